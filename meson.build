@@ -1,0 +1,37 @@
+project(
+  'ringprof',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['buildtype=debugoptimized', 'c_std=gnu11', 'cpp_std=gnu++17', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DRINGPROF_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wformat=2',
+    '-Wno-format-nonliteral',
+    '-Wvla',
+  ),
+  language: 'c',
+)
+
+# Includes name their folder: "shm/layout.h".
+root_include = include_directories('.')
+threads_dep = dependency('threads')
+
+subdir('shm')
+subdir('collector')
+subdir('proto')
+subdir('exporter')
+subdir('tools')
+
+criterion_dep = dependency('criterion', required: get_option('tests'))
+if criterion_dep.found()
+  subdir('tests')
+endif

@@ -1,0 +1,126 @@
+/*
+ * Every setting, declared once in table.c with its flag, variable, help text and checks. It lives
+ * beside the segment because the host, the exporter and the command must agree on it.
+ *
+ * Precedence: settings_set (flags, or the embedding program), RINGPROF_*, PYROSCOPE_*, the default.
+ * Ordinary threads only: these functions allocate.
+ */
+#ifndef SHM_SETTINGS_SETTINGS_H
+#define SHM_SETTINGS_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Stored in rings: never renumber. */
+enum unwinder_kind {
+	UNWINDER_EH_FRAME = 1,
+	UNWINDER_FRAME_POINTER,
+	UNWINDER_LIBUNWIND,
+};
+
+enum setting_switch {
+	SWITCH_AUTO,
+	SWITCH_ON,
+	SWITCH_OFF,
+};
+
+enum log_level {
+	LOG_OFF,
+	LOG_ERROR,
+	LOG_WARNING,
+	LOG_INFO,
+	LOG_DEBUG,
+};
+
+/* Who reads a setting. */
+enum setting_scope {
+	SCOPE_HOST = 1 << 0, /* the collector, in every profiled process. Never a secret. */
+	SCOPE_EXPORTER = 1 << 1,
+	SCOPE_LAUNCHER =
+		1 << 2, /* whoever starts a sibling exporter: `ringprof run`, ringprof_start */
+	SCOPE_ALL = SCOPE_HOST | SCOPE_EXPORTER | SCOPE_LAUNCHER,
+};
+
+struct setting_pair {
+	char *key;
+	char *value;
+};
+
+struct setting_pairs {
+	struct setting_pair *items;
+	size_t count;
+};
+
+struct setting_list {
+	char **items;
+	size_t count;
+};
+
+/* Each field's comment starts with the setting's name: the flag is --name, the variable
+ * RINGPROF_NAME. Strings are owned, and NULL when unset. */
+struct settings {
+	/* SCOPE_HOST */
+	bool enabled;                      /* enabled */
+	char *app;                         /* app; unset: the program's name */
+	struct setting_pairs tags;         /* tags (flag: --tag); they fit SEGMENT_TAG_BYTES */
+	uint32_t rate_hz;                  /* rate */
+	uint32_t max_depth;                /* depth */
+	enum unwinder_kind unwinder;       /* unwinder */
+	uint32_t labels;                   /* labels: SEGMENT_LABEL_* bits */
+	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
+	bool subprocesses;                 /* subprocesses */
+	enum setting_switch helper_thread; /* helper-thread */
+	enum log_level log_level;          /* log-level; the exporter's too */
+
+	/* SCOPE_LAUNCHER */
+	char *runtime_dir; /* runtime-dir: where the folders of rings are made */
+	char *exporter;    /* exporter: the path of ringprof-exporter */
+	bool quiet;        /* quiet */
+
+	/* SCOPE_EXPORTER */
+	struct setting_list outputs; /* output (flag: -o too); absolute paths */
+	uint64_t interval_ns;        /* interval */
+	uint64_t stop_timeout_ns;    /* stop-timeout: the deadline for shipping the last window */
+	char *server;                /* server: with a scheme; no trailing slash, no credentials */
+	char *auth_user;             /* auth-user, or from the server's URL */
+	char *auth_password; /* auth-password, auth-password-file, or from the server's URL */
+	char *auth_token;    /* auth-token, auth-token-file */
+	char *tenant;        /* tenant */
+	struct setting_pairs headers;   /* headers (flag: --header) */
+	char *ca_file;                  /* ca-file */
+	char *proxy;                    /* proxy; unset: libcurl's usual variables apply */
+	uint64_t push_timeout_ns;       /* push-timeout: for one attempt */
+	struct setting_list debug_path; /* debug-path: searched before /usr/lib/debug */
+	uint64_t symbol_cache_bytes;    /* symbol-cache */
+	char *log_file;                 /* log-file; unset: standard error */
+
+	uint64_t given; /* a bit for each row of the table that was set, so that the first source
+			   wins */
+};
+
+/* One line that names the setting and says what it accepts. It never repeats a secret. */
+struct settings_error {
+	char text[512];
+};
+
+void settings_init(struct settings *settings);
+void settings_fini(struct settings *settings);
+
+/* `name` is as in the flag, or with underscores. Lists and pairs add up; other values replace. */
+int settings_set(struct settings *settings, const char *name, const char *value,
+		 struct settings_error *error);
+/* Fills in what settings_set left unset, for the settings in `scopes`, then checks how they fit
+ * together. Tags and headers from the environment merge under those already set. */
+int settings_load_environment(struct settings *settings, unsigned scopes,
+			      struct settings_error *error);
+
+/* Whether RINGPROF_ENABLED turns everything off. Allocates nothing. */
+bool settings_disabled_by_environment(void);
+
+/* A NULL-terminated environment from which settings_load_environment gives these settings again,
+ * for those in `scopes`: `base` with their variables replaced. One allocation, for free(). */
+int settings_make_environment(const struct settings *settings, unsigned scopes, char *const *base,
+			      char ***out);
+
+#endif

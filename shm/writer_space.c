@@ -1,0 +1,260 @@
+/* The writer's file: making it, and reserving each part before it is touched, since touching a
+ * page that a full tmpfs can't supply would kill the host with SIGBUS. */
+#include "shm/raw_syscall.h"
+#include "shm/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+#define SMALLEST_PAGE_BYTES 4096U
+#define LARGEST_PAGE_BYTES 65536U
+
+static uint64_t round_up(uint64_t value, uint64_t unit)
+{
+	return (value + unit - 1) & ~(unit - 1);
+}
+
+static struct segment_geometry plan_geometry(const struct writer_config *config)
+{
+	struct segment_geometry plan = {
+		.heads_off = round_up(sizeof(struct segment_header), sizeof(struct lane_head)),
+		.modules_bytes = WRITER_MODULES_BYTES,
+		.lane_bytes = config->lane_bytes,
+		.lane_capacity = config->lane_capacity,
+	};
+
+	plan.directory_off = plan.heads_off + plan.lane_capacity * sizeof(struct lane_head);
+	plan.modules_off = plan.directory_off + sizeof(struct module_directory);
+	plan.lanes_off = round_up(plan.modules_off + plan.modules_bytes, LARGEST_PAGE_BYTES);
+	plan.tails_off = plan.lanes_off + (uint64_t)plan.lane_capacity * plan.lane_bytes;
+	plan.file_bytes = plan.tails_off + plan.lane_capacity * sizeof(struct lane_tail);
+	return plan;
+}
+
+/* Has the kernel write to each page of an unused, 8-byte aligned range: where a store of ours
+ * would get SIGBUS, it reports EFAULT. This needs no descriptor, which the host may have closed. */
+static int reserve_by_touch(uint8_t *start, size_t size)
+{
+	for (uintptr_t at = (uintptr_t)start; at < (uintptr_t)start + size;
+	     at = round_up(at + 1, SMALLEST_PAGE_BYTES))
+		if (raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, 0, at, sizeof(uint64_t)) < 0)
+			return -ENOSPC;
+	return 0;
+}
+
+static int reserve_at_start(int fd, uint8_t *base, uint64_t offset, uint64_t size)
+{
+	long result;
+
+	do
+		result = raw_syscall(SYS_fallocate, fd, 0, offset, size);
+	while (result == -EINTR);
+	if (result == 0 || result == -ENOSPC || result == -EDQUOT)
+		return (int)result;
+
+	result = reserve_by_touch(base + offset, size);
+	if (result == 0)
+		memset(base + offset, 0, size);
+	return (int)result;
+}
+
+/* "<folder>/<id><suffix>", without snprintf, which is not safe after fork. */
+static int ring_path(char path[PATH_MAX], const struct writer_config *config, const char *suffix)
+{
+	static const char digits[] = "0123456789abcdef";
+	size_t length = strlen(config->folder);
+
+	if (length + 1 + 2 * SEGMENT_ID_BYTES + strlen(suffix) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	memcpy(path, config->folder, length + 1);
+	path[length++] = '/';
+	for (size_t i = 0; i < SEGMENT_ID_BYTES; i++) {
+		path[length++] = digits[config->identity->id[i] >> 4];
+		path[length++] = digits[config->identity->id[i] & 15];
+	}
+	memcpy(path + length, suffix, strlen(suffix) + 1);
+	return 0;
+}
+
+static int map_and_reserve(int fd, const struct segment_geometry *plan,
+			   const struct writer_config *config, uint8_t **out)
+{
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+
+	/* Growing a file past this limit raises SIGXFSZ, which would kill the host. */
+	raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
+	if (limit.rlim_cur < plan->file_bytes)
+		return -EFBIG;
+
+	long result = raw_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
+	if (result == 0)
+		result = raw_syscall(SYS_ftruncate, fd, plan->file_bytes);
+	if (result == 0)
+		result = raw_syscall(SYS_mmap, 0, plan->file_bytes, PROT_READ | PROT_WRITE,
+				     MAP_SHARED, fd, 0);
+	if (raw_failed(result))
+		return (int)result;
+
+	uint8_t *base = (uint8_t *)result;
+	result = raw_syscall(SYS_madvise, base, plan->file_bytes, MADV_DONTFORK);
+	if (result == 0)
+		result = reserve_at_start(fd, base, 0, plan->modules_off + config->modules_bytes);
+	if (result == 0)
+		result = reserve_at_start(fd, base, plan->tails_off,
+					  plan->file_bytes - plan->tails_off);
+	if (result == 0)
+		result = reserve_at_start(fd, base, plan->lanes_off,
+					  (uint64_t)config->lanes * plan->lane_bytes);
+	if (result < 0)
+		raw_syscall(SYS_munmap, base, plan->file_bytes);
+	*out = base;
+	return (int)result;
+}
+
+static void fill_header(struct segment_header *header, const struct segment_geometry *plan,
+			const struct writer_config *config)
+{
+	memcpy(header->magic, SEGMENT_MAGIC, sizeof header->magic);
+	header->version = SEGMENT_VERSION;
+	header->header_bytes = sizeof *header;
+	header->geometry = *plan;
+	header->identity = *config->identity;
+	atomic_init(&header->status.lanes_ready, config->lanes);
+	atomic_init(&header->status.state, SEGMENT_RUNNING);
+	atomic_init(&header->status.period_ns, config->period_ns);
+	atomic_init(&header->status.cpu_base_ns, config->identity->cpu_at_start_ns);
+}
+
+/* Readers look only at the final name, so they never meet a ring that is half made. */
+static int give_final_name(const char *draft_path, const struct writer_config *config)
+{
+	char path[PATH_MAX];
+	int result = ring_path(path, config, SEGMENT_SUFFIX);
+
+	return result ? result
+		      : (int)raw_syscall(SYS_renameat, AT_FDCWD, draft_path, AT_FDCWD, path);
+}
+
+int writer_create(struct segment_writer *writer, const struct writer_config *config)
+{
+	if (config->lanes == 0 || config->lanes > config->lane_capacity ||
+	    config->lane_capacity > SEGMENT_MAX_LANES ||
+	    config->lane_bytes < 2 * RECORD_MAX_BYTES ||
+	    (config->lane_bytes & (config->lane_bytes - 1)) ||
+	    config->modules_bytes > WRITER_MODULES_BYTES)
+		return -EINVAL;
+
+	struct segment_geometry plan = plan_geometry(config);
+	char path[PATH_MAX];
+	int result = ring_path(path, config, SEGMENT_DRAFT_SUFFIX);
+	if (result < 0)
+		return result;
+	int fd = (int)raw_syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+				  0600);
+	if (fd < 0)
+		return fd;
+
+	uint8_t *base = NULL;
+	raw_syscall(SYS_fchmod, fd, 0600); /* whatever the host's umask */
+	result = map_and_reserve(fd, &plan, config, &base);
+	raw_syscall(SYS_close, fd); /* the mapping keeps the lock */
+	if (result == 0) {
+		fill_header((struct segment_header *)base, &plan, config);
+		result = give_final_name(path, config);
+		if (result < 0)
+			raw_syscall(SYS_munmap, base, plan.file_bytes);
+	}
+	if (result < 0) {
+		raw_syscall(SYS_unlinkat, AT_FDCWD, path, 0);
+		return result;
+	}
+
+	*writer = (struct segment_writer){
+		.header = (struct segment_header *)base,
+		.heads = (struct lane_head *)(base + plan.heads_off),
+		.tails = (struct lane_tail *)(base + plan.tails_off),
+		.lanes = base + plan.lanes_off,
+		.lane_bytes = plan.lane_bytes,
+		.lane_capacity = plan.lane_capacity,
+		.lanes_ready = config->lanes,
+		.directory = (struct module_directory *)(base + plan.directory_off),
+		.modules = base + plan.modules_off,
+		.modules_reserved_bytes = config->modules_bytes,
+		.file_bytes = plan.file_bytes,
+	};
+	return 0;
+}
+
+void writer_close(struct segment_writer *writer)
+{
+	if (writer->header)
+		raw_syscall(SYS_munmap, writer->header, writer->file_bytes);
+	writer->header = NULL;
+}
+
+static int reserve_lane(struct segment_writer *writer, uint32_t index)
+{
+	uint8_t *lane = writer->lanes + (size_t)index * writer->lane_bytes;
+	long result = raw_syscall(SYS_madvise, lane, writer->lane_bytes, MADV_POPULATE_WRITE);
+
+	if (result == -EINVAL) /* before Linux 5.14 */
+		return reserve_by_touch(lane, writer->lane_bytes);
+	return result < 0 ? -ENOSPC : 0;
+}
+
+int writer_grow(struct segment_writer *writer, uint32_t lanes)
+{
+	if (lanes > writer->lane_capacity)
+		lanes = writer->lane_capacity;
+	if (lanes <= atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed) ||
+	    atomic_exchange_explicit(&writer->growing, 1, memory_order_acquire))
+		return 0;
+
+	for (uint32_t ready = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
+	     ready < lanes; ready++) {
+		if (reserve_lane(writer, ready) < 0) {
+			/* `growing` stays set: what little space comes free is the host's. */
+			writer_count(writer, COUNTER_LANES_REFUSED, 1);
+			return -ENOSPC;
+		}
+		/* Release: the space before its use. Readers learn of a lane before writers do. */
+		atomic_store_explicit(&writer->header->status.lanes_ready, ready + 1,
+				      memory_order_release);
+		atomic_store_explicit(&writer->lanes_ready, ready + 1, memory_order_release);
+	}
+	atomic_store_explicit(&writer->growing, 0, memory_order_release);
+	return 0;
+}
+
+int writer_publish_module(struct segment_writer *writer, uint32_t number, uint32_t offset,
+			  const struct module_entry *entry)
+{
+	size_t size = sizeof *entry + entry->path_bytes;
+
+	if (number >= SEGMENT_MAX_MODULES || offset % 8 || offset + size > WRITER_MODULES_BYTES)
+		return -ENOSPC;
+	if (offset + size > writer->modules_reserved_bytes &&
+	    reserve_by_touch(writer->modules + offset, size) < 0)
+		return -ENOSPC;
+	memcpy(writer->modules + offset, entry, size);
+
+	/* Release: the entry before its offset. Partner: reader_module(). */
+	atomic_store_explicit(&writer->directory->entries[number], offset + 1,
+			      memory_order_release);
+	uint32_t count = atomic_load_explicit(&writer->directory->count, memory_order_relaxed);
+	while (count <= number &&
+	       !atomic_compare_exchange_weak_explicit(&writer->directory->count, &count, number + 1,
+						      memory_order_release, memory_order_relaxed))
+		;
+	return 0;
+}

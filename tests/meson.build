@@ -1,0 +1,5 @@
+add_languages('cpp', native: false)
+
+subdir('workloads')
+subdir('unit')
+subdir('integration')

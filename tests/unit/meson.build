@@ -1,0 +1,7 @@
+subdir('shm')
+subdir('settings')
+subdir('collector')
+subdir('pipeline')
+subdir('symbolize')
+subdir('encode')
+subdir('ship')
