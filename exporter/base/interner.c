@@ -1,0 +1,53 @@
+#include "exporter/base/interner.h"
+#include "exporter/base/hash_table.h"
+
+struct interned {
+	UT_hash_handle hh;
+	uint32_t id;
+	_Alignas(8) char key[];
+};
+
+void interner_fini(struct interner *interner)
+{
+	HASH_CLEAR(hh, interner->table);
+	for (uint32_t id = 0; id < interner->count; id++)
+		free(interner->by_id[id]);
+	free(interner->by_id);
+	*interner = (struct interner){0};
+}
+
+bool interner_find(const struct interner *interner, const void *key, size_t size, uint32_t *id)
+{
+	struct interned *entry;
+
+	HASH_FIND(hh, interner->table, size ? key : "", size, entry);
+	if (entry)
+		*id = entry->id;
+	return entry != NULL;
+}
+
+uint32_t interner_add(struct interner *interner, const void *key, size_t size)
+{
+	uint32_t id;
+
+	if (interner_find(interner, key, size, &id))
+		return id;
+
+	struct interned *entry = memory_zeroed(1, sizeof *entry + size + 1);
+	if (size)
+		memcpy(entry->key, key, size);
+	entry->id = interner->count++;
+	interner->by_id = memory_reserve(interner->by_id, &interner->capacity, interner->count,
+					 sizeof(struct interned *));
+	interner->by_id[entry->id] = entry;
+	interner->memory_bytes += sizeof *entry + size + 4 * sizeof(void *);
+	HASH_ADD_KEYPTR(hh, interner->table, entry->key, size, entry);
+	return entry->id;
+}
+
+const void *interner_key(const struct interner *interner, uint32_t id, size_t *size)
+{
+	if (size)
+		*size = interner->by_id[id]->hh.keylen;
+	return interner->by_id[id]->key;
+}

@@ -1,0 +1,13 @@
+exporter_sources = []
+exporter_deps = [shm_dep]
+
+subdir('base')
+subdir('model')
+subdir('read')
+subdir('aggregate')
+subdir('symbolize')
+subdir('encode')
+subdir('ship')
+
+exporter_lib = static_library('exporter', exporter_sources, dependencies: exporter_deps)
+exporter_dep = declare_dependency(link_with: exporter_lib, dependencies: exporter_deps)

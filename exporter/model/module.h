@@ -1,0 +1,32 @@
+/* A file of code that frames point into. Shared between hosts, windows and threads by count. */
+#ifndef EXPORTER_MODEL_MODULE_H
+#define EXPORTER_MODEL_MODULE_H
+
+#include "shm/layout.h"
+
+enum module_kind {
+	MODULE_KIND_FILE,
+	MODULE_KIND_VDSO,
+	/* One process's code outside any file. Addresses are absolute, and `fd` is its perf map. */
+	MODULE_KIND_JIT,
+};
+
+/* Only `fd` and `references` change once the module is shared. */
+struct module {
+	_Atomic uint32_t references;
+	enum module_kind kind;
+	uint64_t serial; /* never repeats within this process */
+	/* The file that the host mapped, checked against the build id, or else the size and time.
+	 * -1 while out of reach; set at most once. Use pread or mmap: the offset is shared. */
+	_Atomic int fd;
+	struct module_entry entry; /* as the first host to load it described it */
+	char *path; /* as that host knew it. Any bytes; never opened past the read stage. */
+};
+
+/* With one reference, and no descriptor. */
+struct module *module_new(enum module_kind kind, const struct module_entry *entry,
+			  const char *path);
+struct module *module_retain(struct module *module);
+void module_release(struct module *module);
+
+#endif

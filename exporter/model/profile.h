@@ -1,0 +1,106 @@
+/*
+ * Named samples: what every encoder reads. Each table holds an item once, under a dense id from 0,
+ * so adding a second window to a profile merges it. Ids follow the order of adding.
+ */
+#ifndef EXPORTER_MODEL_PROFILE_H
+#define EXPORTER_MODEL_PROFILE_H
+
+#include "exporter/base/interner.h"
+
+#define PROFILE_NO_MAPPING UINT32_MAX
+/* Every label set has this one. */
+#define LABEL_SERVICE_NAME "service_name"
+
+enum profile_type {
+	PROFILE_CPU,
+};
+
+/* Fields that hold text are ids in `strings`, where 0 is "". */
+struct profile_mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t bias;
+	uint32_t path;
+	uint32_t build_id; /* in hex */
+	uint64_t is_executable;
+};
+
+struct profile_function {
+	uint32_t name;
+	uint32_t system_name;
+	uint32_t file;
+	uint32_t start_line;
+};
+
+struct profile_line {
+	uint32_t function;
+	uint32_t line;
+};
+
+struct profile_location {
+	uint64_t address; /* within the mapping's range; 0 for a marker such as [lost] */
+	uint32_t mapping;
+	uint32_t line_count;         /* at least 1 */
+	struct profile_line lines[]; /* the innermost inlined function first */
+};
+
+struct profile_label {
+	uint32_t key;
+	uint32_t value;
+};
+
+struct profile_sample_key {
+	uint32_t stack;
+	uint32_t label_set;
+};
+
+struct profile_values {
+	uint64_t count;  /* timer samples; CPU time that none covers counts 0 */
+	uint64_t weight; /* nanoseconds */
+};
+
+struct profile {
+	enum profile_type type;
+	uint64_t start_ns; /* CLOCK_REALTIME */
+	uint64_t duration_ns;
+	uint64_t period;
+	struct interner strings;       /* valid UTF-8, without NULs */
+	struct interner mappings;      /* struct profile_mapping */
+	struct interner functions;     /* struct profile_function */
+	struct interner locations;     /* struct profile_location */
+	struct interner stacks;        /* uint32_t location ids, leaf first; at least one */
+	struct interner label_sets;    /* struct profile_label[], in strcmp order of unique keys */
+	struct interner samples;       /* struct profile_sample_key */
+	struct profile_values *values; /* by sample id */
+	size_t values_capacity;
+};
+
+struct profile *profile_new(enum profile_type type);
+void profile_free(struct profile *profile);
+
+/* Bytes that are not UTF-8, and NULs, each become U+FFFD. */
+uint32_t profile_add_text(struct profile *profile, const void *bytes, size_t size);
+uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
+			      const struct profile_line *lines, size_t line_count);
+/* A location that is only a name. */
+uint32_t profile_add_marker(struct profile *profile, const char *name);
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t count);
+/* Sorts `labels` in place. Of two with one key the later wins; empty keys and values are left out.
+ */
+uint32_t profile_add_label_set(struct profile *profile, struct profile_label *labels, size_t count);
+void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
+			struct profile_values values);
+
+const char *profile_string(const struct profile *profile, uint32_t id);
+const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
+const struct profile_location *profile_location(const struct profile *profile, uint32_t id);
+const uint32_t *profile_stack(const struct profile *profile, uint32_t id, size_t *count);
+const struct profile_label *profile_label_set(const struct profile *profile, uint32_t id,
+					      size_t *count);
+const struct profile_sample_key *profile_sample(const struct profile *profile, uint32_t id);
+
+#endif

@@ -1,0 +1,16 @@
+/* One encoded HTTP request body, which every attempt sends unchanged. */
+#ifndef EXPORTER_MODEL_REQUEST_H
+#define EXPORTER_MODEL_REQUEST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* One allocation, for free(). */
+struct request {
+	uint64_t time_ns; /* of the profile in it */
+	uint64_t weight;  /* the sum of its samples, for counting what is dropped */
+	size_t body_bytes;
+	uint8_t body[]; /* gzipped */
+};
+
+#endif

@@ -1,0 +1,31 @@
+/* The last stage: a thread that sends requests in order, and retries them with back-off. */
+#ifndef EXPORTER_SHIP_SHIPPER_H
+#define EXPORTER_SHIP_SHIPPER_H
+
+#include "exporter/model/request.h"
+#include "shm/settings/settings.h"
+
+struct shipper;
+
+/* `settings` is borrowed until shipper_free. Logs why it failed. */
+int shipper_new(const struct settings *settings, struct shipper **out);
+/* Returns promptly, even in mid-request. What is still unsent is dropped, and logged. */
+void shipper_free(struct shipper *shipper);
+
+/* Any thread; never waits. Takes the request. Past a bound on waiting bytes the oldest is dropped.
+ */
+void shipper_submit(struct shipper *shipper, struct request *request);
+
+/* Runs on the shipper's thread. `failure` is NULL when all was delivered, else the cause in words.
+ */
+typedef void shipper_flushed(void *context, const char *failure);
+/* Any thread; never waits. Cuts the back-off short, and calls `done` exactly once: when every
+ * request submitted so far is delivered or dropped, or at `deadline_ns` on CLOCK_MONOTONIC. */
+void shipper_flush(struct shipper *shipper, uint64_t deadline_ns, shipper_flushed *done,
+		   void *context);
+
+/* Sends one request that stores nothing, to learn whether the server answers and accepts our
+ * credentials. On failure `error` names the cause. */
+int shipper_probe(const struct settings *settings, struct settings_error *error);
+
+#endif

@@ -1,0 +1,39 @@
+/* Names addresses. One thread at a time may use a symbolizer; calls can take seconds. */
+#ifndef EXPORTER_SYMBOLIZE_SYMBOLIZER_H
+#define EXPORTER_SYMBOLIZE_SYMBOLIZER_H
+
+#include "exporter/model/module.h"
+#include "shm/settings/settings.h"
+
+struct symbolizer;
+
+/* Strings are never NULL, and need not be UTF-8. */
+struct symbol_line {
+	const char *function;    /* demangled */
+	const char *system_name; /* as the linker knows it */
+	const char *file;        /* "" when unknown */
+	uint32_t line;           /* 0 when unknown */
+	uint32_t start_line;
+};
+
+/* Called once for each address, in any order. `lines` run from the innermost inlined function to
+ * the one that holds the code, and are valid during the call. No lines: the name is unknown. */
+typedef void symbol_callback(void *context, size_t index, const struct symbol_line *lines,
+			     size_t line_count);
+
+struct symbolizer *symbolizer_new(const struct settings *settings);
+void symbolizer_free(struct symbolizer *symbolizer);
+
+/* `addresses` are as in the ELF file, without the load bias. Answers are cached by build id. */
+void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
+			const uint64_t *addresses, size_t count, symbol_callback *callback,
+			void *context);
+
+/* Any thread. From this CLOCK_MONOTONIC time on, look-ups are given up instead of waited for. */
+void symbolizer_set_deadline(struct symbolizer *symbolizer, uint64_t deadline_ns);
+
+/* Look-ups run in a copy of the calling program, so that a bad file crashes only that. Call this
+ * first in main(): in the copy it never returns. */
+void symbolizer_worker_entry(int argc, char **argv);
+
+#endif
