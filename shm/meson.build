@@ -1,10 +1,25 @@
 shm_writer_sources = files('writer.c', 'writer_space.c')
 shm_reader_sources = files('reader.c')
+shm_session_sources = files(
+  'session.c',
+  'session_request.c',
+  'session_sweep.c',
+  'settings/check.c',
+  'settings/flags.c',
+  'settings/settings.c',
+  'settings/table.c',
+  'settings/text.c',
+  'settings/type_list.c',
+  'settings/type_scalar.c',
+  'settings/type_server.c',
+  'settings/type_string.c',
+)
 
 shm_lib = static_library(
   'shm',
   shm_writer_sources,
   shm_reader_sources,
+  shm_session_sources,
   include_directories: root_include,
   gnu_symbol_visibility: 'hidden',
   pic: true,

@@ -33,6 +33,10 @@ enum log_level {
 	LOG_DEBUG,
 };
 
+enum profile_kind {
+	PROFILE_CPU = 1 << 0,
+};
+
 /* Who reads a setting. */
 enum setting_scope {
 	SCOPE_HOST = 1 << 0, /* the collector, in every profiled process. Never a secret. */
@@ -71,6 +75,7 @@ struct settings {
 	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
 	bool subprocesses;                 /* subprocesses */
 	enum setting_switch helper_thread; /* helper-thread */
+	uint32_t profiles;                 /* profile: enum profile_kind bits */
 	enum log_level log_level;          /* log-level; the exporter's too */
 
 	/* SCOPE_LAUNCHER */
@@ -104,14 +109,22 @@ struct settings_error {
 	char text[512];
 };
 
+/* Writes one line to `error`, which may be NULL, and returns `code`. */
+int settings_fail(struct settings_error *error, int code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
 void settings_init(struct settings *settings);
 void settings_fini(struct settings *settings);
 
 /* `name` is as in the flag, or with underscores. Lists and pairs add up; other values replace. */
 int settings_set(struct settings *settings, const char *name, const char *value,
 		 struct settings_error *error);
+/* Adds or replaces one tag, taking both texts as they are. */
+int settings_add_tag(struct settings *settings, const char *key, const char *value,
+		     struct settings_error *error);
 /* Fills in what settings_set left unset, for the settings in `scopes`, then checks how they fit
- * together. Tags and headers from the environment merge under those already set. */
+ * together. Tags and headers from the environment merge under those already set. With
+ * SCOPE_LAUNCHER and SCOPE_EXPORTER both, it also checks that the files can be written. */
 int settings_load_environment(struct settings *settings, unsigned scopes,
 			      struct settings_error *error);
 
@@ -122,5 +135,8 @@ bool settings_disabled_by_environment(void);
  * for those in `scopes`: `base` with their variables replaced. One allocation, for free(). */
 int settings_make_environment(const struct settings *settings, unsigned scopes, char *const *base,
 			      char ***out);
+
+/* The endings that `output` accepts, then NULL. */
+extern const char *const settings_output_endings[];
 
 #endif

@@ -1,0 +1,104 @@
+#include "shm/settings/check.h"
+
+#include "shm/layout.h"
+#include "shm/settings/text.h"
+#include "shm/tag_bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SHORTEST_CUT_BYTES 64
+
+static size_t encoded_bytes(const struct setting_pairs *tags, size_t value_limit)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < tags->count; i++)
+		size += sizeof(struct tag_header) + strlen(tags->items[i].key) +
+			strnlen(tags->items[i].value, value_limit);
+	return size;
+}
+
+static int fit_tags(struct setting_pairs *tags, struct settings_error *error)
+{
+	size_t limit = TAG_MAX_VALUE_BYTES;
+
+	while (encoded_bytes(tags, limit) > SEGMENT_TAG_BYTES)
+		if (--limit < SHORTEST_CUT_BYTES)
+			return settings_fail(error, -E2BIG,
+					     "tags: these %zu take more than %d bytes; use fewer",
+					     tags->count, SEGMENT_TAG_BYTES);
+	for (size_t i = 0; i < tags->count; i++)
+		text_cut(tags->items[i].value, limit);
+	return 0;
+}
+
+static int check_credentials(const struct settings *settings, struct settings_error *error)
+{
+	if (settings->auth_token && (settings->auth_user || settings->auth_password))
+		return settings_fail(error, -EINVAL,
+				     "auth-token: give either a token, or auth-user and "
+				     "auth-password, but not both");
+	if (settings->auth_password && !settings->auth_user)
+		return settings_fail(error, -EINVAL, "auth-password: auth-user is needed as well");
+	return 0;
+}
+
+static int can_access(const char *path, int mode)
+{
+	return faccessat(AT_FDCWD, path, mode, AT_EACCESS) < 0 ? -errno : 0;
+}
+
+/* `replaced`: a new file is renamed over it, so its folder must be writable too. */
+static int can_write(const char *path, bool replaced)
+{
+	struct stat status;
+
+	if (stat(path, &status) == 0) {
+		int result = S_ISDIR(status.st_mode) ? -EISDIR : can_access(path, W_OK);
+
+		if (result < 0 || !replaced || !S_ISREG(status.st_mode))
+			return result;
+	} else if (errno != ENOENT) {
+		return -errno;
+	}
+	char *folder = strndup(path, strrchr(path, '/') + 1 - path);
+	int result = folder ? can_access(folder, W_OK | X_OK) : -ENOMEM;
+	free(folder);
+	return result;
+}
+
+static int check_files(const struct settings *settings, struct settings_error *error)
+{
+	int result;
+
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		result = can_write(settings->outputs.items[i], true);
+		if (result < 0)
+			return settings_fail(error, result, "output: can't write %.300s: %s",
+					     settings->outputs.items[i], strerror(-result));
+	}
+	result = settings->log_file ? can_write(settings->log_file, false) : 0;
+	if (result < 0)
+		return settings_fail(error, result, "log-file: can't write %.300s: %s",
+				     settings->log_file, strerror(-result));
+	result = settings->ca_file ? can_access(settings->ca_file, R_OK) : 0;
+	if (result < 0)
+		return settings_fail(error, result, "ca-file: can't read %.300s: %s",
+				     settings->ca_file, strerror(-result));
+	return 0;
+}
+
+int settings_check(struct settings *settings, unsigned scopes, struct settings_error *error)
+{
+	int result = scopes & SCOPE_HOST ? fit_tags(&settings->tags, error) : 0;
+
+	if (result == 0 && (scopes & SCOPE_EXPORTER))
+		result = check_credentials(settings, error);
+	if (result == 0 && (scopes & SCOPE_EXPORTER) && (scopes & SCOPE_LAUNCHER))
+		result = check_files(settings, error);
+	return result;
+}

@@ -1,0 +1,43 @@
+/* The kinds of value that a setting can have. */
+#ifndef SHM_SETTINGS_TYPES_H
+#define SHM_SETTINGS_TYPES_H
+
+#include "shm/settings/table.h"
+
+/* type_scalar.c */
+extern const struct setting_type setting_type_bool;
+extern const struct setting_type setting_type_choice;   /* an enum */
+extern const struct setting_type setting_type_bits;     /* uint32_t, from a list of choices */
+extern const struct setting_type setting_type_count;    /* uint32_t */
+extern const struct setting_type setting_type_rate;     /* uint32_t hertz */
+extern const struct setting_type setting_type_duration; /* uint64_t nanoseconds */
+extern const struct setting_type setting_type_size;     /* uint64_t bytes */
+
+/* type_string.c */
+extern const struct setting_type setting_type_string;
+extern const struct setting_type setting_type_path;
+extern const struct setting_type setting_type_secret_file;
+
+/* type_server.c */
+extern const struct setting_type setting_type_server;
+
+/* type_list.c */
+extern const struct setting_type setting_type_tags;
+extern const struct setting_type setting_type_headers;
+extern const struct setting_type setting_type_outputs;
+extern const struct setting_type setting_type_folders;
+
+/* Records why the value is refused, and returns -EINVAL. */
+int setting_refuse(struct setting_input *input, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* 1 or 0, or -EINVAL. */
+int setting_read_bool(const char *text, size_t size);
+/* A path that still holds after a change of folder, for free(). */
+int setting_absolute_path(struct setting_input *input, const char *path, char **out);
+int setting_put_tag(struct setting_input *input, char *key, char *value);
+
+void setting_format_string(const struct setting *row, const void *field, struct text_buffer *out);
+void setting_release_string(void *field);
+
+#endif
