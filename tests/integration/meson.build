@@ -1,0 +1,36 @@
+# Debian's own interpreter first: that is the one its pytest and protobuf packages serve.
+python = find_program('/usr/bin/python3', 'python3')
+
+integration_env = environment({
+  'RINGPROF_TEST_BUILD': meson.project_build_root(),
+  'PYTHONDONTWRITEBYTECODE': '1',
+})
+if get_option('b_sanitize').contains('address')
+  asan_runtime = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true)
+  integration_env.set('RINGPROF_TEST_ASAN_RUNTIME', asan_runtime.stdout().strip())
+endif
+
+# One test for each file. A new file is found at the next `meson setup --reconfigure`, which
+# tools/test always does.
+integration_files = run_command(
+  python,
+  '-c', 'import glob, sys; print(*sorted(glob.glob("test_*.py", root_dir=sys.argv[1])))',
+  meson.current_source_dir(),
+  check: true,
+).stdout().split()
+
+foreach file : integration_files
+  name = file.substring(5, -3)
+  test(
+    name,
+    python,
+    args: [
+      '-m', 'pytest', '-ra', '-p', 'no:cacheprovider',
+      '--junitxml', meson.current_build_dir() / 'results' / name + '.xml',
+      files(file),
+    ],
+    env: integration_env,
+    suite: 'integration',
+    timeout: 600,
+  )
+endforeach

@@ -1,0 +1,16 @@
+# Programs for the end-to-end tests. They stand for users' programs, so they take no sanitizer,
+# unless they link the library, which may have one.
+plain_workload = {
+  'include_directories': root_include,
+  'dependencies': threads_dep,
+  'override_options': ['b_sanitize=none', 'optimization=2', 'debug=true'],
+}
+
+# For `ringprof run`.
+executable('burn', 'burn.c', kwargs: plain_workload)
+executable('burn-static', 'burn.c', link_args: '-static', kwargs: plain_workload)
+executable('burn-static-pie', 'burn.c', c_args: '-fPIE', link_args: '-static-pie', kwargs: plain_workload)
+
+# For the collector.
+
+# For the exporter.

@@ -1,0 +1,25 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import processes
+import pytest
+from harness import Harness
+
+
+def pytest_sessionstart():
+    processes.adopt_orphans()
+
+
+@pytest.fixture
+def harness(tmp_path, tmp_path_factory):
+    """Starts programs for this test, and ends whatever is left of them afterwards."""
+    # On tmpfs, as in real use, and where a host that has changed its user can reach it.
+    runtime_dir = Path(tempfile.mkdtemp(prefix="ringprof-test-", dir="/dev/shm"))
+    runtime_dir.chmod(0o711)
+    running = Harness(tmp_path, runtime_dir, tmp_path_factory.mktemp("sanitizer"))
+    yield running
+    try:
+        running.close()
+    finally:
+        shutil.rmtree(runtime_dir)

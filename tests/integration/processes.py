@@ -1,0 +1,79 @@
+"""Waiting on conditions, and looking at the processes that a test has started."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import time
+from pathlib import Path
+
+DEADLINE_SECONDS = 60
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def wait_until(condition, what="the condition", timeout=DEADLINE_SECONDS):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def _read(pid, name):
+    try:
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return b""
+
+
+def _stat_fields(pid):
+    return _read(pid, "stat").rpartition(b")")[2].decode().split()
+
+
+def state(pid):
+    """The kernel's letter for it, such as R, S, T or Z; None when there is no such process."""
+    fields = _stat_fields(pid)
+    return fields[0] if fields else None
+
+
+def is_running(pid):
+    return state(pid) not in (None, "Z", "X")
+
+
+def command_line(pid):
+    return [os.fsdecode(word) for word in _read(pid, "cmdline").split(b"\0")[:-1]]
+
+
+def environment(pid):
+    entries = (os.fsdecode(entry) for entry in _read(pid, "environ").split(b"\0"))
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+
+
+def descendants(root):
+    children = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        if fields := _stat_fields(name):
+            children.setdefault(int(fields[1]), []).append(int(name))
+    found = list(children.get(root, []))
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
+
+
+def adopt_orphans():
+    """Keeps daemons and exporters among our descendants, so that none can outlive its test."""
+    if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise OSError(ctypes.get_errno(), "PR_SET_CHILD_SUBREAPER")
+
+
+def kill(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def reap(pids):
+    for pid in pids:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(pid, os.WNOHANG)
