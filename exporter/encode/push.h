@@ -5,6 +5,10 @@
 #include "exporter/model/profile.h"
 #include "exporter/model/request.h"
 
+/* Below the server's base URL. */
+#define PUSH_PATH "/push.v1.PusherService/Push"
+#define PUSH_CONTENT_TYPE "application/proto"
+
 /* Takes the request. */
 typedef void push_callback(void *context, struct request *request);
 
@@ -13,5 +17,8 @@ typedef void push_callback(void *context, struct request *request);
  * so `nonce`, which should be random, fills in the times below a millisecond. */
 void push_encode(const struct profile *profile, uint64_t nonce, push_callback *callback,
 		 void *context);
+
+/* A request that the server checks like any other, and that stores nothing: it has no samples. */
+struct request *push_encode_empty(void);
 
 #endif

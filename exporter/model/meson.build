@@ -1,1 +1,1 @@
-exporter_sources += files('module.c')
+exporter_sources += files('module.c', 'profile.c', 'text.c')

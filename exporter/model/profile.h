@@ -93,6 +93,8 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, s
 uint32_t profile_add_label_set(struct profile *profile, struct profile_label *labels, size_t count);
 void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
 			struct profile_values values);
+/* Adds two values. It stops at INT64_MAX, the most that pprof holds. */
+uint64_t profile_sum(uint64_t left, uint64_t right);
 
 const char *profile_string(const struct profile *profile, uint32_t id);
 const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);

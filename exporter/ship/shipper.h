@@ -5,6 +5,8 @@
 #include "exporter/model/request.h"
 #include "shm/settings/settings.h"
 
+#define SHIPPER_MAX_WAITING_BYTES (16 << 20)
+
 struct shipper;
 
 /* `settings` is borrowed until shipper_free. Logs why it failed. */

@@ -1,0 +1,240 @@
+#include "exporter/encode/push.h"
+#include "exporter/base/memory.h"
+#include "exporter/encode/pprof.h"
+#include "exporter/encode/push_labels.h"
+#include "exporter/encode/push_limits.h"
+#include "exporter/encode/push_trim.h"
+#include "proto/push.pb-c.h"
+#include "shm/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+static const char *const series_names[] = {
+	[PROFILE_CPU] = "process_cpu",
+};
+
+struct splitter {
+	const struct profile *profile;
+	uint32_t *service_by_label_set;
+	uint64_t next_offset_ns; /* within the profile's millisecond */
+	push_callback *callback;
+	void *context;
+};
+
+struct series {
+	Push__Label labels[PUSH_MAX_LABELS];
+	Push__Label *pointers[PUSH_MAX_LABELS];
+	size_t count;
+};
+
+static void series_add(struct series *series, const char *name, const char *value)
+{
+	Push__Label *label = &series->labels[series->count];
+
+	push__label__init(label);
+	label->name = (char *)name;
+	label->value = (char *)value;
+	series->pointers[series->count++] = label;
+}
+
+/* The labels that `part` leaves off its samples become those of the series. */
+static struct request *wrap(const struct profile *profile, const struct pprof_part *part,
+			    const struct buffer *pprof)
+{
+	struct series labels = {.count = 0};
+
+	/* Without this a server may take values as running totals, and subtract them. */
+	series_add(&labels, "__delta__", "false");
+	series_add(&labels, "__name__", series_names[profile->type]);
+	for (size_t i = 0; i < part->omitted_label_count; i++)
+		series_add(&labels, profile_string(profile, part->omitted_labels[i].key),
+			   profile_string(profile, part->omitted_labels[i].value));
+
+	Push__Profile content = PUSH__PROFILE__INIT;
+	Push__Series series = PUSH__SERIES__INIT;
+	Push__Request message = PUSH__REQUEST__INIT;
+	content.pprof = (ProtobufCBinaryData){.len = pprof->size, .data = pprof->bytes};
+	series.n_labels = labels.count;
+	series.labels = labels.pointers;
+	series.n_profiles = 1;
+	series.profiles = (Push__Profile *[]){&content};
+	message.n_series = 1;
+	message.series = (Push__Series *[]){&series};
+
+	struct buffer body = {0};
+	push__request__pack(&message,
+			    buffer_extend(&body, push__request__get_packed_size(&message)));
+	buffer_gzip(&body);
+
+	struct request *request = memory_zeroed(1, sizeof *request + body.size);
+	request->time_ns = part->time_ns;
+	for (size_t i = 0; i < part->sample_count; i++)
+		request->weight =
+			profile_sum(request->weight, profile->values[part->samples[i]].weight);
+	request->body_bytes = body.size;
+	memcpy(request->body, body.bytes, body.size);
+	buffer_fini(&body);
+	return request;
+}
+
+static const struct profile_label *sample_labels(const struct profile *profile, uint32_t sample,
+						 size_t *count)
+{
+	return profile_label_set(profile, profile_sample(profile, sample)->label_set, count);
+}
+
+static bool all_have_label(const struct profile *profile, const struct pprof_part *part,
+			   struct profile_label wanted)
+{
+	for (size_t i = 0; i < part->sample_count; i++) {
+		size_t count;
+		const struct profile_label *labels =
+			sample_labels(profile, part->samples[i], &count);
+
+		while (count > 0 && labels[count - 1].key != wanted.key)
+			count--;
+		if (count == 0 || labels[count - 1].value != wanted.value)
+			return false;
+	}
+	return true;
+}
+
+static size_t find_common_labels(const struct profile *profile, const struct pprof_part *part,
+				 struct profile_label common[PUSH_MAX_LABELS])
+{
+	size_t common_count = 0;
+	size_t count;
+	const struct profile_label *labels = sample_labels(profile, part->samples[0], &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (!push_label_is_per_sample(profile_string(profile, labels[i].key)) &&
+		    all_have_label(profile, part, labels[i]))
+			common[common_count++] = labels[i];
+	return common_count;
+}
+
+/* Sends the samples as one request, unless that would be too large. A lone sample always fits. */
+static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t count)
+{
+	const struct profile *profile = splitter->profile;
+	struct profile_label common[PUSH_MAX_LABELS];
+	struct buffer pprof = {0};
+	struct pprof_part part = {
+		.samples = samples,
+		.sample_count = count,
+		.omitted_labels = common,
+		.time_ns = profile->start_ns / NS_PER_MS * NS_PER_MS + splitter->next_offset_ns,
+	};
+
+	part.omitted_label_count = find_common_labels(profile, &part, common);
+	pprof_encode_part(profile, &part, &pprof);
+
+	bool fits = pprof.size <= PUSH_TARGET_BYTES || count == 1;
+	if (fits) {
+		splitter->callback(splitter->context, wrap(profile, &part, &pprof));
+		splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
+	}
+	buffer_fini(&pprof);
+	return fits;
+}
+
+/* The step halves when a request comes out too large, and grows back a little after each fit. */
+static void send_service(struct splitter *splitter, const uint32_t *samples, size_t count)
+{
+	size_t step = PUSH_MAX_SAMPLES;
+
+	while (count > 0) {
+		step = MIN(step, count);
+		if (!try_send(splitter, samples, step)) {
+			step /= 2;
+			continue;
+		}
+		samples += step;
+		count -= step;
+		step = MIN(step + step / 8 + 1, PUSH_MAX_SAMPLES);
+	}
+}
+
+static uint32_t *find_services(const struct profile *profile)
+{
+	uint32_t *services = memory_zeroed(profile->label_sets.count, sizeof *services);
+
+	for (uint32_t id = 0; id < profile->label_sets.count; id++) {
+		size_t count;
+		const struct profile_label *labels = profile_label_set(profile, id, &count);
+
+		for (size_t i = 0; i < count; i++)
+			if (strcmp(profile_string(profile, labels[i].key), LABEL_SERVICE_NAME) == 0)
+				services[id] = labels[i].value;
+	}
+	return services;
+}
+
+static uint32_t service_of(const struct splitter *splitter, uint32_t sample)
+{
+	return splitter->service_by_label_set[profile_sample(splitter->profile, sample)->label_set];
+}
+
+static int compare_by_service(const void *left_sample, const void *right_sample, void *splitter)
+{
+	uint32_t left = *(const uint32_t *)left_sample;
+	uint32_t right = *(const uint32_t *)right_sample;
+	uint64_t left_rank = (uint64_t)service_of(splitter, left) << 32 | left;
+	uint64_t right_rank = (uint64_t)service_of(splitter, right) << 32 | right;
+
+	return (left_rank > right_rank) - (left_rank < right_rank);
+}
+
+void push_encode(const struct profile *profile, uint64_t nonce, push_callback *callback,
+		 void *context)
+{
+	struct profile *trimmed = push_trim(profile);
+	uint32_t count = trimmed->samples.count;
+	uint32_t *samples = memory_zeroed(count, sizeof *samples);
+	struct splitter splitter = {
+		.profile = trimmed,
+		.service_by_label_set = find_services(trimmed),
+		.next_offset_ns = nonce % NS_PER_MS,
+		.callback = callback,
+		.context = context,
+	};
+
+	for (uint32_t id = 0; id < count; id++)
+		samples[id] = id;
+	qsort_r(samples, count, sizeof *samples, compare_by_service, &splitter);
+	for (uint32_t first = 0, end = 0; first < count; first = end) {
+		uint32_t service = service_of(&splitter, samples[first]);
+
+		while (end < count && service_of(&splitter, samples[end]) == service)
+			end++;
+		send_service(&splitter, samples + first, end - first);
+	}
+
+	free(splitter.service_by_label_set);
+	free(samples);
+	profile_free(trimmed);
+}
+
+struct request *push_encode_empty(void)
+{
+	struct profile *profile = profile_new(PROFILE_CPU);
+	struct buffer pprof = {0};
+	struct profile_label service = {
+		.key = profile_add_string(profile, LABEL_SERVICE_NAME),
+		.value = profile_add_string(profile, "ringprof"),
+	};
+	struct pprof_part part = {
+		.omitted_labels = &service,
+		.omitted_label_count = 1,
+		.time_ns = clock_ns(CLOCK_REALTIME),
+	};
+
+	pprof_encode_part(profile, &part, &pprof);
+
+	struct request *request = wrap(profile, &part, &pprof);
+	buffer_fini(&pprof);
+	profile_free(profile);
+	return request;
+}

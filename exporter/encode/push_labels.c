@@ -1,0 +1,141 @@
+#include "exporter/encode/push_labels.h"
+#include "exporter/base/log.h"
+#include "exporter/encode/push_limits.h"
+#include "exporter/model/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+#define RENAMED_PREFIX "tag_"
+#define FALLBACK_SERVICE "unknown_service"
+#define SPAN_ID "span_id"
+#define SPAN_ID_ALIAS "profile_id"
+#define TRACE_ID "trace_id"
+#define SPAN_ID_DIGITS 16
+#define TRACE_ID_DIGITS 32
+/* __name__, __delta__ and service_name take the rest. */
+#define MAX_TAGS (PUSH_MAX_LABELS - 3)
+/* Leaves room for the prefix, and for a number that ends a clash. */
+#define MAX_STEM_BYTES (PUSH_MAX_LABEL_NAME_BYTES - 16)
+
+struct label_list {
+	struct profile *profile;
+	struct profile_label items[MAX_TAGS + 3]; /* and the service, span id and trace id */
+	size_t count;
+	size_t tag_count;
+};
+
+bool push_label_is_per_sample(const char *name)
+{
+	return strcmp(name, SPAN_ID) == 0 || strcmp(name, TRACE_ID) == 0;
+}
+
+static bool is_hex(const char *text, size_t digits)
+{
+	return strlen(text) == digits && strspn(text, DIGITS "abcdefABCDEF") == digits;
+}
+
+/* The server drops an id of any other shape without a word. */
+static bool is_trace_link(const char *name, const char *value)
+{
+	return (strcmp(name, SPAN_ID) == 0 && is_hex(value, SPAN_ID_DIGITS)) ||
+	       (strcmp(name, TRACE_ID) == 0 && is_hex(value, TRACE_ID_DIGITS));
+}
+
+static bool needs_prefix(const char *name)
+{
+	return strspn(name, DIGITS) > 0 || strncmp(name, "__", 2) == 0 ||
+	       push_label_is_per_sample(name) || strcmp(name, SPAN_ID_ALIAS) == 0 ||
+	       strcmp(name, LABEL_SERVICE_NAME) == 0;
+}
+
+static bool is_usable_name(const char *name)
+{
+	size_t length = strlen(name);
+
+	return length <= PUSH_MAX_LABEL_NAME_BYTES && strspn(name, NAME_CHARACTERS) == length &&
+	       !needs_prefix(name);
+}
+
+static bool is_taken(const struct label_list *list, const char *name)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (strcmp(profile_string(list->profile, list->items[i].key), name) == 0)
+			return true;
+	return false;
+}
+
+static void add_label(struct label_list *list, const char *name, const char *value)
+{
+	size_t value_bytes = text_prefix_bytes(value, PUSH_MAX_LABEL_VALUE_BYTES);
+	struct profile_label *label = &list->items[list->count++];
+
+	label->key = profile_add_string(list->profile, name);
+	label->value = profile_add_text(list->profile, value, value_bytes);
+}
+
+static void add_renamed_label(struct label_list *list, const char *key, const char *value)
+{
+	char stem[MAX_STEM_BYTES + 1];
+	char name[PUSH_MAX_LABEL_NAME_BYTES + 1];
+	size_t length = 0;
+
+	for (; *key && length < MAX_STEM_BYTES; key++) {
+		bool starts_character = ((uint8_t)*key & 0xc0) != 0x80;
+
+		if (starts_character)
+			stem[length++] = strchr(NAME_CHARACTERS, *key) ? *key : '_';
+	}
+	stem[length] = '\0';
+
+	const char *prefix = needs_prefix(stem) ? RENAMED_PREFIX : "";
+	snprintf(name, sizeof name, "%s%s", prefix, stem);
+	for (unsigned number = 2; is_taken(list, name); number++)
+		snprintf(name, sizeof name, "%s%s_%u", prefix, stem, number);
+	add_label(list, name, value);
+}
+
+static bool claim_tag_slot(struct label_list *list, const char *key)
+{
+	if (list->tag_count == MAX_TAGS) {
+		log_message(LOG_WARNING,
+			    "the server takes at most %d tags on a sample; sending without \"%s\"",
+			    MAX_TAGS, key);
+		return false;
+	}
+	list->tag_count++;
+	return true;
+}
+
+static bool is_not_a_tag(const char *key, const char *value)
+{
+	return strcmp(key, LABEL_SERVICE_NAME) == 0 || is_trace_link(key, value);
+}
+
+uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set)
+{
+	struct label_list list = {.profile = target};
+	size_t count;
+	const struct profile_label *labels = profile_label_set(source, label_set, &count);
+
+	/* Names that are fine go first, so that a renamed tag never displaces one. */
+	for (size_t i = 0; i < count; i++) {
+		const char *key = profile_string(source, labels[i].key);
+		const char *value = profile_string(source, labels[i].value);
+
+		if (is_not_a_tag(key, value) || (is_usable_name(key) && claim_tag_slot(&list, key)))
+			add_label(&list, key, value);
+	}
+	for (size_t i = 0; i < count; i++) {
+		const char *key = profile_string(source, labels[i].key);
+		const char *value = profile_string(source, labels[i].value);
+
+		if (!is_not_a_tag(key, value) && !is_usable_name(key) && claim_tag_slot(&list, key))
+			add_renamed_label(&list, key, value);
+	}
+	if (!is_taken(&list, LABEL_SERVICE_NAME))
+		add_label(&list, LABEL_SERVICE_NAME, FALLBACK_SERVICE);
+	return profile_add_label_set(target, list.items, list.count);
+}

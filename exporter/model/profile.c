@@ -1,0 +1,199 @@
+#include "exporter/model/profile.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+#define REPLACEMENT_BYTES (sizeof REPLACEMENT_CHARACTER - 1)
+
+struct profile *profile_new(enum profile_type type)
+{
+	struct profile *profile = memory_zeroed(1, sizeof *profile);
+
+	profile->type = type;
+	interner_add(&profile->strings, "", 0);
+	return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	interner_fini(&profile->strings);
+	interner_fini(&profile->mappings);
+	interner_fini(&profile->functions);
+	interner_fini(&profile->locations);
+	interner_fini(&profile->stacks);
+	interner_fini(&profile->label_sets);
+	interner_fini(&profile->samples);
+	free(profile->values);
+	free(profile);
+}
+
+static size_t valid_prefix_bytes(const char *text, size_t size)
+{
+	size_t at = 0;
+	size_t length;
+	uint32_t code_point;
+
+	while (at < size && (length = text_decode(text + at, size - at, &code_point)))
+		at += length;
+	return at;
+}
+
+uint32_t profile_add_text(struct profile *profile, const void *bytes, size_t size)
+{
+	const char *text = bytes;
+
+	if (valid_prefix_bytes(text, size) == size)
+		return interner_add(&profile->strings, text, size);
+
+	char *repaired = memory_zeroed(size, REPLACEMENT_BYTES);
+	char *end = repaired;
+	for (size_t at = 0; at < size; at++) {
+		size_t valid = valid_prefix_bytes(text + at, size - at);
+
+		end = mempcpy(end, text + at, valid);
+		at += valid;
+		if (at < size)
+			end = mempcpy(end, REPLACEMENT_CHARACTER, REPLACEMENT_BYTES);
+	}
+	uint32_t id = interner_add(&profile->strings, repaired, (size_t)(end - repaired));
+	free(repaired);
+	return id;
+}
+
+uint32_t profile_add_string(struct profile *profile, const char *text)
+{
+	return text ? profile_add_text(profile, text, strlen(text)) : 0;
+}
+
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping)
+{
+	return interner_add(&profile->mappings, mapping, sizeof *mapping);
+}
+
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function)
+{
+	return interner_add(&profile->functions, function, sizeof *function);
+}
+
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
+			      const struct profile_line *lines, size_t line_count)
+{
+	size_t size = sizeof(struct profile_location) + line_count * sizeof *lines;
+	struct profile_location *location = memory_zeroed(1, size);
+
+	location->address = address;
+	location->mapping = mapping;
+	location->line_count = (uint32_t)line_count;
+	memcpy(location->lines, lines, line_count * sizeof *lines);
+	uint32_t id = interner_add(&profile->locations, location, size);
+	free(location);
+	return id;
+}
+
+uint32_t profile_add_marker(struct profile *profile, const char *name)
+{
+	uint32_t text = profile_add_string(profile, name);
+	struct profile_function function = {.name = text, .system_name = text};
+	struct profile_line line = {.function = profile_add_function(profile, &function)};
+
+	return profile_add_location(profile, PROFILE_NO_MAPPING, 0, &line, 1);
+}
+
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t count)
+{
+	return interner_add(&profile->stacks, locations, count * sizeof *locations);
+}
+
+/* An insertion sort: it is stable, and sets are short and mostly in order already. */
+static void sort_labels(const struct profile *profile, struct profile_label *labels, size_t count)
+{
+	for (size_t i = 1; i < count; i++) {
+		struct profile_label label = labels[i];
+		const char *key = profile_string(profile, label.key);
+		size_t at = i;
+
+		for (; at > 0 && strcmp(profile_string(profile, labels[at - 1].key), key) > 0; at--)
+			labels[at] = labels[at - 1];
+		labels[at] = label;
+	}
+}
+
+uint32_t profile_add_label_set(struct profile *profile, struct profile_label *labels, size_t count)
+{
+	size_t kept = 0;
+
+	sort_labels(profile, labels, count);
+	for (size_t i = 0; i < count; i++) {
+		bool is_overridden = i + 1 < count && labels[i + 1].key == labels[i].key;
+
+		if (!is_overridden && labels[i].key && labels[i].value)
+			labels[kept++] = labels[i];
+	}
+	return interner_add(&profile->label_sets, labels, kept * sizeof *labels);
+}
+
+uint64_t profile_sum(uint64_t left, uint64_t right)
+{
+	uint64_t sum;
+
+	return __builtin_add_overflow(left, right, &sum) || sum > INT64_MAX ? INT64_MAX : sum;
+}
+
+void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
+			struct profile_values values)
+{
+	struct profile_sample_key key = {.stack = stack, .label_set = label_set};
+	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
+
+	profile->values = memory_reserve(profile->values, &profile->values_capacity, (size_t)id + 1,
+					 sizeof *profile->values);
+	profile->values[id].count = profile_sum(profile->values[id].count, values.count);
+	profile->values[id].weight = profile_sum(profile->values[id].weight, values.weight);
+}
+
+const char *profile_string(const struct profile *profile, uint32_t id)
+{
+	return interner_key(&profile->strings, id, NULL);
+}
+
+const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id)
+{
+	return interner_key(&profile->mappings, id, NULL);
+}
+
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id)
+{
+	return interner_key(&profile->functions, id, NULL);
+}
+
+const struct profile_location *profile_location(const struct profile *profile, uint32_t id)
+{
+	return interner_key(&profile->locations, id, NULL);
+}
+
+const uint32_t *profile_stack(const struct profile *profile, uint32_t id, size_t *count)
+{
+	const uint32_t *locations = interner_key(&profile->stacks, id, count);
+
+	*count /= sizeof *locations;
+	return locations;
+}
+
+const struct profile_label *profile_label_set(const struct profile *profile, uint32_t id,
+					      size_t *count)
+{
+	const struct profile_label *labels = interner_key(&profile->label_sets, id, count);
+
+	*count /= sizeof *labels;
+	return labels;
+}
+
+const struct profile_sample_key *profile_sample(const struct profile *profile, uint32_t id)
+{
+	return interner_key(&profile->samples, id, NULL);
+}

@@ -1,0 +1,281 @@
+#include "exporter/ship/http.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/text.h"
+#include "exporter/ship/secrets.h"
+#include "shm/clock.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#define MAX_ANSWER_BYTES (64 << 10)
+/* Pyroscope puts the reason after a list of labels, so a long message keeps both its ends. */
+#define DETAIL_END_BYTES 130
+#define MAX_RETRY_AFTER_SECONDS 300
+
+struct http_client {
+	CURLM *multi;
+	CURL *easy;
+	struct curl_slist *headers;
+	struct secrets secrets;
+	char curl_error[CURL_ERROR_SIZE];
+	size_t answer_bytes;
+	char answer[MAX_ANSWER_BYTES + 1];
+};
+
+static size_t keep_answer(char *bytes, size_t size, size_t count, void *context)
+{
+	struct http_client *client = context;
+	size_t kept = MIN(size * count, MAX_ANSWER_BYTES - client->answer_bytes);
+
+	memcpy(client->answer + client->answer_bytes, bytes, kept);
+	client->answer_bytes += kept;
+	return kept; /* a short count ends the transfer */
+}
+
+static bool has_header(const struct http_client *client, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const struct curl_slist *line = client->headers; line; line = line->next)
+		if (strncasecmp(line->data, name, length) == 0 && line->data[length] == ':')
+			return true;
+	return false;
+}
+
+static void add_header_line(struct http_client *client, const char *line)
+{
+	client->headers = curl_slist_append(client->headers, line);
+	if (!client->headers)
+		memory_exhausted();
+}
+
+/* The first header of a name wins. */
+static void add_header(struct http_client *client, const char *name, const char *prefix,
+		       const char *value)
+{
+	char *line;
+
+	if (!value || has_header(client, name))
+		return;
+	/* "Name;" is how libcurl is told to send an empty header. */
+	if (asprintf(&line, "%s%s%s%s", name, *value ? ": " : ";", prefix, value) < 0)
+		memory_exhausted();
+	add_header_line(client, line);
+	free(line);
+}
+
+static void add_headers(struct http_client *client, const struct settings *settings,
+			const char *content_type)
+{
+	add_header_line(client, "Expect:"); /* or libcurl spends a round trip on large bodies */
+	add_header(client, "Content-Type", "", content_type);
+	add_header(client, "Content-Encoding", "", "gzip");
+	add_header(client, "Authorization", "Bearer ", settings->auth_token);
+	add_header(client, "X-Scope-OrgID", "", settings->tenant);
+	for (size_t i = 0; i < settings->headers.count; i++)
+		add_header(client, settings->headers.items[i].key, "",
+			   settings->headers.items[i].value);
+}
+
+/* Redirects stay off, as is libcurl's default: one would take our headers to another host. */
+static bool configure(struct http_client *client, const struct settings *settings, const char *url)
+{
+	CURL *easy = client->easy;
+	long timeout_ms = (long)((settings->push_timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
+	bool failed = curl_easy_setopt(easy, CURLOPT_URL, url) ||
+		      curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
+		      curl_easy_setopt(easy, CURLOPT_USERAGENT, "ringprof/" RINGPROF_VERSION) ||
+		      curl_easy_setopt(easy, CURLOPT_USERNAME, settings->auth_user) ||
+		      curl_easy_setopt(easy, CURLOPT_PASSWORD, settings->auth_password) ||
+		      curl_easy_setopt(easy, CURLOPT_PROXY, settings->proxy) ||
+		      curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms) ||
+		      curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+		      curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
+		      curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->curl_error) ||
+		      curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_answer) ||
+		      curl_easy_setopt(easy, CURLOPT_WRITEDATA, client);
+
+	if (settings->ca_file)
+		failed = failed || curl_easy_setopt(easy, CURLOPT_CAINFO, settings->ca_file) ||
+			 curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, settings->ca_file);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	/* Leaves a stuck name look-up to end by itself, where libcurl would wait for it. */
+	curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+	return !failed;
+}
+
+int http_client_new(const struct settings *settings, const char *path, const char *content_type,
+		    struct http_client **out)
+{
+	char *url;
+
+	if (!settings->server)
+		return -EDESTADDRREQ;
+	/* Never undone: an abandoned name look-up may outlive the client. */
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		return -ENOTSUP;
+	if (asprintf(&url, "%s%s", settings->server, path) < 0)
+		memory_exhausted();
+
+	struct http_client *client = memory_zeroed(1, sizeof *client);
+	secrets_init(&client->secrets, settings);
+	add_headers(client, settings, content_type);
+	client->multi = curl_multi_init();
+	client->easy = curl_easy_init();
+	bool ready = client->multi && client->easy && configure(client, settings, url);
+	free(url);
+	if (!ready) {
+		http_client_free(client);
+		return -ENOTSUP;
+	}
+	*out = client;
+	return 0;
+}
+
+void http_client_free(struct http_client *client)
+{
+	if (!client)
+		return;
+	http_client_cancel(client);
+	curl_easy_cleanup(client->easy);
+	curl_multi_cleanup(client->multi);
+	curl_slist_free_all(client->headers);
+	secrets_fini(&client->secrets);
+	free(client);
+}
+
+void http_client_start(struct http_client *client, const void *body, size_t size)
+{
+	client->answer_bytes = 0;
+	client->curl_error[0] = '\0';
+	curl_easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+	curl_easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
+	if (curl_multi_add_handle(client->multi, client->easy) != CURLM_OK)
+		memory_exhausted();
+}
+
+void http_client_cancel(struct http_client *client)
+{
+	curl_multi_remove_handle(client->multi, client->easy);
+}
+
+/* `detail` comes from outside. Secrets go before it is cut, so that no half of one is left. */
+static void set_cause(const struct http_client *client, const char *summary, const char *detail,
+		      struct http_result *result)
+{
+	char *hidden = memory_copy_string(detail);
+
+	secrets_hide(&client->secrets, hidden);
+	for (size_t end = strlen(hidden); end > 0 && strchr(" \t\r\n", hidden[end - 1]); end--)
+		hidden[end - 1] = '\0';
+
+	char *text = text_printable(hidden);
+	size_t length = strlen(text);
+	if (length <= 2 * DETAIL_END_BYTES)
+		snprintf(result->cause, sizeof result->cause, "%s%s%s", summary, length ? ": " : "",
+			 text);
+	else
+		snprintf(result->cause, sizeof result->cause, "%s: %.*s ... %s", summary,
+			 (int)text_prefix_bytes(text, DETAIL_END_BYTES), text,
+			 text + text_prefix_bytes(text, length - DETAIL_END_BYTES));
+	free(text);
+	free(hidden);
+}
+
+static const char *advice_for(long status)
+{
+	if (status >= 200 && status < 300)
+		return " with a web page (check the server's URL)";
+	if (status >= 300 && status < 400)
+		return " (redirects are not followed: give the final URL)";
+	if (status == 401 || status == 403)
+		return " (check the credentials and the tenant)";
+	if (status == 404 || status == 405)
+		return " (check the server's URL and its path)";
+	return status == 407 ? " (check the proxy's credentials)" : "";
+}
+
+static void explain_refusal(struct http_client *client, bool is_web_page,
+			    struct http_result *result)
+{
+	json_t *json = json_loadb(client->answer, client->answer_bytes, 0, NULL);
+	const char *detail = json_string_value(json_object_get(json, "message"));
+	char *redirect = NULL;
+	char summary[96];
+
+	client->answer[client->answer_bytes] = '\0';
+	curl_easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
+	if (redirect) {
+		/* A query may carry a session's token. */
+		snprintf(client->answer, sizeof client->answer, "%.*s",
+			 (int)strcspn(redirect, "?#"), redirect);
+		detail = client->answer;
+	} else if (!detail) {
+		detail = is_web_page ? "" : client->answer;
+	}
+	snprintf(summary, sizeof summary, "the server answered %ld%s", result->status,
+		 advice_for(result->status));
+	set_cause(client, summary, detail, result);
+	json_decref(json);
+}
+
+static void explain_no_answer(const struct http_client *client, CURLcode code,
+			      struct http_result *result)
+{
+	const char *summary = code == CURLE_PEER_FAILED_VERIFICATION
+				      ? "the server is not trusted (a private CA needs ca-file)"
+				      : "no answer from the server";
+
+	set_cause(client, summary,
+		  client->curl_error[0] ? client->curl_error : curl_easy_strerror(code), result);
+}
+
+static void read_result(struct http_client *client, CURLcode code, struct http_result *result)
+{
+	char *type = NULL;
+	curl_off_t pause_seconds = 0;
+
+	*result = (struct http_result){0};
+	/* Once there is a status it decides, even if the rest of the answer was lost. */
+	curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
+	if (result->status < 200) {
+		result->status = 0;
+		explain_no_answer(client, code, result);
+		return;
+	}
+	curl_easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
+	curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &pause_seconds);
+	if (pause_seconds > 0)
+		result->retry_after_ns =
+			(uint64_t)MIN(pause_seconds, MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
+
+	/* A login page or a web app answers 200 to anything, and stores nothing. */
+	bool is_web_page = type && strncasecmp(type, "text/html", strlen("text/html")) == 0 &&
+			   client->answer_bytes > 0;
+	result->accepted = result->status < 300 && !is_web_page;
+	if (!result->accepted)
+		explain_refusal(client, is_web_page, result);
+}
+
+bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms,
+			 struct http_result *result)
+{
+	struct curl_waitfd wake = {.fd = wake_fd, .events = CURL_WAIT_POLLIN};
+	int count;
+
+	curl_multi_poll(client->multi, &wake, wake_fd >= 0, timeout_ms, NULL);
+	curl_multi_perform(client->multi, &count);
+
+	const CURLMsg *message = curl_multi_info_read(client->multi, &count);
+	if (!message)
+		return false;
+	read_result(client, message->data.result, result);
+	http_client_cancel(client);
+	return true;
+}

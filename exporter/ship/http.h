@@ -1,0 +1,34 @@
+/* One POST at a time to the configured server, over a connection that is kept. It never retries. */
+#ifndef EXPORTER_SHIP_HTTP_H
+#define EXPORTER_SHIP_HTTP_H
+
+#include "shm/settings/settings.h"
+
+#define HTTP_CAUSE_BYTES 400
+
+struct http_result {
+	bool accepted;
+	long status;             /* 0 when no answer came */
+	uint64_t retry_after_ns; /* 0 unless the server asked for a pause */
+	/* Unless accepted: why, as one printable line that holds no secret. */
+	char cause[HTTP_CAUSE_BYTES];
+};
+
+/* For one thread at a time, which must block SIGPIPE. */
+struct http_client;
+
+/* Bodies go to `path` below the server's URL, marked as gzipped. */
+int http_client_new(const struct settings *settings, const char *path, const char *content_type,
+		    struct http_client **out);
+void http_client_free(struct http_client *client);
+
+/* `body` is borrowed until the attempt ends or is cancelled. */
+void http_client_start(struct http_client *client, const void *body, size_t size);
+/* Moves the attempt on, waiting at most `timeout_ms`, or until `wake_fd` (-1: none) is readable.
+ * True when it has ended, with `result` filled in. */
+bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms,
+			 struct http_result *result);
+/* Never waits, not even for a name look-up. Does nothing between attempts. */
+void http_client_cancel(struct http_client *client);
+
+#endif

@@ -1,0 +1,17 @@
+/* The credentials in the settings, kept so that they can be struck from what a server says. */
+#ifndef EXPORTER_SHIP_SECRETS_H
+#define EXPORTER_SHIP_SECRETS_H
+
+#include "exporter/base/interner.h"
+#include "shm/settings/settings.h"
+
+struct secrets {
+	struct interner texts;
+};
+
+void secrets_init(struct secrets *secrets, const struct settings *settings);
+void secrets_fini(struct secrets *secrets);
+/* Replaces each stretch of `text` that repeats a secret with "***". */
+void secrets_hide(const struct secrets *secrets, char *text);
+
+#endif
