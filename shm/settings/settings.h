@@ -34,7 +34,7 @@ enum log_level {
 };
 
 enum profile_kind {
-	PROFILE_CPU = 1 << 0,
+	SETTING_PROFILE_CPU = 1 << 0,
 };
 
 /* Who reads a setting. */

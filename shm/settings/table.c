@@ -14,7 +14,7 @@
 #define OUTPUT_ENDINGS ".pb.gz or .folded"
 const char *const settings_output_endings[] = {".pb.gz", ".folded", NULL};
 
-static const struct setting_choice profile_choices[] = {{"cpu", PROFILE_CPU}, {0}};
+static const struct setting_choice profile_choices[] = {{"cpu", SETTING_PROFILE_CPU}, {0}};
 
 static const struct setting_choice unwinder_choices[] = {
 	{"eh-frame", UNWINDER_EH_FRAME},
@@ -71,7 +71,7 @@ const struct setting settings_table[] = {
 	 .type = &setting_type_bits,
 	 .preset = "cpu",
 	 .choices = profile_choices,
-	 .min = PROFILE_CPU},
+	 .min = SETTING_PROFILE_CPU},
 	{.name = "rate",
 	 .argument = "HZ",
 	 .help = "Samples for each second of CPU time",
