@@ -32,6 +32,12 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 /* Any thread. From this CLOCK_MONOTONIC time on, look-ups are given up instead of waited for. */
 void symbolizer_set_deadline(struct symbolizer *symbolizer, uint64_t deadline_ns);
 
+/* Changes how long the worker may take over one address, and how long it stays when idle. */
+void symbolizer_set_patience(struct symbolizer *symbolizer, uint32_t answer_ms, uint32_t idle_ms);
+
+/* What the cached answers and the perf maps' entries take up now. */
+size_t symbolizer_cache_bytes(const struct symbolizer *symbolizer);
+
 /* Look-ups run in a copy of the calling program, so that a bad file crashes only that. Call this
  * first in main(): in the copy it never returns. */
 void symbolizer_worker_entry(int argc, char **argv);

@@ -1,0 +1,147 @@
+#include "exporter/symbolize/worker/debug_files.h"
+
+#include <elfutils/libdwelf.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+struct search {
+	struct build_id id;
+	uint32_t crc; /* decides when there is no build id */
+	struct elf_file *best;
+	bool done;
+};
+
+static bool matches(const struct search *search, const struct elf_file *file)
+{
+	size_t size;
+
+	if (search->id.size)
+		return build_id_equal(&search->id, &file->build_id);
+	const char *image = elf_rawfile(file->elf, &size);
+	return image && crc32_z(0, (const Bytef *)image, size) == search->crc;
+}
+
+__attribute__((format(printf, 2, 3))) static void try_path(struct search *search,
+							   const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+
+	if (search->done)
+		return;
+	va_start(arguments, format);
+	int length = vsnprintf(path, sizeof path, format, arguments);
+	va_end(arguments);
+
+	struct elf_file *file = length < PATH_MAX ? elf_file_from_path(path) : NULL;
+	if (file && matches(search, file)) {
+		/* A dwz file may hold nothing but strings. */
+		search->done =
+			elf_file_has_dwarf(file) || elf_file_section(file, ".debug_str", NULL);
+		if (search->done || (!search->best && elf_file_section(file, ".symtab", NULL))) {
+			elf_file_free(search->best);
+			search->best = file;
+			return;
+		}
+	}
+	elf_file_free(file);
+}
+
+/* Counts from 0 to debug_path->count, which is the system's folder. */
+static const char *debug_folder(const struct setting_list *debug_path, size_t index)
+{
+	return index < debug_path->count ? debug_path->items[index] : SYSTEM_DEBUG_FOLDER;
+}
+
+static void try_build_id(struct search *search, const char *folder)
+{
+	char id[BUILD_ID_TEXT_BYTES];
+
+	if (!search->id.size)
+		return;
+	build_id_format(&search->id, id);
+	try_path(search, "%s/.build-id/%.2s/%s.debug", folder, id, id + 2);
+	try_path(search, "%s/%s/debuginfo", folder, id); /* a copy of a debuginfod cache */
+}
+
+static void try_downloads(struct search *search, const struct lookup_request *request)
+{
+	for (size_t i = 0; i < MODULE_MAX_DOWNLOADS; i++)
+		try_path(search, "%s", request->downloads[i]);
+}
+
+static const char *last_component(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+struct elf_file *debug_files_find(const struct setting_list *debug_path,
+				  const struct lookup_request *request, const struct elf_file *own)
+{
+	struct search search = {.id = own ? own->build_id : request->build_id};
+	const char *link = own ? dwelf_elf_gnu_debuglink(own->elf, &search.crc) : NULL;
+	const char *path = request->path;
+	const char *name = last_component(path);
+	int folder_length = (int)(name - path);
+
+	if (link)
+		link = last_component(link);
+	else if (!search.id.size)
+		return NULL;
+
+	for (size_t i = 0; i <= debug_path->count; i++) {
+		const char *folder = debug_folder(debug_path, i);
+
+		try_build_id(&search, folder);
+		if (link) {
+			try_path(&search, "%s/%s", folder, link);
+			try_path(&search, "%s/%.*s%s", folder, folder_length, path, link);
+		}
+		try_path(&search, "%s/%s.debug", folder, name);
+		try_path(&search, "%s/%s.debug", folder, path);
+		try_path(&search, "%s/%s", folder, name);
+		try_path(&search, "%s", folder); /* the setting may name the file itself */
+	}
+	if (link) {
+		try_path(&search, "%.*s%s", folder_length, path, link);
+		try_path(&search, "%.*s.debug/%s", folder_length, path, link);
+	}
+	try_downloads(&search, request);
+	return search.best;
+}
+
+struct elf_file *debug_files_find_shared(const struct setting_list *debug_path,
+					 const struct lookup_request *request,
+					 const struct elf_file *file, struct build_id *id)
+{
+	/* The section holds a path, a NUL and a build id. */
+	Elf_Data *data = elf_rawdata(elf_file_section(file, ".gnu_debugaltlink", NULL), NULL);
+	if (!data || !data->d_buf)
+		return NULL;
+	const char *link = data->d_buf;
+	size_t id_off = strnlen(link, data->d_size) + 1;
+	if (id_off >= data->d_size)
+		return NULL;
+	build_id_init(id, link + id_off, data->d_size - id_off);
+
+	struct search search = {.id = *id};
+	for (size_t i = 0; i <= debug_path->count; i++) {
+		const char *folder = debug_folder(debug_path, i);
+
+		try_build_id(&search, folder);
+		if (strncmp(link, SYSTEM_DEBUG_FOLDER, strlen(SYSTEM_DEBUG_FOLDER)) == 0)
+			try_path(&search, "%s%s", folder, link + strlen(SYSTEM_DEBUG_FOLDER));
+		try_path(&search, "%s/%s", folder, last_component(link));
+	}
+	const char *path = file->path ? file->path : request->path;
+	int folder_length = link[0] == '/' ? 0 : (int)(last_component(path) - path);
+	try_path(&search, "%.*s%s", folder_length, path, link);
+	try_downloads(&search, request);
+	return search.best;
+}

@@ -1,0 +1,217 @@
+#include "exporter/symbolize/worker/debug_info.h"
+#include "exporter/base/hash_table.h"
+
+#include <dwarf.h>
+
+/* libdw frees nothing until it is closed, so it is closed and opened again after this much. */
+enum {
+	MAX_READ_BYTES = 32 << 20
+};
+
+struct read_unit {
+	UT_hash_handle hh;
+	Dwarf_Off offset;
+	struct dwarf_unit unit;
+};
+
+struct debug_info {
+	struct elf_file *file;
+	struct elf_file *shared_file;
+	uint64_t code_start;
+	struct range_index unit_ranges; /* values are offsets of the units' root entries */
+
+	Dwarf *dwarf;
+	Dwarf *shared;
+	struct read_unit *units;
+	size_t unit_bytes;
+	struct dwarf_scopes scopes;
+	struct dwarf_names names;
+};
+
+static void open_dwarf(struct debug_info *info)
+{
+	info->dwarf = dwarf_begin_elf(info->file->elf, DWARF_C_READ, NULL);
+	if (info->dwarf && info->shared_file)
+		info->shared = dwarf_begin_elf(info->shared_file->elf, DWARF_C_READ, NULL);
+	if (info->shared)
+		dwarf_setalt(info->dwarf, info->shared);
+}
+
+static void close_dwarf(struct debug_info *info)
+{
+	struct read_unit *unit = info->units;
+
+	HASH_CLEAR(hh, info->units);
+	while (unit) {
+		struct read_unit *next = unit->hh.next;
+		dwarf_unit_fini(&unit->unit);
+		free(unit);
+		unit = next;
+	}
+	info->unit_bytes = 0;
+	dwarf_scopes_fini(&info->scopes);
+	dwarf_names_clear(&info->names);
+	dwarf_end(info->dwarf);
+	dwarf_end(info->shared);
+	info->dwarf = info->shared = NULL;
+	elf_file_release_pages(info->file);
+	elf_file_release_pages(info->shared_file);
+}
+
+static uint64_t find_code_start(const struct elf_file *file)
+{
+	uint64_t start = UINT64_MAX;
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
+		    header.sh_addr < start)
+			start = header.sh_addr;
+	}
+	return start;
+}
+
+/* .debug_aranges lists the units that gcc made. Those of clang have to be asked one by one. */
+static void index_units(struct debug_info *info)
+{
+	struct range_index listed = {0};
+	Dwarf_Aranges *aranges;
+	size_t count;
+
+	if (dwarf_getaranges(info->dwarf, &aranges, &count) != 0)
+		count = 0;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Addr start;
+		Dwarf_Word size;
+		Dwarf_Off offset;
+
+		if (dwarf_getarangeinfo(dwarf_onearange(aranges, i), &start, &size, &offset) != 0 ||
+		    start < info->code_start)
+			continue;
+		range_index_add(&info->unit_ranges, start, start + size, offset);
+		range_index_add(&listed, offset, offset + 1, 0);
+	}
+	range_index_sort(&listed);
+
+	Dwarf_Off next;
+	size_t header_bytes;
+	for (Dwarf_Off at = 0;
+	     dwarf_nextcu(info->dwarf, at, &next, &header_bytes, NULL, NULL, NULL) == 0 &&
+	     next > at;
+	     at = next) {
+		Dwarf_Off offset = at + header_bytes;
+		Dwarf_Die root;
+
+		if (!range_index_find(&listed, offset) && dwarf_offdie(info->dwarf, offset, &root))
+			dwarf_index_ranges(&info->unit_ranges, &root, info->code_start, offset);
+	}
+	range_index_sort(&info->unit_ranges);
+	range_index_fini(&listed);
+}
+
+struct debug_info *debug_info_new(struct elf_file *file, struct elf_file *shared,
+				  const struct symbol_table *symbols)
+{
+	struct debug_info *info = memory_zeroed(1, sizeof *info);
+
+	info->file = file;
+	info->shared_file = shared;
+	info->code_start = find_code_start(file);
+	info->names.symbols = symbols;
+	elf_file_prepare_dwarf(file);
+	if (shared)
+		elf_file_prepare_dwarf(shared);
+	open_dwarf(info);
+	if (!info->dwarf) {
+		debug_info_free(info);
+		return NULL;
+	}
+	index_units(info);
+	elf_file_release_pages(file);
+	return info;
+}
+
+void debug_info_free(struct debug_info *info)
+{
+	if (!info)
+		return;
+	close_dwarf(info);
+	range_index_fini(&info->unit_ranges);
+	free(info);
+}
+
+static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
+{
+	const struct range *range = range_index_find(&info->unit_ranges, address);
+	struct read_unit *unit;
+	Dwarf_Die root;
+
+	if (!range)
+		return NULL;
+	Dwarf_Off offset = range->value;
+	HASH_FIND(hh, info->units, &offset, sizeof offset, unit);
+	if (unit)
+		return &unit->unit;
+
+	/* One huge unit is not a reason to start again: the next address may need it back. */
+	if (info->unit_bytes + info->names.bytes > MAX_READ_BYTES && HASH_COUNT(info->units) > 1) {
+		close_dwarf(info);
+		open_dwarf(info);
+	}
+	if (!dwarf_offdie(info->dwarf, offset, &root))
+		return NULL;
+	unit = memory_zeroed(1, sizeof *unit);
+	unit->offset = offset;
+	dwarf_unit_init(&unit->unit, &root, info->code_start);
+	info->unit_bytes += dwarf_unit_bytes(&unit->unit);
+	HASH_ADD(hh, info->units, offset, sizeof unit->offset, unit);
+	return &unit->unit;
+}
+
+static uint32_t start_line_of(Dwarf_Die *function)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word line;
+
+	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &line) !=
+	    0)
+		return 0;
+	return (uint32_t)line;
+}
+
+size_t debug_info_find(struct debug_info *info, uint64_t address,
+		       const struct function_name *symbol, struct frame *frames)
+{
+	struct dwarf_unit *unit = find_unit(info, address);
+	if (!unit)
+		return 0;
+
+	Dwarf_Attribute attribute;
+	struct frame frame = {
+		.folder = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute)),
+		.place = dwarf_unit_place(unit, address),
+	};
+	Dwarf_Die *function = dwarf_unit_find_function(unit, address);
+	if (!function) {
+		frame.name = symbol;
+		frames[0] = frame;
+		return symbol != NULL;
+	}
+
+	size_t count = 0;
+	for (size_t at = dwarf_scopes_find(&info->scopes, function, address);;) {
+		struct dwarf_scope *scope = &info->scopes.items[at];
+		bool outermost = at == 0;
+
+		frame.name = outermost && symbol
+				     ? symbol
+				     : dwarf_names_find(&info->names, unit, &scope->die);
+		frame.start_line = start_line_of(&scope->die);
+		if (frame.name && (outermost || count < ANSWER_MAX_LINES - 1))
+			frames[count++] = frame;
+		if (outermost)
+			return frame.name ? count : 0;
+		frame.place = dwarf_unit_call_site(unit, &scope->die);
+		at = scope->parent;
+	}
+}

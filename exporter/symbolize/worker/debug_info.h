@@ -1,0 +1,26 @@
+/* A module's DWARF. Only the compilation units that addresses fall in are read. */
+#ifndef EXPORTER_SYMBOLIZE_WORKER_DEBUG_INFO_H
+#define EXPORTER_SYMBOLIZE_WORKER_DEBUG_INFO_H
+
+#include "exporter/symbolize/worker/dwarf_names.h"
+
+struct debug_info;
+
+struct frame {
+	const struct function_name *name;
+	const char *folder; /* what a relative place.file is relative to, or NULL */
+	struct source_place place;
+	uint32_t start_line;
+};
+
+/* Borrows all three. `shared` is the dwz file, or NULL. Returns NULL if there is no DWARF. */
+struct debug_info *debug_info_new(struct elf_file *file, struct elf_file *shared,
+				  const struct symbol_table *symbols);
+void debug_info_free(struct debug_info *info);
+
+/* Fills in up to ANSWER_MAX_LINES frames, innermost first and valid until the next call, and
+ * returns how many. `symbol` names the outermost; if it is NULL, DWARF does. */
+size_t debug_info_find(struct debug_info *info, uint64_t address,
+		       const struct function_name *symbol, struct frame *frames);
+
+#endif

@@ -1,0 +1,202 @@
+#include "exporter/symbolize/worker/dwarf_names.h"
+#include "exporter/base/hash_table.h"
+
+#include <dwarf.h>
+#include <stdio.h>
+
+enum {
+	MAX_NESTING = 64,
+	MAX_ENCLOSING_FUNCTIONS = 8,
+};
+
+struct named_entry {
+	UT_hash_handle hh;
+	const void *declaration;
+	struct function_name name;
+};
+
+struct text {
+	char bytes[NAME_MAX_BYTES + 1];
+	size_t length;
+};
+
+static void append(struct text *text, const char *more)
+{
+	size_t size = strnlen(more, NAME_MAX_BYTES - text->length);
+
+	memcpy(text->bytes + text->length, more, size);
+	text->length += size;
+	text->bytes[text->length] = '\0';
+}
+
+static const char *linkage_name(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	const char *name =
+		dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+
+	if (name)
+		return name;
+	return dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+}
+
+static bool has_scoped_names(struct dwarf_unit *unit)
+{
+	switch (dwarf_srclang(&unit->tree)) {
+	case DW_LANG_C89:
+	case DW_LANG_C:
+	case DW_LANG_C99:
+	case DW_LANG_C11:
+	case DW_LANG_Go:
+	case DW_LANG_Mips_Assembler:
+		return false;
+	default:
+		return true;
+	}
+}
+
+/* Replaces `parent` by its child that is, or holds, the entry at `offset`. */
+static bool descend(Dwarf_Die *parent, Dwarf_Off offset)
+{
+	Dwarf_Die child, next;
+
+	if (dwarf_child(parent, &child) != 0)
+		return false;
+	while (dwarf_siblingof(&child, &next) == 0 && dwarf_dieoffset(&next) <= offset)
+		child = next;
+	*parent = child;
+	return true;
+}
+
+/* gcc gives a closure's type no name, and marks its call operator as made up. */
+static bool is_closure(Dwarf_Die *type)
+{
+	Dwarf_Die member;
+
+	if (dwarf_child(type, &member) != 0)
+		return false;
+	do {
+		const char *name = dwarf_diename(&member);
+		if (name && strncmp(name, "operator()", strlen("operator()")) == 0)
+			return true;
+	} while (dwarf_siblingof(&member, &member) == 0);
+	return false;
+}
+
+static const char *scope_name(Dwarf_Die *scope)
+{
+	const char *name = dwarf_diename(scope);
+
+	switch (dwarf_tag(scope)) {
+	case DW_TAG_namespace:
+		return name ? name : "(anonymous namespace)";
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_enumeration_type:
+		return name ? name : is_closure(scope) ? "{lambda}" : "{unnamed type}";
+	default:
+		return NULL;
+	}
+}
+
+static void append_qualified(struct text *text, Dwarf_Die *declaration, unsigned enclosing)
+{
+	Dwarf_Off offset = dwarf_dieoffset(declaration);
+	const char *name = dwarf_diename(declaration);
+	Dwarf_Die scope;
+
+	if (!dwarf_diecu(declaration, &scope, NULL, NULL))
+		return;
+	for (int i = 0; i < MAX_NESTING && descend(&scope, offset); i++) {
+		if (dwarf_dieoffset(&scope) >= offset)
+			break;
+		if (dwarf_tag(&scope) == DW_TAG_subprogram && enclosing < MAX_ENCLOSING_FUNCTIONS) {
+			/* A method's body lies outside its class: start again from there. */
+			Dwarf_Die outer = dwarf_declaration(scope);
+			text->length = 0;
+			append_qualified(text, &outer, enclosing + 1);
+			append(text, "::");
+		} else if (scope_name(&scope)) {
+			append(text, scope_name(&scope));
+			append(text, "::");
+		}
+	}
+	append(text, name ? name : "");
+}
+
+static struct named_entry *find_entry(struct dwarf_names *names, const Dwarf_Die *declaration)
+{
+	struct named_entry *entry;
+
+	HASH_FIND_PTR(names->known, &declaration->addr, entry);
+	return entry;
+}
+
+/* The symbol of a copy of the function that was not inlined, if the unit has one. */
+static const char *symbol_of_copy(const struct dwarf_names *names, struct dwarf_unit *unit,
+				  Dwarf_Die *declaration, const char *name)
+{
+	/* Every symbol of the function spells out its identifier; one folded into it does not. */
+	char identifier[64];
+	int length = strncmp(name, "operator", strlen("operator")) == 0
+			     ? 0
+			     : (int)strcspn(name + (name[0] == '~'), "<");
+
+	snprintf(identifier, sizeof identifier, "%.*s", length, name + (name[0] == '~'));
+	uint64_t address = dwarf_unit_find_copy(unit, declaration);
+	const char *symbol = address ? symbol_table_find(names->symbols, address) : NULL;
+	return symbol && strstr(symbol, identifier) ? symbol : NULL;
+}
+
+static void make_name(const struct dwarf_names *names, struct dwarf_unit *unit, Dwarf_Die *function,
+		      Dwarf_Die *declaration, struct function_name *out)
+{
+	const char *symbol = linkage_name(function);
+	const char *name = dwarf_diename(function);
+
+	if (!symbol && name)
+		symbol = has_scoped_names(unit) ? symbol_of_copy(names, unit, declaration, name)
+						: name;
+	if (symbol && symbol[0]) {
+		function_name_init(out, symbol_table_public_name(names->symbols, symbol), "");
+	} else if (name && name[0]) {
+		/* gcc records no linkage name for a function that other units can't call. */
+		struct text text = {0};
+		append_qualified(&text, declaration, 0);
+		out->display = memory_copy_string(text.bytes);
+		out->system = memory_copy_string(text.bytes);
+	}
+}
+
+const struct function_name *dwarf_names_find(struct dwarf_names *names, struct dwarf_unit *unit,
+					     Dwarf_Die *function)
+{
+	Dwarf_Die declaration = dwarf_declaration(*function);
+	struct named_entry *entry = find_entry(names, &declaration);
+
+	if (!entry) {
+		entry = memory_zeroed(1, sizeof *entry);
+		entry->declaration = declaration.addr;
+		make_name(names, unit, function, &declaration, &entry->name);
+		HASH_ADD_PTR(names->known, declaration, entry);
+		names->bytes += sizeof *entry;
+		if (entry->name.display)
+			names->bytes += strlen(entry->name.display) + strlen(entry->name.system);
+	}
+	return entry->name.display ? &entry->name : NULL;
+}
+
+void dwarf_names_clear(struct dwarf_names *names)
+{
+	struct named_entry *entry = names->known;
+
+	HASH_CLEAR(hh, names->known);
+	while (entry) {
+		struct named_entry *next = entry->hh.next;
+		function_name_fini(&entry->name);
+		free(entry);
+		entry = next;
+	}
+	names->bytes = 0;
+}

@@ -1,0 +1,221 @@
+#include "exporter/symbolize/worker/dwarf_unit.h"
+#include "exporter/base/memory.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+
+enum {
+	MAX_LINKS = 16,
+	MAX_NESTING = 512,
+	LINE_ROW_BYTES = 64, /* as libdw keeps it */
+	UNIT_OVERHEAD_BYTES = 32 << 10,
+};
+
+bool dwarf_index_ranges(struct range_index *index, Dwarf_Die *die, uint64_t lowest, uint64_t value)
+{
+	size_t count_before = index->count;
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+		if (start >= lowest)
+			range_index_add(index, start, end, value);
+	}
+	return index->count > count_before;
+}
+
+Dwarf_Die dwarf_declaration(Dwarf_Die die)
+{
+	Dwarf_Attribute link;
+	Dwarf_Die target;
+
+	for (int i = 0; i < MAX_LINKS; i++) {
+		if (!(dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
+		      dwarf_attr(&die, DW_AT_specification, &link)) ||
+		    !dwarf_formref_die(&link, &target))
+			break;
+		die = target;
+	}
+	return die;
+}
+
+static void add_function(struct dwarf_unit *unit, Dwarf_Die *die)
+{
+	if (!(dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)) ||
+	    !dwarf_index_ranges(&unit->function_ranges, die, unit->code_start,
+				unit->function_count))
+		return;
+	unit->functions = memory_reserve(unit->functions, &unit->function_capacity,
+					 unit->function_count + 1, sizeof *unit->functions);
+	unit->functions[unit->function_count++] = *die;
+}
+
+static void add_functions(struct dwarf_unit *unit, Dwarf_Die *parent, unsigned nesting)
+{
+	Dwarf_Die die;
+
+	if (nesting > MAX_NESTING || dwarf_child(parent, &die) != 0)
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_subprogram)
+			add_function(unit, &die);
+		if (unit->searched_everywhere || tag == DW_TAG_namespace || tag == DW_TAG_module)
+			add_functions(unit, &die, nesting + 1);
+	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void index_functions(struct dwarf_unit *unit)
+{
+	unit->function_count = 0;
+	unit->function_ranges.count = 0;
+	add_functions(unit, &unit->tree, 0);
+	range_index_sort(&unit->function_ranges);
+}
+
+void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start)
+{
+	Dwarf_Die split;
+	uint8_t type;
+
+	*unit = (struct dwarf_unit){.root = *root, .tree = *root, .code_start = code_start};
+	if (dwarf_cu_info(root->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+	    type == DW_UT_skeleton && split.addr)
+		unit->tree = split;
+	index_functions(unit);
+}
+
+void dwarf_unit_fini(struct dwarf_unit *unit)
+{
+	free(unit->functions);
+	range_index_fini(&unit->function_ranges);
+	range_index_fini(&unit->copies);
+}
+
+size_t dwarf_unit_bytes(struct dwarf_unit *unit)
+{
+	Dwarf_Off start = dwarf_dieoffset(&unit->tree) - dwarf_cuoffset(&unit->tree), end;
+	size_t bytes = UNIT_OVERHEAD_BYTES, row_count;
+	Dwarf_Lines *rows;
+
+	if (dwarf_getsrclines(&unit->root, &rows, &row_count) == 0)
+		bytes += row_count * LINE_ROW_BYTES;
+	if (dwarf_nextcu(dwarf_cu_getdwarf(unit->tree.cu), start, &end, NULL, NULL, NULL, NULL) ==
+	    0)
+		bytes += end - start;
+	return bytes;
+}
+
+static void search_everywhere(struct dwarf_unit *unit)
+{
+	if (unit->searched_everywhere)
+		return;
+	unit->searched_everywhere = true;
+	index_functions(unit);
+}
+
+Dwarf_Die *dwarf_unit_find_function(struct dwarf_unit *unit, uint64_t address)
+{
+	const struct range *range = range_index_find(&unit->function_ranges, address);
+
+	/* Most of a unit lies inside types and functions, and few functions do. */
+	if (!range) {
+		search_everywhere(unit);
+		range = range_index_find(&unit->function_ranges, address);
+	}
+	return range ? &unit->functions[range->value] : NULL;
+}
+
+uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declaration)
+{
+	if (!unit->copies.count) {
+		search_everywhere(unit);
+		for (size_t i = 0; i < unit->function_ranges.count; i++) {
+			const struct range *code = &unit->function_ranges.ranges[i];
+			uintptr_t key =
+				(uintptr_t)dwarf_declaration(unit->functions[code->value]).addr;
+			range_index_add(&unit->copies, key, key + 1, code->start);
+		}
+		range_index_sort(&unit->copies);
+	}
+
+	const struct range *copy = range_index_find(&unit->copies, (uintptr_t)declaration->addr);
+	return copy ? copy->value : 0;
+}
+
+struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address)
+{
+	Dwarf_Line *row = dwarf_getsrc_die(&unit->root, address);
+	int line;
+
+	if (!row || dwarf_lineno(row, &line) != 0)
+		return (struct source_place){0};
+	return (struct source_place){dwarf_linesrc(row, NULL, NULL), line > 0 ? line : 0};
+}
+
+struct source_place dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined)
+{
+	struct source_place place = {0};
+	Dwarf_Attribute attribute;
+	Dwarf_Files *files;
+	Dwarf_Word number;
+
+	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &number) == 0)
+		place.line = (uint32_t)number;
+	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &number) == 0 &&
+	    dwarf_getsrcfiles(&unit->root, &files, NULL) == 0)
+		place.file = dwarf_filesrc(files, number, NULL, NULL);
+	return place;
+}
+
+static size_t add_scope(struct dwarf_scopes *scopes, Dwarf_Die *die, size_t parent)
+{
+	scopes->items = memory_reserve(scopes->items, &scopes->capacity, scopes->count + 1,
+				       sizeof *scopes->items);
+	scopes->items[scopes->count] = (struct dwarf_scope){*die, parent};
+	return scopes->count++;
+}
+
+static void add_inlined_calls(struct dwarf_scopes *scopes, Dwarf_Die *block, size_t parent,
+			      unsigned nesting)
+{
+	Dwarf_Die die;
+
+	if (nesting > MAX_NESTING || dwarf_child(block, &die) != 0)
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_inlined_subroutine) {
+			size_t scope = add_scope(scopes, &die, parent);
+			dwarf_index_ranges(&scopes->ranges, &die, 1, scope);
+			add_inlined_calls(scopes, &die, scope, nesting + 1);
+		} else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+			   tag == DW_TAG_catch_block) {
+			add_inlined_calls(scopes, &die, parent, nesting + 1);
+		}
+	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+size_t dwarf_scopes_find(struct dwarf_scopes *scopes, Dwarf_Die *function, uint64_t address)
+{
+	if (!scopes->count || scopes->items[0].die.addr != function->addr) {
+		scopes->count = 0;
+		scopes->ranges.count = 0;
+		add_inlined_calls(scopes, function, add_scope(scopes, function, 0), 0);
+	}
+	/* Compilers don't always nest the ranges as they nest the calls, so the tree decides. */
+	for (size_t i = scopes->ranges.count; i-- > 0;) {
+		const struct range *range = &scopes->ranges.ranges[i];
+		if (range->start <= address && address < range->end)
+			return range->value;
+	}
+	return 0;
+}
+
+void dwarf_scopes_fini(struct dwarf_scopes *scopes)
+{
+	free(scopes->items);
+	range_index_fini(&scopes->ranges);
+	*scopes = (struct dwarf_scopes){0};
+}

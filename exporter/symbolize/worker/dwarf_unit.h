@@ -1,0 +1,61 @@
+/* One compilation unit: which function, inlined calls and source line are at an address. */
+#ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
+#define EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
+
+#include "exporter/symbolize/worker/range_index.h"
+
+#include <elfutils/libdw.h>
+#include <stdbool.h>
+
+struct dwarf_unit {
+	Dwarf_Die root;      /* has the line table */
+	Dwarf_Die tree;      /* has the functions: the root, unless they are in a .dwo file */
+	uint64_t code_start; /* ranges below this are of functions that the linker dropped */
+	bool searched_everywhere;
+	Dwarf_Die *functions;
+	size_t function_count;
+	size_t function_capacity;
+	struct range_index function_ranges; /* values index `functions` */
+	struct range_index copies;          /* from where a declaration is in memory to its code */
+};
+
+/* A function, or a call that was inlined into `parent`. */
+struct dwarf_scope {
+	Dwarf_Die die;
+	size_t parent;
+};
+
+/* The scopes of the function that was last asked about. All zeros is empty. */
+struct dwarf_scopes {
+	struct dwarf_scope *items; /* the function first, and parents before their children */
+	size_t count;
+	size_t capacity;
+	struct range_index ranges; /* unsorted; values index `items` */
+};
+
+struct source_place {
+	const char *file; /* NULL when unknown */
+	uint32_t line;
+};
+
+void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start);
+void dwarf_unit_fini(struct dwarf_unit *unit);
+/* About how much memory reading the unit has touched. */
+size_t dwarf_unit_bytes(struct dwarf_unit *unit);
+/* NULL when no function holds the address. Valid until the next call. */
+Dwarf_Die *dwarf_unit_find_function(struct dwarf_unit *unit, uint64_t address);
+/* The address of a copy of the function that was not inlined, or 0. */
+uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declaration);
+struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address);
+struct source_place dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined);
+
+/* The index of the innermost scope of `function` that holds the address. */
+size_t dwarf_scopes_find(struct dwarf_scopes *scopes, Dwarf_Die *function, uint64_t address);
+void dwarf_scopes_fini(struct dwarf_scopes *scopes);
+
+/* The entry that all copies of a function lead to, and that lies in its namespace or class. */
+Dwarf_Die dwarf_declaration(Dwarf_Die die);
+/* Adds the entry's address ranges from `lowest` on. Returns whether it has any. */
+bool dwarf_index_ranges(struct range_index *index, Dwarf_Die *die, uint64_t lowest, uint64_t value);
+
+#endif

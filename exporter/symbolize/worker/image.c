@@ -1,0 +1,121 @@
+#include "exporter/symbolize/worker/image.h"
+#include "exporter/base/memory.h"
+#include "exporter/symbolize/worker/debug_files.h"
+#include "exporter/symbolize/worker/stubs.h"
+
+#include <stdlib.h>
+
+static struct elf_file *open_own_file(const struct lookup_request *request, int taken_fd)
+{
+	struct elf_file *file = elf_file_from_fd(taken_fd);
+
+	if (!file && request->kind == MODULE_KIND_VDSO)
+		file = elf_file_from_own_vdso();
+	if (file && request->build_id.size &&
+	    !build_id_equal(&file->build_id, &request->build_id)) {
+		elf_file_free(file);
+		return NULL;
+	}
+	return file;
+}
+
+static void open_debug_info(struct image *image, const struct setting_list *debug_path,
+			    const struct lookup_request *request)
+{
+	struct elf_file **files = image->files;
+	struct elf_file *file = files[IMAGE_DEBUG] ? files[IMAGE_DEBUG] : files[IMAGE_OWN];
+	struct build_id shared_id = {0};
+
+	if (!elf_file_has_dwarf(file)) {
+		/* The vDSO's debug file comes with the kernel's, which is huge, or not at all. */
+		if (request->kind != MODULE_KIND_VDSO)
+			image->status.missing = request->build_id;
+		return;
+	}
+	files[IMAGE_SHARED_DEBUG] = debug_files_find_shared(debug_path, request, file, &shared_id);
+	if (!files[IMAGE_SHARED_DEBUG])
+		image->status.missing = shared_id;
+	image->debug_info = debug_info_new(file, files[IMAGE_SHARED_DEBUG], &image->symbols);
+}
+
+struct image *image_new(const struct setting_list *debug_path, const struct lookup_request *request,
+			int taken_fd)
+{
+	struct image *image = memory_zeroed(1, sizeof *image);
+	struct elf_file **files = image->files;
+	struct elf_file *own = files[IMAGE_OWN] = open_own_file(request, taken_fd);
+	bool has_symbols = elf_file_section(own, ".symtab", NULL);
+	bool wants_dwarf = request->depth == LOOKUP_EVERYTHING;
+
+	image->edition = request->edition;
+	image->depth = request->depth;
+	if (!has_symbols || (wants_dwarf && !elf_file_has_dwarf(own)))
+		files[IMAGE_DEBUG] = debug_files_find(debug_path, request, own);
+	if (!has_symbols && !elf_file_section(files[IMAGE_DEBUG], ".symtab", NULL))
+		files[IMAGE_MINI_DEBUG] = elf_file_from_mini_debug_info(own);
+	symbol_table_init(&image->symbols, files, IMAGE_FILE_COUNT);
+	if (own && request->kind == MODULE_KIND_VDSO)
+		stubs_name_jump_targets(&image->symbols, own);
+	if (wants_dwarf)
+		open_debug_info(image, debug_path, request);
+	return image;
+}
+
+void image_free(struct image *image)
+{
+	if (!image)
+		return;
+	function_name_fini(&image->last_name);
+	range_index_fini(&image->plt);
+	debug_info_free(image->debug_info);
+	symbol_table_fini(&image->symbols);
+	for (size_t i = 0; i < IMAGE_FILE_COUNT; i++)
+		elf_file_free(image->files[i]);
+	free(image);
+}
+
+static const char *find_plt_stub(struct image *image, uint64_t address)
+{
+	if (!image->plt_indexed && image->files[IMAGE_OWN])
+		stubs_index_plt(&image->plt, image->files[IMAGE_OWN], &image->symbols);
+	image->plt_indexed = true;
+
+	const struct range *stub = range_index_find(&image->plt, address);
+	return stub ? (const char *)stub->value : NULL;
+}
+
+static const struct function_name *find_symbol(struct image *image, uint64_t address)
+{
+	const char *symbol = symbol_table_find(&image->symbols, address);
+	bool in_plt = !symbol;
+
+	if (in_plt)
+		symbol = find_plt_stub(image, address);
+	if (!symbol)
+		return NULL;
+	if (symbol != image->last_symbol || in_plt != image->last_in_plt) {
+		function_name_fini(&image->last_name);
+		function_name_init(&image->last_name, symbol, in_plt ? "@plt" : "");
+		image->last_symbol = symbol;
+		image->last_in_plt = in_plt;
+	}
+	return &image->last_name;
+}
+
+size_t image_find(struct image *image, uint64_t address, struct frame *frames)
+{
+	const struct function_name *symbol = find_symbol(image, address);
+	size_t count = 0;
+
+	if (image->debug_info)
+		count = debug_info_find(image->debug_info, address, symbol, frames);
+	if (!count && symbol)
+		frames[count++] = (struct frame){.name = symbol};
+	return count;
+}
+
+void image_release_pages(const struct image *image)
+{
+	for (size_t i = 0; i < IMAGE_FILE_COUNT; i++)
+		elf_file_release_pages(image->files[i]);
+}

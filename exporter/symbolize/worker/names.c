@@ -1,0 +1,132 @@
+#include "exporter/symbolize/worker/names.h"
+#include "exporter/base/memory.h"
+
+#include <ctype.h>
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1 /* or libiberty.h declares it again */
+#include <libiberty/demangle.h>
+
+/* The demanglers need stack in proportion to the name. */
+enum {
+	MANGLED_MAX_BYTES = 16384
+};
+
+struct demangled {
+	char text[NAME_MAX_BYTES + 1];
+	size_t length;
+	jmp_buf full;
+};
+
+/* `length`, or less by `suffix` if the text ends with it. */
+static size_t without_suffix(const char *text, size_t length, const char *suffix)
+{
+	size_t size = strlen(suffix);
+
+	return length > size && memcmp(text + length - size, suffix, size) == 0 ? length - size
+										: length;
+}
+
+static size_t without_number(const char *text, size_t length)
+{
+	size_t end = length;
+
+	while (end > 0 && isdigit((unsigned char)text[end - 1]))
+		end--;
+	return end < length && end > 1 && text[end - 1] == '.' ? end - 1 : length;
+}
+
+static size_t without_clone_suffix(const char *text, size_t length)
+{
+	static const char *const numbered[] = {
+		".cold",  ".part",   ".isra",   ".constprop",   ".lto_priv",   ".llvm",
+		".clone", ".__uniq", ".__part", ".specialized", ".localalias", ".argprom",
+	};
+	size_t end = without_number(text, length);
+
+	if (end == length) {
+		end = without_suffix(text, length, ".cold");
+		return end < length ? end : without_suffix(text, length, ".localalias");
+	}
+	for (size_t i = 0; i < sizeof numbered / sizeof *numbered; i++) {
+		size_t stem = without_suffix(text, end, numbered[i]);
+		if (stem < end)
+			return stem;
+	}
+	/* A bare number tells static functions apart, except in Go's "main.init.0". */
+	return name_is_mangled(text) || !memchr(text, '.', end) ? end : length;
+}
+
+size_t name_stem_length(const char *symbol)
+{
+	size_t length = strcspn(symbol, "@");
+
+	for (size_t stem; (stem = without_clone_suffix(symbol, length)) < length;)
+		length = stem;
+	return length;
+}
+
+bool name_is_mangled(const char *symbol)
+{
+	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+/* A short mangled name can stand for gigabytes, so we jump out once we have enough. */
+static void append(const char *text, size_t size, void *context)
+{
+	struct demangled *out = context;
+	size_t room = NAME_MAX_BYTES - out->length;
+
+	memcpy(out->text + out->length, text, size < room ? size : room);
+	out->length += size < room ? size : room;
+	if (size > room)
+		longjmp(out->full, 1);
+}
+
+/* Parameters are left out: the debug information of inlined static functions has no linkage name
+ * to take them from. Rust goes first, because its older names are valid C++ names too. */
+static bool demangle(const char *symbol, struct demangled *out)
+{
+	if (setjmp(out->full))
+		return true;
+	out->length = 0;
+	if (rust_demangle_callback(symbol, 0, append, out))
+		return true;
+	out->length = 0;
+	return cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append, out);
+}
+
+static char *join(const char *text, size_t length, const char *suffix)
+{
+	char *joined;
+
+	if (asprintf(&joined, "%.*s%s", (int)(length < NAME_MAX_BYTES ? length : NAME_MAX_BYTES),
+		     text, suffix) < 0)
+		memory_exhausted();
+	return joined;
+}
+
+void function_name_init(struct function_name *name, const char *symbol, const char *suffix)
+{
+	size_t length = name_stem_length(symbol);
+	char *stem = memory_copy_string(symbol);
+	struct demangled demangled;
+
+	stem[length] = '\0';
+	name->system = join(stem, length, suffix);
+	if (name_is_mangled(stem) && length <= MANGLED_MAX_BYTES && demangle(stem, &demangled))
+		name->display = join(demangled.text, demangled.length, suffix);
+	else
+		name->display = memory_copy_string(name->system);
+	free(stem);
+}
+
+void function_name_fini(struct function_name *name)
+{
+	free(name->display);
+	free(name->system);
+	*name = (struct function_name){0};
+}
