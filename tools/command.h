@@ -1,0 +1,28 @@
+/* What the subcommands of `ringprof` share. */
+#ifndef TOOLS_COMMAND_H
+#define TOOLS_COMMAND_H
+
+#include "shm/settings/settings.h"
+
+#include <limits.h>
+
+#define EXIT_USAGE 2
+#define LIBRARY_NAME "libringprof.so"
+
+/* `argv` holds what follows the subcommand's name, then NULL. Each returns the exit status. */
+int run_main(char **argv);
+int doctor_main(char **argv);
+
+/* One line on standard error, after the program's name. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Reads flags up to `--` or the first other word, and leaves *argv there. Prints `usage` and the
+ * flags for --help, and then returns 1. Says what is wrong before it returns -errno. */
+int command_read_flags(struct settings *settings, const char *usage, char ***argv);
+
+/* The other two parts of ringprof, in a build folder or installed. */
+int command_find_library(char path[PATH_MAX], struct settings_error *error);
+int command_find_exporter(const struct settings *settings, char path[PATH_MAX],
+			  struct settings_error *error);
+
+#endif

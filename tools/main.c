@@ -1,0 +1,57 @@
+#include "tools/command.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct subcommand {
+	const char *name;
+	const char *summary;
+	int (*run)(char **argv);
+} subcommands[] = {
+	{"run", "Run a command and profile it, into files or a Pyroscope server", run_main},
+	{"doctor", "Check that profiling can work here, and that the server answers", doctor_main},
+	{0},
+};
+
+static void print_usage(FILE *stream)
+{
+	fputs("Usage: ringprof SUBCOMMAND [OPTION]...\n"
+	      "A continuous profiler for native programs.\n\n",
+	      stream);
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+		fprintf(stream, "  %-9s%s\n", subcommand->name, subcommand->summary);
+	fputs("\nTry:  ringprof run -- gzip -k FILE\n"
+	      "`ringprof SUBCOMMAND --help` lists the options; --version prints the version.\n",
+	      stream);
+}
+
+static int dispatch(const char *name, char **argv)
+{
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+		if (strcmp(name, subcommand->name) == 0)
+			return subcommand->run(argv);
+	say("unknown subcommand \"%s\"; to profile a program, use: ringprof run -- PROGRAM. "
+	    "`ringprof --help` lists the rest",
+	    name);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0) {
+		puts("ringprof " RINGPROF_VERSION);
+		return 0;
+	}
+	if (strcmp(argv[1], "help") == 0 && argc > 2)
+		return dispatch(argv[2], (char *[]){"--help", NULL});
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+	    strcmp(argv[1], "help") == 0) {
+		print_usage(stdout);
+		return 0;
+	}
+	return dispatch(argv[1], argv + 2);
+}
