@@ -9,7 +9,7 @@ plain_workload = {
 # For `ringprof run`.
 executable('burn', 'burn.c', kwargs: plain_workload)
 executable('burn-static', 'burn.c', link_args: '-static', kwargs: plain_workload)
-executable('burn-static-pie', 'burn.c', c_args: '-fPIE', link_args: '-static-pie', kwargs: plain_workload)
+executable('burn-static-pie', 'burn.c', link_args: '-static-pie', kwargs: plain_workload)
 
 # For the collector.
 
