@@ -1,0 +1,1 @@
+exporter_sources += files('label_table.c', 'source.c', 'window.c')

@@ -4,10 +4,25 @@
 
 #include "shm/settings/settings.h"
 
+#include <sys/types.h>
+
+/* A call site may log this many lines at once, and then one every LOG_REFILL_SECONDS. */
+#define LOG_BURST_LINES 10
+#define LOG_REFILL_SECONDS 10
+
 void log_set_level(enum log_level level);
+/* Appends messages to this file, with their times, instead of standard error. */
+int log_open_file(const char *path);
+/* For a pipe that we must not keep open: standard error is then descriptor 2 of `pid`, opened for
+ * each message, and only while it is still the FIFO with this inode. */
+void log_borrow_stderr(pid_t pid, ino_t inode);
+/* Lets go of standard error and output, but for regular files, where holding on delays nobody. */
+void log_release_stderr(void);
 
 /* Any thread. Control characters in the text are escaped, so users' text stays on its line. */
 void log_message(enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/* Any thread. Text for standard error as it is, whatever the level and the log file. */
+void log_print(const char *text, size_t size);
 
 #endif

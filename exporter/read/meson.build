@@ -1,0 +1,12 @@
+exporter_sources += files(
+  'build_id.c',
+  'checkpoint.c',
+  'exec_chain.c',
+  'file_access.c',
+  'held_files.c',
+  'host.c',
+  'ledger.c',
+  'module_catalog.c',
+  'process.c',
+  'ring_folder.c',
+)

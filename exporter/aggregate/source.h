@@ -1,0 +1,45 @@
+/* One process as the aggregate stage knows it, whether its records come from a ring or a file. */
+#ifndef EXPORTER_AGGREGATE_SOURCE_H
+#define EXPORTER_AGGREGATE_SOURCE_H
+
+#include "exporter/aggregate/label_table.h"
+#include "exporter/model/module.h"
+
+struct source_module {
+	struct module *module; /* NULL until it is known */
+	uint64_t bias;         /* in this process */
+	/* Its place in the window that last met it. */
+	uint64_t window_serial;
+	uint32_t window_index;
+};
+
+/* Asked for a module that a frame names and the source lacks. It may call source_set_module. */
+typedef void source_module_finder(void *context, uint32_t number);
+
+struct source {
+	uint64_t serial;                         /* never repeats within this process */
+	const struct segment_identity *identity; /* borrowed */
+	struct source_module *modules;           /* by the number in a frame */
+	size_t module_capacity;
+	source_module_finder *find_module; /* may be NULL */
+	void *context;
+	/* The label set of its samples without tags, in the window that last met one. */
+	uint64_t untagged_window_serial;
+	uint32_t untagged_label_set;
+};
+
+void source_init(struct source *source, const struct segment_identity *identity,
+		 source_module_finder *find_module, void *context);
+void source_fini(struct source *source);
+
+/* Takes a reference. Number 0 stands for the code outside any module. */
+void source_set_module(struct source *source, uint32_t number, struct module *module,
+		       uint64_t bias);
+/* NULL when not set. */
+struct module *source_module(const struct source *source, uint32_t number);
+
+/* Appends the labels of a sample, for label_table_add. A `tid` of 0 is the whole process. */
+void source_labels(const struct source *source, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
+		   struct label_buffer *labels);
+
+#endif

@@ -1,0 +1,200 @@
+#include "exporter/aggregate/window.h"
+#include "exporter/base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_MODULES UINT16_MAX
+#define MAX_RAW_TAG_BYTES ((size_t)2 << 20)
+
+const char *marker_name(enum marker marker)
+{
+	static const char *const names[MARKER_COUNT] = {
+		[MARKER_UNKNOWN] = "[unknown]",
+		[MARKER_TRUNCATED] = "[truncated]",
+		[MARKER_INCOMPLETE] = "[incomplete]",
+		[MARKER_UNSAMPLED] = "[unsampled]",
+		[MARKER_LOST] = "[lost]",
+		[MARKER_OVERFLOW] = "[overflow]",
+	};
+
+	return names[marker];
+}
+
+struct window *window_new(void)
+{
+	static _Atomic uint64_t last_serial;
+	struct window *window = memory_zeroed(1, sizeof *window);
+
+	window->serial = atomic_fetch_add(&last_serial, 1) + 1;
+	return window;
+}
+
+void window_free(struct window *window)
+{
+	if (!window)
+		return;
+	for (uint32_t number = 1; number <= window->modules.count; number++)
+		module_release(window_module(window, number));
+	interner_fini(&window->modules);
+	interner_fini(&window->stacks);
+	label_table_fini(&window->labels);
+	interner_fini(&window->samples);
+	interner_fini(&window->raw_tags);
+	free(window->values);
+	free(window->raw_tag_label_sets);
+	free(window);
+}
+
+struct module *window_module(const struct window *window, uint32_t number)
+{
+	return *(struct module *const *)interner_key(&window->modules, number - 1, NULL);
+}
+
+size_t window_bytes(const struct window *window)
+{
+	return window->stacks.memory_bytes + window->samples.memory_bytes +
+	       window->values_capacity * sizeof *window->values;
+}
+
+/* Makes one of the source's modules one of the window's. */
+static bool adopt_module(struct window *window, struct source *source, uint32_t number)
+{
+	uint32_t count = window->modules.count;
+
+	if (number >= SEGMENT_MAX_MODULES || count == MAX_MODULES)
+		return false;
+	if (!source_module(source, number) && source->find_module)
+		source->find_module(source->context, number);
+
+	struct module *module = source_module(source, number);
+	if (!module)
+		return false;
+	uint32_t index = interner_add(&window->modules, &module, sizeof(struct module *));
+	if (index == count)
+		module_retain(module);
+	source->modules[number].window_serial = window->serial;
+	source->modules[number].window_index = index;
+	return true;
+}
+
+static uint64_t translate_frame(struct window *window, struct source *source, uint64_t frame)
+{
+	uint32_t number = frame_module(frame);
+
+	if ((number >= source->module_capacity ||
+	     source->modules[number].window_serial != window->serial) &&
+	    !adopt_module(window, source, number))
+		return MARKER_UNKNOWN;
+
+	const struct source_module *slot = &source->modules[number];
+	return frame_make(slot->window_index + 1, frame_address(frame) - slot->bias);
+}
+
+static uint32_t parse_labels(struct window *window, const struct source *source, uint32_t tid,
+			     const uint8_t *tags, size_t tag_bytes)
+{
+	struct label_buffer labels = {0};
+
+	source_labels(source, tid, tags, tag_bytes, &labels);
+	uint32_t id = label_table_add(&window->labels, labels.bytes, labels.size);
+	free(labels.bytes);
+	return id;
+}
+
+static uint32_t untagged_label_set(struct window *window, struct source *source)
+{
+	if (source->untagged_window_serial != window->serial) {
+		source->untagged_window_serial = window->serial;
+		source->untagged_label_set = parse_labels(window, source, 0, NULL, 0);
+	}
+	return source->untagged_label_set;
+}
+
+static uint32_t record_label_set(struct window *window, struct source *source,
+				 const struct reader_record *record)
+{
+	uint32_t tid = source->identity->flags & SEGMENT_LABEL_THREAD_ID ? record->header.tid : 0;
+	size_t tag_bytes = record->header.tag_bytes;
+	struct raw_tags {
+		uint64_t source;
+		uint32_t tid;
+		uint8_t tags[RECORD_MAX_BYTES];
+	} key;
+
+	if (tid == 0 && tag_bytes == 0)
+		return untagged_label_set(window, source);
+	key.source = source->serial;
+	key.tid = tid;
+	if (tag_bytes)
+		memcpy(key.tags, record->tags, tag_bytes);
+	if (window->raw_tags.memory_bytes > MAX_RAW_TAG_BYTES)
+		interner_fini(&window->raw_tags);
+
+	uint32_t count = window->raw_tags.count;
+	uint32_t id =
+		interner_add(&window->raw_tags, &key, offsetof(struct raw_tags, tags) + tag_bytes);
+	if (id == count) {
+		window->raw_tag_label_sets =
+			memory_reserve(window->raw_tag_label_sets, &window->raw_tag_capacity,
+				       (size_t)count + 1, sizeof(uint32_t));
+		window->raw_tag_label_sets[id] =
+			parse_labels(window, source, tid, record->tags, tag_bytes);
+	}
+	return window->raw_tag_label_sets[id];
+}
+
+static void add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
+		       uint32_t label_set, struct profile_values values)
+{
+	static const uint64_t overflow = MARKER_OVERFLOW;
+	struct profile_sample_key key = {.label_set = label_set};
+	size_t stack_bytes = frame_count * sizeof *frames;
+	bool is_marker = frame_count == 1 && frame_module(frames[0]) == 0;
+	uint32_t id;
+
+	if (is_marker || window_bytes(window) < WINDOW_MAX_BYTES)
+		key.stack = interner_add(&window->stacks, frames, stack_bytes);
+	else if (!interner_find(&window->stacks, frames, stack_bytes, &key.stack) ||
+		 !interner_find(&window->samples, &key, sizeof key, &id))
+		key.stack = interner_add(&window->stacks, &overflow, sizeof overflow);
+
+	id = interner_add(&window->samples, &key, sizeof key);
+	window->values = memory_reserve(window->values, &window->values_capacity,
+					window->samples.count, sizeof *window->values);
+	window->values[id].count += values.count;
+	window->values[id].weight += values.weight;
+	window->weight += values.weight;
+}
+
+void window_add_record(struct window *window, struct source *source,
+		       const struct reader_record *record, uint64_t weight)
+{
+	uint8_t flags = record->header.flags;
+	struct profile_values values = {flags & RECORD_UNSAMPLED ? 0 : 1, weight};
+	uint64_t frames[SEGMENT_MAX_DEPTH + 2];
+	size_t count = 0;
+
+	if (values.count == 0 && weight == 0)
+		return;
+	if (flags & RECORD_UNSAMPLED)
+		frames[count++] = MARKER_UNSAMPLED;
+	for (size_t i = 0; i < record->header.frame_count; i++)
+		frames[count++] = translate_frame(window, source, record->frames[i]);
+	if (flags & RECORD_TRUNCATED)
+		frames[count++] = MARKER_TRUNCATED;
+	else if (flags & RECORD_INCOMPLETE)
+		frames[count++] = MARKER_INCOMPLETE;
+	if (count == 0)
+		frames[count++] = MARKER_UNKNOWN;
+	add_sample(window, frames, count, record_label_set(window, source, record), values);
+}
+
+void window_add_marker(struct window *window, struct source *source, enum marker marker,
+		       struct profile_values values)
+{
+	uint64_t frame = marker;
+
+	if (values.count || values.weight)
+		add_sample(window, &frame, 1, untagged_label_set(window, source), values);
+}

@@ -1,0 +1,63 @@
+/*
+ * The samples of one stretch of time, added up by raw stack and label set. A window refers to no
+ * source, so it can be handed to another thread.
+ *
+ * Its frames are made by frame_make() from 1 + an index into `modules` and the address in the ELF
+ * file, or from 0 and a marker.
+ */
+#ifndef EXPORTER_AGGREGATE_WINDOW_H
+#define EXPORTER_AGGREGATE_WINDOW_H
+
+#include "exporter/aggregate/source.h"
+#include "exporter/model/profile.h"
+#include "shm/reader.h"
+
+/* Past this size a window takes no new stacks. Their weight goes to MARKER_OVERFLOW. */
+#define WINDOW_MAX_BYTES ((size_t)64 << 20)
+
+enum marker {
+	MARKER_UNKNOWN,
+	MARKER_TRUNCATED,
+	MARKER_INCOMPLETE,
+	MARKER_UNSAMPLED,
+	MARKER_LOST,
+	MARKER_OVERFLOW,
+	MARKER_COUNT,
+};
+
+const char *marker_name(enum marker marker);
+
+struct window {
+	uint64_t serial;
+	uint64_t start_ns; /* CLOCK_REALTIME; set by whoever closes the window */
+	uint64_t end_ns;
+	uint64_t period_ns;      /* 0 when no source said */
+	uint64_t weight;         /* of all its samples */
+	struct interner modules; /* struct module *, each retained */
+	struct interner stacks;  /* uint64_t frames, leaf first */
+	struct label_table labels;
+	struct interner samples;       /* struct profile_sample_key */
+	struct profile_values *values; /* by sample id */
+	size_t values_capacity;
+
+	/* Tags as records carry them, each with its label set, to spare parsing them again. */
+	struct interner raw_tags;
+	uint32_t *raw_tag_label_sets;
+	size_t raw_tag_capacity;
+};
+
+struct window *window_new(void);
+void window_free(struct window *window);
+
+/* `weight` stands in for the record's own. */
+void window_add_record(struct window *window, struct source *source,
+		       const struct reader_record *record, uint64_t weight);
+/* A stack that is only a marker, under the labels of the whole process. */
+void window_add_marker(struct window *window, struct source *source, enum marker marker,
+		       struct profile_values values);
+
+size_t window_bytes(const struct window *window);
+/* For the module number of one of its frames, from 1. */
+struct module *window_module(const struct window *window, uint32_t number);
+
+#endif

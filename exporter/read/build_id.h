@@ -1,0 +1,10 @@
+/* Reads an ELF file's build id without libelf, which runs only where a crash does no harm. */
+#ifndef EXPORTER_READ_BUILD_ID_H
+#define EXPORTER_READ_BUILD_ID_H
+
+#include "shm/layout.h"
+
+/* Returns the size, cut to MODULE_BUILD_ID_BYTES, or 0 when the file shows none. */
+size_t build_id_read(int fd, uint8_t id[MODULE_BUILD_ID_BYTES]);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * How far each ring had been read when a window closed. It is saved in the folder before that
+ * window leaves the exporter, so the next exporter never sends a sample again.
+ */
+#ifndef EXPORTER_READ_CHECKPOINT_H
+#define EXPORTER_READ_CHECKPOINT_H
+
+#include "exporter/read/host.h"
+
+#define CHECKPOINT_NAME "checkpoint"
+
+struct checkpoint_summary {
+	uint64_t window_end_ns;
+	/* Of the windows handed on since an exporter last ended in good order. */
+	uint64_t weight;
+};
+
+/* All zeros is empty. */
+struct checkpoint {
+	struct checkpoint_summary summary;
+	uint8_t *rings;
+	size_t size;
+	size_t capacity;
+};
+
+void checkpoint_fini(struct checkpoint *checkpoint);
+void checkpoint_add(struct checkpoint *checkpoint, const char *name,
+		    const struct host_progress *progress);
+/* Reads the ring at *offset, from 0, and steps past it. The caller frees progress->cursors. */
+bool checkpoint_next(const struct checkpoint *checkpoint, size_t *offset, const char **name,
+		     struct host_progress *progress);
+
+/* On failure it leaves a damaged checkpoint rather than an old one. */
+int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd);
+/* -ENOENT when there is none. After another error, nobody knows what was sent. */
+int checkpoint_load(struct checkpoint *checkpoint, int folder_fd);
+
+#endif

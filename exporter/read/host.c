@@ -1,0 +1,340 @@
+#include "exporter/read/host.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "shm/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Two years. More than that at one go is damage, and could overflow sums shared with others. */
+#define MAX_CPU_STEP_NS (UINT64_C(1) << 56)
+#define MAX_RESIDENT_BYTES (UINT64_C(256) << 10)
+
+struct drain {
+	struct host *host;
+	struct window *window;
+	uint64_t weight;
+	bool damaged;
+};
+
+static int load_module(struct host *host, uint32_t number)
+{
+	struct reader_module wanted;
+
+	if (source_module(&host->source, number))
+		return 0;
+
+	int result = reader_module(host->reader, number, &wanted);
+	if (result < 0)
+		return result;
+	/* The PID of an ended host may be another program's by now. */
+	struct process process = host->process;
+	if (host->ended)
+		process.pid = 0;
+	source_set_module(&host->source, number,
+			  module_catalog_get(&host->commons->catalog, &wanted, &process, &host->held),
+			  wanted.entry.bias);
+	return 0;
+}
+
+/* A frame names a module that was published after the poll began, or lies outside any. */
+static void find_module(void *context, uint32_t number)
+{
+	struct host *host = context;
+
+	if (number) {
+		load_module(host, number);
+		return;
+	}
+	struct module *jit = module_new(MODULE_KIND_JIT, &(struct module_entry){0}, "[jit]");
+	module_open_perf_map(jit, &host->process, host->identity);
+	source_set_module(&host->source, 0, jit, 0);
+}
+
+static int load_new_modules(struct host *host)
+{
+	for (uint32_t number = host->modules_loaded; number < host->status.modules; number++) {
+		int result = load_module(host, number);
+
+		if (result < 0 && result != -ENOENT)
+			return result;
+		if (result == 0 && number == host->modules_loaded)
+			host->modules_loaded++;
+	}
+	return 0;
+}
+
+int host_open(int folder_fd, const char *name, struct host_commons *commons,
+	      struct host_progress *progress, struct host **out)
+{
+	struct segment_reader *reader;
+	struct stat file;
+	int fd = file_open_regular(folder_fd, name, O_NOFOLLOW, &file);
+
+	if (fd < 0)
+		return fd;
+	int result = reader_open(fd, &reader);
+	if (result < 0) {
+		close(fd);
+		return result;
+	}
+
+	struct host *host = memory_zeroed(1, sizeof *host);
+	*host = (struct host){
+		.commons = commons,
+		.progress = progress,
+		.fd = fd,
+		.reader = reader,
+		.identity = reader_identity(reader),
+		.poll_interval_ns = HOST_MIN_POLL_NS,
+		.held.pool = &commons->held_pool,
+		.modules_loaded = 1,
+	};
+	process_init(&host->process, host->identity, (struct file_user){file.st_uid, file.st_gid});
+	source_init(&host->source, host->identity, find_module, host);
+	if (memcmp(progress->totals.id, host->identity->id, SEGMENT_ID_BYTES) != 0) {
+		progress->totals = (struct host_totals){0};
+		memcpy(progress->totals.id, host->identity->id, SEGMENT_ID_BYTES);
+	}
+	*out = host;
+	return 0;
+}
+
+void host_close(struct host *host)
+{
+	if (!host)
+		return;
+	source_fini(&host->source);
+	held_files_fini(&host->held);
+	reader_close(host->reader);
+	close(host->fd);
+	free(host);
+}
+
+static uint64_t since_base(const struct host *host, uint64_t cpu_ns)
+{
+	return cpu_ns > host->status.cpu_base_ns ? cpu_ns - host->status.cpu_base_ns : 0;
+}
+
+/* Learns the host's state and CPU time. Draining comes after, so that no record for time within
+ * the target can be overlooked. */
+static int observe(struct host *host)
+{
+	struct ledger *ledger = &host->progress->totals.ledger;
+	struct reader_status *status = &host->status;
+	struct reader_status before;
+	int result = reader_status(host->reader, &before);
+
+	if (result < 0)
+		return result;
+
+	uint64_t cpu_ns = before.state == SEGMENT_RUNNING ? process_cpu_ns(&host->process) : 0;
+	/* A ring never comes back to life, so if it is live now, that was its own process. */
+	bool alive = reader_host_alive(host->fd);
+	result = reader_status(host->reader, status);
+	if (result < 0)
+		return result;
+	host->ended = !alive || status->state == SEGMENT_STOPPED;
+
+	bool was_counting = status->state == SEGMENT_RUNNING || status->state == SEGMENT_EXITED;
+	if (!alive && was_counting && host->process.pid &&
+	    process_is_exiting(host->process.pid, host->identity->start_time_ns))
+		host->exit_cpu_ns = process_cpu_ns(&host->process);
+	if (alive && status->state == SEGMENT_RUNNING && status->cpu_base_ns == before.cpu_base_ns)
+		ledger_raise_target(ledger, since_base(host, cpu_ns));
+
+	if (status->cpu_seen_ns > ledger->target_ns + MAX_CPU_STEP_NS ||
+	    host->identity->cpu_at_start_ns > INT64_MAX)
+		return -EBADMSG;
+	ledger_raise_target(ledger, status->cpu_seen_ns);
+	return 0;
+}
+
+static bool plausible(struct drain *drain, uint64_t weight)
+{
+	if (weight > MAX_CPU_STEP_NS - drain->weight)
+		drain->damaged = true;
+	if (!drain->damaged)
+		drain->weight += weight;
+	return !drain->damaged;
+}
+
+static uint64_t book(struct host *host, uint64_t weight)
+{
+	return ledger_book_record(&host->progress->totals.ledger, weight, host->status.period_ns);
+}
+
+static int add_record(void *context, const struct reader_record *record)
+{
+	struct drain *drain = context;
+
+	if (record->header.type != RECORD_CPU)
+		return 0;
+	if (!plausible(drain, record->header.weight))
+		return -EBADMSG;
+	window_add_record(drain->window, &drain->host->source, record,
+			  book(drain->host, record->header.weight));
+	return 0;
+}
+
+static void add_lost(void *context, uint64_t records, uint64_t weight)
+{
+	struct drain *drain = context;
+
+	if (records > MAX_CPU_STEP_NS)
+		drain->damaged = true;
+	if (plausible(drain, weight))
+		window_add_marker(drain->window, &drain->host->source, MARKER_LOST,
+				  (struct profile_values){records, book(drain->host, weight)});
+}
+
+/* `most_bytes` is how far the busiest lane had moved. */
+static int drain_lanes(struct host *host, struct window *window, uint64_t *most_bytes)
+{
+	struct host_progress *progress = host->progress;
+	struct host_totals *totals = &progress->totals;
+	const uint64_t *counters = host->status.counters;
+	struct drain drain = {.host = host, .window = window};
+	struct reader_sink sink = {add_record, add_lost, &drain};
+	size_t lanes = totals->lanes;
+
+	if (host->status.lanes > lanes) {
+		progress->cursors =
+			memory_resize(progress->cursors, host->status.lanes, sizeof(struct lane_cursor));
+		memset(progress->cursors + lanes, 0,
+		       (host->status.lanes - lanes) * sizeof(struct lane_cursor));
+		totals->lanes = host->status.lanes;
+	}
+	for (uint32_t lane = 0; lane < host->status.lanes; lane++) {
+		uint64_t from = progress->cursors[lane].position;
+		int result = reader_drain(host->reader, lane, &progress->cursors[lane], &sink);
+		uint64_t bytes = progress->cursors[lane].position - from;
+
+		if (result < 0)
+			return result;
+		host->unreleased_bytes += bytes;
+		if (*most_bytes < bytes)
+			*most_bytes = bytes;
+	}
+
+	add_lost(&drain, counters[COUNTER_DROPPED_RECORDS] - totals->dropped_records,
+		 counters[COUNTER_DROPPED_CPU_NS] - totals->dropped_ns);
+	totals->dropped_records = counters[COUNTER_DROPPED_RECORDS];
+	totals->dropped_ns = counters[COUNTER_DROPPED_CPU_NS];
+	return drain.damaged ? -EBADMSG : 0;
+}
+
+static void warn_of_counters(struct host *host)
+{
+	static const char *const warnings[SEGMENT_COUNTER_SLOTS] = {
+		[COUNTER_THREADS_UNARMED] =
+			"has threads that got no timer or memory for sampling; their CPU time shows "
+			"as [unsampled]. Check `ulimit -i`",
+		[COUNTER_MODULES_REFUSED] = "has loaded more libraries than its ring can list; "
+					    "frames in the rest show as [unknown]",
+		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
+					  "full; samples may show as [lost]",
+	};
+
+	for (unsigned counter = 0; counter < SEGMENT_COUNTER_SLOTS; counter++) {
+		if (!warnings[counter] || !host->status.counters[counter] ||
+		    host->commons->warned_counters & 1U << counter)
+			continue;
+		host->commons->warned_counters |= 1U << counter;
+		log_message(LOG_WARNING, "%s (pid %u) %s", host->identity->app, host->identity->pid,
+			    warnings[counter]);
+	}
+}
+
+/* Backs off by doubling, but comes again before a quarter of a lane fills at the rate just seen,
+ * or half the ring would if one thread began to write the deepest stacks. */
+static void plan_next_poll(struct host *host, uint64_t most_bytes)
+{
+	double lane_bytes = reader_geometry(host->reader)->lane_bytes;
+	double deepest_bytes = sizeof(struct record_header) + 8.0 * host->identity->max_depth;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	double limits_ns[] = {
+		2.0 * (double)host->poll_interval_ns,
+		host->status.lanes * lane_bytes / 2 / deepest_bytes * (double)host->status.period_ns,
+		(double)(now_ns - host->polled_ns) * lane_bytes / 4 / (double)(most_bytes + 1),
+	};
+	double interval_ns = HOST_MAX_POLL_NS;
+
+	for (size_t i = 0; i < sizeof limits_ns / sizeof *limits_ns; i++)
+		if (limits_ns[i] < interval_ns)
+			interval_ns = limits_ns[i];
+	host->poll_interval_ns =
+		interval_ns > HOST_MIN_POLL_NS ? (uint64_t)interval_ns : HOST_MIN_POLL_NS;
+	host->polled_ns = now_ns;
+}
+
+int host_poll(struct host *host, struct window *window)
+{
+	const struct ledger *ledger = &host->progress->totals.ledger;
+	uint64_t most_bytes = 0;
+	int result = observe(host);
+
+	if (result == 0)
+		result = load_new_modules(host);
+	if (result == 0)
+		result = drain_lanes(host, window, &most_bytes);
+	if (result < 0)
+		return result;
+
+	window->period_ns = host->status.period_ns;
+	warn_of_counters(host);
+	if (host->unreleased_bytes > MAX_RESIDENT_BYTES) {
+		reader_release_pages(host->reader);
+		host->unreleased_bytes = 0;
+	}
+	/* Loading a library takes CPU time, so an idle host needs no look. Nor does one that is
+	 * over within its first few polls. */
+	if (!host->ended && host->process.pid && ledger->target_ns != host->held_at_cpu_ns &&
+	    (host->held.refreshed_ns || host->poll_interval_ns > 4 * HOST_MIN_POLL_NS) &&
+	    held_files_keep_up(&host->held, &host->process))
+		host->held_at_cpu_ns = ledger->target_ns;
+	plan_next_poll(host, most_bytes);
+	return 0;
+}
+
+static void add_unsampled(struct host *host, struct window *window, uint64_t weight)
+{
+	window_add_marker(window, &host->source, MARKER_UNSAMPLED,
+			  (struct profile_values){.weight = weight});
+}
+
+void host_book_start(struct host *host, struct window *window, uint64_t covered_ns)
+{
+	uint64_t start_ns = host->identity->cpu_at_start_ns;
+
+	if (!host->progress->totals.start_booked && host->identity->flags & SEGMENT_FROM_EXEC &&
+	    start_ns > covered_ns && start_ns - covered_ns < MAX_CPU_STEP_NS)
+		add_unsampled(host, window, start_ns - covered_ns);
+	host->progress->totals.start_booked = true;
+}
+
+void host_settle(struct host *host, struct window *window, bool in_full)
+{
+	struct module *jit = source_module(&host->source, 0);
+	uint64_t threads = host->status.threads ? host->status.threads : 1;
+	uint64_t slack_ns = threads * ledger_thread_slack_ns(host->status.period_ns);
+
+	if (in_full || host->status.state == SEGMENT_PAUSED)
+		slack_ns = 0;
+	add_unsampled(host, window, ledger_book_unsampled(&host->progress->totals.ledger, slack_ns));
+	if (jit)
+		module_open_perf_map(jit, &host->process, host->identity);
+}
+
+void host_claim_exit(struct host *host)
+{
+	ledger_raise_target(&host->progress->totals.ledger, since_base(host, host->exit_cpu_ns));
+}
+
+uint64_t host_covered_ns(const struct host *host)
+{
+	return host->status.cpu_base_ns + host->progress->totals.ledger.accounted_ns;
+}

@@ -1,0 +1,71 @@
+/* One ring, and the process behind it, read into windows. */
+#ifndef EXPORTER_READ_HOST_H
+#define EXPORTER_READ_HOST_H
+
+#include "exporter/aggregate/window.h"
+#include "exporter/read/ledger.h"
+#include "exporter/read/module_catalog.h"
+
+#define HOST_MIN_POLL_NS UINT64_C(2000000)
+#define HOST_MAX_POLL_NS UINT64_C(500000000)
+
+/* How much of a ring is in windows. Plain data: with its cursors, all that a checkpoint needs. */
+struct host_totals {
+	uint8_t id[SEGMENT_ID_BYTES];
+	struct ledger ledger;
+	uint64_t dropped_records; /* the ring's counters, as far as they were booked */
+	uint64_t dropped_ns;
+	uint32_t start_booked; /* the CPU time from before the ring was made */
+	uint32_t lanes;
+};
+
+/* It outlives the host's reader. All zeros is the beginning of any ring. */
+struct host_progress {
+	struct host_totals totals;
+	struct lane_cursor *cursors; /* totals.lanes of them */
+};
+
+/* What all hosts share. All zeros is ready for use. */
+struct host_commons {
+	struct module_catalog catalog;
+	struct held_pool held_pool;
+	unsigned warned_counters; /* a bit for each enum segment_counter */
+};
+
+struct host {
+	struct host_commons *commons;
+	struct host_progress *progress;
+	int fd;
+	struct segment_reader *reader;
+	const struct segment_identity *identity;
+	struct reader_status status; /* at the last poll */
+	bool ended;                  /* and all its records have been read */
+	uint64_t poll_interval_ns;   /* within which the next poll should come */
+
+	struct process process;
+	struct source source;
+	struct held_files held;
+	uint32_t modules_loaded;   /* all numbers below this */
+	uint64_t polled_ns;        /* CLOCK_MONOTONIC */
+	uint64_t held_at_cpu_ns;   /* the ledger's target when `held` was last up to date */
+	uint64_t exit_cpu_ns;      /* the clock of its zombie, or 0 */
+	uint64_t unreleased_bytes; /* read from the lanes, and still in our resident set */
+};
+
+/* Errors are those of shm/reader.h. `commons` and `progress` are borrowed. */
+int host_open(int folder_fd, const char *name, struct host_commons *commons,
+	      struct host_progress *progress, struct host **out);
+void host_close(struct host *host);
+
+/* Reads what is new. After an error the ring is of no further use. */
+int host_poll(struct host *host, struct window *window);
+/* Books the CPU time before the ring was made, beyond what a predecessor covered. Once. */
+void host_book_start(struct host *host, struct window *window, uint64_t covered_ns);
+/* Books what the records leave uncovered: all of it, or only what can't be merely in flight. */
+void host_settle(struct host *host, struct window *window, bool in_full);
+/* For an ended host whose ring was its process's last: what the process used in dying is its. */
+void host_claim_exit(struct host *host);
+/* The reading of the process's CPU clock up to which it is in windows. */
+uint64_t host_covered_ns(const struct host *host);
+
+#endif

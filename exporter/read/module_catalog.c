@@ -1,0 +1,246 @@
+#include "exporter/read/module_catalog.h"
+#include "exporter/base/hash_table.h"
+#include "exporter/read/build_id.h"
+#include "shm/clock.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Hashed up to the end of the path, which like the size and time counts only without a build id. */
+struct catalog_key {
+	uint64_t uid; /* what was opened for one user is not shown to another */
+	uint64_t file_bytes;
+	uint64_t file_mtime_ns;
+	uint8_t build_id[MODULE_BUILD_ID_BYTES];
+	uint8_t build_id_bytes;
+	uint8_t is_vdso;
+	char path[MODULE_PATH_BYTES + 1];
+};
+
+struct catalog_entry {
+	UT_hash_handle hh;
+	struct module *module;
+	char key[];
+};
+
+static uint64_t mtime_ns(const struct stat *file)
+{
+	return (uint64_t)file->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file->st_mtim.tv_nsec;
+}
+
+static bool file_matches(int fd, const struct module_entry *entry)
+{
+	uint8_t id[MODULE_BUILD_ID_BYTES];
+	struct stat file;
+
+	if (fd < 0)
+		return false;
+	if (entry->build_id_bytes)
+		return build_id_read(fd, id) == entry->build_id_bytes &&
+		       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
+	return entry->file_bytes && fstat(fd, &file) == 0 &&
+	       (uint64_t)file.st_size == entry->file_bytes && mtime_ns(&file) == entry->file_mtime_ns;
+}
+
+static int keep_if_matching(int fd, const struct module_entry *entry)
+{
+	if (file_matches(fd, entry))
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	return -1;
+}
+
+static int copy_descriptor(int fd)
+{
+	return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static bool lies_within(const struct held_mapping *mapping, const struct module_entry *entry)
+{
+	return mapping->start < entry->end && mapping->start >= (entry->start & ~UINT64_C(0xfff));
+}
+
+static int search_held(const struct held_files *held, const struct module_entry *entry)
+{
+	for (size_t i = 0; i < held->count; i++) {
+		int fd = held_file_fd(held->mappings[i].file);
+
+		/* Files that one package installed share their time, and maybe their size. */
+		if ((entry->build_id_bytes || lies_within(&held->mappings[i], entry)) &&
+		    file_matches(fd, entry))
+			return copy_descriptor(fd);
+	}
+	return -1;
+}
+
+static int open_module(const struct reader_module *wanted, const struct process *process,
+		       struct held_files *held)
+{
+	const struct module_entry *entry = &wanted->entry;
+	const struct file_user *user = &process->user;
+	struct stat file;
+	int fd = keep_if_matching(file_open_as(user, "", wanted->path, 0, &file), entry);
+
+	if (fd < 0 && process->pid)
+		fd = keep_if_matching(file_open_as(user, process->root, wanted->path, 0, &file),
+				      entry);
+	if (fd < 0)
+		fd = search_held(held, entry);
+	if (fd < 0 && process->pid) {
+		held_files_refresh(held, process);
+		fd = search_held(held, entry);
+	}
+	return fd;
+}
+
+static const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+/* What the process has mapped at the module's place, if it goes by the module's name. */
+static const struct held_mapping *find_mapping(const struct reader_module *wanted,
+					       const struct held_files *held)
+{
+	char resolved[PATH_MAX];
+
+	for (const struct held_mapping *mapping = held->mappings;
+	     mapping && mapping < held->mappings + held->count; mapping++) {
+		const char *path = held_file_path(mapping->file);
+
+		if (lies_within(mapping, &wanted->entry) &&
+		    (strcmp(base_name(path), base_name(wanted->path)) == 0 ||
+		     (realpath(wanted->path, resolved) && strcmp(resolved, path) == 0)))
+			return mapping;
+	}
+	return NULL;
+}
+
+/* The host takes the size and time from the path when it first meets the module. They may be
+ * missing, or those of a replacement; only the mapping then tells the file. NULL if they will do. */
+static struct module *identify_by_mapping(const struct reader_module *wanted,
+					  const struct process *process, struct held_files *held)
+{
+	if (process->pid)
+		held_files_refresh(held, process);
+
+	const struct held_mapping *mapping = find_mapping(wanted, held);
+	int fd = mapping ? held_file_fd(mapping->file) : -1;
+	if (wanted->entry.file_bytes &&
+	    (!mapping || !mapping->deleted || file_matches(fd, &wanted->entry)))
+		return NULL;
+
+	struct module *module = module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path);
+	struct stat file = {0};
+	module->fd = copy_descriptor(fd);
+	if (fd >= 0)
+		fstat(fd, &file);
+	module->entry.file_bytes = (uint64_t)file.st_size;
+	module->entry.file_mtime_ns = mtime_ns(&file);
+	return module;
+}
+
+static size_t make_key(struct catalog_key *key, const struct reader_module *wanted, uid_t uid)
+{
+	const struct module_entry *entry = &wanted->entry;
+	size_t path_bytes = 0;
+
+	memset(key, 0, offsetof(struct catalog_key, path));
+	key->uid = uid;
+	key->is_vdso = (entry->flags & MODULE_VDSO) != 0;
+	key->build_id_bytes = entry->build_id_bytes;
+	memcpy(key->build_id, entry->build_id, entry->build_id_bytes);
+	if (!entry->build_id_bytes) {
+		key->file_bytes = entry->file_bytes;
+		key->file_mtime_ns = entry->file_mtime_ns;
+		path_bytes = strlen(wanted->path);
+		memcpy(key->path, wanted->path, path_bytes);
+	}
+	return offsetof(struct catalog_key, path) + path_bytes;
+}
+
+struct module *module_catalog_get(struct module_catalog *catalog,
+				  const struct reader_module *wanted, const struct process *process,
+				  struct held_files *held)
+{
+	enum module_kind kind =
+		wanted->entry.flags & MODULE_VDSO ? MODULE_KIND_VDSO : MODULE_KIND_FILE;
+	struct catalog_entry *entry;
+	struct catalog_key key;
+
+	if (kind == MODULE_KIND_FILE && !wanted->entry.build_id_bytes) {
+		struct module *module = identify_by_mapping(wanted, process, held);
+
+		if (module)
+			return module;
+	}
+
+	size_t key_bytes = make_key(&key, wanted, process->user.uid);
+	HASH_FIND(hh, catalog->entries, &key, key_bytes, entry);
+	if (!entry) {
+		entry = memory_zeroed(1, sizeof *entry + key_bytes);
+		entry->module = module_new(kind, &wanted->entry, wanted->path);
+		memcpy(entry->key, &key, key_bytes);
+		HASH_ADD_KEYPTR(hh, catalog->entries, entry->key, key_bytes, entry);
+	}
+	if (kind == MODULE_KIND_FILE && entry->module->fd < 0)
+		entry->module->fd = open_module(wanted, process, held);
+	return module_retain(entry->module);
+}
+
+/* Empties the table, and adds again what is to stay. */
+static void drop_entries(struct module_catalog *catalog, bool used_too)
+{
+	struct catalog_entry *next = catalog->entries;
+
+	HASH_CLEAR(hh, catalog->entries);
+	while (next) {
+		struct catalog_entry *entry = next;
+		unsigned key_bytes = entry->hh.keylen;
+
+		next = entry->hh.next;
+		/* No other thread can come by a reference once ours is the only one. */
+		if (used_too || entry->module->references == 1) {
+			module_release(entry->module);
+			free(entry);
+		} else {
+			HASH_ADD_KEYPTR(hh, catalog->entries, entry->key, key_bytes, entry);
+		}
+	}
+}
+
+void module_catalog_sweep(struct module_catalog *catalog)
+{
+	drop_entries(catalog, false);
+}
+
+void module_catalog_fini(struct module_catalog *catalog)
+{
+	drop_entries(catalog, true);
+}
+
+void module_open_perf_map(struct module *module, const struct process *process,
+			  const struct segment_identity *identity)
+{
+	const char *roots[] = {process->root, ""};
+	/* A map from before this program began was left by another with the same PID. */
+	uint64_t oldest_ns = identity->flags & SEGMENT_FROM_EXEC ? identity->start_time_ns : 0;
+	struct stat file;
+	char path[64];
+
+	snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)process->pid);
+	for (size_t i = 0; i < 2 && process->pid && module->fd < 0; i++) {
+		int fd = file_open_as(&process->user, roots[i], path, O_NOFOLLOW, &file);
+
+		if (fd >= 0 && file.st_uid == process->user.uid &&
+		    mtime_ns(&file) + NS_PER_SECOND >= oldest_ns)
+			module->fd = fd;
+		else if (fd >= 0)
+			close(fd);
+	}
+}

@@ -1,0 +1,37 @@
+/* The read stage: every ring in one folder, from its first sight to its removal. One thread. */
+#ifndef EXPORTER_READ_RING_FOLDER_H
+#define EXPORTER_READ_RING_FOLDER_H
+
+#include "exporter/read/checkpoint.h"
+
+struct ring_folder;
+
+struct ring_census {
+	uint64_t seen; /* ever */
+	size_t live;
+	uint64_t dead_bytes;     /* of the rings that are read to their end, and not yet removed */
+	uint64_t unclosed_bytes; /* the part of those that ended in the open window */
+	bool owner_stopped;      /* the newest ring of the session's owner ended by ringprof_stop */
+};
+
+/* `folder_fd` and `path` are borrowed. `owner` may be 0. */
+struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner);
+void ring_folder_free(struct ring_folder *folder);
+const struct ring_census *ring_folder_census(const struct ring_folder *folder);
+
+/* Before the first poll: carries on from where an earlier exporter was. */
+void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
+void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint);
+
+/* News of a file that came, or whose writer closed it. NULL: anything may have changed. */
+void ring_folder_notice(struct ring_folder *folder, const char *name);
+/* Takes on new rings and reads those that are due. Returns when to call again, on CLOCK_MONOTONIC;
+ * UINT64_MAX when only news would give it work. */
+uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window);
+/* Reads every ring to its present end, and books the CPU time that no record covers: `in_full`
+ * when these hosts will not be read again. */
+void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full);
+/* Removes the rings that ended in the windows up to this one. */
+void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial);
+
+#endif
