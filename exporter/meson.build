@@ -8,6 +8,9 @@ subdir('aggregate')
 subdir('symbolize')
 subdir('encode')
 subdir('ship')
+subdir('pipeline')
 
 exporter_lib = static_library('exporter', exporter_sources, dependencies: exporter_deps)
 exporter_dep = declare_dependency(link_with: exporter_lib, dependencies: exporter_deps)
+
+exporter_program = executable('ringprof-exporter', 'main.c', dependencies: exporter_dep, install: true)

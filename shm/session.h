@@ -27,7 +27,9 @@
 enum session_request_kind {
 	/* Close the window, ship it, and make the files whole. */
 	REQUEST_FLUSH = 1,
-	/* Flush, let go of the owner's standard error, and end once the last host is gone. */
+	/* Flush, let go of the owner's standard error, and end once no ring has been live for two
+	 * seconds, since fork and exec leave gaps. If the owner's own ring is in SEGMENT_STOPPED
+	 * and no other is live, end at once. */
 	REQUEST_RELEASE,
 	/* Flush and end now. */
 	REQUEST_FINISH,

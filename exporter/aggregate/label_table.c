@@ -116,7 +116,8 @@ static const uint8_t *entry_of(const struct tag_view *label, size_t *size)
 
 static void remember_labels(struct label_table *table, const struct label_list *list)
 {
-	for (size_t i = 0; i < list->count && table->known_labels.memory_bytes < BUDGET_BYTES; i++) {
+	for (size_t i = 0; i < list->count && table->known_labels.memory_bytes < BUDGET_BYTES;
+	     i++) {
 		size_t size;
 		const uint8_t *entry = entry_of(&list->items[i], &size);
 

@@ -65,7 +65,8 @@ static void add_number(struct label_buffer *labels, const char *key, uint32_t nu
 
 static bool unsets_service(const struct tag_view *tag)
 {
-	return tag->header.value_bytes == 0 && tag->header.key_bytes == strlen(LABEL_SERVICE_NAME) &&
+	return tag->header.value_bytes == 0 &&
+	       tag->header.key_bytes == strlen(LABEL_SERVICE_NAME) &&
 	       memcmp(tag->key, LABEL_SERVICE_NAME, tag->header.key_bytes) == 0;
 }
 
@@ -85,7 +86,8 @@ static void add_tags(struct label_buffer *labels, const uint8_t *tags, size_t si
 			       value_bytes >= TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES
 				       ? TAG_TRACE_ID_BYTES
 				       : 0);
-		} else if (tag.header.kind == TAG_THREAD_NAME && flags & SEGMENT_LABEL_THREAD_NAME) {
+		} else if (tag.header.kind == TAG_THREAD_NAME &&
+			   flags & SEGMENT_LABEL_THREAD_NAME) {
 			label_buffer_add(labels, "thread_name", strlen("thread_name"), tag.value,
 					 (uint16_t)strnlen((const char *)tag.value, value_bytes));
 		}

@@ -162,9 +162,9 @@ static void add_sample(struct window *window, const uint64_t *frames, size_t fra
 	id = interner_add(&window->samples, &key, sizeof key);
 	window->values = memory_reserve(window->values, &window->values_capacity,
 					window->samples.count, sizeof *window->values);
-	window->values[id].count += values.count;
-	window->values[id].weight += values.weight;
-	window->weight += values.weight;
+	window->values[id].count = profile_sum(window->values[id].count, values.count);
+	window->values[id].weight = profile_sum(window->values[id].weight, values.weight);
+	window->weight = profile_sum(window->weight, values.weight);
 }
 
 void window_add_record(struct window *window, struct source *source,

@@ -79,11 +79,13 @@ void log_release_stderr(void)
 static void write_text(int fd, const char *text, size_t size)
 {
 	while (size) {
-		int ready = poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, WRITE_PATIENCE_MS);
+		int ready =
+			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, WRITE_PATIENCE_MS);
 		if (ready == 0)
 			return;
 
-		ssize_t written = ready < 0 ? -1 : write(fd, text, size < PIPE_BUF ? size : PIPE_BUF);
+		ssize_t written =
+			ready < 0 ? -1 : write(fd, text, size < PIPE_BUF ? size : PIPE_BUF);
 		if (written < 0 && errno == EINTR)
 			continue;
 		if (written <= 0)

@@ -31,7 +31,8 @@ static size_t search_notes(int fd, const Elf64_Phdr *segment, uint8_t id[MODULE_
 		if (!read_at(fd, &note, sizeof note, segment->p_offset + offset))
 			return 0;
 
-		uint64_t id_off = round_up(offset + sizeof note.header + note.header.n_namesz, unit);
+		uint64_t id_off =
+			round_up(offset + sizeof note.header + note.header.n_namesz, unit);
 		size_t size = note.header.n_descsz;
 		if (id_off + size > segment->p_filesz)
 			return 0;
@@ -53,8 +54,8 @@ size_t build_id_read(int fd, uint8_t id[MODULE_BUILD_ID_BYTES])
 	size_t size = 0;
 
 	if (!read_at(fd, &header, sizeof header, 0) ||
-	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-	    header.e_phentsize != sizeof *segments)
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phentsize != sizeof *segments)
 		return 0;
 
 	size_t count = header.e_phnum < MAX_PROGRAM_HEADERS ? header.e_phnum : MAX_PROGRAM_HEADERS;

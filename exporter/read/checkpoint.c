@@ -105,7 +105,8 @@ int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd)
 		unlinkat(folder_fd, DRAFT_NAME, 0);
 		/* An empty file needs no space. */
 		int fd = openat(folder_fd, CHECKPOINT_NAME,
-				O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+				O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+				0600);
 		if (fd >= 0)
 			close(fd);
 	}

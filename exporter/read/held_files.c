@@ -101,7 +101,8 @@ static void hold_mapping(void *context, const struct process_mapping *mapping)
 	file->references++;
 	held->mappings = memory_reserve(held->mappings, &held->capacity, held->count + 1,
 					sizeof *held->mappings);
-	held->mappings[held->count++] = (struct held_mapping){mapping->start, mapping->deleted, file};
+	held->mappings[held->count++] =
+		(struct held_mapping){mapping->start, mapping->deleted, file};
 }
 
 void held_files_fini(struct held_files *held)

@@ -34,9 +34,10 @@ static int load_module(struct host *host, uint32_t number)
 	struct process process = host->process;
 	if (host->ended)
 		process.pid = 0;
-	source_set_module(&host->source, number,
-			  module_catalog_get(&host->commons->catalog, &wanted, &process, &host->held),
-			  wanted.entry.bias);
+	source_set_module(
+		&host->source, number,
+		module_catalog_get(&host->commons->catalog, &wanted, &process, &host->held),
+		wanted.entry.bias);
 	return 0;
 }
 
@@ -202,8 +203,8 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 	size_t lanes = totals->lanes;
 
 	if (host->status.lanes > lanes) {
-		progress->cursors =
-			memory_resize(progress->cursors, host->status.lanes, sizeof(struct lane_cursor));
+		progress->cursors = memory_resize(progress->cursors, host->status.lanes,
+						  sizeof(struct lane_cursor));
 		memset(progress->cursors + lanes, 0,
 		       (host->status.lanes - lanes) * sizeof(struct lane_cursor));
 		totals->lanes = host->status.lanes;
@@ -230,9 +231,9 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 static void warn_of_counters(struct host *host)
 {
 	static const char *const warnings[SEGMENT_COUNTER_SLOTS] = {
-		[COUNTER_THREADS_UNARMED] =
-			"has threads that got no timer or memory for sampling; their CPU time shows "
-			"as [unsampled]. Check `ulimit -i`",
+		[COUNTER_THREADS_UNARMED] = "has threads that got no timer or memory for sampling; "
+					    "their CPU time shows "
+					    "as [unsampled]. Check `ulimit -i`",
 		[COUNTER_MODULES_REFUSED] = "has loaded more libraries than its ring can list; "
 					    "frames in the rest show as [unknown]",
 		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
@@ -258,7 +259,8 @@ static void plan_next_poll(struct host *host, uint64_t most_bytes)
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	double limits_ns[] = {
 		2.0 * (double)host->poll_interval_ns,
-		host->status.lanes * lane_bytes / 2 / deepest_bytes * (double)host->status.period_ns,
+		host->status.lanes * lane_bytes / 2 / deepest_bytes *
+			(double)host->status.period_ns,
 		(double)(now_ns - host->polled_ns) * lane_bytes / 4 / (double)(most_bytes + 1),
 	};
 	double interval_ns = HOST_MAX_POLL_NS;
@@ -324,7 +326,8 @@ void host_settle(struct host *host, struct window *window, bool in_full)
 
 	if (in_full || host->status.state == SEGMENT_PAUSED)
 		slack_ns = 0;
-	add_unsampled(host, window, ledger_book_unsampled(&host->progress->totals.ledger, slack_ns));
+	add_unsampled(host, window,
+		      ledger_book_unsampled(&host->progress->totals.ledger, slack_ns));
 	if (jit)
 		module_open_perf_map(jit, &host->process, host->identity);
 }

@@ -17,7 +17,8 @@ uint64_t ledger_book_record(struct ledger *ledger, uint64_t weight_ns, uint64_t 
 {
 	/* A lighter record covers only time that was within the slack, so was never advanced. */
 	if (weight_ns > ledger_thread_slack_ns(period_ns)) {
-		uint64_t repaid_ns = weight_ns < ledger->advance_ns ? weight_ns : ledger->advance_ns;
+		uint64_t repaid_ns =
+			weight_ns < ledger->advance_ns ? weight_ns : ledger->advance_ns;
 
 		ledger->advance_ns -= repaid_ns;
 		weight_ns -= repaid_ns;

@@ -41,7 +41,8 @@ static bool file_matches(int fd, const struct module_entry *entry)
 		return build_id_read(fd, id) == entry->build_id_bytes &&
 		       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
 	return entry->file_bytes && fstat(fd, &file) == 0 &&
-	       (uint64_t)file.st_size == entry->file_bytes && mtime_ns(&file) == entry->file_mtime_ns;
+	       (uint64_t)file.st_size == entry->file_bytes &&
+	       mtime_ns(&file) == entry->file_mtime_ns;
 }
 
 static int keep_if_matching(int fd, const struct module_entry *entry)
@@ -122,7 +123,8 @@ static const struct held_mapping *find_mapping(const struct reader_module *wante
 }
 
 /* The host takes the size and time from the path when it first meets the module. They may be
- * missing, or those of a replacement; only the mapping then tells the file. NULL if they will do. */
+ * missing, or those of a replacement; only the mapping then tells the file. NULL if they will do.
+ */
 static struct module *identify_by_mapping(const struct reader_module *wanted,
 					  const struct process *process, struct held_files *held)
 {

@@ -10,7 +10,12 @@
 #include <unistd.h>
 
 /* Fields of /proc/PID/stat, as proc(5) counts them. */
-enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_THREADS = 20, STAT_START_TICKS = 22 };
+enum {
+	STAT_STATE = 3,
+	STAT_FLAGS = 9,
+	STAT_THREADS = 20,
+	STAT_START_TICKS = 22
+};
 #define KERNEL_PF_EXITING 4
 
 uint64_t process_own_pid_namespace(void)

@@ -27,7 +27,8 @@ struct ring {
 	struct host_progress progress;
 	uint64_t listed_scan;
 	/* The last scan before it was opened, or found to have ended. A scan can miss a file made
-	 * while it runs, so only after the next are its neighbours in an exec chain sure to show. */
+	 * while it runs, so only after the next are its neighbours in an exec chain sure to show.
+	 */
 	uint64_t changed_scan;
 	uint64_t due_ns;
 	uint64_t last_window; /* once dead */
@@ -293,7 +294,8 @@ static void finish_ring(struct ring_folder *folder, struct ring *ring, struct wi
 		folder->census.owner_stopped = host->status.state == SEGMENT_STOPPED;
 
 	ring->last_window = window->serial;
-	ring->disk_bytes = fstat(host->fd, &file) == 0 ? (uint64_t)file.st_blocks * 512 : 0;
+	/* Never 0, so that any dead ring shows in the census. */
+	ring->disk_bytes = 512 * (fstat(host->fd, &file) == 0 ? (uint64_t)file.st_blocks + 1 : 1);
 	folder->census.dead_bytes += ring->disk_bytes;
 	folder->census.unclosed_bytes += ring->disk_bytes;
 	close_ring(folder, ring, RING_DEAD);
@@ -318,7 +320,8 @@ static void book_start(struct ring_folder *folder, struct ring *ring, struct win
 			if (before->host && before->host->ended)
 				finish_ring(folder, before, window);
 			else if (before->host && before->host->identity->pid_namespace)
-				covered_ns = host_covered_ns(before->host); /* still being unmapped */
+				covered_ns =
+					host_covered_ns(before->host); /* still being unmapped */
 		}
 
 		uint64_t remembered_ns = exec_chains_take(&folder->chains, first->host->identity);

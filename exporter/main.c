@@ -1,0 +1,255 @@
+/* ringprof-exporter: its command line, and the state of the process. */
+#include "exporter/base/log.h"
+#include "exporter/pipeline/service.h"
+#include "exporter/symbolize/symbolizer.h"
+#include "shm/clock.h"
+#include "shm/session.h"
+#include "shm/settings/flags.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LOCK_NAME "exporter.lock"
+/* An exporter that was just killed may not have let go yet. */
+#define LOCK_PATIENCE_NS NS_PER_SECOND
+
+enum own_flag {
+	FLAG_DIR,
+	FLAG_OWNER,
+	FLAG_STDERR_OF,
+	FLAG_STDERR_INODE,
+	FLAG_COUNT
+};
+
+static const char *const flag_names[FLAG_COUNT] = {"--dir", "--owner", "--stderr-of",
+						   "--stderr-inode"};
+
+struct arguments {
+	const char *folder;
+	uint64_t numbers[FLAG_COUNT];
+	bool summary;
+	bool help;
+	bool version;
+};
+
+static void print_help(void)
+{
+	puts("Usage: " SESSION_EXPORTER_NAME " --dir FOLDER [--server URL] [-o FILE]... [FLAG]...\n"
+	     "\n"
+	     "Reads the rings in FOLDER, and sends their profiles to a server or to files, until\n"
+	     "SIGTERM or SIGINT. `ringprof run` and ringprof_start start it for you.\n"
+	     "\n"
+	     "  --dir FOLDER\n"
+	     "      Where the rings are. It is made if it does not exist\n"
+	     "  --summary\n"
+	     "      Print the hottest functions at the end\n"
+	     "  --owner PID\n"
+	     "      FOLDER is this process's session: end with it, and remove FOLDER\n"
+	     "  --stderr-of PID --stderr-inode NUMBER\n"
+	     "      Write messages to that process's standard error, while it is this pipe\n"
+	     "  --help, --version");
+	settings_print_flags(stdout, SCOPE_EXPORTER);
+}
+
+static int set_own_flag(struct arguments *arguments, enum own_flag flag, const char *value,
+			struct settings_error *error)
+{
+	uint64_t max = flag == FLAG_STDERR_INODE ? UINT64_MAX : INT32_MAX;
+	char *end;
+
+	if (!value || !*value)
+		return settings_fail(error, -EINVAL, "%s needs a value", flag_names[flag]);
+	if (flag == FLAG_DIR) {
+		arguments->folder = value;
+		return 0;
+	}
+	errno = 0;
+	arguments->numbers[flag] = strtoull(value, &end, 10);
+	if (errno || *end || *value == '-' || !arguments->numbers[flag] ||
+	    arguments->numbers[flag] > max)
+		return settings_fail(error, -EINVAL, "%s needs a positive number, not \"%s\"",
+				     flag_names[flag], value);
+	return 0;
+}
+
+/* Returns how many arguments it used, or -errno. */
+static int take_flag(char **argv, struct arguments *arguments, struct settings *settings,
+		     struct settings_error *error)
+{
+	size_t name_bytes = strcspn(argv[0], "=");
+	bool joined = argv[0][name_bytes] == '=';
+
+	for (enum own_flag flag = 0; flag < FLAG_COUNT; flag++) {
+		if (name_bytes != strlen(flag_names[flag]) ||
+		    strncmp(argv[0], flag_names[flag], name_bytes) != 0)
+			continue;
+
+		int result = set_own_flag(arguments, flag,
+					  joined ? argv[0] + name_bytes + 1 : argv[1], error);
+		return result < 0 ? result : 2 - joined;
+	}
+	if (strcmp(argv[0], "--summary") == 0)
+		arguments->summary = true;
+	else if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
+		arguments->help = true;
+	else if (strcmp(argv[0], "--version") == 0)
+		arguments->version = true;
+	else
+		return settings_take_flag(settings, SCOPE_EXPORTER, argv, error);
+	return 1;
+}
+
+static int configure(char **argv, struct arguments *arguments, struct settings *settings,
+		     struct settings_error *error)
+{
+	int result = 0;
+
+	while (*argv && (result = take_flag(argv, arguments, settings, error)) > 0)
+		argv += result;
+	if (arguments->numbers[FLAG_STDERR_OF])
+		log_borrow_stderr((pid_t)arguments->numbers[FLAG_STDERR_OF],
+				  arguments->numbers[FLAG_STDERR_INODE]);
+	if (result < 0 || arguments->help || arguments->version)
+		return result;
+	if (!arguments->folder)
+		return settings_fail(error, -EINVAL,
+				     "--dir must name the folder of rings; see --help");
+
+	result = settings_load_environment(settings, SCOPE_EXPORTER, error);
+	if (result < 0)
+		return result;
+	/* Reading a ring uses it up. */
+	if (!settings->server && !settings->outputs.count && !arguments->summary &&
+	    !arguments->numbers[FLAG_OWNER])
+		return settings_fail(error, -EINVAL,
+				     "the profiles would go nowhere: give --server URL or -o FILE");
+	result = settings->log_file ? log_open_file(settings->log_file) : 0;
+	if (result < 0)
+		return settings_fail(error, result, "log-file: cannot open %s: %s",
+				     settings->log_file, strerror(-result));
+	log_set_level(settings->log_level);
+	return 0;
+}
+
+/* Undoes whatever we inherited. Returns a descriptor for the signals that end us, or -errno. */
+static int prepare_process(void)
+{
+	struct rlimit descriptors;
+	sigset_t stopping;
+	int fd;
+
+	/* A file that landed on a closed standard error would get our messages. */
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+
+	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+		descriptors.rlim_cur = descriptors.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &descriptors);
+	}
+
+	sigemptyset(&stopping);
+	sigaddset(&stopping, SIGTERM);
+	sigaddset(&stopping, SIGINT);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGTTOU, SIG_IGN); /* we write to a terminal from the background */
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_SETMASK, &stopping, NULL);
+	signal(SIGTERM, SIG_DFL);
+	signal(SIGINT, SIG_DFL);
+	fd = signalfd(-1, &stopping, SFD_NONBLOCK | SFD_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+/* Two exporters would each send every sample. Returns the descriptor that holds the lock. */
+static int lock_folder(int folder_fd)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_PATIENCE_NS;
+	int fd = openat(folder_fd, LOCK_NAME,
+			O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return -errno;
+	fchmod(fd, 0600); /* whatever the umask */
+	while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+		int error = errno;
+
+		if (error != EWOULDBLOCK || clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
+			close(fd);
+			return -error;
+		}
+		nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
+	}
+	return fd;
+}
+
+static int serve_folder(const struct arguments *arguments, const struct settings *settings,
+			int stop_fd)
+{
+	char folder[PATH_MAX];
+	struct service_config config = {
+		.settings = settings,
+		.folder = folder,
+		.owner = (pid_t)arguments->numbers[FLAG_OWNER],
+		.summary = arguments->summary,
+		.stop_fd = stop_fd,
+	};
+
+	if (!config.owner && mkdir(arguments->folder, 0700) < 0 && errno != EEXIST)
+		config.folder_fd = -errno;
+	else
+		config.folder_fd =
+			realpath(arguments->folder, folder) ? session_hold(folder) : -errno;
+
+	int lock_fd = config.folder_fd < 0 ? config.folder_fd : lock_folder(config.folder_fd);
+	if (lock_fd < 0) {
+		log_message(LOG_ERROR, "cannot serve %s: %s", arguments->folder,
+			    lock_fd == -EWOULDBLOCK ? "another exporter already does"
+						    : strerror(-lock_fd));
+		return SESSION_EXIT_FATAL;
+	}
+	/* So that we keep no file system busy. Paths in the settings are absolute. */
+	if (chdir("/") < 0)
+		log_message(LOG_DEBUG, "cannot leave the working folder: %s", strerror(errno));
+	return service_run(&config);
+}
+
+int main(int argc, char **argv)
+{
+	struct arguments arguments = {0};
+	struct settings_error error = {""};
+	struct settings settings;
+	int status = SESSION_EXIT_FATAL;
+
+	symbolizer_worker_entry(argc, argv);
+	int stop_fd = prepare_process();
+
+	settings_init(&settings);
+	if (configure(argv + (argc > 0), &arguments, &settings, &error) < 0) {
+		log_message(LOG_ERROR, "%s", error.text);
+	} else if (arguments.help || arguments.version) {
+		if (arguments.help)
+			print_help();
+		else
+			puts(SESSION_EXPORTER_NAME " " RINGPROF_VERSION);
+		status = EXIT_SUCCESS;
+	} else if (stop_fd < 0) {
+		log_message(LOG_ERROR, "cannot make a signalfd: %s", strerror(-stop_fd));
+	} else {
+		status = serve_folder(&arguments, &settings, stop_fd);
+	}
+	settings_fini(&settings);
+	return status;
+}

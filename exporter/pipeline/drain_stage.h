@@ -1,0 +1,37 @@
+/* Drains a folder's rings into windows, and decides when each is closed. It never waits. */
+#ifndef EXPORTER_PIPELINE_DRAIN_STAGE_H
+#define EXPORTER_PIPELINE_DRAIN_STAGE_H
+
+#include "exporter/pipeline/output_stage.h"
+#include "exporter/pipeline/window_clock.h"
+#include "exporter/read/ring_folder.h"
+
+struct drain_stage {
+	int folder_fd;
+	uint64_t interval_ns;
+	struct ring_folder *rings;
+	struct window *window; /* the open one */
+	struct window_clock clock;
+	uint64_t close_due_ns;
+	struct checkpoint_summary summary;
+	unsigned windows_waiting; /* closed, and not yet handed on */
+	uint64_t max_dead_bytes;
+};
+
+/* Carries on from the folder's checkpoint. `summary.weight` is then what an earlier exporter took
+ * with it. `folder_fd` and `path` are borrowed. */
+void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path, pid_t owner,
+		      uint64_t interval_ns);
+void drain_stage_fini(struct drain_stage *stage);
+
+/* Reads what is due. Returns the job for a window that it closed, or NULL. `next_ns` is when to
+ * call again, on CLOCK_MONOTONIC. */
+struct output_job *drain_stage_poll(struct drain_stage *stage, uint64_t *next_ns);
+/* Closes the window now. `in_full`: no exporter will read these hosts again. */
+struct output_job *drain_stage_close(struct drain_stage *stage, bool in_full);
+/* To be told of each job's OUTPUT_HANDED_ON. */
+void drain_stage_handed_on(struct drain_stage *stage, uint64_t window_serial);
+/* After the last flush: tells the next exporter that nothing went missing with this one. */
+void drain_stage_sign_off(struct drain_stage *stage);
+
+#endif

@@ -1,0 +1,23 @@
+/* Turns a window of raw stacks into named samples. */
+#ifndef EXPORTER_PIPELINE_NAMING_H
+#define EXPORTER_PIPELINE_NAMING_H
+
+#include "exporter/aggregate/window.h"
+#include "exporter/symbolize/symbolizer.h"
+
+#define NAMING_MAX_TARGETS 2
+
+/* A profile to add windows to. */
+struct naming_target {
+	struct profile *profile;
+	/* Bounds for one that takes many windows. Past `max_bytes`, new stacks are [overflow]. */
+	struct label_table *labels; /* may be NULL */
+	size_t max_bytes;           /* may be 0 */
+};
+
+/* Names each distinct address once, for all the targets, and stretches their times over the
+ * window's. */
+void naming_add_window(struct symbolizer *symbolizer, const struct window *window,
+		       const struct naming_target *targets, size_t target_count);
+
+#endif

@@ -1,0 +1,260 @@
+#include "exporter/pipeline/output_stage.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/encode/hot_table.h"
+#include "exporter/encode/output.h"
+#include "exporter/encode/push.h"
+#include "exporter/pipeline/naming.h"
+#include "exporter/ship/shipper.h"
+#include "shm/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+#include <urcu/compiler.h>
+#include <xxhash.h>
+
+#define SUMMARY_ROWS 10
+
+struct output_stage {
+	struct output_config config;
+	struct queue jobs;
+	struct cds_wfcq_node stop; /* queued like a job */
+	pthread_t thread;
+	bool thread_started;
+	struct symbolizer *symbolizer;
+	struct shipper *shipper; /* NULL without a server */
+	struct profile *run;     /* NULL when nothing needs the whole run */
+	struct label_table run_labels;
+	bool files_current; /* they hold all the samples of `run` */
+	bool checkpoint_failed;
+};
+
+struct shipper_wait {
+	struct queue *events;
+	struct output_event *event;
+};
+
+static struct profile *new_profile(const struct settings *settings)
+{
+	struct profile *profile = profile_new(PROFILE_CPU);
+
+	profile->period = NS_PER_SECOND / settings->rate_hz;
+	return profile;
+}
+
+static uint64_t random_nonce(void)
+{
+	uint64_t seed[2] = {clock_ns(CLOCK_REALTIME), (uint64_t)getpid()};
+	uint64_t nonce;
+
+	if (getrandom(&nonce, sizeof nonce, GRND_NONBLOCK) == sizeof nonce)
+		return nonce;
+	return XXH3_64bits(seed, sizeof seed);
+}
+
+static void submit_request(void *shipper, struct request *request)
+{
+	shipper_submit(shipper, request);
+}
+
+static void save_checkpoint(struct output_stage *stage, const struct checkpoint *checkpoint)
+{
+	int folder_fd = stage->config.checkpoint_folder_fd;
+	int result = folder_fd < 0 ? 0 : checkpoint_save(checkpoint, folder_fd);
+
+	if (result < 0 && !stage->checkpoint_failed)
+		log_message(LOG_WARNING,
+			    "cannot save a checkpoint beside the rings: %s. If the exporter is "
+			    "started again, it will skip what they hold by then",
+			    strerror(-result));
+	stage->checkpoint_failed = result < 0;
+}
+
+static void hand_on(struct output_stage *stage, const struct output_job *job)
+{
+	struct naming_target targets[NAMING_MAX_TARGETS];
+	bool has_samples = job->window->samples.count > 0;
+	struct profile *pushed = NULL;
+	size_t count = 0;
+
+	if (stage->run)
+		targets[count++] = (struct naming_target){stage->run, &stage->run_labels,
+							  RUN_PROFILE_MAX_BYTES};
+	if (stage->shipper && has_samples) {
+		pushed = new_profile(stage->config.settings);
+		targets[count++] = (struct naming_target){.profile = pushed};
+	}
+	naming_add_window(stage->symbolizer, job->window, targets, count);
+	if (has_samples)
+		stage->files_current = false;
+
+	save_checkpoint(stage, &job->checkpoint);
+	if (pushed) {
+		push_encode(pushed, random_nonce(), submit_request, stage->shipper);
+		profile_free(pushed);
+	}
+}
+
+static void write_files(struct output_stage *stage, struct settings_error *failure)
+{
+	const struct setting_list *paths = &stage->config.settings->outputs;
+
+	/* By now the user may have moved them, and would not expect them back. */
+	if (stage->files_current)
+		return;
+	stage->files_current = true;
+	for (size_t i = 0; i < paths->count; i++) {
+		int result = output_write(paths->items[i], stage->run);
+
+		if (result == 0)
+			continue;
+		stage->files_current = false;
+		settings_fail(failure, result, "cannot write %s: %s", paths->items[i],
+			      strerror(-result));
+		log_message(LOG_ERROR, "%s", failure->text);
+	}
+}
+
+static void print_summary(const struct profile *run)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (!stream)
+		memory_exhausted();
+	hot_table_print(stream, run, SUMMARY_ROWS);
+	if (fclose(stream) == 0)
+		log_print(text, size);
+	free(text);
+}
+
+static struct output_event *new_event(enum output_step step, uint64_t window_serial)
+{
+	struct output_event *event = memory_zeroed(1, sizeof *event);
+
+	event->step = step;
+	event->window_serial = window_serial;
+	return event;
+}
+
+static void on_shipper_flushed(void *context, const char *failure)
+{
+	struct shipper_wait *wait = context;
+
+	if (failure && !wait->event->failure.text[0])
+		snprintf(wait->event->failure.text, sizeof wait->event->failure.text, "%s",
+			 failure);
+	queue_push(wait->events, &wait->event->node);
+	free(wait);
+}
+
+static void flush(struct output_stage *stage, const struct output_job *job, uint64_t window_serial)
+{
+	struct shipper_wait *wait = memory_zeroed(1, sizeof *wait);
+
+	*wait = (struct shipper_wait){stage->config.events,
+				      new_event(OUTPUT_FLUSHED, window_serial)};
+	write_files(stage, &wait->event->failure);
+	if (job->summary && stage->run)
+		print_summary(stage->run);
+	if (stage->shipper)
+		shipper_flush(stage->shipper, job->deadline_ns, on_shipper_flushed, wait);
+	else
+		on_shipper_flushed(wait, NULL);
+}
+
+static void *run_jobs(void *argument)
+{
+	struct output_stage *stage = argument;
+
+	pthread_setname_np(pthread_self(), "ringprof-output");
+	for (struct cds_wfcq_node *node; (node = queue_pop(&stage->jobs, -1)) != &stage->stop;) {
+		struct output_job *job = caa_container_of(node, struct output_job, node);
+		uint64_t serial = job->window->serial;
+
+		hand_on(stage, job);
+		window_free(job->window);
+		checkpoint_fini(&job->checkpoint);
+		queue_push(stage->config.events, &new_event(OUTPUT_HANDED_ON, serial)->node);
+		if (job->flush)
+			flush(stage, job, serial);
+		free(job);
+	}
+	return NULL;
+}
+
+static void add_lost(struct profile *profile, const char *app, uint64_t lost_ns)
+{
+	uint32_t location = profile_add_marker(profile, marker_name(MARKER_LOST));
+	struct profile_label service;
+
+	service.key = profile_add_string(profile, LABEL_SERVICE_NAME);
+	service.value = profile_add_string(profile, app ? app : "unknown");
+	profile_add_sample(profile, profile_add_stack(profile, &location, 1),
+			   profile_add_label_set(profile, &service, 1),
+			   (struct profile_values){.weight = lost_ns});
+}
+
+int output_stage_new(const struct output_config *config, struct output_stage **out)
+{
+	const struct settings *settings = config->settings;
+	struct output_stage *stage = memory_zeroed(1, sizeof *stage);
+	int result = queue_init(&stage->jobs);
+
+	stage->config = *config;
+	stage->symbolizer = symbolizer_new(settings);
+	if (settings->outputs.count || config->summary)
+		stage->run = new_profile(settings);
+	if (stage->run && config->lost_ns)
+		add_lost(stage->run, settings->app, config->lost_ns);
+	if (result == 0 && settings->server) {
+		result = shipper_new(settings, &stage->shipper);
+		if (result < 0)
+			goto fail;
+	}
+	if (result == 0)
+		result = -pthread_create(&stage->thread, NULL, run_jobs, stage);
+	if (result < 0) {
+		log_message(LOG_ERROR, "cannot start the output thread: %s", strerror(-result));
+		goto fail;
+	}
+	stage->thread_started = true;
+	*out = stage;
+	return 0;
+
+fail:
+	output_stage_free(stage);
+	return result;
+}
+
+void output_stage_free(struct output_stage *stage)
+{
+	if (!stage)
+		return;
+	if (stage->thread_started) {
+		queue_push(&stage->jobs, &stage->stop);
+		pthread_join(stage->thread, NULL);
+	}
+	if (stage->shipper)
+		shipper_free(stage->shipper);
+	symbolizer_free(stage->symbolizer);
+	if (stage->run)
+		profile_free(stage->run);
+	label_table_fini(&stage->run_labels);
+	queue_fini(&stage->jobs);
+	free(stage);
+}
+
+void output_stage_submit(struct output_stage *stage, struct output_job *job)
+{
+	queue_push(&stage->jobs, &job->node);
+}
+
+void output_stage_set_naming_deadline(struct output_stage *stage, uint64_t deadline_ns)
+{
+	symbolizer_set_deadline(stage->symbolizer, deadline_ns);
+}

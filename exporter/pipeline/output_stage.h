@@ -1,0 +1,57 @@
+/* The thread that names closed windows, and hands them to the shipper and to the files. */
+#ifndef EXPORTER_PIPELINE_OUTPUT_STAGE_H
+#define EXPORTER_PIPELINE_OUTPUT_STAGE_H
+
+#include "exporter/aggregate/window.h"
+#include "exporter/base/queue.h"
+#include "exporter/read/checkpoint.h"
+#include "shm/settings/settings.h"
+
+/* Past this size the profile of the whole run takes no new stacks. */
+#define RUN_PROFILE_MAX_BYTES ((size_t)256 << 20)
+
+struct output_stage;
+
+struct output_config {
+	const struct settings *settings;
+	/* Gets a struct output_event at each step of each job. */
+	struct queue *events;
+	int checkpoint_folder_fd; /* -1 for no checkpoints */
+	bool summary;             /* whether a job may ask for one */
+	/* CPU time of this run that an earlier exporter took with it: [lost] in the files. */
+	uint64_t lost_ns;
+};
+
+struct output_job {
+	struct cds_wfcq_node node;
+	struct window *window;
+	struct checkpoint checkpoint; /* saved before anything of the window leaves */
+	bool flush;                   /* also write the files, and wait for the server */
+	bool summary;                 /* also print the hottest functions */
+	uint64_t deadline_ns;         /* of that wait, on CLOCK_MONOTONIC */
+};
+
+enum output_step {
+	OUTPUT_HANDED_ON, /* in the order of the jobs */
+	OUTPUT_FLUSHED,   /* later, for a flush */
+};
+
+/* For free(). */
+struct output_event {
+	struct cds_wfcq_node node;
+	enum output_step step;
+	uint64_t window_serial;
+	struct settings_error failure; /* empty when all was delivered */
+};
+
+/* What `config` points to is borrowed. Logs why it failed. */
+int output_stage_new(const struct output_config *config, struct output_stage **out);
+/* Finishes the jobs that are waiting, but does not wait for the server. */
+void output_stage_free(struct output_stage *stage);
+
+/* Never waits. Takes the job, which is from malloc, and what it holds. */
+void output_stage_submit(struct output_stage *stage, struct output_job *job);
+/* From this CLOCK_MONOTONIC time on, addresses go without names rather than wait for them. */
+void output_stage_set_naming_deadline(struct output_stage *stage, uint64_t deadline_ns);
+
+#endif

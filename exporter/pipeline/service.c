@@ -1,0 +1,366 @@
+#include "exporter/pipeline/service.h"
+#include "exporter/base/log.h"
+#include "exporter/pipeline/drain_stage.h"
+#include "exporter/read/folder_watch.h"
+#include "shm/clock.h"
+#include "shm/session_request.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <urcu/compiler.h>
+
+#define MAX_REQUESTS 64
+#define MAX_FLUSHES 4 /* each holds a window; further requests share the next */
+/* Between a fork or an exec and the new ring, a process tree may have no live ring. */
+#define GRACE_NS (2 * NS_PER_SECOND)
+#define OWNER_POLL_NS (500 * NS_PER_MS)
+#define MIN_NAMING_NS NS_PER_SECOND
+/* Past the last deadline, for writing files. Only an output that blocks takes this long. */
+#define STUCK_NS (60 * NS_PER_SECOND)
+/* So that an exporter that is started again knows. */
+#define RELEASED_NAME "released"
+
+struct flush {
+	uint64_t window_serial;
+	uint64_t naming_deadline_ns;
+	bool releases;
+};
+
+struct pending_request {
+	struct session_pending request;
+	uint64_t window_serial; /* of the flush that answers it */
+};
+
+struct service {
+	const struct service_config *config;
+	struct folder_watch watch;
+	struct drain_stage drain;
+	struct output_stage *output;
+	struct queue events;
+	int owner_fd; /* a pidfd, or -1 */
+	bool owner_ended;
+
+	struct flush flushes[MAX_FLUSHES + 1]; /* under way, oldest first; one spare, to finish */
+	size_t flush_count;
+	struct pending_request requests[MAX_REQUESTS];
+	size_t request_count;
+	bool look_for_requests;
+	enum session_request_kind wanted; /* the most that is asked for, and not yet begun; or 0 */
+
+	bool released;
+	bool summary_due;
+	uint64_t quiet_since_ns; /* with no live ring; 0 while there is one */
+	uint64_t rings_seen;
+	uint64_t give_up_ns; /* 0 until the last flush has begun */
+	bool failed;         /* the latest flush */
+};
+
+static bool is_finishing(const struct service *service)
+{
+	return service->give_up_ns != 0;
+}
+
+static void want(struct service *service, enum session_request_kind kind)
+{
+	if (service->wanted < kind)
+		service->wanted = kind;
+}
+
+static void on_folder_news(void *context, const char *name)
+{
+	struct service *service = context;
+
+	ring_folder_notice(service->drain.rings, name);
+	if (!name || !strchr(name, '.')) /* rings, drafts and our own files need no look */
+		service->look_for_requests = true;
+}
+
+static bool is_pending(const struct service *service, const struct session_pending *request)
+{
+	for (size_t i = 0; i < service->request_count; i++)
+		if (strcmp(service->requests[i].request.name, request->name) == 0)
+			return true;
+	return false;
+}
+
+static void take_requests(struct service *service)
+{
+	struct session_pending listed[MAX_REQUESTS];
+	int count = session_request_list(service->config->folder, listed, MAX_REQUESTS);
+
+	service->look_for_requests = false;
+	for (int i = 0; i < count && service->request_count < MAX_REQUESTS; i++) {
+		if (is_pending(service, &listed[i]))
+			continue;
+		service->requests[service->request_count++] =
+			(struct pending_request){listed[i], service->drain.window->serial};
+		/* A folder that is no session's has no owner to let go of. */
+		want(service, service->config->owner ? listed[i].kind : REQUEST_FLUSH);
+	}
+}
+
+static void update_naming_deadline(struct service *service)
+{
+	output_stage_set_naming_deadline(
+		service->output,
+		service->flush_count ? service->flushes[0].naming_deadline_ns : UINT64_MAX);
+}
+
+static void begin_flush(struct service *service)
+{
+	const struct service_config *config = service->config;
+	enum session_request_kind kind = service->wanted;
+	uint64_t timeout_ns = config->settings->stop_timeout_ns;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	/* Better a profile without some names than none at all. */
+	uint64_t naming_ns = config->settings->server ? timeout_ns / 4 * 3 : timeout_ns;
+	struct output_job *job =
+		drain_stage_close(&service->drain, kind == REQUEST_FINISH && config->owner);
+
+	if (naming_ns < MIN_NAMING_NS && !config->settings->server)
+		naming_ns = MIN_NAMING_NS;
+	job->flush = true;
+	job->deadline_ns = now_ns + timeout_ns;
+	if (kind != REQUEST_FLUSH) {
+		if (config->owner && !service->released &&
+		    ring_folder_census(service->drain.rings)->seen == 0 &&
+		    service->drain.summary.weight == 0)
+			log_message(LOG_WARNING,
+				    "no process was profiled, so the profile is empty");
+		job->summary = service->summary_due;
+		service->summary_due = false;
+		service->released = true;
+	}
+	if (kind == REQUEST_FINISH)
+		service->give_up_ns = job->deadline_ns + STUCK_NS;
+
+	service->wanted = 0;
+	service->flushes[service->flush_count++] =
+		(struct flush){job->window->serial, now_ns + naming_ns, kind == REQUEST_RELEASE};
+	update_naming_deadline(service);
+	output_stage_submit(service->output, job);
+}
+
+static void answer_requests(struct service *service, uint64_t window_serial, const char *failure)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < service->request_count; i++) {
+		if (service->requests[i].window_serial <= window_serial)
+			session_request_answer(service->config->folder,
+					       &service->requests[i].request, failure);
+		else
+			service->requests[kept++] = service->requests[i];
+	}
+	service->request_count = kept;
+	service->look_for_requests = true;
+}
+
+static bool owner_stopped_alone(const struct service *service)
+{
+	const struct ring_census *census = ring_folder_census(service->drain.rings);
+
+	return census->owner_stopped && census->live == 0;
+}
+
+static void finish_after_release(struct service *service)
+{
+	/* With nothing new to send, a server that is down gets no second wait. */
+	if (service->drain.window->samples.count || service->drain.windows_waiting)
+		want(service, REQUEST_FINISH);
+	else
+		service->give_up_ns = clock_ns(CLOCK_MONOTONIC) + STUCK_NS;
+}
+
+static void end_flush(struct service *service, const struct output_event *event)
+{
+	const char *failure = event->failure.text[0] ? event->failure.text : NULL;
+	size_t index = 0;
+
+	while (index < service->flush_count &&
+	       service->flushes[index].window_serial != event->window_serial)
+		index++;
+	if (index == service->flush_count)
+		return;
+
+	struct flush *flush = &service->flushes[index];
+	if (flush->releases) {
+		log_release_stderr();
+		mknodat(service->config->folder_fd, RELEASED_NAME, S_IFREG | 0600, 0);
+		if (!is_finishing(service) && owner_stopped_alone(service))
+			finish_after_release(service);
+	}
+	memmove(flush, flush + 1, (--service->flush_count - index) * sizeof *flush);
+	update_naming_deadline(service);
+	service->failed = failure != NULL;
+	/* Removing the folder answers too, and a success is best told once nothing is left. */
+	if (failure || !is_finishing(service) || service->flush_count || !service->config->owner)
+		answer_requests(service, event->window_serial, failure);
+}
+
+static void take_events(struct service *service)
+{
+	for (struct cds_wfcq_node *node; (node = queue_pop(&service->events, 0));) {
+		struct output_event *event = caa_container_of(node, struct output_event, node);
+
+		if (event->step == OUTPUT_HANDED_ON)
+			drain_stage_handed_on(&service->drain, event->window_serial);
+		else
+			end_flush(service, event);
+		free(event);
+	}
+}
+
+static void on_owner_ended(struct service *service)
+{
+	service->owner_ended = true;
+	/* Whoever reads the owner's output must not be kept waiting for our last push. */
+	log_release_stderr();
+	if (!service->released)
+		want(service, REQUEST_RELEASE);
+}
+
+/* Returns when to look again. */
+static uint64_t watch_session(struct service *service)
+{
+	const struct ring_census *census = ring_folder_census(service->drain.rings);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t next_ns = UINT64_MAX;
+
+	if (service->config->owner && service->owner_fd < 0 && !service->owner_ended) {
+		if (process_has_ended(service->config->owner))
+			on_owner_ended(service);
+		next_ns = now_ns + OWNER_POLL_NS;
+	}
+	if (!service->released || census->live) {
+		service->quiet_since_ns = 0;
+		return next_ns;
+	}
+	if (!service->quiet_since_ns || service->rings_seen != census->seen)
+		service->quiet_since_ns = now_ns;
+	service->rings_seen = census->seen;
+	if (now_ns - service->quiet_since_ns < GRACE_NS)
+		return service->quiet_since_ns + GRACE_NS;
+	if (service->flush_count == 0)
+		want(service, REQUEST_FINISH);
+	return next_ns;
+}
+
+static void wait_for_news(struct service *service, uint64_t until_ns)
+{
+	bool finishing = is_finishing(service);
+	struct pollfd fds[] = {
+		{.fd = service->config->stop_fd, .events = POLLIN},
+		{.fd = service->owner_ended ? -1 : service->owner_fd, .events = POLLIN},
+		{.fd = finishing ? -1 : service->watch.fd, .events = POLLIN},
+		{.fd = service->events.wake_fd, .events = POLLIN},
+	};
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t wait_ns = until_ns > now_ns ? until_ns - now_ns : 0;
+	struct timespec timeout = {(time_t)(wait_ns / NS_PER_SECOND),
+				   (long)(wait_ns % NS_PER_SECOND)};
+	struct signalfd_siginfo signal;
+
+	ppoll(fds, sizeof fds / sizeof *fds, &timeout, NULL);
+	if (fds[0].revents && read(fds[0].fd, &signal, sizeof signal) > 0)
+		want(service, REQUEST_FINISH);
+	if (fds[1].revents)
+		on_owner_ended(service);
+	if (!finishing && (fds[2].revents || clock_ns(CLOCK_MONOTONIC) >= service->watch.due_ns))
+		folder_watch_read(&service->watch, on_folder_news, service);
+	if (fds[3].revents)
+		take_events(service);
+}
+
+static uint64_t earliest(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+/* Does what is due, and returns when more will be. */
+static uint64_t work(struct service *service)
+{
+	uint64_t next_ns;
+	struct output_job *job = drain_stage_poll(&service->drain, &next_ns);
+
+	if (job)
+		output_stage_submit(service->output, job);
+	next_ns = earliest(next_ns, watch_session(service));
+	if (service->look_for_requests && service->flush_count < MAX_FLUSHES)
+		take_requests(service);
+	if (service->wanted == REQUEST_FINISH ||
+	    (service->wanted && service->flush_count < MAX_FLUSHES)) {
+		begin_flush(service);
+		return 0;
+	}
+	return earliest(next_ns, service->watch.due_ns);
+}
+
+static void serve(struct service *service)
+{
+	while (!is_finishing(service))
+		wait_for_news(service, work(service));
+	while (service->flush_count) {
+		if (clock_ns(CLOCK_MONOTONIC) >= service->give_up_ns) {
+			log_message(LOG_ERROR, "giving up on an output file that takes no data");
+			_exit(SESSION_EXIT_FATAL);
+		}
+		wait_for_news(service, service->give_up_ns);
+	}
+}
+
+int service_run(const struct service_config *config)
+{
+	struct service service = {.config = config, .owner_fd = -1, .look_for_requests = true};
+	int result = queue_init(&service.events);
+
+	if (result < 0) {
+		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(-result));
+		return SESSION_EXIT_FATAL;
+	}
+	if (config->owner) {
+		service.owner_fd = (int)syscall(SYS_pidfd_open, config->owner, 0);
+		service.released = faccessat(config->folder_fd, RELEASED_NAME, F_OK, 0) == 0;
+	}
+	if (service.released)
+		log_release_stderr();
+	service.summary_due = config->summary && !service.released;
+	folder_watch_init(&service.watch, config->folder);
+	drain_stage_init(&service.drain, config->folder_fd, config->folder, config->owner,
+			 config->settings->interval_ns);
+
+	struct output_config output = {
+		.settings = config->settings,
+		.events = &service.events,
+		.checkpoint_folder_fd = config->folder_fd,
+		.summary = service.summary_due,
+		.lost_ns = service.drain.summary.weight,
+	};
+	result = output_stage_new(&output, &service.output);
+	if (result == 0) {
+		serve(&service);
+		output_stage_free(service.output);
+		if (config->owner)
+			session_remove(config->folder);
+		else
+			drain_stage_sign_off(&service.drain);
+	}
+
+	for (struct cds_wfcq_node *node; (node = queue_pop(&service.events, 0));)
+		free(caa_container_of(node, struct output_event, node));
+	drain_stage_fini(&service.drain);
+	folder_watch_fini(&service.watch);
+	queue_fini(&service.events);
+	if (service.owner_fd >= 0)
+		close(service.owner_fd);
+	if (result < 0)
+		return SESSION_EXIT_FATAL;
+	/* An owner learns of a failure from the answer, and would take any other status for a
+	 * crash. */
+	return service.failed && !config->owner ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,26 @@
+/*
+ * The exporter at work on one folder, until a signal or the end of its session.
+ *
+ *   this thread          output thread            shipper's thread
+ *   rings -> windows --> names, files, requests --> HTTP
+ */
+#ifndef EXPORTER_PIPELINE_SERVICE_H
+#define EXPORTER_PIPELINE_SERVICE_H
+
+#include "shm/settings/settings.h"
+
+#include <sys/types.h>
+
+struct service_config {
+	const struct settings *settings;
+	const char *folder; /* absolute */
+	int folder_fd;
+	pid_t owner; /* of the session; 0 when the folder is no session's */
+	bool summary;
+	int stop_fd; /* a signalfd: when it is readable, finish */
+};
+
+/* Returns the exit status. It has logged why, unless that is 0. */
+int service_run(const struct service_config *config);
+
+#endif

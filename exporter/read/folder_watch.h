@@ -1,0 +1,20 @@
+/* News of the files in a folder: from inotify, or where that is denied or used up, by the clock. */
+#ifndef EXPORTER_READ_FOLDER_WATCH_H
+#define EXPORTER_READ_FOLDER_WATCH_H
+
+#include <stdint.h>
+
+struct folder_watch {
+	int fd;          /* readable when there is news; -1 without inotify */
+	uint64_t due_ns; /* CLOCK_MONOTONIC: when to read, news or not */
+};
+
+/* `name` came, or was closed by its writer. NULL: anything may have changed. */
+typedef void folder_watch_callback(void *context, const char *name);
+
+void folder_watch_init(struct folder_watch *watch, const char *path);
+void folder_watch_fini(struct folder_watch *watch);
+/* Never waits. */
+void folder_watch_read(struct folder_watch *watch, folder_watch_callback *callback, void *context);
+
+#endif
