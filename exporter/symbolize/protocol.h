@@ -41,7 +41,8 @@ struct build_id {
 
 /* Sent up to the last address in use. */
 struct lookup_request {
-	uint64_t edition; /* changes whenever the module has to be opened afresh */
+	uint64_t edition;    /* changes whenever the module has to be opened afresh */
+	uint64_t kept_bytes; /* past this, only the module in use stays open */
 	enum module_kind kind;
 	enum lookup_depth depth;
 	uint32_t idle_ms;

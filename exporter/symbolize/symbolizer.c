@@ -206,6 +206,7 @@ static void fill_request(struct symbolizer *symbolizer, const struct job *job)
 	const struct known_file *file = job->file;
 
 	request->edition = file->edition;
+	request->kept_bytes = symbolizer->max_cache_bytes;
 	request->kind = job->module->kind;
 	request->depth = file->depth;
 	request->idle_ms = symbolizer->idle_ms;

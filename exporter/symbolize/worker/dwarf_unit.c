@@ -40,10 +40,17 @@ Dwarf_Die dwarf_declaration(Dwarf_Die die)
 
 static void add_function(struct dwarf_unit *unit, Dwarf_Die *die)
 {
-	if (!(dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)) ||
-	    !dwarf_index_ranges(&unit->function_ranges, die, unit->code_start,
-				unit->function_count))
+	Dwarf_Addr start, end;
+
+	if (!dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
 		return;
+	if (!dwarf_index_ranges(&unit->function_ranges, die, unit->code_start,
+				unit->function_count)) {
+		if (dwarf_lowpc(die, &start) == 0 && start < unit->code_start &&
+		    dwarf_highpc(die, &end) == 0 && end > unit->dropped_end)
+			unit->dropped_end = end;
+		return;
+	}
 	unit->functions = memory_reserve(unit->functions, &unit->function_capacity,
 					 unit->function_count + 1, sizeof *unit->functions);
 	unit->functions[unit->function_count++] = *die;
@@ -148,7 +155,8 @@ struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address)
 	Dwarf_Line *row = dwarf_getsrc_die(&unit->root, address);
 	int line;
 
-	if (!row || dwarf_lineno(row, &line) != 0)
+	/* A dropped function's rows start at 0, and libdw mixes them with those of real code. */
+	if (!row || address <= unit->dropped_end || dwarf_lineno(row, &line) != 0)
 		return (struct source_place){0};
 	return (struct source_place){dwarf_linesrc(row, NULL, NULL), line > 0 ? line : 0};
 }

@@ -8,9 +8,10 @@
 #include <stdbool.h>
 
 struct dwarf_unit {
-	Dwarf_Die root;      /* has the line table */
-	Dwarf_Die tree;      /* has the functions: the root, unless they are in a .dwo file */
-	uint64_t code_start; /* ranges below this are of functions that the linker dropped */
+	Dwarf_Die root;       /* has the line table */
+	Dwarf_Die tree;       /* has the functions: the root, unless they are in a .dwo file */
+	uint64_t code_start;  /* ranges below this are of functions that the linker dropped */
+	uint64_t dropped_end; /* how far those reach */
 	bool searched_everywhere;
 	Dwarf_Die *functions;
 	size_t function_count;

@@ -18,19 +18,16 @@
 
 #define MAX_HEAP_BYTES (UINT64_C(4) << 30)
 
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define HAS_SHADOW_MEMORY 1
 #elif defined(__has_feature)
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
 #define HAS_SHADOW_MEMORY 1
 #endif
-#elif defined(__SANITIZE_THREAD__)
-#define HAS_SHADOW_MEMORY 1
 #endif
 
 enum {
 	MAX_IMAGES = 32,
-	KEPT_HEAP_BYTES = 64 << 20, /* past this, only the image in use stays open */
 	MMAP_THRESHOLD_BYTES = 128 << 10,
 };
 
@@ -80,7 +77,7 @@ static size_t heap_bytes(void)
 
 static void close_images(struct worker *worker, size_t keep)
 {
-	while (worker->image_count > keep && heap_bytes() > KEPT_HEAP_BYTES)
+	while (worker->image_count > keep && heap_bytes() > worker->request.kept_bytes)
 		image_free(worker->images[--worker->image_count]);
 }
 
@@ -114,7 +111,7 @@ static size_t encode_frame(char *out, size_t room, const struct frame *frame)
 {
 	struct answer_line numbers = {frame->place.line, frame->start_line};
 	const char *file = frame->place.file ? frame->place.file : "";
-	/* A relative folder, as in Debian's packages, is already part of the file's name. */
+	/* A relative folder, as in Debian's packages, would lead nowhere. */
 	bool join = file[0] && file[0] != '/' && frame->folder && frame->folder[0] == '/';
 
 	if (room <= sizeof numbers)
@@ -171,6 +168,7 @@ static void serve(char **debug_path, size_t count)
 #ifndef HAS_SHADOW_MEMORY
 	setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_HEAP_BYTES, MAX_HEAP_BYTES});
 #endif
+	/* A fixed threshold, so that large blocks always go back to the system when freed. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
 	elf_version(EV_CURRENT);
 	worker.debug_path = (struct setting_list){debug_path, count};

@@ -70,7 +70,7 @@ static void print_text(const char *text)
 {
 	putchar('\t');
 	for (; *text; text++)
-		putchar(*text == '\t' || *text == '\n' ? ' ' : *text);
+		putchar(strchr("\t\r\n", *text) ? ' ' : *text);
 }
 
 static void print_answer(void *context, size_t index, const struct symbol_line *lines, size_t count)

@@ -1,0 +1,259 @@
+"""The worker process: corrupt files, crashes, hangs, and the bounds on what is kept."""
+
+import os
+import random
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import processes
+import pytest
+from harness import needs_root
+from processes import wait_until
+from symbols import (
+    CHAIN,
+    SOURCES,
+    Symbolizer,
+    build,
+    c_flags,
+    mark_object,
+    marks,
+    names,
+    own_libc,
+    sections_of,
+    split_debug,
+    symbols_of,
+    tool,
+)
+
+HOUR_MS = 3_600_000
+
+
+class Served:
+    """A symbolizer whose worker has answered one address of a program."""
+
+    def __init__(self, harness, **options):
+        self.program = build("chain.c")
+        self.marks = marks(self.program)
+        self.symbolizer = Symbolizer(harness, **options)
+        self.module = self.symbolizer.module(self.program)
+        assert self.names("chain") == CHAIN
+        [self.worker] = self.symbolizer.children()
+
+    def names(self, label):
+        return self.symbolizer.names(self.module, *self.marks[label])
+
+
+@pytest.fixture
+def hanging_program(tmp_path):
+    """Its .dwo file is a pipe, which libdw waits on for ever."""
+    sources = [SOURCES / "chain.c", mark_object()]
+    tool("gcc", *c_flags(), "-gsplit-dwarf", *sources, "-o", "hanging", cwd=tmp_path)
+    [dwo] = tmp_path.glob("*.dwo")
+    dwo.unlink()
+    os.mkfifo(dwo)
+    return tmp_path / "hanging"
+
+
+def hanging_worker(symbolizer, other_than):
+    """A new worker finds its request waiting, so the first time that it sleeps, it hangs."""
+
+    def find():
+        for pid in symbolizer.children():
+            if pid != other_than and processes.state(pid) == "S":
+                # Unless the driver has yet to send the request: it sleeps only after that.
+                driver_waits = processes.state(symbolizer.process.pid) == "S"
+                if driver_waits and processes.state(pid) == "S":
+                    return pid
+        return None
+
+    return wait_until(find, "the worker to hang")
+
+
+@needs_root  # others may not look into a process that can't dump core
+def test_the_worker_holds_nothing_of_the_exporters(harness):
+    served = Served(
+        harness, env={"RINGPROF_AUTH_TOKEN": "secret", "PYROSCOPE_AUTH_TOKEN": "secret"}
+    )
+    worker = Path(f"/proc/{served.worker}")
+
+    held = sorted(re.sub(r":\[\d+\]", "", os.readlink(fd)) for fd in (worker / "fd").iterdir())
+
+    assert held == sorted(["/dev/null"] * 3 + ["socket", str(served.program)])
+    assert "secret" not in processes.environment(served.worker).values()
+    assert re.search(r"Max core file size +0 +0", (worker / "limits").read_text())
+    assert os.getpgid(served.worker) != os.getpgid(served.symbolizer.process.pid)
+
+
+def test_the_worker_dies_with_its_parent_even_when_it_is_not_listening(harness):
+    served = Served(harness)
+    os.kill(served.worker, signal.SIGSTOP)
+    served.symbolizer.process.kill()
+    wait_until(lambda: not processes.is_running(served.worker), "the worker to die")
+
+
+def test_the_worker_leaves_when_idle_and_returns_only_for_new_addresses(harness):
+    served = Served(harness)
+    served.symbolizer.command("patience", HOUR_MS, 20)
+    assert served.names("clone") == ["cloned"]
+    wait_until(lambda: not served.symbolizer.children(), "the worker to leave")
+    served.symbolizer.command("patience", HOUR_MS, HOUR_MS)
+
+    same_build_id = served.symbolizer.module(served.program)
+    assert served.symbolizer.names(same_build_id, *served.marks["chain"]) == CHAIN
+    assert processes.descendants(served.symbolizer.process.pid) == []
+    assert served.names("cold") == ["partly_cold"]
+    assert served.symbolizer.finish() == []
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_worker_lost_between_requests_costs_nothing(harness, blow):
+    served = Served(harness)
+    served.symbolizer.command("patience", 1000, HOUR_MS)
+    os.kill(served.worker, blow)
+
+    [frames] = served.symbolizer.resolve(served.module, served.marks["clone"])
+
+    assert frames[0].line > 0
+    assert served.symbolizer.finish() == []
+
+
+def test_after_a_hang_the_symbol_table_is_used(harness, hanging_program):
+    at = marks(hanging_program)
+    symbolizer = Symbolizer(harness)
+    module = symbolizer.module(hanging_program)
+    symbolizer.command("patience", 1000, HOUR_MS)
+
+    assert symbolizer.names(module, *at["chain"]) == ["outermost"]
+    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    assert symbolizer.names(module, *at["clone"]) == ["cloned"]
+    healthy = build("chain.c")
+    assert symbolizer.names(symbolizer.module(healthy), *marks(healthy)["chain"]) == CHAIN
+    [message] = symbolizer.finish()
+    assert f"{hanging_program} took too long; using its symbol table alone" in message
+
+
+def test_after_two_crashes_the_symbol_table_is_used(harness, hanging_program):
+    symbolizer = Symbolizer(harness)
+    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    symbolizer.send("resolve", symbolizer.module(hanging_program), *marks(hanging_program)["chain"])
+
+    worker = None
+    for blow in (signal.SIGKILL, signal.SIGABRT):
+        worker = hanging_worker(symbolizer, other_than=worker)
+        os.kill(worker, blow)
+
+    assert names(symbolizer.answers(1)[0]) == ["outermost"]
+    [message] = symbolizer.finish()
+    assert "crashed; using its symbol table alone" in message
+
+
+def test_when_the_symbols_hang_too_there_are_no_names(harness, tmp_path):
+    program = build("chain.c", "gcc -Wl,--build-id=none")
+    stripped = split_debug(program, tmp_path / "app", tmp_path / "app.dbg", link=True)
+    os.truncate(tmp_path / "app.dbg", 1 << 36)  # sparse; its checksum takes minutes
+    symbolizer = Symbolizer(harness)
+    symbolizer.command("patience", 100, HOUR_MS)
+    module = symbolizer.module(stripped)
+
+    for addresses in marks(program).values():
+        assert symbolizer.resolve(module, addresses) == [[]]
+
+    (tmp_path / "app.dbg").unlink()
+    assert symbolizer.children() == []
+    [message] = symbolizer.finish()
+    assert "its functions go unnamed" in message
+
+
+def test_the_deadline_ends_a_look_up_but_not_the_cache(harness, hanging_program):
+    served = Served(harness)
+    symbolizer = served.symbolizer
+    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    hanging = symbolizer.module(hanging_program)
+    symbolizer.command("deadline", 200)
+
+    assert symbolizer.names(hanging, *marks(hanging_program)["chain"]) == []
+    assert served.names("chain") == CHAIN
+    assert served.names("clone") == []
+    symbolizer.command("deadline", HOUR_MS)
+    assert served.names("clone") == ["cloned"]
+    assert symbolizer.finish() == []
+
+
+def test_the_cache_is_bounded_and_keeps_what_is_in_use(harness):
+    limit = 64 << 10
+    served = Served(harness, cache_bytes=limit)
+    symbolizer = served.symbolizer
+    libc = symbolizer.module(own_libc())
+    addresses = sorted({symbol.address for symbol in symbols_of(own_libc(), "-D").values()})
+    assert served.names("clone") == ["cloned"]
+
+    for first in range(0, len(addresses), 50):
+        assert all(symbolizer.resolve(libc, addresses[first : first + 50]))
+        assert served.names("chain") == CHAIN
+        assert symbolizer.cache_bytes() <= limit
+
+    assert symbolizer.cache_bytes() > limit / 2
+    symbolizer.command("deadline", 0)  # from now on, only the cache answers
+    assert served.names("chain") == CHAIN
+    assert served.names("clone") == []
+
+
+@needs_root  # others may not look into a process that can't dump core
+def test_the_worker_keeps_few_files_open(harness, tmp_path):
+    program = build("chain.c", "gcc -Wl,--build-id=none")
+    [address] = marks(program)["chain"]
+    symbolizer = Symbolizer(harness)
+
+    for number in range(100):
+        copy = shutil.copy(program, tmp_path / str(number))
+        assert symbolizer.names(symbolizer.module(copy, identity=None), address) == CHAIN
+
+    [worker] = symbolizer.children()
+    assert len(os.listdir(f"/proc/{worker}/fd")) <= 4 + 32
+
+
+def corrupt(rng, original, regions):
+    image = bytearray(original)
+    if rng.random() < 0.05:
+        return image[: rng.randrange(len(image))]
+    start, size = rng.choice(regions)
+    for _ in range(rng.choice([1, 3, 20])):
+        junk = rng.choice([rng.randbytes(1), rng.randbytes(8), bytes(4), b"\xff" * 8])
+        at = start + rng.randrange(size)
+        image[at : at + len(junk)] = junk
+    return image
+
+
+@pytest.mark.parametrize(
+    ("source", "command"),
+    [("chain.c", "gcc"), ("chain.c", "gcc -gz"), ("scopes.cpp", "g++"), ("scopes.cpp", "clang++")],
+)
+def test_corrupt_files_cost_only_their_own_names(harness, tmp_path, source, command):
+    served = Served(harness)
+    symbolizer = served.symbolizer
+    program = build(source, command)
+    original = program.read_bytes()
+    sections = sections_of(program)
+    section_headers = int.from_bytes(original[40:48], "little")
+    regions = [(0, 1024), (section_headers, len(original) - section_headers)] * 3 + [
+        (offset, size)
+        for name, (_, offset, size) in sections.items()
+        if re.search("debug|sym|str|plt|eh_frame|version", name)
+    ]
+    addresses = range(sections[".init"][0], sections[".fini"][0] + 8, 8)
+    outcomes = set()
+    symbolizer.command("patience", 2000, HOUR_MS)
+
+    for seed in range(150):
+        path = tmp_path / f"seed-{seed}"
+        path.write_bytes(corrupt(random.Random(seed), original, regions))
+        answers = symbolizer.resolve(symbolizer.module(path, identity=None), addresses)
+        outcomes.add(repr(answers))
+        path.unlink()
+
+    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    assert len(outcomes) > 20, "the damage reached what is read"
+    assert served.symbolizer.resolve(served.module, served.marks["clone"])[0][0].line > 0
+    assert all("reading the symbols of" in line for line in symbolizer.finish())
