@@ -128,7 +128,10 @@ static int apply(struct setting_input *input, const char *source, const char *va
 	int result = -ENOMEM;
 
 	if (copy) {
-		input->text = text_unwrap(copy);
+		char *trimmed = text_trim(copy);
+
+		input->text = text_unwrap(trimmed);
+		input->quote = input->text == trimmed ? '\0' : *trimmed;
 		result = input->row->type->parse(input);
 	}
 	free(copy);

@@ -13,6 +13,7 @@ struct setting_input {
 	const struct setting *row;
 	void *field;
 	char *text;       /* a private copy, without surrounding blanks or quotes */
+	char quote;       /* the one taken off, whose bytes are still around `text`; or 0 */
 	bool single;      /* one item of a list, in which a comma is no separator */
 	bool keep_given;  /* pairs: a key that is already there wins */
 	char reason[256]; /* why it was refused, where the row's `accepts` wouldn't say */

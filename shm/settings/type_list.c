@@ -12,6 +12,17 @@
 typedef int pair_taker(struct setting_input *input, char *key, char *value);
 typedef int item_taker(struct setting_input *input, const char *item);
 
+/* In "a","b" the outer quotes are no pair around the whole, so put them back. */
+static char *list_text(struct setting_input *input)
+{
+	char *text = input->text;
+
+	if (!input->quote || strchr("{[", *text) || !strchr(text, input->quote))
+		return text;
+	text[strlen(text)] = input->quote;
+	return text - 1;
+}
+
 /* Takes off enclosing brackets, if it has them. */
 static bool open_brackets(char **text, char opening, char closing)
 {
@@ -60,24 +71,49 @@ static size_t value_length(const char *text, bool single)
 	return length;
 }
 
+/* "key": value, or a whole "key=value". Leaves *value NULL when it is neither. */
+static void take_quoted_pair(char **cursor, bool single, const char *separators, char **key,
+			     char **value)
+{
+	*key = text_take_quoted(cursor);
+	if (!*key)
+		return;
+	*cursor += strspn(*cursor, TEXT_BLANKS);
+	if (**cursor == '=' || **cursor == ':') {
+		++*cursor;
+		*value = take_word(cursor, value_length(*cursor, single), ",");
+		return;
+	}
+	char *separator = strpbrk(*key, separators);
+	if (!separator || (**cursor && **cursor != ','))
+		return;
+	*separator = '\0';
+	*key = text_trim(*key);
+	*value = text_trim(separator + 1);
+}
+
 /* `preferred` holds the characters that end a key; ':' serves where there is none of them. */
 static int parse_pairs(struct setting_input *input, const char *preferred, pair_taker *take)
 {
-	char *cursor = input->text;
+	char *cursor = list_text(input);
 	bool single = !open_brackets(&cursor, '{', '}') && input->single;
 
 	while (*(cursor += strspn(cursor, "," TEXT_BLANKS))) {
 		bool quoted = *cursor == '"' || *cursor == '\'';
 		size_t item_length = strcspn(cursor, ",");
 		size_t key_length = strcspn(cursor, preferred);
+		char *key = NULL;
+		char *value = NULL;
 
 		if (key_length >= item_length)
 			key_length = strcspn(cursor, ":");
-		if (key_length >= item_length && !quoted)
+		if (quoted)
+			take_quoted_pair(&cursor, single, preferred, &key, &value);
+		else if (key_length >= item_length)
 			return setting_refuse(input, "an item has a name but no value");
-		char *key = take_word(&cursor, quoted ? 1 : key_length, "=:");
-		char *value = key ? take_word(&cursor, value_length(cursor, single), ",") : NULL;
-		if (!value)
+		else if ((key = take_word(&cursor, key_length, "=:")))
+			value = take_word(&cursor, value_length(cursor, single), ",");
+		if (!key || !value)
 			return setting_refuse(input, "its quotes don't match");
 		int result = take(input, key, value);
 		if (result < 0)
@@ -177,7 +213,7 @@ static void release_pairs(void *field)
 
 static int parse_items(struct setting_input *input, const char *separators, item_taker *take)
 {
-	char *cursor = input->text;
+	char *cursor = list_text(input);
 
 	open_brackets(&cursor, '[', ']');
 	while (*cursor) {

@@ -20,15 +20,10 @@ integration_files = run_command(
 ).stdout().split()
 
 foreach file : integration_files
-  name = file.substring(5, -3)
   test(
-    name,
+    file.substring(5, -3),
     python,
-    args: [
-      '-m', 'pytest', '-ra', '-p', 'no:cacheprovider',
-      '--junitxml', meson.current_build_dir() / 'results' / name + '.xml',
-      files(file),
-    ],
+    args: ['-m', 'pytest', '-ra', '-p', 'no:cacheprovider', files(file)],
     env: integration_env,
     suite: 'integration',
     timeout: 600,
