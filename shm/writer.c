@@ -100,7 +100,7 @@ int writer_append(struct segment_writer *writer, const struct writer_record *rec
 	size_t size = (sizeof(struct record_header) + frame_bytes + record->tag_bytes + 7) & ~7UL;
 	struct lane lane;
 
-	if (size > RECORD_MAX_BYTES)
+	if (size > RECORD_MAX_BYTES || record->frame_count > SEGMENT_MAX_DEPTH)
 		return count_drop(writer, record, -EMSGSIZE);
 	if (!lane_claim(writer, rotation, &lane))
 		return count_drop(writer, record, -EBUSY);

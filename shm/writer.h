@@ -59,7 +59,8 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 void writer_close(struct segment_writer *writer);
 
 /* `rotation` is the caller's own, and spreads its records over the lanes. -EBUSY when every lane
- * is claimed and -EMSGSIZE past RECORD_MAX_BYTES: the record is then counted as dropped. */
+ * is claimed and -EMSGSIZE past RECORD_MAX_BYTES or SEGMENT_MAX_DEPTH: the record is then counted
+ * as dropped. */
 int writer_append(struct segment_writer *writer, const struct writer_record *record,
 		  uint32_t *rotation);
 
