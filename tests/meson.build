@@ -2,4 +2,6 @@ add_languages('cpp', native: false)
 
 subdir('workloads')
 subdir('unit')
+subdir('model')
+subdir('fuzz')
 subdir('integration')
