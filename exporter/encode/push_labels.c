@@ -3,6 +3,7 @@
 #include "exporter/encode/push_limits.h"
 #include "exporter/model/text.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -99,10 +100,15 @@ static void add_renamed_label(struct label_list *list, const char *key, const ch
 
 static bool claim_tag_slot(struct label_list *list, const char *key)
 {
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
 	if (list->tag_count == MAX_TAGS) {
-		log_message(LOG_WARNING,
-			    "the server takes at most %d tags on a sample; sending without \"%s\"",
-			    MAX_TAGS, key);
+		if (!atomic_flag_test_and_set(&has_warned))
+			log_message(
+				LOG_WARNING,
+				"the server takes at most %d tags on a sample; pushes leave out "
+				"the rest, such as \"%.*s\"",
+				MAX_TAGS, (int)text_prefix_bytes(key, 64), key);
 		return false;
 	}
 	list->tag_count++;

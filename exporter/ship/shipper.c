@@ -56,9 +56,10 @@ struct shipper {
 	uint64_t dropped_weight;
 	uint64_t drops_told_to_flushes;
 	char drop_cause[HTTP_CAUSE_BYTES];
-	/* These three describe the trouble since the last delivery, so that it is logged once. */
+	/* These describe the trouble since the last delivery, so that it is logged once. */
 	char failure[HTTP_CAUSE_BYTES];
 	long logged_status; /* -1: none */
+	bool logged_drop;
 	bool logged_overflow;
 };
 
@@ -181,6 +182,7 @@ static void note_delivery(struct shipper *shipper)
 	shipper->retry = (struct retry){0};
 	shipper->failure[0] = '\0';
 	shipper->logged_status = -1;
+	shipper->logged_drop = false;
 	shipper->logged_overflow = false;
 	remove_request(shipper, first_job(&shipper->waiting));
 }
@@ -199,11 +201,12 @@ static void note_failure(struct shipper *shipper, const struct http_result *resu
 	bool again =
 		retry_after_failure(&shipper->retry, result, clock_ns(CLOCK_MONOTONIC), jitter());
 
-	if (result->status != shipper->logged_status)
+	if (result->status != shipper->logged_status || (!again && !shipper->logged_drop))
 		log_message(again ? LOG_WARNING : LOG_ERROR, "can't push to %s: %s; %s",
 			    shipper->settings->server, result->cause,
 			    again ? "trying again" : "the profile is dropped");
 	shipper->logged_status = result->status;
+	shipper->logged_drop |= !again;
 	snprintf(shipper->failure, sizeof shipper->failure, "%s", result->cause);
 	if (!again)
 		drop_request(shipper, first_job(&shipper->waiting), result->cause);
