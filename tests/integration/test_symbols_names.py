@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import platform
 import random
 import re
 from pathlib import Path
@@ -232,18 +233,34 @@ def test_the_vdso_is_named_from_our_own_only_if_it_is_the_same(harness, tmp_path
     vdso = copy_of_vdso(tmp_path)
     table = symbols_of(vdso, "-D", "--without-symbol-versions")
     [name] = [name for name in table if re.fullmatch("__(vdso|kernel)_clock_gettime", name)]
-    address, size = table[name]
+    address = table[name].address
     symbolizer = Symbolizer(harness)
     same = symbolizer.module("[vdso]", "vdso", build_id(vdso), reach=False)
     other = symbolizer.module("[vdso]", "vdso", "ab" * 20, reach=False)
 
     assert symbolizer.names(same, address)[-1] == name
     assert symbolizer.names(other, address) == []
-    code = tool(
-        "objdump", "-d", f"--start-address={address}", f"--stop-address={address + size}", vdso
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64's vDSO has such jumps")
+def test_unnamed_vdso_code_takes_the_name_of_the_one_function_that_jumps_there(harness, tmp_path):
+    jumps = {"__vdso_near": "near", "__vdso_far": "far", "__vdso_a": "both", "__vdso_b": "both"}
+    text = "".join(
+        f".globl {name}\n.type {name}, @function\n{name}: jmp {target}\n.size {name}, .-{name}\n"
+        for name, target in jumps.items()
     )
-    if size < 16 and (jump := re.search(r"jmp +(\w+)", code)):
-        assert symbolizer.names(same, int(jump[1], 16) + 1) != []
+    for body in ("near", "both", "far", "alone"):
+        text += f"{body}: .cfi_startproc\n.fill 200\n.cfi_endproc\n"
+    tool("gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", "full", input=text, cwd=tmp_path)
+    tool("objcopy", "--strip-all", "full", "vdso", cwd=tmp_path)
+    table = symbols_of(tmp_path / "full")
+    symbolizer = Symbolizer(harness)
+    module = symbolizer.module(tmp_path / "vdso", "vdso")
+
+    expected = {"near": ["__vdso_near"], "far": ["__vdso_far"], "both": [], "alone": []}
+    for offset in (0, 199):
+        found = {body: symbolizer.names(module, table[body].address + offset) for body in expected}
+        assert found == expected
 
 
 def test_glibc_functions_have_their_public_names(harness):
