@@ -9,6 +9,7 @@
 
 /* All downloads together hold windows back for at most PERIOD_WAIT_MS in each period. */
 #define PERIOD_WAIT_MS 2000
+#define WAIT_STEP_MS 50
 #define PERIOD_NS (60 * NS_PER_SECOND)
 #define TIME_LIMIT_NS (900 * NS_PER_SECOND)
 #define RETRY_AFTER_NS (600 * NS_PER_SECOND)
@@ -114,6 +115,23 @@ static struct download *find_slot(struct downloads *downloads, const struct buil
 	return unused;
 }
 
+/* Leaves most of the time before a deadline to the names that are at hand. */
+static void wait_briefly(struct downloads *downloads, struct download *download, uint64_t start_ns)
+{
+	while (download->state == DOWNLOAD_RUNNING && downloads->patience_ms > 0) {
+		/* Relaxed: the deadline guards no other data. */
+		uint64_t deadline_ns =
+			atomic_load_explicit(downloads->deadline_ns, memory_order_relaxed);
+		if (deadline_ns <= start_ns ||
+		    clock_ns(CLOCK_MONOTONIC) - start_ns > (deadline_ns - start_ns) / 4)
+			return;
+
+		int64_t left_ms = WAIT_STEP_MS;
+		collect(downloads, download, &left_ms);
+		downloads->patience_ms -= WAIT_STEP_MS - left_ms;
+	}
+}
+
 char *downloads_fetch(struct downloads *downloads, const struct build_id *id)
 {
 	if (!downloads->enabled || !id->size)
@@ -132,8 +150,7 @@ char *downloads_fetch(struct downloads *downloads, const struct build_id *id)
 			downloads->period_start_ns = now_ns;
 			downloads->patience_ms = PERIOD_WAIT_MS;
 		}
-		if (download->state == DOWNLOAD_RUNNING)
-			collect(downloads, download, &downloads->patience_ms);
+		wait_briefly(downloads, download, now_ns);
 	}
 	return download->path ? memory_copy_string(download->path) : NULL;
 }

@@ -244,6 +244,21 @@ def test_a_slow_download_improves_later_answers(harness, tmp_path):
         assert harness.pids() == []
 
 
+def test_a_download_leaves_time_for_other_names_before_the_deadline(harness):
+    program = build("chain.c")
+    [address] = marks(program)["chain"]
+    server, url = silent_server()
+    with server:
+        symbolizer = Symbolizer(harness, env={"DEBUGINFOD_URLS": url})
+        absent = symbolizer.module("/absent", identity="cd" * 20, reach=False)
+        present = symbolizer.module(program)
+        assert symbolizer.names(present, 0) == []  # the worker is up before the clock starts
+        symbolizer.command("deadline", 1900)  # less than the wait for a download
+
+        assert symbolizer.names(absent, address) == []
+        assert symbolizer.names(present, address) == CHAIN
+
+
 @pytest.mark.parametrize("reply", ["another file", "error"])
 def test_a_bad_reply_from_debuginfod_gives_no_names(harness, reply):
     program = build("chain.c")
