@@ -1,0 +1,19 @@
+test(
+  'pipeline',
+  executable(
+    'test-pipeline',
+    files(
+      'fixture.c',
+      'test_accounting.c',
+      'test_files.c',
+      'test_labels.c',
+      'test_log.c',
+      'test_ring_folder.c',
+      'test_window.c',
+    ),
+    dependencies: [exporter_dep, criterion_dep],
+    link_args: '-Wl,--build-id=0x0123456789abcdef',
+  ),
+  suite: 'unit',
+  timeout: 300,
+)

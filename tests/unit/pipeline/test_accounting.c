@@ -1,0 +1,225 @@
+/* A profile adds up to the CPU time of its process. */
+#include "tests/unit/pipeline/fixture.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SLACK_NS (2 * PERIOD_NS + 20 * MS)
+
+TestSuite(accounting, .init = fixture_init, .fini = fixture_fini, .timeout = 120);
+
+static struct segment_writer simple_ring(void)
+{
+	struct segment_identity identity = identity_of("app", 7);
+
+	return ring_create(&identity);
+}
+
+Test(accounting, time_in_flight_waits_for_the_hosts_end)
+{
+	struct segment_writer writer = simple_ring();
+
+	writer.header->status.threads = 3;
+	writer.header->status.cpu_seen_ns = 1000 * MS;
+	ring_add(&writer, PERIOD_NS, 0);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, 1000 * MS - 3 * SLACK_NS);
+
+	writer_close(&writer);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, 1000 * MS);
+	cr_assert_eq(marker_weight(fixture.window, MARKER_UNSAMPLED), 1000 * MS - PERIOD_NS);
+}
+
+Test(accounting, a_late_heavy_record_pays_back_the_advance_even_after_a_restart)
+{
+	struct segment_writer writer = simple_ring();
+
+	writer.header->status.cpu_seen_ns = 1000 * MS;
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, 1000 * MS - SLACK_NS);
+
+	fixture_restart();
+	ring_add(&writer, PERIOD_NS, 0);
+	ring_add(&writer, 1000 * MS, RECORD_UNSAMPLED);
+	writer.header->status.cpu_seen_ns = 1000 * MS + PERIOD_NS;
+	writer_close(&writer);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, SLACK_NS + PERIOD_NS);
+	cr_assert_eq(marker_weight(fixture.window, MARKER_UNSAMPLED), SLACK_NS);
+}
+
+Test(accounting, any_mix_of_sampled_and_blocked_threads_adds_up)
+{
+	uint64_t random = 88172645463325252U;
+
+	for (int trial = 0; trial < 200; trial++) {
+		uint64_t uncovered[4] = {0};
+		struct ledger ledger = {0};
+		uint64_t used = 0;
+		uint64_t booked = 0;
+
+		for (int step = 0; step < 500; step++) {
+			random = random * 6364136223846793005U + 1442695040888963407U;
+			size_t thread = random >> 62;
+			uint64_t spent = (random >> 20) % PERIOD_NS;
+			bool blocks_signals = thread < 2 && (random >> 50) % 32;
+
+			used += spent;
+			uncovered[thread] += spent;
+			if (!blocks_signals && uncovered[thread] >= PERIOD_NS) {
+				booked += ledger_book_record(&ledger, uncovered[thread], PERIOD_NS);
+				uncovered[thread] = 0;
+			}
+			ledger_raise_target(&ledger, used);
+			if (step % 7 == 0)
+				booked += ledger_book_unsampled(&ledger, 4 * SLACK_NS);
+			cr_assert_leq(booked, used);
+		}
+		cr_assert_eq(booked + ledger_book_unsampled(&ledger, 0), used);
+	}
+}
+
+Test(accounting, overwritten_and_dropped_records_are_lost_once)
+{
+	struct segment_writer writer = simple_ring();
+
+	for (int i = 0; i < 5000; i++)
+		ring_add(&writer, MS, 0);
+	writer_count(&writer, COUNTER_DROPPED_RECORDS, 2);
+	writer_count(&writer, COUNTER_DROPPED_CPU_NS, 2 * MS);
+	writer.header->status.cpu_seen_ns = 5002 * MS;
+	fixture_complete();
+	writer_close(&writer);
+	fixture_complete();
+
+	uint64_t kept = 2 * RECORD_MAX_BYTES / (sizeof(struct record_header) + 8);
+	cr_assert_eq(fixture.window->weight, 5002 * MS);
+	cr_assert_eq(marker_weight(fixture.window, MARKER_LOST), (5002 - kept) * MS);
+}
+
+/* Program number `link` of a chain starts at 100 ms times that, and has samples for 30 ms. */
+static void run_link(uint32_t pid, uint64_t link)
+{
+	struct segment_identity identity = identity_of("app", pid);
+
+	identity.flags = link ? SEGMENT_FROM_EXEC : 0; /* the first is a forked child */
+	identity.cpu_at_start_ns = link * 100 * MS;
+	struct segment_writer writer = ring_create(&identity);
+	ring_add(&writer, 30 * MS, 0);
+	if (link == 4)
+		writer.header->status.state = SEGMENT_EXITED;
+	writer_close(&writer);
+}
+
+Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
+{
+	/* Ids are random, and so is the order of the listing. The bits say where windows close. */
+	for (uint32_t closes = 0; closes < 32; closes++) {
+		for (uint64_t link = 0; link <= 4; link++) {
+			run_link(100 + closes, link);
+			if (closes & 1U << link) {
+				fixture_complete();
+				ring_folder_remove_dead(fixture.rings, fixture.window->serial);
+			}
+		}
+		fixture_complete();
+		cr_assert_eq(fixture.window->weight, (closes + 1) * 430 * MS);
+	}
+}
+
+Test(accounting, a_pid_used_again_inherits_nothing)
+{
+	run_link(9, 4);
+	fixture_complete();
+	run_link(9, 4);
+	run_link(10, 3); /* killed */
+	fixture_complete();
+	run_link(10, 1);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, (430 + 430 + 330 + 130) * MS);
+}
+
+static void burn_until(uint64_t cpu_ns)
+{
+	while (clock_ns(CLOCK_PROCESS_CPUTIME_ID) < cpu_ns)
+		;
+}
+
+static struct segment_writer own_ring(uint64_t pid_namespace)
+{
+	struct segment_identity identity = identity_of("app", (uint32_t)getpid());
+
+	identity.pid_namespace = pid_namespace;
+	identity.flags = SEGMENT_FROM_EXEC;
+	identity.cpu_at_start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	return ring_create(&identity);
+}
+
+/* Returns the CPU time of a child that made `rings` one after another, wrote no sample and was
+ * killed. The folder has been read while it was a zombie. */
+static uint64_t read_zombie(int rings, enum segment_state last_state)
+{
+	uint64_t pid_namespace = process_own_pid_namespace();
+	siginfo_t info;
+
+	if (!pid_namespace)
+		cr_skip_test("needs /proc");
+	pid_t pid = fork();
+	if (pid == 0) {
+		for (int i = 1; i <= rings; i++) {
+			struct segment_writer writer = own_ring(pid_namespace);
+
+			writer.header->status.state = i == rings ? last_state : SEGMENT_RUNNING;
+			burn_until((uint64_t)i * 50 * MS);
+			writer_close(&writer);
+		}
+		kill(getpid(), SIGKILL);
+	}
+	cr_assert_eq(waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT), 0);
+	fixture_complete();
+
+	uint64_t cpu_ns = process_cpu_ns(&(struct process){.pid = pid});
+	waitpid(pid, NULL, 0);
+	cr_assert_geq(cpu_ns, (uint64_t)rings * 50 * MS);
+	return cpu_ns;
+}
+
+Test(accounting, a_zombies_clock_goes_to_its_last_ring_alone)
+{
+	uint64_t cpu_ns = read_zombie(3, SEGMENT_RUNNING);
+
+	/* The clock of a zombie may still run for the instant before its last switch. */
+	cr_assert_leq(fixture.window->weight, cpu_ns);
+	cr_assert_gt(fixture.window->weight, cpu_ns - 25 * MS);
+}
+
+Test(accounting, time_after_a_pause_is_not_counted)
+{
+	uint64_t cpu_ns = read_zombie(1, SEGMENT_PAUSED);
+
+	cr_assert_lt(fixture.window->weight, cpu_ns / 2);
+}
+
+Test(accounting, a_live_clock_is_read_only_in_our_own_pid_namespace)
+{
+	uint64_t pid_namespace = process_own_pid_namespace();
+
+	if (!pid_namespace)
+		cr_skip_test("needs /proc");
+	for (int foreign = 0; foreign < 2; foreign++) {
+		struct segment_writer writer = own_ring(pid_namespace + (uint64_t)foreign);
+
+		fixture_complete();
+		uint64_t before_ns = fixture.window->weight;
+		burn_until(clock_ns(CLOCK_PROCESS_CPUTIME_ID) + 2 * SLACK_NS);
+		fixture_complete();
+		if (foreign)
+			cr_assert_eq(fixture.window->weight, before_ns);
+		else
+			cr_assert_geq(fixture.window->weight, before_ns + SLACK_NS);
+		writer.header->status.state = SEGMENT_STOPPED;
+		writer_close(&writer);
+	}
+}

@@ -1,0 +1,193 @@
+#include "tests/unit/pipeline/fixture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+TestSuite(ring_folder, .init = fixture_init, .fini = fixture_fini, .timeout = 120);
+
+Test(ring_folder, a_dead_ring_stays_until_its_last_window_is_handed_on)
+{
+	struct segment_identity identity = identity_of("app", 7);
+	struct segment_writer writer = ring_create(&identity);
+	const struct ring_census *census = ring_folder_census(fixture.rings);
+
+	fixture_complete();
+	ring_folder_remove_dead(fixture.rings, fixture.window->serial);
+	cr_assert_eq(census->live, 1);
+
+	ring_add(&writer, MS, 0);
+	writer_close(&writer);
+	fixture_complete();
+	ring_folder_remove_dead(fixture.rings, fixture.window->serial - 1);
+	cr_assert_eq(access(ring_path(&identity), F_OK), 0);
+	cr_assert(census->live == 0 && census->dead_bytes > 0);
+
+	ring_folder_remove_dead(fixture.rings, fixture.window->serial);
+	cr_assert_eq(access(ring_path(&identity), F_OK), -1);
+	cr_assert_eq(census->dead_bytes, 0);
+	cr_assert_eq(fixture.window->weight, MS);
+}
+
+Test(ring_folder, a_restart_reads_nothing_twice)
+{
+	struct segment_identity identities[] = {identity_of("live", 7), identity_of("dead", 8)};
+	struct segment_writer live = ring_create(&identities[0]);
+	struct segment_writer dead = ring_create(&identities[1]);
+
+	ring_add(&live, 1, 0);
+	ring_add(&dead, 2, 0);
+	dead.header->status.cpu_seen_ns = 4;
+	writer_close(&dead);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, 5);
+
+	fixture_restart();
+	cr_assert_eq(writer_grow(&live, 4), 0);
+	for (int i = 0; i < 100; i++)
+		ring_add(&live, 1, 0);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, 100);
+	writer_close(&live);
+}
+
+Test(ring_folder, every_damaged_checkpoint_is_refused)
+{
+	struct host_progress progress = {.totals.lanes = 1,
+					 .cursors = &(struct lane_cursor){8, 1, 1}};
+	struct checkpoint checkpoint = {.summary = {1, 2}};
+	uint8_t bytes[512];
+
+	checkpoint_add(&checkpoint, "a.ring", &progress);
+	cr_assert_eq(checkpoint_save(&checkpoint, fixture.fd), 0);
+	checkpoint_fini(&checkpoint);
+	int fd = openat(fixture.fd, CHECKPOINT_NAME, O_RDONLY);
+	ssize_t size = read(fd, bytes, sizeof bytes);
+	close(fd);
+
+	cr_assert_gt(size, 0);
+	for (ssize_t at = 0; at < size; at++) {
+		fixture_write_file(CHECKPOINT_NAME, bytes, (size_t)at);
+		cr_assert_eq(checkpoint_load(&checkpoint, fixture.fd), -EBADMSG);
+		bytes[at] ^= 1;
+		fixture_write_file(CHECKPOINT_NAME, bytes, (size_t)size);
+		cr_assert_eq(checkpoint_load(&checkpoint, fixture.fd), -EBADMSG);
+		bytes[at] ^= 1;
+	}
+}
+
+Test(ring_folder, a_checkpoint_that_cannot_be_saved_leaves_no_old_one)
+{
+	struct checkpoint checkpoint = {0};
+
+	cr_assert_eq(checkpoint_save(&checkpoint, fixture.fd), 0);
+	cr_assert_eq(mkdirat(fixture.fd, CHECKPOINT_NAME ".new", 0700), 0);
+	cr_assert_lt(checkpoint_save(&checkpoint, fixture.fd), 0);
+	cr_assert_eq(checkpoint_load(&checkpoint, fixture.fd), -EBADMSG);
+}
+
+enum damage {
+	BAD_STATE,
+	BAD_HEAD,
+	SHRUNK,
+	HUGE_RECORD,
+	HUGE_CLOCK,
+	HUGE_DROP,
+	BAD_MODULE,
+	DAMAGES
+};
+
+static void damage_ring(struct segment_writer *writer, const char *path, enum damage damage)
+{
+	if (damage == BAD_STATE)
+		writer->header->status.state = 99;
+	if (damage == BAD_HEAD)
+		writer->heads[0].position = 3;
+	if (damage == SHRUNK)
+		cr_assert_eq(truncate(path, 0), 0);
+	if (damage == HUGE_RECORD)
+		ring_add(writer, INT64_MAX, 0);
+	if (damage == HUGE_CLOCK)
+		writer->header->status.cpu_seen_ns = UINT64_MAX;
+	if (damage == HUGE_DROP)
+		writer_count(writer, COUNTER_DROPPED_CPU_NS, UINT64_MAX);
+	if (damage == BAD_MODULE) {
+		writer->directory->entries[1] = UINT32_MAX;
+		writer->directory->count = 2;
+	}
+}
+
+Test(ring_folder, a_ring_that_goes_bad_affects_no_other)
+{
+	struct segment_identity good_identity = identity_of("app", 1);
+	struct segment_writer good = ring_create(&good_identity);
+
+	for (enum damage damage = 0; damage < DAMAGES; damage++) {
+		struct segment_identity identity = identity_of("app", 2 + damage);
+		struct segment_writer bad = ring_create(&identity);
+
+		ring_add(&bad, 1, 0);
+		fixture_complete();
+		damage_ring(&bad, ring_path(&identity), damage);
+		ring_add(&good, MS, 0);
+		fixture_complete();
+		cr_assert_eq(fixture.window->weight, (damage + 1) * (MS + 1), "damage %d", damage);
+		cr_assert_eq(ring_folder_census(fixture.rings)->live, 1, "damage %d", damage);
+		writer_close(&bad);
+	}
+	fixture_restart();
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, 0);
+	writer_close(&good);
+}
+
+Test(ring_folder, a_ring_met_without_descriptors_is_read_later)
+{
+	struct segment_identity identity = identity_of("app", 7);
+	struct segment_writer writer = ring_create(&identity);
+	int lowest_free = dup(fixture.fd);
+	struct rlimit limit;
+
+	close(lowest_free);
+	ring_add(&writer, MS, 0);
+	getrlimit(RLIMIT_NOFILE, &limit);
+	for (rlim_t spare = 0; spare < 2; spare++) {
+		setrlimit(RLIMIT_NOFILE,
+			  &(struct rlimit){(rlim_t)lowest_free + spare, limit.rlim_max});
+		fixture_complete();
+	}
+	setrlimit(RLIMIT_NOFILE, &limit);
+	cr_assert_eq(fixture.window->weight, 0);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weight, MS);
+	writer_close(&writer);
+}
+
+Test(ring_folder, polls_come_sooner_for_a_ring_that_fills_fast)
+{
+	struct segment_identity identity = identity_of("app", 7);
+	struct host_progress progress = {0};
+	struct host_commons commons = {0};
+	struct host *host;
+
+	identity.max_depth = 1;
+	struct segment_writer writer = ring_create(&identity);
+	cr_assert_eq(host_open(AT_FDCWD, ring_path(&identity), &commons, &progress, &host), 0);
+	for (int i = 0; i < 20; i++) {
+		host->polled_ns -= host->poll_interval_ns;
+		cr_assert_eq(host_poll(host, fixture.window), 0);
+	}
+	cr_assert_eq(host->poll_interval_ns, HOST_MAX_POLL_NS);
+
+	uint64_t last_ns = host->polled_ns -= 100 * MS;
+	for (size_t i = 0; i < RECORD_MAX_BYTES / sizeof(struct record_header); i++)
+		ring_add(&writer, 1, 0); /* over half of the lane */
+	cr_assert_eq(host_poll(host, fixture.window), 0);
+	cr_assert_lt(host->poll_interval_ns, (host->polled_ns - last_ns) / 2);
+
+	host_close(host);
+	free(progress.cursors);
+	writer_close(&writer);
+}
