@@ -1,0 +1,87 @@
+collector_sources = files(
+  'api/control.c',
+  'api/tags.c',
+  'control/helper.c',
+  'control/launch.c',
+  'control/profiler.c',
+  'control/sibling.c',
+  'control/supervisor.c',
+  'interpose/process.c',
+  'interpose/signal_actions.c',
+  'interpose/signal_waits.c',
+  'interpose/threads.c',
+  'sampling/handler.c',
+  'sampling/recording.c',
+  'sampling/registry.c',
+  'sampling/sample.c',
+  'sampling/self.c',
+  'sampling/thread.c',
+  'sampling/timer.c',
+  'tags/process_tags.c',
+  'base/libc.c',
+  'base/lock.c',
+  'base/process.c',
+)
+# The part that tests and benchmarks also link by itself.
+unwinder_sources = files(
+  'base/arch.c',
+  'base/error.c',
+  'base/kernel.c',
+  'unwind/cfi.c',
+  'unwind/dwarf_cursor.c',
+  'unwind/dwarf_expression.c',
+  'unwind/eh_frame.c',
+  'unwind/late_modules.c',
+  'unwind/libunwind_mode.c',
+  'unwind/memory_view.c',
+  'unwind/module_image.c',
+  'unwind/module_table.c',
+  'unwind/rule.c',
+  'unwind/startup_modules.c',
+  'unwind/unwind.c',
+  'unwind/walk.c',
+)
+
+# Any other TLS model may allocate at a thread's first access.
+collector_args = ['-fno-omit-frame-pointer', '-ftls-model=initial-exec', '-fno-plt']
+collector_deps = [
+  shm_dep,
+  cc.find_library('dl', required: false),
+  # Headers only: the library is loaded by dlopen, and only in that mode.
+  dependency('libunwind').partial_dependency(compile_args: true, includes: true),
+]
+
+unwinder_lib = static_library(
+  'unwinder',
+  unwinder_sources,
+  c_args: collector_args,
+  dependencies: collector_deps,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+unwinder_dep = declare_dependency(link_with: unwinder_lib, dependencies: collector_deps)
+
+collector_lib = shared_library(
+  'ringprof',
+  collector_sources,
+  c_args: collector_args,
+  dependencies: unwinder_dep,
+  gnu_symbol_visibility: 'hidden',
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'ringprof.map',
+    '-Wl,-z,now', # no lazy binding in a handler
+    '-Wl,-z,nodelete', # the handler and the threads' destructors stay for good
+    '-Wl,-Bsymbolic-functions',
+  ],
+  link_depends: 'ringprof.map',
+  soversion: '0',
+  install: true,
+)
+collector_dep = declare_dependency(link_with: collector_lib, include_directories: '.')
+
+install_headers('ringprof.h')
+import('pkgconfig').generate(
+  name: 'ringprof',
+  description: 'A continuous profiler: the collector that runs inside a program',
+  libraries: ['-L${libdir}', '-lringprof'],
+)

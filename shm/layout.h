@@ -49,9 +49,10 @@ enum segment_flag {
 enum segment_counter {
 	COUNTER_DROPPED_RECORDS, /* no lane was free */
 	COUNTER_DROPPED_CPU_NS,
-	COUNTER_THREADS_UNARMED, /* no timer or memory to sample them with */
-	COUNTER_MODULES_REFUSED, /* look-ups that met a full module table */
-	COUNTER_LANES_REFUSED,   /* attempts to grow that met a full file system */
+	COUNTER_THREADS_UNARMED,   /* no timer or memory to sample them with */
+	COUNTER_MODULES_REFUSED,   /* look-ups that met a full module table */
+	COUNTER_LANES_REFUSED,     /* attempts to grow that met a full file system */
+	COUNTER_HANDLER_DISPLACED, /* sampling ended: the host took over the signal */
 	SEGMENT_COUNTER_SLOTS = 16,
 };
 

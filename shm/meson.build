@@ -2,6 +2,7 @@ shm_writer_sources = files('writer.c', 'writer_space.c')
 shm_reader_sources = files('reader.c')
 shm_session_sources = files(
   'session.c',
+  'session_refusal.c',
   'session_request.c',
   'session_sweep.c',
   'settings/check.c',

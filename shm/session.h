@@ -42,6 +42,9 @@ int session_create(const char *runtime_dir, char folder[PATH_MAX], struct settin
  * descriptor (of the folder) is closed. The exporter calls it first thing; several may hold one
  * session. -ENOENT when the session has ended. */
 int session_hold(const char *folder);
+/* Whether anyone holds the session, and whether any host still has a ring in it. */
+bool session_is_served(const char *folder);
+bool session_has_live_ring(const char *folder);
 /* Removes the folder and what it holds. */
 void session_remove(const char *folder);
 

@@ -129,6 +129,29 @@ static struct ring_census count_rings(DIR *session, bool remove_dead)
 	return census;
 }
 
+bool session_is_served(const char *folder)
+{
+	int fd = open(folder, FOLDER_FLAGS);
+
+	if (fd < 0)
+		return false;
+	bool held = flock(fd, LOCK_EX | LOCK_NB) < 0;
+	flock(fd, LOCK_UN);
+	close(fd);
+	return held;
+}
+
+bool session_has_live_ring(const char *folder)
+{
+	DIR *session = open_folder(AT_FDCWD, folder);
+
+	if (!session)
+		return false;
+	bool live = count_rings(session, false).live > 0;
+	closedir(session);
+	return live;
+}
+
 static void sweep_unheld(int parent, const char *name, DIR *session, const struct stat *status)
 {
 	struct stat mark;

@@ -1,0 +1,86 @@
+/* What differs between x86-64 and aarch64. All of it may run in a handler. */
+#ifndef COLLECTOR_BASE_ARCH_H
+#define COLLECTOR_BASE_ARCH_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+/* Registers go by their DWARF numbers. */
+#if defined(__x86_64__)
+
+#define REGISTER_COUNT 17
+#define REGISTER_SP 7
+#define REGISTER_FP 6
+#define REGISTER_SPARE 3 /* rbx: the lazy-binding trampoline finds its frame through it */
+#define REGISTER_RETURN 16
+#define RED_ZONE_BYTES 128
+/* From the stack pointer in the signal trampoline to the interrupted context. */
+#define SIGNAL_FRAME_CONTEXT_OFF 0
+#define CONTEXT_REGISTERS_OFF offsetof(ucontext_t, uc_mcontext.gregs)
+#define CONTEXT_REGISTER_SLOTS 17
+#define CONTEXT_PC_SLOT REG_RIP
+
+static inline size_t arch_context_slot(unsigned number)
+{
+	static const uint8_t slots[REGISTER_COUNT] = {
+		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+		REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+	};
+	return slots[number];
+}
+
+static inline uint64_t arch_strip_return_address(uint64_t address)
+{
+	return address;
+}
+
+/* Whether the signal came on the way back from rt_sigprocmask. The call's number is gone by then,
+ * but `syscall` leaves its return address in rcx, and the arguments are still in place. */
+static inline bool arch_was_changing_mask(const ucontext_t *context)
+{
+	const greg_t *value = context->uc_mcontext.gregs;
+
+	return value[REG_RCX] == value[REG_RIP] && value[REG_RAX] == 0 && value[REG_R10] == 8 &&
+	       ((int)value[REG_RDI] == SIG_UNBLOCK || (int)value[REG_RDI] == SIG_SETMASK);
+}
+
+#elif defined(__aarch64__)
+
+#define REGISTER_COUNT 32
+#define REGISTER_SP 31
+#define REGISTER_FP 29
+#define REGISTER_SPARE 19
+#define REGISTER_RETURN 30
+#define RED_ZONE_BYTES 0
+#define SIGNAL_FRAME_CONTEXT_OFF sizeof(siginfo_t)
+#define CONTEXT_REGISTERS_OFF offsetof(ucontext_t, uc_mcontext.regs)
+#define CONTEXT_REGISTER_SLOTS 33
+#define CONTEXT_PC_SLOT 32
+
+static inline size_t arch_context_slot(unsigned number)
+{
+	return number;
+}
+
+/* A signed return address keeps its signature above the address bits. */
+static inline uint64_t arch_strip_return_address(uint64_t address)
+{
+	return address & ((UINT64_C(1) << 48) - 1);
+}
+
+static inline bool arch_was_changing_mask(const ucontext_t *context)
+{
+	return context->uc_mcontext.regs[8] == SYS_rt_sigprocmask &&
+	       context->uc_mcontext.regs[0] == 0 && context->uc_mcontext.regs[3] == 8;
+}
+
+#endif
+
+/* Calls function(argument) on the stack that ends at `top`, which is aligned to 16. */
+void arch_call_on_stack(void *argument, void (*function)(void *), void *top);
+
+#endif

@@ -1,0 +1,65 @@
+/* Small services straight from the kernel. Safe in a handler and after fork; errno is left alone.
+ */
+#ifndef COLLECTOR_BASE_KERNEL_H
+#define COLLECTOR_BASE_KERNEL_H
+
+#include "shm/clock.h"
+#include "shm/raw_syscall.h"
+
+#include <signal.h>
+#include <stddef.h>
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+#define ALL_SIGNALS (~UINT64_C(0))
+
+static inline uint32_t kernel_pid(void)
+{
+	return (uint32_t)raw_syscall(SYS_getpid);
+}
+
+static inline uint32_t kernel_tid(void)
+{
+	return (uint32_t)raw_syscall(SYS_gettid);
+}
+
+/* Returns the mask as it was. */
+static inline uint64_t kernel_change_mask(int how, uint64_t signals)
+{
+	uint64_t earlier = 0;
+
+	raw_syscall(SYS_rt_sigprocmask, how, &signals, &earlier, sizeof signals);
+	return earlier;
+}
+
+/* The kernel's encoding: the complement of the id, then "one thread" and "scheduler time". */
+static inline clockid_t kernel_thread_clock(uint32_t tid)
+{
+	return (clockid_t)(~tid << 3 | 6);
+}
+
+/* 0 when the clock can't be read, as when its thread is gone. */
+uint64_t kernel_clock_ns(clockid_t clock);
+
+/* Ordinary thread. Lets kernel_wall_time_ns() go without a system call. */
+void kernel_find_fast_clock(void);
+uint64_t kernel_wall_time_ns(void);
+
+static inline struct timespec kernel_timespec(uint64_t time_ns)
+{
+	return (struct timespec){(time_t)(time_ns / NS_PER_SECOND),
+				 (long)(time_ns % NS_PER_SECOND)};
+}
+
+void kernel_sleep_ns(uint64_t duration_ns);
+/* Fit for ids that must not repeat, but not for secrets. */
+void kernel_random(void *bytes, size_t size);
+
+/* Calls visit() for each entry of a folder in /proc whose name is a number, and passes the
+ * descriptor that the folder is open as. Returns how many there were, or -errno. */
+long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int folder_fd));
+
+/* Ordinary thread. Whether attempt() returns true without getting the process killed: under a
+ * seccomp filter it runs in a disposable child, of which the host hears nothing. */
+bool kernel_allows(bool (*attempt)(void));
+
+#endif

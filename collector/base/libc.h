@@ -1,0 +1,40 @@
+/* The functions that interpose/ stands in front of: libc's, or the next interposer's. */
+#ifndef COLLECTOR_BASE_LIBC_H
+#define COLLECTOR_BASE_LIBC_H
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/signalfd.h>
+#include <threads.h>
+#include <unistd.h>
+
+#define INTERPOSER __attribute__((visibility("default")))
+
+/* Those that a libc lacks are NULL. */
+struct libc_functions {
+	__typeof__(pthread_create) *pthread_create;
+	__typeof__(thrd_create) *thrd_create;
+	__typeof__(sigaction) *sigaction;
+	__typeof__(signal) *signal;
+	__typeof__(signal) *sysv_signal;
+	__typeof__(sigtimedwait) *sigtimedwait;
+	__typeof__(signalfd) *signalfd;
+	__typeof__(sigsuspend) *sigsuspend;
+	__typeof__(ppoll) *ppoll;
+	int (*__ppoll_chk)(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *,
+			   size_t);
+	__typeof__(pselect) *pselect;
+	__typeof__(epoll_pwait) *epoll_pwait;
+	int (*epoll_pwait2)(int, struct epoll_event *, int, const struct timespec *,
+			    const sigset_t *);
+	void (*_exit)(int);
+};
+
+/* The first call, made at load if no earlier, enters the dynamic loader. Later ones are safe
+ * anywhere. */
+const struct libc_functions *libc(void);
+
+#endif

@@ -1,0 +1,50 @@
+#include "collector/base/lock.h"
+#include "collector/base/arch.h"
+#include "collector/base/kernel.h"
+
+#include <linux/futex.h>
+#include <stdatomic.h>
+
+enum {
+	UNLOCKED,
+	LOCKED,
+	CONTENDED
+};
+
+/* A bare futex: a pthread mutex can be interposed, by a tool that then creates threads. */
+static _Atomic int state;
+static _Alignas(16) char holder_stack[64 * 1024];
+
+struct call {
+	int (*function)(void *argument);
+	void *argument;
+	int result;
+};
+
+static void make_call(void *argument)
+{
+	struct call *call = argument;
+
+	call->result = call->function(call->argument);
+}
+
+int lock_run(int (*function)(void *argument), void *argument)
+{
+	struct call call = {function, argument, 0};
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	int expected = UNLOCKED;
+
+	if (!atomic_compare_exchange_strong(&state, &expected, LOCKED))
+		while (atomic_exchange(&state, CONTENDED) != UNLOCKED)
+			raw_syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, CONTENDED);
+	arch_call_on_stack(&call, make_call, holder_stack + sizeof holder_stack);
+	if (atomic_exchange(&state, UNLOCKED) == CONTENDED)
+		raw_syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1);
+	kernel_change_mask(SIG_SETMASK, mask);
+	return call.result;
+}
+
+void lock_reset(void)
+{
+	atomic_store(&state, UNLOCKED);
+}

@@ -1,0 +1,16 @@
+/*
+ * The collector's one lock, over its threads and its state. Handlers never take it.
+ *
+ * Its holder has every signal blocked, so no handler of the host can re-enter or jump out, and
+ * runs on a stack of ours, so the caller's may be tiny. It must not allocate or enter the dynamic
+ * loader: their locks may be held by a thread that waits for ours.
+ */
+#ifndef COLLECTOR_BASE_LOCK_H
+#define COLLECTOR_BASE_LOCK_H
+
+/* Returns what function(argument) returned. */
+int lock_run(int (*function)(void *argument), void *argument);
+/* In a forked child, where the holder may not exist. */
+void lock_reset(void);
+
+#endif

@@ -1,0 +1,27 @@
+#include "collector/base/process.h"
+#include "collector/base/kernel.h"
+
+#include <sys/mman.h>
+
+/* The PID tells a vfork child from its parent. The wiped page tells a child that has the same PID
+ * in a namespace of its own. */
+static uint32_t unwiped_pid;
+static uint32_t *owner_pid = &unwiped_pid;
+
+void process_claim(void)
+{
+	if (owner_pid == &unwiped_pid) {
+		long page = raw_syscall(SYS_mmap, 0, sizeof *owner_pid, PROT_READ | PROT_WRITE,
+					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		if (!raw_failed(page)) {
+			raw_syscall(SYS_madvise, page, sizeof *owner_pid, MADV_WIPEONFORK);
+			owner_pid = (uint32_t *)page;
+		}
+	}
+	*owner_pid = kernel_pid();
+}
+
+bool process_is_ours(void)
+{
+	return *owner_pid != 0 && *owner_pid == kernel_pid();
+}

@@ -1,0 +1,15 @@
+/*
+ * Whether the collector's state belongs to the calling process. It doesn't in a child made by
+ * vfork, _Fork or clone, which run no fork handlers: the ring isn't mapped there, or isn't the
+ * child's, and the lock may be held by a thread that no longer exists. Safe anywhere.
+ */
+#ifndef COLLECTOR_BASE_PROCESS_H
+#define COLLECTOR_BASE_PROCESS_H
+
+#include <stdbool.h>
+
+/* At load, unless RINGPROF_ENABLED turns us off, and in each forked child. */
+void process_claim(void);
+bool process_is_ours(void);
+
+#endif

@@ -1,0 +1,143 @@
+#include "collector/control/launch.h"
+#include "collector/base/error.h"
+#include "collector/base/kernel.h"
+#include "collector/base/process.h"
+#include "collector/control/profiler.h"
+#include "collector/control/sibling.h"
+#include "shm/session.h"
+#include "shm/session_refusal.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+/* With subprocesses off: the one process to profile, through whatever programs it execs. */
+#define ONLY_PID_VARIABLE SESSION_VARIABLE "_PID"
+
+static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
+static bool is_turned_on;
+static bool started_profiling;
+
+int launch_lock_control(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&control);
+	return cancel_state;
+}
+
+void launch_unlock_control(int cancel_state)
+{
+	pthread_mutex_unlock(&control);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void reset_control_in_child(void)
+{
+	control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+/* Registered this early, it runs after the destructors of the program and its libraries. */
+static void at_exit(int status, void *unused)
+{
+	(void)unused;
+	profiler_on_exit(status);
+	/* The end of PID 1 kills the exporter too. Any other process may leave at once. */
+	if (process_is_ours() && getpid() == 1 && sibling_is_owned() &&
+	    pthread_mutex_trylock(&control) == 0) {
+		sibling_stop();
+		pthread_mutex_unlock(&control);
+	}
+}
+
+/* A standard error that nobody reads any more must not cost the host a SIGPIPE. */
+static void complain(void)
+{
+	const uint64_t pipe_signal = SIGNAL_BIT(SIGPIPE);
+	const struct timespec no_wait = {0};
+	char line[1200];
+	int length = snprintf(line, sizeof line, "ringprof: not profiling %.64s: %s\n",
+			      program_invocation_short_name, ringprof_last_error());
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, pipe_signal);
+
+	if (raw_syscall(SYS_write, STDERR_FILENO, line, length) == -EPIPE)
+		raw_syscall(SYS_rt_sigtimedwait, &pipe_signal, 0, &no_wait, sizeof pipe_signal);
+	kernel_change_mask(SIG_SETMASK, mask);
+}
+
+static bool is_the_one_to_profile(const struct settings *settings)
+{
+	const char *only = getenv(ONLY_PID_VARIABLE);
+	char pid[16];
+
+	if (settings->subprocesses)
+		return true;
+	snprintf(pid, sizeof pid, "%d", (int)getpid());
+	return only ? strcmp(only, pid) == 0 : setenv(ONLY_PID_VARIABLE, pid, 1) == 0;
+}
+
+/* False when the user should be told why. */
+static bool start_as_preloaded(struct settings *settings, const char *session)
+{
+	struct settings_error error;
+
+	if (settings_load_environment(settings, session ? SCOPE_HOST : SCOPE_ALL, &error) < 0)
+		return error_set(0, "%s", error.text);
+	if (!is_the_one_to_profile(settings))
+		return true;
+	if (!session && !settings->server && settings->outputs.count == 0)
+		return error_set_fixed(
+			0, "set RINGPROF_SERVER or RINGPROF_OUTPUT, or use `ringprof run`");
+
+	int result = session ? sibling_join(settings, session) : sibling_start(settings, true);
+	started_profiling = result == 0;
+	if (started_profiling && !session)
+		setenv(SESSION_VARIABLE, sibling_folder(), 1);
+	/* In a session the exporter says it, once for all the processes that fail alike. */
+	return started_profiling || (session && session_refusal_leave(session, result) == 0);
+}
+
+static void launch(void)
+{
+	int saved_errno = errno;
+	const char *session = getenv(SESSION_VARIABLE);
+	const char *preloads = getenv("LD_PRELOAD");
+	struct settings settings;
+
+	is_turned_on = profiler_init();
+	if (is_turned_on) {
+		pthread_atfork(NULL, NULL, reset_control_in_child);
+		on_exit(at_exit, NULL);
+	}
+	if (is_turned_on && !getauxval(AT_SECURE) &&
+	    (session || (preloads && strstr(preloads, "libringprof")))) {
+		settings_init(&settings);
+		if (!start_as_preloaded(&settings, session) && settings.log_level >= LOG_ERROR)
+			complain();
+		settings_fini(&settings);
+	}
+	errno = saved_errno;
+}
+
+bool launch_once(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, launch);
+	return is_turned_on;
+}
+
+bool launch_started_profiling(void)
+{
+	return started_profiling;
+}
+
+__attribute__((constructor)) static void launch_at_load(void)
+{
+	launch_once();
+}

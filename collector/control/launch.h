@@ -1,0 +1,18 @@
+/* What happens when the library is loaded, and when the process exits. */
+#ifndef COLLECTOR_CONTROL_LAUNCH_H
+#define COLLECTOR_CONTROL_LAUNCH_H
+
+#include <stdbool.h>
+
+/* Runs as a constructor, or sooner if another constructor calls into the library. Starts profiling
+ * if the library was preloaded. False when RINGPROF_ENABLED turns everything off. */
+bool launch_once(void);
+/* Whether profiling was started that way, and so is not the program's to configure or end. */
+bool launch_started_profiling(void);
+
+/* Serializes the calls that start, stop and flush, and keeps the caller from being cancelled in
+ * one. */
+int launch_lock_control(void);
+void launch_unlock_control(int cancel_state);
+
+#endif

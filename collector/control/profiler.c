@@ -1,0 +1,297 @@
+#include "collector/control/profiler.h"
+#include "collector/base/error.h"
+#include "collector/base/kernel.h"
+#include "collector/base/libc.h"
+#include "collector/base/lock.h"
+#include "collector/base/process.h"
+#include "collector/control/helper.h"
+#include "collector/sampling/handler.h"
+#include "collector/sampling/recording.h"
+#include "collector/sampling/registry.h"
+#include "collector/sampling/self.h"
+#include "collector/sampling/timer.h"
+#include "collector/unwind/libunwind_mode.h"
+#include "collector/unwind/modules.h"
+#include "shm/session_refusal.h"
+
+#include <stdio.h>
+
+/* Kept for forked children, which can't read settings: that allocates. */
+static struct recording_plan plan;
+static bool follows_forks;
+static bool wants_helper;
+static bool is_turned_on;
+
+/* From before a fork to after it. */
+static _Thread_local struct {
+	bool blocked_our_signal;
+	bool shut_gate;
+} forking;
+
+static void plan_recording(const struct settings *settings, const char *folder, bool from_exec)
+{
+	uint64_t lanes = settings->ring_max_bytes / WRITER_LANE_BYTES;
+	struct segment_identity *identity = &plan.identity;
+	struct tag_set sets[2];
+	size_t current = 0;
+
+	plan.period_ns = NS_PER_SECOND / settings->rate_hz;
+	plan.lane_capacity = lanes < WRITER_FIRST_LANES ? WRITER_FIRST_LANES : (uint32_t)lanes;
+	snprintf(plan.folder, sizeof plan.folder, "%s", folder);
+	*identity = (struct segment_identity){
+		.flags = settings->labels | (from_exec ? SEGMENT_FROM_EXEC : 0),
+		.unwinder = settings->unwinder,
+		.max_depth = settings->max_depth,
+	};
+	snprintf(identity->app, sizeof identity->app, "%s",
+		 settings->app ? settings->app : program_invocation_short_name);
+
+	sets[current].size = 0;
+	for (size_t i = 0; i < settings->tags.count; i++) {
+		const struct setting_pair *tag = &settings->tags.items[i];
+		struct tag_change change;
+
+		if (tag_change_from_text(&change, tag->key, tag->value) == 0 &&
+		    tag_set_apply(&sets[!current], &sets[current], &change) == 0)
+			current = !current;
+	}
+	identity->tag_bytes = (uint32_t)sets[current].size;
+	memcpy(identity->tags, sets[current].bytes, identity->tag_bytes);
+}
+
+static int open_ring(void *unused)
+{
+	(void)unused;
+	return recording_open(&plan, kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID), WRITER_FIRST_LANES);
+}
+
+int profiler_open(const struct settings *settings, const char *folder, bool from_exec)
+{
+	int result = unwind_prepare(settings->unwinder);
+
+	if (result < 0)
+		return result;
+	kernel_find_fast_clock();
+	plan_recording(settings, folder, from_exec);
+	follows_forks = settings->subprocesses;
+	/* Without our pthread_create in front, only a thread of our own can find new ones. */
+	wants_helper = settings->helper_thread == SWITCH_ON ||
+		       (settings->helper_thread == SWITCH_AUTO && !startup_modules_interposed());
+
+	result = lock_run(open_ring, NULL);
+	if (result < 0)
+		return error_set(result, "can't make a ring in %s: %s", folder,
+				 session_refusal_text(result));
+	return 0;
+}
+
+static int begin_sampling(void *unused)
+{
+	(void)unused;
+	int result = handler_install();
+
+	if (result < 0)
+		return result;
+	if (self_thread)
+		thread_install_signal_stack(self_thread);
+	registry_discover();
+	registry_start_sampling();
+	return 0;
+}
+
+int profiler_begin(void)
+{
+	self_register();
+	int result = lock_run(begin_sampling, NULL);
+
+	if (result < 0)
+		return error_set(result, "can't install a handler for SIGPROF: %s",
+				 strerror(-result));
+	if (plan.identity.flags & SEGMENT_FROM_EXEC)
+		self_unblock_timer_signal();
+	if (wants_helper)
+		helper_start();
+	return 0;
+}
+
+static int end_sampling(void *unused)
+{
+	(void)unused;
+	if (!recording_is_open())
+		return 0;
+
+	bool all_idle = registry_stop_sampling();
+	recording_set_state(SEGMENT_STOPPED);
+	if (all_idle)
+		recording_close();
+	else /* the ring stays mapped for whoever is stuck in the handler */
+		recording_forget();
+	return 0;
+}
+
+void profiler_end(void)
+{
+	helper_stop();
+	lock_run(end_sampling, NULL);
+}
+
+static int set_paused(void *argument)
+{
+	bool paused = *(bool *)argument;
+
+	if (!recording_is_open())
+		return -ESRCH;
+	if (paused && recording_state() == SEGMENT_RUNNING) {
+		registry_stop_sampling();
+		recording_set_state(SEGMENT_PAUSED);
+	} else if (!paused && recording_state() == SEGMENT_PAUSED) {
+		recording_set_state(SEGMENT_RUNNING);
+		if (!handler_was_displaced())
+			registry_start_sampling();
+	}
+	return 0;
+}
+
+int profiler_set_paused(bool paused)
+{
+	return lock_run(set_paused, &paused);
+}
+
+static int read_counters(void *argument)
+{
+	struct ringprof_counters *counters = argument;
+	const struct segment_writer *writer = &recording.writer;
+
+	if (!recording_is_open())
+		return -ESRCH;
+	for (uint32_t lane = 0; lane < writer->lanes_ready; lane++) {
+		counters->records += writer->heads[lane].records;
+		counters->cpu_ns += writer->heads[lane].weight;
+	}
+	counters->dropped_records = writer->header->status.counters[COUNTER_DROPPED_RECORDS];
+	counters->dropped_cpu_ns = writer->header->status.counters[COUNTER_DROPPED_CPU_NS];
+	counters->threads_unarmed = writer->header->status.counters[COUNTER_THREADS_UNARMED];
+	counters->threads = registry_count();
+	return 0;
+}
+
+int profiler_read_counters(struct ringprof_counters *counters)
+{
+	return lock_run(read_counters, counters);
+}
+
+enum unwinder_kind profiler_unwinder(void)
+{
+	return process_is_ours() && recording_is_open() ? recording.unwinder : 0;
+}
+
+static int mark_exited(void *status)
+{
+	if (recording_is_open()) {
+		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
+		recording_set_state(SEGMENT_EXITED);
+	}
+	return 0;
+}
+
+static int settle_at_exit(void *status)
+{
+	if (recording_is_open())
+		registry_stop_sampling();
+	return mark_exited(status);
+}
+
+void profiler_on_exit(int status)
+{
+	if (process_is_ours())
+		lock_run(settle_at_exit, &status);
+}
+
+/* The lock's holder has its signals blocked and waits for nothing of the host's, so even a handler
+ * can take it. Other threads are left running: their remainders are the exporter's to book. */
+void profiler_on_sudden_exit(int status)
+{
+	if (process_is_ours() && recording_is_open())
+		lock_run(mark_exited, &status);
+}
+
+static void before_fork(void)
+{
+	if (!handler_was_installed())
+		return;
+	/* Older kernels start a fork again if a signal arrives during it: a large one would never
+	 * end. */
+	forking.blocked_our_signal = !(kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL)) &
+				       SIGNAL_BIT(TIMER_SIGNAL));
+	forking.shut_gate = libunwind_mode_shut_gate();
+}
+
+static void after_fork(void)
+{
+	libunwind_mode_open_gate(forking.shut_gate);
+	if (forking.blocked_our_signal) {
+		/* A tick that waited belongs to fork's caller, which is still on the stack. */
+		if (self_thread)
+			self_thread->is_leaving_fork = true;
+		kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
+		if (self_thread)
+			self_thread->is_leaving_fork = false;
+	}
+	forking.blocked_our_signal = forking.shut_gate = false;
+}
+
+static int follow_into_child(void *unused)
+{
+	(void)unused;
+	bool was_open = recording_is_open();
+	bool was_sampling = registry_is_sampling();
+
+	recording_forget();
+	self_register_after_fork();
+	if (!was_open || !follows_forks)
+		return 0;
+
+	/* One lane for now: most children exec at once. The rest come with the first samples. */
+	plan.identity.flags &= ~SEGMENT_FROM_EXEC;
+	int result = recording_open(&plan, 0, 1);
+	if (result < 0)
+		session_refusal_leave(plan.folder, result);
+	else if (was_sampling)
+		registry_start_sampling();
+	else
+		recording_set_state(SEGMENT_PAUSED);
+	return result == 0;
+}
+
+static void after_fork_in_child(void)
+{
+	int saved_errno = errno;
+
+	process_claim();
+	lock_reset();
+	helper_forget();
+	if (lock_run(follow_into_child, NULL) > 0 && wants_helper)
+		helper_start();
+	after_fork();
+	errno = saved_errno;
+}
+
+static void init_once(void)
+{
+	libc();
+	if (settings_disabled_by_environment())
+		return;
+	self_init(helper_stop);
+	if (pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
+		return;
+	process_claim();
+	is_turned_on = true;
+}
+
+bool profiler_init(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, init_once);
+	return is_turned_on;
+}

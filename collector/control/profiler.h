@@ -1,0 +1,30 @@
+/* Profiling in this process, from start to end, and through fork and exit. Ordinary threads only.
+ */
+#ifndef COLLECTOR_CONTROL_PROFILER_H
+#define COLLECTOR_CONTROL_PROFILER_H
+
+#include "collector/ringprof.h"
+#include "shm/settings/settings.h"
+
+/* At load, or at the first call if another constructor gets there sooner. False when turned off. */
+bool profiler_init(void);
+
+/* Prepares all that can fail, and makes the ring in `folder`. Follow it with profiler_begin or
+ * profiler_end. `from_exec`: the program is only now starting. */
+int profiler_open(const struct settings *settings, const char *folder, bool from_exec);
+int profiler_begin(void);
+/* Books what is left, and lets go of the ring. */
+void profiler_end(void);
+
+/* These give -ESRCH when there is no ring. */
+int profiler_set_paused(bool paused);
+int profiler_read_counters(struct ringprof_counters *counters);
+/* 0 when there is no ring. */
+enum unwinder_kind profiler_unwinder(void);
+
+/* The process is in exit(). */
+void profiler_on_exit(int status);
+/* The process is in _exit(), perhaps from a signal handler. */
+void profiler_on_sudden_exit(int status);
+
+#endif

@@ -1,0 +1,216 @@
+#include "collector/control/sibling.h"
+#include "collector/base/error.h"
+#include "collector/base/kernel.h"
+#include "collector/control/profiler.h"
+#include "collector/control/supervisor.h"
+#include "shm/session.h"
+#include "shm/session_refusal.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define POLL_NS NS_PER_MS
+#define EXPORTER_START_NS (10 * NS_PER_SECOND)
+/* The exporter keeps to the stop-timeout; this is for its answer to reach us. */
+#define ANSWER_MARGIN_NS NS_PER_SECOND
+#define MAX_LINGERING 8
+
+static char folder[PATH_MAX];
+static uint64_t stop_timeout_ns;
+static pid_t owner;
+static pid_t supervisor;
+/* Supervisors that were still serving forked children when we stopped. */
+static pid_t lingering[MAX_LINGERING];
+
+/* Whether the child is gone. It is no child of ours after a fork, which counts as gone. */
+static bool reap(pid_t child, int *status)
+{
+	return raw_syscall(SYS_wait4, child, status, WNOHANG | __WCLONE) != 0;
+}
+
+static void reap_lingering(pid_t newcomer)
+{
+	for (size_t i = 0; i < MAX_LINGERING; i++) {
+		if (lingering[i] && reap(lingering[i], NULL))
+			lingering[i] = 0;
+		if (!lingering[i]) {
+			lingering[i] = newcomer;
+			newcomer = 0;
+		}
+	}
+}
+
+static void drop_variable(char **environment, const char *prefix)
+{
+	char **kept = environment;
+
+	for (; *environment; environment++)
+		if (strncmp(*environment, prefix, strlen(prefix)) != 0)
+			*kept++ = *environment;
+	*kept = NULL;
+}
+
+static pid_t start_supervisor(const struct settings *settings, const char *exporter)
+{
+	struct session_command command;
+	char *argv[sizeof command.argv / sizeof *command.argv + 4] = {0};
+	char inode[24];
+	char **environment;
+	struct stat stream;
+	size_t count = 0;
+
+	session_exporter_command(&command, exporter, folder, getpid(), false);
+	for (; command.argv[count]; count++)
+		argv[count] = command.argv[count];
+	/* Holding a pipe open would keep its reader waiting; the exporter opens it for each
+	 * message. */
+	bool is_open = fstat(STDERR_FILENO, &stream) == 0;
+	bool is_pipe = is_open && S_ISFIFO(stream.st_mode);
+	if (is_pipe) {
+		snprintf(inode, sizeof inode, "%llu", (unsigned long long)stream.st_ino);
+		memcpy(argv + count,
+		       (char *[]){"--stderr-of", command.owner, "--stderr-inode", inode},
+		       4 * sizeof *argv);
+	}
+
+	int result = settings_make_environment(settings, SCOPE_EXPORTER, environ, &environment);
+	if (result < 0)
+		return result;
+	drop_variable(environment, "LD_PRELOAD=");
+	drop_variable(environment, SESSION_VARIABLE);
+	result = supervisor_start(argv, environment, is_open && !is_pipe);
+	free(environment);
+	return result;
+}
+
+static int start_exporter(const struct settings *settings, const char *exporter)
+{
+	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + EXPORTER_START_NS;
+	int status = 0;
+
+	supervisor = start_supervisor(settings, exporter);
+	if (supervisor < 0)
+		return error_set(supervisor, "can't start %s: %s", exporter, strerror(-supervisor));
+	/* One that is merely slow will find the ring when it gets there. */
+	while (!session_is_served(folder) && kernel_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+		if (reap(supervisor, &status))
+			return error_set(
+				-ECHILD,
+				"%s ended at once with status %d; run it with --version to see why",
+				exporter, WEXITSTATUS(status));
+		kernel_sleep_ns(POLL_NS);
+	}
+	return 0;
+}
+
+static void remember_session(const struct settings *settings, pid_t owned_by)
+{
+	stop_timeout_ns = settings->stop_timeout_ns + ANSWER_MARGIN_NS;
+	owner = owned_by;
+}
+
+int sibling_start(const struct settings *settings, bool from_exec)
+{
+	struct settings_error error;
+	char exporter[PATH_MAX];
+	Dl_info library = {0};
+
+	reap_lingering(0);
+	dladdr(folder, &library);
+	int result = session_find_exporter(settings, library.dli_fname, exporter, &error);
+	if (result == 0)
+		result = session_create(settings->runtime_dir, folder, &error);
+	if (result < 0) {
+		folder[0] = '\0';
+		return error_set(result, "%s", error.text);
+	}
+
+	remember_session(settings, getpid());
+	result = profiler_open(settings, folder, from_exec);
+	if (result == 0)
+		result = start_exporter(settings, exporter);
+	if (result == 0)
+		result = profiler_begin();
+	if (result < 0) {
+		profiler_end();
+		session_remove(folder); /* which ends an exporter that did start */
+		folder[0] = '\0';
+	}
+	return result;
+}
+
+int sibling_join(const struct settings *settings, const char *session)
+{
+	int result = profiler_open(settings, session, true);
+
+	if (result == 0)
+		result = profiler_begin();
+	if (result < 0) {
+		profiler_end();
+		return result;
+	}
+	snprintf(folder, sizeof folder, "%s", session);
+	remember_session(settings, 0);
+	return 0;
+}
+
+static int ask(enum session_request_kind kind)
+{
+	struct settings_error error;
+
+	if (sibling_is_owned() && supervisor > 0 && reap(supervisor, NULL))
+		supervisor = 0;
+	if (sibling_is_owned() && supervisor == 0 && !session_is_served(folder))
+		return error_set_fixed(
+			-EIO, "the exporter is gone, so the last samples were not shipped");
+
+	int result = session_request(folder, kind, stop_timeout_ns, &error);
+	return result < 0 ? error_set(result, "%s", error.text) : 0;
+}
+
+int sibling_flush(void)
+{
+	return ask(REQUEST_FLUSH);
+}
+
+/* An exporter with no host left removes the folder and ends; then nothing of ours should remain. */
+static void wait_for_supervisor(void)
+{
+	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + ANSWER_MARGIN_NS;
+
+	while (supervisor > 0 && !reap(supervisor, NULL)) {
+		if (session_has_live_ring(folder) ||
+		    kernel_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
+			reap_lingering(supervisor);
+			return;
+		}
+		kernel_sleep_ns(POLL_NS);
+	}
+}
+
+int sibling_stop(void)
+{
+	profiler_end();
+	int result = ask(sibling_is_owned() ? REQUEST_RELEASE : REQUEST_FLUSH);
+
+	if (sibling_is_owned())
+		wait_for_supervisor();
+	folder[0] = '\0';
+	return result;
+}
+
+const char *sibling_folder(void)
+{
+	return folder[0] ? folder : NULL;
+}
+
+bool sibling_is_owned(void)
+{
+	return folder[0] && owner == getpid();
+}

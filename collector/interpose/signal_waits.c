@@ -1,0 +1,125 @@
+/*
+ * A thread that works with every signal blocked has our tick pending. These calls would hand it to
+ * the host as a signal that it never asked for, or be cut short by it. They go on as if there were
+ * none, and the thread's time shows as [unsampled].
+ */
+#undef _FORTIFY_SOURCE /* its inline ppoll would clash with ours */
+#include "collector/base/libc.h"
+#include "collector/sampling/handler.h"
+#include "collector/sampling/timer.h"
+
+static bool signal_is_only_ours(void)
+{
+	return handler_was_installed() && !handler_host_uses_signal();
+}
+
+/* A sleeping thread uses no CPU, so blocking our signal meanwhile costs no sample. */
+static const sigset_t *keep_ours_blocked(const sigset_t *mask, sigset_t *copy)
+{
+	if (!mask || !signal_is_only_ours())
+		return mask;
+	*copy = *mask;
+	sigaddset(copy, TIMER_SIGNAL);
+	return copy;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
+
+INTERPOSER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
+{
+	siginfo_t received;
+	int number;
+
+	/* Our tick can only have been pending already, so no time has passed. */
+	do
+		number = libc()->sigtimedwait(set, &received, timeout);
+	while (number == TIMER_SIGNAL && timer_thread_of(&received));
+	if (number > 0 && info)
+		*info = received;
+	return number;
+}
+
+INTERPOSER int sigwaitinfo(const sigset_t *set, siginfo_t *info)
+{
+	return sigtimedwait(set, info, NULL);
+}
+
+INTERPOSER int sigwait(const sigset_t *set, int *number)
+{
+	int received;
+
+	do
+		received = sigtimedwait(set, NULL, NULL);
+	while (received < 0 && errno == EINTR);
+	if (received < 0)
+		return errno;
+	*number = received;
+	return 0;
+}
+
+INTERPOSER int signalfd(int fd, const sigset_t *set, int flags)
+{
+	sigset_t without_ours = *set;
+
+	if (signal_is_only_ours())
+		sigdelset(&without_ours, TIMER_SIGNAL);
+	return libc()->signalfd(fd, &without_ours, flags);
+}
+
+INTERPOSER int sigsuspend(const sigset_t *mask)
+{
+	sigset_t copy;
+
+	return libc()->sigsuspend(keep_ours_blocked(mask, &copy));
+}
+
+INTERPOSER int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+		     const sigset_t *mask)
+{
+	sigset_t copy;
+
+	return libc()->ppoll(fds, count, timeout, keep_ours_blocked(mask, &copy));
+}
+
+/* What ppoll() becomes under _FORTIFY_SOURCE. */
+INTERPOSER int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+			   const sigset_t *mask, size_t fds_bytes);
+int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+		const sigset_t *mask, size_t fds_bytes)
+{
+	sigset_t copy;
+
+	return libc()->__ppoll_chk(fds, count, timeout, keep_ours_blocked(mask, &copy), fds_bytes);
+}
+
+INTERPOSER int pselect(int count, fd_set *readable, fd_set *writable, fd_set *exceptional,
+		       const struct timespec *timeout, const sigset_t *mask)
+{
+	sigset_t copy;
+
+	return libc()->pselect(count, readable, writable, exceptional, timeout,
+			       keep_ours_blocked(mask, &copy));
+}
+
+INTERPOSER int epoll_pwait(int fd, struct epoll_event *events, int capacity, int timeout_ms,
+			   const sigset_t *mask)
+{
+	sigset_t copy;
+
+	return libc()->epoll_pwait(fd, events, capacity, timeout_ms,
+				   keep_ours_blocked(mask, &copy));
+}
+
+INTERPOSER int epoll_pwait2(int fd, struct epoll_event *events, int capacity,
+			    const struct timespec *timeout, const sigset_t *mask)
+{
+	sigset_t copy;
+
+	if (!libc()->epoll_pwait2) {
+		errno = ENOSYS;
+		return -1;
+	}
+	return libc()->epoll_pwait2(fd, events, capacity, timeout, keep_ours_blocked(mask, &copy));
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,0 +1,127 @@
+/*
+ * ringprof: a continuous profiler. For C and C++.
+ *
+ * Functions that return int return 0 or -errno, and ringprof_last_error() then says why in words.
+ * Any thread may call them; a signal handler may not. With RINGPROF_ENABLED=0 in the environment
+ * they all succeed and do nothing.
+ */
+#ifndef RINGPROF_H
+#define RINGPROF_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RINGPROF_API __attribute__((visibility("default")))
+
+/* Starting and stopping */
+
+/* A field left at zero takes its value from the environment, or else its default. Later releases
+ * only add fields at the end. Strings are copied. */
+struct ringprof_options {
+	size_t size;        /* sizeof(struct ringprof_options) */
+	const char *app;    /* the service's name; by default, the program's */
+	const char *server; /* Pyroscope's base URL */
+	const char *output; /* a file that covers the whole run: .pb.gz or .folded */
+	const char *tags;   /* for the whole process: "region=eu, tier=web" */
+	uint32_t rate_hz;
+	uint32_t interval_ms;
+	/* Any other setting, as "name=value" strings that end with NULL: "auth-token-file=/run/t".
+	 */
+	const char *const *settings;
+};
+
+/* Starts sampling every thread, and the exporter that ships the samples. NULL: the environment
+ * alone. A failure has no other effect. -EALREADY when started before. Under `ringprof run` it
+ * returns 0 and leaves that command's settings in force. */
+RINGPROF_API int ringprof_start(const struct ringprof_options *options);
+/* Stops, and ships the last window within the stop-timeout setting. It has stopped even when it
+ * reports -EIO (not delivered) or -ETIMEDOUT. Under `ringprof run` it only flushes. */
+RINGPROF_API int ringprof_stop(void);
+/* Ships what has been sampled so far and makes the files whole, within the same deadline. */
+RINGPROF_API int ringprof_flush(void);
+/* CPU time between these two is left out of the profile. They do not nest. */
+RINGPROF_API int ringprof_pause(void);
+RINGPROF_API int ringprof_resume(void);
+
+/* Asking */
+
+/* Why the calling thread's last failed call failed. Valid until its next failure. Never NULL. */
+RINGPROF_API const char *ringprof_last_error(void);
+RINGPROF_API const char *ringprof_version(void);
+/* "eh-frame", "frame-pointer" or "libunwind"; NULL when not started. */
+RINGPROF_API const char *ringprof_unwinder(void);
+
+/* Since the start, in this process. */
+struct ringprof_counters {
+	size_t size;              /* set it to sizeof(struct ringprof_counters) before the call */
+	uint64_t records;         /* written to the ring */
+	uint64_t cpu_ns;          /* their weight */
+	uint64_t dropped_records; /* that found no free lane; they show as [lost] */
+	uint64_t dropped_cpu_ns;
+	uint64_t threads;         /* known now */
+	uint64_t threads_unarmed; /* ever left without a timer; their time shows as [unsampled] */
+};
+
+/* -ESRCH when not started. */
+RINGPROF_API int ringprof_counters(struct ringprof_counters *counters);
+
+/* Tags */
+
+/* A sample carries the tags in force when it was taken. A thread's tag hides the process's of the
+ * same key, and a new thread starts with none. Tags may be set before the start.
+ *
+ * A longer key gives -EINVAL. A longer value is cut, and ends in "...". A tag that would take a set
+ * past RINGPROF_TAGS_MAX_BYTES, at 4 bytes plus its key and value, gives -ENOSPC. A call that fails
+ * changes nothing. */
+#define RINGPROF_TAG_MAX_KEY_BYTES 128
+#define RINGPROF_TAG_MAX_VALUE_BYTES 512
+#define RINGPROF_TAGS_MAX_BYTES 2048
+
+/* The calling thread's. After a thread's first call these take no lock and make no system call. */
+RINGPROF_API int ringprof_tag_set(const char *key, const char *value);
+RINGPROF_API int ringprof_tag_unset(const char *key);
+
+RINGPROF_API int ringprof_process_tag_set(const char *key, const char *value);
+RINGPROF_API int ringprof_process_tag_unset(const char *key);
+
+/* Links the calling thread's samples to a trace. The ids are in OpenTelemetry's byte order.
+ * `trace_id` may be NULL; a NULL `span_id` ends the link. */
+RINGPROF_API int ringprof_span_set(const uint8_t span_id[8], const uint8_t trace_id[16]);
+
+struct ringprof_tag_scope {
+	uint64_t opaque[82];
+};
+
+/* Sets a tag, and keeps the outer value in `scope`. Pop puts that back, and is harmless after a
+ * push that failed. */
+RINGPROF_API int ringprof_tag_push(struct ringprof_tag_scope *scope, const char *key,
+				   const char *value);
+RINGPROF_API int ringprof_tag_pop(struct ringprof_tag_scope *scope);
+
+/* A thread's tags and span, for coroutines to carry from thread to thread. Plain data: copy it
+ * freely. All zeros is the empty set. */
+struct ringprof_saved_tags {
+	uint64_t opaque[257];
+};
+
+RINGPROF_API int ringprof_tags_save(struct ringprof_saved_tags *saved);
+/* Replaces the calling thread's tags and span in one step. NULL clears them. */
+RINGPROF_API int ringprof_tags_restore(const struct ringprof_saved_tags *saved);
+
+#define RINGPROF_JOIN_(a, b) a##b
+#define RINGPROF_SCOPED_TAG_(key, value, n)                                                        \
+	struct ringprof_tag_scope RINGPROF_JOIN_(ringprof_scope_, n)                               \
+		__attribute__((cleanup(ringprof_tag_pop)));                                        \
+	(void)ringprof_tag_push(&RINGPROF_JOIN_(ringprof_scope_, n), (key), (value))
+/* Sets a tag until the end of the enclosing block, also when a C++ exception ends it. */
+#define RINGPROF_SCOPED_TAG(key, value) RINGPROF_SCOPED_TAG_(key, value, __COUNTER__)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

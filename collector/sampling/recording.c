@@ -1,0 +1,133 @@
+#include "collector/sampling/recording.h"
+#include "collector/base/kernel.h"
+#include "collector/unwind/module_table.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* Timers run 1.6% slower than the nominal rate, and samples weigh that much more, so that work
+ * with a round period drifts past them instead of keeping in step. */
+#define DRIFT_PER_MILLION 16180
+
+struct recording recording;
+
+static uint64_t pid_namespace(void)
+{
+	struct stat file = {0};
+
+	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &file, 0);
+	return file.st_ino;
+}
+
+int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, uint32_t lanes)
+{
+	struct segment_identity identity = plan->identity;
+
+	kernel_random(identity.id, sizeof identity.id);
+	identity.start_time_ns = kernel_wall_time_ns();
+	identity.cpu_at_start_ns = cpu_at_start_ns;
+	identity.pid = kernel_pid();
+	identity.pid_namespace = pid_namespace();
+
+	int result = writer_create(&recording.writer, &(struct writer_config){
+							      .folder = plan->folder,
+							      .identity = &identity,
+							      .period_ns = plan->period_ns,
+							      .lane_bytes = WRITER_LANE_BYTES,
+							      .lane_capacity = plan->lane_capacity,
+							      .lanes = lanes,
+							      .modules_bytes = module_table_bytes(),
+						      });
+	if (result < 0)
+		return result;
+	recording.interval_ns = plan->period_ns + plan->period_ns * DRIFT_PER_MILLION / 1000000;
+	recording.unwinder = identity.unwinder;
+	recording.max_depth = identity.max_depth;
+	recording.wants_thread_name = identity.flags & SEGMENT_LABEL_THREAD_NAME;
+	module_table_publish_to(&recording.writer);
+	atomic_store(&recording.is_open, true);
+	return 0;
+}
+
+void recording_close(void)
+{
+	recording_forget();
+	writer_close(&recording.writer);
+}
+
+void recording_forget(void)
+{
+	module_table_publish_to(NULL);
+	atomic_store(&recording.is_open, false);
+}
+
+static void note_cpu_time(struct segment_status *status)
+{
+	uint64_t base_ns = atomic_load(&status->cpu_base_ns);
+	uint64_t clock_ns = kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+	if (clock_ns > base_ns)
+		atomic_store(&status->cpu_seen_ns, clock_ns - base_ns);
+}
+
+enum segment_state recording_state(void)
+{
+	return atomic_load(&recording.writer.header->status.state);
+}
+
+void recording_set_state(enum segment_state state)
+{
+	struct segment_status *status = &recording.writer.header->status;
+
+	if (recording_state() == SEGMENT_RUNNING)
+		note_cpu_time(status);
+	else /* leave out the CPU time since the pause */
+		atomic_store(&status->cpu_base_ns, kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID) -
+							   atomic_load(&status->cpu_seen_ns));
+	atomic_store(&status->state, state);
+}
+
+void recording_set_thread_count(uint32_t threads)
+{
+	atomic_store_explicit(&recording.wanted_lanes, WRITER_FIRST_LANES - 1 + threads,
+			      memory_order_relaxed);
+	if (recording_is_open())
+		atomic_store_explicit(&recording.writer.header->status.threads, threads,
+				      memory_order_relaxed);
+}
+
+/* Growing and reading the clock ride on samples, since there may be no other thread to do them. */
+static void do_upkeep(uint64_t now_ns)
+{
+	/* Relaxed: these only pace the work. */
+	uint32_t lanes = atomic_load_explicit(&recording.writer.lanes_ready, memory_order_relaxed);
+	uint64_t last_ns =
+		atomic_load_explicit(&recording.last_clock_check_ns, memory_order_relaxed);
+
+	if (lanes < atomic_load_explicit(&recording.wanted_lanes, memory_order_relaxed))
+		writer_grow(&recording.writer, lanes + 1);
+	if (now_ns - last_ns > NS_PER_SECOND) {
+		atomic_store_explicit(&recording.last_clock_check_ns, now_ns, memory_order_relaxed);
+		note_cpu_time(&recording.writer.header->status);
+	}
+}
+
+void recording_write(struct thread *thread, const struct stack_trace *trace, uint64_t weight_ns,
+		     const uint8_t *tags, size_t tag_bytes)
+{
+	struct writer_record record = {
+		.type = RECORD_CPU,
+		.flags = trace->flags,
+		.frame_count = (uint16_t)trace->count,
+		.tag_bytes = (uint16_t)tag_bytes,
+		.tid = thread->tid,
+		.time_ns = kernel_wall_time_ns(),
+		.weight = weight_ns,
+		.frames = trace->frames,
+		.tags = tags,
+	};
+
+	thread->booked_ns += weight_ns;
+	writer_append(&recording.writer, &record, &thread->lane_rotation);
+	do_upkeep(record.time_ns);
+}

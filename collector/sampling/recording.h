@@ -1,0 +1,53 @@
+/* The ring that samples go to, and how they are taken. Changed only under the lock, while no
+ * thread has a timer. */
+#ifndef COLLECTOR_SAMPLING_RECORDING_H
+#define COLLECTOR_SAMPLING_RECORDING_H
+
+#include "collector/sampling/thread.h"
+#include "shm/writer.h"
+
+#include <limits.h>
+
+struct recording_plan {
+	uint64_t period_ns;
+	uint32_t lane_capacity;
+	struct segment_identity identity; /* the fields that settings give */
+	char folder[PATH_MAX];
+};
+
+struct recording {
+	struct segment_writer writer;
+	uint64_t interval_ns; /* the timers' */
+	enum unwinder_kind unwinder;
+	uint32_t max_depth;
+	bool wants_thread_name;
+	_Atomic bool is_open;
+	_Atomic uint32_t wanted_lanes;
+	_Atomic uint64_t last_clock_check_ns;
+};
+
+extern struct recording recording;
+
+/* The profile covers the process's CPU clock from `cpu_at_start_ns` on. */
+int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, uint32_t lanes);
+void recording_close(void);
+/* Closes without unmapping: in a forked child the ring isn't mapped, and after a stop a handler
+ * may be stuck inside. */
+void recording_forget(void);
+
+static inline bool recording_is_open(void)
+{
+	return atomic_load(&recording.is_open);
+}
+
+/* Safe in a handler. Takes the state from the ring's header. */
+enum segment_state recording_state(void);
+/* Safe in a handler. Brings the header's CPU time up to date first. */
+void recording_set_state(enum segment_state state);
+void recording_set_thread_count(uint32_t threads);
+
+/* Safe in a handler. For the thread's handler, or whoever has taken its timer away. */
+void recording_write(struct thread *thread, const struct stack_trace *trace, uint64_t weight_ns,
+		     const uint8_t *tags, size_t tag_bytes);
+
+#endif

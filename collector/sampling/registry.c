@@ -1,0 +1,138 @@
+#include "collector/sampling/registry.h"
+#include "collector/base/kernel.h"
+#include "collector/sampling/recording.h"
+#include "collector/sampling/timer.h"
+
+#define BUCKET_COUNT 512
+
+static struct thread *buckets[BUCKET_COUNT];
+static uint32_t thread_count;
+static bool sampling;
+
+static struct thread **link_to(uint32_t tid)
+{
+	struct thread **link = &buckets[tid % BUCKET_COUNT];
+
+	while (*link && (*link)->tid != tid)
+		link = &(*link)->next;
+	return link;
+}
+
+static void insert(struct thread *thread)
+{
+	thread->next = buckets[thread->tid % BUCKET_COUNT];
+	buckets[thread->tid % BUCKET_COUNT] = thread;
+	recording_set_thread_count(++thread_count);
+}
+
+struct thread *registry_add(uint32_t tid)
+{
+	struct thread *thread = thread_new(tid);
+
+	if (thread)
+		insert(thread);
+	else if (sampling)
+		writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
+	return thread;
+}
+
+struct thread *registry_find(uint32_t tid)
+{
+	return *link_to(tid);
+}
+
+void registry_remove(struct thread *thread)
+{
+	bool is_idle = timer_disarm(thread);
+
+	*link_to(thread->tid) = thread->next;
+	recording_set_thread_count(--thread_count);
+	if (is_idle)
+		thread_free(thread);
+}
+
+uint32_t registry_count(void)
+{
+	return thread_count;
+}
+
+bool registry_is_sampling(void)
+{
+	return sampling;
+}
+
+static uint64_t cpu_time_of(uint32_t tid)
+{
+	return kernel_clock_ns(kernel_thread_clock(tid));
+}
+
+void registry_start_sampling(void)
+{
+	sampling = true;
+	recording_set_thread_count(thread_count);
+	for (size_t i = 0; i < BUCKET_COUNT; i++)
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
+			timer_arm(thread, cpu_time_of(thread->tid));
+}
+
+bool registry_stop_sampling(void)
+{
+	bool all_idle = true;
+
+	sampling = false;
+	for (size_t i = 0; i < BUCKET_COUNT; i++)
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
+			all_idle &= timer_disarm(thread);
+	return all_idle;
+}
+
+static void drop_ended_threads(void)
+{
+	for (size_t i = 0; i < BUCKET_COUNT; i++) {
+		for (struct thread *thread = buckets[i], *next; thread; thread = next) {
+			next = thread->next;
+			if (thread->is_foreign &&
+			    raw_syscall(SYS_tgkill, kernel_pid(), thread->tid, 0) == -ESRCH)
+				registry_remove(thread);
+		}
+	}
+}
+
+static void adopt(uint32_t tid, int folder_fd)
+{
+	(void)folder_fd;
+	/* A /proc of another PID namespace lists ids that aren't ours. */
+	if (registry_find(tid) || raw_syscall(SYS_tgkill, kernel_pid(), tid, 0) < 0)
+		return;
+
+	struct thread *thread = registry_add(tid);
+	if (!thread)
+		return;
+	thread->is_foreign = true;
+	if (sampling)
+		timer_arm(thread, cpu_time_of(tid));
+}
+
+size_t registry_discover(void)
+{
+	drop_ended_threads();
+	kernel_list_numbers("/proc/self/task", adopt);
+	return thread_count;
+}
+
+void registry_reset(struct thread *survivor)
+{
+	/* The other threads' blocks are left alone: the fork may have caught a list half changed,
+	 * and the child pays nothing for pages that it never touches. */
+	memset(buckets, 0, sizeof buckets);
+	thread_count = 0;
+	sampling = false;
+	thread_forget_free_blocks();
+	if (!survivor)
+		return;
+	survivor->tid = kernel_tid();
+	survivor->is_booking = false;
+	atomic_store(&survivor->timer_id, NO_TIMER);
+	atomic_store(&survivor->handlers_inside, 0);
+	insert(survivor);
+}

@@ -1,0 +1,26 @@
+/* Every thread that the collector knows, and whether they are being sampled. All under the lock. */
+#ifndef COLLECTOR_SAMPLING_REGISTRY_H
+#define COLLECTOR_SAMPLING_REGISTRY_H
+
+#include "collector/sampling/thread.h"
+
+/* Not yet armed. NULL when there is no memory. */
+struct thread *registry_add(uint32_t tid);
+struct thread *registry_find(uint32_t tid);
+/* Books its remainder, and frees it. */
+void registry_remove(struct thread *thread);
+uint32_t registry_count(void);
+
+bool registry_is_sampling(void);
+/* With the recording open. Each thread's time counts from now. */
+void registry_start_sampling(void);
+/* False if a handler is stuck inside, and may yet touch the ring. */
+bool registry_stop_sampling(void);
+
+/* Adds the threads that /proc lists and we don't know, and drops such threads that have ended.
+ * Returns how many threads there are. */
+size_t registry_discover(void);
+/* In a forked child: only `survivor`, which may be NULL, exists, and without its timer. */
+void registry_reset(struct thread *survivor);
+
+#endif

@@ -1,0 +1,16 @@
+/* Turns a thread's CPU time into records. Safe in a handler. */
+#ifndef COLLECTOR_SAMPLING_SAMPLE_H
+#define COLLECTOR_SAMPLING_SAMPLE_H
+
+#include "collector/sampling/thread.h"
+
+/* In the thread's handler, with THREAD_WORK_STACK_BYTES of stack to spare. */
+void sample_take(struct thread *thread, const ucontext_t *context, uint32_t overruns);
+
+/* Under the lock, once. `caller` is the frame that calls threads' start routines. */
+void sample_learn_thread_root(const struct registers *caller, struct stack_bounds stack);
+/* Under the lock, with the thread's timer gone. Books what its samples left uncovered, up to
+ * `clock_ns` on its CPU clock, under its start routine. */
+void sample_book_remainder(struct thread *thread, uint64_t clock_ns);
+
+#endif

@@ -1,0 +1,171 @@
+#include "collector/sampling/self.h"
+#include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/base/process.h"
+#include "collector/sampling/handler.h"
+#include "collector/sampling/recording.h"
+#include "collector/sampling/registry.h"
+#include "collector/sampling/sample.h"
+#include "collector/sampling/timer.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+
+/* The kernel keeps other mappings at least this far below the first thread's stack. */
+#define FIRST_STACK_GAP_BYTES (128UL << 20)
+/* Covers what libc keeps above the point from which we measure a stack. */
+#define STACK_MARGIN_BYTES 8192
+
+_Thread_local struct thread *self_thread;
+
+static pthread_key_t end_key;
+static bool has_end_key;
+static void (*first_thread_ends)(void);
+
+struct introduction {
+	struct stack_bounds stack;
+	uintptr_t start_routine;
+	const struct registers *caller; /* only for a new thread */
+	bool is_first;
+};
+
+static int leave(void *thread)
+{
+	thread_remove_signal_stack(thread);
+	registry_remove(thread);
+	return 0;
+}
+
+static void on_thread_end(void *unused)
+{
+	(void)unused;
+	struct thread *thread = self_thread;
+
+	if (!thread || !process_is_ours())
+		return;
+	if (thread->tid == kernel_pid())
+		first_thread_ends();
+	self_thread = NULL;
+	lock_run(leave, thread);
+}
+
+void self_init(void (*on_first_thread_end)(void))
+{
+	first_thread_ends = on_first_thread_end;
+	has_end_key = pthread_key_create(&end_key, on_thread_end) == 0;
+}
+
+static int enter(void *argument)
+{
+	const struct introduction *self = argument;
+	uint32_t tid = kernel_tid();
+	struct thread *thread = registry_find(tid);
+	bool is_unbooked = !thread && self->caller;
+
+	/* A handler of the host may have got here first. */
+	if (self_thread)
+		return 0;
+	if (thread) {
+		timer_disarm(thread);
+		thread->tags.sets[thread->tags.in_force].size = 0;
+	} else {
+		thread = registry_add(tid);
+		if (!thread)
+			return -ENOMEM;
+	}
+	thread->is_foreign = false;
+	thread->is_first = self->is_first;
+	thread->stack = self->stack;
+	thread->start_routine = self->start_routine;
+	thread->start_frame = 0;
+	self_thread = thread;
+	if (!registry_is_sampling())
+		return 0;
+
+	thread_install_signal_stack(thread);
+	if (self->caller)
+		sample_learn_thread_root(self->caller, self->stack);
+	timer_arm(thread, is_unbooked ? 0 : kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+	return 1;
+}
+
+/* Returns whether the thread is now being sampled. */
+static bool introduce(struct introduction *self)
+{
+	/* Any value but NULL, so that on_thread_end() runs. It may allocate: not under the lock. */
+	return has_end_key && process_is_ours() && pthread_setspecific(end_key, &end_key) == 0 &&
+	       lock_run(enter, self) > 0;
+}
+
+void self_unblock_timer_signal(void)
+{
+	if (!handler_host_uses_signal())
+		kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
+}
+
+void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller)
+{
+	/* libc keeps its record of a thread at the top of that thread's stack. Asking it instead
+	 * would allocate, and so give a malloc arena to a thread that may never have wanted one. */
+	uintptr_t top = (uintptr_t)pthread_self();
+	struct introduction self = {.start_routine = start_routine, .caller = caller};
+
+	if (top - caller->value[REGISTER_SP] < stack_bytes && stack_bytes > STACK_MARGIN_BYTES)
+		self.stack = (struct stack_bounds){top - stack_bytes + STACK_MARGIN_BYTES, top};
+	/* Many libraries block every signal around pthread_create, to keep the host's off their
+	 * threads. */
+	if (introduce(&self))
+		self_unblock_timer_signal();
+}
+
+static struct stack_bounds first_stack(void)
+{
+	struct rlimit limit = {0};
+	uintptr_t top = getauxval(AT_RANDOM); /* the kernel put these bytes above the first frame */
+
+	raw_syscall(SYS_prlimit64, 0, RLIMIT_STACK, 0, &limit);
+	size_t size =
+		limit.rlim_cur < FIRST_STACK_GAP_BYTES ? limit.rlim_cur : FIRST_STACK_GAP_BYTES;
+	return (struct stack_bounds){top > size ? top - size : top, top};
+}
+
+static struct stack_bounds stack_by_asking_libc(void)
+{
+	pthread_attr_t attributes;
+	void *low = NULL;
+	size_t size = 0;
+
+	if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+		pthread_attr_getstack(&attributes, &low, &size);
+		pthread_attr_destroy(&attributes);
+	}
+	return (struct stack_bounds){(uintptr_t)low, (uintptr_t)low + size};
+}
+
+struct thread *self_register(void)
+{
+	if (self_thread || !process_is_ours())
+		return self_thread;
+
+	int saved_errno = errno;
+	struct introduction self = {.is_first = kernel_tid() == kernel_pid()};
+	self.stack = self.is_first ? first_stack() : stack_by_asking_libc();
+	self.start_routine = self.is_first ? getauxval(AT_ENTRY) : 0;
+	introduce(&self);
+	errno = saved_errno;
+	return self_thread;
+}
+
+void self_register_after_fork(void)
+{
+	registry_reset(self_thread);
+	if (self_thread)
+		return;
+
+	/* If the thread was known by its id alone, its signal stack is now in no list, and stays
+	 * its own. */
+	struct thread *thread = registry_add(kernel_tid());
+	if (thread)
+		thread->is_foreign = true;
+}

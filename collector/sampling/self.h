@@ -1,0 +1,23 @@
+/* How a thread makes itself known, and says when it ends. Ordinary threads only. */
+#ifndef COLLECTOR_SAMPLING_SELF_H
+#define COLLECTOR_SAMPLING_SELF_H
+
+#include "collector/sampling/thread.h"
+
+/* NULL until the calling thread has registered, and again once it has begun to end. */
+extern _Thread_local struct thread *self_thread;
+
+/* At load. `on_first_thread_end` runs if the process's first thread ends while others go on. */
+void self_init(void (*on_first_thread_end)(void));
+
+/* For a new thread, before its start routine, which `caller` will appear to have called. */
+void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller);
+/* For a thread at any point in its life. NULL when we are turned off, or there is no memory. */
+struct thread *self_register(void);
+/* Under the lock, in a forked child. */
+void self_register_after_fork(void);
+
+/* Lets our signal through, if the calling thread merely inherited a mask that blocks it. */
+void self_unblock_timer_signal(void);
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * What the collector keeps for one thread. It sits above a stack of its own:
+ *
+ *   guard | work stack | rest of the signal stack | struct thread
+ *
+ * These blocks are reused but never unmapped, so a late signal's pointer to one is always good.
+ */
+#ifndef COLLECTOR_SAMPLING_THREAD_H
+#define COLLECTOR_SAMPLING_THREAD_H
+
+#include "collector/tags/thread_tags.h"
+#include "collector/unwind/unwind.h"
+
+/* Handlers of the host that ask for an alternate stack run on this one too, if it has no other. */
+#define THREAD_SIGNAL_STACK_BYTES (128U * 1024)
+/* Where our handler moves when the signal arrived on some other stack. */
+#define THREAD_WORK_STACK_BYTES (48U * 1024)
+#define NO_TIMER (-1)
+
+struct thread {
+	/* A signal counts only if it comes from this timer. Whoever clears it then waits until
+	 * handlers_inside is 0, and from there on owns the fields that the handler writes. */
+	_Atomic int timer_id;
+	_Atomic uint32_t handlers_inside;
+	uint32_t tid;
+	uint32_t lane_rotation;
+	uint64_t next_weight_ns; /* the length of the timer's current period */
+	uint64_t booked_ns;      /* how far along its CPU clock the thread's records reach */
+	struct stack_bounds stack;
+	bool was_offered_signal_stack;
+	volatile bool is_leaving_fork;
+
+	/* Under the lock. */
+	bool is_booking; /* booked_ns is in use, whether or not there is a timer */
+	bool is_foreign; /* found by its id alone: it won't tell us when it ends */
+	bool is_first;   /* it started the program, and nothing lies under its start routine */
+	uintptr_t start_routine; /* 0 when unknown */
+	uint64_t start_frame;
+	struct thread *next;
+
+	struct thread_tags tags;
+};
+
+static inline char *thread_signal_stack(const struct thread *thread)
+{
+	return (char *)thread - THREAD_SIGNAL_STACK_BYTES;
+}
+
+/* Under the lock. NULL when there is no memory. */
+struct thread *thread_new(uint32_t tid);
+void thread_free(struct thread *thread);
+/* In a forked child. */
+void thread_forget_free_blocks(void);
+
+/* On the thread itself. Neither touches an alternate stack that is the host's. */
+void thread_install_signal_stack(struct thread *thread);
+void thread_remove_signal_stack(const struct thread *thread);
+
+#endif

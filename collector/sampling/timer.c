@@ -1,0 +1,92 @@
+#include "collector/sampling/timer.h"
+#include "collector/base/kernel.h"
+#include "collector/sampling/recording.h"
+#include "collector/sampling/sample.h"
+
+#define POINTER_BITS 48
+/* A handler takes microseconds, unless its thread is starved or held by a debugger. */
+#define HANDLER_WAIT_NS NS_PER_SECOND
+#define HANDLER_POLL_NS 20000
+
+static uint64_t random_state;
+
+/* Set in the top bits of our timers' values. No pointer of the host's has them, and a second copy
+ * of the collector has others. */
+static uint64_t signature(void)
+{
+	return ((uintptr_t)&random_state >> 12 | 0x8000) << POINTER_BITS;
+}
+
+struct thread *timer_thread_of(const siginfo_t *info)
+{
+	uint64_t value = (uintptr_t)info->si_value.sival_ptr ^ signature();
+
+	return info->si_code == SI_TIMER && value >> POINTER_BITS == 0 ? (struct thread *)value
+								       : NULL;
+}
+
+/* A random first period gives brief threads a chance, and threads in step different phases. */
+static uint64_t first_period_ns(const struct thread *thread)
+{
+	random_state = (random_state ^ kernel_wall_time_ns() ^ thread->tid) *
+			       UINT64_C(6364136223846793005) +
+		       1;
+	return 1 + (random_state >> 32) % recording.interval_ns;
+}
+
+void timer_arm(struct thread *thread, uint64_t from_ns)
+{
+	struct sigevent event = {
+		.sigev_value.sival_ptr = (void *)((uintptr_t)thread | signature()),
+		.sigev_signo = TIMER_SIGNAL,
+		.sigev_notify = SIGEV_THREAD_ID,
+	};
+	int id = NO_TIMER;
+
+	event._sigev_un._tid = (pid_t)thread->tid;
+	thread->is_booking = true;
+	thread->booked_ns = from_ns;
+	thread->next_weight_ns = first_period_ns(thread);
+	if (thread->start_routine && !thread->start_frame)
+		thread->start_frame = unwind_frame_at(thread->start_routine);
+
+	if (raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), &event, &id) == 0) {
+		struct itimerspec times = {
+			.it_interval = kernel_timespec(recording.interval_ns),
+			.it_value = kernel_timespec(thread->next_weight_ns),
+		};
+
+		atomic_store(&thread->timer_id, id);
+		if (raw_syscall(SYS_timer_settime, id, 0, &times, 0) == 0)
+			return;
+	}
+	if (kernel_clock_ns(kernel_thread_clock(thread->tid)))
+		writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
+}
+
+static bool wait_for_handlers(const struct thread *thread)
+{
+	/* Sequentially consistent, as in the handler: either it sees no timer, or we see it inside.
+	 */
+	for (uint64_t waited_ns = 0; atomic_load(&thread->handlers_inside);
+	     waited_ns += HANDLER_POLL_NS) {
+		if (waited_ns > HANDLER_WAIT_NS)
+			return false;
+		kernel_sleep_ns(HANDLER_POLL_NS);
+	}
+	return true;
+}
+
+bool timer_disarm(struct thread *thread)
+{
+	int id = atomic_exchange(&thread->timer_id, NO_TIMER);
+
+	if (id != NO_TIMER)
+		raw_syscall(SYS_timer_delete, id);
+	if (!wait_for_handlers(thread))
+		return false;
+	if (thread->is_booking)
+		sample_book_remainder(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
+	thread->is_booking = false;
+	return true;
+}

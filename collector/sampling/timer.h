@@ -1,0 +1,18 @@
+/* Each thread's CPU timer. Arming and disarming happen under the lock, with the recording open. */
+#ifndef COLLECTOR_SAMPLING_TIMER_H
+#define COLLECTOR_SAMPLING_TIMER_H
+
+#include "collector/sampling/thread.h"
+
+#define TIMER_SIGNAL SIGPROF
+
+/* Books the thread's time from `from_ns` on its CPU clock. With no timer to be had it is counted,
+ * and its time is booked in one piece at the end. */
+void timer_arm(struct thread *thread, uint64_t from_ns);
+/* Books the remainder. False if a handler is stuck inside, and may yet touch the ring. */
+bool timer_disarm(struct thread *thread);
+
+/* Safe in a handler. The thread that a signal is meant for, or NULL when it is the host's own. */
+struct thread *timer_thread_of(const siginfo_t *info);
+
+#endif

@@ -1,0 +1,35 @@
+/* Runs DWARF call frame programs, and applies what they yield. Safe in a handler. */
+#ifndef COLLECTOR_UNWIND_CFI_H
+#define COLLECTOR_UNWIND_CFI_H
+
+#include "collector/unwind/eh_frame.h"
+#include "collector/unwind/registers.h"
+
+/* Where the caller's value of a register is. The CFA is the stack pointer at the call. */
+enum cfi_place {
+	CFI_UNCHANGED,
+	CFI_UNDEFINED,
+	CFI_AT_OFFSET, /* in memory, at CFA + operand */
+	CFI_IS_OFFSET,
+	CFI_IN_REGISTER,
+	CFI_AT_EXPRESSION, /* the operand is the address of an expression's length */
+	CFI_IS_EXPRESSION,
+};
+
+/* How to get from a frame to its caller's, at one address. */
+struct cfi_row {
+	uint64_t cfa_register;
+	uint64_t cfa_offset;
+	uintptr_t cfa_expression; /* used instead of those two, unless 0 */
+	uint64_t operand[REGISTER_COUNT];
+	uint8_t place[REGISTER_COUNT];
+};
+
+bool cfi_row_at(const struct frame_description *description, uint64_t address, struct cfi_row *row);
+
+/* Turns a frame's registers into its caller's. -ENODATA when that takes a register which is not
+ * known, -EFAULT for any other failure; the registers are then as they were. */
+int cfi_apply(const struct cfi_row *row, struct memory_view *code, struct memory_view *stack,
+	      struct registers *registers);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * Reads memory that may not be there. Only a range known to stay mapped is read directly; the
+ * kernel copies the rest, and reports a bad address instead of faulting. Safe in a handler.
+ */
+#ifndef COLLECTOR_UNWIND_MEMORY_VIEW_H
+#define COLLECTOR_UNWIND_MEMORY_VIEW_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define VIEW_WINDOW_BYTES 1024
+
+struct memory_view {
+	uintptr_t direct_start;
+	size_t direct_bytes;
+	uintptr_t window_start; /* of the last copy, or VIEW_NO_WINDOW */
+	uint8_t window[VIEW_WINDOW_BYTES];
+};
+
+#define VIEW_NO_WINDOW ((uintptr_t)1)
+
+/* Ordinary thread. Finds out whether process_vm_readv may be used. */
+void view_choose_copy_method(void);
+/* For when the host is about to restrict its own system calls. Can't be undone. */
+void view_avoid_process_vm_readv(void);
+
+static inline void view_init(struct memory_view *view, uintptr_t direct_start, uintptr_t direct_end)
+{
+	view->direct_start = direct_start;
+	view->direct_bytes = direct_end > direct_start ? direct_end - direct_start : 0;
+	view->window_start = VIEW_NO_WINDOW;
+}
+
+static inline bool view_is_direct(const struct memory_view *view, uintptr_t address, size_t size)
+{
+	size_t offset = address - view->direct_start;
+
+	return offset < view->direct_bytes && size <= view->direct_bytes - offset;
+}
+
+/* One copy of exactly these bytes, past any view. */
+bool view_copy(void *out, uintptr_t address, size_t size);
+bool view_read(struct memory_view *view, uintptr_t address, void *out, size_t size);
+
+/* A stack holds the sanitizer's poisoned zones too, and a bad rule may point into one. */
+__attribute__((no_sanitize("address"))) static inline bool
+view_read_word(struct memory_view *view, uintptr_t address, uint64_t *word)
+{
+	typedef uint64_t __attribute__((may_alias, aligned(1))) any_word;
+	uint64_t copied;
+
+	if (__builtin_expect(view_is_direct(view, address, sizeof *word), 1)) {
+		*word = *(const any_word *)address;
+		return true;
+	}
+	if (!view_read(view, address, &copied, sizeof copied))
+		return false;
+	*word = copied;
+	return true;
+}
+
+#endif

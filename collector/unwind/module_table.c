@@ -1,0 +1,118 @@
+#include "collector/unwind/module_table.h"
+#include "shm/raw_syscall.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define FOLDER_ROOM_BYTES 1024
+
+static _Alignas(8) uint8_t entries[WRITER_MODULES_BYTES];
+static _Atomic uint32_t entries_used_bytes;
+static _Atomic uint32_t entry_places[SEGMENT_MAX_MODULES]; /* as in the ring: 1 + the offset */
+static _Atomic uint32_t last_number;
+static struct segment_writer *ring;
+
+/* Takes `amount` from a counter that must stay within `limit`, and gives the value before. */
+static bool take(_Atomic uint32_t *counter, uint32_t amount, uint32_t limit, uint32_t *before)
+{
+	*before = atomic_load(counter);
+	do {
+		if (amount > limit - *before)
+			return false;
+	} while (!atomic_compare_exchange_weak(counter, before, *before + amount));
+	return true;
+}
+
+static size_t measure_path(struct memory_view *view, uintptr_t path, bool *is_relative)
+{
+	size_t length = 0;
+	char letter;
+
+	*is_relative = false;
+	for (; length < MODULE_PATH_BYTES - FOLDER_ROOM_BYTES &&
+	       view_read(view, path + length, &letter, 1) && letter;
+	     length++)
+		if (length == 0)
+			*is_relative = letter != '/';
+	return length;
+}
+
+static void describe_file(struct module_entry *entry, const char *path)
+{
+	struct stat file = {0};
+
+	if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0) < 0)
+		return;
+	entry->file_bytes = (uint64_t)file.st_size;
+	entry->file_mtime_ns =
+		(uint64_t)file.st_mtim.tv_sec * 1000000000 + (uint64_t)file.st_mtim.tv_nsec;
+}
+
+static uint32_t refuse(void)
+{
+	if (ring)
+		writer_count(ring, COUNTER_MODULES_REFUSED, 1);
+	return 0;
+}
+
+uint32_t module_table_add(const struct module_image *image, uint8_t flags, struct memory_view *view,
+			  uintptr_t path)
+{
+	bool is_relative;
+	size_t length = measure_path(view, path, &is_relative);
+	size_t folder_room = is_relative && !(flags & MODULE_VDSO) ? FOLDER_ROOM_BYTES : 0;
+	uint32_t size = (sizeof(struct module_entry) + folder_room + length + 1 + 7) & ~7U;
+	uint32_t number;
+	uint32_t offset;
+
+	if (!take(&last_number, 1, SEGMENT_MAX_MODULES - 1, &number) ||
+	    !take(&entries_used_bytes, size, sizeof entries, &offset))
+		return refuse();
+	number++;
+
+	struct module_entry *entry = (struct module_entry *)(entries + offset);
+	char *text = (char *)(entry + 1);
+	/* The length that getcwd gives counts the NUL, which becomes the slash. */
+	long folder_bytes = folder_room ? raw_syscall(SYS_getcwd, text, folder_room) : 0;
+	if (folder_bytes > 0)
+		text[folder_bytes - 1] = '/';
+	else
+		folder_bytes = 0;
+	if (!view_read(view, path, text + folder_bytes, length))
+		length = 0;
+	text[folder_bytes + length] = '\0';
+
+	*entry = (struct module_entry){
+		.start = image->start,
+		.end = image->end,
+		.bias = image->bias,
+		.path_bytes = (uint16_t)(folder_bytes + length),
+		.flags = flags,
+		.build_id_bytes = image->build_id_bytes,
+	};
+	memcpy(entry->build_id, image->build_id, sizeof entry->build_id);
+	if (!entry->build_id_bytes)
+		describe_file(entry, text);
+	if (ring && writer_publish_module(ring, number, offset, entry) < 0)
+		return refuse();
+	atomic_store(&entry_places[number], offset + 1);
+	return number;
+}
+
+uint32_t module_table_bytes(void)
+{
+	return atomic_load(&entries_used_bytes);
+}
+
+void module_table_publish_to(struct segment_writer *writer)
+{
+	ring = writer;
+	for (uint32_t number = 1; writer && number <= atomic_load(&last_number); number++) {
+		uint32_t place = atomic_load(&entry_places[number]);
+
+		if (place)
+			writer_publish_module(writer, number, place - 1,
+					      (const struct module_entry *)(entries + place - 1));
+	}
+}

@@ -1,0 +1,36 @@
+/*
+ * Which module holds an address. Start-up modules can never be unloaded, so they are listed once
+ * and read directly. Any other may vanish or change at any moment: it is looked up in the loader's
+ * lock-free index, identified afresh for each stack, and read only by copy.
+ */
+#ifndef COLLECTOR_UNWIND_MODULES_H
+#define COLLECTOR_UNWIND_MODULES_H
+
+#include "shm/layout.h"
+
+#include <stdbool.h>
+
+/* A module as it is mapped now. */
+struct mapped_module {
+	uintptr_t start;
+	size_t size;
+	uint64_t frame_shift; /* an address plus this is its frame */
+	uintptr_t eh_frame_header;
+	uintptr_t direct_start; /* the tables that may be read without a copy */
+	uintptr_t direct_end;
+	bool is_collector; /* its frames are left out of stacks */
+};
+
+/* Ordinary thread, before the rest; only the first call does anything. */
+int startup_modules_scan(void);
+/* Whether the functions in interpose/ come before libc's for the whole program. */
+bool startup_modules_interposed(void);
+/* Safe in a handler. NULL when none holds the address. */
+const struct mapped_module *startup_module_at(uintptr_t address);
+
+/* Ordinary thread. False when this libc has no lock-free index: later modules then go unnamed. */
+bool late_modules_init(void);
+/* Safe in a handler. */
+bool late_module_at(uintptr_t address, struct mapped_module *module);
+
+#endif

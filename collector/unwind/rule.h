@@ -1,0 +1,39 @@
+/* How to leave a frame, packed into one word so that it can be cached without a lock. */
+#ifndef COLLECTOR_UNWIND_RULE_H
+#define COLLECTOR_UNWIND_RULE_H
+
+#include "collector/unwind/cfi.h"
+
+enum rule_kind {
+	RULE_SIMPLE = 1, /* the fields below say it all */
+	RULE_ROOT,       /* the frame has no caller */
+	RULE_SIGNAL,     /* the kernel's trampoline: the caller's registers are on the stack */
+	RULE_COMPLEX,    /* too much for a word: run the frame's program each time */
+	RULE_NONE,       /* no unwind information */
+};
+
+enum rule_base {
+	RULE_FROM_SP,
+	RULE_FROM_FP,
+	RULE_FROM_SPARE
+};
+
+union rule {
+	uint64_t word;
+	struct {
+		uint64_t kind : 3;
+		uint64_t base : 2;
+		/* Where registers were saved, in words from the CFA. 0: still in the register. */
+		int64_t return_slot : 11;
+		int64_t fp_slot : 11;
+		int64_t spare_slot : 11;
+		int64_t cfa_offset : 26;
+	};
+};
+
+/* Works out the rule for a frame in a module. `row` is filled in when it returns true, which it
+ * does for every RULE_COMPLEX. Safe in a handler. */
+bool rule_derive(struct memory_view *code, uintptr_t eh_frame_header,
+		 const struct registers *registers, union rule *rule, struct cfi_row *row);
+
+#endif

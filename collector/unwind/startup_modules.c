@@ -1,0 +1,199 @@
+#include "collector/unwind/module_table.h"
+#include "collector/unwind/modules.h"
+#include "shm/raw_syscall.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <gnu/lib-names.h>
+#include <limits.h>
+#include <link.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+/* Any beyond these are treated as if they had been loaded later. */
+#define MAX_STARTUP_MODULES 1024
+
+/* The loader's list, in load order. Its pointers hold while the loader's lock does. */
+struct listed_module {
+	const char *path;
+	const char *soname;
+	const char *strings;
+	const ElfW(Dyn) * dynamic;
+	const ElfW(Phdr) * headers;
+	size_t header_count;
+	uintptr_t bias;
+};
+
+static struct listed_module listed[MAX_STARTUP_MODULES];
+static size_t listed_count;
+
+/* Sorted by address. The starts stand apart so that a search touches few cache lines. */
+static uintptr_t starts[MAX_STARTUP_MODULES];
+static struct mapped_module modules[MAX_STARTUP_MODULES];
+static size_t module_count;
+static bool interposed;
+
+static void read_dynamic_section(struct listed_module *module)
+{
+	const ElfW(Dyn) *soname = NULL;
+
+	for (const ElfW(Dyn) *entry = module->dynamic; entry->d_tag != DT_NULL; entry++) {
+		uintptr_t address = entry->d_un.d_ptr;
+
+		if (entry->d_tag == DT_SONAME)
+			soname = entry;
+		/* The loader relocates this entry in most modules, but not in all. */
+		if (entry->d_tag == DT_STRTAB)
+			module->strings =
+				(const char *)(address < module->bias ? module->bias + address
+								      : address);
+	}
+	if (soname && module->strings)
+		module->soname = module->strings + soname->d_un.d_val;
+}
+
+static int list_module(struct dl_phdr_info *info, size_t size, void *unused)
+{
+	(void)size;
+	(void)unused;
+	struct listed_module *module = &listed[listed_count++];
+
+	*module = (struct listed_module){
+		.path = info->dlpi_name ? info->dlpi_name : "",
+		.soname = "",
+		.headers = info->dlpi_phdr,
+		.header_count = info->dlpi_phnum,
+		.bias = info->dlpi_addr,
+	};
+	for (size_t i = 0; i < module->header_count; i++)
+		if (module->headers[i].p_type == PT_DYNAMIC)
+			module->dynamic =
+				(const ElfW(Dyn) *)(module->bias + module->headers[i].p_vaddr);
+	if (module->dynamic)
+		read_dynamic_section(module);
+	return listed_count == MAX_STARTUP_MODULES;
+}
+
+/* The first module from `first` on that goes by this name, or listed_count. */
+static size_t find_listed(const char *name, size_t first)
+{
+	for (size_t i = first; i < listed_count; i++) {
+		const char *slash = strrchr(listed[i].path, '/');
+
+		if (strcmp(listed[i].soname, name) == 0 || strcmp(listed[i].path, name) == 0 ||
+		    (slash && strcmp(slash + 1, name) == 0))
+			return i;
+	}
+	return listed_count;
+}
+
+/* Start-up modules come first in the list: the program, what was preloaded, and all that those
+ * need. The loader doesn't say where they end, and dlopen may have been called already. */
+static size_t count_startup_modules(void)
+{
+	size_t count = 1;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!listed[i].strings)
+			continue;
+		for (const ElfW(Dyn) *entry = listed[i].dynamic; entry->d_tag != DT_NULL; entry++) {
+			if (entry->d_tag != DT_NEEDED)
+				continue;
+			const char *name = listed[i].strings + entry->d_un.d_val;
+			size_t found = find_listed(name, count);
+			if (found < listed_count && find_listed(name, 0) == found)
+				count = found + 1;
+		}
+	}
+	return count;
+}
+
+static const char *program_path(void)
+{
+	static char path[PATH_MAX];
+
+	/* With no interpreter of its own, the program was started through the loader. */
+	if (getauxval(AT_BASE) &&
+	    raw_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1) > 0)
+		return path;
+	return getauxval(AT_EXECFN) ? (const char *)getauxval(AT_EXECFN) : "";
+}
+
+static void keep_module(const struct module_image *image, uint32_t number, bool is_collector)
+{
+	size_t place = module_count++;
+
+	for (; place > 0 && starts[place - 1] > image->start; place--) {
+		starts[place] = starts[place - 1];
+		modules[place] = modules[place - 1];
+	}
+	starts[place] = image->start;
+	modules[place] = (struct mapped_module){
+		.start = image->start,
+		.size = image->end - image->start,
+		.frame_shift = frame_make(number, 0),
+		.eh_frame_header = image->eh_frame_header,
+		.direct_start = image->tables_start,
+		.direct_end = image->tables_end,
+		.is_collector = is_collector,
+	};
+}
+
+/* A callback only so that it runs under the loader's lock, which is recursive. */
+static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *unused)
+{
+	(void)info;
+	(void)size;
+	struct memory_view view;
+
+	listed_count = 0;
+	dl_iterate_phdr(list_module, unused);
+	size_t startup_count = count_startup_modules();
+	view_init(&view, 1, UINTPTR_MAX);
+
+	for (size_t i = 0; i < listed_count; i++) {
+		const struct listed_module *module = &listed[i];
+		struct module_image image;
+
+		if (!module_image_read(&view, (uintptr_t)module->headers, module->header_count,
+				       module->bias, &image))
+			continue;
+		/* We are linked with -z nodelete, so we stay even when loaded late. */
+		bool is_ours = (uintptr_t)&interposed - image.start < image.end - image.start;
+		if (is_ours)
+			interposed = i < startup_count && i < find_listed(LIBC_SO, 0);
+		else if (i >= startup_count)
+			continue;
+
+		uint8_t flags = i == 0                                      ? MODULE_EXECUTABLE
+				: image.start == getauxval(AT_SYSINFO_EHDR) ? MODULE_VDSO
+									    : 0;
+		uint32_t number = module_table_add(
+			&image, flags, &view, (uintptr_t)(i == 0 ? program_path() : module->path));
+		if (number)
+			keep_module(&image, number, is_ours && i != 0);
+	}
+	return 1;
+}
+
+int startup_modules_scan(void)
+{
+	if (module_count == 0)
+		dl_iterate_phdr(scan_under_loader_lock, NULL);
+	return module_count ? 0 : -ENOEXEC;
+}
+
+bool startup_modules_interposed(void)
+{
+	return interposed;
+}
+
+const struct mapped_module *startup_module_at(uintptr_t address)
+{
+	size_t first = 0;
+
+	for (size_t count = module_count; count > 1; count -= count / 2)
+		if (starts[first + count / 2] <= address)
+			first += count / 2;
+	return address - modules[first].start < modules[first].size ? &modules[first] : NULL;
+}

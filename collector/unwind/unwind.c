@@ -1,0 +1,272 @@
+#include "collector/unwind/unwind.h"
+#include "collector/base/error.h"
+#include "collector/unwind/libunwind_mode.h"
+#include "collector/unwind/rule_cache.h"
+#include "collector/unwind/walk.h"
+
+/* A frame pointer further up than this is taken for some other value. */
+#define MAX_GUESSED_FRAME_BYTES (16U << 20)
+/* Our own frames are walked but not kept, so the trace's capacity alone would not end a loop. */
+#define MAX_HIDDEN_FRAMES 16
+#define CACHED_REGISTERS                                                                           \
+	(REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP) | REGISTER_BIT(REGISTER_SPARE))
+
+enum step {
+	STEP_TAKEN,
+	STEP_AT_ROOT,
+	STEP_FAILED,
+	STEP_NO_RULE,
+	STEP_LACKS_REGISTER,
+};
+
+enum strategy {
+	BY_CACHED_RULES,
+	BY_WHOLE_ROWS, /* slow, but keeps track of every register */
+	BY_FRAME_POINTERS,
+};
+
+static struct rule_cache cache;
+/* Where a makecontext coroutine returns to. Nothing called it, and no rule says so. */
+static uint64_t coroutine_exit;
+
+static void find_coroutine_exit(void)
+{
+	static ucontext_t context;
+	static uint64_t stack[32];
+	struct registers registers;
+
+	context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+	makecontext(&context, find_coroutine_exit, 0);
+	registers_from_context(&registers, &context);
+#if defined(__x86_64__)
+	coroutine_exit = *(const uint64_t *)registers.value[REGISTER_SP];
+#else
+	coroutine_exit = registers.value[REGISTER_RETURN];
+#endif
+}
+
+int unwind_prepare(enum unwinder_kind kind)
+{
+	view_choose_copy_method();
+	if (startup_modules_scan() < 0)
+		return error_set_fixed(-ENOEXEC, "the dynamic loader lists no module");
+	late_modules_init();
+	find_coroutine_exit();
+	return kind == UNWINDER_LIBUNWIND ? libunwind_mode_load() : 0;
+}
+
+static inline __attribute__((always_inline)) void restore_saved(struct memory_view *stack,
+								struct registers *registers,
+								unsigned number, uint64_t cfa,
+								int64_t slot)
+{
+	if (slot == 0)
+		return;
+	if (view_read_word(stack, cfa + (uint64_t)slot * 8, &registers->value[number]))
+		registers->known |= REGISTER_BIT(number);
+	else
+		registers->known &= ~REGISTER_BIT(number);
+}
+
+static inline __attribute__((always_inline)) enum step
+step_by_simple_rule(struct memory_view *stack, union rule rule, struct registers *registers)
+{
+	uint64_t cfa = registers->value[REGISTER_SP];
+	uint64_t pc;
+
+	if (rule.base != RULE_FROM_SP &&
+	    registers_get(registers, rule.base == RULE_FROM_FP ? REGISTER_FP : REGISTER_SPARE,
+			  &cfa) < 0)
+		return STEP_FAILED;
+	cfa += (uint64_t)rule.cfa_offset;
+	if (rule.return_slot ? !view_read_word(stack, cfa + (uint64_t)rule.return_slot * 8, &pc)
+			     : registers_get(registers, REGISTER_RETURN, &pc) < 0)
+		return STEP_FAILED;
+
+	registers->known &= CACHED_REGISTERS;
+	restore_saved(stack, registers, REGISTER_FP, cfa, rule.fp_slot);
+	restore_saved(stack, registers, REGISTER_SPARE, cfa, rule.spare_slot);
+	registers->value[REGISTER_SP] = cfa;
+	registers->pc = arch_strip_return_address(pc);
+	registers->interrupted = false;
+	return STEP_TAKEN;
+}
+
+static enum step step_out_of_signal(struct memory_view *stack, struct registers *registers)
+{
+	uint64_t slots[CONTEXT_REGISTER_SLOTS];
+	uintptr_t context = registers->value[REGISTER_SP] + SIGNAL_FRAME_CONTEXT_OFF;
+
+	if (!view_read(stack, context + CONTEXT_REGISTERS_OFF, slots, sizeof slots))
+		return STEP_FAILED;
+	registers_from_slots(registers, slots);
+	return STEP_TAKEN;
+}
+
+static enum step step_by_frame_pointer(struct memory_view *stack, struct registers *registers)
+{
+	uint64_t fp;
+	uint64_t caller_fp;
+	uint64_t pc;
+
+	if (registers_get(registers, REGISTER_FP, &fp) < 0 || fp % 8 ||
+	    fp - registers->value[REGISTER_SP] > MAX_GUESSED_FRAME_BYTES ||
+	    !view_read_word(stack, fp, &caller_fp) || !view_read_word(stack, fp + 8, &pc) ||
+	    !walk_is_code_address(arch_strip_return_address(pc)))
+		return STEP_FAILED;
+	registers->value[REGISTER_SP] = fp + 16;
+	registers->value[REGISTER_FP] = caller_fp;
+	registers->known = REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+	registers->pc = arch_strip_return_address(pc);
+	registers->interrupted = false;
+	return STEP_TAKEN;
+}
+
+/* An interrupted frame and a return address can differ in their rule at one code address. */
+static inline uint64_t cache_key(const struct mapped_module *module,
+				 const struct registers *registers)
+{
+	return (registers->pc + module->frame_shift) | (uint64_t)registers->interrupted << 63;
+}
+
+/* Everything but a cached simple rule. Out of line, so that its stack is touched only when needed.
+ */
+static __attribute__((noinline)) enum step step_slowly(struct walk *walk,
+						       const struct mapped_module *module,
+						       enum strategy strategy,
+						       struct registers *registers)
+{
+	uint64_t key = cache_key(module, registers);
+	struct memory_view code;
+	struct cfi_row row;
+	union rule rule;
+	bool has_row = false;
+
+	if (module->size == 0)
+		return STEP_NO_RULE;
+	bool cached = rule_cache_find(&cache, key, &rule);
+	if (!cached || rule.kind == RULE_COMPLEX || strategy == BY_WHOLE_ROWS) {
+		view_init(&code, module->direct_start, module->direct_end);
+		has_row = rule_derive(&code, module->eh_frame_header, registers, &rule, &row);
+		if (!cached)
+			rule_cache_add(&cache, key, rule, registers->value[REGISTER_SP]);
+	}
+
+	if (rule.kind == RULE_ROOT)
+		return STEP_AT_ROOT;
+	if (rule.kind == RULE_SIGNAL)
+		return step_out_of_signal(&walk->stack, registers);
+	if (rule.kind == RULE_SIMPLE && !(has_row && strategy == BY_WHOLE_ROWS))
+		return step_by_simple_rule(&walk->stack, rule, registers);
+	if (!has_row)
+		return STEP_NO_RULE;
+
+	int result = cfi_apply(&row, &code, &walk->stack, registers);
+	if (result == -ENODATA && strategy == BY_CACHED_RULES)
+		return STEP_LACKS_REGISTER;
+	return result == 0 ? STEP_TAKEN : STEP_NO_RULE;
+}
+
+/* Code without rules, such as JIT output and Go, mostly keeps frame pointers. */
+static enum step step_by_guess(struct walk *walk, bool came_by_guess, struct registers *registers)
+{
+	/* Such a chain ends in 0. Anywhere else, 0 is just what the register happened to hold. */
+	if (came_by_guess && registers->value[REGISTER_FP] == 0)
+		return STEP_AT_ROOT;
+	walk->trace->flags |= RECORD_GUESSED;
+	return step_by_frame_pointer(&walk->stack, registers);
+}
+
+static inline __attribute__((always_inline)) enum step
+walk_frames(struct walk *walk, enum strategy strategy, struct registers *registers)
+{
+	const struct mapped_module *module =
+		walk_module_at(walk, registers_code_address(registers));
+	struct stack_trace *trace = walk->trace;
+	bool came_by_guess = false;
+
+	for (uint32_t steps = trace->capacity + MAX_HIDDEN_FRAMES; steps > 0; steps--) {
+		uint64_t address = registers_code_address(registers);
+		uint64_t pc = registers->pc;
+		uint64_t sp = registers->value[REGISTER_SP];
+		union rule rule;
+		enum step step;
+
+		if (!walk_is_code_address(pc))
+			return STEP_FAILED;
+		if (address - module->start >= module->size)
+			module = walk_module_at(walk, address);
+		if (!walk_add_frame(trace, module, pc == coroutine_exit ? pc : address) ||
+		    pc == coroutine_exit)
+			return STEP_AT_ROOT;
+
+		/* Where a chain of frame pointers breaks, as in libc's start-up code, rules take
+		 * over. */
+		if (strategy == BY_FRAME_POINTERS &&
+		    step_by_frame_pointer(&walk->stack, registers) == STEP_TAKEN) {
+			came_by_guess = true;
+			continue;
+		}
+		if (strategy != BY_WHOLE_ROWS &&
+		    rule_cache_find(&cache, cache_key(module, registers), &rule) &&
+		    rule.kind == RULE_SIMPLE)
+			step = step_by_simple_rule(&walk->stack, rule, registers);
+		else
+			step = step_slowly(walk, module, strategy, registers);
+
+		bool guesses = step == STEP_NO_RULE;
+		if (guesses)
+			step = step_by_guess(walk, came_by_guess, registers);
+		came_by_guess = guesses;
+		if (step != STEP_TAKEN)
+			return step;
+		if (registers->pc == 0)
+			return STEP_AT_ROOT;
+		if (registers->pc == pc && registers->value[REGISTER_SP] == sp)
+			return STEP_FAILED;
+	}
+	return STEP_FAILED;
+}
+
+static inline __attribute__((always_inline)) enum step walk_stack(enum strategy strategy,
+								  const struct registers *leaf,
+								  struct stack_bounds bounds,
+								  struct stack_trace *trace)
+{
+	struct registers registers = *leaf;
+	struct walk walk;
+
+	walk_init(&walk, leaf, bounds, trace);
+	return walk_frames(&walk, strategy, &registers);
+}
+
+static __attribute__((noinline)) enum step walk_stack_otherwise(enum strategy strategy,
+								const struct registers *leaf,
+								struct stack_bounds bounds,
+								struct stack_trace *trace)
+{
+	return walk_stack(strategy, leaf, bounds, trace);
+}
+
+void unwind_stack(enum unwinder_kind kind, const struct registers *registers,
+		  struct stack_bounds bounds, struct stack_trace *trace)
+{
+	if (kind == UNWINDER_LIBUNWIND && libunwind_mode_unwind(registers, bounds, trace))
+		return;
+
+	enum step end = kind == UNWINDER_FRAME_POINTER
+				? walk_stack_otherwise(BY_FRAME_POINTERS, registers, bounds, trace)
+				: walk_stack(BY_CACHED_RULES, registers, bounds, trace);
+	if (end == STEP_LACKS_REGISTER)
+		end = walk_stack_otherwise(BY_WHOLE_ROWS, registers, bounds, trace);
+	if (end != STEP_AT_ROOT)
+		trace->flags |= RECORD_INCOMPLETE;
+}
+
+uint64_t unwind_frame_at(uintptr_t address)
+{
+	struct walk walk;
+
+	walk.late_count = 0;
+	return address + walk_module_at(&walk, address)->frame_shift;
+}
