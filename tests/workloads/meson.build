@@ -10,6 +10,15 @@ plain_workload = {
 executable('burn', 'burn.c', kwargs: plain_workload)
 executable('burn-static', 'burn.c', link_args: '-static', kwargs: plain_workload)
 executable('burn-static-pie', 'burn.c', link_args: '-static-pie', kwargs: plain_workload)
+executable(
+  'burn-asan',
+  'burn.c',
+  include_directories: root_include,
+  c_args: '-fsanitize=address',
+  link_args: '-fsanitize=address',
+)
+executable('deny_call', 'deny_call.c', kwargs: plain_workload)
+executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 
 # For the collector.
 
