@@ -238,7 +238,7 @@ static int put_path(struct setting_input *input, const char *item)
 	if (!list->items && !(list->items = calloc(MAX_ITEMS, sizeof *list->items)))
 		return -ENOMEM;
 	int result = setting_absolute_path(input, item, &path);
-	if (result < 0)
+	if (!path)
 		return result;
 	for (size_t i = 0; i < list->count; i++) {
 		if (strcmp(list->items[i], path) == 0) {
