@@ -23,3 +23,4 @@ executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 # For the collector.
 
 # For the exporter.
+executable('push-shapes', 'push_shapes.c', dependencies: exporter_dep)

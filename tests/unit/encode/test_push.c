@@ -11,7 +11,7 @@
 
 #define MAX_PUSHES 64
 #define SPAN "00112233445566ff"
-#define TRACE SPAN SPAN
+#define TRACE "00112233445566ff00112233445566ff"
 
 struct push {
 	Push__Request *request;
@@ -167,10 +167,7 @@ Test(push, span_and_trace_ids_never_make_a_series)
 Test(push, odd_names_are_made_safe_and_keep_apart)
 {
 	add_labelled(WORDS("service_name", "shop", "a.b", "dot", "a-b", "dash", "a_b", "plain",
-			   "a_b_2", "taken", "9lives", "digit",
-			   "gr\xc3\xb6\xc3\x9f"
-			   "e",
-			   "size"));
+			   "a_b_2", "taken", "9lives", "digit", "gr\u00f6\u00dfe", "size"));
 	encode();
 	cr_assert_str_eq(series_labels(0), FIXED_LABELS
 			 "a_b=plain a_b_2=taken a_b_3=dash a_b_4=dot gr__e=size service_name=shop "

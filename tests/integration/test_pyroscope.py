@@ -1,0 +1,109 @@
+"""Round trips through the real Pyroscope whose URL is in RINGPROF_TEST_PYROSCOPE."""
+
+import json
+import os
+import socket
+import time
+import urllib.request
+import uuid
+
+import pprof
+import processes
+import pytest
+from harness import workload
+
+SERVER = os.environ.get("RINGPROF_TEST_PYROSCOPE", "").rstrip("/")
+PROFILE_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+
+pytestmark = pytest.mark.skipif(not SERVER, reason="RINGPROF_TEST_PYROSCOPE names no server")
+
+
+@pytest.fixture
+def app():
+    return f"ringprof-test-{uuid.uuid4().hex}"
+
+
+def query(method, **fields):
+    now_ms = int(time.time() * 1000)
+    request = urllib.request.Request(
+        f"{SERVER}/querier.v1.QuerierService/{method}",
+        json.dumps({"start": now_ms - 600_000, "end": now_ms + 60_000, **fields}).encode(),
+        {"Content-Type": "application/json"},
+    )
+    with urllib.request.urlopen(request, timeout=60) as answer:
+        return json.load(answer)
+
+
+def selector(app, **labels):
+    pairs = {"service_name": app, **labels}.items()
+    return "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in pairs) + "}"
+
+
+def flame_graph(app, **labels):
+    """Its total in nanoseconds, and its names."""
+    answer = query(
+        "SelectMergeStacktraces",
+        profileTypeID=PROFILE_TYPE,
+        labelSelector=selector(app, **labels),
+        maxNodes=100_000,
+    )
+    graph = answer.get("flamegraph", {})
+    return int(graph.get("total", 0)), set(graph.get("names", []))
+
+
+def names_once_stored(app, profile):
+    """Waits until the server has as much as the file, and demands that it has no more."""
+    processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile")
+    total, names = flame_graph(app)
+    assert total == profile.total() > 0
+    return names
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
+
+
+def test_redis_under_load_matches_the_file_of_the_same_run(harness, app):
+    port = free_port()
+    flags = ["--server", SERVER, "--app", app, "--tag", "zone=eu", "--interval", "1s"]
+    redis = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    server = harness.start_ringprof("run", *flags, "-o", "redis.pb.gz", "--", *redis)
+    assert any("Ready to accept" in line for line in server.stdout)
+    harness.run(["redis-benchmark", "-p", port, "-n", 200_000, "-P", 4, "-t", "set,get", "-q"])
+    harness.run(["redis-cli", "-p", port, "shutdown", "nosave"])
+    _, errors = server.communicate()
+    assert (server.returncode, errors) == (0, "")
+
+    profile = pprof.read(harness.folder / "redis.pb.gz")
+    names = names_once_stored(app, profile)
+    assert {"main", "aeMain", "processCommand"} <= profile.function_names() <= names
+    assert flame_graph(app, zone="eu")[0] == profile.total()
+    assert flame_graph(app, zone="us")[0] == 0
+    assert query("LabelValues", name="zone", matchers=[selector(app)])["names"] == ["eu"]
+
+
+def push_shape(harness, app, shape):
+    command = [workload("push-shapes"), shape, app, "shape.pb.gz"]
+    harness.run(command, env={"RINGPROF_SERVER": SERVER})
+    return names_once_stored(app, pprof.read(harness.folder / "shape.pb.gz"))
+
+
+def test_the_parts_of_a_split_profile_all_count(harness, app):
+    assert {"root_0", "leaf_0", "leaf_16999"} <= push_shape(harness, app, "wide")
+
+
+def test_a_deep_stack_keeps_its_leaf(harness, app):
+    assert {"level_0", "[truncated]"} <= push_shape(harness, app, "deep")
+
+
+def test_odd_labels_can_be_queried(harness, app):
+    push_shape(harness, app, "labels")
+    for labels in (
+        {"http_route_2": '/a "b"\n'},
+        {"tag___name__": "memory", "tag_profile_id": "42"},
+        {"long": "v" * 2048},
+        {"key26": "v"},
+    ):
+        assert flame_graph(app, **labels)[0] == 10**7, labels
