@@ -267,7 +267,7 @@ static void *run(void *context)
 {
 	struct shipper *shipper = context;
 
-	pthread_setname_np(pthread_self(), "ship");
+	pthread_setname_np(pthread_self(), "ringprof-ship");
 	while (take_jobs(shipper))
 		step(shipper);
 	drop_the_rest(shipper);
