@@ -52,7 +52,8 @@ def start(harness, url, *flags, **options):
 
 def test_a_push_has_the_app_the_tags_and_the_stacks(harness):
     with Receiver() as receiver:
-        result = deliver(harness, receiver, "--app", "shop", "--tag", "zone=eu", "--rate", "1000")
+        flags = ["--app", "shop", "--tag", "zone=eu", "--rate", "1000", "--quiet"]
+        result = deliver(harness, receiver, *flags)
     assert result.stderr == ""
     for push in receiver.pushes:
         assert push.labels == {

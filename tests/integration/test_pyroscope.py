@@ -67,7 +67,7 @@ def free_port():
 
 def test_redis_under_load_matches_the_file_of_the_same_run(harness, app):
     port = free_port()
-    flags = ["--server", SERVER, "--app", app, "--tag", "zone=eu", "--interval", "1s"]
+    flags = ["--server", SERVER, "--app", app, "--tag", "zone=eu", "--interval", "1s", "--quiet"]
     redis = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
     server = harness.start_ringprof("run", *flags, "-o", "redis.pb.gz", "--", *redis)
     assert any("Ready to accept" in line for line in server.stdout)
