@@ -25,6 +25,7 @@ foreach file : integration_files
     python,
     args: ['-m', 'pytest', '-ra', '-p', 'no:cacheprovider', files(file)],
     env: integration_env,
+    depends: [ringprof_program, exporter_program, collector_lib],
     suite: 'integration',
     timeout: 600,
   )

@@ -54,6 +54,7 @@ def test_a_server_that_is_down_is_reported_and_the_status_is_the_commands(harnes
         result = harness.profile(["sh", "-c", f"'{BURN}' 50; exit 3"], flags=flags, check=False)
     assert result.returncode == 3
     assert "connect" in result.stderr.lower()
+    assert "wrote" in result.stderr
     assert result.folded.total_ns > 0
 
 

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -173,10 +174,13 @@ static void await_exporter_exit(struct supervisor *supervisor)
 	}
 }
 
-static void report_files(const struct settings *settings, bool continuing)
+/* After a failure, only a file that has changed since `since` can be this run's. */
+static void report_files(const struct settings *settings, time_t since, bool continuing)
 {
+	struct stat status;
+
 	for (size_t i = 0; i < settings->outputs.count; i++)
-		if (access(settings->outputs.items[i], F_OK) == 0)
+		if (stat(settings->outputs.items[i], &status) == 0 && status.st_mtime >= since)
 			say("wrote %s%s", settings->outputs.items[i], continuing ? " so far" : "");
 }
 
@@ -186,6 +190,7 @@ static void end_session(struct supervisor *supervisor)
 	struct settings_error error;
 	/* The end of PID 1 is the end of all its processes. */
 	int remain = getpid() == 1 || !settings->subprocesses ? 0 : descendants_remain(supervisor);
+	time_t asked_at = time(NULL);
 	int result = ask_exporter(supervisor, remain ? REQUEST_RELEASE : REQUEST_FINISH, &error);
 
 	if (!remain && (result == 0 || result == -EIO))
@@ -198,8 +203,8 @@ static void end_session(struct supervisor *supervisor)
 		say("%s", error.text);
 	if (settings->quiet)
 		return;
-	if (result == 0)
-		report_files(settings, remain > 0);
+	if (result == 0 || result == -EIO)
+		report_files(settings, result == 0 ? 0 : asked_at, remain > 0);
 	if (remain > 0 && supervisor->exporter.pid)
 		say("%s left processes running; the exporter (pid %d) profiles them until the last "
 		    "is gone",
