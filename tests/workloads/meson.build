@@ -23,4 +23,5 @@ executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 # For the collector.
 
 # For the exporter.
+subdir('exporter')
 executable('push-shapes', 'push_shapes.c', dependencies: exporter_dep)
