@@ -246,8 +246,10 @@ static uint64_t watch_session(struct service *service)
 	service->rings_seen = census->seen;
 	if (now_ns - service->quiet_since_ns < GRACE_NS)
 		return service->quiet_since_ns + GRACE_NS;
-	if (service->flush_count == 0)
+	if (service->flush_count == 0) {
+		log_message(LOG_INFO, "ending the session: no ring has been live for a while");
 		want(service, REQUEST_FINISH);
+	}
 	return next_ns;
 }
 

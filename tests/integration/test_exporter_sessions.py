@@ -66,15 +66,19 @@ def test_a_release_outlives_the_exporter_that_answered_it(folder):
     assert_session_ends(folder)
 
 
-def test_an_owner_that_stopped_ends_the_session_with_its_release(folder, tmp_path):
+@pytest.mark.parametrize("stopped", [True, False])
+def test_only_an_owner_that_stopped_ends_the_session_without_a_grace(folder, tmp_path, stopped):
     owner = folder.host()
-    folder.serve("--owner", owner.pid, "-o", "all.folded", "--log-file", "log")
+    folder.serve("--owner", owner.pid, "-o", "all.folded", "--log-file=log", "--log-level=info")
     owner.do("write 5")
-    owner.do("stop")
+    if stopped:
+        owner.do("stop")
+    else:
+        owner.end()
     assert folder.ask("release") == ""
     assert_session_ends(folder)
     assert Folded(tmp_path / "all.folded").total_ns == 5 * MS
-    assert (tmp_path / "log").read_text() == ""
+    assert ("no ring has been live" in (tmp_path / "log").read_text()) != stopped
 
 
 def test_a_killed_owners_samples_are_shipped(folder):
