@@ -119,7 +119,7 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 				  arguments->numbers[FLAG_STDERR_INODE]);
 	if (result < 0 || arguments->help || arguments->version)
 		return result;
-	if (!arguments->folder)
+	if (!*arguments->folder)
 		return settings_fail(error, -EINVAL,
 				     "--dir must name the folder of rings; see --help");
 
@@ -228,7 +228,7 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 
 int main(int argc, char **argv)
 {
-	struct arguments arguments = {0};
+	struct arguments arguments = {.folder = ""};
 	struct settings_error error = {""};
 	struct settings settings;
 	int status = SESSION_EXIT_FATAL;
