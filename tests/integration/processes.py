@@ -9,6 +9,7 @@ from pathlib import Path
 
 DEADLINE_SECONDS = 60
 PR_SET_CHILD_SUBREAPER = 36
+THREADS_FIELD = 17  # of /proc/PID/stat, counting from the state
 
 
 def wait_until(condition, what="the condition", timeout=DEADLINE_SECONDS):
@@ -38,7 +39,9 @@ def state(pid):
 
 
 def is_running(pid):
-    return state(pid) not in (None, "Z", "X")
+    """A zombie holds its files and locks until its last thread has ended too."""
+    fields = _stat_fields(pid)
+    return bool(fields) and (fields[0] not in "ZX" or int(fields[THREADS_FIELD]) > 1)
 
 
 def command_line(pid):

@@ -89,10 +89,12 @@ def test_an_exporter_that_cannot_work_costs_only_the_profile(harness, ending, st
 
 def test_the_next_start_clears_away_a_dead_session_but_no_live_one(harness):
     dead = start_waiting(harness)
-    processes.wait_until(harness.exporters)
-    dead.send_signal(signal.SIGSTOP)
-    processes.kill(harness.pids())
-    processes.wait_until(lambda: not harness.pids())
+    # Stop both first, or one would tidy up after the other.
+    for pid in (dead.pid, processes.wait_until(harness.exporters)[0]):
+        os.kill(pid, signal.SIGSTOP)
+        processes.wait_until(lambda pid=pid: processes.state(pid) == "T")
+    while pids := harness.pids():
+        processes.kill(pids)
     [left] = harness.sessions()
     assert harness.rings()
 
