@@ -121,7 +121,9 @@ class Harness:
         def is_exporter(argv):
             return argv and Path(argv[0]).name == EXPORTER.name
 
-        return [pid for pid in self.pids() if is_exporter(processes.command_line(pid))]
+        named = [pid for pid in self.pids() if is_exporter(processes.command_line(pid))]
+        # An exporter's own children bear its name until they exec.
+        return [pid for pid in named if processes.parent(pid) not in (None, *named)]
 
     def sessions(self):
         return sorted(self.runtime_dir.glob("session-*"))

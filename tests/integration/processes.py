@@ -38,6 +38,11 @@ def state(pid):
     return fields[0] if fields else None
 
 
+def parent(pid):
+    fields = _stat_fields(pid)
+    return int(fields[1]) if fields else None
+
+
 def is_running(pid):
     """A zombie holds its files and locks until its last thread has ended too."""
     fields = _stat_fields(pid)
