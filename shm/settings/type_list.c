@@ -228,6 +228,14 @@ static int parse_items(struct setting_input *input, const char *separators, item
 	return 0;
 }
 
+static bool list_has(const struct setting_list *list, const char *item)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (strcmp(list->items[i], item) == 0)
+			return true;
+	return false;
+}
+
 static int put_path(struct setting_input *input, const char *item)
 {
 	struct setting_list *list = input->field;
@@ -235,16 +243,14 @@ static int put_path(struct setting_input *input, const char *item)
 
 	if (list->count == MAX_ITEMS)
 		return setting_refuse(input, "there are more than %d", MAX_ITEMS);
-	if (!list->items && !(list->items = calloc(MAX_ITEMS, sizeof *list->items)))
-		return -ENOMEM;
 	int result = setting_absolute_path(input, item, &path);
-	if (!path)
+	if (!path || list_has(list, path)) {
+		free(path);
 		return result;
-	for (size_t i = 0; i < list->count; i++) {
-		if (strcmp(list->items[i], path) == 0) {
-			free(path);
-			return 0;
-		}
+	}
+	if (!list->items && !(list->items = calloc(MAX_ITEMS, sizeof *list->items))) {
+		free(path);
+		return -ENOMEM;
 	}
 	list->items[list->count++] = path;
 	return 0;
