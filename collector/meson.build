@@ -1,6 +1,9 @@
 collector_sources = files(
   'api/control.c',
   'api/tags.c',
+  'base/libc.c',
+  'base/lock.c',
+  'base/process.c',
   'control/helper.c',
   'control/launch.c',
   'control/profiler.c',
@@ -18,25 +21,24 @@ collector_sources = files(
   'sampling/thread.c',
   'sampling/timer.c',
   'tags/process_tags.c',
-  'base/libc.c',
-  'base/lock.c',
-  'base/process.c',
 )
-# The part that tests and benchmarks also link by itself.
-unwinder_sources = files(
-  'base/arch.c',
-  'base/error.c',
+# The parts that tests and benchmarks also link by themselves.
+unwind_reader_sources = files(
   'base/kernel.c',
   'unwind/cfi.c',
   'unwind/dwarf_cursor.c',
   'unwind/dwarf_expression.c',
   'unwind/eh_frame.c',
-  'unwind/late_modules.c',
-  'unwind/libunwind_mode.c',
   'unwind/memory_view.c',
   'unwind/module_image.c',
-  'unwind/module_table.c',
   'unwind/rule.c',
+)
+unwinder_sources = unwind_reader_sources + files(
+  'base/arch.c',
+  'base/error.c',
+  'unwind/late_modules.c',
+  'unwind/libunwind_mode.c',
+  'unwind/module_table.c',
   'unwind/startup_modules.c',
   'unwind/unwind.c',
   'unwind/walk.c',

@@ -35,7 +35,7 @@ int session_refusal_in(const char *name)
 		return 0;
 
 	long number = strtol(name + strlen(PREFIX), NULL, 10);
-	return number > 0 && number < 1000 ? (int)-number : 0;
+	return number > 0 && number < SESSION_REFUSAL_LIMIT ? (int)-number : 0;
 }
 
 const char *session_refusal_text(int error)

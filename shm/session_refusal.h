@@ -6,6 +6,8 @@
 #ifndef SHM_SESSION_REFUSAL_H
 #define SHM_SESSION_REFUSAL_H
 
+#define SESSION_REFUSAL_LIMIT 256 /* above every errno */
+
 /* Safe after fork. `error` is -errno. 0 also when the session has ended, and nobody would care. */
 int session_refusal_leave(const char *folder, int error);
 /* The -errno that a file's name stands for, or 0 when it is no refusal. */

@@ -7,6 +7,7 @@
 #include <gnu/lib-names.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 static int (*fast_clock)(clockid_t clock, struct timespec *now);
@@ -42,6 +43,24 @@ uint64_t kernel_wall_time_ns(void)
 	return kernel_clock_ns(CLOCK_REALTIME);
 }
 
+/* Reads the digits at *text, and steps past them. */
+static uint32_t read_number(const char **text)
+{
+	uint32_t number = 0;
+
+	for (; **text >= '0' && **text <= '9'; ++*text)
+		number = number * 10 + (uint32_t)(**text - '0');
+	return number;
+}
+
+unsigned kernel_major_version(void)
+{
+	struct utsname names = {0};
+
+	raw_syscall(SYS_uname, &names);
+	return read_number(&(const char *){names.release});
+}
+
 void kernel_sleep_ns(uint64_t duration_ns)
 {
 	struct timespec duration = kernel_timespec(duration_ns);
@@ -74,10 +93,8 @@ long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int 
 		for (long offset = 0; offset < size;) {
 			const struct dirent64 *entry = (const struct dirent64 *)(entries + offset);
 			const char *digit = entry->d_name;
-			uint32_t number = 0;
+			uint32_t number = read_number(&digit);
 
-			for (; *digit >= '0' && *digit <= '9'; digit++)
-				number = number * 10 + (uint32_t)(*digit - '0');
 			if (*digit == '\0') {
 				visit(number, (int)fd);
 				count++;

@@ -50,6 +50,7 @@ static inline struct timespec kernel_timespec(uint64_t time_ns)
 				 (long)(time_ns % NS_PER_SECOND)};
 }
 
+unsigned kernel_major_version(void);
 void kernel_sleep_ns(uint64_t duration_ns);
 /* Fit for ids that must not repeat, but not for secrets. */
 void kernel_random(void *bytes, size_t size);

@@ -98,8 +98,9 @@ static bool start_as_preloaded(struct settings *settings, const char *session)
 	started_profiling = result == 0;
 	if (started_profiling && !session)
 		setenv(SESSION_VARIABLE, sibling_folder(), 1);
-	/* In a session the exporter says it, once for all the processes that fail alike. */
-	return started_profiling || (session && session_refusal_leave(session, result) == 0);
+	/* The exporter says it once for all the processes that can't make a ring. */
+	return started_profiling ||
+	       (session && result != -ELIBACC && session_refusal_leave(session, result) == 0);
 }
 
 static void launch(void)

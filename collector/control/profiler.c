@@ -21,6 +21,9 @@ static struct recording_plan plan;
 static bool follows_forks;
 static bool wants_helper;
 static bool is_turned_on;
+/* Older kernels start a fork again if a signal arrives during it, so a large one would never end.
+ */
+static bool ticks_restart_forks;
 
 /* From before a fork to after it. */
 static _Thread_local struct {
@@ -72,6 +75,7 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	if (result < 0)
 		return result;
 	kernel_find_fast_clock();
+	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(settings, folder, from_exec);
 	follows_forks = settings->subprocesses;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
@@ -217,27 +221,17 @@ void profiler_on_sudden_exit(int status)
 
 static void before_fork(void)
 {
-	if (!handler_was_installed())
-		return;
-	/* Older kernels start a fork again if a signal arrives during it: a large one would never
-	 * end. */
-	forking.blocked_our_signal = !(kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL)) &
-				       SIGNAL_BIT(TIMER_SIGNAL));
+	forking.blocked_our_signal =
+		ticks_restart_forks && !(kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL)) &
+					 SIGNAL_BIT(TIMER_SIGNAL));
 	forking.shut_gate = libunwind_mode_shut_gate();
 }
 
 static void after_fork(void)
 {
 	libunwind_mode_open_gate(forking.shut_gate);
-	if (forking.blocked_our_signal) {
-		/* A tick that waited belongs to fork's caller, which is still on the stack. */
-		if (self_thread)
-			self_thread->is_leaving_fork = true;
+	if (forking.blocked_our_signal)
 		kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
-		if (self_thread)
-			self_thread->is_leaving_fork = false;
-	}
-	forking.blocked_our_signal = forking.shut_gate = false;
 }
 
 static int follow_into_child(void *unused)

@@ -67,8 +67,7 @@ void sample_take(struct thread *thread, const ucontext_t *context, uint32_t over
 	registers_from_context(&registers, context);
 	unwind_stack(recording.unwinder, &registers, thread->stack, &trace);
 	/* The signal was blocked until now, so the time went to other code than this. */
-	if (late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) &&
-	    !thread->is_leaving_fork)
+	if (late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context))
 		trace.flags |= RECORD_UNSAMPLED;
 
 	if (recording.wants_thread_name || process_tags_exist())

@@ -28,7 +28,6 @@ struct thread {
 	uint64_t booked_ns;      /* how far along its CPU clock the thread's records reach */
 	struct stack_bounds stack;
 	bool was_offered_signal_stack;
-	volatile bool is_leaving_fork;
 
 	/* Under the lock. */
 	bool is_booking; /* booked_ns is in use, whether or not there is a timer */

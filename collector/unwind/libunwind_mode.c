@@ -124,7 +124,7 @@ int libunwind_mode_load(void)
 	void *handle = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
 	if (!handle)
 		return error_set(
-			-ENOENT,
+			-ELIBACC,
 			"unwinder: libunwind can't be loaded (%s); install it, or use eh-frame",
 			dlerror());
 
@@ -140,8 +140,8 @@ int libunwind_mode_load(void)
 	    library.is_signal_frame && library.search_table)
 		library.space = create_space(&accessors, 0);
 	if (!library.space)
-		return error_set_fixed(-ENOSYS, "unwinder: " LIBRARY_NAME
-						" lacks a function that we need; use eh-frame");
+		return error_set_fixed(-ELIBACC, "unwinder: " LIBRARY_NAME
+						 " lacks a function that we need; use eh-frame");
 	/* Its cache goes by address alone, and would mix up libraries that take turns at one. */
 	set_caching(library.space, UNW_CACHE_NONE);
 	return 0;

@@ -8,7 +8,7 @@
 
 #include "collector/unwind/unwind.h"
 
-/* Ordinary thread. */
+/* Ordinary thread. -ELIBACC when the library is missing or unfit. */
 int libunwind_mode_load(void);
 /* For handlers. False when the gate is shut, or libunwind stops short of the root: the caller
  * then unwinds in another way. */

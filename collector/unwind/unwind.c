@@ -220,8 +220,9 @@ walk_frames(struct walk *walk, enum strategy strategy, struct registers *registe
 		came_by_guess = guesses;
 		if (step != STEP_TAKEN)
 			return step;
-		if (registers->pc == 0)
-			return STEP_AT_ROOT;
+		if (registers->pc ==
+		    0) /* how some runtimes end a stack, and how many bad guesses do */
+			return trace->flags & RECORD_GUESSED ? STEP_FAILED : STEP_AT_ROOT;
 		if (registers->pc == pc && registers->value[REGISTER_SP] == sp)
 			return STEP_FAILED;
 	}

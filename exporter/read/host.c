@@ -238,6 +238,9 @@ static void warn_of_counters(struct host *host)
 					    "frames in the rest show as [unknown]",
 		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
 					  "full; samples may show as [lost]",
+		[COUNTER_HANDLER_DISPLACED] =
+			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
+			"its CPU time shows as [unsampled]",
 	};
 
 	for (unsigned counter = 0; counter < SEGMENT_COUNTER_SLOTS; counter++) {

@@ -3,6 +3,7 @@
 #include "exporter/base/log.h"
 #include "exporter/read/exec_chain.h"
 #include "shm/clock.h"
+#include "shm/session_refusal.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -47,6 +48,7 @@ struct ring_folder {
 	struct ring_census census;
 	uint64_t scans;
 	bool wants_scan;
+	bool reported_refusals[SESSION_REFUSAL_LIMIT]; /* by errno */
 	uint64_t retry_ns; /* when to scan for rings that we lacked the means to open; or 0 */
 };
 
@@ -222,6 +224,16 @@ static void remove_if_stale_draft(const struct ring_folder *folder, const char *
 	close(fd);
 }
 
+static void report_refusal(struct ring_folder *folder, int error)
+{
+	if (!error || folder->reported_refusals[-error])
+		return;
+	folder->reported_refusals[-error] = true;
+	log_message(LOG_WARNING,
+		    "some processes run unprofiled, as they can't make a ring in %s: %s",
+		    folder->path, session_refusal_text(error));
+}
+
 static void scan(struct ring_folder *folder, struct window *window)
 {
 	int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -243,6 +255,8 @@ static void scan(struct ring_folder *folder, struct window *window)
 			find_or_add_ring(folder, entry->d_name)->listed_scan = folder->scans;
 		else if (ends_with(entry->d_name, SEGMENT_DRAFT_SUFFIX))
 			remove_if_stale_draft(folder, entry->d_name);
+		else
+			report_refusal(folder, session_refusal_in(entry->d_name));
 	}
 	closedir(listing);
 
@@ -350,7 +364,8 @@ void ring_folder_notice(struct ring_folder *folder, const char *name)
 	struct ring *ring = name ? find_ring(folder, name) : NULL;
 
 	if (!ring) {
-		folder->wants_scan |= !name || ends_with(name, SEGMENT_SUFFIX);
+		folder->wants_scan |=
+			!name || ends_with(name, SEGMENT_SUFFIX) || session_refusal_in(name);
 	} else if (ring->host) {
 		/* The kernel tells of the close just before it drops the lock. */
 		ring->host->poll_interval_ns = HOST_MIN_POLL_NS;

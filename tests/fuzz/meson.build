@@ -1,6 +1,7 @@
 # libFuzzer needs clang, whichever compiler builds the rest, so each target is built by hand from
 # its sources. A test is a short run from a fixed seed; for a long one, run the program itself.
 fuzz_targets = {
+  'eh-frame': [files('fuzz_eh_frame.c'), unwind_reader_sources],
   'segment': [files('fuzz_segment.c'), shm_writer_sources, shm_reader_sources],
 }
 

@@ -21,6 +21,7 @@ executable('deny_call', 'deny_call.c', kwargs: plain_workload)
 executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 
 # For the collector.
+subdir('hosts')
 
 # For the exporter.
 subdir('exporter')

@@ -1,0 +1,98 @@
+"""What the host pays, beside gperftools, libunwind and no profiler at all."""
+
+import ctypes.util
+import tempfile
+
+from figures import RINGPROF, figure, heading, in_turns, measure, program, ratios
+
+RATE = 100
+
+
+def profiled(folder, *command, flags=()):
+    run = [RINGPROF, "run", "--quiet", "--rate", RATE, "-o", f"{folder}/out.pb.gz", *flags]
+    return measure([*run, "--", *command])
+
+
+def under_gperftools(folder, *command):
+    library = ctypes.util.find_library("profiler")
+    return measure(
+        command, LD_PRELOAD=library, CPUPROFILE=f"{folder}/gperf", CPUPROFILE_FREQUENCY=RATE
+    )
+
+
+def pause(folder):
+    heading(f"Pause for one sample at 32 frames and {RATE} Hz")
+    sampled = [program("pause"), "preloaded", RATE, 1]
+    runs = in_turns(
+        15,
+        empty=lambda: measure([program("pause"), "empty", RATE, 1]),
+        ringprof=lambda: profiled(folder, *sampled),
+        gperftools=lambda: under_gperftools(folder, *sampled),
+    )
+    times = {name: [run["median_ns"] / 1000 for run in each] for name, each in runs.items()}
+    for name, values in times.items():
+        figure(name.replace("empty", "an empty handler"), values, "us")
+    figure("ringprof / empty handler", ratios(times["ringprof"], times["empty"]), "x", 1.25)
+    figure("gperftools / empty handler", ratios(times["gperftools"], times["empty"]), "x")
+
+
+def unwind():
+    heading("One warm unwind of 32 frames")
+    runs = [measure([program("unwind")]) for _ in range(9)]
+    times = {name: [run[name] for run in runs] for name in runs[0]}
+    figure("ringprof, eh-frame", times["eh-frame"], "ns")
+    figure("ringprof, libunwind mode", [time / 1000 for time in times["libunwind"]], "us")
+    figure("unw_backtrace", times["unw_backtrace"], "ns")
+    figure("eh-frame / unw_backtrace", ratios(times["eh-frame"], times["unw_backtrace"]), "x", 1)
+
+
+def tags(folder):
+    heading("Tags, with three others in force")
+    runs = [profiled(folder, program("tags"), "tags") for _ in range(9)]
+    figure("ringprof_tag_set", [run["set"] for run in runs], "ns", 25)
+    figure("entering and leaving a scope", [run["scope"] for run in runs], "ns")
+
+
+def memory(folder):
+    heading("Resident memory added to a host with two busy threads")
+    command = [program("plain_host"), "memory"]
+    runs = in_turns(
+        3,
+        alone=lambda: measure(command),
+        ringprof=lambda: profiled(folder, *command),
+        gperftools=lambda: under_gperftools(folder, *command),
+    )
+
+    def added(name):
+        pairs = zip(runs[name], runs["alone"], strict=True)
+        return [(run["other_kib"] - alone["other_kib"]) / 1024 for run, alone in pairs]
+
+    figure("ringprof, apart from its ring", added("ringprof"), "MiB", 2)
+    figure(
+        "ringprof's ring, as touched so far",
+        [r["ring_kib"] / 1024 for r in runs["ringprof"]],
+        "MiB",
+    )
+    figure("gperftools", added("gperftools"), "MiB")
+
+
+def starts(folder):
+    heading("Time added to each thread and child, from its start to its end")
+    command = [program("plain_host"), "starts"]
+    runs = in_turns(7, alone=lambda: measure(command), ringprof=lambda: profiled(folder, *command))
+    for name, label, limit in [
+        ("thread", "a thread", None),
+        ("spawn", "a child by posix_spawn", 2),
+        ("fork_and_exec", "a child by fork and exec", 2),
+    ]:
+        pairs = zip(runs["ringprof"], runs["alone"], strict=True)
+        figure(label, [(ours[name] - alone[name]) / 1e6 for ours, alone in pairs], "ms", limit)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        pause(scratch)
+        unwind()
+        tags(scratch)
+        memory(scratch)
+        starts(scratch)

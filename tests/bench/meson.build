@@ -1,0 +1,16 @@
+# `meson test --benchmark --verbose` prints each figure beside its peer and its limit.
+bench_program = {'include_directories': root_include, 'c_args': '-fomit-frame-pointer'}
+
+executable('pause', 'pause.c', kwargs: bench_program)
+executable('plain_host', 'plain_host.c', dependencies: threads_dep, kwargs: bench_program)
+executable('tags', 'tags.c', dependencies: collector_dep, kwargs: bench_program)
+executable(
+  'unwind',
+  'unwind.c',
+  dependencies: [unwinder_dep, dependency('libunwind')],
+  kwargs: bench_program,
+)
+
+foreach name : ['collector']
+  benchmark(name, python, args: files(name + '.py'), env: integration_env, timeout: 1800)
+endforeach

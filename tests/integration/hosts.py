@@ -1,0 +1,50 @@
+"""The programs in tests/workloads/hosts, and what they report."""
+
+import pprof
+import pytest
+from harness import workload
+
+MS = 1_000_000
+
+
+def host(program, *arguments):
+    return [workload("hosts") / program, *arguments]
+
+
+def reported(stdout):
+    """A host's "name value" lines, with numbers as numbers."""
+    pairs = (line.partition(" ")[::2] for line in stdout.splitlines())
+    return {name: int(text) if text.lstrip("-").isdigit() else text for name, text in pairs}
+
+
+def profile_with_labels(harness, command, flags=(), **options):
+    """`ringprof run` into a pprof file. The result's `profile` is that file, decoded."""
+    path = harness.folder / "labelled.pb.gz"
+    result = harness.ringprof("run", "-o", path, *flags, "--", *command, **options)
+    result.profile = pprof.read(path)
+    return result
+
+
+def assert_adds_up(result):
+    assert result.folded.total_ns == pytest.approx(reported(result.stdout)["cpu_ns"], rel=0.02)
+
+
+def about_ms(milliseconds):
+    """For a stretch of work: either end falls between two samples, which on a loaded machine can
+    come several periods late."""
+    return pytest.approx(milliseconds * MS, abs=max(45, 0.15 * milliseconds) * MS)
+
+
+def stacks_through(folded, function):
+    stacks = [stack for stack in folded.stacks if function in stack]
+    assert stacks, f"{function} is not in the profile:\n{folded}"
+    return stacks
+
+
+def is_whole(stack):
+    return stack[0] not in ("[incomplete]", "[truncated]", "[lost]")
+
+
+def holds_in_order(stack, *functions):
+    remaining = iter(stack)
+    return all(function in remaining for function in functions)

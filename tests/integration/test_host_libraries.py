@@ -1,0 +1,62 @@
+"""Libraries that come and go, the collector among them."""
+
+import pytest
+from folded import Folded
+from harness import LIBRARY, preload, workload
+from hosts import about_ms, holds_in_order, host, reported, stacks_through
+from processes import wait_until
+
+
+@pytest.mark.parametrize("unwinder", ["eh-frame", "libunwind"])
+@pytest.mark.parametrize("suffix", ["", "-no-id"])
+def test_two_libraries_at_one_address_keep_their_names_and_rules(harness, unwinder, suffix):
+    libraries = [workload("hosts") / f"lib{name}{suffix}.so" for name in ("alpha", "omega")]
+    flags = ["--rate", 1000, "--unwinder", unwinder]
+    result = harness.profile(host("plugins", "take_turns", *libraries), flags)
+    assert reported(result.stdout)["turns_at_one_address"] > 10
+    for name in ("alpha", "omega"):
+        assert result.folded.share(f"{name}_work") > 0.2
+        for stack in stacks_through(result.folded, f"{name}_work"):
+            assert stack[0] == "_start" and holds_in_order(stack, f"visit_{name}", "plugin_entry")
+
+
+def test_a_library_is_still_found_by_its_loaders_origin(harness):
+    command = host("plugins", "take_turns", "libalpha.so", "libomega.so")
+    assert (
+        "alpha_work"
+        in harness.profile(
+            command, env={"LD_LIBRARY_PATH": workload("hosts")} if preload() else {}
+        ).folded.functions
+    )
+
+
+def test_a_library_loaded_by_a_relative_path_is_named(harness):
+    command = host("plugins", "take_turns", "./libalpha.so", "../hosts/libomega.so")
+    folded = harness.profile(command, cwd=workload("hosts")).folded
+    assert {"alpha_work", "omega_work"} <= folded.functions
+
+
+def load_late(harness, scenario):
+    output = harness.folder / "late.folded"
+    variables = {**preload(), "RINGPROF_OUTPUT": output}
+    result = harness.run(host("late_loader", scenario, LIBRARY), env=variables)
+    wait_until(lambda: not harness.pids(), "the exporter to end")
+    result.folded = Folded(output)
+    return result
+
+
+def test_the_collector_may_be_loaded_late_and_closed(harness):
+    folded = load_late(harness, "load_late").folded
+    for function in ("old_thread_work", "new_thread_work"):
+        assert folded.inclusive_ns(function) == about_ms(300)
+        assert all("start_thread" in s or "libc" in s[0] for s in stacks_through(folded, function))
+
+
+def test_loaded_late_it_stands_back_when_the_host_takes_the_signal(harness):
+    result = load_late(harness, "takes_the_signal")
+    assert "SIGPROF" in result.stderr
+    assert result.folded.share("[unsampled]") > 0.8
+
+
+def test_its_thread_does_not_keep_a_finished_host_alive(harness):
+    assert reported(load_late(harness, "first_thread_leaves").stdout) == {"buffered": 1}

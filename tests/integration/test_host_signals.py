@@ -1,0 +1,58 @@
+"""Hosts with their own ideas about signals behave as they do unprofiled."""
+
+import signal
+
+import pytest
+from hosts import MS, about_ms, assert_adds_up, host, stacks_through
+
+FAST = ["--rate", 1000]
+
+
+def test_the_hosts_own_sigprof_handler_gets_its_signals_and_none_of_ours(harness):
+    assert harness.profile(host("signals", "own_sigprof")).folded.inclusive_ns("work") > 150 * MS
+
+
+def test_sampling_survives_a_host_that_resets_every_action(harness):
+    folded = harness.profile(host("signals", "reset_every_action")).folded
+    assert folded.inclusive_ns("work") == about_ms(300)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "fatal"), [("default_sigprof", signal.SIGPROF), ("own_sigsegv", signal.SIGSEGV)]
+)
+def test_a_fatal_signal_still_kills(harness, scenario, fatal):
+    result = harness.profile(host("signals", scenario), FAST, check=False)
+    assert result.returncode == -fatal, result.stderr
+    assert "work" in result.folded.functions
+
+
+@pytest.mark.parametrize("interval", ["10s", "50ms"])
+def test_threads_that_block_signals_show_as_unsampled_and_are_counted_once(harness, interval):
+    result = harness.profile(host("signals", "blocked_threads"), ["--interval", interval])
+    folded = result.folded
+    assert folded.inclusive_ns("work") == about_ms(300)
+    assert folded.self_ns("[unsampled]") == about_ms(600)
+    assert "hidden_work" not in folded.functions
+    assert_adds_up(result)
+
+
+def test_a_thread_that_only_inherited_a_full_mask_is_sampled(harness):
+    folded = harness.profile(host("signals", "born_blocked")).folded
+    assert folded.inclusive_ns("work") == about_ms(300)
+
+
+def test_a_pending_tick_reaches_no_wait_of_the_hosts(harness):
+    result = harness.profile(host("signals", "waits_with_all_blocked"))
+    assert result.folded.share("[unsampled]") > 0.95
+
+
+def test_no_blocking_call_is_interrupted(harness):
+    assert stacks_through(
+        harness.profile(host("signals", "never_interrupted"), FAST).folded, "sleeping_thread"
+    )
+
+
+@pytest.mark.parametrize("unwinder", ["eh-frame", "frame-pointer", "libunwind"])
+def test_errno_is_left_alone(harness, unwinder):
+    result = harness.profile(host("signals", "errno_is_kept"), [*FAST, "--unwinder", unwinder])
+    assert result.folded.share("watch_errno") > 0.8

@@ -1,0 +1,244 @@
+// stress SECONDS RECORDS PLUGIN PLUGIN
+// Everything that has hung or crashed a profiler, all at once, until both the time and the number
+// of samples are reached. Run it under `ringprof run`.
+//
+// CPU timers fire only on the kernel's tick, which is too seldom. So each thread also gets a
+// wall-clock timer that sends the collector's own signal, dressed up as the collector's timer: the
+// whole handler runs each time, from whatever the thread was doing. The weights are then
+// meaningless.
+#include "tests/workloads/hosts/scenario.h"
+
+#include <atomic>
+#include <csignal>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <link.h>
+#include <ringprof.h>
+#include <stdexcept>
+#include <string>
+#include <sys/syscall.h>
+#include <vector>
+
+namespace
+{
+
+const long signal_period_ns = 200000;
+std::atomic<bool> is_over;
+char **plugins;
+
+// What the kernel says of the collector's timer for this thread.
+struct disguise {
+	int timer_id = -1;
+	unsigned long value = 0;
+};
+
+thread_local disguise own_disguise;
+
+disguise find_collectors_timer()
+{
+	FILE *timers = fopen("/proc/self/timers", "re");
+	std::string wanted = "notify: signal/tid." + std::to_string(gettid()) + "\n";
+	disguise seen;
+	disguise found;
+	char line[128];
+
+	CHECK(timers);
+	while (found.timer_id < 0 && fgets(line, sizeof line, timers)) {
+		if (strncmp(line, "ID: ", 4) == 0)
+			seen.timer_id = (int)strtol(line + 4, nullptr, 10);
+		else if (strncmp(line, "signal: ", 8) == 0)
+			seen.value = strtoul(strchr(line, '/') + 1, nullptr, 16);
+		else if (wanted == line)
+			found = seen;
+	}
+	fclose(timers);
+	return found;
+}
+
+// Blocked during this handler, the signal is delivered on its return, at the interrupted
+// instruction.
+void send_tick(int)
+{
+	siginfo_t info = {};
+	int saved_errno = errno;
+
+	info.si_signo = SIGPROF;
+	info.si_code = SI_TIMER;
+	info.si_timerid = own_disguise.timer_id;
+	info.si_value.sival_ptr = (void *)own_disguise.value;
+	syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGPROF, &info);
+	errno = saved_errno;
+}
+
+class fast_ticks
+{
+	timer_t timer = nullptr;
+
+public:
+	fast_ticks()
+	{
+		const itimerspec times = {{0, signal_period_ns}, {0, signal_period_ns / 8}};
+		sigevent event = {};
+
+		// The list can skip an entry while other threads change it.
+		for (int attempt = 0; attempt == 0 || own_disguise.timer_id < 0; attempt++) {
+			CHECK(attempt < 1000);
+			own_disguise = find_collectors_timer();
+		}
+		event.sigev_notify = SIGEV_THREAD_ID;
+		event.sigev_signo = SIGRTMIN;
+		event._sigev_un._tid = gettid();
+		CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+		CHECK(timer_settime(timer, 0, &times, nullptr) == 0);
+	}
+
+	~fast_ticks()
+	{
+		timer_delete(timer);
+	}
+};
+
+void load_and_unload()
+{
+	static std::atomic<unsigned> turn;
+	void *library = dlopen(plugins[turn++ % 2], RTLD_LAZY);
+
+	CHECK(library);
+	((void (*)(unsigned long))dlsym(library, "plugin_entry"))(20000);
+	CHECK(dlclose(library) == 0);
+}
+
+void list_modules()
+{
+	dl_iterate_phdr([](dl_phdr_info *, size_t, void *) { return spin_rounds(200), 0; },
+			nullptr);
+}
+
+void allocate()
+{
+	std::vector<std::string> strings;
+
+	for (size_t size = 1; size < 400000; size *= 3)
+		strings.emplace_back(size, 'x');
+}
+
+NAMED void throw_from(int depth)
+{
+	RINGPROF_SCOPED_TAG("depth", depth % 2 ? "odd" : "even");
+	if (depth > 0)
+		throw_from(depth - 1);
+	else if (!is_over)
+		throw std::runtime_error("expected");
+}
+
+void throw_and_trace()
+{
+	void *frames[16];
+
+	try {
+		throw_from(6);
+	} catch (const std::runtime_error &) {
+		CHECK(backtrace(frames, 16) > 1);
+	}
+}
+
+void *brief_thread(void *)
+{
+	fast_ticks ticks;
+
+	allocate();
+	throw_and_trace();
+	pthread_exit(nullptr);
+}
+
+void create_thread()
+{
+	join_thread(start_thread(brief_thread, nullptr));
+}
+
+// The child keeps clear of the loader, whose lock it may have inherited held, profiled or not.
+void fork_child()
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		{
+			fast_ticks ticks;
+			for (int i = 0; i < 10; i++)
+				allocate();
+		}
+		_exit(0);
+	}
+	CHECK(wait_for(child) == 0);
+}
+
+struct activity {
+	const char *name;
+	void (*step)();
+	std::atomic<uint64_t> rounds{0};
+	pthread_t thread{};
+};
+
+void *repeat(void *argument)
+{
+	auto *work = static_cast<activity *>(argument);
+	fast_ticks ticks;
+
+	for (; !is_over; work->rounds++)
+		work->step();
+	return nullptr;
+}
+
+uint64_t records_so_far()
+{
+	struct ringprof_counters counters = {};
+
+	counters.size = sizeof counters;
+	CHECK(ringprof_counters(&counters) == 0);
+	return counters.records;
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): one that escapes should fail the run
+int main(int argc, char **argv)
+{
+	activity activities[] = {
+		{"dlopen", load_and_unload},
+		{"dlopen_too", load_and_unload},
+		{"dl_iterate_phdr", list_modules},
+		{"malloc", allocate},
+		{"throw", throw_and_trace},
+		{"threads", create_thread},
+		{"fork", fork_child},
+	};
+	struct sigaction action = {};
+
+	if (argc != 5) {
+		fprintf(stderr, "usage: ringprof run -- stress SECONDS RECORDS PLUGIN PLUGIN\n");
+		return 2;
+	}
+	plugins = argv + 3;
+	action.sa_handler = send_tick;
+	action.sa_flags = SA_RESTART;
+	sigaddset(&action.sa_mask, SIGPROF);
+	CHECK(sigaction(SIGRTMIN, &action, nullptr) == 0);
+
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t end_ns = start_ns + strtoull(argv[1], nullptr, 10) * NS_PER_SECOND;
+	for (activity &work : activities)
+		work.thread = start_thread(repeat, &work);
+	for (activity &work : activities)
+		while (clock_ns(CLOCK_MONOTONIC) < end_ns || work.rounds == 0 ||
+		       records_so_far() < strtoull(argv[2], nullptr, 10))
+			usleep(50000);
+	is_over = true;
+	for (activity &work : activities) {
+		join_thread(work.thread);
+		report(work.name, work.rounds);
+	}
+	report("records", records_so_far());
+	report("wall_ns", clock_ns(CLOCK_MONOTONIC) - start_ns);
+	report("cpu_ns", usage_ns(RUSAGE_SELF));
+	return 0;
+}

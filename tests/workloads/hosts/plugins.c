@@ -1,0 +1,38 @@
+/* A host that loads and unloads libraries. */
+#include "tests/workloads/hosts/scenario.h"
+
+#include <dlfcn.h>
+
+/* Returns where the library was. */
+static inline __attribute__((always_inline)) uintptr_t visit(const char *name, unsigned long rounds)
+{
+	void *library = dlopen(name, RTLD_NOW);
+
+	CHECK(library);
+	void (*entry)(unsigned long) = (void (*)(unsigned long))dlsym(library, "plugin_entry");
+	entry(rounds);
+	CHECK(dlclose(library) == 0);
+	return (uintptr_t)entry;
+}
+
+static NAMED uintptr_t visit_alpha(const char *name)
+{
+	return visit(name, 3000000);
+}
+
+static NAMED uintptr_t visit_omega(const char *name)
+{
+	return visit(name, 3000000);
+}
+
+/* take_turns ALPHA OMEGA */
+static void take_turns(char **arguments)
+{
+	unsigned shared = 0;
+
+	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < 600 * NS_PER_MS)
+		shared += visit_alpha(arguments[0]) == visit_omega(arguments[1]);
+	report("turns_at_one_address", shared);
+}
+
+SCENARIO_MAIN(SCENARIO(take_turns))
