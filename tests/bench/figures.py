@@ -25,7 +25,7 @@ def measure(command, **variables):
 
 
 def in_turns(runs, **contestants):
-    """Calls each contestant `runs` times, in turns, so that the machine's moods fall on all alike."""
+    """Calls each `runs` times, in turns, so that the machine's moods fall on all alike."""
     results = {name: [] for name in contestants}
     for _ in range(runs):
         for name, contestant in contestants.items():

@@ -12,7 +12,7 @@ static bool is_set[KEY_COUNT];
 /* Keys of many lengths, which share their first and last letters. */
 static const char *key_of(size_t index)
 {
-	static char key[64];
+	static char key[TAG_MAX_KEY_BYTES + 1];
 
 	snprintf(key, sizeof key, "k%0*zuz", (int)(index / 2 + 1), index);
 	return key;
