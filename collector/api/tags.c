@@ -45,6 +45,13 @@ static inline __attribute__((always_inline)) int apply(struct thread_tags *tags,
 	return result;
 }
 
+/* For the calls that don't merit a copy of their own. */
+static __attribute__((noinline)) int apply_out_of_line(struct thread_tags *tags,
+						       const struct tag_change *change)
+{
+	return apply(tags, change);
+}
+
 static int no_value(void)
 {
 	return error_set_fixed(-EINVAL, "a tag's value must not be NULL");
@@ -85,7 +92,7 @@ int ringprof_span_set(const uint8_t span_id[8], const uint8_t trace_id[16])
 		memcpy(ids, span_id, TAG_SPAN_ID_BYTES);
 	if (trace_id)
 		memcpy(ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES);
-	return tags ? apply(tags, &change) : result;
+	return tags ? apply_out_of_line(tags, &change) : result;
 }
 
 int ringprof_tag_push(struct ringprof_tag_scope *public_scope, const char *key, const char *value)
@@ -132,7 +139,7 @@ int ringprof_tag_pop(struct ringprof_tag_scope *public_scope)
 	result = apply(tags, &change);
 	if (result < 0) { /* no room for the outer value; the inner one must still go */
 		change.value = NULL;
-		apply(tags, &change);
+		apply_out_of_line(tags, &change);
 	}
 	return result;
 }

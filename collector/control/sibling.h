@@ -8,7 +8,7 @@
 /* Makes a session, starts its exporter, and starts profiling. A failure leaves nothing behind. */
 int sibling_start(const struct settings *settings, bool from_exec);
 /* Starts profiling into a session that someone else owns. */
-int sibling_join(const struct settings *settings, const char *folder);
+int sibling_join(const struct settings *settings, const char *session);
 /* Ends profiling in this process, and ships what is left. */
 int sibling_stop(void);
 int sibling_flush(void);

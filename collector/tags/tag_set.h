@@ -24,12 +24,34 @@ struct tag_change {
 
 #define TAG_CUT_MARK "..."
 
+static inline __attribute__((always_inline)) void tag_copy_16(uint8_t *to, const uint8_t *from)
+{
+	memcpy(to, from, 16);
+	__asm__("" : : : "memory"); /* or the compiler turns a loop of these back into a call */
+}
+
+static inline __attribute__((always_inline)) bool tag_equal(const uint8_t *a, const uint8_t *b,
+							    size_t size)
+{
+	if (size < 4)
+		return size == 0 ||
+		       (a[0] == b[0] && a[size / 2] == b[size / 2] && a[size - 1] == b[size - 1]);
+	for (size_t done = 0; done + 4 < size; done += 4)
+		if (memcmp(a + done, b + done, 4) != 0)
+			return false;
+	return memcmp(a + size - 4, b + size - 4, 4) == 0;
+}
+
 /* Most keys and values are a few bytes long, where a call to memcpy costs more than the copy. */
 static inline __attribute__((always_inline)) void tag_copy(uint8_t *to, const uint8_t *from,
 							   size_t size)
 {
-	if (size > 16) {
+	if (size > 64) {
 		memcpy(to, from, size);
+	} else if (size >= 16) {
+		for (size_t done = 0; done + 16 < size; done += 16)
+			tag_copy_16(to + done, from + done);
+		tag_copy_16(to + size - 16, from + size - 16);
 	} else if (size >= 8) {
 		memcpy(to, from, 8);
 		memcpy(to + size - 8, from + size - 8, 8);
@@ -79,8 +101,7 @@ static inline __attribute__((always_inline)) bool tag_set_find(const struct tag_
 	for (*start = *end = 0; tag_next(set->bytes, set->size, end, found); *start = *end)
 		if (found->header.key_bytes == key_bytes &&
 		    found->header.kind == change->header.kind &&
-		    (key_bytes == 0 || (found->key[key_bytes - 1] == key[key_bytes - 1] &&
-					memcmp(found->key, key, key_bytes) == 0)))
+		    tag_equal(found->key, key, key_bytes))
 			return true;
 	return false;
 }

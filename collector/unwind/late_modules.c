@@ -128,8 +128,9 @@ bool late_module_at(uintptr_t address, struct mapped_module *module)
 
 	uintptr_t start = (uintptr_t)object.dlfo_map_start;
 	uintptr_t header = (uintptr_t)object.dlfo_eh_frame;
-	uint64_t extent[] = {(uintptr_t)object.dlfo_map_end - start, header ? header - start : 0};
-	uint32_t shape = (uint32_t)(hash_bytes(HASH_SEED, extent, sizeof extent) >> 32) | 1;
+	size_t size = (uintptr_t)object.dlfo_map_end - start;
+	uint32_t shape =
+		(uint32_t)((size << 32 ^ (header ? header - start : 0)) * HASH_SEED >> 32) | 1;
 	const struct known_module *found = find_known(&object, shape);
 	if (!found)
 		found = add_known(&object, shape);
@@ -138,7 +139,7 @@ bool late_module_at(uintptr_t address, struct mapped_module *module)
 
 	*module = (struct mapped_module){
 		.start = start,
-		.size = extent[0],
+		.size = size,
 		.frame_shift = frame_make(found->number, found->first_start) - start,
 		.eh_frame_header = header,
 	};

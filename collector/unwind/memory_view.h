@@ -43,17 +43,37 @@ static inline bool view_is_direct(const struct memory_view *view, uintptr_t addr
 bool view_copy(void *out, uintptr_t address, size_t size);
 bool view_read(struct memory_view *view, uintptr_t address, void *out, size_t size);
 
+/* The addresses at which a word can be read directly, in a form that fits in machine registers. */
+struct direct_words {
+	uintptr_t first;
+	size_t count;
+};
+
+static inline struct direct_words view_direct_words(const struct memory_view *view)
+{
+	return (struct direct_words){view->direct_start,
+				     view->direct_bytes > 7 ? view->direct_bytes - 7 : 0};
+}
+
 /* A stack holds the sanitizer's poisoned zones too, and a bad rule may point into one. */
 __attribute__((no_sanitize("address"))) static inline bool
-view_read_word(struct memory_view *view, uintptr_t address, uint64_t *word)
+direct_word(struct direct_words words, uintptr_t address, uint64_t *word)
 {
 	typedef uint64_t __attribute__((may_alias, aligned(1))) any_word;
+
+	if (__builtin_expect(address - words.first >= words.count, 0))
+		return false;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no view reaches address 0 */
+	*word = *(const any_word *)address;
+	return true;
+}
+
+static inline bool view_read_word(struct memory_view *view, uintptr_t address, uint64_t *word)
+{
 	uint64_t copied;
 
-	if (__builtin_expect(view_is_direct(view, address, sizeof *word), 1)) {
-		*word = *(const any_word *)address;
+	if (direct_word(view_direct_words(view), address, word))
 		return true;
-	}
 	if (!view_read(view, address, &copied, sizeof copied))
 		return false;
 	*word = copied;

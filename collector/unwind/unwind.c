@@ -177,6 +177,86 @@ static enum step step_by_guess(struct walk *walk, bool came_by_guess, struct reg
 	return step_by_frame_pointer(&walk->stack, registers);
 }
 
+static inline int64_t usual_return_slot(union rule rule)
+{
+	return FIXED_RETURN_SLOT ? FIXED_RETURN_SLOT : rule.return_slot;
+}
+
+static inline bool suits_front_table(union rule rule)
+{
+	return rule.kind == RULE_SIMPLE && rule.base != RULE_FROM_SPARE && rule.return_slot != 0 &&
+	       rule.return_slot == usual_return_slot(rule);
+}
+
+/*
+ * The usual case, with everything in machine registers: callers within one module, on the thread's
+ * own stack, whose rules are in the front table. Stops at the first frame that is anything else,
+ * without adding it. Returns whether it added any.
+ */
+static inline __attribute__((always_inline)) bool
+walk_usual_frames(struct walk *walk, const struct mapped_module *module,
+		  struct registers *registers)
+{
+	const struct direct_words stack = view_direct_words(&walk->stack);
+	const uint64_t shift = module->frame_shift;
+	uint64_t *const first = walk->trace->frames + walk->trace->count;
+	uint64_t *const full = walk->trace->frames + walk->trace->capacity;
+	uint64_t *frame = first;
+	uint64_t pc = registers->pc;
+	uint64_t sp = registers->value[REGISTER_SP];
+	uint64_t fp = registers->value[REGISTER_FP];
+	uint64_t spare = registers->value[REGISTER_SPARE];
+	union rule rule;
+
+	if (registers->interrupted || module->is_collector ||
+	    (registers->known & CACHED_REGISTERS) != CACHED_REGISTERS)
+		return false;
+	/* A key names its module, so an address in another finds nothing. */
+	while (frame < full && rule_entry_read(rule_cache_front(&cache, pc), pc + shift, &rule)) {
+		uint64_t cfa = (rule.base == RULE_FROM_FP ? fp : sp) + (uint64_t)rule.cfa_offset;
+		uint64_t caller_pc;
+		uint64_t caller_fp = fp;
+
+		if (!direct_word(stack, cfa + (uint64_t)usual_return_slot(rule) * 8, &caller_pc) ||
+		    (rule.fp_slot &&
+		     !direct_word(stack, cfa + (uint64_t)rule.fp_slot * 8, &caller_fp)) ||
+		    (rule.spare_slot &&
+		     !direct_word(stack, cfa + (uint64_t)rule.spare_slot * 8, &spare)))
+			break;
+		*frame++ = pc - 1 + shift;
+		pc = arch_strip_return_address(caller_pc);
+		sp = cfa;
+		fp = caller_fp;
+	}
+	if (frame == first)
+		return false;
+	walk->trace->count += (uint32_t)(frame - first);
+	registers->pc = pc;
+	registers->known = CACHED_REGISTERS;
+	registers->value[REGISTER_SP] = sp;
+	registers->value[REGISTER_FP] = fp;
+	registers->value[REGISTER_SPARE] = spare;
+	return true;
+}
+
+static inline __attribute__((always_inline)) enum step
+step_by_rule(struct walk *walk, const struct mapped_module *module, enum strategy strategy,
+	     struct registers *registers)
+{
+	uint64_t key = cache_key(module, registers);
+	union rule rule;
+
+	if (strategy == BY_WHOLE_ROWS || !rule_cache_find(&cache, key, &rule))
+		return step_slowly(walk, module, strategy, registers);
+	if (rule.kind == RULE_ROOT)
+		return STEP_AT_ROOT;
+	if (rule.kind != RULE_SIMPLE)
+		return step_slowly(walk, module, strategy, registers);
+	if (!registers->interrupted && suits_front_table(rule))
+		rule_entry_write(rule_cache_front(&cache, registers->pc), key, rule);
+	return step_by_simple_rule(&walk->stack, rule, registers);
+}
+
 static inline __attribute__((always_inline)) enum step
 walk_frames(struct walk *walk, enum strategy strategy, struct registers *registers)
 {
@@ -189,13 +269,20 @@ walk_frames(struct walk *walk, enum strategy strategy, struct registers *registe
 		uint64_t address = registers_code_address(registers);
 		uint64_t pc = registers->pc;
 		uint64_t sp = registers->value[REGISTER_SP];
-		union rule rule;
-		enum step step;
 
+		if (pc == 0 &&
+		    trace->count > 0) /* how some runtimes end a stack, and many bad guesses */
+			return trace->flags & RECORD_GUESSED || strategy == BY_FRAME_POINTERS
+				       ? STEP_FAILED
+				       : STEP_AT_ROOT;
 		if (!walk_is_code_address(pc))
 			return STEP_FAILED;
 		if (address - module->start >= module->size)
 			module = walk_module_at(walk, address);
+		if (strategy == BY_CACHED_RULES && walk_usual_frames(walk, module, registers)) {
+			came_by_guess = false;
+			continue;
+		}
 		if (!walk_add_frame(trace, module, pc == coroutine_exit ? pc : address) ||
 		    pc == coroutine_exit)
 			return STEP_AT_ROOT;
@@ -207,22 +294,13 @@ walk_frames(struct walk *walk, enum strategy strategy, struct registers *registe
 			came_by_guess = true;
 			continue;
 		}
-		if (strategy != BY_WHOLE_ROWS &&
-		    rule_cache_find(&cache, cache_key(module, registers), &rule) &&
-		    rule.kind == RULE_SIMPLE)
-			step = step_by_simple_rule(&walk->stack, rule, registers);
-		else
-			step = step_slowly(walk, module, strategy, registers);
-
+		enum step step = step_by_rule(walk, module, strategy, registers);
 		bool guesses = step == STEP_NO_RULE;
 		if (guesses)
 			step = step_by_guess(walk, came_by_guess, registers);
 		came_by_guess = guesses;
 		if (step != STEP_TAKEN)
 			return step;
-		if (registers->pc ==
-		    0) /* how some runtimes end a stack, and how many bad guesses do */
-			return trace->flags & RECORD_GUESSED ? STEP_FAILED : STEP_AT_ROOT;
 		if (registers->pc == pc && registers->value[REGISTER_SP] == sp)
 			return STEP_FAILED;
 	}

@@ -22,10 +22,10 @@ def under_gperftools(folder, *command):
 
 def pause(folder):
     heading(f"Pause for one sample at 32 frames and {RATE} Hz")
-    sampled = [program("pause"), "preloaded", RATE, 1]
+    sampled = [program("pause"), "preloaded", RATE, 0.4]
     runs = in_turns(
-        15,
-        empty=lambda: measure([program("pause"), "empty", RATE, 1]),
+        41,
+        empty=lambda: measure([program("pause"), "empty", RATE, 0.4]),
         ringprof=lambda: profiled(folder, *sampled),
         gperftools=lambda: under_gperftools(folder, *sampled),
     )

@@ -49,7 +49,7 @@ def test_it_imports_nothing_unlisted():
 
 def test_the_handlers_files_call_nothing_that_locks_or_allocates():
     handler_files = listed("handler files")
-    objects = [p for p in LIBRARY.parents[1].glob("[cs]*/*.p/*.o") if p.name[:-4] in handler_files]
+    objects = [p for p in LIBRARY.parents[1].glob("[cs]*/*.p/*.o") if p.stem in handler_files]
     assert len(objects) == len(handler_files)
     imports = plain_names(symbols(LIBRARY, "-D", kinds="U"))
     for path in objects:

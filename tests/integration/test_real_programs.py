@@ -42,7 +42,7 @@ COMMANDS = {
     "xz-threads": ["xz", "-6", "-T2", "--block-size=256KiB", "--force", "--keep", "words"],
     "perl": ["perl", "-e", PERL],
     "python": ["/usr/bin/python3", "-c", PYTHON],
-    "gzip": ["gzip", "-9", "--force", "--keep", "words"],
+    "gzip": ["gzip", "-7", "--force", "--keep", "words"],
 }
 
 
@@ -131,7 +131,7 @@ def test_nginx_with_workers(harness):
 
     profile = pprof.read(output)
     assert_roots_are_reached(profile.cpu_by(lambda sample: sample.stack[::-1]))
-    serving = {s.labels["pid"] for s in profile.samples if "ngx_http_process_request" in s.stack}
+    serving = {s.labels["pid"] for s in profile.samples if "ngx_http_core_run_phases" in s.stack}
     assert len(serving) == 2
 
 

@@ -130,12 +130,12 @@ Test(rule_cache, takes_a_torn_entry_for_a_miss)
 
 	for (uint64_t key = 4096; key < 4096 + 1000; key++) {
 		const union rule second = {.kind = RULE_SIMPLE, .cfa_offset = (int64_t)key};
-		struct rule_cache_set *set = rule_cache_set_of(&cache, key);
+		struct rule_entry *set = rule_cache_set_of(&cache, key);
 
-		memset(set, 0, sizeof *set);
+		memset(set, 0, RULE_CACHE_WAYS * sizeof *set);
 		rule_cache_add(&cache, key, first, 0);
 		cr_assert(rule_cache_find(&cache, key, &found) && found.word == first.word);
-		set->ways[0].rule = second.word;
+		set[0].rule = second.word;
 		cr_assert_not(rule_cache_find(&cache, key, &found));
 	}
 }
