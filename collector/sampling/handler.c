@@ -90,7 +90,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	}
 	/* Sequentially consistent. Partner: timer_disarm(). */
 	atomic_fetch_add(&thread->handlers_inside, 1);
-	if (atomic_load(&thread->timer_id) == info->si_timerid) {
+	if (timer_is_current(thread, info)) {
 		char *stack = thread_signal_stack(thread);
 		uintptr_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack;
 

@@ -132,7 +132,7 @@ void registry_reset(struct thread *survivor)
 		return;
 	survivor->tid = kernel_tid();
 	survivor->is_booking = false;
-	atomic_store(&survivor->timer_id, NO_TIMER);
+	atomic_store(&survivor->timer_serial, 0);
 	atomic_store(&survivor->handlers_inside, 0);
 	insert(survivor);
 }

@@ -48,7 +48,7 @@ struct thread *thread_new(uint32_t tid)
 			return NULL;
 	}
 	/* Not handlers_inside: a late signal of the last owner may be passing through. */
-	atomic_store(&thread->timer_id, NO_TIMER);
+	atomic_store(&thread->timer_serial, 0);
 	memset(&thread->tid, 0, offsetof(struct thread, tags) - offsetof(struct thread, tid));
 	thread->tid = tid;
 	thread->lane_rotation = tid * 2654435761U;

@@ -15,12 +15,12 @@
 #define THREAD_SIGNAL_STACK_BYTES (128U * 1024)
 /* Where our handler moves when the signal arrived on some other stack. */
 #define THREAD_WORK_STACK_BYTES (48U * 1024)
-#define NO_TIMER (-1)
 
 struct thread {
-	/* A signal counts only if it comes from this timer. Whoever clears it then waits until
-	 * handlers_inside is 0, and from there on owns the fields that the handler writes. */
-	_Atomic int timer_id;
+	/* A signal counts only if it carries this number, which is 0 while there is no timer.
+	 * Whoever clears it then waits until handlers_inside is 0, and from there on owns the
+	 * fields that the handler writes. */
+	_Atomic uint32_t timer_serial;
 	_Atomic uint32_t handlers_inside;
 	uint32_t tid;
 	uint32_t lane_rotation;
@@ -30,6 +30,7 @@ struct thread {
 	bool was_offered_signal_stack;
 
 	/* Under the lock. */
+	int timer_id;
 	bool is_booking; /* booked_ns is in use, whether or not there is a timer */
 	bool is_foreign; /* found by its id alone: it won't tell us when it ends */
 	bool is_first;   /* it started the program, and nothing lies under its start routine */

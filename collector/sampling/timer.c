@@ -3,7 +3,10 @@
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
 
+/* A timer's value is a signature, its thread's address, which is that of a page, and a serial
+ * number. The kernel's own id would do for the last, but emulators don't pass it on. */
 #define POINTER_BITS 48
+#define SERIAL_MASK UINT64_C(4095)
 /* A handler takes microseconds, unless its thread is starved or held by a debugger. */
 #define HANDLER_WAIT_NS NS_PER_SECOND
 #define HANDLER_POLL_NS 20000
@@ -21,8 +24,15 @@ struct thread *timer_thread_of(const siginfo_t *info)
 {
 	uint64_t value = (uintptr_t)info->si_value.sival_ptr ^ signature();
 
-	return info->si_code == SI_TIMER && value >> POINTER_BITS == 0 ? (struct thread *)value
-								       : NULL;
+	return info->si_code == SI_TIMER && value >> POINTER_BITS == 0
+		       ? (struct thread *)(value & ~SERIAL_MASK)
+		       : NULL;
+}
+
+bool timer_is_current(const struct thread *thread, const siginfo_t *info)
+{
+	return atomic_load(&thread->timer_serial) ==
+	       ((uintptr_t)info->si_value.sival_ptr & SERIAL_MASK);
 }
 
 /* A random first period gives brief threads a chance, and threads in step different phases. */
@@ -36,12 +46,13 @@ static uint64_t first_period_ns(const struct thread *thread)
 
 void timer_arm(struct thread *thread, uint64_t from_ns)
 {
+	static uint32_t timers_made;
+	uint32_t serial = 1 + timers_made++ % SERIAL_MASK;
 	struct sigevent event = {
-		.sigev_value.sival_ptr = (void *)((uintptr_t)thread | signature()),
+		.sigev_value.sival_ptr = (void *)(signature() | (uintptr_t)thread | serial),
 		.sigev_signo = TIMER_SIGNAL,
 		.sigev_notify = SIGEV_THREAD_ID,
 	};
-	int id = NO_TIMER;
 
 	event._sigev_un._tid = (pid_t)thread->tid;
 	thread->is_booking = true;
@@ -50,14 +61,15 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 	if (thread->start_routine && !thread->start_frame)
 		thread->start_frame = unwind_frame_at(thread->start_routine);
 
-	if (raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), &event, &id) == 0) {
+	if (raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), &event,
+			&thread->timer_id) == 0) {
 		struct itimerspec times = {
 			.it_interval = kernel_timespec(recording.interval_ns),
 			.it_value = kernel_timespec(thread->next_weight_ns),
 		};
 
-		atomic_store(&thread->timer_id, id);
-		if (raw_syscall(SYS_timer_settime, id, 0, &times, 0) == 0)
+		atomic_store(&thread->timer_serial, serial);
+		if (raw_syscall(SYS_timer_settime, thread->timer_id, 0, &times, 0) == 0)
 			return;
 	}
 	if (kernel_clock_ns(kernel_thread_clock(thread->tid)))
@@ -79,10 +91,8 @@ static bool wait_for_handlers(const struct thread *thread)
 
 bool timer_disarm(struct thread *thread)
 {
-	int id = atomic_exchange(&thread->timer_id, NO_TIMER);
-
-	if (id != NO_TIMER)
-		raw_syscall(SYS_timer_delete, id);
+	if (atomic_exchange(&thread->timer_serial, 0))
+		raw_syscall(SYS_timer_delete, thread->timer_id);
 	if (!wait_for_handlers(thread))
 		return false;
 	if (thread->is_booking)

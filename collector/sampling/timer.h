@@ -14,5 +14,7 @@ bool timer_disarm(struct thread *thread);
 
 /* Safe in a handler. The thread that a signal is meant for, or NULL when it is the host's own. */
 struct thread *timer_thread_of(const siginfo_t *info);
+/* Safe in a handler. False for a late signal from a timer that has been deleted. */
+bool timer_is_current(const struct thread *thread, const siginfo_t *info);
 
 #endif

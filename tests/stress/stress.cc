@@ -26,28 +26,21 @@ const long signal_period_ns = 200000;
 std::atomic<bool> is_over;
 char **plugins;
 
-// What the kernel says of the collector's timer for this thread.
-struct disguise {
-	int timer_id = -1;
-	unsigned long value = 0;
-};
+// What the collector's timer for this thread sends along with its signal.
+thread_local unsigned long timer_value;
 
-thread_local disguise own_disguise;
-
-disguise find_collectors_timer()
+unsigned long find_timer_value()
 {
 	FILE *timers = fopen("/proc/self/timers", "re");
 	std::string wanted = "notify: signal/tid." + std::to_string(gettid()) + "\n";
-	disguise seen;
-	disguise found;
+	unsigned long seen = 0;
+	unsigned long found = 0;
 	char line[128];
 
 	CHECK(timers);
-	while (found.timer_id < 0 && fgets(line, sizeof line, timers)) {
-		if (strncmp(line, "ID: ", 4) == 0)
-			seen.timer_id = (int)strtol(line + 4, nullptr, 10);
-		else if (strncmp(line, "signal: ", 8) == 0)
-			seen.value = strtoul(strchr(line, '/') + 1, nullptr, 16);
+	while (!found && fgets(line, sizeof line, timers)) {
+		if (strncmp(line, "signal: ", 8) == 0)
+			seen = strtoul(strchr(line, '/') + 1, nullptr, 16);
 		else if (wanted == line)
 			found = seen;
 	}
@@ -64,8 +57,7 @@ void send_tick(int)
 
 	info.si_signo = SIGPROF;
 	info.si_code = SI_TIMER;
-	info.si_timerid = own_disguise.timer_id;
-	info.si_value.sival_ptr = (void *)own_disguise.value;
+	info.si_value.sival_ptr = (void *)timer_value;
 	syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGPROF, &info);
 	errno = saved_errno;
 }
@@ -81,9 +73,9 @@ public:
 		sigevent event = {};
 
 		// The list can skip an entry while other threads change it.
-		for (int attempt = 0; attempt == 0 || own_disguise.timer_id < 0; attempt++) {
+		for (int attempt = 0; attempt == 0 || !timer_value; attempt++) {
 			CHECK(attempt < 1000);
-			own_disguise = find_collectors_timer();
+			timer_value = find_timer_value();
 		}
 		event.sigev_notify = SIGEV_THREAD_ID;
 		event.sigev_signo = SIGRTMIN;
