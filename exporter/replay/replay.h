@@ -1,0 +1,41 @@
+/*
+ * Feeds .rcap and .ring files through the stages that a live exporter uses. Warnings, such as for a
+ * damaged chunk, go to the log. The program must call symbolizer_worker_entry first in main().
+ */
+#ifndef EXPORTER_REPLAY_REPLAY_H
+#define EXPORTER_REPLAY_REPLAY_H
+
+#include "exporter/model/profile.h"
+#include "shm/settings/settings.h"
+
+/* A moment, as users give it. */
+struct replay_time {
+	enum {
+		REPLAY_TIME_UNSET,
+		REPLAY_TIME_ABSOLUTE, /* CLOCK_REALTIME */
+		REPLAY_TIME_AFTER_START,
+		REPLAY_TIME_BEFORE_END,
+	} kind;
+	uint64_t ns;
+};
+
+/* All zeros lets everything through. A sample must match one of each list that is not empty, and
+ * for each key among the tags, one of its values. */
+struct replay_filter {
+	struct replay_time from;
+	struct replay_time to;
+	struct setting_pairs tags;
+	struct setting_list processes; /* PIDs or app names */
+	struct setting_list threads;   /* thread ids or names */
+};
+
+/* Whether the file starts like a capture or a ring, of any version. */
+bool replay_recognizes(const char *path);
+
+/* One profile of all the files, for profile_free. `settings` give the debug path and the stack
+ * rules; `filter` may be NULL. On failure `error` names the file and the cause. */
+int replay_to_profile(const struct settings *settings, char *const *paths, size_t path_count,
+		      const struct replay_filter *filter, struct profile **out,
+		      struct settings_error *error);
+
+#endif
