@@ -19,6 +19,9 @@
 #define REGISTER_RETURN 16
 #define RED_ZONE_BYTES 128
 #define INSTRUCTION_ALIGNMENT 1
+#define FRAME_POINTER_IS_AT_TOP                                                                    \
+	true                   /* of its frame, so that it gives the caller's stack pointer        \
+				*/
 #define FIXED_RETURN_SLOT (-1) /* where a call leaves its return address, in words from the CFA */
 /* From the stack pointer in the signal trampoline to the interrupted context. */
 #define SIGNAL_FRAME_CONTEXT_OFF 0
@@ -59,6 +62,7 @@ static inline bool arch_was_changing_mask(const ucontext_t *context)
 #define REGISTER_RETURN 30
 #define RED_ZONE_BYTES 0
 #define INSTRUCTION_ALIGNMENT 4
+#define FRAME_POINTER_IS_AT_TOP false
 #define FIXED_RETURN_SLOT 0 /* none: each function chooses */
 #define SIGNAL_FRAME_CONTEXT_OFF sizeof(siginfo_t)
 #define CONTEXT_REGISTERS_OFF offsetof(ucontext_t, uc_mcontext.regs)

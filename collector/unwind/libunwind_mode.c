@@ -1,7 +1,7 @@
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
-#include "collector/unwind/eh_frame.h"
+#include "collector/unwind/rule.h"
 #include "collector/unwind/walk.h"
 
 #include <dlfcn.h>
@@ -30,7 +30,6 @@ struct target {
 	struct walk walk;
 	struct memory_view code;
 	const struct registers *leaf;
-	bool met_code_without_rules;
 };
 
 static int find_proc_info(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info,
@@ -56,7 +55,6 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t address, unw_proc_i
 			return 0;
 	}
 	/* On UNW_ENOINFO libunwind would guess, and not say so. */
-	target->met_code_without_rules = true;
 	return -UNW_ESTOPUNWIND;
 }
 
@@ -147,6 +145,19 @@ int libunwind_mode_load(void)
 	return 0;
 }
 
+/* libunwind ends a stack in the same way at its root and at a frame that it can't read. */
+static bool is_root(struct target *target, uint64_t address)
+{
+	const struct mapped_module *module = walk_module_at(&target->walk, address);
+	const struct registers at = {.pc = address, .interrupted = true};
+	struct cfi_row row;
+	union rule rule;
+
+	view_init(&target->code, module->direct_start, module->direct_end);
+	return rule_derive(&target->code, module->eh_frame_header, &at, &rule, &row) &&
+	       rule.kind == RULE_ROOT;
+}
+
 static bool walk_target(struct target *target)
 {
 	struct stack_trace *trace = target->walk.trace;
@@ -169,7 +180,7 @@ static bool walk_target(struct target *target)
 
 		int result = library.step(&cursor);
 		if (result <= 0)
-			return result == 0 && !target->met_code_without_rules;
+			return result == 0 && is_root(target, pc);
 		is_exact = library.is_signal_frame(&cursor) > 0;
 	}
 	return false;
@@ -186,7 +197,6 @@ bool libunwind_mode_unwind(const struct registers *registers, struct stack_bound
 	walk_init(&target.walk, registers, bounds, trace);
 	view_init(&target.code, 0, 0);
 	target.leaf = registers;
-	target.met_code_without_rules = false;
 	bool whole = walk_target(&target);
 	errno = saved_errno;
 	atomic_flag_clear_explicit(&gate, memory_order_release);

@@ -79,11 +79,18 @@ step_by_simple_rule(struct memory_view *stack, union rule rule, struct registers
 			  &cfa) < 0)
 		return STEP_FAILED;
 	cfa += (uint64_t)rule.cfa_offset;
+	/* Without the stack pointer, go by where the frame pointer says that it was saved. */
+	if (!FRAME_POINTER_IS_AT_TOP && rule.base == RULE_FROM_SP &&
+	    !(registers->known & REGISTER_BIT(REGISTER_SP))) {
+		if (rule.fp_slot == 0)
+			return STEP_FAILED;
+		cfa = registers->value[REGISTER_FP] - (uint64_t)rule.fp_slot * 8;
+	}
 	if (rule.return_slot ? !view_read_word(stack, cfa + (uint64_t)rule.return_slot * 8, &pc)
 			     : registers_get(registers, REGISTER_RETURN, &pc) < 0)
 		return STEP_FAILED;
 
-	registers->known &= CACHED_REGISTERS;
+	registers->known = (registers->known & CACHED_REGISTERS) | REGISTER_BIT(REGISTER_SP);
 	restore_saved(stack, registers, REGISTER_FP, cfa, rule.fp_slot);
 	restore_saved(stack, registers, REGISTER_SPARE, cfa, rule.spare_slot);
 	registers->value[REGISTER_SP] = cfa;
@@ -116,7 +123,8 @@ static enum step step_by_frame_pointer(struct memory_view *stack, struct registe
 		return STEP_FAILED;
 	registers->value[REGISTER_SP] = fp + 16;
 	registers->value[REGISTER_FP] = caller_fp;
-	registers->known = REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+	registers->known = REGISTER_BIT(REGISTER_FP) |
+			   (FRAME_POINTER_IS_AT_TOP ? REGISTER_BIT(REGISTER_SP) : 0);
 	registers->pc = arch_strip_return_address(pc);
 	registers->interrupted = false;
 	return STEP_TAKEN;

@@ -123,6 +123,16 @@ static void crowd(char **arguments)
 	report("crowd_ns", brief_ns);
 }
 
+/* waiting_crowd COUNT: works a little among idle threads, then waits for its input to end */
+static void waiting_crowd(char **arguments)
+{
+	for (unsigned long count = strtoul(arguments[0], NULL, 10); count > 0; count--)
+		start_thread(idle_thread, NULL);
+	steady(200);
+	report("ready", 1);
+	getchar();
+}
+
 /* Each timer holds a place in the queue of pending signals. */
 static void no_timers_left(char **arguments)
 {
@@ -177,4 +187,5 @@ static NAMED void inside_libc(char **arguments)
 }
 
 SCENARIO_MAIN(SCENARIO(split), SCENARIO(uneven_threads), SCENARIO(brief_threads), SCENARIO(crowd),
-	      SCENARIO(no_timers_left), SCENARIO(lockstep), SCENARIO(inside_libc))
+	      SCENARIO(waiting_crowd), SCENARIO(no_timers_left), SCENARIO(lockstep),
+	      SCENARIO(inside_libc))

@@ -167,6 +167,14 @@ static void deep(char **arguments)
 	recurse(strtoul(arguments[0], NULL, 10));
 }
 
+/* deep_on_cue FRAMES: starts at a line of input */
+static void deep_on_cue(char **arguments)
+{
+	CHECK(getchar() == '\n');
+	for (int i = 0; i < 12; i++)
+		deep(arguments);
+}
+
 /* GCC finds such a frame through a pointer saved in it, which takes a DWARF expression. */
 static NAMED void realigned_frame(size_t size, long a, long b, long c, long d, long e,
 				  long on_stack)
@@ -258,4 +266,5 @@ static void garbage(char **arguments)
 
 SCENARIO_MAIN(SCENARIO(smallest_thread), SCENARIO(small_alternate_stack),
 	      SCENARIO(useless_alternate_stack), SCENARIO(inside_a_handler), SCENARIO(coroutines),
-	      SCENARIO(deep), SCENARIO(realigned), SCENARIO(odd_base), SCENARIO(garbage))
+	      SCENARIO(deep), SCENARIO(deep_on_cue), SCENARIO(realigned), SCENARIO(odd_base),
+	      SCENARIO(garbage))
