@@ -1,6 +1,8 @@
 shm_writer_sources = files('writer.c', 'writer_space.c')
 shm_reader_sources = files('reader.c')
 shm_session_sources = files(
+  'folder_group.c',
+  'host_socket.c',
   'session.c',
   'session_refusal.c',
   'session_request.c',
