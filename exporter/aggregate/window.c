@@ -41,6 +41,7 @@ void window_free(struct window *window)
 	label_table_fini(&window->labels);
 	interner_fini(&window->samples);
 	interner_fini(&window->raw_tags);
+	timeline_free(window->timeline);
 	free(window->values);
 	free(window->raw_tag_label_sets);
 	free(window);
@@ -144,8 +145,8 @@ static uint32_t record_label_set(struct window *window, struct source *source,
 	return window->raw_tag_label_sets[id];
 }
 
-static void add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
-		       uint32_t label_set, struct profile_values values)
+static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
+			   uint32_t label_set, struct profile_values values)
 {
 	static const uint64_t overflow = MARKER_OVERFLOW;
 	struct profile_sample_key key = {.label_set = label_set};
@@ -165,6 +166,7 @@ static void add_sample(struct window *window, const uint64_t *frames, size_t fra
 	window->values[id].count = profile_sum(window->values[id].count, values.count);
 	window->values[id].weight = profile_sum(window->values[id].weight, values.weight);
 	window->weight = profile_sum(window->weight, values.weight);
+	return id;
 }
 
 void window_add_record(struct window *window, struct source *source,
@@ -187,7 +189,13 @@ void window_add_record(struct window *window, struct source *source,
 		frames[count++] = MARKER_INCOMPLETE;
 	if (count == 0)
 		frames[count++] = MARKER_UNKNOWN;
-	add_sample(window, frames, count, record_label_set(window, source, record), values);
+
+	uint32_t sample =
+		add_sample(window, frames, count, record_label_set(window, source, record), values);
+	if (window->timeline)
+		timeline_add(window->timeline, sample,
+			     (struct timeline_thread){source->identity->pid, record->header.tid},
+			     record->header.time_ns, values);
 }
 
 void window_add_marker(struct window *window, struct source *source, enum marker marker,

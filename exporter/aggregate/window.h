@@ -9,7 +9,7 @@
 #define EXPORTER_AGGREGATE_WINDOW_H
 
 #include "exporter/aggregate/source.h"
-#include "exporter/model/profile.h"
+#include "exporter/model/timeline.h"
 #include "shm/reader.h"
 
 /* Past this size a window takes no new stacks. Their weight goes to MARKER_OVERFLOW. */
@@ -39,6 +39,9 @@ struct window {
 	struct interner samples;       /* struct profile_sample_key */
 	struct profile_values *values; /* by sample id */
 	size_t values_capacity;
+	/* Owned. Whoever opens the window sets it, if an output needs threads and times. It has
+	 * bounds of its own, so that it never changes what the other outputs get. */
+	struct timeline *timeline;
 
 	/* Tags as records carry them, each with its label set, to spare parsing them again. */
 	struct interner raw_tags;

@@ -21,11 +21,12 @@ struct format {
 	const char *ending;
 	void (*encode)(const struct profile *profile, struct buffer *out);
 	bool gzipped;
+	bool needs_timeline;
 };
 
 static const struct format formats[] = {
-	{".pb.gz", pprof_encode, true},
-	{".folded", folded_encode, false},
+	{".pb.gz", pprof_encode, .gzipped = true},
+	{".folded", folded_encode, .gzipped = false},
 };
 
 static const struct format *find_format(const char *path)
@@ -40,6 +41,17 @@ static const struct format *find_format(const char *path)
 			return &formats[i];
 	}
 	return NULL;
+}
+
+bool output_needs_timeline(const struct settings *settings)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		const struct format *format = find_format(settings->outputs.items[i]);
+
+		if (format && format->needs_timeline)
+			return true;
+	}
+	return false;
 }
 
 /* Closes `fd`. */
@@ -126,7 +138,7 @@ static int write_by_rename(const char *path, const struct stat *old, const struc
 	return error;
 }
 
-static int write_file(const char *path, const struct buffer *content)
+int output_write_bytes(const char *path, const struct buffer *content)
 {
 	struct stat old;
 
@@ -153,7 +165,7 @@ int output_write(const char *path, const struct profile *profile)
 	if (format->gzipped)
 		buffer_gzip(&content);
 
-	int error = write_file(path, &content);
+	int error = output_write_bytes(path, &content);
 	buffer_fini(&content);
 	return error;
 }

@@ -1,6 +1,7 @@
 #include "exporter/model/profile.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/text.h"
+#include "exporter/model/timeline.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,7 @@ void profile_free(struct profile *profile)
 	interner_fini(&profile->stacks);
 	interner_fini(&profile->label_sets);
 	interner_fini(&profile->samples);
+	timeline_free(profile->timeline);
 	free(profile->values);
 	free(profile);
 }
@@ -144,8 +146,8 @@ uint64_t profile_sum(uint64_t left, uint64_t right)
 	return __builtin_add_overflow(left, right, &sum) || sum > INT64_MAX ? INT64_MAX : sum;
 }
 
-void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
-			struct profile_values values)
+uint32_t profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
+			    struct profile_values values)
 {
 	struct profile_sample_key key = {.stack = stack, .label_set = label_set};
 	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
@@ -154,6 +156,7 @@ void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_
 					 sizeof *profile->values);
 	profile->values[id].count = profile_sum(profile->values[id].count, values.count);
 	profile->values[id].weight = profile_sum(profile->values[id].weight, values.weight);
+	return id;
 }
 
 const char *profile_string(const struct profile *profile, uint32_t id)

@@ -73,6 +73,7 @@ struct profile {
 	struct interner samples;       /* struct profile_sample_key */
 	struct profile_values *values; /* by sample id */
 	size_t values_capacity;
+	struct timeline *timeline; /* owned; NULL unless an output needs threads and times */
 };
 
 struct profile *profile_new(enum profile_type type);
@@ -91,8 +92,9 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, s
 /* Sorts `labels` in place. Of two with one key the later wins; empty keys and values are left out.
  */
 uint32_t profile_add_label_set(struct profile *profile, struct profile_label *labels, size_t count);
-void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
-			struct profile_values values);
+/* Returns the sample's id. */
+uint32_t profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
+			    struct profile_values values);
 /* Adds two values. It stops at INT64_MAX, the most that pprof holds. */
 uint64_t profile_sum(uint64_t left, uint64_t right);
 

@@ -32,6 +32,8 @@ static void open_window(struct drain_stage *stage)
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	stage->window = window_new();
+	if (stage->keeps_timeline)
+		stage->window->timeline = timeline_new();
 	/* On the same beat as before, unless this window starts out of turn. */
 	if (stage->close_due_ns > now_ns || now_ns - stage->close_due_ns > stage->interval_ns / 2)
 		stage->close_due_ns = now_ns;
@@ -78,6 +80,12 @@ void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path
 	window_clock_init(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			  stage->summary.window_end_ns);
 	open_window(stage);
+}
+
+void drain_stage_keep_timeline(struct drain_stage *stage)
+{
+	stage->keeps_timeline = true;
+	stage->window->timeline = timeline_new();
 }
 
 void drain_stage_fini(struct drain_stage *stage)

@@ -16,6 +16,7 @@ struct drain_stage {
 	struct checkpoint_summary summary;
 	unsigned windows_waiting; /* closed, and not yet handed on */
 	uint64_t max_dead_bytes;
+	bool keeps_timeline;
 };
 
 /* Carries on from the folder's checkpoint. `summary.weight` is then what an earlier exporter took
@@ -23,6 +24,8 @@ struct drain_stage {
 void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path, pid_t owner,
 		      uint64_t interval_ns);
 void drain_stage_fini(struct drain_stage *stage);
+/* Before the first poll: windows will hold each sample's thread and time. */
+void drain_stage_keep_timeline(struct drain_stage *stage);
 
 /* Reads what is due. Returns the job for a window that it closed, or NULL. `next_ns` is when to
  * call again, on CLOCK_MONOTONIC. */

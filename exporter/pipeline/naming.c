@@ -1,5 +1,6 @@
 #include "exporter/pipeline/naming.h"
 #include "exporter/base/memory.h"
+#include "exporter/rules/stack_rewriter.h"
 #include "shm/tag_bytes.h"
 
 #include <inttypes.h>
@@ -169,7 +170,13 @@ static uint32_t add_label_set(const struct naming_target *target, const struct w
 	size_t count = 0;
 	size_t size;
 	const uint8_t *tags = label_table_get(&window->labels, window_id, &size);
+	struct label_buffer rewritten = {0};
 
+	if (target->rules) {
+		rules_rewrite_tags(target->rules, tags, size, &rewritten);
+		tags = rewritten.bytes;
+		size = rewritten.size;
+	}
 	if (target->labels)
 		tags = label_table_get(target->labels, label_table_add(target->labels, tags, size),
 				       &size);
@@ -179,6 +186,7 @@ static uint32_t add_label_set(const struct naming_target *target, const struct w
 		labels[count].value =
 			profile_add_text(target->profile, tag.value, tag.header.value_bytes);
 	}
+	free(rewritten.bytes);
 	return profile_add_label_set(target->profile, labels, count);
 }
 
@@ -189,7 +197,8 @@ static bool is_full(const struct naming_target *target)
 		       target->max_bytes;
 }
 
-static uint32_t add_stack(const struct naming *naming, size_t target_index, uint32_t window_stack,
+static uint32_t add_stack(const struct naming *naming, size_t target_index,
+			  struct stack_rewriter *rewriter, uint32_t window_stack,
 			  uint32_t label_set)
 {
 	const struct naming_target *target = &naming->targets[target_index];
@@ -198,10 +207,13 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index, uint
 	size_t size;
 	const uint64_t *frames = interner_key(&naming->window->stacks, window_stack, &size);
 	size_t count = size / sizeof *frames;
+	bool is_marker = count == 1 && frame_module(frames[0]) == 0;
 
 	for (size_t i = 0; i < count; i++)
 		locations[i] = naming->locations[target_index][frame_id(naming, frames[i])];
-	if (!is_full(target) || (count == 1 && frame_module(frames[0]) == 0))
+	if (rewriter)
+		count = stack_rewriter_apply(rewriter, locations, count);
+	if (!is_full(target) || is_marker)
 		return profile_add_stack(profile, locations, count);
 
 	struct profile_sample_key key = {.label_set = label_set};
@@ -218,6 +230,8 @@ static void add_samples(const struct naming *naming, size_t target_index)
 	const struct naming_target *target = &naming->targets[target_index];
 	const struct window *window = naming->window;
 	uint32_t *label_sets = memory_resize(NULL, window->labels.sets.count, sizeof *label_sets);
+	uint32_t *samples = memory_resize(NULL, window->samples.count, sizeof *samples);
+	struct stack_rewriter *rewriter = stack_rewriter_new(target->rules, target->profile);
 
 	for (uint32_t id = 0; id < window->labels.sets.count; id++)
 		label_sets[id] = NO_ID;
@@ -227,10 +241,15 @@ static void add_samples(const struct naming *naming, size_t target_index)
 
 		if (*label_set == NO_ID)
 			*label_set = add_label_set(target, window, key->label_set);
-		profile_add_sample(target->profile,
-				   add_stack(naming, target_index, key->stack, *label_set),
-				   *label_set, window->values[id]);
+		samples[id] = profile_add_sample(
+			target->profile,
+			add_stack(naming, target_index, rewriter, key->stack, *label_set),
+			*label_set, window->values[id]);
 	}
+	if (window->timeline && target->profile->timeline)
+		timeline_merge(target->profile->timeline, window->timeline, samples);
+	stack_rewriter_free(rewriter);
+	free(samples);
 	free(label_sets);
 }
 

@@ -3,6 +3,7 @@
 #define EXPORTER_PIPELINE_NAMING_H
 
 #include "exporter/aggregate/window.h"
+#include "exporter/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
 #define NAMING_MAX_TARGETS 2
@@ -13,10 +14,11 @@ struct naming_target {
 	/* Bounds for one that takes many windows. Past `max_bytes`, new stacks are [overflow]. */
 	struct label_table *labels; /* may be NULL */
 	size_t max_bytes;           /* may be 0 */
+	const struct rules *rules;  /* may be NULL */
 };
 
 /* Names each distinct address once, for all the targets, and stretches their times over the
- * window's. */
+ * window's. A profile that has a timeline gets the window's added to it. */
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,
 		       const struct naming_target *targets, size_t target_count);
 

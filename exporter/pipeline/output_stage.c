@@ -25,6 +25,7 @@ struct output_stage {
 	pthread_t thread;
 	bool thread_started;
 	struct symbolizer *symbolizer;
+	struct rules *rules;     /* NULL without any */
 	struct shipper *shipper; /* NULL without a server */
 	struct profile *run;     /* NULL when nothing needs the whole run */
 	struct label_table run_labels;
@@ -81,12 +82,15 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 	size_t count = 0;
 
 	if (stage->run)
-		targets[count++] = (struct naming_target){stage->run, &stage->run_labels,
-							  RUN_PROFILE_MAX_BYTES};
+		targets[count++] = (struct naming_target){.profile = stage->run,
+							  .labels = &stage->run_labels,
+							  .max_bytes = RUN_PROFILE_MAX_BYTES};
 	if (stage->shipper && has_samples) {
 		pushed = new_profile(stage->config.settings);
 		targets[count++] = (struct naming_target){.profile = pushed};
 	}
+	for (size_t i = 0; i < count; i++)
+		targets[i].rules = stage->rules;
 	naming_add_window(stage->symbolizer, job->window, targets, count);
 	if (has_samples)
 		stage->files_current = false;
@@ -207,8 +211,11 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 
 	stage->config = *config;
 	stage->symbolizer = symbolizer_new(settings);
+	stage->rules = rules_new(settings);
 	if (settings->outputs.count || config->summary)
 		stage->run = new_profile(settings);
+	if (stage->run && output_needs_timeline(settings))
+		stage->run->timeline = timeline_new();
 	if (stage->run && config->lost_ns)
 		add_lost(stage->run, settings->app, config->lost_ns);
 	if (result == 0 && settings->server) {
@@ -242,6 +249,7 @@ void output_stage_free(struct output_stage *stage)
 	if (stage->shipper)
 		shipper_free(stage->shipper);
 	symbolizer_free(stage->symbolizer);
+	rules_free(stage->rules);
 	if (stage->run)
 		profile_free(stage->run);
 	label_table_fini(&stage->run_labels);

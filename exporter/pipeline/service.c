@@ -1,5 +1,6 @@
 #include "exporter/pipeline/service.h"
 #include "exporter/base/log.h"
+#include "exporter/encode/output.h"
 #include "exporter/pipeline/drain_stage.h"
 #include "exporter/read/folder_watch.h"
 #include "shm/clock.h"
@@ -335,6 +336,8 @@ int service_run(const struct service_config *config)
 	folder_watch_init(&service.watch, config->folder);
 	drain_stage_init(&service.drain, config->folder_fd, config->folder, config->owner,
 			 config->settings->interval_ns);
+	if (output_needs_timeline(config->settings))
+		drain_stage_keep_timeline(&service.drain);
 
 	struct output_config output = {
 		.settings = config->settings,

@@ -97,6 +97,7 @@ struct settings {
 	char *proxy;                    /* proxy; unset: libcurl's usual variables apply */
 	uint64_t push_timeout_ns;       /* push-timeout: for one attempt */
 	struct setting_list debug_path; /* debug-path: searched before /usr/lib/debug */
+	struct setting_list rules;      /* rules (flag: --rule), rules-file: checked lines */
 	uint64_t symbol_cache_bytes;    /* symbol-cache */
 	char *log_file;                 /* log-file; unset: standard error */
 

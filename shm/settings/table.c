@@ -9,6 +9,9 @@
 #define MIB (UINT64_C(1) << 20)
 #define HOUR_NS (3600 * NS_PER_SECOND)
 #define MAX_SECRET_BYTES 16384
+#define RULE_FORMS                                                                                 \
+	"drop, cut-callees, cut-callers or drop-tag PATTERN, or rename or rename-tag PATTERN -> "  \
+	"NAME"
 #define SWITCH_WORDS "on or off (also true, false, yes, no, 1, 0)"
 
 #define OUTPUT_ENDINGS ".pb.gz or .folded"
@@ -281,6 +284,23 @@ const struct setting settings_table[] = {
 	 .type = &setting_type_duration,
 	 .preset = "5s",
 	 .max = HOUR_NS},
+	{.name = "rules",
+	 .argument = "RULE",
+	 .help = "Drop, rename or cut frames, or drop or rename tags, as in 'drop std::*'; may be "
+		 "repeated",
+	 .accepts = RULE_FORMS,
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(rules),
+	 .type = &setting_type_rules,
+	 .item_name = "rule"},
+	{.name = "rules-file",
+	 .argument = "FILE",
+	 .help = "A file of such rules, one a line",
+	 .accepts = "a file with one rule a line: " RULE_FORMS,
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(rules),
+	 .type = &setting_type_rules_file,
+	 .max = MIB / 2},
 	{.name = "debug-path",
 	 .argument = "FOLDERS",
 	 .help = "Where to look for debug files before /usr/lib/debug",

@@ -274,7 +274,7 @@ static int parse_folders(struct setting_input *input)
 	return parse_items(input, ":,", put_path);
 }
 
-static void format_list(const struct setting *row, const void *field, struct text_buffer *out)
+void setting_format_list(const struct setting *row, const void *field, struct text_buffer *out)
 {
 	const struct setting_list *list = field;
 
@@ -286,7 +286,7 @@ static void format_list(const struct setting *row, const void *field, struct tex
 	text_append(out, list->count ? "]" : "");
 }
 
-static void release_list(void *field)
+void setting_release_list(void *field)
 {
 	struct setting_list *list = field;
 
@@ -300,6 +300,6 @@ const struct setting_type setting_type_tags = {
 const struct setting_type setting_type_headers = {
 	.parse = parse_headers, .format = format_pairs, .release = release_pairs, .merges = true};
 const struct setting_type setting_type_outputs = {
-	.parse = parse_outputs, .format = format_list, .release = release_list};
+	.parse = parse_outputs, .format = setting_format_list, .release = setting_release_list};
 const struct setting_type setting_type_folders = {
-	.parse = parse_folders, .format = format_list, .release = release_list};
+	.parse = parse_folders, .format = setting_format_list, .release = setting_release_list};

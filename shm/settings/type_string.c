@@ -122,36 +122,46 @@ static size_t decode_saved_text(char *bytes, size_t size)
 	return length;
 }
 
-static int store_saved_secret(struct setting_input *input, char *bytes, size_t size)
+int setting_read_text_file(struct setting_input *input, size_t max_bytes, char **out)
 {
-	size = decode_saved_text(bytes, size);
-	bytes[size] = '\0';
-	if (strlen(bytes) < size)
-		return setting_refuse(input, "the file is not plain text");
-	const char *secret = text_unwrap(bytes);
-	if (!*secret)
-		return setting_refuse(input, "the file is empty");
-	return store_string(input, secret);
-}
-
-static int parse_secret_file(struct setting_input *input)
-{
-	size_t capacity = 2 * input->row->max + 16;
+	size_t capacity = 2 * max_bytes + 16;
 	char *path = NULL;
 	int result = setting_absolute_path(input, input->text, &path);
 
+	*out = NULL;
 	if (result < 0)
 		return result;
 	char *bytes = calloc(1, capacity + 1);
 	ssize_t size = bytes && path ? read_up_to(path, bytes, capacity) : -ENOMEM;
-	if (size < 0)
+	if (size < 0) {
 		result = setting_refuse(input, "can't read it: %s", strerror((int)-size));
-	else if ((size_t)size == capacity)
+	} else if ((size_t)size == capacity) {
 		result = setting_refuse(input, "the file is too large");
-	else
-		result = store_saved_secret(input, bytes, size);
-	free(bytes);
+	} else {
+		size_t length = decode_saved_text(bytes, size);
+
+		bytes[length] = '\0';
+		if (strlen(bytes) < length)
+			result = setting_refuse(input, "the file is not plain text in UTF-8");
+	}
 	free(path);
+	if (result == 0)
+		*out = bytes;
+	else
+		free(bytes);
+	return result;
+}
+
+static int parse_secret_file(struct setting_input *input)
+{
+	char *text;
+	int result = setting_read_text_file(input, input->row->max, &text);
+
+	if (!text)
+		return result;
+	const char *secret = text_unwrap(text);
+	result = *secret ? store_string(input, secret) : setting_refuse(input, "the file is empty");
+	free(text);
 	return result;
 }
 

@@ -27,6 +27,10 @@ extern const struct setting_type setting_type_headers;
 extern const struct setting_type setting_type_outputs;
 extern const struct setting_type setting_type_folders;
 
+/* type_rules.c */
+extern const struct setting_type setting_type_rules;
+extern const struct setting_type setting_type_rules_file;
+
 /* Records why the value is refused, and returns -EINVAL. */
 int setting_refuse(struct setting_input *input, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
@@ -35,9 +39,13 @@ int setting_refuse(struct setting_input *input, const char *format, ...)
 int setting_read_bool(const char *text, size_t size);
 /* A path that still holds after a change of folder, for free(). */
 int setting_absolute_path(struct setting_input *input, const char *path, char **out);
+/* The text of the file that the input names, for free(). NULL after a failure. */
+int setting_read_text_file(struct setting_input *input, size_t max_bytes, char **out);
 int setting_put_tag(struct setting_input *input, char *key, char *value);
 
 void setting_format_string(const struct setting *row, const void *field, struct text_buffer *out);
 void setting_release_string(void *field);
+void setting_format_list(const struct setting *row, const void *field, struct text_buffer *out);
+void setting_release_list(void *field);
 
 #endif

@@ -1,0 +1,121 @@
+#include "exporter/model/timeline.h"
+#include "exporter/base/memory.h"
+#include "shm/clock.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+struct timeline *timeline_new(void)
+{
+	struct timeline *timeline = memory_zeroed(1, sizeof *timeline);
+
+	timeline->bucket_ns = NS_PER_MS;
+	timeline->first_ns = UINT64_MAX;
+	return timeline;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+	if (!timeline)
+		return;
+	interner_fini(&timeline->threads);
+	interner_fini(&timeline->cells);
+	free(timeline->values);
+	free(timeline);
+}
+
+const struct timeline_key *timeline_cell(const struct timeline *timeline, uint32_t id)
+{
+	return interner_key(&timeline->cells, id, NULL);
+}
+
+struct timeline_thread timeline_thread(const struct timeline *timeline, uint32_t id)
+{
+	return *(const struct timeline_thread *)interner_key(&timeline->threads, id, NULL);
+}
+
+uint32_t timeline_bucket_count(const struct timeline *timeline)
+{
+	if (timeline->cells.count == 0)
+		return 0;
+	return (uint32_t)((timeline->last_ns - timeline->first_ns) / timeline->bucket_ns) + 1;
+}
+
+static void add_cell(struct timeline *timeline, struct timeline_key key,
+		     struct profile_values values)
+{
+	uint32_t id;
+
+	key.start_ns -= key.start_ns % timeline->bucket_ns;
+	if (timeline->cells.count < TIMELINE_MAX_CELLS)
+		id = interner_add(&timeline->cells, &key, sizeof key);
+	else if (!interner_find(&timeline->cells, &key, sizeof key, &id))
+		return;
+	timeline->first_ns = MIN(timeline->first_ns, key.start_ns);
+	timeline->last_ns = MAX(timeline->last_ns, key.start_ns);
+	timeline->values = memory_reserve(timeline->values, &timeline->values_capacity,
+					  timeline->cells.count, sizeof *timeline->values);
+	timeline->values[id].count = profile_sum(timeline->values[id].count, values.count);
+	timeline->values[id].weight = profile_sum(timeline->values[id].weight, values.weight);
+}
+
+static void coarsen(struct timeline *timeline, uint64_t bucket_ns)
+{
+	struct timeline old = *timeline;
+
+	*timeline = (struct timeline){
+		.bucket_ns = bucket_ns, .first_ns = UINT64_MAX, .threads = old.threads};
+	for (uint32_t id = 0; id < old.cells.count; id++)
+		add_cell(timeline, *timeline_cell(&old, id), old.values[id]);
+	interner_fini(&old.cells);
+	free(old.values);
+}
+
+static void make_room(struct timeline *timeline, uint64_t time_ns)
+{
+	uint64_t first_ns = MIN(timeline->first_ns, time_ns);
+	uint64_t last_ns = MAX(timeline->last_ns, time_ns);
+	uint64_t bucket_ns = timeline->bucket_ns;
+
+	while (last_ns / bucket_ns - first_ns / bucket_ns >= TIMELINE_MAX_BUCKETS)
+		bucket_ns *= 2;
+	if (bucket_ns != timeline->bucket_ns)
+		coarsen(timeline, bucket_ns);
+	while (timeline->cells.count == TIMELINE_MAX_CELLS &&
+	       timeline_bucket_count(timeline) >= 2 * TIMELINE_MIN_BUCKETS)
+		coarsen(timeline, 2 * timeline->bucket_ns);
+}
+
+static uint32_t add_thread(struct timeline *timeline, struct timeline_thread thread)
+{
+	uint32_t id;
+
+	if (interner_find(&timeline->threads, &thread, sizeof thread, &id))
+		return id;
+	if (timeline->threads.count >= TIMELINE_MAX_THREADS)
+		thread = (struct timeline_thread){0};
+	return interner_add(&timeline->threads, &thread, sizeof thread);
+}
+
+void timeline_add(struct timeline *timeline, uint32_t sample, struct timeline_thread thread,
+		  uint64_t time_ns, struct profile_values values)
+{
+	if (time_ns == 0)
+		return;
+	make_room(timeline, time_ns);
+	add_cell(timeline, (struct timeline_key){time_ns, sample, add_thread(timeline, thread)},
+		 values);
+}
+
+void timeline_merge(struct timeline *timeline, const struct timeline *other,
+		    const uint32_t *samples)
+{
+	if (other->bucket_ns > timeline->bucket_ns)
+		coarsen(timeline, other->bucket_ns);
+	for (uint32_t id = 0; id < other->cells.count; id++) {
+		const struct timeline_key *key = timeline_cell(other, id);
+
+		timeline_add(timeline, samples[key->sample], timeline_thread(other, key->thread),
+			     key->start_ns, other->values[id]);
+	}
+}

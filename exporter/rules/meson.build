@@ -1,0 +1,1 @@
+exporter_sources += files('rules.c', 'stack_rewriter.c')
