@@ -53,6 +53,7 @@ enum segment_counter {
 	COUNTER_MODULES_REFUSED,   /* look-ups that met a full module table */
 	COUNTER_LANES_REFUSED,     /* attempts to grow that met a full file system */
 	COUNTER_HANDLER_DISPLACED, /* sampling ended: the host took over the signal */
+	COUNTER_FILTER_FORBIDS, /* profiling ended: the host's seccomp filter would kill for it */
 	SEGMENT_COUNTER_SLOTS = 16,
 };
 

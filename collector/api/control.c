@@ -114,8 +114,8 @@ static int run_exclusively(int (*call)(const struct ringprof_options *),
 	if (!launch_once())
 		return 0;
 	if (!process_is_ours())
-		return error_set_fixed(-ENOTSUP,
-				       "this process was made by vfork or clone, not by fork");
+		return error_set_fixed(-ENOTSUP, "this process was made by vfork or clone, or has "
+						 "a seccomp filter that forbids profiling");
 
 	int saved_errno = errno;
 	int cancel_state = launch_lock_control();

@@ -88,6 +88,13 @@ static inline bool arch_was_changing_mask(const ucontext_t *context)
 
 #endif
 
+static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
+{
+	const uint64_t *slots = (const uint64_t *)((const char *)context + CONTEXT_REGISTERS_OFF);
+
+	return slots[arch_context_slot(REGISTER_SP)];
+}
+
 /* Calls function(argument) on the stack that ends at `top`, which is aligned to 16. */
 void arch_call_on_stack(void *argument, void (*function)(void *), void *top);
 

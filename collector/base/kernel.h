@@ -22,6 +22,18 @@ static inline uint32_t kernel_tid(void)
 	return (uint32_t)raw_syscall(SYS_gettid);
 }
 
+/* The signals that the kernel knows, out of libc's larger set. */
+static inline uint64_t kernel_signals_in(const sigset_t *set)
+{
+	return *(const unsigned long *)set;
+}
+
+/* Whether a set means "any signal", and not ours in particular. */
+static inline bool kernel_is_blanket_set(uint64_t signals)
+{
+	return __builtin_popcountll(signals) >= 20;
+}
+
 /* Returns the mask as it was. */
 static inline uint64_t kernel_change_mask(int how, uint64_t signals)
 {

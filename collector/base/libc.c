@@ -18,9 +18,14 @@ static void *find(const char *name)
 
 #define FIND(name) (functions.name = (__typeof__(functions.name))find(#name))
 
+const struct libc_functions *libc_if_found(void)
+{
+	return atomic_load_explicit(&found, memory_order_acquire) ? &functions : NULL;
+}
+
 const struct libc_functions *libc(void)
 {
-	if (atomic_load_explicit(&found, memory_order_acquire))
+	if (libc_if_found())
 		return &functions;
 
 	/* Threads that race here store the same values. */
@@ -39,6 +44,7 @@ const struct libc_functions *libc(void)
 	FIND(epoll_pwait);
 	FIND(epoll_pwait2);
 	FIND(_exit);
+	FIND(syscall);
 	errno = saved_errno;
 	atomic_store_explicit(&found, true, memory_order_release);
 	return &functions;

@@ -31,10 +31,13 @@ struct libc_functions {
 	int (*epoll_pwait2)(int, struct epoll_event *, int, const struct timespec *,
 			    const sigset_t *);
 	void (*_exit)(int);
+	long (*syscall)(long, long, long, long, long, long, long);
 };
 
 /* The first call, made at load if no earlier, enters the dynamic loader. Later ones are safe
  * anywhere. */
 const struct libc_functions *libc(void);
+/* NULL until then. */
+const struct libc_functions *libc_if_found(void);
 
 #endif

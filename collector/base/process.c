@@ -7,9 +7,18 @@
  * in a namespace of its own. */
 static uint32_t unwiped_pid;
 static uint32_t *owner_pid = &unwiped_pid;
+static bool is_disowned;
+
+void process_disown(void)
+{
+	is_disowned = true;
+	*owner_pid = 0;
+}
 
 void process_claim(void)
 {
+	if (is_disowned)
+		return;
 	if (owner_pid == &unwiped_pid) {
 		long page = raw_syscall(SYS_mmap, 0, sizeof *owner_pid, PROT_READ | PROT_WRITE,
 					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -11,5 +11,7 @@
 /* At load, unless RINGPROF_ENABLED turns us off, and in each forked child. */
 void process_claim(void);
 bool process_is_ours(void);
+/* From now on neither this process nor any child of it is ours, and asking makes no system call. */
+void process_disown(void);
 
 #endif

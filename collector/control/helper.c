@@ -52,10 +52,20 @@ static int look_around(void *unused)
 	return (int)registry_discover();
 }
 
+/* Otherwise we might be the last thread, and run exit() and its flushes without the host's files.
+ */
+static int hears_of_first_threads_end(void *unused)
+{
+	(void)unused;
+	const struct thread *first = registry_find(kernel_pid());
+
+	return first && !first->is_foreign;
+}
+
 static void *run_helper(void *unused)
 {
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof");
-	if (kernel_allows(leave_hosts_descriptors))
+	if (lock_run(hears_of_first_threads_end, NULL) && kernel_allows(leave_hosts_descriptors))
 		leave_hosts_descriptors(); /* that may have been only a trial */
 
 	/* A process whose first thread has ended lasts until its last one does: that must not be

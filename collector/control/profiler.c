@@ -139,6 +139,24 @@ void profiler_end(void)
 	lock_run(end_sampling, NULL);
 }
 
+static int note_filter(void *unused)
+{
+	(void)unused;
+	if (recording_is_open())
+		writer_count(&recording.writer, COUNTER_FILTER_FORBIDS, 1);
+	return 0;
+}
+
+void profiler_retire(void)
+{
+	if (!process_is_ours())
+		return;
+	lock_run(note_filter, NULL);
+	profiler_end();
+	ticks_restart_forks = false;
+	process_disown();
+}
+
 static int set_paused(void *argument)
 {
 	bool paused = *(bool *)argument;
@@ -262,6 +280,8 @@ static void after_fork_in_child(void)
 	int saved_errno = errno;
 
 	process_claim();
+	if (!process_is_ours())
+		return;
 	lock_reset();
 	helper_forget();
 	if (lock_run(follow_into_child, NULL) > 0 && wants_helper)
@@ -279,6 +299,8 @@ static void init_once(void)
 	if (pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
 		return;
 	process_claim();
+	if (kernel_tid() == kernel_pid())
+		self_register(); /* so that we hear of it if this thread ends before the others */
 	is_turned_on = true;
 }
 

@@ -16,6 +16,9 @@ int profiler_begin(void);
 /* Books what is left, and lets go of the ring. */
 void profiler_end(void);
 
+/* Ends profiling for good, so that the collector makes no further system call in this process. */
+void profiler_retire(void);
+
 /* These give -ESRCH when there is no ring. */
 int profiler_set_paused(bool paused);
 int profiler_read_counters(struct ringprof_counters *counters);

@@ -24,7 +24,7 @@
 #define FALLBACK_DESCRIPTOR_LIMIT 65536
 
 /* What runs after the host's memory is gone may call nothing outside this library. */
-#define SELF_CONTAINED __attribute__((no_sanitize("address", "undefined")))
+#define SELF_CONTAINED __attribute__((no_sanitize("address", "undefined"), no_stack_protector))
 
 struct range {
 	uintptr_t start;

@@ -6,16 +6,9 @@
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
+#include "collector/interpose/signal_stacks.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/timer.h"
-
-#include <sys/auxv.h>
-
-/* Our handler needs this much above the kernel's signal frame before it moves to its own stack. */
-#define HANDLER_ENTRY_BYTES 256
-
-/* The signals whose handlers block ours because we asked for it, not the host. */
-static _Atomic uint64_t shielded_signals;
 
 struct swap {
 	const struct sigaction *action;
@@ -50,31 +43,6 @@ static int swap_host_action(const struct sigaction *action, struct sigaction *ea
 	return 0;
 }
 
-/* An alternate stack is often sized for one signal frame, so ours must not land on top of the
- * host's. */
-static int set_shielded_action(int number, const struct sigaction *action,
-			       struct sigaction *earlier)
-{
-	bool was_shielded = atomic_load(&shielded_signals) & SIGNAL_BIT(number);
-	bool shields = action && action->sa_flags & SA_ONSTACK &&
-		       !sigismember(&action->sa_mask, TIMER_SIGNAL) && process_is_ours();
-	struct sigaction shielded;
-
-	if (shields) {
-		shielded = *action;
-		sigaddset(&shielded.sa_mask, TIMER_SIGNAL);
-	}
-	if (libc()->sigaction(number, shields ? &shielded : action, earlier) < 0)
-		return -1;
-	if (earlier && was_shielded)
-		sigdelset(&earlier->sa_mask, TIMER_SIGNAL);
-	if (shields)
-		atomic_fetch_or(&shielded_signals, SIGNAL_BIT(number));
-	else if (action && was_shielded && process_is_ours())
-		atomic_fetch_and(&shielded_signals, ~SIGNAL_BIT(number));
-	return 0;
-}
-
 static sighandler_t swap_host_handler(sighandler_t handler, int flags)
 {
 	struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
@@ -95,7 +63,7 @@ INTERPOSER int sigaction(int number, const struct sigaction *action, struct siga
 		return swap_host_action(action, earlier);
 	if (number < 1 || number > 64 || number == TIMER_SIGNAL)
 		return libc()->sigaction(number, action, earlier);
-	return set_shielded_action(number, action, earlier);
+	return signal_stacks_set_action(number, action, earlier);
 }
 
 INTERPOSER sighandler_t signal(int number, sighandler_t handler)
@@ -117,23 +85,32 @@ INTERPOSER sighandler_t __sysv_signal(int number, sighandler_t handler)
 	return sysv_signal(number, handler);
 }
 
-/* The kernel accepts a stack too small for this CPU's signal frame, and kills the process when a
- * signal needs it. Unprofiled, none might ever come; so such a thread gets none from us. */
-INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
+INTERPOSER sighandler_t ssignal(int number, sighandler_t handler)
 {
-	size_t frame_bytes = getauxval(AT_MINSIGSTKSZ);
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL));
-	stack_t now = {0};
-	long result = raw_syscall(SYS_sigaltstack, stack, earlier);
+	return signal(number, handler);
+}
 
-	raw_syscall(SYS_sigaltstack, 0, &now);
-	bool is_too_small = stack && now.ss_size &&
-			    now.ss_size < (frame_bytes ? frame_bytes : 4096) + HANDLER_ENTRY_BYTES;
-	if (!is_too_small || !handler_was_installed())
-		kernel_change_mask(SIG_SETMASK, mask);
-	if (result < 0)
-		errno = (int)-result;
-	return result < 0 ? -1 : 0;
+INTERPOSER sighandler_t bsd_signal(int number, sighandler_t handler);
+sighandler_t bsd_signal(int number, sighandler_t handler)
+{
+	return signal(number, handler);
+}
+
+INTERPOSER int sigignore(int number)
+{
+	return sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+INTERPOSER sighandler_t sigset(int number, sighandler_t handler)
+{
+	struct sigaction earlier;
+	bool holds = handler == SIG_HOLD;
+
+	if (sigaction(number, holds ? NULL : &(struct sigaction){.sa_handler = handler}, &earlier) <
+	    0)
+		return SIG_ERR;
+	uint64_t mask = kernel_change_mask(holds ? SIG_BLOCK : SIG_UNBLOCK, SIGNAL_BIT(number));
+	return mask & SIGNAL_BIT(number) ? SIG_HOLD : earlier.sa_handler;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -4,8 +4,10 @@
  * none, and the thread's time shows as [unsampled].
  */
 #undef _FORTIFY_SOURCE /* its inline ppoll would clash with ours */
+#include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
 
 static bool signal_is_only_ours(void)
@@ -61,8 +63,10 @@ INTERPOSER int signalfd(int fd, const sigset_t *set, int flags)
 {
 	sigset_t without_ours = *set;
 
-	if (signal_is_only_ours())
+	if (kernel_is_blanket_set(kernel_signals_in(set)) && signal_is_only_ours())
 		sigdelset(&without_ours, TIMER_SIGNAL);
+	else if (sigismember(set, TIMER_SIGNAL))
+		self_refuse_ticks(REFUSAL_SIGNALFD, true);
 	return libc()->signalfd(fd, &without_ours, flags);
 }
 

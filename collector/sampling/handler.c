@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/sampling/sample.h"
+#include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
 
 #define HOST_ACTION_SLOTS 4
@@ -32,33 +33,88 @@ static bool has_handler(const struct sigaction *action)
 	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
-static uint64_t first_signals(const sigset_t *set)
-{
-	return *(const unsigned long *)set;
-}
+static void on_signal(int number, siginfo_t *info, void *context);
+static int put_ours_in_place(const struct sigaction *hosts);
 
-static __attribute__((noinline)) void pass_to_host(int number, siginfo_t *info, ucontext_t *context)
+static void take_default_action(siginfo_t *info, ucontext_t *context)
 {
-	const struct sigaction *action = host_action();
-	void (*function)(int, siginfo_t *, void *) = action->sa_sigaction;
-	unsigned flags = action->sa_flags;
+	const uint64_t kernel_default_action[4] = {0};
+	struct thread *thread = self_thread;
 
-	if (action->sa_handler == SIG_IGN)
-		return;
-	if (action->sa_handler == SIG_DFL) {
-		/* It is blocked for now, and ends the process as we return. */
-		const uint64_t kernel_default_action[4] = {0};
-		raw_syscall(SYS_rt_sigaction, number, kernel_default_action, 0, sizeof(uint64_t));
-		raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), number);
+	/* The host had it blocked here, to collect it later or elsewhere. So it is again, and
+	 * waits. */
+	if (thread && thread->was_unblocked_by_us) {
+		thread->was_unblocked_by_us = false;
+		sigaddset(&context->uc_sigmask, TIMER_SIGNAL);
+		if (info->si_code == SI_TKILL)
+			raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), TIMER_SIGNAL);
+		else if (raw_syscall(SYS_rt_sigqueueinfo, kernel_pid(), TIMER_SIGNAL, info) < 0)
+			raw_syscall(SYS_kill, kernel_pid(), TIMER_SIGNAL);
 		return;
 	}
-	if (flags & SA_RESETHAND)
-		atomic_store(&host_action_is_spent, true);
-	kernel_change_mask(SIG_SETMASK, first_signals(&context->uc_sigmask) |
-						first_signals(&action->sa_mask) |
-						(flags & SA_NODEFER ? 0 : SIGNAL_BIT(number)));
+	/* It is blocked for now, and ends the process as we return. */
+	raw_syscall(SYS_rt_sigaction, TIMER_SIGNAL, kernel_default_action, 0, sizeof(uint64_t));
+	raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), TIMER_SIGNAL);
+}
+
+struct host_call {
+	const struct sigaction *action;
+	siginfo_t *info;
+	ucontext_t *context;
+};
+
+static void call_host(void *argument)
+{
+	const struct host_call *call = argument;
+	void (*function)(int, siginfo_t *, void *) = call->action->sa_sigaction;
+
+	kernel_change_mask(
+		SIG_SETMASK,
+		kernel_signals_in(&call->context->uc_sigmask) |
+			kernel_signals_in(&call->action->sa_mask) |
+			(call->action->sa_flags & SA_NODEFER ? 0 : SIGNAL_BIT(TIMER_SIGNAL)));
 	/* The kernel too passes all three arguments to either kind of handler. */
-	function(number, info, context);
+	function(TIMER_SIGNAL, call->info, call->context);
+}
+
+/* The kernel's frame stays on the alternate stack, so that is off until the kernel restores it. */
+static void call_host_off_alternate_stack(void *call)
+{
+	raw_syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, 0);
+	call_host(call);
+}
+
+static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *context)
+{
+	struct host_call call = {host_action(), info, context};
+	const stack_t *alternate = &context->uc_stack;
+	struct sigaction in_place;
+
+	/* A host that can't see past us may save and restore our handler by signal(), which drops
+	 * SA_SIGINFO. Then `info` is garbage, and this is most likely a tick. */
+	if (libc()->sigaction(TIMER_SIGNAL, NULL, &in_place) == 0 &&
+	    in_place.sa_sigaction == on_signal && !(in_place.sa_flags & SA_SIGINFO)) {
+		put_ours_in_place(call.action);
+		return;
+	}
+	if (!has_handler(call.action)) {
+		if (call.action->sa_handler == SIG_DFL)
+			take_default_action(info, context);
+		return;
+	}
+	if (call.action->sa_flags & SA_RESETHAND)
+		atomic_store(&host_action_is_spent, true);
+
+	/* A handler that didn't ask for the host's alternate stack may not fit on it. */
+	uintptr_t sp = arch_context_stack_pointer(context);
+	if (!(call.action->sa_flags & SA_ONSTACK) &&
+	    alternate->ss_size < THREAD_SIGNAL_STACK_BYTES &&
+	    (uintptr_t)context - (uintptr_t)alternate->ss_sp < alternate->ss_size &&
+	    sp - (uintptr_t)alternate->ss_sp >= alternate->ss_size)
+		arch_call_on_stack(&call, call_host_off_alternate_stack,
+				   (void *)((sp - RED_ZONE_BYTES) & ~15UL));
+	else
+		call_host(&call);
 }
 
 static void take_tick(void *argument)
@@ -84,8 +140,9 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	struct tick tick = {timer_thread_of(info), info, context};
 	struct thread *thread = tick.thread;
 
+	(void)number;
 	if (!thread) {
-		pass_to_host(number, info, context);
+		pass_to_host(info, context);
 		return;
 	}
 	/* Sequentially consistent. Partner: timer_disarm(). */

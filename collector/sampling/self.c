@@ -100,8 +100,33 @@ static bool introduce(struct introduction *self)
 
 void self_unblock_timer_signal(void)
 {
-	if (!handler_host_uses_signal())
-		kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, 0);
+
+	if (!self_thread || !(mask & SIGNAL_BIT(TIMER_SIGNAL)) || !kernel_is_blanket_set(mask) ||
+	    handler_host_uses_signal())
+		return;
+	self_thread->was_unblocked_by_us = true;
+	kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
+}
+
+static int set_refusals(void *refusals)
+{
+	timer_disarm(self_thread);
+	self_thread->refusals = *(uint8_t *)refusals;
+	if (registry_is_sampling())
+		timer_arm(self_thread, kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+	return 0;
+}
+
+void self_refuse_ticks(enum thread_refusal reason, bool refuses)
+{
+	const struct thread *thread = refuses ? self_register() : self_thread;
+	uint8_t refusals = !thread   ? 0
+			   : refuses ? thread->refusals | reason
+				     : thread->refusals & ~reason;
+
+	if (thread && refusals != thread->refusals && process_is_ours())
+		lock_run(set_refusals, &refusals);
 }
 
 void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller)

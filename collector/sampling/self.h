@@ -17,7 +17,11 @@ struct thread *self_register(void);
 /* Under the lock, in a forked child. */
 void self_register_after_fork(void);
 
-/* Lets our signal through, if the calling thread merely inherited a mask that blocks it. */
+/* Takes the calling thread's timer away, or gives it back when no reason is left. */
+void self_refuse_ticks(enum thread_refusal reason, bool refuses);
+
+/* Lets our signal through, if the calling thread merely inherited a mask that blocks every signal.
+ */
 void self_unblock_timer_signal(void);
 
 #endif

@@ -1,6 +1,7 @@
 #include "collector/sampling/thread.h"
 #include "collector/base/kernel.h"
 
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #ifndef MADV_GUARD_INSTALL
@@ -13,6 +14,9 @@
 /* Before Linux 6.13 a guard costs two of the mappings that the host has a limit on. */
 #define MAX_MAPPED_GUARDS 2048
 #define MAX_WARM_FREE_BLOCKS 32
+/* What our handler needs beyond the kernel's frame before it moves to its own stack. */
+#define HANDLER_ENTRY_BYTES 256
+#define USUAL_SIGNAL_FRAME_BYTES 4096
 
 _Static_assert(sizeof(struct thread) <= RECORD_BYTES, "a block holds its record");
 
@@ -29,6 +33,10 @@ static struct thread *map_block(void)
 
 	if (raw_failed(block))
 		return NULL;
+	/* Blocks side by side would merge, and a huge page would make the untouched stacks
+	 * resident. */
+	raw_syscall(SYS_madvise, block, GUARD_BYTES + THREAD_SIGNAL_STACK_BYTES + RECORD_BYTES,
+		    MADV_NOHUGEPAGE);
 	if (raw_syscall(SYS_madvise, block, GUARD_BYTES, MADV_GUARD_INSTALL) < 0 &&
 	    mapped_guards++ < MAX_MAPPED_GUARDS)
 		raw_syscall(SYS_mprotect, block, GUARD_BYTES, PROT_NONE);
@@ -72,6 +80,15 @@ void thread_forget_free_blocks(void)
 	free_block_count = 0;
 }
 
+bool thread_stack_holds_a_signal(size_t size)
+{
+	int saved_errno = errno;
+	size_t frame_bytes = getauxval(AT_MINSIGSTKSZ);
+
+	errno = saved_errno;
+	return size >= (frame_bytes ? frame_bytes : USUAL_SIGNAL_FRAME_BYTES) + HANDLER_ENTRY_BYTES;
+}
+
 static stack_t current_signal_stack(void)
 {
 	stack_t current = {0};
@@ -83,10 +100,13 @@ static stack_t current_signal_stack(void)
 void thread_install_signal_stack(struct thread *thread)
 {
 	stack_t ours = {.ss_sp = thread_signal_stack(thread), .ss_size = THREAD_SIGNAL_STACK_BYTES};
+	stack_t current = current_signal_stack();
 
 	thread->was_offered_signal_stack = true;
-	if (current_signal_stack().ss_flags & SS_DISABLE)
+	if (current.ss_flags & SS_DISABLE)
 		raw_syscall(SYS_sigaltstack, &ours, 0);
+	else if (!thread_stack_holds_a_signal(current.ss_size))
+		thread->refusals |= REFUSAL_TINY_STACK;
 }
 
 void thread_remove_signal_stack(const struct thread *thread)

@@ -12,9 +12,15 @@
 #include "collector/unwind/unwind.h"
 
 /* Handlers of the host that ask for an alternate stack run on this one too, if it has no other. */
-#define THREAD_SIGNAL_STACK_BYTES (128U * 1024)
+#define THREAD_SIGNAL_STACK_BYTES (1024U * 1024)
 /* Where our handler moves when the signal arrived on some other stack. */
 #define THREAD_WORK_STACK_BYTES (48U * 1024)
+
+/* Why a thread must get no tick, though its time still counts. */
+enum thread_refusal {
+	REFUSAL_TINY_STACK = 1 << 0, /* its alternate stack can't hold a signal frame */
+	REFUSAL_SIGNALFD = 1 << 1,   /* it reads SIGPROF from a descriptor, which we can't filter */
+};
 
 struct thread {
 	/* A signal counts only if it carries this number, which is 0 while there is no timer.
@@ -28,12 +34,14 @@ struct thread {
 	uint64_t booked_ns;      /* how far along its CPU clock the thread's records reach */
 	struct stack_bounds stack;
 	bool was_offered_signal_stack;
+	bool was_unblocked_by_us; /* the host believes that it blocks our signal */
 
 	/* Under the lock. */
 	int timer_id;
-	bool is_booking; /* booked_ns is in use, whether or not there is a timer */
-	bool is_foreign; /* found by its id alone: it won't tell us when it ends */
-	bool is_first;   /* it started the program, and nothing lies under its start routine */
+	uint8_t refusals; /* enum thread_refusal */
+	bool is_booking;  /* booked_ns is in use, whether or not there is a timer */
+	bool is_foreign;  /* found by its id alone: it won't tell us when it ends */
+	bool is_first;    /* it started the program, and nothing lies under its start routine */
 	uintptr_t start_routine; /* 0 when unknown */
 	uint64_t start_frame;
 	struct thread *next;
@@ -51,6 +59,9 @@ struct thread *thread_new(uint32_t tid);
 void thread_free(struct thread *thread);
 /* In a forked child. */
 void thread_forget_free_blocks(void);
+
+/* Whether the kernel can deliver our signal on a stack of this size. */
+bool thread_stack_holds_a_signal(size_t size);
 
 /* On the thread itself. Neither touches an alternate stack that is the host's. */
 void thread_install_signal_stack(struct thread *thread);

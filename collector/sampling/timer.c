@@ -61,6 +61,8 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 	if (thread->start_routine && !thread->start_frame)
 		thread->start_frame = unwind_frame_at(thread->start_routine);
 
+	if (thread->refusals)
+		return;
 	if (raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), &event,
 			&thread->timer_id) == 0) {
 		struct itimerspec times = {

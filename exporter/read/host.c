@@ -238,6 +238,8 @@ static void warn_of_counters(struct host *host)
 					    "frames in the rest show as [unknown]",
 		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
 					  "full; samples may show as [lost]",
+		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
+					   "which sampling needs, so it is profiled no further",
 		[COUNTER_HANDLER_DISPLACED] =
 			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
 			"its CPU time shows as [unsampled]",

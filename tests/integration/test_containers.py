@@ -2,7 +2,7 @@
 
 import pytest
 from folded import Folded
-from harness import RINGPROF, preload, unshare, workload
+from harness import ASAN_RUNTIME, RINGPROF, preload, unshare, workload
 from hosts import about_ms, holds_in_order, host, stacks_through
 
 PLUGINS = [workload("hosts") / "libalpha.so", workload("hosts") / "libomega.so"]
@@ -23,6 +23,17 @@ def test_a_seccomp_filter_that_the_host_installs_later(harness, reaction):
     folded = harness.profile(host("sandbox", "later", reaction, PLUGINS[0])).folded
     for stack in stacks_through(folded, "alpha_work"):
         assert holds_in_order(stack, "_start", "later", "plugin_entry")
+
+
+@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer makes system calls of its own")
+@pytest.mark.parametrize("how", ["prctl", "seccomp"])
+@pytest.mark.parametrize("helper", ["off", "on"])
+def test_the_collector_leaves_before_a_filter_that_would_kill_for_it(harness, how, helper):
+    flags = ["--quiet", f"--helper-thread={helper}"]
+    result = harness.profile(host("sandbox", "allow_list", how), flags)
+    assert result.stderr.count("\n") == 1 and "seccomp" in result.stderr
+    assert result.folded.inclusive_ns("work") == about_ms(100)
+    assert "confined_work" not in result.folded.functions
 
 
 def in_mount_namespace(harness, script, *arguments):

@@ -36,10 +36,10 @@ def test_a_library_loaded_by_a_relative_path_is_named(harness):
     assert {"alpha_work", "omega_work"} <= folded.functions
 
 
-def load_late(harness, scenario):
+def load_late(harness, scenario, *arguments):
     output = harness.folder / "late.folded"
     variables = {**preload(), "RINGPROF_OUTPUT": output}
-    result = harness.run(host("late_loader", scenario, LIBRARY), env=variables)
+    result = harness.run(host("late_loader", scenario, LIBRARY, *arguments), env=variables)
     wait_until(lambda: not harness.pids(), "the exporter to end")
     result.folded = Folded(output)
     return result
@@ -58,5 +58,10 @@ def test_loaded_late_it_stands_back_when_the_host_takes_the_signal(harness):
     assert result.folded.share("[unsampled]") > 0.8
 
 
-def test_its_thread_does_not_keep_a_finished_host_alive(harness):
-    assert reported(load_late(harness, "first_thread_leaves").stdout) == {"buffered": 1}
+def test_loaded_late_its_handler_may_be_saved_and_restored(harness):
+    assert load_late(harness, "saves_and_restores").folded.total_ns == about_ms(200)
+
+
+@pytest.mark.parametrize("loader", ["first", "other"])
+def test_its_thread_neither_keeps_a_finished_host_alive_nor_loses_its_output(harness, loader):
+    assert reported(load_late(harness, "first_thread_leaves", loader).stdout) == {"buffered": 1}

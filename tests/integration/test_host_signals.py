@@ -12,9 +12,15 @@ def test_the_hosts_own_sigprof_handler_gets_its_signals_and_none_of_ours(harness
     assert harness.profile(host("signals", "own_sigprof")).folded.inclusive_ns("work") > 150 * MS
 
 
-def test_sampling_survives_a_host_that_resets_every_action(harness):
-    folded = harness.profile(host("signals", "reset_every_action")).folded
+@pytest.mark.parametrize("scenario", ["reset_every_action", "obsolete_calls", "demanding_handlers"])
+def test_sampling_goes_on_whatever_actions_the_host_sets(harness, scenario):
+    folded = harness.profile(host("signals", scenario)).folded
     assert folded.inclusive_ns("work") == about_ms(300)
+
+
+@pytest.mark.parametrize("blocked", ["all", "one"])
+def test_a_host_that_blocks_sigprof_to_collect_it_gets_its_own_and_no_other(harness, blocked):
+    assert harness.profile(host("signals", "collects_sigprof", blocked)).folded.total_ns > 120 * MS
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ def test_a_small_alternate_stack_stays_installed_and_is_never_overrun(harness, u
 
 
 def test_an_alternate_stack_too_small_for_any_signal(harness):
-    assert profile(harness, "eh-frame", "useless_alternate_stack").total_ns > 150 * MS
+    folded = profile(harness, "eh-frame", "useless_alternate_stack")
+    assert folded.total_ns > 200 * MS and "bare_work" in folded.functions
 
 
 @by_rules

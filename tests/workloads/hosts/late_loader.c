@@ -76,18 +76,41 @@ static void takes_the_signal(char **arguments)
 	CHECK(CALL(library, ringprof_stop)() == 0);
 }
 
+/* saves_and_restores LIBRARY */
+static void saves_and_restores(char **arguments)
+{
+	void *library = load_and_start(arguments[0]);
+	sigset_t all;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	signal(SIGPROF, signal(SIGPROF, SIG_IGN));
+	sigprocmask(SIG_UNBLOCK, &all, NULL);
+	work(200);
+	CHECK(CALL(library, ringprof_stop)() == 0);
+}
+
 static void *last_thread(void *unused)
 {
 	printf("buffered 1\n");
 	return unused;
 }
 
-/* first_thread_leaves LIBRARY */
+static void *loading_thread(void *path)
+{
+	return load_and_start(path);
+}
+
+/* first_thread_leaves LIBRARY first|other: which thread loads it */
 static void first_thread_leaves(char **arguments)
 {
-	load_and_start(arguments[0]);
+	if (strcmp(arguments[1], "first") == 0)
+		load_and_start(arguments[0]);
+	else
+		join_thread(start_thread(loading_thread, arguments[0]));
 	start_thread(last_thread, NULL);
 	pthread_exit(NULL);
 }
 
-SCENARIO_MAIN(SCENARIO(load_late), SCENARIO(takes_the_signal), SCENARIO(first_thread_leaves))
+SCENARIO_MAIN(SCENARIO(load_late), SCENARIO(takes_the_signal), SCENARIO(saves_and_restores),
+	      SCENARIO(first_thread_leaves))

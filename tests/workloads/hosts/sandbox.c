@@ -45,4 +45,34 @@ static NAMED void later(char **arguments)
 	KEEP_FRAME();
 }
 
-SCENARIO_MAIN(SCENARIO(around), SCENARIO(later))
+SPINNER(work)
+
+static NAMED void *confined_work(void *unused)
+{
+	spin_rounds(100000000);
+	return unused;
+}
+
+/* allow_list prctl|seccomp: any call that the host itself doesn't make is fatal */
+static void allow_list(char **arguments)
+{
+	struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_exit_group, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_write, 1, 0),
+		BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = {COUNT_OF(program), program};
+
+	work(100);
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	if (strcmp(arguments[0], "prctl") == 0)
+		CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+	else
+		CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) == 0);
+	confined_work(NULL);
+	exit(0);
+}
+
+SCENARIO_MAIN(SCENARIO(allow_list), SCENARIO(around), SCENARIO(later))

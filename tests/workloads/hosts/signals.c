@@ -80,6 +80,19 @@ static void reset_every_action(char **arguments)
 	raise(SIGPROF);
 }
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static void obsolete_calls(char **arguments)
+{
+	(void)arguments;
+	CHECK(sigset(SIGPROF, SIG_DFL) == SIG_DFL);
+	work(100);
+	CHECK(sigignore(SIGPROF) == 0 && raise(SIGPROF) == 0);
+	work(100);
+	CHECK(ssignal(SIGPROF, SIG_DFL) == SIG_IGN);
+	CHECK(sigset(SIGPROF, SIG_HOLD) == SIG_DFL && sigset(SIGPROF, SIG_DFL) == SIG_HOLD);
+	work(100);
+}
+
 static void default_sigprof(char **arguments)
 {
 	(void)arguments;
@@ -101,11 +114,14 @@ static void on_fault(int number, siginfo_t *info, void *context)
 static void own_sigsegv(char **arguments)
 {
 	struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+	static char small[16384];
 	char *page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct sigaction seen;
 
 	(void)arguments;
-	CHECK(sigaction(SIGSEGV, &action, NULL) == 0 && sigaction(SIGSEGV, NULL, &seen) == 0);
+	CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
+	CHECK(sigaltstack(&(stack_t){.ss_sp = small, .ss_size = sizeof small}, NULL) == 0);
+	CHECK(sigaction(SIGSEGV, NULL, &seen) == 0);
 	CHECK(!sigismember(&seen.sa_mask, SIGPROF));
 	for (volatile int i = 0; i < 20000; i++) {
 		if (sigsetjmp(after_fault, 1) == 0)
@@ -187,6 +203,77 @@ static void waits_with_all_blocked(char **arguments)
 
 static atomic_bool is_over;
 
+static void *endless_thread(void *has_begun)
+{
+	*(atomic_bool *)has_begun = true;
+	while (!is_over)
+		work(1);
+	return NULL;
+}
+
+/* collects_sigprof all|one: the signal must wait for the host, and not take its default action */
+static void collects_sigprof(char **arguments)
+{
+	atomic_bool has_begun = false;
+	struct signalfd_siginfo received;
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGPROF);
+	pthread_sigmask(SIG_BLOCK, &set, NULL);
+	if (strcmp(arguments[0], "all") == 0)
+		block_every_signal();
+	int fd = signalfd(-1, &set, 0);
+	pthread_t worker = start_thread(endless_thread, &has_begun);
+	while (!has_begun)
+		hidden_work(1);
+	for (int value = 1; value < 4; value++) {
+		CHECK(sigqueue(getpid(), SIGPROF, (union sigval){.sival_int = value}) == 0);
+		hidden_work(40);
+		CHECK(read(fd, &received, sizeof received) > 0 && received.ssi_int == value);
+	}
+	is_over = true;
+	join_thread(worker);
+}
+
+static jmp_buf after_jump;
+
+static void jump_out(int number)
+{
+	_longjmp(after_jump, number);
+}
+
+static void use_a_lot_of_stack(int number)
+{
+	volatile char lot[512 * 1024];
+
+	for (size_t i = sizeof lot; i > 0; i -= 1024)
+		lot[i - 1] = (char)number;
+	work(100);
+}
+
+static void demanding_handlers(char **arguments)
+{
+	static char small[16384];
+	stack_t now;
+
+	(void)arguments;
+	sigaction(SIGUSR1,
+		  &(struct sigaction){.sa_handler = use_a_lot_of_stack, .sa_flags = SA_ONSTACK},
+		  NULL);
+	raise(SIGUSR1);
+	CHECK(sigaltstack(&(stack_t){.ss_sp = small, .ss_size = sizeof small}, NULL) == 0);
+	signal(SIGPROF, use_a_lot_of_stack);
+	raise(SIGPROF);
+	CHECK(sigaltstack(NULL, &now) == 0 && now.ss_sp == small);
+	sigaction(SIGUSR2,
+		  &(struct sigaction){.sa_handler = jump_out, .sa_flags = SA_ONSTACK | SA_NODEFER},
+		  NULL);
+	if (_setjmp(after_jump) == 0)
+		raise(SIGUSR2);
+	work(200);
+}
+
 static void *sleeping_thread(void *unused)
 {
 	const struct timeval timeout = {0, 100};
@@ -241,6 +328,7 @@ static void errno_is_kept(char **arguments)
 }
 
 SCENARIO_MAIN(SCENARIO(own_sigprof), SCENARIO(reset_every_action), SCENARIO(default_sigprof),
+	      SCENARIO(obsolete_calls), SCENARIO(collects_sigprof), SCENARIO(demanding_handlers),
 	      SCENARIO(own_sigsegv), SCENARIO(blocked_threads), SCENARIO(born_blocked),
 	      SCENARIO(waits_with_all_blocked), SCENARIO(never_interrupted),
 	      SCENARIO(errno_is_kept))

@@ -87,13 +87,21 @@ static void small_alternate_stack(char **arguments)
 /* The least that the kernel accepts, which on most CPUs can't hold a signal frame. */
 static void useless_alternate_stack(char **arguments)
 {
+	sigset_t all;
+	sigset_t earlier;
+
 	(void)arguments;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &earlier);
 #if defined(__x86_64__)
 	use_alternate_stack(2048);
 #else
 	use_alternate_stack(5120);
 #endif
+	sigprocmask(SIG_SETMASK, &earlier, NULL);
 	work(200);
+	use_alternate_stack(65536);
+	bare_work();
 }
 
 static void working_handler(int number)

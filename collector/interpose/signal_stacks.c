@@ -1,0 +1,77 @@
+#include "collector/interpose/signal_stacks.h"
+#include "collector/base/kernel.h"
+#include "collector/base/libc.h"
+#include "collector/base/process.h"
+#include "collector/sampling/self.h"
+#include "collector/sampling/timer.h"
+
+/* From this size up, one more signal frame is unlikely to be the one too many. */
+#define ROOMY_STACK_BYTES (64U * 1024)
+
+static _Atomic bool saw_small_stack;
+/* The signals whose handlers block ours because we asked for it, not the host. */
+static _Atomic uint64_t shielded_signals;
+
+/* SA_NODEFER is how a handler that leaves by longjmp keeps its mask clean. Ours would stay in it.
+ */
+static bool needs_shield(const struct sigaction *action)
+{
+	return atomic_load(&saw_small_stack) &&
+	       (action->sa_flags & (SA_ONSTACK | SA_NODEFER)) == SA_ONSTACK &&
+	       !sigismember(&action->sa_mask, TIMER_SIGNAL) && process_is_ours();
+}
+
+int signal_stacks_set_action(int number, const struct sigaction *action, struct sigaction *earlier)
+{
+	bool was_shielded = atomic_load(&shielded_signals) & SIGNAL_BIT(number);
+	bool shields = action && needs_shield(action);
+	struct sigaction shielded;
+
+	if (shields) {
+		shielded = *action;
+		sigaddset(&shielded.sa_mask, TIMER_SIGNAL);
+	}
+	if (libc()->sigaction(number, shields ? &shielded : action, earlier) < 0)
+		return -1;
+	if (earlier && was_shielded)
+		sigdelset(&earlier->sa_mask, TIMER_SIGNAL);
+	if (shields)
+		atomic_fetch_or(&shielded_signals, SIGNAL_BIT(number));
+	else if (action && was_shielded && process_is_ours())
+		atomic_fetch_and(&shielded_signals, ~SIGNAL_BIT(number));
+	return 0;
+}
+
+static void shield_earlier_actions(void)
+{
+	int saved_errno = errno;
+	struct sigaction action;
+
+	for (int number = 1; number < NSIG; number++)
+		if (number != TIMER_SIGNAL && libc()->sigaction(number, NULL, &action) == 0 &&
+		    needs_shield(&action))
+			signal_stacks_set_action(number, &action, NULL);
+	errno = saved_errno;
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
+INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
+{
+	size_t size = stack && !(stack->ss_flags & SS_DISABLE) ? stack->ss_size : SIZE_MAX;
+	bool holds_a_signal = thread_stack_holds_a_signal(size);
+
+	if (size < ROOMY_STACK_BYTES && process_is_ours() &&
+	    !atomic_exchange(&saw_small_stack, true))
+		shield_earlier_actions();
+	/* The kernel accepts a stack too small for this CPU's signal frame, and kills the process
+	 * when a signal needs it. Unprofiled, none might ever come. */
+	if (!holds_a_signal)
+		self_refuse_ticks(REFUSAL_TINY_STACK, true);
+
+	long result = raw_syscall(SYS_sigaltstack, stack, earlier);
+	if (stack && holds_a_signal && result == 0)
+		self_refuse_ticks(REFUSAL_TINY_STACK, false);
+	if (result < 0)
+		errno = (int)-result;
+	return result < 0 ? -1 : 0;
+}
