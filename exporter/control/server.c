@@ -1,0 +1,238 @@
+#include "exporter/control/server.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/control/address.h"
+#include "exporter/control/registry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/rep.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define WORKER_COUNT (CONTROL_MAX_SLOW_COMMANDS + 1) /* one is always free for status */
+#define MAX_REQUEST_BYTES ((size_t)64 << 10)
+#define SEND_TIMEOUT_MS 5000
+#define RETRY_MS 1000
+#define STACK_BYTES ((size_t)1 << 20)
+#define DRAFT_NAME "draft"
+
+struct control_server {
+	const struct control_context *context;
+	int control_fd;
+	int stand_in_fd;
+	char *link;
+	pthread_t thread;
+	bool thread_started;
+	nng_socket socket;
+	pthread_t workers[WORKER_COUNT];
+	size_t worker_count;
+};
+
+static void start_nng_threads(void)
+{
+	pthread_attr_t usual, small;
+	nng_socket socket;
+
+	/* nng has no setting for the size of its stacks, which a limit on address space counts. */
+	if (pthread_getattr_default_np(&usual) != 0)
+		return;
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, STACK_BYTES);
+	pthread_setattr_default_np(&small);
+	if (nng_rep0_open(&socket) == 0)
+		nng_close(socket);
+	pthread_setattr_default_np(&usual);
+	pthread_attr_destroy(&small);
+	pthread_attr_destroy(&usual);
+}
+
+void control_prepare_nng(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, start_nng_threads);
+}
+
+static void answer(const struct control_server *server, nng_ctx conversation, nng_aio *aio)
+{
+	nng_msg *message = nng_aio_get_msg(aio);
+	char *reply =
+		control_dispatch(server->context, nng_msg_body(message), nng_msg_len(message));
+
+	nng_msg_clear(message);
+	if (nng_msg_append(message, reply, strlen(reply)) != 0)
+		memory_exhausted();
+	free(reply);
+	nng_aio_set_msg(aio, message);
+	nng_aio_set_timeout(aio, SEND_TIMEOUT_MS);
+	nng_ctx_send(conversation, aio);
+	nng_aio_wait(aio);
+	if (nng_aio_result(aio) != 0)
+		nng_msg_free(message);
+}
+
+static void *serve_requests(void *argument)
+{
+	const struct control_server *server = argument;
+	nng_ctx conversation;
+	nng_aio *aio;
+
+	if (nng_ctx_open(&conversation, server->socket) != 0)
+		return NULL;
+	if (nng_aio_alloc(&aio, NULL, NULL) != 0)
+		memory_exhausted();
+	for (int result = 0; result != NNG_ECLOSED;) {
+		nng_aio_set_timeout(aio, NNG_DURATION_INFINITE);
+		nng_ctx_recv(conversation, aio);
+		nng_aio_wait(aio);
+		result = nng_aio_result(aio);
+		if (result == 0)
+			answer(server, conversation, aio);
+	}
+	nng_aio_free(aio);
+	nng_ctx_close(conversation);
+	return NULL;
+}
+
+/* Returns 0, or one of nng's errors. */
+static int take_over(struct control_server *server)
+{
+	struct control_address draft;
+	nng_listener listener;
+	pthread_attr_t attributes;
+
+	if (control_address_of(server->context->folder, server->control_fd, DRAFT_NAME, &draft) < 0)
+		return NNG_EADDRINVAL;
+	control_prepare_nng();
+	unlinkat(server->control_fd, DRAFT_NAME, 0);
+
+	int result = nng_rep0_open(&server->socket);
+	if (result != 0)
+		return result;
+	result = nng_socket_set_size(server->socket, NNG_OPT_RECVMAXSZ, MAX_REQUEST_BYTES);
+	if (result == 0)
+		result = nng_listener_create(&listener, server->socket, draft.url);
+	if (result == 0)
+		result = nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600);
+	if (result == 0)
+		result = nng_listener_start(listener, 0);
+	if (result == 0 &&
+	    renameat(server->control_fd, DRAFT_NAME, server->control_fd, CONTROL_SOCKET_NAME) < 0)
+		result = NNG_ESYSERR + errno;
+	if (result != 0) {
+		nng_close(server->socket);
+		return result;
+	}
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	while (server->worker_count < WORKER_COUNT &&
+	       pthread_create(&server->workers[server->worker_count], &attributes, serve_requests,
+			      server) == 0)
+		server->worker_count++;
+	pthread_attr_destroy(&attributes);
+	return 0;
+}
+
+static void *wait_for_client(void *argument)
+{
+	struct control_server *server = argument;
+	struct pollfd fds[] = {{.fd = server->context->stop_fd, .events = POLLIN},
+			       {.fd = server->stand_in_fd, .events = POLLIN}};
+
+	pthread_setname_np(pthread_self(), "ringprof-ctl");
+	for (;;) {
+		if (poll(fds, 2, -1) <= 0)
+			continue;
+		if (fds[0].revents)
+			return NULL;
+
+		int result = take_over(server);
+		if (result == 0)
+			break;
+		log_message(LOG_WARNING, "cannot answer on the control socket: %s",
+			    nng_strerror(result));
+		for (int fd; (fd = accept4(server->stand_in_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+			close(fd);
+		poll(fds, 1, RETRY_MS);
+	}
+	close(server->stand_in_fd);
+	server->stand_in_fd = -1;
+
+	while (poll(fds, 1, -1) <= 0)
+		;
+	nng_close(server->socket);
+	for (size_t i = 0; i < server->worker_count; i++)
+		pthread_join(server->workers[i], NULL);
+	return NULL;
+}
+
+static int open_stand_in(struct control_server *server)
+{
+	struct control_address address;
+	int result = control_address_of(server->context->folder, server->control_fd,
+					CONTROL_SOCKET_NAME, &address);
+
+	if (result < 0)
+		return result;
+	unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
+	server->stand_in_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (server->stand_in_fd < 0 ||
+	    bind(server->stand_in_fd, (struct sockaddr *)&address.socket, sizeof address.socket) <
+		    0 ||
+	    fchmodat(server->control_fd, CONTROL_SOCKET_NAME, 0600, 0) < 0 ||
+	    listen(server->stand_in_fd, SOMAXCONN) < 0)
+		return -errno;
+	return 0;
+}
+
+struct control_server *control_server_new(const struct control_context *context)
+{
+	struct control_server *server = memory_zeroed(1, sizeof *server);
+
+	server->context = context;
+	server->stand_in_fd = -1;
+	server->control_fd = control_folder_claim(context->folder_fd);
+
+	int result = server->control_fd < 0 ? server->control_fd : open_stand_in(server);
+	if (result == 0)
+		result = -pthread_create(&server->thread, NULL, wait_for_client, server);
+	if (result < 0) {
+		log_message(LOG_WARNING,
+			    "cannot make a socket in %s/" CONTROL_FOLDER_NAME
+			    ", so `ringprof status` and the like will not work: %s",
+			    context->folder, strerror(-result));
+		control_server_free(server);
+		return NULL;
+	}
+	server->thread_started = true;
+	server->link = registry_add(context->folder);
+	return server;
+}
+
+void control_server_free(struct control_server *server)
+{
+	if (!server)
+		return;
+	if (server->link)
+		unlink(server->link);
+	free(server->link);
+	if (server->thread_started)
+		pthread_join(server->thread, NULL);
+	if (server->stand_in_fd >= 0)
+		close(server->stand_in_fd);
+	if (server->control_fd >= 0) {
+		unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
+		unlinkat(server->context->folder_fd, CONTROL_FOLDER_NAME, AT_REMOVEDIR);
+		close(server->control_fd);
+	}
+	free(server);
+}

@@ -1,0 +1,21 @@
+/*
+ * The control socket. nng starts a thread for each core and up to twenty more, and most exporters
+ * are never asked anything. So a plain socket stands in until the first connection. nng then takes
+ * over its name, and the client, having been hung up on, dials again as nng's clients do.
+ */
+#ifndef EXPORTER_CONTROL_SERVER_H
+#define EXPORTER_CONTROL_SERVER_H
+
+#include "exporter/control/commands.h"
+
+struct control_server;
+
+/* `context` is borrowed. NULL, after a warning, when there can be no socket. */
+struct control_server *control_server_new(const struct control_context *context);
+/* Only once `context->stop_fd` is readable. */
+void control_server_free(struct control_server *server);
+
+/* To be called before any other use of nng. */
+void control_prepare_nng(void);
+
+#endif
