@@ -1,6 +1,6 @@
 /* ringprof-exporter: its command line, and the state of the process. */
 #include "exporter/base/log.h"
-#include "exporter/pipeline/service.h"
+#include "exporter/control/control.h"
 #include "exporter/symbolize/symbolizer.h"
 #include "shm/clock.h"
 #include "shm/session.h"
@@ -223,7 +223,7 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 	/* So that we keep no file system busy. Paths in the settings are absolute. */
 	if (chdir("/") < 0)
 		log_message(LOG_DEBUG, "cannot leave the working folder: %s", strerror(errno));
-	return service_run(&config);
+	return control_run_service(&config);
 }
 
 int main(int argc, char **argv)

@@ -10,6 +10,7 @@ subdir('symbolize')
 subdir('encode')
 subdir('ship')
 subdir('pipeline')
+subdir('control')
 
 exporter_lib = static_library('exporter', exporter_sources, dependencies: exporter_deps)
 exporter_dep = declare_dependency(link_with: exporter_lib, dependencies: exporter_deps)

@@ -2,6 +2,7 @@ ringprof_program = executable(
   'ringprof',
   files(
     'command.c',
+    'control/remote.c',
     'doctor/doctor.c',
     'doctor/probe.c',
     'main.c',
