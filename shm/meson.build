@@ -1,6 +1,7 @@
 shm_writer_sources = files('writer.c', 'writer_space.c')
 shm_reader_sources = files('reader.c')
 shm_session_sources = files(
+  'build_id.c',
   'folder_group.c',
   'host_socket.c',
   'session.c',

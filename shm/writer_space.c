@@ -1,5 +1,6 @@
 /* The writer's file: making it, and reserving each part before it is touched, since touching a
  * page that a full tmpfs can't supply would kill the host with SIGBUS. */
+#include "shm/folder_group.h"
 #include "shm/raw_syscall.h"
 #include "shm/writer.h"
 
@@ -165,7 +166,8 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 		return fd;
 
 	uint8_t *base = NULL;
-	raw_syscall(SYS_fchmod, fd, 0600); /* whatever the host's umask */
+	/* Whatever the host's umask. */
+	raw_syscall(SYS_fchmod, fd, folder_share_file(config->folder, fd) ? 0640 : 0600);
 	result = map_and_reserve(fd, &plan, config, &base);
 	raw_syscall(SYS_close, fd); /* the mapping keeps the lock */
 	if (result == 0) {

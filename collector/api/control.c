@@ -70,11 +70,13 @@ static int load_settings(struct settings *settings, const struct ringprof_option
 		result = set_named(settings, *text, error);
 	if (result == 0)
 		result = settings_load_environment(settings, SCOPE_ALL, error);
-	if (result == 0 && settings->enabled && !settings->server && settings->outputs.count == 0)
+	if (result == 0 && settings->enabled && !settings->sidecar && !settings->server &&
+	    settings->outputs.count == 0)
 		return settings_fail(
 			error, -EINVAL,
-			"the profile has nowhere to go: give a server or an output, in the "
-			"options or as RINGPROF_SERVER or RINGPROF_OUTPUT");
+			"the profile has nowhere to go: give a server, an output or a sidecar, in "
+			"the "
+			"options or as RINGPROF_SERVER, RINGPROF_OUTPUT or RINGPROF_SIDECAR");
 	return result;
 }
 
@@ -102,6 +104,8 @@ static int start(const struct ringprof_options *given)
 	started_as_disabled = result == 0 && !settings.enabled;
 	if (result < 0)
 		error_set(result, "%s", error.text);
+	else if (settings.enabled && settings.sidecar)
+		result = sibling_use_sidecar(&settings, false);
 	else if (settings.enabled)
 		result = sibling_start(&settings, false);
 	settings_fini(&settings);

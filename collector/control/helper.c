@@ -2,31 +2,47 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
+#include "collector/control/descriptors.h"
+#include "collector/control/link.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
+#include "collector/unwind/modules.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-#define CLOSE_AFTER_UNSHARING 2
-
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
+/* When our pthread_create meets the threads anyway. Hundreds of hosts may share a machine. */
+#define RELAXED_PAUSE_NS (250 * NS_PER_MS)
+#define LONGEST_START_NS (100 * NS_PER_MS)
 /* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
 #define PAUSE_PER_THREAD_NS NS_PER_MS
 
 static pthread_t helper;
 static _Atomic bool is_running;
 static _Atomic int must_stop;
+static _Atomic int is_listening;
 
-/* With descriptors of our own, a host that closes and reuses numbers never meets ours. */
-static bool leave_hosts_descriptors(void)
+/* Under a seccomp filter each trial costs a fork, so the verdicts last until a new filter may come.
+ */
+static _Atomic bool verdicts_hold;
+static bool may_leave_descriptors;
+
+static void try_system_calls(bool wants_own_table)
 {
-	return raw_syscall(SYS_close_range, 0, ~0U, CLOSE_AFTER_UNSHARING) == 0;
+	static bool tried_leaving;
+
+	if (!atomic_load(&verdicts_hold)) {
+		tried_leaving = false;
+		link_set_allowed(kernel_allows(link_try_calls));
+		atomic_store(&verdicts_hold, true);
+	}
+	if (wants_own_table && !tried_leaving) {
+		may_leave_descriptors = kernel_allows(descriptors_leave_host);
+		tried_leaving = true;
+	}
 }
 
 /* The first thread stays listed, as a zombie, after it ends; its link to the program is gone. */
@@ -41,6 +57,9 @@ static bool first_thread_has_ended(void)
 static int look_around(void *unused)
 {
 	(void)unused;
+	/* A sidecar can't read our CPU clock, and there may be no samples to bring it. */
+	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
+		recording_set_state(SEGMENT_RUNNING);
 	if (!registry_is_sampling())
 		return 0;
 	if (handler_was_displaced()) {
@@ -62,21 +81,42 @@ static int hears_of_first_threads_end(void *unused)
 	return first && !first->is_foreign;
 }
 
+static void serve_for(uint64_t pause_ns)
+{
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+
+	for (uint64_t end_ns = now_ns + pause_ns; now_ns < end_ns && !atomic_load(&must_stop);
+	     now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) {
+		struct timespec rest = kernel_timespec(end_ns - now_ns);
+
+		if (!link_serve(end_ns - now_ns)) {
+			raw_syscall(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, 0, &rest);
+			return;
+		}
+	}
+}
+
 static void *run_helper(void *unused)
 {
+	uint64_t least_ns = startup_modules_interposed() ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof");
-	if (lock_run(hears_of_first_threads_end, NULL) && kernel_allows(leave_hosts_descriptors))
-		leave_hosts_descriptors(); /* that may have been only a trial */
+	bool wants_own_table = lock_run(hears_of_first_threads_end, NULL);
+	try_system_calls(wants_own_table);
+	descriptors_set_private(wants_own_table && may_leave_descriptors &&
+				descriptors_leave_host());
+	link_listen();
+	atomic_store(&is_listening, 1);
+	raw_syscall(SYS_futex, &is_listening, FUTEX_WAKE_PRIVATE, 1);
 
 	/* A process whose first thread has ended lasts until its last one does: that must not be
 	 * us. */
 	while (!atomic_load(&must_stop) && !first_thread_has_ended()) {
-		uint64_t pause_ns =
-			SHORTEST_PAUSE_NS + lock_run(look_around, NULL) * PAUSE_PER_THREAD_NS;
-		struct timespec pause = kernel_timespec(pause_ns);
-
-		raw_syscall(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, 0, &pause);
+		link_keep_up();
+		serve_for(least_ns + lock_run(look_around, NULL) * PAUSE_PER_THREAD_NS);
+		link_listen();
 	}
+	link_close();
 	return unused;
 }
 
@@ -89,7 +129,14 @@ void helper_start(void)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &earlier);
 	atomic_store(&must_stop, 0);
+	atomic_store(&is_listening, 0);
 	atomic_store(&is_running, libc()->pthread_create(&helper, NULL, run_helper, NULL) == 0);
+	/* A server's worker changes its user or its root next, and could then make no socket. */
+	if (atomic_load(&is_running)) {
+		struct timespec patience = kernel_timespec(LONGEST_START_NS);
+
+		raw_syscall(SYS_futex, &is_listening, FUTEX_WAIT_PRIVATE, 0, &patience);
+	}
 	pthread_sigmask(SIG_SETMASK, &earlier, NULL);
 }
 
@@ -99,10 +146,31 @@ void helper_stop(void)
 		return;
 	atomic_store(&must_stop, 1);
 	raw_syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
+	if (atomic_load(&verdicts_hold)) /* otherwise it wakes by itself, a little later */
+		link_wake();
 	pthread_join(helper, NULL);
+}
+
+void helper_go_without(void)
+{
+	try_system_calls(false);
+	link_offer_now();
+}
+
+void helper_offer_rest(void)
+{
+	if (atomic_load(&verdicts_hold))
+		link_offer_now();
+}
+
+void helper_expect_filter(void)
+{
+	atomic_store(&verdicts_hold, false);
 }
 
 void helper_forget(void)
 {
 	atomic_store(&is_running, false);
+	descriptors_after_fork();
+	link_close();
 }

@@ -1,7 +1,7 @@
 /*
  * The one thread that the collector may have in the host. It finds the threads that did not pass
- * through our pthread_create, and notices a signal handler put in place of ours. It has every
- * signal blocked. Ordinary threads only.
+ * through our pthread_create, notices a signal handler put in place of ours, and serves our socket.
+ * It has every signal blocked. Ordinary threads only.
  */
 #ifndef COLLECTOR_CONTROL_HELPER_H
 #define COLLECTOR_CONTROL_HELPER_H
@@ -9,6 +9,12 @@
 /* Without it, such threads' time shows as [unsampled]; so failing to start is no error. */
 void helper_start(void);
 void helper_stop(void);
+/* Does what can be done for a sidecar without the thread. */
+void helper_go_without(void);
+/* Any thread, even in a handler. Hands a sidecar the files that the thread has not got to yet. */
+void helper_offer_rest(void);
+/* Any thread. The host may be about to restrict its own system calls. */
+void helper_expect_filter(void);
 /* In a forked child. */
 void helper_forget(void);
 

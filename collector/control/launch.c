@@ -81,15 +81,32 @@ static bool is_the_one_to_profile(const struct settings *settings)
 	return only ? strcmp(only, pid) == 0 : setenv(ONLY_PID_VARIABLE, pid, 1) == 0;
 }
 
+static bool start_for_sidecar(const struct settings *settings)
+{
+	int result = sibling_use_sidecar(settings, true);
+
+	started_profiling = result == 0;
+	/* As an absolute path, for children that start in another folder. */
+	if (started_profiling)
+		setenv("RINGPROF_SIDECAR", settings->sidecar, 1);
+	else if (result != -ELIBACC)
+		session_refusal_leave(settings->sidecar, result);
+	return started_profiling;
+}
+
 /* False when the user should be told why. */
 static bool start_as_preloaded(struct settings *settings, const char *session)
 {
 	struct settings_error error;
 
-	if (settings_load_environment(settings, session ? SCOPE_HOST : SCOPE_ALL, &error) < 0)
+	if (settings_load_environment(settings, SCOPE_HOST, &error) < 0 ||
+	    (!session && !settings->sidecar &&
+	     settings_load_environment(settings, SCOPE_EXPORTER | SCOPE_LAUNCHER, &error) < 0))
 		return error_set(0, "%s", error.text);
 	if (!is_the_one_to_profile(settings))
 		return true;
+	if (!session && settings->sidecar)
+		return start_for_sidecar(settings);
 	if (!session && !settings->server && settings->outputs.count == 0)
 		return error_set_fixed(
 			0, "set RINGPROF_SERVER or RINGPROF_OUTPUT, or use `ringprof run`");

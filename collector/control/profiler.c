@@ -5,6 +5,7 @@
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/control/helper.h"
+#include "collector/control/link.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
@@ -20,6 +21,7 @@
 static struct recording_plan plan;
 static bool follows_forks;
 static bool wants_helper;
+static bool has_sidecar;
 static bool is_turned_on;
 /* Older kernels start a fork again if a signal arrives during it, so a large one would never end.
  */
@@ -78,9 +80,11 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(settings, folder, from_exec);
 	follows_forks = settings->subprocesses;
+	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
 	wants_helper = settings->helper_thread == SWITCH_ON ||
-		       (settings->helper_thread == SWITCH_AUTO && !startup_modules_interposed());
+		       (settings->helper_thread == SWITCH_AUTO &&
+			(has_sidecar || !startup_modules_interposed()));
 
 	result = lock_run(open_ring, NULL);
 	if (result < 0)
@@ -103,6 +107,15 @@ static int begin_sampling(void *unused)
 	return 0;
 }
 
+static void begin_helping(void)
+{
+	link_init(plan.folder, recording.id, has_sidecar);
+	if (wants_helper)
+		helper_start();
+	else if (has_sidecar)
+		helper_go_without();
+}
+
 int profiler_begin(void)
 {
 	self_register();
@@ -113,8 +126,7 @@ int profiler_begin(void)
 				 strerror(-result));
 	if (plan.identity.flags & SEGMENT_FROM_EXEC)
 		self_unblock_timer_signal();
-	if (wants_helper)
-		helper_start();
+	begin_helping();
 	return 0;
 }
 
@@ -135,6 +147,8 @@ static int end_sampling(void *unused)
 
 void profiler_end(void)
 {
+	if (recording_is_open())
+		helper_offer_rest();
 	helper_stop();
 	lock_run(end_sampling, NULL);
 }
@@ -179,6 +193,27 @@ int profiler_set_paused(bool paused)
 	return lock_run(set_paused, &paused);
 }
 
+/* Disarming books what each thread has used at the old rate, so the totals stay exact. */
+static int set_period(void *period_ns)
+{
+	bool was_sampling = registry_is_sampling();
+
+	if (!recording_is_open())
+		return -ESRCH;
+	if (was_sampling)
+		registry_stop_sampling();
+	plan.period_ns = *(uint64_t *)period_ns;
+	recording_set_period(plan.period_ns);
+	if (was_sampling)
+		registry_start_sampling();
+	return 0;
+}
+
+int profiler_set_rate(uint32_t rate_hz)
+{
+	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
+}
+
 static int read_counters(void *argument)
 {
 	struct ringprof_counters *counters = argument;
@@ -210,6 +245,7 @@ enum unwinder_kind profiler_unwinder(void)
 static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
+		helper_offer_rest(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
 		recording_set_state(SEGMENT_EXITED);
 	}
@@ -284,8 +320,8 @@ static void after_fork_in_child(void)
 		return;
 	lock_reset();
 	helper_forget();
-	if (lock_run(follow_into_child, NULL) > 0 && wants_helper)
-		helper_start();
+	if (lock_run(follow_into_child, NULL) > 0)
+		begin_helping();
 	after_fork();
 	errno = saved_errno;
 }

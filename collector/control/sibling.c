@@ -1,8 +1,10 @@
 #include "collector/control/sibling.h"
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/control/supervisor.h"
+#include "shm/folder_group.h"
 #include "shm/session.h"
 #include "shm/session_refusal.h"
 
@@ -24,6 +26,7 @@
 static char folder[PATH_MAX];
 static uint64_t stop_timeout_ns;
 static pid_t owner;
+static bool is_sidecar;
 static pid_t supervisor;
 /* Supervisors that were still serving forked children when we stopped. */
 static pid_t lingering[MAX_LINGERING];
@@ -113,6 +116,7 @@ static void remember_session(const struct settings *settings, pid_t owned_by)
 {
 	stop_timeout_ns = settings->stop_timeout_ns + ANSWER_MARGIN_NS;
 	owner = owned_by;
+	is_sidecar = false;
 }
 
 int sibling_start(const struct settings *settings, bool from_exec)
@@ -145,9 +149,9 @@ int sibling_start(const struct settings *settings, bool from_exec)
 	return result;
 }
 
-int sibling_join(const struct settings *settings, const char *session)
+static int join(const struct settings *settings, const char *session, bool from_exec)
 {
-	int result = profiler_open(settings, session, true);
+	int result = profiler_open(settings, session, from_exec);
 
 	if (result == 0)
 		result = profiler_begin();
@@ -160,10 +164,29 @@ int sibling_join(const struct settings *settings, const char *session)
 	return 0;
 }
 
+int sibling_join(const struct settings *settings, const char *session)
+{
+	return join(settings, session, true);
+}
+
+int sibling_use_sidecar(const struct settings *settings, bool from_exec)
+{
+	int result = folder_make(settings->sidecar);
+
+	if (result < 0)
+		return error_set(result, "sidecar: can't make %s: %s", settings->sidecar,
+				 strerror(-result));
+	result = join(settings, settings->sidecar, from_exec);
+	is_sidecar = result == 0;
+	return result;
+}
+
 static int ask(enum session_request_kind kind)
 {
 	struct settings_error error;
 
+	if (is_sidecar)
+		return link_flush(stop_timeout_ns);
 	if (sibling_is_owned() && supervisor > 0 && reap(supervisor, NULL))
 		supervisor = 0;
 	if (sibling_is_owned() && supervisor == 0 && !session_is_served(folder))
@@ -202,7 +225,8 @@ int sibling_stop(void)
 	if (sibling_is_owned())
 		wait_for_supervisor();
 	folder[0] = '\0';
-	return result;
+	/* The ring stays, for a sidecar that starts later. */
+	return is_sidecar && result == -ENOTCONN ? 0 : result;
 }
 
 const char *sibling_folder(void)

@@ -9,6 +9,8 @@
 int sibling_start(const struct settings *settings, bool from_exec);
 /* Starts profiling into a session that someone else owns. */
 int sibling_join(const struct settings *settings, const char *session);
+/* Starts profiling into settings->sidecar, whether or not an exporter serves it yet. */
+int sibling_use_sidecar(const struct settings *settings, bool from_exec);
 /* Ends profiling in this process, and ships what is left. */
 int sibling_stop(void);
 int sibling_flush(void);

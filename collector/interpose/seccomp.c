@@ -7,6 +7,8 @@
  */
 #include "collector/base/libc.h"
 #include "collector/base/seccomp_filter.h"
+#include "collector/control/helper.h"
+#include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/unwind/memory_view.h"
 #include "shm/raw_syscall.h"
@@ -35,6 +37,8 @@ static __attribute__((noinline)) void before_filter(const struct sock_fprog *fil
 		return;
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
+	link_heed_filter(filter);
+	helper_expect_filter();
 	if (!seccomp_filter_spares_collector(filter))
 		profiler_retire();
 }
@@ -42,6 +46,8 @@ static __attribute__((noinline)) void before_filter(const struct sock_fprog *fil
 static void before_prctl(int option, long mode, long filter)
 {
 	/* A filter may follow by an instruction of the host's own, which we would never see. */
+	if (option == PR_SET_NO_NEW_PRIVS)
+		helper_expect_filter();
 	if (option == PR_SET_NO_NEW_PRIVS)
 		view_avoid_process_vm_readv();
 	else if (option == PR_SET_SECCOMP && mode == SECCOMP_MODE_STRICT)

@@ -40,7 +40,8 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 						      });
 	if (result < 0)
 		return result;
-	recording.interval_ns = plan->period_ns + plan->period_ns * DRIFT_PER_MILLION / 1000000;
+	memcpy(recording.id, identity.id, sizeof recording.id);
+	recording_set_period(plan->period_ns);
 	recording.unwinder = identity.unwinder;
 	recording.max_depth = identity.max_depth;
 	recording.wants_thread_name = identity.flags & SEGMENT_LABEL_THREAD_NAME;
@@ -85,6 +86,12 @@ void recording_set_state(enum segment_state state)
 		atomic_store(&status->cpu_base_ns, kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID) -
 							   atomic_load(&status->cpu_seen_ns));
 	atomic_store(&status->state, state);
+}
+
+void recording_set_period(uint64_t period_ns)
+{
+	recording.interval_ns = period_ns + period_ns * DRIFT_PER_MILLION / 1000000;
+	atomic_store(&recording.writer.header->status.period_ns, period_ns);
 }
 
 void recording_set_thread_count(uint32_t threads)

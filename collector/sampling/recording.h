@@ -17,6 +17,7 @@ struct recording_plan {
 
 struct recording {
 	struct segment_writer writer;
+	uint8_t id[SEGMENT_ID_BYTES];
 	uint64_t interval_ns; /* the timers' */
 	enum unwinder_kind unwinder;
 	uint32_t max_depth;
@@ -44,6 +45,7 @@ static inline bool recording_is_open(void)
 enum segment_state recording_state(void);
 /* Safe in a handler. Brings the header's CPU time up to date first. */
 void recording_set_state(enum segment_state state);
+void recording_set_period(uint64_t period_ns);
 void recording_set_thread_count(uint32_t threads);
 
 /* Safe in a handler. For the thread's handler, or whoever has taken its timer away. */

@@ -100,6 +100,18 @@ uint32_t module_table_add(const struct module_image *image, uint8_t flags, struc
 	return number;
 }
 
+const struct module_entry *module_table_entry(uint32_t number)
+{
+	uint32_t place = number < SEGMENT_MAX_MODULES ? atomic_load(&entry_places[number]) : 0;
+
+	return place ? (const struct module_entry *)(entries + place - 1) : NULL;
+}
+
+uint32_t module_table_last_number(void)
+{
+	return atomic_load(&last_number);
+}
+
 uint32_t module_table_bytes(void)
 {
 	return atomic_load(&entries_used_bytes);

@@ -14,6 +14,10 @@
 uint32_t module_table_add(const struct module_image *image, uint8_t flags, struct memory_view *view,
 			  uintptr_t path);
 
+/* Safe in a handler. NULL until the entry is whole. Its path follows it, with a NUL. */
+const struct module_entry *module_table_entry(uint32_t number);
+uint32_t module_table_last_number(void);
+
 /* The room that the entries take in a ring. */
 uint32_t module_table_bytes(void);
 /* While nothing is being sampled. Publishes every entry there, and from then on each new one.

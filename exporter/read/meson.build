@@ -1,5 +1,4 @@
 exporter_sources += files(
-  'build_id.c',
   'checkpoint.c',
   'exec_chain.c',
   'file_access.c',

@@ -1,6 +1,6 @@
 #include "exporter/read/module_catalog.h"
 #include "exporter/base/hash_table.h"
-#include "exporter/read/build_id.h"
+#include "shm/build_id.h"
 #include "shm/clock.h"
 
 #include <fcntl.h>

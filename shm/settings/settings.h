@@ -75,8 +75,9 @@ struct settings {
 	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
 	bool subprocesses;                 /* subprocesses */
 	enum setting_switch helper_thread; /* helper-thread */
-	uint32_t profiles;                 /* profile: enum profile_kind bits */
-	enum log_level log_level;          /* log-level; the exporter's too */
+	char *sidecar;            /* sidecar: the folder of an exporter that runs by itself */
+	uint32_t profiles;        /* profile: enum profile_kind bits */
+	enum log_level log_level; /* log-level; the exporter's too */
 
 	/* SCOPE_LAUNCHER */
 	char *runtime_dir; /* runtime-dir: where the folders of rings are made */

@@ -85,7 +85,8 @@ static int add_preload(const char *folder, const char *library, struct settings_
 		return add_to_list("LD_PRELOAD", library);
 	/* LD_PRELOAD has no quoting, so give the library a second name. */
 	snprintf(link, sizeof link, "%s/" LIBRARY_NAME, folder);
-	if (strpbrk(link, special) || symlink(library, link) < 0)
+	/* Others may write to a sidecar's folder, so no code is loaded from there. */
+	if (!*folder || strpbrk(link, special) || symlink(library, link) < 0)
 		return settings_fail(
 			error, -EINVAL,
 			"LD_PRELOAD can't name %.200s; move it, or runtime-dir, to a path "
@@ -105,7 +106,7 @@ int environment_for_command(const struct settings *settings, const char *folder,
 		result = add_to_list("ASAN_OPTIONS", ASAN_OPTION);
 	if (result < 0)
 		return result;
-	if (setenv(SESSION_VARIABLE, folder, 1) < 0)
+	if (!settings->sidecar && setenv(SESSION_VARIABLE, folder, 1) < 0)
 		return -errno;
 	if (settings->app && !settings_is_given(settings, offsetof(struct settings, app)))
 		setenv(DEFAULT_APP_VARIABLE, settings->app, 1);

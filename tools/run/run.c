@@ -1,4 +1,5 @@
 /* `ringprof run`: from the command line to a plan that the supervisor carries out. */
+#include "shm/folder_group.h"
 #include "shm/layout.h"
 #include "shm/session.h"
 #include "shm/settings/text.h"
@@ -10,6 +11,7 @@
 #include "tools/run/supervisor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,14 +74,21 @@ static int add_default_output(struct settings *settings, struct settings_error *
 static int complete_settings(struct settings *settings, const char *command,
 			     struct settings_error *error)
 {
+	bool has_destination_flag = settings->server || settings->outputs.count;
 	int result = settings_load_environment(settings, SCOPE_ALL, error);
 
 	if (result < 0)
 		return result;
+	if (settings->sidecar && has_destination_flag)
+		return settings_fail(
+			error, -EINVAL,
+			"sidecar: its exporter decides where profiles go; give --server or "
+			"-o to ringprof-exporter, or drop --sidecar and RINGPROF_SIDECAR");
 	if (!settings->app && name_after_command(settings, command) < 0)
 		return settings_fail(error, -ENOMEM, "out of memory");
-	return settings->server || settings->outputs.count ? 0
-							   : add_default_output(settings, error);
+	return settings->sidecar || settings->server || settings->outputs.count
+		       ? 0
+		       : add_default_output(settings, error);
 }
 
 static int run_in_session(struct run_plan *plan, const char *library)
@@ -109,13 +118,38 @@ static int run_in_session(struct run_plan *plan, const char *library)
 	return status;
 }
 
+/* With no exporter to look after, we become the command. */
+static int run_for_sidecar(struct run_plan *plan, const char *library)
+{
+	struct settings_error error;
+	const char *folder = plan->settings->sidecar;
+	int result = folder_make(folder);
+
+	if (result == 0 && faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) < 0)
+		result = -errno;
+	if (result < 0) {
+		say("sidecar: can't keep rings in %s: %s. Running it without profiling", folder,
+		    strerror(-result));
+		return run_unprofiled(plan);
+	}
+	if (environment_for_command(plan->settings, "", library, &plan->command_environment,
+				    &error) < 0) {
+		say("%s", error.text);
+		return EXIT_USAGE;
+	}
+	execvpe(plan->program, plan->argv, plan->command_environment);
+	result = -errno;
+	free(plan->command_environment);
+	return program_report_failure(plan->argv[0], plan->program, result);
+}
+
 static int run_profiled(struct run_plan *plan, struct settings *settings)
 {
 	struct settings_error error;
 	char library[PATH_MAX];
 
 	if (complete_settings(settings, plan->argv[0], &error) < 0 ||
-	    command_find_exporter(settings, plan->exporter, &error) < 0 ||
+	    (!settings->sidecar && command_find_exporter(settings, plan->exporter, &error) < 0) ||
 	    command_find_library(library, &error) < 0) {
 		say("%s", error.text);
 		return EXIT_USAGE;
@@ -126,6 +160,8 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 	enum program_fit fit = program_examine(plan->program, &error);
 	if (fit == PROGRAM_STATIC)
 		say("%s. Only the programs that it starts will be profiled", error.text);
+	if (settings->sidecar && fit != PROGRAM_OUT_OF_REACH)
+		return run_for_sidecar(plan, library);
 	process_fill_closed_streams();
 	if (fit == PROGRAM_OUT_OF_REACH ||
 	    session_create(settings->runtime_dir, plan->folder, &error) < 0) {

@@ -1,6 +1,7 @@
-/* Reads an ELF file's build id without libelf, which runs only where a crash does no harm. */
-#ifndef EXPORTER_READ_BUILD_ID_H
-#define EXPORTER_READ_BUILD_ID_H
+/* Reads an ELF file's build id without libelf, which runs only where a crash does no harm.
+ * Safe in a host, even in a handler. */
+#ifndef SHM_BUILD_ID_H
+#define SHM_BUILD_ID_H
 
 #include "shm/layout.h"
 

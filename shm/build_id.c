@@ -1,16 +1,17 @@
-#include "exporter/read/build_id.h"
+#include "shm/build_id.h"
+#include "shm/raw_syscall.h"
 
 #include <elf.h>
 #include <stdbool.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MAX_PROGRAM_HEADERS 128
 #define MAX_NOTES 64 /* in one segment */
 
 static bool read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
-	return offset <= INT64_MAX && pread(fd, bytes, size, (off_t)offset) == (ssize_t)size;
+	return offset <= INT64_MAX &&
+	       raw_syscall(SYS_pread64, fd, bytes, size, offset) == (long)size;
 }
 
 static uint64_t round_up(uint64_t value, uint64_t unit)
@@ -25,7 +26,7 @@ static size_t search_notes(int fd, const Elf64_Phdr *segment, uint8_t id[MODULE_
 	struct {
 		Elf64_Nhdr header;
 		char name[sizeof ELF_NOTE_GNU];
-	} note;
+	} note = {0};
 
 	for (int i = 0; i < MAX_NOTES && offset + sizeof note <= segment->p_filesz; i++) {
 		if (!read_at(fd, &note, sizeof note, segment->p_offset + offset))
@@ -49,20 +50,21 @@ static size_t search_notes(int fd, const Elf64_Phdr *segment, uint8_t id[MODULE_
 
 size_t build_id_read(int fd, uint8_t id[MODULE_BUILD_ID_BYTES])
 {
-	Elf64_Phdr segments[MAX_PROGRAM_HEADERS];
-	Elf64_Ehdr header;
+	Elf64_Phdr segment = {0};
+	Elf64_Ehdr header = {0};
 	size_t size = 0;
 
 	if (!read_at(fd, &header, sizeof header, 0) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phentsize != sizeof *segments)
+	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phentsize != sizeof segment)
 		return 0;
 
 	size_t count = header.e_phnum < MAX_PROGRAM_HEADERS ? header.e_phnum : MAX_PROGRAM_HEADERS;
-	if (!read_at(fd, segments, count * sizeof *segments, header.e_phoff))
-		return 0;
-	for (size_t i = 0; i < count && size == 0; i++)
-		if (segments[i].p_type == PT_NOTE)
-			size = search_notes(fd, &segments[i], id);
+	for (size_t i = 0; i < count && size == 0; i++) {
+		if (!read_at(fd, &segment, sizeof segment, header.e_phoff + i * sizeof segment))
+			return 0;
+		if (segment.p_type == PT_NOTE)
+			size = search_notes(fd, &segment, id);
+	}
 	return size;
 }

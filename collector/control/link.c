@@ -1,0 +1,262 @@
+#include "collector/control/link.h"
+#include "collector/base/error.h"
+#include "collector/base/kernel.h"
+#include "collector/base/seccomp_filter.h"
+#include "collector/control/descriptors.h"
+#include "collector/control/offer.h"
+#include "collector/control/profiler.h"
+#include "collector/unwind/module_table.h"
+#include "shm/host_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83
+#endif
+
+#define BACKLOG 16
+/* Callers that have not spoken yet. A newcomer pushes the oldest out. */
+#define MAX_CALLERS 4
+/* After each request, so that a flood of them takes little of the host's CPU time. */
+#define REST_NS (2 * NS_PER_MS)
+#define LISTEN_RETRY_NS NS_PER_SECOND
+
+static const char *folder;
+static uint8_t id[SEGMENT_ID_BYTES];
+static char name[HOST_SOCKET_NAME_BYTES];
+static bool has_sidecar;
+static _Atomic bool is_allowed;
+/* The module numbers below this have reached an exporter. One that starts later asks. */
+static _Atomic uint32_t first_unoffered;
+
+static struct kept_descriptor listener;
+static struct kept_descriptor callers[MAX_CALLERS];
+static unsigned callers_accepted;
+static uint64_t next_listen_ns;
+static uint32_t first_untried;
+static bool has_kept_up;
+
+void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar)
+{
+	folder = ring_folder;
+	memcpy(id, ring_id, sizeof id);
+	host_socket_name(name, id);
+	has_sidecar = for_sidecar;
+	atomic_store(&first_unoffered, 1);
+	first_untried = 1;
+	has_kept_up = false;
+	next_listen_ns = 0;
+}
+
+static const long on_descriptors[] = {SYS_bind,    SYS_listen,  SYS_accept4,    SYS_connect,
+				      SYS_sendmsg, SYS_recvmsg, SYS_setsockopt, SYS_fchmodat,
+				      SYS_pread64, SYS_fcntl,   SYS_fstat,      SYS_read,
+				      SYS_geteuid};
+
+bool link_try_calls(void)
+{
+	long fd = raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	for (size_t i = 0; i < sizeof on_descriptors / sizeof *on_descriptors; i++)
+		raw_syscall(on_descriptors[i], -1);
+	raw_syscall(SYS_ppoll, 0, 0, &(struct timespec){0});
+	if (fd >= 0)
+		raw_syscall(SYS_close, fd);
+	return fd >= 0 || fd == -EMFILE || fd == -ENFILE;
+}
+
+void link_set_allowed(bool allowed)
+{
+	atomic_store(&is_allowed, allowed);
+}
+
+void link_heed_filter(const struct sock_fprog *filter)
+{
+	bool allowed = seccomp_filter_allows(filter, SYS_socket) &&
+		       seccomp_filter_allows(filter, SYS_ppoll);
+
+	for (size_t i = 0; i < sizeof on_descriptors / sizeof *on_descriptors; i++)
+		allowed &= seccomp_filter_allows(filter, on_descriptors[i]);
+	if (!allowed)
+		link_set_allowed(false);
+}
+
+void link_listen(void)
+{
+	if (!atomic_load(&is_allowed) || descriptor_get(&listener) >= 0 ||
+	    kernel_clock_ns(CLOCK_MONOTONIC) < next_listen_ns)
+		return;
+
+	int fd = host_socket_listen(folder, name, BACKLOG, false);
+	/* Closing a descriptor that a caller has sent could wait for ever. Since Linux 6.16. */
+	if (fd >= 0)
+		raw_syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int));
+	if (fd < 0 || !descriptor_keep(&listener, fd))
+		next_listen_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LISTEN_RETRY_NS;
+}
+
+static int offer_on(int fd, uint32_t first, bool from_held)
+{
+	uint32_t end = module_table_last_number() + 1;
+	int result = offer_send(fd, id, first, from_held);
+
+	if (result == 0 && first <= atomic_load(&first_unoffered))
+		atomic_store(&first_unoffered, end);
+	return result;
+}
+
+static int offer_unasked(bool from_held)
+{
+	int fd = host_socket_connect(folder, EXPORTER_SOCKET_NAME);
+
+	if (fd < 0)
+		return fd;
+	int result = offer_on(fd, atomic_load(&first_unoffered), from_held);
+	raw_syscall(SYS_close, fd);
+	return result;
+}
+
+void link_keep_up(void)
+{
+	if (!has_sidecar || !atomic_load(&is_allowed))
+		return;
+	if (has_kept_up) /* a process that is over at once is spared this */
+		offer_look_for_libraries();
+	has_kept_up = true;
+	offer_hold_new_modules();
+
+	uint32_t end = module_table_last_number() + 1;
+	if (first_untried < end && offer_unasked(true) != -EAGAIN)
+		first_untried = end;
+}
+
+void link_offer_now(void)
+{
+	if (has_sidecar && atomic_load(&is_allowed))
+		offer_unasked(false);
+}
+
+static int carry_out(const struct host_message *request)
+{
+	if (request->version != HOST_SOCKET_VERSION)
+		return -EPROTONOSUPPORT;
+	if (memcmp(request->id, id, sizeof id) != 0)
+		return -ESRCH;
+	switch (request->kind) {
+	case HOST_PAUSE:
+	case HOST_RESUME:
+		return profiler_set_paused(request->kind == HOST_PAUSE);
+	case HOST_SET_RATE:
+		return request->value < 1 || request->value > HOST_MAX_RATE_HZ
+			       ? -ERANGE
+			       : profiler_set_rate((uint32_t)request->value);
+	case HOST_WANT_FILES:
+		return request->value < 1 ? -ERANGE : 0;
+	default:
+		return -EPROTONOSUPPORT;
+	}
+}
+
+static void serve_caller(struct kept_descriptor *caller)
+{
+	struct host_message request = {0};
+	struct msghdr packet = {.msg_iov = &(struct iovec){&request, sizeof request},
+				.msg_iovlen = 1};
+	int fd = descriptor_get(caller);
+	long size = fd < 0 ? -EAGAIN : raw_syscall(SYS_recvmsg, fd, &packet, MSG_DONTWAIT);
+
+	if (size == -EAGAIN)
+		return;
+	int result = size == sizeof request ? carry_out(&request) : -EPROTO;
+	struct host_message answer = host_message_make(HOST_ANSWER, result, id);
+
+	fd = descriptor_get(caller); /* carrying it out may have taken a while */
+	if (fd >= 0 && result == 0 && request.kind == HOST_WANT_FILES)
+		offer_on(fd, (uint32_t)request.value, true);
+	else if (fd >= 0)
+		host_socket_send(fd, &answer, NULL);
+	descriptor_drop(caller);
+}
+
+static void accept_caller(void)
+{
+	struct kept_descriptor *caller = &callers[callers_accepted++ % MAX_CALLERS];
+	int fd = descriptor_get(&listener);
+
+	descriptor_drop(caller);
+	if (fd >= 0)
+		fd = (int)raw_syscall(SYS_accept4, fd, 0, 0, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (fd >= 0 && descriptor_keep(caller, fd))
+		serve_caller(caller);
+	else if (fd == -EMFILE || fd == -ENFILE) /* the socket stays readable */
+		kernel_sleep_ns(25 * REST_NS);
+}
+
+bool link_serve(uint64_t wait_ns)
+{
+	struct pollfd watched[MAX_CALLERS + 1];
+	struct timespec timeout = kernel_timespec(wait_ns);
+
+	if (!atomic_load(&is_allowed))
+		return false;
+	for (size_t i = 0; i <= MAX_CALLERS; i++)
+		watched[i] = (struct pollfd){
+			.fd = descriptor_get(i < MAX_CALLERS ? &callers[i] : &listener),
+			.events = POLLIN};
+	if (watched[MAX_CALLERS].fd < 0)
+		return false;
+
+	long ready = raw_syscall(SYS_ppoll, watched, MAX_CALLERS + 1, &timeout);
+	if (ready <= 0)
+		return ready == 0;
+	for (size_t i = 0; i < MAX_CALLERS; i++)
+		if (watched[i].revents)
+			serve_caller(&callers[i]);
+	if (watched[MAX_CALLERS].revents)
+		accept_caller();
+	kernel_sleep_ns(REST_NS);
+	return true;
+}
+
+void link_close(void)
+{
+	descriptor_drop(&listener);
+	for (size_t i = 0; i < MAX_CALLERS; i++)
+		descriptor_drop(&callers[i]);
+	offer_drop_files();
+}
+
+void link_wake(void)
+{
+	int fd = atomic_load(&is_allowed) ? host_socket_connect(folder, name) : -1;
+
+	if (fd >= 0)
+		raw_syscall(SYS_close, fd);
+}
+
+int link_flush(uint64_t timeout_ns)
+{
+	struct host_message request = host_message_make(HOST_FLUSH, 0, id);
+	char words[512];
+
+	if (!atomic_load(&is_allowed))
+		return error_set_fixed(-EPERM, "a seccomp filter keeps us from asking the sidecar");
+	link_offer_now();
+
+	int result = host_socket_ask(folder, EXPORTER_SOCKET_NAME, &request, timeout_ns, words,
+				     sizeof words);
+	if (result == -ENOTCONN)
+		return error_set(result,
+				 "no exporter serves %s now; the samples wait there for one",
+				 folder);
+	if (result == -ETIMEDOUT)
+		return error_set(result, "the exporter did not answer within %llu ms",
+				 (unsigned long long)(timeout_ns / NS_PER_MS));
+	if (result < 0 && *words)
+		return error_set(result, "%s", words);
+	return result < 0 ? error_set(result, "can't ask the exporter: %s", strerror(-result)) : 0;
+}

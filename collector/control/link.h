@@ -1,0 +1,37 @@
+/* This process's end of shm/host_socket.h: its own socket, and what it tells a sidecar unasked. */
+#ifndef COLLECTOR_CONTROL_LINK_H
+#define COLLECTOR_CONTROL_LINK_H
+
+#include "shm/layout.h"
+
+#include <linux/filter.h>
+#include <stdbool.h>
+
+/* For each new ring, while there is no helper thread. `folder` is borrowed. */
+void link_init(const char *folder, const uint8_t id[SEGMENT_ID_BYTES], bool has_sidecar);
+/* Whether a seccomp filter lets the calls of this file through. Fit for kernel_allows(). */
+bool link_try_calls(void);
+/* Until this says so, the rest does nothing. */
+void link_set_allowed(bool is_allowed);
+/* Any thread. Takes that back if this filter, which is about to be installed, is in the way. */
+void link_heed_filter(const struct sock_fprog *filter);
+
+/* The helper thread. Opens the socket, or a new one if the host has closed it. */
+void link_listen(void);
+/* The helper thread. Holds new modules open, and offers them to a sidecar that is running. */
+void link_keep_up(void);
+/* The helper thread. Serves requests for at most about this long. False, at once, without a socket.
+ */
+bool link_serve(uint64_t wait_ns);
+/* The helper thread, or a forked child. */
+void link_close(void);
+
+/* Any thread, even in a handler. Hands a running sidecar what it has not had, without waiting. */
+void link_offer_now(void);
+/* Ordinary thread. Makes link_serve return. */
+void link_wake(void);
+/* Ordinary thread. Has the sidecar ship what the rings hold, and sets the last error. -ENOTCONN
+ * when none is running. */
+int link_flush(uint64_t timeout_ns);
+
+#endif

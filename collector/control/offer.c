@@ -1,0 +1,192 @@
+#include "collector/control/offer.h"
+#include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/control/descriptors.h"
+#include "collector/control/own_mappings.h"
+#include "collector/sampling/recording.h"
+#include "collector/unwind/module_table.h"
+#include "collector/unwind/modules.h"
+#include "shm/build_id.h"
+#include "shm/host_socket.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static struct kept_descriptor held[SEGMENT_MAX_MODULES];
+static uint32_t last_held_number;
+
+struct mapping_search {
+	const struct module_entry *entry;
+	uint64_t inode;
+	bool found;
+};
+
+struct batch {
+	struct host_message message;
+	int files[HOST_MESSAGE_MAX_FILES];
+	bool is_borrowed[HOST_MESSAGE_MAX_FILES];
+};
+
+/* Looks first, so that a device or a FIFO that has taken the name is not even opened. */
+static int open_regular(const char *path, bool follow, struct stat *file)
+{
+	if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, file, follow ? 0 : AT_SYMLINK_NOFOLLOW) <
+		    0 ||
+	    !S_ISREG(file->st_mode))
+		return -1;
+
+	int fd = (int)raw_syscall(SYS_openat, AT_FDCWD, path,
+				  O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
+					  (follow ? 0 : O_NOFOLLOW));
+	if (fd < 0 || (raw_syscall(SYS_fstat, fd, file) == 0 && S_ISREG(file->st_mode)))
+		return fd;
+	raw_syscall(SYS_close, fd);
+	return -1;
+}
+
+static void compare_mapping(void *context, uint64_t start, uint64_t inode)
+{
+	struct mapping_search *search = context;
+
+	search->found |= inode == search->inode && start >= search->entry->start &&
+			 start < search->entry->end;
+}
+
+/* The name may lead to another file by now, and that one is not ours to give away. */
+static int open_if_mapped(const char *path, const struct module_entry *entry)
+{
+	uint8_t id[MODULE_BUILD_ID_BYTES];
+	struct stat file = {0};
+	int fd = open_regular(path, true, &file);
+	struct mapping_search search = {entry, file.st_ino, false};
+
+	if (fd < 0)
+		return -1;
+	if (entry->build_id_bytes)
+		search.found = build_id_read(fd, id) == entry->build_id_bytes &&
+			       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
+	else
+		own_mappings_list(compare_mapping, &search);
+	if (search.found)
+		return fd;
+	raw_syscall(SYS_close, fd);
+	return -1;
+}
+
+static int open_module(uint32_t number)
+{
+	const struct module_entry *entry = module_table_entry(number);
+
+	if (!entry || entry->flags & MODULE_VDSO)
+		return -1;
+	int fd = open_if_mapped((const char *)(entry + 1), entry);
+	return fd < 0 && entry->flags & MODULE_EXECUTABLE ? open_if_mapped("/proc/self/exe", entry)
+							  : fd;
+}
+
+static int open_perf_map(void)
+{
+	char path[32] = "/tmp/perf-";
+	char *end = path + strlen(path);
+	uint32_t pid = kernel_pid();
+	uint32_t unit = 1;
+	struct stat file = {0};
+
+	while (pid / unit >= 10)
+		unit *= 10;
+	for (; unit; unit /= 10)
+		*end++ = (char)('0' + pid / unit % 10);
+	memcpy(end, ".map", sizeof ".map");
+
+	/* Anyone can put a file of this name there. */
+	int fd = open_regular(path, false, &file);
+	if (fd < 0 || (file.st_uid == (uid_t)raw_syscall(SYS_geteuid) && file.st_nlink == 1))
+		return fd;
+	raw_syscall(SYS_close, fd);
+	return -1;
+}
+
+void offer_hold_new_modules(void)
+{
+	/* An entry that a handler is still writing is opened when it is asked for. */
+	while (last_held_number < module_table_last_number()) {
+		int fd = open_module(++last_held_number);
+
+		if (fd >= 0)
+			descriptor_keep(&held[last_held_number], fd);
+	}
+}
+
+static int enter_library(void *address)
+{
+	struct mapped_module module;
+
+	return recording_is_open() && late_module_at((uintptr_t)address, &module);
+}
+
+static void enter_if_late(void *unused, uint64_t start, uint64_t inode)
+{
+	(void)unused;
+	(void)inode;
+	if (!startup_module_at(start))
+		lock_run(enter_library, (void *)start);
+}
+
+void offer_look_for_libraries(void)
+{
+	static uint64_t known_kib;
+	static bool changed_lately;
+	uint64_t kib = own_mappings_library_kib();
+
+	/* Twice, since the loader lists a library only some time after it has mapped it. */
+	if (kib != known_kib || changed_lately)
+		own_mappings_list(enter_if_late, NULL);
+	changed_lately = kib != known_kib;
+	known_kib = kib;
+}
+
+void offer_drop_files(void)
+{
+	for (; last_held_number; last_held_number--)
+		descriptor_drop(&held[last_held_number]);
+}
+
+static void add_file(struct batch *batch, uint32_t number, int fd, bool is_borrowed)
+{
+	if (fd < 0)
+		return;
+	batch->message.modules[batch->message.value] = (uint16_t)number;
+	batch->is_borrowed[batch->message.value] = is_borrowed;
+	batch->files[batch->message.value++] = fd;
+}
+
+static int send_batch(int socket_fd, struct batch *batch)
+{
+	int result = host_socket_send(socket_fd, &batch->message, batch->files);
+
+	for (int i = 0; i < batch->message.value; i++)
+		if (!batch->is_borrowed[i])
+			raw_syscall(SYS_close, batch->files[i]);
+	batch->message.value = 0;
+	return result;
+}
+
+int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], uint32_t first, bool from_held)
+{
+	struct batch batch = {.message = host_message_make(HOST_FILES, 0, id)};
+
+	add_file(&batch, 0, open_perf_map(), false);
+	for (uint32_t number = first; number <= module_table_last_number(); number++) {
+		int fd = from_held ? descriptor_get(&held[number]) : -1;
+
+		add_file(&batch, number, fd >= 0 ? fd : open_module(number), fd >= 0);
+		if (batch.message.value == HOST_MESSAGE_MAX_FILES) {
+			int result = send_batch(socket_fd, &batch);
+
+			if (result < 0)
+				return result;
+		}
+	}
+	return send_batch(socket_fd, &batch);
+}
