@@ -4,7 +4,7 @@ protobuf_c_dep = dependency('libprotobuf-c')
 
 proto_sources = []
 proto_headers = []
-foreach name : ['pprof', 'push']
+foreach name : ['otlp', 'pprof', 'push']
   generated = custom_target(
     name + '.pb-c',
     input: name + '.proto',

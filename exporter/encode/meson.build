@@ -2,6 +2,7 @@ exporter_sources += files(
   'buffer.c',
   'folded.c',
   'hot_table.c',
+  'otlp.c',
   'output.c',
   'pprof.c',
   'push.c',

@@ -1,5 +1,6 @@
 #include "exporter/encode/push.h"
 #include "exporter/base/memory.h"
+#include "exporter/encode/otlp.h"
 #include "exporter/encode/pprof.h"
 #include "exporter/encode/push_labels.h"
 #include "exporter/encode/push_limits.h"
@@ -16,6 +17,7 @@ static const char *const series_names[] = {
 };
 
 struct splitter {
+	enum push_protocol protocol;
 	const struct profile *profile;
 	uint32_t *service_by_label_set;
 	uint64_t next_offset_ns; /* within the profile's millisecond */
@@ -29,6 +31,17 @@ struct series {
 	size_t count;
 };
 
+const char *push_path(enum push_protocol protocol)
+{
+	return protocol == PROTOCOL_OTLP ? "/v1development/profiles"
+					 : "/push.v1.PusherService/Push";
+}
+
+const char *push_content_type(enum push_protocol protocol)
+{
+	return protocol == PROTOCOL_OTLP ? "application/x-protobuf" : "application/proto";
+}
+
 static void series_add(struct series *series, const char *name, const char *value)
 {
 	Push__Label *label = &series->labels[series->count];
@@ -40,8 +53,8 @@ static void series_add(struct series *series, const char *name, const char *valu
 }
 
 /* The labels that `part` leaves off its samples become those of the series. */
-static struct request *wrap(const struct profile *profile, const struct pprof_part *part,
-			    const struct buffer *pprof)
+static void encode_series(const struct profile *profile, const struct pprof_part *part,
+			  const struct buffer *pprof, struct buffer *body)
 {
 	struct series labels = {.count = 0};
 
@@ -63,9 +76,19 @@ static struct request *wrap(const struct profile *profile, const struct pprof_pa
 	message.n_series = 1;
 	message.series = (Push__Series *[]){&series};
 
-	struct buffer body = {0};
 	push__request__pack(&message,
-			    buffer_extend(&body, push__request__get_packed_size(&message)));
+			    buffer_extend(body, push__request__get_packed_size(&message)));
+}
+
+static struct request *wrap(enum push_protocol protocol, const struct profile *profile,
+			    const struct pprof_part *part, const struct buffer *pprof)
+{
+	struct buffer body = {0};
+
+	if (protocol == PROTOCOL_OTLP)
+		otlp_encode(profile, part, pprof, &body);
+	else
+		encode_series(profile, part, pprof, &body);
 	buffer_gzip(&body);
 
 	struct request *request = memory_zeroed(1, sizeof *request + body.size);
@@ -133,7 +156,8 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 
 	bool fits = pprof.size <= PUSH_TARGET_BYTES || count == 1;
 	if (fits) {
-		splitter->callback(splitter->context, wrap(profile, &part, &pprof));
+		splitter->callback(splitter->context,
+				   wrap(splitter->protocol, profile, &part, &pprof));
 		splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
 	}
 	buffer_fini(&pprof);
@@ -187,13 +211,15 @@ static int compare_by_service(const void *left_sample, const void *right_sample,
 	return (left_rank > right_rank) - (left_rank < right_rank);
 }
 
-void push_encode(const struct profile *profile, uint64_t nonce, push_callback *callback,
-		 void *context)
+void push_encode(const struct profile *profile, enum push_protocol protocol, uint64_t nonce,
+		 push_callback *callback, void *context)
 {
-	struct profile *trimmed = push_trim(profile);
+	struct profile *trimmed =
+		push_trim(profile, protocol == PROTOCOL_OTLP ? OTLP_MAX_TAGS : PUSH_MAX_TAGS);
 	uint32_t count = trimmed->samples.count;
 	uint32_t *samples = memory_zeroed(count, sizeof *samples);
 	struct splitter splitter = {
+		.protocol = protocol,
 		.profile = trimmed,
 		.service_by_label_set = find_services(trimmed),
 		.next_offset_ns = nonce % NS_PER_MS,
@@ -217,7 +243,7 @@ void push_encode(const struct profile *profile, uint64_t nonce, push_callback *c
 	profile_free(trimmed);
 }
 
-struct request *push_encode_empty(void)
+struct request *push_encode_empty(enum push_protocol protocol)
 {
 	struct profile *profile = profile_new(PROFILE_CPU);
 	struct buffer pprof = {0};
@@ -233,7 +259,7 @@ struct request *push_encode_empty(void)
 
 	pprof_encode_part(profile, &part, &pprof);
 
-	struct request *request = wrap(profile, &part, &pprof);
+	struct request *request = wrap(protocol, profile, &part, &pprof);
 	buffer_fini(&pprof);
 	profile_free(profile);
 	return request;

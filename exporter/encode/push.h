@@ -1,13 +1,14 @@
-/* Profiles as requests to Pyroscope's push API. */
+/* Profiles as requests to Pyroscope's push API, or in OTLP. */
 #ifndef EXPORTER_ENCODE_PUSH_H
 #define EXPORTER_ENCODE_PUSH_H
 
 #include "exporter/model/profile.h"
 #include "exporter/model/request.h"
+#include "shm/settings/settings.h"
 
 /* Below the server's base URL. */
-#define PUSH_PATH "/push.v1.PusherService/Push"
-#define PUSH_CONTENT_TYPE "application/proto"
+const char *push_path(enum push_protocol protocol);
+const char *push_content_type(enum push_protocol protocol);
 
 /* Takes the request. */
 typedef void push_callback(void *context, struct request *request);
@@ -15,10 +16,10 @@ typedef void push_callback(void *context, struct request *request);
 /* One request for each service in the profile, or more where the server's limits call for it. Their
  * weights add up to the profile's. The server keeps one profile for each set of labels and time,
  * so `nonce`, which should be random, fills in the times below a millisecond. */
-void push_encode(const struct profile *profile, uint64_t nonce, push_callback *callback,
-		 void *context);
+void push_encode(const struct profile *profile, enum push_protocol protocol, uint64_t nonce,
+		 push_callback *callback, void *context);
 
 /* A request that the server checks like any other, and that stores nothing: it has no samples. */
-struct request *push_encode_empty(void);
+struct request *push_encode_empty(enum push_protocol protocol);
 
 #endif

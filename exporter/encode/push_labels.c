@@ -16,16 +16,15 @@
 #define TRACE_ID "trace_id"
 #define SPAN_ID_DIGITS 16
 #define TRACE_ID_DIGITS 32
-/* __name__, __delta__ and service_name take the rest. */
-#define MAX_TAGS (PUSH_MAX_LABELS - 3)
 /* Leaves room for the prefix, and for a number that ends a clash. */
 #define MAX_STEM_BYTES (PUSH_MAX_LABEL_NAME_BYTES - 16)
 
 struct label_list {
 	struct profile *profile;
-	struct profile_label items[MAX_TAGS + 3]; /* and the service, span id and trace id */
+	struct profile_label items[PUSH_MAX_TAGS + 3]; /* and the service, span id and trace id */
 	size_t count;
 	size_t tag_count;
+	size_t max_tags;
 };
 
 bool push_label_is_per_sample(const char *name)
@@ -102,13 +101,13 @@ static bool claim_tag_slot(struct label_list *list, const char *key)
 {
 	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 
-	if (list->tag_count == MAX_TAGS) {
+	if (list->tag_count == list->max_tags) {
 		if (!atomic_flag_test_and_set(&has_warned))
 			log_message(
 				LOG_WARNING,
-				"the server takes at most %d tags on a sample; pushes leave out "
+				"the server takes at most %zu tags on a sample; pushes leave out "
 				"the rest, such as \"%.*s\"",
-				MAX_TAGS, (int)text_prefix_bytes(key, 64), key);
+				list->max_tags, (int)text_prefix_bytes(key, 64), key);
 		return false;
 	}
 	list->tag_count++;
@@ -120,9 +119,10 @@ static bool is_not_a_tag(const char *key, const char *value)
 	return strcmp(key, LABEL_SERVICE_NAME) == 0 || is_trace_link(key, value);
 }
 
-uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set)
+uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set,
+			  size_t max_tags)
 {
-	struct label_list list = {.profile = target};
+	struct label_list list = {.profile = target, .max_tags = max_tags};
 	size_t count;
 	const struct profile_label *labels = profile_label_set(source, label_set, &count);
 

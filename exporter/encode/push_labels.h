@@ -6,7 +6,8 @@
 
 /* Adds the source's label set to `target` in a form that the server accepts, with a service name.
  * The result depends on that set alone, so a series keeps its labels from window to window. */
-uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set);
+uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set,
+			  size_t max_tags);
 
 /* Span and trace ids: the server keeps them with each sample, and makes no series of them. */
 bool push_label_is_per_sample(const char *name);

@@ -7,6 +7,8 @@
 #define PUSH_MAX_LINES 255 /* in one location */
 #define PUSH_MAX_STRING_BYTES 65535
 #define PUSH_MAX_LABELS 30 /* a series' and a sample's together, without span and trace ids */
+#define PUSH_MAX_TAGS (PUSH_MAX_LABELS - 3) /* less __name__, __delta__ and service_name */
+#define OTLP_MAX_TAGS (PUSH_MAX_TAGS - 2)   /* less __otel__ and service.name as well */
 #define PUSH_MAX_LABEL_NAME_BYTES 1024
 #define PUSH_MAX_LABEL_VALUE_BYTES 2048
 

@@ -14,6 +14,7 @@
 #define STRING_BYTES 4
 
 struct trimmer {
+	size_t max_tags;
 	const struct profile *source;
 	struct profile *target;
 	/* By id in the source: the id in the target + 1, or 0 until it is copied. */
@@ -141,13 +142,15 @@ static void copy_sample(struct trimmer *trimmer, uint32_t id)
 	if (!*stack)
 		*stack = 1 + copy_stack(trimmer, sample->stack);
 	if (!*labels)
-		*labels = 1 + push_labels_copy(trimmer->target, trimmer->source, sample->label_set);
+		*labels = 1 + push_labels_copy(trimmer->target, trimmer->source, sample->label_set,
+					       trimmer->max_tags);
 	profile_add_sample(trimmer->target, *stack - 1, *labels - 1, trimmer->source->values[id]);
 }
 
-struct profile *push_trim(const struct profile *source)
+struct profile *push_trim(const struct profile *source, size_t max_tags)
 {
 	struct trimmer trimmer = {
+		.max_tags = max_tags,
 		.source = source,
 		.target = profile_new(source->type),
 		.locations = memory_zeroed(source->locations.count, sizeof(uint32_t)),

@@ -5,6 +5,6 @@
 
 /* A copy of the same total weight, in which every sample, taken alone, is within the server's
  * limits. A stack that is too deep or too large keeps its leaf end, under a [truncated] root. */
-struct profile *push_trim(const struct profile *source);
+struct profile *push_trim(const struct profile *source, size_t max_tags);
 
 #endif

@@ -72,9 +72,7 @@ void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path
 	checkpoint_fini(&checkpoint);
 	if (stage->summary.weight)
 		log_message(LOG_WARNING,
-			    "carrying on after an exporter that died. Profiles that it had not yet "
-			    "delivered are gone, and files show its %.2f s of CPU time as [lost]",
-			    (double)stage->summary.weight / NS_PER_SECOND);
+			    "carrying on from the checkpoint of an exporter that died");
 	if (result < 0 && result != -ENOENT)
 		skip_history(stage);
 	window_clock_init(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),

@@ -19,8 +19,8 @@ struct drain_stage {
 	bool keeps_timeline;
 };
 
-/* Carries on from the folder's checkpoint. `summary.weight` is then what an earlier exporter took
- * with it. `folder_fd` and `path` are borrowed. */
+/* Carries on from the folder's checkpoint. `summary` is then how far earlier exporters
+ * had got. `folder_fd` and `path` are borrowed. */
 void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path, pid_t owner,
 		      uint64_t interval_ns);
 void drain_stage_fini(struct drain_stage *stage);

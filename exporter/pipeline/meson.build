@@ -2,6 +2,8 @@ exporter_sources += files(
   'drain_stage.c',
   'naming.c',
   'output_stage.c',
+  'run_journal.c',
   'service.c',
+  'store.c',
   'window_clock.c',
 )

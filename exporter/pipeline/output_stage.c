@@ -30,7 +30,6 @@ struct output_stage {
 	struct profile *run;     /* NULL when nothing needs the whole run */
 	struct label_table run_labels;
 	bool files_current; /* they hold all the samples of `run` */
-	bool checkpoint_failed;
 };
 
 struct shipper_wait {
@@ -56,22 +55,16 @@ static uint64_t random_nonce(void)
 	return XXH3_64bits(seed, sizeof seed);
 }
 
-static void submit_request(void *shipper, struct request *request)
+/* NULL when the profile has no weight. */
+static struct batch *encode_batch(const struct settings *settings, const struct profile *profile)
 {
-	shipper_submit(shipper, request);
-}
+	struct batch *batch = batch_new();
 
-static void save_checkpoint(struct output_stage *stage, const struct checkpoint *checkpoint)
-{
-	int folder_fd = stage->config.checkpoint_folder_fd;
-	int result = folder_fd < 0 ? 0 : checkpoint_save(checkpoint, folder_fd);
-
-	if (result < 0 && !stage->checkpoint_failed)
-		log_message(LOG_WARNING,
-			    "cannot save a checkpoint beside the rings: %s. If the exporter is "
-			    "started again, it will skip what they hold by then",
-			    strerror(-result));
-	stage->checkpoint_failed = result < 0;
+	push_encode(profile, settings->protocol, random_nonce(), batch_add, batch);
+	if (batch->count)
+		return batch;
+	batch_free(batch);
+	return NULL;
 }
 
 static void hand_on(struct output_stage *stage, const struct output_job *job)
@@ -95,11 +88,12 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 	if (has_samples)
 		stage->files_current = false;
 
-	save_checkpoint(stage, &job->checkpoint);
-	if (pushed) {
-		push_encode(pushed, random_nonce(), submit_request, stage->shipper);
-		profile_free(pushed);
-	}
+	struct batch *batch = pushed ? encode_batch(stage->config.settings, pushed) : NULL;
+	profile_free(pushed);
+	if (stage->config.store)
+		store_commit(stage->config.store, &job->checkpoint, has_samples, batch);
+	if (batch)
+		shipper_submit_batch(stage->shipper, batch);
 }
 
 static void write_files(struct output_stage *stage, struct settings_error *failure)
@@ -203,6 +197,20 @@ static void add_lost(struct profile *profile, const char *app, uint64_t lost_ns)
 			   (struct profile_values){.weight = lost_ns});
 }
 
+static void resume_run(struct output_stage *stage)
+{
+	const struct output_config *config = &stage->config;
+	uint64_t lost_ns = store_keep_run(config->store, stage->run, &config->committed);
+
+	if (!lost_ns)
+		return;
+	log_message(LOG_WARNING,
+		    "files will show %.2f s of CPU time as [lost]: the last exporter left no copy "
+		    "of it",
+		    (double)lost_ns / NS_PER_SECOND);
+	add_lost(stage->run, config->settings->app, lost_ns);
+}
+
 int output_stage_new(const struct output_config *config, struct output_stage **out)
 {
 	const struct settings *settings = config->settings;
@@ -216,10 +224,12 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 		stage->run = new_profile(settings);
 	if (stage->run && output_needs_timeline(settings))
 		stage->run->timeline = timeline_new();
-	if (stage->run && config->lost_ns)
-		add_lost(stage->run, settings->app, config->lost_ns);
+	if (stage->run && config->store)
+		resume_run(stage);
 	if (result == 0 && settings->server) {
-		result = shipper_new(settings, &stage->shipper);
+		result = shipper_new_spooled(settings,
+					     config->store ? store_spool(config->store) : NULL,
+					     &stage->shipper);
 		if (result < 0)
 			goto fail;
 	}

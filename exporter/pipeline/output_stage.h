@@ -4,7 +4,7 @@
 
 #include "exporter/aggregate/window.h"
 #include "exporter/base/queue.h"
-#include "exporter/read/checkpoint.h"
+#include "exporter/pipeline/store.h"
 #include "shm/settings/settings.h"
 
 /* Past this size the profile of the whole run takes no new stacks. */
@@ -16,16 +16,16 @@ struct output_config {
 	const struct settings *settings;
 	/* Gets a struct output_event at each step of each job. */
 	struct queue *events;
-	int checkpoint_folder_fd; /* -1 for no checkpoints */
-	bool summary;             /* whether a job may ask for one */
-	/* CPU time of this run that an earlier exporter took with it: [lost] in the files. */
-	uint64_t lost_ns;
+	struct store *store; /* NULL: nothing outlives this process */
+	bool summary;        /* whether a job may ask for one */
+	/* How far earlier exporters had got with this run. */
+	struct checkpoint_summary committed;
 };
 
 struct output_job {
 	struct cds_wfcq_node node;
 	struct window *window;
-	struct checkpoint checkpoint; /* saved before anything of the window leaves */
+	struct checkpoint checkpoint; /* committed together with the window */
 	bool flush;                   /* also write the files, and wait for the server */
 	bool summary;                 /* also print the hottest functions */
 	uint64_t deadline_ns;         /* of that wait, on CLOCK_MONOTONIC */

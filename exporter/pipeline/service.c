@@ -326,6 +326,12 @@ int service_run(const struct service_config *config)
 		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(-result));
 		return SESSION_EXIT_FATAL;
 	}
+	struct store *store;
+	if (store_open(config->settings, config->folder_fd, config->folder, config->owner != 0,
+		       &store) < 0) {
+		queue_fini(&service.events);
+		return SESSION_EXIT_FATAL;
+	}
 	if (config->owner) {
 		service.owner_fd = (int)syscall(SYS_pidfd_open, config->owner, 0);
 		service.released = faccessat(config->folder_fd, RELEASED_NAME, F_OK, 0) == 0;
@@ -342,9 +348,9 @@ int service_run(const struct service_config *config)
 	struct output_config output = {
 		.settings = config->settings,
 		.events = &service.events,
-		.checkpoint_folder_fd = config->folder_fd,
+		.store = store,
 		.summary = service.summary_due,
-		.lost_ns = service.drain.summary.weight,
+		.committed = service.drain.summary,
 	};
 	result = output_stage_new(&output, &service.output);
 	if (result == 0) {
@@ -355,6 +361,7 @@ int service_run(const struct service_config *config)
 		else
 			drain_stage_sign_off(&service.drain);
 	}
+	store_close(store, result == 0);
 
 	for (struct cds_wfcq_node *node; (node = queue_pop(&service.events, 0));)
 		free(caa_container_of(node, struct output_event, node));

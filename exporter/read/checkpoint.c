@@ -11,7 +11,6 @@
 #include <xxhash.h>
 
 #define DRAFT_NAME CHECKPOINT_NAME ".new"
-#define MAGIC "RPCHECK1"
 #define MAX_FILE_BYTES ((off_t)1 << 30)
 
 /* Followed for each ring by its name, a NUL, its struct host_totals and its cursors. */
@@ -83,7 +82,7 @@ static int create(int folder_fd, const char *name)
 
 static int write_draft(const struct checkpoint *checkpoint, int folder_fd)
 {
-	struct file_header header = {MAGIC, hash_of(checkpoint), checkpoint->summary};
+	struct file_header header = {CHECKPOINT_MAGIC, hash_of(checkpoint), checkpoint->summary};
 	struct iovec parts[] = {{&header, sizeof header}, {checkpoint->rings, checkpoint->size}};
 	int fd = create(folder_fd, DRAFT_NAME);
 
@@ -131,7 +130,7 @@ int checkpoint_load(struct checkpoint *checkpoint, int folder_fd)
 					{checkpoint->rings, checkpoint->size}};
 		if (readv(fd, parts, 2) == file.st_size) {
 			checkpoint->summary = header.summary;
-			if (memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
+			if (memcmp(header.magic, CHECKPOINT_MAGIC, sizeof header.magic) == 0 &&
 			    header.hash == hash_of(checkpoint))
 				result = 0;
 		}

@@ -1,6 +1,6 @@
 /*
- * How far each ring had been read when a window closed. It is saved in the folder before that
- * window leaves the exporter, so the next exporter never sends a sample again.
+ * How far each ring had been read when a window closed. The next exporter reads on from there, so
+ * no sample is left out or goes into two windows.
  */
 #ifndef EXPORTER_READ_CHECKPOINT_H
 #define EXPORTER_READ_CHECKPOINT_H
@@ -8,6 +8,7 @@
 #include "exporter/read/host.h"
 
 #define CHECKPOINT_NAME "checkpoint"
+#define CHECKPOINT_MAGIC "RPCHECK1" /* changes with the layout */
 
 struct checkpoint_summary {
 	uint64_t window_end_ns;

@@ -3,11 +3,11 @@
 #include "exporter/base/memory.h"
 #include "exporter/base/queue.h"
 #include "exporter/encode/push.h"
+#include "exporter/ship/backlog.h"
 #include "exporter/ship/retry.h"
 #include "shm/clock.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -21,17 +21,17 @@
 #define LONGEST_WAIT_MS 60000
 
 enum job_kind {
-	JOB_REQUEST,
+	JOB_BATCH,
 	JOB_FLUSH,
 	JOB_STOP,
 };
 
 struct job {
 	struct cds_wfcq_node node; /* in the inbox */
-	struct cds_list_head link; /* then in `waiting` or `flushes` */
+	struct cds_list_head link; /* then in `flushes` */
 	enum job_kind kind;
 	uint64_t sequence;
-	struct request *request;
+	struct batch *batch;
 	struct {
 		uint64_t deadline_ns;
 		uint64_t drops_known; /* to earlier flushes */
@@ -45,75 +45,37 @@ struct shipper {
 	struct queue inbox;
 	pthread_t thread;
 	const struct settings *settings;
+	struct spool *spool;
 	struct http_client *http;
-	struct cds_list_head waiting; /* oldest first */
+	struct backlog backlog;
 	struct cds_list_head flushes;
-	size_t waiting_bytes;
 	uint64_t last_sequence;
-	bool sending; /* the oldest request */
 	struct retry retry;
-	uint64_t dropped_count;
-	uint64_t dropped_weight;
+	uint64_t retry_turn; /* the backlog's, at the last attempt */
 	uint64_t drops_told_to_flushes;
-	char drop_cause[HTTP_CAUSE_BYTES];
+	char refusal[HTTP_CAUSE_BYTES];
 	/* These describe the trouble since the last delivery, so that it is logged once. */
 	char failure[HTTP_CAUSE_BYTES];
 	long logged_status; /* -1: none */
 	bool logged_drop;
-	bool logged_overflow;
 };
-
-static struct job *first_job(struct cds_list_head *list)
-{
-	return cds_list_first_entry(list, struct job, link);
-}
-
-static size_t job_bytes(const struct job *job)
-{
-	return sizeof *job + sizeof *job->request + job->request->body_bytes;
-}
-
-static void remove_request(struct shipper *shipper, struct job *job)
-{
-	if (job == first_job(&shipper->waiting))
-		shipper->retry.internal_errors = 0;
-	shipper->waiting_bytes -= job_bytes(job);
-	cds_list_del(&job->link);
-	free(job->request);
-	free(job);
-}
-
-static void drop_request(struct shipper *shipper, struct job *job, const char *cause)
-{
-	shipper->dropped_count++;
-	shipper->dropped_weight += job->request->weight;
-	snprintf(shipper->drop_cause, sizeof shipper->drop_cause, "%s", cause);
-	remove_request(shipper, job);
-}
 
 static const char *cause_of_delay(const struct shipper *shipper)
 {
 	return shipper->failure[0] ? shipper->failure : "the server did not answer in time";
 }
 
-/* The request in flight is spared, and so is the newest. */
-static void enforce_bound(struct shipper *shipper)
+static const char *cause_of_drop(const struct shipper *shipper)
 {
-	struct cds_list_head *next = shipper->waiting.next;
-
-	if (shipper->sending)
-		next = next->next;
-	while (shipper->waiting_bytes > SHIPPER_MAX_WAITING_BYTES &&
-	       next != shipper->waiting.prev) {
-		struct job *oldest = cds_list_entry(next, struct job, link);
-
-		if (!shipper->logged_overflow)
-			log_message(LOG_WARNING,
-				    "over %d MiB of profiles wait for %s; dropping the oldest",
-				    SHIPPER_MAX_WAITING_BYTES >> 20, shipper->settings->server);
-		shipper->logged_overflow = true;
-		next = next->next;
-		drop_request(shipper, oldest, cause_of_delay(shipper));
+	switch (shipper->backlog.last_cause) {
+	case DROP_REFUSED:
+		return shipper->refusal;
+	case DROP_TOO_OLD:
+		return "profiles had waited too long, and were dropped";
+	case DROP_DAMAGED:
+		return "a file in the spool was damaged";
+	default:
+		return cause_of_delay(shipper);
 	}
 }
 
@@ -127,10 +89,10 @@ static bool take_jobs(struct shipper *shipper)
 
 		job->sequence = ++shipper->last_sequence;
 		switch (job->kind) {
-		case JOB_REQUEST:
-			cds_list_add_tail(&job->link, &shipper->waiting);
-			shipper->waiting_bytes += job_bytes(job);
-			enforce_bound(shipper);
+		case JOB_BATCH:
+			job->batch->sequence = job->sequence;
+			backlog_add(&shipper->backlog, job->batch);
+			free(job);
 			break;
 		case JOB_FLUSH:
 			job->flush.drops_known = shipper->drops_told_to_flushes;
@@ -153,8 +115,7 @@ static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 	struct job *next;
 
 	cds_list_for_each_entry_safe (job, next, &shipper->flushes, link) {
-		bool is_waiting = !cds_list_empty(&shipper->waiting) &&
-				  first_job(&shipper->waiting)->sequence < job->sequence;
+		bool is_waiting = backlog_first_sequence(&shipper->backlog) < job->sequence;
 		const char *failure = NULL;
 
 		if (is_waiting && now_ns < job->flush.deadline_ns) {
@@ -163,9 +124,9 @@ static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 		}
 		if (is_waiting)
 			failure = cause_of_delay(shipper);
-		else if (shipper->dropped_count > job->flush.drops_known)
-			failure = shipper->drop_cause;
-		shipper->drops_told_to_flushes = shipper->dropped_count;
+		else if (shipper->backlog.dropped_count > job->flush.drops_known)
+			failure = cause_of_drop(shipper);
+		shipper->drops_told_to_flushes = shipper->backlog.dropped_count;
 		job->flush.done(job->flush.context, failure);
 		cds_list_del(&job->link);
 		free(job);
@@ -177,14 +138,12 @@ static void note_delivery(struct shipper *shipper)
 {
 	if (shipper->failure[0])
 		log_message(LOG_INFO, "%s takes profiles again", shipper->settings->server);
-	log_message(LOG_DEBUG, "pushed %zu bytes",
-		    first_job(&shipper->waiting)->request->body_bytes);
+	log_message(LOG_DEBUG, "pushed %zu bytes", backlog_first(&shipper->backlog)->body_bytes);
 	shipper->retry = (struct retry){0};
 	shipper->failure[0] = '\0';
 	shipper->logged_status = -1;
 	shipper->logged_drop = false;
-	shipper->logged_overflow = false;
-	remove_request(shipper, first_job(&shipper->waiting));
+	backlog_first_delivered(&shipper->backlog);
 }
 
 static uint32_t jitter(void)
@@ -208,8 +167,13 @@ static void note_failure(struct shipper *shipper, const struct http_result *resu
 	shipper->logged_status = result->status;
 	shipper->logged_drop |= !again;
 	snprintf(shipper->failure, sizeof shipper->failure, "%s", result->cause);
-	if (!again)
-		drop_request(shipper, first_job(&shipper->waiting), result->cause);
+	delivery_note_error(result->cause);
+	delivery_lock()->failed_attempts++;
+	delivery_unlock();
+	if (again)
+		return;
+	snprintf(shipper->refusal, sizeof shipper->refusal, "%s", result->cause);
+	backlog_first_refused(&shipper->backlog);
 }
 
 static int wait_ms(uint64_t now_ns, uint64_t until_ns)
@@ -218,28 +182,45 @@ static int wait_ms(uint64_t now_ns, uint64_t until_ns)
 				  : (int)MIN((until_ns - now_ns) / NS_PER_MS + 1, LONGEST_WAIT_MS);
 }
 
+/* Starts an attempt if one is due. Returns when to come back for that, if it did not. */
+static uint64_t start_attempt(struct shipper *shipper, uint64_t now_ns)
+{
+	struct backlog *backlog = &shipper->backlog;
+
+	if (backlog->first_in_flight || backlog_first_sequence(backlog) == UINT64_MAX)
+		return UINT64_MAX;
+	if (now_ns < retry_due_ns(&shipper->retry))
+		return retry_due_ns(&shipper->retry);
+
+	const struct request *request = backlog_first(backlog);
+	if (!request)
+		return now_ns + RETRY_FIRST_DELAY_MS * NS_PER_MS;
+	if (shipper->retry_turn != backlog->turn)
+		shipper->retry.internal_errors = 0;
+	shipper->retry_turn = backlog->turn;
+	backlog->first_in_flight = true;
+	http_client_start(shipper->http, request->body, request->body_bytes);
+	return UINT64_MAX;
+}
+
 /* Does what is due, and waits for the next thing to do. */
 static void step(struct shipper *shipper)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	uint64_t wake_ns = finish_flushes(shipper, now_ns);
 	struct http_result result;
 
-	if (!shipper->sending && !cds_list_empty(&shipper->waiting)) {
-		const struct request *request = first_job(&shipper->waiting)->request;
+	backlog_expire(&shipper->backlog);
 
-		shipper->sending = now_ns >= retry_due_ns(&shipper->retry);
-		if (shipper->sending)
-			http_client_start(shipper->http, request->body, request->body_bytes);
-		else
-			wake_ns = MIN(wake_ns, retry_due_ns(&shipper->retry));
-	}
-	if (!shipper->sending) {
+	uint64_t attempt_ns = start_attempt(shipper, now_ns);
+	uint64_t flush_ns = finish_flushes(shipper, now_ns);
+	int timeout_ms = wait_ms(now_ns, MIN(attempt_ns, flush_ns));
+
+	if (!shipper->backlog.first_in_flight) {
 		poll(&(struct pollfd){.fd = shipper->inbox.wake_fd, .events = POLLIN}, 1,
-		     wait_ms(now_ns, wake_ns));
-	} else if (http_client_advance(shipper->http, shipper->inbox.wake_fd,
-				       wait_ms(now_ns, wake_ns), &result)) {
-		shipper->sending = false;
+		     timeout_ms);
+	} else if (http_client_advance(shipper->http, shipper->inbox.wake_fd, timeout_ms,
+				       &result)) {
+		shipper->backlog.first_in_flight = false;
 		if (result.accepted)
 			note_delivery(shipper);
 		else
@@ -247,30 +228,17 @@ static void step(struct shipper *shipper)
 	}
 }
 
-static void drop_the_rest(struct shipper *shipper)
-{
-	struct job *job;
-	struct job *next;
-
-	http_client_cancel(shipper->http);
-	cds_list_for_each_entry_safe (job, next, &shipper->waiting, link)
-		drop_request(shipper, job, cause_of_delay(shipper));
-	finish_flushes(shipper, UINT64_MAX);
-	if (shipper->dropped_count)
-		log_message(LOG_ERROR, "%" PRIu64 " profile%s (%.2fs of CPU time) did not reach %s",
-			    shipper->dropped_count, shipper->dropped_count == 1 ? "" : "s",
-			    (double)shipper->dropped_weight / NS_PER_SECOND,
-			    shipper->settings->server);
-}
-
 static void *run(void *context)
 {
 	struct shipper *shipper = context;
 
 	pthread_setname_np(pthread_self(), "ringprof-ship");
+	backlog_init(&shipper->backlog, shipper->settings, shipper->spool);
 	while (take_jobs(shipper))
 		step(shipper);
-	drop_the_rest(shipper);
+	http_client_cancel(shipper->http);
+	finish_flushes(shipper, UINT64_MAX);
+	backlog_fini(&shipper->backlog);
 	/* Here, because closing a TLS connection writes to it and may raise SIGPIPE. */
 	http_client_free(shipper->http);
 	return NULL;
@@ -289,17 +257,28 @@ static int start_thread(pthread_t *thread, void *(*function)(void *), void *cont
 	return error;
 }
 
+static int new_client(const struct settings *settings, struct http_client **out)
+{
+	return http_client_new(settings, push_path(settings->protocol),
+			       push_content_type(settings->protocol), out);
+}
+
 int shipper_new(const struct settings *settings, struct shipper **out)
+{
+	return shipper_new_spooled(settings, NULL, out);
+}
+
+int shipper_new_spooled(const struct settings *settings, struct spool *spool, struct shipper **out)
 {
 	struct shipper *shipper = memory_zeroed(1, sizeof *shipper);
 	int error = queue_init(&shipper->inbox);
 
 	shipper->settings = settings;
 	shipper->logged_status = -1;
-	CDS_INIT_LIST_HEAD(&shipper->waiting);
+	shipper->spool = spool;
 	CDS_INIT_LIST_HEAD(&shipper->flushes);
 	if (!error)
-		error = http_client_new(settings, PUSH_PATH, PUSH_CONTENT_TYPE, &shipper->http);
+		error = new_client(settings, &shipper->http);
 	if (!error)
 		error = start_thread(&shipper->thread, run, shipper);
 	if (error) {
@@ -333,7 +312,15 @@ void shipper_free(struct shipper *shipper)
 
 void shipper_submit(struct shipper *shipper, struct request *request)
 {
-	post(shipper, (struct job){.kind = JOB_REQUEST, .request = request});
+	struct batch *batch = batch_new();
+
+	batch_add(batch, request);
+	shipper_submit_batch(shipper, batch);
+}
+
+void shipper_submit_batch(struct shipper *shipper, struct batch *batch)
+{
+	post(shipper, (struct job){.kind = JOB_BATCH, .batch = batch});
 }
 
 void shipper_flush(struct shipper *shipper, uint64_t deadline_ns, shipper_flushed *done,
@@ -357,11 +344,11 @@ static void *run_probe(void *context)
 	struct probe *probe = context;
 	struct http_client *http;
 
-	probe->error = http_client_new(probe->settings, PUSH_PATH, PUSH_CONTENT_TYPE, &http);
+	probe->error = new_client(probe->settings, &http);
 	if (probe->error)
 		return NULL;
 
-	struct request *request = push_encode_empty();
+	struct request *request = push_encode_empty(probe->settings->protocol);
 	http_client_start(http, request->body, request->body_bytes);
 	while (!http_client_advance(http, -1, LONGEST_WAIT_MS, &probe->result))
 		continue;

@@ -2,21 +2,24 @@
 #ifndef EXPORTER_SHIP_SHIPPER_H
 #define EXPORTER_SHIP_SHIPPER_H
 
-#include "exporter/model/request.h"
+#include "exporter/ship/spool.h"
 #include "shm/settings/settings.h"
-
-#define SHIPPER_MAX_WAITING_BYTES (16 << 20)
 
 struct shipper;
 
 /* `settings` is borrowed until shipper_free. Logs why it failed. */
 int shipper_new(const struct settings *settings, struct shipper **out);
-/* Returns promptly, even in mid-request. What is still unsent is dropped, and logged. */
+/* The same, starting with what the spool holds. That is borrowed too, and may be NULL. */
+int shipper_new_spooled(const struct settings *settings, struct spool *spool, struct shipper **out);
+/* Returns promptly, even in mid-request. What is unsent stays in a spool that outlives us, or else
+ * is dropped. Both are logged. */
 void shipper_free(struct shipper *shipper);
 
 /* Any thread; never waits. Takes the request. Past a bound on waiting bytes the oldest is dropped.
  */
 void shipper_submit(struct shipper *shipper, struct request *request);
+/* The same for a batch that is not empty. */
+void shipper_submit_batch(struct shipper *shipper, struct batch *batch);
 
 /* Runs on the shipper's thread. `failure` is NULL when all was delivered, else the cause in words.
  */

@@ -33,6 +33,12 @@ enum log_level {
 	LOG_DEBUG,
 };
 
+/* Stored in spools: never renumber. */
+enum push_protocol {
+	PROTOCOL_PYROSCOPE,
+	PROTOCOL_OTLP,
+};
+
 enum profile_kind {
 	SETTING_PROFILE_CPU = 1 << 0,
 };
@@ -97,6 +103,10 @@ struct settings {
 	char *ca_file;                  /* ca-file */
 	char *proxy;                    /* proxy; unset: libcurl's usual variables apply */
 	uint64_t push_timeout_ns;       /* push-timeout: for one attempt */
+	enum push_protocol protocol;    /* protocol */
+	char *spool;                    /* spool; unset: a folder beside the rings */
+	uint64_t spool_max_bytes;       /* spool-max */
+	uint64_t spool_max_age_ns;      /* spool-max-age */
 	struct setting_list debug_path; /* debug-path: searched before /usr/lib/debug */
 	struct setting_list rules;      /* rules (flag: --rule), rules-file: checked lines */
 	uint64_t symbol_cache_bytes;    /* symbol-cache */

@@ -178,10 +178,9 @@ def test_a_killed_exporters_successor_sends_nothing_twice(folder, receiver, tmp_
     assert "exporter" in folder.finish()
     fresh = 23 if checkpoint == "kept" else 3
     assert receiver.total() == (100 + fresh) * MS
-    assert Folded(tmp_path / "all.folded").stacks == {
-        ("[lost]",): (123 - fresh) * MS,
-        ("scripted_work",): fresh * MS,
-    }
+    skipped = {("[lost]",): 120 * MS, ("scripted_work",): 3 * MS}
+    whole = {("scripted_work",): 123 * MS}
+    assert Folded(tmp_path / "all.folded").stacks == (whole if checkpoint == "kept" else skipped)
     assert_no_overlap(receiver)
 
 

@@ -1,5 +1,6 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/ship/backlog.h"
 #include "exporter/ship/http.h"
 #include "exporter/ship/shipper.h"
 #include "shm/clock.h"
@@ -243,7 +244,7 @@ Test(shipper, past_the_bound_the_oldest_are_dropped_counted_and_reported_once)
 	submit("in flight");
 	server_receive(&server);
 	for (size_t i = 0; i < 6; i++)
-		submit_padded(bodies[i], SHIPPER_MAX_WAITING_BYTES / 4);
+		submit_padded(bodies[i], BACKLOG_MAX_MEMORY_BYTES / 4);
 	expect_flush(0, "did not answer");
 	server_answer(&server, 200, "", "");
 	for (size_t i = 3; i < 6; i++)

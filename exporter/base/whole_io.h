@@ -1,0 +1,12 @@
+/* Reads and writes of all the bytes asked for, or an error. */
+#ifndef EXPORTER_BASE_WHOLE_IO_H
+#define EXPORTER_BASE_WHOLE_IO_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* -EBADMSG when the file ends first. */
+int whole_read(int fd, void *bytes, size_t size, uint64_t offset);
+int whole_write(int fd, const void *bytes, size_t size, uint64_t offset);
+
+#endif

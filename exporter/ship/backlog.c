@@ -1,0 +1,294 @@
+#include "exporter/ship/backlog.h"
+#include "exporter/base/log.h"
+#include "shm/clock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#define BLOCK_BYTES 4096
+
+static struct batch *first_of(const struct cds_list_head *list)
+{
+	return list->next == list ? NULL : cds_list_first_entry(list, struct batch, link);
+}
+
+static void add_amount(struct delivery_amount *sum, struct delivery_amount part)
+{
+	sum->requests += part.requests;
+	sum->bytes += part.bytes;
+	sum->cpu_ns += part.cpu_ns;
+}
+
+static struct delivery_amount amount_of(const struct batch_item *item)
+{
+	return (struct delivery_amount){1, item->body_bytes, item->weight};
+}
+
+static uint64_t room_of(const struct batch *batch)
+{
+	uint64_t bytes = sizeof *batch + batch->capacity * sizeof *batch->items;
+
+	if (batch->file_number)
+		return (batch->file_bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+	for (size_t i = 0; i < batch->count; i++)
+		bytes += sizeof(struct request) + batch->items[i].body_bytes;
+	return bytes;
+}
+
+static uint64_t *pool_of(struct backlog *backlog, const struct batch *batch)
+{
+	return batch->file_number ? &backlog->spool_bytes : &backlog->memory_bytes;
+}
+
+static void count_in(struct backlog *backlog, const struct batch *batch)
+{
+	*pool_of(backlog, batch) += room_of(batch);
+
+	struct delivery_counters *counters = delivery_lock();
+	for (size_t i = 0; i < batch->count; i++)
+		if (!batch->items[i].settled)
+			add_amount(&counters->waiting, amount_of(&batch->items[i]));
+	counters->spool_bytes = backlog->spool_bytes;
+	delivery_unlock();
+}
+
+/* `cause` is DROP_CAUSE_COUNT for a delivery. False when that was the batch's last request. */
+static bool settle(struct backlog *backlog, struct batch *batch, enum drop_cause cause)
+{
+	struct delivery_amount amount = amount_of(&batch->items[batch->first_unsettled]);
+	bool delivered = cause == DROP_CAUSE_COUNT;
+
+	backlog->turn += batch == first_of(&backlog->waiting);
+	if (!delivered) {
+		backlog->dropped_count++;
+		backlog->last_cause = cause;
+	}
+
+	bool more = batch_settle_first(batch);
+	if (!more) {
+		*pool_of(backlog, batch) -= room_of(batch);
+		if (batch->file_number)
+			spool_remove(backlog->spool, batch);
+		cds_list_del(&batch->link);
+		batch_free(batch);
+	}
+
+	struct delivery_counters *counters = delivery_lock();
+	add_amount(&counters->waiting,
+		   (struct delivery_amount){-amount.requests, -amount.bytes, -amount.cpu_ns});
+	add_amount(delivered ? &counters->delivered : &counters->dropped[cause], amount);
+	if (delivered)
+		counters->last_delivery_ns = clock_ns(CLOCK_REALTIME);
+	counters->spool_bytes = backlog->spool_bytes;
+	delivery_unlock();
+	return more;
+}
+
+static void drop_batch(struct backlog *backlog, struct batch *batch, enum drop_cause cause)
+{
+	while (settle(backlog, batch, cause))
+		continue;
+}
+
+static bool is_news(struct backlog *backlog, enum drop_cause cause)
+{
+	bool known = backlog->logged_causes & 1U << cause;
+
+	backlog->logged_causes |= 1U << cause;
+	return !known;
+}
+
+/* The batch in flight is spared, and so is the newest. */
+static struct batch *oldest_to_drop(struct backlog *backlog, bool with_file)
+{
+	struct batch *batch;
+
+	if (with_file && first_of(&backlog->foreign))
+		return first_of(&backlog->foreign);
+	cds_list_for_each_entry (batch, &backlog->waiting, link)
+		if ((batch->file_number != 0) == with_file &&
+		    batch->link.next != &backlog->waiting &&
+		    !(backlog->first_in_flight && batch == first_of(&backlog->waiting)))
+			return batch;
+	return NULL;
+}
+
+static void enforce_bounds(struct backlog *backlog)
+{
+	struct batch *oldest;
+
+	while (backlog->spool && backlog->spool_bytes > backlog->spool->max_bytes &&
+	       (oldest = oldest_to_drop(backlog, true))) {
+		if (is_news(backlog, DROP_SPOOL_FULL))
+			log_message(LOG_WARNING,
+				    "%s has reached its bound of %" PRIu64
+				    " KiB (spool-max); dropping the oldest profiles",
+				    backlog->spool->path, backlog->spool->max_bytes >> 10);
+		drop_batch(backlog, oldest, DROP_SPOOL_FULL);
+	}
+	while (backlog->memory_bytes > BACKLOG_MAX_MEMORY_BYTES &&
+	       (oldest = oldest_to_drop(backlog, false))) {
+		enum drop_cause cause = oldest->missed_the_spool ? DROP_DISK_FULL : DROP_SPOOL_FULL;
+
+		if (is_news(backlog, cause))
+			log_message(LOG_WARNING,
+				    "over %d MiB of profiles wait in memory for %s; dropping the "
+				    "oldest",
+				    BACKLOG_MAX_MEMORY_BYTES >> 20, backlog->settings->server);
+		drop_batch(backlog, oldest, cause);
+	}
+}
+
+static void expire_list(struct backlog *backlog, struct cds_list_head *list)
+{
+	uint64_t max_age_ns = backlog->settings->spool_max_age_ns;
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	struct batch *batch;
+
+	while ((batch = first_of(list)) && batch->expires && batch->items[0].time_ns < now_ns &&
+	       now_ns - batch->items[0].time_ns > max_age_ns) {
+		if (is_news(backlog, DROP_TOO_OLD))
+			log_message(LOG_WARNING,
+				    "dropping profiles that are older than %.0f s (spool-max-age)",
+				    (double)max_age_ns / NS_PER_SECOND);
+		drop_batch(backlog, batch, DROP_TOO_OLD);
+	}
+}
+
+void backlog_expire(struct backlog *backlog)
+{
+	expire_list(backlog, &backlog->foreign);
+	if (!backlog->first_in_flight)
+		expire_list(backlog, &backlog->waiting);
+}
+
+static void adopt(struct backlog *backlog, struct cds_list_head *from, struct cds_list_head *to)
+{
+	struct batch *batch;
+
+	while ((batch = first_of(from))) {
+		cds_list_del(&batch->link);
+		cds_list_add_tail(&batch->link, to);
+		count_in(backlog, batch);
+	}
+}
+
+void backlog_init(struct backlog *backlog, const struct settings *settings, struct spool *spool)
+{
+	*backlog = (struct backlog){.settings = settings, .spool = spool};
+	CDS_INIT_LIST_HEAD(&backlog->waiting);
+	CDS_INIT_LIST_HEAD(&backlog->foreign);
+	if (!spool)
+		return;
+	delivery_lock()->spool_max_bytes = spool->max_bytes;
+	delivery_unlock();
+	adopt(backlog, &spool->found, &backlog->waiting);
+	adopt(backlog, &spool->foreign, &backlog->foreign);
+	backlog_expire(backlog);
+	enforce_bounds(backlog);
+}
+
+static void log_outcome(const struct backlog *backlog, struct delivery_amount left)
+{
+	struct delivery_counters counters;
+	struct delivery_amount dropped = {0};
+	char causes[DROP_CAUSE_COUNT * 48] = "";
+	int length = 0;
+
+	delivery_snapshot(&counters);
+	for (enum drop_cause cause = 0; cause < DROP_CAUSE_COUNT; cause++) {
+		add_amount(&dropped, counters.dropped[cause]);
+		length += snprintf(causes + length, sizeof causes - (size_t)length, " %s=%" PRIu64,
+				   drop_cause_name(cause), counters.dropped[cause].cpu_ns);
+	}
+	if (dropped.requests)
+		log_message(LOG_ERROR, "%" PRIu64 " profile%s (%.2fs of CPU time) did not reach %s",
+			    dropped.requests, dropped.requests == 1 ? "" : "s",
+			    (double)dropped.cpu_ns / NS_PER_SECOND, backlog->settings->server);
+	if (left.requests)
+		log_message(LOG_WARNING,
+			    "%" PRIu64
+			    " profile%s (%.2fs of CPU time) did not reach %s yet; the next "
+			    "exporter with the spool %s will try again",
+			    left.requests, left.requests == 1 ? "" : "s",
+			    (double)left.cpu_ns / NS_PER_SECOND, backlog->settings->server,
+			    backlog->spool->path);
+	log_message(LOG_INFO, "CPU nanoseconds: delivered=%" PRIu64 " waiting=%" PRIu64 "%s",
+		    counters.delivered.cpu_ns, counters.waiting.cpu_ns, causes);
+}
+
+void backlog_fini(struct backlog *backlog)
+{
+	struct delivery_amount left = {0};
+	struct batch *batch, *next;
+
+	cds_list_for_each_entry_safe (batch, next, &backlog->foreign, link)
+		batch_free(batch);
+	while ((batch = first_of(&backlog->waiting))) {
+		if (!batch->file_number || !backlog->spool->outlives_exporter) {
+			drop_batch(backlog, batch,
+				   batch->missed_the_spool ? DROP_DISK_FULL : DROP_AT_EXIT);
+			continue;
+		}
+		for (size_t i = 0; i < batch->count; i++)
+			if (!batch->items[i].settled)
+				add_amount(&left, amount_of(&batch->items[i]));
+		cds_list_del(&batch->link);
+		batch_free(batch);
+	}
+	log_outcome(backlog, left);
+}
+
+void backlog_add(struct backlog *backlog, struct batch *batch)
+{
+	cds_list_add_tail(&batch->link, &backlog->waiting);
+	count_in(backlog, batch);
+	enforce_bounds(backlog);
+}
+
+uint64_t backlog_first_sequence(const struct backlog *backlog)
+{
+	const struct batch *batch = first_of(&backlog->waiting);
+
+	return batch ? batch->sequence : UINT64_MAX;
+}
+
+static void settle_first(struct backlog *backlog, enum drop_cause cause)
+{
+	struct batch *batch = first_of(&backlog->waiting);
+
+	if (batch->file_number && batch->first_unsettled + 1 < batch->count)
+		spool_mark(backlog->spool, batch);
+	settle(backlog, batch, cause);
+}
+
+const struct request *backlog_first(struct backlog *backlog)
+{
+	struct batch *batch;
+
+	while ((batch = first_of(&backlog->waiting))) {
+		const struct batch_item *item = &batch->items[batch->first_unsettled];
+		int result = item->request ? 0 : spool_load(backlog->spool, batch);
+
+		if (result == 0)
+			return item->request;
+		if (result == -EMFILE || result == -ENFILE || result == -ENOMEM)
+			return NULL;
+		batch->damaged = true;
+		settle_first(backlog, DROP_DAMAGED);
+	}
+	return NULL;
+}
+
+void backlog_first_delivered(struct backlog *backlog)
+{
+	settle_first(backlog, DROP_CAUSE_COUNT);
+	if (!first_of(&backlog->waiting))
+		backlog->logged_causes = 0;
+}
+
+void backlog_first_refused(struct backlog *backlog)
+{
+	settle_first(backlog, DROP_REFUSED);
+}

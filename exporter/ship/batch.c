@@ -1,0 +1,46 @@
+#include "exporter/ship/batch.h"
+#include "exporter/base/memory.h"
+
+#include <stdlib.h>
+
+struct batch *batch_new(void)
+{
+	return memory_zeroed(1, sizeof(struct batch));
+}
+
+void batch_free(struct batch *batch)
+{
+	if (!batch)
+		return;
+	for (size_t i = 0; i < batch->count; i++)
+		free(batch->items[i].request);
+	free(batch->items);
+	free(batch);
+}
+
+void batch_add(void *context, struct request *request)
+{
+	struct batch *batch = context;
+
+	batch->items = memory_reserve(batch->items, &batch->capacity, batch->count + 1,
+				      sizeof *batch->items);
+	batch->items[batch->count++] = (struct batch_item){
+		.time_ns = request->time_ns,
+		.weight = request->weight,
+		.body_bytes = request->body_bytes,
+		.request = request,
+	};
+}
+
+bool batch_settle_first(struct batch *batch)
+{
+	struct batch_item *item = &batch->items[batch->first_unsettled];
+
+	free(item->request);
+	item->request = NULL;
+	item->settled = true;
+	while (batch->first_unsettled < batch->count &&
+	       batch->items[batch->first_unsettled].settled)
+		batch->first_unsettled++;
+	return batch->first_unsettled < batch->count;
+}

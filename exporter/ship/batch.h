@@ -1,0 +1,41 @@
+/* The requests of one window, whose bodies are either in memory or in a file of the spool. */
+#ifndef EXPORTER_SHIP_BATCH_H
+#define EXPORTER_SHIP_BATCH_H
+
+#include "exporter/model/request.h"
+
+#include <stdbool.h>
+#include <urcu/list.h>
+
+struct batch_item {
+	uint64_t time_ns;
+	uint64_t weight;
+	uint64_t body_bytes;
+	uint64_t body_off; /* in the file */
+	uint64_t body_hash;
+	struct request *request; /* NULL while the body is only in the file */
+	bool settled;            /* delivered or dropped */
+};
+
+struct batch {
+	struct cds_list_head link;
+	uint64_t sequence;    /* its place among the shipper's jobs */
+	uint64_t file_number; /* 0 when it has no file */
+	uint64_t file_bytes;
+	bool expires;
+	bool damaged;
+	bool missed_the_spool; /* it is in memory because its file could not be written */
+	size_t first_unsettled;
+	size_t count;
+	size_t capacity;
+	struct batch_item *items;
+};
+
+struct batch *batch_new(void);
+void batch_free(struct batch *batch);
+/* Takes the request. It has the form of a push_callback. */
+void batch_add(void *batch, struct request *request);
+/* False when that was the last. */
+bool batch_settle_first(struct batch *batch);
+
+#endif

@@ -1,0 +1,309 @@
+#include "exporter/ship/spool.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/ship/delivery.h"
+#include "shm/clock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LOCK_NAME "spool.lock"
+#define DRAFT_NAME "window.new"
+#define SUFFIX ".window"
+#define NUMBER_DIGITS 16
+#define MAX_DAMAGED_FILES 8
+/* An exporter that was just killed may not have let go yet. */
+#define LOCK_PATIENCE_NS NS_PER_SECOND
+#define OPEN_FLAGS (O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+
+struct file_name {
+	char text[32];
+};
+
+/* What the user is told once about the files that were found. */
+struct findings {
+	size_t foreign;
+	size_t other_credentials;
+	struct spool_address foreign_address;
+};
+
+static struct file_name name_of(uint64_t number)
+{
+	struct file_name name;
+
+	snprintf(name.text, sizeof name.text, "%0*" PRIu64 SUFFIX, NUMBER_DIGITS, number);
+	return name;
+}
+
+/* -EPERM for another user's file: we would send it under our credentials. */
+static int open_file(const struct spool *spool, uint64_t number, int access)
+{
+	struct stat file;
+	int fd = openat(spool->fd, name_of(number).text, access | OPEN_FLAGS);
+
+	if (fd < 0)
+		return -errno;
+	if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid())
+		return fd;
+	close(fd);
+	return -EPERM;
+}
+
+static void set_aside(const struct spool *spool, uint64_t number)
+{
+	struct file_name name = name_of(number);
+	struct file_name aside;
+
+	snprintf(aside.text, sizeof aside.text, "damaged-%" PRIu64, number % MAX_DAMAGED_FILES);
+	if (renameat(spool->fd, name.text, spool->fd, aside.text) == 0) {
+		log_message(LOG_WARNING, "%s/%s is damaged; it is set aside as %s", spool->path,
+			    name.text, aside.text);
+		return;
+	}
+	log_message(LOG_WARNING, "%s/%s is damaged or gone", spool->path, name.text);
+	unlinkat(spool->fd, name.text, 0);
+}
+
+static int take_lock(struct spool *spool)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_PATIENCE_NS;
+
+	spool->lock_fd = openat(spool->fd, LOCK_NAME, O_RDWR | O_CREAT | OPEN_FLAGS, 0600);
+	if (spool->lock_fd < 0)
+		return -errno;
+	fchmod(spool->lock_fd, 0600); /* whatever the umask */
+	while (flock(spool->lock_fd, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK || clock_ns(CLOCK_MONOTONIC) > deadline_ns)
+			return -errno;
+		nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
+	}
+	return 0;
+}
+
+static void find_checkpoint(struct spool *spool, int fd, const struct spool_header *header,
+			    const struct batch *batch)
+{
+	struct buffer checkpoint = {0};
+
+	if (header->folder_id != spool->folder_id ||
+	    spool_file_read_checkpoint(fd, header, batch, &checkpoint) < 0) {
+		buffer_fini(&checkpoint);
+		return;
+	}
+	buffer_fini(&spool->found_checkpoint);
+	spool->found_checkpoint = checkpoint;
+	spool->found_checkpoint_number = batch->file_number;
+	spool->found_checkpoint_off = batch->file_bytes;
+}
+
+static void report_unread(const struct spool *spool, uint64_t number, int error)
+{
+	if (error == -EBADMSG) {
+		/* What it held is unknown, but it was one request at least. */
+		delivery_lock()->dropped[DROP_DAMAGED].requests++;
+		delivery_unlock();
+		set_aside(spool, number);
+		return;
+	}
+	log_message(LOG_WARNING, "ignoring %s/%s: %s", spool->path, name_of(number).text,
+		    error == -EPROTONOSUPPORT ? "it is from a newer release"
+		    : error == -EPERM         ? "it is not a file of this user"
+					      : strerror(-error));
+}
+
+static void take_file(struct spool *spool, uint64_t number, struct findings *findings)
+{
+	struct spool_header header;
+	struct batch *batch = NULL;
+	int fd = open_file(spool, number, O_RDONLY);
+	int result = fd < 0 ? fd : spool_file_read(fd, &header, &batch);
+
+	if (batch) {
+		batch->file_number = number;
+		batch->expires = true;
+		find_checkpoint(spool, fd, &header, batch);
+	}
+	if (fd >= 0)
+		close(fd);
+	if (!batch) {
+		report_unread(spool, number, result);
+	} else if (batch->first_unsettled == batch->count) {
+		spool_remove(spool, batch);
+		batch_free(batch);
+	} else if (header.address.destination != spool->address.destination) {
+		findings->foreign++;
+		findings->foreign_address = header.address;
+		cds_list_add_tail(&batch->link, &spool->foreign);
+	} else {
+		findings->other_credentials +=
+			header.address.credentials != spool->address.credentials;
+		cds_list_add_tail(&batch->link, &spool->found);
+	}
+}
+
+static int is_window_file(const struct dirent *entry)
+{
+	return strspn(entry->d_name, "0123456789") == NUMBER_DIGITS &&
+	       strcmp(entry->d_name + NUMBER_DIGITS, SUFFIX) == 0 &&
+	       strtoull(entry->d_name, NULL, 10) > 0;
+}
+
+static int take_files(struct spool *spool)
+{
+	struct findings findings = {0};
+	struct dirent **entries;
+	int count = scandirat(spool->fd, ".", &entries, is_window_file, alphasort);
+
+	if (count < 0)
+		return -errno;
+	for (int i = 0; i < count; i++) {
+		spool->last_number = strtoull(entries[i]->d_name, NULL, 10);
+		take_file(spool, spool->last_number, &findings);
+		free(entries[i]);
+	}
+	free((void *)entries);
+	if (findings.foreign)
+		log_message(
+			LOG_WARNING,
+			"%s holds %zu window%s for another server, tenant, user or protocol: %s. "
+			"They are not sent, and stay until they are too old or room is needed",
+			spool->path, findings.foreign, findings.foreign == 1 ? "" : "s",
+			findings.foreign_address.text);
+	if (findings.other_credentials)
+		log_message(LOG_WARNING,
+			    "%s holds %zu window%s made under another token or other headers. They "
+			    "go to the same server, with the present ones",
+			    spool->path, findings.other_credentials,
+			    findings.other_credentials == 1 ? "" : "s");
+	return 0;
+}
+
+int spool_open(int fd, const char *path, const struct settings *settings, uint64_t folder_id,
+	       struct spool **out)
+{
+	struct spool *spool = memory_zeroed(1, sizeof *spool);
+
+	spool->fd = fd;
+	spool->path = memory_copy_string(path);
+	spool->max_bytes = settings->spool_max_bytes;
+	spool->folder_id = folder_id;
+	spool_address_init(&spool->address, settings);
+	CDS_INIT_LIST_HEAD(&spool->found);
+	CDS_INIT_LIST_HEAD(&spool->foreign);
+
+	int result = take_lock(spool);
+	if (result == 0) {
+		unlinkat(fd, DRAFT_NAME, 0);
+		result = take_files(spool);
+	}
+	if (result < 0)
+		spool_close(spool);
+	else
+		*out = spool;
+	return result;
+}
+
+void spool_close(struct spool *spool)
+{
+	struct batch *batch, *next;
+
+	if (!spool)
+		return;
+	cds_list_splice(&spool->foreign, &spool->found);
+	cds_list_for_each_entry_safe (batch, next, &spool->found, link)
+		batch_free(batch);
+	buffer_fini(&spool->found_checkpoint);
+	if (spool->lock_fd >= 0)
+		close(spool->lock_fd);
+	close(spool->fd);
+	free(spool->path);
+	free(spool);
+}
+
+int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *checkpoint)
+{
+	uint64_t number = spool->last_number + 1;
+	int fd = openat(spool->fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int result =
+		fd < 0 ? -errno
+		       : spool_file_write(fd, &spool->address, spool->folder_id, checkpoint, batch);
+
+	if (fd >= 0) {
+		fchmod(fd, 0600);
+		if (result == 0 && fdatasync(fd) < 0)
+			result = -errno;
+		close(fd);
+	}
+	if (result == 0 && renameat(spool->fd, DRAFT_NAME, spool->fd, name_of(number).text) < 0)
+		result = -errno;
+	if (result < 0) {
+		unlinkat(spool->fd, DRAFT_NAME, 0);
+		return result;
+	}
+	fsync(spool->fd);
+	batch->file_number = spool->last_number = number;
+	for (size_t i = 0; i < batch->count; i++) {
+		free(batch->items[i].request);
+		batch->items[i].request = NULL;
+	}
+	return 0;
+}
+
+void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint64_t offset)
+{
+	int fd = open_file(spool, file_number, O_WRONLY);
+
+	if (fd < 0)
+		return;
+	if (ftruncate(fd, (off_t)offset) < 0)
+		log_message(LOG_DEBUG, "cannot shorten a file in %s: %s", spool->path,
+			    strerror(errno));
+	close(fd);
+}
+
+int spool_load(const struct spool *spool, struct batch *batch)
+{
+	int fd = open_file(spool, batch->file_number, O_RDONLY);
+
+	if (fd < 0)
+		return fd;
+
+	int result = spool_file_read_body(fd, batch);
+	close(fd);
+	return result;
+}
+
+void spool_mark(const struct spool *spool, const struct batch *batch)
+{
+	int fd = open_file(spool, batch->file_number, O_WRONLY);
+
+	/* A failure costs a resend at worst. */
+	if (fd < 0)
+		return;
+	spool_file_mark(fd, batch);
+	close(fd);
+}
+
+void spool_remove(const struct spool *spool, const struct batch *batch)
+{
+	if (batch->damaged)
+		set_aside(spool, batch->file_number);
+	else
+		unlinkat(spool->fd, name_of(batch->file_number).text, 0);
+}
+
+bool spool_was_used(int parent_fd, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof path, "%s/" LOCK_NAME, name);
+	return faccessat(parent_fd, path, F_OK, 0) == 0;
+}

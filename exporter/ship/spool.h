@@ -1,0 +1,47 @@
+/*
+ * A locked folder with a file for each window that waits for the server. One thread may add files
+ * while another reads and removes them.
+ */
+#ifndef EXPORTER_SHIP_SPOOL_H
+#define EXPORTER_SHIP_SPOOL_H
+
+#include "exporter/ship/spool_file.h"
+
+struct spool {
+	int fd;
+	int lock_fd;
+	char *path;
+	bool outlives_exporter;
+	uint64_t max_bytes;
+	uint64_t folder_id;
+	uint64_t last_number;
+	struct spool_address address;
+	/* What it held when opened, for the shipper to take; oldest first. */
+	struct cds_list_head found;
+	struct cds_list_head foreign; /* meant for another destination */
+	/* For `folder_id`, of a commit whose exporter died before it had made a copy; or empty. */
+	struct buffer found_checkpoint;
+	uint64_t found_checkpoint_number;
+	uint64_t found_checkpoint_off;
+};
+
+/* Takes `fd`, the folder that `path` names. -EWOULDBLOCK when another exporter has it. */
+int spool_open(int fd, const char *path, const struct settings *settings, uint64_t folder_id,
+	       struct spool **out);
+void spool_close(struct spool *spool);
+/* Whether the folder `name` has ever been opened as a spool. */
+bool spool_was_used(int parent_fd, const char *name);
+
+/* Puts the batch and the checkpoint on disk in one rename, and frees the bodies in memory. After a
+ * failure there is no file, and the batch still has its bodies. */
+int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *checkpoint);
+/* For when a file's checkpoint, which starts at this offset, has served. */
+void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint64_t offset);
+
+/* These two are about the batch's first unsettled item. */
+int spool_load(const struct spool *spool, struct batch *batch);
+void spool_mark(const struct spool *spool, const struct batch *batch);
+/* Removes the batch's file, or sets it aside if it is damaged. */
+void spool_remove(const struct spool *spool, const struct batch *batch);
+
+#endif

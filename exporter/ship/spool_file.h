@@ -1,0 +1,45 @@
+/* The format of one window's file in the spool. docs/spool.md describes it. */
+#ifndef EXPORTER_SHIP_SPOOL_FILE_H
+#define EXPORTER_SHIP_SPOOL_FILE_H
+
+#include "exporter/encode/buffer.h"
+#include "exporter/ship/batch.h"
+#include "shm/settings/settings.h"
+
+/* Where a file's requests may go. */
+struct spool_address {
+	uint64_t destination; /* a hash of the protocol, server, tenant and user */
+	uint32_t credentials; /* 16 bits of a hash: enough to see a change, too few to test guesses
+			       */
+	uint32_t protocol;
+	char text[256]; /* for messages */
+};
+
+struct spool_header {
+	char magic[8];
+	uint32_t version;
+	uint32_t reserved;
+	uint64_t hash; /* of the rest of the header, and the index */
+	uint32_t request_count;
+	uint32_t checkpoint_bytes;
+	uint64_t checkpoint_hash;
+	uint64_t folder_id; /* of the rings that the checkpoint is about */
+	struct spool_address address;
+};
+
+void spool_address_init(struct spool_address *address, const struct settings *settings);
+
+/* Writes a batch whose bodies are in memory, and notes in it where they lie. */
+int spool_file_write(int fd, const struct spool_address *address, uint64_t folder_id,
+		     const struct buffer *checkpoint, struct batch *batch);
+/* Reads all but the bodies. -EBADMSG: damaged. -EPROTONOSUPPORT: from a newer release. */
+int spool_file_read(int fd, struct spool_header *header, struct batch **out);
+/* Fills in the request of the first unsettled item. */
+int spool_file_read_body(int fd, struct batch *batch);
+/* -EBADMSG also when it has been cut off, as it is once it has a copy beside the rings. */
+int spool_file_read_checkpoint(int fd, const struct spool_header *header, const struct batch *batch,
+			       struct buffer *out);
+/* Notes that the first unsettled item need not be sent again. */
+int spool_file_mark(int fd, const struct batch *batch);
+
+#endif
