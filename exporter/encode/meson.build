@@ -1,12 +1,15 @@
 exporter_sources += files(
+  'activity.c',
   'buffer.c',
   'folded.c',
   'hot_table.c',
+  'json.c',
   'otlp.c',
   'output.c',
   'pprof.c',
   'push.c',
   'push_labels.c',
   'push_trim.c',
+  'speedscope.c',
 )
 exporter_deps += [proto_dep, dependency('zlib')]

@@ -2,6 +2,8 @@
 #include "exporter/base/memory.h"
 #include "exporter/encode/folded.h"
 #include "exporter/encode/pprof.h"
+#include "exporter/encode/speedscope.h"
+#include "exporter/page/page.h"
 #include "shm/clock.h"
 
 #include <errno.h>
@@ -27,6 +29,8 @@ struct format {
 static const struct format formats[] = {
 	{".pb.gz", pprof_encode, .gzipped = true},
 	{".folded", folded_encode, .gzipped = false},
+	{".html", page_encode, .needs_timeline = true},
+	{".speedscope.json", speedscope_encode, .needs_timeline = true},
 };
 
 static const struct format *find_format(const char *path)

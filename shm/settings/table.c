@@ -14,8 +14,9 @@
 	"NAME"
 #define SWITCH_WORDS "on or off (also true, false, yes, no, 1, 0)"
 
-#define OUTPUT_ENDINGS ".pb.gz or .folded"
-const char *const settings_output_endings[] = {".pb.gz", ".folded", NULL};
+#define OUTPUT_ENDINGS ".html, .speedscope.json, .pb.gz or .folded"
+const char *const settings_output_endings[] = {".html", ".speedscope.json", ".pb.gz", ".folded",
+					       NULL};
 
 static const struct setting_choice profile_choices[] = {{"cpu", SETTING_PROFILE_CPU}, {0}};
 

@@ -1,0 +1,10 @@
+/* The file format of speedscope: one profile of everything, and one for each of several threads. */
+#ifndef EXPORTER_ENCODE_SPEEDSCOPE_H
+#define EXPORTER_ENCODE_SPEEDSCOPE_H
+
+#include "exporter/encode/buffer.h"
+#include "exporter/model/profile.h"
+
+void speedscope_encode(const struct profile *profile, struct buffer *out);
+
+#endif
