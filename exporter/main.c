@@ -1,8 +1,10 @@
 /* ringprof-exporter: its command line, and the state of the process. */
+#include "exporter/aggregate/source.h"
 #include "exporter/base/log.h"
 #include "exporter/control/control.h"
 #include "exporter/symbolize/symbolizer.h"
 #include "shm/clock.h"
+#include "shm/folder_group.h"
 #include "shm/session.h"
 #include "shm/settings/flags.h"
 
@@ -49,6 +51,8 @@ static void print_help(void)
 	     "\n"
 	     "  --dir FOLDER\n"
 	     "      Where the rings are. It is made if it does not exist\n"
+	     "  --tag KEY=VALUE\n"
+	     "      A tag for the samples of every host that has none of that key; may be repeated\n"
 	     "  --summary\n"
 	     "      Print the hottest functions at the end\n"
 	     "  --owner PID\n"
@@ -96,6 +100,8 @@ static int take_flag(char **argv, struct arguments *arguments, struct settings *
 					  joined ? argv[0] + name_bytes + 1 : argv[1], error);
 		return result < 0 ? result : 2 - joined;
 	}
+	if (strncmp(argv[0], "--tag", strlen("--tag")) == 0)
+		return settings_take_flag(settings, SCOPE_HOST, argv, error);
 	if (strcmp(argv[0], "--summary") == 0)
 		arguments->summary = true;
 	else if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
@@ -136,6 +142,7 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 		return settings_fail(error, result, "log-file: cannot open %s: %s",
 				     settings->log_file, strerror(-result));
 	log_set_level(settings->log_level);
+	source_set_common_tags(&settings->tags);
 	return 0;
 }
 
@@ -207,9 +214,8 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 		.stop_fd = stop_fd,
 	};
 
-	if (!config.owner && mkdir(arguments->folder, 0700) < 0 && errno != EEXIST)
-		config.folder_fd = -errno;
-	else
+	config.folder_fd = config.owner ? 0 : folder_make(arguments->folder);
+	if (config.folder_fd == 0)
 		config.folder_fd =
 			realpath(arguments->folder, folder) ? session_hold(folder) : -errno;
 

@@ -4,8 +4,11 @@
 #include "shm/tag_bytes.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 #define BUDGET_BYTES ((size_t)8 << 20)
+#define CROWDED_BYTES (4 * BUDGET_BYTES)
+#define MAX_OWNERS 65536
 
 struct label_list {
 	size_t count;
@@ -85,6 +88,17 @@ static void buffer_add_view(struct label_buffer *buffer, const struct tag_view *
 			 label->header.value_bytes);
 }
 
+static bool has_room(const struct label_table *table, const struct label_budget *budget,
+		     uint32_t max_sets)
+{
+	size_t crowding = table->sets.count / LABELS_CROWDED_SETS;
+
+	if (crowding < table->sets.memory_bytes / CROWDED_BYTES)
+		crowding = table->sets.memory_bytes / CROWDED_BYTES;
+	return crowding < 2 && budget->sets < (crowding ? LABELS_RESERVED_SETS : max_sets) &&
+	       budget->bytes < BUDGET_BYTES;
+}
+
 /* Finds the set, or adds it if `budget`, when there is one, has room. */
 static bool admit(struct label_table *table, const struct label_list *list,
 		  struct label_budget *budget, uint32_t max_sets, uint32_t *id)
@@ -95,7 +109,7 @@ static bool admit(struct label_table *table, const struct label_list *list,
 		buffer_add_view(&set, &list->items[i]);
 
 	bool admitted = interner_find(&table->sets, set.bytes, set.size, id);
-	if (!admitted && (!budget || (budget->sets < max_sets && budget->bytes < BUDGET_BYTES))) {
+	if (!admitted && (!budget || has_room(table, budget, max_sets))) {
 		*id = interner_add(&table->sets, set.bytes, set.size);
 		admitted = true;
 		if (budget) {
@@ -126,14 +140,14 @@ static void remember_labels(struct label_table *table, const struct label_list *
 }
 
 /* Adds a set without a span. Leaves in `list` what it was folded to. */
-static uint32_t add_plain(struct label_table *table, struct label_list *list)
+static uint32_t add_plain(struct label_table *table, struct label_owner *owner, struct label_list *list)
 {
 	struct tag_view service = text_label(LABEL_SERVICE_NAME, LABEL_OTHER_VALUE);
-	uint32_t sets_before = table->plain.sets;
+	uint32_t sets_before = owner->plain.sets;
 	uint32_t id = 0;
 
-	if (admit(table, list, &table->plain, LABELS_MAX_SETS, &id)) {
-		if (table->plain.sets > sets_before)
+	if (admit(table, list, &owner->plain, LABELS_MAX_SETS, &id)) {
+		if (owner->plain.sets > sets_before)
 			remember_labels(table, list);
 		return id;
 	}
@@ -149,13 +163,13 @@ static uint32_t add_plain(struct label_table *table, struct label_list *list)
 			label->header.value_bytes = sizeof LABEL_OTHER_VALUE - 1;
 		}
 	}
-	if (admit(table, list, &table->folded, LABELS_MAX_FOLDED_SETS, &id))
+	if (admit(table, list, &owner->folded, LABELS_MAX_FOLDED_SETS, &id))
 		return id;
 
 	list->count = 0;
 	list_put(list, text_label(LABEL_FOLDED, "tags"), LABELS_MAX_KEYS);
 	list_put(list, service, LABELS_MAX_KEYS);
-	if (admit(table, list, &table->services, LABELS_MAX_FOLDED_SETS, &id))
+	if (admit(table, list, &owner->services, LABELS_MAX_FOLDED_SETS, &id))
 		return id;
 
 	list_put(list, text_label(LABEL_SERVICE_NAME, LABEL_OTHER_VALUE), LABELS_MAX_KEYS);
@@ -163,8 +177,38 @@ static uint32_t add_plain(struct label_table *table, struct label_list *list)
 	return id;
 }
 
+static struct label_owner *find_owner(struct label_table *table, uint64_t key)
+{
+	uint32_t id = 0;
+
+	if (table->owner_keys.count < MAX_OWNERS)
+		id = interner_add(&table->owner_keys, &key, sizeof key);
+	else if (!interner_find(&table->owner_keys, &key, sizeof key, &id))
+		id = MAX_OWNERS; /* the rest share one */
+	table->owners = memory_reserve(table->owners, &table->owner_capacity, (size_t)id + 1,
+				       sizeof *table->owners);
+	return &table->owners[id];
+}
+
 uint32_t label_table_add(struct label_table *table, const uint8_t *tags, size_t size)
 {
+	return label_table_add_for(table, 0, tags, size);
+}
+
+uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *tags, size_t size)
+{
+	struct tag_view label;
+	uint64_t owner = 0;
+
+	for (size_t offset = 0; tag_next(tags, size, &offset, &label);)
+		if (has_key(&label, LABEL_SERVICE_NAME))
+			owner = XXH3_64bits(label.value, label.header.value_bytes);
+	return label_table_add_for(table, owner, tags, size);
+}
+
+uint32_t label_table_add_for(struct label_table *table, uint64_t owner_key, const uint8_t *tags, size_t size)
+{
+	struct label_owner *owner = find_owner(table, owner_key);
 	struct label_list list;
 	struct tag_view span[2];
 	size_t span_count = 0;
@@ -180,13 +224,13 @@ uint32_t label_table_add(struct label_table *table, const uint8_t *tags, size_t 
 	}
 	list.count = kept;
 
-	uint32_t id = add_plain(table, &list);
+	uint32_t id = add_plain(table, owner, &list);
 	if (span_count == 0)
 		return id;
 
 	for (size_t i = 0; i < span_count; i++)
 		list_put(&list, span[i], LABELS_MAX_KEYS);
-	if (admit(table, &list, &table->spans, LABELS_MAX_SPAN_SETS, &id))
+	if (admit(table, &list, &owner->spans, LABELS_MAX_SPAN_SETS, &id))
 		return id;
 
 	/* At most one of these for each plain set, so they need no budget. */
@@ -206,5 +250,7 @@ void label_table_fini(struct label_table *table)
 {
 	interner_fini(&table->sets);
 	interner_fini(&table->known_labels);
+	interner_fini(&table->owner_keys);
+	free(table->owners);
 	*table = (struct label_table){0};
 }

@@ -7,6 +7,9 @@
  *   too many without        values not seen before become "[other]"
  *   still too many          only service_name stays, with ringprof_folded="tags"
  *   too many services       service_name becomes "[other]" too
+ *
+ * The bounds are for each owner, so that one host's tags never fold another's. When many owners
+ * together crowd the table, those that have LABELS_RESERVED_SETS already are folded first.
  */
 #ifndef EXPORTER_AGGREGATE_LABEL_TABLE_H
 #define EXPORTER_AGGREGATE_LABEL_TABLE_H
@@ -22,22 +25,33 @@
 #define LABELS_MAX_SETS 10000
 #define LABELS_MAX_SPAN_SETS 50000
 #define LABELS_MAX_FOLDED_SETS 2000 /* for each step of folding */
+#define LABELS_RESERVED_SETS 100
+#define LABELS_CROWDED_SETS 100000 /* of all owners; at twice this, all are folded */
 
 struct label_budget {
 	uint32_t sets;
 	size_t bytes;
 };
 
+struct label_owner {
+	struct label_budget plain, spans, folded, services;
+};
+
 /* All zeros is an empty table. */
 struct label_table {
 	struct interner sets;
 	struct interner known_labels; /* the single entries of the sets that were not folded */
-	struct label_budget plain, spans, folded, services;
+	struct interner owner_keys;
+	struct label_owner *owners; /* by key id */
+	size_t owner_capacity;
 };
 
 void label_table_fini(struct label_table *table);
 /* Of two entries with one key the later wins, and an empty value unsets. */
 uint32_t label_table_add(struct label_table *table, const uint8_t *tags, size_t size);
+uint32_t label_table_add_for(struct label_table *table, uint64_t owner_key, const uint8_t *tags, size_t size);
+/* For sets whose host is no longer known: each service_name is an owner. */
+uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *tags, size_t size);
 const uint8_t *label_table_get(const struct label_table *table, uint32_t id, size_t *size);
 
 /* Entries under construction. All zeros is empty; free `bytes`. */

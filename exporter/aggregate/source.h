@@ -4,6 +4,7 @@
 
 #include "exporter/aggregate/label_table.h"
 #include "exporter/model/module.h"
+#include "shm/settings/settings.h"
 
 struct source_module {
 	struct module *module; /* NULL until it is known */
@@ -38,6 +39,8 @@ void source_set_module(struct source *source, uint32_t number, struct module *mo
 /* NULL when not set. */
 struct module *source_module(const struct source *source, uint32_t number);
 
+/* Before any thread starts. Tags, borrowed, for every sample that has none of the same key. */
+void source_set_common_tags(const struct setting_pairs *tags);
 /* Appends the labels of a sample, for label_table_add. A `tid` of 0 is the whole process. */
 void source_labels(const struct source *source, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
 		   struct label_buffer *labels);

@@ -4,6 +4,8 @@
 
 #include "shm/layout.h"
 
+#include <stdbool.h>
+
 enum module_kind {
 	MODULE_KIND_FILE,
 	MODULE_KIND_VDSO,
@@ -11,7 +13,7 @@ enum module_kind {
 	MODULE_KIND_JIT,
 };
 
-/* Only `fd` and `references` change once the module is shared. */
+/* Only the atomic fields change once the module is shared. */
 struct module {
 	_Atomic uint32_t references;
 	enum module_kind kind;
@@ -19,6 +21,11 @@ struct module {
 	/* The file that the host mapped, checked against the build id, or else the size and time.
 	 * -1 while out of reach; set at most once. Use pread or mmap: the offset is shared. */
 	_Atomic int fd;
+	/* CLOCK_MONOTONIC, or 0. Until then `fd` may yet come, so naming should wait for it. */
+	_Atomic uint64_t awaited_until_ns;
+	/* Its host may have fewer rights than we do. Names then come only from `fd`, and from debug
+	 * files that anyone may read; and they are kept apart from those of other files. */
+	bool is_confined;
 	struct module_entry entry; /* as the first host to load it described it */
 	char *path; /* as that host knew it. Any bytes; never opened past the read stage. */
 };

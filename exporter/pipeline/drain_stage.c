@@ -68,6 +68,8 @@ void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path
 		.summary = checkpoint.summary,
 		.max_dead_bytes = MAX_DEAD_BYTES,
 	};
+	if (!owner)
+		ring_folder_become_sidecar(stage->rings);
 	ring_folder_restore(stage->rings, &checkpoint);
 	checkpoint_fini(&checkpoint);
 	if (stage->summary.weight)

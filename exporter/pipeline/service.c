@@ -159,6 +159,7 @@ static void answer_requests(struct service *service, uint64_t window_serial, con
 			service->requests[kept++] = service->requests[i];
 	}
 	service->request_count = kept;
+	host_calls_answer_flushes(ring_folder_calls(service->drain.rings), window_serial, failure);
 	service->look_for_requests = true;
 }
 
@@ -262,6 +263,7 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 		{.fd = service->owner_ended ? -1 : service->owner_fd, .events = POLLIN},
 		{.fd = finishing ? -1 : service->watch.fd, .events = POLLIN},
 		{.fd = service->events.wake_fd, .events = POLLIN},
+		{.fd = host_calls_fd(ring_folder_calls(service->drain.rings)), .events = POLLIN},
 	};
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t wait_ns = until_ns > now_ns ? until_ns - now_ns : 0;
@@ -278,6 +280,8 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 		folder_watch_read(&service->watch, on_folder_news, service);
 	if (fds[3].revents)
 		take_events(service);
+	if (finishing && fds[4].revents) /* the last window may be waiting for a file */
+		ring_folder_take_calls(service->drain.rings, NULL);
 }
 
 static uint64_t earliest(uint64_t a, uint64_t b)
@@ -296,6 +300,9 @@ static uint64_t work(struct service *service)
 	next_ns = earliest(next_ns, watch_session(service));
 	if (service->look_for_requests && service->flush_count < MAX_FLUSHES)
 		take_requests(service);
+	if (service->flush_count < MAX_FLUSHES &&
+	    host_calls_take_flushes(ring_folder_calls(service->drain.rings), service->drain.window->serial))
+		want(service, REQUEST_FLUSH);
 	if (service->wanted == REQUEST_FINISH ||
 	    (service->wanted && service->flush_count < MAX_FLUSHES)) {
 		begin_flush(service);

@@ -11,6 +11,8 @@
 
 /* Two years. More than that at one go is damage, and could overflow sums shared with others. */
 #define MAX_CPU_STEP_NS (UINT64_C(1) << 56)
+/* Above what ring-max allows. Reading a larger one could keep us from the others. */
+#define MAX_RING_BYTES ((off_t)272 << 20)
 #define MAX_RESIDENT_BYTES (UINT64_C(256) << 10)
 
 struct drain {
@@ -34,10 +36,14 @@ static int load_module(struct host *host, uint32_t number)
 	struct process process = host->process;
 	if (host->ended)
 		process.pid = 0;
-	source_set_module(
-		&host->source, number,
-		module_catalog_get(&host->commons->catalog, &wanted, &process, &host->held),
-		wanted.entry.bias);
+	struct module *module = host->offers.is_confined ? NULL :
+		module_catalog_get(&host->commons->catalog, &wanted, &process, &host->held);
+	if (host->commons->sidecar.calls &&
+	    (!module || (module->kind == MODULE_KIND_FILE && module->fd < 0))) {
+		module_release(module);
+		module = host_offers_stand_in(host, &wanted);
+	}
+	source_set_module(&host->source, number, module, wanted.entry.bias);
 	return 0;
 }
 
@@ -50,7 +56,7 @@ static void find_module(void *context, uint32_t number)
 		load_module(host, number);
 		return;
 	}
-	struct module *jit = module_new(MODULE_KIND_JIT, &(struct module_entry){0}, "[jit]");
+	struct module *jit = host->commons->sidecar.calls ? host_offers_stand_in(host, NULL) : module_new(MODULE_KIND_JIT, &(struct module_entry){0}, "[jit]");
 	module_open_perf_map(jit, &host->process, host->identity);
 	source_set_module(&host->source, 0, jit, 0);
 }
@@ -77,7 +83,7 @@ int host_open(int folder_fd, const char *name, struct host_commons *commons,
 
 	if (fd < 0)
 		return fd;
-	int result = reader_open(fd, &reader);
+	int result = file.st_size > MAX_RING_BYTES ? -EFBIG : reader_open(fd, &reader);
 	if (result < 0) {
 		close(fd);
 		return result;
@@ -95,6 +101,7 @@ int host_open(int folder_fd, const char *name, struct host_commons *commons,
 		.modules_loaded = 1,
 	};
 	process_init(&host->process, host->identity, (struct file_user){file.st_uid, file.st_gid});
+	host_offers_init(host);
 	source_init(&host->source, host->identity, find_module, host);
 	if (memcmp(progress->totals.id, host->identity->id, SEGMENT_ID_BYTES) != 0) {
 		progress->totals = (struct host_totals){0};
@@ -108,6 +115,7 @@ void host_close(struct host *host)
 {
 	if (!host)
 		return;
+	host_offers_fini(host);
 	source_fini(&host->source);
 	held_files_fini(&host->held);
 	reader_close(host->reader);
@@ -284,7 +292,8 @@ int host_poll(struct host *host, struct window *window)
 	uint64_t most_bytes = 0;
 	int result = observe(host);
 
-	if (result == 0)
+	/* Only to have the files open before they can be deleted, which a confined host sees to. */
+	if (result == 0 && !host->offers.is_confined)
 		result = load_new_modules(host);
 	if (result == 0)
 		result = drain_lanes(host, window, &most_bytes);
@@ -304,6 +313,7 @@ int host_poll(struct host *host, struct window *window)
 	    held_files_keep_up(&host->held, &host->process))
 		host->held_at_cpu_ns = ledger->target_ns;
 	plan_next_poll(host, most_bytes);
+	host_offers_keep_up(host);
 	return 0;
 }
 

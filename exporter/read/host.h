@@ -3,6 +3,7 @@
 #define EXPORTER_READ_HOST_H
 
 #include "exporter/aggregate/window.h"
+#include "exporter/read/host_offers.h"
 #include "exporter/read/ledger.h"
 #include "exporter/read/module_catalog.h"
 
@@ -29,6 +30,7 @@ struct host_progress {
 struct host_commons {
 	struct module_catalog catalog;
 	struct held_pool held_pool;
+	struct sidecar sidecar;
 	unsigned warned_counters; /* a bit for each enum segment_counter */
 };
 
@@ -45,6 +47,7 @@ struct host {
 	struct process process;
 	struct source source;
 	struct held_files held;
+	struct host_offers offers;
 	uint32_t modules_loaded;   /* all numbers below this */
 	uint64_t polled_ns;        /* CLOCK_MONOTONIC */
 	uint64_t held_at_cpu_ns;   /* the ledger's target when `held` was last up to date */

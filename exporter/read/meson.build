@@ -5,8 +5,11 @@ exporter_sources += files(
   'folder_watch.c',
   'held_files.c',
   'host.c',
+  'host_calls.c',
+  'host_offers.c',
   'ledger.c',
   'module_catalog.c',
+  'offer_catalog.c',
   'process.c',
   'ring_folder.c',
 )

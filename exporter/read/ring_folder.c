@@ -12,6 +12,13 @@
 #include <urcu/list.h>
 
 #define STALE_DRAFT_SECONDS 60
+#define PROCESS_BUCKETS 1024
+#define MAX_SET_ASIDE 4096 /* further bad files are deleted */
+/* A crowded folder is listed less often, so that listing takes a small share of our time. */
+#define CROWDED_ENTRIES 200
+#define SCAN_PAUSE_PER_ENTRY_NS 50000
+#define MAX_SCAN_PAUSE_NS NS_PER_SECOND
+#define OPENS_BETWEEN_POLLS 256
 
 enum ring_state {
 	RING_UNOPENED,
@@ -23,6 +30,8 @@ enum ring_state {
 struct ring {
 	UT_hash_handle hh;
 	struct cds_list_head link;
+	struct cds_list_head open_link;    /* while open */
+	struct cds_list_head process_link; /* while open */
 	enum ring_state state;
 	struct host *host; /* while open */
 	struct host_progress progress;
@@ -43,6 +52,11 @@ struct ring_folder {
 	pid_t owner;
 	struct ring *by_name;
 	struct cds_list_head rings;
+	struct cds_list_head open_rings;
+	struct cds_list_head by_process[PROCESS_BUCKETS];
+	size_t set_aside_count;
+	uint64_t next_scan_ns;
+	bool reported_unremovable;
 	struct host_commons commons;
 	struct exec_chains chains;
 	struct ring_census census;
@@ -61,7 +75,31 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 	folder->owner = owner;
 	folder->wants_scan = true;
 	CDS_INIT_LIST_HEAD(&folder->rings);
+	CDS_INIT_LIST_HEAD(&folder->open_rings);
+	for (size_t i = 0; i < PROCESS_BUCKETS; i++)
+		CDS_INIT_LIST_HEAD(&folder->by_process[i]);
 	return folder;
+}
+
+void ring_folder_become_sidecar(struct ring_folder *folder)
+{
+	struct stat status;
+
+	folder->commons.sidecar.calls = host_calls_new(folder->path);
+	folder->commons.sidecar.folder_is_private = fstat(folder->fd, &status) == 0 &&
+						    status.st_uid == geteuid() &&
+						    !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+struct host_calls *ring_folder_calls(const struct ring_folder *folder)
+{
+	return folder->commons.sidecar.calls;
+}
+
+static struct cds_list_head *process_bucket(struct ring_folder *folder, const struct host *host)
+{
+	return &folder->by_process[(host->identity->pid_namespace + host->identity->pid) %
+				   PROCESS_BUCKETS];
 }
 
 static struct ring *find_ring(const struct ring_folder *folder, const char *name)
@@ -87,8 +125,12 @@ static struct ring *find_or_add_ring(struct ring_folder *folder, const char *nam
 
 static void close_ring(struct ring_folder *folder, struct ring *ring, enum ring_state state)
 {
-	if (ring->host)
+	if (ring->host) {
 		folder->census.live--;
+		cds_list_del(&ring->open_link);
+		cds_list_del(&ring->process_link);
+	}
+	folder->set_aside_count += (state == RING_SET_ASIDE) - (ring->state == RING_SET_ASIDE);
 	host_close(ring->host);
 	ring->host = NULL;
 	ring->state = state;
@@ -112,6 +154,10 @@ void ring_folder_free(struct ring_folder *folder)
 		return;
 	cds_list_for_each_entry_safe (ring, next, &folder->rings, link)
 		forget_ring(folder, ring);
+	if (ring_folder_calls(folder))
+		unlinkat(folder->fd, EXPORTER_SOCKET_NAME, 0);
+	host_calls_free(ring_folder_calls(folder));
+	offer_catalog_fini(&folder->commons.sidecar.catalog);
 	module_catalog_fini(&folder->commons.catalog);
 	exec_chains_fini(&folder->chains);
 	free(folder);
@@ -148,6 +194,8 @@ static void set_aside(struct ring_folder *folder, struct ring *ring, int error)
 	log_message(LOG_WARNING, "ignoring %s/%s: %s", folder->path, ring->name,
 		    reader_error_text(error));
 	close_ring(folder, ring, RING_SET_ASIDE);
+	if (folder->set_aside_count > MAX_SET_ASIDE)
+		unlinkat(folder->fd, ring->name, 0);
 }
 
 static void poll_ring(struct ring_folder *folder, struct ring *ring, struct window *window)
@@ -165,6 +213,17 @@ static void poll_ring(struct ring_folder *folder, struct ring *ring, struct wind
 		ring->changed_scan = folder->scans;
 		folder->wants_scan = true;
 	}
+}
+
+/* Reading a ring a little early lets many share one wake-up. */
+static void poll_due_rings(struct ring_folder *folder, struct window *window)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct ring *ring, *next;
+
+	cds_list_for_each_entry_safe (ring, next, &folder->open_rings, open_link)
+		if (ring->due_ns <= now_ns + ring->host->poll_interval_ns / 2)
+			poll_ring(folder, ring, window);
 }
 
 static bool is_owner(const struct ring_folder *folder, const struct host *host)
@@ -197,9 +256,62 @@ static void open_ring(struct ring_folder *folder, struct ring *ring, struct wind
 		folder->census.owner_stopped = false;
 	folder->census.live++;
 	folder->wants_scan = true;
+	cds_list_add_tail(&ring->open_link, &folder->open_rings);
+	cds_list_add(&ring->process_link, process_bucket(folder, ring->host));
 	ring->state = RING_OPEN;
 	ring->changed_scan = folder->scans;
 	poll_ring(folder, ring, window);
+}
+
+struct call_context {
+	struct ring_folder *folder;
+	struct window *window;
+};
+
+/* An offer may overtake the news of its ring. */
+static struct host *find_host(const struct call_context *context, const uint8_t *id)
+{
+	struct ring_folder *folder = context->folder;
+	char name[HOST_SOCKET_NAME_BYTES];
+
+	_Static_assert(sizeof SEGMENT_SUFFIX <= sizeof HOST_SOCKET_SUFFIX, "it takes its place");
+	host_socket_name(name, id);
+	memcpy(name + 2 * SEGMENT_ID_BYTES, SEGMENT_SUFFIX, sizeof SEGMENT_SUFFIX);
+
+	struct ring *ring = find_ring(folder, name);
+	if (context->window && (!ring || ring->state == RING_UNOPENED) &&
+	    faccessat(folder->fd, name, F_OK, 0) == 0) {
+		ring = find_or_add_ring(folder, name);
+		open_ring(folder, ring, context->window);
+	}
+	return ring ? ring->host : NULL;
+}
+
+static void on_offered_file(void *context, const uint8_t *id, uid_t uid, uint32_t number, int fd)
+{
+	struct host *host = find_host(context, id);
+
+	if (host)
+		host_offers_take_file(host, uid, number, fd);
+	else
+		host_calls_discard(fd);
+}
+
+static void on_offer_end(void *context, const uint8_t *id, bool was_asked)
+{
+	struct host *host = was_asked ? find_host(context, id) : NULL;
+
+	if (host)
+		host_offers_take_answer(host);
+}
+
+void ring_folder_take_calls(struct ring_folder *folder, struct window *window)
+{
+	struct call_context context = {folder, window};
+
+	if (ring_folder_calls(folder))
+		host_calls_take(ring_folder_calls(folder),
+				&(struct offer_sink){on_offered_file, on_offer_end, &context});
 }
 
 static bool ends_with(const char *name, const char *suffix)
@@ -239,6 +351,8 @@ static void scan(struct ring_folder *folder, struct window *window)
 	int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	struct ring *ring, *next;
+	uint64_t entries = 0;
+	unsigned opens = 0;
 
 	folder->scans++;
 	folder->wants_scan = false;
@@ -250,7 +364,7 @@ static void scan(struct ring_folder *folder, struct window *window)
 			close(fd);
 		return;
 	}
-	for (const struct dirent *entry; (entry = readdir(listing));) {
+	for (const struct dirent *entry; (entry = readdir(listing)); entries++) {
 		if (ends_with(entry->d_name, SEGMENT_SUFFIX))
 			find_or_add_ring(folder, entry->d_name)->listed_scan = folder->scans;
 		else if (ends_with(entry->d_name, SEGMENT_DRAFT_SUFFIX))
@@ -260,9 +374,15 @@ static void scan(struct ring_folder *folder, struct window *window)
 	}
 	closedir(listing);
 
+	uint64_t pause_ns = entries < CROWDED_ENTRIES ? 0 : entries * SCAN_PAUSE_PER_ENTRY_NS;
+	folder->next_scan_ns = clock_ns(CLOCK_MONOTONIC) +
+			       (pause_ns < MAX_SCAN_PAUSE_NS ? pause_ns : MAX_SCAN_PAUSE_NS);
+
 	cds_list_for_each_entry_safe (ring, next, &folder->rings, link) {
 		bool listed = ring->listed_scan == folder->scans;
 
+		if (ring->state == RING_UNOPENED && ++opens % OPENS_BETWEEN_POLLS == 0)
+			poll_due_rings(folder, window);
 		if (listed && ring->state == RING_UNOPENED)
 			open_ring(folder, ring, window);
 		else if (!listed && (ring->state == RING_UNOPENED || ring->state == RING_SET_ASIDE))
@@ -270,23 +390,23 @@ static void scan(struct ring_folder *folder, struct window *window)
 	}
 }
 
-static bool has_successor(const struct ring_folder *folder, const struct host *host)
+static bool has_successor(struct ring_folder *folder, const struct host *host)
 {
 	struct ring *other;
 
-	cds_list_for_each_entry (other, &folder->rings, link)
-		if (other->host && exec_chain_follows(host->identity, other->host->identity))
+	cds_list_for_each_entry (other, process_bucket(folder, host), process_link)
+		if (exec_chain_follows(host->identity, other->host->identity))
 			return true;
 	return false;
 }
 
 /* Of the open rings of earlier programs in this process, the one just before `host`. */
-static struct ring *find_predecessor(const struct ring_folder *folder, const struct host *host)
+static struct ring *find_predecessor(struct ring_folder *folder, const struct host *host)
 {
 	struct ring *other, *latest = NULL;
 
-	cds_list_for_each_entry (other, &folder->rings, link)
-		if (other->host && exec_chain_follows(other->host->identity, host->identity) &&
+	cds_list_for_each_entry (other, process_bucket(folder, host), process_link)
+		if (exec_chain_follows(other->host->identity, host->identity) &&
 		    other->host->status.state != SEGMENT_EXITED &&
 		    (!latest || exec_chain_follows(latest->host->identity, other->host->identity)))
 			latest = other;
@@ -350,6 +470,8 @@ static void scan_and_settle(struct ring_folder *folder, struct window *window)
 	/* Twice at most, or a stream of new rings would keep us here. */
 	for (int round = 0; round < 2 && folder->wants_scan; round++) {
 		scan(folder, window);
+		/* A host's last offer comes before its end. */
+		ring_folder_take_calls(folder, window);
 		cds_list_for_each_entry (ring, &folder->rings, link)
 			if (ring->host && ring->changed_scan < folder->scans)
 				book_start(folder, ring, window);
@@ -378,19 +500,20 @@ uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window)
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct ring *ring;
 
-	/* Reading a ring a little early lets many share one wake-up. */
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		if (ring->host && ring->due_ns <= now_ns + ring->host->poll_interval_ns / 2)
-			poll_ring(folder, ring, window);
+	ring_folder_take_calls(folder, window);
+	poll_due_rings(folder, window);
 	if (folder->retry_ns && folder->retry_ns <= now_ns)
 		folder->wants_scan = true;
-	scan_and_settle(folder, window);
+	if (folder->next_scan_ns <= now_ns)
+		scan_and_settle(folder, window);
 
 	uint64_t next_ns = folder->retry_ns ? folder->retry_ns : UINT64_MAX;
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		if (ring->host && ring->due_ns < next_ns)
+	cds_list_for_each_entry (ring, &folder->open_rings, open_link)
+		if (!ring->host->ended && ring->due_ns < next_ns)
 			next_ns = ring->due_ns;
-	return folder->wants_scan ? now_ns : next_ns;
+	if (folder->wants_scan && folder->next_scan_ns < next_ns)
+		next_ns = folder->next_scan_ns > now_ns ? folder->next_scan_ns : now_ns;
+	return next_ns;
 }
 
 void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full)
@@ -409,6 +532,19 @@ void ring_folder_complete(struct ring_folder *folder, struct window *window, boo
 			host_settle(ring->host, window, in_full);
 	folder->census.unclosed_bytes = 0;
 	module_catalog_sweep(&folder->commons.catalog);
+	offer_catalog_sweep(&folder->commons.sidecar.catalog);
+}
+
+/* By the ring's name: the id inside could be another host's. */
+static void remove_socket_of(const struct ring_folder *folder, const struct ring *ring)
+{
+	char name[HOST_SOCKET_NAME_BYTES];
+
+	if (strlen(ring->name) != 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_SUFFIX))
+		return;
+	memcpy(name, ring->name, 2 * SEGMENT_ID_BYTES);
+	memcpy(name + 2 * SEGMENT_ID_BYTES, HOST_SOCKET_SUFFIX, sizeof HOST_SOCKET_SUFFIX);
+	unlinkat(folder->fd, name, 0);
 }
 
 void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial)
@@ -419,13 +555,17 @@ void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial)
 		if (ring->state != RING_DEAD || ring->last_window > window_serial)
 			continue;
 		folder->census.dead_bytes -= ring->disk_bytes;
+		remove_socket_of(folder, ring);
 		if (unlinkat(folder->fd, ring->name, 0) == 0 || errno == ENOENT) {
 			forget_ring(folder, ring);
 			continue;
 		}
-		log_message(LOG_WARNING, "cannot remove %s/%s: %s", folder->path, ring->name,
-			    strerror(errno));
-		ring->state = RING_SET_ASIDE;
+		if (!folder->reported_unremovable)
+			log_message(LOG_WARNING, "cannot remove %s/%s: %s. Dead rings will pile up; if the "
+				    "folder is sticky, make the exporter's user its owner",
+				    folder->path, ring->name, strerror(errno));
+		folder->reported_unremovable = true;
+		close_ring(folder, ring, RING_SET_ASIDE);
 	}
 	if (folder->census.unclosed_bytes > folder->census.dead_bytes)
 		folder->census.unclosed_bytes = folder->census.dead_bytes;

@@ -19,6 +19,13 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 void ring_folder_free(struct ring_folder *folder);
 const struct ring_census *ring_folder_census(const struct ring_folder *folder);
 
+/* Before the first poll: the folder is no session's, and its hosts may be anybody's. */
+void ring_folder_become_sidecar(struct ring_folder *folder);
+/* Borrowed. NULL unless it is a sidecar's. */
+struct host_calls *ring_folder_calls(const struct ring_folder *folder);
+/* Takes what hosts have sent; polling does too. `window` is NULL once no more will be shipped. */
+void ring_folder_take_calls(struct ring_folder *folder, struct window *window);
+
 /* Before the first poll: carries on from where an earlier exporter was. */
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
 void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint);

@@ -47,6 +47,7 @@ struct lookup_request {
 	enum lookup_depth depth;
 	uint32_t idle_ms;
 	uint32_t address_count;
+	bool is_confined; /* as in struct module */
 	struct build_id build_id;
 	char path[MODULE_PATH_BYTES];
 	char downloads[MODULE_MAX_DOWNLOADS][PATH_MAX];

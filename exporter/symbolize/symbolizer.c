@@ -21,7 +21,8 @@ enum {
 struct file_key {
 	struct build_id build_id;
 	bool in_reach;                            /* answers made without the file are kept apart */
-	uint64_t device, inode, size, changed_ns; /* only when there is no build id */
+	bool is_confined;
+	uint64_t device, inode, size, changed_ns; /* only without a build id to be trusted */
 };
 
 struct known_file {
@@ -156,7 +157,8 @@ static bool make_key(const struct module *module, int fd, struct file_key *key)
 	key->build_id.size = id_bytes < MODULE_BUILD_ID_BYTES ? id_bytes : MODULE_BUILD_ID_BYTES;
 	memcpy(key->build_id.bytes, module->entry.build_id, key->build_id.size);
 	key->in_reach = fd >= 0;
-	if (id_bytes)
+	key->is_confined = module->is_confined;
+	if (id_bytes && (fd < 0 || !module->is_confined))
 		return true;
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return false;
@@ -188,7 +190,8 @@ static struct known_file *use_file(struct symbolizer *symbolizer, const struct f
 /* True when the debug file that was missing has arrived, so that answers will now be better. */
 static bool take_download(struct symbolizer *symbolizer, struct known_file *file)
 {
-	if (file->download_count == MODULE_MAX_DOWNLOADS || file->depth != LOOKUP_EVERYTHING)
+	/* A server may hold what the host may not see. */
+	if (file->key.is_confined || file->download_count == MODULE_MAX_DOWNLOADS || file->depth != LOOKUP_EVERYTHING)
 		return false;
 
 	char *path = downloads_fetch(&symbolizer->downloads, &file->missing);
@@ -210,6 +213,7 @@ static void fill_request(struct symbolizer *symbolizer, const struct job *job)
 	request->kind = job->module->kind;
 	request->depth = file->depth;
 	request->idle_ms = symbolizer->idle_ms;
+	request->is_confined = file->key.is_confined;
 	request->build_id = file->key.build_id;
 	snprintf(request->path, sizeof request->path, "%s", job->module->path);
 	for (size_t i = 0; i < MODULE_MAX_DOWNLOADS; i++)
@@ -299,6 +303,13 @@ static int compare_questions(const void *left, const void *right)
 	return (a->address > b->address) - (a->address < b->address);
 }
 
+static void await_file(const struct symbolizer *symbolizer, const struct module *module)
+{
+	while (module->fd < 0 && clock_ns(CLOCK_MONOTONIC) < module->awaited_until_ns &&
+	       !past_deadline(symbolizer))
+		nanosleep(&(struct timespec){.tv_nsec = 2 * NS_PER_MS}, NULL);
+}
+
 void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 			const uint64_t *addresses, size_t count, symbol_callback *callback,
 			void *context)
@@ -306,6 +317,7 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 	if (child_has_news(&symbolizer->lookup.worker))
 		child_stop(&symbolizer->lookup.worker); /* it left, being idle */
 	downloads_advance(&symbolizer->downloads);
+	await_file(symbolizer, module);
 	if (module->kind == MODULE_KIND_JIT) {
 		perf_maps_resolve(&symbolizer->perf_maps, module, addresses, count, callback,
 				  context);

@@ -3,7 +3,9 @@
 #include <elfutils/libdwelf.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -13,6 +15,7 @@ struct search {
 	uint32_t crc; /* decides when there is no build id */
 	struct elf_file *best;
 	bool done;
+	bool only_public;
 };
 
 static bool matches(const struct search *search, const struct elf_file *file)
@@ -23,6 +26,22 @@ static bool matches(const struct search *search, const struct elf_file *file)
 		return build_id_equal(&search->id, &file->build_id);
 	const char *image = elf_rawfile(file->elf, &size);
 	return image && crc32_z(0, (const Bytef *)image, size) == search->crc;
+}
+
+/* Whether every user may read the file, where it really lies. */
+static bool is_public(const char *path)
+{
+	char real[PATH_MAX];
+	struct stat step;
+
+	if (!realpath(path, real) || stat(real, &step) < 0 || (step.st_mode & 0044) != 0044)
+		return false;
+	for (char *slash; (slash = strrchr(real, '/')) && slash > real;) {
+		*slash = '\0';
+		if (stat(real, &step) < 0 || (step.st_mode & 0011) != 0011)
+			return false;
+	}
+	return true;
 }
 
 __attribute__((format(printf, 2, 3))) static void try_path(struct search *search,
@@ -37,7 +56,7 @@ __attribute__((format(printf, 2, 3))) static void try_path(struct search *search
 	int length = vsnprintf(path, sizeof path, format, arguments);
 	va_end(arguments);
 
-	struct elf_file *file = length < PATH_MAX ? elf_file_from_path(path) : NULL;
+	struct elf_file *file = length < PATH_MAX && (!search->only_public || is_public(path)) ? elf_file_from_path(path) : NULL;
 	if (file && matches(search, file)) {
 		/* A dwz file may hold nothing but strings. */
 		search->done =
@@ -74,6 +93,18 @@ static void try_downloads(struct search *search, const struct lookup_request *re
 		try_path(search, "%s", request->downloads[i]);
 }
 
+/* For a confined host, whose paths are not ours to open and whose build id is only a claim. */
+static struct elf_file *find_public(const struct setting_list *debug_path, struct build_id id)
+{
+	struct search search = {.id = id, .only_public = true};
+
+	for (size_t i = 0; id.size && i <= debug_path->count; i++) {
+		try_build_id(&search, debug_folder(debug_path, i));
+		try_path(&search, "%s", debug_folder(debug_path, i));
+	}
+	return search.best;
+}
+
 static const char *last_component(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -90,6 +121,8 @@ struct elf_file *debug_files_find(const struct setting_list *debug_path,
 	const char *name = last_component(path);
 	int folder_length = (int)(name - path);
 
+	if (request->is_confined)
+		return find_public(debug_path, search.id);
 	if (link)
 		link = last_component(link);
 	else if (!search.id.size)
@@ -129,6 +162,8 @@ struct elf_file *debug_files_find_shared(const struct setting_list *debug_path,
 	if (id_off >= data->d_size)
 		return NULL;
 	build_id_init(id, link + id_off, data->d_size - id_off);
+	if (request->is_confined)
+		return find_public(debug_path, *id);
 
 	struct search search = {.id = *id};
 	for (size_t i = 0; i <= debug_path->count; i++) {

@@ -162,7 +162,7 @@ static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 		return NULL;
 	unit = memory_zeroed(1, sizeof *unit);
 	unit->offset = offset;
-	dwarf_unit_init(&unit->unit, &root, info->code_start);
+	dwarf_unit_init(&unit->unit, &root, info->code_start, !info->file->is_confined);
 	info->unit_bytes += dwarf_unit_bytes(&unit->unit);
 	HASH_ADD(hh, info->units, offset, sizeof unit->offset, unit);
 	return &unit->unit;

@@ -13,6 +13,7 @@ struct elf_file {
 	void **blocks; /* memory that `elf` points into */
 	size_t block_count;
 	struct build_id build_id;
+	bool is_confined; /* no path inside it may be opened */
 };
 
 /* Each returns NULL if that is not an ELF file. */

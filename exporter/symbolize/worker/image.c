@@ -4,6 +4,7 @@
 #include "exporter/symbolize/worker/stubs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static struct elf_file *open_own_file(const struct lookup_request *request, int taken_fd)
 {
@@ -17,6 +18,19 @@ static struct elf_file *open_own_file(const struct lookup_request *request, int 
 		return NULL;
 	}
 	return file;
+}
+
+static bool names_shared_debug_file(const struct elf_file *file)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const char *name = gelf_getshdr(section, &header) ? elf_file_section_name(file, &header) : NULL;
+
+		if (name && (strstr(name, "debugaltlink") || strstr(name, "debug_sup")))
+			return true;
+	}
+	return false;
 }
 
 static void open_debug_info(struct image *image, const struct setting_list *debug_path,
@@ -35,6 +49,10 @@ static void open_debug_info(struct image *image, const struct setting_list *debu
 	files[IMAGE_SHARED_DEBUG] = debug_files_find_shared(debug_path, request, file, &shared_id);
 	if (!files[IMAGE_SHARED_DEBUG])
 		image->status.missing = shared_id;
+	file->is_confined = request->is_confined;
+	/* libdw would go and look for it, by the path that the file names. */
+	if (file->is_confined && !files[IMAGE_SHARED_DEBUG] && names_shared_debug_file(file))
+		return;
 	image->debug_info = debug_info_new(file, files[IMAGE_SHARED_DEBUG], &image->symbols);
 }
 

@@ -1,0 +1,150 @@
+#include "exporter/read/offer_catalog.h"
+#include "exporter/base/hash_table.h"
+#include "exporter/base/log.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+/* Every user that our user namespace has no number for goes by this one. */
+#define OVERFLOW_UID 65534
+
+struct build_key {
+	uint64_t uid;
+	uint64_t build_id_bytes;
+	uint8_t build_id[MODULE_BUILD_ID_BYTES];
+};
+
+struct file_key {
+	struct build_key build;
+	uint64_t device_major, device_minor, inode, size, changed_seconds, changed_ns;
+	uint64_t path_hash; /* the path shows in profiles */
+};
+
+struct offer_entry {
+	UT_hash_handle hh;
+	UT_hash_handle build_handle; /* in use when the module has a file and a build id */
+	struct file_key key;
+	struct module *module;
+};
+
+static struct build_key build_key_of(const struct module_entry *entry, uid_t uid)
+{
+	struct build_key key = {.uid = uid, .build_id_bytes = entry->build_id_bytes};
+
+	memcpy(key.build_id, entry->build_id, entry->build_id_bytes);
+	return key;
+}
+
+static bool describe(int fd, struct statx *file)
+{
+	int flags = fcntl(fd, F_GETFL);
+
+	/* Anyone can have an O_PATH descriptor of a file that they can't read. Files in /proc, where
+	 * a read may wait for ever, have no size. */
+	return flags >= 0 && !(flags & O_PATH) && (flags & O_ACCMODE) != O_WRONLY &&
+	       (flags & O_ACCMODE) != O_ACCMODE &&
+	       statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, file) == 0 &&
+	       S_ISREG(file->stx_mode) && file->stx_size > 0;
+}
+
+bool offer_is_readable_file(int fd)
+{
+	struct statx file;
+
+	return describe(fd, &file);
+}
+
+static void add_entry(struct offer_catalog *catalog, struct offer_entry *entry)
+{
+	HASH_ADD(hh, catalog->by_file, key, sizeof entry->key, entry);
+	if (entry->module->fd >= 0 && entry->key.build.build_id_bytes)
+		HASH_ADD(build_handle, catalog->by_build, key.build, sizeof entry->key.build, entry);
+}
+
+/* The other half of our descriptors is for rings, which matter more than names. */
+static bool has_room(const struct offer_catalog *catalog)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || HASH_COUNT(catalog->by_file) < limit.rlim_cur / 2)
+		return true;
+	log_message(LOG_WARNING, "hosts offer more files than we may keep open, so some functions "
+				 "go unnamed; raise `ulimit -n`");
+	return false;
+}
+
+struct module *offer_catalog_get(struct offer_catalog *catalog, const struct reader_module *wanted,
+				 uid_t uid, int fd)
+{
+	struct statx file = {0};
+	struct offer_entry *entry;
+
+	if (fd >= 0 && !describe(fd, &file))
+		return NULL;
+
+	struct file_key key = {
+		build_key_of(&wanted->entry, uid),
+		file.stx_dev_major,
+		file.stx_dev_minor,
+		file.stx_ino,
+		file.stx_size,
+		(uint64_t)file.stx_mtime.tv_sec,
+		file.stx_mtime.tv_nsec,
+		XXH3_64bits(wanted->path, strlen(wanted->path)),
+	};
+	HASH_FIND(hh, catalog->by_file, &key, sizeof key, entry);
+	if (entry)
+		return module_retain(entry->module);
+	if (fd >= 0 && (!has_room(catalog) || (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0))
+		return NULL;
+
+	entry = memory_zeroed(1, sizeof *entry);
+	entry->key = key;
+	entry->module =
+		module_new(fd < 0 ? MODULE_KIND_VDSO : MODULE_KIND_FILE, &wanted->entry, wanted->path);
+	entry->module->is_confined = true;
+	entry->module->fd = fd;
+	add_entry(catalog, entry);
+	return module_retain(entry->module);
+}
+
+struct module *offer_catalog_find_build(const struct offer_catalog *catalog,
+					const struct module_entry *entry, uid_t uid)
+{
+	struct build_key key = build_key_of(entry, uid);
+	struct offer_entry *found;
+
+	HASH_FIND(build_handle, catalog->by_build, &key, sizeof key, found);
+	return found && uid != OVERFLOW_UID ? found->module : NULL;
+}
+
+/* Empties the tables, and adds again what is to stay. */
+static void drop_entries(struct offer_catalog *catalog, bool used_too)
+{
+	struct offer_entry *next = catalog->by_file;
+
+	HASH_CLEAR(hh, catalog->by_file);
+	HASH_CLEAR(build_handle, catalog->by_build);
+	while (next) {
+		struct offer_entry *entry = next;
+
+		next = entry->hh.next;
+		if (used_too || entry->module->references == 1) {
+			module_release(entry->module);
+			free(entry);
+		} else {
+			add_entry(catalog, entry);
+		}
+	}
+}
+
+void offer_catalog_sweep(struct offer_catalog *catalog)
+{
+	drop_entries(catalog, false);
+}
+
+void offer_catalog_fini(struct offer_catalog *catalog)
+{
+	drop_entries(catalog, true);
+}
