@@ -27,6 +27,16 @@ static const char *add(const char *const *pairs)
 
 #define ADD(...) add((const char *const[]){__VA_ARGS__, NULL})
 
+static const char *add_request(uint64_t owner, const char *request)
+{
+	struct label_buffer labels = {0};
+
+	label_buffer_add_text(&labels, "request", request);
+	uint32_t id = label_table_add_for(&table, owner, labels.bytes, labels.size);
+	free(labels.bytes);
+	return labels_text(&table, id);
+}
+
 static const char *number(unsigned value)
 {
 	static char text[16];
@@ -52,6 +62,23 @@ Test(labels, endless_values_fold_and_spare_the_other_tags)
 			 "region=eu,request=[other],service_name=app");
 	cr_assert_str_eq(ADD("service_name", "app", "region", "eu", "request", "5"),
 			 "region=eu,request=5,service_name=app");
+}
+
+Test(labels, hosts_with_endless_values_fold_no_other_hosts_tags)
+{
+	unsigned next = 0;
+
+	for (unsigned i = 0; i < 2 * LABELS_MAX_SETS; i++)
+		add_request(1, number(next++));
+	cr_assert_str_eq(add_request(1, "new"), "request=[other]");
+	for (unsigned i = 0; i < LABELS_MAX_SETS; i++)
+		cr_assert_str_neq(add_request(2, number(next++)), "request=[other]");
+
+	for (unsigned owner = 3; owner < 30; owner++)
+		for (unsigned i = 0; i < LABELS_MAX_SETS; i++)
+			add_request(owner, number(next++));
+	cr_assert_leq(table.sets.count, LABELS_CROWDED_SETS + 30 * LABELS_RESERVED_SETS);
+	cr_assert_str_eq(add_request(30, "modest"), "request=modest");
 }
 
 Test(labels, endless_keys_and_services_fold_too)
