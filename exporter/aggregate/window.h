@@ -31,8 +31,9 @@ struct window {
 	uint64_t serial;
 	uint64_t start_ns; /* CLOCK_REALTIME; set by whoever closes the window */
 	uint64_t end_ns;
-	uint64_t period_ns;      /* 0 when no source said */
-	uint64_t weight;         /* of all its samples */
+	uint64_t period_ns;     /* 0 when no source said */
+	uint64_t weight;        /* of all its samples */
+	bool rings_are_filling; /* it had better be committed while its samples can be read again */
 	struct interner modules; /* struct module *, each retained */
 	struct interner stacks;  /* uint64_t frames, leaf first */
 	struct label_table labels;

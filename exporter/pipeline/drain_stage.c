@@ -134,7 +134,7 @@ struct output_job *drain_stage_poll(struct drain_stage *stage, uint64_t *next_ns
 	if (stage->windows_waiting >= MAX_WAITING_WINDOWS)
 		return NULL;
 
-	if (clock_ns(CLOCK_MONOTONIC) >= stage->close_due_ns ||
+	if (clock_ns(CLOCK_MONOTONIC) >= stage->close_due_ns || stage->window->rings_are_filling ||
 	    window_bytes(stage->window) > EARLY_CLOSE_BYTES ||
 	    census->unclosed_bytes > stage->max_dead_bytes / 2) {
 		job = drain_stage_close(stage, false);

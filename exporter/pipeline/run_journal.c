@@ -3,6 +3,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/base/whole_io.h"
 #include "exporter/encode/buffer.h"
+#include "exporter/model/timeline.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,13 +17,25 @@
 #define DRAFT_NAME NAME ".new"
 #define OPEN_FLAGS (O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC)
 #define MIN_COMPACTED_BYTES (64 << 10)
-#define TABLES 7
 
-static const size_t table_offsets[TABLES] = {
-	offsetof(struct profile, strings),   offsetof(struct profile, mappings),
-	offsetof(struct profile, functions), offsetof(struct profile, locations),
-	offsetof(struct profile, stacks),    offsetof(struct profile, label_sets),
-	offsetof(struct profile, samples),
+enum table {
+	STRINGS,
+	MAPPINGS,
+	FUNCTIONS,
+	LOCATIONS,
+	STACKS,
+	LABEL_SETS,
+	SAMPLES,
+	THREADS,
+	CELLS,
+	TABLES,
+};
+
+/* Where one table lies. Only SAMPLES and CELLS have values. */
+struct table_view {
+	struct interner *keys;
+	struct profile_values **values;
+	size_t *values_capacity;
 };
 
 /* Followed by each table's new keys, each after its uint32_t size, and then by struct change. */
@@ -33,36 +46,61 @@ struct record {
 	uint64_t start_ns;
 	uint64_t duration_ns;
 	uint64_t period;
+	uint64_t bucket_ns; /* 0 without a timeline. A change starts the cells over. */
+	uint64_t first_bucket_ns;
+	uint64_t last_bucket_ns;
 	uint64_t new_keys[TABLES];
 };
 
 struct change {
-	uint64_t sample;
+	uint32_t table;
+	uint32_t id;
 	struct profile_values values;
 };
 
 /* How much of the profile the file holds. All zeros is nothing. */
 struct written {
 	uint32_t keys[TABLES];
-	struct profile_values *values;
-	size_t value_count;
+	struct profile_values *values[TABLES];
+	uint64_t bucket_ns;
 };
 
 struct run_journal {
 	int folder_fd;
 	int fd;
 	struct profile *run;
+	struct timeline unwanted; /* stands in when the run has no timeline */
 	struct written written;
 	uint64_t bytes;
 	uint64_t compacted_bytes;
 	uint64_t max_bytes;
-	bool full;
+	bool full; /* for good */
+	bool must_compact;
 	bool failing;
 };
 
-static struct interner *table_of(struct profile *run, size_t table)
+static struct timeline *timeline_of(struct run_journal *journal)
 {
-	return (struct interner *)((char *)run + table_offsets[table]);
+	return journal->run->timeline ? journal->run->timeline : &journal->unwanted;
+}
+
+static struct table_view view_of(struct run_journal *journal, enum table table)
+{
+	struct profile *run = journal->run;
+	struct timeline *timeline = timeline_of(journal);
+	const struct table_view views[TABLES] = {
+		[STRINGS] = {.keys = &run->strings},
+		[MAPPINGS] = {.keys = &run->mappings},
+		[FUNCTIONS] = {.keys = &run->functions},
+		[LOCATIONS] = {.keys = &run->locations},
+		[STACKS] = {.keys = &run->stacks},
+		[LABEL_SETS] = {.keys = &run->label_sets},
+		[SAMPLES] = {&run->samples, &run->values, &run->values_capacity},
+		[THREADS] = {.keys = &timeline->threads},
+		[CELLS] = {&timeline->cells, &timeline->values, &timeline->values_capacity},
+	};
+
+	return views[table];
 }
 
 static uint64_t hash_of(const uint8_t *record, size_t size)
@@ -75,43 +113,68 @@ static void note_written(struct run_journal *journal)
 {
 	struct written *written = &journal->written;
 
-	for (size_t table = 0; table < TABLES; table++)
-		written->keys[table] = table_of(journal->run, table)->count;
-	written->value_count = journal->run->samples.count;
-	if (written->value_count == 0)
-		return;
-	written->values =
-		memory_resize(written->values, written->value_count, sizeof *written->values);
-	memcpy(written->values, journal->run->values,
-	       written->value_count * sizeof *written->values);
+	written->bucket_ns = timeline_of(journal)->bucket_ns;
+	for (enum table table = 0; table < TABLES; table++) {
+		struct table_view view = view_of(journal, table);
+		size_t count = written->keys[table] = view.keys->count;
+
+		if (!view.values || count == 0)
+			continue;
+		written->values[table] =
+			memory_resize(written->values[table], count, sizeof **view.values);
+		memcpy(written->values[table], *view.values, count * sizeof **view.values);
+	}
 }
 
-static void encode(struct profile *run, const struct written *since,
+static void encode_keys(const struct interner *keys, uint32_t first, struct buffer *out)
+{
+	for (uint32_t id = first; id < keys->count; id++) {
+		size_t size;
+		const void *key = interner_key(keys, id, &size);
+
+		buffer_append(out, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
+		buffer_append(out, key, size);
+	}
+}
+
+static void encode_changes(struct table_view view, enum table table, const struct written *since,
+			   struct buffer *out)
+{
+	for (uint32_t id = 0; view.values && id < view.keys->count; id++) {
+		struct change change = {table, id, (*view.values)[id]};
+
+		if (id >= since->keys[table] ||
+		    since->values[table][id].count != change.values.count ||
+		    since->values[table][id].weight != change.values.weight)
+			buffer_append(out, &change, sizeof change);
+	}
+}
+
+static void encode(struct run_journal *journal, struct written since,
 		   const struct checkpoint_summary *summary, struct buffer *out)
 {
-	struct record record = {.summary = *summary,
-				.start_ns = run->start_ns,
-				.duration_ns = run->duration_ns,
-				.period = run->period};
+	const struct timeline *timeline = timeline_of(journal);
+	struct record record = {
+		.summary = *summary,
+		.start_ns = journal->run->start_ns,
+		.duration_ns = journal->run->duration_ns,
+		.period = journal->run->period,
+		.bucket_ns = timeline->bucket_ns,
+		.first_bucket_ns = timeline->first_ns,
+		.last_bucket_ns = timeline->last_ns,
+	};
 
+	if (since.bucket_ns != timeline->bucket_ns)
+		since.keys[CELLS] = 0;
 	buffer_extend(out, sizeof record);
-	for (size_t table = 0; table < TABLES; table++) {
-		const struct interner *keys = table_of(run, table);
+	for (enum table table = 0; table < TABLES; table++) {
+		const struct interner *keys = view_of(journal, table).keys;
 
-		record.new_keys[table] = keys->count - since->keys[table];
-		for (uint32_t id = since->keys[table]; id < keys->count; id++) {
-			size_t size;
-			const void *key = interner_key(keys, id, &size);
-
-			buffer_append(out, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
-			buffer_append(out, key, size);
-		}
+		record.new_keys[table] = keys->count - since.keys[table];
+		encode_keys(keys, since.keys[table], out);
 	}
-	for (uint32_t id = 0; id < run->samples.count; id++)
-		if (id >= since->value_count ||
-		    memcmp(&since->values[id], &run->values[id], sizeof *run->values) != 0)
-			buffer_append(out, &(struct change){id, run->values[id]},
-				      sizeof(struct change));
+	for (enum table table = 0; table < TABLES; table++)
+		encode_changes(view_of(journal, table), table, &since, out);
 	record.bytes = out->size;
 	memcpy(out->bytes, &record, sizeof record);
 	record.hash = hash_of(out->bytes, out->size);
@@ -119,25 +182,38 @@ static void encode(struct profile *run, const struct written *since,
 }
 
 /* The record has passed its checksum, and nobody else can write to its folder. */
-static void apply(struct profile *run, const struct record *record)
+static void apply(struct run_journal *journal, const struct record *record)
 {
+	struct profile *run = journal->run;
+	struct timeline *timeline = timeline_of(journal);
 	const uint8_t *at = (const uint8_t *)(record + 1);
 	const uint8_t *end = (const uint8_t *)record + record->bytes;
 	struct change change;
 	uint32_t size;
 
-	for (size_t table = 0; table < TABLES; table++) {
+	if (record->bucket_ns) {
+		if (record->bucket_ns != timeline->bucket_ns)
+			interner_fini(&timeline->cells);
+		timeline->bucket_ns = record->bucket_ns;
+		timeline->first_ns = record->first_bucket_ns;
+		timeline->last_ns = record->last_bucket_ns;
+	}
+	for (enum table table = 0; table < TABLES; table++) {
+		struct table_view view = view_of(journal, table);
+
 		for (uint64_t i = 0; i < record->new_keys[table]; i++) {
 			memcpy(&size, at, sizeof size);
-			interner_add(table_of(run, table), at + sizeof size, size);
+			interner_add(view.keys, at + sizeof size, size);
 			at += sizeof size + size;
 		}
+		if (view.values)
+			*view.values =
+				memory_reserve(*view.values, view.values_capacity,
+					       (size_t)view.keys->count + 1, sizeof **view.values);
 	}
-	run->values = memory_reserve(run->values, &run->values_capacity,
-				     (size_t)run->samples.count + 1, sizeof *run->values);
 	for (; at < end; at += sizeof change) {
 		memcpy(&change, at, sizeof change);
-		run->values[change.sample] = change.values;
+		(change.table == CELLS ? timeline->values : run->values)[change.id] = change.values;
 	}
 	run->start_ns = record->start_ns;
 	run->duration_ns = record->duration_ns;
@@ -161,7 +237,7 @@ static uint64_t replay(struct run_journal *journal, const struct checkpoint_summ
 		intact = whole_read(journal->fd, record, header.bytes, journal->bytes) == 0 &&
 			 hash_of((const uint8_t *)record, header.bytes) == header.hash;
 		if (intact) {
-			apply(journal->run, record);
+			apply(journal, record);
 			weight = header.summary.weight;
 			journal->bytes += header.bytes;
 		}
@@ -209,7 +285,11 @@ void run_journal_close(struct run_journal *journal)
 		return;
 	if (journal->fd >= 0)
 		close(journal->fd);
-	free(journal->written.values);
+	for (enum table table = 0; table < TABLES; table++)
+		free(journal->written.values[table]);
+	interner_fini(&journal->unwanted.threads);
+	interner_fini(&journal->unwanted.cells);
+	free(journal->unwanted.values);
 	free(journal);
 }
 
@@ -225,46 +305,62 @@ void run_journal_append(struct run_journal *journal, const struct checkpoint_sum
 
 	if (journal->full)
 		return;
-	encode(journal->run, &journal->written, summary, &record);
-	journal->full = journal->bytes + record.size > journal->max_bytes;
+	encode(journal, journal->written, summary, &record);
+	journal->must_compact = journal->bytes + record.size > journal->max_bytes;
+	if (journal->must_compact) {
+		buffer_fini(&record);
+		return;
+	}
 
-	int result = journal->full
-			     ? -EFBIG
-			     : whole_write(journal->fd, record.bytes, record.size, journal->bytes);
+	int result = whole_write(journal->fd, record.bytes, record.size, journal->bytes);
 	if (result == 0) {
 		journal->bytes += record.size;
 		journal->failing = false;
 		note_written(journal);
 	} else {
-		warn(journal, journal->full ? "it has reached its bound" : strerror(-result));
-		journal->full |= ftruncate(journal->fd, (off_t)journal->bytes) < 0;
+		warn(journal, strerror(-result));
+		journal->full = ftruncate(journal->fd, (off_t)journal->bytes) < 0;
 	}
 	buffer_fini(&record);
 }
 
-void run_journal_compact(struct run_journal *journal, const struct checkpoint_summary *summary)
+static int replace_file(struct run_journal *journal, const struct buffer *record)
 {
-	struct buffer record = {0};
-
-	if (journal->full || journal->failing ||
-	    journal->bytes < 2 * journal->compacted_bytes + MIN_COMPACTED_BYTES)
-		return;
-
 	int fd = openat(journal->folder_fd, DRAFT_NAME, OPEN_FLAGS | O_TRUNC, 0600);
+
 	if (fd < 0)
-		return;
+		return -errno;
 	fchmod(fd, 0600);
-	encode(journal->run, &(struct written){0}, summary, &record);
-	if (whole_write(fd, record.bytes, record.size, 0) == 0 &&
-	    renameat(journal->folder_fd, DRAFT_NAME, journal->folder_fd, NAME) == 0) {
-		close(journal->fd);
-		journal->fd = fd;
-		journal->bytes = record.size;
-		note_written(journal);
-	} else {
+
+	int result = whole_write(fd, record->bytes, record->size, 0);
+	if (result == 0 && renameat(journal->folder_fd, DRAFT_NAME, journal->folder_fd, NAME) < 0)
+		result = -errno;
+	if (result < 0) {
 		close(fd);
 		unlinkat(journal->folder_fd, DRAFT_NAME, 0);
+		return result;
 	}
+	close(journal->fd);
+	journal->fd = fd;
+	journal->bytes = record->size;
+	note_written(journal);
+	return 0;
+}
+
+void run_journal_compact(struct run_journal *journal, const struct checkpoint_summary *summary)
+{
+	bool is_long = journal->bytes >= 2 * journal->compacted_bytes + MIN_COMPACTED_BYTES;
+	struct buffer record = {0};
+
+	if (journal->full || !(journal->must_compact || is_long))
+		return;
+	encode(journal, (struct written){0}, summary, &record);
+	journal->full = record.size > journal->max_bytes;
+
+	int result = journal->full ? -EFBIG : replace_file(journal, &record);
+	if (result < 0 && (journal->full || journal->must_compact))
+		warn(journal, journal->full ? "it has reached its bound" : strerror(-result));
+	journal->must_compact = false;
 	journal->compacted_bytes = journal->bytes;
 	buffer_fini(&record);
 }

@@ -1,6 +1,7 @@
 /*
- * A copy on disk of the whole run's profile, from which a successor can finish the files. Tables of
- * a profile only grow, so each record holds the new entries, and the values that changed.
+ * A copy on disk of the whole run's profile, from which a successor can finish the files. Its
+ * tables only grow, but for a timeline's cells when it coarsens, so each record holds the new
+ * entries, and the values that changed.
  */
 #ifndef EXPORTER_PIPELINE_RUN_JOURNAL_H
 #define EXPORTER_PIPELINE_RUN_JOURNAL_H

@@ -36,8 +36,10 @@ static int load_module(struct host *host, uint32_t number)
 	struct process process = host->process;
 	if (host->ended)
 		process.pid = 0;
-	struct module *module = host->offers.is_confined ? NULL :
-		module_catalog_get(&host->commons->catalog, &wanted, &process, &host->held);
+	struct module *module = host->offers.is_confined
+					? NULL
+					: module_catalog_get(&host->commons->catalog, &wanted,
+							     &process, &host->held);
 	if (host->commons->sidecar.calls &&
 	    (!module || (module->kind == MODULE_KIND_FILE && module->fd < 0))) {
 		module_release(module);
@@ -56,7 +58,10 @@ static void find_module(void *context, uint32_t number)
 		load_module(host, number);
 		return;
 	}
-	struct module *jit = host->commons->sidecar.calls ? host_offers_stand_in(host, NULL) : module_new(MODULE_KIND_JIT, &(struct module_entry){0}, "[jit]");
+	struct module *jit =
+		host->commons->sidecar.calls
+			? host_offers_stand_in(host, NULL)
+			: module_new(MODULE_KIND_JIT, &(struct module_entry){0}, "[jit]");
 	module_open_perf_map(jit, &host->process, host->identity);
 	source_set_module(&host->source, 0, jit, 0);
 }
@@ -120,6 +125,7 @@ void host_close(struct host *host)
 	held_files_fini(&host->held);
 	reader_close(host->reader);
 	close(host->fd);
+	free(host->window_lane_bytes);
 	free(host);
 }
 
@@ -200,6 +206,23 @@ static void add_lost(void *context, uint64_t records, uint64_t weight)
 				  (struct profile_values){records, book(drain->host, weight)});
 }
 
+/* A successor can read an open window again only until the host overwrites it. So the window is to
+ * end before it holds half a lane, allowing for a next step of twice this one. */
+static void note_lane_use(struct host *host, struct window *window, uint32_t lane, uint64_t bytes)
+{
+	host->window_lane_bytes =
+		memory_reserve(host->window_lane_bytes, &host->window_lane_capacity,
+			       (size_t)lane + 1, sizeof(uint64_t));
+	if (host->window_serial != window->serial)
+		memset(host->window_lane_bytes, 0, host->window_lane_capacity * sizeof(uint64_t));
+	host->window_serial = window->serial;
+	host->window_lane_bytes[lane] += bytes;
+	if (host->window_lane_bytes[lane] + 2 * bytes >=
+		    reader_geometry(host->reader)->lane_bytes / 2 &&
+	    !host->ended)
+		window->rings_are_filling = true;
+}
+
 /* `most_bytes` is how far the busiest lane had moved. */
 static int drain_lanes(struct host *host, struct window *window, uint64_t *most_bytes)
 {
@@ -225,6 +248,7 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 		if (result < 0)
 			return result;
 		host->unreleased_bytes += bytes;
+		note_lane_use(host, window, lane, bytes);
 		if (*most_bytes < bytes)
 			*most_bytes = bytes;
 	}

@@ -48,10 +48,13 @@ struct host {
 	struct source source;
 	struct held_files held;
 	struct host_offers offers;
-	uint32_t modules_loaded;   /* all numbers below this */
-	uint64_t polled_ns;        /* CLOCK_MONOTONIC */
-	uint64_t held_at_cpu_ns;   /* the ledger's target when `held` was last up to date */
-	uint64_t exit_cpu_ns;      /* the clock of its zombie, or 0 */
+	uint32_t modules_loaded;     /* all numbers below this */
+	uint64_t polled_ns;          /* CLOCK_MONOTONIC */
+	uint64_t held_at_cpu_ns;     /* the ledger's target when `held` was last up to date */
+	uint64_t exit_cpu_ns;        /* the clock of its zombie, or 0 */
+	uint64_t window_serial;      /* of the window that the last poll went into */
+	uint64_t *window_lane_bytes; /* how much of each lane is in that window */
+	size_t window_lane_capacity;
 	uint64_t unreleased_bytes; /* read from the lanes, and still in our resident set */
 };
 

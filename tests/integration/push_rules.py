@@ -53,6 +53,11 @@ def decode(body):
     data = _only(_fields(_only(series, 2, "profile")), 1, "raw profile")
     if data[:2] == pprof.GZIP_MAGIC:
         data = gzip.decompress(data)
+    return check(labels, data)
+
+
+def check(labels, data):
+    """The same for a series' labels and its uncompressed pprof."""
     size = len(data) + sum(len(f"{name}{value}".encode()) for name, value in labels.items())
     _require(size <= MAX_BYTES, f"{size} bytes would never pass the rate limiter")
 
@@ -69,7 +74,7 @@ def _require(condition, problem):
         raise Violation(problem)
 
 
-def _varint(data, at):
+def varint(data, at):
     value = shift = 0
     while True:
         _require(at < len(data), "the request ends inside a number")
@@ -85,9 +90,9 @@ def _fields(data):
     fields = {}
     at = 0
     while at < len(data):
-        tag, at = _varint(data, at)
+        tag, at = varint(data, at)
         _require(tag & 7 == LENGTH_DELIMITED, f"field {tag >> 3} has the wrong wire type")
-        size, at = _varint(data, at)
+        size, at = varint(data, at)
         _require(at + size <= len(data), "the request ends inside a field")
         fields.setdefault(tag >> 3, []).append(data[at : at + size])
         at += size

@@ -4,7 +4,7 @@
         ... push to receiver.url ...
         assert receiver.total() > 0
 
-Leaving the block fails the test if any request broke a rule of push_rules.py.
+Leaving the block fails the test if any request broke a rule of push_rules.py or otlp_rules.py.
 """
 
 import gzip
@@ -21,9 +21,11 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import otlp_rules
 import push_rules
 
 PUSH_PATH = "/push.v1.PusherService/Push"
+OTLP_PATH = "/v1development/profiles"
 
 
 @dataclass
@@ -148,7 +150,7 @@ class Receiver:
         with self._changed:
             self.requests.append(request)
             self._changed.notify_all()
-            if request.path != self._prefix + PUSH_PATH:
+            if request.path not in (self._prefix + PUSH_PATH, self._prefix + OTLP_PATH):
                 return Answer(404, "no such path")
             for name, value in self._required_headers.items():
                 if request.headers.get_all(name) != [value]:
@@ -173,11 +175,13 @@ class Receiver:
 
 
 def _decode(request):
-    if request.headers.get_all("Content-Type") != ["application/proto"]:
+    is_otlp = request.path.endswith(OTLP_PATH)
+    content_type = "application/x-protobuf" if is_otlp else "application/proto"
+    if request.headers.get_all("Content-Type") != [content_type]:
         raise push_rules.Violation(f"content type {request.headers.get_all('Content-Type')}")
     if request.headers.get_all("Content-Encoding") != ["gzip"]:
         raise push_rules.Violation("the body is not marked as gzipped")
-    return push_rules.decode(gzip.decompress(request.body))
+    return (otlp_rules if is_otlp else push_rules).decode(gzip.decompress(request.body))
 
 
 class _Server(ThreadingHTTPServer):

@@ -18,6 +18,11 @@ PROFILE_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 pytestmark = pytest.mark.skipif(not SERVER, reason="RINGPROF_TEST_PYROSCOPE names no server")
 
 
+@pytest.fixture(autouse=True, params=["pyroscope", "otlp"])
+def protocol(request, harness):
+    harness.env["RINGPROF_PROTOCOL"] = request.param
+
+
 @pytest.fixture
 def app():
     return f"ringprof-test-{uuid.uuid4().hex}"
@@ -104,6 +109,17 @@ def test_odd_labels_can_be_queried(harness, app):
         {"http_route_2": '/a "b"\n'},
         {"tag___name__": "memory", "tag_profile_id": "42"},
         {"long": "v" * 2048},
-        {"key26": "v"},
+        {"key24": "v"},
     ):
         assert flame_graph(app, **labels)[0] == 10**7, labels
+    answer = query(
+        "SelectMergeSpanProfile",
+        profileTypeID=PROFILE_TYPE,
+        labelSelector=selector(app),
+        spanSelector=["00112233445566ff"],
+    )
+    assert int(answer["flamegraph"]["total"]) == 10**7
+
+
+def test_the_doctors_probe_is_accepted(harness):
+    assert SERVER in harness.ringprof("doctor", "--server", SERVER).stdout

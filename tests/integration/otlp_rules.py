@@ -1,0 +1,164 @@
+"""What Pyroscope makes of an OTLP request: a pprof, to which the rules of a push then apply.
+
+It reads by field number, so it does not depend on the schema that the exporter is built with.
+"""
+
+from collections import defaultdict
+
+import pprof
+import push_rules
+from push_rules import Violation
+
+VARINT, FIXED64, LENGTH_DELIMITED = 0, 1, 2
+MAPPINGS, LOCATIONS, FUNCTIONS, LINKS, STRINGS, ATTRIBUTES, STACKS = range(1, 8)
+BUILD_ID = "process.executable.build_id.gnu"
+LABELS_THE_SERVER_ADDS = 2  # __otel__, and service.name beside service_name
+
+
+def decode(body):
+    """Takes an uncompressed request. Raises an AssertionError that names the broken rule."""
+    request = _Message(body)
+    resource_profiles = request.only(1)
+    profile = resource_profiles.only(2).only(2)
+    pairs = [_Message(pair) for pair in resource_profiles.only(1).all(1)]
+    labels = {pair.text(1): pair.only(2).text(1) for pair in pairs}
+    _require(len(labels) == len(pairs), "a resource attribute appears twice")
+    _require("service.name" in labels, "no service.name")
+    labels["service_name"] = labels.pop("service.name")
+    labels |= {"__name__": "process_cpu", "__delta__": "false"}
+
+    push = push_rules.check(labels, _Converter(request.only(2)).convert(profile))
+    for sample in push.samples:
+        count = len(sample.labels.keys() - push_rules.PER_SAMPLE_LABELS) + LABELS_THE_SERVER_ADDS
+        _require(count <= push_rules.MAX_LABELS, f"{count} labels on a series")
+    return push
+
+
+def _require(condition, problem):
+    if not condition:
+        raise Violation(problem)
+
+
+class _Message:
+    def __init__(self, data):
+        self._fields = defaultdict(list)
+        at = 0
+        while at < len(data):
+            tag, at = push_rules.varint(data, at)
+            _require(tag & 7 in (VARINT, FIXED64, LENGTH_DELIMITED), f"wire type {tag & 7}")
+            value, at = (8, at) if tag & 7 == FIXED64 else push_rules.varint(data, at)
+            if tag & 7 != VARINT:
+                _require(at + value <= len(data), "the request ends inside a field")
+                value, at = data[at : at + value], at + value
+            self._fields[tag >> 3, tag & 7].append(value)
+
+    def all(self, number):
+        return self._fields[number, LENGTH_DELIMITED]
+
+    def only(self, number):
+        _require(len(self.all(number)) == 1, f"{len(self.all(number))} of field {number}, not 1")
+        return _Message(self.all(number)[0])
+
+    def bytes(self, number):
+        return b"".join(self.all(number))
+
+    def text(self, number):
+        return _utf8(self.bytes(number))
+
+    def number(self, number):
+        return sum(self._fields[number, VARINT])
+
+    def fixed64(self, number):
+        return int.from_bytes(b"".join(self._fields[number, FIXED64]), "little")
+
+    def packed(self, number):
+        data, at, values = self.bytes(number), 0, []
+        while at < len(data):
+            value, at = push_rules.varint(data, at)
+            values.append(value)
+        return values
+
+
+def _utf8(data):
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise Violation(f"a string is not UTF-8: {error}") from error
+
+
+class _Converter:
+    def __init__(self, dictionary):
+        self.tables = {table: dictionary.all(table) for table in range(MAPPINGS, STACKS + 1)}
+        for table, entries in self.tables.items():
+            _require(entries[:1] == [b""], f"entry 0 of table {table} is not empty")
+        self.out = pprof.message_class()()
+        self.out.string_table.extend(map(_utf8, self.tables[STRINGS]))
+        self.added = {}
+
+    def entry(self, table, index):
+        _require(index < len(self.tables[table]), f"index {index} is outside table {table}")
+        return self.tables[table][index]
+
+    def entries(self, table):
+        return list(enumerate(map(_Message, self.tables[table])))[1:]
+
+    def string(self, text):
+        if text not in self.added:
+            self.added[text] = len(self.out.string_table)
+            self.out.string_table.append(text)
+        return self.added[text]
+
+    def attributes(self, indices):
+        found = [_Message(self.entry(ATTRIBUTES, index)) for index in indices]
+        return [(_utf8(self.entry(STRINGS, a.number(1))), a.only(2).text(1)) for a in found]
+
+    def value_type(self, message):
+        return tuple(_utf8(self.entry(STRINGS, message.number(field))) for field in (1, 2))
+
+    def convert(self, profile):
+        out = self.out
+        types = self.value_type(profile.only(1)) + self.value_type(profile.only(5))
+        out.period = profile.number(6)
+        _require(
+            types == ("samples", "count", "cpu", "nanoseconds") and out.period,
+            f"{types} would not be filed as process_cpu",
+        )
+        out.period_type.type, out.period_type.unit = map(self.string, types[2:])
+        out.sample_type.append(out.period_type)
+        out.time_nanos, out.duration_nanos = profile.fixed64(3), profile.number(4)
+        self.convert_tables()
+        for sample in profile.all(2):
+            self.convert_sample(_Message(sample))
+        return out.SerializeToString()
+
+    def convert_tables(self):
+        for index, mapping in self.entries(MAPPINGS):
+            self.out.mapping.add(
+                id=index,
+                memory_start=mapping.number(1),
+                memory_limit=mapping.number(2),
+                filename=mapping.number(4),
+                build_id=self.string(dict(self.attributes(mapping.packed(5))).get(BUILD_ID, "")),
+            )
+        for index, location in self.entries(LOCATIONS):
+            added = self.out.location.add(
+                id=index, mapping_id=location.number(1), address=location.number(2)
+            )
+            for line in map(_Message, location.all(3)):
+                added.line.add(function_id=line.number(1), line=line.number(2))
+        for index, function in self.entries(FUNCTIONS):
+            name, system_name, filename = map(function.number, (1, 2, 3))
+            self.out.function.add(id=index, name=name, system_name=system_name, filename=filename)
+
+    def convert_sample(self, sample):
+        added = self.out.sample.add(
+            location_id=_Message(self.entry(STACKS, sample.number(1))).packed(1),
+            value=[count * self.out.period for count in sample.packed(4)],
+        )
+        labels = self.attributes(sample.packed(2))
+        if sample.number(3):
+            link = _Message(self.entry(LINKS, sample.number(3)))
+            labels.append(("span_id", link.bytes(2).hex()))
+            labels += [("trace_id", link.bytes(1).hex())] if link.bytes(1) else []
+        for key, value in labels:
+            added.label.add(key=self.string(key), str=self.string(value))
