@@ -140,7 +140,8 @@ static void remember_labels(struct label_table *table, const struct label_list *
 }
 
 /* Adds a set without a span. Leaves in `list` what it was folded to. */
-static uint32_t add_plain(struct label_table *table, struct label_owner *owner, struct label_list *list)
+static uint32_t add_plain(struct label_table *table, struct label_owner *owner,
+			  struct label_list *list)
 {
 	struct tag_view service = text_label(LABEL_SERVICE_NAME, LABEL_OTHER_VALUE);
 	uint32_t sets_before = owner->plain.sets;
@@ -206,7 +207,8 @@ uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *ta
 	return label_table_add_for(table, owner, tags, size);
 }
 
-uint32_t label_table_add_for(struct label_table *table, uint64_t owner_key, const uint8_t *tags, size_t size)
+uint32_t label_table_add_for(struct label_table *table, uint64_t owner_key, const uint8_t *tags,
+			     size_t size)
 {
 	struct label_owner *owner = find_owner(table, owner_key);
 	struct label_list list;

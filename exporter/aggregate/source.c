@@ -107,7 +107,8 @@ void source_labels(const struct source *source, uint32_t tid, const uint8_t *tag
 	const struct segment_identity *identity = source->identity;
 
 	for (size_t i = 0; common_tags && i < common_tags->count; i++)
-		label_buffer_add_text(labels, common_tags->items[i].key, common_tags->items[i].value);
+		label_buffer_add_text(labels, common_tags->items[i].key,
+				      common_tags->items[i].value);
 	label_buffer_add_text(labels, LABEL_SERVICE_NAME,
 			      identity->app[0] ? identity->app : "unknown");
 	add_tags(labels, identity->tags, identity->tag_bytes, identity->flags);

@@ -178,7 +178,8 @@ static uint32_t add_label_set(const struct naming_target *target, const struct w
 		size = rewritten.size;
 	}
 	if (target->labels)
-		tags = label_table_get(target->labels, label_table_add_by_service(target->labels, tags, size),
+		tags = label_table_get(target->labels,
+				       label_table_add_by_service(target->labels, tags, size),
 				       &size);
 	for (size_t offset = 0; tag_next(tags, size, &offset, &tag); count++) {
 		labels[count].key =

@@ -301,7 +301,8 @@ static uint64_t work(struct service *service)
 	if (service->look_for_requests && service->flush_count < MAX_FLUSHES)
 		take_requests(service);
 	if (service->flush_count < MAX_FLUSHES &&
-	    host_calls_take_flushes(ring_folder_calls(service->drain.rings), service->drain.window->serial))
+	    host_calls_take_flushes(ring_folder_calls(service->drain.rings),
+				    service->drain.window->serial))
 		want(service, REQUEST_FLUSH);
 	if (service->wanted == REQUEST_FINISH ||
 	    (service->wanted && service->flush_count < MAX_FLUSHES)) {

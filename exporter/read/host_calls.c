@@ -138,7 +138,8 @@ int host_calls_ask(struct host_calls *calls, const uint8_t id[SEGMENT_ID_BYTES],
 	char name[HOST_SOCKET_NAME_BYTES];
 
 	host_socket_name(name, id);
-	int fd = calls->asked_count < MAX_ASKED ? host_socket_connect(calls->folder, name) : -EAGAIN;
+	int fd =
+		calls->asked_count < MAX_ASKED ? host_socket_connect(calls->folder, name) : -EAGAIN;
 	if (fd < 0)
 		return fd;
 	int result = host_socket_send(fd, &request, NULL);
@@ -180,7 +181,8 @@ static ssize_t receive(struct call *call, struct host_message *message,
 		memcpy(call->id, message->id, SEGMENT_ID_BYTES);
 	for (size_t i = 0; i < count; i++) {
 		if (message->kind == HOST_FILES)
-			sink->file(sink->context, call->id, call->uid, message->modules[i], files[i]);
+			sink->file(sink->context, call->id, call->uid, message->modules[i],
+				   files[i]);
 		else
 			host_calls_discard(files[i]);
 	}
@@ -269,7 +271,8 @@ bool host_calls_take_flushes(struct host_calls *calls, uint64_t window_serial)
 void host_calls_answer_flushes(struct host_calls *calls, uint64_t window_serial,
 			       const char *failure)
 {
-	/* The cause may name the server or the exporter's files, which are not the hosts' business. */
+	/* The cause may name the server or the exporter's files, which are not the hosts' business.
+	 */
 	static const char words[] = "the sidecar could not deliver everything; its log says why";
 	struct call *call, *next;
 

@@ -42,8 +42,8 @@ static void fill(struct module *stand_in, int fd)
 /* The last resort is the same build from the same user, such as a forked worker's master. */
 static void stop_waiting(struct host *host)
 {
-	for (uint32_t number = 0; host->offers.has_stand_ins && number < host->source.module_capacity;
-	     number++) {
+	for (uint32_t number = 0;
+	     host->offers.has_stand_ins && number < host->source.module_capacity; number++) {
 		struct module *module = source_module(&host->source, number);
 
 		if (!lacks_file(module))
@@ -108,7 +108,8 @@ void host_offers_keep_up(struct host *host)
 	offers->is_asked = result == 0;
 	if (result < 0) {
 		log_message(LOG_DEBUG, "cannot ask %s (pid %u) for its files: %s",
-			    host->identity->app, host->identity->pid, host_socket_error_text(result));
+			    host->identity->app, host->identity->pid,
+			    host_socket_error_text(result));
 		stop_waiting(host);
 	}
 	offers->ask_pause_ns = offers->ask_pause_ns ? 2 * offers->ask_pause_ns : SHORTEST_PAUSE_NS;

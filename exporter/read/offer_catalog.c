@@ -40,8 +40,8 @@ static bool describe(int fd, struct statx *file)
 {
 	int flags = fcntl(fd, F_GETFL);
 
-	/* Anyone can have an O_PATH descriptor of a file that they can't read. Files in /proc, where
-	 * a read may wait for ever, have no size. */
+	/* Anyone can have an O_PATH descriptor of a file that they can't read. Files in /proc,
+	 * where a read may wait for ever, have no size. */
 	return flags >= 0 && !(flags & O_PATH) && (flags & O_ACCMODE) != O_WRONLY &&
 	       (flags & O_ACCMODE) != O_ACCMODE &&
 	       statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, file) == 0 &&
@@ -59,7 +59,8 @@ static void add_entry(struct offer_catalog *catalog, struct offer_entry *entry)
 {
 	HASH_ADD(hh, catalog->by_file, key, sizeof entry->key, entry);
 	if (entry->module->fd >= 0 && entry->key.build.build_id_bytes)
-		HASH_ADD(build_handle, catalog->by_build, key.build, sizeof entry->key.build, entry);
+		HASH_ADD(build_handle, catalog->by_build, key.build, sizeof entry->key.build,
+			 entry);
 }
 
 /* The other half of our descriptors is for rings, which matter more than names. */
@@ -67,7 +68,8 @@ static bool has_room(const struct offer_catalog *catalog)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || HASH_COUNT(catalog->by_file) < limit.rlim_cur / 2)
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    HASH_COUNT(catalog->by_file) < limit.rlim_cur / 2)
 		return true;
 	log_message(LOG_WARNING, "hosts offer more files than we may keep open, so some functions "
 				 "go unnamed; raise `ulimit -n`");
@@ -101,8 +103,8 @@ struct module *offer_catalog_get(struct offer_catalog *catalog, const struct rea
 
 	entry = memory_zeroed(1, sizeof *entry);
 	entry->key = key;
-	entry->module =
-		module_new(fd < 0 ? MODULE_KIND_VDSO : MODULE_KIND_FILE, &wanted->entry, wanted->path);
+	entry->module = module_new(fd < 0 ? MODULE_KIND_VDSO : MODULE_KIND_FILE, &wanted->entry,
+				   wanted->path);
 	entry->module->is_confined = true;
 	entry->module->fd = fd;
 	add_entry(catalog, entry);

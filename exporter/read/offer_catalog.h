@@ -20,7 +20,8 @@ void offer_catalog_fini(struct offer_catalog *catalog);
 /* Forgets the modules that nothing else refers to. */
 void offer_catalog_sweep(struct offer_catalog *catalog);
 
-/* Whether `fd` is a regular file that is open for reading. It asks no file system to do any work. */
+/* Whether `fd` is a regular file that is open for reading. It asks no file system to do any work.
+ */
 bool offer_is_readable_file(int fd);
 /* Returns a reference, or NULL when `fd`, which is borrowed, will not do. -1 is for the vDSO. */
 struct module *offer_catalog_get(struct offer_catalog *catalog, const struct reader_module *wanted,

@@ -20,7 +20,7 @@ enum {
 
 struct file_key {
 	struct build_id build_id;
-	bool in_reach;                            /* answers made without the file are kept apart */
+	bool in_reach; /* answers made without the file are kept apart */
 	bool is_confined;
 	uint64_t device, inode, size, changed_ns; /* only without a build id to be trusted */
 };
@@ -191,7 +191,8 @@ static struct known_file *use_file(struct symbolizer *symbolizer, const struct f
 static bool take_download(struct symbolizer *symbolizer, struct known_file *file)
 {
 	/* A server may hold what the host may not see. */
-	if (file->key.is_confined || file->download_count == MODULE_MAX_DOWNLOADS || file->depth != LOOKUP_EVERYTHING)
+	if (file->key.is_confined || file->download_count == MODULE_MAX_DOWNLOADS ||
+	    file->depth != LOOKUP_EVERYTHING)
 		return false;
 
 	char *path = downloads_fetch(&symbolizer->downloads, &file->missing);

@@ -56,7 +56,9 @@ __attribute__((format(printf, 2, 3))) static void try_path(struct search *search
 	int length = vsnprintf(path, sizeof path, format, arguments);
 	va_end(arguments);
 
-	struct elf_file *file = length < PATH_MAX && (!search->only_public || is_public(path)) ? elf_file_from_path(path) : NULL;
+	struct elf_file *file = length < PATH_MAX && (!search->only_public || is_public(path))
+					? elf_file_from_path(path)
+					: NULL;
 	if (file && matches(search, file)) {
 		/* A dwz file may hold nothing but strings. */
 		search->done =

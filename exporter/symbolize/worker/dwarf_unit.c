@@ -80,13 +80,15 @@ static void index_functions(struct dwarf_unit *unit)
 	range_index_sort(&unit->function_ranges);
 }
 
-void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start, bool may_open_dwo)
+void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start,
+		     bool may_open_dwo)
 {
 	Dwarf_Die split;
 	uint8_t type;
 
 	*unit = (struct dwarf_unit){.root = *root, .tree = *root, .code_start = code_start};
-	if (may_open_dwo && dwarf_cu_info(root->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+	if (may_open_dwo &&
+	    dwarf_cu_info(root->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
 	    type == DW_UT_skeleton && split.addr)
 		unit->tree = split;
 	index_functions(unit);

@@ -39,7 +39,8 @@ struct source_place {
 	uint32_t line;
 };
 
-void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start, bool may_open_dwo);
+void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start,
+		     bool may_open_dwo);
 void dwarf_unit_fini(struct dwarf_unit *unit);
 /* About how much memory reading the unit has touched. */
 size_t dwarf_unit_bytes(struct dwarf_unit *unit);

@@ -25,7 +25,9 @@ static bool names_shared_debug_file(const struct elf_file *file)
 	GElf_Shdr header;
 
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-		const char *name = gelf_getshdr(section, &header) ? elf_file_section_name(file, &header) : NULL;
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_file_section_name(file, &header)
+					   : NULL;
 
 		if (name && (strstr(name, "debugaltlink") || strstr(name, "debug_sup")))
 			return true;

@@ -1,0 +1,60 @@
+# An unchanged application image, profiled by a sidecar. Needs Kubernetes 1.29 or later.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shop
+spec:
+  selector:
+    matchLabels: {app: shop}
+  template:
+    metadata:
+      labels: {app: shop}
+    spec:
+      securityContext:
+        fsGroup: 4040 # the shared group: it makes the volumes setgid
+        seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - name: rings
+          emptyDir: {medium: Memory, sizeLimit: 128Mi}
+        - name: spool
+          emptyDir: {sizeLimit: 128Mi}
+        - name: library
+          emptyDir: {}
+      initContainers:
+        - name: copy-library
+          image: ringprof
+          command: [cp, /usr/local/lib/libringprof.so.0, /ringprof/]
+          volumeMounts:
+            - {name: library, mountPath: /ringprof}
+        - name: ringprof-exporter
+          image: ringprof
+          restartPolicy: Always # a sidecar: it starts before the application, and stops after it
+          args:
+            - --server=http://pyroscope:4040
+            - --spool=/spool/profiles
+            - --tag=pod=$(POD_NAME)
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: rings, mountPath: /rings}
+            - {name: spool, mountPath: /spool}
+      containers:
+        - name: shop
+          image: shop # any image with glibc 2.36 or later
+          env:
+            - {name: LD_PRELOAD, value: /ringprof/libringprof.so.0}
+            - {name: RINGPROF_SIDECAR, value: /rings}
+            - {name: RINGPROF_APP, value: shop}
+          volumeMounts:
+            - {name: rings, mountPath: /rings}
+            - {name: library, mountPath: /ringprof, readOnly: true}

@@ -1,0 +1,249 @@
+"""What a sidecar exporter costs, its symbol worker included, while it pushes to loopback.
+
+Arguments pick parts by name. RINGPROF_BENCH_REDIS names another redis-server, such as one built
+with debug information.
+"""
+
+import contextlib
+import gzip
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from figures import BUILD, RINGPROF, figure, heading, program
+
+sys.path.append(str(Path(__file__).parents[1] / "integration"))
+import push_rules
+import sidecars
+
+MIB = 1 << 20
+BURN = BUILD / "tests/workloads/burn"
+ENVIRONMENT = {"PATH": os.environ["PATH"]}
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Keeps the bodies to decode later, so as to take little from the machine meanwhile."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+
+class Sidecar:
+    def __init__(self, *flags):
+        self.flags = flags
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="ringprof-bench-", dir="/dev/shm"))
+        self.folder.chmod(0o2770)  # shared, so that names come through the hosts' descriptors
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.server.bodies = []
+        threading.Thread(target=self.server.serve_forever, args=(0.05,)).start()
+        url = f"http://127.0.0.1:{self.server.server_address[1]}"
+        command = [BUILD / "exporter/ringprof-exporter", "--dir", self.folder, "--server", url]
+        command += ["--stop-timeout", "60s", *self.flags]
+        self.process = subprocess.Popen(command, env=ENVIRONMENT)
+        self.hosts = []
+        while self.process.poll() is None and not sidecars.listens(self.folder / "hosts.sock"):
+            time.sleep(0.01)
+        return self
+
+    def __exit__(self, *_):
+        for host in self.hosts:
+            host.kill()
+            host.wait()
+        self.process.terminate()
+        self.process.wait()
+        self.server.shutdown()
+        self.server.server_close()
+        shutil.rmtree(self.folder)
+
+    def start(self, *command, **options):
+        argv = [RINGPROF, "run", "--sidecar", self.folder, "--", *command]
+        self.hosts.append(subprocess.Popen(list(map(str, argv)), env=ENVIRONMENT, **options))
+        return self.hosts[-1]
+
+    def flush(self):
+        with sidecars.connect(self.folder / "hosts.sock") as peer:
+            peer.send(sidecars.message(sidecars.FLUSH))
+            peer.recv(1024)
+
+    def pids(self):
+        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [self.process.pid, *(int(n) for path in lists for n in path.read_text().split())]
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+        return reaped + sum(map(cpu_seconds, self.pids()))
+
+    def mib(self, field="VmRSS", pids=None):
+        total = 0
+        for pid in pids or self.pids():
+            with contextlib.suppress(OSError, TypeError):
+                text = Path(f"/proc/{pid}/status").read_text()
+                total += int(re.search(rf"{field}:\s*(\d+)", text)[1]) * 1024
+        return total / MIB
+
+    def samples(self):
+        pushes = (push_rules.decode(gzip.decompress(body)) for body in set(self.server.bodies))
+        return [sample for push in pushes for sample in push.samples]
+
+
+def cpu_seconds(pid):
+    return time.clock_gettime(~pid << 3 | 2)  # the kernel's name for a process's CPU clock
+
+
+def cpu_cost():
+    heading("CPU at 100 Hz and 10 s windows, once warm")
+    with Sidecar() as busy, Sidecar() as idle:
+        host = busy.start(BURN, 10**6)
+        idle.start("sleep", 1000)
+        time.sleep(11)
+        before = busy.cpu_seconds(), idle.cpu_seconds(), cpu_seconds(host.pid)
+        time.sleep(30)
+        host_seconds = cpu_seconds(host.pid) - before[2]
+        cost = (busy.cpu_seconds() - before[0]) / host_seconds
+        figure("for each busy host core", [100 * cost], "%", at_most=0.1)
+        idle_cost = (idle.cpu_seconds() - before[1]) / 30
+        figure("with an idle host", [100 * idle_cost], "%", at_most=0.05)
+
+
+def serve_crowd(count):
+    """All the hosts are alive before any is let go to work."""
+    with Sidecar() as sidecar:
+        before = sidecar.cpu_seconds(), sidecar.mib()
+        gate, opener = os.pipe()
+        script = "read line; i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done"
+        hosts = [sidecar.start("sh", "-c", script, stdin=gate) for _ in range(count)]
+        deadline = time.monotonic() + 60
+        while len(list(sidecar.folder.glob("*.ring"))) < count and time.monotonic() < deadline:
+            time.sleep(0.1)
+        rings = len(list(sidecar.folder.glob("*.ring")))
+        os.close(opener)
+        os.close(gate)
+        used = sum(sum(os.wait4(host.pid, 0)[2][:2]) for host in hosts)
+        sidecar.hosts.clear()
+        cost = sidecar.cpu_seconds() - before[0]
+        sidecar.flush()
+        samples = sidecar.samples()
+        return {
+            "rings": rings,
+            "share": sum(sample.cpu for sample in samples) / 1e9 / used,
+            "lost": sum(sample.cpu for sample in samples if "[lost]" in sample.stack) / 1e6,
+            "cpu": cost,
+            "memory": sidecar.mib("VmHWM", [sidecar.process.pid]) - before[1],
+        }
+
+
+def growth(what, small, large):
+    for name in ("cpu", "memory"):
+        figure(f"{name} at ten times the {what}", [large[name] / small[name]], "x", at_most=10)
+
+
+def many_hosts():
+    heading("500 hosts at once")
+    small, large = serve_crowd(50), serve_crowd(500)
+    figure("rings at once", [large["rings"]], at_least=500)
+    figure("CPU time shown as [lost]", [large["lost"]], "ms", at_most=0)
+    figure("delivered, of the hosts' CPU time by wait4", [100 * large["share"]], "%")
+    growth("hosts", small, large)
+
+
+def serve_ring(stacks, tags):
+    with Sidecar() as sidecar:
+        before = sidecar.cpu_seconds(), sidecar.mib()
+        subprocess.run([program("many_stacks"), sidecar.folder, str(stacks), str(tags)], check=True)
+        sidecar.flush()
+        cost = sidecar.cpu_seconds() - before[0]
+        if sum(sample.cpu for sample in sidecar.samples()) != max(stacks, tags) * 10**7:
+            raise SystemExit(f"{stacks} stacks and {tags} tags did not all arrive")
+        return {"cpu": cost, "memory": sidecar.mib("VmHWM", [sidecar.process.pid]) - before[1]}
+
+
+def stacks_and_tags():
+    heading("Growth with what one window holds")
+    growth("stacks", serve_ring(3000, 1), serve_ring(30000, 1))
+    growth("tags", serve_ring(1, 900), serve_ring(1, 9000))
+
+
+def serve_redis(server):
+    """Returns the most that was resident, and whether redis's frames came with lines."""
+    with Sidecar("--interval", "2s") as sidecar, tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/socket"
+        settings = ["--port", 0, "--unixsocket", path, "--save", "", "--dir", folder]
+        sidecar.start(server, *settings, stdout=subprocess.DEVNULL)
+        commands = b"SET k v\r\nGET k\r\nZADD z 1 a\r\nLPUSH l a\r\nLPOP l\r\nHSET h a b\r\n" * 100
+        most, end = 0, time.monotonic() + 9
+        with socket.socket(socket.AF_UNIX) as client:
+            while client.connect_ex(path) and time.monotonic() < end:
+                time.sleep(0.05)
+            while time.monotonic() < end:
+                client.sendall(commands + b"ECHO done\r\n")
+                reply = b""
+                while not reply.endswith(b"done\r\n"):
+                    reply += client.recv(65536)
+                most = max(most, sidecar.mib())
+        leaves = [f for s in sidecar.samples() for f in s.frames if f.function == "processCommand"]
+        return most, any(frame.line for frame in leaves)
+
+
+def redis():
+    server = os.environ.get("RINGPROF_BENCH_REDIS") or shutil.which("redis-server")
+    if not server:
+        heading("redis-server is not installed")
+        return
+    most, has_lines = serve_redis(server)
+    heading(f"Serving redis {'with' if has_lines else 'WITHOUT'} its debug symbols")
+    figure("most resident", [most], "MiB", at_most=40)
+
+
+def short_windows():
+    heading("10,000 windows of 10 ms, with processes coming and going")
+    with Sidecar("--interval", "10ms") as sidecar:
+        sidecar.start("sh", "-c", 'while "$0" 30; do :; done', BURN)
+        sizes, descriptors = [], []
+        for _ in range(102):
+            time.sleep(1)
+            sizes.append(sidecar.mib())
+            descriptors.append(len(os.listdir(f"/proc/{sidecar.process.pid}/fd")))
+        figure("windows with samples, pushed", [len(sidecar.server.bodies)])
+        figure("resident in the second tenth", sizes[10:20], "MiB")
+        figure("resident in the last tenth", sizes[-10:], "MiB", at_most=round(max(sizes[10:20]) + 1))
+        figure("descriptors in the second tenth", descriptors[10:20])
+        figure("descriptors in the last tenth", descriptors[-10:])
+
+
+def fill_cache(cap_bytes):
+    """Asks a symbolizer for 40,000 addresses in libc, and returns its cache's size after each lot."""
+    libc = re.search(r"/\S*/libc\.so\S*", Path("/proc/self/maps").read_text())[0]
+    lines = [f"module\tfile\t-\t{libc}", f"reach\t0\t{libc}"]
+    for first in range(0x30000, 0x30000 + 40000 * 16, 500 * 16):
+        addresses = map(hex, range(first, first + 500 * 16, 16))
+        lines += ["\t".join(["resolve", "0", *addresses]), "bytes"]
+    driver = [BUILD / "tests/unit/symbolize/symbols-driver", str(cap_bytes)]
+    script = "\n".join(lines) + "\n"
+    output = subprocess.check_output(driver, input=script, text=True, env=ENVIRONMENT)
+    return [int(answer) for answer in output.split("\n.\n")[2::2] if answer]
+
+
+def symbol_cache():
+    heading("The symbol cache, asked for 40,000 addresses in libc")
+    figure("largest size with room to spare", [max(fill_cache(64 * MIB)) / MIB], "MiB")
+    figure("largest size with a cap of 1 MiB", [max(fill_cache(MIB)) / MIB], "MiB", at_most=1)
+
+
+PARTS = [cpu_cost, many_hosts, stacks_and_tags, redis, symbol_cache, short_windows]
+for part in PARTS:
+    if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+        part()

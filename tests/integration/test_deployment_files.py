@@ -1,0 +1,49 @@
+"""What can be checked of docs/deploy without a container engine or a running systemd."""
+
+import re
+import shutil
+
+import processes
+import pytest
+import sidecars
+import yaml
+from harness import EXPORTER, SOURCE
+from receiver import Receiver
+
+DEPLOY = SOURCE / "docs/deploy"
+
+
+def assert_serves(harness, arguments, places):
+    """With the folders in `places` moved into the test's own, and the server on loopback."""
+    with Receiver() as receiver:
+        for place in places:
+            (harness.folder / place[1:]).mkdir(parents=True)
+            arguments = [word.replace(place, f"{harness.folder}{place}") for word in arguments]
+        arguments = [re.sub(r"http://\S+", receiver.url, word) for word in arguments]
+        exporter = harness.start([EXPORTER, *arguments], env={"RINGPROF_SERVER": receiver.url})
+        path = harness.folder / places[0][1:] / "hosts.sock"
+        processes.wait_until(lambda: sidecars.listens(path), "the exporter to listen")
+        exporter.terminate()
+        assert exporter.communicate()[1] == "" and exporter.returncode == 0
+
+
+def test_the_manifest_fits_the_image_and_the_exporter(harness):
+    pod = yaml.safe_load((DEPLOY / "kubernetes.yaml").read_text())["spec"]["template"]["spec"]
+    volumes = {volume["name"] for volume in pod["volumes"]}
+    for container in pod["initContainers"] + pod["containers"]:
+        assert {mount["name"] for mount in container["volumeMounts"]} <= volumes
+    entry = yaml.safe_load(re.search(r"ENTRYPOINT (.*)", (DEPLOY / "Dockerfile").read_text())[1])
+    assert {"name": "RINGPROF_SIDECAR", "value": entry[-1]} in pod["containers"][0]["env"]
+    assert_serves(harness, entry[1:] + pod["initContainers"][1]["args"], ["/rings", "/spool"])
+
+
+def test_the_unit_is_valid_and_its_command_runs(harness):
+    text = (DEPLOY / "ringprof-exporter.service").read_text()
+    program, *arguments = re.search(r"ExecStart=(.*)", text)[1].split()
+    assert_serves(harness, arguments, ["/run/ringprof", "/var/lib/ringprof"])
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd-analyze is not installed")
+    unit = harness.folder / "ringprof-exporter.service"
+    unit.write_text(text.replace(program, str(EXPORTER)))
+    result = harness.run(["systemd-analyze", "verify", unit])
+    assert unit.name not in result.stdout + result.stderr
