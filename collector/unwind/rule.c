@@ -65,10 +65,11 @@ static bool is_signal_trampoline(struct memory_view *code, uint64_t pc)
 /* Instructions at which the return address is on top of the stack. */
 static bool is_frameless(struct memory_view *code, uint64_t pc)
 {
-	return CODE_IS(code, pc, "\xff\x25") ||         /* jmp *slot: lld's PLT */
-	       CODE_IS(code, pc, "\xf3\x0f\x1e\xfa") || /* endbr64 */
-	       CODE_IS(code, pc, "\x55\x48\x89\xe5") || /* push %rbp; mov %rsp, %rbp */
-	       CODE_IS(code, pc, "\xc3") ||             /* ret */
+	return CODE_IS(code, pc, "\xff\x25") ||                     /* jmp *slot: lld's PLT */
+	       CODE_IS(code, pc, "\xf3\x0f\x1e\xfa") ||             /* endbr64 */
+	       CODE_IS(code, pc, "\x55\x48\x89\xe5") ||             /* push %rbp; mov %rsp, %rbp */
+	       CODE_IS(code, pc, "\x48\x83\xec\x08\x48\x8b\x05") || /* a library's _init */
+	       CODE_IS(code, pc, "\xc3") ||                         /* ret */
 	       CODE_IS(code, pc - 2,
 		       "\x0f\x05\x48\x85\xc0"); /* glibc's clone, back from the kernel */
 }

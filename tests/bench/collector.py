@@ -22,18 +22,17 @@ def under_gperftools(folder, *command):
 
 def pause(folder):
     heading(f"Pause for one sample at 32 frames and {RATE} Hz")
-    sampled = [program("pause"), "preloaded", RATE, 0.4]
+    command = [program("pause"), RATE, 2]
     runs = in_turns(
-        41,
-        empty=lambda: measure([program("pause"), "empty", RATE, 0.4]),
-        ringprof=lambda: profiled(folder, *sampled),
-        gperftools=lambda: under_gperftools(folder, *sampled),
+        11,
+        ringprof=lambda: profiled(folder, *command),
+        gperftools=lambda: under_gperftools(folder, *command),
     )
-    times = {name: [run["median_ns"] / 1000 for run in each] for name, each in runs.items()}
-    for name, values in times.items():
-        figure(name.replace("empty", "an empty handler"), values, "us")
-    figure("ringprof / empty handler", ratios(times["ringprof"], times["empty"]), "x", 1.25)
-    figure("gperftools / empty handler", ratios(times["gperftools"], times["empty"]), "x")
+    figure("an empty handler", [run["empty_ns"] / 1000 for run in runs["ringprof"]], "us")
+    for name, limit in [("ringprof", 1.25), ("gperftools", None)]:
+        figure(name, [run["profiler_ns"] / 1000 for run in runs[name]], "us")
+        factors = [run["profiler_ns"] / run["empty_ns"] for run in runs[name]]
+        figure(f"{name} / empty handler", factors, "x", limit)
 
 
 def unwind():

@@ -1,82 +1,109 @@
 /*
- * pause none|empty|preloaded RATE SECONDS: how long a sample keeps the host from running.
+ * pause RATE SECONDS: how long a sample keeps the host from running, under the preloaded profiler
+ * (ringprof or gperftools) and under an empty handler. A virtual machine's costs swing twofold from
+ * one second to the next, so the two take turns within one process.
  *
- * A loop reads the clock, and a gap between two readings is a pause. Timers fire on the kernel's
- * tick, which is a pause of its own, so the gaps that count are those in which a signal came. Any
- * handler is found out the same way: the kernel writes the signal frame over a mark on its stack.
- * With `none`, every gap counts, which gives the bare tick.
+ * A loop reads the clock, and a gap between two readings is a pause. The kernel's tick is a pause
+ * of its own, so only gaps in which a signal came are counted. Any handler is found out the same
+ * way: the kernel writes its signal frame over marks on the stack.
  */
 #include "tests/bench/deep_stack.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/time.h>
 
-#define MAX_GAPS 100000
-#define SHORTEST_GAP_NS 700
-/* The kernel's copy of the registers covers the words this far down from where the frame starts. */
+#define MAX_PAUSES 100000
+#define SHORTEST_PAUSE_NS 700
+#define TURN_NS (100 * NS_PER_MS)
+/* A signal frame covers some of the words this far down from where it starts. */
 #define MARK_DEPTH_BYTES 4096
+#define MARK (UINT64_MAX / 3)
 
-static uint64_t gaps[MAX_GAPS];
-static size_t gap_count;
-static uint64_t duration_ns;
-static bool counts_every_gap;
+struct contestant {
+	void (*set_running)(bool runs);
+	bool has_own_stack;
+	size_t count;
+	uint64_t pauses_ns[MAX_PAUSES];
+};
+
+static struct timespec period;
+static timer_t empty_timer;
+static struct contestant *current;
 
 static void do_nothing(int number)
 {
 	(void)number;
 }
 
-static void start_empty_handler(long rate)
+static void create_empty_timer(void)
 {
 	struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
-	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
-	struct timespec period = {0, (long)NS_PER_SECOND / rate};
-	timer_t timer;
+	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM};
 
 	event._sigev_un._tid = gettid();
-	CHECK(sigaction(SIGPROF, &action, NULL) == 0);
-	CHECK(timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0);
-	CHECK(timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL) == 0);
+	CHECK(sigaction(SIGVTALRM, &action, NULL) == 0);
+	CHECK(timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &empty_timer) == 0);
 }
 
-static volatile uint64_t *signal_stack_top(char *own_frame)
+static void run_empty(bool runs)
 {
-	stack_t stack;
-
-	/* Only the collector brings an alternate stack. */
-	CHECK(sigaltstack(NULL, &stack) == 0);
-	return (uint64_t *)(stack.ss_size ? (char *)stack.ss_sp + stack.ss_size : own_frame - 512);
+	CHECK(timer_settime(empty_timer, 0,
+			    &(struct itimerspec){period, runs ? period : (struct timespec){0}},
+			    NULL) == 0);
 }
 
-/* Whether the marks were overwritten; sets them again. Some words of a frame are never written. */
-static inline bool frame_was_written(volatile uint64_t *top)
+static void run_ringprof(bool runs)
 {
-	bool written = false;
+	CHECK(((int (*)(void))dlsym(RTLD_DEFAULT, runs ? "ringprof_resume" : "ringprof_pause"))() ==
+	      0);
+}
+
+/* Only its timer is stopped: ProfilerStop would throw its tables away, and cost it page faults. */
+static void run_gperftools(bool runs)
+{
+	struct timeval time = {0, runs ? period.tv_nsec / 1000 : 0};
+
+	CHECK(setitimer(ITIMER_PROF, &(struct itimerval){time, time}, NULL) == 0);
+}
+
+/* Sets the marks again. */
+static inline __attribute__((always_inline)) bool marks_were_overwritten(volatile uint64_t *top)
+{
+	bool overwritten = false;
 
 	for (size_t depth = 8; depth < MARK_DEPTH_BYTES / 8; depth += 8) {
-		written |= *(top - depth) != UINT64_MAX / 3;
-		*(top - depth) = UINT64_MAX / 3;
+		overwritten |= *(top - depth) != MARK;
+		*(top - depth) = MARK;
 	}
-	return written;
+	return overwritten;
 }
 
-static NAMED void watch_the_clock(void)
+static NAMED void take_turn(void)
 {
-	volatile uint64_t *top = signal_stack_top(__builtin_frame_address(0));
-	uint64_t last_ns = clock_ns(CLOCK_MONOTONIC);
-	uint64_t end_ns = last_ns + duration_ns;
+	volatile uint64_t *top = (uint64_t *)((char *)__builtin_frame_address(0) - 512);
+	stack_t own;
 
-	frame_was_written(top);
-	while (last_ns < end_ns && gap_count < MAX_GAPS) {
+	if (current->has_own_stack) {
+		CHECK(sigaltstack(NULL, &own) == 0 && own.ss_size > 0);
+		top = (uint64_t *)((char *)own.ss_sp + own.ss_size);
+	}
+	current->set_running(true);
+	marks_were_overwritten(top);
+	uint64_t last_ns = clock_ns(CLOCK_MONOTONIC);
+	for (uint64_t end_ns = last_ns + TURN_NS;
+	     last_ns < end_ns && current->count < MAX_PAUSES;) {
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-		if (now_ns - last_ns >= SHORTEST_GAP_NS) {
-			if (frame_was_written(top) || counts_every_gap)
-				gaps[gap_count++] = now_ns - last_ns;
+		if (now_ns - last_ns >= SHORTEST_PAUSE_NS) {
+			if (marks_were_overwritten(top))
+				current->pauses_ns[current->count++] = now_ns - last_ns;
 			now_ns = clock_ns(CLOCK_MONOTONIC);
 		}
 		last_ns = now_ns;
 	}
+	current->set_running(false);
 }
 
 static int compare(const void *left, const void *right)
@@ -85,18 +112,32 @@ static int compare(const void *left, const void *right)
 	       (*(const uint64_t *)left < *(const uint64_t *)right);
 }
 
+static uint64_t median_ns(struct contestant *contestant)
+{
+	CHECK(contestant->count > 0);
+	qsort(contestant->pauses_ns, contestant->count, sizeof *contestant->pauses_ns, compare);
+	return contestant->pauses_ns[contestant->count / 2];
+}
+
 int main(int argc, char **argv)
 {
-	CHECK(argc == 4);
-	counts_every_gap = strcmp(argv[1], "none") == 0;
-	duration_ns = (uint64_t)(strtod(argv[3], NULL) * 1e9);
-	if (strcmp(argv[1], "empty") == 0)
-		start_empty_handler(strtol(argv[2], NULL, 10));
-	CALL_AT_DEPTH_32(watch_the_clock);
+	static struct contestant empty;
+	static struct contestant profiler;
 
-	CHECK(gap_count > 0);
-	qsort(gaps, gap_count, sizeof *gaps, compare);
-	report("pauses", gap_count);
-	report("median_ns", gaps[gap_count / 2]);
+	CHECK(argc == 3);
+	period.tv_nsec = (long)NS_PER_SECOND / strtol(argv[1], NULL, 10);
+	create_empty_timer();
+	empty.set_running = run_empty;
+	profiler.has_own_stack = dlsym(RTLD_DEFAULT, "ringprof_pause") != NULL;
+	profiler.set_running = profiler.has_own_stack ? run_ringprof : run_gperftools;
+	profiler.set_running(false);
+
+	for (uint64_t turns = strtoull(argv[2], NULL, 10) * NS_PER_SECOND / TURN_NS; turns > 0;
+	     turns--) {
+		current = turns % 2 ? &empty : &profiler;
+		CALL_AT_DEPTH_32(take_turn);
+	}
+	report("empty_ns", median_ns(&empty));
+	report("profiler_ns", median_ns(&profiler));
 	return 0;
 }
