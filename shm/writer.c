@@ -1,4 +1,5 @@
 #include "shm/writer.h"
+#include "shm/hot_path.h"
 
 #include <errno.h>
 #include <string.h>
@@ -70,8 +71,24 @@ static void lane_make_room(const struct lane *lane, uint64_t head, uint64_t end)
 	atomic_thread_fence(memory_order_release);
 }
 
-static uint64_t lane_put(const struct lane *lane, uint64_t position, const void *source,
-			 size_t size)
+/* Calling memcpy would bring in three more pages: its address, its code and its settings. */
+static inline __attribute__((always_inline)) void
+copy_without_libc(uint8_t *to, const uint8_t *from, size_t size)
+{
+	size_t done = 0;
+
+	for (; done + 8 <= size; done += 8) {
+		memcpy(to + done, from + done, 8);
+		__asm__("" : : : "memory"); /* or the compiler makes these loops a call again */
+	}
+	for (; done < size; done++) {
+		to[done] = from[done];
+		__asm__("" : : : "memory");
+	}
+}
+
+static inline __attribute__((always_inline)) uint64_t
+lane_put(const struct lane *lane, uint64_t position, const void *source, size_t size)
 {
 	size_t offset = position & (lane->size - 1);
 	size_t first = lane->size - offset;
@@ -79,8 +96,8 @@ static uint64_t lane_put(const struct lane *lane, uint64_t position, const void 
 	if (size > first) {
 		memcpy(lane->bytes + offset, source, first);
 		memcpy(lane->bytes, (const uint8_t *)source + first, size - first);
-	} else if (size) {
-		memcpy(lane->bytes + offset, source, size);
+	} else {
+		copy_without_libc(lane->bytes + offset, source, size);
 	}
 	return position + size;
 }
@@ -93,8 +110,8 @@ static int count_drop(struct segment_writer *writer, const struct writer_record 
 	return error;
 }
 
-int writer_append(struct segment_writer *writer, const struct writer_record *record,
-		  uint32_t *rotation)
+HOT_CODE int writer_append(struct segment_writer *writer, const struct writer_record *record,
+			   uint32_t *rotation)
 {
 	size_t frame_bytes = record->frame_count * sizeof *record->frames;
 	size_t size = (sizeof(struct record_header) + frame_bytes + record->tag_bytes + 7) & ~7UL;

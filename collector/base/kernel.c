@@ -1,4 +1,5 @@
 #include "collector/base/kernel.h"
+#include "shm/hot_path.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -10,7 +11,7 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-static int (*fast_clock)(clockid_t clock, struct timespec *now);
+HOT_DATA static int (*fast_clock)(clockid_t clock, struct timespec *now);
 
 static uint64_t timespec_ns(struct timespec time)
 {
@@ -34,7 +35,7 @@ void kernel_find_fast_clock(void)
 		fast_clock = (int (*)(clockid_t, struct timespec *))dlsym(libc, "clock_gettime");
 }
 
-uint64_t kernel_wall_time_ns(void)
+HOT_CODE uint64_t kernel_wall_time_ns(void)
 {
 	struct timespec now;
 

@@ -4,6 +4,7 @@
 #include "collector/sampling/sample.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
+#include "shm/hot_path.h"
 
 #define HOST_ACTION_SLOTS 4
 
@@ -117,7 +118,7 @@ static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *
 		call_host(&call);
 }
 
-static void take_tick(void *argument)
+HOT_CODE static void take_tick(void *argument)
 {
 	const struct tick *tick = argument;
 	struct thread *thread = tick->thread;
@@ -135,7 +136,7 @@ static void take_tick(void *argument)
 
 /* Uses next to nothing of the stack that it is called on, which may be the host's, and nearly full.
  */
-static void on_signal(int number, siginfo_t *info, void *context)
+HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 {
 	struct tick tick = {timer_thread_of(info), info, context};
 	struct thread *thread = tick.thread;

@@ -1,6 +1,7 @@
 #include "collector/sampling/recording.h"
 #include "collector/base/kernel.h"
 #include "collector/unwind/module_table.h"
+#include "shm/hot_path.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +10,7 @@
  * with a round period drifts past them instead of keeping in step. */
 #define DRIFT_PER_MILLION 16180
 
-struct recording recording;
+HOT_DATA struct recording recording;
 
 static uint64_t pid_namespace(void)
 {
@@ -119,8 +120,8 @@ static void do_upkeep(uint64_t now_ns)
 	}
 }
 
-void recording_write(struct thread *thread, const struct stack_trace *trace, uint64_t weight_ns,
-		     const uint8_t *tags, size_t tag_bytes)
+HOT_CODE void recording_write(struct thread *thread, const struct stack_trace *trace,
+			      uint64_t weight_ns, const uint8_t *tags, size_t tag_bytes)
 {
 	struct writer_record record = {
 		.type = RECORD_CPU,

@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/tags/process_tags.h"
+#include "shm/hot_path.h"
 
 #include <alloca.h>
 #include <sys/prctl.h>
@@ -51,21 +52,24 @@ static __attribute__((noinline)) void write_with_all_tags(struct thread *thread,
 	recording_write(thread, trace, weight_ns, tags, size);
 }
 
-void sample_take(struct thread *thread, const ucontext_t *context, uint32_t overruns)
+HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint32_t overruns)
 {
 	uint64_t late_ns = overruns * recording.interval_ns;
 	uint64_t weight_ns = thread->next_weight_ns + late_ns;
 	const struct tag_set *tags = thread_tags_current(&thread->tags);
 	struct registers registers;
-	/* Sized by the setting, so that a thread's samples keep to two pages of stack. */
-	struct stack_trace trace = {
-		.frames = alloca(recording.max_depth * sizeof *trace.frames),
-		.capacity = recording.max_depth,
-	};
+	struct stack_trace trace = {.frames = thread->recent_frames,
+				    .capacity = recording.max_depth};
 
+	/* At the default depth, all that a sample needs of the thread lies in one page. */
+	if (trace.capacity > THREAD_RECENT_FRAMES)
+		trace.frames = alloca(trace.capacity * sizeof *trace.frames);
+
+	unwind_prefetch(thread->recent_frames, thread->recent_frame_count);
 	thread->next_weight_ns = recording.interval_ns;
 	registers_from_context(&registers, context);
 	unwind_stack(recording.unwinder, &registers, thread->stack, &trace);
+	thread->recent_frame_count = trace.frames == thread->recent_frames ? trace.count : 0;
 	/* The signal was blocked until now, so the time went to other code than this. */
 	if (late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context))
 		trace.flags |= RECORD_UNSAMPLED;

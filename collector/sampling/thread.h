@@ -15,6 +15,7 @@
 #define THREAD_SIGNAL_STACK_BYTES (1024U * 1024)
 /* Where our handler moves when the signal arrived on some other stack. */
 #define THREAD_WORK_STACK_BYTES (48U * 1024)
+#define THREAD_RECENT_FRAMES 128
 
 /* Why a thread must get no tick, though its time still counts. */
 enum thread_refusal {
@@ -30,6 +31,7 @@ struct thread {
 	_Atomic uint32_t handlers_inside;
 	uint32_t tid;
 	uint32_t lane_rotation;
+	uint32_t recent_frame_count;
 	uint64_t next_weight_ns; /* the length of the timer's current period */
 	uint64_t booked_ns;      /* how far along its CPU clock the thread's records reach */
 	struct stack_bounds stack;
@@ -46,6 +48,8 @@ struct thread {
 	uint64_t start_frame;
 	struct thread *next;
 
+	/* Where a sample's frames go. They stay, as a hint for the next. */
+	uint64_t recent_frames[THREAD_RECENT_FRAMES];
 	struct thread_tags tags;
 };
 

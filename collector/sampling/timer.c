@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
+#include "shm/hot_path.h"
 
 /* A timer's value is a signature, its thread's address, which is that of a page, and a serial
  * number. The kernel's own id would do for the last, but emulators don't pass it on. */
@@ -20,7 +21,7 @@ static uint64_t signature(void)
 	return ((uintptr_t)&random_state >> 12 | 0x8000) << POINTER_BITS;
 }
 
-struct thread *timer_thread_of(const siginfo_t *info)
+HOT_CODE struct thread *timer_thread_of(const siginfo_t *info)
 {
 	uint64_t value = (uintptr_t)info->si_value.sival_ptr ^ signature();
 
@@ -29,7 +30,7 @@ struct thread *timer_thread_of(const siginfo_t *info)
 		       : NULL;
 }
 
-bool timer_is_current(const struct thread *thread, const siginfo_t *info)
+HOT_CODE bool timer_is_current(const struct thread *thread, const siginfo_t *info)
 {
 	return atomic_load(&thread->timer_serial) ==
 	       ((uintptr_t)info->si_value.sival_ptr & SERIAL_MASK);

@@ -1,4 +1,5 @@
 #include "collector/tags/process_tags.h"
+#include "shm/hot_path.h"
 
 #include <stdatomic.h>
 
@@ -7,7 +8,7 @@
 
 /* Each change goes into the next set, so a copy is good unless changes came all the way round. */
 static struct tag_set sets[SET_COUNT];
-static _Atomic uint64_t changes;
+HOT_DATA static _Atomic uint64_t changes;
 
 int process_tags_apply(const struct tag_change *change)
 {
@@ -21,7 +22,7 @@ int process_tags_apply(const struct tag_change *change)
 	return result;
 }
 
-bool process_tags_exist(void)
+HOT_CODE bool process_tags_exist(void)
 {
 	return atomic_load_explicit(&changes, memory_order_relaxed) != 0;
 }

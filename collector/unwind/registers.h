@@ -18,6 +18,7 @@ struct registers {
 /* `slots` are the general registers, as a signal's context lays them out. */
 static inline void registers_from_slots(struct registers *registers, const uint64_t *slots)
 {
+#pragma GCC unroll 32
 	for (unsigned number = 0; number < REGISTER_COUNT; number++)
 		registers->value[number] = slots[arch_context_slot(number)];
 	registers->pc = slots[CONTEXT_PC_SLOT];

@@ -1,5 +1,6 @@
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
+#include "shm/hot_path.h"
 #include "shm/raw_syscall.h"
 
 #include <errno.h>
@@ -27,10 +28,11 @@ struct listed_module {
 static struct listed_module listed[MAX_STARTUP_MODULES];
 static size_t listed_count;
 
-/* Sorted by address. The starts stand apart so that a search touches few cache lines. */
-static uintptr_t starts[MAX_STARTUP_MODULES];
-static struct mapped_module modules[MAX_STARTUP_MODULES];
-static size_t module_count;
+/* Sorted by address. */
+static struct mapped_module many_modules[MAX_STARTUP_MODULES];
+HOT_DATA static struct mapped_module few_modules[32];
+HOT_DATA static struct mapped_module *modules = few_modules;
+HOT_DATA static size_t module_count;
 static bool interposed;
 
 static void read_dynamic_section(struct listed_module *module)
@@ -123,11 +125,8 @@ static void keep_module(const struct module_image *image, uint32_t number, bool 
 {
 	size_t place = module_count++;
 
-	for (; place > 0 && starts[place - 1] > image->start; place--) {
-		starts[place] = starts[place - 1];
+	for (; place > 0 && modules[place - 1].start > image->start; place--)
 		modules[place] = modules[place - 1];
-	}
-	starts[place] = image->start;
 	modules[place] = (struct mapped_module){
 		.start = image->start,
 		.size = image->end - image->start,
@@ -149,6 +148,8 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 	listed_count = 0;
 	dl_iterate_phdr(list_module, unused);
 	size_t startup_count = count_startup_modules();
+	if (startup_count >= sizeof few_modules / sizeof *few_modules)
+		modules = many_modules;
 	view_init(&view, 1, UINTPTR_MAX);
 
 	for (size_t i = 0; i < listed_count; i++) {
@@ -188,12 +189,12 @@ bool startup_modules_interposed(void)
 	return interposed;
 }
 
-const struct mapped_module *startup_module_at(uintptr_t address)
+HOT_CODE const struct mapped_module *startup_module_at(uintptr_t address)
 {
 	size_t first = 0;
 
 	for (size_t count = module_count; count > 1; count -= count / 2)
-		if (starts[first + count / 2] <= address)
+		if (modules[first + count / 2].start <= address)
 			first += count / 2;
 	return address - modules[first].start < modules[first].size ? &modules[first] : NULL;
 }

@@ -3,11 +3,13 @@
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/rule_cache.h"
 #include "collector/unwind/walk.h"
+#include "shm/hot_path.h"
 
 /* A frame pointer further up than this is taken for some other value. */
 #define MAX_GUESSED_FRAME_BYTES (16U << 20)
 /* Our own frames are walked but not kept, so the trace's capacity alone would not end a loop. */
 #define MAX_HIDDEN_FRAMES 16
+#define INTERRUPTED_KEY (UINT64_C(1) << 63)
 #define CACHED_REGISTERS                                                                           \
 	(REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP) | REGISTER_BIT(REGISTER_SPARE))
 
@@ -27,7 +29,7 @@ enum strategy {
 
 static struct rule_cache cache;
 /* Where a makecontext coroutine returns to. Nothing called it, and no rule says so. */
-static uint64_t coroutine_exit;
+HOT_DATA static uint64_t coroutine_exit;
 
 static void find_coroutine_exit(void)
 {
@@ -134,7 +136,8 @@ static enum step step_by_frame_pointer(struct memory_view *stack, struct registe
 static inline uint64_t cache_key(const struct mapped_module *module,
 				 const struct registers *registers)
 {
-	return (registers->pc + module->frame_shift) | (uint64_t)registers->interrupted << 63;
+	return (registers->pc + module->frame_shift) |
+	       (registers->interrupted ? INTERRUPTED_KEY : 0);
 }
 
 /* Everything but a cached simple rule. Out of line, so that its stack is touched only when needed.
@@ -335,8 +338,8 @@ static __attribute__((noinline)) enum step walk_stack_otherwise(enum strategy st
 	return walk_stack(strategy, leaf, bounds, trace);
 }
 
-void unwind_stack(enum unwinder_kind kind, const struct registers *registers,
-		  struct stack_bounds bounds, struct stack_trace *trace)
+HOT_CODE void unwind_stack(enum unwinder_kind kind, const struct registers *registers,
+			   struct stack_bounds bounds, struct stack_trace *trace)
 {
 	if (kind == UNWINDER_LIBUNWIND && libunwind_mode_unwind(registers, bounds, trace))
 		return;
@@ -348,6 +351,16 @@ void unwind_stack(enum unwinder_kind kind, const struct registers *registers,
 		end = walk_stack_otherwise(BY_WHOLE_ROWS, registers, bounds, trace);
 	if (end != STEP_AT_ROOT)
 		trace->flags |= RECORD_INCOMPLETE;
+}
+
+HOT_CODE void unwind_prefetch(const uint64_t *frames, uint32_t count)
+{
+	for (uint32_t i = 1; i < count; i++)
+		__builtin_prefetch(rule_cache_front(&cache, frames[i] + 1));
+	if (count > 1) { /* neither end's rule is of the front table's kind */
+		__builtin_prefetch(rule_cache_set_of(&cache, frames[0] | INTERRUPTED_KEY));
+		__builtin_prefetch(rule_cache_set_of(&cache, frames[count - 1] + 1));
+	}
 }
 
 uint64_t unwind_frame_at(uintptr_t address)

@@ -24,6 +24,9 @@ int unwind_prepare(enum unwinder_kind kind);
 /* Safe in a handler, whatever the registers hold. Needs 16 KiB of stack at most. */
 void unwind_stack(enum unwinder_kind kind, const struct registers *registers,
 		  struct stack_bounds bounds, struct stack_trace *trace);
+/* Safe in a handler. A walk waits for each frame's rule in turn, and in a handler they are all out
+ * of the CPU's cache. This fetches at once those of a similar stack, such as the thread's last. */
+void unwind_prefetch(const uint64_t *frames, uint32_t count);
 /* Safe in a handler. The frame for a code address. */
 uint64_t unwind_frame_at(uintptr_t address);
 

@@ -1,7 +1,8 @@
 #include "collector/unwind/walk.h"
+#include "shm/hot_path.h"
 
-void walk_init(struct walk *walk, const struct registers *registers, struct stack_bounds bounds,
-	       struct stack_trace *trace)
+HOT_CODE void walk_init(struct walk *walk, const struct registers *registers,
+			struct stack_bounds bounds, struct stack_trace *trace)
 {
 	uintptr_t sp = registers->value[REGISTER_SP];
 
@@ -16,7 +17,7 @@ void walk_init(struct walk *walk, const struct registers *registers, struct stac
 		view_init(&walk->stack, 0, 0);
 }
 
-const struct mapped_module *walk_module_at(struct walk *walk, uintptr_t address)
+HOT_CODE const struct mapped_module *walk_module_at(struct walk *walk, uintptr_t address)
 {
 	static const struct mapped_module no_module;
 	const struct mapped_module *module = startup_module_at(address);

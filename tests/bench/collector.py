@@ -5,28 +5,26 @@ import tempfile
 
 from figures import RINGPROF, figure, heading, in_turns, measure, program, ratios
 
-RATE = 100
 
-
-def profiled(folder, *command, flags=()):
-    run = [RINGPROF, "run", "--quiet", "--rate", RATE, "-o", f"{folder}/out.pb.gz", *flags]
+def profiled(folder, *command, rate=100):
+    run = [RINGPROF, "run", "--quiet", "--rate", rate, "-o", f"{folder}/out.pb.gz"]
     return measure([*run, "--", *command])
 
 
-def under_gperftools(folder, *command):
+def under_gperftools(folder, *command, rate=100):
     library = ctypes.util.find_library("profiler")
     return measure(
-        command, LD_PRELOAD=library, CPUPROFILE=f"{folder}/gperf", CPUPROFILE_FREQUENCY=RATE
+        command, LD_PRELOAD=library, CPUPROFILE=f"{folder}/gperf", CPUPROFILE_FREQUENCY=rate
     )
 
 
-def pause(folder):
-    heading(f"Pause for one sample at 32 frames and {RATE} Hz")
-    command = [program("pause"), RATE, 2]
+def pause(folder, rate):
+    heading(f"Pause for one sample at 32 frames and {rate} Hz")
+    command = [program("pause"), rate, 2]
     runs = in_turns(
-        11,
-        ringprof=lambda: profiled(folder, *command),
-        gperftools=lambda: under_gperftools(folder, *command),
+        15,
+        ringprof=lambda: profiled(folder, *command, rate=rate),
+        gperftools=lambda: under_gperftools(folder, *command, rate=rate),
     )
     figure("an empty handler", [run["empty_ns"] / 1000 for run in runs["ringprof"]], "us")
     for name, limit in [("ringprof", 1.25), ("gperftools", None)]:
@@ -90,7 +88,8 @@ def starts(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        pause(scratch)
+        pause(scratch, 250)
+        pause(scratch, 100)
         unwind()
         tags(scratch)
         memory(scratch)
