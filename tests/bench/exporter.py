@@ -120,21 +120,23 @@ def cpu_cost():
 
 
 def serve_crowd(count):
-    """All the hosts are alive before any is let go to work."""
+    """The hosts wait together for the same time, however many they are, and then all work."""
     with Sidecar() as sidecar:
-        before = sidecar.cpu_seconds(), sidecar.mib()
+        before = sidecar.cpu_seconds()
         gate, opener = os.pipe()
-        script = "read line; i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done"
+        script = "read line; i=0; while [ $i -lt 10000 ]; do i=$((i + 1)); done"
+        start = time.monotonic()
         hosts = [sidecar.start("sh", "-c", script, stdin=gate) for _ in range(count)]
         deadline = time.monotonic() + 60
         while len(list(sidecar.folder.glob("*.ring"))) < count and time.monotonic() < deadline:
             time.sleep(0.1)
         rings = len(list(sidecar.folder.glob("*.ring")))
+        time.sleep(max(0, start + 8 - time.monotonic()))
         os.close(opener)
         os.close(gate)
         used = sum(sum(os.wait4(host.pid, 0)[2][:2]) for host in hosts)
         sidecar.hosts.clear()
-        cost = sidecar.cpu_seconds() - before[0]
+        cost = sidecar.cpu_seconds() - before
         sidecar.flush()
         samples = sidecar.samples()
         return {
@@ -142,12 +144,13 @@ def serve_crowd(count):
             "share": sum(sample.cpu for sample in samples) / 1e9 / used,
             "lost": sum(sample.cpu for sample in samples if "[lost]" in sample.stack) / 1e6,
             "cpu": cost,
-            "memory": sidecar.mib("VmHWM", [sidecar.process.pid]) - before[1],
+            "memory": sidecar.mib("VmHWM", [sidecar.process.pid]),
         }
 
 
 def growth(what, small, large):
-    for name in ("cpu", "memory"):
+    for name, unit in (("cpu", "s"), ("memory", "MiB")):
+        figure(f"{name} with few {what}", [small[name]], unit)
         figure(f"{name} at ten times the {what}", [large[name] / small[name]], "x", at_most=10)
 
 
@@ -162,13 +165,13 @@ def many_hosts():
 
 def serve_ring(stacks, tags):
     with Sidecar() as sidecar:
-        before = sidecar.cpu_seconds(), sidecar.mib()
+        before = sidecar.cpu_seconds()
         subprocess.run([program("many_stacks"), sidecar.folder, str(stacks), str(tags)], check=True)
         sidecar.flush()
-        cost = sidecar.cpu_seconds() - before[0]
+        cost = sidecar.cpu_seconds() - before
         if sum(sample.cpu for sample in sidecar.samples()) != max(stacks, tags) * 10**7:
             raise SystemExit(f"{stacks} stacks and {tags} tags did not all arrive")
-        return {"cpu": cost, "memory": sidecar.mib("VmHWM", [sidecar.process.pid]) - before[1]}
+        return {"cpu": cost, "memory": sidecar.mib("VmHWM", [sidecar.process.pid])}
 
 
 def stacks_and_tags():
@@ -219,7 +222,9 @@ def short_windows():
             descriptors.append(len(os.listdir(f"/proc/{sidecar.process.pid}/fd")))
         figure("windows with samples, pushed", [len(sidecar.server.bodies)])
         figure("resident in the second tenth", sizes[10:20], "MiB")
-        figure("resident in the last tenth", sizes[-10:], "MiB", at_most=round(max(sizes[10:20]) + 1))
+        figure(
+            "resident in the last tenth", sizes[-10:], "MiB", at_most=round(max(sizes[10:20]) + 1)
+        )
         figure("descriptors in the second tenth", descriptors[10:20])
         figure("descriptors in the last tenth", descriptors[-10:])
 
