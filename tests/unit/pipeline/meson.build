@@ -9,6 +9,7 @@ test(
       'test_labels.c',
       'test_log.c',
       'test_ring_folder.c',
+      'test_run_journal.c',
       'test_window.c',
     ),
     dependencies: [exporter_dep, criterion_dep],
