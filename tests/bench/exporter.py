@@ -230,7 +230,7 @@ def short_windows():
 
 
 def fill_cache(cap_bytes):
-    """Asks a symbolizer for 40,000 addresses in libc, and returns its cache's size after each lot."""
+    """Asks a symbolizer for 40,000 addresses in libc, and returns its cache's sizes meanwhile."""
     libc = re.search(r"/\S*/libc\.so\S*", Path("/proc/self/maps").read_text())[0]
     lines = [f"module\tfile\t-\t{libc}", f"reach\t0\t{libc}"]
     for first in range(0x30000, 0x30000 + 40000 * 16, 500 * 16):
@@ -248,7 +248,25 @@ def symbol_cache():
     figure("largest size with a cap of 1 MiB", [max(fill_cache(MIB)) / MIB], "MiB", at_most=1)
 
 
-PARTS = [cpu_cost, many_hosts, stacks_and_tags, redis, symbol_cache, short_windows]
+def start_up():
+    heading("What the helper thread and the offers add to a child that does nothing")
+
+    def cpu_ms(*flags):
+        script = "i=0; while [ $i -lt 100 ]; do /bin/true; i=$((i + 1)); done"
+        command = [RINGPROF, "run", *flags, "--", "sh", "-c", script]
+        child = subprocess.Popen(command, env=ENVIRONMENT)
+        return sum(os.wait4(child.pid, 0)[2][:2]) * 1000 / 100
+
+    with Sidecar() as sidecar, tempfile.TemporaryDirectory(dir="/dev/shm") as unserved:
+        added = [
+            cpu_ms("--sidecar", sidecar.folder)
+            - cpu_ms("--sidecar", unserved, "--helper-thread=off")
+            for _ in range(3)
+        ]
+    figure("CPU time", added, "ms", at_most=2)
+
+
+PARTS = [start_up, cpu_cost, many_hosts, stacks_and_tags, redis, symbol_cache, short_windows]
 for part in PARTS:
     if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
         part()

@@ -1,4 +1,4 @@
-"""A folder shared between users, with a sidecar exporter and real hosts; and the hosts' protocol."""
+"""A folder shared between users, with a sidecar exporter and real hosts; and their protocol."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Hosts that report to an exporter which runs by itself, and the socket that each of them serves."""
+"""Hosts that report to an exporter which runs by itself, and the socket that each one serves."""
 
 import os
 import signal
