@@ -18,6 +18,10 @@
 #define CROWDED_ENTRIES 200
 #define SCAN_PAUSE_PER_ENTRY_NS 50000
 #define MAX_SCAN_PAUSE_NS NS_PER_SECOND
+/* Likewise for going through the open rings, which every new host would otherwise cause often. */
+#define CROWDED_RINGS 32
+#define POLL_PAUSE_PER_RING_NS 100000
+#define MAX_POLL_PAUSE_NS (100 * NS_PER_MS)
 #define OPENS_BETWEEN_POLLS 256
 
 enum ring_state {
@@ -56,6 +60,7 @@ struct ring_folder {
 	struct cds_list_head by_process[PROCESS_BUCKETS];
 	size_t set_aside_count;
 	uint64_t next_scan_ns;
+	uint64_t next_poll_ns;
 	bool reported_unremovable;
 	struct host_commons commons;
 	struct exec_chains chains;
@@ -501,6 +506,14 @@ uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window)
 	struct ring *ring;
 
 	ring_folder_take_calls(folder, window);
+	if (now_ns < folder->next_poll_ns)
+		return folder->next_poll_ns;
+
+	uint64_t pause_ns = folder->census.live < CROWDED_RINGS
+				    ? 0
+				    : folder->census.live * POLL_PAUSE_PER_RING_NS;
+	folder->next_poll_ns =
+		now_ns + (pause_ns < MAX_POLL_PAUSE_NS ? pause_ns : MAX_POLL_PAUSE_NS);
 	poll_due_rings(folder, window);
 	if (folder->retry_ns && folder->retry_ns <= now_ns)
 		folder->wants_scan = true;
