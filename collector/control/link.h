@@ -7,8 +7,8 @@
 #include <linux/filter.h>
 #include <stdbool.h>
 
-/* For each new ring, while there is no helper thread. `folder` is borrowed. */
-void link_init(const char *folder, const uint8_t id[SEGMENT_ID_BYTES], bool has_sidecar);
+/* For each new ring, while there is no helper thread. The folder is borrowed. */
+void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar);
 /* Whether a seccomp filter lets the calls of this file through. Fit for kernel_allows(). */
 bool link_try_calls(void);
 /* Until this says so, the rest does nothing. */

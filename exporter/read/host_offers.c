@@ -16,12 +16,13 @@
 void host_offers_init(struct host *host)
 {
 	const struct sidecar *sidecar = &host->commons->sidecar;
+	uint64_t namespace = host->identity->pid_namespace; /* 0 when unknown */
+	bool is_elsewhere = namespace && namespace != process_own_pid_namespace();
 
 	/* Whoever can write to a folder that is ours alone has our rights already. */
 	host->offers.is_confined =
-		sidecar->calls &&
-		!(sidecar->folder_is_private && host->process.user.uid == geteuid() &&
-		  host->identity->pid_namespace == process_own_pid_namespace());
+		sidecar->calls && (!sidecar->folder_is_private ||
+				   host->process.user.uid != geteuid() || is_elsewhere);
 	if (host->offers.is_confined)
 		host->process = (struct process){.user = host->process.user};
 	if (clock_ns(CLOCK_REALTIME) - host->identity->start_time_ns < FIRST_ASK_NS)
