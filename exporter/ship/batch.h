@@ -33,8 +33,8 @@ struct batch {
 
 struct batch *batch_new(void);
 void batch_free(struct batch *batch);
-/* Takes the request. It has the form of a push_callback. */
-void batch_add(void *batch, struct request *request);
+/* A push_callback whose context is the batch. Takes the request. */
+void batch_add(void *context, struct request *request);
 /* False when that was the last. */
 bool batch_settle_first(struct batch *batch);
 
