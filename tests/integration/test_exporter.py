@@ -249,7 +249,7 @@ def test_it_polls_where_inotify_is_used_up(folder, receiver):
         (["--dir", "rings", "--owner", "-1"], "--owner needs a positive number"),
         (["--dir", "rings", "--interval", "soon"], "interval"),
         (["--dir", "rings", "--colour"], "--colour"),
-        (["--dir", "no/such", "--summary"], "No such file"),
+        (["--dir", "/dev/null/rings", "--summary"], "Not a directory"),
         (["--dir", "rings", "--summary", "--log-file", "no/such"], "log-file"),
     ],
 )
