@@ -3,7 +3,7 @@ FROM debian:12 AS build
 COPY . /src
 WORKDIR /src
 RUN tools/install-packages build
-RUN meson setup /build --prefix=/usr/local --libdir=lib && meson install -C /build
+RUN meson setup /build --prefix=/usr/local --libdir=lib -Dtests=disabled && meson install -C /build
 
 FROM debian:12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends \

@@ -44,7 +44,9 @@ class Site:
 
     def serve(self, user):
         program = [self.path / EXPORTER.name]
-        self.folder.serve("-o", "all.folded", program=program, cwd=self.path, **user)
+        # As a session's exporter: a sidecar opens no path in a folder that others can write to.
+        flags = ["--owner", os.getpid(), "-o", "all.folded"]
+        self.folder.serve(*flags, program=program, cwd=self.path, **user)
 
     def finish(self):
         self.folder.finish()
