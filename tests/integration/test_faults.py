@@ -211,8 +211,7 @@ def test_the_exporter_and_hosts_killed_at_random_moments(folder, tmp_path, seed)
         assert folder.ask() == ""
         folder.finish()
     assert receiver.total() == sampled * MS
-    whole = Folded(tmp_path / "all.folded")
-    assert whole.total_ns == sampled * MS and ("[lost]",) not in whole.stacks
+    assert Folded(tmp_path / "all.folded").stacks == {("scripted_work",): sampled * MS}
     assert len(folder.rings()) == 3
 
 
@@ -250,7 +249,7 @@ def test_a_long_interval_does_not_outlive_the_ring(folder):
         exporter.wait()
         deliver(folder, receiver)
     assert receiver.total() == 4 * batch * MS
-    assert ("[lost]",) not in {sample.stack for sample in receiver.samples}
+    assert {sample.stack for sample in receiver.samples} == {("scripted_work",)}
 
 
 @pytest.mark.parametrize("server", ["up", "down"])
