@@ -25,7 +25,7 @@ struct ringprof_options {
 	size_t size;        /* sizeof(struct ringprof_options) */
 	const char *app;    /* the service's name; by default, the program's */
 	const char *server; /* Pyroscope's base URL */
-	const char *output; /* a file that covers the whole run: .pb.gz or .folded */
+	const char *output; /* a file that covers the whole run: .html, .pb.gz and so on */
 	const char *tags;   /* for the whole process: "region=eu, tier=web" */
 	uint32_t rate_hz;
 	uint32_t interval_ms;

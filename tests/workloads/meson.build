@@ -26,3 +26,5 @@ subdir('hosts')
 # For the exporter.
 subdir('exporter')
 executable('push-shapes', 'push_shapes.c', dependencies: exporter_dep)
+
+executable('made-profile', 'made_profile.c', dependencies: exporter_dep)

@@ -24,7 +24,8 @@ class App {
     this.selected = new Selected(data, this.filter);
 
     const palette = new Palette(data, false);
-    this.flame = new FlameGraph(new CallTree(this.selected, false), palette, () => this.showState());
+    const tree = new CallTree(this.selected, false);
+    this.flame = new FlameGraph(tree, palette, () => this.showState());
     this.table = new FunctionTable(this.selected, palette, (name) =>
       this.setQuery(this.searchBox.value === `"${name}"` ? "" : `"${name}"`));
     this.timeline = new Timeline(data.after.info, (range) => this.setRange(range));
@@ -44,7 +45,8 @@ class App {
 
   /** @param {string} id @param {Set<string>} picked @param {typeof tagChoices} choices */
   picker(id, picked, choices) {
-    const list = () => ({ choices: choices(this.data, this.filter.type), unit: this.selected.unit });
+    const list = () =>
+      ({ choices: choices(this.data, this.filter.type), unit: this.selected.unit });
     return new Picker(id, picked, list, () => this.applyFilter());
   }
 

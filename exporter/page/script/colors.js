@@ -1,11 +1,14 @@
-// Warm for the program, a cool hue for each library, grey for markers. A comparison is red and blue.
+// Warm for the program, a cool hue for each library, grey for markers; red and blue for change.
 "use strict";
 
 const PROGRAM_HUE = 28;
 const LIBRARY_HUES = [205, 168, 228, 140, 188, 100];
 const MARKER = /^\[[a-z ]+\]$/;
 
-/** From 0 to 1, and the same for a text on every page. @param {string} text */
+/**
+ * From 0 to 1, and the same for a text on every page.
+ * @param {string} text
+ */
 function scatter(text) {
   let hash = 2166136261;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 16777619);
@@ -18,7 +21,7 @@ class Palette {
     this.data = data;
     this.dark = dark;
     this.neutral = dark ? "#3d434e" : "#dcd9d3";
-    this.dimmed = dark ? "#292d35" : "#efede9";
+    this.dimmed = dark ? "#2f343e" : "#efede9";
     this.match = dark ? "#7d49c4" : "#d2adfa";
     /** @type {Map<number, string>} */
     this.byName = new Map();
@@ -54,7 +57,10 @@ class Palette {
     return color;
   }
 
-  /** Fullest for what is new or gone. @param {number} before @param {number} after */
+  /**
+   * Fullest for what is new or gone.
+   * @param {number} before @param {number} after
+   */
   ofChange(before, after) {
     const change = (after - before) / (Math.max(after, before) || 1);
     if (Math.abs(change) < 0.02) return this.neutral;

@@ -128,7 +128,10 @@ class ProfileData {
     }
   }
 
-  /** "file:line", or as much of it as is known. @param {Frame} frame */
+  /**
+   * "file:line", or as much of it as is known.
+   * @param {Frame} frame
+   */
   place(frame) {
     return this.strings[frame.file] + (frame.file && frame.line ? `:${frame.line}` : "");
   }

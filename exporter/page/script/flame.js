@@ -48,7 +48,10 @@ class FlameGraph {
     });
   }
 
-  /** Keeps the zoom as far as the new tree allows. @param {CallTree} tree */
+  /**
+   * Keeps the zoom as far as the new tree allows.
+   * @param {CallTree} tree
+   */
   setTree(tree) {
     this.zoomed = tree.inverted === this.tree.inverted ? tree.counterpart(this.zoomed) : tree.root;
     this.tree = tree;
@@ -168,7 +171,10 @@ class FlameGraph {
     if (this.current) showTooltip(event.clientX, event.clientY);
   }
 
-  /** Moves to a node by key, and brings it into view. @param {CallNode} node */
+  /**
+   * Moves to a node by key, and brings it into view.
+   * @param {CallNode} node
+   */
   reach(node) {
     const box = (this.rows[node.depth] || []).find((candidate) => candidate.node === node);
     if (!box) return;
@@ -186,14 +192,14 @@ class FlameGraph {
     const row = this.rows[node.depth] || [];
     const place = row.findIndex((box) => box.node === node);
     const below = (this.rows[node.depth + 1] || []).find((box) => box.node.parent === node);
-    /** @type {Map<string, {node: CallNode | null} | undefined>} */
+    const above = (this.rows[node.depth - 1] || []).find((box) => box.node === node.parent);
     const moves = new Map([["ArrowLeft", row[place - 1]], ["ArrowRight", row[place + 1]],
-      ["ArrowUp", { node: node.parent }], ["ArrowDown", below]]);
+      ["ArrowUp", above], ["ArrowDown", below]]);
     if (key === "Enter") this.zoom(node);
     else if (key === "Backspace") this.zoom(this.zoomed.parent || this.zoomed);
     else if (!moves.has(key)) return false;
     const move = moves.get(key);
-    this.reach((move && move.node) || node);
+    this.reach(move ? move.node : node);
     return true;
   }
 }

@@ -76,7 +76,10 @@ class Picker {
   }
 }
 
-/** A filter in force. @param {string} label @param {() => void} remove */
+/**
+ * A filter in force.
+ * @param {string} label @param {() => void} remove
+ */
 function chip(label, remove) {
   const button = element("button", "", element("span", "name", label));
   button.title = "Remove this filter";

@@ -17,7 +17,10 @@ function nameTest(query) {
 }
 
 class Search {
-  /** Throws SyntaxError for a wrong expression. @param {ProfileData} data @param {string} query */
+  /**
+   * Throws SyntaxError for a wrong expression.
+   * @param {ProfileData} data @param {string} query
+   */
   constructor(data, query) {
     const { stackFrames, stackStarts, frameNames } = data;
     const test = nameTest(query);
@@ -31,7 +34,10 @@ class Search {
     }
   }
 
-  /** A stack counts once, however many of its frames match. @param {Float64Array} weights */
+  /**
+   * A stack counts once, however many of its frames match.
+   * @param {Float64Array} weights
+   */
   weigh(weights) {
     return sum(weights.map((weight, stack) => weight * this.stacks[stack]));
   }

@@ -72,7 +72,10 @@ class Selected {
     return weights;
   }
 
-  /** By bucket, whatever the range. @param {Uint8Array | null} onlyStacks */
+  /**
+   * By bucket, whatever the range.
+   * @param {Uint8Array | null} onlyStacks
+   */
   weighBuckets(onlyStacks) {
     const side = this.data.after;
     const weights = new Float64Array(side.info.bucketCount + 1);
@@ -84,7 +87,10 @@ class Selected {
     return weights;
   }
 
-  /** By name. Recursion counts once. @param {Float64Array} weights By stack. */
+  /**
+   * By name. Recursion counts once.
+   * @param {Float64Array} weights By stack.
+   */
   weighFunctions(weights) {
     const { stackFrames, stackStarts, frameNames, strings } = this.data;
     const self = new Float64Array(strings.length);

@@ -71,7 +71,10 @@ class Timeline {
     return offsets.map((ns) => formatOffset(ns, this.barNs)).join(" – ");
   }
 
-  /** How busy a bar is. @param {number} weight */
+  /**
+   * How busy a bar is.
+   * @param {number} weight
+   */
   rate(weight) {
     if (this.unit === "nanoseconds") return `${(weight / this.barNs).toFixed(1)} cores`;
     return `${formatValue((weight * 1e9) / this.barNs, this.unit)} a second`;

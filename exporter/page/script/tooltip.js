@@ -18,7 +18,10 @@ function nodeFigures(tree, node) {
   return [row("Total", node.after, total), row("Self", tree.ownWeight(node), total)];
 }
 
-/** One line. @param {CallTree} tree @param {CallNode} node */
+/**
+ * One line.
+ * @param {CallTree} tree @param {CallNode} node
+ */
 function describeNode(tree, node) {
   const figures = nodeFigures(tree, node).map(([name, value, share]) =>
     `${name} ${value} (${share})`);
@@ -50,7 +53,10 @@ function fillTooltip(tree, node) {
     ...nodeSources(tree, node).map((text) => element("div", "faint", text)));
 }
 
-/** Beside a point of the window, and inside it. @param {number} x @param {number} y */
+/**
+ * Beside a point of the window, and inside it.
+ * @param {number} x @param {number} y
+ */
 function showTooltip(x, y) {
   const tooltip = byId("tooltip");
   tooltip.hidden = false;

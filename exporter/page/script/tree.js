@@ -45,7 +45,10 @@ class CallTree {
     node.before += this.selected.before[stack];
   }
 
-  /** The stack's frame at this depth of the tree, or -1. @type {(s: number, d: number) => number} */
+  /**
+   * The stack's frame at this depth of the tree, or -1.
+   * @param {number} stack @param {number} depth
+   */
   frameAt(stack, depth) {
     const start = this.data.stackStarts[stack];
     const end = this.data.stackStarts[stack + 1];
@@ -53,7 +56,10 @@ class CallTree {
     return this.data.stackFrames[this.inverted ? end - depth : start + depth - 1];
   }
 
-  /** The widest first. @param {CallNode} node */
+  /**
+   * The widest first.
+   * @param {CallNode} node
+   */
   children(node) {
     if (node.children) return node.children;
     const { found, data } = this;
@@ -71,12 +77,18 @@ class CallTree {
     return (node.children = children.sort((a, b) => b.width - a.width || a.name - b.name));
   }
 
-  /** The weight of the stacks that end at the node. @param {CallNode} node */
+  /**
+   * The weight of the stacks that end at the node.
+   * @param {CallNode} node
+   */
   ownWeight(node) {
     return this.children(node).reduce((rest, child) => rest - child.after, node.after);
   }
 
-  /** The node's frames, one for each line, the heaviest first. @param {CallNode} node */
+  /**
+   * The node's frames, one for each line, the heaviest first.
+   * @param {CallNode} node
+   */
   lines(node) {
     /** @type {Map<number, number>} */
     const weights = new Map();
@@ -94,7 +106,10 @@ class CallTree {
     return node.parent ? this.data.strings[node.name] : "all";
   }
 
-  /** The node nearest to one of another tree, by the names on the way. @param {CallNode} other */
+  /**
+   * The node nearest to one of another tree, by the names on the way.
+   * @param {CallNode} other
+   */
   counterpart(other) {
     const names = [];
     for (let at = other; at.parent; at = at.parent) names.push(at.name);

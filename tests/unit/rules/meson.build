@@ -1,0 +1,10 @@
+test(
+  'rules',
+  executable(
+    'test-rules',
+    files('test_stacks.c', 'test_timeline.c'),
+    dependencies: [exporter_dep, criterion_dep],
+  ),
+  suite: 'unit',
+  timeout: 180,
+)

@@ -1,0 +1,41 @@
+#include "exporter/model/timeline.h"
+#include "shm/clock.h"
+
+#include <criterion/criterion.h>
+
+#define START_NS (UINT64_C(1700000000) * NS_PER_SECOND)
+
+Test(timeline, a_year_of_many_threads_stays_bounded_and_keeps_its_total)
+{
+	struct timeline *run = timeline_new();
+	uint64_t total = 0;
+
+	for (uint32_t hour = 0; hour < 365 * 24; hour++) {
+		struct timeline *window = timeline_new();
+
+		timeline_add(window, 0, (struct timeline_thread){1, hour},
+			     START_NS + hour * (3600 * NS_PER_SECOND),
+			     (struct profile_values){1, 3});
+		timeline_merge(run, window, (uint32_t[]){5});
+		timeline_free(window);
+	}
+	for (uint32_t id = 0; id < run->cells.count; id++)
+		total += timeline_cell(run, id)->sample == 5 ? run->values[id].weight : 0;
+	cr_assert_eq(total, 3 * 365 * 24);
+	cr_assert_leq(timeline_bucket_count(run), TIMELINE_MAX_BUCKETS);
+	cr_assert_geq(timeline_bucket_count(run), TIMELINE_MAX_BUCKETS / 2);
+	cr_assert_eq(run->threads.count, TIMELINE_MAX_THREADS + 1);
+	timeline_free(run);
+}
+
+Test(timeline, too_many_cells_coarsen_it_and_are_then_left_out)
+{
+	struct timeline *timeline = timeline_new();
+
+	for (uint32_t sample = 0; sample < TIMELINE_MAX_CELLS + 10; sample++)
+		timeline_add(timeline, sample, (struct timeline_thread){1, 1},
+			     START_NS + sample % 100 * NS_PER_MS, (struct profile_values){1, 1});
+	cr_assert_eq(timeline->cells.count, TIMELINE_MAX_CELLS);
+	cr_assert_eq(timeline_bucket_count(timeline), 50);
+	timeline_free(timeline);
+}
