@@ -1,6 +1,9 @@
 #include "exporter/control/control.h"
 #include "exporter/base/log.h"
+#include "exporter/control/endpoints.h"
 #include "exporter/control/server.h"
+#include "exporter/pipeline/live.h"
+#include "shm/clock.h"
 #include "shm/session.h"
 
 #include <errno.h>
@@ -14,19 +17,32 @@ int control_run_service(const struct service_config *config)
 		.settings = config->settings,
 		.folder = config->folder,
 		.folder_fd = config->folder_fd,
+		.started_ns = clock_ns(CLOCK_REALTIME),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 	};
+	struct service_config service = *config;
+	struct control_server *server = NULL;
+	struct endpoints *endpoints = NULL;
+	int status = SESSION_EXIT_FATAL;
+	int result = context.stop_fd < 0 ? -errno
+					 : live_new(config->settings, context.stop_fd, &context.live);
 
-	if (context.stop_fd < 0) {
-		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(errno));
-		return SESSION_EXIT_FATAL;
+	if (result < 0)
+		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(-result));
+	else if (config->settings->listen)
+		result = endpoints_new(&context, &endpoints);
+	if (result == 0) {
+		server = control_server_new(&context);
+		service.live = context.live;
+		status = service_run(&service);
 	}
 
-	struct control_server *server = control_server_new(&context);
-	int status = service_run(config);
-
-	eventfd_write(context.stop_fd, 1);
+	if (context.stop_fd >= 0)
+		eventfd_write(context.stop_fd, 1);
 	control_server_free(server);
-	close(context.stop_fd);
+	endpoints_free(endpoints);
+	live_free(context.live);
+	if (context.stop_fd >= 0)
+		close(context.stop_fd);
 	return status;
 }

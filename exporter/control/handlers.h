@@ -1,0 +1,18 @@
+/* The commands that docs/control.md describes. */
+#ifndef EXPORTER_CONTROL_HANDLERS_H
+#define EXPORTER_CONTROL_HANDLERS_H
+
+#include "exporter/control/commands.h"
+#include "shm/layout.h"
+
+#define TOP_MIN_SECONDS 0.1
+#define TOP_MAX_SECONDS 60
+
+control_handler control_status, control_top, control_set;
+
+/* The status but for "listen", which is not yet known when the first scrape can come. */
+void control_add_figures(const struct control_context *context, json_t *reply);
+/* The members "id", "app" and "pid". */
+json_t *control_describe_host(const struct segment_identity *identity);
+
+#endif

@@ -1,0 +1,51 @@
+#include "exporter/control/profile_query.h"
+#include "shm/clock.h"
+#include "shm/settings/text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Leaves `value` as it is without the parameter. False when it is too long, or holds a NUL. */
+static bool read_parameter(const char *uri, const char *name_and_equals, char *value, size_t capacity)
+{
+	const char *at = strchr(uri, '?');
+	size_t size = 0;
+
+	while (at && strncmp(at + 1, name_and_equals, strlen(name_and_equals)) != 0)
+		at = strchr(at + 1, '&');
+	if (!at)
+		return true;
+	for (at += 1 + strlen(name_and_equals); *at && *at != '&'; at++) {
+		int byte = *at == '+' ? ' ' : (unsigned char)*at;
+
+		if (*at == '%' && text_hex_value(at[1]) >= 0 && text_hex_value(at[2]) >= 0) {
+			byte = text_hex_value(at[1]) * 16 + text_hex_value(at[2]);
+			at += 2;
+		}
+		if (byte == 0 || size + 1 == capacity)
+			return false;
+		value[size++] = (char)byte;
+	}
+	value[size] = '\0';
+	return true;
+}
+
+int profile_query_read(const char *uri, struct profile_query *query, struct settings_error *error)
+{
+	char text[32] = "";
+	char *end = text;
+	bool fits = read_parameter(uri, "seconds=", text, sizeof text);
+	double seconds = fits && *text ? strtod(text, &end) : PROFILE_DEFAULT_SECONDS;
+
+	*query = (struct profile_query){0};
+	if (!fits || (*end && strcmp(end, "s") != 0) ||
+	    !(seconds >= 0.1 && seconds <= PROFILE_MAX_SECONDS))
+		return settings_fail(error, -EINVAL, "seconds must be a number from 0.1 to %d",
+				     PROFILE_MAX_SECONDS);
+	if (!read_parameter(uri, "app=", query->app, sizeof query->app))
+		return settings_fail(error, -EINVAL, "app must be a name of less than %d bytes",
+				     SEGMENT_APP_BYTES);
+	query->duration_ns = (uint64_t)(seconds * NS_PER_SECOND);
+	return 0;
+}
