@@ -134,10 +134,11 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 	if (result < 0)
 		return result;
 	/* Reading a ring uses it up. */
-	if (!settings->server && !settings->outputs.count && !arguments->summary &&
-	    !arguments->numbers[FLAG_OWNER])
+	if (!settings->server && !settings->outputs.count && !settings->listen &&
+	    !arguments->summary && !arguments->numbers[FLAG_OWNER])
 		return settings_fail(error, -EINVAL,
-				     "the profiles would go nowhere: give --server URL or -o FILE");
+				     "the profiles would go nowhere: give --server URL, -o FILE or "
+				     "--listen PORT");
 	result = settings->log_file ? log_open_file(settings->log_file) : 0;
 	if (result < 0)
 		return settings_fail(error, result, "log-file: cannot open %s: %s",

@@ -15,6 +15,7 @@ shm_session_sources = files(
   'settings/table.c',
   'settings/text.c',
   'settings/type_list.c',
+  'settings/type_listen.c',
   'settings/type_rules.c',
   'settings/type_scalar.c',
   'settings/type_server.c',

@@ -12,6 +12,10 @@
 /* `argv` holds what follows the subcommand's name, then NULL. Each returns the exit status. */
 int run_main(char **argv);
 int doctor_main(char **argv);
+int status_main(char **argv);
+int top_main(char **argv);
+int flush_main(char **argv);
+int set_main(char **argv);
 
 /* One line on standard error, after the program's name. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -9,6 +9,10 @@ static const struct subcommand {
 	int (*run)(char **argv);
 } subcommands[] = {
 	{"run", "Run a command and profile it, into files or a Pyroscope server", run_main},
+	{"status", "Show a running exporter's hosts, losses, spool and last error", status_main},
+	{"top", "Watch the hottest functions of a running exporter's hosts", top_main},
+	{"flush", "Have a running exporter deliver what it holds, now", flush_main},
+	{"set", "Pause or resume running hosts, or change their rate", set_main},
 	{"doctor", "Check that profiling can work here, and that the server answers", doctor_main},
 	{0},
 };

@@ -71,7 +71,7 @@ static int load_settings(struct settings *settings, const struct ringprof_option
 	if (result == 0)
 		result = settings_load_environment(settings, SCOPE_ALL, error);
 	if (result == 0 && settings->enabled && !settings->sidecar && !settings->server &&
-	    settings->outputs.count == 0)
+	    !settings->listen && settings->outputs.count == 0)
 		return settings_fail(
 			error, -EINVAL,
 			"the profile has nowhere to go: give a server, an output or a sidecar, in "

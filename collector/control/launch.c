@@ -107,7 +107,7 @@ static bool start_as_preloaded(struct settings *settings, const char *session)
 		return true;
 	if (!session && settings->sidecar)
 		return start_for_sidecar(settings);
-	if (!session && !settings->server && settings->outputs.count == 0)
+	if (!session && !settings->server && !settings->listen && settings->outputs.count == 0)
 		return error_set_fixed(
 			0, "set RINGPROF_SERVER or RINGPROF_OUTPUT, or use `ringprof run`");
 

@@ -4,6 +4,7 @@
 
 #include "exporter/aggregate/label_table.h"
 #include "exporter/model/module.h"
+#include "exporter/model/profile.h"
 #include "shm/settings/settings.h"
 
 struct source_module {
@@ -17,6 +18,11 @@ struct source_module {
 /* Asked for a module that a frame names and the source lacks. It may call source_set_module. */
 typedef void source_module_finder(void *context, uint32_t number);
 
+/* What has gone into windows. */
+struct source_tally {
+	struct profile_values sampled, unsampled, lost;
+};
+
 struct source {
 	uint64_t serial;                         /* never repeats within this process */
 	const struct segment_identity *identity; /* borrowed */
@@ -27,6 +33,7 @@ struct source {
 	/* The label set of its samples without tags, in the window that last met one. */
 	uint64_t untagged_window_serial;
 	uint32_t untagged_label_set;
+	struct source_tally tally; /* kept by the windows' observer */
 };
 
 void source_init(struct source *source, const struct segment_identity *identity,

@@ -48,7 +48,8 @@ static void add_host_label(struct segment_identity *identity)
 	char value[32];
 	size_t kept = 0;
 
-	snprintf(value, sizeof value, "%u %02x%02x%02x%02x", identity->pid, id[0], id[1], id[2], id[3]);
+	snprintf(value, sizeof value, "%u %02x%02x%02x%02x", identity->pid, id[0], id[1], id[2],
+		 id[3]);
 	label_buffer_add_text(&label, TAP_LABEL_HOST, value);
 	for (size_t end = 0; tag_next(identity->tags, identity->tag_bytes, &end, &tag) &&
 			     end + label.size <= sizeof identity->tags;)

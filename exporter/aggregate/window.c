@@ -170,6 +170,13 @@ static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t
 	return id;
 }
 
+static void tell_observer(const struct window *window, struct source *source,
+			  struct window_entry entry)
+{
+	if (window->observer)
+		window->observer->observe(window->observer->context, source, &entry);
+}
+
 void window_add_record(struct window *window, struct source *source,
 		       const struct reader_record *record, uint64_t weight)
 {
@@ -197,6 +204,7 @@ void window_add_record(struct window *window, struct source *source,
 		timeline_add(window->timeline, sample,
 			     (struct timeline_thread){source->identity->pid, record->header.tid},
 			     record->header.time_ns, values);
+	tell_observer(window, source, (struct window_entry){.record = record, .values = values});
 }
 
 void window_add_marker(struct window *window, struct source *source, enum marker marker,
@@ -204,6 +212,8 @@ void window_add_marker(struct window *window, struct source *source, enum marker
 {
 	uint64_t frame = marker;
 
-	if (values.count || values.weight)
-		add_sample(window, &frame, 1, untagged_label_set(window, source), values);
+	if (!values.count && !values.weight)
+		return;
+	add_sample(window, &frame, 1, untagged_label_set(window, source), values);
+	tell_observer(window, source, (struct window_entry){.marker = marker, .values = values});
 }

@@ -27,6 +27,19 @@ enum marker {
 
 const char *marker_name(enum marker marker);
 
+/* A record, or without one a marker. */
+struct window_entry {
+	const struct reader_record *record;
+	enum marker marker;
+	struct profile_values values;
+};
+
+/* Is told of each entry, after the window has taken it. */
+struct window_observer {
+	void (*observe)(void *context, struct source *source, const struct window_entry *entry);
+	void *context;
+};
+
 struct window {
 	uint64_t serial;
 	uint64_t start_ns; /* CLOCK_REALTIME; set by whoever closes the window */
@@ -43,6 +56,7 @@ struct window {
 	/* Owned. Whoever opens the window sets it, if an output needs threads and times. It has
 	 * bounds of its own, so that it never changes what the other outputs get. */
 	struct timeline *timeline;
+	const struct window_observer *observer; /* may be NULL */
 
 	/* Tags as records carry them, each with its label set, to spare parsing them again. */
 	struct interner raw_tags;

@@ -30,6 +30,7 @@ static struct call_site call_sites[MAX_CALL_SITES];
 static int file_fd = -1;
 static pid_t lender_pid;
 static ino_t lender_inode;
+static struct log_problem last_problem;
 
 void log_set_level(enum log_level level)
 {
@@ -179,6 +180,13 @@ static void write_line(const char *text, unsigned long suppressed)
 		write_stderr(line, size);
 }
 
+void log_last_problem(struct log_problem *out)
+{
+	pthread_mutex_lock(&lock);
+	*out = last_problem;
+	pthread_mutex_unlock(&lock);
+}
+
 void log_message(enum log_level level, const char *format, ...)
 {
 	char text[MAX_TEXT_BYTES];
@@ -186,14 +194,19 @@ void log_message(enum log_level level, const char *format, ...)
 	int saved_errno = errno;
 	va_list arguments;
 
-	if (level > threshold)
+	if (level > threshold && level > LOG_WARNING)
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof text, format, arguments);
 	va_end(arguments);
 
 	pthread_mutex_lock(&lock);
-	if (threshold == LOG_DEBUG || take_turn(format, &suppressed))
+	if (level <= LOG_WARNING) {
+		last_problem.time_ns = clock_ns(CLOCK_REALTIME);
+		snprintf(last_problem.text, sizeof last_problem.text, "%.*s",
+			 (int)sizeof last_problem.text - 1, text);
+	}
+	if (level <= threshold && (threshold == LOG_DEBUG || take_turn(format, &suppressed)))
 		write_line(text, suppressed);
 	pthread_mutex_unlock(&lock);
 	errno = saved_errno;

@@ -22,6 +22,13 @@ void log_release_stderr(void);
 /* Any thread. Control characters in the text are escaped, so users' text stays on its line. */
 void log_message(enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+struct log_problem {
+	uint64_t time_ns; /* CLOCK_REALTIME; 0 when there was none */
+	char text[512];
+};
+
+/* Any thread. The latest error or warning, whether or not it was written. */
+void log_last_problem(struct log_problem *out);
 /* Any thread. Text for standard error as it is, whatever the level and the log file. */
 void log_print(const char *text, size_t size);
 

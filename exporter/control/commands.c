@@ -1,6 +1,8 @@
 #include "exporter/control/commands.h"
 #include "exporter/base/memory.h"
+#include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
+#include "exporter/pipeline/live.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -14,13 +16,21 @@ static int control_version(const struct control_context *context, const json_t *
 	return 0;
 }
 
+static int control_flush(const struct control_context *context, const json_t *request,
+			 json_t *reply, struct settings_error *error)
+{
+	(void)request, (void)reply;
+	return live_flush(context->live, error);
+}
+
 static const struct command {
 	const char *name;
 	control_handler *run;
 	bool slow;
 } commands[] = {
-	{"version", control_version, false},
-	{0},
+	{"version", control_version, false}, {"status", control_status, false},
+	{"top", control_top, true},          {"flush", control_flush, true},
+	{"set", control_set, true},          {0},
 };
 
 static int run(const struct control_context *context, const json_t *request, json_t *reply,

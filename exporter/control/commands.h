@@ -19,7 +19,8 @@ struct control_context {
 	const struct settings *settings;
 	const char *folder; /* absolute */
 	int folder_fd;
-	int stop_fd; /* readable once the exporter is ending: wait no longer */
+	int stop_fd;         /* readable once the exporter is ending: wait no longer */
+	uint64_t started_ns; /* CLOCK_REALTIME */
 	struct live *live;
 	char listen[64]; /* the HTTP server's address and port, or "" */
 };

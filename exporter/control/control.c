@@ -24,8 +24,9 @@ int control_run_service(const struct service_config *config)
 	struct control_server *server = NULL;
 	struct endpoints *endpoints = NULL;
 	int status = SESSION_EXIT_FATAL;
-	int result = context.stop_fd < 0 ? -errno
-					 : live_new(config->settings, context.stop_fd, &context.live);
+	int result = context.stop_fd < 0
+			     ? -errno
+			     : live_new(config->settings, context.stop_fd, &context.live);
 
 	if (result < 0)
 		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(-result));

@@ -102,8 +102,9 @@ static void serve_health(nng_aio *aio)
 	char text[128];
 
 	snprintf(text, sizeof text, "%s%s", trouble ? "unhealthy: " : "ok", trouble ? trouble : "");
-	respond(aio, new_text_response(
-			     trouble ? NNG_HTTP_STATUS_SERVICE_UNAVAILABLE : NNG_HTTP_STATUS_OK, text));
+	respond(aio,
+		new_text_response(
+			trouble ? NNG_HTTP_STATUS_SERVICE_UNAVAILABLE : NNG_HTTP_STATUS_OK, text));
 }
 
 static void *take_profile(void *argument)
@@ -124,8 +125,8 @@ static void *take_profile(void *argument)
 	/* Before the answer, upon which a scraper may ask again at once. */
 	slot->busy = false;
 	if (result == 0)
-		respond(aio, new_response(NNG_HTTP_STATUS_OK, "application/octet-stream", body.bytes,
-					  body.size));
+		respond(aio, new_response(NNG_HTTP_STATUS_OK, "application/octet-stream",
+					  body.bytes, body.size));
 	else
 		refuse_profile(aio, NNG_HTTP_STATUS_SERVICE_UNAVAILABLE, error.text);
 	buffer_fini(&body);
@@ -158,7 +159,8 @@ static void serve_profile(nng_aio *aio)
 	struct profile_query query;
 	struct settings_error error;
 
-	if (profile_query_read(nng_http_req_get_uri(nng_aio_get_input(aio, 0)), &query, &error) < 0) {
+	if (profile_query_read(nng_http_req_get_uri(nng_aio_get_input(aio, 0)), &query, &error) <
+	    0) {
 		refuse_profile(aio, NNG_HTTP_STATUS_BAD_REQUEST, error.text);
 		return;
 	}
@@ -166,15 +168,17 @@ static void serve_profile(nng_aio *aio)
 	bool started = start_profile(endpoints, aio, &query);
 	pthread_mutex_unlock(&endpoints->lock);
 	if (!started) {
-		settings_fail(&error, -EBUSY, "at most %d profiles can be taken at once", MAX_PROFILES);
+		settings_fail(&error, -EBUSY, "at most %d profiles can be taken at once",
+			      MAX_PROFILES);
 		refuse_profile(aio, NNG_HTTP_STATUS_TOO_MANY_REQUESTS, error.text);
 	}
 }
 
 static void serve_index(nng_aio *aio)
 {
-	respond(aio, new_text_response(NNG_HTTP_STATUS_OK,
-				       "/metrics\n/healthz\n/debug/pprof/profile?seconds=N&app=NAME"));
+	respond(aio,
+		new_text_response(NNG_HTTP_STATUS_OK,
+				  "/metrics\n/healthz\n/debug/pprof/profile?seconds=N&app=NAME"));
 }
 
 /* Returns 0, or one of nng's errors. */
@@ -216,8 +220,8 @@ static int start_server(struct endpoints *endpoints, const char *host, const cha
 	endpoints->started = true;
 	result = nng_http_server_get_addr(endpoints->server, &bound);
 	if (result == 0)
-		*bound_port =
-			ntohs(bound.s_family == NNG_AF_INET6 ? bound.s_in6.sa_port : bound.s_in.sa_port);
+		*bound_port = ntohs(bound.s_family == NNG_AF_INET6 ? bound.s_in6.sa_port
+								   : bound.s_in.sa_port);
 	return result;
 }
 
@@ -232,7 +236,8 @@ static int resolve(const char *listen, char host[INET6_ADDRSTRLEN + 2])
 
 	snprintf(name, sizeof name, "%.*s", (int)(strrchr(listen, ':') - listen) - 2 * bracketed,
 		 listen + bracketed);
-	int result = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+	int result =
+		getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
 	if (result != 0)
 		return result;
 

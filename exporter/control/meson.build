@@ -3,8 +3,14 @@ exporter_sources += files(
   'client.c',
   'commands.c',
   'control.c',
+  'endpoints.c',
   'json_text.c',
+  'metrics.c',
+  'profile_query.c',
   'registry.c',
   'server.c',
+  'set.c',
+  'status.c',
+  'top.c',
 )
 exporter_deps += [cc.find_library('nng', has_headers: 'nng/nng.h'), dependency('liburcu-bp')]

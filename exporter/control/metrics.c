@@ -19,10 +19,12 @@ static const struct metric {
 	{"rings_set_aside_total", NULL, NULL, "rings_set_aside", "Rings that could not be read."},
 	{"samples_total", NULL, NULL, "samples", "Samples read."},
 	{"profiled_cpu_seconds_total", NULL, NULL, "cpu_seconds", "Hosts' CPU time in profiles."},
-	{"unsampled_cpu_seconds_total", NULL, NULL, "unsampled_seconds", "CPU time in [unsampled]."},
+	{"unsampled_cpu_seconds_total", NULL, NULL, "unsampled_seconds",
+	 "CPU time in [unsampled]."},
 	{"lost_samples_total", "lost", "cause", "samples", "Samples that were never read."},
 	{"lost_cpu_seconds_total", "lost", "cause", "cpu_seconds", "CPU time in [lost]."},
-	{"delivered_requests_total", "delivered", NULL, "requests", "Requests that the server took."},
+	{"delivered_requests_total", "delivered", NULL, "requests",
+	 "Requests that the server took."},
 	{"delivered_bytes_total", "delivered", NULL, "bytes", "Size of the delivered requests."},
 	{"delivered_cpu_seconds_total", "delivered", NULL, "cpu_seconds", "CPU time delivered."},
 	{"last_delivery_time_seconds", NULL, NULL, "last_delivery", "The latest delivery, or 0."},
@@ -33,7 +35,8 @@ static const struct metric {
 	{"spool_cpu_seconds", "spool", NULL, "cpu_seconds", "CPU time that waits to be sent."},
 	{"spool_bytes", "spool", NULL, "disk_bytes", "Size of the spool's files."},
 	{"spool_max_bytes", "spool", NULL, "max_bytes", "The spool's bound."},
-	{"spool_write_failures_total", "spool", NULL, "write_failures", "Failed writes to the spool."},
+	{"spool_write_failures_total", "spool", NULL, "write_failures",
+	 "Failed writes to the spool."},
 	{0},
 };
 
@@ -72,7 +75,8 @@ static void print_metric(FILE *stream, const json_t *status, const struct metric
 			     json_number_at(section ? section : status, metric->member));
 		return;
 	}
-	json_object_foreach(section, key, member) {
+	json_object_foreach(section, key, member)
+	{
 		print_series(stream, metric->name, metric->label, key,
 			     json_number_at(member, metric->member));
 	}
@@ -106,7 +110,8 @@ static void print_hosts(FILE *stream, const json_t *hosts)
 	print_heading(stream, "paused_hosts", "Processes whose sampling is paused.");
 	print_series(stream, "paused_hosts", NULL, NULL, (double)paused);
 	print_heading(stream, "app_hosts", "Processes being profiled, by application.");
-	json_object_foreach(apps, app, count) {
+	json_object_foreach(apps, app, count)
+	{
 		print_series(stream, "app_hosts", "app", app, json_number_value(count));
 	}
 	json_decref(apps);

@@ -7,7 +7,8 @@
 #include <string.h>
 
 /* Leaves `value` as it is without the parameter. False when it is too long, or holds a NUL. */
-static bool read_parameter(const char *uri, const char *name_and_equals, char *value, size_t capacity)
+static bool read_parameter(const char *uri, const char *name_and_equals, char *value,
+			   size_t capacity)
 {
 	const char *at = strchr(uri, '?');
 	size_t size = 0;

@@ -45,13 +45,15 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 	if (host_count == 0)
 		return settings_fail(error, -ESRCH, "the exporter has no hosts");
 	if (count == 0)
-		return settings_fail(error, -ESRCH, "no host matches; `ringprof status` lists them");
+		return settings_fail(error, -ESRCH,
+				     "no host matches; `ringprof status` lists them");
 	if (count == 1 || json_is_true(json_object_get(request, "all")))
 		return 0;
 	/* PIDs repeat across containers. */
 	if (json_object_get(request, "pid") || json_object_get(request, "id"))
 		return settings_fail(error, -EINVAL,
-				     "%zu hosts match; choose one by its --id, or add --all", count);
+				     "%zu hosts match; choose one by its --id, or add --all",
+				     count);
 	if (json_object_get(request, "app"))
 		return 0;
 	return settings_fail(error, -EINVAL,
@@ -59,8 +61,8 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 			     count);
 }
 
-static int tell_host(const struct control_context *context, const json_t *host,
-		     const char *state, int32_t rate_hz, uint64_t timeout_ns)
+static int tell_host(const struct control_context *context, const json_t *host, const char *state,
+		     int32_t rate_hz, uint64_t timeout_ns)
 {
 	const char *hex = json_text_at(host, "id");
 	uint8_t id[SEGMENT_ID_BYTES];
@@ -74,8 +76,8 @@ static int tell_host(const struct control_context *context, const json_t *host,
 		result = host_socket_call(context->folder, id, HOST_SET_RATE, rate_hz, timeout_ns);
 	if (result == 0 && *state)
 		result = host_socket_call(context->folder, id,
-					  strcmp(state, "paused") == 0 ? HOST_PAUSE : HOST_RESUME, 0,
-					  timeout_ns);
+					  strcmp(state, "paused") == 0 ? HOST_PAUSE : HOST_RESUME,
+					  0, timeout_ns);
 	return result;
 }
 
@@ -90,8 +92,9 @@ int control_set(const struct control_context *context, const json_t *request, js
 	if (rate && (rate_hz < 1 || rate_hz > HOST_MAX_RATE_HZ))
 		return settings_fail(error, -ERANGE, "%s", host_socket_error_text(-ERANGE));
 	if (*state ? strcmp(state, "paused") != 0 && strcmp(state, "running") != 0 : !rate)
-		return settings_fail(error, -EINVAL,
-				     "set needs a \"rate_hz\", or a \"state\" of paused or running");
+		return settings_fail(
+			error, -EINVAL,
+			"set needs a \"rate_hz\", or a \"state\" of paused or running");
 
 	json_t *hosts = json_array();
 	int result = choose_hosts(context, request, hosts, error);

@@ -75,7 +75,7 @@ static json_t *describe_in_full(const struct live_host *host)
 
 	json_object_set_new(object, "tags", describe_tags(&host->identity));
 	json_object_set_new(object, "state",
-			    json_string(status->state == SEGMENT_PAUSED	   ? "paused"
+			    json_string(status->state == SEGMENT_PAUSED    ? "paused"
 					: status->state == SEGMENT_RUNNING ? "running"
 									   : "exiting"));
 	json_object_set_new(object, "started", seconds(host->identity.start_time_ns));
@@ -120,7 +120,8 @@ static void add_delivery(json_t *reply, const struct delivery_counters *counters
 				    describe_amount(&counters->dropped[cause]));
 	json_object_set_new(spool, "disk_bytes", json_from_count(counters->spool_bytes));
 	json_object_set_new(spool, "max_bytes", json_from_count(counters->spool_max_bytes));
-	json_object_set_new(spool, "write_failures", json_from_count(counters->spool_write_failures));
+	json_object_set_new(spool, "write_failures",
+			    json_from_count(counters->spool_write_failures));
 	json_object_set_new(reply, "delivered", describe_amount(&counters->delivered));
 	json_object_set_new(reply, "last_delivery", time_or_null(counters->last_delivery_ns));
 	json_object_set_new(reply, "failed_attempts", json_from_count(counters->failed_attempts));

@@ -57,8 +57,8 @@ static uint32_t label_value(const struct profile *profile, uint32_t sample, uint
 static struct row *find_row(struct ranking *ranking, uint32_t name)
 {
 	if (!ranking->row_of[name]) {
-		ranking->rows[ranking->row_count++] =
-			(struct row){.name = profile_string(ranking->profile, name), .name_id = name};
+		ranking->rows[ranking->row_count++] = (struct row){
+			.name = profile_string(ranking->profile, name), .name_id = name};
 		ranking->row_of[name] = ranking->row_count;
 	}
 	return &ranking->rows[ranking->row_of[name] - 1];
@@ -76,7 +76,8 @@ static void count_sample(struct ranking *ranking, uint32_t id)
 
 		for (uint32_t i = 0; i < location->line_count; i++) {
 			struct row *row = find_row(
-				ranking, profile_function(profile, location->lines[i].function)->name);
+				ranking,
+				profile_function(profile, location->lines[i].function)->name);
 
 			if (frame == 0 && i == 0)
 				row->self_ns = profile_sum(row->self_ns, weight);
@@ -125,12 +126,14 @@ static json_t *describe_group(struct ranking *ranking, const struct group *group
 			json_array_append_new(
 				functions,
 				json_pack("{sosfsf}", "name",
-					  json_from_bytes(row->name, strnlen(row->name, MAX_NAME_BYTES)),
+					  json_from_bytes(row->name,
+							  strnlen(row->name, MAX_NAME_BYTES)),
 					  "self_seconds", (double)row->self_ns / NS_PER_SECOND,
 					  "total_seconds", (double)row->total_ns / NS_PER_SECOND));
 	}
 	return json_pack("{sssfso}", "value", profile_string(ranking->profile, group->value),
-			 "cpu_seconds", (double)group->cpu_ns / NS_PER_SECOND, "functions", functions);
+			 "cpu_seconds", (double)group->cpu_ns / NS_PER_SECOND, "functions",
+			 functions);
 }
 
 /* The busiest groups, and how many there are. The group "" has the samples without the label. */
@@ -155,8 +158,8 @@ static json_t *rank_by(struct ranking *ranking, uint32_t key, bool with_apps)
 	size_t count = values.count;
 	qsort(groups, count, sizeof *groups, compare_groups);
 	for (size_t i = 0; i < count && i < MAX_GROUPS; i++) {
-		json_t *group = describe_group(ranking, &groups[i],
-					       MAX_ROWS / (count < MAX_GROUPS ? count : MAX_GROUPS));
+		json_t *group = describe_group(
+			ranking, &groups[i], MAX_ROWS / (count < MAX_GROUPS ? count : MAX_GROUPS));
 
 		if (with_apps && groups[i].value)
 			json_object_set_new(group, "app",
@@ -187,7 +190,8 @@ static json_t *rank_tags(struct ranking *ranking, uint32_t host_key, uint32_t wa
 	for (uint32_t i = 0; i < keys.count; i++) {
 		uint32_t key = *(const uint32_t *)interner_key(&keys, i, NULL);
 
-		json_object_set_new(tags, profile_string(profile, key), rank_by(ranking, key, false));
+		json_object_set_new(tags, profile_string(profile, key),
+				    rank_by(ranking, key, false));
 	}
 	interner_fini(&keys);
 	return tags;
@@ -200,8 +204,8 @@ int control_top(const struct control_context *context, const json_t *request, js
 	struct profile *profile;
 
 	if (seconds < TOP_MIN_SECONDS || seconds > TOP_MAX_SECONDS)
-		return settings_fail(error, -ERANGE, "seconds must be from %g to %d", TOP_MIN_SECONDS,
-				     TOP_MAX_SECONDS);
+		return settings_fail(error, -ERANGE, "seconds must be from %g to %d",
+				     TOP_MIN_SECONDS, TOP_MAX_SECONDS);
 	int result = live_profile(context->live, (uint64_t)(seconds * NS_PER_SECOND),
 				  json_text_at(request, "app"), true, &profile, error);
 	if (result < 0)
@@ -209,12 +213,14 @@ int control_top(const struct control_context *context, const json_t *request, js
 
 	uint32_t host_key = profile_add_string(profile, TAP_LABEL_HOST);
 	uint32_t wanted_key = profile_add_string(profile, json_text_at(request, "tag"));
-	struct ranking ranking = {profile, .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
+	struct ranking ranking = {profile,
+				  .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
 
 	ranking.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
 	ranking.row_of = memory_zeroed(profile->strings.count, sizeof(uint32_t));
 	ranking.rows = memory_zeroed(profile->strings.count, sizeof(struct row));
-	json_object_set_new(reply, "seconds", json_real((double)profile->duration_ns / NS_PER_SECOND));
+	json_object_set_new(reply, "seconds",
+			    json_real((double)profile->duration_ns / NS_PER_SECOND));
 	json_object_set_new(reply, "all", rank_by(&ranking, NO_KEY, false));
 	json_object_set_new(reply, "hosts", rank_by(&ranking, host_key, true));
 	json_object_set_new(reply, "tags", rank_tags(&ranking, host_key, wanted_key));

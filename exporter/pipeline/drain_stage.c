@@ -30,8 +30,10 @@ static void measure_room(struct drain_stage *stage)
 static void open_window(struct drain_stage *stage)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	const struct window_observer *observer = stage->window ? stage->window->observer : NULL;
 
 	stage->window = window_new();
+	stage->window->observer = observer;
 	if (stage->keeps_timeline)
 		stage->window->timeline = timeline_new();
 	/* On the same beat as before, unless this window starts out of turn. */

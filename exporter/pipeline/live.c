@@ -186,14 +186,14 @@ static void start_tap(struct live *live, struct drain_stage *drain, struct erran
 }
 
 /* On the output thread. */
-static void name_tap(void *context, struct symbolizer *symbolizer)
+static void name_tap(void *context, struct symbolizer *symbolizer, const struct rules *rules)
 {
 	struct errand *errand = context;
 
 	errand->profile = profile_new(PROFILE_CPU);
 	errand->profile->period = NS_PER_SECOND / errand->live->settings->rate_hz;
 	naming_add_window(symbolizer, errand->tap.window,
-			  &(struct naming_target){.profile = errand->profile}, 1);
+			  &(struct naming_target){.profile = errand->profile, .rules = rules}, 1);
 	finish(errand);
 }
 
@@ -205,8 +205,8 @@ static void end_tap(struct drain_stage *drain, struct output_stage *output, stru
 	catch_up(drain);
 	cds_list_del(&errand->link);
 	tap_fini(&errand->tap);
-	window->end_ns = window->start_ns + errand->duration_ns + clock_ns(CLOCK_MONOTONIC) -
-			 errand->due_ns;
+	window->end_ns =
+		window->start_ns + errand->duration_ns + clock_ns(CLOCK_MONOTONIC) - errand->due_ns;
 	window->period_ns = drain->window->period_ns;
 	job->side_task = name_tap;
 	job->side_context = errand;
@@ -359,11 +359,13 @@ static int run_errand(struct errand *errand, uint64_t usual_ns, struct settings_
 			       {.fd = errand->live->stop_fd, .events = POLLIN}};
 
 	queue_push(&errand->live->inbox, &errand->node);
-	while (poll(fds, 2, (int)((usual_ns + ERRAND_PATIENCE_NS) / NS_PER_MS)) < 0 && errno == EINTR)
+	while (poll(fds, 2, (int)((usual_ns + ERRAND_PATIENCE_NS) / NS_PER_MS)) < 0 &&
+	       errno == EINTR)
 		;
 	if (fds[0].revents)
-		return errand->failure.text[0] ? settings_fail(error, -EIO, "%s", errand->failure.text)
-					       : 0;
+		return errand->failure.text[0]
+			       ? settings_fail(error, -EIO, "%s", errand->failure.text)
+			       : 0;
 	if (fds[1].revents)
 		return settings_fail(error, -ESHUTDOWN, "the exporter has ended");
 	return settings_fail(error, -ETIMEDOUT, "the exporter is stuck; see `ringprof status`");

@@ -1,5 +1,7 @@
 exporter_sources += files(
   'drain_stage.c',
+  'live.c',
+  'live_view.c',
   'naming.c',
   'output_stage.c',
   'run_journal.c',

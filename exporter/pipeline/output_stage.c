@@ -172,8 +172,14 @@ static void *run_jobs(void *argument)
 	pthread_setname_np(pthread_self(), "ringprof-output");
 	for (struct cds_wfcq_node *node; (node = queue_pop(&stage->jobs, -1)) != &stage->stop;) {
 		struct output_job *job = caa_container_of(node, struct output_job, node);
-		uint64_t serial = job->window->serial;
 
+		if (job->side_task) {
+			job->side_task(job->side_context, stage->symbolizer, stage->rules);
+			free(job);
+			continue;
+		}
+
+		uint64_t serial = job->window->serial;
 		hand_on(stage, job);
 		window_free(job->window);
 		checkpoint_fini(&job->checkpoint);

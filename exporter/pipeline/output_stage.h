@@ -11,6 +11,8 @@
 #define RUN_PROFILE_MAX_BYTES ((size_t)256 << 20)
 
 struct output_stage;
+struct rules;
+struct symbolizer;
 
 struct output_config {
 	const struct settings *settings;
@@ -29,6 +31,9 @@ struct output_job {
 	bool flush;                   /* also write the files, and wait for the server */
 	bool summary;                 /* also print the hottest functions */
 	uint64_t deadline_ns;         /* of that wait, on CLOCK_MONOTONIC */
+	/* In place of all that: other work that needs names. It makes no event. */
+	void (*side_task)(void *context, struct symbolizer *symbolizer, const struct rules *rules);
+	void *side_context;
 };
 
 enum output_step {

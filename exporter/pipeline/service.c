@@ -2,6 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/encode/output.h"
 #include "exporter/pipeline/drain_stage.h"
+#include "exporter/pipeline/live.h"
 #include "exporter/read/folder_watch.h"
 #include "shm/clock.h"
 #include "shm/session_request.h"
@@ -200,6 +201,7 @@ static void end_flush(struct service *service, const struct output_event *event)
 	memmove(flush, flush + 1, (--service->flush_count - index) * sizeof *flush);
 	update_naming_deadline(service);
 	service->failed = failure != NULL;
+	live_flushed(service->config->live, event->window_serial, failure);
 	/* Removing the folder answers too, and a success is best told once nothing is left. */
 	if (failure || !is_finishing(service) || service->flush_count || !service->config->owner)
 		answer_requests(service, event->window_serial, failure);
@@ -264,6 +266,7 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 		{.fd = finishing ? -1 : service->watch.fd, .events = POLLIN},
 		{.fd = service->events.wake_fd, .events = POLLIN},
 		{.fd = host_calls_fd(ring_folder_calls(service->drain.rings)), .events = POLLIN},
+		{.fd = finishing ? -1 : live_wake_fd(service->config->live), .events = POLLIN},
 	};
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t wait_ns = until_ns > now_ns ? until_ns - now_ns : 0;
@@ -271,6 +274,7 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 				   (long)(wait_ns % NS_PER_SECOND)};
 	struct signalfd_siginfo signal;
 
+	live_rest(service->config->live, &service->drain);
 	ppoll(fds, sizeof fds / sizeof *fds, &timeout, NULL);
 	if (fds[0].revents && read(fds[0].fd, &signal, sizeof signal) > 0)
 		want(service, REQUEST_FINISH);
@@ -280,6 +284,7 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 		folder_watch_read(&service->watch, on_folder_news, service);
 	if (fds[3].revents)
 		take_events(service);
+	live_wake(service->config->live, &service->drain);
 	if (finishing && fds[4].revents) /* the last window may be waiting for a file */
 		ring_folder_take_calls(service->drain.rings, NULL);
 }
@@ -297,6 +302,8 @@ static uint64_t work(struct service *service)
 
 	if (job)
 		output_stage_submit(service->output, job);
+	if (live_work(service->config->live, &service->drain, service->output, &next_ns))
+		want(service, REQUEST_FLUSH);
 	next_ns = earliest(next_ns, watch_session(service));
 	if (service->look_for_requests && service->flush_count < MAX_FLUSHES)
 		take_requests(service);
@@ -314,6 +321,7 @@ static uint64_t work(struct service *service)
 
 static void serve(struct service *service)
 {
+	live_wake(service->config->live, &service->drain);
 	while (!is_finishing(service))
 		wait_for_news(service, work(service));
 	while (service->flush_count) {

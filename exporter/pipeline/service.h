@@ -11,11 +11,14 @@
 
 #include <sys/types.h>
 
+struct live;
+
 struct service_config {
 	const struct settings *settings;
 	const char *folder; /* absolute */
 	int folder_fd;
 	pid_t owner; /* of the session; 0 when the folder is no session's */
+	struct live *live;
 	bool summary;
 	int stop_fd; /* a signalfd: when it is readable, finish */
 };

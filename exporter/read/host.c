@@ -253,8 +253,15 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 			*most_bytes = bytes;
 	}
 
-	add_lost(&drain, counters[COUNTER_DROPPED_RECORDS] - totals->dropped_records,
-		 counters[COUNTER_DROPPED_CPU_NS] - totals->dropped_ns);
+	uint64_t dropped = counters[COUNTER_DROPPED_RECORDS] - totals->dropped_records;
+	uint64_t booked_ns = window->weight;
+	add_lost(&drain, dropped, counters[COUNTER_DROPPED_CPU_NS] - totals->dropped_ns);
+	if (!drain.damaged) {
+		struct profile_values *no_lane = &host->commons->no_lane;
+
+		no_lane->count = profile_sum(no_lane->count, dropped);
+		no_lane->weight = profile_sum(no_lane->weight, window->weight - booked_ns);
+	}
 	totals->dropped_records = counters[COUNTER_DROPPED_RECORDS];
 	totals->dropped_ns = counters[COUNTER_DROPPED_CPU_NS];
 	return drain.damaged ? -EBADMSG : 0;

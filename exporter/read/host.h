@@ -31,7 +31,8 @@ struct host_commons {
 	struct module_catalog catalog;
 	struct held_pool held_pool;
 	struct sidecar sidecar;
-	unsigned warned_counters; /* a bit for each enum segment_counter */
+	struct profile_values no_lane; /* of [lost], what hosts found no free lane for */
+	unsigned warned_counters;      /* a bit for each enum segment_counter */
 };
 
 struct host {

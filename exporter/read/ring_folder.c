@@ -199,6 +199,7 @@ static void set_aside(struct ring_folder *folder, struct ring *ring, int error)
 	log_message(LOG_WARNING, "ignoring %s/%s: %s", folder->path, ring->name,
 		    reader_error_text(error));
 	close_ring(folder, ring, RING_SET_ASIDE);
+	folder->census.set_aside++;
 	if (folder->set_aside_count > MAX_SET_ASIDE)
 		unlinkat(folder->fd, ring->name, 0);
 }
@@ -527,6 +528,29 @@ uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window)
 	if (folder->wants_scan && folder->next_scan_ns < next_ns)
 		next_ns = folder->next_scan_ns > now_ns ? folder->next_scan_ns : now_ns;
 	return next_ns;
+}
+
+void ring_folder_read_all(struct ring_folder *folder, struct window *window)
+{
+	struct ring *ring;
+
+	cds_list_for_each_entry (ring, &folder->rings, link)
+		poll_ring(folder, ring, window);
+}
+
+void ring_folder_visit(const struct ring_folder *folder,
+		       void (*visit)(void *context, struct host *host), void *context)
+{
+	struct ring *ring;
+
+	cds_list_for_each_entry (ring, &folder->rings, link)
+		if (ring->host)
+			visit(context, ring->host);
+}
+
+const struct host_commons *ring_folder_commons(const struct ring_folder *folder)
+{
+	return &folder->commons;
 }
 
 void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full)

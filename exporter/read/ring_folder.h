@@ -7,7 +7,8 @@
 struct ring_folder;
 
 struct ring_census {
-	uint64_t seen; /* ever */
+	uint64_t seen;      /* ever */
+	uint64_t set_aside; /* ever */
 	size_t live;
 	uint64_t dead_bytes;     /* of the rings that are read to their end, and not yet removed */
 	uint64_t unclosed_bytes; /* the part of those that ended in the open window */
@@ -35,6 +36,11 @@ void ring_folder_notice(struct ring_folder *folder, const char *name);
 /* Takes on new rings and reads those that are due. Returns when to call again, on CLOCK_MONOTONIC;
  * UINT64_MAX when only news would give it work. */
 uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window);
+/* Reads every open ring, whether or not it is due. */
+void ring_folder_read_all(struct ring_folder *folder, struct window *window);
+void ring_folder_visit(const struct ring_folder *folder,
+		       void (*visit)(void *context, struct host *host), void *context);
+const struct host_commons *ring_folder_commons(const struct ring_folder *folder);
 /* Reads every ring to its present end, and books the CPU time that no record covers: `in_full`
  * when these hosts will not be read again. */
 void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full);

@@ -110,7 +110,8 @@ struct settings {
 	struct setting_list debug_path; /* debug-path: searched before /usr/lib/debug */
 	struct setting_list rules;      /* rules (flag: --rule), rules-file: checked lines */
 	uint64_t symbol_cache_bytes;    /* symbol-cache */
-	char *log_file;                 /* log-file; unset: standard error */
+	char *listen;   /* listen: HOST:PORT, with brackets around an IPv6 address */
+	char *log_file; /* log-file; unset: standard error */
 
 	uint64_t given; /* a bit for each row of the table that was set, so that the first source
 			   wins */

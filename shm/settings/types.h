@@ -18,6 +18,9 @@ extern const struct setting_type setting_type_string;
 extern const struct setting_type setting_type_path;
 extern const struct setting_type setting_type_secret_file;
 
+/* type_listen.c */
+extern const struct setting_type setting_type_listen;
+
 /* type_server.c */
 extern const struct setting_type setting_type_server;
 

@@ -15,7 +15,9 @@ static size_t fit(const char *text, int columns, int *used)
 	uint32_t code_point;
 
 	*used = 0;
-	for (size_t length; offset < size && (length = text_decode(text + offset, size - offset, &code_point)); offset += length) {
+	for (size_t length;
+	     offset < size && (length = text_decode(text + offset, size - offset, &code_point));
+	     offset += length) {
 		int width = wcwidth((wchar_t)code_point);
 
 		if (width < 0)

@@ -6,9 +6,10 @@
 /* The exporter sets the real deadline, from its stop-timeout of at most an hour. */
 #define TIMEOUT_MS (2 * 3600 * 1000)
 
-static const char usage[] = "Usage: ringprof flush [--dir FOLDER]\n"
-			    "Has a running exporter send what it holds and write its files, and waits.\n"
-			    "Fails unless all was delivered.\n\n" REMOTE_DIR_HELP;
+static const char usage[] =
+	"Usage: ringprof flush [--dir FOLDER]\n"
+	"Has a running exporter send what it holds and write its files, and waits.\n"
+	"Fails unless all was delivered.\n\n" REMOTE_DIR_HELP;
 
 int flush_main(char **argv)
 {

@@ -79,7 +79,8 @@ static json_t *make_request(const struct choice *choice)
 	json_t *request = json_pack("{sssb}", "command", "set", "all", choice->all != NULL);
 
 	if (choice->pause || choice->resume)
-		json_object_set_new(request, "state", json_string(choice->pause ? "paused" : "running"));
+		json_object_set_new(request, "state",
+				    json_string(choice->pause ? "paused" : "running"));
 	if (choice->app)
 		json_object_set_new(request, "app", json_from_text(choice->app));
 	if (choice->id)
@@ -100,7 +101,9 @@ static bool report(const json_t *host, const struct choice *choice, double rate_
 		say("%s (pid %.0f): %s", app, json_number_at(host, "pid"), failure);
 	} else {
 		printf("%s (pid %.0f): %s", app, json_number_at(host, "pid"),
-		       choice->pause ? "paused" : choice->resume ? "resumed" : "now");
+		       choice->pause    ? "paused"
+		       : choice->resume ? "resumed"
+					: "now");
 		if (choice->rate)
 			printf(" at %.0f Hz", rate_hz);
 		putchar('\n');
@@ -113,10 +116,14 @@ int set_main(char **argv)
 {
 	struct choice choice = {0};
 	const struct remote_flag flags[] = {
-		{"--dir", &choice.folder, false}, {"--app", &choice.app, false},
-		{"--pid", &choice.pid, false},	  {"--id", &choice.id, false},
-		{"--all", &choice.all, true},	  {"--rate", &choice.rate, false},
-		{"--pause", &choice.pause, true}, {"--resume", &choice.resume, true},
+		{"--dir", &choice.folder, false},
+		{"--app", &choice.app, false},
+		{"--pid", &choice.pid, false},
+		{"--id", &choice.id, false},
+		{"--all", &choice.all, true},
+		{"--rate", &choice.rate, false},
+		{"--pause", &choice.pause, true},
+		{"--resume", &choice.resume, true},
 		{0},
 	};
 	int exit_status = remote_read_flags(argv, usage, flags, MAX_WORDS);

@@ -10,9 +10,10 @@
 #define TIMEOUT_MS 15000
 #define KIB 1024.0
 
-static const char usage[] = "Usage: ringprof status [--dir FOLDER] [--json]\n"
-			    "Shows a running exporter's hosts, losses, spool and last error.\n\n" REMOTE_DIR_HELP
-			    "  --json         Print it all as JSON\n";
+static const char usage[] =
+	"Usage: ringprof status [--dir FOLDER] [--json]\n"
+	"Shows a running exporter's hosts, losses, spool and last error.\n\n" REMOTE_DIR_HELP
+	"  --json         Print it all as JSON\n";
 
 static void print_age(double time)
 {
@@ -51,7 +52,8 @@ static void print_causes(const char *heading, json_t *causes, const char *unit)
 	json_t *amount;
 
 	printf("%-12s", heading);
-	json_object_foreach(causes, cause, amount) {
+	json_object_foreach(causes, cause, amount)
+	{
 		if (json_number_at(amount, unit) == 0 && json_number_at(amount, "cpu_seconds") == 0)
 			continue;
 		print_text(separator, cause, ": ");
@@ -68,8 +70,8 @@ static void print_delivery(const json_t *status)
 	const json_t *spool = json_object_get(status, "spool");
 
 	print_text("Server      ", json_text_at(status, "server"), "\n");
-	printf("Delivered   %.0f requests, %.2f s of CPU time", json_number_at(delivered, "requests"),
-	       json_number_at(delivered, "cpu_seconds"));
+	printf("Delivered   %.0f requests, %.2f s of CPU time",
+	       json_number_at(delivered, "requests"), json_number_at(delivered, "cpu_seconds"));
 	if (json_number_at(status, "last_delivery") > 0) {
 		printf(", the last ");
 		print_age(json_number_at(status, "last_delivery"));
@@ -99,7 +101,8 @@ static void print_host(const json_t *host)
 	       json_number_at(host, "threads"), json_number_at(host, "samples"),
 	       json_number_at(host, "cpu_seconds"), json_number_at(host, "lost_seconds"));
 	print_text("", json_text_at(host, "app"), "");
-	json_object_foreach(json_object_get(host, "tags"), key, value) {
+	json_object_foreach(json_object_get(host, "tags"), key, value)
+	{
 		print_text(" ", key, "=");
 		print_text("", json_is_string(value) ? json_string_value(value) : "", "");
 	}
@@ -134,7 +137,8 @@ static void print_status(const json_t *status)
 		puts("none");
 	}
 	if (json_array_size(hosts))
-		puts("\nID           PID  STATE      RATE THREADS   SAMPLES        CPU     LOST  APP");
+		puts("\nID           PID  STATE      RATE THREADS   SAMPLES        CPU     LOST  "
+		     "APP");
 	for (size_t i = 0; i < json_array_size(hosts); i++)
 		print_host(json_array_get(hosts, i));
 }
@@ -142,7 +146,8 @@ static void print_status(const json_t *status)
 int status_main(char **argv)
 {
 	const char *folder = NULL, *as_json = NULL;
-	const struct remote_flag flags[] = {{"--dir", &folder, false}, {"--json", &as_json, true}, {0}};
+	const struct remote_flag flags[] = {
+		{"--dir", &folder, false}, {"--json", &as_json, true}, {0}};
 	int exit_status = remote_read_flags(argv, usage, flags, 0);
 
 	if (exit_status >= 0)

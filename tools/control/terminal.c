@@ -72,9 +72,9 @@ bool terminal_is_usable(void)
 
 void terminal_take(void)
 {
-	static const int numbers[] = {SIGHUP,  SIGINT,	SIGQUIT, SIGTERM, SIGPIPE, SIGALRM,
+	static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGPIPE, SIGALRM,
 				      SIGUSR1, SIGUSR2, SIGXCPU, SIGABRT, SIGSEGV, SIGBUS,
-				      SIGILL,  SIGFPE,	SIGTSTP, SIGCONT, SIGWINCH};
+				      SIGILL,  SIGFPE,  SIGTSTP, SIGCONT, SIGWINCH};
 	struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
 
 	sigfillset(&action.sa_mask);

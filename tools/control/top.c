@@ -85,7 +85,8 @@ static const char *next_tag(const struct top *top)
 	const char *key;
 	json_t *ranking;
 
-	json_object_foreach(json_object_get(top->reply, "tags"), key, ranking) {
+	json_object_foreach(json_object_get(top->reply, "tags"), key, ranking)
+	{
 		if (!first || strcmp(key, first) < 0)
 			first = key;
 		if (strcmp(key, current) > 0 && (!next || strcmp(key, next) < 0))
@@ -125,7 +126,8 @@ static int watch(struct top *top, struct settings_error *error)
 			if (shown)
 				top->reply = reply;
 			changed |= shown;
-			result = control_client_send(top->client, make_request(top), timeout_ms(top), error);
+			result = control_client_send(top->client, make_request(top),
+						     timeout_ms(top), error);
 		} else if (result == -EAGAIN) {
 			result = 0;
 		}
@@ -140,9 +142,11 @@ static bool read_seconds(const char *text, double *seconds)
 	char *end;
 
 	*seconds = strtod(text, &end);
-	if ((!*end || strcmp(end, "s") == 0) && *seconds >= TOP_MIN_SECONDS && *seconds <= TOP_MAX_SECONDS)
+	if ((!*end || strcmp(end, "s") == 0) && *seconds >= TOP_MIN_SECONDS &&
+	    *seconds <= TOP_MAX_SECONDS)
 		return true;
-	say("--seconds needs a number from %g to %d, not \"%s\"", TOP_MIN_SECONDS, TOP_MAX_SECONDS, text);
+	say("--seconds needs a number from %g to %d, not \"%s\"", TOP_MIN_SECONDS, TOP_MAX_SECONDS,
+	    text);
 	return false;
 }
 
@@ -163,8 +167,12 @@ int top_main(char **argv)
 	const char *folder = NULL, *by = NULL, *seconds = NULL, *once = NULL, *as_json = NULL;
 	struct top top = {.app = "", .seconds = DEFAULT_SECONDS};
 	const struct remote_flag flags[] = {
-		{"--dir", &folder, false},	{"--by", &by, false},	 {"--app", &top.app, false},
-		{"--seconds", &seconds, false}, {"--once", &once, true}, {"--json", &as_json, true},
+		{"--dir", &folder, false},
+		{"--by", &by, false},
+		{"--app", &top.app, false},
+		{"--seconds", &seconds, false},
+		{"--once", &once, true},
+		{"--json", &as_json, true},
 		{0},
 	};
 	struct settings_error error;
@@ -187,7 +195,8 @@ int top_main(char **argv)
 		result = watch(&top, &error);
 		terminal_give_back();
 	} else {
-		result = control_client_call(top.client, make_request(&top), timeout_ms(&top), &top.reply, &error);
+		result = control_client_call(top.client, make_request(&top), timeout_ms(&top),
+					     &top.reply, &error);
 		if (result == 0 && as_json)
 			remote_print_json(top.reply);
 		else if (result == 0)

@@ -31,7 +31,8 @@ static __attribute__((format(printf, 3, 4))) void print_line(struct page *page, 
 	vsnprintf(text, sizeof text, format, arguments);
 	va_end(arguments);
 	if (layout->on_screen)
-		fprintf(page->stream, "\033[%d;1H\033[2K%s", layout->rows - page->rows_left + 1, style);
+		fprintf(page->stream, "\033[%d;1H\033[2K%s", layout->rows - page->rows_left + 1,
+			style);
 	page->rows_left--;
 	if (layout->on_screen && strcmp(style, INVERSE) == 0)
 		columns_print_padded(page->stream, text, layout->columns);
@@ -103,7 +104,8 @@ static void print_groups(struct page *page, const json_t *ranking, double second
 static void print_reply(struct page *page, const json_t *reply)
 {
 	const struct top_layout *layout = page->layout;
-	const json_t *all = json_array_get(json_object_get(json_object_get(reply, "all"), "groups"), 0);
+	const json_t *all =
+		json_array_get(json_object_get(json_object_get(reply, "all"), "groups"), 0);
 	const json_t *hosts = json_object_get(reply, "hosts");
 	double seconds = json_number_at(reply, "seconds");
 	double busy = json_number_at(hosts, "group_count");
@@ -111,12 +113,16 @@ static void print_reply(struct page *page, const json_t *reply)
 	print_line(page, BOLD, "%.1f%% of a core over %.1f s, in %.0f busy host%s%s%s",
 		   percent(json_number_at(all, "cpu_seconds"), seconds), seconds, busy,
 		   busy == 1 ? "" : "s", layout->tag || layout->by_host ? ", by " : "",
-		   layout->tag ? layout->tag : layout->by_host ? "host" : "");
+		   layout->tag       ? layout->tag
+		   : layout->by_host ? "host"
+				     : "");
 	print_line(page, INVERSE, "  self%%  total%%      self  function");
 	if (!all)
-		print_line(page, PLAIN, "No samples: the hosts are idle or paused, or there are none.");
+		print_line(page, PLAIN,
+			   "No samples: the hosts are idle or paused, or there are none.");
 	else if (layout->tag)
-		print_groups(page, json_object_get(json_object_get(reply, "tags"), layout->tag), seconds);
+		print_groups(page, json_object_get(json_object_get(reply, "tags"), layout->tag),
+			     seconds);
 	else if (layout->by_host)
 		print_groups(page, hosts, seconds);
 	else

@@ -86,7 +86,7 @@ static int complete_settings(struct settings *settings, const char *command,
 			"-o to ringprof-exporter, or drop --sidecar and RINGPROF_SIDECAR");
 	if (!settings->app && name_after_command(settings, command) < 0)
 		return settings_fail(error, -ENOMEM, "out of memory");
-	return settings->sidecar || settings->server || settings->outputs.count
+	return settings->sidecar || settings->server || settings->outputs.count || settings->listen
 		       ? 0
 		       : add_default_output(settings, error);
 }
