@@ -9,6 +9,8 @@
 
 #define CONTROL_FOLDER_NAME "control"
 #define CONTROL_SOCKET_NAME "socket"
+/* Connect here first. The exporter hangs up once the socket is ready. */
+#define CONTROL_BELL_NAME "bell"
 
 struct control_address {
 	struct sockaddr_un socket;

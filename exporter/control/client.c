@@ -13,11 +13,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define REDIAL_MIN_MS 5
 #define REDIAL_MAX_MS 100
-#define CONNECT_TIMEOUT_NS (10 * NS_PER_SECOND)
+#define CONNECT_TIMEOUT_MS 10000
 #define CHECK_EVERY_MS 200
 #define MAX_REPLY_BYTES ((size_t)256 << 20)
 
@@ -57,7 +58,25 @@ static void on_pipe(nng_pipe pipe, nng_pipe_ev event, void *argument)
 		client->hung_up = true;
 }
 
-/* Returns 0, or one of nng's errors. */
+/* Both return 0, or one of nng's errors. */
+static int ring_bell(const struct control_client *client)
+{
+	struct control_address address;
+	int result = 0;
+
+	if (control_address_of(client->folder, client->control_fd, CONTROL_BELL_NAME, &address) < 0)
+		return NNG_EADDRINVAL;
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return NNG_ESYSERR + errno;
+	if (connect(fd, (struct sockaddr *)&address.socket, sizeof address.socket) < 0)
+		result = NNG_ESYSERR + errno;
+	else if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CONNECT_TIMEOUT_MS) == 0)
+		result = NNG_ETIMEDOUT;
+	close(fd);
+	return result;
+}
+
 static int dial(struct control_client *client)
 {
 	struct control_address address;
@@ -67,7 +86,9 @@ static int dial(struct control_client *client)
 		return NNG_EADDRINVAL;
 	control_prepare_nng();
 
-	int result = nng_req0_open(&client->socket);
+	int result = ring_bell(client);
+	if (result == 0)
+		result = nng_req0_open(&client->socket);
 	if (result == 0)
 		result = nng_aio_alloc(&client->sending, on_sent, client);
 	if (result == 0)
@@ -156,7 +177,7 @@ static int explain_silence(const struct control_client *client, struct settings_
 	if (fd < 0 || client->hung_up)
 		return settings_fail(error, -ESRCH, "the exporter has ended");
 	if (now_ns > client->due_ns ||
-	    (!client->connected && now_ns - client->sent_ns > CONNECT_TIMEOUT_NS))
+	    (!client->connected && now_ns - client->sent_ns > CONNECT_TIMEOUT_MS * NS_PER_MS))
 		return settings_fail(error, -ETIMEDOUT,
 				     "the exporter of %.300s does not answer; it may be stopped",
 				     client->folder);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/rep.h>
+#include <nng/protocol/reqrep0/req.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -22,16 +23,17 @@
 #define SEND_TIMEOUT_MS 5000
 #define RETRY_MS 1000
 #define STACK_BYTES ((size_t)1 << 20)
-#define DRAFT_NAME "draft"
+#define PROBE_MS 2000
 
 struct control_server {
 	const struct control_context *context;
 	int control_fd;
-	int stand_in_fd;
+	int bell_fd;
 	char *link;
 	pthread_t thread;
 	bool thread_started;
 	nng_socket socket;
+	nng_listener listener;
 	pthread_t workers[WORKER_COUNT];
 	size_t worker_count;
 };
@@ -103,35 +105,15 @@ static void *serve_requests(void *argument)
 }
 
 /* Returns 0, or one of nng's errors. */
-static int take_over(struct control_server *server)
+static int start_workers(struct control_server *server)
 {
-	struct control_address draft;
-	nng_listener listener;
 	pthread_attr_t attributes;
 
-	if (control_address_of(server->context->folder, server->control_fd, DRAFT_NAME, &draft) < 0)
-		return NNG_EADDRINVAL;
 	control_prepare_nng();
-	unlinkat(server->control_fd, DRAFT_NAME, 0);
-
 	int result = nng_rep0_open(&server->socket);
 	if (result != 0)
 		return result;
-	result = nng_socket_set_size(server->socket, NNG_OPT_RECVMAXSZ, MAX_REQUEST_BYTES);
-	if (result == 0)
-		result = nng_listener_create(&listener, server->socket, draft.url);
-	if (result == 0)
-		result = nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600);
-	if (result == 0)
-		result = nng_listener_start(listener, 0);
-	if (result == 0 &&
-	    renameat(server->control_fd, DRAFT_NAME, server->control_fd, CONTROL_SOCKET_NAME) < 0)
-		result = NNG_ESYSERR + errno;
-	if (result != 0) {
-		nng_close(server->socket);
-		return result;
-	}
-
+	nng_socket_set_size(server->socket, NNG_OPT_RECVMAXSZ, MAX_REQUEST_BYTES);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
 	while (server->worker_count < WORKER_COUNT &&
@@ -139,57 +121,93 @@ static int take_over(struct control_server *server)
 			      server) == 0)
 		server->worker_count++;
 	pthread_attr_destroy(&attributes);
-	return 0;
+	if (server->worker_count)
+		return 0;
+	nng_close(server->socket);
+	return NNG_ENOMEM;
 }
 
-static void *wait_for_client(void *argument)
+/* nng 1.5 takes no more clients once one has gone away before it was greeted. */
+static bool is_answering(const struct control_address *address)
+{
+	char request[] = "{}";
+	nng_msg *reply = NULL;
+	nng_socket probe;
+
+	if (nng_req0_open(&probe) != 0)
+		return true;
+	nng_socket_set_ms(probe, NNG_OPT_SENDTIMEO, PROBE_MS);
+	nng_socket_set_ms(probe, NNG_OPT_RECVTIMEO, PROBE_MS);
+	bool answered = nng_dial(probe, address->url, NULL, 0) == 0 &&
+			nng_send(probe, request, strlen(request), 0) == 0 &&
+			nng_recvmsg(probe, &reply, 0) == 0;
+	if (answered)
+		nng_msg_free(reply);
+	nng_close(probe);
+	return answered;
+}
+
+/* Returns 0, or one of nng's errors. */
+static int make_ready(struct control_server *server)
+{
+	struct control_address address;
+	int result = server->worker_count ? 0 : start_workers(server);
+
+	if (result != 0)
+		return result;
+	if (control_address_of(server->context->folder, server->control_fd, CONTROL_SOCKET_NAME,
+			       &address) < 0)
+		return NNG_EADDRINVAL;
+	if (is_answering(&address))
+		return 0;
+	nng_listener_close(server->listener);
+	unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
+	result = nng_listener_create(&server->listener, server->socket, address.url);
+	if (result == 0)
+		result = nng_listener_set_int(server->listener, NNG_OPT_IPC_PERMISSIONS, 0600);
+	return result == 0 ? nng_listener_start(server->listener, 0) : result;
+}
+
+static void *answer_bell(void *argument)
 {
 	struct control_server *server = argument;
 	struct pollfd fds[] = {{.fd = server->context->stop_fd, .events = POLLIN},
-			       {.fd = server->stand_in_fd, .events = POLLIN}};
+			       {.fd = server->bell_fd, .events = POLLIN}};
 
 	pthread_setname_np(pthread_self(), "ringprof-ctl");
-	for (;;) {
-		if (poll(fds, 2, -1) <= 0)
-			continue;
-		if (fds[0].revents)
-			return NULL;
+	while (poll(fds, 2, -1) < 0 || !fds[0].revents) {
+		int fd = accept4(server->bell_fd, NULL, NULL, SOCK_CLOEXEC);
+		int result = fd < 0 ? NNG_ESYSERR + errno : make_ready(server);
 
-		int result = take_over(server);
+		if (fd >= 0)
+			close(fd);
 		if (result == 0)
-			break;
+			continue;
 		log_message(LOG_WARNING, "cannot answer on the control socket: %s",
 			    nng_strerror(result));
-		for (int fd; (fd = accept4(server->stand_in_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
-			close(fd);
 		poll(fds, 1, RETRY_MS);
 	}
-	close(server->stand_in_fd);
-	server->stand_in_fd = -1;
-
-	while (poll(fds, 1, -1) <= 0)
-		;
-	nng_close(server->socket);
+	if (server->worker_count)
+		nng_close(server->socket);
 	for (size_t i = 0; i < server->worker_count; i++)
 		pthread_join(server->workers[i], NULL);
 	return NULL;
 }
 
-static int open_stand_in(struct control_server *server)
+static int open_bell(struct control_server *server)
 {
 	struct control_address address;
 	int result = control_address_of(server->context->folder, server->control_fd,
-					CONTROL_SOCKET_NAME, &address);
+					CONTROL_BELL_NAME, &address);
 
 	if (result < 0)
 		return result;
-	unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
-	server->stand_in_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (server->stand_in_fd < 0 ||
-	    bind(server->stand_in_fd, (struct sockaddr *)&address.socket, sizeof address.socket) <
-		    0 ||
-	    fchmodat(server->control_fd, CONTROL_SOCKET_NAME, 0600, 0) < 0 ||
-	    listen(server->stand_in_fd, SOMAXCONN) < 0)
+	unlinkat(server->control_fd, CONTROL_BELL_NAME, 0);
+	server->bell_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (server->bell_fd < 0 ||
+	    bind(server->bell_fd, (struct sockaddr *)&address.socket, sizeof address.socket) < 0 ||
+	    fchmodat(server->control_fd, CONTROL_BELL_NAME, 0600, 0) < 0 ||
+	    listen(server->bell_fd, SOMAXCONN) < 0)
 		return -errno;
 	return 0;
 }
@@ -199,12 +217,12 @@ struct control_server *control_server_new(const struct control_context *context)
 	struct control_server *server = memory_zeroed(1, sizeof *server);
 
 	server->context = context;
-	server->stand_in_fd = -1;
+	server->bell_fd = -1;
 	server->control_fd = control_folder_claim(context->folder_fd);
 
-	int result = server->control_fd < 0 ? server->control_fd : open_stand_in(server);
+	int result = server->control_fd < 0 ? server->control_fd : open_bell(server);
 	if (result == 0)
-		result = -pthread_create(&server->thread, NULL, wait_for_client, server);
+		result = -pthread_create(&server->thread, NULL, answer_bell, server);
 	if (result < 0) {
 		log_message(LOG_WARNING,
 			    "cannot make a socket in %s/" CONTROL_FOLDER_NAME
@@ -227,10 +245,11 @@ void control_server_free(struct control_server *server)
 	free(server->link);
 	if (server->thread_started)
 		pthread_join(server->thread, NULL);
-	if (server->stand_in_fd >= 0)
-		close(server->stand_in_fd);
+	if (server->bell_fd >= 0)
+		close(server->bell_fd);
 	if (server->control_fd >= 0) {
 		unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
+		unlinkat(server->control_fd, CONTROL_BELL_NAME, 0);
 		unlinkat(server->context->folder_fd, CONTROL_FOLDER_NAME, AT_REMOVEDIR);
 		close(server->control_fd);
 	}

@@ -1,7 +1,6 @@
 /*
  * The control socket. nng starts a thread for each core and up to twenty more, and most exporters
- * are never asked anything. So a plain socket stands in until the first connection. nng then takes
- * over its name, and the client, having been hung up on, dials again as nng's clients do.
+ * are never asked anything. So nng is started only when a client rings the bell, a plain socket.
  */
 #ifndef EXPORTER_CONTROL_SERVER_H
 #define EXPORTER_CONTROL_SERVER_H

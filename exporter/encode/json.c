@@ -35,7 +35,7 @@ static bool needs_escape(uint32_t code_point)
 	       code_point == 0x2028 || code_point == 0x2029;
 }
 
-void json_string(struct buffer *out, const char *text)
+void json_quoted(struct buffer *out, const char *text)
 {
 	json_raw(out, "\"");
 	for (size_t at = 0, size = strlen(text); at < size;) {

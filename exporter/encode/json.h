@@ -10,6 +10,6 @@ void json_raw(struct buffer *out, const char *text);
 void json_separate(struct buffer *out);
 void json_number(struct buffer *out, uint64_t number);
 /* Safe inside an HTML script element too. Bytes that are not UTF-8 become U+FFFD. */
-void json_string(struct buffer *out, const char *text);
+void json_quoted(struct buffer *out, const char *text);
 
 #endif

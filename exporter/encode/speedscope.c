@@ -55,7 +55,7 @@ static void write_profile(struct writer *writer, uint32_t thread, const char *na
 
 	json_separate(out);
 	json_raw(out, "{\"type\":\"sampled\",\"unit\":\"nanoseconds\",\"name\":");
-	json_string(out, name);
+	json_quoted(out, name);
 	json_raw(out, ",\"samples\":[");
 	for (size_t i = 0; i < writer->activity.part_count; i++)
 		if (belongs(&parts[i], thread))
@@ -82,10 +82,10 @@ static void write_frames(const struct writer *writer)
 
 		json_separate(out);
 		json_raw(out, "{\"name\":");
-		json_string(out, profile_string(writer->profile, frame->name));
+		json_quoted(out, profile_string(writer->profile, frame->name));
 		if (frame->file) {
 			json_raw(out, ",\"file\":");
-			json_string(out, profile_string(writer->profile, frame->file));
+			json_quoted(out, profile_string(writer->profile, frame->file));
 		}
 		if (frame->start_line) {
 			json_raw(out, ",\"line\":");
@@ -103,7 +103,7 @@ void speedscope_encode(const struct profile *profile, struct buffer *out)
 	activity_init(&writer.activity, profile);
 	json_raw(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
 		      "\"exporter\":\"ringprof@" RINGPROF_VERSION "\",\"name\":");
-	json_string(out, activity_title(profile));
+	json_quoted(out, activity_title(profile));
 	json_raw(out, ",\"activeProfileIndex\":0,\"profiles\":[");
 	write_profile(&writer, ALL_THREADS, "All threads");
 	for (uint32_t id = 1; activity->thread_count > 2 && id < activity->thread_count; id++)

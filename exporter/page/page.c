@@ -152,7 +152,7 @@ static void pack(struct buffer *out, uint64_t number)
 static void write_field(struct buffer *out, const char *name, uint64_t value)
 {
 	json_separate(out);
-	json_string(out, name);
+	json_quoted(out, name);
 	json_raw(out, ":");
 	json_number(out, value);
 }
@@ -161,7 +161,7 @@ static void write_field(struct buffer *out, const char *name, uint64_t value)
 static void write_runs(struct buffer *out, const char *name, const struct interner *table)
 {
 	json_separate(out);
-	json_string(out, name);
+	json_quoted(out, name);
 	json_raw(out, ":\"");
 	pack(out, table->count);
 	for (uint32_t id = 0; id < table->count; id++) {
@@ -243,7 +243,7 @@ static void write_side(struct buffer *out, const struct side *side, const char *
 	activity_init(&activity, profile);
 	json_separate(out);
 	json_raw(out, "{\"title\":");
-	json_string(out, title);
+	json_quoted(out, title);
 	write_field(out, "startNs", profile->start_ns);
 	write_field(out, "durationNs", profile->duration_ns);
 	write_field(out, "periodNs", profile->period);
@@ -254,7 +254,7 @@ static void write_side(struct buffer *out, const struct side *side, const char *
 	json_raw(out, ",\"threads\":[");
 	for (uint32_t id = 0; id < activity.thread_count; id++) {
 		json_separate(out);
-		json_string(out, activity.thread_names[id]);
+		json_quoted(out, activity.thread_names[id]);
 	}
 	json_raw(out, "],\"parts\":\"");
 	pack(out, activity.part_count);
@@ -290,7 +290,7 @@ static void write_page(const struct page_side *given, size_t count, bool normali
 	json_raw(out, ",\"strings\":[");
 	for (uint32_t id = 0; id < writer.strings.count; id++) {
 		json_separate(out);
-		json_string(out, interner_key(&writer.strings, id, NULL));
+		json_quoted(out, interner_key(&writer.strings, id, NULL));
 	}
 	json_raw(out, "]");
 	write_runs(out, "frames", &writer.frames);

@@ -123,6 +123,19 @@ def test_nng_starts_only_once_it_is_needed(harness):
     assert folder.finish() == ""
 
 
+def test_a_client_that_gave_up_does_not_deafen_the_exporter(harness):
+    folder = Folder(harness)
+    folder.serve("--listen", "0")
+    status(harness)
+    folder.exporter.send_signal(signal.SIGSTOP)
+    os.waitpid(folder.exporter.pid, os.WUNTRACED)
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(folder.path / "control/socket"))
+    folder.exporter.send_signal(signal.SIGCONT)
+    for _ in range(2):
+        assert status(harness)["pid"] == folder.exporter.pid
+
+
 def test_set_pauses_resumes_and_changes_the_rate(harness):
     burn(harness, "--helper-thread", "on")
     host = status(harness)["hosts"][0]
@@ -220,7 +233,7 @@ def test_a_pulled_profile_has_only_its_app_and_time_and_disturbs_no_total(harnes
             select.select([], [], [], 0.02)
     (harness.folder / "pulled.pb.gz").write_bytes(pull.result()[1])
     pulled = pprof.read(harness.folder / "pulled.pb.gz")
-    assert list(pulled.cpu_by("service_name")) == ["my app"]
+    assert {sample.labels["service_name"] for sample in pulled.samples} == {"my app"}
     assert 0 < pulled.cpu_under("scripted_work") <= rounds * MS
     folder.finish()
     assert Folded(harness.folder / "out.folded").total_ns == (500 + 2 * rounds) * MS
@@ -245,6 +258,7 @@ def test_health_fails_while_an_output_blocks(harness):
     os.mkfifo(harness.folder / "out.folded")
     reader = os.open(harness.folder / "out.folded", os.O_RDWR | os.O_NONBLOCK)
     os.write(reader, bytes(1 << 22))  # fills the pipe
+    folder.host().do("write 1")
     folder.serve("--listen", "0", "-o", "out.folded", "--interval", "100ms")
     address = status(harness)["listen"]
     flush = harness.start_ringprof("flush")
