@@ -245,7 +245,7 @@ def test_it_polls_where_inotify_is_used_up(folder, receiver):
     [
         ([], "--dir"),
         (["--dir"], "--dir needs a value"),
-        (["--dir", "rings"], "--server URL or -o FILE"),
+        (["--dir", "rings"], "--server URL, -o FILE or --listen"),
         (["--dir", "rings", "--owner", "-1"], "--owner needs a positive number"),
         (["--dir", "rings", "--interval", "soon"], "interval"),
         (["--dir", "rings", "--colour"], "--colour"),
