@@ -1,0 +1,148 @@
+#include "exporter/capture/batch.h"
+#include "exporter/base/memory.h"
+#include "exporter/capture/description.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void batch_fini(struct batch *batch)
+{
+	for (uint32_t id = 0; id < batch->modules.count; id++)
+		module_release(
+			((const struct batch_module *)interner_key(&batch->modules, id, NULL))->module);
+	interner_fini(&batch->modules);
+	interner_fini(&batch->processes);
+	buffer_fini(&batch->data);
+	free(batch->events);
+	*batch = (struct batch){0};
+}
+
+size_t batch_bytes(const struct batch *batch)
+{
+	return batch->count * sizeof *batch->events + batch->data.size +
+	       batch->processes.memory_bytes;
+}
+
+static uint32_t add_process(struct batch *batch, const struct source *source, uint64_t period_ns)
+{
+	struct buffer description = {0};
+
+	if (batch->last_source != source->serial || batch->last_period_ns != period_ns) {
+		describe_process(&description, source->identity, period_ns);
+		batch->last_source = source->serial;
+		batch->last_period_ns = period_ns;
+		batch->last_process =
+			interner_add(&batch->processes, description.bytes, description.size);
+		buffer_fini(&description);
+	}
+	return batch->last_process;
+}
+
+static uint32_t add_module(struct batch *batch, struct source *source, uint32_t number)
+{
+	uint32_t count = batch->modules.count;
+
+	if (number >= SEGMENT_MAX_MODULES || count == UINT16_MAX)
+		return 0;
+	if (!source_module(source, number) && source->find_module)
+		source->find_module(source->context, number);
+
+	struct batch_module key = {.module = source_module(source, number)};
+	if (!key.module)
+		return 0;
+	if (key.module->kind == MODULE_KIND_JIT)
+		memcpy(key.process_id, source->identity->id, SEGMENT_ID_BYTES);
+
+	uint32_t index = interner_add(&batch->modules, &key, sizeof key);
+	if (index == count)
+		module_retain(key.module);
+	return index + 1;
+}
+
+static void add_data(struct batch *batch, struct source *source, const struct reader_record *record)
+{
+	size_t frame_bytes = record->header.frame_count * sizeof(uint64_t);
+	size_t tag_bytes = record->header.tag_bytes;
+	uint32_t number = UINT32_MAX;
+	uint32_t module = 0;
+
+	/* Never empty, and a multiple of 8 so that the next record's frames are aligned. */
+	uint8_t *data = buffer_extend(&batch->data, frame_bytes + (tag_bytes | 7) + 1);
+	for (size_t i = 0; i < record->header.frame_count; i++) {
+		uint64_t frame = record->frames[i];
+
+		if (frame_module(frame) != number) {
+			number = frame_module(frame);
+			module = add_module(batch, source, number);
+		}
+		frame = module ? frame_make(module,
+					    frame_address(frame) - source->modules[number].bias)
+			       : 0;
+		memcpy(data + i * sizeof frame, &frame, sizeof frame);
+	}
+	if (tag_bytes)
+		memcpy(data + frame_bytes, record->tags, tag_bytes);
+}
+
+/* What a lane lost came before the record that follows it. */
+static void date_loss(struct batch_event *loss, const struct batch_event *record)
+{
+	if (loss->tapped.kind != TAP_LOST || loss->process != record->process ||
+	    loss->tapped.lane != record->tapped.lane)
+		return;
+	loss->tapped.time_ns = record->tapped.time_ns;
+	if (loss->tapped.since_ns > loss->tapped.time_ns)
+		loss->tapped.since_ns = loss->tapped.time_ns;
+}
+
+void batch_add(struct batch *batch, struct source *source, const struct tap_event *event,
+	       const struct reader_record *record)
+{
+	struct batch_event added = {
+		.tapped = *event,
+		.data_off = batch->data.size,
+		.process = add_process(batch, source, event->period_ns),
+	};
+
+	if (record) {
+		added.tid = record->header.tid;
+		added.frame_count = record->header.frame_count;
+		added.tag_bytes = record->header.tag_bytes;
+		added.flags = record->header.flags;
+		add_data(batch, source, record);
+		if (batch->count)
+			date_loss(&batch->events[batch->count - 1], &added);
+	}
+	batch->events = memory_reserve(batch->events, &batch->capacity, batch->count + 1,
+				       sizeof *batch->events);
+	batch->events[batch->count++] = added;
+}
+
+void batch_add_as_lost(struct batch *batch, struct source *source, const struct tap_event *event)
+{
+	uint32_t process = add_process(batch, source, event->period_ns);
+	struct tap_event *sum = NULL;
+
+	for (size_t i = batch->count; i-- > 0 && !sum;) {
+		const struct tap_event *other = &batch->events[i].tapped;
+
+		if (other->lane != TAP_LANE_UNNUMBERED)
+			break;
+		if (other->kind == TAP_LOST && batch->events[i].process == process)
+			sum = &batch->events[i].tapped;
+	}
+	if (!sum) {
+		struct tap_event first = {.kind = TAP_LOST,
+					  .lane = TAP_LANE_UNNUMBERED,
+					  .since_ns = event->since_ns,
+					  .period_ns = event->period_ns};
+
+		batch_add(batch, source, &first, NULL);
+		sum = &batch->events[batch->count - 1].tapped;
+	}
+	sum->size.records += event->kind == TAP_UNSAMPLED ? 0 : event->size.records;
+	sum->size.weight += event->booked_weight;
+	sum->booked_weight += event->booked_weight;
+	if (sum->time_ns < event->time_ns)
+		sum->time_ns = event->time_ns;
+}

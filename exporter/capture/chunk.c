@@ -1,0 +1,173 @@
+#include "exporter/capture/chunk.h"
+#include "exporter/base/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#define PACKING_LEVEL 6
+#define SEARCH_BYTES 4096
+#define MAGIC_BYTES (sizeof CAPTURE_MAGIC - 1)
+
+static uint32_t header_check(const struct chunk_header *header)
+{
+	size_t offset = offsetof(struct chunk_header, payload_check);
+
+	return (uint32_t)XXH3_64bits((const char *)header + offset, sizeof *header - offset);
+}
+
+void chunk_pack(struct chunk_header header, const struct buffer *plain, struct buffer *out)
+{
+	size_t room = ZSTD_compressBound(plain->size);
+	size_t least = (plain->size + CHUNK_MAX_RATIO - 1) / CHUNK_MAX_RATIO;
+	uint8_t *start = buffer_extend(out, sizeof header + room);
+	uint8_t *payload = start + sizeof header;
+	size_t size = 0;
+
+	if (plain->size)
+		size = ZSTD_compress(payload, room, plain->bytes, plain->size, PACKING_LEVEL);
+	if (ZSTD_isError(size))
+		memory_exhausted();
+	/* What packs too well is padded, so that readers can refuse bombs by their ratio. */
+	if (size < least) {
+		memset(payload + size, 0, least - size);
+		size = least;
+	}
+	out->size -= room - size;
+
+	memcpy(header.magic, CAPTURE_MAGIC, MAGIC_BYTES);
+	header.version = CAPTURE_VERSION;
+	header.packed_bytes = (uint32_t)size;
+	header.plain_bytes = (uint32_t)plain->size;
+	header.payload_check = XXH3_64bits(payload, size);
+	header.header_check = header_check(&header);
+	memcpy(start, &header, sizeof header);
+}
+
+int chunk_check_header(const struct chunk_header *header)
+{
+	if (memcmp(header->magic, CAPTURE_MAGIC, MAGIC_BYTES) != 0)
+		return -EILSEQ;
+	if (header->version > CAPTURE_VERSION)
+		return -EPROTONOSUPPORT;
+	if (header->version == 0 || header->header_check != header_check(header) ||
+	    header->start_ns > INT64_MAX)
+		return -EBADMSG;
+	if (header->packed_bytes > CHUNK_MAX_BYTES || header->plain_bytes > CHUNK_MAX_BYTES ||
+	    header->plain_bytes > header->packed_bytes * CHUNK_MAX_RATIO)
+		return -EFBIG;
+	return 0;
+}
+
+void chunk_reader_fini(struct chunk_reader *reader)
+{
+	buffer_fini(&reader->packed);
+	buffer_fini(&reader->plain);
+	ZSTD_freeDCtx(reader->context);
+	reader->context = NULL;
+}
+
+/* -EBADMSG when the file ends first. */
+static int read_at(const struct chunk_reader *reader, uint64_t offset, void *bytes, size_t size)
+{
+	if (offset + size > reader->end)
+		return -EBADMSG;
+
+	ssize_t got = size ? pread(reader->fd, bytes, size, (off_t)offset) : 0;
+	if (got < 0)
+		return -errno;
+	return (size_t)got == size ? 0 : -EBADMSG;
+}
+
+static int read_chunk(struct chunk_reader *reader)
+{
+	struct chunk_header *header = &reader->header;
+	int result = read_at(reader, reader->offset, header, sizeof *header);
+
+	if (result == 0)
+		result = chunk_check_header(header);
+	/* Past the file's start, only the check tells a newer chunk from a damaged one. */
+	if (result == -EILSEQ || (result == -EPROTONOSUPPORT && reader->offset &&
+				  (header->version > UINT8_MAX ||
+				   header->header_check != header_check(header))))
+		return -EBADMSG;
+	if (result < 0)
+		return result;
+
+	reader->packed.size = 0;
+	buffer_extend(&reader->packed, (size_t)header->packed_bytes + 1);
+	result = read_at(reader, reader->offset + sizeof *header, reader->packed.bytes,
+			 header->packed_bytes);
+	if (result < 0 ||
+	    XXH3_64bits(reader->packed.bytes, header->packed_bytes) == header->payload_check)
+		return result;
+	/* Real damage wastes each byte about once; headers nested in each other, many times. */
+	reader->wasted_bytes += header->packed_bytes;
+	return reader->wasted_bytes / 4 > reader->end + CHUNK_MAX_BYTES ? -EFBIG : -EBADMSG;
+}
+
+static int skip_to_magic(struct chunk_reader *reader)
+{
+	char block[SEARCH_BYTES];
+
+	for (reader->offset++; reader->offset + MAGIC_BYTES <= reader->end;) {
+		ssize_t size = pread(reader->fd, block, sizeof block, (off_t)reader->offset);
+
+		if (size < 0)
+			return -errno;
+		if ((size_t)size < MAGIC_BYTES)
+			break;
+
+		const char *found = memmem(block, (size_t)size, CAPTURE_MAGIC, MAGIC_BYTES);
+		if (found) {
+			reader->offset += (uint64_t)(found - block);
+			if (reader->offset >= reader->end)
+				break;
+			return 0;
+		}
+		reader->offset += (size_t)size - MAGIC_BYTES + 1;
+	}
+	reader->offset = reader->end;
+	return 0;
+}
+
+int chunk_reader_next(struct chunk_reader *reader)
+{
+	uint64_t from = reader->offset;
+
+	reader->skipped_bytes = 0;
+	while (reader->offset < reader->end) {
+		int result = read_chunk(reader);
+
+		if (result == 0) {
+			reader->offset += sizeof reader->header + reader->header.packed_bytes;
+			return 1;
+		}
+		if (result == -EBADMSG)
+			result = skip_to_magic(reader);
+		if (result < 0)
+			return result;
+		reader->skipped_bytes = reader->offset - from;
+	}
+	return 0;
+}
+
+int chunk_reader_unpack(struct chunk_reader *reader, struct cursor *payload)
+{
+	const struct chunk_header *header = &reader->header;
+	size_t size = ZSTD_findFrameCompressedSize(reader->packed.bytes, header->packed_bytes);
+
+	if (!reader->context && !(reader->context = ZSTD_createDCtx()))
+		memory_exhausted();
+	reader->plain.size = 0;
+	buffer_extend(&reader->plain, (size_t)header->plain_bytes + 1);
+	if (!ZSTD_isError(size))
+		size = ZSTD_decompressDCtx(reader->context, reader->plain.bytes,
+					   header->plain_bytes, reader->packed.bytes, size);
+	if (size != header->plain_bytes)
+		return -EBADMSG;
+	*payload = (struct cursor){reader->plain.bytes, reader->plain.bytes + size, false};
+	return 0;
+}

@@ -1,0 +1,75 @@
+#include "exporter/capture/description.h"
+
+#include <string.h>
+
+void describe_module(struct buffer *out, const struct module *module,
+		     const uint8_t process_id[SEGMENT_ID_BYTES])
+{
+	const struct module_entry *entry = &module->entry;
+
+	put_number(out, module->kind);
+	put_number(out, entry->flags);
+	put_number(out, frame_address(entry->start - entry->bias));
+	put_number(out, frame_address(entry->end - entry->start));
+	put_number(out, entry->build_id_bytes ? 0 : entry->file_bytes);
+	put_number(out, entry->build_id_bytes ? 0 : entry->file_mtime_ns);
+	if (module->kind == MODULE_KIND_JIT)
+		put_bytes(out, process_id, SEGMENT_ID_BYTES);
+	else
+		put_bytes(out, entry->build_id, entry->build_id_bytes);
+	put_bytes(out, module->path, strlen(module->path));
+}
+
+static size_t take_into(struct cursor *in, void *place, size_t max_size)
+{
+	size_t size;
+	const uint8_t *bytes = take_bytes(in, max_size, &size);
+
+	memcpy(place, bytes, size);
+	return size;
+}
+
+struct module *module_from_description(const uint8_t *bytes, size_t size)
+{
+	struct cursor in = {bytes, bytes + size, false};
+	enum module_kind kind = take_below(&in, MODULE_KIND_JIT + 1);
+	struct module_entry entry = {.flags = (uint8_t)take_below(&in, UINT8_MAX + 1)};
+	char path[MODULE_PATH_BYTES + 1];
+
+	entry.start = frame_address(take_number(&in));
+	entry.end = entry.start + frame_address(take_number(&in));
+	entry.file_bytes = take_number(&in);
+	entry.file_mtime_ns = take_number(&in);
+	entry.build_id_bytes = (uint8_t)take_into(&in, entry.build_id, MODULE_BUILD_ID_BYTES);
+	entry.path_bytes = (uint16_t)take_into(&in, path, MODULE_PATH_BYTES);
+	path[entry.path_bytes] = '\0';
+	return in.bad ? NULL : module_new(kind, &entry, path);
+}
+
+void describe_process(struct buffer *out, const struct segment_identity *identity,
+		      uint64_t period_ns)
+{
+	put_bytes(out, identity->id, SEGMENT_ID_BYTES);
+	put_number(out, identity->pid);
+	put_number(out, identity->flags);
+	put_number(out, identity->start_time_ns);
+	put_number(out, period_ns);
+	put_bytes(out, identity->app, strlen(identity->app));
+	put_bytes(out, identity->tags, identity->tag_bytes);
+}
+
+bool process_from_description(const uint8_t *bytes, size_t size, struct segment_identity *identity,
+			      uint64_t *period_ns)
+{
+	struct cursor in = {bytes, bytes + size, false};
+
+	memset(identity, 0, sizeof *identity);
+	take_into(&in, identity->id, SEGMENT_ID_BYTES);
+	identity->pid = take_below(&in, UINT64_C(1) << 32);
+	identity->flags = take_below(&in, UINT64_C(1) << 32);
+	identity->start_time_ns = take_number(&in);
+	*period_ns = take_below(&in, UINT64_C(1) << 32);
+	take_into(&in, identity->app, SEGMENT_APP_BYTES - 1);
+	identity->tag_bytes = (uint32_t)take_into(&in, identity->tags, SEGMENT_TAG_BYTES);
+	return !in.bad;
+}

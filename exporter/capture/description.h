@@ -1,0 +1,21 @@
+/* Modules and processes as byte strings, which are equal when they describe the same. */
+#ifndef EXPORTER_CAPTURE_DESCRIPTION_H
+#define EXPORTER_CAPTURE_DESCRIPTION_H
+
+#include "exporter/capture/varint.h"
+#include "exporter/model/module.h"
+
+#define DESCRIPTION_MAX_BYTES 8192
+
+/* `process_id` tells one process's generated code from another's. */
+void describe_module(struct buffer *out, const struct module *module,
+		     const uint8_t process_id[SEGMENT_ID_BYTES]);
+/* A reference, without a descriptor and with a bias of 0. NULL when the bytes are malformed. */
+struct module *module_from_description(const uint8_t *bytes, size_t size);
+
+void describe_process(struct buffer *out, const struct segment_identity *identity,
+		      uint64_t period_ns);
+bool process_from_description(const uint8_t *bytes, size_t size, struct segment_identity *identity,
+			      uint64_t *period_ns);
+
+#endif

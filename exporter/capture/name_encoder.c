@@ -1,0 +1,170 @@
+#include "exporter/capture/name_encoder.h"
+#include "exporter/base/memory.h"
+#include "exporter/capture/description.h"
+#include "exporter/model/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct encoding {
+	struct dictionary *dictionary;
+	struct buffer *out;
+	struct name_wish *wishes; /* of the module being named */
+	struct buffer scratch;
+	bool chunk_open;
+	bool module_set;
+	uint64_t address;
+	uint32_t function;
+};
+
+void name_wishes_fini(struct name_wishes *wishes)
+{
+	for (size_t i = 0; i < wishes->count; i++)
+		module_release(wishes->items[i].module.module);
+	free(wishes->items);
+	*wishes = (struct name_wishes){0};
+}
+
+void name_wishes_add(struct name_wishes *wishes, const struct batch_module *module,
+		     uint64_t address)
+{
+	wishes->items = memory_reserve(wishes->items, &wishes->capacity, wishes->count + 1,
+				       sizeof *wishes->items);
+	wishes->items[wishes->count++] = (struct name_wish){*module, address, false};
+	module_retain(module->module);
+}
+
+static size_t kept_bytes(const char *text)
+{
+	return text_prefix_bytes(text, NAME_MAX_TEXT_BYTES);
+}
+
+static uint32_t use_function(struct encoding *encoding, const struct symbol_line *line)
+{
+	struct buffer *key = &encoding->scratch;
+	bool has_one_name = strcmp(line->function, line->system_name) == 0;
+	enum definition_need need;
+
+	key->size = 0;
+	put_number(key, *line->file ? dictionary_use_bytes(encoding->dictionary, TABLE_FILE,
+							   line->file, kept_bytes(line->file))
+				    : 0);
+	put_number(key, line->start_line);
+	put_bytes(key, line->function, kept_bytes(line->function));
+	put_bytes(key, line->system_name, has_one_name ? 0 : kept_bytes(line->system_name));
+
+	uint32_t id =
+		dictionary_use(encoding->dictionary, TABLE_FUNCTION, key->bytes, key->size, &need);
+	if (need) {
+		dictionary_define(encoding->dictionary, TABLE_FUNCTION, id, need);
+		buffer_append(&encoding->dictionary->payload, key->bytes, key->size);
+	}
+	return id;
+}
+
+static void close_chunk(struct encoding *encoding)
+{
+	if (encoding->chunk_open)
+		dictionary_close_chunk(encoding->dictionary,
+				       (struct chunk_header){.kind = CHUNK_NAMES}, encoding->out);
+	encoding->chunk_open = encoding->module_set = false;
+	encoding->address = encoding->function = 0;
+}
+
+static void set_module(struct encoding *encoding, const struct batch_module *module)
+{
+	struct dictionary *dictionary = encoding->dictionary;
+
+	encoding->scratch.size = 0;
+	describe_module(&encoding->scratch, module->module, module->process_id);
+
+	uint32_t id = dictionary_use_bytes(dictionary, TABLE_MODULE, encoding->scratch.bytes,
+					   encoding->scratch.size);
+	put_number(&dictionary->payload, OP_MODULE);
+	put_number(&dictionary->payload, id);
+	encoding->module_set = true;
+}
+
+static void put_name(void *context, size_t index, const struct symbol_line *lines,
+		     size_t line_count)
+{
+	struct encoding *encoding = context;
+	struct buffer *payload = &encoding->dictionary->payload;
+	struct name_wish *wish = &encoding->wishes[index];
+	size_t count = line_count < NAME_MAX_LINES ? line_count : NAME_MAX_LINES;
+	uint32_t functions[NAME_MAX_LINES];
+
+	if (count == 0)
+		return;
+	if (!encoding->chunk_open)
+		dictionary_open_chunk(encoding->dictionary);
+	encoding->chunk_open = true;
+	if (!encoding->module_set)
+		set_module(encoding, &wish->module);
+
+	/* However many are left out, the function that holds the code stays. */
+	for (size_t i = 0; i < count; i++)
+		functions[i] = use_function(encoding, &lines[i + 1 == count ? line_count - 1 : i]);
+	put_number(payload, OP_NAME);
+	put_difference(payload, wish->address - encoding->address);
+	put_number(payload, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct symbol_line *line = &lines[i + 1 == count ? line_count - 1 : i];
+
+		put_difference(payload, (uint64_t)functions[i] - encoding->function);
+		put_difference(payload, (uint64_t)line->line - line->start_line);
+		encoding->function = functions[i];
+	}
+	encoding->address = wish->address;
+	wish->granted = true;
+	if (dictionary_chunk_is_full(encoding->dictionary))
+		close_chunk(encoding);
+}
+
+/* Programs before libraries, which may use up a deadline with their debug information. */
+static int compare_wishes(const void *left, const void *right)
+{
+	const struct name_wish *a = left, *b = right;
+	const struct module *first = a->module.module, *second = b->module.module;
+	int order = (second->entry.flags & MODULE_EXECUTABLE) - (first->entry.flags & MODULE_EXECUTABLE);
+
+	if (order)
+		return order;
+	if (first != second)
+		return first->serial < second->serial ? -1 : 1;
+	return (a->address > b->address) - (a->address < b->address);
+}
+
+void name_encode(struct dictionary *dictionary, struct symbolizer *symbolizer,
+		 struct name_wishes *wishes, struct buffer *out)
+{
+	struct encoding encoding = {.dictionary = dictionary, .out = out};
+	struct name_wish *items = wishes->items;
+	size_t kept = 0;
+
+	if (wishes->count == 0)
+		return;
+
+	uint64_t *addresses = memory_resize(NULL, wishes->count, sizeof *addresses);
+	qsort(items, wishes->count, sizeof *items, compare_wishes);
+	for (size_t first = 0, end = 0; first < wishes->count; first = end) {
+		struct module *module = items[first].module.module;
+
+		for (; end < wishes->count && items[end].module.module == module; end++)
+			addresses[end - first] = items[end].address;
+		encoding.wishes = items + first;
+		encoding.module_set = false;
+		symbolizer_resolve(symbolizer, module, addresses, end - first, put_name, &encoding);
+	}
+	close_chunk(&encoding);
+
+	for (size_t i = 0; i < wishes->count; i++) {
+		if (items[i].granted)
+			module_release(items[i].module.module);
+		else
+			items[kept++] = items[i];
+	}
+	wishes->count = kept;
+	buffer_fini(&encoding.scratch);
+	free(addresses);
+}

@@ -1,0 +1,30 @@
+/* Looks up the names of addresses, and turns them into chunks. */
+#ifndef EXPORTER_CAPTURE_NAME_ENCODER_H
+#define EXPORTER_CAPTURE_NAME_ENCODER_H
+
+#include "exporter/capture/batch.h"
+#include "exporter/capture/dictionary.h"
+#include "exporter/symbolize/symbolizer.h"
+
+struct name_wish {
+	struct batch_module module; /* retained */
+	uint64_t address;
+	bool granted;
+};
+
+/* Addresses that want names. All zeros is empty. */
+struct name_wishes {
+	struct name_wish *items;
+	size_t count;
+	size_t capacity;
+};
+
+void name_wishes_fini(struct name_wishes *wishes);
+void name_wishes_add(struct name_wishes *wishes, const struct batch_module *module,
+		     uint64_t address);
+
+/* Appends chunks to `out`, and leaves in `wishes` those that have no name. Can take seconds. */
+void name_encode(struct dictionary *dictionary, struct symbolizer *symbolizer,
+		 struct name_wishes *wishes, struct buffer *out);
+
+#endif

@@ -1,0 +1,288 @@
+#include "exporter/capture/sample_encoder.h"
+#include "exporter/base/memory.h"
+#include "exporter/capture/description.h"
+#include "shm/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What the reader of the open chunk will have in mind. */
+struct encoding {
+	struct dictionary *dictionary;
+	struct buffer *out;
+	const struct batch *batch;
+	struct name_wishes *wishes;
+	uint32_t *module_ids; /* by the batch's number; 0 until used */
+	struct buffer scratch;
+
+	const struct batch_event *last; /* whose thread is in force */
+	uint32_t lane;
+	struct tap_totals totals;
+	uint64_t weight;
+	uint64_t booked_weight;
+	uint64_t ticks;
+	uint8_t flags;
+	uint32_t last_frame;
+	uint32_t last_node;
+
+	/* The last stack, root first. Most samples share most of it. */
+	size_t depth;
+	uint64_t frames[SEGMENT_MAX_DEPTH];
+	uint32_t nodes[SEGMENT_MAX_DEPTH];
+};
+
+/* Within the range that readers take. */
+static uint64_t event_time_ns(const struct batch_event *event)
+{
+	uint64_t time_ns = event->tapped.time_ns & INT64_MAX;
+
+	return time_ns - time_ns % NS_PER_TICK;
+}
+
+static uint64_t earliest_ns(const struct batch_event *events, size_t count)
+{
+	uint64_t time_ns = INT64_MAX;
+
+	for (size_t i = 0; i < count; i++)
+		if (time_ns > event_time_ns(&events[i]))
+			time_ns = event_time_ns(&events[i]);
+	return time_ns;
+}
+
+struct place {
+	uint64_t second;
+	size_t index;
+};
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct place *a = left, *b = right;
+
+	if (a->second != b->second)
+		return a->second < b->second ? -1 : 1;
+	return (a->index > b->index) - (a->index < b->index);
+}
+
+void sample_sort(struct batch *batch)
+{
+	struct place *places = memory_resize(NULL, batch->count, sizeof *places);
+	struct batch_event *sorted = memory_resize(NULL, batch->count, sizeof *sorted);
+	uint64_t start_ns = earliest_ns(batch->events, batch->count);
+
+	for (size_t i = 0; i < batch->count; i++)
+		places[i] = (struct place){
+			(event_time_ns(&batch->events[i]) - start_ns) / NS_PER_SECOND, i};
+	qsort(places, batch->count, sizeof *places, compare_places);
+	for (size_t i = 0; i < batch->count; i++)
+		sorted[i] = batch->events[places[i].index];
+	free(places);
+	free(batch->events);
+	batch->events = sorted;
+	batch->capacity = batch->count;
+}
+
+static const struct batch_module *module_of(const struct encoding *encoding, uint64_t frame)
+{
+	return interner_key(&encoding->batch->modules, frame_module(frame) - 1, NULL);
+}
+
+static uint32_t use_module(struct encoding *encoding, uint64_t frame)
+{
+	uint32_t *id = &encoding->module_ids[frame_module(frame)];
+
+	if (*id == 0 && frame_module(frame)) {
+		const struct batch_module *module = module_of(encoding, frame);
+
+		encoding->scratch.size = 0;
+		describe_module(&encoding->scratch, module->module, module->process_id);
+		*id = dictionary_use_bytes(encoding->dictionary, TABLE_MODULE,
+					   encoding->scratch.bytes, encoding->scratch.size);
+	}
+	return *id;
+}
+
+static uint32_t use_frame(struct encoding *encoding, uint64_t frame, uint64_t key)
+{
+	enum definition_need need;
+	uint32_t id = dictionary_use(encoding->dictionary, TABLE_FRAME, &key, sizeof key, &need);
+
+	if (need) {
+		dictionary_define(encoding->dictionary, TABLE_FRAME, id, need);
+		put_number(encoding->out, frame_module(key));
+		put_number(encoding->out, frame_address(key));
+		encoding->last_frame = id;
+	}
+	if (need == DEFINITION_NEW && frame_module(frame) && encoding->wishes)
+		name_wishes_add(encoding->wishes, module_of(encoding, frame), frame_address(frame));
+	return id;
+}
+
+static uint32_t use_node(struct encoding *encoding, uint32_t parent, uint64_t frame)
+{
+	uint64_t key[] = {parent, frame_make(use_module(encoding, frame), frame)};
+	enum definition_need need;
+	uint32_t id = dictionary_use(encoding->dictionary, TABLE_NODE, key, sizeof key, &need);
+
+	if (need) {
+		uint32_t frame_id = use_frame(encoding, frame, key[1]);
+
+		dictionary_define(encoding->dictionary, TABLE_NODE, id, need);
+		put_number(encoding->out, id - parent);
+		put_number(encoding->out, frame_id == encoding->last_frame ? 0 : frame_id);
+		encoding->last_node = id;
+	}
+	return id;
+}
+
+static uint32_t use_stack(struct encoding *encoding, const struct batch_event *event)
+{
+	const uint8_t *data = encoding->batch->data.bytes + event->data_off;
+	uint32_t node = 0;
+
+	for (size_t depth = 0; depth < event->frame_count; depth++) {
+		uint64_t frame;
+
+		memcpy(&frame, data + (event->frame_count - 1 - depth) * sizeof frame, sizeof frame);
+		if (depth >= encoding->depth || encoding->frames[depth] != frame) {
+			encoding->frames[depth] = frame;
+			encoding->nodes[depth] = use_node(encoding, node, frame);
+			encoding->depth = depth + 1;
+		}
+		node = encoding->nodes[depth];
+	}
+	return node;
+}
+
+static const uint8_t *tags_of(const struct encoding *encoding, const struct batch_event *event)
+{
+	if (event->tag_bytes == 0)
+		return (const uint8_t *)"";
+	return encoding->batch->data.bytes + event->data_off +
+	       event->frame_count * sizeof(uint64_t);
+}
+
+static void set_thread(struct encoding *encoding, const struct batch_event *event)
+{
+	const struct batch_event *last = encoding->last;
+	struct buffer *key = &encoding->scratch;
+	enum definition_need need;
+	size_t size;
+
+	if (last && last->process == event->process && last->tid == event->tid &&
+	    last->tag_bytes == event->tag_bytes &&
+	    memcmp(tags_of(encoding, last), tags_of(encoding, event), event->tag_bytes) == 0)
+		return;
+
+	const void *process = interner_key(&encoding->batch->processes, event->process, &size);
+	key->size = 0;
+	put_number(key, dictionary_use_bytes(encoding->dictionary, TABLE_PROCESS, process, size));
+	put_number(key, event->tid);
+	put_bytes(key, tags_of(encoding, event), event->tag_bytes);
+
+	uint32_t id = dictionary_use(encoding->dictionary, TABLE_THREAD, key->bytes, key->size, &need);
+	if (need) {
+		dictionary_define(encoding->dictionary, TABLE_THREAD, id, need);
+		buffer_append(encoding->out, key->bytes, key->size);
+	}
+	put_number(encoding->out, OP_THREAD);
+	put_number(encoding->out, id);
+	encoding->last = event;
+}
+
+static void set_lane(struct encoding *encoding, const struct tap_event *event)
+{
+	if (encoding->lane != event->lane || encoding->totals.records != event->before.records ||
+	    encoding->totals.weight != event->before.weight) {
+		put_number(encoding->out, OP_LANE);
+		put_number(encoding->out, event->lane);
+		put_number(encoding->out, event->before.records);
+		put_number(encoding->out, event->before.weight);
+	}
+	encoding->lane = event->lane;
+	encoding->totals.records = event->before.records + event->size.records;
+	encoding->totals.weight = event->before.weight + event->size.weight;
+}
+
+static void put_sample(struct encoding *encoding, const struct batch_event *event)
+{
+	const struct tap_event *tapped = &event->tapped;
+	uint32_t node = use_stack(encoding, event);
+
+	if (encoding->weight != tapped->size.weight ||
+	    encoding->booked_weight != tapped->booked_weight) {
+		encoding->weight = tapped->size.weight;
+		encoding->booked_weight = tapped->booked_weight;
+		put_number(encoding->out, OP_WEIGHT);
+		put_number(encoding->out, encoding->weight);
+		put_number(encoding->out, encoding->weight - encoding->booked_weight);
+	}
+	if (encoding->flags != event->flags) {
+		encoding->flags = event->flags;
+		put_number(encoding->out, OP_FLAGS);
+		put_number(encoding->out, event->flags);
+	}
+	put_number(encoding->out, node == encoding->last_node ? OP_SAMPLE_OF_LAST_NODE : OP_SAMPLE);
+	if (node != encoding->last_node)
+		put_number(encoding->out, node);
+}
+
+static void put_booking(struct buffer *out, const struct tap_event *event)
+{
+	if (event->kind == TAP_END) {
+		put_number(out, OP_END);
+		put_number(out, event->ending);
+		put_number(out, event->exit_status);
+		return;
+	}
+	put_number(out, event->kind == TAP_LOST ? OP_LOST : OP_UNSAMPLED);
+	put_number(out, event->size.records);
+	put_number(out, event->size.weight);
+	put_number(out, event->size.weight - event->booked_weight);
+	put_number(out, event->time_ns > event->since_ns
+				? (event->time_ns - event->since_ns) / NS_PER_TICK
+				: 0);
+}
+
+size_t sample_encode_chunk(struct dictionary *dictionary, const struct batch *batch, size_t first,
+			   struct buffer *out, struct name_wishes *wishes)
+{
+	struct chunk_header header = {.kind = CHUNK_CPU};
+	struct encoding encoding = {
+		.dictionary = dictionary,
+		.out = &dictionary->payload,
+		.batch = batch,
+		.wishes = wishes,
+		.module_ids = memory_zeroed(batch->modules.count + 1, sizeof(uint32_t)),
+	};
+	uint64_t start_ns = event_time_ns(&batch->events[first]);
+	uint64_t end_ns = start_ns;
+	size_t next = first;
+
+	dictionary_open_chunk(dictionary);
+	do {
+		const struct batch_event *event = &batch->events[next];
+		uint64_t time_ns = event_time_ns(event);
+
+		if (time_ns >= start_ns + NS_PER_SECOND || time_ns + NS_PER_SECOND <= end_ns)
+			break;
+		start_ns = time_ns < start_ns ? time_ns : start_ns;
+		end_ns = time_ns > end_ns ? time_ns : end_ns;
+
+		set_thread(&encoding, event);
+		set_lane(&encoding, &event->tapped);
+		if (event->tapped.kind == TAP_RECORD)
+			put_sample(&encoding, event);
+		else
+			put_booking(encoding.out, &event->tapped);
+		put_difference(encoding.out, time_ns / NS_PER_TICK - encoding.ticks);
+		encoding.ticks = time_ns / NS_PER_TICK;
+		header.samples += event->tapped.kind == TAP_RECORD;
+	} while (++next < batch->count && !dictionary_chunk_is_full(dictionary));
+
+	header.start_ns = start_ns;
+	header.span_ns = (uint32_t)(end_ns - start_ns);
+	dictionary_close_chunk(dictionary, header, out);
+	buffer_fini(&encoding.scratch);
+	free(encoding.module_ids);
+	return next;
+}

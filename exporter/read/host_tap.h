@@ -1,0 +1,80 @@
+/* Tells a listener all that a host puts into windows, so that it can be put there again later. */
+#ifndef EXPORTER_READ_HOST_TAP_H
+#define EXPORTER_READ_HOST_TAP_H
+
+#include "exporter/aggregate/source.h"
+#include "shm/reader.h"
+
+/* What a host books outside its lanes is numbered as if it came from these. Stored in captures. */
+enum tap_lane {
+	TAP_LANE_DROPPED = SEGMENT_MAX_LANES,
+	TAP_LANE_UNSAMPLED, /* its records are nanoseconds */
+	TAP_LANE_START,
+	TAP_LANE_UNNUMBERED,
+};
+
+enum tap_kind {
+	TAP_RECORD,
+	TAP_LOST,
+	TAP_UNSAMPLED,
+	TAP_END,
+};
+
+/* Stored in captures. */
+enum host_ending {
+	ENDING_NONE,
+	ENDING_EXITED,
+	ENDING_STOPPED,
+	ENDING_EXECUTED,
+	ENDING_KILLED,
+	ENDING_COUNT,
+};
+
+/* A lane's running totals. They are the same for every reader of a ring, which tells a record that
+ * was read twice from two that are alike. */
+struct tap_totals {
+	uint64_t records;
+	uint64_t weight;
+};
+
+struct tap_event {
+	enum tap_kind kind;
+	uint32_t lane;
+	struct tap_totals before;
+	struct tap_totals size;
+	uint64_t booked_weight; /* what the ledger let into the window */
+	uint64_t since_ns;      /* CLOCK_REALTIME: the stretch in which it happened */
+	uint64_t time_ns;
+	uint64_t period_ns;
+	enum host_ending ending;
+	uint32_t exit_status;
+};
+
+struct host;
+
+struct host_tap {
+	/* `record` is NULL but for TAP_RECORD. */
+	void (*event)(void *context, struct source *source, const struct tap_event *event,
+		      const struct reader_record *record);
+	/* A ring is read to its end, and still in its folder. May be NULL. */
+	void (*ended)(void *context, const struct host *host, int folder_fd, const char *name,
+		      enum host_ending ending);
+	void *context;
+};
+
+/* One host's, for dating what carries no time of its own. All zeros is its beginning. */
+struct tap_clock {
+	uint64_t newest_record_ns;
+	uint64_t polled_ns; /* the newest record at the end of the last poll */
+	uint64_t settled_ns;
+	bool stopped; /* the present is not the host's: it is read from a file */
+};
+
+/* Each does nothing when the host's commons have no tap. */
+void host_tap_record(struct host *host, uint32_t lane, const struct reader_record *record,
+		     uint64_t booked_weight);
+/* `event` needs no times. */
+void host_tap_booking(struct host *host, struct tap_event event);
+void host_tap_end(struct host *host, int folder_fd, const char *name, bool has_successor);
+
+#endif
