@@ -46,7 +46,7 @@ struct module *module_from_description(const uint8_t *bytes, size_t size)
 	return in.bad ? NULL : module_new(kind, &entry, path);
 }
 
-void describe_process(struct buffer *out, const struct segment_identity *identity,
+void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity,
 		      uint64_t period_ns)
 {
 	put_bytes(out, identity->id, SEGMENT_ID_BYTES);
@@ -55,6 +55,11 @@ void describe_process(struct buffer *out, const struct segment_identity *identit
 	put_number(out, identity->start_time_ns);
 	put_number(out, period_ns);
 	put_bytes(out, identity->app, strlen(identity->app));
+}
+
+void describe_process(struct buffer *out, const struct segment_identity *identity, uint64_t period_ns)
+{
+	describe_process_but_tags(out, identity, period_ns);
 	put_bytes(out, identity->tags, identity->tag_bytes);
 }
 

@@ -15,6 +15,7 @@
 #define CHUNK_MAX_RATIO 64
 #define DICTIONARY_MAX_IDS ((uint32_t)1 << 18) /* in each table */
 #define DICTIONARY_MAX_BYTES ((size_t)64 << 20)
+#define THREAD_MAX_TAG_BYTES 16384
 #define NAME_MAX_LINES 256
 #define NAME_MAX_TEXT_BYTES 4096
 

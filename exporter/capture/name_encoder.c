@@ -2,12 +2,14 @@
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
 #include "exporter/model/text.h"
+#include "exporter/rules/stack_rewriter.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 struct encoding {
 	struct dictionary *dictionary;
+	const struct rules *rules;
 	struct buffer *out;
 	struct name_wish *wishes; /* of the module being named */
 	struct buffer scratch;
@@ -85,6 +87,27 @@ static void set_module(struct encoding *encoding, const struct batch_module *mod
 	encoding->module_set = true;
 }
 
+/* Returns the function's id, and how far into it the line is. */
+static uint32_t use_line(struct encoding *encoding, const struct symbol_line *line,
+			 const struct module *module, uint64_t *line_offset)
+{
+	struct frame_verdict verdict = {0};
+	struct symbol_line shown = *line;
+
+	if (encoding->rules)
+		verdict = rules_judge_frame(encoding->rules, line->function, line->file, module->path);
+	if (verdict.dropped || verdict.new_name) {
+		const char *name = verdict.dropped ? RULES_DROPPED_NAME : verdict.new_name;
+
+		shown = (struct symbol_line){.function = name, .system_name = name, .file = ""};
+	}
+	*line_offset = (uint64_t)shown.line - shown.start_line;
+
+	uint32_t id = use_function(encoding, &shown);
+	free(verdict.new_name);
+	return id;
+}
+
 static void put_name(void *context, size_t index, const struct symbol_line *lines,
 		     size_t line_count)
 {
@@ -93,6 +116,7 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 	struct name_wish *wish = &encoding->wishes[index];
 	size_t count = line_count < NAME_MAX_LINES ? line_count : NAME_MAX_LINES;
 	uint32_t functions[NAME_MAX_LINES];
+	uint64_t line_offsets[NAME_MAX_LINES];
 
 	if (count == 0)
 		return;
@@ -104,15 +128,13 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 
 	/* However many are left out, the function that holds the code stays. */
 	for (size_t i = 0; i < count; i++)
-		functions[i] = use_function(encoding, &lines[i + 1 == count ? line_count - 1 : i]);
+		functions[i] = use_line(encoding, &lines[i + 1 == count ? line_count - 1 : i], wish->module.module, &line_offsets[i]);
 	put_number(payload, OP_NAME);
 	put_difference(payload, wish->address - encoding->address);
 	put_number(payload, count);
 	for (size_t i = 0; i < count; i++) {
-		const struct symbol_line *line = &lines[i + 1 == count ? line_count - 1 : i];
-
 		put_difference(payload, (uint64_t)functions[i] - encoding->function);
-		put_difference(payload, (uint64_t)line->line - line->start_line);
+		put_difference(payload, line_offsets[i]);
 		encoding->function = functions[i];
 	}
 	encoding->address = wish->address;
@@ -135,10 +157,10 @@ static int compare_wishes(const void *left, const void *right)
 	return (a->address > b->address) - (a->address < b->address);
 }
 
-void name_encode(struct dictionary *dictionary, struct symbolizer *symbolizer,
+void name_encode(struct dictionary *dictionary, const struct rules *rules, struct symbolizer *symbolizer,
 		 struct name_wishes *wishes, struct buffer *out)
 {
-	struct encoding encoding = {.dictionary = dictionary, .out = out};
+	struct encoding encoding = {.dictionary = dictionary, .rules = rules, .out = out};
 	struct name_wish *items = wishes->items;
 	size_t kept = 0;
 

@@ -4,6 +4,7 @@
 
 #include "exporter/capture/batch.h"
 #include "exporter/capture/dictionary.h"
+#include "exporter/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
 struct name_wish {
@@ -23,8 +24,8 @@ void name_wishes_fini(struct name_wishes *wishes);
 void name_wishes_add(struct name_wishes *wishes, const struct batch_module *module,
 		     uint64_t address);
 
-/* Appends chunks to `out`, and leaves in `wishes` those that have no name. Can take seconds. */
-void name_encode(struct dictionary *dictionary, struct symbolizer *symbolizer,
+/* Appends chunks to `out`, and leaves in `wishes` those that have no name. Can take seconds. A name that `rules`, which may be NULL, drop or rename is never written. */
+void name_encode(struct dictionary *dictionary, const struct rules *rules, struct symbolizer *symbolizer,
 		 struct name_wishes *wishes, struct buffer *out);
 
 #endif

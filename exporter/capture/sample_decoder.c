@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_TAG_BYTES (RECORD_MAX_BYTES - sizeof(struct record_header))
 #define UNDEFINED_FRAME 0
 #define DEFINED_BIT (UINT64_C(1) << 63)
 
@@ -127,7 +126,7 @@ static void take_thread(struct sample_decoder *decoder, union definition *defini
 	struct decoded_process *process = look_up(decoder, TABLE_PROCESS, take_number(in)).object;
 	uint32_t tid = take_below(in, UINT64_C(1) << 32);
 	size_t size;
-	const uint8_t *tags = take_bytes(in, MAX_TAG_BYTES, &size);
+	const uint8_t *tags = take_bytes(in, THREAD_MAX_TAG_BYTES, &size);
 	struct decoded_thread *thread = definition->object;
 
 	if (!thread) {

@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
 #include "shm/clock.h"
+#include "shm/tag_bytes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,11 +12,13 @@ struct encoding {
 	struct dictionary *dictionary;
 	struct buffer *out;
 	const struct batch *batch;
+	const struct rules *rules;
 	struct name_wishes *wishes;
 	uint32_t *module_ids; /* by the batch's number; 0 until used */
 	struct buffer scratch;
 
 	const struct batch_event *last; /* whose thread is in force */
+	uint32_t process;
 	uint32_t lane;
 	struct tap_totals totals;
 	uint64_t weight;
@@ -161,23 +164,57 @@ static const uint8_t *tags_of(const struct encoding *encoding, const struct batc
 	       event->frame_count * sizeof(uint64_t);
 }
 
+/* Appends the tags as the rules leave them, cut between entries to fit `max_bytes`. */
+static void put_tags(const struct encoding *encoding, const uint8_t *tags, size_t size,
+		     size_t max_bytes, struct buffer *out)
+{
+	struct label_buffer rewritten = {0};
+	struct tag_view tag;
+
+	if (encoding->rules) {
+		rules_rewrite_tags(encoding->rules, tags, size, &rewritten);
+		tags = rewritten.bytes;
+		size = 0;
+		for (size_t end = 0; tag_next(tags, rewritten.size, &end, &tag) && end <= max_bytes;)
+			size = end;
+	}
+	put_bytes(out, tags, size);
+	free(rewritten.bytes);
+}
+
+static uint32_t use_process(struct encoding *encoding, uint32_t index)
+{
+	struct buffer *description = &encoding->scratch;
+	struct segment_identity identity;
+	uint64_t period_ns;
+	size_t size;
+	const uint8_t *bytes = interner_key(&encoding->batch->processes, index, &size);
+
+	process_from_description(bytes, size, &identity, &period_ns);
+	description->size = 0;
+	describe_process_but_tags(description, &identity, period_ns);
+	put_tags(encoding, identity.tags, identity.tag_bytes, SEGMENT_TAG_BYTES, description);
+	return dictionary_use_bytes(encoding->dictionary, TABLE_PROCESS, description->bytes,
+				    description->size);
+}
+
 static void set_thread(struct encoding *encoding, const struct batch_event *event)
 {
 	const struct batch_event *last = encoding->last;
 	struct buffer *key = &encoding->scratch;
 	enum definition_need need;
-	size_t size;
 
 	if (last && last->process == event->process && last->tid == event->tid &&
 	    last->tag_bytes == event->tag_bytes &&
 	    memcmp(tags_of(encoding, last), tags_of(encoding, event), event->tag_bytes) == 0)
 		return;
 
-	const void *process = interner_key(&encoding->batch->processes, event->process, &size);
+	if (!last || last->process != event->process)
+		encoding->process = use_process(encoding, event->process);
 	key->size = 0;
-	put_number(key, dictionary_use_bytes(encoding->dictionary, TABLE_PROCESS, process, size));
+	put_number(key, encoding->process);
 	put_number(key, event->tid);
-	put_bytes(key, tags_of(encoding, event), event->tag_bytes);
+	put_tags(encoding, tags_of(encoding, event), event->tag_bytes, THREAD_MAX_TAG_BYTES, key);
 
 	uint32_t id = dictionary_use(encoding->dictionary, TABLE_THREAD, key->bytes, key->size, &need);
 	if (need) {
@@ -243,13 +280,14 @@ static void put_booking(struct buffer *out, const struct tap_event *event)
 				: 0);
 }
 
-size_t sample_encode_chunk(struct dictionary *dictionary, const struct batch *batch, size_t first,
+size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules, const struct batch *batch, size_t first,
 			   struct buffer *out, struct name_wishes *wishes)
 {
 	struct chunk_header header = {.kind = CHUNK_CPU};
 	struct encoding encoding = {
 		.dictionary = dictionary,
 		.out = &dictionary->payload,
+		.rules = rules,
 		.batch = batch,
 		.wishes = wishes,
 		.module_ids = memory_zeroed(batch->modules.count + 1, sizeof(uint32_t)),

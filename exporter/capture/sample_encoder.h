@@ -10,8 +10,8 @@
 void sample_sort(struct batch *batch);
 
 /* Appends to `out` one chunk of the sorted events from `first` on, and to `wishes` the addresses
- * that are new to the dictionary. Returns the first event that it left. */
-size_t sample_encode_chunk(struct dictionary *dictionary, const struct batch *batch, size_t first,
+ * that are new to the dictionary. Returns the first event that it left. `rules` and `wishes` may be NULL. */
+size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules, const struct batch *batch, size_t first,
 			   struct buffer *out, struct name_wishes *wishes);
 
 #endif

@@ -38,4 +38,16 @@ int replay_to_profile(const struct settings *settings, char *const *paths, size_
 		      const struct replay_filter *filter, struct profile **out,
 		      struct settings_error *error);
 
+struct replay_plan {
+	const struct settings *settings; /* its server and its .rcap outputs get the samples */
+	char *const *paths;
+	size_t path_count;
+	struct replay_filter filter;
+	bool shift_to_now;
+	void (*progress)(uint64_t done_bytes, uint64_t all_bytes); /* may be NULL */
+};
+
+/* `out` may be NULL. If only the server or a capture fails, it is still set; else NULL. */
+int replay_run(const struct replay_plan *plan, struct profile **out, struct settings_error *error);
+
 #endif

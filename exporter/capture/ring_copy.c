@@ -1,0 +1,107 @@
+#include "exporter/capture/ring_copy.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void on_event(void *context, struct source *source, const struct tap_event *event,
+		     const struct reader_record *record)
+{
+	struct ring_copy *copy = context;
+
+	batch_add(&copy->batch, source, event, record);
+}
+
+int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
+{
+	struct ring_copy *copy = memory_zeroed(1, sizeof *copy);
+
+	copy->tap = (struct host_tap){.event = on_event, .context = copy};
+	copy->commons.tap = &copy->tap;
+
+	int result = host_open(folder_fd, name, &copy->commons, &copy->progress, &copy->host);
+	if (result < 0) {
+		ring_copy_free(copy);
+		return result;
+	}
+	if (origin == RING_FROM_FILE) {
+		copy->host->process.pid = 0;
+		copy->host->tap_clock.stopped = true;
+	}
+	*out = copy;
+	return 0;
+}
+
+void ring_copy_free(struct ring_copy *copy)
+{
+	if (!copy)
+		return;
+	batch_fini(&copy->batch);
+	host_close(copy->host);
+	module_catalog_fini(&copy->commons.catalog);
+	free(copy->progress.cursors);
+	free(copy);
+}
+
+void ring_copy_learn(struct ring_copy *copy, const struct host *host)
+{
+	for (uint32_t number = 0; number < host->source.module_capacity; number++) {
+		const struct source_module *slot = &host->source.modules[number];
+
+		if (slot->module)
+			source_set_module(&copy->host->source, number, module_retain(slot->module),
+					  slot->bias);
+	}
+	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
+	copy->commons.warned_counters = ~0U; /* the exporter has warned of them */
+}
+
+static int compare_copies(const void *left, const void *right)
+{
+	const struct segment_identity *a = (*(struct ring_copy *const *)left)->host->identity;
+	const struct segment_identity *b = (*(struct ring_copy *const *)right)->host->identity;
+
+	if (a->start_time_ns != b->start_time_ns)
+		return a->start_time_ns < b->start_time_ns ? -1 : 1;
+	return memcmp(a->id, b->id, sizeof a->id);
+}
+
+int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
+		    struct capture_writer *writer)
+{
+	struct host *host = copy->host;
+	struct window *unused = window_new();
+	int result = host_poll(host, unused);
+
+	if (result == 0) {
+		enum segment_state state = host->status.state;
+
+		host_book_start(host, unused, exec_chains_take(chains, host->identity));
+		host_settle(host, unused, host->ended || host->tap_clock.stopped);
+		if (state != SEGMENT_EXITED)
+			exec_chains_remember(chains, host->identity, host_covered_ns(host));
+		/* Nothing tells the copy of a live ring from that of a killed host. */
+		if (copy->was_killed || state == SEGMENT_EXITED || state == SEGMENT_STOPPED)
+			host_tap_end(host, -1, NULL, false);
+	}
+	window_free(unused);
+	capture_writer_add(writer, &copy->batch);
+	return result;
+}
+
+void ring_copies_write(struct ring_copy **copies, size_t count, struct capture_writer *writer)
+{
+	struct exec_chains chains = {0};
+
+	if (count)
+		qsort(copies, count, sizeof(struct ring_copy *), compare_copies);
+	for (size_t i = 0; i < count; i++) {
+		int result = ring_copy_write(copies[i], &chains, writer);
+
+		if (result < 0)
+			log_message(LOG_WARNING, "leaving out part of the ring of pid %u: %s",
+				    copies[i]->host->identity->pid, reader_error_text(result));
+	}
+	exec_chains_fini(&chains);
+}

@@ -1,0 +1,36 @@
+/* Reads all that a ring holds now, with the exporter's accounting, and leaves it as it is. */
+#ifndef EXPORTER_CAPTURE_RING_COPY_H
+#define EXPORTER_CAPTURE_RING_COPY_H
+
+#include "exporter/capture/capture_writer.h"
+#include "exporter/read/exec_chain.h"
+#include "exporter/read/host.h"
+
+struct ring_copy {
+	struct host *host;
+	bool was_killed;
+	struct host_commons commons;
+	struct host_progress progress;
+	struct host_tap tap;
+	struct batch batch;
+};
+
+enum ring_origin {
+	RING_FROM_FILE, /* its PID means nothing here and now, so every reading gives the same */
+	RING_FROM_HOST,
+};
+
+/* Errors are those of shm/reader.h. */
+int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out);
+void ring_copy_free(struct ring_copy *copy);
+/* Shares the modules and the CPU time that the exporter's own reader has come by. */
+void ring_copy_learn(struct ring_copy *copy, const struct host *host);
+
+/* Once, and the programs of one process in their order. After an error, what came before the
+ * damage is written. */
+int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
+		    struct capture_writer *writer);
+/* Sorts and writes them. Logs those that are damaged. */
+void ring_copies_write(struct ring_copy **copies, size_t count, struct capture_writer *writer);
+
+#endif

@@ -1,0 +1,43 @@
+/* The files of a replay, after a first pass over them for names, times and damage. */
+#ifndef EXPORTER_REPLAY_INPUTS_H
+#define EXPORTER_REPLAY_INPUTS_H
+
+#include "exporter/capture/name_book.h"
+
+struct replay_damage {
+	uint64_t bytes;   /* that are in no whole chunk */
+	uint64_t samples; /* known to have been in those */
+	bool cut_short;
+};
+
+/* A capture; or all the rings, turned into one. */
+struct replay_input {
+	const char *path; /* borrowed */
+	int fd;
+	uint64_t bytes;
+	uint32_t version;
+	bool is_ring;
+	uint64_t chunks;
+	uint64_t start_ns; /* UINT64_MAX and 0 without events */
+	uint64_t end_ns;
+	struct replay_damage damage;
+};
+
+struct replay_inputs {
+	struct replay_input *items; /* captures by their start, then rings */
+	size_t count;
+	uint64_t bytes;
+	uint64_t start_ns;
+	uint64_t end_ns;
+	struct name_book book;
+};
+
+/* Logs damage. On failure `error` names the file and the cause. Either way, call fini. */
+int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t count,
+		       struct settings_error *error);
+void replay_inputs_fini(struct replay_inputs *inputs);
+
+/* Puts an error of reading a capture into words, and returns it. */
+int replay_input_fail(const struct replay_input *input, int code, struct settings_error *error);
+
+#endif

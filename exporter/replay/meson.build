@@ -1,0 +1,9 @@
+exporter_sources += files(
+  'filter.c',
+  'inputs.c',
+  'names.c',
+  'pusher.c',
+  'replay.c',
+  'seen.c',
+  'walk.c',
+)

@@ -1,0 +1,133 @@
+#include "exporter/replay/names.h"
+#include "exporter/base/memory.h"
+#include "exporter/read/build_id.h"
+#include "exporter/read/file_access.h"
+#include "shm/clock.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct local_lookup {
+	struct name_book *book;
+	const struct module *module;
+	const uint64_t *addresses;
+};
+
+static bool is_same_build(int fd, const struct stat *file, const struct module_entry *entry)
+{
+	uint8_t id[MODULE_BUILD_ID_BYTES];
+
+	if (entry->build_id_bytes)
+		return build_id_read(fd, id) == entry->build_id_bytes &&
+		       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
+	return entry->file_bytes && (uint64_t)file->st_size == entry->file_bytes &&
+	       (uint64_t)file->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file->st_mtim.tv_nsec ==
+		       entry->file_mtime_ns;
+}
+
+/* Where it was, or by its name in a folder of the debug path. -1 when it is in none. */
+static int open_binary(const struct settings *settings, const struct module *module,
+		       enum binary_state *state)
+{
+	char path[PATH_MAX];
+	struct stat file;
+
+	*state = module->kind == MODULE_KIND_FILE ? BINARY_ABSENT : BINARY_NONE;
+	for (size_t i = 0; *state != BINARY_NONE && i <= settings->debug_path.count; i++) {
+		if (i)
+			snprintf(path, sizeof path, "%s/%s", settings->debug_path.items[i - 1],
+				 basename(module->path));
+
+		int fd = file_open_regular(AT_FDCWD, i ? path : module->path, 0, &file);
+		if (fd < 0)
+			continue;
+		if (is_same_build(fd, &file, &module->entry)) {
+			*state = BINARY_FOUND;
+			return fd;
+		}
+		*state = BINARY_DIFFERENT;
+		close(fd);
+	}
+	return -1;
+}
+
+enum binary_state replay_names_find_binary(const struct replay_names *names,
+					   const struct module *module)
+{
+	enum binary_state state;
+	int fd = open_binary(names->settings, module, &state);
+
+	if (fd >= 0)
+		close(fd);
+	return state;
+}
+
+static void offer(void *context, size_t index, const struct symbol_line *lines, size_t line_count)
+{
+	struct local_lookup *lookup = context;
+
+	name_book_offer(lookup->book, lookup->module, lookup->addresses[index], lines, line_count);
+}
+
+static void improve(struct replay_names *names, const struct module *module,
+		    const uint64_t *addresses, size_t count)
+{
+	uint64_t *wanted = memory_resize(NULL, count, sizeof *wanted);
+	size_t wanted_count = 0;
+	size_t line_count;
+
+	for (size_t i = 0; i < count; i++)
+		if (name_book_find(names->book, module, addresses[i], NULL, &line_count) <
+		    NAME_WITH_LINE)
+			wanted[wanted_count++] = addresses[i];
+	if (wanted_count) {
+		/* A twin, so that thousands of modules hold no descriptors. */
+		struct module *twin = module_new(module->kind, &module->entry, module->path);
+		enum binary_state state;
+
+		twin->fd = open_binary(names->settings, module, &state);
+		symbolizer_resolve(names->local, twin, wanted, wanted_count, offer,
+				   &(struct local_lookup){names->book, module, wanted});
+		module_release(twin);
+	}
+	free(wanted);
+}
+
+static void resolve(void *own_context, struct module *module, const uint64_t *addresses,
+		    size_t count, symbol_callback *callback, void *context)
+{
+	struct replay_names *names = own_context;
+	struct symbol_line lines[NAME_MAX_LINES];
+	size_t line_count;
+
+	/* A perf map here would be another process's. */
+	if (module->kind != MODULE_KIND_JIT)
+		improve(names, module, addresses, count);
+	for (size_t i = 0; i < count; i++) {
+		name_book_find(names->book, module, addresses[i], lines, &line_count);
+		callback(context, i, lines, line_count);
+	}
+}
+
+void replay_names_init(struct replay_names *names, const struct settings *settings,
+		       struct name_book *book)
+{
+	*names = (struct replay_names){
+		.settings = settings,
+		.book = book,
+		.local = symbolizer_new(settings),
+		.symbolizer = symbolizer_new(settings),
+	};
+	symbolizer_delegate(names->symbolizer, resolve, names);
+}
+
+void replay_names_fini(struct replay_names *names)
+{
+	symbolizer_free(names->symbolizer);
+	symbolizer_free(names->local);
+	*names = (struct replay_names){0};
+}

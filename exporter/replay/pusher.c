@@ -1,0 +1,88 @@
+#include "exporter/replay/pusher.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/encode/push.h"
+#include "exporter/ship/shipper.h"
+#include "shm/clock.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SERVER_MAX_AGE_NS (3600 * NS_PER_SECOND)
+
+struct pusher {
+	const struct settings *settings;
+	struct shipper *shipper;
+	sem_t flushed;
+	struct settings_error failure;
+	bool warned_of_age;
+};
+
+int pusher_new(const struct settings *settings, struct pusher **out, struct settings_error *error)
+{
+	struct pusher *pusher = memory_zeroed(1, sizeof *pusher);
+	int result = shipper_new(settings, &pusher->shipper);
+
+	if (result < 0) {
+		free(pusher);
+		return settings_fail(error, result, "cannot send: %s", strerror(-result));
+	}
+	pusher->settings = settings;
+	sem_init(&pusher->flushed, 0, 0);
+	*out = pusher;
+	return 0;
+}
+
+void pusher_free(struct pusher *pusher)
+{
+	if (!pusher)
+		return;
+	shipper_free(pusher->shipper);
+	sem_destroy(&pusher->flushed);
+	free(pusher);
+}
+
+static void on_flushed(void *context, const char *failure)
+{
+	struct pusher *pusher = context;
+
+	if (failure)
+		settings_fail(&pusher->failure, -EIO, "%s", failure);
+	sem_post(&pusher->flushed);
+}
+
+/* One at a time: the shipper would rather drop requests than let many wait. */
+static void send_request(void *context, struct request *request)
+{
+	struct pusher *pusher = context;
+	const struct settings *settings = pusher->settings;
+
+	if (*pusher->failure.text) {
+		free(request);
+		return;
+	}
+	shipper_submit(pusher->shipper, request);
+	shipper_flush(pusher->shipper,
+		      clock_ns(CLOCK_MONOTONIC) + (settings->stop_timeout_ns ? settings->stop_timeout_ns
+									: settings->push_timeout_ns),
+		      on_flushed, pusher);
+	while (sem_wait(&pusher->flushed) < 0)
+		;
+}
+
+int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t nonce,
+		struct settings_error *error)
+{
+	if (!pusher->warned_of_age &&
+	    profile->start_ns + SERVER_MAX_AGE_NS < clock_ns(CLOCK_REALTIME)) {
+		log_message(LOG_WARNING,
+			    "some of these profiles are over an hour old, and Pyroscope refuses such "
+			    "profiles unless it is set up otherwise. --shift-to-now moves a "
+			    "recording's end to the present, and --last 55m keeps it short enough");
+		pusher->warned_of_age = true;
+	}
+	push_encode(profile, nonce, send_request, pusher);
+	return *pusher->failure.text ? settings_fail(error, -EIO, "%s", pusher->failure.text) : 0;
+}

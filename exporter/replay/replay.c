@@ -1,0 +1,323 @@
+#include "exporter/replay/replay.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/capture/capture_stage.h"
+#include "exporter/encode/output.h"
+#include "exporter/pipeline/naming.h"
+#include "exporter/pipeline/output_stage.h"
+#include "exporter/replay/names.h"
+#include "exporter/replay/pusher.h"
+#include "exporter/replay/walk.h"
+#include "shm/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#define CLOSE_BYTES (WINDOW_MAX_BYTES - ((size_t)1 << 20))
+#define BATCH_BYTES ((size_t)4 << 20)
+#define SHORTCUT_BITS 18
+
+/* Where a stack of a thread went in the window, to spare walking and hashing its frames again. */
+struct shortcut {
+	uint64_t thread; /* serial; 0 in a free slot */
+	uint32_t window; /* as counted by the replay */
+	uint32_t stack;  /* the node, and above it the flags */
+	uint32_t sample;
+};
+
+struct capture_output {
+	const char *path;
+	struct capture_writer writer;
+	struct batch batch;
+};
+
+struct replay {
+	const struct replay_plan *plan;
+	struct replay_inputs inputs;
+	struct replay_names names;
+	struct rules *rules;
+	uint64_t shift_ns; /* modulo 2^64 */
+	bool matched;
+
+	struct window *window; /* NULL when only captures are written */
+	uint32_t window_number;
+	uint64_t nonce;
+	struct shortcut *shortcuts;
+
+	struct profile *run;
+	struct label_table run_labels;
+	struct pusher *pusher;
+	struct capture_output *captures;
+	size_t capture_count;
+	int failure; /* of the server or a capture */
+	struct settings_error *error;
+};
+
+static struct profile *new_profile(const struct settings *settings)
+{
+	struct profile *profile = profile_new(PROFILE_CPU);
+
+	profile->period = NS_PER_SECOND / settings->rate_hz;
+	return profile;
+}
+
+static void open_window(struct replay *replay)
+{
+	replay->window = window_new();
+	replay->window->start_ns = UINT64_MAX;
+	replay->window_number++;
+	replay->nonce = 0;
+	if (replay->run && replay->run->timeline)
+		replay->window->timeline = timeline_new();
+}
+
+static void close_window(struct replay *replay)
+{
+	struct naming_target targets[NAMING_MAX_TARGETS];
+	struct window *window = replay->window;
+	struct profile *pushed = NULL;
+	size_t count = 0;
+
+	if (window->samples.count == 0)
+		return;
+	window->start_ns -= window->start_ns % NS_PER_MS;
+	window->end_ns += NS_PER_MS - window->end_ns % NS_PER_MS;
+	if (replay->run)
+		targets[count++] = (struct naming_target){.profile = replay->run,
+							  .labels = &replay->run_labels,
+							  .max_bytes = RUN_PROFILE_MAX_BYTES,
+							  .rules = replay->rules};
+	if (replay->pusher && !replay->failure) {
+		pushed = new_profile(replay->plan->settings);
+		targets[count++] = (struct naming_target){.profile = pushed, .rules = replay->rules};
+	}
+	naming_add_window(replay->names.symbolizer, window, targets, count);
+	if (pushed)
+		replay->failure =
+			pusher_send(replay->pusher, pushed,
+				    XXH3_64bits_withSeed(&window->weight, sizeof window->weight,
+							 replay->nonce),
+				    replay->error);
+	profile_free(pushed);
+	window_free(window);
+	open_window(replay);
+}
+
+static int on_chunk(void *context, const struct chunk_header *header, uint64_t done_bytes)
+{
+	struct replay *replay = context;
+	const struct window *window = replay->window;
+	uint64_t interval_ns = replay->plan->settings->interval_ns;
+	uint64_t middle_ns = header->start_ns + header->span_ns / 2 + replay->shift_ns;
+
+	if (replay->plan->progress)
+		replay->plan->progress(done_bytes, replay->inputs.bytes);
+	/* The second test is for the next file, or the next process in a snapshot. */
+	if (replay->pusher && window->samples.count &&
+	    (middle_ns >= window->start_ns + interval_ns || middle_ns + interval_ns <= window->end_ns))
+		close_window(replay);
+	return replay->run || replay->capture_count ? 0 : replay->failure;
+}
+
+static bool add_record(struct replay *replay, struct sample_decoder *decoder,
+		       const struct decoded_event *event, uint64_t time_ns)
+{
+	const struct decoded_thread *thread = event->thread;
+	uint64_t weight = event->tapped.booked_weight;
+	uint32_t stack = event->node | (uint32_t)event->flags << 24;
+	uint32_t spread = (uint32_t)((thread->serial << 8 | event->flags) *
+					     UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHORTCUT_BITS));
+	struct shortcut *shortcut =
+		&replay->shortcuts[(event->node + spread) & ((1U << SHORTCUT_BITS) - 1)];
+	struct reader_record record;
+
+	if (shortcut->thread == thread->serial && shortcut->stack == stack &&
+	    shortcut->window == replay->window_number) {
+		window_add_to_sample(
+			replay->window, shortcut->sample,
+			(struct timeline_thread){thread->process->identity.pid, thread->tid}, time_ns,
+			(struct profile_values){!(event->flags & RECORD_UNSAMPLED), weight});
+		return true;
+	}
+	if (window_bytes(replay->window) > CLOSE_BYTES)
+		close_window(replay);
+
+	bool whole = sample_decoder_record(decoder, event, &record);
+	record.header.time_ns = time_ns;
+
+	uint32_t sample = window_add_record(replay->window, sample_decoder_source(decoder, event),
+					    &record, weight);
+	if (whole && sample != WINDOW_NO_SAMPLE)
+		*shortcut = (struct shortcut){thread->serial, replay->window_number, stack, sample};
+	return whole;
+}
+
+static bool add_to_window(struct replay *replay, struct sample_decoder *decoder,
+			  const struct decoded_event *event)
+{
+	const struct tap_event *tapped = &event->tapped;
+	uint64_t time_ns = tapped->time_ns + replay->shift_ns;
+	bool is_lost = tapped->kind == TAP_LOST;
+	bool whole = true;
+
+	if (tapped->kind == TAP_RECORD)
+		whole = add_record(replay, decoder, event, time_ns);
+	else
+		window_add_marker(replay->window, sample_decoder_source(decoder, event),
+				  is_lost ? MARKER_LOST : MARKER_UNSAMPLED,
+				  (struct profile_values){is_lost ? tapped->size.records : 0,
+							  tapped->booked_weight});
+
+	struct window *window = replay->window;
+	if (window->start_ns == UINT64_MAX)
+		memcpy(&replay->nonce, event->thread->process->identity.id, sizeof replay->nonce);
+	window->start_ns = MIN(window->start_ns, time_ns);
+	window->end_ns = MAX(window->end_ns, time_ns);
+	if (tapped->period_ns)
+		window->period_ns = tapped->period_ns;
+	return whole;
+}
+
+static bool add_to_capture(struct replay *replay, struct capture_output *capture,
+			   struct sample_decoder *decoder, const struct decoded_event *event)
+{
+	struct tap_event tapped = event->tapped;
+	struct reader_record record;
+	bool is_record = tapped.kind == TAP_RECORD;
+	bool whole = !is_record || sample_decoder_record(decoder, event, &record);
+
+	tapped.since_ns += replay->shift_ns;
+	tapped.time_ns += replay->shift_ns;
+	if (!event->thread->process->serial)
+		tapped.lane = TAP_LANE_UNNUMBERED;
+	batch_add(&capture->batch, sample_decoder_source(decoder, event), &tapped,
+		  is_record ? &record : NULL);
+	if (batch_bytes(&capture->batch) > BATCH_BYTES)
+		capture_writer_add(&capture->writer, &capture->batch);
+	return whole;
+}
+
+static bool on_event(void *context, struct sample_decoder *decoder,
+		     const struct decoded_event *event)
+{
+	struct replay *replay = context;
+	bool whole = true;
+
+	replay->matched |= event->tapped.kind != TAP_END;
+	if (replay->window && event->tapped.kind != TAP_END)
+		whole = add_to_window(replay, decoder, event);
+	for (size_t i = 0; i < replay->capture_count; i++)
+		whole = add_to_capture(replay, &replay->captures[i], decoder, event);
+	return whole;
+}
+
+static int open_destinations(struct replay *replay)
+{
+	const struct settings *settings = replay->plan->settings;
+
+	replay->captures = memory_zeroed(settings->outputs.count, sizeof *replay->captures);
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		if (!capture_is_output(settings->outputs.items[i]))
+			continue;
+
+		struct capture_output *capture = &replay->captures[replay->capture_count++];
+		capture->path = settings->outputs.items[i];
+		capture->writer.symbolizer = replay->names.symbolizer;
+		capture->writer.rules = replay->rules;
+		capture_writer_create(&capture->writer, capture->path, 0666);
+	}
+	return settings->server ? pusher_new(settings, &replay->pusher, replay->error) : 0;
+}
+
+/* After a `result` below 0 they are not whole, and are removed. */
+static void finish_captures(struct replay *replay, int result)
+{
+	for (size_t i = 0; i < replay->capture_count; i++) {
+		struct capture_output *capture = &replay->captures[i];
+
+		if (result < 0)
+			capture->writer.error = result;
+		capture_writer_add(&capture->writer, &capture->batch);
+
+		int own = capture_writer_finish(&capture->writer);
+		if (own < 0 && result == 0)
+			replay->failure = settings_fail(replay->error, own, "cannot write %.300s: %s",
+							capture->path, strerror(-own));
+	}
+	free(replay->captures);
+}
+
+static int feed(struct replay *replay, bool has_destinations)
+{
+	const struct replay_plan *plan = replay->plan;
+	struct walk_visitor visitor = {on_chunk, on_event, replay};
+	struct walk_span span;
+	int result = walk_find_span(&replay->inputs, &plan->filter, &span, replay->error);
+
+	if (result == 0 && has_destinations)
+		result = open_destinations(replay);
+	if (result < 0)
+		return result;
+	if (plan->shift_to_now)
+		replay->shift_ns = clock_ns(CLOCK_REALTIME) - MIN(replay->inputs.end_ns, span.to_ns);
+	if (replay->run || replay->pusher)
+		open_window(replay);
+	result = walk_events(&replay->inputs, &plan->filter, span, &visitor, replay->error);
+	if (result == 0 && replay->window)
+		close_window(replay);
+	if (result == 0 && !replay->matched)
+		log_message(LOG_WARNING, replay->inputs.end_ns ? "no samples match the filter"
+							       : "the files hold no samples");
+	return result;
+}
+
+static int run(const struct replay_plan *plan, bool has_destinations, struct profile **out,
+	       struct settings_error *error)
+{
+	struct replay replay = {
+		.plan = plan,
+		.rules = rules_new(plan->settings),
+		.shortcuts = memory_zeroed((size_t)1 << SHORTCUT_BITS, sizeof(struct shortcut)),
+		.run = out ? new_profile(plan->settings) : NULL,
+		.error = error,
+	};
+	int result = replay_inputs_open(&replay.inputs, plan->paths, plan->path_count, error);
+
+	if (replay.run && output_needs_timeline(plan->settings))
+		replay.run->timeline = timeline_new();
+	replay_names_init(&replay.names, plan->settings, &replay.inputs.book);
+	if (result == 0)
+		result = feed(&replay, has_destinations);
+	finish_captures(&replay, result);
+
+	pusher_free(replay.pusher);
+	window_free(replay.window);
+	free(replay.shortcuts);
+	label_table_fini(&replay.run_labels);
+	replay_names_fini(&replay.names);
+	replay_inputs_fini(&replay.inputs);
+	rules_free(replay.rules);
+	if (result < 0)
+		profile_free(replay.run);
+	if (out)
+		*out = result < 0 ? NULL : replay.run;
+	return result < 0 ? result : replay.failure;
+}
+
+int replay_run(const struct replay_plan *plan, struct profile **out, struct settings_error *error)
+{
+	return run(plan, true, out, error);
+}
+
+int replay_to_profile(const struct settings *settings, char *const *paths, size_t path_count,
+		      const struct replay_filter *filter, struct profile **out,
+		      struct settings_error *error)
+{
+	struct replay_plan plan = {.settings = settings, .paths = paths, .path_count = path_count};
+
+	if (filter)
+		plan.filter = *filter;
+	return run(&plan, false, out, error);
+}

@@ -1,0 +1,210 @@
+#include "exporter/replay/walk.h"
+#include "exporter/base/log.h"
+#include "exporter/replay/filter.h"
+#include "exporter/replay/seen.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/param.h>
+
+#define MAX_SEEN_BYTES ((size_t)1 << 30)
+
+enum thread_mark {
+	THREAD_ADMITTED = 1,
+	THREAD_REFUSED,
+};
+
+struct walk {
+	struct replay_inputs *inputs;
+	const struct replay_filter *filter;
+	struct walk_span span;
+	const struct walk_visitor *visitor;
+	bool quiet;
+	struct sample_decoder *decoder;
+	struct seen seen;
+	uint64_t done_bytes;
+	uint64_t partial_samples;
+};
+
+static uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
+{
+	__extension__ typedef unsigned __int128 wide;
+
+	return (uint64_t)((wide)value * part / whole);
+}
+
+/* Leaves what is new of a booking and lies within the span. False when nothing does. */
+static bool trim_booking(struct tap_event *event, struct tap_totals fresh, struct walk_span span)
+{
+	uint64_t from_ns = MAX(event->since_ns, span.from_ns);
+	uint64_t to_ns = MIN(event->time_ns, span.to_ns);
+	uint64_t whole_ns = event->time_ns - event->since_ns;
+
+	if (from_ns > to_ns)
+		return false;
+	if (to_ns - from_ns < whole_ns) {
+		fresh.records = share_of(fresh.records, to_ns - from_ns, whole_ns);
+		fresh.weight = share_of(fresh.weight, to_ns - from_ns, whole_ns);
+	}
+	if (fresh.records != event->size.records || fresh.weight != event->size.weight) {
+		if (event->size.weight)
+			event->booked_weight =
+				share_of(event->booked_weight, fresh.weight, event->size.weight);
+		event->size = fresh;
+		event->lane = TAP_LANE_UNNUMBERED;
+	}
+	event->since_ns = from_ns;
+	event->time_ns = to_ns;
+	return event->kind == TAP_END || fresh.records || fresh.weight;
+}
+
+static void visit(struct walk *walk, const struct decoded_event *event)
+{
+	struct decoded_thread *thread = event->thread;
+	struct decoded_process *process = thread->process;
+	struct tap_totals fresh = event->tapped.size;
+	struct decoded_event trimmed;
+
+	if (!thread->mark)
+		thread->mark = filter_admits(walk->filter,
+					     sample_decoder_source(walk->decoder, event), thread)
+				       ? THREAD_ADMITTED
+				       : THREAD_REFUSED;
+	if (!process->mark && process->serial)
+		process->mark = seen_process(&walk->seen, process->identity.id);
+	if (process->mark)
+		fresh = seen_add(&walk->seen, process->mark, &event->tapped);
+	if (thread->mark == THREAD_REFUSED)
+		return;
+
+	if (event->tapped.kind != TAP_RECORD) {
+		trimmed = *event;
+		if (!trim_booking(&trimmed.tapped, fresh, walk->span))
+			return;
+		event = &trimmed;
+	} else if (fresh.records == 0 || event->tapped.time_ns < walk->span.from_ns ||
+		   event->tapped.time_ns > walk->span.to_ns) {
+		return;
+	}
+	if (!walk->visitor->event(walk->visitor->context, walk->decoder, event))
+		walk->partial_samples++;
+}
+
+static int walk_chunk(struct walk *walk, struct replay_input *input, struct chunk_reader *reader)
+{
+	struct cursor payload;
+	int result = chunk_reader_unpack(reader, &payload);
+
+	if (result == 0) {
+		sample_decoder_open(walk->decoder, &reader->header, payload);
+		for (const struct decoded_event *event;
+		     (event = sample_decoder_next(walk->decoder, &result));)
+			visit(walk, event);
+	}
+	if (seen_bytes(&walk->seen) > MAX_SEEN_BYTES || name_book_is_full(&walk->inputs->book))
+		return -EFBIG;
+	if (result == -EBADMSG && !walk->quiet) {
+		log_message(LOG_WARNING,
+			    "%s is damaged: a chunk is malformed, and up to %u samples are lost",
+			    input->path, reader->header.samples);
+		input->damage.bytes += reader->header.packed_bytes;
+	}
+	return result == -EBADMSG ? 0 : result;
+}
+
+static int walk_input(struct walk *walk, struct replay_input *input, struct settings_error *error)
+{
+	const struct walk_visitor *visitor = walk->visitor;
+	struct chunk_reader reader = {.fd = input->fd, .end = input->bytes};
+	int refusal = 0;
+	int result;
+
+	while ((result = chunk_reader_next(&reader)) > 0) {
+		if (reader.header.kind != CHUNK_CPU)
+			continue;
+		if (visitor->chunk)
+			refusal = visitor->chunk(visitor->context, &reader.header,
+						 walk->done_bytes + reader.offset);
+		if (refusal < 0 || (result = walk_chunk(walk, input, &reader)) < 0)
+			break;
+	}
+	chunk_reader_fini(&reader);
+	walk->done_bytes += input->bytes;
+	return result < 0 ? replay_input_fail(input, result, error) : refusal;
+}
+
+static int walk_all(struct walk *walk, struct settings_error *error)
+{
+	int result = 0;
+
+	walk->decoder = sample_decoder_new(&walk->inputs->book);
+	for (size_t i = 0; i < walk->inputs->count && result == 0; i++)
+		result = walk_input(walk, &walk->inputs->items[i], error);
+	if (walk->partial_samples)
+		log_message(LOG_WARNING,
+			    "%" PRIu64 " samples refer to what damaged chunks held, so they are "
+			    "[incomplete], have [unknown] frames or lack their tags",
+			    walk->partial_samples);
+	sample_decoder_free(walk->decoder);
+	seen_fini(&walk->seen);
+	return result;
+}
+
+int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
+		struct walk_span span, const struct walk_visitor *visitor,
+		struct settings_error *error)
+{
+	struct walk walk = {.inputs = inputs, .filter = filter, .span = span, .visitor = visitor};
+
+	return walk_all(&walk, error);
+}
+
+static bool stretch_span(void *context, struct sample_decoder *decoder,
+			 const struct decoded_event *event)
+{
+	struct walk_span *span = context;
+
+	(void)decoder;
+	span->from_ns = MIN(span->from_ns, event->tapped.time_ns);
+	span->to_ns = MAX(span->to_ns, event->tapped.time_ns);
+	return true;
+}
+
+static uint64_t moment(struct replay_time time, struct walk_span whole, uint64_t unset_ns)
+{
+	switch (time.kind) {
+	case REPLAY_TIME_ABSOLUTE:
+		return time.ns;
+	case REPLAY_TIME_AFTER_START:
+		return MIN(whole.from_ns, INT64_MAX) + MIN(time.ns, INT64_MAX);
+	case REPLAY_TIME_BEFORE_END:
+		return whole.to_ns - MIN(time.ns, whole.to_ns);
+	default:
+		return unset_ns;
+	}
+}
+
+int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
+		   struct walk_span *span, struct settings_error *error)
+{
+	struct walk_span whole = {inputs->start_ns, inputs->end_ns};
+	int result = 0;
+
+	/* The last seconds of a process that died are not those of the file. */
+	if (filter->processes.count &&
+	    (filter->from.kind > REPLAY_TIME_ABSOLUTE || filter->to.kind > REPLAY_TIME_ABSOLUTE)) {
+		struct replay_filter processes = {.processes = filter->processes};
+		struct walk_visitor visitor = {.event = stretch_span, .context = &whole};
+		struct walk walk = {.inputs = inputs,
+				    .filter = &processes,
+				    .span = {0, UINT64_MAX},
+				    .visitor = &visitor,
+				    .quiet = true};
+
+		whole = (struct walk_span){UINT64_MAX, 0};
+		result = walk_all(&walk, error);
+	}
+	*span = (struct walk_span){moment(filter->from, whole, 0),
+				   moment(filter->to, whole, UINT64_MAX)};
+	return result;
+}

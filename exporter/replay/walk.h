@@ -1,0 +1,33 @@
+/* Goes through the events of a replay's files: each once, and only those that a filter admits. */
+#ifndef EXPORTER_REPLAY_WALK_H
+#define EXPORTER_REPLAY_WALK_H
+
+#include "exporter/capture/sample_decoder.h"
+#include "exporter/replay/inputs.h"
+#include "exporter/replay/replay.h"
+
+struct walk_visitor {
+	/* Before each chunk's events. -errno ends the walk, and must have filled in the error. May
+	 * be NULL. */
+	int (*chunk)(void *context, const struct chunk_header *header, uint64_t done_bytes);
+	/* A process's `mark` numbers it from 1, or is 0 when its definition is lost. Returns false
+	 * when the event lacked a definition. */
+	bool (*event)(void *context, struct sample_decoder *decoder,
+		      const struct decoded_event *event);
+	void *context;
+};
+
+struct walk_span {
+	uint64_t from_ns;
+	uint64_t to_ns; /* both included */
+};
+
+/* The filter's times, for these files. */
+int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
+		   struct walk_span *span, struct settings_error *error);
+/* Of a booking that lies partly within `span`, the visitor gets that share. */
+int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
+		struct walk_span span, const struct walk_visitor *visitor,
+		struct settings_error *error);
+
+#endif
