@@ -32,7 +32,7 @@ int capture_writer_attach(struct capture_writer *writer, int fd)
 	return writer->error;
 }
 
-void capture_writer_add(struct capture_writer *writer, struct batch *batch)
+void capture_writer_add(struct capture_writer *writer, struct event_batch *batch)
 {
 	struct name_wishes wishes = {0};
 	struct buffer chunks = {0};
@@ -46,7 +46,7 @@ void capture_writer_add(struct capture_writer *writer, struct batch *batch)
 		writer->error = capture_file_append(writer->file, &chunks);
 	name_wishes_fini(&wishes);
 	buffer_fini(&chunks);
-	batch_fini(batch);
+	event_batch_fini(batch);
 }
 
 int capture_writer_finish(struct capture_writer *writer)

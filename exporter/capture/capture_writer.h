@@ -24,7 +24,7 @@ int capture_writer_create(struct capture_writer *writer, const char *path, mode_
 /* Instead, an empty file that is open. `fd` is borrowed for the call. */
 int capture_writer_attach(struct capture_writer *writer, int fd);
 /* Leaves the batch empty. */
-void capture_writer_add(struct capture_writer *writer, struct batch *batch);
+void capture_writer_add(struct capture_writer *writer, struct event_batch *batch);
 /* Frees all. Returns the first error, after which it leaves no new file. */
 int capture_writer_finish(struct capture_writer *writer);
 

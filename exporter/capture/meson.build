@@ -7,14 +7,15 @@ capture_reader_sources = files(
   'sample_decoder.c',
 )
 exporter_sources += capture_reader_sources + files(
-  'batch.c',
   'capture_file.c',
   'capture_stage.c',
   'capture_writer.c',
+  'event_batch.c',
   'name_encoder.c',
   'post_mortem.c',
   'recorder.c',
   'ring_copy.c',
   'sample_encoder.c',
+  'snapshot_desk.c',
   'work_thread.c',
 )

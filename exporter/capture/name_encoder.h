@@ -2,7 +2,7 @@
 #ifndef EXPORTER_CAPTURE_NAME_ENCODER_H
 #define EXPORTER_CAPTURE_NAME_ENCODER_H
 
-#include "exporter/capture/batch.h"
+#include "exporter/capture/event_batch.h"
 #include "exporter/capture/dictionary.h"
 #include "exporter/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"

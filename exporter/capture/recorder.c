@@ -18,7 +18,7 @@
 
 struct write_job {
 	struct cds_wfcq_node node;
-	struct batch batch;
+	struct event_batch batch;
 };
 
 /* Without a file, it asks for another try at the names that are missing. */
@@ -38,7 +38,7 @@ struct recorder {
 	_Atomic int error; /* since the last flush */
 
 	/* The draining thread's. */
-	struct batch batch;
+	struct event_batch batch;
 	bool shedding;
 
 	struct work_thread writing;
@@ -196,9 +196,9 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 		dictionary_fini(&recorder->samples); /* some definitions never reached the file */
 	}
 	ask_for_names(recorder, &wishes);
-	recorder->backlog_bytes -= batch_bytes(&job->batch);
+	recorder->backlog_bytes -= event_batch_bytes(&job->batch);
 	buffer_fini(&chunk);
-	batch_fini(&job->batch);
+	event_batch_fini(&job->batch);
 	free(job);
 }
 
@@ -207,8 +207,8 @@ static void submit_batch(struct recorder *recorder)
 	struct write_job *job = memory_zeroed(1, sizeof *job);
 
 	job->batch = recorder->batch;
-	recorder->batch = (struct batch){0};
-	recorder->backlog_bytes += batch_bytes(&job->batch);
+	recorder->batch = (struct event_batch){0};
+	recorder->backlog_bytes += event_batch_bytes(&job->batch);
 	work_thread_submit(&recorder->writing, &job->node);
 }
 
@@ -247,7 +247,7 @@ bool recorder_free(struct recorder *recorder, uint64_t deadline_ns)
 	capture_file_release(recorder->file);
 	dictionary_fini(&recorder->samples);
 	dictionary_fini(&recorder->names);
-	batch_fini(&recorder->batch);
+	event_batch_fini(&recorder->batch);
 	free(recorder);
 	return true;
 }
@@ -262,12 +262,12 @@ void recorder_add(struct recorder *recorder, struct source *source, const struct
 			    recorder->config.path);
 	recorder->shedding = full;
 	if (!full)
-		batch_add(&recorder->batch, source, event, record);
-	else if (batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
+		event_batch_add(&recorder->batch, source, event, record);
+	else if (event_batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
 		recorder->error = -ENOBUFS; /* thousands of processes, and still no room */
 	else if (event->kind != TAP_END)
-		batch_add_as_lost(&recorder->batch, source, event);
-	if (batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
+		event_batch_add_as_lost(&recorder->batch, source, event);
+	if (event_batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
 		recorder_cut(recorder, false);
 }
 

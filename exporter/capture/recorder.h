@@ -8,7 +8,7 @@
 #ifndef EXPORTER_CAPTURE_RECORDER_H
 #define EXPORTER_CAPTURE_RECORDER_H
 
-#include "exporter/capture/batch.h"
+#include "exporter/capture/event_batch.h"
 #include "exporter/capture/capture_file.h"
 #include "exporter/rules/rules.h"
 

@@ -10,7 +10,7 @@ static void on_event(void *context, struct source *source, const struct tap_even
 {
 	struct ring_copy *copy = context;
 
-	batch_add(&copy->batch, source, event, record);
+	event_batch_add(&copy->batch, source, event, record);
 }
 
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
@@ -37,7 +37,7 @@ void ring_copy_free(struct ring_copy *copy)
 {
 	if (!copy)
 		return;
-	batch_fini(&copy->batch);
+	event_batch_fini(&copy->batch);
 	host_close(copy->host);
 	module_catalog_fini(&copy->commons.catalog);
 	free(copy->progress.cursors);

@@ -12,7 +12,7 @@ struct ring_copy {
 	struct host_commons commons;
 	struct host_progress progress;
 	struct host_tap tap;
-	struct batch batch;
+	struct event_batch batch;
 };
 
 enum ring_origin {

@@ -11,7 +11,7 @@
 struct encoding {
 	struct dictionary *dictionary;
 	struct buffer *out;
-	const struct batch *batch;
+	const struct event_batch *batch;
 	const struct rules *rules;
 	struct name_wishes *wishes;
 	uint32_t *module_ids; /* by the batch's number; 0 until used */
@@ -66,7 +66,7 @@ static int compare_places(const void *left, const void *right)
 	return (a->index > b->index) - (a->index < b->index);
 }
 
-void sample_sort(struct batch *batch)
+void sample_sort(struct event_batch *batch)
 {
 	struct place *places = memory_resize(NULL, batch->count, sizeof *places);
 	struct batch_event *sorted = memory_resize(NULL, batch->count, sizeof *sorted);
@@ -280,7 +280,7 @@ static void put_booking(struct buffer *out, const struct tap_event *event)
 				: 0);
 }
 
-size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules, const struct batch *batch, size_t first,
+size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules, const struct event_batch *batch, size_t first,
 			   struct buffer *out, struct name_wishes *wishes)
 {
 	struct chunk_header header = {.kind = CHUNK_CPU};

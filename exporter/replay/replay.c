@@ -30,7 +30,7 @@ struct shortcut {
 struct capture_output {
 	const char *path;
 	struct capture_writer writer;
-	struct batch batch;
+	struct event_batch batch;
 };
 
 struct replay {
@@ -192,9 +192,9 @@ static bool add_to_capture(struct replay *replay, struct capture_output *capture
 	tapped.time_ns += replay->shift_ns;
 	if (!event->thread->process->serial)
 		tapped.lane = TAP_LANE_UNNUMBERED;
-	batch_add(&capture->batch, sample_decoder_source(decoder, event), &tapped,
+	event_batch_add(&capture->batch, sample_decoder_source(decoder, event), &tapped,
 		  is_record ? &record : NULL);
-	if (batch_bytes(&capture->batch) > BATCH_BYTES)
+	if (event_batch_bytes(&capture->batch) > BATCH_BYTES)
 		capture_writer_add(&capture->writer, &capture->batch);
 	return whole;
 }

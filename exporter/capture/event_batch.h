@@ -1,6 +1,6 @@
 /* Copies of tapped events. A batch refers to no source, so it can be handed to another thread. */
-#ifndef EXPORTER_CAPTURE_BATCH_H
-#define EXPORTER_CAPTURE_BATCH_H
+#ifndef EXPORTER_CAPTURE_EVENT_BATCH_H
+#define EXPORTER_CAPTURE_EVENT_BATCH_H
 
 #include "exporter/encode/buffer.h"
 #include "exporter/read/host_tap.h"
@@ -22,7 +22,7 @@ struct batch_module {
 
 /* Its frames are made by frame_make() from 1 + an index into `modules`, or 0 for none, and the
  * address in the ELF file. All zeros is an empty batch. */
-struct batch {
+struct event_batch {
 	struct batch_event *events;
 	size_t count;
 	size_t capacity;
@@ -35,12 +35,12 @@ struct batch {
 	uint32_t last_process;
 };
 
-void batch_fini(struct batch *batch);
-size_t batch_bytes(const struct batch *batch);
+void event_batch_fini(struct event_batch *batch);
+size_t event_batch_bytes(const struct event_batch *batch);
 /* As a tap's `event`. */
-void batch_add(struct batch *batch, struct source *source, const struct tap_event *event,
+void event_batch_add(struct event_batch *batch, struct source *source, const struct tap_event *event,
 	       const struct reader_record *record);
 /* Adds only the event's count and weight, to one booking of [lost] for each process. */
-void batch_add_as_lost(struct batch *batch, struct source *source, const struct tap_event *event);
+void event_batch_add_as_lost(struct event_batch *batch, struct source *source, const struct tap_event *event);
 
 #endif

@@ -1,11 +1,11 @@
-#include "exporter/capture/batch.h"
+#include "exporter/capture/event_batch.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-void batch_fini(struct batch *batch)
+void event_batch_fini(struct event_batch *batch)
 {
 	for (uint32_t id = 0; id < batch->modules.count; id++)
 		module_release(
@@ -14,16 +14,16 @@ void batch_fini(struct batch *batch)
 	interner_fini(&batch->processes);
 	buffer_fini(&batch->data);
 	free(batch->events);
-	*batch = (struct batch){0};
+	*batch = (struct event_batch){0};
 }
 
-size_t batch_bytes(const struct batch *batch)
+size_t event_batch_bytes(const struct event_batch *batch)
 {
 	return batch->count * sizeof *batch->events + batch->data.size +
 	       batch->processes.memory_bytes;
 }
 
-static uint32_t add_process(struct batch *batch, const struct source *source, uint64_t period_ns)
+static uint32_t add_process(struct event_batch *batch, const struct source *source, uint64_t period_ns)
 {
 	struct buffer description = {0};
 
@@ -38,7 +38,7 @@ static uint32_t add_process(struct batch *batch, const struct source *source, ui
 	return batch->last_process;
 }
 
-static uint32_t add_module(struct batch *batch, struct source *source, uint32_t number)
+static uint32_t add_module(struct event_batch *batch, struct source *source, uint32_t number)
 {
 	uint32_t count = batch->modules.count;
 
@@ -59,7 +59,7 @@ static uint32_t add_module(struct batch *batch, struct source *source, uint32_t 
 	return index + 1;
 }
 
-static void add_data(struct batch *batch, struct source *source, const struct reader_record *record)
+static void add_data(struct event_batch *batch, struct source *source, const struct reader_record *record)
 {
 	size_t frame_bytes = record->header.frame_count * sizeof(uint64_t);
 	size_t tag_bytes = record->header.tag_bytes;
@@ -95,7 +95,7 @@ static void date_loss(struct batch_event *loss, const struct batch_event *record
 		loss->tapped.since_ns = loss->tapped.time_ns;
 }
 
-void batch_add(struct batch *batch, struct source *source, const struct tap_event *event,
+void event_batch_add(struct event_batch *batch, struct source *source, const struct tap_event *event,
 	       const struct reader_record *record)
 {
 	struct batch_event added = {
@@ -118,7 +118,7 @@ void batch_add(struct batch *batch, struct source *source, const struct tap_even
 	batch->events[batch->count++] = added;
 }
 
-void batch_add_as_lost(struct batch *batch, struct source *source, const struct tap_event *event)
+void event_batch_add_as_lost(struct event_batch *batch, struct source *source, const struct tap_event *event)
 {
 	uint32_t process = add_process(batch, source, event->period_ns);
 	struct tap_event *sum = NULL;
@@ -137,7 +137,7 @@ void batch_add_as_lost(struct batch *batch, struct source *source, const struct 
 					  .since_ns = event->since_ns,
 					  .period_ns = event->period_ns};
 
-		batch_add(batch, source, &first, NULL);
+		event_batch_add(batch, source, &first, NULL);
 		sum = &batch->events[batch->count - 1].tapped;
 	}
 	sum->size.records += event->kind == TAP_UNSAMPLED ? 0 : event->size.records;
