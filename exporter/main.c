@@ -134,8 +134,8 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 	if (result < 0)
 		return result;
 	/* Reading a ring uses it up. */
-	if (!settings->server && !settings->outputs.count && !settings->listen &&
-	    !arguments->summary && !arguments->numbers[FLAG_OWNER])
+	if (!settings->server && !settings->outputs.count && !settings->post_mortem &&
+	    !settings->listen && !arguments->summary && !arguments->numbers[FLAG_OWNER])
 		return settings_fail(error, -EINVAL,
 				     "the profiles would go nowhere: give --server URL, -o FILE or "
 				     "--listen PORT");

@@ -12,6 +12,9 @@
 /* `argv` holds what follows the subcommand's name, then NULL. Each returns the exit status. */
 int run_main(char **argv);
 int doctor_main(char **argv);
+int replay_main(char **argv);
+int inspect_main(char **argv);
+int snapshot_main(char **argv);
 int status_main(char **argv);
 int top_main(char **argv);
 int flush_main(char **argv);

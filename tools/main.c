@@ -1,3 +1,4 @@
+#include "exporter/symbolize/symbolizer.h"
 #include "tools/command.h"
 
 #include <stdio.h>
@@ -13,6 +14,9 @@ static const struct subcommand {
 	{"top", "Watch the hottest functions of a running exporter's hosts", top_main},
 	{"flush", "Have a running exporter deliver what it holds, now", flush_main},
 	{"set", "Pause or resume running hosts, or change their rate", set_main},
+	{"replay", "Make a profile of captures and rings, or send them to a server", replay_main},
+	{"inspect", "Tell what a capture or a ring holds", inspect_main},
+	{"snapshot", "Save what the rings of running programs hold now", snapshot_main},
 	{"doctor", "Check that profiling can work here, and that the server answers", doctor_main},
 	{0},
 };
@@ -42,6 +46,7 @@ static int dispatch(const char *name, char **argv)
 
 int main(int argc, char **argv)
 {
+	symbolizer_worker_entry(argc, argv);
 	if (argc < 2) {
 		print_usage(stderr);
 		return EXIT_USAGE;

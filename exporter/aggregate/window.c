@@ -146,6 +146,13 @@ static uint32_t record_label_set(struct window *window, struct source *source,
 	return window->raw_tag_label_sets[id];
 }
 
+static void add_values(struct window *window, uint32_t id, struct profile_values values)
+{
+	window->values[id].count = profile_sum(window->values[id].count, values.count);
+	window->values[id].weight = profile_sum(window->values[id].weight, values.weight);
+	window->weight = profile_sum(window->weight, values.weight);
+}
+
 static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
 			   uint32_t label_set, struct profile_values values)
 {
@@ -164,9 +171,7 @@ static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t
 	id = interner_add(&window->samples, &key, sizeof key);
 	window->values = memory_reserve(window->values, &window->values_capacity,
 					window->samples.count, sizeof *window->values);
-	window->values[id].count = profile_sum(window->values[id].count, values.count);
-	window->values[id].weight = profile_sum(window->values[id].weight, values.weight);
-	window->weight = profile_sum(window->weight, values.weight);
+	add_values(window, id, values);
 	return id;
 }
 
@@ -177,8 +182,8 @@ static void tell_observer(const struct window *window, struct source *source,
 		window->observer->observe(window->observer->context, source, &entry);
 }
 
-void window_add_record(struct window *window, struct source *source,
-		       const struct reader_record *record, uint64_t weight)
+uint32_t window_add_record(struct window *window, struct source *source,
+			   const struct reader_record *record, uint64_t weight)
 {
 	uint8_t flags = record->header.flags;
 	struct profile_values values = {flags & RECORD_UNSAMPLED ? 0 : 1, weight};
@@ -186,7 +191,7 @@ void window_add_record(struct window *window, struct source *source,
 	size_t count = 0;
 
 	if (values.count == 0 && weight == 0)
-		return;
+		return WINDOW_NO_SAMPLE;
 	if (flags & RECORD_UNSAMPLED)
 		frames[count++] = MARKER_UNSAMPLED;
 	for (size_t i = 0; i < record->header.frame_count; i++)
@@ -205,6 +210,15 @@ void window_add_record(struct window *window, struct source *source,
 			     (struct timeline_thread){source->identity->pid, record->header.tid},
 			     record->header.time_ns, values);
 	tell_observer(window, source, (struct window_entry){.record = record, .values = values});
+	return sample;
+}
+
+void window_add_to_sample(struct window *window, uint32_t sample, struct timeline_thread thread,
+			  uint64_t time_ns, struct profile_values values)
+{
+	add_values(window, sample, values);
+	if (window->timeline)
+		timeline_add(window->timeline, sample, thread, time_ns, values);
 }
 
 void window_add_marker(struct window *window, struct source *source, enum marker marker,

@@ -14,6 +14,7 @@
 
 /* Past this size a window takes no new stacks. Their weight goes to MARKER_OVERFLOW. */
 #define WINDOW_MAX_BYTES ((size_t)64 << 20)
+#define WINDOW_NO_SAMPLE UINT32_MAX
 
 enum marker {
 	MARKER_UNKNOWN,
@@ -67,9 +68,13 @@ struct window {
 struct window *window_new(void);
 void window_free(struct window *window);
 
-/* `weight` stands in for the record's own. */
-void window_add_record(struct window *window, struct source *source,
-		       const struct reader_record *record, uint64_t weight);
+/* `weight` stands in for the record's own. Returns the id of the sample that it was added to, or
+ * WINDOW_NO_SAMPLE. */
+uint32_t window_add_record(struct window *window, struct source *source,
+			   const struct reader_record *record, uint64_t weight);
+/* Adds one more record to such a sample, without telling an observer. */
+void window_add_to_sample(struct window *window, uint32_t sample, struct timeline_thread thread,
+			  uint64_t time_ns, struct profile_values values);
 /* A stack that is only a marker, under the labels of the whole process. */
 void window_add_marker(struct window *window, struct source *source, enum marker marker,
 		       struct profile_values values);

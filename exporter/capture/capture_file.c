@@ -47,7 +47,8 @@ static int keep_or_empty(int fd, uint64_t recording, enum capture_reuse reuse, u
 		return -errno;
 
 	int kind = chunk_check_header(&header);
-	if (reuse == CAPTURE_CONTINUE_ANY && *bytes && (kind == -EILSEQ || kind == -EPROTONOSUPPORT))
+	if (reuse == CAPTURE_CONTINUE_ANY && *bytes &&
+	    (kind == -EILSEQ || kind == -EPROTONOSUPPORT))
 		return kind;
 	if (reuse == CAPTURE_CONTINUE_ANY || (kind == 0 && header.dictionary == recording))
 		*bytes = find_end(fd, *bytes);

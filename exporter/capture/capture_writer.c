@@ -14,8 +14,9 @@ int capture_writer_create(struct capture_writer *writer, const char *path, mode_
 {
 	const char *slash = strrchr(path, '/');
 
-	if (asprintf(&writer->draft, "%.*s.ringprof-%d-%" PRIx64, slash ? (int)(slash + 1 - path) : 0,
-		     path, gettid(), clock_ns(CLOCK_REALTIME)) < 0)
+	if (asprintf(&writer->draft, "%.*s.ringprof-%d-%" PRIx64,
+		     slash ? (int)(slash + 1 - path) : 0, path, gettid(),
+		     clock_ns(CLOCK_REALTIME)) < 0)
 		memory_exhausted();
 	writer->path = memory_copy_string(path);
 

@@ -89,9 +89,9 @@ static int read_chunk(struct chunk_reader *reader)
 	if (result == 0)
 		result = chunk_check_header(header);
 	/* Past the file's start, only the check tells a newer chunk from a damaged one. */
-	if (result == -EILSEQ || (result == -EPROTONOSUPPORT && reader->offset &&
-				  (header->version > UINT8_MAX ||
-				   header->header_check != header_check(header))))
+	if (result == -EILSEQ ||
+	    (result == -EPROTONOSUPPORT && reader->offset &&
+	     (header->version > UINT8_MAX || header->header_check != header_check(header))))
 		return -EBADMSG;
 	if (result < 0)
 		return result;

@@ -47,7 +47,7 @@ struct module *module_from_description(const uint8_t *bytes, size_t size)
 }
 
 void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity,
-		      uint64_t period_ns)
+			       uint64_t period_ns)
 {
 	put_bytes(out, identity->id, SEGMENT_ID_BYTES);
 	put_number(out, identity->pid);
@@ -57,7 +57,8 @@ void describe_process_but_tags(struct buffer *out, const struct segment_identity
 	put_bytes(out, identity->app, strlen(identity->app));
 }
 
-void describe_process(struct buffer *out, const struct segment_identity *identity, uint64_t period_ns)
+void describe_process(struct buffer *out, const struct segment_identity *identity,
+		      uint64_t period_ns)
 {
 	describe_process_but_tags(out, identity, period_ns);
 	put_bytes(out, identity->tags, identity->tag_bytes);

@@ -16,7 +16,8 @@ struct module *module_from_description(const uint8_t *bytes, size_t size);
 void describe_process(struct buffer *out, const struct segment_identity *identity,
 		      uint64_t period_ns);
 /* The caller then appends them with put_bytes. */
-void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity, uint64_t period_ns);
+void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity,
+			       uint64_t period_ns);
 bool process_from_description(const uint8_t *bytes, size_t size, struct segment_identity *identity,
 			      uint64_t *period_ns);
 

@@ -9,7 +9,8 @@ void event_batch_fini(struct event_batch *batch)
 {
 	for (uint32_t id = 0; id < batch->modules.count; id++)
 		module_release(
-			((const struct batch_module *)interner_key(&batch->modules, id, NULL))->module);
+			((const struct batch_module *)interner_key(&batch->modules, id, NULL))
+				->module);
 	interner_fini(&batch->modules);
 	interner_fini(&batch->processes);
 	buffer_fini(&batch->data);
@@ -23,7 +24,8 @@ size_t event_batch_bytes(const struct event_batch *batch)
 	       batch->processes.memory_bytes;
 }
 
-static uint32_t add_process(struct event_batch *batch, const struct source *source, uint64_t period_ns)
+static uint32_t add_process(struct event_batch *batch, const struct source *source,
+			    uint64_t period_ns)
 {
 	struct buffer description = {0};
 
@@ -59,7 +61,8 @@ static uint32_t add_module(struct event_batch *batch, struct source *source, uin
 	return index + 1;
 }
 
-static void add_data(struct event_batch *batch, struct source *source, const struct reader_record *record)
+static void add_data(struct event_batch *batch, struct source *source,
+		     const struct reader_record *record)
 {
 	size_t frame_bytes = record->header.frame_count * sizeof(uint64_t);
 	size_t tag_bytes = record->header.tag_bytes;
@@ -95,8 +98,8 @@ static void date_loss(struct batch_event *loss, const struct batch_event *record
 		loss->tapped.since_ns = loss->tapped.time_ns;
 }
 
-void event_batch_add(struct event_batch *batch, struct source *source, const struct tap_event *event,
-	       const struct reader_record *record)
+void event_batch_add(struct event_batch *batch, struct source *source,
+		     const struct tap_event *event, const struct reader_record *record)
 {
 	struct batch_event added = {
 		.tapped = *event,
@@ -118,7 +121,8 @@ void event_batch_add(struct event_batch *batch, struct source *source, const str
 	batch->events[batch->count++] = added;
 }
 
-void event_batch_add_as_lost(struct event_batch *batch, struct source *source, const struct tap_event *event)
+void event_batch_add_as_lost(struct event_batch *batch, struct source *source,
+			     const struct tap_event *event)
 {
 	uint32_t process = add_process(batch, source, event->period_ns);
 	struct tap_event *sum = NULL;

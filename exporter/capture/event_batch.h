@@ -16,7 +16,7 @@ struct batch_event {
 };
 
 struct batch_module {
-	struct module *module; /* retained */
+	struct module *module;                /* retained */
 	uint8_t process_id[SEGMENT_ID_BYTES]; /* of generated code; else zeros */
 };
 
@@ -38,9 +38,10 @@ struct event_batch {
 void event_batch_fini(struct event_batch *batch);
 size_t event_batch_bytes(const struct event_batch *batch);
 /* As a tap's `event`. */
-void event_batch_add(struct event_batch *batch, struct source *source, const struct tap_event *event,
-	       const struct reader_record *record);
+void event_batch_add(struct event_batch *batch, struct source *source,
+		     const struct tap_event *event, const struct reader_record *record);
 /* Adds only the event's count and weight, to one booking of [lost] for each process. */
-void event_batch_add_as_lost(struct event_batch *batch, struct source *source, const struct tap_event *event);
+void event_batch_add_as_lost(struct event_batch *batch, struct source *source,
+			     const struct tap_event *event);
 
 #endif

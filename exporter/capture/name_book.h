@@ -19,8 +19,8 @@ struct name_book {
 	struct module **modules; /* by description */
 	size_t module_capacity;
 	struct interner texts;
-	struct interner lines;     /* arrays of struct book_line */
-	struct interner addresses; /* a module's serial, and the address */
+	struct interner lines;      /* arrays of struct book_line */
+	struct interner addresses;  /* a module's serial, and the address */
 	struct book_entry *entries; /* by address */
 	size_t entry_capacity;
 

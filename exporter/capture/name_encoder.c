@@ -95,7 +95,8 @@ static uint32_t use_line(struct encoding *encoding, const struct symbol_line *li
 	struct symbol_line shown = *line;
 
 	if (encoding->rules)
-		verdict = rules_judge_frame(encoding->rules, line->function, line->file, module->path);
+		verdict = rules_judge_frame(encoding->rules, line->function, line->file,
+					    module->path);
 	if (verdict.dropped || verdict.new_name) {
 		const char *name = verdict.dropped ? RULES_DROPPED_NAME : verdict.new_name;
 
@@ -128,7 +129,8 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 
 	/* However many are left out, the function that holds the code stays. */
 	for (size_t i = 0; i < count; i++)
-		functions[i] = use_line(encoding, &lines[i + 1 == count ? line_count - 1 : i], wish->module.module, &line_offsets[i]);
+		functions[i] = use_line(encoding, &lines[i + 1 == count ? line_count - 1 : i],
+					wish->module.module, &line_offsets[i]);
 	put_number(payload, OP_NAME);
 	put_difference(payload, wish->address - encoding->address);
 	put_number(payload, count);
@@ -148,7 +150,8 @@ static int compare_wishes(const void *left, const void *right)
 {
 	const struct name_wish *a = left, *b = right;
 	const struct module *first = a->module.module, *second = b->module.module;
-	int order = (second->entry.flags & MODULE_EXECUTABLE) - (first->entry.flags & MODULE_EXECUTABLE);
+	int order = (second->entry.flags & MODULE_EXECUTABLE) -
+		    (first->entry.flags & MODULE_EXECUTABLE);
 
 	if (order)
 		return order;
@@ -157,8 +160,8 @@ static int compare_wishes(const void *left, const void *right)
 	return (a->address > b->address) - (a->address < b->address);
 }
 
-void name_encode(struct dictionary *dictionary, const struct rules *rules, struct symbolizer *symbolizer,
-		 struct name_wishes *wishes, struct buffer *out)
+void name_encode(struct dictionary *dictionary, const struct rules *rules,
+		 struct symbolizer *symbolizer, struct name_wishes *wishes, struct buffer *out)
 {
 	struct encoding encoding = {.dictionary = dictionary, .rules = rules, .out = out};
 	struct name_wish *items = wishes->items;

@@ -2,8 +2,8 @@
 #ifndef EXPORTER_CAPTURE_NAME_ENCODER_H
 #define EXPORTER_CAPTURE_NAME_ENCODER_H
 
-#include "exporter/capture/event_batch.h"
 #include "exporter/capture/dictionary.h"
+#include "exporter/capture/event_batch.h"
 #include "exporter/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
@@ -24,8 +24,9 @@ void name_wishes_fini(struct name_wishes *wishes);
 void name_wishes_add(struct name_wishes *wishes, const struct batch_module *module,
 		     uint64_t address);
 
-/* Appends chunks to `out`, and leaves in `wishes` those that have no name. Can take seconds. A name that `rules`, which may be NULL, drop or rename is never written. */
-void name_encode(struct dictionary *dictionary, const struct rules *rules, struct symbolizer *symbolizer,
-		 struct name_wishes *wishes, struct buffer *out);
+/* Appends chunks to `out`, and leaves in `wishes` those that have no name. Can take seconds. A name
+ * that `rules`, which may be NULL, drop or rename is never written. */
+void name_encode(struct dictionary *dictionary, const struct rules *rules,
+		 struct symbolizer *symbolizer, struct name_wishes *wishes, struct buffer *out);
 
 #endif

@@ -127,8 +127,8 @@ static void do_name_job(void *context, struct cds_wfcq_node *node)
 static void ask_for_names(struct recorder *recorder, struct name_wishes *wishes)
 {
 	if (recorder->waiting_names > MAX_WAITING_NAMES) {
-		log_message(LOG_WARNING, "naming lags; %s will lack %zu names", recorder->config.path,
-			    wishes->count);
+		log_message(LOG_WARNING, "naming lags; %s will lack %zu names",
+			    recorder->config.path, wishes->count);
 		name_wishes_fini(wishes);
 	}
 	if (wishes->count == 0)
@@ -273,7 +273,8 @@ void recorder_add(struct recorder *recorder, struct source *source, const struct
 
 void recorder_cut(struct recorder *recorder, bool forced)
 {
-	if (recorder->batch.count && (forced || recorder->backlog_bytes <= RECORDER_MAX_BACKLOG_BYTES))
+	if (recorder->batch.count &&
+	    (forced || recorder->backlog_bytes <= RECORDER_MAX_BACKLOG_BYTES))
 		submit_batch(recorder);
 }
 
@@ -309,7 +310,8 @@ int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct setti
 		return settings_fail(error, -ETIMEDOUT, "cannot write %s: it takes no data", path);
 	ask_for_retry(recorder);
 	if (!work_thread_wait(&recorder->naming, deadline_ns))
-		return settings_fail(error, -ETIMEDOUT, "cannot write the names in %s in time", path);
+		return settings_fail(error, -ETIMEDOUT, "cannot write the names in %s in time",
+				     path);
 
 	int result = atomic_exchange(&recorder->error, 0);
 	return result == 0 ? 0

@@ -8,8 +8,8 @@
 #ifndef EXPORTER_CAPTURE_RECORDER_H
 #define EXPORTER_CAPTURE_RECORDER_H
 
-#include "exporter/capture/event_batch.h"
 #include "exporter/capture/capture_file.h"
+#include "exporter/capture/event_batch.h"
 #include "exporter/rules/rules.h"
 
 /* Past this many bytes on their way to the disk, samples are recorded only as [lost]. */

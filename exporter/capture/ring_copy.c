@@ -44,6 +44,24 @@ void ring_copy_free(struct ring_copy *copy)
 	free(copy);
 }
 
+/* The copy may open no more than the exporter's own reader. */
+static void confine(struct ring_copy *copy, const struct host *host)
+{
+	struct reader_module wanted;
+
+	copy->host->offers.is_confined = true;
+	copy->host->process = host->process;
+	for (uint32_t number = 1; number < host->status.modules; number++) {
+		if (source_module(&copy->host->source, number) ||
+		    reader_module(copy->host->reader, number, &wanted) < 0)
+			continue;
+
+		struct module *module = module_new(MODULE_KIND_FILE, &wanted.entry, wanted.path);
+		module->is_confined = true;
+		source_set_module(&copy->host->source, number, module, wanted.entry.bias);
+	}
+}
+
 void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 {
 	for (uint32_t number = 0; number < host->source.module_capacity; number++) {
@@ -53,6 +71,8 @@ void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 			source_set_module(&copy->host->source, number, module_retain(slot->module),
 					  slot->bias);
 	}
+	if (host->offers.is_confined)
+		confine(copy, host);
 	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
 	copy->commons.warned_counters = ~0U; /* the exporter has warned of them */
 }

@@ -21,7 +21,8 @@ enum ring_origin {
 };
 
 /* Errors are those of shm/reader.h. */
-int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out);
+int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin,
+		   struct ring_copy **out);
 void ring_copy_free(struct ring_copy *copy);
 /* Shares the modules and the CPU time that the exporter's own reader has come by. */
 void ring_copy_learn(struct ring_copy *copy, const struct host *host);

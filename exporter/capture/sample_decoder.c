@@ -305,7 +305,8 @@ bool sample_decoder_record(struct sample_decoder *decoder, const struct decoded_
 		}
 		whole &= frame != 0;
 		frame &= ~DEFINED_BIT;
-		whole &= !frame_module(frame) || source_module(&decoder->source, frame_module(frame));
+		whole &= !frame_module(frame) ||
+			 source_module(&decoder->source, frame_module(frame));
 		decoder->frames[count++] = frame;
 		id = node.node.parent;
 	}

@@ -145,7 +145,8 @@ static uint32_t use_stack(struct encoding *encoding, const struct batch_event *e
 	for (size_t depth = 0; depth < event->frame_count; depth++) {
 		uint64_t frame;
 
-		memcpy(&frame, data + (event->frame_count - 1 - depth) * sizeof frame, sizeof frame);
+		memcpy(&frame, data + (event->frame_count - 1 - depth) * sizeof frame,
+		       sizeof frame);
 		if (depth >= encoding->depth || encoding->frames[depth] != frame) {
 			encoding->frames[depth] = frame;
 			encoding->nodes[depth] = use_node(encoding, node, frame);
@@ -175,7 +176,8 @@ static void put_tags(const struct encoding *encoding, const uint8_t *tags, size_
 		rules_rewrite_tags(encoding->rules, tags, size, &rewritten);
 		tags = rewritten.bytes;
 		size = 0;
-		for (size_t end = 0; tag_next(tags, rewritten.size, &end, &tag) && end <= max_bytes;)
+		for (size_t end = 0;
+		     tag_next(tags, rewritten.size, &end, &tag) && end <= max_bytes;)
 			size = end;
 	}
 	put_bytes(out, tags, size);
@@ -216,7 +218,8 @@ static void set_thread(struct encoding *encoding, const struct batch_event *even
 	put_number(key, event->tid);
 	put_tags(encoding, tags_of(encoding, event), event->tag_bytes, THREAD_MAX_TAG_BYTES, key);
 
-	uint32_t id = dictionary_use(encoding->dictionary, TABLE_THREAD, key->bytes, key->size, &need);
+	uint32_t id =
+		dictionary_use(encoding->dictionary, TABLE_THREAD, key->bytes, key->size, &need);
 	if (need) {
 		dictionary_define(encoding->dictionary, TABLE_THREAD, id, need);
 		buffer_append(encoding->out, key->bytes, key->size);
@@ -280,8 +283,9 @@ static void put_booking(struct buffer *out, const struct tap_event *event)
 				: 0);
 }
 
-size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules, const struct event_batch *batch, size_t first,
-			   struct buffer *out, struct name_wishes *wishes)
+size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules,
+			   const struct event_batch *batch, size_t first, struct buffer *out,
+			   struct name_wishes *wishes)
 {
 	struct chunk_header header = {.kind = CHUNK_CPU};
 	struct encoding encoding = {

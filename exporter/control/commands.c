@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
+#include "exporter/control/snapshot.h"
 #include "exporter/pipeline/live.h"
 
 #include <errno.h>
@@ -28,9 +29,13 @@ static const struct command {
 	control_handler *run;
 	bool slow;
 } commands[] = {
-	{"version", control_version, false}, {"status", control_status, false},
-	{"top", control_top, true},          {"flush", control_flush, true},
-	{"set", control_set, true},          {0},
+	{"snapshot", control_snapshot, true},
+	{"version", control_version, false},
+	{"status", control_status, false},
+	{"top", control_top, true},
+	{"flush", control_flush, true},
+	{"set", control_set, true},
+	{0},
 };
 
 static int run(const struct control_context *context, const json_t *request, json_t *reply,

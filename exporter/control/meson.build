@@ -9,6 +9,7 @@ exporter_sources += files(
   'profile_query.c',
   'registry.c',
   'server.c',
+  'snapshot.c',
   'set.c',
   'status.c',
   'top.c',

@@ -33,7 +33,8 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 		unlinkat(folder_fd, name, 0);
 	close(folder_fd);
 	if (result < 0)
-		return settings_fail(error, result, "cannot take a snapshot: %s", strerror(-result));
+		return settings_fail(error, result, "cannot take a snapshot: %s",
+				     strerror(-result));
 	json_object_set_new(reply, "file", json_string(name));
 	return 0;
 }

@@ -90,6 +90,8 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 
 	struct batch *batch = pushed ? encode_batch(stage->config.settings, pushed) : NULL;
 	profile_free(pushed);
+	if (stage->config.capture)
+		capture_stage_sync(stage->config.capture);
 	if (stage->config.store)
 		store_commit(stage->config.store, &job->checkpoint, has_samples, batch);
 	if (batch)
@@ -105,7 +107,9 @@ static void write_files(struct output_stage *stage, struct settings_error *failu
 		return;
 	stage->files_current = true;
 	for (size_t i = 0; i < paths->count; i++) {
-		int result = output_write(paths->items[i], stage->run);
+		int result = capture_is_output(paths->items[i])
+				     ? 0
+				     : output_write(paths->items[i], stage->run);
 
 		if (result == 0)
 			continue;
@@ -157,6 +161,8 @@ static void flush(struct output_stage *stage, const struct output_job *job, uint
 	*wait = (struct shipper_wait){stage->config.events,
 				      new_event(OUTPUT_FLUSHED, window_serial)};
 	write_files(stage, &wait->event->failure);
+	if (stage->config.capture)
+		capture_stage_flush(stage->config.capture, job->deadline_ns, &wait->event->failure);
 	if (job->summary && stage->run)
 		print_summary(stage->run);
 	if (stage->shipper)
@@ -217,6 +223,14 @@ static void resume_run(struct output_stage *stage)
 	add_lost(stage->run, config->settings->app, lost_ns);
 }
 
+static bool has_profile_files(const struct settings *settings)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++)
+		if (!capture_is_output(settings->outputs.items[i]))
+			return true;
+	return false;
+}
+
 int output_stage_new(const struct output_config *config, struct output_stage **out)
 {
 	const struct settings *settings = config->settings;
@@ -226,7 +240,7 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 	stage->config = *config;
 	stage->symbolizer = symbolizer_new(settings);
 	stage->rules = rules_new(settings);
-	if (settings->outputs.count || config->summary)
+	if (has_profile_files(settings) || config->summary)
 		stage->run = new_profile(settings);
 	if (stage->run && output_needs_timeline(settings))
 		stage->run->timeline = timeline_new();
@@ -281,4 +295,6 @@ void output_stage_submit(struct output_stage *stage, struct output_job *job)
 void output_stage_set_naming_deadline(struct output_stage *stage, uint64_t deadline_ns)
 {
 	symbolizer_set_deadline(stage->symbolizer, deadline_ns);
+	if (stage->config.capture)
+		capture_stage_set_naming_deadline(stage->config.capture, deadline_ns);
 }

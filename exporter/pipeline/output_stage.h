@@ -4,6 +4,7 @@
 
 #include "exporter/aggregate/window.h"
 #include "exporter/base/queue.h"
+#include "exporter/capture/capture_stage.h"
 #include "exporter/pipeline/store.h"
 #include "shm/settings/settings.h"
 
@@ -18,8 +19,9 @@ struct output_config {
 	const struct settings *settings;
 	/* Gets a struct output_event at each step of each job. */
 	struct queue *events;
-	struct store *store; /* NULL: nothing outlives this process */
-	bool summary;        /* whether a job may ask for one */
+	struct capture_stage *capture; /* may be NULL */
+	struct store *store;           /* NULL: nothing outlives this process */
+	bool summary;                  /* whether a job may ask for one */
 	/* How far earlier exporters had got with this run. */
 	struct checkpoint_summary committed;
 };

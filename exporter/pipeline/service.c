@@ -1,5 +1,6 @@
 #include "exporter/pipeline/service.h"
 #include "exporter/base/log.h"
+#include "exporter/capture/snapshot_desk.h"
 #include "exporter/encode/output.h"
 #include "exporter/pipeline/drain_stage.h"
 #include "exporter/pipeline/live.h"
@@ -43,6 +44,8 @@ struct service {
 	struct folder_watch watch;
 	struct drain_stage drain;
 	struct output_stage *output;
+	struct capture_stage *capture;
+	int snapshot_fd;
 	struct queue events;
 	int owner_fd; /* a pidfd, or -1 */
 	bool owner_ended;
@@ -144,6 +147,7 @@ static void begin_flush(struct service *service)
 	service->wanted = 0;
 	service->flushes[service->flush_count++] =
 		(struct flush){job->window->serial, now_ns + naming_ns, kind == REQUEST_RELEASE};
+	capture_stage_cut(service->capture, kind != REQUEST_FLUSH);
 	update_naming_deadline(service);
 	output_stage_submit(service->output, job);
 }
@@ -267,6 +271,7 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 		{.fd = service->events.wake_fd, .events = POLLIN},
 		{.fd = host_calls_fd(ring_folder_calls(service->drain.rings)), .events = POLLIN},
 		{.fd = finishing ? -1 : live_wake_fd(service->config->live), .events = POLLIN},
+		{.fd = service->snapshot_fd, .events = POLLIN},
 	};
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t wait_ns = until_ns > now_ns ? until_ns - now_ns : 0;
@@ -287,6 +292,8 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 	live_wake(service->config->live, &service->drain);
 	if (finishing && fds[4].revents) /* the last window may be waiting for a file */
 		ring_folder_take_calls(service->drain.rings, NULL);
+	if (fds[sizeof fds / sizeof *fds - 1].revents)
+		snapshot_desk_serve(service->drain.rings, service->capture);
 }
 
 static uint64_t earliest(uint64_t a, uint64_t b)
@@ -300,8 +307,11 @@ static uint64_t work(struct service *service)
 	uint64_t next_ns;
 	struct output_job *job = drain_stage_poll(&service->drain, &next_ns);
 
-	if (job)
+	if (job) {
+		capture_stage_cut(service->capture, false);
 		output_stage_submit(service->output, job);
+	}
+	next_ns = earliest(next_ns, capture_stage_poll(service->capture));
 	if (live_work(service->config->live, &service->drain, service->output, &next_ns))
 		want(service, REQUEST_FLUSH);
 	next_ns = earliest(next_ns, watch_session(service));
@@ -361,22 +371,31 @@ int service_run(const struct service_config *config)
 	if (output_needs_timeline(config->settings))
 		drain_stage_keep_timeline(&service.drain);
 
+	result = capture_stage_new(config->settings, config->folder, config->owner != 0,
+				   &service.capture);
+
 	struct output_config output = {
 		.settings = config->settings,
 		.events = &service.events,
+		.capture = service.capture,
 		.store = store,
 		.summary = service.summary_due,
 		.committed = service.drain.summary,
 	};
-	result = output_stage_new(&output, &service.output);
+	if (result == 0)
+		result = output_stage_new(&output, &service.output);
 	if (result == 0) {
+		ring_folder_set_tap(service.drain.rings, capture_stage_tap(service.capture));
+		service.snapshot_fd = snapshot_desk_open();
 		serve(&service);
+		snapshot_desk_close();
 		output_stage_free(service.output);
 		if (config->owner)
 			session_remove(config->folder);
 		else
 			drain_stage_sign_off(&service.drain);
 	}
+	capture_stage_free(service.capture);
 	store_close(store, result == 0);
 
 	for (struct cds_wfcq_node *node; (node = queue_pop(&service.events, 0));)

@@ -18,6 +18,8 @@
 struct drain {
 	struct host *host;
 	struct window *window;
+	uint32_t lane;
+	struct tap_totals dropped; /* before this drain */
 	uint64_t weight;
 	bool damaged;
 };
@@ -190,8 +192,10 @@ static int add_record(void *context, const struct reader_record *record)
 		return 0;
 	if (!plausible(drain, record->header.weight))
 		return -EBADMSG;
-	window_add_record(drain->window, &drain->host->source, record,
-			  book(drain->host, record->header.weight));
+
+	uint64_t booked = book(drain->host, record->header.weight);
+	window_add_record(drain->window, &drain->host->source, record, booked);
+	host_tap_record(drain->host, drain->lane, record, booked);
 	return 0;
 }
 
@@ -201,9 +205,22 @@ static void add_lost(void *context, uint64_t records, uint64_t weight)
 
 	if (records > MAX_CPU_STEP_NS)
 		drain->damaged = true;
-	if (plausible(drain, weight))
-		window_add_marker(drain->window, &drain->host->source, MARKER_LOST,
-				  (struct profile_values){records, book(drain->host, weight)});
+	if (!plausible(drain, weight))
+		return;
+
+	struct tap_event event = {.kind = TAP_LOST,
+				  .lane = drain->lane,
+				  .before = drain->dropped,
+				  .size = {records, weight},
+				  .booked_weight = book(drain->host, weight)};
+	if (drain->lane != TAP_LANE_DROPPED) {
+		const struct lane_cursor *cursor = &drain->host->progress->cursors[drain->lane];
+
+		event.before = (struct tap_totals){cursor->records, cursor->weight};
+	}
+	window_add_marker(drain->window, &drain->host->source, MARKER_LOST,
+			  (struct profile_values){records, event.booked_weight});
+	host_tap_booking(drain->host, event);
 }
 
 /* A successor can read an open window again only until the host overwrites it. So the window is to
@@ -241,6 +258,8 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 		totals->lanes = host->status.lanes;
 	}
 	for (uint32_t lane = 0; lane < host->status.lanes; lane++) {
+		drain.lane = lane;
+
 		uint64_t from = progress->cursors[lane].position;
 		int result = reader_drain(host->reader, lane, &progress->cursors[lane], &sink);
 		uint64_t bytes = progress->cursors[lane].position - from;
@@ -255,6 +274,8 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 
 	uint64_t dropped = counters[COUNTER_DROPPED_RECORDS] - totals->dropped_records;
 	uint64_t booked_ns = window->weight;
+	drain.lane = TAP_LANE_DROPPED;
+	drain.dropped = (struct tap_totals){totals->dropped_records, totals->dropped_ns};
 	add_lost(&drain, dropped, counters[COUNTER_DROPPED_CPU_NS] - totals->dropped_ns);
 	if (!drain.damaged) {
 		struct profile_values *no_lane = &host->commons->no_lane;
@@ -264,6 +285,7 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 	}
 	totals->dropped_records = counters[COUNTER_DROPPED_RECORDS];
 	totals->dropped_ns = counters[COUNTER_DROPPED_CPU_NS];
+	host->tap_clock.polled_ns = host->tap_clock.newest_record_ns;
 	return drain.damaged ? -EBADMSG : 0;
 }
 
@@ -348,10 +370,21 @@ int host_poll(struct host *host, struct window *window)
 	return 0;
 }
 
-static void add_unsampled(struct host *host, struct window *window, uint64_t weight)
+static void add_unsampled(struct host *host, struct window *window, enum tap_lane lane,
+			  uint64_t weight)
 {
+	uint64_t *booked_ns = &host->progress->totals.unsampled_ns;
+	struct tap_event event = {
+		.kind = TAP_UNSAMPLED, .lane = lane, .size = {1, weight}, .booked_weight = weight};
+
+	if (lane == TAP_LANE_UNSAMPLED) {
+		event.before = (struct tap_totals){*booked_ns, *booked_ns};
+		event.size.records = weight;
+		*booked_ns += weight;
+	}
 	window_add_marker(window, &host->source, MARKER_UNSAMPLED,
 			  (struct profile_values){.weight = weight});
+	host_tap_booking(host, event);
 }
 
 void host_book_start(struct host *host, struct window *window, uint64_t covered_ns)
@@ -360,7 +393,7 @@ void host_book_start(struct host *host, struct window *window, uint64_t covered_
 
 	if (!host->progress->totals.start_booked && host->identity->flags & SEGMENT_FROM_EXEC &&
 	    start_ns > covered_ns && start_ns - covered_ns < MAX_CPU_STEP_NS)
-		add_unsampled(host, window, start_ns - covered_ns);
+		add_unsampled(host, window, TAP_LANE_START, start_ns - covered_ns);
 	host->progress->totals.start_booked = true;
 }
 
@@ -372,7 +405,7 @@ void host_settle(struct host *host, struct window *window, bool in_full)
 
 	if (in_full || host->status.state == SEGMENT_PAUSED)
 		slack_ns = 0;
-	add_unsampled(host, window,
+	add_unsampled(host, window, TAP_LANE_UNSAMPLED,
 		      ledger_book_unsampled(&host->progress->totals.ledger, slack_ns));
 	if (jit)
 		module_open_perf_map(jit, &host->process, host->identity);

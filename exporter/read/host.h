@@ -4,6 +4,7 @@
 
 #include "exporter/aggregate/window.h"
 #include "exporter/read/host_offers.h"
+#include "exporter/read/host_tap.h"
 #include "exporter/read/ledger.h"
 #include "exporter/read/module_catalog.h"
 
@@ -16,6 +17,7 @@ struct host_totals {
 	struct ledger ledger;
 	uint64_t dropped_records; /* the ring's counters, as far as they were booked */
 	uint64_t dropped_ns;
+	uint64_t unsampled_ns; /* all that was booked so, but for the start */
 	uint32_t start_booked; /* the CPU time from before the ring was made */
 	uint32_t lanes;
 };
@@ -32,6 +34,7 @@ struct host_commons {
 	struct held_pool held_pool;
 	struct sidecar sidecar;
 	struct profile_values no_lane; /* of [lost], what hosts found no free lane for */
+	const struct host_tap *tap;    /* may be NULL */
 	unsigned warned_counters;      /* a bit for each enum segment_counter */
 };
 
@@ -49,6 +52,7 @@ struct host {
 	struct source source;
 	struct held_files held;
 	struct host_offers offers;
+	struct tap_clock tap_clock;
 	uint32_t modules_loaded;     /* all numbers below this */
 	uint64_t polled_ns;          /* CLOCK_MONOTONIC */
 	uint64_t held_at_cpu_ns;     /* the ledger's target when `held` was last up to date */

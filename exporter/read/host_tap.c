@@ -45,7 +45,8 @@ void host_tap_booking(struct host *host, struct tap_event event)
 	if (event.lane == TAP_LANE_START && start_ns)
 		event.time_ns = start_ns;
 
-	event.since_ns = later(event.kind == TAP_LOST ? clock->polled_ns : clock->settled_ns, start_ns);
+	event.since_ns =
+		later(event.kind == TAP_LOST ? clock->polled_ns : clock->settled_ns, start_ns);
 	if (event.since_ns == 0 || event.since_ns > event.time_ns || event.kind == TAP_END)
 		event.since_ns = event.time_ns;
 	if (event.lane == TAP_LANE_UNSAMPLED)
@@ -54,22 +55,30 @@ void host_tap_booking(struct host *host, struct tap_event event)
 	tap->event(tap->context, &host->source, &event, NULL);
 }
 
+/* After an exec, the next ring takes a moment to appear, and a static program makes none. */
+static bool process_lives_on(const struct host *host)
+{
+	pid_t pid = host->process.pid;
+
+	return pid && !host->exit_cpu_ns &&
+	       !process_is_exiting(pid, host->identity->start_time_ns) && !process_has_ended(pid);
+}
+
 void host_tap_end(struct host *host, int folder_fd, const char *name, bool has_successor)
 {
 	const struct host_tap *tap = host->commons->tap;
 	struct tap_event event = {
-		.kind = TAP_END,
-		.lane = TAP_LANE_UNNUMBERED,
-		.ending = has_successor ? ENDING_EXECUTED : ENDING_KILLED,
-	};
+		.kind = TAP_END, .lane = TAP_LANE_UNNUMBERED, .ending = ENDING_KILLED};
 
 	if (host->status.state == SEGMENT_EXITED) {
 		event.ending = ENDING_EXITED;
 		event.exit_status = host->status.exit_status;
 	} else if (host->status.state == SEGMENT_STOPPED) {
 		event.ending = ENDING_STOPPED;
+	} else if (has_successor || process_lives_on(host)) {
+		event.ending = ENDING_EXECUTED;
 	}
 	host_tap_booking(host, event);
-	if (tap && tap->ended)
+	if (tap->ended)
 		tap->ended(tap->context, host, folder_fd, name, event.ending);
 }

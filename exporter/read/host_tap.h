@@ -70,11 +70,12 @@ struct tap_clock {
 	bool stopped; /* the present is not the host's: it is read from a file */
 };
 
-/* Each does nothing when the host's commons have no tap. */
+/* The first two do nothing when the host's commons have no tap. */
 void host_tap_record(struct host *host, uint32_t lane, const struct reader_record *record,
 		     uint64_t booked_weight);
 /* `event` needs no times. */
 void host_tap_booking(struct host *host, struct tap_event event);
+/* Only with a tap. */
 void host_tap_end(struct host *host, int folder_fd, const char *name, bool has_successor);
 
 #endif

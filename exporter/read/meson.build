@@ -7,6 +7,7 @@ exporter_sources += files(
   'host.c',
   'host_calls.c',
   'host_offers.c',
+  'host_tap.c',
   'ledger.c',
   'module_catalog.c',
   'offer_catalog.c',

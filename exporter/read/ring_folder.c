@@ -173,6 +173,20 @@ const struct ring_census *ring_folder_census(const struct ring_folder *folder)
 	return &folder->census;
 }
 
+void ring_folder_set_tap(struct ring_folder *folder, const struct host_tap *tap)
+{
+	folder->commons.tap = tap;
+}
+
+void ring_folder_visit_files(const struct ring_folder *folder, ring_visitor *visitor, void *context)
+{
+	struct ring *ring;
+
+	cds_list_for_each_entry (ring, &folder->rings, link)
+		if (ring->host)
+			visitor(context, ring->host, folder->fd, ring->name);
+}
+
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint)
 {
 	struct host_progress progress;
@@ -428,6 +442,8 @@ static void finish_ring(struct ring_folder *folder, struct ring *ring, struct wi
 	    (host->status.state == SEGMENT_EXITED || !has_successor(folder, host)))
 		host_claim_exit(host);
 	host_settle(host, window, true);
+	if (folder->commons.tap)
+		host_tap_end(host, folder->fd, ring->name, has_successor(folder, host));
 	if (host->status.state != SEGMENT_EXITED)
 		exec_chains_remember(&folder->chains, host->identity, host_covered_ns(host));
 	if (is_owner(folder, host))

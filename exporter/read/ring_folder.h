@@ -27,6 +27,13 @@ struct host_calls *ring_folder_calls(const struct ring_folder *folder);
 /* Takes what hosts have sent; polling does too. `window` is NULL once no more will be shipped. */
 void ring_folder_take_calls(struct ring_folder *folder, struct window *window);
 
+/* Before the first poll. `tap` is borrowed, and may be NULL. */
+void ring_folder_set_tap(struct ring_folder *folder, const struct host_tap *tap);
+typedef void ring_visitor(void *context, const struct host *host, int folder_fd, const char *name);
+/* Calls back for each open ring. */
+void ring_folder_visit_files(const struct ring_folder *folder, ring_visitor *visitor,
+			     void *context);
+
 /* Before the first poll: carries on from where an earlier exporter was. */
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
 void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint);

@@ -22,7 +22,8 @@ static bool lists(const struct setting_list *list, uint32_t number, const char *
 	return list->count == 0;
 }
 
-bool filter_admits_process(const struct replay_filter *filter, const struct segment_identity *identity)
+bool filter_admits_process(const struct replay_filter *filter,
+			   const struct segment_identity *identity)
 {
 	return lists(&filter->processes, identity->pid, identity->app, strlen(identity->app));
 }

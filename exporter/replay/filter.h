@@ -5,7 +5,8 @@
 #include "exporter/capture/sample_decoder.h"
 #include "exporter/replay/replay.h"
 
-bool filter_admits_process(const struct replay_filter *filter, const struct segment_identity *identity);
+bool filter_admits_process(const struct replay_filter *filter,
+			   const struct segment_identity *identity);
 /* All but the time. `source` is the thread's. */
 bool filter_admits(const struct replay_filter *filter, const struct source *source,
 		   const struct decoded_thread *thread);

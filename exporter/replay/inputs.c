@@ -110,7 +110,8 @@ static int check_kind(const struct replay_input *input, const char *start,
 	if (input->bytes == 0)
 		cause = "it is empty";
 	else if (memcmp(start, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
-		cause = "it is gzipped, as a pprof file is, and not a capture (.rcap) or a ring (.ring)";
+		cause = "it is gzipped, as a pprof file is, and not a capture (.rcap) or a ring "
+			"(.ring)";
 	return settings_fail(error, -EILSEQ, "cannot read %.300s: %s", input->path, cause);
 }
 
@@ -133,8 +134,9 @@ static void report_damage(const struct replay_input *input, const struct chunk_r
 			  bool at_end)
 {
 	uint64_t size = reader->skipped_bytes;
-	uint64_t end = at_end ? reader->offset
-			      : reader->offset - sizeof reader->header - reader->header.packed_bytes;
+	uint64_t end =
+		at_end ? reader->offset
+		       : reader->offset - sizeof reader->header - reader->header.packed_bytes;
 	char when[64] = "before its first whole samples";
 
 	if (input->end_ns)
@@ -279,7 +281,8 @@ static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_
 		return check_kind(input, start.magic, error);
 	if (!replay_recognizes(path))
 		return settings_fail(error, -ESPIPE,
-				     "cannot read %.300s: a ring must be a file, not a stream", path);
+				     "cannot read %.300s: a ring must be a file, not a stream",
+				     path);
 	rings[*ring_count] = (struct ring_file){path, start.identity.start_time_ns, *ring_count};
 	++*ring_count;
 	close(input->fd);

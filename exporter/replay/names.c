@@ -1,7 +1,7 @@
 #include "exporter/replay/names.h"
 #include "exporter/base/memory.h"
-#include "exporter/read/build_id.h"
 #include "exporter/read/file_access.h"
+#include "shm/build_id.h"
 #include "shm/clock.h"
 
 #include <fcntl.h>

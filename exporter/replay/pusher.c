@@ -65,8 +65,9 @@ static void send_request(void *context, struct request *request)
 	}
 	shipper_submit(pusher->shipper, request);
 	shipper_flush(pusher->shipper,
-		      clock_ns(CLOCK_MONOTONIC) + (settings->stop_timeout_ns ? settings->stop_timeout_ns
-									: settings->push_timeout_ns),
+		      clock_ns(CLOCK_MONOTONIC) + (settings->stop_timeout_ns
+							   ? settings->stop_timeout_ns
+							   : settings->push_timeout_ns),
 		      on_flushed, pusher);
 	while (sem_wait(&pusher->flushed) < 0)
 		;
@@ -77,10 +78,11 @@ int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t n
 {
 	if (!pusher->warned_of_age &&
 	    profile->start_ns + SERVER_MAX_AGE_NS < clock_ns(CLOCK_REALTIME)) {
-		log_message(LOG_WARNING,
-			    "some of these profiles are over an hour old, and Pyroscope refuses such "
-			    "profiles unless it is set up otherwise. --shift-to-now moves a "
-			    "recording's end to the present, and --last 55m keeps it short enough");
+		log_message(
+			LOG_WARNING,
+			"some of these profiles are over an hour old, and Pyroscope refuses such "
+			"profiles unless it is set up otherwise. --shift-to-now moves a "
+			"recording's end to the present, and --last 55m keeps it short enough");
 		pusher->warned_of_age = true;
 	}
 	push_encode(profile, pusher->settings->protocol, nonce, send_request, pusher);

@@ -91,15 +91,15 @@ static void close_window(struct replay *replay)
 							  .rules = replay->rules};
 	if (replay->pusher && !replay->failure) {
 		pushed = new_profile(replay->plan->settings);
-		targets[count++] = (struct naming_target){.profile = pushed, .rules = replay->rules};
+		targets[count++] =
+			(struct naming_target){.profile = pushed, .rules = replay->rules};
 	}
 	naming_add_window(replay->names.symbolizer, window, targets, count);
 	if (pushed)
-		replay->failure =
-			pusher_send(replay->pusher, pushed,
-				    XXH3_64bits_withSeed(&window->weight, sizeof window->weight,
-							 replay->nonce),
-				    replay->error);
+		replay->failure = pusher_send(
+			replay->pusher, pushed,
+			XXH3_64bits_withSeed(&window->weight, sizeof window->weight, replay->nonce),
+			replay->error);
 	profile_free(pushed);
 	window_free(window);
 	open_window(replay);
@@ -116,7 +116,8 @@ static int on_chunk(void *context, const struct chunk_header *header, uint64_t d
 		replay->plan->progress(done_bytes, replay->inputs.bytes);
 	/* The second test is for the next file, or the next process in a snapshot. */
 	if (replay->pusher && window->samples.count &&
-	    (middle_ns >= window->start_ns + interval_ns || middle_ns + interval_ns <= window->end_ns))
+	    (middle_ns >= window->start_ns + interval_ns ||
+	     middle_ns + interval_ns <= window->end_ns))
 		close_window(replay);
 	return replay->run || replay->capture_count ? 0 : replay->failure;
 }
@@ -127,8 +128,9 @@ static bool add_record(struct replay *replay, struct sample_decoder *decoder,
 	const struct decoded_thread *thread = event->thread;
 	uint64_t weight = event->tapped.booked_weight;
 	uint32_t stack = event->node | (uint32_t)event->flags << 24;
-	uint32_t spread = (uint32_t)((thread->serial << 8 | event->flags) *
-					     UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHORTCUT_BITS));
+	uint32_t spread =
+		(uint32_t)((thread->serial << 8 | event->flags) * UINT64_C(0x9e3779b97f4a7c15) >>
+			   (64 - SHORTCUT_BITS));
 	struct shortcut *shortcut =
 		&replay->shortcuts[(event->node + spread) & ((1U << SHORTCUT_BITS) - 1)];
 	struct reader_record record;
@@ -137,7 +139,8 @@ static bool add_record(struct replay *replay, struct sample_decoder *decoder,
 	    shortcut->window == replay->window_number) {
 		window_add_to_sample(
 			replay->window, shortcut->sample,
-			(struct timeline_thread){thread->process->identity.pid, thread->tid}, time_ns,
+			(struct timeline_thread){thread->process->identity.pid, thread->tid},
+			time_ns,
 			(struct profile_values){!(event->flags & RECORD_UNSAMPLED), weight});
 		return true;
 	}
@@ -193,7 +196,7 @@ static bool add_to_capture(struct replay *replay, struct capture_output *capture
 	if (!event->thread->process->serial)
 		tapped.lane = TAP_LANE_UNNUMBERED;
 	event_batch_add(&capture->batch, sample_decoder_source(decoder, event), &tapped,
-		  is_record ? &record : NULL);
+			is_record ? &record : NULL);
 	if (event_batch_bytes(&capture->batch) > BATCH_BYTES)
 		capture_writer_add(&capture->writer, &capture->batch);
 	return whole;
@@ -243,8 +246,9 @@ static void finish_captures(struct replay *replay, int result)
 
 		int own = capture_writer_finish(&capture->writer);
 		if (own < 0 && result == 0)
-			replay->failure = settings_fail(replay->error, own, "cannot write %.300s: %s",
-							capture->path, strerror(-own));
+			replay->failure =
+				settings_fail(replay->error, own, "cannot write %.300s: %s",
+					      capture->path, strerror(-own));
 	}
 	free(replay->captures);
 }
@@ -261,7 +265,8 @@ static int feed(struct replay *replay, bool has_destinations)
 	if (result < 0)
 		return result;
 	if (plan->shift_to_now)
-		replay->shift_ns = clock_ns(CLOCK_REALTIME) - MIN(replay->inputs.end_ns, span.to_ns);
+		replay->shift_ns =
+			clock_ns(CLOCK_REALTIME) - MIN(replay->inputs.end_ns, span.to_ns);
 	if (replay->run || replay->pusher)
 		open_window(replay);
 	result = walk_events(&replay->inputs, &plan->filter, span, &visitor, replay->error);

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A lane has one range, but for gaps from damage or a filter. Past this the oldest are forgotten. */
+/* A lane has one range, but for gaps from damage or a filter. Past this the oldest are forgotten.
+ */
 #define MAX_RANGES 1024
 
 struct range {

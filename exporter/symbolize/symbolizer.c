@@ -38,6 +38,8 @@ struct known_file {
 
 struct symbolizer {
 	_Atomic uint64_t deadline_ns;
+	symbol_resolver *delegate;
+	void *delegate_context;
 	size_t max_cache_bytes;
 	uint32_t idle_ms;
 	uint64_t last_edition;
@@ -116,6 +118,13 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	answer_cache_fini(&symbolizer->answers);
 	forget_files(symbolizer, 0);
 	free(symbolizer);
+}
+
+void symbolizer_delegate(struct symbolizer *symbolizer, symbol_resolver *resolver,
+			 void *own_context)
+{
+	symbolizer->delegate = resolver;
+	symbolizer->delegate_context = own_context;
 }
 
 void symbolizer_set_deadline(struct symbolizer *symbolizer, uint64_t deadline_ns)
@@ -315,6 +324,11 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 			const uint64_t *addresses, size_t count, symbol_callback *callback,
 			void *context)
 {
+	if (symbolizer->delegate) {
+		symbolizer->delegate(symbolizer->delegate_context, module, addresses, count,
+				     callback, context);
+		return;
+	}
 	if (child_has_news(&symbolizer->lookup.worker))
 		child_stop(&symbolizer->lookup.worker); /* it left, being idle */
 	downloads_advance(&symbolizer->downloads);

@@ -29,6 +29,12 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 			const uint64_t *addresses, size_t count, symbol_callback *callback,
 			void *context);
 
+typedef void symbol_resolver(void *own_context, struct module *module, const uint64_t *addresses,
+			     size_t count, symbol_callback *callback, void *context);
+/* From now on `resolver` answers in the symbolizer's place. */
+void symbolizer_delegate(struct symbolizer *symbolizer, symbol_resolver *resolver,
+			 void *own_context);
+
 /* Any thread. From this CLOCK_MONOTONIC time on, look-ups are given up instead of waited for. */
 void symbolizer_set_deadline(struct symbolizer *symbolizer, uint64_t deadline_ns);
 

@@ -92,6 +92,10 @@ struct settings {
 
 	/* SCOPE_EXPORTER */
 	struct setting_list outputs; /* output (flag: -o too); absolute paths */
+	uint64_t capture_bytes;      /* capture-size; 0 when unset */
+	uint32_t capture_files;      /* capture-files */
+	char *post_mortem;           /* post-mortem: a folder */
+	uint32_t post_mortem_files;  /* post-mortem-files */
 	uint64_t interval_ns;        /* interval */
 	uint64_t stop_timeout_ns;    /* stop-timeout: the deadline for shipping the last window */
 	char *server;                /* server: with a scheme; no trailing slash, no credentials */

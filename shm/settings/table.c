@@ -14,9 +14,9 @@
 	"NAME"
 #define SWITCH_WORDS "on or off (also true, false, yes, no, 1, 0)"
 
-#define OUTPUT_ENDINGS ".html, .speedscope.json, .pb.gz or .folded"
-const char *const settings_output_endings[] = {".html", ".speedscope.json", ".pb.gz", ".folded",
-					       NULL};
+#define OUTPUT_ENDINGS ".html, .speedscope.json, .pb.gz, .folded or .rcap"
+const char *const settings_output_endings[] = {
+	".html", ".speedscope.json", ".pb.gz", ".folded", ".rcap", NULL};
 
 static const struct setting_choice profile_choices[] = {{"cpu", SETTING_PROFILE_CPU}, {0}};
 
@@ -348,6 +348,42 @@ const struct setting settings_table[] = {
 	 .preset = "1h",
 	 .min = NS_PER_SECOND,
 	 .max = 168 * HOUR_NS},
+	{.name = "capture-size",
+	 .argument = "SIZE",
+	 .help = "Start a new .rcap file at this size, and number the older ones; 0 never does",
+	 .accepts = "a size such as 64MiB, or 0",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(capture_bytes),
+	 .type = &setting_type_size,
+	 .preset = "0",
+	 .max = MIB * MIB},
+	{.name = "capture-files",
+	 .argument = "COUNT",
+	 .help = "How many of those files to keep, the growing one included",
+	 .accepts = "a whole number from 2 to 1000",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(capture_files),
+	 .type = &setting_type_count,
+	 .preset = "10",
+	 .min = 2,
+	 .max = 1000},
+	{.name = "post-mortem",
+	 .argument = "FOLDER",
+	 .help = "Keep there the last samples of each process that is killed or fails",
+	 .accepts = "a path",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(post_mortem),
+	 .type = &setting_type_path},
+	{.name = "post-mortem-files",
+	 .argument = "COUNT",
+	 .help = "How many of those captures to keep",
+	 .accepts = "a whole number from 1 to 1000",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(post_mortem_files),
+	 .type = &setting_type_count,
+	 .preset = "10",
+	 .min = 1,
+	 .max = 1000},
 	{.name = "debug-path",
 	 .argument = "FOLDERS",
 	 .help = "Where to look for debug files before /usr/lib/debug",

@@ -76,11 +76,13 @@ static void set_totals(json_t *object, const struct totals *totals)
 
 static void note_process(struct contents *contents, const struct decoded_event *event)
 {
-	static const char *const endings[ENDING_COUNT] = {"", "exited", "stopped", "exec", "killed"};
+	static const char *const endings[ENDING_COUNT] = {"", "exited", "stopped", "exec",
+							  "killed"};
 	const struct decoded_process *process = event->thread->process;
 
-	contents->processes = memory_reserve(contents->processes, &contents->process_capacity,
-					     (size_t)process->mark + 1, sizeof *contents->processes);
+	contents->processes =
+		memory_reserve(contents->processes, &contents->process_capacity,
+			       (size_t)process->mark + 1, sizeof *contents->processes);
 
 	struct process_facts *facts = &contents->processes[process->mark];
 	if (!facts->json) {
@@ -152,12 +154,13 @@ static void note_frame(struct contents *contents, struct module *module, uint64_
 
 	struct module_facts *facts = &contents->modules[id];
 	facts->module = module;
-	facts->addresses =
-		memory_reserve(facts->addresses, &facts->capacity, facts->count + 1, sizeof address);
+	facts->addresses = memory_reserve(facts->addresses, &facts->capacity, facts->count + 1,
+					  sizeof address);
 	facts->addresses[facts->count++] = address;
 }
 
-static bool on_event(void *context, struct sample_decoder *decoder, const struct decoded_event *event)
+static bool on_event(void *context, struct sample_decoder *decoder,
+		     const struct decoded_event *event)
 {
 	struct contents *contents = context;
 	const struct source *source = sample_decoder_source(decoder, event);
@@ -206,8 +209,9 @@ static json_t *module_json(struct replay_names *names, const struct module_facts
 	symbolizer_resolve(names->symbolizer, module, facts->addresses, facts->count, count_name,
 			   &named);
 
-	json_t *json = json_pack("{sossss}", "path", json_from_text(module->path), "build_id",
-				 build_id, "binary", states[replay_names_find_binary(names, module)]);
+	json_t *json =
+		json_pack("{sossss}", "path", json_from_text(module->path), "build_id", build_id,
+			  "binary", states[replay_names_find_binary(names, module)]);
 	set_count(json, "addresses", facts->count);
 	set_count(json, "named_in_file", embedded);
 	set_count(json, "named", named);
@@ -232,7 +236,8 @@ static json_t *contents_json(const struct settings *settings, struct replay_inpu
 	json_object_set_new(json, "cut_short", json_boolean(input->damage.cut_short));
 	for (size_t mark = 0; mark < contents->process_capacity; mark++)
 		if (contents->processes[mark].json)
-			set_totals(contents->processes[mark].json, &contents->processes[mark].totals);
+			set_totals(contents->processes[mark].json,
+				   &contents->processes[mark].totals);
 	json_object_set(json, "processes", contents->process_list);
 
 	replay_names_init(&names, settings, &inputs->book);

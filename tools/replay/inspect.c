@@ -51,8 +51,8 @@ static void print_summary(const json_t *file)
 	if (cut_short || json_number_at(file, "damaged_bytes") ||
 	    json_number_at(file, "damaged_samples"))
 		printf("Damage:     %.0f bytes, at least %.0f samples%s\n",
-		       json_number_at(file, "damaged_bytes"), json_number_at(file, "damaged_samples"),
-		       cut_short ? "; cut short" : "");
+		       json_number_at(file, "damaged_bytes"),
+		       json_number_at(file, "damaged_samples"), cut_short ? "; cut short" : "");
 }
 
 static void print_processes(const json_t *processes)
@@ -64,7 +64,8 @@ static void print_processes(const json_t *processes)
 		char ending[32];
 
 		if (json_object_get(process, "exit_status"))
-			snprintf(ending, sizeof ending, "exit %.0f", json_number_at(process, "exit_status"));
+			snprintf(ending, sizeof ending, "exit %.0f",
+				 json_number_at(process, "exit_status"));
 		else
 			snprintf(ending, sizeof ending, "%s", *word ? word : "-");
 		printf("%8.0f %9.0f %8.3f s %9.0f  %-10s", json_number_at(process, "pid"),

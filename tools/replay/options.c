@@ -59,7 +59,8 @@ static int read_time(const char *flag, const char *text, struct replay_time *tim
 	if (read_duration(text + (*text == '-' || *text == '+'), &time->ns))
 		return 0;
 	time->kind = REPLAY_TIME_ABSOLUTE;
-	if (!is_last && (*text == '@' ? read_duration(text + 1, &time->ns) : read_date(text, &time->ns)))
+	if (!is_last &&
+	    (*text == '@' ? read_duration(text + 1, &time->ns) : read_date(text, &time->ns)))
 		return 0;
 	say("%s needs a time such as 5s or 1m30s%s, not \"%s\"", flag,
 	    is_last ? "" : ", -5s, 2026-03-01T14:05:00Z or @UNIX_SECONDS", text);
@@ -120,8 +121,8 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 	struct settings_error error;
 
 	for (size_t i = 0; i < sizeof valued / sizeof *valued; i++) {
-		if (!(sets & (i ? OPTIONS_FILTER : OPTIONS_DIR)) || strlen(valued[i]) != name_bytes ||
-		    strncmp(*argv, valued[i], name_bytes) != 0)
+		if (!(sets & (i ? OPTIONS_FILTER : OPTIONS_DIR)) ||
+		    strlen(valued[i]) != name_bytes || strncmp(*argv, valued[i], name_bytes) != 0)
 			continue;
 
 		char *value = joined ? *argv + name_bytes + 1 : argv[1];

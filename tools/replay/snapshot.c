@@ -18,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ANSWER_MS 30000
@@ -28,7 +29,8 @@ static const char usage[] =
 	"Without --output, writes a capture in the current folder.\n"
 	"\n"
 	"  --dir FOLDER               A folder of rings; by default all of yours\n"
-	"  -o, --output FILE          .rcap, or any output of `ringprof replay`\n" OPTIONS_FILTER_HELP;
+	"  -o, --output FILE          .rcap, or any output of `ringprof "
+	"replay`\n" OPTIONS_FILTER_HELP;
 
 static void add_folder(struct interner *folders, const char *path)
 {
@@ -46,7 +48,8 @@ static void add_sessions(struct interner *folders, const char *parent)
 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
 		snprintf(path, sizeof path, "%s/%s", parent, entry->d_name);
-		if (strncmp(entry->d_name, SESSION_FOLDER_PREFIX, strlen(SESSION_FOLDER_PREFIX)) == 0 &&
+		if (strncmp(entry->d_name, SESSION_FOLDER_PREFIX, strlen(SESSION_FOLDER_PREFIX)) ==
+			    0 &&
 		    session_has_live_ring(path))
 			add_folder(folders, path);
 	}
@@ -121,9 +124,11 @@ static int read_rings(const struct settings *settings, const char *folder)
 			continue;
 		copies = memory_reserve(copies, &capacity, count + 1, sizeof(struct ring_copy *));
 
-		int result = ring_copy_open(dirfd(listing), entry->d_name, RING_FROM_HOST, &copies[count]);
+		int result = ring_copy_open(dirfd(listing), entry->d_name, RING_FROM_HOST,
+					    &copies[count]);
 		if (result < 0 && result != -ENOENT)
-			say("leaving out %s/%s: %s", folder, entry->d_name, reader_error_text(result));
+			say("leaving out %s/%s: %s", folder, entry->d_name,
+			    reader_error_text(result));
 		count += result == 0;
 	}
 	closedir(listing);
