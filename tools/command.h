@@ -12,6 +12,7 @@
 /* `argv` holds what follows the subcommand's name, then NULL. Each returns the exit status. */
 int run_main(char **argv);
 int doctor_main(char **argv);
+int diff_main(char **argv);
 int replay_main(char **argv);
 int inspect_main(char **argv);
 int snapshot_main(char **argv);

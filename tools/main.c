@@ -17,6 +17,7 @@ static const struct subcommand {
 	{"replay", "Make a profile of captures and rings, or send them to a server", replay_main},
 	{"inspect", "Tell what a capture or a ring holds", inspect_main},
 	{"snapshot", "Save what the rings of running programs hold now", snapshot_main},
+	{"diff", "Show what grew and shrank between two captures or pprof files", diff_main},
 	{"doctor", "Check that profiling can work here, and that the server answers", doctor_main},
 	{0},
 };

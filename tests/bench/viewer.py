@@ -31,7 +31,9 @@ def main():
             times["open"].append(driver.execute_async_script(OPENED))
             assert driver.execute_script("return app.data.stackCount") == 100_000
             for name, action in ACTIONS.items():
-                timed = f"const start = performance.now(); {action}; return performance.now() - start"
+                timed = (
+                    f"const start = performance.now(); {action}; return performance.now() - start"
+                )
                 times[name].append(driver.execute_script(timed))
         heading("The flame graph page, with 100,000 distinct stacks of 32 frames")
         figure("size", [page.stat().st_size / 1e6], "MB")

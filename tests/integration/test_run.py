@@ -21,8 +21,8 @@ def command_environment(harness, *flags, env=None):
 
 def test_by_default_it_writes_a_file_here_and_shows_the_hottest_functions(harness):
     result = harness.ringprof("run", BURN, "200")
-    [written] = harness.folder.glob("ringprof-burn-*.pb.gz")
-    assert pprof.read(written).cpu_under("burn_cpu") > 100e6
+    [written] = harness.folder.glob("ringprof-burn-*.html")
+    assert '"burn_cpu"' in written.read_text()
     assert "burn_cpu" in result.stderr
     assert f"wrote {written}" in result.stderr
     assert result.stdout == ""

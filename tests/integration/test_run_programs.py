@@ -46,7 +46,7 @@ def test_commands_that_cannot_run_get_a_shells_status(harness):
         result = harness.ringprof("run", command, check=False)
         assert result.returncode == status
         assert words in result.stderr
-    assert (harness.sessions(), list(harness.folder.glob("*.pb.gz"))) == ([], [])
+    assert (harness.sessions(), list(harness.folder.glob("*.html"))) == ([], [])
 
 
 def test_a_script_without_an_interpreter_line_runs_in_sh(harness):

@@ -85,7 +85,7 @@ def test_killing_it_kills_the_command_and_the_profile_is_still_written(harness):
     processes.wait_until(harness.exporters)
     run.kill()
     processes.wait_until(lambda: not harness.pids(), "everything to end")
-    assert list(harness.folder.glob("*.pb.gz"))
+    assert list(harness.folder.glob("*.html"))
     assert harness.sessions() == []
 
 

@@ -21,7 +21,7 @@
 static const char usage[] =
 	"Usage: ringprof run [OPTION]... [--] COMMAND [ARG]...\n"
 	"Runs COMMAND and profiles it, with the processes that it starts. With neither\n"
-	"--output nor --server, writes a pprof file in the current folder.\n"
+	"--output nor --server, writes a flame graph page in the current folder.\n"
 	"\n"
 	"  ringprof run -- make -j4\n"
 	"  ringprof run -o cpu.pb.gz -o cpu.folded -- ./program --its-flag\n"
@@ -61,7 +61,7 @@ static int add_default_output(struct settings *settings, struct settings_error *
 	if (localtime_r(&now, &local))
 		strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
 	/* With the PID, since several runs may start in one second. */
-	snprintf(name, sizeof name, "ringprof-%s-%s-%d.pb.gz", app, stamp, (int)getpid());
+	snprintf(name, sizeof name, "ringprof-%s-%s-%d.html", app, stamp, (int)getpid());
 	if (access(".", W_OK) < 0)
 		return settings_fail(
 			error, -errno,

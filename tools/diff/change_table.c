@@ -1,0 +1,177 @@
+#include "tools/diff/change_table.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum side {
+	BEFORE,
+	AFTER,
+};
+
+struct row {
+	const char *name;
+	double amount[2]; /* by side, as shown: nanoseconds, or percent */
+};
+
+struct table {
+	struct change_options options;
+	struct interner names;
+	struct row *rows; /* by name */
+	size_t capacity;
+	uint64_t whole_ns[2];
+};
+
+struct figure {
+	char text[32];
+};
+
+static void weigh_names(const struct profile *profile, bool by_total, uint64_t *weights)
+{
+	/* A sample's id + 1, so that recursion counts once. */
+	uint32_t *counted = memory_zeroed(profile->strings.count, sizeof *counted);
+
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		size_t depth;
+		const uint32_t *stack =
+			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
+
+		for (size_t frame = 0; frame < (by_total ? depth : 1); frame++) {
+			const struct profile_location *location =
+				profile_location(profile, stack[frame]);
+
+			for (uint32_t i = 0; i < (by_total ? location->line_count : 1); i++) {
+				uint32_t name =
+					profile_function(profile, location->lines[i].function)
+						->name;
+
+				if (counted[name] != id + 1)
+					weights[name] = profile_sum(weights[name],
+								    profile->values[id].weight);
+				counted[name] = id + 1;
+			}
+		}
+	}
+	free(counted);
+}
+
+static void add_side(struct table *table, const struct profile *profile, enum side side)
+{
+	uint64_t *weights = memory_zeroed(profile->strings.count, sizeof *weights);
+	uint64_t whole_ns = 0;
+
+	for (uint32_t id = 0; id < profile->samples.count; id++)
+		whole_ns = profile_sum(whole_ns, profile->values[id].weight);
+	table->whole_ns[side] = whole_ns;
+	weigh_names(profile, table->options.by_total, weights);
+	for (uint32_t id = 0; id < profile->strings.count; id++) {
+		const char *name = profile_string(profile, id);
+
+		if (weights[id] == 0)
+			continue;
+		uint32_t row = interner_add(&table->names, name, strlen(name));
+		table->rows = memory_reserve(table->rows, &table->capacity, (size_t)row + 1,
+					     sizeof *table->rows);
+		table->rows[row].name = name;
+		table->rows[row].amount[side] =
+			table->options.normalized ? 100 * ((double)weights[id] / (double)whole_ns)
+						  : (double)weights[id];
+	}
+	free(weights);
+}
+
+static double change(const struct row *row)
+{
+	return row->amount[AFTER] - row->amount[BEFORE];
+}
+
+static int most_grown_first(const void *left, const void *right)
+{
+	if (change(left) != change(right))
+		return change(left) > change(right) ? -1 : 1;
+	return strcmp(((const struct row *)left)->name, ((const struct row *)right)->name);
+}
+
+static struct figure format_amount(double amount, bool is_percent, const char *plus)
+{
+	const char *sign = amount > 0 ? plus : "";
+	struct figure out;
+
+	if (is_percent)
+		snprintf(out.text, sizeof out.text, "%s%.2f%%", sign, amount);
+	else if (amount > -1e9 && amount < 1e9)
+		snprintf(out.text, sizeof out.text, "%s%.1fms", sign, amount / 1e6);
+	else
+		snprintf(out.text, sizeof out.text, "%s%.2fs", sign, amount / 1e9);
+	return out;
+}
+
+static struct figure format_growth(double before, double after)
+{
+	struct figure out;
+
+	if (before > 0 && after > 0)
+		snprintf(out.text, sizeof out.text, "%+.1f%%", 100 * (after - before) / before);
+	else
+		snprintf(out.text, sizeof out.text, "%s",
+			 after > 0    ? "new"
+			 : before > 0 ? "gone"
+				      : "none");
+	return out;
+}
+
+/* `direction` is 1 for what grew, and -1 for what shrank. */
+static void print_section(FILE *stream, const struct table *table, int direction)
+{
+	bool is_percent = table->options.normalized;
+	size_t max_rows = table->options.max_rows;
+	size_t count = 0;
+
+	fprintf(stream, "\n%s, by %s %s:\n", direction > 0 ? "Grew" : "Shrank",
+		table->options.by_total ? "total" : "self", is_percent ? "share" : "time");
+	for (; table->rows && count < table->names.count; count++) {
+		const struct row *row =
+			&table->rows[direction > 0 ? count : table->names.count - 1 - count];
+
+		if (change(row) * direction <= 0)
+			break;
+		if (count == 0)
+			fprintf(stream, "%10s %10s %10s %9s  function\n", "change", "before",
+				"after", "relative");
+		if (count >= max_rows)
+			continue;
+		char *name = text_printable(row->name);
+		fprintf(stream, "%10s %10s %10s %9s  %s\n",
+			format_amount(change(row), is_percent, "+").text,
+			format_amount(row->amount[BEFORE], is_percent, "").text,
+			format_amount(row->amount[AFTER], is_percent, "").text,
+			format_growth(row->amount[BEFORE], row->amount[AFTER]).text, name);
+		free(name);
+	}
+	if (count == 0)
+		fputs("  nothing\n", stream);
+	if (count > max_rows)
+		fprintf(stream, "  and %zu more; --top shows them\n", count - max_rows);
+}
+
+void change_table_print(FILE *stream, const struct profile *before, const struct profile *after,
+			struct change_options options)
+{
+	struct table table = {.options = options};
+
+	add_side(&table, before, BEFORE);
+	add_side(&table, after, AFTER);
+	if (table.rows)
+		qsort(table.rows, table.names.count, sizeof *table.rows, most_grown_first);
+
+	double before_ns = (double)table.whole_ns[BEFORE];
+	double after_ns = (double)table.whole_ns[AFTER];
+	fprintf(stream, "CPU time: %s before, %s after (%s)\n",
+		format_amount(before_ns, false, "").text, format_amount(after_ns, false, "").text,
+		format_growth(before_ns, after_ns).text);
+	print_section(stream, &table, 1);
+	print_section(stream, &table, -1);
+	interner_fini(&table.names);
+	free(table.rows);
+}
