@@ -12,6 +12,6 @@ executable(
   kwargs: bench_program,
 )
 
-foreach name : ['collector', 'exporter', 'viewer']
+foreach name : ['collector', 'exporter', 'viewer', 'replay']
   benchmark(name, python, args: files(name + '.py'), env: integration_env, timeout: 1800)
 endforeach

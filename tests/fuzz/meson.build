@@ -1,6 +1,19 @@
 # libFuzzer needs clang, whichever compiler builds the rest, so each target is built by hand from
 # its sources. A test is a short run from a fixed seed; for a long one, run the program itself.
 fuzz_targets = {
+  'capture': [
+    files('fuzz_capture.c'),
+    capture_reader_sources,
+    files(
+      '../../exporter/aggregate/label_table.c',
+      '../../exporter/aggregate/source.c',
+      '../../exporter/base/interner.c',
+      '../../exporter/base/log.c',
+      '../../exporter/base/memory.c',
+      '../../exporter/encode/buffer.c',
+      '../../exporter/model/module.c',
+    ),
+  ],
   'eh-frame': [files('fuzz_eh_frame.c'), unwind_reader_sources],
   'segment': [files('fuzz_segment.c'), shm_writer_sources, shm_reader_sources],
 }
@@ -27,6 +40,7 @@ foreach name, sources : fuzz_targets
         clang, '-g', '-O1', '-D_GNU_SOURCE', '-I', meson.project_source_root(),
         '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all',
         '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
+        '-Wl,--as-needed', '-lxxhash', '-lz', '-lzstd',
       ],
     )
     test(

@@ -1,4 +1,5 @@
 executable('scripted-host', 'scripted_host.c', shm_writer_sources, kwargs: plain_workload)
+executable('made-capture', 'made_capture.c', dependencies: exporter_dep)
 
 # Two releases of a program and its plugin, each with and without a build id.
 foreach release : ['old', 'new']

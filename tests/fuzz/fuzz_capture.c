@@ -1,0 +1,91 @@
+/*
+ * Reads any bytes as a capture: as they are, and as the payloads of chunks that pass their checks,
+ * which the fuzzer could never guess.
+ */
+#include "exporter/capture/sample_decoder.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void read_samples(struct sample_decoder *decoder, const struct name_book *book)
+{
+	struct symbol_line lines[NAME_MAX_LINES];
+	struct reader_record record;
+	size_t line_count;
+	int result;
+
+	for (const struct decoded_event *event; (event = sample_decoder_next(decoder, &result));) {
+		const struct source *source = sample_decoder_source(decoder, event);
+
+		sample_decoder_record(decoder, event, &record);
+		if (record.header.frame_count > SEGMENT_MAX_DEPTH ||
+		    event->tapped.booked_weight > event->tapped.size.weight ||
+		    event->tapped.since_ns > event->tapped.time_ns ||
+		    strlen(source->identity->app) >= SEGMENT_APP_BYTES)
+			abort();
+		for (size_t i = 0; i < record.header.frame_count; i++) {
+			const struct module *module =
+				source_module(source, frame_module(record.frames[i]));
+
+			if (module)
+				name_book_find(book, module, frame_address(record.frames[i]), lines,
+					       &line_count);
+		}
+	}
+}
+
+static void read_file(const struct buffer *file)
+{
+	struct chunk_reader reader = {.fd = memfd_create("capture", 0), .end = file->size};
+	struct name_book book = {0};
+	struct sample_decoder *decoder = sample_decoder_new(&book);
+	struct cursor payload;
+
+	if (write(reader.fd, file->bytes, file->size) != (ssize_t)file->size)
+		abort();
+	while (chunk_reader_next(&reader) > 0) {
+		if (chunk_reader_unpack(&reader, &payload) < 0)
+			continue;
+		if (reader.header.kind == CHUNK_NAMES) {
+			name_book_read(&book, &reader.header, &payload);
+		} else {
+			sample_decoder_open(decoder, &reader.header, payload);
+			read_samples(decoder, &book);
+		}
+	}
+	sample_decoder_free(decoder);
+	name_book_fini(&book);
+	chunk_reader_fini(&reader);
+	close(reader.fd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct buffer file = {0};
+	struct buffer plain = {0};
+
+	/* Each chunk is a byte of kind and dictionary, a byte of size, and its operations. */
+	for (size_t at = 0; at + 2 < size; at += 2 + data[at + 1]) {
+		size_t left = size - at - 2;
+		struct chunk_header header = {.kind = data[at] & 1 ? CHUNK_NAMES : CHUNK_CPU,
+					      .dictionary = data[at] >> 1 & 1,
+					      .span_ns = UINT32_MAX};
+
+		plain.size = 0;
+		memset(buffer_extend(&plain, TABLE_COUNT), 1, TABLE_COUNT);
+		buffer_append(&plain, data + at + 2, data[at + 1] < left ? data[at + 1] : left);
+		chunk_pack(header, &plain, &file);
+	}
+	if (file.size && size % 4 == 0)
+		file.bytes[data[size - 1] % file.size] ^= data[size - 2];
+	if (size)
+		buffer_append(&file, data, size);
+	read_file(&file);
+	buffer_fini(&plain);
+	buffer_fini(&file);
+	return 0;
+}

@@ -1,0 +1,145 @@
+"""`ringprof replay` and `inspect`: filters, servers, bad input and the files of earlier releases."""
+
+import ctypes
+import gzip
+import struct
+import time
+
+import captures
+import pytest
+from captures import inspect, replay
+from exporting import MS
+from harness import SOURCE
+from receiver import Receiver
+
+FORMATS = SOURCE / "tests/formats"
+
+
+@pytest.mark.parametrize(
+    ("flags", "samples"),
+    [
+        ([], 1000),
+        (["--last", "2s"], 201),
+        (["--from=1s", "--to", "1.5s"], 51),
+        (["--to", "-9s"], 100),
+        (["--from", "2023-11-14T23:13:29+01:00"], 100),
+        (["--from", "@1700000009.5"], 50),
+        (["--tag", "side=a"], 500),
+        (["--tag", "side=a", "--tag", "side=b"], 1000),
+        (["--tag", "side=a", "--thread", "2"], 0),
+        (["--thread", "2", "--process", "made", "--last", "45ms"], 5),
+        (["--process", "42"], 1000),
+        (["--process", "43"], 0),
+    ],
+)
+def test_filters(harness, flags, samples):
+    result = replay(harness, captures.make(harness), *flags)
+    assert result.total_ns == samples * MS
+    assert ("no samples match" in result.warnings) == (samples == 0)
+
+
+def test_a_filtered_capture_can_be_written_and_piped(harness, tmp_path):
+    made = captures.make(harness)
+    harness.ringprof("replay", made, "--tag", "side=b", "-o", "part.rcap")
+    assert replay(harness, "part.rcap").stacks == replay(harness, made, "--thread", "2").stacks
+    piped = harness.ringprof("replay", "-", input=made.read_bytes(), text=False)
+    assert piped.stdout == harness.ringprof("replay", made, text=False).stdout != b""
+
+
+def test_pushes_are_windows_at_their_own_times_or_shifted(harness):
+    made = captures.make(harness)
+    with Receiver() as receiver:
+        flags = ["--server", receiver.url, "--interval", "2s"]
+        assert harness.ringprof("replay", made, *flags, "--shift-to-now").stderr == ""
+        assert [push.profile.total() for push in receiver.pushes] == [200 * MS] * 5
+        assert 0 < time.time() - receiver.pushes[-1].profile.time_nanos / 1e9 < 120
+    with Receiver() as receiver:
+        result = harness.ringprof("replay", made, "--server", receiver.url, check=False)
+        assert "over an hour old" in result.stderr
+        assert receiver.requests
+        receiver.violations.clear()  # it refuses them, as Pyroscope does
+
+
+def test_any_one_damaged_chunk_costs_only_its_own_samples(harness):
+    made = captures.make(harness, samples=500, stacks=300)
+    data = made.read_bytes()
+    whole = replay(harness, made)
+    for number, chunk in enumerate(captures.chunks(made)):
+        if chunk.kind == captures.NAMES:
+            continue
+        damaged = bytearray(data)
+        damaged[chunk.offset + (chunk.size - 1 if number % 2 else 3)] ^= 0x55
+        made.write_bytes(damaged)
+        rest = replay(harness, made)
+        assert f"lost {chunk.size} bytes" in rest.warnings
+        assert rest.total_ns == whole.total_ns - chunk.samples * MS
+        assert rest.stacks <= whole.stacks
+
+
+def test_a_capture_cut_short_gives_its_whole_chunks(harness):
+    made = captures.make(harness)
+    data, fourth = made.read_bytes(), captures.chunks(made)[4]
+    for size in (fourth.offset + 5, fourth.offset + fourth.size - 1):
+        made.write_bytes(data[:size])
+        rest = replay(harness, made)
+        assert "cut short" in rest.warnings
+        assert rest.total_ns == 300 * MS
+    assert inspect(harness, made)["cut_short"]
+
+
+def bomb(data):
+    """A header that passes its check, and promises a gigabyte."""
+    xxhash = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxhash.restype = ctypes.c_uint64
+    rest = struct.pack("<QQQIIIIII", 0, 1, 0, 0, captures.CPU, 100, 1 << 30, 0, 1)
+    check = xxhash(rest, ctypes.c_size_t(len(rest))) & 0xFFFFFFFF
+    return data + data[:12] + struct.pack("<I", check) + rest + bytes(100)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: b"", "it is empty"),
+        (lambda data: b"main;work 10\n", "neither a capture"),
+        (lambda data: gzip.compress(b"profile"), "pprof"),
+        (lambda data: data[:8] + b"\x02" + data[9:], "newer release"),
+        (lambda data: b"RINGPROF\x09" + bytes(4000), "newer release"),
+        (lambda data: data[:20], "cut short"),
+        (bomb, "past the limits"),
+    ],
+)
+def test_bad_files_are_refused_with_the_cause(harness, tmp_path, change, message):
+    made = captures.make(harness)
+    made.write_bytes(change(made.read_bytes()))
+    for command in (["replay", "-o", "out.folded"], ["inspect"]):
+        result = harness.ringprof(*command, made, check=False)
+        assert (result.returncode, message in result.stderr) == (1, True), result.stderr
+    assert not (tmp_path / "out.folded").exists()
+
+
+def test_inspect_tells_what_a_file_holds(harness):
+    made = captures.make(harness)
+    contents = inspect(harness, made)
+    assert (contents["kind"], contents["version"], contents["samples"]) == ("capture", 1, 1000)
+    assert contents["end_ns"] - contents["start_ns"] == 9990 * MS
+    assert contents["tags"]["side"]["values"] == ["a", "b"]
+    [module] = contents["modules"]
+    assert (module["binary"], module["named"]) == ("absent", module["addresses"])
+    text = harness.ringprof("inspect", made).stdout
+    assert all(part in text for part in ("2023-11-14T22:13:20Z", "/nowhere/made", "side = a, b"))
+
+
+def test_the_capture_of_version_1_opens(harness):
+    result = replay(harness, FORMATS / "version-1.rcap")
+    assert result.warnings == ""
+    assert result.stacks == captures.Folded(FORMATS / "version-1.folded").stacks
+
+
+def test_the_ring_of_version_1_opens(harness, tmp_path):
+    (tmp_path / "old.ring").write_bytes(
+        gzip.decompress((FORMATS / "version-1.ring.gz").read_bytes())
+    )
+    result = replay(harness, "old.ring")
+    assert result.warnings == ""
+    assert result.total_ns == captures.Folded(FORMATS / "version-1.folded").total_ns
+    assert inspect(harness, "old.ring")["tags"]["release"]["values"] == ["first"]
