@@ -67,7 +67,7 @@ def perf_refusal(folder):
 
 
 def perf_record(folder):
-    flags = "-q -N -e cpu-clock -F 100 --call-graph dwarf -o".split()
+    flags = ["-q", "-N", "-e", "cpu-clock", "-F", "100", "--call-graph", "dwarf", "-o"]
     return ["perf", "record", *flags, folder / "perf.data", "--"]
 
 

@@ -202,3 +202,17 @@ def test_post_mortems_are_bounded_and_the_last_samples_still_ship(folder, tmp_pa
     assert [replay(folder.harness, path).total_ns for path in kept] == [5 * MS] * 2
     assert (tmp_path / "dead/mine.rcap").exists()
     assert Folded(tmp_path / "live.folded").total_ns == 20 * MS
+
+
+def test_a_sidecar_names_a_snapshot_with_files_that_only_it_has(folder, harness, tmp_path):
+    program = shutil.copy(workload("burn"), tmp_path / "program")
+    folder.serve("-o", "live.folded")
+    harness.start_ringprof("run", "--sidecar", folder.path, "--", program, "60000")
+    folder.wait_for_open(program)
+    os.unlink(program)
+
+    def named():
+        result = harness.ringprof("snapshot", "-o", "now.folded", check=False)
+        return result.returncode == 0 and "burn_cpu" in Folded(tmp_path / "now.folded").functions
+
+    processes.wait_until(named, "a snapshot with names")

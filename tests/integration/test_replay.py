@@ -1,4 +1,4 @@
-"""`ringprof replay` and `inspect`: filters, servers, bad input and the files of earlier releases."""
+"""`ringprof replay` and `inspect`: filters, servers, bad input and files of earlier releases."""
 
 import ctypes
 import gzip
