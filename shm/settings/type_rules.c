@@ -118,7 +118,10 @@ static int parse_rules_file(struct setting_input *input)
 	char *text = NULL;
 	int result = setting_read_text_file(input, input->row->max, &text);
 
-	if (text)
+	/* More likely a failed copy than a wish to send everything. */
+	if (text && !text[strspn(text, TEXT_BLANKS)])
+		result = setting_refuse(input, "it is empty; for no rules, write a # comment");
+	else if (text)
 		result = parse_lines(input, text, true);
 	free(text);
 	return result;

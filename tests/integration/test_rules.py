@@ -4,7 +4,9 @@ import gzip
 
 import pprof
 import pytest
+from folded import Folded
 from harness import workload
+from receiver import Receiver
 
 RULES = "# ours\ndrop-tag secret\n\nrename burn_* -> busy_$1  # why\nrename-tag env -> stage\n"
 
@@ -53,3 +55,24 @@ def test_a_wrong_rule_is_refused_by_its_line_before_the_command_starts(harness, 
     result = harness.ringprof("run", "--rules-file", "rules", "echo", "ran", check=False)
     assert (result.returncode, result.stdout) == (2, "")
     assert f"line 3: {cause}" in result.stderr
+
+
+def test_an_empty_file_is_refused(harness):
+    (harness.folder / "rules").write_text("\n")
+    result = harness.ringprof("run", "--rules-file", "rules", "true", check=False)
+    assert result.returncode == 2 and "it is empty" in result.stderr
+
+
+def test_pushes_and_replays_follow_rules_and_keep_their_totals(harness):
+    with Receiver() as receiver:
+        flags = ["--server", receiver.url, "--stop-timeout", "50s", "-o", "a.rcap"]
+        flags += ["--rule", "rename burn_cpu -> busy"]
+        live = harness.profile([workload("burn"), "100"], flags=flags).folded
+        pushed = {frame for sample in receiver.samples for frame in sample.stack}
+        assert "busy" in pushed and "burn_cpu" not in pushed
+        assert receiver.total() == live.total_ns
+    harness.ringprof("replay", "a.rcap", "--rule", "drop *", "-o", "bare.folded")
+    bare = Folded(harness.folder / "bare.folded")
+    assert bare.total_ns == live.total_ns
+    assert bare.self_ns("[dropped]") >= live.self_ns("busy") > 0
+    assert all(name.startswith("[") for name in bare.functions)

@@ -31,6 +31,7 @@ function formatShare(part, whole) {
 function formatGrowth(before, after) {
   if (!before) return after ? "new" : "";
   if (!after) return "gone";
+  if (Math.abs(after - before) < before / 2000) return "±0%";
   return `${after < before ? "−" : "+"}${formatShare(Math.abs(after - before), before)}`;
 }
 
