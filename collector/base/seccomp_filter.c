@@ -17,14 +17,15 @@ static const short vital_calls[] = {
 	SYS_futex,        SYS_getpid,         SYS_gettid,       SYS_timer_delete,
 };
 
-/* Those of sampling, thread starts, fork and exit whose failure we handle. */
+/* Those of sampling, thread starts, fork, exit and the helper thread whose failure we handle. */
 static const short other_calls[] = {
 	SYS_timer_create, SYS_timer_settime, SYS_clock_gettime, SYS_clock_nanosleep,
 	SYS_tgkill,       SYS_prctl,         SYS_getrandom,     SYS_prlimit64,
 	SYS_mmap,         SYS_munmap,        SYS_mprotect,      SYS_madvise,
 	SYS_getcwd,       SYS_newfstatat,    SYS_openat,        SYS_close,
 	SYS_fchmod,       SYS_flock,         SYS_ftruncate,     SYS_fallocate,
-	SYS_renameat,     SYS_unlinkat,      SYS_mknodat,
+	SYS_renameat,     SYS_unlinkat,      SYS_mknodat,       SYS_fchownat,
+	SYS_getdents64,   SYS_readlinkat,    SYS_faccessat,
 };
 
 static bool holds(const struct sock_filter *jump, uint32_t value)
