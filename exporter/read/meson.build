@@ -12,5 +12,9 @@ exporter_sources += files(
   'module_catalog.c',
   'offer_catalog.c',
   'process.c',
+  'ring_calls.c',
+  'ring_ends.c',
   'ring_folder.c',
+  'ring_scan.c',
+  'ring_table.c',
 )

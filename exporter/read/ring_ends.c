@@ -1,0 +1,77 @@
+/* Books the start and the end of each ring, in the order of its process's exec chain. */
+#include "exporter/read/ring_table.h"
+
+static bool has_successor(struct ring_folder *folder, const struct host *host)
+{
+	struct ring *other;
+
+	cds_list_for_each_entry (other, ring_table_bucket(folder, host), process_link)
+		if (exec_chain_follows(host->identity, other->host->identity))
+			return true;
+	return false;
+}
+
+/* Of the open rings of earlier programs in this process, the one just before `host`. */
+static struct ring *find_predecessor(struct ring_folder *folder, const struct host *host)
+{
+	struct ring *other, *latest = NULL;
+
+	cds_list_for_each_entry (other, ring_table_bucket(folder, host), process_link)
+		if (exec_chain_follows(other->host->identity, host->identity) &&
+		    other->host->status.state != SEGMENT_EXITED &&
+		    (!latest || exec_chain_follows(latest->host->identity, other->host->identity)))
+			latest = other;
+	return latest;
+}
+
+void ring_finish(struct ring_folder *folder, struct ring *ring, struct window *window)
+{
+	struct host *host = ring->host;
+	struct stat file;
+
+	if (host->exit_cpu_ns &&
+	    (host->status.state == SEGMENT_EXITED || !has_successor(folder, host)))
+		host_claim_exit(host);
+	host_settle(host, window, true);
+	if (folder->commons.tap)
+		host_tap_end(host, folder->fd, ring->name, has_successor(folder, host));
+	if (host->status.state != SEGMENT_EXITED)
+		exec_chains_remember(&folder->chains, host->identity, host_covered_ns(host));
+	if (ring_table_is_owner(folder, host))
+		folder->census.owner_stopped = host->status.state == SEGMENT_STOPPED;
+
+	ring->last_window = window->serial;
+	/* Never 0, so that any dead ring shows in the census. */
+	ring->disk_bytes = 512 * (fstat(host->fd, &file) == 0 ? (uint64_t)file.st_blocks + 1 : 1);
+	folder->census.dead_bytes += ring->disk_bytes;
+	folder->census.unclosed_bytes += ring->disk_bytes;
+	ring_close(folder, ring, RING_DEAD);
+}
+
+/* Books the start of `ring`, after finishing the rings before it in its exec chain. */
+void ring_book_start(struct ring_folder *folder, struct ring *ring, struct window *window)
+{
+	while (!ring->progress.totals.start_booked) {
+		struct ring *first = ring;
+		struct ring *before = NULL;
+		uint64_t covered_ns = 0;
+
+		while (first->host->identity->flags & SEGMENT_FROM_EXEC &&
+		       (before = find_predecessor(folder, first->host)) &&
+		       !before->progress.totals.start_booked) {
+			first = before;
+			before = NULL;
+		}
+		if (before) {
+			ring_poll(folder, before, window);
+			if (before->host && before->host->ended)
+				ring_finish(folder, before, window);
+			else if (before->host && before->host->identity->pid_namespace)
+				covered_ns =
+					host_covered_ns(before->host); /* still being unmapped */
+		}
+
+		uint64_t remembered_ns = exec_chains_take(&folder->chains, first->host->identity);
+		host_book_start(first->host, window, covered_ns ? covered_ns : remembered_ns);
+	}
+}
