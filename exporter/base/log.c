@@ -211,3 +211,10 @@ void log_message(enum log_level level, const char *format, ...)
 	pthread_mutex_unlock(&lock);
 	errno = saved_errno;
 }
+
+enum log_level log_level_beside_rings(int error)
+{
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
+	return error == -ENOSPC && atomic_flag_test_and_set(&has_warned) ? LOG_INFO : LOG_WARNING;
+}

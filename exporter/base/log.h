@@ -22,6 +22,11 @@ void log_release_stderr(void);
 /* Any thread. Control characters in the text are escaped, so users' text stays on its line. */
 void log_message(enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* A full file system under the rings fails many things at once. The first that asks is told to
+ * warn; the rest would only repeat it. Any other `error` is always worth a warning. */
+enum log_level log_level_beside_rings(int error);
+
 struct log_problem {
 	uint64_t time_ns; /* CLOCK_REALTIME; 0 when there was none */
 	char text[512];

@@ -246,14 +246,14 @@ static uint64_t replay(struct run_journal *journal, const struct checkpoint_summ
 	return weight;
 }
 
-static void warn(struct run_journal *journal, const char *cause)
+static void warn(struct run_journal *journal, int error)
 {
 	if (!journal->failing)
 		log_message(
-			LOG_WARNING,
+			log_level_beside_rings(error),
 			"cannot keep a copy of the run beside the rings: %s. If the exporter is "
 			"killed, files will show the time from now on as [lost]",
-			cause);
+			error == -EFBIG ? "it has reached its bound" : strerror(-error));
 	journal->failing = true;
 }
 
@@ -271,7 +271,7 @@ struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct p
 		*missing_ns -= committed->weight ? replay(journal, committed) : 0;
 	}
 	if (journal->fd < 0 || ftruncate(journal->fd, (off_t)journal->bytes) < 0) {
-		warn(journal, strerror(errno));
+		warn(journal, -errno);
 		journal->full = true;
 	}
 	if (journal->bytes)
@@ -318,7 +318,7 @@ void run_journal_append(struct run_journal *journal, const struct checkpoint_sum
 		journal->failing = false;
 		note_written(journal);
 	} else {
-		warn(journal, strerror(-result));
+		warn(journal, result);
 		journal->full = ftruncate(journal->fd, (off_t)journal->bytes) < 0;
 	}
 	buffer_fini(&record);
@@ -359,7 +359,7 @@ void run_journal_compact(struct run_journal *journal, const struct checkpoint_su
 
 	int result = journal->full ? -EFBIG : replace_file(journal, &record);
 	if (result < 0 && (journal->full || journal->must_compact))
-		warn(journal, journal->full ? "it has reached its bound" : strerror(-result));
+		warn(journal, result);
 	journal->must_compact = false;
 	journal->compacted_bytes = journal->bytes;
 	buffer_fini(&record);

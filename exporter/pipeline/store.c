@@ -167,7 +167,7 @@ static void save_checkpoint(struct store *store, const struct checkpoint *checkp
 	int result = checkpoint_save(checkpoint, store->folder_fd);
 
 	if (result < 0 && !store->checkpoint_failing)
-		log_message(LOG_WARNING,
+		log_message(log_level_beside_rings(result),
 			    "cannot save a checkpoint beside the rings: %s. If the exporter is "
 			    "started again, it will skip what they hold by then",
 			    strerror(-result));

@@ -36,6 +36,7 @@ static void report_refusal(struct ring_folder *folder, int error)
 	if (!error || folder->reported_refusals[-error])
 		return;
 	folder->reported_refusals[-error] = true;
+	log_level_beside_rings(error); /* this one matters most, so it is said in any case */
 	log_message(LOG_WARNING,
 		    "some processes run unprofiled, as they can't make a ring in %s: %s",
 		    folder->path, session_refusal_text(error));
