@@ -58,7 +58,8 @@ def flame_graph(app, **labels):
 
 def names_once_stored(app, profile):
     """Waits until the server has as much as the file, and demands that it has no more."""
-    processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile")
+    # A new server that is asked before it has any data says "none" for about two minutes.
+    processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile", 240)
     total, names = flame_graph(app)
     assert total == profile.total() > 0
     return names

@@ -142,10 +142,10 @@ def shrink_with_dwz(folder, link):
 @pytest.mark.parametrize("place", ["relative", "as in Debian", "build-id"])
 def test_dwz_files_are_found(harness, tmp_path, place):
     folder = tmp_path / "debug"
-    link = "../shared/common" if place == "relative" else "/usr/lib/debug/.dwz/arch/package.debug"
+    link = "../dwz/common" if place == "relative" else "/usr/lib/debug/.dwz/arch/package.debug"
     stripped = shrink_with_dwz(folder, link)
     target = {
-        "relative": tmp_path / "shared/common",
+        "relative": tmp_path / "dwz/common",
         "as in Debian": folder / ".dwz/arch/package.debug",
         "build-id": path_by_build_id(folder, folder / "common.debug"),
     }[place]
