@@ -3,6 +3,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
+#include "exporter/model/ranking.h"
 #include "exporter/pipeline/live.h"
 #include "shm/clock.h"
 
@@ -24,22 +25,11 @@ struct group {
 	uint32_t first_sample; /* its id + 1; the rest follow by `next_sample` */
 };
 
-/* A function's copies in several files or processes count together. */
-struct row {
-	const char *name;
-	uint32_t name_id;
-	uint32_t counted_sample; /* its id + 1, so that recursion counts once */
-	uint64_t self_ns;
-	uint64_t total_ns;
-};
-
-struct ranking {
+struct grouping {
 	const struct profile *profile;
 	uint32_t service_key;
 	uint32_t *next_sample; /* by sample id */
-	uint32_t *row_of;      /* by string id: 1 + an index into `rows`, or 0 */
-	struct row *rows;
-	size_t row_count;
+	struct ranking functions;
 };
 
 static uint32_t label_value(const struct profile *profile, uint32_t sample, uint32_t key)
@@ -54,54 +44,9 @@ static uint32_t label_value(const struct profile *profile, uint32_t sample, uint
 	return 0;
 }
 
-static struct row *find_row(struct ranking *ranking, uint32_t name)
-{
-	if (!ranking->row_of[name]) {
-		ranking->rows[ranking->row_count++] = (struct row){
-			.name = profile_string(ranking->profile, name), .name_id = name};
-		ranking->row_of[name] = ranking->row_count;
-	}
-	return &ranking->rows[ranking->row_of[name] - 1];
-}
-
-static void count_sample(struct ranking *ranking, uint32_t id)
-{
-	const struct profile *profile = ranking->profile;
-	uint64_t weight = profile->values[id].weight;
-	size_t depth;
-	const uint32_t *stack = profile_stack(profile, profile_sample(profile, id)->stack, &depth);
-
-	for (size_t frame = 0; frame < depth; frame++) {
-		const struct profile_location *location = profile_location(profile, stack[frame]);
-
-		for (uint32_t i = 0; i < location->line_count; i++) {
-			struct row *row = find_row(
-				ranking,
-				profile_function(profile, location->lines[i].function)->name);
-
-			if (frame == 0 && i == 0)
-				row->self_ns = profile_sum(row->self_ns, weight);
-			if (row->counted_sample != id + 1)
-				row->total_ns = profile_sum(row->total_ns, weight);
-			row->counted_sample = id + 1;
-		}
-	}
-}
-
 static int larger_first(uint64_t left, uint64_t right)
 {
 	return (left < right) - (left > right);
-}
-
-static int compare_rows(const void *left_row, const void *right_row)
-{
-	const struct row *left = left_row, *right = right_row;
-
-	if (left->self_ns != right->self_ns)
-		return larger_first(left->self_ns, right->self_ns);
-	if (left->total_ns != right->total_ns)
-		return larger_first(left->total_ns, right->total_ns);
-	return strcmp(left->name, right->name);
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -110,36 +55,32 @@ static int compare_groups(const void *left, const void *right)
 			    ((const struct group *)right)->cpu_ns);
 }
 
-static json_t *describe_group(struct ranking *ranking, const struct group *group, size_t max_rows)
+static json_t *describe_group(struct grouping *grouping, const struct group *group, size_t max_rows)
 {
 	json_t *functions = json_array();
 
-	ranking->row_count = 0;
-	for (uint32_t next = group->first_sample; next; next = ranking->next_sample[next - 1])
-		count_sample(ranking, next - 1);
-	qsort(ranking->rows, ranking->row_count, sizeof *ranking->rows, compare_rows);
-	for (size_t i = 0; i < ranking->row_count; i++) {
-		const struct row *row = &ranking->rows[i];
+	for (uint32_t next = group->first_sample; next; next = grouping->next_sample[next - 1])
+		ranking_add_sample(&grouping->functions, next - 1);
+	size_t count = ranking_finish(&grouping->functions);
+	for (size_t i = 0; i < count && i < max_rows; i++) {
+		const struct ranked_function *row = &grouping->functions.rows[i];
 
-		ranking->row_of[row->name_id] = 0;
-		if (i < max_rows)
-			json_array_append_new(
-				functions,
-				json_pack("{sosfsf}", "name",
-					  json_from_bytes(row->name,
-							  strnlen(row->name, MAX_NAME_BYTES)),
-					  "self_seconds", (double)row->self_ns / NS_PER_SECOND,
-					  "total_seconds", (double)row->total_ns / NS_PER_SECOND));
+		json_array_append_new(
+			functions,
+			json_pack("{sosfsf}", "name",
+				  json_from_bytes(row->name, strnlen(row->name, MAX_NAME_BYTES)),
+				  "self_seconds", (double)row->self_weight / NS_PER_SECOND,
+				  "total_seconds", (double)row->total_weight / NS_PER_SECOND));
 	}
-	return json_pack("{sssfso}", "value", profile_string(ranking->profile, group->value),
+	return json_pack("{sssfso}", "value", profile_string(grouping->profile, group->value),
 			 "cpu_seconds", (double)group->cpu_ns / NS_PER_SECOND, "functions",
 			 functions);
 }
 
 /* The busiest groups, and how many there are. The group "" has the samples without the label. */
-static json_t *rank_by(struct ranking *ranking, uint32_t key, bool with_apps)
+static json_t *rank_by(struct grouping *grouping, uint32_t key, bool with_apps)
 {
-	const struct profile *profile = ranking->profile;
+	const struct profile *profile = grouping->profile;
 	struct group *groups = memory_zeroed(profile->label_sets.count + 1, sizeof *groups);
 	struct interner values = {0};
 	json_t *list = json_array();
@@ -149,9 +90,9 @@ static json_t *rank_by(struct ranking *ranking, uint32_t key, bool with_apps)
 		struct group *group = &groups[interner_add(&values, &value, sizeof value)];
 
 		group->value = value;
-		group->app = label_value(profile, id, ranking->service_key);
+		group->app = label_value(profile, id, grouping->service_key);
 		group->cpu_ns = profile_sum(group->cpu_ns, profile->values[id].weight);
-		ranking->next_sample[id] = group->first_sample;
+		grouping->next_sample[id] = group->first_sample;
 		group->first_sample = id + 1;
 	}
 
@@ -159,7 +100,7 @@ static json_t *rank_by(struct ranking *ranking, uint32_t key, bool with_apps)
 	qsort(groups, count, sizeof *groups, compare_groups);
 	for (size_t i = 0; i < count && i < MAX_GROUPS; i++) {
 		json_t *group = describe_group(
-			ranking, &groups[i], MAX_ROWS / (count < MAX_GROUPS ? count : MAX_GROUPS));
+			grouping, &groups[i], MAX_ROWS / (count < MAX_GROUPS ? count : MAX_GROUPS));
 
 		if (with_apps && groups[i].value)
 			json_object_set_new(group, "app",
@@ -171,9 +112,9 @@ static json_t *rank_by(struct ranking *ranking, uint32_t key, bool with_apps)
 	return json_pack("{soso}", "group_count", json_from_count(count), "groups", list);
 }
 
-static json_t *rank_tags(struct ranking *ranking, uint32_t host_key, uint32_t wanted_key)
+static json_t *rank_tags(struct grouping *grouping, uint32_t host_key, uint32_t wanted_key)
 {
-	const struct profile *profile = ranking->profile;
+	const struct profile *profile = grouping->profile;
 	struct interner keys = {0};
 	json_t *tags = json_object();
 
@@ -191,7 +132,7 @@ static json_t *rank_tags(struct ranking *ranking, uint32_t host_key, uint32_t wa
 		uint32_t key = *(const uint32_t *)interner_key(&keys, i, NULL);
 
 		json_object_set_new(tags, profile_string(profile, key),
-				    rank_by(ranking, key, false));
+				    rank_by(grouping, key, false));
 	}
 	interner_fini(&keys);
 	return tags;
@@ -213,20 +154,18 @@ int control_top(const struct control_context *context, const json_t *request, js
 
 	uint32_t host_key = profile_add_string(profile, TAP_LABEL_HOST);
 	uint32_t wanted_key = profile_add_string(profile, json_text_at(request, "tag"));
-	struct ranking ranking = {profile,
-				  .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
+	struct grouping grouping = {profile,
+				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
 
-	ranking.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
-	ranking.row_of = memory_zeroed(profile->strings.count, sizeof(uint32_t));
-	ranking.rows = memory_zeroed(profile->strings.count, sizeof(struct row));
+	grouping.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
+	ranking_init(&grouping.functions, profile);
 	json_object_set_new(reply, "seconds",
 			    json_real((double)profile->duration_ns / NS_PER_SECOND));
-	json_object_set_new(reply, "all", rank_by(&ranking, NO_KEY, false));
-	json_object_set_new(reply, "hosts", rank_by(&ranking, host_key, true));
-	json_object_set_new(reply, "tags", rank_tags(&ranking, host_key, wanted_key));
-	free(ranking.next_sample);
-	free(ranking.row_of);
-	free(ranking.rows);
+	json_object_set_new(reply, "all", rank_by(&grouping, NO_KEY, false));
+	json_object_set_new(reply, "hosts", rank_by(&grouping, host_key, true));
+	json_object_set_new(reply, "tags", rank_tags(&grouping, host_key, wanted_key));
+	free(grouping.next_sample);
+	ranking_fini(&grouping.functions);
 	profile_free(profile);
 	return 0;
 }

@@ -1,5 +1,6 @@
 #include "tools/diff/change_table.h"
 #include "exporter/base/memory.h"
+#include "exporter/model/ranking.h"
 #include "exporter/model/text.h"
 
 #include <stdlib.h>
@@ -27,58 +28,32 @@ struct figure {
 	char text[32];
 };
 
-static void weigh_names(const struct profile *profile, bool by_total, uint64_t *weights)
-{
-	/* A sample's id + 1, so that recursion counts once. */
-	uint32_t *counted = memory_zeroed(profile->strings.count, sizeof *counted);
-
-	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		size_t depth;
-		const uint32_t *stack =
-			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
-
-		for (size_t frame = 0; frame < (by_total ? depth : 1); frame++) {
-			const struct profile_location *location =
-				profile_location(profile, stack[frame]);
-
-			for (uint32_t i = 0; i < (by_total ? location->line_count : 1); i++) {
-				uint32_t name =
-					profile_function(profile, location->lines[i].function)
-						->name;
-
-				if (counted[name] != id + 1)
-					weights[name] = profile_sum(weights[name],
-								    profile->values[id].weight);
-				counted[name] = id + 1;
-			}
-		}
-	}
-	free(counted);
-}
-
 static void add_side(struct table *table, const struct profile *profile, enum side side)
 {
-	uint64_t *weights = memory_zeroed(profile->strings.count, sizeof *weights);
+	struct ranking ranking;
 	uint64_t whole_ns = 0;
 
-	for (uint32_t id = 0; id < profile->samples.count; id++)
+	ranking_init(&ranking, profile);
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
 		whole_ns = profile_sum(whole_ns, profile->values[id].weight);
+		ranking_add_sample(&ranking, id);
+	}
 	table->whole_ns[side] = whole_ns;
-	weigh_names(profile, table->options.by_total, weights);
-	for (uint32_t id = 0; id < profile->strings.count; id++) {
-		const char *name = profile_string(profile, id);
+	for (size_t i = 0, count = ranking_finish(&ranking); i < count; i++) {
+		const struct ranked_function *function = &ranking.rows[i];
+		double weight = (double)(table->options.by_total ? function->total_weight
+								 : function->self_weight);
 
-		if (weights[id] == 0)
+		if (weight == 0)
 			continue;
-		uint32_t row = interner_add(&table->names, name, strlen(name));
+		uint32_t row = interner_add(&table->names, function->name, strlen(function->name));
 		table->rows = memory_reserve(table->rows, &table->capacity, (size_t)row + 1,
 					     sizeof *table->rows);
-		table->rows[row].name = name;
+		table->rows[row].name = function->name;
 		table->rows[row].amount[side] =
-			table->options.normalized ? 100 * ((double)weights[id] / (double)whole_ns)
-						  : (double)weights[id];
+			table->options.normalized ? 100 * (weight / (double)whole_ns) : weight;
 	}
-	free(weights);
+	ranking_fini(&ranking);
 }
 
 static double change(const struct row *row)

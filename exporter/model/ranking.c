@@ -1,0 +1,78 @@
+#include "exporter/model/ranking.h"
+#include "exporter/base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void ranking_init(struct ranking *ranking, const struct profile *profile)
+{
+	*ranking = (struct ranking){
+		.profile = profile,
+		.rows = memory_zeroed(profile->functions.count, sizeof *ranking->rows),
+		.row_of = memory_zeroed(profile->strings.count, sizeof *ranking->row_of),
+	};
+}
+
+void ranking_fini(struct ranking *ranking)
+{
+	free(ranking->rows);
+	free(ranking->row_of);
+}
+
+static struct ranked_function *find_row(struct ranking *ranking, uint32_t name)
+{
+	if (!ranking->row_of[name]) {
+		ranking->rows[ranking->row_count++] = (struct ranked_function){
+			.name = profile_string(ranking->profile, name), .name_id = name};
+		ranking->row_of[name] = ranking->row_count;
+	}
+	return &ranking->rows[ranking->row_of[name] - 1];
+}
+
+void ranking_add_sample(struct ranking *ranking, uint32_t sample)
+{
+	const struct profile *profile = ranking->profile;
+	uint64_t weight = profile->values[sample].weight;
+	size_t depth;
+	const uint32_t *stack =
+		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
+
+	for (size_t frame = 0; frame < depth; frame++) {
+		const struct profile_location *location = profile_location(profile, stack[frame]);
+
+		for (uint32_t i = 0; i < location->line_count; i++) {
+			uint32_t name =
+				profile_function(profile, location->lines[i].function)->name;
+			struct ranked_function *row = find_row(ranking, name);
+
+			if (frame == 0 && i == 0)
+				row->self_weight = profile_sum(row->self_weight, weight);
+			if (row->counted_sample != sample + 1)
+				row->total_weight = profile_sum(row->total_weight, weight);
+			row->counted_sample = sample + 1;
+		}
+	}
+}
+
+static int hottest_first(const void *left_row, const void *right_row)
+{
+	const struct ranked_function *left = left_row;
+	const struct ranked_function *right = right_row;
+
+	if (left->self_weight != right->self_weight)
+		return left->self_weight > right->self_weight ? -1 : 1;
+	if (left->total_weight != right->total_weight)
+		return left->total_weight > right->total_weight ? -1 : 1;
+	return strcmp(left->name, right->name);
+}
+
+size_t ranking_finish(struct ranking *ranking)
+{
+	size_t count = ranking->row_count;
+
+	qsort(ranking->rows, count, sizeof *ranking->rows, hottest_first);
+	for (size_t i = 0; i < count; i++)
+		ranking->row_of[ranking->rows[i].name_id] = 0;
+	ranking->row_count = 0;
+	return count;
+}
