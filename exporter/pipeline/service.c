@@ -8,11 +8,13 @@
 #include "shm/clock.h"
 #include "shm/session_request.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <urcu/compiler.h>
@@ -63,6 +65,7 @@ struct service {
 	uint64_t rings_seen;
 	uint64_t give_up_ns; /* 0 until the last flush has begun */
 	bool failed;         /* the latest flush */
+	bool lost_folder;
 };
 
 static bool is_finishing(const struct service *service)
@@ -76,10 +79,33 @@ static void want(struct service *service, enum session_request_kind kind)
 		service->wanted = kind;
 }
 
+static bool folder_is_gone(const struct service_config *config)
+{
+	struct stat held, named;
+
+	if (stat(config->folder, &named) < 0)
+		return errno == ENOENT || errno == ENOTDIR;
+	return fstat(config->folder_fd, &held) == 0 &&
+	       (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
+}
+
+/* New hosts make the folder anew, and only a new exporter would find them there. */
+static void end_if_folder_is_gone(struct service *service)
+{
+	if (service->config->owner || service->lost_folder || !folder_is_gone(service->config))
+		return;
+	log_message(LOG_ERROR, "%s was removed or replaced; ending, as no new host could be seen",
+		    service->config->folder);
+	service->lost_folder = true;
+	want(service, REQUEST_FINISH);
+}
+
 static void on_folder_news(void *context, const char *name)
 {
 	struct service *service = context;
 
+	if (!name)
+		end_if_folder_is_gone(service);
 	ring_folder_notice(service->drain.rings, name);
 	if (!name || !strchr(name, '.')) /* rings, drafts and our own files need no look */
 		service->look_for_requests = true;
@@ -409,5 +435,6 @@ int service_run(const struct service_config *config)
 		return SESSION_EXIT_FATAL;
 	/* An owner learns of a failure from the answer, and would take any other status for a
 	 * crash. */
-	return service.failed && !config->owner ? EXIT_FAILURE : EXIT_SUCCESS;
+	return (service.failed || service.lost_folder) && !config->owner ? EXIT_FAILURE
+									 : EXIT_SUCCESS;
 }

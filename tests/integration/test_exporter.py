@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -264,3 +265,19 @@ def test_a_second_exporter_is_refused(folder, harness):
     assert folder.ask() == ""
     result = harness.run([EXPORTER, "--dir", folder.path, "--summary"], check=False)
     assert result.returncode == 2 and "another exporter" in result.stderr
+
+
+@pytest.mark.parametrize("fate", ["removed", "replaced"])
+def test_a_sidecar_that_loses_its_folder_sends_what_it_has_and_ends(folder, receiver, fate):
+    host = folder.host()
+    exporter = folder.serve("--server", receiver.url)
+    assert folder.ask() == ""
+    host.do("write 7")
+    old = folder.path.rename(folder.path.with_name("old"))
+    if fate == "removed":
+        shutil.rmtree(old, ignore_errors=True)  # the exporter may be writing there
+    else:
+        folder.path.mkdir()
+    processes.wait_until(lambda: exporter.poll() is not None, "the exporter to end")
+    assert exporter.returncode == 1 and "removed or replaced" in exporter.communicate()[1]
+    assert receiver.total() == 7 * MS
