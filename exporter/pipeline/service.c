@@ -369,6 +369,13 @@ static void serve(struct service *service)
 	}
 }
 
+/* A window's age counts from its start, so a longer one could be too old as soon as it closes. */
+static uint64_t window_length_ns(const struct settings *settings)
+{
+	return settings->server ? earliest(settings->interval_ns, settings->spool_max_age_ns / 2)
+				: settings->interval_ns;
+}
+
 int service_run(const struct service_config *config)
 {
 	struct service service = {.config = config, .owner_fd = -1, .look_for_requests = true};
@@ -393,7 +400,7 @@ int service_run(const struct service_config *config)
 	service.summary_due = config->summary && !service.released;
 	folder_watch_init(&service.watch, config->folder);
 	drain_stage_init(&service.drain, config->folder_fd, config->folder, config->owner,
-			 config->settings->interval_ns);
+			 window_length_ns(config->settings));
 	if (output_needs_timeline(config->settings))
 		drain_stage_keep_timeline(&service.drain);
 

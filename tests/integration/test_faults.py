@@ -125,6 +125,14 @@ def test_windows_too_old_for_the_server_are_dropped(folder):
     assert messages.count("older than") == 1
 
 
+def test_a_window_closes_before_it_is_too_old_to_send(folder):
+    with Receiver() as receiver:
+        folder.host().do("write 7")
+        folder.serve("--server", receiver.url, "--interval", "1h", "--spool-max-age", "6s")
+        receiver.wait_for(receiver.total)
+        assert counts(folder.finish()) == {"delivered": 7 * MS}
+
+
 def test_damaged_files_are_set_aside_and_the_others_go_on(folder):
     with Receiver(listening=False) as receiver:
         files = leave_windows(folder, receiver.url, [1, 2, 4, 8, 16])
