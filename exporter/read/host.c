@@ -277,7 +277,8 @@ static int drain_lanes(struct host *host, struct window *window, uint64_t *most_
 	drain.lane = TAP_LANE_DROPPED;
 	drain.dropped = (struct tap_totals){totals->dropped_records, totals->dropped_ns};
 	add_lost(&drain, dropped, counters[COUNTER_DROPPED_CPU_NS] - totals->dropped_ns);
-	if (!drain.damaged) {
+	/* A part of what the observer tallies, which leaves out a skipped history. */
+	if (!drain.damaged && window->observer) {
 		struct profile_values *no_lane = &host->commons->no_lane;
 
 		no_lane->count = profile_sum(no_lane->count, dropped);

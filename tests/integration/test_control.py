@@ -90,6 +90,24 @@ def test_overwritten_samples_are_counted_by_cause(harness):
     assert now["lost"]["overwritten"]["samples"] == 100_000 - now["samples"] > 0
 
 
+@pytest.mark.parametrize("history", ["read", "skipped"])
+def test_losses_by_cause_add_up_to_the_total(harness, history):
+    folder = Folder(harness)
+    host = folder.host()
+    host.do("drop 3")
+    if history == "skipped":
+        (folder.path / "checkpoint").touch()
+    folder.serve("--listen", "0")
+    wait_until(lambda: status(harness)["hosts"], "the host")
+    host.do("drop 4")
+    harness.ringprof("flush")
+    now = status(harness)
+    lost = 7 if history == "read" else 4
+    assert now["lost"]["overwritten"] == {"samples": 0, "cpu_seconds": 0}
+    assert now["lost"]["no_lane"]["samples"] == lost
+    assert now["lost_seconds"] == pytest.approx(lost / 1000)
+
+
 def test_exporters_are_found_unaided_at_any_depth(harness):
     assert "--dir" in harness.ringprof("status", check=False).stderr
     deep = Folder(harness)

@@ -2,6 +2,7 @@
  * scripted-host FOLDER APP: writes a ring by hand, so that a test knows its exact contents. Every
  * sample weighs 1 ms. It does what each line of its input says, and then prints "ok":
  *   write N      N samples in scripted_work, at an address that no earlier line used
+ *   drop N       N samples that the writer refuses, and counts
  *   publish PATH a module entry, which makes the exporter open that file at its next poll
  *   spawn N      N more rings, one after another, each with one sample and then dead
  *   stop         what ringprof_stop does to the ring
@@ -101,6 +102,17 @@ static void write_samples(struct ring *ring, unsigned long count, unsigned offse
 			abort();
 }
 
+static void drop_samples(struct ring *ring, unsigned long count)
+{
+	struct writer_record too_deep = {
+		.type = RECORD_CPU, .frame_count = SEGMENT_MAX_DEPTH + 1, .weight = NS_PER_MS};
+	uint32_t rotation = 0;
+
+	while (count--)
+		if (writer_append(&ring->writer, &too_deep, &rotation) == 0)
+			abort();
+}
+
 static void spawn(unsigned long count)
 {
 	while (count--) {
@@ -128,6 +140,8 @@ int main(int argc, char **argv)
 		line[strcspn(line, "\n")] = '\0';
 		if (strncmp(line, "write ", 6) == 0)
 			write_samples(&ring, strtoul(line + 6, NULL, 10), number);
+		else if (strncmp(line, "drop ", 5) == 0)
+			drop_samples(&ring, strtoul(line + 5, NULL, 10));
 		else if (strncmp(line, "publish ", 8) == 0)
 			publish(&ring, line + 8, 0);
 		else if (strncmp(line, "spawn ", 6) == 0)
