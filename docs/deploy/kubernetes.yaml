@@ -21,10 +21,16 @@ spec:
         - name: library
           emptyDir: {}
       initContainers:
-        - name: copy-library
+        # A volume in memory is sticky and root's, so the exporter could remove no dead rings
+        # from its top. They go in a folder that the exporter's user owns.
+        - name: prepare
           image: ringprof
-          command: [cp, /usr/local/lib/libringprof.so.0, /ringprof/]
+          command:
+            - sh
+            - -c
+            - cp /usr/local/lib/libringprof.so.0 /ringprof/ && install -d -m 3777 /volume/rings
           volumeMounts:
+            - {name: rings, mountPath: /volume}
             - {name: library, mountPath: /ringprof}
         - name: ringprof-exporter
           image: ringprof
@@ -46,7 +52,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: rings, mountPath: /rings}
+            - {name: rings, mountPath: /rings, subPath: rings}
             - {name: spool, mountPath: /spool}
       containers:
         - name: shop
@@ -56,5 +62,5 @@ spec:
             - {name: RINGPROF_SIDECAR, value: /rings}
             - {name: RINGPROF_APP, value: shop}
           volumeMounts:
-            - {name: rings, mountPath: /rings}
+            - {name: rings, mountPath: /rings, subPath: rings}
             - {name: library, mountPath: /ringprof, readOnly: true}

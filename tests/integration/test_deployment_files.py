@@ -7,7 +7,7 @@ import processes
 import pytest
 import sidecars
 import yaml
-from harness import EXPORTER, SOURCE
+from harness import EXPORTER, LIBRARY, SOURCE
 from receiver import Receiver
 
 DEPLOY = SOURCE / "docs/deploy"
@@ -35,6 +35,20 @@ def test_the_manifest_fits_the_image_and_the_exporter(harness):
     entry = yaml.safe_load(re.search(r"ENTRYPOINT (.*)", (DEPLOY / "Dockerfile").read_text())[1])
     assert {"name": "RINGPROF_SIDECAR", "value": entry[-1]} in pod["containers"][0]["env"]
     assert_serves(harness, entry[1:] + pod["initContainers"][1]["args"], ["/rings", "/spool"])
+
+
+def test_the_manifest_puts_the_rings_in_a_folder_of_the_exporters_user(harness):
+    pod = yaml.safe_load((DEPLOY / "kubernetes.yaml").read_text())["spec"]["template"]["spec"]
+    prepare, exporter = pod["initContainers"]
+    assert prepare["image"] == exporter["image"]
+    *shell, script = prepare["command"]
+    for mount in prepare["volumeMounts"]:
+        (harness.folder / mount["name"]).mkdir()
+        script = script.replace(f" {mount['mountPath']}/", f" {mount['name']}/")
+    harness.run([*shell, script.replace("/usr/local/lib/", f"{LIBRARY.parent}/")])
+    for container in [exporter, *pod["containers"]]:
+        [mount] = [mount for mount in container["volumeMounts"] if mount["name"] == "rings"]
+        assert (harness.folder / "rings" / mount["subPath"]).stat().st_mode & 0o7777 == 0o3777
 
 
 def test_the_unit_is_valid_and_its_command_runs(harness):
