@@ -12,6 +12,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/statfs.h>
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -19,6 +20,7 @@
 
 #define SMALLEST_PAGE_BYTES 4096U
 #define LARGEST_PAGE_BYTES 65536U
+#define MAX_SPARE_BYTES (UINT64_C(16) << 20)
 
 static uint64_t round_up(uint64_t value, uint64_t unit)
 {
@@ -87,6 +89,20 @@ static int ring_path(char path[PATH_MAX], const struct writer_config *config, co
 	return 0;
 }
 
+/* Dead rings stay until an exporter has read them. With none running they must not take the last of
+ * a file system that others use too. */
+static bool leaves_room(int fd, uint64_t wanted_bytes)
+{
+	struct statfs space = {0};
+
+	raw_syscall(SYS_fstatfs, fd, &space);
+	uint64_t spare_bytes = space.f_blocks * (uint64_t)space.f_bsize / 8;
+	if (spare_bytes > MAX_SPARE_BYTES)
+		spare_bytes = MAX_SPARE_BYTES;
+	return space.f_blocks == 0 ||
+	       space.f_bavail * (uint64_t)space.f_bsize >= wanted_bytes + spare_bytes;
+}
+
 static int map_and_reserve(int fd, const struct segment_geometry *plan,
 			   const struct writer_config *config, uint8_t **out)
 {
@@ -96,6 +112,8 @@ static int map_and_reserve(int fd, const struct segment_geometry *plan,
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
 	if (limit.rlim_cur < plan->file_bytes)
 		return -EFBIG;
+	if (!leaves_room(fd, (uint64_t)config->lanes * config->lane_bytes))
+		return -ENOSPC;
 
 	long result = raw_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
 	if (result == 0)

@@ -24,8 +24,8 @@ static const short other_calls[] = {
 	SYS_mmap,         SYS_munmap,        SYS_mprotect,      SYS_madvise,
 	SYS_getcwd,       SYS_newfstatat,    SYS_openat,        SYS_close,
 	SYS_fchmod,       SYS_flock,         SYS_ftruncate,     SYS_fallocate,
-	SYS_renameat,     SYS_unlinkat,      SYS_mknodat,       SYS_fchownat,
-	SYS_getdents64,   SYS_readlinkat,    SYS_faccessat,
+	SYS_renameat,     SYS_unlinkat,      SYS_mknodat,       SYS_fstatfs,
+	SYS_fchownat,     SYS_getdents64,    SYS_readlinkat,    SYS_faccessat,
 };
 
 static bool holds(const struct sock_filter *jump, uint32_t value)
