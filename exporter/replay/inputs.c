@@ -251,7 +251,7 @@ static int convert_rings(struct replay_input *input, struct ring_file *rings, si
 	return 0;
 }
 
-/* Of two files that overlap, the earlier holds samples where the later has only [lost]. */
+/* By time, so that the order of the arguments changes nothing. */
 static int compare_inputs(const void *left, const void *right)
 {
 	const struct replay_input *a = left, *b = right;

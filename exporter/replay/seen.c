@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A lane has one range, but for gaps from damage or a filter. Past this the oldest are forgotten.
  */
@@ -118,4 +119,41 @@ struct tap_totals seen_add(struct seen *seen, uint32_t process, const struct tap
 	}
 	splice(seen, lane, first, end, merged);
 	return fresh.records ? fresh : (struct tap_totals){0};
+}
+
+/* Takes from the event's start all that comes before `point`. */
+static void advance(struct tap_event *event, struct tap_totals point)
+{
+	uint64_t records = less(point.records, event->before.records);
+	uint64_t weight = MIN(less(point.weight, event->before.weight), event->size.weight);
+
+	if (records >= event->size.records) {
+		event->size = (struct tap_totals){0};
+		return;
+	}
+	event->before.records += records;
+	event->before.weight += weight;
+	event->size.records -= records;
+	event->size.weight -= weight;
+}
+
+bool seen_take_gap(struct seen *seen, uint32_t process, struct tap_event *rest,
+		   struct tap_event *gap)
+{
+	const struct seen_lane *lane = find_lane(seen, process, rest->lane);
+	/* So many gaps could make another list forget ranges, and then count them twice. */
+	size_t count = lane->count < MAX_RANGES / 4 ? lane->count : 0;
+	size_t next = 0;
+
+	for (; next < count && lane->ranges[next].from.records <= rest->before.records; next++)
+		if (lane->ranges[next].to.records > rest->before.records)
+			advance(rest, lane->ranges[next].to);
+	*gap = *rest;
+	if (next < count)
+		advance(rest, lane->ranges[next].from);
+	else
+		rest->size = (struct tap_totals){0};
+	gap->size.records -= rest->size.records;
+	gap->size.weight -= rest->size.weight;
+	return gap->size.records > 0;
 }

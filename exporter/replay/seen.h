@@ -25,5 +25,9 @@ size_t seen_bytes(const struct seen *seen);
 uint32_t seen_process(struct seen *seen, const uint8_t id[SEGMENT_ID_BYTES]);
 /* Notes the event's records, and returns the part of its size that is new. */
 struct tap_totals seen_add(struct seen *seen, uint32_t process, const struct tap_event *event);
+/* Moves the first run of `rest`'s records that has not been seen into `gap`, and leaves in `rest`
+ * what follows. Only `before` and `size` change. False when there is no such run. */
+bool seen_take_gap(struct seen *seen, uint32_t process, struct tap_event *rest,
+		   struct tap_event *gap);
 
 #endif

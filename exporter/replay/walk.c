@@ -22,6 +22,8 @@ struct walk {
 	bool quiet;
 	struct sample_decoder *decoder;
 	struct seen seen;
+	struct seen held; /* the samples of all the files, found at the first loss */
+	bool knows_held;
 	uint64_t done_bytes;
 	uint64_t partial_samples;
 };
@@ -90,6 +92,67 @@ static void visit(struct walk *walk, const struct decoded_event *event)
 		walk->partial_samples++;
 }
 
+/* Errors and damage are left to the walk itself, which meets them too. */
+static void note_held(struct seen *held, struct sample_decoder *decoder,
+		      const struct replay_input *input)
+{
+	struct chunk_reader reader = {.fd = input->fd, .end = input->bytes};
+	struct cursor payload;
+	int result;
+
+	while (seen_bytes(held) <= MAX_SEEN_BYTES && chunk_reader_next(&reader) > 0) {
+		if (reader.header.kind != CHUNK_CPU || chunk_reader_unpack(&reader, &payload) < 0)
+			continue;
+		sample_decoder_open(decoder, &reader.header, payload);
+		for (const struct decoded_event *event;
+		     (event = sample_decoder_next(decoder, &result));) {
+			struct decoded_process *process = event->thread->process;
+
+			if (event->tapped.kind != TAP_RECORD || !process->serial)
+				continue;
+			if (!process->mark)
+				process->mark = seen_process(held, process->identity.id);
+			seen_add(held, process->mark, &event->tapped);
+		}
+	}
+	chunk_reader_fini(&reader);
+}
+
+static void find_held(struct walk *walk)
+{
+	struct sample_decoder *decoder = sample_decoder_new(&walk->inputs->book);
+
+	for (size_t i = 0; i < walk->inputs->count; i++)
+		note_held(&walk->held, decoder, &walk->inputs->items[i]);
+	sample_decoder_free(decoder);
+	walk->knows_held = true;
+}
+
+static bool is_loss_in_lane(const struct decoded_event *event)
+{
+	return event->tapped.kind == TAP_LOST && event->tapped.lane < TAP_LANE_DROPPED &&
+	       event->tapped.size.records && event->thread->process->serial;
+}
+
+/* What a ring had overwritten when one file was made, a file that is read later may hold. */
+static void visit_loss(struct walk *walk, const struct decoded_event *event)
+{
+	const struct tap_event *whole = &event->tapped;
+	struct tap_event rest = *whole;
+	struct decoded_event gap = *event;
+
+	if (!walk->knows_held)
+		find_held(walk);
+
+	uint32_t process = seen_process(&walk->held, event->thread->process->identity.id);
+	while (seen_take_gap(&walk->held, process, &rest, &gap.tapped)) {
+		if (whole->size.weight)
+			gap.tapped.booked_weight = share_of(
+				whole->booked_weight, gap.tapped.size.weight, whole->size.weight);
+		visit(walk, &gap);
+	}
+}
+
 static int walk_chunk(struct walk *walk, struct replay_input *input, struct chunk_reader *reader)
 {
 	struct cursor payload;
@@ -99,9 +162,10 @@ static int walk_chunk(struct walk *walk, struct replay_input *input, struct chun
 		sample_decoder_open(walk->decoder, &reader->header, payload);
 		for (const struct decoded_event *event;
 		     (event = sample_decoder_next(walk->decoder, &result));)
-			visit(walk, event);
+			(is_loss_in_lane(event) ? visit_loss : visit)(walk, event);
 	}
-	if (seen_bytes(&walk->seen) > MAX_SEEN_BYTES || name_book_is_full(&walk->inputs->book))
+	if (seen_bytes(&walk->seen) + seen_bytes(&walk->held) > MAX_SEEN_BYTES ||
+	    name_book_is_full(&walk->inputs->book))
 		return -EFBIG;
 	if (result == -EBADMSG && !walk->quiet) {
 		log_message(LOG_WARNING,
@@ -147,6 +211,7 @@ static int walk_all(struct walk *walk, struct settings_error *error)
 			    walk->partial_samples);
 	sample_decoder_free(walk->decoder);
 	seen_fini(&walk->seen);
+	seen_fini(&walk->held);
 	return result;
 }
 

@@ -216,3 +216,19 @@ def test_a_sidecar_names_a_snapshot_with_files_that_only_it_has(folder, harness,
         return result.returncode == 0 and "burn_cpu" in Folded(tmp_path / "now.folded").functions
 
     processes.wait_until(named, "a snapshot with names")
+
+
+@pytest.mark.parametrize("kind", ["ring", "rcap"])
+def test_what_one_file_holds_is_not_lost_because_another_lacks_it(folder, tmp_path, kind):
+    host = folder.host()
+    for name, samples in (("c", 100), ("b", 2 * RING_SAMPLES), ("a", 2 * RING_SAMPLES)):
+        host.do(f"write {samples}")
+        shutil.copy(folder.rings()[0], tmp_path / f"{name}.ring")
+        folder.harness.ringprof("replay", f"{name}.ring", "-o", f"{name}.rcap")
+    files = [f"{name}.{kind}" for name in "abc"]
+    held_ns = sum(replay(folder.harness, file).self_ns("scripted_work") for file in files)
+    folder.harness.ringprof("replay", *files, "-o", "all.rcap")
+    for given in (files, files[::-1], ["all.rcap"], ["all.rcap", *files]):
+        merged = replay(folder.harness, *given)
+        assert merged.total_ns == (100 + 4 * RING_SAMPLES) * MS
+        assert merged.self_ns("scripted_work") == held_ns
