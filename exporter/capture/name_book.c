@@ -1,6 +1,7 @@
 #include "exporter/capture/name_book.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
+#include "exporter/rules/stack_rewriter.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -79,6 +80,11 @@ static void offer(struct name_book *book, const struct module *module, uint64_t 
 	uint64_t key[] = {module->serial, address};
 	uint32_t id = interner_add(&book->addresses, key, sizeof key);
 
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(interner_key(&book->texts, lines[i].system_name, NULL),
+			   RULES_APPLIED_MARK) == 0)
+			quality = NAME_BY_RULE;
+	book->has_ruled_names |= quality == NAME_BY_RULE;
 	book->entries = memory_reserve(book->entries, &book->entry_capacity, book->addresses.count,
 				       sizeof *book->entries);
 	if (book->entries[id].quality < quality)

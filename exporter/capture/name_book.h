@@ -11,6 +11,7 @@ enum name_quality {
 	NAME_MISSING,
 	NAME_FUNCTION,
 	NAME_WITH_LINE,
+	NAME_BY_RULE, /* which no binary may undo */
 };
 
 /* All zeros is an empty book. */
@@ -23,6 +24,7 @@ struct name_book {
 	struct interner addresses;  /* a module's serial, and the address */
 	struct book_entry *entries; /* by address */
 	size_t entry_capacity;
+	bool has_ruled_names;
 
 	/* The dictionary that the last chunk of names belonged to. */
 	uint64_t dictionary;

@@ -94,13 +94,14 @@ static uint32_t use_line(struct encoding *encoding, const struct symbol_line *li
 	struct frame_verdict verdict = {0};
 	struct symbol_line shown = *line;
 
-	if (encoding->rules)
+	if (encoding->rules && strcmp(line->function, RULES_DROPPED_NAME) != 0)
 		verdict = rules_judge_frame(encoding->rules, line->function, line->file,
 					    module->path);
 	if (verdict.dropped || verdict.new_name) {
 		const char *name = verdict.dropped ? RULES_DROPPED_NAME : verdict.new_name;
 
-		shown = (struct symbol_line){.function = name, .system_name = name, .file = ""};
+		shown = (struct symbol_line){
+			.function = name, .system_name = RULES_APPLIED_MARK, .file = ""};
 	}
 	*line_offset = (uint64_t)shown.line - shown.start_line;
 

@@ -290,6 +290,8 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 	};
 	int result = replay_inputs_open(&replay.inputs, plan->paths, plan->path_count, error);
 
+	if (!replay.rules && replay.inputs.book.has_ruled_names)
+		replay.rules = rules_new_empty();
 	if (replay.run && output_needs_timeline(plan->settings))
 		replay.run->timeline = timeline_new();
 	replay_names_init(&replay.names, plan->settings, &replay.inputs.book);

@@ -32,6 +32,11 @@ struct rules *rules_new(const struct settings *settings)
 	return rules;
 }
 
+struct rules *rules_new_empty(void)
+{
+	return memory_zeroed(1, sizeof(struct rules));
+}
+
 void rules_free(struct rules *rules)
 {
 	for (size_t i = 0; rules && i < rules->count; i++)

@@ -17,6 +17,8 @@ struct frame_verdict {
 
 /* NULL when the settings hold no rules. Any thread may use the result. */
 struct rules *rules_new(const struct settings *settings);
+/* None, for where a rewriter is needed all the same. */
+struct rules *rules_new_empty(void);
 void rules_free(struct rules *rules);
 
 /* `file` and `module` are paths, or "". */

@@ -71,17 +71,22 @@ static struct function_fate judge(struct stack_rewriter *rewriter, uint32_t id, 
 	const struct profile_function *function = profile_function(profile, id);
 	const char *name = profile_string(profile, function->name);
 	uint32_t path = mapping == PROFILE_NO_MAPPING ? 0 : profile_mapping(profile, mapping)->path;
+	bool is_ruled =
+		strcmp(profile_string(profile, function->system_name), RULES_APPLIED_MARK) == 0;
 
-	if (is_marker(name))
+	if (is_ruled && strcmp(name, RULES_DROPPED_NAME) == 0)
+		return (struct function_fate){.function = id, .dropped = true};
+	if (is_marker(name) && !is_ruled)
 		return (struct function_fate){.function = id};
 
 	struct frame_verdict verdict =
 		rules_judge_frame(rewriter->rules, name, profile_string(profile, function->file),
 				  profile_string(profile, path));
-	struct function_fate fate = {id, verdict.new_name != NULL, verdict.dropped,
+	struct function_fate fate = {id, verdict.new_name || is_ruled, verdict.dropped,
 				     verdict.cuts_callees, verdict.cuts_callers};
 	if (fate.renamed) {
-		uint32_t text = profile_add_string(profile, verdict.new_name);
+		uint32_t text = verdict.new_name ? profile_add_string(profile, verdict.new_name)
+						 : function->name;
 
 		fate.function = profile_add_function(
 			profile, &(struct profile_function){.name = text, .system_name = text});

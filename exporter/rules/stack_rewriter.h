@@ -10,6 +10,9 @@
 
 /* Stands for a stack of which the rules left nothing. */
 #define RULES_DROPPED_NAME "[dropped]"
+/* In a capture, the system name of a function that a rule renamed, or dropped, while recording. The
+ * rewriter finishes that work. */
+#define RULES_APPLIED_MARK "[rule]"
 
 struct stack_rewriter;
 

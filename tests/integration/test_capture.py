@@ -232,3 +232,18 @@ def test_what_one_file_holds_is_not_lost_because_another_lacks_it(folder, tmp_pa
         merged = replay(folder.harness, *given)
         assert merged.total_ns == (100 + 4 * RING_SAMPLES) * MS
         assert merged.self_ns("scripted_work") == held_ns
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["drop main", "drop burn_cpu", "rename burn_cpu -> hidden", "rename module:program -> ours"],
+)
+def test_a_replay_keeps_what_rules_made_of_the_recording(harness, tmp_path, rule):
+    program = shutil.copy(workload("burn"), tmp_path / "program")
+    flags = ["--rule", rule, "-o", "run.rcap"]
+    live = harness.profile([program, "100"], flags=flags).folded
+    harness.ringprof("replay", "run.rcap", "-o", "copy.rcap")
+    assert replay(harness, "run.rcap").stacks == live.stacks
+    assert replay(harness, "copy.rcap").stacks == live.stacks
+    os.unlink(program)
+    assert replay(harness, "run.rcap").stacks == live.stacks
