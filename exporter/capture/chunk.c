@@ -81,6 +81,18 @@ static int read_at(const struct chunk_reader *reader, uint64_t offset, void *byt
 	return (size_t)got == size ? 0 : -EBADMSG;
 }
 
+/* No check covers the version, so it is believed only if the next chunk has it too. */
+static bool is_newer_chunk(const struct chunk_reader *reader)
+{
+	const struct chunk_header *header = &reader->header;
+	struct chunk_header next;
+
+	return header->version <= UINT8_MAX && header->header_check == header_check(header) &&
+	       read_at(reader, reader->offset + sizeof next + header->packed_bytes, &next,
+		       sizeof next) == 0 &&
+	       next.version == header->version;
+}
+
 static int read_chunk(struct chunk_reader *reader)
 {
 	struct chunk_header *header = &reader->header;
@@ -88,10 +100,8 @@ static int read_chunk(struct chunk_reader *reader)
 
 	if (result == 0)
 		result = chunk_check_header(header);
-	/* Past the file's start, only the check tells a newer chunk from a damaged one. */
 	if (result == -EILSEQ ||
-	    (result == -EPROTONOSUPPORT && reader->offset &&
-	     (header->version > UINT8_MAX || header->header_check != header_check(header))))
+	    (result == -EPROTONOSUPPORT && reader->offset && !is_newer_chunk(reader)))
 		return -EBADMSG;
 	if (result < 0)
 		return result;

@@ -76,6 +76,27 @@ def test_any_one_damaged_chunk_costs_only_its_own_samples(harness):
         assert rest.stacks <= whole.stacks
 
 
+def test_damage_to_any_byte_of_a_header_costs_only_its_chunk(harness):
+    made = captures.make(harness, samples=300)
+    data, second = made.read_bytes(), captures.chunks(made)[2]
+    for offset in range(captures.HEADER.size):
+        damaged = bytearray(data)
+        damaged[second.offset + offset] ^= 2
+        made.write_bytes(damaged)
+        rest = replay(harness, made)
+        assert (rest.total_ns, "damaged" in rest.warnings) == (200 * MS, True), offset
+
+
+def test_chunks_that_a_newer_release_appended_are_refused(harness):
+    made = captures.make(harness, samples=300)
+    data = bytearray(made.read_bytes())
+    for chunk in captures.chunks(made)[2:]:
+        data[chunk.offset + 8] = 2
+    made.write_bytes(data)
+    result = harness.ringprof("replay", made, check=False)
+    assert (result.returncode, "newer release" in result.stderr) == (1, True)
+
+
 def test_a_capture_cut_short_gives_its_whole_chunks(harness):
     made = captures.make(harness)
     data, fourth = made.read_bytes(), captures.chunks(made)[4]
