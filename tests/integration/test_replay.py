@@ -38,6 +38,12 @@ def test_filters(harness, flags, samples):
     assert ("no samples match" in result.warnings) == (samples == 0)
 
 
+@pytest.mark.parametrize("when", ["2023-02-29", "2023-11-31T10:00Z", "2023-13-01", "yesterday"])
+def test_a_time_that_does_not_exist_is_refused(harness, when):
+    result = harness.ringprof("replay", captures.make(harness), "--from", when, check=False)
+    assert (result.returncode, f'not "{when}"' in result.stderr) == (2, True)
+
+
 def test_a_filtered_capture_can_be_written_and_piped(harness, tmp_path):
     made = captures.make(harness)
     harness.ringprof("replay", made, "--tag", "side=b", "-o", "part.rcap")

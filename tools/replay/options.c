@@ -45,6 +45,12 @@ static bool read_date(const char *text, uint64_t *ns)
 	if (!at || *at)
 		return false;
 
+	/* strptime takes 31 February, which would become a day in March. */
+	struct tm day = {
+		.tm_year = fields.tm_year, .tm_mon = fields.tm_mon, .tm_mday = fields.tm_mday};
+	if (timegm(&day) == -1 || day.tm_mon != fields.tm_mon)
+		return false;
+
 	long offset = fields.tm_gmtoff;
 	time_t seconds = has_zone ? timegm(&fields) - offset : mktime(&fields);
 	*ns = (uint64_t)seconds * NS_PER_SECOND + fraction_ns;
