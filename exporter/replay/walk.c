@@ -35,29 +35,52 @@ static uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
 	return (uint64_t)((wide)value * part / whole);
 }
 
-/* Leaves what is new of a booking and lies within the span. False when nothing does. */
+static void resize_booking(struct tap_event *event, struct tap_totals size)
+{
+	if (event->size.weight)
+		event->booked_weight =
+			share_of(event->booked_weight, size.weight, event->size.weight);
+	event->size = size;
+}
+
+/* How much of a booking had come to pass at a moment within its stretch, at an even pace. */
+static struct tap_totals passed_at(const struct tap_event *event, uint64_t time_ns)
+{
+	uint64_t part_ns = time_ns - event->since_ns;
+	uint64_t whole_ns = event->time_ns - event->since_ns;
+	uint64_t records = share_of(event->size.records, part_ns, whole_ns);
+
+	if (event->size.records == 0)
+		return (struct tap_totals){0, share_of(event->size.weight, part_ns, whole_ns)};
+	return (struct tap_totals){records,
+				   share_of(event->size.weight, records, event->size.records)};
+}
+
+/* Leaves what is new of a booking and lies within the span. False when nothing does. A part keeps
+ * its place in the lane, so that a capture of it still overlaps the whole. */
 static bool trim_booking(struct tap_event *event, struct tap_totals fresh, struct walk_span span)
 {
 	uint64_t from_ns = MAX(event->since_ns, span.from_ns);
 	uint64_t to_ns = MIN(event->time_ns, span.to_ns);
-	uint64_t whole_ns = event->time_ns - event->since_ns;
 
 	if (from_ns > to_ns)
 		return false;
-	if (to_ns - from_ns < whole_ns) {
-		fresh.records = share_of(fresh.records, to_ns - from_ns, whole_ns);
-		fresh.weight = share_of(fresh.weight, to_ns - from_ns, whole_ns);
-	}
 	if (fresh.records != event->size.records || fresh.weight != event->size.weight) {
-		if (event->size.weight)
-			event->booked_weight =
-				share_of(event->booked_weight, fresh.weight, event->size.weight);
-		event->size = fresh;
+		resize_booking(event, fresh);
 		event->lane = TAP_LANE_UNNUMBERED;
+	}
+	if (to_ns - from_ns < event->time_ns - event->since_ns) {
+		struct tap_totals from = passed_at(event, from_ns);
+		struct tap_totals to = passed_at(event, to_ns);
+
+		event->before.records += from.records;
+		event->before.weight += from.weight;
+		resize_booking(event, (struct tap_totals){to.records - from.records,
+							  to.weight - from.weight});
 	}
 	event->since_ns = from_ns;
 	event->time_ns = to_ns;
-	return event->kind == TAP_END || fresh.records || fresh.weight;
+	return event->kind == TAP_END || event->size.records || event->size.weight;
 }
 
 static void visit(struct walk *walk, const struct decoded_event *event)
@@ -128,28 +151,44 @@ static void find_held(struct walk *walk)
 	walk->knows_held = true;
 }
 
-static bool is_loss_in_lane(const struct decoded_event *event)
-{
-	return event->tapped.kind == TAP_LOST && event->tapped.lane < TAP_LANE_DROPPED &&
-	       event->tapped.size.records && event->thread->process->serial;
-}
+typedef void event_visit(struct walk *walk, const struct decoded_event *event);
 
-/* What a ring had overwritten when one file was made, a file that is read later may hold. */
-static void visit_loss(struct walk *walk, const struct decoded_event *event)
+/* Passes on the parts of a booking that `known` lacks, each with its own numbers. */
+static void visit_gaps(struct walk *walk, struct seen *known, const struct decoded_event *event,
+		       event_visit *next)
 {
+	uint32_t process = seen_process(known, event->thread->process->identity.id);
 	const struct tap_event *whole = &event->tapped;
 	struct tap_event rest = *whole;
 	struct decoded_event gap = *event;
 
-	if (!walk->knows_held)
-		find_held(walk);
-
-	uint32_t process = seen_process(&walk->held, event->thread->process->identity.id);
-	while (seen_take_gap(&walk->held, process, &rest, &gap.tapped)) {
+	while (seen_take_gap(known, process, &rest, &gap.tapped)) {
 		if (whole->size.weight)
 			gap.tapped.booked_weight = share_of(
 				whole->booked_weight, gap.tapped.size.weight, whole->size.weight);
-		visit(walk, &gap);
+		next(walk, &gap);
+	}
+}
+
+static void visit_unseen(struct walk *walk, const struct decoded_event *event)
+{
+	visit_gaps(walk, &walk->seen, event, visit);
+}
+
+static void split_and_visit(struct walk *walk, const struct decoded_event *event)
+{
+	const struct tap_event *tapped = &event->tapped;
+
+	if (tapped->kind == TAP_RECORD || tapped->lane == TAP_LANE_UNNUMBERED ||
+	    tapped->size.records == 0 || !event->thread->process->serial) {
+		visit(walk, event);
+	} else if (tapped->lane >= TAP_LANE_DROPPED) {
+		visit_unseen(walk, event);
+	} else {
+		/* What a ring had overwritten when one file was made, another may hold. */
+		if (!walk->knows_held)
+			find_held(walk);
+		visit_gaps(walk, &walk->held, event, visit_unseen);
 	}
 }
 
@@ -162,7 +201,7 @@ static int walk_chunk(struct walk *walk, struct replay_input *input, struct chun
 		sample_decoder_open(walk->decoder, &reader->header, payload);
 		for (const struct decoded_event *event;
 		     (event = sample_decoder_next(walk->decoder, &result));)
-			(is_loss_in_lane(event) ? visit_loss : visit)(walk, event);
+			split_and_visit(walk, event);
 	}
 	if (seen_bytes(&walk->seen) + seen_bytes(&walk->held) > MAX_SEEN_BYTES ||
 	    name_book_is_full(&walk->inputs->book))

@@ -247,3 +247,22 @@ def test_a_replay_keeps_what_rules_made_of_the_recording(harness, tmp_path, rule
     assert replay(harness, "copy.rcap").stacks == live.stacks
     os.unlink(program)
     assert replay(harness, "run.rcap").stacks == live.stacks
+
+
+def test_parts_of_a_capture_add_up_to_it_and_overlap_it(folder, tmp_path):
+    host = folder.host()
+    host.do(f"write {2 * RING_SAMPLES}")
+    shutil.copy(folder.rings()[0], tmp_path / "whole.ring")
+    ringprof = folder.harness.ringprof
+    ringprof("replay", "whole.ring", "-o", "lossy.rcap")
+    ringprof("run", "-o", "real.rcap", "--", workload("burn"), "100")
+    for whole in ("lossy.rcap", "real.rcap"):
+        expected = replay(folder.harness, whole).stacks
+        contents = inspect(folder.harness, whole)
+        for tenths in (1, 5, 9):
+            cut = f"{(contents['end_ns'] - contents['start_ns']) * tenths // 10000}us"
+            ringprof("replay", whole, "--to", cut, "-o", "a.rcap")
+            ringprof("replay", whole, "--from", cut, "-o", "b.rcap")
+            ringprof("replay", "a.rcap", whole, "-o", "c.rcap")
+            for files in (["a.rcap", "b.rcap"], ["b.rcap", whole], ["c.rcap", whole]):
+                assert replay(folder.harness, *files).stacks == expected
