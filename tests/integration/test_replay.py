@@ -2,6 +2,11 @@
 
 import ctypes
 import gzip
+import os
+import pty
+import re
+import select
+import signal
 import struct
 import time
 
@@ -9,7 +14,7 @@ import captures
 import pytest
 from captures import inspect, replay
 from exporting import MS
-from harness import SOURCE
+from harness import SOURCE, workload
 from receiver import Receiver
 
 FORMATS = SOURCE / "tests/formats"
@@ -170,3 +175,18 @@ def test_the_ring_of_version_1_opens(harness, tmp_path):
     assert result.warnings == ""
     assert result.total_ns == captures.Folded(FORMATS / "version-1.folded").total_ns
     assert inspect(harness, "old.ring")["tags"]["release"]["values"] == ["first"]
+
+
+def test_a_long_replay_shows_progress_on_a_terminal(harness):
+    harness.run([workload("exporter/made-capture"), "long.rcap", 2_000_000, 100, 1000])
+    screen, terminal = pty.openpty()
+    replay = harness.start_ringprof("replay", "long.rcap", "-o", "long.folded", stderr=terminal)
+    # Held back until it speaks, so that it is long on any machine.
+    while replay.poll() is None and not select.select([screen], [], [], 0.002)[0]:
+        replay.send_signal(signal.SIGSTOP)
+        time.sleep(0.1)
+        replay.send_signal(signal.SIGCONT)
+    assert replay.wait() == 0
+    os.close(terminal)
+    assert re.match(rb"replaying: +\d+%\r", os.read(screen, 100))
+    os.close(screen)
