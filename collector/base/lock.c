@@ -4,6 +4,9 @@
 
 #include <linux/futex.h>
 #include <stdatomic.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 enum {
 	UNLOCKED,
@@ -46,5 +49,9 @@ int lock_run(int (*function)(void *argument), void *argument)
 
 void lock_reset(void)
 {
+#ifdef __SANITIZE_ADDRESS__
+	/* The frames of a holder that no longer exists are still marked. */
+	ASAN_UNPOISON_MEMORY_REGION(holder_stack, sizeof holder_stack);
+#endif
 	atomic_store(&state, UNLOCKED);
 }

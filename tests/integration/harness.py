@@ -1,6 +1,7 @@
 """Runs the built programs for one test, in a clean environment and under a watchdog."""
 
 import os
+import re
 import subprocess
 import threading
 from pathlib import Path
@@ -19,6 +20,9 @@ ASAN_RUNTIME = os.environ.get("RINGPROF_TEST_ASAN_RUNTIME", "")
 
 # Hosts must die of their own signals, and the leaks of Debian's programs are not ours.
 ASAN_OPTIONS = "detect_leaks=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:use_sigaltstack=0"
+
+# Printed whenever a program uses coroutines; it is no finding.
+SWAPCONTEXT_NOTICE = re.compile(r"==\d+==WARNING: ASan doesn't fully support makecontext.*\n")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -143,6 +147,7 @@ class Harness:
                 pipe.close()
         processes.reap(self._ours())
         reports = [path.read_text(errors="replace") for path in self._report_dir.iterdir()]
+        reports = [report for report in reports if not SWAPCONTEXT_NOTICE.fullmatch(report)]
         assert not reports, "\n".join(reports)
         assert not self._overdue, f"killed by the watchdog: {self._overdue}"
 

@@ -2,9 +2,12 @@
 
 import pprof
 import pytest
-from harness import workload
+from harness import ASAN_RUNTIME, workload
 
 MS = 1_000_000
+needs_start_routines = pytest.mark.skipif(
+    bool(ASAN_RUNTIME), reason="the sanitizer starts every thread in a routine of its own"
+)
 
 
 def host(program, *arguments):

@@ -1,7 +1,7 @@
 """Shares and totals against what the kernel's CPU clocks say."""
 
 import pytest
-from hosts import MS, about_ms, assert_adds_up, host, reported, stacks_through
+from hosts import MS, about_ms, assert_adds_up, host, needs_start_routines, reported, stacks_through
 
 
 @pytest.mark.parametrize(("rate", "milliseconds"), [(100, 3000), (1000, 2000)])
@@ -16,6 +16,7 @@ def test_a_known_split_comes_out_within_two_points(harness, rate, milliseconds):
     assert_adds_up(result)
 
 
+@needs_start_routines
 @pytest.mark.parametrize(("rate", "pairs"), [(19, 1), (100, 1), (250, 2), (1000, 8)])
 def test_threads_keep_their_shares_and_idle_ones_get_none(harness, rate, pairs):
     result = harness.profile(host("shares", "uneven_threads", pairs), ["--rate", rate])
@@ -25,6 +26,7 @@ def test_threads_keep_their_shares_and_idle_ones_get_none(harness, rate, pairs):
     assert_adds_up(result)
 
 
+@needs_start_routines
 def test_brief_threads_get_their_share_and_leave_nothing_behind(harness):
     result = harness.profile(host("shares", "brief_threads", 1000))
     folded = result.folded
@@ -37,6 +39,7 @@ def test_brief_threads_get_their_share_and_leave_nothing_behind(harness):
     assert_adds_up(result)
 
 
+@needs_start_routines
 def test_thousands_of_threads_at_once(harness):
     result = harness.profile(host("shares", "crowd", 3000))
     true_ns = reported(result.stdout)["crowd_ns"]
@@ -45,6 +48,7 @@ def test_thousands_of_threads_at_once(harness):
     assert_adds_up(result)
 
 
+@needs_start_routines
 def test_a_thread_without_a_timer_is_reported_and_still_counted(harness):
     result = harness.profile(host("shares", "no_timers_left"))
     assert "timer" in result.stderr

@@ -3,7 +3,7 @@
 import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME, RINGPROF, preload, unshare, workload
-from hosts import about_ms, holds_in_order, host, stacks_through
+from hosts import about_ms, holds_in_order, host, needs_start_routines, stacks_through
 
 PLUGINS = [workload("hosts") / "libalpha.so", workload("hosts") / "libomega.so"]
 each_reaction = pytest.mark.parametrize("reaction", ["refuse", "trap", "kill"])
@@ -72,6 +72,7 @@ def test_processes_that_meet_a_full_tmpfs_run_on_and_it_is_said_once(harness):
     assert result.stderr.count("\n") == 1 and "full" in result.stderr
 
 
+@needs_start_routines
 def test_a_ring_that_cannot_grow_keeps_what_it_has(harness):
     result, folded = with_tmpfs_filled_first(harness, *host("shares", "crowd", 200))
     assert result.stderr.count("\n") == 1 and "full" in result.stderr

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from folded import Folded
-from harness import LIBRARY, preload
+from harness import ASAN_RUNTIME, LIBRARY, preload
 from hosts import MS, about_ms, assert_adds_up, host, profile_with_labels, reported
 from processes import wait_until
 
@@ -49,7 +49,9 @@ def test_spawning_leaks_no_descriptor_and_no_mask(harness):
 @pytest.mark.parametrize(("unwinder", "forks"), [("eh-frame", 2000), ("libunwind", 300)])
 def test_forks_under_load_never_hang(harness, unwinder, forks):
     flags = ["--rate", 1000, "--unwinder", unwinder]
-    result = harness.profile(host("family", "fork_storm", forks), flags, timeout=240)
+    # The sanitizer's own locks are not safe across a fork.
+    command = host("family", "fork_storm", forks, *([] if ASAN_RUNTIME else ["threads"]))
+    result = harness.profile(command, flags, timeout=240)
     assert "allocating_thread" in result.folded.functions
     assert not harness.rings()
 

@@ -154,11 +154,14 @@ void fork_child()
 	pid_t child = fork();
 
 	if (child == 0) {
+// AddressSanitizer's allocator, unlike libc's, can be inherited locked as well.
+#ifndef __SANITIZE_ADDRESS__
 		{
 			fast_ticks ticks;
 			for (int i = 0; i < 10; i++)
 				allocate();
 		}
+#endif
 		_exit(0);
 	}
 	CHECK(wait_for(child) == 0);

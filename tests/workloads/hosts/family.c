@@ -78,6 +78,18 @@ static void is_clean(char **arguments)
 	_exit(0);
 }
 
+static NAMED pid_t vfork_and_exec(char **argv)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): hosts use it */
+	pid_t child = vfork();
+
+	if (child == 0) {
+		execv("/proc/self/exe", argv);
+		_exit(1);
+	}
+	return child;
+}
+
 /* spawn_loop COUNT */
 static void spawn_loop(char **arguments)
 {
@@ -92,13 +104,9 @@ static void spawn_loop(char **arguments)
 			CHECK(posix_spawn(&child, "/proc/self/exe", NULL, NULL, argv, environ) ==
 			      0);
 		} else {
-			/* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): hosts use it
-			 */
-			child = i % 3 == 1 ? vfork() : fork();
-			if (child == 0) {
-				execv("/proc/self/exe", argv);
-				_exit(1);
-			}
+			child = i % 3 == 1 ? vfork_and_exec(argv) : fork();
+			if (child == 0)
+				CHECK(execv("/proc/self/exe", argv) == 0);
 		}
 		CHECK(wait_for(child) == 0);
 		parent_work(1);
@@ -128,7 +136,7 @@ static void *churning_thread(void *unused)
 	return unused;
 }
 
-/* fork_storm COUNT */
+/* fork_storm COUNT [threads]: whether some children start a thread */
 static void fork_storm(char **arguments)
 {
 	pthread_t load[] = {start_thread(allocating_thread, NULL),
@@ -138,7 +146,7 @@ static void fork_storm(char **arguments)
 		pid_t child = fork();
 
 		if (child == 0) {
-			if (i % 16 == 0)
+			if (arguments[1] && i % 16 == 0)
 				join_thread(start_thread(empty_thread, NULL));
 			_exit(0);
 		}

@@ -27,7 +27,7 @@ static unsigned long rounds_in_20_us(void)
 	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	spin_rounds(10000000);
-	return 10000000UL * 20000 / (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+	return 10000000UL * 20000 / ((clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) | 1);
 }
 
 static void *switching_thread(void *name)
