@@ -97,6 +97,7 @@ def test_samples_outlive_a_sudden_end(harness, how, status):
     assert result.folded.inclusive_ns("parent_work") == about_ms(300)
 
 
+@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="its shadow memory makes each process slow to die")
 def test_a_parallel_build_is_profiled_whole(harness):
     functions = "".join(
         f"int f{n}(int x) {{ while (x % {n + 2}) x = x * 3 + 1; return x; }}\n" for n in range(300)
