@@ -10,4 +10,8 @@
 #define uthash_fatal(message) memory_exhausted()
 #include <uthash.h>
 
+/* A table grows when one chain gets this long. At the usual 10, look-ups chase several pointers. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 6U
+
 #endif

@@ -122,6 +122,7 @@ void replay_names_init(struct replay_names *names, const struct settings *settin
 		.local = symbolizer_new(settings),
 		.symbolizer = symbolizer_new(settings),
 	};
+	symbolizer_warm_up(names->local);
 	symbolizer_delegate(names->symbolizer, resolve, names);
 }
 

@@ -33,18 +33,25 @@ static int send_request(int socket_fd, const struct lookup_request *request, int
 	return sendmsg(socket_fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
 }
 
+int lookup_start_worker(struct lookup *lookup)
+{
+	if (lookup->worker.pid)
+		return 0;
+	lookup->worker_is_new = true;
+	return child_start(&lookup->worker, CHILD_ROLE_WORKER, lookup->debug_path.items,
+			   lookup->debug_path.count);
+}
+
 /* Until the worker has acknowledged a request, its end is not the module's fault: it may just
  * have left because it was idle. */
 static int hand_over(struct lookup *lookup, const struct lookup_request *request, int module_fd)
 {
 	for (int attempt = 0; attempt < START_ATTEMPTS; attempt++) {
-		int64_t patience_ms = lookup->worker.pid ? lookup->answer_ms : START_LIMIT_MS;
-		ssize_t result = 0;
+		ssize_t result = lookup_start_worker(lookup);
+		int64_t patience_ms = lookup->worker_is_new ? START_LIMIT_MS : lookup->answer_ms;
 		char receipt;
 
-		if (!lookup->worker.pid)
-			result = child_start(&lookup->worker, CHILD_ROLE_WORKER,
-					     lookup->debug_path.items, lookup->debug_path.count);
+		lookup->worker_is_new = false;
 		if (result < 0)
 			return (int)result;
 		result = send_request(lookup->worker.socket_fd, request, module_fd);

@@ -8,6 +8,7 @@
 
 struct lookup {
 	struct child worker;
+	bool worker_is_new;                  /* it has not been asked anything yet */
 	struct setting_list debug_path;      /* borrowed */
 	const _Atomic uint64_t *deadline_ns; /* borrowed */
 	uint32_t answer_ms;                  /* the time limit for one message */
@@ -15,6 +16,9 @@ struct lookup {
 	char message[ANSWER_MAX_BYTES];
 	struct symbol_line lines[ANSWER_MAX_LINES];
 };
+
+/* Starts the worker, unless it is running. */
+int lookup_start_worker(struct lookup *lookup);
 
 /*
  * Both stop the worker when they fail. -EPIPE: it crashed on this module, or talks nonsense.

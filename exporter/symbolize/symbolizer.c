@@ -372,3 +372,8 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 		callback(context, job.questions[i].index, NULL, 0);
 	free(job.questions);
 }
+
+void symbolizer_warm_up(struct symbolizer *symbolizer)
+{
+	lookup_start_worker(&symbolizer->lookup);
+}

@@ -23,6 +23,8 @@ typedef void symbol_callback(void *context, size_t index, const struct symbol_li
 
 struct symbolizer *symbolizer_new(const struct settings *settings);
 void symbolizer_free(struct symbolizer *symbolizer);
+/* Lets the worker load while the caller does other work. A failure shows at the first look-up. */
+void symbolizer_warm_up(struct symbolizer *symbolizer);
 
 /* `addresses` are as in the ELF file, without the load bias. Answers are cached by build id. */
 void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
