@@ -89,13 +89,18 @@ def real_program(folder):
     script = ["perf", "script", "-i", data]
     count = len(subprocess.check_output([*script, "-G", "-F", "tid"]).split())
     figure("perf.data for each sample", [data.stat().st_size / count], "B")
-    # Folding its output is left out, and so is its slow search for inlined functions.
+    # Folding its output is left out. It looks for inlined functions, as we do, unless told not to.
     times = in_turns(
         3, perf=lambda: run(*script, "--no-inline")[0], ringprof=lambda: replay(capture)[0]
     )
     figure("perf script --no-inline", times["perf"], "s")
     figure("ringprof replay to folded stacks", times["ringprof"], "s")
-    figure("times faster", ratios(times["perf"], times["ringprof"]), "x", at_least=10)
+    figure(
+        "times faster than that perf", ratios(times["perf"], times["ringprof"]), "x", at_least=10
+    )
+    plain = run(*script)[0]
+    figure("perf script", [plain], "s")
+    figure("times faster than that", [plain / ours for ours in times["ringprof"]], "x", at_least=10)
 
 
 with tempfile.TemporaryDirectory() as scratch:
