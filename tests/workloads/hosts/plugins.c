@@ -15,14 +15,23 @@ static inline __attribute__((always_inline)) uintptr_t visit(const char *name, u
 	return (uintptr_t)entry;
 }
 
+/* Turns of one length could keep in step with the kernel's tick, and one library get every sample.
+ */
+static unsigned long uneven_rounds(void)
+{
+	static unsigned seed = 1;
+
+	return 500000 + (unsigned long)rand_r(&seed) % 5000000;
+}
+
 static NAMED uintptr_t visit_alpha(const char *name)
 {
-	return visit(name, 3000000);
+	return visit(name, uneven_rounds());
 }
 
 static NAMED uintptr_t visit_omega(const char *name)
 {
-	return visit(name, 3000000);
+	return visit(name, uneven_rounds());
 }
 
 /* take_turns ALPHA OMEGA */
