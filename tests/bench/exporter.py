@@ -20,7 +20,7 @@ from pathlib import Path
 
 from figures import BUILD, RINGPROF, figure, heading, program
 
-sys.path.append(str(Path(__file__).parents[1] / "integration"))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 import push_rules
 import sidecars
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from figures import BUILD, figure, heading
 
-sys.path.append(str(Path(__file__).parents[1] / "integration"))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 import browser  # noqa: E402 (found through the line above)
 
 RUNS = 5

@@ -14,19 +14,19 @@ endif
 # tools/test always does.
 integration_files = run_command(
   python,
-  '-c', 'import glob, sys; print(*sorted(glob.glob("test_*.py", root_dir=sys.argv[1])))',
+  '-c', 'import glob, sys; print(*sorted(glob.glob("*/test_*.py", root_dir=sys.argv[1])))',
   meson.current_source_dir(),
   check: true,
 ).stdout().split()
 
 foreach file : integration_files
   test(
-    file.substring(5, -3),
+    file.split('/')[1].substring(5, -3),
     python,
-    args: ['-m', 'pytest', '-ra', '-p', 'no:cacheprovider', files(file)],
+    args: ['-m', 'pytest', '-ra', files(file)],
     env: integration_env,
     depends: [ringprof_program, exporter_program, collector_lib],
-    suite: 'integration',
+    suite: ['integration', file.split('/')[0]],
     timeout: 600,
   )
 endforeach

@@ -13,7 +13,7 @@ TOOLCHAINS = ("__stack_chk_", "__ctype_", "__getauxval")
 
 def listed(section):
     """The names under a heading in collector_symbols.txt."""
-    text = (SOURCE / "tests/integration/collector_symbols.txt").read_text()
+    text = (SOURCE / "tests/integration/collector/collector_symbols.txt").read_text()
     body = text.split(f"[{section}]\n")[1].split("\n[")[0]
     return {name for line in body.splitlines() for name in line.split("#")[0].split()}
 
