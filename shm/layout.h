@@ -2,7 +2,7 @@
  * The segment: one file a process, written by the host and mapped read-only by its readers.
  * docs/ring-format.md describes the protocol.
  *
- *   header | lane heads | module directory | module entries | lanes | lane tails
+ *   header | lane heads | module directory | module entries | lanes | lane tails | extras
  *
  * The order matters. Copying the file from front to back takes heads before data and data before
  * tails, which is the reader's own protocol, so a plain `cp` of a live ring holds no torn record.
@@ -54,7 +54,18 @@ enum segment_counter {
 	COUNTER_LANES_REFUSED,     /* attempts to grow that met a full file system */
 	COUNTER_HANDLER_DISPLACED, /* sampling ended: the host took over the signal */
 	COUNTER_FILTER_FORBIDS, /* profiling ended: the host's seccomp filter would kill for it */
+	COUNTER_DROPPED_ALLOC_OBJECTS,
+	COUNTER_DROPPED_ALLOC_BYTES,
+	COUNTER_DROPPED_WALL_RECORDS,
+	COUNTER_DROPPED_WALL_NS,
+	COUNTER_NAMES_REFUSED, /* functions of an interpreter that met a full file system */
 	SEGMENT_COUNTER_SLOTS = 16,
+};
+
+enum segment_profile {
+	SEGMENT_PROFILE_CPU = 1 << 0,
+	SEGMENT_PROFILE_HEAP = 1 << 1,
+	SEGMENT_PROFILE_WALL = 1 << 2,
 };
 
 /* Where the sections lie. Fixed before the file gets its name. */
@@ -70,6 +81,12 @@ struct segment_geometry {
 	uint32_t lane_capacity;
 };
 
+/* Sections that not every ring has; 0 then. Fixed before the file gets its name. */
+struct segment_extras {
+	uint64_t names_off; /* struct name_table[2], of names_layout.h */
+	uint64_t reserved[4];
+};
+
 /* Whose samples these are. Fixed before the file gets its name. */
 struct segment_identity {
 	uint8_t id[SEGMENT_ID_BYTES]; /* random: PIDs repeat, and differ between namespaces */
@@ -81,7 +98,9 @@ struct segment_identity {
 	uint32_t unwinder; /* enum unwinder_kind */
 	uint32_t max_depth;
 	uint32_t tag_bytes;
-	uint32_t reserved[3];
+	uint32_t profiles;            /* enum segment_profile; 0 stands for CPU alone */
+	uint32_t heap_interval_bytes; /* the mean distance between heap samples */
+	uint32_t reserved;
 	char app[SEGMENT_APP_BYTES];     /* NUL-terminated */
 	uint8_t tags[SEGMENT_TAG_BYTES]; /* those given at the start, as in tag_bytes.h */
 };
@@ -108,7 +127,7 @@ struct segment_header {
 	uint32_t header_bytes;
 	uint32_t required_features;
 	uint32_t optional_features;
-	uint64_t reserved[5];
+	struct segment_extras extras;
 	struct segment_geometry geometry;
 	struct segment_status status;
 	struct segment_identity identity;
@@ -118,7 +137,7 @@ struct segment_header {
 struct lane_head {
 	_Atomic uint64_t position; /* the end of the last published record */
 	_Atomic uint32_t claimed;
-	uint32_t reserved;
+	uint32_t type; /* of all its records, fixed before the lane is ready; 0 stands for CPU */
 	/* Running totals, stored just after `position`. Only the claim's holder writes them. */
 	_Atomic uint64_t records;
 	_Atomic uint64_t weight;
@@ -130,7 +149,11 @@ struct lane_tail {
 };
 
 enum record_type {
-	RECORD_CPU = 1, /* weight in nanoseconds. Readers skip types that they don't know. */
+	RECORD_CPU = 1, /* weighs nanoseconds. Readers skip types that they don't know. */
+	RECORD_WALL,    /* weighs nanoseconds */
+	RECORD_ALLOC,   /* weighs the bytes, and counts the objects, that it stands for */
+	RECORD_INUSE,   /* the same, for what is still live. Never in a lane. */
+	RECORD_TYPE_END,
 };
 
 enum record_flag {
@@ -154,7 +177,7 @@ struct record_header {
 	uint64_t weight_before;
 	uint16_t frame_count;
 	uint16_t tag_bytes;
-	uint32_t reserved;
+	uint32_t extra_count; /* it counts as 1 + this many records, also in the running totals */
 };
 
 #define RECORD_MAX_BYTES 16384

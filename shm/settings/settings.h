@@ -39,10 +39,6 @@ enum push_protocol {
 	PROTOCOL_OTLP,
 };
 
-enum profile_kind {
-	SETTING_PROFILE_CPU = 1 << 0,
-};
-
 /* Who reads a setting. */
 enum setting_scope {
 	SCOPE_HOST = 1 << 0, /* the collector, in every profiled process. Never a secret. */
@@ -82,7 +78,7 @@ struct settings {
 	bool subprocesses;                 /* subprocesses */
 	enum setting_switch helper_thread; /* helper-thread */
 	char *sidecar;            /* sidecar: the folder of an exporter that runs by itself */
-	uint32_t profiles;        /* profile: enum profile_kind bits */
+	uint32_t profiles;        /* profile: enum segment_profile bits */
 	enum log_level log_level; /* log-level; the exporter's too */
 
 	/* SCOPE_LAUNCHER */

@@ -18,7 +18,13 @@
 const char *const settings_output_endings[] = {
 	".html", ".speedscope.json", ".pb.gz", ".folded", ".rcap", NULL};
 
-static const struct setting_choice profile_choices[] = {{"cpu", SETTING_PROFILE_CPU}, {0}};
+static const struct setting_choice profile_choices[] = {
+	{"cpu", SEGMENT_PROFILE_CPU},
+	{"heap", SEGMENT_PROFILE_HEAP},
+	{"memory", SEGMENT_PROFILE_HEAP},
+	{"wall", SEGMENT_PROFILE_WALL},
+	{0},
+};
 
 static const struct setting_choice unwinder_choices[] = {
 	{"eh-frame", UNWINDER_EH_FRAME},
@@ -70,15 +76,15 @@ const struct setting settings_table[] = {
 	 .item_name = "tag",
 	 .fallback = "PYROSCOPE_LABELS"},
 	{.name = "profile",
-	 .argument = "KIND",
-	 .help = "What to profile: cpu",
-	 .accepts = "cpu",
+	 .argument = "KINDS",
+	 .help = "What to profile: any of cpu, heap and wall",
+	 .accepts = "one or more of cpu, heap and wall, such as cpu,heap",
 	 .scope = SCOPE_HOST,
 	 .field_off = FIELD(profiles),
 	 .type = &setting_type_bits,
 	 .preset = "cpu",
 	 .choices = profile_choices,
-	 .min = SETTING_PROFILE_CPU},
+	 .min = SEGMENT_PROFILE_CPU},
 	{.name = "rate",
 	 .argument = "HZ",
 	 .help = "Samples for each second of CPU time",

@@ -1,0 +1,91 @@
+/*
+ * How a language binding puts an interpreter's frames into samples. Private to ringprof: a binding
+ * and the collector must come from one release, which INTERPRETER_ABI checks.
+ */
+#ifndef COLLECTOR_INTERPRETER_H
+#define COLLECTOR_INTERPRETER_H
+
+#include "collector/ringprof.h"
+#include "shm/names_layout.h"
+
+#include <stdbool.h>
+#include <ucontext.h>
+
+#define INTERPRETER_ABI 1
+/* Of stack, for add_frames. */
+#define INTERPRETER_STACK_BYTES (16U * 1024)
+
+struct interpreter_sample {
+	enum record_type type; /* CPU, WALL or ALLOC */
+	uint64_t weight;
+	/* NULL outside a handler: in an allocator's hook, or when looking at a blocked thread. */
+	const ucontext_t *context;
+	/* False when the helper thread looks at another, which was blocked but may wake or end at
+	 * any moment. Its memory may then be read only by `copy`. The collector throws the result
+	 * away if the thread ran meanwhile. */
+	bool is_own_thread;
+	uint32_t tid;
+	uintptr_t pthread;    /* 0 when unknown */
+	uintptr_t stack_low;  /* the thread's own stack; zeros when unknown */
+	uintptr_t stack_high;
+	void *thread_word; /* what the binding last gave set_thread_word on that thread */
+
+	/* Leaf first. Frame i owns the stack from native_sps[i] up to native_sps[i + 1]. */
+	const uint64_t *native_frames;
+	const uint64_t *native_sps;
+	uint32_t native_count;
+
+	/* The binding's answer, leaf first: native frames, and those of name_frame(). */
+	uint64_t *frames;
+	uint32_t capacity;
+	uint32_t count;
+	uint8_t flags; /* enum record_flag; the native stack's, to begin with */
+	/* The thread's tags, to begin with. The binding may point it at a task's or a fiber's, which
+	 * must stay as they are until the collector returns. `scratch_tags` is room for a copy. */
+	const struct ringprof_saved_tags *tags;
+	struct ringprof_saved_tags *scratch_tags;
+};
+
+enum interpreter_answer {
+	INTERPRETER_NATIVE,   /* keep the native stack; only `tags` is taken */
+	INTERPRETER_ANSWERED, /* take `frames` */
+	INTERPRETER_DEFERRED, /* CPU only: the binding gives this weight to `write` later */
+};
+
+struct interpreter {
+	uint32_t abi;
+	/* Runs in a handler, in an allocator's hook, or on the helper thread. It must not wait or
+	 * allocate. The collector keeps errno. */
+	enum interpreter_answer (*add_frames)(struct interpreter_sample *sample);
+};
+
+/* All safe in a handler, but for register_thread and set_thread_word. */
+struct interpreter_services {
+	/* An id for a function, to be defined before or soon after its first use. 0 when there is
+	 * no ring or no room, which name_frame() takes too: it shows as [unknown]. */
+	uint32_t (*name_reserve)(void);
+	/* At most once for an id. Longer texts than the limits in names_layout.h are cut. */
+	void (*name_define)(uint32_t id, const struct name_text *text);
+	/* An id may be kept and used while this holds. It ends with the table's epoch, and with the
+	 * ring: at a fork, or a stop. */
+	bool (*name_is_current)(uint32_t id);
+
+	/* Copies memory that may not be there, by a system call that the host's filter allows. */
+	bool (*copy)(void *out, uintptr_t address, size_t size);
+	/* The frame for a code address. Frames of one module share frame_module(). */
+	uint64_t (*frame_at)(uintptr_t address);
+	/* Writes a deferred CPU sample. Takes tid, weight, frames, count, flags and tags. */
+	void (*write)(const struct interpreter_sample *sample);
+
+	/* Has the calling thread sampled from now on, though it did not pass through our
+	 * pthread_create, as when the collector was loaded by dlopen. */
+	void (*register_thread)(void);
+	void (*set_thread_word)(void *word);
+};
+
+/* For good, and for forked children. NULL, and ringprof_last_error() says why, when the ABI
+ * differs, another interpreter is attached, or ringprof is turned off. */
+RINGPROF_API const struct interpreter_services *
+ringprof_private_attach(const struct interpreter *interpreter);
+
+#endif
