@@ -20,6 +20,7 @@ collector_sources = files(
   'interpose/signal_stacks.c',
   'interpose/signal_waits.c',
   'interpose/threads.c',
+  'memory/jemalloc.c',
   'sampling/handler.c',
   'sampling/recording.c',
   'sampling/registry.c',

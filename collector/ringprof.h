@@ -69,6 +69,16 @@ struct ringprof_counters {
 /* -ESRCH when not started. */
 RINGPROF_API int ringprof_counters(struct ringprof_counters *counters);
 
+/* jemalloc */
+
+typedef int ringprof_mallctl(const char *name, void *old_value, size_t *old_bytes, void *new_value,
+			     size_t new_bytes);
+
+/* Hands over the mallctl of a jemalloc that can't be found by that name, because it is linked
+ * statically or has a prefix. Memory telemetry then reports that allocator. Call it before the
+ * start for heap-backend=jemalloc. The function must stay loaded for good. */
+RINGPROF_API int ringprof_jemalloc_register(ringprof_mallctl *mallctl);
+
 /* Tags */
 
 /* A sample carries the tags in force when it was taken. A thread's tag hides the process's of the

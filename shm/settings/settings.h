@@ -19,6 +19,11 @@ enum unwinder_kind {
 	UNWINDER_LIBUNWIND,
 };
 
+enum heap_backend {
+	HEAP_BACKEND_SAMPLER,
+	HEAP_BACKEND_JEMALLOC,
+};
+
 enum setting_switch {
 	SWITCH_AUTO,
 	SWITCH_ON,
@@ -80,6 +85,10 @@ struct settings {
 	char *sidecar;            /* sidecar: the folder of an exporter that runs by itself */
 	uint32_t profiles;        /* profile: enum segment_profile bits */
 	enum log_level log_level; /* log-level; the exporter's too */
+
+	enum heap_backend heap_backend;       /* heap-backend */
+	enum setting_switch memory_telemetry; /* memory-telemetry */
+	uint64_t memory_interval_ns;          /* memory-interval */
 
 	/* SCOPE_LAUNCHER */
 	char *runtime_dir; /* runtime-dir: where the folders of rings are made */

@@ -35,6 +35,9 @@ static const struct setting_choice unwinder_choices[] = {
 	{0},
 };
 
+static const struct setting_choice backend_choices[] = {
+	{"sampler", HEAP_BACKEND_SAMPLER}, {"jemalloc", HEAP_BACKEND_JEMALLOC}, {0}};
+
 static const struct setting_choice protocol_choices[] = {
 	{"pyroscope", PROTOCOL_PYROSCOPE}, {"otlp", PROTOCOL_OTLP}, {0}};
 
@@ -123,6 +126,34 @@ const struct setting settings_table[] = {
 	 .type = &setting_type_bits,
 	 .preset = "none",
 	 .choices = label_choices},
+	{.name = "heap-backend",
+	 .argument = "NAME",
+	 .help = "Who samples for heap profiles: sampler, or jemalloc for its own profiler",
+	 .accepts = "sampler or jemalloc",
+	 .scope = SCOPE_HOST,
+	 .field_off = FIELD(heap_backend),
+	 .type = &setting_type_choice,
+	 .preset = "sampler",
+	 .choices = backend_choices},
+	{.name = "memory-telemetry",
+	 .argument = "WHEN",
+	 .help = "Whether the program gathers its allocator's, kernel's and cgroup's figures",
+	 .accepts = "auto, on or off",
+	 .scope = SCOPE_HOST,
+	 .field_off = FIELD(memory_telemetry),
+	 .type = &setting_type_choice,
+	 .preset = "auto",
+	 .choices = switch_choices},
+	{.name = "memory-interval",
+	 .argument = "TIME",
+	 .help = "How often the program gathers those, and has jemalloc dump its profile",
+	 .accepts = "a time from 10ms to 1h, such as 5s",
+	 .scope = SCOPE_HOST,
+	 .field_off = FIELD(memory_interval_ns),
+	 .type = &setting_type_duration,
+	 .preset = "5s",
+	 .min = 10 * NS_PER_MS,
+	 .max = HOUR_NS},
 	{.name = "ring-max",
 	 .argument = "SIZE",
 	 .help = "The most shared memory that one process's samples may take",
