@@ -1,5 +1,6 @@
 collector_sources = files(
   'api/control.c',
+  'api/interpreter.c',
   'api/tags.c',
   'base/libc.c',
   'base/lock.c',
@@ -26,6 +27,7 @@ collector_sources = files(
   'sampling/registry.c',
   'sampling/sample.c',
   'sampling/self.c',
+  'sampling/stack.c',
   'sampling/thread.c',
   'sampling/timer.c',
   'tags/process_tags.c',

@@ -12,7 +12,7 @@
 
 #define NAME_SLOT_BITS 14
 #define NAME_SLOTS (1U << NAME_SLOT_BITS)
-#define NAME_TEXT_BYTES (1472U * 1024)
+#define NAME_TEXT_BYTES (1408U * 1024)
 #define NAME_MAX_FUNCTION_BYTES 512
 #define NAME_MAX_FILE_BYTES 1024
 
@@ -21,7 +21,7 @@
 #define FRAME_LINE_BITS 22
 #define FRAME_NAME_MASK ((1U << (FRAME_ADDRESS_BITS - FRAME_LINE_BITS)) - 1)
 
-/* Followed by the function's name, the file's, and padding to 4 bytes. */
+/* Followed by the function's name, the file's, and padding to 8 bytes. */
 struct name_entry {
 	uint32_t checksum; /* FNV-1a of all that follows it, without the padding */
 	uint32_t id;       /* the bits of FRAME_NAME_MASK */
@@ -31,7 +31,7 @@ struct name_entry {
 };
 
 struct name_table {
-	_Atomic uint32_t slots[NAME_SLOTS]; /* offsets in `text` */
+	_Atomic uint64_t slots[NAME_SLOTS]; /* offsets in `text` */
 	uint8_t text[NAME_TEXT_BYTES];
 };
 
@@ -47,17 +47,24 @@ struct name_text {
 /* A line of 0 is unknown, as is one that does not fit. */
 static inline uint64_t name_frame(uint32_t id, uint32_t line)
 {
-	return frame_make(FRAME_MODULE_NAMED, (uint64_t)id << FRAME_LINE_BITS |
-						      (line >> FRAME_LINE_BITS ? 0 : line));
+	return frame_make(FRAME_MODULE_NAMED,
+			  (uint64_t)id << FRAME_LINE_BITS | (line >> FRAME_LINE_BITS ? 0 : line));
 }
 
-static inline uint32_t name_checksum(uint32_t sum, const void *bytes, size_t size)
+static inline uint32_t name_checksum(const struct name_entry *entry, const char *function,
+				     const char *file)
 {
-	for (size_t i = 0; i < size; i++)
-		sum = (sum ^ ((const uint8_t *)bytes)[i]) * 16777619U;
+	const void *parts[] = {&entry->id, function, file};
+	const size_t sizes[] = {sizeof *entry - offsetof(struct name_entry, id),
+				entry->function_bytes, entry->file_bytes};
+	uint32_t sum = 2166136261U;
+
+	for (size_t part = 0; part < 3; part++)
+		for (size_t i = 0; i < sizes[part]; i++)
+			sum = (sum ^ ((const uint8_t *)parts[part])[i]) * 16777619U;
 	return sum;
 }
 
-#define NAME_CHECKSUM_SEED 2166136261U
+_Static_assert(sizeof(struct name_table) % 65536 == 0, "each table begins a page");
 
 #endif

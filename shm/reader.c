@@ -240,8 +240,31 @@ int reader_module(struct segment_reader *reader, uint32_t number, struct reader_
 	return guarded(copy_module, reader, &(struct module_copy){number, module});
 }
 
+static uint32_t type_of(const struct segment_reader *reader, uint32_t lane)
+{
+	const volatile struct lane_head *heads =
+		(const struct lane_head *)(reader->base + reader->geometry.heads_off);
+	uint32_t type = heads[lane].type;
+
+	return type ? type : RECORD_CPU;
+}
+
+static int copy_lane_type(const struct segment_reader *reader, void *lane)
+{
+	uint32_t type = type_of(reader, *(uint32_t *)lane);
+
+	return type > UINT8_MAX ? -EBADMSG : (int)type;
+}
+
+int reader_lane_type(struct segment_reader *reader, uint32_t lane)
+{
+	return lane < reader->geometry.lane_capacity ? guarded(copy_lane_type, reader, &lane)
+						     : -EINVAL;
+}
+
 struct lane_copy {
 	uint32_t lane;
+	uint32_t type;
 	uint64_t from;           /* where to copy from; never before the tail as last seen */
 	size_t size;             /* how much was copied */
 	struct lane_cursor head; /* read before the copy */
@@ -260,6 +283,7 @@ static int lane_copy(const struct segment_reader *reader, void *argument)
 	const uint8_t *bytes =
 		reader->base + geometry->lanes_off + (uint64_t)copy->lane * geometry->lane_bytes;
 
+	copy->type = type_of(reader, copy->lane);
 	copy->head.records = atomic_load_explicit(&head->records, memory_order_acquire);
 	copy->head.weight = atomic_load_explicit(&head->weight, memory_order_acquire);
 	/* Acquire: the records up to the head. Partner: writer_append(). */
@@ -282,7 +306,7 @@ static int lane_copy(const struct segment_reader *reader, void *argument)
 }
 
 /* Moves the cursor over overwritten records, to a place whose running totals are known. */
-static int skip_missed(struct lane_cursor *cursor, const struct lane_cursor *to,
+static int skip_missed(uint32_t type, struct lane_cursor *cursor, const struct lane_cursor *to,
 		       const struct reader_sink *sink)
 {
 	uint64_t records = to->records - cursor->records;
@@ -291,7 +315,9 @@ static int skip_missed(struct lane_cursor *cursor, const struct lane_cursor *to,
 
 	if (bytes == 0)
 		return records || weight ? -EBADMSG : 0;
-	if (records == 0 || records > bytes / sizeof(struct record_header) || weight > INT64_MAX)
+	/* A CPU record counts as one. */
+	if (records == 0 || records > INT64_MAX || weight > INT64_MAX ||
+	    (type == RECORD_CPU && records > bytes / sizeof(struct record_header)))
 		return -EBADMSG;
 	sink->missed(sink->context, records, weight);
 	*cursor = *to;
@@ -319,7 +345,7 @@ static int deliver(struct lane_copy *copy, struct lane_cursor *cursor,
 
 		struct lane_cursor here = {copy->from, header->records_before,
 					   header->weight_before};
-		int result = skip_missed(cursor, &here, sink);
+		int result = skip_missed(copy->type, cursor, &here, sink);
 		record.frames = words + sizeof *header / 8;
 		record.tags = (const uint8_t *)(record.frames + header->frame_count);
 		if (result == 0)
@@ -328,7 +354,7 @@ static int deliver(struct lane_copy *copy, struct lane_cursor *cursor,
 			return result;
 
 		copy->from += header->size_bytes;
-		*cursor = (struct lane_cursor){copy->from, here.records + 1,
+		*cursor = (struct lane_cursor){copy->from, here.records + 1 + header->extra_count,
 					       here.weight + header->weight};
 		words += header->size_bytes / 8;
 		left -= header->size_bytes;
@@ -365,7 +391,7 @@ int reader_drain(struct segment_reader *reader, uint32_t lane, struct lane_curso
 		 * the writer lapped the copier, and only the head's totals tell how much is gone.
 		 */
 		if (copy.size == 0 && copy.head.position > cursor->position)
-			return skip_missed(cursor, &copy.head, sink);
+			return skip_missed(copy.type, cursor, &copy.head, sink);
 		if (copy.head.position < cursor->position ||
 		    (copy.size && copy.head.position - copy.from > reader->geometry.lane_bytes))
 			return -EBADMSG;

@@ -68,6 +68,8 @@ int reader_status(struct segment_reader *reader, struct reader_status *status);
 /* -ENOENT until the entry is published, which it is before any record that names it. */
 int reader_module(struct segment_reader *reader, uint32_t number, struct reader_module *module);
 
+/* For a lane that the status counts: an enum record_type, perhaps of a later release, or -errno. */
+int reader_lane_type(struct segment_reader *reader, uint32_t lane);
 /* Hands over, in order, what the lane held at the call, and moves the cursor past it. Every record
  * that was ever published is either handed over or counted as missed, once. */
 int reader_drain(struct segment_reader *reader, uint32_t lane, struct lane_cursor *cursor,

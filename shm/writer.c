@@ -20,15 +20,17 @@ struct lane {
 	uint32_t size;
 };
 
-static bool lane_claim(struct segment_writer *writer, uint32_t *rotation, struct lane *lane)
+static bool lane_claim(struct segment_writer *writer, struct lane_pool *pool, uint32_t *rotation,
+		       struct lane *lane)
 {
 	/* Acquire: a lane's space before its use. Partner: writer_grow(). */
-	uint32_t ready = atomic_load_explicit(&writer->lanes_ready, memory_order_acquire);
-	uint32_t index = ((*rotation)++ >> RECORDS_PER_TURN_LOG2) % ready;
+	uint32_t ready = atomic_load_explicit(&pool->count, memory_order_acquire);
+	uint32_t turn = ready ? ((*rotation)++ >> RECORDS_PER_TURN_LOG2) % ready : 0;
 
 	/* Twice round: a claim lasts nanoseconds, unless its holder was preempted, stopped or
 	 * killed. */
 	for (uint32_t probe = 0; probe < 2 * ready; probe++) {
+		uint32_t index = pool->lanes[turn];
 		uint32_t unclaimed = 0;
 
 		/* Acquire: the last holder's bytes and totals. Partner: writer_append()'s last
@@ -44,7 +46,7 @@ static bool lane_claim(struct segment_writer *writer, uint32_t *rotation, struct
 			};
 			return true;
 		}
-		index = index + 1 == ready ? 0 : index + 1;
+		turn = turn + 1 == ready ? 0 : turn + 1;
 	}
 	return false;
 }
@@ -102,11 +104,20 @@ lane_put(const struct lane *lane, uint64_t position, const void *source, size_t 
 	return position + size;
 }
 
+void writer_count_drop(struct segment_writer *writer, const struct writer_record *record)
+{
+	enum segment_counter count = record->type == RECORD_ALLOC  ? COUNTER_DROPPED_ALLOC_OBJECTS
+				     : record->type == RECORD_WALL ? COUNTER_DROPPED_WALL_RECORDS
+								   : COUNTER_DROPPED_RECORDS;
+
+	writer_count(writer, count, 1 + (uint64_t)record->extra_count);
+	if (record->type < RECORD_TYPE_END) /* each count is followed by its weight */
+		writer_count(writer, count + 1, record->weight);
+}
+
 static int count_drop(struct segment_writer *writer, const struct writer_record *record, int error)
 {
-	writer_count(writer, COUNTER_DROPPED_RECORDS, 1);
-	if (record->type == RECORD_CPU)
-		writer_count(writer, COUNTER_DROPPED_CPU_NS, record->weight);
+	writer_count_drop(writer, record);
 	return error;
 }
 
@@ -119,7 +130,7 @@ HOT_CODE int writer_append(struct segment_writer *writer, const struct writer_re
 
 	if (size > RECORD_MAX_BYTES || record->frame_count > SEGMENT_MAX_DEPTH)
 		return count_drop(writer, record, -EMSGSIZE);
-	if (!lane_claim(writer, rotation, &lane))
+	if (!lane_claim(writer, writer_pool(writer, record->type), rotation, &lane))
 		return count_drop(writer, record, -EBUSY);
 	TEST_POINT(WRITER_CLAIMED);
 
@@ -136,6 +147,7 @@ HOT_CODE int writer_append(struct segment_writer *writer, const struct writer_re
 		.weight_before = atomic_load_explicit(&lane.head->weight, memory_order_relaxed),
 		.frame_count = record->frame_count,
 		.tag_bytes = record->tag_bytes,
+		.extra_count = record->extra_count,
 	};
 
 	lane_make_room(&lane, head, head + size);
@@ -150,7 +162,8 @@ HOT_CODE int writer_append(struct segment_writer *writer, const struct writer_re
 	 * leaves the record invisible; dying before the last one pins this lane and no other. */
 	atomic_store_explicit(&lane.head->position, head + size, memory_order_release);
 	TEST_POINT(WRITER_PUBLISHED);
-	atomic_store_explicit(&lane.head->records, header.records_before + 1, memory_order_relaxed);
+	atomic_store_explicit(&lane.head->records, header.records_before + 1 + header.extra_count,
+			      memory_order_relaxed);
 	atomic_store_explicit(&lane.head->weight, header.weight_before + header.weight,
 			      memory_order_relaxed);
 	TEST_POINT(WRITER_TOTALLED);

@@ -20,9 +20,17 @@ struct writer_config {
 	uint64_t period_ns;
 	uint32_t lane_bytes; /* a power of two, at least 2 * RECORD_MAX_BYTES */
 	uint32_t lane_capacity;
-	uint32_t lanes;         /* to reserve at once */
+	uint32_t lanes;         /* to reserve at once, for each profile of the identity */
 	uint32_t modules_bytes; /* of module entries, to reserve at once */
 };
+
+/* The lanes of one type of record. */
+struct lane_pool {
+	_Atomic uint32_t count;
+	uint16_t lanes[SEGMENT_MAX_LANES];
+};
+
+#define WRITER_POOLS 3
 
 /* The geometry is kept here, so that damage to the file can't steer a write outside it. */
 struct segment_writer {
@@ -38,6 +46,9 @@ struct segment_writer {
 	uint8_t *modules;
 	uint32_t modules_reserved_bytes;
 	size_t file_bytes;
+	struct name_table *names;
+	uint32_t pool_capacity; /* each pool's share of the lanes */
+	struct lane_pool pools[WRITER_POOLS];
 };
 
 struct writer_record {
@@ -48,9 +59,15 @@ struct writer_record {
 	uint32_t tid;
 	uint64_t time_ns;
 	uint64_t weight;
+	uint32_t extra_count;
 	const uint64_t *frames;
 	const uint8_t *tags;
 };
+
+static inline struct lane_pool *writer_pool(struct segment_writer *writer, enum record_type type)
+{
+	return &writer->pools[type == RECORD_WALL || type == RECORD_ALLOC ? type - RECORD_CPU : 0];
+}
 
 /* The file appears in the folder as <id in hex>.ring, whole and locked. It stays locked until
  * writer_close, exec or death, and a forked child inherits neither the mapping nor the lock. */
@@ -64,9 +81,15 @@ void writer_close(struct segment_writer *writer);
 int writer_append(struct segment_writer *writer, const struct writer_record *record,
 		  uint32_t *rotation);
 
-/* Reserves lanes until there are `lanes`, or the cap. Returns at once if another caller is at it.
- */
-int writer_grow(struct segment_writer *writer, uint32_t lanes);
+/* For a record that the caller gives up. */
+void writer_count_drop(struct segment_writer *writer, const struct writer_record *record);
+
+/* Reserves lanes until the type has `lanes`, or its share of the cap. Returns at once if another
+ * caller is at it. */
+int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes);
+/* Makes sure that the file system backs an unused, 8-byte aligned range of the mapping, where a
+ * store would get SIGBUS. It leaves garbage there, and needs no descriptor. */
+int writer_reserve(uint8_t *start, size_t size);
 
 /* Publishes an entry, followed by its path, at `offset` in the module section. The caller hands
  * out numbers and offsets. */

@@ -1,6 +1,7 @@
 /* The writer's file: making it, and reserving each part before it is touched, since touching a
  * page that a full tmpfs can't supply would kill the host with SIGBUS. */
 #include "shm/folder_group.h"
+#include "shm/names_layout.h"
 #include "shm/raw_syscall.h"
 #include "shm/writer.h"
 
@@ -27,7 +28,32 @@ static uint64_t round_up(uint64_t value, uint64_t unit)
 	return (value + unit - 1) & ~(unit - 1);
 }
 
-static struct segment_geometry plan_geometry(const struct writer_config *config)
+static uint32_t profiles_of(const struct writer_config *config)
+{
+	return config->identity->profiles ? config->identity->profiles : SEGMENT_PROFILE_CPU;
+}
+
+static uint32_t first_lanes(const struct writer_config *config)
+{
+	return config->lanes * (uint32_t)__builtin_popcount(profiles_of(config));
+}
+
+static uint64_t tails_end(const struct segment_geometry *plan)
+{
+	return plan->tails_off + plan->lane_capacity * sizeof(struct lane_tail);
+}
+
+/* Extras lie after the tails, and take no space until they are used. */
+static uint64_t plan_extra(struct segment_geometry *plan, uint64_t size)
+{
+	uint64_t offset = round_up(plan->file_bytes, LARGEST_PAGE_BYTES);
+
+	plan->file_bytes = offset + size;
+	return offset;
+}
+
+static struct segment_geometry plan_geometry(const struct writer_config *config,
+					     struct segment_extras *extras)
 {
 	struct segment_geometry plan = {
 		.heads_off = round_up(sizeof(struct segment_header), sizeof(struct lane_head)),
@@ -40,13 +66,14 @@ static struct segment_geometry plan_geometry(const struct writer_config *config)
 	plan.modules_off = plan.directory_off + sizeof(struct module_directory);
 	plan.lanes_off = round_up(plan.modules_off + plan.modules_bytes, LARGEST_PAGE_BYTES);
 	plan.tails_off = plan.lanes_off + (uint64_t)plan.lane_capacity * plan.lane_bytes;
-	plan.file_bytes = plan.tails_off + plan.lane_capacity * sizeof(struct lane_tail);
+	plan.file_bytes = tails_end(&plan);
+	*extras = (struct segment_extras){0};
+	extras->names_off = plan_extra(&plan, 2 * sizeof(struct name_table));
 	return plan;
 }
 
-/* Has the kernel write to each page of an unused, 8-byte aligned range: where a store of ours
- * would get SIGBUS, it reports EFAULT. This needs no descriptor, which the host may have closed. */
-static int reserve_by_touch(uint8_t *start, size_t size)
+/* Has the kernel write to each page: where a store of ours would get SIGBUS, it reports EFAULT. */
+int writer_reserve(uint8_t *start, size_t size)
 {
 	for (uintptr_t at = (uintptr_t)start; at < (uintptr_t)start + size;
 	     at = round_up(at + 1, SMALLEST_PAGE_BYTES))
@@ -65,7 +92,7 @@ static int reserve_at_start(int fd, uint8_t *base, uint64_t offset, uint64_t siz
 	if (result == 0 || result == -ENOSPC || result == -EDQUOT)
 		return (int)result;
 
-	result = reserve_by_touch(base + offset, size);
+	result = writer_reserve(base + offset, size);
 	if (result == 0)
 		memset(base + offset, 0, size);
 	return (int)result;
@@ -112,7 +139,7 @@ static int map_and_reserve(int fd, const struct segment_geometry *plan,
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
 	if (limit.rlim_cur < plan->file_bytes)
 		return -EFBIG;
-	if (!leaves_room(fd, (uint64_t)config->lanes * config->lane_bytes))
+	if (!leaves_room(fd, (uint64_t)first_lanes(config) * config->lane_bytes))
 		return -ENOSPC;
 
 	long result = raw_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
@@ -130,10 +157,10 @@ static int map_and_reserve(int fd, const struct segment_geometry *plan,
 		result = reserve_at_start(fd, base, 0, plan->modules_off + config->modules_bytes);
 	if (result == 0)
 		result = reserve_at_start(fd, base, plan->tails_off,
-					  plan->file_bytes - plan->tails_off);
+					  tails_end(plan) - plan->tails_off);
 	if (result == 0)
 		result = reserve_at_start(fd, base, plan->lanes_off,
-					  (uint64_t)config->lanes * plan->lane_bytes);
+					  (uint64_t)first_lanes(config) * plan->lane_bytes);
 	if (result < 0)
 		raw_syscall(SYS_munmap, base, plan->file_bytes);
 	*out = base;
@@ -141,17 +168,65 @@ static int map_and_reserve(int fd, const struct segment_geometry *plan,
 }
 
 static void fill_header(struct segment_header *header, const struct segment_geometry *plan,
-			const struct writer_config *config)
+			const struct segment_extras *extras, const struct writer_config *config)
 {
 	memcpy(header->magic, SEGMENT_MAGIC, sizeof header->magic);
 	header->version = SEGMENT_VERSION;
 	header->header_bytes = sizeof *header;
 	header->geometry = *plan;
+	header->extras = *extras;
 	header->identity = *config->identity;
-	atomic_init(&header->status.lanes_ready, config->lanes);
 	atomic_init(&header->status.state, SEGMENT_RUNNING);
 	atomic_init(&header->status.period_ns, config->period_ns);
 	atomic_init(&header->status.cpu_base_ns, config->identity->cpu_at_start_ns);
+}
+
+/* For the next lane, whose space is reserved. */
+static void add_lane(struct segment_writer *writer, enum record_type type)
+{
+	struct lane_pool *pool = writer_pool(writer, type);
+	uint32_t lane = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
+	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
+
+	writer->heads[lane].type = type;
+	pool->lanes[count] = (uint16_t)lane;
+	/* Release: the space before its use. Readers learn of a lane before writers do. */
+	atomic_store_explicit(&writer->header->status.lanes_ready, lane + 1, memory_order_release);
+	atomic_store_explicit(&writer->lanes_ready, lane + 1, memory_order_release);
+	atomic_store_explicit(&pool->count, count + 1, memory_order_release);
+}
+
+static void attach(struct segment_writer *writer, uint8_t *base,
+		   const struct segment_geometry *plan, const struct segment_extras *extras,
+		   const struct writer_config *config)
+{
+	uint32_t profiles = profiles_of(config);
+
+	/* Not the pools' lists: their pages stay untouched until there are that many lanes. */
+	memset(writer, 0, offsetof(struct segment_writer, pools));
+	writer->header = (struct segment_header *)base;
+	writer->heads = (struct lane_head *)(base + plan->heads_off);
+	writer->tails = (struct lane_tail *)(base + plan->tails_off);
+	writer->lanes = base + plan->lanes_off;
+	writer->lane_bytes = plan->lane_bytes;
+	writer->lane_capacity = plan->lane_capacity;
+	writer->directory = (struct module_directory *)(base + plan->directory_off);
+	writer->modules = base + plan->modules_off;
+	writer->modules_reserved_bytes = config->modules_bytes;
+	writer->file_bytes = plan->file_bytes;
+	writer->names = (struct name_table *)(base + extras->names_off);
+	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
+	for (size_t i = 0; i < WRITER_POOLS; i++)
+		atomic_init(&writer->pools[i].count, 0);
+
+	for (uint32_t i = 0; i < config->lanes; i++) {
+		if (profiles & SEGMENT_PROFILE_CPU)
+			add_lane(writer, RECORD_CPU);
+		if (profiles & SEGMENT_PROFILE_WALL)
+			add_lane(writer, RECORD_WALL);
+		if (profiles & SEGMENT_PROFILE_HEAP)
+			add_lane(writer, RECORD_ALLOC);
+	}
 }
 
 /* Readers look only at the final name, so they never meet a ring that is half made. */
@@ -166,14 +241,15 @@ static int give_final_name(const char *draft_path, const struct writer_config *c
 
 int writer_create(struct segment_writer *writer, const struct writer_config *config)
 {
-	if (config->lanes == 0 || config->lanes > config->lane_capacity ||
+	if (config->lanes == 0 || first_lanes(config) > config->lane_capacity ||
 	    config->lane_capacity > SEGMENT_MAX_LANES ||
 	    config->lane_bytes < 2 * RECORD_MAX_BYTES ||
 	    (config->lane_bytes & (config->lane_bytes - 1)) ||
 	    config->modules_bytes > WRITER_MODULES_BYTES)
 		return -EINVAL;
 
-	struct segment_geometry plan = plan_geometry(config);
+	struct segment_extras extras;
+	struct segment_geometry plan = plan_geometry(config, &extras);
 	char path[PATH_MAX];
 	int result = ring_path(path, config, SEGMENT_DRAFT_SUFFIX);
 	if (result < 0)
@@ -189,30 +265,15 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 	result = map_and_reserve(fd, &plan, config, &base);
 	raw_syscall(SYS_close, fd); /* the mapping keeps the lock */
 	if (result == 0) {
-		fill_header((struct segment_header *)base, &plan, config);
+		fill_header((struct segment_header *)base, &plan, &extras, config);
+		attach(writer, base, &plan, &extras, config);
 		result = give_final_name(path, config);
 		if (result < 0)
-			raw_syscall(SYS_munmap, base, plan.file_bytes);
+			writer_close(writer);
 	}
-	if (result < 0) {
+	if (result < 0)
 		raw_syscall(SYS_unlinkat, AT_FDCWD, path, 0);
-		return result;
-	}
-
-	*writer = (struct segment_writer){
-		.header = (struct segment_header *)base,
-		.heads = (struct lane_head *)(base + plan.heads_off),
-		.tails = (struct lane_tail *)(base + plan.tails_off),
-		.lanes = base + plan.lanes_off,
-		.lane_bytes = plan.lane_bytes,
-		.lane_capacity = plan.lane_capacity,
-		.lanes_ready = config->lanes,
-		.directory = (struct module_directory *)(base + plan.directory_off),
-		.modules = base + plan.modules_off,
-		.modules_reserved_bytes = config->modules_bytes,
-		.file_bytes = plan.file_bytes,
-	};
-	return 0;
+	return result;
 }
 
 void writer_close(struct segment_writer *writer)
@@ -228,29 +289,29 @@ static int reserve_lane(struct segment_writer *writer, uint32_t index)
 	long result = raw_syscall(SYS_madvise, lane, writer->lane_bytes, MADV_POPULATE_WRITE);
 
 	if (result == -EINVAL) /* before Linux 5.14 */
-		return reserve_by_touch(lane, writer->lane_bytes);
+		return writer_reserve(lane, writer->lane_bytes);
 	return result < 0 ? -ENOSPC : 0;
 }
 
-int writer_grow(struct segment_writer *writer, uint32_t lanes)
+int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes)
 {
-	if (lanes > writer->lane_capacity)
-		lanes = writer->lane_capacity;
-	if (lanes <= atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed) ||
+	const struct lane_pool *pool = writer_pool(writer, type);
+	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
+
+	if (lanes > writer->pool_capacity)
+		lanes = writer->pool_capacity;
+	/* A pool without a lane is of a type that this ring does not record. */
+	if (count == 0 || lanes <= count ||
 	    atomic_exchange_explicit(&writer->growing, 1, memory_order_acquire))
 		return 0;
 
-	for (uint32_t ready = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
-	     ready < lanes; ready++) {
-		if (reserve_lane(writer, ready) < 0) {
+	while (atomic_load_explicit(&pool->count, memory_order_relaxed) < lanes) {
+		if (reserve_lane(writer, atomic_load(&writer->lanes_ready)) < 0) {
 			/* `growing` stays set: what little space comes free is the host's. */
 			writer_count(writer, COUNTER_LANES_REFUSED, 1);
 			return -ENOSPC;
 		}
-		/* Release: the space before its use. Readers learn of a lane before writers do. */
-		atomic_store_explicit(&writer->header->status.lanes_ready, ready + 1,
-				      memory_order_release);
-		atomic_store_explicit(&writer->lanes_ready, ready + 1, memory_order_release);
+		add_lane(writer, type);
 	}
 	atomic_store_explicit(&writer->growing, 0, memory_order_release);
 	return 0;
@@ -264,7 +325,7 @@ int writer_publish_module(struct segment_writer *writer, uint32_t number, uint32
 	if (number >= SEGMENT_MAX_MODULES || offset % 8 || offset + size > WRITER_MODULES_BYTES)
 		return -ENOSPC;
 	if (offset + size > writer->modules_reserved_bytes &&
-	    reserve_by_touch(writer->modules + offset, size) < 0)
+	    writer_reserve(writer->modules + offset, size) < 0)
 		return -ENOSPC;
 	memcpy(writer->modules + offset, entry, size);
 

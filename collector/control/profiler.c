@@ -36,17 +36,20 @@ static _Thread_local struct {
 static void plan_recording(const struct settings *settings, const char *folder, bool from_exec)
 {
 	uint64_t lanes = settings->ring_max_bytes / WRITER_LANE_BYTES;
+	uint32_t least_lanes =
+		WRITER_FIRST_LANES * (uint32_t)__builtin_popcount(settings->profiles);
 	struct segment_identity *identity = &plan.identity;
 	struct tag_set sets[2];
 	size_t current = 0;
 
 	plan.period_ns = NS_PER_SECOND / settings->rate_hz;
-	plan.lane_capacity = lanes < WRITER_FIRST_LANES ? WRITER_FIRST_LANES : (uint32_t)lanes;
+	plan.lane_capacity = lanes < least_lanes ? least_lanes : (uint32_t)lanes;
 	snprintf(plan.folder, sizeof plan.folder, "%s", folder);
 	*identity = (struct segment_identity){
 		.flags = settings->labels | (from_exec ? SEGMENT_FROM_EXEC : 0),
 		.unwinder = settings->unwinder,
 		.max_depth = settings->max_depth,
+		.profiles = settings->profiles,
 	};
 	snprintf(identity->app, sizeof identity->app, "%s",
 		 settings->app ? settings->app : program_invocation_short_name);
@@ -218,12 +221,13 @@ static int read_counters(void *argument)
 {
 	struct ringprof_counters *counters = argument;
 	const struct segment_writer *writer = &recording.writer;
+	const struct lane_pool *pool = writer_pool(&recording.writer, RECORD_CPU);
 
 	if (!recording_is_open())
 		return -ESRCH;
-	for (uint32_t lane = 0; lane < writer->lanes_ready; lane++) {
-		counters->records += writer->heads[lane].records;
-		counters->cpu_ns += writer->heads[lane].weight;
+	for (uint32_t i = 0; i < pool->count; i++) {
+		counters->records += writer->heads[pool->lanes[i]].records;
+		counters->cpu_ns += writer->heads[pool->lanes[i]].weight;
 	}
 	counters->dropped_records = writer->header->status.counters[COUNTER_DROPPED_RECORDS];
 	counters->dropped_cpu_ns = writer->header->status.counters[COUNTER_DROPPED_CPU_NS];
@@ -295,6 +299,7 @@ static int follow_into_child(void *unused)
 	bool was_sampling = registry_is_sampling();
 
 	recording_forget();
+	atomic_store(&recording.visitors, 0);
 	self_register_after_fork();
 	if (!was_open || !follows_forks)
 		return 0;

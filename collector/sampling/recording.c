@@ -1,5 +1,6 @@
 #include "collector/sampling/recording.h"
 #include "collector/base/kernel.h"
+#include "collector/base/process.h"
 #include "collector/unwind/module_table.h"
 #include "shm/hot_path.h"
 
@@ -9,6 +10,9 @@
 /* Timers run 1.6% slower than the nominal rate, and samples weigh that much more, so that work
  * with a round period drifts past them instead of keeping in step. */
 #define DRIFT_PER_MILLION 16180
+/* A visit takes microseconds, unless its thread is starved or held by a debugger. */
+#define VISITOR_WAIT_NS NS_PER_SECOND
+#define VISITOR_POLL_NS 20000
 
 HOT_DATA struct recording recording;
 
@@ -45,6 +49,8 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 	recording_set_period(plan->period_ns);
 	recording.unwinder = identity.unwinder;
 	recording.max_depth = identity.max_depth;
+	recording.profiles = identity.profiles;
+	names_begin_ring(&recording.names);
 	recording.wants_thread_name = identity.flags & SEGMENT_LABEL_THREAD_NAME;
 	module_table_publish_to(&recording.writer);
 	atomic_store(&recording.is_open, true);
@@ -54,7 +60,31 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 void recording_close(void)
 {
 	recording_forget();
+	/* Sequentially consistent: either a visitor sees the ring closed, or we see it inside. */
+	for (uint64_t waited_ns = 0; atomic_load(&recording.visitors);
+	     waited_ns += VISITOR_POLL_NS) {
+		if (waited_ns > VISITOR_WAIT_NS)
+			return;
+		kernel_sleep_ns(VISITOR_POLL_NS);
+	}
 	writer_close(&recording.writer);
+}
+
+bool recording_enter(void)
+{
+	/* A child has no ring until our fork handler has run, and others' may run before it. */
+	if (!recording_is_open() || !process_is_ours())
+		return false;
+	atomic_fetch_add(&recording.visitors, 1);
+	if (recording_is_open())
+		return true;
+	recording_leave();
+	return false;
+}
+
+void recording_leave(void)
+{
+	atomic_fetch_sub_explicit(&recording.visitors, 1, memory_order_release);
 }
 
 void recording_forget(void)
@@ -108,12 +138,13 @@ void recording_set_thread_count(uint32_t threads)
 static void do_upkeep(uint64_t now_ns)
 {
 	/* Relaxed: these only pace the work. */
-	uint32_t lanes = atomic_load_explicit(&recording.writer.lanes_ready, memory_order_relaxed);
+	uint32_t lanes = atomic_load_explicit(&writer_pool(&recording.writer, RECORD_CPU)->count,
+					      memory_order_relaxed);
 	uint64_t last_ns =
 		atomic_load_explicit(&recording.last_clock_check_ns, memory_order_relaxed);
 
 	if (lanes < atomic_load_explicit(&recording.wanted_lanes, memory_order_relaxed))
-		writer_grow(&recording.writer, lanes + 1);
+		writer_grow(&recording.writer, RECORD_CPU, lanes + 1);
 	if (now_ns - last_ns > NS_PER_SECOND) {
 		atomic_store_explicit(&recording.last_clock_check_ns, now_ns, memory_order_relaxed);
 		note_cpu_time(&recording.writer.header->status);
@@ -136,6 +167,7 @@ HOT_CODE void recording_write(struct thread *thread, const struct stack_trace *t
 	};
 
 	thread->booked_ns += weight_ns;
-	writer_append(&recording.writer, &record, &thread->lane_rotation);
+	if (recording.profiles & SEGMENT_PROFILE_CPU)
+		writer_append(&recording.writer, &record, &thread->lane_rotation);
 	do_upkeep(record.time_ns);
 }

@@ -4,7 +4,7 @@
 #define COLLECTOR_SAMPLING_RECORDING_H
 
 #include "collector/sampling/thread.h"
-#include "shm/writer.h"
+#include "shm/names_writer.h"
 
 #include <limits.h>
 
@@ -16,15 +16,18 @@ struct recording_plan {
 };
 
 struct recording {
-	struct segment_writer writer;
 	uint8_t id[SEGMENT_ID_BYTES];
 	uint64_t interval_ns; /* the timers' */
 	enum unwinder_kind unwinder;
 	uint32_t max_depth;
+	uint32_t profiles; /* enum segment_profile */
 	bool wants_thread_name;
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;
 	_Atomic uint64_t last_clock_check_ns;
+	_Atomic uint32_t visitors; /* between recording_enter and recording_leave */
+	struct names_writer names;
+	struct segment_writer writer; /* last, since only its beginning is hot */
 };
 
 extern struct recording recording;
@@ -40,6 +43,11 @@ static inline bool recording_is_open(void)
 {
 	return atomic_load(&recording.is_open);
 }
+
+/* Safe anywhere, and they nest. Whoever touches the ring, but from a timer's handler or under the
+ * lock, does so between these. False, with nothing to leave, when this process has no ring. */
+bool recording_enter(void);
+void recording_leave(void);
 
 /* Safe in a handler. Takes the state from the ring's header. */
 enum segment_state recording_state(void);

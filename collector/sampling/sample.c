@@ -1,13 +1,12 @@
 #include "collector/sampling/sample.h"
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
+#include "collector/sampling/stack.h"
 #include "collector/tags/process_tags.h"
 #include "shm/hot_path.h"
 
 #include <alloca.h>
-#include <sys/prctl.h>
 
-#define THREAD_NAME_BYTES 16
 #define MAX_ROOT_FRAMES 7
 /* Timers fire on the kernel's tick, which is this long at most. */
 #define LONGEST_TICK_NS (10 * NS_PER_MS)
@@ -16,40 +15,48 @@
 static uint64_t root_frames[1 + MAX_ROOT_FRAMES];
 static uint32_t root_frame_count;
 
-static size_t put_own_name(uint8_t *out)
-{
-	char name[THREAD_NAME_BYTES + 1] = "";
-
-	raw_syscall(SYS_prctl, PR_GET_NAME, name);
-	struct tag_header header = {TAG_THREAD_NAME, 0, (uint16_t)strlen(name)};
-	memcpy(out, &header, sizeof header);
-	memcpy(out + sizeof header, name, header.value_bytes);
-	return sizeof header + header.value_bytes;
-}
-
 /* Out of line, so that the usual sample touches none of this stack. `own` may be NULL. */
 static __attribute__((noinline)) void write_with_all_tags(struct thread *thread,
 							  const struct stack_trace *trace,
 							  uint64_t weight_ns,
 							  const struct tag_set *own)
 {
-	uint8_t tags[2 * RINGPROF_TAGS_MAX_BYTES + sizeof(struct tag_header) + THREAD_NAME_BYTES];
-	int copied = process_tags_copy(tags);
+	uint8_t tags[STACK_MAX_TAG_BYTES];
+	int size = stack_join_tags(thread->tid, own, tags);
 
-	if (copied < 0) { /* better lost than under the wrong tags */
-		thread->booked_ns += weight_ns;
-		writer_count(&recording.writer, COUNTER_DROPPED_RECORDS, 1);
-		writer_count(&recording.writer, COUNTER_DROPPED_CPU_NS, weight_ns);
+	if (size >= 0) {
+		recording_write(thread, trace, weight_ns, tags, (size_t)size);
 		return;
 	}
-	size_t size = (size_t)copied;
-	if (own) {
-		memcpy(tags + size, own->bytes, own->size);
-		size += own->size;
+	thread->booked_ns += weight_ns;
+	writer_count_drop(&recording.writer,
+			  &(struct writer_record){.type = RECORD_CPU, .weight = weight_ns});
+}
+
+static inline __attribute__((always_inline)) void write_sample(struct thread *thread,
+							       const struct stack_trace *trace,
+							       uint64_t weight_ns,
+							       const struct tag_set *tags)
+{
+	if (recording.wants_thread_name || process_tags_exist())
+		write_with_all_tags(thread, trace, weight_ns, tags);
+	else
+		recording_write(thread, trace, weight_ns, tags->bytes, tags->size);
+}
+
+static __attribute__((noinline)) void take_interpreted(struct stack_request request,
+						       struct thread *thread,
+						       struct stack_trace *trace, uint8_t flags)
+{
+	struct ringprof_saved_tags scratch_tags;
+
+	request.scratch_tags = &scratch_tags;
+	if (!stack_take(&request, trace)) {
+		thread->booked_ns += request.weight;
+		return;
 	}
-	if (recording.wants_thread_name && kernel_tid() == thread->tid)
-		size += put_own_name(tags + size);
-	recording_write(thread, trace, weight_ns, tags, size);
+	trace->flags |= flags;
+	write_sample(thread, trace, request.weight, request.tags);
 }
 
 HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint32_t overruns)
@@ -68,16 +75,29 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 	unwind_prefetch(thread->recent_frames, thread->recent_frame_count);
 	thread->next_weight_ns = recording.interval_ns;
 	registers_from_context(&registers, context);
+	/* The signal was blocked until now, so the time went to other code than this. */
+	uint8_t flags =
+		late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) ? RECORD_UNSAMPLED : 0;
+
+	if (atomic_load_explicit(&stack_interpreter, memory_order_relaxed)) {
+		/* Without CPU records, a sample that an interpreter put off would be lost. */
+		bool is_cpu = recording.profiles & SEGMENT_PROFILE_CPU;
+
+		take_interpreted((struct stack_request){.type = is_cpu ? RECORD_CPU : RECORD_WALL,
+							.weight = weight_ns,
+							.thread = thread,
+							.registers = &registers,
+							.bounds = thread->stack,
+							.context = context,
+							.is_own_thread = true,
+							.tags = tags},
+				 thread, &trace, flags);
+		return;
+	}
 	unwind_stack(recording.unwinder, &registers, thread->stack, &trace);
 	thread->recent_frame_count = trace.frames == thread->recent_frames ? trace.count : 0;
-	/* The signal was blocked until now, so the time went to other code than this. */
-	if (late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context))
-		trace.flags |= RECORD_UNSAMPLED;
-
-	if (recording.wants_thread_name || process_tags_exist())
-		write_with_all_tags(thread, &trace, weight_ns, tags);
-	else
-		recording_write(thread, &trace, weight_ns, tags->bytes, tags->size);
+	trace.flags |= flags;
+	write_sample(thread, &trace, weight_ns, tags);
 }
 
 void sample_learn_thread_root(const struct registers *caller, struct stack_bounds stack)

@@ -77,6 +77,8 @@ static int enter(void *argument)
 	thread->is_foreign = false;
 	thread->is_first = self->is_first;
 	thread->stack = self->stack;
+	thread->pthread = (uintptr_t)pthread_self();
+	thread->interpreter_word = NULL;
 	thread->start_routine = self->start_routine;
 	thread->start_frame = 0;
 	self_thread = thread;

@@ -14,11 +14,12 @@ struct stack_request {
 	enum record_type type;
 	uint64_t weight;
 	const struct thread *thread;
-	const struct registers *registers;
+	const struct registers *registers; /* NULL when there is no native stack to be had */
 	struct stack_bounds bounds; /* what may be read directly; zeros for another thread's */
 	const ucontext_t *context;  /* NULL outside a handler */
 	bool is_own_thread;
-	/* The thread's. On return, those that the sample should carry, perhaps in `scratch_tags`. */
+	/* The thread's. On return, those that the sample should carry, perhaps in `scratch_tags`.
+	 */
 	const struct tag_set *tags;
 	struct ringprof_saved_tags *scratch_tags;
 };

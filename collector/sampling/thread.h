@@ -14,7 +14,7 @@
 /* Handlers of the host that ask for an alternate stack run on this one too, if it has no other. */
 #define THREAD_SIGNAL_STACK_BYTES (1024U * 1024)
 /* Where our handler moves when the signal arrived on some other stack. */
-#define THREAD_WORK_STACK_BYTES (48U * 1024)
+#define THREAD_WORK_STACK_BYTES (64U * 1024)
 #define THREAD_RECENT_FRAMES 128
 
 /* Why a thread must get no tick, though its time still counts. */
@@ -35,6 +35,8 @@ struct thread {
 	uint64_t next_weight_ns; /* the length of the timer's current period */
 	uint64_t booked_ns;      /* how far along its CPU clock the thread's records reach */
 	struct stack_bounds stack;
+	uintptr_t pthread;      /* 0 when unknown */
+	void *interpreter_word; /* a binding's */
 	bool was_offered_signal_stack;
 	bool was_unblocked_by_us; /* the host believes that it blocks our signal */
 

@@ -55,6 +55,8 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 		.sigev_notify = SIGEV_THREAD_ID,
 	};
 
+	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)))
+		return;
 	event._sigev_un._tid = (pid_t)thread->tid;
 	thread->is_booking = true;
 	thread->booked_ns = from_ns;

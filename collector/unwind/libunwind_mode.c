@@ -168,14 +168,16 @@ static bool walk_target(struct target *target)
 		return false;
 	for (uint32_t steps = 2 * trace->capacity + 16; steps > 0; steps--) {
 		unw_word_t pc;
+		unw_word_t sp;
 
-		if (library.get_reg(&cursor, UNW_REG_IP, &pc) < 0)
+		if (library.get_reg(&cursor, UNW_REG_IP, &pc) < 0 ||
+		    library.get_reg(&cursor, UNW_REG_SP, &sp) < 0)
 			return false;
 		pc = arch_strip_return_address(pc);
 		if (!walk_is_code_address(pc))
 			return false;
 		pc -= !is_exact;
-		if (!walk_add_frame(trace, walk_module_at(&target->walk, pc), pc))
+		if (!walk_add_frame(trace, walk_module_at(&target->walk, pc), pc, sp))
 			return true;
 
 		int result = library.step(&cursor);

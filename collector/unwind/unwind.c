@@ -213,6 +213,7 @@ walk_usual_frames(struct walk *walk, const struct mapped_module *module,
 	uint64_t *const first = walk->trace->frames + walk->trace->count;
 	uint64_t *const full = walk->trace->frames + walk->trace->capacity;
 	uint64_t *frame = first;
+	uint64_t *sps = walk->trace->sps ? walk->trace->sps + walk->trace->count : NULL;
 	uint64_t pc = registers->pc;
 	uint64_t sp = registers->value[REGISTER_SP];
 	uint64_t fp = registers->value[REGISTER_FP];
@@ -235,6 +236,8 @@ walk_usual_frames(struct walk *walk, const struct mapped_module *module,
 		     !direct_word(stack, cfa + (uint64_t)rule.spare_slot * 8, &spare)))
 			break;
 		*frame++ = pc - 1 + shift;
+		if (__builtin_expect(sps != NULL, 0))
+			*sps++ = sp;
 		pc = arch_strip_return_address(caller_pc);
 		sp = cfa;
 		fp = caller_fp;
@@ -294,7 +297,7 @@ walk_frames(struct walk *walk, enum strategy strategy, struct registers *registe
 			came_by_guess = false;
 			continue;
 		}
-		if (!walk_add_frame(trace, module, pc == coroutine_exit ? pc : address) ||
+		if (!walk_add_frame(trace, module, pc == coroutine_exit ? pc : address, sp) ||
 		    pc == coroutine_exit)
 			return STEP_AT_ROOT;
 

@@ -13,6 +13,9 @@ struct stack_bounds {
 
 struct stack_trace {
 	uint64_t *frames;
+	/* NULL, or room for capacity + 1: each frame's stack pointer, and that of the first one cut
+	 * off. */
+	uint64_t *sps;
 	uint32_t capacity;
 	uint32_t count;
 	uint8_t flags; /* enum record_flag */

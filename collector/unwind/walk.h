@@ -24,10 +24,12 @@ const struct mapped_module *walk_module_at(struct walk *walk, uintptr_t address)
 
 /* False, with the trace marked as cut, when it is full. */
 static inline bool walk_add_frame(struct stack_trace *trace, const struct mapped_module *module,
-				  uint64_t address)
+				  uint64_t address, uint64_t sp)
 {
 	if (module->is_collector)
 		return true;
+	if (trace->sps)
+		trace->sps[trace->count] = sp;
 	if (trace->count == trace->capacity) {
 		trace->flags |= RECORD_TRUNCATED;
 		return false;

@@ -45,7 +45,7 @@ Test(ring_folder, a_restart_reads_nothing_twice)
 	cr_assert_eq(fixture.window->weight, 5);
 
 	fixture_restart();
-	cr_assert_eq(writer_grow(&live, 4), 0);
+	cr_assert_eq(writer_grow(&live, RECORD_CPU, 4), 0);
 	for (int i = 0; i < 100; i++)
 		ring_add(&live, 1, 0);
 	fixture_complete();

@@ -168,7 +168,7 @@ Test(file, a_tmpfs_that_fills_up_ends_growth_and_not_the_host)
 	ring.config.lane_bytes = WRITER_LANE_BYTES;
 	ring.config.lane_capacity = RING_MAX_LANES;
 	ring_create();
-	cr_assert_eq(writer_grow(&ring.writer, RING_MAX_LANES), -ENOSPC);
+	cr_assert_eq(writer_grow(&ring.writer, RECORD_CPU, RING_MAX_LANES), -ENOSPC);
 	cr_assert_eq(writer_publish_module(&ring.writer, 1, WRITER_MODULES_BYTES / 2, &entry),
 		     -ENOSPC);
 	ring_write(10000);

@@ -120,8 +120,8 @@ Test(lanes, growth_adds_history_up_to_the_cap)
 	ring.config.lane_capacity = 8;
 	ring_create();
 	ring_write(10);
-	cr_assert_eq(writer_grow(&ring.writer, 100), 0);
-	cr_assert_eq(writer_grow(&ring.writer, 2), 0);
+	cr_assert_eq(writer_grow(&ring.writer, RECORD_CPU, 100), 0);
+	cr_assert_eq(writer_grow(&ring.writer, RECORD_CPU, 2), 0);
 	cr_assert_eq(reader_status(ring.reader, &status), 0);
 	cr_assert_eq(status.lanes, 8);
 	ring_write(2 * RECORDS_PER_LAP);
@@ -180,7 +180,7 @@ static void *race(void *unused)
 	for (int i = 0; i < RECORDS_PER_RACER; i++) {
 		record_append(next_number++, &rotation);
 		if (i == RECORDS_PER_RACER / 2)
-			writer_grow(&ring.writer, 4);
+			writer_grow(&ring.writer, RECORD_CPU, 4);
 	}
 	racers_done++;
 	return unused;

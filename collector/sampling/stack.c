@@ -1,0 +1,106 @@
+#include "collector/sampling/stack.h"
+#include "collector/base/kernel.h"
+#include "collector/sampling/recording.h"
+#include "collector/tags/process_tags.h"
+#include "shm/hot_path.h"
+
+#include <alloca.h>
+#include <sys/prctl.h>
+
+HOT_DATA const struct interpreter *_Atomic stack_interpreter;
+
+static void keep_native(const struct stack_trace *native, struct stack_trace *trace)
+{
+	trace->count = native->count < trace->capacity ? native->count : trace->capacity;
+	trace->flags = native->flags | (native->count > trace->count ? RECORD_TRUNCATED : 0);
+	memcpy(trace->frames, native->frames, trace->count * sizeof *trace->frames);
+}
+
+static bool take_with(const struct interpreter *interpreter, struct stack_request *request,
+		      struct stack_trace *trace)
+{
+	/* Some interpreters spend several native frames on each of their own. */
+	uint32_t room =
+		2 * trace->capacity < SEGMENT_MAX_DEPTH ? 2 * trace->capacity : SEGMENT_MAX_DEPTH;
+	struct stack_trace native = {.frames = alloca(room * sizeof(uint64_t)),
+				     .sps = alloca((room + 1) * sizeof(uint64_t)),
+				     .capacity = room};
+	const struct thread *thread = request->thread;
+
+	if (request->registers)
+		unwind_stack(recording.unwinder, request->registers, request->bounds, &native);
+	if (!(native.flags & RECORD_TRUNCATED))
+		native.sps[native.count] = native.count ? native.sps[native.count - 1] : 0;
+
+	struct interpreter_sample sample = {
+		.type = request->type,
+		.weight = request->weight,
+		.context = request->context,
+		.is_own_thread = request->is_own_thread,
+		.tid = thread->tid,
+		.pthread = thread->pthread,
+		.stack_low = thread->stack.low,
+		.stack_high = thread->stack.high,
+		.thread_word = thread->interpreter_word,
+		.native_frames = native.frames,
+		.native_sps = native.sps,
+		.native_count = native.count,
+		.frames = trace->frames,
+		.capacity = trace->capacity,
+		.flags = native.flags,
+		.tags = (const struct ringprof_saved_tags *)request->tags,
+		.scratch_tags = request->scratch_tags,
+	};
+	int saved_errno = errno;
+	enum interpreter_answer answer = interpreter->add_frames(&sample);
+	errno = saved_errno;
+
+	request->tags = (const struct tag_set *)sample.tags;
+	trace->count = sample.count;
+	trace->flags = sample.flags;
+	if (answer != INTERPRETER_ANSWERED)
+		keep_native(&native, trace);
+	return answer != INTERPRETER_DEFERRED || request->type != RECORD_CPU;
+}
+
+bool stack_take(struct stack_request *request, struct stack_trace *trace)
+{
+	/* Acquire: all that the binding set up. Partner: ringprof_private_attach(). */
+	const struct interpreter *interpreter =
+		atomic_load_explicit(&stack_interpreter, memory_order_acquire);
+
+	if (interpreter)
+		return take_with(interpreter, request, trace);
+	trace->count = 0;
+	trace->flags = 0;
+	if (request->registers)
+		unwind_stack(recording.unwinder, request->registers, request->bounds, trace);
+	return true;
+}
+
+static size_t put_own_name(uint8_t *out)
+{
+	char name[STACK_THREAD_NAME_BYTES + 1] = "";
+
+	raw_syscall(SYS_prctl, PR_GET_NAME, name);
+	struct tag_header header = {TAG_THREAD_NAME, 0, (uint16_t)strlen(name)};
+	memcpy(out, &header, sizeof header);
+	memcpy(out + sizeof header, name, header.value_bytes);
+	return sizeof header + header.value_bytes;
+}
+
+int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES])
+{
+	int copied = process_tags_copy(out);
+
+	if (copied < 0)
+		return -EAGAIN;
+	size_t size = (size_t)copied;
+	if (own) {
+		memcpy(out + size, own->bytes, own->size);
+		size += own->size;
+	}
+	if (recording.wants_thread_name && kernel_tid() == tid)
+		size += put_own_name(out + size);
+	return (int)size;
+}
