@@ -27,6 +27,12 @@ threads_dep = dependency('threads')
 
 subdir('shm')
 subdir('collector')
+
+# An image whose rings a sidecar reads needs nothing more.
+if not get_option('exporter')
+  subdir_done()
+endif
+
 subdir('proto')
 subdir('exporter')
 subdir('tools')

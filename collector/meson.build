@@ -47,7 +47,6 @@ unwinder_sources = unwind_reader_sources + files(
   'base/arch.c',
   'base/error.c',
   'unwind/late_modules.c',
-  'unwind/libunwind_mode.c',
   'unwind/module_table.c',
   'unwind/startup_modules.c',
   'unwind/unwind.c',
@@ -56,12 +55,21 @@ unwinder_sources = unwind_reader_sources + files(
 
 # Any other TLS model may allocate at a thread's first access.
 collector_args = ['-fno-omit-frame-pointer', '-ftls-model=initial-exec', '-fno-plt']
-collector_deps = [
-  shm_dep,
-  cc.find_library('dl', required: false),
+collector_deps = [shm_dep, cc.find_library('dl', required: false)]
+
+libunwind_dep = dependency('libunwind', required: get_option('libunwind'))
+# pkg-config may tell of headers that a compiler for another libc does not see.
+if libunwind_dep.found() and cc.has_header(
+  'libunwind.h',
+  dependencies: libunwind_dep,
+  required: get_option('libunwind'),
+)
   # Headers only: the library is loaded by dlopen, and only in that mode.
-  dependency('libunwind').partial_dependency(compile_args: true, includes: true),
-]
+  collector_deps += libunwind_dep.partial_dependency(compile_args: true, includes: true)
+  unwinder_sources += files('unwind/libunwind_mode.c')
+else
+  unwinder_sources += files('unwind/libunwind_absent.c')
+endif
 
 unwinder_lib = static_library(
   'unwinder',

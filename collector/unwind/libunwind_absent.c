@@ -1,0 +1,28 @@
+/* Stands in for libunwind_mode.c in a build without libunwind's headers. */
+#include "collector/base/error.h"
+#include "collector/unwind/libunwind_mode.h"
+
+int libunwind_mode_load(void)
+{
+	return error_set_fixed(
+		-ELIBACC, "unwinder: this collector was built without libunwind; use eh-frame");
+}
+
+bool libunwind_mode_unwind(const struct registers *registers, struct stack_bounds bounds,
+			   struct stack_trace *trace)
+{
+	(void)registers;
+	(void)bounds;
+	(void)trace;
+	return false;
+}
+
+bool libunwind_mode_shut_gate(void)
+{
+	return false;
+}
+
+void libunwind_mode_open_gate(bool was_shut_by_us)
+{
+	(void)was_shut_by_us;
+}
