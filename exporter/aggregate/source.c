@@ -30,20 +30,24 @@ void source_fini(struct source *source)
 {
 	for (size_t number = 0; number < source->module_capacity; number++)
 		module_release(source->modules[number].module);
+	module_release(source->interpreted.module);
 	free(source->modules);
 	*source = (struct source){0};
 }
 
 void source_set_module(struct source *source, uint32_t number, struct module *module, uint64_t bias)
 {
-	source->modules = memory_reserve(source->modules, &source->module_capacity,
-					 (size_t)number + 1, sizeof *source->modules);
-	module_release(source->modules[number].module);
-	source->modules[number] = (struct source_module){.module = module, .bias = bias};
+	if (number != FRAME_MODULE_NAMED)
+		source->modules = memory_reserve(source->modules, &source->module_capacity,
+						 (size_t)number + 1, sizeof *source->modules);
+	module_release(source_module(source, number));
+	*source_slot(source, number) = (struct source_module){.module = module, .bias = bias};
 }
 
 struct module *source_module(const struct source *source, uint32_t number)
 {
+	if (number == FRAME_MODULE_NAMED)
+		return source->interpreted.module;
 	return number < source->module_capacity ? source->modules[number].module : NULL;
 }
 

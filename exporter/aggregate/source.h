@@ -5,6 +5,7 @@
 #include "exporter/aggregate/label_table.h"
 #include "exporter/model/module.h"
 #include "exporter/model/profile.h"
+#include "shm/names_layout.h"
 #include "shm/settings/settings.h"
 
 struct source_module {
@@ -28,6 +29,7 @@ struct source {
 	const struct segment_identity *identity; /* borrowed */
 	struct source_module *modules;           /* by the number in a frame */
 	size_t module_capacity;
+	struct source_module interpreted;  /* FRAME_MODULE_NAMED */
 	source_module_finder *find_module; /* may be NULL */
 	void *context;
 	/* The label set of its samples without tags, in the window that last met one. */
@@ -43,6 +45,14 @@ void source_fini(struct source *source);
 /* Takes a reference. Number 0 stands for the code outside any module. */
 void source_set_module(struct source *source, uint32_t number, struct module *module,
 		       uint64_t bias);
+/* NULL for a number past those that were set. */
+static inline struct source_module *source_slot(struct source *source, uint32_t number)
+{
+	if (number == FRAME_MODULE_NAMED)
+		return &source->interpreted;
+	return number < source->module_capacity ? &source->modules[number] : NULL;
+}
+
 /* NULL when not set. */
 struct module *source_module(const struct source *source, uint32_t number);
 

@@ -63,7 +63,7 @@ static bool adopt_module(struct window *window, struct source *source, uint32_t 
 {
 	uint32_t count = window->modules.count;
 
-	if (number >= SEGMENT_MAX_MODULES || count == MAX_MODULES)
+	if (number > FRAME_MODULE_NAMED || count == MAX_MODULES)
 		return false;
 	if (!source_module(source, number) && source->find_module)
 		source->find_module(source->context, number);
@@ -74,21 +74,21 @@ static bool adopt_module(struct window *window, struct source *source, uint32_t 
 	uint32_t index = interner_add(&window->modules, &module, sizeof(struct module *));
 	if (index == count)
 		module_retain(module);
-	source->modules[number].window_serial = window->serial;
-	source->modules[number].window_index = index;
+	source_slot(source, number)->window_serial = window->serial;
+	source_slot(source, number)->window_index = index;
 	return true;
 }
 
 static uint64_t translate_frame(struct window *window, struct source *source, uint64_t frame)
 {
 	uint32_t number = frame_module(frame);
+	const struct source_module *slot = source_slot(source, number);
 
-	if ((number >= source->module_capacity ||
-	     source->modules[number].window_serial != window->serial) &&
-	    !adopt_module(window, source, number))
-		return MARKER_UNKNOWN;
-
-	const struct source_module *slot = &source->modules[number];
+	if (!slot || slot->window_serial != window->serial) {
+		if (!adopt_module(window, source, number))
+			return MARKER_UNKNOWN;
+		slot = source_slot(source, number);
+	}
 	return frame_make(slot->window_index + 1, frame_address(frame) - slot->bias);
 }
 

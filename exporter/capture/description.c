@@ -13,7 +13,7 @@ void describe_module(struct buffer *out, const struct module *module,
 	put_number(out, frame_address(entry->end - entry->start));
 	put_number(out, entry->build_id_bytes ? 0 : entry->file_bytes);
 	put_number(out, entry->build_id_bytes ? 0 : entry->file_mtime_ns);
-	if (module->kind == MODULE_KIND_JIT)
+	if (module_is_generated(module))
 		put_bytes(out, process_id, SEGMENT_ID_BYTES);
 	else
 		put_bytes(out, entry->build_id, entry->build_id_bytes);
@@ -32,7 +32,7 @@ static size_t take_into(struct cursor *in, void *place, size_t max_size)
 struct module *module_from_description(const uint8_t *bytes, size_t size)
 {
 	struct cursor in = {bytes, bytes + size, false};
-	enum module_kind kind = take_below(&in, MODULE_KIND_JIT + 1);
+	enum module_kind kind = take_below(&in, MODULE_KIND_COUNT);
 	struct module_entry entry = {.flags = (uint8_t)take_below(&in, UINT8_MAX + 1)};
 	char path[MODULE_PATH_BYTES + 1];
 

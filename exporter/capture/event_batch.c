@@ -44,7 +44,7 @@ static uint32_t add_module(struct event_batch *batch, struct source *source, uin
 {
 	uint32_t count = batch->modules.count;
 
-	if (number >= SEGMENT_MAX_MODULES || count == UINT16_MAX)
+	if (number > FRAME_MODULE_NAMED || count == UINT16_MAX)
 		return 0;
 	if (!source_module(source, number) && source->find_module)
 		source->find_module(source->context, number);
@@ -52,7 +52,7 @@ static uint32_t add_module(struct event_batch *batch, struct source *source, uin
 	struct batch_module key = {.module = source_module(source, number)};
 	if (!key.module)
 		return 0;
-	if (key.module->kind == MODULE_KIND_JIT)
+	if (module_is_generated(key.module))
 		memcpy(key.process_id, source->identity->id, SEGMENT_ID_BYTES);
 
 	uint32_t index = interner_add(&batch->modules, &key, sizeof key);
@@ -78,8 +78,8 @@ static void add_data(struct event_batch *batch, struct source *source,
 			number = frame_module(frame);
 			module = add_module(batch, source, number);
 		}
-		frame = module ? frame_make(module,
-					    frame_address(frame) - source->modules[number].bias)
+		frame = module ? frame_make(module, frame_address(frame) -
+							    source_slot(source, number)->bias)
 			       : 0;
 		memcpy(data + i * sizeof frame, &frame, sizeof frame);
 	}

@@ -11,6 +11,10 @@ enum module_kind {
 	MODULE_KIND_VDSO,
 	/* One process's code outside any file. Addresses are absolute, and `fd` is its perf map. */
 	MODULE_KIND_JIT,
+	/* One process's interpreted code. Addresses are as name_frame() makes them; `fd` is its
+	 * ring. */
+	MODULE_KIND_INTERPRETED,
+	MODULE_KIND_COUNT,
 };
 
 /* Only the atomic fields change once the module is shared. */
@@ -29,6 +33,12 @@ struct module {
 	struct module_entry entry; /* as the first host to load it described it */
 	char *path; /* as that host knew it. Any bytes; never opened past the read stage. */
 };
+
+/* Its addresses mean something in one process only, and no file holds its code. */
+static inline bool module_is_generated(const struct module *module)
+{
+	return module->kind == MODULE_KIND_JIT || module->kind == MODULE_KIND_INTERPRETED;
+}
 
 /* With one reference, and no descriptor. */
 struct module *module_new(enum module_kind kind, const struct module_entry *entry,

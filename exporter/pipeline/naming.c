@@ -30,7 +30,7 @@ static uint32_t add_mapping(struct profile *profile, const struct module *module
 	const struct module_entry *entry = &module->entry;
 	char build_id[2 * MODULE_BUILD_ID_BYTES + 1] = "";
 
-	if (module->kind == MODULE_KIND_JIT)
+	if (module_is_generated(module))
 		return PROFILE_NO_MAPPING;
 	for (size_t i = 0; i < entry->build_id_bytes; i++)
 		snprintf(build_id + 2 * i, 3, "%02x", entry->build_id[i]);
@@ -92,7 +92,7 @@ static void add_named_frame(void *context, size_t index, const struct symbol_lin
 	char name[NAME_MAX + 32];
 	struct symbol_line unnamed = {.function = name, .system_name = name, .file = ""};
 
-	if (line_count == 0 && naming->module->kind == MODULE_KIND_JIT) {
+	if (line_count == 0 && module_is_generated(naming->module)) {
 		add_marker(naming, frame, MARKER_UNKNOWN);
 		return;
 	}

@@ -56,6 +56,14 @@ static void find_module(void *context, uint32_t number)
 {
 	struct host *host = context;
 
+	if (number == FRAME_MODULE_NAMED) {
+		struct module *interpreted = module_new(MODULE_KIND_INTERPRETED,
+							&(struct module_entry){0}, "[interpreted]");
+
+		interpreted->fd = fcntl(host->fd, F_DUPFD_CLOEXEC, 0);
+		source_set_module(&host->source, number, interpreted, 0);
+		return;
+	}
 	if (number) {
 		load_module(host, number);
 		return;
@@ -300,6 +308,9 @@ static void warn_of_counters(struct host *host)
 					    "frames in the rest show as [unknown]",
 		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
 					  "full; samples may show as [lost]",
+		[COUNTER_NAMES_REFUSED] =
+			"found no room in its ring for the name of an interpreted "
+			"function, which shows as [unknown]",
 		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
 					   "which sampling needs, so it is profiled no further",
 		[COUNTER_HANDLER_DISPLACED] =

@@ -105,7 +105,7 @@ static void resolve(void *own_context, struct module *module, const uint64_t *ad
 	size_t line_count;
 
 	/* A perf map here would be another process's. */
-	if (module->kind != MODULE_KIND_JIT)
+	if (!module_is_generated(module))
 		improve(names, module, addresses, count);
 	for (size_t i = 0; i < count; i++) {
 		name_book_find(names->book, module, addresses[i], lines, &line_count);

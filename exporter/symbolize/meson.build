@@ -3,6 +3,7 @@ exporter_sources += files(
   'answer_cache.c',
   'child.c',
   'downloads.c',
+  'interpreter_names.c',
   'lookup.c',
   'perf_map.c',
   'symbolizer.c',

@@ -4,6 +4,7 @@
 #include "exporter/base/log.h"
 #include "exporter/symbolize/answer_cache.h"
 #include "exporter/symbolize/downloads.h"
+#include "exporter/symbolize/interpreter_names.h"
 #include "exporter/symbolize/lookup.h"
 #include "exporter/symbolize/perf_map.h"
 #include "shm/clock.h"
@@ -333,9 +334,13 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 		child_stop(&symbolizer->lookup.worker); /* it left, being idle */
 	downloads_advance(&symbolizer->downloads);
 	await_file(symbolizer, module);
-	if (module->kind == MODULE_KIND_JIT) {
+	if (module->kind == MODULE_KIND_JIT)
 		perf_maps_resolve(&symbolizer->perf_maps, module, addresses, count, callback,
 				  context);
+	if (module->kind == MODULE_KIND_INTERPRETED)
+		interpreter_names_resolve(&symbolizer->answers, module, !past_deadline(symbolizer),
+					  addresses, count, callback, context);
+	if (module_is_generated(module)) {
 		trim_cache(symbolizer);
 		return;
 	}

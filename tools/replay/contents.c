@@ -201,7 +201,7 @@ static json_t *module_json(struct replay_names *names, const struct module_facts
 	uint64_t named = 0;
 	size_t line_count;
 
-	for (size_t i = 0; module->kind != MODULE_KIND_JIT && i < module->entry.build_id_bytes; i++)
+	for (size_t i = 0; !module_is_generated(module) && i < module->entry.build_id_bytes; i++)
 		snprintf(build_id + 2 * i, 3, "%02x", module->entry.build_id[i]);
 	for (size_t i = 0; i < facts->count; i++)
 		embedded += name_book_find(names->book, module, facts->addresses[i], NULL,

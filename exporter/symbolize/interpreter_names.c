@@ -1,0 +1,81 @@
+#include "exporter/symbolize/interpreter_names.h"
+#include "shm/clock.h"
+#include "shm/names_reader.h"
+#include "shm/reader.h"
+
+#include <stdio.h>
+
+/* Ruby writes a name just after the first sample that needs it. */
+#define LATE_NAME_POLLS 25
+#define LATE_NAME_POLL_NS (2 * NS_PER_MS)
+/* Keeps these apart from the editions of files. */
+#define EDITION_BIT (UINT64_C(1) << 63)
+
+struct name_lookup {
+	struct answer_cache *cache;
+	uint64_t edition;
+	int fd;
+	uint64_t names_off;
+	unsigned polls_left;
+};
+
+static bool read_name(struct name_lookup *lookup, uint32_t id, struct reader_name *name)
+{
+	while (names_read(lookup->fd, lookup->names_off, id, name) < 0) {
+		if (lookup->polls_left == 0)
+			return false;
+		lookup->polls_left = reader_host_alive(lookup->fd) ? lookup->polls_left - 1 : 0;
+		if (lookup->polls_left)
+			nanosleep(&(struct timespec){.tv_nsec = LATE_NAME_POLL_NS}, NULL);
+	}
+	return true;
+}
+
+static const struct symbol_line *find(struct name_lookup *lookup, uint32_t id)
+{
+	char function[NAME_MAX_FUNCTION_BYTES + 1];
+	char file[NAME_MAX_FILE_BYTES + 1];
+	struct reader_name name;
+	size_t count;
+	const struct symbol_line *known =
+		answer_cache_find(lookup->cache, lookup->edition, id, &count);
+
+	if (known || id == 0 || !read_name(lookup, id, &name) || name.entry.function_bytes == 0)
+		return known;
+	snprintf(function, sizeof function, "%.*s", name.entry.function_bytes, name.text);
+	snprintf(file, sizeof file, "%.*s", name.entry.file_bytes,
+		 name.text + name.entry.function_bytes);
+	answer_cache_add(lookup->cache, lookup->edition, id,
+			 &(struct symbol_line){.function = function,
+					       .system_name = function,
+					       .file = file,
+					       .start_line = name.entry.first_line},
+			 1);
+	return answer_cache_find(lookup->cache, lookup->edition, id, &count);
+}
+
+void interpreter_names_resolve(struct answer_cache *cache, const struct module *module,
+			       bool may_wait, const uint64_t *addresses, size_t count,
+			       symbol_callback *callback, void *context)
+{
+	struct name_lookup lookup = {
+		.cache = cache,
+		.edition = module->serial | EDITION_BIT,
+		.fd = module->fd,
+		.names_off = names_find(module->fd),
+	};
+
+	lookup.polls_left = may_wait && lookup.names_off ? LATE_NAME_POLLS : 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct symbol_line *function =
+			find(&lookup, (uint32_t)(addresses[i] >> FRAME_LINE_BITS));
+
+		if (!function) {
+			callback(context, i, NULL, 0);
+			continue;
+		}
+		struct symbol_line line = *function;
+		line.line = addresses[i] & ((1U << FRAME_LINE_BITS) - 1);
+		callback(context, i, &line, 1);
+	}
+}
