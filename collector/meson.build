@@ -1,5 +1,6 @@
 collector_sources = files(
   'api/control.c',
+  'api/heap.c',
   'api/interpreter.c',
   'api/tags.c',
   'base/libc.c',

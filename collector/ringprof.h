@@ -69,6 +69,28 @@ struct ringprof_counters {
 /* -ESRCH when not started. */
 RINGPROF_API int ringprof_counters(struct ringprof_counters *counters);
 
+/* Custom allocators */
+
+/* These put blocks into the heap profile that malloc does not hand out. They need no
+ * libringprof-heap.so, keep errno, and cost a call and a comparison while heap profiling is off. A
+ * block may lie at the same address as one of malloc's. The stack's leaf is their caller.
+ *
+ * Report a block after it is allocated, and before it is freed. NULL is ignored, and so is the
+ * free of a block that was never reported. */
+RINGPROF_API void ringprof_heap_alloc(const void *block, size_t size);
+RINGPROF_API void ringprof_heap_free(const void *block);
+
+/* Around a call that resizes `block`, and may move it or fail. `ticket` is what the first returned.
+ * A NULL `result` means failure: the block is still live. */
+RINGPROF_API uint64_t ringprof_heap_realloc_begin(const void *block);
+RINGPROF_API void ringprof_heap_realloc_end(uint64_t ticket, const void *result, size_t size);
+
+/* Between these, the calling thread's allocations stay out of the profile; frees still count. An
+ * allocator that may sit on malloc mutes that call, and reports after it, so that nothing counts
+ * twice. They nest. */
+RINGPROF_API void ringprof_heap_mute(void);
+RINGPROF_API void ringprof_heap_unmute(void);
+
 /* jemalloc */
 
 typedef int ringprof_mallctl(const char *name, void *old_value, size_t *old_bytes, void *new_value,

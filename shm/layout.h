@@ -84,7 +84,8 @@ struct segment_geometry {
 /* Sections that not every ring has; 0 then. Fixed before the file gets its name. */
 struct segment_extras {
 	uint64_t names_off; /* struct name_table[2], of names_layout.h */
-	uint64_t reserved[4];
+	uint64_t live_off; /* struct live_table, of live_layout.h */
+	uint64_t reserved[3];
 };
 
 /* Whose samples these are. Fixed before the file gets its name. */

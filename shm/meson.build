@@ -1,5 +1,5 @@
 shm_writer_sources = files('names_writer.c', 'writer.c', 'writer_space.c')
-shm_reader_sources = files('names_reader.c', 'reader.c')
+shm_reader_sources = files('live_reader.c', 'names_reader.c', 'reader.c')
 shm_session_sources = files(
   'build_id.c',
   'folder_group.c',

@@ -402,6 +402,35 @@ int reader_drain(struct segment_reader *reader, uint32_t lane, struct lane_curso
 	return 0;
 }
 
+struct word_copy {
+	uint64_t offset;
+	uint8_t *out;
+	size_t size;
+};
+
+static int copy_words(const struct segment_reader *reader, void *argument)
+{
+	const struct word_copy *copy = argument;
+	_Atomic uint64_t *shared = (_Atomic uint64_t *)(reader->base + copy->offset);
+
+	for (size_t i = 0; i < copy->size / 8; i++) {
+		/* Acquire: each word before the next. */
+		uint64_t word = atomic_load_explicit(&shared[i], memory_order_acquire);
+
+		memcpy(copy->out + 8 * i, &word, sizeof word);
+	}
+	return 0;
+}
+
+int reader_copy(struct segment_reader *reader, uint64_t offset, void *out, size_t size)
+{
+	uint64_t file_bytes = reader->geometry.file_bytes;
+
+	if ((offset | size) % 8 || offset > file_bytes || size > file_bytes - offset)
+		return -EBADMSG;
+	return guarded(copy_words, reader, &(struct word_copy){offset, out, size});
+}
+
 void reader_release_pages(struct segment_reader *reader)
 {
 	const struct segment_geometry *geometry = &reader->geometry;

@@ -75,6 +75,9 @@ int reader_lane_type(struct segment_reader *reader, uint32_t lane);
 int reader_drain(struct segment_reader *reader, uint32_t lane, struct lane_cursor *cursor,
 		 const struct reader_sink *sink);
 
+/* Copies whole, aligned words out of the file, from front to back. -EBADMSG outside it. */
+int reader_copy(struct segment_reader *reader, uint64_t offset, void *out, size_t size);
+
 /* Takes the lanes' pages out of this process's resident set. They come back when read. */
 void reader_release_pages(struct segment_reader *reader);
 

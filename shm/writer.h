@@ -22,6 +22,7 @@ struct writer_config {
 	uint32_t lane_capacity;
 	uint32_t lanes;         /* to reserve at once, for each profile of the identity */
 	uint32_t modules_bytes; /* of module entries, to reserve at once */
+	uint32_t live_bytes;    /* the most that the live table may take; 0 for none */
 };
 
 /* The lanes of one type of record. */
@@ -47,6 +48,8 @@ struct segment_writer {
 	uint32_t modules_reserved_bytes;
 	size_t file_bytes;
 	struct name_table *names;
+	struct live_table *live; /* NULL when there is none; only its head is reserved */
+	uint32_t live_bytes;
 	uint32_t pool_capacity; /* each pool's share of the lanes */
 	struct lane_pool pools[WRITER_POOLS];
 };

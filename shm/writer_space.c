@@ -1,6 +1,7 @@
 /* The writer's file: making it, and reserving each part before it is touched, since touching a
  * page that a full tmpfs can't supply would kill the host with SIGBUS. */
 #include "shm/folder_group.h"
+#include "shm/live_layout.h"
 #include "shm/names_layout.h"
 #include "shm/raw_syscall.h"
 #include "shm/writer.h"
@@ -69,6 +70,8 @@ static struct segment_geometry plan_geometry(const struct writer_config *config,
 	plan.file_bytes = tails_end(&plan);
 	*extras = (struct segment_extras){0};
 	extras->names_off = plan_extra(&plan, 2 * sizeof(struct name_table));
+	if (config->live_bytes)
+		extras->live_off = plan_extra(&plan, config->live_bytes);
 	return plan;
 }
 
@@ -215,6 +218,8 @@ static void attach(struct segment_writer *writer, uint8_t *base,
 	writer->modules_reserved_bytes = config->modules_bytes;
 	writer->file_bytes = plan->file_bytes;
 	writer->names = (struct name_table *)(base + extras->names_off);
+	writer->live = extras->live_off ? (struct live_table *)(base + extras->live_off) : NULL;
+	writer->live_bytes = config->live_bytes;
 	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
 	for (size_t i = 0; i < WRITER_POOLS; i++)
 		atomic_init(&writer->pools[i].count, 0);
@@ -263,6 +268,11 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 	/* Whatever the host's umask. */
 	raw_syscall(SYS_fchmod, fd, folder_share_file(config->folder, fd) ? 0640 : 0600);
 	result = map_and_reserve(fd, &plan, config, &base);
+	if (result == 0 && extras.live_off) {
+		result = reserve_at_start(fd, base, extras.live_off, sizeof(struct live_table));
+		if (result < 0)
+			raw_syscall(SYS_munmap, base, plan.file_bytes);
+	}
 	raw_syscall(SYS_close, fd); /* the mapping keeps the lock */
 	if (result == 0) {
 		fill_header((struct segment_header *)base, &plan, &extras, config);

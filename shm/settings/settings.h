@@ -86,6 +86,7 @@ struct settings {
 	uint32_t profiles;        /* profile: enum segment_profile bits */
 	enum log_level log_level; /* log-level; the exporter's too */
 
+	uint64_t heap_interval_bytes;         /* heap-interval */
 	enum heap_backend heap_backend;       /* heap-backend */
 	enum setting_switch memory_telemetry; /* memory-telemetry */
 	uint64_t memory_interval_ns;          /* memory-interval */
