@@ -23,6 +23,7 @@ ringprof_program = executable(
     'replay/replay.c',
     'replay/snapshot.c',
     'run/environment.c',
+    'run/interpreters.c',
     'run/process.c',
     'run/program.c',
     'run/run.c',

@@ -4,6 +4,7 @@
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command.h"
+#include "tools/run/interpreters.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -102,6 +103,8 @@ int environment_for_command(const struct settings *settings, const char *folder,
 
 	settings_fail(error, 0, "out of memory");
 	int result = add_preload(folder, library, error);
+	if (result == 0)
+		result = interpreters_hook(library);
 	if (result == 0 && !(asan_options && strstr(asan_options, ASAN_OPTION)))
 		result = add_to_list("ASAN_OPTIONS", ASAN_OPTION);
 	if (result < 0)
