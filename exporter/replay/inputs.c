@@ -228,7 +228,7 @@ static int write_ring(const char *path, struct exec_chains *chains, struct captu
 static int convert_rings(struct replay_input *input, struct ring_file *rings, size_t count,
 			 struct settings_error *error)
 {
-	struct capture_writer writer = {0};
+	struct capture_writer writer = {.symbolizer = symbolizer_new_for_rings()};
 	struct exec_chains chains = {0};
 
 	*input = (struct replay_input){.path = rings[0].path,
@@ -243,6 +243,7 @@ static int convert_rings(struct replay_input *input, struct ring_file *rings, si
 		result = write_ring(rings[i].path, &chains, &writer, &input->damage);
 	}
 	exec_chains_fini(&chains);
+	symbolizer_free(writer.symbolizer);
 
 	int written = capture_writer_finish(&writer);
 	if (result < 0 || written < 0)

@@ -91,6 +91,29 @@ struct symbolizer *symbolizer_new(const struct settings *settings)
 	return symbolizer;
 }
 
+static void resolve_from_ring(void *own_context, struct module *module, const uint64_t *addresses,
+			      size_t count, symbol_callback *callback, void *context)
+{
+	struct symbolizer *symbolizer = own_context;
+
+	if (module->kind != MODULE_KIND_INTERPRETED) {
+		for (size_t i = 0; i < count; i++)
+			callback(context, i, NULL, 0);
+		return;
+	}
+	interpreter_names_resolve(&symbolizer->answers, module, false, addresses, count, callback,
+				  context);
+	answer_cache_trim(&symbolizer->answers, 0);
+}
+
+struct symbolizer *symbolizer_new_for_rings(void)
+{
+	struct symbolizer *symbolizer = symbolizer_new(&(struct settings){0});
+
+	symbolizer_delegate(symbolizer, resolve_from_ring, symbolizer);
+	return symbolizer;
+}
+
 static void forget_files(struct symbolizer *symbolizer, size_t keep)
 {
 	struct known_file *file, *next;

@@ -22,6 +22,8 @@ typedef void symbol_callback(void *context, size_t index, const struct symbol_li
 			     size_t line_count);
 
 struct symbolizer *symbolizer_new(const struct settings *settings);
+/* One that names only interpreters' frames, whose names no file but their ring holds. */
+struct symbolizer *symbolizer_new_for_rings(void);
 void symbolizer_free(struct symbolizer *symbolizer);
 /* Lets the worker load while the caller does other work. A failure shows at the first look-up. */
 void symbolizer_warm_up(struct symbolizer *symbolizer);

@@ -129,6 +129,42 @@ Test(lanes, growth_adds_history_up_to_the_cap)
 	cr_assert_eq(ring.tally.missed.records, 0);
 }
 
+Test(lanes, a_flood_of_one_type_takes_nothing_from_another)
+{
+	const struct writer_record flood = {.type = RECORD_ALLOC, .weight = 64, .extra_count = 999};
+	struct reader_status status;
+	struct tally cpu = {0};
+	struct tally heap = {0};
+	uint32_t rotation = 0;
+
+	ring.identity.profiles = SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_HEAP;
+	ring.config.lane_capacity = 6;
+	ring_create();
+	ring_write(10);
+	cr_assert_eq(writer_grow(&ring.writer, RECORD_ALLOC, 100), 0);
+	for (int i = 0; i < 10000; i++)
+		cr_assert_eq(writer_append(&ring.writer, &flood, &rotation), 0);
+	cr_assert_eq(writer_append(&ring.writer,
+				   &(struct writer_record){.type = RECORD_WALL, .weight = 5},
+				   &rotation),
+		     -EBUSY);
+
+	cr_assert_eq(reader_status(ring.reader, &status), 0);
+	cr_assert_eq(status.lanes, 1 + 3);
+	cr_assert_eq(status.counters[COUNTER_DROPPED_WALL_NS], 5);
+	for (uint32_t lane = 0; lane < status.lanes; lane++) {
+		struct tally *tally =
+			reader_lane_type(ring.reader, lane) == RECORD_ALLOC ? &heap : &cpu;
+		struct reader_sink sink = tally_sink(tally);
+
+		cr_assert_eq(reader_drain(ring.reader, lane, &tally->cursors[lane], &sink), 0);
+	}
+	cr_assert_eq(cpu.read.records, 10);
+	cr_assert_gt(heap.missed.records, 0);
+	cr_assert_eq(heap.read.records * 1000 + heap.missed.records, 10000 * 1000);
+	cr_assert_eq(heap.read.weight + heap.missed.weight, 10000 * 64);
+}
+
 Test(lanes, the_writer_refuses_every_size_that_the_reader_would)
 {
 	const uint16_t most_tag_bytes =

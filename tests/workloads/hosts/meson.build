@@ -32,7 +32,7 @@ foreach name, frame_bytes : {'alpha': 512, 'omega': 2048}
   endforeach
 endforeach
 
-foreach name, source : {'embedded': 'embedded.c', 'exceptions': 'exceptions.cc', 'tagged': 'tagged.c'}
+foreach name, source : {'embedded': 'embedded.c', 'exceptions': 'exceptions.cc', 'interpreted': 'interpreted.c', 'tagged': 'tagged.c'}
   executable(
     name,
     source,
