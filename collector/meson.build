@@ -3,11 +3,11 @@ collector_sources = files(
   'api/heap.c',
   'api/interpreter.c',
   'api/tags.c',
+  'base/descriptors.c',
   'base/libc.c',
   'base/lock.c',
   'base/process.c',
   'base/seccomp_filter.c',
-  'control/descriptors.c',
   'control/helper.c',
   'control/launch.c',
   'control/link.c',
@@ -32,6 +32,10 @@ collector_sources = files(
   'sampling/thread.c',
   'sampling/timer.c',
   'tags/process_tags.c',
+  'wall/ledger.c',
+  'wall/look.c',
+  'wall/task_files.c',
+  'wall/wall.c',
 )
 # The parts that tests and benchmarks also link by themselves.
 unwind_reader_sources = files(

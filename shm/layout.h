@@ -59,6 +59,7 @@ enum segment_counter {
 	COUNTER_DROPPED_WALL_RECORDS,
 	COUNTER_DROPPED_WALL_NS,
 	COUNTER_NAMES_REFUSED, /* functions of an interpreter that met a full file system */
+	COUNTER_WALL_UNREADABLE, /* looks at a blocked thread that /proc would not locate */
 	SEGMENT_COUNTER_SLOTS = 16,
 };
 

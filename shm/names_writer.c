@@ -52,11 +52,14 @@ uint32_t names_reserve(struct names_writer *names)
 	}
 }
 
+uint32_t names_epoch(const struct names_writer *names)
+{
+	return epoch_of(next_id_of(atomic_load_explicit(&names->cursor, memory_order_relaxed)));
+}
+
 bool names_is_current(const struct names_writer *names, uint32_t id)
 {
-	uint64_t cursor = atomic_load_explicit(&names->cursor, memory_order_relaxed);
-
-	return id != 0 && epoch_of(id) == epoch_of(next_id_of(cursor));
+	return id != 0 && epoch_of(id) == names_epoch(names);
 }
 
 /* Two writers that race at the end of an epoch may be given the same bytes. The checksum then

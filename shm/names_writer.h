@@ -21,6 +21,8 @@ uint32_t names_reserve(struct names_writer *names);
 /* Does nothing for an id of another ring, or one whose table has been given to a later epoch. */
 void names_define(struct names_writer *names, struct segment_writer *writer, uint32_t id,
 		  const struct name_text *text);
+/* Changes whenever ids cease to be current. */
+uint32_t names_epoch(const struct names_writer *names);
 bool names_is_current(const struct names_writer *names, uint32_t id);
 
 #endif

@@ -132,7 +132,10 @@ static int run_exclusively(int (*call)(const struct ringprof_options *),
 static int flush(const struct ringprof_options *unused)
 {
 	(void)unused;
-	return profiler_unwinder() ? sibling_flush() : not_started();
+	if (!profiler_unwinder())
+		return not_started();
+	profiler_settle();
+	return sibling_flush();
 }
 
 static int stop(const struct ringprof_options *unused)

@@ -2,7 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
-#include "collector/control/descriptors.h"
+#include "collector/base/descriptors.h"
 #include "collector/control/link.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
@@ -19,6 +19,13 @@
 #define LONGEST_START_NS (100 * NS_PER_MS)
 /* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
 #define PAUSE_PER_THREAD_NS NS_PER_MS
+#define MAX_DUTIES 8
+
+static struct {
+	const struct duty *duty;
+	uint64_t due_ns;
+} duties[MAX_DUTIES];
+static size_t duty_count;
 
 static pthread_t helper;
 static _Atomic bool is_running;
@@ -28,6 +35,7 @@ static _Atomic int is_listening;
 /* Under a seccomp filter each trial costs a fork, so the verdicts last until a new filter may come.
  */
 static _Atomic bool verdicts_hold;
+static _Atomic unsigned filter_count;
 static bool may_leave_descriptors;
 
 static void try_system_calls(bool wants_own_table)
@@ -81,12 +89,44 @@ static int hears_of_first_threads_end(void *unused)
 	return first && !first->is_foreign;
 }
 
-static void serve_for(uint64_t pause_ns)
+static uint64_t keep_house(void)
+{
+	uint64_t least_ns = startup_modules_interposed() ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+
+	/* A process whose first thread has ended lasts until its last one does: that must not be
+	 * us. */
+	if (first_thread_has_ended()) {
+		atomic_store(&must_stop, 1);
+		return 0;
+	}
+	link_listen();
+	link_keep_up();
+	return least_ns + lock_run(look_around, NULL) * PAUSE_PER_THREAD_NS;
+}
+
+/* Returns when the next one is due. */
+static uint64_t do_duties(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	uint64_t next_ns = UINT64_MAX;
 
-	for (uint64_t end_ns = now_ns + pause_ns; now_ns < end_ns && !atomic_load(&must_stop);
-	     now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) {
+	for (size_t i = 0; i < duty_count; i++) {
+		if (duties[i].due_ns <= now_ns) {
+			uint64_t pause_ns = duties[i].duty->run();
+
+			now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+			duties[i].due_ns = now_ns + pause_ns;
+		}
+		if (duties[i].due_ns < next_ns)
+			next_ns = duties[i].due_ns;
+	}
+	return next_ns;
+}
+
+static void serve_until(uint64_t end_ns)
+{
+	for (uint64_t now_ns;
+	     !atomic_load(&must_stop) && (now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) < end_ns;) {
 		struct timespec rest = kernel_timespec(end_ns - now_ns);
 
 		if (!link_serve(end_ns - now_ns)) {
@@ -98,33 +138,42 @@ static void serve_for(uint64_t pause_ns)
 
 static void *run_helper(void *unused)
 {
-	uint64_t least_ns = startup_modules_interposed() ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
-
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof");
 	bool wants_own_table = lock_run(hears_of_first_threads_end, NULL);
 	try_system_calls(wants_own_table);
 	descriptors_set_private(wants_own_table && may_leave_descriptors &&
 				descriptors_leave_host());
 	link_listen();
+	for (size_t i = 0; i < duty_count; i++)
+		if (duties[i].duty->begin)
+			duties[i].duty->begin(atomic_load(&filter_count));
 	atomic_store(&is_listening, 1);
 	raw_syscall(SYS_futex, &is_listening, FUTEX_WAKE_PRIVATE, 1);
 
-	/* A process whose first thread has ended lasts until its last one does: that must not be
-	 * us. */
-	while (!atomic_load(&must_stop) && !first_thread_has_ended()) {
-		link_keep_up();
-		serve_for(least_ns + lock_run(look_around, NULL) * PAUSE_PER_THREAD_NS);
-		link_listen();
-	}
+	while (!atomic_load(&must_stop))
+		serve_until(do_duties());
+	for (size_t i = 0; i < duty_count; i++)
+		if (duties[i].duty->end)
+			duties[i].duty->end();
 	link_close();
 	return unused;
 }
 
+void helper_add_duty(const struct duty *duty)
+{
+	if (duty_count == MAX_DUTIES)
+		return;
+	duties[duty_count].duty = duty;
+	duties[duty_count++].due_ns = 0;
+}
+
 void helper_start(void)
 {
+	static const struct duty housekeeping = {.run = keep_house};
 	sigset_t all;
 	sigset_t earlier;
 
+	helper_add_duty(&housekeeping);
 	/* Through libc, which leaves open the signal by which setuid reaches every thread. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &earlier);
@@ -136,6 +185,8 @@ void helper_start(void)
 		struct timespec patience = kernel_timespec(LONGEST_START_NS);
 
 		raw_syscall(SYS_futex, &is_listening, FUTEX_WAIT_PRIVATE, 0, &patience);
+	} else {
+		duty_count = 0;
 	}
 	pthread_sigmask(SIG_SETMASK, &earlier, NULL);
 }
@@ -149,6 +200,7 @@ void helper_stop(void)
 	if (atomic_load(&verdicts_hold)) /* otherwise it wakes by itself, a little later */
 		link_wake();
 	pthread_join(helper, NULL);
+	duty_count = 0;
 }
 
 void helper_go_without(void)
@@ -166,11 +218,13 @@ void helper_offer_rest(void)
 void helper_expect_filter(void)
 {
 	atomic_store(&verdicts_hold, false);
+	atomic_fetch_add(&filter_count, 1);
 }
 
 void helper_forget(void)
 {
 	atomic_store(&is_running, false);
+	duty_count = 0;
 	descriptors_after_fork();
 	link_close();
 }

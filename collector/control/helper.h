@@ -1,11 +1,15 @@
 /*
  * The one thread that the collector may have in the host. It finds the threads that did not pass
- * through our pthread_create, notices a signal handler put in place of ours, and serves our socket.
- * It has every signal blocked. Ordinary threads only.
+ * through our pthread_create, notices a signal handler put in place of ours, serves our socket,
+ * and does the duties that it is given. It has every signal blocked. Ordinary threads only.
  */
 #ifndef COLLECTOR_CONTROL_HELPER_H
 #define COLLECTOR_CONTROL_HELPER_H
 
+#include "collector/control/duty.h"
+
+/* While there is no thread. The duty is borrowed, and lasts until the thread stops. */
+void helper_add_duty(const struct duty *duty);
 /* Without it, such threads' time shows as [unsampled]; so failing to start is no error. */
 void helper_start(void);
 void helper_stop(void);

@@ -2,9 +2,8 @@
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
 #include "collector/base/seccomp_filter.h"
-#include "collector/control/descriptors.h"
+#include "collector/base/descriptors.h"
 #include "collector/control/offer.h"
-#include "collector/control/profiler.h"
 #include "collector/unwind/module_table.h"
 #include "shm/host_socket.h"
 
@@ -29,6 +28,7 @@ static const char *folder;
 static uint8_t id[SEGMENT_ID_BYTES];
 static char name[HOST_SOCKET_NAME_BYTES];
 static bool has_sidecar;
+static struct link_commands commands;
 static _Atomic bool is_allowed;
 /* The module numbers below this have reached an exporter. One that starts later asks. */
 static _Atomic uint32_t first_unoffered;
@@ -40,12 +40,13 @@ static uint64_t next_listen_ns;
 static uint32_t first_untried;
 static bool has_kept_up;
 
-void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar)
+void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar, struct link_commands served)
 {
 	folder = ring_folder;
 	memcpy(id, ring_id, sizeof id);
 	host_socket_name(name, id);
 	has_sidecar = for_sidecar;
+	commands = served;
 	atomic_store(&first_unoffered, 1);
 	first_untried = 1;
 	has_kept_up = false;
@@ -149,11 +150,11 @@ static int carry_out(const struct host_message *request)
 	switch (request->kind) {
 	case HOST_PAUSE:
 	case HOST_RESUME:
-		return profiler_set_paused(request->kind == HOST_PAUSE);
+		return commands.set_paused(request->kind == HOST_PAUSE);
 	case HOST_SET_RATE:
 		return request->value < 1 || request->value > HOST_MAX_RATE_HZ
 			       ? -ERANGE
-			       : profiler_set_rate((uint32_t)request->value);
+			       : commands.set_rate((uint32_t)request->value);
 	case HOST_WANT_FILES:
 		return request->value < 1 ? -ERANGE : 0;
 	default:

@@ -1,7 +1,7 @@
 #include "collector/control/offer.h"
 #include "collector/base/kernel.h"
 #include "collector/base/lock.h"
-#include "collector/control/descriptors.h"
+#include "collector/base/descriptors.h"
 #include "collector/control/own_mappings.h"
 #include "collector/sampling/recording.h"
 #include "collector/unwind/module_table.h"

@@ -13,6 +13,7 @@
 #include "collector/sampling/timer.h"
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/modules.h"
+#include "collector/wall/wall.h"
 #include "shm/session_refusal.h"
 
 #include <stdio.h>
@@ -67,6 +68,11 @@ static void plan_recording(const struct settings *settings, const char *folder, 
 	memcpy(identity->tags, sets[current].bytes, identity->tag_bytes);
 }
 
+static bool wants_wall(void)
+{
+	return plan.identity.profiles & SEGMENT_PROFILE_WALL;
+}
+
 static int open_ring(void *unused)
 {
 	(void)unused;
@@ -85,7 +91,7 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	follows_forks = settings->subprocesses;
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
-	wants_helper = settings->helper_thread == SWITCH_ON ||
+	wants_helper = settings->helper_thread == SWITCH_ON || wants_wall() ||
 		       (settings->helper_thread == SWITCH_AUTO &&
 			(has_sidecar || !startup_modules_interposed()));
 
@@ -105,6 +111,7 @@ static int begin_sampling(void *unused)
 		return result;
 	if (self_thread)
 		thread_install_signal_stack(self_thread);
+	recording.observer = wants_wall() ? &wall_observer : NULL;
 	registry_discover();
 	registry_start_sampling();
 	return 0;
@@ -112,7 +119,12 @@ static int begin_sampling(void *unused)
 
 static void begin_helping(void)
 {
-	link_init(plan.folder, recording.id, has_sidecar);
+	static const struct duty wall_duty = {wall_begin_looking, wall_look_around, wall_end_looking};
+
+	link_init(plan.folder, recording.id, has_sidecar,
+		  (struct link_commands){profiler_set_paused, profiler_set_rate});
+	if (wants_wall())
+		helper_add_duty(&wall_duty);
 	if (wants_helper)
 		helper_start();
 	else if (has_sidecar)
@@ -217,6 +229,18 @@ int profiler_set_rate(uint32_t rate_hz)
 	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
 }
 
+static int settle(void *unused)
+{
+	(void)unused;
+	wall_settle();
+	return 0;
+}
+
+void profiler_settle(void)
+{
+	lock_run(settle, NULL);
+}
+
 static int read_counters(void *argument)
 {
 	struct ringprof_counters *counters = argument;
@@ -249,6 +273,7 @@ enum unwinder_kind profiler_unwinder(void)
 static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
+		wall_settle();
 		helper_offer_rest(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
 		recording_set_state(SEGMENT_EXITED);
@@ -325,6 +350,7 @@ static void after_fork_in_child(void)
 		return;
 	lock_reset();
 	helper_forget();
+	wall_forget();
 	if (lock_run(follow_into_child, NULL) > 0)
 		begin_helping();
 	after_fork();

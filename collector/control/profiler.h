@@ -16,6 +16,9 @@ int profiler_begin(void);
 /* Books what is left, and lets go of the ring. */
 void profiler_end(void);
 
+/* Writes to the ring what the collector is holding back. */
+void profiler_settle(void);
+
 /* Ends profiling for good, so that the collector makes no further system call in this process. */
 void profiler_retire(void);
 

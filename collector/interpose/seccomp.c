@@ -11,6 +11,7 @@
 #include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/unwind/memory_view.h"
+#include "collector/wall/task_files.h"
 #include "shm/raw_syscall.h"
 
 #include <errno.h>
@@ -38,6 +39,7 @@ static __attribute__((noinline)) void before_filter(const struct sock_fprog *fil
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
 	link_heed_filter(filter);
+	task_files_heed_filter(filter);
 	helper_expect_filter();
 	if (!seccomp_filter_spares_collector(filter))
 		profiler_retire();

@@ -3,7 +3,7 @@
 #ifndef COLLECTOR_SAMPLING_RECORDING_H
 #define COLLECTOR_SAMPLING_RECORDING_H
 
-#include "collector/sampling/thread.h"
+#include "collector/sampling/observer.h"
 #include "shm/names_writer.h"
 
 #include <limits.h>
@@ -21,6 +21,7 @@ struct recording {
 	enum unwinder_kind unwinder;
 	uint32_t max_depth;
 	uint32_t profiles; /* enum segment_profile */
+	const struct timer_observer *observer; /* may be NULL */
 	bool wants_thread_name;
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;

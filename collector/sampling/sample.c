@@ -42,6 +42,8 @@ static inline __attribute__((always_inline)) void write_sample(struct thread *th
 		write_with_all_tags(thread, trace, weight_ns, tags);
 	else
 		recording_write(thread, trace, weight_ns, tags->bytes, tags->size);
+	if (recording.observer)
+		recording.observer->tick(thread, trace, tags);
 }
 
 static __attribute__((noinline)) void take_interpreted(struct stack_request request,
@@ -53,6 +55,14 @@ static __attribute__((noinline)) void take_interpreted(struct stack_request requ
 	request.scratch_tags = &scratch_tags;
 	if (!stack_take(&request, trace)) {
 		thread->booked_ns += request.weight;
+		if (!recording.observer)
+			return;
+		/* Only the CPU sample was put off. */
+		request.type = RECORD_WALL;
+		request.tags = thread_tags_current(&thread->tags);
+		stack_take(&request, trace);
+		trace->flags |= flags;
+		recording.observer->tick(thread, trace, request.tags);
 		return;
 	}
 	trace->flags |= flags;
@@ -110,15 +120,22 @@ void sample_learn_thread_root(const struct registers *caller, struct stack_bound
 	root_frame_count = trace.flags ? 0 : trace.count;
 }
 
-void sample_book_remainder(struct thread *thread, uint64_t clock_ns)
+struct stack_trace sample_unsampled_trace(const struct thread *thread)
 {
 	struct stack_trace trace = {.frames = root_frames, .flags = RECORD_UNSAMPLED};
 
-	if (clock_ns <= thread->booked_ns)
-		return;
 	root_frames[0] = thread->start_frame;
 	if (thread->start_frame)
 		trace.count = 1 + (thread->is_first ? 0 : root_frame_count);
+	return trace;
+}
+
+void sample_book_remainder(struct thread *thread, uint64_t clock_ns)
+{
+	struct stack_trace trace = sample_unsampled_trace(thread);
+
+	if (clock_ns <= thread->booked_ns)
+		return;
 	/* Which of the thread's own tags were in force for that time is not known. */
 	write_with_all_tags(thread, &trace, clock_ns - thread->booked_ns, NULL);
 }

@@ -78,18 +78,24 @@ bool stack_take(struct stack_request *request, struct stack_trace *trace)
 	return true;
 }
 
-static size_t put_own_name(uint8_t *out)
+static size_t put_name(uint8_t *out, const char *name)
 {
-	char name[STACK_THREAD_NAME_BYTES + 1] = "";
-
-	raw_syscall(SYS_prctl, PR_GET_NAME, name);
 	struct tag_header header = {TAG_THREAD_NAME, 0, (uint16_t)strlen(name)};
+
 	memcpy(out, &header, sizeof header);
 	memcpy(out + sizeof header, name, header.value_bytes);
 	return sizeof header + header.value_bytes;
 }
 
-int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES])
+static size_t put_own_name(uint8_t *out)
+{
+	char name[STACK_THREAD_NAME_BYTES + 1] = "";
+
+	raw_syscall(SYS_prctl, PR_GET_NAME, name);
+	return put_name(out, name);
+}
+
+int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES], const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES])
 {
 	int copied = process_tags_copy(out);
 
@@ -102,5 +108,14 @@ int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_M
 	}
 	if (recording.wants_thread_name && kernel_tid() == tid)
 		size += put_own_name(out + size);
+	else if (name[0])
+		size += put_name(out + size, name);
 	return (int)size;
+}
+
+int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES])
+{
+	static const char no_name[STACK_THREAD_NAME_BYTES];
+
+	return stack_join_named_tags(tid, no_name, own, out);
 }

@@ -35,5 +35,7 @@ bool stack_take(struct stack_request *request, struct stack_trace *trace);
  * that is wanted and is the caller. Returns their size, or -EAGAIN when the process's can't be
  * read: better lost than under the wrong tags. */
 int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
+/* The same for any thread, which goes by `name` unless that is empty. */
+int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES], const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
 
 #endif

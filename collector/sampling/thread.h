@@ -16,6 +16,7 @@
 /* Where our handler moves when the signal arrived on some other stack. */
 #define THREAD_WORK_STACK_BYTES (64U * 1024)
 #define THREAD_RECENT_FRAMES 128
+#define THREAD_OBSERVER_BYTES (32U * 1024)
 
 /* Why a thread must get no tick, though its time still counts. */
 enum thread_refusal {
@@ -53,6 +54,8 @@ struct thread {
 	/* Where a sample's frames go. They stay, as a hint for the next. */
 	uint64_t recent_frames[THREAD_RECENT_FRAMES];
 	struct thread_tags tags;
+	/* The timer_observer's. Pages that it leaves untouched cost nothing. */
+	_Alignas(16) char observer_room[THREAD_OBSERVER_BYTES];
 };
 
 static inline char *thread_signal_stack(const struct thread *thread)

@@ -64,6 +64,8 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 	if (thread->start_routine && !thread->start_frame)
 		thread->start_frame = unwind_frame_at(thread->start_routine);
 
+	if (recording.observer)
+		recording.observer->begin(thread);
 	if (thread->refusals)
 		return;
 	if (raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), &event,
@@ -98,7 +100,11 @@ bool timer_disarm(struct thread *thread)
 {
 	if (atomic_exchange(&thread->timer_serial, 0))
 		raw_syscall(SYS_timer_delete, thread->timer_id);
-	if (!wait_for_handlers(thread))
+
+	bool is_idle = wait_for_handlers(thread);
+	if (thread->is_booking && recording.observer)
+		recording.observer->end(thread);
+	if (!is_idle)
 		return false;
 	if (thread->is_booking)
 		sample_book_remainder(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));

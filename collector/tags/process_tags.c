@@ -27,6 +27,11 @@ HOT_CODE bool process_tags_exist(void)
 	return atomic_load_explicit(&changes, memory_order_relaxed) != 0;
 }
 
+uint64_t process_tags_changes(void)
+{
+	return atomic_load_explicit(&changes, memory_order_relaxed);
+}
+
 int process_tags_copy(uint8_t *out)
 {
 	for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {

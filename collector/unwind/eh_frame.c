@@ -136,10 +136,10 @@ bool eh_frame_find(struct memory_view *view, uintptr_t header, uint64_t address,
 		return false;
 
 	description->code_start = cursor_pointer(&fde, description->pointer_encoding);
-	uint64_t code_bytes =
+	description->code_bytes =
 		cursor_pointer(&fde, description->pointer_encoding & POINTER_FORMAT_MASK);
 	if (has_augmentation)
 		take_block(&fde);
 	description->program = fde;
-	return !fde.failed && address - description->code_start < code_bytes;
+	return !fde.failed && address - description->code_start < description->code_bytes;
 }

@@ -7,6 +7,7 @@
 /* An FDE, with what its CIE adds. */
 struct frame_description {
 	uint64_t code_start;
+	uint64_t code_bytes;
 	uint64_t code_alignment;
 	int64_t data_alignment;
 	uint64_t return_register;

@@ -66,9 +66,14 @@ void view_avoid_process_vm_readv(void)
 	atomic_store(&copy_method, COPY_AFTER_PROBE);
 }
 
+bool view_copies_by_kernel(void)
+{
+	return atomic_load_explicit(&copy_method, memory_order_relaxed) == COPY_BY_KERNEL;
+}
+
 bool view_copy(void *out, uintptr_t address, size_t size)
 {
-	if (atomic_load_explicit(&copy_method, memory_order_relaxed) == COPY_BY_KERNEL) {
+	if (view_copies_by_kernel()) {
 		long copied = copy_by_kernel(out, address, size);
 
 		if (copied != -EPERM && copied != -ENOSYS && copied != -EACCES)

@@ -24,6 +24,8 @@ struct memory_view {
 void view_choose_copy_method(void);
 /* For when the host is about to restrict its own system calls. Can't be undone. */
 void view_avoid_process_vm_readv(void);
+/* Otherwise memory that is unmapped in the middle of a copy is a fault. */
+bool view_copies_by_kernel(void);
 
 static inline void view_init(struct memory_view *view, uintptr_t direct_start, uintptr_t direct_end)
 {

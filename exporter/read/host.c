@@ -313,6 +313,9 @@ static void warn_of_counters(struct host *host)
 			"function, which shows as [unknown]",
 		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
 					   "which sampling needs, so it is profiled no further",
+		[COUNTER_WALL_UNREADABLE] =
+			"can't read /proc/self/task/*/syscall, as after a change of user or without "
+			"/proc; its blocked time shows as [unsampled]",
 		[COUNTER_HANDLER_DISPLACED] =
 			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
 			"its CPU time shows as [unsampled]",

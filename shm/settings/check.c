@@ -96,6 +96,11 @@ int settings_check(struct settings *settings, unsigned scopes, struct settings_e
 {
 	int result = scopes & SCOPE_HOST ? fit_tags(&settings->tags, error) : 0;
 
+	if (result == 0 && (scopes & SCOPE_HOST) && (settings->profiles & SEGMENT_PROFILE_WALL) &&
+	    settings->helper_thread == SWITCH_OFF)
+		result = settings_fail(error, -EINVAL,
+				       "profile: wall needs a thread in the program, but "
+				       "helper-thread is off");
 	if (result == 0 && (scopes & SCOPE_EXPORTER))
 		result = check_credentials(settings, error);
 	if (result == 0 && (scopes & SCOPE_EXPORTER) && (scopes & SCOPE_LAUNCHER))

@@ -4,8 +4,8 @@
  * which may close them and reuse their numbers, so each is recognised before it is used.
  * For the helper thread, or for a forked child before it has one.
  */
-#ifndef COLLECTOR_CONTROL_DESCRIPTORS_H
-#define COLLECTOR_CONTROL_DESCRIPTORS_H
+#ifndef COLLECTOR_BASE_DESCRIPTORS_H
+#define COLLECTOR_BASE_DESCRIPTORS_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,6 +20,7 @@ struct kept_descriptor {
 /* Gives the calling thread an empty table. Fit for kernel_allows(). */
 bool descriptors_leave_host(void);
 void descriptors_set_private(bool is_private);
+bool descriptors_are_private(void);
 /* In a forked child: dropping then closes only what the child has really inherited. */
 void descriptors_after_fork(void);
 

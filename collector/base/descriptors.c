@@ -1,4 +1,4 @@
-#include "collector/control/descriptors.h"
+#include "collector/base/descriptors.h"
 #include "shm/raw_syscall.h"
 
 #include <fcntl.h>
@@ -34,6 +34,11 @@ void descriptors_set_private(bool is_private)
 {
 	table = is_private ? TABLE_PRIVATE : TABLE_SHARED;
 	kept_count = 0;
+}
+
+bool descriptors_are_private(void)
+{
+	return table == TABLE_PRIVATE;
 }
 
 void descriptors_after_fork(void)

@@ -1,0 +1,207 @@
+#include "collector/wall/task_files.h"
+#include "collector/base/descriptors.h"
+#include "collector/base/kernel.h"
+#include "collector/base/seccomp_filter.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+/* Files stay open because that is faster, and because a process that has changed its user may go on
+ * reading those that it could no longer open. */
+#define MAX_SLOTS 96
+#define SLOTS_AMONG_HOSTS 4
+#define LIMIT_PER_SLOT 10 /* of RLIMIT_NOFILE, so that the socket and the modules have room */
+#define TEXT_BYTES 256
+
+enum task_file {
+	FILE_SYSCALL,
+	FILE_SCHEDSTAT,
+	FILE_STAT,
+	FILE_KINDS
+};
+
+struct open_file {
+	struct kept_descriptor descriptor;
+	uint32_t tid;
+};
+
+static struct open_file open_files[MAX_SLOTS][FILE_KINDS];
+static uint32_t slot_count;
+static _Atomic bool is_allowed;
+
+static const long calls[] = {SYS_pread64, SYS_fcntl, SYS_fstat};
+
+static bool try_calls(void)
+{
+	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+		raw_syscall(calls[i], -1);
+	return true;
+}
+
+void task_files_heed_filter(const struct sock_fprog *filter)
+{
+	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+		if (!seccomp_filter_allows(filter, calls[i]))
+			atomic_store(&is_allowed, false);
+}
+
+/* Steps past the number and one separator. */
+static uint64_t take_number(const char **text, unsigned base)
+{
+	static const char digits[] = "0123456789abcdef";
+	uint64_t number = 0;
+
+	for (const char *digit; (digit = memchr(digits, **text, base)); ++*text)
+		number = number * base + (uint64_t)(digit - digits);
+	*text += **text != '\0';
+	return number;
+}
+
+static char *put_text(char *out, const char *text)
+{
+	size_t size = strlen(text);
+
+	memcpy(out, text, size + 1);
+	return out + size;
+}
+
+static int open_task_file(uint32_t tid, enum task_file kind)
+{
+	static const char *const names[] = {"/syscall", "/schedstat", "/stat"};
+	char digits[16] = "";
+	char *first = digits + sizeof digits - 1;
+	char path[64];
+
+	for (; tid; tid /= 10)
+		*--first = (char)('0' + tid % 10);
+	put_text(put_text(put_text(path, "/proc/self/task/"), first), names[kind]);
+	return (int)raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool read_text(int fd, char text[TEXT_BYTES])
+{
+	long size = fd < 0 ? 0 : raw_syscall(SYS_pread64, fd, text, TEXT_BYTES - 1, 0);
+
+	text[size > 0 ? size : 0] = '\0';
+	return size > 0;
+}
+
+static bool read_task_file(uint32_t tid, enum task_file kind, char text[TEXT_BYTES])
+{
+	if (!slot_count || !atomic_load(&is_allowed))
+		return false;
+
+	struct open_file *file = &open_files[tid % slot_count][kind];
+	/* That fails if the descriptor is of an earlier thread with this id. */
+	if (file->tid == tid && read_text(descriptor_get(&file->descriptor), text))
+		return true;
+
+	int fd = open_task_file(tid, kind);
+	if (fd < 0)
+		return false;
+	bool was_read = read_text(fd, text);
+	descriptor_drop(&file->descriptor);
+	file->tid = tid;
+	descriptor_keep(&file->descriptor, fd);
+	return was_read;
+}
+
+/* One of another PID namespace knows our threads by other ids. */
+static bool proc_is_ours(void)
+{
+	char link[16] = "";
+
+	raw_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self", link, sizeof link - 1);
+	return take_number(&(const char *){link}, 10) == kernel_pid();
+}
+
+void task_files_begin(unsigned filter_count)
+{
+	static unsigned filters_tried = ~0U;
+	struct rlimit limit = {0};
+	char text[TEXT_BYTES];
+
+	if (filters_tried != filter_count)
+		atomic_store(&is_allowed, kernel_allows(try_calls));
+	filters_tried = filter_count;
+
+	raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
+	uint64_t affordable = 1 + limit.rlim_cur / LIMIT_PER_SLOT;
+	uint32_t most = descriptors_are_private() ? MAX_SLOTS : SLOTS_AMONG_HOSTS;
+	slot_count = !proc_is_ours() ? 0 : affordable < most ? (uint32_t)affordable : most;
+	/* A server's worker changes its user or its root next. */
+	read_task_file(kernel_pid(), FILE_SYSCALL, text);
+	read_task_file(kernel_pid(), FILE_SCHEDSTAT, text);
+}
+
+void task_files_close(void)
+{
+	for (uint32_t slot = 0; slot < slot_count; slot++)
+		for (size_t kind = 0; kind < FILE_KINDS; kind++)
+			descriptor_drop(&open_files[slot][kind].descriptor);
+	slot_count = 0;
+}
+
+static const char *find_last(const char *text, char letter)
+{
+	const char *found = NULL;
+
+	for (; *text; text++)
+		if (*text == letter)
+			found = text;
+	return found;
+}
+
+/* "ID (NAME) STATE ...", and the name may hold anything. Returns where the name ends. */
+static const char *read_stat(uint32_t tid, char text[TEXT_BYTES])
+{
+	const char *end = read_task_file(tid, FILE_STAT, text) ? find_last(text, ')') : NULL;
+
+	return end && end[1] ? end : NULL;
+}
+
+enum task_state task_read_state(uint32_t tid, struct task_position *position)
+{
+	char text[TEXT_BYTES];
+
+	*position = (struct task_position){0};
+	if (!read_task_file(tid, FILE_SYSCALL, text)) {
+		const char *name_end = read_stat(tid, text);
+
+		return !name_end ? TASK_UNREADABLE : name_end[2] == 'R' ? TASK_BUSY : TASK_HIDDEN;
+	}
+	if (text[0] == 'r') /* "running" */
+		return TASK_BUSY;
+	/* The call's number and arguments, if it is in one, then these two. */
+	for (const char *at = text; *at;) {
+		if (*at++ != 'x')
+			continue;
+		position->sp = position->pc;
+		position->pc = take_number(&at, 16);
+	}
+	return TASK_BLOCKED;
+}
+
+bool task_read_queued_ns(uint32_t tid, uint64_t *queued_ns)
+{
+	char text[TEXT_BYTES];
+	const char *at = text;
+
+	if (!read_task_file(tid, FILE_SCHEDSTAT, text))
+		return false;
+	take_number(&at, 10);
+	*queued_ns = take_number(&at, 10);
+	return take_number(&at, 10) > 0; /* its turns on a CPU, unless the kernel keeps no count */
+}
+
+void task_read_name(uint32_t tid, char name[STACK_THREAD_NAME_BYTES])
+{
+	char text[TEXT_BYTES];
+	const char *end = read_stat(tid, text);
+	const char *start = end ? memchr(text, '(', (size_t)(end - text)) : NULL;
+
+	if (!start || end - start > STACK_THREAD_NAME_BYTES)
+		return;
+	memcpy(name, start + 1, (size_t)(end - start - 1));
+	name[end - start - 1] = '\0';
+}

@@ -1,0 +1,241 @@
+#include "collector/wall/wall.h"
+#include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/sampling/recording.h"
+#include "collector/wall/look.h"
+#include "collector/wall/task_files.h"
+
+#define SETTLE_NS (800 * NS_PER_MS)
+/* A thread that has not run for this long takes turns with its like to be looked at. */
+#define DORMANT_AFTER_NS (250 * NS_PER_MS)
+#define DORMANT_PER_ROUND 16
+#define LONGEST_TURN_NS (500 * NS_PER_MS)
+/* Threads wait for the lock to start and to end, so it is held for this many looks at most. */
+#define LOOKS_PER_LOCK 16
+/* Rounds are spaced so that looking takes 2% of a core at most. */
+#define PAUSE_PER_COST 50
+#define LONGEST_PAUSE_NS (500 * NS_PER_MS)
+#define IDLE_PAUSE_NS (50 * NS_PER_MS)
+/* A lane holds about a second of records from this many threads, several times over. */
+#define DORMANT_PER_LANE 128
+
+_Static_assert(sizeof(struct watched_thread) <= THREAD_OBSERVER_BYTES, "it has room in its thread");
+
+struct watch_queue {
+	struct watched_thread *first; /* of a circle */
+	uint32_t count;
+};
+
+/* Under the lock. */
+static struct watch_queue awake;
+static struct watch_queue dormant;
+static uint64_t pause_ns;
+static _Atomic uint32_t helper_tid;
+
+static struct watched_thread *watched_of(struct thread *thread)
+{
+	return (struct watched_thread *)thread->observer_room;
+}
+
+static void leave_queue(struct watched_thread *watched)
+{
+	struct watch_queue *queue = watched->queue;
+
+	watched->previous->next = watched->next;
+	watched->next->previous = watched->previous;
+	if (queue->first == watched)
+		queue->first = watched->next == watched ? NULL : watched->next;
+	queue->count--;
+	watched->queue = NULL;
+}
+
+static void join_queue(struct watched_thread *watched, struct watch_queue *queue)
+{
+	if (!queue->first)
+		queue->first = watched->previous = watched;
+	watched->next = queue->first;
+	watched->previous = queue->first->previous;
+	watched->previous->next = watched;
+	watched->next->previous = watched;
+	queue->count++;
+	watched->queue = queue;
+}
+
+static struct look look_now(void)
+{
+	return (struct look){
+		.now_ns = kernel_clock_ns(CLOCK_MONOTONIC),
+		.pause_ns = pause_ns > recording.interval_ns ? pause_ns : recording.interval_ns,
+	};
+}
+
+static void begin_watching(struct thread *thread)
+{
+	struct watched_thread *watched = watched_of(thread);
+	uint64_t clock_ns = kernel_clock_ns(kernel_thread_clock(thread->tid));
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+
+	memset(watched, 0, offsetof(struct watched_thread, ledger));
+	ledger_init(&watched->ledger, thread);
+	if (clock_ns == 0 || thread->tid == atomic_load(&helper_tid))
+		return;
+	watched->looked_ns = now_ns - (clock_ns - thread->booked_ns);
+	watched->last_ran_ns = now_ns;
+	watched->cpu_when_blocked_ns = clock_ns;
+	/* Threads that start together must not all write at once. */
+	watched->settle_at_ns = now_ns + SETTLE_NS - thread->tid * 7919ULL % 64 * (SETTLE_NS / 128);
+	join_queue(watched, &awake);
+}
+
+static void settle_fully(struct watched_thread *watched, const struct look *look)
+{
+	look_at_clocks(watched, look->now_ns);
+	ledger_settle(&watched->ledger, look_slack_ns(look), true);
+}
+
+static void end_watching(struct thread *thread)
+{
+	struct watched_thread *watched = watched_of(thread);
+
+	if (!watched->queue)
+		return;
+	struct look look = look_now();
+	settle_fully(watched, &look);
+	leave_queue(watched);
+}
+
+static void on_tick(struct thread *thread, const struct stack_trace *trace,
+		    const struct tag_set *tags)
+{
+	ledger_book_tick(&watched_of(thread)->ledger, trace, tags);
+}
+
+const struct timer_observer wall_observer = {begin_watching, end_watching, on_tick};
+
+static void settle_queue(const struct watch_queue *queue)
+{
+	struct watched_thread *watched = queue->first;
+
+	for (uint32_t i = 0; i < queue->count; i++, watched = watched->next) {
+		struct look look = look_now();
+
+		settle_fully(watched, &look);
+	}
+}
+
+void wall_settle(void)
+{
+	settle_queue(&awake);
+	settle_queue(&dormant);
+}
+
+void wall_forget(void)
+{
+	awake = dormant = (struct watch_queue){0};
+	atomic_store(&helper_tid, 0);
+	task_files_close();
+}
+
+static void take_turn(struct watched_thread *watched, const struct look *look)
+{
+	if (!look_at(watched, look)) {
+		end_watching(watched->ledger.thread);
+		return;
+	}
+	if (look->now_ns >= watched->settle_at_ns) {
+		ledger_settle(&watched->ledger, look_slack_ns(look), false);
+		watched->settle_at_ns = look->now_ns + SETTLE_NS;
+	}
+	bool is_dormant =
+		watched->ledger.current && look->now_ns - watched->last_ran_ns > DORMANT_AFTER_NS;
+	leave_queue(watched);
+	join_queue(watched, is_dormant ? &dormant : &awake);
+}
+
+struct round {
+	bool has_begun;
+	uint64_t cost_ns; /* of the last round */
+	uint64_t pause_ns;
+	uint32_t awake_left;
+	uint32_t dormant_left;
+};
+
+static void begin_round(struct round *round)
+{
+	uint64_t affordable_ns = round->cost_ns * PAUSE_PER_COST;
+
+	/* By degrees: one slow round, as when the caches are cold, is no reason to look away. */
+	pause_ns = (3 * pause_ns + affordable_ns) / 4;
+	if (pause_ns > LONGEST_PAUSE_NS)
+		pause_ns = LONGEST_PAUSE_NS;
+	round->has_begun = true;
+	round->pause_ns = IDLE_PAUSE_NS;
+	if (awake.count + dormant.count == 0)
+		return;
+
+	round->pause_ns = look_now().pause_ns;
+	if (round->pause_ns > LONGEST_PAUSE_NS)
+		round->pause_ns = LONGEST_PAUSE_NS;
+	uint64_t turns = 1 + dormant.count * round->pause_ns / LONGEST_TURN_NS;
+	turns = turns > DORMANT_PER_ROUND ? turns : DORMANT_PER_ROUND;
+	round->dormant_left = turns < dormant.count ? (uint32_t)turns : dormant.count;
+	round->awake_left = awake.count;
+
+	uint32_t lanes = atomic_load(&writer_pool(&recording.writer, RECORD_WALL)->count);
+	uint32_t busy = awake.count < 16 ? awake.count : 16;
+	if (lanes < WRITER_FIRST_LANES - 1 + busy + (awake.count + dormant.count) / DORMANT_PER_LANE)
+		writer_grow(&recording.writer, RECORD_WALL, lanes + 1);
+}
+
+/* Returns whether there are looks left. */
+static int go_on_with_round(void *argument)
+{
+	struct round *round = argument;
+
+	if (!round->has_begun)
+		begin_round(round);
+
+	struct look look = look_now();
+	for (int i = 0; i < LOOKS_PER_LOCK && round->awake_left + round->dormant_left > 0; i++) {
+		look.is_dormant = round->awake_left == 0;
+		struct watch_queue *queue = look.is_dormant ? &dormant : &awake;
+		uint32_t *left = look.is_dormant ? &round->dormant_left : &round->awake_left;
+
+		*left = queue->first ? *left - 1 : 0;
+		if (queue->first && queue->first->looked_ns < look.now_ns)
+			take_turn(queue->first, &look);
+	}
+	return round->awake_left + round->dormant_left > 0;
+}
+
+/* From a half to one and a half of the mean, so that no rhythm of the host's keeps in step. */
+static uint64_t jittered(uint64_t mean_ns)
+{
+	static uint64_t state;
+
+	state = (state ^ kernel_wall_time_ns()) * UINT64_C(6364136223846793005) + 1;
+	return mean_ns / 2 + (state >> 32) % mean_ns;
+}
+
+uint64_t wall_look_around(void)
+{
+	static uint64_t cost_ns;
+	struct round round = {.cost_ns = cost_ns};
+	uint64_t start_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	while (lock_run(go_on_with_round, &round))
+		;
+	cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+	return jittered(round.pause_ns);
+}
+
+void wall_begin_looking(unsigned filter_count)
+{
+	atomic_store(&helper_tid, kernel_tid());
+	task_files_begin(filter_count);
+}
+
+void wall_end_looking(void)
+{
+	task_files_close();
+}
