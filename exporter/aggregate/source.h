@@ -35,7 +35,7 @@ struct source {
 	/* The label set of its samples without tags, in the window that last met one. */
 	uint64_t untagged_window_serial;
 	uint32_t untagged_label_set;
-	struct source_tally tally; /* kept by the windows' observer */
+	struct source_tally tallies[PROFILE_INUSE]; /* by type; kept by the windows' observer */
 };
 
 void source_init(struct source *source, const struct segment_identity *identity,

@@ -79,14 +79,19 @@ static struct source *find_double(struct tap *tap, struct source *original)
 	return &item->source;
 }
 
+bool tap_admits(const struct tap *tap, const struct source *source)
+{
+	return !tap->app[0] || strcmp(tap->app, source->identity->app) == 0;
+}
+
 void tap_add(struct tap *tap, struct source *source, const struct window_entry *entry)
 {
-	if (tap->app[0] && strcmp(tap->app, source->identity->app) != 0)
+	if (!(tap->types & TYPE_BIT(entry->type)) || !tap_admits(tap, source))
 		return;
 	if (entry->record)
 		window_add_record(tap->window, find_double(tap, source), entry->record,
 				  entry->values.weight);
 	else
-		window_add_marker(tap->window, find_double(tap, source), entry->marker,
+		window_add_marker(tap->window, find_double(tap, source), entry->type, entry->marker,
 				  entry->values);
 }

@@ -7,16 +7,18 @@
 /* Its value is the PID, a space, and the start of the ring's id. */
 #define TAP_LABEL_HOST "ringprof_host"
 
-/* Set the first three fields, and zero the rest. */
+/* Set the first four fields, and zero the rest. */
 struct tap {
 	struct window *window;
 	char app[SEGMENT_APP_BYTES]; /* "" for all */
 	bool labels_hosts;
+	unsigned types; /* that it takes */
 	struct tap_source *sources;
 };
 
 /* Leaves the window to the caller. */
 void tap_fini(struct tap *tap);
+bool tap_admits(const struct tap *tap, const struct source *source);
 /* Takes what a window_observer is given. */
 void tap_add(struct tap *tap, struct source *source, const struct window_entry *entry);
 

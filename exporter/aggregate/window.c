@@ -148,16 +148,17 @@ static uint32_t record_label_set(struct window *window, struct source *source,
 
 static void add_values(struct window *window, uint32_t id, struct profile_values values)
 {
-	window->values[id].count = profile_sum(window->values[id].count, values.count);
-	window->values[id].weight = profile_sum(window->values[id].weight, values.weight);
-	window->weight = profile_sum(window->weight, values.weight);
+	const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
+
+	profile_values_add(&window->values[id], values);
+	window->weights[key->type] = profile_sum(window->weights[key->type], values.weight);
 }
 
-static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
-			   uint32_t label_set, struct profile_values values)
+static uint32_t add_sample(struct window *window, enum profile_type type, const uint64_t *frames,
+			   size_t frame_count, uint32_t label_set, struct profile_values values)
 {
 	static const uint64_t overflow = MARKER_OVERFLOW;
-	struct profile_sample_key key = {.label_set = label_set};
+	struct profile_sample_key key = {.label_set = label_set, .type = type};
 	size_t stack_bytes = frame_count * sizeof *frames;
 	bool is_marker = frame_count == 1 && frame_module(frames[0]) == 0;
 	uint32_t id;
@@ -186,7 +187,9 @@ uint32_t window_add_record(struct window *window, struct source *source,
 			   const struct reader_record *record, uint64_t weight)
 {
 	uint8_t flags = record->header.flags;
-	struct profile_values values = {flags & RECORD_UNSAMPLED ? 0 : 1, weight};
+	enum profile_type type = profile_type_of_record(record->header.type);
+	struct profile_values values = {
+		flags & RECORD_UNSAMPLED ? 0 : (uint64_t)record->header.extra_count + 1, weight};
 	uint64_t frames[SEGMENT_MAX_DEPTH + 2];
 	size_t count = 0;
 
@@ -203,13 +206,14 @@ uint32_t window_add_record(struct window *window, struct source *source,
 	if (count == 0)
 		frames[count++] = MARKER_UNKNOWN;
 
-	uint32_t sample =
-		add_sample(window, frames, count, record_label_set(window, source, record), values);
-	if (window->timeline)
+	uint32_t sample = add_sample(window, type, frames, count,
+				     record_label_set(window, source, record), values);
+	if (window->timeline && type != PROFILE_INUSE)
 		timeline_add(window->timeline, sample,
 			     (struct timeline_thread){source->identity->pid, record->header.tid},
 			     record->header.time_ns, values);
-	tell_observer(window, source, (struct window_entry){.record = record, .values = values});
+	tell_observer(window, source,
+		      (struct window_entry){.record = record, .type = type, .values = values});
 	return sample;
 }
 
@@ -221,13 +225,14 @@ void window_add_to_sample(struct window *window, uint32_t sample, struct timelin
 		timeline_add(window->timeline, sample, thread, time_ns, values);
 }
 
-void window_add_marker(struct window *window, struct source *source, enum marker marker,
-		       struct profile_values values)
+void window_add_marker(struct window *window, struct source *source, enum profile_type type,
+		       enum marker marker, struct profile_values values)
 {
 	uint64_t frame = marker;
 
 	if (!values.count && !values.weight)
 		return;
-	add_sample(window, &frame, 1, untagged_label_set(window, source), values);
-	tell_observer(window, source, (struct window_entry){.marker = marker, .values = values});
+	add_sample(window, type, &frame, 1, untagged_label_set(window, source), values);
+	tell_observer(window, source,
+		      (struct window_entry){.type = type, .marker = marker, .values = values});
 }

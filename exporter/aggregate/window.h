@@ -1,6 +1,6 @@
 /*
- * The samples of one stretch of time, added up by raw stack and label set. A window refers to no
- * source, so it can be handed to another thread.
+ * The samples of one stretch of time, added up by type, raw stack and label set. A window refers to
+ * no source, so it can be handed to another thread.
  *
  * Its frames are made by frame_make() from 1 + an index into `modules` and the address in the ELF
  * file, or from 0 and a marker.
@@ -31,6 +31,7 @@ const char *marker_name(enum marker marker);
 /* A record, or without one a marker. */
 struct window_entry {
 	const struct reader_record *record;
+	enum profile_type type;
 	enum marker marker;
 	struct profile_values values;
 };
@@ -45,8 +46,10 @@ struct window {
 	uint64_t serial;
 	uint64_t start_ns; /* CLOCK_REALTIME; set by whoever closes the window */
 	uint64_t end_ns;
-	uint64_t period_ns;     /* 0 when no source said */
-	uint64_t weight;        /* of all its samples */
+	uint64_t period_ns;                   /* 0 when no source said */
+	uint64_t heap_interval_bytes;         /* likewise */
+	unsigned types;                       /* that its sources record */
+	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples */
 	bool rings_are_filling; /* it had better be committed while its samples can be read again */
 	struct interner modules; /* struct module *, each retained */
 	struct interner stacks;  /* uint64_t frames, leaf first */
@@ -68,16 +71,16 @@ struct window {
 struct window *window_new(void);
 void window_free(struct window *window);
 
-/* `weight` stands in for the record's own. Returns the id of the sample that it was added to, or
- * WINDOW_NO_SAMPLE. */
+/* The record is of a known type. `weight` stands in for its own. Returns the id of the sample that
+ * it was added to, or WINDOW_NO_SAMPLE. */
 uint32_t window_add_record(struct window *window, struct source *source,
 			   const struct reader_record *record, uint64_t weight);
 /* Adds one more record to such a sample, without telling an observer. */
 void window_add_to_sample(struct window *window, uint32_t sample, struct timeline_thread thread,
 			  uint64_t time_ns, struct profile_values values);
 /* A stack that is only a marker, under the labels of the whole process. */
-void window_add_marker(struct window *window, struct source *source, enum marker marker,
-		       struct profile_values values);
+void window_add_marker(struct window *window, struct source *source, enum profile_type type,
+		       enum marker marker, struct profile_values values);
 
 size_t window_bytes(const struct window *window);
 /* For the module number of one of its frames, from 1. */

@@ -101,6 +101,9 @@ static void date_loss(struct batch_event *loss, const struct batch_event *record
 void event_batch_add(struct event_batch *batch, struct source *source,
 		     const struct tap_event *event, const struct reader_record *record)
 {
+	if (event->type != PROFILE_CPU)
+		return;
+
 	struct batch_event added = {
 		.tapped = *event,
 		.data_off = batch->data.size,

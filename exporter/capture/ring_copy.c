@@ -73,6 +73,7 @@ void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 	}
 	if (host->offers.is_confined)
 		confine(copy, host);
+	heap_report_copy(&copy->host->heap_report, &host->heap_report);
 	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
 	copy->commons.warned_counters = ~0U; /* the exporter has warned of them */
 }
@@ -99,11 +100,12 @@ int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
 
 		host_book_start(host, unused, exec_chains_take(chains, host->identity));
 		host_settle(host, unused, host->ended || host->tap_clock.stopped);
+		host_read_inuse(host, unused);
 		if (state != SEGMENT_EXITED)
 			exec_chains_remember(chains, host->identity, host_covered_ns(host));
 		/* Nothing tells the copy of a live ring from that of a killed host. */
 		if (copy->was_killed || state == SEGMENT_EXITED || state == SEGMENT_STOPPED)
-			host_tap_end(host, -1, NULL, false);
+			host_tap_end(host, -1, NULL, host_ending(host, false));
 	}
 	window_free(unused);
 	capture_writer_add(writer, &copy->batch);

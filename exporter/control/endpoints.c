@@ -118,7 +118,7 @@ static void *take_profile(void *argument)
 				  false, &profile, &error);
 
 	if (result == 0) {
-		pprof_encode(profile, &body);
+		pprof_encode(profile, measure_weight(PROFILE_CPU), &body);
 		profile_free(profile);
 		buffer_gzip(&body);
 	}

@@ -83,14 +83,15 @@ static json_t *describe_in_full(const struct live_host *host)
 		object, "rate_hz",
 		json_from_count((NS_PER_SECOND + status->period_ns / 2) / status->period_ns));
 	json_object_set_new(object, "threads", json_from_count(status->threads));
-	add_tally(object, &host->tally);
+	add_tally(object, &host->tallies[PROFILE_CPU]);
 	return object;
 }
 
 static void add_view(json_t *reply, const struct live_view *view)
 {
-	struct profile_values overwritten = {view->tally.lost.count - view->no_lane.count,
-					     view->tally.lost.weight - view->no_lane.weight};
+	struct profile_values overwritten = {
+		view->tallies[PROFILE_CPU].lost.count - view->no_lane.count,
+		view->tallies[PROFILE_CPU].lost.weight - view->no_lane.weight};
 	json_t *hosts = json_array();
 
 	for (size_t i = 0; i < view->host_count; i++)
@@ -98,7 +99,7 @@ static void add_view(json_t *reply, const struct live_view *view)
 	json_object_set_new(reply, "hosts", hosts);
 	json_object_set_new(reply, "rings_seen", json_from_count(view->census.seen));
 	json_object_set_new(reply, "rings_set_aside", json_from_count(view->census.set_aside));
-	add_tally(reply, &view->tally);
+	add_tally(reply, &view->tallies[PROFILE_CPU]);
 	json_object_set_new(reply, "lost",
 			    json_pack("{soso}", "overwritten", describe_values(overwritten),
 				      "no_lane", describe_values(view->no_lane)));

@@ -158,7 +158,7 @@ int control_top(const struct control_context *context, const json_t *request, js
 				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
 
 	grouping.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
-	ranking_init(&grouping.functions, profile);
+	ranking_init(&grouping.functions, profile, measure_weight(PROFILE_CPU));
 	json_object_set_new(reply, "seconds",
 			    json_real((double)profile->duration_ns / NS_PER_SECOND));
 	json_object_set_new(reply, "all", rank_by(&grouping, NO_KEY, false));

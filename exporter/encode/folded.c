@@ -58,7 +58,7 @@ static void append_rows(struct row *rows, size_t count, struct buffer *out)
 	}
 }
 
-void folded_encode(const struct profile *profile, struct buffer *out)
+void folded_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)
 {
 	char **names = memory_zeroed(profile->functions.count, sizeof *names);
 	struct row *rows = memory_zeroed(profile->stacks.count, sizeof *rows);
@@ -69,13 +69,15 @@ void folded_encode(const struct profile *profile, struct buffer *out)
 		names[id] =
 			frame_name(profile_string(profile, profile_function(profile, id)->name));
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		if (!profile->values[id].weight)
+		uint64_t weight = profile_measure(profile, id, measure);
+
+		if (!weight)
 			continue;
 		join_stack(profile, profile_sample(profile, id)->stack, names, &text);
 
 		uint32_t row = interner_add(&texts, text.bytes, text.size);
 		rows[row].stack = interner_key(&texts, row, NULL);
-		rows[row].weight = profile_sum(rows[row].weight, profile->values[id].weight);
+		rows[row].weight = profile_sum(rows[row].weight, weight);
 	}
 	append_rows(rows, texts.count, out);
 

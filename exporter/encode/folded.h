@@ -6,6 +6,7 @@
 #include "exporter/model/profile.h"
 
 /* Appends to `out`. In names, ';' becomes ':' and control characters read \xNN. */
-void folded_encode(const struct profile *profile, struct buffer *out);
+void folded_encode(const struct profile *profile, const struct measure *measure,
+		   struct buffer *out);
 
 #endif

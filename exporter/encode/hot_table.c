@@ -1,7 +1,6 @@
 #include "exporter/encode/hot_table.h"
 #include "exporter/model/ranking.h"
 #include "exporter/model/text.h"
-#include "shm/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,22 +8,6 @@
 
 #define NAME_COLUMNS 60 /* with the figures, a row takes at most 96 */
 #define ELLIPSIS "..."
-
-struct duration_text {
-	char text[24];
-};
-
-static struct duration_text format_duration(uint64_t ns)
-{
-	struct duration_text out;
-	double seconds = (double)ns / NS_PER_SECOND;
-
-	if (seconds < 1)
-		snprintf(out.text, sizeof out.text, "%.1fms", seconds * 1000);
-	else
-		snprintf(out.text, sizeof out.text, "%.*fs", seconds < 1000 ? 2 : 0, seconds);
-	return out;
-}
 
 /* Bytes stand in for columns: no character is wider than its UTF-8 form is long. */
 static void print_name(FILE *stream, const char *name)
@@ -39,34 +22,53 @@ static void print_name(FILE *stream, const char *name)
 	free(text);
 }
 
-static void print_figures(FILE *stream, uint64_t ns, uint64_t whole_ns)
+static void print_figures(FILE *stream, const struct measure *measure, uint64_t part,
+			  uint64_t whole)
 {
-	fprintf(stream, "%6.1f%% %8s  ", 100.0 * (double)ns / (double)whole_ns,
-		format_duration(ns).text);
+	fprintf(stream, "%6.1f%% %8s  ", 100.0 * (double)part / (double)whole,
+		measure_format(measure, (double)part).text);
+}
+
+static void print_type(FILE *stream, const struct profile *profile, const struct measure *measure,
+		       size_t max_rows)
+{
+	static const char *const words[PROFILE_TYPE_COUNT][2] = {
+		[PROFILE_CPU] = {"of CPU time", "sample"},
+		[PROFILE_WALL] = {"of wall time", "sample"},
+		[PROFILE_ALLOC] = {"allocated", "object"},
+		[PROFILE_INUSE] = {"in use at the end", "object"},
+	};
+	struct profile_values whole = profile_total(profile, measure->type);
+	struct ranking ranking;
+
+	ranking_init(&ranking, profile, measure);
+	for (uint32_t id = 0; id < profile->samples.count; id++)
+		ranking_add_sample(&ranking, id);
+	size_t row_count = ranking_finish(&ranking);
+	const struct ranked_function *rows = ranking.rows;
+
+	fprintf(stream, "%s %s, %" PRIu64 " %s%s\n",
+		measure_format(measure, (double)whole.weight).text, words[measure->type][0],
+		whole.count, words[measure->type][1], whole.count == 1 ? "" : "s");
+	if (whole.weight)
+		fprintf(stream, "%7s %8s  %7s %8s  function\n", "self%", "self", "total%", "total");
+	for (size_t i = 0; i < row_count && i < max_rows && rows[i].self_weight; i++) {
+		print_figures(stream, measure, rows[i].self_weight, whole.weight);
+		print_figures(stream, measure, rows[i].total_weight, whole.weight);
+		print_name(stream, rows[i].name);
+	}
+	ranking_fini(&ranking);
 }
 
 void hot_table_print(FILE *stream, const struct profile *profile, size_t max_rows)
 {
-	struct profile_values whole = {0};
-	struct ranking ranking;
+	const char *separator = "";
 
-	ranking_init(&ranking, profile);
-	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		whole.count = profile_sum(whole.count, profile->values[id].count);
-		whole.weight = profile_sum(whole.weight, profile->values[id].weight);
-		ranking_add_sample(&ranking, id);
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		if (!(profile_types(profile) & TYPE_BIT(type)))
+			continue;
+		fputs(separator, stream);
+		print_type(stream, profile, measure_weight(type), max_rows);
+		separator = "\n";
 	}
-	size_t row_count = ranking_finish(&ranking);
-	const struct ranked_function *rows = ranking.rows;
-
-	fprintf(stream, "%s of CPU time, %" PRIu64 " sample%s\n",
-		format_duration(whole.weight).text, whole.count, whole.count == 1 ? "" : "s");
-	if (whole.weight)
-		fprintf(stream, "%7s %8s  %7s %8s  function\n", "self%", "self", "total%", "total");
-	for (size_t i = 0; i < row_count && i < max_rows && rows[i].self_weight; i++) {
-		print_figures(stream, rows[i].self_weight, whole.weight);
-		print_figures(stream, rows[i].total_weight, whole.weight);
-		print_name(stream, rows[i].name);
-	}
-	ranking_fini(&ranking);
 }

@@ -1,4 +1,4 @@
-/* The short table of the hottest functions that ends a run. */
+/* The short table of the hottest functions that ends a run: one for each type. */
 #ifndef EXPORTER_ENCODE_HOT_TABLE_H
 #define EXPORTER_ENCODE_HOT_TABLE_H
 

@@ -101,7 +101,8 @@ static Otlp__ValueType *new_value_type(struct converter *converter, const char *
 	return value_type;
 }
 
-static void convert_sample(struct converter *converter, const Pprof__Sample *in, Otlp__Sample *out)
+static void convert_sample(struct converter *converter, const Pprof__Sample *in, size_t column,
+			   Otlp__Sample *out)
 {
 	size_t stack_bytes = in->n_location_ids * sizeof(int32_t);
 	int32_t *stack = allocate(&converter->arena, stack_bytes);
@@ -110,8 +111,8 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 	for (size_t i = 0; i < in->n_location_ids; i++)
 		stack[i] = (int32_t)in->location_ids[i];
 	out->stack_index = (int32_t)interner_add(&converter->stacks, stack, stack_bytes) + 1;
-	out->n_values = in->n_values;
-	out->values = in->values;
+	out->n_values = 1;
+	out->values = &in->values[column];
 	out->attribute_indices = allocate(&converter->arena, in->n_labels * sizeof(int32_t));
 	for (size_t i = 0; i < in->n_labels; i++) {
 		const char *key = converter->in->strings[in->labels[i]->key_index];
@@ -132,21 +133,42 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 			attribute_index(converter, LABEL_TRACE_ID, link.second);
 }
 
-static void convert_profile(struct converter *converter, Otlp__Profile *out)
+static void name_values(struct converter *converter, enum profile_type type, size_t column,
+			Otlp__Profile *out)
+{
+	const Pprof__Profile *in = converter->in;
+	const char *name = in->strings[in->sample_types[column]->type_index];
+	const char *unit = in->strings[in->sample_types[column]->unit_index];
+
+	if (type == PROFILE_CPU) {
+		/* Pyroscope files only samples/count under process_cpu, and multiplies it by the
+		 * period. Our samples differ in weight, so only a period of 1 ns keeps their sum
+		 * exact. */
+		out->sample_type = new_value_type(converter, "samples", "count");
+		out->period_type = new_value_type(converter, name, unit);
+		out->period = 1;
+		return;
+	}
+	/* It files any other under the name of the period's type, and needs a period. */
+	out->sample_type = new_value_type(converter, name, unit);
+	out->period_type = type == PROFILE_WALL ? new_value_type(converter, name, unit)
+						: new_value_type(converter, "memory", "bytes");
+	out->period = in->period ? in->period : 1;
+}
+
+/* A profile of OTLP has one sample type. */
+static void convert_profile(struct converter *converter, enum profile_type type, size_t column,
+			    Otlp__Profile *out)
 {
 	const Pprof__Profile *in = converter->in;
 
-	/* Pyroscope files only samples/count under process_cpu, and multiplies it by the period.
-	 * Our samples differ in weight, so only a period of 1 ns keeps their sum exact. */
-	out->sample_type = new_value_type(converter, "samples", "count");
-	out->period_type = new_value_type(converter, "cpu", "nanoseconds");
-	out->period = 1;
+	name_values(converter, type, column, out);
 	out->time_ns = (uint64_t)in->time_ns;
 	out->duration_ns = (uint64_t)in->duration_ns;
 	out->n_samples = in->n_samples;
 	out->samples = new_messages(converter, &otlp__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < in->n_samples; i++)
-		convert_sample(converter, in->samples[i], out->samples[i]);
+		convert_sample(converter, in->samples[i], column, out->samples[i]);
 }
 
 static void convert_mappings(struct converter *converter)
@@ -287,14 +309,17 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *part,
 	Otlp__ResourceProfiles resource = OTLP__RESOURCE_PROFILES__INIT;
 	Otlp__ScopeProfiles scoped = OTLP__SCOPE_PROFILES__INIT;
 	Otlp__Scope scope = OTLP__SCOPE__INIT;
-	Otlp__Profile content = OTLP__PROFILE__INIT;
 
 	obstack_init(&converter.arena);
 	converter.in = pprof__profile__unpack(&allocator, pprof->size, pprof->bytes);
 	if (!converter.in)
 		abort(); /* we have just packed it, and the arena never refuses */
 	text_index(&converter, "");
-	convert_profile(&converter, &content);
+	scoped.n_profiles = converter.in->n_sample_types;
+	scoped.profiles = new_messages(&converter, &otlp__profile__descriptor, scoped.n_profiles);
+	for (size_t column = 0; column < scoped.n_profiles; column++)
+		convert_profile(&converter, part->opens_with->type, column,
+				scoped.profiles[column]);
 	convert_mappings(&converter);
 	convert_locations(&converter);
 	convert_functions(&converter);
@@ -303,8 +328,6 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *part,
 	scope.name = "ringprof";
 	scope.version = RINGPROF_VERSION;
 	scoped.scope = &scope;
-	scoped.n_profiles = 1;
-	scoped.profiles = (Otlp__Profile *[]){&content};
 	resource.resource = new_resource(&converter, profile, part);
 	resource.n_scopes = 1;
 	resource.scopes = (Otlp__ScopeProfiles *[]){&scoped};

@@ -6,8 +6,30 @@
 #include "exporter/model/profile.h"
 #include "shm/settings/settings.h"
 
-/* The path's ending picks the format. A regular file is replaced in one rename, so it is never
- * seen half written. The same profile always gives the same bytes. */
+#include <limits.h>
+
+#define OUTPUT_MAX_FILES 6
+
+struct output_file {
+	char path[PATH_MAX + 32];
+	const char *content; /* in a word */
+	const struct measure *measure;
+};
+
+/* The files that `path` stands for with these types: itself, and where its format can't hold them
+ * all, one more for each that is left, such as NAME.heap.pb.gz. Returns how many. */
+size_t output_list_files(const char *path, unsigned types,
+			 struct output_file files[OUTPUT_MAX_FILES]);
+
+struct output_words {
+	char text[PATH_MAX + 64];
+};
+
+/* Its path, and where it is one of several, what it holds. */
+struct output_words output_describe(const struct output_file *file, size_t file_count);
+
+/* Writes them all. The path's ending picks the format. A regular file is replaced in one rename, so
+ * it is never seen half written. The same profile always gives the same bytes. */
 int output_write(const char *path, const struct profile *profile);
 /* The same for bytes that are already encoded. */
 int output_write_bytes(const char *path, const struct buffer *content);

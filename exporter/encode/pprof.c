@@ -9,20 +9,13 @@
 #define obstack_chunk_alloc allocate_chunk
 #define obstack_chunk_free free
 
-struct value_names {
-	const char *type;
-	const char *unit;
-};
-
-static const struct value_names count_names = {"samples", "count"};
-static const struct value_names weight_names[] = {
-	[PROFILE_CPU] = {"cpu", "nanoseconds"},
-};
+#define MAX_COLUMNS 4
 
 /* Each table of the output is an interner, whose ids are the positions in the output. */
 struct encoder {
 	const struct profile *profile;
 	const struct pprof_part *part;
+	const struct measure *columns[MAX_COLUMNS];
 	struct obstack arena;
 	struct interner strings;
 	struct interner mappings;  /* of ids in the profile */
@@ -74,26 +67,39 @@ static uint32_t profile_id_at(const struct interner *table, uint32_t position)
 	return *(const uint32_t *)interner_key(table, position, NULL);
 }
 
-static void name_value(struct encoder *encoder, Pprof__ValueType *out, struct value_names names)
+static void name_value(struct encoder *encoder, Pprof__ValueType *out, const char *name,
+		       const char *unit)
 {
-	out->type_index = text_index(encoder, names.type);
-	out->unit_index = text_index(encoder, names.unit);
+	out->type_index = text_index(encoder, name);
+	out->unit_index = text_index(encoder, unit);
 }
 
 static void encode_header(struct encoder *encoder)
 {
 	Pprof__Profile *out = &encoder->message;
-	size_t count = encoder->part->with_counts ? 2 : 1;
+	const struct pprof_part *part = encoder->part;
+	size_t count = 0;
 
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		if (part->types & TYPE_BIT(type) && part->with_counts)
+			encoder->columns[count++] = measure_count(type);
+		if (part->types & TYPE_BIT(type))
+			encoder->columns[count++] = measure_weight(type);
+	}
 	text_index(encoder, "");
 	out->n_sample_types = count;
-	out->sample_types = new_messages(encoder, &pprof__value_type__descriptor, count);
-	if (encoder->part->with_counts)
-		name_value(encoder, out->sample_types[0], count_names);
-	out->period_type = out->sample_types[count - 1];
-	name_value(encoder, out->period_type, weight_names[encoder->profile->type]);
-	out->default_sample_type_index = out->period_type->type_index;
-	out->period = (int64_t)encoder->profile->period;
+	out->sample_types = new_messages(encoder, &pprof__value_type__descriptor, count + 1);
+	for (size_t i = 0; i < count; i++)
+		name_value(encoder, out->sample_types[i], encoder->columns[i]->name,
+			   encoder->columns[i]->unit);
+	out->default_sample_type_index = text_index(encoder, part->opens_with->name);
+
+	bool is_memory = part->types & TYPES_MEMORY;
+	out->period_type = out->sample_types[count];
+	name_value(encoder, out->period_type, is_memory ? "space" : part->opens_with->name,
+		   is_memory ? "bytes" : "nanoseconds");
+	out->period = (int64_t)(is_memory ? encoder->profile->heap_interval_bytes
+					  : encoder->profile->period);
 	out->time_ns = (int64_t)encoder->part->time_ns;
 	out->duration_ns = (int64_t)encoder->profile->duration_ns;
 }
@@ -104,6 +110,17 @@ static bool is_omitted(const struct pprof_part *part, uint32_t key)
 		if (part->omitted_labels[i].key == key)
 			return true;
 	return false;
+}
+
+/* The sample of this type that has the same stack and labels. */
+static bool find_twin(const struct profile *profile, enum profile_type type, uint32_t *id)
+{
+	struct profile_sample_key key = *profile_sample(profile, *id);
+
+	if (key.type == type)
+		return true;
+	key.type = type;
+	return interner_find(&profile->samples, &key, sizeof key, id);
 }
 
 static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *out)
@@ -120,9 +137,15 @@ static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *o
 		out->location_ids[i] = output_id(&encoder->locations, stack[i]);
 
 	out->values = allocate(encoder, encoder->message.n_sample_types, sizeof *out->values);
-	if (encoder->part->with_counts)
-		out->values[out->n_values++] = (int64_t)profile->values[id].count;
-	out->values[out->n_values++] = (int64_t)profile->values[id].weight;
+	for (; out->n_values < encoder->message.n_sample_types; out->n_values++) {
+		const struct measure *column = encoder->columns[out->n_values];
+		uint32_t twin = id;
+
+		out->values[out->n_values] =
+			find_twin(profile, column->type, &twin)
+				? (int64_t)measure_value(column, profile->values[twin])
+				: 0;
+	}
 
 	out->labels = new_messages(encoder, &pprof__label__descriptor, label_count);
 	for (size_t i = 0; i < label_count; i++) {
@@ -279,18 +302,31 @@ void pprof_encode_part(const struct profile *profile, const struct pprof_part *p
 	interner_fini(&encoder.functions);
 }
 
-void pprof_encode(const struct profile *profile, struct buffer *out)
+/* What is in use shares a row with what was allocated at the same place. */
+static bool has_own_row(const struct profile *profile, uint32_t id)
+{
+	bool is_inuse = profile_sample(profile, id)->type == PROFILE_INUSE;
+
+	if (is_inuse && find_twin(profile, PROFILE_ALLOC, &(uint32_t){id}))
+		return false;
+	return !is_inuse || profile->values[id].count || profile->values[id].weight;
+}
+
+void pprof_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)
 {
 	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
 	struct pprof_part whole = {
+		.types = profile_type_kin(measure->type),
 		.samples = samples,
-		.sample_count = profile->samples.count,
 		.time_ns = profile->start_ns,
 		.with_counts = true,
+		.opens_with = measure,
 	};
 
 	for (uint32_t id = 0; id < profile->samples.count; id++)
-		samples[id] = id;
+		if (whole.types & TYPE_BIT(profile_sample(profile, id)->type) &&
+		    has_own_row(profile, id))
+			samples[whole.sample_count++] = id;
 	pprof_encode_part(profile, &whole, out);
 	free(samples);
 }

@@ -14,6 +14,9 @@
 
 static const char *const series_names[] = {
 	[PROFILE_CPU] = "process_cpu",
+	[PROFILE_WALL] = "wall",
+	[PROFILE_ALLOC] = "memory",
+	[PROFILE_INUSE] = "memory",
 };
 
 struct splitter {
@@ -60,7 +63,7 @@ static void encode_series(const struct profile *profile, const struct pprof_part
 
 	/* Without this a server may take values as running totals, and subtract them. */
 	series_add(&labels, "__delta__", "false");
-	series_add(&labels, "__name__", series_names[profile->type]);
+	series_add(&labels, "__name__", series_names[part->opens_with->type]);
 	for (size_t i = 0; i < part->omitted_label_count; i++)
 		series_add(&labels, profile_string(profile, part->omitted_labels[i].key),
 			   profile_string(profile, part->omitted_labels[i].value));
@@ -93,7 +96,7 @@ static struct request *wrap(enum push_protocol protocol, const struct profile *p
 
 	struct request *request = memory_zeroed(1, sizeof *request + body.size);
 	request->time_ns = part->time_ns;
-	for (size_t i = 0; i < part->sample_count; i++)
+	for (size_t i = 0; part->opens_with->type == PROFILE_CPU && i < part->sample_count; i++)
 		request->weight =
 			profile_sum(request->weight, profile->values[part->samples[i]].weight);
 	request->body_bytes = body.size;
@@ -144,11 +147,17 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 	const struct profile *profile = splitter->profile;
 	struct profile_label common[PUSH_MAX_LABELS];
 	struct buffer pprof = {0};
+	enum profile_type type = profile_sample(profile, samples[0])->type;
+	uint64_t time_ns =
+		type == PROFILE_INUSE && profile->inuse_ns ? profile->inuse_ns : profile->start_ns;
 	struct pprof_part part = {
+		.types = TYPE_BIT(type),
+		.with_counts = TYPE_BIT(type) & TYPES_MEMORY,
+		.opens_with = measure_weight(type),
 		.samples = samples,
 		.sample_count = count,
 		.omitted_labels = common,
-		.time_ns = profile->start_ns / NS_PER_MS * NS_PER_MS + splitter->next_offset_ns,
+		.time_ns = time_ns / NS_PER_MS * NS_PER_MS + splitter->next_offset_ns,
 	};
 
 	part.omitted_label_count = find_common_labels(profile, &part, common);
@@ -165,7 +174,7 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 }
 
 /* The step halves when a request comes out too large, and grows back a little after each fit. */
-static void send_service(struct splitter *splitter, const uint32_t *samples, size_t count)
+static void send_group(struct splitter *splitter, const uint32_t *samples, size_t count)
 {
 	size_t step = PUSH_MAX_SAMPLES;
 
@@ -196,19 +205,23 @@ static uint32_t *find_services(const struct profile *profile)
 	return services;
 }
 
-static uint32_t service_of(const struct splitter *splitter, uint32_t sample)
+/* Each type has requests of its own: a column of zeros would tell the server that nothing is in
+ * use. */
+static uint64_t group_of(const struct splitter *splitter, uint32_t sample)
 {
-	return splitter->service_by_label_set[profile_sample(splitter->profile, sample)->label_set];
+	const struct profile_sample_key *key = profile_sample(splitter->profile, sample);
+
+	return (uint64_t)key->type << 32 | splitter->service_by_label_set[key->label_set];
 }
 
-static int compare_by_service(const void *left_sample, const void *right_sample, void *splitter)
+static int compare_by_group(const void *left_sample, const void *right_sample, void *splitter)
 {
 	uint32_t left = *(const uint32_t *)left_sample;
 	uint32_t right = *(const uint32_t *)right_sample;
-	uint64_t left_rank = (uint64_t)service_of(splitter, left) << 32 | left;
-	uint64_t right_rank = (uint64_t)service_of(splitter, right) << 32 | right;
 
-	return (left_rank > right_rank) - (left_rank < right_rank);
+	if (group_of(splitter, left) != group_of(splitter, right))
+		return group_of(splitter, left) < group_of(splitter, right) ? -1 : 1;
+	return (left > right) - (left < right);
 }
 
 void push_encode(const struct profile *profile, enum push_protocol protocol, uint64_t nonce,
@@ -229,13 +242,13 @@ void push_encode(const struct profile *profile, enum push_protocol protocol, uin
 
 	for (uint32_t id = 0; id < count; id++)
 		samples[id] = id;
-	qsort_r(samples, count, sizeof *samples, compare_by_service, &splitter);
+	qsort_r(samples, count, sizeof *samples, compare_by_group, &splitter);
 	for (uint32_t first = 0, end = 0; first < count; first = end) {
-		uint32_t service = service_of(&splitter, samples[first]);
+		uint64_t group = group_of(&splitter, samples[first]);
 
-		while (end < count && service_of(&splitter, samples[end]) == service)
+		while (end < count && group_of(&splitter, samples[end]) == group)
 			end++;
-		send_service(&splitter, samples + first, end - first);
+		send_group(&splitter, samples + first, end - first);
 	}
 
 	free(splitter.service_by_label_set);
@@ -245,13 +258,15 @@ void push_encode(const struct profile *profile, enum push_protocol protocol, uin
 
 struct request *push_encode_empty(enum push_protocol protocol)
 {
-	struct profile *profile = profile_new(PROFILE_CPU);
+	struct profile *profile = profile_new();
 	struct buffer pprof = {0};
 	struct profile_label service = {
 		.key = profile_add_string(profile, LABEL_SERVICE_NAME),
 		.value = profile_add_string(profile, "ringprof"),
 	};
 	struct pprof_part part = {
+		.types = TYPE_BIT(PROFILE_CPU),
+		.opens_with = measure_weight(PROFILE_CPU),
 		.omitted_labels = &service,
 		.omitted_label_count = 1,
 		.time_ns = clock_ns(CLOCK_REALTIME),

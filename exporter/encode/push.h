@@ -13,9 +13,9 @@ const char *push_content_type(enum push_protocol protocol);
 /* Takes the request. */
 typedef void push_callback(void *context, struct request *request);
 
-/* One request for each service in the profile, or more where the server's limits call for it. Their
- * weights add up to the profile's. The server keeps one profile for each set of labels and time,
- * so `nonce`, which should be random, fills in the times below a millisecond. */
+/* One request for each type and service in the profile, or more where the server's limits call for
+ * it. Their weights add up to its CPU time. The server keeps one profile for each set of labels and
+ * time, so `nonce`, which should be random, fills in the times below a millisecond. */
 void push_encode(const struct profile *profile, enum push_protocol protocol, uint64_t nonce,
 		 push_callback *callback, void *context);
 

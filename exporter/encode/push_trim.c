@@ -144,7 +144,8 @@ static void copy_sample(struct trimmer *trimmer, uint32_t id)
 	if (!*labels)
 		*labels = 1 + push_labels_copy(trimmer->target, trimmer->source, sample->label_set,
 					       trimmer->max_tags);
-	profile_add_sample(trimmer->target, *stack - 1, *labels - 1, trimmer->source->values[id]);
+	profile_add_sample(trimmer->target, sample->type, *stack - 1, *labels - 1,
+			   trimmer->source->values[id]);
 }
 
 struct profile *push_trim(const struct profile *source, size_t max_tags)
@@ -152,7 +153,7 @@ struct profile *push_trim(const struct profile *source, size_t max_tags)
 	struct trimmer trimmer = {
 		.max_tags = max_tags,
 		.source = source,
-		.target = profile_new(source->type),
+		.target = profile_new(),
 		.locations = memory_zeroed(source->locations.count, sizeof(uint32_t)),
 		.stacks = memory_zeroed(source->stacks.count, sizeof(uint32_t)),
 		.label_sets = memory_zeroed(source->label_sets.count, sizeof(uint32_t)),
@@ -161,9 +162,13 @@ struct profile *push_trim(const struct profile *source, size_t max_tags)
 
 	trimmer.target->start_ns = source->start_ns;
 	trimmer.target->duration_ns = source->duration_ns;
+	trimmer.target->inuse_ns = source->inuse_ns;
 	trimmer.target->period = source->period;
+	trimmer.target->heap_interval_bytes = source->heap_interval_bytes;
 	for (uint32_t id = 0; id < source->samples.count; id++)
-		if (source->values[id].weight)
+		if (source->values[id].weight ||
+		    (source->values[id].count &&
+		     TYPE_BIT(profile_sample(source, id)->type) & TYPES_MEMORY))
 			copy_sample(&trimmer, id);
 
 	free(trimmer.locations);

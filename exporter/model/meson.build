@@ -1,1 +1,1 @@
-exporter_sources += files('module.c', 'profile.c', 'ranking.c', 'text.c', 'timeline.c')
+exporter_sources += files('module.c', 'profile.c', 'profile_type.c', 'ranking.c', 'text.c', 'timeline.c')

@@ -9,11 +9,10 @@
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 #define REPLACEMENT_BYTES (sizeof REPLACEMENT_CHARACTER - 1)
 
-struct profile *profile_new(enum profile_type type)
+struct profile *profile_new(void)
 {
 	struct profile *profile = memory_zeroed(1, sizeof *profile);
 
-	profile->type = type;
 	interner_add(&profile->strings, "", 0);
 	return profile;
 }
@@ -146,17 +145,46 @@ uint64_t profile_sum(uint64_t left, uint64_t right)
 	return __builtin_add_overflow(left, right, &sum) || sum > INT64_MAX ? INT64_MAX : sum;
 }
 
-uint32_t profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
-			    struct profile_values values)
+void profile_values_add(struct profile_values *sum, struct profile_values values)
 {
-	struct profile_sample_key key = {.stack = stack, .label_set = label_set};
+	sum->count = profile_sum(sum->count, values.count);
+	sum->weight = profile_sum(sum->weight, values.weight);
+}
+
+uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uint32_t stack,
+			    uint32_t label_set, struct profile_values values)
+{
+	struct profile_sample_key key = {stack, label_set, type};
 	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
 
+	profile->types |= TYPE_BIT(type);
 	profile->values = memory_reserve(profile->values, &profile->values_capacity, (size_t)id + 1,
 					 sizeof *profile->values);
-	profile->values[id].count = profile_sum(profile->values[id].count, values.count);
-	profile->values[id].weight = profile_sum(profile->values[id].weight, values.weight);
+	profile_values_add(&profile->values[id], values);
 	return id;
+}
+
+uint64_t profile_measure(const struct profile *profile, uint32_t sample,
+			 const struct measure *measure)
+{
+	if (profile_sample(profile, sample)->type != measure->type)
+		return 0;
+	return measure_value(measure, profile->values[sample]);
+}
+
+struct profile_values profile_total(const struct profile *profile, enum profile_type type)
+{
+	struct profile_values total = {0};
+
+	for (uint32_t id = 0; id < profile->samples.count; id++)
+		if (profile_sample(profile, id)->type == type)
+			profile_values_add(&total, profile->values[id]);
+	return total;
+}
+
+unsigned profile_types(const struct profile *profile)
+{
+	return profile->types ? profile->types : TYPE_BIT(PROFILE_CPU);
 }
 
 const char *profile_string(const struct profile *profile, uint32_t id)

@@ -6,14 +6,11 @@
 #define EXPORTER_MODEL_PROFILE_H
 
 #include "exporter/base/interner.h"
+#include "exporter/model/profile_type.h"
 
 #define PROFILE_NO_MAPPING UINT32_MAX
 /* Every label set has this one. */
 #define LABEL_SERVICE_NAME "service_name"
-
-enum profile_type {
-	PROFILE_CPU,
-};
 
 /* Fields that hold text are ids in `strings`, where 0 is "". */
 struct profile_mapping {
@@ -52,18 +49,16 @@ struct profile_label {
 struct profile_sample_key {
 	uint32_t stack;
 	uint32_t label_set;
-};
-
-struct profile_values {
-	uint64_t count;  /* timer samples; CPU time that none covers counts 0 */
-	uint64_t weight; /* nanoseconds */
+	uint32_t type; /* enum profile_type */
 };
 
 struct profile {
-	enum profile_type type;
+	unsigned types;    /* that were recorded, with samples or without */
 	uint64_t start_ns; /* CLOCK_REALTIME */
 	uint64_t duration_ns;
+	uint64_t inuse_ns; /* the time that a server is told for what is in use; 0 for the start */
 	uint64_t period;
+	uint64_t heap_interval_bytes;
 	struct interner strings;       /* valid UTF-8, without NULs */
 	struct interner mappings;      /* struct profile_mapping */
 	struct interner functions;     /* struct profile_function */
@@ -76,7 +71,7 @@ struct profile {
 	struct timeline *timeline; /* owned; NULL unless an output needs threads and times */
 };
 
-struct profile *profile_new(enum profile_type type);
+struct profile *profile_new(void);
 void profile_free(struct profile *profile);
 
 /* Bytes that are not UTF-8, and NULs, each become U+FFFD. */
@@ -93,10 +88,17 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, s
  */
 uint32_t profile_add_label_set(struct profile *profile, struct profile_label *labels, size_t count);
 /* Returns the sample's id. */
-uint32_t profile_add_sample(struct profile *profile, uint32_t stack, uint32_t label_set,
-			    struct profile_values values);
+uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uint32_t stack,
+			    uint32_t label_set, struct profile_values values);
 /* Adds two values. It stops at INT64_MAX, the most that pprof holds. */
 uint64_t profile_sum(uint64_t left, uint64_t right);
+void profile_values_add(struct profile_values *sum, struct profile_values values);
+/* A sample's value by this measure, which is 0 when it is of another type. */
+uint64_t profile_measure(const struct profile *profile, uint32_t sample,
+			 const struct measure *measure);
+struct profile_values profile_total(const struct profile *profile, enum profile_type type);
+/* Its types; CPU for a profile of no process. */
+unsigned profile_types(const struct profile *profile);
 
 const char *profile_string(const struct profile *profile, uint32_t id);
 const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-void ranking_init(struct ranking *ranking, const struct profile *profile)
+void ranking_init(struct ranking *ranking, const struct profile *profile,
+		  const struct measure *measure)
 {
 	*ranking = (struct ranking){
 		.profile = profile,
+		.measure = measure,
 		.rows = memory_zeroed(profile->functions.count, sizeof *ranking->rows),
 		.row_of = memory_zeroed(profile->strings.count, sizeof *ranking->row_of),
 	};
@@ -32,12 +34,12 @@ static struct ranked_function *find_row(struct ranking *ranking, uint32_t name)
 void ranking_add_sample(struct ranking *ranking, uint32_t sample)
 {
 	const struct profile *profile = ranking->profile;
-	uint64_t weight = profile->values[sample].weight;
+	uint64_t weight = profile_measure(profile, sample, ranking->measure);
 	size_t depth;
 	const uint32_t *stack =
 		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
 
-	for (size_t frame = 0; frame < depth; frame++) {
+	for (size_t frame = 0; weight && frame < depth; frame++) {
 		const struct profile_location *location = profile_location(profile, stack[frame]);
 
 		for (uint32_t i = 0; i < location->line_count; i++) {

@@ -15,12 +15,14 @@ struct ranked_function {
 
 struct ranking {
 	const struct profile *profile; /* borrowed */
+	const struct measure *measure; /* which gives the weights */
 	struct ranked_function *rows;
 	size_t row_count;
 	uint32_t *row_of; /* by string id: 1 + an index into `rows`, or 0 */
 };
 
-void ranking_init(struct ranking *ranking, const struct profile *profile);
+void ranking_init(struct ranking *ranking, const struct profile *profile,
+		  const struct measure *measure);
 void ranking_fini(struct ranking *ranking);
 void ranking_add_sample(struct ranking *ranking, uint32_t sample);
 /* Puts the hottest rows first, and returns how many there are. The next sample starts afresh. */

@@ -8,7 +8,7 @@
 /* One allocation, for free(). */
 struct request {
 	uint64_t time_ns; /* of the profile in it */
-	uint64_t weight;  /* the sum of its samples, for counting what is dropped */
+	uint64_t weight;  /* the CPU time in it, for counting what is dropped */
 	size_t body_bytes;
 	uint8_t body[]; /* gzipped */
 };

@@ -55,8 +55,7 @@ static void add_cell(struct timeline *timeline, struct timeline_key key,
 	timeline->last_ns = MAX(timeline->last_ns, key.start_ns);
 	timeline->values = memory_reserve(timeline->values, &timeline->values_capacity,
 					  timeline->cells.count, sizeof *timeline->values);
-	timeline->values[id].count = profile_sum(timeline->values[id].count, values.count);
-	timeline->values[id].weight = profile_sum(timeline->values[id].weight, values.weight);
+	profile_values_add(&timeline->values[id], values);
 }
 
 static void coarsen(struct timeline *timeline, uint64_t bucket_ns)

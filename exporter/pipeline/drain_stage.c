@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/statvfs.h>
 
 /* While this many wait for names, the open window stays open: its size is bounded, theirs too. */
@@ -27,7 +28,7 @@ static void measure_room(struct drain_stage *stage)
 		stage->max_dead_bytes = room / 2;
 }
 
-static void open_window(struct drain_stage *stage)
+static void open_window(struct drain_stage *stage, bool keeps_beat)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	const struct window_observer *observer = stage->window ? stage->window->observer : NULL;
@@ -36,10 +37,14 @@ static void open_window(struct drain_stage *stage)
 	stage->window->observer = observer;
 	if (stage->keeps_timeline)
 		stage->window->timeline = timeline_new();
+	/* What is in use is read on the beat, which then must not be put off again and again. */
+	if (keeps_beat)
+		return;
 	/* On the same beat as before, unless this window starts out of turn. */
 	if (stage->close_due_ns > now_ns || now_ns - stage->close_due_ns > stage->interval_ns / 2)
 		stage->close_due_ns = now_ns;
 	stage->close_due_ns += stage->interval_ns;
+	stage->beat_start_ns = 0;
 }
 
 /* Without a checkpoint to trust, any sample in the rings may have been sent already. */
@@ -49,11 +54,11 @@ static void skip_history(struct drain_stage *stage)
 
 	ring_folder_complete(stage->rings, skipped, false);
 	ring_folder_remove_dead(stage->rings, skipped->serial);
-	stage->summary.weight = skipped->weight;
+	memcpy(stage->summary.weights, skipped->weights, sizeof skipped->weights);
 	log_message(LOG_WARNING,
 		    "the last exporter left no usable checkpoint; skipping the %.2f s of CPU time "
-		    "that the rings account for so far, so as to send nothing twice",
-		    (double)skipped->weight / NS_PER_SECOND);
+		    "and all else that the rings account for so far, so as to send nothing twice",
+		    (double)skipped->weights[PROFILE_CPU] / NS_PER_SECOND);
 	window_free(skipped);
 }
 
@@ -74,14 +79,14 @@ void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path
 		ring_folder_become_sidecar(stage->rings);
 	ring_folder_restore(stage->rings, &checkpoint);
 	checkpoint_fini(&checkpoint);
-	if (stage->summary.weight)
+	if (checkpoint_summary_has_weight(&stage->summary))
 		log_message(LOG_WARNING,
 			    "carrying on from the checkpoint of an exporter that died");
 	if (result < 0 && result != -ENOENT)
 		skip_history(stage);
 	window_clock_init(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			  stage->summary.window_end_ns);
-	open_window(stage);
+	open_window(stage, false);
 }
 
 void drain_stage_keep_timeline(struct drain_stage *stage)
@@ -97,24 +102,37 @@ void drain_stage_fini(struct drain_stage *stage)
 	*stage = (struct drain_stage){0};
 }
 
-static struct window *close_window(struct drain_stage *stage, bool in_full)
+static struct window *read_inuse(struct drain_stage *stage, const struct window *closed)
 {
-	struct window *window = stage->window;
+	struct window *inuse = window_new();
 
-	ring_folder_complete(stage->rings, window, in_full);
+	inuse->start_ns = closed->start_ns;
+	inuse->end_ns = closed->end_ns;
+	ring_folder_read_inuse(stage->rings, inuse);
+	return inuse;
+}
+
+struct output_job *drain_stage_close(struct drain_stage *stage, enum close_reason reason)
+{
+	struct output_job *job = memory_zeroed(1, sizeof *job);
+	struct window *window = job->window = stage->window;
+
+	ring_folder_complete(stage->rings, window, reason == CLOSE_FOR_GOOD);
 	window_clock_close(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			   &window->start_ns, &window->end_ns);
 	stage->summary.window_end_ns = window->end_ns;
-	stage->summary.weight = profile_sum(stage->summary.weight, window->weight);
-	open_window(stage);
-	return window;
-}
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		stage->summary.weights[type] =
+			profile_sum(stage->summary.weights[type], window->weights[type]);
 
-struct output_job *drain_stage_close(struct drain_stage *stage, bool in_full)
-{
-	struct output_job *job = memory_zeroed(1, sizeof *job);
-
-	job->window = close_window(stage, in_full);
+	bool has_heap = window->types & TYPES_MEMORY;
+	if (!stage->beat_start_ns)
+		stage->beat_start_ns = window->start_ns;
+	job->interval_start_ns = stage->beat_start_ns;
+	job->ends_interval = reason != CLOSE_EARLY && reason != CLOSE_FLUSH;
+	if (has_heap && reason != CLOSE_EARLY)
+		job->inuse = read_inuse(stage, window);
+	open_window(stage, has_heap && !job->ends_interval);
 	job->checkpoint.summary = stage->summary;
 	ring_folder_save(stage->rings, &job->checkpoint);
 	stage->windows_waiting++;
@@ -136,10 +154,11 @@ struct output_job *drain_stage_poll(struct drain_stage *stage, uint64_t *next_ns
 	if (stage->windows_waiting >= MAX_WAITING_WINDOWS)
 		return NULL;
 
-	if (clock_ns(CLOCK_MONOTONIC) >= stage->close_due_ns || stage->window->rings_are_filling ||
+	bool is_due = clock_ns(CLOCK_MONOTONIC) >= stage->close_due_ns;
+	if (is_due || stage->window->rings_are_filling ||
 	    window_bytes(stage->window) > EARLY_CLOSE_BYTES ||
 	    census->unclosed_bytes > stage->max_dead_bytes / 2) {
-		job = drain_stage_close(stage, false);
+		job = drain_stage_close(stage, is_due ? CLOSE_DUE : CLOSE_EARLY);
 		*next_ns = 0; /* closing may have met new rings */
 	}
 	if (*next_ns > stage->close_due_ns)

@@ -6,6 +6,14 @@
 #include "exporter/pipeline/window_clock.h"
 #include "exporter/read/ring_folder.h"
 
+enum close_reason {
+	CLOSE_DUE,
+	CLOSE_EARLY,
+	CLOSE_FLUSH,
+	CLOSE_LAST,     /* of this exporter */
+	CLOSE_FOR_GOOD, /* and no other will read these hosts */
+};
+
 struct drain_stage {
 	int folder_fd;
 	uint64_t interval_ns;
@@ -13,6 +21,7 @@ struct drain_stage {
 	struct window *window; /* the open one */
 	struct window_clock clock;
 	uint64_t close_due_ns;
+	uint64_t beat_start_ns; /* of the first window since one was last due, or 0 */
 	struct checkpoint_summary summary;
 	unsigned windows_waiting; /* closed, and not yet handed on */
 	uint64_t max_dead_bytes;
@@ -30,8 +39,7 @@ void drain_stage_keep_timeline(struct drain_stage *stage);
 /* Reads what is due. Returns the job for a window that it closed, or NULL. `next_ns` is when to
  * call again, on CLOCK_MONOTONIC. */
 struct output_job *drain_stage_poll(struct drain_stage *stage, uint64_t *next_ns);
-/* Closes the window now. `in_full`: no exporter will read these hosts again. */
-struct output_job *drain_stage_close(struct drain_stage *stage, bool in_full);
+struct output_job *drain_stage_close(struct drain_stage *stage, enum close_reason reason);
 /* To be told of each job's OUTPUT_HANDED_ON. */
 void drain_stage_handed_on(struct drain_stage *stage, uint64_t window_serial);
 /* After the last flush: tells the next exporter that nothing went missing with this one. */

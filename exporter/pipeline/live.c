@@ -50,7 +50,7 @@ struct live {
 
 	/* The drain thread's own. */
 	struct window_observer observer;
-	struct source_tally tally;
+	struct source_tally tallies[PROFILE_INUSE];
 	struct cds_list_head flushes, taps;
 	unsigned windows_waiting;
 };
@@ -74,20 +74,14 @@ static void finish(struct errand *errand)
 	release(errand);
 }
 
-static void add_values(struct profile_values *sum, struct profile_values values)
-{
-	sum->count = profile_sum(sum->count, values.count);
-	sum->weight = profile_sum(sum->weight, values.weight);
-}
-
 static void add_to_tally(struct source_tally *tally, const struct window_entry *entry)
 {
 	if (!entry->record && entry->marker == MARKER_LOST)
-		add_values(&tally->lost, entry->values);
+		profile_values_add(&tally->lost, entry->values);
 	else if (!entry->record || entry->record->header.flags & RECORD_UNSAMPLED)
-		add_values(&tally->unsampled, entry->values);
+		profile_values_add(&tally->unsampled, entry->values);
 	else
-		add_values(&tally->sampled, entry->values);
+		profile_values_add(&tally->sampled, entry->values);
 }
 
 static void observe(void *context, struct source *source, const struct window_entry *entry)
@@ -95,8 +89,10 @@ static void observe(void *context, struct source *source, const struct window_en
 	struct live *live = context;
 	struct errand *errand;
 
-	add_to_tally(&live->tally, entry);
-	add_to_tally(&source->tally, entry);
+	if (entry->type == PROFILE_INUSE)
+		return;
+	add_to_tally(&live->tallies[entry->type], entry);
+	add_to_tally(&source->tallies[entry->type], entry);
 	cds_list_for_each_entry (errand, &live->taps, link)
 		tap_add(&errand->tap, source, entry);
 }
@@ -112,7 +108,7 @@ int live_new(const struct settings *settings, int stop_fd, struct live **out)
 	}
 	live->settings = settings;
 	live->stop_fd = stop_fd;
-	live->view = live_view_new(NULL, &live->tally);
+	live->view = live_view_new(NULL, live->tallies);
 	live->observer = (struct window_observer){observe, live};
 	live->drain_busy_since_ns = clock_ns(CLOCK_MONOTONIC);
 	CDS_INIT_LIST_HEAD(&live->flushes);
@@ -190,7 +186,7 @@ static void name_tap(void *context, struct symbolizer *symbolizer, const struct 
 {
 	struct errand *errand = context;
 
-	errand->profile = profile_new(PROFILE_CPU);
+	errand->profile = profile_new();
 	errand->profile->period = NS_PER_SECOND / errand->live->settings->rate_hz;
 	naming_add_window(symbolizer, errand->tap.window,
 			  &(struct naming_target){.profile = errand->profile, .rules = rules}, 1);
@@ -225,7 +221,7 @@ static void publish(struct live *live, struct drain_stage *drain)
 
 	ring_folder_read_all(drain->rings, drain->window);
 
-	struct live_view *view = live_view_new(drain->rings, &live->tally);
+	struct live_view *view = live_view_new(drain->rings, live->tallies);
 	view->made_ns = now_ns;
 	rcu_assign_pointer(live->view, view);
 	urcu_bp_call_rcu(&old->rcu, free_view);
@@ -391,6 +387,7 @@ int live_profile(struct live *live, uint64_t duration_ns, const char *app, bool 
 	if (!errand)
 		return -EBUSY;
 	errand->duration_ns = duration_ns;
+	errand->tap.types = TYPE_BIT(PROFILE_CPU);
 	errand->tap.labels_hosts = labels_hosts;
 	snprintf(errand->tap.app, sizeof errand->tap.app, "%s", app);
 

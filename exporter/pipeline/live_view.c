@@ -2,23 +2,30 @@
 #include "exporter/base/memory.h"
 #include "shm/clock.h"
 
+#include <string.h>
+
 static void add_host(void *context, struct host *host)
 {
 	struct live_view *view = context;
 
-	if (!host->ended && view->host_count < view->census.live)
-		view->hosts[view->host_count++] =
-			(struct live_host){*host->identity, host->status, host->source.tally};
+	if (host->ended || view->host_count >= view->census.live)
+		return;
+
+	struct live_host *added = &view->hosts[view->host_count++];
+	added->identity = *host->identity;
+	added->status = host->status;
+	memcpy(added->tallies, host->source.tallies, sizeof added->tallies);
 }
 
-struct live_view *live_view_new(const struct ring_folder *rings, const struct source_tally *tally)
+struct live_view *live_view_new(const struct ring_folder *rings,
+				const struct source_tally tallies[PROFILE_INUSE])
 {
 	struct ring_census census = rings ? *ring_folder_census(rings) : (struct ring_census){0};
 	struct live_view *view =
 		memory_zeroed(1, sizeof *view + census.live * sizeof(struct live_host));
 
 	view->made_ns = clock_ns(CLOCK_MONOTONIC);
-	view->tally = *tally;
+	memcpy(view->tallies, tallies, sizeof view->tallies);
 	view->census = census;
 	if (rings) {
 		view->no_lane = ring_folder_commons(rings)->no_lane;

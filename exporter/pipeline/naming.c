@@ -200,7 +200,7 @@ static bool is_full(const struct naming_target *target)
 
 static uint32_t add_stack(const struct naming *naming, size_t target_index,
 			  struct stack_rewriter *rewriter, uint32_t window_stack,
-			  uint32_t label_set)
+			  struct profile_sample_key key)
 {
 	const struct naming_target *target = &naming->targets[target_index];
 	struct profile *profile = target->profile;
@@ -217,7 +217,6 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index,
 	if (!is_full(target) || is_marker)
 		return profile_add_stack(profile, locations, count);
 
-	struct profile_sample_key key = {.label_set = label_set};
 	uint32_t id;
 	if (interner_find(&profile->stacks, locations, count * sizeof *locations, &key.stack) &&
 	    interner_find(&profile->samples, &key, sizeof key, &id))
@@ -240,12 +239,16 @@ static void add_samples(const struct naming *naming, size_t target_index)
 		const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
 		uint32_t *label_set = &label_sets[key->label_set];
 
+		if (target->omitted_types & TYPE_BIT(key->type))
+			continue;
 		if (*label_set == NO_ID)
 			*label_set = add_label_set(target, window, key->label_set);
-		samples[id] = profile_add_sample(
-			target->profile,
-			add_stack(naming, target_index, rewriter, key->stack, *label_set),
-			*label_set, window->values[id]);
+
+		uint32_t stack = add_stack(
+			naming, target_index, rewriter, key->stack,
+			(struct profile_sample_key){.label_set = *label_set, .type = key->type});
+		samples[id] = profile_add_sample(target->profile, key->type, stack, *label_set,
+						 window->values[id]);
 	}
 	if (window->timeline && target->profile->timeline)
 		timeline_merge(target->profile->timeline, window->timeline, samples);
@@ -264,6 +267,9 @@ static void stretch_times(struct profile *profile, const struct window *window)
 		(end_ns > window->end_ns ? end_ns : window->end_ns) - profile->start_ns;
 	if (window->period_ns)
 		profile->period = window->period_ns;
+	if (window->heap_interval_bytes)
+		profile->heap_interval_bytes = window->heap_interval_bytes;
+	profile->types |= window->types;
 }
 
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,

@@ -11,6 +11,7 @@
 /* A profile to add windows to. */
 struct naming_target {
 	struct profile *profile;
+	unsigned omitted_types;
 	/* Bounds for one that takes many windows. Past `max_bytes`, new stacks are [overflow]. */
 	struct label_table *labels; /* may be NULL */
 	size_t max_bytes;           /* may be 0 */

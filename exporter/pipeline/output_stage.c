@@ -39,7 +39,7 @@ struct shipper_wait {
 
 static struct profile *new_profile(const struct settings *settings)
 {
-	struct profile *profile = profile_new(PROFILE_CPU);
+	struct profile *profile = profile_new();
 
 	profile->period = NS_PER_SECOND / settings->rate_hz;
 	return profile;
@@ -67,24 +67,32 @@ static struct batch *encode_batch(const struct settings *settings, const struct 
 	return NULL;
 }
 
+static struct naming_target run_target(struct output_stage *stage)
+{
+	return (struct naming_target){.profile = stage->run,
+				      .labels = &stage->run_labels,
+				      .max_bytes = RUN_PROFILE_MAX_BYTES,
+				      .rules = stage->rules};
+}
+
 static void hand_on(struct output_stage *stage, const struct output_job *job)
 {
 	struct naming_target targets[NAMING_MAX_TARGETS];
 	bool has_samples = job->window->samples.count > 0;
+	bool pushes_inuse = job->inuse && job->ends_interval;
 	struct profile *pushed = NULL;
 	size_t count = 0;
 
 	if (stage->run)
-		targets[count++] = (struct naming_target){.profile = stage->run,
-							  .labels = &stage->run_labels,
-							  .max_bytes = RUN_PROFILE_MAX_BYTES};
-	if (stage->shipper && has_samples) {
+		targets[count++] = run_target(stage);
+	if (stage->shipper && (has_samples || pushes_inuse)) {
 		pushed = new_profile(stage->config.settings);
-		targets[count++] = (struct naming_target){.profile = pushed};
+		pushed->inuse_ns = job->interval_start_ns;
+		targets[count++] = (struct naming_target){.profile = pushed, .rules = stage->rules};
 	}
-	for (size_t i = 0; i < count; i++)
-		targets[i].rules = stage->rules;
 	naming_add_window(stage->symbolizer, job->window, targets, count);
+	if (pushed && pushes_inuse)
+		naming_add_window(stage->symbolizer, job->inuse, &targets[count - 1], 1);
 	if (has_samples)
 		stage->files_current = false;
 
@@ -96,6 +104,15 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 		store_commit(stage->config.store, &job->checkpoint, has_samples, batch);
 	if (batch)
 		shipper_submit_batch(stage->shipper, batch);
+}
+
+static void log_files(const char *path, const struct profile *run)
+{
+	struct output_file files[OUTPUT_MAX_FILES];
+	size_t count = output_list_files(path, profile_types(run), files);
+
+	for (size_t i = 0; count > 1 && i < count; i++)
+		log_message(LOG_INFO, "wrote %s", output_describe(&files[i], count).text);
 }
 
 static void write_files(struct output_stage *stage, struct settings_error *failure)
@@ -111,8 +128,10 @@ static void write_files(struct output_stage *stage, struct settings_error *failu
 				     ? 0
 				     : output_write(paths->items[i], stage->run);
 
-		if (result == 0)
+		if (result == 0) {
+			log_files(paths->items[i], stage->run);
 			continue;
+		}
 		stage->files_current = false;
 		settings_fail(failure, result, "cannot write %s: %s", paths->items[i],
 			      strerror(-result));
@@ -154,17 +173,45 @@ static void on_shipper_flushed(void *context, const char *failure)
 	free(wait);
 }
 
+/* What running hosts hold is part of the run only while the run is being shown. */
+static void show_run(struct output_stage *stage, const struct output_job *job,
+		     struct settings_error *failure)
+{
+	struct profile *run = stage->run;
+	bool adds_inuse = job->inuse && job->inuse->samples.count;
+	size_t kept_bytes = run->samples.count * sizeof *run->values;
+	void *kept = NULL;
+
+	if (adds_inuse) {
+		struct naming_target target = run_target(stage);
+
+		kept = memory_zeroed(kept_bytes + 1, 1);
+		if (kept_bytes)
+			memcpy(kept, run->values, kept_bytes);
+		naming_add_window(stage->symbolizer, job->inuse, &target, 1);
+		stage->files_current = false;
+	}
+	write_files(stage, failure);
+	if (job->summary)
+		print_summary(run);
+	if (adds_inuse) {
+		memset(run->values, 0, run->samples.count * sizeof *run->values);
+		memcpy(run->values, kept, kept_bytes);
+		stage->files_current = false;
+	}
+	free(kept);
+}
+
 static void flush(struct output_stage *stage, const struct output_job *job, uint64_t window_serial)
 {
 	struct shipper_wait *wait = memory_zeroed(1, sizeof *wait);
 
 	*wait = (struct shipper_wait){stage->config.events,
 				      new_event(OUTPUT_FLUSHED, window_serial)};
-	write_files(stage, &wait->event->failure);
+	if (stage->run)
+		show_run(stage, job, &wait->event->failure);
 	if (stage->config.capture)
 		capture_stage_flush(stage->config.capture, job->deadline_ns, &wait->event->failure);
-	if (job->summary && stage->run)
-		print_summary(stage->run);
 	if (stage->shipper)
 		shipper_flush(stage->shipper, job->deadline_ns, on_shipper_flushed, wait);
 	else
@@ -192,35 +239,43 @@ static void *run_jobs(void *argument)
 		queue_push(stage->config.events, &new_event(OUTPUT_HANDED_ON, serial)->node);
 		if (job->flush)
 			flush(stage, job, serial);
+		window_free(job->inuse);
 		free(job);
 	}
 	return NULL;
 }
 
-static void add_lost(struct profile *profile, const char *app, uint64_t lost_ns)
+static void add_lost(struct profile *profile, const char *app, enum profile_type type,
+		     uint64_t weight)
 {
 	uint32_t location = profile_add_marker(profile, marker_name(MARKER_LOST));
 	struct profile_label service;
 
 	service.key = profile_add_string(profile, LABEL_SERVICE_NAME);
 	service.value = profile_add_string(profile, app ? app : "unknown");
-	profile_add_sample(profile, profile_add_stack(profile, &location, 1),
+	profile_add_sample(profile, type, profile_add_stack(profile, &location, 1),
 			   profile_add_label_set(profile, &service, 1),
-			   (struct profile_values){.weight = lost_ns});
+			   (struct profile_values){.weight = weight});
 }
 
 static void resume_run(struct output_stage *stage)
 {
 	const struct output_config *config = &stage->config;
-	uint64_t lost_ns = store_keep_run(config->store, stage->run, &config->committed);
+	struct checkpoint_summary restored =
+		store_keep_run(config->store, stage->run, &config->committed);
 
-	if (!lost_ns)
-		return;
-	log_message(LOG_WARNING,
-		    "files will show %.2f s of CPU time as [lost]: the last exporter left no copy "
-		    "of it",
-		    (double)lost_ns / NS_PER_SECOND);
-	add_lost(stage->run, config->settings->app, lost_ns);
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		const struct measure *measure = measure_weight(type);
+		uint64_t lost = config->committed.weights[type] - restored.weights[type];
+
+		if (!lost)
+			continue;
+		log_message(
+			LOG_WARNING,
+			"files will show %s (%s) as [lost]: the last exporter left no copy of it",
+			measure_format(measure, (double)lost).text, measure->name);
+		add_lost(stage->run, config->settings->app, type, lost);
+	}
 }
 
 static bool has_profile_files(const struct settings *settings)

@@ -29,6 +29,12 @@ struct output_config {
 struct output_job {
 	struct cds_wfcq_node node;
 	struct window *window;
+	/* What the hosts that have not ended hold at its end; may be NULL. It goes to the server
+	 * only when the window ends an interval, and into files only until they are written again.
+	 */
+	struct window *inuse;
+	bool ends_interval;
+	uint64_t interval_start_ns;
 	struct checkpoint checkpoint; /* committed together with the window */
 	bool flush;                   /* also write the files, and wait for the server */
 	bool summary;                 /* also print the hottest functions */

@@ -46,6 +46,8 @@ struct record {
 	uint64_t start_ns;
 	uint64_t duration_ns;
 	uint64_t period;
+	uint64_t heap_interval_bytes;
+	uint64_t types;
 	uint64_t bucket_ns; /* 0 without a timeline. A change starts the cells over. */
 	uint64_t first_bucket_ns;
 	uint64_t last_bucket_ns;
@@ -159,6 +161,8 @@ static void encode(struct run_journal *journal, struct written since,
 		.start_ns = journal->run->start_ns,
 		.duration_ns = journal->run->duration_ns,
 		.period = journal->run->period,
+		.heap_interval_bytes = journal->run->heap_interval_bytes,
+		.types = journal->run->types,
 		.bucket_ns = timeline->bucket_ns,
 		.first_bucket_ns = timeline->first_ns,
 		.last_bucket_ns = timeline->last_ns,
@@ -218,32 +222,43 @@ static void apply(struct run_journal *journal, const struct record *record)
 	run->start_ns = record->start_ns;
 	run->duration_ns = record->duration_ns;
 	run->period = record->period;
+	run->heap_interval_bytes = record->heap_interval_bytes;
+	run->types = (unsigned)record->types;
 }
 
-/* Returns the CPU time that the records stand for. */
-static uint64_t replay(struct run_journal *journal, const struct checkpoint_summary *committed)
+static bool is_within(const struct checkpoint_summary *summary,
+		      const struct checkpoint_summary *committed)
+{
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (summary->weights[type] > committed->weights[type])
+			return false;
+	return summary->window_end_ns <= committed->window_end_ns;
+}
+
+/* Returns how far the records reach. */
+static struct checkpoint_summary replay(struct run_journal *journal,
+					const struct checkpoint_summary *committed)
 {
 	uint64_t file_bytes = (uint64_t)lseek(journal->fd, 0, SEEK_END);
-	uint64_t weight = 0;
+	struct checkpoint_summary reached = {0};
 	struct record header;
 	bool intact = true;
 
 	while (intact && whole_read(journal->fd, &header, sizeof header, journal->bytes) == 0 &&
 	       header.bytes >= sizeof header && header.bytes <= file_bytes - journal->bytes &&
-	       header.summary.window_end_ns <= committed->window_end_ns &&
-	       header.summary.weight <= committed->weight) {
+	       is_within(&header.summary, committed)) {
 		struct record *record = memory_zeroed(1, header.bytes);
 
 		intact = whole_read(journal->fd, record, header.bytes, journal->bytes) == 0 &&
 			 hash_of((const uint8_t *)record, header.bytes) == header.hash;
 		if (intact) {
 			apply(journal, record);
-			weight = header.summary.weight;
+			reached = header.summary;
 			journal->bytes += header.bytes;
 		}
 		free(record);
 	}
-	return weight;
+	return reached;
 }
 
 static void warn(struct run_journal *journal, int error)
@@ -259,16 +274,17 @@ static void warn(struct run_journal *journal, int error)
 
 struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct profile *run,
 				     const struct checkpoint_summary *committed,
-				     uint64_t *missing_ns)
+				     struct checkpoint_summary *restored)
 {
 	struct run_journal *journal = memory_zeroed(1, sizeof *journal);
 
 	*journal = (struct run_journal){.folder_fd = folder_fd, .run = run, .max_bytes = max_bytes};
-	*missing_ns = committed->weight;
+	*restored = (struct checkpoint_summary){0};
 	journal->fd = openat(folder_fd, NAME, OPEN_FLAGS, 0600);
 	if (journal->fd >= 0) {
 		fchmod(journal->fd, 0600); /* whatever the umask */
-		*missing_ns -= committed->weight ? replay(journal, committed) : 0;
+		if (checkpoint_summary_has_weight(committed))
+			*restored = replay(journal, committed);
 	}
 	if (journal->fd < 0 || ftruncate(journal->fd, (off_t)journal->bytes) < 0) {
 		warn(journal, -errno);

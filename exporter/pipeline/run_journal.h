@@ -12,10 +12,10 @@
 struct run_journal;
 
 /* Fills `run`, which must be new, with the records up to `committed`, and forgets later ones.
- * `missing_ns` is the committed CPU time that they lack. `folder_fd` and `run` are borrowed. */
+ * `restored` is how far they reach. `folder_fd` and `run` are borrowed. */
 struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct profile *run,
 				     const struct checkpoint_summary *committed,
-				     uint64_t *missing_ns);
+				     struct checkpoint_summary *restored);
 void run_journal_close(struct run_journal *journal);
 void run_journal_remove(int folder_fd);
 

@@ -150,8 +150,9 @@ static void begin_flush(struct service *service)
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	/* Better a profile without some names than none at all. */
 	uint64_t naming_ns = config->settings->server ? timeout_ns / 4 * 3 : timeout_ns;
+	enum close_reason last = config->owner ? CLOSE_FOR_GOOD : CLOSE_LAST;
 	struct output_job *job =
-		drain_stage_close(&service->drain, kind == REQUEST_FINISH && config->owner);
+		drain_stage_close(&service->drain, kind == REQUEST_FINISH ? last : CLOSE_FLUSH);
 
 	if (naming_ns < MIN_NAMING_NS && !config->settings->server)
 		naming_ns = MIN_NAMING_NS;
@@ -160,7 +161,7 @@ static void begin_flush(struct service *service)
 	if (kind != REQUEST_FLUSH) {
 		if (config->owner && !service->released &&
 		    ring_folder_census(service->drain.rings)->seen == 0 &&
-		    service->drain.summary.weight == 0)
+		    !checkpoint_summary_has_weight(&service->drain.summary))
 			log_message(LOG_WARNING,
 				    "no process was profiled, so the profile is empty");
 		job->summary = service->summary_due;

@@ -230,16 +230,16 @@ struct spool *store_spool(const struct store *store)
 	return store->spool;
 }
 
-uint64_t store_keep_run(struct store *store, struct profile *run,
-			const struct checkpoint_summary *committed)
+struct checkpoint_summary store_keep_run(struct store *store, struct profile *run,
+					 const struct checkpoint_summary *committed)
 {
-	uint64_t missing_ns = committed->weight;
+	struct checkpoint_summary restored = {0};
 
 	if (own_folder(store) >= 0)
 		store->journal = run_journal_open(
 			store->own_fd, within_share(store, JOURNAL_MAX_BYTES, JOURNAL_SHARE), run,
-			committed, &missing_ns);
-	return missing_ns;
+			committed, &restored);
+	return restored;
 }
 
 static void spool_batch(struct store *store, const struct checkpoint *checkpoint,

@@ -22,9 +22,9 @@ void store_close(struct store *store, bool run_is_over);
 /* NULL without a server, or when no spool could be made. */
 struct spool *store_spool(const struct store *store);
 /* Fills the new profile `run` with what earlier exporters committed, and from now on keeps a copy
- * of it. Returns the committed CPU time that it could not restore. */
-uint64_t store_keep_run(struct store *store, struct profile *run,
-			const struct checkpoint_summary *committed);
+ * of it. Returns how far it could restore it. */
+struct checkpoint_summary store_keep_run(struct store *store, struct profile *run,
+					 const struct checkpoint_summary *committed);
 
 /* Commits a window, once it has been added to the run. `batch` may be NULL. If it can't be
  * spooled, it stays in memory. */

@@ -20,6 +20,14 @@ struct file_header {
 	struct checkpoint_summary summary;
 };
 
+bool checkpoint_summary_has_weight(const struct checkpoint_summary *summary)
+{
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (summary->weights[type])
+			return true;
+	return false;
+}
+
 void checkpoint_fini(struct checkpoint *checkpoint)
 {
 	free(checkpoint->rings);

@@ -8,12 +8,12 @@
 #include "exporter/read/host.h"
 
 #define CHECKPOINT_NAME "checkpoint"
-#define CHECKPOINT_MAGIC "RPCHECK1" /* changes with the layout */
+#define CHECKPOINT_MAGIC "RPCHECK2" /* changes with the layout */
 
 struct checkpoint_summary {
 	uint64_t window_end_ns;
 	/* Of the windows handed on since an exporter last ended in good order. */
-	uint64_t weight;
+	uint64_t weights[PROFILE_TYPE_COUNT];
 };
 
 /* All zeros is empty. */
@@ -23,6 +23,8 @@ struct checkpoint {
 	size_t size;
 	size_t capacity;
 };
+
+bool checkpoint_summary_has_weight(const struct checkpoint_summary *summary);
 
 void checkpoint_fini(struct checkpoint *checkpoint);
 void checkpoint_add(struct checkpoint *checkpoint, const char *name,

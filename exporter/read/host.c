@@ -1,6 +1,7 @@
 #include "exporter/read/host.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/read/host_lanes.h"
 #include "shm/clock.h"
 
 #include <errno.h>
@@ -9,20 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Two years. More than that at one go is damage, and could overflow sums shared with others. */
-#define MAX_CPU_STEP_NS (UINT64_C(1) << 56)
 /* Above what ring-max allows. Reading a larger one could keep us from the others. */
 #define MAX_RING_BYTES ((off_t)272 << 20)
 #define MAX_RESIDENT_BYTES (UINT64_C(256) << 10)
-
-struct drain {
-	struct host *host;
-	struct window *window;
-	uint32_t lane;
-	struct tap_totals dropped; /* before this drain */
-	uint64_t weight;
-	bool damaged;
-};
 
 static int load_module(struct host *host, uint32_t number)
 {
@@ -133,10 +123,34 @@ void host_close(struct host *host)
 	host_offers_fini(host);
 	source_fini(&host->source);
 	held_files_fini(&host->held);
+	heap_report_fini(&host->heap_report);
 	reader_close(host->reader);
 	close(host->fd);
 	free(host->window_lane_bytes);
 	free(host);
+}
+
+bool host_records(const struct host *host, enum profile_type type)
+{
+	return profile_types_recorded(host->identity->profiles) & TYPE_BIT(type);
+}
+
+/* After an exec, the next ring takes a moment to appear, and a static program makes none. */
+static bool process_lives_on(const struct host *host)
+{
+	pid_t pid = host->process.pid;
+
+	return pid && !host->exit_cpu_ns &&
+	       !process_is_exiting(pid, host->identity->start_time_ns) && !process_has_ended(pid);
+}
+
+enum host_ending host_ending(const struct host *host, bool has_successor)
+{
+	if (host->status.state == SEGMENT_EXITED)
+		return ENDING_EXITED;
+	if (host->status.state == SEGMENT_STOPPED)
+		return ENDING_STOPPED;
+	return has_successor || process_lives_on(host) ? ENDING_EXECUTED : ENDING_KILLED;
 }
 
 static uint64_t since_base(const struct host *host, uint64_t cpu_ns)
@@ -171,131 +185,11 @@ static int observe(struct host *host)
 	if (alive && status->state == SEGMENT_RUNNING && status->cpu_base_ns == before.cpu_base_ns)
 		ledger_raise_target(ledger, since_base(host, cpu_ns));
 
-	if (status->cpu_seen_ns > ledger->target_ns + MAX_CPU_STEP_NS ||
+	if (status->cpu_seen_ns > ledger->target_ns + HOST_MAX_STEP ||
 	    host->identity->cpu_at_start_ns > INT64_MAX)
 		return -EBADMSG;
 	ledger_raise_target(ledger, status->cpu_seen_ns);
 	return 0;
-}
-
-static bool plausible(struct drain *drain, uint64_t weight)
-{
-	if (weight > MAX_CPU_STEP_NS - drain->weight)
-		drain->damaged = true;
-	if (!drain->damaged)
-		drain->weight += weight;
-	return !drain->damaged;
-}
-
-static uint64_t book(struct host *host, uint64_t weight)
-{
-	return ledger_book_record(&host->progress->totals.ledger, weight, host->status.period_ns);
-}
-
-static int add_record(void *context, const struct reader_record *record)
-{
-	struct drain *drain = context;
-
-	if (record->header.type != RECORD_CPU)
-		return 0;
-	if (!plausible(drain, record->header.weight))
-		return -EBADMSG;
-
-	uint64_t booked = book(drain->host, record->header.weight);
-	window_add_record(drain->window, &drain->host->source, record, booked);
-	host_tap_record(drain->host, drain->lane, record, booked);
-	return 0;
-}
-
-static void add_lost(void *context, uint64_t records, uint64_t weight)
-{
-	struct drain *drain = context;
-
-	if (records > MAX_CPU_STEP_NS)
-		drain->damaged = true;
-	if (!plausible(drain, weight))
-		return;
-
-	struct tap_event event = {.kind = TAP_LOST,
-				  .lane = drain->lane,
-				  .before = drain->dropped,
-				  .size = {records, weight},
-				  .booked_weight = book(drain->host, weight)};
-	if (drain->lane != TAP_LANE_DROPPED) {
-		const struct lane_cursor *cursor = &drain->host->progress->cursors[drain->lane];
-
-		event.before = (struct tap_totals){cursor->records, cursor->weight};
-	}
-	window_add_marker(drain->window, &drain->host->source, MARKER_LOST,
-			  (struct profile_values){records, event.booked_weight});
-	host_tap_booking(drain->host, event);
-}
-
-/* A successor can read an open window again only until the host overwrites it. So the window is to
- * end before it holds half a lane, allowing for a next step of twice this one. */
-static void note_lane_use(struct host *host, struct window *window, uint32_t lane, uint64_t bytes)
-{
-	host->window_lane_bytes =
-		memory_reserve(host->window_lane_bytes, &host->window_lane_capacity,
-			       (size_t)lane + 1, sizeof(uint64_t));
-	if (host->window_serial != window->serial)
-		memset(host->window_lane_bytes, 0, host->window_lane_capacity * sizeof(uint64_t));
-	host->window_serial = window->serial;
-	host->window_lane_bytes[lane] += bytes;
-	if (host->window_lane_bytes[lane] + 2 * bytes >=
-		    reader_geometry(host->reader)->lane_bytes / 2 &&
-	    !host->ended)
-		window->rings_are_filling = true;
-}
-
-/* `most_bytes` is how far the busiest lane had moved. */
-static int drain_lanes(struct host *host, struct window *window, uint64_t *most_bytes)
-{
-	struct host_progress *progress = host->progress;
-	struct host_totals *totals = &progress->totals;
-	const uint64_t *counters = host->status.counters;
-	struct drain drain = {.host = host, .window = window};
-	struct reader_sink sink = {add_record, add_lost, &drain};
-	size_t lanes = totals->lanes;
-
-	if (host->status.lanes > lanes) {
-		progress->cursors = memory_resize(progress->cursors, host->status.lanes,
-						  sizeof(struct lane_cursor));
-		memset(progress->cursors + lanes, 0,
-		       (host->status.lanes - lanes) * sizeof(struct lane_cursor));
-		totals->lanes = host->status.lanes;
-	}
-	for (uint32_t lane = 0; lane < host->status.lanes; lane++) {
-		drain.lane = lane;
-
-		uint64_t from = progress->cursors[lane].position;
-		int result = reader_drain(host->reader, lane, &progress->cursors[lane], &sink);
-		uint64_t bytes = progress->cursors[lane].position - from;
-
-		if (result < 0)
-			return result;
-		host->unreleased_bytes += bytes;
-		note_lane_use(host, window, lane, bytes);
-		if (*most_bytes < bytes)
-			*most_bytes = bytes;
-	}
-
-	uint64_t dropped = counters[COUNTER_DROPPED_RECORDS] - totals->dropped_records;
-	uint64_t booked_ns = window->weight;
-	drain.lane = TAP_LANE_DROPPED;
-	drain.dropped = (struct tap_totals){totals->dropped_records, totals->dropped_ns};
-	add_lost(&drain, dropped, counters[COUNTER_DROPPED_CPU_NS] - totals->dropped_ns);
-	/* A part of what the observer tallies, which leaves out a skipped history. */
-	if (!drain.damaged && window->observer) {
-		struct profile_values *no_lane = &host->commons->no_lane;
-
-		no_lane->count = profile_sum(no_lane->count, dropped);
-		no_lane->weight = profile_sum(no_lane->weight, window->weight - booked_ns);
-	}
-	totals->dropped_records = counters[COUNTER_DROPPED_RECORDS];
-	totals->dropped_ns = counters[COUNTER_DROPPED_CPU_NS];
-	host->tap_clock.polled_ns = host->tap_clock.newest_record_ns;
-	return drain.damaged ? -EBADMSG : 0;
 }
 
 static void warn_of_counters(struct host *host)
@@ -313,9 +207,9 @@ static void warn_of_counters(struct host *host)
 			"function, which shows as [unknown]",
 		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
 					   "which sampling needs, so it is profiled no further",
-		[COUNTER_WALL_UNREADABLE] =
-			"can't read /proc/self/task/*/syscall, as after a change of user or without "
-			"/proc; its blocked time shows as [unsampled]",
+		[COUNTER_WALL_UNREADABLE] = "can't read /proc/self/task/*/syscall, as after a "
+					    "change of user or without "
+					    "/proc; its blocked time shows as [unsampled]",
 		[COUNTER_HANDLER_DISPLACED] =
 			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
 			"its CPU time shows as [unsampled]",
@@ -331,44 +225,23 @@ static void warn_of_counters(struct host *host)
 	}
 }
 
-/* Backs off by doubling, but comes again before a quarter of a lane fills at the rate just seen,
- * or half the ring would if one thread began to write the deepest stacks. */
-static void plan_next_poll(struct host *host, uint64_t most_bytes)
-{
-	double lane_bytes = reader_geometry(host->reader)->lane_bytes;
-	double deepest_bytes = sizeof(struct record_header) + 8.0 * host->identity->max_depth;
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	double limits_ns[] = {
-		2.0 * (double)host->poll_interval_ns,
-		host->status.lanes * lane_bytes / 2 / deepest_bytes *
-			(double)host->status.period_ns,
-		(double)(now_ns - host->polled_ns) * lane_bytes / 4 / (double)(most_bytes + 1),
-	};
-	double interval_ns = HOST_MAX_POLL_NS;
-
-	for (size_t i = 0; i < sizeof limits_ns / sizeof *limits_ns; i++)
-		if (limits_ns[i] < interval_ns)
-			interval_ns = limits_ns[i];
-	host->poll_interval_ns =
-		interval_ns > HOST_MIN_POLL_NS ? (uint64_t)interval_ns : HOST_MIN_POLL_NS;
-	host->polled_ns = now_ns;
-}
-
 int host_poll(struct host *host, struct window *window)
 {
 	const struct ledger *ledger = &host->progress->totals.ledger;
-	uint64_t most_bytes = 0;
 	int result = observe(host);
 
 	/* Only to have the files open before they can be deleted, which a confined host sees to. */
 	if (result == 0 && !host->offers.is_confined)
 		result = load_new_modules(host);
 	if (result == 0)
-		result = drain_lanes(host, window, &most_bytes);
+		result = host_drain_lanes(host, window);
 	if (result < 0)
 		return result;
 
+	window->types |= profile_types_recorded(host->identity->profiles);
 	window->period_ns = host->status.period_ns;
+	if (host->identity->heap_interval_bytes && host_records(host, PROFILE_ALLOC))
+		window->heap_interval_bytes = host->identity->heap_interval_bytes;
 	warn_of_counters(host);
 	if (host->unreleased_bytes > MAX_RESIDENT_BYTES) {
 		reader_release_pages(host->reader);
@@ -380,7 +253,6 @@ int host_poll(struct host *host, struct window *window)
 	    (host->held.refreshed_ns || host->poll_interval_ns > 4 * HOST_MIN_POLL_NS) &&
 	    held_files_keep_up(&host->held, &host->process))
 		host->held_at_cpu_ns = ledger->target_ns;
-	plan_next_poll(host, most_bytes);
 	host_offers_keep_up(host);
 	return 0;
 }
@@ -397,7 +269,7 @@ static void add_unsampled(struct host *host, struct window *window, enum tap_lan
 		event.size.records = weight;
 		*booked_ns += weight;
 	}
-	window_add_marker(window, &host->source, MARKER_UNSAMPLED,
+	window_add_marker(window, &host->source, PROFILE_CPU, MARKER_UNSAMPLED,
 			  (struct profile_values){.weight = weight});
 	host_tap_booking(host, event);
 }
@@ -406,8 +278,9 @@ void host_book_start(struct host *host, struct window *window, uint64_t covered_
 {
 	uint64_t start_ns = host->identity->cpu_at_start_ns;
 
-	if (!host->progress->totals.start_booked && host->identity->flags & SEGMENT_FROM_EXEC &&
-	    start_ns > covered_ns && start_ns - covered_ns < MAX_CPU_STEP_NS)
+	if (host_records(host, PROFILE_CPU) && !host->progress->totals.start_booked &&
+	    host->identity->flags & SEGMENT_FROM_EXEC && start_ns > covered_ns &&
+	    start_ns - covered_ns < HOST_MAX_STEP)
 		add_unsampled(host, window, TAP_LANE_START, start_ns - covered_ns);
 	host->progress->totals.start_booked = true;
 }
@@ -420,8 +293,9 @@ void host_settle(struct host *host, struct window *window, bool in_full)
 
 	if (in_full || host->status.state == SEGMENT_PAUSED)
 		slack_ns = 0;
-	add_unsampled(host, window, TAP_LANE_UNSAMPLED,
-		      ledger_book_unsampled(&host->progress->totals.ledger, slack_ns));
+	if (host_records(host, PROFILE_CPU))
+		add_unsampled(host, window, TAP_LANE_UNSAMPLED,
+			      ledger_book_unsampled(&host->progress->totals.ledger, slack_ns));
 	if (jit)
 		module_open_perf_map(jit, &host->process, host->identity);
 }

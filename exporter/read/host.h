@@ -3,6 +3,7 @@
 #define EXPORTER_READ_HOST_H
 
 #include "exporter/aggregate/window.h"
+#include "exporter/read/host_heap.h"
 #include "exporter/read/host_offers.h"
 #include "exporter/read/host_tap.h"
 #include "exporter/read/ledger.h"
@@ -15,10 +16,11 @@
 struct host_totals {
 	uint8_t id[SEGMENT_ID_BYTES];
 	struct ledger ledger;
-	uint64_t dropped_records; /* the ring's counters, as far as they were booked */
-	uint64_t dropped_ns;
-	uint64_t unsampled_ns; /* all that was booked so, but for the start */
-	uint32_t start_booked; /* the CPU time from before the ring was made */
+	struct tap_totals
+		dropped[PROFILE_INUSE]; /* the ring's counters, as far as they were booked */
+	uint64_t unsampled_ns;          /* all that was booked so, but for the start */
+	uint16_t start_booked;          /* the CPU time from before the ring was made */
+	uint16_t end_booked;            /* what it had in use at its end */
 	uint32_t lanes;
 };
 
@@ -33,7 +35,7 @@ struct host_commons {
 	struct module_catalog catalog;
 	struct held_pool held_pool;
 	struct sidecar sidecar;
-	struct profile_values no_lane; /* of [lost], what hosts found no free lane for */
+	struct profile_values no_lane; /* of [lost] CPU time, what hosts found no free lane for */
 	const struct host_tap *tap;    /* may be NULL */
 	unsigned warned_counters;      /* a bit for each enum segment_counter */
 };
@@ -52,6 +54,7 @@ struct host {
 	struct source source;
 	struct held_files held;
 	struct host_offers offers;
+	struct heap_report heap_report;
 	struct tap_clock tap_clock;
 	uint32_t modules_loaded;     /* all numbers below this */
 	uint64_t polled_ns;          /* CLOCK_MONOTONIC */
@@ -67,6 +70,10 @@ struct host {
 int host_open(int folder_fd, const char *name, struct host_commons *commons,
 	      struct host_progress *progress, struct host **out);
 void host_close(struct host *host);
+
+bool host_records(const struct host *host, enum profile_type type);
+/* For an ended host. `has_successor`: a later ring of its process has been seen. */
+enum host_ending host_ending(const struct host *host, bool has_successor);
 
 /* Reads what is new. After an error the ring is of no further use. */
 int host_poll(struct host *host, struct window *window);

@@ -2,32 +2,72 @@
 #include "exporter/read/host.h"
 #include "shm/clock.h"
 
+#define MOMENT_GAP_NS 1000
+
 static uint64_t later(uint64_t a, uint64_t b)
 {
 	return a > b ? a : b;
 }
 
+/* A ring may be read long after its host has ended. */
+static uint64_t present_ns(const struct host *host)
+{
+	const struct tap_clock *clock = &host->tap_clock;
+
+	if (!host->ended && !clock->stopped)
+		return clock_ns(CLOCK_REALTIME);
+	return later(later(clock->newest_record_ns, clock->alive_ns),
+		     later(clock->settled_ns, host->identity->start_time_ns));
+}
+
+uint64_t host_tap_moment(struct host *host)
+{
+	struct tap_clock *clock = &host->tap_clock;
+
+	clock->alive_ns = later(present_ns(host), clock->alive_ns + MOMENT_GAP_NS);
+	return clock->alive_ns;
+}
+
+void host_tap_polled(struct host *host)
+{
+	struct tap_clock *clock = &host->tap_clock;
+
+	clock->polled_ns = clock->newest_record_ns;
+	if (host_records(host, PROFILE_INUSE))
+		clock->alive_ns = later(clock->alive_ns, present_ns(host));
+}
+
+void host_tap_send(struct host *host, const struct tap_event *event,
+		   const struct reader_record *record)
+{
+	const struct host_tap *tap = host->commons->tap;
+	struct tap_event sent = *event;
+
+	sent.period_ns = host->status.period_ns;
+	if (tap)
+		tap->event(tap->context, &host->source, &sent, record);
+}
+
 void host_tap_record(struct host *host, uint32_t lane, const struct reader_record *record,
 		     uint64_t booked_weight)
 {
-	const struct host_tap *tap = host->commons->tap;
 	const struct record_header *header = &record->header;
 
-	if (!tap)
+	if (!host->commons->tap)
 		return;
 
 	struct tap_event event = {
 		.kind = TAP_RECORD,
+		.type = profile_type_of_record(header->type),
 		.lane = lane,
 		.before = {header->records_before, header->weight_before},
-		.size = {1, header->weight},
+		.size = {(uint64_t)header->extra_count + 1, header->weight},
 		.booked_weight = booked_weight,
 		.since_ns = header->time_ns,
 		.time_ns = header->time_ns,
-		.period_ns = host->status.period_ns,
 	};
 	host->tap_clock.newest_record_ns = later(host->tap_clock.newest_record_ns, header->time_ns);
-	tap->event(tap->context, &host->source, &event, record);
+	host_tap_send(host, &event, record);
 }
 
 void host_tap_booking(struct host *host, struct tap_event event)
@@ -38,10 +78,7 @@ void host_tap_booking(struct host *host, struct tap_event event)
 
 	if (!tap || (event.kind != TAP_END && event.size.records == 0 && event.size.weight == 0))
 		return;
-	/* A ring may be read long after its host has ended. */
-	event.time_ns = later(clock->newest_record_ns, later(clock->settled_ns, start_ns));
-	if (!host->ended && !clock->stopped)
-		event.time_ns = clock_ns(CLOCK_REALTIME);
+	event.time_ns = present_ns(host);
 	if (event.lane == TAP_LANE_START && start_ns)
 		event.time_ns = start_ns;
 
@@ -51,33 +88,16 @@ void host_tap_booking(struct host *host, struct tap_event event)
 		event.since_ns = event.time_ns;
 	if (event.lane == TAP_LANE_UNSAMPLED)
 		clock->settled_ns = event.time_ns;
-	event.period_ns = host->status.period_ns;
-	tap->event(tap->context, &host->source, &event, NULL);
+	host_tap_send(host, &event, NULL);
 }
 
-/* After an exec, the next ring takes a moment to appear, and a static program makes none. */
-static bool process_lives_on(const struct host *host)
-{
-	pid_t pid = host->process.pid;
-
-	return pid && !host->exit_cpu_ns &&
-	       !process_is_exiting(pid, host->identity->start_time_ns) && !process_has_ended(pid);
-}
-
-void host_tap_end(struct host *host, int folder_fd, const char *name, bool has_successor)
+void host_tap_end(struct host *host, int folder_fd, const char *name, enum host_ending ending)
 {
 	const struct host_tap *tap = host->commons->tap;
-	struct tap_event event = {
-		.kind = TAP_END, .lane = TAP_LANE_UNNUMBERED, .ending = ENDING_KILLED};
+	struct tap_event event = {.kind = TAP_END, .lane = TAP_LANE_UNNUMBERED, .ending = ending};
 
-	if (host->status.state == SEGMENT_EXITED) {
-		event.ending = ENDING_EXITED;
+	if (ending == ENDING_EXITED)
 		event.exit_status = host->status.exit_status;
-	} else if (host->status.state == SEGMENT_STOPPED) {
-		event.ending = ENDING_STOPPED;
-	} else if (has_successor || process_lives_on(host)) {
-		event.ending = ENDING_EXECUTED;
-	}
 	host_tap_booking(host, event);
 	if (tap->ended)
 		tap->ended(tap->context, host, folder_fd, name, event.ending);

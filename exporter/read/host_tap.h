@@ -11,6 +11,10 @@ enum tap_lane {
 	TAP_LANE_UNSAMPLED, /* its records are nanoseconds */
 	TAP_LANE_START,
 	TAP_LANE_UNNUMBERED,
+	TAP_LANE_DROPPED_WALL,
+	TAP_LANE_DROPPED_ALLOC,
+	TAP_LANE_INUSE, /* starts over with each snapshot */
+	TAP_LANE_END,
 };
 
 enum tap_kind {
@@ -18,6 +22,8 @@ enum tap_kind {
 	TAP_LOST,
 	TAP_UNSAMPLED,
 	TAP_END,
+	TAP_SNAPSHOT, /* the events in use with this time, which came before, are all that is live
+		       */
 };
 
 /* Stored in captures. */
@@ -39,6 +45,7 @@ struct tap_totals {
 
 struct tap_event {
 	enum tap_kind kind;
+	enum profile_type type;
 	uint32_t lane;
 	struct tap_totals before;
 	struct tap_totals size;
@@ -67,15 +74,24 @@ struct tap_clock {
 	uint64_t newest_record_ns;
 	uint64_t polled_ns; /* the newest record at the end of the last poll */
 	uint64_t settled_ns;
-	bool stopped; /* the present is not the host's: it is read from a file */
+	uint64_t alive_ns; /* the last that is known of a host that records its heap */
+	bool stopped;      /* the present is not the host's: it is read from a file */
 };
 
-/* The first two do nothing when the host's commons have no tap. */
+/* When something that is found now is to have happened. Later each time, also to a capture's grain.
+ */
+uint64_t host_tap_moment(struct host *host);
+/* After each poll. */
+void host_tap_polled(struct host *host);
+
+/* These three do nothing when the host's commons have no tap. `event` needs no period. */
+void host_tap_send(struct host *host, const struct tap_event *event,
+		   const struct reader_record *record);
 void host_tap_record(struct host *host, uint32_t lane, const struct reader_record *record,
 		     uint64_t booked_weight);
 /* `event` needs no times. */
 void host_tap_booking(struct host *host, struct tap_event event);
 /* Only with a tap. */
-void host_tap_end(struct host *host, int folder_fd, const char *name, bool has_successor);
+void host_tap_end(struct host *host, int folder_fd, const char *name, enum host_ending ending);
 
 #endif

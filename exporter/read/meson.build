@@ -6,6 +6,8 @@ exporter_sources += files(
   'held_files.c',
   'host.c',
   'host_calls.c',
+  'host_heap.c',
+  'host_lanes.c',
   'host_offers.c',
   'host_tap.c',
   'ledger.c',

@@ -33,8 +33,13 @@ void ring_finish(struct ring_folder *folder, struct ring *ring, struct window *w
 	    (host->status.state == SEGMENT_EXITED || !has_successor(folder, host)))
 		host_claim_exit(host);
 	host_settle(host, window, true);
-	if (folder->commons.tap)
-		host_tap_end(host, folder->fd, ring->name, has_successor(folder, host));
+	if (folder->commons.tap || host_records(host, PROFILE_INUSE)) {
+		enum host_ending ending = host_ending(host, has_successor(folder, host));
+
+		host_book_last_inuse(host, window, ending);
+		if (folder->commons.tap)
+			host_tap_end(host, folder->fd, ring->name, ending);
+	}
 	if (host->status.state != SEGMENT_EXITED)
 		exec_chains_remember(&folder->chains, host->identity, host_covered_ns(host));
 	if (ring_table_is_owner(folder, host))
@@ -73,5 +78,19 @@ void ring_book_start(struct ring_folder *folder, struct ring *ring, struct windo
 
 		uint64_t remembered_ns = exec_chains_take(&folder->chains, first->host->identity);
 		host_book_start(first->host, window, covered_ns ? covered_ns : remembered_ns);
+	}
+}
+
+void ring_folder_read_inuse(struct ring_folder *folder, struct window *window)
+{
+	struct ring *ring;
+
+	cds_list_for_each_entry (ring, &folder->open_rings, open_link) {
+		struct host *host = ring->host;
+
+		if (host_records(host, PROFILE_INUSE) && !ring->progress.totals.end_booked &&
+		    !(host->ended &&
+		      host_ending(host, has_successor(folder, host)) == ENDING_EXECUTED))
+			host_read_inuse(host, window);
 	}
 }

@@ -51,6 +51,8 @@ const struct host_commons *ring_folder_commons(const struct ring_folder *folder)
 /* Reads every ring to its present end, and books the CPU time that no record covers: `in_full`
  * when these hosts will not be read again. */
 void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full);
+/* Adds what the open rings have in use now. That of a finished one is in the window of its end. */
+void ring_folder_read_inuse(struct ring_folder *folder, struct window *window);
 /* Removes the rings that ended in the windows up to this one. */
 void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial);
 

@@ -57,7 +57,7 @@ struct replay {
 
 static struct profile *new_profile(const struct settings *settings)
 {
-	struct profile *profile = profile_new(PROFILE_CPU);
+	struct profile *profile = profile_new();
 
 	profile->period = NS_PER_SECOND / settings->rate_hz;
 	return profile;
@@ -96,10 +96,11 @@ static void close_window(struct replay *replay)
 	}
 	naming_add_window(replay->names.symbolizer, window, targets, count);
 	if (pushed)
-		replay->failure = pusher_send(
-			replay->pusher, pushed,
-			XXH3_64bits_withSeed(&window->weight, sizeof window->weight, replay->nonce),
-			replay->error);
+		replay->failure =
+			pusher_send(replay->pusher, pushed,
+				    XXH3_64bits_withSeed(window->weights, sizeof window->weights,
+							 replay->nonce),
+				    replay->error);
 	profile_free(pushed);
 	window_free(window);
 	open_window(replay);
@@ -169,7 +170,7 @@ static bool add_to_window(struct replay *replay, struct sample_decoder *decoder,
 		whole = add_record(replay, decoder, event, time_ns);
 	else
 		window_add_marker(replay->window, sample_decoder_source(decoder, event),
-				  is_lost ? MARKER_LOST : MARKER_UNSAMPLED,
+				  tapped->type, is_lost ? MARKER_LOST : MARKER_UNSAMPLED,
 				  (struct profile_values){is_lost ? tapped->size.records : 0,
 							  tapped->booked_weight});
 

@@ -38,7 +38,8 @@ static void add(uint32_t stack, const char *key, const char *value, uint32_t tid
 	labels[1].value = profile_add_string(profile, value);
 	uint32_t set = profile_add_label_set(profile, labels, 2);
 	for (uint32_t tick = first; tick < first + count; tick++)
-		timeline_add(profile->timeline, profile_add_sample(profile, stack, set, values),
+		timeline_add(profile->timeline,
+			     profile_add_sample(profile, PROFILE_CPU, stack, set, values),
 			     (struct timeline_thread){7, tid}, START_NS + tick * PERIOD_NS, values);
 }
 
@@ -61,7 +62,8 @@ static void make_small(void)
 	add(stack_of("serve", "serve"), "route", "search", 7, 400, 100);
 	add(stack_of("index", "parse"), "route", "search", 8, 500, 300);
 	add(stack_of("__proto__", AWKWARD), "__proto__", AWKWARD, 8, 800, 200);
-	profile_add_sample(profile, lost_stack, 0, (struct profile_values){0, NS_PER_SECOND});
+	profile_add_sample(profile, PROFILE_CPU, lost_stack, 0,
+			   (struct profile_values){0, NS_PER_SECOND});
 }
 
 static void make_large(uint32_t stacks)
@@ -91,7 +93,7 @@ int main(int argc, char **argv)
 	uint32_t stacks = argc > 1 ? (uint32_t)strtoul(argv[1], NULL, 10) : 0;
 	int status = 0;
 
-	profile = profile_new(PROFILE_CPU);
+	profile = profile_new();
 	profile->timeline = timeline_new();
 	profile->period = PERIOD_NS;
 	if (stacks)

@@ -52,7 +52,7 @@ static void add_sample(const uint32_t *stack, size_t depth, const char *const *w
 		labels[count].key = profile_add_string(profile, words[0]);
 		labels[count].value = profile_add_string(profile, words[1]);
 	}
-	profile_add_sample(profile, profile_add_stack(profile, stack, depth),
+	profile_add_sample(profile, PROFILE_CPU, profile_add_stack(profile, stack, depth),
 			   profile_add_label_set(profile, labels, count),
 			   (struct profile_values){1, PERIOD_NS});
 }
@@ -136,7 +136,7 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	app = argv[2];
-	profile = profile_new(PROFILE_CPU);
+	profile = profile_new();
 	profile->start_ns = clock_ns(CLOCK_REALTIME);
 	profile->duration_ns = NS_PER_SECOND;
 	profile->period = PERIOD_NS;

@@ -33,7 +33,7 @@ static void add_side(struct table *table, const struct profile *profile, enum si
 	struct ranking ranking;
 	uint64_t whole_ns = 0;
 
-	ranking_init(&ranking, profile);
+	ranking_init(&ranking, profile, measure_weight(PROFILE_CPU));
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
 		whole_ns = profile_sum(whole_ns, profile->values[id].weight);
 		ranking_add_sample(&ranking, id);

@@ -261,7 +261,7 @@ static void add_sample(struct import *import, const Pprof__Sample *sample)
 		return;
 	}
 	uint32_t stack = add_stack(import, sample);
-	profile_add_sample(import->profile, stack, add_labels(import, sample),
+	profile_add_sample(import->profile, PROFILE_CPU, stack, add_labels(import, sample),
 			   (struct profile_values){(uint64_t)count,
 						   product((uint64_t)time, import->ns_per_unit)});
 }
@@ -274,7 +274,7 @@ int pprof_import(const char *path, const struct rules *rules, struct profile **o
 
 	if (result < 0)
 		return result;
-	struct import import = {.file = file, .rules = rules, .profile = profile_new(PROFILE_CPU)};
+	struct import import = {.file = file, .rules = rules, .profile = profile_new()};
 	import.rewriter = stack_rewriter_new(rules, import.profile);
 	import.strings = memory_zeroed(file->n_strings, sizeof *import.strings);
 	for (size_t i = 0; i < file->n_strings; i++)

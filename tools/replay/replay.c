@@ -45,6 +45,15 @@ static void show_progress(uint64_t done_bytes, uint64_t all_bytes)
 	fprintf(stderr, "replaying: %3.0f%%\r", 100.0 * (double)done_bytes / (double)all_bytes);
 }
 
+static void report_files(const char *path, const struct profile *profile)
+{
+	struct output_file files[OUTPUT_MAX_FILES];
+	size_t count = output_list_files(path, profile ? profile_types(profile) : TYPES_ALL, files);
+
+	for (size_t i = 0; i < count; i++)
+		say("wrote %s", output_describe(&files[i], count).text);
+}
+
 static int write_outputs(const struct settings *settings, const struct profile *profile,
 			 bool captures_written)
 {
@@ -61,7 +70,7 @@ static int write_outputs(const struct settings *settings, const struct profile *
 			say("cannot write %s: %s", path, strerror(-result));
 			status = EXIT_FAILURE;
 		} else if (!settings->quiet) {
-			say("wrote %s", path);
+			report_files(path, profile);
 		}
 	}
 	return status;

@@ -1,4 +1,5 @@
 #include "tools/run/supervisor.h"
+#include "exporter/encode/output.h"
 
 #include "shm/clock.h"
 #include "shm/session_request.h"
@@ -177,11 +178,17 @@ static void await_exporter_exit(struct supervisor *supervisor)
 /* After a failure, only a file that has changed since `since` can be this run's. */
 static void report_files(const struct settings *settings, time_t since, bool continuing)
 {
-	struct stat status;
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		struct output_file files[OUTPUT_MAX_FILES];
+		size_t count = output_list_files(settings->outputs.items[i],
+						 profile_types_recorded(settings->profiles), files);
+		struct stat status;
 
-	for (size_t i = 0; i < settings->outputs.count; i++)
-		if (stat(settings->outputs.items[i], &status) == 0 && status.st_mtime >= since)
-			say("wrote %s%s", settings->outputs.items[i], continuing ? " so far" : "");
+		for (size_t k = 0; k < count; k++)
+			if (stat(files[k].path, &status) == 0 && status.st_mtime >= since)
+				say("wrote %s%s", output_describe(&files[k], count).text,
+				    continuing ? " so far" : "");
+	}
 }
 
 static void end_session(struct supervisor *supervisor)

@@ -14,7 +14,7 @@ struct profile *profile;
 
 void builder_set_up(void)
 {
-	profile = profile_new(PROFILE_CPU);
+	profile = profile_new();
 	profile->start_ns = 1700000000 * NS_PER_SECOND + 123456789;
 	profile->duration_ns = 10 * NS_PER_SECOND;
 	profile->period = 10 * NS_PER_MS;
@@ -66,7 +66,7 @@ uint32_t make_labels(const char *const *words)
 
 void add_weight(uint32_t stack, uint32_t labels, uint64_t weight)
 {
-	profile_add_sample(profile, stack, labels, (struct profile_values){1, weight});
+	profile_add_sample(profile, PROFILE_CPU, stack, labels, (struct profile_values){1, weight});
 }
 
 char *make_long_name(const char *prefix, size_t number, size_t size)

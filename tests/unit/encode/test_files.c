@@ -140,7 +140,7 @@ Test(files, pprof_files_are_gzipped_and_repeat_byte_for_byte)
 	struct buffer expected = {0};
 
 	add_weight(make_stack(WORDS("main")), labels, 1);
-	pprof_encode(profile, &expected);
+	pprof_encode(profile, measure_weight(PROFILE_CPU), &expected);
 	cr_assert_eq(output_write("out.pb.gz", profile), 0);
 
 	struct buffer plain = gunzip((uint8_t *)text, read_all(open("out.pb.gz", O_RDONLY)));

@@ -53,7 +53,7 @@ static void encode(const struct pprof_part *part)
 	if (part)
 		pprof_encode_part(profile, part, &bytes);
 	else
-		pprof_encode(profile, &bytes);
+		pprof_encode(profile, measure_weight(PROFILE_CPU), &bytes);
 	decoded = pprof__profile__unpack(NULL, bytes.size, bytes.bytes);
 	buffer_fini(&bytes);
 	cr_assert_not_null(decoded);

@@ -24,11 +24,11 @@ Test(accounting, time_in_flight_waits_for_the_hosts_end)
 	writer.header->status.cpu_seen_ns = 1000 * MS;
 	ring_add(&writer, PERIOD_NS, 0);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, 1000 * MS - 3 * SLACK_NS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 1000 * MS - 3 * SLACK_NS);
 
 	writer_close(&writer);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, 1000 * MS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 1000 * MS);
 	cr_assert_eq(marker_weight(fixture.window, MARKER_UNSAMPLED), 1000 * MS - PERIOD_NS);
 }
 
@@ -38,7 +38,7 @@ Test(accounting, a_late_heavy_record_pays_back_the_advance_even_after_a_restart)
 
 	writer.header->status.cpu_seen_ns = 1000 * MS;
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, 1000 * MS - SLACK_NS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 1000 * MS - SLACK_NS);
 
 	fixture_restart();
 	ring_add(&writer, PERIOD_NS, 0);
@@ -46,7 +46,7 @@ Test(accounting, a_late_heavy_record_pays_back_the_advance_even_after_a_restart)
 	writer.header->status.cpu_seen_ns = 1000 * MS + PERIOD_NS;
 	writer_close(&writer);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, SLACK_NS + PERIOD_NS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], SLACK_NS + PERIOD_NS);
 	cr_assert_eq(marker_weight(fixture.window, MARKER_UNSAMPLED), SLACK_NS);
 }
 
@@ -95,7 +95,7 @@ Test(accounting, overwritten_and_dropped_records_are_lost_once)
 	fixture_complete();
 
 	uint64_t kept = 2 * RECORD_MAX_BYTES / (sizeof(struct record_header) + 8);
-	cr_assert_eq(fixture.window->weight, 5002 * MS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 5002 * MS);
 	cr_assert_eq(marker_weight(fixture.window, MARKER_LOST), (5002 - kept) * MS);
 }
 
@@ -125,7 +125,7 @@ Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
 			}
 		}
 		fixture_complete();
-		cr_assert_eq(fixture.window->weight, (closes + 1) * 430 * MS);
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (closes + 1) * 430 * MS);
 	}
 }
 
@@ -138,7 +138,7 @@ Test(accounting, a_pid_used_again_inherits_nothing)
 	fixture_complete();
 	run_link(10, 1);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, (430 + 430 + 330 + 130) * MS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (430 + 430 + 330 + 130) * MS);
 }
 
 static void burn_until(uint64_t cpu_ns)
@@ -191,15 +191,15 @@ Test(accounting, a_zombies_clock_goes_to_its_last_ring_alone)
 	uint64_t cpu_ns = read_zombie(3, SEGMENT_RUNNING);
 
 	/* The clock of a zombie may still run for the instant before its last switch. */
-	cr_assert_leq(fixture.window->weight, cpu_ns);
-	cr_assert_gt(fixture.window->weight, cpu_ns - 25 * MS);
+	cr_assert_leq(fixture.window->weights[PROFILE_CPU], cpu_ns);
+	cr_assert_gt(fixture.window->weights[PROFILE_CPU], cpu_ns - 25 * MS);
 }
 
 Test(accounting, time_after_a_pause_is_not_counted)
 {
 	uint64_t cpu_ns = read_zombie(1, SEGMENT_PAUSED);
 
-	cr_assert_lt(fixture.window->weight, cpu_ns / 2);
+	cr_assert_lt(fixture.window->weights[PROFILE_CPU], cpu_ns / 2);
 }
 
 Test(accounting, a_live_clock_is_read_only_in_our_own_pid_namespace)
@@ -212,13 +212,13 @@ Test(accounting, a_live_clock_is_read_only_in_our_own_pid_namespace)
 		struct segment_writer writer = own_ring(pid_namespace + (uint64_t)foreign);
 
 		fixture_complete();
-		uint64_t before_ns = fixture.window->weight;
+		uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
 		burn_until(clock_ns(CLOCK_PROCESS_CPUTIME_ID) + 2 * SLACK_NS);
 		fixture_complete();
 		if (foreign)
-			cr_assert_eq(fixture.window->weight, before_ns);
+			cr_assert_eq(fixture.window->weights[PROFILE_CPU], before_ns);
 		else
-			cr_assert_geq(fixture.window->weight, before_ns + SLACK_NS);
+			cr_assert_geq(fixture.window->weights[PROFILE_CPU], before_ns + SLACK_NS);
 		writer.header->status.state = SEGMENT_STOPPED;
 		writer_close(&writer);
 	}

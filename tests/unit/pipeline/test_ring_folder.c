@@ -28,7 +28,7 @@ Test(ring_folder, a_dead_ring_stays_until_its_last_window_is_handed_on)
 	ring_folder_remove_dead(fixture.rings, fixture.window->serial);
 	cr_assert_eq(access(ring_path(&identity), F_OK), -1);
 	cr_assert_eq(census->dead_bytes, 0);
-	cr_assert_eq(fixture.window->weight, MS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS);
 }
 
 Test(ring_folder, a_restart_reads_nothing_twice)
@@ -42,14 +42,14 @@ Test(ring_folder, a_restart_reads_nothing_twice)
 	dead.header->status.cpu_seen_ns = 4;
 	writer_close(&dead);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, 5);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 5);
 
 	fixture_restart();
 	cr_assert_eq(writer_grow(&live, RECORD_CPU, 4), 0);
 	for (int i = 0; i < 100; i++)
 		ring_add(&live, 1, 0);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, 100);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 100);
 	writer_close(&live);
 }
 
@@ -57,7 +57,7 @@ Test(ring_folder, every_damaged_checkpoint_is_refused)
 {
 	struct host_progress progress = {.totals.lanes = 1,
 					 .cursors = &(struct lane_cursor){8, 1, 1}};
-	struct checkpoint checkpoint = {.summary = {1, 2}};
+	struct checkpoint checkpoint = {.summary = {1, {2}}};
 	uint8_t bytes[512];
 
 	checkpoint_add(&checkpoint, "a.ring", &progress);
@@ -133,13 +133,14 @@ Test(ring_folder, a_ring_that_goes_bad_affects_no_other)
 		damage_ring(&bad, ring_path(&identity), damage);
 		ring_add(&good, MS, 0);
 		fixture_complete();
-		cr_assert_eq(fixture.window->weight, (damage + 1) * (MS + 1), "damage %d", damage);
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (damage + 1) * (MS + 1),
+			     "damage %d", damage);
 		cr_assert_eq(ring_folder_census(fixture.rings)->live, 1, "damage %d", damage);
 		writer_close(&bad);
 	}
 	fixture_restart();
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, 0);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 0);
 	writer_close(&good);
 }
 
@@ -159,9 +160,9 @@ Test(ring_folder, a_ring_met_without_descriptors_is_read_later)
 		fixture_complete();
 	}
 	setrlimit(RLIMIT_NOFILE, &limit);
-	cr_assert_eq(fixture.window->weight, 0);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], 0);
 	fixture_complete();
-	cr_assert_eq(fixture.window->weight, MS);
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS);
 	writer_close(&writer);
 }
 

@@ -21,11 +21,13 @@ TestSuite(run_journal, .init = fixture_init, .fini = fixture_fini, .timeout = 12
 
 static struct exporter start(struct checkpoint_summary committed, uint64_t max_bytes)
 {
-	struct exporter exporter = {.run = profile_new(PROFILE_CPU), .summary = committed};
+	struct exporter exporter = {.run = profile_new(), .summary = committed};
+	struct checkpoint_summary restored;
 
 	exporter.run->timeline = timeline_new();
-	exporter.journal = run_journal_open(fixture.fd, max_bytes, exporter.run, &committed,
-					    &exporter.missing_ns);
+	exporter.journal =
+		run_journal_open(fixture.fd, max_bytes, exporter.run, &committed, &restored);
+	exporter.missing_ns = committed.weights[PROFILE_CPU] - restored.weights[PROFILE_CPU];
 	return exporter;
 }
 
@@ -42,7 +44,7 @@ static void add_sample(struct profile *run, uint32_t window, uint32_t functions)
 
 	snprintf(name, sizeof name, "function%u", window % functions);
 	uint32_t location = profile_add_marker(run, name);
-	uint32_t id = profile_add_sample(run, profile_add_stack(run, &location, 1),
+	uint32_t id = profile_add_sample(run, PROFILE_CPU, profile_add_stack(run, &location, 1),
 					 profile_add_label_set(run, &(struct profile_label){0}, 0),
 					 values);
 	timeline_add(run->timeline, id, (struct timeline_thread){1, window % 3},
@@ -52,7 +54,7 @@ static void add_sample(struct profile *run, uint32_t window, uint32_t functions)
 static void add_window(struct exporter *exporter, uint32_t functions, bool commits)
 {
 	add_sample(exporter->run, (uint32_t)exporter->summary.window_end_ns++, functions);
-	exporter->summary.weight += MS;
+	exporter->summary.weights[PROFILE_CPU] += MS;
 	run_journal_append(exporter->journal, &exporter->summary);
 	if (commits)
 		run_journal_compact(exporter->journal, &exporter->summary);
@@ -62,8 +64,8 @@ static void assert_same(const struct profile *left, const struct profile *right)
 {
 	struct buffer encoded[2] = {0};
 
-	pprof_encode(left, &encoded[0]);
-	pprof_encode(right, &encoded[1]);
+	pprof_encode(left, measure_weight(PROFILE_CPU), &encoded[0]);
+	pprof_encode(right, measure_weight(PROFILE_CPU), &encoded[1]);
 	cr_assert_eq(encoded[0].size, encoded[1].size);
 	cr_assert_arr_eq(encoded[0].bytes, encoded[1].bytes, encoded[0].size);
 	buffer_fini(&encoded[0]);
@@ -91,7 +93,7 @@ Test(run_journal, successors_get_what_was_committed_and_no_more)
 
 	for (size_t i = 0; i < 2; i++) {
 		struct exporter exporter = start((struct checkpoint_summary){0}, bounds[i]);
-		struct profile *expected = profile_new(PROFILE_CPU);
+		struct profile *expected = profile_new();
 
 		expected->timeline = timeline_new();
 		for (uint32_t window = 0; window < 1000; window++) {

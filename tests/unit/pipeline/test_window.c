@@ -30,7 +30,7 @@ static void set_up(void)
 	}
 	module_release(module);
 	window = window_new();
-	profile = profile_new(PROFILE_CPU);
+	profile = profile_new();
 }
 
 static void tear_down(void)
@@ -47,7 +47,8 @@ TestSuite(window, .init = set_up, .fini = tear_down, .timeout = 120);
 
 static void add(struct source *source, const uint64_t *frames, uint16_t count, uint8_t flags)
 {
-	struct reader_record record = {{.flags = flags, .frame_count = count}, frames, NULL};
+	struct reader_record record = {
+		{.type = RECORD_CPU, .flags = flags, .frame_count = count}, frames, NULL};
 
 	window_add_record(window, source, &record, 10);
 }
@@ -116,7 +117,7 @@ Test(window, endless_stacks_overflow_and_keep_the_total)
 		frames[0] = frame_make(1, 0x10000 + i);
 		add(sources, frames, SEGMENT_MAX_DEPTH, RECORD_UNSAMPLED | RECORD_TRUNCATED);
 	}
-	cr_assert_eq(window->weight, 10 * count);
+	cr_assert_eq(window->weights[PROFILE_CPU], 10 * count);
 	cr_assert_lt(window_bytes(window), WINDOW_MAX_BYTES + (1 << 20));
 
 	uint64_t overflow = marker_weight(window, MARKER_OVERFLOW);

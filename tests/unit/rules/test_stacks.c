@@ -29,7 +29,7 @@ static size_t parse_stack(struct profile *profile, char *text, uint32_t location
 
 static void expect(const char *lines, const char *stack, const char *expected)
 {
-	struct profile *profile = profile_new(PROFILE_CPU);
+	struct profile *profile = profile_new();
 	struct settings settings;
 	uint32_t locations[16];
 	char text[256];

@@ -69,10 +69,12 @@ int main(int argc, char **argv)
 			.time_ns = 1700000000 * NS_PER_SECOND + i * NS_PER_SECOND / rate,
 			.period_ns = NS_PER_MS,
 		};
-		struct reader_record record = {
-			{.tid = side + 1, .frame_count = DEPTH, .tag_bytes = tags[side].size},
-			frames,
-			tags[side].bytes};
+		struct reader_record record = {{.type = RECORD_CPU,
+						.tid = side + 1,
+						.frame_count = DEPTH,
+						.tag_bytes = tags[side].size},
+					       frames,
+					       tags[side].bytes};
 
 		/* Scattered, as a real program's are. */
 		make_stack((i * UINT64_C(0x9e3779b97f4a7c15) >> 32) % stacks, frames);

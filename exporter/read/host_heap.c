@@ -1,0 +1,236 @@
+#include "exporter/read/host_heap.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/read/host.h"
+#include "shm/clock.h"
+#include "shm/live_reader.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* More than any address space holds is damage. */
+#define MAX_AMOUNT (UINT64_C(1) << 48)
+
+struct reading {
+	struct host *host;
+	struct window *window;
+	bool is_tapped;
+	struct tap_event next; /* its type, lane, time and place */
+};
+
+struct module_range {
+	uint64_t start;
+	uint64_t end;
+};
+
+void heap_report_fini(struct heap_report *report)
+{
+	interner_fini(&report->stacks);
+	free(report->inuse);
+	*report = (struct heap_report){0};
+}
+
+static void report_add(struct heap_report *report, const uint64_t *frames, size_t size,
+		       struct profile_values inuse)
+{
+	uint32_t id = interner_add(&report->stacks, frames, size);
+
+	report->inuse = memory_reserve(report->inuse, &report->capacity, (size_t)id + 1,
+				       sizeof *report->inuse);
+	profile_values_add(&report->inuse[id], inuse);
+}
+
+void heap_report_copy(struct heap_report *copy, const struct heap_report *report)
+{
+	copy->is_given = report->is_given;
+	for (uint32_t id = 0; id < report->stacks.count; id++) {
+		size_t size;
+		const uint64_t *frames = interner_key(&report->stacks, id, &size);
+
+		report_add(copy, frames, size, report->inuse[id]);
+	}
+}
+
+static void tell_tap(struct reading *reading, enum tap_kind kind, struct tap_totals size,
+		     const struct reader_record *record)
+{
+	struct tap_event *next = &reading->next;
+
+	if (!reading->is_tapped)
+		return;
+	next->kind = kind;
+	next->size = size;
+	next->booked_weight = size.weight;
+	host_tap_send(reading->host, next, record);
+	next->before.records += size.records;
+	next->before.weight += size.weight;
+}
+
+static int add_record(void *context, const struct reader_record *record)
+{
+	struct reading *reading = context;
+	const struct record_header *header = &record->header;
+
+	if (header->weight > MAX_AMOUNT ||
+	    profile_type_of_record(header->type) != reading->next.type)
+		return -EBADMSG;
+	window_add_record(reading->window, &reading->host->source, record, header->weight);
+	tell_tap(reading, TAP_RECORD,
+		 (struct tap_totals){(uint64_t)header->extra_count + 1, header->weight}, record);
+	return 0;
+}
+
+static void add_lost(void *context, uint64_t objects, uint64_t bytes)
+{
+	struct reading *reading = context;
+
+	if (objects > MAX_AMOUNT || bytes > MAX_AMOUNT || (objects == 0 && bytes == 0))
+		return;
+	window_add_marker(reading->window, &reading->host->source, reading->next.type, MARKER_LOST,
+			  (struct profile_values){objects, bytes});
+	tell_tap(reading, TAP_LOST, (struct tap_totals){objects, bytes}, NULL);
+}
+
+/* As several records, where one can't count so many objects. */
+static void add_stack(struct reading *reading, const uint64_t *frames, size_t depth,
+		      struct profile_values values)
+{
+	struct reader_record record = {
+		.header = {.type = profile_type_record(reading->next.type),
+			   .flags = depth == SEGMENT_MAX_DEPTH ? RECORD_TRUNCATED : 0,
+			   .time_ns = reading->next.time_ns,
+			   .frame_count = (uint16_t)depth},
+		.frames = frames,
+	};
+
+	if (values.count > MAX_AMOUNT || (values.count == 0 && values.weight == 0))
+		return;
+	values.count = MAX(values.count, 1);
+	for (uint64_t parts = (values.count - 1) / UINT32_MAX + 1; parts > 0; parts--) {
+		record.header.extra_count = (uint32_t)(values.count / parts - 1);
+		record.header.weight = values.weight / parts;
+		add_record(reading, &record);
+		values.count -= values.count / parts;
+		values.weight -= record.header.weight;
+	}
+}
+
+/* By module number. Those that can't be read are empty. */
+static struct module_range *list_ranges(struct host *host, uint32_t *count)
+{
+	struct reader_status status = host->status;
+	struct reader_module module;
+
+	reader_status(host->reader, &status); /* the dump may be newer than the last poll */
+	*count = status.modules;
+
+	struct module_range *ranges = memory_zeroed(*count + 1, sizeof *ranges);
+	for (uint32_t number = 1; number < *count; number++)
+		if (reader_module(host->reader, number, &module) == 0)
+			ranges[number] =
+				(struct module_range){module.entry.start, module.entry.end};
+	return ranges;
+}
+
+/* Of two libraries that took turns at one address, the later. */
+static uint64_t frame_at(const struct module_range *ranges, uint32_t count, uint64_t address)
+{
+	for (uint32_t number = count; number-- > 1;)
+		if (address >= ranges[number].start && address < ranges[number].end)
+			return frame_make(number, address);
+	return frame_make(0, address);
+}
+
+static struct reading start_reading(struct host *host, struct window *window,
+				    enum profile_type type, enum tap_lane lane, uint64_t time_ns)
+{
+	window->types |= TYPES_MEMORY;
+	if (host->identity->heap_interval_bytes)
+		window->heap_interval_bytes = host->identity->heap_interval_bytes;
+	return (struct reading){
+		.host = host,
+		.window = window,
+		.is_tapped = time_ns != 0,
+		.next = {.type = type, .lane = lane, .since_ns = time_ns, .time_ns = time_ns},
+	};
+}
+
+void host_report_heap(struct host *host, struct window *window, const struct heap_stack *stacks,
+		      size_t count)
+{
+	struct reading allocations = start_reading(host, window, PROFILE_ALLOC, TAP_LANE_UNNUMBERED,
+						   host_tap_moment(host));
+	uint64_t frames[SEGMENT_MAX_DEPTH];
+	uint32_t range_count;
+	struct module_range *ranges = list_ranges(host, &range_count);
+
+	heap_report_fini(&host->heap_report);
+	host->heap_report.is_given = true;
+	for (const struct heap_stack *stack = stacks; stack < stacks + count; stack++) {
+		size_t depth = MIN(stack->depth, SEGMENT_MAX_DEPTH);
+
+		for (size_t i = 0; i < depth; i++)
+			frames[i] = frame_at(ranges, range_count, stack->addresses[i]);
+		add_stack(&allocations, frames, depth, stack->allocated);
+		if (stack->inuse.count || stack->inuse.weight)
+			report_add(&host->heap_report, frames, depth * sizeof *frames,
+				   stack->inuse);
+	}
+	free(ranges);
+}
+
+static void add_all_live(struct reading *reading)
+{
+	struct host *host = reading->host;
+	const struct heap_report *report = &host->heap_report;
+
+	for (uint32_t id = 0; id < report->stacks.count; id++) {
+		size_t size;
+		const uint64_t *frames = interner_key(&report->stacks, id, &size);
+
+		add_stack(reading, frames, size / sizeof *frames, report->inuse[id]);
+	}
+	if (report->is_given)
+		return;
+
+	int result = reader_visit_live(host->reader,
+				       &(struct reader_sink){add_record, add_lost, reading});
+	if (result < 0 && result != -ENOENT)
+		log_message(LOG_WARNING, "cannot read all that %s (pid %u) has in use: %s",
+			    host->identity->app, host->identity->pid, reader_error_text(result));
+}
+
+static void take_snapshot(struct host *host, struct window *window, bool is_empty)
+{
+	if (!host_records(host, PROFILE_INUSE))
+		return;
+
+	struct reading reading =
+		start_reading(host, window, PROFILE_INUSE, TAP_LANE_INUSE, host_tap_moment(host));
+	if (!is_empty)
+		add_all_live(&reading);
+	tell_tap(&reading, TAP_SNAPSHOT, (struct tap_totals){0}, NULL);
+}
+
+void host_read_inuse(struct host *host, struct window *window)
+{
+	take_snapshot(host, window, false);
+}
+
+void host_peek_inuse(struct host *host, struct window *window)
+{
+	if (!host_records(host, PROFILE_INUSE))
+		return;
+
+	struct reading reading = start_reading(host, window, PROFILE_INUSE, TAP_LANE_INUSE, 0);
+	add_all_live(&reading);
+}
+
+void host_book_last_inuse(struct host *host, struct window *window, enum host_ending ending)
+{
+	if (!host->progress->totals.end_booked)
+		take_snapshot(host, window, ending == ENDING_EXECUTED);
+	host->progress->totals.end_booked = true;
+}
