@@ -24,6 +24,8 @@ add_project_arguments(
 # Includes name their folder: "shm/layout.h".
 root_include = include_directories('.')
 threads_dep = dependency('threads')
+# libringprof.a is made from machine code, whatever a parent project asks for.
+host_code_options = ['b_lto=false']
 
 subdir('shm')
 subdir('collector')
@@ -37,7 +39,7 @@ subdir('proto')
 subdir('exporter')
 subdir('tools')
 
-criterion_dep = dependency('criterion', required: get_option('tests'))
+criterion_dep = dependency('criterion', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if criterion_dep.found()
   subdir('tests')
 endif

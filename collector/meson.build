@@ -3,6 +3,7 @@ collector_sources = files(
   'api/heap.c',
   'api/interpreter.c',
   'api/tags.c',
+  'api/thread_tags.c',
   'base/descriptors.c',
   'base/libc.c',
   'base/lock.c',
@@ -31,6 +32,7 @@ collector_sources = files(
   'sampling/stack.c',
   'sampling/thread.c',
   'sampling/timer.c',
+  'tags/assigned_tags.c',
   'tags/process_tags.c',
   'wall/ledger.c',
   'wall/look.c',
@@ -83,6 +85,7 @@ unwinder_lib = static_library(
   dependencies: collector_deps,
   gnu_symbol_visibility: 'hidden',
   pic: true,
+  override_options: host_code_options,
 )
 unwinder_dep = declare_dependency(link_with: unwinder_lib, dependencies: collector_deps)
 
@@ -99,14 +102,19 @@ collector_lib = shared_library(
     '-Wl,-Bsymbolic-functions',
   ],
   link_depends: 'ringprof.map',
+  override_options: host_code_options,
   soversion: '0',
   install: true,
 )
 collector_dep = declare_dependency(link_with: collector_lib, include_directories: '.')
+meson.override_dependency('ringprof', collector_dep, static: false)
+
+subdir('static')
 
 install_headers('ringprof.h')
 import('pkgconfig').generate(
   name: 'ringprof',
   description: 'A continuous profiler: the collector that runs inside a program',
   libraries: ['-L${libdir}', '-lringprof'],
+  libraries_private: static_link_args,
 )

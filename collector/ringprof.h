@@ -8,6 +8,7 @@
 #ifndef RINGPROF_H
 #define RINGPROF_H
 
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -119,6 +120,12 @@ RINGPROF_API int ringprof_tag_unset(const char *key);
 
 RINGPROF_API int ringprof_process_tag_set(const char *key, const char *value);
 RINGPROF_API int ringprof_process_tag_unset(const char *key);
+
+/* Any thread's, from any thread. These hide the process's tags, and the thread's own hide them.
+ * They are neither saved nor restored. Removing names the value too, and brings back one that was
+ * added before it. They take a lock. Adding to a thread that has ended gives -ESRCH. */
+RINGPROF_API int ringprof_thread_tag_add(pthread_t thread, const char *key, const char *value);
+RINGPROF_API int ringprof_thread_tag_remove(pthread_t thread, const char *key, const char *value);
 
 /* Links the calling thread's samples to a trace. The ids are in OpenTelemetry's byte order.
  * `trace_id` may be NULL; a NULL `span_id` ends the link. */

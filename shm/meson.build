@@ -30,6 +30,7 @@ shm_lib = static_library(
   include_directories: root_include,
   gnu_symbol_visibility: 'hidden',
   pic: true,
+  override_options: host_code_options,
 )
 shm_dep = declare_dependency(
   link_with: shm_lib,

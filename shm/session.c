@@ -167,6 +167,10 @@ static bool exporter_beside(const char *neighbour, char path[PATH_MAX])
 	if (!neighbour || !realpath(neighbour, real))
 		return false;
 	for (size_t i = 0; i < sizeof relatives / sizeof *relatives; i++) {
+		/* Outside a build folder, a folder of that name may be anybody's. */
+		if (strstr(relatives[i], "exporter") && !strstr(real, "/collector/") &&
+		    !strstr(real, "/tools/"))
+			continue;
 		/* Above a folder that is not under lib, a bin may be anybody's. */
 		if (strstr(relatives[i], "bin") && !strstr(real, "/lib/") &&
 		    !strstr(real, "/lib64/"))

@@ -2,6 +2,7 @@
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
+#include "collector/base/linkage.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/control/helper.h"
@@ -119,7 +120,8 @@ static int begin_sampling(void *unused)
 
 static void begin_helping(void)
 {
-	static const struct duty wall_duty = {wall_begin_looking, wall_look_around, wall_end_looking};
+	static const struct duty wall_duty = {wall_begin_looking, wall_look_around,
+					      wall_end_looking};
 
 	link_init(plan.folder, recording.id, has_sidecar,
 		  (struct link_commands){profiler_set_paused, profiler_set_rate});
@@ -360,7 +362,7 @@ static void after_fork_in_child(void)
 static void init_once(void)
 {
 	libc();
-	if (settings_disabled_by_environment())
+	if (settings_disabled_by_environment() || (linkage_is_static() && linkage_stands_aside()))
 		return;
 	self_init(helper_stop);
 	if (pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)

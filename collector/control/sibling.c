@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -119,15 +120,26 @@ static void remember_session(const struct settings *settings, pid_t owned_by)
 	is_sidecar = false;
 }
 
+/* The file that holds the collector. The loader knows the program only by its argv[0]. */
+static const char *own_file(char path[PATH_MAX])
+{
+	Dl_info own = {0};
+	Dl_info program = {0};
+
+	dladdr(folder, &own);
+	dladdr((void *)getauxval(AT_PHDR), &program);
+	return own.dli_fbase == program.dli_fbase ? realpath("/proc/self/exe", path)
+						  : own.dli_fname;
+}
+
 int sibling_start(const struct settings *settings, bool from_exec)
 {
 	struct settings_error error;
 	char exporter[PATH_MAX];
-	Dl_info library = {0};
+	char program[PATH_MAX];
 
 	reap_lingering(0);
-	dladdr(folder, &library);
-	int result = session_find_exporter(settings, library.dli_fname, exporter, &error);
+	int result = session_find_exporter(settings, own_file(program), exporter, &error);
 	if (result == 0)
 		result = session_create(settings->runtime_dir, folder, &error);
 	if (result < 0) {

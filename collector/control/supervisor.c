@@ -1,6 +1,7 @@
 #include "collector/control/supervisor.h"
 #include "collector/base/arch.h"
 #include "collector/base/kernel.h"
+#include "collector/base/linkage.h"
 #include "collector/unwind/modules.h"
 #include "shm/session.h"
 
@@ -165,6 +166,17 @@ static void keep_range(struct orders *orders, size_t index, uintptr_t start, uin
 	orders->kept[index] = range;
 }
 
+/* With its constants, which a static link puts among those of the host. */
+static struct range own_module(const struct mapped_module *code)
+{
+	const struct mapped_module *first =
+		linkage_is_static() ? startup_module_at(code->start - 1) : code;
+	const struct mapped_module *last =
+		linkage_is_static() ? startup_module_at(code->start + code->size) : code;
+
+	return (struct range){first->start, last->start + last->size};
+}
+
 pid_t supervisor_start(char *const *argv, char *const *environment, bool keeps_stderr)
 {
 	const struct mapped_module *library = startup_module_at((uintptr_t)supervise);
@@ -183,7 +195,7 @@ pid_t supervisor_start(char *const *argv, char *const *environment, bool keeps_s
 	orders->environment = copy_strings(environment, &free_space);
 	orders->keeps_stderr = keeps_stderr;
 	keep_range(orders, 0, (uintptr_t)block, (uintptr_t)block + size);
-	keep_range(orders, 1, library->start, library->start + library->size);
+	keep_range(orders, 1, own_module(library).start, own_module(library).end);
 	/* The kernel writes to libc's record of this thread (rseq), and stack checks read it. */
 	keep_range(orders, 2, (uintptr_t)pthread_self() - UNIT_BYTES,
 		   (uintptr_t)pthread_self() + UNIT_BYTES);

@@ -48,6 +48,7 @@ static struct parcel *parcel_new(void *routine, void *argument, const pthread_at
 			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (parcel == MAP_FAILED)
 		return NULL;
+	atomic_fetch_add(&self_threads_starting, 1);
 	parcel->routine = routine;
 	parcel->argument = argument;
 	parcel->stack_bytes = stack_bytes_of(attributes);
@@ -60,6 +61,12 @@ static void parcel_free(struct parcel *parcel)
 		atomic_store_explicit(&parcel->is_taken, false, memory_order_release);
 	else
 		munmap(parcel, sizeof *parcel);
+}
+
+static void parcel_cancel(struct parcel *parcel)
+{
+	parcel_free(parcel);
+	atomic_fetch_sub(&self_threads_starting, 1);
 }
 
 struct routine_call {
@@ -75,6 +82,7 @@ static __attribute__((noinline)) struct routine_call open_parcel(struct parcel *
 
 	parcel_free(parcel);
 	self_register_new((uintptr_t)call.routine, stack_bytes, &caller);
+	atomic_fetch_sub(&self_threads_starting, 1);
 	return call;
 }
 
@@ -105,7 +113,7 @@ INTERPOSER int pthread_create(pthread_t *thread, const pthread_attr_t *attribute
 
 	int error = libc()->pthread_create(thread, attributes, start_posix_thread, parcel);
 	if (error)
-		parcel_free(parcel);
+		parcel_cancel(parcel);
 	return error;
 }
 
@@ -118,7 +126,7 @@ INTERPOSER int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 
 	int result = libc()->thrd_create(thread, start_c11_thread, parcel);
 	if (result != thrd_success)
-		parcel_free(parcel);
+		parcel_cancel(parcel);
 	return result;
 }
 

@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/timer.h"
+#include "collector/tags/assigned_tags.h"
 
 #define BUCKET_COUNT 512
 
@@ -41,10 +42,20 @@ struct thread *registry_find(uint32_t tid)
 	return *link_to(tid);
 }
 
+struct thread *registry_find_pthread(uintptr_t pthread)
+{
+	for (size_t i = 0; pthread && i < BUCKET_COUNT; i++)
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
+			if (thread->pthread == pthread)
+				return thread;
+	return NULL;
+}
+
 void registry_remove(struct thread *thread)
 {
 	bool is_idle = timer_disarm(thread);
 
+	assigned_tags_clear(thread->tid);
 	*link_to(thread->tid) = thread->next;
 	recording_set_thread_count(--thread_count);
 	if (is_idle)
@@ -128,6 +139,7 @@ void registry_reset(struct thread *survivor)
 	thread_count = 0;
 	sampling = false;
 	thread_forget_free_blocks();
+	assigned_tags_after_fork(survivor ? survivor->tid : 0, kernel_tid());
 	if (!survivor)
 		return;
 	survivor->tid = kernel_tid();

@@ -7,6 +7,8 @@
 /* Not yet armed. NULL when there is no memory. */
 struct thread *registry_add(uint32_t tid);
 struct thread *registry_find(uint32_t tid);
+/* Looks at every thread. */
+struct thread *registry_find_pthread(uintptr_t pthread);
 /* Books its remainder, and frees it. */
 void registry_remove(struct thread *thread);
 uint32_t registry_count(void);

@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/stack.h"
+#include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
 #include "shm/hot_path.h"
 
@@ -38,7 +39,7 @@ static inline __attribute__((always_inline)) void write_sample(struct thread *th
 							       uint64_t weight_ns,
 							       const struct tag_set *tags)
 {
-	if (recording.wants_thread_name || process_tags_exist())
+	if (recording.wants_thread_name || process_tags_exist() || assigned_tags_exist())
 		write_with_all_tags(thread, trace, weight_ns, tags);
 	else
 		recording_write(thread, trace, weight_ns, tags->bytes, tags->size);

@@ -18,6 +18,7 @@
 #define STACK_MARGIN_BYTES 8192
 
 _Thread_local struct thread *self_thread;
+_Atomic uint32_t self_threads_starting;
 
 static pthread_key_t end_key;
 static bool has_end_key;
@@ -186,6 +187,7 @@ struct thread *self_register(void)
 
 void self_register_after_fork(void)
 {
+	atomic_store(&self_threads_starting, 0);
 	registry_reset(self_thread);
 	if (self_thread)
 		return;

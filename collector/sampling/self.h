@@ -24,4 +24,7 @@ void self_refuse_ticks(enum thread_refusal reason, bool refuses);
  */
 void self_unblock_timer_signal(void);
 
+/* Threads that have been created, and have yet to register. */
+extern _Atomic uint32_t self_threads_starting;
+
 #endif

@@ -1,6 +1,7 @@
 #include "collector/sampling/stack.h"
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
+#include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
 #include "shm/hot_path.h"
 
@@ -95,7 +96,8 @@ static size_t put_own_name(uint8_t *out)
 	return put_name(out, name);
 }
 
-int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES], const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES])
+int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES],
+			  const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES])
 {
 	int copied = process_tags_copy(out);
 
@@ -103,6 +105,10 @@ int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES]
 		return -EAGAIN;
 	size_t size = (size_t)copied;
 	if (own) {
+		copied = assigned_tags_copy(tid, out + size);
+		if (copied < 0)
+			return -EAGAIN;
+		size += (size_t)copied;
 		memcpy(out + size, own->bytes, own->size);
 		size += own->size;
 	}

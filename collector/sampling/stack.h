@@ -8,7 +8,7 @@
 
 #define STACK_THREAD_NAME_BYTES 16
 #define STACK_MAX_TAG_BYTES                                                                        \
-	(2 * RINGPROF_TAGS_MAX_BYTES + sizeof(struct tag_header) + STACK_THREAD_NAME_BYTES)
+	(3 * RINGPROF_TAGS_MAX_BYTES + sizeof(struct tag_header) + STACK_THREAD_NAME_BYTES)
 
 struct stack_request {
 	enum record_type type;
@@ -31,11 +31,12 @@ extern const struct interpreter *_Atomic stack_interpreter;
  * when an interpreter has taken a CPU sample over. */
 bool stack_take(struct stack_request *request, struct stack_trace *trace);
 
-/* A record's tags: the process's, then `own`, which may be NULL, then the name of thread `tid` if
- * that is wanted and is the caller. Returns their size, or -EAGAIN when the process's can't be
- * read: better lost than under the wrong tags. */
+/* A record's tags: the process's; unless `own` is NULL, those assigned to thread `tid` and `own`;
+ * then its name if that is wanted and is the caller. Returns their size, or -EAGAIN when the
+ * process's can't be read: better lost than under the wrong tags. */
 int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
 /* The same for any thread, which goes by `name` unless that is empty. */
-int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES], const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
+int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES],
+			  const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
 
 #endif

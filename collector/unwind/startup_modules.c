@@ -1,3 +1,4 @@
+#include "collector/base/linkage.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
 #include "shm/hot_path.h"
@@ -13,6 +14,8 @@
 
 /* Any beyond these are treated as if they had been loaded later. */
 #define MAX_STARTUP_MODULES 1024
+/* A module that we are linked into is listed in three pieces. */
+#define EXTRA_PIECES 2
 
 /* The loader's list, in load order. Its pointers hold while the loader's lock does. */
 struct listed_module {
@@ -29,7 +32,7 @@ static struct listed_module listed[MAX_STARTUP_MODULES];
 static size_t listed_count;
 
 /* Sorted by address. */
-static struct mapped_module many_modules[MAX_STARTUP_MODULES];
+static struct mapped_module many_modules[MAX_STARTUP_MODULES + EXTRA_PIECES];
 HOT_DATA static struct mapped_module few_modules[32];
 HOT_DATA static struct mapped_module *modules = few_modules;
 HOT_DATA static size_t module_count;
@@ -138,6 +141,18 @@ static void keep_module(const struct module_image *image, uint32_t number, bool 
 	};
 }
 
+/* Our piece goes without the module's number, so that its rules have cache keys of their own. */
+static void keep_module_around_us(const struct module_image *image, uint32_t number)
+{
+	uintptr_t ends[] = {(uintptr_t)linkage_code_start, (uintptr_t)linkage_code_end, image->end};
+	struct module_image piece = *image;
+
+	for (size_t i = 0; i <= EXTRA_PIECES; i++, piece.start = piece.end) {
+		piece.end = ends[i];
+		keep_module(&piece, i == 1 ? 0 : number, i == 1);
+	}
+}
+
 /* A callback only so that it runs under the loader's lock, which is recursive. */
 static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *unused)
 {
@@ -148,7 +163,7 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 	listed_count = 0;
 	dl_iterate_phdr(list_module, unused);
 	size_t startup_count = count_startup_modules();
-	if (startup_count >= sizeof few_modules / sizeof *few_modules)
+	if (startup_count + EXTRA_PIECES >= sizeof few_modules / sizeof *few_modules)
 		modules = many_modules;
 	view_init(&view, 1, UINTPTR_MAX);
 
@@ -171,7 +186,9 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 									    : 0;
 		uint32_t number = module_table_add(
 			&image, flags, &view, (uintptr_t)(i == 0 ? program_path() : module->path));
-		if (number)
+		if (number && is_ours && linkage_is_static())
+			keep_module_around_us(&image, number);
+		else if (number)
 			keep_module(&image, number, is_ours && i != 0);
 	}
 	return 1;
@@ -186,7 +203,7 @@ int startup_modules_scan(void)
 
 bool startup_modules_interposed(void)
 {
-	return interposed;
+	return linkage_is_static() ? linkage_is_in_front() : interposed;
 }
 
 HOT_CODE const struct mapped_module *startup_module_at(uintptr_t address)

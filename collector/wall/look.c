@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
+#include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
 #include "collector/unwind/memory_view.h"
 #include "collector/wall/task_files.h"
@@ -29,10 +30,11 @@ static uint64_t cpu_clock_of(const struct thread *thread)
 	return kernel_clock_ns(kernel_thread_clock(thread->tid));
 }
 
-/* A sighting goes stale when the process's tags change, or an interpreter's names expire. */
-static uint64_t generation(void)
+/* A sighting goes stale when others change the thread's tags, or an interpreter's names expire. */
+static uint64_t generation(const struct thread *thread)
 {
-	return process_tags_changes() + names_epoch(&recording.names);
+	return process_tags_changes() + assigned_tags_changes(thread->tid) +
+	       names_epoch(&recording.names);
 }
 
 /* The thread's CPU clock is what shows that it changed nothing meanwhile. The comparison is for
@@ -173,8 +175,8 @@ static void book_runnable(struct watched_thread *watched, uint64_t runnable_ns,
 	woken_in->runnable_ns += runnable_ns;
 	/* Until its clock moved, we took it to be blocked still. */
 	if (before)
-		before->claim_ns -= runnable_ns < before->claim_ns / 2 ? runnable_ns
-								       : before->claim_ns / 2;
+		before->claim_ns -=
+			runnable_ns < before->claim_ns / 2 ? runnable_ns : before->claim_ns / 2;
 }
 
 static struct sighting *keep_captured(struct ledger *ledger)
@@ -189,7 +191,7 @@ static void look_closely(struct watched_thread *watched, const struct look *look
 	struct sighting *after = NULL;
 	uint64_t claim_ns = look->now_ns - watched->looked_ns;
 
-	watched->generation = generation();
+	watched->generation = generation(watched->ledger.thread);
 	if (recording.wants_thread_name)
 		task_read_name(ledger->thread->tid, ledger->name);
 	enum finding finding = find(ledger, &clock_ns);
@@ -232,7 +234,8 @@ bool look_at(struct watched_thread *watched, const struct look *look)
 
 	if (clock_ns == 0 || clock_ns < ledger->cpu_ns)
 		return false;
-	if (clock_ns == ledger->cpu_ns && ledger->current && watched->generation == generation())
+	if (clock_ns == ledger->cpu_ns && ledger->current &&
+	    watched->generation == generation(ledger->thread))
 		stay(watched, look->now_ns);
 	else
 		look_closely(watched, look, clock_ns);

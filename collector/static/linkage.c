@@ -1,0 +1,118 @@
+/* Only in libringprof.a: leaves the work to libringprof.so if the process has that too, as under
+ * `ringprof run`, so that there is one profiler and one set of tags. */
+#include "collector/base/linkage.h"
+#include "collector/static/forward.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdint.h>
+#include <string.h>
+
+#define SHARED_NAME "libringprof.so"
+
+/* From one_object.ld. */
+__attribute__((visibility("hidden"))) extern struct forward forwards_start[];
+__attribute__((visibility("hidden"))) extern struct forward forwards_end[];
+
+/* The loader's names, which last: neither module is ever unloaded. */
+struct paths {
+	const char *shared;
+	const char *own; /* NULL when we are in the program itself */
+	bool is_past_program;
+};
+
+static _Atomic bool has_begun;
+static _Atomic bool stands_aside;
+static _Atomic bool is_in_front;
+
+static bool is_our_code(const void *address)
+{
+	return (uintptr_t)address >= (uintptr_t)linkage_code_start &&
+	       (uintptr_t)address < (uintptr_t)linkage_code_end;
+}
+
+static int note_module(struct dl_phdr_info *module, size_t size, void *argument)
+{
+	(void)size;
+	struct paths *paths = argument;
+	const char *path = module->dlpi_name ? module->dlpi_name : "";
+	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	bool is_ours = false;
+
+	for (size_t i = 0; i < module->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+		is_ours |= segment->p_type == PT_LOAD &&
+			   (uintptr_t)linkage_code_start - module->dlpi_addr - segment->p_vaddr <
+				   segment->p_memsz;
+	}
+	if (is_ours && paths->is_past_program)
+		paths->own = path;
+	if (!is_ours && !paths->shared && strncmp(name, SHARED_NAME, strlen(SHARED_NAME)) == 0)
+		paths->shared = path;
+	paths->is_past_program = true;
+	return 0;
+}
+
+static void point_at(void *shared, void *libc_scope)
+{
+	for (struct forward *forward = forwards_start; forward < forwards_end; forward++) {
+		void *found = !shared                  ? NULL
+			      : forward->is_interposer ? dlsym(libc_scope, forward->name)
+						       : dlsym(shared, forward->name);
+
+		/* What an older library lacks stays ours, and does nothing: we are turned off. */
+		atomic_store(&forward->target, found ? (forward_target)found : forward->own);
+	}
+}
+
+/* It waits for nobody, since the loader's calls may lead back here through the allocator. */
+static void settle(void)
+{
+	struct paths paths = {0};
+
+	if (atomic_load(&has_begun))
+		return;
+	dl_iterate_phdr(note_module, &paths);
+	atomic_store(&stands_aside, paths.shared != NULL);
+	if (atomic_exchange(&has_begun, true))
+		return;
+
+	int saved_errno = errno;
+	/* Our handler and the threads' destructors stay for good, so the module must too. */
+	void *own = paths.own ? dlopen(paths.own, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) : NULL;
+	void *shared = paths.shared ? dlopen(paths.shared, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	/* A library that hides our interposers has no place in the chain to go on from. */
+	bool is_hidden = own && !is_our_code(dlsym(own, "pthread_create"));
+
+	atomic_store(&is_in_front, is_our_code(dlsym(RTLD_DEFAULT, "pthread_create")));
+	point_at(shared, is_hidden ? RTLD_DEFAULT : RTLD_NEXT);
+	dlerror();
+	errno = saved_errno;
+}
+
+forward_target forward_settle(const struct forward *forward)
+{
+	settle();
+	forward_target target = atomic_load(&forward->target);
+
+	return target ? target : forward->own;
+}
+
+bool linkage_stands_aside(void)
+{
+	settle();
+	return atomic_load(&stands_aside);
+}
+
+bool linkage_is_in_front(void)
+{
+	return atomic_load(&is_in_front);
+}
+
+/* Before the host's own constructors, which may start threads or install a seccomp filter. */
+__attribute__((constructor(101))) static void settle_at_load(void)
+{
+	settle();
+}

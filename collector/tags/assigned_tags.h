@@ -1,0 +1,24 @@
+/*
+ * Tags that any thread may give to any other. They lie between the process's and the thread's own,
+ * and stay with the thread whatever set it restores. A key may be given several values: the newest
+ * counts, and removing it brings back the one before.
+ */
+#ifndef COLLECTOR_TAGS_ASSIGNED_TAGS_H
+#define COLLECTOR_TAGS_ASSIGNED_TAGS_H
+
+#include "collector/tags/tag_set.h"
+
+/* Under the lock. */
+int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds);
+void assigned_tags_clear(uint32_t tid);
+/* In a forked child, where one thread goes on under a new id. */
+void assigned_tags_after_fork(uint32_t old_tid, uint32_t new_tid);
+
+/* Safe in a handler. Until the first change there is nothing to copy. */
+bool assigned_tags_exist(void);
+/* Safe in a handler. A number that grows with each change. */
+uint64_t assigned_tags_changes(uint32_t tid);
+/* Safe in a handler. As shared_tags_copy(). */
+int assigned_tags_copy(uint32_t tid, uint8_t *out);
+
+#endif
