@@ -58,6 +58,8 @@ unwinder_sources = unwind_reader_sources + files(
   'unwind/startup_modules.c',
   'unwind/unwind.c',
   'unwind/walk.c',
+  'wall/machine_code.c',
+  'wall/recover.c',
 )
 
 # Any other TLS model may allocate at a thread's first access.

@@ -5,6 +5,7 @@
 #include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
 #include "collector/unwind/memory_view.h"
+#include "collector/wall/recover.h"
 #include "collector/wall/task_files.h"
 
 #define CAPTURE_ATTEMPTS 2
@@ -78,6 +79,8 @@ static bool capture(struct ledger *ledger, struct task_position position)
 
 	if (!copy_tags(&thread->tags, &captured.own_tags))
 		return false;
+	if (has_stack)
+		recover_registers(&registers, thread->stack.high, thread->start_routine);
 	captured.trace =
 		(struct stack_trace){.frames = captured.frames, .capacity = recording.max_depth};
 	stack_take(&request, &captured.trace);

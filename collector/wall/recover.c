@@ -1,0 +1,372 @@
+/*
+ * A frame pointer points at the caller's, beside the return address. So each code address on the
+ * stack is a candidate, but many are left over from calls that have returned. A candidate is put to
+ * the test by unwinding from it: every return address on the way must follow a call that can have
+ * led to the frame below it.
+ */
+#include "collector/wall/recover.h"
+#include "collector/unwind/walk.h"
+#include "collector/wall/machine_code.h"
+
+#define MAX_INNER_FRAMES 64
+#define MAX_CHAIN_FRAMES 128
+/* A leftover in a frame of known size is found out within a few frames. */
+#define SHORT_CHAIN_FRAMES 8
+#define MAX_SEARCH_BYTES (128U * 1024)
+#define MAX_PUSHED_BYTES 128
+#define MAX_SCANNED_BYTES (16U * 1024)
+#define MAX_CALLER_CANDIDATES 8
+#define MAX_TAIL_CALLS 2
+#define REMEMBERED_SHAPES 256
+
+struct frame {
+	struct code_range function;
+	uint64_t id; /* of its address, and never the same for another module's */
+	struct cfi_row row;
+	bool is_signal_frame;
+};
+
+enum link {
+	LINK_BROKEN,    /* no call returns there */
+	LINK_ELSEWHERE, /* it called another function */
+	LINK_POSSIBLE,  /* by a pointer, or by a function that then jumps through one */
+	LINK_CERTAIN,
+};
+
+/* The frames that follow from a candidate. */
+struct chain {
+	uint64_t sps[MAX_CHAIN_FRAMES];
+	size_t count;
+	/* One of its calls fits the sought function better: that may be the true caller's. */
+	bool is_in_doubt;
+};
+
+static struct walk walk;
+static struct memory_view tables;
+static struct memory_view code;
+
+static bool describe(uint64_t address, struct frame *frame)
+{
+	if (!walk_is_code_address(address))
+		return false;
+
+	const struct mapped_module *module = walk_module_at(&walk, address);
+	struct frame_description description;
+
+	view_init(&tables, module->direct_start, module->direct_end);
+	if (!eh_frame_find(&tables, module->eh_frame_header, address, &description))
+		return false;
+	frame->function = (struct code_range){description.code_start, description.code_bytes};
+	frame->id = address + module->frame_shift;
+	frame->is_signal_frame = description.is_signal_frame;
+	return cfi_row_at(&description, address, &frame->row);
+}
+
+static int step(const struct frame *frame, struct registers *registers)
+{
+	return cfi_apply(&frame->row, &tables, &walk.stack, registers);
+}
+
+static bool is_root(const struct frame *frame)
+{
+	return frame->row.place[REGISTER_RETURN] == CFI_UNDEFINED;
+}
+
+static bool holds(struct code_range range, uint64_t address)
+{
+	return address - range.start < range.size;
+}
+
+/* Whether a call of `target` can end up in `callee` without leaving a frame. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_TAIL_CALLS deep */
+static enum link leads_to(uint64_t target, struct code_range callee, int jumps_left)
+{
+	enum link best = LINK_ELSEWHERE;
+	struct frame first;
+
+	if (holds(callee, target) || holds(callee, target = code_past_stub(&code, target)))
+		return LINK_CERTAIN;
+	if (jumps_left == 0)
+		return LINK_ELSEWHERE;
+	/* Bytes that only look like a jump seldom hit a function's start. */
+	if (!describe(target, &first) || first.function.start != target ||
+	    first.function.size > MAX_SCANNED_BYTES)
+		return jumps_left == MAX_TAIL_CALLS ? LINK_POSSIBLE : LINK_ELSEWHERE;
+
+	for (uint64_t at = target; holds(first.function, at); at += INSTRUCTION_ALIGNMENT) {
+		uint64_t next;
+		enum branch_kind kind = code_jump_at(&code, at, &next);
+		enum link link = kind == BRANCH_INDIRECT ? LINK_POSSIBLE : LINK_ELSEWHERE;
+
+		if (kind == BRANCH_DIRECT && !holds(first.function, next))
+			link = leads_to(next, callee, jumps_left - 1);
+		if (link == LINK_CERTAIN)
+			return link;
+		best = link > best ? link : best;
+	}
+	return best;
+}
+
+static enum link judge_link(uint64_t return_address, struct code_range callee, int jumps)
+{
+	uint64_t target;
+	enum branch_kind kind = code_call_before(&code, return_address, &target);
+
+	return kind == BRANCH_DIRECT     ? leads_to(target, callee, jumps)
+	       : kind == BRANCH_INDIRECT ? LINK_POSSIBLE
+					 : LINK_BROKEN;
+}
+
+/* Unwinds from the caller of `sought`, for as far as there are rules. */
+static bool chain_holds(struct registers registers, struct code_range sought, size_t frames,
+			struct chain *chain)
+{
+	struct frame frame;
+	struct frame caller;
+
+	chain->count = 0;
+	chain->is_in_doubt = false;
+	if (!describe(registers_code_address(&registers), &frame))
+		return false;
+	while (chain->count < frames && !is_root(&frame)) {
+		uint64_t sp = registers.value[REGISTER_SP];
+
+		chain->sps[chain->count++] = sp;
+		int result = step(&frame, &registers);
+		if (result == -ENODATA)
+			return true;
+		if (result < 0 || registers.value[REGISTER_SP] <= sp)
+			return false;
+		bool is_described = describe(registers_code_address(&registers), &caller);
+		if (is_described && caller.is_signal_frame)
+			return true;
+
+		enum link link = judge_link(registers.pc, frame.function, MAX_TAIL_CALLS);
+		if (link < LINK_POSSIBLE)
+			return false;
+		if (link == LINK_POSSIBLE &&
+		    judge_link(registers.pc, sought, MAX_TAIL_CALLS) == LINK_CERTAIN)
+			chain->is_in_doubt = true;
+		if (!is_described)
+			return true;
+		frame = caller;
+	}
+	return true;
+}
+
+static struct frame_shape shape_of(const struct frame *frame, uint64_t pc)
+{
+	static struct {
+		uint64_t id;
+		struct frame_shape shape;
+	} remembered[REMEMBERED_SHAPES];
+	size_t slot = (frame->id ^ frame->id >> 8) % REMEMBERED_SHAPES;
+
+	if (remembered[slot].id != frame->id) {
+		remembered[slot].id = frame->id;
+		remembered[slot].shape = code_frame_shape(&code, frame->function, pc, &frame->row);
+	}
+	return remembered[slot].shape;
+}
+
+static void set_register(struct registers *registers, unsigned number, uint64_t value)
+{
+	registers->value[number] = value;
+	registers->known |= REGISTER_BIT(number);
+}
+
+/* Supposes that `fp` is the frame's. Gives the caller's registers, and how well they fit. */
+static enum link suppose(const struct frame *frame, uint64_t fp, struct registers *registers)
+{
+	uint64_t word;
+
+	if (!view_read_word(&walk.stack, fp + 8, &word))
+		return LINK_BROKEN;
+	word = arch_strip_return_address(word);
+	if (!walk_is_code_address(word) || walk_module_at(&walk, word)->size == 0)
+		return LINK_BROKEN;
+	set_register(registers, REGISTER_FP, fp);
+	if (step(frame, registers) < 0 || registers->pc != word)
+		return LINK_BROKEN;
+	/* The usual answer first, since it needs no search for tail calls. */
+	enum link link = judge_link(word, frame->function, 0);
+	return link == LINK_ELSEWHERE ? judge_link(word, frame->function, MAX_TAIL_CALLS) : link;
+}
+
+static uint64_t find_in_fixed_frame(const struct frame *frame, const struct registers *registers,
+				    uint64_t lowest)
+{
+	static struct chain chain;
+	uint64_t expected = (lowest + 15) & ~UINT64_C(15);
+
+	for (uint64_t fp = expected; fp <= expected + MAX_PUSHED_BYTES; fp += 16) {
+		struct registers caller = *registers;
+		enum link link = suppose(frame, fp, &caller);
+
+		if (link == LINK_CERTAIN && fp == expected)
+			return fp;
+		/* Higher up, a call by pointer could as well be the caller's own. */
+		if (link >= (fp == expected ? LINK_ELSEWHERE : LINK_CERTAIN) &&
+		    chain_holds(caller, frame->function, SHORT_CHAIN_FRAMES, &chain))
+			return chain.is_in_doubt ? 0 : fp;
+	}
+	return 0;
+}
+
+static bool passes_through(const struct chain *chain, uint64_t sp)
+{
+	for (size_t i = 0; i < chain->count; i++)
+		if (chain->sps[i] == sp)
+			return true;
+	return chain->count == MAX_CHAIN_FRAMES && sp > chain->sps[chain->count - 1];
+}
+
+/* The true candidate always passes. So the lowest that does is taken only if it has no rival. */
+static uint64_t search(const struct frame *frame, const struct registers *registers, uint64_t lowest,
+		       uint64_t end)
+{
+	static struct chain found_chain;
+	static struct chain chain;
+	enum link found_link = LINK_BROKEN;
+	uint64_t found = 0;
+
+	for (uint64_t fp = lowest; fp + 16 <= end; fp += 8) {
+		struct registers caller = *registers;
+		uint64_t word;
+
+		if (!view_read_word(&walk.stack, fp, &word))
+			break;
+		enum link link = suppose(frame, fp, &caller);
+		if (link < LINK_POSSIBLE ||
+		    (found_link == LINK_CERTAIN &&
+		     passes_through(&found_chain, caller.value[REGISTER_SP])))
+			continue;
+		/* Nothing but libc's own start-up code is called by the root. */
+		if (!chain_holds(caller, frame->function, MAX_CHAIN_FRAMES, &chain) ||
+		    chain.count == 0)
+			continue;
+		if (found || chain.is_in_doubt)
+			return 0;
+		found = fp;
+		found_link = link;
+		found_chain = chain;
+	}
+	return found;
+}
+
+static uint64_t search_end(uint64_t from, uintptr_t stack_top)
+{
+	return stack_top - from < MAX_SEARCH_BYTES ? stack_top : from + MAX_SEARCH_BYTES;
+}
+
+static void recover_frame_pointer(struct registers *leaf, const struct frame *frame,
+				  const struct registers *registers, uintptr_t stack_top)
+{
+	struct frame_shape shape = shape_of(frame, registers->pc);
+	uint64_t lowest = registers->value[REGISTER_SP] + shape.least_bytes;
+	uint64_t fp = shape.is_fixed ? find_in_fixed_frame(frame, registers, lowest) : 0;
+
+	if (!fp)
+		fp = search(frame, registers, lowest, search_end(lowest, stack_top));
+	/* No frame below this one has saved it, so none has changed it. */
+	if (fp)
+		set_register(leaf, REGISTER_FP, fp);
+}
+
+/* Whether the caller that `leaf` implies has its own return address in `slot`. */
+static bool caller_fits(struct registers *leaf, uint64_t slot)
+{
+	static struct chain chain;
+	struct registers registers = *leaf;
+	struct frame frame;
+
+	if (!describe(leaf->pc, &frame) || step(&frame, &registers) < 0 ||
+	    !describe(registers_code_address(&registers), &frame))
+		return false;
+	if (frame.row.cfa_register == REGISTER_FP) {
+		struct frame_shape shape = shape_of(&frame, registers.pc);
+
+		if (!shape.is_fixed) /* any slot would fit */
+			return false;
+		set_register(&registers, REGISTER_FP, registers.value[REGISTER_SP] + shape.least_bytes);
+		set_register(leaf, REGISTER_FP, registers.value[REGISTER_FP]);
+	}
+	return step(&frame, &registers) == 0 && frame.row.place[REGISTER_RETURN] == CFI_AT_OFFSET &&
+	       registers.value[REGISTER_SP] + frame.row.operand[REGISTER_RETURN] == slot &&
+	       chain_holds(registers, frame.function, SHORT_CHAIN_FRAMES, &chain) && !chain.is_in_doubt;
+}
+
+/* If `function` calls the leaf from several places, which of them it was can't be told. */
+static bool calls_leaf(struct code_range function, uint64_t slot, struct code_range leaf_function,
+		       struct registers *leaf)
+{
+	for (uint64_t offset = INSTRUCTION_ALIGNMENT;
+	     offset <= function.size && offset < MAX_SCANNED_BYTES; offset += INSTRUCTION_ALIGNMENT) {
+		if (judge_link(function.start + offset, leaf_function, 0) != LINK_CERTAIN)
+			continue;
+
+		struct registers supposed = *leaf;
+		set_register(&supposed, REGISTER_RETURN, function.start + offset);
+		if (caller_fits(&supposed, slot)) {
+			*leaf = supposed;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The leaf's caller has saved its own return address, and the call before that names it. */
+static bool recover_link_register(struct registers *leaf, struct code_range leaf_function,
+				  uintptr_t stack_top, uintptr_t start_routine)
+{
+	uint64_t end = search_end(leaf->value[REGISTER_SP], stack_top);
+	int candidates = 0;
+	uint64_t word;
+
+	for (uint64_t slot = leaf->value[REGISTER_SP];
+	     slot + 8 <= end && candidates < MAX_CALLER_CANDIDATES && view_read_word(&walk.stack, slot, &word); slot += 8) {
+		uint64_t address = arch_strip_return_address(word);
+		uint64_t target;
+		struct frame caller;
+
+		if (!walk_is_code_address(address) || walk_module_at(&walk, address)->size == 0)
+			continue;
+		enum branch_kind kind = code_call_before(&code, address, &target);
+		if (kind == BRANCH_NONE)
+			continue;
+		target = kind == BRANCH_DIRECT ? code_past_stub(&code, target) : start_routine;
+		if (describe(target, &caller) &&
+		    calls_leaf(caller.function, slot, leaf_function, leaf))
+			return true;
+		candidates++;
+	}
+	return false;
+}
+
+void recover_registers(struct registers *leaf, uintptr_t stack_top, uintptr_t start_routine)
+{
+	struct registers registers = *leaf;
+	struct frame frame;
+
+	walk_init(&walk, leaf, (struct stack_bounds){0}, &(struct stack_trace){0});
+	walk.trace = NULL;
+	view_init(&code, 0, 0);
+	for (int depth = 0; depth < MAX_INNER_FRAMES; depth++) {
+		if (registers.known & REGISTER_BIT(REGISTER_FP) ||
+		    !describe(registers_code_address(&registers), &frame) ||
+		    frame.is_signal_frame || is_root(&frame))
+			return;
+		int result = step(&frame, &registers);
+
+		if (result == -ENODATA && frame.row.place[REGISTER_RETURN] == CFI_UNCHANGED) {
+			if (depth > 0 || !recover_link_register(leaf, frame.function, stack_top, start_routine))
+				return;
+			registers = *leaf;
+			continue;
+		}
+		if (result == -ENODATA)
+			recover_frame_pointer(leaf, &frame, &registers, stack_top);
+		if (result < 0)
+			return;
+	}
+}

@@ -1,0 +1,181 @@
+/*
+ * Blocks in frames of every shape, and holds the stack that comes of the stack pointer and the
+ * program counter alone against the one that comes of all registers. The call is a tgkill, whose
+ * handler sees just what /proc would. Prints "shape verdict" lines.
+ */
+#include "tests/workloads/hosts/scenario.h"
+
+#include <alloca.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+/* Both in frames_judge.c. */
+void judge_prepare(void);
+const char *judge_take_verdict(void);
+
+static volatile size_t varying_bytes = 3000;
+static long process_id;
+static long thread_id;
+
+#define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+/* libc's syscall() has no frame, and saves no register. */
+#define BLOCK() (syscall(SYS_tgkill, process_id, thread_id, SIGUSR1), USE_NOTHING())
+#define USE_NOTHING() ({ KEEP_FRAME(); })
+#define BLOCK_IF(blocks) ((blocks) ? BLOCK() : USE_NOTHING())
+
+static NAMED void plain(int blocks)
+{
+	BLOCK_IF(blocks);
+}
+
+static NAMED void buffer(int blocks)
+{
+	char bytes[3000];
+
+	USE(bytes);
+	BLOCK_IF(blocks);
+}
+
+static NAMED void huge_buffer(int blocks)
+{
+	char bytes[300000];
+
+	USE(bytes);
+	BLOCK_IF(blocks);
+}
+
+static NAMED void varying(int blocks)
+{
+	USE(alloca(varying_bytes));
+	BLOCK_IF(blocks);
+}
+
+static NAMED void aligned(int blocks)
+{
+	_Alignas(64) char bytes[256];
+
+	USE(bytes);
+	BLOCK_IF(blocks);
+}
+
+static NAMED void pushed_arguments(int blocks)
+{
+	if (blocks)
+		syscall(SYS_tgkill, process_id, thread_id, SIGUSR1, 4L, 5L, 6L, 7L, 8L, 9L, 10L);
+	KEEP_FRAME();
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): that is the shape */
+static NAMED void recurse(int blocks, int depth)
+{
+	USE(alloca(varying_bytes / 16));
+	if (depth > 0)
+		recurse(blocks, depth - 1);
+	else
+		BLOCK_IF(blocks);
+	KEEP_FRAME();
+}
+
+static NAMED void recursive(int blocks)
+{
+	recurse(blocks, 5);
+	KEEP_FRAME();
+}
+
+static NAMED void tail_call(int blocks)
+{
+	varying(blocks);
+}
+
+typedef void shape_function(int blocks);
+
+/* Leaves whole chains of frames that end in the shape, where its buffers will be. */
+/* NOLINTNEXTLINE(misc-no-recursion): to leave them at many depths */
+static NAMED void litter_by_pointer(shape_function *volatile shape, int depth)
+{
+	char padding[200];
+
+	USE(padding);
+	if (depth > 0)
+		litter_by_pointer(shape, depth - 1);
+	else
+		shape(0);
+	KEEP_FRAME();
+}
+
+static void print_verdict(const char *name, const char *how)
+{
+	printf("%s%s %s\n", name, how, judge_take_verdict());
+}
+
+#define SHAPE(name)                                                                                \
+	static NAMED void litter_##name(void)                                                      \
+	{                                                                                          \
+		char padding[1000];                                                                \
+		USE(padding);                                                                      \
+		name(0);                                                                           \
+		KEEP_FRAME();                                                                      \
+	}                                                                                          \
+	static NAMED void try_##name(void)                                                         \
+	{                                                                                          \
+		shape_function *volatile pointer = name;                                           \
+		wipe();                                                                            \
+		name(1);                                                                           \
+		print_verdict(#name, "");                                                          \
+		wipe();                                                                            \
+		litter_##name();                                                                   \
+		name(1);                                                                           \
+		print_verdict(#name, "-littered");                                                 \
+		wipe();                                                                            \
+		pointer(1);                                                                        \
+		print_verdict(#name, "-by-pointer");                                               \
+		for (int depth = 0; depth < 8; depth++) {                                          \
+			litter_by_pointer(name, depth);                                            \
+			if (depth % 2)                                                             \
+				name(1);                                                           \
+			else                                                                       \
+				pointer(1);                                                        \
+			print_verdict(#name, "-confusing");                                        \
+		}                                                                                  \
+	}
+
+static NAMED void wipe(void)
+{
+	char bytes[320000];
+
+	memset(bytes, 0, sizeof bytes);
+	USE(bytes);
+}
+
+SHAPE(plain)
+SHAPE(buffer)
+SHAPE(huge_buffer)
+SHAPE(varying)
+SHAPE(aligned)
+SHAPE(pushed_arguments)
+SHAPE(recursive)
+SHAPE(tail_call)
+
+static void *try_all(void *unused)
+{
+	judge_prepare();
+	process_id = getpid();
+	thread_id = syscall(SYS_gettid);
+	try_plain();
+	try_buffer();
+	try_huge_buffer();
+	try_varying();
+	try_aligned();
+	try_pushed_arguments();
+	try_recursive();
+	try_tail_call();
+	KEEP_FRAME();
+	return unused;
+}
+
+int main(void)
+{
+	try_all(NULL);
+	join_thread(start_thread(try_all, NULL));
+	return 0;
+}
