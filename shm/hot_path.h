@@ -5,6 +5,8 @@
 #ifndef SHM_HOT_PATH_H
 #define SHM_HOT_PATH_H
 
+#define CACHE_LINE_BYTES 64
+
 #define HOT_CODE __attribute__((section("ringprof_hot_code")))
 #define HOT_DATA __attribute__((section("ringprof_hot_data")))
 

@@ -12,6 +12,7 @@
 
 /* A writer stays on one lane for 2^this many records, which keeps the lane's lines warm. */
 #define RECORDS_PER_TURN_LOG2 3
+#define USUAL_RECORD_BYTES 384
 
 struct lane {
 	struct lane_head *head;
@@ -119,6 +120,23 @@ static int count_drop(struct segment_writer *writer, const struct writer_record 
 {
 	writer_count_drop(writer, record);
 	return error;
+}
+
+HOT_CODE void writer_prefetch(struct segment_writer *writer, enum record_type type,
+			      uint32_t rotation)
+{
+	const struct lane_pool *pool = writer_pool(writer, type);
+	uint32_t ready = atomic_load_explicit(&pool->count, memory_order_acquire);
+
+	if (ready == 0)
+		return;
+
+	size_t index = pool->lanes[(rotation >> RECORDS_PER_TURN_LOG2) % ready];
+	const uint8_t *bytes = writer->lanes + index * writer->lane_bytes;
+	__builtin_prefetch(&writer->tails[index], 1);
+	uint64_t head = atomic_load_explicit(&writer->heads[index].position, memory_order_relaxed);
+	for (size_t ahead = 0; ahead < USUAL_RECORD_BYTES; ahead += CACHE_LINE_BYTES)
+		__builtin_prefetch(bytes + ((head + ahead) & (writer->lane_bytes - 1)), 1);
 }
 
 HOT_CODE int writer_append(struct segment_writer *writer, const struct writer_record *record,

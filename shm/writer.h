@@ -28,7 +28,7 @@ struct writer_config {
 /* The lanes of one type of record. */
 struct lane_pool {
 	_Atomic uint32_t count;
-	uint16_t lanes[SEGMENT_MAX_LANES];
+	uint16_t *lanes; /* its part of the writer's pooled_lanes */
 };
 
 #define WRITER_POOLS 3
@@ -52,6 +52,7 @@ struct segment_writer {
 	uint32_t live_bytes;
 	uint32_t pool_capacity; /* each pool's share of the lanes */
 	struct lane_pool pools[WRITER_POOLS];
+	uint16_t pooled_lanes[SEGMENT_MAX_LANES];
 };
 
 struct writer_record {
@@ -84,6 +85,8 @@ void writer_close(struct segment_writer *writer);
 int writer_append(struct segment_writer *writer, const struct writer_record *record,
 		  uint32_t *rotation);
 
+/* Starts to fetch what the next writer_append of this type and rotation will touch. */
+void writer_prefetch(struct segment_writer *writer, enum record_type type, uint32_t rotation);
 /* For a record that the caller gives up. */
 void writer_count_drop(struct segment_writer *writer, const struct writer_record *record);
 

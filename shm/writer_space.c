@@ -191,6 +191,8 @@ static void add_lane(struct segment_writer *writer, enum record_type type)
 	uint32_t lane = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
 	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
 
+	if (count == 0) /* the first lanes go to the types in turn */
+		pool->lanes = writer->pooled_lanes + (size_t)lane * writer->pool_capacity;
 	writer->heads[lane].type = type;
 	pool->lanes[count] = (uint16_t)lane;
 	/* Release: the space before its use. Readers learn of a lane before writers do. */
@@ -205,8 +207,7 @@ static void attach(struct segment_writer *writer, uint8_t *base,
 {
 	uint32_t profiles = profiles_of(config);
 
-	/* Not the pools' lists: their pages stay untouched until there are that many lanes. */
-	memset(writer, 0, offsetof(struct segment_writer, pools));
+	memset(writer, 0, sizeof *writer);
 	writer->header = (struct segment_header *)base;
 	writer->heads = (struct lane_head *)(base + plan->heads_off);
 	writer->tails = (struct lane_tail *)(base + plan->tails_off);
@@ -221,8 +222,6 @@ static void attach(struct segment_writer *writer, uint8_t *base,
 	writer->live = extras->live_off ? (struct live_table *)(base + extras->live_off) : NULL;
 	writer->live_bytes = config->live_bytes;
 	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
-	for (size_t i = 0; i < WRITER_POOLS; i++)
-		atomic_init(&writer->pools[i].count, 0);
 
 	for (uint32_t i = 0; i < config->lanes; i++) {
 		if (profiles & SEGMENT_PROFILE_CPU)

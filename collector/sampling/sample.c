@@ -84,6 +84,7 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 		trace.frames = alloca(trace.capacity * sizeof *trace.frames);
 
 	unwind_prefetch(thread->recent_frames, thread->recent_frame_count);
+	writer_prefetch(&recording.writer, RECORD_CPU, thread->lane_rotation);
 	thread->next_weight_ns = recording.interval_ns;
 	registers_from_context(&registers, context);
 	/* The signal was blocked until now, so the time went to other code than this. */
