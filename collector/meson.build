@@ -9,6 +9,7 @@ collector_sources = files(
   'base/lock.c',
   'base/process.c',
   'base/seccomp_filter.c',
+  'control/heap.c',
   'control/helper.c',
   'control/launch.c',
   'control/link.c',
@@ -17,6 +18,11 @@ collector_sources = files(
   'control/profiler.c',
   'control/sibling.c',
   'control/supervisor.c',
+  'heap/estimate.c',
+  'heap/live.c',
+  'heap/sampler.c',
+  'heap/sites.c',
+  'heap/work_stack.c',
   'interpose/exit.c',
   'interpose/seccomp.c',
   'interpose/signal_actions.c',
@@ -119,4 +125,29 @@ import('pkgconfig').generate(
   description: 'A continuous profiler: the collector that runs inside a program',
   libraries: ['-L${libdir}', '-lringprof'],
   libraries_private: static_link_args,
+)
+
+heap_hooks_lib = shared_library(
+  'ringprof-heap',
+  'heap/hooks/malloc.c',
+  'heap/hooks/operators.c',
+  # The compiler must not take our malloc for libc's, and exceptions pass through our frames.
+  c_args: [collector_args, '-fno-builtin', '-fasynchronous-unwind-tables'],
+  include_directories: root_include,
+  dependencies: cc.find_library('dl', required: false),
+  link_with: collector_lib,
+  gnu_symbol_visibility: 'hidden',
+  link_args: ['-Wl,-z,now', '-Wl,-z,nodelete'],
+  install_rpath: '$ORIGIN',
+  # The first malloc comes before a sanitizer is ready, and the usual one must end in a jump.
+  override_options: host_code_options + ['b_sanitize=none', 'optimization=2'],
+  soversion: '0',
+  install: true,
+)
+
+import('pkgconfig').generate(
+  name: 'ringprof-heap',
+  description: 'The allocator hooks of ringprof; link them ahead of the allocator',
+  libraries: ['-L${libdir}', '-Wl,--push-state,--no-as-needed,-lringprof-heap,--pop-state'],
+  requires: 'ringprof',
 )

@@ -42,7 +42,7 @@ struct live_slot {
 	struct live_totals totals;
 	uint64_t time_ns;    /* CLOCK_REALTIME, when the site got this slot */
 	uint32_t size_bytes; /* a multiple of LIVE_SLOT_UNIT_BYTES, at most RECORD_MAX_BYTES */
-	uint32_t reserved;
+	uint32_t host_link;  /* means nothing to a reader */
 	struct live_site site;
 };
 

@@ -1,6 +1,7 @@
 /* The public calls that start, stop and ask. */
 #include "collector/base/error.h"
 #include "collector/base/process.h"
+#include "collector/control/heap.h"
 #include "collector/control/launch.h"
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
@@ -142,6 +143,7 @@ static int stop(const struct ringprof_options *unused)
 {
 	if (launch_started_profiling())
 		return profiler_unwinder() ? flush(unused) : 0;
+	heap_check_silence();
 	return profiler_unwinder() ? sibling_stop() : not_started();
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/lib-names.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
@@ -52,6 +53,17 @@ static uint32_t read_number(const char **text)
 	for (; **text >= '0' && **text <= '9'; ++*text)
 		number = number * 10 + (uint32_t)(**text - '0');
 	return number;
+}
+
+void *kernel_map_sparse(size_t size)
+{
+	long memory = raw_syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (raw_failed(memory))
+		return NULL;
+	raw_syscall(SYS_madvise, memory, size, MADV_NOHUGEPAGE);
+	return (void *)memory;
 }
 
 unsigned kernel_major_version(void)

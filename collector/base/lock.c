@@ -31,18 +31,29 @@ static void make_call(void *argument)
 	call->result = call->function(call->argument);
 }
 
+void lock_take(_Atomic int *lock)
+{
+	int expected = UNLOCKED;
+
+	if (!atomic_compare_exchange_strong(lock, &expected, LOCKED))
+		while (atomic_exchange(lock, CONTENDED) != UNLOCKED)
+			raw_syscall(SYS_futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+void lock_release(_Atomic int *lock)
+{
+	if (atomic_exchange(lock, UNLOCKED) == CONTENDED)
+		raw_syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
+}
+
 int lock_run(int (*function)(void *argument), void *argument)
 {
 	struct call call = {function, argument, 0};
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
-	int expected = UNLOCKED;
 
-	if (!atomic_compare_exchange_strong(&state, &expected, LOCKED))
-		while (atomic_exchange(&state, CONTENDED) != UNLOCKED)
-			raw_syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, CONTENDED);
+	lock_take(&state);
 	arch_call_on_stack(&call, make_call, holder_stack + sizeof holder_stack);
-	if (atomic_exchange(&state, UNLOCKED) == CONTENDED)
-		raw_syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1);
+	lock_release(&state);
 	kernel_change_mask(SIG_SETMASK, mask);
 	return call.result;
 }

@@ -13,4 +13,8 @@ int lock_run(int (*function)(void *argument), void *argument);
 /* In a forked child, where the holder may not exist. */
 void lock_reset(void);
 
+/* The same kind of lock, for another purpose; 0 is unlocked. The caller blocks every signal. */
+void lock_take(_Atomic int *lock);
+void lock_release(_Atomic int *lock);
+
 #endif

@@ -138,6 +138,7 @@ static void serve_until(uint64_t end_ns)
 
 static void *run_helper(void *unused)
 {
+	ringprof_heap_mute(); /* what this thread allocates is not the host's */
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof");
 	bool wants_own_table = lock_run(hears_of_first_threads_end, NULL);
 	try_system_calls(wants_own_table);

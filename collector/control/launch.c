@@ -4,6 +4,7 @@
 #include "collector/base/process.h"
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
+#include "collector/heap/sampler.h"
 #include "shm/session.h"
 #include "shm/session_refusal.h"
 
@@ -28,11 +29,13 @@ int launch_lock_control(void)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&control);
+	ringprof_heap_mute();
 	return cancel_state;
 }
 
 void launch_unlock_control(int cancel_state)
 {
+	ringprof_heap_unmute();
 	pthread_mutex_unlock(&control);
 	pthread_setcancelstate(cancel_state, NULL);
 }
@@ -56,13 +59,13 @@ static void at_exit(int status, void *unused)
 }
 
 /* A standard error that nobody reads any more must not cost the host a SIGPIPE. */
-static void complain(void)
+void launch_complain(const char *problem, const char *reason)
 {
 	const uint64_t pipe_signal = SIGNAL_BIT(SIGPIPE);
 	const struct timespec no_wait = {0};
 	char line[1200];
-	int length = snprintf(line, sizeof line, "ringprof: not profiling %.64s: %s\n",
-			      program_invocation_short_name, ringprof_last_error());
+	int length = snprintf(line, sizeof line, "ringprof: %s %.64s: %s\n", problem,
+			      program_invocation_short_name, reason);
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, pipe_signal);
 
 	if (raw_syscall(SYS_write, STDERR_FILENO, line, length) == -EPIPE)
@@ -127,6 +130,8 @@ static void launch(void)
 	const char *preloads = getenv("LD_PRELOAD");
 	struct settings settings;
 
+	sampler_set_interval(0);
+	ringprof_heap_mute();
 	is_turned_on = profiler_init();
 	if (is_turned_on) {
 		pthread_atfork(NULL, NULL, reset_control_in_child);
@@ -136,9 +141,10 @@ static void launch(void)
 	    (session || (preloads && strstr(preloads, "libringprof")))) {
 		settings_init(&settings);
 		if (!start_as_preloaded(&settings, session) && settings.log_level >= LOG_ERROR)
-			complain();
+			launch_complain("not profiling", ringprof_last_error());
 		settings_fini(&settings);
 	}
+	ringprof_heap_unmute();
 	errno = saved_errno;
 }
 

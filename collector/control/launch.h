@@ -10,8 +10,11 @@ bool launch_once(void);
 /* Whether profiling was started that way, and so is not the program's to configure or end. */
 bool launch_started_profiling(void);
 
-/* Serializes the calls that start, stop and flush, and keeps the caller from being cancelled in
- * one. */
+/* Writes "ringprof: PROBLEM PROGRAM: REASON" to standard error. */
+void launch_complain(const char *problem, const char *reason);
+
+/* Serializes the calls that start, stop and flush, keeps the caller from being cancelled in one,
+ * and keeps what they allocate out of the heap profile. */
 int launch_lock_control(void);
 void launch_unlock_control(int cancel_state);
 

@@ -5,6 +5,7 @@
 #include "collector/base/linkage.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
+#include "collector/control/heap.h"
 #include "collector/control/helper.h"
 #include "collector/control/link.h"
 #include "collector/sampling/handler.h"
@@ -89,6 +90,9 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	kernel_find_fast_clock();
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(settings, folder, from_exec);
+	result = heap_plan(settings, &plan);
+	if (result < 0)
+		return result;
 	follows_forks = settings->subprocesses;
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
@@ -115,6 +119,7 @@ static int begin_sampling(void *unused)
 	recording.observer = wants_wall() ? &wall_observer : NULL;
 	registry_discover();
 	registry_start_sampling();
+	heap_begin();
 	return 0;
 }
 
@@ -143,6 +148,7 @@ int profiler_begin(void)
 				 strerror(-result));
 	if (plan.identity.flags & SEGMENT_FROM_EXEC)
 		self_unblock_timer_signal();
+	heap_check_hooks();
 	begin_helping();
 	return 0;
 }
@@ -154,6 +160,7 @@ static int end_sampling(void *unused)
 		return 0;
 
 	bool all_idle = registry_stop_sampling();
+	heap_end();
 	recording_set_state(SEGMENT_STOPPED);
 	if (all_idle)
 		recording_close();
@@ -202,6 +209,7 @@ static int set_paused(void *argument)
 		if (!handler_was_displaced())
 			registry_start_sampling();
 	}
+	heap_set_paused(recording_state() != SEGMENT_RUNNING);
 	return 0;
 }
 
@@ -292,6 +300,7 @@ static int settle_at_exit(void *status)
 
 void profiler_on_exit(int status)
 {
+	heap_check_silence();
 	if (process_is_ours())
 		lock_run(settle_at_exit, &status);
 }
@@ -327,6 +336,7 @@ static int follow_into_child(void *unused)
 
 	recording_forget();
 	atomic_store(&recording.visitors, 0);
+	heap_after_fork();
 	self_register_after_fork();
 	if (!was_open || !follows_forks)
 		return 0;
@@ -340,6 +350,8 @@ static int follow_into_child(void *unused)
 		registry_start_sampling();
 	else
 		recording_set_state(SEGMENT_PAUSED);
+	if (result == 0)
+		heap_begin();
 	return result == 0;
 }
 
@@ -353,8 +365,10 @@ static void after_fork_in_child(void)
 	lock_reset();
 	helper_forget();
 	wall_forget();
+	ringprof_heap_mute();
 	if (lock_run(follow_into_child, NULL) > 0)
 		begin_helping();
+	ringprof_heap_unmute();
 	after_fork();
 	errno = saved_errno;
 }

@@ -143,8 +143,10 @@ void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct
 		self.stack = (struct stack_bounds){top - stack_bytes + STACK_MARGIN_BYTES, top};
 	/* Many libraries block every signal around pthread_create, to keep the host's off their
 	 * threads. */
+	ringprof_heap_mute();
 	if (introduce(&self))
 		self_unblock_timer_signal();
+	ringprof_heap_unmute();
 }
 
 static struct stack_bounds first_stack(void)
@@ -178,9 +180,11 @@ struct thread *self_register(void)
 
 	int saved_errno = errno;
 	struct introduction self = {.is_first = kernel_tid() == kernel_pid()};
+	ringprof_heap_mute();
 	self.stack = self.is_first ? first_stack() : stack_by_asking_libc();
 	self.start_routine = self.is_first ? getauxval(AT_ENTRY) : 0;
 	introduce(&self);
+	ringprof_heap_unmute();
 	errno = saved_errno;
 	return self_thread;
 }

@@ -17,6 +17,9 @@
 /* A module that we are linked into is listed in three pieces. */
 #define EXTRA_PIECES 2
 
+/* Its frames are left out of stacks, like ours. */
+#define HEAP_HOOKS_SONAME "libringprof-heap.so.0"
+
 /* The loader's list, in load order. Its pointers hold while the loader's lock does. */
 struct listed_module {
 	const char *path;
@@ -189,7 +192,7 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 		if (number && is_ours && linkage_is_static())
 			keep_module_around_us(&image, number);
 		else if (number)
-			keep_module(&image, number, is_ours && i != 0);
+			keep_module(&image, number, (is_ours && i != 0) || strcmp(module->soname, HEAP_HOOKS_SONAME) == 0);
 	}
 	return 1;
 }

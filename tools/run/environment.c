@@ -1,5 +1,6 @@
 #include "tools/run/environment.h"
 
+#include "shm/layout.h"
 #include "shm/session.h"
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
@@ -14,6 +15,7 @@
 
 /* Repeats RINGPROF_APP when that is only the command's name, and not the user's choice. */
 #define DEFAULT_APP_VARIABLE "RINGPROF_DEFAULT_APP"
+#define HEAP_LIBRARY_NAME "libringprof-heap.so"
 #define PRELOAD_SEPARATORS ": "
 /* AddressSanitizer otherwise refuses to start behind any preloaded library. */
 #define ASAN_OPTION "verify_asan_link_order=0"
@@ -21,8 +23,10 @@
 static bool names_collector(const char *path, size_t length)
 {
 	const char *slash = memrchr(path, '/', length);
+	const char *name = slash ? slash + 1 : path;
 
-	return strncmp(slash ? slash + 1 : path, LIBRARY_NAME, strlen(LIBRARY_NAME)) == 0;
+	return strncmp(name, LIBRARY_NAME, strlen(LIBRARY_NAME)) == 0 ||
+	       strncmp(name, HEAP_LIBRARY_NAME, strlen(HEAP_LIBRARY_NAME)) == 0;
 }
 
 static void drop_collector_from_preload(void)
@@ -30,7 +34,7 @@ static void drop_collector_from_preload(void)
 	const char *entry = getenv("LD_PRELOAD");
 	struct text_buffer kept = {0};
 
-	if (!entry || !strstr(entry, LIBRARY_NAME))
+	if (!entry || !(strstr(entry, LIBRARY_NAME) || strstr(entry, HEAP_LIBRARY_NAME)))
 		return;
 	while (*(entry += strspn(entry, PRELOAD_SEPARATORS))) {
 		size_t length = strcspn(entry, PRELOAD_SEPARATORS);
@@ -65,27 +69,34 @@ int environment_for_exporter(const struct settings *settings, char ***out)
 	return settings_make_environment(settings, SCOPE_ALL, environ, out);
 }
 
-static int add_to_list(const char *variable, const char *item)
+enum list_end {
+	AT_FRONT,
+	AT_BACK,
+};
+
+static int add_to_list(const char *variable, const char *item, enum list_end end)
 {
-	const char *old = getenv(variable);
+	const char *given = getenv(variable);
+	const char *old = given ? given : "";
 	char *joined;
 
-	if (asprintf(&joined, "%s%s%s", old ? old : "", old && *old ? ":" : "", item) < 0)
+	if (asprintf(&joined, "%s%s%s", end == AT_FRONT ? item : old, *old ? ":" : "",
+		     end == AT_FRONT ? old : item) < 0)
 		return -ENOMEM;
 	int result = setenv(variable, joined, 1) < 0 ? -errno : 0;
 	free(joined);
 	return result;
 }
 
-static int add_preload(const char *folder, const char *library, struct settings_error *error)
+static int add_preload(const char *folder, const char *library, const char *name, enum list_end end, struct settings_error *error)
 {
 	static const char special[] = PRELOAD_SEPARATORS "$";
 	char link[PATH_MAX];
 
 	if (!strpbrk(library, special))
-		return add_to_list("LD_PRELOAD", library);
+		return add_to_list("LD_PRELOAD", library, end);
 	/* LD_PRELOAD has no quoting, so give the library a second name. */
-	snprintf(link, sizeof link, "%s/" LIBRARY_NAME, folder);
+	snprintf(link, sizeof link, "%s/%s", folder, name);
 	/* Others may write to a sidecar's folder, so no code is loaded from there. */
 	if (!*folder || strpbrk(link, special) || symlink(library, link) < 0)
 		return settings_fail(
@@ -93,7 +104,20 @@ static int add_preload(const char *folder, const char *library, struct settings_
 			"LD_PRELOAD can't name %.200s; move it, or runtime-dir, to a path "
 			"without blanks, colons or dollar signs",
 			library);
-	return add_to_list("LD_PRELOAD", link);
+	return add_to_list("LD_PRELOAD", link, end);
+}
+
+/* Ahead of any allocator that the user preloads. They lie beside the collector. */
+static int add_heap_hooks(const char *folder, const char *library, struct settings_error *error)
+{
+	int folder_bytes = (int)(strrchr(library, '/') - library);
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof path, "%.*s/" HEAP_LIBRARY_NAME ".0", folder_bytes, library);
+	if (access(path, R_OK) < 0)
+		return settings_fail(error, -ENOENT, "heap profiles need %.300s: %s", path,
+				     strerror(errno));
+	return add_preload(folder, path, HEAP_LIBRARY_NAME, AT_FRONT, error);
 }
 
 int environment_for_command(const struct settings *settings, const char *folder,
@@ -102,11 +126,14 @@ int environment_for_command(const struct settings *settings, const char *folder,
 	const char *asan_options = getenv("ASAN_OPTIONS");
 
 	settings_fail(error, 0, "out of memory");
-	int result = add_preload(folder, library, error);
+	int result = add_preload(folder, library, LIBRARY_NAME, AT_BACK, error);
+	if (result == 0 && settings->profiles & SEGMENT_PROFILE_HEAP &&
+	    settings->heap_backend == HEAP_BACKEND_SAMPLER)
+		result = add_heap_hooks(folder, library, error);
 	if (result == 0)
 		result = interpreters_hook(library);
 	if (result == 0 && !(asan_options && strstr(asan_options, ASAN_OPTION)))
-		result = add_to_list("ASAN_OPTIONS", ASAN_OPTION);
+		result = add_to_list("ASAN_OPTIONS", ASAN_OPTION, AT_BACK);
 	if (result < 0)
 		return result;
 	if (!settings->sidecar && setenv(SESSION_VARIABLE, folder, 1) < 0)

@@ -1,0 +1,140 @@
+#include "collector/control/heap.h"
+#include "collector/base/error.h"
+#include "collector/base/process.h"
+#include "collector/control/launch.h"
+#include "collector/heap/sampler.h"
+#include "collector/heap/shared.h"
+#include "collector/heap/work_stack.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static uint32_t planned_interval;
+static bool may_warn;
+static _Atomic bool hooks_are_loaded;
+
+int heap_plan(const struct settings *settings, struct recording_plan *plan)
+{
+	bool is_wanted = settings->profiles & SEGMENT_PROFILE_HEAP &&
+			 settings->heap_backend == HEAP_BACKEND_SAMPLER;
+
+	planned_interval = is_wanted ? (uint32_t)settings->heap_interval_bytes : 0;
+	plan->live_bytes = is_wanted ? (uint32_t)settings->ring_max_bytes : 0;
+	may_warn = is_wanted && settings->log_level >= LOG_WARNING;
+	if (!is_wanted)
+		return 0;
+	plan->identity.heap_interval_bytes = planned_interval;
+	if (live_prepare(plan->live_bytes) < 0)
+		return error_set_fixed(-ENOMEM, "no address space is left for the live heap's table");
+	return 0;
+}
+
+void heap_begin(void)
+{
+	if (!planned_interval)
+		return;
+	sampler_reset();
+	live_mirror_to(&recording.writer);
+	heap_set_paused(recording_state() == SEGMENT_PAUSED);
+}
+
+void heap_set_paused(bool paused)
+{
+	sampler_set_interval(paused ? 0 : planned_interval);
+}
+
+void heap_end(void)
+{
+	sampler_set_interval(0);
+	live_mirror_to(NULL);
+}
+
+void heap_after_fork(void)
+{
+	sampler_set_interval(0);
+	work_stack_release_all();
+	live_after_fork();
+}
+
+/* Addresses would not tell: a program's `malloc` may be a stub that leads anywhere. */
+static bool malloc_reaches_hooks(void)
+{
+	void *(*volatile allocate)(size_t) = malloc;
+
+	ringprof_heap_mute();
+	heap_drop_countdown();
+	free(allocate(1));
+	ringprof_heap_unmute();
+	return ringprof_private_heap_thread.drawn_interval != 0;
+}
+
+void heap_check_hooks(void)
+{
+	if (!may_warn || !hooks_are_loaded || heap_is_off() || malloc_reaches_hooks())
+		return;
+	may_warn = false;
+	launch_complain("malloc is left out of the heap profile of",
+			"libringprof-heap.so came too late to stand in front of the allocator; "
+			"preload it or link it first, and link the allocator as a shared library");
+}
+
+void heap_check_silence(void)
+{
+	if (!may_warn || hooks_are_loaded || sampler_has_heard() || !process_is_ours() ||
+	    !recording_is_open())
+		return;
+	may_warn = false;
+	launch_complain("nothing is in the heap profile of",
+			"link or preload libringprof-heap.so, or call ringprof_heap_alloc");
+}
+
+void ringprof_private_heap_hooks_loaded(void)
+{
+	int saved_errno = errno;
+
+	launch_once();
+	hooks_are_loaded = true;
+	heap_check_hooks();
+	errno = saved_errno;
+}
+
+/* libc and the loader allocate before they are ready, and with locks held that a launch needs. */
+static bool may_launch_under(const void *caller)
+{
+	static const char *const prefixes[] = {"ld-",    "ld.",        "libc.",      "libc-",
+					       "libdl.", "libpthread", "libringprof"};
+	Dl_info module;
+
+	if (!environ || !dladdr(caller, &module) || !module.dli_fname)
+		return false;
+
+	const char *slash = strrchr(module.dli_fname, '/');
+	const char *name = slash ? slash + 1 : module.dli_fname;
+	for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+		if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+			return false;
+	return true;
+}
+
+/* The program's libraries are constructed before a preloaded one, and may allocate much. */
+static __attribute__((noinline)) void launch_early(const void *caller)
+{
+	int saved_errno = errno;
+
+	ringprof_heap_mute();
+	if (may_launch_under(caller))
+		launch_once();
+	ringprof_heap_unmute();
+	heap_drop_countdown();
+	errno = saved_errno;
+}
+
+uint32_t ringprof_private_heap_due(size_t size, const void *caller)
+{
+	if (atomic_load_explicit(&ringprof_private_heap_interval, memory_order_relaxed) ==
+		    HEAP_UNDECIDED &&
+	    !ringprof_private_heap_thread.muted)
+		launch_early(caller);
+	return sampler_due(size);
+}

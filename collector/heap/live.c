@@ -1,0 +1,330 @@
+#include "collector/heap/live.h"
+#include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/base/process.h"
+#include "collector/heap/shared.h"
+
+#include <errno.h>
+
+#define FIRST_BUCKETS 4096U
+/* A walk that a writer has led astray ends after this many steps. */
+#define MAX_UNLOCKED_STEPS 64
+#define UNSURE UINT32_MAX
+#define LEAST_THINNING_BYTES 64U
+
+/* A block's state is 0 or its owner, with any of these. */
+enum block_flag {
+	BLOCK_MOVING = 1 << 4,
+	BLOCK_ABANDONED = 1 << 5, /* freed where the lock could not be taken */
+};
+
+/* These are the truth: chains, totals and the filter can all be made again from them. */
+struct block {
+	const void *_Atomic address;
+	uint64_t bytes;
+	uint32_t objects;
+	uint32_t site;
+	_Atomic uint32_t next;
+	_Atomic uint32_t state; /* stored last */
+};
+
+_Atomic uint8_t ringprof_private_heap_filter[1 << HEAP_FILTER_BITS];
+
+static struct {
+	struct block *blocks; /* the first is unused, so that 0 can end a chain */
+	_Atomic uint32_t *buckets;
+	_Atomic uint32_t bucket_mask;
+	_Atomic uint32_t changes; /* odd while a chain changes */
+	_Atomic uint32_t end;     /* of the blocks that were ever used */
+	uint32_t count;
+	uint32_t first_unused;
+	_Atomic bool has_abandoned;
+	_Atomic int lock;
+} live;
+
+/* Relaxed: the lock orders writers, and `changes` tells a reader whether to believe what it saw. */
+#define GET(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define SET(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+void live_lock(void)
+{
+	lock_take(&live.lock);
+}
+
+void live_unlock(void)
+{
+	lock_release(&live.lock);
+}
+
+int live_prepare(uint32_t site_capacity_bytes)
+{
+	static struct block *blocks;
+
+	if (live.blocks)
+		return 0;
+	if (!blocks)
+		blocks = kernel_map_sparse(LIVE_MAX_BLOCKS * (sizeof *blocks + sizeof *live.buckets));
+	if (!blocks || sites_init(site_capacity_bytes) < 0)
+		return -ENOMEM;
+	live.buckets = (_Atomic uint32_t *)(blocks + LIVE_MAX_BLOCKS);
+	SET(live.bucket_mask, FIRST_BUCKETS - 1);
+	SET(live.end, 1);
+	live.blocks = blocks;
+	return 0;
+}
+
+void live_mirror_to(struct segment_writer *writer)
+{
+	live_lock();
+	sites_mirror_to(writer);
+	live_unlock();
+}
+
+static _Atomic uint32_t *bucket_of(const void *address)
+{
+	return &live.buckets[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 40 &
+			     GET(live.bucket_mask)];
+}
+
+static void begin_change(void)
+{
+	SET(live.changes, GET(live.changes) + 1);
+	/* The odd count before the change. Partner: the fence in is_surely_absent(). */
+	atomic_thread_fence(memory_order_release);
+}
+
+static void end_change(void)
+{
+	atomic_store_explicit(&live.changes, GET(live.changes) + 1, memory_order_release);
+}
+
+static uint32_t find(const void *address, enum live_owner owner, uint32_t max_steps)
+{
+	for (uint32_t at = GET(*bucket_of(address)); at; at = GET(live.blocks[at].next)) {
+		if (GET(live.blocks[at].address) == address && GET(live.blocks[at].state) == owner)
+			return at;
+		if (max_steps-- == 0)
+			return UNSURE;
+	}
+	return 0;
+}
+
+static bool is_surely_absent(const void *address, enum live_owner owner)
+{
+	uint32_t changes = atomic_load_explicit(&live.changes, memory_order_acquire);
+
+	/* Until the first change there may be no table. */
+	if (changes == 0)
+		return true;
+	if (changes % 2 || find(address, owner, MAX_UNLOCKED_STEPS))
+		return false;
+	atomic_thread_fence(memory_order_acquire);
+	return GET(live.changes) == changes;
+}
+
+/* A count that has reached its limit stays there. */
+static void count_in_filter(const void *address, int change)
+{
+	_Atomic uint8_t *count = heap_filter_of(address);
+
+	if (GET(*count) != UINT8_MAX)
+		SET(*count, (uint8_t)(GET(*count) + change));
+}
+
+static void link_block(uint32_t at)
+{
+	_Atomic uint32_t *bucket = bucket_of(GET(live.blocks[at].address));
+
+	SET(live.blocks[at].next, GET(*bucket));
+	SET(*bucket, at);
+}
+
+static void keep_unused(uint32_t at)
+{
+	SET(live.blocks[at].next, live.first_unused);
+	live.first_unused = at;
+}
+
+static void relink(void)
+{
+	live.count = 0;
+	live.first_unused = 0;
+	for (uint32_t i = 0; i <= GET(live.bucket_mask); i++)
+		SET(live.buckets[i], 0);
+	for (uint32_t at = 1; at < GET(live.end); at++) {
+		if (GET(live.blocks[at].state)) {
+			link_block(at);
+			live.count++;
+		} else {
+			keep_unused(at);
+		}
+	}
+}
+
+static struct estimate estimate_of(const struct block *block)
+{
+	return (struct estimate){block->objects, block->bytes};
+}
+
+static void remove_block(uint32_t at)
+{
+	struct block *block = &live.blocks[at];
+	_Atomic uint32_t *link = bucket_of(GET(block->address));
+
+	while (GET(*link) != at)
+		link = &live.blocks[GET(*link)].next;
+	SET(block->state, 0);
+	begin_change();
+	SET(*link, GET(block->next));
+	keep_unused(at);
+	end_change();
+	live.count--;
+	count_in_filter(GET(block->address), -1);
+	sites_debit(block->site, estimate_of(block));
+}
+
+static void add_block(const struct live_sample *sample, uint32_t site)
+{
+	uint32_t at = live.first_unused ? live.first_unused : GET(live.end);
+	struct block *block = &live.blocks[at];
+
+	begin_change();
+	if (live.first_unused)
+		live.first_unused = GET(block->next);
+	else
+		SET(live.end, at + 1);
+	SET(block->address, sample->block);
+	block->bytes = sample->estimate.bytes;
+	block->objects = (uint32_t)sample->estimate.objects;
+	block->site = site;
+	/* Release: the block and its site before the state, for a child that is forked now. */
+	atomic_store_explicit(&block->state, sample->owner, memory_order_release);
+	link_block(at);
+	if (++live.count > GET(live.bucket_mask) + 1) {
+		SET(live.bucket_mask, 2 * GET(live.bucket_mask) + 1);
+		relink();
+	}
+	end_change();
+	count_in_filter(sample->block, 1);
+	sites_credit(site, sample->estimate);
+}
+
+/* Each halving of the room makes samples four times as heavy, so the half that is left holds twice
+ * what the last one did. The chance depends only on the past, which keeps the estimate unbiased. */
+static bool survives_thinning(struct live_sample *sample, unsigned pressure)
+{
+	uint64_t threshold =
+		sample->interval > LEAST_THINNING_BYTES ? sample->interval : LEAST_THINNING_BYTES;
+
+	return pressure == 0 || estimate_thin(sample->random, &sample->estimate,
+					      threshold << (pressure < 16 ? 2 * pressure : 32));
+}
+
+void live_add(struct live_sample *sample)
+{
+	/* Its address is handed out again, so it was freed by some call that we don't see. */
+	uint32_t stale = find(sample->block, sample->owner, LIVE_MAX_BLOCKS);
+
+	if (stale)
+		remove_block(stale);
+	if (live.count == LIVE_MAX_BLOCKS - 1)
+		return;
+
+	uint64_t checksum = live_site_checksum(sample->site);
+	uint32_t site = sites_find(sample->site, checksum);
+	unsigned for_site = site == SITE_STACKLESS ? sites_pressure(sample->site) : 0;
+	unsigned for_block =
+		31U - (unsigned)__builtin_clz(LIVE_MAX_BLOCKS / (LIVE_MAX_BLOCKS - live.count));
+
+	if (!survives_thinning(sample, for_site > for_block ? for_site : for_block))
+		return;
+	if (site == SITE_STACKLESS)
+		site = sites_add(sample->site, checksum, sample->time_ns);
+	add_block(sample, site);
+}
+
+/* In a child whose fork handler is yet to run, or never will, the lock's holder may not exist. */
+static void abandon(uint32_t at)
+{
+	if (at == 0 || at == UNSURE)
+		return;
+	atomic_fetch_or(&live.blocks[at].state, BLOCK_ABANDONED);
+	SET(live.has_abandoned, true);
+}
+
+static uint32_t take_out(const void *block, enum live_owner owner, bool is_moving)
+{
+	if (!block || is_surely_absent(block, owner))
+		return 0;
+	if (!process_is_ours()) {
+		abandon(find(block, owner, MAX_UNLOCKED_STEPS));
+		return 0;
+	}
+
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	live_lock();
+	uint32_t at = find(block, owner, LIVE_MAX_BLOCKS);
+	if (at && is_moving)
+		SET(live.blocks[at].state, owner | BLOCK_MOVING);
+	else if (at)
+		remove_block(at);
+	live_unlock();
+	kernel_change_mask(SIG_SETMASK, mask);
+	return at;
+}
+
+void live_remove(const void *block, enum live_owner owner)
+{
+	take_out(block, owner, false);
+}
+
+uint64_t live_move_begin(const void *block, enum live_owner owner)
+{
+	return take_out(block, owner, true);
+}
+
+void live_move_end(uint64_t ticket, bool is_gone)
+{
+	if (ticket == 0 || ticket >= GET(live.end) || !process_is_ours())
+		return;
+
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	live_lock();
+	uint32_t state = GET(live.blocks[ticket].state);
+	if (state & BLOCK_MOVING && is_gone)
+		remove_block((uint32_t)ticket);
+	else
+		SET(live.blocks[ticket].state, state & ~(uint32_t)BLOCK_MOVING);
+	live_unlock();
+	kernel_change_mask(SIG_SETMASK, mask);
+}
+
+static void repair(void)
+{
+	sites_clear_totals();
+	for (size_t i = 0; i < 1 << HEAP_FILTER_BITS; i++)
+		SET(ringprof_private_heap_filter[i], 0);
+	for (uint32_t at = 1; at < GET(live.end); at++) {
+		struct block *block = &live.blocks[at];
+
+		if (GET(block->state) & BLOCK_ABANDONED)
+			SET(block->state, 0);
+		if (GET(block->state) == 0)
+			continue;
+		count_in_filter(GET(block->address), 1);
+		sites_credit(block->site, estimate_of(block));
+	}
+	sites_relink();
+	relink();
+	SET(live.changes, 2);
+	SET(live.has_abandoned, false);
+}
+
+void live_after_fork(void)
+{
+	bool was_locked = atomic_exchange(&live.lock, 0);
+
+	sites_mirror_to(NULL);
+	if (live.blocks && (was_locked || GET(live.has_abandoned)))
+		repair();
+}

@@ -1,0 +1,20 @@
+/* Turns allocations into records and live samples. Safe in an allocator's hook, and keeps errno. */
+#ifndef COLLECTOR_HEAP_SAMPLER_H
+#define COLLECTOR_HEAP_SAMPLER_H
+
+#include "collector/heap/live.h"
+#include "collector/unwind/registers.h"
+
+/* Samples from now on with this mean distance, or not at all for 0. */
+void sampler_set_interval(uint32_t interval);
+/* For each new ring, before that. */
+void sampler_reset(void);
+/* Whether any allocation has reached the sampler while it was on. */
+bool sampler_has_heard(void);
+
+/* As ringprof_private_heap_due() and _record(). The stack begins at `caller`. */
+uint32_t sampler_due(size_t size);
+void sampler_record(const void *block, size_t size, uint32_t interval, enum live_owner owner,
+		    const struct registers *caller);
+
+#endif

@@ -1,0 +1,83 @@
+/*
+ * What libringprof-heap.so shares with libringprof.so, so that an allocation which is not sampled
+ * costs no call. Private to ringprof: the two must come from one release. All of it is safe in an
+ * allocator's hook, and keeps errno.
+ */
+#ifndef COLLECTOR_HEAP_SHARED_H
+#define COLLECTOR_HEAP_SHARED_H
+
+#include "collector/ringprof.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define HEAP_FILTER_BITS 16
+/* The interval until the collector has been launched. */
+#define HEAP_UNDECIDED UINT32_MAX
+/* Single or array, throwing or not: one of these may call another. */
+#define HEAP_NEW_FORMS 4
+
+/* All zeros in a new thread. */
+struct heap_thread {
+	uint64_t countdown;      /* an allocation of this many bytes or more is due */
+	uint32_t drawn_interval; /* the mean that the countdown was drawn with; 0 if it was not */
+	uint32_t muted;
+	uint64_t random;
+	uint64_t last_due_ns;
+	/* Where each form of `new` last returned to, if it leaves the counting to malloc. */
+	uintptr_t new_callers[HEAP_NEW_FORMS];
+};
+
+RINGPROF_API extern _Thread_local struct heap_thread ringprof_private_heap_thread;
+/* 0 while nothing is sampled. */
+RINGPROF_API extern _Atomic uint32_t ringprof_private_heap_interval;
+/* How many sampled blocks have each hash. */
+RINGPROF_API extern _Atomic uint8_t ringprof_private_heap_filter[1 << HEAP_FILTER_BITS];
+
+/* For an allocation that heap_passes() did not let by. Returns the interval to record it with, or
+ * 0. `caller` is the code that asked for it. */
+RINGPROF_API uint32_t ringprof_private_heap_due(size_t size, const void *caller);
+RINGPROF_API void ringprof_private_heap_record(const void *block, size_t size, uint32_t interval);
+RINGPROF_API void ringprof_private_heap_forget(const void *block);
+/* As ringprof_heap_realloc_begin and _end, but the new block is the caller's to record. */
+RINGPROF_API uint64_t ringprof_private_heap_move_begin(const void *block);
+RINGPROF_API void ringprof_private_heap_move_end(uint64_t ticket, bool is_gone);
+RINGPROF_API void ringprof_private_heap_hooks_loaded(void);
+
+static inline bool heap_is_off(void)
+{
+	/* Relaxed: the slow paths order themselves by the recording. */
+	return atomic_load_explicit(&ringprof_private_heap_interval, memory_order_relaxed) == 0;
+}
+
+/* Counts the allocation, if it is not due. */
+static inline bool heap_passes(size_t size)
+{
+	if (__builtin_expect(size >= ringprof_private_heap_thread.countdown, 0))
+		return false;
+	ringprof_private_heap_thread.countdown -= size;
+	return true;
+}
+
+/* Sends the thread's next allocation to ringprof_private_heap_due(). A Poisson process is memoryless,
+ * so this may be done at any time without bias. */
+static inline void heap_drop_countdown(void)
+{
+	ringprof_private_heap_thread.countdown = 0;
+	ringprof_private_heap_thread.drawn_interval = 0;
+}
+
+static inline _Atomic uint8_t *heap_filter_of(const void *block)
+{
+	return &ringprof_private_heap_filter[(uint32_t)(uintptr_t)block * 0x9e3779b1U >>
+					     (32 - HEAP_FILTER_BITS)];
+}
+
+static inline bool heap_may_be_sampled(const void *block)
+{
+	/* Relaxed: whatever handed the block to this thread came after its sampling. */
+	return __builtin_expect(atomic_load_explicit(heap_filter_of(block), memory_order_relaxed),
+				0);
+}
+
+#endif
