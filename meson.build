@@ -32,6 +32,9 @@ subdir('collector')
 
 # An image whose rings a sidecar reads needs nothing more.
 if not get_option('exporter')
+  if get_option('tests').enabled()
+    subdir('tests/workloads/platforms')
+  endif
   subdir_done()
 endif
 

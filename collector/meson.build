@@ -52,6 +52,8 @@ unwind_reader_sources = files(
   'unwind/dwarf_cursor.c',
   'unwind/dwarf_expression.c',
   'unwind/eh_frame.c',
+  'unwind/epilogue.c',
+  'unwind/instruction_' + host_machine.cpu_family() + '.c',
   'unwind/memory_view.c',
   'unwind/module_image.c',
   'unwind/rule.c',
@@ -60,6 +62,7 @@ unwinder_sources = unwind_reader_sources + files(
   'base/arch.c',
   'base/error.c',
   'unwind/late_modules.c',
+  'unwind/loader_list.c',
   'unwind/module_table.c',
   'unwind/startup_modules.c',
   'unwind/unwind.c',
@@ -68,8 +71,12 @@ unwinder_sources = unwind_reader_sources + files(
   'wall/recover.c',
 )
 
-# Any other TLS model may allocate at a thread's first access.
-collector_args = ['-fno-omit-frame-pointer', '-ftls-model=initial-exec', '-fno-plt']
+collector_args = ['-fno-omit-frame-pointer', '-fno-plt']
+# In glibc, any other TLS model may allocate at a thread's first access. musl never does, and refuses
+# this one in a library loaded by dlopen.
+if cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
+  collector_args += '-ftls-model=initial-exec'
+endif
 collector_deps = [shm_dep, cc.find_library('dl', required: false)]
 
 libunwind_dep = dependency('libunwind', required: get_option('libunwind'))

@@ -74,10 +74,14 @@ static inline size_t arch_context_slot(unsigned number)
 	return number;
 }
 
-/* A signed return address keeps its signature above the address bits. */
+/* A signed return address keeps its signature above the address bits, of which the kernel may have
+ * 39 to 52. This is xpaclri, which does nothing on a CPU that signs nothing. */
 static inline uint64_t arch_strip_return_address(uint64_t address)
 {
-	return address & ((UINT64_C(1) << 48) - 1);
+	register uint64_t link __asm__("x30") = address;
+
+	__asm__("hint 7" : "+r"(link));
+	return link;
 }
 
 static inline bool arch_was_changing_mask(const ucontext_t *context)

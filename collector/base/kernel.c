@@ -1,11 +1,11 @@
 #include "collector/base/kernel.h"
+#include "collector/base/libc_kind.h"
 #include "shm/hot_path.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <gnu/lib-names.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -30,7 +30,7 @@ uint64_t kernel_clock_ns(clockid_t clock)
 /* libc's own function, not whichever comes first: libfaketime's takes a lock. */
 void kernel_find_fast_clock(void)
 {
-	void *libc = fast_clock ? NULL : dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+	void *libc = fast_clock ? NULL : dlopen(LIBC_NAME, RTLD_LAZY | RTLD_NOLOAD);
 
 	if (libc)
 		fast_clock = (int (*)(clockid_t, struct timespec *))dlsym(libc, "clock_gettime");
@@ -95,7 +95,7 @@ void kernel_random(void *bytes, size_t size)
 
 long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int folder_fd))
 {
-	_Alignas(struct dirent64) char entries[4096] = "";
+	_Alignas(struct dirent) char entries[4096] = "";
 	long fd = raw_syscall(SYS_openat, AT_FDCWD, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	long count = 0;
 	long size;
@@ -104,7 +104,7 @@ long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int 
 		return fd;
 	while ((size = raw_syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0) {
 		for (long offset = 0; offset < size;) {
-			const struct dirent64 *entry = (const struct dirent64 *)(entries + offset);
+			const struct dirent *entry = (const struct dirent *)(entries + offset);
 			const char *digit = entry->d_name;
 			uint32_t number = read_number(&digit);
 

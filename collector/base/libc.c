@@ -45,6 +45,9 @@ const struct libc_functions *libc(void)
 	FIND(epoll_pwait2);
 	FIND(_exit);
 	FIND(syscall);
+	if (!functions.sysv_signal) /* musl */
+		functions.sysv_signal = (__typeof__(functions.sysv_signal))find("__sysv_signal");
+	dlerror(); /* or the host would hear of those that are missing */
 	errno = saved_errno;
 	atomic_store_explicit(&found, true, memory_order_release);
 	return &functions;

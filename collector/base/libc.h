@@ -2,6 +2,8 @@
 #ifndef COLLECTOR_BASE_LIBC_H
 #define COLLECTOR_BASE_LIBC_H
 
+#include "collector/base/libc_kind.h"
+
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -12,6 +14,12 @@
 #include <unistd.h>
 
 #define INTERPOSER __attribute__((visibility("default")))
+
+#if LIBC_IS_MUSL
+sighandler_t sysv_signal(int number, sighandler_t handler);
+sighandler_t __sysv_signal(int number, sighandler_t handler);
+sighandler_t ssignal(int number, sighandler_t handler);
+#endif
 
 /* Those that a libc lacks are NULL. */
 struct libc_functions {

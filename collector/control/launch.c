@@ -1,6 +1,7 @@
 #include "collector/control/launch.h"
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/libc_kind.h"
 #include "collector/base/process.h"
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
@@ -57,6 +58,14 @@ static void at_exit(int status, void *unused)
 		pthread_mutex_unlock(&control);
 	}
 }
+
+#if LIBC_IS_MUSL
+/* There is no on_exit, and nothing else tells the status. */
+static void at_exit_without_status(void)
+{
+	at_exit(0, NULL);
+}
+#endif
 
 /* A standard error that nobody reads any more must not cost the host a SIGPIPE. */
 void launch_complain(const char *problem, const char *reason)
@@ -135,7 +144,11 @@ static void launch(void)
 	is_turned_on = profiler_init();
 	if (is_turned_on) {
 		pthread_atfork(NULL, NULL, reset_control_in_child);
+#if LIBC_IS_MUSL
+		atexit(at_exit_without_status);
+#else
 		on_exit(at_exit, NULL);
+#endif
 	}
 	if (is_turned_on && !getauxval(AT_SECURE) &&
 	    (session || (preloads && strstr(preloads, "libringprof")))) {

@@ -114,8 +114,11 @@ INTERPOSER int epoll_pwait(int fd, struct epoll_event *events, int capacity, int
 				   keep_ours_blocked(mask, &copy));
 }
 
+/* NOLINTNEXTLINE(readability-redundant-declaration): only glibc 2.35 and later have it */
 INTERPOSER int epoll_pwait2(int fd, struct epoll_event *events, int capacity,
-			    const struct timespec *timeout, const sigset_t *mask)
+			    const struct timespec *timeout, const sigset_t *mask);
+int epoll_pwait2(int fd, struct epoll_event *events, int capacity, const struct timespec *timeout,
+		 const sigset_t *mask)
 {
 	sigset_t copy;
 

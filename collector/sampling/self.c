@@ -1,5 +1,6 @@
 #include "collector/sampling/self.h"
 #include "collector/base/kernel.h"
+#include "collector/base/libc_kind.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/sampling/handler.h"
@@ -134,9 +135,10 @@ void self_refuse_ticks(enum thread_refusal reason, bool refuses)
 
 void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller)
 {
-	/* libc keeps its record of a thread at the top of that thread's stack. Asking it instead
-	 * would allocate, and so give a malloc arena to a thread that may never have wanted one. */
-	uintptr_t top = (uintptr_t)pthread_self();
+	/* glibc keeps its record of a thread at the top of that thread's stack; musl may not.
+	 * Asking instead would allocate, and so give a malloc arena to a thread that may never have
+	 * wanted one. */
+	uintptr_t top = LIBC_IS_MUSL ? caller->value[REGISTER_SP] : (uintptr_t)pthread_self();
 	struct introduction self = {.start_routine = start_routine, .caller = caller};
 
 	if (top - caller->value[REGISTER_SP] < stack_bytes && stack_bytes > STACK_MARGIN_BYTES)

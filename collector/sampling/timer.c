@@ -12,6 +12,10 @@
 #define HANDLER_WAIT_NS NS_PER_SECOND
 #define HANDLER_POLL_NS 20000
 
+#ifndef sigev_notify_thread_id /* before glibc 2.41 */
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 static uint64_t random_state;
 
 /* Set in the top bits of our timers' values. No pointer of the host's has them, and a second copy
@@ -57,7 +61,7 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 
 	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)))
 		return;
-	event._sigev_un._tid = (pid_t)thread->tid;
+	event.sigev_notify_thread_id = (pid_t)thread->tid;
 	thread->is_booking = true;
 	thread->booked_ns = from_ns;
 	thread->next_weight_ns = first_period_ns(thread);

@@ -1,7 +1,7 @@
+#include "collector/unwind/loader_list.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 #include <string.h>
@@ -17,20 +17,11 @@ struct known_module {
 	uint64_t fingerprint;
 };
 
-/* A shape is a hash of what the loader's index tells for free. It is never 0, and storing it
+/* A shape is a hash of a library's layout. It is never 0, and storing it
  * publishes the entry of the same index. Handlers that race may add one library twice. */
 static _Atomic uint32_t shapes[SEGMENT_MAX_MODULES];
 static struct known_module known[SEGMENT_MAX_MODULES];
 static _Atomic uint32_t known_count;
-
-static int (*find_object)(void *address, struct dl_find_object *result);
-
-bool late_modules_init(void)
-{
-	if (!find_object)
-		find_object = (__typeof__(find_object))dlsym(RTLD_DEFAULT, "_dl_find_object");
-	return find_object != NULL;
-}
 
 static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 {
@@ -39,16 +30,16 @@ static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 	return hash;
 }
 
-static bool read_path_address(const struct dl_find_object *object, uintptr_t *path)
+static bool read_path_address(const struct loaded_object *object, uintptr_t *path)
 {
-	return view_copy(path, (uintptr_t)&object->dlfo_link_map->l_name, sizeof *path);
+	return view_copy(path, (uintptr_t)&object->entry->l_name, sizeof *path);
 }
 
 /* A hash of the build id, or else of the ELF header and the path. 0 when they can't be read. */
-static __attribute__((noinline)) uint64_t fingerprint_of(const struct dl_find_object *object,
+static __attribute__((noinline)) uint64_t fingerprint_of(const struct loaded_object *object,
 							 const struct known_module *like)
 {
-	uintptr_t start = (uintptr_t)object->dlfo_map_start;
+	uintptr_t start = object->start;
 	uint8_t bytes[sizeof(Elf64_Ehdr)];
 
 	if (like->build_id_bytes)
@@ -69,8 +60,17 @@ static __attribute__((noinline)) uint64_t fingerprint_of(const struct dl_find_ob
 	return hash;
 }
 
-static const struct known_module *find_known(const struct dl_find_object *object, uint32_t shape)
+static uint32_t shape_of(const struct loaded_object *object)
 {
+	uintptr_t header_off =
+		object->eh_frame_header ? object->eh_frame_header - object->start : 0;
+
+	return (uint32_t)(((object->end - object->start) << 32 ^ header_off) * HASH_SEED >> 32) | 1;
+}
+
+static const struct known_module *find_known(const struct loaded_object *object)
+{
+	uint32_t shape = shape_of(object);
 	uint32_t count = atomic_load_explicit(&known_count, memory_order_relaxed);
 	const struct known_module *measured_like = NULL;
 	uint64_t fingerprint = 0;
@@ -91,9 +91,9 @@ static const struct known_module *find_known(const struct dl_find_object *object
 }
 
 static __attribute__((noinline)) const struct known_module *
-add_known(const struct dl_find_object *object, uint32_t shape)
+add_known(const struct loaded_object *object)
 {
-	uintptr_t start = (uintptr_t)object->dlfo_map_start;
+	uintptr_t start = object->start;
 	struct module_image image;
 	struct memory_view view;
 	uintptr_t path;
@@ -115,33 +115,29 @@ add_known(const struct dl_find_object *object, uint32_t shape)
 	/* Each index costs a number first, so there are enough. */
 	uint32_t index = atomic_fetch_add_explicit(&known_count, 1, memory_order_relaxed);
 	known[index] = module;
-	atomic_store_explicit(&shapes[index], shape, memory_order_release);
+	atomic_store_explicit(&shapes[index], shape_of(object), memory_order_release);
 	return &known[index];
 }
 
 bool late_module_at(uintptr_t address, struct mapped_module *module)
 {
-	struct dl_find_object object;
+	struct loaded_object object;
+	const struct known_module *found =
+		loader_list_recall(address, &object) ? find_known(&object) : NULL;
 
-	if (!find_object || find_object((void *)address, &object) != 0)
-		return false;
-
-	uintptr_t start = (uintptr_t)object.dlfo_map_start;
-	uintptr_t header = (uintptr_t)object.dlfo_eh_frame;
-	size_t size = (uintptr_t)object.dlfo_map_end - start;
-	uint32_t shape =
-		(uint32_t)((size << 32 ^ (header ? header - start : 0)) * HASH_SEED >> 32) | 1;
-	const struct known_module *found = find_known(&object, shape);
-	if (!found)
-		found = add_known(&object, shape);
+	if (!found && loader_list_find(address, &object)) {
+		found = find_known(&object);
+		if (!found)
+			found = add_known(&object);
+	}
 	if (!found)
 		return false;
 
 	*module = (struct mapped_module){
-		.start = start,
-		.size = size,
-		.frame_shift = frame_make(found->number, found->first_start) - start,
-		.eh_frame_header = header,
+		.start = object.start,
+		.size = object.end - object.start,
+		.frame_shift = frame_make(found->number, found->first_start) - object.start,
+		.eh_frame_header = object.eh_frame_header,
 	};
 	return true;
 }

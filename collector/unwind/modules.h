@@ -1,7 +1,7 @@
 /*
  * Which module holds an address. Start-up modules can never be unloaded, so they are listed once
  * and read directly. Any other may vanish or change at any moment: it is looked up in the loader's
- * lock-free index, identified afresh for each stack, and read only by copy.
+ * list, identified afresh for each stack, and read only by copy.
  */
 #ifndef COLLECTOR_UNWIND_MODULES_H
 #define COLLECTOR_UNWIND_MODULES_H
@@ -19,6 +19,7 @@ struct mapped_module {
 	uintptr_t direct_start; /* the tables that may be read without a copy */
 	uintptr_t direct_end;
 	bool is_collector; /* its frames are left out of stacks */
+	bool lacks_tables; /* compiled code with no .eh_frame: see epilogue.h */
 };
 
 /* Ordinary thread, before the rest; only the first call does anything. */
@@ -28,9 +29,7 @@ bool startup_modules_interposed(void);
 /* Safe in a handler. NULL when none holds the address. */
 const struct mapped_module *startup_module_at(uintptr_t address);
 
-/* Ordinary thread. False when this libc has no lock-free index: later modules then go unnamed. */
-bool late_modules_init(void);
-/* Safe in a handler. */
+/* Safe in a handler, after loader_list_init(). */
 bool late_module_at(uintptr_t address, struct mapped_module *module);
 
 #endif

@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#define MAX_SLOT 1023
-#define MAX_CFA_OFFSET ((1 << 25) - 1)
-
 static bool pack_slot(const struct cfi_row *row, unsigned number, int64_t *slot)
 {
 	int64_t offset = (int64_t)row->operand[number];
@@ -12,7 +9,7 @@ static bool pack_slot(const struct cfi_row *row, unsigned number, int64_t *slot)
 	*slot = row->place[number] == CFI_AT_OFFSET ? offset / 8 : 0;
 	if (row->place[number] != CFI_AT_OFFSET)
 		return row->place[number] == CFI_UNCHANGED;
-	return offset % 8 == 0 && *slot != 0 && *slot >= -MAX_SLOT && *slot <= MAX_SLOT;
+	return offset % 8 == 0 && *slot != 0 && *slot >= -RULE_MAX_SLOT && *slot <= RULE_MAX_SLOT;
 }
 
 static union rule pack_row(const struct cfi_row *row)
@@ -23,7 +20,7 @@ static union rule pack_row(const struct cfi_row *row)
 
 	if (row->place[REGISTER_RETURN] == CFI_UNDEFINED)
 		return (union rule){.kind = RULE_ROOT};
-	if (row->cfa_expression || row->cfa_offset > MAX_CFA_OFFSET ||
+	if (row->cfa_expression || row->cfa_offset > RULE_MAX_CFA_OFFSET ||
 	    (row->cfa_register != REGISTER_SP && row->cfa_register != REGISTER_FP &&
 	     row->cfa_register != REGISTER_SPARE) ||
 	    row->place[REGISTER_SP] != CFI_UNCHANGED ||
@@ -56,7 +53,7 @@ static bool code_is(struct memory_view *code, uint64_t address, const char *byte
 
 static const union rule frameless_rule = {.kind = RULE_SIMPLE, .return_slot = -1, .cfa_offset = 8};
 
-static bool is_signal_trampoline(struct memory_view *code, uint64_t pc)
+bool rule_is_signal_trampoline(struct memory_view *code, uint64_t pc)
 {
 	return CODE_IS(code, pc,
 		       "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"); /* mov $15, %rax; syscall */
@@ -78,7 +75,7 @@ static bool is_frameless(struct memory_view *code, uint64_t pc)
 
 static const union rule frameless_rule = {.kind = RULE_SIMPLE};
 
-static bool is_signal_trampoline(struct memory_view *code, uint64_t pc)
+bool rule_is_signal_trampoline(struct memory_view *code, uint64_t pc)
 {
 	return CODE_IS(code, pc, "\x68\x11\x80\xd2\x01\x00\x00\xd4"); /* mov x8, #139; svc #0 */
 }
@@ -102,7 +99,7 @@ bool rule_derive(struct memory_view *code, uintptr_t eh_frame_header,
 	bool described = eh_frame_find(code, eh_frame_header, address, &description);
 
 	if ((!described || description.is_signal_frame) &&
-	    is_signal_trampoline(code, registers->pc)) {
+	    rule_is_signal_trampoline(code, registers->pc)) {
 		*rule = (union rule){.kind = RULE_SIGNAL};
 		return false;
 	}

@@ -4,6 +4,9 @@
 
 #include "collector/unwind/cfi.h"
 
+#define RULE_MAX_SLOT 1023
+#define RULE_MAX_CFA_OFFSET ((1 << 25) - 1)
+
 enum rule_kind {
 	RULE_SIMPLE = 1, /* the fields below say it all */
 	RULE_ROOT,       /* the frame has no caller */
@@ -35,5 +38,7 @@ union rule {
  * does for every RULE_COMPLEX. Safe in a handler. */
 bool rule_derive(struct memory_view *code, uintptr_t eh_frame_header,
 		 const struct registers *registers, union rule *rule, struct cfi_row *row);
+/* Safe in a handler. */
+bool rule_is_signal_trampoline(struct memory_view *code, uint64_t pc);
 
 #endif

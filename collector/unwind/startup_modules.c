@@ -1,3 +1,4 @@
+#include "collector/base/libc_kind.h"
 #include "collector/base/linkage.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
@@ -6,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <gnu/lib-names.h>
 #include <limits.h>
 #include <link.h>
 #include <string.h>
@@ -101,6 +101,8 @@ static size_t count_startup_modules(void)
 {
 	size_t count = 1;
 
+	if (LIBC_IS_MUSL) /* which never unloads anything */
+		return listed_count;
 	for (size_t i = 0; i < count; i++) {
 		if (!listed[i].strings)
 			continue;
@@ -114,6 +116,19 @@ static size_t count_startup_modules(void)
 		}
 	}
 	return count;
+}
+
+static bool is_musl(const struct module_image *image)
+{
+	return LIBC_IS_MUSL &&
+	       (uintptr_t)dl_iterate_phdr - image->start < image->end - image->start;
+}
+
+/* Whether it has functions that interpose/ stands in front of. */
+static bool is_part_of_libc(const struct listed_module *module, const struct module_image *image)
+{
+	return is_musl(image) || strcmp(module->soname, LIBC_NAME) == 0 ||
+	       (LIBPTHREAD_IS_SEPARATE && strcmp(module->soname, "libpthread.so.0") == 0);
 }
 
 static const char *program_path(void)
@@ -141,6 +156,7 @@ static void keep_module(const struct module_image *image, uint32_t number, bool 
 		.direct_start = image->tables_start,
 		.direct_end = image->tables_end,
 		.is_collector = is_collector,
+		.lacks_tables = is_musl(image) || image->start == getauxval(AT_SYSINFO_EHDR),
 	};
 }
 
@@ -162,6 +178,7 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 	(void)info;
 	(void)size;
 	struct memory_view view;
+	bool passed_libc = false;
 
 	listed_count = 0;
 	dl_iterate_phdr(list_module, unused);
@@ -180,9 +197,10 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 		/* We are linked with -z nodelete, so we stay even when loaded late. */
 		bool is_ours = (uintptr_t)&interposed - image.start < image.end - image.start;
 		if (is_ours)
-			interposed = i < startup_count && i < find_listed(LIBC_SO, 0);
+			interposed = i < startup_count && !passed_libc;
 		else if (i >= startup_count)
 			continue;
+		passed_libc |= is_part_of_libc(module, &image);
 
 		uint8_t flags = i == 0                                      ? MODULE_EXECUTABLE
 				: image.start == getauxval(AT_SYSINFO_EHDR) ? MODULE_VDSO
@@ -192,7 +210,9 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 		if (number && is_ours && linkage_is_static())
 			keep_module_around_us(&image, number);
 		else if (number)
-			keep_module(&image, number, (is_ours && i != 0) || strcmp(module->soname, HEAP_HOOKS_SONAME) == 0);
+			keep_module(&image, number,
+				    (is_ours && i != 0) ||
+					    strcmp(module->soname, HEAP_HOOKS_SONAME) == 0);
 	}
 	return 1;
 }

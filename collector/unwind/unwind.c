@@ -1,6 +1,9 @@
 #include "collector/unwind/unwind.h"
 #include "collector/base/error.h"
+#include "collector/base/libc_kind.h"
+#include "collector/unwind/epilogue.h"
 #include "collector/unwind/libunwind_mode.h"
+#include "collector/unwind/loader_list.h"
 #include "collector/unwind/rule_cache.h"
 #include "collector/unwind/walk.h"
 #include "shm/hot_path.h"
@@ -33,6 +36,7 @@ HOT_DATA static uint64_t coroutine_exit;
 
 static void find_coroutine_exit(void)
 {
+#if !LIBC_IS_MUSL /* which has no makecontext */
 	static ucontext_t context;
 	static uint64_t stack[32];
 	struct registers registers;
@@ -45,6 +49,7 @@ static void find_coroutine_exit(void)
 #else
 	coroutine_exit = registers.value[REGISTER_RETURN];
 #endif
+#endif
 }
 
 int unwind_prepare(enum unwinder_kind kind)
@@ -52,7 +57,7 @@ int unwind_prepare(enum unwinder_kind kind)
 	view_choose_copy_method();
 	if (startup_modules_scan() < 0)
 		return error_set_fixed(-ENOEXEC, "the dynamic loader lists no module");
-	late_modules_init();
+	loader_list_init();
 	find_coroutine_exit();
 	return kind == UNWINDER_LIBUNWIND ? libunwind_mode_load() : 0;
 }
@@ -153,12 +158,17 @@ static __attribute__((noinline)) enum step step_slowly(struct walk *walk,
 	union rule rule;
 	bool has_row = false;
 
+	view_init(&code, module->direct_start, module->direct_end);
+	/* Where there is no vDSO, as under qemu, the trampoline has a page of its own. */
 	if (module->size == 0)
-		return STEP_NO_RULE;
+		return registers->pc % 4096 == 0 && rule_is_signal_trampoline(&code, registers->pc)
+			       ? step_out_of_signal(&walk->stack, registers)
+			       : STEP_NO_RULE;
 	bool cached = rule_cache_find(&cache, key, &rule);
 	if (!cached || rule.kind == RULE_COMPLEX || strategy == BY_WHOLE_ROWS) {
-		view_init(&code, module->direct_start, module->direct_end);
 		has_row = rule_derive(&code, module->eh_frame_header, registers, &rule, &row);
+		if (rule.kind == RULE_NONE && module->lacks_tables)
+			rule = epilogue_rule(&code, registers);
 		if (!cached)
 			rule_cache_add(&cache, key, rule, registers->value[REGISTER_SP]);
 	}

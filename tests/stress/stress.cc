@@ -6,25 +6,40 @@
 // wall-clock timer that sends the collector's own signal, dressed up as the collector's timer: the
 // whole handler runs each time, from whatever the thread was doing. The weights are then
 // meaningless.
+//
+// It also builds without a C++ library, as for musl, and then throws nothing.
 #include "tests/workloads/hosts/scenario.h"
 
-#include <atomic>
-#include <csignal>
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <link.h>
 #include <ringprof.h>
-#include <stdexcept>
-#include <string>
+#include <signal.h>
 #include <sys/syscall.h>
-#include <vector>
+#ifdef __cpp_exceptions
+#include <execinfo.h>
+#include <stdexcept>
+#endif
+
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
 
 namespace
 {
 
 const long signal_period_ns = 200000;
-std::atomic<bool> is_over;
+bool has_ended;
 char **plugins;
+
+bool is_over()
+{
+	return __atomic_load_n(&has_ended, __ATOMIC_RELAXED);
+}
+
+pid_t own_tid()
+{
+	return (pid_t)syscall(SYS_gettid);
+}
 
 // What the collector's timer for this thread sends along with its signal.
 thread_local unsigned long timer_value;
@@ -32,16 +47,17 @@ thread_local unsigned long timer_value;
 unsigned long find_timer_value()
 {
 	FILE *timers = fopen("/proc/self/timers", "re");
-	std::string wanted = "notify: signal/tid." + std::to_string(gettid()) + "\n";
 	unsigned long seen = 0;
 	unsigned long found = 0;
+	char wanted[64];
 	char line[128];
 
+	snprintf(wanted, sizeof wanted, "notify: signal/tid.%d\n", own_tid());
 	CHECK(timers);
 	while (!found && fgets(line, sizeof line, timers)) {
 		if (strncmp(line, "signal: ", 8) == 0)
 			seen = strtoul(strchr(line, '/') + 1, nullptr, 16);
-		else if (wanted == line)
+		else if (strcmp(wanted, line) == 0)
 			found = seen;
 	}
 	fclose(timers);
@@ -58,7 +74,7 @@ void send_tick(int)
 	info.si_signo = SIGPROF;
 	info.si_code = SI_TIMER;
 	info.si_value.sival_ptr = (void *)timer_value;
-	syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGPROF, &info);
+	syscall(SYS_rt_tgsigqueueinfo, getpid(), own_tid(), SIGPROF, &info);
 	errno = saved_errno;
 }
 
@@ -79,7 +95,7 @@ public:
 		}
 		event.sigev_notify = SIGEV_THREAD_ID;
 		event.sigev_signo = SIGRTMIN;
-		event._sigev_un._tid = gettid();
+		event.sigev_notify_thread_id = own_tid();
 		CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
 		CHECK(timer_settime(timer, 0, &times, nullptr) == 0);
 	}
@@ -92,8 +108,9 @@ public:
 
 void load_and_unload()
 {
-	static std::atomic<unsigned> turn;
-	void *library = dlopen(plugins[turn++ % 2], RTLD_LAZY);
+	static unsigned turn;
+	void *library =
+		dlopen(plugins[__atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED) % 2], RTLD_LAZY);
 
 	CHECK(library);
 	((void (*)(unsigned long))dlsym(library, "plugin_entry"))(20000);
@@ -108,18 +125,26 @@ void list_modules()
 
 void allocate()
 {
-	std::vector<std::string> strings;
+	void *volatile blocks[12];
+	size_t size = 1;
 
-	for (size_t size = 1; size < 400000; size *= 3)
-		strings.emplace_back(size, 'x');
+	for (auto &block : blocks) {
+		block = malloc(size);
+		CHECK(block);
+		memset(block, 'x', size);
+		size *= 3;
+	}
+	for (void *block : blocks)
+		free(block);
 }
 
+#ifdef __cpp_exceptions
 NAMED void throw_from(int depth)
 {
 	RINGPROF_SCOPED_TAG("depth", depth % 2 ? "odd" : "even");
 	if (depth > 0)
 		throw_from(depth - 1);
-	else if (!is_over)
+	else if (!is_over())
 		throw std::runtime_error("expected");
 }
 
@@ -133,6 +158,12 @@ void throw_and_trace()
 		CHECK(backtrace(frames, 16) > 1);
 	}
 }
+#else
+void throw_and_trace()
+{
+	RINGPROF_SCOPED_TAG("depth", "none");
+}
+#endif
 
 void *brief_thread(void *)
 {
@@ -170,7 +201,7 @@ void fork_child()
 struct activity {
 	const char *name;
 	void (*step)();
-	std::atomic<uint64_t> rounds{0};
+	uint64_t rounds{0};
 	pthread_t thread{};
 };
 
@@ -179,7 +210,7 @@ void *repeat(void *argument)
 	auto *work = static_cast<activity *>(argument);
 	fast_ticks ticks;
 
-	for (; !is_over; work->rounds++)
+	for (; !is_over(); __atomic_fetch_add(&work->rounds, 1, __ATOMIC_RELAXED))
 		work->step();
 	return nullptr;
 }
@@ -224,10 +255,11 @@ int main(int argc, char **argv)
 	for (activity &work : activities)
 		work.thread = start_thread(repeat, &work);
 	for (activity &work : activities)
-		while (clock_ns(CLOCK_MONOTONIC) < end_ns || work.rounds == 0 ||
+		while (clock_ns(CLOCK_MONOTONIC) < end_ns ||
+		       __atomic_load_n(&work.rounds, __ATOMIC_RELAXED) == 0 ||
 		       records_so_far() < strtoull(argv[2], nullptr, 10))
 			usleep(50000);
-	is_over = true;
+	__atomic_store_n(&has_ended, true, __ATOMIC_RELAXED);
 	for (activity &work : activities) {
 		join_thread(work.thread);
 		report(work.name, work.rounds);

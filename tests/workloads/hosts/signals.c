@@ -13,6 +13,11 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 
+#ifndef __GLIBC__
+#define sysv_signal signal
+#define ssignal signal
+#endif
+
 SPINNER(work)
 SPINNER(hidden_work)
 

@@ -8,6 +8,10 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#ifndef AT_MINSIGSTKSZ
+#define AT_MINSIGSTKSZ 51
+#endif
+
 #define GUARD_BYTES 65536
 
 SPINNER(work)
@@ -119,6 +123,7 @@ static NAMED void inside_a_handler(char **arguments)
 	KEEP_FRAME();
 }
 
+#ifdef __GLIBC__ /* musl has no makecontext */
 static ucontext_t scheduler;
 static ucontext_t fibers[2];
 
@@ -159,6 +164,12 @@ static void coroutines(char **arguments)
 		for (volatile int i = 0; i < 500; i++)
 			swapcontext(&scheduler, &fibers[0]);
 }
+#else
+static void coroutines(char **arguments)
+{
+	CHECK(!arguments);
+}
+#endif
 
 static NAMED void recurse(unsigned long depth)
 {

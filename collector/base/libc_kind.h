@@ -1,0 +1,18 @@
+/* Which C library the collector is built for. musl has no macro of its own. */
+#ifndef COLLECTOR_BASE_LIBC_KIND_H
+#define COLLECTOR_BASE_LIBC_KIND_H
+
+#include <features.h>
+#include <stdbool.h>
+
+#ifdef __GLIBC__
+#define LIBC_IS_MUSL false
+#define LIBC_NAME "libc.so.6"
+#define LIBPTHREAD_IS_SEPARATE (!__GLIBC_PREREQ(2, 34))
+#else
+#define LIBC_IS_MUSL true
+#define LIBC_NAME "libc.so" /* its loader takes this to mean itself */
+#define LIBPTHREAD_IS_SEPARATE false
+#endif
+
+#endif

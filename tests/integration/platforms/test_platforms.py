@@ -1,0 +1,145 @@
+"""The collector on glibc 2.28, on musl and on aarch64. One file, so that each is built once."""
+
+import os
+import re
+import signal
+
+import pytest
+from folded import Folded
+from harness import EXPORTER
+from hosts import (
+    MS,
+    about_ms,
+    assert_adds_up,
+    holds_in_order,
+    host,
+    is_whole,
+    reported,
+    stacks_through,
+)
+from platforms import built_for
+from processes import wait_until
+
+
+@pytest.fixture(params=["glibc-2.28", "musl", "aarch64"])
+def target(request):
+    return built_for(request.param)
+
+
+@pytest.fixture(params=["glibc-2.28", "musl"])
+def native(request):
+    """For what qemu-user can't do: exec, and whatever looks at the kernel's side of a process."""
+    return built_for(request.param)
+
+
+def test_threads_keep_their_shares_and_stand_on_one_root(harness, target):
+    result = target.profile(harness, "shares", "uneven_threads", 2)
+    folded = result.folded
+    assert folded.inclusive_ns("seventy_thread") == about_ms(700)
+    assert folded.inclusive_ns("thirty_thread") == about_ms(300)
+    roots = {s[: s.index("seventy_thread")] for s in stacks_through(folded, "seventy_thread")}
+    assert len(roots) == 1 and is_whole(roots.pop()), folded
+    if not target.is_emulated:
+        assert_adds_up(result)
+
+
+def test_time_in_libc_and_the_vdso_goes_to_its_callers(harness, target):
+    folded = target.profile(harness, "libc_calls", "on_two_threads").folded
+    assert folded.share("[incomplete]") < 0.02, folded
+    for caller in ("copying", "formatting", "allocating", "sorting", "matching", "timing"):
+        assert folded.inclusive_ns(caller) > 60 * MS, folded
+        assert all(holds_in_order(s, "take_turns", caller) for s in stacks_through(folded, caller))
+    assert all("sorting" in stack for stack in stacks_through(folded, "compare"))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "callers"),
+    [
+        ("inside_a_handler", ["inside_a_handler", "working_handler", "work"]),
+        ("realigned", ["realigned", "realigned_frame", "work"]),
+    ],
+)
+def test_unusual_frames_are_crossed(harness, target, scenario, callers):
+    folded = target.profile(harness, "stacks", scenario).folded
+    for stack in stacks_through(folded, callers[-1]):
+        assert target.is_first_threads(stack) and holds_in_order(stack, *callers), folded
+
+
+def test_a_nearly_full_minimum_size_stack(harness, target):
+    assert target.profile(harness, "stacks", "smallest_thread").folded.share("bare_work") > 0.5
+
+
+@pytest.mark.parametrize("suffix", ["", "-no-id"])
+def test_libraries_that_take_turns_keep_their_names_and_rules(harness, target, suffix):
+    libraries = [target.workload(f"lib{name}{suffix}.so") for name in ("alpha", "omega")]
+    result = target.profile(harness, "plugins", "take_turns", *libraries)
+    if target.name == "glibc-2.28":  # musl never unloads one, and qemu picks new addresses
+        assert reported(result.stdout)["turns_at_one_address"] > 10
+    for name in ("alpha", "omega"):
+        assert result.folded.share(f"{name}_work") > 0.15, result.folded
+        for stack in stacks_through(result.folded, f"{name}_work"):
+            assert target.is_first_threads(stack)
+            assert holds_in_order(stack, f"visit_{name}", "plugin_entry")
+
+
+def test_a_library_is_named_where_generated_code_has_just_been(harness, native):
+    plugin = native.workload("libalpha.so")
+    folded = native.profile(harness, "libc_calls", "after_generated_code", plugin).folded
+    assert folded.share("alpha_work") > 0.35 and folded.share("[unknown]") > 0.05, folded
+
+
+def test_forked_workers_are_profiled(harness, target):
+    folded = target.profile(harness, "family", "prefork").folded
+    assert folded.inclusive_ns("worker_work") == about_ms(600)
+
+
+def test_an_exec_chain_adds_up(harness, native):
+    assert_adds_up(native.profile(harness, "family", "exec_chain", 3, 100))
+
+
+def test_sampling_goes_on_whatever_actions_the_host_sets(harness, native):
+    folded = native.profile(harness, "signals", "reset_every_action").folded
+    assert folded.inclusive_ns("work") == about_ms(300)
+
+
+def test_a_sidecar_gets_the_samples_of_a_killed_host(harness, native):
+    command = ("family", "sudden_end", "kill")
+    result = native.profile(harness, *command, folder_as="RINGPROF_SIDECAR", check=False)
+    assert result.returncode == -signal.SIGKILL
+    assert result.folded.inclusive_ns("parent_work") == about_ms(300)
+
+
+def test_the_collector_may_be_loaded_late_and_start_its_exporter(harness, native):
+    output = harness.folder / "late.folded"
+    variables = {"RINGPROF_OUTPUT": output, "RINGPROF_EXPORTER": EXPORTER}
+    native.run(harness, "late_loader", "load_late", native.library, env=variables)
+    wait_until(lambda: not harness.pids(), "the exporter to end")
+    for function in ("old_thread_work", "new_thread_work"):
+        assert Folded(output).inclusive_ns(function) == about_ms(300)
+        assert all(map(is_whole, stacks_through(Folded(output), function)))
+
+
+def test_the_host_hears_of_no_loader_error(harness, native):
+    assert native.profile(harness, "libc_calls", "no_loader_error").stderr == ""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/timers"), reason="the kernel lists no timers")
+def test_nothing_hangs_or_crashes_under_stress(harness, native):
+    plugins = [native.workload(name) for name in ("libalpha.so", "libomega.so")]
+    result = native.profile(harness, "stress", 0, 6000, *plugins, timeout=240)
+    assert reported(result.stdout)["records"] >= 6000
+    assert {"alpha_work", "omega_work"} <= result.folded.functions
+
+
+def test_the_build_for_old_glibc_also_serves_this_machines(harness):
+    old = built_for("glibc-2.28")
+    versions = re.findall(rb"GLIBC_2\.(\d+)", old.library.read_bytes())
+    assert max(map(int, versions)) <= 28
+    plugins = [old.workload(name) for name in ("libalpha.so", "libomega.so")]
+    folded = old.profile(harness, *host("plugins", "take_turns", *plugins)).folded
+    assert folded.share("alpha_work") + folded.share("omega_work") > 0.7
+
+
+def test_the_hosts_for_aarch64_do_sign_their_return_addresses():
+    paciasp = (0xD503233F).to_bytes(4, "little")
+    assert paciasp in built_for("aarch64").workload("stacks").read_bytes()

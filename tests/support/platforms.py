@@ -1,0 +1,76 @@
+"""The collector and its hosts, built for another libc or CPU, with this machine's exporter."""
+
+import functools
+import platform
+import shutil
+import subprocess
+
+import pytest
+from exporting import Folder
+from folded import Folded
+from harness import ASAN_RUNTIME, BUILD, SOURCE
+
+CANT_BUILD = 77
+ARM_LIBC = "/usr/aarch64-linux-gnu"
+
+
+class Platform:
+    def __init__(self, name, folder):
+        self.name = name
+        self.collector = folder / "collector"
+        self.library = self.collector / "libringprof.so"
+        self.is_emulated = name == "aarch64" and platform.machine() != "aarch64"
+        self._workloads = folder / "tests/workloads/platforms"
+
+    def workload(self, name):
+        return self._workloads / name
+
+    def run(self, harness, program, *arguments, env=None, **options):
+        """Runs one of tests/workloads/platforms. `env` is the program's, and not the emulator's."""
+        argv = [self.workload(program), *arguments]
+        if not self.is_emulated:
+            return harness.run(argv, env=env, **options)
+        variables = {"LD_LIBRARY_PATH": f"{ARM_LIBC}/lib", **(env or {})}
+        flags = [word for name, value in variables.items() for word in ("-E", f"{name}={value}")]
+        # This CPU signs return addresses, by an algorithm that is quick to emulate.
+        emulator = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", ARM_LIBC]
+        return harness.run([*emulator, *flags, *argv], **options)
+
+    def profile(self, harness, *command, env=None, folder_as="RINGPROF_SESSION", **options):
+        """Runs it with the collector preloaded. The result's `folded` is the profile."""
+        output = harness.folder / "profile.folded"
+        folder = Folder(harness)
+        folder.serve("-o", output, *options.pop("flags", ()))
+        variables = {"LD_PRELOAD": self.library, folder_as: folder.path, "RINGPROF_RATE": 1000}
+        result = self.run(harness, *command, env={**variables, **(env or {})}, **options)
+        result.messages = folder.finish()
+        result.folded = Folded(output)
+        return result
+
+    def is_first_threads(self, stack):
+        """Whether a stack is whole, and goes through main. Under musl, none reaches _start."""
+        if self.name == "musl":
+            return stack[1:2] == ("main",) and stack[0] != "[incomplete]"
+        return stack[0] == "_start" and "main" in stack
+
+
+@functools.cache
+def _build(name):
+    folder = BUILD / "platforms" / name
+    options = ["-Dtests=enabled", "-Dwerror=true", "-Ddebug=false"]
+    command = [SOURCE / "tools/cross/build", name, folder, *options]
+    return folder, subprocess.run(command, capture_output=True, text=True, timeout=540)
+
+
+def built_for(name):
+    """Builds at the first call. Skips the test where that can't be done."""
+    if ASAN_RUNTIME:
+        pytest.skip("these builds take no sanitizer, so the plain run has tested them")
+    folder, result = _build(name)
+    if result.returncode == CANT_BUILD:
+        pytest.skip(result.stderr.splitlines()[-1])
+    assert result.returncode == 0, result.stdout + result.stderr
+    built = Platform(name, folder)
+    if built.is_emulated and not shutil.which("qemu-aarch64"):
+        pytest.skip("qemu-aarch64 is not installed")
+    return built
