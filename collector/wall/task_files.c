@@ -1,6 +1,8 @@
 #include "collector/wall/task_files.h"
 #include "collector/base/descriptors.h"
 #include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
 
 #include <fcntl.h>
@@ -26,7 +28,7 @@ struct open_file {
 };
 
 static struct open_file open_files[MAX_SLOTS][FILE_KINDS];
-static uint32_t slot_count;
+static _Atomic uint32_t slot_count;
 static _Atomic bool is_allowed;
 
 static const long calls[] = {SYS_pread64, SYS_fcntl, SYS_fstat};
@@ -38,11 +40,20 @@ static bool try_calls(void)
 	return true;
 }
 
+static int do_nothing(void *unused)
+{
+	(void)unused;
+	return 0;
+}
+
 void task_files_heed_filter(const struct sock_fprog *filter)
 {
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		if (!seccomp_filter_allows(filter, calls[i]))
 			atomic_store(&is_allowed, false);
+	/* A look that has decided on a call must be over before the filter comes. */
+	if (slot_count && process_is_ours())
+		lock_run(do_nothing, NULL);
 }
 
 /* Steps past the number and one separator. */

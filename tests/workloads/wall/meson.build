@@ -1,0 +1,24 @@
+wall_builds = {
+  'O0': ['-O0', '-U_FORTIFY_SOURCE'],
+  'O2': ['-fomit-frame-pointer'],
+  'O2-frame-pointers': ['-fno-omit-frame-pointer'],
+}
+
+# A library apart, since the unwinder leaves its own module out of stacks.
+frames_judge = shared_library(
+  'frames-judge',
+  'frames_judge.c',
+  dependencies: [unwinder_dep, threads_dep],
+)
+
+foreach build, flags : wall_builds
+  options = {
+    'c_args': flags,
+    'include_directories': root_include,
+    'override_options': ['optimization=2', 'debug=true'],
+  }
+  executable('waits-' + build, 'waits.c', dependencies: [collector_dep, threads_dep], kwargs: options)
+  executable('frames-' + build, 'frames.c', link_with: frames_judge, dependencies: threads_dep, kwargs: options)
+endforeach
+
+executable('interruptions', 'interruptions.c', kwargs: plain_workload)
