@@ -1,0 +1,35 @@
+/* What the parts of the extension share. Include it first: Python.h wants to be. */
+#ifndef COLLECTOR_BINDINGS_PYTHON_BINDING_H
+#define COLLECTOR_BINDINGS_PYTHON_BINDING_H
+
+#define Py_BUILD_CORE_MODULE 1 /* for the layout of frames and contexts */
+#include <Python.h>
+
+#include "collector/interpreter.h"
+
+#include <stdatomic.h>
+
+#define PYTHON_MINOR PY_MINOR_VERSION
+
+#if PYTHON_MINOR < 10 || PYTHON_MINOR > 14 || defined(Py_GIL_DISABLED)
+#error "only CPython 3.10 to 3.14, with the GIL, can be read"
+#endif
+
+/* The values of ringprof.LineNo. */
+enum line_choice {
+	LINE_CURRENT,
+	LINE_FIRST,
+	LINE_NONE,
+};
+
+struct binding {
+	/* NULL while the collector is turned off, or has refused us. */
+	const struct interpreter_services *_Atomic services;
+	_Atomic enum line_choice line_choice;
+	_Atomic bool gil_only;
+	_Atomic uint32_t heap_depth; /* 0: the ring's own limit */
+};
+
+extern struct binding binding;
+
+#endif

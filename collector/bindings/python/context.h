@@ -1,0 +1,19 @@
+/*
+ * Tags are the value of one context variable, as bytes in a sample's own form. So they go wherever
+ * Python takes a context, under any event loop, and a switch of tasks costs nothing.
+ */
+#ifndef COLLECTOR_BINDINGS_PYTHON_CONTEXT_H
+#define COLLECTOR_BINDINGS_PYTHON_CONTEXT_H
+
+#include "collector/bindings/python/peek.h"
+#include "collector/tags/tag_set.h"
+
+/* With the GIL. Each returns -1 or NULL with an exception set. */
+int context_init(void);
+PyObject *context_get_tags(void);
+int context_set_tags(PyObject *tags);
+
+/* Safe in a handler. Adds the tags of the thread's current context to `out`, if they fit. */
+void context_append_tags(struct peek *peek, const PyThreadState *state, struct tag_set *out);
+
+#endif

@@ -1,0 +1,13 @@
+/* From an instruction to its line. Safe in a handler. */
+#ifndef COLLECTOR_BINDINGS_PYTHON_LINES_H
+#define COLLECTOR_BINDINGS_PYTHON_LINES_H
+
+#include "collector/bindings/python/frames.h"
+
+/* The frame is not in Python's own tracebacks either: it is being set up, or is a shim. */
+#define LINE_HIDDEN ((1U << FRAME_LINE_BITS) - 1)
+
+/* For a frame whose code names_look_up() has just given `id`. 0 when there is no line. */
+uint32_t lines_find(struct peek *peek, const struct python_frame *frame, uint32_t id);
+
+#endif

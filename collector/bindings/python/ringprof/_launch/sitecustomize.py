@@ -1,0 +1,27 @@
+"""`ringprof run` puts this folder first on PYTHONPATH. Any Python, 2 included, may import this."""
+
+import os
+import sys
+
+_folder = os.path.dirname(os.path.abspath(__file__))
+
+if "libringprof" in os.environ.get("LD_PRELOAD", "") and "ringprof._native" not in sys.modules:
+    _problem = "it can read CPython 3.10 to 3.14"
+    if (3, 10) <= sys.version_info[:2] <= (3, 14):
+        _problem = __import__("_ringprof_launch").attach()
+        del sys.modules["_ringprof_launch"]
+    _level = os.environ.get("RINGPROF_LOG_LEVEL", "").lower()
+    if _problem and sys.stderr and _level not in ("off", "none", "error"):
+        _words = ["ringprof: native frames only for", sys.executable or "Python"]
+        sys.stderr.write(" ".join(_words) + " (" + sys.version.split()[0] + "): " + _problem + "\n")
+
+# Leave no trace, and give way to the module of this name that would have been found without us.
+sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _folder]
+_this = sys.modules.pop("sitecustomize")
+try:
+    __import__("sitecustomize")
+except ImportError as _error:
+    if "sitecustomize" not in (getattr(_error, "name", None) or str(_error)):
+        raise
+finally:
+    sys.modules.setdefault("sitecustomize", _this)

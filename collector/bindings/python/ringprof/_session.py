@@ -1,0 +1,190 @@
+"""Starting and stopping, in this process and in its workers."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+
+from ringprof import _native
+
+LOGGER = logging.getLogger("ringprof")
+
+_DEFAULT_SERVER = "http://localhost:4040"
+_ON = ("on", "true", "yes", "1")
+_DESTINATIONS = ("server", "output", "sidecar", "listen")
+# What a process needs that writes into another's session. No secret is among them.
+_WORKER_SETTINGS = (
+    *("app", "profile", "rate", "depth", "unwinder", "labels", "native-frames", "ring-max"),
+    *("heap-interval", "log-level"),
+)
+
+
+class Reading:
+    """How samples of the interpreter are taken."""
+
+    def __init__(
+        self,
+        line_choice: int = 0,
+        gil_only: bool = False,
+        heap_depth: int = 0,
+        buffers: bool = True,
+        thread_names: bool = False,
+    ) -> None:
+        self.native_options = (int(line_choice), gil_only, heap_depth, buffers)
+        self.thread_names = thread_names
+
+
+class _Session:
+    def __init__(
+        self, settings: Mapping[str, object], tags: Mapping[str, object], reading: Reading
+    ) -> None:
+        self.settings = settings
+        self.tags = {str(key): str(value) for key, value in tags.items()}
+        self.reading = reading
+        self.pid = os.getpid()
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        """multiprocessing pickles this for a worker that is not forked from us."""
+        settings = {name: self.settings.get(name) for name in _WORKER_SETTINGS}
+        folder = _native.session() if self is _current else None
+        return _join, (folder, settings, self.tags, self.reading)
+
+
+_current: _Session | None = None
+_hears_of_threads = False
+
+
+def refuse(reason: str | None) -> bool:
+    LOGGER.error("ringprof: not profiling: %s", reason)
+    return False
+
+
+def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: Reading) -> bool:
+    global _current
+    if _current and _current.pid == os.getpid():
+        LOGGER.warning("ringprof: profiling has been started already; call shutdown() first")
+        return False
+    if _current and _current.settings != settings:  # a forked worker with plans of its own
+        shutdown()
+
+    session = _Session(settings, tags, reading)
+    try:
+        if _native.session():  # under `ringprof run`, or forked from a profiled parent
+            for key, value in session.tags.items():
+                _native.set_process_tag(_encode(key), _encode(value))
+        else:
+            _native.start(*_setting_texts({"tags": session.tags or None, **settings}))
+    except OSError as error:
+        return refuse(error.strerror)
+    except ValueError:
+        return refuse("an option holds a NUL character")
+
+    _current = session
+    _native.set_reading(*reading.native_options)
+    _follow_threads()
+    _follow_spawned_workers(session)
+    if _native.refusal and _native.refusal != "ringprof is turned off":
+        LOGGER.warning("ringprof: native frames only: %s", _native.refusal)
+    LOGGER.info("ringprof: profiling has started")
+    return True
+
+
+def shutdown() -> bool:
+    """Stops, and ships the last window. False if it wasn't started, or that wasn't delivered."""
+    global _current
+    _current = None
+    has_shipped = _ship(_native.stop)
+    _native.set_reading(*Reading().native_options)
+    return has_shipped
+
+
+def flush() -> bool:
+    """Ships what has been sampled so far. False if that wasn't delivered."""
+    return _ship(_native.flush)
+
+
+def _ship(call: Callable[[], None]) -> bool:
+    try:
+        call()
+    except OSError as error:
+        level = logging.INFO if error.errno == errno.ESRCH else logging.WARNING
+        LOGGER.log(level, "ringprof: %s", error.strerror)
+        return False
+    return True
+
+
+def _encode(text: str) -> bytes:
+    return text.replace("\0", "").encode(errors="backslashreplace")
+
+
+def _quoted(value: object) -> str:
+    escapes = {ord("\\"): "\\\\", ord('"'): '\\"'}
+    return f'"{str(value).translate(escapes)}"'
+
+
+def _setting_text(value: object) -> str:
+    if isinstance(value, Mapping):
+        pairs = (f"{_quoted(key)}:{_quoted(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
+    return str(value)
+
+
+def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:
+    given = {name: value for name, value in settings.items() if value not in (None, "")}
+    variables = ["PYROSCOPE_SERVER_ADDRESS", *(f"RINGPROF_{to.upper()}" for to in _DESTINATIONS)]
+    if not given.keys() & _DESTINATIONS and not any(map(os.environ.get, variables)):
+        given["server"] = _DEFAULT_SERVER
+    return [
+        os.fsencode(f"{name}={_setting_text(item)}")
+        for name, value in given.items()
+        for item in (value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+def _name_of(thread: threading.Thread) -> bytes:
+    return _encode(thread.name) if _current and _current.reading.thread_names else b""
+
+
+def _follow_threads() -> None:
+    """Loaded by an import, the collector is too late to stand in front of pthread_create."""
+    global _hears_of_threads
+    own = threading.current_thread()
+    _native.introduce_thread(_name_of(own))
+    _native.note_earlier_threads(
+        *(
+            (thread.native_id, thread.ident, _name_of(thread))
+            for thread in threading.enumerate()
+            if thread is not own and thread.native_id and thread.ident
+        )
+    )
+    if _hears_of_threads:
+        return
+    _hears_of_threads = True
+    # Each new thread calls this method on itself. It is not left on the thread's stack.
+    set_native_id = threading.Thread._set_native_id  # type: ignore[attr-defined]
+
+    def introduce(thread: threading.Thread) -> None:
+        set_native_id(thread)
+        if _current:
+            _native.introduce_thread(_name_of(thread))
+
+    threading.Thread._set_native_id = introduce  # type: ignore[attr-defined]
+
+
+def _follow_spawned_workers(session: _Session) -> None:
+    """A new Process takes a copy of its parent's _config along."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and str(session.settings.get("subprocesses", True)).lower() in _ON:
+        multiprocessing.current_process()._config["ringprof"] = session
+
+
+def _join(
+    folder: str | None, settings: Mapping[str, object], tags: Mapping[str, object], reading: Reading
+) -> _Session | None:
+    if folder and not _current:
+        start({**settings, "sidecar": folder}, tags, reading)
+    return _current

@@ -1,0 +1,13 @@
+/* Puts Python's frames and tags into the collector's samples. */
+#ifndef COLLECTOR_BINDINGS_PYTHON_SAMPLER_H
+#define COLLECTOR_BINDINGS_PYTHON_SAMPLER_H
+
+#include "collector/bindings/python/binding.h"
+
+/* With the GIL. False when the collector refuses; ringprof_last_error() then says why. */
+bool sampler_attach(void);
+/* With the GIL, before the interpreter frees other threads' states. Waits for those who read them.
+ */
+void sampler_close(void);
+
+#endif

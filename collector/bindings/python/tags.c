@@ -1,0 +1,330 @@
+/* A tag that doesn't fit gets a warning, not an exception: it must not fail the host's request. */
+#include "collector/bindings/python/tags.h"
+#include "collector/bindings/python/context.h"
+
+/* Where tag_set.h leaves its reasons. The collector's own is private to it. */
+_Thread_local const char *error_text;
+
+/* The context's tags while they are being changed. */
+struct draft {
+	struct tag_set sets[2];
+	bool current;
+};
+
+struct tag_block {
+	PyObject_HEAD PyObject *tags; /* a mapping */
+	PyObject *span;               /* bytes, or NULL */
+	PyObject *outer;              /* these two are set while the block is entered */
+	PyObject *inner;
+};
+
+static void load_set(struct tag_set *set, PyObject *bytes)
+{
+	set->size = (uint64_t)PyBytes_GET_SIZE(bytes);
+	tag_copy(set->bytes, (const uint8_t *)PyBytes_AS_STRING(bytes), set->size);
+}
+
+/* Returns the tags that it starts from. */
+static PyObject *draft_begin(struct draft *draft)
+{
+	PyObject *tags = context_get_tags();
+
+	draft->current = 0;
+	if (tags)
+		load_set(&draft->sets[0], tags);
+	return tags;
+}
+
+static int draft_apply(struct draft *draft, const struct tag_change *change)
+{
+	int result =
+		tag_set_apply(&draft->sets[!draft->current], &draft->sets[draft->current], change);
+
+	draft->current ^= result == 0;
+	return result;
+}
+
+/* Returns the tags that are now in force. */
+static PyObject *draft_commit(const struct draft *draft)
+{
+	const struct tag_set *set = &draft->sets[draft->current];
+	PyObject *tags = PyBytes_FromStringAndSize((const char *)set->bytes, (Py_ssize_t)set->size);
+
+	if (tags && context_set_tags(tags) < 0)
+		Py_CLEAR(tags);
+	return tags;
+}
+
+/* The text of anything, as str() gives it. *keeper owns it. */
+static const char *text_of(PyObject *object, PyObject **keeper)
+{
+	PyObject *string = PyUnicode_Check(object) ? Py_NewRef(object) : PyObject_Str(object);
+
+	*keeper = string;
+	if (!string || PyUnicode_IS_COMPACT_ASCII(string))
+		return string ? PyUnicode_DATA(string) : NULL;
+	*keeper = PyUnicode_AsEncodedString(string, "utf-8", "backslashreplace");
+	Py_DECREF(string);
+	return *keeper ? PyBytes_AS_STRING(*keeper) : NULL;
+}
+
+/* A NULL value removes the tag. 1 when done, 0 after a warning, -1 with an exception. */
+static int draft_put(struct draft *draft, PyObject *key, PyObject *value)
+{
+	PyObject *keepers[2] = {0};
+	const char *key_text = text_of(key, &keepers[0]);
+	const char *value_text = key_text && value ? text_of(value, &keepers[1]) : NULL;
+	struct tag_change change;
+	int result = 1;
+
+	if (!key_text || (value && !value_text))
+		result = -1;
+	else if (tag_change_from_text(&change, key_text, value_text) < 0 ||
+		 draft_apply(draft, &change) < 0)
+		result = PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+					  "ringprof: the tag '%.128s' is left out: %s", key_text,
+					  error_text);
+	Py_XDECREF(keepers[0]);
+	Py_XDECREF(keepers[1]);
+	return result;
+}
+
+static int draft_put_all(struct draft *draft, PyObject *mapping)
+{
+	PyObject *dict = PyDict_CheckExact(mapping)
+				 ? Py_NewRef(mapping)
+				 : PyObject_CallOneArg((PyObject *)&PyDict_Type, mapping);
+	PyObject *key;
+	PyObject *value;
+	int result = dict ? 0 : -1;
+
+	for (Py_ssize_t at = 0; result >= 0 && PyDict_Next(dict, &at, &key, &value);) {
+		/* A __str__ could take them out of the dict. */
+		Py_INCREF(key);
+		Py_INCREF(value);
+		result = draft_put(draft, key, value);
+		Py_DECREF(key);
+		Py_DECREF(value);
+	}
+	Py_XDECREF(dict);
+	return result;
+}
+
+static PyObject *change_one(PyObject *key, PyObject *value)
+{
+	struct draft draft;
+	PyObject *before = draft_begin(&draft);
+	int result = before ? draft_put(&draft, key, value) : -1;
+	PyObject *after = result >= 0 ? draft_commit(&draft) : NULL;
+
+	Py_XDECREF(before);
+	Py_XDECREF(after);
+	return after ? PyBool_FromLong(result) : NULL;
+}
+
+static PyObject *add_thread_tag(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+	static char *names[] = {"key", "value", NULL};
+	PyObject *key;
+	PyObject *value;
+
+	return PyArg_ParseTupleAndKeywords(args, keywords, "OO:add_thread_tag", names, &key, &value)
+		       ? change_one(key, value)
+		       : NULL;
+}
+
+static PyObject *remove_thread_tag(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+	static char *names[] = {"key", "value", NULL};
+	PyObject *key;
+	PyObject *unused;
+
+	return PyArg_ParseTupleAndKeywords(args, keywords, "O|O:remove_thread_tag", names, &key,
+					   &unused)
+		       ? change_one(key, NULL)
+		       : NULL;
+}
+
+static PyObject *block_enter(PyObject *self, PyObject *Py_UNUSED(none))
+{
+	struct tag_block *block = (struct tag_block *)self;
+	struct draft draft;
+
+	if (block->outer)
+		return PyErr_Format(PyExc_RuntimeError,
+				    "this tag block is in use: call tag_wrapper() for each `with`");
+	block->outer = draft_begin(&draft);
+	if (block->outer && block->span)
+		draft_apply(&draft, &(struct tag_change){
+					    .header = {TAG_SPAN, 0, PyBytes_GET_SIZE(block->span)},
+					    .key = "",
+					    .value = PyBytes_AS_STRING(block->span)});
+	if (block->outer && draft_put_all(&draft, block->tags) >= 0)
+		block->inner = draft_commit(&draft);
+	if (block->inner)
+		Py_RETURN_NONE;
+	Py_CLEAR(block->outer);
+	return NULL;
+}
+
+/* The change that gives `tag` the value that it has in `set`. */
+static struct tag_change change_to_match(const struct tag_set *set, const struct tag_view *tag)
+{
+	struct tag_change change = {.header = tag->header, .key = tag->key};
+	struct tag_view found;
+	size_t start;
+	size_t end;
+
+	if (tag_set_find(set, &change, &start, &end, &found)) {
+		change.header = found.header;
+		change.value = found.value;
+	}
+	return change;
+}
+
+/* The tags were changed inside the block, or it ends in another context than it began in. Only what
+ * the block set, and still stands, is undone. */
+static __attribute__((noinline)) int undo_own_tags(PyObject *outer_tags, PyObject *inner)
+{
+	const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(inner);
+	struct tag_set outer;
+	struct tag_view tag;
+	struct draft draft;
+	PyObject *before = draft_begin(&draft);
+
+	if (!before)
+		return -1;
+	Py_DECREF(before);
+	load_set(&outer, outer_tags);
+	for (size_t at = 0; tag_next(bytes, (size_t)PyBytes_GET_SIZE(inner), &at, &tag);) {
+		struct tag_change now = change_to_match(&draft.sets[draft.current], &tag);
+		struct tag_change back = change_to_match(&outer, &tag);
+
+		if (now.value && now.header.value_bytes == tag.header.value_bytes &&
+		    tag_equal(now.value, tag.value, tag.header.value_bytes) &&
+		    draft_apply(&draft, &back) < 0) {
+			back.value = NULL; /* no room for the outer value; ours must still go */
+			draft_apply(&draft, &back);
+		}
+	}
+
+	PyObject *after = draft_commit(&draft);
+	Py_XDECREF(after);
+	return after ? 0 : -1;
+}
+
+static PyObject *block_exit(PyObject *self, PyObject *const *Py_UNUSED(args),
+			    Py_ssize_t Py_UNUSED(count))
+{
+	struct tag_block *block = (struct tag_block *)self;
+	PyObject *outer = block->outer;
+	PyObject *inner = block->inner;
+
+	if (!inner)
+		Py_RETURN_NONE;
+	block->outer = block->inner = NULL;
+
+	PyObject *now = context_get_tags();
+	int result = !now           ? -1
+		     : now == inner ? context_set_tags(outer)
+				    : undo_own_tags(outer, inner);
+	Py_XDECREF(now);
+	Py_DECREF(outer);
+	Py_DECREF(inner);
+	return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *block_decorate(PyObject *self, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+	PyObject *function;
+	PyObject *module = PyArg_ParseTuple(args, "O:tag_wrapper", &function)
+				   ? PyImport_ImportModule("ringprof._decorator")
+				   : NULL;
+	PyObject *result = module ? PyObject_CallMethod(module, "tagged", "OO", function,
+							((struct tag_block *)self)->tags)
+				  : NULL;
+
+	Py_XDECREF(module);
+	return result;
+}
+
+static void block_free(PyObject *self)
+{
+	struct tag_block *block = (struct tag_block *)self;
+
+	Py_XDECREF(block->tags);
+	Py_XDECREF(block->span);
+	Py_XDECREF(block->outer);
+	Py_XDECREF(block->inner);
+	PyObject_Free(self);
+}
+
+static PyMethodDef block_methods[] = {
+	{"__enter__", block_enter, METH_NOARGS, NULL},
+	{"__exit__", (PyCFunction)(void (*)(void))block_exit, METH_FASTCALL, NULL},
+	{0},
+};
+
+static PyTypeObject block_type = {
+	.ob_base = {PyObject_HEAD_INIT(NULL) 0},
+	.tp_name = "ringprof._native.TagBlock",
+	.tp_basicsize = sizeof(struct tag_block),
+	.tp_dealloc = block_free,
+	.tp_call = block_decorate,
+	.tp_methods = block_methods,
+};
+
+static PyObject *block_new(PyObject *tags, PyObject *span)
+{
+	struct tag_block *block = PyObject_New(struct tag_block, &block_type);
+
+	if (block) {
+		block->tags = Py_NewRef(tags);
+		block->span = Py_XNewRef(span);
+		block->outer = block->inner = NULL;
+	}
+	return (PyObject *)block;
+}
+
+static PyObject *tag_wrapper(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+			     PyObject *names)
+{
+	if (count + (names ? PyTuple_GET_SIZE(names) : 0) != 1 ||
+	    (count == 0 && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "tags")) ||
+	    !(PyDict_Check(args[0]) || PyObject_HasAttrString(args[0], "keys")))
+		return PyErr_Format(PyExc_TypeError,
+				    "tag_wrapper() takes one mapping, such as {'route': '/cart'}");
+	return block_new(args[0], NULL);
+}
+
+static PyObject *span_block(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	PyObject *tags;
+	PyObject *ids;
+
+	if (!PyArg_ParseTuple(args, "SO:span_block", &ids, &tags))
+		return NULL;
+	if (PyBytes_GET_SIZE(ids) != TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES)
+		return PyErr_Format(PyExc_ValueError, "a span's id and its trace's take 24 bytes");
+	return block_new(tags, ids);
+}
+
+static PyMethodDef tag_functions[] = {
+	{"tag_wrapper", (PyCFunction)(void (*)(void))tag_wrapper, METH_FASTCALL | METH_KEYWORDS,
+	 "tag_wrapper(tags)\n--\n\nTags the samples of a `with` block or a decorated function."},
+	{"add_thread_tag", (PyCFunction)(void (*)(void))add_thread_tag,
+	 METH_VARARGS | METH_KEYWORDS,
+	 "add_thread_tag(key, value)\n--\n\nTags the samples of this thread or asyncio task."},
+	{"remove_thread_tag", (PyCFunction)(void (*)(void))remove_thread_tag,
+	 METH_VARARGS | METH_KEYWORDS,
+	 "remove_thread_tag(key, value=None)\n--\n\nTakes a tag off, whatever its value."},
+	{"span_block", span_block, METH_VARARGS, NULL},
+	{0},
+};
+
+int tags_add_to_module(PyObject *module)
+{
+	return PyModule_AddType(module, &block_type) < 0
+		       ? -1
+		       : PyModule_AddFunctions(module, tag_functions);
+}

@@ -1,0 +1,111 @@
+#include "collector/bindings/python/threads.h"
+
+#define MAX_EARLIER_THREADS 512
+#define MAX_LISTED_STATES 8192
+#define SIGHTINGS 1024
+
+/* What a search of the interpreter's list came to. Only the helper thread searches. */
+struct sighting {
+	uint32_t tid;
+	uintptr_t address; /* 0: the thread has no state */
+	uint64_t id;       /* the state's; without one, that of the newest state at the time */
+};
+
+static struct earlier_thread earlier_threads[MAX_EARLIER_THREADS];
+static _Atomic uint32_t earlier_count;
+static struct sighting sightings[SIGHTINGS];
+
+void threads_note_earlier(const struct earlier_thread *thread)
+{
+	uint32_t count = earlier_count;
+
+	if (!thread) {
+		earlier_count = 0;
+	} else if (count < MAX_EARLIER_THREADS) {
+		earlier_threads[count] = *thread;
+		earlier_count = count + 1;
+	}
+}
+
+const struct earlier_thread *threads_find_earlier(uint32_t tid)
+{
+	for (uint32_t i = 0, count = earlier_count; i < count; i++)
+		if (earlier_threads[i].tid == tid)
+			return &earlier_threads[i];
+	return NULL;
+}
+
+static bool copy_state(struct python_thread *thread, uintptr_t address)
+{
+	thread->address = address;
+	thread->state = &thread->copy;
+	return address && binding.services->copy(&thread->copy, address, sizeof thread->copy);
+}
+
+/* A new thread's state is made by its parent, and may bear the parent's id at first. */
+static bool is_bound(const PyThreadState *state)
+{
+	return state->thread_id != 0 && state->gilstate_counter > 0;
+}
+
+static bool belongs_to(const PyThreadState *state, const struct interpreter_sample *sample)
+{
+	const struct earlier_thread *earlier =
+		sample->pthread ? NULL : threads_find_earlier(sample->tid);
+	uintptr_t pthread = earlier ? earlier->pthread : sample->pthread;
+
+#if PYTHON_MINOR >= 11
+	if (!pthread)
+		return is_bound(state) && state->native_thread_id == sample->tid;
+#endif
+	return is_bound(state) && state->thread_id == pthread;
+}
+
+static bool find_other(const struct interpreter_sample *sample, struct python_thread *thread)
+{
+	struct sighting *last = &sightings[sample->tid % SIGHTINGS];
+	PyInterpreterState *interpreter = PyInterpreterState_Main();
+	bool was_seen = last->tid == sample->tid;
+
+	if (was_seen && copy_state(thread, last->address) && thread->copy.id == last->id &&
+	    belongs_to(&thread->copy, sample))
+		return true;
+	if (!interpreter ||
+	    !copy_state(thread, (uintptr_t)PyInterpreterState_ThreadHead(interpreter)))
+		return false;
+
+	uint64_t newest_id = thread->copy.id;
+	bool saw_all = true;
+	if (was_seen && !last->address && last->id == newest_id)
+		return false;
+	for (int i = 0; i < MAX_LISTED_STATES; i++) {
+		if (belongs_to(&thread->copy, sample)) {
+			*last = (struct sighting){sample->tid, thread->address, thread->copy.id};
+			return true;
+		}
+		saw_all &= is_bound(&thread->copy);
+		if (!thread->copy.next && saw_all)
+			*last = (struct sighting){sample->tid, 0, newest_id};
+		if (!copy_state(thread, (uintptr_t)thread->copy.next))
+			break;
+	}
+	return false;
+}
+
+bool threads_find(const struct interpreter_sample *sample, struct python_thread *thread)
+{
+	if (!sample->is_own_thread)
+		return find_other(sample, thread);
+	thread->state = PyGILState_GetThisThreadState();
+	thread->address = (uintptr_t)thread->state;
+	return thread->state != NULL;
+}
+
+bool threads_holds_gil(const struct python_thread *thread)
+{
+#if PYTHON_MINOR >= 12
+	return thread->state->_status.active;
+#else
+	return (uintptr_t)_PyThreadState_UncheckedGet() == thread->address;
+#endif
+}
