@@ -25,8 +25,8 @@ struct interpreter_sample {
 	 * away if the thread ran meanwhile. */
 	bool is_own_thread;
 	uint32_t tid;
-	uintptr_t pthread;    /* 0 when unknown */
-	uintptr_t stack_low;  /* the thread's own stack; zeros when unknown */
+	uintptr_t pthread;   /* 0 when unknown */
+	uintptr_t stack_low; /* the thread's own stack; zeros when unknown */
 	uintptr_t stack_high;
 	void *thread_word; /* what the binding last gave set_thread_word on that thread */
 
@@ -34,14 +34,16 @@ struct interpreter_sample {
 	const uint64_t *native_frames;
 	const uint64_t *native_sps;
 	uint32_t native_count;
+	bool wants_native; /* the native-frames setting */
 
 	/* The binding's answer, leaf first: native frames, and those of name_frame(). */
 	uint64_t *frames;
 	uint32_t capacity;
 	uint32_t count;
 	uint8_t flags; /* enum record_flag; the native stack's, to begin with */
-	/* The thread's tags, to begin with. The binding may point it at a task's or a fiber's, which
-	 * must stay as they are until the collector returns. `scratch_tags` is room for a copy. */
+	/* The thread's tags, to begin with. The binding may point it at a task's or a fiber's,
+	 * which must stay as they are until the collector returns. `scratch_tags` is room for a
+	 * copy. */
 	const struct ringprof_saved_tags *tags;
 	struct ringprof_saved_tags *scratch_tags;
 };
@@ -81,6 +83,11 @@ struct interpreter_services {
 	 * pthread_create, as when the collector was loaded by dlopen. */
 	void (*register_thread)(void);
 	void (*set_thread_word)(void *word);
+
+	/* What the ring records, as enum segment_profile bits. 0 when there is none. */
+	uint32_t (*profiles)(void);
+	/* For ordinary threads. NULL when there is no ring. */
+	const char *(*ring_folder)(void);
 };
 
 /* For good, and for forked children. NULL, and ringprof_last_error() says why, when the ABI

@@ -2,6 +2,7 @@
 #include "collector/interpreter.h"
 #include "collector/base/kernel.h"
 #include "collector/control/launch.h"
+#include "collector/control/sibling.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/stack.h"
@@ -66,6 +67,16 @@ static void set_thread_word(void *word)
 		thread->interpreter_word = word;
 }
 
+static uint32_t profiles(void)
+{
+	return recording_is_open() ? recording.profiles : 0;
+}
+
+static const char *ring_folder(void)
+{
+	return recording_is_open() ? sibling_folder() : NULL;
+}
+
 const struct interpreter_services *ringprof_private_attach(const struct interpreter *interpreter)
 {
 	static const struct interpreter_services services = {
@@ -77,6 +88,8 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 		.write = write_deferred,
 		.register_thread = register_thread,
 		.set_thread_word = set_thread_word,
+		.profiles = profiles,
+		.ring_folder = ring_folder,
 	};
 	const struct interpreter *earlier = NULL;
 

@@ -93,6 +93,7 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	result = heap_plan(settings, &plan);
 	if (result < 0)
 		return result;
+	recording.wants_native_frames = settings->native_frames;
 	follows_forks = settings->subprocesses;
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */

@@ -11,7 +11,7 @@
 struct recording_plan {
 	uint64_t period_ns;
 	uint32_t lane_capacity;
-	uint32_t live_bytes; /* 0 for no live table */
+	uint32_t live_bytes;              /* 0 for no live table */
 	struct segment_identity identity; /* the fields that settings give */
 	char folder[PATH_MAX];
 };
@@ -21,9 +21,10 @@ struct recording {
 	uint64_t interval_ns; /* the timers' */
 	enum unwinder_kind unwinder;
 	uint32_t max_depth;
-	uint32_t profiles; /* enum segment_profile */
+	uint32_t profiles;                     /* enum segment_profile */
 	const struct timer_observer *observer; /* may be NULL */
 	bool wants_thread_name;
+	bool wants_native_frames;
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;
 	_Atomic uint64_t last_clock_check_ns;

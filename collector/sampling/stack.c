@@ -46,6 +46,7 @@ static bool take_with(const struct interpreter *interpreter, struct stack_reques
 		.native_frames = native.frames,
 		.native_sps = native.sps,
 		.native_count = native.count,
+		.wants_native = recording.wants_native_frames,
 		.frames = trace->frames,
 		.capacity = trace->capacity,
 		.flags = native.flags,
@@ -104,6 +105,11 @@ int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES]
 	if (copied < 0)
 		return -EAGAIN;
 	size_t size = (size_t)copied;
+	/* Before the thread's tags, so that an interpreter's name for it wins. */
+	if (recording.wants_thread_name && kernel_tid() == tid)
+		size += put_own_name(out + size);
+	else if (name[0])
+		size += put_name(out + size, name);
 	if (own) {
 		copied = assigned_tags_copy(tid, out + size);
 		if (copied < 0)
@@ -112,10 +118,6 @@ int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES]
 		memcpy(out + size, own->bytes, own->size);
 		size += own->size;
 	}
-	if (recording.wants_thread_name && kernel_tid() == tid)
-		size += put_own_name(out + size);
-	else if (name[0])
-		size += put_name(out + size, name);
 	return (int)size;
 }
 

@@ -31,9 +31,9 @@ extern const struct interpreter *_Atomic stack_interpreter;
  * when an interpreter has taken a CPU sample over. */
 bool stack_take(struct stack_request *request, struct stack_trace *trace);
 
-/* A record's tags: the process's; unless `own` is NULL, those assigned to thread `tid` and `own`;
- * then its name if that is wanted and is the caller. Returns their size, or -EAGAIN when the
- * process's can't be read: better lost than under the wrong tags. */
+/* A record's tags: the process's; the name of thread `tid`, if that is wanted and is the caller;
+ * then, unless `own` is NULL, those assigned to it and `own`. Returns their size, or -EAGAIN when
+ * the process's can't be read: better lost than under the wrong tags. */
 int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
 /* The same for any thread, which goes by `name` unless that is empty. */
 int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES],

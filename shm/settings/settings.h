@@ -78,6 +78,7 @@ struct settings {
 	uint32_t rate_hz;                  /* rate */
 	uint32_t max_depth;                /* depth */
 	enum unwinder_kind unwinder;       /* unwinder */
+	bool native_frames;                /* native-frames */
 	uint32_t labels;                   /* labels: SEGMENT_LABEL_* bits */
 	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
 	bool subprocesses;                 /* subprocesses */

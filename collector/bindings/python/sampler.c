@@ -129,7 +129,8 @@ static enum interpreter_answer build_stack(struct interpreter_sample *sample, st
 
 	if (splice.is_full && splice.call_start == 0) /* deep recursion must not cost the leaf */
 		end_call(&splice, frame_walk_next_anchor(&walk));
-	if (is_whole && !splice.is_full && sample->flags == 0 && has_native_caller(&splice))
+	if (is_whole && !splice.is_full &&
+	    !(sample->flags & (RECORD_TRUNCATED | RECORD_INCOMPLETE)) && has_native_caller(&splice))
 		end_call(&splice, UINTPTR_MAX);
 	sample->flags = splice.is_full ? RECORD_TRUNCATED : is_whole ? 0 : RECORD_INCOMPLETE;
 	return INTERPRETER_ANSWERED;

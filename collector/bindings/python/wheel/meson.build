@@ -2,6 +2,7 @@
 # inside the package, where each finds the others.
 wheel_files = [
   ['lib', 'libringprof.so.0', collector_lib],
+  ['lib', 'libringprof-heap.so.0', heap_hooks_lib],
   ['bin', 'ringprof', ringprof_program],
   ['bin', 'ringprof-exporter', exporter_program],
 ]
