@@ -29,6 +29,7 @@ host_code_options = ['b_lto=false']
 
 subdir('shm')
 subdir('collector')
+subdir('collector/bindings/ruby')
 
 # An image whose rings a sidecar reads needs nothing more.
 if not get_option('exporter')

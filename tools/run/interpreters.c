@@ -25,10 +25,13 @@ struct hook {
 			"../_launch"                                                               \
 	}
 
+#define RUBY_BOOT "ringprof_boot.rb"
+
 static const struct hook hooks[] = {
 	{"Python", "PYTHONPATH", ":", "", PYTHON_PLACES},
 	/* From this the collector mends PYTHONPATH, where a script has replaced it. */
 	{"Python", "RINGPROF_PYTHON_HOOK", ":", "", PYTHON_PLACES},
+	{"Ruby", "RUBYOPT", " ", "-r", {"bindings/ruby/" RUBY_BOOT, "ringprof/ruby/" RUBY_BOOT}},
 };
 
 static bool find_place(const struct hook *hook, const char *library, char path[PATH_MAX])

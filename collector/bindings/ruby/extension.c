@@ -1,0 +1,132 @@
+/* Ringprof::Native: the collector's calls, for lib/ringprof.rb and ringprof_boot.rb. */
+#include "collector/bindings/ruby/fiber_tags.h"
+#include "collector/bindings/ruby/frames.h"
+#include "collector/bindings/ruby/gc_watch.h"
+
+#include <pthread.h>
+#include <ruby/thread.h>
+
+static bool has_layout;
+
+struct call {
+	int (*simple)(void);
+	struct ringprof_options options;
+	bool was_made;
+	int result;
+};
+
+static void *make_call(void *argument)
+{
+	struct call *call = argument;
+
+	call->result = call->simple ? call->simple() : ringprof_start(&call->options);
+	call->was_made = true;
+	return NULL;
+}
+
+/* nil, or why it failed. */
+static VALUE outcome(int result)
+{
+	return result < 0 ? rb_utf8_str_new_cstr(ringprof_last_error()) : Qnil;
+}
+
+/* These calls wait for the exporter, and other threads need not. The reason for a failure stays
+ * with the native thread, so Ruby must not get to switch threads before it is read. */
+static VALUE call_without_gvl(struct call call)
+{
+	rb_nogvl(make_call, &call, NULL, NULL, RB_NOGVL_INTR_FAIL);
+	if (!call.was_made)
+		make_call(&call);
+	return outcome(call.result);
+}
+
+/* Takes "name=value" strings, each ended by a NUL, in one frozen string. */
+static VALUE native_start(VALUE module, VALUE packed)
+{
+	VALUE buffer;
+	size_t size = (size_t)RSTRING_LEN(StringValue(packed));
+	const char **settings = rb_alloc_tmp_buffer2(&buffer, (long)size + 1, sizeof(char *) + 1);
+	char *text = (char *)(settings + size + 1);
+	size_t count = 0;
+
+	(void)module;
+	memcpy(text, RSTRING_PTR(packed), size);
+	text[size] = '\0';
+	for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+		settings[count++] = text + at;
+	settings[count] = NULL;
+
+	VALUE result = call_without_gvl((struct call){
+		.options = {.size = sizeof(struct ringprof_options), .settings = settings}});
+	rb_free_tmp_buffer(&buffer);
+	return result;
+}
+
+static VALUE native_stop(VALUE module)
+{
+	(void)module;
+	return call_without_gvl((struct call){.simple = ringprof_stop});
+}
+
+static VALUE native_flush(VALUE module)
+{
+	(void)module;
+	return call_without_gvl((struct call){.simple = ringprof_flush});
+}
+
+static VALUE native_is_running(VALUE module)
+{
+	(void)module;
+	return ringprof_unwinder() ? Qtrue : Qfalse;
+}
+
+static VALUE native_attach(VALUE module)
+{
+	const char *reason =
+		has_layout ? frames_attach() : "ringprof " RINGPROF_VERSION " can't read this Ruby";
+
+	(void)module;
+	return reason ? rb_utf8_str_new_cstr(reason) : Qnil;
+}
+
+static VALUE native_session(VALUE module)
+{
+	const char *folder = collector ? collector->ring_folder() : NULL;
+
+	(void)module;
+	return folder ? rb_filesystem_str_new_cstr(folder) : Qnil;
+}
+
+static VALUE native_set_thread_tag(VALUE module, VALUE key, VALUE value)
+{
+	(void)module;
+	return outcome(NIL_P(value)
+			       ? ringprof_tag_unset(StringValueCStr(key))
+			       : ringprof_tag_set(StringValueCStr(key), StringValueCStr(value)));
+}
+
+static void after_fork_in_child(void)
+{
+	gc_watch_after_fork();
+	fiber_tags_after_fork();
+	frames_after_fork();
+}
+
+RINGPROF_API void EXTENSION_INIT(void);
+void EXTENSION_INIT(void)
+{
+	VALUE native = rb_define_module_under(rb_define_module("Ringprof"), "Native");
+
+	has_layout = vm_find_layout();
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+	rb_define_const(native, "VERSION", rb_obj_freeze(rb_str_new_cstr(RINGPROF_VERSION)));
+	rb_define_singleton_method(native, "start", native_start, 1);
+	rb_define_singleton_method(native, "stop", native_stop, 0);
+	rb_define_singleton_method(native, "attach", native_attach, 0);
+	rb_define_singleton_method(native, "session", native_session, 0);
+	rb_ext_ractor_safe(true);
+	rb_define_singleton_method(native, "flush", native_flush, 0);
+	rb_define_singleton_method(native, "running?", native_is_running, 0);
+	rb_define_singleton_method(native, "set_thread_tag", native_set_thread_tag, 2);
+	fiber_tags_define(rb_define_module("Ringprof"));
+}

@@ -1,0 +1,257 @@
+#include "collector/bindings/ruby/fiber_tags.h"
+#include "collector/tags/tag_set.h"
+
+#include <pthread.h>
+#include <ruby/encoding.h>
+#include <stdatomic.h>
+
+#define BUCKET_BITS 11
+
+/* tag_set.h leaves its reasons here. The collector keeps its own variable to itself. */
+_Thread_local const char *error_text;
+
+/* One running Tags#apply, with the tags of those around it. */
+struct scope {
+	struct scope *_Atomic next; /* in a bucket, inner scopes come first */
+	struct scope *next_retired;
+	const struct vm_fiber *fiber;
+	/* A fiber that is abandoned never leaves its scopes, and another may get its address. So a
+	 * scope counts only while the frame of its call is there. */
+	const struct vm_frame *frame;
+	VALUE self;
+	size_t size;
+	uint8_t bytes[];
+};
+
+static struct scope *_Atomic buckets[1U << BUCKET_BITS];
+/* A scope is freed only when it is in no bucket and nobody reads. Sequentially consistent. */
+static _Atomic uint32_t readers;
+static struct scope *retired;
+/* For writers, which Ractors run at once. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct scope *_Atomic *bucket_of(const struct vm_fiber *fiber)
+{
+	return &buckets[(uintptr_t)fiber * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS)];
+}
+
+static bool is_running(const struct scope *scope, bool is_own_thread)
+{
+	struct vm_fiber fiber;
+	VALUE self;
+
+	if (is_own_thread)
+		return vm_frame_is_on_stack(scope->fiber, scope->frame) &&
+		       scope->frame->self == scope->self;
+	return collector->copy(&fiber, (uintptr_t)scope->fiber, sizeof fiber) &&
+	       vm_frame_is_on_stack(&fiber, scope->frame) &&
+	       collector->copy(&self, (uintptr_t)&scope->frame->self, sizeof self) &&
+	       self == scope->self;
+}
+
+/* Appends the fiber's tags to a copy of `first`. Of two with one key, the later counts. False, with
+ * `out` untouched, when it has none. */
+static bool join(struct tag_set *out, const struct tag_set *first, const struct vm_fiber *fiber,
+		 bool is_own_thread)
+{
+	if (!*bucket_of(fiber))
+		return false;
+	readers++;
+
+	const struct scope *scope = *bucket_of(fiber);
+	while (scope && !(scope->fiber == fiber && is_running(scope, is_own_thread)))
+		scope = scope->next;
+	if (scope) {
+		size_t kept =
+			first && first->size + scope->size <= sizeof out->bytes ? first->size : 0;
+
+		if (kept)
+			memmove(out->bytes, first->bytes, kept);
+		memcpy(out->bytes + kept, scope->bytes, scope->size);
+		out->size = kept + scope->size;
+	}
+	readers--;
+	return scope != NULL;
+}
+
+void fiber_tags_add(struct interpreter_sample *sample, const struct vm_fiber *fiber)
+{
+	if (join((struct tag_set *)sample->scratch_tags, (const struct tag_set *)sample->tags,
+		 fiber, sample->is_own_thread))
+		sample->tags = sample->scratch_tags;
+}
+
+static void link_scope(struct scope *scope)
+{
+	pthread_mutex_lock(&lock);
+	atomic_init(&scope->next, *bucket_of(scope->fiber));
+	*bucket_of(scope->fiber) = scope;
+	pthread_mutex_unlock(&lock);
+}
+
+static void retire_scope(void *argument)
+{
+	struct scope *scope = argument;
+	struct scope *_Atomic *link = bucket_of(scope->fiber);
+
+	pthread_mutex_lock(&lock);
+	while (*link != scope)
+		link = &(*link)->next;
+	*link = scope->next;
+	scope->next_retired = retired;
+	retired = scope;
+	while (retired && !readers) {
+		scope = retired;
+		retired = scope->next_retired;
+		free(scope);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+void fiber_tags_after_fork(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	readers = 0;
+	retired = NULL;
+}
+
+static const rb_data_type_t tags_type = {
+	.wrap_struct_name = "ringprof/tags",
+	.function = {.dfree = retire_scope},
+	.flags = RUBY_TYPED_FREE_IMMEDIATELY | RUBY_TYPED_WB_PROTECTED,
+};
+
+struct builder {
+	struct tag_set sets[2];
+	size_t current;
+	const char *refusal;
+};
+
+/* As UTF-8, with a NUL at its end. Longer than the limit if the text is. */
+static const char *text_of(VALUE object, char *out, size_t limit)
+{
+	VALUE text = SYMBOL_P(object) ? rb_sym2str(object) : rb_obj_as_string(object);
+
+	if (rb_enc_get_index(text) != rb_utf8_encindex() &&
+	    rb_enc_get_index(text) != rb_ascii8bit_encindex())
+		text = rb_str_export_to_enc(text, rb_utf8_encoding());
+
+	size_t size = (size_t)RSTRING_LEN(text) > limit ? limit + 1 : (size_t)RSTRING_LEN(text);
+	memcpy(out, RSTRING_PTR(text), size);
+	out[size] = '\0';
+	RB_GC_GUARD(text);
+	return out;
+}
+
+static int add_pair(VALUE key, VALUE value, VALUE argument)
+{
+	struct builder *builder = (struct builder *)argument;
+	char key_text[TAG_MAX_KEY_BYTES + 2];
+	char value_text[TAG_MAX_VALUE_BYTES + 2];
+	struct tag_change change;
+
+	text_of(key, key_text, TAG_MAX_KEY_BYTES);
+	text_of(value, value_text, TAG_MAX_VALUE_BYTES);
+	if (tag_change_from_text(&change, key_text, value_text) < 0) {
+		builder->refusal = error_text;
+		return ST_CONTINUE;
+	}
+	if (tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
+			  &change) < 0) {
+		builder->refusal = error_text;
+		change.value = NULL; /* the outer value would be a wrong one */
+		tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
+			      &change);
+	}
+	builder->current = !builder->current;
+	return ST_CONTINUE;
+}
+
+/* Out of line, so that the block does not run under its 4 KiB of stack. NULL without memory. */
+static __attribute__((noinline)) struct scope *scope_new(VALUE self, VALUE tags,
+							 const struct vm_fiber *fiber)
+{
+	struct builder builder;
+
+	builder.sets[0].size = 0;
+	builder.current = 0;
+	builder.refusal = NULL;
+	join(&builder.sets[0], NULL, fiber, true);
+	rb_hash_foreach(tags, add_pair, (VALUE)&builder);
+	if (builder.refusal)
+		rb_funcall(self, rb_intern("refused"), 1, rb_str_new_cstr(builder.refusal));
+
+	const struct tag_set *set = &builder.sets[builder.current];
+	struct scope *scope = malloc(sizeof *scope + set->size);
+	if (!scope)
+		return NULL;
+	*scope = (struct scope){
+		.fiber = fiber, .frame = fiber->top, .self = self, .size = set->size};
+	memcpy(scope->bytes, set->bytes, set->size);
+	return scope;
+}
+
+static VALUE run_block(VALUE unused)
+{
+	(void)unused;
+	return rb_yield_values(0);
+}
+
+static VALUE leave_scope(VALUE self)
+{
+	struct scope *scope = RTYPEDDATA_DATA(self);
+
+	RTYPEDDATA_DATA(self) = NULL;
+	if (scope)
+		retire_scope(scope);
+	return Qnil;
+}
+
+static VALUE tags_apply(VALUE self, VALUE tags)
+{
+	const struct vm_fiber *fiber = vm_own_fiber();
+
+	Check_Type(tags, T_HASH);
+	rb_need_block();
+	if (RTYPEDDATA_DATA(self))
+		rb_raise(rb_eRuntimeError, "these tags are in use");
+
+	struct scope *scope = fiber ? scope_new(self, tags, fiber) : NULL;
+	RTYPEDDATA_DATA(self) = scope;
+	if (scope)
+		link_scope(scope);
+	return rb_ensure(run_block, Qnil, leave_scope, self);
+}
+
+static VALUE tags_current(VALUE unused)
+{
+	const struct vm_fiber *fiber = vm_own_fiber();
+	VALUE tags = rb_hash_new();
+	struct tag_set set;
+	struct tag_view tag;
+	size_t offset = 0;
+
+	(void)unused;
+	if (!fiber || !join(&set, NULL, fiber, true))
+		return tags;
+	while (tag_next(set.bytes, set.size, &offset, &tag))
+		if (tag.header.value_bytes)
+			rb_hash_aset(
+				tags, rb_utf8_str_new((const char *)tag.key, tag.header.key_bytes),
+				rb_utf8_str_new((const char *)tag.value, tag.header.value_bytes));
+	return tags;
+}
+
+static VALUE tags_allocate(VALUE class)
+{
+	return TypedData_Wrap_Struct(class, &tags_type, NULL);
+}
+
+void fiber_tags_define(VALUE module)
+{
+	VALUE class = rb_define_class_under(module, "Tags", rb_cObject);
+
+	rb_define_alloc_func(class, tags_allocate);
+	rb_define_method(class, "apply", tags_apply, 1);
+	rb_define_singleton_method(class, "current", tags_current, 0);
+}

@@ -1,0 +1,118 @@
+# frozen_string_literal: true
+
+require_relative 'ringprof/version'
+# Under `ringprof run`, that command's extension is loaded already.
+require "ringprof/ruby/ringprof_#{RUBY_VERSION.split('.').first(2).join('_')}" unless defined?(Ringprof::Native)
+require_relative 'ringprof/config'
+require_relative 'ringprof/middleware'
+require_relative 'ringprof/rails'
+require_relative 'ringprof/subprocesses'
+
+# A continuous profiler, with the interface of the `pyroscope` gem. No failure to profile raises: it
+# is reported on standard error, and the call returns false.
+module Ringprof
+  # The rest of this class is in the extension.
+  class Tags
+    private
+
+    def refused(reason)
+      Ringprof.complain("a tag was left out: #{reason}", once: true)
+    end
+  end
+
+  @complaints = {}
+
+  class << self
+    attr_reader :current_config
+
+    # Starts profiling, or starts again if the configuration has changed.
+    def configure
+      config = Config.new
+      yield config if block_given?
+      @current_config = config
+      start(config.to_settings).tap do |started|
+        Subprocesses.follow(@settings) if started && config.detect_subprocesses
+        Rails.install if config.autoinstrument_rails
+      end
+    rescue Config::Invalid => e
+      complain("not profiling: #{e.message}")
+    end
+
+    # Runs the block with these tags added to the current fiber's.
+    def tag_wrapper(tags, &)
+      Tags.allocate.apply(tags.to_h, &)
+    end
+
+    # The tags of the tag_wrapper calls around this one, to hand to a new thread or fiber.
+    def current_tags
+      Tags.current
+    end
+
+    # Ships what has been sampled so far.
+    def flush
+      Native.running? && succeeded?(Native.flush)
+    end
+
+    # Stops, and ships the last window. Without it, that is shipped after the process has ended.
+    def shutdown
+      @settings = nil
+      Subprocesses.leave
+      Native.running? && succeeded?(Native.stop)
+    end
+    alias stop shutdown
+
+    def initialize_rails_hooks
+      Rails.install
+    end
+
+    # These two serve the whole thread, until they are removed.
+    def _add_tags(tags)
+      tags.each { |key, value| succeeded?(Native.set_thread_tag(key.to_s, value.to_s)) }
+    end
+
+    def _remove_tags(tags)
+      tags.each { |key, _| succeeded?(Native.set_thread_tag(key.to_s, nil)) }
+    end
+
+    def tag(*)
+      complain('tag and remove_tags do nothing; use tag_wrapper', once: true)
+      nil
+    end
+    alias remove_tags tag
+
+    # For this gem's own use. Returns false.
+    def complain(text, once: false)
+      if Ractor.current == Ractor.main
+        return false if @current_config&.silent? || (once && @complaints[text])
+
+        @complaints[text] = true if once
+      end
+      $stderr.puts "ringprof: #{text}" # rubocop:disable Style/StderrPuts -- warn is silent under -W0
+      false
+    rescue IOError, SystemCallError
+      false
+    end
+
+    private
+
+    # A forked worker that repeats its parent's configuration goes on with its parent's exporter.
+    def start(settings)
+      return true if settings == @settings && Native.running?
+
+      shutdown if @settings
+      problem = Native.start(settings.map { |name, value| "#{name}=#{value}\0".b }.join)
+      return complain("not profiling: #{problem}") if problem
+
+      @settings = settings
+      problem = Native.attach if Native.running?
+      complain("#{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}") if problem
+      true
+    end
+
+    def succeeded?(problem)
+      problem.nil? || complain(problem)
+    end
+  end
+end
+
+Pyroscope = Ringprof unless defined?(Pyroscope)

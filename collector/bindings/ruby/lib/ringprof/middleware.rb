@@ -1,0 +1,65 @@
+# frozen_string_literal: true
+
+module Ringprof
+  # Rack middleware that tags each request with its method and route, or with what the block returns:
+  #
+  #   use Ringprof::Middleware
+  #   use(Ringprof::Middleware) { |env| { tenant: env['HTTP_X_TENANT'] } }
+  class Middleware
+    METHODS = %w[GET HEAD POST PUT PATCH DELETE OPTIONS].freeze
+    # Rack does not know the route yet. Parts of a path like these are taken for ids.
+    ID = /\A(\d+|(?=.*\d)[\w-]{16,})(\.\w+)?\z|@|%40/
+    MAX_ROUTES = 500
+    MAX_ROUTE_BYTES = 256
+    private_constant :METHODS, :ID, :MAX_ROUTES, :MAX_ROUTE_BYTES
+
+    def initialize(app, &tags_for)
+      @app = app
+      @tags_for = tags_for
+      @routes = {}
+    end
+
+    def call(env)
+      tags = @tags_for ? @tags_for.call(env) : default_tags(env)
+      status, headers, body = Ringprof.tag_wrapper(tags) { @app.call(env) }
+      remember(tags['route'], status) unless @tags_for
+      [status, headers, lazy?(body) ? Body.new(body, tags) : body]
+    end
+
+    # A body that does its work while the server reads it.
+    class Body
+      def initialize(body, tags)
+        @body = body
+        @tags = tags
+      end
+
+      def each(&block)
+        block ? Ringprof.tag_wrapper(@tags) { @body.each(&block) } : enum_for(:each)
+      end
+
+      def close
+        Ringprof.tag_wrapper(@tags) { @body.close } if @body.respond_to?(:close)
+      end
+    end
+    private_constant :Body
+
+    private
+
+    def lazy?(body)
+      body.respond_to?(:each) && !body.respond_to?(:to_ary) && !body.respond_to?(:to_path)
+    end
+
+    def default_tags(env)
+      path = "#{env['SCRIPT_NAME']}#{env['PATH_INFO']}".byteslice(0, MAX_ROUTE_BYTES).scrub
+      route = path.split('/').map { |part| ID.match?(part) ? ':id' : part }.join('/')
+      route = '/' if route.empty?
+      route = 'other' unless @routes.size < MAX_ROUTES || @routes.key?(route)
+      { 'method' => METHODS.include?(env['REQUEST_METHOD']) ? env['REQUEST_METHOD'] : 'other', 'route' => route }
+    end
+
+    # Requests for paths that don't exist must not use up the routes.
+    def remember(route, status)
+      @routes[route] = true if status.to_i != 404 && @routes.size < MAX_ROUTES
+    end
+  end
+end

@@ -1,0 +1,325 @@
+#include "collector/bindings/ruby/names.h"
+#include "collector/bindings/ruby/job.h"
+
+#include <stdatomic.h>
+
+#define CACHE_SET_BITS 11
+#define CACHE_WAYS 4
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+#define LATE_NAMES 32
+#define LATE_OWNER_BYTES 200
+#define IMEMO_KIND_MASK 0x0f
+#define IMEMO_METHOD 6
+#define IMEMO_CODE 7
+
+/* Threads write these without a lock. `check` is made of the key and the value, so halves of two
+ * entries match no key. */
+struct cache {
+	struct {
+		_Atomic uint64_t check;
+		_Atomic uint64_t value;
+	} sets[1U << CACHE_SET_BITS][CACHE_WAYS];
+} __attribute__((aligned(64)));
+
+/* A method entry. A piece of code is as large. */
+struct object {
+	VALUE flags;
+	VALUE defined_class;
+	const void *definition;
+	ID called_id;
+	VALUE owner;
+};
+
+struct draft {
+	struct name_text text;
+	char function[NAME_MAX_FUNCTION_BYTES];
+	char file[NAME_MAX_FILE_BYTES];
+};
+
+/* The name of a C method, which must wait for a safe point while look-ups lock. */
+struct late_name {
+	_Atomic enum { LATE_FREE, LATE_BUSY, LATE_READY } state;
+	uint32_t id;
+	ID method;
+	size_t owner_bytes;
+	char owner[LATE_OWNER_BYTES];
+};
+
+/* By address: an id and an era. By text: an id, which so outlasts collections and is shared by
+ * code that is evaluated again and again. */
+static struct cache by_address;
+static struct cache by_text;
+static struct late_name late_names[LATE_NAMES];
+static struct job late_job;
+static bool has_boxes;
+static ID attached_id;
+
+static size_t set_of(uint64_t key)
+{
+	return key * GOLDEN_RATIO >> (64 - CACHE_SET_BITS);
+}
+
+/* Returns the way that holds `key`, or CACHE_WAYS. */
+static size_t cache_find(const struct cache *cache, uint64_t key, uint64_t *value)
+{
+	size_t set = set_of(key);
+	size_t way = 0;
+
+	for (; way < CACHE_WAYS; way++) {
+		*value = atomic_load_explicit(&cache->sets[set][way].value, memory_order_relaxed);
+		if (atomic_load_explicit(&cache->sets[set][way].check, memory_order_relaxed) ==
+		    (key ^ *value * GOLDEN_RATIO))
+			return way;
+	}
+	*value = 0;
+	return way;
+}
+
+static void cache_put(struct cache *cache, uint64_t key, uint64_t value)
+{
+	static _Atomic uint32_t turns;
+	uint64_t unused;
+	size_t set = set_of(key);
+	size_t way = cache_find(cache, key, &unused);
+
+	if (way == CACHE_WAYS)
+		way = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed) * GOLDEN_RATIO >>
+		      62;
+	atomic_store_explicit(&cache->sets[set][way].value, value, memory_order_relaxed);
+	atomic_store_explicit(&cache->sets[set][way].check, key ^ value * GOLDEN_RATIO,
+			      memory_order_relaxed);
+}
+
+static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ (uint8_t)bytes[i]) * UINT64_C(0x100000001b3);
+	return (hash ^ size) * GOLDEN_RATIO;
+}
+
+static uint64_t hash_text(const struct name_text *text, ID method)
+{
+	uint64_t seed = ((uint64_t)method << 32 | text->first_line) * GOLDEN_RATIO + 1;
+
+	return hash_bytes(hash_bytes(seed, text->function, text->function_bytes), text->file,
+			  text->file_bytes);
+}
+
+/* 0 when the ring does not have it. */
+static uint32_t known_id(uint64_t hash)
+{
+	uint64_t id;
+
+	cache_find(&by_text, hash, &id);
+	return collector->name_is_current((uint32_t)id) ? (uint32_t)id : 0;
+}
+
+static uint32_t define(uint64_t hash, const struct name_text *text)
+{
+	uint32_t id = collector->name_reserve();
+
+	collector->name_define(id, text);
+	cache_put(&by_text, hash, id);
+	return id;
+}
+
+static void draft_init(struct draft *draft)
+{
+	draft->text = (struct name_text){.function = draft->function, .file = draft->file};
+}
+
+static void append_bytes(struct draft *draft, const char *bytes, size_t size)
+{
+	size_t room = sizeof draft->function - draft->text.function_bytes;
+
+	size = size < room ? size : room;
+	memcpy(draft->function + draft->text.function_bytes, bytes, size);
+	draft->text.function_bytes += size;
+}
+
+/* 0 for anything but a string. */
+static size_t bytes_of(VALUE string, const char **bytes)
+{
+	long size = 0;
+
+	*bytes = "";
+	if (RB_TYPE_P(string, T_STRING))
+		RSTRING_GETMEM(string, *bytes, size);
+	return size < 0 ? 0 : (size_t)size;
+}
+
+static bool append(struct draft *draft, VALUE string)
+{
+	const char *bytes;
+	size_t size = bytes_of(string, &bytes);
+
+	append_bytes(draft, bytes, size);
+	return size > 0;
+}
+
+/* The end of a path says more than its beginning. */
+static void set_file(struct draft *draft, VALUE path)
+{
+	const char *bytes;
+	size_t size = bytes_of(path, &bytes);
+
+	draft->text.file_bytes = size < sizeof draft->file ? size : sizeof draft->file;
+	memcpy(draft->file, bytes + size - draft->text.file_bytes, draft->text.file_bytes);
+}
+
+static bool is_singleton(VALUE module)
+{
+	return RB_TYPE_P(module, T_CLASS) && RB_FL_TEST_RAW(module, RUBY_FL_SINGLETON);
+}
+
+/* "Shop::Cart#" or "Shop::Cart.". Nothing for what has no name, as in Ruby's own backtraces. */
+static void append_owner(struct draft *draft, VALUE module)
+{
+	if (RB_TYPE_P(module, T_ICLASS))
+		module = RBASIC_CLASS(module);
+
+	bool is_class_method = is_singleton(module);
+	if (is_class_method)
+#if VM_VERSION >= 303
+		module = rb_class_attached_object(module);
+#else
+		module = rb_attr_get(module, attached_id);
+#endif
+	if ((RB_TYPE_P(module, T_CLASS) || RB_TYPE_P(module, T_MODULE)) &&
+	    append(draft, rb_mod_name(module)))
+		append_bytes(draft, is_class_method ? "." : "#", 1);
+}
+
+static void define_late_names(void *unused)
+{
+	(void)unused;
+	for (struct late_name *late = late_names; late < late_names + LATE_NAMES; late++) {
+		__typeof__(late->state + 0) ready = LATE_READY;
+		struct draft draft;
+
+		if (!atomic_compare_exchange_strong(&late->state, &ready, LATE_BUSY))
+			continue;
+		draft_init(&draft);
+		append_bytes(&draft, late->owner, late->owner_bytes);
+		append(&draft, rb_id2str(late->method));
+		collector->name_define(late->id, &draft.text);
+		late->state = LATE_FREE;
+	}
+}
+
+static uint32_t define_later(uint64_t hash, const struct name_text *owner, ID method)
+{
+	for (struct late_name *late = late_names; late < late_names + LATE_NAMES; late++) {
+		__typeof__(late->state + 0) vacant = LATE_FREE;
+
+		if (!atomic_compare_exchange_strong(&late->state, &vacant, LATE_BUSY))
+			continue;
+
+		uint32_t id = collector->name_reserve();
+		late->id = id;
+		late->method = method;
+		late->owner_bytes =
+			owner->function_bytes <= sizeof late->owner ? owner->function_bytes : 0;
+		memcpy(late->owner, owner->function, late->owner_bytes);
+		late->state = LATE_READY;
+		cache_put(&by_text, hash, id);
+		job_ask(&late_job);
+		return id;
+	}
+	job_ask(&late_job);
+	return 0;
+}
+
+/* `object` is our own copy, known to be of a kind that Ruby's accessors don't abort on. */
+static __attribute__((noinline)) uint32_t read_name(const struct object *object, bool is_method,
+						    bool may_look_up)
+{
+	VALUE label = rb_profile_frame_label((VALUE)object);
+	ID c_method = is_method && NIL_P(label) ? object->called_id : 0;
+	struct draft draft;
+
+	draft_init(&draft);
+	/* Before 3.3 a class keeps its name in a table, and with boxes it has one for each. */
+	if (is_method && !has_boxes && (may_look_up || VM_VERSION >= 303))
+		append_owner(&draft, object->defined_class);
+	if (!c_method) {
+		VALUE first_line = rb_profile_frame_first_lineno((VALUE)object);
+		VALUE path = rb_profile_frame_absolute_path((VALUE)object);
+
+		append(&draft, label);
+		set_file(&draft, RTEST(path) ? path : rb_profile_frame_path((VALUE)object));
+		if (FIXNUM_P(first_line) && FIX2LONG(first_line) > 0)
+			draft.text.first_line = (uint32_t)FIX2LONG(first_line);
+	}
+
+	uint64_t hash = hash_text(&draft.text, c_method);
+	uint32_t id = known_id(hash);
+	if (id)
+		return id;
+	if (c_method && !may_look_up)
+		return define_later(hash, &draft.text, c_method);
+	if (c_method)
+		append(&draft, rb_id2str(c_method));
+	return define(hash, &draft.text);
+}
+
+static VALUE kind_of(VALUE flags)
+{
+	return (flags & RUBY_T_MASK) == RUBY_T_IMEMO ? flags >> RUBY_FL_USHIFT & IMEMO_KIND_MASK : 0;
+}
+
+bool names_is_code(VALUE frame)
+{
+	return !RB_SPECIAL_CONST_P(frame) && kind_of(RBASIC(frame)->flags) == IMEMO_CODE;
+}
+
+bool names_find(VALUE frame, const struct naming *naming, uint32_t *id)
+{
+	uint64_t cached;
+
+	cache_find(&by_address, frame, &cached);
+	uint32_t era = (uint32_t)(cached >> 32);
+	*id = (uint32_t)cached;
+	if ((era == naming->eras.old || era == naming->eras.young) &&
+	    collector->name_is_current(*id))
+		return true;
+	if (RB_SPECIAL_CONST_P(frame))
+		return false;
+
+	struct object object = *(const volatile struct object *)frame;
+	VALUE kind = kind_of(object.flags);
+	if (kind != IMEMO_METHOD && kind != IMEMO_CODE)
+		return false;
+	*id = read_name(&object, kind == IMEMO_METHOD,
+			naming->is_at_safe_point || !vm_lookups_lock());
+
+	/* A collection that is under way may yet move it, within this era. */
+	bool is_old = (object.flags & RUBY_FL_PROMOTED) == RUBY_FL_PROMOTED;
+	era = is_old ? naming->eras.old : naming->eras.young;
+	if (!naming->is_gc_running)
+		cache_put(&by_address, frame, (uint64_t)era << 32 | *id);
+	return true;
+}
+
+void names_prefetch(VALUE frame)
+{
+	__builtin_prefetch(by_address.sets[set_of(frame)]);
+}
+
+uint64_t names_marker(const char *text)
+{
+	struct name_text name = {.function = text, .function_bytes = strlen(text), .file = ""};
+	uint64_t hash = hash_text(&name, 0);
+	uint32_t id = known_id(hash);
+
+	return name_frame(id ? id : define(hash, &name), 0);
+}
+
+void names_start(void)
+{
+	const char *box = getenv("RUBY_BOX");
+
+	has_boxes = VM_VERSION >= 400 && box && strcmp(box, "1") == 0;
+	attached_id = rb_intern("__attached__");
+	job_prepare(&late_job, define_late_names);
+}

@@ -1,0 +1,24 @@
+# frozen_string_literal: true
+
+# `ringprof run` has every Ruby load this file. So it must parse in old versions, load no library,
+# and never raise.
+begin
+  extension = File.join(File.dirname(__FILE__), "ringprof_#{RUBY_VERSION.split('.').first(2).join('_')}.so")
+  problem = if RUBY_ENGINE == 'ruby' && File.exist?(extension)
+              require extension unless defined?(Ringprof::Native)
+              Ringprof::Native.attach if Ringprof::Native.running?
+            else
+              'ringprof was not built for this version. It reads CRuby 3.1 to 4.0: name this one in -Drubies'
+            end
+rescue ScriptError, StandardError => e
+  problem = e.message
+end
+
+if problem && ENV.fetch('RINGPROF_LOG_LEVEL', '') !~ /\A\s*(off|none)\s*\z/i
+  begin
+    # Kernel#warn is silent under -W0.
+    $stderr.puts "ringprof: #{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}" # rubocop:disable Style/StderrPuts
+  rescue IOError, SystemCallError
+    nil # nobody reads it
+  end
+end

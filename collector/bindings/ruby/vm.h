@@ -1,0 +1,61 @@
+/*
+ * The little that we need of Ruby's insides and that its public headers don't give. It is the same
+ * from 3.1 to 4.0, and is checked against the running interpreter when we are loaded.
+ */
+#ifndef COLLECTOR_BINDINGS_RUBY_VM_H
+#define COLLECTOR_BINDINGS_RUBY_VM_H
+
+#include "collector/interpreter.h"
+
+#include <ruby.h>
+#include <ruby/debug.h>
+#include <ruby/version.h>
+
+#define VM_VERSION (RUBY_API_VERSION_MAJOR * 100 + RUBY_API_VERSION_MINOR)
+#define VM_OLDEST_VERSION 301
+#define VM_NEWEST_VERSION 400
+
+/* How a control frame begins. */
+struct vm_frame {
+	const void *pc;
+	const void *sp;
+	const void *iseq;
+	VALUE self;
+};
+
+/* How an execution context begins. Each fiber has one. */
+struct vm_fiber {
+	const VALUE *stack;
+	size_t stack_words;
+	const struct vm_frame *top; /* frames grow down from the end of `stack` */
+	uintptr_t catch_point;      /* in the C frame of the innermost run of the interpreter */
+};
+
+/* NULL until we are attached to the collector. */
+extern const struct interpreter_services *collector;
+
+/* With the GVL. False when this Ruby is not as described here. */
+bool vm_find_layout(void);
+
+/* All below are safe in a handler. NULL on a thread that is not Ruby's, and without the layout. */
+const struct vm_fiber *vm_own_fiber(void);
+const struct vm_fiber *vm_fiber_of(const struct interpreter_sample *sample);
+
+/* With signals blocked: makes Ruby's functions on this thread take `fiber` for the current one.
+ * Returns the one to put back. */
+const struct vm_fiber *vm_pretend_fiber(const struct vm_fiber *fiber);
+/* With signals blocked. Once a Ractor has been made, Ruby's look-ups take a lock. */
+bool vm_lookups_lock(void);
+
+static inline bool vm_frame_is_on_stack(const struct vm_fiber *fiber, const struct vm_frame *frame)
+{
+	uintptr_t top = (uintptr_t)fiber->top;
+
+	return fiber->stack && top >= (uintptr_t)fiber->stack && (uintptr_t)frame >= top &&
+	       (uintptr_t)(frame + 1) <= (uintptr_t)(fiber->stack + fiber->stack_words);
+}
+
+/* Exported by every version, but declared only by later ones. */
+int ruby_thread_has_gvl_p(void); /* NOLINT(readability-redundant-declaration) */
+
+#endif
