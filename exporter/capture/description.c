@@ -57,11 +57,20 @@ void describe_process_but_tags(struct buffer *out, const struct segment_identity
 	put_bytes(out, identity->app, strlen(identity->app));
 }
 
+void describe_process_end(struct buffer *out, const struct segment_identity *identity)
+{
+	if (identity->profiles <= SEGMENT_PROFILE_CPU)
+		return;
+	put_number(out, identity->profiles);
+	put_number(out, identity->heap_interval_bytes);
+}
+
 void describe_process(struct buffer *out, const struct segment_identity *identity,
 		      uint64_t period_ns)
 {
 	describe_process_but_tags(out, identity, period_ns);
 	put_bytes(out, identity->tags, identity->tag_bytes);
+	describe_process_end(out, identity);
 }
 
 bool process_from_description(const uint8_t *bytes, size_t size, struct segment_identity *identity,
@@ -77,5 +86,9 @@ bool process_from_description(const uint8_t *bytes, size_t size, struct segment_
 	*period_ns = take_below(&in, UINT64_C(1) << 32);
 	take_into(&in, identity->app, SEGMENT_APP_BYTES - 1);
 	identity->tag_bytes = (uint32_t)take_into(&in, identity->tags, SEGMENT_TAG_BYTES);
+	if (in.at < in.end) {
+		identity->profiles = take_below(&in, UINT64_C(1) << 32);
+		identity->heap_interval_bytes = take_below(&in, UINT64_C(1) << 32);
+	}
 	return !in.bad;
 }

@@ -15,9 +15,10 @@ struct module *module_from_description(const uint8_t *bytes, size_t size);
 
 void describe_process(struct buffer *out, const struct segment_identity *identity,
 		      uint64_t period_ns);
-/* The caller then appends them with put_bytes. */
+/* The same in parts, between which the caller appends the tags with put_bytes. */
 void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity,
 			       uint64_t period_ns);
+void describe_process_end(struct buffer *out, const struct segment_identity *identity);
 bool process_from_description(const uint8_t *bytes, size_t size, struct segment_identity *identity,
 			      uint64_t *period_ns);
 

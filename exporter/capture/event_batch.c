@@ -91,7 +91,7 @@ static void add_data(struct event_batch *batch, struct source *source,
 static void date_loss(struct batch_event *loss, const struct batch_event *record)
 {
 	if (loss->tapped.kind != TAP_LOST || loss->process != record->process ||
-	    loss->tapped.lane != record->tapped.lane)
+	    loss->tapped.lane != record->tapped.lane || loss->tapped.type == PROFILE_INUSE)
 		return;
 	loss->tapped.time_ns = record->tapped.time_ns;
 	if (loss->tapped.since_ns > loss->tapped.time_ns)
@@ -101,9 +101,6 @@ static void date_loss(struct batch_event *loss, const struct batch_event *record
 void event_batch_add(struct event_batch *batch, struct source *source,
 		     const struct tap_event *event, const struct reader_record *record)
 {
-	if (event->type != PROFILE_CPU)
-		return;
-
 	struct batch_event added = {
 		.tapped = *event,
 		.data_off = batch->data.size,
@@ -135,11 +132,14 @@ void event_batch_add_as_lost(struct event_batch *batch, struct source *source,
 
 		if (other->lane != TAP_LANE_UNNUMBERED)
 			break;
-		if (other->kind == TAP_LOST && batch->events[i].process == process)
+		if (other->kind == TAP_LOST && other->type == event->type &&
+		    batch->events[i].process == process &&
+		    (event->type != PROFILE_INUSE || other->time_ns == event->time_ns))
 			sum = &batch->events[i].tapped;
 	}
 	if (!sum) {
 		struct tap_event first = {.kind = TAP_LOST,
+					  .type = event->type,
 					  .lane = TAP_LANE_UNNUMBERED,
 					  .since_ns = event->since_ns,
 					  .period_ns = event->period_ns};

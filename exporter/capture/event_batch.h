@@ -40,7 +40,7 @@ size_t event_batch_bytes(const struct event_batch *batch);
 /* As a tap's `event`. */
 void event_batch_add(struct event_batch *batch, struct source *source,
 		     const struct tap_event *event, const struct reader_record *record);
-/* Adds only the event's count and weight, to one booking of [lost] for each process. */
+/* Adds only the event's count and weight, to one booking of [lost] for each process and type. */
 void event_batch_add_as_lost(struct event_batch *batch, struct source *source,
 			     const struct tap_event *event);
 

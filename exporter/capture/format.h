@@ -22,7 +22,7 @@
 /* Readers skip kinds that they don't know. */
 enum chunk_kind {
 	CHUNK_BEGIN = 1, /* empty; its `dictionary` tells whose recording this is */
-	CHUNK_CPU,
+	CHUNK_SAMPLES,
 	CHUNK_NAMES,
 };
 
@@ -67,6 +67,9 @@ enum operation {
 	OP_END,
 	OP_MODULE,
 	OP_NAME,
+	OP_TYPE,
+	OP_COUNT,
+	OP_SNAPSHOT,
 	OP_DEFINE_NEXT = 0x20,  /* + enum table */
 	OP_DEFINE_AGAIN = 0x40, /* + enum table, then the id */
 };

@@ -24,7 +24,7 @@ struct tally {
 
 bool post_mortem_is_due(const struct host *host, enum host_ending ending)
 {
-	bool has_samples = false;
+	bool has_samples = host->heap_report.is_given;
 
 	for (uint32_t lane = 0; lane < host->progress->totals.lanes; lane++)
 		has_samples |= host->progress->cursors[lane].records > 0;

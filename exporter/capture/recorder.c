@@ -45,6 +45,7 @@ struct recorder {
 	struct capture_file *file;
 	uint64_t file_number;
 	struct dictionary samples;
+	bool is_amid_snapshot; /* which has to end in the same file */
 
 	struct work_thread naming;
 	struct symbolizer *symbolizer;
@@ -161,7 +162,7 @@ static int make_room(struct recorder *recorder, struct name_wishes *wishes)
 	const struct settings *settings = recorder->config.settings;
 	int result = open_file(recorder);
 
-	if (result < 0 || settings->capture_bytes == 0 ||
+	if (result < 0 || settings->capture_bytes == 0 || recorder->is_amid_snapshot ||
 	    capture_file_bytes(recorder->file) < settings->capture_bytes)
 		return result;
 	ask_for_names(recorder, wishes);
@@ -190,6 +191,10 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 		next = sample_encode_chunk(&recorder->samples, recorder->config.rules, &job->batch,
 					   next, &chunk, &wishes);
 		result = capture_file_append(recorder->file, &chunk);
+
+		const struct tap_event *last = &job->batch.events[next - 1].tapped;
+		recorder->is_amid_snapshot =
+			last->type == PROFILE_INUSE && last->kind != TAP_SNAPSHOT;
 	}
 	if (result < 0) {
 		fail(recorder, result);
@@ -261,7 +266,7 @@ void recorder_add(struct recorder *recorder, struct source *source, const struct
 		log_message(LOG_WARNING, "the disk lags; %s will show samples as [lost]",
 			    recorder->config.path);
 	recorder->shedding = full;
-	if (!full)
+	if (!full || event->kind == TAP_SNAPSHOT)
 		event_batch_add(&recorder->batch, source, event, record);
 	else if (event_batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
 		recorder->error = -ENOBUFS; /* thousands of processes, and still no room */

@@ -9,6 +9,7 @@
 struct ring_copy {
 	struct host *host;
 	bool was_killed;
+	bool has_successor; /* its process is known to have called exec */
 	struct host_commons commons;
 	struct host_progress progress;
 	struct host_tap tap;

@@ -41,6 +41,7 @@ struct sample_decoder {
 	struct tap_totals totals;
 	uint64_t weight;
 	uint64_t booked_weight;
+	uint64_t extra_count;
 	uint32_t last_frame;
 	uint32_t last_node;
 	struct decoded_event event;
@@ -91,7 +92,7 @@ void sample_decoder_open(struct sample_decoder *decoder, const struct chunk_head
 	decoder->in = payload;
 	decoder->start_ns = header->start_ns;
 	decoder->span_ns = header->span_ns;
-	decoder->ticks = decoder->weight = decoder->booked_weight = 0;
+	decoder->ticks = decoder->weight = decoder->booked_weight = decoder->extra_count = 0;
 	decoder->last_frame = decoder->last_node = 0;
 	decoder->totals = (struct tap_totals){0};
 	decoder->event = (struct decoded_event){.thread = decoder->lost_thread};
@@ -213,7 +214,7 @@ static bool take_operation(struct sample_decoder *decoder, uint64_t *duration_ti
 		event->node = operation == OP_SAMPLE ? take_below(in, DICTIONARY_MAX_IDS)
 						     : decoder->last_node;
 		tapped->kind = TAP_RECORD;
-		tapped->size = (struct tap_totals){1, decoder->weight};
+		tapped->size = (struct tap_totals){decoder->extra_count + 1, decoder->weight};
 		tapped->booked_weight = decoder->booked_weight;
 		return true;
 	case OP_LOST:
@@ -231,13 +232,25 @@ static bool take_operation(struct sample_decoder *decoder, uint64_t *duration_ti
 		tapped->ending = take_below(in, ENDING_COUNT);
 		tapped->exit_status = (uint32_t)take_number(in);
 		return true;
+	case OP_SNAPSHOT:
+		tapped->kind = TAP_SNAPSHOT;
+		tapped->size = (struct tap_totals){0};
+		tapped->booked_weight = 0;
+		in->bad |= tapped->type != PROFILE_INUSE;
+		return true;
+	case OP_TYPE:
+		tapped->type = take_below(in, PROFILE_TYPE_COUNT);
+		return false;
+	case OP_COUNT:
+		decoder->extra_count = take_below(in, UINT64_C(1) << 32);
+		return false;
 	case OP_THREAD:
 		event->thread = look_up(decoder, TABLE_THREAD, take_number(in)).object;
 		if (!event->thread)
 			event->thread = decoder->lost_thread;
 		return false;
 	case OP_LANE:
-		tapped->lane = take_below(in, TAP_LANE_UNNUMBERED + 1);
+		tapped->lane = take_below(in, TAP_LANE_END);
 		decoder->totals.records = take_number(in);
 		decoder->totals.weight = take_number(in);
 		return false;
@@ -311,7 +324,8 @@ bool sample_decoder_record(struct sample_decoder *decoder, const struct decoded_
 		id = node.node.parent;
 	}
 	*record = (struct reader_record){
-		.header = {.type = RECORD_CPU,
+		.header = {.type = profile_type_record(event->tapped.type),
+			   .extra_count = (uint32_t)(event->tapped.size.records - 1),
 			   .flags = flags,
 			   .tid = event->thread->tid,
 			   .time_ns = event->tapped.time_ns,

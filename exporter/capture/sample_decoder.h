@@ -27,6 +27,7 @@ struct decoded_event {
 	struct decoded_thread *thread; /* valid until the next chunk */
 	uint32_t node;                 /* a record's stack */
 	uint8_t flags;
+	uint8_t roles; /* for a replay to set: enum snapshot_role */
 };
 
 struct sample_decoder;

@@ -19,6 +19,8 @@ struct encoding {
 
 	const struct batch_event *last; /* whose thread is in force */
 	uint32_t process;
+	enum profile_type type;
+	uint64_t extra_count;
 	uint32_t lane;
 	struct tap_totals totals;
 	uint64_t weight;
@@ -196,6 +198,7 @@ static uint32_t use_process(struct encoding *encoding, uint32_t index)
 	description->size = 0;
 	describe_process_but_tags(description, &identity, period_ns);
 	put_tags(encoding, identity.tags, identity.tag_bytes, SEGMENT_TAG_BYTES, description);
+	describe_process_end(description, &identity);
 	return dictionary_use_bytes(encoding->dictionary, TABLE_PROCESS, description->bytes,
 				    description->size);
 }
@@ -231,6 +234,11 @@ static void set_thread(struct encoding *encoding, const struct batch_event *even
 
 static void set_lane(struct encoding *encoding, const struct tap_event *event)
 {
+	if (encoding->type != event->type) {
+		encoding->type = event->type;
+		put_number(encoding->out, OP_TYPE);
+		put_number(encoding->out, event->type);
+	}
 	if (encoding->lane != event->lane || encoding->totals.records != event->before.records ||
 	    encoding->totals.weight != event->before.weight) {
 		put_number(encoding->out, OP_LANE);
@@ -256,6 +264,11 @@ static void put_sample(struct encoding *encoding, const struct batch_event *even
 		put_number(encoding->out, encoding->weight);
 		put_number(encoding->out, encoding->weight - encoding->booked_weight);
 	}
+	if (encoding->extra_count != tapped->size.records - 1) {
+		encoding->extra_count = tapped->size.records - 1;
+		put_number(encoding->out, OP_COUNT);
+		put_number(encoding->out, encoding->extra_count);
+	}
 	if (encoding->flags != event->flags) {
 		encoding->flags = event->flags;
 		put_number(encoding->out, OP_FLAGS);
@@ -268,6 +281,10 @@ static void put_sample(struct encoding *encoding, const struct batch_event *even
 
 static void put_booking(struct buffer *out, const struct tap_event *event)
 {
+	if (event->kind == TAP_SNAPSHOT) {
+		put_number(out, OP_SNAPSHOT);
+		return;
+	}
 	if (event->kind == TAP_END) {
 		put_number(out, OP_END);
 		put_number(out, event->ending);
@@ -287,7 +304,7 @@ size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *ru
 			   const struct event_batch *batch, size_t first, struct buffer *out,
 			   struct name_wishes *wishes)
 {
-	struct chunk_header header = {.kind = CHUNK_CPU};
+	struct chunk_header header = {.kind = CHUNK_SAMPLES};
 	struct encoding encoding = {
 		.dictionary = dictionary,
 		.out = &dictionary->payload,

@@ -1,5 +1,6 @@
 #include "exporter/control/json_text.h"
 #include "exporter/encode/buffer.h"
+#include "exporter/model/profile_type.h"
 #include "exporter/model/text.h"
 
 #include <string.h>
@@ -44,4 +45,14 @@ const char *json_text_at(const json_t *object, const char *key)
 double json_number_at(const json_t *object, const char *key)
 {
 	return json_number_value(json_object_get(object, key));
+}
+
+json_t *json_from_kinds(unsigned types)
+{
+	json_t *kinds = json_array();
+
+	for (enum profile_type type = 0; type < PROFILE_INUSE; type++)
+		if (types & TYPE_BIT(type))
+			json_array_append_new(kinds, json_string(profile_type_kind(type)));
+	return kinds;
 }

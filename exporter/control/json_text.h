@@ -8,6 +8,8 @@
 /* Bytes that are not UTF-8, and NULs, each become U+FFFD. */
 json_t *json_from_bytes(const void *bytes, size_t size);
 json_t *json_from_text(const char *text);
+/* A list of "cpu", "wall" and "heap", for a set of profile types. */
+json_t *json_from_kinds(unsigned types);
 json_t *json_from_count(uint64_t count);
 
 /* "" and 0 for a member that is absent, or of another type. */

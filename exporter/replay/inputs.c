@@ -22,7 +22,7 @@
 
 struct ring_file {
 	const char *path;
-	uint64_t start_time_ns;
+	struct segment_identity identity;
 	size_t index;
 };
 
@@ -178,7 +178,7 @@ static int survey(struct replay_input *input, struct name_book *book, struct set
 		if (result == 0)
 			break;
 		input->chunks++;
-		if (reader.header.kind == CHUNK_CPU)
+		if (reader.header.kind == CHUNK_SAMPLES)
 			note_samples(input, &reader.header, &last);
 		if (reader.header.kind == CHUNK_NAMES &&
 		    (result = read_names(input, &reader, book)) < 0)
@@ -198,13 +198,23 @@ static int compare_rings(const void *left, const void *right)
 {
 	const struct ring_file *a = left, *b = right;
 
-	if (a->start_time_ns != b->start_time_ns)
-		return a->start_time_ns < b->start_time_ns ? -1 : 1;
+	if (a->identity.start_time_ns != b->identity.start_time_ns)
+		return a->identity.start_time_ns < b->identity.start_time_ns ? -1 : 1;
 	return (a->index > b->index) - (a->index < b->index);
 }
 
-static int write_ring(const char *path, struct exec_chains *chains, struct capture_writer *writer,
-		      struct replay_damage *damage)
+/* Of the first of these rings, among the rest. */
+static bool has_successor(const struct ring_file *rings, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (rings[i].identity.flags & SEGMENT_FROM_EXEC &&
+		    exec_chain_follows(&rings->identity, &rings[i].identity))
+			return true;
+	return false;
+}
+
+static int write_ring(const char *path, bool has_successor, struct exec_chains *chains,
+		      struct capture_writer *writer, struct replay_damage *damage)
 {
 	char resolved[PATH_MAX];
 	struct ring_copy *copy;
@@ -215,6 +225,7 @@ static int write_ring(const char *path, struct exec_chains *chains, struct captu
 	int result = ring_copy_open(AT_FDCWD, resolved, RING_FROM_FILE, &copy);
 	if (result < 0)
 		return result;
+	copy->has_successor = has_successor;
 	result = ring_copy_write(copy, chains, writer);
 	if (result < 0) {
 		log_message(LOG_WARNING, "%s: %s; the samples past that place are lost", path,
@@ -240,7 +251,8 @@ static int convert_rings(struct replay_input *input, struct ring_file *rings, si
 	qsort(rings, count, sizeof *rings, compare_rings);
 	for (size_t i = 0; i < count && result == 0; i++) {
 		input->path = rings[i].path;
-		result = write_ring(rings[i].path, &chains, &writer, &input->damage);
+		result = write_ring(rings[i].path, has_successor(rings + i, count - i), &chains,
+				    &writer, &input->damage);
 	}
 	exec_chains_fini(&chains);
 	symbolizer_free(writer.symbolizer);
@@ -284,7 +296,7 @@ static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_
 		return settings_fail(error, -ESPIPE,
 				     "cannot read %.300s: a ring must be a file, not a stream",
 				     path);
-	rings[*ring_count] = (struct ring_file){path, start.identity.start_time_ns, *ring_count};
+	rings[*ring_count] = (struct ring_file){path, start.identity, *ring_count};
 	++*ring_count;
 	close(input->fd);
 	inputs->count--;

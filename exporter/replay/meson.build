@@ -5,5 +5,6 @@ exporter_sources += files(
   'pusher.c',
   'replay.c',
   'seen.c',
+  'snapshots.c',
   'walk.c',
 )

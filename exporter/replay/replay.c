@@ -23,7 +23,7 @@
 struct shortcut {
 	uint64_t thread; /* serial; 0 in a free slot */
 	uint32_t window; /* as counted by the replay */
-	uint32_t stack;  /* the node, and above it the flags */
+	uint32_t stack;  /* the node, and above it the type and the flags */
 	uint32_t sample;
 };
 
@@ -38,6 +38,7 @@ struct replay {
 	struct replay_inputs inputs;
 	struct replay_names names;
 	struct rules *rules;
+	uint64_t from_ns;
 	uint64_t shift_ns; /* modulo 2^64 */
 	bool matched;
 
@@ -45,6 +46,8 @@ struct replay {
 	uint32_t window_number;
 	uint64_t nonce;
 	struct shortcut *shortcuts;
+	struct window *inuse; /* for the server: the snapshots of one interval, or NULL */
+	uint64_t inuse_interval;
 
 	struct profile *run;
 	struct label_table run_labels;
@@ -73,6 +76,14 @@ static void open_window(struct replay *replay)
 		replay->window->timeline = timeline_new();
 }
 
+static void push(struct replay *replay, struct profile *profile, const struct window *window,
+		 uint64_t seed)
+{
+	replay->failure = pusher_send(
+		replay->pusher, profile,
+		XXH3_64bits_withSeed(window->weights, sizeof window->weights, seed), replay->error);
+}
+
 static void close_window(struct replay *replay)
 {
 	struct naming_target targets[NAMING_MAX_TARGETS];
@@ -91,8 +102,9 @@ static void close_window(struct replay *replay)
 							  .rules = replay->rules};
 	if (replay->pusher && !replay->failure) {
 		pushed = new_profile(replay->plan->settings);
-		targets[count++] =
-			(struct naming_target){.profile = pushed, .rules = replay->rules};
+		targets[count++] = (struct naming_target){.profile = pushed,
+							  .omitted_types = TYPE_BIT(PROFILE_INUSE),
+							  .rules = replay->rules};
 	}
 	naming_add_window(replay->names.symbolizer, window, targets, count);
 	if (pushed)
@@ -104,6 +116,22 @@ static void close_window(struct replay *replay)
 	profile_free(pushed);
 	window_free(window);
 	open_window(replay);
+}
+
+static void close_inuse(struct replay *replay)
+{
+	struct window *window = replay->inuse;
+
+	if (window && !replay->failure) {
+		struct naming_target target = {.profile = new_profile(replay->plan->settings),
+					       .rules = replay->rules};
+
+		naming_add_window(replay->names.symbolizer, window, &target, 1);
+		push(replay, target.profile, window, window->start_ns);
+		profile_free(target.profile);
+	}
+	window_free(window);
+	replay->inuse = NULL;
 }
 
 static int on_chunk(void *context, const struct chunk_header *header, uint64_t done_bytes)
@@ -128,9 +156,10 @@ static bool add_record(struct replay *replay, struct sample_decoder *decoder,
 {
 	const struct decoded_thread *thread = event->thread;
 	uint64_t weight = event->tapped.booked_weight;
-	uint32_t stack = event->node | (uint32_t)event->flags << 24;
+	uint32_t stack =
+		event->node | (uint32_t)event->tapped.type << 20 | (uint32_t)event->flags << 24;
 	uint32_t spread =
-		(uint32_t)((thread->serial << 8 | event->flags) * UINT64_C(0x9e3779b97f4a7c15) >>
+		(uint32_t)((thread->serial << 12 | stack >> 20) * UINT64_C(0x9e3779b97f4a7c15) >>
 			   (64 - SHORTCUT_BITS));
 	struct shortcut *shortcut =
 		&replay->shortcuts[(event->node + spread) & ((1U << SHORTCUT_BITS) - 1)];
@@ -141,8 +170,10 @@ static bool add_record(struct replay *replay, struct sample_decoder *decoder,
 		window_add_to_sample(
 			replay->window, shortcut->sample,
 			(struct timeline_thread){thread->process->identity.pid, thread->tid},
-			time_ns,
-			(struct profile_values){!(event->flags & RECORD_UNSAMPLED), weight});
+			event->tapped.type == PROFILE_INUSE ? 0 : time_ns,
+			(struct profile_values){
+				event->flags & RECORD_UNSAMPLED ? 0 : event->tapped.size.records,
+				weight});
 		return true;
 	}
 	if (window_bytes(replay->window) > CLOSE_BYTES)
@@ -158,21 +189,55 @@ static bool add_record(struct replay *replay, struct sample_decoder *decoder,
 	return whole;
 }
 
+static void add_booking(struct window *window, struct sample_decoder *decoder,
+			const struct decoded_event *event)
+{
+	const struct tap_event *tapped = &event->tapped;
+	bool is_lost = tapped->kind == TAP_LOST;
+
+	window_add_marker(
+		window, sample_decoder_source(decoder, event), tapped->type,
+		is_lost ? MARKER_LOST : MARKER_UNSAMPLED,
+		(struct profile_values){is_lost ? tapped->size.records : 0, tapped->booked_weight});
+}
+
+static void add_to_inuse(struct replay *replay, struct sample_decoder *decoder,
+			 const struct decoded_event *event)
+{
+	const struct tap_event *tapped = &event->tapped;
+	uint64_t interval = snapshots_interval(
+		replay->inputs.start_ns, replay->plan->settings->interval_ns, tapped->time_ns);
+	struct reader_record record;
+
+	if (replay->inuse_interval != interval)
+		close_inuse(replay);
+	replay->inuse_interval = interval;
+	if (!replay->inuse) {
+		replay->inuse = window_new();
+		replay->inuse->start_ns = tapped->time_ns + replay->shift_ns;
+		replay->inuse->end_ns = replay->inuse->start_ns + NS_PER_MS;
+	}
+	replay->inuse->heap_interval_bytes = event->thread->process->identity.heap_interval_bytes;
+	if (tapped->kind != TAP_RECORD) {
+		add_booking(replay->inuse, decoder, event);
+		return;
+	}
+	sample_decoder_record(decoder, event, &record);
+	window_add_record(replay->inuse, sample_decoder_source(decoder, event), &record,
+			  tapped->booked_weight);
+}
+
 static bool add_to_window(struct replay *replay, struct sample_decoder *decoder,
 			  const struct decoded_event *event)
 {
 	const struct tap_event *tapped = &event->tapped;
-	uint64_t time_ns = tapped->time_ns + replay->shift_ns;
-	bool is_lost = tapped->kind == TAP_LOST;
+	uint64_t time_ns = MAX(tapped->time_ns, replay->from_ns) + replay->shift_ns;
 	bool whole = true;
 
 	if (tapped->kind == TAP_RECORD)
 		whole = add_record(replay, decoder, event, time_ns);
 	else
-		window_add_marker(replay->window, sample_decoder_source(decoder, event),
-				  tapped->type, is_lost ? MARKER_LOST : MARKER_UNSAMPLED,
-				  (struct profile_values){is_lost ? tapped->size.records : 0,
-							  tapped->booked_weight});
+		add_booking(replay->window, decoder, event);
 
 	struct window *window = replay->window;
 	if (window->start_ns == UINT64_MAX)
@@ -181,6 +246,8 @@ static bool add_to_window(struct replay *replay, struct sample_decoder *decoder,
 	window->end_ns = MAX(window->end_ns, time_ns);
 	if (tapped->period_ns)
 		window->period_ns = tapped->period_ns;
+	if (TYPE_BIT(tapped->type) & TYPES_MEMORY)
+		window->heap_interval_bytes = event->thread->process->identity.heap_interval_bytes;
 	return whole;
 }
 
@@ -207,11 +274,20 @@ static bool on_event(void *context, struct sample_decoder *decoder,
 		     const struct decoded_event *event)
 {
 	struct replay *replay = context;
+	const struct tap_event *tapped = &event->tapped;
+	bool is_sample = tapped->kind != TAP_END && tapped->kind != TAP_SNAPSHOT;
 	bool whole = true;
 
-	replay->matched |= event->tapped.kind != TAP_END;
-	if (replay->window && event->tapped.kind != TAP_END)
+	replay->matched |= is_sample;
+	if (replay->run && event->thread->process->serial)
+		replay->run->types |=
+			profile_types_recorded(event->thread->process->identity.profiles) &
+			~replay->plan->filter.omitted_types;
+	if (replay->window && is_sample &&
+	    (tapped->type != PROFILE_INUSE || event->roles & SNAPSHOT_LAST))
 		whole = add_to_window(replay, decoder, event);
+	if (is_sample && event->roles & SNAPSHOT_LAST_OF_INTERVAL)
+		add_to_inuse(replay, decoder, event);
 	for (size_t i = 0; i < replay->capture_count; i++)
 		whole = add_to_capture(replay, &replay->captures[i], decoder, event);
 	return whole;
@@ -257,7 +333,7 @@ static void finish_captures(struct replay *replay, int result)
 static int feed(struct replay *replay, bool has_destinations)
 {
 	const struct replay_plan *plan = replay->plan;
-	struct walk_visitor visitor = {on_chunk, on_event, replay};
+	struct walk_visitor visitor = {on_chunk, on_event, replay, 0};
 	struct walk_span span;
 	int result = walk_find_span(&replay->inputs, &plan->filter, &span, replay->error);
 
@@ -268,11 +344,18 @@ static int feed(struct replay *replay, bool has_destinations)
 	if (plan->shift_to_now)
 		replay->shift_ns =
 			clock_ns(CLOCK_REALTIME) - MIN(replay->inputs.end_ns, span.to_ns);
+	replay->from_ns = span.from_ns;
+	if (replay->pusher)
+		visitor.interval_ns = plan->settings->interval_ns;
 	if (replay->run || replay->pusher)
 		open_window(replay);
 	result = walk_events(&replay->inputs, &plan->filter, span, &visitor, replay->error);
 	if (result == 0 && replay->window)
 		close_window(replay);
+	if (result == 0)
+		close_inuse(replay);
+	if (replay->run && !replay->run->types && plan->filter.omitted_types)
+		replay->run->types = TYPES_ALL & ~plan->filter.omitted_types;
 	if (result == 0 && !replay->matched)
 		log_message(LOG_WARNING, replay->inputs.end_ns ? "no samples match the filter"
 							       : "the files hold no samples");
@@ -302,6 +385,7 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 
 	pusher_free(replay.pusher);
 	window_free(replay.window);
+	window_free(replay.inuse);
 	free(replay.shortcuts);
 	label_table_fini(&replay.run_labels);
 	replay_names_fini(&replay.names);

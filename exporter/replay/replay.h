@@ -24,6 +24,7 @@ struct replay_time {
 struct replay_filter {
 	struct replay_time from;
 	struct replay_time to;
+	unsigned omitted_types;
 	struct setting_pairs tags;
 	struct setting_list processes; /* PIDs or app names */
 	struct setting_list threads;   /* thread ids or names */

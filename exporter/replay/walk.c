@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #define MAX_SEEN_BYTES ((size_t)1 << 30)
@@ -22,8 +23,10 @@ struct walk {
 	bool quiet;
 	struct sample_decoder *decoder;
 	struct seen seen;
-	struct seen held; /* the samples of all the files, found at the first loss */
-	bool knows_held;
+	struct seen held;           /* the samples of all the files, found at the first loss */
+	struct snapshots snapshots; /* likewise, or at the first snapshot */
+	bool has_previewed;
+	struct seen seen_inuse; /* each snapshot as if it were a process */
 	uint64_t done_bytes;
 	uint64_t partial_samples;
 };
@@ -83,12 +86,10 @@ static bool trim_booking(struct tap_event *event, struct tap_totals fresh, struc
 	return event->kind == TAP_END || event->size.records || event->size.weight;
 }
 
-static void visit(struct walk *walk, const struct decoded_event *event)
+static void set_marks(struct walk *walk, const struct decoded_event *event)
 {
 	struct decoded_thread *thread = event->thread;
 	struct decoded_process *process = thread->process;
-	struct tap_totals fresh = event->tapped.size;
-	struct decoded_event trimmed;
 
 	if (!thread->mark)
 		thread->mark = filter_admits(walk->filter,
@@ -97,6 +98,22 @@ static void visit(struct walk *walk, const struct decoded_event *event)
 				       : THREAD_REFUSED;
 	if (!process->mark && process->serial)
 		process->mark = seen_process(&walk->seen, process->identity.id);
+}
+
+static void hand_over(struct walk *walk, const struct decoded_event *event)
+{
+	if (!walk->visitor->event(walk->visitor->context, walk->decoder, event))
+		walk->partial_samples++;
+}
+
+static void visit(struct walk *walk, const struct decoded_event *event)
+{
+	struct decoded_thread *thread = event->thread;
+	struct decoded_process *process = thread->process;
+	struct tap_totals fresh = event->tapped.size;
+	struct decoded_event trimmed;
+
+	set_marks(walk, event);
 	if (process->mark)
 		fresh = seen_add(&walk->seen, process->mark, &event->tapped);
 	if (thread->mark == THREAD_REFUSED)
@@ -111,27 +128,31 @@ static void visit(struct walk *walk, const struct decoded_event *event)
 		   event->tapped.time_ns > walk->span.to_ns) {
 		return;
 	}
-	if (!walk->visitor->event(walk->visitor->context, walk->decoder, event))
-		walk->partial_samples++;
+	hand_over(walk, event);
 }
 
 /* Errors and damage are left to the walk itself, which meets them too. */
-static void note_held(struct seen *held, struct sample_decoder *decoder,
-		      const struct replay_input *input)
+static void preview_input(struct walk *walk, struct sample_decoder *decoder,
+			  const struct replay_input *input)
 {
 	struct chunk_reader reader = {.fd = input->fd, .end = input->bytes};
+	struct seen *held = &walk->held;
 	struct cursor payload;
 	int result;
 
-	while (seen_bytes(held) <= MAX_SEEN_BYTES && chunk_reader_next(&reader) > 0) {
-		if (reader.header.kind != CHUNK_CPU || chunk_reader_unpack(&reader, &payload) < 0)
+	while (seen_bytes(held) + walk->snapshots.keys.memory_bytes <= MAX_SEEN_BYTES &&
+	       chunk_reader_next(&reader) > 0) {
+		if (reader.header.kind != CHUNK_SAMPLES ||
+		    chunk_reader_unpack(&reader, &payload) < 0)
 			continue;
 		sample_decoder_open(decoder, &reader.header, payload);
 		for (const struct decoded_event *event;
 		     (event = sample_decoder_next(decoder, &result));) {
 			struct decoded_process *process = event->thread->process;
 
-			if (event->tapped.kind != TAP_RECORD || !process->serial)
+			snapshots_note(&walk->snapshots, event);
+			if (event->tapped.kind != TAP_RECORD ||
+			    event->tapped.type == PROFILE_INUSE || !process->serial)
 				continue;
 			if (!process->mark)
 				process->mark = seen_process(held, process->identity.id);
@@ -141,14 +162,51 @@ static void note_held(struct seen *held, struct sample_decoder *decoder,
 	chunk_reader_fini(&reader);
 }
 
-static void find_held(struct walk *walk)
+/* A pass of its own over all the files, which most recordings of CPU time never need. */
+static void preview(struct walk *walk)
 {
-	struct sample_decoder *decoder = sample_decoder_new(&walk->inputs->book);
+	if (walk->has_previewed)
+		return;
 
+	struct sample_decoder *decoder = sample_decoder_new(&walk->inputs->book);
+	walk->snapshots = (struct snapshots){.from_ns = walk->span.from_ns,
+					     .to_ns = walk->span.to_ns,
+					     .start_ns = walk->inputs->start_ns,
+					     .interval_ns = walk->visitor->interval_ns};
 	for (size_t i = 0; i < walk->inputs->count; i++)
-		note_held(&walk->held, decoder, &walk->inputs->items[i]);
+		preview_input(walk, decoder, &walk->inputs->items[i]);
 	sample_decoder_free(decoder);
-	walk->knows_held = true;
+	walk->has_previewed = true;
+}
+
+static bool is_new_inuse(struct walk *walk, const struct decoded_event *event)
+{
+	uint64_t id[SEGMENT_ID_BYTES / sizeof(uint64_t)];
+
+	memcpy(id, event->thread->process->identity.id, sizeof id);
+	id[0] += event->tapped.time_ns;
+
+	struct tap_totals fresh =
+		seen_add(&walk->seen_inuse, seen_process(&walk->seen_inuse, (const uint8_t *)id),
+			 &event->tapped);
+	return fresh.records || fresh.weight;
+}
+
+static void visit_inuse(struct walk *walk, const struct decoded_event *event)
+{
+	struct decoded_event judged = *event;
+	uint64_t time_ns = event->tapped.time_ns;
+
+	preview(walk);
+	set_marks(walk, event);
+	judged.roles = (uint8_t)snapshots_roles(&walk->snapshots, event);
+	if (!judged.roles && (time_ns < walk->span.from_ns || time_ns > walk->span.to_ns))
+		return;
+	/* Whatever tags are wanted, a snapshot supersedes the one before. */
+	if (event->tapped.kind == TAP_SNAPSHOT
+		    ? filter_admits_process(walk->filter, &event->thread->process->identity)
+		    : event->thread->mark == THREAD_ADMITTED && is_new_inuse(walk, event))
+		hand_over(walk, &judged);
 }
 
 typedef void event_visit(struct walk *walk, const struct decoded_event *event);
@@ -179,15 +237,18 @@ static void split_and_visit(struct walk *walk, const struct decoded_event *event
 {
 	const struct tap_event *tapped = &event->tapped;
 
-	if (tapped->kind == TAP_RECORD || tapped->lane == TAP_LANE_UNNUMBERED ||
-	    tapped->size.records == 0 || !event->thread->process->serial) {
+	if (tapped->kind != TAP_END && walk->filter->omitted_types & TYPE_BIT(tapped->type))
+		return;
+	if (tapped->type == PROFILE_INUSE) {
+		visit_inuse(walk, event);
+	} else if (tapped->kind == TAP_RECORD || tapped->lane == TAP_LANE_UNNUMBERED ||
+		   tapped->size.records == 0 || !event->thread->process->serial) {
 		visit(walk, event);
 	} else if (tapped->lane >= TAP_LANE_DROPPED) {
 		visit_unseen(walk, event);
 	} else {
 		/* What a ring had overwritten when one file was made, another may hold. */
-		if (!walk->knows_held)
-			find_held(walk);
+		preview(walk);
 		visit_gaps(walk, &walk->held, event, visit_unseen);
 	}
 }
@@ -203,7 +264,9 @@ static int walk_chunk(struct walk *walk, struct replay_input *input, struct chun
 		     (event = sample_decoder_next(walk->decoder, &result));)
 			split_and_visit(walk, event);
 	}
-	if (seen_bytes(&walk->seen) + seen_bytes(&walk->held) > MAX_SEEN_BYTES ||
+	if (seen_bytes(&walk->seen) + seen_bytes(&walk->held) + seen_bytes(&walk->seen_inuse) +
+			    walk->snapshots.keys.memory_bytes >
+		    MAX_SEEN_BYTES ||
 	    name_book_is_full(&walk->inputs->book))
 		return -EFBIG;
 	if (result == -EBADMSG && !walk->quiet) {
@@ -223,7 +286,7 @@ static int walk_input(struct walk *walk, struct replay_input *input, struct sett
 	int result;
 
 	while ((result = chunk_reader_next(&reader)) > 0) {
-		if (reader.header.kind != CHUNK_CPU)
+		if (reader.header.kind != CHUNK_SAMPLES)
 			continue;
 		if (visitor->chunk)
 			refusal = visitor->chunk(visitor->context, &reader.header,
@@ -251,6 +314,8 @@ static int walk_all(struct walk *walk, struct settings_error *error)
 	sample_decoder_free(walk->decoder);
 	seen_fini(&walk->seen);
 	seen_fini(&walk->held);
+	seen_fini(&walk->seen_inuse);
+	snapshots_fini(&walk->snapshots);
 	return result;
 }
 

@@ -5,6 +5,7 @@
 #include "exporter/capture/sample_decoder.h"
 #include "exporter/replay/inputs.h"
 #include "exporter/replay/replay.h"
+#include "exporter/replay/snapshots.h"
 
 struct walk_visitor {
 	/* Before each chunk's events. -errno ends the walk, and must have filled in the error. May
@@ -15,6 +16,7 @@ struct walk_visitor {
 	bool (*event)(void *context, struct sample_decoder *decoder,
 		      const struct decoded_event *event);
 	void *context;
+	uint64_t interval_ns; /* for the roles of snapshots; may be 0 */
 };
 
 struct walk_span {
@@ -25,7 +27,8 @@ struct walk_span {
 /* The filter's times, for these files. */
 int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
 		   struct walk_span *span, struct settings_error *error);
-/* Of a booking that lies partly within `span`, the visitor gets that share. */
+/* Of a booking that lies partly within `span`, the visitor gets that share. It gets the snapshots
+ * within `span`, and the last one even if that came before. */
 int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
 		struct walk_span span, const struct walk_visitor *visitor,
 		struct settings_error *error);

@@ -71,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Each chunk is a byte of kind and dictionary, a byte of size, and its operations. */
 	for (size_t at = 0; at + 2 < size; at += 2 + data[at + 1]) {
 		size_t left = size - at - 2;
-		struct chunk_header header = {.kind = data[at] & 1 ? CHUNK_NAMES : CHUNK_CPU,
+		struct chunk_header header = {.kind = data[at] & 1 ? CHUNK_NAMES : CHUNK_SAMPLES,
 					      .dictionary = data[at] >> 1 & 1,
 					      .span_ns = UINT32_MAX};
 

@@ -12,6 +12,7 @@ fuzz_targets = {
       '../../exporter/base/memory.c',
       '../../exporter/encode/buffer.c',
       '../../exporter/model/module.c',
+      '../../exporter/model/profile_type.c',
     ),
   ],
   'eh-frame': [files('fuzz_eh_frame.c'), unwind_reader_sources],

@@ -12,10 +12,9 @@
 #define MAX_TAG_VALUES 20
 
 struct totals {
-	uint64_t samples;
-	uint64_t cpu_ns;
-	uint64_t lost_samples;
-	uint64_t lost_ns;
+	unsigned types;
+	struct profile_values all[PROFILE_TYPE_COUNT]; /* the counts of times leave out the lost */
+	struct profile_values lost[PROFILE_TYPE_COUNT];
 	uint64_t unsampled_ns;
 };
 
@@ -49,15 +48,21 @@ static void add_event(struct totals *totals, const struct decoded_event *event)
 {
 	const struct tap_event *tapped = &event->tapped;
 
-	totals->cpu_ns = profile_sum(totals->cpu_ns, tapped->booked_weight);
+	struct profile_values values = {tapped->size.records, tapped->booked_weight};
+
+	totals->types |= profile_types_recorded(event->thread->process->identity.profiles);
+	if (tapped->type == PROFILE_INUSE && !(event->roles & SNAPSHOT_LAST))
+		return;
 	if (tapped->kind == TAP_LOST) {
-		totals->lost_samples = profile_sum(totals->lost_samples, tapped->size.records);
-		totals->lost_ns = profile_sum(totals->lost_ns, tapped->booked_weight);
-	} else if (tapped->kind == TAP_RECORD && !(event->flags & RECORD_UNSAMPLED)) {
-		totals->samples++;
-	} else {
-		totals->unsampled_ns = profile_sum(totals->unsampled_ns, tapped->booked_weight);
+		profile_values_add(&totals->lost[tapped->type], values);
+		if (!(TYPE_BIT(tapped->type) & TYPES_MEMORY))
+			values.count = 0;
+	} else if (tapped->kind != TAP_RECORD || event->flags & RECORD_UNSAMPLED) {
+		values.count = 0;
+		if (tapped->type == PROFILE_CPU)
+			totals->unsampled_ns = profile_sum(totals->unsampled_ns, values.weight);
 	}
+	profile_values_add(&totals->all[tapped->type], values);
 }
 
 static void set_count(json_t *object, const char *key, uint64_t count)
@@ -67,11 +72,31 @@ static void set_count(json_t *object, const char *key, uint64_t count)
 
 static void set_totals(json_t *object, const struct totals *totals)
 {
-	set_count(object, "samples", totals->samples);
-	set_count(object, "cpu_ns", totals->cpu_ns);
-	set_count(object, "lost_samples", totals->lost_samples);
-	set_count(object, "lost_ns", totals->lost_ns);
+	static const struct {
+		const char *section, *count, *weight, *lost_count, *lost_weight;
+	} keys[PROFILE_TYPE_COUNT] = {
+		[PROFILE_CPU] = {NULL, "samples", "cpu_ns", "lost_samples", "lost_ns"},
+		[PROFILE_WALL] = {"wall", "samples", "ns", "lost_samples", "lost_ns"},
+		[PROFILE_ALLOC] = {"alloc", "objects", "bytes", "lost_objects", "lost_bytes"},
+		[PROFILE_INUSE] = {"inuse", "objects", "bytes", "lost_objects", "lost_bytes"},
+	};
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		json_t *section = object;
+
+		if (keys[type].section && !(totals->types & TYPE_BIT(type)))
+			continue;
+		if (keys[type].section) {
+			section = json_object();
+			json_object_set_new(object, keys[type].section, section);
+		}
+		set_count(section, keys[type].count, totals->all[type].count);
+		set_count(section, keys[type].weight, totals->all[type].weight);
+		set_count(section, keys[type].lost_count, totals->lost[type].count);
+		set_count(section, keys[type].lost_weight, totals->lost[type].weight);
+	}
 	set_count(object, "unsampled_ns", totals->unsampled_ns);
+	json_object_set_new(object, "profiles", json_from_kinds(totals->types));
 }
 
 static void note_process(struct contents *contents, const struct decoded_event *event)

@@ -30,6 +30,19 @@ static double seconds_at(const json_t *object, const char *key)
 	return json_number_at(object, key) / 1e9;
 }
 
+static struct amount_text bytes_at(const json_t *object, const char *key)
+{
+	return measure_format(measure_weight(PROFILE_ALLOC), json_number_at(object, key));
+}
+
+static void print_memory(const char *heading, const json_t *amounts)
+{
+	if (amounts)
+		printf("%-12s%s in %.0f objects; %s of it lost\n", heading,
+		       bytes_at(amounts, "bytes").text, json_number_at(amounts, "objects"),
+		       bytes_at(amounts, "lost_bytes").text);
+}
+
 static void print_summary(const json_t *file)
 {
 	time_t start = (time_t)seconds_at(file, "start_ns");
@@ -47,6 +60,14 @@ static void print_summary(const json_t *file)
 	       seconds_at(file, "lost_ns"));
 	printf("Unsampled:  %.3f s\n", seconds_at(file, "unsampled_ns"));
 
+	const json_t *wall = json_object_get(file, "wall");
+	if (wall)
+		printf("Wall:       %.3f s in %.0f samples; %.3f s of it lost\n",
+		       seconds_at(wall, "ns"), json_number_at(wall, "samples"),
+		       seconds_at(wall, "lost_ns"));
+	print_memory("Allocated:", json_object_get(file, "alloc"));
+	print_memory("In use:", json_object_get(file, "inuse"));
+
 	bool cut_short = json_is_true(json_object_get(file, "cut_short"));
 	if (cut_short || json_number_at(file, "damaged_bytes") ||
 	    json_number_at(file, "damaged_samples"))
@@ -55,9 +76,13 @@ static void print_summary(const json_t *file)
 		       json_number_at(file, "damaged_samples"), cut_short ? "; cut short" : "");
 }
 
-static void print_processes(const json_t *processes)
+static void print_processes(const json_t *file)
 {
-	printf("\n%8s %9s %10s %9s  %-10s APP\n", "PID", "SAMPLES", "CPU", "LOST", "ENDING");
+	const json_t *processes = json_object_get(file, "processes");
+	bool has_heap = json_object_get(file, "alloc");
+
+	printf("\n%8s %9s %10s %9s  %-10s%s APP\n", "PID", "SAMPLES", "CPU", "LOST", "ENDING",
+	       has_heap ? " ALLOCATED    IN USE " : "");
 	for (size_t i = 0; i < json_array_size(processes); i++) {
 		const json_t *process = json_array_get(processes, i);
 		const char *word = json_text_at(process, "ending");
@@ -71,6 +96,10 @@ static void print_processes(const json_t *processes)
 		printf("%8.0f %9.0f %8.3f s %9.0f  %-10s", json_number_at(process, "pid"),
 		       json_number_at(process, "samples"), seconds_at(process, "cpu_ns"),
 		       json_number_at(process, "lost_samples"), ending);
+		if (has_heap)
+			printf(" %9s %9s ",
+			       bytes_at(json_object_get(process, "alloc"), "bytes").text,
+			       bytes_at(json_object_get(process, "inuse"), "bytes").text);
 		print_text(" ", json_text_at(process, "app"));
 		putchar('\n');
 	}
@@ -127,7 +156,7 @@ static int inspect_files(const struct replay_options *options)
 		} else {
 			fputs(i ? "\n" : "", stdout);
 			print_summary(file);
-			print_processes(json_object_get(file, "processes"));
+			print_processes(file);
 			print_modules(json_object_get(file, "modules"));
 			print_tags(json_object_get(file, "tags"));
 		}

@@ -145,9 +145,14 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 	if (strcmp(*argv, "-q") == 0 || strcmp(*argv, "--quiet") == 0)
 		return options->settings.quiet = true;
 
-	int used = settings_take_flag(&options->settings, SCOPE_EXPORTER, argv, &error);
+	bool is_profile = sets & OPTIONS_FILTER && text_matches(*argv, name_bytes, "--profile");
+	int used = settings_take_flag(&options->settings, is_profile ? SCOPE_HOST : SCOPE_EXPORTER,
+				      argv, &error);
 	if (used < 0)
 		say("%s", error.text);
+	if (is_profile)
+		options->filter.omitted_types =
+			TYPES_ALL & ~profile_types_recorded(options->settings.profiles);
 	return used;
 }
 

@@ -8,6 +8,7 @@
 	"  --last TIME                Only the last TIME, such as 5s\n"                            \
 	"  --from WHEN, --to WHEN     A time after the start (90s), before the end (-5s),\n"       \
 	"                             or of day (2026-03-01T14:05:00Z, @UNIX_SECONDS)\n"           \
+	"  --profile KINDS            Only these of cpu, heap and wall\n"                          \
 	"  --tag KEY=VALUE            Only samples with this tag; may be repeated\n"               \
 	"  --process PID|APP          Only this process; may be repeated\n"                        \
 	"  --thread ID|NAME           Only this thread; may be repeated\n"

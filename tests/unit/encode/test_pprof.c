@@ -106,7 +106,9 @@ Test(pprof, a_part_holds_only_what_its_samples_use)
 {
 	struct profile_label omitted = {.key = profile_add_string(profile, "other")};
 
-	encode(&(struct pprof_part){.samples = (uint32_t[]){1},
+	encode(&(struct pprof_part){.types = TYPE_BIT(PROFILE_CPU),
+				    .opens_with = measure_weight(PROFILE_CPU),
+				    .samples = (uint32_t[]){1},
 				    .sample_count = 1,
 				    .omitted_labels = &omitted,
 				    .omitted_label_count = 1});
