@@ -114,11 +114,15 @@ static void *take_profile(void *argument)
 	struct settings_error error;
 	struct buffer body = {0};
 	struct profile *profile;
-	int result = live_profile(slot->context->live, slot->query.duration_ns, slot->query.app,
-				  false, &profile, &error);
+	const struct measure *measure = slot->query.measure;
+	int result =
+		live_profile(slot->context->live, profile_type_kin(measure->type),
+			     slot->query.duration_ns, slot->query.app, false, &profile, &error);
 
 	if (result == 0) {
-		pprof_encode(profile, measure_weight(PROFILE_CPU), &body);
+		if (measure->type != PROFILE_CPU)
+			result = live_check_recorded(profile, measure, &error);
+		pprof_encode(profile, measure, &body);
 		profile_free(profile);
 		buffer_gzip(&body);
 	}
@@ -128,7 +132,10 @@ static void *take_profile(void *argument)
 		respond(aio, new_response(NNG_HTTP_STATUS_OK, "application/octet-stream",
 					  body.bytes, body.size));
 	else
-		refuse_profile(aio, NNG_HTTP_STATUS_SERVICE_UNAVAILABLE, error.text);
+		refuse_profile(aio,
+			       result == -ENOENT ? NNG_HTTP_STATUS_NOT_FOUND
+						 : NNG_HTTP_STATUS_SERVICE_UNAVAILABLE,
+			       error.text);
 	buffer_fini(&body);
 	return NULL;
 }
@@ -153,14 +160,14 @@ static bool start_profile(struct endpoints *endpoints, nng_aio *aio,
 	return slot->has_thread;
 }
 
-static void serve_profile(nng_aio *aio)
+static void serve_profile(nng_aio *aio, enum profile_type type)
 {
 	struct endpoints *endpoints = endpoints_of(aio);
 	struct profile_query query;
 	struct settings_error error;
 
-	if (profile_query_read(nng_http_req_get_uri(nng_aio_get_input(aio, 0)), &query, &error) <
-	    0) {
+	if (profile_query_read(nng_http_req_get_uri(nng_aio_get_input(aio, 0)), type, &query,
+			       &error) < 0) {
 		refuse_profile(aio, NNG_HTTP_STATUS_BAD_REQUEST, error.text);
 		return;
 	}
@@ -174,11 +181,34 @@ static void serve_profile(nng_aio *aio)
 	}
 }
 
+static void serve_cpu(nng_aio *aio)
+{
+	serve_profile(aio, PROFILE_CPU);
+}
+
+static void serve_wall(nng_aio *aio)
+{
+	serve_profile(aio, PROFILE_WALL);
+}
+
+static void serve_allocs(nng_aio *aio)
+{
+	serve_profile(aio, PROFILE_ALLOC);
+}
+
+static void serve_heap(nng_aio *aio)
+{
+	serve_profile(aio, PROFILE_INUSE);
+}
+
 static void serve_index(nng_aio *aio)
 {
 	respond(aio,
 		new_text_response(NNG_HTTP_STATUS_OK,
-				  "/metrics\n/healthz\n/debug/pprof/profile?seconds=N&app=NAME"));
+				  "/metrics\n/healthz\n/debug/pprof/profile?seconds=N&app=NAME\n"
+				  "/debug/pprof/wall?seconds=N&app=NAME\n"
+				  "/debug/pprof/allocs?seconds=N&app=NAME\n"
+				  "/debug/pprof/heap?app=NAME"));
 }
 
 /* Returns 0, or one of nng's errors. */
@@ -213,7 +243,10 @@ static int start_server(struct endpoints *endpoints, const char *host, const cha
 	nng_url_free(url);
 	if (result != 0 || (result = add_route(endpoints, "/metrics", serve_metrics)) != 0 ||
 	    (result = add_route(endpoints, "/healthz", serve_health)) != 0 ||
-	    (result = add_route(endpoints, "/debug/pprof/profile", serve_profile)) != 0 ||
+	    (result = add_route(endpoints, "/debug/pprof/profile", serve_cpu)) != 0 ||
+	    (result = add_route(endpoints, "/debug/pprof/wall", serve_wall)) != 0 ||
+	    (result = add_route(endpoints, "/debug/pprof/allocs", serve_allocs)) != 0 ||
+	    (result = add_route(endpoints, "/debug/pprof/heap", serve_heap)) != 0 ||
 	    (result = add_route(endpoints, "/", serve_index)) != 0 ||
 	    (result = nng_http_server_start(endpoints->server)) != 0)
 		return result;

@@ -3,6 +3,7 @@
 #define EXPORTER_CONTROL_HANDLERS_H
 
 #include "exporter/control/commands.h"
+#include "exporter/model/profile_type.h"
 #include "shm/layout.h"
 
 #define TOP_MIN_SECONDS 0.1
@@ -14,5 +15,13 @@ control_handler control_status, control_top, control_set;
 void control_add_figures(const struct control_context *context, json_t *reply);
 /* The members "id", "app" and "pid". */
 json_t *control_describe_host(const struct segment_identity *identity);
+
+/* What the answer to "top" calls its figures, which are seconds, bytes or objects. */
+struct top_keys {
+	const char *group, *self, *total;
+	double unit; /* in the measure's own */
+};
+
+struct top_keys control_top_keys(const struct measure *measure);
 
 #endif

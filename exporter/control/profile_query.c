@@ -32,16 +32,20 @@ static bool read_parameter(const char *uri, const char *name_and_equals, char *v
 	return true;
 }
 
-int profile_query_read(const char *uri, struct profile_query *query, struct settings_error *error)
+int profile_query_read(const char *uri, enum profile_type type, struct profile_query *query,
+		       struct settings_error *error)
 {
 	char text[32] = "";
 	char *end = text;
 	bool fits = read_parameter(uri, "seconds=", text, sizeof text);
-	double seconds = fits && *text ? strtod(text, &end) : PROFILE_DEFAULT_SECONDS;
+	bool is_state = type == PROFILE_INUSE;
+	double seconds = is_state ? 0 : PROFILE_DEFAULT_SECONDS;
 
-	*query = (struct profile_query){0};
+	if (fits && *text)
+		seconds = strtod(text, &end);
+	*query = (struct profile_query){.measure = measure_weight(type)};
 	if (!fits || (*end && strcmp(end, "s") != 0) ||
-	    !(seconds >= 0.1 && seconds <= PROFILE_MAX_SECONDS))
+	    !((seconds >= 0.1 || (is_state && seconds == 0)) && seconds <= PROFILE_MAX_SECONDS))
 		return settings_fail(error, -EINVAL, "seconds must be a number from 0.1 to %d",
 				     PROFILE_MAX_SECONDS);
 	if (!read_parameter(uri, "app=", query->app, sizeof query->app))

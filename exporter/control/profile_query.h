@@ -1,7 +1,8 @@
-/* What a request for /debug/pprof/profile asks for. */
+/* What a request for a profile under /debug/pprof asks for. */
 #ifndef EXPORTER_CONTROL_PROFILE_QUERY_H
 #define EXPORTER_CONTROL_PROFILE_QUERY_H
 
+#include "exporter/model/profile_type.h"
 #include "shm/layout.h"
 #include "shm/settings/settings.h"
 
@@ -9,10 +10,12 @@
 #define PROFILE_MAX_SECONDS 300
 
 struct profile_query {
+	const struct measure *measure; /* that the profile opens with */
 	uint64_t duration_ns;
 	char app[SEGMENT_APP_BYTES]; /* "" for all */
 };
 
-int profile_query_read(const char *uri, struct profile_query *query, struct settings_error *error);
+int profile_query_read(const char *uri, enum profile_type type, struct profile_query *query,
+		       struct settings_error *error);
 
 #endif

@@ -30,8 +30,28 @@ static json_t *describe_values(struct profile_values values)
 			 seconds(values.weight));
 }
 
-static void add_tally(json_t *object, const struct source_tally *tally)
+static json_t *describe_wall(const struct source_tally *tally)
 {
+	uint64_t wall_ns = profile_sum(profile_sum(tally->sampled.weight, tally->lost.weight),
+				       tally->unsampled.weight);
+
+	return json_pack("{sososo}", "samples", json_from_count(tally->sampled.count), "seconds",
+			 seconds(wall_ns), "lost_seconds", seconds(tally->lost.weight));
+}
+
+static json_t *describe_allocations(const struct source_tally *tally)
+{
+	struct profile_values all = tally->sampled;
+
+	profile_values_add(&all, tally->lost);
+	return json_pack("{sososo}", "objects", json_from_count(all.count), "bytes",
+			 json_from_count(all.weight), "lost_bytes",
+			 json_from_count(tally->lost.weight));
+}
+
+static void add_tallies(json_t *object, const struct source_tally tallies[PROFILE_INUSE])
+{
+	const struct source_tally *tally = &tallies[PROFILE_CPU];
 	uint64_t cpu_ns = profile_sum(profile_sum(tally->sampled.weight, tally->lost.weight),
 				      tally->unsampled.weight);
 
@@ -39,6 +59,8 @@ static void add_tally(json_t *object, const struct source_tally *tally)
 	json_object_set_new(object, "cpu_seconds", seconds(cpu_ns));
 	json_object_set_new(object, "unsampled_seconds", seconds(tally->unsampled.weight));
 	json_object_set_new(object, "lost_seconds", seconds(tally->lost.weight));
+	json_object_set_new(object, "wall", describe_wall(&tallies[PROFILE_WALL]));
+	json_object_set_new(object, "alloc", describe_allocations(&tallies[PROFILE_ALLOC]));
 }
 
 static json_t *describe_tags(const struct segment_identity *identity)
@@ -83,7 +105,9 @@ static json_t *describe_in_full(const struct live_host *host)
 		object, "rate_hz",
 		json_from_count((NS_PER_SECOND + status->period_ns / 2) / status->period_ns));
 	json_object_set_new(object, "threads", json_from_count(status->threads));
-	add_tally(object, &host->tallies[PROFILE_CPU]);
+	json_object_set_new(object, "profiles",
+			    json_from_kinds(profile_types_recorded(host->identity.profiles)));
+	add_tallies(object, host->tallies);
 	return object;
 }
 
@@ -99,7 +123,7 @@ static void add_view(json_t *reply, const struct live_view *view)
 	json_object_set_new(reply, "hosts", hosts);
 	json_object_set_new(reply, "rings_seen", json_from_count(view->census.seen));
 	json_object_set_new(reply, "rings_set_aside", json_from_count(view->census.set_aside));
-	add_tally(reply, &view->tallies[PROFILE_CPU]);
+	add_tallies(reply, view->tallies);
 	json_object_set_new(reply, "lost",
 			    json_pack("{soso}", "overwritten", describe_values(overwritten),
 				      "no_lane", describe_values(view->no_lane)));

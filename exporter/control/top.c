@@ -21,16 +21,27 @@
 struct group {
 	uint32_t value;
 	uint32_t app;
-	uint64_t cpu_ns;
+	uint64_t amount;
 	uint32_t first_sample; /* its id + 1; the rest follow by `next_sample` */
 };
 
 struct grouping {
 	const struct profile *profile;
+	const struct measure *measure;
 	uint32_t service_key;
 	uint32_t *next_sample; /* by sample id */
 	struct ranking functions;
 };
+
+struct top_keys control_top_keys(const struct measure *measure)
+{
+	if (measure->is_count)
+		return (struct top_keys){"objects", "self_objects", "total_objects", 1};
+	if (TYPE_BIT(measure->type) & TYPES_MEMORY)
+		return (struct top_keys){"bytes", "self_bytes", "total_bytes", 1};
+	return (struct top_keys){measure->type == PROFILE_CPU ? "cpu_seconds" : "wall_seconds",
+				 "self_seconds", "total_seconds", NS_PER_SECOND};
+}
 
 static uint32_t label_value(const struct profile *profile, uint32_t sample, uint32_t key)
 {
@@ -51,12 +62,13 @@ static int larger_first(uint64_t left, uint64_t right)
 
 static int compare_groups(const void *left, const void *right)
 {
-	return larger_first(((const struct group *)left)->cpu_ns,
-			    ((const struct group *)right)->cpu_ns);
+	return larger_first(((const struct group *)left)->amount,
+			    ((const struct group *)right)->amount);
 }
 
 static json_t *describe_group(struct grouping *grouping, const struct group *group, size_t max_rows)
 {
+	struct top_keys keys = control_top_keys(grouping->measure);
 	json_t *functions = json_array();
 
 	for (uint32_t next = group->first_sample; next; next = grouping->next_sample[next - 1])
@@ -69,12 +81,11 @@ static json_t *describe_group(struct grouping *grouping, const struct group *gro
 			functions,
 			json_pack("{sosfsf}", "name",
 				  json_from_bytes(row->name, strnlen(row->name, MAX_NAME_BYTES)),
-				  "self_seconds", (double)row->self_weight / NS_PER_SECOND,
-				  "total_seconds", (double)row->total_weight / NS_PER_SECOND));
+				  keys.self, (double)row->self_weight / keys.unit, keys.total,
+				  (double)row->total_weight / keys.unit));
 	}
 	return json_pack("{sssfso}", "value", profile_string(grouping->profile, group->value),
-			 "cpu_seconds", (double)group->cpu_ns / NS_PER_SECOND, "functions",
-			 functions);
+			 keys.group, (double)group->amount / keys.unit, "functions", functions);
 }
 
 /* The busiest groups, and how many there are. The group "" has the samples without the label. */
@@ -86,12 +97,16 @@ static json_t *rank_by(struct grouping *grouping, uint32_t key, bool with_apps)
 	json_t *list = json_array();
 
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		if (profile_sample(profile, id)->type != grouping->measure->type)
+			continue;
+
 		uint32_t value = label_value(profile, id, key);
 		struct group *group = &groups[interner_add(&values, &value, sizeof value)];
 
 		group->value = value;
 		group->app = label_value(profile, id, grouping->service_key);
-		group->cpu_ns = profile_sum(group->cpu_ns, profile->values[id].weight);
+		group->amount =
+			profile_sum(group->amount, profile_measure(profile, id, grouping->measure));
 		grouping->next_sample[id] = group->first_sample;
 		group->first_sample = id + 1;
 	}
@@ -142,23 +157,35 @@ int control_top(const struct control_context *context, const json_t *request, js
 		struct settings_error *error)
 {
 	double seconds = json_number_at(request, "seconds");
+	const char *type = json_text_at(request, "type");
+	const struct measure *measure = measure_named(type);
 	struct profile *profile;
 
+	if (*type && !measure)
+		return settings_fail(error, -EINVAL, "type must be " MEASURE_NAMES);
 	if (seconds < TOP_MIN_SECONDS || seconds > TOP_MAX_SECONDS)
 		return settings_fail(error, -ERANGE, "seconds must be from %g to %d",
 				     TOP_MIN_SECONDS, TOP_MAX_SECONDS);
-	int result = live_profile(context->live, (uint64_t)(seconds * NS_PER_SECOND),
-				  json_text_at(request, "app"), true, &profile, error);
+	int result = live_profile(context->live, measure ? TYPE_BIT(measure->type) : TYPES_ALL,
+				  (uint64_t)(seconds * NS_PER_SECOND), json_text_at(request, "app"),
+				  true, &profile, error);
 	if (result < 0)
 		return result;
+	if (measure && (result = live_check_recorded(profile, measure, error)) < 0) {
+		profile_free(profile);
+		return result;
+	}
+	if (!measure)
+		measure = measure_first(profile->types);
 
 	uint32_t host_key = profile_add_string(profile, TAP_LABEL_HOST);
 	uint32_t wanted_key = profile_add_string(profile, json_text_at(request, "tag"));
-	struct grouping grouping = {profile,
+	struct grouping grouping = {profile, measure,
 				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
 
 	grouping.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
-	ranking_init(&grouping.functions, profile, measure_weight(PROFILE_CPU));
+	ranking_init(&grouping.functions, profile, measure);
+	json_object_set_new(reply, "type", json_string(measure->name));
 	json_object_set_new(reply, "seconds",
 			    json_real((double)profile->duration_ns / NS_PER_SECOND));
 	json_object_set_new(reply, "all", rank_by(&grouping, NO_KEY, false));

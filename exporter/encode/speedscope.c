@@ -2,6 +2,8 @@
 #include "exporter/encode/activity.h"
 #include "exporter/encode/json.h"
 
+#include <stdio.h>
+
 #define ALL_THREADS UINT32_MAX
 
 struct frame {
@@ -12,6 +14,7 @@ struct frame {
 
 struct writer {
 	const struct profile *profile;
+	const struct measure *measure; /* being written */
 	struct activity activity;
 	struct interner frames; /* those that were written */
 	struct buffer *out;
@@ -42,9 +45,11 @@ static void write_stack(struct writer *writer, uint32_t sample)
 	json_raw(writer->out, "]");
 }
 
-static bool belongs(const struct activity_part *part, uint32_t thread)
+static bool belongs(const struct writer *writer, const struct activity_part *part, uint32_t thread)
 {
-	return part->values.weight && (thread == ALL_THREADS || part->thread == thread);
+	return profile_sample(writer->profile, part->sample)->type == writer->measure->type &&
+	       measure_value(writer->measure, part->values) &&
+	       (thread == ALL_THREADS || part->thread == thread);
 }
 
 static void write_profile(struct writer *writer, uint32_t thread, const char *name)
@@ -54,23 +59,50 @@ static void write_profile(struct writer *writer, uint32_t thread, const char *na
 	uint64_t total = 0;
 
 	json_separate(out);
-	json_raw(out, "{\"type\":\"sampled\",\"unit\":\"nanoseconds\",\"name\":");
+	json_raw(out, "{\"type\":\"sampled\",\"unit\":");
+	json_quoted(out, writer->measure->is_count ? "none" : writer->measure->unit);
+	json_raw(out, ",\"name\":");
 	json_quoted(out, name);
 	json_raw(out, ",\"samples\":[");
 	for (size_t i = 0; i < writer->activity.part_count; i++)
-		if (belongs(&parts[i], thread))
+		if (belongs(writer, &parts[i], thread))
 			write_stack(writer, parts[i].sample);
 	json_raw(out, "],\"weights\":[");
 	for (size_t i = 0; i < writer->activity.part_count; i++) {
-		if (!belongs(&parts[i], thread))
+		if (!belongs(writer, &parts[i], thread))
 			continue;
 		json_separate(out);
-		json_number(out, parts[i].values.weight);
-		total = profile_sum(total, parts[i].values.weight);
+		json_number(out, measure_value(writer->measure, parts[i].values));
+		total = profile_sum(total, measure_value(writer->measure, parts[i].values));
 	}
 	json_raw(out, "],\"startValue\":0,\"endValue\":");
 	json_number(out, total);
 	json_raw(out, "}");
+}
+
+static bool has_samples(const struct writer *writer, uint32_t thread)
+{
+	for (size_t i = 0; i < writer->activity.part_count; i++)
+		if (belongs(writer, &writer->activity.parts[i], thread))
+			return true;
+	return false;
+}
+
+static void write_measure(struct writer *writer)
+{
+	const struct activity *activity = &writer->activity;
+	bool is_alone = profile_types(writer->profile) == TYPE_BIT(writer->measure->type);
+	bool by_thread =
+		activity->thread_count > 2 && !(TYPE_BIT(writer->measure->type) & TYPES_MEMORY);
+	char name[512];
+
+	write_profile(writer, ALL_THREADS, is_alone ? "All threads" : writer->measure->title);
+	for (uint32_t id = 1; by_thread && id < activity->thread_count; id++) {
+		snprintf(name, sizeof name, "%s: %s", writer->measure->title,
+			 activity->thread_names[id]);
+		if (has_samples(writer, id))
+			write_profile(writer, id, is_alone ? activity->thread_names[id] : name);
+	}
 }
 
 static void write_frames(const struct writer *writer)
@@ -98,16 +130,17 @@ static void write_frames(const struct writer *writer)
 void speedscope_encode(const struct profile *profile, struct buffer *out)
 {
 	struct writer writer = {.profile = profile, .out = out};
-	const struct activity *activity = &writer.activity;
 
 	activity_init(&writer.activity, profile);
 	json_raw(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
 		      "\"exporter\":\"ringprof@" RINGPROF_VERSION "\",\"name\":");
 	json_quoted(out, activity_title(profile));
 	json_raw(out, ",\"activeProfileIndex\":0,\"profiles\":[");
-	write_profile(&writer, ALL_THREADS, "All threads");
-	for (uint32_t id = 1; activity->thread_count > 2 && id < activity->thread_count; id++)
-		write_profile(&writer, id, activity->thread_names[id]);
+	for (const struct measure *const *measure = measures; *measure; measure++) {
+		writer.measure = *measure;
+		if (profile_types(profile) & TYPE_BIT(writer.measure->type))
+			write_measure(&writer);
+	}
 	json_raw(out, "],\"shared\":{\"frames\":[");
 	write_frames(&writer);
 	json_raw(out, "]}}\n");

@@ -1,4 +1,5 @@
-/* The file format of speedscope: one profile of everything, and one for each of several threads. */
+/* The file format of speedscope: one profile for each measure, and of time also one for each of
+ * several threads. */
 #ifndef EXPORTER_ENCODE_SPEEDSCOPE_H
 #define EXPORTER_ENCODE_SPEEDSCOPE_H
 

@@ -37,6 +37,8 @@ extern const struct measure *const measures[];
 
 const struct measure *measure_weight(enum profile_type type);
 const struct measure *measure_count(enum profile_type type);
+#define MEASURE_NAMES "cpu, wall, inuse_space, inuse_objects, alloc_space or alloc_objects"
+
 /* NULL when none of `measures` has this name. */
 const struct measure *measure_named(const char *name);
 /* The first of `measures` that has one of these types, or CPU time. */

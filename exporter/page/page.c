@@ -34,8 +34,10 @@ struct stack {
 struct writer {
 	struct interner strings;
 	struct interner frames;
-	struct interner stacks;     /* frame ids, root first */
-	struct interner label_sets; /* keys and values in turn */
+	struct interner stacks;                                /* frame ids, root first */
+	struct interner label_sets;                            /* keys and values in turn */
+	const struct measure *columns[2 * PROFILE_TYPE_COUNT]; /* of each part */
+	size_t column_count;
 	struct buffer scratch;
 	struct buffer *out;
 };
@@ -233,11 +235,12 @@ static uint32_t *write_stacks(const struct writer *writer)
 	return places;
 }
 
-static void write_side(struct buffer *out, const struct side *side, const char *title,
+static void write_side(const struct writer *writer, const struct side *side, const char *title,
 		       const uint32_t *stack_places)
 {
 	const struct profile *profile = side->profile;
 	const struct timeline *timeline = profile->timeline;
+	struct buffer *out = writer->out;
 	struct activity activity;
 
 	activity_init(&activity, profile);
@@ -260,21 +263,51 @@ static void write_side(struct buffer *out, const struct side *side, const char *
 	pack(out, activity.part_count);
 	for (size_t i = 0; i < activity.part_count; i++) {
 		const struct activity_part *part = &activity.parts[i];
+		enum profile_type type = profile_sample(profile, part->sample)->type;
 
 		pack(out, stack_places[side->sample_stacks[part->sample]]);
 		pack(out, side->sample_label_sets[part->sample]);
 		pack(out, part->thread);
 		pack(out, part->bucket);
-		/* One for each of the page's types. */
-		pack(out, part->values.weight);
-		pack(out, part->values.count);
+		for (size_t column = 0; column < writer->column_count; column++)
+			pack(out, writer->columns[column]->type == type
+					  ? measure_value(writer->columns[column], part->values)
+					  : 0);
 	}
 	json_raw(out, "\"}");
 	activity_fini(&activity);
 }
 
-static void write_page(const struct page_side *given, size_t count, bool normalized,
-		       struct buffer *out)
+static void write_columns(struct writer *writer, unsigned types, const struct measure *first)
+{
+	struct buffer *out = writer->out;
+	size_t opens_with = 0;
+
+	for (const struct measure *const *measure = measures; *measure; measure++) {
+		if ((*measure)->is_count || !(types & TYPE_BIT((*measure)->type)))
+			continue;
+		writer->columns[writer->column_count++] = *measure;
+		writer->columns[writer->column_count++] = measure_count((*measure)->type);
+	}
+	json_raw(out, "\"types\":[");
+	for (size_t i = 0; i < writer->column_count; i++) {
+		json_separate(out);
+		json_raw(out, "{\"name\":");
+		json_quoted(out, writer->columns[i]->title);
+		json_raw(out, ",\"unit\":");
+		json_quoted(out, writer->columns[i]->unit);
+		json_raw(out, ",\"of\":");
+		json_quoted(out, measure_weight(writer->columns[i]->type)->name);
+		json_raw(out, "}");
+		if (writer->columns[i] == first)
+			opens_with = i;
+	}
+	json_raw(out, "]");
+	write_field(out, "opensWith", opens_with);
+}
+
+static void write_page(const struct page_side *given, size_t count, const struct measure *first,
+		       bool normalized, struct buffer *out)
 {
 	struct writer writer = {.out = out};
 	struct side sides[2];
@@ -284,8 +317,11 @@ static void write_page(const struct page_side *given, size_t count, bool normali
 		sides[i] = add_side(&writer, given[i].profile);
 
 	json_raw(out, page_head);
-	json_raw(out, "{\"types\":[{\"name\":\"CPU time\",\"unit\":\"nanoseconds\"},"
-		      "{\"name\":\"Samples\",\"unit\":\"count\"}],\"normalized\":");
+	json_raw(out, "{");
+	write_columns(&writer,
+		      profile_types(given[0].profile) & profile_types(given[count - 1].profile),
+		      first);
+	json_raw(out, ",\"normalized\":");
 	json_raw(out, normalized ? "true" : "false");
 	json_raw(out, ",\"strings\":[");
 	for (uint32_t id = 0; id < writer.strings.count; id++) {
@@ -298,7 +334,7 @@ static void write_page(const struct page_side *given, size_t count, bool normali
 	uint32_t *stack_places = write_stacks(&writer);
 	json_raw(out, ",\"sides\":[");
 	for (size_t i = 0; i < count; i++) {
-		write_side(out, &sides[i], given[i].title, stack_places);
+		write_side(&writer, &sides[i], given[i].title, stack_places);
 		side_fini(&sides[i]);
 	}
 	json_raw(out, "]}");
@@ -314,11 +350,12 @@ static void write_page(const struct page_side *given, size_t count, bool normali
 
 void page_encode(const struct profile *profile, struct buffer *out)
 {
-	write_page(&(struct page_side){profile, activity_title(profile)}, 1, false, out);
+	write_page(&(struct page_side){profile, activity_title(profile)}, 1,
+		   measure_first(profile->types), false, out);
 }
 
-void page_encode_difference(struct page_side before, struct page_side after, bool normalized,
-			    struct buffer *out)
+void page_encode_difference(struct page_side before, struct page_side after,
+			    const struct measure *measure, bool normalized, struct buffer *out)
 {
-	write_page((struct page_side[]){before, after}, 2, normalized, out);
+	write_page((struct page_side[]){before, after}, 2, measure, normalized, out);
 }

@@ -11,8 +11,8 @@ struct page_side {
 };
 
 void page_encode(const struct profile *profile, struct buffer *out);
-/* A differential graph. `normalized` is how it opens. */
-void page_encode_difference(struct page_side before, struct page_side after, bool normalized,
-			    struct buffer *out);
+/* A differential graph. It opens with `measure`, and `normalized` or not. */
+void page_encode_difference(struct page_side before, struct page_side after,
+			    const struct measure *measure, bool normalized, struct buffer *out);
 
 #endif

@@ -2,11 +2,9 @@
 #include "exporter/base/log.h"
 #include "exporter/capture/snapshot_desk.h"
 #include "exporter/encode/output.h"
-#include "exporter/pipeline/drain_stage.h"
 #include "exporter/pipeline/live.h"
-#include "exporter/read/folder_watch.h"
+#include "exporter/pipeline/service_state.h"
 #include "shm/clock.h"
-#include "shm/session_request.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,65 +17,9 @@
 #include <unistd.h>
 #include <urcu/compiler.h>
 
-#define MAX_REQUESTS 64
-#define MAX_FLUSHES 4 /* each holds a window; further requests share the next */
 /* Between a fork or an exec and the new ring, a process tree may have no live ring. */
 #define GRACE_NS (2 * NS_PER_SECOND)
 #define OWNER_POLL_NS (500 * NS_PER_MS)
-#define MIN_NAMING_NS NS_PER_SECOND
-/* Past the last deadline, for writing files. Only an output that blocks takes this long. */
-#define STUCK_NS (60 * NS_PER_SECOND)
-/* So that an exporter that is started again knows. */
-#define RELEASED_NAME "released"
-
-struct flush {
-	uint64_t window_serial;
-	uint64_t naming_deadline_ns;
-	bool releases;
-};
-
-struct pending_request {
-	struct session_pending request;
-	uint64_t window_serial; /* of the flush that answers it */
-};
-
-struct service {
-	const struct service_config *config;
-	struct folder_watch watch;
-	struct drain_stage drain;
-	struct output_stage *output;
-	struct capture_stage *capture;
-	int snapshot_fd;
-	struct queue events;
-	int owner_fd; /* a pidfd, or -1 */
-	bool owner_ended;
-
-	struct flush flushes[MAX_FLUSHES + 1]; /* under way, oldest first; one spare, to finish */
-	size_t flush_count;
-	struct pending_request requests[MAX_REQUESTS];
-	size_t request_count;
-	bool look_for_requests;
-	enum session_request_kind wanted; /* the most that is asked for, and not yet begun; or 0 */
-
-	bool released;
-	bool summary_due;
-	uint64_t quiet_since_ns; /* with no live ring; 0 while there is one */
-	uint64_t rings_seen;
-	uint64_t give_up_ns; /* 0 until the last flush has begun */
-	bool failed;         /* the latest flush */
-	bool lost_folder;
-};
-
-static bool is_finishing(const struct service *service)
-{
-	return service->give_up_ns != 0;
-}
-
-static void want(struct service *service, enum session_request_kind kind)
-{
-	if (service->wanted < kind)
-		service->wanted = kind;
-}
 
 static bool folder_is_gone(const struct service_config *config)
 {
@@ -109,146 +51,6 @@ static void on_folder_news(void *context, const char *name)
 	ring_folder_notice(service->drain.rings, name);
 	if (!name || !strchr(name, '.')) /* rings, drafts and our own files need no look */
 		service->look_for_requests = true;
-}
-
-static bool is_pending(const struct service *service, const struct session_pending *request)
-{
-	for (size_t i = 0; i < service->request_count; i++)
-		if (strcmp(service->requests[i].request.name, request->name) == 0)
-			return true;
-	return false;
-}
-
-static void take_requests(struct service *service)
-{
-	struct session_pending listed[MAX_REQUESTS];
-	int count = session_request_list(service->config->folder, listed, MAX_REQUESTS);
-
-	service->look_for_requests = false;
-	for (int i = 0; i < count && service->request_count < MAX_REQUESTS; i++) {
-		if (is_pending(service, &listed[i]))
-			continue;
-		service->requests[service->request_count++] =
-			(struct pending_request){listed[i], service->drain.window->serial};
-		/* A folder that is no session's has no owner to let go of. */
-		want(service, service->config->owner ? listed[i].kind : REQUEST_FLUSH);
-	}
-}
-
-static void update_naming_deadline(struct service *service)
-{
-	output_stage_set_naming_deadline(
-		service->output,
-		service->flush_count ? service->flushes[0].naming_deadline_ns : UINT64_MAX);
-}
-
-static void begin_flush(struct service *service)
-{
-	const struct service_config *config = service->config;
-	enum session_request_kind kind = service->wanted;
-	uint64_t timeout_ns = config->settings->stop_timeout_ns;
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	/* Better a profile without some names than none at all. */
-	uint64_t naming_ns = config->settings->server ? timeout_ns / 4 * 3 : timeout_ns;
-	enum close_reason last = config->owner ? CLOSE_FOR_GOOD : CLOSE_LAST;
-	struct output_job *job =
-		drain_stage_close(&service->drain, kind == REQUEST_FINISH ? last : CLOSE_FLUSH);
-
-	if (naming_ns < MIN_NAMING_NS && !config->settings->server)
-		naming_ns = MIN_NAMING_NS;
-	job->flush = true;
-	job->deadline_ns = now_ns + timeout_ns;
-	if (kind != REQUEST_FLUSH) {
-		if (config->owner && !service->released &&
-		    ring_folder_census(service->drain.rings)->seen == 0 &&
-		    !checkpoint_summary_has_weight(&service->drain.summary))
-			log_message(LOG_WARNING,
-				    "no process was profiled, so the profile is empty");
-		job->summary = service->summary_due;
-		service->summary_due = false;
-		service->released = true;
-	}
-	if (kind == REQUEST_FINISH)
-		service->give_up_ns = job->deadline_ns + STUCK_NS;
-
-	service->wanted = 0;
-	service->flushes[service->flush_count++] =
-		(struct flush){job->window->serial, now_ns + naming_ns, kind == REQUEST_RELEASE};
-	capture_stage_cut(service->capture, kind != REQUEST_FLUSH);
-	update_naming_deadline(service);
-	output_stage_submit(service->output, job);
-}
-
-static void answer_requests(struct service *service, uint64_t window_serial, const char *failure)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < service->request_count; i++) {
-		if (service->requests[i].window_serial <= window_serial)
-			session_request_answer(service->config->folder,
-					       &service->requests[i].request, failure);
-		else
-			service->requests[kept++] = service->requests[i];
-	}
-	service->request_count = kept;
-	host_calls_answer_flushes(ring_folder_calls(service->drain.rings), window_serial, failure);
-	service->look_for_requests = true;
-}
-
-static bool owner_stopped_alone(const struct service *service)
-{
-	const struct ring_census *census = ring_folder_census(service->drain.rings);
-
-	return census->owner_stopped && census->live == 0;
-}
-
-static void finish_after_release(struct service *service)
-{
-	/* With nothing new to send, a server that is down gets no second wait. */
-	if (service->drain.window->samples.count || service->drain.windows_waiting)
-		want(service, REQUEST_FINISH);
-	else
-		service->give_up_ns = clock_ns(CLOCK_MONOTONIC) + STUCK_NS;
-}
-
-static void end_flush(struct service *service, const struct output_event *event)
-{
-	const char *failure = event->failure.text[0] ? event->failure.text : NULL;
-	size_t index = 0;
-
-	while (index < service->flush_count &&
-	       service->flushes[index].window_serial != event->window_serial)
-		index++;
-	if (index == service->flush_count)
-		return;
-
-	struct flush *flush = &service->flushes[index];
-	if (flush->releases) {
-		log_release_stderr();
-		mknodat(service->config->folder_fd, RELEASED_NAME, S_IFREG | 0600, 0);
-		if (!is_finishing(service) && owner_stopped_alone(service))
-			finish_after_release(service);
-	}
-	memmove(flush, flush + 1, (--service->flush_count - index) * sizeof *flush);
-	update_naming_deadline(service);
-	service->failed = failure != NULL;
-	live_flushed(service->config->live, event->window_serial, failure);
-	/* Removing the folder answers too, and a success is best told once nothing is left. */
-	if (failure || !is_finishing(service) || service->flush_count || !service->config->owner)
-		answer_requests(service, event->window_serial, failure);
-}
-
-static void take_events(struct service *service)
-{
-	for (struct cds_wfcq_node *node; (node = queue_pop(&service->events, 0));) {
-		struct output_event *event = caa_container_of(node, struct output_event, node);
-
-		if (event->step == OUTPUT_HANDED_ON)
-			drain_stage_handed_on(&service->drain, event->window_serial);
-		else
-			end_flush(service, event);
-		free(event);
-	}
 }
 
 static void on_owner_ended(struct service *service)
@@ -315,7 +117,7 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 	if (!finishing && (fds[2].revents || clock_ns(CLOCK_MONOTONIC) >= service->watch.due_ns))
 		folder_watch_read(&service->watch, on_folder_news, service);
 	if (fds[3].revents)
-		take_events(service);
+		service_take_events(service);
 	live_wake(service->config->live, &service->drain);
 	if (finishing && fds[4].revents) /* the last window may be waiting for a file */
 		ring_folder_take_calls(service->drain.rings, NULL);
@@ -343,14 +145,14 @@ static uint64_t work(struct service *service)
 		want(service, REQUEST_FLUSH);
 	next_ns = earliest(next_ns, watch_session(service));
 	if (service->look_for_requests && service->flush_count < MAX_FLUSHES)
-		take_requests(service);
+		service_take_requests(service);
 	if (service->flush_count < MAX_FLUSHES &&
 	    host_calls_take_flushes(ring_folder_calls(service->drain.rings),
 				    service->drain.window->serial))
 		want(service, REQUEST_FLUSH);
 	if (service->wanted == REQUEST_FINISH ||
 	    (service->wanted && service->flush_count < MAX_FLUSHES)) {
-		begin_flush(service);
+		service_begin_flush(service);
 		return 0;
 	}
 	return earliest(next_ns, service->watch.due_ns);

@@ -109,6 +109,24 @@ static void print_host(const json_t *host)
 	putchar('\n');
 }
 
+static void print_other_types(const json_t *status)
+{
+	const json_t *wall = json_object_get(status, "wall");
+	const json_t *alloc = json_object_get(status, "alloc");
+
+	if (json_number_at(wall, "seconds") > 0)
+		printf("Wall        %.0f samples, %.2f s, %.2f s of it lost\n",
+		       json_number_at(wall, "samples"), json_number_at(wall, "seconds"),
+		       json_number_at(wall, "lost_seconds"));
+	if (json_number_at(alloc, "bytes") > 0) {
+		printf("Allocated   %.0f objects, ", json_number_at(alloc, "objects"));
+		print_size(json_number_at(alloc, "bytes"));
+		printf(", ");
+		print_size(json_number_at(alloc, "lost_bytes"));
+		puts(" of it lost");
+	}
+}
+
 static void print_status(const json_t *status)
 {
 	const json_t *hosts = json_object_get(status, "hosts");
@@ -127,6 +145,7 @@ static void print_status(const json_t *status)
 	       json_number_at(status, "samples"), json_number_at(status, "cpu_seconds"),
 	       json_number_at(status, "unsampled_seconds"));
 	print_causes("Lost", json_object_get(status, "lost"), "samples");
+	print_other_types(status);
 	if (*json_text_at(status, "server"))
 		print_delivery(status);
 	printf("Last error  ");

@@ -23,6 +23,8 @@ static const char usage[] =
 	"Shows the hottest functions of a running exporter's hosts, live. When not on a\n"
 	"terminal, it prints one table and ends.\n\n"
 	"  --by WHAT      host, app, or the key of a tag (tag:KEY, if it is one of those)\n"
+	"  --type TYPE    cpu, wall, inuse_space, inuse_objects, alloc_space or alloc_objects;\n"
+	"                 by default the first of those that a host records\n"
 	"  --app NAME     Only this application\n"
 	"  --seconds N    The time that each table covers, 0.1 to 60; by default 2\n"
 	"  --once         Print one table and end, even on a terminal\n"
@@ -31,6 +33,7 @@ static const char usage[] =
 struct top {
 	struct control_client *client;
 	const char *app;
+	const char *type;
 	double seconds;
 	bool by_host;
 	json_t *tag;   /* a string, or NULL */
@@ -40,8 +43,8 @@ struct top {
 
 static json_t *make_request(const struct top *top)
 {
-	return json_pack("{sssfsosO*}", "command", "top", "seconds", top->seconds, "app",
-			 json_from_text(top->app), "tag", top->tag);
+	return json_pack("{sssssfsosO*}", "command", "top", "type", top->type, "seconds",
+			 top->seconds, "app", json_from_text(top->app), "tag", top->tag);
 }
 
 static int timeout_ms(const struct top *top)
@@ -165,15 +168,12 @@ static void read_view(struct top *top, const char *by)
 int top_main(char **argv)
 {
 	const char *folder = NULL, *by = NULL, *seconds = NULL, *once = NULL, *as_json = NULL;
-	struct top top = {.app = "", .seconds = DEFAULT_SECONDS};
+	struct top top = {.app = "", .type = "", .seconds = DEFAULT_SECONDS};
 	const struct remote_flag flags[] = {
-		{"--dir", &folder, false},
-		{"--by", &by, false},
-		{"--app", &top.app, false},
-		{"--seconds", &seconds, false},
-		{"--once", &once, true},
-		{"--json", &as_json, true},
-		{0},
+		{"--dir", &folder, false},      {"--by", &by, false},
+		{"--app", &top.app, false},     {"--type", &top.type, false},
+		{"--seconds", &seconds, false}, {"--once", &once, true},
+		{"--json", &as_json, true},     {0},
 	};
 	struct settings_error error;
 	int result = remote_read_flags(argv, usage, flags, 0);
@@ -182,6 +182,10 @@ int top_main(char **argv)
 		return result;
 	if (seconds && !read_seconds(seconds, &top.seconds))
 		return EXIT_USAGE;
+	if (*top.type && !measure_named(top.type)) {
+		say("--type needs " MEASURE_NAMES ", not \"%s\"", top.type);
+		return EXIT_USAGE;
+	}
 	setlocale(LC_CTYPE, "");
 	top.client = remote_connect(folder);
 	if (!top.client)

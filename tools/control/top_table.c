@@ -1,4 +1,5 @@
 #include "tools/control/top_table.h"
+#include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
 #include "tools/control/columns.h"
 
@@ -16,6 +17,7 @@ struct page {
 	FILE *stream;
 	const struct top_layout *layout;
 	int rows_left;
+	const struct measure *measure;
 };
 
 static __attribute__((format(printf, 3, 4))) void print_line(struct page *page, const char *style,
@@ -46,36 +48,60 @@ static double percent(double part, double whole)
 	return whole > 0 ? 100 * part / whole : 0;
 }
 
+struct load_text {
+	char text[64];
+};
+
+static struct load_text describe_load(const struct page *page, const json_t *group, double seconds)
+{
+	const struct measure *measure = page->measure;
+	double amount = json_number_at(group, control_top_keys(measure).group);
+	struct load_text load;
+
+	if (measure->type == PROFILE_CPU)
+		snprintf(load.text, sizeof load.text, "%.1f%% of a core", percent(amount, seconds));
+	else if (measure->type == PROFILE_WALL)
+		snprintf(load.text, sizeof load.text, "%.1f threads",
+			 percent(amount, seconds) / 100);
+	else
+		snprintf(load.text, sizeof load.text, "%s%s %s",
+			 measure_format(measure, amount).text, measure->is_count ? " objects" : "",
+			 measure->type == PROFILE_ALLOC ? "allocated" : "in use");
+	return load;
+}
+
 static void print_title(struct page *page, const json_t *group, double seconds)
 {
 	const char *value = json_text_at(group, "value");
 	const char *tag = page->layout->tag;
 	const char *id = strchr(value, ' ');
-	double load = percent(json_number_at(group, "cpu_seconds"), seconds);
+	struct load_text load = describe_load(page, group, seconds);
 
 	print_line(page, PLAIN, "%s", "");
 	if (tag && *value)
-		print_line(page, BOLD, "%6.1f%% of a core: %s=%s", load, tag, value);
+		print_line(page, BOLD, "%17s: %s=%s", load.text, tag, value);
 	else if (tag)
-		print_line(page, BOLD, "%6.1f%% of a core: without %s", load, tag);
+		print_line(page, BOLD, "%17s: without %s", load.text, tag);
 	else if (id)
-		print_line(page, BOLD, "%6.1f%% of a core: %s (pid %.*s, id%s)", load,
+		print_line(page, BOLD, "%17s: %s (pid %.*s, id%s)", load.text,
 			   json_text_at(group, "app"), (int)(id - value), value, id);
 	else
-		print_line(page, BOLD, "%6.1f%% of a core: other hosts", load);
+		print_line(page, BOLD, "%17s: other hosts", load.text);
 }
 
 static void print_functions(struct page *page, const json_t *group, int max_rows)
 {
 	const json_t *functions = json_object_get(group, "functions");
-	double whole = json_number_at(group, "cpu_seconds");
+	struct top_keys keys = control_top_keys(page->measure);
+	double whole = json_number_at(group, keys.group);
 
 	for (int i = 0; i < max_rows && (size_t)i < json_array_size(functions); i++) {
 		const json_t *function = json_array_get(functions, i);
-		double self = json_number_at(function, "self_seconds");
+		double self = json_number_at(function, keys.self);
+		struct amount_text amount = measure_format(page->measure, self * keys.unit);
 
-		print_line(page, PLAIN, "%6.1f%% %6.1f%% %7.0fms  %s", percent(self, whole),
-			   percent(json_number_at(function, "total_seconds"), whole), self * 1000,
+		print_line(page, PLAIN, "%6.1f%% %6.1f%% %9s  %s", percent(self, whole),
+			   percent(json_number_at(function, keys.total), whole), amount.text,
 			   json_text_at(function, "name"));
 	}
 }
@@ -109,9 +135,14 @@ static void print_reply(struct page *page, const json_t *reply)
 	const json_t *hosts = json_object_get(reply, "hosts");
 	double seconds = json_number_at(reply, "seconds");
 	double busy = json_number_at(hosts, "group_count");
+	const struct measure *named = measure_named(json_text_at(reply, "type"));
+	char stretch[32] = "";
 
-	print_line(page, BOLD, "%.1f%% of a core over %.1f s, in %.0f busy host%s%s%s",
-		   percent(json_number_at(all, "cpu_seconds"), seconds), seconds, busy,
+	page->measure = named ? named : measure_weight(PROFILE_CPU);
+	if (page->measure->type != PROFILE_INUSE)
+		snprintf(stretch, sizeof stretch, " over %.1f s", seconds);
+	print_line(page, BOLD, "%s%s, in %.0f %shost%s%s%s", describe_load(page, all, seconds).text,
+		   stretch, busy, page->measure->type == PROFILE_CPU ? "busy " : "",
 		   busy == 1 ? "" : "s", layout->tag || layout->by_host ? ", by " : "",
 		   layout->tag       ? layout->tag
 		   : layout->by_host ? "host"
@@ -132,7 +163,7 @@ static void print_reply(struct page *page, const json_t *reply)
 void top_table_print(FILE *stream, const json_t *reply, const struct top_layout *layout)
 {
 	struct top_layout body = *layout;
-	struct page page = {stream, &body, 0};
+	struct page page = {.stream = stream, .layout = &body};
 	bool has_keys = layout->on_screen && layout->rows > HEADING_ROWS + 1;
 
 	body.rows -= has_keys;
@@ -144,5 +175,5 @@ void top_table_print(FILE *stream, const json_t *reply, const struct top_layout 
 	while (layout->on_screen && page.rows_left > 0)
 		print_line(&page, PLAIN, "%s", "");
 	if (has_keys)
-		print_line(&(struct page){stream, layout, 1}, INVERSE, KEYS);
+		print_line(&(struct page){stream, layout, 1, NULL}, INVERSE, KEYS);
 }

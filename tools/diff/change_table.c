@@ -13,7 +13,7 @@ enum side {
 
 struct row {
 	const char *name;
-	double amount[2]; /* by side, as shown: nanoseconds, or percent */
+	double amount[2]; /* by side, as shown: in the measure's unit, or percent */
 };
 
 struct table {
@@ -21,24 +21,24 @@ struct table {
 	struct interner names;
 	struct row *rows; /* by name */
 	size_t capacity;
-	uint64_t whole_ns[2];
+	uint64_t whole[2];
 };
 
 struct figure {
-	char text[32];
+	char text[40];
 };
 
 static void add_side(struct table *table, const struct profile *profile, enum side side)
 {
 	struct ranking ranking;
-	uint64_t whole_ns = 0;
+	uint64_t whole = 0;
 
-	ranking_init(&ranking, profile, measure_weight(PROFILE_CPU));
+	ranking_init(&ranking, profile, table->options.measure);
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		whole_ns = profile_sum(whole_ns, profile->values[id].weight);
+		whole = profile_sum(whole, profile_measure(profile, id, table->options.measure));
 		ranking_add_sample(&ranking, id);
 	}
-	table->whole_ns[side] = whole_ns;
+	table->whole[side] = whole;
 	for (size_t i = 0, count = ranking_finish(&ranking); i < count; i++) {
 		const struct ranked_function *function = &ranking.rows[i];
 		double weight = (double)(table->options.by_total ? function->total_weight
@@ -51,7 +51,7 @@ static void add_side(struct table *table, const struct profile *profile, enum si
 					     sizeof *table->rows);
 		table->rows[row].name = function->name;
 		table->rows[row].amount[side] =
-			table->options.normalized ? 100 * (weight / (double)whole_ns) : weight;
+			table->options.normalized ? 100 * (weight / (double)whole) : weight;
 	}
 	ranking_fini(&ranking);
 }
@@ -68,17 +68,17 @@ static int most_grown_first(const void *left, const void *right)
 	return strcmp(((const struct row *)left)->name, ((const struct row *)right)->name);
 }
 
-static struct figure format_amount(double amount, bool is_percent, const char *plus)
+static struct figure format_amount(const struct measure *measure, double amount, bool is_percent,
+				   const char *plus)
 {
 	const char *sign = amount > 0 ? plus : "";
 	struct figure out;
 
 	if (is_percent)
 		snprintf(out.text, sizeof out.text, "%s%.2f%%", sign, amount);
-	else if (amount > -1e9 && amount < 1e9)
-		snprintf(out.text, sizeof out.text, "%s%.1fms", sign, amount / 1e6);
 	else
-		snprintf(out.text, sizeof out.text, "%s%.2fs", sign, amount / 1e9);
+		snprintf(out.text, sizeof out.text, "%s%s", sign,
+			 measure_format(measure, amount).text);
 	return out;
 }
 
@@ -99,12 +99,16 @@ static struct figure format_growth(double before, double after)
 /* `direction` is 1 for what grew, and -1 for what shrank. */
 static void print_section(FILE *stream, const struct table *table, int direction)
 {
+	const struct measure *measure = table->options.measure;
+	const char *noun = measure->is_count                        ? "count"
+			   : TYPE_BIT(measure->type) & TYPES_MEMORY ? "size"
+								    : "time";
 	bool is_percent = table->options.normalized;
 	size_t max_rows = table->options.max_rows;
 	size_t count = 0;
 
 	fprintf(stream, "\n%s, by %s %s:\n", direction > 0 ? "Grew" : "Shrank",
-		table->options.by_total ? "total" : "self", is_percent ? "share" : "time");
+		table->options.by_total ? "total" : "self", is_percent ? "share" : noun);
 	for (; table->rows && count < table->names.count; count++) {
 		const struct row *row =
 			&table->rows[direction > 0 ? count : table->names.count - 1 - count];
@@ -118,9 +122,9 @@ static void print_section(FILE *stream, const struct table *table, int direction
 			continue;
 		char *name = text_printable(row->name);
 		fprintf(stream, "%10s %10s %10s %9s  %s\n",
-			format_amount(change(row), is_percent, "+").text,
-			format_amount(row->amount[BEFORE], is_percent, "").text,
-			format_amount(row->amount[AFTER], is_percent, "").text,
+			format_amount(measure, change(row), is_percent, "+").text,
+			format_amount(measure, row->amount[BEFORE], is_percent, "").text,
+			format_amount(measure, row->amount[AFTER], is_percent, "").text,
 			format_growth(row->amount[BEFORE], row->amount[AFTER]).text, name);
 		free(name);
 	}
@@ -133,6 +137,7 @@ static void print_section(FILE *stream, const struct table *table, int direction
 void change_table_print(FILE *stream, const struct profile *before, const struct profile *after,
 			struct change_options options)
 {
+	const struct measure *measure = options.measure;
 	struct table table = {.options = options};
 
 	add_side(&table, before, BEFORE);
@@ -140,11 +145,12 @@ void change_table_print(FILE *stream, const struct profile *before, const struct
 	if (table.rows)
 		qsort(table.rows, table.names.count, sizeof *table.rows, most_grown_first);
 
-	double before_ns = (double)table.whole_ns[BEFORE];
-	double after_ns = (double)table.whole_ns[AFTER];
-	fprintf(stream, "CPU time: %s before, %s after (%s)\n",
-		format_amount(before_ns, false, "").text, format_amount(after_ns, false, "").text,
-		format_growth(before_ns, after_ns).text);
+	double whole_before = (double)table.whole[BEFORE];
+	double whole_after = (double)table.whole[AFTER];
+	fprintf(stream, "%s: %s before, %s after (%s)\n", measure->title,
+		format_amount(measure, whole_before, false, "").text,
+		format_amount(measure, whole_after, false, "").text,
+		format_growth(whole_before, whole_after).text);
 	print_section(stream, &table, 1);
 	print_section(stream, &table, -1);
 	interner_fini(&table.names);

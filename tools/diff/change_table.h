@@ -7,8 +7,9 @@
 #include <stdio.h>
 
 struct change_options {
+	const struct measure *measure;
 	size_t max_rows; /* in each direction */
-	bool normalized; /* shares of each profile's total, where otherwise time */
+	bool normalized; /* shares of each profile's total, where otherwise amounts */
 	bool by_total;   /* with what a function calls, where otherwise without */
 };
 

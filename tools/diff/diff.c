@@ -17,10 +17,12 @@
 static const char usage[] =
 	"Usage: ringprof diff [OPTION]... BEFORE AFTER\n"
 	"Shows which functions grew and shrank. Each file is a capture (.rcap), a ring,\n"
-	"or a pprof CPU profile from any tool.\n"
+	"or a pprof profile of CPU time, wall time or memory from any tool.\n"
 	"\n"
 	"Options:\n"
 	"  -o, --output FILE.html     Also write a differential flame graph\n"
+	"  --type TYPE                cpu, wall, inuse_space, inuse_objects, alloc_space or\n"
+	"                             alloc_objects (default: the first that both files have)\n"
 	"  --normalize                Compare shares of each total, for runs of unequal size\n"
 	"  --total                    Count a function with all that it calls\n"
 	"  --top ROWS                 How many rows each way (default: 15)\n"
@@ -44,9 +46,16 @@ static bool is_flag(const char *word, const char *name)
 static int take_flag(char **argv, struct request *request, struct settings *settings,
 		     struct settings_error *error)
 {
+	const char *joined = strchr(*argv, '=');
+	const char *value = joined ? joined + 1 : argv[1];
+
+	if (is_flag(*argv, "--type")) {
+		request->options.measure = measure_named(value ? value : "");
+		if (!request->options.measure)
+			return settings_fail(error, -EINVAL, "--type needs " MEASURE_NAMES);
+		return joined ? 1 : 2;
+	}
 	if (is_flag(*argv, "--top")) {
-		const char *joined = strchr(*argv, '=');
-		const char *value = joined ? joined + 1 : argv[1];
 		char *end = NULL;
 
 		if (value && text_is_digit(*value))
@@ -122,6 +131,26 @@ static struct profile *load(const struct settings *settings, char *path)
 	return profile;
 }
 
+/* False, having said why, when a side lacks it. */
+static bool choose_measure(struct request *request, const struct profile *before,
+			   const struct profile *after)
+{
+	unsigned types[] = {profile_types(before), profile_types(after)};
+	unsigned shared = types[0] & types[1];
+
+	if (!request->options.measure)
+		request->options.measure = measure_first(shared ? shared : types[0]);
+
+	const struct measure *measure = request->options.measure;
+	if (shared & TYPE_BIT(measure->type))
+		return true;
+
+	size_t side = (types[0] & TYPE_BIT(measure->type)) != 0;
+	say("can't compare %s: %s has none; it holds %s", measure->name, request->paths[side],
+	    measure_first(types[side])->name);
+	return false;
+}
+
 static int report(const struct request *request, const struct setting_list *outputs,
 		  const struct profile *before, const struct profile *after)
 {
@@ -134,7 +163,7 @@ static int report(const struct request *request, const struct setting_list *outp
 		page_encode_difference(
 			(struct page_side){before, names_differ ? basename(paths[0]) : paths[0]},
 			(struct page_side){after, names_differ ? basename(paths[1]) : paths[1]},
-			request->options.normalized, &page);
+			request->options.measure, request->options.normalized, &page);
 	for (size_t i = 0; i < outputs->count; i++) {
 		int result = output_write_bytes(outputs->items[i], &page);
 
@@ -168,7 +197,9 @@ int diff_main(char **argv)
 		struct profile *before = load(&settings, request.paths[0]);
 		struct profile *after = before ? load(&settings, request.paths[1]) : NULL;
 
-		status = after ? report(&request, &settings.outputs, before, after) : EXIT_FAILURE;
+		status = after && choose_measure(&request, before, after)
+				 ? report(&request, &settings.outputs, before, after)
+				 : EXIT_FAILURE;
 		profile_free(before);
 		profile_free(after);
 	}

@@ -20,6 +20,12 @@ struct id_map {
 	size_t capacity;
 };
 
+/* Where a file has the values of one type: 1 + an index, or 0 for nowhere. */
+struct columns {
+	size_t count, weight;
+	uint64_t weight_factor;
+};
+
 struct import {
 	const Pprof__Profile *file;
 	const struct rules *rules;
@@ -27,8 +33,7 @@ struct import {
 	struct profile *profile;
 	uint32_t *strings;
 	struct id_map mappings, functions, locations;
-	size_t time_column, count_column; /* n_sample_types for none */
-	uint64_t ns_per_unit;
+	struct columns columns[PROFILE_TYPE_COUNT];
 	uint64_t frames;
 	const char *fault; /* the first; once it is set, nothing more is added */
 };
@@ -93,36 +98,64 @@ static uint64_t product(uint64_t left, uint64_t right)
 	return __builtin_mul_overflow(left, right, &result) ? INT64_MAX : profile_sum(result, 0);
 }
 
-/* Time is a "cpu" column, or else a count of samples with a period of CPU time. */
-static void choose_columns(struct import *import)
+static void note_column(struct import *import, size_t index)
+{
+	const Pprof__ValueType *given = import->file->sample_types[index];
+	const char *name = string(import, given->type_index);
+	const char *unit = string(import, given->unit_index);
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		struct columns *columns = &import->columns[type];
+		bool is_memory = TYPE_BIT(type) & TYPES_MEMORY;
+		uint64_t factor = is_memory ? strcmp(unit, "bytes") == 0 : unit_ns(unit);
+
+		if (factor && strcmp(name, measure_weight(type)->name) == 0) {
+			columns->weight = index + 1;
+			columns->weight_factor = factor;
+		} else if (strcmp(name, measure_count(type)->name) == 0 ||
+			   (!is_memory && strcmp(name, "sample") == 0)) {
+			columns->count = index + 1;
+		}
+	}
+}
+
+/* Without a column of its own, time is a count of samples with a period of that time. */
+static void note_period(struct import *import)
 {
 	const Pprof__Profile *file = import->file;
-	size_t none = file->n_sample_types;
 
-	import->time_column = import->count_column = none;
-	if (file->period_type && file->period > 0 &&
-	    strcmp(string(import, file->period_type->type_index), "cpu") == 0)
+	for (enum profile_type type = 0; type <= PROFILE_WALL; type++) {
+		struct columns *columns = &import->columns[type];
+
+		if (strcmp(string(import, file->period_type->type_index),
+			   measure_weight(type)->name) != 0)
+			continue;
 		import->profile->period =
 			product((uint64_t)file->period,
 				unit_ns(string(import, file->period_type->unit_index)));
-	for (size_t i = 0; i < none; i++) {
-		const char *type = string(import, file->sample_types[i]->type_index);
-		uint64_t ns = unit_ns(string(import, file->sample_types[i]->unit_index));
-
-		if (ns && strcmp(type, "cpu") == 0) {
-			import->time_column = i;
-			import->ns_per_unit = ns;
-		} else if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0) {
-			import->count_column = i;
+		if (!columns->weight && import->profile->period) {
+			columns->weight = columns->count;
+			columns->weight_factor = import->profile->period;
 		}
 	}
-	if (import->time_column == none && import->profile->period) {
-		import->time_column = import->count_column;
-		import->ns_per_unit = import->profile->period;
-	}
-	if (import->time_column == none && !import->fault)
-		import->fault = none ? "it holds no CPU time, and only that can be compared"
-				     : "it is not a capture, a ring or a whole pprof profile";
+}
+
+static void choose_columns(struct import *import)
+{
+	const Pprof__Profile *file = import->file;
+
+	for (size_t i = 0; i < file->n_sample_types; i++)
+		note_column(import, i);
+	if (file->period_type && file->period > 0)
+		note_period(import);
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (import->columns[type].weight)
+			import->profile->types |= TYPE_BIT(type);
+	if (!import->profile->types && !import->fault)
+		import->fault = file->n_sample_types
+					? "it holds no CPU time, wall time or memory, and only "
+					  "those can be compared"
+					: "it is not a capture, a ring or a whole pprof profile";
 }
 
 /* Named as a live run would: by its module and offset. */
@@ -253,17 +286,24 @@ static void add_sample(struct import *import, const Pprof__Sample *sample)
 		import->fault = "it is damaged: a sample has the wrong number of values";
 		return;
 	}
-	int64_t time = sample->values[import->time_column];
-	int64_t count =
-		import->count_column < sample->n_values ? sample->values[import->count_column] : 0;
-	if (time < 0 || count < 0) {
-		import->fault = "it has negative values, so it is a difference already";
-		return;
-	}
 	uint32_t stack = add_stack(import, sample);
-	profile_add_sample(import->profile, PROFILE_CPU, stack, add_labels(import, sample),
-			   (struct profile_values){(uint64_t)count,
-						   product((uint64_t)time, import->ns_per_unit)});
+	uint32_t labels = add_labels(import, sample);
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		const struct columns *columns = &import->columns[type];
+		int64_t weight = columns->weight ? sample->values[columns->weight - 1] : 0;
+		int64_t count =
+			columns->weight && columns->count ? sample->values[columns->count - 1] : 0;
+
+		if (weight < 0 || count < 0)
+			import->fault = "it has negative values, so it is a difference already";
+		else if (weight || count)
+			profile_add_sample(
+				import->profile, type, stack, labels,
+				(struct profile_values){
+					(uint64_t)count,
+					product((uint64_t)weight, columns->weight_factor)});
+	}
 }
 
 int pprof_import(const char *path, const struct rules *rules, struct profile **out,

@@ -1,4 +1,4 @@
-/* The CPU time of a pprof file, as a profile. */
+/* The CPU time, wall time and memory of a pprof file, as a profile. */
 #ifndef TOOLS_DIFF_PPROF_IMPORT_H
 #define TOOLS_DIFF_PPROF_IMPORT_H
 

@@ -15,7 +15,7 @@ class App {
   constructor(data) {
     this.data = data;
     /** @type {Filter} */
-    this.filter = { type: 0, threads: new Set(), tags: new Set(), range: null,
+    this.filter = { type: data.opensWith, threads: new Set(), tags: new Set(), range: null,
       normalized: data.opensNormalized };
     this.inverted = false;
     /** @type {Search | null} */
@@ -56,15 +56,17 @@ class App {
     byId("title").textContent = title;
     document.title = `${title} · ringprof`;
     byId("normalized").hidden = !before;
-    byId("activity").hidden = byId("threads").hidden = Boolean(before) || !after.info.bucketCount;
+    this.showActivity();
 
     const select = /** @type {HTMLSelectElement} */ (byId("type"));
-    types.forEach(({ name }, type) => {
+    types.forEach(({ name, unit }, type) => {
       const known = after.totals[type] && (!before || before.totals[type]);
-      if (type === 0 || known) select.add(new Option(name, String(type)));
+      if (unit === "count" && !known && type !== this.filter.type) return;
+      select.add(new Option(name, String(type), false, type === this.filter.type));
     });
     select.addEventListener("change", () => {
       this.filter.type = Number(select.value);
+      this.showActivity();
       this.applyFilter();
     });
     this.searchBox.addEventListener("input", () => this.applySearch());
@@ -92,6 +94,14 @@ class App {
       byId("functions").hidden = !byId("functions").hidden;
       this.showState();
     });
+  }
+
+  showActivity() {
+    const shown = this.data.hasActivity(this.filter.type);
+    byId("activity").hidden = byId("threads").hidden = !shown;
+    if (shown) return;
+    this.filter.threads.clear();
+    this.filter.range = null;
   }
 
   /** @param {KeyboardEvent} event @returns {boolean} Whether the page took the key. */

@@ -15,8 +15,16 @@
  */
 
 /**
+ * @typedef {object} SampleType
+ * @property {string} name
+ * @property {string} unit
+ * @property {string} of What it weighs or counts: cpu, wall, alloc_space or inuse_space.
+ */
+
+/**
  * @typedef {object} WrittenPage
- * @property {{name: string, unit: string}[]} types
+ * @property {SampleType[]} types
+ * @property {number} opensWith
  * @property {boolean} normalized
  * @property {string[]} strings
  * @property {string} frames
@@ -92,6 +100,7 @@ class ProfileData {
   /** @param {WrittenPage} written */
   constructor(written) {
     this.types = written.types;
+    this.opensWith = written.opensWith;
     this.opensNormalized = written.normalized;
     this.strings = written.strings;
     /** Keys and values in turn. */
@@ -126,6 +135,14 @@ class ProfileData {
       for (let own = reader.next(); own > 0; own--) stackFrames[at++] = reader.next();
       stackStarts[stack + 1] = at;
     }
+  }
+
+  /**
+   * Whether its samples have threads and times. What is in use is one moment's state.
+   * @param {number} type
+   */
+  hasActivity(type) {
+    return !this.before && this.after.info.bucketCount > 0 && this.types[type].of !== "inuse_space";
   }
 
   /**

@@ -4,6 +4,7 @@
 /** @type {Map<string, [number, string][]>} Each unit's steps, the largest first. */
 const UNIT_STEPS = new Map([
   ["nanoseconds", [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]]],
+  ["bytes", [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]]],
 ]);
 
 /** @param {number} value @param {string} unit */
@@ -12,6 +13,7 @@ function formatValue(value, unit) {
   if (!steps || value < 1) return Math.round(value).toLocaleString("en-US");
   const [size, suffix] = steps.find(([least]) => value >= least) || steps[0];
   const amount = value / size;
+  if (suffix === "B") return `${Math.round(amount)} B`;
   return `${amount.toFixed(amount < 10 ? 2 : amount < 100 ? 1 : 0)} ${suffix}`;
 }
 

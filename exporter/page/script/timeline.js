@@ -25,6 +25,7 @@ class Timeline {
     this.bars = new Float64Array(this.barCount);
     this.matchedBars = new Float64Array(this.barCount);
     this.unit = "";
+    this.busyNoun = "";
     this.untimed = 0;
     /** @type {{from: number, to: number} | null} The chosen bars, in either order. */
     this.chosen = null;
@@ -41,6 +42,7 @@ class Timeline {
   show(selected, search) {
     const buckets = selected.weighBuckets(null);
     this.unit = selected.unit;
+    this.busyNoun = selected.data.types[selected.filter.type].of === "wall" ? "threads" : "cores";
     this.untimed = buckets[0];
     this.bars = this.groupBuckets(buckets);
     this.matchedBars = this.groupBuckets(search ? selected.weighBuckets(search.stacks) : []);
@@ -76,7 +78,7 @@ class Timeline {
    * @param {number} weight
    */
   rate(weight) {
-    if (this.unit === "nanoseconds") return `${(weight / this.barNs).toFixed(1)} cores`;
+    if (this.unit === "nanoseconds") return `${(weight / this.barNs).toFixed(1)} ${this.busyNoun}`;
     return `${formatValue((weight * 1e9) / this.barNs, this.unit)} a second`;
   }
 
