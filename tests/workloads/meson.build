@@ -30,3 +30,6 @@ subdir('exporter')
 executable('push-shapes', 'push_shapes.c', dependencies: exporter_dep)
 
 executable('made-profile', 'made_profile.c', dependencies: exporter_dep)
+
+# For the Ruby binding.
+subdir('ruby')

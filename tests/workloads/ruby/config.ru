@@ -1,0 +1,19 @@
+# frozen_string_literal: true
+
+require 'ringprof'
+require_relative 'work'
+
+Ringprof.configure do |config|
+  config.application_name = 'puma'
+  config.report_pid = true
+end
+
+def serve_order = spin(25)
+def stream_rows = spin(25)
+
+use Ringprof::Middleware
+run(lambda do |env|
+  next [200, {}, Enumerator.new { |out| out << "#{Process.pid} #{stream_rows}" }] if env['PATH_INFO'] == '/export'
+
+  [200, {}, ["#{Process.pid} #{serve_order}"]]
+end)

@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+# rails_app.rb early|late|off: when the profiler is configured, against the loading of Rails.
+gem 'actionpack'
+require 'ringprof'
+require_relative 'work'
+
+start = -> { Pyroscope.configure { |config| config.autoinstrument_rails = ARGV[0] != 'off' } }
+start.call if ARGV[0] == 'early'
+require 'logger'
+require 'rails'
+require 'action_controller/railtie'
+
+class App < Rails::Application
+  config.eager_load = false
+  config.logger = Logger.new(nil)
+  config.secret_key_base = 'test'
+  config.hosts.clear
+end
+App.initialize!
+
+class OrdersController < ActionController::Base
+  before_action :check_login
+  def index = render(plain: spin(60))
+  def check_login = spin(60)
+end
+
+class ItemsController < ActionController::API
+  def show = render(json: spin(60))
+end
+
+App.routes.draw do
+  get 'orders' => 'orders#index'
+  get 'items/:id' => 'items#show'
+end
+start.call unless ARGV[0] == 'early'
+%w[/orders /items/7].each { |path| puts App.call(Rack::MockRequest.env_for(path)).first }

@@ -1,0 +1,75 @@
+# frozen_string_literal: true
+
+# stress.rb SECONDS: all that has crashed a Ruby profiler, under storm.c. It ends with threads still
+# running, and without a shutdown.
+require 'ringprof'
+require 'zlib'
+require_relative 'work'
+
+Warning[:experimental] = false
+
+def raise_at_depth(depth) = depth.zero? ? raise(IOError) : raise_at_depth(depth - 1)
+
+def exceptions
+  30.times do
+    Ringprof.tag_wrapper(step: 'raise') { raise_at_depth(rand(40)) }
+  rescue IOError
+    catch(:out) { throw :out }
+  end
+end
+
+def fibers
+  numbers = Enumerator.new { |out| Ringprof.tag_wrapper(step: 'fiber') { loop { out << rand } } }
+  100.times { numbers.next }
+end
+
+# A frame must never get the name of a method that had its address before.
+def eval_churn
+  10.times do
+    name = "made_#{rand(50)}"
+    source = "def #{name} = from_#{name}\ndef from_#{name} = count_to(300)"
+    Class.new { class_eval(source, "#{name}.rb", 1) }.new.send(name)
+  end
+end
+
+# Ruby moves the variables of nested blocks to the heap, frame by frame.
+PROCS = RubyVM::InstructionSequence.compile(<<~RUBY)
+  class Procs
+    50.times { [1].each { [2].each { [3].each { proc { binding }.call } } } }
+  end
+RUBY
+
+def procs = PROCS.eval
+def threads = Array.new(2) { Thread.new { count_to(500) } }.each(&:join)
+def dive = dive
+
+def overflow
+  Fiber.new { dive }.resume
+rescue SystemStackError
+  nil
+end
+
+def compact = GC.respond_to?(:compact) ? GC.compact : GC.start
+def fork_child = Process.wait(fork { exit!(true) })
+
+def ractors
+  made = Array.new(2) { Ractor.new { Ringprof.tag_wrapper(step: 'ractor') { 200.times { (1..200).sum(&:abs) } } } }
+  made.each { |ractor| ractor.respond_to?(:value) ? ractor.value : ractor.take }
+end
+
+def round(turn)
+  10.times { %i[exceptions fibers eval_churn procs threads].each { |step| send(step) } }
+  send(%i[compact overflow fork_child].fetch(turn % 3))
+end
+
+seconds = Float(ARGV.fetch(0))
+data = Random.bytes(20_000)
+Thread.new { loop { Zlib::Deflate.deflate(data) && sleep(0.005) } }
+turns = (0..).each
+3.times { round(turns.next) }
+for_ms(seconds * 800) { round(turns.next) }
+# Last, since Ruby takes locks everywhere from the first Ractor on.
+ractors
+for_ms(seconds * 100) { ractors && procs && eval_churn }
+Thread.new { loop { procs } }
+puts 'done'
