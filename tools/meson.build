@@ -24,6 +24,7 @@ ringprof_program = executable(
     'replay/snapshot.c',
     'run/environment.c',
     'run/interpreters.c',
+    'run/other_libc.c',
     'run/process.c',
     'run/program.c',
     'run/run.c',

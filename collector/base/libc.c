@@ -52,3 +52,35 @@ const struct libc_functions *libc(void)
 	atomic_store_explicit(&found, true, memory_order_release);
 	return &functions;
 }
+
+#if LIBC_IS_MUSL
+
+bool libc_is_foreign(void)
+{
+	return false;
+}
+
+int libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+	return pthread_atfork(before, in_parent, in_child);
+}
+
+#else
+
+/* glibc's pthread_atfork is linked in statically, and would need this function for certain. */
+__attribute__((weak)) int register_atfork(void (*before)(void), void (*in_parent)(void),
+					  void (*in_child)(void),
+					  void *module) __asm__("__register_atfork");
+__attribute__((visibility("hidden"))) extern void *own_module __asm__("__dso_handle");
+
+bool libc_is_foreign(void)
+{
+	return !register_atfork || !on_exit || !makecontext;
+}
+
+int libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+	return register_atfork(before, in_parent, in_child, own_module);
+}
+
+#endif

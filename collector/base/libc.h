@@ -7,10 +7,12 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
 #include <threads.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define INTERPOSER __attribute__((visibility("default")))
@@ -19,6 +21,11 @@
 sighandler_t sysv_signal(int number, sighandler_t handler);
 sighandler_t __sysv_signal(int number, sighandler_t handler);
 sighandler_t ssignal(int number, sighandler_t handler);
+#else
+/* musl's loader takes a collector for glibc too, when a program that uses it inherits LD_PRELOAD.
+ * It would end the program for any function that it lacks, unless that is weak. */
+#pragma weak makecontext
+#pragma weak on_exit
 #endif
 
 /* Those that a libc lacks are NULL. */
@@ -47,5 +54,10 @@ struct libc_functions {
 const struct libc_functions *libc(void);
 /* NULL until then. */
 const struct libc_functions *libc_if_found(void);
+
+/* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
+bool libc_is_foreign(void);
+/* As pthread_atfork. */
+int libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
 #endif

@@ -1,7 +1,7 @@
 #include "collector/control/launch.h"
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
-#include "collector/base/libc_kind.h"
+#include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
@@ -142,8 +142,11 @@ static void launch(void)
 	sampler_set_interval(0);
 	ringprof_heap_mute();
 	is_turned_on = profiler_init();
+	if (libc_is_foreign() && !settings_disabled_by_environment())
+		launch_complain("not profiling",
+				"it uses musl, and this collector is built for glibc");
 	if (is_turned_on) {
-		pthread_atfork(NULL, NULL, reset_control_in_child);
+		libc_at_fork(NULL, NULL, reset_control_in_child);
 #if LIBC_IS_MUSL
 		atexit(at_exit_without_status);
 #else

@@ -377,10 +377,11 @@ static void after_fork_in_child(void)
 static void init_once(void)
 {
 	libc();
-	if (settings_disabled_by_environment() || (linkage_is_static() && linkage_stands_aside()))
+	if (libc_is_foreign() || settings_disabled_by_environment() ||
+	    (linkage_is_static() && linkage_stands_aside()))
 		return;
 	self_init(helper_stop);
-	if (pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
+	if (libc_at_fork(before_fork, after_fork, after_fork_in_child) != 0)
 		return;
 	process_claim();
 	if (kernel_tid() == kernel_pid())

@@ -35,8 +35,8 @@ struct path {
 	struct place fp;
 	struct kept_value callers_fp;
 	struct kept_value return_address;
-	/* The last call with the stack pointer at an even word, and at an odd one: its target, 1 when
-	 * that is computed, or 0. */
+	/* The last call with the stack pointer at an even word, and at an odd one: its target, 1
+	 * when that is computed, or 0. */
 	uint64_t calls[2];
 	bool is_leaving; /* the stack has shrunk since the last branch */
 };
@@ -46,6 +46,7 @@ struct search {
 	uint32_t *instructions_left;
 	unsigned depth;
 	bool lost_a_path;
+	union rule doubtful; /* found past a misaligned call, and taken if there is no other */
 	uint32_t waiting_count;
 	uint32_t jump_count;
 	struct path waiting[MAX_WAITING_PATHS];
@@ -105,7 +106,8 @@ static void note_call(struct path *path, uint64_t target)
 
 static void apply(struct path *path, const struct instruction *instruction)
 {
-	if (instruction->sp_source == SP_FROM_FP && path->fp.base != path->sp.base)
+	/* Only our own function can end by the frame pointer that we started with. */
+	if (instruction->sp_source == SP_FROM_FP && path->fp.base == BASE_FP)
 		path->calls[0] = path->calls[1] = 0;
 	if (instruction->sp_source != SP_KEPT)
 		path->sp = instruction->sp_source == SP_FROM_FP ? path->fp
@@ -159,18 +161,18 @@ static bool pack_slot(struct place value, struct place cfa, int64_t *slot)
 
 	*slot = value.base == STILL_IN_REGISTER ? 0 : offset / 8;
 	return value.base == STILL_IN_REGISTER ||
-	       (value.base == cfa.base && offset % 8 == 0 && offset < 0 &&
-		*slot >= -RULE_MAX_SLOT);
+	       (value.base == cfa.base && (value.base == BASE_FP || value.offset >= 0) &&
+		offset % 8 == 0 && offset < 0 && *slot >= -RULE_MAX_SLOT);
 }
 
 /*
  * After a call that never returns, a path runs on into the next function, whose return is not ours.
- * That shows. With a link register, the return address was never brought back. Without one, the call
- * seems made on a misaligned stack; compilers do that too, but only for a callee that they know, and
- * so that one is asked whether it returns.
+ * That shows. With a link register, the return address was never brought back. Without one, the
+ * call seems made on a misaligned stack; compilers do that too, but only for a callee that they
+ * know, and so that one is asked whether it returns.
  */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_CALL_DEPTH bounds it */
-static union rule rule_at_return(const struct search *search, const struct path *path)
+static union rule rule_at_return(struct search *search, const struct path *path)
 {
 	uint64_t misaligned = path->calls[!(path->sp.offset >> 3 & 1)];
 	int64_t return_slot;
@@ -191,13 +193,18 @@ static union rule rule_at_return(const struct search *search, const struct path 
 	if (path->sp.offset < 0 || !pack_slot(path->return_address.now, path->sp, &return_slot) ||
 	    !pack_slot(path->callers_fp.now, path->sp, &fp_slot))
 		return (union rule){.kind = RULE_NONE};
-	return (union rule){
+	union rule rule = {
 		.kind = RULE_SIMPLE,
 		.base = path->sp.base == BASE_SP ? RULE_FROM_SP : RULE_FROM_FP,
 		.return_slot = return_slot,
 		.fp_slot = fp_slot,
 		.cfa_offset = path->sp.offset,
 	};
+
+	if (!misaligned)
+		return rule;
+	search->doubtful = rule;
+	return (union rule){.kind = RULE_NONE};
 }
 
 /* RULE_ROOT when this path leads to no return. */
@@ -243,6 +250,8 @@ static union rule search_from(struct memory_view *code, uint32_t *instructions_l
 			return rule;
 		search.lost_a_path |= rule.kind == RULE_NONE;
 	}
+	if (search.doubtful.kind == RULE_SIMPLE)
+		return search.doubtful;
 	return (union rule){.kind = search.lost_a_path ? RULE_NONE : RULE_ROOT};
 }
 

@@ -1,6 +1,6 @@
 #include "collector/unwind/unwind.h"
 #include "collector/base/error.h"
-#include "collector/base/libc_kind.h"
+#include "collector/base/libc.h"
 #include "collector/unwind/epilogue.h"
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/loader_list.h"

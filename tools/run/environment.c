@@ -6,6 +6,7 @@
 #include "shm/settings/text.h"
 #include "tools/command.h"
 #include "tools/run/interpreters.h"
+#include "tools/run/other_libc.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -88,11 +89,26 @@ static int add_to_list(const char *variable, const char *item, enum list_end end
 	return result;
 }
 
-static int add_preload(const char *folder, const char *library, const char *name, enum list_end end, struct settings_error *error)
+static int add_preload(const char *folder, const char *library, const char *name, enum list_end end,
+		       struct settings_error *error)
 {
 	static const char special[] = PRELOAD_SEPARATORS "$";
+	char other[PATH_MAX];
 	char link[PATH_MAX];
 
+	if (*folder && other_libc_find(library, other)) {
+		int result = strpbrk(folder, special)
+				     ? -EINVAL
+				     : other_libc_link_both(folder, library, other, link);
+
+		if (result < 0)
+			return settings_fail(
+				error, result,
+				"can't make links for LD_PRELOAD in %.200s: %s; runtime-dir must "
+				"have no blanks, colons or dollar signs",
+				folder, strerror(-result));
+		return add_to_list("LD_PRELOAD", link, end);
+	}
 	if (!strpbrk(library, special))
 		return add_to_list("LD_PRELOAD", library, end);
 	/* LD_PRELOAD has no quoting, so give the library a second name. */

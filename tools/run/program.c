@@ -1,6 +1,7 @@
 #include "tools/run/program.h"
 
 #include "tools/command.h"
+#include "tools/run/other_libc.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -134,21 +135,16 @@ static enum program_fit examine_elf(const char *path, int fd, const Elf64_Ehdr *
 			"%.200s is built for another architecture than ringprof; use a "
 			"native 64-bit build of it",
 			path);
-	bool is_loader = strncmp(name, "ld-linux", 8) == 0 || strcmp(name, "ld.so") == 0;
+	bool is_loader = strncmp(name, "ld-linux", 8) == 0 || strncmp(name, "ld-musl", 7) == 0 ||
+			 strcmp(name, "ld.so") == 0;
 	if (!read_loader(fd, header, loader, sizeof loader) && !is_loader)
 		return settings_fail(
 			advice, PROGRAM_STATIC,
 			"%.200s is statically linked, so it can't load the profiler; link "
 			"it dynamically (without -static)",
 			path);
-#ifdef __GLIBC__
-	if (strstr(loader, "ld-musl"))
-		return settings_fail(
-			advice, PROGRAM_OUT_OF_REACH,
-			"%.200s uses musl, and this ringprof is built for glibc; use a glibc "
-			"build of it",
-			path);
-#endif
+	if (strstr(is_loader ? name : loader, OTHER_LIBC_LOADER))
+		return settings_fail(advice, PROGRAM_OTHER_LIBC, "%.200s uses " OTHER_LIBC, path);
 	return PROGRAM_PROFILED;
 }
 
@@ -191,7 +187,9 @@ enum program_fit program_examine(const char *path, struct settings_error *advice
 		if (!follow_script(start.text, current))
 			return PROGRAM_PROFILED;
 	}
-	const char *privilege = fit == PROGRAM_PROFILED ? gained_privilege(current) : NULL;
+	const char *privilege = fit == PROGRAM_PROFILED || fit == PROGRAM_OTHER_LIBC
+					? gained_privilege(current)
+					: NULL;
 	if (!privilege)
 		return fit;
 	return settings_fail(

@@ -9,6 +9,7 @@
 enum program_fit {
 	PROGRAM_PROFILED,
 	PROGRAM_STATIC,       /* it ignores the preload, but what it starts may not */
+	PROGRAM_OTHER_LIBC,   /* it needs the collector that is built for that one */
 	PROGRAM_OUT_OF_REACH, /* the preload would do no good, and might do harm */
 };
 

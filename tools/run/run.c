@@ -5,6 +5,7 @@
 #include "shm/settings/text.h"
 #include "tools/command.h"
 #include "tools/run/environment.h"
+#include "tools/run/other_libc.h"
 #include "tools/run/process.h"
 #include "tools/run/program.h"
 #include "tools/run/signals.h"
@@ -147,6 +148,7 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 {
 	struct settings_error error;
 	char library[PATH_MAX];
+	char other[PATH_MAX];
 
 	if (complete_settings(settings, plan->argv[0], &error) < 0 ||
 	    (!settings->sidecar && command_find_exporter(settings, plan->exporter, &error) < 0) ||
@@ -158,10 +160,16 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 	/* From here on, whatever keeps the profiler out is no reason to keep the command from
 	 * running. */
 	enum program_fit fit = program_examine(plan->program, &error);
+	if (fit == PROGRAM_OTHER_LIBC && !other_libc_find(library, other)) {
+		say("%s, and the collector for that is not installed as %s. Running it without "
+		    "profiling",
+		    error.text, other);
+		return run_unprofiled(plan);
+	}
 	if (fit == PROGRAM_STATIC)
 		say("%s. Only the programs that it starts will be profiled", error.text);
 	if (settings->sidecar && fit != PROGRAM_OUT_OF_REACH)
-		return run_for_sidecar(plan, library);
+		return run_for_sidecar(plan, fit == PROGRAM_OTHER_LIBC ? other : library);
 	process_fill_closed_streams();
 	if (fit == PROGRAM_OUT_OF_REACH ||
 	    session_create(settings->runtime_dir, plan->folder, &error) < 0) {

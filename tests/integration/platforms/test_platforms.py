@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from folded import Folded
-from harness import EXPORTER
+from harness import EXPORTER, LIBRARY, RINGPROF
 from hosts import (
     MS,
     about_ms,
@@ -143,3 +145,46 @@ def test_the_build_for_old_glibc_also_serves_this_machines(harness):
 def test_the_hosts_for_aarch64_do_sign_their_return_addresses():
     paciasp = (0xD503233F).to_bytes(4, "little")
     assert paciasp in built_for("aarch64").workload("stacks").read_bytes()
+
+
+@pytest.fixture
+def ringprof_with_both(harness):
+    """The command, installed with a collector for each libc."""
+    prefix = harness.folder / "installed"
+    for folder, built in {"": LIBRARY.parent, "ringprof-musl": built_for("musl").collector}.items():
+        (prefix / folder).mkdir(parents=True)
+        for library in filter(Path.is_file, built.glob("libringprof*.so*")):
+            shutil.copy(library, prefix / folder, follow_symlinks=False)
+    harness.env["RINGPROF_EXPORTER"] = EXPORTER
+    return shutil.copy(RINGPROF, prefix)
+
+
+@pytest.mark.parametrize("first", ["glibc", "musl"])
+def test_run_gives_each_process_the_collector_for_its_libc(harness, ringprof_with_both, first):
+    musl = built_for("musl")
+    starts = [musl.workload("libc_calls"), "starts"] if first == "musl" else []
+    script = '"$0" exec_chain 1 100 && "$1" split 100'
+    command = [*starts, "/bin/sh", "-c", script, musl.workload("family"), *host("shares")]
+    flags = ["-q", "-o", "a.folded", "--profile", "cpu,heap"]
+    assert harness.run([ringprof_with_both, "run", *flags, "--", *command]).stderr == ""
+    assert {"link_work", "sixty"} <= Folded(harness.folder / "a.folded").functions
+    assert not harness.sessions() and (harness.folder / "installed/libringprof.so").exists()
+
+
+def test_run_picks_the_collector_for_a_sidecars_host(harness, ringprof_with_both):
+    command = [built_for("musl").workload("shares"), "split", 10]
+    result = harness.run([ringprof_with_both, "run", "--sidecar", harness.runtime_dir, *command])
+    assert result.stderr == "" and len(harness.rings()) == 1
+
+
+def test_run_says_where_the_missing_collector_belongs(harness):
+    result = harness.ringprof("run", built_for("musl").workload("shares"), "split", 10)
+    assert "uses musl" in result.stderr and "ringprof-musl/libringprof.so" in result.stderr
+    assert "cpu_ns" in result.stdout
+
+
+@pytest.mark.parametrize("scenario", [("shares", "brief_threads", 2), ("family", "spawn_loop", 1)])
+def test_a_musl_program_that_inherits_the_glibc_collector_runs_on(harness, scenario):
+    hooks = built_for("glibc-2.28").collector / "libringprof-heap.so"
+    result = built_for("musl").run(harness, *scenario, env={"LD_PRELOAD": hooks})
+    assert "uses musl" in result.stderr and "cpu_ns" in result.stdout

@@ -96,7 +96,7 @@ static void compare_library(const char *name)
 		    tally.same, tally.different, tally.never_return);
 	cr_expect_gt(tally.tried, 10000);
 	cr_expect_gt(tally.same, tally.tried * 95 / 100);
-	cr_expect_lt(tally.different, tally.tried / 100);
+	cr_expect_lt(tally.different, tally.tried / 200);
 }
 
 Test(unwind_epilogue, matches_the_tables_in_libc)
