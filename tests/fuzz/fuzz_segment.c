@@ -1,10 +1,11 @@
 /*
  * Fuzzes the segment reader. Rings are large and mostly zeros, so an input is not a ring but a list
- * of steps: they write records to a real one, overwrite its bytes, cut it short, and read it, also
- * from inside the reader's callback. Until a step has done damage, the counts must be exact.
+ * of steps: they write records and live sites to a real one, overwrite its bytes, cut it short, and
+ * read it, also from inside the reader's callback. Until a step has done damage, the counts must be exact.
  */
-#include "shm/reader.h"
-#include "shm/writer.h"
+#include "collector/base/kernel.h"
+#include "collector/heap/sites.h"
+#include "shm/live_reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,11 +16,14 @@
 #include <unistd.h>
 
 #define LANES 2
+#define LIVE_BYTES 2048
+#define LIVE_BLOCKS 16
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition))
 
 enum step {
 	STEP_APPEND,
 	STEP_PUBLISH_MODULE,
+	STEP_ALLOCATE_OR_FREE,
 	STEP_OVERWRITE,
 	STEP_READ,
 	STEP_REOPEN,
@@ -40,6 +44,11 @@ struct run {
 	bool changed_while_read;
 	uint64_t written;
 	uint64_t accounted; /* read or missed */
+	struct {
+		uint32_t site;
+		struct estimate estimate; /* zeros when it is not live */
+	} blocks[LIVE_BLOCKS];
+	struct estimate unseen; /* what is live, less what a visit has handed over */
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -80,6 +89,36 @@ static void publish_module(struct run *run)
 	writer_publish_module(&run->writer, number, (number - 1) * 512, &module.entry);
 }
 
+/* For the host's own copy of the live table. */
+void *kernel_map_sparse(size_t size)
+{
+	static uint64_t memory[LIVE_BYTES / 8];
+
+	return memset(memory, 0, size);
+}
+
+static void allocate_or_free(struct run *run)
+{
+	__typeof__(*run->blocks) *block = &run->blocks[take(run, 1) % LIVE_BLOCKS];
+	struct {
+		struct live_site site;
+		uint64_t rest[64];
+	} site = {.site = {.frame_count = take(run, 1) % 32, .tag_bytes = take(run, 1)}};
+	uint64_t checksum = live_site_checksum(&site.site);
+
+	if (block->estimate.objects) {
+		sites_debit(block->site, block->estimate);
+		block->estimate = (struct estimate){0};
+		return;
+	}
+	block->site = sites_find(&site.site, checksum);
+	if (block->site == SITE_STACKLESS)
+		block->site = sites_add(&site.site, checksum, 0);
+	block->estimate.objects = 1 + take(run, 4);
+	block->estimate.bytes = take(run, 2);
+	sites_credit(block->site, block->estimate);
+}
+
 static void overwrite(struct run *run)
 {
 	const struct segment_writer *writer = &run->writer;
@@ -93,6 +132,7 @@ static void overwrite(struct run *run)
 		{writer->lanes, (size_t)LANES * writer->lane_bytes},
 		{writer->directory, 32},
 		{writer->modules, 2048},
+		{writer->live, LIVE_BYTES},
 	};
 	size_t part = take(run, 1) % (sizeof parts / sizeof *parts);
 	size_t offset = take(run, 2) % parts[part].size;
@@ -110,12 +150,23 @@ static void change(struct run *run, enum step step)
 		append(run);
 	} else if (step == STEP_PUBLISH_MODULE) {
 		publish_module(run);
+	} else if (step == STEP_ALLOCATE_OR_FREE) {
+		allocate_or_free(run);
 	} else if (step == STEP_OVERWRITE) {
 		overwrite(run);
 	} else if (step == STEP_TRUNCATE) {
 		REQUIRE(ftruncate(run->fd, (off_t)(take(run, 3) % run->writer.file_bytes)) == 0);
 		run->damaged = run->truncated = true;
 	}
+}
+
+static void count_as_seen(void *context, uint64_t objects, uint64_t bytes)
+{
+	struct run *run = context;
+
+	REQUIRE(objects > 0 && objects <= INT64_MAX && bytes <= INT64_MAX);
+	run->unseen.objects -= objects;
+	run->unseen.bytes -= bytes;
 }
 
 static int on_record(void *context, const struct reader_record *record)
@@ -128,8 +179,13 @@ static int on_record(void *context, const struct reader_record *record)
 	REQUIRE(header->frame_count <= SEGMENT_MAX_DEPTH);
 	memcpy(copy, record->frames, header->frame_count * 8UL);
 	memcpy(copy + header->frame_count * 8UL, record->tags, header->tag_bytes);
-	REQUIRE(run->damaged || (header->weight == 1 && copy[0] == 0));
-	run->accounted++;
+	REQUIRE(run->damaged || copy[0] == 0);
+	if (header->type == RECORD_INUSE) {
+		count_as_seen(run, 1 + (uint64_t)header->extra_count, header->weight);
+	} else {
+		REQUIRE(run->damaged || header->weight == 1);
+		run->accounted++;
+	}
 	if (run->input_left > 0 && *run->input >= 0xc0) {
 		run->changed_while_read = true;
 		change(run, take(run, 1) % STEP_COUNT);
@@ -145,6 +201,22 @@ static void on_missed(void *context, uint64_t records, uint64_t weight)
 	REQUIRE(records > 0 && weight <= INT64_MAX);
 	REQUIRE(run->damaged || records == weight);
 	run->accounted += records;
+}
+
+static void read_live(struct run *run)
+{
+	run->changed_while_read = false;
+	run->unseen = (struct estimate){0};
+	for (size_t i = 0; i < LIVE_BLOCKS; i++) {
+		run->unseen.objects += run->blocks[i].estimate.objects;
+		run->unseen.bytes += run->blocks[i].estimate.bytes;
+	}
+
+	int result = reader_visit_live(run->reader, &(struct reader_sink){on_record, count_as_seen, run});
+	REQUIRE(result == 0 ||
+		(run->damaged && (result == -EBADMSG || result == -EIO || result == -ENOENT)));
+	REQUIRE(run->damaged || run->changed_while_read ||
+		(run->unseen.objects == 0 && run->unseen.bytes == 0));
 }
 
 static void read_all(struct run *run)
@@ -167,6 +239,7 @@ static void read_all(struct run *run)
 		REQUIRE(result == 0 || (run->damaged && (result == -EBADMSG || result == -EIO)));
 	}
 	REQUIRE(run->damaged || run->changed_while_read || run->accounted == run->written);
+	read_live(run);
 }
 
 static void reopen(struct run *run)
@@ -189,6 +262,7 @@ static void create(struct run *run)
 		.lane_bytes = 4 * RECORD_MAX_BYTES,
 		.lane_capacity = LANES,
 		.lanes = LANES,
+		.live_bytes = LIVE_BYTES,
 	};
 
 	REQUIRE(config.folder && writer_create(&run->writer, &config) == 0);
@@ -196,6 +270,9 @@ static void create(struct run *run)
 	run->fd = open(path, O_RDWR | O_CLOEXEC);
 	unlink(path);
 	rmdir(folder);
+	sites_init(LIVE_BYTES);
+	sites_relink();
+	sites_mirror_to(&run->writer);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -16,7 +16,11 @@ fuzz_targets = {
     ),
   ],
   'eh-frame': [files('fuzz_eh_frame.c'), unwind_reader_sources],
-  'segment': [files('fuzz_segment.c'), shm_writer_sources, shm_reader_sources],
+  'segment': [
+    files('fuzz_segment.c', '../../collector/heap/sites.c'),
+    shm_writer_sources,
+    shm_reader_sources,
+  ],
 }
 
 clang = find_program('clang', required: false)

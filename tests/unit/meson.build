@@ -1,6 +1,7 @@
 subdir('shm')
 subdir('settings')
 subdir('collector')
+subdir('heap')
 subdir('pipeline')
 subdir('symbolize')
 subdir('encode')

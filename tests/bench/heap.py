@@ -1,0 +1,76 @@
+"""What heap profiling costs the host, beside jemalloc's profiler, tcmalloc's and heaptrack."""
+
+import ctypes.util
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+
+from figures import RINGPROF, figure, heading, in_turns, measure, program, ratios
+
+PAIRS = 20_000_000
+HOST = program("heap_host")
+
+
+def profiled(folder, command, **variables):
+    run = [RINGPROF, "run", "--quiet", "--profile", "heap", "-o", f"{folder}/out.pb.gz"]
+    return measure([*run, "--", *command], **variables)
+
+
+def under_heaptrack(folder, threads):
+    command = ["heaptrack", "-o", f"{folder}/track", HOST, "loop", threads, PAIRS // 100]
+    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+    return {"pair_ns": float(output.stdout.split("pair_ns ")[1].split()[0])}
+
+
+def loop(folder, threads):
+    heading(f"A small malloc and free on {threads} thread(s), in CPU time")
+    command = [HOST, "loop", threads, PAIRS]
+    contestants = {
+        "glibc": partial(measure, command),
+        "ringprof on glibc": partial(profiled, folder, command),
+    }
+    baselines = {"ringprof on glibc": "glibc"}
+    for name, switch in [
+        ("jemalloc", {"MALLOC_CONF": "prof:true,lg_prof_sample:19"}),
+        ("tcmalloc", {"TCMALLOC_SAMPLE_PARAMETER": 512 * 1024}),
+    ]:
+        library = ctypes.util.find_library(name)
+        if not library:
+            print(f"  lib{name} is not installed")
+            continue
+        own, ours = f"{name}'s sampler", f"ringprof on {name}"
+        contestants[name] = partial(measure, command, LD_PRELOAD=library)
+        contestants[own] = partial(measure, command, LD_PRELOAD=library, **switch)
+        contestants[ours] = partial(profiled, folder, command, LD_PRELOAD=library)
+        baselines |= {own: name, ours: name}
+    if shutil.which("heaptrack"):
+        contestants["heaptrack"] = partial(under_heaptrack, folder, threads)
+        baselines["heaptrack"] = "glibc"
+    else:
+        print("  heaptrack is not installed")
+
+    runs = in_turns(9, **contestants)
+    times = {name: [run["pair_ns"] for run in results] for name, results in runs.items()}
+    for name, values in times.items():
+        if name not in baselines:
+            figure(name, values, "ns")
+            continue
+        limit = 1.2 if name == "ringprof on glibc" else None
+        figure(f"{name} / {baselines[name]}", ratios(values, times[baselines[name]]), "x", limit)
+
+
+def memory(folder):
+    heading("Resident memory added with 1 GiB live, each sample from a stack of its own")
+    command = [HOST, "hold"]
+    runs = in_turns(3, alone=partial(measure, command), ours=partial(profiled, folder, command))
+    pairs = zip(runs["ours"], runs["alone"], strict=True)
+    added = [(ours["rss_kib"] - alone["rss_kib"]) / 1024 for ours, alone in pairs]
+    figure("ringprof, with its ring", added, "MiB", 4)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        loop(scratch, 1)
+        loop(scratch, 2)
+        memory(scratch)
