@@ -1,4 +1,5 @@
 exporter_sources += files(
+  'allocator_frames.c',
   'drain_stage.c',
   'live.c',
   'live_errands.c',

@@ -1,5 +1,6 @@
 #include "exporter/pipeline/naming.h"
 #include "exporter/base/memory.h"
+#include "exporter/pipeline/allocator_frames.h"
 #include "exporter/rules/stack_rewriter.h"
 #include "shm/tag_bytes.h"
 
@@ -212,6 +213,8 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index,
 
 	for (size_t i = 0; i < count; i++)
 		locations[i] = naming->locations[target_index][frame_id(naming, frames[i])];
+	if (key.type == PROFILE_ALLOC || key.type == PROFILE_INUSE)
+		count = allocator_frames_cut(profile, locations, count);
 	if (rewriter)
 		count = stack_rewriter_apply(rewriter, locations, count);
 	if (!is_full(target) || is_marker)

@@ -25,7 +25,7 @@ foreach file : integration_files
     python,
     args: ['-m', 'pytest', '-ra', files(file)],
     env: integration_env,
-    depends: [ringprof_program, exporter_program, collector_lib, heap_hooks_lib],
+    depends: [ringprof_program, exporter_program, collector_archive, collector_lib, heap_hooks_lib],
     suite: ['integration', file.split('/')[0]],
     timeout: 600,
   )

@@ -53,6 +53,7 @@ def names(harness, path, *flags):
 def test_it_shows_the_names_that_the_shared_library_does(harness):
     refusal = {"_dl_non_dynamic_init", "__init_libc"}
     shared = names(harness, LIBRARY, "-D") - {"RINGPROF_1"}
+    shared = {name for name in shared if not name.startswith("ringprof_private_heap_")}
     assert names(harness, ARCHIVE, "-g") - refusal == shared
 
 
@@ -70,6 +71,20 @@ def test_under_ringprof_run_there_is_one_profiler(harness, place):
     result = profile_with_labels(harness, [*command, "work"])
     check_work(result.profile)
     assert result.profile.total() < 1.1 * reported(result.stdout)["cpu_ns"]
+
+
+@pytest.mark.parametrize("hooks", ["linked", "preloaded"])
+def test_the_shared_heap_hooks_work_with_it(harness, hooks):
+    env = {"RINGPROF_PROFILE": "cpu,heap", "RINGPROF_HEAP_INTERVAL": 1}
+    if hooks == "linked":
+        flags = [LIBRARY.parent / "libringprof-heap.so", f"-Wl,-rpath,{LIBRARY.parent}"]
+        harness.run([link(harness, *flags), "allocate"], env={**env, **BY_ITSELF})
+    else:
+        command = [link(harness, "-rdynamic"), "allocate"]
+        harness.ringprof("run", "-o", "out.pb.gz", "--", *command, env=env)
+    samples = pprof.read(harness.folder / "out.pb.gz").samples
+    samples = [s for s in samples if s.stack[0] == "allocate" and s.labels.get("role") == "heap"]
+    assert sum(sample.values["alloc_space"] for sample in samples) == 100 * 1000
 
 
 def test_a_library_that_holds_it_profiles_and_stays_loaded(harness):

@@ -1,21 +1,15 @@
 """Round trips through the real Pyroscope whose URL is in RINGPROF_TEST_PYROSCOPE."""
 
-import json
-import os
 import socket
-import time
-import urllib.request
 import uuid
 
 import pprof
 import processes
 import pytest
 from harness import workload
+from real_pyroscope import PROFILE_TYPE, SERVER, flame_graph, needs_server, query, selector
 
-SERVER = os.environ.get("RINGPROF_TEST_PYROSCOPE", "").rstrip("/")
-PROFILE_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
-
-pytestmark = pytest.mark.skipif(not SERVER, reason="RINGPROF_TEST_PYROSCOPE names no server")
+pytestmark = needs_server
 
 
 @pytest.fixture(autouse=True, params=["pyroscope", "otlp"])
@@ -26,34 +20,6 @@ def protocol(request, harness):
 @pytest.fixture
 def app():
     return f"ringprof-test-{uuid.uuid4().hex}"
-
-
-def query(method, **fields):
-    now_ms = int(time.time() * 1000)
-    request = urllib.request.Request(
-        f"{SERVER}/querier.v1.QuerierService/{method}",
-        json.dumps({"start": now_ms - 600_000, "end": now_ms + 60_000, **fields}).encode(),
-        {"Content-Type": "application/json"},
-    )
-    with urllib.request.urlopen(request, timeout=60) as answer:
-        return json.load(answer)
-
-
-def selector(app, **labels):
-    pairs = {"service_name": app, **labels}.items()
-    return "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in pairs) + "}"
-
-
-def flame_graph(app, **labels):
-    """Its total in nanoseconds, and its names."""
-    answer = query(
-        "SelectMergeStacktraces",
-        profileTypeID=PROFILE_TYPE,
-        labelSelector=selector(app, **labels),
-        maxNodes=100_000,
-    )
-    graph = answer.get("flamegraph", {})
-    return int(graph.get("total", 0)), set(graph.get("names", []))
 
 
 def names_once_stored(app, profile):

@@ -50,6 +50,19 @@ static void work(char **unused)
 	CHECK(ringprof_stop() == 0);
 }
 
+static NAMED void allocate(char **unused)
+{
+	(void)unused;
+	start();
+	CHECK(ringprof_tag_set("role", "heap") == 0);
+	for (int i = 0; i < 100; i++) {
+		void *volatile block = malloc(1000);
+
+		free(block);
+	}
+	CHECK(ringprof_tag_unset("role") == 0 && ringprof_stop() == 0);
+}
+
 static sem_t to_worker;
 static sem_t from_worker;
 
@@ -111,4 +124,4 @@ static void tag_another_thread(char **unused)
 	CHECK(wait_for(child) == 0 && ringprof_stop() == 0);
 }
 
-SCENARIO_MAIN(SCENARIO(work), SCENARIO(tag_another_thread))
+SCENARIO_MAIN(SCENARIO(work), SCENARIO(allocate), SCENARIO(tag_another_thread))

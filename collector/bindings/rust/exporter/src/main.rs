@@ -1,0 +1,3 @@
+//! `ringprof-exporter`, for `cargo install`. All of it is C, `main` too: see build.rs.
+
+#![no_main]

@@ -1,0 +1,85 @@
+//! Tags that belong to a future, whichever thread polls it.
+
+use std::future::Future;
+use std::mem::{self, ManuallyDrop};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::backend::Tag;
+use crate::{tags, SavedTags};
+
+/// Gives any future tags that last across `.await`, under any executor.
+pub trait FutureExt: Future + Sized {
+    /// Adds a tag to those that are in force where the future is first polled.
+    fn with_tag(self, key: impl Into<String>, value: impl Into<String>) -> Tagged<Self> {
+        Tagged::new(self, None).with_tag(key, value)
+    }
+
+    /// Starts from the tags that are in force here and now: for a task that is about to be spawned.
+    fn with_current_tags(self) -> Tagged<Self> {
+        Tagged::new(self, Some(Box::new(SavedTags::current())))
+    }
+}
+
+impl<F: Future> FutureExt for F {}
+
+/// A future with a set of tags of its own, in force while it is polled or dropped and at no other
+/// time. The set takes 2 KiB on the heap.
+#[must_use = "a future does nothing unless it is awaited"]
+pub struct Tagged<F> {
+    future: ManuallyDrop<F>,
+    tags: Option<Box<SavedTags>>,
+    to_add: Vec<Tag>,
+}
+
+impl<F> Tagged<F> {
+    fn new(future: F, tags: Option<Box<SavedTags>>) -> Self {
+        Self {
+            future: ManuallyDrop::new(future),
+            tags,
+            to_add: Vec::new(),
+        }
+    }
+
+    /// Adds another tag to the same set.
+    pub fn with_tag(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.to_add.push(Tag::new(key.into(), value.into()));
+        self
+    }
+}
+
+impl<F: Future> Future for Tagged<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        // SAFETY: only `future` is pinned, and it is never moved, not by drop() either.
+        let Self {
+            future,
+            tags,
+            to_add,
+        } = unsafe { self.get_unchecked_mut() };
+        // SAFETY: as above.
+        let future = unsafe { Pin::new_unchecked(&mut **future) };
+
+        tags.get_or_insert_with(|| Box::new(SavedTags::current()))
+            .scope_and_keep(|| {
+                for tag in mem::take(to_add) {
+                    tags::set(&tag.key, &tag.value);
+                }
+                future.poll(context)
+            })
+    }
+}
+
+impl<F> Drop for Tagged<F> {
+    /// A guard inside a cancelled future must put its outer value back here, not on the thread.
+    fn drop(&mut self) {
+        // SAFETY: this is the one place that drops it, and it is not used again.
+        let mut drop_future = || unsafe { ManuallyDrop::drop(&mut self.future) };
+
+        match &mut self.tags {
+            Some(tags) => tags.scope_and_keep(drop_future),
+            None => drop_future(),
+        }
+    }
+}

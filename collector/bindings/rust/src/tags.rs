@@ -1,0 +1,163 @@
+//! The calling thread's own tags, and the process's.
+
+use std::ffi::c_int;
+use std::io::Write;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{sys, Result};
+
+/// Keeps a tag on its thread until it is dropped, also by a panic. The outer value then returns.
+///
+/// It is not `Send`. To hold one across `.await`, the future must be [`Tagged`](crate::Tagged), or
+/// the tag stays on the thread while other tasks run.
+#[must_use = "the tag ends when the guard is dropped; bind it, as in `let _tag = ...`"]
+pub struct TagGuard {
+    scope: sys::TagScope,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl TagGuard {
+    #[inline]
+    fn push(key: &str, value: &str) -> (Self, c_int) {
+        let mut scope = MaybeUninit::uninit();
+        let status = sys::with_pair(key, value, |key, value| {
+            // SAFETY: both strings are whole. Even a failure makes the scope fit for a pop.
+            unsafe { sys::ringprof_tag_push(&mut scope, key, value) }
+        });
+        (
+            Self {
+                scope,
+                stays_on_its_thread: PhantomData,
+            },
+            status,
+        )
+    }
+}
+
+impl Drop for TagGuard {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: a push has filled the scope, which is plain data and may have moved.
+        unsafe { sys::ringprof_tag_pop(&mut self.scope) };
+    }
+}
+
+/// Tags the calling thread's samples until the guard is dropped.
+///
+/// A tag that is refused is left out, and the first such refusal is told on standard error.
+#[inline]
+pub fn scoped_tag(key: &str, value: &str) -> TagGuard {
+    let (guard, status) = TagGuard::push(key, value);
+    if status < 0 {
+        warn_once(status);
+    }
+    guard
+}
+
+/// [`scoped_tag`], with an error for a key that is empty or longer than 128 bytes, and for a tag
+/// that would take the thread's past 2048 bytes.
+pub fn try_scoped_tag(key: &str, value: &str) -> Result<TagGuard> {
+    let (guard, status) = TagGuard::push(key, value);
+    sys::check(status).map(|()| guard)
+}
+
+pub(crate) fn set(key: &str, value: &str) {
+    // SAFETY: both strings are whole.
+    let status = sys::with_pair(key, value, |key, value| unsafe {
+        sys::ringprof_tag_set(key, value)
+    });
+    if status < 0 {
+        warn_once(status);
+    }
+}
+
+#[cold]
+fn warn_once(status: c_int) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+
+    if let (Err(error), false) = (sys::check(status), HAS_WARNED.swap(true, Ordering::Relaxed)) {
+        // eprintln! would panic on a closed pipe.
+        let _ = writeln!(std::io::stderr(), "ringprof: a tag was left out: {error}");
+    }
+}
+
+/// Tags the samples of every thread. A thread's tag of the same key hides it.
+pub fn set_process_tag(key: &str, value: &str) -> Result<()> {
+    // SAFETY: both strings are whole.
+    sys::check(sys::with_pair(key, value, |key, value| unsafe {
+        sys::ringprof_process_tag_set(key, value)
+    }))
+}
+
+/// Ends a tag of [`set_process_tag`], or of the builder.
+pub fn remove_process_tag(key: &str) -> Result<()> {
+    set_process_tag(key, "")
+}
+
+/// Links the calling thread's samples to a trace, by its span id and trace id in OpenTelemetry's
+/// byte order. `None` ends the link. In a [`Tagged`](crate::Tagged) future it follows the future.
+pub fn set_span(ids: Option<([u8; 8], [u8; 16])>) -> Result<()> {
+    let (span, trace) = match &ids {
+        Some((span, trace)) => (span.as_ptr(), trace.as_ptr()),
+        None => (ptr::null(), ptr::null()),
+    };
+    // SAFETY: they have the sizes that it reads, or are NULL.
+    sys::check(unsafe { sys::ringprof_span_set(span, trace) })
+}
+
+/// A copy of a thread's scoped tags and span, to carry to another thread.
+#[derive(Clone)]
+#[repr(transparent)]
+pub struct SavedTags(sys::SavedTags);
+
+impl SavedTags {
+    /// Those of the calling thread.
+    #[inline]
+    pub fn current() -> Self {
+        let mut saved = Self(MaybeUninit::uninit());
+        saved.save();
+        saved
+    }
+
+    /// Runs `work` with these in place of the calling thread's own.
+    pub fn scope<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.clone().scope_and_keep(work)
+    }
+
+    /// The same, and keeps what `work` made of them.
+    #[inline]
+    pub(crate) fn scope_and_keep<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        struct Leave<'a> {
+            inner: &'a mut SavedTags,
+            outer: &'a SavedTags,
+        }
+        impl Drop for Leave<'_> {
+            fn drop(&mut self) {
+                self.inner.save();
+                self.outer.restore();
+            }
+        }
+
+        let mut outer = Self(MaybeUninit::uninit());
+        outer.save();
+        self.restore();
+        let _leave = Leave {
+            inner: self,
+            outer: &outer,
+        };
+        work()
+    }
+
+    fn save(&mut self) {
+        // SAFETY: there is room for a whole set. Even a failure leaves a valid one.
+        unsafe { sys::ringprof_tags_save(&mut self.0) };
+    }
+
+    fn restore(&self) {
+        // SAFETY: every value of this type has been through save().
+        unsafe { sys::ringprof_tags_restore(&self.0) };
+    }
+}
