@@ -2,7 +2,7 @@
  * The sockets in a folder of rings. Both kinds are SOCK_SEQPACKET, and a connection carries one
  * struct host_message from the side that connects, and then its answer.
  *
- *   <ring id>.sock   a host's helper thread: pause, resume, set the rate, offer files
+ *   <ring id>.sock   a host's helper thread: pause, resume, set the rate, offer files, gather
  *   hosts.sock       a sidecar exporter: files offered unasked, and requests to flush
  *
  * The modes of the sockets decide who may connect. Everything here is raw system calls with a
@@ -31,6 +31,7 @@ enum host_message_kind {
 	HOST_FILES,      /* value: how many descriptors come with it */
 	HOST_FLUSH,
 	HOST_ANSWER, /* value: 0 or -errno. Words for a failure may follow in the same packet. */
+	HOST_GATHER_MEMORY, /* its figures, and jemalloc's dump */
 };
 
 struct host_message {

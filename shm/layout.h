@@ -58,7 +58,7 @@ enum segment_counter {
 	COUNTER_DROPPED_ALLOC_BYTES,
 	COUNTER_DROPPED_WALL_RECORDS,
 	COUNTER_DROPPED_WALL_NS,
-	COUNTER_NAMES_REFUSED, /* functions of an interpreter that met a full file system */
+	COUNTER_NAMES_REFUSED,   /* functions of an interpreter that met a full file system */
 	COUNTER_WALL_UNREADABLE, /* looks at a blocked thread that /proc would not locate */
 	SEGMENT_COUNTER_SLOTS = 16,
 };
@@ -84,9 +84,10 @@ struct segment_geometry {
 
 /* Sections that not every ring has; 0 then. Fixed before the file gets its name. */
 struct segment_extras {
-	uint64_t names_off; /* struct name_table[2], of names_layout.h */
-	uint64_t live_off; /* struct live_table, of live_layout.h */
-	uint64_t reserved[3];
+	uint64_t names_off;  /* struct name_table[2], of names_layout.h */
+	uint64_t live_off;   /* struct live_table, of live_layout.h */
+	uint64_t memory_off; /* struct memory_section, of memory/layout.h */
+	uint64_t reserved[2];
 };
 
 /* Whose samples these are. Fixed before the file gets its name. */

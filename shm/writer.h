@@ -23,6 +23,7 @@ struct writer_config {
 	uint32_t lanes;         /* to reserve at once, for each profile of the identity */
 	uint32_t modules_bytes; /* of module entries, to reserve at once */
 	uint32_t live_bytes;    /* the most that the live table may take; 0 for none */
+	bool has_dumps;         /* room for jemalloc's */
 };
 
 /* The lanes of one type of record. */
@@ -50,6 +51,7 @@ struct segment_writer {
 	struct name_table *names;
 	struct live_table *live; /* NULL when there is none; only its head is reserved */
 	uint32_t live_bytes;
+	struct memory_section *memory;
 	uint32_t pool_capacity; /* each pool's share of the lanes */
 	struct lane_pool pools[WRITER_POOLS];
 	uint16_t pooled_lanes[SEGMENT_MAX_LANES];

@@ -2,6 +2,7 @@
  * page that a full tmpfs can't supply would kill the host with SIGBUS. */
 #include "shm/folder_group.h"
 #include "shm/live_layout.h"
+#include "shm/memory/layout.h"
 #include "shm/names_layout.h"
 #include "shm/raw_syscall.h"
 #include "shm/writer.h"
@@ -72,6 +73,8 @@ static struct segment_geometry plan_geometry(const struct writer_config *config,
 	extras->names_off = plan_extra(&plan, 2 * sizeof(struct name_table));
 	if (config->live_bytes)
 		extras->live_off = plan_extra(&plan, config->live_bytes);
+	extras->memory_off = plan_extra(
+		&plan, MEMORY_SECTION_BYTES + (config->has_dumps ? 2 * DUMP_SLOT_BYTES : 0));
 	return plan;
 }
 
@@ -221,6 +224,7 @@ static void attach(struct segment_writer *writer, uint8_t *base,
 	writer->names = (struct name_table *)(base + extras->names_off);
 	writer->live = extras->live_off ? (struct live_table *)(base + extras->live_off) : NULL;
 	writer->live_bytes = config->live_bytes;
+	writer->memory = (struct memory_section *)(base + extras->memory_off);
 	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
 
 	for (uint32_t i = 0; i < config->lanes; i++) {
@@ -267,8 +271,11 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 	/* Whatever the host's umask. */
 	raw_syscall(SYS_fchmod, fd, folder_share_file(config->folder, fd) ? 0640 : 0600);
 	result = map_and_reserve(fd, &plan, config, &base);
-	if (result == 0 && extras.live_off) {
-		result = reserve_at_start(fd, base, extras.live_off, sizeof(struct live_table));
+	if (result == 0) {
+		result = reserve_at_start(fd, base, extras.memory_off, MEMORY_SECTION_BYTES);
+		if (result == 0 && extras.live_off)
+			result = reserve_at_start(fd, base, extras.live_off,
+						  sizeof(struct live_table));
 		if (result < 0)
 			raw_syscall(SYS_munmap, base, plan.file_bytes);
 	}

@@ -20,6 +20,7 @@ int status_main(char **argv);
 int top_main(char **argv);
 int flush_main(char **argv);
 int set_main(char **argv);
+int memory_main(char **argv);
 
 /* One line on standard error, after the program's name. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -14,6 +14,8 @@ static const struct subcommand {
 	{"top", "Watch the hottest functions of a running exporter's hosts", top_main},
 	{"flush", "Have a running exporter deliver what it holds, now", flush_main},
 	{"set", "Pause or resume running hosts, or change their rate", set_main},
+	{"memory", "Explain where memory went, from the live heap to the container's limit",
+	 memory_main},
 	{"replay", "Make a profile of captures and rings, or send them to a server", replay_main},
 	{"inspect", "Tell what a capture or a ring holds", inspect_main},
 	{"snapshot", "Save what the rings of running programs hold now", snapshot_main},

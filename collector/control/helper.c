@@ -1,8 +1,8 @@
 #include "collector/control/helper.h"
+#include "collector/base/descriptors.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
-#include "collector/base/descriptors.h"
 #include "collector/control/link.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
@@ -26,6 +26,7 @@ static struct {
 	uint64_t due_ns;
 } duties[MAX_DUTIES];
 static size_t duty_count;
+static const struct duty *_Atomic hastened;
 
 static pthread_t helper;
 static _Atomic bool is_running;
@@ -109,9 +110,10 @@ static uint64_t do_duties(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = UINT64_MAX;
+	const struct duty *urgent = atomic_exchange(&hastened, NULL);
 
 	for (size_t i = 0; i < duty_count; i++) {
-		if (duties[i].due_ns <= now_ns) {
+		if (duties[i].due_ns <= now_ns || duties[i].duty == urgent) {
 			uint64_t pause_ns = duties[i].duty->run();
 
 			now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
@@ -125,8 +127,8 @@ static uint64_t do_duties(void)
 
 static void serve_until(uint64_t end_ns)
 {
-	for (uint64_t now_ns;
-	     !atomic_load(&must_stop) && (now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) < end_ns;) {
+	for (uint64_t now_ns; !atomic_load(&must_stop) && !atomic_load(&hastened) &&
+			      (now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) < end_ns;) {
 		struct timespec rest = kernel_timespec(end_ns - now_ns);
 
 		if (!link_serve(end_ns - now_ns)) {
@@ -192,14 +194,28 @@ void helper_start(void)
 	pthread_sigmask(SIG_SETMASK, &earlier, NULL);
 }
 
+static void wake(void)
+{
+	raw_syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
+	if (atomic_load(&verdicts_hold)) /* otherwise it wakes by itself, a little later */
+		link_wake();
+}
+
+bool helper_hasten(const struct duty *duty)
+{
+	if (!atomic_load(&is_running) || atomic_load(&must_stop))
+		return false;
+	atomic_store(&hastened, duty);
+	wake();
+	return true;
+}
+
 void helper_stop(void)
 {
 	if (!atomic_exchange(&is_running, false))
 		return;
 	atomic_store(&must_stop, 1);
-	raw_syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
-	if (atomic_load(&verdicts_hold)) /* otherwise it wakes by itself, a little later */
-		link_wake();
+	wake();
 	pthread_join(helper, NULL);
 	duty_count = 0;
 }

@@ -8,11 +8,16 @@
 
 #include "collector/control/duty.h"
 
+#include <stdbool.h>
+
 /* While there is no thread. The duty is borrowed, and lasts until the thread stops. */
 void helper_add_duty(const struct duty *duty);
 /* Without it, such threads' time shows as [unsampled]; so failing to start is no error. */
 void helper_start(void);
 void helper_stop(void);
+/* Any thread, even in a handler. Has the thread run this duty now. False when there is no thread.
+ */
+bool helper_hasten(const struct duty *duty);
 /* Does what can be done for a sidecar without the thread. */
 void helper_go_without(void);
 /* Any thread, even in a handler. Hands a sidecar the files that the thread has not got to yet. */

@@ -1,8 +1,8 @@
 #include "collector/control/link.h"
+#include "collector/base/descriptors.h"
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
 #include "collector/base/seccomp_filter.h"
-#include "collector/base/descriptors.h"
 #include "collector/control/offer.h"
 #include "collector/unwind/module_table.h"
 #include "shm/host_socket.h"
@@ -40,7 +40,8 @@ static uint64_t next_listen_ns;
 static uint32_t first_untried;
 static bool has_kept_up;
 
-void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar, struct link_commands served)
+void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar,
+	       struct link_commands served)
 {
 	folder = ring_folder;
 	memcpy(id, ring_id, sizeof id);
@@ -155,6 +156,8 @@ static int carry_out(const struct host_message *request)
 		return request->value < 1 || request->value > HOST_MAX_RATE_HZ
 			       ? -ERANGE
 			       : commands.set_rate((uint32_t)request->value);
+	case HOST_GATHER_MEMORY:
+		return commands.gather_memory();
 	case HOST_WANT_FILES:
 		return request->value < 1 ? -ERANGE : 0;
 	default:

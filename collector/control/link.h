@@ -7,14 +7,16 @@
 #include <linux/filter.h>
 #include <stdbool.h>
 
-/* What a caller may ask for. Both run on the helper thread, and return 0 or -errno. */
+/* What a caller may ask for. All run on the helper thread, and return 0 or -errno. */
 struct link_commands {
 	int (*set_paused)(bool paused);
 	int (*set_rate)(uint32_t rate_hz);
+	int (*gather_memory)(void);
 };
 
 /* For each new ring, while there is no helper thread. The folder is borrowed. */
-void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar, struct link_commands served);
+void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar,
+	       struct link_commands served);
 /* Whether a seccomp filter lets the calls of this file through. Fit for kernel_allows(). */
 bool link_try_calls(void);
 /* Until this says so, the rest does nothing. */

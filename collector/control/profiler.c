@@ -8,6 +8,7 @@
 #include "collector/control/heap.h"
 #include "collector/control/helper.h"
 #include "collector/control/link.h"
+#include "collector/memory/watch.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
@@ -98,8 +99,12 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
 	wants_helper = settings->helper_thread == SWITCH_ON || wants_wall() ||
+		       memory_watch_needs_helper(settings) ||
 		       (settings->helper_thread == SWITCH_AUTO &&
 			(has_sidecar || !startup_modules_interposed()));
+	result = memory_watch_plan(settings, wants_helper, &plan);
+	if (result < 0)
+		return result;
 
 	result = lock_run(open_ring, NULL);
 	if (result < 0)
@@ -124,13 +129,30 @@ static int begin_sampling(void *unused)
 	return 0;
 }
 
+static const struct duty memory_duty = {memory_watch_begin_duty, memory_watch_keep_up, NULL};
+
+static int hasten_memory_duty(void *unused)
+{
+	(void)unused;
+	return helper_hasten(&memory_duty);
+}
+
+static bool hasten_on_own_stack(void)
+{
+	return lock_run(hasten_memory_duty, NULL);
+}
+
 static void begin_helping(void)
 {
 	static const struct duty wall_duty = {wall_begin_looking, wall_look_around,
 					      wall_end_looking};
 
 	link_init(plan.folder, recording.id, has_sidecar,
-		  (struct link_commands){profiler_set_paused, profiler_set_rate});
+		  (struct link_commands){profiler_set_paused, profiler_set_rate,
+					 memory_watch_refresh});
+	memory_watch_begin();
+	if (wants_helper)
+		helper_add_duty(&memory_duty);
 	if (wants_wall())
 		helper_add_duty(&wall_duty);
 	if (wants_helper)
@@ -172,9 +194,11 @@ static int end_sampling(void *unused)
 
 void profiler_end(void)
 {
+	memory_watch_catch_up(hasten_on_own_stack);
 	if (recording_is_open())
 		helper_offer_rest();
 	helper_stop();
+	memory_watch_end();
 	lock_run(end_sampling, NULL);
 }
 
@@ -216,7 +240,11 @@ static int set_paused(void *argument)
 
 int profiler_set_paused(bool paused)
 {
-	return lock_run(set_paused, &paused);
+	int result = lock_run(set_paused, &paused);
+
+	if (result == 0)
+		memory_watch_set_paused(paused);
+	return result;
 }
 
 /* Disarming books what each thread has used at the old rate, so the totals stay exact. */
@@ -249,6 +277,7 @@ static int settle(void *unused)
 
 void profiler_settle(void)
 {
+	memory_watch_catch_up(hasten_on_own_stack);
 	lock_run(settle, NULL);
 }
 
@@ -302,6 +331,7 @@ static int settle_at_exit(void *status)
 void profiler_on_exit(int status)
 {
 	heap_check_silence();
+	memory_watch_catch_up(hasten_on_own_stack);
 	if (process_is_ours())
 		lock_run(settle_at_exit, &status);
 }
@@ -310,6 +340,7 @@ void profiler_on_exit(int status)
  * can take it. Other threads are left running: their remainders are the exporter's to book. */
 void profiler_on_sudden_exit(int status)
 {
+	memory_watch_catch_up(hasten_on_own_stack);
 	if (process_is_ours() && recording_is_open())
 		lock_run(mark_exited, &status);
 }

@@ -10,6 +10,7 @@
 #include "collector/control/helper.h"
 #include "collector/control/link.h"
 #include "collector/control/profiler.h"
+#include "collector/memory/watch.h"
 #include "collector/unwind/memory_view.h"
 #include "collector/wall/task_files.h"
 #include "shm/raw_syscall.h"
@@ -39,6 +40,7 @@ static __attribute__((noinline)) void before_filter(const struct sock_fprog *fil
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
 	link_heed_filter(filter);
+	memory_watch_heed_filter(filter);
 	task_files_heed_filter(filter);
 	helper_expect_filter();
 	if (!seccomp_filter_spares_collector(filter))

@@ -41,7 +41,8 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 							      .lane_bytes = WRITER_LANE_BYTES,
 							      .lane_capacity = plan->lane_capacity,
 							      .lanes = lanes,
-.live_bytes = plan->live_bytes,
+							      .live_bytes = plan->live_bytes,
+							      .has_dumps = plan->has_dumps,
 							      .modules_bytes = module_table_bytes(),
 						      });
 	if (result < 0)

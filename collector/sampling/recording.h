@@ -11,7 +11,8 @@
 struct recording_plan {
 	uint64_t period_ns;
 	uint32_t lane_capacity;
-	uint32_t live_bytes;              /* 0 for no live table */
+	uint32_t live_bytes; /* 0 for no live table */
+	bool has_dumps;
 	struct segment_identity identity; /* the fields that settings give */
 	char folder[PATH_MAX];
 };

@@ -141,6 +141,15 @@ static void on_event(void *context, struct source *source, const struct tap_even
 		recorder_add(stage->recorders[i], source, event, record);
 }
 
+static void on_memory(void *context, const struct segment_identity *identity,
+		      const struct memory_reading *reading)
+{
+	struct capture_stage *stage = context;
+
+	for (size_t i = 0; i < stage->recorder_count; i++)
+		recorder_add_reading(stage->recorders[i], identity, reading);
+}
+
 static void on_ended(void *context, const struct host *host, int folder_fd, const char *name,
 		     enum host_ending ending)
 {
@@ -174,7 +183,7 @@ int capture_stage_new(const struct settings *settings, const char *folder, bool 
 	stage->settings = settings;
 	stage->rules = rules_new(settings);
 	stage->symbolizer = symbolizer_new(settings);
-	stage->tap = (struct host_tap){on_event, on_ended, stage};
+	stage->tap = (struct host_tap){on_event, on_ended, stage, on_memory};
 	stage->recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *));
 	stage->cut_ns = clock_ns(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < settings->outputs.count && result == 0; i++) {

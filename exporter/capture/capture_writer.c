@@ -43,6 +43,8 @@ void capture_writer_add(struct capture_writer *writer, struct event_batch *batch
 		next = sample_encode_chunk(&writer->samples, writer->rules, batch, next, &chunks,
 					   writer->symbolizer ? &wishes : NULL);
 	name_encode(&writer->names, writer->rules, writer->symbolizer, &wishes, &chunks);
+	if (batch->readings.size)
+		buffer_append(&chunks, batch->readings.bytes, batch->readings.size);
 	if (!writer->error)
 		writer->error = capture_file_append(writer->file, &chunks);
 	name_wishes_fini(&wishes);

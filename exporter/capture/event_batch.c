@@ -14,13 +14,14 @@ void event_batch_fini(struct event_batch *batch)
 	interner_fini(&batch->modules);
 	interner_fini(&batch->processes);
 	buffer_fini(&batch->data);
+	buffer_fini(&batch->readings);
 	free(batch->events);
 	*batch = (struct event_batch){0};
 }
 
 size_t event_batch_bytes(const struct event_batch *batch)
 {
-	return batch->count * sizeof *batch->events + batch->data.size +
+	return batch->count * sizeof *batch->events + batch->data.size + batch->readings.size +
 	       batch->processes.memory_bytes;
 }
 

@@ -27,6 +27,7 @@ struct event_batch {
 	size_t count;
 	size_t capacity;
 	struct buffer data;
+	struct buffer readings;    /* whole chunks of memory figures */
 	struct interner processes; /* their descriptions */
 	struct interner modules;   /* struct batch_module */
 

@@ -24,6 +24,7 @@ enum chunk_kind {
 	CHUNK_BEGIN = 1, /* empty; its `dictionary` tells whose recording this is */
 	CHUNK_SAMPLES,
 	CHUNK_NAMES,
+	CHUNK_MEMORY,
 };
 
 struct chunk_header {

@@ -3,6 +3,7 @@ capture_reader_sources = files(
   'chunk.c',
   'description.c',
   'dictionary.c',
+  'memory_chunk.c',
   'name_book.c',
   'sample_decoder.c',
 )

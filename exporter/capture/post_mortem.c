@@ -24,7 +24,7 @@ struct tally {
 
 bool post_mortem_is_due(const struct host *host, enum host_ending ending)
 {
-	bool has_samples = host->heap_report.is_given;
+	bool has_samples = host->dump.slot.time_ns != 0;
 
 	for (uint32_t lane = 0; lane < host->progress->totals.lanes; lane++)
 		has_samples |= host->progress->cursors[lane].records > 0;

@@ -1,6 +1,7 @@
 #include "exporter/capture/recorder.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/capture/memory_chunk.h"
 #include "exporter/capture/sample_encoder.h"
 #include "exporter/capture/work_thread.h"
 #include "shm/clock.h"
@@ -196,6 +197,11 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 		recorder->is_amid_snapshot =
 			last->type == PROFILE_INUSE && last->kind != TAP_SNAPSHOT;
 	}
+	if (result == 0 && job->batch.readings.size) {
+		result = job->batch.count ? 0 : make_room(recorder, &wishes);
+		if (result == 0)
+			result = capture_file_append(recorder->file, &job->batch.readings);
+	}
 	if (result < 0) {
 		fail(recorder, result);
 		dictionary_fini(&recorder->samples); /* some definitions never reached the file */
@@ -276,16 +282,23 @@ void recorder_add(struct recorder *recorder, struct source *source, const struct
 		recorder_cut(recorder, false);
 }
 
+void recorder_add_reading(struct recorder *recorder, const struct segment_identity *identity,
+			  const struct memory_reading *reading)
+{
+	if (recorder->backlog_bytes <= RECORDER_MAX_BACKLOG_BYTES)
+		memory_chunk_pack(identity, reading, &recorder->batch.readings);
+}
+
 void recorder_cut(struct recorder *recorder, bool forced)
 {
-	if (recorder->batch.count &&
+	if (recorder_has_uncut(recorder) &&
 	    (forced || recorder->backlog_bytes <= RECORDER_MAX_BACKLOG_BYTES))
 		submit_batch(recorder);
 }
 
 bool recorder_has_uncut(const struct recorder *recorder)
 {
-	return recorder->batch.count > 0;
+	return recorder->batch.count || recorder->batch.readings.size;
 }
 
 void recorder_set_naming_deadline(struct recorder *recorder, uint64_t deadline_ns)

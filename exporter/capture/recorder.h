@@ -33,6 +33,8 @@ bool recorder_free(struct recorder *recorder, uint64_t deadline_ns);
 /* For the draining thread. They never wait. */
 void recorder_add(struct recorder *recorder, struct source *source, const struct tap_event *event,
 		  const struct reader_record *record);
+void recorder_add_reading(struct recorder *recorder, const struct segment_identity *identity,
+			  const struct memory_reading *reading);
 /* While the disk lags, only a `forced` cut hands anything on. */
 void recorder_cut(struct recorder *recorder, bool forced);
 bool recorder_has_uncut(const struct recorder *recorder);

@@ -1,6 +1,7 @@
 #include "exporter/capture/ring_copy.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/capture/memory_chunk.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,11 +14,18 @@ static void on_event(void *context, struct source *source, const struct tap_even
 	event_batch_add(&copy->batch, source, event, record);
 }
 
+static void on_memory(void *context, const struct segment_identity *identity,
+		      const struct memory_reading *reading)
+{
+	memory_chunk_pack(identity, reading, &((struct ring_copy *)context)->batch.readings);
+}
+
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
 {
 	struct ring_copy *copy = memory_zeroed(1, sizeof *copy);
 
-	copy->tap = (struct host_tap){.event = on_event, .context = copy};
+	copy->tap = (struct host_tap){.event = on_event, .context = copy, .memory = on_memory};
+	copy->commons.is_copy = true;
 	copy->commons.tap = &copy->tap;
 
 	int result = host_open(folder_fd, name, &copy->commons, &copy->progress, &copy->host);
@@ -73,7 +81,7 @@ void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 	}
 	if (host->offers.is_confined)
 		confine(copy, host);
-	heap_report_copy(&copy->host->heap_report, &host->heap_report);
+	copy->host->memory.reading = host->memory.reading;
 	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
 	copy->commons.warned_counters = ~0U; /* the exporter has warned of them */
 }

@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
+#include "exporter/control/memory_commands.h"
 #include "exporter/control/snapshot.h"
 #include "exporter/pipeline/live.h"
 
@@ -21,6 +22,7 @@ static int control_flush(const struct control_context *context, const json_t *re
 			 json_t *reply, struct settings_error *error)
 {
 	(void)request, (void)reply;
+	memory_ask_for_dumps(context);
 	return live_flush(context->live, error);
 }
 
@@ -29,13 +31,10 @@ static const struct command {
 	control_handler *run;
 	bool slow;
 } commands[] = {
-	{"snapshot", control_snapshot, true},
-	{"version", control_version, false},
-	{"status", control_status, false},
-	{"top", control_top, true},
-	{"flush", control_flush, true},
-	{"set", control_set, true},
-	{0},
+	{"snapshot", control_snapshot, true}, {"version", control_version, false},
+	{"status", control_status, false},    {"top", control_top, true},
+	{"flush", control_flush, true},       {"set", control_set, true},
+	{"memory", control_memory, true},     {0},
 };
 
 static int run(const struct control_context *context, const json_t *request, json_t *reply,

@@ -2,6 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/control/handlers.h"
+#include "exporter/control/memory_commands.h"
 #include "exporter/control/metrics.h"
 #include "exporter/control/profile_query.h"
 #include "exporter/control/server.h"
@@ -88,6 +89,7 @@ static void serve_metrics(nng_aio *aio)
 		memory_exhausted();
 	control_add_figures(endpoints_of(aio)->context, status);
 	metrics_print(stream, status);
+	memory_print_metrics(stream, endpoints_of(aio)->context);
 	if (fclose(stream) != 0)
 		memory_exhausted();
 	respond(aio, new_response(NNG_HTTP_STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",

@@ -15,6 +15,8 @@ control_handler control_status, control_top, control_set;
 void control_add_figures(const struct control_context *context, json_t *reply);
 /* The members "id", "app" and "pid". */
 json_t *control_describe_host(const struct segment_identity *identity);
+/* Whether such a host has the "app", "pid" and start of an "id" that a request gives, if any. */
+bool control_host_is_chosen(const json_t *request, const json_t *host);
 
 /* What the answer to "top" calls its figures, which are seconds, bytes or objects. */
 struct top_keys {

@@ -45,25 +45,31 @@ static const struct metric {
 	{0},
 };
 
-static void print_heading(FILE *stream, const char *name, const char *help)
+void metrics_print_heading(FILE *stream, const char *name, const char *help)
 {
 	fprintf(stream, "# HELP ringprof_%s %s\n# TYPE ringprof_%s %s\n", name, help, name,
 		strstr(name, "_total") ? "counter" : "gauge");
 }
 
-/* `text` is UTF-8. */
+void metrics_print_label(FILE *stream, const char *label, const char *text)
+{
+	fprintf(stream, "%s=\"", label);
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			fputc('\\', stream);
+		fputc(*text, stream);
+	}
+	fputc('"', stream);
+}
+
 static void print_series(FILE *stream, const char *name, const char *label, const char *text,
 			 double value)
 {
 	fprintf(stream, "ringprof_%s", name);
 	if (label) {
-		fprintf(stream, "{%s=\"", label);
-		for (; *text; text++) {
-			if (*text == '"' || *text == '\\')
-				fputc('\\', stream);
-			fputc(*text, stream);
-		}
-		fputs("\"}", stream);
+		fputc('{', stream);
+		metrics_print_label(stream, label, text);
+		fputc('}', stream);
 	}
 	fprintf(stream, " %.15g\n", value);
 }
@@ -74,7 +80,7 @@ static void print_metric(FILE *stream, const json_t *status, const struct metric
 	const char *key;
 	json_t *member;
 
-	print_heading(stream, metric->name, metric->help);
+	metrics_print_heading(stream, metric->name, metric->help);
 	if (!metric->label) {
 		print_series(stream, metric->name, NULL, NULL,
 			     json_number_at(section ? section : status, metric->member));
@@ -110,11 +116,11 @@ static void print_hosts(FILE *stream, const json_t *hosts)
 		count_host(apps, json_array_get(hosts, i));
 		paused += strcmp(json_text_at(json_array_get(hosts, i), "state"), "paused") == 0;
 	}
-	print_heading(stream, "hosts", "Processes being profiled.");
+	metrics_print_heading(stream, "hosts", "Processes being profiled.");
 	print_series(stream, "hosts", NULL, NULL, (double)json_array_size(hosts));
-	print_heading(stream, "paused_hosts", "Processes whose sampling is paused.");
+	metrics_print_heading(stream, "paused_hosts", "Processes whose sampling is paused.");
 	print_series(stream, "paused_hosts", NULL, NULL, (double)paused);
-	print_heading(stream, "app_hosts", "Processes being profiled, by application.");
+	metrics_print_heading(stream, "app_hosts", "Processes being profiled, by application.");
 	json_object_foreach(apps, app, count)
 	{
 		print_series(stream, "app_hosts", "app", app, json_number_value(count));
@@ -124,9 +130,9 @@ static void print_hosts(FILE *stream, const json_t *hosts)
 
 void metrics_print(FILE *stream, const json_t *status)
 {
-	print_heading(stream, "build_info", "The exporter's version.");
+	metrics_print_heading(stream, "build_info", "The exporter's version.");
 	print_series(stream, "build_info", "version", json_text_at(status, "version"), 1);
-	print_heading(stream, "healthy", "0 while the pipeline is stuck.");
+	metrics_print_heading(stream, "healthy", "0 while the pipeline is stuck.");
 	print_series(stream, "healthy", NULL, NULL, !*json_text_at(status, "stuck"));
 	print_hosts(stream, json_object_get(status, "hosts"));
 	for (const struct metric *metric = metrics; metric->name; metric++)

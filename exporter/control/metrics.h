@@ -10,4 +10,9 @@
 
 void metrics_print(FILE *stream, const json_t *status);
 
+/* `name` is without the prefix that all have. */
+void metrics_print_heading(FILE *stream, const char *name, const char *help);
+/* `text` is printable UTF-8. */
+void metrics_print_label(FILE *stream, const char *label, const char *text);
+
 #endif

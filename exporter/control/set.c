@@ -15,7 +15,7 @@
 #define PATIENCE_NS (20 * NS_PER_SECOND)
 #define HASTY_TIMEOUT_NS (100 * NS_PER_MS)
 
-static bool is_chosen(const json_t *request, const json_t *host)
+bool control_host_is_chosen(const json_t *request, const json_t *host)
 {
 	const char *id = json_text_at(request, "id");
 	const json_t *app = json_object_get(request, "app");
@@ -35,7 +35,7 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 	for (size_t i = 0; i < host_count; i++) {
 		json_t *host = control_describe_host(&view->hosts[i].identity);
 
-		if (is_chosen(request, host))
+		if (control_host_is_chosen(request, host))
 			json_array_append(chosen, host);
 		json_decref(host);
 	}

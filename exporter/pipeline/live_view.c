@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Hosts that get no look in this time keep their last memory figures. */
+#define LOOKING_NS (100 * NS_PER_MS)
+
 static void add_host(void *context, struct host *host)
 {
 	struct live_view *view = context;
@@ -14,6 +17,8 @@ static void add_host(void *context, struct host *host)
 	struct live_host *added = &view->hosts[view->host_count++];
 	added->identity = *host->identity;
 	added->status = host->status;
+	added->memory = *host_memory_present(host, view->made_ns + LOOKING_NS);
+	added->has_dumps = host->dump.is_wanted;
 	memcpy(added->tallies, host->source.tallies, sizeof added->tallies);
 }
 

@@ -10,6 +10,8 @@ struct live_host {
 	struct segment_identity identity;
 	struct reader_status status;
 	struct source_tally tallies[PROFILE_INUSE];
+	struct memory_reading memory;
+	bool has_dumps; /* its heap profile is jemalloc's */
 };
 
 struct live_view {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* Above what ring-max allows. Reading a larger one could keep us from the others. */
-#define MAX_RING_BYTES ((off_t)272 << 20)
+#define MAX_RING_BYTES ((off_t)576 << 20)
 #define MAX_RESIDENT_BYTES (UINT64_C(256) << 10)
 
 static int load_module(struct host *host, uint32_t number)
@@ -123,7 +123,8 @@ void host_close(struct host *host)
 	host_offers_fini(host);
 	source_fini(&host->source);
 	held_files_fini(&host->held);
-	heap_report_fini(&host->heap_report);
+	host_dump_fini(&host->dump);
+	host_memory_fini(&host->memory);
 	reader_close(host->reader);
 	close(host->fd);
 	free(host->window_lane_bytes);
@@ -243,6 +244,7 @@ int host_poll(struct host *host, struct window *window)
 	if (host->identity->heap_interval_bytes && host_records(host, PROFILE_ALLOC))
 		window->heap_interval_bytes = host->identity->heap_interval_bytes;
 	warn_of_counters(host);
+	host_memory_poll(host, window);
 	if (host->unreleased_bytes > MAX_RESIDENT_BYTES) {
 		reader_release_pages(host->reader);
 		host->unreleased_bytes = 0;

@@ -3,7 +3,9 @@
 #define EXPORTER_READ_HOST_H
 
 #include "exporter/aggregate/window.h"
+#include "exporter/read/host_dump.h"
 #include "exporter/read/host_heap.h"
+#include "exporter/read/host_memory.h"
 #include "exporter/read/host_offers.h"
 #include "exporter/read/host_tap.h"
 #include "exporter/read/ledger.h"
@@ -19,6 +21,7 @@ struct host_totals {
 	struct tap_totals
 		dropped[PROFILE_INUSE]; /* the ring's counters, as far as they were booked */
 	uint64_t unsampled_ns;          /* all that was booked so, but for the start */
+	struct dump_amount dumped;      /* the allocations that were booked from jemalloc's dumps */
 	uint16_t start_booked;          /* the CPU time from before the ring was made */
 	uint16_t end_booked;            /* what it had in use at its end */
 	uint32_t lanes;
@@ -38,6 +41,8 @@ struct host_commons {
 	struct profile_values no_lane; /* of [lost] CPU time, what hosts found no free lane for */
 	const struct host_tap *tap;    /* may be NULL */
 	unsigned warned_counters;      /* a bit for each enum segment_counter */
+	struct dump_remarks dump_remarks;
+	bool is_copy; /* each ring is read once, as it is now */
 };
 
 struct host {
@@ -54,7 +59,8 @@ struct host {
 	struct source source;
 	struct held_files held;
 	struct host_offers offers;
-	struct heap_report heap_report;
+	struct host_dump dump;
+	struct host_memory memory;
 	struct tap_clock tap_clock;
 	uint32_t modules_loaded;     /* all numbers below this */
 	uint64_t polled_ns;          /* CLOCK_MONOTONIC */

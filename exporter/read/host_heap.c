@@ -20,39 +20,6 @@ struct reading {
 	struct tap_event next; /* its type, lane, time and place */
 };
 
-struct module_range {
-	uint64_t start;
-	uint64_t end;
-};
-
-void heap_report_fini(struct heap_report *report)
-{
-	interner_fini(&report->stacks);
-	free(report->inuse);
-	*report = (struct heap_report){0};
-}
-
-static void report_add(struct heap_report *report, const uint64_t *frames, size_t size,
-		       struct profile_values inuse)
-{
-	uint32_t id = interner_add(&report->stacks, frames, size);
-
-	report->inuse = memory_reserve(report->inuse, &report->capacity, (size_t)id + 1,
-				       sizeof *report->inuse);
-	profile_values_add(&report->inuse[id], inuse);
-}
-
-void heap_report_copy(struct heap_report *copy, const struct heap_report *report)
-{
-	copy->is_given = report->is_given;
-	for (uint32_t id = 0; id < report->stacks.count; id++) {
-		size_t size;
-		const uint64_t *frames = interner_key(&report->stacks, id, &size);
-
-		report_add(copy, frames, size, report->inuse[id]);
-	}
-}
-
 static void tell_tap(struct reading *reading, enum tap_kind kind, struct tap_totals size,
 		     const struct reader_record *record)
 {
@@ -95,17 +62,19 @@ static void add_lost(void *context, uint64_t objects, uint64_t bytes)
 
 /* As several records, where one can't count so many objects. */
 static void add_stack(struct reading *reading, const uint64_t *frames, size_t depth,
-		      struct profile_values values)
+		      bool is_truncated, struct profile_values values)
 {
 	struct reader_record record = {
 		.header = {.type = profile_type_record(reading->next.type),
-			   .flags = depth == SEGMENT_MAX_DEPTH ? RECORD_TRUNCATED : 0,
+			   .flags = is_truncated ? RECORD_TRUNCATED : 0,
 			   .time_ns = reading->next.time_ns,
 			   .frame_count = (uint16_t)depth},
 		.frames = frames,
 	};
 
-	if (values.count > MAX_AMOUNT || (values.count == 0 && values.weight == 0))
+	if (depth == 0)
+		add_lost(reading, values.count, values.weight);
+	if (depth == 0 || values.count > MAX_AMOUNT || (values.count == 0 && values.weight == 0))
 		return;
 	values.count = MAX(values.count, 1);
 	for (uint64_t parts = (values.count - 1) / UINT32_MAX + 1; parts > 0; parts--) {
@@ -115,32 +84,6 @@ static void add_stack(struct reading *reading, const uint64_t *frames, size_t de
 		values.count -= values.count / parts;
 		values.weight -= record.header.weight;
 	}
-}
-
-/* By module number. Those that can't be read are empty. */
-static struct module_range *list_ranges(struct host *host, uint32_t *count)
-{
-	struct reader_status status = host->status;
-	struct reader_module module;
-
-	reader_status(host->reader, &status); /* the dump may be newer than the last poll */
-	*count = status.modules;
-
-	struct module_range *ranges = memory_zeroed(*count + 1, sizeof *ranges);
-	for (uint32_t number = 1; number < *count; number++)
-		if (reader_module(host->reader, number, &module) == 0)
-			ranges[number] =
-				(struct module_range){module.entry.start, module.entry.end};
-	return ranges;
-}
-
-/* Of two libraries that took turns at one address, the later. */
-static uint64_t frame_at(const struct module_range *ranges, uint32_t count, uint64_t address)
-{
-	for (uint32_t number = count; number-- > 1;)
-		if (address >= ranges[number].start && address < ranges[number].end)
-			return frame_make(number, address);
-	return frame_make(0, address);
 }
 
 static struct reading start_reading(struct host *host, struct window *window,
@@ -157,43 +100,38 @@ static struct reading start_reading(struct host *host, struct window *window,
 	};
 }
 
-void host_report_heap(struct host *host, struct window *window, const struct heap_stack *stacks,
+void host_book_growth(struct host *host, struct window *window, const struct heap_growth *stacks,
 		      size_t count)
 {
 	struct reading allocations = start_reading(host, window, PROFILE_ALLOC, TAP_LANE_UNNUMBERED,
 						   host_tap_moment(host));
-	uint64_t frames[SEGMENT_MAX_DEPTH];
-	uint32_t range_count;
-	struct module_range *ranges = list_ranges(host, &range_count);
 
-	heap_report_fini(&host->heap_report);
-	host->heap_report.is_given = true;
-	for (const struct heap_stack *stack = stacks; stack < stacks + count; stack++) {
-		size_t depth = MIN(stack->depth, SEGMENT_MAX_DEPTH);
+	for (const struct heap_growth *stack = stacks; stack < stacks + count; stack++)
+		add_stack(&allocations, stack->frames, stack->depth, stack->is_truncated,
+			  stack->allocated);
+}
 
-		for (size_t i = 0; i < depth; i++)
-			frames[i] = frame_at(ranges, range_count, stack->addresses[i]);
-		add_stack(&allocations, frames, depth, stack->allocated);
-		if (stack->inuse.count || stack->inuse.weight)
-			report_add(&host->heap_report, frames, depth * sizeof *frames,
-				   stack->inuse);
+static void add_dumped(struct reading *reading, const struct dump_stacks *stacks)
+{
+	struct dump_amount missing = dump_amount_less(stacks->total.live, stacks->sum.live);
+
+	for (uint32_t id = 0; id < stacks->frames.count; id++) {
+		const struct dump_entry *entry = &stacks->entries[id];
+		size_t size;
+		const uint64_t *frames = interner_key(&stacks->frames, id, &size);
+
+		add_stack(reading, frames, size / sizeof *frames, entry->is_truncated,
+			  dump_amount_values(entry->counts.live));
 	}
-	free(ranges);
+	add_lost(reading, missing.objects, missing.bytes);
 }
 
 static void add_all_live(struct reading *reading)
 {
 	struct host *host = reading->host;
-	const struct heap_report *report = &host->heap_report;
 
-	for (uint32_t id = 0; id < report->stacks.count; id++) {
-		size_t size;
-		const uint64_t *frames = interner_key(&report->stacks, id, &size);
-
-		add_stack(reading, frames, size / sizeof *frames, report->inuse[id]);
-	}
-	if (report->is_given)
-		return;
+	/* A ring has dumps or a table, never both. */
+	add_dumped(reading, &host->dump.stacks);
 
 	int result = reader_visit_live(host->reader,
 				       &(struct reader_sink){add_record, add_lost, reading});

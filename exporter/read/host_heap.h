@@ -5,32 +5,16 @@
 #include "exporter/aggregate/window.h"
 #include "exporter/read/host_tap.h"
 
-/* One stack of an allocator's dump. */
-struct heap_stack {
-	/* Absolute, leaf first, and inside their instructions: return addresses less 1. Those in no
-	 * module that the ring lists are taken for generated code. */
-	const uint64_t *addresses;
+/* What one stack of an allocator's dump has allocated since the dump before. */
+struct heap_growth {
+	const uint64_t *frames; /* as in a record. With none, it is [lost] */
 	size_t depth;
-	struct profile_values inuse;     /* objects and bytes, unbiased */
-	struct profile_values allocated; /* likewise, since the report before */
+	bool is_truncated;
+	struct profile_values allocated;
 };
 
-/* The latest report. All zeros is none. */
-struct heap_report {
-	bool is_given;
-	struct interner stacks;       /* frames as in a ring */
-	struct profile_values *inuse; /* by stack id */
-	size_t capacity;
-};
-
-void heap_report_fini(struct heap_report *report);
-/* `copy` must be empty. */
-void heap_report_copy(struct heap_report *copy, const struct heap_report *report);
-
-/* Takes a whole dump, on the drain thread. What was allocated goes into the open window, and into
- * captures. What is in use replaces the report before, and stands in for the ring's table from now
- * on. The ring must say that it records the heap. `stacks` are borrowed for the call. */
-void host_report_heap(struct host *host, struct window *window, const struct heap_stack *stacks,
+/* Puts them into the open window, and into captures. */
+void host_book_growth(struct host *host, struct window *window, const struct heap_growth *stacks,
 		      size_t count);
 
 /* Adds what the host has live now, if it records that. Captures get it as a snapshot. */

@@ -59,6 +59,8 @@ static int add_record(void *context, const struct reader_record *record)
 
 	uint64_t booked = book(drain, record->header.weight);
 	window_add_record(drain->window, &drain->host->source, record, booked);
+	if (drain->type == PROFILE_ALLOC)
+		host_memory_note_allocation(&drain->host->memory, record);
 	host_tap_record(drain->host, drain->lane, record, booked);
 	return 0;
 }

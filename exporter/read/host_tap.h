@@ -3,6 +3,7 @@
 #define EXPORTER_READ_HOST_TAP_H
 
 #include "exporter/aggregate/source.h"
+#include "shm/memory/reading.h"
 #include "shm/reader.h"
 
 /* What a host books outside its lanes is numbered as if it came from these. Stored in captures. */
@@ -67,6 +68,9 @@ struct host_tap {
 	void (*ended)(void *context, const struct host *host, int folder_fd, const char *name,
 		      enum host_ending ending);
 	void *context;
+	/* A new reading of memory figures. May be NULL. */
+	void (*memory)(void *context, const struct segment_identity *identity,
+		       const struct memory_reading *reading);
 };
 
 /* One host's, for dating what carries no time of its own. All zeros is its beginning. */

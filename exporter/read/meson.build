@@ -1,13 +1,17 @@
 exporter_sources += files(
   'checkpoint.c',
+  'dump_parser.c',
+  'dump_stacks.c',
   'exec_chain.c',
   'file_access.c',
   'folder_watch.c',
   'held_files.c',
   'host.c',
   'host_calls.c',
+  'host_dump.c',
   'host_heap.c',
   'host_lanes.c',
+  'host_memory.c',
   'host_offers.c',
   'host_tap.c',
   'ledger.c',
@@ -20,3 +24,4 @@ exporter_sources += files(
   'ring_scan.c',
   'ring_table.c',
 )
+exporter_deps += cc.find_library('m')

@@ -57,6 +57,7 @@ void ring_folder_free(struct ring_folder *folder)
 	host_calls_free(ring_folder_calls(folder));
 	offer_catalog_fini(&folder->commons.sidecar.catalog);
 	module_catalog_fini(&folder->commons.catalog);
+	dump_remarks_finish(&folder->commons.dump_remarks);
 	exec_chains_fini(&folder->chains);
 	free(folder);
 }

@@ -1,4 +1,5 @@
 #include "shm/settings/check.h"
+#include "shm/settings/table.h"
 
 #include "shm/layout.h"
 #include "shm/settings/text.h"
@@ -92,6 +93,31 @@ static int check_files(const struct settings *settings, struct settings_error *e
 	return 0;
 }
 
+bool settings_use_jemalloc(const struct settings *settings)
+{
+	return settings->profiles & SEGMENT_PROFILE_HEAP &&
+	       settings->heap_backend == HEAP_BACKEND_JEMALLOC;
+}
+
+static int check_memory(struct settings *settings, struct settings_error *error)
+{
+	/* Whoever names the back end wants its profile. */
+	if (settings->heap_backend == HEAP_BACKEND_JEMALLOC &&
+	    !settings_is_given(settings, offsetof(struct settings, profiles)))
+		settings->profiles |= SEGMENT_PROFILE_HEAP;
+	if (settings->helper_thread != SWITCH_OFF)
+		return 0;
+	if (settings_use_jemalloc(settings))
+		return settings_fail(
+			error, -EINVAL,
+			"heap-backend: jemalloc needs the helper thread, and helper-thread is off");
+	if (settings->memory_telemetry == SWITCH_ON)
+		return settings_fail(
+			error, -EINVAL,
+			"memory-telemetry: on needs the helper thread, and helper-thread is off");
+	return 0;
+}
+
 int settings_check(struct settings *settings, unsigned scopes, struct settings_error *error)
 {
 	int result = scopes & SCOPE_HOST ? fit_tags(&settings->tags, error) : 0;
@@ -101,6 +127,8 @@ int settings_check(struct settings *settings, unsigned scopes, struct settings_e
 		result = settings_fail(error, -EINVAL,
 				       "profile: wall needs a thread in the program, but "
 				       "helper-thread is off");
+	if (result == 0 && (scopes & SCOPE_HOST))
+		result = check_memory(settings, error);
 	if (result == 0 && (scopes & SCOPE_EXPORTER))
 		result = check_credentials(settings, error);
 	if (result == 0 && (scopes & SCOPE_EXPORTER) && (scopes & SCOPE_LAUNCHER))

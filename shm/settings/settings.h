@@ -152,6 +152,9 @@ int settings_add_tag(struct settings *settings, const char *key, const char *val
 int settings_load_environment(struct settings *settings, unsigned scopes,
 			      struct settings_error *error);
 
+/* Whether there is a heap profile, and it is jemalloc's own. */
+bool settings_use_jemalloc(const struct settings *settings);
+
 /* Whether RINGPROF_ENABLED turns everything off. Allocates nothing. */
 bool settings_disabled_by_environment(void);
 

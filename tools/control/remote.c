@@ -66,6 +66,25 @@ int remote_read_flags(char **argv, const char *usage, const struct remote_flag *
 	return -1;
 }
 
+bool remote_add_choice(json_t *request, const struct remote_choice *choice)
+{
+	if (choice->app)
+		json_object_set_new(request, "app", json_from_text(choice->app));
+	if (choice->id)
+		json_object_set_new(request, "id", json_from_text(choice->id));
+	if (!choice->pid)
+		return true;
+
+	char *end;
+	long pid = strtol(choice->pid, &end, 10);
+	if (*end || pid < 1 || pid > INT32_MAX) {
+		say("--pid needs a positive number, not \"%s\"", choice->pid);
+		return false;
+	}
+	json_object_set_new(request, "pid", json_integer(pid));
+	return true;
+}
+
 /* Sessions have random names, so say what runs in each. */
 static void describe(const char *folder, bool ask)
 {

@@ -6,6 +6,16 @@
 
 #define REMOTE_DIR_HELP "  --dir FOLDER   The exporter's folder; needed only when you run several\n"
 
+#define REMOTE_CHOICE_HELP                                                                         \
+	"  --app NAME     Every host of this application\n"                                        \
+	"  --pid PID      The host that knows itself by this PID\n"                                \
+	"  --id ID        The host whose id starts so; see `ringprof status`\n"
+
+/* What those three flags gave. */
+struct remote_choice {
+	const char *app, *pid, *id;
+};
+
 struct remote_flag {
 	const char *name;   /* with its dashes; NULL ends the list */
 	const char **value; /* a switch gets its own name */
@@ -16,6 +26,8 @@ struct remote_flag {
  * Returns -1 to go on, or else the exit status: it prints `usage` for --help. */
 int remote_read_flags(char **argv, const char *usage, const struct remote_flag *flags,
 		      size_t max_words);
+
+bool remote_add_choice(json_t *request, const struct remote_choice *choice);
 
 /* Without `folder`: RINGPROF_SIDECAR's exporter, or this user's only one. NULL on failure. */
 struct control_client *remote_connect(const char *folder);

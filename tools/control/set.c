@@ -11,14 +11,13 @@
 
 static const char usage[] =
 	"Usage: ringprof set [pause | resume] [rate HZ] [OPTION]...\n"
-	"Changes how running hosts are sampled. They need their helper thread.\n\n"
-	"  --app NAME     Every host of this application\n"
-	"  --pid PID      The host that knows itself by this PID\n"
-	"  --id ID        The host whose id starts so; see `ringprof status`\n"
+	"Changes how running hosts are sampled. They need their helper "
+	"thread.\n\n" REMOTE_CHOICE_HELP
 	"  --all          Every host. With only one host, nothing need be chosen\n" REMOTE_DIR_HELP;
 
 struct choice {
-	const char *folder, *app, *pid, *id, *all, *rate, *pause, *resume;
+	struct remote_choice hosts;
+	const char *folder, *all, *rate, *pause, *resume;
 };
 
 static bool read_words(char **words, struct choice *choice)
@@ -61,19 +60,6 @@ static bool add_rate(json_t *request, const char *text)
 	return valid;
 }
 
-static bool add_pid(json_t *request, const char *text)
-{
-	char *end;
-	long pid = strtol(text, &end, 10);
-
-	if (*end || pid < 1 || pid > INT32_MAX) {
-		say("--pid needs a positive number, not \"%s\"", text);
-		return false;
-	}
-	json_object_set_new(request, "pid", json_integer(pid));
-	return true;
-}
-
 static json_t *make_request(const struct choice *choice)
 {
 	json_t *request = json_pack("{sssb}", "command", "set", "all", choice->all != NULL);
@@ -81,12 +67,8 @@ static json_t *make_request(const struct choice *choice)
 	if (choice->pause || choice->resume)
 		json_object_set_new(request, "state",
 				    json_string(choice->pause ? "paused" : "running"));
-	if (choice->app)
-		json_object_set_new(request, "app", json_from_text(choice->app));
-	if (choice->id)
-		json_object_set_new(request, "id", json_from_text(choice->id));
 	if ((!choice->rate || add_rate(request, choice->rate)) &&
-	    (!choice->pid || add_pid(request, choice->pid)))
+	    remote_add_choice(request, &choice->hosts))
 		return request;
 	json_decref(request);
 	return NULL;
@@ -117,9 +99,9 @@ int set_main(char **argv)
 	struct choice choice = {0};
 	const struct remote_flag flags[] = {
 		{"--dir", &choice.folder, false},
-		{"--app", &choice.app, false},
-		{"--pid", &choice.pid, false},
-		{"--id", &choice.id, false},
+		{"--app", &choice.hosts.app, false},
+		{"--pid", &choice.hosts.pid, false},
+		{"--id", &choice.hosts.id, false},
 		{"--all", &choice.all, true},
 		{"--rate", &choice.rate, false},
 		{"--pause", &choice.pause, true},

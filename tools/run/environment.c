@@ -7,6 +7,7 @@
 #include "tools/command.h"
 #include "tools/run/interpreters.h"
 #include "tools/run/other_libc.h"
+#include "tools/run/jemalloc_options.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -146,6 +147,8 @@ int environment_for_command(const struct settings *settings, const char *folder,
 	if (result == 0 && settings->profiles & SEGMENT_PROFILE_HEAP &&
 	    settings->heap_backend == HEAP_BACKEND_SAMPLER)
 		result = add_heap_hooks(folder, library, error);
+	if (result == 0)
+		result = jemalloc_options_set(settings);
 	if (result == 0)
 		result = interpreters_hook(library);
 	if (result == 0 && !(asan_options && strstr(asan_options, ASAN_OPTION)))

@@ -1,6 +1,6 @@
 /* What /proc tells about this process's code. Raw system calls and a small stack: safe anywhere. */
-#ifndef COLLECTOR_CONTROL_OWN_MAPPINGS_H
-#define COLLECTOR_CONTROL_OWN_MAPPINGS_H
+#ifndef COLLECTOR_BASE_OWN_MAPPINGS_H
+#define COLLECTOR_BASE_OWN_MAPPINGS_H
 
 #include <stdint.h>
 

@@ -1,0 +1,321 @@
+#include "collector/memory/watch.h"
+#include "collector/base/error.h"
+#include "collector/base/kernel.h"
+#include "collector/base/process.h"
+#include "collector/base/seccomp_filter.h"
+#include "collector/memory/allocator.h"
+#include "collector/memory/dump.h"
+#include "collector/memory/jemalloc.h"
+#include "shm/memory/kernel_figures.h"
+#include "shm/settings/table.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+
+/* A dump is the profile itself, so it may cost more than a figure. */
+#define DUMP_PAUSE_PER_COST 100
+/* However many requests come from outside, they take at most this part of a core. */
+#define REQUEST_PAUSE_PER_COST 10
+/* Once glibc has kept its locks for this long, it is asked no more unless the user insists. */
+#define LONGEST_HOLD_NS (20 * NS_PER_MS)
+/* The helper may be waiting for a lock that the thread which exits holds. */
+#define CATCH_UP_NS (2 * NS_PER_SECOND)
+#define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
+/* A task that is off is due at UINT64_MAX. */
+#define ALL_THAT_ARE_ON (UINT64_MAX - 1)
+
+enum task {
+	TASK_DUMP,
+	TASK_GATHER,
+	TASK_COUNT,
+};
+
+static struct {
+	enum setting_switch telemetry;
+	bool has_helper;
+	bool uses_jemalloc;
+	uint64_t interval_ns;
+	uint64_t sample_bytes; /* 0 leaves it to jemalloc's own options */
+} wishes;
+
+/* The helper thread's, once it runs. */
+static struct watch {
+	struct memory_section *section;
+	uint64_t began_ns;
+	uint64_t due_ns[TASK_COUNT];
+	uint64_t next_request_ns;
+	uint64_t serial; /* of the last reading */
+	bool is_profiling;
+} watch;
+
+/* These outlast a ring, and a fork. */
+static bool has_profiled, was_active, is_too_slow;
+
+static _Atomic uint32_t requests, answers;
+static _Atomic bool is_forbidden, verdict_holds;
+
+/* Beyond the collector's usual calls. jemalloc makes most of a dump's. */
+static const long figure_calls[] = {SYS_read, SYS_getrusage};
+static const long dump_calls[] = {SYS_memfd_create, SYS_write, SYS_pread64, SYS_fcntl, SYS_fstat,
+#ifdef SYS_creat
+				  SYS_creat,        SYS_open
+#endif
+};
+
+static bool all_calls_pass(bool (*passes)(const struct sock_fprog *filter, long call),
+			   const struct sock_fprog *filter)
+{
+	bool result = true;
+
+	for (size_t i = 0; i < sizeof figure_calls / sizeof *figure_calls; i++)
+		result &= passes(filter, figure_calls[i]);
+	for (size_t i = 0; wishes.uses_jemalloc && i < sizeof dump_calls / sizeof *dump_calls; i++)
+		result &= passes(filter, dump_calls[i]);
+	return result;
+}
+
+static bool survives(const struct sock_fprog *unused, long call)
+{
+	(void)unused;
+	raw_syscall(call, -1);
+	return true;
+}
+
+static bool try_calls(void)
+{
+	return all_calls_pass(survives, NULL);
+}
+
+void memory_watch_heed_filter(const struct sock_fprog *filter)
+{
+	if (!all_calls_pass(seccomp_filter_allows, filter))
+		atomic_store(&is_forbidden, true);
+}
+
+void memory_watch_begin_duty(unsigned filter_count)
+{
+	static unsigned last_count;
+
+	if (filter_count != last_count)
+		atomic_store(&verdict_holds, false);
+	last_count = filter_count;
+}
+
+static bool is_allowed(void)
+{
+	if (!atomic_load(&is_forbidden) && !atomic_exchange(&verdict_holds, true) &&
+	    !kernel_allows(try_calls))
+		atomic_store(&is_forbidden, true);
+	return !atomic_load(&is_forbidden);
+}
+
+bool memory_watch_needs_helper(const struct settings *settings)
+{
+	return settings->memory_telemetry == SWITCH_ON || settings_use_jemalloc(settings);
+}
+
+int memory_watch_plan(const struct settings *settings, bool has_helper, struct recording_plan *plan)
+{
+	wishes.telemetry = settings->memory_telemetry;
+	wishes.has_helper = has_helper;
+	wishes.uses_jemalloc = plan->has_dumps = settings_use_jemalloc(settings);
+	wishes.interval_ns = settings->memory_interval_ns;
+	wishes.sample_bytes =
+		settings_is_given(settings, offsetof(struct settings, heap_interval_bytes))
+			? settings->heap_interval_bytes
+			: 0;
+	atomic_store(&verdict_holds, false);
+	if (wishes.uses_jemalloc || (has_helper && wishes.telemetry != SWITCH_OFF))
+		allocator_find();
+	if (!wishes.uses_jemalloc)
+		return 0;
+
+	enum jemalloc_state state = jemalloc_check();
+	if (state != JEMALLOC_PROFILING && !(plan->identity.flags & SEGMENT_FROM_EXEC))
+		return error_set(state == JEMALLOC_ABSENT ? -ENOENT : -ENOTSUP, "heap-backend: %s",
+				 jemalloc_problem_text(state));
+
+	uint64_t sample_bytes = state == JEMALLOC_PROFILING && !wishes.sample_bytes
+					? jemalloc_interval_bytes()
+					: settings->heap_interval_bytes;
+	plan->identity.heap_interval_bytes = 1U << jemalloc_exponent_for(sample_bytes) % 32;
+	return 0;
+}
+
+static void start_profiling(void)
+{
+	enum jemalloc_state state = jemalloc_check();
+
+	atomic_store(&watch.section->jemalloc, state);
+	watch.is_profiling = state == JEMALLOC_PROFILING;
+	if (!watch.is_profiling)
+		return;
+
+	uint64_t present_bytes = jemalloc_interval_bytes();
+	uint64_t wanted_bytes = wishes.sample_bytes ? wishes.sample_bytes : present_bytes;
+	/* jemalloc's totals would tell again what an earlier ring has told, or the parent's. */
+	if (jemalloc_exponent_for(wanted_bytes) != jemalloc_exponent_for(present_bytes) ||
+	    (has_profiled && jemalloc_accumulates()))
+		jemalloc_reset(wanted_bytes);
+
+	bool is_active = jemalloc_set_active(recording_state() == SEGMENT_RUNNING);
+	was_active = has_profiled ? was_active : is_active;
+	has_profiled = true;
+}
+
+void memory_watch_begin(void)
+{
+	watch.section = recording.writer.memory;
+	if (wishes.telemetry == SWITCH_OFF)
+		atomic_store(&watch.section->gatherer, GATHERER_OFF);
+	if (!wishes.has_helper)
+		return;
+
+	watch = (struct watch){.section = watch.section,
+			       .began_ns = kernel_clock_ns(CLOCK_MONOTONIC)};
+	uint64_t first_ns = watch.began_ns + memory_pause_ns(wishes.interval_ns, 0, 0, 0);
+	for (enum task task = 0; task < TASK_COUNT; task++)
+		watch.due_ns[task] =
+			(task == TASK_DUMP ? wishes.uses_jemalloc : wishes.telemetry != SWITCH_OFF)
+				? first_ns
+				: UINT64_MAX;
+	atomic_store(&answers, atomic_load(&requests));
+	if (wishes.telemetry != SWITCH_OFF)
+		atomic_store(&watch.section->gatherer, GATHERER_HOST);
+	dump_begin_ring();
+	if (wishes.uses_jemalloc)
+		start_profiling();
+}
+
+void memory_watch_end(void)
+{
+	if (watch.is_profiling)
+		jemalloc_set_active(was_active);
+	watch.is_profiling = false;
+}
+
+void memory_watch_set_paused(bool paused)
+{
+	if (watch.is_profiling)
+		jemalloc_set_active(!paused);
+}
+
+static void dump(void)
+{
+	if (!watch.is_profiling)
+		start_profiling();
+	if (watch.is_profiling)
+		atomic_store(&watch.section->jemalloc, is_allowed() && dump_publish(watch.section)
+							       ? JEMALLOC_PROFILING
+							       : JEMALLOC_DUMP_FAILED);
+}
+
+static void ask_allocator(struct memory_figures *figures)
+{
+	bool is_glibc = allocator_kind() == ALLOCATOR_KIND_GLIBC;
+	uint64_t before_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	if (is_glibc && is_too_slow && wishes.telemetry != SWITCH_ON) {
+		figures->kind = ALLOCATOR_KIND_GLIBC;
+		figures->flags = MEMORY_TOO_SLOW;
+		return;
+	}
+	allocator_read_figures(figures);
+	is_too_slow |=
+		is_glibc && kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns > LONGEST_HOLD_NS;
+}
+
+/* All at one go, so that the differences between them mean something. */
+static void gather(void)
+{
+	struct reading_slot slot = {.serial = watch.serial + 1};
+	struct memory_figures *groups = slot.reading.groups;
+
+	if (!is_allowed()) {
+		atomic_store(&watch.section->gatherer, GATHERER_NONE);
+		return;
+	}
+	for (unsigned group = 0; group < MEMORY_HEAP; group++)
+		groups[group].time_ns = kernel_wall_time_ns();
+	ask_allocator(&groups[MEMORY_ALLOCATOR]);
+	process_figures_read("/proc/self", &groups[MEMORY_PROCESS]);
+	cgroup_figures_read("/proc/self", "/proc/self/mountinfo", &groups[MEMORY_CGROUP]);
+	slot.check = reading_slot_check(&slot);
+	watch.section->readings[++watch.serial % 2] = slot;
+}
+
+/* Runs those that are due by then, and returns the CPU time that they took. */
+static uint64_t run_tasks(uint64_t due_by_ns)
+{
+	uint64_t total_ns = 0;
+
+	for (enum task task = 0; task < TASK_COUNT; task++) {
+		if (watch.due_ns[task] > due_by_ns)
+			continue;
+
+		uint64_t before_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		(task == TASK_DUMP ? dump : gather)();
+
+		uint64_t cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+		uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+		watch.due_ns[task] =
+			now_ns + memory_pause_ns(wishes.interval_ns, now_ns - watch.began_ns,
+						 cost_ns,
+						 task == TASK_DUMP ? DUMP_PAUSE_PER_COST
+								   : MEMORY_PAUSE_PER_COST);
+		total_ns += cost_ns;
+	}
+	return total_ns;
+}
+
+uint64_t memory_watch_keep_up(void)
+{
+	uint32_t asked = atomic_load(&requests);
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	uint64_t next_ns = now_ns + NOTHING_DUE_NS;
+
+	if (asked == atomic_load(&answers)) {
+		run_tasks(now_ns);
+	} else {
+		run_tasks(ALL_THAT_ARE_ON);
+		atomic_store(&answers, asked);
+		raw_syscall(SYS_futex, &answers, FUTEX_WAKE_PRIVATE, INT_MAX);
+	}
+	for (enum task task = 0; task < TASK_COUNT; task++)
+		if (watch.due_ns[task] < next_ns)
+			next_ns = watch.due_ns[task];
+	return next_ns > now_ns ? next_ns - now_ns : 0;
+}
+
+int memory_watch_refresh(void)
+{
+	if (kernel_clock_ns(CLOCK_MONOTONIC) >= watch.next_request_ns) {
+		uint64_t cost_ns = run_tasks(ALL_THAT_ARE_ON);
+
+		watch.next_request_ns =
+			kernel_clock_ns(CLOCK_MONOTONIC) + cost_ns * REQUEST_PAUSE_PER_COST;
+	}
+	return 0;
+}
+
+void memory_watch_catch_up(bool (*hasten)(void))
+{
+	if (!(wishes.uses_jemalloc && jemalloc_control()) && wishes.telemetry != SWITCH_ON)
+		return;
+	if (!process_is_ours() || !recording_is_open())
+		return;
+
+	uint32_t ticket = atomic_fetch_add(&requests, 1) + 1;
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	if (!hasten())
+		return;
+	for (uint64_t end_ns = now_ns + CATCH_UP_NS; now_ns < end_ns;
+	     now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) {
+		struct timespec patience = kernel_timespec(end_ns - now_ns);
+		uint32_t answered = atomic_load(&answers);
+
+		if ((int32_t)(answered - ticket) >= 0)
+			return;
+		raw_syscall(SYS_futex, &answers, FUTEX_WAIT_PRIVATE, answered, &patience);
+	}
+}

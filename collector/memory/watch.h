@@ -1,0 +1,35 @@
+/* When the helper thread gathers memory figures, and has jemalloc dump its profile. */
+#ifndef COLLECTOR_MEMORY_WATCH_H
+#define COLLECTOR_MEMORY_WATCH_H
+
+#include "collector/sampling/recording.h"
+#include "shm/settings/settings.h"
+
+#include <linux/filter.h>
+
+/* Whether these settings can't be served without the helper thread. */
+bool memory_watch_needs_helper(const struct settings *settings);
+/* Ordinary thread, before the ring is made. Sets the last error when jemalloc can't serve, unless
+ * the program is only now starting: it may be a wrapper, or register its jemalloc later. */
+int memory_watch_plan(const struct settings *settings, bool has_helper, struct recording_plan *plan);
+/* Ordinary thread. For each new ring, before its helper thread starts. */
+void memory_watch_begin(void);
+/* Ordinary thread, after the helper thread has ended. */
+void memory_watch_end(void);
+void memory_watch_set_paused(bool paused);
+
+/* The helper thread, as a duty: see collector/control/duty.h. */
+void memory_watch_begin_duty(unsigned filter_count);
+/* The helper thread. Does what is due, and returns how long until more is. */
+uint64_t memory_watch_keep_up(void);
+/* The helper thread, on a request. Gathers now, unless it has only just done so. */
+int memory_watch_refresh(void);
+/* Any other thread, even in a handler, but not under the lock. Where the settings ask for a last
+ * word, has the helper thread gather now, and waits for that with a deadline. `hasten` has that
+ * thread call memory_watch_keep_up, and is false when it can't. */
+void memory_watch_catch_up(bool (*hasten)(void));
+
+/* Any thread. The host is about to install this seccomp filter. */
+void memory_watch_heed_filter(const struct sock_fprog *filter);
+
+#endif

@@ -1,0 +1,32 @@
+/* Takes the dumps of jemalloc's own profiler from a host's ring, as its heap profile. */
+#ifndef EXPORTER_READ_HOST_DUMP_H
+#define EXPORTER_READ_HOST_DUMP_H
+
+#include "exporter/aggregate/window.h"
+#include "exporter/read/dump_stacks.h"
+#include "shm/memory/reader.h"
+
+struct host;
+
+/* All zeros is before the first. */
+struct host_dump {
+	bool is_wanted;
+	struct dump_slot slot;
+	/* What each stack has allocated is as much as was booked for it. */
+	struct dump_stacks stacks;
+};
+
+/* What the exporter has said of its hosts' jemalloc, so that it says each thing once. */
+struct dump_remarks {
+	unsigned made;
+	/* A shell that starts the real program has no jemalloc either, so this one waits. */
+	uint64_t absent_since_ns;
+	char absent_from[SEGMENT_APP_BYTES + 32];
+};
+
+void host_dump_poll(struct host *host, struct window *window, const struct memory_copy *copy);
+void host_dump_fini(struct host_dump *dump);
+/* When no more hosts will come. */
+void dump_remarks_finish(struct dump_remarks *remarks);
+
+#endif
