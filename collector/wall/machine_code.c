@@ -138,10 +138,10 @@ struct frame_shape code_frame_shape(struct memory_view *code, struct code_range 
 				    uint64_t pc, const struct cfi_row *row)
 {
 	struct frame_shape shape = {0};
-	uint8_t bytes[8];
+	uint8_t bytes[4];
 	uint64_t at = function.start;
 
-	if (row->cfa_expression || !view_read(code, at, bytes, sizeof bytes))
+	if (row->cfa_expression)
 		return shape;
 	for (unsigned number = 0; number < REGISTER_COUNT; number++) {
 		uint64_t below_fp = -row->operand[number] - row->cfa_offset;
@@ -150,12 +150,14 @@ struct frame_shape code_frame_shape(struct memory_view *code, struct code_range 
 		    below_fp > shape.least_bytes)
 			shape.least_bytes = below_fp;
 	}
-	/* Otherwise it may be a function's cold part, whose prologue lies elsewhere. */
-	bool has_prologue = memchr(bytes, 0x55, 6) != NULL; /* push %rbp */
-	if (!has_prologue || function.size > LARGEST_FUNCTION_BYTES)
+	if (function.size > LARGEST_FUNCTION_BYTES)
 		return shape;
+	/* mov %rsp, %rbp. A function's cold part has none. */
+	for (; !view_read(code, at, bytes, 3) || memcmp(bytes, "\x48\x89\xe5", 3) != 0; at++)
+		if (at >= pc)
+			return shape;
 
-	shape.least_bytes += reserved_by_prologue(code, function.start, pc);
+	shape.least_bytes += reserved_by_prologue(code, at, pc);
 	/* A page at a time, in a loop, is how a hardened build reserves a large or varying size. */
 	for (at = function.start; at + 3 <= function.start + function.size; at++)
 		if (!view_read(code, at, bytes, 4) || moves_stack_freely(bytes) ||

@@ -19,9 +19,7 @@ static long thread_id;
 
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 /* libc's syscall() has no frame, and saves no register. */
-#define BLOCK() (syscall(SYS_tgkill, process_id, thread_id, SIGUSR1), USE_NOTHING())
-#define USE_NOTHING() ({ KEEP_FRAME(); })
-#define BLOCK_IF(blocks) ((blocks) ? BLOCK() : USE_NOTHING())
+#define BLOCK_IF(blocks) do { if (blocks) syscall(SYS_tgkill, process_id, thread_id, SIGUSR1); KEEP_FRAME(); } while (0)
 
 static NAMED void plain(int blocks)
 {
@@ -33,6 +31,16 @@ static NAMED void buffer(int blocks)
 	char bytes[3000];
 
 	USE(bytes);
+	BLOCK_IF(blocks);
+}
+
+/* Optimized, its prologue comes well after its start. */
+static NAMED void late_prologue(int blocks)
+{
+	if (varying_bytes * 54321 % 1000003 == 1 || varying_bytes * 12345 % 1000033 == 1)
+		return;
+	char few[100];
+	USE(few);
 	BLOCK_IF(blocks);
 }
 
@@ -149,6 +157,7 @@ static NAMED void wipe(void)
 
 SHAPE(plain)
 SHAPE(buffer)
+SHAPE(late_prologue)
 SHAPE(huge_buffer)
 SHAPE(varying)
 SHAPE(aligned)
@@ -163,6 +172,7 @@ static void *try_all(void *unused)
 	thread_id = syscall(SYS_gettid);
 	try_plain();
 	try_buffer();
+	try_late_prologue();
 	try_huge_buffer();
 	try_varying();
 	try_aligned();
