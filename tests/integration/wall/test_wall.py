@@ -158,6 +158,13 @@ def test_a_pause_is_left_out(harness):
     assert wall_ns(profile) == about(truth["in_red"] + truth["in_blue"])
 
 
+def test_it_goes_on_after_the_first_thread_and_ends_with_the_last(harness):
+    profile, truth = wall(harness, waits("first_thread_ends"), "--labels", "thread_id")
+    (last,) = {s.labels["thread_id"] for s in profile.samples if "in_red" in s.stack}
+    assert wall_ns(profile, "in_red") == about(truth["in_red"])
+    assert wall_ns(profile, thread_id=last) > 0.7 * wall_ns(profile)
+
+
 def test_forked_workers_are_profiled_as_themselves(harness):
     profile, truth = wall(harness, waits("workers"), "--labels", "pid")
     pids = set()
@@ -255,7 +262,8 @@ def test_redis_waits_in_its_event_loop_and_its_background_threads(harness):
     command = ["redis-server", "--port", 0, "--unixsocket", path, "--save", ""]
     flags = ["--profile", "wall", "--labels", "thread_name", "-o", output]
     server = harness.start_ringprof("run", *flags, "--", *command)
-    processes.wait_until(path.exists, "redis to listen")
+    ping = ["redis-cli", "-s", path, "ping"]
+    processes.wait_until(lambda: harness.run(ping, check=False).returncode == 0, "redis to listen")
     harness.run(["redis-cli", "-s", path, "blpop", "nothing", "0.6"])
     harness.run(["redis-cli", "-s", path, "shutdown", "nosave"])
     server.communicate()

@@ -111,6 +111,10 @@ int main(int argc, char **argv)
 	while (argc > 2 && calls_made < calls_wanted && usleep(10000) == 0)
 		for (size_t i = 0; i < COUNT_OF(threads); i++)
 			pthread_kill(threads[i], SIGUSR1);
+	/* A signal for the whole process would go to this thread, which counts nothing. */
+	sigset_t all;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, NULL);
 	for (size_t i = 0; i < COUNT_OF(threads); i++)
 		join_thread(threads[i]);
 	report("calls", calls_made);

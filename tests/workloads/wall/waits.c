@@ -270,6 +270,32 @@ static void crowded(char **arguments)
 	report("inside_ns", lived_ns);
 }
 
+/* busy MILLISECONDS */
+static void busy(char **arguments)
+{
+	uint64_t start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	in_work(number(arguments[0]) * 1000);
+	uint64_t own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	report("others_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns - start_ns);
+}
+
+static void *outlive(void *unused)
+{
+	in_sleep(100000);
+	uint64_t start_ns = now_ns();
+	in_red(400000);
+	/* Left in the buffer, for whichever thread ends last to flush. */
+	printf("in_red %llu\n", (unsigned long long)(now_ns() - start_ns));
+	return unused;
+}
+
+static void first_thread_ends(char **arguments)
+{
+	start_thread(outlive, arguments);
+	pthread_exit(NULL);
+}
+
 /* After this, /proc belongs to root. */
 static void other_user(char **arguments)
 {
@@ -301,4 +327,4 @@ static void filtered(char **arguments)
 
 SCENARIO_MAIN(SCENARIO(split), SCENARIO(colors), SCENARIO(brief_threads), SCENARIO(idle),
 	      SCENARIO(pausing), SCENARIO(process_tag), SCENARIO(workers), SCENARIO(stopped),
-	      SCENARIO(crowded), SCENARIO(other_user), SCENARIO(filtered))
+	      SCENARIO(crowded), SCENARIO(other_user), SCENARIO(filtered), SCENARIO(busy), SCENARIO(first_thread_ends))
