@@ -7,6 +7,7 @@
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
+#include "collector/sampling/self.h"
 #include "collector/unwind/modules.h"
 
 #include <fcntl.h>
@@ -96,7 +97,7 @@ static uint64_t keep_house(void)
 
 	/* A process whose first thread has ended lasts until its last one does: that must not be
 	 * us. */
-	if (first_thread_has_ended()) {
+	if (first_thread_has_ended() && !self_awaits_last_thread()) {
 		atomic_store(&must_stop, 1);
 		return 0;
 	}

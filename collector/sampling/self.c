@@ -23,7 +23,9 @@ _Atomic uint32_t self_threads_starting;
 
 static pthread_key_t end_key;
 static bool has_end_key;
-static void (*first_thread_ends)(void);
+static void (*process_may_end)(void);
+static _Atomic bool first_has_ended;
+static _Atomic uint32_t registered_count;
 
 struct introduction {
 	struct stack_bounds stack;
@@ -32,11 +34,26 @@ struct introduction {
 	bool is_first;
 };
 
-static int leave(void *thread)
+bool self_awaits_last_thread(void)
 {
+	/* In this order, since a thread registers before it ceases to be starting. */
+	return atomic_load(&first_has_ended) && recording.observer &&
+	       (atomic_load(&self_threads_starting) > 0 || atomic_load(&registered_count) > 0);
+}
+
+/* Returns whether the process may end with this thread, for all that we will hear. */
+static int leave(void *argument)
+{
+	struct thread *thread = argument;
+	bool is_first = thread->tid == kernel_pid();
+	bool was_awaited = self_awaits_last_thread();
+
+	if (is_first)
+		atomic_store(&first_has_ended, true);
+	atomic_fetch_sub(&registered_count, 1);
 	thread_remove_signal_stack(thread);
 	registry_remove(thread);
-	return 0;
+	return (is_first || was_awaited) && !self_awaits_last_thread();
 }
 
 static void on_thread_end(void *unused)
@@ -46,15 +63,19 @@ static void on_thread_end(void *unused)
 
 	if (!thread || !process_is_ours())
 		return;
-	if (thread->tid == kernel_pid())
-		first_thread_ends();
 	self_thread = NULL;
-	lock_run(leave, thread);
+	if (lock_run(leave, thread))
+		process_may_end();
 }
 
-void self_init(void (*on_first_thread_end)(void))
+bool self_first_thread_has_ended(void)
 {
-	first_thread_ends = on_first_thread_end;
+	return atomic_load(&first_has_ended);
+}
+
+void self_init(void (*before_last_thread_ends)(void))
+{
+	process_may_end = before_last_thread_ends;
 	has_end_key = pthread_key_create(&end_key, on_thread_end) == 0;
 }
 
@@ -84,6 +105,7 @@ static int enter(void *argument)
 	thread->start_routine = self->start_routine;
 	thread->start_frame = 0;
 	self_thread = thread;
+	atomic_fetch_add(&registered_count, 1);
 	if (!registry_is_sampling())
 		return 0;
 
@@ -194,6 +216,8 @@ struct thread *self_register(void)
 void self_register_after_fork(void)
 {
 	atomic_store(&self_threads_starting, 0);
+	atomic_store(&first_has_ended, false);
+	atomic_store(&registered_count, self_thread != NULL);
 	registry_reset(self_thread);
 	if (self_thread)
 		return;

@@ -7,8 +7,13 @@
 /* NULL until the calling thread has registered, and again once it has begun to end. */
 extern _Thread_local struct thread *self_thread;
 
-/* At load. `on_first_thread_end` runs if the process's first thread ends while others go on. */
-void self_init(void (*on_first_thread_end)(void));
+/* At load. The function runs if the process's first thread ends while others go on: then, or with
+ * a timer observer, which needs the helper thread, as the last registered thread ends. */
+void self_init(void (*before_last_thread_ends)(void));
+/* Any thread. Whether that call is still to come, though the first thread has ended. */
+bool self_awaits_last_thread(void);
+/* Any thread. The kernel goes on listing it. */
+bool self_first_thread_has_ended(void);
 
 /* For a new thread, before its start routine, which `caller` will appear to have called. */
 void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller);

@@ -222,7 +222,8 @@ static void settle_blocked(struct ledger *ledger, uint64_t slack_ns, bool is_fin
 
 void ledger_settle(struct ledger *ledger, uint64_t slack_ns, bool is_final)
 {
-	bool has_ticked = atomic_exchange_explicit(&ledger->has_ticked, false, memory_order_relaxed);
+	bool has_ticked =
+		atomic_exchange_explicit(&ledger->has_ticked, false, memory_order_relaxed);
 	uint64_t booked_ns = atomic_load_explicit(&ledger->running_booked_ns, memory_order_relaxed);
 	uint64_t preempted_ns = atomic_load_explicit(&ledger->preempted_ns, memory_order_relaxed);
 

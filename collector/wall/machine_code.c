@@ -71,7 +71,8 @@ enum branch_kind code_jump_at(struct memory_view *code, uint64_t address, uint64
 		*target = address + 2 + (uint64_t)(int8_t)bytes[1];
 	else if (bytes[0] == 0xff && bytes[1] == 0x25) /* jmp *slot(%rip) */
 		return through_slot(address + 6 + signed_32(bytes + 2), target);
-	else if (bytes[-1] == 0xff && bytes[1] < 0xe0) /* the end of a negative number, most likely */
+	else if (bytes[-1] == 0xff &&
+		 bytes[1] < 0xe0) /* the end of a negative number, most likely */
 		return BRANCH_NONE;
 	else
 		return bytes[0] == 0xff && (bytes[1] >> 3 & 7) == 4 ? BRANCH_INDIRECT : BRANCH_NONE;
@@ -111,7 +112,7 @@ static bool moves_stack_freely(const uint8_t *bytes)
 	bool is_from_rbp = bytes[0] == 0x48 && bytes[2] == 0xec;
 
 	if (is_from_register && (bytes[1] == 0x29 || (bytes[1] == 0x89 && !is_from_rbp)))
-		return true; /* sub or mov */
+		return true;                                                      /* sub or mov */
 	return bytes[0] == 0x48 && (bytes[1] & 0xfd) == 0x81 && bytes[2] == 0xe4; /* and */
 }
 
@@ -207,7 +208,8 @@ enum branch_kind code_jump_at(struct memory_view *code, uint64_t address, uint64
 
 uint64_t code_past_stub(struct memory_view *code, uint64_t address)
 {
-	uint64_t at = instruction_at(code, address) == 0xd503245f ? address + 4 : address; /* bti c */
+	uint64_t at =
+		instruction_at(code, address) == 0xd503245f ? address + 4 : address; /* bti c */
 	uint32_t page = instruction_at(code, at);
 	uint32_t load = instruction_at(code, at + 4);
 	uint64_t target;

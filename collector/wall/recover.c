@@ -222,8 +222,8 @@ static bool passes_through(const struct chain *chain, uint64_t sp)
 }
 
 /* The true candidate always passes. So the lowest that does is taken only if it has no rival. */
-static uint64_t search(const struct frame *frame, const struct registers *registers, uint64_t lowest,
-		       uint64_t end)
+static uint64_t search(const struct frame *frame, const struct registers *registers,
+		       uint64_t lowest, uint64_t end)
 {
 	static struct chain found_chain;
 	static struct chain chain;
@@ -288,12 +288,14 @@ static bool caller_fits(struct registers *leaf, uint64_t slot)
 
 		if (!shape.is_fixed) /* any slot would fit */
 			return false;
-		set_register(&registers, REGISTER_FP, registers.value[REGISTER_SP] + shape.least_bytes);
+		set_register(&registers, REGISTER_FP,
+			     registers.value[REGISTER_SP] + shape.least_bytes);
 		set_register(leaf, REGISTER_FP, registers.value[REGISTER_FP]);
 	}
 	return step(&frame, &registers) == 0 && frame.row.place[REGISTER_RETURN] == CFI_AT_OFFSET &&
 	       registers.value[REGISTER_SP] + frame.row.operand[REGISTER_RETURN] == slot &&
-	       chain_holds(registers, frame.function, SHORT_CHAIN_FRAMES, &chain) && !chain.is_in_doubt;
+	       chain_holds(registers, frame.function, SHORT_CHAIN_FRAMES, &chain) &&
+	       !chain.is_in_doubt;
 }
 
 /* If `function` calls the leaf from several places, which of them it was can't be told. */
@@ -301,7 +303,8 @@ static bool calls_leaf(struct code_range function, uint64_t slot, struct code_ra
 		       struct registers *leaf)
 {
 	for (uint64_t offset = INSTRUCTION_ALIGNMENT;
-	     offset <= function.size && offset < MAX_SCANNED_BYTES; offset += INSTRUCTION_ALIGNMENT) {
+	     offset <= function.size && offset < MAX_SCANNED_BYTES;
+	     offset += INSTRUCTION_ALIGNMENT) {
 		if (judge_link(function.start + offset, leaf_function, 0) != LINK_CERTAIN)
 			continue;
 
@@ -324,7 +327,9 @@ static bool recover_link_register(struct registers *leaf, struct code_range leaf
 	uint64_t word;
 
 	for (uint64_t slot = leaf->value[REGISTER_SP];
-	     slot + 8 <= end && candidates < MAX_CALLER_CANDIDATES && view_read_word(&walk.stack, slot, &word); slot += 8) {
+	     slot + 8 <= end && candidates < MAX_CALLER_CANDIDATES &&
+	     view_read_word(&walk.stack, slot, &word);
+	     slot += 8) {
 		uint64_t address = arch_strip_return_address(word);
 		uint64_t target;
 		struct frame caller;
@@ -359,7 +364,8 @@ void recover_registers(struct registers *leaf, uintptr_t stack_top, uintptr_t st
 		int result = step(&frame, &registers);
 
 		if (result == -ENODATA && frame.row.place[REGISTER_RETURN] == CFI_UNCHANGED) {
-			if (depth > 0 || !recover_link_register(leaf, frame.function, stack_top, start_routine))
+			if (depth > 0 ||
+			    !recover_link_register(leaf, frame.function, stack_top, start_routine))
 				return;
 			registers = *leaf;
 			continue;

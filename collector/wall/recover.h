@@ -1,6 +1,7 @@
 /*
  * Of a blocked thread, /proc gives the stack pointer and the program counter alone. Unwinding may
- * also need the frame pointer, unless an inner frame has saved it, and on aarch64 the link register.
+ * also need the frame pointer, unless an inner frame has saved it, and on aarch64 the link
+ * register.
  */
 #ifndef COLLECTOR_WALL_RECOVER_H
 #define COLLECTOR_WALL_RECOVER_H

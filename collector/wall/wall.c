@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/lock.h"
 #include "collector/sampling/recording.h"
+#include "collector/sampling/self.h"
 #include "collector/wall/look.h"
 #include "collector/wall/task_files.h"
 
@@ -77,7 +78,8 @@ static void begin_watching(struct thread *thread)
 
 	memset(watched, 0, offsetof(struct watched_thread, ledger));
 	ledger_init(&watched->ledger, thread);
-	if (clock_ns == 0 || thread->tid == atomic_load(&helper_tid))
+	if (clock_ns == 0 || thread->tid == atomic_load(&helper_tid) ||
+	    (self_first_thread_has_ended() && thread->tid == kernel_pid()))
 		return;
 	watched->looked_ns = now_ns - (clock_ns - thread->booked_ns);
 	watched->last_ran_ns = now_ns;
@@ -183,7 +185,8 @@ static void begin_round(struct round *round)
 
 	uint32_t lanes = atomic_load(&writer_pool(&recording.writer, RECORD_WALL)->count);
 	uint32_t busy = awake.count < 16 ? awake.count : 16;
-	if (lanes < WRITER_FIRST_LANES - 1 + busy + (awake.count + dormant.count) / DORMANT_PER_LANE)
+	if (lanes <
+	    WRITER_FIRST_LANES - 1 + busy + (awake.count + dormant.count) / DORMANT_PER_LANE)
 		writer_grow(&recording.writer, RECORD_WALL, lanes + 1);
 }
 

@@ -13,6 +13,6 @@ executable(
   kwargs: bench_program,
 )
 
-foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay']
+foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay', 'wall']
   benchmark(name, python, args: files(name + '.py'), env: integration_env, timeout: 1800)
 endforeach

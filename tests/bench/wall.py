@@ -1,4 +1,4 @@
-"""What a wall-clock profile costs, and whose calls it interrupts, beside gperftools' real-time mode."""
+"""What a wall-clock profile costs, and which calls it interrupts, beside gperftools."""
 
 import contextlib
 import ctypes.util

@@ -19,7 +19,12 @@ static long thread_id;
 
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 /* libc's syscall() has no frame, and saves no register. */
-#define BLOCK_IF(blocks) do { if (blocks) syscall(SYS_tgkill, process_id, thread_id, SIGUSR1); KEEP_FRAME(); } while (0)
+#define BLOCK_IF(blocks)                                                                           \
+	do {                                                                                       \
+		if (blocks)                                                                        \
+			syscall(SYS_tgkill, process_id, thread_id, SIGUSR1);                       \
+		KEEP_FRAME();                                                                      \
+	} while (0)
 
 static NAMED void plain(int blocks)
 {

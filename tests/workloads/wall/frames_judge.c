@@ -36,7 +36,8 @@ static void judge(int number, siginfo_t *info, void *context)
 	if (agrees && trace.flags == RECORD_INCOMPLETE)
 		verdict = "incomplete";
 	else
-		verdict = agrees && trace.flags == 0 && trace.count == truth.count ? "right" : "wrong";
+		verdict = agrees && trace.flags == 0 && trace.count == truth.count ? "right"
+										   : "wrong";
 }
 
 /* On a stack of its own, so that the handler leaves the thread's as it found it. */
@@ -47,7 +48,8 @@ void judge_prepare(void)
 	CHECK(unwind_prepare(UNWINDER_EH_FRAME) == 0);
 	CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
 	CHECK(sigaction(SIGUSR1,
-			&(struct sigaction){.sa_sigaction = judge, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+			&(struct sigaction){.sa_sigaction = judge,
+					    .sa_flags = SA_SIGINFO | SA_ONSTACK},
 			NULL) == 0);
 }
 

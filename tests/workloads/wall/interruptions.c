@@ -67,8 +67,12 @@ static const struct call {
 	bool (*times_out)(void);
 	uint64_t least_ns;
 } calls[] = {
-	{by_nanosleep, SHORT_NS}, {by_poll, NS_PER_MS},  {by_ppoll, SHORT_NS},
-	{by_epoll_wait, NS_PER_MS}, {by_select, SHORT_NS}, {by_sem_timedwait, SHORT_NS / 2},
+	{by_nanosleep, SHORT_NS},
+	{by_poll, NS_PER_MS},
+	{by_ppoll, SHORT_NS},
+	{by_epoll_wait, NS_PER_MS},
+	{by_select, SHORT_NS},
+	{by_sem_timedwait, SHORT_NS / 2},
 	{by_recv, 0}, /* the kernel counts its time in ticks, of which the first is partly over */
 };
 

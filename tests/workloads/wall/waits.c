@@ -26,7 +26,8 @@ static uint64_t number(const char *text)
 
 static struct timespec timespec_of(uint64_t time_ns)
 {
-	return (struct timespec){(time_t)(time_ns / NS_PER_SECOND), (long)(time_ns % NS_PER_SECOND)};
+	return (struct timespec){(time_t)(time_ns / NS_PER_SECOND),
+				 (long)(time_ns % NS_PER_SECOND)};
 }
 
 #define SLEEPER(name)                                                                              \
@@ -101,7 +102,8 @@ static void split(char **arguments)
 		uint64_t start_ns = now_ns();
 
 		CHECK(ringprof_tag_set("way", ways[way].name) == 0);
-		ways[way].spend(ways[way].mean_us / 2 + (uint64_t)rand_r(&seed) % ways[way].mean_us);
+		ways[way].spend(ways[way].mean_us / 2 +
+				(uint64_t)rand_r(&seed) % ways[way].mean_us);
 		spent_ns[way] += now_ns() - start_ns;
 	}
 	for (size_t way = 0; way < COUNT_OF(ways); way++)
@@ -327,4 +329,5 @@ static void filtered(char **arguments)
 
 SCENARIO_MAIN(SCENARIO(split), SCENARIO(colors), SCENARIO(brief_threads), SCENARIO(idle),
 	      SCENARIO(pausing), SCENARIO(process_tag), SCENARIO(workers), SCENARIO(stopped),
-	      SCENARIO(crowded), SCENARIO(other_user), SCENARIO(filtered), SCENARIO(busy), SCENARIO(first_thread_ends))
+	      SCENARIO(crowded), SCENARIO(other_user), SCENARIO(filtered), SCENARIO(busy),
+	      SCENARIO(first_thread_ends))
