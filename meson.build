@@ -42,6 +42,7 @@ endif
 subdir('proto')
 subdir('exporter')
 subdir('tools')
+subdir('collector/bindings/python')
 
 criterion_dep = dependency('criterion', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if criterion_dep.found()

@@ -24,7 +24,7 @@ if get_option('python_wheel')
   python_rpath = '$ORIGIN/lib'
 elif python_is_optional
   python_names = []
-  if not meson.is_cross_build()
+  if not meson.is_cross_build() and not meson.is_subproject()
     python_names = ['python3', '/usr/bin/python3']
     python_names += ['python3.10', 'python3.11', 'python3.12', 'python3.13', 'python3.14']
   endif
@@ -55,3 +55,7 @@ summary('Pythons', python_programs)
 
 python_targets = []
 subdir('ringprof')
+if get_option('python_wheel')
+  subdir('wheel')
+endif
+alias_target('python', python_targets)

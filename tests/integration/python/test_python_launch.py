@@ -1,0 +1,83 @@
+"""`ringprof run` gets into Python programs without a change to them, or says why not."""
+
+import shutil
+
+import pytest
+import pythons
+from harness import BUILD
+from hosts import MS
+from pythons import interpreter
+
+pytestmark = pythons.unsanitized
+BURN = "def burn(): sum(range(4_000_000))\nburn()"
+
+
+def test_a_venv_in_a_subprocess_whose_pythonpath_was_replaced(harness):
+    harness.run([interpreter(), "-m", "venv", "--without-pip", "venv"])
+    script = 'PYTHONPATH=/nowhere venv/bin/python -c "$0"; true'
+    result = harness.profile(["sh", "-c", script, BURN], ["-q"])
+    assert result.folded.inclusive_ns("burn") > 0
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("version", [None, "3.14"])
+@pytest.mark.parametrize("source", [None, "MARK = 1", "import not_there", "1 / 0"])
+def test_the_path_and_a_shadowed_sitecustomize_are_as_without_us(harness, version, source):
+    if source:
+        (harness.folder / "sitecustomize.py").write_text(f"print('ran')\n{source}")
+    code = "import sys; print(sys.path, getattr(sys.modules.get('sitecustomize'), 'MARK', 0))"
+    command, env = [interpreter(version), "-B", "-c", code], {"PYTHONPATH": harness.folder}
+    plain, profiled = harness.run(command, env=env), harness.profile(command, ["-q"], env=env)
+    assert (profiled.stdout, profiled.stderr) == (plain.stdout, plain.stderr)
+
+
+def test_the_package_can_be_imported_and_configure_adds_its_tags(harness):
+    code = f"import ringprof; assert ringprof.configure(tags={{'zone': 'eu'}})\n{BURN}"
+    harness.ringprof("run", "-o", "out.pb.gz", "--", interpreter(), "-B", "-c", code)
+    assert pythons.labels_in(pythons.read_when_whole(harness), "burn", "zone") == {"eu"}
+
+
+@pytest.mark.parametrize("flags", [["-I"], ["-uE"], ["-X", "utf8", "-S"]])
+def test_a_flag_that_keeps_us_out_is_named(harness, flags):
+    result = harness.profile([interpreter(), *flags, "-c", BURN], ["-q"])
+    assert "native frames only" in result.stderr
+    assert f"-{flags[-1][-1]}" in result.stderr
+    assert result.folded.total_ns > 10 * MS
+    assert "burn" not in result.folded.functions
+
+
+def test_flags_of_the_script_and_values_are_not_taken_for_those(harness):
+    command = [interpreter(), "-W", "ignore::ImportWarning", "-Wignore::SyntaxWarning", "-c", BURN]
+    assert harness.profile([*command, "-I"], ["-q"]).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("disguise", "reason"),
+    [
+        ("sys.version_info = (3, 9, 0)", "CPython 3.10 to 3.14"),
+        ("sys.version_info = (3, 15, 0)", "CPython 3.10 to 3.14"),
+        ("sys.abiflags = 't'", "with the GIL"),
+        ("import _imp; _imp.extension_suffixes = lambda: ['.other.so']", "not built for it"),
+    ],
+)
+def test_an_interpreter_that_we_cannot_read_is_told_so(harness, disguise, reason):
+    harness.run([interpreter(), "-m", "venv", "--without-pip", "venv"])
+    (packages,) = harness.folder.glob("venv/lib/*/site-packages")
+    (packages / "disguise.pth").write_text(f"import sys; {disguise}\n")
+    result = harness.profile(["venv/bin/python", "-c", BURN], ["-q"])
+    assert result.stderr.count("native frames only") == 1
+    assert reason in result.stderr
+    assert result.folded.total_ns > 10 * MS
+
+
+def test_an_installed_and_moved_tree(harness):
+    python = interpreter()
+    harness.run(
+        ["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", harness.folder / "a"]
+    )
+    shutil.move(harness.folder / "a", harness.folder / "b")
+    (command,) = harness.folder.glob("b/**/bin/ringprof")
+    code = f"import ringprof; print(ringprof.__file__)\n{BURN}"
+    result = harness.run([command, "run", "-q", "-o", "out.pb.gz", "--", python, "-c", code])
+    assert result.stdout.startswith(str(harness.folder / "b"))
+    assert pythons.read_when_whole(harness).cpu_under("burn") > 0
