@@ -44,7 +44,7 @@ def check_the_import_and_spans(harness, folder):
         def inside(): sum(range(6_000_000))
         def outside(): sum(range(6_000_000))
         assert ringprof.configure(sample_rate=250, settings={"output": "spans.pb.gz"})
-        with tracer.start_as_current_span("checkout") as span, tracer.start_as_current_span("child"):
+        with tracer.start_as_current_span("checkout") as span, tracer.start_as_current_span("part"):
             inside()
         outside()
         assert ringprof.shutdown()

@@ -91,13 +91,14 @@ def test_uvicorn_with_fastapi_and_numpy(harness, loop):
 def test_django_by_wsgi_and_asgi_and_requests_that_match_nothing(harness):
     pytest.importorskip("django")
     code = """
-        import asyncio, io, django.conf, django.http, django.urls, flask, ringprof.asgi, ringprof.wsgi
+        import asyncio, io, django.conf, django.http, flask, ringprof.asgi, ringprof.wsgi
+        from django.urls import include, path
         from django.core import asgi, wsgi
         from work import spin
         django.conf.settings.configure(ROOT_URLCONF="__main__", ALLOWED_HOSTS=["*"], SECRET_KEY="k")
         def view(request, number): spin(40); return django.http.HttpResponse()
         def handler404(request, exception): spin(40); return django.http.HttpResponseNotFound()
-        urlpatterns = [django.urls.path("é/", django.urls.include([django.urls.path("<int:number>", view)]))]
+        urlpatterns = [path("é/", include([path("<int:number>", view)]))]
         def plain(environ, start): spin(40); return []
         def call(app, method, path):
             environ = {"REQUEST_METHOD": method, "PATH_INFO": path.encode().decode("latin-1"),
@@ -115,7 +116,8 @@ def test_django_by_wsgi_and_asgi_and_requests_that_match_nothing(harness):
         async def receive(): return {"type": "http.request"}
         async def send(message): pass
         scope = {"type": "http", "method": "POST", "path": "/é/2", "headers": []}
-        asyncio.run(ringprof.asgi.RouteMiddleware(asgi.get_asgi_application())(scope, receive, send))
+        app = ringprof.asgi.RouteMiddleware(asgi.get_asgi_application())
+        asyncio.run(app(scope, receive, send))
     """
     profile = pythons.run_embedded(harness, [interpreter(), "-c", textwrap.dedent(code)]).profile
     assert {
