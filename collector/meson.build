@@ -16,6 +16,7 @@ collector_sources = files(
   'control/link.c',
   'control/offer.c',
   'control/profiler.c',
+  'control/python_check.c',
   'control/sibling.c',
   'control/supervisor.c',
   'heap/estimate.c',

@@ -4,6 +4,7 @@
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/control/profiler.h"
+#include "collector/control/python_check.h"
 #include "collector/control/sibling.h"
 #include "collector/heap/sampler.h"
 #include "shm/session.h"
@@ -158,6 +159,8 @@ static void launch(void)
 		settings_init(&settings);
 		if (!start_as_preloaded(&settings, session) && settings.log_level >= LOG_ERROR)
 			launch_complain("not profiling", ringprof_last_error());
+		if (started_profiling)
+			python_check(settings.log_level >= LOG_WARNING);
 		settings_fini(&settings);
 	}
 	ringprof_heap_unmute();

@@ -1,4 +1,5 @@
 #include "collector/control/python_check.h"
+#include "collector/control/launch.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -37,22 +38,28 @@ static char read_isolating_flag(void)
 	return find_isolating_flag(words, words + (size > 0 ? size : 0));
 }
 
-char python_check(void)
+void python_check(bool may_warn)
 {
 	const char *hook = getenv("RINGPROF_PYTHON_HOOK");
 	const char *path = getenv("PYTHONPATH");
 	char *mended;
 
 	if (!hook || strncmp(program_invocation_short_name, "python", strlen("python")) != 0)
-		return 0;
+		return;
 	if (!dlsym(RTLD_DEFAULT, "Py_BytesMain")) {
 		dlerror();
-		return 0;
+		return;
 	}
 	if (!(path && strncmp(path, hook, strlen(hook)) == 0) &&
 	    asprintf(&mended, "%s%s%s", hook, path && *path ? ":" : "", path ? path : "") >= 0) {
 		setenv("PYTHONPATH", mended, 1);
 		free(mended);
 	}
-	return read_isolating_flag();
+
+	char flag = read_isolating_flag();
+	char reason[160];
+	snprintf(reason, sizeof reason,
+		 "-%c keeps Python from loading the binding; drop it, or `import ringprof`", flag);
+	if (flag && may_warn)
+		launch_complain("native frames only for", reason);
 }

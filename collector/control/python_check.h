@@ -3,8 +3,10 @@
 #ifndef COLLECTOR_CONTROL_PYTHON_CHECK_H
 #define COLLECTOR_CONTROL_PYTHON_CHECK_H
 
-/* Before main. Mends PYTHONPATH if it was replaced. Returns the flag with which this program, if it
- * is Python, will ignore it, or 0. */
-char python_check(void);
+#include <stdbool.h>
+
+/* Before main. Mends PYTHONPATH if it was replaced. Says so if this program is a
+ * Python that will ignore it. */
+void python_check(bool may_warn);
 
 #endif

@@ -22,6 +22,7 @@ executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 
 # For the collector.
 subdir('hosts')
+subdir('python')
 subdir('heap')
 subdir('wall')
 subdir('linking')

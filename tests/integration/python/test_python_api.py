@@ -5,9 +5,9 @@ import textwrap
 import uuid
 
 import processes
-import pyroscope_queries
 import pytest
 import pythons
+import real_pyroscope
 from harness import SOURCE
 from hosts import MS, about_ms
 from pythons import interpreter, labels_in, samples_in
@@ -210,13 +210,13 @@ def test_the_example_reaches_a_server(harness):
     assert tagged == {"car", "bike"}
 
 
-@pyroscope_queries.needs_server
+@real_pyroscope.needs_server
 def test_the_example_reaches_a_real_pyroscope(harness):
     app = f"ringprof-test-{uuid.uuid4().hex}"
-    env = {**pythons.environment(), "SERVER": pyroscope_queries.SERVER, "APP": app}
+    env = {**pythons.environment(), "SERVER": real_pyroscope.SERVER, "APP": app}
     assert harness.run([interpreter(), EXAMPLE], env=env).stderr == ""
     processes.wait_until(
-        lambda: "find_nearest" in pyroscope_queries.flame_graph(app, region="eu", vehicle="car")[1],
+        lambda: "find_nearest" in real_pyroscope.flame_graph(app, region="eu", vehicle="car")[1],
         "the profile",
         240,
     )
