@@ -49,11 +49,11 @@ static void insert_frame(struct splice *splice, uint32_t at, uint64_t frame)
 	sample->frames[at] = frame;
 }
 
-/* The interpreter's own frames say what a leaf is doing. Further down they only pass calls on. */
+/* The interpreter's own frames are left out: most only pass a call on, and they would take the self
+ * time of every Python function. */
 static void end_call(struct splice *splice, uintptr_t anchor)
 {
 	struct interpreter_sample *sample = splice->sample;
-	bool keeps_interpreter = splice->call_start == 0 && sample->type != RECORD_ALLOC;
 	uint32_t at = splice->call_start;
 
 	for (; splice->next_native < sample->native_count &&
@@ -62,7 +62,7 @@ static void end_call(struct splice *splice, uintptr_t anchor)
 		uint64_t frame = sample->native_frames[splice->next_native];
 
 		if (sample->wants_native && at < splice->capacity &&
-		    (keeps_interpreter || frame_module(frame) != splice->interpreter_module))
+		    frame_module(frame) != splice->interpreter_module)
 			insert_frame(splice, at++, frame);
 	}
 	splice->call_start = sample->count;

@@ -220,3 +220,17 @@ def test_the_example_reaches_a_real_pyroscope(harness):
         "the profile",
         240,
     )
+
+
+def test_fork_warns_of_the_programs_threads_but_not_of_ours(harness):
+    code = """
+        import os, threading
+        def fork(): os.fork() or os._exit(0); os.wait()
+        configure()
+        fork()
+        print("alone", file=__import__("sys").stderr)
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        fork()
+    """
+    errors = pythons.run_embedded(harness, [interpreter("3.13"), *command(code)[1:]]).stderr
+    assert errors.startswith("alone\n") and "multi-threaded" in errors

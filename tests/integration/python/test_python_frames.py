@@ -97,42 +97,51 @@ def total(profile, function, sample_type):
     return sum(sample.values[sample_type] for sample in samples_in(profile, function))
 
 
-def check_memory_and_waits(result):
-    profile, truth = result.profile, reported(result.stdout)
+def check_memory_and_waits(harness, name, result):
+    """Returns the heap profile and the wall-clock one."""
+    heap, wall = (pprof.read(harness.folder / f"{name}.{kind}.pb.gz") for kind in ("heap", "wall"))
+    truth = reported(result.stdout)
     assert result.stderr == ""
     for function, allocated, live in (
         ("keep_small", truth["small"], truth["small"]),
         ("keep_large", 10**7, 10**7),
         ("drop_at_once", 10**7, 0),
     ):
-        assert total(profile, function, "alloc_space") == pytest.approx(allocated, rel=0.25)
-        assert total(profile, function, "inuse_space") == pytest.approx(live, rel=0.2, abs=10**5)
+        assert total(heap, function, "alloc_space") == pytest.approx(allocated, rel=0.25)
+        assert total(heap, function, "inuse_space") == pytest.approx(live, rel=0.2, abs=10**5)
+    assert max(samples_in(heap, "keep_large"), key=lambda s: s.values["alloc_space"]).stack[0] in (
+        "keep_large",
+        "<listcomp>",
+        "keep_large.<locals>.<listcomp>",
+    )
 
-    assert total(profile, "nap", "wall") == pytest.approx(truth["nap"], rel=0.25)
-    longest = max(samples_in(profile, "nap"), key=lambda sample: sample.values["wall"])
+    assert total(wall, "nap", "wall") == pytest.approx(truth["nap"], rel=0.25)
+    longest = max(samples_in(wall, "nap"), key=lambda sample: sample.values["wall"])
     assert python_frames(longest)[0].line == line_of("memory_and_waits.py", "nap")
     for waiter in ("early", "late"):
-        waits = [s for s in samples_in(profile, f"wait_{waiter}") if s.labels.get("waiter")]
+        waits = [s for s in samples_in(wall, f"wait_{waiter}") if s.labels.get("waiter")]
         assert sum(sample.values["wall"] for sample in waits) > truth["nap"] * 0.75
         assert {sample.labels["waiter"] for sample in waits} == {waiter}
+    return heap, wall
 
 
 @each_version
 def test_heap_and_wall_samples_carry_python_frames(harness, version):
-    command = [interpreter(version), WORKLOADS / "memory_and_waits.py"]
-    result = pythons.run_embedded(harness, command)
-    check_memory_and_waits(result)
-    assert labels_in(result.profile, "wait_early", "thread_name") == {"the thread from before"}
-    assert labels_in(result.profile, "wait_late", "thread_name") == {"the thread from after"}
-    assert labels_in(result.profile, "nap", "thread_name") == {"MainThread"}
+    result = pythons.run_embedded(
+        harness, [interpreter(version), WORKLOADS / "memory_and_waits.py"]
+    )
+    _, wall = check_memory_and_waits(harness, "out", result)
+    assert labels_in(wall, "wait_early", "thread_name") == {"the thread from before"}
+    assert labels_in(wall, "wait_late", "thread_name") == {"the thread from after"}
+    assert labels_in(wall, "nap", "thread_name") == {"MainThread"}
 
 
 def test_under_the_command_malloc_is_seen_too_and_nothing_counts_twice(harness):
     flags = ["-q", "--profile", "cpu,heap,wall", "--heap-interval", "8192"]
     command = [interpreter(), WORKLOADS / "memory_and_waits.py"]
     result = profile_with_labels(harness, command, flags, env=PLAIN)
-    check_memory_and_waits(result)
-    assert total(result.profile, "by_malloc", "inuse_space") == pytest.approx(10**7, rel=0.1)
+    heap, _ = check_memory_and_waits(harness, "labelled", result)
+    assert total(heap, "by_malloc", "inuse_space") == pytest.approx(10**7, rel=0.1)
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/timers"), reason="the kernel lists no timers")
@@ -145,7 +154,8 @@ def test_under_stress_nothing_crashes_and_no_name_or_tag_is_wrong(harness, versi
     assert result.stderr == ""
 
     seen = set()
-    for sample in result.profile.samples:
+    others = (pprof.read(harness.folder / f"out.{kind}.pb.gz") for kind in ("heap", "wall"))
+    for sample in (each for profile in (result.profile, *others) for each in profile.samples):
         who = sample.labels.get("who")
         for frame in sample.frames:
             if frame.function.startswith("for_") and frame.file == frame.function[4:]:

@@ -12,6 +12,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 
 import ringprof
 from work import fast_ticks
@@ -135,6 +136,7 @@ def fork():
 
 
 def main():
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")
     assert ringprof.configure()
     end = time.process_time() + float(sys.argv[1])
     while time.process_time() < end:
