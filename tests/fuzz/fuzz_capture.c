@@ -2,6 +2,7 @@
  * Reads any bytes as a capture: as they are, and as the payloads of chunks that pass their checks,
  * which the fuzzer could never guess.
  */
+#include "exporter/capture/memory_chunk.h"
 #include "exporter/capture/sample_decoder.h"
 
 #include <stdlib.h>
@@ -68,6 +69,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct buffer file = {0};
 	struct buffer plain = {0};
 
+	memory_chunk_read(&(struct cursor){data, data + size, false}, &(struct segment_identity){0},
+			  &(struct memory_reading){0});
 	/* Each chunk is a byte of kind and dictionary, a byte of size, and its operations. */
 	for (size_t at = 0; at + 2 < size; at += 2 + data[at + 1]) {
 		size_t left = size - at - 2;

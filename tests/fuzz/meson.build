@@ -15,6 +15,16 @@ fuzz_targets = {
       '../../exporter/model/profile_type.c',
     ),
   ],
+  'dump': [
+    files('fuzz_dump.c'),
+    files(
+      '../../exporter/base/interner.c',
+      '../../exporter/base/log.c',
+      '../../exporter/base/memory.c',
+      '../../exporter/read/dump_parser.c',
+      '../../exporter/read/dump_stacks.c',
+    ),
+  ],
   'eh-frame': [files('fuzz_eh_frame.c'), unwind_reader_sources],
   'segment': [
     files('fuzz_segment.c', '../../collector/heap/sites.c'),

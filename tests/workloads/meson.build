@@ -24,6 +24,7 @@ executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 subdir('hosts')
 subdir('python')
 subdir('heap')
+subdir('memory')
 subdir('wall')
 subdir('linking')
 
