@@ -5,6 +5,7 @@
  * led to the frame below it.
  */
 #include "collector/wall/recover.h"
+#include "collector/unwind/epilogue.h"
 #include "collector/unwind/walk.h"
 #include "collector/wall/machine_code.h"
 
@@ -67,6 +68,29 @@ static int step(const struct frame *frame, struct registers *registers)
 	return cfi_apply(&frame->row, &tables, &walk.stack, registers);
 }
 
+static bool lacks_tables(const struct registers *registers)
+{
+	return walk_module_at(&walk, registers_code_address(registers))->lacks_tables;
+}
+
+/* Out of a frame of musl's. False where that can't be done, or would bring back the frame pointer.
+ */
+static bool step_without_tables(struct registers *registers)
+{
+	union rule rule = epilogue_rule(&code, registers);
+	uint64_t cfa = registers->value[REGISTER_SP] + (uint64_t)rule.cfa_offset;
+	uint64_t pc;
+
+	if (rule.kind != RULE_SIMPLE || rule.base != RULE_FROM_SP || rule.fp_slot ||
+	    !rule.return_slot ||
+	    !view_read_word(&walk.stack, cfa + (uint64_t)rule.return_slot * 8, &pc))
+		return false;
+	*registers = (struct registers){.pc = arch_strip_return_address(pc),
+					.known = REGISTER_BIT(REGISTER_SP),
+					.value = {[REGISTER_SP] = cfa}};
+	return true;
+}
+
 static bool is_root(const struct frame *frame)
 {
 	return frame->row.place[REGISTER_RETURN] == CFI_UNDEFINED;
@@ -126,8 +150,10 @@ static bool chain_holds(struct registers registers, struct code_range sought, si
 
 	chain->count = 0;
 	chain->is_in_doubt = false;
-	if (!describe(registers_code_address(&registers), &frame))
-		return false;
+	if (!describe(registers_code_address(&registers), &frame)) {
+		chain->sps[chain->count++] = registers.value[REGISTER_SP];
+		return lacks_tables(&registers); /* as under main, with musl */
+	}
 	while (chain->count < frames && !is_root(&frame)) {
 		uint64_t sp = registers.value[REGISTER_SP];
 
@@ -357,6 +383,8 @@ void recover_registers(struct registers *leaf, uintptr_t stack_top, uintptr_t st
 	walk.trace = NULL;
 	view_init(&code, 0, 0);
 	for (int depth = 0; depth < MAX_INNER_FRAMES; depth++) {
+		if (lacks_tables(&registers) && step_without_tables(&registers))
+			continue;
 		if (registers.known & REGISTER_BIT(REGISTER_FP) ||
 		    !describe(registers_code_address(&registers), &frame) ||
 		    frame.is_signal_frame || is_root(&frame))

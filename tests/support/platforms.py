@@ -19,6 +19,7 @@ class Platform:
         self.name = name
         self.collector = folder / "collector"
         self.library = self.collector / "libringprof.so"
+        self.heap_hooks = self.collector / "libringprof-heap.so"
         self.is_emulated = name == "aarch64" and platform.machine() != "aarch64"
         self._workloads = folder / "tests/workloads/platforms"
 
@@ -36,15 +37,19 @@ class Platform:
         emulator = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", ARM_LIBC]
         return harness.run([*emulator, *flags, *argv], **options)
 
-    def profile(self, harness, *command, env=None, folder_as="RINGPROF_SESSION", **options):
-        """Runs it with the collector preloaded. The result's `folded` is the profile."""
-        output = harness.folder / "profile.folded"
+    def record(self, harness, output, *command, env=None, folder_as="RINGPROF_SESSION", **options):
+        """Runs it with the collector preloaded, and an exporter that writes `output`."""
         folder = Folder(harness)
-        folder.serve("-o", output, *options.pop("flags", ()))
+        folder.serve("-o", output)
         variables = {"LD_PRELOAD": self.library, folder_as: folder.path, "RINGPROF_RATE": 1000}
         result = self.run(harness, *command, env={**variables, **(env or {})}, **options)
-        result.messages = folder.finish()
-        result.folded = Folded(output)
+        folder.finish()
+        return result
+
+    def profile(self, harness, *command, **options):
+        """The result's `folded` is the CPU profile."""
+        result = self.record(harness, "profile.folded", *command, **options)
+        result.folded = Folded(harness.folder / "profile.folded")
         return result
 
     def is_first_threads(self, stack):

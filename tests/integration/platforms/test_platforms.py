@@ -1,14 +1,17 @@
 """The collector on glibc 2.28, on musl and on aarch64. One file, so that each is built once."""
 
 import os
+import platform
 import re
 import shutil
 import signal
 from pathlib import Path
 
+import pprof
 import pytest
 from folded import Folded
 from harness import EXPORTER, LIBRARY, RINGPROF
+from heaps import assert_sites_are_exact
 from hosts import (
     MS,
     about_ms,
@@ -121,6 +124,39 @@ def test_the_collector_may_be_loaded_late_and_start_its_exporter(harness, native
         assert all(map(is_whole, stacks_through(Folded(output), function)))
 
 
+def test_the_collector_may_be_linked_statically(harness, native):
+    output = harness.folder / "static.folded"
+    variables = {"RINGPROF_OUTPUT": output, "RINGPROF_EXPORTER": EXPORTER}
+    native.run(harness, "embedded", "from_environment", env=variables)
+    assert Folded(output).inclusive_ns("work") == about_ms(200)
+    assert all(map(native.is_first_threads, stacks_through(Folded(output), "work")))
+
+
+def test_every_allocation_is_counted_once_under_its_caller(harness, target):
+    variables = {
+        "LD_PRELOAD": target.heap_hooks,
+        "RINGPROF_PROFILE": "heap",
+        "RINGPROF_HEAP_INTERVAL": 1,
+    }
+    result = target.record(harness, "heap.pb.gz", "entry_points", "known", 20, 64, env=variables)
+    result.profile = pprof.read(harness.folder / "heap.pb.gz")
+    assert_sites_are_exact(result)
+    for sample in result.profile.samples:
+        assert "by_malloc" not in sample.stack or target.is_first_threads(sample.stack[::-1])
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/syscall"), reason="this kernel hides waits")
+def test_a_blocked_threads_time_goes_to_its_callers(harness, native):
+    if native.name == "musl" and platform.machine() == "aarch64":
+        pytest.skip("the link register can't be recovered without unwind tables")
+    variables = {"RINGPROF_PROFILE": "wall", "RINGPROF_RATE": 500}
+    result = native.profile(harness, "waits", "split", 2, env=variables)
+    for way in ("in_work", "in_sleep", "in_mutex", "in_condition", "in_read", "in_poll"):
+        true_ns = reported(result.stdout)[way]
+        assert result.folded.inclusive_ns(way) == pytest.approx(true_ns, abs=60 * MS, rel=0.1)
+    assert result.folded.share("[incomplete]") < 0.02, result.folded
+
+
 def test_the_host_hears_of_no_loader_error(harness, native):
     assert native.profile(harness, "libc_calls", "no_loader_error").stderr == ""
 
@@ -185,6 +221,6 @@ def test_run_says_where_the_missing_collector_belongs(harness):
 
 @pytest.mark.parametrize("scenario", [("shares", "brief_threads", 2), ("family", "spawn_loop", 1)])
 def test_a_musl_program_that_inherits_the_glibc_collector_runs_on(harness, scenario):
-    hooks = built_for("glibc-2.28").collector / "libringprof-heap.so"
+    hooks = built_for("glibc-2.28").heap_hooks
     result = built_for("musl").run(harness, *scenario, env={"LD_PRELOAD": hooks})
     assert "uses musl" in result.stderr and "cpu_ns" in result.stdout

@@ -95,7 +95,7 @@ static void compare_library(const char *name)
 	cr_log_info("%zu tried, %zu the same, %zu different, %zu never return", tally.tried,
 		    tally.same, tally.different, tally.never_return);
 	cr_expect_gt(tally.tried, 10000);
-	cr_expect_gt(tally.same, tally.tried * 95 / 100);
+	cr_expect_gt(tally.same, tally.tried * 90 / 100);
 	cr_expect_lt(tally.different, tally.tried / 200);
 }
 

@@ -73,6 +73,7 @@ static void is_clean(char **arguments)
 {
 	sigset_t mask;
 
+	sigemptyset(&mask); /* the kernel fills in only its first word */
 	sigprocmask(SIG_BLOCK, NULL, &mask);
 	CHECK(sigisemptyset(&mask) && count_descriptors() == strtoul(arguments[0], NULL, 10));
 	_exit(0);

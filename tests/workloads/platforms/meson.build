@@ -2,6 +2,7 @@
 portable = {
   'include_directories': [root_include, include_directories('../../../collector')],
   'c_args': ['-fomit-frame-pointer', '-U_FORTIFY_SOURCE'],
+  'build_rpath': '$ORIGIN',
   'link_args': ['-Wl,-z,now', meson.get_external_property('workload_link_args', [])],
 }
 libc_deps = [threads_dep, cc.find_library('dl', required: false), cc.find_library('rt', required: false)]
@@ -17,7 +18,20 @@ foreach source : [
 ]
   executable(import('fs').stem(source), source, dependencies: libc_deps, kwargs: portable)
 endforeach
-executable('embedded', '../hosts/embedded.c', dependencies: [collector_dep, libc_deps], kwargs: portable)
+executable(
+  'entry_points',
+  '../heap/entry_points.c',
+  dependencies: [libc_deps, cc.find_library('m')],
+  kwargs: portable,
+)
+# Without optimization, a blocked thread's frames hang on a register that can't be seen.
+executable(
+  'waits',
+  '../wall/waits.c',
+  dependencies: [collector_dep, libc_deps],
+  kwargs: portable + {'c_args': ['-O0', '-U_FORTIFY_SOURCE']},
+)
+executable('embedded', '../hosts/embedded.c', dependencies: [collector_static_dep, libc_deps], kwargs: portable)
 
 foreach name, frame_bytes : {'alpha': 512, 'omega': 2048}
   foreach suffix, build_id : {'': 'sha1', '-no-id': 'none'}
