@@ -44,6 +44,7 @@ enum segment_flag {
 	/* Started with its program, so the CPU time before cpu_at_start_ns belongs in the profile.
 	 */
 	SEGMENT_FROM_EXEC = 1 << 3,
+	SEGMENT_FORKED = 1 << 4, /* so what its live table has from before its start is inherited */
 };
 
 enum segment_counter {
@@ -165,6 +166,7 @@ enum record_flag {
 	RECORD_GUESSED = 1 << 2,    /* a frame without unwind rules was crossed by frame pointer */
 	/* CPU time that no timer sample covers. The frames lead to the thread's start routine. */
 	RECORD_UNSAMPLED = 1 << 3,
+	RECORD_INHERITED = 1 << 7, /* live since before a fork. Readers set it. */
 };
 
 /* Followed by frame_count frames, leaf first, then tag_bytes of tags, then padding to 8 bytes.

@@ -374,7 +374,7 @@ static int follow_into_child(void *unused)
 		return 0;
 
 	/* One lane for now: most children exec at once. The rest come with the first samples. */
-	plan.identity.flags &= ~SEGMENT_FROM_EXEC;
+	plan.identity.flags = (plan.identity.flags & ~SEGMENT_FROM_EXEC) | SEGMENT_FORKED;
 	int result = recording_open(&plan, 0, 1);
 	if (result < 0)
 		session_refusal_leave(plan.folder, result);

@@ -151,14 +151,14 @@ static void add_values(struct window *window, uint32_t id, struct profile_values
 	const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
 
 	profile_values_add(&window->values[id], values);
-	window->weights[key->type] = profile_sum(window->weights[key->type], values.weight);
+	if (!key->heir)
+		window->weights[key->type] = profile_sum(window->weights[key->type], values.weight);
 }
 
-static uint32_t add_sample(struct window *window, enum profile_type type, const uint64_t *frames,
-			   size_t frame_count, uint32_t label_set, struct profile_values values)
+static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
+			   struct profile_sample_key key, struct profile_values values)
 {
 	static const uint64_t overflow = MARKER_OVERFLOW;
-	struct profile_sample_key key = {.label_set = label_set, .type = type};
 	size_t stack_bytes = frame_count * sizeof *frames;
 	bool is_marker = frame_count == 1 && frame_module(frames[0]) == 0;
 	uint32_t id;
@@ -206,8 +206,14 @@ uint32_t window_add_record(struct window *window, struct source *source,
 	if (count == 0)
 		frames[count++] = MARKER_UNKNOWN;
 
-	uint32_t sample = add_sample(window, type, frames, count,
-				     record_label_set(window, source, record), values);
+	struct profile_sample_key key = {.label_set = record_label_set(window, source, record),
+					 .type = type};
+	if (type == PROFILE_INUSE && flags & RECORD_INHERITED) {
+		memcpy(&key.heir, source->identity->id, sizeof key.heir);
+		key.heir |= 1;
+	}
+
+	uint32_t sample = add_sample(window, frames, count, key, values);
 	if (window->timeline && type != PROFILE_INUSE)
 		timeline_add(window->timeline, sample,
 			     (struct timeline_thread){source->identity->pid, record->header.tid},
@@ -232,7 +238,10 @@ void window_add_marker(struct window *window, struct source *source, enum profil
 
 	if (!values.count && !values.weight)
 		return;
-	add_sample(window, type, &frame, 1, untagged_label_set(window, source), values);
+	add_sample(window, &frame, 1,
+		   (struct profile_sample_key){.label_set = untagged_label_set(window, source),
+					       .type = type},
+		   values);
 	tell_observer(window, source,
 		      (struct window_entry){.type = type, .marker = marker, .values = values});
 }

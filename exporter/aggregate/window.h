@@ -49,7 +49,7 @@ struct window {
 	uint64_t period_ns;                   /* 0 when no source said */
 	uint64_t heap_interval_bytes;         /* likewise */
 	unsigned types;                       /* that its sources record */
-	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples */
+	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */
 	bool rings_are_filling; /* it had better be committed while its samples can be read again */
 	struct interner modules; /* struct module *, each retained */
 	struct interner stacks;  /* uint64_t frames, leaf first */

@@ -151,17 +151,59 @@ void profile_values_add(struct profile_values *sum, struct profile_values values
 	sum->weight = profile_sum(sum->weight, values.weight);
 }
 
+static uint32_t find_sample(struct profile *profile, struct profile_sample_key key)
+{
+	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
+
+	profile->types |= TYPE_BIT(key.type);
+	profile->values = memory_reserve(profile->values, &profile->values_capacity, (size_t)id + 1,
+					 sizeof *profile->values);
+	return id;
+}
+
 uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uint32_t stack,
 			    uint32_t label_set, struct profile_values values)
 {
-	struct profile_sample_key key = {stack, label_set, type};
-	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
+	uint32_t id = find_sample(profile, (struct profile_sample_key){stack, label_set, type, 0});
 
-	profile->types |= TYPE_BIT(type);
-	profile->values = memory_reserve(profile->values, &profile->values_capacity, (size_t)id + 1,
-					 sizeof *profile->values);
 	profile_values_add(&profile->values[id], values);
 	return id;
+}
+
+static void raise_sample(struct profile *profile, struct profile_sample_key key,
+			 struct profile_values values)
+{
+	uint32_t id = find_sample(profile, key);
+
+	if (profile->values[id].weight < values.weight)
+		profile->values[id] = values;
+}
+
+void profile_note_inherited(struct profile *profile, uint32_t stack, uint32_t label_set,
+			    struct profile_values values)
+{
+	raise_sample(profile, (struct profile_sample_key){stack, label_set, PROFILE_INUSE, 1},
+		     values);
+}
+
+void profile_settle_inherited(struct profile *profile)
+{
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		struct profile_sample_key key = *profile_sample(profile, id);
+
+		if (!key.heir)
+			continue;
+		key.heir = 0;
+		raise_sample(profile, key, profile->values[id]);
+	}
+	profile_drop_inherited(profile);
+}
+
+void profile_drop_inherited(struct profile *profile)
+{
+	for (uint32_t id = 0; id < profile->samples.count; id++)
+		if (profile_sample(profile, id)->heir)
+			profile->values[id] = (struct profile_values){0};
 }
 
 uint64_t profile_measure(const struct profile *profile, uint32_t sample,

@@ -50,6 +50,8 @@ struct profile_sample_key {
 	uint32_t stack;
 	uint32_t label_set;
 	uint32_t type; /* enum profile_type */
+	/* Not 0 for what is in use since before a fork. In a window it tells the process. */
+	uint32_t heir;
 };
 
 struct profile {
@@ -90,6 +92,14 @@ uint32_t profile_add_label_set(struct profile *profile, struct profile_label *la
 /* Returns the sample's id. */
 uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uint32_t stack,
 			    uint32_t label_set, struct profile_values values);
+/* Forked processes share what they inherited, with their parent and each other, so it counts once.
+ * This notes what one of them holds of it at a stack. */
+void profile_note_inherited(struct profile *profile, uint32_t stack, uint32_t label_set,
+			    struct profile_values values);
+/* Before encoding: raises what is in use at each stack to the most that an heir holds there. */
+void profile_settle_inherited(struct profile *profile);
+/* In place of that. */
+void profile_drop_inherited(struct profile *profile);
 /* Adds two values. It stops at INT64_MAX, the most that pprof holds. */
 uint64_t profile_sum(uint64_t left, uint64_t right);
 void profile_values_add(struct profile_values *sum, struct profile_values values);

@@ -99,6 +99,7 @@ static void name_tap(void *context, struct symbolizer *symbolizer, const struct 
 	errand->profile->period = NS_PER_SECOND / errand->live->settings->rate_hz;
 	naming_add_window(symbolizer, errand->tap.window,
 			  &(struct naming_target){.profile = errand->profile, .rules = rules}, 1);
+	profile_settle_inherited(errand->profile);
 	finish(errand);
 }
 

@@ -228,6 +228,23 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index,
 	return profile_add_stack(profile, locations, 1);
 }
 
+/* What each heir holds at each stack, which may be made of several raw ones. */
+struct inheritances {
+	struct interner keys; /* struct profile_sample_key */
+	struct profile_values *values;
+	size_t capacity;
+};
+
+static void add_inheritance(struct inheritances *sums, struct profile *profile,
+			    struct profile_sample_key key, struct profile_values values)
+{
+	uint32_t id = interner_add(&sums->keys, &key, sizeof key);
+
+	sums->values = memory_reserve(sums->values, &sums->capacity, (size_t)id + 1, sizeof values);
+	profile_values_add(&sums->values[id], values);
+	profile_note_inherited(profile, key.stack, key.label_set, sums->values[id]);
+}
+
 static void add_samples(const struct naming *naming, size_t target_index)
 {
 	const struct naming_target *target = &naming->targets[target_index];
@@ -235,6 +252,7 @@ static void add_samples(const struct naming *naming, size_t target_index)
 	uint32_t *label_sets = memory_resize(NULL, window->labels.sets.count, sizeof *label_sets);
 	uint32_t *samples = memory_resize(NULL, window->samples.count, sizeof *samples);
 	struct stack_rewriter *rewriter = stack_rewriter_new(target->rules, target->profile);
+	struct inheritances inheritances = {0};
 
 	for (uint32_t id = 0; id < window->labels.sets.count; id++)
 		label_sets[id] = NO_ID;
@@ -247,14 +265,19 @@ static void add_samples(const struct naming *naming, size_t target_index)
 		if (*label_set == NO_ID)
 			*label_set = add_label_set(target, window, key->label_set);
 
-		uint32_t stack = add_stack(
-			naming, target_index, rewriter, key->stack,
-			(struct profile_sample_key){.label_set = *label_set, .type = key->type});
-		samples[id] = profile_add_sample(target->profile, key->type, stack, *label_set,
-						 window->values[id]);
+		struct profile_sample_key named = {.label_set = *label_set, .type = key->type};
+		named.stack = add_stack(naming, target_index, rewriter, key->stack, named);
+		named.heir = key->heir;
+		if (named.heir)
+			add_inheritance(&inheritances, target->profile, named, window->values[id]);
+		else
+			samples[id] = profile_add_sample(target->profile, named.type, named.stack,
+							 named.label_set, window->values[id]);
 	}
 	if (window->timeline && target->profile->timeline)
 		timeline_merge(target->profile->timeline, window->timeline, samples);
+	interner_fini(&inheritances.keys);
+	free(inheritances.values);
 	stack_rewriter_free(rewriter);
 	free(samples);
 	free(label_sets);

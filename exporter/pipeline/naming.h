@@ -19,7 +19,8 @@ struct naming_target {
 };
 
 /* Names each distinct address once, for all the targets, and stretches their times over the
- * window's. A profile that has a timeline gets the window's added to it. */
+ * window's. A profile that has a timeline gets the window's added to it. What was inherited is left
+ * for the caller to settle. */
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,
 		       const struct naming_target *targets, size_t target_count);
 

@@ -93,6 +93,11 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 	naming_add_window(stage->symbolizer, job->window, targets, count);
 	if (pushed && pushes_inuse)
 		naming_add_window(stage->symbolizer, job->inuse, &targets[count - 1], 1);
+	/* A child that ends in between shares its inheritance with a parent that is sent later. */
+	if (pushed && job->ends_interval)
+		profile_settle_inherited(pushed);
+	else if (pushed)
+		profile_drop_inherited(pushed);
 	if (has_samples)
 		stage->files_current = false;
 
@@ -180,25 +185,25 @@ static void show_run(struct output_stage *stage, const struct output_job *job,
 	struct profile *run = stage->run;
 	bool adds_inuse = job->inuse && job->inuse->samples.count;
 	size_t kept_bytes = run->samples.count * sizeof *run->values;
-	void *kept = NULL;
+	void *kept = run->types & TYPES_MEMORY ? memory_zeroed(kept_bytes + 1, 1) : NULL;
 
-	if (adds_inuse) {
+	if (kept && kept_bytes)
+		memcpy(kept, run->values, kept_bytes);
+	if (kept && adds_inuse) {
 		struct naming_target target = run_target(stage);
 
-		kept = memory_zeroed(kept_bytes + 1, 1);
-		if (kept_bytes)
-			memcpy(kept, run->values, kept_bytes);
 		naming_add_window(stage->symbolizer, job->inuse, &target, 1);
 		stage->files_current = false;
 	}
+	profile_settle_inherited(run);
 	write_files(stage, failure);
 	if (job->summary)
 		print_summary(run);
-	if (adds_inuse) {
+	if (kept && run->values) {
 		memset(run->values, 0, run->samples.count * sizeof *run->values);
 		memcpy(run->values, kept, kept_bytes);
-		stage->files_current = false;
 	}
+	stage->files_current &= !adds_inuse;
 	free(kept);
 }
 

@@ -49,6 +49,17 @@ static int add_record(void *context, const struct reader_record *record)
 	return 0;
 }
 
+/* A site belongs to one thread, so a child adds to none of its parent's. */
+static int add_site(void *context, const struct reader_record *site)
+{
+	const struct segment_identity *identity = ((struct reading *)context)->host->identity;
+	struct reader_record record = *site;
+
+	if (identity->flags & SEGMENT_FORKED && site->header.time_ns < identity->start_time_ns)
+		record.header.flags |= RECORD_INHERITED;
+	return add_record(context, &record);
+}
+
 static void add_lost(void *context, uint64_t objects, uint64_t bytes)
 {
 	struct reading *reading = context;
@@ -133,8 +144,8 @@ static void add_all_live(struct reading *reading)
 	/* A ring has dumps or a table, never both. */
 	add_dumped(reading, &host->dump.stacks);
 
-	int result = reader_visit_live(host->reader,
-				       &(struct reader_sink){add_record, add_lost, reading});
+	int result =
+		reader_visit_live(host->reader, &(struct reader_sink){add_site, add_lost, reading});
 	if (result < 0 && result != -ENOENT)
 		log_message(LOG_WARNING, "cannot read all that %s (pid %u) has in use: %s",
 			    host->identity->app, host->identity->pid, reader_error_text(result));

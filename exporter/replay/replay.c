@@ -127,6 +127,7 @@ static void close_inuse(struct replay *replay)
 					       .rules = replay->rules};
 
 		naming_add_window(replay->names.symbolizer, window, &target, 1);
+		profile_settle_inherited(target.profile);
 		push(replay, target.profile, window, window->start_ns);
 		profile_free(target.profile);
 	}
@@ -354,6 +355,8 @@ static int feed(struct replay *replay, bool has_destinations)
 		close_window(replay);
 	if (result == 0)
 		close_inuse(replay);
+	if (replay->run)
+		profile_settle_inherited(replay->run);
 	if (replay->run && !replay->run->types && plan->filter.omitted_types)
 		replay->run->types = TYPES_ALL & ~plan->filter.omitted_types;
 	if (result == 0 && !replay->matched)

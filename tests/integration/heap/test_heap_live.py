@@ -84,10 +84,12 @@ def test_a_child_inherits_what_is_live(harness):
 
 def test_forks_that_catch_other_threads_in_the_sampler(harness):
     profile = lives(harness, "forked_under_load", 60)
-    assert at_site(profile, "staying").live == (60, 60_000)
+    assert at_site(profile, "staying").live == (1, 1000)  # one block, however many share it
     assert at_site(profile, "in_child") == (1200, 120_000, 0, 0)
     # Each child may have inherited one block from each of the two threads.
-    assert at_site(profile, "passing").inuse_objects + at_site(profile, "churn").inuse_objects <= 120
+    assert (
+        at_site(profile, "passing").inuse_objects + at_site(profile, "churn").inuse_objects <= 120
+    )
 
 
 def test_threads_that_are_ending_or_were_never_registered(harness):

@@ -10,6 +10,7 @@ test(
       'test_log.c',
       'test_ring_folder.c',
       'test_run_journal.c',
+      'test_types.c',
       'test_window.c',
     ),
     dependencies: [exporter_dep, criterion_dep],

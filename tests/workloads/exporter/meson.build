@@ -1,5 +1,12 @@
 executable('scripted-host', 'scripted_host.c', shm_writer_sources, kwargs: plain_workload)
 executable('made-capture', 'made_capture.c', dependencies: exporter_dep)
+executable(
+  'hoarder',
+  'hoarder.c',
+  include_directories: root_include,
+  dependencies: collector_dep,
+  override_options: ['optimization=0', 'debug=true'],
+)
 
 # Two releases of a program and its plugin, each with and without a build id.
 foreach release : ['old', 'new']
