@@ -9,6 +9,7 @@
 #define LEAST_PREEMPTED_NS NS_PER_MS
 /* Timers fire on the kernel's tick, and on a loaded machine several ticks late. */
 #define LATEST_TICK_NS (200 * NS_PER_MS)
+#define RECENT_TICK_NS (2 * NS_PER_SECOND)
 
 _Static_assert(sizeof(struct sighting) + SEGMENT_MAX_DEPTH * sizeof(uint64_t) +
 			       STACK_MAX_TAG_BYTES <=
@@ -85,20 +86,6 @@ static uint64_t take_preempted(struct ledger *ledger)
 	return atomic_exchange_explicit(&ledger->preempted_ns, 0, memory_order_relaxed);
 }
 
-void ledger_book_tick(struct ledger *ledger, const struct stack_trace *trace,
-		      const struct tag_set *own)
-{
-	struct thread *thread = ledger->thread;
-	struct draft draft;
-
-	atomic_store_explicit(&ledger->has_ticked, true, memory_order_relaxed);
-	draft_init(&draft, ledger, trace, &thread->lane_rotation);
-	draft.tag_bytes = stack_join_tags(thread->tid, own, draft.tags);
-	draft_write(&draft, "running", take_running(ledger, thread->booked_ns));
-	if (atomic_load_explicit(&ledger->preempted_ns, memory_order_relaxed) >= LEAST_PREEMPTED_NS)
-		draft_write(&draft, "runnable", take_preempted(ledger));
-}
-
 static size_t sighting_bytes(size_t frame_count, size_t tag_bytes)
 {
 	return sizeof(struct sighting) + frame_count * sizeof(uint64_t) + ((tag_bytes + 7) & ~7UL);
@@ -107,6 +94,16 @@ static size_t sighting_bytes(size_t frame_count, size_t tag_bytes)
 static uint8_t *tags_of(struct sighting *sighting)
 {
 	return (uint8_t *)(sighting->frames + sighting->frame_count);
+}
+
+static void fill_sighting(struct sighting *sighting, const struct stack_trace *trace,
+			  const uint8_t *tags, size_t tag_bytes)
+{
+	*sighting = (struct sighting){.frame_count = (uint16_t)trace->count,
+				      .tag_bytes = (uint16_t)tag_bytes,
+				      .flags = trace->flags};
+	memcpy(sighting->frames, trace->frames, trace->count * sizeof *trace->frames);
+	memcpy(tags_of(sighting), tags, tag_bytes);
 }
 
 /* The first after NULL, and NULL after the last. */
@@ -138,12 +135,42 @@ struct sighting *ledger_sighting(struct ledger *ledger, const struct stack_trace
 
 	found = (struct sighting *)(ledger->sightings + ledger->used_bytes);
 	ledger->used_bytes += (uint32_t)size;
-	*found = (struct sighting){.frame_count = (uint16_t)trace->count,
-				   .tag_bytes = (uint16_t)tag_bytes,
-				   .flags = trace->flags};
-	memcpy(found->frames, trace->frames, frame_bytes);
-	memcpy(tags_of(found), tags, tag_bytes);
+	fill_sighting(found, trace, tags, tag_bytes);
 	return found;
+}
+
+static bool take_last_tick(struct ledger *ledger)
+{
+	/* Acquire: what the last holder wrote. Partner: return_last_tick(). */
+	return !atomic_exchange_explicit(&ledger->is_last_tick_taken, true, memory_order_acquire);
+}
+
+static void return_last_tick(struct ledger *ledger)
+{
+	atomic_store_explicit(&ledger->is_last_tick_taken, false, memory_order_release);
+}
+
+void ledger_book_tick(struct ledger *ledger, const struct stack_trace *trace,
+		      const struct tag_set *own)
+{
+	struct thread *thread = ledger->thread;
+	struct draft draft;
+
+	atomic_store_explicit(&ledger->has_ticked, true, memory_order_relaxed);
+	draft_init(&draft, ledger, trace, &thread->lane_rotation);
+	draft.tag_bytes = stack_join_tags(thread->tid, own, draft.tags);
+	draft_write(&draft, "running", take_running(ledger, thread->booked_ns));
+	if (atomic_load_explicit(&ledger->preempted_ns, memory_order_relaxed) >= LEAST_PREEMPTED_NS)
+		draft_write(&draft, "runnable", take_preempted(ledger));
+
+	if (draft.tag_bytes < 0 ||
+	    sighting_bytes(trace->count, (size_t)draft.tag_bytes) > sizeof ledger->last_tick ||
+	    !take_last_tick(ledger))
+		return;
+	fill_sighting((struct sighting *)ledger->last_tick, trace, draft.tags,
+		      (size_t)draft.tag_bytes);
+	ledger->last_tick_ns = draft.record.time_ns;
+	return_last_tick(ledger);
 }
 
 static void write_sighting(struct ledger *ledger, struct sighting *sighting, uint64_t blocked_ns)
@@ -220,6 +247,20 @@ static void settle_blocked(struct ledger *ledger, uint64_t slack_ns, bool is_fin
 	keep_only_current(ledger);
 }
 
+static void settle_preempted(struct ledger *ledger)
+{
+	struct sighting *tick = (struct sighting *)ledger->last_tick;
+
+	if (take_last_tick(ledger)) {
+		if (kernel_wall_time_ns() - ledger->last_tick_ns < RECENT_TICK_NS) {
+			tick->runnable_ns = take_preempted(ledger);
+			write_sighting(ledger, tick, 0);
+		}
+		return_last_tick(ledger);
+	}
+	write_unsampled(ledger, "runnable", take_preempted(ledger));
+}
+
 void ledger_settle(struct ledger *ledger, uint64_t slack_ns, bool is_final)
 {
 	bool has_ticked =
@@ -232,5 +273,5 @@ void ledger_settle(struct ledger *ledger, uint64_t slack_ns, bool is_final)
 	if (is_final || ledger->cpu_ns > booked_ns + recording.interval_ns + LATEST_TICK_NS)
 		write_unsampled(ledger, "running", take_running(ledger, ledger->cpu_ns));
 	if (is_final || (!has_ticked && preempted_ns > slack_ns))
-		write_unsampled(ledger, "runnable", take_preempted(ledger));
+		settle_preempted(ledger);
 }

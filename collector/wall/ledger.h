@@ -12,7 +12,7 @@
 
 #include "collector/sampling/stack.h"
 
-/* A stack and tags with which the thread was seen blocked. The frames follow, then the tags. */
+/* A stack and tags with which the thread was seen. The frames follow, then the tags. */
 struct sighting {
 	uint64_t claim_ns;
 	uint64_t runnable_ns; /* woken there, and waiting for a CPU */
@@ -27,7 +27,10 @@ struct ledger {
 	 */
 	_Atomic uint64_t running_booked_ns; /* on its CPU clock */
 	_Atomic uint64_t preempted_ns;      /* runnable time that goes to the next tick's stack */
-	_Atomic bool has_ticked;            /* since the last settlement */
+	/* Whoever sets the first may use the second, and last_tick. Nobody waits for it. */
+	_Atomic bool is_last_tick_taken;
+	uint64_t last_tick_ns;   /* when it came, or 0 */
+	_Atomic bool has_ticked; /* since the last settlement */
 
 	struct thread *thread;
 	uint64_t cpu_ns;          /* its CPU clock at the last look */
@@ -38,6 +41,8 @@ struct ledger {
 	uint32_t lane_rotation;
 	uint32_t used_bytes;
 	_Alignas(struct sighting) uint8_t sightings[24 * 1024];
+	/* For runnable time that no next tick comes to take. */
+	_Alignas(struct sighting) uint8_t last_tick[4096];
 };
 
 void ledger_init(struct ledger *ledger, struct thread *thread);

@@ -6,7 +6,6 @@
 #include "collector/tags/process_tags.h"
 #include "collector/unwind/memory_view.h"
 #include "collector/wall/recover.h"
-#include "collector/wall/task_files.h"
 
 #define CAPTURE_ATTEMPTS 2
 /* A look this late means that we were stopped or starved, and saw nothing meanwhile. */
@@ -141,45 +140,51 @@ static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_
 }
 
 /* Takes out of the time off the CPU what was spent waiting for one. */
-static uint64_t take_runnable(struct watched_thread *watched)
+static struct task_queueing take_runnable(struct watched_thread *watched)
 {
 	struct ledger *ledger = &watched->ledger;
-	uint64_t queued_ns;
-
-	if (watched->knows_queued && ledger->off_cpu_ns < NOTICEABLE_NS)
-		return 0;
+	struct task_queueing taken = {0};
+	struct task_queueing total;
 	bool knew = watched->knows_queued;
-	watched->knows_queued = task_read_queued_ns(ledger->thread->tid, &queued_ns);
-	if (!watched->knows_queued)
-		return 0;
-	if (!knew || queued_ns < watched->queued_ns)
-		watched->queued_ns = queued_ns;
 
-	uint64_t runnable_ns = queued_ns - watched->queued_ns;
-	if ((int64_t)runnable_ns > ledger->off_cpu_ns) /* the rest comes out of later looks */
-		runnable_ns = ledger->off_cpu_ns > 0 ? (uint64_t)ledger->off_cpu_ns : 0;
-	watched->queued_ns += runnable_ns;
-	ledger->off_cpu_ns -= (int64_t)runnable_ns;
-	return runnable_ns;
+	if (knew && ledger->off_cpu_ns < NOTICEABLE_NS)
+		return taken;
+	watched->knows_queued = task_read_queueing(ledger->thread->tid, &total);
+	if (!watched->knows_queued)
+		return taken;
+	if (!knew || total.waited_ns < watched->queued.waited_ns)
+		watched->queued = total;
+
+	taken.waited_ns = total.waited_ns - watched->queued.waited_ns;
+	taken.turns = total.turns - watched->queued.turns;
+	if ((int64_t)taken.waited_ns > ledger->off_cpu_ns) /* the rest comes out of later looks */
+		taken.waited_ns = ledger->off_cpu_ns > 0 ? (uint64_t)ledger->off_cpu_ns : 0;
+	watched->queued.waited_ns += taken.waited_ns;
+	watched->queued.turns = total.turns;
+	ledger->off_cpu_ns -= (int64_t)taken.waited_ns;
+	return taken;
 }
 
 /* `before` and `after` are where the last look and this one found it blocked, or NULL. */
-static void book_runnable(struct watched_thread *watched, uint64_t runnable_ns,
+static void book_runnable(struct watched_thread *watched, struct task_queueing runnable,
 			  struct sighting *before, struct sighting *after)
 {
 	struct ledger *ledger = &watched->ledger;
-	bool ran_long = ledger->cpu_ns - watched->cpu_when_blocked_ns > LONG_RUN_NS;
-	struct sighting *woken_in = before ? before : ran_long ? NULL : after;
+	uint64_t ran_ns = ledger->cpu_ns - watched->cpu_when_blocked_ns;
+	struct sighting *woken_in = before ? before : ran_ns > LONG_RUN_NS ? NULL : after;
+	uint64_t woken_ns = woken_in ? runnable.waited_ns : 0;
 
-	if (!woken_in) {
-		atomic_fetch_add_explicit(&ledger->preempted_ns, runnable_ns, memory_order_relaxed);
-		return;
-	}
-	woken_in->runnable_ns += runnable_ns;
+	/* Of several waits with long runs between them, only the first came of waking. */
+	if (runnable.turns > 1 && ran_ns / runnable.turns > LONG_RUN_NS / 2)
+		woken_ns /= runnable.turns;
+	atomic_fetch_add_explicit(&ledger->preempted_ns, runnable.waited_ns - woken_ns,
+				  memory_order_relaxed);
+	if (woken_in)
+		woken_in->runnable_ns += woken_ns;
 	/* Until its clock moved, we took it to be blocked still. */
 	if (before)
 		before->claim_ns -=
-			runnable_ns < before->claim_ns / 2 ? runnable_ns : before->claim_ns / 2;
+			woken_ns < before->claim_ns / 2 ? woken_ns : before->claim_ns / 2;
 }
 
 static struct sighting *keep_captured(struct ledger *ledger)
@@ -204,8 +209,9 @@ static void look_closely(struct watched_thread *watched, const struct look *look
 		after = keep_captured(ledger);
 	}
 	uint64_t off_cpu_ns = advance(watched, look->now_ns, clock_ns);
-	uint64_t runnable_ns = take_runnable(watched);
-	uint64_t unexplained_ns = off_cpu_ns > runnable_ns ? off_cpu_ns - runnable_ns : 0;
+	struct task_queueing runnable = take_runnable(watched);
+	uint64_t unexplained_ns =
+		off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
 
 	if (look->is_dormant && before) { /* it left at some point of a long gap */
 		before->claim_ns += claim_ns / 2;
@@ -219,7 +225,7 @@ static void look_closely(struct watched_thread *watched, const struct look *look
 	else if (finding == FOUND_NOTHING)
 		ledger->unseen_claim_ns += claim_ns;
 
-	book_runnable(watched, runnable_ns, before, after);
+	book_runnable(watched, runnable, before, after);
 	ledger->current = after;
 	if (after)
 		watched->cpu_when_blocked_ns = clock_ns;

@@ -3,6 +3,7 @@
 #define COLLECTOR_WALL_LOOK_H
 
 #include "collector/wall/ledger.h"
+#include "collector/wall/task_files.h"
 
 struct watched_thread {
 	/* Its place in a queue of wall.c. */
@@ -15,7 +16,7 @@ struct watched_thread {
 	uint64_t last_ran_ns;
 	uint64_t settle_at_ns;
 
-	uint64_t queued_ns; /* how much of the scheduler's count is accounted for */
+	struct task_queueing queued; /* how much of the scheduler's counts is accounted for */
 	bool knows_queued;
 	uint64_t cpu_when_blocked_ns; /* its CPU clock when it was last seen blocked */
 	uint64_t generation;          /* of what the current sighting took from the process */

@@ -193,7 +193,7 @@ enum task_state task_read_state(uint32_t tid, struct task_position *position)
 	return TASK_BLOCKED;
 }
 
-bool task_read_queued_ns(uint32_t tid, uint64_t *queued_ns)
+bool task_read_queueing(uint32_t tid, struct task_queueing *queueing)
 {
 	char text[TEXT_BYTES];
 	const char *at = text;
@@ -201,8 +201,9 @@ bool task_read_queued_ns(uint32_t tid, uint64_t *queued_ns)
 	if (!read_task_file(tid, FILE_SCHEDSTAT, text))
 		return false;
 	take_number(&at, 10);
-	*queued_ns = take_number(&at, 10);
-	return take_number(&at, 10) > 0; /* its turns on a CPU, unless the kernel keeps no count */
+	queueing->waited_ns = take_number(&at, 10);
+	queueing->turns = take_number(&at, 10);
+	return queueing->turns > 0; /* unless the kernel keeps no count */
 }
 
 void task_read_name(uint32_t tid, char name[STACK_THREAD_NAME_BYTES])

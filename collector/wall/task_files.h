@@ -19,6 +19,11 @@ struct task_position {
 	uint64_t pc;
 };
 
+struct task_queueing {
+	uint64_t waited_ns; /* for a CPU, in all, but for a wait that is not over */
+	uint64_t turns;     /* on a CPU: one after each wait */
+};
+
 void task_files_begin(unsigned filter_count);
 /* Also in a forked child. */
 void task_files_close(void);
@@ -26,8 +31,7 @@ void task_files_close(void);
 void task_files_heed_filter(const struct sock_fprog *filter);
 
 enum task_state task_read_state(uint32_t tid, struct task_position *position);
-/* All the time that the thread has waited for a CPU, but for a wait that is not over. */
-bool task_read_queued_ns(uint32_t tid, uint64_t *queued_ns);
+bool task_read_queueing(uint32_t tid, struct task_queueing *queueing);
 /* Leaves `name` alone on failure. It ends in a NUL. */
 void task_read_name(uint32_t tid, char name[STACK_THREAD_NAME_BYTES]);
 
