@@ -2,6 +2,7 @@
 bench_program = {'include_directories': root_include, 'c_args': '-fomit-frame-pointer'}
 
 executable('pause', 'pause.c', kwargs: bench_program)
+shared_library('pauses', 'pauses.c', kwargs: bench_program)
 executable('plain_host', 'plain_host.c', dependencies: threads_dep, kwargs: bench_program)
 executable('heap_host', 'heap_host.c', dependencies: threads_dep, kwargs: bench_program)
 executable('many_stacks', 'many_stacks.c', shm_writer_sources, kwargs: bench_program)
@@ -13,6 +14,6 @@ executable(
   kwargs: bench_program,
 )
 
-foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay', 'wall']
+foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay', 'rust', 'wall']
   benchmark(name, python, args: files(name + '.py'), env: integration_env, timeout: 1800)
 endforeach

@@ -82,7 +82,7 @@ def test_the_shared_heap_hooks_work_with_it(harness, hooks):
     else:
         command = [link(harness, "-rdynamic"), "allocate"]
         harness.ringprof("run", "-o", "out.pb.gz", "--", *command, env=env)
-    samples = pprof.read(harness.folder / "out.pb.gz").samples
+    samples = pprof.read(harness.folder / "out.heap.pb.gz").samples
     samples = [s for s in samples if s.stack[0] == "allocate" and s.labels.get("role") == "heap"]
     assert sum(sample.values["alloc_space"] for sample in samples) == 100 * 1000
 

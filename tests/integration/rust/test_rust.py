@@ -127,7 +127,9 @@ def test_a_server_that_is_down_fails_the_flush_but_not_the_stop(harness):
 
 def test_an_agent_restarts_and_outlives_others_that_are_refused(harness):
     with Receiver() as receiver:
-        said = reported(harness.run([SCENARIOS, "lifetimes"], env={"RINGPROF_SERVER": receiver.url}).stdout)
+        said = reported(
+            harness.run([SCENARIOS, "lifetimes"], env={"RINGPROF_SERVER": receiver.url}).stdout
+        )
     steps = ("first", "second", "third", "fourth")
     assert [bool(under(receiver.samples, f"{step}_step")) for step in steps] == [1, 0, 1, 0]
     assert "a different `tags`" in said["other_tags"]
@@ -178,7 +180,10 @@ def test_jemalloc_and_cpu_agents_run_side_by_side(harness):
         env = {"RINGPROF_SERVER": receiver.url, **jemalloc_conf("prof:true,lg_prof_sample:10")}
         harness.run([PROGRAMS / "jemalloc"], env=env)
     assert total(under(receiver.samples, "compute")) > 0
-    last = max((p for p in receiver.pushes if p.labels["__name__"] == "memory"), key=lambda p: p.profile.time_nanos)
+    last = max(
+        (p for p in receiver.pushes if p.labels["__name__"] == "memory"),
+        key=lambda p: p.profile.time_nanos,
+    )
     kept = total(under(last.samples, "keep_blocks"), "inuse_space")
     assert kept == pytest.approx(200 * 64 * 1024, rel=0.02)
     assert total(under(last.samples, "free_blocks"), "inuse_space") == 0
@@ -192,7 +197,9 @@ def test_a_jemalloc_whose_profiler_is_off_is_refused_with_advice(harness):
 def test_panics_threads_forks_restarts_and_an_exit_without_shutdown(harness):
     with Receiver() as receiver:
         env = {"RINGPROF_SERVER": receiver.url}
-        harness.run([SCENARIOS, "stress", STRESS_SECONDS], env=env, timeout=float(STRESS_SECONDS) + 120)
+        harness.run(
+            [SCENARIOS, "stress", STRESS_SECONDS], env=env, timeout=float(STRESS_SECONDS) + 120
+        )
         processes.wait_until(lambda: not harness.pids(), "the exporters to end")
     samples = receiver.samples
     assert total(under(samples, "before_exit")) > 100 * MS
@@ -213,7 +220,9 @@ def test_a_missing_exporter_is_explained_and_cargo_run_finds_the_checkouts(harne
     error = harness.run([SCENARIOS, "wall"], env=env, check=False).stderr
     assert "can't find ringprof-exporter" in error and "cargo install" in error
 
-    as_cargo_run = harness.run([SCENARIOS, "wall"], env={**env, "CARGO_MANIFEST_DIR": "."}, check=False)
+    as_cargo_run = harness.run(
+        [SCENARIOS, "wall"], env={**env, "CARGO_MANIFEST_DIR": "."}, check=False
+    )
     assert (as_cargo_run.returncode == 0) == (SOURCE / "build/exporter" / EXPORTER.name).exists()
 
 
@@ -237,7 +246,13 @@ def project():
     who = {"NAME": "test", "EMAIL": "test@example.invalid", "DATE": "2001-01-01T00:00:00Z"}
     env = {f"GIT_{role}_{key}": who[key] for role in ("AUTHOR", "COMMITTER") for key in who}
     for command in ("init", "add .", "commit -m all"):
-        subprocess.run(["git", *command.split()], cwd=folder / "origin", env={"PATH": os.environ["PATH"], **env}, check=True, capture_output=True)
+        subprocess.run(
+            ["git", *command.split()],
+            cwd=folder / "origin",
+            env={"PATH": os.environ["PATH"], **env},
+            check=True,
+            capture_output=True,
+        )
 
     (folder / "src").mkdir()
     shutil.copy(SOURCE / "docs/examples/switched.rs", folder / "src/main.rs")
@@ -247,7 +262,9 @@ def project():
         edition = "2021"
 
         [dependencies]
-        pyroscope = {{ package = "ringprof", git = "{(folder / "origin").as_uri()}", features = ["backend-pprof-rs"] }}
+        pyroscope.package = "ringprof"
+        pyroscope.git = "{(folder / "origin").as_uri()}"
+        pyroscope.features = ["backend-pprof-rs"]
 
         [profile.dev]
         incremental = false
@@ -271,16 +288,22 @@ def test_cargo_installs_the_exporter(harness, project):
     """Meson's own build is borrowed, unless RINGPROF_BUILD_DIR is set, and empty."""
     build = os.environ.get("RINGPROF_BUILD_DIR", str(BUILD))
     source = ["--git", (project / "origin").as_uri(), EXPORTER.name]
-    cargo(project, "install", "--debug", "--root", harness.folder, *source, RINGPROF_BUILD_DIR=build)
+    cargo(
+        project, "install", "--debug", "--root", harness.folder, *source, RINGPROF_BUILD_DIR=build
+    )
     with Receiver() as receiver:
-        harness.run([PROGRAMS / "switched", receiver.url, "shop"], env={"PATH": harness.folder / "bin"})
+        harness.run(
+            [PROGRAMS / "switched", receiver.url, "shop"], env={"PATH": harness.folder / "bin"}
+        )
     assert under(receiver.samples, "price_basket")
 
 
 def test_a_report_callback_does_not_compile_and_names_the_rules(project):
     source = (project / "src/main.rs").read_text()
     (project / "examples").mkdir()
-    (project / "examples/callback.rs").write_text(source.replace(".build()", ".func(|report: ()| report).build()"))
+    (project / "examples/callback.rs").write_text(
+        source.replace(".build()", ".func(|report: ()| report).build()")
+    )
     result = cargo(project, "build", "--example", "callback", check=False, RINGPROF_LIB_DIR="")
     assert result.returncode != 0 and "by stack rules" in result.stderr
 
@@ -290,5 +313,7 @@ def test_that_program_reaches_a_real_pyroscope(harness, project):
     app = f"ringprof-test-{uuid.uuid4().hex}"
     harness.run([PROGRAMS / "switched", SERVER, app])
     processes.wait_until(
-        lambda: "switched::price_basket" in flame_graph(app, route="/checkout", region="eu")[1], "the profile", 240
+        lambda: "switched::price_basket" in flame_graph(app, route="/checkout", region="eu")[1],
+        "the profile",
+        240,
     )

@@ -1,0 +1,108 @@
+/*
+ * A library for a busy loop in any language: what a profiler that uses SIGPROF adds to the process.
+ * Comparing two runs can't resolve 0.1% on a virtual machine, so the cost is taken where it falls.
+ *
+ * The loop reads the clock, and a gap between two readings is a pause. A signal comes on a tick of
+ * the kernel, which pauses the loop anyway: its cost is its pause less that of a bare tick.
+ */
+#include "shm/clock.h"
+#include "shm/raw_syscall.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_PAUSES 100000
+#define SHORTEST_PAUSE_NS 700
+
+/* Call it once the profiler runs. */
+void pauses_begin(void);
+void pauses_spin(unsigned milliseconds);
+/* Prints, for the time since the last call: wall_ns, signals, signals_ns, other_threads_ns. */
+void pauses_report(void);
+
+struct pauses {
+	size_t count;
+	uint32_t ns[MAX_PAUSES];
+};
+
+static struct pauses with_signal;
+static struct pauses without_signal;
+static volatile sig_atomic_t had_signal;
+static void (*profilers_handler)(int, siginfo_t *, void *);
+static uint64_t began_ns;
+static uint64_t others_began_ns;
+
+static void note_signal(int number, siginfo_t *info, void *context)
+{
+	had_signal = true;
+	profilers_handler(number, info, context);
+}
+
+static uint64_t other_threads_ns(void)
+{
+	uint64_t own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	return clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns;
+}
+
+void pauses_begin(void)
+{
+	/* The kernel's struct sigaction, since ringprof stands in front of libc's. */
+	uintptr_t action[4] = {0};
+
+	raw_syscall(SYS_rt_sigaction, SIGPROF, 0, action, sizeof(uint64_t));
+	if (action[0] && action[0] != (uintptr_t)note_signal) {
+		profilers_handler = (__typeof__(profilers_handler))action[0];
+		action[0] = (uintptr_t)note_signal;
+		raw_syscall(SYS_rt_sigaction, SIGPROF, action, 0, sizeof(uint64_t));
+	}
+	with_signal.count = without_signal.count = 0;
+	began_ns = clock_ns(CLOCK_MONOTONIC);
+	others_began_ns = other_threads_ns();
+}
+
+void pauses_spin(unsigned milliseconds)
+{
+	uint64_t last_ns = clock_ns(CLOCK_MONOTONIC);
+
+	had_signal = false;
+	for (uint64_t end_ns = last_ns + milliseconds * NS_PER_MS; last_ns < end_ns;) {
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+		if (now_ns - last_ns >= SHORTEST_PAUSE_NS) {
+			struct pauses *kind = had_signal ? &with_signal : &without_signal;
+
+			if (kind->count < MAX_PAUSES)
+				kind->ns[kind->count++] = (uint32_t)(now_ns - last_ns);
+			had_signal = false;
+			now_ns = clock_ns(CLOCK_MONOTONIC);
+		}
+		last_ns = now_ns;
+	}
+}
+
+static int compare(const void *left, const void *right)
+{
+	return (*(const uint32_t *)left > *(const uint32_t *)right) -
+	       (*(const uint32_t *)left < *(const uint32_t *)right);
+}
+
+/* The longest pauses are other processes' turns. */
+static double median_ns(struct pauses *pauses)
+{
+	qsort(pauses->ns, pauses->count, sizeof *pauses->ns, compare);
+	return pauses->count ? pauses->ns[pauses->count / 2] : 0;
+}
+
+void pauses_report(void)
+{
+	double cost_ns = median_ns(&with_signal) - median_ns(&without_signal);
+
+	printf("%.0f %zu %.0f %.0f\n", (double)(clock_ns(CLOCK_MONOTONIC) - began_ns),
+	       with_signal.count, cost_ns * (double)with_signal.count,
+	       (double)(int64_t)(other_threads_ns() - others_began_ns));
+	fflush(stdout);
+	pauses_begin();
+}
