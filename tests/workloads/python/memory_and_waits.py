@@ -1,6 +1,7 @@
 """Known allocations, and threads that wait. Prints the bytes that each function takes."""
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -11,7 +12,10 @@ libc = ctypes.CDLL(None)
 
 
 def keep_small():
-    return [bytes(400) for _ in range(20_000)]
+    kept = [None] * 20_000
+    for at in range(len(kept)):
+        kept[at] = bytes(400)
+    return kept
 
 
 def keep_large():
@@ -55,9 +59,10 @@ def main():
     drop_at_once()
     by_malloc()
     nap()
-    print("small", sum(map(sys.getsizeof, kept[0])) + sys.getsizeof(kept[0]))
+    print("small", sum(map(sys.getsizeof, kept[0])) + sys.getsizeof(kept[0]), flush=True)
     done.set()
     assert ringprof.shutdown()
+    os._exit(0)  # with all that is kept still live
 
 
 main()

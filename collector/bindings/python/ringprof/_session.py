@@ -72,6 +72,9 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
         shutdown()
 
     session = _Session(settings, tags, reading)
+    # Before the start too: a waiting thread's first sample stands for as long as it waits.
+    _native.set_reading(*reading.native_options)
+    _introduce_present_threads(reading)
     try:
         if _native.session():  # under `ringprof run`, or forked from a profiled parent
             for key, value in session.tags.items():
@@ -85,7 +88,7 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
 
     _current = session
     _native.set_reading(*reading.native_options)
-    _follow_threads()
+    _follow_new_threads()
     _follow_spawned_workers(session)
     if _native.refusal and _native.refusal != "ringprof is turned off":
         LOGGER.warning("ringprof: native frames only: %s", _native.refusal)
@@ -145,22 +148,25 @@ def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:
     ]
 
 
-def _name_of(thread: threading.Thread) -> bytes:
-    return _encode(thread.name) if _current and _current.reading.thread_names else b""
+def _name_of(thread: threading.Thread, reading: Reading) -> bytes:
+    return _encode(thread.name) if reading.thread_names else b""
 
 
-def _follow_threads() -> None:
-    """Loaded by an import, the collector is too late to stand in front of pthread_create."""
-    global _hears_of_threads
+def _introduce_present_threads(reading: Reading) -> None:
     own = threading.current_thread()
-    _native.introduce_thread(_name_of(own))
+    _native.introduce_thread(_name_of(own, reading))
     _native.note_earlier_threads(
         *(
-            (thread.native_id, thread.ident, _name_of(thread))
+            (thread.native_id, thread.ident, _name_of(thread, reading))
             for thread in threading.enumerate()
             if thread is not own and thread.native_id and thread.ident
         )
     )
+
+
+def _follow_new_threads() -> None:
+    """Loaded by an import, the collector is too late to stand in front of pthread_create."""
+    global _hears_of_threads
     if _hears_of_threads:
         return
     _hears_of_threads = True
@@ -169,8 +175,8 @@ def _follow_threads() -> None:
 
     def introduce(thread: threading.Thread) -> None:
         set_native_id(thread)
-        if _current:
-            _native.introduce_thread(_name_of(thread))
+        if session := _current:
+            _native.introduce_thread(_name_of(thread, session.reading))
 
     threading.Thread._set_native_id = introduce  # type: ignore[attr-defined]
 
