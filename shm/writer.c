@@ -31,7 +31,7 @@ static bool lane_claim(struct segment_writer *writer, struct lane_pool *pool, ui
 	/* Twice round: a claim lasts nanoseconds, unless its holder was preempted, stopped or
 	 * killed. */
 	for (uint32_t probe = 0; probe < 2 * ready; probe++) {
-		uint32_t index = pool->lanes[turn];
+		uint32_t index = writer->pooled_lanes[pool->first + turn];
 		uint32_t unclaimed = 0;
 
 		/* Acquire: the last holder's bytes and totals. Partner: writer_append()'s last
@@ -131,7 +131,8 @@ HOT_CODE void writer_prefetch(struct segment_writer *writer, enum record_type ty
 	if (ready == 0)
 		return;
 
-	size_t index = pool->lanes[(rotation >> RECORDS_PER_TURN_LOG2) % ready];
+	size_t index =
+		writer->pooled_lanes[pool->first + (rotation >> RECORDS_PER_TURN_LOG2) % ready];
 	const uint8_t *bytes = writer->lanes + index * writer->lane_bytes;
 	__builtin_prefetch(&writer->tails[index], 1);
 	uint64_t head = atomic_load_explicit(&writer->heads[index].position, memory_order_relaxed);

@@ -29,7 +29,7 @@ struct writer_config {
 /* The lanes of one type of record. */
 struct lane_pool {
 	_Atomic uint32_t count;
-	uint16_t *lanes; /* its part of the writer's pooled_lanes */
+	uint32_t first; /* where its part of the writer's pooled_lanes starts */
 };
 
 #define WRITER_POOLS 3

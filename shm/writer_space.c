@@ -195,9 +195,9 @@ static void add_lane(struct segment_writer *writer, enum record_type type)
 	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
 
 	if (count == 0) /* the first lanes go to the types in turn */
-		pool->lanes = writer->pooled_lanes + (size_t)lane * writer->pool_capacity;
+		pool->first = lane * writer->pool_capacity;
 	writer->heads[lane].type = type;
-	pool->lanes[count] = (uint16_t)lane;
+	writer->pooled_lanes[pool->first + count] = (uint16_t)lane;
 	/* Release: the space before its use. Readers learn of a lane before writers do. */
 	atomic_store_explicit(&writer->header->status.lanes_ready, lane + 1, memory_order_release);
 	atomic_store_explicit(&writer->lanes_ready, lane + 1, memory_order_release);

@@ -290,8 +290,8 @@ static int read_counters(void *argument)
 	if (!recording_is_open())
 		return -ESRCH;
 	for (uint32_t i = 0; i < pool->count; i++) {
-		counters->records += writer->heads[pool->lanes[i]].records;
-		counters->cpu_ns += writer->heads[pool->lanes[i]].weight;
+		counters->records += writer->heads[writer->pooled_lanes[pool->first + i]].records;
+		counters->cpu_ns += writer->heads[writer->pooled_lanes[pool->first + i]].weight;
 	}
 	counters->dropped_records = writer->header->status.counters[COUNTER_DROPPED_RECORDS];
 	counters->dropped_cpu_ns = writer->header->status.counters[COUNTER_DROPPED_CPU_NS];
