@@ -15,6 +15,7 @@
 /* What lies under every start routine, after a place for the routine itself. */
 static uint64_t root_frames[1 + MAX_ROOT_FRAMES];
 static uint32_t root_frame_count;
+static uint64_t root_pc;
 
 /* Out of line, so that the usual sample touches none of this stack. `own` may be NULL. */
 static __attribute__((noinline)) void write_with_all_tags(struct thread *thread,
@@ -116,8 +117,10 @@ void sample_learn_thread_root(const struct registers *caller, struct stack_bound
 {
 	struct stack_trace trace = {.frames = root_frames + 1, .capacity = MAX_ROOT_FRAMES};
 
-	if (root_frame_count)
+	/* musl starts C11's threads from another function than the rest. */
+	if (root_frame_count && caller->pc == root_pc)
 		return;
+	root_pc = caller->pc;
 	unwind_stack(UNWINDER_EH_FRAME, caller, stack, &trace);
 	root_frame_count = trace.flags ? 0 : trace.count;
 }

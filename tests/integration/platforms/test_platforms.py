@@ -48,6 +48,12 @@ def test_threads_keep_their_shares_and_stand_on_one_root(harness, target):
         assert_adds_up(result)
 
 
+def test_brief_threads_stand_on_one_root_whatever_kind_came_first(harness, native):
+    folded = native.profile(harness, "shares", "brief_threads", 50).folded
+    roots = {s[: s.index("brief_thread")] for s in stacks_through(folded, "brief_thread")}
+    assert len(roots) == 1 and roots != {()}
+
+
 def test_time_in_libc_and_the_vdso_goes_to_its_callers(harness, target):
     folded = target.profile(harness, "libc_calls", "on_two_threads").folded
     assert folded.share("[incomplete]") < 0.02, folded
