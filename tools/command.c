@@ -64,9 +64,13 @@ static bool library_in(const char *base, const char *folder, char path[PATH_MAX]
 {
 	char candidate[PATH_MAX];
 
-	return snprintf(candidate, sizeof candidate, "%s/%s/" LIBRARY_NAME, base, folder) <
-		       PATH_MAX &&
-	       realpath(candidate, path) && access(path, R_OK) == 0;
+	/* A package may lack the link that has no version. */
+	for (int is_versioned = 0; is_versioned <= 1; is_versioned++)
+		if (snprintf(candidate, sizeof candidate, "%s/%s/" LIBRARY_NAME "%s", base, folder,
+			     is_versioned ? ".0" : "") < PATH_MAX &&
+		    realpath(candidate, path) && access(path, R_OK) == 0)
+			return true;
+	return false;
 }
 
 int command_find_library(char path[PATH_MAX], struct settings_error *error)

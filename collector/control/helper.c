@@ -8,6 +8,7 @@
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/self.h"
+#include "collector/sampling/stack.h"
 #include "collector/unwind/modules.h"
 
 #include <fcntl.h>
@@ -15,7 +16,8 @@
 #include <sys/prctl.h>
 
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
-/* When our pthread_create meets the threads anyway. Hundreds of hosts may share a machine. */
+/* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
+ * machine. */
 #define RELAXED_PAUSE_NS (250 * NS_PER_MS)
 #define LONGEST_START_NS (100 * NS_PER_MS)
 /* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
@@ -93,7 +95,8 @@ static int hears_of_first_threads_end(void *unused)
 
 static uint64_t keep_house(void)
 {
-	uint64_t least_ns = startup_modules_interposed() ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+	bool meets_threads = startup_modules_interposed() || atomic_load(&stack_interpreter);
+	uint64_t least_ns = meets_threads ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
 
 	/* A process whose first thread has ended lasts until its last one does: that must not be
 	 * us. */

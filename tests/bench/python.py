@@ -24,8 +24,8 @@ from processes import descendants  # noqa: E402 (after the path)
 HOST = Path(__file__).with_name("python_host.py")
 PEERS = ["pyroscope-io==1.4.0", "py-spy==0.4.4"]
 VENV = BUILD / "python-peers"
-# Uploads come every 5 s, so one is in the warm-up and two are measured.
-WARM_SECONDS, MEASURED_SECONDS = 6, 10
+# Uploads come every 10 s, so one is in the warm-up and one is measured.
+WARM_SECONDS, MEASURED_SECONDS = 11, 10
 
 
 class Sink(BaseHTTPRequestHandler):

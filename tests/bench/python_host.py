@@ -89,13 +89,15 @@ def main():
     profiler, server = sys.argv[1:]
     paths = make_paths()
     sdk = None if profiler == "none" else importlib.import_module(profiler)
-    assert not sdk or sdk.configure(application_name="b", server_address=server, upload_interval=5)
+    assert not sdk or sdk.configure(application_name="b", server_address=server)
     for order, *seconds in map(str.split, sys.stdin):
         if order == "spin":
             answer = spin(profiler, paths, float(*seconds))
         else:
             answer = {"blocks_ns": [time_tags(sdk) for _ in range(9)]}
         print(json.dumps({**answer, "pid": os.getpid()}), flush=True)
+    if sdk:
+        sdk.shutdown()
 
 
 main()
