@@ -13,7 +13,7 @@ static __attribute__((noinline)) void report_if_due(const void *block, size_t si
 
 void ringprof_heap_alloc(const void *block, size_t size)
 {
-	if (!heap_passes(size) && !heap_is_off())
+	if (!heap_ignores(size))
 		report_if_due(block, size);
 }
 

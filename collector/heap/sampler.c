@@ -17,7 +17,8 @@
  * 4%, by the few hundred samples of its last doublings. */
 #define DOUBLING_NS (256 * NS_PER_MS)
 #define MAX_DOUBLINGS 31
-#define FLOOD_LANES 8
+/* They hold the onset of a flood, at 32 frames. */
+#define USUAL_LANES 5
 /* A thread that is due this seldom has no part in a flood, and is not thinned. */
 #define QUIET_GAP_NS (10 * NS_PER_MS)
 
@@ -137,16 +138,14 @@ static void trim_operators(struct stack_trace *trace)
 	memmove(trace->frames, trace->frames + first, trace->count * sizeof *trace->frames);
 }
 
-/* A forked child begins with one lane. A flood needs more than the usual, and with every allocation
- * recorded, all are of use. */
+/* A forked child begins with one lane. With every allocation recorded, all are of use. */
 static void grow_lanes(const struct writer_record *record, uint32_t interval)
 {
 	struct segment_writer *writer = &recording.writer;
 	uint32_t lanes = atomic_load(&writer_pool(writer, RECORD_ALLOC)->count);
-	bool is_flood = atomic_load(&booked_until_ns) > record->time_ns + BURST_NS + DOUBLING_NS;
 
 	written_bytes += sizeof(struct record_header) + record->frame_count * 8UL + record->tag_bytes;
-	if ((interval == 1 || lanes < (is_flood ? FLOOD_LANES : WRITER_FIRST_LANES)) &&
+	if ((interval == 1 || lanes < USUAL_LANES) &&
 	    written_bytes > (uint64_t)lanes * writer->lane_bytes / 16)
 		writer_grow(writer, RECORD_ALLOC, lanes + 1);
 }

@@ -34,7 +34,7 @@ RINGPROF_API extern _Atomic uint32_t ringprof_private_heap_interval;
 /* How many sampled blocks have each hash. */
 RINGPROF_API extern _Atomic uint8_t ringprof_private_heap_filter[1 << HEAP_FILTER_BITS];
 
-/* For an allocation that heap_passes() did not let by. Returns the interval to record it with, or
+/* For an allocation that heap_ignores() did not let by. Returns the interval to record it with, or
  * 0. `caller` is the code that asked for it. */
 RINGPROF_API uint32_t ringprof_private_heap_due(size_t size, const void *caller);
 RINGPROF_API void ringprof_private_heap_record(const void *block, size_t size, uint32_t interval);
@@ -65,6 +65,18 @@ static inline void heap_drop_countdown(void)
 {
 	ringprof_private_heap_thread.countdown = 0;
 	ringprof_private_heap_thread.drawn_interval = 0;
+}
+
+/* Whether the allocation needs nothing more. While sampling is off, a countdown that has run out is
+ * dropped: kept, it would make the first allocation afterwards a sure sample. */
+static inline bool heap_ignores(size_t size)
+{
+	if (heap_passes(size))
+		return true;
+	if (!heap_is_off())
+		return false;
+	heap_drop_countdown();
+	return true;
 }
 
 static inline _Atomic uint8_t *heap_filter_of(const void *block)

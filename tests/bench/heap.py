@@ -8,7 +8,7 @@ from functools import partial
 
 from figures import RINGPROF, figure, heading, in_turns, measure, program, ratios
 
-PAIRS = 20_000_000
+PAIRS = 50_000_000
 HOST = program("heap_host")
 
 
@@ -18,7 +18,7 @@ def profiled(folder, command, **variables):
 
 
 def under_heaptrack(folder, threads):
-    command = ["heaptrack", "-o", f"{folder}/track", HOST, "loop", threads, PAIRS // 100]
+    command = ["heaptrack", "-o", f"{folder}/track", HOST, "loop", threads, PAIRS // 200]
     output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
     return {"pair_ns": float(output.stdout.split("pair_ns ")[1].split()[0])}
 
@@ -50,7 +50,7 @@ def loop(folder, threads):
     else:
         print("  heaptrack is not installed")
 
-    runs = in_turns(9, **contestants)
+    runs = in_turns(5, **contestants)
     times = {name: [run["pair_ns"] for run in results] for name, results in runs.items()}
     for name, values in times.items():
         if name not in baselines:
@@ -61,7 +61,7 @@ def loop(folder, threads):
 
 
 def memory(folder):
-    heading("Resident memory added with 1 GiB live, each sample from a stack of its own")
+    heading("Resident memory added with 1 GiB live, each sample from a stack of its own, and a flood")
     command = [HOST, "hold"]
     runs = in_turns(3, alone=partial(measure, command), ours=partial(profiled, folder, command))
     pairs = zip(runs["ours"], runs["alone"], strict=True)

@@ -1,5 +1,5 @@
 /* heap_host loop THREADS PAIRS: the CPU time of one malloc and free of a small block.
- * heap_host hold: the resident memory with 1 GiB live, nearly every block from another stack. */
+ * heap_host hold: the resident memory with 1 GiB live, each block from another stack, after a flood. */
 #include "tests/workloads/heap/sites.h"
 
 #define SLOTS 64
@@ -67,6 +67,8 @@ static void hold(char **arguments)
 
 	for (unsigned long i = 0; i < HELD_BYTES / BLOCK_BYTES; i++)
 		memset(go_left(STACK_DEPTH, i), 1, BLOCK_BYTES);
+	for (unsigned long i = 0; i < 16 * HELD_BYTES / BLOCK_BYTES; i++)
+		free(go_left(STACK_DEPTH, 0));
 
 	FILE *rollup = fopen("/proc/self/smaps_rollup", "re");
 	CHECK(rollup);

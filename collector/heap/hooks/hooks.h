@@ -4,11 +4,12 @@
 
 #include "collector/heap/shared.h"
 
-#define HOOK __attribute__((visibility("default")))
+/* Aligned so that the usual path lies in one cache line. */
+#define HOOK __attribute__((visibility("default"), aligned(64)))
 #define OUT_OF_LINE __attribute__((noinline))
 #define CALLER __builtin_return_address(0)
 
-/* The last allocation of this thread that heap_passes() did not let by. */
+/* The last allocation of this thread that heap_ignores() did not let by. */
 extern _Thread_local struct hooks_block {
 	uintptr_t start;
 	size_t size;
@@ -26,7 +27,7 @@ static inline void *hooks_note(void *block, size_t size, uint32_t interval)
 /* Counts an allocation that has been made. Returns `block`. */
 static inline void *hooks_count(void *block, size_t size, const void *caller)
 {
-	if (!block || heap_passes(size) || heap_is_off())
+	if (!block || heap_ignores(size))
 		return block;
 	return hooks_note(block, size, ringprof_private_heap_due(size, caller));
 }

@@ -145,7 +145,7 @@ static void *resize(void *block, size_t size, const void *caller)
 
 HOOK void *malloc(size_t size)
 {
-	if (heap_passes(size) || heap_is_off())
+	if (heap_ignores(size))
 		return next.malloc(size);
 	return malloc_when_due(size, CALLER);
 }

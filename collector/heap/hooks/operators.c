@@ -202,7 +202,7 @@ run_new(size_t size, uintptr_t second, uintptr_t third, struct operation *operat
 		ringprof_private_heap_thread.new_callers[form % HEAP_NEW_FORMS] = (uintptr_t)CALLER;
 	else if (counting == COUNTING_UNKNOWN)
 		return new_of_unknown_kind(size, second, third, operation, CALLER);
-	else if (!heap_passes(size) && !heap_is_off())
+	else if (!heap_ignores(size))
 		return new_when_due(size, second, third, next, CALLER);
 	return next(size, second, third);
 }

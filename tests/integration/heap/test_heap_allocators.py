@@ -123,6 +123,12 @@ def test_the_other_unwinders_find_the_same_leaves(harness, unwinder):
     assert_sites_are_exact(profile_heap(harness, command, flags=["--unwinder", unwinder]))
 
 
+def test_a_program_with_a_sanitizer_runs(harness):
+    command = [workload("burn-asan"), 1]
+    result = profile_heap(harness, command, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert result.stderr == "", "neither the sanitizer nor the hooks complain"
+
+
 def test_a_host_that_asks_for_no_heap_profile_gets_no_hooks(harness):
     for kinds, is_hooked in [("cpu", False), ("heap", True)]:
         command = ["cat", "/proc/self/maps"]

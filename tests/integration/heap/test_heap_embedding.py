@@ -4,12 +4,14 @@ import pprof
 import pytest
 from harness import preload, workload
 from heaps import (
+    DEFAULT_INTERVAL,
     HOOKS,
     assert_sites_are_exact,
     at_site,
     heap_host,
     needs_hooks,
     totals,
+    within_sampling_error,
 )
 
 PLUGIN = workload("heap") / "libreporter-plugin.so"
@@ -50,6 +52,11 @@ def test_frees_count_while_paused_or_stopped(harness):
     # Nothing else: neither what was allocated in between, nor the collector's own.
     assert totals(first.samples) == (6, 6000, 5, 5000)
     assert totals(second.samples) == (1, 100, 4, 3100)
+
+
+def test_pauses_add_no_samples(harness):
+    profile = run(harness, heap_host("reporter", "often_paused", 100), DEFAULT_INTERVAL).profile
+    assert totals(profile.samples).alloc_space == within_sampling_error(100_000)
 
 
 def test_a_flood_is_thinned_without_bias(harness):

@@ -21,6 +21,7 @@
 struct ring {
 	struct segment_writer writer;
 	struct segment_reader *reader;
+	int fd;
 };
 
 struct view {
@@ -48,9 +49,8 @@ static void open_ring(uint32_t live_bytes)
 	reader_close(ring.reader);
 	cr_assert_eq(writer_create(&ring.writer, &config), 0);
 	snprintf(path, sizeof path, "%s/%032d" SEGMENT_SUFFIX, folder, 0);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	cr_assert_eq(reader_open(fd, &ring.reader), 0);
-	close(fd);
+	ring.fd = open(path, O_RDWR | O_CLOEXEC);
+	cr_assert_eq(reader_open(ring.fd, &ring.reader), 0);
 	unlink(path);
 	rmdir(folder);
 	live_mirror_to(live_bytes ? &ring.writer : NULL);
@@ -206,6 +206,21 @@ Test(live, a_smaller_ring_shows_the_rest_without_stacks)
 	for (uint32_t i = 0; i < SITES; i++)
 		live_remove(address_of(i), LIVE_MALLOC);
 	cr_assert_eq(look().all.objects, 0);
+}
+
+/* Pages past the end of a file fault as those of a full file system do. */
+Test(live, a_file_that_cannot_grow_costs_stacks_and_not_the_host)
+{
+	const uint32_t count = 2000;
+
+	cr_assert_eq(ftruncate(ring.fd, (off_t)ring.writer.header->extras.live_off + 65536), 0);
+	for (uint32_t i = 0; i < count; i++)
+		add(i, i, (struct estimate){1, 1U << 31});
+	cr_assert_leq(ring.writer.live->used_bytes, 65536);
+	cr_assert_gt(ring.writer.live->stackless.objects, count / 2);
+	for (uint32_t i = SITES; i < count; i++)
+		live_remove(address_of(i), LIVE_MALLOC);
+	cr_assert_eq(look().all.objects, SITES);
 }
 
 Test(live, more_blocks_than_fit_are_thinned_without_bias)

@@ -122,6 +122,26 @@ static void restarted(char **arguments)
 	CHECK(ringprof_stop() == 0);
 }
 
+static void *toggle(void *paused)
+{
+	CHECK((paused ? ringprof_pause() : ringprof_resume()) == 0);
+	return NULL;
+}
+
+/* ROUNDS times, much while another thread has paused us, and 1000 bytes after it has resumed. */
+static void often_paused(char **arguments)
+{
+	start("heap.pb.gz");
+	for (unsigned long round = strtoul(arguments[0], NULL, 10); round > 0; round--) {
+		join_thread(start_thread(toggle, &round));
+		for (int i = 0; i < 5000; i++)
+			large_ones(1000);
+		join_thread(start_thread(toggle, NULL));
+		small_ones(1000);
+	}
+	CHECK(ringprof_stop() == 0);
+}
+
 /* ROUNDS times, 16 small blocks and a large one, of which every other round's stay. */
 static void flood(char **arguments)
 {
@@ -169,5 +189,5 @@ static void only_malloc(char **arguments)
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
-SCENARIO_MAIN(SCENARIO(custom), SCENARIO(restarted), SCENARIO(flood), SCENARIO(many_sites),
+SCENARIO_MAIN(SCENARIO(custom), SCENARIO(restarted), SCENARIO(often_paused), SCENARIO(flood), SCENARIO(many_sites),
 	      SCENARIO(only_malloc))
