@@ -8,6 +8,7 @@
 struct visitor {
 	void (*visit)(void *context, uint64_t start, uint64_t inode);
 	void *context;
+	size_t lines;
 };
 
 static void read_lines(const char *path, void (*take)(char *line, void *context), void *context)
@@ -20,18 +21,23 @@ static void read_lines(const char *path, void (*take)(char *line, void *context)
 /* "start-end r-xp offset major:minor inode path" */
 static void take_mapping(char *line, void *context)
 {
-	const struct visitor *visitor = context;
+	struct visitor *visitor = context;
 	char *rights = lines_next_field(line);
 	uint64_t inode =
 		lines_number(lines_next_field(lines_next_field(lines_next_field(rights))), 10);
 
+	visitor->lines++;
 	if (inode && rights[2] == 'x')
 		visitor->visit(visitor->context, lines_number(line, 16), inode);
 }
 
 void own_mappings_list(void (*visit)(void *context, uint64_t start, uint64_t inode), void *context)
 {
-	read_lines("/proc/self/maps", take_mapping, &(struct visitor){visit, context});
+	struct visitor visitor = {visit, context, 0};
+
+	read_lines("/proc/self/maps", take_mapping, &visitor);
+	if (visitor.lines == 0) /* the first thread has ended */
+		read_lines("/proc/thread-self/maps", take_mapping, &visitor);
 }
 
 static void take_library_size(char *line, void *kib)

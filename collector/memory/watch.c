@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <pthread.h>
 
 /* A dump is the profile itself, so it may cost more than a figure. */
 #define DUMP_PAUSE_PER_COST 100
@@ -18,9 +19,14 @@
 #define REQUEST_PAUSE_PER_COST 10
 /* Once glibc has kept its locks for this long, it is asked no more unless the user insists. */
 #define LONGEST_HOLD_NS (20 * NS_PER_MS)
+/* Nothing foretells the first slow answer, so past this size a host that has not asked about its
+ * memory is not put to the risk. */
+#define LARGEST_UNASKED_BYTES (UINT64_C(128) << 20)
 /* The helper may be waiting for a lock that the thread which exits holds. */
 #define CATCH_UP_NS (2 * NS_PER_SECOND)
 #define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
+/* The process's own folder is empty once its first thread has ended. */
+#define OWN_FOLDER "/proc/thread-self"
 /* A task that is off is due at UINT64_MAX. */
 #define ALL_THAT_ARE_ON (UINT64_MAX - 1)
 
@@ -33,7 +39,9 @@ enum task {
 static struct {
 	enum setting_switch telemetry;
 	bool has_helper;
+	bool profiles_heap;
 	bool uses_jemalloc;
+	bool is_new; /* otherwise the next ring is a forked child's */
 	uint64_t interval_ns;
 	uint64_t sample_bytes; /* 0 leaves it to jemalloc's own options */
 } wishes;
@@ -44,14 +52,17 @@ static struct watch {
 	uint64_t began_ns;
 	uint64_t due_ns[TASK_COUNT];
 	uint64_t next_request_ns;
+	bool is_requested;
+	bool has_parents_samples;
 	uint64_t serial; /* of the last reading */
-	bool is_profiling;
 } watch;
 
-/* These outlast a ring, and a fork. */
-static bool has_profiled, was_active, is_too_slow;
+/* These outlast a ring, and a fork. Totals are stale when another ring has told them. */
+static bool has_stale_totals, was_active, is_too_slow;
+static _Atomic bool is_profiling;
 
 static _Atomic uint32_t requests, answers;
+static _Atomic bool awaits_fork_handler;
 static _Atomic bool is_forbidden, verdict_holds;
 
 /* Beyond the collector's usual calls. jemalloc makes most of a dump's. */
@@ -118,6 +129,9 @@ int memory_watch_plan(const struct settings *settings, bool has_helper, struct r
 {
 	wishes.telemetry = settings->memory_telemetry;
 	wishes.has_helper = has_helper;
+	wishes.is_new = true;
+	recording.needs_helper = memory_watch_needs_helper(settings);
+	wishes.profiles_heap = settings->profiles & SEGMENT_PROFILE_HEAP;
 	wishes.uses_jemalloc = plan->has_dumps = settings_use_jemalloc(settings);
 	wishes.interval_ns = settings->memory_interval_ns;
 	wishes.sample_bytes =
@@ -142,25 +156,48 @@ int memory_watch_plan(const struct settings *settings, bool has_helper, struct r
 	return 0;
 }
 
+/* A dump does not tell inherited blocks from the child's own, and the parent reports those. */
+static void forget_parents_samples(void)
+{
+	if (atomic_load(&awaits_fork_handler) && process_is_ours())
+		jemalloc_reset(jemalloc_interval_bytes());
+	atomic_store(&awaits_fork_handler, false);
+}
+
+/* Not in a fork handler: jemalloc may hold its locks until a later one. */
 static void start_profiling(void)
 {
+	static bool handles_forks;
 	enum jemalloc_state state = jemalloc_check();
 
 	atomic_store(&watch.section->jemalloc, state);
-	watch.is_profiling = state == JEMALLOC_PROFILING;
-	if (!watch.is_profiling)
+	if (state != JEMALLOC_PROFILING)
 		return;
 
 	uint64_t present_bytes = jemalloc_interval_bytes();
 	uint64_t wanted_bytes = wishes.sample_bytes ? wishes.sample_bytes : present_bytes;
-	/* jemalloc's totals would tell again what an earlier ring has told, or the parent's. */
 	if (jemalloc_exponent_for(wanted_bytes) != jemalloc_exponent_for(present_bytes) ||
-	    (has_profiled && jemalloc_accumulates()))
+	    watch.has_parents_samples || (has_stale_totals && jemalloc_accumulates()))
 		jemalloc_reset(wanted_bytes);
+	was_active = jemalloc_set_active(recording_state() == SEGMENT_RUNNING);
+	has_stale_totals = true;
+	/* jemalloc has registered its own by now, so ours runs after it. */
+	handles_forks = handles_forks || pthread_atfork(NULL, NULL, forget_parents_samples) == 0;
+	is_profiling = handles_forks;
+}
 
-	bool is_active = jemalloc_set_active(recording_state() == SEGMENT_RUNNING);
-	was_active = has_profiled ? was_active : is_active;
-	has_profiled = true;
+static void begin_with_jemalloc(void)
+{
+	if (wishes.is_new) {
+		is_profiling = false;
+		start_profiling();
+	} else if (is_profiling) {
+		atomic_store(&watch.section->jemalloc, JEMALLOC_PROFILING);
+		atomic_store(&awaits_fork_handler, true);
+	} else { /* the helper thread looks again */
+		watch.has_parents_samples = jemalloc_control();
+	}
+	wishes.is_new = false;
 }
 
 void memory_watch_begin(void)
@@ -184,38 +221,49 @@ void memory_watch_begin(void)
 		atomic_store(&watch.section->gatherer, GATHERER_HOST);
 	dump_begin_ring();
 	if (wishes.uses_jemalloc)
-		start_profiling();
+		begin_with_jemalloc();
 }
 
 void memory_watch_end(void)
 {
-	if (watch.is_profiling)
+	if (is_profiling)
 		jemalloc_set_active(was_active);
-	watch.is_profiling = false;
+	is_profiling = false;
 }
 
 void memory_watch_set_paused(bool paused)
 {
-	if (watch.is_profiling)
+	if (is_profiling)
 		jemalloc_set_active(!paused);
 }
 
 static void dump(void)
 {
-	if (!watch.is_profiling)
+	if (!is_profiling)
 		start_profiling();
-	if (watch.is_profiling)
+	if (is_profiling && !atomic_load(&awaits_fork_handler))
 		atomic_store(&watch.section->jemalloc, is_allowed() && dump_publish(watch.section)
 							       ? JEMALLOC_PROFILING
 							       : JEMALLOC_DUMP_FAILED);
 }
 
-static void ask_allocator(struct memory_figures *figures)
+static bool may_ask_glibc(const struct memory_figures *process)
+{
+	if (wishes.telemetry == SWITCH_ON)
+		return true;
+	return !is_too_slow &&
+	       (wishes.profiles_heap || watch.is_requested ||
+		(figures_have(process, PROCESS_ANONYMOUS) &&
+		 process->values[PROCESS_ANONYMOUS] + process->values[PROCESS_SWAP] <
+			 LARGEST_UNASKED_BYTES));
+}
+
+static void ask_allocator(const struct memory_figures *process, struct memory_figures *figures)
 {
 	bool is_glibc = allocator_kind() == ALLOCATOR_KIND_GLIBC;
 	uint64_t before_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	if (is_glibc && is_too_slow && wishes.telemetry != SWITCH_ON) {
+	if (is_glibc && !may_ask_glibc(process)) {
 		figures->kind = ALLOCATOR_KIND_GLIBC;
 		figures->flags = MEMORY_TOO_SLOW;
 		return;
@@ -237,9 +285,9 @@ static void gather(void)
 	}
 	for (unsigned group = 0; group < MEMORY_HEAP; group++)
 		groups[group].time_ns = kernel_wall_time_ns();
-	ask_allocator(&groups[MEMORY_ALLOCATOR]);
-	process_figures_read("/proc/self", &groups[MEMORY_PROCESS]);
-	cgroup_figures_read("/proc/self", "/proc/self/mountinfo", &groups[MEMORY_CGROUP]);
+	process_figures_read(OWN_FOLDER, &groups[MEMORY_PROCESS]);
+	ask_allocator(&groups[MEMORY_PROCESS], &groups[MEMORY_ALLOCATOR]);
+	cgroup_figures_read(OWN_FOLDER, OWN_FOLDER "/mountinfo", &groups[MEMORY_CGROUP]);
 	slot.check = reading_slot_check(&slot);
 	watch.section->readings[++watch.serial % 2] = slot;
 }
@@ -290,8 +338,9 @@ uint64_t memory_watch_keep_up(void)
 int memory_watch_refresh(void)
 {
 	if (kernel_clock_ns(CLOCK_MONOTONIC) >= watch.next_request_ns) {
+		watch.is_requested = true;
 		uint64_t cost_ns = run_tasks(ALL_THAT_ARE_ON);
-
+		watch.is_requested = false;
 		watch.next_request_ns =
 			kernel_clock_ns(CLOCK_MONOTONIC) + cost_ns * REQUEST_PAUSE_PER_COST;
 	}

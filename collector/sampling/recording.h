@@ -25,6 +25,7 @@ struct recording {
 	uint32_t profiles;                     /* enum segment_profile */
 	const struct timer_observer *observer; /* may be NULL */
 	bool wants_thread_name;
+	bool needs_helper; /* for its memory figures or dumps, also after the first thread */
 	bool wants_native_frames;
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;

@@ -37,7 +37,7 @@ struct introduction {
 bool self_awaits_last_thread(void)
 {
 	/* In this order, since a thread registers before it ceases to be starting. */
-	return atomic_load(&first_has_ended) && recording.observer &&
+	return atomic_load(&first_has_ended) && (recording.observer || recording.needs_helper) &&
 	       (atomic_load(&self_threads_starting) > 0 || atomic_load(&registered_count) > 0);
 }
 

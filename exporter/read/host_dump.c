@@ -54,8 +54,8 @@ static void remark_on_state(struct host *host, uint32_t state)
 		dump_remarks_finish(remarks);
 	}
 	if (state != JEMALLOC_ABSENT && jemalloc_problem_text(state)) {
-		snprintf(text, sizeof text, "has no heap profile, as %s",
-			 jemalloc_problem_text(state));
+		snprintf(text, sizeof text, "has no%s heap profile, as %s",
+			 host->dump.slot.time_ns ? " newer" : "", jemalloc_problem_text(state));
 		remark_once(host, state, LOG_ERROR, text);
 	}
 }

@@ -2,6 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/capture_stage.h"
+#include "exporter/capture/memory_chunk.h"
 #include "exporter/encode/output.h"
 #include "exporter/pipeline/naming.h"
 #include "exporter/pipeline/output_stage.h"
@@ -294,6 +295,23 @@ static bool on_event(void *context, struct sample_decoder *decoder,
 	return whole;
 }
 
+static void on_memory(void *context, const struct segment_identity *identity,
+		      struct memory_reading *reading)
+{
+	struct replay *replay = context;
+
+	for (size_t group = 0; group < MEMORY_GROUP_COUNT; group++)
+		if (reading->groups[group].time_ns)
+			reading->groups[group].time_ns += replay->shift_ns;
+	for (size_t i = 0; i < replay->capture_count; i++) {
+		struct capture_output *capture = &replay->captures[i];
+
+		memory_chunk_pack(identity, reading, &capture->batch.readings);
+		if (event_batch_bytes(&capture->batch) > BATCH_BYTES)
+			capture_writer_add(&capture->writer, &capture->batch);
+	}
+}
+
 static int open_destinations(struct replay *replay)
 {
 	const struct settings *settings = replay->plan->settings;
@@ -334,7 +352,7 @@ static void finish_captures(struct replay *replay, int result)
 static int feed(struct replay *replay, bool has_destinations)
 {
 	const struct replay_plan *plan = replay->plan;
-	struct walk_visitor visitor = {on_chunk, on_event, replay, 0};
+	struct walk_visitor visitor = {on_chunk, on_event, replay, 0, NULL};
 	struct walk_span span;
 	int result = walk_find_span(&replay->inputs, &plan->filter, &span, replay->error);
 
@@ -346,6 +364,8 @@ static int feed(struct replay *replay, bool has_destinations)
 		replay->shift_ns =
 			clock_ns(CLOCK_REALTIME) - MIN(replay->inputs.end_ns, span.to_ns);
 	replay->from_ns = span.from_ns;
+	if (replay->capture_count)
+		visitor.memory = on_memory;
 	if (replay->pusher)
 		visitor.interval_ns = plan->settings->interval_ns;
 	if (replay->run || replay->pusher)

@@ -1,5 +1,6 @@
 #include "exporter/replay/walk.h"
 #include "exporter/base/log.h"
+#include "exporter/capture/memory_chunk.h"
 #include "exporter/replay/filter.h"
 #include "exporter/replay/seen.h"
 
@@ -278,6 +279,20 @@ static int walk_chunk(struct walk *walk, struct replay_input *input, struct chun
 	return result == -EBADMSG ? 0 : result;
 }
 
+static void walk_memory(const struct walk *walk, struct chunk_reader *reader)
+{
+	uint64_t time_ns = reader->header.start_ns;
+	struct segment_identity identity;
+	struct memory_reading reading;
+	struct cursor payload;
+
+	if (time_ns >= walk->span.from_ns && time_ns <= walk->span.to_ns &&
+	    chunk_reader_unpack(reader, &payload) == 0 &&
+	    memory_chunk_read(&payload, &identity, &reading) &&
+	    filter_admits_process(walk->filter, &identity))
+		walk->visitor->memory(walk->visitor->context, &identity, &reading);
+}
+
 static int walk_input(struct walk *walk, struct replay_input *input, struct settings_error *error)
 {
 	const struct walk_visitor *visitor = walk->visitor;
@@ -286,6 +301,8 @@ static int walk_input(struct walk *walk, struct replay_input *input, struct sett
 	int result;
 
 	while ((result = chunk_reader_next(&reader)) > 0) {
+		if (reader.header.kind == CHUNK_MEMORY && visitor->memory)
+			walk_memory(walk, &reader);
 		if (reader.header.kind != CHUNK_SAMPLES)
 			continue;
 		if (visitor->chunk)

@@ -6,6 +6,7 @@
 #include "exporter/replay/inputs.h"
 #include "exporter/replay/replay.h"
 #include "exporter/replay/snapshots.h"
+#include "shm/memory/reading.h"
 
 struct walk_visitor {
 	/* Before each chunk's events. -errno ends the walk, and must have filled in the error. May
@@ -17,6 +18,9 @@ struct walk_visitor {
 		      const struct decoded_event *event);
 	void *context;
 	uint64_t interval_ns; /* for the roles of snapshots; may be 0 */
+	/* Gets memory figures. May be NULL. */
+	void (*memory)(void *context, const struct segment_identity *identity,
+		       struct memory_reading *reading);
 };
 
 struct walk_span {

@@ -118,7 +118,7 @@ enum heap_capture_mode {
 
 enum memory_flag {
 	MEMORY_FROM_OUTSIDE = 1 << 0, /* the exporter gathered these, not the host */
-	MEMORY_TOO_SLOW = 1 << 1,     /* asking would hold up the host, so it is no longer done */
+	MEMORY_TOO_SLOW = 1 << 1,     /* asking might hold up the host, so it is not done */
 	MEMORY_UNLIMITED = 1 << 2,    /* no cgroup in sight has a limit */
 	MEMORY_TURNED_OFF = 1 << 3,   /* by the setting */
 };

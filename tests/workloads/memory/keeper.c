@@ -191,7 +191,7 @@ static int obey(const char *word, char *text)
 	return 0;
 }
 
-int main(void)
+static void *take_orders(void *unused)
 {
 	char line[4096];
 
@@ -207,5 +207,18 @@ int main(void)
 			printf("error %s\n", COLLECTOR(ringprof_last_error)());
 		fflush(stdout);
 	}
-	return 0;
+	exit(0);
+	return unused;
+}
+
+/* With an argument, the first thread ends at once, as some daemons' do. */
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+
+	(void)argv;
+	if (argc == 1)
+		kept(take_orders(NULL));
+	CHECK(pthread_create(&thread, NULL, take_orders, NULL) == 0);
+	pthread_exit(NULL);
 }
