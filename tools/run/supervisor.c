@@ -117,6 +117,10 @@ static int descendants_remain(struct supervisor *supervisor)
 	do {
 		sibling_tend(&supervisor->exporter, true);
 		int result = process_list_children(&children);
+		/* A child that forks and ends while we read /proc hides both itself and its heir.
+		 */
+		if (result == 0 && count_descendants(supervisor, &children) == 0)
+			result = process_list_children(&children);
 		if (result < 0 || count_descendants(supervisor, &children) == 0)
 			return result;
 		signals_wait(&received, STRAGGLER_NS / 4);
