@@ -6,7 +6,9 @@ import uuid
 import pprof
 import processes
 import pytest
+from exporting import Folder
 from harness import workload
+from hoarding import hoarder
 from real_pyroscope import PROFILE_TYPE, SERVER, flame_graph, needs_server, query, selector
 
 pytestmark = needs_server
@@ -90,3 +92,34 @@ def test_odd_labels_can_be_queried(harness, app):
 
 def test_the_doctors_probe_is_accepted(harness):
     assert SERVER in harness.ringprof("doctor", "--server", SERVER).stdout
+
+
+def test_wall_time_and_memory_arrive_under_their_own_types(harness, app):
+    folder = Folder(harness)
+    folder.serve("--server", SERVER, "--interval", "20m", "-o", "p.pb.gz")
+    host = hoarder(folder, "heap,wall", app)
+    for order in ("keep 5", "churn 70", "churn 7", "release 2", "nap 100"):
+        host.do(order)
+        assert folder.ask() == ""
+    host.end()
+    assert folder.finish() == ""
+
+    period = "memory" if harness.env["RINGPROF_PROTOCOL"] == "otlp" else "space"
+    expected = {
+        "wall:wall:nanoseconds:wall:nanoseconds": pprof.read(harness.folder / "p.pb.gz").total(
+            "wall"
+        ),
+        f"memory:alloc_objects:count:{period}:bytes": 82,
+        f"memory:alloc_space:bytes:{period}:bytes": 82_000,
+        f"memory:inuse_objects:count:{period}:bytes": 3,
+        f"memory:inuse_space:bytes:{period}:bytes": 3000,
+    }
+
+    def totals():
+        return {name: flame_graph(app, name)[0] for name in expected}
+
+    processes.wait_until(
+        lambda: all(total >= expected[name] for name, total in totals().items()), "every type", 240
+    )
+    assert totals() == expected
+    assert "keep_blocks" in flame_graph(app, f"memory:inuse_space:bytes:{period}:bytes")[1]

@@ -4,7 +4,7 @@ import json
 
 import browser
 import pytest
-from harness import ASAN_RUNTIME, workload
+from harness import ASAN_RUNTIME, SOURCE, workload
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
@@ -172,3 +172,26 @@ def test_speedscope_has_every_thread_in_the_order_of_time(harness):
         assert sum(profile["weights"]) == profile["endValue"] - profile["startValue"]
     last = [file["shared"]["frames"][frame] for frame in file["profiles"][2]["samples"][-1]]
     assert last == [{"name": name, "file": "src/shop.c"} for name in ("main", "__proto__", AWKWARD)]
+
+
+def test_each_type_has_its_own_graph_and_unit(driver, harness):
+    capture = SOURCE / "tests/formats/version-1-types.rcap"
+    harness.ringprof("replay", capture, "-o", "types.html")
+    page = Page(driver, harness.folder / "types.html")
+    for name, total, kept in [
+        ("Allocated memory", "11.7 KiB", "4.88 KiB"),
+        ("Memory in use", "2.93 KiB", "2.93 KiB"),
+        ("Allocated objects", "12", "5"),
+        ("Objects in use", "3", "3"),
+    ]:
+        Select(page["#type"]).select_by_visible_text(name)
+        assert page.text("#summary").startswith(f"{name}: {total} ·")
+        assert page.table()["keep_blocks"][0] == kept
+        assert page["#activity"].is_displayed() == ("use" not in name)
+    Select(page["#type"]).select_by_visible_text("Wall time")
+    assert "nap" in page.table() and "keep_blocks" not in page.table()
+
+    harness.ringprof("diff", "--type", "alloc_objects", capture, capture, "-o", "diff.html")
+    page = Page(driver, harness.folder / "diff.html")
+    assert page.text("#summary").startswith("Allocated objects: 12 → 12")
+    assert driver.get_log("browser") == []
