@@ -28,13 +28,17 @@ struct interpreter_sample {
 	uintptr_t pthread;   /* 0 when unknown */
 	uintptr_t stack_low; /* the thread's own stack; zeros when unknown */
 	uintptr_t stack_high;
-	void *thread_word; /* what the binding last gave set_thread_word on that thread */
+	stack_t signal_stack; /* the collector's for this thread, which lasts as long as the thread
+			       */
+	void *thread_word;    /* what the binding last gave set_thread_word on that thread */
 
 	/* Leaf first. Frame i owns the stack from native_sps[i] up to native_sps[i + 1]. */
 	const uint64_t *native_frames;
 	const uint64_t *native_sps;
 	uint32_t native_count;
 	bool wants_native; /* the native-frames setting */
+	/* Fills in the native frames and `flags` anew, with this many frames at most. */
+	void (*unwind)(struct interpreter_sample *sample, uint32_t depth);
 
 	/* The binding's answer, leaf first: native frames, and those of name_frame(). */
 	uint64_t *frames;
@@ -59,6 +63,10 @@ struct interpreter {
 	/* Runs in a handler, in an allocator's hook, or on the helper thread. It must not wait or
 	 * allocate. The collector keeps errno. */
 	enum interpreter_answer (*add_frames)(struct interpreter_sample *sample);
+	/* Samples come without native frames, and add_frames asks for as many as it needs. */
+	bool unwinds_on_demand;
+	/* register_thread also puts our signal stack in the place of the interpreter's. */
+	bool frees_signal_stacks;
 };
 
 /* All safe in a handler, but for register_thread and set_thread_word. */

@@ -56,7 +56,10 @@ static void write_deferred(const struct interpreter_sample *sample)
 
 static void register_thread(void)
 {
-	self_register();
+	struct thread *thread = self_register();
+
+	if (thread && stack_interpreter->frees_signal_stacks)
+		thread_impose_signal_stack(thread, NULL);
 }
 
 static void set_thread_word(void *word)

@@ -4,6 +4,7 @@
 #include "collector/base/process.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
+#include "shm/layout.h"
 
 /* From this size up, one more signal frame is unlikely to be the one too many. */
 #define ROOMY_STACK_BYTES (64U * 1024)
@@ -54,12 +55,28 @@ static void shield_earlier_actions(void)
 	errno = saved_errno;
 }
 
+extern void ruby_init(void) __attribute__((weak, visibility("default")));
+
+/* Ruby frees a thread's alternate stack a little before the thread ends, and leaves it installed. A
+ * tick would then be written over the heap. Ours serves Ruby's handlers as well. */
+static bool is_rubys_call(const void *caller)
+{
+	uint32_t ruby = ruby_init && self_thread && process_is_ours()
+				? frame_module(unwind_frame_at((uintptr_t)ruby_init))
+				: 0;
+
+	return ruby && frame_module(unwind_frame_at((uintptr_t)caller)) == ruby;
+}
+
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
 INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 {
 	size_t size = stack && !(stack->ss_flags & SS_DISABLE) ? stack->ss_size : SIZE_MAX;
 	bool holds_a_signal = thread_stack_holds_a_signal(size);
 
+	if (size < THREAD_SIGNAL_STACK_BYTES && is_rubys_call(__builtin_return_address(0)) &&
+	    thread_impose_signal_stack(self_thread, earlier) == 0)
+		return 0;
 	if (size < ROOMY_STACK_BYTES && process_is_ours() &&
 	    !atomic_exchange(&saw_small_stack, true))
 		shield_earlier_actions();

@@ -17,23 +17,42 @@ static void keep_native(const struct stack_trace *native, struct stack_trace *tr
 	memcpy(trace->frames, native->frames, trace->count * sizeof *trace->frames);
 }
 
+struct interpreted {
+	struct interpreter_sample sample; /* first: unwind_native() gets from it to the rest */
+	const struct stack_request *request;
+	struct stack_trace native;
+	uint32_t room;
+};
+
+static void unwind_native(struct interpreter_sample *sample, uint32_t depth)
+{
+	struct interpreted *whole = (struct interpreted *)sample;
+	const struct stack_request *request = whole->request;
+	struct stack_trace *native = &whole->native;
+
+	native->capacity = depth < whole->room ? depth : whole->room;
+	if (request->registers)
+		unwind_stack(recording.unwinder, request->registers, request->bounds, native);
+	if (!(native->flags & RECORD_TRUNCATED))
+		native->sps[native->count] = native->count ? native->sps[native->count - 1] : 0;
+	sample->native_count = native->count;
+	sample->flags = native->flags;
+}
+
 static bool take_with(const struct interpreter *interpreter, struct stack_request *request,
 		      struct stack_trace *trace)
 {
 	/* Some interpreters spend several native frames on each of their own. */
 	uint32_t room =
 		2 * trace->capacity < SEGMENT_MAX_DEPTH ? 2 * trace->capacity : SEGMENT_MAX_DEPTH;
-	struct stack_trace native = {.frames = alloca(room * sizeof(uint64_t)),
-				     .sps = alloca((room + 1) * sizeof(uint64_t)),
-				     .capacity = room};
 	const struct thread *thread = request->thread;
+	struct interpreted whole = {.request = request,
+				    .native = {.frames = alloca(room * sizeof(uint64_t)),
+					       .sps = alloca((room + 1) * sizeof(uint64_t))},
+				    .room = room};
+	struct interpreter_sample *sample = &whole.sample;
 
-	if (request->registers)
-		unwind_stack(recording.unwinder, request->registers, request->bounds, &native);
-	if (!(native.flags & RECORD_TRUNCATED))
-		native.sps[native.count] = native.count ? native.sps[native.count - 1] : 0;
-
-	struct interpreter_sample sample = {
+	*sample = (struct interpreter_sample){
 		.type = request->type,
 		.weight = request->weight,
 		.context = request->context,
@@ -42,26 +61,32 @@ static bool take_with(const struct interpreter *interpreter, struct stack_reques
 		.pthread = thread->pthread,
 		.stack_low = thread->stack.low,
 		.stack_high = thread->stack.high,
+		.signal_stack = thread_signal_stack_range(thread),
 		.thread_word = thread->interpreter_word,
-		.native_frames = native.frames,
-		.native_sps = native.sps,
-		.native_count = native.count,
+		.native_frames = whole.native.frames,
+		.native_sps = whole.native.sps,
 		.wants_native = recording.wants_native_frames,
+		.unwind = unwind_native,
 		.frames = trace->frames,
 		.capacity = trace->capacity,
-		.flags = native.flags,
 		.tags = (const struct ringprof_saved_tags *)request->tags,
 		.scratch_tags = request->scratch_tags,
 	};
+	if (!interpreter->unwinds_on_demand)
+		unwind_native(sample, room);
+
 	int saved_errno = errno;
-	enum interpreter_answer answer = interpreter->add_frames(&sample);
+	enum interpreter_answer answer = interpreter->add_frames(sample);
 	errno = saved_errno;
 
-	request->tags = (const struct tag_set *)sample.tags;
-	trace->count = sample.count;
-	trace->flags = sample.flags;
-	if (answer != INTERPRETER_ANSWERED)
-		keep_native(&native, trace);
+	request->tags = (const struct tag_set *)sample->tags;
+	trace->count = sample->count;
+	trace->flags = sample->flags;
+	if (answer == INTERPRETER_ANSWERED)
+		return true;
+	if (whole.native.capacity < room)
+		unwind_native(sample, room);
+	keep_native(&whole.native, trace);
 	return answer != INTERPRETER_DEFERRED || request->type != RECORD_CPU;
 }
 

@@ -100,14 +100,21 @@ static stack_t current_signal_stack(void)
 	return current;
 }
 
+int thread_impose_signal_stack(struct thread *thread, stack_t *earlier)
+{
+	stack_t ours = thread_signal_stack_range(thread);
+
+	thread->was_offered_signal_stack = true;
+	return (int)raw_syscall(SYS_sigaltstack, &ours, earlier);
+}
+
 void thread_install_signal_stack(struct thread *thread)
 {
-	stack_t ours = {.ss_sp = thread_signal_stack(thread), .ss_size = THREAD_SIGNAL_STACK_BYTES};
 	stack_t current = current_signal_stack();
 
 	thread->was_offered_signal_stack = true;
 	if (current.ss_flags & SS_DISABLE)
-		raw_syscall(SYS_sigaltstack, &ours, 0);
+		thread_impose_signal_stack(thread, NULL);
 	else if (!thread_stack_holds_a_signal(current.ss_size))
 		thread->refusals |= REFUSAL_TINY_STACK;
 }

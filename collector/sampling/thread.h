@@ -72,6 +72,14 @@ void thread_forget_free_blocks(void);
 /* Whether the kernel can deliver our signal on a stack of this size. */
 bool thread_stack_holds_a_signal(size_t size);
 
+static inline stack_t thread_signal_stack_range(const struct thread *thread)
+{
+	return (stack_t){.ss_sp = thread_signal_stack(thread),
+			 .ss_size = THREAD_SIGNAL_STACK_BYTES};
+}
+
+/* On the thread itself, whatever alternate stack it has. Returns 0 or -errno. */
+int thread_impose_signal_stack(struct thread *thread, stack_t *earlier);
 /* On the thread itself. Neither touches an alternate stack that is the host's. */
 void thread_install_signal_stack(struct thread *thread);
 void thread_remove_signal_stack(const struct thread *thread);

@@ -1,4 +1,5 @@
 /* Ringprof::Native: the collector's calls, for lib/ringprof.rb and ringprof_boot.rb. */
+#include "collector/base/kernel.h"
 #include "collector/bindings/ruby/fiber_tags.h"
 #include "collector/bindings/ruby/frames.h"
 #include "collector/bindings/ruby/gc_watch.h"
@@ -105,6 +106,17 @@ static VALUE native_set_thread_tag(VALUE module, VALUE key, VALUE value)
 			       : ringprof_tag_set(StringValueCStr(key), StringValueCStr(value)));
 }
 
+/* For the tests: were this wrong, a handler would seldom, but sooner or later, wait for a lock. */
+static VALUE native_lookups_lock(VALUE module)
+{
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	bool locks = !has_layout || vm_lookups_lock();
+
+	(void)module;
+	kernel_change_mask(SIG_SETMASK, mask);
+	return locks ? Qtrue : Qfalse;
+}
+
 static void after_fork_in_child(void)
 {
 	gc_watch_after_fork();
@@ -124,6 +136,7 @@ void EXTENSION_INIT(void)
 	rb_define_singleton_method(native, "stop", native_stop, 0);
 	rb_define_singleton_method(native, "attach", native_attach, 0);
 	rb_define_singleton_method(native, "session", native_session, 0);
+	rb_define_singleton_method(native, "lookups_lock?", native_lookups_lock, 0);
 	rb_ext_ractor_safe(true);
 	rb_define_singleton_method(native, "flush", native_flush, 0);
 	rb_define_singleton_method(native, "running?", native_is_running, 0);

@@ -2,25 +2,14 @@
 #include "collector/bindings/ruby/fiber_tags.h"
 #include "collector/bindings/ruby/guard.h"
 #include "collector/bindings/ruby/job.h"
-#include "collector/bindings/ruby/names.h"
+#include "collector/bindings/ruby/walk.h"
 #include "shm/clock.h"
 
 #include <alloca.h>
 #include <stdatomic.h>
 
-#define GC_MARKER "(gc)"
-#define UNREAD_MARKER "[ruby stack not readable]"
 #define DEFERRED_SLOTS 16
 #define MAX_DEFERRED_NS NS_PER_SECOND
-
-struct walk {
-	struct interpreter_sample *sample;
-	const struct vm_fiber *fiber;
-	struct naming naming;
-	bool is_in_gc;
-	bool wants_lines;
-	bool is_done;
-};
 
 /* CPU time whose stack could not be read, and is taken at the next safe point instead. */
 struct deferred {
@@ -39,107 +28,6 @@ struct deferred {
 static struct deferred deferred[DEFERRED_SLOTS];
 static struct job deferred_job;
 static _Atomic bool is_ready;
-
-/* How many native frames go on top: from the outermost one that is not Ruby's own, within the
- * innermost run of the interpreter. Code outside any module is the JIT's. */
-static uint32_t count_native_leaves(const struct interpreter_sample *sample, uintptr_t catch_point)
-{
-	if (!sample->wants_native)
-		return 0;
-
-	uint32_t ruby = frame_module(collector->frame_at((uintptr_t)rb_profile_frames));
-	uint32_t leaves = 0;
-
-	for (uint32_t i = 0; i < sample->native_count && sample->native_sps[i] < catch_point; i++) {
-		uint32_t module = frame_module(sample->native_frames[i]);
-
-		if (module == 0 || (module == ruby && catch_point == UINTPTR_MAX))
-			break;
-		if (module != ruby)
-			leaves = i + 1;
-	}
-	/* While fibers switch, the catch point is on another stack. */
-	return leaves == sample->native_count && !sample->flags ? 0 : leaves;
-}
-
-/* Leaves at least half of the room to Ruby. */
-static void put_leaves(const struct walk *walk, uintptr_t catch_point)
-{
-	struct interpreter_sample *sample = walk->sample;
-	uint32_t count = walk->is_in_gc ? 1 : count_native_leaves(sample, catch_point);
-
-	sample->count = count < sample->capacity / 2 ? count : sample->capacity / 2;
-	if (walk->is_in_gc)
-		sample->frames[0] = names_marker(GC_MARKER);
-	else if (sample->count)
-		memcpy(sample->frames, sample->native_frames,
-		       sample->count * sizeof *sample->frames);
-}
-
-/* Under the guard, or at a safe point. */
-static void read_stack(void *argument)
-{
-	struct walk *walk = argument;
-	struct interpreter_sample *sample = walk->sample;
-
-	if (!sample->is_own_thread)
-		vm_pretend_fiber(walk->fiber);
-	sample->count = 0;
-	walk->is_done = !walk->fiber->top; /* a thread that is starting or ending */
-	if (walk->is_done)
-		return;
-	put_leaves(walk, walk->fiber->catch_point);
-
-	uint64_t *frames = sample->frames + sample->count;
-	int room = (int)(sample->capacity - sample->count);
-	int *lines = walk->wants_lines ? alloca(room * sizeof *lines) : NULL;
-	int count = rb_profile_frames(0, room, (VALUE *)frames, lines);
-	bool is_cut = count == room;
-
-	/* Some versions include the frame that lies under every main thread, which never runs. */
-	if (count > 1 && !is_cut && lines && lines[count - 1] == 0 &&
-	    names_is_code(frames[count - 1]))
-		count--;
-	for (int i = 0; i < count; i++)
-		names_prefetch(frames[i]);
-	for (int i = 0; i < count; i++) {
-		uint32_t id;
-
-		if (!names_find(frames[i], &walk->naming, &id))
-			return;
-		frames[i] = name_frame(id, lines && lines[i] > 0 ? (uint32_t)lines[i] : 0);
-	}
-	sample->count = count ? sample->count + (uint32_t)count : 0;
-	sample->flags = is_cut ? RECORD_TRUNCATED : 0;
-	walk->is_done = true;
-}
-
-/* It is most often a line that can't be read: the JIT leaves the top frame's position unset. */
-static bool read_guarded(struct walk *walk)
-{
-	const struct vm_fiber *own = vm_pretend_fiber(NULL);
-
-	vm_pretend_fiber(own);
-	if (!guard_is_in_place())
-		return false;
-	walk->wants_lines = true;
-	if (!guard_run(read_stack, walk, walk->sample->context)) {
-		vm_pretend_fiber(own);
-		walk->wants_lines = false;
-		guard_run(read_stack, walk, walk->sample->context);
-	}
-	vm_pretend_fiber(own);
-	return walk->is_done;
-}
-
-static void mark_unread(const struct walk *walk)
-{
-	struct interpreter_sample *sample = walk->sample;
-
-	put_leaves(walk, UINTPTR_MAX);
-	sample->frames[sample->count++] = names_marker(UNREAD_MARKER);
-	sample->flags = 0;
-}
 
 static bool claim(struct deferred *slot, unsigned from)
 {
@@ -161,21 +49,16 @@ static void write_deferred(const struct deferred *slot)
 		.tags = &tags,
 		.scratch_tags = &tags,
 	};
-	struct walk walk = {.sample = &sample,
-			    .fiber = slot->fiber,
-			    .naming.is_at_safe_point = true,
-			    .is_in_gc = slot->is_in_gc,
-			    .wants_lines = true};
+	struct walk walk = {.sample = &sample, .fiber = slot->fiber, .is_in_gc = slot->is_in_gc};
 
 	tags.opaque[0] = 0;
 	if (gc_watch_enter(&walk.naming.eras) == GC_IDLE && slot->fiber == vm_own_fiber()) {
 		ringprof_tags_save(&tags);
 		fiber_tags_add(&sample, slot->fiber);
-		read_stack(&walk);
+		walk_at_safe_point(&walk);
 	}
+	walk_finish(&walk);
 	gc_watch_leave();
-	if (!walk.is_done || sample.count == 0)
-		mark_unread(&walk);
 	collector->write(&sample);
 }
 
@@ -224,14 +107,19 @@ static enum interpreter_answer answer_for(struct walk *walk, enum gc_state gc)
 {
 	struct interpreter_sample *sample = walk->sample;
 
-	fiber_tags_add(sample, walk->fiber);
 	walk->naming.is_gc_running = gc != GC_IDLE;
+
+	bool was_read = gc != GC_MAY_COMPACT && walk_in_handler(walk);
+	if (!walk_fiber_is_alive(walk) || (was_read && sample->count == 0))
+		return INTERPRETER_NATIVE;
+	/* For a thread that register_thread has missed. The kernel installs it as we return. */
+	if (sample->context)
+		((ucontext_t *)sample->context)->uc_stack = sample->signal_stack;
+	fiber_tags_add(sample, walk->fiber);
 	walk->is_in_gc = gc == GC_RUNNING && sample->is_own_thread && ruby_thread_has_gvl_p();
-	if (gc != GC_MAY_COMPACT && read_guarded(walk))
-		return sample->count ? INTERPRETER_ANSWERED : INTERPRETER_NATIVE;
-	if (defer(walk))
+	if (!was_read && defer(walk))
 		return INTERPRETER_DEFERRED;
-	mark_unread(walk);
+	walk_finish(walk);
 	return INTERPRETER_ANSWERED;
 }
 
@@ -258,7 +146,10 @@ static void on_thread_begin(rb_event_flag_t event, VALUE data, VALUE self, ID me
 
 const char *frames_attach(void)
 {
-	static const struct interpreter ruby = {.abi = INTERPRETER_ABI, .add_frames = add_frames};
+	static const struct interpreter ruby = {.abi = INTERPRETER_ABI,
+						.add_frames = add_frames,
+						.unwinds_on_demand = true,
+						.frees_signal_stacks = true};
 
 	if (collector)
 		return NULL;
@@ -271,6 +162,7 @@ const char *frames_attach(void)
 	names_start();
 	job_prepare(&deferred_job, write_all_deferred);
 	rb_add_event_hook(on_thread_begin, RUBY_EVENT_THREAD_BEGIN, Qnil);
+	collector->register_thread();
 	is_ready = true;
 	return NULL;
 }

@@ -72,15 +72,16 @@ static __attribute__((noinline)) bool survives(void (*read)(void *), void *argum
 
 bool guard_run(void (*read)(void *), void *argument, const ucontext_t *context)
 {
-	uint64_t mask = kernel_change_mask(
-		SIG_SETMASK, ALL_SIGNALS & ~SIGNAL_BIT(SIGSEGV) & ~SIGNAL_BIT(SIGBUS));
+	uint64_t mask = kernel_change_mask(SIG_SETMASK, ALL_SIGNALS & ~SIGNAL_BIT(SIGSEGV) &
+								~SIGNAL_BIT(SIGBUS));
 	stack_t alternate;
 
-	/* A tick arrives on Ruby's alternate stack, and the collector then moves to its own. The
-	 * kernel would put a fault's frame right over the tick's. It refuses this call if we are
-	 * still on that stack, where frames nest properly. */
-	bool is_off =
-		raw_syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, &alternate) == 0;
+	/* When a signal arrives on an alternate stack and we have moved to another since, the
+	 * kernel would put a fault's frame right over the first one's. On that stack they nest. */
+	bool is_on_it = context && (uintptr_t)&alternate - (uintptr_t)context->uc_stack.ss_sp <
+					   context->uc_stack.ss_size;
+	bool is_off = !is_on_it && raw_syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE},
+					       &alternate) == 0;
 	bool survived = survives(read, argument);
 
 	/* The return from a handler restores both. Until then, only a fault's signals are open. */

@@ -5,6 +5,16 @@ if get_option('python_wheel')
 endif
 
 ruby_folder = get_option('libdir') / 'ringprof/ruby'
+ruby_sources = files(
+  'extension.c',
+  'fiber_tags.c',
+  'frames.c',
+  'gc_watch.c',
+  'guard.c',
+  'names.c',
+  'vm.c',
+  'walk.c',
+)
 ruby_versions = []
 
 foreach name : get_option('rubies')
@@ -37,7 +47,7 @@ foreach name : get_option('rubies')
   extension = 'ringprof_' + version.underscorify()
   shared_module(
     extension,
-    files('extension.c', 'fiber_tags.c', 'frames.c', 'gc_watch.c', 'guard.c', 'names.c', 'vm.c'),
+    ruby_sources,
     name_prefix: '',
     c_args: [
       '-DEXTENSION_INIT=Init_' + extension,

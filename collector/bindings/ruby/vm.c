@@ -8,7 +8,7 @@
 /* A thread's record begins with pointers: to its object, its fiber and a few more. */
 #define THREAD_POINTER_WORDS 7
 #define THREAD_OBJECT_WORD 2
-#define MIRROR_WORDS 256
+#define MIRROR_WORDS 512
 
 const struct interpreter_services *collector;
 
@@ -18,7 +18,7 @@ static ptrdiff_t fiber_off;
 static ptrdiff_t thread_off;
 static ptrdiff_t robust_list_off;
 
-/* Every word points at the whole, so any chain of pointers through it ends here. */
+/* Every word points at itself, so a chain of pointers stays inside, and two chains differ. */
 static const void *mirror[MIRROR_WORDS];
 
 struct variables {
@@ -89,7 +89,7 @@ bool vm_find_layout(void)
 			found = offset;
 	}
 	for (size_t i = 0; i < MIRROR_WORDS; i++)
-		mirror[i] = mirror;
+		mirror[i] = &mirror[i];
 	fiber_off = thread_off ? found : 0;
 	return fiber_off != 0;
 }
@@ -146,7 +146,7 @@ const struct vm_fiber *vm_pretend_fiber(const struct vm_fiber *fiber)
 bool vm_lookups_lock(void)
 {
 	const struct vm_fiber *earlier = vm_pretend_fiber((const struct vm_fiber *)mirror);
-	bool locks = rb_ractor_stdout() == (VALUE)mirror;
+	bool locks = rb_ractor_stdout() - (VALUE)mirror < sizeof mirror;
 
 	vm_pretend_fiber(earlier);
 	return locks;

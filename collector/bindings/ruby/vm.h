@@ -51,7 +51,8 @@ static inline bool vm_frame_is_on_stack(const struct vm_fiber *fiber, const stru
 {
 	uintptr_t top = (uintptr_t)fiber->top;
 
-	return fiber->stack && top >= (uintptr_t)fiber->stack && (uintptr_t)frame >= top &&
+	return fiber->stack && fiber->stack_words <= INT32_MAX && top >= (uintptr_t)fiber->stack &&
+	       (uintptr_t)frame >= top &&
 	       (uintptr_t)(frame + 1) <= (uintptr_t)(fiber->stack + fiber->stack_words);
 }
 

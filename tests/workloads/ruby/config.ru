@@ -8,12 +8,14 @@ Ringprof.configure do |config|
   config.report_pid = true
 end
 
-def serve_order = spin(25)
-def stream_rows = spin(25)
+module ::Shop
+  def self.serve_order = spin(25)
+  def self.stream_rows = spin(25)
+end
 
 use Ringprof::Middleware
 run(lambda do |env|
-  next [200, {}, Enumerator.new { |out| out << "#{Process.pid} #{stream_rows}" }] if env['PATH_INFO'] == '/export'
+  next [200, {}, Enumerator.new { |out| out << "#{Process.pid} #{Shop.stream_rows}" }] if env['PATH_INFO'] == '/export'
 
-  [200, {}, ["#{Process.pid} #{serve_order}"]]
+  [200, {}, ["#{Process.pid} #{Shop.serve_order}"]]
 end)

@@ -64,6 +64,7 @@ end
 
 seconds = Float(ARGV.fetch(0))
 data = Random.bytes(20_000)
+Thread.report_on_exception = false # zlib raises when the exit cuts it short
 Thread.new { loop { Zlib::Deflate.deflate(data) && sleep(0.005) } }
 turns = (0..).each
 3.times { round(turns.next) }

@@ -100,12 +100,12 @@ module Ringprof
       return true if settings == @settings && Native.running?
 
       shutdown if @settings
+      unreadable = Native.attach # first, or threads that are blocked already would keep native stacks
       problem = Native.start(settings.map { |name, value| "#{name}=#{value}\0".b }.join)
       return complain("not profiling: #{problem}") if problem
 
       @settings = settings
-      problem = Native.attach if Native.running?
-      complain("#{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}") if problem
+      complain("Ruby #{RUBY_VERSION} shows native frames only: #{unreadable}") if unreadable && Native.running?
       true
     end
 

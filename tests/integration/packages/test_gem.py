@@ -1,0 +1,47 @@
+"""The gem builds from the checkout, and then works without it."""
+
+import re
+import shutil
+
+import pytest
+from harness import SOURCE
+from receiver import Receiver
+from rubies import first_ruby  # noqa: F401
+
+
+@pytest.fixture
+def install(harness, any_ruby):
+    """Builds the gem, and returns a function that installs it."""
+    gem = [any_ruby.path, "-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "--"]
+    path = harness.folder / "ringprof.gem"
+    harness.run([*gem, "build", "ringprof.gemspec", "--output", path], cwd=SOURCE)
+    harness.env["GEM_HOME"] = harness.folder / "gems"
+    # Without optimization, to save time.
+    command = [*gem, "install", "--local", "--no-document", path, "--", "-Dbuildtype=plain"]
+    return lambda **options: harness.run(command, timeout=900, **options)
+
+
+def test_the_installed_gem_profiles_and_ships(harness, any_ruby, install):
+    install()
+    example = shutil.copy(SOURCE / "docs/examples/tagged.rb", harness.folder)
+    with Receiver() as server:
+        result = harness.run([any_ruby.path, example], env={"SERVER": server.url, "PATH": "/none"})
+        assert result.stderr == ""
+        labels = [sample.labels for sample in server.samples if "Object#checkout" in sample.stack]
+    assert {(each["service_name"], each["controller"]) for each in labels} == {("shop", "checkout")}
+
+    script = "require 'ringprof'; puts Ringprof::VERSION, Ringprof::Native::VERSION, File.read('/proc/self/maps')"
+    gem_version, native_version, maps = harness.run([any_ruby.path, "-e", script]).stdout.split(
+        "\n", 2
+    )
+    assert gem_version == native_version
+    libraries = set(re.findall(r"/\S*ringprof\S*\.so\S*", maps))
+    assert len(libraries) == 2
+    assert all(path.startswith(str(harness.folder / "gems")) for path in libraries)
+
+
+def test_a_missing_library_is_named(harness, install):
+    result = install(env={"PKG_CONFIG_LIBDIR": "/none"}, check=False)
+    assert result.returncode != 0
+    assert re.search(r"ringprof can't be built: .*not found", result.stderr), result.stderr
+    assert "apt-get install" in result.stderr
