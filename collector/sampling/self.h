@@ -7,8 +7,8 @@
 /* NULL until the calling thread has registered, and again once it has begun to end. */
 extern _Thread_local struct thread *self_thread;
 
-/* At load. The function runs if the process's first thread ends while others go on: then, or with
- * a timer observer, which needs the helper thread, as the last registered thread ends. */
+/* At load. The function runs if the process's first thread ends while others go on: then, or where
+ * a profile needs the helper thread, as the last registered thread ends. */
 void self_init(void (*before_last_thread_ends)(void));
 /* Any thread. Whether that call is still to come, though the first thread has ended. */
 bool self_awaits_last_thread(void);

@@ -227,11 +227,11 @@ def test_pushes_hold_each_allocation_once_and_the_latest_live_heap(harness):
 
             def is_pushed(live=live):
                 harness.ringprof("flush", check=False)  # the exporter may still be starting
-                return live in pushed(receiver, "inuse_objects")
+                return sum(pushed(receiver, "alloc_objects")) == live
 
-            processes.wait_until(is_pushed, "the live heap to be pushed")
+            processes.wait_until(is_pushed, "a flush to bring a dump")
         host.end()
-    assert sum(pushed(receiver, "alloc_objects")) == 20
+    assert sum(pushed(receiver, "alloc_objects")) == sum(pushed(receiver, "inuse_objects")) == 20
     assert not receiver.violations
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import time
 import urllib.request
 from pathlib import Path
 
@@ -43,27 +44,35 @@ def series(harness):
 
 
 @pytest.mark.parametrize(
-    ("allocator", "in_use", "known"),
+    ("allocator", "known"),
     [
-        ("glibc", "allocated", {"allocated", "mapped"}),
-        ("jemalloc", "allocated", {*"allocated active resident mapped retained metadata".split()}),
-        ("mimalloc", None, {"committed"}),
+        ("glibc", {"allocated", "mapped"}),
+        ("jemalloc", {"allocated", "active", "resident", "mapped", "retained", "metadata"}),
+        ("mimalloc", {"committed"}),
     ],
 )
-def test_each_allocator_gives_what_it_knows_and_no_more(harness, allocator, in_use, known):
+def test_each_allocator_gives_what_it_knows_and_no_more(harness, allocator, known):
     flags = ["--memory-telemetry", "on", "--profile", "heap", "--listen", "0"]
     host = run_keeper(harness, *flags, env=allocator_environment(allocator))
     host.do(KEEP)
     host.do("churn 5000 4096")
-    report = report_when(harness, at_least("pprof.alloc_space_bytes", 1.1 * KEPT))
-    report = report_when(harness, HAS_KEPT)
+
+    def is_fresh(report):
+        return all(
+            at_least(f"{part}.captured_at_unix_ms", done_ms)(report) for part in ("pprof", "smaps")
+        )
+
+    report_when(harness, bool)
+    harness.ringprof("flush")
+    done_ms = time.time() * 1000
+    report = report_when(harness, is_fresh)
 
     comparable = report["allocator"]["comparable"]
     assert report["allocator"]["kind"] == allocator
     assert set(comparable) - {"structures"} == {f"{name}_bytes" for name in known}
     for name in known - {"retained", "metadata"}:
         assert comparable[f"{name}_bytes"] >= KEPT
-    assert not in_use or comparable["allocated_bytes"] < KEPT + MIB
+    assert comparable.get("allocated_bytes", 0) < KEPT + MIB
     assert report["pprof"]["inuse_space_bytes"] == within_sampling_error(KEPT)
     assert report["allocation_stats"]["freed"] == within_sampling_error(KEPT)
     assert 1 <= report["pprof"]["live_stacks"] < report["pprof"]["total_stacks"]
