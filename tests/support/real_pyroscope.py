@@ -29,11 +29,11 @@ def selector(app, **labels):
     return "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in pairs) + "}"
 
 
-def flame_graph(app, **labels):
-    """Its total in nanoseconds, and its names."""
+def flame_graph(app, profile_type=PROFILE_TYPE, **labels):
+    """Its total, and its names."""
     answer = query(
         "SelectMergeStacktraces",
-        profileTypeID=PROFILE_TYPE,
+        profileTypeID=profile_type,
         labelSelector=selector(app, **labels),
         maxNodes=100_000,
     )

@@ -189,7 +189,7 @@ def test_each_type_has_its_own_graph_and_unit(driver, harness):
         assert page.table()["keep_blocks"][0] == kept
         assert page["#activity"].is_displayed() == ("use" not in name)
     Select(page["#type"]).select_by_visible_text("Wall time")
-    assert "nap" in page.table() and "keep_blocks" not in page.table()
+    assert page.text("#summary").startswith("Wall time: 314 ms") and "nap" in page.table()
 
     harness.ringprof("diff", "--type", "alloc_objects", capture, capture, "-o", "diff.html")
     page = Page(driver, harness.folder / "diff.html")
