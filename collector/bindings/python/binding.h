@@ -32,4 +32,9 @@ struct binding {
 
 extern struct binding binding;
 
+static inline uint64_t hash_address(uintptr_t address, int bits)
+{
+	return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 #endif

@@ -113,12 +113,22 @@ static bool work_out_line(struct peek *peek, const struct python_frame *frame, b
 	return true;
 }
 
+static _Atomic uint64_t *memo_of(const struct python_frame *frame)
+{
+	return &line_memo[(hash_address(frame->code, MEMO_BITS) + frame->offset) & MEMO_MASK];
+}
+
+void lines_prefetch(const struct python_frame *frame)
+{
+	__builtin_prefetch((const void *)memo_of(frame));
+}
+
 static uint32_t current_line(struct peek *peek, const struct python_frame *frame, uint32_t id)
 {
 	bool fits = id != 0 && frame->offset >= 0 && frame->offset < MEMO_OFFSETS;
 	uint32_t offset = (uint32_t)frame->offset;
 	uint64_t key = (uint64_t)id << 32 | offset >> MEMO_BITS << FRAME_LINE_BITS;
-	_Atomic uint64_t *memo = &line_memo[((id * 0x9e3779b1U >> 16) + offset) & MEMO_MASK];
+	_Atomic uint64_t *memo = memo_of(frame);
 	/* Relaxed: a word says everything by itself. */
 	uint64_t word = atomic_load_explicit(memo, memory_order_relaxed);
 	uint32_t line = 0;

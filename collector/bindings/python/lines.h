@@ -9,5 +9,6 @@
 
 /* For a frame whose code names_look_up() has just given `id`. 0 when there is no line. */
 uint32_t lines_find(struct peek *peek, const struct python_frame *frame, uint32_t id);
+void lines_prefetch(const struct python_frame *frame);
 
 #endif

@@ -21,7 +21,12 @@ static destructor free_code;
 
 static struct name_slot *set_of(uintptr_t code)
 {
-	return name_sets[code * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SET_BITS)];
+	return name_sets[hash_address(code, SET_BITS)];
+}
+
+void names_prefetch(uintptr_t code)
+{
+	__builtin_prefetch(set_of(code));
 }
 
 static void forget_code(uintptr_t code)

@@ -9,5 +9,6 @@ void names_watch_code(void);
 
 /* Safe in a handler. False when `code` is no live code object. An id of 0 means no room. */
 bool names_look_up(uintptr_t code, uint32_t *id);
+void names_prefetch(uintptr_t code);
 
 #endif

@@ -84,11 +84,24 @@ static bool has_native_caller(const struct splice *splice)
 	return false;
 }
 
+/* A handler's caches are cold. Asked for together, the misses overlap. */
+static void prefetch_names(struct frame_walk walk, uint32_t count)
+{
+	struct python_frame frame;
+
+	while (count-- > 0 && walk.next && frame_walk_step(&walk, &frame)) {
+		names_prefetch(frame.code);
+		lines_prefetch(&frame);
+	}
+}
+
 /* False when the chain broke. */
 static bool splice_python(struct splice *splice, struct frame_walk *walk)
 {
 	struct interpreter_sample *sample = splice->sample;
 
+	if (sample->is_own_thread)
+		prefetch_names(*walk, splice->capacity);
 	/* Anchors and hidden frames take no room, and garbage may run in a circle. */
 	for (uint32_t steps = 0; walk->next && !splice->is_full; steps++) {
 		struct python_frame frame;
