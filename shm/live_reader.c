@@ -104,6 +104,7 @@ static int visit_slot(struct visit *visit, uint64_t offset, uint64_t room)
 	union slot_copy copy;
 	int result = -EAGAIN;
 
+	copy.slot = (struct live_slot){0};
 	for (int attempt = 0; result == -EAGAIN && attempt < MAX_ATTEMPTS; attempt++)
 		result = copy_slot(visit->reader, offset, room, &copy);
 	if (result < 0 && result != -EAGAIN)
@@ -122,7 +123,7 @@ static int visit_slot(struct visit *visit, uint64_t offset, uint64_t room)
 int reader_visit_live(struct segment_reader *reader, const struct reader_sink *sink)
 {
 	struct visit visit = {.reader = reader, .sink = sink};
-	struct live_table table;
+	struct live_table table = {0};
 	uint64_t table_off = 0;
 	int result = reader_copy(reader, offsetof(struct segment_header, extras.live_off),
 				 &table_off, sizeof table_off);

@@ -1,4 +1,5 @@
-/* The ways into the heap sampler: the public calls for custom allocators, and those of our hooks. */
+/* The ways into the heap sampler: the public calls for custom allocators, and those of our hooks.
+ */
 #include "collector/heap/sampler.h"
 #include "collector/heap/shared.h"
 

@@ -26,7 +26,8 @@ int heap_plan(const struct settings *settings, struct recording_plan *plan)
 		return 0;
 	plan->identity.heap_interval_bytes = planned_interval;
 	if (live_prepare(plan->live_bytes) < 0)
-		return error_set_fixed(-ENOMEM, "no address space is left for the live heap's table");
+		return error_set_fixed(-ENOMEM,
+				       "no address space is left for the live heap's table");
 	return 0;
 }
 

@@ -63,7 +63,8 @@ int live_prepare(uint32_t site_capacity_bytes)
 	if (live.blocks)
 		return 0;
 	if (!blocks)
-		blocks = kernel_map_sparse(LIVE_MAX_BLOCKS * (sizeof *blocks + sizeof *live.buckets));
+		blocks = kernel_map_sparse(LIVE_MAX_BLOCKS *
+					   (sizeof *blocks + sizeof *live.buckets));
 	if (!blocks || sites_init(site_capacity_bytes) < 0)
 		return -ENOMEM;
 	live.buckets = (_Atomic uint32_t *)(blocks + LIVE_MAX_BLOCKS);

@@ -115,7 +115,8 @@ static bool survives_flood(struct live_sample *sample)
 		backlog_ns = BURST_NS + (MAX_DOUBLINGS - 1) * DOUBLING_NS;
 	if (backlog_ns > BURST_NS && !is_quiet &&
 	    !estimate_thin(sample->random, &sample->estimate,
-			   (uint64_t)sample->interval << (1 + (backlog_ns - BURST_NS) / DOUBLING_NS)))
+			   (uint64_t)sample->interval
+				   << (1 + (backlog_ns - BURST_NS) / DOUBLING_NS)))
 		return false;
 	atomic_store_explicit(&booked_until_ns, now_ns + backlog_ns + SAMPLE_COST_NS,
 			      memory_order_relaxed);
@@ -144,7 +145,8 @@ static void grow_lanes(const struct writer_record *record, uint32_t interval)
 	struct segment_writer *writer = &recording.writer;
 	uint32_t lanes = atomic_load(&writer_pool(writer, RECORD_ALLOC)->count);
 
-	written_bytes += sizeof(struct record_header) + record->frame_count * 8UL + record->tag_bytes;
+	written_bytes +=
+		sizeof(struct record_header) + record->frame_count * 8UL + record->tag_bytes;
 	if ((interval == 1 || lanes < USUAL_LANES) &&
 	    written_bytes > (uint64_t)lanes * writer->lane_bytes / 16)
 		writer_grow(writer, RECORD_ALLOC, lanes + 1);

@@ -59,8 +59,8 @@ static inline bool heap_passes(size_t size)
 	return true;
 }
 
-/* Sends the thread's next allocation to ringprof_private_heap_due(). A Poisson process is memoryless,
- * so this may be done at any time without bias. */
+/* Sends the thread's next allocation to ringprof_private_heap_due(). A Poisson process is
+ * memoryless, so this may be done at any time without bias. */
 static inline void heap_drop_countdown(void)
 {
 	ringprof_private_heap_thread.countdown = 0;

@@ -114,7 +114,8 @@ unsigned sites_pressure(const struct live_site *site)
 static bool mirror_has_room(uint32_t end)
 {
 	while (mirror.reserved_bytes < end && end <= mirror.capacity_bytes) {
-		uint32_t goal = (mirror.reserved_bytes / RESERVE_STEP_BYTES + 1) * RESERVE_STEP_BYTES;
+		uint32_t goal =
+			(mirror.reserved_bytes / RESERVE_STEP_BYTES + 1) * RESERVE_STEP_BYTES;
 
 		if (goal > mirror.capacity_bytes)
 			goal = mirror.capacity_bytes;
@@ -225,14 +226,15 @@ void sites_debit(uint32_t offset, struct estimate estimate)
 	link_slot(&empty_slots[slot->size_bytes / LIVE_SLOT_UNIT_BYTES], offset);
 }
 
-#define FOR_EACH_SLOT(offset)                                                                      \
-	for (uint32_t offset = sizeof *own; (offset) < used_bytes();                               \
-	     (offset) += slot_in(own, offset)->size_bytes)
+static uint32_t slot_after(uint32_t offset)
+{
+	return offset + slot_in(own, offset)->size_bytes;
+}
 
 void sites_clear_totals(void)
 {
 	store_totals(&own->stackless, (struct estimate){0});
-	FOR_EACH_SLOT(offset)
+	for (uint32_t offset = sizeof *own; offset < used_bytes(); offset = slot_after(offset))
 		store_totals(totals_of(offset), (struct estimate){0});
 }
 
@@ -240,7 +242,7 @@ void sites_relink(void)
 {
 	memset(buckets, 0, sizeof buckets);
 	memset(empty_slots, 0, sizeof empty_slots);
-	FOR_EACH_SLOT(offset) {
+	for (uint32_t offset = sizeof *own; offset < used_bytes(); offset = slot_after(offset)) {
 		const struct live_slot *slot = slot_in(own, offset);
 
 		link_slot(read_totals(offset).objects
@@ -260,9 +262,8 @@ void sites_mirror_to(struct segment_writer *writer)
 		writer->live_bytes < own_capacity_bytes ? writer->live_bytes : own_capacity_bytes;
 	mirror.reserved_bytes = mirror.used_bytes = sizeof *own;
 	mirror_totals(SITE_STACKLESS, read_totals(SITE_STACKLESS));
-	FOR_EACH_SLOT(offset) {
-		if (offset == mirror.used_bytes &&
-		    mirror_has_room(offset + slot_in(own, offset)->size_bytes))
+	for (uint32_t offset = sizeof *own; offset < used_bytes(); offset = slot_after(offset)) {
+		if (offset == mirror.used_bytes && mirror_has_room(slot_after(offset)))
 			mirror_slot(offset);
 		mirror_totals(offset, read_totals(offset));
 	}

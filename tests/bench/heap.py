@@ -61,7 +61,7 @@ def loop(folder, threads):
 
 
 def memory(folder):
-    heading("Resident memory added with 1 GiB live, each sample from a stack of its own, and a flood")
+    heading("Resident memory added with 1 GiB live, from 2000 stacks, after a flood")
     command = [HOST, "hold"]
     runs = in_turns(3, alone=partial(measure, command), ours=partial(profiled, folder, command))
     pairs = zip(runs["ours"], runs["alone"], strict=True)

@@ -1,5 +1,6 @@
 /* heap_host loop THREADS PAIRS: the CPU time of one malloc and free of a small block.
- * heap_host hold: the resident memory with 1 GiB live, each block from another stack, after a flood. */
+ * heap_host hold: the resident memory with 1 GiB live, each block from another stack, after a
+ * flood. */
 #include "tests/workloads/heap/sites.h"
 
 #define SLOTS 64

@@ -1,7 +1,8 @@
 /*
  * Fuzzes the segment reader. Rings are large and mostly zeros, so an input is not a ring but a list
  * of steps: they write records and live sites to a real one, overwrite its bytes, cut it short, and
- * read it, also from inside the reader's callback. Until a step has done damage, the counts must be exact.
+ * read it, also from inside the reader's callback. Until a step has done damage, the counts must be
+ * exact.
  */
 #include "collector/base/kernel.h"
 #include "collector/heap/sites.h"
@@ -212,7 +213,8 @@ static void read_live(struct run *run)
 		run->unseen.bytes += run->blocks[i].estimate.bytes;
 	}
 
-	int result = reader_visit_live(run->reader, &(struct reader_sink){on_record, count_as_seen, run});
+	int result = reader_visit_live(run->reader,
+				       &(struct reader_sink){on_record, count_as_seen, run});
 	REQUIRE(result == 0 ||
 		(run->damaged && (result == -EBADMSG || result == -EIO || result == -ENOENT)));
 	REQUIRE(run->damaged || run->changed_while_read ||

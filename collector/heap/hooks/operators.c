@@ -1,7 +1,7 @@
 /*
  * Stands in front of C++'s operators new and delete. Each goes on to the one that the program would
- * have had, so that new-handlers and exceptions are that one's business; an exception passes through
- * our frames, which hold nothing.
+ * have had, so that new-handlers and exceptions are that one's business; an exception passes
+ * through our frames, which hold nothing.
  *
  * An allocator's own `new` must be counted here. The C++ library's calls malloc, and must not be.
  * Which kind an operator is shows at its first call.
@@ -125,7 +125,8 @@ static new_function *const plain_operators[] = {EACH_NEW(LIST_PLAIN)};
 
 /* All at once, since a later call may come from a thread that must not wait for the loader.
  * Returns the wanted one, which is `last_resort` if there is no other. */
-static OUT_OF_LINE void *find_operators(struct operation *wanted, void *last_resort, const void *caller)
+static OUT_OF_LINE void *find_operators(struct operation *wanted, void *last_resort,
+					const void *caller)
 {
 	int saved_errno = errno;
 

@@ -54,6 +54,11 @@ def test_frees_count_while_paused_or_stopped(harness):
     assert totals(second.samples) == (1, 100, 4, 3100)
 
 
+@needs_hooks
+def test_new_works_where_the_linker_left_the_cxx_library_out(harness):
+    assert_sites_are_exact(run(harness, heap_host("reporter-hooked", "without_runtime", 30, 64)))
+
+
 def test_pauses_add_no_samples(harness):
     profile = run(harness, heap_host("reporter", "often_paused", 100), DEFAULT_INTERVAL).profile
     assert totals(profile.samples).alloc_space == within_sampling_error(100_000)

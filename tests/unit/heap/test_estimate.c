@@ -43,7 +43,8 @@ Test(estimate, a_sample_weighs_the_inverse_of_its_chance)
 				mean_bytes += (double)each.bytes / 2000;
 			}
 			cr_assert_float_eq(mean_objects, objects, 0.05 + objects * 1e-6);
-			cr_assert_float_eq(mean_bytes, objects * size, 0.05 + objects * size * 1e-6);
+			cr_assert_float_eq(mean_bytes, objects * size,
+					   0.05 + objects * size * 1e-6);
 		}
 	}
 }

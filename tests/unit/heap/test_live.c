@@ -126,8 +126,9 @@ static struct view look(void)
 {
 	struct view view = {0};
 
-	cr_assert_eq(reader_visit_live(ring.reader, &(struct reader_sink){on_record, on_missed, &view}),
-		     0);
+	cr_assert_eq(
+		reader_visit_live(ring.reader, &(struct reader_sink){on_record, on_missed, &view}),
+		0);
 	return view;
 }
 
@@ -233,8 +234,8 @@ Test(live, more_blocks_than_fit_are_thinned_without_bias)
 			cr_assert_eq(look().all.objects, i + 1, "it is exact up to here");
 	}
 	struct view view = look();
-	cr_assert_float_eq((double)view.by_site[0].bytes / (count / 2), 400, 4);
-	cr_assert_float_eq((double)view.by_site[1].bytes / (count / 2), 48, 1);
+	cr_assert_float_eq(2.0 * view.by_site[0].bytes / count, 400, 4);
+	cr_assert_float_eq(2.0 * view.by_site[1].bytes / count, 48, 1);
 	cr_assert_float_eq((double)view.all.objects / count, 1, 0.01);
 }
 
@@ -285,8 +286,8 @@ Test(live, no_reader_or_forked_child_meets_half_a_change)
 			}
 			/* A table with no room for slots: all that is live adds up in its head. */
 			struct live_table table = {0};
-			live_mirror_to(&(struct segment_writer){.live = &table,
-								.live_bytes = sizeof(struct live_table)});
+			live_mirror_to(&(struct segment_writer){
+				.live = &table, .live_bytes = sizeof(struct live_table)});
 			/* The other thread may have been in the middle of moving one block. */
 			_exit(table.stackless.objects - 1000000 > 1);
 		}

@@ -11,7 +11,7 @@ static volatile size_t too_much = PTRDIFF_MAX / 2;
 
 ALLOCATOR(by_malloc, malloc(size))
 ALLOCATOR(by_calloc, calloc(size / 4, 4))
-ALLOCATOR(by_realloc_of_null, realloc(kept(NULL), size))
+ALLOCATOR(by_realloc_of_null, realloc(unknown(NULL), size))
 ALLOCATOR(first_size, malloc(size))
 ALLOCATOR(by_growing, realloc(first_size(size / 4), size))
 ALLOCATOR(by_shrinking, realloc(first_size(size + 8), size))
@@ -56,7 +56,8 @@ static void by_free_sized(void *block, size_t size)
 
 static void by_free_aligned_sized(void *block, size_t size)
 {
-	((void (*)(void *, size_t, size_t))dlsym(RTLD_DEFAULT, "free_aligned_sized"))(block, 64, size);
+	((void (*)(void *, size_t, size_t))dlsym(RTLD_DEFAULT, "free_aligned_sized"))(block, 64,
+										      size);
 }
 
 /* Calls that not every allocator has. */
@@ -80,9 +81,9 @@ static NAMED void fail_to_allocate(void *block)
 {
 	void *aligned = NULL;
 
-	CHECK(!kept(realloc(kept(block), too_much)));
+	CHECK(!kept(realloc(unknown(block), too_much)));
 	errno = 0;
-	CHECK(!kept(reallocarray(kept(block), too_much, 64)) && errno == ENOMEM);
+	CHECK(!kept(reallocarray(unknown(block), too_much, 64)) && errno == ENOMEM);
 	CHECK(!kept(malloc(too_much)) && !kept(calloc(too_much, 64)));
 	CHECK(posix_memalign(&aligned, 3, 100) == EINVAL);
 }
@@ -98,7 +99,7 @@ static void edges(char **arguments)
 	free(block);
 	free(realloc(resized_to_nothing(200), 0));
 	CHECK(empty_block(0));
-	free(kept(NULL));
+	free(unknown(NULL));
 
 	/* The host's own state is as it left it. */
 	CHECK(!dlerror() && feclearexcept(FE_ALL_EXCEPT) == 0);

@@ -66,8 +66,8 @@ static void register_fork_handler(void)
 	pthread_atfork(NULL, NULL, free_in_child);
 }
 
-__attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) =
-	register_fork_handler;
+__attribute__((section(".preinit_array"),
+	       used)) static void (*const at_start)(void) = register_fork_handler;
 
 /* The parent frees all that it had. The child keeps 7 of the 10 blocks, and adds one. */
 static void forked(char **arguments)

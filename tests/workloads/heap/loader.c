@@ -1,4 +1,5 @@
-/* loader LIBRARY [ARGUMENT]...: a C program that runs the main of a library in a scope of its own. */
+/* loader LIBRARY [ARGUMENT]...: a C program that runs the main of a library in a scope of its own.
+ */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <dlfcn.h>

@@ -10,7 +10,7 @@
 /* The blocks need not exist: only their addresses are reported. */
 static void *new_address(void)
 {
-	static _Atomic uintptr_t last = 0x10000;
+	static uintptr_t last = 0x10000;
 
 	return (void *)(last += 16);
 }
@@ -101,12 +101,12 @@ static void restarted(char **arguments)
 {
 	(void)arguments;
 	void *blocks[5];
-	void *unknown = before_start(100);
+	void *unsampled = before_start(100);
 
 	start("first.pb.gz");
 	for (size_t i = 0; i < COUNT_OF(blocks); i++)
 		blocks[i] = while_running(1000);
-	free(unknown);
+	free(unsampled);
 	CHECK(ringprof_pause() == 0);
 	while_paused(100);
 	free(blocks[0]);
@@ -187,7 +187,23 @@ static void only_malloc(char **arguments)
 	CHECK(ringprof_stop() == 0);
 }
 
+static void *(*operator_new)(size_t size);
+static void (*sized_delete)(void *block, size_t size);
+
+ALLOCATOR(by_new, operator_new(size))
+
+/* The hooks' operators, in a process that has no C++ library. */
+static void without_runtime(char **arguments)
+{
+	operator_new = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "_Znwm");
+	sized_delete = (void (*)(void *, size_t))dlsym(RTLD_DEFAULT, "_ZdlPvm");
+	CHECK(operator_new && sized_delete && !dlsym(RTLD_DEFAULT, "__cxa_throw"));
+	start("heap.pb.gz");
+	run_sites(&(struct site)SITE(by_new, sized_delete, 8), 1, arguments);
+	CHECK(ringprof_stop() == 0);
+}
+
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
-SCENARIO_MAIN(SCENARIO(custom), SCENARIO(restarted), SCENARIO(often_paused), SCENARIO(flood), SCENARIO(many_sites),
-	      SCENARIO(only_malloc))
+SCENARIO_MAIN(SCENARIO(custom), SCENARIO(restarted), SCENARIO(often_paused), SCENARIO(flood),
+	      SCENARIO(many_sites), SCENARIO(only_malloc), SCENARIO(without_runtime))

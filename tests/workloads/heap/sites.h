@@ -7,7 +7,14 @@
 /* The compiler may neither drop the allocation nor make its call a jump. */
 static inline __attribute__((always_inline)) void *kept(void *block)
 {
-	__asm__ volatile("" : "+r"(block) : : "memory");
+	__asm__ volatile("" : : "r"(block) : "memory");
+	return block;
+}
+
+/* Nor may it know this pointer. */
+static inline void *unknown(void *block)
+{
+	__asm__ volatile("" : "+r"(block));
 	return block;
 }
 
@@ -26,7 +33,7 @@ struct site {
 
 #define SITE(allocate, release, alignment)                                                         \
 	{                                                                                          \
-#allocate, allocate, release, alignment                                                    \
+#allocate, allocate, release, alignment                                            \
 	}
 
 /* Takes ROUNDS and UNIT. Each site allocates that many blocks of 1 to 7 units, keeps every third,
