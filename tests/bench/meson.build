@@ -14,6 +14,6 @@ executable(
   kwargs: bench_program,
 )
 
-foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay', 'rust', 'wall', 'python']
+foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay', 'rust', 'wall', 'python', 'ruby']
   benchmark(name, python, args: files(name + '.py'), env: integration_env, timeout: 1800)
 endforeach

@@ -19,6 +19,9 @@
 /* Call it once the profiler runs. */
 void pauses_begin(void);
 void pauses_spin(unsigned milliseconds);
+/* For a loop in an interpreter: once before it, and in each turn. Their 0 is false to Ruby. */
+long pauses_resume(void);
+long pauses_step(void);
 /* Prints, for the time since the last call: wall_ns, signals, signals_ns, other_threads_ns. */
 void pauses_report(void);
 
@@ -31,6 +34,7 @@ static struct pauses with_signal;
 static struct pauses without_signal;
 static volatile sig_atomic_t had_signal;
 static void (*profilers_handler)(int, siginfo_t *, void *);
+static uint64_t last_ns;
 static uint64_t began_ns;
 static uint64_t others_began_ns;
 
@@ -63,24 +67,33 @@ void pauses_begin(void)
 	others_began_ns = other_threads_ns();
 }
 
+long pauses_resume(void)
+{
+	had_signal = false;
+	last_ns = clock_ns(CLOCK_MONOTONIC);
+	return 0;
+}
+
+long pauses_step(void)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns - last_ns < SHORTEST_PAUSE_NS) {
+		last_ns = now_ns;
+		return 0;
+	}
+
+	struct pauses *kind = had_signal ? &with_signal : &without_signal;
+	if (kind->count < MAX_PAUSES)
+		kind->ns[kind->count++] = (uint32_t)(now_ns - last_ns);
+	return pauses_resume();
+}
+
 void pauses_spin(unsigned milliseconds)
 {
-	uint64_t last_ns = clock_ns(CLOCK_MONOTONIC);
-
-	had_signal = false;
-	for (uint64_t end_ns = last_ns + milliseconds * NS_PER_MS; last_ns < end_ns;) {
-		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-		if (now_ns - last_ns >= SHORTEST_PAUSE_NS) {
-			struct pauses *kind = had_signal ? &with_signal : &without_signal;
-
-			if (kind->count < MAX_PAUSES)
-				kind->ns[kind->count++] = (uint32_t)(now_ns - last_ns);
-			had_signal = false;
-			now_ns = clock_ns(CLOCK_MONOTONIC);
-		}
-		last_ns = now_ns;
-	}
+	pauses_resume();
+	for (uint64_t end_ns = last_ns + milliseconds * NS_PER_MS; last_ns < end_ns;)
+		pauses_step();
 }
 
 static int compare(const void *left, const void *right)

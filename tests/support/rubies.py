@@ -43,7 +43,7 @@ def _load_path():
 
 
 @functools.cache
-def _built():
+def built():
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
     (names,) = [option["value"] for option in options if option["name"] == "rubies"]
     found = {}
@@ -59,7 +59,7 @@ def _built():
 def _usable():
     if ASAN_RUNTIME:
         pytest.skip("Ruby's fibers and stack scanning need a Ruby that is built with the sanitizer")
-    return _built()
+    return built()
 
 
 @pytest.fixture(name="ruby", params=VERSIONS)

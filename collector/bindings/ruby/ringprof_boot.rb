@@ -16,8 +16,7 @@ end
 
 if problem && ENV.fetch('RINGPROF_LOG_LEVEL', '') !~ /\A\s*(off|none)\s*\z/i
   begin
-    # Kernel#warn is silent under -W0.
-    $stderr.puts "ringprof: #{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}" # rubocop:disable Style/StderrPuts
+    $stderr.puts "ringprof: #{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}"
   rescue IOError, SystemCallError
     nil # nobody reads it
   end

@@ -30,10 +30,9 @@ def test_the_installed_gem_profiles_and_ships(harness, any_ruby, install):
         labels = [sample.labels for sample in server.samples if "Object#checkout" in sample.stack]
     assert {(each["service_name"], each["controller"]) for each in labels} == {("shop", "checkout")}
 
-    script = "require 'ringprof'; puts Ringprof::VERSION, Ringprof::Native::VERSION, File.read('/proc/self/maps')"
-    gem_version, native_version, maps = harness.run([any_ruby.path, "-e", script]).stdout.split(
-        "\n", 2
-    )
+    script = "puts Ringprof::VERSION, Ringprof::Native::VERSION, File.read('/proc/self/maps')"
+    output = harness.run([any_ruby.path, "-rringprof", "-e", script]).stdout
+    gem_version, native_version, maps = output.split("\n", 2)
     assert gem_version == native_version
     libraries = set(re.findall(r"/\S*ringprof\S*\.so\S*", maps))
     assert len(libraries) == 2

@@ -86,7 +86,7 @@ def test_every_field_of_the_official_gem(harness, any_ruby):
             end
             def tagged = spin(50)
             def by_hand = spin(50)
-            value = Pyroscope.tag_wrapper({{ 'region' => 'us' }}) {{ tagged && Ringprof.current_tags }}
+            value = Pyroscope.tag_wrapper('region' => 'us') {{ tagged && Ringprof.current_tags }}
             Pyroscope._add_tags('by' => 'hand')
             by_hand
             Pyroscope._remove_tags('by' => 'hand')
@@ -119,7 +119,8 @@ def test_a_token_a_restart_and_subprocesses(harness, any_ruby):
                 c.detect_subprocesses = detect
               end
               spin(30)
-              system({child}, 'def child = spin(60); child; abort if ENV.to_h.to_s["sesame"]') or abort
+              abort if ENV.to_h.to_s['sesame']
+              system({child}, 'def child = spin(60); child') or abort
             end
             Pyroscope.shutdown
             abort unless ENV.to_h == before
@@ -150,7 +151,7 @@ def test_a_bad_tag_costs_only_itself(harness, any_ruby):
     script = """
         Ringprof.configure
         def odd = spin(30)
-        tags = { 'k' * 200 => 1, 'long' => 'é' * 400, 'wide' => 'é'.encode('UTF-16LE'), 'none' => nil }
+        tags = { 'k' * 200 => 1, 'long' => 'é' * 400, wide: 'é'.encode('UTF-16LE'), none: nil }
         2.times { Ringprof.tag_wrapper(tags) { Ringprof.tag_wrapper(nil) { odd } } }
     """
     result = run_to_file(harness, any_ruby, script)
@@ -180,18 +181,44 @@ def test_ringprof_run_keeps_its_settings(harness, any_ruby):
 def test_the_middleware_bounds_its_routes(harness, any_ruby):
     script = """
         app = Ringprof::Middleware.new(->(env) { [env[:status], {}, Ringprof.current_tags.values] })
-        get = ->(path, status = 200) { app.call('REQUEST_METHOD' => 'GET', 'PATH_INFO' => path, status: status)[2] }
+        get = lambda do |path, status = 200|
+          app.call('REQUEST_METHOD' => 'GET', 'PATH_INFO' => path, status: status)[2]
+        end
         puts get['/v2/users/17/a@b.c/3f2504e0-4f89-11d3-9a0c-0305e82c3301.json'], get['/'][1]
         600.times { |i| get["/missing-#{i}", 404] }
         puts get['/new'][1]
         600.times { |i| get["/page-#{i}"] }
         puts get['/newer'][1], get['/new'][1]
-        own = Ringprof::Middleware.new(->(_) { [200, {}, Ringprof.current_tags.keys] }) { |env| env }
+        own = Ringprof::Middleware.new(->(_) { [200, {}, Ringprof.current_tags.keys] }, &:itself)
         puts own.call(tenant: 1)[2]
     """
     assert run(harness, any_ruby, script).stdout.split() == [
         *("GET", "/v2/users/:id/:id/:id", "/", "/new", "other", "/new", "tenant")
     ]
+
+
+def test_the_signatures_hold_while_the_calls_run(harness, any_ruby):
+    require_gems(any_ruby, "rbs")
+    script = """
+        require 'ringprof'
+        require 'rbs/test/setup'
+        Ringprof.configure { |c| c.tags = { a: 1 }; c.sample_rate = 50; c.report_pid = true }
+        Ringprof.tag_wrapper({ b: 2 }) { Ringprof.current_tags }
+        Ringprof::Middleware.new(->(_) { [200, {}, []] }).call({})
+        Ringprof.flush && Ringprof.shutdown && Ringprof.current_config or abort
+        begin
+          Ringprof._add_tags([])
+        rescue RBS::Test::Tester::TypeError
+          puts 'checked'
+        end
+    """
+    variables = {
+        "RINGPROF_OUTPUT": "a.folded",
+        "RBS_TEST_TARGET": "Ringprof,Ringprof::Config,Ringprof::Middleware",
+        "RBS_TEST_OPT": f"-I {SOURCE}/collector/bindings/ruby/sig",
+    }
+    command = any_ruby.script(script, gems=True)
+    assert harness.run(command, env=variables).stdout == "checked\n"
 
 
 @pytest.mark.parametrize("when", ["early", "late"])

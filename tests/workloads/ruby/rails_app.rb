@@ -1,12 +1,11 @@
 # frozen_string_literal: true
 
-# rails_app.rb early|late|off: when the profiler is configured, against the loading of Rails.
+# rails_app.rb early|late: when the profiler is configured, against the loading of Rails.
 gem 'actionpack'
 require 'ringprof'
 require_relative 'work'
 
-start = -> { Pyroscope.configure { |config| config.autoinstrument_rails = ARGV[0] != 'off' } }
-start.call if ARGV[0] == 'early'
+Pyroscope.configure if ARGV[0] == 'early'
 require 'logger'
 require 'rails'
 require 'action_controller/railtie'
@@ -33,5 +32,5 @@ App.routes.draw do
   get 'orders' => 'orders#index'
   get 'items/:id' => 'items#show'
 end
-start.call unless ARGV[0] == 'early'
+Pyroscope.configure unless ARGV[0] == 'early'
 %w[/orders /items/7].each { |path| puts App.call(Rack::MockRequest.env_for(path)).first }

@@ -87,7 +87,7 @@ module Ringprof
 
         @complaints[text] = true if once
       end
-      $stderr.puts "ringprof: #{text}" # rubocop:disable Style/StderrPuts -- warn is silent under -W0
+      $stderr.puts "ringprof: #{text}"
       false
     rescue IOError, SystemCallError
       false

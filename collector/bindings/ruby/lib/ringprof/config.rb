@@ -72,7 +72,8 @@ module Ringprof
     def fallbacks(given)
       unset = ->(name) { !given.include?(name) && ENV.fetch("RINGPROF_#{name.upcase}", '').empty? }
       goes_nowhere = DESTINATIONS.all?(&unset) && ENV.fetch('PYROSCOPE_SERVER_ADDRESS', '').empty?
-      [(['server', CONFIG_DEFAULTS[:server_address]] if goes_nowhere), (['depth', DEPTH.to_s] if unset['depth'])].compact
+      { 'server' => goes_nowhere && CONFIG_DEFAULTS[:server_address], 'depth' => unset['depth'] && DEPTH.to_s }
+        .select { |_, value| value }.to_a
     end
 
     def pairs(field)
