@@ -227,7 +227,8 @@ static void forget_readers(void)
 
 bool sampler_attach(void)
 {
-	static const struct interpreter interpreter = {INTERPRETER_ABI, add_python_frames};
+	static const struct interpreter interpreter = {.abi = INTERPRETER_ABI,
+						       .add_frames = add_python_frames};
 
 	is_closed = false;
 	if (binding.services) /* the program has started the interpreter anew */

@@ -12,6 +12,7 @@ from work import spin
 assert ringprof.configure(sample_rate=250)
 app = fastapi.FastAPI()
 app.add_middleware(RouteMiddleware)
+router = fastapi.APIRouter()
 mounted = fastapi.FastAPI()
 app.mount("/v2", mounted)
 
@@ -41,6 +42,9 @@ async def other_turns(name: str):
         await asyncio.sleep(0)
 
 
-@app.get("/pool/{name}")
+@router.get("/{name}")
 def in_pool(name: str):
     spin(30)
+
+
+app.include_router(router, prefix="/pool")

@@ -55,11 +55,13 @@ def of_starlette(routes: Iterable[Any], scope: Mapping[str, Any]) -> str:
 
 
 def _search(routes: Iterable[Any], scope: Mapping[str, Any]) -> str | None:
-    for route in routes:
+    # Later FastAPIs keep an included router whole, and have this to list its routes.
+    flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
+    for route in flatten(routes):
         match, inner_scope = route.matches(dict(scope))
         if match.name != "FULL":
             continue
-        pattern = str(getattr(route, "path", ""))
+        pattern = str(getattr(route, "path", None) or "")
         inner_routes = getattr(route, "routes", None)
         if not inner_routes:
             return pattern or "/"
