@@ -73,6 +73,7 @@ struct setting_list {
 struct settings {
 	/* SCOPE_HOST */
 	bool enabled;                      /* enabled */
+	bool subprocesses;                 /* subprocesses */
 	char *app;                         /* app; unset: the program's name */
 	struct setting_pairs tags;         /* tags (flag: --tag); they fit SEGMENT_TAG_BYTES */
 	uint32_t rate_hz;                  /* rate */
@@ -81,7 +82,6 @@ struct settings {
 	bool native_frames;                /* native-frames */
 	uint32_t labels;                   /* labels: SEGMENT_LABEL_* bits */
 	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
-	bool subprocesses;                 /* subprocesses */
 	enum setting_switch helper_thread; /* helper-thread */
 	char *sidecar;            /* sidecar: the folder of an exporter that runs by itself */
 	uint32_t profiles;        /* profile: enum segment_profile bits */

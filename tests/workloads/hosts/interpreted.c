@@ -73,11 +73,13 @@ static NAMED void native_callback(void)
 
 static void attach(void)
 {
-	static const struct interpreter toy = {INTERPRETER_ABI, add_frames};
+	static const struct interpreter toy = {INTERPRETER_ABI, .add_frames = add_frames};
 
-	CHECK(!ringprof_private_attach(&(struct interpreter){INTERPRETER_ABI + 1, add_frames}));
+	CHECK(!ringprof_private_attach(
+		&(struct interpreter){INTERPRETER_ABI + 1, .add_frames = add_frames}));
 	CHECK((services = ringprof_private_attach(&toy)));
-	CHECK(!ringprof_private_attach(&(struct interpreter){INTERPRETER_ABI, add_frames}));
+	CHECK(!ringprof_private_attach(
+		&(struct interpreter){INTERPRETER_ABI, .add_frames = add_frames}));
 }
 
 static void nested(char **arguments)
