@@ -24,11 +24,11 @@ __attribute__((visibility("hidden"))) forward_target forward_settle(const struct
 
 #define FORWARD_(function, interposes, binding, parameters, arguments)                             \
 	__attribute__((visibility("hidden"))) void linked_##function(void);                        \
-	__attribute__((section("ringprof_forwards"), aligned(8))) static struct forward            \
-		pointer_##function = {(interposes) ? linked_##function : 0, linked_##function,     \
-				      #function, interposes};                                      \
-	__attribute__((visibility("default"))) binding long jump_##function parameters __asm__(    \
-		#function);                                                                        \
+	__attribute__((section("ringprof_forwards"),                                               \
+		       aligned(8))) static struct forward pointer_##function = {                   \
+		(interposes) ? linked_##function : 0, linked_##function, #function, interposes};   \
+	__attribute__((visibility("default")))                                                     \
+	binding long jump_##function parameters __asm__(#function);                                \
 	long jump_##function parameters                                                            \
 	{                                                                                          \
 		forward_target target =                                                            \

@@ -7,8 +7,10 @@
 static bool is_allocator(const char *name)
 {
 	static const char *const prefixes[] = {
-		"__rust_alloc",   "__rust_realloc",   "__rustc::__rust_alloc", "__rustc::__rust_realloc",
-		"alloc::alloc::", "alloc::raw_vec::", "ringprof::allocator::",
+		"__rust_alloc",          "__rust_realloc",
+		"__rustc::__rust_alloc", "__rustc::__rust_realloc",
+		"alloc::alloc::",        "alloc::raw_vec::",
+		"ringprof::allocator::",
 	};
 
 	if (*name == '<' && strstr(name, " as core::alloc::global::GlobalAlloc>::"))
@@ -25,19 +27,24 @@ static size_t lines_to_cut(const struct profile *profile, const struct profile_l
 {
 	size_t count = location->line_count;
 
-	while (count > 0 && !is_allocator(profile_string(profile, profile_function(profile, location->lines[count - 1].function)->name)))
+	while (count > 0 &&
+	       !is_allocator(profile_string(
+		       profile,
+		       profile_function(profile, location->lines[count - 1].function)->name)))
 		count--;
 	return count;
 }
 
-static uint32_t without_lines(struct profile *profile, const struct profile_location *location, size_t cut)
+static uint32_t without_lines(struct profile *profile, const struct profile_location *location,
+			      size_t cut)
 {
 	/* Adding a location may move the others. */
 	size_t count = location->line_count - cut;
 	struct profile_line *lines = memory_resize(NULL, count, sizeof *lines);
 
 	memcpy(lines, location->lines + cut, count * sizeof *lines);
-	uint32_t id = profile_add_location(profile, location->mapping, location->address, lines, count);
+	uint32_t id =
+		profile_add_location(profile, location->mapping, location->address, lines, count);
 	free(lines);
 	return id;
 }
@@ -45,7 +52,8 @@ static uint32_t without_lines(struct profile *profile, const struct profile_loca
 size_t allocator_frames_cut(struct profile *profile, uint32_t *locations, size_t count)
 {
 	for (size_t end = count; end > 0; end--) {
-		const struct profile_location *location = profile_location(profile, locations[end - 1]);
+		const struct profile_location *location =
+			profile_location(profile, locations[end - 1]);
 		size_t cut = lines_to_cut(profile, location);
 
 		if (cut == 0)
