@@ -32,7 +32,6 @@ executable(
   kwargs: portable + {'c_args': ['-O0', '-U_FORTIFY_SOURCE']},
 )
 executable('embedded', '../hosts/embedded.c', dependencies: [collector_static_dep, libc_deps], kwargs: portable)
-executable('entry_points', '../heap/entry_points.c', dependencies: [libc_deps, cc.find_library('m')], kwargs: portable)
 
 foreach name, frame_bytes : {'alpha': 512, 'omega': 2048}
   foreach suffix, build_id : {'': 'sha1', '-no-id': 'none'}
