@@ -35,11 +35,11 @@ class Ruby:
 @functools.cache
 def _load_path():
     """A folder that has the extensions where the gem has them."""
-    link = BUILD / "tests/ruby-load-path/ringprof/ruby"
+    link = BUILD / "tests/ruby-load-path/ringprof/lib/ringprof/ruby"
     link.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):
         link.symlink_to(BINDING)
-    return link.parents[1]
+    return link.parents[3]
 
 
 @functools.cache

@@ -16,7 +16,7 @@ missing = %w[meson ninja].reject { |program| system(program, '--version', out: F
 abort "ringprof can't be built without #{missing.join(' and ')}. #{advice}" unless missing.empty?
 
 FileUtils.rm_rf(build)
-options = ['--prefix=/', '--libdir=.', '--bindir=.', '--includedir=ringprof', '-Dtests=disabled', '-Dpythons=',
+options = ['--prefix=/ringprof', '--libdir=lib', '-Dtests=disabled', '-Dpythons=',
            "-Drubies=#{[RbConfig.ruby].inspect}", *ARGV.grep(/\A-D/)]
 log = IO.popen(['meson', 'setup', *options, build, root], err: %i[child out], &:read)
 abort "ringprof can't be built: #{log[/ERROR: (.*)/, 1] || log}\n#{advice}" unless Process.last_status.success?

@@ -52,13 +52,15 @@ static void write_deferred(const struct deferred *slot)
 	struct walk walk = {.sample = &sample, .fiber = slot->fiber, .is_in_gc = slot->is_in_gc};
 
 	tags.opaque[0] = 0;
-	if (gc_watch_enter(&walk.naming.eras) == GC_IDLE && slot->fiber == vm_own_fiber()) {
+	/* Only for the eras: at a safe point, the garbage collector sees what we hold. */
+	enum gc_state gc = gc_watch_enter(&walk.naming.eras);
+	gc_watch_leave();
+	if (gc == GC_IDLE && slot->fiber == vm_own_fiber()) {
 		ringprof_tags_save(&tags);
 		fiber_tags_add(&sample, slot->fiber);
 		walk_at_safe_point(&walk);
 	}
 	walk_finish(&walk);
-	gc_watch_leave();
 	collector->write(&sample);
 }
 

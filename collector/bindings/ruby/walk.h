@@ -17,8 +17,8 @@ struct walk {
 	bool is_done;
 };
 
-/* All need the garbage collector watched. These two put Ruby's frames into the sample, and return
- * false when those can't be read. */
+/* These put Ruby's frames into the sample, and return false when those can't be read. The first
+ * needs the garbage collector watched. */
 bool walk_in_handler(struct walk *walk);
 bool walk_at_safe_point(struct walk *walk);
 

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from folded import Folded
 from harness import SOURCE
 from receiver import Receiver
 from rubies import first_ruby  # noqa: F401
@@ -37,6 +38,13 @@ def test_the_installed_gem_profiles_and_ships(harness, any_ruby, install):
     libraries = set(re.findall(r"/\S*ringprof\S*\.so\S*", maps))
     assert len(libraries) == 2
     assert all(path.startswith(str(harness.folder / "gems")) for path in libraries)
+
+    # `meson install` put them there, and with them the command.
+    (command,) = harness.folder.glob("gems/extensions/*/*/*/ringprof/bin/ringprof")
+    busy = "def busy = 2_000_000.times { rand }; busy"
+    run = [command, "run", "-o", "run.folded", "--"]
+    harness.run([*run, any_ruby.path, "-e", busy])
+    assert "Object#busy" in Folded(harness.folder / "run.folded").functions
 
 
 def test_a_missing_library_is_named(harness, install):

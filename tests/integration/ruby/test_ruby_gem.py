@@ -1,7 +1,6 @@
 """The calls of the gem, from the source tree."""
 
 import base64
-import os
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import processes
 import pytest
 from harness import SOURCE
 from hosts import about_ms, profile_with_labels, reported
+from real_pyroscope import SERVER, flame_graph, needs_server
 from receiver import Receiver
 from rubies import PROGRAMS, each_ruby, first_ruby, require_gems  # noqa: F401
 
@@ -200,8 +200,8 @@ def test_the_middleware_bounds_its_routes(harness, any_ruby):
 def test_the_signatures_hold_while_the_calls_run(harness, any_ruby):
     require_gems(any_ruby, "rbs")
     script = """
-        require 'ringprof'
         require 'rbs/test/setup'
+        require 'ringprof'
         Ringprof.configure { |c| c.tags = { a: 1 }; c.sample_rate = 50; c.report_pid = true }
         Ringprof.tag_wrapper({ b: 2 }) { Ringprof.current_tags }
         Ringprof::Middleware.new(->(_) { [200, {}, []] }).call({})
@@ -264,15 +264,11 @@ def test_puma_with_forked_workers(harness, any_ruby, preload):
     assert labels_under(samples, "Shop.stream_rows", "route") == {"/export"}
 
 
+@needs_server
 def test_the_official_usage_reaches_a_real_pyroscope(harness, ruby):
-    server = os.environ.get("RINGPROF_TEST_PYROSCOPE")
-    if not server:
-        pytest.skip("RINGPROF_TEST_PYROSCOPE names no server")
-    from test_pyroscope import flame_graph
-
     app = f"ringprof-test-{uuid.uuid4().hex}"
     command = ruby.command(SOURCE / "docs/examples/tagged.rb")
-    assert harness.run(command, env={"APP": app, "SERVER": server}).stderr == ""
+    assert harness.run(command, env={"APP": app, "SERVER": SERVER}).stderr == ""
 
     def has_checkout():
         _, names = flame_graph(app, region="eu", controller="checkout")

@@ -1,8 +1,11 @@
 # frozen_string_literal: true
 
 require_relative 'ringprof/version'
-# Under `ringprof run`, that command's extension is loaded already.
-require "ringprof/ruby/ringprof_#{RUBY_VERSION.split('.').first(2).join('_')}" unless defined?(Ringprof::Native)
+# The gem holds a whole installation under ringprof/. Under `ringprof run`, that command's extension
+# is loaded already.
+unless defined?(Ringprof::Native)
+  require "ringprof/lib/ringprof/ruby/ringprof_#{RUBY_VERSION.split('.').first(2).join('_')}"
+end
 require_relative 'ringprof/config'
 require_relative 'ringprof/middleware'
 require_relative 'ringprof/rails'
