@@ -44,7 +44,8 @@ struct interpreter_sample {
 	uint64_t *frames;
 	uint32_t capacity;
 	uint32_t count;
-	uint8_t flags; /* enum record_flag; the native stack's, to begin with */
+	uint8_t flags;       /* enum record_flag; the native stack's, to begin with */
+	bool is_provisional; /* a blocked thread should be looked at again, though it has not run */
 	/* The thread's tags, to begin with. The binding may point it at a task's or a fiber's,
 	 * which must stay as they are until the collector returns. `scratch_tags` is room for a
 	 * copy. */

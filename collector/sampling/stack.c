@@ -80,6 +80,7 @@ static bool take_with(const struct interpreter *interpreter, struct stack_reques
 	errno = saved_errno;
 
 	request->tags = (const struct tag_set *)sample->tags;
+	request->is_provisional = sample->is_provisional;
 	trace->count = sample->count;
 	trace->flags = sample->flags;
 	if (answer == INTERPRETER_ANSWERED)

@@ -22,6 +22,7 @@ struct stack_request {
 	 */
 	const struct tag_set *tags;
 	struct ringprof_saved_tags *scratch_tags;
+	bool is_provisional; /* on return: the interpreter may know better later */
 };
 
 /* NULL while there is none. */

@@ -23,6 +23,7 @@ static struct {
 	struct ringprof_saved_tags interpreter_tags;
 	uint8_t tags[STACK_MAX_TAG_BYTES];
 	int tag_bytes;
+	bool is_provisional;
 } captured;
 
 static uint64_t cpu_clock_of(const struct thread *thread)
@@ -83,6 +84,7 @@ static bool capture(struct ledger *ledger, struct task_position position)
 	captured.trace =
 		(struct stack_trace){.frames = captured.frames, .capacity = recording.max_depth};
 	stack_take(&request, &captured.trace);
+	captured.is_provisional = request.is_provisional;
 	if (captured.trace.count == 0)
 		captured.trace = sample_unsampled_trace(thread);
 	captured.tag_bytes =
@@ -203,6 +205,8 @@ static void look_closely(struct watched_thread *watched, const struct look *look
 	if (recording.wants_thread_name)
 		task_read_name(ledger->thread->tid, ledger->name);
 	enum finding finding = find(ledger, &clock_ns);
+	if (finding == FOUND_BLOCKED && captured.is_provisional)
+		watched->generation--;
 	if (finding == FOUND_BLOCKED && !(after = keep_captured(ledger))) {
 		ledger_settle(ledger, look_slack_ns(look), false);
 		before = NULL;

@@ -121,6 +121,7 @@ static enum interpreter_answer answer_for(struct walk *walk, enum gc_state gc)
 	walk->is_in_gc = gc == GC_RUNNING && sample->is_own_thread && ruby_thread_has_gvl_p();
 	if (!was_read && defer(walk))
 		return INTERPRETER_DEFERRED;
+	sample->is_provisional = !was_read && gc != GC_IDLE;
 	walk_finish(walk);
 	return INTERPRETER_ANSWERED;
 }
