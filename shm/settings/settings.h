@@ -74,15 +74,15 @@ struct settings {
 	/* SCOPE_HOST */
 	bool enabled;                      /* enabled */
 	bool subprocesses;                 /* subprocesses */
+	bool native_frames;                /* native-frames */
+	enum setting_switch helper_thread; /* helper-thread */
 	char *app;                         /* app; unset: the program's name */
 	struct setting_pairs tags;         /* tags (flag: --tag); they fit SEGMENT_TAG_BYTES */
 	uint32_t rate_hz;                  /* rate */
 	uint32_t max_depth;                /* depth */
 	enum unwinder_kind unwinder;       /* unwinder */
-	bool native_frames;                /* native-frames */
 	uint32_t labels;                   /* labels: SEGMENT_LABEL_* bits */
 	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
-	enum setting_switch helper_thread; /* helper-thread */
 	char *sidecar;            /* sidecar: the folder of an exporter that runs by itself */
 	uint32_t profiles;        /* profile: enum segment_profile bits */
 	enum log_level log_level; /* log-level; the exporter's too */
