@@ -15,6 +15,11 @@
 
 #define MAX_PAUSES 100000
 #define SHORTEST_PAUSE_NS 700
+#define LONGEST_PAUSE_NS 500000
+#define RINGPROF_STACK_BYTES (1024U * 1024)
+/* A signal frame covers some of the words this far down from the top of its stack. */
+#define MARK_WORDS 512
+#define MARK (UINT64_MAX / 3)
 
 /* Call it once the profiler runs. */
 void pauses_begin(void);
@@ -34,6 +39,7 @@ static struct pauses with_signal;
 static struct pauses without_signal;
 static volatile sig_atomic_t had_signal;
 static void (*profilers_handler)(int, siginfo_t *, void *);
+static volatile uint64_t *marks;
 static uint64_t last_ns;
 static uint64_t began_ns;
 static uint64_t others_began_ns;
@@ -55,9 +61,14 @@ void pauses_begin(void)
 {
 	/* The kernel's struct sigaction, since ringprof stands in front of libc's. */
 	uintptr_t action[4] = {0};
+	stack_t stack = {0};
 
+	/* ringprof's helper thread would notice a handler in front of its own, and stop. */
+	raw_syscall(SYS_sigaltstack, 0, &stack);
+	if (stack.ss_size == RINGPROF_STACK_BYTES)
+		marks = (uint64_t *)((char *)stack.ss_sp + stack.ss_size) - MARK_WORDS;
 	raw_syscall(SYS_rt_sigaction, SIGPROF, 0, action, sizeof(uint64_t));
-	if (action[0] && action[0] != (uintptr_t)note_signal) {
+	if (!marks && action[0] && action[0] != (uintptr_t)note_signal) {
 		profilers_handler = (__typeof__(profilers_handler))action[0];
 		action[0] = (uintptr_t)note_signal;
 		raw_syscall(SYS_rt_sigaction, SIGPROF, action, 0, sizeof(uint64_t));
@@ -67,9 +78,21 @@ void pauses_begin(void)
 	others_began_ns = other_threads_ns();
 }
 
+static bool signal_came(void)
+{
+	bool came = had_signal;
+
+	had_signal = false;
+	for (size_t i = 0; marks && i < MARK_WORDS; i++) {
+		came |= marks[i] != MARK;
+		marks[i] = MARK;
+	}
+	return came;
+}
+
 long pauses_resume(void)
 {
-	had_signal = false;
+	signal_came();
 	last_ns = clock_ns(CLOCK_MONOTONIC);
 	return 0;
 }
@@ -83,7 +106,7 @@ long pauses_step(void)
 		return 0;
 	}
 
-	struct pauses *kind = had_signal ? &with_signal : &without_signal;
+	struct pauses *kind = signal_came() ? &with_signal : &without_signal;
 	if (kind->count < MAX_PAUSES)
 		kind->ns[kind->count++] = (uint32_t)(now_ns - last_ns);
 	return pauses_resume();
@@ -106,7 +129,11 @@ static int compare(const void *left, const void *right)
 static double median_ns(struct pauses *pauses)
 {
 	qsort(pauses->ns, pauses->count, sizeof *pauses->ns, compare);
-	return pauses->count ? pauses->ns[pauses->count / 2] : 0;
+
+	size_t count = pauses->count;
+	while (count && pauses->ns[count - 1] > LONGEST_PAUSE_NS)
+		count--;
+	return count ? pauses->ns[count / 2] : 0;
 }
 
 void pauses_report(void)

@@ -33,12 +33,13 @@ def main():
     with added_cpu.receiver() as server:
         results = {name: measure(ruby, name, server) for name in names}
         (alone,) = measure(ruby, "none", server, windows=2)
-        if not server.sizes:
-            raise SystemExit("ringprof uploaded nothing")
+    if not server.sizes or not all(each.samples for run in results.values() for each in run):
+        raise SystemExit("a profiler took no samples, or ringprof uploaded nothing")
 
     heading(f"Added CPU at 100 Hz and 30 frames of Ruby {ruby.version}, in percent of a busy core")
     for name, windows in results.items():
         figure(f"{name}: samples in 10 s", [each.samples for each in windows])
+        figure(f"{name}: a sample", [1e5 * w.in_handler / w.samples for w in windows], "us")
         figure(f"{name}: in the busy thread", [each.in_handler for each in windows], "%")
         figure(f"{name}: other threads", [each.other_threads for each in windows], "%")
         figure(f"{name}: other processes", [each.other_processes for each in windows], "%")
