@@ -1,0 +1,186 @@
+"""Writes completion for bash, zsh and fish."""
+
+import re
+from shlex import quote
+
+from help_text import Command, Flag
+
+BASH_FUNCTIONS = r"""
+# Sets `flags`, `words` and `operands` for the subcommand $1.
+_ringprof_describe() {
+	case $1 in
+@DESCRIPTIONS@
+	esac
+}
+
+# Sets `value` to what the flag $2 of the subcommand $1 takes. Fails if it takes nothing.
+_ringprof_value() {
+	case "$1 $2" in
+@VALUES@
+	*) return 1 ;;
+	esac
+}
+
+_ringprof_offer() {
+	case $1 in
+	-[fdc])
+		compopt -o filenames 2>/dev/null
+		mapfile -t COMPREPLY < <(compgen "$1" -- "$2")
+		;;
+	*) mapfile -t COMPREPLY < <(compgen -P "${2%"${2##*,}"}" -W "$1" -- "${2##*,}") ;;
+	esac
+}
+
+_ringprof() {
+	local typed=${COMP_WORDS[COMP_CWORD]} name=${COMP_WORDS[1]} at=2 flags words operands value
+	COMPREPLY=()
+	if [[ $1 == *-exporter ]]; then
+		name=ringprof-exporter at=1
+	elif ((COMP_CWORD == 1)); then
+		_ringprof_offer '@SUBCOMMANDS@ --help --version' "$typed"
+		return
+	fi
+	_ringprof_describe "$name"
+	for (( ; at < COMP_CWORD; at++)); do
+		if _ringprof_value "$name" "${COMP_WORDS[at]}"; then
+			# Bash splits words at = and :, as in --tag=a=b.
+			((at++))
+			[[ ${COMP_WORDS[at]} != = ]] || ((at++))
+			while [[ ${COMP_WORDS[at + 1]} == [=:] ]]; do ((at += 2)); done
+			if ((at >= COMP_CWORD)); then
+				_ringprof_offer "$value" "${typed#=}"
+				return
+			fi
+		elif [[ $operands == -c && ${COMP_WORDS[at]} != -?* ]]; then
+			break
+		elif [[ $operands == -c && ${COMP_WORDS[at]} == -- ]]; then
+			((at++))
+			flags=
+			break
+		fi
+	done
+	if [[ $flags && $at == "$COMP_CWORD" && ($typed == -* || ! $operands$words) ]]; then
+		_ringprof_offer "$flags" "$typed"
+	elif [[ $operands == -c ]] && declare -F _command_offset >/dev/null; then
+		_command_offset "$at"
+	elif [[ $operands == -c ]] && ((at < COMP_CWORD)); then
+		_ringprof_offer -f "$typed"
+	else
+		_ringprof_offer "${operands:-$words}" "$typed"
+	fi
+}
+
+complete -F _ringprof ringprof ringprof-exporter
+"""
+
+
+def _brief(flag: Flag) -> str:
+    return re.split(r"; |\. | \(default", flag.text)[0]
+
+
+def bash(commands: list[Command], exporter: Command) -> str:
+    descriptions, values = [], []
+    for command in [*commands, exporter]:
+        flags = quote(" ".join(flag.names[-1] for flag in command.flags))
+        words = quote(" ".join(command.words))
+        operands = "-c" if command.takes_command else "-f" if command.takes_files else "''"
+        descriptions += [f"\t{command.name}) flags={flags} words={words} operands={operands} ;;"]
+        for flag in command.flags:
+            if flag.argument:
+                pattern = " | ".join(quote(f"{command.name} {name}") for name in flag.names)
+                value = "-f" if flag.takes_file else "-d" if flag.takes_folder else ""
+                values += [f"\t{pattern}) value={quote(value or ' '.join(flag.choices))} ;;"]
+    return "# bash completion for ringprof and ringprof-exporter\n" + (
+        BASH_FUNCTIONS.replace("@DESCRIPTIONS@", "\n".join(descriptions))
+        .replace("@VALUES@", "\n".join(values))
+        .replace("@SUBCOMMANDS@", " ".join(command.name for command in commands))
+    )
+
+
+def _zsh_arguments(command: Command) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\[\]:\\])", r"\\\1", text)
+
+    specs = []
+    for flag in command.flags:
+        choices = f"({' '.join(flag.choices)})" if flag.choices else " "
+        action = "_files" if flag.takes_file else "_files -/" if flag.takes_folder else choices
+        for name in flag.names:
+            if flag.argument:
+                joint = "=" if name.startswith("--") else "+"
+                specs += [
+                    f"*{name}{joint}[{escape(_brief(flag))}]:{escape(flag.argument)}:{action}"
+                ]
+            else:
+                specs += [f"{name}[{escape(_brief(flag))}]"]
+    if command.takes_command:
+        specs += ["(-)1:command:_command_names -e", "*::argument:_normal"]
+    elif command.takes_files:
+        specs += ["*:file:_files"]
+    elif command.words:
+        specs += [f"*:action:({' '.join(command.words)})"]
+    return " \\\n\t\t".join([f"\t{command.name}) _arguments -S", *map(quote, specs)]) + " ;;"
+
+
+def zsh(commands: list[Command], exporter: Command) -> str:
+    subcommands = " ".join(quote(f"{command.name}:{command.summary}") for command in commands)
+    cases = "\n".join(_zsh_arguments(command) for command in [*commands, exporter])
+    return f"""#compdef ringprof ringprof-exporter
+
+local name=$service
+if [[ $name == ringprof ]]; then
+	if ((CURRENT == 2)); then
+		local -a subcommands=({subcommands})
+		_describe subcommand subcommands
+		return
+	fi
+	shift words
+	((CURRENT--))
+	name=$words[1]
+fi
+case $name in
+{cases}
+esac
+"""
+
+
+def _fish_flags(start: str, command: Command) -> list[str]:
+    lines = []
+    for flag in command.flags:
+        words = [f"-l {name[2:]}" if name[1] == "-" else f"-s {name[1]}" for name in flag.names]
+        if flag.takes_file:
+            words += ["-r -F"]
+        elif flag.takes_folder:
+            words += ["-x -a '(__fish_complete_directories)'"]
+        elif flag.argument:
+            words += [f"-x -a {quote(' '.join(flag.choices))}"]
+        lines += [" ".join([start, *words, "-d", quote(_brief(flag))])]
+    return lines
+
+
+def fish_command(commands: list[Command]) -> str:
+    lines = [
+        "function __ringprof_is",
+        "    set -l words (commandline -opc)",
+        '    test "$words[2]" = "$argv[1]"',
+        "end",
+        "complete -c ringprof -f",
+    ]
+    for command in commands:
+        summary = quote(command.summary)
+        start = f"complete -c ringprof -n '__ringprof_is {command.name}'"
+        lines += [f"complete -c ringprof -n __ringprof_is -a {command.name} -d {summary}"]
+        lines += _fish_flags(start, command)
+        if command.takes_command:
+            valued = " ".join(n for flag in command.flags if flag.argument for n in flag.names)
+            lines += [f"{start} -a '(__fish_complete_subcommand --fcs-skip=2 {valued})'"]
+        elif command.takes_files:
+            lines += [f"{start} -F"]
+        elif command.words:
+            lines += [f"{start} -a {quote(' '.join(command.words))}"]
+    return "\n".join([*lines, ""])
+
+
+def fish_exporter(exporter: Command) -> str:
+    start = f"complete -c {exporter.name}"
+    return "\n".join([f"{start} -f", *_fish_flags(start, exporter), ""])

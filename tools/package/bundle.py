@@ -1,0 +1,89 @@
+"""Makes an installation need only glibc, for the tarball and the wheel."""
+
+import functools
+import re
+import shutil
+from pathlib import Path
+
+from staging import Failure, binaries_in, run
+
+# Not lib/ itself: a host may have that on its search path, for the collector.
+FOLDER = "lib/ringprof/bundled"
+# These must match the loader of the machine that runs them.
+GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util|anl)\.so\.\d+")
+LOADED_ON_DEMAND = "libdebuginfod.so.1"
+COMPILED_IN = ["libiberty-dev", "uthash-dev"]
+# Not /etc/ssl/certs, which also has the authorities that this machine's owner has added.
+PUBLIC_AUTHORITIES = Path("/usr/share/ca-certificates/mozilla")
+
+
+def _needed_by(files: list[Path]) -> dict[str, Path]:
+    listed = dict(re.findall(r"^\t(\S+) => (.*?)(?: \(0x\w+\))?$", run("ldd", *files), re.M))
+    if missing := [name for name, path in listed.items() if path == "not found"]:
+        raise Failure(f"this machine lacks {', '.join(missing)}")
+    return {name: Path(path) for name, path in listed.items() if not GLIBC.fullmatch(name)}
+
+
+def _libraries(programs: list[Path]) -> dict[str, Path]:
+    libraries = _needed_by(programs)
+    on_demand = libraries["libdw.so.1"].with_name(LOADED_ON_DEMAND)
+    if not on_demand.exists():
+        raise Failure(f"{on_demand} is missing; run tools/install-packages package")
+    return {**_needed_by([on_demand]), LOADED_ON_DEMAND: on_demand, **libraries}
+
+
+@functools.cache
+def _owners(*libraries: Path) -> list[str]:
+    # dpkg may know a file by /lib or by /usr/lib.
+    patterns = (f"*/{'/'.join(path.resolve().parts[-2:])}" for path in libraries)
+    lines = run("dpkg-query", "--search", *patterns).splitlines()
+    return sorted({line.partition(": ")[0] for line in lines if not line.startswith("diversion")})
+
+
+def _write_licences(packages: list[str], folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for package in packages:
+        name = package.partition(":")[0]
+        text = Path("/usr/share/doc", name, "copyright").read_bytes()
+        (folder / f"{name}.txt").write_bytes(text)
+        for cited in set(re.findall(rb"/usr/share/common-licenses/([\w.-]*\w)", text)):
+            path = Path("/usr/share/common-licenses", cited.decode())
+            if path.exists():
+                (folder / "common-licenses").mkdir(exist_ok=True)
+                shutil.copyfile(path, folder / "common-licenses" / path.name)
+    row = "${Package}: ${source:Package}=${source:Version}\n"
+    system = re.findall(r'PRETTY_NAME="(.*)"', Path("/etc/os-release").read_text())[0]
+    (folder / "SOURCES.txt").write_text(
+        f"Files from these packages of {system} are carried or compiled in.\n"
+        "`apt-get source` fetches the source that is named after each.\n\n"
+        + run("dpkg-query", "--show", "--showformat", row, *packages)
+    )
+
+
+def _oldest_glibc(root: Path) -> str:
+    listed = run("readelf", "--version-info", "--wide", *binaries_in(root))
+    minors = re.findall(r"Name: GLIBC_2\.(\d+)", listed.replace("GLIBC_ABI_DT_RELR", "GLIBC_2.36"))
+    return f"2.{max(map(int, minors))}"
+
+
+def carry_libraries(root: Path, licences: Path) -> str:
+    """For the programs in `root`/bin. Returns the oldest glibc that runs all of `root`."""
+    programs = binaries_in(root / "bin")
+    libraries = _libraries(programs)
+    folder = root / FOLDER
+    folder.mkdir(parents=True)
+    for name, path in libraries.items():
+        shutil.copyfile(path, folder / name)
+    # Unlike RUNPATH, RPATH also serves the libraries' own needs, so they stay as they are. It wins
+    # over the LD_LIBRARY_PATH that the exporter inherits from a host, and no child inherits it.
+    run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN/../{FOLDER}", *programs)
+    if strays := [path for path in _needed_by(programs).values() if root not in path.parents]:
+        raise Failure(f"{strays[0]} would still be loaded from outside the package")
+
+    authorities = [path.read_text().strip() for path in sorted(PUBLIC_AUTHORITIES.glob("*.crt"))]
+    if not authorities:
+        raise Failure(f"{PUBLIC_AUTHORITIES} has no certificates; install ca-certificates")
+    (folder / "ca-certificates.crt").write_text("\n".join([*authorities, ""]))
+
+    _write_licences([*_owners(*libraries.values()), *COMPILED_IN, "ca-certificates"], licences)
+    return _oldest_glibc(root)
