@@ -80,7 +80,8 @@ int command_find_library(char path[PATH_MAX], struct settings_error *error)
 	if (find_self(folder)) {
 		*strrchr(folder, '/') = '\0';
 		if (library_in(folder, ".", path) || library_in(folder, "../collector", path) ||
-		    library_in(folder, "../" RINGPROF_LIBDIR, path))
+		    library_in(folder, "../" RINGPROF_LIBDIR, path) ||
+		    library_in(folder, "../lib", path))
 			return 0;
 	}
 	if (library_in("", RINGPROF_INSTALLED_LIBDIR, path))

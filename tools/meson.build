@@ -44,3 +44,5 @@ ringprof_program = executable(
   dependencies: exporter_dep,
   install: true,
 )
+
+subdir('manual')

@@ -1,6 +1,7 @@
 #include "exporter/ship/http.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/text.h"
+#include "exporter/ship/certificates.h"
 #include "exporter/ship/secrets.h"
 #include "shm/clock.h"
 
@@ -100,9 +101,12 @@ static bool configure(struct http_client *client, const struct settings *setting
 		      curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_answer) ||
 		      curl_easy_setopt(easy, CURLOPT_WRITEDATA, client);
 
-	if (settings->ca_file)
-		failed = failed || curl_easy_setopt(easy, CURLOPT_CAINFO, settings->ca_file) ||
-			 curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, settings->ca_file);
+	char substitute[PATH_MAX];
+	const char *ca_file = settings->ca_file ? settings->ca_file
+						: certificates_find_substitute(easy, substitute);
+	if (ca_file)
+		failed = failed || curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file) ||
+			 curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
 	/* Leaves a stuck name look-up to end by itself, where libcurl would wait for it. */
 	curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);

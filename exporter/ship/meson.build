@@ -1,6 +1,7 @@
 exporter_sources += files(
   'backlog.c',
   'batch.c',
+  'certificates.c',
   'delivery.c',
   'http.c',
   'retry.c',

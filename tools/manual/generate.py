@@ -24,7 +24,7 @@ def main() -> None:
         "ringprof.1": man_pages.command_page(version, summary, commands, settings),
         "ringprof-exporter.1": man_pages.exporter_page(version, exporter, settings),
         "ringprof.3": man_pages.library_page(version, Path(header).read_text("utf-8")),
-        "ringprof": completions.bash(commands, exporter),
+        "ringprof.bash": completions.bash(commands, exporter),
         "_ringprof": completions.zsh(commands, exporter),
         "ringprof.fish": completions.fish_command(commands),
         "ringprof-exporter.fish": completions.fish_exporter(exporter),

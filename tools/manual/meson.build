@@ -9,7 +9,7 @@ manual_folders = {
   'ringprof.1': get_option('mandir') / 'man1',
   'ringprof-exporter.1': get_option('mandir') / 'man1',
   'ringprof.3': get_option('mandir') / 'man3',
-  'ringprof': bash_folder,
+  'ringprof.bash': bash_folder,
   '_ringprof': get_option('datadir') / 'zsh/site-functions',
   'ringprof.fish': fish_folder,
   'ringprof-exporter.fish': fish_folder,
@@ -45,8 +45,8 @@ custom_target(
 )
 # Bash loads the file that bears the command's name.
 install_symlink(
-  'ringprof-exporter',
-  pointing_to: 'ringprof',
+  'ringprof-exporter.bash',
+  pointing_to: 'ringprof.bash',
   install_dir: bash_folder,
   install_tag: 'man',
 )
