@@ -326,12 +326,12 @@ static bool caller_fits(struct registers *leaf, uint64_t slot)
 
 /* If `function` calls the leaf from several places, which of them it was can't be told. */
 static bool calls_leaf(struct code_range function, uint64_t slot, struct code_range leaf_function,
-		       struct registers *leaf)
+		       int jumps, struct registers *leaf)
 {
 	for (uint64_t offset = INSTRUCTION_ALIGNMENT;
 	     offset <= function.size && offset < MAX_SCANNED_BYTES;
 	     offset += INSTRUCTION_ALIGNMENT) {
-		if (judge_link(function.start + offset, leaf_function, 0) != LINK_CERTAIN)
+		if (judge_link(function.start + offset, leaf_function, jumps) != LINK_CERTAIN)
 			continue;
 
 		struct registers supposed = *leaf;
@@ -341,6 +341,31 @@ static bool calls_leaf(struct code_range function, uint64_t slot, struct code_ra
 			return true;
 		}
 	}
+	return false;
+}
+
+/* The same, for a call of `target` that may lead on by tail calls, as pthread_mutex_timedlock's
+ * does.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_TAIL_CALLS deep */
+static bool leads_to_leaf(uint64_t target, uint64_t slot, struct code_range leaf_function,
+			  int jumps_left, struct registers *leaf)
+{
+	struct frame caller;
+
+	if (!describe(target, &caller))
+		return false;
+	if (calls_leaf(caller.function, slot, leaf_function, 0, leaf) ||
+	    calls_leaf(caller.function, slot, leaf_function, 1, leaf))
+		return true;
+	for (uint64_t at = caller.function.start; jumps_left > 0 && holds(caller.function, at) &&
+						  at - caller.function.start < MAX_SCANNED_BYTES;
+	     at += INSTRUCTION_ALIGNMENT)
+		if (code_jump_at(&code, at, &target) == BRANCH_DIRECT &&
+		    !holds(caller.function, target) &&
+		    leads_to_leaf(code_past_stub(&code, target), slot, leaf_function,
+				  jumps_left - 1, leaf))
+			return true;
 	return false;
 }
 
@@ -358,7 +383,6 @@ static bool recover_link_register(struct registers *leaf, struct code_range leaf
 	     slot += 8) {
 		uint64_t address = arch_strip_return_address(word);
 		uint64_t target;
-		struct frame caller;
 
 		if (!walk_is_code_address(address) || walk_module_at(&walk, address)->size == 0)
 			continue;
@@ -366,8 +390,7 @@ static bool recover_link_register(struct registers *leaf, struct code_range leaf
 		if (kind == BRANCH_NONE)
 			continue;
 		target = kind == BRANCH_DIRECT ? code_past_stub(&code, target) : start_routine;
-		if (describe(target, &caller) &&
-		    calls_leaf(caller.function, slot, leaf_function, leaf))
+		if (leads_to_leaf(target, slot, leaf_function, MAX_TAIL_CALLS, leaf))
 			return true;
 		candidates++;
 	}
