@@ -1,6 +1,7 @@
 #include "collector/memory/watch.h"
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
 #include "collector/memory/allocator.h"
@@ -182,7 +183,7 @@ static void start_profiling(void)
 	was_active = jemalloc_set_active(recording_state() == SEGMENT_RUNNING);
 	has_stale_totals = true;
 	/* jemalloc has registered its own by now, so ours runs after it. */
-	handles_forks = handles_forks || pthread_atfork(NULL, NULL, forget_parents_samples) == 0;
+	handles_forks = handles_forks || libc_at_fork(NULL, NULL, forget_parents_samples) == 0;
 	is_profiling = handles_forks;
 }
 
