@@ -1,6 +1,8 @@
 #include "shm/names_writer.h"
+#include "shm/raw_syscall.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define EPOCH_MASK (UINT32_MAX >> NAME_SLOT_BITS)
 /* An epoch ends here. The rest of its table is for names that come after their ids. */
@@ -24,14 +26,53 @@ static uint64_t start_of_next_epoch(uint64_t cursor)
 	return (uint64_t)((epoch_of(next_id_of(cursor)) + 1) << NAME_SLOT_BITS | 1) << 32;
 }
 
-void names_begin_ring(struct names_writer *names)
+static bool copy_in(void *to, const void *from, size_t size)
 {
-	uint64_t cursor = start_of_next_epoch(atomic_load(&names->cursor));
+	if (size && writer_reserve(to, size) < 0)
+		return false;
+	memcpy(to, from, size);
+	return true;
+}
 
-	atomic_store(&names->cursor, cursor);
-	atomic_store(&names->first_epoch, epoch_of(next_id_of(cursor)));
+static void copy_table(const struct names_writer *names, struct segment_writer *writer,
+		       uint32_t epoch, uint32_t slots, uint32_t text_bytes)
+{
+	struct name_table *to = &writer->names[epoch % 2];
+	const struct name_table *from = &names->kept[epoch % 2];
+
+	if (text_bytes > NAME_TEXT_BYTES)
+		text_bytes = NAME_TEXT_BYTES;
+	if (text_bytes && !(copy_in(to->text, from->text, text_bytes) &&
+			    copy_in(to->slots, from->slots, slots * sizeof *to->slots)))
+		writer_count(writer, COUNTER_NAMES_REFUSED, 1);
+}
+
+void names_begin_ring(struct names_writer *names, struct segment_writer *writer, bool keeps_names)
+{
+	uint64_t cursor = atomic_load(&names->cursor);
+	uint32_t id = next_id_of(cursor);
+
 	atomic_store(&names->reserved_bytes[0], 0);
 	atomic_store(&names->reserved_bytes[1], 0);
+	if (names->kept) {
+		copy_table(names, writer, epoch_of(id), id % NAME_SLOTS, (uint32_t)cursor);
+		copy_table(names, writer, epoch_of(id) - 1, NAME_SLOTS, atomic_load(&names->last_bytes));
+		return;
+	}
+
+	cursor = start_of_next_epoch(cursor);
+	atomic_store(&names->cursor, cursor);
+	atomic_store(&names->first_epoch, epoch_of(next_id_of(cursor)));
+	atomic_store(&names->last_bytes, 0);
+	if (keeps_names) {
+		long copies = raw_syscall(SYS_mmap, 0, 2 * sizeof *names->kept, PROT_READ | PROT_WRITE,
+					  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+		if (!raw_failed(copies)) {
+			raw_syscall(SYS_madvise, copies, 2 * sizeof *names->kept, MADV_NOHUGEPAGE);
+			names->kept = (struct name_table *)copies;
+		}
+	}
 }
 
 uint32_t names_reserve(struct names_writer *names)
@@ -135,4 +176,8 @@ void names_define(struct names_writer *names, struct segment_writer *writer, uin
 	memcpy(bytes, &entry, sizeof entry);
 	/* Release: the entry before its offset. Dying before this leaves the name unknown. */
 	atomic_store_explicit(&table->slots[id % NAME_SLOTS], offset, memory_order_release);
+	if (names->kept) {
+		memcpy(names->kept[epoch_of(id) % 2].text + offset, bytes, size);
+		atomic_store(&names->kept[epoch_of(id) % 2].slots[id % NAME_SLOTS], offset);
+	}
 }

@@ -5,17 +5,18 @@
 #include "shm/names_layout.h"
 #include "shm/writer.h"
 
-/* One a process. It outlives rings, so that an id from one is never current in the next. All zeros
- * is ready for use. */
+/* One a process: it outlives rings. All zeros is ready for use. */
 struct names_writer {
 	_Atomic uint64_t cursor;      /* the next id, above the epoch's bytes of text */
 	_Atomic uint32_t last_bytes;  /* of text in the epoch before */
 	_Atomic uint32_t first_epoch; /* of this ring */
 	_Atomic uint32_t reserved_bytes[2];
+	struct name_table *kept; /* private copies of both tables, or NULL */
 };
 
-/* Before the first name in each ring. */
-void names_begin_ring(struct names_writer *names);
+/* Before the first name in each ring. Earlier ids are no longer current, unless names are kept:
+ * live heap samples outlast a fork or a stop, so their rings ask for that. */
+void names_begin_ring(struct names_writer *names, struct segment_writer *writer, bool keeps_names);
 /* Never 0. */
 uint32_t names_reserve(struct names_writer *names);
 /* Does nothing for an id of another ring, or one whose table has been given to a later epoch. */

@@ -52,7 +52,7 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 	recording.unwinder = identity.unwinder;
 	recording.max_depth = identity.max_depth;
 	recording.profiles = identity.profiles;
-	names_begin_ring(&recording.names);
+	names_begin_ring(&recording.names, &recording.writer, identity.profiles & SEGMENT_PROFILE_HEAP);
 	recording.wants_thread_name = identity.flags & SEGMENT_LABEL_THREAD_NAME;
 	module_table_publish_to(&recording.writer);
 	atomic_store(&recording.is_open, true);

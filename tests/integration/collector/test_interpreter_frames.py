@@ -3,7 +3,7 @@
 import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME
-from hosts import about_ms, assert_adds_up, holds_in_order, host, stacks_through
+from hosts import about_ms, assert_adds_up, holds_in_order, host, profile_with_labels, reported, stacks_through
 
 pytestmark = pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer resizes stack frames")
 
@@ -57,3 +57,12 @@ def test_deferred_time_is_counted_once(harness):
     result = harness.profile(host("interpreted", "deferring"))
     assert result.folded.self_ns("late") == about_ms(200)
     assert_adds_up(result)
+
+
+def test_blocks_that_a_child_inherits_keep_their_names(harness):
+    flags = ["--profile", "heap", "--heap-interval", "1", "--labels", "pid"]
+    result = profile_with_labels(harness, host("interpreted", "inheriting"), flags)
+    child = str(reported(result.stdout)["child"])
+    stacks = [s.stack for s in result.profile.samples if s.labels["pid"] == child]
+    callers = {stack[stack.index("allocate") + 1] for stack in stacks if "allocate" in stack}
+    assert callers == {"last_epoch", "this_epoch", "in_child"}

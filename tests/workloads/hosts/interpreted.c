@@ -128,6 +128,32 @@ static void churning(char **arguments)
 	raise(SIGKILL);
 }
 
+static NAMED void allocate(void)
+{
+	static char pool[8];
+	static unsigned used;
+
+	ringprof_heap_alloc(&pool[used++], 1000);
+	KEEP_FRAME();
+}
+
+static void inheriting(char **arguments)
+{
+	(void)arguments;
+	attach();
+	evaluate("last_epoch", 11, allocate);
+	use_up_epochs(1);
+	evaluate("this_epoch", 11, allocate);
+
+	pid_t child = fork();
+	if (child == 0) {
+		evaluate("in_child", 11, allocate);
+		exit(0);
+	}
+	report("child", (uint64_t)child);
+	CHECK(wait_for(child) == 0);
+}
+
 static void deferring(char **arguments)
 {
 	(void)arguments;
@@ -144,4 +170,4 @@ static void deferring(char **arguments)
 	define(&late);
 }
 
-SCENARIO_MAIN(SCENARIO(nested), SCENARIO(forked), SCENARIO(churning), SCENARIO(deferring))
+SCENARIO_MAIN(SCENARIO(nested), SCENARIO(forked), SCENARIO(churning), SCENARIO(deferring), SCENARIO(inheriting))
