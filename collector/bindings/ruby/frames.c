@@ -13,13 +13,9 @@
 
 /* CPU time whose stack could not be read, and is taken at the next safe point instead. */
 struct deferred {
-	_Atomic enum {
-		DEFERRED_FREE,
-		DEFERRED_BUSY,
-		DEFERRED_READY
-	} state;
 	const struct vm_fiber *fiber;
 	uint64_t weight_ns;
+	_Atomic enum slot_state state;
 	uint32_t tid;
 	uint32_t capacity;
 	bool is_in_gc;
@@ -28,13 +24,6 @@ struct deferred {
 static struct deferred deferred[DEFERRED_SLOTS];
 static struct job deferred_job;
 static _Atomic bool is_ready;
-
-static bool claim(struct deferred *slot, unsigned from)
-{
-	__typeof__(slot->state + 0) state = from;
-
-	return atomic_compare_exchange_strong(&slot->state, &state, DEFERRED_BUSY);
-}
 
 static void write_deferred(const struct deferred *slot)
 {
@@ -68,9 +57,9 @@ static void write_all_deferred(void *unused)
 {
 	(void)unused;
 	for (struct deferred *slot = deferred; slot < deferred + DEFERRED_SLOTS; slot++)
-		if (claim(slot, DEFERRED_READY)) {
+		if (slot_claim(&slot->state, SLOT_READY)) {
 			write_deferred(slot);
-			slot->state = DEFERRED_FREE;
+			slot->state = SLOT_FREE;
 		}
 }
 
@@ -82,7 +71,7 @@ static bool defer(const struct walk *walk)
 	if (sample->type != RECORD_CPU || !ruby_thread_has_gvl_p())
 		return false;
 	for (struct deferred *slot = deferred; !found && slot < deferred + DEFERRED_SLOTS; slot++) {
-		if (claim(slot, DEFERRED_FREE)) {
+		if (slot_claim(&slot->state, SLOT_FREE)) {
 			slot->fiber = walk->fiber;
 			slot->weight_ns = 0;
 			slot->tid = sample->tid;
@@ -90,7 +79,7 @@ static bool defer(const struct walk *walk)
 			slot->is_in_gc = walk->is_in_gc;
 			found = slot;
 		} else if (slot->fiber == walk->fiber && slot->is_in_gc == walk->is_in_gc &&
-			   claim(slot, DEFERRED_READY)) {
+			   slot_claim(&slot->state, SLOT_READY)) {
 			found = slot;
 		}
 	}
@@ -101,7 +90,7 @@ static bool defer(const struct walk *walk)
 	bool is_taken = found->fiber == walk->fiber && found->weight_ns < MAX_DEFERRED_NS &&
 			job_ask(&deferred_job);
 	found->weight_ns += is_taken ? sample->weight : 0;
-	found->state = found->weight_ns ? DEFERRED_READY : DEFERRED_FREE;
+	found->state = found->weight_ns ? SLOT_READY : SLOT_FREE;
 	return is_taken;
 }
 
@@ -173,5 +162,5 @@ const char *frames_attach(void)
 void frames_after_fork(void)
 {
 	for (size_t i = 0; i < DEFERRED_SLOTS; i++)
-		deferred[i].state = DEFERRED_FREE;
+		deferred[i].state = SLOT_FREE;
 }

@@ -4,6 +4,20 @@
 
 #include "collector/bindings/ruby/vm.h"
 
+#include <stdatomic.h>
+
+/* Of a place where a handler leaves work. Whoever makes it busy owns the rest of it. */
+enum slot_state {
+	SLOT_FREE,
+	SLOT_BUSY,
+	SLOT_READY
+};
+
+static inline bool slot_claim(_Atomic enum slot_state *state, enum slot_state from)
+{
+	return atomic_compare_exchange_strong(state, &from, SLOT_BUSY);
+}
+
 struct job {
 	rb_postponed_job_func_t run;
 	unsigned handle;

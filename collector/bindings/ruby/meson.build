@@ -15,12 +15,13 @@ ruby_sources = files(
   'vm.c',
   'walk.c',
 )
+wants_ruby_on_path = get_option('exporter') and not (meson.is_cross_build() or meson.is_subproject())
 ruby_versions = []
 
 foreach name : get_option('rubies')
   is_optional = name == 'auto'
   ruby = find_program(is_optional ? 'ruby' : name, required: not is_optional)
-  if not ruby.found() or (is_optional and (meson.is_cross_build() or meson.is_subproject()))
+  if not ruby.found() or (is_optional and not wants_ruby_on_path)
     continue
   endif
   facts = run_command(
@@ -40,7 +41,8 @@ foreach name : get_option('rubies')
     message('No Ruby frames: ' + problem)
     continue
   endif
-  if version in ruby_versions
+  # A newer one is built for only when it is named, and then says that it can't be read.
+  if version in ruby_versions or (is_optional and version.version_compare('> 4.0'))
     continue
   endif
   ruby_versions += version

@@ -38,7 +38,7 @@ struct draft {
 
 /* The name of a C method, which must wait for a safe point while look-ups lock. */
 struct late_name {
-	_Atomic enum { LATE_FREE, LATE_BUSY, LATE_READY } state;
+	_Atomic enum slot_state state;
 	uint32_t id;
 	ID method;
 	size_t owner_bytes;
@@ -194,25 +194,22 @@ static void define_late_names(void *unused)
 {
 	(void)unused;
 	for (struct late_name *late = late_names; late < late_names + LATE_NAMES; late++) {
-		__typeof__(late->state + 0) ready = LATE_READY;
 		struct draft draft;
 
-		if (!atomic_compare_exchange_strong(&late->state, &ready, LATE_BUSY))
+		if (!slot_claim(&late->state, SLOT_READY))
 			continue;
 		draft_init(&draft);
 		append_bytes(&draft, late->owner, late->owner_bytes);
 		append(&draft, rb_id2str(late->method));
 		collector->name_define(late->id, &draft.text);
-		late->state = LATE_FREE;
+		late->state = SLOT_FREE;
 	}
 }
 
 static uint32_t define_later(uint64_t hash, const struct name_text *owner, ID method)
 {
 	for (struct late_name *late = late_names; late < late_names + LATE_NAMES; late++) {
-		__typeof__(late->state + 0) vacant = LATE_FREE;
-
-		if (!atomic_compare_exchange_strong(&late->state, &vacant, LATE_BUSY))
+		if (!slot_claim(&late->state, SLOT_FREE))
 			continue;
 
 		uint32_t id = collector->name_reserve();
@@ -221,7 +218,7 @@ static uint32_t define_later(uint64_t hash, const struct name_text *owner, ID me
 		late->owner_bytes =
 			owner->function_bytes <= sizeof late->owner ? owner->function_bytes : 0;
 		memcpy(late->owner, owner->function, late->owner_bytes);
-		late->state = LATE_READY;
+		late->state = SLOT_READY;
 		cache_put(&by_text, hash, id);
 		job_ask(&late_job);
 		return id;
@@ -265,7 +262,8 @@ static __attribute__((noinline)) uint32_t read_name(const struct object *object,
 
 static VALUE kind_of(VALUE flags)
 {
-	return (flags & RUBY_T_MASK) == RUBY_T_IMEMO ? flags >> RUBY_FL_USHIFT & IMEMO_KIND_MASK : 0;
+	return (flags & RUBY_T_MASK) == RUBY_T_IMEMO ? flags >> RUBY_FL_USHIFT & IMEMO_KIND_MASK
+						     : 0;
 }
 
 bool names_is_code(VALUE frame)
@@ -319,7 +317,7 @@ void names_start(void)
 {
 	const char *box = getenv("RUBY_BOX");
 
-	has_boxes = VM_VERSION >= 400 && box && strcmp(box, "1") == 0;
+	has_boxes = box && strcmp(box, "1") == 0 && VM_VERSION >= 400;
 	attached_id = rb_intern("__attached__");
 	job_prepare(&late_job, define_late_names);
 }
