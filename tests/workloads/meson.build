@@ -18,6 +18,7 @@ executable(
   link_args: '-fsanitize=address',
 )
 executable('deny_call', 'deny_call.c', kwargs: plain_workload)
+executable('packaged', 'packaged.c', kwargs: plain_workload)
 executable('signal_echo', 'signal_echo.c', kwargs: plain_workload)
 
 # For the collector.

@@ -43,7 +43,7 @@ def _environment(command: Command, settings: list[Setting]) -> list[str]:
 
 def _page(page: tuple[str, int], version: str, name_line: str, body: list[str]) -> str:
     others = (f"`{name}`({section})" for name, section in PAGES if (name, section) != page)
-    head = [f'.TH {page[0].upper()} {page[1]} "" "ringprof {version}"', ".nh", ".ad l"]
+    head = [f'.TH {page[0].upper()} {page[1]} "" "ringprof {version}"', ".nr HY 0", ".nh", ".ad l"]
     tail = [".SH SEE ALSO", _escape(", ".join(others))]
     return "\n".join([*head, ".SH NAME", _escape(name_line), *body, *tail, ""])
 
@@ -99,8 +99,7 @@ def library_page(version: str, header: str) -> str:
     for comment, code in entries:
         paragraphs = _comment_paragraphs(comment) if comment else []
         if shown := _declarations(code):
-            body += [".PP", ".EX", _escape(shown), ".EE"]
-            body += [".RS 4", *_paragraphs(paragraphs)[1:], ".RE"] if comment else []
+            body += [*_paragraphs(paragraphs), '.IP "" 4', ".EX", _escape(shown), ".EE"]
         elif comment and "." not in comment:
             body += [f".SS {_escape(paragraphs[0])}"]
         else:

@@ -1,7 +1,9 @@
-"""`pip install` of the checkout, which compiles the whole project."""
+"""`pip install` from a git URL, which compiles the whole project."""
 
 import os
+import shutil
 import textwrap
+from pathlib import Path
 
 import pprof
 import pythons
@@ -60,7 +62,23 @@ def check_the_import_and_spans(harness, folder):
         assert labels_in(profile, "outside", key) == {None}
 
 
+def commit_the_source(harness):
+    """With what is not committed yet. Returns the repository's URL."""
+    origin = harness.folder / "origin"
+    for folder in ("collector", "docs", "exporter", "proto", "shm", "tools"):
+        shutil.copytree(SOURCE / folder, origin / folder, ignore=shutil.ignore_patterns("target"))
+    for file in filter(Path.is_file, SOURCE.glob("[!.]*")):
+        shutil.copy(file, origin)
+    git = ["git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in ("init", "add .", "commit -m all"):
+        harness.run([*git, *command.split()])
+    return origin.as_uri()
+
+
 def test_pip_installs_the_package_with_its_programs(harness):
-    folder = pip_install(harness, pythons.interpreter(), f"{SOURCE}[otel]")
+    requirement = f"ringprof[otel] @ git+{commit_the_source(harness)}"
+    # Without optimization, to save time.
+    quickly = "--config-settings=setup-args=-Doptimization=0"
+    folder = pip_install(harness, pythons.interpreter(), quickly, requirement)
     check_the_command(harness, folder)
     check_the_import_and_spans(harness, folder)
