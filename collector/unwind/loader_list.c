@@ -64,7 +64,7 @@ void loader_list_init(void)
 	if (!program || dlinfo(program, RTLD_DI_LINKMAP, (void *)&entry) < 0)
 		return;
 	for (struct link_map *candidate = entry->l_next;
-	     copy_entry(candidate, &next) && startup_module_at((uintptr_t)next.l_ld);
+	     copy_entry(candidate, &next) && startup_module_at(next.l_addr);
 	     candidate = next.l_next)
 		entry = candidate;
 	last_startup_entry = entry;

@@ -67,6 +67,8 @@ bool module_image_read(struct memory_view *view, uintptr_t program_headers, size
 			image->start = start & PAGE_MASK;
 		if (start + segment.p_memsz > image->end)
 			image->end = start + segment.p_memsz;
+		if (segment.p_flags & PF_X && start + segment.p_memsz > image->code_end)
+			image->code_end = start + segment.p_memsz;
 		if (segment.p_flags & PF_R && image->eh_frame_header - start < segment.p_filesz) {
 			image->tables_start = start;
 			image->tables_end = start + segment.p_filesz;

@@ -8,6 +8,7 @@
 struct module_image {
 	uintptr_t start;
 	uintptr_t end;
+	uintptr_t code_end;
 	uintptr_t bias;
 	uintptr_t eh_frame_header; /* 0 when it has none */
 	uintptr_t tables_start;    /* the readable segment that holds that header */

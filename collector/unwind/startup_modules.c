@@ -145,12 +145,15 @@ static const char *program_path(void)
 static void keep_module(const struct module_image *image, uint32_t number, bool is_collector)
 {
 	size_t place = module_count++;
+	/* The kernel leaves a hole before an older loader's data, and mmap fills it with other
+	 * code. */
+	uintptr_t end = image->start == getauxval(AT_BASE) ? image->code_end : image->end;
 
 	for (; place > 0 && modules[place - 1].start > image->start; place--)
 		modules[place] = modules[place - 1];
 	modules[place] = (struct mapped_module){
 		.start = image->start,
-		.size = image->end - image->start,
+		.size = end - image->start,
 		.frame_shift = frame_make(number, 0),
 		.eh_frame_header = image->eh_frame_header,
 		.direct_start = image->tables_start,
