@@ -102,6 +102,18 @@ def test_malloc_samples_have_ruby_frames(harness, ruby):
     assert sum(sample.values["alloc_space"] for sample in ours) == pytest.approx(80e6, rel=0.15)
 
 
+def test_a_read_that_faults_is_survived_by_every_kind_of_sample(harness, ruby):
+    script = f"def broken = require('{workload('ruby/broken_frame.so')}'); broken; print 'well'"
+    command = [ruby.path, "--disable-gems", "-e", script]
+    result = profile_with_labels(harness, command, ["--profile", "cpu,heap,wall"])
+    assert result.stdout == "well"
+    assert result.profile.cpu_under("Object#broken") == about_ms(100)
+    assert result.profile.cpu_under("spin_in_c") == 0  # so it was taken at the next safe point
+    for kind, sample_type, least in [("heap", "alloc_space", 60e6), ("wall", "wall", 100e6)]:
+        samples = pprof.read(harness.folder / f"labelled.{kind}.pb.gz").samples
+        assert sum(s.values[sample_type] for s in samples if UNREAD in s.stack) > least
+
+
 def test_stacks_come_from_safe_points_when_sigsegv_is_taken_over(harness, ruby):
     reporter = workload("ruby/crash_reporter.so")
     script = ruby.script(f"require '{reporter}'; def late = spin(120); late")
