@@ -82,6 +82,9 @@ static void cache_put(struct cache *cache, uint64_t key, uint64_t value)
 	size_t set = set_of(key);
 	size_t way = cache_find(cache, key, &unused);
 
+	for (size_t empty = 0; way == CACHE_WAYS && empty < CACHE_WAYS; empty++)
+		if (!atomic_load_explicit(&cache->sets[set][empty].check, memory_order_relaxed))
+			way = empty;
 	if (way == CACHE_WAYS)
 		way = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed) * GOLDEN_RATIO >>
 		      62;
