@@ -100,14 +100,17 @@ void ringprof_private_heap_hooks_loaded(void)
 	errno = saved_errno;
 }
 
-/* libc and the loader allocate before they are ready, and with locks held that a launch needs. */
+/* libc and the loader allocate before they are ready, and with locks held that a launch needs. So
+ * may a malloc of the program's own that stands in front of the hooks. */
 static bool may_launch_under(const void *caller)
 {
 	static const char *const prefixes[] = {"ld-",    "ld.",        "libc.",      "libc-",
 					       "libdl.", "libpthread", "libringprof"};
 	Dl_info module;
+	Dl_info allocator;
 
-	if (!environ || !dladdr(caller, &module) || !module.dli_fname)
+	if (!environ || !dladdr(caller, &module) || !module.dli_fname ||
+	    (dladdr((void *)malloc, &allocator) && allocator.dli_fbase == module.dli_fbase))
 		return false;
 
 	const char *slash = strrchr(module.dli_fname, '/');

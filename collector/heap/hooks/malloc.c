@@ -29,6 +29,13 @@ static struct {
 	_Atomic bool are_found;
 } next = {.malloc = first_malloc, .free = first_free};
 
+/* For the calls that libc builds on these two. They are ours, unless the program has an allocator
+ * ahead of the hooks, whose blocks the next one must never see. */
+static struct {
+	void (*free)(void *);
+	void *(*realloc)(void *, size_t);
+} foremost;
+
 #define FIND(name) (next.name = (__typeof__(next.name))find(#name))
 
 static void *find(const char *name)
@@ -59,6 +66,8 @@ static OUT_OF_LINE bool find_allocator(void)
 	FIND(memalign);
 	FIND(valloc);
 	FIND(pvalloc);
+	foremost.free = (__typeof__(foremost.free))dlsym(RTLD_DEFAULT, "free");
+	foremost.realloc = (__typeof__(foremost.realloc))dlsym(RTLD_DEFAULT, "realloc");
 	ringprof_private_heap_thread.muted--;
 	is_finding = false;
 	atomic_store_explicit(&next.are_found, true, memory_order_release);
@@ -107,14 +116,6 @@ static OUT_OF_LINE void free_when_sampled(void *block)
 	next.free(block);
 }
 
-static inline __attribute__((always_inline)) void release(void *block)
-{
-	if (heap_may_be_sampled(block))
-		free_when_sampled(block);
-	else
-		next.free(block);
-}
-
 #define MUTED(call)                                                                                \
 	({                                                                                         \
 		ringprof_private_heap_thread.muted++;                                              \
@@ -152,7 +153,10 @@ HOOK void *malloc(size_t size)
 
 HOOK void free(void *block)
 {
-	release(block);
+	if (heap_may_be_sampled(block))
+		free_when_sampled(block);
+	else
+		next.free(block);
 }
 
 /* C23's, which not every libc declares. An allocator may always be given a plain free instead. */
@@ -163,14 +167,16 @@ HOOK void *pvalloc(size_t size); /* NOLINT(readability-redundant-declaration): m
 void free_sized(void *block, size_t size)
 {
 	(void)size;
-	release(block);
+	if (has_allocator())
+		foremost.free(block);
 }
 
 void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
 	(void)alignment;
 	(void)size;
-	release(block);
+	if (has_allocator())
+		foremost.free(block);
 }
 
 HOOK void *calloc(size_t count, size_t size)
@@ -187,8 +193,9 @@ HOOK void *reallocarray(void *block, size_t count, size_t size)
 {
 	size_t total;
 
-	return __builtin_mul_overflow(count, size, &total) ? no_memory()
-							   : resize(block, total, CALLER);
+	if (__builtin_mul_overflow(count, size, &total) || !has_allocator())
+		return no_memory();
+	return foremost.realloc(block, total);
 }
 
 HOOK int posix_memalign(void **out, size_t alignment, size_t size)

@@ -88,6 +88,10 @@ def test_a_preloaded_allocator_still_serves(harness, allocator, function):
     assert at_site(result.profile, "by_malloc") == (1, 100000, 0, 0)
 
 
+def test_a_malloc_ahead_of_the_hooks_keeps_its_blocks_and_is_not_entered_twice(harness):
+    assert profile_heap(harness, heap_host("own_malloc")).stdout == "done\n"
+
+
 @on_each_allocator
 def test_new_fails_as_it_does_unprofiled(harness, allocator):
     command = heap_host("operators", "failures")

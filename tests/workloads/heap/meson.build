@@ -27,3 +27,12 @@ reporter_lib = static_library('reporter', 'reporter.c', pic: true, kwargs: heap_
 executable('reporter', link_whole: reporter_lib, kwargs: heap_embedder)
 executable('reporter-hooked', link_whole: reporter_lib, link_with: heap_hooks_lib, kwargs: heap_embedder)
 shared_module('reporter-plugin', link_whole: reporter_lib, kwargs: heap_embedder)
+
+executable(
+  'own_malloc',
+  'own_malloc.c',
+  c_args: [host_args, '-fno-builtin'],
+  link_args: host_link_args,
+  link_with: early_lib,
+  kwargs: plain_workload,
+)
