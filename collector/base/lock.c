@@ -8,6 +8,9 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#define GIVE_WAY_POLL_NS 50000
+#define GIVE_WAY_POLLS 400
+
 enum {
 	UNLOCKED,
 	LOCKED,
@@ -16,6 +19,7 @@ enum {
 
 /* A bare futex: a pthread mutex can be interposed, by a tool that then creates threads. */
 static _Atomic int state;
+static _Atomic unsigned waiters, turns;
 static _Alignas(16) char holder_stack[64 * 1024];
 
 struct call {
@@ -51,11 +55,23 @@ int lock_run(int (*function)(void *argument), void *argument)
 	struct call call = {function, argument, 0};
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
 
+	atomic_fetch_add(&waiters, 1);
 	lock_take(&state);
+	atomic_fetch_add(&turns, 1);
+	atomic_fetch_sub(&waiters, 1);
 	arch_call_on_stack(&call, make_call, holder_stack + sizeof holder_stack);
 	lock_release(&state);
 	kernel_change_mask(SIG_SETMASK, mask);
 	return call.result;
+}
+
+void lock_give_way(void)
+{
+	unsigned seen = atomic_load(&turns);
+
+	for (int i = 0; i < GIVE_WAY_POLLS && atomic_load(&waiters) && atomic_load(&turns) == seen;
+	     i++)
+		kernel_sleep_ns(GIVE_WAY_POLL_NS);
 }
 
 void lock_reset(void)
@@ -64,5 +80,6 @@ void lock_reset(void)
 	/* The frames of a holder that no longer exists are still marked. */
 	ASAN_UNPOISON_MEMORY_REGION(holder_stack, sizeof holder_stack);
 #endif
+	atomic_store(&waiters, 0);
 	atomic_store(&state, UNLOCKED);
 }

@@ -10,6 +10,9 @@
 
 /* Returns what function(argument) returned. */
 int lock_run(int (*function)(void *argument), void *argument);
+/* Between the parts of a long job, which would otherwise take the lock again before a thread that
+ * waits for it has woken. */
+void lock_give_way(void);
 /* In a forked child, where the holder may not exist. */
 void lock_reset(void);
 

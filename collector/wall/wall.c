@@ -227,7 +227,7 @@ uint64_t wall_look_around(void)
 	uint64_t start_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	while (lock_run(go_on_with_round, &round))
-		;
+		lock_give_way();
 	cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	return jittered(round.pause_ns);
 }
