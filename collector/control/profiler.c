@@ -129,7 +129,8 @@ static int begin_sampling(void *unused)
 	return 0;
 }
 
-static const struct duty memory_duty = {memory_watch_begin_duty, memory_watch_keep_up, NULL};
+static const struct duty memory_duty = {memory_watch_begin_duty, memory_watch_keep_up,
+					memory_watch_end_duty};
 
 static int hasten_memory_duty(void *unused)
 {

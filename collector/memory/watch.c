@@ -7,6 +7,7 @@
 #include "collector/memory/allocator.h"
 #include "collector/memory/dump.h"
 #include "collector/memory/jemalloc.h"
+#include "collector/sampling/self.h"
 #include "shm/memory/kernel_figures.h"
 #include "shm/settings/table.h"
 
@@ -20,9 +21,9 @@
 #define REQUEST_PAUSE_PER_COST 10
 /* Once glibc has kept its locks for this long, it is asked no more unless the user insists. */
 #define LONGEST_HOLD_NS (20 * NS_PER_MS)
-/* Nothing foretells the first slow answer, so past this size a host that has not asked about its
- * memory is not put to the risk. */
-#define LARGEST_UNASKED_BYTES (UINT64_C(128) << 20)
+/* glibc walks its free blocks with malloc locked out, and nothing tells beforehand how many there
+ * are. This much memory can't hold enough of them to matter. */
+#define LARGEST_UNASKED_BYTES (UINT64_C(4) << 20)
 /* The helper may be waiting for a lock that the thread which exits holds. */
 #define CATCH_UP_NS (2 * NS_PER_SECOND)
 #define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
@@ -40,7 +41,6 @@ enum task {
 static struct {
 	enum setting_switch telemetry;
 	bool has_helper;
-	bool profiles_heap;
 	bool uses_jemalloc;
 	bool is_new; /* otherwise the next ring is a forked child's */
 	uint64_t interval_ns;
@@ -132,7 +132,6 @@ int memory_watch_plan(const struct settings *settings, bool has_helper, struct r
 	wishes.has_helper = has_helper;
 	wishes.is_new = true;
 	recording.needs_helper = memory_watch_needs_helper(settings);
-	wishes.profiles_heap = settings->profiles & SEGMENT_PROFILE_HEAP;
 	wishes.uses_jemalloc = plan->has_dumps = settings_use_jemalloc(settings);
 	wishes.interval_ns = settings->memory_interval_ns;
 	wishes.sample_bytes =
@@ -253,7 +252,7 @@ static bool may_ask_glibc(const struct memory_figures *process)
 	if (wishes.telemetry == SWITCH_ON)
 		return true;
 	return !is_too_slow &&
-	       (wishes.profiles_heap || watch.is_requested ||
+	       (watch.is_requested ||
 		(figures_have(process, PROCESS_ANONYMOUS) &&
 		 process->values[PROCESS_ANONYMOUS] + process->values[PROCESS_SWAP] <
 			 LARGEST_UNASKED_BYTES));
@@ -348,11 +347,23 @@ int memory_watch_refresh(void)
 	return 0;
 }
 
+static bool wants_last_word(void)
+{
+	return (wishes.uses_jemalloc && jemalloc_control()) || wishes.telemetry == SWITCH_ON;
+}
+
+void memory_watch_end_duty(void)
+{
+	/* The process ends with its last thread, and there will be no helper to ask at the exit. */
+	if (wants_last_word() && self_first_thread_has_ended() && !self_awaits_last_thread())
+		atomic_fetch_add(&requests, 1);
+	if (atomic_load(&requests) != atomic_load(&answers))
+		memory_watch_keep_up();
+}
+
 void memory_watch_catch_up(bool (*hasten)(void))
 {
-	if (!(wishes.uses_jemalloc && jemalloc_control()) && wishes.telemetry != SWITCH_ON)
-		return;
-	if (!process_is_ours() || !recording_is_open())
+	if (!wants_last_word() || !process_is_ours() || !recording_is_open())
 		return;
 
 	uint32_t ticket = atomic_fetch_add(&requests, 1) + 1;

@@ -11,7 +11,8 @@
 bool memory_watch_needs_helper(const struct settings *settings);
 /* Ordinary thread, before the ring is made. Sets the last error when jemalloc can't serve, unless
  * the program is only now starting: it may be a wrapper, or register its jemalloc later. */
-int memory_watch_plan(const struct settings *settings, bool has_helper, struct recording_plan *plan);
+int memory_watch_plan(const struct settings *settings, bool has_helper,
+		      struct recording_plan *plan);
 /* Ordinary thread. For each new ring, before its helper thread starts. */
 void memory_watch_begin(void);
 /* Ordinary thread, after the helper thread has ended. */
@@ -20,6 +21,7 @@ void memory_watch_set_paused(bool paused);
 
 /* The helper thread, as a duty: see collector/control/duty.h. */
 void memory_watch_begin_duty(unsigned filter_count);
+void memory_watch_end_duty(void);
 /* The helper thread. Does what is due, and returns how long until more is. */
 uint64_t memory_watch_keep_up(void);
 /* The helper thread, on a request. Gathers now, unless it has only just done so. */

@@ -166,9 +166,10 @@ def test_a_forked_child_dumps_as_it_exits_and_nothing_counts_twice(harness, opti
         assert found.allocated == (found.live if options == EXACT else (0, 0))
 
 
-def test_a_host_whose_first_thread_has_ended(harness):
+@pytest.mark.parametrize("end", ["", "leave\n"], ids=["exit", "last_thread"])
+def test_a_host_whose_first_thread_has_ended(harness, end):
     flags = [*BACKEND, "-o", "run.rcap"]
-    orders = "ringprof_flush\nkeep 20 4096\n"
+    orders = "ringprof_flush\nkeep 20 4096\n" + end
     result = profile_heap(harness, [KEEPER, "x"], flags=flags, input=orders, env=on_jemalloc(EXACT))
     assert at_site(result.profile, "kept_block") == site(20, 4096)
     assert reports(harness, "run.rcap")[0]["smaps"]["rss_bytes"] > 20 * 4096

@@ -192,7 +192,7 @@ def test_a_capture_holds_the_course_of_it(harness, telemetry):
 
 
 def test_a_killed_hosts_ring_tells_its_last_figures_even_if_it_died_writing(harness, sidecar):
-    host = sidecar.host([KEEPER], memory_interval="10ms")
+    host = sidecar.host([KEEPER], memory_interval="10ms", memory_telemetry="on")
     host.do(KEEP)
     (ring,) = sidecar.rings()
     first = report_when(harness, HAS_KEPT, ring)["captured_at_unix_ms"]
@@ -225,11 +225,14 @@ def test_glibc_is_asked_no_more_once_that_holds_up_the_host(harness):
     assert "not asked" in report["notes"][0] and HAS_KEPT(report)
 
 
-def test_a_large_heap_is_not_walked_unless_someone_asks(harness):
-    run_keeper(harness, "--helper-thread", "on", "-o", "run.rcap").do(f"keep 130 {MIB}")
-    is_large = at_least("smaps.anonymous_bytes", 130 * MIB)
+@pytest.mark.parametrize("kinds", ["cpu", "cpu,heap"])
+def test_only_a_small_heap_is_walked_unless_someone_asks(harness, kinds):
+    host = run_keeper(harness, "--helper-thread", "on", "--profile", kinds, "-o", "run.rcap")
+    report_when(harness, lambda report: figure(report, ALLOCATED), "run.rcap")
+    host.do(f"keep 5 {MIB}")
+    is_large = at_least("smaps.anonymous_bytes", 5 * MIB)
     assert figure(report_when(harness, is_large, "run.rcap"), ALLOCATED) is None
-    report_when(harness, at_least(ALLOCATED, 130 * MIB))
+    report_when(harness, at_least(ALLOCATED, 5 * MIB))
 
 
 def test_a_stopped_host_keeps_its_last_figures(harness):

@@ -186,6 +186,8 @@ static int obey(const char *word, char *text)
 		hold((void *(*)(size_t))dlsym(dlopen(text, RTLD_NOW), "plugins_block"), 100, 4096);
 	else if (strcmp(word, "sandbox") == 0)
 		forbid_memfd();
+	else if (strcmp(word, "leave") == 0)
+		pthread_exit(NULL);
 	else if (strcmp(word, "nothing") != 0)
 		return obey_collector(word, text);
 	return 0;
