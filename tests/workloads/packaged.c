@@ -8,10 +8,9 @@ static void *volatile block;
 
 __attribute__((noinline)) static void work(void)
 {
-	while (clock() < CLOCKS_PER_SEC / 10) {
-		free(block);
-		block = malloc(4096);
-	}
+	block = malloc(16 << 20);
+	while (clock() < CLOCKS_PER_SEC / 10)
+		;
 	usleep(50000);
 }
 

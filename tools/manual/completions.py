@@ -73,6 +73,26 @@ _ringprof() {
 complete -F _ringprof ringprof ringprof-exporter
 """
 
+FISH_FUNCTIONS = """function __ringprof_is
+    set -l words (commandline -opc)
+    test "$words[2]" = "$argv[1]"
+end
+
+# Completes the command to be run. The arguments are the flags that take a value.
+function __ringprof_command
+    set -l words (commandline -opc)
+    set -e words[1..2]
+    while string match -q -- '-*' "$words[1]"
+        set -l flag $words[1]
+        set -e words[1]
+        test $flag = --; and break
+        contains -- $flag $argv; and set -e words[1]
+    end
+    set -l line (string escape -- $words) (commandline -ct)
+    complete -C "$line"
+end
+"""
+
 
 def _brief(flag: Flag) -> str:
     return re.split(r"; |\. | \(default", flag.text)[0]
@@ -159,13 +179,7 @@ def _fish_flags(start: str, command: Command) -> list[str]:
 
 
 def fish_command(commands: list[Command]) -> str:
-    lines = [
-        "function __ringprof_is",
-        "    set -l words (commandline -opc)",
-        '    test "$words[2]" = "$argv[1]"',
-        "end",
-        "complete -c ringprof -f",
-    ]
+    lines = [FISH_FUNCTIONS, "complete -c ringprof -f"]
     for command in commands:
         summary = quote(command.summary)
         start = f"complete -c ringprof -n '__ringprof_is {command.name}'"
@@ -173,7 +187,7 @@ def fish_command(commands: list[Command]) -> str:
         lines += _fish_flags(start, command)
         if command.takes_command:
             valued = " ".join(n for flag in command.flags if flag.argument for n in flag.names)
-            lines += [f"{start} -a '(__fish_complete_subcommand --fcs-skip=2 {valued})'"]
+            lines += [f"{start} -a '(__ringprof_command {valued})'"]
         elif command.takes_files:
             lines += [f"{start} -F"]
         elif command.words:

@@ -14,6 +14,7 @@ import pprof
 import pytest
 import pythons
 import rubies
+import venvs
 from bare_root import BareRoot, libraries_of
 from folded import Folded
 from harness import ASAN_RUNTIME, BUILD, SOURCE, workload
@@ -31,6 +32,12 @@ CARRIED_AUTHORITIES = "lib/ringprof/bundled/ca-certificates.crt"
 
 def printed_by(*argv):
     return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True, timeout=500).stdout
+
+
+def files_of(packages):
+    architecture = printed_by("dpkg", "--print-architecture").strip()
+    names = (f"{name}:{architecture}" for name in packages)
+    return [Path(line) for line in printed_by("dpkg-query", "--listfiles", *names).splitlines()]
 
 
 def make(kind, folders):
@@ -104,13 +111,13 @@ def add_python(root):
 def test_the_tarball_needs_only_glibc_and_keeps_its_libraries_from_the_host(
     harness, root, unpacked
 ):
-    link_into(root, unpacked, "/opt/my tools")
+    link_into(root, unpacked, "/opt/moved")
     # A host's own search path may hold other builds of the exporter's libraries.
     (harness.folder / "own").mkdir()
     for name in ("libcurl.so.4", "libssl.so.3"):
         (harness.folder / "own" / name).write_text("not for the exporter")
     env = {"LD_LIBRARY_PATH": harness.folder / "own"}
-    loaded = check_the_main_job(harness, root, "/opt/my tools/bin/ringprof", env)
+    loaded = check_the_main_job(harness, root, "/opt/moved/bin/ringprof", env)
     ours = {"libringprof.so.0", "libringprof-heap.so.0"}
     assert {Path(path).name for path in loaded if path.startswith("/opt")} == ours
     assert {path.name for path in unpacked.glob("lib/*.so.*")} == ours
@@ -158,23 +165,15 @@ def test_the_systems_authorities_count_and_else_the_carried_ones(
 def test_what_is_carried_has_its_licence_and_is_in_the_manual(unpacked):
     licences = unpacked / "share/doc/ringprof/licenses"
     sources = dict(re.findall(r"(?m)^(\S+): (\S+)=", (licences / "SOURCES.txt").read_text()))
-    owned = printed_by(
-        "dpkg-query",
-        "--listfiles",
-        *(f"{n}:{architecture()}" for n in sources if n.startswith("lib") or n.startswith("zlib")),
-    )
+    owned = files_of(name for name in sources if re.match("z?lib", name))
     carried = {path.name for path in unpacked.glob("lib/ringprof/bundled/*.so*")}
     assert "libcurl.so.4" in carried
-    assert carried <= {Path(line).name for line in owned.splitlines()}
+    assert carried <= {path.name for path in owned}
     manual = (SOURCE / "docs/dependencies.md").read_text()
     for package, source in sources.items():
         assert "opyright" in (licences / f"{package}.txt").read_text(errors="replace")
         assert f"`{source}`" in manual
     assert (licences / "common-licenses/LGPL-2.1").exists()
-
-
-def architecture():
-    return printed_by("dpkg", "--print-architecture").strip()
 
 
 def test_the_wheel_needs_only_glibc_and_python(harness, root, tmp_path_factory):
@@ -192,7 +191,11 @@ def test_the_wheel_needs_only_glibc_and_python(harness, root, tmp_path_factory):
     harness.run([python, "-m", "venv", "--without-pip", "venv"])
     [pip] = Path("/usr/share/python-wheels").glob("pip-*.whl")
     programs = harness.folder / "venv/bin"
-    harness.run([programs / "python", pip / "pip", "install", "--no-index", wheel], timeout=300)
+    install = [programs / "python", pip / "pip", "install", "--no-compile", f"{wheel}[otel]"]
+    harness.run(install, env=dict(os.environ), timeout=300)  # with the caller's index
+    venvs.check_the_command(harness, programs)
+    venvs.check_the_import_and_spans(harness, programs)
+
     add_python(root)
     check_the_main_job(harness, root, programs / "ringprof")
     check_python(harness, root, programs / "ringprof", programs / "python")
@@ -206,9 +209,8 @@ def depends(deb):
 def test_the_debs_run_with_what_they_depend_on(harness, root, debs):
     for deb in debs.values():
         harness.run(["dpkg-deb", "--extract", deb, root.folder])
-    names = [f"{name}:{architecture()}" for name in depends(debs["ringprof"]) - {"libringprof0"}]
-    files = printed_by("dpkg-query", "--listfiles", *(n for n in names if "libc6" not in n))
-    libraries = re.findall(r"(?m)^/.*/lib[^/]*\.so\.\d+$", files)
+    files = files_of(depends(debs["ringprof"]) - {"libringprof0", "libc6"})
+    libraries = [path for path in files if re.fullmatch(r"lib.*\.so\.\d+", path.name)]
     root.copy(*libraries, *libraries_of(*libraries))
     check_the_main_job(harness, root, "/usr/bin/ringprof")
 

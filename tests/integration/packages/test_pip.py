@@ -2,15 +2,19 @@
 
 import os
 import shutil
-import textwrap
 from pathlib import Path
 
-import pprof
+import pytest
 import pythons
 from harness import SOURCE
-from pythons import labels_in
+from venvs import check_the_command, check_the_import_and_spans
 
-pytestmark = pythons.unsanitized
+pytestmark = [
+    pythons.unsanitized,
+    pytest.mark.skipif(
+        os.environ.get("RINGPROF_TEST_SLOW") != "1", reason="set RINGPROF_TEST_SLOW=1"
+    ),
+]
 
 
 def pip_install(harness, python, *requirements):
@@ -20,46 +24,6 @@ def pip_install(harness, python, *requirements):
     command = [folder / "pip", "install", "--quiet", *requirements]
     harness.run(command, env=dict(os.environ), timeout=550)
     return folder
-
-
-def check_the_command(harness, folder):
-    code = "def burn(): return [bytes(999) for _ in range(300_000)]\nburn()"
-    flags = ["-q", "--profile", "cpu,heap", "-o", "run.pb.gz"]
-    result = harness.run([folder / "ringprof", "run", *flags, "--", folder / "python", "-c", code])
-    assert result.stderr == ""
-    assert pprof.read(harness.folder / "run.pb.gz").cpu_under("burn") > 0
-    assert "ringprof-exporter" in harness.run([folder / "ringprof-exporter", "--help"]).stdout
-
-    ignored = ["grep", "SigIgn", "/proc/self/status"]
-    profiled = harness.run([folder / "ringprof", "run", "-o", "grep.pb.gz", "--", *ignored])
-    assert profiled.stdout == harness.run(ignored).stdout
-
-
-def check_the_import_and_spans(harness, folder):
-    code = """
-        import pathlib, ringprof, ringprof.otel
-        from opentelemetry.sdk.trace import TracerProvider
-        assert pathlib.Path(ringprof.__file__).with_name("py.typed").exists()
-        provider = TracerProvider()
-        provider.add_span_processor(ringprof.otel.RingprofSpanProcessor())
-        tracer = provider.get_tracer("test")
-        def inside(): sum(range(6_000_000))
-        def outside(): sum(range(6_000_000))
-        assert ringprof.configure(sample_rate=250, settings={"output": "spans.pb.gz"})
-        with tracer.start_as_current_span("checkout") as span, tracer.start_as_current_span("part"):
-            inside()
-        outside()
-        assert ringprof.shutdown()
-        print(span.attributes["pyroscope.profile.id"], f"{span.context.span_id:016x}",
-              f"{span.context.trace_id:032x}")
-    """
-    printed = harness.run([folder / "python", "-c", textwrap.dedent(code)]).stdout
-    attribute, span_id, trace_id = printed.split()
-    profile = pprof.read(harness.folder / "spans.pb.gz")
-    assert attribute == span_id
-    for key, value in {"span_id": span_id, "trace_id": trace_id, "span_name": "checkout"}.items():
-        assert labels_in(profile, "inside", key) == {value}
-        assert labels_in(profile, "outside", key) == {None}
 
 
 def commit_the_source(harness):
@@ -76,9 +40,7 @@ def commit_the_source(harness):
 
 
 def test_pip_installs_the_package_with_its_programs(harness):
-    requirement = f"ringprof[otel] @ git+{commit_the_source(harness)}"
-    # Without optimization, to save time.
-    quickly = "--config-settings=setup-args=-Doptimization=0"
-    folder = pip_install(harness, pythons.interpreter(), quickly, requirement)
+    url = f"git+{commit_the_source(harness)}"
+    folder = pip_install(harness, pythons.interpreter(), url, "opentelemetry-sdk")
     check_the_command(harness, folder)
     check_the_import_and_spans(harness, folder)
