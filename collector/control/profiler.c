@@ -398,6 +398,7 @@ static void after_fork_in_child(void)
 	lock_reset();
 	helper_forget();
 	wall_forget();
+	memory_watch_forget();
 	ringprof_heap_mute();
 	if (lock_run(follow_into_child, NULL) > 0)
 		begin_helping();

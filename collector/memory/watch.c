@@ -26,6 +26,7 @@
 #define LARGEST_UNASKED_BYTES (UINT64_C(4) << 20)
 /* The helper may be waiting for a lock that the thread which exits holds. */
 #define CATCH_UP_NS (2 * NS_PER_SECOND)
+#define WORK_POLL_NS NS_PER_MS
 #define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
 /* The process's own folder is empty once its first thread has ended. */
 #define OWN_FOLDER "/proc/thread-self"
@@ -64,7 +65,7 @@ static _Atomic bool is_profiling;
 
 static _Atomic uint32_t requests, answers;
 static _Atomic bool awaits_fork_handler;
-static _Atomic bool is_forbidden, verdict_holds;
+static _Atomic bool is_forbidden, verdict_holds, is_at_work;
 
 /* Beyond the collector's usual calls. jemalloc makes most of a dump's. */
 static const long figure_calls[] = {SYS_read, SYS_getrusage};
@@ -100,8 +101,14 @@ static bool try_calls(void)
 
 void memory_watch_heed_filter(const struct sock_fprog *filter)
 {
-	if (!all_calls_pass(seccomp_filter_allows, filter))
-		atomic_store(&is_forbidden, true);
+	if (all_calls_pass(seccomp_filter_allows, filter))
+		return;
+	/* Sequentially consistent: either a task sees the ban, or we see it at work. */
+	atomic_store(&is_forbidden, true);
+	for (uint64_t waited_ns = 0;
+	     waited_ns < CATCH_UP_NS && atomic_load(&is_at_work) && process_is_ours();
+	     waited_ns += WORK_POLL_NS)
+		kernel_sleep_ns(WORK_POLL_NS);
 }
 
 void memory_watch_begin_duty(unsigned filter_count)
@@ -224,6 +231,11 @@ void memory_watch_begin(void)
 		begin_with_jemalloc();
 }
 
+void memory_watch_forget(void)
+{
+	atomic_store(&is_at_work, false);
+}
+
 void memory_watch_end(void)
 {
 	if (is_profiling)
@@ -302,7 +314,9 @@ static uint64_t run_tasks(uint64_t due_by_ns)
 			continue;
 
 		uint64_t before_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		atomic_store(&is_at_work, true);
 		(task == TASK_DUMP ? dump : gather)();
+		atomic_store(&is_at_work, false);
 
 		uint64_t cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
 		uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);

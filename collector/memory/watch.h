@@ -17,6 +17,8 @@ int memory_watch_plan(const struct settings *settings, bool has_helper,
 void memory_watch_begin(void);
 /* Ordinary thread, after the helper thread has ended. */
 void memory_watch_end(void);
+/* In a forked child. */
+void memory_watch_forget(void);
 void memory_watch_set_paused(bool paused);
 
 /* The helper thread, as a duty: see collector/control/duty.h. */
@@ -31,7 +33,8 @@ int memory_watch_refresh(void);
  * thread call memory_watch_keep_up, and is false when it can't. */
 void memory_watch_catch_up(bool (*hasten)(void));
 
-/* Any thread. The host is about to install this seccomp filter. */
+/* Any thread. The host is about to install this seccomp filter. Waits for a task that the filter
+ * would kill. */
 void memory_watch_heed_filter(const struct sock_fprog *filter);
 
 #endif

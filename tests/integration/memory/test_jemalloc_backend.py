@@ -205,6 +205,10 @@ def test_a_filter_that_would_kill_for_a_dump_ends_dumping_not_the_host(harness):
     assert result.stdout == "ok\n" * 3 and "could not dump" in result.stderr
 
 
+def test_a_filter_waits_for_the_dump_that_is_under_way(harness):
+    assert profile(harness, ["sandbox_in_dump"], EXACT).stdout == "ok\n"
+
+
 def test_a_dump_past_its_slot_is_cut_and_the_rest_is_lost_not_dropped(harness):
     result = profile(harness, ["branch 14 90"], EXACT, timeout=120)
     live = totals(result.profile.samples).inuse_objects

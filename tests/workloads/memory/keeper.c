@@ -19,7 +19,7 @@
 extern ringprof_mallctl mallctl __attribute__((weak));
 
 static void **newest; /* each kept block leads to the one before */
-static _Atomic bool must_stop;
+static _Atomic bool must_stop, is_dumping;
 
 ALLOCATOR(kept_block, malloc(size))
 ALLOCATOR(other_block, calloc(1, size))
@@ -108,11 +108,11 @@ static void storm(size_t forks)
 		pthread_join(threads[i], NULL);
 }
 
-static void forbid_memfd(void)
+static void forbid(unsigned call)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -143,7 +143,25 @@ static int stuck_in_dump(const char *name, void *old, size_t *old_bytes, void *n
 	return mallctl(name, old, old_bytes, new, new_bytes);
 }
 
+static int slow_in_dump(const char *name, void *old, size_t *old_bytes, void *new, size_t new_bytes)
+{
+	if (strcmp(name, "prof.dump") == 0) {
+		is_dumping = true;
+		usleep(100000);
+	}
+	return mallctl(name, old, old_bytes, new, new_bytes);
+}
+
 /* NOLINTEND(readability-non-const-parameter) */
+
+static void sandbox_in_dump(void)
+{
+	CHECK(COLLECTOR(ringprof_jemalloc_register)(slow_in_dump) == 0);
+	while (!is_dumping)
+		usleep(1000);
+	forbid(SYS_pread64);
+	usleep(200000);
+}
 
 static int obey_collector(const char *word, const char *text)
 {
@@ -185,7 +203,9 @@ static int obey(const char *word, char *text)
 	else if (strcmp(word, "plugin") == 0)
 		hold((void *(*)(size_t))dlsym(dlopen(text, RTLD_NOW), "plugins_block"), 100, 4096);
 	else if (strcmp(word, "sandbox") == 0)
-		forbid_memfd();
+		forbid(SYS_memfd_create);
+	else if (strcmp(word, "sandbox_in_dump") == 0)
+		sandbox_in_dump();
 	else if (strcmp(word, "leave") == 0)
 		pthread_exit(NULL);
 	else if (strcmp(word, "nothing") != 0)
