@@ -1,4 +1,5 @@
 #include "exporter/ship/certificates.h"
+#include "exporter/ship/libcurl.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -22,7 +23,7 @@ static bool lacks_its_file(CURL *easy)
 	char *file = NULL;
 
 #if CURL_AT_LEAST_VERSION(7, 84, 0)
-	curl_easy_getinfo(easy, CURLINFO_CAINFO, &file);
+	libcurl.easy_getinfo(easy, CURLINFO_CAINFO, &file);
 #else
 	(void)easy;
 	file = (char *)system_files[0];

@@ -2,10 +2,10 @@
 #include "exporter/base/memory.h"
 #include "exporter/model/text.h"
 #include "exporter/ship/certificates.h"
+#include "exporter/ship/libcurl.h"
 #include "exporter/ship/secrets.h"
 #include "shm/clock.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -50,7 +50,7 @@ static bool has_header(const struct http_client *client, const char *name)
 
 static void add_header_line(struct http_client *client, const char *line)
 {
-	client->headers = curl_slist_append(client->headers, line);
+	client->headers = libcurl.slist_append(client->headers, line);
 	if (!client->headers)
 		memory_exhausted();
 }
@@ -88,28 +88,28 @@ static bool configure(struct http_client *client, const struct settings *setting
 {
 	CURL *easy = client->easy;
 	long timeout_ms = (long)((settings->push_timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
-	bool failed = curl_easy_setopt(easy, CURLOPT_URL, url) ||
-		      curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
-		      curl_easy_setopt(easy, CURLOPT_USERAGENT, "ringprof/" RINGPROF_VERSION) ||
-		      curl_easy_setopt(easy, CURLOPT_USERNAME, settings->auth_user) ||
-		      curl_easy_setopt(easy, CURLOPT_PASSWORD, settings->auth_password) ||
-		      curl_easy_setopt(easy, CURLOPT_PROXY, settings->proxy) ||
-		      curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms) ||
-		      curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
-		      curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
-		      curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->curl_error) ||
-		      curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_answer) ||
-		      curl_easy_setopt(easy, CURLOPT_WRITEDATA, client);
+	bool failed = libcurl.easy_setopt(easy, CURLOPT_URL, url) ||
+		      libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
+		      libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "ringprof/" RINGPROF_VERSION) ||
+		      libcurl.easy_setopt(easy, CURLOPT_USERNAME, settings->auth_user) ||
+		      libcurl.easy_setopt(easy, CURLOPT_PASSWORD, settings->auth_password) ||
+		      libcurl.easy_setopt(easy, CURLOPT_PROXY, settings->proxy) ||
+		      libcurl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms) ||
+		      libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+		      libcurl.easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
+		      libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, client->curl_error) ||
+		      libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_answer) ||
+		      libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, client);
 
 	char substitute[PATH_MAX];
 	const char *ca_file = settings->ca_file ? settings->ca_file
 						: certificates_find_substitute(easy, substitute);
 	if (ca_file)
-		failed = failed || curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file) ||
-			 curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
+		failed = failed || libcurl.easy_setopt(easy, CURLOPT_CAINFO, ca_file) ||
+			 libcurl.easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
 	/* Leaves a stuck name look-up to end by itself, where libcurl would wait for it. */
-	curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+	libcurl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
 	return !failed;
 }
@@ -121,17 +121,17 @@ int http_client_new(const struct settings *settings, const char *path, const cha
 
 	if (!settings->server)
 		return -EDESTADDRREQ;
-	/* Never undone: an abandoned name look-up may outlive the client. */
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-		return -ENOTSUP;
+	int loaded = libcurl_load();
+	if (loaded < 0)
+		return loaded;
 	if (asprintf(&url, "%s%s", settings->server, path) < 0)
 		memory_exhausted();
 
 	struct http_client *client = memory_zeroed(1, sizeof *client);
 	secrets_init(&client->secrets, settings);
 	add_headers(client, settings, content_type);
-	client->multi = curl_multi_init();
-	client->easy = curl_easy_init();
+	client->multi = libcurl.multi_init();
+	client->easy = libcurl.easy_init();
 	bool ready = client->multi && client->easy && configure(client, settings, url);
 	free(url);
 	if (!ready) {
@@ -147,9 +147,9 @@ void http_client_free(struct http_client *client)
 	if (!client)
 		return;
 	http_client_cancel(client);
-	curl_easy_cleanup(client->easy);
-	curl_multi_cleanup(client->multi);
-	curl_slist_free_all(client->headers);
+	libcurl.easy_cleanup(client->easy);
+	libcurl.multi_cleanup(client->multi);
+	libcurl.slist_free_all(client->headers);
 	secrets_fini(&client->secrets);
 	free(client);
 }
@@ -158,15 +158,15 @@ void http_client_start(struct http_client *client, const void *body, size_t size
 {
 	client->answer_bytes = 0;
 	client->curl_error[0] = '\0';
-	curl_easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-	curl_easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
-	if (curl_multi_add_handle(client->multi, client->easy) != CURLM_OK)
+	libcurl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+	libcurl.easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
+	if (libcurl.multi_add_handle(client->multi, client->easy) != CURLM_OK)
 		memory_exhausted();
 }
 
 void http_client_cancel(struct http_client *client)
 {
-	curl_multi_remove_handle(client->multi, client->easy);
+	libcurl.multi_remove_handle(client->multi, client->easy);
 }
 
 /* `detail` comes from outside. Secrets go before it is cut, so that no half of one is left. */
@@ -214,7 +214,7 @@ static void explain_refusal(struct http_client *client, bool is_web_page,
 	char summary[96];
 
 	client->answer[client->answer_bytes] = '\0';
-	curl_easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
+	libcurl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
 	if (redirect) {
 		/* A query may carry a session's token. */
 		snprintf(client->answer, sizeof client->answer, "%.*s",
@@ -237,7 +237,7 @@ static void explain_no_answer(const struct http_client *client, CURLcode code,
 				      : "no answer from the server";
 
 	set_cause(client, summary,
-		  client->curl_error[0] ? client->curl_error : curl_easy_strerror(code), result);
+		  client->curl_error[0] ? client->curl_error : libcurl.easy_strerror(code), result);
 }
 
 static void read_result(struct http_client *client, CURLcode code, struct http_result *result)
@@ -247,14 +247,14 @@ static void read_result(struct http_client *client, CURLcode code, struct http_r
 
 	*result = (struct http_result){0};
 	/* Once there is a status it decides, even if the rest of the answer was lost. */
-	curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
+	libcurl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
 	if (result->status < 200) {
 		result->status = 0;
 		explain_no_answer(client, code, result);
 		return;
 	}
-	curl_easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
-	curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &pause_seconds);
+	libcurl.easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
+	libcurl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &pause_seconds);
 	if (pause_seconds > 0)
 		result->retry_after_ns =
 			(uint64_t)MIN(pause_seconds, MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
@@ -273,10 +273,10 @@ bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms
 	struct curl_waitfd wake = {.fd = wake_fd, .events = CURL_WAIT_POLLIN};
 	int count;
 
-	curl_multi_poll(client->multi, &wake, wake_fd >= 0, timeout_ms, NULL);
-	curl_multi_perform(client->multi, &count);
+	libcurl.multi_poll(client->multi, &wake, wake_fd >= 0, timeout_ms, NULL);
+	libcurl.multi_perform(client->multi, &count);
 
-	const CURLMsg *message = curl_multi_info_read(client->multi, &count);
+	const CURLMsg *message = libcurl.multi_info_read(client->multi, &count);
 	if (!message)
 		return false;
 	read_result(client, message->data.result, result);

@@ -4,10 +4,14 @@ exporter_sources += files(
   'certificates.c',
   'delivery.c',
   'http.c',
+  'libcurl.c',
   'retry.c',
   'secrets.c',
   'shipper.c',
   'spool.c',
   'spool_file.c',
 )
-exporter_deps += [dependency('libcurl', version: '>= 7.68'), dependency('jansson')]
+exporter_deps += [
+  dependency('libcurl', version: '>= 7.68').partial_dependency(compile_args: true),
+  dependency('jansson'),
+]

@@ -1,7 +1,7 @@
 #include "exporter/ship/secrets.h"
 #include "exporter/base/memory.h"
+#include "exporter/ship/libcurl.h"
 
-#include <curl/curl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,24 +51,28 @@ static void add_login(struct secrets *secrets, const char *user, const char *pas
 
 static void add_proxy(struct secrets *secrets, const char *proxy)
 {
-	CURLU *url = curl_url();
+	/* Then nothing is pushed, and no server says anything. */
+	if (libcurl_load() < 0)
+		return;
+
+	CURLU *url = libcurl.url();
 	char *user = NULL;
 	char *password = NULL;
 
 	if (!url)
 		memory_exhausted();
-	if (curl_url_set(url, CURLUPART_URL, proxy,
-			 CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK) {
-		curl_url_get(url, CURLUPART_USER, &user, CURLU_URLDECODE);
-		curl_url_get(url, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
+	if (libcurl.url_set(url, CURLUPART_URL, proxy,
+			    CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK) {
+		libcurl.url_get(url, CURLUPART_USER, &user, CURLU_URLDECODE);
+		libcurl.url_get(url, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
 		add_login(secrets, user, password);
 	}
 	/* libcurl quotes in full a proxy that it can't use. */
 	if (strchr(proxy, '@'))
 		add_secret(secrets, proxy);
-	curl_free(user);
-	curl_free(password);
-	curl_url_cleanup(url);
+	libcurl.free(user);
+	libcurl.free(password);
+	libcurl.url_cleanup(url);
 }
 
 void secrets_init(struct secrets *secrets, const struct settings *settings)

@@ -11,7 +11,7 @@ from staging import Failure, binaries_in, run
 FOLDER = "lib/ringprof/bundled"
 # These must match the loader of the machine that runs them.
 GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util|anl)\.so\.\d+")
-LOADED_ON_DEMAND = "libdebuginfod.so.1"
+LOADED_ON_DEMAND = ["libcurl.so.4", "libdebuginfod.so.1"]
 COMPILED_IN = ["libiberty-dev", "uthash-dev"]
 # Not /etc/ssl/certs, which also has the authorities that this machine's owner has added.
 PUBLIC_AUTHORITIES = Path("/usr/share/ca-certificates/mozilla")
@@ -26,10 +26,11 @@ def _needed_by(files: list[Path]) -> dict[str, Path]:
 
 def _libraries(programs: list[Path]) -> dict[str, Path]:
     libraries = _needed_by(programs)
-    on_demand = libraries["libdw.so.1"].with_name(LOADED_ON_DEMAND)
-    if not on_demand.exists():
-        raise Failure(f"{on_demand} is missing; run tools/install-packages package")
-    return {**_needed_by([on_demand]), LOADED_ON_DEMAND: on_demand, **libraries}
+    on_demand = {name: libraries["libdw.so.1"].with_name(name) for name in LOADED_ON_DEMAND}
+    for path in on_demand.values():
+        if not path.exists():
+            raise Failure(f"{path} is missing; run tools/install-packages build package")
+    return {**_needed_by(list(on_demand.values())), **on_demand, **libraries}
 
 
 @functools.cache

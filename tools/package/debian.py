@@ -116,6 +116,8 @@ def _depends(name: str, version: str, work: Path) -> str:
         flags = ["-O", f"-x{COLLECTOR}", f"-S{work}/debian/{COLLECTOR}"]
         found = run("dpkg-shlibdeps", *flags, *binaries, folder=work)
         depends += [found.strip().removeprefix("shlibs:Depends=")]
+    if name == MAIN:
+        depends += ["libcurl4 (>= 7.68)"]  # loaded on demand, so dpkg-shlibdeps does not see it
     return ", ".join(depends)
 
 

@@ -1,0 +1,42 @@
+/* libcurl is loaded when it is first needed. With the 30 libraries behind it, it costs a process
+ * 5 MiB and several milliseconds, and the symbol worker and most commands never push. */
+#ifndef EXPORTER_SHIP_LIBCURL_H
+#define EXPORTER_SHIP_LIBCURL_H
+
+#include <curl/curl.h>
+
+#define LIBCURL_FUNCTIONS(X)                                                                       \
+	X(easy_cleanup)                                                                            \
+	X(easy_getinfo)                                                                            \
+	X(easy_init)                                                                               \
+	X(easy_setopt)                                                                             \
+	X(easy_strerror)                                                                           \
+	X(free)                                                                                    \
+	X(global_init)                                                                             \
+	X(multi_add_handle)                                                                        \
+	X(multi_cleanup)                                                                           \
+	X(multi_info_read)                                                                         \
+	X(multi_init)                                                                              \
+	X(multi_perform)                                                                           \
+	X(multi_poll)                                                                              \
+	X(multi_remove_handle)                                                                     \
+	X(slist_append)                                                                            \
+	X(slist_free_all)                                                                          \
+	X(url)                                                                                     \
+	X(url_cleanup)                                                                             \
+	X(url_get)                                                                                 \
+	X(url_set)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
+#define LIBCURL_MEMBER(name) __typeof__(curl_##name) *name;
+
+/* Usable once libcurl_load() has returned 0. */
+extern struct libcurl {
+	LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
+} libcurl;
+
+/* Any thread. Logs why it fails, once. Never undone: an abandoned name look-up may outlive its
+ * client. */
+int libcurl_load(void);
+
+#endif
