@@ -104,10 +104,20 @@ struct segment_identity {
 	uint32_t tag_bytes;
 	uint32_t profiles;            /* enum segment_profile; 0 stands for CPU alone */
 	uint32_t heap_interval_bytes; /* the mean distance between heap samples */
-	uint32_t reserved;
+	uint32_t heap_lineage; /* if it takes over live blocks: segment_lineage() of their ring */
 	char app[SEGMENT_APP_BYTES];     /* NUL-terminated */
 	uint8_t tags[SEGMENT_TAG_BYTES]; /* those given at the start, as in tag_bytes.h */
 };
+
+/* The same for the rings that record one heap, one start after another. Never 0. */
+static inline uint32_t segment_lineage(const struct segment_identity *identity)
+{
+	const uint8_t *id = identity->id;
+
+	return identity->heap_lineage
+		       ? identity->heap_lineage
+		       : 1U | id[0] | id[1] << 8 | id[2] << 16 | (uint32_t)id[3] << 24;
+}
 
 /* What changes while the host runs. */
 struct segment_status {

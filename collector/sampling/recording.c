@@ -16,6 +16,9 @@
 
 HOT_DATA struct recording recording;
 
+/* Of the last ring with a heap profile. A forked child's first ring begins a lineage of its own. */
+static uint32_t heap_lineage, heap_lineage_pid;
+
 static uint64_t pid_namespace(void)
 {
 	struct stat file = {0};
@@ -33,6 +36,9 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 	identity.cpu_at_start_ns = cpu_at_start_ns;
 	identity.pid = kernel_pid();
 	identity.pid_namespace = pid_namespace();
+	if (identity.profiles & SEGMENT_PROFILE_HEAP && identity.pid == heap_lineage_pid &&
+	    !(identity.flags & SEGMENT_FORKED))
+		identity.heap_lineage = heap_lineage;
 
 	int result = writer_create(&recording.writer, &(struct writer_config){
 							      .folder = plan->folder,
@@ -47,12 +53,17 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 						      });
 	if (result < 0)
 		return result;
+	if (identity.profiles & SEGMENT_PROFILE_HEAP) {
+		heap_lineage = segment_lineage(&identity);
+		heap_lineage_pid = identity.pid;
+	}
 	memcpy(recording.id, identity.id, sizeof recording.id);
 	recording_set_period(plan->period_ns);
 	recording.unwinder = identity.unwinder;
 	recording.max_depth = identity.max_depth;
 	recording.profiles = identity.profiles;
-	names_begin_ring(&recording.names, &recording.writer, identity.profiles & SEGMENT_PROFILE_HEAP);
+	names_begin_ring(&recording.names, &recording.writer,
+			 identity.profiles & SEGMENT_PROFILE_HEAP);
 	recording.wants_thread_name = identity.flags & SEGMENT_LABEL_THREAD_NAME;
 	module_table_publish_to(&recording.writer);
 	atomic_store(&recording.is_open, true);

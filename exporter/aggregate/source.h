@@ -35,6 +35,7 @@ struct source {
 	/* The label set of its samples without tags, in the window that last met one. */
 	uint64_t untagged_window_serial;
 	uint32_t untagged_label_set;
+	bool has_stopped; /* so a new start may take over what it has in use */
 	struct source_tally tallies[PROFILE_INUSE]; /* by type; kept by the windows' observer */
 };
 

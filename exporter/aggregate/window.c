@@ -41,6 +41,7 @@ void window_free(struct window *window)
 	label_table_fini(&window->labels);
 	interner_fini(&window->samples);
 	interner_fini(&window->raw_tags);
+	interner_fini(&window->restarted);
 	timeline_free(window->timeline);
 	free(window->values);
 	free(window->raw_tag_label_sets);
@@ -58,25 +59,28 @@ size_t window_bytes(const struct window *window)
 	       window->values_capacity * sizeof *window->values;
 }
 
-/* Makes one of the source's modules one of the window's. */
-static bool adopt_module(struct window *window, struct source *source, uint32_t number)
+/* Makes one of the source's modules one of the window's. NULL when it can't. */
+static const struct source_module *adopt_module(struct window *window, struct source *source,
+						uint32_t number)
 {
 	uint32_t count = window->modules.count;
 
 	if (number > FRAME_MODULE_NAMED || count == MAX_MODULES)
-		return false;
+		return NULL;
 	if (!source_module(source, number) && source->find_module)
 		source->find_module(source->context, number);
 
-	struct module *module = source_module(source, number);
-	if (!module)
-		return false;
+	struct source_module *slot = source_slot(source, number);
+	if (!slot || !slot->module)
+		return NULL;
+
+	struct module *module = slot->module;
 	uint32_t index = interner_add(&window->modules, &module, sizeof(struct module *));
 	if (index == count)
 		module_retain(module);
-	source_slot(source, number)->window_serial = window->serial;
-	source_slot(source, number)->window_index = index;
-	return true;
+	slot->window_serial = window->serial;
+	slot->window_index = index;
+	return slot;
 }
 
 static uint64_t translate_frame(struct window *window, struct source *source, uint64_t frame)
@@ -84,11 +88,10 @@ static uint64_t translate_frame(struct window *window, struct source *source, ui
 	uint32_t number = frame_module(frame);
 	const struct source_module *slot = source_slot(source, number);
 
-	if (!slot || slot->window_serial != window->serial) {
-		if (!adopt_module(window, source, number))
-			return MARKER_UNKNOWN;
-		slot = source_slot(source, number);
-	}
+	if (!slot || slot->window_serial != window->serial)
+		slot = adopt_module(window, source, number);
+	if (!slot)
+		return MARKER_UNKNOWN;
 	return frame_make(slot->window_index + 1, frame_address(frame) - slot->bias);
 }
 
@@ -151,7 +154,7 @@ static void add_values(struct window *window, uint32_t id, struct profile_values
 	const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
 
 	profile_values_add(&window->values[id], values);
-	if (!key->heir)
+	if (!(key->heir & HEIR_OF_FORK))
 		window->weights[key->type] = profile_sum(window->weights[key->type], values.weight);
 }
 
@@ -183,6 +186,59 @@ static void tell_observer(const struct window *window, struct source *source,
 		window->observer->observe(window->observer->context, source, &entry);
 }
 
+static uint32_t heir_of_stop(const struct source *source)
+{
+	return heir_make(HEIR_OF_STOP, segment_lineage(source->identity));
+}
+
+static uint32_t heir_of(const struct source *source, enum profile_type type, uint8_t flags)
+{
+	uint32_t ring;
+
+	if (type != PROFILE_INUSE)
+		return 0;
+	if (!(flags & RECORD_INHERITED))
+		return source->has_stopped ? heir_of_stop(source) : 0;
+	memcpy(&ring, source->identity->id, sizeof ring);
+	return heir_make(HEIR_OF_FORK, ring);
+}
+
+static void void_samples(const struct interner *heirs, const struct interner *samples,
+			 struct profile_values *values)
+{
+	for (uint32_t id = 0; heirs->count && id < samples->count; id++) {
+		const struct profile_sample_key *key = interner_key(samples, id, NULL);
+
+		if (key->heir && interner_find(heirs, &key->heir, sizeof key->heir, &(uint32_t){0}))
+			values[id] = (struct profile_values){0};
+	}
+}
+
+void window_note_restart(struct window *window, const struct source *source)
+{
+	uint32_t heir = heir_of_stop(source);
+	struct interner only = {0};
+
+	interner_add(&window->restarted, &heir, sizeof heir);
+	interner_add(&only, &heir, sizeof heir);
+	void_samples(&only, &window->samples, window->values);
+	interner_fini(&only);
+}
+
+void window_void_restarted(const struct window *window, struct profile *profile)
+{
+	void_samples(&window->restarted, &profile->samples, profile->values);
+}
+
+bool window_has_inuse(const struct window *window)
+{
+	for (uint32_t id = 0; window->types & TYPES_MEMORY && id < window->samples.count; id++)
+		if (((const struct profile_sample_key *)interner_key(&window->samples, id, NULL))
+			    ->type == PROFILE_INUSE)
+			return true;
+	return window->restarted.count > 0;
+}
+
 uint32_t window_add_record(struct window *window, struct source *source,
 			   const struct reader_record *record, uint64_t weight)
 {
@@ -207,12 +263,8 @@ uint32_t window_add_record(struct window *window, struct source *source,
 		frames[count++] = MARKER_UNKNOWN;
 
 	struct profile_sample_key key = {.label_set = record_label_set(window, source, record),
-					 .type = type};
-	if (type == PROFILE_INUSE && flags & RECORD_INHERITED) {
-		memcpy(&key.heir, source->identity->id, sizeof key.heir);
-		key.heir |= 1;
-	}
-
+					 .type = type,
+					 .heir = heir_of(source, type, flags)};
 	uint32_t sample = add_sample(window, frames, count, key, values);
 	if (window->timeline && type != PROFILE_INUSE)
 		timeline_add(window->timeline, sample,
@@ -240,7 +292,8 @@ void window_add_marker(struct window *window, struct source *source, enum profil
 		return;
 	add_sample(window, &frame, 1,
 		   (struct profile_sample_key){.label_set = untagged_label_set(window, source),
-					       .type = type},
+					       .type = type,
+					       .heir = heir_of(source, type, 0)},
 		   values);
 	tell_observer(window, source,
 		      (struct window_entry){.type = type, .marker = marker, .values = values});

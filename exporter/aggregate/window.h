@@ -57,6 +57,7 @@ struct window {
 	struct interner samples;       /* struct profile_sample_key */
 	struct profile_values *values; /* by sample id */
 	size_t values_capacity;
+	struct interner restarted; /* uint32_t heirs, whose samples in earlier windows are void */
 	/* Owned. Whoever opens the window sets it, if an output needs threads and times. It has
 	 * bounds of its own, so that it never changes what the other outputs get. */
 	struct timeline *timeline;
@@ -81,6 +82,13 @@ void window_add_to_sample(struct window *window, uint32_t sample, struct timelin
 /* A stack that is only a marker, under the labels of the whole process. */
 void window_add_marker(struct window *window, struct source *source, enum profile_type type,
 		       enum marker marker, struct profile_values values);
+
+/* A new start takes over what the source's process held when it last stopped. */
+void window_note_restart(struct window *window, const struct source *source);
+/* Before the window is added to a profile: takes that out of the profile too. */
+void window_void_restarted(const struct window *window, struct profile *profile);
+/* Whether it changes what is in use. */
+bool window_has_inuse(const struct window *window);
 
 size_t window_bytes(const struct window *window);
 /* For the module number of one of its frames, from 1. */

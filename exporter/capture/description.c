@@ -63,6 +63,8 @@ void describe_process_end(struct buffer *out, const struct segment_identity *ide
 		return;
 	put_number(out, identity->profiles);
 	put_number(out, identity->heap_interval_bytes);
+	if (identity->heap_lineage)
+		put_number(out, identity->heap_lineage);
 }
 
 void describe_process(struct buffer *out, const struct segment_identity *identity,
@@ -90,5 +92,7 @@ bool process_from_description(const uint8_t *bytes, size_t size, struct segment_
 		identity->profiles = take_below(&in, UINT64_C(1) << 32);
 		identity->heap_interval_bytes = take_below(&in, UINT64_C(1) << 32);
 	}
+	if (in.at < in.end)
+		identity->heap_lineage = take_below(&in, UINT64_C(1) << 32);
 	return !in.bad;
 }

@@ -109,7 +109,8 @@ int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
 		host_book_start(host, unused, exec_chains_take(chains, host->identity));
 		host_settle(host, unused, host->ended || host->tap_clock.stopped);
 		host_book_last_inuse(host, unused,
-				     copy->has_successor ? host_ending(host, true) : ENDING_NONE);
+				     copy->has_successor &&
+					     host_ending(host, true) == ENDING_EXECUTED);
 		if (state != SEGMENT_EXITED)
 			exec_chains_remember(chains, host->identity, host_covered_ns(host));
 		/* Nothing tells the copy of a live ring from that of a killed host. */

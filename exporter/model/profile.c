@@ -182,28 +182,40 @@ static void raise_sample(struct profile *profile, struct profile_sample_key key,
 void profile_note_inherited(struct profile *profile, uint32_t stack, uint32_t label_set,
 			    struct profile_values values)
 {
-	raise_sample(profile, (struct profile_sample_key){stack, label_set, PROFILE_INUSE, 1},
+	raise_sample(profile,
+		     (struct profile_sample_key){stack, label_set, PROFILE_INUSE, HEIR_OF_FORK},
 		     values);
+}
+
+void profile_add_stopped(struct profile *profile, struct profile_sample_key key,
+			 struct profile_values values)
+{
+	uint32_t id = find_sample(profile, key);
+
+	profile_values_add(&profile->values[id], values);
+}
+
+static void settle_heirs(struct profile *profile, enum heir kind)
+{
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		struct profile_sample_key key = *profile_sample(profile, id);
+		struct profile_values values = profile->values[id];
+
+		if (!(key.heir & kind) || !(values.count || values.weight))
+			continue;
+		key.heir = 0;
+		profile->values[id] = (struct profile_values){0};
+		if (kind == HEIR_OF_FORK)
+			raise_sample(profile, key, values);
+		else
+			profile_add_sample(profile, key.type, key.stack, key.label_set, values);
+	}
 }
 
 void profile_settle_inherited(struct profile *profile)
 {
-	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		struct profile_sample_key key = *profile_sample(profile, id);
-
-		if (!key.heir)
-			continue;
-		key.heir = 0;
-		raise_sample(profile, key, profile->values[id]);
-	}
-	profile_drop_inherited(profile);
-}
-
-void profile_drop_inherited(struct profile *profile)
-{
-	for (uint32_t id = 0; id < profile->samples.count; id++)
-		if (profile_sample(profile, id)->heir)
-			profile->values[id] = (struct profile_values){0};
+	settle_heirs(profile, HEIR_OF_STOP);
+	settle_heirs(profile, HEIR_OF_FORK);
 }
 
 uint64_t profile_measure(const struct profile *profile, uint32_t sample,

@@ -50,9 +50,19 @@ struct profile_sample_key {
 	uint32_t stack;
 	uint32_t label_set;
 	uint32_t type; /* enum profile_type */
-	/* Not 0 for what is in use since before a fork. In a window it tells the process. */
+	/* Not 0 for what is in use and may pass to another ring: a tag, with one of enum heir. */
 	uint32_t heir;
 };
+
+enum heir {
+	HEIR_OF_FORK = 1, /* in use since before a fork. In a window, the tag tells the process */
+	HEIR_OF_STOP = 2, /* in use when profiling stopped. The tag is the ring's lineage */
+};
+
+static inline uint32_t heir_make(enum heir kind, uint32_t tag)
+{
+	return (tag & ~(uint32_t)(HEIR_OF_FORK | HEIR_OF_STOP)) | kind;
+}
 
 struct profile {
 	unsigned types;    /* that were recorded, with samples or without */
@@ -96,10 +106,12 @@ uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uin
  * This notes what one of them holds of it at a stack. */
 void profile_note_inherited(struct profile *profile, uint32_t stack, uint32_t label_set,
 			    struct profile_values values);
-/* Before encoding: raises what is in use at each stack to the most that an heir holds there. */
+/* What a process held when it stopped profiling counts until it starts again. */
+void profile_add_stopped(struct profile *profile, struct profile_sample_key key,
+			 struct profile_values values);
+/* Before encoding: adds what stopped processes held to what is in use, and raises that at each
+ * stack to the most that a forked one holds there. */
 void profile_settle_inherited(struct profile *profile);
-/* In place of that. */
-void profile_drop_inherited(struct profile *profile);
 /* Adds two values. It stops at INT64_MAX, the most that pprof holds. */
 uint64_t profile_sum(uint64_t left, uint64_t right);
 void profile_values_add(struct profile_values *sum, struct profile_values values);

@@ -125,11 +125,14 @@ struct output_job *drain_stage_close(struct drain_stage *stage, enum close_reaso
 		stage->summary.weights[type] =
 			profile_sum(stage->summary.weights[type], window->weights[type]);
 
-	bool has_heap = window->types & TYPES_MEMORY;
+	/* A beat is kept only for a heap, which may be that of a host that has ended since. */
+	bool has_heap = window->types & TYPES_MEMORY || stage->beat_start_ns;
 	if (!stage->beat_start_ns)
 		stage->beat_start_ns = window->start_ns;
 	job->interval_start_ns = stage->beat_start_ns;
-	job->ends_interval = reason != CLOSE_EARLY && reason != CLOSE_FLUSH;
+	job->ends_interval = reason == CLOSE_RELEASE
+				     ? ring_folder_census(stage->rings)->live == 0
+				     : reason != CLOSE_EARLY && reason != CLOSE_FLUSH;
 	if (has_heap && reason != CLOSE_EARLY)
 		job->inuse = read_inuse(stage, window);
 	open_window(stage, has_heap && !job->ends_interval);

@@ -10,6 +10,7 @@ enum close_reason {
 	CLOSE_DUE,
 	CLOSE_EARLY,
 	CLOSE_FLUSH,
+	CLOSE_RELEASE,  /* a flush, which is the last if no host is left */
 	CLOSE_LAST,     /* of this exporter */
 	CLOSE_FOR_GOOD, /* and no other will read these hosts */
 };

@@ -268,7 +268,9 @@ static void add_samples(const struct naming *naming, size_t target_index)
 		struct profile_sample_key named = {.label_set = *label_set, .type = key->type};
 		named.stack = add_stack(naming, target_index, rewriter, key->stack, named);
 		named.heir = key->heir;
-		if (named.heir)
+		if (named.heir & HEIR_OF_STOP)
+			profile_add_stopped(target->profile, named, window->values[id]);
+		else if (named.heir)
 			add_inheritance(&inheritances, target->profile, named, window->values[id]);
 		else
 			samples[id] = profile_add_sample(target->profile, named.type, named.stack,
@@ -316,6 +318,7 @@ void naming_add_window(struct symbolizer *symbolizer, const struct window *windo
 		naming.locations[i] = memory_zeroed(naming.frames.count, sizeof(uint32_t));
 	name_frames(&naming, symbolizer);
 	for (size_t i = 0; i < target_count; i++) {
+		window_void_restarted(window, targets[i].profile);
 		add_samples(&naming, i);
 		stretch_times(targets[i].profile, window);
 		free(naming.locations[i]);

@@ -6,7 +6,7 @@
 #include "exporter/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
-#define NAMING_MAX_TARGETS 2
+#define NAMING_MAX_TARGETS 3
 
 /* A profile to add windows to. */
 struct naming_target {

@@ -29,6 +29,10 @@ struct output_stage {
 	struct shipper *shipper; /* NULL without a server */
 	struct profile *run;     /* NULL when nothing needs the whole run */
 	struct label_table run_labels;
+	/* What is in use in this interval, or NULL. It is sent at one go, since a process that ends
+	 * early may leave its blocks to a child, or to a new start. */
+	struct profile *inuse;
+	struct label_table inuse_labels;
 	bool files_current; /* they hold all the samples of `run` */
 };
 
@@ -55,12 +59,16 @@ static uint64_t random_nonce(void)
 	return XXH3_64bits(seed, sizeof seed);
 }
 
-/* NULL when the profile has no weight. */
-static struct batch *encode_batch(const struct settings *settings, const struct profile *profile)
+/* NULL when the profiles, which may be NULL, have no weight. */
+static struct batch *encode_batch(const struct settings *settings, const struct profile *window,
+				  const struct profile *inuse)
 {
 	struct batch *batch = batch_new();
 
-	push_encode(profile, settings->protocol, random_nonce(), batch_add, batch);
+	if (window)
+		push_encode(window, settings->protocol, random_nonce(), batch_add, batch);
+	if (inuse)
+		push_encode(inuse, settings->protocol, random_nonce(), batch_add, batch);
 	if (batch->count)
 		return batch;
 	batch_free(batch);
@@ -75,34 +83,58 @@ static struct naming_target run_target(struct output_stage *stage)
 				      .rules = stage->rules};
 }
 
+static struct naming_target inuse_target(struct output_stage *stage)
+{
+	if (!stage->inuse)
+		stage->inuse = new_profile(stage->config.settings);
+	return (struct naming_target){.profile = stage->inuse,
+				      .omitted_types = TYPES_ALL & ~TYPE_BIT(PROFILE_INUSE),
+				      .labels = &stage->inuse_labels,
+				      .max_bytes = WINDOW_MAX_BYTES,
+				      .rules = stage->rules};
+}
+
+/* What was in use in the interval that this job ends, or NULL. The caller frees it. */
+static struct profile *take_inuse(struct output_stage *stage, const struct output_job *job)
+{
+	if (!stage->shipper || !job->ends_interval || !job->inuse)
+		return NULL;
+
+	struct naming_target target = inuse_target(stage);
+	naming_add_window(stage->symbolizer, job->inuse, &target, 1);
+	profile_settle_inherited(target.profile);
+	target.profile->inuse_ns = job->interval_start_ns;
+	stage->inuse = NULL;
+	label_table_fini(&stage->inuse_labels);
+	stage->inuse_labels = (struct label_table){0};
+	return target.profile;
+}
+
 static void hand_on(struct output_stage *stage, const struct output_job *job)
 {
 	struct naming_target targets[NAMING_MAX_TARGETS];
-	bool has_samples = job->window->samples.count > 0;
-	bool pushes_inuse = job->inuse && job->ends_interval;
+	bool has_samples = job->window->samples.count || job->window->restarted.count;
 	struct profile *pushed = NULL;
 	size_t count = 0;
 
 	if (stage->run)
 		targets[count++] = run_target(stage);
-	if (stage->shipper && (has_samples || pushes_inuse)) {
+	if (stage->shipper && has_samples) {
 		pushed = new_profile(stage->config.settings);
-		pushed->inuse_ns = job->interval_start_ns;
-		targets[count++] = (struct naming_target){.profile = pushed, .rules = stage->rules};
+		targets[count++] = (struct naming_target){.profile = pushed,
+							  .omitted_types = TYPE_BIT(PROFILE_INUSE),
+							  .rules = stage->rules};
 	}
+	if (stage->shipper && window_has_inuse(job->window))
+		targets[count++] = inuse_target(stage);
 	naming_add_window(stage->symbolizer, job->window, targets, count);
-	if (pushed && pushes_inuse)
-		naming_add_window(stage->symbolizer, job->inuse, &targets[count - 1], 1);
-	/* A child that ends in between shares its inheritance with a parent that is sent later. */
-	if (pushed && job->ends_interval)
-		profile_settle_inherited(pushed);
-	else if (pushed)
-		profile_drop_inherited(pushed);
 	if (has_samples)
 		stage->files_current = false;
 
-	struct batch *batch = pushed ? encode_batch(stage->config.settings, pushed) : NULL;
+	struct profile *inuse = take_inuse(stage, job);
+	struct batch *batch = encode_batch(stage->config.settings, pushed, inuse);
 	profile_free(pushed);
+	profile_free(inuse);
 	if (stage->config.capture)
 		capture_stage_sync(stage->config.capture);
 	if (stage->config.store)
@@ -343,6 +375,8 @@ void output_stage_free(struct output_stage *stage)
 	if (stage->run)
 		profile_free(stage->run);
 	label_table_fini(&stage->run_labels);
+	profile_free(stage->inuse);
+	label_table_fini(&stage->inuse_labels);
 	queue_fini(&stage->jobs);
 	free(stage);
 }

@@ -53,8 +53,9 @@ void service_begin_flush(struct service *service)
 	/* Better a profile without some names than none at all. */
 	uint64_t naming_ns = config->settings->server ? timeout_ns / 4 * 3 : timeout_ns;
 	enum close_reason last = config->owner ? CLOSE_FOR_GOOD : CLOSE_LAST;
+	enum close_reason other = kind == REQUEST_RELEASE ? CLOSE_RELEASE : CLOSE_FLUSH;
 	struct output_job *job =
-		drain_stage_close(&service->drain, kind == REQUEST_FINISH ? last : CLOSE_FLUSH);
+		drain_stage_close(&service->drain, kind == REQUEST_FINISH ? last : other);
 
 	if (naming_ns < MIN_NAMING_NS && !config->settings->server)
 		naming_ns = MIN_NAMING_NS;
@@ -107,7 +108,8 @@ static bool owner_stopped_alone(const struct service *service)
 static void finish_after_release(struct service *service)
 {
 	/* With nothing new to send, a server that is down gets no second wait. */
-	if (service->drain.window->samples.count || service->drain.windows_waiting)
+	if (service->drain.window->samples.count || service->drain.windows_waiting ||
+	    service->drain.beat_start_ns)
 		want(service, REQUEST_FINISH);
 	else
 		service->give_up_ns = clock_ns(CLOCK_MONOTONIC) + STUCK_NS;

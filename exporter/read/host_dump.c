@@ -60,11 +60,13 @@ static void remark_on_state(struct host *host, uint32_t state)
 	}
 }
 
-/* Rounding can take a stack's estimate back a little, so the highest so far is what is kept. */
-static struct dump_amount take_growth(const struct dump_stacks *before, const void *frames,
-				      size_t size, struct dump_amount *allocated)
+/* Rounding can take a stack's estimate back a little, so the highest so far is what is kept. With
+ * `has_gaps`, a stack that was not there before may have been booked all the same. */
+static struct dump_amount take_growth(const struct dump_stacks *before, bool has_gaps,
+				      const void *frames, size_t size,
+				      struct dump_amount *allocated)
 {
-	struct dump_amount booked = {0};
+	struct dump_amount booked = has_gaps ? *allocated : (struct dump_amount){0};
 	uint32_t id;
 
 	if (interner_find(&before->frames, frames, size, &id))
@@ -82,26 +84,27 @@ static void book_growth(struct host *host, struct window *window, struct dump_st
 	struct dump_amount *booked = &host->progress->totals.dumped;
 	uint32_t count = stacks->frames.count;
 	struct heap_growth *list = memory_zeroed(count + 1, sizeof *list);
-	/* An earlier exporter has booked some, and only it knew under which stacks. */
-	bool takes_over = !host->dump.slot.time_ns && booked->bytes;
 
 	/* The host has called prof.reset. */
 	if (stacks->total.allocated.bytes < before->total.allocated.bytes / 8 * 7) {
 		dump_stacks_fini(before);
 		*booked = (struct dump_amount){0};
 	}
-	for (uint32_t id = 0; id < count && !takes_over; id++) {
+
+	/* The last dump was cut short, or only an earlier exporter saw it. */
+	bool has_gaps = booked->bytes && !before->is_whole;
+	for (uint32_t id = 0; id < count; id++) {
 		struct dump_entry *entry = &stacks->entries[id];
 		size_t size;
 		const uint64_t *frames = interner_key(&stacks->frames, id, &size);
 		struct dump_amount growth =
-			take_growth(before, frames, size, &entry->counts.allocated);
+			take_growth(before, has_gaps, frames, size, &entry->counts.allocated);
 
 		list[id] = (struct heap_growth){frames, size / sizeof *frames, entry->is_truncated,
 						dump_amount_values(growth)};
 		dump_amount_add(booked, growth);
 	}
-	if (takes_over || !stacks->is_whole) {
+	if (has_gaps || !stacks->is_whole) {
 		struct dump_amount lost = dump_amount_less(stacks->total.allocated, *booked);
 
 		list[count].allocated = dump_amount_values(lost);

@@ -177,9 +177,10 @@ void host_peek_inuse(struct host *host, struct window *window)
 	add_all_live(&reading);
 }
 
-void host_book_last_inuse(struct host *host, struct window *window, enum host_ending ending)
+void host_book_last_inuse(struct host *host, struct window *window, bool is_empty)
 {
+	host->source.has_stopped = host->status.state == SEGMENT_STOPPED;
 	if (!host->progress->totals.end_booked)
-		take_snapshot(host, window, ending == ENDING_EXECUTED);
+		take_snapshot(host, window, is_empty);
 	host->progress->totals.end_booked = true;
 }

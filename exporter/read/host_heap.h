@@ -21,7 +21,7 @@ void host_book_growth(struct host *host, struct window *window, const struct hea
 void host_read_inuse(struct host *host, struct window *window);
 /* The same without telling captures. */
 void host_peek_inuse(struct host *host, struct window *window);
-/* For an ended host: adds what it held at its end, which after an exec is nothing. Once. */
-void host_book_last_inuse(struct host *host, struct window *window, enum host_ending ending);
+/* For an ended host: adds what it held at its end, or with `is_empty` nothing. Once. */
+void host_book_last_inuse(struct host *host, struct window *window, bool is_empty);
 
 #endif

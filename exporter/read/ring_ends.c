@@ -11,6 +11,20 @@ static bool has_successor(struct ring_folder *folder, const struct host *host)
 	return false;
 }
 
+/* Whether an ended host's live blocks are gone, or a later ring's to tell. */
+static bool heap_has_passed(struct ring_folder *folder, const struct host *host)
+{
+	struct ring *other;
+
+	if (host->status.state != SEGMENT_STOPPED)
+		return host_ending(host, has_successor(folder, host)) == ENDING_EXECUTED;
+	cds_list_for_each_entry (other, &folder->rings, link)
+		if (other->heap_lineage == segment_lineage(host->identity) &&
+		    other->cpu_at_start_ns > host->identity->cpu_at_start_ns)
+			return true;
+	return false;
+}
+
 /* Of the open rings of earlier programs in this process, the one just before `host`. */
 static struct ring *find_predecessor(struct ring_folder *folder, const struct host *host)
 {
@@ -33,13 +47,11 @@ void ring_finish(struct ring_folder *folder, struct ring *ring, struct window *w
 	    (host->status.state == SEGMENT_EXITED || !has_successor(folder, host)))
 		host_claim_exit(host);
 	host_settle(host, window, true);
-	if (folder->commons.tap || host_records(host, PROFILE_INUSE)) {
-		enum host_ending ending = host_ending(host, has_successor(folder, host));
-
-		host_book_last_inuse(host, window, ending);
-		if (folder->commons.tap)
-			host_tap_end(host, folder->fd, ring->name, ending);
-	}
+	if (host_records(host, PROFILE_INUSE))
+		host_book_last_inuse(host, window, heap_has_passed(folder, host));
+	if (folder->commons.tap)
+		host_tap_end(host, folder->fd, ring->name,
+			     host_ending(host, has_successor(folder, host)));
 	if (host->status.state != SEGMENT_EXITED)
 		exec_chains_remember(&folder->chains, host->identity, host_covered_ns(host));
 	if (ring_table_is_owner(folder, host))
@@ -89,8 +101,7 @@ void ring_folder_read_inuse(struct ring_folder *folder, struct window *window)
 		struct host *host = ring->host;
 
 		if (host_records(host, PROFILE_INUSE) && !ring->progress.totals.end_booked &&
-		    !(host->ended &&
-		      host_ending(host, has_successor(folder, host)) == ENDING_EXECUTED))
+		    !(host->ended && heap_has_passed(folder, host)))
 			host_read_inuse(host, window);
 	}
 }

@@ -129,5 +129,9 @@ void ring_open(struct ring_folder *folder, struct ring *ring, struct window *win
 	cds_list_add(&ring->process_link, ring_table_bucket(folder, ring->host));
 	ring->state = RING_OPEN;
 	ring->changed_scan = folder->scans;
+	ring->heap_lineage = ring->host->identity->heap_lineage;
+	ring->cpu_at_start_ns = ring->host->identity->cpu_at_start_ns;
+	if (ring->heap_lineage && !ring->progress.totals.start_booked)
+		window_note_restart(window, &ring->host->source);
 	ring_poll(folder, ring, window);
 }

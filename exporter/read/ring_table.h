@@ -34,6 +34,9 @@ struct ring {
 	uint64_t due_ns;
 	uint64_t last_window; /* once dead */
 	uint64_t disk_bytes;
+	/* From its identity, for as long as an earlier ring of its heap may be unfinished. */
+	uint32_t heap_lineage;
+	uint64_t cpu_at_start_ns;
 	char name[];
 };
 

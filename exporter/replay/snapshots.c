@@ -28,9 +28,15 @@ uint64_t snapshots_interval(uint64_t start_ns, uint64_t interval_ns, uint64_t ti
 
 static struct key key_of(const struct decoded_event *event, uint64_t stretch)
 {
+	const struct segment_identity *identity = &event->thread->process->identity;
 	struct key key = {.stretch = stretch};
 
-	memcpy(key.process, event->thread->process->identity.id, SEGMENT_ID_BYTES);
+	/* A snapshot supersedes those of the process's earlier rings too. */
+	if (stretch == ENDING)
+		memcpy(key.process, identity->id, SEGMENT_ID_BYTES);
+	else
+		memcpy(key.process, (uint32_t[]){segment_lineage(identity), identity->pid},
+		       2 * sizeof(uint32_t));
 	return key;
 }
 

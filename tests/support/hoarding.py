@@ -8,7 +8,7 @@ HOARDER = workload("exporter/hoarder")
 BLOCK = 1000
 
 
-def hoarder(folder, kinds="heap", app="app"):
+def hoarder(folder, kinds="heap", app="app", preloaded=True):
     """One whose ring is in this exporting.Folder."""
     env = {
         "RINGPROF_SIDECAR": folder.path,
@@ -16,7 +16,7 @@ def hoarder(folder, kinds="heap", app="app"):
         "RINGPROF_PROFILE": kinds,
         "RINGPROF_HEAP_INTERVAL": 1,
     }
-    return Host(folder.harness, [HOARDER], env=env | preload(LIBRARY))
+    return Host(folder.harness, [HOARDER], env=env | (preload(LIBRARY) if preloaded else {}))
 
 
 def blocks(samples, sample_type, site="keep_blocks"):

@@ -6,6 +6,8 @@
  *   churn N     N blocks in churn_blocks, each freed at once
  *   tag VALUE   sets the tag "phase"
  *   fork N      N children, one after another; each keeps a block in child_block, and exits
+ *   daemon      exits, and leaves the "ok" and the next orders to a child
+ *   stop, start ringprof_stop and ringprof_start
  *   nap MS      sleeps in nap
  *   exec        becomes a new hoarder, which prints the "ok"
  */
@@ -81,6 +83,12 @@ static void obey(const char *order, const char *argument, char *program)
 		fork_children(count);
 	else if (strcmp(order, "nap") == 0)
 		nap(count);
+	else if (strcmp(order, "daemon") == 0 && fork())
+		_exit(0);
+	else if (strcmp(order, "stop") == 0)
+		ringprof_stop();
+	else if (strcmp(order, "start") == 0)
+		ringprof_start(NULL);
 	else if (strcmp(order, "exec") == 0)
 		execv(program, (char *[]){program, "again", NULL});
 	while (strcmp(order, "release") == 0 && count-- && kept)
