@@ -21,11 +21,11 @@ def under_gperftools(folder, *command, rate=100):
 def pause(folder, rate):
     heading(f"Pause for one sample at 32 frames and {rate} Hz")
     command = [program("pause"), rate, 2]
-    runs = in_turns(
-        15,
-        ringprof=lambda: profiled(folder, *command, rate=rate),
-        gperftools=lambda: under_gperftools(folder, *command, rate=rate),
-    )
+    # Each run has its own empty handler, so they need not take turns.
+    runs = {
+        "ringprof": [profiled(folder, *command, rate=rate) for _ in range(15)],
+        "gperftools": [under_gperftools(folder, *command, rate=rate) for _ in range(3)],
+    }
     figure("an empty handler", [run["empty_ns"] / 1000 for run in runs["ringprof"]], "us")
     for name, limit in [("ringprof", 1.25), ("gperftools", None)]:
         figure(name, [run["profiler_ns"] / 1000 for run in runs[name]], "us")

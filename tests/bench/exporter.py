@@ -1,11 +1,9 @@
 """What a sidecar exporter costs, its symbol worker included, while it pushes to loopback.
 
-Arguments pick parts by name. RINGPROF_BENCH_REDIS names another redis-server, such as one built
-with debug information.
+Arguments pick parts by name.
 """
 
-import contextlib
-import gzip
+import itertools
 import os
 import re
 import shutil
@@ -13,95 +11,14 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from figures import BUILD, RINGPROF, figure, heading, program
+import inputs
+from figures import BUILD, RINGPROF, cpu_seconds, figure, heading, not_measured, program, ratios
+from measured_sidecar import ENVIRONMENT, MIB, Sidecar
 
-sys.path.append(str(Path(__file__).parents[1] / "support"))
-import push_rules
-import sidecars
-
-MIB = 1 << 20
 BURN = BUILD / "tests/workloads/burn"
-ENVIRONMENT = {"PATH": os.environ["PATH"]}
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Keeps the bodies to decode later, so as to take little from the machine meanwhile."""
-
-    protocol_version = "HTTP/1.1"
-
-    def do_POST(self):
-        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
-
-
-class Sidecar:
-    def __init__(self, *flags):
-        self.flags = flags
-
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="ringprof-bench-", dir="/dev/shm"))
-        self.folder.chmod(0o2770)  # shared, so that names come through the hosts' descriptors
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.server.bodies = []
-        threading.Thread(target=self.server.serve_forever, args=(0.05,)).start()
-        url = f"http://127.0.0.1:{self.server.server_address[1]}"
-        command = [BUILD / "exporter/ringprof-exporter", "--dir", self.folder, "--server", url]
-        command += ["--stop-timeout", "60s", *self.flags]
-        self.process = subprocess.Popen(command, env=ENVIRONMENT)
-        self.hosts = []
-        while self.process.poll() is None and not sidecars.listens(self.folder / "hosts.sock"):
-            time.sleep(0.01)
-        return self
-
-    def __exit__(self, *_):
-        for host in self.hosts:
-            host.kill()
-            host.wait()
-        self.process.terminate()
-        self.process.wait()
-        self.server.shutdown()
-        self.server.server_close()
-        shutil.rmtree(self.folder)
-
-    def start(self, *command, **options):
-        argv = [RINGPROF, "run", "--sidecar", self.folder, "--", *command]
-        self.hosts.append(subprocess.Popen(list(map(str, argv)), env=ENVIRONMENT, **options))
-        return self.hosts[-1]
-
-    def flush(self):
-        with sidecars.connect(self.folder / "hosts.sock") as peer:
-            peer.send(sidecars.message(sidecars.FLUSH))
-            peer.recv(1024)
-
-    def pids(self):
-        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        return [self.process.pid, *(int(n) for path in lists for n in path.read_text().split())]
-
-    def cpu_seconds(self):
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-        return reaped + sum(map(cpu_seconds, self.pids()))
-
-    def mib(self, field="VmRSS", pids=None):
-        total = 0
-        for pid in pids or self.pids():
-            with contextlib.suppress(OSError, TypeError):
-                text = Path(f"/proc/{pid}/status").read_text()
-                total += int(re.search(rf"{field}:\s*(\d+)", text)[1]) * 1024
-        return total / MIB
-
-    def samples(self):
-        pushes = (push_rules.decode(gzip.decompress(body)) for body in set(self.server.bodies))
-        return [sample for push in pushes for sample in push.samples]
-
-
-def cpu_seconds(pid):
-    return time.clock_gettime(~pid << 3 | 2)  # the kernel's name for a process's CPU clock
 
 
 def cpu_cost():
@@ -110,13 +27,17 @@ def cpu_cost():
         host = busy.start(BURN, 10**6)
         idle.start("sleep", 1000)
         time.sleep(11)
-        before = busy.cpu_seconds(), idle.cpu_seconds(), cpu_seconds(host.pid)
-        time.sleep(30)
-        host_seconds = cpu_seconds(host.pid) - before[2]
-        cost = (busy.cpu_seconds() - before[0]) / host_seconds
-        figure("for each busy host core", [100 * cost], "%", at_most=0.1)
-        idle_cost = (idle.cpu_seconds() - before[1]) / 30
-        figure("with an idle host", [100 * idle_cost], "%", at_most=0.05)
+        readings = [(busy.cpu_seconds(), idle.cpu_seconds(), cpu_seconds(host.pid))]
+        for _ in range(3):
+            time.sleep(10)
+            readings.append((busy.cpu_seconds(), idle.cpu_seconds(), cpu_seconds(host.pid)))
+    when_busy, when_idle, hosts = (
+        [after - before for before, after in itertools.pairwise(column)]
+        for column in zip(*readings, strict=True)
+    )
+    costs = [100 * cost for cost in ratios(when_busy, hosts)]
+    figure("for each busy host core", costs, "%", at_most=0.1)
+    figure("with an idle host", [100 * seconds / 10 for seconds in when_idle], "%", at_most=0.05)
 
 
 def serve_crowd(count):
@@ -202,12 +123,13 @@ def serve_redis(server):
 
 
 def redis():
-    server = os.environ.get("RINGPROF_BENCH_REDIS") or shutil.which("redis-server")
-    if not server:
-        heading("redis-server is not installed")
-        return
+    try:
+        server = inputs.redis_with_debug_information()
+    except inputs.Unavailable as error:
+        not_measured(f"redis with debug information, so Debian's stripped one stands in: {error}")
+        server = shutil.which("redis-server")
     most, has_lines = serve_redis(server)
-    heading(f"Serving redis {'with' if has_lines else 'WITHOUT'} its debug symbols")
+    heading(f"Serving redis {'with' if has_lines else 'WITHOUT'} its debug information")
     figure("most resident", [most], "MiB", at_most=40)
 
 

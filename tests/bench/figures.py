@@ -3,10 +3,13 @@
 import os
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 BUILD = Path(os.environ["RINGPROF_TEST_BUILD"])
 RINGPROF = BUILD / "tools/ringprof"
+
+_headings = []
 
 
 def program(name):
@@ -33,7 +36,24 @@ def in_turns(runs, **contestants):
     return results
 
 
+def cpu_seconds(pid):
+    return time.clock_gettime(~pid << 3 | 2)  # the kernel's name for a process's CPU clock
+
+
+def _note(line):
+    """For the list that run.py ends with."""
+    if path := os.environ.get("RINGPROF_BENCH_NOTES"):
+        with open(path, "a") as notes:
+            print(line, file=notes)
+
+
+def not_measured(reason):
+    print(f"  NOT MEASURED: {reason}", flush=True)
+    _note(f"NOT MEASURED: {reason}")
+
+
 def heading(text):
+    _headings.append(text)
     print(f"\n{text}", flush=True)
 
 
@@ -50,6 +70,8 @@ def figure(label, values, unit="", at_most=None, at_least=None):
     if at_least is not None:
         verdict = f"at least {at_least:g}: {'met' if median >= at_least else 'MISSED'}"
     print(f"  {label:<44}{median:>10.4g} {unit:<5}{spread:<24}{verdict}".rstrip(), flush=True)
+    if verdict.endswith("MISSED"):
+        _note(f"{_headings[-1]}: {label}: {median:.4g} {unit}".rstrip() + f", {verdict}")
 
 
 def ratios(values, baselines):

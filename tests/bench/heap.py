@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from functools import partial
 
-from figures import RINGPROF, figure, heading, in_turns, measure, program, ratios
+from figures import RINGPROF, figure, heading, in_turns, measure, not_measured, program, ratios
 
 PAIRS = 50_000_000
 HOST = program("heap_host")
@@ -37,7 +37,7 @@ def loop(folder, threads):
     ]:
         library = ctypes.util.find_library(name)
         if not library:
-            print(f"  lib{name} is not installed")
+            not_measured(f"lib{name} is not installed")
             continue
         own, ours = f"{name}'s sampler", f"ringprof on {name}"
         contestants[name] = partial(measure, command, LD_PRELOAD=library)
@@ -48,7 +48,7 @@ def loop(folder, threads):
         contestants["heaptrack"] = partial(under_heaptrack, folder, threads)
         baselines["heaptrack"] = "glibc"
     else:
-        print("  heaptrack is not installed")
+        not_measured("heaptrack is not installed")
 
     runs = in_turns(5, **contestants)
     times = {name: [run["pair_ns"] for run in results] for name, results in runs.items()}

@@ -1,4 +1,4 @@
-# `meson test --benchmark --verbose` prints each figure beside its peer and its limit.
+# The programs that tools/bench measures.
 bench_program = {'include_directories': root_include, 'c_args': '-fomit-frame-pointer'}
 
 executable('pause', 'pause.c', kwargs: bench_program)
@@ -6,6 +6,7 @@ shared_library('pauses', 'pauses.c', kwargs: bench_program)
 executable('plain_host', 'plain_host.c', dependencies: threads_dep, kwargs: bench_program)
 executable('heap_host', 'heap_host.c', dependencies: threads_dep, kwargs: bench_program)
 executable('many_stacks', 'many_stacks.c', shm_writer_sources, kwargs: bench_program)
+executable('given_samples', 'given_samples.c', shm_writer_sources, kwargs: bench_program)
 executable('tags', 'tags.c', dependencies: collector_dep, kwargs: bench_program)
 executable(
   'unwind',
@@ -13,7 +14,3 @@ executable(
   dependencies: [unwinder_dep, dependency('libunwind')],
   kwargs: bench_program,
 )
-
-foreach name : ['collector', 'heap', 'exporter', 'viewer', 'replay', 'rust', 'wall', 'python', 'ruby']
-  benchmark(name, python, args: files(name + '.py'), env: integration_env, timeout: 1800)
-endforeach

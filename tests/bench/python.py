@@ -16,7 +16,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from figures import BUILD, figure, heading
+from figures import BUILD, figure, heading, not_measured
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 from processes import descendants  # noqa: E402 (after the path)
@@ -112,7 +112,7 @@ def main():
             with Host("none", server, [*spy, "--"]) as host:
                 peers["py-spy"] = host.measure(1, 4)
     else:
-        print(f"Missing, since pip could not install them: {', '.join(PEERS)}")
+        not_measured(f"pip could not install {', '.join(PEERS)}")
     with Host("ringprof", server) as host:  # compiles the package, which takes memory
         host.ask("spin 0")
     ours = measure_sdk("ringprof", server)

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import BUILD, RINGPROF, figure, heading, in_turns, ratios
+from figures import BUILD, RINGPROF, figure, heading, in_turns, not_measured, ratios
 
 MADE_CAPTURE = BUILD / "tests/workloads/exporter/made-capture"
 STACKS = 10_000
@@ -82,7 +82,7 @@ def real_program(folder):
     size = capture.stat().st_size / samples_in(capture)
     figure("capture for each sample, with names", [size], "B", at_most=40)
     if not perf or perf.wait():
-        print(f"  no comparison with perf: {refusal or 'perf record failed'}")
+        not_measured(f"perf: {refusal or 'perf record failed'}")
         return
 
     data = folder / "perf.data"
@@ -91,7 +91,7 @@ def real_program(folder):
     figure("perf.data for each sample", [data.stat().st_size / count], "B")
     # Folding its output is left out. It looks for inlined functions, as we do, unless told not to.
     times = in_turns(
-        3, perf=lambda: run(*script, "--no-inline")[0], ringprof=lambda: replay(capture)[0]
+        7, perf=lambda: run(*script, "--no-inline")[0], ringprof=lambda: replay(capture)[0]
     )
     figure("perf script --no-inline", times["perf"], "s")
     figure("ringprof replay to folded stacks", times["ringprof"], "s")

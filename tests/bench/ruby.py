@@ -9,7 +9,7 @@ from pathlib import Path
 
 import added_cpu
 import rubies
-from figures import figure, heading, program
+from figures import figure, heading, not_measured, program
 
 HOST = Path(__file__).with_name("ruby_host.rb")
 WINDOWS = 3  # the first warms up
@@ -23,13 +23,13 @@ def measure(ruby, profiler, server, windows=WINDOWS):
 def main():
     ruby = next(iter(rubies.built().values()), None)
     if not ruby:
-        print("Missing: a Ruby in -Drubies")
+        not_measured("there is no Ruby in -Drubies")
         return
     names = ["ringprof"]
     if subprocess.run([ruby.path, "-e", "gem 'stackprof'"], capture_output=True).returncode == 0:
         names.append("stackprof")
     else:
-        print("Missing: stackprof (on Debian: ruby-stackprof)")
+        not_measured("stackprof is not installed (on Debian: ruby-stackprof)")
     with added_cpu.receiver() as server:
         results = {name: measure(ruby, name, server) for name in names}
         (alone,) = measure(ruby, "none", server, windows=2)

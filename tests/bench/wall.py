@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import BUILD, RINGPROF, figure, heading, measure, program
+from figures import BUILD, RINGPROF, cpu_seconds, figure, heading, measure, not_measured, program
 
 WORKLOADS = BUILD / "tests/workloads/wall"
 WARM_SECONDS, SPAN_SECONDS, SPANS = 2.5, 2, 4
@@ -21,11 +21,6 @@ def family(pid):
         with contextlib.suppress(OSError):
             for child in (task / "children").read_text().split():
                 yield from family(int(child))
-
-
-def cpu_seconds(pid):
-    """The kernel's encoding of another process's CPU clock."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def idle_cost(run, threads):
@@ -64,7 +59,7 @@ def interruptions(run, folder):
     figure("ringprof", [measure([*run, *command])["cut"]], at_most=0)
     library = ctypes.util.find_library("profiler")
     if not library:
-        print("  gperftools is not installed")
+        not_measured("gperftools is not installed")
         return
     variables = {"LD_PRELOAD": library, "CPUPROFILE": f"{folder}/gperf", "CPUPROFILE_REALTIME": 1}
     figure("gperftools, real time", [measure(command, **variables)["cut"]])
