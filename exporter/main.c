@@ -7,6 +7,7 @@
 #include "shm/folder_group.h"
 #include "shm/session.h"
 #include "shm/settings/flags.h"
+#include "shm/settings/spelling.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,22 +45,23 @@ struct arguments {
 
 static void print_help(void)
 {
-	puts("Usage: " SESSION_EXPORTER_NAME " --dir FOLDER [--server URL] [-o FILE]... [FLAG]...\n"
+	puts("Usage: " SESSION_EXPORTER_NAME
+	     " --dir FOLDER [--server URL] [-o FILE]... [OPTION]...\n"
 	     "\n"
-	     "Reads the rings in FOLDER, and sends their profiles to a server or to files, until\n"
-	     "SIGTERM or SIGINT. `ringprof run` and ringprof_start start it for you.\n"
+	     "Reads the rings in FOLDER, and sends their profiles to a server or to files,\n"
+	     "until SIGTERM or SIGINT. Run it yourself only as a sidecar: `ringprof run` and\n"
+	     "ringprof_start start their own.\n"
 	     "\n"
-	     "  --dir FOLDER\n"
-	     "      Where the rings are. It is made if it does not exist\n"
-	     "  --tag KEY=VALUE\n"
-	     "      A tag for the samples of every host that has none of that key; may be "
-	     "repeated\n"
-	     "  --summary\n"
-	     "      Print the hottest functions at the end\n"
-	     "  --owner PID\n"
-	     "      FOLDER is this process's session: end with it, and remove FOLDER\n"
+	     "  --dir FOLDER               Where the rings are, made if missing; by default\n"
+	     "                             RINGPROF_SIDECAR\n"
+	     "  --tag KEY=VALUE            A tag for every host that has none of that key; may\n"
+	     "                             be repeated\n"
+	     "  --summary                  Print the hottest functions at the end\n"
+	     "  --owner PID                For `ringprof run`: end with this process, and\n"
+	     "                             remove FOLDER\n"
 	     "  --stderr-of PID --stderr-inode NUMBER\n"
-	     "      Write messages to that process's standard error, while it is this pipe\n"
+	     "                             For ringprof_start: write messages to that\n"
+	     "                             process's standard error, while it is this pipe\n"
 	     "  --help, --version");
 	settings_print_flags(stdout, SCOPE_EXPORTER);
 }
@@ -127,8 +129,9 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 	if (result < 0 || arguments->help || arguments->version)
 		return result;
 	if (!*arguments->folder)
-		return settings_fail(error, -EINVAL,
-				     "--dir must name the folder of rings; see --help");
+		return settings_fail(
+			error, -EINVAL,
+			"--dir or RINGPROF_SIDECAR must name the folder of rings; see --help");
 
 	result = settings_load_environment(settings, SCOPE_EXPORTER, error);
 	if (result < 0)
@@ -144,6 +147,10 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 		return settings_fail(error, result, "log-file: cannot open %s: %s",
 				     settings->log_file, strerror(-result));
 	log_set_level(settings->log_level);
+	/* Whoever owns a session has seen the same variables. */
+	for (char *const *cursor = environ;
+	     !arguments->numbers[FLAG_OWNER] && spelling_next_stray_variable(&cursor, error);)
+		log_message(LOG_WARNING, "%s", error->text);
 	source_set_common_tags(&settings->tags);
 	return 0;
 }
@@ -236,7 +243,8 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 
 int main(int argc, char **argv)
 {
-	struct arguments arguments = {.folder = ""};
+	const char *sidecar = getenv("RINGPROF_SIDECAR");
+	struct arguments arguments = {.folder = sidecar ? sidecar : ""};
 	struct settings_error error = {""};
 	struct settings settings;
 	int status = SESSION_EXIT_FATAL;

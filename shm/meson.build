@@ -16,6 +16,7 @@ shm_session_sources = files(
   'settings/flags.c',
   'settings/rule_syntax.c',
   'settings/settings.c',
+  'settings/spelling.c',
   'settings/table.c',
   'settings/text.c',
   'settings/type_list.c',

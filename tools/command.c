@@ -2,6 +2,7 @@
 
 #include "shm/session.h"
 #include "shm/settings/flags.h"
+#include "shm/settings/text.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -26,6 +27,31 @@ void say(const char *format, ...)
 	fprintf(stderr, "ringprof: %s\n", line);
 }
 
+/* For the flags that people bring from other profilers. */
+static const char *advise(const char *flag, const char *otherwise)
+{
+	static const char attach[] =
+		"ringprof can't attach to a running process; start the program "
+		"with `ringprof run -- PROGRAM`";
+	static const char duration[] = "a run lasts as long as its command; to end it sooner, use "
+				       "`ringprof run -- timeout 30 PROGRAM`";
+	static const char heap[] = "for a heap profile, give --profile heap";
+	static const char *const advice[][2] = {
+		{"-p", attach},
+		{"--pid", attach},
+		{"-d", duration},
+		{"--duration", duration},
+		{"--heap", heap},
+		{"--memory", heap},
+		{"--wall", "for a wall-clock profile, give --profile wall"},
+	};
+
+	for (size_t i = 0; i < sizeof advice / sizeof *advice; i++)
+		if (text_matches(flag, strcspn(flag, "="), advice[i][0]))
+			return advice[i][1];
+	return otherwise;
+}
+
 int command_read_flags(struct settings *settings, const char *usage, char ***argv)
 {
 	struct settings_error error;
@@ -38,14 +64,15 @@ int command_read_flags(struct settings *settings, const char *usage, char ***arg
 		if (strcmp(**argv, "--help") == 0 || strcmp(**argv, "-h") == 0) {
 			printf("%s\nOptions:\n", usage);
 			settings_print_flags(stdout, SCOPE_ALL);
-			puts("\nEach option is also a variable: RINGPROF_RING_MAX for --ring-max, "
-			     "and "
-			     "RINGPROF_TAGS\nand RINGPROF_HEADERS for lists.");
+			puts("\nEach option is also a variable, such as RINGPROF_RING_MAX for "
+			     "--ring-max.\n"
+			     "Those of --tag, --header and --rule are plural, as in "
+			     "RINGPROF_TAGS.");
 			return 1;
 		}
 		int used = settings_take_flag(settings, SCOPE_ALL, *argv, &error);
 		if (used < 0) {
-			say("%s", error.text);
+			say("%s", used == -ENOENT ? advise(**argv, error.text) : error.text);
 			return used;
 		}
 		*argv += used;
@@ -91,6 +118,17 @@ int command_find_library(char path[PATH_MAX], struct settings_error *error)
 			     " beside %.200s or in " RINGPROF_INSTALLED_LIBDIR
 			     "; build or install all of ringprof",
 			     folder);
+}
+
+int command_find_heap_hooks(const char *library, char path[PATH_MAX], struct settings_error *error)
+{
+	int folder_bytes = (int)(strrchr(library, '/') - library);
+
+	snprintf(path, PATH_MAX, "%.*s/" HEAP_LIBRARY_NAME ".0", folder_bytes, library);
+	if (access(path, R_OK) < 0)
+		return settings_fail(error, -ENOENT, "heap profiles need %.300s: %s", path,
+				     strerror(errno));
+	return 0;
 }
 
 int command_find_exporter(const struct settings *settings, char path[PATH_MAX],

@@ -8,6 +8,7 @@
 
 #define EXIT_USAGE 2
 #define LIBRARY_NAME "libringprof.so"
+#define HEAP_LIBRARY_NAME "libringprof-heap.so"
 
 /* `argv` holds what follows the subcommand's name, then NULL. Each returns the exit status. */
 int run_main(char **argv);
@@ -29,8 +30,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
  * flags for --help, and then returns 1. Says what is wrong before it returns -errno. */
 int command_read_flags(struct settings *settings, const char *usage, char ***argv);
 
-/* The other two parts of ringprof, in a build folder or installed. */
+/* The other parts of ringprof, in a build folder or installed. */
 int command_find_library(char path[PATH_MAX], struct settings_error *error);
+int command_find_heap_hooks(const char *library, char path[PATH_MAX], struct settings_error *error);
 int command_find_exporter(const struct settings *settings, char path[PATH_MAX],
 			  struct settings_error *error);
 

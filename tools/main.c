@@ -1,4 +1,5 @@
 #include "exporter/symbolize/symbolizer.h"
+#include "shm/settings/spelling.h"
 #include "tools/command.h"
 
 #include <stdio.h>
@@ -14,7 +15,7 @@ static const struct subcommand {
 	{"top", "Watch the hottest functions of a running exporter's hosts", top_main},
 	{"flush", "Have a running exporter deliver what it holds, now", flush_main},
 	{"set", "Pause or resume running hosts, or change their rate", set_main},
-	{"memory", "Explain where memory went, from the live heap to the container's limit",
+	{"memory", "Explain where memory went, from the live heap to the cgroup's limit",
 	 memory_main},
 	{"replay", "Make a profile of captures and rings, or send them to a server", replay_main},
 	{"inspect", "Tell what a capture or a ring holds", inspect_main},
@@ -27,11 +28,13 @@ static const struct subcommand {
 static void print_usage(FILE *stream)
 {
 	fputs("Usage: ringprof SUBCOMMAND [OPTION]...\n"
-	      "A continuous profiler for native programs.\n\n",
+	      "A continuous profiler of CPU time, wall time and memory.\n\n",
 	      stream);
 	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
 		fprintf(stream, "  %-9s%s\n", subcommand->name, subcommand->summary);
-	fputs("\nTry:  ringprof run -- gzip -k FILE\n"
+	fputs("\nTry:  ringprof run -- PROGRAM                  what uses the CPU\n"
+	      "      ringprof run --profile heap -- PROGRAM   what holds memory\n"
+	      "      ringprof run --profile wall -- PROGRAM   where threads wait\n\n"
 	      "`ringprof SUBCOMMAND --help` lists the options; --version prints the version.\n",
 	      stream);
 }
@@ -41,6 +44,12 @@ static int dispatch(const char *name, char **argv)
 	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
 		if (strcmp(name, subcommand->name) == 0)
 			return subcommand->run(argv);
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
+		if (spelling_is_near(name, subcommand->name)) {
+			say("unknown subcommand \"%s\"; did you mean %s?", name, subcommand->name);
+			return EXIT_USAGE;
+		}
+	}
 	say("unknown subcommand \"%s\"; to profile a program, use: ringprof run -- PROGRAM. "
 	    "`ringprof --help` lists the rest",
 	    name);

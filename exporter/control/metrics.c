@@ -14,7 +14,7 @@ static const struct metric {
 	const char *member;
 	const char *help;
 } metrics[] = {
-	{"start_time_seconds", NULL, NULL, "started", "When the exporter started."},
+	{"start_time_seconds", NULL, NULL, "start_time_seconds", "When the exporter started."},
 	{"rings_seen_total", NULL, NULL, "rings_seen", "Rings found."},
 	{"rings_set_aside_total", NULL, NULL, "rings_set_aside", "Rings that could not be read."},
 	{"samples_total", NULL, NULL, "samples", "Samples read."},
@@ -32,7 +32,8 @@ static const struct metric {
 	 "Requests that the server took."},
 	{"delivered_bytes_total", "delivered", NULL, "bytes", "Size of the delivered requests."},
 	{"delivered_cpu_seconds_total", "delivered", NULL, "cpu_seconds", "CPU time delivered."},
-	{"last_delivery_time_seconds", NULL, NULL, "last_delivery", "The latest delivery, or 0."},
+	{"last_delivery_time_seconds", NULL, NULL, "last_delivery_time_seconds",
+	 "The latest delivery, or 0."},
 	{"failed_attempts_total", NULL, NULL, "failed_attempts", "Attempts to send that failed."},
 	{"dropped_requests_total", "dropped", "cause", "requests", "Requests given up."},
 	{"dropped_cpu_seconds_total", "dropped", "cause", "cpu_seconds", "CPU time given up."},

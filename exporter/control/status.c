@@ -100,7 +100,7 @@ static json_t *describe_in_full(const struct live_host *host)
 			    json_string(status->state == SEGMENT_PAUSED    ? "paused"
 					: status->state == SEGMENT_RUNNING ? "running"
 									   : "exiting"));
-	json_object_set_new(object, "started", seconds(host->identity.start_time_ns));
+	json_object_set_new(object, "start_time_seconds", seconds(host->identity.start_time_ns));
 	json_object_set_new(
 		object, "rate_hz",
 		json_from_count((NS_PER_SECOND + status->period_ns / 2) / status->period_ns));
@@ -148,7 +148,8 @@ static void add_delivery(json_t *reply, const struct delivery_counters *counters
 	json_object_set_new(spool, "write_failures",
 			    json_from_count(counters->spool_write_failures));
 	json_object_set_new(reply, "delivered", describe_amount(&counters->delivered));
-	json_object_set_new(reply, "last_delivery", time_or_null(counters->last_delivery_ns));
+	json_object_set_new(reply, "last_delivery_time_seconds",
+			    time_or_null(counters->last_delivery_ns));
 	json_object_set_new(reply, "failed_attempts", json_from_count(counters->failed_attempts));
 	json_object_set_new(reply, "dropped", dropped);
 	json_object_set_new(reply, "spool", spool);
@@ -164,7 +165,7 @@ static json_t *describe_last_error(const struct delivery_counters *counters)
 	uint64_t time_ns = is_logged ? logged.time_ns : counters->last_error_ns;
 	if (!time_ns)
 		return json_null();
-	return json_pack("{soso}", "time", seconds(time_ns), "message",
+	return json_pack("{soso}", "time_seconds", seconds(time_ns), "message",
 			 json_from_text(is_logged ? logged.text : counters->last_error));
 }
 
@@ -175,7 +176,7 @@ void control_add_figures(const struct control_context *context, json_t *reply)
 	json_object_set_new(reply, "version", json_string(RINGPROF_VERSION));
 	json_object_set_new(reply, "pid", json_integer(getpid()));
 	json_object_set_new(reply, "dir", json_from_text(context->folder));
-	json_object_set_new(reply, "started", seconds(context->started_ns));
+	json_object_set_new(reply, "start_time_seconds", seconds(context->started_ns));
 	json_object_set_new(reply, "server", text_or_null(context->settings->server));
 	json_object_set_new(reply, "interval_seconds", seconds(context->settings->interval_ns));
 	json_object_set_new(reply, "stuck", text_or_null(live_trouble(context->live)));

@@ -1,24 +1,18 @@
 #include "exporter/encode/hot_table.h"
+#include "exporter/encode/largest_stacks.h"
 #include "exporter/model/ranking.h"
 #include "exporter/model/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define NAME_COLUMNS 60 /* with the figures, a row takes at most 96 */
-#define ELLIPSIS "..."
 
-/* Bytes stand in for columns: no character is wider than its UTF-8 form is long. */
 static void print_name(FILE *stream, const char *name)
 {
-	char *text = text_printable(name);
+	char *text = text_shortened(name, NAME_COLUMNS);
 
-	if (strlen(text) <= NAME_COLUMNS)
-		fprintf(stream, "%s\n", text);
-	else
-		fprintf(stream, "%.*s" ELLIPSIS "\n",
-			(int)text_prefix_bytes(text, NAME_COLUMNS - strlen(ELLIPSIS)), text);
+	fprintf(stream, "%s\n", text);
 	free(text);
 }
 
@@ -58,6 +52,8 @@ static void print_type(FILE *stream, const struct profile *profile, const struct
 		print_name(stream, rows[i].name);
 	}
 	ranking_fini(&ranking);
+	if (measure->type != PROFILE_CPU)
+		largest_stacks_print(stream, profile, measure);
 }
 
 void hot_table_print(FILE *stream, const struct profile *profile, size_t max_rows)

@@ -3,6 +3,7 @@ exporter_sources += files(
   'buffer.c',
   'folded.c',
   'hot_table.c',
+  'largest_stacks.c',
   'json.c',
   'otlp.c',
   'output.c',

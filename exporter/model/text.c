@@ -72,3 +72,15 @@ char *text_printable(const char *text)
 	}
 	return printable;
 }
+
+/* Bytes stand in for columns: no character is wider than its UTF-8 form is long. */
+char *text_shortened(const char *text, size_t columns)
+{
+	static const char ellipsis[] = "...";
+	char *copy = text_printable(text);
+
+	if (strlen(copy) > columns)
+		memcpy(copy + text_prefix_bytes(copy, columns - strlen(ellipsis)), ellipsis,
+		       sizeof ellipsis);
+	return copy;
+}

@@ -12,5 +12,7 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code_point);
 size_t text_prefix_bytes(const char *text, size_t max_bytes);
 /* A copy, for free(), in which all that could steer a terminal or isn't UTF-8 reads \xNN. */
 char *text_printable(const char *text);
+/* The same, cut to end in "..." if it is wider than `columns`, which is at least 3. */
+char *text_shortened(const char *text, size_t columns);
 
 #endif

@@ -25,7 +25,8 @@ static bool lists(const struct setting_list *list, uint32_t number, const char *
 bool filter_admits_process(const struct replay_filter *filter,
 			   const struct segment_identity *identity)
 {
-	return lists(&filter->processes, identity->pid, identity->app, strlen(identity->app));
+	return lists(&filter->pids, identity->pid, "", 0) &&
+	       lists(&filter->apps, 0, identity->app, strlen(identity->app));
 }
 
 static bool admits_thread(const struct replay_filter *filter, const struct decoded_thread *thread)

@@ -379,9 +379,15 @@ static int feed(struct replay *replay, bool has_destinations)
 		profile_settle_inherited(replay->run);
 	if (replay->run && !replay->run->types && plan->filter.omitted_types)
 		replay->run->types = TYPES_ALL & ~plan->filter.omitted_types;
-	if (result == 0 && !replay->matched)
-		log_message(LOG_WARNING, replay->inputs.end_ns ? "no samples match the filter"
-							       : "the files hold no samples");
+	if (result == 0 && !replay->matched && !replay->inputs.end_ns)
+		log_message(LOG_WARNING, "the files hold no samples");
+	else if (result == 0 && !replay->matched)
+		log_message(
+			LOG_WARNING,
+			"no samples match the filter; `ringprof inspect` shows what there is%s",
+			plan->filter.threads.count
+				? ". Threads have names only if recorded with --labels thread_name"
+				: "");
 	return result;
 }
 

@@ -26,8 +26,9 @@ struct replay_filter {
 	struct replay_time to;
 	unsigned omitted_types;
 	struct setting_pairs tags;
-	struct setting_list processes; /* PIDs or app names */
-	struct setting_list threads;   /* thread ids or names */
+	struct setting_list apps;
+	struct setting_list pids;
+	struct setting_list threads; /* thread ids or names */
 };
 
 /* Whether the file starts like a capture or a ring, of any version. */

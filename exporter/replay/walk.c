@@ -377,9 +377,9 @@ int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *fil
 	int result = 0;
 
 	/* The last seconds of a process that died are not those of the file. */
-	if (filter->processes.count &&
+	if ((filter->apps.count || filter->pids.count) &&
 	    (filter->from.kind > REPLAY_TIME_ABSOLUTE || filter->to.kind > REPLAY_TIME_ABSOLUTE)) {
-		struct replay_filter processes = {.processes = filter->processes};
+		struct replay_filter processes = {.apps = filter->apps, .pids = filter->pids};
 		struct walk_visitor visitor = {.event = stretch_span, .context = &whole};
 		struct walk walk = {.inputs = inputs,
 				    .filter = &processes,

@@ -37,7 +37,29 @@ static int fit_tags(struct setting_pairs *tags, struct settings_error *error)
 	return 0;
 }
 
-static int check_credentials(const struct settings *settings, struct settings_error *error)
+/* A token is often pasted with the start of its header, or with what a web page put around it. */
+static int tidy_token(char *token, struct settings_error *error)
+{
+	static const char *const starts[] = {"authorization:", "bearer "};
+
+	for (size_t i = 0; i < sizeof starts / sizeof *starts; i++) {
+		size_t length = strlen(starts[i]);
+
+		if (strlen(token) > length && text_matches(token, length, starts[i])) {
+			const char *rest = text_trim(token + length);
+
+			memmove(token, rest, strlen(rest) + 1);
+		}
+	}
+	for (; *token; token++)
+		if (*token & 0x80)
+			return settings_fail(error, -EINVAL,
+					     "auth-token: it holds a character that is not ASCII, "
+					     "such as a curly quote or an invisible space");
+	return 0;
+}
+
+static int check_credentials(struct settings *settings, struct settings_error *error)
 {
 	if (settings->auth_token && (settings->auth_user || settings->auth_password))
 		return settings_fail(error, -EINVAL,
@@ -45,7 +67,7 @@ static int check_credentials(const struct settings *settings, struct settings_er
 				     "auth-password, but not both");
 	if (settings->auth_password && !settings->auth_user)
 		return settings_fail(error, -EINVAL, "auth-password: auth-user is needed as well");
-	return 0;
+	return settings->auth_token ? tidy_token(settings->auth_token, error) : 0;
 }
 
 static int can_access(const char *path, int mode)

@@ -1,5 +1,6 @@
 #include "shm/settings/flags.h"
 
+#include "shm/settings/spelling.h"
 #include "shm/settings/table.h"
 
 #include <errno.h>
@@ -45,6 +46,24 @@ static void read_short_flag(char *text, struct flag *flag)
 	}
 }
 
+static int refuse_flag(const char *typed, const struct flag *flag, unsigned scopes,
+		       struct settings_error *error)
+{
+	int length = (int)strcspn(typed, "=");
+	char name[sizeof flag->name];
+
+	if (flag->row)
+		return settings_fail(error, -ENOENT,
+				     "%.*s is an option of `ringprof run`, not of this command",
+				     length, typed);
+	const char *word = typed + strspn(typed, "-");
+	snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+	const char *guess = spelling_guess_flag(name, scopes);
+	return settings_fail(error, -ENOENT, "unknown option %.*s; %s%s%s", length, typed,
+			     guess ? "did you mean --" : "--help lists them", guess ? guess : "",
+			     guess ? "?" : "");
+}
+
 int settings_take_flag(struct settings *settings, unsigned scopes, char **argv,
 		       struct settings_error *error)
 {
@@ -57,8 +76,7 @@ int settings_take_flag(struct settings *settings, unsigned scopes, char **argv,
 	else if (argv[0][0] == '-')
 		read_short_flag(argv[0] + 1, &flag);
 	if (!flag.row || !(flag.row->scope & scopes))
-		return settings_fail(error, -ENOENT, "unknown option %.*s; --help lists them",
-				     (int)strcspn(argv[0], "="), argv[0]);
+		return refuse_flag(argv[0], &flag, scopes, error);
 
 	if (!flag.value && flag.row->argument) {
 		if (!argv[1] || strcmp(argv[1], "--") == 0)
@@ -101,6 +119,8 @@ void settings_print_flags(FILE *stream, unsigned scopes)
 
 		if (!(row->scope & scopes))
 			continue;
+		if (row->heading)
+			fprintf(stream, "\n%s:\n", row->heading);
 		int column = row->letter ? fprintf(stream, "  -%c, ", row->letter)
 					 : fprintf(stream, "  ");
 		if (row->argument)

@@ -38,6 +38,7 @@ struct setting {
 	const char *fallback;  /* the variable that Pyroscope's SDKs read */
 	const char *argument;  /* as shown in help; NULL for a flag that needs no value */
 	const char *preset;    /* the default, as a user would type it */
+	const char *heading;   /* in help, of the group that starts with this row */
 	const char *help;
 	const char *accepts;
 	const struct setting_type *type;

@@ -36,7 +36,7 @@ static int take_flag(char **argv, const struct remote_flag *flags)
 		say("%s needs a value", flags->name);
 		return 0;
 	}
-	say("unknown option %s; see --help", argv[0]);
+	say("unknown option %.*s; --help lists them", (int)length, argv[0]);
 	return 0;
 }
 

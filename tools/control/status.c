@@ -72,9 +72,9 @@ static void print_delivery(const json_t *status)
 	print_text("Server      ", json_text_at(status, "server"), "\n");
 	printf("Delivered   %.0f requests, %.2f s of CPU time",
 	       json_number_at(delivered, "requests"), json_number_at(delivered, "cpu_seconds"));
-	if (json_number_at(status, "last_delivery") > 0) {
+	if (json_number_at(status, "last_delivery_time_seconds") > 0) {
 		printf(", the last ");
-		print_age(json_number_at(status, "last_delivery"));
+		print_age(json_number_at(status, "last_delivery_time_seconds"));
 		printf(" ago");
 	}
 	printf("; %.0f attempts failed\n", json_number_at(status, "failed_attempts"));
@@ -134,7 +134,7 @@ static void print_status(const json_t *status)
 	const char *stuck = json_text_at(status, "stuck");
 
 	printf("Exporter    pid %.0f, up ", json_number_at(status, "pid"));
-	print_age(json_number_at(status, "started"));
+	print_age(json_number_at(status, "start_time_seconds"));
 	print_text(", ", *stuck ? stuck : "healthy", "\n");
 	print_text("Folder      ", json_text_at(status, "dir"), "\n");
 	if (*json_text_at(status, "listen"))
@@ -150,7 +150,7 @@ static void print_status(const json_t *status)
 		print_delivery(status);
 	printf("Last error  ");
 	if (json_is_object(error)) {
-		print_age(json_number_at(error, "time"));
+		print_age(json_number_at(error, "time_seconds"));
 		print_text(" ago: ", json_text_at(error, "message"), "\n");
 	} else {
 		puts("none");

@@ -2,15 +2,18 @@
 #include "exporter/ship/shipper.h"
 #include "shm/clock.h"
 #include "shm/session.h"
+#include "shm/settings/spelling.h"
 #include "tools/command.h"
+#include "tools/doctor/features.h"
 #include "tools/doctor/probe.h"
+#include "tools/doctor/report.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <linux/magic.h>
 
@@ -21,28 +24,6 @@ static const char usage[] =
 	"Checks that profiling can work here, with the settings that `ringprof run` would\n"
 	"use, and that the server answers and accepts the credentials. Stores nothing on\n"
 	"the server. Exits with 1 when a check fails.\n";
-
-enum verdict {
-	VERDICT_OK,
-	VERDICT_NOTE,
-	VERDICT_FAIL,
-};
-
-/* Returns 1 for a failure, to be added up. */
-__attribute__((format(printf, 3, 4))) static int report(enum verdict verdict, const char *topic,
-							const char *format, ...)
-{
-	static const char *const words[] = {"ok", "note", "FAIL"};
-	va_list arguments;
-
-	printf("%-5s %-15s ", words[verdict], topic);
-	va_start(arguments, format);
-	vprintf(format, arguments);
-	va_end(arguments);
-	putchar('\n');
-	fflush(stdout);
-	return verdict == VERDICT_FAIL;
-}
 
 static int check_parts(const struct settings *settings)
 {
@@ -159,6 +140,7 @@ static int check_server(const struct settings *settings)
 static int examine(struct settings *settings)
 {
 	struct settings_error error;
+	char library[PATH_MAX];
 	int failures = 0;
 	bool valid = settings_load_environment(settings, SCOPE_ALL, &error) == 0;
 
@@ -168,10 +150,14 @@ static int examine(struct settings *settings)
 		report(VERDICT_NOTE, "settings", "profiling is turned off (RINGPROF_ENABLED)");
 	else
 		report(VERDICT_OK, "settings", "all are valid");
+	for (char *const *cursor = environ; spelling_next_stray_variable(&cursor, &error);)
+		report(VERDICT_NOTE, "variables", "%s", error.text);
 	failures += check_parts(settings);
 	failures += check_runtime_folder(settings);
 	failures += check_timers(settings);
 	check_seccomp();
+	if (command_find_library(library, &error) == 0)
+		failures += features_check(settings, library);
 	if (valid)
 		failures += check_server(settings);
 	return failures > 0;

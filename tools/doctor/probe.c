@@ -78,6 +78,17 @@ int probe_ring(const char *argument, struct settings_error *cause)
 	return result < 0 ? settings_fail(cause, result, "%s", strerror(-result)) : 0;
 }
 
+int probe_file(const char *argument, struct settings_error *cause)
+{
+	char byte;
+	int fd = open(argument, O_RDONLY | O_CLOEXEC);
+	int result = fd < 0 || read(fd, &byte, 1) < 0 ? fail_call(cause, argument) : 0;
+
+	if (fd >= 0)
+		close(fd);
+	return result;
+}
+
 static _Noreturn void be_probe(probe_function *probe, const char *argument, int report)
 {
 	struct settings_error cause = {""};

@@ -12,6 +12,8 @@ probe_function probe_cpu_timer;
 probe_function probe_memory_read;
 /* A ring can be made, locked and mapped in the folder that is the argument. */
 probe_function probe_ring;
+/* The file that is the argument can be read. */
+probe_function probe_file;
 
 int probe_in_child(probe_function *probe, const char *argument, struct settings_error *cause);
 

@@ -41,6 +41,7 @@ class Option:
 
     heading: str
     text: str
+    group: str  # the title of the group that it starts, or nothing
 
 
 @dataclass
@@ -102,9 +103,13 @@ def parse(name: str, summary: str, text: str, settings: list[Setting]) -> Comman
     command = Command(name, summary, usage.removeprefix("Usage: "))
     before: list[str] = []
     after: list[str] = []
+    group = ""
     for line in lines:
         if entry := OPTION_LINE.match(line):
-            command.options.append(Option(entry["heading"].strip(), entry["text"].strip()))
+            command.options.append(Option(entry["heading"].strip(), entry["text"].strip(), group))
+            group = ""
+        elif command.options and re.fullmatch(r"[A-Z][a-z ]+:", line):
+            group = line
         elif command.options and line.startswith("    "):
             command.options[-1].text = f"{command.options[-1].text} {line.strip()}".strip()
         elif line != "Options:":

@@ -26,6 +26,8 @@ def _options(options: list[Option]) -> list[str]:
         words = (
             f"\\f{'B' if w[0] == '-' else 'I'}{_escape(w)}\\fR" for w in option.heading.split()
         )
+        if option.group:
+            lines += [".PP", _escape(option.group)]
         lines += [".TP", " ".join(words), *filter(None, [_escape(option.text)])]
     return lines
 

@@ -80,6 +80,14 @@ static int add_word(struct setting_list *list, char *word)
 	return 0;
 }
 
+static int add_pid(struct setting_list *list, char *word)
+{
+	if (word[strspn(word, "0123456789")] == '\0')
+		return add_word(list, word);
+	say("--pid needs a number, not \"%s\"; for a name, use --app", word);
+	return -EINVAL;
+}
+
 static int add_tag(struct setting_pairs *tags, const char *text)
 {
 	char *key = memory_copy_string(text);
@@ -106,8 +114,10 @@ static int take_value(struct replay_options *options, const char *flag, char *va
 		return add_tag(&filter->tags, value);
 	if (strcmp(flag, "--thread") == 0)
 		return add_word(&filter->threads, value);
-	if (strcmp(flag, "--process") == 0 || strcmp(flag, "--pid") == 0)
-		return add_word(&filter->processes, value);
+	if (strcmp(flag, "--app") == 0)
+		return add_word(&filter->apps, value);
+	if (strcmp(flag, "--pid") == 0)
+		return add_pid(&filter->pids, value);
 
 	struct replay_time *time = strcmp(flag, "--to") == 0 ? &filter->to : &filter->from;
 	if (time->kind) {
@@ -120,8 +130,8 @@ static int take_value(struct replay_options *options, const char *flag, char *va
 /* Returns how many arguments it used, or -errno after saying why. */
 static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 {
-	static const char *const valued[] = {"--dir", "--last",    "--from", "--to",
-					     "--tag", "--process", "--pid",  "--thread"};
+	static const char *const valued[] = {"--dir", "--last", "--from", "--to",
+					     "--tag", "--app",  "--pid",  "--thread"};
 	size_t name_bytes = strcspn(*argv, "=");
 	bool joined = (*argv)[name_bytes] == '=';
 	struct settings_error error;
@@ -214,7 +224,8 @@ void replay_options_fini(struct replay_options *options)
 	for (size_t i = 0; i < options->filter.tags.count; i++)
 		free(options->filter.tags.items[i].key);
 	free(options->filter.tags.items);
-	free(options->filter.processes.items);
+	free(options->filter.apps.items);
+	free(options->filter.pids.items);
 	free(options->filter.threads.items);
 	free(options->words.items);
 	free(options->folders.items);

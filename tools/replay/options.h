@@ -10,7 +10,8 @@
 	"                             or of day (2026-03-01T14:05:00Z, @UNIX_SECONDS)\n"           \
 	"  --profile KINDS            Only these of cpu, heap and wall\n"                          \
 	"  --tag KEY=VALUE            Only samples with this tag; may be repeated\n"               \
-	"  --process PID|APP          Only this process; may be repeated\n"                        \
+	"  --app NAME                 Only this application; may be repeated\n"                    \
+	"  --pid PID                  Only this process; may be repeated\n"                        \
 	"  --thread ID|NAME           Only this thread; may be repeated\n"
 
 /* The flags that a subcommand takes, beside the exporter's settings. */

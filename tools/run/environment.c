@@ -6,8 +6,8 @@
 #include "shm/settings/text.h"
 #include "tools/command.h"
 #include "tools/run/interpreters.h"
-#include "tools/run/other_libc.h"
 #include "tools/run/jemalloc_options.h"
+#include "tools/run/other_libc.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -17,7 +17,6 @@
 
 /* Repeats RINGPROF_APP when that is only the command's name, and not the user's choice. */
 #define DEFAULT_APP_VARIABLE "RINGPROF_DEFAULT_APP"
-#define HEAP_LIBRARY_NAME "libringprof-heap.so"
 #define PRELOAD_SEPARATORS ": "
 /* AddressSanitizer otherwise refuses to start behind any preloaded library. */
 #define ASAN_OPTION "verify_asan_link_order=0"
@@ -127,14 +126,10 @@ static int add_preload(const char *folder, const char *library, const char *name
 /* Ahead of any allocator that the user preloads. They lie beside the collector. */
 static int add_heap_hooks(const char *folder, const char *library, struct settings_error *error)
 {
-	int folder_bytes = (int)(strrchr(library, '/') - library);
 	char path[PATH_MAX];
+	int result = command_find_heap_hooks(library, path, error);
 
-	snprintf(path, sizeof path, "%.*s/" HEAP_LIBRARY_NAME ".0", folder_bytes, library);
-	if (access(path, R_OK) < 0)
-		return settings_fail(error, -ENOENT, "heap profiles need %.300s: %s", path,
-				     strerror(errno));
-	return add_preload(folder, path, HEAP_LIBRARY_NAME, AT_FRONT, error);
+	return result < 0 ? result : add_preload(folder, path, HEAP_LIBRARY_NAME, AT_FRONT, error);
 }
 
 int environment_for_command(const struct settings *settings, const char *folder,

@@ -47,6 +47,18 @@ static bool find_place(const struct hook *hook, const char *library, char path[P
 	return false;
 }
 
+bool interpreters_find_binding(const char *language, const char *library, char folder[PATH_MAX])
+{
+	for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
+		if (strcmp(hooks[i].language, language) == 0 &&
+		    find_place(&hooks[i], library, folder)) {
+			*strrchr(folder, '/') = '\0';
+			return true;
+		}
+	}
+	return false;
+}
+
 static int put_first(const struct hook *hook, const char *path)
 {
 	const char *old = getenv(hook->variable);

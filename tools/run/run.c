@@ -2,6 +2,7 @@
 #include "shm/folder_group.h"
 #include "shm/layout.h"
 #include "shm/session.h"
+#include "shm/settings/spelling.h"
 #include "shm/settings/text.h"
 #include "tools/command.h"
 #include "tools/run/environment.h"
@@ -25,6 +26,7 @@ static const char usage[] =
 	"--output nor --server, writes a flame graph page in the current folder.\n"
 	"\n"
 	"  ringprof run -- make -j4\n"
+	"  ringprof run --profile cpu,heap,wall -o all.html -- ./server\n"
 	"  ringprof run -o cpu.pb.gz -o cpu.folded -- ./program --its-flag\n"
 	"  ringprof run --server localhost:4040 --app shop --tag env=prod -- ./server\n";
 
@@ -72,6 +74,16 @@ static int add_default_output(struct settings *settings, struct settings_error *
 	return settings_set(settings, "output", name, error);
 }
 
+static void warn_of_what_is_ignored(const struct settings *settings)
+{
+	struct settings_error note;
+
+	if (settings->log_level < LOG_WARNING)
+		return;
+	for (char *const *cursor = environ; spelling_next_stray_variable(&cursor, &note);)
+		say("%s", note.text);
+}
+
 static int complete_settings(struct settings *settings, const char *command,
 			     struct settings_error *error)
 {
@@ -85,6 +97,7 @@ static int complete_settings(struct settings *settings, const char *command,
 			error, -EINVAL,
 			"sidecar: its exporter decides where profiles go; give --server or "
 			"-o to ringprof-exporter, or drop --sidecar and RINGPROF_SIDECAR");
+	warn_of_what_is_ignored(settings);
 	if (!settings->app && name_after_command(settings, command) < 0)
 		return settings_fail(error, -ENOMEM, "out of memory");
 	return settings->sidecar || settings->server || settings->outputs.count || settings->listen

@@ -32,9 +32,11 @@ FORMATS = SOURCE / "tests/formats"
         (["--tag", "side=a"], 500),
         (["--tag", "side=a", "--tag", "side=b"], 1000),
         (["--tag", "side=a", "--thread", "2"], 0),
-        (["--thread", "2", "--process", "made", "--last", "45ms"], 5),
-        (["--process", "42"], 1000),
-        (["--process", "43"], 0),
+        (["--thread", "2", "--app", "made", "--last", "45ms"], 5),
+        (["--pid", "42"], 1000),
+        (["--app", "42"], 0),
+        (["--app", "made", "--pid", "43"], 0),
+        (["--pid", "43"], 0),
     ],
 )
 def test_filters(harness, flags, samples):
