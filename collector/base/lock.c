@@ -74,6 +74,11 @@ void lock_give_way(void)
 		kernel_sleep_ns(GIVE_WAY_POLL_NS);
 }
 
+uintptr_t lock_address(void)
+{
+	return (uintptr_t)&state;
+}
+
 void lock_reset(void)
 {
 #ifdef __SANITIZE_ADDRESS__

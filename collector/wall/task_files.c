@@ -189,6 +189,10 @@ enum task_state task_read_state(uint32_t tid, struct task_position *position)
 			continue;
 		position->sp = position->pc;
 		position->pc = take_number(&at, 16);
+		/* It waits only because we look, and would be given the time of its real waits. */
+		if (position->sp == 0 && position->pc == lock_address() &&
+		    take_number(&(const char *){text}, 10) == SYS_futex)
+			return TASK_BUSY;
 	}
 	return TASK_BLOCKED;
 }

@@ -125,6 +125,8 @@ def test_waiting_for_a_cpu_is_not_blocked_and_cpu_time_is_as_without(harness):
 def test_brief_threads_keep_their_time(harness):
     profile, truth = wall(harness, waits("brief_threads"))
     assert 0.99 * truth["inside_ns"] < wall_ns(profile, "live_briefly") < truth["outside_ns"]
+    ending = wall_ns(profile, "__nptl_deallocate_tsd", thread_state="blocked")
+    assert ending == 0, "a wait for the look itself is not the host's"
     assert wall_ns(profile, "in_sleep") > 0
     assert wall_ns(profile, "[unsampled]", thread_state="unknown") > 0
 

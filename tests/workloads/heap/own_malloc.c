@@ -68,6 +68,7 @@ EXPORTED void *realloc(void *block, size_t size)
 int main(void)
 {
 	size_t before = live_blocks;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): unknown() hides where the block goes */
 	char *text = reallocarray(unknown(strdup("kept")), 100, 100);
 
 	CHECK(early_block && text && strcmp(text, "kept") == 0 && live_blocks == before + 1);
