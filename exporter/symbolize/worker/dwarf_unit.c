@@ -7,6 +7,7 @@
 enum {
 	MAX_LINKS = 16,
 	MAX_NESTING = 512,
+	MAX_NEIGHBOURS = 256,
 	LINE_ROW_BYTES = 64, /* as libdw keeps it */
 	UNIT_OVERHEAD_BYTES = 32 << 10,
 };
@@ -67,7 +68,8 @@ static void add_functions(struct dwarf_unit *unit, Dwarf_Die *parent, unsigned n
 
 		if (tag == DW_TAG_subprogram)
 			add_function(unit, &die);
-		if (unit->searched_everywhere || tag == DW_TAG_namespace || tag == DW_TAG_module)
+		if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
+		    (unit->searched_everywhere && tag != DW_TAG_inlined_subroutine))
 			add_functions(unit, &die, nesting + 1);
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
@@ -135,10 +137,26 @@ Dwarf_Die *dwarf_unit_find_function(struct dwarf_unit *unit, uint64_t address)
 	return range ? &unit->functions[range->value] : NULL;
 }
 
+/* gcc puts the copy of a local class's method into that class, after the method. */
+static uint64_t find_copy_nearby(const struct dwarf_unit *unit, const Dwarf_Die *declaration)
+{
+	Dwarf_Die die = *declaration;
+	Dwarf_Addr base, start, end;
+
+	for (int i = 0; i < MAX_NEIGHBOURS; i++) {
+		if (dwarf_tag(&die) == DW_TAG_subprogram &&
+		    dwarf_ranges(&die, 0, &base, &start, &end) > 0 && start >= unit->code_start &&
+		    dwarf_declaration(die).addr == declaration->addr)
+			return start;
+		if (dwarf_siblingof(&die, &die) != 0)
+			break;
+	}
+	return 0;
+}
+
 uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declaration)
 {
 	if (!unit->copies.count) {
-		search_everywhere(unit);
 		for (size_t i = 0; i < unit->function_ranges.count; i++) {
 			const struct range *code = &unit->function_ranges.ranges[i];
 			uintptr_t key =
@@ -149,7 +167,7 @@ uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declarat
 	}
 
 	const struct range *copy = range_index_find(&unit->copies, (uintptr_t)declaration->addr);
-	return copy ? copy->value : 0;
+	return copy ? copy->value : find_copy_nearby(unit, declaration);
 }
 
 struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address)
