@@ -126,7 +126,7 @@ static bool take_string(struct cursor *cursor, const char **out)
 	return true;
 }
 
-int lookup_next(struct lookup *lookup, size_t *line_count)
+int lookup_next(struct lookup *lookup, uint64_t *address, size_t *line_count)
 {
 	ssize_t size = receive(lookup);
 	if (size < 0)
@@ -134,7 +134,8 @@ int lookup_next(struct lookup *lookup, size_t *line_count)
 
 	struct cursor cursor = {lookup->message, lookup->message + size};
 	uint32_t count;
-	if (!take_bytes(&cursor, &count, sizeof count) || count > ANSWER_MAX_LINES)
+	if (!take_bytes(&cursor, address, sizeof *address) ||
+	    !take_bytes(&cursor, &count, sizeof count) || count > ANSWER_MAX_LINES)
 		return give_up(lookup, 0);
 	for (uint32_t i = 0; i < count; i++) {
 		struct symbol_line *line = &lookup->lines[i];

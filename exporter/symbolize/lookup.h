@@ -26,7 +26,7 @@ int lookup_start_worker(struct lookup *lookup);
  */
 int lookup_begin(struct lookup *lookup, const struct lookup_request *request, int module_fd,
 		 struct lookup_status *status);
-/* Puts the next address's answer in lookup->lines, until the next call. */
-int lookup_next(struct lookup *lookup, size_t *line_count);
+/* Puts the next answer in lookup->lines, until the next call. */
+int lookup_next(struct lookup *lookup, uint64_t *address, size_t *line_count);
 
 #endif

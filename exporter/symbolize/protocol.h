@@ -2,8 +2,9 @@
  * What the exporter and its children say to each other, over a SOCK_SEQPACKET socket.
  *
  * The worker gets a request, with the module's descriptor if there is one. It sends one byte at
- * once, a lookup_status when it has opened the module, then an answer for each address in order.
- * A download sends the absolute path of its file, or why it failed; nothing if no server has it.
+ * once, a lookup_status when it has opened the module, then an answer for each address, in any
+ * order. A download sends the absolute path of its file, or why it failed; nothing if no server has
+ * it.
  */
 #ifndef EXPORTER_SYMBOLIZE_PROTOCOL_H
 #define EXPORTER_SYMBOLIZE_PROTOCOL_H
@@ -19,7 +20,7 @@
 
 enum {
 	CHILD_SOCKET_FD = 3,
-	REQUEST_MAX_ADDRESSES = 1024,
+	REQUEST_MAX_ADDRESSES = 4096,
 	MODULE_MAX_DOWNLOADS = 2, /* its debug file, and that file's dwz file */
 	ANSWER_MAX_BYTES = 96 * 1024,
 	ANSWER_MAX_LINES = 128,
@@ -58,7 +59,8 @@ struct lookup_status {
 	struct build_id missing; /* a debug file that would help; empty if there is none */
 };
 
-/* An answer is a uint32_t count, then for each line this and its three strings, NUL-terminated. */
+/* An answer is its uint64_t address and a uint32_t count, then for each line this and its three
+ * strings, NUL-terminated. */
 struct answer_line {
 	uint32_t line;
 	uint32_t start_line;

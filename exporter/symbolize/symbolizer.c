@@ -59,7 +59,7 @@ struct question {
 	size_t index;
 };
 
-/* One call's addresses that the cache did not hold, in ascending order. */
+/* One call's addresses that the cache did not hold. Those with an answer come first. */
 struct job {
 	const struct module *module;
 	int fd;
@@ -237,7 +237,15 @@ static bool take_download(struct symbolizer *symbolizer, struct known_file *file
 	return true;
 }
 
-static void fill_request(struct symbolizer *symbolizer, const struct job *job)
+static int compare_questions(const void *left, const void *right)
+{
+	const struct question *a = left, *b = right;
+
+	return (a->address > b->address) - (a->address < b->address);
+}
+
+/* Returns where the questions that it covers end. */
+static size_t fill_request(struct symbolizer *symbolizer, const struct job *job)
 {
 	struct lookup_request *request = &symbolizer->request;
 	const struct known_file *file = job->file;
@@ -255,11 +263,35 @@ static void fill_request(struct symbolizer *symbolizer, const struct job *job)
 			 i < file->download_count ? file->downloads[i] : "");
 
 	uint32_t count = 0;
-	for (size_t i = job->answered; i < job->count && count < REQUEST_MAX_ADDRESSES; i++) {
-		if (!count || request->addresses[count - 1] != job->questions[i].address)
-			request->addresses[count++] = job->questions[i].address;
+	size_t end = job->answered;
+	qsort(job->questions + end, job->count - end, sizeof *job->questions, compare_questions);
+	for (; end < job->count; end++) {
+		if (count && request->addresses[count - 1] == job->questions[end].address)
+			continue;
+		if (count == REQUEST_MAX_ADDRESSES)
+			break;
+		request->addresses[count++] = job->questions[end].address;
 	}
 	request->address_count = count;
+	return end;
+}
+
+/* False if no open question before `end` has the address. */
+static bool hand_out(struct job *job, size_t end, uint64_t address, const struct symbol_line *lines,
+		     size_t line_count)
+{
+	size_t answered_before = job->answered;
+
+	for (size_t i = job->answered; i < end; i++) {
+		struct question question = job->questions[i];
+
+		if (question.address != address)
+			continue;
+		job->questions[i] = job->questions[job->answered];
+		job->questions[job->answered++] = question;
+		job->callback(job->context, question.index, lines, line_count);
+	}
+	return job->answered > answered_before;
 }
 
 /* Makes one request of the worker. Fails as lookup_begin does. */
@@ -269,7 +301,7 @@ static int ask_worker(struct symbolizer *symbolizer, struct job *job)
 	struct lookup *lookup = &symbolizer->lookup;
 	struct lookup_status status;
 
-	fill_request(symbolizer, job);
+	size_t end = fill_request(symbolizer, job);
 	int result = lookup_begin(lookup, request, job->fd, &status);
 	if (result < 0)
 		return result;
@@ -277,21 +309,21 @@ static int ask_worker(struct symbolizer *symbolizer, struct job *job)
 	bool outdated = take_download(symbolizer, job->file);
 
 	for (uint32_t i = 0; i < request->address_count; i++) {
-		uint64_t address = request->addresses[i];
+		uint64_t address;
 		size_t line_count;
 
-		result = lookup_next(lookup, &line_count);
+		result = lookup_next(lookup, &address, &line_count);
 		if (result < 0)
 			return result;
 		if (outdated)
 			continue;
+		if (!hand_out(job, end, address, lookup->lines, line_count)) {
+			child_stop(&lookup->worker);
+			return -EPIPE;
+		}
 		answer_cache_add(&symbolizer->answers, request->edition, address, lookup->lines,
 				 line_count);
 		trim_cache(symbolizer);
-		while (job->answered < job->count &&
-		       job->questions[job->answered].address == address)
-			job->callback(job->context, job->questions[job->answered++].index,
-				      lookup->lines, line_count);
 	}
 	return 0;
 }
@@ -328,13 +360,6 @@ static void answer_by_worker(struct symbolizer *symbolizer, struct job *job)
 			    failure,
 			    file->depth == LOOKUP_NOTHING ? "its functions go unnamed"
 							  : "using its symbol table alone");
-}
-
-static int compare_questions(const void *left, const void *right)
-{
-	const struct question *a = left, *b = right;
-
-	return (a->address > b->address) - (a->address < b->address);
 }
 
 static void await_file(const struct symbolizer *symbolizer, const struct module *module)
@@ -393,8 +418,6 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 		else
 			job.questions[job.count++] = (struct question){addresses[i], i};
 	}
-	/* In this order the worker visits each unit and function once. */
-	qsort(job.questions, job.count, sizeof *job.questions, compare_questions);
 	answer_by_worker(symbolizer, &job);
 	for (size_t i = job.answered; i < job.count; i++)
 		callback(context, job.questions[i].index, NULL, 0);

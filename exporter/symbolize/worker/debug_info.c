@@ -140,15 +140,35 @@ void debug_info_free(struct debug_info *info)
 	free(info);
 }
 
-static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
+/* 0 if no unit holds the address. */
+static uint64_t unit_offset(const struct debug_info *info, uint64_t address)
 {
 	const struct range *range = range_index_find(&info->unit_ranges, address);
+
+	return range ? range->value : 0;
+}
+
+static int compare_by_unit(const void *left, const void *right, void *info)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+	uint64_t unit_a = unit_offset(info, a), unit_b = unit_offset(info, b);
+
+	return unit_a != unit_b ? (unit_a > unit_b) - (unit_a < unit_b) : (a > b) - (a < b);
+}
+
+void debug_info_sort(struct debug_info *info, uint64_t *addresses, size_t count)
+{
+	qsort_r(addresses, count, sizeof *addresses, compare_by_unit, info);
+}
+
+static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
+{
+	Dwarf_Off offset = unit_offset(info, address);
 	struct read_unit *unit;
 	Dwarf_Die root;
 
-	if (!range)
+	if (!offset)
 		return NULL;
-	Dwarf_Off offset = range->value;
 	HASH_FIND(hh, info->units, &offset, sizeof offset, unit);
 	if (unit)
 		return &unit->unit;

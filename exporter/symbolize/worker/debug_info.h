@@ -18,6 +18,9 @@ struct debug_info *debug_info_new(struct elf_file *file, struct elf_file *shared
 				  const struct symbol_table *symbols);
 void debug_info_free(struct debug_info *info);
 
+/* Into the order that reads each unit and function once. A unit's code lies in several places. */
+void debug_info_sort(struct debug_info *info, uint64_t *addresses, size_t count);
+
 /* Fills in up to ANSWER_MAX_LINES frames, innermost first and valid until the next call, and
  * returns how many. `symbol` names the outermost; if it is NULL, DWARF does. */
 size_t debug_info_find(struct debug_info *info, uint64_t address,

@@ -124,11 +124,13 @@ static size_t encode_frame(char *out, size_t room, const struct frame *frame)
 }
 
 /* 0 when the frames don't fit. */
-static size_t encode_answer(char *answer, const struct frame *frames, uint32_t count)
+static size_t encode_answer(char *answer, uint64_t address, const struct frame *frames,
+			    uint32_t count)
 {
-	size_t size = sizeof count;
+	size_t size = sizeof address + sizeof count;
 
-	memcpy(answer, &count, sizeof count);
+	memcpy(answer, &address, sizeof address);
+	memcpy(answer + sizeof address, &count, sizeof count);
 	for (uint32_t i = 0; i < count; i++) {
 		size_t room = ANSWER_MAX_BYTES - size;
 		size_t needed = encode_frame(answer + size, room, &frames[i]);
@@ -145,14 +147,19 @@ static void answer_request(struct worker *worker, int taken_fd)
 	struct image *image = use_image(worker, taken_fd);
 	send_message(&image->status, sizeof image->status);
 
+	if (image->debug_info)
+		debug_info_sort(image->debug_info, worker->request.addresses,
+				worker->request.address_count);
 	for (uint32_t i = 0; i < worker->request.address_count; i++) {
+		uint64_t address = worker->request.addresses[i];
 		struct frame frames[ANSWER_MAX_LINES];
-		size_t count = image_find(image, worker->request.addresses[i], frames);
+		size_t count = image_find(image, address, frames);
 		size_t size = 0;
 
 		/* The innermost frames give way if the answer is too long. */
 		for (size_t dropped = 0; !size; dropped++)
-			size = encode_answer(worker->answer, frames + dropped, count - dropped);
+			size = encode_answer(worker->answer, address, frames + dropped,
+					     count - dropped);
 		send_message(worker->answer, size);
 	}
 	image_release_pages(image);
