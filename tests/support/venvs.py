@@ -28,10 +28,15 @@ def check_the_import_and_spans(harness, folder):
         provider.add_span_processor(ringprof.otel.RingprofSpanProcessor())
         tracer = provider.get_tracer("test")
         def inside(): sum(range(6_000_000))
+        def overlapping(): sum(range(6_000_000))
         def outside(): sum(range(6_000_000))
         assert ringprof.configure(sample_rate=250, settings={"output": "spans.pb.gz"})
         with tracer.start_as_current_span("checkout") as span, tracer.start_as_current_span("part"):
             inside()
+        first, second = tracer.start_span("first"), tracer.start_span("second")
+        first.end()
+        overlapping()
+        second.end()
         outside()
         assert ringprof.shutdown()
         print(span.attributes["pyroscope.profile.id"], f"{span.context.span_id:016x}",
@@ -41,6 +46,7 @@ def check_the_import_and_spans(harness, folder):
     attribute, span_id, trace_id = printed.split()
     profile = pprof.read(harness.folder / "spans.pb.gz")
     assert attribute == span_id
+    assert labels_in(profile, "overlapping", "span_name") == {"second"}
     for key, value in {"span_id": span_id, "trace_id": trace_id, "span_name": "checkout"}.items():
         assert labels_in(profile, "inside", key) == {value}
         assert labels_in(profile, "outside", key) == {None}

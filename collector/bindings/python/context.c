@@ -5,6 +5,9 @@
 #include "collector/bindings/python/context.h"
 
 #include <internal/pycore_context.h>
+#if PYTHON_MINOR <= 11
+#include <internal/pycore_interp.h>
+#endif
 
 #define TRIE_LEVEL_BITS 5
 #define TRIE_WAYS (1U << TRIE_LEVEL_BITS)
@@ -32,6 +35,7 @@ struct array_node {
 };
 
 static PyObject *tags_variable;
+static PyObject *replaced_tries; /* by finalizers; kept until their collection is over */
 static uint32_t tags_hash;
 static const PyTypeObject *bitmap_type;
 static const PyTypeObject *array_type;
@@ -68,7 +72,8 @@ static int learn_node_types(void)
 
 int context_init(void)
 {
-	if (learn_node_types() < 0)
+	replaced_tries = PyList_New(0);
+	if (!replaced_tries || learn_node_types() < 0)
 		return -1;
 
 	PyObject *no_tags = PyBytes_FromString("");
@@ -84,12 +89,64 @@ int context_init(void)
 	return 0;
 }
 
+#if PYTHON_MINOR <= 11
+
+/* Here any allocation may collect garbage. So a finalizer that ends a tag block may have
+ * interrupted another change of the context, which goes on to copy the trie that we replace, and
+ * then drops ours. The old trie must last until then, and no value of ours may be cached. */
+static bool is_in_finalizer(void)
+{
+	return PyThreadState_Get()->interp->gc.collecting;
+}
+
+static void distrust_cache(void)
+{
+	if (is_in_finalizer())
+		((PyContextVar *)tags_variable)->var_cached = NULL;
+}
+
+static PyObject *set_variable(PyObject *tags)
+{
+	const PyContext *context = (PyContext *)PyThreadState_Get()->context;
+
+	if (is_in_finalizer()) {
+		if (context && PyList_Append(replaced_tries, (PyObject *)context->ctx_vars) < 0)
+			return NULL;
+	} else if (PyList_GET_SIZE(replaced_tries) > 0 &&
+		   PyList_SetSlice(replaced_tries, 0, PY_SSIZE_T_MAX, NULL) < 0) {
+		return NULL;
+	}
+
+	/* Nor may another's finalizer interrupt us. */
+	bool was_enabled = PyGC_Disable();
+	PyObject *token = PyContextVar_Set(tags_variable, tags);
+
+	if (was_enabled)
+		PyGC_Enable();
+	distrust_cache();
+	return token;
+}
+
+#else
+
+static void distrust_cache(void)
+{
+}
+
+static PyObject *set_variable(PyObject *tags)
+{
+	return PyContextVar_Set(tags_variable, tags);
+}
+
+#endif
+
 PyObject *context_get_tags(void)
 {
 	PyObject *tags;
 
 	if (PyContextVar_Get(tags_variable, NULL, &tags) < 0)
 		return NULL;
+	distrust_cache();
 	if (PyBytes_CheckExact(tags) && PyBytes_GET_SIZE(tags) <= RINGPROF_TAGS_MAX_BYTES)
 		return tags;
 	Py_DECREF(tags);
@@ -98,7 +155,7 @@ PyObject *context_get_tags(void)
 
 int context_set_tags(PyObject *tags)
 {
-	PyObject *token = PyContextVar_Set(tags_variable, tags);
+	PyObject *token = set_variable(tags);
 
 	Py_XDECREF(token);
 	return token ? 0 : -1;

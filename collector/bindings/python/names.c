@@ -154,10 +154,14 @@ static struct name_slot *claim_slot(struct name_slot *set, uintptr_t code)
 	static _Atomic unsigned turn;
 	struct name_slot *slot = NULL;
 
-	for (int way = 0; way < WAYS && !slot; way++)
-		if (atomic_load(&set[way].key) == 0 ||
-		    !binding.services->name_is_current(atomic_load(&set[way].id)))
+	/* A fork may leave a slot busy for good. */
+	for (int way = 0; way < WAYS && !slot; way++) {
+		uintptr_t key = atomic_load(&set[way].key);
+
+		if (key == 0 || (!(key & KEY_BUSY) &&
+				 !binding.services->name_is_current(atomic_load(&set[way].id))))
 			slot = &set[way];
+	}
 	if (!slot)
 		slot = &set[atomic_fetch_add(&turn, 1) % WAYS];
 

@@ -35,6 +35,13 @@ static uint32_t module_of(const void *function)
 	return frame_module(binding.services->frame_at((uintptr_t)function));
 }
 
+/* Our wrapper of the allocator is no part of an allocation's stack. */
+static uint32_t count_own_frames(const struct interpreter_sample *sample)
+{
+	return sample->type == RECORD_ALLOC && sample->native_count > 1 &&
+	       frame_module(sample->native_frames[0]) == module_of(count_own_frames);
+}
+
 /* At the cost of the frame nearest to the root, if there is no room. */
 static void insert_frame(struct splice *splice, uint32_t at, uint64_t frame)
 {
@@ -127,13 +134,11 @@ static enum interpreter_answer build_stack(struct interpreter_sample *sample, st
 	struct splice splice = {
 		.sample = sample,
 		.capacity = heap_depth ? Py_MIN(heap_depth, sample->capacity) : sample->capacity,
+		.next_native = count_own_frames(sample),
 		.interpreter_module = module_of(_PyEval_EvalFrameDefault),
 	};
 	struct frame_walk walk;
 
-	if (sample->type == RECORD_ALLOC && sample->native_count > 0 &&
-	    frame_module(sample->native_frames[0]) == module_of(build_stack))
-		splice.next_native = 1; /* our wrapper of the allocator */
 	sample->count = 0;
 	bool is_whole =
 		frame_walk_begin(&walk, peek, state, sample) && splice_python(&splice, &walk);
@@ -208,6 +213,20 @@ static enum interpreter_answer read_thread(struct interpreter_sample *sample)
 	return is_python ? build_stack(sample, &peek, thread.state) : INTERPRETER_NATIVE;
 }
 
+/* For a thread that runs no Python code, and while the interpreter is taken apart. */
+static enum interpreter_answer keep_native_stack(struct interpreter_sample *sample)
+{
+	uint32_t own = binding.services ? count_own_frames(sample) : 0;
+	uint32_t count = sample->native_count - own;
+
+	if (!own)
+		return INTERPRETER_NATIVE;
+	sample->count = Py_MIN(count, sample->capacity);
+	sample->flags |= count > sample->capacity ? RECORD_TRUNCATED : 0;
+	memcpy(sample->frames, sample->native_frames + own, sample->count * sizeof *sample->frames);
+	return INTERPRETER_ANSWERED;
+}
+
 static enum interpreter_answer add_python_frames(struct interpreter_sample *sample)
 {
 	enum interpreter_answer answer = INTERPRETER_NATIVE;
@@ -217,7 +236,7 @@ static enum interpreter_answer add_python_frames(struct interpreter_sample *samp
 	if (binding.services && !is_closed && !Py_IsFinalizing())
 		answer = read_thread(sample);
 	atomic_fetch_sub(&readers_inside, 1);
-	return answer;
+	return answer == INTERPRETER_NATIVE ? keep_native_stack(sample) : answer;
 }
 
 static void forget_readers(void)

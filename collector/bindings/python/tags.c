@@ -13,9 +13,9 @@ struct draft {
 
 struct tag_block {
 	PyObject_HEAD PyObject *tags; /* a mapping */
-	PyObject *span;               /* bytes, or NULL */
 	PyObject *outer;              /* these two are set while the block is entered */
 	PyObject *inner;
+	PyObject *context; /* a weak reference */
 };
 
 static void load_set(struct tag_set *set, PyObject *bytes)
@@ -145,6 +145,27 @@ static PyObject *remove_thread_tag(PyObject *Py_UNUSED(module), PyObject *args, 
 		       : NULL;
 }
 
+/* The same object for one context, while anyone holds it. An address would not do: they are reused
+ * at once. NULL when there is none. */
+static PyObject *refer_to_context(void)
+{
+	PyObject *context = PyThreadState_Get()->context;
+	PyObject *reference = context ? PyWeakref_NewRef(context, NULL) : NULL;
+
+	if (!reference)
+		PyErr_Clear();
+	return reference;
+}
+
+static bool began_in_this_context(const struct tag_block *block)
+{
+	PyObject *reference = refer_to_context();
+	bool is_same = reference == block->context;
+
+	Py_XDECREF(reference);
+	return is_same;
+}
+
 static PyObject *block_enter(PyObject *self, PyObject *Py_UNUSED(none))
 {
 	struct tag_block *block = (struct tag_block *)self;
@@ -154,15 +175,12 @@ static PyObject *block_enter(PyObject *self, PyObject *Py_UNUSED(none))
 		return PyErr_Format(PyExc_RuntimeError,
 				    "this tag block is in use: call tag_wrapper() for each `with`");
 	block->outer = draft_begin(&draft);
-	if (block->outer && block->span)
-		draft_apply(&draft, &(struct tag_change){
-					    .header = {TAG_SPAN, 0, PyBytes_GET_SIZE(block->span)},
-					    .key = "",
-					    .value = PyBytes_AS_STRING(block->span)});
 	if (block->outer && draft_put_all(&draft, block->tags) >= 0)
 		block->inner = draft_commit(&draft);
-	if (block->inner)
+	if (block->inner) {
+		Py_XSETREF(block->context, refer_to_context());
 		Py_RETURN_NONE;
+	}
 	Py_CLEAR(block->outer);
 	return NULL;
 }
@@ -213,8 +231,18 @@ static __attribute__((noinline)) int undo_own_tags(PyObject *outer_tags, PyObjec
 	return after ? 0 : -1;
 }
 
-static PyObject *block_exit(PyObject *self, PyObject *const *Py_UNUSED(args),
-			    Py_ssize_t Py_UNUSED(count))
+static int restore_tags(PyObject *outer, PyObject *inner)
+{
+	PyObject *now = context_get_tags();
+	int result = !now           ? -1
+		     : now == inner ? context_set_tags(outer)
+				    : undo_own_tags(outer, inner);
+
+	Py_XDECREF(now);
+	return result;
+}
+
+static PyObject *block_exit(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
 	struct tag_block *block = (struct tag_block *)self;
 	PyObject *outer = block->outer;
@@ -224,11 +252,10 @@ static PyObject *block_exit(PyObject *self, PyObject *const *Py_UNUSED(args),
 		Py_RETURN_NONE;
 	block->outer = block->inner = NULL;
 
-	PyObject *now = context_get_tags();
-	int result = !now           ? -1
-		     : now == inner ? context_set_tags(outer)
-				    : undo_own_tags(outer, inner);
-	Py_XDECREF(now);
+	/* An abandoned coroutine is closed by whichever task happens to collect it. */
+	bool is_bystander =
+		count > 0 && args[0] == PyExc_GeneratorExit && !began_in_this_context(block);
+	int result = is_bystander ? 0 : restore_tags(outer, inner);
 	Py_DECREF(outer);
 	Py_DECREF(inner);
 	return result < 0 ? NULL : Py_NewRef(Py_None);
@@ -253,9 +280,9 @@ static void block_free(PyObject *self)
 	struct tag_block *block = (struct tag_block *)self;
 
 	Py_XDECREF(block->tags);
-	Py_XDECREF(block->span);
 	Py_XDECREF(block->outer);
 	Py_XDECREF(block->inner);
+	Py_XDECREF(block->context);
 	PyObject_Free(self);
 }
 
@@ -274,14 +301,13 @@ static PyTypeObject block_type = {
 	.tp_methods = block_methods,
 };
 
-static PyObject *block_new(PyObject *tags, PyObject *span)
+static PyObject *block_new(PyObject *tags)
 {
 	struct tag_block *block = PyObject_New(struct tag_block, &block_type);
 
 	if (block) {
 		block->tags = Py_NewRef(tags);
-		block->span = Py_XNewRef(span);
-		block->outer = block->inner = NULL;
+		block->outer = block->inner = block->context = NULL;
 	}
 	return (PyObject *)block;
 }
@@ -294,19 +320,35 @@ static PyObject *tag_wrapper(PyObject *Py_UNUSED(module), PyObject *const *args,
 	    !(PyDict_Check(args[0]) || PyObject_HasAttrString(args[0], "keys")))
 		return PyErr_Format(PyExc_TypeError,
 				    "tag_wrapper() takes one mapping, such as {'route': '/cart'}");
-	return block_new(args[0], NULL);
+	return block_new(args[0]);
 }
 
-static PyObject *span_block(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *set_span(PyObject *Py_UNUSED(module), PyObject *args)
 {
-	PyObject *tags;
 	PyObject *ids;
+	PyObject *key;
+	PyObject *name;
+	struct draft draft;
 
-	if (!PyArg_ParseTuple(args, "SO:span_block", &ids, &tags))
+	if (!PyArg_ParseTuple(args, "SUO:set_span", &ids, &key, &name))
 		return NULL;
-	if (PyBytes_GET_SIZE(ids) != TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES)
+
+	Py_ssize_t size = PyBytes_GET_SIZE(ids);
+	if (size != 0 && size != TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES)
 		return PyErr_Format(PyExc_ValueError, "a span's id and its trace's take 24 bytes");
-	return block_new(tags, ids);
+
+	PyObject *before = draft_begin(&draft);
+	if (!before)
+		return NULL;
+	Py_DECREF(before);
+	draft_apply(&draft, &(struct tag_change){.header = {TAG_SPAN, 0, (uint16_t)size},
+						 .key = "",
+						 .value = size ? PyBytes_AS_STRING(ids) : NULL});
+
+	PyObject *after =
+		draft_put(&draft, key, size ? name : NULL) >= 0 ? draft_commit(&draft) : NULL;
+	Py_XDECREF(after);
+	return after ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef tag_functions[] = {
@@ -318,7 +360,7 @@ static PyMethodDef tag_functions[] = {
 	{"remove_thread_tag", (PyCFunction)(void (*)(void))remove_thread_tag,
 	 METH_VARARGS | METH_KEYWORDS,
 	 "remove_thread_tag(key, value=None)\n--\n\nTakes a tag off, whatever its value."},
-	{"span_block", span_block, METH_VARARGS, NULL},
+	{"set_span", set_span, METH_VARARGS, NULL},
 	{0},
 };
 

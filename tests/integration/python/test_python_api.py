@@ -202,6 +202,19 @@ def test_a_forked_worker_may_configure_again(harness):
     assert pythons.read_when_whole(harness, "own.pb.gz").cpu_under("spin") == about_ms(60)
 
 
+@pytest.mark.parametrize("follows", [True, False])
+def test_detect_subprocesses_of_the_older_sdks(harness, follows):
+    code = f"""
+        import os
+        assert configure(detect_subprocesses={follows})
+        def child(): spin(50); os._exit(0)
+        os.fork() or child()
+        os.wait()
+        spin(30)
+    """
+    assert ("child" in profile_of(harness, code).function_names()) == follows
+
+
 def test_the_example_reaches_a_server(harness):
     with Receiver() as receiver:
         env = {**pythons.environment(), "SERVER": receiver.url}

@@ -75,6 +75,26 @@ def test_each_kind_of_worker_is_profiled_and_the_last_window_arrives(harness, ve
     assert labels_in(result.profile, "spin", "zone") == {"eu"}
 
 
+def test_workers_are_followed_when_multiprocessing_is_imported_later(harness):
+    code = (
+        "import ringprof, sys, work; ringprof.configure()\n"
+        "assert 'multiprocessing' not in sys.modules\n"
+        "from concurrent.futures import ProcessPoolExecutor as Pool; import multiprocessing\n"
+        "with Pool(1, multiprocessing.get_context('spawn')) as pool: pool.submit(work.spin, 70)"
+    )
+    result = pythons.run_embedded(harness, [interpreter(), "-c", code])
+    assert result.stderr == ""
+    assert result.profile.cpu_under("spin") == about_ms(70)
+
+
+@each_version
+def test_tag_blocks_that_the_garbage_collector_ends_harm_nothing(harness, version):
+    command = [interpreter(version), WORKLOADS / "abandoned.py"]
+    result = pythons.run_embedded(harness, command, {"PYTHONMALLOC": "debug"})
+    assert result.stderr == ""
+    assert labels_in(result.profile, "spin", "who") == {"same"}
+
+
 @each_version
 def test_names_reach_a_sidecar_and_a_replay_after_sigkill(harness, version):
     folder = Folder(harness)
@@ -131,6 +151,16 @@ def test_heap_and_wall_samples_carry_python_frames(harness, version):
     assert labels_in(wall, "wait_early", "thread_name") == {"the thread from before"}
     assert labels_in(wall, "wait_late", "thread_name") == {"the thread from after"}
     assert labels_in(wall, "nap", "thread_name") == {"MainThread"}
+
+
+def test_allocations_without_python_frames_do_not_show_our_wrapper(harness):
+    code = (
+        "import atexit; atexit.register(bytes, 10**7)\n"  # runs after the binding has closed
+        "import ringprof; ringprof.configure(cpu_enabled=False, mem_enabled=True)"
+    )
+    profile = pythons.run_embedded(harness, [interpreter(), "-c", code]).profile
+    assert profile.total("alloc_space") >= 10**7
+    assert not [name for name in profile.function_names() if name.startswith("reporting_")]
 
 
 def test_under_the_command_malloc_is_seen_too_and_nothing_counts_twice(harness):

@@ -80,6 +80,7 @@ def configure(
     cpu_implementation: ProfilerImplementation = ProfilerImplementation.PySpy,
     *,
     auth_token: str | None = "",
+    detect_subprocesses: bool | None = None,
     settings: Mapping[str, object] | None = None,
 ) -> bool:
     """Starts profiling this process and those that it forks.
@@ -111,6 +112,7 @@ def configure(
         "profile": None if profile == "cpu" else profile,
         "labels": ",".join(label for label, wanted in labels.items() if wanted),
         "native-frames": None if native is None else bool(native),
+        "subprocesses": "off" if detect_subprocesses is False else None,
         "heap-interval": mem_heap_sample_size,
         "depth": heap_depth if mem_enabled and heap_depth > _DEFAULT_DEPTH else None,
         "log-level": _log_level() if enable_logging else None,

@@ -14,7 +14,7 @@ from ringprof import _forks, _native  # noqa: F401 (importing _forks puts its ho
 LOGGER = logging.getLogger("ringprof")
 
 _DEFAULT_SERVER = "http://localhost:4040"
-_ON = ("on", "true", "yes", "1")
+_OFF = ("off", "false", "no", "0")
 _DESTINATIONS = ("server", "output", "sidecar", "listen")
 # What a process needs that writes into another's session. No secret is among them.
 _WORKER_SETTINGS = (
@@ -183,9 +183,22 @@ def _follow_new_threads() -> None:
 
 def _follow_spawned_workers(session: _Session) -> None:
     """A new Process takes a copy of its parent's _config along."""
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and str(session.settings.get("subprocesses", True)).lower() in _ON:
-        multiprocessing.current_process()._config["ringprof"] = session
+    if str(session.settings.get("subprocesses")).lower() in _OFF:
+        return
+    process = sys.modules.get("multiprocessing.process")
+    if process and hasattr(process, "_current_process"):
+        process.current_process()._config["ringprof"] = session
+    elif _MultiprocessingWatch not in sys.meta_path:
+        sys.meta_path.insert(0, _MultiprocessingWatch)
+
+
+class _MultiprocessingWatch:
+    """Finds nothing. The package imports this module right after the one that we wait for."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "multiprocessing.reduction" and _current:
+            _follow_spawned_workers(_current)
 
 
 def _join(

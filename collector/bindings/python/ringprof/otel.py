@@ -1,6 +1,6 @@
 """Links samples to OpenTelemetry traces. Needs the opentelemetry-sdk package."""
 
-from collections import OrderedDict
+from contextvars import ContextVar
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
@@ -12,32 +12,37 @@ __all__ = ["PyroscopeSpanProcessor", "RingprofSpanProcessor"]
 # Grafana offers a span's profile when the span has this attribute.
 _PROFILE_ATTRIBUTE = "pyroscope.profile.id"
 # Spans that never end must not be kept for ever.
-_MAX_OPEN_SPANS = 100_000
+_MAX_OPEN_SPANS = 16
+
+# Of this thread or task, oldest first. They may end in any order.
+_open_spans: ContextVar[tuple[Span, ...]] = ContextVar("ringprof.spans", default=())
 
 
 class RingprofSpanProcessor(SpanProcessor):
     """Gives samples the ids and the name of the outermost span that this process has started."""
 
-    def __init__(self) -> None:
-        self._blocks: OrderedDict[bytes, _native.TagBlock] = OrderedDict()
-
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if span.parent is not None and not span.parent.is_remote:
-            return
-        if len(self._blocks) >= _MAX_OPEN_SPANS:
-            self._blocks.popitem(last=False)
-        ids = _ids_of(span)
-        span.set_attribute(_PROFILE_ATTRIBUTE, ids[:8].hex())
-        block = self._blocks[ids] = _native.span_block(ids, {"span_name": span.name})
-        block.__enter__()
+        if _is_outermost(span):
+            span.set_attribute(_PROFILE_ATTRIBUTE, _ids_of(span)[:8].hex())
+            _follow_newest(*_open_spans.get(), span)
 
     def on_end(self, span: ReadableSpan) -> None:
-        block = self._blocks.pop(_ids_of(span), None)
-        if block:
-            block.__exit__()
+        if _is_outermost(span):
+            _follow_newest(*_open_spans.get())
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         return True
+
+
+def _is_outermost(span: ReadableSpan) -> bool:
+    return span.parent is None or span.parent.is_remote
+
+
+def _follow_newest(*spans: Span) -> None:
+    spans = tuple(span for span in spans if span.end_time is None)[-_MAX_OPEN_SPANS:]
+    _open_spans.set(spans)
+    ids, name = (_ids_of(spans[-1]), spans[-1].name) if spans else (b"", "")
+    _native.set_span(ids, "span_name", name)
 
 
 def _ids_of(span: ReadableSpan) -> bytes:
