@@ -56,6 +56,7 @@ def _write_licences(packages: list[str], folder: Path) -> None:
     system = re.findall(r'PRETTY_NAME="(.*)"', Path("/etc/os-release").read_text())[0]
     (folder / "SOURCES.txt").write_text(
         f"Files from these packages of {system} are carried or compiled in.\n"
+        "Only the libraries' search path, RPATH, was changed.\n"
         "`apt-get source` fetches the source that is named after each.\n\n"
         + run("dpkg-query", "--show", "--showformat", row, *packages)
     )
@@ -75,8 +76,8 @@ def carry_libraries(root: Path, licences: Path) -> str:
     folder.mkdir(parents=True)
     for name, path in libraries.items():
         shutil.copyfile(path, folder / name)
-    # Unlike RUNPATH, RPATH also serves the libraries' own needs, so they stay as they are. It wins
-    # over the LD_LIBRARY_PATH that the exporter inherits from a host, and no child inherits it.
+    # Unlike RUNPATH, RPATH wins over the LD_LIBRARY_PATH that the exporter inherits from a host.
+    run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", *binaries_in(folder))
     run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN/../{FOLDER}", *programs)
     if strays := [path for path in _needed_by(programs).values() if root not in path.parents]:
         raise Failure(f"{strays[0]} would still be loaded from outside the package")
