@@ -25,6 +25,9 @@ ASAN_OPTIONS = "detect_leaks=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:use
 SWAPCONTEXT_NOTICE = re.compile(r"==\d+==WARNING: ASan doesn't fully support makecontext.*\n")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+slow = pytest.mark.skipif(
+    os.environ.get("RINGPROF_TEST_SLOW") != "1", reason="slow; set RINGPROF_TEST_SLOW=1"
+)
 
 
 def workload(name):

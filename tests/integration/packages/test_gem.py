@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from folded import Folded
-from harness import SOURCE
+from harness import BUILD, SOURCE, slow
 from receiver import Receiver
 from rubies import first_ruby  # noqa: F401
 
@@ -14,14 +14,15 @@ from rubies import first_ruby  # noqa: F401
 def install(harness, any_ruby):
     """Builds the gem, and returns a function that installs it."""
     gem = [any_ruby.path, "-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "--"]
-    path = harness.folder / "ringprof.gem"
-    harness.run([*gem, "build", "ringprof.gemspec", "--output", path], cwd=SOURCE)
+    make = [SOURCE / "tools/package/build", "-C", BUILD, "-o", harness.folder, "gem"]
+    path = harness.run(make).stdout.strip()
     harness.env["GEM_HOME"] = harness.folder / "gems"
     # Without optimization, to save time.
     command = [*gem, "install", "--local", "--no-document", path, "--", "-Dbuildtype=plain"]
     return lambda **options: harness.run(command, timeout=900, **options)
 
 
+@slow
 def test_the_installed_gem_profiles_and_ships(harness, any_ruby, install):
     install()
     example = shutil.copy(SOURCE / "docs/examples/tagged.rb", harness.folder)
@@ -52,3 +53,17 @@ def test_a_missing_library_is_named(harness, install):
     assert result.returncode != 0
     assert re.search(r"ringprof can't be built: .*not found", result.stderr), result.stderr
     assert "apt-get install" in result.stderr
+
+
+def test_the_gem_holds_all_that_its_build_reads(harness, install):
+    """It configures, and ninja finds every input. Nothing is compiled."""
+    ninja = harness.folder / "bin/ninja"
+    ninja.parent.mkdir()
+    real = shutil.which("ninja")
+    ninja.write_text(f"""#!/bin/sh
+[ "$1" = -C ] || exec {real} "$@"
+{real} -n "$@" >{harness.folder}/planned && exit 1
+""")
+    ninja.chmod(0o755)
+    install(env={"PATH": f"{ninja.parent}:{harness.env['PATH']}"}, check=False)
+    assert "Linking target exporter/ringprof-exporter" in (harness.folder / "planned").read_text()

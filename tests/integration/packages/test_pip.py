@@ -4,17 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
 import pythons
-from harness import SOURCE
+from harness import SOURCE, slow
 from venvs import check_the_command, check_the_import_and_spans
 
-pytestmark = [
-    pythons.unsanitized,
-    pytest.mark.skipif(
-        os.environ.get("RINGPROF_TEST_SLOW") != "1", reason="set RINGPROF_TEST_SLOW=1"
-    ),
-]
+pytestmark = [pythons.unsanitized, slow]
 
 
 def pip_install(harness, python, *requirements):
