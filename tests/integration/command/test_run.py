@@ -118,7 +118,7 @@ def test_secrets_reach_the_exporter_and_nothing_else(harness):
         (["-o", "missing/cpu.pb.gz"], {}, ["missing/cpu.pb.gz", "No such file"]),
         (["--ca-file", "missing.pem"], {}, ["ca-file", "missing.pem"]),
         (["--exporter", "missing"], {}, ["RINGPROF_EXPORTER"]),
-        (["--rat", "5"], {}, ["--rat", "--help"]),
+        (["--rat", "5"], {}, ["--rat", "--rate?"]),
         (["--app"], {}, ["--app", "needs a value"]),
     ],
 )
@@ -166,7 +166,7 @@ def test_it_works_where_it_is_installed(harness, prefix):
     assert {"ringprof-exporter", "libringprof.so", "ringprof.h", "ringprof.pc"} <= names.keys()
 
     doctor = harness.run([names["ringprof"], "doctor"])
-    assert doctor.stdout.count(str(root)) == 2
+    assert doctor.stdout.count(str(root)) == 3
     result = harness.run([names["ringprof"], "run", BURN, "100"], env=preload())
     assert "burn_cpu" in result.stderr
 

@@ -139,7 +139,7 @@ Test(environment, awkward_text_survives_a_round_trip)
 		start_afresh();
 		cr_assert_eq(settings_add_tag(&settings, key, value, &error), 0);
 		cr_assert_eq(settings_add_tag(&settings, "line", "a\nb", &error), 0);
-		settings.auth_token = strdup(value);
+		settings.tenant = strdup(value);
 		snprintf(path, sizeof path, "/%s.folded", key);
 		set("output", path);
 		reload_into(&copy);
@@ -147,7 +147,7 @@ Test(environment, awkward_text_survives_a_round_trip)
 		cr_assert_str_eq(copy.tags.items[0].key, key);
 		cr_assert_str_eq(copy.tags.items[0].value, value);
 		cr_assert_str_eq(copy.tags.items[1].value, "a\nb");
-		cr_assert_str_eq(copy.auth_token, value);
+		cr_assert_str_eq(copy.tenant, value);
 		cr_assert_str_eq(copy.outputs.items[0], path);
 		settings_fini(&copy);
 	}
