@@ -3,8 +3,8 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
+#include "collector/control/interpreter_check.h"
 #include "collector/control/profiler.h"
-#include "collector/control/python_check.h"
 #include "collector/control/sibling.h"
 #include "collector/heap/sampler.h"
 #include "shm/session.h"
@@ -51,6 +51,7 @@ static void reset_control_in_child(void)
 static void at_exit(int status, void *unused)
 {
 	(void)unused;
+	interpreter_check_at_exit();
 	profiler_on_exit(status);
 	/* The end of PID 1 kills the exporter too. Any other process may leave at once. */
 	if (process_is_ours() && getpid() == 1 && sibling_is_owned() &&
@@ -160,7 +161,7 @@ static void launch(void)
 		if (!start_as_preloaded(&settings, session) && settings.log_level >= LOG_ERROR)
 			launch_complain("not profiling", ringprof_last_error());
 		if (started_profiling)
-			python_check(settings.log_level >= LOG_WARNING);
+			interpreter_check(settings.log_level >= LOG_WARNING);
 		settings_fini(&settings);
 	}
 	ringprof_heap_unmute();

@@ -25,13 +25,17 @@ struct hook {
 			"../_launch"                                                               \
 	}
 
-#define RUBY_BOOT "ringprof_boot.rb"
+#define RUBY_PLACES                                                                                \
+	{                                                                                          \
+		"bindings/ruby/ringprof_boot.rb", "ringprof/ruby/ringprof_boot.rb"                 \
+	}
 
 static const struct hook hooks[] = {
 	{"Python", "PYTHONPATH", ":", "", PYTHON_PLACES},
-	/* From this the collector mends PYTHONPATH, where a script has replaced it. */
+	/* From such a copy the collector mends a variable that a script has replaced. */
 	{"Python", "RINGPROF_PYTHON_HOOK", ":", "", PYTHON_PLACES},
-	{"Ruby", "RUBYOPT", " ", "-r", {"bindings/ruby/" RUBY_BOOT, "ringprof/ruby/" RUBY_BOOT}},
+	{"Ruby", "RUBYOPT", " ", "-r", RUBY_PLACES},
+	{"Ruby", "RINGPROF_RUBY_HOOK", " ", "-r", RUBY_PLACES},
 };
 
 static bool find_place(const struct hook *hook, const char *library, char path[PATH_MAX])

@@ -46,6 +46,14 @@ def test_a_flag_that_keeps_us_out_is_named(harness, flags):
     assert "burn" not in result.folded.functions
 
 
+@pytest.mark.parametrize("flags", [[], ["-I"], ["-S"]])
+def test_a_program_that_embeds_python_has_frames_or_is_told_why_not(harness, flags):
+    (harness.folder / "editor").symlink_to(interpreter())
+    result = harness.profile(["./editor", *flags, "-c", BURN], ["-q"])
+    assert result.stderr.count("native frames only for editor") == len(flags)
+    assert ("burn" in result.folded.functions) == (not flags)
+
+
 def test_flags_of_the_script_and_values_are_not_taken_for_those(harness):
     command = [interpreter(), "-W", "ignore::ImportWarning", "-Wignore::SyntaxWarning", "-c", BURN]
     assert harness.profile([*command, "-I"], ["-q"]).stderr == ""

@@ -188,6 +188,26 @@ def test_under_bundler(harness, any_ruby):
     assert harness.profile([*bundle, *script]).folded.inclusive_ns("Object#bundled") == about_ms(60)
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "is_read"),
+    [
+        ("ruby", ["--disable=gems,rubyopt"], False),
+        ("ruby", ["-I", "lib", "--disable", "all"], False),
+        ("ruby", ["--disable-gems", "-I", "all"], True),
+        ("editor", ["--disable-all"], False),
+        ("editor", ["--disable-gems"], True),
+    ],
+)
+def test_a_replaced_rubyopt_is_mended_and_an_ignored_one_is_named(
+    harness, any_ruby, name, flags, is_read
+):
+    (harness.folder / name).symlink_to(any_ruby.path)
+    script = [f"-r{PROGRAMS / 'work.rb'}", "-e", "def mended = spin(40); mended"]
+    result = harness.profile(["env", "RUBYOPT=-W0", f"./{name}", *flags, *script], ["-q"])
+    assert result.stderr.count(f"native frames only for {name}") == (not is_read)
+    assert ("Object#mended" in result.folded.functions) == is_read
+
+
 def test_a_version_without_an_extension_says_so(harness, any_ruby):
     tree = harness.folder / "build"
     for path in (RINGPROF, LIBRARY, LIBRARY.with_suffix(".so.0"), BINDING / "ringprof_boot.rb"):
