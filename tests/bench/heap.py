@@ -60,6 +60,17 @@ def loop(folder, threads):
         figure(f"{name} / {baselines[name]}", ratios(values, times[baselines[name]]), "x", limit)
 
 
+def turns(folder, threads):
+    """Far steadier than runs apart. It errs against us: the samples of a flood are limited by the
+    clock, and here they all fall in half of the time."""
+    heading(f"The same on {threads} thread(s), in turns with bare glibc in one process")
+    command = [HOST, "turns", threads, PAIRS]
+    runs = in_turns(5, alone=partial(measure, command), ours=partial(profiled, folder, command))
+    factors = {name: [run["pair_ns"] / run["bare_ns"] for run in runs[name]] for name in runs}
+    figure("no profiler / glibc", factors["alone"], "x")
+    figure("ringprof / glibc", factors["ours"], "x", 1.2)
+
+
 def memory(folder):
     heading("Resident memory added with 1 GiB live, from 2000 stacks, after a flood")
     command = [HOST, "hold"]
@@ -71,6 +82,7 @@ def memory(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        loop(scratch, 1)
-        loop(scratch, 2)
+        for count in (1, 2):
+            loop(scratch, count)
+            turns(scratch, count)
         memory(scratch)

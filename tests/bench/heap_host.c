@@ -1,29 +1,60 @@
 /* heap_host loop THREADS PAIRS: the CPU time of one malloc and free of a small block.
+ * heap_host turns THREADS PAIRS: the same, in turns with as many calls straight to glibc.
  * heap_host hold: the resident memory with 1 GiB live, each block from another stack, after a
  * flood. */
 #include "tests/workloads/heap/sites.h"
 
+#include <stdbool.h>
+
 #define SLOTS 64
+#define SLICE_PAIRS (1024UL * SLOTS)
 #define MAX_THREADS 16
 #define BLOCK_BYTES 4096
 #define HELD_BYTES (1UL << 30)
 #define STACK_DEPTH 28
 
-static unsigned long pairs;
+/* glibc's own, which no hook stands in front of. */
+void *bare_malloc(size_t size) __asm__("__libc_malloc");
+void bare_free(void *block) __asm__("__libc_free");
 
-/* Blocks of 16 to 256 bytes, each of which lives for SLOTS turns. */
-static void *run_loop(void *spent_ns)
-{
-	void *blocks[SLOTS] = {0};
-	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+struct times {
+	uint64_t usual_ns;
+	uint64_t bare_ns;
+};
 
-	for (unsigned long i = 0; i < pairs; i++) {
-		free(blocks[i % SLOTS]);
-		blocks[i % SLOTS] = kept(malloc(16 + i * 16 % 256));
+static unsigned long slices;
+static bool has_bare_slices;
+
+/* Blocks of 16 to 256 bytes, each of which lives for SLOTS turns. Returns the CPU time. */
+#define DEFINE_SLICE(name, allocate, release)                                                      \
+	static __attribute__((noinline, aligned(64))) uint64_t name(void **blocks)                 \
+	{                                                                                          \
+		uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);                             \
+                                                                                                   \
+		for (unsigned long i = 0; i < SLICE_PAIRS; i++) {                                  \
+			(release)(blocks[i % SLOTS]);                                              \
+			blocks[i % SLOTS] = kept((allocate)(16 + i * 16 % 256));                   \
+		}                                                                                  \
+		return clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;                               \
 	}
-	*(uint64_t *)spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
-	for (size_t i = 0; i < SLOTS; i++)
+
+DEFINE_SLICE(usual_slice, malloc, free)
+DEFINE_SLICE(bare_slice, bare_malloc, bare_free)
+
+static void *run_loop(void *argument)
+{
+	struct times *times = argument;
+	void *blocks[SLOTS] = {0}, *bare_blocks[SLOTS] = {0};
+
+	for (unsigned long i = 0; i < slices; i++) {
+		times->usual_ns += usual_slice(blocks);
+		if (has_bare_slices)
+			times->bare_ns += bare_slice(bare_blocks);
+	}
+	for (size_t i = 0; i < SLOTS; i++) {
 		free(blocks[i]);
+		bare_free(bare_blocks[i]);
+	}
 	return NULL;
 }
 
@@ -31,18 +62,28 @@ static void loop(char **arguments)
 {
 	size_t count = strtoul(arguments[0], NULL, 10);
 	pthread_t threads[MAX_THREADS];
-	uint64_t spent_ns[MAX_THREADS];
+	struct times times[MAX_THREADS] = {0};
 
-	CHECK(count > 0 && count <= MAX_THREADS);
-	pairs = strtoul(arguments[1], NULL, 10);
+	slices = strtoul(arguments[1], NULL, 10) / SLICE_PAIRS;
+	CHECK(count > 0 && count <= MAX_THREADS && slices > 0);
 	for (size_t i = 1; i < count; i++)
-		threads[i] = start_thread(run_loop, &spent_ns[i]);
-	run_loop(&spent_ns[0]);
+		threads[i] = start_thread(run_loop, &times[i]);
+	run_loop(&times[0]);
 	for (size_t i = 1; i < count; i++) {
 		join_thread(threads[i]);
-		spent_ns[0] += spent_ns[i];
+		times[0].usual_ns += times[i].usual_ns;
+		times[0].bare_ns += times[i].bare_ns;
 	}
-	printf("pair_ns %f\n", (double)spent_ns[0] / (double)(count * pairs));
+
+	double pairs = (double)(count * slices * SLICE_PAIRS);
+	printf("pair_ns %f\nbare_ns %f\n", (double)times[0].usual_ns / pairs,
+	       (double)times[0].bare_ns / pairs);
+}
+
+static void turns(char **arguments)
+{
+	has_bare_slices = true;
+	loop(arguments);
 }
 
 static void *go_right(unsigned depth, unsigned long path);
@@ -79,4 +120,4 @@ static void hold(char **arguments)
 	fclose(rollup);
 }
 
-SCENARIO_MAIN(SCENARIO(loop), SCENARIO(hold))
+SCENARIO_MAIN(SCENARIO(loop), SCENARIO(turns), SCENARIO(hold))

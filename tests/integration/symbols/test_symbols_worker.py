@@ -181,6 +181,24 @@ def test_the_deadline_ends_a_look_up_but_not_the_cache(harness, hanging_program)
     assert symbolizer.finish() == []
 
 
+def test_many_addresses_in_any_order_each_get_their_own_answer(harness):
+    """More than one request holds, from many units, and each of them twice."""
+    symbols = symbols_of(own_libc(), "-D").values()
+    addresses = sorted({symbol.address + step for symbol in symbols for step in range(3)})
+    assert len(addresses) > 4096
+    one_by_one, at_once = Served(harness).symbolizer, Served(harness).symbolizer
+    libc = one_by_one.module(own_libc())
+    expected = {address: one_by_one.resolve(libc, [address])[0] for address in addresses[::40]}
+
+    asked = random.Random(1).sample(addresses * 2, 2 * len(addresses))
+    answers = at_once.resolve(at_once.module(own_libc()), asked)
+
+    assert any(expected.values())
+    for address, frames in zip(asked, answers, strict=True):
+        assert frames == expected.get(address, frames)
+    assert at_once.finish() == []
+
+
 def test_the_cache_is_bounded_and_keeps_what_is_in_use(harness):
     limit = 64 << 10
     served = Served(harness, cache_bytes=limit)
