@@ -82,8 +82,9 @@ def test_a_killed_program_keeps_its_names_for_a_sidecar_and_for_replay(harness, 
 
 def test_blocked_threads_show_their_ruby_frames_and_tags(harness, ruby):
     command = ruby.command(PROGRAMS / "blocked.rb")
-    result = harness.run(command, env={"RINGPROF_OUTPUT": "wall.pb.gz"})
-    samples = pprof.read(harness.folder / "wall.pb.gz").samples
+    result = harness.run(command, env={"RINGPROF_OUTPUT": "out.pb.gz"})
+    assert pprof.read(harness.folder / "out.pb.gz").total("cpu") > 0
+    samples = pprof.read(harness.folder / "out.wall.pb.gz").samples
     doze_ns = reported(result.stdout)["doze_ns"]
     for method, caller, job in [
         ("Kernel#sleep", "Object#doze", None),

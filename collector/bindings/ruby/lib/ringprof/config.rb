@@ -54,7 +54,7 @@ module Ringprof
       changed = SETTING_OF_FIELD.reject { |field, _| self[field] == CONFIG_DEFAULTS[field] }
       changed.to_h { |field, name| [name, self[field]] }.merge(
         'app' => app_name.to_s.empty? ? application_name : app_name,
-        'profile' => oncpu ? nil : 'wall',
+        'profile' => oncpu ? nil : 'cpu,wall',
         'subprocesses' => detect_subprocesses == false ? 'off' : nil,
         'labels' => LABEL_OF_FIELD.select { |field, _| self[field] }.values.join(','),
         'tags' => json(:tags)
