@@ -161,31 +161,39 @@ int host_socket_send(int fd, const struct host_message *message, const int *file
 	return result < 0 ? (int)result : 0;
 }
 
-/* Until `fd`, which may be -1, is readable, but at most `most_ns`. False once past the deadline. */
-static bool wait_a_while(int fd, uint64_t deadline_ns, uint64_t most_ns)
+struct patience {
+	uint64_t deadline_ns;
+	int cancel_fd; /* may be -1 */
+};
+
+/* Until `fd`, which may be -1, is readable, but at most `most_ns`. */
+static int wait_a_while(int fd, struct patience patience, uint64_t most_ns)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t deadline_ns = patience.deadline_ns;
 
 	if (now_ns >= deadline_ns)
-		return false;
+		return -ETIMEDOUT;
 	uint64_t wait_ns = deadline_ns - now_ns < most_ns ? deadline_ns - now_ns : most_ns;
 	struct timespec timeout = {(time_t)(wait_ns / NS_PER_SECOND),
 				   (long)(wait_ns % NS_PER_SECOND)};
-	struct pollfd watched = {.fd = fd, .events = POLLIN};
-	raw_syscall(SYS_ppoll, &watched, 1, &timeout);
-	return true;
+	struct pollfd watched[] = {{.fd = fd, .events = POLLIN},
+				   {.fd = patience.cancel_fd, .events = POLLIN}};
+	raw_syscall(SYS_ppoll, watched, 2, &timeout);
+	return watched[1].revents ? -ECANCELED : 0;
 }
 
-static int await_answer(int fd, uint64_t deadline_ns, char *words, size_t capacity)
+static int await_answer(int fd, struct patience patience, char *words, size_t capacity)
 {
 	struct host_message answer = {0};
 	struct iovec parts[] = {{&answer, sizeof answer}, {words, capacity ? capacity - 1 : 0}};
 	struct msghdr packet = {.msg_iov = parts, .msg_iovlen = 2};
 	long size;
+	int result;
 
 	while ((size = raw_syscall(SYS_recvmsg, fd, &packet, MSG_DONTWAIT)) == -EAGAIN)
-		if (!wait_a_while(fd, deadline_ns, NS_PER_SECOND))
-			return -ETIMEDOUT;
+		if ((result = wait_a_while(fd, patience, NS_PER_SECOND)) < 0)
+			return result;
 	if (size <= 0)
 		return -ECONNRESET;
 	if (size < (long)sizeof answer || answer.kind != HOST_ANSWER || answer.value > 0 ||
@@ -196,34 +204,41 @@ static int await_answer(int fd, uint64_t deadline_ns, char *words, size_t capaci
 	return answer.value;
 }
 
-int host_socket_ask(const char *folder, const char *name, const struct host_message *request,
-		    uint64_t timeout_ns, char *words, size_t capacity)
+static int ask(const char *folder, const char *name, const struct host_message *request,
+	       struct patience patience, char *words, size_t capacity)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ns;
-	int fd;
+	int fd, result;
 
 	if (capacity)
 		*words = '\0';
 	while ((fd = host_socket_connect(folder, name)) == -EAGAIN)
-		if (!wait_a_while(-1, deadline_ns, BUSY_PAUSE_NS))
-			return -ETIMEDOUT;
+		if ((result = wait_a_while(-1, patience, BUSY_PAUSE_NS)) < 0)
+			return result;
 	if (fd < 0)
 		return fd;
-	int result = host_socket_send(fd, request, NULL);
+	result = host_socket_send(fd, request, NULL);
 	if (result == 0)
-		result = await_answer(fd, deadline_ns, words, capacity);
+		result = await_answer(fd, patience, words, capacity);
 	raw_syscall(SYS_close, fd);
 	return result;
 }
 
+int host_socket_ask(const char *folder, const char *name, const struct host_message *request,
+		    uint64_t timeout_ns, char *words, size_t capacity)
+{
+	return ask(folder, name, request,
+		   (struct patience){clock_ns(CLOCK_MONOTONIC) + timeout_ns, -1}, words, capacity);
+}
+
 int host_socket_call(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
-		     enum host_message_kind kind, int32_t value, uint64_t timeout_ns)
+		     enum host_message_kind kind, int32_t value, uint64_t timeout_ns, int cancel_fd)
 {
 	struct host_message request = host_message_make(kind, value, id);
 	char name[HOST_SOCKET_NAME_BYTES];
 
 	host_socket_name(name, id);
-	return host_socket_ask(folder, name, &request, timeout_ns, NULL, 0);
+	return ask(folder, name, &request,
+		   (struct patience){clock_ns(CLOCK_MONOTONIC) + timeout_ns, cancel_fd}, NULL, 0);
 }
 
 const char *host_socket_error_text(int error)
@@ -240,6 +255,8 @@ const char *host_socket_error_text(int error)
 	case -EACCES:
 		return "the host's socket belongs to another user, and is not shared with our "
 		       "group";
+	case -ECANCELED:
+		return "the exporter ended before the host answered";
 	case -ERANGE:
 		return "the rate must be from 1 to 1000";
 	case -EPROTO:

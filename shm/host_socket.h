@@ -45,9 +45,11 @@ struct host_message {
 _Static_assert(sizeof(struct host_message) == 88, "protocol");
 
 /* Has the host of ring `id` pause, resume or take `value` as its rate, and waits at most
- * `timeout_ns` for it to have done so. host_socket_error_text explains a failure. */
+ * `timeout_ns` for it to have done so, or until `cancel_fd` is readable. host_socket_error_text
+ * explains a failure. */
 int host_socket_call(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
-		     enum host_message_kind kind, int32_t value, uint64_t timeout_ns);
+		     enum host_message_kind kind, int32_t value, uint64_t timeout_ns,
+		     int cancel_fd);
 const char *host_socket_error_text(int error);
 
 /* The parts that the call is made of. Descriptors are non-blocking and close-on-exec. */

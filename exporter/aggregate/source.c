@@ -32,6 +32,8 @@ void source_fini(struct source *source)
 		module_release(source->modules[number].module);
 	module_release(source->interpreted.module);
 	free(source->modules);
+	interner_fini(&source->history.stacks);
+	free(source->history.values);
 	*source = (struct source){0};
 }
 

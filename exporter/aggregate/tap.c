@@ -1,4 +1,5 @@
 #include "exporter/aggregate/tap.h"
+#include "exporter/aggregate/history.h"
 #include "exporter/base/hash_table.h"
 #include "shm/tag_bytes.h"
 
@@ -94,4 +95,9 @@ void tap_add(struct tap *tap, struct source *source, const struct window_entry *
 	else
 		window_add_marker(tap->window, find_double(tap, source), entry->type, entry->marker,
 				  entry->values);
+}
+
+void tap_add_history(struct tap *tap, struct source *source)
+{
+	history_copy(&source->history, find_double(tap, source), tap->window);
 }

@@ -209,7 +209,7 @@ static void serve_index(nng_aio *aio)
 		new_text_response(NNG_HTTP_STATUS_OK,
 				  "/metrics\n/healthz\n/debug/pprof/profile?seconds=N&app=NAME\n"
 				  "/debug/pprof/wall?seconds=N&app=NAME\n"
-				  "/debug/pprof/allocs?seconds=N&app=NAME\n"
+				  "/debug/pprof/allocs?app=NAME\n"
 				  "/debug/pprof/heap?app=NAME"));
 }
 

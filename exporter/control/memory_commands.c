@@ -66,7 +66,7 @@ static void ask_hosts(const struct control_context *context, const json_t *reque
 	     i < list.count && clock_ns(CLOCK_MONOTONIC) < end_ns && poll(&stop, 1, 0) == 0; i++)
 		if (!only_for_dumps || list.items[i].has_dumps)
 			host_socket_call(context->folder, list.items[i].identity.id,
-						       HOST_GATHER_MEMORY, 0, HOST_TIMEOUT_NS);
+					 HOST_GATHER_MEMORY, 0, HOST_TIMEOUT_NS, context->stop_fd);
 	free(list.items);
 }
 
@@ -86,8 +86,8 @@ int control_memory(const struct control_context *context, const json_t *request,
 
 	struct host_list list = list_hosts(context, request);
 	for (size_t i = 0; i < list.count && i < MEMORY_REPLY_MAX_HOSTS; i++)
-		json_array_append_new(hosts,
-				      memory_report(&list.items[i].identity, &list.items[i].memory));
+		json_array_append_new(
+			hosts, memory_report(&list.items[i].identity, &list.items[i].memory));
 	json_object_set_new(reply, "hosts", hosts);
 	if (list.count > MEMORY_REPLY_MAX_HOSTS)
 		json_object_set_new(reply, "hosts_left_out",

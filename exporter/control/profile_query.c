@@ -3,6 +3,7 @@
 #include "shm/settings/text.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,7 +39,7 @@ int profile_query_read(const char *uri, enum profile_type type, struct profile_q
 	char text[32] = "";
 	char *end = text;
 	bool fits = read_parameter(uri, "seconds=", text, sizeof text);
-	bool is_state = type == PROFILE_INUSE;
+	bool is_state = TYPE_BIT(type) & TYPES_MEMORY;
 	double seconds = is_state ? 0 : PROFILE_DEFAULT_SECONDS;
 
 	if (fits && *text)
@@ -51,6 +52,11 @@ int profile_query_read(const char *uri, enum profile_type type, struct profile_q
 	if (!read_parameter(uri, "app=", query->app, sizeof query->app))
 		return settings_fail(error, -EINVAL, "app must be a name of less than %d bytes",
 				     SEGMENT_APP_BYTES);
+	snprintf(text, sizeof text, "0");
+	if (!read_parameter(uri, "debug=", text, sizeof text) || strcmp(text, "0") != 0)
+		return settings_fail(error, -EINVAL,
+				     "there is no text form: leave out debug, and open the URL "
+				     "with `go tool pprof`");
 	query->duration_ns = (uint64_t)(seconds * NS_PER_SECOND);
 	return 0;
 }

@@ -73,11 +73,12 @@ static int tell_host(const struct control_context *context, const json_t *host, 
 	if (poll(&(struct pollfd){.fd = context->stop_fd, .events = POLLIN}, 1, 0) > 0)
 		return -ECANCELED;
 	if (rate_hz)
-		result = host_socket_call(context->folder, id, HOST_SET_RATE, rate_hz, timeout_ns);
+		result = host_socket_call(context->folder, id, HOST_SET_RATE, rate_hz, timeout_ns,
+					  context->stop_fd);
 	if (result == 0 && *state)
 		result = host_socket_call(context->folder, id,
 					  strcmp(state, "paused") == 0 ? HOST_PAUSE : HOST_RESUME,
-					  0, timeout_ns);
+					  0, timeout_ns, context->stop_fd);
 	return result;
 }
 

@@ -131,8 +131,10 @@ static void add_view(json_t *reply, const struct live_view *view)
 
 static json_t *describe_amount(const struct delivery_amount *amount)
 {
-	return json_pack("{sososo}", "requests", json_from_count(amount->requests), "bytes",
-			 json_from_count(amount->bytes), "cpu_seconds", seconds(amount->cpu_ns));
+	return json_pack("{sososososo}", "requests", json_from_count(amount->requests), "bytes",
+			 json_from_count(amount->bytes), "cpu_seconds", seconds(amount->cpu_ns),
+			 "wall_requests", json_from_count(amount->wall_requests), "memory_requests",
+			 json_from_count(amount->memory_requests));
 }
 
 static void add_delivery(json_t *reply, const struct delivery_counters *counters)

@@ -315,11 +315,10 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *part,
 	if (!converter.in)
 		abort(); /* we have just packed it, and the arena never refuses */
 	text_index(&converter, "");
-	scoped.n_profiles = converter.in->n_sample_types;
+	scoped.n_profiles = 1;
 	scoped.profiles = new_messages(&converter, &otlp__profile__descriptor, scoped.n_profiles);
-	for (size_t column = 0; column < scoped.n_profiles; column++)
-		convert_profile(&converter, part->opens_with->type, column,
-				scoped.profiles[column]);
+	convert_profile(&converter, part->opens_with->type,
+			part->with_counts && !part->opens_with->is_count, scoped.profiles[0]);
 	convert_mappings(&converter);
 	convert_locations(&converter);
 	convert_functions(&converter);

@@ -96,6 +96,7 @@ static struct request *wrap(enum push_protocol protocol, const struct profile *p
 
 	struct request *request = memory_zeroed(1, sizeof *request + body.size);
 	request->time_ns = part->time_ns;
+	request->type = part->opens_with->type;
 	for (size_t i = 0; part->opens_with->type == PROFILE_CPU && i < part->sample_count; i++)
 		request->weight =
 			profile_sum(request->weight, profile->values[part->samples[i]].weight);
@@ -141,6 +142,14 @@ static size_t find_common_labels(const struct profile *profile, const struct ppr
 	return common_count;
 }
 
+static void send_part(struct splitter *splitter, const struct pprof_part *part,
+		      const struct buffer *pprof)
+{
+	splitter->callback(splitter->context,
+			   wrap(splitter->protocol, splitter->profile, part, pprof));
+	splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
+}
+
 /* Sends the samples as one request, unless that would be too large. A lone sample always fits. */
 static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t count)
 {
@@ -164,11 +173,13 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 	pprof_encode_part(profile, &part, &pprof);
 
 	bool fits = pprof.size <= PUSH_TARGET_BYTES || count == 1;
-	if (fits) {
-		splitter->callback(splitter->context,
-				   wrap(splitter->protocol, profile, &part, &pprof));
-		splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
-	}
+	if (fits)
+		send_part(splitter, &part, &pprof);
+	/* In OTLP each value is a profile. A server weighs and takes them one by one, so two in a
+	 * request might never pass its rate limit, and a retry would repeat the first. */
+	part.opens_with = measure_count(type);
+	if (fits && splitter->protocol == PROTOCOL_OTLP && part.with_counts)
+		send_part(splitter, &part, &pprof);
 	buffer_fini(&pprof);
 	return fits;
 }

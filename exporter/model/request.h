@@ -2,6 +2,8 @@
 #ifndef EXPORTER_MODEL_REQUEST_H
 #define EXPORTER_MODEL_REQUEST_H
 
+#include "exporter/model/profile_type.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,6 +11,7 @@
 struct request {
 	uint64_t time_ns; /* of the profile in it */
 	uint64_t weight;  /* the CPU time in it, for counting what is dropped */
+	enum profile_type type;
 	size_t body_bytes;
 	uint8_t body[]; /* gzipped */
 };

@@ -1,4 +1,5 @@
 #include "exporter/pipeline/live.h"
+#include "exporter/aggregate/history.h"
 #include "exporter/base/memory.h"
 #include "exporter/pipeline/live_errands.h"
 #include "shm/clock.h"
@@ -32,6 +33,8 @@ static void observe(void *context, struct source *source, const struct window_en
 		return;
 	add_to_tally(&live->tallies[entry->type], entry);
 	add_to_tally(&source->tallies[entry->type], entry);
+	if (entry->type == PROFILE_ALLOC && live->settings->listen)
+		history_add(&source->history, entry);
 	live_errands_observe(live, source, entry);
 }
 

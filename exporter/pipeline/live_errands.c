@@ -66,7 +66,8 @@ void live_errands_observe(struct live *live, struct source *source,
 	struct errand *errand;
 
 	cds_list_for_each_entry (errand, &live->taps, link)
-		tap_add(&errand->tap, source, entry);
+		if (errand->duration_ns)
+			tap_add(&errand->tap, source, entry);
 }
 
 static void settle_host(void *window, struct host *host)
@@ -111,7 +112,8 @@ static void copy_to_tap(void *tap, struct source *source, const struct window_en
 /* What a host records, and what it has in use. */
 static void add_state(void *context, struct host *host)
 {
-	struct tap *tap = context;
+	struct errand *errand = context;
+	struct tap *tap = &errand->tap;
 	unsigned types = tap->types & profile_types_recorded(host->identity->profiles);
 
 	if (host->ended || !tap_admits(tap, &host->source))
@@ -119,6 +121,8 @@ static void add_state(void *context, struct host *host)
 	tap->window->types |= types;
 	if (types & TYPES_MEMORY)
 		tap->window->heap_interval_bytes = host->identity->heap_interval_bytes;
+	if (types & TYPE_BIT(PROFILE_ALLOC) && !errand->duration_ns)
+		tap_add_history(tap, &host->source);
 	if (types & TYPE_BIT(PROFILE_INUSE)) {
 		struct window *passage = window_new();
 
@@ -134,7 +138,7 @@ static void end_tap(struct drain_stage *drain, struct output_stage *output, stru
 	struct window *window = errand->tap.window;
 
 	catch_up(drain);
-	ring_folder_visit(drain->rings, add_state, &errand->tap);
+	ring_folder_visit(drain->rings, add_state, errand);
 	cds_list_del(&errand->link);
 	tap_fini(&errand->tap);
 	window->end_ns =

@@ -1,5 +1,8 @@
 /* Books the start and the end of each ring, in the order of its process's exec chain. */
 #include "exporter/read/ring_table.h"
+#include "shm/clock.h"
+
+#define EXEC_PATIENCE_NS (2 * NS_PER_SECOND)
 
 static bool has_successor(struct ring_folder *folder, const struct host *host)
 {
@@ -36,6 +39,17 @@ static struct ring *find_predecessor(struct ring_folder *folder, const struct ho
 		    (!latest || exec_chain_follows(latest->host->identity, other->host->identity)))
 			latest = other;
 	return latest;
+}
+
+/* Out of sight, an exec looks like a kill, after which the heap would stay in the profile. */
+uint64_t ring_awaits_successor_ns(struct ring_folder *folder, const struct ring *ring)
+{
+	const struct host *host = ring->host;
+
+	return host_records(host, PROFILE_INUSE) && !host->process.pid &&
+			       host_ending(host, has_successor(folder, host)) == ENDING_KILLED
+		       ? ring->ended_ns + EXEC_PATIENCE_NS
+		       : 0;
 }
 
 void ring_finish(struct ring_folder *folder, struct ring *ring, struct window *window)

@@ -102,7 +102,18 @@ void ring_folder_save(const struct ring_folder *folder, struct checkpoint *check
 		checkpoint_add(checkpoint, ring->name, &ring->progress);
 }
 
-static void scan_and_settle(struct ring_folder *folder, struct window *window)
+static void finish_when_due(struct ring_folder *folder, struct ring *ring, struct window *window,
+			    bool may_wait)
+{
+	uint64_t due_ns = may_wait ? ring_awaits_successor_ns(folder, ring) : 0;
+
+	if (due_ns <= clock_ns(CLOCK_MONOTONIC))
+		ring_finish(folder, ring, window);
+	else if (!folder->retry_ns || due_ns < folder->retry_ns)
+		folder->retry_ns = due_ns;
+}
+
+static void scan_and_settle(struct ring_folder *folder, struct window *window, bool may_wait)
 {
 	struct ring *ring;
 
@@ -116,7 +127,7 @@ static void scan_and_settle(struct ring_folder *folder, struct window *window)
 				ring_book_start(folder, ring, window);
 		cds_list_for_each_entry (ring, &folder->rings, link)
 			if (ring->host && ring->changed_scan < folder->scans && ring->host->ended)
-				ring_finish(folder, ring, window);
+				finish_when_due(folder, ring, window, may_wait);
 	}
 }
 
@@ -152,7 +163,7 @@ uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window)
 	if (folder->retry_ns && folder->retry_ns <= now_ns)
 		folder->wants_scan = true;
 	if (folder->next_scan_ns <= now_ns)
-		scan_and_settle(folder, window);
+		scan_and_settle(folder, window, true);
 
 	uint64_t next_ns = folder->retry_ns ? folder->retry_ns : UINT64_MAX;
 	cds_list_for_each_entry (ring, &folder->open_rings, open_link)
@@ -193,7 +204,7 @@ void ring_folder_complete(struct ring_folder *folder, struct window *window, boo
 	cds_list_for_each_entry (ring, &folder->rings, link)
 		ring_poll(folder, ring, window);
 	folder->wants_scan = true;
-	scan_and_settle(folder, window);
+	scan_and_settle(folder, window, false);
 	cds_list_for_each_entry (ring, &folder->rings, link)
 		if (ring->host && in_full)
 			ring_book_start(folder, ring, window);

@@ -79,6 +79,7 @@ void ring_poll(struct ring_folder *folder, struct ring *ring, struct window *win
 	}
 	ring->due_ns = ring->host->polled_ns + ring->host->poll_interval_ns;
 	if (ring->host->ended) {
+		ring->ended_ns = clock_ns(CLOCK_MONOTONIC);
 		ring->changed_scan = folder->scans;
 		folder->wants_scan = true;
 	}

@@ -32,6 +32,7 @@ struct ring {
 	 */
 	uint64_t changed_scan;
 	uint64_t due_ns;
+	uint64_t ended_ns;    /* when that was noticed, on CLOCK_MONOTONIC */
 	uint64_t last_window; /* once dead */
 	uint64_t disk_bytes;
 	/* From its identity, for as long as an earlier ring of its heap may be unfinished. */
@@ -58,7 +59,7 @@ struct ring_folder {
 	uint64_t scans;
 	bool wants_scan;
 	bool reported_refusals[SESSION_REFUSAL_LIMIT]; /* by errno */
-	uint64_t retry_ns; /* when to scan for rings that we lacked the means to open; or 0 */
+	uint64_t retry_ns; /* when to scan for rings that could not be opened or finished; or 0 */
 };
 
 struct ring *ring_table_find(const struct ring_folder *folder, const char *name);
@@ -76,6 +77,8 @@ void ring_forget(struct ring_folder *folder, struct ring *ring);
 
 void ring_scan(struct ring_folder *folder, struct window *window);
 void ring_book_start(struct ring_folder *folder, struct ring *ring, struct window *window);
+/* Until when an ended ring had better wait for the ring that an exec would bring; or 0. */
+uint64_t ring_awaits_successor_ns(struct ring_folder *folder, const struct ring *ring);
 void ring_finish(struct ring_folder *folder, struct ring *ring, struct window *window);
 
 #endif

@@ -51,8 +51,7 @@ int replay_input_fail(const struct replay_input *input, int code, struct setting
 	return settings_fail(error, code, "cannot read %.300s: %s", input->path, cause);
 }
 
-/* Every file is read twice, which a pipe does not allow. Takes `fd`. */
-static int copy_stream(int fd)
+int replay_copy_stream(int fd, size_t other_max_bytes)
 {
 	FILE *temporary = tmpfile();
 	int copy = temporary ? fcntl(fileno(temporary), F_DUPFD_CLOEXEC, 0) : -1;
@@ -65,8 +64,9 @@ static int copy_stream(int fd)
 		if (size < 0 || write(copy, block, (size_t)size) != size)
 			result = -errno;
 		/* An endless stream of something else must not fill the disk. */
-		if (total >= MAGIC_BYTES && (pread(copy, block, MAGIC_BYTES, 0) != MAGIC_BYTES ||
-					     memcmp(block, CAPTURE_MAGIC, MAGIC_BYTES) != 0))
+		if (total >= MAX(other_max_bytes, MAGIC_BYTES) &&
+		    (pread(copy, block, MAGIC_BYTES, 0) != MAGIC_BYTES ||
+		     memcmp(block, CAPTURE_MAGIC, MAGIC_BYTES) != 0))
 			break;
 	}
 	if (temporary)
@@ -87,7 +87,7 @@ static int open_input(struct replay_input *input)
 	if (input->fd < 0 || fstat(input->fd, &file) < 0)
 		return -errno;
 	if (!S_ISREG(file.st_mode))
-		input->fd = copy_stream(input->fd);
+		input->fd = replay_copy_stream(input->fd, 0);
 	if (input->fd < 0)
 		return input->fd;
 	input->bytes = (uint64_t)lseek(input->fd, 0, SEEK_END);

@@ -1,4 +1,5 @@
 exporter_sources += files(
+  'copies.c',
   'filter.c',
   'inputs.c',
   'names.c',

@@ -1,11 +1,10 @@
 #include "exporter/replay/replay.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/capture/capture_stage.h"
-#include "exporter/capture/memory_chunk.h"
 #include "exporter/encode/output.h"
 #include "exporter/pipeline/naming.h"
 #include "exporter/pipeline/output_stage.h"
+#include "exporter/replay/copies.h"
 #include "exporter/replay/names.h"
 #include "exporter/replay/pusher.h"
 #include "exporter/replay/walk.h"
@@ -17,7 +16,6 @@
 #include <xxhash.h>
 
 #define CLOSE_BYTES (WINDOW_MAX_BYTES - ((size_t)1 << 20))
-#define BATCH_BYTES ((size_t)4 << 20)
 #define SHORTCUT_BITS 18
 
 /* Where a stack of a thread went in the window, to spare walking and hashing its frames again. */
@@ -26,12 +24,6 @@ struct shortcut {
 	uint32_t window; /* as counted by the replay */
 	uint32_t stack;  /* the node, and above it the type and the flags */
 	uint32_t sample;
-};
-
-struct capture_output {
-	const char *path;
-	struct capture_writer writer;
-	struct event_batch batch;
 };
 
 struct replay {
@@ -53,8 +45,7 @@ struct replay {
 	struct profile *run;
 	struct label_table run_labels;
 	struct pusher *pusher;
-	struct capture_output *captures;
-	size_t capture_count;
+	struct replay_copies copies;
 	int failure; /* of the server or a capture */
 	struct settings_error *error;
 };
@@ -109,11 +100,7 @@ static void close_window(struct replay *replay)
 	}
 	naming_add_window(replay->names.symbolizer, window, targets, count);
 	if (pushed)
-		replay->failure =
-			pusher_send(replay->pusher, pushed,
-				    XXH3_64bits_withSeed(window->weights, sizeof window->weights,
-							 replay->nonce),
-				    replay->error);
+		push(replay, pushed, window, replay->nonce);
 	profile_free(pushed);
 	window_free(window);
 	open_window(replay);
@@ -150,7 +137,7 @@ static int on_chunk(void *context, const struct chunk_header *header, uint64_t d
 	    (middle_ns >= window->start_ns + interval_ns ||
 	     middle_ns + interval_ns <= window->end_ns))
 		close_window(replay);
-	return replay->run || replay->capture_count ? 0 : replay->failure;
+	return replay->run || replay->copies.count ? 0 : replay->failure;
 }
 
 static bool add_record(struct replay *replay, struct sample_decoder *decoder,
@@ -253,25 +240,6 @@ static bool add_to_window(struct replay *replay, struct sample_decoder *decoder,
 	return whole;
 }
 
-static bool add_to_capture(struct replay *replay, struct capture_output *capture,
-			   struct sample_decoder *decoder, const struct decoded_event *event)
-{
-	struct tap_event tapped = event->tapped;
-	struct reader_record record;
-	bool is_record = tapped.kind == TAP_RECORD;
-	bool whole = !is_record || sample_decoder_record(decoder, event, &record);
-
-	tapped.since_ns += replay->shift_ns;
-	tapped.time_ns += replay->shift_ns;
-	if (!event->thread->process->serial)
-		tapped.lane = TAP_LANE_UNNUMBERED;
-	event_batch_add(&capture->batch, sample_decoder_source(decoder, event), &tapped,
-			is_record ? &record : NULL);
-	if (event_batch_bytes(&capture->batch) > BATCH_BYTES)
-		capture_writer_add(&capture->writer, &capture->batch);
-	return whole;
-}
-
 static bool on_event(void *context, struct sample_decoder *decoder,
 		     const struct decoded_event *event)
 {
@@ -290,8 +258,8 @@ static bool on_event(void *context, struct sample_decoder *decoder,
 		whole = add_to_window(replay, decoder, event);
 	if (is_sample && event->roles & SNAPSHOT_LAST_OF_INTERVAL)
 		add_to_inuse(replay, decoder, event);
-	for (size_t i = 0; i < replay->capture_count; i++)
-		whole = add_to_capture(replay, &replay->captures[i], decoder, event);
+	if (replay->copies.count)
+		whole = replay_copies_add(&replay->copies, decoder, event, replay->shift_ns);
 	return whole;
 }
 
@@ -300,53 +268,16 @@ static void on_memory(void *context, const struct segment_identity *identity,
 {
 	struct replay *replay = context;
 
-	for (size_t group = 0; group < MEMORY_GROUP_COUNT; group++)
-		if (reading->groups[group].time_ns)
-			reading->groups[group].time_ns += replay->shift_ns;
-	for (size_t i = 0; i < replay->capture_count; i++) {
-		struct capture_output *capture = &replay->captures[i];
-
-		memory_chunk_pack(identity, reading, &capture->batch.readings);
-		if (event_batch_bytes(&capture->batch) > BATCH_BYTES)
-			capture_writer_add(&capture->writer, &capture->batch);
-	}
+	replay_copies_add_memory(&replay->copies, identity, reading, replay->shift_ns);
 }
 
 static int open_destinations(struct replay *replay)
 {
 	const struct settings *settings = replay->plan->settings;
 
-	replay->captures = memory_zeroed(settings->outputs.count, sizeof *replay->captures);
-	for (size_t i = 0; i < settings->outputs.count; i++) {
-		if (!capture_is_output(settings->outputs.items[i]))
-			continue;
-
-		struct capture_output *capture = &replay->captures[replay->capture_count++];
-		capture->path = settings->outputs.items[i];
-		capture->writer.symbolizer = replay->names.symbolizer;
-		capture->writer.rules = replay->rules;
-		capture_writer_create(&capture->writer, capture->path, 0666);
-	}
+	replay_copies_open(&replay->copies, &settings->outputs, replay->names.symbolizer,
+			   replay->rules);
 	return settings->server ? pusher_new(settings, &replay->pusher, replay->error) : 0;
-}
-
-/* After a `result` below 0 they are not whole, and are removed. */
-static void finish_captures(struct replay *replay, int result)
-{
-	for (size_t i = 0; i < replay->capture_count; i++) {
-		struct capture_output *capture = &replay->captures[i];
-
-		if (result < 0)
-			capture->writer.error = result;
-		capture_writer_add(&capture->writer, &capture->batch);
-
-		int own = capture_writer_finish(&capture->writer);
-		if (own < 0 && result == 0)
-			replay->failure =
-				settings_fail(replay->error, own, "cannot write %.300s: %s",
-					      capture->path, strerror(-own));
-	}
-	free(replay->captures);
 }
 
 static int feed(struct replay *replay, bool has_destinations)
@@ -364,7 +295,7 @@ static int feed(struct replay *replay, bool has_destinations)
 		replay->shift_ns =
 			clock_ns(CLOCK_REALTIME) - MIN(replay->inputs.end_ns, span.to_ns);
 	replay->from_ns = span.from_ns;
-	if (replay->capture_count)
+	if (replay->copies.count)
 		visitor.memory = on_memory;
 	if (replay->pusher)
 		visitor.interval_ns = plan->settings->interval_ns;
@@ -410,7 +341,10 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 	replay_names_init(&replay.names, plan->settings, &replay.inputs.book);
 	if (result == 0)
 		result = feed(&replay, has_destinations);
-	finish_captures(&replay, result);
+
+	int unwritten = replay_copies_finish(&replay.copies, result, error);
+	if (unwritten < 0)
+		replay.failure = unwritten;
 
 	pusher_free(replay.pusher);
 	window_free(replay.window);

@@ -33,6 +33,9 @@ struct replay_filter {
 
 /* Whether the file starts like a capture or a ring, of any version. */
 bool replay_recognizes(const char *path);
+/* Every file is read twice, which a pipe does not allow. Takes `fd`, and returns that of a
+ * temporary copy. What is no capture is cut a little past `other_max_bytes`. */
+int replay_copy_stream(int fd, size_t other_max_bytes);
 
 /* One profile of all the files, for profile_free. `settings` give the debug path and the stack
  * rules; `filter` may be NULL. On failure `error` names the file and the cause. */

@@ -18,11 +18,15 @@ static void add_amount(struct delivery_amount *sum, struct delivery_amount part)
 	sum->requests += part.requests;
 	sum->bytes += part.bytes;
 	sum->cpu_ns += part.cpu_ns;
+	sum->wall_requests += part.wall_requests;
+	sum->memory_requests += part.memory_requests;
 }
 
 static struct delivery_amount amount_of(const struct batch_item *item)
 {
-	return (struct delivery_amount){1, item->body_bytes, item->weight};
+	return (struct delivery_amount){1, item->body_bytes, item->weight,
+					item->type == PROFILE_WALL,
+					item->type == PROFILE_ALLOC || item->type == PROFILE_INUSE};
 }
 
 static uint64_t room_of(const struct batch *batch)
@@ -76,7 +80,8 @@ static bool settle(struct backlog *backlog, struct batch *batch, enum drop_cause
 
 	struct delivery_counters *counters = delivery_lock();
 	add_amount(&counters->waiting,
-		   (struct delivery_amount){-amount.requests, -amount.bytes, -amount.cpu_ns});
+		   (struct delivery_amount){-amount.requests, -amount.bytes, -amount.cpu_ns,
+					    -amount.wall_requests, -amount.memory_requests});
 	add_amount(delivered ? &counters->delivered : &counters->dropped[cause], amount);
 	if (delivered)
 		counters->last_delivery_ns = clock_ns(CLOCK_REALTIME);
@@ -203,16 +208,15 @@ static void log_outcome(const struct backlog *backlog, struct delivery_amount le
 				   drop_cause_name(cause), counters.dropped[cause].cpu_ns);
 	}
 	if (dropped.requests)
-		log_message(LOG_ERROR, "%" PRIu64 " profile%s (%.2fs of CPU time) did not reach %s",
+		log_message(LOG_ERROR, "%" PRIu64 " profile%s (%s) did not reach %s",
 			    dropped.requests, dropped.requests == 1 ? "" : "s",
-			    (double)dropped.cpu_ns / NS_PER_SECOND, backlog->settings->server);
+			    delivery_describe(dropped).text, backlog->settings->server);
 	if (left.requests)
 		log_message(LOG_WARNING,
-			    "%" PRIu64
-			    " profile%s (%.2fs of CPU time) did not reach %s yet; the next "
-			    "exporter with the spool %s will try again",
+			    "%" PRIu64 " profile%s (%s) did not reach %s yet; the next exporter "
+			    "with the spool %s will try again",
 			    left.requests, left.requests == 1 ? "" : "s",
-			    (double)left.cpu_ns / NS_PER_SECOND, backlog->settings->server,
+			    delivery_describe(left).text, backlog->settings->server,
 			    backlog->spool->path);
 	log_message(LOG_INFO, "CPU nanoseconds: delivered=%" PRIu64 " waiting=%" PRIu64 "%s",
 		    counters.delivered.cpu_ns, counters.waiting.cpu_ns, causes);

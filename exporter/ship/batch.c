@@ -27,6 +27,7 @@ void batch_add(void *context, struct request *request)
 	batch->items[batch->count++] = (struct batch_item){
 		.time_ns = request->time_ns,
 		.weight = request->weight,
+		.type = request->type,
 		.body_bytes = request->body_bytes,
 		.request = request,
 	};

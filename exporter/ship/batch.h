@@ -14,7 +14,8 @@ struct batch_item {
 	uint64_t body_off; /* in the file */
 	uint64_t body_hash;
 	struct request *request; /* NULL while the body is only in the file */
-	bool settled;            /* delivered or dropped */
+	enum profile_type type;
+	bool settled; /* delivered or dropped */
 };
 
 struct batch {

@@ -1,6 +1,7 @@
 #include "exporter/ship/delivery.h"
 #include "shm/clock.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -16,6 +17,24 @@ const char *drop_cause_name(enum drop_cause cause)
 	};
 
 	return names[cause];
+}
+
+struct delivery_text delivery_describe(struct delivery_amount amount)
+{
+	struct delivery_text out = {""};
+	size_t size = 0;
+
+	if (amount.requests > amount.wall_requests + amount.memory_requests)
+		size += (size_t)snprintf(out.text, sizeof out.text, "%.2fs of CPU time",
+					 (double)amount.cpu_ns / NS_PER_SECOND);
+	if (amount.wall_requests)
+		size += (size_t)snprintf(out.text + size, sizeof out.text - size,
+					 "%s%" PRIu64 " of wall time", size ? ", " : "",
+					 amount.wall_requests);
+	if (amount.memory_requests)
+		snprintf(out.text + size, sizeof out.text - size, "%s%" PRIu64 " of memory",
+			 size ? ", " : "", amount.memory_requests);
+	return out;
 }
 
 struct delivery_counters *delivery_lock(void)

@@ -21,6 +21,8 @@ struct delivery_amount {
 	uint64_t requests;
 	uint64_t bytes; /* of their bodies */
 	uint64_t cpu_ns;
+	uint64_t wall_requests;   /* a part of `requests` */
+	uint64_t memory_requests; /* likewise */
 };
 
 struct delivery_counters {
@@ -38,6 +40,13 @@ struct delivery_counters {
 
 /* A word such as "spool_full", fit for a label or a key. */
 const char *drop_cause_name(enum drop_cause cause);
+
+struct delivery_text {
+	char text[128];
+};
+
+/* What the requests hold, such as "1.50s of CPU time, 2 of memory". */
+struct delivery_text delivery_describe(struct delivery_amount amount);
 
 /* This process's counters, all of one moment. All zeros without a server. */
 void delivery_snapshot(struct delivery_counters *out);

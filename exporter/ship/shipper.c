@@ -236,6 +236,9 @@ static void *run(void *context)
 	backlog_init(&shipper->backlog, shipper->settings, shipper->spool);
 	while (take_jobs(shipper))
 		step(shipper);
+	if (shipper->backlog.first_in_flight && !shipper->failure[0])
+		log_message(LOG_WARNING, "can't push to %s: %s", shipper->settings->server,
+			    cause_of_delay(shipper));
 	http_client_cancel(shipper->http);
 	finish_flushes(shipper, UINT64_MAX);
 	backlog_fini(&shipper->backlog);

@@ -21,7 +21,8 @@
 struct index_entry {
 	uint64_t time_ns;
 	uint64_t weight;
-	uint64_t body_bytes;
+	uint32_t body_bytes;
+	uint32_t type;
 	uint64_t body_hash;
 };
 
@@ -111,7 +112,8 @@ int spool_file_write(int fd, const struct spool_address *address, uint64_t folde
 		item->body_off = offset;
 		item->body_hash = XXH64(item->request->body, item->body_bytes, 0);
 		index_of(header)[i] = (struct index_entry){item->time_ns, item->weight,
-							   item->body_bytes, item->body_hash};
+							   (uint32_t)item->body_bytes, item->type,
+							   item->body_hash};
 		result = whole_write(fd, item->request->body, item->body_bytes, offset);
 		offset += item->body_bytes;
 	}
@@ -141,6 +143,7 @@ static int read_index(struct spool_header *front, struct batch *batch)
 		batch->items[i] = (struct batch_item){
 			.time_ns = entry->time_ns,
 			.weight = entry->weight,
+			.type = entry->type,
 			.body_bytes = entry->body_bytes,
 			.body_off = batch->file_bytes,
 			.body_hash = entry->body_hash,
@@ -200,6 +203,7 @@ int spool_file_read_body(int fd, struct batch *batch)
 	}
 	request->time_ns = item->time_ns;
 	request->weight = item->weight;
+	request->type = item->type;
 	request->body_bytes = item->body_bytes;
 	item->request = request;
 	return 0;

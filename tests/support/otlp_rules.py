@@ -25,9 +25,11 @@ def decode(body):
     _require(len(labels) == len(pairs), "a resource attribute appears twice")
     _require("service.name" in labels, "no service.name")
     labels["service_name"] = labels.pop("service.name")
-    labels |= {"__name__": "process_cpu", "__delta__": "false"}
 
-    push = push_rules.check(labels, _Converter(request.only(2)).convert(profile))
+    converter = _Converter(request.only(2))
+    converted = converter.convert(profile)
+    labels |= {"__name__": converter.name, "__delta__": "false"}
+    push = push_rules.check(labels, converted)
     for sample in push.samples:
         count = len(sample.labels.keys() - push_rules.PER_SAMPLE_LABELS) + LABELS_THE_SERVER_ADDS
         _require(count <= push_rules.MAX_LABELS, f"{count} labels on a series")
@@ -119,12 +121,13 @@ class _Converter:
         out = self.out
         types = self.value_type(profile.only(1)) + self.value_type(profile.only(5))
         out.period = profile.number(6)
-        _require(
-            types == ("samples", "count", "cpu", "nanoseconds") and out.period,
-            f"{types} would not be filed as process_cpu",
-        )
+        _require(out.period, "no period")
+        self.name, self.scale = types[2], 1
+        if types[2] == "cpu":
+            _require(types[:2] == ("samples", "count"), f"{types} would not be process_cpu")
+            self.name, self.scale, types = "process_cpu", out.period, types[2:] * 2
         out.period_type.type, out.period_type.unit = map(self.string, types[2:])
-        out.sample_type.append(out.period_type)
+        out.sample_type.add(type=self.string(types[0]), unit=self.string(types[1]))
         out.time_nanos, out.duration_nanos = profile.fixed64(3), profile.number(4)
         self.convert_tables()
         for sample in profile.all(2):
@@ -153,7 +156,7 @@ class _Converter:
     def convert_sample(self, sample):
         added = self.out.sample.add(
             location_id=_Message(self.entry(STACKS, sample.number(1))).packed(1),
-            value=[count * self.out.period for count in sample.packed(4)],
+            value=[count * self.scale for count in sample.packed(4)],
         )
         labels = self.attributes(sample.packed(2))
         if sample.number(3):

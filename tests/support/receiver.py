@@ -169,6 +169,7 @@ class Receiver:
         if not push.profile.samples:
             return
         key = (tuple(sorted(push.labels.items())), push.profile.time_nanos)
+        key += tuple(push.profile.sample_types)  # each type is a series of its own
         _, first_body = self._stored.setdefault(key, (push, body))
         if first_body != body:
             raise push_rules.Violation(f"two profiles share {key}: the server would keep one")

@@ -1,6 +1,7 @@
 /*
  * push-shapes SHAPE APP FILE: builds a profile that a short real run would not give, writes it to
- * FILE, and pushes it to the server that the environment names. Shapes: wide, deep, labels.
+ * FILE, and pushes it to the server that the environment names. Shapes: wide, deep, labels,
+ * and memory, which is past the limit on bytes.
  */
 #include "exporter/encode/output.h"
 #include "exporter/encode/push.h"
@@ -17,6 +18,7 @@
 
 static struct profile *profile;
 static const char *app;
+static enum profile_type type = PROFILE_CPU;
 static sem_t flushed;
 
 static uint32_t make_frame(const char *prefix, uint32_t number, int width)
@@ -52,20 +54,27 @@ static void add_sample(const uint32_t *stack, size_t depth, const char *const *w
 		labels[count].key = profile_add_string(profile, words[0]);
 		labels[count].value = profile_add_string(profile, words[1]);
 	}
-	profile_add_sample(profile, PROFILE_CPU, profile_add_stack(profile, stack, depth),
+	profile_add_sample(profile, type, profile_add_stack(profile, stack, depth),
 			   profile_add_label_set(profile, labels, count),
 			   (struct profile_values){1, PERIOD_NS});
 }
 
 /* Past the limit on samples, and then past the limit on bytes. */
-static void make_wide(void)
+static void make_wide(uint32_t first, uint32_t end)
 {
-	for (uint32_t i = 0; i < 20000; i++) {
+	for (uint32_t i = first; i < end; i++) {
 		uint32_t stack[] = {make_frame("leaf", i, i < 17000 ? 1 : 900),
 				    make_frame("root", 0, 1)};
 
 		add_sample(stack, 2, (const char *[]){NULL});
 	}
+}
+
+static void make_memory(void)
+{
+	profile->heap_interval_bytes = 1;
+	for (type = PROFILE_ALLOC; type <= PROFILE_INUSE; type++)
+		make_wide(16999, 18200);
 }
 
 static void make_deep(void)
@@ -141,7 +150,9 @@ int main(int argc, char **argv)
 	profile->duration_ns = NS_PER_SECOND;
 	profile->period = PERIOD_NS;
 	if (strcmp(argv[1], "wide") == 0)
-		make_wide();
+		make_wide(0, 20000);
+	else if (strcmp(argv[1], "memory") == 0)
+		make_memory();
 	else if (strcmp(argv[1], "deep") == 0)
 		make_deep();
 	else

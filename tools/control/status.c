@@ -59,6 +59,10 @@ static void print_causes(const char *heading, json_t *causes, const char *unit)
 		print_text(separator, cause, ": ");
 		printf("%.0f %s, %.2f s of CPU time", json_number_at(amount, unit), unit,
 		       json_number_at(amount, "cpu_seconds"));
+		if (json_number_at(amount, "wall_requests") > 0)
+			printf(", %.0f of wall time", json_number_at(amount, "wall_requests"));
+		if (json_number_at(amount, "memory_requests") > 0)
+			printf(", %.0f of memory", json_number_at(amount, "memory_requests"));
 		separator = "; ";
 	}
 	puts(*separator ? "" : "nothing");

@@ -6,11 +6,15 @@
 #include "shm/settings/text.h"
 #include "tools/command.h"
 #include "tools/diff/change_table.h"
+#include "tools/diff/pprof_file.h"
 #include "tools/diff/pprof_import.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define DEFAULT_ROWS 15
 
@@ -113,7 +117,7 @@ static int read_request(char **argv, struct request *request, struct settings *s
 	return settings_load_environment(settings, SCOPE_EXPORTER, error);
 }
 
-static struct profile *load(const struct settings *settings, char *path)
+static struct profile *load_file(const struct settings *settings, char *path, const char *name)
 {
 	struct profile *profile = NULL;
 	struct settings_error error;
@@ -126,8 +130,29 @@ static struct profile *load(const struct settings *settings, char *path)
 	}
 	struct rules *rules = rules_new(settings);
 	if (pprof_import(path, rules, &profile, &error) < 0)
-		say("can't read %s: %s", path, error.text);
+		say("can't read %s: %s", name, error.text);
 	rules_free(rules);
+	return profile;
+}
+
+static struct profile *load(const struct settings *settings, char *path)
+{
+	struct stat file;
+	char copy_path[32];
+
+	if (stat(path, &file) < 0 || !S_ISFIFO(file.st_mode))
+		return load_file(settings, path, path);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	int copy = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
+	if (copy < 0) {
+		say("can't read %s: %s", path, strerror(-copy));
+		return NULL;
+	}
+	snprintf(copy_path, sizeof copy_path, "/proc/self/fd/%d", copy);
+
+	struct profile *profile = load_file(settings, copy_path, path);
+	close(copy);
 	return profile;
 }
 

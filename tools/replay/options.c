@@ -127,6 +127,36 @@ static int take_value(struct replay_options *options, const char *flag, char *va
 	return read_time(flag, value, time);
 }
 
+static bool is_among(const char *flag, size_t name_bytes, const char *const *names)
+{
+	while (*names && !text_matches(flag, name_bytes, *names))
+		names++;
+	return *names;
+}
+
+/* Where to look for the setting. Nowhere, for one that would have no effect. */
+static unsigned scope_of(const char *flag, size_t name_bytes, unsigned sets)
+{
+	static const char *const for_all[] = {"--debug-path", "--symbol-cache", "--log-level",
+					      NULL};
+	static const char *const for_running[] = {"--spool",
+						  "--spool-max",
+						  "--spool-max-age",
+						  "--capture-size",
+						  "--capture-files",
+						  "--post-mortem",
+						  "--post-mortem-files",
+						  "--listen",
+						  "--log-file",
+						  NULL};
+
+	if (!(sets & OPTIONS_FILTER))
+		return is_among(flag, name_bytes, for_all) ? SCOPE_EXPORTER : 0;
+	if (text_matches(flag, name_bytes, "--profile"))
+		return SCOPE_HOST;
+	return is_among(flag, name_bytes, for_running) ? 0 : SCOPE_EXPORTER;
+}
+
 /* Returns how many arguments it used, or -errno after saying why. */
 static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 {
@@ -155,12 +185,11 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 	if (strcmp(*argv, "-q") == 0 || strcmp(*argv, "--quiet") == 0)
 		return options->settings.quiet = true;
 
-	bool is_profile = sets & OPTIONS_FILTER && text_matches(*argv, name_bytes, "--profile");
-	int used = settings_take_flag(&options->settings, is_profile ? SCOPE_HOST : SCOPE_EXPORTER,
-				      argv, &error);
+	unsigned scope = scope_of(*argv, name_bytes, sets);
+	int used = settings_take_flag(&options->settings, scope, argv, &error);
 	if (used < 0)
 		say("%s", error.text);
-	if (is_profile)
+	if (scope == SCOPE_HOST)
 		options->filter.omitted_types =
 			TYPES_ALL & ~profile_types_recorded(options->settings.profiles);
 	return used;

@@ -1,4 +1,5 @@
 #include "tools/run/supervisor.h"
+#include "exporter/capture/capture_stage.h"
 #include "exporter/encode/output.h"
 
 #include "shm/clock.h"
@@ -195,6 +196,16 @@ static void report_files(const struct settings *settings, time_t since, bool con
 	}
 }
 
+/* Whether an exporter that has ended gave the cause of a failed push on our own standard error. */
+static bool exporter_has_told(const struct settings *settings)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++)
+		if (capture_is_output(settings->outputs.items[i]))
+			return false; /* the failure may be a capture's, which is not always logged
+				       */
+	return settings->server && !settings->log_file && settings->log_level >= LOG_WARNING;
+}
+
 static void end_session(struct supervisor *supervisor)
 {
 	const struct settings *settings = supervisor->plan->settings;
@@ -210,7 +221,7 @@ static void end_session(struct supervisor *supervisor)
 		session_remove(supervisor->plan->folder);
 	if (supervisor->exporter.failed)
 		return;
-	if (result < 0)
+	if (result < 0 && !(result == -EIO && !remain && exporter_has_told(settings)))
 		say("%s", error.text);
 	if (settings->quiet)
 		return;

@@ -4,7 +4,7 @@ import gzip
 
 import pprof
 import pytest
-from harness import workload
+from harness import RINGPROF, workload
 
 
 def foreign(weights, kind="cpu", unit="milliseconds"):
@@ -73,3 +73,8 @@ def test_a_capture_against_a_pprof_file(harness):
     harness.ringprof("run", "-o", "a.rcap", workload("burn"), "100")
     (harness.folder / "b").write_bytes(foreign(GOOD))
     assert changes(harness, "--total", "--top", "99", "a.rcap", "b")["burn_cpu"][3] == "gone"
+    by_name = harness.ringprof("diff", "a.rcap", "b").stdout
+    assert (
+        harness.run(["bash", "-c", '"$0" diff <(cat a.rcap) <(gzip <b)', RINGPROF]).stdout
+        == by_name
+    )

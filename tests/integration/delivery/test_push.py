@@ -203,6 +203,7 @@ def test_the_run_ends_at_its_deadline_with_its_file_whole(harness, state):
         result = run(harness, receiver.url, *IMPATIENT, "--push-timeout", "1h")
         processes.wait_until(lambda: not harness.exporters(), "the exporter to end")
     assert "did not reach" in result.stderr
+    assert result.stderr.count("answer") == 1, "the cause is given once"
     assert result.profile.total() > 0
 
 

@@ -64,3 +64,14 @@ def test_odd_labels_arrive_in_a_form_that_the_server_keeps(push):
         {f"key{number:02}": "v" for number in range(27)},
     ]
     assert "http.route" in whole.samples[0].labels
+
+
+@pytest.mark.parametrize("protocol", ["pyroscope", "otlp"])
+def test_a_wide_memory_profile_is_split_and_every_value_arrives(harness, protocol):
+    with Receiver() as receiver:
+        env = {"RINGPROF_SERVER": receiver.url, "RINGPROF_PROTOCOL": protocol}
+        harness.run([workload("push-shapes"), "memory", "shapes", "shape.pb.gz"], env=env)
+    whole = pprof.read(harness.folder / "shape.pb.gz")
+    assert len(receiver.pushes) == (8 if protocol == "otlp" else 4) and not receiver.violations
+    for name, _ in whole.sample_types:
+        assert sum(s.values.get(name, 0) for s in receiver.samples) == whole.total(name) > 0

@@ -8,7 +8,9 @@ import processes
 import pytest
 from exporting import Folder
 from harness import workload
+from heaps import allocator_environment, profile_heap
 from hoarding import hoarder
+from keepers import KEEPER, needs_own_allocator
 from real_pyroscope import PROFILE_TYPE, SERVER, flame_graph, needs_server, query, selector
 
 pytestmark = needs_server
@@ -30,6 +32,20 @@ def names_once_stored(app, profile):
     processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile", 240)
     total, names = flame_graph(app)
     assert total == profile.total() > 0
+    return names
+
+
+def memory_period(harness):
+    return "memory" if harness.env["RINGPROF_PROTOCOL"] == "otlp" else "space"
+
+
+def expect_memory(harness, app, profile):
+    """Demands the file's total of each sample type, and returns the names of what is in use."""
+    for name, unit in profile.sample_types:
+        kind, total = f"memory:{name}:{unit}:{memory_period(harness)}:bytes", profile.total(name)
+        processes.wait_until(lambda k=kind, t=total: flame_graph(app, k)[0] >= t, kind, 240)
+        stored, names = flame_graph(app, kind)
+        assert stored == total > 0
     return names
 
 
@@ -104,7 +120,7 @@ def test_wall_time_and_memory_arrive_under_their_own_types(harness, app):
     host.end()
     assert folder.finish() == ""
 
-    period = "memory" if harness.env["RINGPROF_PROTOCOL"] == "otlp" else "space"
+    period = memory_period(harness)
     expected = {
         "wall:wall:nanoseconds:wall:nanoseconds": pprof.read(harness.folder / "p.pb.gz").total(
             "wall"
@@ -123,3 +139,18 @@ def test_wall_time_and_memory_arrive_under_their_own_types(harness, app):
     )
     assert totals() == expected
     assert "keep_blocks" in flame_graph(app, f"memory:inuse_space:bytes:{period}:bytes")[1]
+
+
+def test_the_parts_of_a_split_memory_profile_all_count(harness, app):
+    command = [workload("push-shapes"), "memory", app, "shape.pb.gz"]
+    harness.run(command, env={"RINGPROF_SERVER": SERVER})
+    assert "leaf_16999" in expect_memory(harness, app, pprof.read(harness.folder / "shape.pb.gz"))
+
+
+@needs_own_allocator
+def test_jemallocs_profile_matches_the_file_of_the_same_run(harness, app):
+    flags = ["--heap-backend", "jemalloc", "--server", SERVER, "--app", app, "--interval", "20m"]
+    env = {**allocator_environment("jemalloc"), "MALLOC_CONF": "prof_accum:true"}
+    orders = "keep 30 4096\nringprof_flush\nchurn 70 1024\n"
+    result = profile_heap(harness, [KEEPER], flags=flags, input=orders, env=env)
+    assert "kept_block" in expect_memory(harness, app, result.profile)

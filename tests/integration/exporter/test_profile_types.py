@@ -8,10 +8,11 @@ import pprof
 import pytest
 from exporting import Folder
 from folded import Folded
-from harness import ASAN_RUNTIME
+from harness import ASAN_RUNTIME, unshare
 from hoarding import BLOCK, HOARDER, blocks, hoarder, kept, pushed_inuse
 from processes import wait_until
-from receiver import Receiver
+from receiver import Answer, Receiver
+from sidecars import sidecar_fixture  # noqa: F401 (a fixture)
 
 MEMORY_TYPES = [
     ("alloc_objects", "count"),
@@ -171,6 +172,16 @@ def test_the_endpoints_top_and_status(harness):
 
     heap = pprof.Profile(get("/debug/pprof/heap"))
     assert (heap.sample_types, blocks(heap.samples, "inuse")) == (MEMORY_TYPES, 4)
+    for order in ("tag a", "keep 2", "tag b", "churn 3"):
+        host.do(order)
+    for path, opens_with in [("heap?gc=1&debug=0", "inuse_space"), ("allocs", "alloc_space")]:
+        whole = pprof.Profile(get(f"/debug/pprof/{path}"))
+        assert (whole.default_sample_type, blocks(whole.samples, "alloc")) == (opens_with, 7)
+        assert blocks(whole.samples, "alloc", "churn_blocks") == 3
+        assert blocks(whole.samples, "inuse") == 6
+    host.do("release 2")
+    with pytest.raises(urllib.error.HTTPError, match="400"):
+        get("/debug/pprof/heap?debug=1")
     allocs = pprof.Profile(get("/debug/pprof/allocs?seconds=0.1"))
     assert (allocs.default_sample_type, blocks(allocs.samples, "alloc")) == ("alloc_space", 0)
     wait_until(lambda: pprof.Profile(get("/debug/pprof/wall?seconds=0.5")).total("wall"), "time")
@@ -183,3 +194,53 @@ def test_the_endpoints_top_and_status(harness):
     table = harness.ringprof(*top, "inuse_space").stdout
     assert "3.91KiB in use" in table and "3.91KiB  keep_blocks" in table
     assert "--profile cpu" in harness.ringprof(*top, "cpu", check=False).stderr
+
+
+def test_rules_reach_every_type_and_merged_stacks_add_up(harness):
+    folder = Folder(harness)
+    rules = ["--rule", "rename *_block* -> keep_blocks", "--rule", "rename nap -> doze"]
+    rules += ["--rule", "drop-tag phase"]
+    with Receiver() as receiver:
+        folder.serve("--server", receiver.url, "--interval", "30m", "-o", "p.pb.gz", *rules)
+        host = hoarder(folder, "heap,wall")
+        for order in ("tag a", "keep 5", "tag b", "keep 2", "churn 30", "fork 2", "nap 300"):
+            host.do(order)
+        host.end()
+        folder.finish()
+    filed = [s for n in ("p.pb.gz", "p.heap.pb.gz") for s in pprof.read(harness.folder / n).samples]
+    for samples in (filed, receiver.samples):
+        assert (blocks(samples, "alloc"), blocks(samples, "inuse")) == (39, 9)
+        names = {name for each in samples for name in (*each.stack, *each.labels)}
+        assert "doze" in names and not names & {"nap", "phase", "churn_blocks"}
+
+
+def test_a_sidecar_in_other_namespaces(harness, sidecar):
+    apart = unshare("--pid", "--fork", "--mount-proc")
+    sidecar.serve(prefix=apart)
+    host = sidecar.host([HOARDER], apart, profile="heap,wall", heap_interval=1)
+    for order in ("keep 100", "exec", "keep 5", "release 2", "fork 2", "nap 300"):
+        host.do(order)
+    host.end()
+    wall = sidecar.finish()
+    assert sum(each.values["wall"] for each in wall.samples if "nap" in each.stack) > 100e6
+    assert kept(sidecar.output.with_name("profile.heap.pb.gz")) == (105, 3)
+
+
+def test_undelivered_profiles_are_counted_by_type_also_from_the_spool(harness):
+    folder = Folder(harness)
+    flags = ["--interval", "30m", "--listen", "0"]
+    with Receiver(listening=False, otherwise=Answer(400)) as receiver:
+        host = hoarder(folder, "heap,wall")
+        for order in ("keep 5", "nap 100"):
+            host.do(order)
+        host.end()
+        folder.serve("--server", receiver.url, *flags, "--stop-timeout", "1s")
+        assert "3 profiles (1 of wall time, 2 of memory) did not reach" in folder.finish(1)
+        receiver.listen()
+        folder.serve("--server", receiver.url, *flags)
+        folder.ask()
+        status = json.loads(harness.ringprof("status", "--json", "--dir", folder.path).stdout)
+        with urllib.request.urlopen(f"http://{status['listen']}/metrics", timeout=60) as answer:
+            metrics = answer.read()
+    assert b'ringprof_dropped_memory_requests_total{cause="refused"} 2\n' in metrics
+    assert b'ringprof_dropped_wall_requests_total{cause="refused"} 1\n' in metrics

@@ -153,6 +153,9 @@ def test_the_real_cgroup(harness, telemetry):
     assert cgroup["usage_bytes"] >= cgroup["working_set_bytes"] >= KEPT / 2
     assert cgroup["pgfault_total"] >= int(stat.get("total_pgfault", stat["pgfault"]))
     assert ("limit_bytes" in cgroup) != ("unlimited" in cgroup)
+    if version == 1:  # the kernel's own word for the lowest limit; huge when there is none
+        limit = int(stat["hierarchical_memory_limit"])
+        assert cgroup.get("limit_bytes") == (limit if limit < 1 << 62 else None)
 
 
 def test_a_sidecar_that_sees_nothing_of_the_host(harness, sidecar):

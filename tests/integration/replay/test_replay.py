@@ -192,3 +192,11 @@ def test_a_long_replay_shows_progress_on_a_terminal(harness):
     os.close(terminal)
     assert re.match(rb"replaying: +\d+%\r", os.read(screen, 100))
     os.close(screen)
+
+
+@pytest.mark.parametrize(
+    "words", ["inspect -o a.html", "inspect --server=x", "replay --listen 0", "snapshot --spool s"]
+)
+def test_a_flag_that_would_have_no_effect_is_refused(harness, words):
+    result = harness.ringprof(*words.split(), "a.rcap", check=False)
+    assert result.returncode == 2 and "not of this command" in result.stderr

@@ -90,6 +90,7 @@ struct segment_writer ring_create(const struct segment_identity *identity)
 		.lane_bytes = 2 * RECORD_MAX_BYTES,
 		.lane_capacity = 4,
 		.lanes = 1,
+		.has_dumps = identity->profiles == SEGMENT_PROFILE_HEAP,
 	};
 	struct segment_writer writer;
 

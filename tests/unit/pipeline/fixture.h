@@ -33,7 +33,7 @@ void fixture_restart(void);
 
 /* With a new id, in no PID namespace, so that the exporter reads no clock for it. */
 struct segment_identity identity_of(const char *app, uint32_t pid);
-/* With one lane of 32 KiB. */
+/* With one lane of 32 KiB, and if it records the heap alone, room for dumps. */
 struct segment_writer ring_create(const struct segment_identity *identity);
 const char *ring_path(const struct segment_identity *identity);
 /* A sample with one frame, outside any module. */

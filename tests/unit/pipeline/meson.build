@@ -6,6 +6,7 @@ test(
       'fixture.c',
       'test_accounting.c',
       'test_files.c',
+      'test_host_call.c',
       'test_labels.c',
       'test_log.c',
       'test_ring_folder.c',

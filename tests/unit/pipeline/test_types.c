@@ -1,5 +1,7 @@
 #include "tests/unit/pipeline/fixture.h"
 
+#include <stdio.h>
+
 TestSuite(types, .init = fixture_init, .fini = fixture_fini);
 
 static void drop(struct segment_writer *writer, enum record_type type, uint64_t weight)
@@ -30,5 +32,42 @@ Test(types, drops_are_lost_under_their_own_type_once_and_no_cpu_time_is_owed)
 		cr_assert_eq(marker_weight(fixture.window, MARKER_LOST), round * 107);
 		fixture_restart();
 	}
+	writer_close(&writer);
+}
+
+/* Two stacks have allocated so many blocks of 1000 bytes. A dump with the second alone is cut. */
+static void publish_dump(struct segment_writer *writer, unsigned first, unsigned second,
+			 bool is_cut)
+{
+	static uint64_t serial;
+	struct dump_slot slot = {.serial = ++serial,
+				 .time_ns = 1,
+				 .flags = DUMP_ACCUMULATES | (is_cut ? DUMP_CUT_SHORT : 0)};
+	char *text = (char *)writer->memory + MEMORY_SECTION_BYTES;
+
+	slot.bytes = (uint32_t)snprintf(
+		text, 512, "heap_v2/1\n t*: 0: 0 [%u: %u000]\n@ 0x2\n t*: 0: 0 [%u: %u000]\n",
+		first + second, first + second, second, second);
+	if (!is_cut)
+		slot.bytes += (uint32_t)snprintf(text + slot.bytes, 512,
+						 "@ 0x1\n t*: 0: 0 [%u: %u000]\n", first, first);
+	slot.check = dump_slot_check(&slot, text);
+	writer->memory->dumps[0] = slot;
+	writer->memory->jemalloc = JEMALLOC_PROFILING;
+	fixture_complete();
+}
+
+Test(types, a_stack_that_comes_and_goes_in_cut_dumps_is_booked_once)
+{
+	struct segment_identity identity = identity_of("app", 1);
+
+	identity.profiles = SEGMENT_PROFILE_HEAP;
+
+	struct segment_writer writer = ring_create(&identity);
+	for (unsigned round = 1; round <= 6; round++) {
+		publish_dump(&writer, 10 * round, round, round == 1 || round == 4);
+		cr_assert_eq(fixture.window->weights[PROFILE_ALLOC], 11000 * (uint64_t)round);
+	}
+	cr_assert_eq(marker_weight(fixture.window, MARKER_LOST), 40000);
 	writer_close(&writer);
 }
