@@ -19,6 +19,9 @@ integration_files = run_command(
   check: true,
 ).stdout().split()
 
+# These take longest, so they go first.
+long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust']
+
 foreach file : integration_files
   test(
     file.split('/')[1].substring(5, -3),
@@ -27,6 +30,7 @@ foreach file : integration_files
     env: integration_env,
     depends: [ringprof_program, exporter_program, collector_archive, collector_lib, heap_hooks_lib],
     suite: ['integration', file.split('/')[0]],
+    priority: file.split('/')[0] in long_areas ? 1 : 0,
     timeout: 600,
   )
 endforeach

@@ -58,6 +58,6 @@ def test_the_unit_is_valid_and_its_command_runs(harness):
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd-analyze is not installed")
     unit = harness.folder / "ringprof-exporter.service"
-    unit.write_text(text.replace(program, str(EXPORTER)))
+    unit.write_text(text.replace(f"ExecStart={program}", f"ExecStart={EXPORTER}"))
     result = harness.run(["systemd-analyze", "verify", unit])
     assert unit.name not in result.stdout + result.stderr
