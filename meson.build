@@ -21,7 +21,7 @@ add_project_arguments(
   language: 'c',
 )
 
-# Includes name their folder: "shm/layout.h".
+# Includes name their folder: "shm/ring/layout.h".
 root_include = include_directories('.')
 threads_dep = dependency('threads')
 # libringprof.a is made from machine code, whatever a parent project asks for.

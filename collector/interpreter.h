@@ -6,7 +6,7 @@
 #define COLLECTOR_INTERPRETER_H
 
 #include "collector/ringprof.h"
-#include "shm/names_layout.h"
+#include "shm/ring/names_layout.h"
 
 #include <stdbool.h>
 #include <ucontext.h>

@@ -3,9 +3,9 @@
 #include "exporter/base/log.h"
 #include "exporter/control/control.h"
 #include "exporter/symbolize/symbolizer.h"
-#include "shm/clock.h"
-#include "shm/folder_group.h"
-#include "shm/session.h"
+#include "shm/base/clock.h"
+#include "shm/base/folder_group.h"
+#include "shm/session/session.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/spelling.h"
 

@@ -1,17 +1,17 @@
-shm_writer_sources = files('names_writer.c', 'writer.c', 'writer_space.c')
-shm_reader_sources = files('live_reader.c', 'names_reader.c', 'reader.c')
+shm_writer_sources = files('ring/names_writer.c', 'ring/writer.c', 'ring/writer_space.c')
+shm_reader_sources = files('ring/live_reader.c', 'ring/names_reader.c', 'ring/reader.c')
 shm_session_sources = files(
-  'build_id.c',
-  'folder_group.c',
-  'host_socket.c',
-  'lines.c',
+  'base/folder_group.c',
+  'base/lines.c',
   'memory/cgroup_figures.c',
   'memory/process_figures.c',
-  'memory/reader.c',
-  'session.c',
-  'session_refusal.c',
-  'session_request.c',
-  'session_sweep.c',
+  'ring/build_id.c',
+  'ring/memory_reader.c',
+  'session/host_socket.c',
+  'session/refusal.c',
+  'session/request.c',
+  'session/session.c',
+  'session/sweep.c',
   'settings/check.c',
   'settings/flags.c',
   'settings/rule_syntax.c',

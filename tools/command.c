@@ -1,6 +1,6 @@
 #include "tools/command.h"
 
-#include "shm/session.h"
+#include "shm/session/session.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/text.h"
 

@@ -1,5 +1,5 @@
 #include "collector/base/descriptors.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/raw_syscall.h"
 
 #include <fcntl.h>
 #include <signal.h>

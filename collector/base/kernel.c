@@ -1,6 +1,6 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc_kind.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

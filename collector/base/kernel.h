@@ -3,8 +3,8 @@
 #ifndef COLLECTOR_BASE_KERNEL_H
 #define COLLECTOR_BASE_KERNEL_H
 
-#include "shm/clock.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/clock.h"
+#include "shm/base/raw_syscall.h"
 
 #include <signal.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
 #include "collector/base/own_mappings.h"
-#include "shm/lines.h"
+#include "shm/base/lines.h"
 
 #include <string.h>
 

@@ -7,8 +7,8 @@
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
 #include "collector/heap/sampler.h"
-#include "shm/session.h"
-#include "shm/session_refusal.h"
+#include "shm/session/refusal.h"
+#include "shm/session/session.h"
 
 #include <errno.h>
 #include <pthread.h>

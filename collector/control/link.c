@@ -5,7 +5,7 @@
 #include "collector/base/seccomp_filter.h"
 #include "collector/control/offer.h"
 #include "collector/unwind/module_table.h"
-#include "shm/host_socket.h"
+#include "shm/session/host_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,9 @@
-/* This process's end of shm/host_socket.h: its own socket, and what it tells a sidecar unasked. */
+/* This process's end of shm/session/host_socket.h: its own socket, and what it tells a sidecar
+ * unasked. */
 #ifndef COLLECTOR_CONTROL_LINK_H
 #define COLLECTOR_CONTROL_LINK_H
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <linux/filter.h>
 #include <stdbool.h>

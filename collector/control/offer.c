@@ -6,8 +6,8 @@
 #include "collector/sampling/recording.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
-#include "shm/build_id.h"
-#include "shm/host_socket.h"
+#include "shm/ring/build_id.h"
+#include "shm/session/host_socket.h"
 
 #include <fcntl.h>
 #include <string.h>

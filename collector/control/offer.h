@@ -3,7 +3,7 @@
 #ifndef COLLECTOR_CONTROL_OFFER_H
 #define COLLECTOR_CONTROL_OFFER_H
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <stdbool.h>
 

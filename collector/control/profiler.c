@@ -17,7 +17,7 @@
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/modules.h"
 #include "collector/wall/wall.h"
-#include "shm/session_refusal.h"
+#include "shm/session/refusal.h"
 
 #include <stdio.h>
 

@@ -4,9 +4,9 @@
 #include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/control/supervisor.h"
-#include "shm/folder_group.h"
-#include "shm/session.h"
-#include "shm/session_refusal.h"
+#include "shm/base/folder_group.h"
+#include "shm/session/refusal.h"
+#include "shm/session/session.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/linkage.h"
 #include "collector/unwind/modules.h"
-#include "shm/session.h"
+#include "shm/session/session.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,8 +6,8 @@
 #define COLLECTOR_HEAP_SITES_H
 
 #include "collector/heap/estimate.h"
-#include "shm/live_layout.h"
-#include "shm/writer.h"
+#include "shm/ring/live_layout.h"
+#include "shm/ring/writer.h"
 
 /* A site goes by its slot's offset. This one stands for those that found no room. */
 #define SITE_STACKLESS 0U

@@ -13,7 +13,7 @@
 #include "collector/memory/watch.h"
 #include "collector/unwind/memory_view.h"
 #include "collector/wall/task_files.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/raw_syscall.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>

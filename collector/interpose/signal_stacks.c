@@ -4,7 +4,7 @@
 #include "collector/base/process.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 /* From this size up, one more signal frame is unlikely to be the one too many. */
 #define ROOMY_STACK_BYTES (64U * 1024)

@@ -1,12 +1,12 @@
 #include "collector/memory/dump.h"
+#include "collector/base/descriptors.h"
 #include "collector/base/kernel.h"
 #include "collector/base/lock.h"
-#include "collector/base/descriptors.h"
 #include "collector/base/own_mappings.h"
 #include "collector/memory/jemalloc.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
-#include "shm/writer.h"
+#include "shm/ring/writer.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -43,7 +43,8 @@ static bool append(struct draft *draft, const void *bytes, size_t size)
 {
 	while (draft->slot.bytes + size > *draft->reserved_bytes && !draft->is_over) {
 		if (*draft->reserved_bytes < DUMP_SLOT_BYTES &&
-		    writer_reserve(draft->bytes + *draft->reserved_bytes, RESERVE_STEP_BYTES) == 0) {
+		    writer_reserve(draft->bytes + *draft->reserved_bytes, RESERVE_STEP_BYTES) ==
+			    0) {
 			*draft->reserved_bytes += RESERVE_STEP_BYTES;
 		} else {
 			draft->slot.flags |= DUMP_CUT_SHORT;

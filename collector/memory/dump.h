@@ -2,7 +2,7 @@
 #ifndef COLLECTOR_MEMORY_DUMP_H
 #define COLLECTOR_MEMORY_DUMP_H
 
-#include "shm/memory/layout.h"
+#include "shm/ring/memory_layout.h"
 
 /* For each new ring, while there is no helper thread. */
 void dump_begin_ring(void);

@@ -1,5 +1,5 @@
 #include "collector/memory/glibc_heap.h"
-#include "shm/lines.h"
+#include "shm/base/lines.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -68,7 +68,8 @@ static ssize_t take_text(void *unused, const char *text, size_t size)
 
 bool glibc_heap_prepare(void)
 {
-	const char *(*version)(void) = (__typeof__(version))dlsym(RTLD_DEFAULT, "gnu_get_libc_version");
+	const char *(*version)(void) =
+		(__typeof__(version))dlsym(RTLD_DEFAULT, "gnu_get_libc_version");
 
 	print_report = (__typeof__(print_report))dlsym(RTLD_DEFAULT, "malloc_info");
 	if (!version || !print_report)

@@ -3,7 +3,7 @@
 #define COLLECTOR_MEMORY_JEMALLOC_H
 
 #include "collector/ringprof.h"
-#include "shm/memory/layout.h"
+#include "shm/ring/memory_layout.h"
 
 /* One that the host has registered, now or later, comes first. */
 void jemalloc_adopt(ringprof_mallctl *found);

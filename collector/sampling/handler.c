@@ -4,7 +4,7 @@
 #include "collector/sampling/sample.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 #define HOST_ACTION_SLOTS 4
 

@@ -2,7 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/process.h"
 #include "collector/unwind/module_table.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

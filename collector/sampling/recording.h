@@ -4,7 +4,7 @@
 #define COLLECTOR_SAMPLING_RECORDING_H
 
 #include "collector/sampling/observer.h"
-#include "shm/names_writer.h"
+#include "shm/ring/names_writer.h"
 
 #include <limits.h>
 

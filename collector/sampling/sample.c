@@ -4,7 +4,7 @@
 #include "collector/sampling/stack.h"
 #include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 #include <alloca.h>
 

@@ -3,7 +3,7 @@
 #include "collector/sampling/recording.h"
 #include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 #include <alloca.h>
 #include <sys/prctl.h>

@@ -2,7 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 /* A timer's value is a signature, its thread's address, which is that of a page, and a serial
  * number. The kernel's own id would do for the last, but emulators don't pass it on. */

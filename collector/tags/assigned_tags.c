@@ -1,7 +1,7 @@
 #include "collector/tags/assigned_tags.h"
 #include "collector/tags/shared_tags.h"
-#include "shm/hot_path.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/hot_path.h"
+#include "shm/base/raw_syscall.h"
 
 #include <sys/mman.h>
 

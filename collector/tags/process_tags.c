@@ -1,6 +1,6 @@
 #include "collector/tags/process_tags.h"
 #include "collector/tags/shared_tags.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 static struct shared_tags tags;
 HOT_DATA static _Atomic bool has_changed;

@@ -5,7 +5,7 @@
 
 #include "collector/base/error.h"
 #include "collector/ringprof.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
 #define COLLECTOR_UNWIND_MODULE_IMAGE_H
 
 #include "collector/unwind/memory_view.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 struct module_image {
 	uintptr_t start;

@@ -7,7 +7,7 @@
 #define COLLECTOR_UNWIND_MODULE_TABLE_H
 
 #include "collector/unwind/module_image.h"
-#include "shm/writer.h"
+#include "shm/ring/writer.h"
 
 /* Safe in a handler. `path` is an address in `view`. Returns the number, or 0 when there is no
  * room. */

@@ -6,7 +6,7 @@
 #ifndef COLLECTOR_UNWIND_MODULES_H
 #define COLLECTOR_UNWIND_MODULES_H
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <stdbool.h>
 

@@ -2,8 +2,8 @@
 #include "collector/base/linkage.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
-#include "shm/hot_path.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/hot_path.h"
+#include "shm/base/raw_syscall.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,7 +6,7 @@
 #include "collector/unwind/loader_list.h"
 #include "collector/unwind/rule_cache.h"
 #include "collector/unwind/walk.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 /* A frame pointer further up than this is taken for some other value. */
 #define MAX_GUESSED_FRAME_BYTES (16U << 20)

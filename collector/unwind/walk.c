@@ -1,5 +1,5 @@
 #include "collector/unwind/walk.h"
-#include "shm/hot_path.h"
+#include "shm/base/hot_path.h"
 
 HOT_CODE void walk_init(struct walk *walk, const struct registers *registers,
 			struct stack_bounds bounds, struct stack_trace *trace)

@@ -1,7 +1,7 @@
 #include "exporter/aggregate/label_table.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

@@ -1,6 +1,6 @@
 /*
- * Distinct sets of labels, bounded. A set travels as TAG_TEXT entries (shm/tag_bytes.h), and is
- * kept sorted by key, each key once. Past the bounds a set is folded into one that says so, in
+ * Distinct sets of labels, bounded. A set travels as TAG_TEXT entries (shm/ring/tag_bytes.h), and
+ * is kept sorted by key, each key once. Past the bounds a set is folded into one that says so, in
  * steps that each give up as little as they can:
  *
  *   too many with a span    the span and trace ids give way to ringprof_folded="spans"

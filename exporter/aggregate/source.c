@@ -1,7 +1,7 @@
 #include "exporter/aggregate/source.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "exporter/aggregate/label_table.h"
 #include "exporter/model/module.h"
 #include "exporter/model/profile.h"
-#include "shm/names_layout.h"
+#include "shm/ring/names_layout.h"
 #include "shm/settings/settings.h"
 
 struct source_module {

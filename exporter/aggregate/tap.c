@@ -1,7 +1,7 @@
 #include "exporter/aggregate/tap.h"
 #include "exporter/aggregate/history.h"
 #include "exporter/base/hash_table.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -10,7 +10,7 @@
 
 #include "exporter/aggregate/source.h"
 #include "exporter/model/timeline.h"
-#include "shm/reader.h"
+#include "shm/ring/reader.h"
 
 /* Past this size a window takes no new stacks. Their weight goes to MARKER_OVERFLOW. */
 #define WINDOW_MAX_BYTES ((size_t)64 << 20)

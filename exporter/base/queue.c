@@ -1,5 +1,5 @@
 #include "exporter/base/queue.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -4,8 +4,8 @@
 #include "exporter/capture/post_mortem.h"
 #include "exporter/capture/recorder.h"
 #include "exporter/capture/work_thread.h"
-#include "shm/clock.h"
-#include "shm/session.h"
+#include "shm/base/clock.h"
+#include "shm/session/session.h"
 
 #include <errno.h>
 #include <stdlib.h>

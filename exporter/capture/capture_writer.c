@@ -1,6 +1,6 @@
 #include "exporter/capture/capture_writer.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "exporter/capture/dictionary.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
-#include "shm/layout.h"
+#include "shm/base/clock.h"
+#include "shm/ring/layout.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -3,8 +3,8 @@
 #define EXPORTER_CAPTURE_MEMORY_CHUNK_H
 
 #include "exporter/capture/varint.h"
-#include "shm/layout.h"
 #include "shm/memory/reading.h"
+#include "shm/ring/layout.h"
 
 /* Appends the whole chunk. */
 void memory_chunk_pack(const struct segment_identity *identity,

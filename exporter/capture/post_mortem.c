@@ -1,6 +1,6 @@
 #include "exporter/capture/post_mortem.h"
 #include "exporter/base/log.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>

@@ -4,7 +4,7 @@
 #include "exporter/capture/memory_chunk.h"
 #include "exporter/capture/sample_encoder.h"
 #include "exporter/capture/work_thread.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -21,7 +21,7 @@ enum ring_origin {
 	RING_FROM_HOST,
 };
 
-/* Errors are those of shm/reader.h. */
+/* Errors are those of shm/ring/reader.h. */
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin,
 		   struct ring_copy **out);
 void ring_copy_free(struct ring_copy *copy);

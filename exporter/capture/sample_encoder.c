@@ -1,8 +1,8 @@
 #include "exporter/capture/sample_encoder.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
-#include "shm/clock.h"
-#include "shm/tag_bytes.h"
+#include "shm/base/clock.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 #include "exporter/capture/work_thread.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #define LONGEST_PAUSE_NS (10 * NS_PER_MS)
 

@@ -3,7 +3,7 @@
 #include "exporter/control/address.h"
 #include "exporter/control/json_text.h"
 #include "exporter/control/server.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <nng/nng.h>

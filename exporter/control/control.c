@@ -3,8 +3,8 @@
 #include "exporter/control/endpoints.h"
 #include "exporter/control/server.h"
 #include "exporter/pipeline/live.h"
-#include "shm/clock.h"
-#include "shm/session.h"
+#include "shm/base/clock.h"
+#include "shm/session/session.h"
 
 #include <errno.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "exporter/control/commands.h"
 #include "exporter/model/profile_type.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #define TOP_MIN_SECONDS 0.1
 #define TOP_MAX_SECONDS 60

@@ -7,8 +7,8 @@
 #include "exporter/control/metrics.h"
 #include "exporter/model/text.h"
 #include "exporter/pipeline/live.h"
-#include "shm/clock.h"
-#include "shm/host_socket.h"
+#include "shm/base/clock.h"
+#include "shm/session/host_socket.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -2,7 +2,7 @@
 #include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
 #include "exporter/control/memory_figures.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #define HOW_TO_GATHER "run it with --memory-telemetry on, or RINGPROF_MEMORY_TELEMETRY=on"
 
@@ -61,7 +61,8 @@ static const char *why_no_allocator(const struct memory_reading *reading)
 			       : "The program gathers no figures, and can't be seen from here. To "
 				 "have it gather them, " HOW_TO_GATHER ".";
 	if (allocator->flags & MEMORY_TOO_SLOW)
-		return "glibc holds up malloc while it counts free blocks, so for a heap like this it is not asked. To have it asked anyway, " HOW_TO_GATHER ".";
+		return "glibc holds up malloc while it counts free blocks, so for a heap like this "
+		       "it is not asked. To have it asked anyway, " HOW_TO_GATHER ".";
 	if (allocator->kind == ALLOCATOR_KIND_OTHER)
 		return "The allocator is none of glibc's, jemalloc and mimalloc, and gives no "
 		       "figures.";

@@ -2,8 +2,8 @@
 #ifndef EXPORTER_CONTROL_MEMORY_REPORT_H
 #define EXPORTER_CONTROL_MEMORY_REPORT_H
 
-#include "shm/layout.h"
 #include "shm/memory/reading.h"
+#include "shm/ring/layout.h"
 
 #include <jansson.h>
 

@@ -1,5 +1,5 @@
 #include "exporter/control/profile_query.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "shm/settings/text.h"
 
 #include <errno.h>

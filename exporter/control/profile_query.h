@@ -3,7 +3,7 @@
 #define EXPORTER_CONTROL_PROFILE_QUERY_H
 
 #include "exporter/model/profile_type.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 #include "shm/settings/settings.h"
 
 #define PROFILE_DEFAULT_SECONDS 30 /* as Go's */

@@ -1,8 +1,8 @@
 #include "exporter/control/registry.h"
 #include "exporter/base/memory.h"
 #include "exporter/control/address.h"
-#include "shm/session.h"
-#include "shm/session_sweep.h"
+#include "shm/session/session.h"
+#include "shm/session/sweep.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
 #include "exporter/pipeline/live.h"
-#include "shm/clock.h"
-#include "shm/host_socket.h"
+#include "shm/base/clock.h"
+#include "shm/session/host_socket.h"
 #include "shm/settings/text.h"
 
 #include <errno.h>

@@ -3,8 +3,8 @@
 #include "exporter/control/json_text.h"
 #include "exporter/pipeline/live.h"
 #include "exporter/ship/delivery.h"
-#include "shm/clock.h"
-#include "shm/tag_bytes.h"
+#include "shm/base/clock.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>
 #include <unistd.h>

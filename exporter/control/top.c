@@ -5,7 +5,7 @@
 #include "exporter/control/json_text.h"
 #include "exporter/model/ranking.h"
 #include "exporter/pipeline/live.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "exporter/encode/pprof.h"
 #include "exporter/encode/speedscope.h"
 #include "exporter/page/page.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

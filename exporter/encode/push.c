@@ -6,7 +6,7 @@
 #include "exporter/encode/push_limits.h"
 #include "exporter/encode/push_trim.h"
 #include "proto/push.pb-c.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_MODEL_MODULE_H
 #define EXPORTER_MODEL_MODULE_H
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <stdbool.h>
 

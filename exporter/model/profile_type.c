@@ -1,6 +1,6 @@
 #include "exporter/model/profile_type.h"
-#include "shm/clock.h"
-#include "shm/layout.h"
+#include "shm/base/clock.h"
+#include "shm/ring/layout.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "exporter/model/timeline.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 #include "exporter/pipeline/drain_stage.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

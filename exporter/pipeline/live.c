@@ -2,7 +2,7 @@
 #include "exporter/aggregate/history.h"
 #include "exporter/base/memory.h"
 #include "exporter/pipeline/live_errands.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "exporter/aggregate/tap.h"
 #include "exporter/base/memory.h"
 #include "exporter/pipeline/naming.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,6 +1,6 @@
 #include "exporter/pipeline/live_view.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/pipeline/allocator_frames.h"
 #include "exporter/rules/stack_rewriter.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -6,7 +6,7 @@
 #include "exporter/encode/push.h"
 #include "exporter/pipeline/naming.h"
 #include "exporter/ship/shipper.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <pthread.h>
 #include <stdlib.h>

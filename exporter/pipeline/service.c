@@ -4,7 +4,7 @@
 #include "exporter/encode/output.h"
 #include "exporter/pipeline/live.h"
 #include "exporter/pipeline/service_state.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/pipeline/live.h"
 #include "exporter/pipeline/service_state.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "exporter/pipeline/drain_stage.h"
 #include "exporter/pipeline/service.h"
 #include "exporter/read/folder_watch.h"
-#include "shm/session_request.h"
+#include "shm/session/request.h"
 
 #define MAX_REQUESTS 64
 #define MAX_FLUSHES 4 /* each holds a window; further requests share the next */

@@ -1,5 +1,5 @@
 #include "exporter/pipeline/window_clock.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 static uint64_t whole_ms(uint64_t time_ns)
 {

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_READ_DUMP_PARSER_H
 #define EXPORTER_READ_DUMP_PARSER_H
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <stdbool.h>
 

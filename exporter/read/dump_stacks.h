@@ -5,7 +5,7 @@
 #include "exporter/base/interner.h"
 #include "exporter/model/profile_type.h"
 #include "exporter/read/dump_parser.h"
-#include "shm/memory/layout.h"
+#include "shm/ring/memory_layout.h"
 
 /* The rest of a dump is not told apart. Real ones fill their slot sooner. */
 #define DUMP_MAX_STACKS (1U << 17)

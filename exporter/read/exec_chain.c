@@ -1,6 +1,6 @@
 #include "exporter/read/exec_chain.h"
 #include "exporter/base/hash_table.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)

@@ -5,7 +5,7 @@
 #ifndef EXPORTER_READ_EXEC_CHAIN_H
 #define EXPORTER_READ_EXEC_CHAIN_H
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 #include "exporter/read/folder_watch.h"
 #include "exporter/base/log.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "exporter/read/held_files.h"
 #include "exporter/base/hash_table.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -72,7 +72,7 @@ struct host {
 	uint64_t unreleased_bytes; /* read from the lanes, and still in our resident set */
 };
 
-/* Errors are those of shm/reader.h. `commons` and `progress` are borrowed. */
+/* Errors are those of shm/ring/reader.h. `commons` and `progress` are borrowed. */
 int host_open(int folder_fd, const char *name, struct host_commons *commons,
 	      struct host_progress *progress, struct host **out);
 void host_close(struct host *host);

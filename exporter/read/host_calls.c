@@ -1,7 +1,7 @@
 #include "exporter/read/host_calls.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

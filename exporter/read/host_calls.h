@@ -1,9 +1,9 @@
-/* A sidecar's end of shm/host_socket.h: the files that hosts offer, and their requests to flush.
- * One thread. Nothing here waits, whatever a peer does or leaves undone. */
+/* A sidecar's end of shm/session/host_socket.h: the files that hosts offer, and their requests to
+ * flush. One thread. Nothing here waits, whatever a peer does or leaves undone. */
 #ifndef EXPORTER_READ_HOST_CALLS_H
 #define EXPORTER_READ_HOST_CALLS_H
 
-#include "shm/host_socket.h"
+#include "shm/session/host_socket.h"
 
 #include <sys/types.h>
 

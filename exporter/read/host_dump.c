@@ -2,7 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/read/host.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

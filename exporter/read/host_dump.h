@@ -4,7 +4,7 @@
 
 #include "exporter/aggregate/window.h"
 #include "exporter/read/dump_stacks.h"
-#include "shm/memory/reader.h"
+#include "shm/ring/memory_reader.h"
 
 struct host;
 

@@ -2,8 +2,8 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/read/host.h"
-#include "shm/clock.h"
-#include "shm/live_reader.h"
+#include "shm/base/clock.h"
+#include "shm/ring/live_reader.h"
 
 #include <errno.h>
 #include <stdlib.h>

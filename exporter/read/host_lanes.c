@@ -1,6 +1,6 @@
 #include "exporter/read/host_lanes.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "exporter/read/host_memory.h"
 #include "exporter/read/host.h"
-#include "shm/live_reader.h"
 #include "shm/memory/kernel_figures.h"
+#include "shm/ring/live_reader.h"
 
 #include <stdio.h>
 #include <sys/param.h>

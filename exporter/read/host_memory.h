@@ -4,7 +4,7 @@
 #define EXPORTER_READ_HOST_MEMORY_H
 
 #include "exporter/aggregate/window.h"
-#include "shm/memory/layout.h"
+#include "shm/ring/memory_layout.h"
 
 /* Past so many distinct stacks, a host's are not counted. */
 #define MEMORY_MAX_COUNTED_STACKS 16384

@@ -1,7 +1,7 @@
 #include "exporter/read/host_offers.h"
 #include "exporter/base/log.h"
 #include "exporter/read/host.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

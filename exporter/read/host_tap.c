@@ -1,6 +1,6 @@
 #include "exporter/read/host_tap.h"
 #include "exporter/read/host.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #define MOMENT_GAP_NS 1000
 

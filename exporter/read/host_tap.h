@@ -4,7 +4,7 @@
 
 #include "exporter/aggregate/source.h"
 #include "shm/memory/reading.h"
-#include "shm/reader.h"
+#include "shm/ring/reader.h"
 
 /* What a host books outside its lanes is numbered as if it came from these. Stored in captures. */
 enum tap_lane {

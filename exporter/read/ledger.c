@@ -1,5 +1,5 @@
 #include "exporter/read/ledger.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 uint64_t ledger_thread_slack_ns(uint64_t period_ns)
 {

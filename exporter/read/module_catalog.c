@@ -1,7 +1,7 @@
 #include "exporter/read/module_catalog.h"
 #include "exporter/base/hash_table.h"
-#include "shm/build_id.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
+#include "shm/ring/build_id.h"
 
 #include <fcntl.h>
 #include <limits.h>

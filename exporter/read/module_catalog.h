@@ -4,7 +4,7 @@
 
 #include "exporter/model/module.h"
 #include "exporter/read/held_files.h"
-#include "shm/reader.h"
+#include "shm/ring/reader.h"
 
 /* All zeros is an empty catalog. */
 struct module_catalog {

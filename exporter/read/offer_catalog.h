@@ -6,7 +6,7 @@
 #define EXPORTER_READ_OFFER_CATALOG_H
 
 #include "exporter/model/module.h"
-#include "shm/reader.h"
+#include "shm/ring/reader.h"
 
 #include <sys/types.h>
 

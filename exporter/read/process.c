@@ -1,5 +1,5 @@
 #include "exporter/read/process.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #define EXPORTER_READ_PROCESS_H
 
 #include "exporter/read/file_access.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 struct process {
 	/* 0 when the ring's PID means nothing here: it is from another namespace, or names a

@@ -1,6 +1,6 @@
 /* Books the start and the end of each ring, in the order of its process's exec chain. */
 #include "exporter/read/ring_table.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #define EXEC_PATIENCE_NS (2 * NS_PER_SECOND)
 

@@ -1,8 +1,8 @@
 #include "exporter/read/ring_folder.h"
 #include "exporter/base/log.h"
 #include "exporter/read/ring_table.h"
-#include "shm/clock.h"
-#include "shm/session_refusal.h"
+#include "shm/base/clock.h"
+#include "shm/session/refusal.h"
 #include "shm/settings/text.h"
 
 #include <errno.h>

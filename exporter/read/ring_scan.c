@@ -1,7 +1,7 @@
 /* Lists the folder, and acts on what has come and gone. */
 #include "exporter/base/log.h"
 #include "exporter/read/ring_table.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "exporter/read/ring_table.h"
 #include "exporter/base/log.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -5,7 +5,7 @@
 #include "exporter/base/hash_table.h"
 #include "exporter/read/exec_chain.h"
 #include "exporter/read/ring_folder.h"
-#include "shm/session_refusal.h"
+#include "shm/session/refusal.h"
 
 #include <urcu/list.h>
 

@@ -1,5 +1,5 @@
 #include "exporter/replay/filter.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "exporter/replay/names.h"
 #include "exporter/base/memory.h"
 #include "exporter/read/file_access.h"
-#include "shm/build_id.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
+#include "shm/ring/build_id.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/encode/push.h"
 #include "exporter/ship/shipper.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <semaphore.h>

@@ -8,7 +8,7 @@
 #include "exporter/replay/names.h"
 #include "exporter/replay/pusher.h"
 #include "exporter/replay/walk.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

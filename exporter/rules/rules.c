@@ -2,9 +2,9 @@
 #include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
 #include "exporter/model/text.h"
+#include "shm/ring/tag_bytes.h"
 #include "shm/settings/rule_syntax.h"
 #include "shm/settings/text.h"
-#include "shm/tag_bytes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -24,9 +24,9 @@ void rules_free(struct rules *rules);
 /* `file` and `module` are paths, or "". */
 struct frame_verdict rules_judge_frame(const struct rules *rules, const char *function,
 				       const char *file, const char *module);
-/* Appends what becomes of `tags` (shm/tag_bytes.h). Of two entries with one key the later wins, so
- * renamed ones come last. A span or a thread's name is judged under the keys of its labels, and is
- * left out, or becomes a text entry, if a rule matches. */
+/* Appends what becomes of `tags` (shm/ring/tag_bytes.h). Of two entries with one key the later
+ * wins, so renamed ones come last. A span or a thread's name is judged under the keys of its
+ * labels, and is left out, or becomes a text entry, if a rule matches. */
 void rules_rewrite_tags(const struct rules *rules, const uint8_t *tags, size_t size,
 			struct label_buffer *out);
 

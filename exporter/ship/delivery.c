@@ -1,5 +1,5 @@
 #include "exporter/ship/delivery.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -4,7 +4,7 @@
 #include "exporter/ship/certificates.h"
 #include "exporter/ship/libcurl.h"
 #include "exporter/ship/secrets.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <jansson.h>

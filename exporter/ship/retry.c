@@ -1,5 +1,5 @@
 #include "exporter/ship/retry.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <sys/param.h>
 

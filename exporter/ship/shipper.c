@@ -5,7 +5,7 @@
 #include "exporter/encode/push.h"
 #include "exporter/ship/backlog.h"
 #include "exporter/ship/retry.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <poll.h>

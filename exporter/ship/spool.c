@@ -2,7 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/ship/delivery.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <dirent.h>
 #include <errno.h>

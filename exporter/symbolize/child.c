@@ -1,7 +1,7 @@
 #include "exporter/symbolize/child.h"
 #include "exporter/base/memory.h"
 #include "exporter/symbolize/protocol.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "exporter/symbolize/interpreter_names.h"
-#include "shm/clock.h"
-#include "shm/names_reader.h"
-#include "shm/reader.h"
+#include "shm/base/clock.h"
+#include "shm/ring/names_reader.h"
+#include "shm/ring/reader.h"
 
 #include <stdio.h>
 

@@ -7,7 +7,7 @@
 #include "exporter/symbolize/interpreter_names.h"
 #include "exporter/symbolize/lookup.h"
 #include "exporter/symbolize/perf_map.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <stdio.h>

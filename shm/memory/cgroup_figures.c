@@ -1,4 +1,4 @@
-#include "shm/lines.h"
+#include "shm/base/lines.h"
 #include "shm/memory/kernel_figures.h"
 
 #include <limits.h>

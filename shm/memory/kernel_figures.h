@@ -5,7 +5,7 @@
 #ifndef SHM_MEMORY_KERNEL_FIGURES_H
 #define SHM_MEMORY_KERNEL_FIGURES_H
 
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "shm/memory/reading.h"
 
 /* The kernel walks the page tables for this, so its cost grows with the resident set. */

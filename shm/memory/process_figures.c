@@ -1,4 +1,4 @@
-#include "shm/lines.h"
+#include "shm/base/lines.h"
 #include "shm/memory/kernel_figures.h"
 
 #include <errno.h>
@@ -81,6 +81,7 @@ void process_figures_read(const char *folder, struct memory_figures *figures)
 	figures_read_keyed(folder, "status", status_keys, figures);
 	figures_read_keyed(folder, "smaps_rollup", rollup_keys, figures);
 	/* The kernel's running counts lag behind the walk. */
-	if (figures_have(figures, PROCESS_PEAK_RSS) && values[PROCESS_PEAK_RSS] < values[PROCESS_RSS])
+	if (figures_have(figures, PROCESS_PEAK_RSS) &&
+	    values[PROCESS_PEAK_RSS] < values[PROCESS_RSS])
 		values[PROCESS_PEAK_RSS] = values[PROCESS_RSS];
 }

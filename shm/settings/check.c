@@ -1,9 +1,9 @@
 #include "shm/settings/check.h"
 #include "shm/settings/table.h"
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
+#include "shm/ring/tag_bytes.h"
 #include "shm/settings/text.h"
-#include "shm/tag_bytes.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "shm/settings/rule_syntax.h"
 
+#include "shm/ring/tag_bytes.h"
 #include "shm/settings/text.h"
-#include "shm/tag_bytes.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Every setting. docs/settings.md describes each row. */
 #include "shm/settings/table.h"
 
-#include "shm/clock.h"
-#include "shm/layout.h"
+#include "shm/base/clock.h"
+#include "shm/ring/layout.h"
 #include "shm/settings/types.h"
 
 #define FIELD(member) offsetof(struct settings, member)

@@ -1,7 +1,7 @@
 /* Lists and pairs: `a=b, c=d`, `a:b`, quoted items, and JSON. They are written back as JSON. */
+#include "shm/ring/tag_bytes.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
-#include "shm/tag_bytes.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Switches, choices, and numbers with their units. */
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 

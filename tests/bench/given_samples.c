@@ -1,7 +1,7 @@
-/* given_samples FOLDER PROGRAM BUILD_ID: leaves a ring as if PROGRAM had run. Each line of the input
- * is a sample: addresses in that file, in hexadecimal. */
-#include "shm/clock.h"
-#include "shm/writer.h"
+/* given_samples FOLDER PROGRAM BUILD_ID: leaves a ring as if PROGRAM had run. Each line of the
+ * input is a sample: addresses in that file, in hexadecimal. */
+#include "shm/base/clock.h"
+#include "shm/ring/writer.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* many_stacks FOLDER STACKS TAGS: leaves a ring with that many distinct stacks and tag values. */
-#include "shm/clock.h"
-#include "shm/tag_bytes.h"
-#include "shm/writer.h"
+#include "shm/base/clock.h"
+#include "shm/ring/tag_bytes.h"
+#include "shm/ring/writer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,8 +5,8 @@
  * The loop reads the clock, and a gap between two readings is a pause. A signal comes on a tick of
  * the kernel, which pauses the loop anyway: its cost is its pause less that of a bare tick.
  */
-#include "shm/clock.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/clock.h"
+#include "shm/base/raw_syscall.h"
 
 #include <signal.h>
 #include <stdbool.h>

@@ -6,7 +6,7 @@
  */
 #include "collector/base/kernel.h"
 #include "collector/heap/sites.h"
-#include "shm/live_reader.h"
+#include "shm/ring/live_reader.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* burn [MILLISECONDS]: spends that much CPU time in burn_cpu. */
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
  */
 #include "exporter/encode/output.h"
 #include "exporter/model/timeline.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

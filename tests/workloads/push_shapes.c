@@ -6,7 +6,7 @@
 #include "exporter/encode/output.h"
 #include "exporter/encode/push.h"
 #include "exporter/ship/shipper.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <semaphore.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "exporter/control/json_text.h"
 #include "exporter/model/text.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "tools/command.h"
 #include "tools/control/columns.h"
 #include "tools/control/remote.h"

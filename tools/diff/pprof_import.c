@@ -2,7 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/model/text.h"
 #include "exporter/rules/stack_rewriter.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 #include "tools/diff/pprof_file.h"
 
 #include <errno.h>

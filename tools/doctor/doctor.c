@@ -1,7 +1,7 @@
 /* `ringprof doctor`: one line for each thing that profiling depends on. */
 #include "exporter/ship/shipper.h"
-#include "shm/clock.h"
-#include "shm/session.h"
+#include "shm/base/clock.h"
+#include "shm/session/session.h"
 #include "shm/settings/spelling.h"
 #include "tools/command.h"
 #include "tools/doctor/features.h"

@@ -1,6 +1,6 @@
 #include "tools/doctor/features.h"
 
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 #include "shm/settings/text.h"
 #include "tools/command.h"
 #include "tools/doctor/probe.h"

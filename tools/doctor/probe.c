@@ -1,7 +1,7 @@
 #include "tools/doctor/probe.h"
 
-#include "shm/clock.h"
-#include "shm/writer.h"
+#include "shm/base/clock.h"
+#include "shm/ring/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>

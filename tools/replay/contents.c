@@ -3,8 +3,8 @@
 #include "exporter/control/json_text.h"
 #include "exporter/replay/names.h"
 #include "exporter/replay/walk.h"
-#include "shm/clock.h"
-#include "shm/tag_bytes.h"
+#include "shm/base/clock.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "tools/replay/options.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"

@@ -2,7 +2,7 @@
 #include "exporter/capture/capture_stage.h"
 #include "exporter/encode/hot_table.h"
 #include "exporter/encode/output.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "tools/command.h"
 #include "tools/replay/options.h"
 

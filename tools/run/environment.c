@@ -1,7 +1,7 @@
 #include "tools/run/environment.h"
 
-#include "shm/layout.h"
-#include "shm/session.h"
+#include "shm/ring/layout.h"
+#include "shm/session/session.h"
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command.h"

@@ -1,5 +1,5 @@
 #include "tools/run/jemalloc_options.h"
-#include "shm/memory/layout.h"
+#include "shm/ring/memory_layout.h"
 #include "shm/settings/table.h"
 
 #include <errno.h>

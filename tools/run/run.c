@@ -1,7 +1,7 @@
 /* `ringprof run`: from the command line to a plan that the supervisor carries out. */
-#include "shm/folder_group.h"
-#include "shm/layout.h"
-#include "shm/session.h"
+#include "shm/base/folder_group.h"
+#include "shm/ring/layout.h"
+#include "shm/session/session.h"
 #include "shm/settings/spelling.h"
 #include "shm/settings/text.h"
 #include "tools/command.h"

@@ -1,6 +1,6 @@
 #include "tools/run/sibling.h"
 
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "tools/command.h"
 #include "tools/run/signals.h"
 

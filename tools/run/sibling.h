@@ -2,7 +2,7 @@
 #ifndef TOOLS_RUN_SIBLING_H
 #define TOOLS_RUN_SIBLING_H
 
-#include "shm/session.h"
+#include "shm/session/session.h"
 
 struct sibling {
 	struct session_command command;

@@ -1,6 +1,6 @@
 #include "tools/run/signals.h"
 
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>

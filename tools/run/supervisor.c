@@ -2,8 +2,8 @@
 #include "exporter/capture/capture_stage.h"
 #include "exporter/encode/output.h"
 
-#include "shm/clock.h"
-#include "shm/session_request.h"
+#include "shm/base/clock.h"
+#include "shm/session/request.h"
 #include "tools/command.h"
 #include "tools/run/process.h"
 #include "tools/run/sibling.h"

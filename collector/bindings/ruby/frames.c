@@ -3,7 +3,7 @@
 #include "collector/bindings/ruby/guard.h"
 #include "collector/bindings/ruby/job.h"
 #include "collector/bindings/ruby/walk.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <alloca.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 #include "collector/bindings/ruby/vm.h"
-#include "shm/raw_syscall.h"
+#include "shm/base/raw_syscall.h"
 
 #include <link.h>
 #include <pthread.h>

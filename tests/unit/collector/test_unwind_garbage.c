@@ -2,7 +2,7 @@
 #include "collector/unwind/memory_view.h"
 #include "collector/unwind/rule_cache.h"
 #include "collector/unwind/unwind.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <criterion/criterion.h>
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/encode/builder.h"
 #include "exporter/base/memory.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

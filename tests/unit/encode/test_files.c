@@ -3,7 +3,7 @@
 #include "exporter/encode/hot_table.h"
 #include "exporter/encode/output.h"
 #include "exporter/encode/pprof.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "tests/unit/encode/builder.h"
 
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 #include "exporter/encode/push.h"
 #include "proto/pprof.pb-c.h"
 #include "proto/push.pb-c.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "tests/unit/encode/builder.h"
 
 #include <criterion/criterion.h>

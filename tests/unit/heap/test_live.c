@@ -2,7 +2,7 @@
 #include "collector/base/process.h"
 #include "collector/heap/live.h"
 #include "collector/heap/shared.h"
-#include "shm/live_reader.h"
+#include "shm/ring/live_reader.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

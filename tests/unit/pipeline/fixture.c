@@ -1,7 +1,7 @@
 #include "tests/unit/pipeline/fixture.h"
 #include "exporter/base/log.h"
-#include "shm/session.h"
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
+#include "shm/session/session.h"
 
 #include <fcntl.h>
 #include <stdio.h>

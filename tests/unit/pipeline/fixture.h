@@ -3,8 +3,8 @@
 #define TESTS_UNIT_PIPELINE_FIXTURE_H
 
 #include "exporter/read/ring_folder.h"
-#include "shm/clock.h"
-#include "shm/writer.h"
+#include "shm/base/clock.h"
+#include "shm/ring/writer.h"
 
 #include <criterion/criterion.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Finding the file behind a module, and no other. */
-#include "shm/build_id.h"
+#include "shm/ring/build_id.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <errno.h>

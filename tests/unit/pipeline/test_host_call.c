@@ -1,4 +1,4 @@
-#include "shm/host_socket.h"
+#include "shm/session/host_socket.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <errno.h>

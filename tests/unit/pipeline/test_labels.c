@@ -1,4 +1,4 @@
-#include "shm/tag_bytes.h"
+#include "shm/ring/tag_bytes.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <stdio.h>

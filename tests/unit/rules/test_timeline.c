@@ -1,5 +1,5 @@
 #include "exporter/model/timeline.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <criterion/criterion.h>
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SETTINGS_FIXTURE_H
 #define TESTS_UNIT_SETTINGS_FIXTURE_H
 
-#include "shm/session.h"
+#include "shm/session/session.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

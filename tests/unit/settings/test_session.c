@@ -1,5 +1,5 @@
-#include "shm/clock.h"
-#include "shm/session_request.h"
+#include "shm/base/clock.h"
+#include "shm/session/request.h"
 #include "tests/unit/settings/fixture.h"
 
 #include <errno.h>

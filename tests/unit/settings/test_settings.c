@@ -1,9 +1,9 @@
 /* Single values, as people type them. */
-#include "shm/clock.h"
-#include "shm/layout.h"
+#include "shm/base/clock.h"
+#include "shm/ring/layout.h"
+#include "shm/ring/tag_bytes.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/table.h"
-#include "shm/tag_bytes.h"
 #include "tests/unit/settings/fixture.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* When to retry, and what never to repeat. */
 #include "exporter/ship/retry.h"
 #include "exporter/ship/secrets.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <criterion/criterion.h>
 

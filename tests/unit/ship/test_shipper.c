@@ -3,7 +3,7 @@
 #include "exporter/ship/backlog.h"
 #include "exporter/ship/http.h"
 #include "exporter/ship/shipper.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 #include "tests/unit/ship/server.h"
 
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/whole_io.h"
 #include "exporter/ship/backlog.h"
-#include "shm/session.h"
+#include "shm/session/session.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

@@ -2,8 +2,8 @@
 #ifndef TESTS_UNIT_SHM_RING_H
 #define TESTS_UNIT_SHM_RING_H
 
-#include "shm/reader.h"
-#include "shm/writer.h"
+#include "shm/ring/reader.h"
+#include "shm/ring/writer.h"
 
 #include <limits.h>
 #include <sys/types.h>

@@ -12,7 +12,7 @@
  */
 #include "exporter/base/memory.h"
 #include "exporter/symbolize/symbolizer.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  * 1,700,000,000. Thread 1 with side=a and thread 2 with side=b take turns, ten samples each.
  */
 #include "exporter/capture/capture_writer.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

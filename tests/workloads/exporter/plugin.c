@@ -1,5 +1,5 @@
 #include "tests/workloads/exporter/plugin.h"
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #define JOIN(a, b) a##b
 #define BURN_IN(release) JOIN(burn_in_, release)

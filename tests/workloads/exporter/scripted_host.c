@@ -7,8 +7,8 @@
  *   spawn N      N more rings, one after another, each with one sample and then dead
  *   stop         what ringprof_stop does to the ring
  */
-#include "shm/clock.h"
-#include "shm/writer.h"
+#include "shm/base/clock.h"
+#include "shm/ring/writer.h"
 
 #include <link.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #ifndef TESTS_WORKLOADS_HOSTS_SCENARIO_H
 #define TESTS_WORKLOADS_HOSTS_SCENARIO_H
 
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -5,7 +5,7 @@
  */
 #define UNW_LOCAL_ONLY
 #include "collector/unwind/unwind.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 
 #include <fcntl.h>
 #include <libunwind.h>

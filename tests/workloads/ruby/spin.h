@@ -1,7 +1,7 @@
 #ifndef TESTS_WORKLOADS_RUBY_SPIN_H
 #define TESTS_WORKLOADS_RUBY_SPIN_H
 
-#include "shm/clock.h"
+#include "shm/base/clock.h"
 
 /* For 100 ms of the thread's CPU time. */
 static __attribute__((noinline)) void spin_in_c(void)

@@ -1,6 +1,6 @@
 /* The other half of frames.c, which is built in many ways, while this is built once. */
 #include "collector/wall/recover.h"
-#include "shm/layout.h"
+#include "shm/ring/layout.h"
 #include "tests/workloads/hosts/scenario.h"
 
 #define MAX_FRAMES 64

@@ -1,0 +1,11 @@
+/* Reads an ELF file's build id without libelf, which runs only where a crash does no harm.
+ * Safe in a host, even in a handler. */
+#ifndef SHM_RING_BUILD_ID_H
+#define SHM_RING_BUILD_ID_H
+
+#include "shm/ring/layout.h"
+
+/* Returns the size, cut to MODULE_BUILD_ID_BYTES, or 0 when the file shows none. */
+size_t build_id_read(int fd, uint8_t id[MODULE_BUILD_ID_BYTES]);
+
+#endif

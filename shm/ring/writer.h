@@ -1,0 +1,127 @@
+/*
+ * Creates and writes a segment. Everything here is async-signal-safe, leaves errno alone, and
+ * never waits for another writer or for a reader.
+ */
+#ifndef SHM_RING_WRITER_H
+#define SHM_RING_WRITER_H
+
+#include "shm/ring/layout.h"
+
+#include <stdbool.h>
+
+#define WRITER_LANE_BYTES (256U * 1024)
+#define WRITER_MODULES_BYTES (1024U * 1024)
+/* Enough for 30 s of one busy thread at 100 Hz and 32 frames. */
+#define WRITER_FIRST_LANES 4U
+
+struct writer_config {
+	const char *folder;
+	const struct segment_identity *identity;
+	uint64_t period_ns;
+	uint32_t lane_bytes; /* a power of two, at least 2 * RECORD_MAX_BYTES */
+	uint32_t lane_capacity;
+	uint32_t lanes;         /* to reserve at once, for each profile of the identity */
+	uint32_t modules_bytes; /* of module entries, to reserve at once */
+	uint32_t live_bytes;    /* the most that the live table may take; 0 for none */
+	bool has_dumps;         /* room for jemalloc's */
+};
+
+/* The lanes of one type of record. */
+struct lane_pool {
+	_Atomic uint32_t count;
+	uint32_t first; /* where its part of the writer's pooled_lanes starts */
+};
+
+#define WRITER_POOLS 3
+
+/* The geometry is kept here, so that damage to the file can't steer a write outside it. */
+struct segment_writer {
+	struct segment_header *header;
+	struct lane_head *heads;
+	struct lane_tail *tails;
+	uint8_t *lanes;
+	uint32_t lane_bytes;
+	uint32_t lane_capacity;
+	_Atomic uint32_t lanes_ready;
+	_Atomic uint32_t growing;
+	struct module_directory *directory;
+	uint8_t *modules;
+	uint32_t modules_reserved_bytes;
+	size_t file_bytes;
+	struct name_table *names;
+	struct live_table *live; /* NULL when there is none; only its head is reserved */
+	uint32_t live_bytes;
+	struct memory_section *memory;
+	uint32_t pool_capacity; /* each pool's share of the lanes */
+	struct lane_pool pools[WRITER_POOLS];
+	uint16_t pooled_lanes[SEGMENT_MAX_LANES];
+};
+
+struct writer_record {
+	uint8_t type;
+	uint8_t flags;
+	uint16_t frame_count;
+	uint16_t tag_bytes;
+	uint32_t tid;
+	uint64_t time_ns;
+	uint64_t weight;
+	uint32_t extra_count;
+	const uint64_t *frames;
+	const uint8_t *tags;
+};
+
+static inline struct lane_pool *writer_pool(struct segment_writer *writer, enum record_type type)
+{
+	return &writer->pools[type == RECORD_WALL || type == RECORD_ALLOC ? type - RECORD_CPU : 0];
+}
+
+/* The file appears in the folder as <id in hex>.ring, whole and locked. It stays locked until
+ * writer_close, exec or death, and a forked child inherits neither the mapping nor the lock. */
+int writer_create(struct segment_writer *writer, const struct writer_config *config);
+/* No call on this writer may be in progress. The file stays, for its readers. */
+void writer_close(struct segment_writer *writer);
+
+/* `rotation` is the caller's own, and spreads its records over the lanes. -EBUSY when every lane
+ * is claimed and -EMSGSIZE past RECORD_MAX_BYTES or SEGMENT_MAX_DEPTH: the record is then counted
+ * as dropped. */
+int writer_append(struct segment_writer *writer, const struct writer_record *record,
+		  uint32_t *rotation);
+
+/* Starts to fetch what the next writer_append of this type and rotation will touch. */
+void writer_prefetch(struct segment_writer *writer, enum record_type type, uint32_t rotation);
+/* For a record that the caller gives up. */
+void writer_count_drop(struct segment_writer *writer, const struct writer_record *record);
+
+/* Reserves lanes until the type has `lanes`, or its share of the cap. Returns at once if another
+ * caller is at it. */
+int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes);
+/* Makes sure that the file system backs an unused, 8-byte aligned range of the mapping, where a
+ * store would get SIGBUS. It leaves garbage there, and needs no descriptor. */
+int writer_reserve(uint8_t *start, size_t size);
+
+/* Publishes an entry, followed by its path, at `offset` in the module section. The caller hands
+ * out numbers and offsets. */
+int writer_publish_module(struct segment_writer *writer, uint32_t number, uint32_t offset,
+			  const struct module_entry *entry);
+
+static inline void writer_count(struct segment_writer *writer, enum segment_counter counter,
+				uint64_t amount)
+{
+	/* Relaxed: a total that orders nothing. */
+	atomic_fetch_add_explicit(&writer->header->status.counters[counter], amount,
+				  memory_order_relaxed);
+}
+
+/* Places where tests stop or kill a writer, in a build with WRITER_TEST_POINTS. */
+enum writer_point {
+	WRITER_CLAIMED,
+	WRITER_ANNOUNCED,
+	WRITER_HALF_COPIED,
+	WRITER_COPIED,
+	WRITER_PUBLISHED,
+	WRITER_TOTALLED,
+	WRITER_POINT_COUNT,
+};
+void writer_test_point(enum writer_point point);
+
+#endif

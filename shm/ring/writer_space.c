@@ -1,0 +1,357 @@
+/* The writer's file: making it, and reserving each part before it is touched, since touching a
+ * page that a full tmpfs can't supply would kill the host with SIGBUS. */
+#include "shm/base/folder_group.h"
+#include "shm/base/raw_syscall.h"
+#include "shm/ring/live_layout.h"
+#include "shm/ring/memory_layout.h"
+#include "shm/ring/names_layout.h"
+#include "shm/ring/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/statfs.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+#define SMALLEST_PAGE_BYTES 4096U
+#define LARGEST_PAGE_BYTES 65536U
+#define MAX_SPARE_BYTES (UINT64_C(16) << 20)
+
+static uint64_t round_up(uint64_t value, uint64_t unit)
+{
+	return (value + unit - 1) & ~(unit - 1);
+}
+
+static uint32_t profiles_of(const struct writer_config *config)
+{
+	return config->identity->profiles ? config->identity->profiles : SEGMENT_PROFILE_CPU;
+}
+
+static uint32_t first_lanes(const struct writer_config *config)
+{
+	return config->lanes * (uint32_t)__builtin_popcount(profiles_of(config));
+}
+
+static uint64_t tails_end(const struct segment_geometry *plan)
+{
+	return plan->tails_off + plan->lane_capacity * sizeof(struct lane_tail);
+}
+
+/* Extras lie after the tails, and take no space until they are used. */
+static uint64_t plan_extra(struct segment_geometry *plan, uint64_t size)
+{
+	uint64_t offset = round_up(plan->file_bytes, LARGEST_PAGE_BYTES);
+
+	plan->file_bytes = offset + size;
+	return offset;
+}
+
+static struct segment_geometry plan_geometry(const struct writer_config *config,
+					     struct segment_extras *extras)
+{
+	struct segment_geometry plan = {
+		.heads_off = round_up(sizeof(struct segment_header), sizeof(struct lane_head)),
+		.modules_bytes = WRITER_MODULES_BYTES,
+		.lane_bytes = config->lane_bytes,
+		.lane_capacity = config->lane_capacity,
+	};
+
+	plan.directory_off = plan.heads_off + plan.lane_capacity * sizeof(struct lane_head);
+	plan.modules_off = plan.directory_off + sizeof(struct module_directory);
+	plan.lanes_off = round_up(plan.modules_off + plan.modules_bytes, LARGEST_PAGE_BYTES);
+	plan.tails_off = plan.lanes_off + (uint64_t)plan.lane_capacity * plan.lane_bytes;
+	plan.file_bytes = tails_end(&plan);
+	*extras = (struct segment_extras){0};
+	extras->names_off = plan_extra(&plan, 2 * sizeof(struct name_table));
+	if (config->live_bytes)
+		extras->live_off = plan_extra(&plan, config->live_bytes);
+	extras->memory_off = plan_extra(
+		&plan, MEMORY_SECTION_BYTES + (config->has_dumps ? 2 * DUMP_SLOT_BYTES : 0));
+	return plan;
+}
+
+/* Has the kernel write to each page: where a store of ours would get SIGBUS, it reports EFAULT. */
+int writer_reserve(uint8_t *start, size_t size)
+{
+	for (uintptr_t at = (uintptr_t)start; at < (uintptr_t)start + size;
+	     at = round_up(at + 1, SMALLEST_PAGE_BYTES))
+		if (raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, 0, at, sizeof(uint64_t)) < 0)
+			return -ENOSPC;
+	return 0;
+}
+
+static int reserve_at_start(int fd, uint8_t *base, uint64_t offset, uint64_t size)
+{
+	long result;
+
+	do
+		result = raw_syscall(SYS_fallocate, fd, 0, offset, size);
+	while (result == -EINTR);
+	if (result == 0 || result == -ENOSPC || result == -EDQUOT)
+		return (int)result;
+
+	result = writer_reserve(base + offset, size);
+	if (result == 0)
+		memset(base + offset, 0, size);
+	return (int)result;
+}
+
+/* "<folder>/<id><suffix>", without snprintf, which is not safe after fork. */
+static int ring_path(char path[PATH_MAX], const struct writer_config *config, const char *suffix)
+{
+	static const char digits[] = "0123456789abcdef";
+	size_t length = strlen(config->folder);
+
+	if (length + 1 + 2 * SEGMENT_ID_BYTES + strlen(suffix) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	memcpy(path, config->folder, length + 1);
+	path[length++] = '/';
+	for (size_t i = 0; i < SEGMENT_ID_BYTES; i++) {
+		path[length++] = digits[config->identity->id[i] >> 4];
+		path[length++] = digits[config->identity->id[i] & 15];
+	}
+	memcpy(path + length, suffix, strlen(suffix) + 1);
+	return 0;
+}
+
+/* Dead rings stay until an exporter has read them. With none running they must not take the last of
+ * a file system that others use too. */
+static bool leaves_room(int fd, uint64_t wanted_bytes)
+{
+	struct statfs space = {0};
+
+	raw_syscall(SYS_fstatfs, fd, &space);
+	uint64_t spare_bytes = space.f_blocks * (uint64_t)space.f_bsize / 8;
+	if (spare_bytes > MAX_SPARE_BYTES)
+		spare_bytes = MAX_SPARE_BYTES;
+	return space.f_blocks == 0 ||
+	       space.f_bavail * (uint64_t)space.f_bsize >= wanted_bytes + spare_bytes;
+}
+
+static int map_and_reserve(int fd, const struct segment_geometry *plan,
+			   const struct writer_config *config, uint8_t **out)
+{
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+
+	/* Growing a file past this limit raises SIGXFSZ, which would kill the host. */
+	raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
+	if (limit.rlim_cur < plan->file_bytes)
+		return -EFBIG;
+	if (!leaves_room(fd, (uint64_t)first_lanes(config) * config->lane_bytes))
+		return -ENOSPC;
+
+	long result = raw_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
+	if (result == 0)
+		result = raw_syscall(SYS_ftruncate, fd, plan->file_bytes);
+	if (result == 0)
+		result = raw_syscall(SYS_mmap, 0, plan->file_bytes, PROT_READ | PROT_WRITE,
+				     MAP_SHARED, fd, 0);
+	if (raw_failed(result))
+		return (int)result;
+
+	uint8_t *base = (uint8_t *)result;
+	result = raw_syscall(SYS_madvise, base, plan->file_bytes, MADV_DONTFORK);
+	if (result == 0)
+		result = reserve_at_start(fd, base, 0, plan->modules_off + config->modules_bytes);
+	if (result == 0)
+		result = reserve_at_start(fd, base, plan->tails_off,
+					  tails_end(plan) - plan->tails_off);
+	if (result == 0)
+		result = reserve_at_start(fd, base, plan->lanes_off,
+					  (uint64_t)first_lanes(config) * plan->lane_bytes);
+	if (result < 0)
+		raw_syscall(SYS_munmap, base, plan->file_bytes);
+	*out = base;
+	return (int)result;
+}
+
+static void fill_header(struct segment_header *header, const struct segment_geometry *plan,
+			const struct segment_extras *extras, const struct writer_config *config)
+{
+	memcpy(header->magic, SEGMENT_MAGIC, sizeof header->magic);
+	header->version = SEGMENT_VERSION;
+	header->header_bytes = sizeof *header;
+	header->geometry = *plan;
+	header->extras = *extras;
+	header->identity = *config->identity;
+	atomic_init(&header->status.state, SEGMENT_RUNNING);
+	atomic_init(&header->status.period_ns, config->period_ns);
+	atomic_init(&header->status.cpu_base_ns, config->identity->cpu_at_start_ns);
+}
+
+/* For the next lane, whose space is reserved. */
+static void add_lane(struct segment_writer *writer, enum record_type type)
+{
+	struct lane_pool *pool = writer_pool(writer, type);
+	uint32_t lane = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
+	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
+
+	if (count == 0) /* the first lanes go to the types in turn */
+		pool->first = lane * writer->pool_capacity;
+	writer->heads[lane].type = type;
+	writer->pooled_lanes[pool->first + count] = (uint16_t)lane;
+	/* Release: the space before its use. Readers learn of a lane before writers do. */
+	atomic_store_explicit(&writer->header->status.lanes_ready, lane + 1, memory_order_release);
+	atomic_store_explicit(&writer->lanes_ready, lane + 1, memory_order_release);
+	atomic_store_explicit(&pool->count, count + 1, memory_order_release);
+}
+
+static void attach(struct segment_writer *writer, uint8_t *base,
+		   const struct segment_geometry *plan, const struct segment_extras *extras,
+		   const struct writer_config *config)
+{
+	uint32_t profiles = profiles_of(config);
+
+	memset(writer, 0, sizeof *writer);
+	writer->header = (struct segment_header *)base;
+	writer->heads = (struct lane_head *)(base + plan->heads_off);
+	writer->tails = (struct lane_tail *)(base + plan->tails_off);
+	writer->lanes = base + plan->lanes_off;
+	writer->lane_bytes = plan->lane_bytes;
+	writer->lane_capacity = plan->lane_capacity;
+	writer->directory = (struct module_directory *)(base + plan->directory_off);
+	writer->modules = base + plan->modules_off;
+	writer->modules_reserved_bytes = config->modules_bytes;
+	writer->file_bytes = plan->file_bytes;
+	writer->names = (struct name_table *)(base + extras->names_off);
+	writer->live = extras->live_off ? (struct live_table *)(base + extras->live_off) : NULL;
+	writer->live_bytes = config->live_bytes;
+	writer->memory = (struct memory_section *)(base + extras->memory_off);
+	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
+
+	for (uint32_t i = 0; i < config->lanes; i++) {
+		if (profiles & SEGMENT_PROFILE_CPU)
+			add_lane(writer, RECORD_CPU);
+		if (profiles & SEGMENT_PROFILE_WALL)
+			add_lane(writer, RECORD_WALL);
+		if (profiles & SEGMENT_PROFILE_HEAP)
+			add_lane(writer, RECORD_ALLOC);
+	}
+}
+
+/* Readers look only at the final name, so they never meet a ring that is half made. */
+static int give_final_name(const char *draft_path, const struct writer_config *config)
+{
+	char path[PATH_MAX];
+	int result = ring_path(path, config, SEGMENT_SUFFIX);
+
+	return result ? result
+		      : (int)raw_syscall(SYS_renameat, AT_FDCWD, draft_path, AT_FDCWD, path);
+}
+
+int writer_create(struct segment_writer *writer, const struct writer_config *config)
+{
+	if (config->lanes == 0 || first_lanes(config) > config->lane_capacity ||
+	    config->lane_capacity > SEGMENT_MAX_LANES ||
+	    config->lane_bytes < 2 * RECORD_MAX_BYTES ||
+	    (config->lane_bytes & (config->lane_bytes - 1)) ||
+	    config->modules_bytes > WRITER_MODULES_BYTES)
+		return -EINVAL;
+
+	struct segment_extras extras;
+	struct segment_geometry plan = plan_geometry(config, &extras);
+	char path[PATH_MAX];
+	int result = ring_path(path, config, SEGMENT_DRAFT_SUFFIX);
+	if (result < 0)
+		return result;
+	int fd = (int)raw_syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+				  0600);
+	if (fd < 0)
+		return fd;
+
+	uint8_t *base = NULL;
+	/* Whatever the host's umask. */
+	raw_syscall(SYS_fchmod, fd, folder_share_file(config->folder, fd) ? 0640 : 0600);
+	result = map_and_reserve(fd, &plan, config, &base);
+	if (result == 0) {
+		result = reserve_at_start(fd, base, extras.memory_off, MEMORY_SECTION_BYTES);
+		if (result == 0 && extras.live_off)
+			result = reserve_at_start(fd, base, extras.live_off,
+						  sizeof(struct live_table));
+		if (result < 0)
+			raw_syscall(SYS_munmap, base, plan.file_bytes);
+	}
+	raw_syscall(SYS_close, fd); /* the mapping keeps the lock */
+	if (result == 0) {
+		fill_header((struct segment_header *)base, &plan, &extras, config);
+		attach(writer, base, &plan, &extras, config);
+		result = give_final_name(path, config);
+		if (result < 0)
+			writer_close(writer);
+	}
+	if (result < 0)
+		raw_syscall(SYS_unlinkat, AT_FDCWD, path, 0);
+	return result;
+}
+
+void writer_close(struct segment_writer *writer)
+{
+	if (writer->header)
+		raw_syscall(SYS_munmap, writer->header, writer->file_bytes);
+	writer->header = NULL;
+}
+
+static int reserve_lane(struct segment_writer *writer, uint32_t index)
+{
+	uint8_t *lane = writer->lanes + (size_t)index * writer->lane_bytes;
+	long result = raw_syscall(SYS_madvise, lane, writer->lane_bytes, MADV_POPULATE_WRITE);
+
+	if (result == -EINVAL) /* before Linux 5.14 */
+		return writer_reserve(lane, writer->lane_bytes);
+	return result < 0 ? -ENOSPC : 0;
+}
+
+int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes)
+{
+	const struct lane_pool *pool = writer_pool(writer, type);
+	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
+
+	if (lanes > writer->pool_capacity)
+		lanes = writer->pool_capacity;
+	/* A pool without a lane is of a type that this ring does not record. */
+	if (count == 0 || lanes <= count ||
+	    atomic_exchange_explicit(&writer->growing, 1, memory_order_acquire))
+		return 0;
+
+	while (atomic_load_explicit(&pool->count, memory_order_relaxed) < lanes) {
+		if (reserve_lane(writer, atomic_load(&writer->lanes_ready)) < 0) {
+			/* `growing` stays set: what little space comes free is the host's. */
+			writer_count(writer, COUNTER_LANES_REFUSED, 1);
+			return -ENOSPC;
+		}
+		add_lane(writer, type);
+	}
+	atomic_store_explicit(&writer->growing, 0, memory_order_release);
+	return 0;
+}
+
+int writer_publish_module(struct segment_writer *writer, uint32_t number, uint32_t offset,
+			  const struct module_entry *entry)
+{
+	size_t size = sizeof *entry + entry->path_bytes;
+
+	if (number >= SEGMENT_MAX_MODULES || offset % 8 || offset + size > WRITER_MODULES_BYTES)
+		return -ENOSPC;
+	if (offset + size > writer->modules_reserved_bytes &&
+	    writer_reserve(writer->modules + offset, size) < 0)
+		return -ENOSPC;
+	memcpy(writer->modules + offset, entry, size);
+
+	/* Release: the entry before its offset. Partner: reader_module(). */
+	atomic_store_explicit(&writer->directory->entries[number], offset + 1,
+			      memory_order_release);
+	uint32_t count = atomic_load_explicit(&writer->directory->count, memory_order_relaxed);
+	while (count <= number &&
+	       !atomic_compare_exchange_weak_explicit(&writer->directory->count, &count, number + 1,
+						      memory_order_release, memory_order_relaxed))
+		;
+	return 0;
+}

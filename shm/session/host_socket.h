@@ -1,0 +1,70 @@
+/*
+ * The sockets in a folder of rings. Both kinds are SOCK_SEQPACKET, and a connection carries one
+ * struct host_message from the side that connects, and then its answer.
+ *
+ *   <ring id>.sock   a host's helper thread: pause, resume, set the rate, offer files, gather
+ *   hosts.sock       a sidecar exporter: files offered unasked, and requests to flush
+ *
+ * The modes of the sockets decide who may connect. Everything here is raw system calls with a
+ * small stack, so it is safe after fork and leaves errno alone.
+ */
+#ifndef SHM_SESSION_HOST_SOCKET_H
+#define SHM_SESSION_HOST_SOCKET_H
+
+#include "shm/ring/layout.h"
+
+#include <stdbool.h>
+
+#define HOST_SOCKET_VERSION 1
+#define HOST_SOCKET_SUFFIX ".sock"
+#define HOST_SOCKET_NAME_BYTES (2 * SEGMENT_ID_BYTES + sizeof HOST_SOCKET_SUFFIX)
+#define EXPORTER_SOCKET_NAME "hosts.sock"
+#define HOST_MESSAGE_MAX_FILES 32
+#define HOST_MAX_RATE_HZ 1000
+
+/* Never renumber. */
+enum host_message_kind {
+	HOST_PAUSE = 1,
+	HOST_RESUME,
+	HOST_SET_RATE,   /* value: Hz */
+	HOST_WANT_FILES, /* value: the first module number. Answered by HOST_FILES until the end. */
+	HOST_FILES,      /* value: how many descriptors come with it */
+	HOST_FLUSH,
+	HOST_ANSWER, /* value: 0 or -errno. Words for a failure may follow in the same packet. */
+	HOST_GATHER_MEMORY, /* its figures, and jemalloc's dump */
+};
+
+struct host_message {
+	uint16_t version;
+	uint16_t kind;
+	int32_t value;
+	uint8_t id[SEGMENT_ID_BYTES];             /* the ring that it is about */
+	uint16_t modules[HOST_MESSAGE_MAX_FILES]; /* each descriptor's number; 0 is the perf map */
+};
+
+_Static_assert(sizeof(struct host_message) == 88, "protocol");
+
+/* Has the host of ring `id` pause, resume or take `value` as its rate, and waits at most
+ * `timeout_ns` for it to have done so, or until `cancel_fd` is readable. host_socket_error_text
+ * explains a failure. */
+int host_socket_call(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
+		     enum host_message_kind kind, int32_t value, uint64_t timeout_ns,
+		     int cancel_fd);
+const char *host_socket_error_text(int error);
+
+/* The parts that the call is made of. Descriptors are non-blocking and close-on-exec. */
+void host_socket_name(char name[HOST_SOCKET_NAME_BYTES], const uint8_t id[SEGMENT_ID_BYTES]);
+struct host_message host_message_make(enum host_message_kind kind, int32_t value,
+				      const uint8_t id[SEGMENT_ID_BYTES]);
+/* Replaces whatever had the name. `folder` may be longer than a socket's address. With
+ * `for_all_writers`, a folder that anyone may write to gets a socket that anyone may use. */
+int host_socket_listen(const char *folder, const char *name, int backlog, bool for_all_writers);
+/* Never waits, and follows no link. -ENOTCONN: nobody listens. -EAGAIN: the listener is behind. */
+int host_socket_connect(const char *folder, const char *name);
+/* Never waits. `files` has message->value descriptors, or is NULL. */
+int host_socket_send(int fd, const struct host_message *message, const int *files);
+/* Connects, sends, and returns the answer's value or -errno. `words` gets what came with it. */
+int host_socket_ask(const char *folder, const char *name, const struct host_message *request,
+		    uint64_t timeout_ns, char *words, size_t capacity);
+
+#endif

@@ -1,0 +1,32 @@
+/*
+ * Both sides of a request. It is an empty file in the session's folder, whose name gives its kind,
+ * so it appears whole (inotify: IN_CREATE). The exporter answers by removing it, after writing any
+ * failure into it. The asker reads that through its own descriptor, so the exporter may remove the
+ * whole folder at once. Ordinary threads only.
+ */
+#ifndef SHM_SESSION_REQUEST_H
+#define SHM_SESSION_REQUEST_H
+
+#include "shm/session/session.h"
+
+struct session_pending {
+	enum session_request_kind kind;
+	char name[64]; /* unique; a request is listed until it is answered */
+};
+
+/* The exporter's side. Fills `requests` with up to `capacity` of those that the folder's owner has
+ * made, and returns how many, or -errno. */
+int session_request_list(const char *folder, struct session_pending *requests, size_t capacity);
+/* `failure` is NULL when all was delivered, else the cause in words. Answer before session_remove,
+ * which would read as success. */
+void session_request_answer(const char *folder, const struct session_pending *request,
+			    const char *failure);
+
+/* The asker's side, for one that has other things to wait for. Returns a descriptor to poll with
+ * and then close, or -errno: -ENOENT when the session has ended. */
+int session_request_send(const char *folder, enum session_request_kind kind,
+			 struct settings_error *error);
+/* Never waits. -EINPROGRESS until the answer is there; then as session_request. */
+int session_request_poll(int request_fd, struct settings_error *error);
+
+#endif
