@@ -1,0 +1,188 @@
+#include "exporter/control/json_text.h"
+#include "exporter/model/text.h"
+#include "shm/base/clock.h"
+#include "tools/command/command.h"
+#include "tools/command/control/columns.h"
+#include "tools/command/control/remote.h"
+
+#include <stdlib.h>
+
+#define TIMEOUT_MS 15000
+#define KIB 1024.0
+
+static const char usage[] =
+	"Usage: ringprof status [--dir FOLDER] [--json]\n"
+	"Shows a running exporter's hosts, losses, spool and last error.\n\n" REMOTE_DIR_HELP
+	"  --json         Print it all as JSON\n";
+
+static void print_age(double time)
+{
+	double seconds = (double)clock_ns(CLOCK_REALTIME) / NS_PER_SECOND - time;
+	long whole = seconds > 0 ? (long)seconds : 0;
+
+	if (whole < 120)
+		printf("%lds", whole);
+	else if (whole < 7200)
+		printf("%ldm", whole / 60);
+	else
+		printf("%ldh %ldm", whole / 3600, whole / 60 % 60);
+}
+
+static void print_size(double bytes)
+{
+	if (bytes < KIB * KIB)
+		printf("%.1f KiB", bytes / KIB);
+	else
+		printf("%.1f MiB", bytes / KIB / KIB);
+}
+
+static void print_text(const char *before, const char *text, const char *after)
+{
+	char *printable = text_printable(text);
+
+	printf("%s%s%s", before, printable, after);
+	free(printable);
+}
+
+/* `unit` is both the member that counts, and the word for it. */
+static void print_causes(const char *heading, json_t *causes, const char *unit)
+{
+	const char *separator = "";
+	const char *cause;
+	json_t *amount;
+
+	printf("%-12s", heading);
+	json_object_foreach(causes, cause, amount)
+	{
+		if (json_number_at(amount, unit) == 0 && json_number_at(amount, "cpu_seconds") == 0)
+			continue;
+		print_text(separator, cause, ": ");
+		printf("%.0f %s, %.2f s of CPU time", json_number_at(amount, unit), unit,
+		       json_number_at(amount, "cpu_seconds"));
+		if (json_number_at(amount, "wall_requests") > 0)
+			printf(", %.0f of wall time", json_number_at(amount, "wall_requests"));
+		if (json_number_at(amount, "memory_requests") > 0)
+			printf(", %.0f of memory", json_number_at(amount, "memory_requests"));
+		separator = "; ";
+	}
+	puts(*separator ? "" : "nothing");
+}
+
+static void print_delivery(const json_t *status)
+{
+	const json_t *delivered = json_object_get(status, "delivered");
+	const json_t *spool = json_object_get(status, "spool");
+
+	print_text("Server      ", json_text_at(status, "server"), "\n");
+	printf("Delivered   %.0f requests, %.2f s of CPU time",
+	       json_number_at(delivered, "requests"), json_number_at(delivered, "cpu_seconds"));
+	if (json_number_at(status, "last_delivery_time_seconds") > 0) {
+		printf(", the last ");
+		print_age(json_number_at(status, "last_delivery_time_seconds"));
+		printf(" ago");
+	}
+	printf("; %.0f attempts failed\n", json_number_at(status, "failed_attempts"));
+	printf("Spool       %.0f requests, %.2f s of CPU time, ", json_number_at(spool, "requests"),
+	       json_number_at(spool, "cpu_seconds"));
+	print_size(json_number_at(spool, "disk_bytes"));
+	printf(" of ");
+	print_size(json_number_at(spool, "max_bytes"));
+	if (json_number_at(spool, "write_failures") > 0)
+		printf("; %.0f writes failed", json_number_at(spool, "write_failures"));
+	putchar('\n');
+	print_causes("Dropped", json_object_get(status, "dropped"), "requests");
+}
+
+static void print_host(const json_t *host)
+{
+	const char *key;
+	json_t *value;
+
+	columns_print(stdout, json_text_at(host, "id"), 8, false);
+	printf(" %7.0f  ", json_number_at(host, "pid"));
+	columns_print_padded(stdout, json_text_at(host, "state"), 7);
+	printf(" %4.0f Hz %7.0f %9.0f %9.2fs %7.2fs  ", json_number_at(host, "rate_hz"),
+	       json_number_at(host, "threads"), json_number_at(host, "samples"),
+	       json_number_at(host, "cpu_seconds"), json_number_at(host, "lost_seconds"));
+	print_text("", json_text_at(host, "app"), "");
+	json_object_foreach(json_object_get(host, "tags"), key, value)
+	{
+		print_text(" ", key, "=");
+		print_text("", json_is_string(value) ? json_string_value(value) : "", "");
+	}
+	putchar('\n');
+}
+
+static void print_other_types(const json_t *status)
+{
+	const json_t *wall = json_object_get(status, "wall");
+	const json_t *alloc = json_object_get(status, "alloc");
+
+	if (json_number_at(wall, "seconds") > 0)
+		printf("Wall        %.0f samples, %.2f s, %.2f s of it lost\n",
+		       json_number_at(wall, "samples"), json_number_at(wall, "seconds"),
+		       json_number_at(wall, "lost_seconds"));
+	if (json_number_at(alloc, "bytes") > 0) {
+		printf("Allocated   %.0f objects, ", json_number_at(alloc, "objects"));
+		print_size(json_number_at(alloc, "bytes"));
+		printf(", ");
+		print_size(json_number_at(alloc, "lost_bytes"));
+		puts(" of it lost");
+	}
+}
+
+static void print_status(const json_t *status)
+{
+	const json_t *hosts = json_object_get(status, "hosts");
+	const json_t *error = json_object_get(status, "last_error");
+	const char *stuck = json_text_at(status, "stuck");
+
+	printf("Exporter    pid %.0f, up ", json_number_at(status, "pid"));
+	print_age(json_number_at(status, "start_time_seconds"));
+	print_text(", ", *stuck ? stuck : "healthy", "\n");
+	print_text("Folder      ", json_text_at(status, "dir"), "\n");
+	if (*json_text_at(status, "listen"))
+		print_text("Listening   http://", json_text_at(status, "listen"), "\n");
+	printf("Hosts       %zu now, %.0f in all, %.0f set aside\n", json_array_size(hosts),
+	       json_number_at(status, "rings_seen"), json_number_at(status, "rings_set_aside"));
+	printf("Read        %.0f samples, %.2f s of CPU time, %.2f s of it unsampled\n",
+	       json_number_at(status, "samples"), json_number_at(status, "cpu_seconds"),
+	       json_number_at(status, "unsampled_seconds"));
+	print_causes("Lost", json_object_get(status, "lost"), "samples");
+	print_other_types(status);
+	if (*json_text_at(status, "server"))
+		print_delivery(status);
+	printf("Last error  ");
+	if (json_is_object(error)) {
+		print_age(json_number_at(error, "time_seconds"));
+		print_text(" ago: ", json_text_at(error, "message"), "\n");
+	} else {
+		puts("none");
+	}
+	if (json_array_size(hosts))
+		puts("\nID           PID  STATE      RATE THREADS   SAMPLES        CPU     LOST  "
+		     "APP");
+	for (size_t i = 0; i < json_array_size(hosts); i++)
+		print_host(json_array_get(hosts, i));
+}
+
+int status_main(char **argv)
+{
+	const char *folder = NULL, *as_json = NULL;
+	const struct remote_flag flags[] = {
+		{"--dir", &folder, false}, {"--json", &as_json, true}, {0}};
+	int exit_status = remote_read_flags(argv, usage, flags, 0);
+
+	if (exit_status >= 0)
+		return exit_status;
+
+	json_t *status = remote_call(folder, json_pack("{ss}", "command", "status"), TIMEOUT_MS);
+	if (!status)
+		return EXIT_FAILURE;
+	if (as_json)
+		remote_print_json(status);
+	else
+		print_status(status);
+	json_decref(status);
+	return remote_finish_output();
+}

@@ -1,0 +1,340 @@
+#include "tools/command/diff/pprof_import.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/text.h"
+#include "exporter/rules/stack_rewriter.h"
+#include "shm/ring/tag_bytes.h"
+#include "tools/command/diff/pprof_file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Inlined ones included: one small location can stand for many. */
+#define MAX_FRAMES 50000000
+
+/* A file's ids, which need not be dense, as the profile's. */
+struct id_map {
+	struct interner theirs;
+	uint32_t *ours;
+	size_t capacity;
+};
+
+/* Where a file has the values of one type: 1 + an index, or 0 for nowhere. */
+struct columns {
+	size_t count, weight;
+	uint64_t weight_factor;
+};
+
+struct import {
+	const Pprof__Profile *file;
+	const struct rules *rules;
+	struct stack_rewriter *rewriter;
+	struct profile *profile;
+	uint32_t *strings;
+	struct id_map mappings, functions, locations;
+	struct columns columns[PROFILE_TYPE_COUNT];
+	uint64_t frames;
+	const char *fault; /* the first; once it is set, nothing more is added */
+};
+
+static uint32_t string_id(struct import *import, int64_t index)
+{
+	if (index >= 0 && (uint64_t)index < import->file->n_strings)
+		return import->strings[index];
+	import->fault = "it is cut short or damaged: it refers to a string that it lacks";
+	return 0;
+}
+
+static const char *string(struct import *import, int64_t index)
+{
+	return profile_string(import->profile, string_id(import, index));
+}
+
+static void map_put(struct import *import, struct id_map *map, uint64_t theirs, uint32_t ours)
+{
+	uint32_t count = map->theirs.count;
+	uint32_t slot = interner_add(&map->theirs, &theirs, sizeof theirs);
+
+	if (slot != count)
+		import->fault = "it is damaged: it uses one id twice";
+	map->ours = memory_reserve(map->ours, &map->capacity, (size_t)slot + 1, sizeof *map->ours);
+	map->ours[slot] = ours;
+}
+
+static uint32_t map_get(struct import *import, const struct id_map *map, uint64_t theirs)
+{
+	uint32_t slot;
+
+	if (map->ours && interner_find(&map->theirs, &theirs, sizeof theirs, &slot))
+		return map->ours[slot];
+	import->fault = "it is cut short or damaged: it refers to an id that it lacks";
+	return 0;
+}
+
+static void map_fini(struct id_map *map)
+{
+	interner_fini(&map->theirs);
+	free(map->ours);
+}
+
+/* 0 for what is no unit of time. */
+static uint64_t unit_ns(const char *unit)
+{
+	static const char *const names[] = {"nanoseconds", "microseconds", "milliseconds",
+					    "seconds"};
+	uint64_t ns = 1;
+
+	for (size_t i = 0; i < sizeof names / sizeof *names; i++, ns *= 1000)
+		if (strcmp(unit, names[i]) == 0)
+			return ns;
+	return 0;
+}
+
+static uint64_t product(uint64_t left, uint64_t right)
+{
+	uint64_t result;
+
+	return __builtin_mul_overflow(left, right, &result) ? INT64_MAX : profile_sum(result, 0);
+}
+
+static void note_column(struct import *import, size_t index)
+{
+	const Pprof__ValueType *given = import->file->sample_types[index];
+	const char *name = string(import, given->type_index);
+	const char *unit = string(import, given->unit_index);
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		struct columns *columns = &import->columns[type];
+		bool is_memory = TYPE_BIT(type) & TYPES_MEMORY;
+		uint64_t factor = is_memory ? strcmp(unit, "bytes") == 0 : unit_ns(unit);
+
+		if (factor && strcmp(name, measure_weight(type)->name) == 0) {
+			columns->weight = index + 1;
+			columns->weight_factor = factor;
+		} else if (strcmp(name, measure_count(type)->name) == 0 ||
+			   (!is_memory && strcmp(name, "sample") == 0)) {
+			columns->count = index + 1;
+		}
+	}
+}
+
+/* Without a column of its own, time is a count of samples with a period of that time. */
+static void note_period(struct import *import)
+{
+	const Pprof__Profile *file = import->file;
+
+	for (enum profile_type type = 0; type <= PROFILE_WALL; type++) {
+		struct columns *columns = &import->columns[type];
+
+		if (strcmp(string(import, file->period_type->type_index),
+			   measure_weight(type)->name) != 0)
+			continue;
+		import->profile->period =
+			product((uint64_t)file->period,
+				unit_ns(string(import, file->period_type->unit_index)));
+		if (!columns->weight && import->profile->period) {
+			columns->weight = columns->count;
+			columns->weight_factor = import->profile->period;
+		}
+	}
+}
+
+static void choose_columns(struct import *import)
+{
+	const Pprof__Profile *file = import->file;
+
+	for (size_t i = 0; i < file->n_sample_types; i++)
+		note_column(import, i);
+	if (file->period_type && file->period > 0)
+		note_period(import);
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (import->columns[type].weight)
+			import->profile->types |= TYPE_BIT(type);
+	if (!import->profile->types && !import->fault)
+		import->fault = file->n_sample_types
+					? "it holds no CPU time, wall time or memory, and only "
+					  "those can be compared"
+					: "it is not a capture, a ring or a whole pprof profile";
+}
+
+/* Named as a live run would: by its module and offset. */
+static struct profile_line unnamed_line(struct import *import, uint32_t mapping, uint64_t address)
+{
+	struct profile *profile = import->profile;
+	struct profile_function function = {0};
+	char name[320];
+
+	if (mapping == PROFILE_NO_MAPPING)
+		snprintf(name, sizeof name, "0x%" PRIx64, address);
+	else
+		snprintf(name, sizeof name, "%.255s+0x%" PRIx64,
+			 basename(profile_string(profile, profile_mapping(profile, mapping)->path)),
+			 address - profile_mapping(profile, mapping)->bias);
+	function.name = function.system_name = profile_add_string(profile, name);
+	return (struct profile_line){profile_add_function(profile, &function), 0};
+}
+
+static void add_location(struct import *import, const Pprof__Location *location)
+{
+	struct profile_line *lines = memory_zeroed(location->n_lines + 1, sizeof *lines);
+	uint32_t mapping = location->mapping_id
+				   ? map_get(import, &import->mappings, location->mapping_id)
+				   : PROFILE_NO_MAPPING;
+	size_t count = 0;
+
+	for (; count < location->n_lines; count++)
+		lines[count] = (struct profile_line){
+			map_get(import, &import->functions, location->lines[count]->function_id),
+			(uint32_t)location->lines[count]->line};
+	if (count == 0 && !import->fault)
+		lines[count++] = unnamed_line(import, mapping, location->address);
+	if (!import->fault)
+		map_put(import, &import->locations, location->id,
+			profile_add_location(import->profile, mapping, location->address, lines,
+					     count));
+	free(lines);
+}
+
+static void add_definitions(struct import *import)
+{
+	const Pprof__Profile *file = import->file;
+
+	for (size_t i = 0; i < file->n_mappings; i++) {
+		const Pprof__Mapping *given = file->mappings[i];
+		struct profile_mapping mapping = {given->start,
+						  given->end,
+						  given->start - given->file_offset,
+						  string_id(import, given->path_index),
+						  string_id(import, given->build_id_index),
+						  i == 0};
+
+		map_put(import, &import->mappings, given->id,
+			profile_add_mapping(import->profile, &mapping));
+	}
+	for (size_t i = 0; i < file->n_functions; i++) {
+		const Pprof__Function *given = file->functions[i];
+		struct profile_function function = {
+			string_id(import,
+				  given->name_index ? given->name_index : given->system_name_index),
+			string_id(import, given->system_name_index),
+			string_id(import, given->file_index), (uint32_t)given->start_line};
+
+		if (function.name == 0)
+			function.name = profile_add_string(import->profile, "[unknown]");
+		map_put(import, &import->functions, given->id,
+			profile_add_function(import->profile, &function));
+	}
+	for (size_t i = 0; i < file->n_locations && !import->fault; i++)
+		add_location(import, file->locations[i]);
+}
+
+static uint32_t add_stack(struct import *import, const Pprof__Sample *sample)
+{
+	uint32_t *locations = memory_zeroed(sample->n_location_ids + 1, sizeof *locations);
+	size_t count = 0;
+
+	for (; count < sample->n_location_ids && !import->fault; count++) {
+		locations[count] = map_get(import, &import->locations, sample->location_ids[count]);
+		if (!import->fault)
+			import->frames +=
+				profile_location(import->profile, locations[count])->line_count;
+		if (import->frames > MAX_FRAMES)
+			import->fault = "its stacks hold more than the limit of 50 million frames";
+	}
+	if (count == 0)
+		locations[count++] = profile_add_marker(import->profile, "[unknown]");
+	if (import->rewriter && !import->fault)
+		count = stack_rewriter_apply(import->rewriter, locations, count);
+	uint32_t id = profile_add_stack(import->profile, locations, count);
+	free(locations);
+	return id;
+}
+
+static uint32_t add_labels(struct import *import, const Pprof__Sample *sample)
+{
+	struct profile_label labels[LABELS_MAX_KEYS];
+	struct label_buffer given = {0};
+	struct label_buffer ruled = {0};
+	const struct label_buffer *tags = import->rules ? &ruled : &given;
+	struct tag_view tag;
+	size_t count = 0;
+
+	for (size_t i = 0; i < sample->n_labels && i < LABELS_MAX_KEYS; i++) {
+		const char *key = string(import, sample->labels[i]->key_index);
+		const char *value = string(import, sample->labels[i]->value_index);
+
+		label_buffer_add(&given, key, (uint8_t)text_prefix_bytes(key, TAG_MAX_KEY_BYTES),
+				 value, (uint16_t)text_prefix_bytes(value, TAG_MAX_VALUE_BYTES));
+	}
+	if (import->rules)
+		rules_rewrite_tags(import->rules, given.bytes, given.size, &ruled);
+	for (size_t offset = 0; tag_next(tags->bytes, tags->size, &offset, &tag); count++) {
+		labels[count].key =
+			profile_add_text(import->profile, tag.key, tag.header.key_bytes);
+		labels[count].value =
+			profile_add_text(import->profile, tag.value, tag.header.value_bytes);
+	}
+	free(given.bytes);
+	free(ruled.bytes);
+	return profile_add_label_set(import->profile, labels, count);
+}
+
+static void add_sample(struct import *import, const Pprof__Sample *sample)
+{
+	if (sample->n_values != import->file->n_sample_types) {
+		import->fault = "it is damaged: a sample has the wrong number of values";
+		return;
+	}
+	uint32_t stack = add_stack(import, sample);
+	uint32_t labels = add_labels(import, sample);
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		const struct columns *columns = &import->columns[type];
+		int64_t weight = columns->weight ? sample->values[columns->weight - 1] : 0;
+		int64_t count =
+			columns->weight && columns->count ? sample->values[columns->count - 1] : 0;
+
+		if (weight < 0 || count < 0)
+			import->fault = "it has negative values, so it is a difference already";
+		else if (weight || count)
+			profile_add_sample(
+				import->profile, type, stack, labels,
+				(struct profile_values){
+					(uint64_t)count,
+					product((uint64_t)weight, columns->weight_factor)});
+	}
+}
+
+int pprof_import(const char *path, const struct rules *rules, struct profile **out,
+		 struct settings_error *error)
+{
+	Pprof__Profile *file;
+	int result = pprof_file_read(path, &file, error);
+
+	if (result < 0)
+		return result;
+	struct import import = {.file = file, .rules = rules, .profile = profile_new()};
+	import.rewriter = stack_rewriter_new(rules, import.profile);
+	import.strings = memory_zeroed(file->n_strings, sizeof *import.strings);
+	for (size_t i = 0; i < file->n_strings; i++)
+		import.strings[i] = profile_add_string(import.profile, file->strings[i]);
+	choose_columns(&import);
+	if (!import.fault)
+		add_definitions(&import);
+	for (size_t i = 0; i < file->n_samples && !import.fault; i++)
+		add_sample(&import, file->samples[i]);
+
+	stack_rewriter_free(import.rewriter);
+	map_fini(&import.mappings);
+	map_fini(&import.functions);
+	map_fini(&import.locations);
+	free(import.strings);
+	pprof__profile__free_unpacked(file, NULL);
+	if (import.fault) {
+		profile_free(import.profile);
+		return settings_fail(error, -EBADMSG, "%s", import.fault);
+	}
+	*out = import.profile;
+	return 0;
+}

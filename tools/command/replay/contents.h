@@ -1,0 +1,13 @@
+/* What one capture or ring holds, as `ringprof inspect --json` prints it. */
+#ifndef TOOLS_COMMAND_REPLAY_CONTENTS_H
+#define TOOLS_COMMAND_REPLAY_CONTENTS_H
+
+#include "shm/settings/settings.h"
+
+#include <jansson.h>
+
+/* `out` is for json_decref. */
+int contents_read(const struct settings *settings, char *path, json_t **out,
+		  struct settings_error *error);
+
+#endif

@@ -1,0 +1,150 @@
+/* `ringprof replay`: from captures and rings to any output. */
+#include "exporter/capture/capture_stage.h"
+#include "exporter/encode/hot_table.h"
+#include "exporter/encode/output.h"
+#include "shm/base/clock.h"
+#include "tools/command/command.h"
+#include "tools/command/replay/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TABLE_ROWS 20
+#define FIRST_PROGRESS_NS (500 * NS_PER_MS)
+#define PROGRESS_NS (100 * NS_PER_MS)
+
+static const char usage[] =
+	"Usage: ringprof replay FILE... [-o FILE]... [--server URL] [OPTION]...\n"
+	"Makes a profile of captures (.rcap) and rings (.ring). With neither --output nor\n"
+	"--server, prints the hottest functions.\n"
+	"\n"
+	"  ringprof replay crash.rcap --last 5s -o crash.html\n"
+	"  ringprof replay day*.rcap --server localhost:4040 --shift-to-now\n"
+	"\n"
+	"  -o, --output FILE          .html, .speedscope.json, .pb.gz, .folded or .rcap\n"
+	"  --server URL               Send a profile for each --interval of the recording\n"
+	"  --shift-to-now             Move its times, so that it ends now\n" OPTIONS_FILTER_HELP
+	"  --debug-path FOLDERS       Where to look for binaries and debug files\n"
+	"  -q, --quiet                Print only problems\n"
+	"\n"
+	"Stack rules and the server's credentials are as in `ringprof run --help`.\n";
+
+static uint64_t progress_due_ns;
+static bool progress_shown;
+
+/* The cursor stays at the line's start, so that a warning overwrites it. */
+static void show_progress(uint64_t done_bytes, uint64_t all_bytes)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns < progress_due_ns)
+		return;
+	progress_due_ns = now_ns + PROGRESS_NS;
+	progress_shown = true;
+	fprintf(stderr, "replaying: %3.0f%%\r", 100.0 * (double)done_bytes / (double)all_bytes);
+}
+
+static void report_files(const char *path, const struct profile *profile)
+{
+	struct output_file files[OUTPUT_MAX_FILES];
+	size_t count = output_list_files(path, profile ? profile_types(profile) : TYPES_ALL, files);
+
+	for (size_t i = 0; i < count; i++)
+		say("wrote %s", output_describe(&files[i], count).text);
+}
+
+static int write_outputs(const struct settings *settings, const struct profile *profile,
+			 bool captures_written)
+{
+	int status = EXIT_SUCCESS;
+
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		const char *path = settings->outputs.items[i];
+
+		if (capture_is_output(path) ? !captures_written : !profile)
+			continue;
+
+		int result = capture_is_output(path) ? 0 : output_write(path, profile);
+		if (result < 0) {
+			say("cannot write %s: %s", path, strerror(-result));
+			status = EXIT_FAILURE;
+		} else if (!settings->quiet) {
+			report_files(path, profile);
+		}
+	}
+	return status;
+}
+
+int replay_deliver(const struct replay_options *options, char *const *paths, size_t count)
+{
+	const struct settings *settings = &options->settings;
+	bool wants_table = !settings->server && settings->outputs.count == 0;
+	bool wants_profile = wants_table;
+	struct replay_plan plan = {
+		.settings = settings,
+		.paths = paths,
+		.path_count = count,
+		.filter = options->filter,
+		.shift_to_now = options->shift_to_now,
+		.progress = isatty(STDERR_FILENO) && !settings->quiet ? show_progress : NULL,
+	};
+	struct profile *profile = NULL;
+	struct settings_error error;
+
+	for (size_t i = 0; i < settings->outputs.count; i++)
+		wants_profile |= !capture_is_output(settings->outputs.items[i]);
+	progress_due_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_PROGRESS_NS;
+
+	int result = replay_run(&plan, wants_profile ? &profile : NULL, &error);
+	if (progress_shown)
+		fputs("               \r", stderr);
+	if (result < 0)
+		say("%s", error.text);
+	if (profile && wants_table)
+		hot_table_print(stdout, profile, TABLE_ROWS);
+
+	int status = write_outputs(settings, profile, result == 0);
+	profile_free(profile);
+	return result < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : status;
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+	struct stat a, b;
+
+	return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+static int check_files(const struct replay_options *options)
+{
+	const struct setting_list *outputs = &options->settings.outputs;
+
+	if (options->words.count == 0) {
+		say("replay needs a capture or a ring: ringprof replay FILE... [-o FILE]");
+		return EXIT_USAGE;
+	}
+	for (size_t i = 0; i < outputs->count; i++) {
+		for (size_t j = 0; j < options->words.count; j++) {
+			if (is_same_file(outputs->items[i], options->words.items[j])) {
+				say("%s is both an input and an output", options->words.items[j]);
+				return EXIT_USAGE;
+			}
+		}
+	}
+	return -1;
+}
+
+int replay_main(char **argv)
+{
+	struct replay_options options;
+	int status = replay_options_read(&options, argv, OPTIONS_FILTER, usage);
+
+	if (status < 0)
+		status = check_files(&options);
+	if (status < 0)
+		status = replay_deliver(&options, options.words.items, options.words.count);
+	replay_options_fini(&options);
+	return status;
+}

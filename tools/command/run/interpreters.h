@@ -1,0 +1,14 @@
+/* The variables that make an interpreter load our binding by itself. */
+#ifndef TOOLS_COMMAND_RUN_INTERPRETERS_H
+#define TOOLS_COMMAND_RUN_INTERPRETERS_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* The folder of a language's extensions, if that binding is installed. */
+bool interpreters_find_binding(const char *language, const char *library, char folder[PATH_MAX]);
+
+/* Changes our own environment. `library` is the collector's absolute path. */
+int interpreters_hook(const char *library);
+
+#endif

@@ -1,0 +1,264 @@
+#include "tools/command/run/supervisor.h"
+#include "exporter/capture/capture_stage.h"
+#include "exporter/encode/output.h"
+
+#include "shm/base/clock.h"
+#include "shm/session/request.h"
+#include "tools/command/command.h"
+#include "tools/command/run/process.h"
+#include "tools/command/run/sibling.h"
+#include "tools/command/run/signals.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Beyond stop-timeout, for naming the last window's addresses and writing the files. */
+#define ANSWER_ALLOWANCE_NS (60 * NS_PER_SECOND)
+#define EXPORTER_EXIT_NS (5 * NS_PER_SECOND)
+/* For processes that are ending with the command, as after Ctrl-C. */
+#define STRAGGLER_NS (200 * NS_PER_MS)
+#define POLL_NS (5 * NS_PER_MS)
+
+struct supervisor {
+	const struct run_plan *plan;
+	struct signal_relay relay;
+	struct sibling exporter;
+	struct child_list older_children; /* those of a shell that exec'd us */
+	pid_t command;
+};
+
+static _Noreturn void become_command(const struct supervisor *supervisor, pid_t parent, int report)
+{
+	const struct run_plan *plan = supervisor->plan;
+
+	/* The one signal that we can't send on. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != parent)
+		_exit(1);
+	signals_restore(&supervisor->relay);
+	execvpe(plan->program, plan->argv, plan->command_environment);
+	int error = errno;
+	_exit(write(report, &error, sizeof error) < 0 ? 2 : 1);
+}
+
+static int start_command(struct supervisor *supervisor)
+{
+	pid_t self = getpid();
+	int report[2];
+	int error = 0;
+
+	if (pipe2(report, O_CLOEXEC) < 0)
+		return -errno;
+	supervisor->command = fork();
+	if (supervisor->command == 0)
+		become_command(supervisor, self, report[1]);
+	if (supervisor->command < 0)
+		error = errno;
+	close(report[1]);
+	if (!error && read(report[0], &error, sizeof error) > 0)
+		waitpid(supervisor->command, NULL, 0);
+	close(report[0]);
+	return -error;
+}
+
+/* Reaps all but the command, whose CPU clock the exporter can read for as long as it is a zombie.
+ */
+static bool command_has_ended(struct supervisor *supervisor, siginfo_t *ending)
+{
+	for (;;) {
+		*ending = (siginfo_t){0};
+		if (waitid(P_ALL, 0, ending, WEXITED | WNOHANG | WNOWAIT) < 0 || !ending->si_pid)
+			return false;
+		if (ending->si_pid == supervisor->command)
+			return true;
+		if (ending->si_pid == supervisor->exporter.pid)
+			sibling_tend(&supervisor->exporter, true);
+		else if (ending->si_pid == supervisor->relay.witness.pid)
+			witness_stop(&supervisor->relay.witness);
+		else
+			waitpid(ending->si_pid, NULL, 0);
+	}
+}
+
+static void wait_for_command(struct supervisor *supervisor, siginfo_t *ending)
+{
+	siginfo_t received;
+
+	while (!command_has_ended(supervisor, ending)) {
+		signals_follow_stop(&supervisor->relay, supervisor->command);
+		if (signals_wait(&received, SIGNALS_FOREVER))
+			signals_relay(&supervisor->relay, &received, supervisor->command);
+	}
+	witness_stop(&supervisor->relay.witness);
+}
+
+static size_t count_descendants(const struct supervisor *supervisor, const struct child_list *now)
+{
+	const struct child_list *older = &supervisor->older_children;
+	size_t others = supervisor->exporter.pid != 0;
+
+	for (size_t i = 0; i < now->count; i++)
+		for (size_t j = 0; j < older->count; j++)
+			others += now->pids[i] == older->pids[j];
+	return now->count > others ? now->count - others : 0;
+}
+
+/* We are the subreaper, so whatever the command left running is our child by now. 1 when there is
+ * such a process, or -errno when we can't tell. */
+static int descendants_remain(struct supervisor *supervisor)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + STRAGGLER_NS;
+	struct child_list children;
+	siginfo_t received;
+
+	do {
+		sibling_tend(&supervisor->exporter, true);
+		int result = process_list_children(&children);
+		/* A child that forks and ends while we read /proc hides both itself and its heir.
+		 */
+		if (result == 0 && count_descendants(supervisor, &children) == 0)
+			result = process_list_children(&children);
+		if (result < 0 || count_descendants(supervisor, &children) == 0)
+			return result;
+		signals_wait(&received, STRAGGLER_NS / 4);
+	} while (clock_ns(CLOCK_MONOTONIC) < deadline_ns);
+	return 1;
+}
+
+static int await_answer(struct supervisor *supervisor, int request, struct settings_error *error)
+{
+	uint64_t patience_ns = supervisor->plan->settings->stop_timeout_ns + ANSWER_ALLOWANCE_NS;
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	siginfo_t received;
+
+	while (signals_wait(&received, 0))
+		; /* the Ctrl-C that ended the command is not meant for this wait */
+	for (;;) {
+		int result = session_request_poll(request, error);
+
+		if (result != -EINPROGRESS)
+			return result;
+		if (!supervisor->exporter.pid)
+			return settings_fail(error, -ESRCH, "the exporter ended without an answer");
+		if (clock_ns(CLOCK_MONOTONIC) - start_ns > patience_ns)
+			return settings_fail(
+				error, -ETIMEDOUT,
+				"the exporter has not finished after %u s; leaving it to it",
+				(unsigned)(patience_ns / NS_PER_SECOND));
+		if (signals_wait(&received, POLL_NS) && received.si_signo == SIGINT &&
+		    received.si_code == SI_KERNEL)
+			return settings_fail(error, -EINTR,
+					     "interrupted; the exporter finishes on its own");
+		sibling_tend(&supervisor->exporter, true);
+	}
+}
+
+static int ask_exporter(struct supervisor *supervisor, enum session_request_kind kind,
+			struct settings_error *error)
+{
+	int request = session_request_send(supervisor->plan->folder, kind, error);
+
+	if (request < 0)
+		return request == -ENOENT ? 0 : request;
+	int result = await_answer(supervisor, request, error);
+	close(request);
+	return result;
+}
+
+static void await_exporter_exit(struct supervisor *supervisor)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + EXPORTER_EXIT_NS;
+	siginfo_t received;
+
+	while (supervisor->exporter.pid && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+		signals_wait(&received, POLL_NS);
+		sibling_tend(&supervisor->exporter, false);
+	}
+}
+
+/* After a failure, only a file that has changed since `since` can be this run's. */
+static void report_files(const struct settings *settings, time_t since, bool continuing)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		struct output_file files[OUTPUT_MAX_FILES];
+		size_t count = output_list_files(settings->outputs.items[i],
+						 profile_types_recorded(settings->profiles), files);
+		struct stat status;
+
+		for (size_t k = 0; k < count; k++)
+			if (stat(files[k].path, &status) == 0 && status.st_mtime >= since)
+				say("wrote %s%s", output_describe(&files[k], count).text,
+				    continuing ? " so far" : "");
+	}
+}
+
+/* Whether an exporter that has ended gave the cause of a failed push on our own standard error. */
+static bool exporter_has_told(const struct settings *settings)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++)
+		if (capture_is_output(settings->outputs.items[i]))
+			return false; /* the failure may be a capture's, which is not always logged
+				       */
+	return settings->server && !settings->log_file && settings->log_level >= LOG_WARNING;
+}
+
+static void end_session(struct supervisor *supervisor)
+{
+	const struct settings *settings = supervisor->plan->settings;
+	struct settings_error error;
+	/* The end of PID 1 is the end of all its processes. */
+	int remain = getpid() == 1 || !settings->subprocesses ? 0 : descendants_remain(supervisor);
+	time_t asked_at = time(NULL);
+	int result = ask_exporter(supervisor, remain ? REQUEST_RELEASE : REQUEST_FINISH, &error);
+
+	if (!remain && (result == 0 || result == -EIO))
+		await_exporter_exit(supervisor);
+	if (!supervisor->exporter.pid)
+		session_remove(supervisor->plan->folder);
+	if (supervisor->exporter.failed)
+		return;
+	if (result < 0 && !(result == -EIO && !remain && exporter_has_told(settings)))
+		say("%s", error.text);
+	if (settings->quiet)
+		return;
+	if (result == 0 || result == -EIO)
+		report_files(settings, result == 0 ? 0 : asked_at, remain > 0);
+	if (remain > 0 && supervisor->exporter.pid)
+		say("%s left processes running; the exporter (pid %d) profiles them until the last "
+		    "is gone",
+		    supervisor->plan->argv[0], (int)supervisor->exporter.pid);
+}
+
+int supervise(const struct run_plan *plan, siginfo_t *ending)
+{
+	struct supervisor supervisor = {
+		.plan = plan,
+		.exporter = {.folder = plan->folder, .environment = plan->exporter_environment},
+	};
+
+	signals_take_over(&supervisor.relay);
+	if (waitid(P_ALL, 0, ending, WEXITED | WNOHANG | WNOWAIT) == 0)
+		process_list_children(&supervisor.older_children);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	witness_start(&supervisor.relay.witness, plan->argv);
+	int result = start_command(&supervisor);
+	if (result < 0) {
+		witness_stop(&supervisor.relay.witness);
+		signals_restore(&supervisor.relay);
+		return result;
+	}
+
+	/* The rings wait for their reader, so the command need not. */
+	process_release_descriptors();
+	session_exporter_command(&supervisor.exporter.command, plan->exporter, plan->folder,
+				 getpid(), !plan->settings->server && !plan->settings->quiet);
+	sibling_start(&supervisor.exporter);
+	wait_for_command(&supervisor, ending);
+	end_session(&supervisor);
+	waitpid(supervisor.command, NULL, 0);
+	return 0;
+}
