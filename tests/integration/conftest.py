@@ -4,7 +4,9 @@ from pathlib import Path
 
 import processes
 import pytest
+from exporting import Folder
 from harness import Harness
+from receiver import Receiver
 
 
 def pytest_sessionstart():
@@ -23,3 +25,14 @@ def harness(tmp_path, tmp_path_factory):
         running.close()
     finally:
         shutil.rmtree(runtime_dir)
+
+
+@pytest.fixture
+def folder(harness):
+    return Folder(harness)
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running

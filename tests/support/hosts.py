@@ -51,3 +51,9 @@ def is_whole(stack):
 def holds_in_order(stack, *functions):
     remaining = iter(stack)
     return all(function in remaining for function in functions)
+
+
+def labels_under(profile, function, *keys):
+    """The distinct values that these labels have on the function's samples."""
+    samples = [sample for sample in profile.samples if function in sample.stack]
+    return {tuple(sample.labels.get(key) for key in keys) for sample in samples}

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pprof
 import push_rules
-from push_rules import Violation
+from push_rules import Violation, require
 
 VARINT, FIXED64, LENGTH_DELIMITED = 0, 1, 2
 MAPPINGS, LOCATIONS, FUNCTIONS, LINKS, STRINGS, ATTRIBUTES, STACKS = range(1, 8)
@@ -22,8 +22,8 @@ def decode(body):
     profile = resource_profiles.only(2).only(2)
     pairs = [_Message(pair) for pair in resource_profiles.only(1).all(1)]
     labels = {pair.text(1): pair.only(2).text(1) for pair in pairs}
-    _require(len(labels) == len(pairs), "a resource attribute appears twice")
-    _require("service.name" in labels, "no service.name")
+    require(len(labels) == len(pairs), "a resource attribute appears twice")
+    require("service.name" in labels, "no service.name")
     labels["service_name"] = labels.pop("service.name")
 
     converter = _Converter(request.only(2))
@@ -32,13 +32,8 @@ def decode(body):
     push = push_rules.check(labels, converted)
     for sample in push.samples:
         count = len(sample.labels.keys() - push_rules.PER_SAMPLE_LABELS) + LABELS_THE_SERVER_ADDS
-        _require(count <= push_rules.MAX_LABELS, f"{count} labels on a series")
+        require(count <= push_rules.MAX_LABELS, f"{count} labels on a series")
     return push
-
-
-def _require(condition, problem):
-    if not condition:
-        raise Violation(problem)
 
 
 class _Message:
@@ -47,10 +42,10 @@ class _Message:
         at = 0
         while at < len(data):
             tag, at = push_rules.varint(data, at)
-            _require(tag & 7 in (VARINT, FIXED64, LENGTH_DELIMITED), f"wire type {tag & 7}")
+            require(tag & 7 in (VARINT, FIXED64, LENGTH_DELIMITED), f"wire type {tag & 7}")
             value, at = (8, at) if tag & 7 == FIXED64 else push_rules.varint(data, at)
             if tag & 7 != VARINT:
-                _require(at + value <= len(data), "the request ends inside a field")
+                require(at + value <= len(data), "the request ends inside a field")
                 value, at = data[at : at + value], at + value
             self._fields[tag >> 3, tag & 7].append(value)
 
@@ -58,7 +53,7 @@ class _Message:
         return self._fields[number, LENGTH_DELIMITED]
 
     def only(self, number):
-        _require(len(self.all(number)) == 1, f"{len(self.all(number))} of field {number}, not 1")
+        require(len(self.all(number)) == 1, f"{len(self.all(number))} of field {number}, not 1")
         return _Message(self.all(number)[0])
 
     def bytes(self, number):
@@ -92,13 +87,13 @@ class _Converter:
     def __init__(self, dictionary):
         self.tables = {table: dictionary.all(table) for table in range(MAPPINGS, STACKS + 1)}
         for table, entries in self.tables.items():
-            _require(entries[:1] == [b""], f"entry 0 of table {table} is not empty")
+            require(entries[:1] == [b""], f"entry 0 of table {table} is not empty")
         self.out = pprof.message_class()()
         self.out.string_table.extend(map(_utf8, self.tables[STRINGS]))
         self.added = {}
 
     def entry(self, table, index):
-        _require(index < len(self.tables[table]), f"index {index} is outside table {table}")
+        require(index < len(self.tables[table]), f"index {index} is outside table {table}")
         return self.tables[table][index]
 
     def entries(self, table):
@@ -121,10 +116,10 @@ class _Converter:
         out = self.out
         types = self.value_type(profile.only(1)) + self.value_type(profile.only(5))
         out.period = profile.number(6)
-        _require(out.period, "no period")
+        require(out.period, "no period")
         self.name, self.scale = types[2], 1
         if types[2] == "cpu":
-            _require(types[:2] == ("samples", "count"), f"{types} would not be process_cpu")
+            require(types[:2] == ("samples", "count"), f"{types} would not be process_cpu")
             self.name, self.scale, types = "process_cpu", out.period, types[2:] * 2
         out.period_type.type, out.period_type.unit = map(self.string, types[2:])
         out.sample_type.add(type=self.string(types[0]), unit=self.string(types[1]))

@@ -48,7 +48,7 @@ def decode(body):
     series = _fields(_only(_fields(body), 1, "series"))
     pairs = [_fields(pair) for pair in series.get(1, [])]
     labels = {_text(pair, 1): _text(pair, 2) for pair in pairs}
-    _require(len(labels) == len(pairs), "a series label appears twice")
+    require(len(labels) == len(pairs), "a series label appears twice")
 
     data = _only(_fields(_only(series, 2, "profile")), 1, "raw profile")
     if data[:2] == pprof.GZIP_MAGIC:
@@ -59,7 +59,7 @@ def decode(body):
 def check(labels, data):
     """The same for a series' labels and its uncompressed pprof."""
     size = len(data) + sum(len(f"{name}{value}".encode()) for name, value in labels.items())
-    _require(size <= MAX_BYTES, f"{size} bytes would never pass the rate limiter")
+    require(size <= MAX_BYTES, f"{size} bytes would never pass the rate limiter")
 
     push = Push(labels, pprof.Profile(data))
     _check_series(labels)
@@ -69,7 +69,7 @@ def check(labels, data):
     return push
 
 
-def _require(condition, problem):
+def require(condition, problem):
     if not condition:
         raise Violation(problem)
 
@@ -77,7 +77,7 @@ def _require(condition, problem):
 def varint(data, at):
     value = shift = 0
     while True:
-        _require(at < len(data), "the request ends inside a number")
+        require(at < len(data), "the request ends inside a number")
         value |= (data[at] & 0x7F) << shift
         if data[at] < 0x80:
             return value, at + 1
@@ -91,9 +91,9 @@ def _fields(data):
     at = 0
     while at < len(data):
         tag, at = varint(data, at)
-        _require(tag & 7 == LENGTH_DELIMITED, f"field {tag >> 3} has the wrong wire type")
+        require(tag & 7 == LENGTH_DELIMITED, f"field {tag >> 3} has the wrong wire type")
         size, at = varint(data, at)
-        _require(at + size <= len(data), "the request ends inside a field")
+        require(at + size <= len(data), "the request ends inside a field")
         fields.setdefault(tag >> 3, []).append(data[at : at + size])
         at += size
     return fields
@@ -101,7 +101,7 @@ def _fields(data):
 
 def _only(fields, number, what):
     found = fields.get(number, [])
-    _require(len(found) == 1, f"{len(found)} of {what}, not 1: a batch is not stored atomically")
+    require(len(found) == 1, f"{len(found)} of {what}, not 1: a batch is not stored atomically")
     return found[0]
 
 
@@ -113,12 +113,12 @@ def _text(fields, number):
 
 
 def _check_label(name, value):
-    _require(LABEL_NAME.fullmatch(name), f"label name {name!r} would be hidden or refused")
-    _require(len(name) <= MAX_LABEL_NAME_BYTES, f"label name {name[:40]}... is too long")
-    _require(isinstance(value, str) and value, f"label {name} is empty or a number")
-    _require(len(value.encode()) <= MAX_LABEL_VALUE_BYTES, f"label {name} has too long a value")
-    _require(name != "profile_id", "profile_id would be taken for a span id")
-    _require(
+    require(LABEL_NAME.fullmatch(name), f"label name {name!r} would be hidden or refused")
+    require(len(name) <= MAX_LABEL_NAME_BYTES, f"label name {name[:40]}... is too long")
+    require(isinstance(value, str) and value, f"label {name} is empty or a number")
+    require(len(value.encode()) <= MAX_LABEL_VALUE_BYTES, f"label {name} has too long a value")
+    require(name != "profile_id", "profile_id would be taken for a span id")
+    require(
         name in ("__name__", "__delta__") or not name.startswith("__"),
         f"label {name} is the server's own",
     )
@@ -127,39 +127,39 @@ def _check_label(name, value):
 def _check_series(labels):
     for name, value in labels.items():
         _check_label(name, value)
-        _require(name not in PER_SAMPLE_LABELS, f"{name} would make a series for every span")
-    _require("__name__" in labels, "no __name__")
-    _require("service_name" in labels, "no service_name")
-    _require(labels.get("__delta__") == "false", "__delta__ is not false")
-    _require(len(labels) <= MAX_LABELS, f"{len(labels)} labels on a series")
+        require(name not in PER_SAMPLE_LABELS, f"{name} would make a series for every span")
+    require("__name__" in labels, "no __name__")
+    require("service_name" in labels, "no service_name")
+    require(labels.get("__delta__") == "false", "__delta__ is not false")
+    require(len(labels) <= MAX_LABELS, f"{len(labels)} labels on a series")
 
 
 def _check_sample_labels(series_labels, labels):
     for name, value in labels.items():
         _check_label(name, value)
-        _require(name not in series_labels, f"the series' {name} would override the sample's")
+        require(name not in series_labels, f"the series' {name} would override the sample's")
         if name in PER_SAMPLE_LABELS:
-            _require(PER_SAMPLE_LABELS[name].fullmatch(value), f"{name} {value!r} is malformed")
+            require(PER_SAMPLE_LABELS[name].fullmatch(value), f"{name} {value!r} is malformed")
     count = len(series_labels) + len(labels.keys() - PER_SAMPLE_LABELS.keys())
-    _require(count <= MAX_LABELS, f"{count} labels on a series")
+    require(count <= MAX_LABELS, f"{count} labels on a series")
 
 
 def _check_profile(profile):
-    _require(profile.sample_types, "no sample type")
-    _require(all("-" not in name for name, _ in profile.sample_types), "'-' in a sample type")
-    _require(all(profile.period_type), "no period type")
+    require(profile.sample_types, "no sample type")
+    require(all("-" not in name for name, _ in profile.sample_types), "'-' in a sample type")
+    require(all(profile.period_type), "no period type")
     age = time.time() - profile.time_nanos / 1e9
-    _require(-MAX_LEAD_SECONDS < age < MAX_AGE_SECONDS, f"the profile is {age:.0f} s old")
-    _require(len(profile.samples) <= MAX_SAMPLES, f"{len(profile.samples)} samples")
-    _require(
+    require(-MAX_LEAD_SECONDS < age < MAX_AGE_SECONDS, f"the profile is {age:.0f} s old")
+    require(len(profile.samples) <= MAX_SAMPLES, f"{len(profile.samples)} samples")
+    require(
         all(len(text.encode()) <= MAX_STRING_BYTES for text in profile.strings),
         "a string would lose its start",
     )
-    _require("" not in profile.function_names(), "a function has no name")
+    require("" not in profile.function_names(), "a function has no name")
     for location in profile.message.location:
-        _require(location.line, "a location without a function would vanish")
-        _require(len(location.line) <= MAX_LINES, "too many lines in a location")
+        require(location.line, "a location without a function would vanish")
+        require(len(location.line) <= MAX_LINES, "too many lines in a location")
     for sample in profile.message.sample:
-        _require(sample.location_id, "a sample has no stack")
-        _require(len(sample.location_id) <= MAX_DEPTH, "a stack would lose its leaf end")
-        _require(any(sample.value) and min(sample.value) >= 0, "a sample is zero or negative")
+        require(sample.location_id, "a sample has no stack")
+        require(len(sample.location_id) <= MAX_DEPTH, "a stack would lose its leaf end")
+        require(any(sample.value) and min(sample.value) >= 0, "a sample is zero or negative")

@@ -11,7 +11,7 @@ import pytest
 from folded import Folded
 from harness import preload, workload
 from hosts import is_whole, profile_with_labels
-from processes import wait_until
+from processes import free_port, wait_until
 
 FAST = ["--rate", 1000]
 SQL = """
@@ -73,12 +73,6 @@ def test_our_unwinder_agrees_with_libunwind_frame_for_frame(harness, name):
     samples, _, agreed = map(int, report.read_text().splitlines()[-1].split())
     # Where code has no rules, as in a library's _init, the two guess differently.
     assert samples >= 20 and agreed >= samples - 1, report.read_text()
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def accepts(port):

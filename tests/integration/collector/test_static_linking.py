@@ -6,7 +6,7 @@ import shutil
 import pprof
 import pytest
 from harness import ASAN_RUNTIME, BUILD, EXPORTER, LIBRARY, SOURCE
-from hosts import about_ms, host, is_whole, profile_with_labels, reported
+from hosts import about_ms, host, is_whole, labels_under, profile_with_labels, reported
 
 pytestmark = pytest.mark.skipif(
     bool(ASAN_RUNTIME), reason="a sanitized library needs a sanitized program"
@@ -28,11 +28,6 @@ def link_into_library(harness, hides):
     library = link(harness, "-shared", "-fPIC", *["-Wl,--version-script=exports"] * hides)
     harness.run([*CC, PROGRAMS / "unloader.c", "-ldl", "-o", "unloader"])
     return ["./unloader", library]
-
-
-def labels_under(profile, function, *keys):
-    samples = [sample for sample in profile.samples if function in sample.stack]
-    return {tuple(sample.labels.get(key) for key in keys) for sample in samples}
 
 
 def check_work(profile):

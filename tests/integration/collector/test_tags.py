@@ -2,13 +2,7 @@
 
 import pytest
 from harness import ASAN_RUNTIME
-from hosts import host, profile_with_labels, reported
-
-
-def labels_under(profile, function, *keys):
-    """The distinct values that these labels have on the function's samples."""
-    samples = [sample for sample in profile.samples if function in sample.stack]
-    return {tuple(sample.labels.get(key) for key in keys) for sample in samples}
+from hosts import host, labels_under, profile_with_labels, reported
 
 
 def test_switching_every_20_microseconds_never_mislabels(harness):

@@ -1,16 +1,16 @@
 """Round trips through the real Pyroscope whose URL is in RINGPROF_TEST_PYROSCOPE."""
 
-import socket
 import uuid
 
 import pprof
 import processes
 import pytest
+from exact_heaps import hoarder
 from exporting import Folder
 from harness import workload
-from heaps import allocator_environment, profile_heap
-from hoarding import hoarder
-from keepers import KEEPER, needs_own_allocator
+from heap_profiles import allocator_environment, profile_heap
+from memory_reports import KEEPER, needs_own_allocator
+from processes import free_port
 from real_pyroscope import PROFILE_TYPE, SERVER, flame_graph, needs_server, query, selector
 
 pytestmark = needs_server
@@ -47,12 +47,6 @@ def expect_memory(harness, app, profile):
         stored, names = flame_graph(app, kind)
         assert stored == total > 0
     return names
-
-
-def free_port():
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        return unused.getsockname()[1]
 
 
 def test_redis_under_load_matches_the_file_of_the_same_run(harness, app):

@@ -10,23 +10,12 @@ from pathlib import Path
 import pprof
 import processes
 import pytest
-from exporting import MS, Folder
+from exporting import MS
 from folded import Folded
 from harness import ASAN_RUNTIME, EXPORTER, unshare
 from receiver import ACCEPT, STALL, Receiver
 
 RING_SAMPLES = 4 * 256 * 1024 // 56  # what a scripted host's ring holds
-
-
-@pytest.fixture
-def folder(harness):
-    return Folder(harness)
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as running:
-        yield running
 
 
 def assert_no_overlap(receiver):

@@ -5,14 +5,9 @@ import subprocess
 
 import processes
 import pytest
-from exporting import MS, Folder
+from exporting import MS
 from folded import Folded
 from receiver import STALL, Receiver
-
-
-@pytest.fixture
-def folder(harness):
-    return Folder(harness)
 
 
 def assert_session_ends(folder):

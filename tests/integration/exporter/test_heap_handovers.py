@@ -2,20 +2,13 @@
 
 import pprof
 import pytest
+from exact_heaps import HOARDER, blocks, hoarder, kept, pushed_inuse
 from exporting import Folder, Host
 from harness import LIBRARY, RINGPROF, preload
-from heaps import allocator_environment, at_site, needs_hooks, totals
-from hoarding import HOARDER, blocks, hoarder, kept, pushed_inuse
-from keepers import KEEPER
+from heap_profiles import allocator_environment, at_site, needs_hooks, totals
+from memory_reports import KEEPER
 from processes import wait_until
 from receiver import Receiver
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as server:
-        yield server
-    assert not server.violations
 
 
 def serve(folder, receiver, *flags):

@@ -6,10 +6,10 @@ import urllib.request
 
 import pprof
 import pytest
+from exact_heaps import BLOCK, HOARDER, blocks, hoarder, kept, pushed_inuse
 from exporting import Folder
 from folded import Folded
 from harness import ASAN_RUNTIME, unshare
-from hoarding import BLOCK, HOARDER, blocks, hoarder, kept, pushed_inuse
 from processes import wait_until
 from receiver import Answer, Receiver
 from sidecars import sidecar_fixture  # noqa: F401 (a fixture)

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import workload
-from heaps import (
+from heap_profiles import (
     ALLOCATORS,
     DEFAULT_INTERVAL,
     allocator_environment,

@@ -3,7 +3,7 @@
 import pprof
 import pytest
 from harness import preload, workload
-from heaps import (
+from heap_profiles import (
     DEFAULT_INTERVAL,
     HOOKS,
     assert_sites_are_exact,

@@ -3,7 +3,7 @@
 import pprof
 from folded import Folded
 from harness import BUILD, EXPORTER, RINGPROF, SOURCE
-from heaps import assert_sites_are_exact, heap_host, needs_hooks, within_sampling_error
+from heap_profiles import assert_sites_are_exact, heap_host, needs_hooks, within_sampling_error
 
 pytestmark = needs_hooks
 MIB = 1 << 20

@@ -9,7 +9,7 @@ import pprof
 import processes
 import pytest
 from harness import BUILD, LIBRARY, preload, workload
-from heaps import (
+from heap_profiles import (
     DEFAULT_INTERVAL,
     HOOKS,
     at_site,

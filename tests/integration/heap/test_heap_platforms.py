@@ -3,7 +3,7 @@
 import pprof
 import pytest
 from exporting import Folder
-from heaps import assert_sites_are_exact, at_site
+from heap_profiles import assert_sites_are_exact, at_site
 from platforms import built_for
 
 on_each_platform = pytest.mark.parametrize("name", ["musl", "glibc-2.28", "aarch64"])

@@ -11,7 +11,7 @@ import pprof
 import pytest
 from folded import Folded
 from harness import EXPORTER, LIBRARY, RINGPROF
-from heaps import assert_sites_are_exact
+from heap_profiles import assert_sites_are_exact
 from hosts import (
     MS,
     about_ms,

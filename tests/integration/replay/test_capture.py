@@ -10,16 +10,11 @@ import pprof
 import processes
 import pytest
 from captures import inspect, replay
-from exporting import MS, Folder
+from exporting import MS
 from folded import Folded
 from harness import workload
 
 RING_SAMPLES = 4 * 256 * 1024 // 56
-
-
-@pytest.fixture
-def folder(harness):
-    return Folder(harness)
 
 
 def values(path):

@@ -8,10 +8,10 @@ import time
 import captures
 import pprof
 import pytest
+from exact_heaps import blocks, hoarder, kept, pushed_inuse
 from exporting import Folder
 from folded import Folded
 from harness import SOURCE
-from hoarding import blocks, hoarder, kept, pushed_inuse
 from receiver import Receiver
 
 FORMATS = SOURCE / "tests/formats"

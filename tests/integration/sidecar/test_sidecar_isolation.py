@@ -1,10 +1,8 @@
 """A sidecar works across namespaces and users, and lends a host none of its own rights."""
 
 import os
-import re
 import shutil
 import socket
-import subprocess
 
 import processes
 import pytest
@@ -20,13 +18,9 @@ from sidecars import (
     message,
     sidecar_fixture,  # noqa: F401 (a fixture)
 )
+from symbols import build_id
 
 OLD, NEW = (workload(f"exporter/plugin-host-{release}-sha1") for release in ("old", "new"))
-
-
-def build_id(path):
-    notes = subprocess.run(["readelf", "-n", path], capture_output=True, text=True, check=True)
-    return re.search(r"Build ID: (\w+)", notes.stdout)[1]
 
 
 def offer(sidecar, ring, *files):

@@ -12,8 +12,8 @@ from pathlib import Path
 import processes
 import pytest
 from harness import SOURCE, unshare
-from heaps import allocator_environment, within_sampling_error
-from keepers import (
+from heap_profiles import allocator_environment, within_sampling_error
+from memory_reports import (
     KEEPER,
     MIB,
     at_least,

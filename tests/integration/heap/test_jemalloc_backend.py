@@ -8,8 +8,14 @@ import processes
 import pytest
 from exporting import Host
 from harness import LIBRARY, unshare, workload
-from heaps import allocator_environment, at_site, profile_heap, totals, within_sampling_error
-from keepers import KEEPER, at_least, needs_own_allocator, report_when, reports, run_keeper
+from heap_profiles import (
+    allocator_environment,
+    at_site,
+    profile_heap,
+    totals,
+    within_sampling_error,
+)
+from memory_reports import KEEPER, at_least, needs_own_allocator, report_when, reports, run_keeper
 from receiver import Receiver
 from sidecars import sidecar_fixture  # noqa: F401 (a fixture)
 
