@@ -14,6 +14,7 @@ shm_session_sources = files(
   'session/sweep.c',
   'settings/check.c',
   'settings/flags.c',
+  'settings/output_format.c',
   'settings/rule_syntax.c',
   'settings/settings.c',
   'settings/spelling.c',

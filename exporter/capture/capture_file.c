@@ -1,6 +1,7 @@
 #include "exporter/capture/capture_file.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/chunk.h"
+#include "shm/settings/output_format.h"
 
 #include <errno.h>
 #include <fcntl.h>

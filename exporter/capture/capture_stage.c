@@ -6,6 +6,7 @@
 #include "exporter/capture/work_thread.h"
 #include "shm/base/clock.h"
 #include "shm/session/session.h"
+#include "shm/settings/output_format.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -53,10 +54,7 @@ struct capture_stage {
 
 bool capture_is_output(const char *path)
 {
-	size_t size = strlen(path);
-
-	return size >= strlen(CAPTURE_SUFFIX) &&
-	       strcasecmp(path + size - strlen(CAPTURE_SUFFIX), CAPTURE_SUFFIX) == 0;
+	return output_format_of(path) == OUTPUT_CAPTURE;
 }
 
 static void free_copies(struct ring_copy **copies, size_t count)

@@ -5,7 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CAPTURE_SUFFIX ".rcap"
 #define CAPTURE_MAGIC "RINGRCAP"
 #define CAPTURE_VERSION 1
 #define NS_PER_TICK 1000 /* the grain of times */

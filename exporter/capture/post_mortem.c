@@ -1,6 +1,7 @@
 #include "exporter/capture/post_mortem.h"
 #include "exporter/base/log.h"
 #include "shm/base/clock.h"
+#include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>

@@ -1,6 +1,7 @@
 #include "exporter/control/snapshot.h"
 #include "exporter/capture/snapshot_desk.h"
 #include "exporter/control/address.h"
+#include "shm/settings/output_format.h"
 
 #include <errno.h>
 #include <fcntl.h>

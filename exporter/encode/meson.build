@@ -6,7 +6,6 @@ exporter_sources += files(
   'largest_stacks.c',
   'json.c',
   'otlp.c',
-  'output.c',
   'pprof.c',
   'push.c',
   'push_labels.c',

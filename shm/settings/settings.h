@@ -163,7 +163,4 @@ bool settings_disabled_by_environment(void);
 int settings_make_environment(const struct settings *settings, unsigned scopes, char *const *base,
 			      char ***out);
 
-/* The endings that `output` accepts, then NULL. */
-extern const char *const settings_output_endings[];
-
 #endif

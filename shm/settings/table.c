@@ -3,6 +3,7 @@
 
 #include "shm/base/clock.h"
 #include "shm/ring/layout.h"
+#include "shm/settings/output_format.h"
 #include "shm/settings/types.h"
 
 #define FIELD(member) offsetof(struct settings, member)
@@ -13,10 +14,6 @@
 	"drop, cut-callees, cut-callers or drop-tag PATTERN, or rename or rename-tag PATTERN -> "  \
 	"NAME"
 #define SWITCH_WORDS "on or off (also true, false, yes, no, 1, 0)"
-
-#define OUTPUT_ENDINGS ".html, .speedscope.json, .pb.gz, .folded or .rcap"
-const char *const settings_output_endings[] = {
-	".html", ".speedscope.json", ".pb.gz", ".folded", ".rcap", NULL};
 
 static const struct setting_choice profile_choices[] = {
 	{"cpu", SEGMENT_PROFILE_CPU},
@@ -226,8 +223,9 @@ const struct setting settings_table[] = {
 	{.name = "output",
 	 .heading = "Files and stack rules",
 	 .argument = "FILE",
-	 .help = "Write the whole run to a file ending in " OUTPUT_ENDINGS "; may be repeated",
-	 .accepts = "a file name ending in " OUTPUT_ENDINGS,
+	 .help = "Write the whole run to a file ending in " OUTPUT_ENDINGS_IN_WORDS
+		 "; may be repeated",
+	 .accepts = "a file name ending in " OUTPUT_ENDINGS_IN_WORDS,
 	 .scope = SCOPE_EXPORTER,
 	 .field_off = FIELD(outputs),
 	 .type = &setting_type_outputs,

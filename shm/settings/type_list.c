@@ -1,5 +1,6 @@
 /* Lists and pairs: `a=b, c=d`, `a:b`, quoted items, and JSON. They are written back as JSON. */
 #include "shm/ring/tag_bytes.h"
+#include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 
@@ -258,10 +259,7 @@ static int put_path(struct setting_input *input, const char *item)
 
 static int put_output(struct setting_input *input, const char *item)
 {
-	for (const char *const *ending = settings_output_endings; *ending; ending++)
-		if (text_ends_with(item, *ending))
-			return put_path(input, item);
-	return -EINVAL;
+	return output_format_of(item) == OUTPUT_UNKNOWN ? -EINVAL : put_path(input, item);
 }
 
 static int parse_outputs(struct setting_input *input)

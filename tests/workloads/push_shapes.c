@@ -3,8 +3,8 @@
  * FILE, and pushes it to the server that the environment names. Shapes: wide, deep, labels,
  * and memory, which is past the limit on bytes.
  */
-#include "exporter/encode/output.h"
 #include "exporter/encode/push.h"
+#include "exporter/files/output.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
 

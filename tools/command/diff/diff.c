@@ -1,8 +1,10 @@
 /* `ringprof diff`: its command line, and loading the two sides. */
-#include "exporter/encode/output.h"
+#include "exporter/files/output.h"
+#include "exporter/files/replace.h"
 #include "exporter/page/page.h"
 #include "exporter/replay/replay.h"
 #include "shm/settings/flags.h"
+#include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
 #include "tools/command/diff/change_table.h"
@@ -107,7 +109,7 @@ static int read_request(char **argv, struct request *request, struct settings *s
 		return settings_fail(error, -EINVAL,
 				     "diff needs two files: ringprof diff BEFORE AFTER");
 	for (size_t i = 0; i < settings->outputs.count; i++)
-		if (!text_ends_with(settings->outputs.items[i], ".html"))
+		if (output_format_of(settings->outputs.items[i]) != OUTPUT_PAGE)
 			return settings_fail(error, -EINVAL,
 					     "diff writes only .html files, not %.300s",
 					     settings->outputs.items[i]);
@@ -190,7 +192,7 @@ static int report(const struct request *request, const struct setting_list *outp
 			(struct page_side){after, names_differ ? basename(paths[1]) : paths[1]},
 			request->options.measure, request->options.normalized, &page);
 	for (size_t i = 0; i < outputs->count; i++) {
-		int result = output_write_bytes(outputs->items[i], &page);
+		int result = replace_file(outputs->items[i], &page);
 
 		if (result < 0) {
 			say("can't write %s: %s", outputs->items[i], strerror(-result));

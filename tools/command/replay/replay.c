@@ -1,8 +1,9 @@
 /* `ringprof replay`: from captures and rings to any output. */
 #include "exporter/capture/capture_stage.h"
 #include "exporter/encode/hot_table.h"
-#include "exporter/encode/output.h"
+#include "exporter/files/output.h"
 #include "shm/base/clock.h"
+#include "shm/settings/output_format.h"
 #include "tools/command/command.h"
 #include "tools/command/replay/options.h"
 
@@ -22,7 +23,7 @@ static const char usage[] =
 	"  ringprof replay crash.rcap --last 5s -o crash.html\n"
 	"  ringprof replay day*.rcap --server localhost:4040 --shift-to-now\n"
 	"\n"
-	"  -o, --output FILE          .html, .speedscope.json, .pb.gz, .folded or .rcap\n"
+	"  -o, --output FILE          " OUTPUT_ENDINGS_IN_WORDS "\n"
 	"  --server URL               Send a profile for each --interval of the recording\n"
 	"  --shift-to-now             Move its times, so that it ends now\n" OPTIONS_FILTER_HELP
 	"  --debug-path FOLDERS       Where to look for binaries and debug files\n"

@@ -7,6 +7,7 @@
 #include "exporter/control/registry.h"
 #include "shm/session/session.h"
 #include "shm/session/sweep.h"
+#include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
 #include "tools/command/replay/options.h"

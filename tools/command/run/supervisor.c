@@ -1,6 +1,6 @@
 #include "tools/command/run/supervisor.h"
 #include "exporter/capture/capture_stage.h"
-#include "exporter/encode/output.h"
+#include "exporter/files/output.h"
 
 #include "shm/base/clock.h"
 #include "shm/session/request.h"

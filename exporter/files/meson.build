@@ -1,0 +1,1 @@
+exporter_sources += files('output.c', 'replace.c')
