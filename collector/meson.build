@@ -16,6 +16,7 @@ collector_sources = files(
   'control/launch.c',
   'control/link.c',
   'control/offer.c',
+  'control/plan.c',
   'control/profiler.c',
   'control/sibling.c',
   'control/supervisor.c',

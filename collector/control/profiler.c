@@ -8,6 +8,7 @@
 #include "collector/control/heap.h"
 #include "collector/control/helper.h"
 #include "collector/control/link.h"
+#include "collector/control/plan.h"
 #include "collector/memory/watch.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
@@ -18,8 +19,6 @@
 #include "collector/unwind/modules.h"
 #include "collector/wall/wall.h"
 #include "shm/session/refusal.h"
-
-#include <stdio.h>
 
 /* Kept for forked children, which can't read settings: that allocates. */
 static struct recording_plan plan;
@@ -36,40 +35,6 @@ static _Thread_local struct {
 	bool blocked_our_signal;
 	bool shut_gate;
 } forking;
-
-static void plan_recording(const struct settings *settings, const char *folder, bool from_exec)
-{
-	uint64_t lanes = settings->ring_max_bytes / WRITER_LANE_BYTES;
-	uint32_t least_lanes =
-		WRITER_FIRST_LANES * (uint32_t)__builtin_popcount(settings->profiles);
-	struct segment_identity *identity = &plan.identity;
-	struct tag_set sets[2];
-	size_t current = 0;
-
-	plan.period_ns = NS_PER_SECOND / settings->rate_hz;
-	plan.lane_capacity = lanes < least_lanes ? least_lanes : (uint32_t)lanes;
-	snprintf(plan.folder, sizeof plan.folder, "%s", folder);
-	*identity = (struct segment_identity){
-		.flags = settings->labels | (from_exec ? SEGMENT_FROM_EXEC : 0),
-		.unwinder = settings->unwinder,
-		.max_depth = settings->max_depth,
-		.profiles = settings->profiles,
-	};
-	snprintf(identity->app, sizeof identity->app, "%s",
-		 settings->app ? settings->app : program_invocation_short_name);
-
-	sets[current].size = 0;
-	for (size_t i = 0; i < settings->tags.count; i++) {
-		const struct setting_pair *tag = &settings->tags.items[i];
-		struct tag_change change;
-
-		if (tag_change_from_text(&change, tag->key, tag->value) == 0 &&
-		    tag_set_apply(&sets[!current], &sets[current], &change) == 0)
-			current = !current;
-	}
-	identity->tag_bytes = (uint32_t)sets[current].size;
-	memcpy(identity->tags, sets[current].bytes, identity->tag_bytes);
-}
 
 static bool wants_wall(void)
 {
@@ -90,7 +55,7 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 		return result;
 	kernel_find_fast_clock();
 	ticks_restart_forks = kernel_major_version() < 5;
-	plan_recording(settings, folder, from_exec);
+	plan_recording(&plan, settings, folder, from_exec);
 	result = heap_plan(settings, &plan);
 	if (result < 0)
 		return result;
@@ -143,14 +108,35 @@ static bool hasten_on_own_stack(void)
 	return lock_run(hasten_memory_duty, NULL);
 }
 
+/* Disarming books what each thread has used at the old rate, so the totals stay exact. */
+static int set_period(void *period_ns)
+{
+	bool was_sampling = registry_is_sampling();
+
+	if (!recording_is_open())
+		return -ESRCH;
+	if (was_sampling)
+		registry_stop_sampling();
+	plan.period_ns = *(uint64_t *)period_ns;
+	recording_set_period(plan.period_ns);
+	if (was_sampling)
+		registry_start_sampling();
+	return 0;
+}
+
+/* Children forked from now on have it too. */
+static int set_rate(uint32_t rate_hz)
+{
+	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
+}
+
 static void begin_helping(void)
 {
 	static const struct duty wall_duty = {wall_begin_looking, wall_look_around,
 					      wall_end_looking};
 
 	link_init(plan.folder, recording.id, has_sidecar,
-		  (struct link_commands){profiler_set_paused, profiler_set_rate,
-					 memory_watch_refresh});
+		  (struct link_commands){profiler_set_paused, set_rate, memory_watch_refresh});
 	memory_watch_begin();
 	if (wants_helper)
 		helper_add_duty(&memory_duty);
@@ -246,27 +232,6 @@ int profiler_set_paused(bool paused)
 	if (result == 0)
 		memory_watch_set_paused(paused);
 	return result;
-}
-
-/* Disarming books what each thread has used at the old rate, so the totals stay exact. */
-static int set_period(void *period_ns)
-{
-	bool was_sampling = registry_is_sampling();
-
-	if (!recording_is_open())
-		return -ESRCH;
-	if (was_sampling)
-		registry_stop_sampling();
-	plan.period_ns = *(uint64_t *)period_ns;
-	recording_set_period(plan.period_ns);
-	if (was_sampling)
-		registry_start_sampling();
-	return 0;
-}
-
-int profiler_set_rate(uint32_t rate_hz)
-{
-	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
 }
 
 static int settle(void *unused)

@@ -24,8 +24,6 @@ void profiler_retire(void);
 
 /* These give -ESRCH when there is no ring. */
 int profiler_set_paused(bool paused);
-/* Children forked from now on have it too. */
-int profiler_set_rate(uint32_t rate_hz);
 int profiler_read_counters(struct ringprof_counters *counters);
 /* 0 when there is no ring. */
 enum unwinder_kind profiler_unwinder(void);

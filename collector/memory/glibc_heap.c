@@ -1,5 +1,6 @@
 #include "collector/memory/glibc_heap.h"
 #include "shm/base/lines.h"
+#include "shm/settings/text.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -30,11 +31,6 @@ static struct report {
 	bool is_whole;
 } report;
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Each arena has such lines too, but those of the whole heap come last. */
 static void take_line(const char *line)
 {
@@ -44,10 +40,10 @@ static void take_line(const char *line)
 	};
 	const char *size = strstr(line, "size=\"");
 
-	report.arenas += starts_with(line, "<heap ");
-	report.is_whole |= starts_with(line, "</malloc>");
+	report.arenas += text_starts_with(line, "<heap ");
+	report.is_whole |= text_starts_with(line, "</malloc>");
 	for (size_t i = 0; size && i < TOTAL_COUNT; i++)
-		if (starts_with(line, starts[i]))
+		if (text_starts_with(line, starts[i]))
 			report.totals[i] = lines_number(size + strlen("size=\""), 10);
 }
 
@@ -74,7 +70,7 @@ bool glibc_heap_prepare(void)
 	print_report = (__typeof__(print_report))dlsym(RTLD_DEFAULT, "malloc_info");
 	if (!version || !print_report)
 		return false;
-	is_exact = !starts_with(version(), "2.") ||
+	is_exact = !text_starts_with(version(), "2.") ||
 		   lines_number(version() + strlen("2."), 10) >= FIRST_EXACT_MINOR;
 	/* Made here, since a thread's first malloc would give it an arena. Without a buffer or a
 	 * lock, the host's fflush(NULL) and exit find nothing to do and nothing to wait for. */

@@ -191,11 +191,6 @@ static struct label_owner *find_owner(struct label_table *table, uint64_t key)
 	return &table->owners[id];
 }
 
-uint32_t label_table_add(struct label_table *table, const uint8_t *tags, size_t size)
-{
-	return label_table_add_for(table, 0, tags, size);
-}
-
 uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *tags, size_t size)
 {
 	struct tag_view label;
@@ -204,11 +199,11 @@ uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *ta
 	for (size_t offset = 0; tag_next(tags, size, &offset, &label);)
 		if (has_key(&label, LABEL_SERVICE_NAME))
 			owner = XXH3_64bits(label.value, label.header.value_bytes);
-	return label_table_add_for(table, owner, tags, size);
+	return label_table_add(table, owner, tags, size);
 }
 
-uint32_t label_table_add_for(struct label_table *table, uint64_t owner_key, const uint8_t *tags,
-			     size_t size)
+uint32_t label_table_add(struct label_table *table, uint64_t owner_key, const uint8_t *tags,
+			 size_t size)
 {
 	struct label_owner *owner = find_owner(table, owner_key);
 	struct label_list list;

@@ -48,9 +48,8 @@ struct label_table {
 
 void label_table_fini(struct label_table *table);
 /* Of two entries with one key the later wins, and an empty value unsets. */
-uint32_t label_table_add(struct label_table *table, const uint8_t *tags, size_t size);
-uint32_t label_table_add_for(struct label_table *table, uint64_t owner_key, const uint8_t *tags,
-			     size_t size);
+uint32_t label_table_add(struct label_table *table, uint64_t owner_key, const uint8_t *tags,
+			 size_t size);
 /* For sets whose host is no longer known: each service_name is an owner. */
 uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *tags, size_t size);
 const uint8_t *label_table_get(const struct label_table *table, uint32_t id, size_t *size);

@@ -101,8 +101,7 @@ static uint32_t parse_labels(struct window *window, const struct source *source,
 	struct label_buffer labels = {0};
 
 	source_labels(source, tid, tags, tag_bytes, &labels);
-	uint32_t id =
-		label_table_add_for(&window->labels, source->serial, labels.bytes, labels.size);
+	uint32_t id = label_table_add(&window->labels, source->serial, labels.bytes, labels.size);
 	free(labels.bytes);
 	return id;
 }

@@ -41,7 +41,7 @@ static void answer(void *context, int result)
 	sem_post(&request->done);
 }
 
-static void copy_ring(void *context, const struct host *host, int folder_fd, const char *name)
+static void copy_ring(void *context, struct host *host, int folder_fd, const char *name)
 {
 	struct copies *copies = context;
 	struct ring_copy *copy;
@@ -64,7 +64,7 @@ void snapshot_desk_serve(struct ring_folder *rings, struct capture_stage *stage)
 		struct request *request = caa_container_of(node, struct request, node);
 		struct copies copies = {0};
 
-		ring_folder_visit_files(rings, copy_ring, &copies);
+		ring_folder_visit(rings, copy_ring, &copies);
 
 		int result = capture_stage_snapshot(stage, copies.items, copies.count, request->fd,
 						    answer, request);

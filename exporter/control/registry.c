@@ -3,6 +3,7 @@
 #include "exporter/control/address.h"
 #include "shm/session/session.h"
 #include "shm/session/sweep.h"
+#include "shm/settings/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -39,11 +40,6 @@ static bool find_place(int index, bool create, char place[PATH_MAX])
 	       !(status.st_mode & 022) && realpath(path, place);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 static void look_at(const char *place, const char *name, struct interner *folders)
 {
 	char path[PATH_MAX];
@@ -55,7 +51,7 @@ static void look_at(const char *place, const char *name, struct interner *folder
 		return;
 
 	int fd = control_folder_open(path);
-	if (fd == -ESRCH && S_ISLNK(status.st_mode) && starts_with(name, LINK_PREFIX))
+	if (fd == -ESRCH && S_ISLNK(status.st_mode) && text_starts_with(name, LINK_PREFIX))
 		unlink(path);
 	if (fd < 0)
 		return;
@@ -73,16 +69,16 @@ static void search(const char *place, struct interner *folders)
 	if (!listing)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));)
-		if (starts_with(entry->d_name, LINK_PREFIX) ||
-		    (folders && starts_with(entry->d_name, SESSION_FOLDER_PREFIX)))
+		if (text_starts_with(entry->d_name, LINK_PREFIX) ||
+		    (folders && text_starts_with(entry->d_name, SESSION_FOLDER_PREFIX)))
 			look_at(place, entry->d_name, folders);
 	closedir(listing);
 }
 
 static bool is_session_in(const char *place, const char *folder)
 {
-	return starts_with(folder, place) &&
-	       starts_with(folder + strlen(place), "/" SESSION_FOLDER_PREFIX) &&
+	return text_starts_with(folder, place) &&
+	       text_starts_with(folder + strlen(place), "/" SESSION_FOLDER_PREFIX) &&
 	       !strchr(folder + strlen(place) + 1, '/');
 }
 

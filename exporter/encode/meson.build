@@ -5,6 +5,7 @@ exporter_sources += files(
   'hot_table.c',
   'largest_stacks.c',
   'json.c',
+  'message_arena.c',
   'otlp.c',
   'pprof.c',
   'push.c',

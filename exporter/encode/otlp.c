@@ -1,15 +1,12 @@
 #include "exporter/encode/otlp.h"
 #include "exporter/aggregate/label_table.h"
 #include "exporter/base/memory.h"
+#include "exporter/encode/message_arena.h"
 #include "proto/otlp.pb-c.h"
 #include "proto/pprof.pb-c.h"
 
-#include <obstack.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define obstack_chunk_alloc allocate_chunk
-#define obstack_chunk_free free
 
 /* Indices in the pprof's strings, but for an attribute's key. */
 struct string_pair {
@@ -27,39 +24,6 @@ struct converter {
 	struct interner stacks;     /* int32_t location indices */
 	Otlp__Dictionary dictionary;
 };
-
-static void *allocate_chunk(size_t size)
-{
-	return memory_resize(NULL, size, 1);
-}
-
-static void *allocate(void *arena, size_t size)
-{
-	return obstack_alloc((struct obstack *)arena, size);
-}
-
-static void release_nothing(void *arena, void *block)
-{
-	(void)arena, (void)block;
-}
-
-static void *new_message(struct converter *converter, const ProtobufCMessageDescriptor *descriptor)
-{
-	void *message = allocate(&converter->arena, descriptor->sizeof_message);
-
-	protobuf_c_message_init(descriptor, message);
-	return message;
-}
-
-static void *new_messages(struct converter *converter, const ProtobufCMessageDescriptor *descriptor,
-			  size_t count)
-{
-	void **messages = allocate(&converter->arena, count * sizeof *messages);
-
-	for (size_t i = 0; i < count; i++)
-		messages[i] = new_message(converter, descriptor);
-	return messages;
-}
 
 static int32_t text_index(struct converter *converter, const char *text)
 {
@@ -85,7 +49,7 @@ static int32_t attribute_index(struct converter *converter, const char *key, int
 
 static Otlp__Value *new_value(struct converter *converter, const char *text)
 {
-	Otlp__Value *value = new_message(converter, &otlp__value__descriptor);
+	Otlp__Value *value = arena_message(&converter->arena, &otlp__value__descriptor);
 
 	value->text = (char *)text;
 	return value;
@@ -94,7 +58,8 @@ static Otlp__Value *new_value(struct converter *converter, const char *text)
 static Otlp__ValueType *new_value_type(struct converter *converter, const char *type,
 				       const char *unit)
 {
-	Otlp__ValueType *value_type = new_message(converter, &otlp__value_type__descriptor);
+	Otlp__ValueType *value_type =
+		arena_message(&converter->arena, &otlp__value_type__descriptor);
 
 	value_type->type_index = text_index(converter, type);
 	value_type->unit_index = text_index(converter, unit);
@@ -105,7 +70,7 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 			   Otlp__Sample *out)
 {
 	size_t stack_bytes = in->n_location_ids * sizeof(int32_t);
-	int32_t *stack = allocate(&converter->arena, stack_bytes);
+	int32_t *stack = arena_allocate(&converter->arena, stack_bytes);
 	struct string_pair link = {0};
 
 	for (size_t i = 0; i < in->n_location_ids; i++)
@@ -113,7 +78,7 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 	out->stack_index = (int32_t)interner_add(&converter->stacks, stack, stack_bytes) + 1;
 	out->n_values = 1;
 	out->values = &in->values[column];
-	out->attribute_indices = allocate(&converter->arena, in->n_labels * sizeof(int32_t));
+	out->attribute_indices = arena_allocate(&converter->arena, in->n_labels * sizeof(int32_t));
 	for (size_t i = 0; i < in->n_labels; i++) {
 		const char *key = converter->in->strings[in->labels[i]->key_index];
 		int64_t value = in->labels[i]->value_index;
@@ -166,7 +131,7 @@ static void convert_profile(struct converter *converter, enum profile_type type,
 	out->time_ns = (uint64_t)in->time_ns;
 	out->duration_ns = (uint64_t)in->duration_ns;
 	out->n_samples = in->n_samples;
-	out->samples = new_messages(converter, &otlp__sample__descriptor, out->n_samples);
+	out->samples = arena_messages(&converter->arena, &otlp__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < in->n_samples; i++)
 		convert_sample(converter, in->samples[i], column, out->samples[i]);
 }
@@ -176,7 +141,8 @@ static void convert_mappings(struct converter *converter)
 	Otlp__Dictionary *tables = &converter->dictionary;
 
 	tables->n_mappings = converter->in->n_mappings + 1;
-	tables->mappings = new_messages(converter, &otlp__mapping__descriptor, tables->n_mappings);
+	tables->mappings =
+		arena_messages(&converter->arena, &otlp__mapping__descriptor, tables->n_mappings);
 	for (size_t i = 1; i < tables->n_mappings; i++) {
 		const Pprof__Mapping *in = converter->in->mappings[i - 1];
 		Otlp__Mapping *out = tables->mappings[i];
@@ -187,7 +153,7 @@ static void convert_mappings(struct converter *converter)
 		if (!in->build_id_index)
 			continue;
 		out->n_attribute_indices = 1;
-		out->attribute_indices = allocate(&converter->arena, sizeof(int32_t));
+		out->attribute_indices = arena_allocate(&converter->arena, sizeof(int32_t));
 		out->attribute_indices[0] = attribute_index(
 			converter, "process.executable.build_id.gnu", in->build_id_index);
 	}
@@ -199,7 +165,7 @@ static void convert_locations(struct converter *converter)
 
 	tables->n_locations = converter->in->n_locations + 1;
 	tables->locations =
-		new_messages(converter, &otlp__location__descriptor, tables->n_locations);
+		arena_messages(&converter->arena, &otlp__location__descriptor, tables->n_locations);
 	for (size_t i = 1; i < tables->n_locations; i++) {
 		const Pprof__Location *in = converter->in->locations[i - 1];
 		Otlp__Location *out = tables->locations[i];
@@ -207,7 +173,8 @@ static void convert_locations(struct converter *converter)
 		out->mapping_index = (int32_t)in->mapping_id;
 		out->address = in->address;
 		out->n_lines = in->n_lines;
-		out->lines = new_messages(converter, &otlp__line__descriptor, out->n_lines);
+		out->lines =
+			arena_messages(&converter->arena, &otlp__line__descriptor, out->n_lines);
 		for (size_t at = 0; at < out->n_lines; at++) {
 			out->lines[at]->function_index = (int32_t)in->lines[at]->function_id;
 			out->lines[at]->line = in->lines[at]->line;
@@ -221,7 +188,7 @@ static void convert_functions(struct converter *converter)
 
 	tables->n_functions = converter->in->n_functions + 1;
 	tables->functions =
-		new_messages(converter, &otlp__function__descriptor, tables->n_functions);
+		arena_messages(&converter->arena, &otlp__function__descriptor, tables->n_functions);
 	for (size_t i = 1; i < tables->n_functions; i++) {
 		const Pprof__Function *in = converter->in->functions[i - 1];
 		Otlp__Function *out = tables->functions[i];
@@ -238,7 +205,7 @@ static ProtobufCBinaryData decode_hex(struct converter *converter, int64_t pprof
 	const char *hex = converter->in->strings[pprof_index];
 	ProtobufCBinaryData id = {.len = strlen(hex) / 2};
 
-	id.data = allocate(&converter->arena, id.len);
+	id.data = arena_allocate(&converter->arena, id.len);
 	for (size_t i = 0; i < id.len; i++)
 		id.data[i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
 	return id;
@@ -249,7 +216,7 @@ static void write_interned(struct converter *converter)
 	Otlp__Dictionary *tables = &converter->dictionary;
 
 	tables->n_links = converter->links.count + 1;
-	tables->links = new_messages(converter, &otlp__link__descriptor, tables->n_links);
+	tables->links = arena_messages(&converter->arena, &otlp__link__descriptor, tables->n_links);
 	for (uint32_t i = 0; i < converter->links.count; i++) {
 		const struct string_pair *ids = interner_key(&converter->links, i, NULL);
 
@@ -257,8 +224,8 @@ static void write_interned(struct converter *converter)
 		tables->links[i + 1]->trace_id = decode_hex(converter, ids->second);
 	}
 	tables->n_attributes = converter->attributes.count + 1;
-	tables->attributes =
-		new_messages(converter, &otlp__attribute__descriptor, tables->n_attributes);
+	tables->attributes = arena_messages(&converter->arena, &otlp__attribute__descriptor,
+					    tables->n_attributes);
 	for (uint32_t i = 0; i < converter->attributes.count; i++) {
 		const struct string_pair *pair = interner_key(&converter->attributes, i, NULL);
 
@@ -267,7 +234,8 @@ static void write_interned(struct converter *converter)
 			new_value(converter, converter->in->strings[pair->second]);
 	}
 	tables->n_stacks = converter->stacks.count + 1;
-	tables->stacks = new_messages(converter, &otlp__stack__descriptor, tables->n_stacks);
+	tables->stacks =
+		arena_messages(&converter->arena, &otlp__stack__descriptor, tables->n_stacks);
 	for (uint32_t i = 0; i < converter->stacks.count; i++) {
 		Otlp__Stack *stack = tables->stacks[i + 1];
 		size_t size;
@@ -276,7 +244,7 @@ static void write_interned(struct converter *converter)
 		stack->n_location_indices = size / sizeof(int32_t);
 	}
 	tables->n_strings = converter->strings.count;
-	tables->strings = allocate(&converter->arena, tables->n_strings * sizeof(char *));
+	tables->strings = arena_allocate(&converter->arena, tables->n_strings * sizeof(char *));
 	for (uint32_t i = 0; i < tables->n_strings; i++)
 		tables->strings[i] = (char *)interner_key(&converter->strings, i, NULL);
 }
@@ -284,11 +252,11 @@ static void write_interned(struct converter *converter)
 static Otlp__Resource *new_resource(struct converter *converter, const struct profile *profile,
 				    const struct pprof_part *part)
 {
-	Otlp__Resource *resource = new_message(converter, &otlp__resource__descriptor);
+	Otlp__Resource *resource = arena_message(&converter->arena, &otlp__resource__descriptor);
 
 	resource->n_attributes = part->omitted_label_count;
-	resource->attributes =
-		new_messages(converter, &otlp__key_value__descriptor, resource->n_attributes);
+	resource->attributes = arena_messages(&converter->arena, &otlp__key_value__descriptor,
+					      resource->n_attributes);
 	for (size_t i = 0; i < resource->n_attributes; i++) {
 		const char *key = profile_string(profile, part->omitted_labels[i].key);
 
@@ -304,19 +272,20 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *part,
 		 const struct buffer *pprof, struct buffer *out)
 {
 	struct converter converter = {.dictionary = OTLP__DICTIONARY__INIT};
-	ProtobufCAllocator allocator = {allocate, release_nothing, &converter.arena};
+	ProtobufCAllocator allocator = arena_allocator(&converter.arena);
 	Otlp__Request request = OTLP__REQUEST__INIT;
 	Otlp__ResourceProfiles resource = OTLP__RESOURCE_PROFILES__INIT;
 	Otlp__ScopeProfiles scoped = OTLP__SCOPE_PROFILES__INIT;
 	Otlp__Scope scope = OTLP__SCOPE__INIT;
 
-	obstack_init(&converter.arena);
+	arena_init(&converter.arena);
 	converter.in = pprof__profile__unpack(&allocator, pprof->size, pprof->bytes);
 	if (!converter.in)
 		abort(); /* we have just packed it, and the arena never refuses */
 	text_index(&converter, "");
 	scoped.n_profiles = 1;
-	scoped.profiles = new_messages(&converter, &otlp__profile__descriptor, scoped.n_profiles);
+	scoped.profiles =
+		arena_messages(&converter.arena, &otlp__profile__descriptor, scoped.n_profiles);
 	convert_profile(&converter, part->opens_with->type,
 			part->with_counts && !part->opens_with->is_count, scoped.profiles[0]);
 	convert_mappings(&converter);
@@ -335,7 +304,7 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *part,
 	request.dictionary = &converter.dictionary;
 	otlp__request__pack(&request, buffer_extend(out, otlp__request__get_packed_size(&request)));
 
-	obstack_free(&converter.arena, NULL);
+	arena_fini(&converter.arena);
 	interner_fini(&converter.strings);
 	interner_fini(&converter.attributes);
 	interner_fini(&converter.links);

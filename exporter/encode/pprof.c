@@ -1,13 +1,10 @@
 #include "exporter/encode/pprof.h"
 #include "exporter/base/memory.h"
+#include "exporter/encode/message_arena.h"
 #include "proto/pprof.pb-c.h"
 
-#include <obstack.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define obstack_chunk_alloc allocate_chunk
-#define obstack_chunk_free free
 
 #define MAX_COLUMNS 4
 
@@ -23,29 +20,6 @@ struct encoder {
 	struct interner functions; /* likewise */
 	Pprof__Profile message;
 };
-
-static void *allocate_chunk(size_t size)
-{
-	return memory_resize(NULL, size, 1);
-}
-
-static void *allocate(struct encoder *encoder, size_t count, size_t size)
-{
-	return obstack_alloc(&encoder->arena, count * size);
-}
-
-/* protobuf-c wants a repeated message as an array of pointers to initialised messages. */
-static void *new_messages(struct encoder *encoder, const ProtobufCMessageDescriptor *descriptor,
-			  size_t count)
-{
-	void **messages = allocate(encoder, count, sizeof *messages);
-
-	for (size_t i = 0; i < count; i++) {
-		messages[i] = allocate(encoder, 1, descriptor->sizeof_message);
-		protobuf_c_message_init(descriptor, messages[i]);
-	}
-	return messages;
-}
 
 static int64_t text_index(struct encoder *encoder, const char *text)
 {
@@ -88,7 +62,8 @@ static void encode_header(struct encoder *encoder)
 	}
 	text_index(encoder, "");
 	out->n_sample_types = count;
-	out->sample_types = new_messages(encoder, &pprof__value_type__descriptor, count + 1);
+	out->sample_types =
+		arena_messages(&encoder->arena, &pprof__value_type__descriptor, count + 1);
 	for (size_t i = 0; i < count; i++)
 		name_value(encoder, out->sample_types[i], encoder->columns[i]->name,
 			   encoder->columns[i]->unit);
@@ -132,11 +107,13 @@ static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *o
 	const struct profile_label *labels =
 		profile_label_set(profile, sample->label_set, &label_count);
 
-	out->location_ids = allocate(encoder, out->n_location_ids, sizeof *out->location_ids);
+	out->location_ids =
+		arena_allocate(&encoder->arena, out->n_location_ids * sizeof *out->location_ids);
 	for (size_t i = 0; i < out->n_location_ids; i++)
 		out->location_ids[i] = output_id(&encoder->locations, stack[i]);
 
-	out->values = allocate(encoder, encoder->message.n_sample_types, sizeof *out->values);
+	out->values = arena_allocate(&encoder->arena,
+				     encoder->message.n_sample_types * sizeof *out->values);
 	for (; out->n_values < encoder->message.n_sample_types; out->n_values++) {
 		const struct measure *column = encoder->columns[out->n_values];
 		uint32_t twin = id;
@@ -147,7 +124,7 @@ static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *o
 				: 0;
 	}
 
-	out->labels = new_messages(encoder, &pprof__label__descriptor, label_count);
+	out->labels = arena_messages(&encoder->arena, &pprof__label__descriptor, label_count);
 	for (size_t i = 0; i < label_count; i++) {
 		if (is_omitted(encoder->part, labels[i].key))
 			continue;
@@ -162,7 +139,7 @@ static void encode_samples(struct encoder *encoder)
 	Pprof__Profile *out = &encoder->message;
 
 	out->n_samples = encoder->part->sample_count;
-	out->samples = new_messages(encoder, &pprof__sample__descriptor, out->n_samples);
+	out->samples = arena_messages(&encoder->arena, &pprof__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < out->n_samples; i++)
 		encode_sample(encoder, encoder->part->samples[i], out->samples[i]);
 }
@@ -190,7 +167,8 @@ static void encode_mappings(struct encoder *encoder)
 	number_mappings(encoder, true);
 	number_mappings(encoder, false);
 	message->n_mappings = encoder->mappings.count;
-	message->mappings = new_messages(encoder, &pprof__mapping__descriptor, message->n_mappings);
+	message->mappings =
+		arena_messages(&encoder->arena, &pprof__mapping__descriptor, message->n_mappings);
 	for (uint32_t i = 0; i < message->n_mappings; i++) {
 		const struct profile_mapping *mapping =
 			profile_mapping(encoder->profile, profile_id_at(&encoder->mappings, i));
@@ -226,7 +204,7 @@ static void encode_locations(struct encoder *encoder)
 
 	message->n_locations = encoder->locations.count;
 	message->locations =
-		new_messages(encoder, &pprof__location__descriptor, message->n_locations);
+		arena_messages(&encoder->arena, &pprof__location__descriptor, message->n_locations);
 	for (uint32_t i = 0; i < message->n_locations; i++) {
 		const struct profile_location *location = location_at(encoder, i);
 		Pprof__Location *out = message->locations[i];
@@ -239,7 +217,8 @@ static void encode_locations(struct encoder *encoder)
 				     message->mappings[out->mapping_id - 1]);
 		}
 		out->n_lines = location->line_count;
-		out->lines = new_messages(encoder, &pprof__line__descriptor, out->n_lines);
+		out->lines =
+			arena_messages(&encoder->arena, &pprof__line__descriptor, out->n_lines);
 		for (size_t at = 0; at < out->n_lines; at++) {
 			out->lines[at]->function_id =
 				output_id(&encoder->functions, location->lines[at].function);
@@ -254,7 +233,7 @@ static void encode_functions(struct encoder *encoder)
 
 	message->n_functions = encoder->functions.count;
 	message->functions =
-		new_messages(encoder, &pprof__function__descriptor, message->n_functions);
+		arena_messages(&encoder->arena, &pprof__function__descriptor, message->n_functions);
 	for (uint32_t i = 0; i < message->n_functions; i++) {
 		const struct profile_function *function =
 			profile_function(encoder->profile, profile_id_at(&encoder->functions, i));
@@ -273,7 +252,7 @@ static void encode_strings(struct encoder *encoder)
 	Pprof__Profile *out = &encoder->message;
 
 	out->n_strings = encoder->strings.count;
-	out->strings = allocate(encoder, out->n_strings, sizeof *out->strings);
+	out->strings = arena_allocate(&encoder->arena, out->n_strings * sizeof *out->strings);
 	for (uint32_t i = 0; i < out->n_strings; i++)
 		out->strings[i] = (char *)interner_key(&encoder->strings, i, NULL);
 }
@@ -284,7 +263,7 @@ void pprof_encode_part(const struct profile *profile, const struct pprof_part *p
 	struct encoder encoder = {
 		.profile = profile, .part = part, .message = PPROF__PROFILE__INIT};
 
-	obstack_init(&encoder.arena);
+	arena_init(&encoder.arena);
 	/* Each step fills the tables that the later ones write out. */
 	encode_header(&encoder);
 	encode_samples(&encoder);
@@ -295,7 +274,7 @@ void pprof_encode_part(const struct profile *profile, const struct pprof_part *p
 	pprof__profile__pack(&encoder.message,
 			     buffer_extend(out, pprof__profile__get_packed_size(&encoder.message)));
 
-	obstack_free(&encoder.arena, NULL);
+	arena_fini(&encoder.arena);
 	interner_fini(&encoder.strings);
 	interner_fini(&encoder.mappings);
 	interner_fini(&encoder.locations);

@@ -70,8 +70,9 @@ void live_errands_observe(struct live *live, struct source *source,
 			tap_add(&errand->tap, source, entry);
 }
 
-static void settle_host(void *window, struct host *host)
+static void settle_host(void *window, struct host *host, int folder_fd, const char *name)
 {
+	(void)folder_fd, (void)name;
 	host_settle(host, window, false);
 }
 
@@ -110,8 +111,9 @@ static void copy_to_tap(void *tap, struct source *source, const struct window_en
 }
 
 /* What a host records, and what it has in use. */
-static void add_state(void *context, struct host *host)
+static void add_state(void *context, struct host *host, int folder_fd, const char *name)
 {
+	(void)folder_fd, (void)name;
 	struct errand *errand = context;
 	struct tap *tap = &errand->tap;
 	unsigned types = tap->types & profile_types_recorded(host->identity->profiles);

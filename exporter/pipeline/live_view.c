@@ -7,8 +7,9 @@
 /* Hosts that get no look in this time keep their last memory figures. */
 #define LOOKING_NS (100 * NS_PER_MS)
 
-static void add_host(void *context, struct host *host)
+static void add_host(void *context, struct host *host, int folder_fd, const char *name)
 {
+	(void)folder_fd, (void)name;
 	struct live_view *view = context;
 
 	if (host->ended || view->host_count >= view->census.live)

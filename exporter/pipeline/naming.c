@@ -98,8 +98,7 @@ static void add_named_frame(void *context, size_t index, const struct symbol_lin
 		return;
 	}
 	if (line_count == 0) {
-		const char *slash = strrchr(naming->module->path, '/');
-		const char *base = slash ? slash + 1 : naming->module->path;
+		const char *base = basename(naming->module->path);
 
 		snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX,
 			 *base ? base : marker_name(MARKER_UNKNOWN), frame_address(frame));

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Hashed up to the end of the path, which like the size and time counts only without a build id. */
@@ -97,13 +98,6 @@ static int open_module(const struct reader_module *wanted, const struct process 
 	return fd;
 }
 
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 /* What the process has mapped at the module's place, if it goes by the module's name. */
 static const struct held_mapping *find_mapping(const struct reader_module *wanted,
 					       const struct held_files *held)
@@ -115,7 +109,7 @@ static const struct held_mapping *find_mapping(const struct reader_module *wante
 		const char *path = held_file_path(mapping->file);
 
 		if (lies_within(mapping, &wanted->entry) &&
-		    (strcmp(base_name(path), base_name(wanted->path)) == 0 ||
+		    (strcmp(basename(path), basename(wanted->path)) == 0 ||
 		     (realpath(wanted->path, resolved) && strcmp(resolved, path) == 0)))
 			return mapping;
 	}

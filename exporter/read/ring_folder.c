@@ -72,7 +72,7 @@ void ring_folder_set_tap(struct ring_folder *folder, const struct host_tap *tap)
 	folder->commons.tap = tap;
 }
 
-void ring_folder_visit_files(const struct ring_folder *folder, ring_visitor *visitor, void *context)
+void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, void *context)
 {
 	struct ring *ring;
 
@@ -180,16 +180,6 @@ void ring_folder_read_all(struct ring_folder *folder, struct window *window)
 
 	cds_list_for_each_entry (ring, &folder->rings, link)
 		ring_poll(folder, ring, window);
-}
-
-void ring_folder_visit(const struct ring_folder *folder,
-		       void (*visit)(void *context, struct host *host), void *context)
-{
-	struct ring *ring;
-
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		if (ring->host)
-			visit(context, ring->host);
 }
 
 const struct host_commons *ring_folder_commons(const struct ring_folder *folder)

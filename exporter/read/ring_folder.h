@@ -29,10 +29,9 @@ void ring_folder_take_calls(struct ring_folder *folder, struct window *window);
 
 /* Before the first poll. `tap` is borrowed, and may be NULL. */
 void ring_folder_set_tap(struct ring_folder *folder, const struct host_tap *tap);
-typedef void ring_visitor(void *context, const struct host *host, int folder_fd, const char *name);
+typedef void ring_visitor(void *context, struct host *host, int folder_fd, const char *name);
 /* Calls back for each open ring. */
-void ring_folder_visit_files(const struct ring_folder *folder, ring_visitor *visitor,
-			     void *context);
+void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, void *context);
 
 /* Before the first poll: carries on from where an earlier exporter was. */
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
@@ -45,8 +44,6 @@ void ring_folder_notice(struct ring_folder *folder, const char *name);
 uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window);
 /* Reads every open ring, whether or not it is due. */
 void ring_folder_read_all(struct ring_folder *folder, struct window *window);
-void ring_folder_visit(const struct ring_folder *folder,
-		       void (*visit)(void *context, struct host *host), void *context);
 const struct host_commons *ring_folder_commons(const struct ring_folder *folder);
 /* Reads every ring to its present end, and books the CPU time that no record covers: `in_full`
  * when these hosts will not be read again. */

@@ -1,5 +1,6 @@
 #include "shm/ring/build_id.h"
 #include "shm/base/raw_syscall.h"
+#include "shm/base/rounding.h"
 
 #include <elf.h>
 #include <stdbool.h>
@@ -12,11 +13,6 @@ static bool read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
 	return offset <= INT64_MAX &&
 	       raw_syscall(SYS_pread64, fd, bytes, size, offset) == (long)size;
-}
-
-static uint64_t round_up(uint64_t value, uint64_t unit)
-{
-	return (value + unit - 1) & ~(unit - 1);
 }
 
 static size_t search_notes(int fd, const Elf64_Phdr *segment, uint8_t id[MODULE_BUILD_ID_BYTES])

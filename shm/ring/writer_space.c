@@ -2,6 +2,7 @@
  * page that a full tmpfs can't supply would kill the host with SIGBUS. */
 #include "shm/base/folder_group.h"
 #include "shm/base/raw_syscall.h"
+#include "shm/base/rounding.h"
 #include "shm/ring/live_layout.h"
 #include "shm/ring/memory_layout.h"
 #include "shm/ring/names_layout.h"
@@ -24,11 +25,6 @@
 #define SMALLEST_PAGE_BYTES 4096U
 #define LARGEST_PAGE_BYTES 65536U
 #define MAX_SPARE_BYTES (UINT64_C(16) << 20)
-
-static uint64_t round_up(uint64_t value, uint64_t unit)
-{
-	return (value + unit - 1) & ~(unit - 1);
-}
 
 static uint32_t profiles_of(const struct writer_config *config)
 {

@@ -153,20 +153,6 @@ int settings_set(struct settings *settings, const char *name, const char *value,
 	return apply(&input, name, value ? value : "", error);
 }
 
-int settings_add_tag(struct settings *settings, const char *key, const char *value,
-		     struct settings_error *error)
-{
-	struct setting_input input = input_for(settings, settings_find("tags"));
-	char *key_copy = strdup(key);
-	char *value_copy = strdup(value);
-	int result =
-		key_copy && value_copy ? setting_put_tag(&input, key_copy, value_copy) : -ENOMEM;
-
-	free(key_copy);
-	free(value_copy);
-	return result < 0 ? explain(&input, result, "tag", key, error) : 0;
-}
-
 /* NULL too for a variable that holds nothing but blanks or empty quotes. */
 static const char *variable_value(const char *variable)
 {

@@ -143,9 +143,6 @@ void settings_fini(struct settings *settings);
 /* `name` is as in the flag, or with underscores. Lists and pairs add up; other values replace. */
 int settings_set(struct settings *settings, const char *name, const char *value,
 		 struct settings_error *error);
-/* Adds or replaces one tag, taking both texts as they are. */
-int settings_add_tag(struct settings *settings, const char *key, const char *value,
-		     struct settings_error *error);
 /* Fills in what settings_set left unset, for the settings in `scopes`, then checks how they fit
  * together. Tags and headers from the environment merge under those already set. With
  * SCOPE_LAUNCHER and SCOPE_EXPORTER both, it also checks that the files can be written. */

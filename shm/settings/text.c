@@ -174,6 +174,11 @@ bool text_has_control(const char *text)
 	return false;
 }
 
+bool text_starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
 bool text_ends_with(const char *text, const char *ending)
 {
 	size_t length = strlen(text);

@@ -34,6 +34,7 @@ bool text_is_digit(char c);
 bool text_is_letter(char c);
 int text_hex_value(char c);
 bool text_has_control(const char *text);
+bool text_starts_with(const char *text, const char *start);
 bool text_ends_with(const char *text, const char *ending);
 /* Whether the first `size` bytes are `word`, ignoring ASCII case and taking '_' for '-'. */
 bool text_matches(const char *text, size_t size, const char *word);

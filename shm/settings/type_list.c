@@ -151,7 +151,7 @@ static int put_pair(struct setting_input *input, const char *key, const char *va
 	return 0;
 }
 
-int setting_put_tag(struct setting_input *input, char *key, char *value)
+static int put_tag(struct setting_input *input, char *key, char *value)
 {
 	if (!*key)
 		return setting_refuse(input, "a tag has no name");
@@ -162,7 +162,7 @@ int setting_put_tag(struct setting_input *input, char *key, char *value)
 
 static int parse_tags(struct setting_input *input)
 {
-	return parse_pairs(input, "=", setting_put_tag);
+	return parse_pairs(input, "=", put_tag);
 }
 
 static int put_header(struct setting_input *input, char *name, char *value)

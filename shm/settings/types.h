@@ -44,7 +44,6 @@ int setting_read_bool(const char *text, size_t size);
 int setting_absolute_path(struct setting_input *input, const char *path, char **out);
 /* The text of the file that the input names, for free(). NULL after a failure. */
 int setting_read_text_file(struct setting_input *input, size_t max_bytes, char **out);
-int setting_put_tag(struct setting_input *input, char *key, char *value);
 
 void setting_format_string(const struct setting *row, const void *field, struct text_buffer *out);
 void setting_release_string(void *field);

@@ -1,5 +1,6 @@
 #include "tools/command/command.h"
 
+#include "exporter/model/text.h"
 #include "shm/session/session.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/text.h"
@@ -11,6 +12,14 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
+
+void print_text(const char *before, const char *text, const char *after)
+{
+	char *printable = text_printable(text);
+
+	printf("%s%s%s", before, printable, after);
+	free(printable);
+}
 
 void say(const char *format, ...)
 {

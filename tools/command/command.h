@@ -23,6 +23,8 @@ int flush_main(char **argv);
 int set_main(char **argv);
 int memory_main(char **argv);
 
+/* On standard output. Only `text` may come from elsewhere: it can't steer the terminal. */
+void print_text(const char *before, const char *text, const char *after);
 /* One line on standard error, after the program's name. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -107,26 +107,19 @@ static struct elf_file *find_public(const struct setting_list *debug_path, struc
 	return search.best;
 }
 
-static const char *last_component(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 struct elf_file *debug_files_find(const struct setting_list *debug_path,
 				  const struct lookup_request *request, const struct elf_file *own)
 {
 	struct search search = {.id = own ? own->build_id : request->build_id};
 	const char *link = own ? dwelf_elf_gnu_debuglink(own->elf, &search.crc) : NULL;
 	const char *path = request->path;
-	const char *name = last_component(path);
+	const char *name = basename(path);
 	int folder_length = (int)(name - path);
 
 	if (request->is_confined)
 		return find_public(debug_path, search.id);
 	if (link)
-		link = last_component(link);
+		link = basename(link);
 	else if (!search.id.size)
 		return NULL;
 
@@ -174,10 +167,10 @@ struct elf_file *debug_files_find_shared(const struct setting_list *debug_path,
 		try_build_id(&search, folder);
 		if (strncmp(link, SYSTEM_DEBUG_FOLDER, strlen(SYSTEM_DEBUG_FOLDER)) == 0)
 			try_path(&search, "%s%s", folder, link + strlen(SYSTEM_DEBUG_FOLDER));
-		try_path(&search, "%s/%s", folder, last_component(link));
+		try_path(&search, "%s/%s", folder, basename(link));
 	}
 	const char *path = file->path ? file->path : request->path;
-	int folder_length = link[0] == '/' ? 0 : (int)(last_component(path) - path);
+	int folder_length = link[0] == '/' ? 0 : (int)(basename(path) - path);
 	try_path(&search, "%.*s%s", folder_length, path, link);
 	try_downloads(&search, request);
 	return search.best;

@@ -1,6 +1,7 @@
 #include "exporter/symbolize/worker/symbol_table.h"
 #include "exporter/base/memory.h"
 #include "exporter/symbolize/worker/names.h"
+#include "shm/settings/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,11 +38,6 @@ struct symbol_alias {
 	const char *public_name;
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static enum standing standing_of(const GElf_Sym *symbol, const char *name, GElf_Versym version)
 {
 	const char *at = strchr(name, '@');
@@ -52,7 +48,7 @@ static enum standing standing_of(const GElf_Sym *symbol, const char *name, GElf_
 		return STANDING_LOCAL;
 	if ((version & VERSION_HIDDEN) || (at && at[1] != '@'))
 		return STANDING_OLD_VERSION;
-	return starts_with(name, VDSO_PREFIX) ? STANDING_VDSO : STANDING_PUBLIC;
+	return text_starts_with(name, VDSO_PREFIX) ? STANDING_VDSO : STANDING_PUBLIC;
 }
 
 static void add_symbol(struct candidates *list, const struct elf_file *file, const GElf_Sym *symbol,
@@ -210,7 +206,7 @@ const char *symbol_table_public_name(const struct symbol_table *table, const cha
 				compare_aliases);
 	if (alias)
 		name = alias->public_name;
-	return starts_with(name, INTERNAL_PREFIX) ? name + strlen(INTERNAL_PREFIX) : name;
+	return text_starts_with(name, INTERNAL_PREFIX) ? name + strlen(INTERNAL_PREFIX) : name;
 }
 
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address)

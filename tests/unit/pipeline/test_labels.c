@@ -20,7 +20,7 @@ static const char *add(const char *const *pairs)
 
 	for (; *pairs; pairs += 2)
 		label_buffer_add_text(&labels, pairs[0], pairs[1]);
-	uint32_t id = label_table_add(&table, labels.bytes, labels.size);
+	uint32_t id = label_table_add(&table, 0, labels.bytes, labels.size);
 	free(labels.bytes);
 	return labels_text(&table, id);
 }
@@ -32,7 +32,7 @@ static const char *add_request(uint64_t owner, const char *request)
 	struct label_buffer labels = {0};
 
 	label_buffer_add_text(&labels, "request", request);
-	uint32_t id = label_table_add_for(&table, owner, labels.bytes, labels.size);
+	uint32_t id = label_table_add(&table, owner, labels.bytes, labels.size);
 	free(labels.bytes);
 	return labels_text(&table, id);
 }
@@ -121,7 +121,7 @@ static const char *labels_of(const struct segment_identity *identity,
 
 	source_init(&source, identity, NULL, NULL);
 	source_labels(&source, 43, tags->bytes, tags->size, &labels);
-	uint32_t id = label_table_add(&table, labels.bytes, labels.size);
+	uint32_t id = label_table_add(&table, 0, labels.bytes, labels.size);
 	free(labels.bytes);
 	source_fini(&source);
 	return labels_text(&table, id);

@@ -3,6 +3,7 @@
 #define TESTS_UNIT_SETTINGS_FIXTURE_H
 
 #include "shm/session/session.h"
+#include "shm/settings/text.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -70,6 +71,17 @@ static inline const char *describe(const struct setting_pairs *pairs)
 		snprintf(text + strlen(text), sizeof text - strlen(text), "<%s|%s>",
 			 pairs->items[i].key, pairs->items[i].value);
 	return text;
+}
+
+static inline void add_tag(const char *key, const char *value)
+{
+	struct text_buffer pair = {0};
+
+	text_append_quoted(&pair, key);
+	text_append(&pair, "=");
+	text_append_quoted(&pair, value);
+	cr_assert_eq(settings_set(&settings, "tags", pair.bytes, &error), 0);
+	free(pair.bytes);
 }
 
 #endif

@@ -137,8 +137,8 @@ Test(environment, awkward_text_survives_a_round_trip)
 		make_awkward(key, &seed);
 		make_awkward(value, &seed);
 		start_afresh();
-		cr_assert_eq(settings_add_tag(&settings, key, value, &error), 0);
-		cr_assert_eq(settings_add_tag(&settings, "line", "a\nb", &error), 0);
+		add_tag(key, value);
+		add_tag("line", "a\nb");
 		settings.tenant = strdup(value);
 		snprintf(path, sizeof path, "/%s.folded", key);
 		set("output", path);

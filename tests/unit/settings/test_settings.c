@@ -224,9 +224,8 @@ Test(settings, long_tags_are_cut_to_fit)
 	for (size_t i = 0; i < sizeof text - 1; i++)
 		text[i] = "\xe2\x82\xac"[i % 3];
 	for (int i = 0; i < 8; i++)
-		cr_assert_eq(
-			settings_add_tag(&settings, (char[]){(char)('a' + i), 0}, text, &error), 0);
-	cr_assert_eq(settings_add_tag(&settings, text, "short", &error), 0);
+		add_tag((char[]){(char)('a' + i), 0}, text);
+	add_tag(text, "short");
 	load();
 	for (size_t i = 0; i < settings.tags.count; i++)
 		size += sizeof(struct tag_header) + strlen(settings.tags.items[i].key) +

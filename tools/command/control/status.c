@@ -1,5 +1,4 @@
 #include "exporter/control/json_text.h"
-#include "exporter/model/text.h"
 #include "shm/base/clock.h"
 #include "tools/command/command.h"
 #include "tools/command/control/columns.h"
@@ -34,14 +33,6 @@ static void print_size(double bytes)
 		printf("%.1f KiB", bytes / KIB);
 	else
 		printf("%.1f MiB", bytes / KIB / KIB);
-}
-
-static void print_text(const char *before, const char *text, const char *after)
-{
-	char *printable = text_printable(text);
-
-	printf("%s%s%s", before, printable, after);
-	free(printable);
 }
 
 /* `unit` is both the member that counts, and the word for it. */

@@ -1,6 +1,6 @@
 #include "tools/command/memory/breakdown.h"
 #include "exporter/control/json_text.h"
-#include "exporter/model/text.h"
+#include "tools/command/command.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -88,14 +88,6 @@ static void find_values(const json_t *report, double values[RUNG_COUNT])
 	values[LIMIT] = figure(cgroup, "limit_bytes");
 }
 
-static void print_text(const char *before, const char *text)
-{
-	char *printable = text_printable(text);
-
-	printf("%s%s", before, printable);
-	free(printable);
-}
-
 static void print_time(const char *before, const json_t *report)
 {
 	time_t time = (time_t)(json_number_at(report, "captured_at_unix_ms") / 1000);
@@ -150,10 +142,10 @@ void breakdown_print(const json_t *report)
 	const json_t *notes = json_object_get(report, "notes");
 	double values[RUNG_COUNT];
 
-	print_text("", json_text_at(report, "app"));
+	print_text("", json_text_at(report, "app"), "");
 	printf(" (pid %.0f)", json_number_at(report, "pid"));
 	if (*allocator)
-		print_text(", allocator ", allocator);
+		print_text(", allocator ", allocator, "");
 	print_time(", at ", report);
 	putchar('\n');
 	find_values(report, values);
@@ -170,7 +162,7 @@ void breakdown_print(const json_t *report)
 	for (size_t i = 0; i < json_array_size(notes); i++) {
 		const char *note = json_string_value(json_array_get(notes, i));
 
-		print_text("", note ? note : "");
+		print_text("", note ? note : "", "");
 		putchar('\n');
 	}
 }
@@ -193,7 +185,7 @@ void breakdown_print_history(const json_t *reports)
 				printf(" %9s", "-");
 			else
 				printf(" %9.1f", values[shown[column]] / MIB);
-		print_text("  ", json_text_at(report, "app"));
+		print_text("  ", json_text_at(report, "app"), "");
 		putchar('\n');
 	}
 }

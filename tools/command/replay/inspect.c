@@ -1,6 +1,5 @@
 /* `ringprof inspect`: what a capture or a ring holds. */
 #include "exporter/control/json_text.h"
-#include "exporter/model/text.h"
 #include "tools/command/command.h"
 #include "tools/command/control/remote.h"
 #include "tools/command/replay/contents.h"
@@ -16,14 +15,6 @@ static const char usage[] =
 	"\n"
 	"  --json                     One JSON object for each file\n"
 	"  --debug-path FOLDERS       Where to look for binaries and debug files\n";
-
-static void print_text(const char *before, const char *text)
-{
-	char *printable = text_printable(text);
-
-	printf("%s%s", before, printable);
-	free(printable);
-}
 
 static double seconds_at(const json_t *object, const char *key)
 {
@@ -49,7 +40,7 @@ static void print_summary(const json_t *file)
 	char stamp[32] = "";
 	struct tm utc;
 
-	print_text("", json_text_at(file, "path"));
+	print_text("", json_text_at(file, "path"), "");
 	printf(": %s, version %.0f\n", json_text_at(file, "kind"), json_number_at(file, "version"));
 	if (start && gmtime_r(&start, &utc) && strftime(stamp, sizeof stamp, "%FT%TZ", &utc))
 		printf("Time:       %.3f s from %s\n",
@@ -100,7 +91,7 @@ static void print_processes(const json_t *file)
 			printf(" %9s %9s ",
 			       bytes_at(json_object_get(process, "alloc"), "bytes").text,
 			       bytes_at(json_object_get(process, "inuse"), "bytes").text);
-		print_text(" ", json_text_at(process, "app"));
+		print_text(" ", json_text_at(process, "app"), "");
 		putchar('\n');
 	}
 }
@@ -116,7 +107,7 @@ static void print_modules(const json_t *modules)
 		printf("%9.0f %8.0f %8.0f  %-10s %-12.12s", json_number_at(module, "addresses"),
 		       json_number_at(module, "named"), json_number_at(module, "named_in_file"),
 		       json_text_at(module, "binary"), *build_id ? build_id : "-");
-		print_text(" ", json_text_at(module, "path"));
+		print_text(" ", json_text_at(module, "path"), "");
 		putchar('\n');
 	}
 }
@@ -131,9 +122,10 @@ static void print_tags(json_t *tags)
 	{
 		const json_t *values = json_object_get(tag, "values");
 
-		print_text("  ", key);
+		print_text("  ", key, "");
 		for (size_t i = 0; i < json_array_size(values); i++)
-			print_text(i ? ", " : " = ", json_string_value(json_array_get(values, i)));
+			print_text(i ? ", " : " = ", json_string_value(json_array_get(values, i)),
+				   "");
 		puts(json_is_true(json_object_get(tag, "more")) ? ", and more" : "");
 	}
 }
