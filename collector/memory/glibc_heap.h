@@ -6,7 +6,8 @@
 
 /* Allocates, and enters the loader. False when this is not glibc. */
 bool glibc_heap_prepare(void);
-/* Allocates nothing. glibc walks each arena's free blocks for this, and holds its lock meanwhile. */
+/* Allocates nothing. glibc walks each arena's free blocks for this, and holds its lock meanwhile.
+ */
 void glibc_heap_read_figures(struct memory_figures *figures);
 
 #endif

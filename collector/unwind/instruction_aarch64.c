@@ -64,7 +64,8 @@ static void decode_stack_access(uint32_t word, struct instruction *out)
 	out->stores = !field(word, 22, 1);
 	if ((word & 0x3a000000) == 0x28000000) { /* ldp, stp */
 		int32_t unit = 4 << (is_vector ? size : size >> 1);
-		int32_t offset = index_by(out, field(word, 23, 2), signed_field(word, 15, 7) * unit);
+		int32_t offset =
+			index_by(out, field(word, 23, 2), signed_field(word, 15, 7) * unit);
 
 		if (!is_vector && size == 2) {
 			note_access(out, field(word, 0, 5), offset);

@@ -182,7 +182,7 @@ static void decode_arithmetic(const struct fields *fields, struct instruction *o
 			decode_sum(fields->direct, fields->direct, fields->constant, out);
 		else if (fields->reg == 5)
 			decode_sum(fields->direct, fields->direct,
-				   (int32_t)-(int64_t)fields->constant, out);
+				   (int32_t) - (int64_t)fields->constant, out);
 		else if (fields->reg != 7)
 			decode_sum(fields->direct, NO_REGISTER, 0, out);
 		break;

@@ -14,7 +14,7 @@ struct figure_section {
 		unsigned figure;
 		const char *name;
 		const char *help;
-	} *figures;
+	} * figures;
 };
 
 /* Each list ends with a NULL name. */

@@ -82,7 +82,8 @@ static bool parse_between_stacks(struct dump_parser *parser, const char *at)
 		return true;
 	}
 	/* One thread's share, which "t*" includes, or an age that newer versions add. */
-	return is_over(at) || (at[0] == 't' && at[1] >= '0' && at[1] <= '9') || take_text(&at, "f:");
+	return is_over(at) || (at[0] == 't' && at[1] >= '0' && at[1] <= '9') ||
+	       take_text(&at, "f:");
 }
 
 static bool parse_line(struct dump_parser *parser, const char *at)
@@ -90,8 +91,9 @@ static bool parse_line(struct dump_parser *parser, const char *at)
 	switch (parser->state) {
 	case DUMP_AT_START:
 		parser->state = DUMP_BEFORE_TOTAL;
-		return take_text(&at, "heap_v2/") && take_number(&at, 10, &parser->interval_bytes) &&
-		       parser->interval_bytes && is_over(at);
+		return take_text(&at, "heap_v2/") &&
+		       take_number(&at, 10, &parser->interval_bytes) && parser->interval_bytes &&
+		       is_over(at);
 	case DUMP_BEFORE_TOTAL:
 		parser->state = DUMP_BETWEEN_STACKS;
 		return parse_counts(parser, at, &parser->total);

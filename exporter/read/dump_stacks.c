@@ -43,7 +43,8 @@ static void take_stack(void *context, const struct dump_stack *stack)
 	uint64_t frames[DUMP_MAX_FRAMES];
 	size_t depth = 0;
 
-	if (stacks->frames.count == DUMP_MAX_STACKS || !fits(stacks->sum.live, stack->counts.live) ||
+	if (stacks->frames.count == DUMP_MAX_STACKS ||
+	    !fits(stacks->sum.live, stack->counts.live) ||
 	    !fits(stacks->sum.allocated, stack->counts.allocated)) {
 		job->has_refused = true;
 		return;
@@ -85,10 +86,11 @@ int dump_stacks_read(struct dump_stacks *stacks, const struct dump_slot *slot, c
 	/* The head's figures are rounded apart from the stacks', so they only fill a known gap. */
 	stacks->total = stacks->sum;
 	if (!stacks->is_whole)
-		add_counts(&stacks->total,
-			   &(struct dump_counts){
-				   dump_amount_less(parser.total.live, stacks->sum.live),
-				   dump_amount_less(parser.total.allocated, stacks->sum.allocated)});
+		add_counts(
+			&stacks->total,
+			&(struct dump_counts){
+				dump_amount_less(parser.total.live, stacks->sum.live),
+				dump_amount_less(parser.total.allocated, stacks->sum.allocated)});
 	return parser.line_number >= 2U + (parser.state == DUMP_FAILED) ? 0 : -EBADMSG;
 }
 

@@ -5,11 +5,20 @@
 
 /* A byte from 0x80 up stands for one of these, so that a short run gets deep into the grammar. */
 static const char *const pieces[] = {
-	"heap_v2/524288\n", "  t*: 3: 4096 [7: 9000]\n", "@ 0x1010 0x2020 0x3030",
-	"\n",               "\n  t*: 1: 8 [1: 8]\n",     "  t*: ",
-	" [0: 0]\n",        "18446744073709551615",      "72057594037",
-	": ",               " 0x2fff",                   "  t7: 1: 1 [0: 0] name\n",
-	"MAPPED_LIBRARIES:", "\n@ 0x2001\n  t*: 1: 40000000000000000 [0: 0]\n",
+	"heap_v2/524288\n",
+	"  t*: 3: 4096 [7: 9000]\n",
+	"@ 0x1010 0x2020 0x3030",
+	"\n",
+	"\n  t*: 1: 8 [1: 8]\n",
+	"  t*: ",
+	" [0: 0]\n",
+	"18446744073709551615",
+	"72057594037",
+	": ",
+	" 0x2fff",
+	"  t7: 1: 1 [0: 0] name\n",
+	"MAPPED_LIBRARIES:",
+	"\n@ 0x2001\n  t*: 1: 40000000000000000 [0: 0]\n",
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -46,8 +55,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			*end++ = (char)data[i];
 		else
 			end = stpcpy(end, pieces[data[i] % (sizeof pieces / sizeof *pieces)]);
-	dump_stacks_read(&stacks, &(struct dump_slot){.bytes = (uint32_t)(end - bytes), .ranges = 2},
-			 bytes, 4);
+	dump_stacks_read(&stacks,
+			 &(struct dump_slot){.bytes = (uint32_t)(end - bytes), .ranges = 2}, bytes,
+			 4);
 	check(&stacks);
 	dump_stacks_fini(&stacks);
 	free(bytes);

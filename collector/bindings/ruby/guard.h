@@ -8,7 +8,8 @@
 #include <stdbool.h>
 #include <ucontext.h>
 
-/* Ordinary thread, once. Goes in front of Ruby's handlers, which get every fault that isn't ours. */
+/* Ordinary thread, once. Goes in front of Ruby's handlers, which get every fault that isn't ours.
+ */
 int guard_install(void);
 
 /* False when another handler has taken the place of ours, as Ruby's does while it compacts. */

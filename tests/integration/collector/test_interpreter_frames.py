@@ -3,7 +3,15 @@
 import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME
-from hosts import about_ms, assert_adds_up, holds_in_order, host, profile_with_labels, reported, stacks_through
+from hosts import (
+    about_ms,
+    assert_adds_up,
+    holds_in_order,
+    host,
+    profile_with_labels,
+    reported,
+    stacks_through,
+)
 
 pytestmark = pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer resizes stack frames")
 

@@ -128,7 +128,8 @@ Test(cgroup, version_1_in_a_container_whose_mount_shows_only_its_own)
 
 Test(cgroup, a_cgroup_out_of_sight_gives_nothing_rather_than_anothers_figures)
 {
-	static const char *const memberships[] = {"0::/../other", "0::/..", "4:memory:/", "junk", ""};
+	static const char *const memberships[] = {"0::/../other", "0::/..", "4:memory:/", "junk",
+						  ""};
 
 	put("v2/memory.current", "3000");
 	put("other/memory.current", "3000");
@@ -142,6 +143,7 @@ Test(cgroup, status_stands_in_where_there_is_no_smaps_rollup)
 {
 	put("status", "Name:\tVmRSS: 7 kB\nVmSize:\t   9 kB\nVmRSS:\t   4 kB\nRssAnon:\t 3 kB");
 	process_figures_read(".", &figures);
-	cr_assert_eq(figures.known, 1U << PROCESS_SIZE | 1U << PROCESS_RSS | 1U << PROCESS_ANONYMOUS);
+	cr_assert_eq(figures.known,
+		     1U << PROCESS_SIZE | 1U << PROCESS_RSS | 1U << PROCESS_ANONYMOUS);
 	cr_assert_eq(figures.values[PROCESS_RSS], 4096);
 }

@@ -6,10 +6,11 @@
 
 #define HEAD "heap_v2/1024\n  t*: 3: 2148 [0: 0]\n  t0: 3: 2148 [0: 0] main @ t*: 9\n"
 
-static const char dump[] = HEAD "@ 0x1010 0x2021\n  t*: 2: 2048 [4: 4096]\n  t0: 2: 2048 [4: 4096]\n"
-				"@ 0x3001\n  t*: 1: 100 [0: 0]\n"
-				"@ 0x4001\n  t*: 0: 0 [1: 1000000]\n"
-				"\nMAPPED_LIBRARIES:\n@ anything\n";
+static const char dump[] =
+	HEAD "@ 0x1010 0x2021\n  t*: 2: 2048 [4: 4096]\n  t0: 2: 2048 [4: 4096]\n"
+	     "@ 0x3001\n  t*: 1: 100 [0: 0]\n"
+	     "@ 0x4001\n  t*: 0: 0 [1: 1000000]\n"
+	     "\nMAPPED_LIBRARIES:\n@ anything\n";
 
 static struct dump_stack taken[4];
 static size_t taken_count;
@@ -41,7 +42,8 @@ Test(dump_parser, each_stack_is_unbiased_by_its_own_mean_size_however_the_text_i
 		cr_assert(taken[0].counts.live.objects == 3 && taken[0].counts.live.bytes == 3240);
 		cr_assert_eq(taken[0].counts.allocated.bytes, 6480);
 		cr_assert(taken[1].counts.live.objects == 11 && taken[1].counts.live.bytes == 1075);
-		cr_assert(!taken[2].counts.live.bytes && taken[2].counts.allocated.bytes == 1000000);
+		cr_assert(!taken[2].counts.live.bytes &&
+			  taken[2].counts.allocated.bytes == 1000000);
 	}
 }
 

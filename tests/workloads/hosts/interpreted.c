@@ -170,4 +170,5 @@ static void deferring(char **arguments)
 	define(&late);
 }
 
-SCENARIO_MAIN(SCENARIO(nested), SCENARIO(forked), SCENARIO(churning), SCENARIO(deferring), SCENARIO(inheriting))
+SCENARIO_MAIN(SCENARIO(nested), SCENARIO(forked), SCENARIO(churning), SCENARIO(deferring),
+	      SCENARIO(inheriting))
