@@ -77,9 +77,11 @@ static inline void add_tag(const char *key, const char *value)
 {
 	struct text_buffer pair = {0};
 
+	text_append(&pair, "{");
 	text_append_quoted(&pair, key);
-	text_append(&pair, "=");
+	text_append(&pair, ":");
 	text_append_quoted(&pair, value);
+	text_append(&pair, "}");
 	cr_assert_eq(settings_set(&settings, "tags", pair.bytes, &error), 0);
 	free(pair.bytes);
 }
