@@ -73,7 +73,7 @@ unwinder_sources = unwind_reader_sources + files(
   'unwind/startup_modules.c',
   'unwind/unwind.c',
   'unwind/walk.c',
-  'wall/machine_code.c',
+  'wall/machine_code_' + host_machine.cpu_family() + '.c',
   'wall/recover.c',
 )
 

@@ -5,6 +5,8 @@
 
 #include "collector/unwind/cfi.h"
 
+#define LARGEST_FUNCTION_BYTES (256U * 1024)
+
 struct code_range {
 	uint64_t start;
 	uint64_t size;

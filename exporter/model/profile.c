@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/model/text.h"
 #include "exporter/model/timeline.h"
+#include "shm/base/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,14 @@ struct profile *profile_new(void)
 	struct profile *profile = memory_zeroed(1, sizeof *profile);
 
 	interner_add(&profile->strings, "", 0);
+	return profile;
+}
+
+struct profile *profile_new_at_rate(uint32_t rate_hz)
+{
+	struct profile *profile = profile_new();
+
+	profile->period = NS_PER_SECOND / rate_hz;
 	return profile;
 }
 

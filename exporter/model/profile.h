@@ -84,6 +84,7 @@ struct profile {
 };
 
 struct profile *profile_new(void);
+struct profile *profile_new_at_rate(uint32_t rate_hz);
 void profile_free(struct profile *profile);
 
 /* Bytes that are not UTF-8, and NULs, each become U+FFFD. */

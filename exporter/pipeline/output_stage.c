@@ -41,14 +41,6 @@ struct shipper_wait {
 	struct output_event *event;
 };
 
-static struct profile *new_profile(const struct settings *settings)
-{
-	struct profile *profile = profile_new();
-
-	profile->period = NS_PER_SECOND / settings->rate_hz;
-	return profile;
-}
-
 static uint64_t random_nonce(void)
 {
 	uint64_t seed[2] = {clock_ns(CLOCK_REALTIME), (uint64_t)getpid()};
@@ -86,7 +78,7 @@ static struct naming_target run_target(struct output_stage *stage)
 static struct naming_target inuse_target(struct output_stage *stage)
 {
 	if (!stage->inuse)
-		stage->inuse = new_profile(stage->config.settings);
+		stage->inuse = profile_new_at_rate(stage->config.settings->rate_hz);
 	return (struct naming_target){.profile = stage->inuse,
 				      .omitted_types = TYPES_ALL & ~TYPE_BIT(PROFILE_INUSE),
 				      .labels = &stage->inuse_labels,
@@ -120,7 +112,7 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 	if (stage->run)
 		targets[count++] = run_target(stage);
 	if (stage->shipper && has_samples) {
-		pushed = new_profile(stage->config.settings);
+		pushed = profile_new_at_rate(stage->config.settings->rate_hz);
 		targets[count++] = (struct naming_target){.profile = pushed,
 							  .omitted_types = TYPE_BIT(PROFILE_INUSE),
 							  .rules = stage->rules};
@@ -333,7 +325,7 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 	stage->symbolizer = symbolizer_new(settings);
 	stage->rules = rules_new(settings);
 	if (has_profile_files(settings) || config->summary)
-		stage->run = new_profile(settings);
+		stage->run = profile_new_at_rate(settings->rate_hz);
 	if (stage->run && output_needs_timeline(settings))
 		stage->run->timeline = timeline_new();
 	if (stage->run && config->store)

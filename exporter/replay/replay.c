@@ -50,14 +50,6 @@ struct replay {
 	struct settings_error *error;
 };
 
-static struct profile *new_profile(const struct settings *settings)
-{
-	struct profile *profile = profile_new();
-
-	profile->period = NS_PER_SECOND / settings->rate_hz;
-	return profile;
-}
-
 static void open_window(struct replay *replay)
 {
 	replay->window = window_new();
@@ -93,7 +85,7 @@ static void close_window(struct replay *replay)
 							  .max_bytes = RUN_PROFILE_MAX_BYTES,
 							  .rules = replay->rules};
 	if (replay->pusher && !replay->failure) {
-		pushed = new_profile(replay->plan->settings);
+		pushed = profile_new_at_rate(replay->plan->settings->rate_hz);
 		targets[count++] = (struct naming_target){.profile = pushed,
 							  .omitted_types = TYPE_BIT(PROFILE_INUSE),
 							  .rules = replay->rules};
@@ -111,8 +103,9 @@ static void close_inuse(struct replay *replay)
 	struct window *window = replay->inuse;
 
 	if (window && !replay->failure) {
-		struct naming_target target = {.profile = new_profile(replay->plan->settings),
-					       .rules = replay->rules};
+		struct naming_target target = {
+			.profile = profile_new_at_rate(replay->plan->settings->rate_hz),
+			.rules = replay->rules};
 
 		naming_add_window(replay->names.symbolizer, window, &target, 1);
 		profile_settle_inherited(target.profile);
@@ -329,7 +322,7 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 		.plan = plan,
 		.rules = rules_new(plan->settings),
 		.shortcuts = memory_zeroed((size_t)1 << SHORTCUT_BITS, sizeof(struct shortcut)),
-		.run = out ? new_profile(plan->settings) : NULL,
+		.run = out ? profile_new_at_rate(plan->settings->rate_hz) : NULL,
 		.error = error,
 	};
 	int result = replay_inputs_open(&replay.inputs, plan->paths, plan->path_count, error);
