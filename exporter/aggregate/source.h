@@ -55,7 +55,8 @@ void source_fini(struct source *source);
 void source_set_module(struct source *source, uint32_t number, struct module *module,
 		       uint64_t bias);
 /* NULL for a number past those that were set. */
-static inline struct source_module *source_slot(struct source *source, uint32_t number)
+static inline __attribute__((nonnull)) struct source_module *source_slot(struct source *source,
+									 uint32_t number)
 {
 	if (number == FRAME_MODULE_NAMED)
 		return &source->interpreted;
