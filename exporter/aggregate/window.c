@@ -150,7 +150,10 @@ static uint32_t record_label_set(struct window *window, struct source *source,
 
 static void add_values(struct window *window, uint32_t id, struct profile_values values)
 {
-	const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
+	static const struct profile_sample_key any_of_cpu = {.type = PROFILE_CPU};
+	/* Reading the key is a cache miss, which would take a third of a long replay. */
+	const struct profile_sample_key *key =
+		!window->has_more_than_cpu ? &any_of_cpu : interner_key(&window->samples, id, NULL);
 
 	profile_values_add(&window->values[id], values);
 	if (!(key->heir & HEIR_OF_FORK))
@@ -174,6 +177,7 @@ static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t
 	id = interner_add(&window->samples, &key, sizeof key);
 	window->values = memory_reserve(window->values, &window->values_capacity,
 					window->samples.count, sizeof *window->values);
+	window->has_more_than_cpu |= key.type != PROFILE_CPU;
 	add_values(window, id, values);
 	return id;
 }

@@ -49,6 +49,7 @@ struct window {
 	uint64_t period_ns;                   /* 0 when no source said */
 	uint64_t heap_interval_bytes;         /* likewise */
 	unsigned types;                       /* that its sources record */
+	bool has_more_than_cpu;               /* among its samples */
 	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */
 	bool rings_are_filling; /* it had better be committed while its samples can be read again */
 	struct interner modules; /* struct module *, each retained */
