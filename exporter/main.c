@@ -144,7 +144,7 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 				     "--listen PORT");
 	result = settings->log_file ? log_open_file(settings->log_file) : 0;
 	if (result < 0)
-		return settings_fail(error, result, "log-file: cannot open %s: %s",
+		return settings_fail(error, result, "log-file: can't open %s: %s",
 				     settings->log_file, strerror(-result));
 	log_set_level(settings->log_level);
 	/* Whoever owns a session has seen the same variables. */
@@ -230,14 +230,14 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 
 	int lock_fd = config.folder_fd < 0 ? config.folder_fd : lock_folder(config.folder_fd);
 	if (lock_fd < 0) {
-		log_message(LOG_ERROR, "cannot serve %s: %s", arguments->folder,
+		log_message(LOG_ERROR, "can't serve %s: %s", arguments->folder,
 			    lock_fd == -EWOULDBLOCK ? "another exporter already does"
 						    : strerror(-lock_fd));
 		return SESSION_EXIT_FATAL;
 	}
 	/* So that we keep no file system busy. Paths in the settings are absolute. */
 	if (chdir("/") < 0)
-		log_message(LOG_DEBUG, "cannot leave the working folder: %s", strerror(errno));
+		log_message(LOG_DEBUG, "can't leave the working folder: %s", strerror(errno));
 	return control_run_service(&config);
 }
 
@@ -262,7 +262,7 @@ int main(int argc, char **argv)
 			puts(SESSION_EXPORTER_NAME " " RINGPROF_VERSION);
 		status = EXIT_SUCCESS;
 	} else if (stop_fd < 0) {
-		log_message(LOG_ERROR, "cannot make a signalfd: %s", strerror(-stop_fd));
+		log_message(LOG_ERROR, "can't make a signalfd: %s", strerror(-stop_fd));
 	} else {
 		status = serve_folder(&arguments, &settings, stop_fd);
 	}

@@ -199,7 +199,7 @@ int capture_stage_new(const struct settings *settings, const char *folder, bool 
 		stage->recorder_count += result == 0;
 	}
 	if (result < 0) {
-		log_message(LOG_ERROR, "cannot start a capture's threads: %s", strerror(-result));
+		log_message(LOG_ERROR, "can't start a capture's threads: %s", strerror(-result));
 		capture_stage_free(stage);
 		return result;
 	}

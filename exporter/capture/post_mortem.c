@@ -104,7 +104,7 @@ void post_mortem_write(const struct settings *settings, const struct rules *rule
 
 	int result = capture_writer_finish(&writer);
 	if (result < 0) {
-		log_message(LOG_ERROR, "post-mortem: cannot write %s: %s", path, strerror(-result));
+		log_message(LOG_ERROR, "post-mortem: can't write %s: %s", path, strerror(-result));
 		return;
 	}
 	log_message(LOG_WARNING, "%s (pid %u) %s; its last samples are in %s",

@@ -59,7 +59,7 @@ struct recorder {
 static void fail(struct recorder *recorder, int error)
 {
 	if (atomic_exchange(&recorder->error, error) != error)
-		log_message(LOG_ERROR, "cannot write %s: %s", recorder->config.path,
+		log_message(LOG_ERROR, "can't write %s: %s", recorder->config.path,
 			    capture_file_error_text(error));
 }
 
@@ -325,14 +325,14 @@ int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct setti
 	const char *path = recorder->config.path;
 
 	if (!work_thread_wait(&recorder->writing, deadline_ns))
-		return settings_fail(error, -ETIMEDOUT, "cannot write %s: it takes no data", path);
+		return settings_fail(error, -ETIMEDOUT, "can't write %s: it takes no data", path);
 	ask_for_retry(recorder);
 	if (!work_thread_wait(&recorder->naming, deadline_ns))
-		return settings_fail(error, -ETIMEDOUT, "cannot write the names in %s in time",
+		return settings_fail(error, -ETIMEDOUT, "can't write the names in %s in time",
 				     path);
 
 	int result = atomic_exchange(&recorder->error, 0);
 	return result == 0 ? 0
-			   : settings_fail(error, result, "cannot write %s: %s", path,
+			   : settings_fail(error, result, "can't write %s: %s", path,
 					   capture_file_error_text(result));
 }

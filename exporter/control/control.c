@@ -29,7 +29,7 @@ int control_run_service(const struct service_config *config)
 			     : live_new(config->settings, context.stop_fd, &context.live);
 
 	if (result < 0)
-		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(-result));
+		log_message(LOG_ERROR, "can't make an eventfd: %s", strerror(-result));
 	else if (config->settings->listen)
 		result = endpoints_new(&context, &endpoints);
 	if (result == 0) {

@@ -296,7 +296,7 @@ int endpoints_new(struct control_context *context, struct endpoints **out)
 	int result = resolve(listen, host);
 
 	if (result != 0) {
-		log_message(LOG_ERROR, "cannot listen on %s: %s", listen, gai_strerror(result));
+		log_message(LOG_ERROR, "can't listen on %s: %s", listen, gai_strerror(result));
 		return -EADDRNOTAVAIL;
 	}
 
@@ -306,7 +306,7 @@ int endpoints_new(struct control_context *context, struct endpoints **out)
 	*out = endpoints;
 	result = start_server(endpoints, host, strrchr(listen, ':') + 1, &port);
 	if (result != 0) {
-		log_message(LOG_ERROR, "cannot listen on %s: %s", listen, nng_strerror(result));
+		log_message(LOG_ERROR, "can't listen on %s: %s", listen, nng_strerror(result));
 		return -EIO;
 	}
 	snprintf(context->listen, sizeof context->listen, "%s:%u", host, port);

@@ -82,7 +82,7 @@ static const struct named_figure cgroup_figures[] = {
 	{CGROUP_SLAB_RECLAIMABLE, "slab_reclaimable_bytes",
 	 "Kernel objects that can be reclaimed."},
 	{CGROUP_SLAB_UNRECLAIMABLE, "slab_unreclaimable_bytes",
-	 "Kernel objects that cannot be reclaimed."},
+	 "Kernel objects that can't be reclaimed."},
 	{CGROUP_PGFAULT, "pgfault_total", "Page faults."},
 	{CGROUP_PGMAJFAULT, "pgmajfault_total", "Page faults that read a disk."},
 	{CGROUP_REFAULT_ANON, "workingset_refault_anon_total",

@@ -183,7 +183,7 @@ static void *answer_bell(void *argument)
 			close(fd);
 		if (result == 0)
 			continue;
-		log_message(LOG_WARNING, "cannot answer on the control socket: %s",
+		log_message(LOG_WARNING, "can't answer on the control socket: %s",
 			    nng_strerror(result));
 		poll(fds, 1, RETRY_MS);
 	}
@@ -225,7 +225,7 @@ struct control_server *control_server_new(const struct control_context *context)
 		result = -pthread_create(&server->thread, NULL, answer_bell, server);
 	if (result < 0) {
 		log_message(LOG_WARNING,
-			    "cannot make a socket in %s/" CONTROL_FOLDER_NAME
+			    "can't make a socket in %s/" CONTROL_FOLDER_NAME
 			    ", so `ringprof status` and the like will not work: %s",
 			    context->folder, strerror(-result));
 		control_server_free(server);

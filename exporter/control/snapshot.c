@@ -22,7 +22,7 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 
 	(void)request;
 	if (folder_fd < 0)
-		return settings_fail(error, -errno, "cannot take a snapshot: %s", strerror(errno));
+		return settings_fail(error, -errno, "can't take a snapshot: %s", strerror(errno));
 	snprintf(name, sizeof name, "snapshot-%u" CAPTURE_SUFFIX, taken++ % NAMES);
 	unlinkat(folder_fd, name, 0);
 
@@ -34,8 +34,7 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 		unlinkat(folder_fd, name, 0);
 	close(folder_fd);
 	if (result < 0)
-		return settings_fail(error, result, "cannot take a snapshot: %s",
-				     strerror(-result));
+		return settings_fail(error, result, "can't take a snapshot: %s", strerror(-result));
 	json_object_set_new(reply, "file", json_string(name));
 	return 0;
 }

@@ -118,8 +118,7 @@ int output_write(const char *path, const struct profile *profile)
 		int own = write_file(format, &files[i], profile);
 
 		if (own < 0 && i > 0)
-			log_message(LOG_ERROR, "cannot write %s: %s", files[i].path,
-				    strerror(-own));
+			log_message(LOG_ERROR, "can't write %s: %s", files[i].path, strerror(-own));
 		error = error ? error : own;
 	}
 	return error;

@@ -162,7 +162,7 @@ static void write_files(struct output_stage *stage, struct settings_error *failu
 			continue;
 		}
 		stage->files_current = false;
-		settings_fail(failure, result, "cannot write %s: %s", paths->items[i],
+		settings_fail(failure, result, "can't write %s: %s", paths->items[i],
 			      strerror(-result));
 		log_message(LOG_ERROR, "%s", failure->text);
 	}
@@ -340,7 +340,7 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 	if (result == 0)
 		result = -pthread_create(&stage->thread, NULL, run_jobs, stage);
 	if (result < 0) {
-		log_message(LOG_ERROR, "cannot start the output thread: %s", strerror(-result));
+		log_message(LOG_ERROR, "can't start the output thread: %s", strerror(-result));
 		goto fail;
 	}
 	stage->thread_started = true;

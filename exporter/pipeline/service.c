@@ -185,7 +185,7 @@ int service_run(const struct service_config *config)
 	int result = queue_init(&service.events);
 
 	if (result < 0) {
-		log_message(LOG_ERROR, "cannot make an eventfd: %s", strerror(-result));
+		log_message(LOG_ERROR, "can't make an eventfd: %s", strerror(-result));
 		return SESSION_EXIT_FATAL;
 	}
 	struct store *store;

@@ -61,7 +61,7 @@ static int own_folder(struct store *store)
 	if (fd < 0)
 		log_message(
 			LOG_WARNING,
-			"cannot use %s: %s. What would wait there is kept in memory, and is lost "
+			"can't use %s: %s. What would wait there is kept in memory, and is lost "
 			"if the exporter is killed",
 			store->own_path,
 			fd == -EPERM ? "it belongs to another user" : strerror(-fd));
@@ -132,7 +132,7 @@ static void open_own_spool(struct store *store, bool is_session)
 			    : spool_open(fd, store->own_path, store->settings, folder_id(store),
 					 &store->spool);
 	if (result < 0) {
-		log_message(LOG_WARNING, "cannot use the spool %s: %s. Profiles wait in memory",
+		log_message(LOG_WARNING, "can't use the spool %s: %s. Profiles wait in memory",
 			    store->own_path, spool_error_text(result));
 		return;
 	}
@@ -152,7 +152,7 @@ static int open_spool(struct store *store, bool is_session)
 		if (result == 0)
 			return 0;
 		/* A session's program is running by now, and had better be profiled. */
-		log_message(is_session ? LOG_WARNING : LOG_ERROR, "cannot use the spool %s: %s%s",
+		log_message(is_session ? LOG_WARNING : LOG_ERROR, "can't use the spool %s: %s%s",
 			    path, spool_error_text(result),
 			    is_session ? ". This run's profiles can wait only until it ends" : "");
 		if (!is_session)
@@ -168,7 +168,7 @@ static void save_checkpoint(struct store *store, const struct checkpoint *checkp
 
 	if (result < 0 && !store->checkpoint_failing)
 		log_message(log_level_beside_rings(result),
-			    "cannot save a checkpoint beside the rings: %s. If the exporter is "
+			    "can't save a checkpoint beside the rings: %s. If the exporter is "
 			    "started again, it will skip what they hold by then",
 			    strerror(-result));
 	store->checkpoint_failing = result < 0;
@@ -255,7 +255,7 @@ static void spool_batch(struct store *store, const struct checkpoint *checkpoint
 	int result = spool_commit(store->spool, batch, &bytes);
 	buffer_fini(&bytes);
 	if (result < 0) {
-		snprintf(text, sizeof text, "cannot write to the spool %.300s: %s",
+		snprintf(text, sizeof text, "can't write to the spool %.300s: %s",
 			 store->spool->path, strerror(-result));
 		if (!store->spool_failing)
 			log_message(LOG_WARNING, "%s. Profiles wait in memory meanwhile", text);

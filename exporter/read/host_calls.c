@@ -59,7 +59,7 @@ struct host_calls *host_calls_new(const char *folder)
 	if (calls->listen_fd < 0 ||
 	    epoll_ctl(calls->epoll_fd, EPOLL_CTL_ADD, calls->listen_fd, &event) < 0)
 		log_message(LOG_WARNING,
-			    "cannot listen on %s/" EXPORTER_SOCKET_NAME
+			    "can't listen on %s/" EXPORTER_SOCKET_NAME
 			    ": %s; hosts can't flush, and brief ones may go without names",
 			    folder, strerror(calls->listen_fd < 0 ? -calls->listen_fd : errno));
 	return calls;

@@ -147,7 +147,7 @@ static void add_all_live(struct reading *reading)
 	int result =
 		reader_visit_live(host->reader, &(struct reader_sink){add_site, add_lost, reading});
 	if (result < 0 && result != -ENOENT)
-		log_message(LOG_WARNING, "cannot read all that %s (pid %u) has in use: %s",
+		log_message(LOG_WARNING, "can't read all that %s (pid %u) has in use: %s",
 			    host->identity->app, host->identity->pid, reader_error_text(result));
 }
 

@@ -108,7 +108,7 @@ void host_offers_keep_up(struct host *host)
 		return;
 	offers->is_asked = result == 0;
 	if (result < 0) {
-		log_message(LOG_DEBUG, "cannot ask %s (pid %u) for its files: %s",
+		log_message(LOG_DEBUG, "can't ask %s (pid %u) for its files: %s",
 			    host->identity->app, host->identity->pid,
 			    host_socket_error_text(result));
 		stop_waiting(host);
@@ -172,7 +172,7 @@ void host_offers_take_file(struct host *host, uid_t uid, uint32_t number, int fd
 	else if (number ? take_module(host, number, fd) : take_perf_map(host, fd))
 		host->offers.has_offered |= number != 0;
 	else
-		log_message(LOG_INFO, "cannot use a file that %s (pid %u) offered",
+		log_message(LOG_INFO, "can't use a file that %s (pid %u) offered",
 			    host->identity->app, host->identity->pid);
 	host_calls_discard(fd);
 }

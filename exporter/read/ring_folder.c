@@ -233,7 +233,7 @@ void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial)
 		}
 		if (!folder->reported_unremovable)
 			log_message(LOG_WARNING,
-				    "cannot remove %s/%s: %s. Dead rings will pile up; if the "
+				    "can't remove %s/%s: %s. Dead rings will pile up; if the "
 				    "folder is sticky, make the exporter's user its owner",
 				    folder->path, ring->name, strerror(errno));
 		folder->reported_unremovable = true;

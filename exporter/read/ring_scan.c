@@ -54,7 +54,7 @@ void ring_scan(struct ring_folder *folder, struct window *window)
 	folder->wants_scan = false;
 	folder->retry_ns = 0;
 	if (!listing) {
-		log_message(LOG_WARNING, "cannot list %s: %s", folder->path, strerror(errno));
+		log_message(LOG_WARNING, "can't list %s: %s", folder->path, strerror(errno));
 		folder->retry_ns = clock_ns(CLOCK_MONOTONIC) + HOST_MAX_POLL_NS;
 		if (fd >= 0)
 			close(fd);

@@ -110,7 +110,7 @@ void ring_open(struct ring_folder *folder, struct ring *ring, struct window *win
 	if (result == -ENOENT)
 		return;
 	if (result == -EMFILE || result == -ENFILE || result == -ENOMEM) {
-		log_message(LOG_WARNING, "cannot open %s/%s yet: %s", folder->path, ring->name,
+		log_message(LOG_WARNING, "can't open %s/%s yet: %s", folder->path, ring->name,
 			    strerror(-result));
 		folder->retry_ns = clock_ns(CLOCK_MONOTONIC) + HOST_MAX_POLL_NS;
 		return;

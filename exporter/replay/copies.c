@@ -80,7 +80,7 @@ int replay_copies_finish(struct replay_copies *copies, int result, struct settin
 
 		int own = capture_writer_finish(&copy->writer);
 		if (own < 0 && result == 0)
-			failure = settings_fail(error, own, "cannot write %.300s: %s", copy->path,
+			failure = settings_fail(error, own, "can't write %.300s: %s", copy->path,
 						strerror(-own));
 	}
 	free(copies->items);

@@ -48,7 +48,7 @@ int replay_input_fail(const struct replay_input *input, int code, struct setting
 
 	if (code == -EFBIG)
 		cause = "it is past the limits of the format, which no ringprof writes";
-	return settings_fail(error, code, "cannot read %.300s: %s", input->path, cause);
+	return settings_fail(error, code, "can't read %.300s: %s", input->path, cause);
 }
 
 int replay_copy_stream(int fd, size_t other_max_bytes)
@@ -112,7 +112,7 @@ static int check_kind(const struct replay_input *input, const char *start,
 	else if (memcmp(start, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
 		cause = "it is gzipped, as a pprof file is, and not a capture (.rcap) or a ring "
 			"(.ring)";
-	return settings_fail(error, -EILSEQ, "cannot read %.300s: %s", input->path, cause);
+	return settings_fail(error, -EILSEQ, "can't read %.300s: %s", input->path, cause);
 }
 
 /* Counts the samples that are missing between the last whole chunk and this one. */
@@ -294,7 +294,7 @@ static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_
 		return check_kind(input, start.magic, error);
 	if (!replay_recognizes(path))
 		return settings_fail(error, -ESPIPE,
-				     "cannot read %.300s: a ring must be a file, not a stream",
+				     "can't read %.300s: a ring must be a file, not a stream",
 				     path);
 	rings[*ring_count] = (struct ring_file){path, start.identity, *ring_count};
 	++*ring_count;

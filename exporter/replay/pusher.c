@@ -27,7 +27,7 @@ int pusher_new(const struct settings *settings, struct pusher **out, struct sett
 
 	if (result < 0) {
 		free(pusher);
-		return settings_fail(error, result, "cannot send: %s", strerror(-result));
+		return settings_fail(error, result, "can't send: %s", strerror(-result));
 	}
 	pusher->settings = settings;
 	sem_init(&pusher->flushed, 0, 0);

@@ -264,7 +264,7 @@ void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint6
 	if (fd < 0)
 		return;
 	if (ftruncate(fd, (off_t)offset) < 0)
-		log_message(LOG_DEBUG, "cannot shorten a file in %s: %s", spool->path,
+		log_message(LOG_DEBUG, "can't shorten a file in %s: %s", spool->path,
 			    strerror(errno));
 	close(fd);
 }

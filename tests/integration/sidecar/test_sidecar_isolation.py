@@ -186,7 +186,7 @@ def test_a_link_in_place_of_a_hosts_socket_is_not_followed(sidecar):
         sidecar.serve("--log-level", "debug")
         sidecar.flush()
         sidecar.finish()
-        assert "cannot ask" in sidecar.messages
+        assert "can't ask" in sidecar.messages
         with pytest.raises(BlockingIOError):
             bystander.accept()
 

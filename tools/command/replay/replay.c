@@ -68,7 +68,7 @@ static int write_outputs(const struct settings *settings, const struct profile *
 
 		int result = capture_is_output(path) ? 0 : output_write(path, profile);
 		if (result < 0) {
-			say("cannot write %s: %s", path, strerror(-result));
+			say("can't write %s: %s", path, strerror(-result));
 			status = EXIT_FAILURE;
 		} else if (!settings->quiet) {
 			report_files(path, profile);

@@ -184,7 +184,7 @@ static int take_snapshots(struct replay_options *options, const struct interner 
 			fd = read_rings(&options->settings, folder);
 		failed |= fd < 0;
 		if (fd < 0)
-			say("cannot read the rings in %s: %s", folder, strerror(-fd));
+			say("can't read the rings in %s: %s", folder, strerror(-fd));
 		else if (lseek(fd, 0, SEEK_END) <= (off_t)sizeof(struct chunk_header))
 			close(fd);
 		else if (asprintf(&paths[count++], "/dev/fd/%d", fd) < 0)
