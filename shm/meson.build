@@ -1,5 +1,5 @@
 shm_writer_sources = files('ring/names_writer.c', 'ring/writer.c', 'ring/writer_space.c')
-shm_reader_sources = files('ring/live_reader.c', 'ring/names_reader.c', 'ring/reader.c')
+shm_reader_sources = files('ring/live_reader.c', 'ring/names_reader.c', 'ring/reader.c', 'ring/reader_lanes.c')
 shm_session_sources = files(
   'base/folder_group.c',
   'base/lines.c',

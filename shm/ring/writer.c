@@ -69,7 +69,7 @@ static void lane_make_room(const struct lane *lane, uint64_t head, uint64_t end)
 										   : head;
 	}
 	/* Release, then the fence: the head before the tail, and the tail before the bytes that
-	 * overwrite. Partner: lane_copy() in reader.c. Dying here only loses old records. */
+	 * overwrite. Partner: lane_copy() in reader_lanes.c. Dying here only loses old records. */
 	atomic_store_explicit(&lane->tail->position, tail, memory_order_release);
 	atomic_thread_fence(memory_order_release);
 }

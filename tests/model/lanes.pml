@@ -1,5 +1,5 @@
 /*
- * The lane protocol of shm/ring/writer.c and shm/ring/reader.c: two writers, a signal handler that
+ * The lane protocol of shm/ring/writer.c and shm/ring/reader_lanes.c: two writers, a signal handler that
  * interrupts the first, the death of the second at any step, overwriting, and a racing reader.
  *
  * Memory is sequentially consistent here. The flaws that swap two steps show what each release and
