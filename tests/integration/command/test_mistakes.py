@@ -79,7 +79,7 @@ def test_a_token_file_however_it_was_saved_or_pasted(harness):
 
 
 def test_a_rule_file_however_it_was_saved(harness):
-    capture = min((SOURCE / "tests/formats").rglob("*.rcap"))
+    capture = SOURCE / "tests/formats/version-1-types.rcap"
     for form, content in saved_forms("# ours\nrename * -> all of it\ndrop-tag user\n").items():
         (harness.folder / "shop.rules").write_bytes(content)
         harness.ringprof("replay", capture, "--rules-file", "shop.rules", "-o", "a.folded")

@@ -253,7 +253,7 @@ def test_a_stopped_host_keeps_its_last_figures(harness):
         (["memory", "a.rcap", "--dir", "."], 2, "not both"),
         (["memory", "--pid", "x"], 2, "positive number"),
         (["memory", "absent.rcap"], 1, "absent.rcap"),
-        (["memory", next((SOURCE / "tests/formats").glob("*.rcap"))], 1, "no memory figures"),
+        (["memory", SOURCE / "tests/formats/version-1.rcap"], 1, "no memory figures"),
         (["run", "--memory-telemetry=on", "--helper-thread=off", "true"], 2, "helper thread"),
     ],
 )

@@ -1,6 +1,7 @@
 """Wall time and memory in captures and rings."""
 
 import gzip
+import json
 import shutil
 import signal
 import time
@@ -111,13 +112,29 @@ def test_an_overrun_ring_of_a_killed_host_and_a_diff_with_its_past(harness):
     assert refusal.returncode == 1 and "before.pb.gz has none" in refusal.stderr
 
 
-@pytest.mark.parametrize("name", ["version-1-types.rcap", "version-1-types.ring.gz"])
-def test_files_of_version_1_with_every_type_open(harness, name):
+def unpack_as_old(harness, name):
     data = (FORMATS / name).read_bytes()
     (harness.folder / "old").write_bytes(gzip.decompress(data) if name.endswith(".gz") else data)
+
+
+@pytest.mark.parametrize("name", ["version-1-types.rcap", "version-1-types.ring.gz"])
+def test_files_of_version_1_with_every_type_open(harness, name):
+    unpack_as_old(harness, name)
     facts = captures.inspect(harness, "old")
     assert facts["profiles"] == ["cpu", "wall", "heap"] and facts["wall"]["ns"] > 200e6
     assert [facts[each]["bytes"] for each in ("alloc", "inuse")] == [12_000, 3000]
     harness.ringprof("replay", "old", "--profile", "heap", "-o", "old.folded")
     assert Folded(harness.folder / "old.folded").total_ns == 3000
     assert name.endswith(".gz") or replayed(harness, "old") == (5, 3)
+
+
+@pytest.mark.parametrize("name", ["version-1-extras.rcap", "version-1-extras.ring.gz"])
+def test_files_of_version_1_with_names_figures_and_a_dump_open(harness, name):
+    unpack_as_old(harness, name)
+    harness.ringprof("replay", "old", "-o", "old.folded")
+    folded = Folded(harness.folder / "old.folded")
+    assert folded.inclusive_ns("outer") == folded.inclusive_ns("inner") == 140_937_336
+    assert Folded(harness.folder / "old.inuse_space.folded").total_ns == 86_448
+    [host] = json.loads(harness.ringprof("memory", "old", "--json").stdout)["hosts"]
+    assert host["allocator"]["comparable"]["allocated_bytes"] == 366_208
+    assert host["smaps"]["rss_bytes"] == 5_828_608
