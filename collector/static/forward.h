@@ -22,6 +22,7 @@ struct forward {
 /* Settles every pointer, and returns this one's. */
 __attribute__((visibility("hidden"))) forward_target forward_settle(const struct forward *forward);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and attributes */
 #define FORWARD_(function, interposes, binding, parameters, arguments)                             \
 	__attribute__((visibility("hidden"))) void linked_##function(void);                        \
 	__attribute__((section("ringprof_forwards"),                                               \
@@ -37,6 +38,7 @@ __attribute__((visibility("hidden"))) forward_target forward_settle(const struct
 			target = forward_settle(&pointer_##function);                              \
 		return ((__typeof__(jump_##function) *)target)arguments;                           \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define FORWARD_SIX_(function, interposes, binding)                                                \
 	FORWARD_(function, interposes, binding, (long a, long b, long c, long d, long e, long f),  \

@@ -94,7 +94,8 @@ int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds)
 
 	const struct tag_set *current = shared_tags_current(slots[slot]);
 	struct tag_set *draft = shared_tags_draft(slots[slot]);
-	tag_set_apply(&entry, &empty, tag);
+	entry.size = 0;
+	tag_set_apply(&entry, &empty, tag); /* one tag always fits */
 	copy_without(draft, current, &entry, false);
 	/* A caller that only ever adds would fill the set with values that nobody sees. */
 	if (adds && draft->size + entry.size > sizeof draft->bytes)

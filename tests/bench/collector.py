@@ -20,7 +20,7 @@ def under_gperftools(folder, *command, rate=100):
 
 def pause(folder, rate):
     heading(f"Pause for one sample at 32 frames and {rate} Hz")
-    command = [program("pause"), rate, 2]
+    command = [program("beside_empty_handler"), rate, 2]
     # Each run has its own empty handler, so they need not take turns.
     runs = {
         "ringprof": [profiled(folder, *command, rate=rate) for _ in range(15)],

@@ -1,7 +1,7 @@
 # The programs that tools/bench measures.
 bench_program = {'include_directories': root_include, 'c_args': '-fomit-frame-pointer'}
 
-executable('pause', 'pause.c', kwargs: bench_program)
+executable('beside_empty_handler', 'beside_empty_handler.c', kwargs: bench_program)
 shared_library('pauses', 'pauses.c', kwargs: bench_program)
 executable('plain_host', 'plain_host.c', dependencies: threads_dep, kwargs: bench_program)
 executable('heap_host', 'heap_host.c', dependencies: threads_dep, kwargs: bench_program)

@@ -48,7 +48,7 @@ def idle_cost(run, threads):
 def busy_cost(run):
     runs = [measure([*run, WORKLOADS / "waits-O2", "busy", 2000]) for _ in range(3)]
     figure("1 busy: the helper thread", [each["others_ns"] / 2e7 for each in runs], "%", 2.5)
-    runs = [measure([*run, program("pause"), 100, 2]) for _ in range(3)]
+    runs = [measure([*run, program("beside_empty_handler"), 100, 2]) for _ in range(3)]
     factors = [each["profiler_ns"] / each["empty_ns"] for each in runs]
     figure("1 busy: pause for a sample / empty handler", factors, "x")
 

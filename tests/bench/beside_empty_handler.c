@@ -1,7 +1,7 @@
 /*
- * pause RATE SECONDS: how long a sample keeps the host from running, under the preloaded profiler
- * (ringprof or gperftools) and under an empty handler. A virtual machine's costs swing twofold from
- * one second to the next, so the two take turns within one process.
+ * beside_empty_handler RATE SECONDS: how long a sample keeps the host from running, under the
+ * preloaded profiler (ringprof or gperftools) and under an empty handler. A virtual machine's costs
+ * swing twofold from one second to the next, so the two take turns within one process.
  *
  * A loop reads the clock, and a gap between two readings is a pause. The kernel's tick is a pause
  * of its own, so only gaps in which a signal came are counted. Any handler is found out the same
