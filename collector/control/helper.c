@@ -14,6 +14,10 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define USED_STACK_BYTES (512U * 1024)
+#endif
 
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
 /* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
@@ -166,6 +170,17 @@ static void *run_helper(void *unused)
 	return unused;
 }
 
+/* AddressSanitizer does not see this thread start. In a forked child it would take the marks that
+ * the stack's last owner left for ours. */
+__attribute__((no_sanitize("address"))) static void *enter_helper(void *unused)
+{
+#ifdef __SANITIZE_ADDRESS__
+	ASAN_UNPOISON_MEMORY_REGION((char *)__builtin_frame_address(0) - USED_STACK_BYTES,
+				    USED_STACK_BYTES);
+#endif
+	return run_helper(unused);
+}
+
 void helper_add_duty(const struct duty *duty)
 {
 	if (duty_count == MAX_DUTIES)
@@ -186,7 +201,7 @@ void helper_start(void)
 	pthread_sigmask(SIG_SETMASK, &all, &earlier);
 	atomic_store(&must_stop, 0);
 	atomic_store(&is_listening, 0);
-	atomic_store(&is_running, libc()->pthread_create(&helper, NULL, run_helper, NULL) == 0);
+	atomic_store(&is_running, libc()->pthread_create(&helper, NULL, enter_helper, NULL) == 0);
 	/* A server's worker changes its user or its root next, and could then make no socket. */
 	if (atomic_load(&is_running)) {
 		struct timespec patience = kernel_timespec(LONGEST_START_NS);

@@ -21,16 +21,20 @@ integration_files = run_command(
 
 # These take longest, so they go first.
 long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust']
+# These mostly burn CPU time or start processes, which takes long under a sanitizer.
+long_files = ['accuracy', 'containers', 'faults', 'process_trees', 'real_programs']
 
 foreach file : integration_files
+  area = file.split('/')[0]
+  name = file.split('/')[1].substring(5, -3)
   test(
-    file.split('/')[1].substring(5, -3),
+    name,
     python,
     args: ['-m', 'pytest', '-ra', files(file)],
     env: integration_env,
     depends: [ringprof_program, exporter_program, collector_archive, collector_lib, heap_hooks_lib],
-    suite: ['integration', file.split('/')[0]],
-    priority: file.split('/')[0] in long_areas ? 1 : 0,
+    suite: ['integration', area] + (name in long_files ? ['long'] : []),
+    priority: area in long_areas or name in long_files ? 1 : 0,
     timeout: 600,
   )
 endforeach

@@ -46,12 +46,20 @@ static inline __attribute__((always_inline)) void spin_rounds(unsigned long roun
 static inline __attribute__((always_inline)) uint64_t spin_us(uint64_t microseconds)
 {
 	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	uint64_t spent_ns;
+	uint64_t spent_ns = 0;
 
-	/* Reading this clock invites the scheduler in between ticks, so long spins do it seldom. */
-	do
-		spin_rounds(microseconds >= 50000 ? 4000000 : 50000);
-	while ((spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) < microseconds * 1000);
+	/* Reading this clock invites the scheduler in between ticks, and a thread that shares a
+	 * core can then miss one tick after another. So long spins go by the other clock in
+	 * between. */
+	do {
+		uint64_t end_ns = microseconds < 50000 ? 0
+						       : clock_ns(CLOCK_MONOTONIC) +
+								 microseconds * 1000 - spent_ns;
+
+		do
+			spin_rounds(end_ns ? 2000000 : 50000);
+		while (end_ns && clock_ns(CLOCK_MONOTONIC) < end_ns);
+	} while ((spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) < microseconds * 1000);
 	return spent_ns;
 }
 
