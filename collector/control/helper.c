@@ -23,6 +23,9 @@
 /* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
  * machine. */
 #define RELAXED_PAUSE_NS (250 * NS_PER_MS)
+/* Under a binding, while the number of threads stays the same. */
+#define CALM_PAUSE_NS NS_PER_SECOND
+#define LOOKS_UNTIL_CALM 20
 #define LONGEST_START_NS (100 * NS_PER_MS)
 /* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
 #define PAUSE_PER_THREAD_NS NS_PER_MS
@@ -39,6 +42,10 @@ static pthread_t helper;
 static _Atomic bool is_running;
 static _Atomic int must_stop;
 static _Atomic int is_listening;
+static struct {
+	int threads;
+	unsigned looks;
+} unchanged;
 
 /* Under a seccomp filter each trial costs a fork, so the verdicts last until a new filter may come.
  */
@@ -110,7 +117,14 @@ static uint64_t keep_house(void)
 	}
 	link_listen();
 	link_keep_up();
-	return least_ns + lock_run(look_around, NULL) * PAUSE_PER_THREAD_NS;
+
+	int threads = lock_run(look_around, NULL);
+	unchanged.looks = threads == unchanged.threads ? unchanged.looks + 1 : 0;
+	unchanged.threads = threads;
+	if (unchanged.looks > LOOKS_UNTIL_CALM && atomic_load(&stack_interpreter) &&
+	    !link_has_sidecar())
+		least_ns = CALM_PAUSE_NS;
+	return least_ns + threads * PAUSE_PER_THREAD_NS;
 }
 
 /* Returns when the next one is due. */
@@ -196,6 +210,7 @@ void helper_start(void)
 	sigset_t earlier;
 
 	helper_add_duty(&housekeeping);
+	unchanged.looks = 0;
 	/* Through libc, which leaves open the signal by which setuid reaches every thread. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &earlier);

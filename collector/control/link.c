@@ -122,6 +122,11 @@ static int offer_unasked(bool from_held)
 	return result;
 }
 
+bool link_has_sidecar(void)
+{
+	return has_sidecar;
+}
+
 void link_keep_up(void)
 {
 	if (!has_sidecar || !atomic_load(&is_allowed))

@@ -42,5 +42,6 @@ void link_wake(void);
 /* Ordinary thread. Has the sidecar ship what the rings hold, and sets the last error. -ENOTCONN
  * when none is running. */
 int link_flush(uint64_t timeout_ns);
+bool link_has_sidecar(void);
 
 #endif

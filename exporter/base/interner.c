@@ -28,20 +28,23 @@ bool interner_find(const struct interner *interner, const void *key, size_t size
 
 uint32_t interner_add(struct interner *interner, const void *key, size_t size)
 {
-	uint32_t id;
+	struct interned *entry;
+	unsigned hash;
 
-	if (interner_find(interner, key, size, &id))
-		return id;
+	key = size ? key : "";
+	HASH_VALUE(key, size, hash);
+	HASH_FIND_BYHASHVALUE(hh, interner->table, key, size, hash, entry);
+	if (entry)
+		return entry->id;
 
-	struct interned *entry = memory_zeroed(1, sizeof *entry + size + 1);
-	if (size)
-		memcpy(entry->key, key, size);
+	entry = memory_zeroed(1, sizeof *entry + size + 1);
+	memcpy(entry->key, key, size);
 	entry->id = interner->count++;
 	interner->by_id = memory_reserve(interner->by_id, &interner->capacity, interner->count,
 					 sizeof(struct interned *));
 	interner->by_id[entry->id] = entry;
 	interner->memory_bytes += sizeof *entry + size + 4 * sizeof(void *);
-	HASH_ADD_KEYPTR(hh, interner->table, entry->key, size, entry);
+	HASH_ADD_KEYPTR_BYHASHVALUE(hh, interner->table, entry->key, size, hash, entry);
 	return entry->id;
 }
 

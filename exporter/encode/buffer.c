@@ -6,6 +6,8 @@
 #include <sys/param.h>
 #include <zlib.h>
 
+/* At zlib's default, packing was a fifth of all that the exporter did for a large profile. */
+#define GZIP_LEVEL 2
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* 16 asks zlib for a gzip header */
 #define GZIP_MEMORY_LEVEL 8
 #define GZIP_STEP_BYTES ((size_t)32 << 10)
@@ -33,7 +35,7 @@ void buffer_gzip(struct buffer *buffer)
 {
 	struct buffer packed = {0};
 	z_stream stream = {.next_in = buffer->bytes};
-	int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+	int status = deflateInit2(&stream, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
 				  GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
 
 	while (status == Z_OK) {

@@ -12,12 +12,16 @@ import rubies
 from figures import figure, heading, not_measured, program
 
 HOST = Path(__file__).with_name("ruby_host.rb")
-WINDOWS = 3  # the first warms up
+# The exporter names its first window, and so warms up, early in the program's second.
+WARM_UP = 2
+WINDOWS = WARM_UP + 3
 
 
 def measure(ruby, profiler, server, windows=WINDOWS):
     arguments = [HOST, profiler, server.url, program("libpauses.so"), windows]
-    return added_cpu.windows(ruby.command(*arguments, gems=True), {"PATH": os.environ["PATH"]})[1:]
+    return added_cpu.windows(ruby.command(*arguments, gems=True), {"PATH": os.environ["PATH"]})[
+        WARM_UP:
+    ]
 
 
 def main():
@@ -32,7 +36,7 @@ def main():
         not_measured("stackprof is not installed (on Debian: ruby-stackprof)")
     with added_cpu.receiver() as server:
         results = {name: measure(ruby, name, server) for name in names}
-        (alone,) = measure(ruby, "none", server, windows=2)
+        (alone,) = measure(ruby, "none", server, windows=WARM_UP + 1)
     if not server.sizes or not all(each.samples for run in results.values() for each in run):
         raise SystemExit("a profiler took no samples, or ringprof uploaded nothing")
 
