@@ -118,7 +118,7 @@ static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *
 		call_host(&call);
 }
 
-HOT_CODE static void take_tick(void *argument)
+HOT_CODE HOT_FIRST static void take_tick(void *argument)
 {
 	const struct tick *tick = argument;
 	struct thread *thread = tick->thread;

@@ -14,7 +14,7 @@
 #define VISITOR_WAIT_NS NS_PER_SECOND
 #define VISITOR_POLL_NS 20000
 
-HOT_DATA struct recording recording;
+HOT_DATA HOT_FIRST struct recording recording;
 
 /* Of the last ring with a heap profile. A forked child's first ring begins a lineage of its own. */
 static uint32_t heap_lineage, heap_lineage_pid;

@@ -36,7 +36,7 @@ static size_t listed_count;
 
 /* Sorted by address. */
 static struct mapped_module many_modules[MAX_STARTUP_MODULES + EXTRA_PIECES];
-HOT_DATA static struct mapped_module few_modules[32];
+HOT_DATA static struct mapped_module few_modules[26];
 HOT_DATA static struct mapped_module *modules = few_modules;
 HOT_DATA static size_t module_count;
 static bool interposed;

@@ -9,5 +9,7 @@
 
 #define HOT_CODE __attribute__((section("ringprof_hot_code")))
 #define HOT_DATA __attribute__((section("ringprof_hot_data")))
+/* For what the linker puts first in either section. */
+#define HOT_FIRST __attribute__((aligned(4096)))
 
 #endif

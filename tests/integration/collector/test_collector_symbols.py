@@ -54,3 +54,9 @@ def test_the_handlers_files_call_nothing_that_locks_or_allocates():
     imports = plain_names(symbols(LIBRARY, "-D", kinds="U"))
     for path in objects:
         assert plain_names(symbols(path, kinds="U")) & imports <= listed("handler imports"), path
+
+
+def test_the_data_that_each_sample_reads_lies_in_one_page():
+    sections = subprocess.run(["readelf", "-SW", LIBRARY], capture_output=True, text=True).stdout
+    _, address, _, size = sections.split("ringprof_hot_data")[1].split()[:4]
+    assert int(address, 16) % 4096 + int(size, 16) <= 4096
