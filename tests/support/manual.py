@@ -7,8 +7,9 @@ from pathlib import Path
 from harness import SOURCE
 
 PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-NOT_RUN = re.compile(r"(?:#|//) Not run by the manual's test: (\w.*)")
+FENCE = re.compile(
+    r"^(?:<!-- Not run: ([^\n]*) -->\n)? *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL
+)
 
 
 @dataclass
@@ -17,20 +18,16 @@ class Block:
     line: int
     language: str
     text: str
+    reason_not_run: str | None
 
     def __str__(self):
         return f"{self.page.name}:{self.line}"
-
-    @property
-    def reason_not_run(self):
-        marker = NOT_RUN.search(self.text)
-        return marker and marker[1]
 
 
 def blocks(page):
     text = page.read_text()
     return [
-        Block(page, text.count("\n", 0, found.start()) + 1, found[1], found[2])
+        Block(page, text.count("\n", 0, found.start()) + 1, found[2], found[3], found[1])
         for found in FENCE.finditer(text)
     ]
 

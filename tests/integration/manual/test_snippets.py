@@ -1,8 +1,8 @@
 """Runs each example in README.md and docs/*.md against an installation, as it is written.
 
 Only the server's address, ports and absolute paths are replaced. An example must succeed, say
-nothing of a problem, and reach the server if it names one. One that can't be run says so in a
-comment: `# Not run by the manual's test: REASON`.
+nothing of a problem, and reach the server if it names one. One that can't be run says so in the
+line before it: `<!-- Not run: REASON -->`.
 """
 
 import importlib.util
