@@ -74,7 +74,8 @@ def perf_record(folder):
 def real_program(folder):
     heading(f"Python at varied work for {SECONDS} s, at 100 Hz")
     capture = folder / "real.rcap"
-    workload = [sys.executable, "-c", WORKLOAD, str(SECONDS)]
+    # -I keeps the binding out, so that both profilers record the native stacks.
+    workload = [sys.executable, "-I", "-c", WORKLOAD, str(SECONDS)]
     refusal = perf_refusal(folder)
     # Side by side, to halve the wait. Both sample by CPU time.
     perf = None if refusal else subprocess.Popen([*perf_record(folder), *workload])
