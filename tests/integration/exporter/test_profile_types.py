@@ -6,6 +6,7 @@ import urllib.request
 
 import pprof
 import pytest
+import sidecars
 from exact_heaps import BLOCK, HOARDER, blocks, hoarder, kept, pushed_inuse
 from exporting import Folder
 from folded import Folded
@@ -218,7 +219,11 @@ def test_a_sidecar_in_other_namespaces(harness, sidecar):
     apart = unshare("--pid", "--fork", "--mount-proc")
     sidecar.serve(prefix=apart)
     host = sidecar.host([HOARDER], apart, profile="heap,wall", heap_interval=1)
-    for order in ("keep 100", "exec", "keep 5", "release 2", "fork 2", "nap 300"):
+    host.do("keep 100")
+    # The helper thread answers only after it has offered the files, which an exec would cut short.
+    assert sidecars.call(next(sidecar.path.glob("*.ring")), sidecars.RESUME) == 0
+    sidecar.flush()
+    for order in ("exec", "keep 5", "release 2", "fork 2", "nap 300"):
         host.do(order)
     host.end()
     wall = sidecar.finish()
