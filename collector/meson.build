@@ -51,6 +51,7 @@ collector_sources = files(
   'wall/task_files.c',
   'wall/wall.c',
 )
+subdir('limits')
 # The parts that tests and benchmarks also link by themselves.
 unwind_reader_sources = files(
   'base/kernel.c',

@@ -7,6 +7,7 @@ shm_session_sources = files(
   'memory/process_figures.c',
   'ring/build_id.c',
   'ring/memory_reader.c',
+  'ring/notices.c',
   'session/host_socket.c',
   'session/refusal.c',
   'session/request.c',

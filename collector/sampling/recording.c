@@ -3,6 +3,7 @@
 #include "collector/base/process.h"
 #include "collector/unwind/module_table.h"
 #include "shm/base/hot_path.h"
+#include "shm/ring/notices.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -98,6 +99,15 @@ bool recording_enter(void)
 void recording_leave(void)
 {
 	atomic_fetch_sub_explicit(&recording.visitors, 1, memory_order_release);
+}
+
+bool recording_notice(const char *text)
+{
+	if (!recording_enter())
+		return false;
+	notices_write(&recording.writer, text);
+	recording_leave();
+	return true;
 }
 
 void recording_forget(void)

@@ -54,6 +54,10 @@ static inline bool recording_is_open(void)
 bool recording_enter(void);
 void recording_leave(void);
 
+/* Safe anywhere. Leaves a sentence in the ring, which the exporter says once. False when this
+ * process has no ring. */
+bool recording_notice(const char *text);
+
 /* Safe in a handler. Takes the state from the ring's header. */
 enum segment_state recording_state(void);
 /* Safe in a handler. Brings the header's CPU time up to date first. */

@@ -83,7 +83,6 @@ void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 		confine(copy, host);
 	copy->host->memory.reading = host->memory.reading;
 	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
-	copy->commons.warned_counters = ~0U; /* the exporter has warned of them */
 }
 
 static int compare_copies(const void *left, const void *right)

@@ -1,5 +1,4 @@
 #include "exporter/read/host.h"
-#include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/read/host_lanes.h"
 #include "shm/base/clock.h"
@@ -193,39 +192,6 @@ static int observe(struct host *host)
 	return 0;
 }
 
-static void warn_of_counters(struct host *host)
-{
-	static const char *const warnings[SEGMENT_COUNTER_SLOTS] = {
-		[COUNTER_THREADS_UNARMED] = "has threads that got no timer or memory for sampling; "
-					    "their CPU time shows "
-					    "as [unsampled]. Check `ulimit -i`",
-		[COUNTER_MODULES_REFUSED] = "has loaded more libraries than its ring can list; "
-					    "frames in the rest show as [unknown]",
-		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
-					  "full; samples may show as [lost]",
-		[COUNTER_NAMES_REFUSED] =
-			"found no room in its ring for the name of an interpreted "
-			"function, which shows as [unknown]",
-		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
-					   "which sampling needs, so it is profiled no further",
-		[COUNTER_WALL_UNREADABLE] = "can't read /proc/self/task/*/syscall, as after a "
-					    "change of user or without "
-					    "/proc; its blocked time shows as [unsampled]",
-		[COUNTER_HANDLER_DISPLACED] =
-			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
-			"its CPU time shows as [unsampled]",
-	};
-
-	for (unsigned counter = 0; counter < SEGMENT_COUNTER_SLOTS; counter++) {
-		if (!warnings[counter] || !host->status.counters[counter] ||
-		    host->commons->warned_counters & 1U << counter)
-			continue;
-		host->commons->warned_counters |= 1U << counter;
-		log_message(LOG_WARNING, "%s (pid %u) %s", host->identity->app, host->identity->pid,
-			    warnings[counter]);
-	}
-}
-
 int host_poll(struct host *host, struct window *window)
 {
 	const struct ledger *ledger = &host->progress->totals.ledger;
@@ -243,7 +209,7 @@ int host_poll(struct host *host, struct window *window)
 	window->period_ns = host->status.period_ns;
 	if (host->identity->heap_interval_bytes && host_records(host, PROFILE_ALLOC))
 		window->heap_interval_bytes = host->identity->heap_interval_bytes;
-	warn_of_counters(host);
+	host_notices_say(host);
 	host_memory_poll(host, window);
 	if (host->unreleased_bytes > MAX_RESIDENT_BYTES) {
 		reader_release_pages(host->reader);

@@ -6,6 +6,7 @@
 #include "exporter/read/host_dump.h"
 #include "exporter/read/host_heap.h"
 #include "exporter/read/host_memory.h"
+#include "exporter/read/host_notices.h"
 #include "exporter/read/host_offers.h"
 #include "exporter/read/host_tap.h"
 #include "exporter/read/ledger.h"
@@ -40,7 +41,7 @@ struct host_commons {
 	struct sidecar sidecar;
 	struct profile_values no_lane; /* of [lost] CPU time, what hosts found no free lane for */
 	const struct host_tap *tap;    /* may be NULL */
-	unsigned warned_counters;      /* a bit for each enum segment_counter */
+	struct said_notices said;
 	struct dump_remarks dump_remarks;
 	bool is_copy; /* each ring is read once, as it is now */
 };
@@ -63,6 +64,7 @@ struct host {
 	struct host_memory memory;
 	struct tap_clock tap_clock;
 	uint32_t modules_loaded;     /* all numbers below this */
+	uint32_t notices_read;
 	uint64_t polled_ns;          /* CLOCK_MONOTONIC */
 	uint64_t held_at_cpu_ns;     /* the ledger's target when `held` was last up to date */
 	uint64_t exit_cpu_ns;        /* the clock of its zombie, or 0 */

@@ -12,6 +12,7 @@ exporter_sources += files(
   'host_heap.c',
   'host_lanes.c',
   'host_memory.c',
+  'host_notices.c',
   'host_offers.c',
   'host_tap.c',
   'ledger.c',

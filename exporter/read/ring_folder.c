@@ -58,6 +58,7 @@ void ring_folder_free(struct ring_folder *folder)
 	offer_catalog_fini(&folder->commons.sidecar.catalog);
 	module_catalog_fini(&folder->commons.catalog);
 	dump_remarks_finish(&folder->commons.dump_remarks);
+	said_notices_fini(&folder->commons.said);
 	exec_chains_fini(&folder->chains);
 	free(folder);
 }

@@ -2,7 +2,7 @@
  * The segment: one file a process, written by the host and mapped read-only by its readers.
  * docs/ring-format.md describes the protocol.
  *
- *   header | lane heads | module directory | module entries | lanes | lane tails | extras
+ *   header | lane heads | module directory | notices | module entries | lanes | lane tails | extras
  *
  * The order matters. Copying the file from front to back takes heads before data and data before
  * tails, which is the reader's own protocol, so a plain `cp` of a live ring holds no torn record.
@@ -87,8 +87,9 @@ struct segment_geometry {
 struct segment_extras {
 	uint64_t names_off;  /* struct name_table[2], of names_layout.h */
 	uint64_t live_off;   /* struct live_table, of live_layout.h */
-	uint64_t memory_off; /* struct memory_section, of memory/layout.h */
-	uint64_t reserved[2];
+	uint64_t memory_off; /* struct memory_section, of memory_layout.h */
+	uint64_t notices_off; /* struct notice_slot[NOTICE_SLOTS] */
+	uint64_t reserved;
 };
 
 /* Whose samples these are. Fixed before the file gets its name. */
@@ -131,7 +132,8 @@ struct segment_status {
 	_Atomic uint64_t cpu_seen_ns;
 	_Atomic uint32_t threads;
 	_Atomic uint32_t exit_status; /* valid in SEGMENT_EXITED, when known */
-	uint64_t reserved[3];
+	_Atomic uint32_t notices;     /* slots handed out */
+	uint32_t reserved[5];
 	_Atomic uint64_t counters[SEGMENT_COUNTER_SLOTS];
 };
 
@@ -227,6 +229,14 @@ struct module_directory {
 	/* 1 + the entry's offset in its section, or 0 until the entry is whole. Never changes
 	 * after. */
 	_Atomic uint32_t entries[SEGMENT_MAX_MODULES];
+};
+
+#define NOTICE_SLOTS 8
+#define NOTICE_TEXT_BYTES 380
+
+struct notice_slot {
+	_Atomic uint32_t size_bytes; /* 0 until the text is whole */
+	char text[NOTICE_TEXT_BYTES];
 };
 
 enum module_flag {

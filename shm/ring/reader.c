@@ -176,6 +176,7 @@ static int copy_status(const struct segment_reader *reader, void *argument)
 	status->modules = atomic_load(&directory_of(reader)->count);
 	status->threads = atomic_load(&shared->threads);
 	status->exit_status = atomic_load(&shared->exit_status);
+	status->notices = atomic_load(&shared->notices);
 	status->period_ns = atomic_load(&shared->period_ns);
 	status->cpu_base_ns = atomic_load(&shared->cpu_base_ns);
 	status->cpu_seen_ns = atomic_load(&shared->cpu_seen_ns);

@@ -25,6 +25,7 @@ struct reader_status {
 	enum segment_state state;
 	uint32_t threads;
 	uint32_t exit_status;
+	uint32_t notices;
 	uint64_t period_ns; /* never 0 */
 	uint64_t cpu_base_ns;
 	uint64_t cpu_seen_ns;

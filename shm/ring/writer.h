@@ -52,6 +52,7 @@ struct segment_writer {
 	struct live_table *live; /* NULL when there is none; only its head is reserved */
 	uint32_t live_bytes;
 	struct memory_section *memory;
+	struct notice_slot *notices;
 	uint32_t pool_capacity; /* each pool's share of the lanes */
 	struct lane_pool pools[WRITER_POOLS];
 	uint16_t pooled_lanes[SEGMENT_MAX_LANES];

@@ -61,11 +61,11 @@ static struct segment_geometry plan_geometry(const struct writer_config *config,
 	};
 
 	plan.directory_off = plan.heads_off + plan.lane_capacity * sizeof(struct lane_head);
-	plan.modules_off = plan.directory_off + sizeof(struct module_directory);
+	*extras = (struct segment_extras){.notices_off = plan.directory_off + sizeof(struct module_directory)};
+	plan.modules_off = extras->notices_off + NOTICE_SLOTS * sizeof(struct notice_slot);
 	plan.lanes_off = round_up(plan.modules_off + plan.modules_bytes, LARGEST_PAGE_BYTES);
 	plan.tails_off = plan.lanes_off + (uint64_t)plan.lane_capacity * plan.lane_bytes;
 	plan.file_bytes = tails_end(&plan);
-	*extras = (struct segment_extras){0};
 	extras->names_off = plan_extra(&plan, 2 * sizeof(struct name_table));
 	if (config->live_bytes)
 		extras->live_off = plan_extra(&plan, config->live_bytes);
@@ -221,6 +221,7 @@ static void attach(struct segment_writer *writer, uint8_t *base,
 	writer->live = extras->live_off ? (struct live_table *)(base + extras->live_off) : NULL;
 	writer->live_bytes = config->live_bytes;
 	writer->memory = (struct memory_section *)(base + extras->memory_off);
+	writer->notices = (struct notice_slot *)(base + extras->notices_off);
 	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
 
 	for (uint32_t i = 0; i < config->lanes; i++) {

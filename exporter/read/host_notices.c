@@ -1,0 +1,72 @@
+#include "exporter/read/host_notices.h"
+#include "exporter/base/log.h"
+#include "exporter/read/host.h"
+#include "shm/ring/notices.h"
+
+#include <string.h>
+
+/* Past this many we forget them, so that hosts with ever new texts can't use up our memory. */
+#define MAX_REMEMBERED_TEXTS 1024
+
+void said_notices_fini(struct said_notices *said)
+{
+	interner_fini(&said->texts);
+}
+
+bool said_notices_add(struct said_notices *said, const char *text)
+{
+	if (said->texts.count == MAX_REMEMBERED_TEXTS) {
+		interner_fini(&said->texts);
+		said->texts = (struct interner){0};
+	}
+
+	uint32_t count = said->texts.count;
+	return interner_add(&said->texts, text, strlen(text)) == count;
+}
+
+static void warn_of_counters(struct host *host)
+{
+	static const char *const warnings[SEGMENT_COUNTER_SLOTS] = {
+		[COUNTER_THREADS_UNARMED] = "has threads that got no timer or memory for sampling; "
+					    "their CPU time shows as [unsampled]",
+		[COUNTER_MODULES_REFUSED] = "has loaded more libraries than its ring can list; "
+					    "frames in the rest show as [unknown]",
+		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
+					  "full; samples may show as [lost]",
+		[COUNTER_NAMES_REFUSED] =
+			"found no room in its ring for the name of an interpreted "
+			"function, which shows as [unknown]",
+		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
+					   "which sampling needs, so it is profiled no further",
+		[COUNTER_WALL_UNREADABLE] = "can't read /proc/self/task/*/syscall, as after a "
+					    "change of user or without "
+					    "/proc; its blocked time shows as [unsampled]",
+		[COUNTER_HANDLER_DISPLACED] =
+			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
+			"its CPU time shows as [unsampled]",
+	};
+
+	for (unsigned counter = 0; counter < SEGMENT_COUNTER_SLOTS; counter++) {
+		if (!warnings[counter] || !host->status.counters[counter] ||
+		    host->commons->said.counters & 1U << counter)
+			continue;
+		host->commons->said.counters |= 1U << counter;
+		log_message(LOG_WARNING, "%s (pid %u) %s", host->identity->app, host->identity->pid,
+			    warnings[counter]);
+	}
+}
+
+void host_notices_say(struct host *host)
+{
+	char text[NOTICE_TEXT_BYTES + 1];
+
+	if (host->commons->is_copy) /* the exporter has said it already */
+		return;
+	for (; host->notices_read < host->status.notices &&
+	       notices_read(host->fd, host->notices_read, text);
+	     host->notices_read++)
+		if (said_notices_add(&host->commons->said, text))
+			log_message(LOG_WARNING, "%s (pid %u): %s", host->identity->app,
+				    host->identity->pid, text);
+	warn_of_counters(host);
+}
