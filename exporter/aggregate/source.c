@@ -6,6 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+struct source_modules {
+	struct source_module interpreted; /* FRAME_MODULE_NAMED */
+	struct source_module *native;     /* module_capacity of them, by number */
+};
+
 static const struct setting_pairs *common_tags;
 
 void source_set_common_tags(const struct setting_pairs *tags)
@@ -28,29 +33,75 @@ void source_init(struct source *source, const struct segment_identity *identity,
 
 void source_fini(struct source *source)
 {
-	for (size_t number = 0; number < source->module_capacity; number++)
-		module_release(source->modules[number].module);
-	module_release(source->interpreted.module);
-	free(source->modules);
+	if (source->modules) {
+		for (size_t number = 0; number < source->module_capacity; number++)
+			module_release(source->modules->native[number].module);
+		module_release(source->modules->interpreted.module);
+		free(source->modules->native);
+		free(source->modules);
+	}
 	interner_fini(&source->history.stacks);
 	free(source->history.values);
 	*source = (struct source){0};
 }
 
+/* NULL when the number has no module. */
+static struct source_module *look_up(const struct source *source, uint32_t number)
+{
+	struct source_module *slot = NULL;
+
+	if (!source->modules)
+		return NULL;
+	if (number == FRAME_MODULE_NAMED)
+		slot = &source->modules->interpreted;
+	else if (number < source->module_capacity)
+		slot = &source->modules->native[number];
+	return slot && slot->module ? slot : NULL;
+}
+
 void source_set_module(struct source *source, uint32_t number, struct module *module, uint64_t bias)
 {
-	if (number != FRAME_MODULE_NAMED)
-		source->modules = memory_reserve(source->modules, &source->module_capacity,
-						 (size_t)number + 1, sizeof *source->modules);
-	module_release(source_module(source, number));
-	*source_slot(source, number) = (struct source_module){.module = module, .bias = bias};
+	if (number >= SEGMENT_MAX_MODULES && number != FRAME_MODULE_NAMED) {
+		module_release(module);
+		return;
+	}
+	if (!source->modules)
+		source->modules = memory_zeroed(1, sizeof *source->modules);
+
+	struct source_modules *modules = source->modules;
+	struct source_module *slot = &modules->interpreted;
+	if (number != FRAME_MODULE_NAMED) {
+		modules->native = memory_reserve(modules->native, &source->module_capacity,
+						 (size_t)number + 1, sizeof *modules->native);
+		slot = &modules->native[number];
+	}
+	module_release(slot->module);
+	*slot = (struct source_module){.module = module, .bias = bias};
+}
+
+void source_copy_module(struct source *source, const struct source *from, uint32_t number)
+{
+	const struct source_module *slot = look_up(from, number);
+
+	if (slot)
+		source_set_module(source, number, module_retain(slot->module), slot->bias);
 }
 
 struct module *source_module(const struct source *source, uint32_t number)
 {
-	if (number == FRAME_MODULE_NAMED)
-		return source->interpreted.module;
-	return number < source->module_capacity ? source->modules[number].module : NULL;
+	const struct source_module *slot = look_up(source, number);
+
+	return slot ? slot->module : NULL;
+}
+
+struct source_module *source_find_module(struct source *source, uint32_t number)
+{
+	struct source_module *slot = look_up(source, number);
+
+	if (slot || !source->find_module || number > FRAME_MODULE_NAMED)
+		return slot;
+	source->find_module(source->context, number);
+	return look_up(source, number);
 }
 
 /* An id of all zeros is absent, which unsets the label. */

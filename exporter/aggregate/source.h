@@ -34,9 +34,10 @@ struct source_history {
 struct source {
 	uint64_t serial;                         /* never repeats within this process */
 	const struct segment_identity *identity; /* borrowed */
-	struct source_module *modules;           /* by the number in a frame */
-	size_t module_capacity;
-	struct source_module interpreted;  /* FRAME_MODULE_NAMED */
+	/* Opaque, because a frame's module number is not an index: it comes from the host, and may
+	 * be FRAME_MODULE_NAMED or any garbage. Use the functions below. */
+	struct source_modules *modules;
+	size_t module_capacity;            /* exceeds the number of every native module */
 	source_module_finder *find_module; /* may be NULL */
 	void *context;
 	/* The label set of its samples without tags, in the window that last met one. */
@@ -51,20 +52,18 @@ void source_init(struct source *source, const struct segment_identity *identity,
 		 source_module_finder *find_module, void *context);
 void source_fini(struct source *source);
 
-/* Takes a reference. Number 0 stands for the code outside any module. */
+/* These accept any module number. Number 0 stands for the code outside any module. */
+
+/* Takes a reference, and drops it if no module can have that number. */
 void source_set_module(struct source *source, uint32_t number, struct module *module,
 		       uint64_t bias);
-/* NULL for a number past those that were set. */
-static inline __attribute__((nonnull)) struct source_module *source_slot(struct source *source,
-									 uint32_t number)
-{
-	if (number == FRAME_MODULE_NAMED)
-		return &source->interpreted;
-	return number < source->module_capacity ? &source->modules[number] : NULL;
-}
-
+/* Gives `source` the module and bias that `from` has under that number, if any. */
+void source_copy_module(struct source *source, const struct source *from, uint32_t number);
 /* NULL when not set. */
 struct module *source_module(const struct source *source, uint32_t number);
+/* Calls find_module if the module is not set, and returns NULL if it still isn't. The result is
+ * valid until the next module is set. */
+struct source_module *source_find_module(struct source *source, uint32_t number);
 
 /* Before any thread starts. Tags, borrowed, for every sample that has none of the same key. */
 void source_set_common_tags(const struct setting_pairs *tags);

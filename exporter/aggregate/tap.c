@@ -34,11 +34,8 @@ void tap_fini(struct tap *tap)
 static void borrow_module(void *context, uint32_t number)
 {
 	struct tap_source *item = context;
-	struct module *module = source_module(item->original, number);
 
-	if (module)
-		source_set_module(&item->source, number, module_retain(module),
-				  item->original->modules[number].bias);
+	source_copy_module(&item->source, item->original, number);
 }
 
 static void add_host_label(struct segment_identity *identity)

@@ -59,38 +59,27 @@ size_t window_bytes(const struct window *window)
 	       window->values_capacity * sizeof *window->values;
 }
 
-/* Makes one of the source's modules one of the window's. NULL when it can't. */
-static const struct source_module *adopt_module(struct window *window, struct source *source,
-						uint32_t number)
+/* Makes one of a source's modules one of the window's. False when the window has no room. */
+static bool adopt_module(struct window *window, struct source_module *slot)
 {
 	uint32_t count = window->modules.count;
 
-	if (number > FRAME_MODULE_NAMED || count == MAX_MODULES)
-		return NULL;
-	if (!source_module(source, number) && source->find_module)
-		source->find_module(source->context, number);
+	if (count == MAX_MODULES)
+		return false;
 
-	struct source_module *slot = source_slot(source, number);
-	if (!slot || !slot->module)
-		return NULL;
-
-	struct module *module = slot->module;
-	uint32_t index = interner_add(&window->modules, &module, sizeof(struct module *));
+	uint32_t index = interner_add(&window->modules, &slot->module, sizeof(struct module *));
 	if (index == count)
-		module_retain(module);
+		module_retain(slot->module);
 	slot->window_serial = window->serial;
 	slot->window_index = index;
-	return slot;
+	return true;
 }
 
 static uint64_t translate_frame(struct window *window, struct source *source, uint64_t frame)
 {
-	uint32_t number = frame_module(frame);
-	const struct source_module *slot = source_slot(source, number);
+	struct source_module *slot = source_find_module(source, frame_module(frame));
 
-	if (!slot || slot->window_serial != window->serial)
-		slot = adopt_module(window, source, number);
-	if (!slot)
+	if (!slot || (slot->window_serial != window->serial && !adopt_module(window, slot)))
 		return MARKER_UNKNOWN;
 	return frame_make(slot->window_index + 1, frame_address(frame) - slot->bias);
 }

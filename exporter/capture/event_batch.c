@@ -41,17 +41,14 @@ static uint32_t add_process(struct event_batch *batch, const struct source *sour
 	return batch->last_process;
 }
 
-static uint32_t add_module(struct event_batch *batch, struct source *source, uint32_t number)
+/* Returns the batch's number for the module, or 0 when the batch has no room. */
+static uint32_t add_module(struct event_batch *batch, const struct source *source,
+			   struct module *module)
 {
 	uint32_t count = batch->modules.count;
+	struct batch_module key = {.module = module};
 
-	if (number > FRAME_MODULE_NAMED || count == UINT16_MAX)
-		return 0;
-	if (!source_module(source, number) && source->find_module)
-		source->find_module(source->context, number);
-
-	struct batch_module key = {.module = source_module(source, number)};
-	if (!key.module)
+	if (count == UINT16_MAX)
 		return 0;
 	if (module_is_generated(key.module))
 		memcpy(key.process_id, source->identity->id, SEGMENT_ID_BYTES);
@@ -69,6 +66,7 @@ static void add_data(struct event_batch *batch, struct source *source,
 	size_t tag_bytes = record->header.tag_bytes;
 	uint32_t number = UINT32_MAX;
 	uint32_t module = 0;
+	uint64_t bias = 0;
 
 	/* Never empty, and a multiple of 8 so that the next record's frames are aligned. */
 	uint8_t *data = buffer_extend(&batch->data, frame_bytes + (tag_bytes | 7) + 1);
@@ -77,11 +75,12 @@ static void add_data(struct event_batch *batch, struct source *source,
 
 		if (frame_module(frame) != number) {
 			number = frame_module(frame);
-			module = add_module(batch, source, number);
+
+			const struct source_module *slot = source_find_module(source, number);
+			module = slot ? add_module(batch, source, slot->module) : 0;
+			bias = slot ? slot->bias : 0;
 		}
-		frame = module ? frame_make(module, frame_address(frame) -
-							    source_slot(source, number)->bias)
-			       : 0;
+		frame = module ? frame_make(module, frame_address(frame) - bias) : 0;
 		memcpy(data + i * sizeof frame, &frame, sizeof frame);
 	}
 	if (tag_bytes)

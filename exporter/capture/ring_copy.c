@@ -72,13 +72,8 @@ static void confine(struct ring_copy *copy, const struct host *host)
 
 void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 {
-	for (uint32_t number = 0; number < host->source.module_capacity; number++) {
-		const struct source_module *slot = &host->source.modules[number];
-
-		if (slot->module)
-			source_set_module(&copy->host->source, number, module_retain(slot->module),
-					  slot->bias);
-	}
+	for (uint32_t number = 0; number < host->source.module_capacity; number++)
+		source_copy_module(&copy->host->source, &host->source, number);
 	if (host->offers.is_confined)
 		confine(copy, host);
 	copy->host->memory.reading = host->memory.reading;

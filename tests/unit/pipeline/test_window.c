@@ -1,4 +1,5 @@
 /* From records to named samples, with no ring. */
+#include "exporter/aggregate/tap.h"
 #include "exporter/pipeline/naming.h"
 #include "exporter/pipeline/window_clock.h"
 #include "tests/unit/pipeline/fixture.h"
@@ -106,6 +107,35 @@ Test(window, flags_and_strange_frames_become_markers)
 	cr_assert_str_eq(sample_text(2), "[unsampled] libx.so+0x1 0 10");
 	cr_assert_str_eq(sample_text(3), "libx.so+0x1 [unknown] [unknown] 1 10");
 	cr_assert_str_eq(sample_text(4), "[unknown] 2 20");
+}
+
+static void copy_to_tap(void *tap, struct source *source, const struct window_entry *entry)
+{
+	tap_add(tap, source, entry);
+}
+
+Test(window, a_tap_gets_the_same_frames_for_every_module_number)
+{
+	struct tap tap = {.window = window_new(), .types = TYPES_ALL};
+	struct window_observer observer = {copy_to_tap, &tap};
+	const uint32_t numbers[] = {0, SEGMENT_MAX_MODULES - 1, FRAME_MODULE_NAMED, UINT16_MAX};
+
+	for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+		source_set_module(sources, numbers[i],
+				  module_new(MODULE_KIND_JIT, &(struct module_entry){0}, ""),
+				  0x100 * (i + 1));
+	window->observer = &observer;
+	for (uint32_t number = 0; number <= UINT16_MAX; number++)
+		add(sources, (uint64_t[]){frame_make(number, 0x10abc)}, 1, 0);
+
+	/* The library, the three numbers that a module can have, and [unknown]. */
+	cr_assert_eq(window->stacks.count, 5);
+	cr_assert_eq(tap.window->stacks.count, 5);
+	for (uint32_t id = 0; id < window->stacks.count; id++)
+		cr_assert_arr_eq(interner_key(&tap.window->stacks, id, NULL),
+				 interner_key(&window->stacks, id, NULL), sizeof(uint64_t));
+	tap_fini(&tap);
+	window_free(tap.window);
 }
 
 Test(window, endless_stacks_overflow_and_keep_the_total)
