@@ -1,5 +1,7 @@
 #include "collector/sampling/thread.h"
 #include "collector/base/kernel.h"
+#include "shm/base/own_memory.h"
+#include "shm/base/rounding.h"
 
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -11,11 +13,16 @@
 #define MADV_GUARD_INSTALL 102
 #endif
 
-/* Sizes are multiples of the largest page. */
-#define GUARD_BYTES (64U * 1024)
-#define RECORD_BYTES (64U * 1024)
-/* Before Linux 6.13 a guard costs two of the mappings that the host has a limit on. */
-#define MAX_MAPPED_GUARDS 2048
+/* Multiples of 4 KiB, as a timer's value needs, but not of larger pages. */
+#define GUARD_BYTES (4U * 1024)
+#define RECORD_BYTES (36U * 1024)
+#define BLOCK_BYTES ((size_t)GUARD_BYTES + THREAD_SIGNAL_STACK_BYTES + RECORD_BYTES)
+/* This many threads share one mapping, which grows as they come. */
+#define BLOCKS_PER_REGION 4096
+/* A region that can't grow is mapped whole. It then adds a sixteenth to the blocks that we have,
+ * which keeps us within 128 KiB a thread. */
+#define FALLBACK_GROWTH_DIVISOR 16
+#define LEAST_FALLBACK_BLOCKS 2
 #define MAX_WARM_FREE_BLOCKS 32
 /* What our handler needs beyond the kernel's frame before it moves to its own stack. */
 #define HANDLER_ENTRY_BYTES 256
@@ -26,23 +33,51 @@ _Static_assert(sizeof(struct thread) <= RECORD_BYTES, "a block holds its record"
 static struct thread *free_blocks;
 static size_t free_block_count;
 
+/* Where new blocks come from. */
+static struct own_region *region;
+static size_t region_used_bytes;
+static size_t block_count;
+
+static int begin_region(void)
+{
+	size_t fallback_blocks = block_count / FALLBACK_GROWTH_DIVISOR;
+	struct own_region_plan plan = {
+		.capacity_bytes = BLOCKS_PER_REGION * BLOCK_BYTES,
+		.first_bytes = BLOCK_BYTES,
+		.fallback_bytes = BLOCK_BYTES * (fallback_blocks > LEAST_FALLBACK_BLOCKS
+							 ? fallback_blocks
+							 : LEAST_FALLBACK_BLOCKS),
+		.is_per_thread = true,
+	};
+	struct own_region *next;
+	int result = own_region_new(&plan, &next);
+
+	if (result < 0)
+		return result;
+	/* In this order, so that a child that is forked now never takes a block twice. */
+	region = next;
+	atomic_signal_fence(memory_order_seq_cst);
+	region_used_bytes = 0;
+	return 0;
+}
+
 static struct thread *map_block(void)
 {
-	static size_t mapped_guards;
-	long block =
-		raw_syscall(SYS_mmap, 0, GUARD_BYTES + THREAD_SIGNAL_STACK_BYTES + RECORD_BYTES,
-			    PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+	int result = region ? own_region_grow(region, region_used_bytes + BLOCK_BYTES) : -ENOSPC;
 
-	if (raw_failed(block))
+	/* It is full, or the host has mapped something in its way. */
+	if (result == -ENOSPC || result == -ENOMEM)
+		result = begin_region();
+	if (result < 0)
 		return NULL;
-	/* Blocks side by side would merge, and a huge page would make the untouched stacks
-	 * resident. */
-	raw_syscall(SYS_madvise, block, GUARD_BYTES + THREAD_SIGNAL_STACK_BYTES + RECORD_BYTES,
-		    MADV_NOHUGEPAGE);
-	if (raw_syscall(SYS_madvise, block, GUARD_BYTES, MADV_GUARD_INSTALL) < 0 &&
-	    mapped_guards++ < MAX_MAPPED_GUARDS)
-		raw_syscall(SYS_mprotect, block, GUARD_BYTES, PROT_NONE);
+
+	uint8_t *block = region->start + region_used_bytes;
+	region_used_bytes += BLOCK_BYTES;
+	block_count++;
+	/* Before Linux 6.13 there is no guard, since mprotect would cost the host two mappings a
+	 * thread. Larger pages leave no room for one. */
+	if (getauxval(AT_PAGESZ) == GUARD_BYTES)
+		raw_syscall(SYS_madvise, block, GUARD_BYTES, MADV_GUARD_INSTALL);
 	return (struct thread *)(block + GUARD_BYTES + THREAD_SIGNAL_STACK_BYTES);
 }
 
@@ -68,11 +103,21 @@ struct thread *thread_new(uint32_t tid)
 	return thread;
 }
 
+/* Only whole pages: a larger one at either end holds part of a record too. */
+static void discard_signal_stack(const struct thread *thread)
+{
+	size_t page_bytes = getauxval(AT_PAGESZ);
+	uintptr_t start = round_up((uintptr_t)thread_signal_stack(thread), page_bytes);
+	uintptr_t end = (uintptr_t)thread & ~(page_bytes - 1);
+
+	if (start < end)
+		raw_syscall(SYS_madvise, start, end - start, MADV_DONTNEED);
+}
+
 void thread_free(struct thread *thread)
 {
 	if (free_block_count++ >= MAX_WARM_FREE_BLOCKS)
-		raw_syscall(SYS_madvise, thread_signal_stack(thread), THREAD_SIGNAL_STACK_BYTES,
-			    MADV_DONTNEED);
+		discard_signal_stack(thread);
 	thread->next = free_blocks;
 	free_blocks = thread;
 }

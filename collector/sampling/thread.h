@@ -11,12 +11,12 @@
 #include "collector/tags/thread_tags.h"
 #include "collector/unwind/unwind.h"
 
-/* Handlers of the host that ask for an alternate stack run on this one too, if it has no other. */
-#define THREAD_SIGNAL_STACK_BYTES (1024U * 1024)
+/* The work stack, and 16 KiB for the kernel's frame, which takes 12 KiB with AMX. */
+#define THREAD_SIGNAL_STACK_BYTES (80U * 1024)
 /* Where our handler moves when the signal arrived on some other stack. */
 #define THREAD_WORK_STACK_BYTES (64U * 1024)
 #define THREAD_RECENT_FRAMES 128
-#define THREAD_OBSERVER_BYTES (32U * 1024)
+#define THREAD_OBSERVER_BYTES (30U * 1024)
 
 /* Why a thread must get no tick, though its time still counts. */
 enum thread_refusal {
@@ -63,7 +63,7 @@ static inline char *thread_signal_stack(const struct thread *thread)
 	return (char *)thread - THREAD_SIGNAL_STACK_BYTES;
 }
 
-/* Under the lock. NULL when there is no memory. */
+/* Under the lock. NULL when the host has no memory to spare. */
 struct thread *thread_new(uint32_t tid);
 void thread_free(struct thread *thread);
 /* In a forked child. */
