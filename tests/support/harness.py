@@ -15,6 +15,11 @@ BUILD = Path(os.environ.get("RINGPROF_TEST_BUILD", SOURCE / "build")).resolve()
 RINGPROF = BUILD / "tools/ringprof"
 EXPORTER = BUILD / "exporter/ringprof-exporter"
 LIBRARY = BUILD / "collector/libringprof.so"
+# Where tools/install-packages unpacks the packages that would otherwise install a service.
+SERVERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ringprof/servers"
+SEARCH_PATH = (
+    f"{SERVERS}/usr/bin:{SERVERS}/usr/sbin:{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
+)
 # In an AddressSanitizer build, its runtime: it must be loaded ahead of the collector.
 ASAN_RUNTIME = os.environ.get("RINGPROF_TEST_ASAN_RUNTIME", "")
 
@@ -57,7 +62,7 @@ class Harness:
         self.folder = folder
         self.runtime_dir = runtime_dir
         self.env = {
-            "PATH": os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin",
+            "PATH": SEARCH_PATH,
             "HOME": str(folder),
             "LC_ALL": "C.UTF-8",
             "RINGPROF_RUNTIME_DIR": str(runtime_dir),

@@ -116,7 +116,6 @@ def test_the_stress_program_with_the_heap_on(harness, interval):
     assert totals(result.profile.samples).alloc_space > 1_000_000
 
 
-@pytest.mark.skipif(not shutil.which("redis-server"), reason="redis is not installed")
 def test_keys_added_to_redis_show_under_the_command_that_made_them(harness):
     socket = harness.runtime_dir / "redis.sock"
     server = ["redis-server", "--port", 0, "--unixsocket", socket, "--save", ""]
