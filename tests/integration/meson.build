@@ -20,21 +20,24 @@ integration_files = run_command(
 ).stdout().split()
 
 # These take longest, so they go first.
-long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust']
+long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust', 'same_as_bare']
 # These mostly burn CPU time or start processes, which takes long under a sanitizer.
 long_files = ['accuracy', 'containers', 'faults', 'process_trees', 'real_programs']
+# These take minutes, mostly asleep. tools/test leaves their suite out unless RINGPROF_TEST_SLOW=1.
+slow_files = ['same_cpython']
 
 foreach file : integration_files
   area = file.split('/')[0]
   name = file.split('/')[1].substring(5, -3)
+  is_slow = name in slow_files
   test(
     name,
     python,
     args: ['-m', 'pytest', '-ra', files(file)],
     env: integration_env,
     depends: [ringprof_program, exporter_program, collector_archive, collector_lib, heap_hooks_lib],
-    suite: ['integration', area] + (name in long_files ? ['long'] : []),
-    priority: area in long_areas or name in long_files ? 1 : 0,
-    timeout: 600,
+    suite: ['integration', area] + (name in long_files ? ['long'] : []) + (is_slow ? ['slow'] : []),
+    priority: is_slow or area in long_areas or name in long_files ? 1 : 0,
+    timeout: is_slow ? 1500 : 600,
   )
 endforeach

@@ -93,3 +93,9 @@ def free_port():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         return unused.getsockname()[1]
+
+
+def is_listening(port):
+    """Whether a TCP server has this port of 127.0.0.1. It does not connect, which servers log."""
+    lines = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+    return any(fields[1] == f"0100007F:{port:04X}" and fields[3] == "0A" for fields in lines)
