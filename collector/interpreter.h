@@ -104,4 +104,8 @@ struct interpreter_services {
 RINGPROF_API const struct interpreter_services *
 ringprof_private_attach(const struct interpreter *interpreter);
 
+/* For ordinary threads. Has the exporter tell the user, once. With no ring, the text goes to
+ * standard error, if that is still the one that the user gave. */
+RINGPROF_API void ringprof_private_notice(const char *text);
+
 #endif

@@ -2,6 +2,7 @@
 #include "collector/interpreter.h"
 #include "collector/base/kernel.h"
 #include "collector/control/launch.h"
+#include "collector/control/notice.h"
 #include "collector/control/sibling.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
@@ -111,4 +112,10 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 		return NULL;
 	}
 	return &services;
+}
+
+void ringprof_private_notice(const char *text)
+{
+	launch_once();
+	notice_say(text);
 }

@@ -5,9 +5,6 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
 #define CLOSE_AFTER_UNSHARING 2
 
 #define MAX_PRIVATE 900 /* under the usual limit of 1024, which each table has to itself */

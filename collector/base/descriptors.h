@@ -9,6 +9,11 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
 
 /* All zeros holds nothing. */
 struct kept_descriptor {

@@ -1,46 +1,83 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc_kind.h"
 #include "shm/base/hot_path.h"
+#include "shm/base/lines.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-HOT_DATA static int (*fast_clock)(clockid_t clock, struct timespec *now);
+typedef int clock_function(clockid_t clock, struct timespec *now);
 
-static uint64_t timespec_ns(struct timespec time)
+HOT_DATA static clock_function *_Atomic fast_clock;
+static _Atomic bool avoids_fast_clock;
+static _Atomic bool bus_errors_are_caught;
+static bool is_valgrind;
+
+bool kernel_bus_errors_are_caught(void)
 {
-	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+	return atomic_load_explicit(&bus_errors_are_caught, memory_order_relaxed);
+}
+
+void kernel_set_bus_errors_caught(bool are_caught)
+{
+	atomic_store(&bus_errors_are_caught, are_caught);
+}
+
+uint64_t kernel_block_signals(void)
+{
+	return kernel_change_mask(SIG_SETMASK, kernel_bus_errors_are_caught() ? ~SIGNAL_BIT(SIGBUS)
+									      : ALL_SIGNALS);
+}
+
+void kernel_send_again(int number, const siginfo_t *info)
+{
+	if (info->si_code == SI_TKILL)
+		raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), number);
+	else if (raw_syscall(SYS_rt_sigqueueinfo, kernel_pid(), number, info) < 0)
+		raw_syscall(SYS_kill, kernel_pid(), number);
 }
 
 uint64_t kernel_clock_ns(clockid_t clock)
 {
-	struct timespec now = {0};
-
-	raw_syscall(SYS_clock_gettime, clock, &now);
-	return timespec_ns(now);
+	return clock_ns_by_syscall(clock);
 }
 
 /* libc's own function, not whichever comes first: libfaketime's takes a lock. */
 void kernel_find_fast_clock(void)
 {
-	void *libc = fast_clock ? NULL : dlopen(LIBC_NAME, RTLD_LAZY | RTLD_NOLOAD);
+	int counter = PR_TSC_ENABLE;
 
+	raw_syscall(SYS_prctl, PR_GET_TSC, &counter);
+	if (fast_clock || avoids_fast_clock || counter != PR_TSC_ENABLE)
+		return;
+
+	void *libc = dlopen(LIBC_NAME, RTLD_LAZY | RTLD_NOLOAD);
 	if (libc)
-		fast_clock = (int (*)(clockid_t, struct timespec *))dlsym(libc, "clock_gettime");
+		fast_clock = (clock_function *)dlsym(libc, "clock_gettime");
+}
+
+void kernel_avoid_fast_clock(void)
+{
+	avoids_fast_clock = true;
+	fast_clock = NULL;
 }
 
 HOT_CODE uint64_t kernel_wall_time_ns(void)
 {
+	clock_function *clock = atomic_load_explicit(&fast_clock, memory_order_relaxed);
 	struct timespec now;
 
-	if (fast_clock && fast_clock(CLOCK_REALTIME, &now) == 0)
+	if (clock && clock(CLOCK_REALTIME, &now) == 0)
 		return timespec_ns(now);
 	return kernel_clock_ns(CLOCK_REALTIME);
 }
@@ -72,6 +109,23 @@ unsigned kernel_major_version(void)
 
 	raw_syscall(SYS_uname, &names);
 	return read_number(&(const char *){names.release});
+}
+
+/* "0.20 0.18 0.12 RUNNING/ALL LAST_PID" */
+static void take_task_count(char *line, void *count)
+{
+	const char *slash = strchr(line, '/');
+
+	*(uint64_t *)count = slash ? lines_number(slash + 1, 10) : 0;
+}
+
+uint64_t kernel_count_tasks(void)
+{
+	uint64_t count = 0;
+	char line[64];
+
+	lines_read("/proc/loadavg", line, sizeof line, take_task_count, &count);
+	return count;
 }
 
 void kernel_sleep_ns(uint64_t duration_ns)
@@ -119,17 +173,34 @@ long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int 
 	return count;
 }
 
-bool kernel_allows(bool (*attempt)(void))
+void kernel_look_for_valgrind(void)
 {
-	if (raw_syscall(SYS_prctl, PR_GET_SECCOMP) == 0)
-		return attempt();
+	const char *preloads = getenv("LD_PRELOAD");
 
+	is_valgrind = preloads && strstr(preloads, "/vgpreload_core-");
+}
+
+bool kernel_is_valgrind(void)
+{
+	return is_valgrind;
+}
+
+/* Valgrind would report on a child too, and needs more calls for itself than we make. */
+bool kernel_may_kill(void)
+{
+	return !is_valgrind && raw_syscall(SYS_prctl, PR_GET_SECCOMP) != 0;
+}
+
+static bool try_in_child(bool (*attempt)(void), const long *calls, size_t count)
+{
 	/* No exit signal, so neither SIGCHLD nor a plain wait reports this child. */
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
 	long child = raw_syscall(SYS_clone, 0);
 	if (child == 0) {
 		raw_syscall(SYS_prctl, PR_SET_DUMPABLE, 0);
-		raw_syscall(SYS_exit_group, attempt() ? 0 : 1);
+		for (size_t i = 0; i < count; i++)
+			raw_syscall(calls[i], -1);
+		raw_syscall(SYS_exit_group, !attempt || attempt() ? 0 : 1);
 	}
 
 	int status = -1;
@@ -137,4 +208,19 @@ bool kernel_allows(bool (*attempt)(void))
 		;
 	kernel_change_mask(SIG_SETMASK, mask);
 	return status == 0;
+}
+
+bool kernel_try_in_child(bool (*attempt)(void))
+{
+	return try_in_child(attempt, NULL, 0);
+}
+
+bool kernel_allows(bool (*attempt)(void))
+{
+	return kernel_may_kill() ? try_in_child(attempt, NULL, 0) : attempt();
+}
+
+bool kernel_tolerates(const long *calls, size_t count)
+{
+	return !kernel_may_kill() || try_in_child(NULL, calls, count);
 }

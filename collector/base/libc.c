@@ -11,9 +11,27 @@ static _Atomic bool found;
 static void *find(const char *name)
 {
 	void *next = dlsym(RTLD_NEXT, name);
+	Dl_info own, first;
 
-	/* Nothing comes next when we were loaded after libc; then libc's comes first. */
-	return next ? next : dlsym(RTLD_DEFAULT, name);
+	if (next)
+		return next;
+	/* Nothing comes next when we were loaded after libc; then libc's comes first. If ours does,
+	 * libc lacks it. */
+	next = dlsym(RTLD_DEFAULT, name);
+	return next && dladdr(next, &first) && dladdr(&found, &own) &&
+			       first.dli_fbase != own.dli_fbase
+		       ? next
+		       : NULL;
+}
+
+void *libc_find_own_thread_function(const char *name)
+{
+	void *library = dlopen(LIBPTHREAD_IS_SEPARATE ? "libpthread.so.0" : LIBC_NAME,
+			       RTLD_LAZY | RTLD_NOLOAD);
+	void *found = library ? dlsym(library, name) : NULL;
+
+	dlerror(); /* or the host would hear of one that is missing */
+	return found;
 }
 
 #define FIND(name) (functions.name = (__typeof__(functions.name))find(#name))
@@ -43,6 +61,25 @@ const struct libc_functions *libc(void)
 	FIND(pselect);
 	FIND(epoll_pwait);
 	FIND(epoll_pwait2);
+	FIND(sigpending);
+	FIND(siginterrupt);
+	FIND(setuid);
+	FIND(setreuid);
+	FIND(setresuid);
+	FIND(capset);
+	FIND(unshare);
+	FIND(setns);
+	FIND(fork);
+	FIND(posix_spawn);
+	FIND(posix_spawnp);
+	FIND(stat);
+	FIND(stat64);
+	FIND(__xstat64);
+	FIND(fstatat);
+	FIND(fstatat64);
+	FIND(__fxstatat64);
+	FIND(fopen);
+	FIND(fopen64);
 	FIND(_exit);
 	FIND(syscall);
 	if (!functions.sysv_signal) /* musl */

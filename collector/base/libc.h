@@ -6,11 +6,15 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <threads.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -18,6 +22,10 @@
 #define INTERPOSER __attribute__((visibility("default")))
 
 #if LIBC_IS_MUSL
+/* Before 1.2.4 these are macros for the names without 64. */
+#undef stat64
+#undef fstatat64
+#undef fopen64
 sighandler_t sysv_signal(int number, sighandler_t handler);
 sighandler_t __sysv_signal(int number, sighandler_t handler);
 sighandler_t ssignal(int number, sighandler_t handler);
@@ -27,6 +35,13 @@ sighandler_t ssignal(int number, sighandler_t handler);
 #pragma weak makecontext
 #pragma weak on_exit
 #endif
+
+typedef int libc_stat(const char *path, struct stat *status);
+typedef int libc_versioned_stat(int version, const char *path, struct stat *status);
+typedef int libc_fstatat(int folder_fd, const char *path, struct stat *status, int flags);
+typedef int libc_versioned_fstatat(int version, int folder_fd, const char *path,
+				   struct stat *status, int flags);
+typedef FILE *libc_fopen(const char *path, const char *mode);
 
 /* Those that a libc lacks are NULL. */
 struct libc_functions {
@@ -45,6 +60,22 @@ struct libc_functions {
 	__typeof__(epoll_pwait) *epoll_pwait;
 	int (*epoll_pwait2)(int, struct epoll_event *, int, const struct timespec *,
 			    const sigset_t *);
+	__typeof__(sigpending) *sigpending;
+	int (*siginterrupt)(int, int);
+	__typeof__(setuid) *setuid;
+	__typeof__(setreuid) *setreuid;
+	__typeof__(setresuid) *setresuid;
+	int (*capset)(void *, const void *);
+	__typeof__(unshare) *unshare;
+	__typeof__(setns) *setns;
+	__typeof__(fork) *fork;
+	__typeof__(posix_spawn) *posix_spawn;
+	__typeof__(posix_spawn) *posix_spawnp;
+	libc_stat *stat, *stat64;
+	libc_versioned_stat *__xstat64;
+	libc_fstatat *fstatat, *fstatat64;
+	libc_versioned_fstatat *__fxstatat64;
+	libc_fopen *fopen, *fopen64;
 	void (*_exit)(int);
 	long (*syscall)(long, long, long, long, long, long, long);
 };
@@ -54,6 +85,9 @@ struct libc_functions {
 const struct libc_functions *libc(void);
 /* NULL until then. */
 const struct libc_functions *libc_if_found(void);
+
+/* Ordinary thread. libc's own function for threads, whatever else stands in front of it. */
+void *libc_find_own_thread_function(const char *name);
 
 /* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
 bool libc_is_foreign(void);

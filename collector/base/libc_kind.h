@@ -8,10 +8,12 @@
 #ifdef __GLIBC__
 #define LIBC_IS_MUSL false
 #define LIBC_NAME "libc.so.6"
+#define LIBC_SETXID_SIGNAL 33 /* by which setuid and its kin reach every thread */
 #define LIBPTHREAD_IS_SEPARATE (!__GLIBC_PREREQ(2, 34))
 #else
 #define LIBC_IS_MUSL true
 #define LIBC_NAME "libc.so" /* its loader takes this to mean itself */
+#define LIBC_SETXID_SIGNAL 34
 #define LIBPTHREAD_IS_SEPARATE false
 #endif
 

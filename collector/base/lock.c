@@ -53,7 +53,7 @@ void lock_release(_Atomic int *lock)
 int lock_run(int (*function)(void *argument), void *argument)
 {
 	struct call call = {function, argument, 0};
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	uint64_t mask = kernel_block_signals();
 
 	atomic_fetch_add(&waiters, 1);
 	lock_take(&state);

@@ -15,6 +15,11 @@ void process_disown(void)
 	*owner_pid = 0;
 }
 
+bool process_is_disowned(void)
+{
+	return is_disowned;
+}
+
 void process_claim(void)
 {
 	if (is_disowned)

@@ -13,5 +13,6 @@ void process_claim(void);
 bool process_is_ours(void);
 /* From now on neither this process nor any child of it is ours, and asking makes no system call. */
 void process_disown(void);
+bool process_is_disowned(void);
 
 #endif

@@ -1,10 +1,17 @@
 #include "collector/base/seccomp_filter.h"
+#include "collector/base/libc_kind.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
 
 #if defined(__x86_64__)
 #define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
@@ -26,7 +33,23 @@ static const short other_calls[] = {
 	SYS_fchmod,       SYS_flock,         SYS_ftruncate,     SYS_fallocate,
 	SYS_renameat,     SYS_unlinkat,      SYS_mknodat,       SYS_fstatfs,
 	SYS_fchownat,     SYS_getdents64,    SYS_readlinkat,    SYS_faccessat,
+	SYS_geteuid,      SYS_mremap,
 };
+
+/* What the helper thread needs beyond those to watch its own rights, and libc to start it. */
+static const short helper_calls[] = {SYS_read, SYS_capget, SYS_capset, SYS_getresuid};
+static const short start_calls[] = {SYS_clone, SYS_clone3, SYS_set_robust_list, SYS_brk};
+
+/* Filters often tell these calls' uses apart by their first argument. */
+static uint32_t first_argument_of(long call)
+{
+	const uint32_t thread_flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM |
+				      CLONE_SIGHAND | CLONE_THREAD | CLONE_SETTLS |
+				      CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID |
+				      (LIBC_IS_MUSL ? CLONE_DETACHED : 0);
+
+	return call == SYS_socket ? AF_UNIX : call == SYS_clone ? thread_flags : 0;
+}
 
 static bool holds(const struct sock_filter *jump, uint32_t value)
 {
@@ -42,8 +65,8 @@ static bool holds(const struct sock_filter *jump, uint32_t value)
 	}
 }
 
-/* Runs the instructions that libseccomp and hand-written filters use, for a call with arguments of
- * 0. */
+/* Runs the instructions that libseccomp and hand-written filters use, for a call whose further
+ * arguments are 0. */
 static uint32_t verdict_on(const struct sock_fprog *filter, long call)
 {
 	uint32_t value = 0;
@@ -54,7 +77,9 @@ static uint32_t verdict_on(const struct sock_fprog *filter, long call)
 		if (step->code == (BPF_LD | BPF_W | BPF_ABS))
 			value = step->k == offsetof(struct seccomp_data, nr)     ? (uint32_t)call
 				: step->k == offsetof(struct seccomp_data, arch) ? OWN_ARCHITECTURE
-										 : 0;
+				: step->k == offsetof(struct seccomp_data, args)
+					? first_argument_of(call)
+					: 0;
 		else if (step->code == (BPF_ALU | BPF_AND | BPF_K))
 			value &= step->k;
 		else if (step->code == (BPF_JMP | BPF_JA))
@@ -76,14 +101,33 @@ bool seccomp_filter_allows(const struct sock_fprog *filter, long call)
 	return verdict == SECCOMP_RET_ALLOW || verdict == SECCOMP_RET_LOG;
 }
 
-bool seccomp_filter_spares_collector(const struct sock_fprog *filter)
+static bool allows_all(const struct sock_fprog *filter, const short *calls, size_t count,
+		       bool may_refuse)
 {
-	for (size_t i = 0; i < sizeof vital_calls / sizeof *vital_calls; i++)
-		if (!seccomp_filter_allows(filter, vital_calls[i]))
-			return false;
-	for (size_t i = 0; i < sizeof other_calls / sizeof *other_calls; i++)
-		if (!seccomp_filter_allows(filter, other_calls[i]) &&
-		    verdict_on(filter, other_calls[i]) != SECCOMP_RET_ERRNO)
+	for (size_t i = 0; i < count; i++)
+		if (!seccomp_filter_allows(filter, calls[i]) &&
+		    !(may_refuse && verdict_on(filter, calls[i]) == SECCOMP_RET_ERRNO))
 			return false;
 	return true;
+}
+
+#define ALLOWS_ALL(filter, calls) allows_all(filter, calls, sizeof(calls) / sizeof *(calls), false)
+#define KILLS_FOR_NONE(filter, calls)                                                              \
+	allows_all(filter, calls, sizeof(calls) / sizeof *(calls), true)
+
+bool seccomp_filter_spares_collector(const struct sock_fprog *filter)
+{
+	return ALLOWS_ALL(filter, vital_calls) && KILLS_FOR_NONE(filter, other_calls);
+}
+
+bool seccomp_filter_lets_thread_run(const struct sock_fprog *filter)
+{
+	return seccomp_filter_allows(filter, SYS_exit) && KILLS_FOR_NONE(filter, helper_calls);
+}
+
+bool seccomp_filter_lets_thread_start(const struct sock_fprog *filter)
+{
+	/* glibc ends the process if a new thread can't register for restartable sequences. */
+	return seccomp_filter_lets_thread_run(filter) && KILLS_FOR_NONE(filter, start_calls) &&
+	       (LIBC_IS_MUSL || seccomp_filter_allows(filter, SYS_rseq));
 }

@@ -2,6 +2,7 @@
 #include "collector/base/error.h"
 #include "collector/base/process.h"
 #include "collector/control/launch.h"
+#include "collector/control/notice.h"
 #include "collector/heap/sampler.h"
 #include "collector/heap/shared.h"
 #include "collector/heap/work_stack.h"
@@ -75,9 +76,10 @@ void heap_check_hooks(void)
 	if (!may_warn || !hooks_are_loaded || heap_is_off() || malloc_reaches_hooks())
 		return;
 	may_warn = false;
-	launch_complain("malloc is left out of the heap profile of",
-			"libringprof-heap.so came too late to stand in front of the allocator; "
-			"preload it or link it first, and link the allocator as a shared library");
+	notice_about_program(
+		"malloc is left out of the heap profile of",
+		"libringprof-heap.so came too late to stand in front of the allocator; "
+		"preload it or link it first, and link the allocator as a shared library");
 }
 
 void heap_check_silence(void)
@@ -86,8 +88,8 @@ void heap_check_silence(void)
 	    !recording_is_open())
 		return;
 	may_warn = false;
-	launch_complain("nothing is in the heap profile of",
-			"link or preload libringprof-heap.so, or call ringprof_heap_alloc");
+	notice_about_program("nothing is in the heap profile of",
+			     "link or preload libringprof-heap.so, or call ringprof_heap_alloc");
 }
 
 void ringprof_private_heap_hooks_loaded(void)

@@ -3,95 +3,125 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
+#include "collector/base/process.h"
+#include "collector/base/seccomp_filter.h"
 #include "collector/control/link.h"
-#include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
-#include "collector/sampling/self.h"
-#include "collector/sampling/stack.h"
-#include "collector/unwind/modules.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
-#define USED_STACK_BYTES (512U * 1024)
+#define STACK_BYTES (1024U * 1024)
+#else
+#define STACK_BYTES (256U * 1024)
 #endif
 
-#define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
-/* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
- * machine. */
-#define RELAXED_PAUSE_NS (250 * NS_PER_MS)
-/* Under a binding, while the number of threads stays the same. */
-#define CALM_PAUSE_NS NS_PER_SECOND
-#define LOOKS_UNTIL_CALM 20
 #define LONGEST_START_NS (100 * NS_PER_MS)
-/* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
-#define PAUSE_PER_THREAD_NS NS_PER_MS
+#define LONGEST_CALL_WAIT_NS NS_PER_SECOND
+#define EXIT_POLL_NS 20000
 #define MAX_DUTIES 8
+
+enum state {
+	STATE_ABSENT,
+	STATE_RUNNING,
+	STATE_STOPPING, /* for good or to step aside */
+	STATE_RETIRING,
+};
+
+enum call_state {
+	CALL_NONE,
+	CALL_WAITING,
+	CALL_TAKEN,
+};
 
 static struct {
 	const struct duty *duty;
 	uint64_t due_ns;
+	_Atomic bool is_hastened;
 } duties[MAX_DUTIES];
-static size_t duty_count;
-static const struct duty *_Atomic hastened;
+static _Atomic size_t duty_count;
 
+/* libc's own, past any sanitizer: it would count our thread as one of the host's, and
+ * ThreadSanitizer then lets no forked child start another. */
+static __typeof__(pthread_create) *create_thread;
+static __typeof__(pthread_join) *join_thread;
+static size_t stack_bytes;
+
+/* Held by whoever starts or ends the thread, or waits for it. The thread itself never takes it. */
+static _Atomic int lifecycle_lock;
 static pthread_t helper;
-static _Atomic bool is_running;
-static _Atomic int must_stop;
-static _Atomic int is_listening;
+static bool needs_join;
+static _Atomic uint32_t helper_tid;
+static _Atomic int state;
+static _Atomic int has_begun;
+static _Atomic uint32_t wakeups;
+static _Thread_local bool is_helper;
+
 static struct {
-	int threads;
-	unsigned looks;
-} unchanged;
+	void (*function)(void *argument);
+	void *argument;
+	_Atomic int state;
+} call;
 
-/* Under a seccomp filter each trial costs a fork, so the verdicts last until a new filter may come.
- */
-static _Atomic bool verdicts_hold;
+/* Probing a system call under seccomp needs a fork; the results are kept until a new filter. */
+static _Atomic bool probes_hold;
 static _Atomic unsigned filter_count;
-static bool may_leave_descriptors;
+static unsigned probed_filter_count;
+static enum {
+	OWN_TABLE_UNTRIED,
+	OWN_TABLE_ALLOWED,
+	OWN_TABLE_FORBIDDEN
+} own_table;
+static _Atomic bool filter_forbids_start;
 
-static void try_system_calls(bool wants_own_table)
+static const char filter_reason[] = "its seccomp filter forbids calls that a thread needs";
+
+void helper_prepare(void)
 {
-	static bool tried_leaving;
+	/* glibc takes a thread's variables out of its stack, and a host may have megabytes. */
+	size_t (*least_stack)(const pthread_attr_t *) =
+		libc_find_own_thread_function("__pthread_get_minstack");
+	pthread_attr_t defaults;
 
-	if (!atomic_load(&verdicts_hold)) {
-		tried_leaving = false;
-		link_set_allowed(kernel_allows(link_try_calls));
-		atomic_store(&verdicts_hold, true);
-	}
-	if (wants_own_table && !tried_leaving) {
-		may_leave_descriptors = kernel_allows(descriptors_leave_host);
-		tried_leaving = true;
-	}
+	create_thread = libc_find_own_thread_function("pthread_create");
+	join_thread = libc_find_own_thread_function("pthread_join");
+	pthread_attr_init(&defaults);
+	stack_bytes = STACK_BYTES + (least_stack ? least_stack(&defaults) : 0);
+	pthread_attr_destroy(&defaults);
 }
 
-/* The first thread stays listed, as a zombie, after it ends; its link to the program is gone. */
-static bool first_thread_has_ended(void)
+void helper_probe_calls(void)
 {
-	char letter;
-
-	return raw_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &letter, 1) == -ENOENT &&
-	       raw_syscall(SYS_faccessat, AT_FDCWD, "/proc/self", F_OK) == 0;
+	if (atomic_load(&probes_hold))
+		return;
+	own_table = OWN_TABLE_UNTRIED;
+	probed_filter_count = atomic_load(&filter_count);
+	link_probe_calls();
+	atomic_store(&probes_hold, true);
 }
 
-static int look_around(void *unused)
+bool helper_probes_hold(void)
 {
-	(void)unused;
-	/* A sidecar can't read our CPU clock, and there may be no samples to bring it. */
-	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
-		recording_set_state(SEGMENT_RUNNING);
-	if (!registry_is_sampling())
-		return 0;
-	if (handler_was_displaced()) {
-		/* Our ticks would reach a handler that doesn't expect them. */
-		registry_stop_sampling();
-		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
-		return 0;
-	}
-	return (int)registry_discover();
+	return atomic_load(&probes_hold);
+}
+
+void helper_expect_filter(void)
+{
+	atomic_store(&probes_hold, false);
+	atomic_fetch_add(&filter_count, 1);
+}
+
+void helper_heed_filter(const struct sock_fprog *filter, bool binds_helper)
+{
+	helper_expect_filter();
+	if (!seccomp_filter_allows(filter, SYS_close_range))
+		own_table = OWN_TABLE_FORBIDDEN;
+	if (!seccomp_filter_lets_thread_start(filter))
+		atomic_store(&filter_forbids_start, true);
+	if (binds_helper && !seccomp_filter_lets_thread_run(filter))
+		helper_retire(filter_reason);
 }
 
 /* Otherwise we might be the last thread, and run exit() and its flushes without the host's files.
@@ -104,27 +134,26 @@ static int hears_of_first_threads_end(void *unused)
 	return first && !first->is_foreign;
 }
 
-static uint64_t keep_house(void)
+static void take_own_descriptor_table(bool may_probe)
 {
-	bool meets_threads = startup_modules_interposed() || atomic_load(&stack_interpreter);
-	uint64_t least_ns = meets_threads ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+	bool is_wanted = lock_run(hears_of_first_threads_end, NULL);
 
-	/* A process whose first thread has ended lasts until its last one does: that must not be
-	 * us. */
-	if (first_thread_has_ended() && !self_awaits_last_thread()) {
-		atomic_store(&must_stop, 1);
-		return 0;
-	}
-	link_listen();
-	link_keep_up();
+	if (is_wanted && may_probe && own_table == OWN_TABLE_UNTRIED)
+		own_table = kernel_allows(descriptors_leave_host) ? OWN_TABLE_ALLOWED
+								  : OWN_TABLE_FORBIDDEN;
+	descriptors_set_private(is_wanted && own_table == OWN_TABLE_ALLOWED &&
+				descriptors_leave_host());
+}
 
-	int threads = lock_run(look_around, NULL);
-	unchanged.looks = threads == unchanged.threads ? unchanged.looks + 1 : 0;
-	unchanged.threads = threads;
-	if (unchanged.looks > LOOKS_UNTIL_CALM && atomic_load(&stack_interpreter) &&
-	    !link_has_sidecar())
-		least_ns = CALM_PAUSE_NS;
-	return least_ns + threads * PAUSE_PER_THREAD_NS;
+static void take_call(void)
+{
+	int waiting = CALL_WAITING;
+
+	if (!atomic_compare_exchange_strong(&call.state, &waiting, CALL_TAKEN))
+		return;
+	call.function(call.argument);
+	atomic_store(&call.state, CALL_NONE);
+	raw_syscall(SYS_futex, &call.state, FUTEX_WAKE_PRIVATE, 1);
 }
 
 /* Returns when the next one is due. */
@@ -132,10 +161,9 @@ static uint64_t do_duties(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = UINT64_MAX;
-	const struct duty *urgent = atomic_exchange(&hastened, NULL);
 
-	for (size_t i = 0; i < duty_count; i++) {
-		if (duties[i].due_ns <= now_ns || duties[i].duty == urgent) {
+	for (size_t i = 0; i < duty_count && atomic_load(&state) == STATE_RUNNING; i++) {
+		if (atomic_exchange(&duties[i].is_hastened, false) || duties[i].due_ns <= now_ns) {
 			uint64_t pause_ns = duties[i].duty->run();
 
 			now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
@@ -147,52 +175,185 @@ static uint64_t do_duties(void)
 	return next_ns;
 }
 
-static void serve_until(uint64_t end_ns)
+static void serve_until(uint64_t end_ns, uint32_t seen_wakeups)
 {
-	for (uint64_t now_ns; !atomic_load(&must_stop) && !atomic_load(&hastened) &&
+	for (uint64_t now_ns; atomic_load(&wakeups) == seen_wakeups &&
 			      (now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) < end_ns;) {
 		struct timespec rest = kernel_timespec(end_ns - now_ns);
 
 		if (!link_serve(end_ns - now_ns)) {
-			raw_syscall(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, 0, &rest);
+			raw_syscall(SYS_futex, &wakeups, FUTEX_WAIT_PRIVATE, seen_wakeups, &rest);
 			return;
 		}
 	}
 }
 
-static void *run_helper(void *unused)
+static void abandon_duties(void)
 {
+	for (size_t i = 0; i < duty_count; i++)
+		if (duties[i].duty->abandon)
+			duties[i].duty->abandon();
+}
+
+static void run_helper(bool may_probe)
+{
+	is_helper = true;
 	ringprof_heap_mute(); /* what this thread allocates is not the host's */
+	/* libc's signal for setuid stays open: whoever calls that waits for every thread. */
+	kernel_block_signals();
+	kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(LIBC_SETXID_SIGNAL));
+	atomic_store(&helper_tid, kernel_tid());
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof");
-	bool wants_own_table = lock_run(hears_of_first_threads_end, NULL);
-	try_system_calls(wants_own_table);
-	descriptors_set_private(wants_own_table && may_leave_descriptors &&
-				descriptors_leave_host());
+	if (may_probe)
+		helper_probe_calls();
+	take_own_descriptor_table(may_probe);
 	link_listen();
 	for (size_t i = 0; i < duty_count; i++)
 		if (duties[i].duty->begin)
-			duties[i].duty->begin(atomic_load(&filter_count));
-	atomic_store(&is_listening, 1);
-	raw_syscall(SYS_futex, &is_listening, FUTEX_WAKE_PRIVATE, 1);
+			duties[i].duty->begin(probed_filter_count);
+	atomic_store(&has_begun, 1);
+	raw_syscall(SYS_futex, &has_begun, FUTEX_WAKE_PRIVATE, 1);
 
-	while (!atomic_load(&must_stop))
-		serve_until(do_duties());
+	/* The count is read first, so that no wake-up is missed. */
+	for (uint32_t seen = atomic_load(&wakeups); atomic_load(&state) == STATE_RUNNING;
+	     seen = atomic_load(&wakeups)) {
+		take_call();
+		serve_until(do_duties(), seen);
+	}
 	for (size_t i = 0; i < duty_count; i++)
 		if (duties[i].duty->end)
 			duties[i].duty->end();
 	link_close();
-	return unused;
+	if (atomic_load(&state) == STATE_RETIRING)
+		abandon_duties();
 }
 
-/* AddressSanitizer does not see this thread start. In a forked child it would take the marks that
- * the stack's last owner left for ours. */
-__attribute__((no_sanitize("address"))) static void *enter_helper(void *unused)
+/* AddressSanitizer does not see this thread start. It would take the marks that the stack's last
+ * owner left for ours. */
+__attribute__((no_sanitize("address"))) static void *enter_helper(void *may_probe)
 {
 #ifdef __SANITIZE_ADDRESS__
-	ASAN_UNPOISON_MEMORY_REGION((char *)__builtin_frame_address(0) - USED_STACK_BYTES,
-				    USED_STACK_BYTES);
+	ASAN_UNPOISON_MEMORY_REGION((char *)__builtin_frame_address(0) - STACK_BYTES / 2,
+				    STACK_BYTES / 2);
 #endif
-	return run_helper(unused);
+	run_helper(may_probe);
+	return NULL;
+}
+
+struct lifecycle {
+	sigset_t mask;
+	int cancel_state;
+};
+
+static void lock_lifecycle(struct lifecycle *saved)
+{
+	sigset_t all;
+
+	/* Through libc, which leaves its signal for setuid open. The caller of that holds a lock
+	 * that starting a thread needs. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved->mask);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved->cancel_state);
+	lock_take(&lifecycle_lock);
+	ringprof_heap_mute();
+}
+
+static void unlock_lifecycle(const struct lifecycle *saved)
+{
+	ringprof_heap_unmute();
+	lock_release(&lifecycle_lock);
+	pthread_setcancelstate(saved->cancel_state, NULL);
+	pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
+}
+
+static void tell_of_absence(const char *reason)
+{
+	static const char opening[] = "has no helper thread, since ";
+	static const char ending[] =
+		". Without it, waiting shows as [unsampled], and `ringprof set` and "
+		"the allocator's figures may not be had";
+	char text[NOTICE_TEXT_BYTES];
+
+	if (!reason || sizeof opening + strlen(reason) + sizeof ending > sizeof text)
+		return;
+	stpcpy(stpcpy(stpcpy(text, opening), reason), ending);
+	recording_notice(text);
+}
+
+void helper_go_without(const char *reason)
+{
+	tell_of_absence(reason);
+	abandon_duties();
+	duty_count = 0;
+}
+
+/* Under the lifecycle's lock. */
+static void create(bool may_probe)
+{
+	pthread_attr_t attributes;
+
+	if (atomic_load(&filter_forbids_start)) {
+		helper_go_without(filter_reason);
+		return;
+	}
+	for (size_t i = 0; i < duty_count; i++)
+		duties[i].due_ns = 0;
+	atomic_store(&has_begun, 0);
+	atomic_store(&helper_tid, 0);
+	atomic_store(&state, STATE_RUNNING);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, stack_bytes);
+	int error = create_thread ? create_thread(&helper, &attributes, enter_helper,
+						  may_probe ? &helper : NULL)
+				  : ENOSYS;
+	pthread_attr_destroy(&attributes);
+
+	needs_join = error == 0;
+	if (needs_join) {
+		/* A server's worker changes its user or its root next, and could then make no
+		 * socket. */
+		struct timespec timeout = kernel_timespec(LONGEST_START_NS);
+
+		raw_syscall(SYS_futex, &has_begun, FUTEX_WAIT_PRIVATE, 0, &timeout);
+		return;
+	}
+	atomic_store(&state, STATE_ABSENT);
+	helper_go_without(
+		error == EINVAL
+			? "it has made a PID namespace for its children, and may start no thread"
+			: "it is at its limit on processes (ulimit -u, or pids.max) or on memory");
+}
+
+static void wake(void)
+{
+	atomic_fetch_add(&wakeups, 1);
+	raw_syscall(SYS_futex, &wakeups, FUTEX_WAKE_PRIVATE, 1);
+	link_wake(atomic_load(&helper_tid));
+}
+
+static bool tell_to_leave(enum state how)
+{
+	int running = STATE_RUNNING;
+
+	if (!atomic_compare_exchange_strong(&state, &running, how))
+		return false;
+	wake();
+	return true;
+}
+
+/* Under the lifecycle's lock. */
+static void join(void)
+{
+	if (!needs_join)
+		return;
+	join_thread(helper, NULL);
+	needs_join = false;
+	atomic_store(&state, STATE_ABSENT);
+	/* The join returns while the kernel still counts the thread. It is taken off every list in
+	 * one step, under a lock that the last call here waits for. */
+	while (raw_syscall(SYS_tgkill, kernel_pid(), atomic_load(&helper_tid), 0) == 0)
+		kernel_sleep_ns(EXIT_POLL_NS);
+	raw_syscall(SYS_rt_sigaction, SIGPROF, 0, 0, sizeof(uint64_t));
 }
 
 void helper_add_duty(const struct duty *duty)
@@ -200,81 +361,121 @@ void helper_add_duty(const struct duty *duty)
 	if (duty_count == MAX_DUTIES)
 		return;
 	duties[duty_count].duty = duty;
-	duties[duty_count++].due_ns = 0;
+	duty_count++;
 }
 
 void helper_start(void)
 {
-	static const struct duty housekeeping = {.run = keep_house};
-	sigset_t all;
-	sigset_t earlier;
+	struct lifecycle saved;
 
-	helper_add_duty(&housekeeping);
-	unchanged.looks = 0;
-	/* Through libc, which leaves open the signal by which setuid reaches every thread. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &earlier);
-	atomic_store(&must_stop, 0);
-	atomic_store(&is_listening, 0);
-	atomic_store(&is_running, libc()->pthread_create(&helper, NULL, enter_helper, NULL) == 0);
-	/* A server's worker changes its user or its root next, and could then make no socket. */
-	if (atomic_load(&is_running)) {
-		struct timespec patience = kernel_timespec(LONGEST_START_NS);
-
-		raw_syscall(SYS_futex, &is_listening, FUTEX_WAIT_PRIVATE, 0, &patience);
-	} else {
-		duty_count = 0;
-	}
-	pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+	lock_lifecycle(&saved);
+	create(true);
+	unlock_lifecycle(&saved);
 }
 
-static void wake(void)
+static bool end_thread(enum state how)
 {
-	raw_syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
-	if (atomic_load(&verdicts_hold)) /* otherwise it wakes by itself, a little later */
-		link_wake();
-}
+	struct lifecycle saved;
 
-bool helper_hasten(const struct duty *duty)
-{
-	if (!atomic_load(&is_running) || atomic_load(&must_stop))
-		return false;
-	atomic_store(&hastened, duty);
-	wake();
-	return true;
+	lock_lifecycle(&saved);
+	bool was_running = tell_to_leave(how);
+	join();
+	duty_count = 0;
+	unlock_lifecycle(&saved);
+	return was_running;
 }
 
 void helper_stop(void)
 {
-	if (!atomic_exchange(&is_running, false))
-		return;
-	atomic_store(&must_stop, 1);
+	if (duty_count)
+		end_thread(STATE_STOPPING);
+}
+
+bool helper_retire(const char *reason)
+{
+	if (!helper_is_running() ||
+	    !(is_helper ? tell_to_leave(STATE_RETIRING) : end_thread(STATE_RETIRING)))
+		return false;
+	tell_of_absence(reason);
+	return true;
+}
+
+bool helper_is_running(void)
+{
+	return atomic_load(&state) == STATE_RUNNING && process_is_ours();
+}
+
+bool helper_is_calling_thread(void)
+{
+	return is_helper;
+}
+
+bool helper_hasten(const struct duty *duty)
+{
+	if (!helper_is_running())
+		return false;
+	for (size_t i = 0; i < duty_count; i++)
+		if (duties[i].duty == duty)
+			atomic_store(&duties[i].is_hastened, true);
 	wake();
-	pthread_join(helper, NULL);
-	duty_count = 0;
+	return true;
 }
 
-void helper_go_without(void)
+void helper_call(void (*function)(void *argument), void *argument)
 {
-	try_system_calls(false);
-	link_offer_now();
+	struct lifecycle saved;
+
+	if (!helper_is_running())
+		return;
+	lock_lifecycle(&saved);
+	call.function = function;
+	call.argument = argument;
+	atomic_store(&call.state, CALL_WAITING);
+	wake();
+
+	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LONGEST_CALL_WAIT_NS;
+	for (int seen; (seen = atomic_load(&call.state)) != CALL_NONE;) {
+		struct timespec timeout = kernel_timespec(10 * NS_PER_MS);
+
+		if (seen == CALL_WAITING &&
+		    (!helper_is_running() || kernel_clock_ns(CLOCK_MONOTONIC) > deadline_ns))
+			atomic_compare_exchange_strong(&call.state, &seen, CALL_NONE);
+		else
+			raw_syscall(SYS_futex, &call.state, FUTEX_WAIT_PRIVATE, seen, &timeout);
+	}
+	unlock_lifecycle(&saved);
 }
 
-void helper_offer_rest(void)
+long helper_step_aside(long (*host_call)(void *argument), void *argument)
 {
-	if (atomic_load(&verdicts_hold))
-		link_offer_now();
-}
+	struct lifecycle saved;
 
-void helper_expect_filter(void)
-{
-	atomic_store(&verdicts_hold, false);
-	atomic_fetch_add(&filter_count, 1);
+	/* Also for a thread that is retiring, which the kernel counts until it has gone. */
+	if (atomic_load(&state) == STATE_ABSENT || !process_is_ours())
+		return host_call(argument);
+
+	int saved_errno = errno;
+	lock_lifecycle(&saved);
+	bool comes_back = tell_to_leave(STATE_STOPPING);
+	join();
+	errno = saved_errno;
+	long result = host_call(argument);
+	saved_errno = errno;
+	/* Probing needs a fork, which a new filter may kill for. We have read that filter instead.
+	 */
+	if (comes_back)
+		create(false);
+	unlock_lifecycle(&saved);
+	errno = saved_errno;
+	return result;
 }
 
 void helper_forget(void)
 {
-	atomic_store(&is_running, false);
+	atomic_store(&state, STATE_ABSENT);
+	atomic_store(&lifecycle_lock, 0);
+	atomic_store(&call.state, CALL_NONE);
+	needs_join = false;
 	duty_count = 0;
 	descriptors_after_fork();
 	link_close();

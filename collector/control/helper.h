@@ -1,30 +1,53 @@
 /*
- * The one thread that the collector may have in the host. It finds the threads that did not pass
- * through our pthread_create, notices a signal handler put in place of ours, serves our socket,
- * and does the duties that it is given. It has every signal blocked. Ordinary threads only.
+ * The one thread that the collector may have in the host. It serves our socket, and does the duties
+ * that it is given. None of the host's handlers runs on it. Ordinary threads only, unless noted.
  */
 #ifndef COLLECTOR_CONTROL_HELPER_H
 #define COLLECTOR_CONTROL_HELPER_H
 
 #include "collector/control/duty.h"
 
+#include <linux/filter.h>
 #include <stdbool.h>
 
-/* While there is no thread. The duty is borrowed, and lasts until the thread stops. */
+/* Before the first start. Enters the dynamic loader. */
+void helper_prepare(void);
+/* While there is no thread. The duty is borrowed, and lasts until helper_stop(). */
 void helper_add_duty(const struct duty *duty);
-/* Without it, such threads' time shows as [unsampled]; so failing to start is no error. */
+/* Failing to start is no error: the duties are abandoned, and the user is told. */
 void helper_start(void);
+/* Abandons the duties in place of a start. `reason` is as for helper_retire(). */
+void helper_go_without(const char *reason);
 void helper_stop(void);
-/* Any thread, even in a handler. Has the thread run this duty now. False when there is no thread.
+/* Any thread, also the helper itself. Ends the thread while profiling goes on. `reason` completes
+ * "has no helper thread, since", and is NULL when nothing is lost. Returns whether there was one.
  */
-bool helper_hasten(const struct duty *duty);
-/* Does what can be done for a sidecar without the thread. */
-void helper_go_without(void);
-/* Any thread, even in a handler. Hands a sidecar the files that the thread has not got to yet. */
-void helper_offer_rest(void);
-/* Any thread. The host may be about to restrict its own system calls. */
-void helper_expect_filter(void);
+bool helper_retire(const char *reason);
 /* In a forked child. */
 void helper_forget(void);
+
+/* Safe anywhere. */
+bool helper_is_running(void);
+bool helper_is_calling_thread(void);
+/* Safe anywhere. Has the thread run this duty now. False when there is no thread. */
+bool helper_hasten(const struct duty *duty);
+/* Has the thread run function(argument), and waits for that, unless it is busy for too long. */
+void helper_call(void (*function)(void *argument), void *argument);
+
+/*
+ * Makes a call of the host's while the thread does not exist. The caller then starts a new one,
+ * which so inherits what the call has changed: namespaces, a seccomp filter, Landlock's rules.
+ * Returns what the call returned, and keeps the errno that it set.
+ */
+long helper_step_aside(long (*call)(void *argument), void *argument);
+
+/* Finds out which system calls are safe under the seccomp filters in place. */
+void helper_probe_calls(void);
+/* Whether that still holds, for any thread. */
+bool helper_probes_hold(void);
+/* The host may be about to install a filter that we will not see. */
+void helper_expect_filter(void);
+/* The host is about to install this one. `binds_helper`: it will hold for the helper thread too. */
+void helper_heed_filter(const struct sock_fprog *filter, bool binds_helper);
 
 #endif

@@ -1,6 +1,6 @@
 #include "collector/control/interpreter_check.h"
 #include "collector/base/process.h"
-#include "collector/control/launch.h"
+#include "collector/control/notice.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/stack.h"
 
@@ -121,7 +121,7 @@ static void check_python(bool may_warn)
 	snprintf(reason, sizeof reason,
 		 "-%c keeps Python from loading the binding; drop it, or `import ringprof`", flag);
 	if (flag)
-		launch_complain(PROBLEM, reason);
+		notice_about_program(PROBLEM, reason);
 }
 
 static void check_ruby(bool may_warn)
@@ -143,8 +143,9 @@ static void check_ruby(bool may_warn)
 	}
 	read_command_line(&line);
 	if (disables_rubyopt(line.words, line.end))
-		launch_complain(PROBLEM, "--disable=rubyopt keeps Ruby from loading the binding; "
-					 "drop it, or call Ringprof.configure");
+		notice_about_program(PROBLEM,
+				     "--disable=rubyopt keeps Ruby from loading the binding; "
+				     "drop it, or call Ringprof.configure");
 }
 
 void interpreter_check(bool may_warn)
@@ -169,5 +170,5 @@ void interpreter_check_at_exit(void)
 		reason = "its Ruby did not load the binding; call Ringprof.configure there";
 	if (reason && !stack_interpreter && process_is_ours() && recording_is_open() &&
 	    embedded.pid == getpid())
-		launch_complain(PROBLEM, reason);
+		notice_about_program(PROBLEM, reason);
 }

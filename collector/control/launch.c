@@ -1,9 +1,9 @@
 #include "collector/control/launch.h"
 #include "collector/base/error.h"
-#include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/control/interpreter_check.h"
+#include "collector/control/notice.h"
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
 #include "collector/heap/sampler.h"
@@ -69,21 +69,6 @@ static void at_exit_without_status(void)
 }
 #endif
 
-/* A standard error that nobody reads any more must not cost the host a SIGPIPE. */
-void launch_complain(const char *problem, const char *reason)
-{
-	const uint64_t pipe_signal = SIGNAL_BIT(SIGPIPE);
-	const struct timespec no_wait = {0};
-	char line[1200];
-	int length = snprintf(line, sizeof line, "ringprof: %s %.64s: %s\n", problem,
-			      program_invocation_short_name, reason);
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, pipe_signal);
-
-	if (raw_syscall(SYS_write, STDERR_FILENO, line, length) == -EPIPE)
-		raw_syscall(SYS_rt_sigtimedwait, &pipe_signal, 0, &no_wait, sizeof pipe_signal);
-	kernel_change_mask(SIG_SETMASK, mask);
-}
-
 static bool is_the_one_to_profile(const struct settings *settings)
 {
 	const char *only = getenv(ONLY_PID_VARIABLE);
@@ -139,14 +124,18 @@ static void launch(void)
 	int saved_errno = errno;
 	const char *session = getenv(SESSION_VARIABLE);
 	const char *preloads = getenv("LD_PRELOAD");
+	bool is_preloaded =
+		!getauxval(AT_SECURE) && (session || (preloads && strstr(preloads, "libringprof")));
 	struct settings settings;
 
 	sampler_set_interval(0);
 	ringprof_heap_mute();
 	is_turned_on = profiler_init();
+	if (!settings_disabled_by_environment())
+		notice_init(is_preloaded);
 	if (libc_is_foreign() && !settings_disabled_by_environment())
-		launch_complain("not profiling",
-				"it uses musl, and this collector is built for glibc");
+		notice_about_program("not profiling",
+				     "it uses musl, and this collector is built for glibc");
 	if (is_turned_on) {
 		libc_at_fork(NULL, NULL, reset_control_in_child);
 #if LIBC_IS_MUSL
@@ -155,11 +144,10 @@ static void launch(void)
 		on_exit(at_exit, NULL);
 #endif
 	}
-	if (is_turned_on && !getauxval(AT_SECURE) &&
-	    (session || (preloads && strstr(preloads, "libringprof")))) {
+	if (is_turned_on && is_preloaded) {
 		settings_init(&settings);
 		if (!start_as_preloaded(&settings, session) && settings.log_level >= LOG_ERROR)
-			launch_complain("not profiling", ringprof_last_error());
+			notice_about_program("not profiling", ringprof_last_error());
 		if (started_profiling)
 			interpreter_check(settings.log_level >= LOG_WARNING);
 		settings_fini(&settings);

@@ -10,9 +10,6 @@ bool launch_once(void);
 /* Whether profiling was started that way, and so is not the program's to configure or end. */
 bool launch_started_profiling(void);
 
-/* Writes "ringprof: PROBLEM PROGRAM: REASON" to standard error. */
-void launch_complain(const char *problem, const char *reason);
-
 /* Serializes the calls that start, stop and flush, keeps the caller from being cancelled in one,
  * and keeps what they allocate out of the heap profile. */
 int launch_lock_control(void);

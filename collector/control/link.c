@@ -5,12 +5,15 @@
 #include "collector/base/seccomp_filter.h"
 #include "collector/control/offer.h"
 #include "collector/unwind/module_table.h"
+#include "shm/base/folder_group.h"
+#include "shm/base/lines.h"
 #include "shm/session/host_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 
 #ifndef SO_PASSRIGHTS
@@ -34,6 +37,10 @@ static _Atomic bool is_allowed;
 static _Atomic uint32_t first_unoffered;
 
 static struct kept_descriptor listener;
+/* A signalfd, by which link_wake() ends a wait. Once the host has changed its user or its root, no
+ * other descriptor of the thread can be reached from outside. */
+static struct kept_descriptor waker;
+static _Atomic bool has_waker;
 static struct kept_descriptor callers[MAX_CALLERS];
 static unsigned callers_accepted;
 static uint64_t next_listen_ns;
@@ -54,51 +61,70 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
 	next_listen_ns = 0;
 }
 
-static const long on_descriptors[] = {SYS_bind,    SYS_listen,  SYS_accept4,    SYS_connect,
-				      SYS_sendmsg, SYS_recvmsg, SYS_setsockopt, SYS_fchmodat,
-				      SYS_pread64, SYS_fcntl,   SYS_fstat,      SYS_read,
-				      SYS_geteuid};
+static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_signalfd4,  SYS_bind,
+			     SYS_listen,  SYS_accept4,    SYS_connect,    SYS_sendmsg,
+			     SYS_recvmsg, SYS_setsockopt, SYS_getsockopt, SYS_fchmodat,
+			     SYS_pread64, SYS_fcntl,      SYS_fstat,      SYS_read};
 
-bool link_try_calls(void)
+/* A filter may allow some kinds of socket and not ours. The other calls only have to fail. */
+static bool try_calls(void)
 {
 	long fd = raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	size_t count = kernel_may_kill() ? sizeof calls / sizeof *calls : 0;
 
-	for (size_t i = 0; i < sizeof on_descriptors / sizeof *on_descriptors; i++)
-		raw_syscall(on_descriptors[i], -1);
-	raw_syscall(SYS_ppoll, 0, 0, &(struct timespec){0});
+	for (size_t i = 0; i < count; i++)
+		raw_syscall(calls[i], -1, -1);
 	if (fd >= 0)
 		raw_syscall(SYS_close, fd);
 	return fd >= 0 || fd == -EMFILE || fd == -ENFILE;
 }
 
-void link_set_allowed(bool allowed)
+void link_probe_calls(void)
 {
-	atomic_store(&is_allowed, allowed);
+	atomic_store(&is_allowed, kernel_allows(try_calls));
 }
 
 void link_heed_filter(const struct sock_fprog *filter)
 {
-	bool allowed = seccomp_filter_allows(filter, SYS_socket) &&
-		       seccomp_filter_allows(filter, SYS_ppoll);
+	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+		if (!seccomp_filter_allows(filter, calls[i]))
+			atomic_store(&is_allowed, false);
+}
 
-	for (size_t i = 0; i < sizeof on_descriptors / sizeof *on_descriptors; i++)
-		allowed &= seccomp_filter_allows(filter, on_descriptors[i]);
-	if (!allowed)
-		link_set_allowed(false);
+static bool open_waker(void)
+{
+	const uint64_t signals = SIGNAL_BIT(LIBC_CANCEL_SIGNAL);
+	long fd = descriptor_get(&waker) >= 0
+			  ? -1
+			  : raw_syscall(SYS_signalfd4, -1, &signals, sizeof signals,
+					SFD_NONBLOCK | SFD_CLOEXEC);
+
+	if (fd >= 0)
+		descriptor_keep(&waker, (int)fd);
+	atomic_store(&has_waker, descriptor_get(&waker) >= 0);
+	return atomic_load(&has_waker);
 }
 
 void link_listen(void)
 {
-	if (!atomic_load(&is_allowed) || descriptor_get(&listener) >= 0 ||
-	    kernel_clock_ns(CLOCK_MONOTONIC) < next_listen_ns)
+	if (!atomic_load(&is_allowed) || kernel_clock_ns(CLOCK_MONOTONIC) < next_listen_ns ||
+	    (open_waker() && descriptor_get(&listener) >= 0))
 		return;
 
-	int fd = host_socket_listen(folder, name, BACKLOG, false);
+	int fd = atomic_load(&has_waker) ? host_socket_listen(folder, name, BACKLOG, false) : -1;
 	/* Closing a descriptor that a caller has sent could wait for ever. Since Linux 6.16. */
-	if (fd >= 0)
+	if (fd >= 0 && !commands.take_task_file)
 		raw_syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int));
 	if (fd < 0 || !descriptor_keep(&listener, fd))
 		next_listen_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LISTEN_RETRY_NS;
+}
+
+static struct ucred peer_of(int fd)
+{
+	struct ucred peer = {.uid = (uid_t)-1};
+
+	raw_syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+	return peer;
 }
 
 static int offer_on(int fd, uint32_t first, bool from_held)
@@ -141,6 +167,42 @@ void link_keep_up(void)
 		first_untried = end;
 }
 
+static uint64_t pid_namespace_at(const char *path)
+{
+	struct stat file = {0};
+
+	raw_syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0);
+	return file.st_ino;
+}
+
+/* The exporter's own rule is in exporter/read/host_offers.c. */
+static bool is_seen_by(struct ucred exporter)
+{
+	uint64_t own_namespace = pid_namespace_at("/proc/self/ns/pid");
+	char path[48];
+
+	stpcpy(lines_put_number(stpcpy(path, "/proc/"), (uint32_t)exporter.pid), "/ns/pid");
+	return exporter.uid == (uid_t)raw_syscall(SYS_geteuid) && exporter.pid > 0 &&
+	       own_namespace && pid_namespace_at(path) == own_namespace;
+}
+
+bool link_hand_over(bool from_held)
+{
+	struct stat status = {0};
+
+	if (!atomic_load(&is_allowed) ||
+	    raw_syscall(SYS_newfstatat, AT_FDCWD, folder, &status, 0) < 0 ||
+	    !folder_is_private(&status, (uid_t)raw_syscall(SYS_geteuid)))
+		return false;
+
+	int fd = host_socket_connect(folder, EXPORTER_SOCKET_NAME);
+	if (fd < 0)
+		return false;
+	bool is_handed_over = is_seen_by(peer_of(fd)) && offer_on(fd, 1, from_held) == 0;
+	raw_syscall(SYS_close, fd);
+	return is_handed_over;
+}
+
 void link_offer_now(void)
 {
 	if (has_sidecar && atomic_load(&is_allowed))
@@ -170,16 +232,46 @@ static int carry_out(const struct host_message *request)
 	}
 }
 
+/* Only root can have opened them for us. Takes or closes every descriptor that came. */
+static void take_files(int fd, const struct host_message *message, const struct msghdr *packet)
+{
+	const struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
+	size_t count = rights && rights->cmsg_type == SCM_RIGHTS
+			       ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int)
+			       : 0;
+	bool are_wanted = count && message->kind == HOST_TASK_FILES && commands.take_task_file &&
+			  peer_of(fd).uid == 0;
+
+	for (size_t i = 0; i < count; i++) {
+		int file = ((const int *)CMSG_DATA(rights))[i];
+
+		if (are_wanted)
+			commands.take_task_file(message->tids[i], file);
+		else
+			raw_syscall(SYS_close, file);
+	}
+}
+
 static void serve_caller(struct kept_descriptor *caller)
 {
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(HOST_MESSAGE_MAX_TASKS * sizeof(int))] = {
+		0};
 	struct host_message request = {0};
+	/* Among the host's descriptors there is no room for any that a caller sends. */
 	struct msghdr packet = {.msg_iov = &(struct iovec){&request, sizeof request},
-				.msg_iovlen = 1};
+				.msg_iovlen = 1,
+				.msg_control = control,
+				.msg_controllen = descriptors_are_private() ? sizeof control : 0};
 	int fd = descriptor_get(caller);
-	long size = fd < 0 ? -EAGAIN : raw_syscall(SYS_recvmsg, fd, &packet, MSG_DONTWAIT);
+	long size = fd < 0 ? -EAGAIN
+			   : raw_syscall(SYS_recvmsg, fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
 	if (size == -EAGAIN)
 		return;
+	take_files(fd, &request, &packet);
+	if (request.kind == HOST_TASK_FILES) /* more may follow */
+		return;
+
 	int result = size == sizeof request ? carry_out(&request) : -EPROTO;
 	struct host_message answer = host_message_make(HOST_ANSWER, result, id);
 
@@ -207,25 +299,34 @@ static void accept_caller(void)
 
 bool link_serve(uint64_t wait_ns)
 {
-	struct pollfd watched[MAX_CALLERS + 1];
+	enum {
+		LISTENER = MAX_CALLERS,
+		WAKER,
+		WATCHED_COUNT
+	};
+	struct pollfd watched[WATCHED_COUNT];
 	struct timespec timeout = kernel_timespec(wait_ns);
+	struct signalfd_siginfo wakeups[8];
 
 	if (!atomic_load(&is_allowed))
 		return false;
-	for (size_t i = 0; i <= MAX_CALLERS; i++)
-		watched[i] = (struct pollfd){
-			.fd = descriptor_get(i < MAX_CALLERS ? &callers[i] : &listener),
-			.events = POLLIN};
-	if (watched[MAX_CALLERS].fd < 0)
+	for (size_t i = 0; i < WATCHED_COUNT; i++)
+		watched[i] = (struct pollfd){.fd = descriptor_get(i == WAKER      ? &waker
+								  : i == LISTENER ? &listener
+										  : &callers[i]),
+					     .events = POLLIN};
+	if (watched[LISTENER].fd < 0 || watched[WAKER].fd < 0)
 		return false;
 
-	long ready = raw_syscall(SYS_ppoll, watched, MAX_CALLERS + 1, &timeout);
+	long ready = raw_syscall(SYS_ppoll, watched, WATCHED_COUNT, &timeout);
 	if (ready <= 0)
 		return ready == 0;
+	if (watched[WAKER].revents && descriptor_get(&waker) >= 0)
+		return raw_syscall(SYS_read, watched[WAKER].fd, wakeups, sizeof wakeups) > 0;
 	for (size_t i = 0; i < MAX_CALLERS; i++)
 		if (watched[i].revents)
 			serve_caller(&callers[i]);
-	if (watched[MAX_CALLERS].revents)
+	if (watched[LISTENER].revents)
 		accept_caller();
 	kernel_sleep_ns(REST_NS);
 	return true;
@@ -233,18 +334,20 @@ bool link_serve(uint64_t wait_ns)
 
 void link_close(void)
 {
+	atomic_store(&has_waker, false);
+	descriptor_drop(&waker);
 	descriptor_drop(&listener);
+	next_listen_ns = 0;
 	for (size_t i = 0; i < MAX_CALLERS; i++)
 		descriptor_drop(&callers[i]);
 	offer_drop_files();
 }
 
-void link_wake(void)
+void link_wake(uint32_t helper_tid)
 {
-	int fd = atomic_load(&is_allowed) ? host_socket_connect(folder, name) : -1;
-
-	if (fd >= 0)
-		raw_syscall(SYS_close, fd);
+	/* The thread has this signal blocked, and nobody else ever sends it there. */
+	if (atomic_load(&has_waker))
+		raw_syscall(SYS_tgkill, kernel_pid(), helper_tid, LIBC_CANCEL_SIGNAL);
 }
 
 int link_flush(uint64_t timeout_ns)

@@ -8,20 +8,21 @@
 #include <linux/filter.h>
 #include <stdbool.h>
 
-/* What a caller may ask for. All run on the helper thread, and return 0 or -errno. */
+/* What a caller may ask for. All run on the helper thread. Results are 0 or -errno. */
 struct link_commands {
 	int (*set_paused)(bool paused);
 	int (*set_rate)(uint32_t rate_hz);
 	int (*gather_memory)(void);
+	/* NULL when none is wanted. Takes `fd`. */
+	void (*take_task_file)(uint32_t tid, int fd);
 };
 
 /* For each new ring, while there is no helper thread. The folder is borrowed. */
 void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar,
 	       struct link_commands served);
-/* Whether a seccomp filter lets the calls of this file through. Fit for kernel_allows(). */
-bool link_try_calls(void);
-/* Until this says so, the rest does nothing. */
-void link_set_allowed(bool is_allowed);
+/* Finds out whether a seccomp filter lets the calls of this file through. Until then, and if not,
+ * the rest does nothing. */
+void link_probe_calls(void);
 /* Any thread. Takes that back if this filter, which is about to be installed, is in the way. */
 void link_heed_filter(const struct sock_fprog *filter);
 
@@ -37,8 +38,12 @@ void link_close(void);
 
 /* Any thread, even in a handler. Hands a running sidecar what it has not had, without waiting. */
 void link_offer_now(void);
-/* Ordinary thread. Makes link_serve return. */
-void link_wake(void);
+/* Offers every file to a running sidecar that can see this process, and returns whether there is
+ * one. From then on that sidecar finds files and figures by itself. `from_held` is for the helper
+ * thread. */
+bool link_hand_over(bool from_held);
+/* Safe anywhere. Makes link_serve return. */
+void link_wake(uint32_t helper_tid);
 /* Ordinary thread. Has the sidecar ship what the rings hold, and sets the last error. -ENOTCONN
  * when none is running. */
 int link_flush(uint64_t timeout_ns);

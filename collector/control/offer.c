@@ -6,6 +6,7 @@
 #include "collector/sampling/recording.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
+#include "shm/base/lines.h"
 #include "shm/ring/build_id.h"
 #include "shm/session/host_socket.h"
 
@@ -88,16 +89,9 @@ static int open_module(uint32_t number)
 static int open_perf_map(void)
 {
 	char path[32] = "/tmp/perf-";
-	char *end = path + strlen(path);
-	uint32_t pid = kernel_pid();
-	uint32_t unit = 1;
 	struct stat file = {0};
 
-	while (pid / unit >= 10)
-		unit *= 10;
-	for (; unit; unit /= 10)
-		*end++ = (char)('0' + pid / unit % 10);
-	memcpy(end, ".map", sizeof ".map");
+	stpcpy(lines_put_number(path + strlen(path), kernel_pid()), ".map");
 
 	/* Anyone can put a file of this name there. */
 	int fd = open_regular(path, false, &file);

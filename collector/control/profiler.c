@@ -5,26 +5,36 @@
 #include "collector/base/linkage.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
+#include "collector/control/crowding.h"
 #include "collector/control/heap.h"
 #include "collector/control/helper.h"
+#include "collector/control/housekeeping.h"
 #include "collector/control/link.h"
 #include "collector/control/plan.h"
+#include "collector/control/rights.h"
 #include "collector/memory/watch.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
+#include "collector/sampling/relay.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/modules.h"
+#include "collector/wall/task_files.h"
 #include "collector/wall/wall.h"
+#include "shm/ring/ring_request.h"
+#include "shm/session/host_socket.h"
 #include "shm/session/refusal.h"
 
 /* Kept for forked children, which can't read settings: that allocates. */
 static struct recording_plan plan;
 static bool follows_forks;
 static bool wants_helper;
+/* The helper thread is wanted only until a sidecar can see this process. */
+static bool helps_only_sidecar;
 static bool has_sidecar;
+static bool is_paused;
 static bool is_turned_on;
 /* Older kernels start a fork again if a signal arrives during it, so a large one would never end.
  */
@@ -53,7 +63,9 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 
 	if (result < 0)
 		return result;
-	kernel_find_fast_clock();
+	/* Otherwise we would not hear if the host made reading that clock a fault. */
+	if (startup_modules_interposed())
+		kernel_find_fast_clock();
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(&plan, settings, folder, from_exec);
 	result = heap_plan(settings, &plan);
@@ -63,19 +75,44 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	follows_forks = settings->subprocesses;
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
-	wants_helper = settings->helper_thread == SWITCH_ON || wants_wall() ||
-		       memory_watch_needs_helper(settings) ||
-		       (settings->helper_thread == SWITCH_AUTO &&
-			(has_sidecar || !startup_modules_interposed()));
+	bool needs_helper =
+		settings->helper_thread == SWITCH_ON || wants_wall() ||
+		memory_watch_needs_helper(settings) ||
+		(settings->helper_thread == SWITCH_AUTO && !startup_modules_interposed());
+	wants_helper = needs_helper || (settings->helper_thread == SWITCH_AUTO && has_sidecar);
 	result = memory_watch_plan(settings, wants_helper, &plan);
 	if (result < 0)
 		return result;
+	helps_only_sidecar = wants_helper && !needs_helper && !memory_watch_is_worth_a_thread();
+	if (wants_helper)
+		helper_prepare();
 
+	relay_begin(startup_modules_interposed());
 	result = lock_run(open_ring, NULL);
 	if (result < 0)
 		return error_set(result, "can't make a ring in %s: %s", folder,
 				 session_refusal_text(result));
 	return 0;
+}
+
+static void serve_request(void);
+
+/* A paused host without the helper thread keeps its timers, so that it hears when to resume. */
+static void set_sampling(bool is_on)
+{
+	if (registry_is_sampling())
+		registry_stop_sampling();
+	recording.discards_ticks =
+		!is_on || !(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL));
+	if (is_on || recording.serve_request)
+		registry_start_sampling();
+}
+
+/* With a new ring. */
+static void take_requests(void)
+{
+	recording.serve_request = helps_only_sidecar ? serve_request : NULL;
+	atomic_store(&recording.writer.header->status.takes_requests, helps_only_sidecar);
 }
 
 static int begin_sampling(void *unused)
@@ -88,14 +125,16 @@ static int begin_sampling(void *unused)
 	if (self_thread)
 		thread_install_signal_stack(self_thread);
 	recording.observer = wants_wall() ? &wall_observer : NULL;
+	take_requests();
 	registry_discover();
-	registry_start_sampling();
+	is_paused = false;
+	set_sampling(true);
 	heap_begin();
 	return 0;
 }
 
 static const struct duty memory_duty = {memory_watch_begin_duty, memory_watch_keep_up,
-					memory_watch_end_duty};
+					memory_watch_end_duty, memory_watch_abandon_duty};
 
 static int hasten_memory_duty(void *unused)
 {
@@ -133,19 +172,42 @@ static int set_rate(uint32_t rate_hz)
 static void begin_helping(void)
 {
 	static const struct duty wall_duty = {wall_begin_looking, wall_look_around,
-					      wall_end_looking};
+					      wall_end_looking, NULL};
 
 	link_init(plan.folder, recording.id, has_sidecar,
-		  (struct link_commands){profiler_set_paused, set_rate, memory_watch_refresh});
+		  (struct link_commands){profiler_set_paused, set_rate, memory_watch_refresh,
+					 wants_wall() ? task_files_take_lent : NULL});
 	memory_watch_begin();
-	if (wants_helper)
-		helper_add_duty(&memory_duty);
+	if (has_sidecar)
+		helper_probe_calls();
+	if (!wants_helper) {
+		link_offer_now();
+		return;
+	}
+	helper_add_duty(&rights_duty);
+	helper_add_duty(&memory_duty);
 	if (wants_wall())
 		helper_add_duty(&wall_duty);
-	if (wants_helper)
+	helper_add_duty(housekeeping_duty(helps_only_sidecar));
+
+	if (helps_only_sidecar && link_hand_over(false)) {
+		helper_go_without(NULL);
+		return;
+	}
+	crowding_watch(plan.folder);
+	if (crowding_is_near()) {
+		helper_go_without(CROWDING_REASON);
+		link_offer_now();
+	} else {
 		helper_start();
-	else if (has_sidecar)
-		helper_go_without();
+	}
+}
+
+/* Any thread, even in a handler. Hands a sidecar the files that it has not had yet. */
+static void offer_rest(void)
+{
+	if (helper_probes_hold())
+		link_offer_now();
 }
 
 int profiler_begin(void)
@@ -183,7 +245,7 @@ void profiler_end(void)
 {
 	memory_watch_catch_up(hasten_on_own_stack);
 	if (recording_is_open())
-		helper_offer_rest();
+		offer_rest();
 	helper_stop();
 	memory_watch_end();
 	lock_run(end_sampling, NULL);
@@ -203,6 +265,8 @@ void profiler_retire(void)
 		return;
 	lock_run(note_filter, NULL);
 	profiler_end();
+	relay_end();
+	rights_end();
 	ticks_restart_forks = false;
 	process_disown();
 }
@@ -214,15 +278,43 @@ static int set_paused(void *argument)
 	if (!recording_is_open())
 		return -ESRCH;
 	if (paused && recording_state() == SEGMENT_RUNNING) {
-		registry_stop_sampling();
+		is_paused = true;
+		set_sampling(false);
 		recording_set_state(SEGMENT_PAUSED);
 	} else if (!paused && recording_state() == SEGMENT_PAUSED) {
+		is_paused = false;
 		recording_set_state(SEGMENT_RUNNING);
 		if (!handler_was_displaced())
-			registry_start_sampling();
+			set_sampling(true);
 	}
 	heap_set_paused(recording_state() != SEGMENT_RUNNING);
 	return 0;
+}
+
+static int carry_out_request(void *unused)
+{
+	(void)unused;
+	if (!recording_is_open() || !recording_has_request())
+		return 0;
+
+	struct segment_status *status = &recording.writer.header->status;
+	union ring_request_word asked = {.word = atomic_load(&status->request)};
+	uint16_t rate_hz = asked.request.rate_hz;
+
+	if (rate_hz >= 1 && rate_hz <= HOST_MAX_RATE_HZ)
+		set_period(&(uint64_t){NS_PER_SECOND / rate_hz});
+	if (asked.request.state)
+		set_paused(&(bool){asked.request.state == SEGMENT_PAUSED});
+	atomic_store(&status->served_request, asked.word);
+	return 0;
+}
+
+/* Also in a handler: the lock's holder has its signals blocked, and waits for nothing of the
+ * host's.
+ */
+static void serve_request(void)
+{
+	lock_run(carry_out_request, NULL);
 }
 
 int profiler_set_paused(bool paused)
@@ -280,7 +372,7 @@ static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
 		wall_settle();
-		helper_offer_rest(); /* here, for the sake of the lock's stack */
+		offer_rest(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
 		recording_set_state(SEGMENT_EXITED);
 	}
@@ -294,10 +386,19 @@ static int settle_at_exit(void *status)
 	return mark_exited(status);
 }
 
+/* Joining is not safe everywhere that a process may end, so it is done only where it matters:
+ * valgrind takes the memory of a thread that still runs for a leak. */
+static void let_helper_finish(void)
+{
+	memory_watch_catch_up(hasten_on_own_stack);
+	if (kernel_is_valgrind() && process_is_ours())
+		helper_stop();
+}
+
 void profiler_on_exit(int status)
 {
 	heap_check_silence();
-	memory_watch_catch_up(hasten_on_own_stack);
+	let_helper_finish();
 	if (process_is_ours())
 		lock_run(settle_at_exit, &status);
 }
@@ -306,13 +407,16 @@ void profiler_on_exit(int status)
  * can take it. Other threads are left running: their remainders are the exporter's to book. */
 void profiler_on_sudden_exit(int status)
 {
-	memory_watch_catch_up(hasten_on_own_stack);
+	let_helper_finish();
 	if (process_is_ours() && recording_is_open())
 		lock_run(mark_exited, &status);
 }
 
 static void before_fork(void)
 {
+	/* The child is to inherit what an idle host has yet to hear of. */
+	if (helps_only_sidecar && process_is_ours())
+		serve_request();
 	forking.blocked_our_signal =
 		ticks_restart_forks && !(kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL)) &
 					 SIGNAL_BIT(TIMER_SIGNAL));
@@ -330,7 +434,7 @@ static int follow_into_child(void *unused)
 {
 	(void)unused;
 	bool was_open = recording_is_open();
-	bool was_sampling = registry_is_sampling();
+	bool was_sampling = registry_is_sampling() && !is_paused;
 
 	recording_forget();
 	atomic_store(&recording.visitors, 0);
@@ -342,15 +446,17 @@ static int follow_into_child(void *unused)
 	/* One lane for now: most children exec at once. The rest come with the first samples. */
 	plan.identity.flags = (plan.identity.flags & ~SEGMENT_FROM_EXEC) | SEGMENT_FORKED;
 	int result = recording_open(&plan, 0, 1);
-	if (result < 0)
+	if (result < 0) {
 		session_refusal_leave(plan.folder, result);
-	else if (was_sampling)
-		registry_start_sampling();
-	else
+		return 0;
+	}
+	take_requests();
+	is_paused = !was_sampling;
+	set_sampling(was_sampling);
+	if (!was_sampling)
 		recording_set_state(SEGMENT_PAUSED);
-	if (result == 0)
-		heap_begin();
-	return result == 0;
+	heap_begin();
+	return 1;
 }
 
 static void after_fork_in_child(void)
@@ -375,6 +481,7 @@ static void after_fork_in_child(void)
 static void init_once(void)
 {
 	libc();
+	kernel_look_for_valgrind();
 	if (libc_is_foreign() || settings_disabled_by_environment() ||
 	    (linkage_is_static() && linkage_stands_aside()))
 		return;

@@ -2,6 +2,7 @@
 #include "collector/base/error.h"
 #include "collector/base/kernel.h"
 #include "collector/control/link.h"
+#include "collector/control/notice.h"
 #include "collector/control/profiler.h"
 #include "collector/control/supervisor.h"
 #include "shm/base/folder_group.h"
@@ -74,7 +75,7 @@ static pid_t start_supervisor(const struct settings *settings, const char *expor
 		argv[count] = command.argv[count];
 	/* Holding a pipe open would keep its reader waiting; the exporter opens it for each
 	 * message. */
-	bool is_open = fstat(STDERR_FILENO, &stream) == 0;
+	bool is_open = notice_stderr_is_users() && fstat(STDERR_FILENO, &stream) == 0;
 	bool is_pipe = is_open && S_ISFIFO(stream.st_mode);
 	if (is_pipe) {
 		snprintf(inode, sizeof inode, "%llu", (unsigned long long)stream.st_ino);

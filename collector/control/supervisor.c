@@ -52,6 +52,7 @@ static void leave_host(const struct orders *orders)
 
 	raw_syscall(SYS_setsid); /* out of reach of the terminal's signals */
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof-keeper");
+	raw_syscall(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE); /* the exporter reads the clock */
 	raw_syscall(SYS_chdir, "/");
 	for (int number = 1; number < NSIG; number++)
 		raw_syscall(SYS_rt_sigaction, number, kernel_default_action, 0, sizeof(uint64_t));

@@ -8,12 +8,27 @@
 #include "collector/base/process.h"
 #include "collector/interpose/signal_stacks.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/relay.h"
 #include "collector/sampling/timer.h"
 
 struct swap {
 	const struct sigaction *action;
 	struct sigaction *earlier;
 };
+
+/* siginterrupt() has asked that signal() leave SA_RESTART out. */
+static _Atomic bool interrupts_calls;
+
+static bool may_be_relayed(int number)
+{
+	return number >= 1 && number < NSIG && number != TIMER_SIGNAL;
+}
+
+static sighandler_t set_handler_by(sighandler_t (*set)(int, sighandler_t), int number,
+				   sighandler_t handler)
+{
+	return may_be_relayed(number) ? relay_signal(set, number, handler) : set(number, handler);
+}
 
 static bool is_ours_to_keep(int number)
 {
@@ -61,22 +76,23 @@ INTERPOSER int sigaction(int number, const struct sigaction *action, struct siga
 {
 	if (is_ours_to_keep(number))
 		return swap_host_action(action, earlier);
-	if (number < 1 || number > 64 || number == TIMER_SIGNAL)
+	if (!may_be_relayed(number))
 		return libc()->sigaction(number, action, earlier);
 	return signal_stacks_set_action(number, action, earlier);
 }
 
 INTERPOSER sighandler_t signal(int number, sighandler_t handler)
 {
-	return is_ours_to_keep(number) ? swap_host_handler(handler, SA_RESTART)
-				       : libc()->signal(number, handler);
+	return is_ours_to_keep(number)
+		       ? swap_host_handler(handler, interrupts_calls ? 0 : SA_RESTART)
+		       : set_handler_by(libc()->signal, number, handler);
 }
 
 INTERPOSER sighandler_t sysv_signal(int number, sighandler_t handler)
 {
 	return is_ours_to_keep(number)
 		       ? swap_host_handler(handler, (int)(SA_RESETHAND | SA_NODEFER))
-		       : libc()->sysv_signal(number, handler);
+		       : set_handler_by(libc()->sysv_signal, number, handler);
 }
 
 /* What signal() becomes in a program compiled as strict ISO C. */
@@ -94,6 +110,20 @@ INTERPOSER sighandler_t bsd_signal(int number, sighandler_t handler);
 sighandler_t bsd_signal(int number, sighandler_t handler)
 {
 	return signal(number, handler);
+}
+
+INTERPOSER int siginterrupt(int number, int interrupts)
+{
+	struct sigaction action;
+
+	if (number == TIMER_SIGNAL && !LIBC_IS_MUSL) /* musl's signal() does not remember it */
+		interrupts_calls = interrupts;
+	if (!is_ours_to_keep(number))
+		return libc()->siginterrupt(number, interrupts);
+	if (swap_host_action(NULL, &action) < 0)
+		return -1;
+	action.sa_flags = interrupts ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
+	return swap_host_action(&action, NULL);
 }
 
 INTERPOSER int sigignore(int number)

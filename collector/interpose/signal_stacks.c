@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
+#include "collector/sampling/relay.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
 #include "shm/ring/layout.h"
@@ -32,7 +33,7 @@ int signal_stacks_set_action(int number, const struct sigaction *action, struct 
 		shielded = *action;
 		sigaddset(&shielded.sa_mask, TIMER_SIGNAL);
 	}
-	if (libc()->sigaction(number, shields ? &shielded : action, earlier) < 0)
+	if (relay_sigaction(number, shields ? &shielded : action, earlier) < 0)
 		return -1;
 	if (earlier && was_shielded)
 		sigdelset(&earlier->sa_mask, TIMER_SIGNAL);
@@ -49,7 +50,7 @@ static void shield_earlier_actions(void)
 	struct sigaction action;
 
 	for (int number = 1; number < NSIG; number++)
-		if (number != TIMER_SIGNAL && libc()->sigaction(number, NULL, &action) == 0 &&
+		if (number != TIMER_SIGNAL && relay_sigaction(number, NULL, &action) == 0 &&
 		    needs_shield(&action))
 			signal_stacks_set_action(number, &action, NULL);
 	errno = saved_errno;

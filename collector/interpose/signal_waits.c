@@ -6,6 +6,7 @@
 #undef _FORTIFY_SOURCE /* its inline ppoll would clash with ours */
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
+#include "collector/base/process.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
@@ -23,6 +24,23 @@ static const sigset_t *keep_ours_blocked(const sigset_t *mask, sigset_t *copy)
 	*copy = *mask;
 	sigaddset(copy, TIMER_SIGNAL);
 	return copy;
+}
+
+/* Only taking a signal tells whose it is. One of the host's is put back. Our ticks are pending for
+ * the thread, and so come before any that are pending for the process. */
+static bool host_has_signal_pending(void)
+{
+	const uint64_t ours = SIGNAL_BIT(TIMER_SIGNAL);
+	siginfo_t info = {0};
+
+	while (raw_syscall(SYS_rt_sigtimedwait, &ours, &info, &(struct timespec){0}, sizeof ours) >
+	       0) {
+		if (!timer_thread_of(&info)) {
+			kernel_send_again(TIMER_SIGNAL, &info);
+			return true;
+		}
+	}
+	return false;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
@@ -57,6 +75,16 @@ INTERPOSER int sigwait(const sigset_t *set, int *number)
 		return errno;
 	*number = received;
 	return 0;
+}
+
+INTERPOSER int sigpending(sigset_t *set)
+{
+	int result = libc()->sigpending(set);
+
+	if (result == 0 && sigismember(set, TIMER_SIGNAL) && handler_was_installed() &&
+	    process_is_ours() && !host_has_signal_pending())
+		sigdelset(set, TIMER_SIGNAL);
+	return result;
 }
 
 INTERPOSER int signalfd(int fd, const sigset_t *set, int flags)

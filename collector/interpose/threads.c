@@ -1,11 +1,15 @@
 /* Each new thread passes through here first, to be given its timer and its signal stack. */
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
+#include "collector/control/crowding.h"
 #include "collector/sampling/self.h"
+#include "shm/base/raw_syscall.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 #define PARCEL_COUNT 256
+#define GUARD_BYTES (64UL * 1024) /* a multiple of every page size */
 
 /* What a new thread needs from its creator. They come from a pool, because a thread that frees
  * memory is given a malloc arena that it may never have wanted. */
@@ -101,6 +105,23 @@ static int start_c11_thread(void *parcel)
 	return ((thrd_start_t)call.routine)(call.argument);
 }
 
+/* libc gives the same error when it has no room for the stack, and then no thread's end would help.
+ */
+static bool has_made_room(const struct parcel *parcel)
+{
+	if (!crowding_may_be_ours())
+		return false;
+
+	long stack = raw_syscall(SYS_mmap, 0, parcel->stack_bytes + GUARD_BYTES, PROT_NONE,
+				 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (raw_failed(stack))
+		return false;
+	bool fits = raw_syscall(SYS_mprotect, stack + GUARD_BYTES, parcel->stack_bytes,
+				PROT_READ | PROT_WRITE) == 0;
+	raw_syscall(SYS_munmap, stack, parcel->stack_bytes + GUARD_BYTES);
+	return fits && crowding_give_way();
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
 
 INTERPOSER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -111,7 +132,10 @@ INTERPOSER int pthread_create(pthread_t *thread, const pthread_attr_t *attribute
 	if (!parcel)
 		return libc()->pthread_create(thread, attributes, routine, argument);
 
-	int error = libc()->pthread_create(thread, attributes, start_posix_thread, parcel);
+	int error;
+	do
+		error = libc()->pthread_create(thread, attributes, start_posix_thread, parcel);
+	while (error == EAGAIN && has_made_room(parcel));
 	if (error)
 		parcel_cancel(parcel);
 	return error;
@@ -124,7 +148,10 @@ INTERPOSER int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 	if (!parcel)
 		return libc()->thrd_create(thread, routine, argument);
 
-	int result = libc()->thrd_create(thread, start_c11_thread, parcel);
+	int result;
+	do
+		result = libc()->thrd_create(thread, start_c11_thread, parcel);
+	while (result != thrd_success && has_made_room(parcel));
 	if (result != thrd_success)
 		parcel_cancel(parcel);
 	return result;

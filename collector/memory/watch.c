@@ -68,40 +68,35 @@ static _Atomic bool awaits_fork_handler;
 static _Atomic bool is_forbidden, verdict_holds, is_at_work;
 
 /* Beyond the collector's usual calls. jemalloc makes most of a dump's. */
-static const long figure_calls[] = {SYS_read, SYS_getrusage};
-static const long dump_calls[] = {SYS_memfd_create, SYS_write, SYS_pread64, SYS_fcntl, SYS_fstat,
+static const long calls[] = {SYS_read,    SYS_getrusage, SYS_memfd_create, SYS_write,
+			     SYS_pread64, SYS_fcntl,     SYS_fstat,
 #ifdef SYS_creat
-				  SYS_creat,        SYS_open
+			     SYS_creat,   SYS_open
 #endif
 };
+#define FIGURE_CALLS 2 /* the rest are for dumps */
 
-static bool all_calls_pass(bool (*passes)(const struct sock_fprog *filter, long call),
-			   const struct sock_fprog *filter)
+static size_t call_count(void)
 {
-	bool result = true;
-
-	for (size_t i = 0; i < sizeof figure_calls / sizeof *figure_calls; i++)
-		result &= passes(filter, figure_calls[i]);
-	for (size_t i = 0; wishes.uses_jemalloc && i < sizeof dump_calls / sizeof *dump_calls; i++)
-		result &= passes(filter, dump_calls[i]);
-	return result;
+	return wishes.uses_jemalloc ? sizeof calls / sizeof *calls : FIGURE_CALLS;
 }
 
-static bool survives(const struct sock_fprog *unused, long call)
+static bool is_allowed(void)
 {
-	(void)unused;
-	raw_syscall(call, -1);
-	return true;
-}
-
-static bool try_calls(void)
-{
-	return all_calls_pass(survives, NULL);
+	if (!atomic_load(&is_forbidden) && !atomic_exchange(&verdict_holds, true) &&
+	    !kernel_tolerates(calls, call_count()))
+		atomic_store(&is_forbidden, true);
+	return !atomic_load(&is_forbidden);
 }
 
 void memory_watch_heed_filter(const struct sock_fprog *filter)
 {
-	if (all_calls_pass(seccomp_filter_allows, filter))
+	/* A probe that is still to come is made now, since the filter may kill for its fork. */
+	bool passes = !wishes.has_helper || is_allowed();
+
+	for (size_t i = 0; i < call_count(); i++)
+		passes &= seccomp_filter_allows(filter, calls[i]);
+	if (passes)
 		return;
 	/* Sequentially consistent: either a task sees the ban, or we see it at work. */
 	atomic_store(&is_forbidden, true);
@@ -118,14 +113,6 @@ void memory_watch_begin_duty(unsigned filter_count)
 	if (filter_count != last_count)
 		atomic_store(&verdict_holds, false);
 	last_count = filter_count;
-}
-
-static bool is_allowed(void)
-{
-	if (!atomic_load(&is_forbidden) && !atomic_exchange(&verdict_holds, true) &&
-	    !kernel_allows(try_calls))
-		atomic_store(&is_forbidden, true);
-	return !atomic_load(&is_forbidden);
 }
 
 bool memory_watch_needs_helper(const struct settings *settings)
@@ -229,6 +216,21 @@ void memory_watch_begin(void)
 	dump_begin_ring();
 	if (wishes.uses_jemalloc)
 		begin_with_jemalloc();
+}
+
+bool memory_watch_is_worth_a_thread(void)
+{
+	return wishes.telemetry != SWITCH_OFF && (allocator_kind() == ALLOCATOR_KIND_JEMALLOC ||
+						  allocator_kind() == ALLOCATOR_KIND_MIMALLOC);
+}
+
+void memory_watch_abandon_duty(void)
+{
+	if (!recording_enter())
+		return;
+	if (wishes.telemetry != SWITCH_OFF && !self_first_thread_has_ended())
+		atomic_store(&watch.section->gatherer, GATHERER_NONE);
+	recording_leave();
 }
 
 void memory_watch_forget(void)

@@ -13,6 +13,9 @@ bool memory_watch_needs_helper(const struct settings *settings);
  * the program is only now starting: it may be a wrapper, or register its jemalloc later. */
 int memory_watch_plan(const struct settings *settings, bool has_helper,
 		      struct recording_plan *plan);
+/* After that. Whether the allocator has figures to give all the time, which only the helper thread
+ * can ask for. glibc's are too slow for that, and an exporter that sees the host reads the rest. */
+bool memory_watch_is_worth_a_thread(void);
 /* Ordinary thread. For each new ring, before its helper thread starts. */
 void memory_watch_begin(void);
 /* Ordinary thread, after the helper thread has ended. */
@@ -24,6 +27,8 @@ void memory_watch_set_paused(bool paused);
 /* The helper thread, as a duty: see collector/control/duty.h. */
 void memory_watch_begin_duty(unsigned filter_count);
 void memory_watch_end_duty(void);
+/* Any thread. Leaves the figures to the exporter. */
+void memory_watch_abandon_duty(void);
 /* The helper thread. Does what is due, and returns how long until more is. */
 uint64_t memory_watch_keep_up(void);
 /* The helper thread, on a request. Gathers now, unless it has only just done so. */

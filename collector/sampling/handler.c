@@ -1,6 +1,8 @@
 #include "collector/sampling/handler.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
+#include "collector/sampling/handler_stack.h"
+#include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
@@ -18,6 +20,7 @@ struct tick {
 	struct thread *thread;
 	const siginfo_t *info;
 	ucontext_t *context;
+	bool has_request;
 };
 
 static const struct sigaction *host_action(void)
@@ -47,10 +50,7 @@ static void take_default_action(siginfo_t *info, ucontext_t *context)
 	if (thread && thread->was_unblocked_by_us) {
 		thread->was_unblocked_by_us = false;
 		sigaddset(&context->uc_sigmask, TIMER_SIGNAL);
-		if (info->si_code == SI_TKILL)
-			raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), TIMER_SIGNAL);
-		else if (raw_syscall(SYS_rt_sigqueueinfo, kernel_pid(), TIMER_SIGNAL, info) < 0)
-			raw_syscall(SYS_kill, kernel_pid(), TIMER_SIGNAL);
+		kernel_send_again(TIMER_SIGNAL, info);
 		return;
 	}
 	/* It is blocked for now, and ends the process as we return. */
@@ -78,17 +78,33 @@ static void call_host(void *argument)
 	function(TIMER_SIGNAL, call->info, call->context);
 }
 
-/* The kernel's frame stays on the alternate stack, so that is off until the kernel restores it. */
-static void call_host_off_alternate_stack(void *call)
+static void call_host_off_alternate_stack(void *argument)
 {
-	raw_syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, 0);
-	call_host(call);
+	const struct host_call *call = argument;
+
+	handler_stack_leave_alternate(call->context);
+	call_host(argument);
+}
+
+/* Where the host's handler would run without us, or NULL for where the signal arrived. */
+static void *find_stack_for(const struct sigaction *action, const ucontext_t *context)
+{
+	const stack_t *alternate = &context->uc_stack;
+	uintptr_t sp = arch_context_stack_pointer(context);
+
+	if (action->sa_flags & SA_ONSTACK)
+		return handler_stack_may_move(action) ? handler_stack_find_room(context) : NULL;
+	/* It didn't ask for an alternate stack, and may not fit on one. */
+	return (uintptr_t)context - (uintptr_t)alternate->ss_sp < alternate->ss_size &&
+			       sp - (uintptr_t)alternate->ss_sp >= alternate->ss_size &&
+			       !kernel_is_valgrind()
+		       ? (void *)((sp - RED_ZONE_BYTES) & ~15UL)
+		       : NULL;
 }
 
 static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *context)
 {
 	struct host_call call = {host_action(), info, context};
-	const stack_t *alternate = &context->uc_stack;
 	struct sigaction in_place;
 
 	/* A host that can't see past us may save and restore our handler by signal(), which drops
@@ -106,39 +122,38 @@ static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *
 	if (call.action->sa_flags & SA_RESETHAND)
 		atomic_store(&host_action_is_spent, true);
 
-	/* A handler that didn't ask for the host's alternate stack may not fit on it. */
-	uintptr_t sp = arch_context_stack_pointer(context);
-	if (!(call.action->sa_flags & SA_ONSTACK) &&
-	    alternate->ss_size < THREAD_SIGNAL_STACK_BYTES &&
-	    (uintptr_t)context - (uintptr_t)alternate->ss_sp < alternate->ss_size &&
-	    sp - (uintptr_t)alternate->ss_sp >= alternate->ss_size)
-		arch_call_on_stack(&call, call_host_off_alternate_stack,
-				   (void *)((sp - RED_ZONE_BYTES) & ~15UL));
+	void *top = find_stack_for(call.action, context);
+	if (top)
+		arch_call_on_stack(&call, call_host_off_alternate_stack, top);
 	else
 		call_host(&call);
 }
 
 HOT_CODE HOT_FIRST static void take_tick(void *argument)
 {
-	const struct tick *tick = argument;
+	struct tick *tick = argument;
 	struct thread *thread = tick->thread;
 
 	/* A thread older than the start could not be given its signal stack from outside. The
 	 * kernel installs the one in the context as the handler returns. */
-	if (!thread->was_offered_signal_stack) {
-		thread->was_offered_signal_stack = true;
-		if (tick->context->uc_stack.ss_size == 0)
-			tick->context->uc_stack = (stack_t){.ss_sp = thread_signal_stack(thread),
-							    .ss_size = THREAD_SIGNAL_STACK_BYTES};
-	}
-	sample_take(thread, tick->context, (uint32_t)tick->info->si_overrun);
+	if (tick->context->uc_stack.ss_size == 0 && !thread->was_offered_signal_stack)
+		tick->context->uc_stack = thread_signal_stack_range(thread);
+	else if (tick->context->uc_stack.ss_size == 0)
+		handler_stack_recover(thread, tick->context);
+	thread->was_offered_signal_stack = true;
+	if (kernel_signals_in(&tick->context->uc_sigmask) & SIGNAL_BIT(SIGBUS))
+		kernel_block_signals(); /* which lets that one through */
+
+	tick->has_request = recording_has_request();
+	if (!tick->has_request && !recording.discards_ticks)
+		sample_take(thread, tick->context, (uint32_t)tick->info->si_overrun);
 }
 
 /* Uses next to nothing of the stack that it is called on, which may be the host's, and nearly full.
  */
 HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 {
-	struct tick tick = {timer_thread_of(info), info, context};
+	struct tick tick = {timer_thread_of(info), info, context, false};
 	struct thread *thread = tick.thread;
 
 	(void)number;
@@ -160,6 +175,9 @@ HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 			take_tick(&tick);
 	}
 	atomic_fetch_sub_explicit(&thread->handlers_inside, 1, memory_order_release);
+	/* Only now, since it waits for every thread to leave this handler. */
+	if (tick.has_request)
+		recording.serve_request();
 }
 
 static int put_ours_in_place(const struct sigaction *hosts)
@@ -168,8 +186,9 @@ static int put_ours_in_place(const struct sigaction *hosts)
 
 	if (!has_handler(hosts) || hosts->sa_flags & SA_RESTART)
 		ours.sa_flags |= SA_RESTART;
-	/* Every signal, libc's own for cancellation too: nothing may nest here, or jump out. */
+	/* As kernel_block_signals() does: nothing of the host's may nest here, or jump out. */
 	memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
+	sigdelset(&ours.sa_mask, SIGBUS);
 	return libc()->sigaction(TIMER_SIGNAL, &ours, NULL) < 0 ? -errno : 0;
 }
 

@@ -6,6 +6,7 @@
 #include "shm/ring/notices.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 /* Timers run 1.6% slower than the nominal rate, and samples weigh that much more, so that work
@@ -108,6 +109,17 @@ bool recording_notice(const char *text)
 	notices_write(&recording.writer, text);
 	recording_leave();
 	return true;
+}
+
+bool recording_replace_lost_memory(uintptr_t address)
+{
+	void *start = recording.writer.header;
+	size_t size = recording.writer.file_bytes;
+
+	return process_is_ours() && start && address - (uintptr_t)start < size &&
+	       !raw_failed(raw_syscall(SYS_mmap, start, size, PROT_READ | PROT_WRITE,
+				       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+				       0));
 }
 
 void recording_forget(void)

@@ -27,6 +27,10 @@ struct recording {
 	bool wants_thread_name;
 	bool needs_helper; /* for its memory figures or dumps, also after the first thread */
 	bool wants_native_frames;
+	/* The timers run only so that a request is noticed: see serve_request. */
+	bool discards_ticks;
+	/* For a host without the helper thread, or NULL. Runs in a tick, and may take the lock. */
+	void (*serve_request)(void);
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;
 	_Atomic uint64_t last_clock_check_ns;
@@ -57,6 +61,21 @@ void recording_leave(void);
 /* Safe anywhere. Leaves a sentence in the ring, which the exporter says once. False when this
  * process has no ring. */
 bool recording_notice(const char *text);
+
+/* In a handler for SIGBUS. If the address lies in the ring, puts private memory in the place of
+ * that part, which the file no longer backs. */
+bool recording_replace_lost_memory(uintptr_t address);
+
+/* In a tick. Whether the exporter has left a request in the ring that is yet to be served. */
+static inline bool recording_has_request(void)
+{
+	const struct segment_status *status = &recording.writer.header->status;
+
+	/* Relaxed: the request is one word, and a late look only serves it a tick later. */
+	return recording.serve_request &&
+	       atomic_load_explicit(&status->request, memory_order_relaxed) !=
+		       atomic_load_explicit(&status->served_request, memory_order_relaxed);
+}
 
 /* Safe in a handler. Takes the state from the ring's header. */
 enum segment_state recording_state(void);

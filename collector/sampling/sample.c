@@ -139,7 +139,7 @@ void sample_book_remainder(struct thread *thread, uint64_t clock_ns)
 {
 	struct stack_trace trace = sample_unsampled_trace(thread);
 
-	if (clock_ns <= thread->booked_ns)
+	if (clock_ns <= thread->booked_ns || recording.discards_ticks)
 		return;
 	/* Which of the thread's own tags were in force for that time is not known. */
 	write_with_all_tags(thread, &trace, clock_ns - thread->booked_ns, NULL);

@@ -31,11 +31,12 @@ static uint64_t cpu_clock_of(const struct thread *thread)
 	return kernel_clock_ns(kernel_thread_clock(thread->tid));
 }
 
-/* A sighting goes stale when others change the thread's tags, or an interpreter's names expire. */
+/* A sighting goes stale when others change the thread's tags, an interpreter's names expire, or its
+ * stack comes into view. */
 static uint64_t generation(const struct thread *thread)
 {
 	return process_tags_changes() + assigned_tags_changes(thread->tid) +
-	       names_epoch(&recording.names);
+	       names_epoch(&recording.names) + task_files_loans();
 }
 
 /* The thread's CPU clock is what shows that it changed nothing meanwhile. The comparison is for

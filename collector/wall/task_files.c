@@ -4,6 +4,8 @@
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
+#include "shm/base/lines.h"
+#include "shm/session/host_socket.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -28,17 +30,15 @@ struct open_file {
 };
 
 static struct open_file open_files[MAX_SLOTS][FILE_KINDS];
+/* `syscall` files that the exporter has opened for us. Those of threads that have ended stay until
+ * their places are needed. */
+static struct open_file lent_files[HOST_MAX_TASK_FILES];
+static uint32_t lent_count;
+static uint64_t loans;
 static _Atomic uint32_t slot_count;
 static _Atomic bool is_allowed;
 
 static const long calls[] = {SYS_pread64, SYS_fcntl, SYS_fstat};
-
-static bool try_calls(void)
-{
-	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
-		raw_syscall(calls[i], -1);
-	return true;
-}
 
 static int do_nothing(void *unused)
 {
@@ -68,24 +68,12 @@ static uint64_t take_number(const char **text, unsigned base)
 	return number;
 }
 
-static char *put_text(char *out, const char *text)
-{
-	size_t size = strlen(text);
-
-	memcpy(out, text, size + 1);
-	return out + size;
-}
-
 static int open_task_file(uint32_t tid, enum task_file kind)
 {
 	static const char *const names[] = {"/syscall", "/schedstat", "/stat"};
-	char digits[16] = "";
-	char *first = digits + sizeof digits - 1;
 	char path[64];
 
-	for (; tid; tid /= 10)
-		*--first = (char)('0' + tid % 10);
-	put_text(put_text(put_text(path, "/proc/self/task/"), first), names[kind]);
+	stpcpy(lines_put_number(stpcpy(path, "/proc/self/task/"), tid), names[kind]);
 	return (int)raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -97,8 +85,50 @@ static bool read_text(int fd, char text[TEXT_BYTES])
 	return size > 0;
 }
 
+static struct open_file *find_lent_file(uint32_t tid)
+{
+	for (uint32_t i = 0; i < lent_count; i++)
+		if (lent_files[i].tid == tid)
+			return &lent_files[i];
+	return NULL;
+}
+
+static bool is_in_use(struct open_file *file)
+{
+	char text[TEXT_BYTES];
+
+	return file && read_text(descriptor_get(&file->descriptor), text);
+}
+
+void task_files_take_lent(uint32_t tid, int fd)
+{
+	struct open_file *file = find_lent_file(tid);
+
+	if (!file && lent_count < HOST_MAX_TASK_FILES)
+		file = &lent_files[lent_count++];
+	for (uint32_t i = 0; !file && i < lent_count; i++)
+		if (raw_syscall(SYS_tgkill, kernel_pid(), lent_files[i].tid, 0) < 0)
+			file = &lent_files[i];
+	if (!file || !atomic_load(&is_allowed) || is_in_use(file)) {
+		raw_syscall(SYS_close, fd);
+		return;
+	}
+	descriptor_drop(&file->descriptor);
+	file->tid = tid;
+	loans += descriptor_keep(&file->descriptor, fd);
+}
+
+uint64_t task_files_loans(void)
+{
+	return loans;
+}
+
 static bool read_task_file(uint32_t tid, enum task_file kind, char text[TEXT_BYTES])
 {
+	struct open_file *lent = kind == FILE_SYSCALL ? find_lent_file(tid) : NULL;
+
+	if (lent && atomic_load(&is_allowed) && read_text(descriptor_get(&lent->descriptor), text))
+		return true;
 	if (!slot_count || !atomic_load(&is_allowed))
 		return false;
 
@@ -133,7 +163,7 @@ void task_files_begin(unsigned filter_count)
 	char text[TEXT_BYTES];
 
 	if (filters_tried != filter_count)
-		atomic_store(&is_allowed, kernel_allows(try_calls));
+		atomic_store(&is_allowed, kernel_tolerates(calls, sizeof calls / sizeof *calls));
 	filters_tried = filter_count;
 
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
@@ -151,6 +181,8 @@ void task_files_close(void)
 		for (size_t kind = 0; kind < FILE_KINDS; kind++)
 			descriptor_drop(&open_files[slot][kind].descriptor);
 	slot_count = 0;
+	while (lent_count)
+		descriptor_drop(&lent_files[--lent_count].descriptor);
 }
 
 static const char *find_last(const char *text, char letter)

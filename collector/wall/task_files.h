@@ -30,6 +30,12 @@ void task_files_close(void);
 /* Any thread. Reads nothing more if this filter, which is about to be installed, is in the way. */
 void task_files_heed_filter(const struct sock_fprog *filter);
 
+/* Takes a thread's `syscall` file from the exporter. A process that has changed its user may read
+ * these files, but not open them. */
+void task_files_take_lent(uint32_t tid, int fd);
+/* Changes whenever a thread that was hidden may have come into view. */
+uint64_t task_files_loans(void);
+
 enum task_state task_read_state(uint32_t tid, struct task_position *position);
 bool task_read_queueing(uint32_t tid, struct task_queueing *queueing);
 /* Leaves `name` alone on failure. It ends in a NUL. */

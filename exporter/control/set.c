@@ -2,6 +2,7 @@
 #include "exporter/control/json_text.h"
 #include "exporter/pipeline/live.h"
 #include "shm/base/clock.h"
+#include "shm/ring/ring_request.h"
 #include "shm/session/host_socket.h"
 #include "shm/settings/text.h"
 
@@ -61,24 +62,44 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 			     count);
 }
 
+static int tell_by_socket(const struct control_context *context, const uint8_t *id,
+			  struct ring_request request, uint64_t timeout_ns)
+{
+	int result = 0;
+
+	if (request.rate_hz)
+		result = host_socket_call(context->folder, id, HOST_SET_RATE, request.rate_hz,
+					  timeout_ns, context->stop_fd);
+	if (result == 0 && request.state)
+		result =
+			host_socket_call(context->folder, id,
+					 request.state == SEGMENT_PAUSED ? HOST_PAUSE : HOST_RESUME,
+					 0, timeout_ns, context->stop_fd);
+	return result;
+}
+
 static int tell_host(const struct control_context *context, const json_t *host, const char *state,
 		     int32_t rate_hz, uint64_t timeout_ns)
 {
 	const char *hex = json_text_at(host, "id");
+	struct ring_request request = {.rate_hz = (uint16_t)rate_hz,
+				       .state = !*state                        ? 0
+						: strcmp(state, "paused") == 0 ? SEGMENT_PAUSED
+									       : SEGMENT_RUNNING};
 	uint8_t id[SEGMENT_ID_BYTES];
-	int result = 0;
 
 	for (size_t i = 0; i < sizeof id; i++)
 		id[i] = (uint8_t)(text_hex_value(hex[2 * i]) * 16 + text_hex_value(hex[2 * i + 1]));
 	if (poll(&(struct pollfd){.fd = context->stop_fd, .events = POLLIN}, 1, 0) > 0)
 		return -ECANCELED;
-	if (rate_hz)
-		result = host_socket_call(context->folder, id, HOST_SET_RATE, rate_hz, timeout_ns,
-					  context->stop_fd);
-	if (result == 0 && *state)
-		result = host_socket_call(context->folder, id,
-					  strcmp(state, "paused") == 0 ? HOST_PAUSE : HOST_RESUME,
-					  0, timeout_ns, context->stop_fd);
+
+	/* A host's thread may end at any moment, once its sidecar sees it. */
+	int result = tell_by_socket(context, id, request, timeout_ns);
+	if (result == -ENOTCONN || result == -ECONNRESET || result == -EPIPE) {
+		int left = ring_request_leave(context->folder, id, request);
+
+		return left == -ENOTCONN ? result : left;
+	}
 	return result;
 }
 

@@ -7,6 +7,18 @@
 /* Hosts that get no look in this time keep their last memory figures. */
 #define LOOKING_NS (100 * NS_PER_MS)
 
+/* An idle host has yet to serve a request, but does so before it takes another sample. */
+static struct reader_status status_as_asked(struct reader_status status)
+{
+	struct ring_request request = status.waiting_request;
+
+	if (request.rate_hz)
+		status.period_ns = NS_PER_SECOND / request.rate_hz;
+	if (request.state && status.state <= SEGMENT_PAUSED)
+		status.state = request.state == SEGMENT_PAUSED ? SEGMENT_PAUSED : SEGMENT_RUNNING;
+	return status;
+}
+
 static void add_host(void *context, struct host *host, int folder_fd, const char *name)
 {
 	(void)folder_fd, (void)name;
@@ -17,7 +29,7 @@ static void add_host(void *context, struct host *host, int folder_fd, const char
 
 	struct live_host *added = &view->hosts[view->host_count++];
 	added->identity = *host->identity;
-	added->status = host->status;
+	added->status = status_as_asked(host->status);
 	added->memory = *host_memory_present(host, view->made_ns + LOOKING_NS);
 	added->has_dumps = host->dump.is_wanted;
 	memcpy(added->tallies, host->source.tallies, sizeof added->tallies);

@@ -209,6 +209,7 @@ int host_poll(struct host *host, struct window *window)
 	window->period_ns = host->status.period_ns;
 	if (host->identity->heap_interval_bytes && host_records(host, PROFILE_ALLOC))
 		window->heap_interval_bytes = host->identity->heap_interval_bytes;
+	host_task_files_keep_up(host);
 	host_notices_say(host);
 	host_memory_poll(host, window);
 	if (host->unreleased_bytes > MAX_RESIDENT_BYTES) {

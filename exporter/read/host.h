@@ -9,6 +9,7 @@
 #include "exporter/read/host_notices.h"
 #include "exporter/read/host_offers.h"
 #include "exporter/read/host_tap.h"
+#include "exporter/read/host_task_files.h"
 #include "exporter/read/ledger.h"
 #include "exporter/read/module_catalog.h"
 
@@ -36,6 +37,7 @@ struct host_progress {
 
 /* What all hosts share. All zeros is ready for use. */
 struct host_commons {
+	const char *folder; /* NULL when the rings are not in a folder that we serve */
 	struct module_catalog catalog;
 	struct held_pool held_pool;
 	struct sidecar sidecar;
@@ -60,10 +62,11 @@ struct host {
 	struct source source;
 	struct held_files held;
 	struct host_offers offers;
+	struct host_task_files task_files;
 	struct host_dump dump;
 	struct host_memory memory;
 	struct tap_clock tap_clock;
-	uint32_t modules_loaded;     /* all numbers below this */
+	uint32_t modules_loaded; /* all numbers below this */
 	uint32_t notices_read;
 	uint64_t polled_ns;          /* CLOCK_MONOTONIC */
 	uint64_t held_at_cpu_ns;     /* the ledger's target when `held` was last up to date */

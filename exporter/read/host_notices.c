@@ -38,15 +38,19 @@ static void warn_of_counters(struct host *host)
 			"function, which shows as [unknown]",
 		[COUNTER_FILTER_FORBIDS] = "is installing a seccomp filter that forbids calls "
 					   "which sampling needs, so it is profiled no further",
-		[COUNTER_WALL_UNREADABLE] = "can't read /proc/self/task/*/syscall, as after a "
-					    "change of user or without "
-					    "/proc; its blocked time shows as [unsampled]",
+		[COUNTER_WALL_UNREADABLE] =
+			"can't read /proc/self/task/*/syscall, as after a "
+			"change of user or without "
+			"/proc; its blocked time shows as [unsampled]. An exporter that runs as "
+			"root, and sees the process, can open those files for up to 512 threads",
 		[COUNTER_HANDLER_DISPLACED] =
 			"has put its own SIGPROF handler in place of ours, so sampling has ended; "
 			"its CPU time shows as [unsampled]",
 	};
 
 	for (unsigned counter = 0; counter < SEGMENT_COUNTER_SLOTS; counter++) {
+		if (counter == COUNTER_WALL_UNREADABLE && !host->task_files.falls_short)
+			continue;
 		if (!warnings[counter] || !host->status.counters[counter] ||
 		    host->commons->said.counters & 1U << counter)
 			continue;

@@ -15,6 +15,7 @@ exporter_sources += files(
   'host_notices.c',
   'host_offers.c',
   'host_tap.c',
+  'host_task_files.c',
   'ledger.c',
   'module_catalog.c',
   'offer_catalog.c',

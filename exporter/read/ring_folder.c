@@ -2,6 +2,8 @@
 #include "exporter/base/log.h"
 #include "exporter/read/ring_table.h"
 #include "shm/base/clock.h"
+#include "shm/base/folder_group.h"
+#include "shm/session/notice_link.h"
 #include "shm/session/refusal.h"
 #include "shm/settings/text.h"
 
@@ -20,6 +22,7 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 
 	folder->fd = folder_fd;
 	folder->path = path;
+	folder->commons.folder = path;
 	folder->owner = owner;
 	folder->wants_scan = true;
 	CDS_INIT_LIST_HEAD(&folder->rings);
@@ -34,9 +37,8 @@ void ring_folder_become_sidecar(struct ring_folder *folder)
 	struct stat status;
 
 	folder->commons.sidecar.calls = host_calls_new(folder->path);
-	folder->commons.sidecar.folder_is_private = fstat(folder->fd, &status) == 0 &&
-						    status.st_uid == geteuid() &&
-						    !(status.st_mode & (S_IWGRP | S_IWOTH));
+	folder->commons.sidecar.folder_is_private =
+		fstat(folder->fd, &status) == 0 && folder_is_private(&status, geteuid());
 }
 
 struct host_calls *ring_folder_calls(const struct ring_folder *folder)
@@ -137,8 +139,8 @@ void ring_folder_notice(struct ring_folder *folder, const char *name)
 	struct ring *ring = name ? ring_table_find(folder, name) : NULL;
 
 	if (!ring) {
-		folder->wants_scan |=
-			!name || text_ends_with(name, SEGMENT_SUFFIX) || session_refusal_in(name);
+		folder->wants_scan |= !name || text_ends_with(name, SEGMENT_SUFFIX) ||
+				      session_refusal_in(name) || notice_link_is_named(name);
 	} else if (ring->host) {
 		/* The kernel tells of the close just before it drops the lock. */
 		ring->host->poll_interval_ns = HOST_MIN_POLL_NS;

@@ -2,6 +2,8 @@
 #include "exporter/base/log.h"
 #include "exporter/read/ring_table.h"
 #include "shm/base/clock.h"
+#include "shm/session/crowding_mark.h"
+#include "shm/session/notice_link.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>
@@ -33,13 +35,22 @@ static void remove_if_stale_draft(const struct ring_folder *folder, const char *
 
 static void report_refusal(struct ring_folder *folder, int error)
 {
-	if (!error || folder->reported_refusals[-error])
+	if (folder->reported_refusals[-error])
 		return;
 	folder->reported_refusals[-error] = true;
 	log_level_beside_rings(error); /* this one matters most, so it is said in any case */
 	log_message(LOG_WARNING,
 		    "some processes run unprofiled, as they can't make a ring in %s: %s",
 		    folder->path, session_refusal_text(error));
+}
+
+static void report_notice(struct ring_folder *folder, const char *name)
+{
+	char text[NOTICE_TEXT_BYTES + 1];
+
+	if (notice_link_take(folder->fd, name, text) &&
+	    said_notices_add(&folder->commons.said, text))
+		log_message(LOG_WARNING, "%s", text);
 }
 
 void ring_scan(struct ring_folder *folder, struct window *window)
@@ -65,8 +76,12 @@ void ring_scan(struct ring_folder *folder, struct window *window)
 			ring_table_add(folder, entry->d_name)->listed_scan = folder->scans;
 		else if (text_ends_with(entry->d_name, SEGMENT_DRAFT_SUFFIX))
 			remove_if_stale_draft(folder, entry->d_name);
-		else
+		else if (notice_link_is_named(entry->d_name))
+			report_notice(folder, entry->d_name);
+		else if (session_refusal_in(entry->d_name))
 			report_refusal(folder, session_refusal_in(entry->d_name));
+		else
+			crowding_mark_remove_if_old(folder->fd, entry->d_name);
 	}
 	closedir(listing);
 

@@ -1,20 +1,35 @@
 #ifndef SHM_BASE_CLOCK_H
 #define SHM_BASE_CLOCK_H
 
+#include "shm/base/raw_syscall.h"
+
 #include <stdint.h>
 #include <time.h>
 
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
 /* 0 when the clock can't be read. */
 static inline uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	if (clock_gettime(clock, &now) < 0)
-		return 0;
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	return clock_gettime(clock, &now) < 0 ? 0 : timespec_ns(now);
+}
+
+/* The same for code that runs in a host. That may have made reading the time stamp counter a
+ * fault, or have interposed clock_gettime. */
+static inline uint64_t clock_ns_by_syscall(clockid_t clock)
+{
+	struct timespec now = {0, 0};
+
+	raw_syscall(SYS_clock_gettime, clock, &now);
+	return timespec_ns(now);
 }
 
 #endif

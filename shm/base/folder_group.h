@@ -14,6 +14,12 @@ static inline bool folder_is_shared(const struct stat *folder)
 	return folder->st_mode & S_ISGID || (folder->st_mode & (S_IWGRP | S_IWOTH)) == S_IWGRP;
 }
 
+/* Whoever can write to such a folder has its user's rights already. */
+static inline bool folder_is_private(const struct stat *folder, uid_t user)
+{
+	return folder->st_uid == user && !(folder->st_mode & (S_IWGRP | S_IWOTH));
+}
+
 /* Gives a new file, open as `fd`, its folder's group. False when it should stay its owner's alone.
  */
 static inline bool folder_share_file(const char *folder, int fd)

@@ -42,6 +42,18 @@ uint64_t lines_number(const char *text, unsigned base)
 	}
 }
 
+char *lines_put_number(char *out, uint32_t number)
+{
+	uint32_t unit = 1;
+
+	while (number / unit >= 10)
+		unit *= 10;
+	for (; unit; unit /= 10)
+		*out++ = (char)('0' + number / unit % 10);
+	*out = '\0';
+	return out;
+}
+
 char *lines_next_field(char *text)
 {
 	text += strcspn(text, " \t");

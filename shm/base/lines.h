@@ -11,6 +11,8 @@ int lines_read(const char *path, char *line, size_t capacity,
 
 /* The digits that `text` starts with, in lower case for base 16. 0 when there are none. */
 uint64_t lines_number(const char *text, unsigned base);
+/* Writes the number in decimal, and a NUL. Returns where that is. */
+char *lines_put_number(char *out, uint32_t number);
 /* What follows the first run of blanks. */
 char *lines_next_field(char *text);
 

@@ -7,7 +7,7 @@
  * The order matters. Copying the file from front to back takes heads before data and data before
  * tails, which is the reader's own protocol, so a plain `cp` of a live ring holds no torn record.
  *
- * The host writes every field. Integers are little-endian.
+ * The host writes every field but the status's `request`. Integers are little-endian.
  */
 #ifndef SHM_RING_LAYOUT_H
 #define SHM_RING_LAYOUT_H
@@ -85,9 +85,9 @@ struct segment_geometry {
 
 /* Sections that not every ring has; 0 then. Fixed before the file gets its name. */
 struct segment_extras {
-	uint64_t names_off;  /* struct name_table[2], of names_layout.h */
-	uint64_t live_off;   /* struct live_table, of live_layout.h */
-	uint64_t memory_off; /* struct memory_section, of memory_layout.h */
+	uint64_t names_off;   /* struct name_table[2], of names_layout.h */
+	uint64_t live_off;    /* struct live_table, of live_layout.h */
+	uint64_t memory_off;  /* struct memory_section, of memory_layout.h */
 	uint64_t notices_off; /* struct notice_slot[NOTICE_SLOTS] */
 	uint64_t reserved;
 };
@@ -133,7 +133,12 @@ struct segment_status {
 	_Atomic uint32_t threads;
 	_Atomic uint32_t exit_status; /* valid in SEGMENT_EXITED, when known */
 	_Atomic uint32_t notices;     /* slots handed out */
-	uint32_t reserved[5];
+	/* How a host without the helper thread is told things: see ring_request.h. The exporter
+	 * writes `request`, if the host has set `takes_requests`. */
+	_Atomic uint32_t takes_requests;
+	_Atomic uint32_t request;
+	_Atomic uint32_t served_request;
+	uint32_t reserved[2];
 	_Atomic uint64_t counters[SEGMENT_COUNTER_SLOTS];
 };
 

@@ -6,7 +6,7 @@
 #ifndef SHM_RING_READER_H
 #define SHM_RING_READER_H
 
-#include "shm/ring/layout.h"
+#include "shm/ring/ring_request.h"
 
 #include <stdbool.h>
 
@@ -26,7 +26,8 @@ struct reader_status {
 	uint32_t threads;
 	uint32_t exit_status;
 	uint32_t notices;
-	uint64_t period_ns; /* never 0 */
+	struct ring_request waiting_request; /* all zeros when there is none */
+	uint64_t period_ns;                  /* never 0 */
 	uint64_t cpu_base_ns;
 	uint64_t cpu_seen_ns;
 	uint64_t counters[SEGMENT_COUNTER_SLOTS];

@@ -1,6 +1,7 @@
 #include "shm/session/host_socket.h"
 #include "shm/base/clock.h"
 #include "shm/base/folder_group.h"
+#include "shm/base/lines.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -45,13 +46,9 @@ static bool address_by_path(struct sockaddr_un *address, const char *folder, con
 static void address_by_descriptor(struct sockaddr_un *address, int fd, const char *name)
 {
 	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
-	char *end = stpcpy(address->sun_path, "/proc/thread-self/fd/");
-	int unit = 1;
+	char *end =
+		lines_put_number(stpcpy(address->sun_path, "/proc/thread-self/fd/"), (uint32_t)fd);
 
-	while (fd / unit >= 10)
-		unit *= 10;
-	for (; unit; unit /= 10)
-		*end++ = (char)('0' + fd / unit % 10);
 	if (name)
 		stpcpy(stpcpy(end, "/"), name);
 }
@@ -169,7 +166,7 @@ struct patience {
 /* Until `fd`, which may be -1, is readable, but at most `most_ns`. */
 static int wait_a_while(int fd, struct patience patience, uint64_t most_ns)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t now_ns = clock_ns_by_syscall(CLOCK_MONOTONIC);
 	uint64_t deadline_ns = patience.deadline_ns;
 
 	if (now_ns >= deadline_ns)
@@ -227,7 +224,8 @@ int host_socket_ask(const char *folder, const char *name, const struct host_mess
 		    uint64_t timeout_ns, char *words, size_t capacity)
 {
 	return ask(folder, name, request,
-		   (struct patience){clock_ns(CLOCK_MONOTONIC) + timeout_ns, -1}, words, capacity);
+		   (struct patience){clock_ns_by_syscall(CLOCK_MONOTONIC) + timeout_ns, -1}, words,
+		   capacity);
 }
 
 int host_socket_call(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
@@ -238,7 +236,8 @@ int host_socket_call(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
 
 	host_socket_name(name, id);
 	return ask(folder, name, &request,
-		   (struct patience){clock_ns(CLOCK_MONOTONIC) + timeout_ns, cancel_fd}, NULL, 0);
+		   (struct patience){clock_ns_by_syscall(CLOCK_MONOTONIC) + timeout_ns, cancel_fd},
+		   NULL, 0);
 }
 
 const char *host_socket_error_text(int error)

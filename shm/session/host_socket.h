@@ -20,6 +20,8 @@
 #define HOST_SOCKET_NAME_BYTES (2 * SEGMENT_ID_BYTES + sizeof HOST_SOCKET_SUFFIX)
 #define EXPORTER_SOCKET_NAME "hosts.sock"
 #define HOST_MESSAGE_MAX_FILES 32
+#define HOST_MESSAGE_MAX_TASKS 16
+#define HOST_MAX_TASK_FILES 512 /* that a host keeps */
 #define HOST_MAX_RATE_HZ 1000
 
 /* Never renumber. */
@@ -32,14 +34,21 @@ enum host_message_kind {
 	HOST_FLUSH,
 	HOST_ANSWER, /* value: 0 or -errno. Words for a failure may follow in the same packet. */
 	HOST_GATHER_MEMORY, /* its figures, and jemalloc's dump */
+	/* To a host, unanswered, and perhaps several on one connection: the `syscall` files of its
+	 * threads, which it may no longer open. value: how many descriptors come with it. */
+	HOST_TASK_FILES,
 };
 
 struct host_message {
 	uint16_t version;
 	uint16_t kind;
 	int32_t value;
-	uint8_t id[SEGMENT_ID_BYTES];             /* the ring that it is about */
-	uint16_t modules[HOST_MESSAGE_MAX_FILES]; /* each descriptor's number; 0 is the perf map */
+	uint8_t id[SEGMENT_ID_BYTES]; /* the ring that it is about */
+	union {
+		uint16_t modules[HOST_MESSAGE_MAX_FILES]; /* each descriptor's number; 0 is the perf
+							     map */
+		uint32_t tids[HOST_MESSAGE_MAX_TASKS];    /* with HOST_TASK_FILES */
+	};
 };
 
 _Static_assert(sizeof(struct host_message) == 88, "protocol");

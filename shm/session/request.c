@@ -120,7 +120,7 @@ int session_request_poll(int request_fd, struct settings_error *error)
 int session_request(const char *folder, enum session_request_kind kind, uint64_t timeout_ns,
 		    struct settings_error *error)
 {
-	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t start_ns = clock_ns_by_syscall(CLOCK_MONOTONIC);
 	struct timespec pause = {.tv_nsec = NS_PER_MS / 4};
 	int fd = session_request_send(folder, kind, error);
 	int result;
@@ -128,7 +128,7 @@ int session_request(const char *folder, enum session_request_kind kind, uint64_t
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;
 	while ((result = session_request_poll(fd, error)) == -EINPROGRESS &&
-	       clock_ns(CLOCK_MONOTONIC) - start_ns < timeout_ns) {
+	       clock_ns_by_syscall(CLOCK_MONOTONIC) - start_ns < timeout_ns) {
 		nanosleep(&pause, NULL);
 		if ((uint64_t)pause.tv_nsec < LONGEST_PAUSE_NS)
 			pause.tv_nsec *= 2;

@@ -7,6 +7,9 @@
 #include <pthread.h>
 #include <ruby/thread.h>
 
+/* The collector in the process may be that of an older `ringprof run`. */
+#pragma weak ringprof_private_notice
+
 static bool has_layout;
 
 struct call {
@@ -98,6 +101,14 @@ static VALUE native_session(VALUE module)
 	return folder ? rb_filesystem_str_new_cstr(folder) : Qnil;
 }
 
+static VALUE native_notice(VALUE module, VALUE text)
+{
+	(void)module;
+	if (ringprof_private_notice)
+		ringprof_private_notice(StringValueCStr(text));
+	return Qnil;
+}
+
 static VALUE native_set_thread_tag(VALUE module, VALUE key, VALUE value)
 {
 	(void)module;
@@ -139,6 +150,7 @@ void EXTENSION_INIT(void)
 	rb_define_singleton_method(native, "lookups_lock?", native_lookups_lock, 0);
 	rb_ext_ractor_safe(true);
 	rb_define_singleton_method(native, "flush", native_flush, 0);
+	rb_define_singleton_method(native, "notice", native_notice, 1);
 	rb_define_singleton_method(native, "running?", native_is_running, 0);
 	rb_define_singleton_method(native, "set_thread_tag", native_set_thread_tag, 2);
 	fiber_tags_define(rb_define_module("Ringprof"));

@@ -50,10 +50,10 @@ int guard_install(void)
 
 bool guard_is_in_place(void)
 {
-	uintptr_t action[4] = {0}; /* the kernel's, which begins with the handler */
+	struct sigaction action;
 
-	raw_syscall(SYS_rt_sigaction, SIGSEGV, 0, action, sizeof(uint64_t));
-	return action[0] == (uintptr_t)on_fault;
+	/* Not by the system call, which would show the collector's relay. */
+	return sigaction(SIGSEGV, NULL, &action) == 0 && action.sa_sigaction == on_fault;
 }
 
 static __attribute__((noinline)) bool survives(void (*read)(void *), void *argument)

@@ -14,10 +14,13 @@ rescue ScriptError, StandardError => e
   problem = e.message
 end
 
-if problem && ENV.fetch('RINGPROF_LOG_LEVEL', '') !~ /\A\s*(off|none)\s*\z/i
+# Standard error is the program's. The exporter reads such a link: see shm/session/notice_link.h.
+folder = ENV['RINGPROF_SESSION'] || ENV.fetch('RINGPROF_SIDECAR', nil)
+if problem && folder
   begin
-    $stderr.puts "ringprof: #{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}"
-  rescue IOError, SystemCallError
-    nil # nobody reads it
+    notice = "#{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}"
+    File.symlink(notice, File.join(folder, "notice-#{notice.sum}"))
+  rescue SystemCallError, ArgumentError
+    nil # another process has said it, or the session is over
   end
 end

@@ -2,6 +2,7 @@
 
 #include "shm/ring/layout.h"
 #include "shm/session/session.h"
+#include "shm/session/user_stderr.h"
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
@@ -136,6 +137,7 @@ int environment_for_command(const struct settings *settings, const char *folder,
 			    const char *library, char ***out, struct settings_error *error)
 {
 	const char *asan_options = getenv("ASAN_OPTIONS");
+	char stderr_id[USER_STDERR_ID_BYTES];
 
 	settings_fail(error, 0, "out of memory");
 	int result = add_preload(folder, library, LIBRARY_NAME, AT_BACK, error);
@@ -151,6 +153,9 @@ int environment_for_command(const struct settings *settings, const char *folder,
 	if (result < 0)
 		return result;
 	if (!settings->sidecar && setenv(SESSION_VARIABLE, folder, 1) < 0)
+		return -errno;
+	user_stderr_identify(stderr_id);
+	if (setenv(USER_STDERR_VARIABLE, stderr_id, 1) < 0)
 		return -errno;
 	if (settings->app && !settings_is_given(settings, offsetof(struct settings, app)))
 		setenv(DEFAULT_APP_VARIABLE, settings->app, 1);

@@ -90,9 +90,7 @@ module Ringprof
 
         @complaints[text] = true if once
       end
-      $stderr.puts "ringprof: #{text}"
-      false
-    rescue IOError, SystemCallError
+      Native.notice(text.b.delete("\0"))
       false
     end
 

@@ -25,6 +25,7 @@ extern "C" {
     pub fn ringprof_stop() -> c_int;
     pub fn ringprof_flush() -> c_int;
     fn ringprof_last_error() -> *const c_char;
+    pub fn ringprof_private_notice(text: *const c_char);
 
     pub fn ringprof_process_tag_set(key: *const c_char, value: *const c_char) -> c_int;
     pub fn ringprof_thread_tag_add(

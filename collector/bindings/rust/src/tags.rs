@@ -1,7 +1,6 @@
 //! The calling thread's own tags, and the process's.
 
 use std::ffi::c_int;
-use std::io::Write;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -79,8 +78,10 @@ fn warn_once(status: c_int) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
     if let (Err(error), false) = (sys::check(status), HAS_WARNED.swap(true, Ordering::Relaxed)) {
-        // eprintln! would panic on a closed pipe.
-        let _ = writeln!(std::io::stderr(), "ringprof: a tag was left out: {error}");
+        if let Ok(text) = std::ffi::CString::new(format!("a tag was left out: {error}")) {
+            // SAFETY: the string is whole.
+            unsafe { sys::ringprof_private_notice(text.as_ptr()) };
+        }
     }
 }
 

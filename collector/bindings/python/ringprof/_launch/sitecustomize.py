@@ -10,10 +10,15 @@ if "libringprof" in os.environ.get("LD_PRELOAD", "") and "ringprof._native" not 
     if (3, 10) <= sys.version_info[:2] <= (3, 14):
         _problem = __import__("_ringprof_launch").attach()
         del sys.modules["_ringprof_launch"]
-    _level = os.environ.get("RINGPROF_LOG_LEVEL", "").lower()
-    if _problem and sys.stderr and _level not in ("off", "none", "error"):
-        _words = ["ringprof: native frames only for", sys.executable or "Python"]
-        sys.stderr.write(" ".join(_words) + " (" + sys.version.split()[0] + "): " + _problem + "\n")
+    _rings = os.environ.get("RINGPROF_SESSION") or os.environ.get("RINGPROF_SIDECAR")
+    if _problem and _rings:
+        # Standard error is the program's. The exporter reads this: see shm/session/notice_link.h.
+        _words = ["native frames only for", sys.executable or "Python"]
+        _notice = " ".join(_words) + " (" + sys.version.split()[0] + "): " + _problem
+        try:
+            os.symlink(_notice, os.path.join(_rings, "notice-" + str(sum(map(ord, _notice)))))
+        except OSError:
+            _rings = None  # another process has said it, or the session is over
 
 # Leave no trace, and give way to the module of this name that would have been found without us.
 sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _folder]

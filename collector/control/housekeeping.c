@@ -1,0 +1,93 @@
+#include "collector/control/housekeeping.h"
+#include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/control/crowding.h"
+#include "collector/control/helper.h"
+#include "collector/control/link.h"
+#include "collector/sampling/handler.h"
+#include "collector/sampling/recording.h"
+#include "collector/sampling/registry.h"
+#include "collector/sampling/self.h"
+#include "collector/sampling/stack.h"
+#include "collector/unwind/modules.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
+/* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
+ * machine. */
+#define RELAXED_PAUSE_NS (250 * NS_PER_MS)
+/* Under a binding, while the number of threads stays the same. */
+#define CALM_PAUSE_NS NS_PER_SECOND
+#define LOOKS_UNTIL_CALM 20
+/* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
+#define PAUSE_PER_THREAD_NS NS_PER_MS
+
+static bool is_only_for_sidecar;
+static struct {
+	int threads;
+	unsigned looks;
+} unchanged;
+
+/* The first thread stays listed, as a zombie, after it ends; its link to the program is gone. */
+static bool first_thread_has_ended(void)
+{
+	char letter;
+
+	return raw_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &letter, 1) == -ENOENT &&
+	       raw_syscall(SYS_faccessat, AT_FDCWD, "/proc/self", F_OK) == 0;
+}
+
+static int look_around(void *unused)
+{
+	(void)unused;
+	/* A sidecar can't read our CPU clock, and there may be no samples to bring it. */
+	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
+		recording_set_state(SEGMENT_RUNNING);
+	if (!registry_is_sampling())
+		return 0;
+	if (handler_was_displaced()) {
+		/* Our ticks would reach a handler that doesn't expect them. */
+		registry_stop_sampling();
+		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
+		return 0;
+	}
+	return (int)registry_discover();
+}
+
+static uint64_t keep_house(void)
+{
+	bool meets_threads = startup_modules_interposed() || atomic_load(&stack_interpreter);
+	uint64_t least_ns = meets_threads ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+
+	/* A process whose first thread has ended lasts until its last one does: that must not be
+	 * us. */
+	if (first_thread_has_ended() && !self_awaits_last_thread()) {
+		helper_retire(NULL);
+		return 0;
+	}
+	link_listen();
+	link_keep_up();
+	if (is_only_for_sidecar && link_hand_over(true))
+		helper_retire(NULL);
+	if (crowding_is_reported())
+		helper_retire(CROWDING_REASON);
+
+	int threads = lock_run(look_around, NULL);
+	unchanged.looks = threads == unchanged.threads ? unchanged.looks + 1 : 0;
+	unchanged.threads = threads;
+	if (unchanged.looks > LOOKS_UNTIL_CALM && atomic_load(&stack_interpreter) &&
+	    !link_has_sidecar())
+		least_ns = CALM_PAUSE_NS;
+	return least_ns + threads * PAUSE_PER_THREAD_NS;
+}
+
+const struct duty *housekeeping_duty(bool serves_only_sidecar)
+{
+	static const struct duty duty = {.run = keep_house};
+
+	is_only_for_sidecar = serves_only_sidecar;
+	unchanged.looks = 0;
+	return &duty;
+}

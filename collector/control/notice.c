@@ -1,0 +1,76 @@
+#include "collector/control/notice.h"
+#include "collector/base/kernel.h"
+#include "collector/base/process.h"
+#include "collector/sampling/recording.h"
+#include "shm/session/notice_link.h"
+#include "shm/session/session.h"
+#include "shm/session/user_stderr.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TEXT_BYTES 1200
+
+static char users_stderr[USER_STDERR_ID_BYTES] = USER_STDERR_NONE;
+
+void notice_init(bool is_preloaded)
+{
+	const char *inherited = getenv(USER_STDERR_VARIABLE);
+
+	if (inherited)
+		snprintf(users_stderr, sizeof users_stderr, "%s", inherited);
+	else if (!getenv(SESSION_VARIABLE)) /* or else we are not the first process */
+		user_stderr_identify(users_stderr);
+	if (is_preloaded && !inherited)
+		setenv(USER_STDERR_VARIABLE, users_stderr, 1);
+}
+
+bool notice_stderr_is_users(void)
+{
+	char present[USER_STDERR_ID_BYTES];
+
+	user_stderr_identify(present);
+	return strcmp(present, users_stderr) == 0 && strcmp(present, USER_STDERR_NONE) != 0;
+}
+
+/* A standard error that nobody reads any more must not cost the host a SIGPIPE. */
+static void write_to_stderr(const char *text)
+{
+	const uint64_t pipe_signal = SIGNAL_BIT(SIGPIPE);
+	const struct timespec no_wait = {0};
+	char line[TEXT_BYTES + sizeof "ringprof: \n"];
+	int length = snprintf(line, sizeof line, "ringprof: %.*s\n", TEXT_BYTES, text);
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, pipe_signal);
+
+	if (raw_syscall(SYS_write, STDERR_FILENO, line, length) == -EPIPE)
+		raw_syscall(SYS_rt_sigtimedwait, &pipe_signal, 0, &no_wait, sizeof pipe_signal);
+	kernel_change_mask(SIG_SETMASK, mask);
+}
+
+static bool leave_in_folder(const char *folder, const char *text)
+{
+	return folder && notice_link_leave(folder, text) == 0;
+}
+
+void notice_say(const char *text)
+{
+	if (process_is_disowned() || recording_notice(text) ||
+	    leave_in_folder(getenv(SESSION_VARIABLE), text))
+		return;
+	/* A sidecar comes last: its log is further from the user, and it may never start. */
+	if (notice_stderr_is_users())
+		write_to_stderr(text);
+	else
+		leave_in_folder(getenv("RINGPROF_SIDECAR"), text);
+}
+
+void notice_about_program(const char *problem, const char *reason)
+{
+	char text[TEXT_BYTES];
+
+	snprintf(text, sizeof text, "%s %.64s: %s", problem, program_invocation_short_name, reason);
+	notice_say(text);
+}

@@ -1,0 +1,207 @@
+#include "collector/control/rights.h"
+#include "collector/base/kernel.h"
+#include "collector/base/libc_kind.h"
+#include "collector/base/process.h"
+#include "collector/control/helper.h"
+#include "collector/control/task_rights.h"
+#include "collector/sampling/self.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+
+#define USUAL_PAUSE_NS NS_PER_SECOND
+/* libc makes the host's own call last, and tells nobody. So we look again at once, and then less
+ * and less often. */
+#define FIRST_PAUSE_NS 20000
+/* A difference may be that of a change that is under way. One that lasts this long is not. */
+#define GRACE_NS (100 * NS_PER_MS)
+
+/* As the kernel has it, on both machines. */
+struct kernel_action {
+	void (*handler)(int, siginfo_t *, void *);
+	uint64_t rest[3];
+};
+
+static void (*libcs_handler)(int, siginfo_t *, void *);
+static _Atomic bool has_capabilities;
+static _Atomic uint64_t pause_ns;
+static uint64_t differs_since_ns;
+static uint64_t next_comparison_ns;
+
+/* The kernel goes on listing a first thread that has ended, with the rights that it had. */
+static uint32_t leader_tid(void)
+{
+	return self_first_thread_has_ended() ? task_rights_other_thread() : kernel_pid();
+}
+
+bool rights_follow_caller(void)
+{
+	return kernel_tid() == kernel_pid() || self_first_thread_has_ended();
+}
+
+/* Returns whether we are left with no more than the leader. */
+static bool match_capabilities(bool may_lose_some)
+{
+	struct capabilities own, leaders;
+
+	if (!task_rights_read_capabilities(0, &own) ||
+	    !task_rights_read_capabilities(leader_tid(), &leaders))
+		return false;
+
+	struct capabilities wanted = {leaders.effective & own.permitted,
+				      leaders.permitted & own.permitted};
+	struct capabilities taken =
+		may_lose_some
+			? wanted
+			: (struct capabilities){own.effective | wanted.effective, own.permitted};
+	if ((taken.effective != own.effective || taken.permitted != own.permitted) &&
+	    !task_rights_set_capabilities(taken))
+		return false;
+	atomic_store(&has_capabilities, taken.permitted != 0);
+	return taken.effective == wanted.effective && taken.permitted == wanted.permitted;
+}
+
+/* With several threads, the leader may have been through a setuid that has yet to reach us. Were we
+ * to lose its capabilities first, ours would fail. Only leaving root costs any. */
+static bool may_lose_capabilities_now(void)
+{
+	return !task_rights_is_root() || task_rights_host_has_one_thread();
+}
+
+static void on_setxid_signal(int number, siginfo_t *info, void *context)
+{
+	bool follows = helper_is_calling_thread() && atomic_load(&has_capabilities);
+
+	if (follows)
+		match_capabilities(may_lose_capabilities_now());
+	libcs_handler(number, info, context);
+	if (follows) {
+		atomic_store(&pause_ns, FIRST_PAUSE_NS);
+		helper_hasten(&rights_duty);
+	}
+}
+
+/* musl installs its handler only for the length of each call, so there the interposers must do. */
+static void wrap_libcs_handler(bool wraps)
+{
+	struct kernel_action action = {0};
+
+	raw_syscall(SYS_rt_sigaction, LIBC_SETXID_SIGNAL, 0, &action, sizeof(uint64_t));
+	if (LIBC_IS_MUSL || (uintptr_t)action.handler <= (uintptr_t)SIG_IGN ||
+	    (action.handler == on_setxid_signal) == wraps)
+		return;
+	if (wraps)
+		libcs_handler = action.handler;
+	action.handler = wraps ? on_setxid_signal : libcs_handler;
+	raw_syscall(SYS_rt_sigaction, LIBC_SETXID_SIGNAL, &action, 0, sizeof(uint64_t));
+}
+
+void rights_end(void)
+{
+	if (libcs_handler)
+		wrap_libcs_handler(false);
+}
+
+/* This thread never runs a program, so it needs nothing that counts only at an exec. */
+static void give_up_rights_to_exec(struct capabilities own)
+{
+	for (unsigned long capability = 0;
+	     capability < 64 && raw_syscall(SYS_prctl, PR_CAPBSET_DROP, capability) == 0;
+	     capability++)
+		;
+	task_rights_set_capabilities(own);
+}
+
+static void begin_following(unsigned filter_count)
+{
+	static const long calls[] = {SYS_capget, SYS_capset, SYS_getresuid};
+	static unsigned filters_probed = ~0U;
+	static bool may_follow;
+	struct capabilities own;
+
+	if (filters_probed != filter_count)
+		may_follow = task_rights_may_have_capabilities() &&
+			     kernel_tolerates(calls, sizeof calls / sizeof *calls);
+	filters_probed = filter_count;
+	raw_syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+	atomic_store(&has_capabilities,
+		     may_follow && task_rights_read_capabilities(0, &own) && own.permitted);
+	atomic_store(&pause_ns, USUAL_PAUSE_NS);
+	differs_since_ns = 0;
+	next_comparison_ns = kernel_clock_ns(CLOCK_MONOTONIC) + GRACE_NS;
+	if (!atomic_load(&has_capabilities))
+		return;
+	give_up_rights_to_exec(own);
+	/* Nothing shows whether the host has asked to keep its capabilities through a change of
+	 * user. So we keep ours, and drop them when we see that it has not. */
+	raw_syscall(SYS_prctl, PR_SET_KEEPCAPS, 1);
+	wrap_libcs_handler(true);
+}
+
+static uint64_t keep_following(void)
+{
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	uint64_t next_ns = atomic_load(&pause_ns);
+	bool is_within =
+		!atomic_load(&has_capabilities) || match_capabilities(may_lose_capabilities_now());
+
+	atomic_store(&pause_ns, 2 * next_ns < USUAL_PAUSE_NS ? 2 * next_ns : USUAL_PAUSE_NS);
+	if (is_within && (differs_since_ns || now_ns >= next_comparison_ns)) {
+		is_within = task_rights_match_a_host_thread();
+		next_comparison_ns = now_ns + USUAL_PAUSE_NS / 2;
+	}
+	if (is_within) {
+		differs_since_ns = 0;
+		return next_ns;
+	}
+	if (!differs_since_ns)
+		differs_since_ns = now_ns;
+	else if (now_ns - differs_since_ns >= GRACE_NS)
+		helper_retire("it has given up rights in a way that the thread can't follow");
+	return next_ns < GRACE_NS ? next_ns : GRACE_NS;
+}
+
+const struct duty rights_duty = {.begin = begin_following, .run = keep_following};
+
+static void follow_now(void *unused)
+{
+	(void)unused;
+	if (atomic_load(&has_capabilities) && !match_capabilities(true))
+		helper_hasten(&rights_duty);
+}
+
+void rights_follow_capabilities(void)
+{
+	int saved_errno = errno;
+
+	if (atomic_load(&has_capabilities))
+		helper_call(follow_now, NULL);
+	errno = saved_errno;
+}
+
+static void repeat_now(void *argument)
+{
+	const long *words = argument;
+
+	if (raw_syscall(words[0], words[1], words[2], words[3]) < 0)
+		helper_hasten(&rights_duty);
+	follow_now(NULL);
+}
+
+void rights_repeat_call(long number, long a, long b, long c)
+{
+	int saved_errno = errno;
+
+	if (helper_is_running() && rights_follow_caller())
+		helper_call(repeat_now, (long[]){number, a, b, c});
+	errno = saved_errno;
+}
+
+long rights_hand_down(long (*call)(void *argument), void *argument)
+{
+	/* A caller that is not followed shares the process with a thread that keeps its rights. */
+	return process_is_ours() && rights_follow_caller() ? helper_step_aside(call, argument)
+							   : call(argument);
+}

@@ -1,0 +1,52 @@
+/* When the host can start no further process, helper threads make room and the call is made again.
+ * vfork can't be wrapped, and system and popen don't tell why they failed: crowding_is_near() has
+ * to do for those. */
+#include "collector/base/libc.h"
+#include "collector/control/crowding.h"
+
+#include <errno.h>
+
+static bool may_try_again(int error)
+{
+	return error == EAGAIN && crowding_may_be_ours() && crowding_give_way();
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
+
+INTERPOSER pid_t fork(void)
+{
+	int saved_errno = errno;
+	pid_t child;
+
+	while ((child = libc()->fork()) < 0 && may_try_again(errno))
+		errno = saved_errno;
+	return child;
+}
+
+INTERPOSER int posix_spawn(pid_t *child, const char *path,
+			   const posix_spawn_file_actions_t *actions,
+			   const posix_spawnattr_t *attributes, char *const argv[],
+			   char *const environment[])
+{
+	int error;
+
+	do
+		error = libc()->posix_spawn(child, path, actions, attributes, argv, environment);
+	while (may_try_again(error));
+	return error;
+}
+
+INTERPOSER int posix_spawnp(pid_t *child, const char *file,
+			    const posix_spawn_file_actions_t *actions,
+			    const posix_spawnattr_t *attributes, char *const argv[],
+			    char *const environment[])
+{
+	int error;
+
+	do
+		error = libc()->posix_spawnp(child, file, actions, attributes, argv, environment);
+	while (may_try_again(error));
+	return error;
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,0 +1,58 @@
+/* The calls by which a host gives up rights, or enters namespaces. The helper thread must lose the
+ * same rights, and some namespaces are open only to a process with one thread. */
+#include "collector/control/rights.h"
+#include "collector/base/libc.h"
+
+static int follow_if_done(int result)
+{
+	if (result == 0)
+		rights_follow_capabilities();
+	return result;
+}
+
+static long call_unshare(void *flags)
+{
+	return libc()->unshare(*(int *)flags);
+}
+
+static long call_setns(void *argument)
+{
+	const int *numbers = argument;
+
+	return libc()->setns(numbers[0], numbers[1]);
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
+
+INTERPOSER int setuid(uid_t user)
+{
+	return follow_if_done(libc()->setuid(user));
+}
+
+INTERPOSER int setreuid(uid_t real, uid_t effective)
+{
+	return follow_if_done(libc()->setreuid(real, effective));
+}
+
+INTERPOSER int setresuid(uid_t real, uid_t effective, uid_t saved)
+{
+	return follow_if_done(libc()->setresuid(real, effective, saved));
+}
+
+INTERPOSER int capset(void *header, const void *sets);
+int capset(void *header, const void *sets)
+{
+	return follow_if_done(libc()->capset(header, sets));
+}
+
+INTERPOSER int unshare(int flags)
+{
+	return (int)rights_hand_down(call_unshare, &flags);
+}
+
+INTERPOSER int setns(int fd, int kind)
+{
+	return (int)rights_hand_down(call_setns, (int[]){fd, kind});
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
