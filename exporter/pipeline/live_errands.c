@@ -19,7 +19,8 @@ struct errand {
 	struct cds_list_head link;
 	struct live *live;
 	_Atomic int references;
-	int done_fd;
+	_Atomic bool is_done;
+	int done_fd; /* wakes whoever asked */
 
 	uint64_t window_serial; /* of the flush that answers it */
 	struct settings_error failure;
@@ -45,6 +46,8 @@ static void release(struct errand *errand)
 
 static void finish(struct errand *errand)
 {
+	/* Release: the profile and the failure. Partner: acquire in run_errand(). */
+	atomic_store_explicit(&errand->is_done, true, memory_order_release);
 	eventfd_write(errand->done_fd, 1);
 	release(errand);
 }
@@ -223,7 +226,7 @@ static int run_errand(struct errand *errand, uint64_t usual_ns, struct settings_
 	while (poll(fds, 2, (int)((usual_ns + ERRAND_PATIENCE_NS) / NS_PER_MS)) < 0 &&
 	       errno == EINTR)
 		;
-	if (fds[0].revents)
+	if (atomic_load_explicit(&errand->is_done, memory_order_acquire))
 		return errand->failure.text[0]
 			       ? settings_fail(error, -EIO, "%s", errand->failure.text)
 			       : 0;
