@@ -1,4 +1,5 @@
 #include "exporter/base/queue.h"
+#include "exporter/base/race_notes.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -23,6 +24,8 @@ void queue_fini(struct queue *queue)
 void queue_push(struct queue *queue, struct cds_wfcq_node *node)
 {
 	cds_wfcq_node_init(node);
+	/* Enqueuing is a full barrier. Partner: the dequeue in queue_pop(). */
+	race_note_release(node);
 	cds_wfcq_enqueue(&queue->head, &queue->tail, node);
 	eventfd_write(queue->wake_fd, 1);
 }
@@ -36,8 +39,10 @@ struct cds_wfcq_node *queue_pop(struct queue *queue, int timeout_ms)
 			__cds_wfcq_dequeue_blocking(&queue->head, &queue->tail);
 		eventfd_t pushes;
 
-		if (node)
+		if (node) {
+			race_note_acquire(node);
 			return node;
+		}
 		if (eventfd_read(queue->wake_fd, &pushes) == 0)
 			continue;
 

@@ -1,6 +1,7 @@
 #include "exporter/pipeline/live.h"
 #include "exporter/aggregate/history.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/race_notes.h"
 #include "exporter/pipeline/live_errands.h"
 #include "shm/base/clock.h"
 
@@ -95,8 +96,13 @@ void live_rest(struct live *live, const struct drain_stage *drain)
 	live->drain_busy_since_ns = 0;
 }
 
+/* liburcu calls free_view after the call_rcu, and after every read section that could see the view.
+ * This is the key by which the sanitizer is told so. */
+static char grace_period;
+
 static void free_view(struct rcu_head *head)
 {
+	race_note_acquire(&grace_period);
 	free(caa_container_of(head, struct live_view, rcu));
 }
 
@@ -109,7 +115,10 @@ static void publish(struct live *live, struct drain_stage *drain)
 
 	struct live_view *view = live_view_new(drain->rings, live->tallies);
 	view->made_ns = now_ns;
-	rcu_assign_pointer(live->view, view);
+	/* Release: the view's contents before the pointer. Partner: acquire in live_read_begin().
+	 */
+	atomic_store_explicit(&live->view, view, memory_order_release);
+	race_note_release(&grace_period);
 	urcu_bp_call_rcu(&old->rcu, free_view);
 }
 
@@ -150,17 +159,19 @@ const struct live_view *live_read_begin(struct live *live)
 	for (bool stopping = false;;) {
 		urcu_bp_read_lock();
 
-		const struct live_view *view = rcu_dereference(live->view);
+		const struct live_view *view =
+			atomic_load_explicit(&live->view, memory_order_acquire);
 		if (view->made_ns >= asked_ns || stopping || is_older(asked_ns, VIEW_PATIENCE_NS) ||
 		    is_older(live->drain_busy_since_ns, VIEW_PATIENCE_NS))
 			return view;
-		urcu_bp_read_unlock();
+		live_read_end();
 		stopping = poll(&(struct pollfd){.fd = live->stop_fd, .events = POLLIN}, 1, 2) > 0;
 	}
 }
 
 void live_read_end(void)
 {
+	race_note_release(&grace_period);
 	urcu_bp_read_unlock();
 }
 

@@ -11,7 +11,7 @@ struct live {
 	int stop_fd;
 	struct queue inbox;
 	_Atomic int errand_count;
-	struct live_view *view; /* RCU */
+	struct live_view *_Atomic view; /* freed through RCU */
 	_Atomic uint64_t view_asked_ns;
 	_Atomic uint64_t drain_busy_since_ns;  /* or 0 */
 	_Atomic uint64_t output_busy_since_ns; /* with no window handed on; or 0 */
