@@ -37,3 +37,6 @@ executable('made-profile', 'made_profile.c', dependencies: exporter_dep)
 
 # For the Ruby binding.
 subdir('ruby')
+
+# For both sides together.
+subdir('combinations')

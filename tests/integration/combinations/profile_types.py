@@ -1,0 +1,61 @@
+"""The table of profile types. Every host has one function for each row."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ProfileType:
+    name: str  # for `top --type`, and pprof's sample type
+    kind: str  # for `--profile`
+    function: str  # which the hosts spend it in
+    title: str  # in a page and in speedscope
+    endpoint: str  # under /debug/pprof/
+    metric: str
+    # The path of its figure in a host of `status --json` and of `memory --json`, where it has one.
+    in_status: str | None = None
+    in_memory: str | None = None
+    # How long to watch it for. A host reports its blocked time only about once a second.
+    seconds: float = 0.1
+
+
+TYPES = [
+    ProfileType(
+        "cpu",
+        "cpu",
+        "burn_cpu",
+        "CPU time",
+        "profile?seconds={seconds}",
+        "ringprof_profiled_cpu_seconds_total",
+        in_status="cpu_seconds",
+    ),
+    ProfileType(
+        "wall",
+        "wall",
+        "take_nap",
+        "Wall time",
+        "wall?seconds={seconds}",
+        "ringprof_profiled_wall_seconds_total",
+        in_status="wall.seconds",
+        seconds=1.1,
+    ),
+    ProfileType(
+        "alloc_space",
+        "heap",
+        "churn_memory",
+        "Allocated memory",
+        "allocs",
+        "ringprof_profiled_alloc_bytes_total",
+        in_status="alloc.bytes",
+        in_memory="pprof.alloc_space_bytes",
+    ),
+    ProfileType(
+        "inuse_space",
+        "heap",
+        "keep_memory",
+        "Memory in use",
+        "heap",
+        "ringprof_heap_inuse_space_bytes",
+        in_memory="pprof.inuse_space_bytes",
+    ),
+]
+KINDS = list(dict.fromkeys(each.kind for each in TYPES))

@@ -1,0 +1,204 @@
+"""The tables of commands, endpoints and outputs. A row takes a trial, and fails if it is not right.
+
+Where a view has functions, it must name the host's function for each profile type. Where it has
+only figures, it must have one above zero for each type that it covers.
+"""
+
+import functools
+import json
+import shutil
+
+import pprof
+from memory_reports import figure
+from profile_types import TYPES
+from prometheus_client.parser import text_string_to_metric_families
+from readers import READERS, in_folded, in_samples
+from receiver import OTLP_PATH
+
+
+def expect_names(trial, read):
+    for each in TYPES:
+        assert trial.function(each) in read(each), each.name
+
+
+def await_names(trial, read):
+    """A short look at a starved host may miss a function, so it is repeated."""
+    for each in TYPES:
+        trial.wait_until(
+            functools.partial(read, each),
+            f"{trial.function(each)} in {each.name}",
+            lambda names, each=each: trial.function(each) in names,
+        )
+
+
+def await_figures(trial, read, paths):
+    paths = list(filter(None, paths))
+    trial.wait_until(read, f"{paths}", lambda found: all(figure(found, path) for path in paths))
+
+
+def replayed(trial, *recordings):
+    """Returns a reader of what `ringprof replay` makes of them."""
+    path = trial.folder / f"replay-of-{recordings[0].stem}.folded"
+    trial.ringprof("replay", "-q", "-o", path, *recordings)
+    return functools.partial(in_folded, path)
+
+
+def if_written(read):
+    """A type that has no samples yet may have no file."""
+
+    def read_or_nothing(profile_type):
+        try:
+            return read(profile_type)
+        except FileNotFoundError:
+            return set()
+
+    return read_or_nothing
+
+
+def await_files(trial, write):
+    """`write` makes files that hold all types, and returns their reader."""
+
+    def missing():
+        read = if_written(write())
+        return [trial.function(each) for each in TYPES if trial.function(each) not in read(each)]
+
+    trial.wait_until(missing, "no function to be missing", lambda functions: not functions)
+
+
+def status(trial):
+    await_figures(trial, trial.host_status, [each.in_status for each in TYPES])
+    assert trial.app in trial.ringprof("status")
+
+
+def top(trial):
+    def read(each):
+        table = trial.ringprof("top", "--once", "--type", each.name, "--seconds", each.seconds)
+        return {word for line in table.splitlines() for word in line.split()[3:]}
+
+    await_names(trial, read)
+
+
+def flush(trial):
+    def write():
+        trial.ringprof("flush")
+        return functools.partial(in_folded, trial.output(".folded"))
+
+    await_files(trial, write)
+
+
+def memory(trial):
+    def read():
+        (host,) = json.loads(trial.await_ringprof("memory", "--json"))["hosts"]
+        return host
+
+    await_figures(trial, read, ["smaps.rss_bytes", *(each.in_memory for each in TYPES)])
+    assert "Live heap" in trial.ringprof("memory")
+
+
+def snapshot(trial):
+    def write():
+        trial.ringprof("snapshot", "-o", "snapshot.rcap")
+        return replayed(trial, trial.folder / "snapshot.rcap")
+
+    await_files(trial, write)
+
+
+def copy_of_ring(trial):
+    def write():
+        (ring,) = trial.harness.rings()
+        return replayed(trial, shutil.copy(ring, trial.folder / "copy.ring"))
+
+    await_files(trial, write)
+
+
+def set_sampling(trial):
+    def state():
+        host = trial.host_status()
+        return host["state"], host["rate_hz"]
+
+    for words, wanted in [("pause", ("paused", 100)), ("resume rate 200", ("running", 200))]:
+        trial.await_ringprof("set", *words.split())
+        trial.wait_until(state, f"{wanted}", wanted.__eq__)
+
+    def hottest():
+        reply = json.loads(trial.ringprof("top", "--json", "--seconds", TYPES[0].seconds))
+        return [row["name"] for host in reply["hosts"]["groups"] for row in host["functions"]]
+
+    function = trial.function(TYPES[0])
+    trial.wait_until(hottest, f"{function} after the change", lambda names: function in names)
+
+
+def metrics(trial):
+    def read():
+        families = text_string_to_metric_families(trial.get("/metrics").decode())
+        return {sample.name: sample.value for family in families for sample in family.samples}
+
+    await_figures(trial, read, [each.metric for each in TYPES])
+
+
+def healthz(trial):
+    # On a crowded machine, naming the first window can take long enough to count as stuck.
+    trial.wait_until(lambda: trial.get("/healthz", statuses=(200, 503)), "ok", b"ok\n".__eq__)
+
+
+def debug_pprof(trial):
+    def read(each):
+        body = trial.get("/debug/pprof/" + each.endpoint.format(seconds=each.seconds))
+        return in_samples(pprof.Profile(body).samples, each)
+
+    await_names(trial, read)
+
+
+def push(trial):
+    await_names(trial, lambda each: in_samples(trial.receiver.samples, each))
+    assert not trial.receiver.violations
+
+
+def otlp(trial):
+    push(trial)
+    assert {request.path for request in trial.receiver.requests} == {OTLP_PATH}
+
+
+def file_output(suffix):
+    return lambda trial: expect_names(
+        trial, functools.partial(READERS[suffix], trial.output(suffix))
+    )
+
+
+def capture(trial):
+    expect_names(trial, replayed(trial, trial.output(".rcap")))
+    assert trial.app in trial.ringprof("inspect", trial.output(".rcap"))
+
+
+def post_mortem(trial):
+    (path,) = trial.post_mortems.iterdir()
+    assert path.name.endswith(".killed.rcap")
+    expect_names(trial, replayed(trial, path))
+
+
+# These meet the running host side by side, the slowest first.
+WHILE_RUNNING = {
+    "top": top,
+    "debug-pprof": debug_pprof,
+    "set": set_sampling,
+    "status": status,
+    "memory": memory,
+    "metrics": metrics,
+    "healthz": healthz,
+    "push": push,
+    "flush": flush,
+    "snapshot": snapshot,
+    "ring": copy_of_ring,
+}
+
+# These read what is left once that host has been killed and the exporter has ended.
+AFTERWARDS = {
+    **{suffix[1:]: file_output(suffix) for suffix in READERS},
+    "rcap": capture,
+    "post-mortem": post_mortem,
+}
+
+# These need other settings, so each gets a host and an exporter of its own. That host exits.
+ON_THEIR_OWN = {
+    "otlp": (otlp, {"protocol": "otlp"}),
+}

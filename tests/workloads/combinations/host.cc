@@ -1,0 +1,64 @@
+// cpp-host [SETTING=VALUE]...: works in one method for each profile type, until ./stop exists.
+#include "tests/workloads/combinations/start.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+namespace shop
+{
+
+constexpr std::size_t block_bytes = 1 << 20;
+
+// The stores to the volatile members keep the work, and each method's frame, in place.
+struct Till {
+	std::vector<char> kept;
+	char *volatile block = nullptr;
+	volatile unsigned long sink = 0;
+
+	[[gnu::noinline]] void keep_memory()
+	{
+		kept.reserve(16 * block_bytes);
+		block = kept.data();
+	}
+
+	[[gnu::noinline]] void churn_memory()
+	{
+		block = new char[block_bytes];
+		delete[] block;
+		block = nullptr;
+	}
+
+	[[gnu::noinline]] void burn_cpu()
+	{
+		for (unsigned long i = 0; i < 10000000; i++)
+			sink = sink + i;
+	}
+
+	[[gnu::noinline]] void take_nap()
+	{
+		std::this_thread::sleep_for(std::chrono::milliseconds(20));
+		sink = 0;
+	}
+};
+
+} // namespace shop
+
+int main(int, char **argv)
+{
+	if (!start_profiler(argv))
+		return EXIT_FAILURE;
+
+	shop::Till till;
+	till.keep_memory();
+	std::cout << "ready" << std::endl;
+	while (access("stop", F_OK) < 0) {
+		till.churn_memory();
+		till.burn_cpu();
+		till.take_nap();
+	}
+	return EXIT_SUCCESS;
+}
