@@ -2,6 +2,7 @@
 
 import ctypes.util
 import math
+import statistics
 from typing import NamedTuple
 
 import pprof
@@ -83,3 +84,13 @@ def within_sampling_error(true_bytes, interval=DEFAULT_INTERVAL):
     """The variance is at most the bytes times the interval. Six deviations, and room for the long
     tail of small counts."""
     return pytest.approx(true_bytes, abs=6 * math.sqrt(true_bytes * interval) + 6 * interval)
+
+
+def assert_unbiased(estimates, truth, deviation):
+    """The mean of independent estimates is within five standard errors of the truth.
+
+    `deviation` is the standard deviation of one estimate over the truth, as measured and rounded
+    up. A check without bias then fails less than once in a million runs.
+    """
+    tolerance = 5 * deviation / math.sqrt(len(estimates))
+    assert statistics.fmean(estimates) == pytest.approx(truth, rel=tolerance)

@@ -5,8 +5,10 @@ from harness import workload
 from heap_profiles import (
     ALLOCATORS,
     DEFAULT_INTERVAL,
+    Totals,
     allocator_environment,
     assert_sites_are_exact,
+    assert_unbiased,
     at_site,
     declared_sites,
     heap_host,
@@ -39,9 +41,8 @@ def test_every_call_is_counted_once_under_its_caller(harness, program, allocator
             assert sample.stack[-1] == "_start" and "main" in sample.stack
 
 
-@on_each_allocator
-@in_both_languages
-def test_estimates_at_the_default_interval(harness, program, allocator):
+def estimate_known_sites(harness, program, allocator):
+    """Checks each site, and returns the sums over all: the estimated and the true."""
     command = heap_host(program, "known", 1000, 16000)
     env = allocator_environment(allocator)
     result = profile_heap(harness, command, DEFAULT_INTERVAL, env=env)
@@ -53,10 +54,16 @@ def test_estimates_at_the_default_interval(harness, program, allocator):
         assert found.inuse_space == within_sampling_error(true.inuse_space), name
 
     found = totals(each for each in result.profile.samples if set(each.stack[:1]) & set(declared))
-    true = [sum(column) for column in zip(*declared.values(), strict=True)]
-    assert found.alloc_space == within_sampling_error(true[1])
-    assert found.inuse_space == within_sampling_error(true[3])
-    assert found.alloc_objects == pytest.approx(true[0], rel=0.25)
+    return found, Totals(*map(sum, zip(*declared.values(), strict=True)))
+
+
+@on_each_allocator
+@in_both_languages
+def test_estimates_at_the_default_interval_are_without_bias(harness, program, allocator):
+    # 10 trials allow 6.3% for what was allocated, and 9.5% for what is in use.
+    trials = [estimate_known_sites(harness, program, allocator) for _ in range(10)]
+    for column, deviation in enumerate(Totals(0.04, 0.04, 0.06, 0.06)):
+        assert_unbiased([found[column] / true[column] for found, true in trials], 1, deviation)
 
 
 def test_calls_that_not_every_allocator_has(harness):

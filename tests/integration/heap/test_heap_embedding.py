@@ -2,11 +2,12 @@
 
 import pprof
 import pytest
-from harness import preload, workload
+from harness import ASAN_RUNTIME, preload, workload
 from heap_profiles import (
     DEFAULT_INTERVAL,
     HOOKS,
     assert_sites_are_exact,
+    assert_unbiased,
     at_site,
     heap_host,
     needs_hooks,
@@ -15,6 +16,7 @@ from heap_profiles import (
 )
 
 PLUGIN = workload("heap") / "libreporter-plugin.so"
+SITES = 12_000  # more than fit in the table of the smallest ring
 
 
 def run(harness, command, interval=1, **variables):
@@ -66,29 +68,45 @@ def test_pauses_add_no_samples(harness):
 
 def test_a_flood_is_thinned_without_bias(harness):
     rounds = 200_000
-    profile = run(harness, heap_host("reporter", "flood", rounds), "64KiB").profile
-    small, large = at_site(profile, "small_ones"), at_site(profile, "large_ones")
-    # Far more came due than a ring holds, yet none was lost. The tolerances are six deviations.
-    assert at_site(profile, "[lost]") == (0, 0, 0, 0)
-    assert small.allocated == pytest.approx((16 * rounds, 16_000 * rounds), rel=0.45)
-    assert large.allocated == pytest.approx((rounds, 48_000 * rounds), rel=0.25)
-    assert small.inuse_space + large.inuse_space == pytest.approx(32_000 * rounds, rel=0.3)
+    # 100 trials allow 4.3% for the small blocks, 2.5% for the large, and 3% for those in use.
+    trials = 25 if ASAN_RUNTIME else 100
+    command = heap_host("reporter", "flood", rounds)
+    profiles = [run(harness, command, "64KiB").profile for _ in range(trials)]
+    # Far more came due than a ring holds, yet none was lost.
+    assert {at_site(profile, "[lost]") for profile in profiles} == {(0, 0, 0, 0)}
+
+    small = [at_site(profile, "small_ones") for profile in profiles]
+    large = [at_site(profile, "large_ones") for profile in profiles]
+    assert_unbiased([each.alloc_objects for each in small], 16 * rounds, deviation=0.085)
+    assert_unbiased([each.alloc_space for each in small], 16_000 * rounds, deviation=0.085)
+    assert_unbiased([each.alloc_objects for each in large], rounds, deviation=0.05)
+    assert_unbiased([each.alloc_space for each in large], 48_000 * rounds, deviation=0.05)
+    in_use = [a.inuse_space + b.inuse_space for a, b in zip(small, large, strict=True)]
+    assert_unbiased(in_use, 32_000 * rounds, deviation=0.06)
 
 
-@pytest.mark.parametrize("then", [[], ["free"]], ids=["kept", "freed"])
-def test_a_full_table_still_adds_up(harness, then):
-    count = 12_000
-    command = heap_host("reporter", "many_sites", count, *then)
+def fill_the_table(harness, *then):
+    """Returns the profile, and the totals of the small blocks."""
+    command = heap_host("reporter", "many_sites", SITES, *then)
     profile = run(harness, command, RINGPROF_RING_MAX="1MiB").profile
     small = totals(each for each in profile.samples if each.stack[0] != "large_ones")
     assert at_site(profile, "large_ones").live == (1, 5_000_000)
-    assert small.allocated == (count, 100 * count)
-    if then:
-        assert small.live == (0, 0)
-        return
-    assert at_site(profile, "[lost]").live == (0, 0)
-    assert small.inuse_objects != count or small.inuse_space != 100 * count, "it did not thin"
-    assert small.live == pytest.approx((count, 100 * count), rel=0.2)
+    assert small.allocated == (SITES, 100 * SITES)
+    return profile, small
+
+
+def test_a_full_table_is_thinned_without_bias(harness):
+    # 20 trials allow 3.9%.
+    profiles, small = zip(*(fill_the_table(harness) for _ in range(20)), strict=True)
+    assert {at_site(profile, "[lost]").live for profile in profiles} == {(0, 0)}
+    assert {each.live for each in small} != {(SITES, 100 * SITES)}, "it did not thin"
+    assert_unbiased([each.inuse_objects for each in small], SITES, deviation=0.035)
+    assert_unbiased([each.inuse_space for each in small], 100 * SITES, deviation=0.035)
+
+
+def test_a_full_table_empties_when_its_blocks_are_freed(harness):
+    _, small = fill_the_table(harness, "free")
+    assert small.live == (0, 0)
 
 
 @needs_hooks
