@@ -163,6 +163,33 @@ def test_allocations_without_python_frames_do_not_show_our_wrapper(harness):
     assert not [name for name in profile.function_names() if name.startswith("reporting_")]
 
 
+@each_version
+@pytest.mark.parametrize("allocator", ["pymalloc", "pymalloc_debug"])
+def test_pymallocs_statistics_are_printed_and_objects_are_still_seen(harness, version, allocator):
+    code = (
+        "from sys import _debugmallocstats as print_statistics\n"
+        "import ringprof; ringprof.configure(mem_enabled=True, mem_heap_sample_size=8192)\n"
+        "print_statistics()\n"
+        "def afterwards(): return [bytes(400) for _ in range(20_000)]\n"
+        "afterwards()"
+    )
+    command = [interpreter(version), "-c", code]
+    env = {**pythons.environment(), "PYTHONMALLOC": allocator, "RINGPROF_OUTPUT": "out.pb.gz"}
+    assert "Small block threshold" in harness.run(command, env=env).stderr
+    heap = pythons.read_when_whole(harness, "out.heap.pb.gz")
+    assert total(heap, "afterwards", "alloc_space") > 6e6
+
+
+@each_version
+def test_pythonmallocstats_prints_at_each_new_arena_and_at_exit(harness, version):
+    code = "import sys; print('start', file=sys.stderr); kept = [bytes(400) for _ in range(20_000)]"
+    command = [interpreter(version), "-c", f"{code}; print('end', file=sys.stderr)"]
+    run = ["run", "-q", "--profile", "heap", "-o", "out.pb.gz", "--", *command]
+    printed = harness.ringprof(*run, env={"PYTHONMALLOCSTATS": 1}).stderr
+    during, at_exit = printed.partition("start\n")[2].split("end\n")
+    assert "Small block threshold" in during and "Small block threshold" in at_exit
+
+
 def test_under_the_command_malloc_is_seen_too_and_nothing_counts_twice(harness):
     flags = ["-q", "--profile", "cpu,heap,wall", "--heap-interval", "8192"]
     command = [interpreter(), WORKLOADS / "memory_and_waits.py"]
