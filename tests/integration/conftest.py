@@ -13,6 +13,15 @@ def pytest_sessionstart():
     processes.adopt_orphans()
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Names each skipped test as Criterion does, for tools/check-skips."""
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        terminalreporter.write_line(f"[SKIP] {report.nodeid}: {reason}")
+    for report in terminalreporter.stats.get("xfailed", []):
+        terminalreporter.write_line(f"[SKIP] {report.nodeid}: expected to fail: {report.wasxfail}")
+
+
 @pytest.fixture
 def harness(tmp_path, tmp_path_factory):
     """Starts programs for this test, and ends whatever is left of them afterwards."""
