@@ -1,7 +1,6 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc_kind.h"
 #include "shm/base/hot_path.h"
-#include "shm/base/lines.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -109,23 +108,6 @@ unsigned kernel_major_version(void)
 
 	raw_syscall(SYS_uname, &names);
 	return read_number(&(const char *){names.release});
-}
-
-/* "0.20 0.18 0.12 RUNNING/ALL LAST_PID" */
-static void take_task_count(char *line, void *count)
-{
-	const char *slash = strchr(line, '/');
-
-	*(uint64_t *)count = slash ? lines_number(slash + 1, 10) : 0;
-}
-
-uint64_t kernel_count_tasks(void)
-{
-	uint64_t count = 0;
-	char line[64];
-
-	lines_read("/proc/loadavg", line, sizeof line, take_task_count, &count);
-	return count;
 }
 
 void kernel_sleep_ns(uint64_t duration_ns)

@@ -88,8 +88,6 @@ static inline struct timespec kernel_timespec(uint64_t time_ns)
 void *kernel_map_sparse(size_t size);
 
 unsigned kernel_major_version(void);
-/* The threads of the whole machine; 0 when unknown. */
-uint64_t kernel_count_tasks(void);
 void kernel_sleep_ns(uint64_t duration_ns);
 /* Fit for ids that must not repeat, but not for secrets. */
 void kernel_random(void *bytes, size_t size);

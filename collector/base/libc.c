@@ -28,10 +28,10 @@ void *libc_find_own_thread_function(const char *name)
 {
 	void *library = dlopen(LIBPTHREAD_IS_SEPARATE ? "libpthread.so.0" : LIBC_NAME,
 			       RTLD_LAZY | RTLD_NOLOAD);
-	void *found = library ? dlsym(library, name) : NULL;
+	void *function = library ? dlsym(library, name) : NULL;
 
 	dlerror(); /* or the host would hear of one that is missing */
-	return found;
+	return function;
 }
 
 #define FIND(name) (functions.name = (__typeof__(functions.name))find(#name))

@@ -3,9 +3,11 @@
 #include "collector/base/process.h"
 #include "collector/control/helper.h"
 #include "collector/sampling/recording.h"
+#include "shm/base/lines.h"
 #include "shm/session/crowding_mark.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -43,6 +45,24 @@ static bool has_room_to_spare(void)
 	return child > 0 && raw_syscall(SYS_wait4, child, 0, __WCLONE) == child;
 }
 
+/* "0.20 0.18 0.12 RUNNING/ALL LAST_PID" */
+static void take_task_count(char *line, void *count)
+{
+	const char *slash = strchr(line, '/');
+
+	*(uint64_t *)count = slash ? lines_number(slash + 1, 10) : 0;
+}
+
+/* The threads of the whole machine; 0 when unknown. */
+static uint64_t count_tasks(void)
+{
+	uint64_t count = 0;
+	char line[64];
+
+	lines_read("/proc/loadavg", line, sizeof line, take_task_count, &count);
+	return count;
+}
+
 bool crowding_is_near(void)
 {
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
@@ -52,7 +72,7 @@ bool crowding_is_near(void)
 	/* The limit does not hold for root, and can't be near if the whole machine has fewer. */
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_NPROC, 0, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY || raw_syscall(SYS_geteuid) == 0 ||
-	    kernel_count_tasks() < limit.rlim_cur / 2 || kernel_try_in_child(has_room_to_spare))
+	    count_tasks() < limit.rlim_cur / 2 || kernel_try_in_child(has_room_to_spare))
 		return false;
 	crowding_mark_leave(folder, pid_namespace);
 	return true;

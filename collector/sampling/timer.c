@@ -59,7 +59,8 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 		.sigev_notify = SIGEV_THREAD_ID,
 	};
 
-	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)))
+	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)) &&
+	    !recording.serve_request)
 		return;
 	event.sigev_notify_thread_id = (pid_t)thread->tid;
 	thread->is_booking = true;
