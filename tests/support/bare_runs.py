@@ -89,7 +89,8 @@ class Trial:
 
     def start(self, argv, prefix=(), env=None, **options):
         """Starts the program under test. `prefix` runs unprofiled, before the change of user."""
-        command = [*prefix, *self.as_user, *self._profiler(), *argv]
+        # A shell's background jobs ignore SIGINT, and would pass that on.
+        command = ["env", "--default-signal", *prefix, *self.as_user, *self._profiler(), *argv]
         env = {**self.env, **(env or {})}
         return self.harness.start(command, env=env, cwd=self.folder, **options)
 
