@@ -1,8 +1,15 @@
-shm_writer_sources = files('ring/names_writer.c', 'ring/writer.c', 'ring/writer_space.c')
+shm_writer_sources = files(
+  'base/lines.c',
+  'base/memory_limits.c',
+  'base/own_memory.c',
+  'base/unlocked_map.c',
+  'ring/names_writer.c',
+  'ring/writer.c',
+  'ring/writer_space.c',
+)
 shm_reader_sources = files('ring/live_reader.c', 'ring/names_reader.c', 'ring/reader.c', 'ring/reader_lanes.c')
 shm_session_sources = files(
   'base/folder_group.c',
-  'base/lines.c',
   'memory/cgroup_figures.c',
   'memory/process_figures.c',
   'ring/build_id.c',

@@ -6,6 +6,7 @@
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
 #include "collector/ringprof.h"
+#include "shm/base/memory_limits.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -110,7 +111,7 @@ static int start(const struct ringprof_options *given)
 	else if (settings.enabled)
 		result = sibling_start(&settings, false);
 	settings_fini(&settings);
-	return result;
+	return memory_limit_as_errno(result);
 }
 
 static int run_exclusively(int (*call)(const struct ringprof_options *),

@@ -6,6 +6,7 @@
 #include "collector/heap/sampler.h"
 #include "collector/heap/shared.h"
 #include "collector/heap/work_stack.h"
+#include "shm/session/refusal.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -26,9 +27,13 @@ int heap_plan(const struct settings *settings, struct recording_plan *plan)
 	if (!is_wanted)
 		return 0;
 	plan->identity.heap_interval_bytes = planned_interval;
-	if (live_prepare(plan->live_bytes) < 0)
-		return error_set_fixed(-ENOMEM,
-				       "no address space is left for the live heap's table");
+
+	int result = live_prepare(plan->live_bytes);
+	if (result == 0)
+		result = work_stack_prepare();
+	if (result < 0)
+		return error_set(result, "can't make the heap profile's tables: %s",
+				 session_refusal_text(result));
 	return 0;
 }
 

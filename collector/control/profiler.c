@@ -437,6 +437,7 @@ static int follow_into_child(void *unused)
 	bool was_sampling = registry_is_sampling() && !is_paused;
 
 	recording_forget();
+	own_memory_after_fork();
 	atomic_store(&recording.visitors, 0);
 	heap_after_fork();
 	self_register_after_fork();

@@ -4,9 +4,7 @@
 #include "collector/base/process.h"
 #include "collector/heap/shared.h"
 
-#include <errno.h>
-
-#define FIRST_BUCKETS 4096U
+#define FIRST_CAPACITY 4096U
 /* A walk that a writer has led astray ends after this many steps. */
 #define MAX_UNLOCKED_STEPS 64
 #define UNSURE UINT32_MAX
@@ -40,6 +38,9 @@ static struct {
 	uint32_t first_unused;
 	_Atomic bool has_abandoned;
 	_Atomic int lock;
+	/* Both grow in place, so a reader without the lock never follows a stale pointer. */
+	struct own_region *block_region, *bucket_region;
+	uint32_t capacity; /* a power of two: this many blocks and buckets are mapped */
 } live;
 
 /* Relaxed: the lock orders writers, and `changes` tells a reader whether to believe what it saw. */
@@ -56,21 +57,31 @@ void live_unlock(void)
 	lock_release(&live.lock);
 }
 
+static int make_region(struct own_region **region, size_t item_bytes)
+{
+	struct own_region_plan plan = {.capacity_bytes = LIVE_MAX_BLOCKS * item_bytes,
+				       .first_bytes = FIRST_CAPACITY * item_bytes};
+
+	return *region ? 0 : own_region_new(&plan, region);
+}
+
 int live_prepare(uint32_t site_capacity_bytes)
 {
-	static struct block *blocks;
-
 	if (live.blocks)
 		return 0;
-	if (!blocks)
-		blocks = kernel_map_sparse(LIVE_MAX_BLOCKS *
-					   (sizeof *blocks + sizeof *live.buckets));
-	if (!blocks || sites_init(site_capacity_bytes) < 0)
-		return -ENOMEM;
-	live.buckets = (_Atomic uint32_t *)(blocks + LIVE_MAX_BLOCKS);
-	SET(live.bucket_mask, FIRST_BUCKETS - 1);
+
+	int result = make_region(&live.block_region, sizeof *live.blocks);
+	if (result == 0)
+		result = make_region(&live.bucket_region, sizeof *live.buckets);
+	if (result == 0)
+		result = sites_init(site_capacity_bytes);
+	if (result < 0)
+		return result;
+	live.capacity = FIRST_CAPACITY;
+	live.buckets = (_Atomic uint32_t *)live.bucket_region->start;
+	SET(live.bucket_mask, FIRST_CAPACITY - 1);
 	SET(live.end, 1);
-	live.blocks = blocks;
+	live.blocks = (struct block *)live.block_region->start;
 	return 0;
 }
 
@@ -221,6 +232,17 @@ static bool survives_thinning(struct live_sample *sample, unsigned pressure)
 					      threshold << (pressure < 16 ? 2 * pressure : 32));
 }
 
+/* Keeps half of the table free, so that thinning has room to work in once growth is refused. */
+static void grow_ahead(void)
+{
+	size_t doubled = 2 * (size_t)live.capacity;
+
+	if (live.count >= live.capacity / 2 && live.capacity < LIVE_MAX_BLOCKS &&
+	    own_region_grow(live.bucket_region, doubled * sizeof *live.buckets) == 0 &&
+	    own_region_grow(live.block_region, doubled * sizeof *live.blocks) == 0)
+		live.capacity = (uint32_t)doubled;
+}
+
 void live_add(struct live_sample *sample)
 {
 	/* Its address is handed out again, so it was freed by some call that we don't see. */
@@ -228,14 +250,15 @@ void live_add(struct live_sample *sample)
 
 	if (stale)
 		remove_block(stale);
-	if (live.count == LIVE_MAX_BLOCKS - 1)
+	grow_ahead();
+	if (live.count == live.capacity - 1)
 		return;
 
 	uint64_t checksum = live_site_checksum(sample->site);
 	uint32_t site = sites_find(sample->site, checksum);
 	unsigned for_site = site == SITE_STACKLESS ? sites_pressure(sample->site) : 0;
 	unsigned for_block =
-		31U - (unsigned)__builtin_clz(LIVE_MAX_BLOCKS / (LIVE_MAX_BLOCKS - live.count));
+		31U - (unsigned)__builtin_clz(live.capacity / (live.capacity - live.count));
 
 	if (!survives_thinning(sample, for_site > for_block ? for_site : for_block))
 		return;
@@ -262,7 +285,7 @@ static uint32_t take_out(const void *block, enum live_owner owner, bool is_movin
 		return 0;
 	}
 
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	uint64_t mask = kernel_block_signals();
 	live_lock();
 	uint32_t at = find(block, owner, LIVE_MAX_BLOCKS);
 	if (at && is_moving)
@@ -289,7 +312,7 @@ void live_move_end(uint64_t ticket, bool is_gone)
 	if (ticket == 0 || ticket >= GET(live.end) || !process_is_ours())
 		return;
 
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
+	uint64_t mask = kernel_block_signals();
 	live_lock();
 	uint32_t state = GET(live.blocks[ticket].state);
 	if (state & BLOCK_MOVING && is_gone)

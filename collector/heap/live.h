@@ -28,7 +28,8 @@ struct live_sample {
 	uint64_t *random;
 };
 
-/* Before each start. The first call's capacity is the most that later rings can have. */
+/* Before each start. The first call's capacity is the most that later rings can have. Errors
+ * are those of own_region_new(). */
 int live_prepare(uint32_t site_capacity_bytes);
 /* With every signal blocked. As sites_mirror_to(). */
 void live_mirror_to(struct segment_writer *writer);
@@ -38,7 +39,8 @@ void live_after_fork(void);
 /* With every signal blocked. */
 void live_lock(void);
 void live_unlock(void);
-/* Under that lock. A table that is more than half full takes ever fewer and heavier samples. */
+/* Under that lock. A table that is more than half full and can't grow takes ever fewer and heavier
+ * samples. */
 void live_add(struct live_sample *sample);
 
 /* These cost no system call and take no lock, unless the block was sampled. */

@@ -1,7 +1,4 @@
 #include "collector/heap/sites.h"
-#include "collector/base/kernel.h"
-
-#include <errno.h>
 
 #define BUCKET_COUNT 16384
 #define SIZE_CLASSES (RECORD_MAX_BYTES / LIVE_SLOT_UNIT_BYTES + 1)
@@ -10,11 +7,13 @@
 /* Laid out as the ring's table. Slots are chained by `host_link`: live ones in a bucket, empty ones
  * by their size. */
 static struct live_table *own;
+static struct own_region *own_region;
 static uint32_t own_capacity_bytes;
 static uint32_t buckets[BUCKET_COUNT];
 static uint32_t empty_slots[SIZE_CLASSES];
 
 static struct {
+	const struct segment_writer *writer;
 	struct live_table *table; /* NULL when there is none */
 	uint32_t capacity_bytes;
 	uint32_t reserved_bytes;
@@ -52,11 +51,15 @@ static void store_totals(struct live_totals *totals, struct estimate values)
 
 int sites_init(uint32_t capacity_bytes)
 {
-	void *memory = kernel_map_sparse(capacity_bytes);
+	own_region_free(own_region);
+	own_region = NULL;
 
-	if (!memory)
-		return -ENOMEM;
-	own = memory;
+	int result = own_region_new(&(struct own_region_plan){.capacity_bytes = capacity_bytes},
+				    &own_region);
+
+	if (result < 0)
+		return result;
+	own = (struct live_table *)own_region->start;
 	own_capacity_bytes = capacity_bytes;
 	atomic_init(&own->used_bytes, sizeof *own);
 	return 0;
@@ -109,7 +112,8 @@ unsigned sites_pressure(const struct live_site *site)
 	return 31U - (unsigned)__builtin_clz(capacity() / (capacity() - used_bytes()));
 }
 
-/* When the file system is full, the table stays as large as it is: what comes free is the host's.
+/* When the file system is full or a limit is near, the table stays as large as it is: what comes
+ * free is the host's.
  */
 static bool mirror_has_room(uint32_t end)
 {
@@ -119,7 +123,7 @@ static bool mirror_has_room(uint32_t end)
 
 		if (goal > mirror.capacity_bytes)
 			goal = mirror.capacity_bytes;
-		if (writer_reserve((uint8_t *)mirror.table + mirror.reserved_bytes,
+		if (writer_reserve(mirror.writer, (uint8_t *)mirror.table + mirror.reserved_bytes,
 				   goal - mirror.reserved_bytes) == 0)
 			mirror.reserved_bytes = goal;
 		else
@@ -158,7 +162,8 @@ static uint32_t take_slot(const struct live_site *site)
 		*empty = slot_in(own, offset)->host_link;
 		return offset;
 	}
-	if (offset + size > capacity() || (mirror.table && !mirror_has_room(offset + size)))
+	if (offset + size > capacity() || own_region_grow(own_region, offset + size) < 0 ||
+	    (mirror.table && !mirror_has_room(offset + size)))
 		return SITE_STACKLESS;
 	slot_in(own, offset)->size_bytes = size;
 	/* Release: a forked child walks the slots by their sizes. */
@@ -257,6 +262,7 @@ void sites_mirror_to(struct segment_writer *writer)
 	memset(&mirror, 0, sizeof mirror);
 	if (!writer)
 		return;
+	mirror.writer = writer;
 	mirror.table = writer->live;
 	mirror.capacity_bytes =
 		writer->live_bytes < own_capacity_bytes ? writer->live_bytes : own_capacity_bytes;

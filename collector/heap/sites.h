@@ -12,7 +12,7 @@
 /* A site goes by its slot's offset. This one stands for those that found no room. */
 #define SITE_STACKLESS 0U
 
-/* Once. */
+/* Begins an empty table. Errors are those of own_region_new(). */
 int sites_init(uint32_t capacity_bytes);
 
 /* SITE_STACKLESS when it is not there. */

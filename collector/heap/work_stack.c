@@ -1,24 +1,39 @@
 #include "collector/heap/work_stack.h"
 #include "collector/base/arch.h"
 #include "collector/base/kernel.h"
+#include "collector/base/process.h"
+#include "collector/sampling/self.h"
+#include "shm/base/own_memory.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #endif
 
-/* Multiples of the largest page. */
-#define GUARD_BYTES (64U * 1024)
-#define STACK_BYTES (128U * 1024)
+/* More than a thread's own, since a sample on one of these also needs a struct thread. */
+#define STACK_BYTES (128UL * 1024)
+#define MAX_STACKS 1024
+/* Where the region can't grow, and is mapped whole. */
+#define FALLBACK_STACKS 8
 
-/* At the top of its stack. There are as many as threads ever sampled at one moment. */
+/* At the top of its stack. There are as many as unknown threads ever sampled at one moment. */
 struct work_stack {
 	_Alignas(16) struct work_stack *next;
 	_Atomic bool is_taken;
 };
 
+static struct own_region *region;
+static _Atomic size_t region_used_bytes;
 static struct work_stack *_Atomic stacks;
+
+int work_stack_prepare(void)
+{
+	struct own_region_plan plan = {.capacity_bytes = MAX_STACKS * STACK_BYTES,
+				       .first_bytes = STACK_BYTES,
+				       .fallback_bytes = FALLBACK_STACKS * STACK_BYTES};
+
+	return region ? 0 : own_region_new(&plan, &region);
+}
 
 static struct work_stack *take(void)
 {
@@ -28,11 +43,13 @@ static struct work_stack *take(void)
 		if (!atomic_exchange_explicit(&stack->is_taken, true, memory_order_acquire))
 			return stack;
 
-	char *memory = kernel_map_sparse(GUARD_BYTES + STACK_BYTES);
-	if (!memory)
-		return NULL;
-	raw_syscall(SYS_mprotect, memory, GUARD_BYTES, PROT_NONE);
-	stack = (struct work_stack *)(memory + GUARD_BYTES + STACK_BYTES) - 1;
+	size_t used_bytes = atomic_load(&region_used_bytes);
+	do {
+		if (own_region_grow(region, used_bytes + STACK_BYTES) < 0)
+			return NULL;
+	} while (!atomic_compare_exchange_weak(&region_used_bytes, &used_bytes,
+					       used_bytes + STACK_BYTES));
+	stack = (struct work_stack *)(region->start + used_bytes + STACK_BYTES) - 1;
 	atomic_init(&stack->is_taken, true);
 	stack->next = atomic_load(&stacks);
 	while (!atomic_compare_exchange_weak(&stacks, &stack->next, stack))
@@ -40,17 +57,28 @@ static struct work_stack *take(void)
 	return stack;
 }
 
+/* The handler's work stack is idle while its signal is blocked, unless we are on it already. */
+static void *own_work_stack_top(void)
+{
+	char *stack = self_thread && process_is_ours() ? thread_signal_stack(self_thread) : NULL;
+	uintptr_t height = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack;
+
+	return stack && height >= THREAD_SIGNAL_STACK_BYTES ? stack + THREAD_WORK_STACK_BYTES
+							    : NULL;
+}
+
 bool work_stack_run(void (*function)(void *argument), void *argument)
 {
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
-	struct work_stack *stack = take();
+	uint64_t mask = kernel_block_signals();
+	void *own_top = own_work_stack_top();
+	struct work_stack *shared = own_top ? NULL : take();
 
-	if (stack) {
-		arch_call_on_stack(argument, function, stack);
-		atomic_store_explicit(&stack->is_taken, false, memory_order_release);
-	}
+	if (own_top || shared)
+		arch_call_on_stack(argument, function, own_top ? own_top : shared);
+	if (shared)
+		atomic_store_explicit(&shared->is_taken, false, memory_order_release);
 	kernel_change_mask(SIG_SETMASK, mask);
-	return stack;
+	return own_top || shared;
 }
 
 void work_stack_release_all(void)

@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+/* Before the first sample. Errors are those of own_region_new(). */
+int work_stack_prepare(void);
 /* Calls function(argument) there, with every signal blocked. False when there is no memory. */
 bool work_stack_run(void (*function)(void *argument), void *argument);
 /* In a forked child, where the threads that were using them don't exist. */

@@ -1,5 +1,1 @@
-collector_sources += files(
-  '../../shm/base/memory_limits.c',
-  '../../shm/base/own_memory.c',
-  '../../shm/base/unlocked_map.c',
-)
+collector_sources += files('../sampling/limit_notices.c')

@@ -4,9 +4,9 @@
 #include "collector/base/lock.h"
 #include "collector/base/own_mappings.h"
 #include "collector/memory/jemalloc.h"
+#include "collector/sampling/recording.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
-#include "shm/ring/writer.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -43,8 +43,8 @@ static bool append(struct draft *draft, const void *bytes, size_t size)
 {
 	while (draft->slot.bytes + size > *draft->reserved_bytes && !draft->is_over) {
 		if (*draft->reserved_bytes < DUMP_SLOT_BYTES &&
-		    writer_reserve(draft->bytes + *draft->reserved_bytes, RESERVE_STEP_BYTES) ==
-			    0) {
+		    writer_reserve(&recording.writer, draft->bytes + *draft->reserved_bytes,
+				   RESERVE_STEP_BYTES) == 0) {
 			*draft->reserved_bytes += RESERVE_STEP_BYTES;
 		} else {
 			draft->slot.flags |= DUMP_CUT_SHORT;
@@ -168,7 +168,7 @@ bool dump_publish(struct memory_section *section)
 	struct draft draft = {
 		.slot = {.serial = serial + 1,
 			 .flags = jemalloc_accumulates() ? DUMP_ACCUMULATES : 0},
-		.bytes = (uint8_t *)section + MEMORY_SECTION_BYTES + index * DUMP_SLOT_BYTES,
+		.bytes = recording.writer.dumps[index],
 		.reserved_bytes = &reserved_bytes[index],
 	};
 	bool is_done = dump_to_file();

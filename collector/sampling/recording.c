@@ -1,6 +1,7 @@
 #include "collector/sampling/recording.h"
 #include "collector/base/kernel.h"
 #include "collector/base/process.h"
+#include "collector/sampling/limit_notices.h"
 #include "collector/unwind/module_table.h"
 #include "shm/base/hot_path.h"
 #include "shm/ring/notices.h"
@@ -33,6 +34,12 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 {
 	struct segment_identity identity = plan->identity;
 
+	/* At exec there are few mappings, and a forked child takes no more than its parent's ring
+	 * had. */
+	if (!(identity.flags & (SEGMENT_FROM_EXEC | SEGMENT_FORKED)) &&
+	    memory_limits_mappings_are_scarce())
+		return -LIMIT_MAPPINGS;
+	own_memory_on_refusal(limit_notice_memory);
 	kernel_random(identity.id, sizeof identity.id);
 	identity.start_time_ns = kernel_wall_time_ns();
 	identity.cpu_at_start_ns = cpu_at_start_ns;
@@ -113,10 +120,10 @@ bool recording_notice(const char *text)
 
 bool recording_replace_lost_memory(uintptr_t address)
 {
-	void *start = recording.writer.header;
-	size_t size = recording.writer.file_bytes;
+	void *start;
+	size_t size;
 
-	return process_is_ours() && start && address - (uintptr_t)start < size &&
+	return process_is_ours() && writer_piece_at(&recording.writer, address, &start, &size) &&
 	       !raw_failed(raw_syscall(SYS_mmap, start, size, PROT_READ | PROT_WRITE,
 				       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
 				       0));

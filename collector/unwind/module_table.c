@@ -7,20 +7,44 @@
 
 #define FOLDER_ROOM_BYTES 1024
 
-static _Alignas(8) uint8_t entries[WRITER_MODULES_BYTES];
+static struct own_region *entries;
 static _Atomic uint32_t entries_used_bytes;
 static _Atomic uint32_t entry_places[SEGMENT_MAX_MODULES]; /* as in the ring: 1 + the offset */
 static _Atomic uint32_t last_number;
 static struct segment_writer *ring;
 
-/* Takes `amount` from a counter that must stay within `limit`, and gives the value before. */
-static bool take(_Atomic uint32_t *counter, uint32_t amount, uint32_t limit, uint32_t *before)
+static bool take_number(uint32_t *number)
 {
-	*before = atomic_load(counter);
+	uint32_t last = atomic_load(&last_number);
+
 	do {
-		if (amount > limit - *before)
+		if (last == SEGMENT_MAX_MODULES - 1)
 			return false;
-	} while (!atomic_compare_exchange_weak(counter, before, *before + amount));
+	} while (!atomic_compare_exchange_weak(&last_number, &last, last + 1));
+	*number = last + 1;
+	return true;
+}
+
+static struct module_entry *entry_at(uint32_t offset)
+{
+	return (struct module_entry *)(entries->start + offset);
+}
+
+int module_table_prepare(void)
+{
+	struct own_region_plan plan = {.capacity_bytes = WRITER_MODULES_BYTES};
+
+	return entries ? 0 : own_region_new(&plan, &entries);
+}
+
+/* Maps the room before it takes it, so that a refusal uses none up. */
+static bool take_room(uint32_t size, uint32_t *offset)
+{
+	*offset = atomic_load(&entries_used_bytes);
+	do {
+		if (!entries || own_region_grow(entries, *offset + size) < 0)
+			return false;
+	} while (!atomic_compare_exchange_weak(&entries_used_bytes, offset, *offset + size));
 	return true;
 }
 
@@ -66,12 +90,11 @@ uint32_t module_table_add(const struct module_image *image, uint8_t flags, struc
 	uint32_t number;
 	uint32_t offset;
 
-	if (!take(&last_number, 1, SEGMENT_MAX_MODULES - 1, &number) ||
-	    !take(&entries_used_bytes, size, sizeof entries, &offset))
+	if (atomic_load(&last_number) == SEGMENT_MAX_MODULES - 1 || !take_room(size, &offset) ||
+	    !take_number(&number))
 		return refuse();
-	number++;
 
-	struct module_entry *entry = (struct module_entry *)(entries + offset);
+	struct module_entry *entry = entry_at(offset);
 	char *text = (char *)(entry + 1);
 	/* The length that getcwd gives counts the NUL, which becomes the slash. */
 	long folder_bytes = folder_room ? raw_syscall(SYS_getcwd, text, folder_room) : 0;
@@ -104,7 +127,7 @@ const struct module_entry *module_table_entry(uint32_t number)
 {
 	uint32_t place = number < SEGMENT_MAX_MODULES ? atomic_load(&entry_places[number]) : 0;
 
-	return place ? (const struct module_entry *)(entries + place - 1) : NULL;
+	return place ? entry_at(place - 1) : NULL;
 }
 
 uint32_t module_table_last_number(void)
@@ -124,7 +147,6 @@ void module_table_publish_to(struct segment_writer *writer)
 		uint32_t place = atomic_load(&entry_places[number]);
 
 		if (place)
-			writer_publish_module(writer, number, place - 1,
-					      (const struct module_entry *)(entries + place - 1));
+			writer_publish_module(writer, number, place - 1, entry_at(place - 1));
 	}
 }

@@ -9,6 +9,8 @@
 #include "collector/unwind/module_image.h"
 #include "shm/ring/writer.h"
 
+/* Before the first entry. Errors are those of own_region_new(). */
+int module_table_prepare(void);
 /* Safe in a handler. `path` is an address in `view`. Returns the number, or 0 when there is no
  * room. */
 uint32_t module_table_add(const struct module_image *image, uint8_t flags, struct memory_view *view,

@@ -4,9 +4,11 @@
 #include "collector/unwind/epilogue.h"
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/loader_list.h"
+#include "collector/unwind/module_table.h"
 #include "collector/unwind/rule_cache.h"
 #include "collector/unwind/walk.h"
 #include "shm/base/hot_path.h"
+#include "shm/session/refusal.h"
 
 /* A frame pointer further up than this is taken for some other value. */
 #define MAX_GUESSED_FRAME_BYTES (16U << 20)
@@ -54,6 +56,11 @@ static void find_coroutine_exit(void)
 
 int unwind_prepare(enum unwinder_kind kind)
 {
+	int result = module_table_prepare();
+
+	if (result < 0)
+		return error_set(result, "can't make the table of modules: %s",
+				 session_refusal_text(result));
 	view_choose_copy_method();
 	if (startup_modules_scan() < 0)
 		return error_set_fixed(-ENOEXEC, "the dynamic loader lists no module");

@@ -1,8 +1,6 @@
 #include "shm/ring/names_writer.h"
-#include "shm/base/raw_syscall.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #define EPOCH_MASK (UINT32_MAX >> NAME_SLOT_BITS)
 /* An epoch ends here. The rest of its table is for names that come after their ids. */
@@ -26,9 +24,9 @@ static uint64_t start_of_next_epoch(uint64_t cursor)
 	return (uint64_t)((epoch_of(next_id_of(cursor)) + 1) << NAME_SLOT_BITS | 1) << 32;
 }
 
-static bool copy_in(void *to, const void *from, size_t size)
+static bool copy_in(const struct segment_writer *writer, void *to, const void *from, size_t size)
 {
-	if (size && writer_reserve(to, size) < 0)
+	if (size && writer_reserve(writer, to, size) < 0)
 		return false;
 	memcpy(to, from, size);
 	return true;
@@ -37,14 +35,42 @@ static bool copy_in(void *to, const void *from, size_t size)
 static void copy_table(const struct names_writer *names, struct segment_writer *writer,
 		       uint32_t epoch, uint32_t slots, uint32_t text_bytes)
 {
-	struct name_table *to = &writer->names[epoch % 2];
-	const struct name_table *from = &names->kept[epoch % 2];
+	const struct own_region *kept = names->kept[epoch % 2];
+	const struct name_table *from = (const struct name_table *)kept->start;
+	struct name_table *to = writer->names[epoch % 2];
+	size_t kept_bytes = atomic_load(&kept->mapped_bytes);
 
-	if (text_bytes > NAME_TEXT_BYTES)
-		text_bytes = NAME_TEXT_BYTES;
-	if (text_bytes && !(copy_in(to->text, from->text, text_bytes) &&
-			    copy_in(to->slots, from->slots, slots * sizeof *to->slots)))
+	/* Text may have been handed out that was never kept. */
+	kept_bytes = kept_bytes > sizeof from->slots ? kept_bytes - sizeof from->slots : 0;
+	if (text_bytes > kept_bytes)
+		text_bytes = (uint32_t)kept_bytes;
+	if (text_bytes && !(copy_in(writer, to->text, from->text, text_bytes) &&
+			    copy_in(writer, to->slots, from->slots, slots * sizeof *to->slots)))
 		writer_count(writer, COUNTER_NAMES_REFUSED, 1);
+}
+
+static void begin_keeping(struct names_writer *names)
+{
+	const struct own_region_plan plan = {.capacity_bytes = sizeof(struct name_table)};
+	struct own_region *first = NULL;
+
+	/* The first comes last, since it tells a forked child that both are there. */
+	if (own_region_new(&plan, &first) == 0 && own_region_new(&plan, &names->kept[1]) == 0)
+		names->kept[0] = first;
+	else
+		own_region_free(first);
+}
+
+/* A name that can't be kept shows as unknown in later rings. */
+static void keep(struct own_region *kept, uint32_t slot, uint32_t offset, const uint8_t *entry,
+		 uint32_t size)
+{
+	struct name_table *table = (struct name_table *)kept->start;
+
+	if (own_region_grow(kept, sizeof table->slots + offset + size) < 0)
+		return;
+	memcpy(table->text + offset, entry, size);
+	atomic_store(&table->slots[slot], offset);
 }
 
 void names_begin_ring(struct names_writer *names, struct segment_writer *writer, bool keeps_names)
@@ -54,7 +80,7 @@ void names_begin_ring(struct names_writer *names, struct segment_writer *writer,
 
 	atomic_store(&names->reserved_bytes[0], 0);
 	atomic_store(&names->reserved_bytes[1], 0);
-	if (names->kept) {
+	if (names->kept[0]) {
 		copy_table(names, writer, epoch_of(id), id % NAME_SLOTS, (uint32_t)cursor);
 		copy_table(names, writer, epoch_of(id) - 1, NAME_SLOTS,
 			   atomic_load(&names->last_bytes));
@@ -65,16 +91,8 @@ void names_begin_ring(struct names_writer *names, struct segment_writer *writer,
 	atomic_store(&names->cursor, cursor);
 	atomic_store(&names->first_epoch, epoch_of(next_id_of(cursor)));
 	atomic_store(&names->last_bytes, 0);
-	if (keeps_names) {
-		long copies =
-			raw_syscall(SYS_mmap, 0, 2 * sizeof *names->kept, PROT_READ | PROT_WRITE,
-				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-		if (!raw_failed(copies)) {
-			raw_syscall(SYS_madvise, copies, 2 * sizeof *names->kept, MADV_NOHUGEPAGE);
-			names->kept = (struct name_table *)copies;
-		}
-	}
+	if (keeps_names)
+		begin_keeping(names);
 }
 
 uint32_t names_reserve(struct names_writer *names)
@@ -128,17 +146,18 @@ static uint32_t take_text(struct names_writer *names, uint32_t id, uint32_t size
 }
 
 /* Touching stores into the page, so only bytes that are ours to write are touched. */
-static bool reserve(struct name_table *table, _Atomic uint32_t *reserved_bytes, uint32_t slot,
-		    uint32_t offset, uint32_t size)
+static bool reserve(const struct segment_writer *writer, struct name_table *table,
+		    _Atomic uint32_t *reserved_bytes, uint32_t slot, uint32_t offset, uint32_t size)
 {
 	if (offset + size > atomic_load(reserved_bytes)) {
-		if (writer_reserve(table->text + offset, size) < 0)
+		if (writer_reserve(writer, table->text + offset, size) < 0)
 			return false;
 		if (offset <= atomic_load(reserved_bytes))
 			atomic_store(reserved_bytes, (offset + size + SMALLEST_PAGE_BYTES - 1) &
 							     -SMALLEST_PAGE_BYTES);
 	}
-	return writer_reserve((uint8_t *)&table->slots[slot], sizeof table->slots[slot]) == 0;
+	return writer_reserve(writer, (uint8_t *)&table->slots[slot], sizeof table->slots[slot]) ==
+	       0;
 }
 
 void names_define(struct names_writer *names, struct segment_writer *writer, uint32_t id,
@@ -157,11 +176,11 @@ void names_define(struct names_writer *names, struct segment_writer *writer, uin
 	};
 	uint32_t size = (sizeof entry + entry.function_bytes + entry.file_bytes + 7) & ~7U;
 
-	if (id == 0 || !writer->names)
+	if (id == 0 || !writer->names[0])
 		return;
-	struct name_table *table = &writer->names[epoch_of(id) % 2];
+	struct name_table *table = writer->names[epoch_of(id) % 2];
 	uint32_t offset = take_text(names, id, size);
-	if (offset == NO_ROOM || !reserve(table, &names->reserved_bytes[epoch_of(id) % 2],
+	if (offset == NO_ROOM || !reserve(writer, table, &names->reserved_bytes[epoch_of(id) % 2],
 					  id % NAME_SLOTS, offset, size)) {
 		writer_count(writer, COUNTER_NAMES_REFUSED, 1);
 		return;
@@ -178,8 +197,6 @@ void names_define(struct names_writer *names, struct segment_writer *writer, uin
 	memcpy(bytes, &entry, sizeof entry);
 	/* Release: the entry before its offset. Dying before this leaves the name unknown. */
 	atomic_store_explicit(&table->slots[id % NAME_SLOTS], offset, memory_order_release);
-	if (names->kept) {
-		memcpy(names->kept[epoch_of(id) % 2].text + offset, bytes, size);
-		atomic_store(&names->kept[epoch_of(id) % 2].slots[id % NAME_SLOTS], offset);
-	}
+	if (names->kept[0])
+		keep(names->kept[epoch_of(id) % 2], id % NAME_SLOTS, offset, bytes, size);
 }

@@ -11,7 +11,7 @@ struct names_writer {
 	_Atomic uint32_t last_bytes;  /* of text in the epoch before */
 	_Atomic uint32_t first_epoch; /* of this ring */
 	_Atomic uint32_t reserved_bytes[2];
-	struct name_table *kept; /* private copies of both tables, or NULL */
+	struct own_region *kept[2]; /* private copies of the tables; both NULL or neither */
 };
 
 /* Before the first name in each ring. Earlier ids are no longer current, unless names are kept:

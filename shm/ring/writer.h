@@ -5,6 +5,7 @@
 #ifndef SHM_RING_WRITER_H
 #define SHM_RING_WRITER_H
 
+#include "shm/base/own_memory.h"
 #include "shm/ring/layout.h"
 
 #include <stdbool.h>
@@ -34,6 +35,19 @@ struct lane_pool {
 
 #define WRITER_POOLS 3
 
+/* Most of the file is never used, so each section that fills up over time has a mapping of its own,
+ * which grows with it. */
+enum writer_piece {
+	PIECE_HEADER, /* and all up to the end of the module entries */
+	PIECE_LANES,
+	PIECE_TAILS, /* and the first table of names */
+	PIECE_SECOND_NAMES,
+	PIECE_LIVE,
+	PIECE_MEMORY, /* and the first dump */
+	PIECE_SECOND_DUMP,
+	PIECE_COUNT,
+};
+
 /* The geometry is kept here, so that damage to the file can't steer a write outside it. */
 struct segment_writer {
 	struct segment_header *header;
@@ -48,14 +62,16 @@ struct segment_writer {
 	uint8_t *modules;
 	uint32_t modules_reserved_bytes;
 	size_t file_bytes;
-	struct name_table *names;
+	struct name_table *names[2];
 	struct live_table *live; /* NULL when there is none; only its head is reserved */
 	uint32_t live_bytes;
 	struct memory_section *memory;
+	uint8_t *dumps[2]; /* NULL when there is no room for dumps */
 	struct notice_slot *notices;
 	uint32_t pool_capacity; /* each pool's share of the lanes */
 	struct lane_pool pools[WRITER_POOLS];
 	uint16_t pooled_lanes[SEGMENT_MAX_LANES];
+	struct own_region *pieces[PIECE_COUNT]; /* NULL for a section that the file lacks */
 };
 
 struct writer_record {
@@ -77,10 +93,15 @@ static inline struct lane_pool *writer_pool(struct segment_writer *writer, enum 
 }
 
 /* The file appears in the folder as <id in hex>.ring, whole and locked. It stays locked until
- * writer_close, exec or death, and a forked child inherits neither the mapping nor the lock. */
+ * writer_close, exec or death, and a forked child inherits neither the mappings nor the lock.
+ * Returns 0, -errno, or a negated enum memory_limit. */
 int writer_create(struct segment_writer *writer, const struct writer_config *config);
 /* No call on this writer may be in progress. The file stays, for its readers. */
 void writer_close(struct segment_writer *writer);
+/* Finds the mapping of the file that holds `address`. The caller may put private memory in its
+ * place, and the writer then goes on in that. */
+bool writer_piece_at(const struct segment_writer *writer, uintptr_t address, void **start,
+		     size_t *size);
 
 /* `rotation` is the caller's own, and spreads its records over the lanes. -EBUSY when every lane
  * is claimed and -EMSGSIZE past RECORD_MAX_BYTES or SEGMENT_MAX_DEPTH: the record is then counted
@@ -96,9 +117,10 @@ void writer_count_drop(struct segment_writer *writer, const struct writer_record
 /* Reserves lanes until the type has `lanes`, or its share of the cap. Returns at once if another
  * caller is at it. */
 int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes);
-/* Makes sure that the file system backs an unused, 8-byte aligned range of the mapping, where a
- * store would get SIGBUS. It leaves garbage there, and needs no descriptor. */
-int writer_reserve(uint8_t *start, size_t size);
+/* Makes sure that an unused, 8-byte aligned range of one section is mapped, and that the file
+ * system backs it, where a store would get SIGBUS. It leaves garbage there, and needs no
+ * descriptor. */
+int writer_reserve(const struct segment_writer *writer, uint8_t *start, size_t size);
 
 /* Publishes an entry, followed by its path, at `offset` in the module section. The caller hands
  * out numbers and offsets. */

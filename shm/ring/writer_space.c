@@ -61,7 +61,8 @@ static struct segment_geometry plan_geometry(const struct writer_config *config,
 	};
 
 	plan.directory_off = plan.heads_off + plan.lane_capacity * sizeof(struct lane_head);
-	*extras = (struct segment_extras){.notices_off = plan.directory_off + sizeof(struct module_directory)};
+	*extras = (struct segment_extras){.notices_off = plan.directory_off +
+							 sizeof(struct module_directory)};
 	plan.modules_off = extras->notices_off + NOTICE_SLOTS * sizeof(struct notice_slot);
 	plan.lanes_off = round_up(plan.modules_off + plan.modules_bytes, LARGEST_PAGE_BYTES);
 	plan.tails_off = plan.lanes_off + (uint64_t)plan.lane_capacity * plan.lane_bytes;
@@ -75,7 +76,7 @@ static struct segment_geometry plan_geometry(const struct writer_config *config,
 }
 
 /* Has the kernel write to each page: where a store of ours would get SIGBUS, it reports EFAULT. */
-int writer_reserve(uint8_t *start, size_t size)
+static int touch_pages(uint8_t *start, size_t size)
 {
 	for (uintptr_t at = (uintptr_t)start; at < (uintptr_t)start + size;
 	     at = round_up(at + 1, SMALLEST_PAGE_BYTES))
@@ -84,7 +85,44 @@ int writer_reserve(uint8_t *start, size_t size)
 	return 0;
 }
 
-static int reserve_at_start(int fd, uint8_t *base, uint64_t offset, uint64_t size)
+static struct own_region *piece_of(const struct segment_writer *writer, uintptr_t address)
+{
+	for (size_t i = 0; i < PIECE_COUNT; i++) {
+		struct own_region *piece = writer->pieces[i];
+
+		if (piece && address - (uintptr_t)piece->start < piece->capacity_bytes)
+			return piece;
+	}
+	return NULL;
+}
+
+/* Grows the piece that holds `start` until the range is mapped. */
+static int map_range(struct own_region *piece, const uint8_t *start, size_t size)
+{
+	return own_region_grow(piece, (size_t)(start - piece->start) + size);
+}
+
+int writer_reserve(const struct segment_writer *writer, uint8_t *start, size_t size)
+{
+	struct own_region *piece = piece_of(writer, (uintptr_t)start);
+	int result = piece ? map_range(piece, start, size) : -ENOSPC;
+
+	return result < 0 ? result : touch_pages(start, size);
+}
+
+bool writer_piece_at(const struct segment_writer *writer, uintptr_t address, void **start,
+		     size_t *size)
+{
+	const struct own_region *piece = piece_of(writer, address);
+
+	if (!piece)
+		return false;
+	*start = piece->start;
+	*size = atomic_load(&piece->mapped_bytes);
+	return address - (uintptr_t)*start < *size;
+}
+
+static int reserve_at_start(int fd, uint8_t *start, uint64_t offset, uint64_t size)
 {
 	long result;
 
@@ -94,9 +132,9 @@ static int reserve_at_start(int fd, uint8_t *base, uint64_t offset, uint64_t siz
 	if (result == 0 || result == -ENOSPC || result == -EDQUOT)
 		return (int)result;
 
-	result = writer_reserve(base + offset, size);
+	result = touch_pages(start, size);
 	if (result == 0)
-		memset(base + offset, 0, size);
+		memset(start, 0, size);
 	return (int)result;
 }
 
@@ -132,8 +170,8 @@ static bool leaves_room(int fd, uint64_t wanted_bytes)
 	       space.f_bavail * (uint64_t)space.f_bsize >= wanted_bytes + spare_bytes;
 }
 
-static int map_and_reserve(int fd, const struct segment_geometry *plan,
-			   const struct writer_config *config, uint8_t **out)
+static int lock_and_size(int fd, const struct segment_geometry *plan,
+			 const struct writer_config *config)
 {
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
 
@@ -147,26 +185,61 @@ static int map_and_reserve(int fd, const struct segment_geometry *plan,
 	long result = raw_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
 	if (result == 0)
 		result = raw_syscall(SYS_ftruncate, fd, plan->file_bytes);
-	if (result == 0)
-		result = raw_syscall(SYS_mmap, 0, plan->file_bytes, PROT_READ | PROT_WRITE,
-				     MAP_SHARED, fd, 0);
-	if (raw_failed(result))
-		return (int)result;
-
-	uint8_t *base = (uint8_t *)result;
-	result = raw_syscall(SYS_madvise, base, plan->file_bytes, MADV_DONTFORK);
-	if (result == 0)
-		result = reserve_at_start(fd, base, 0, plan->modules_off + config->modules_bytes);
-	if (result == 0)
-		result = reserve_at_start(fd, base, plan->tails_off,
-					  tails_end(plan) - plan->tails_off);
-	if (result == 0)
-		result = reserve_at_start(fd, base, plan->lanes_off,
-					  (uint64_t)first_lanes(config) * plan->lane_bytes);
-	if (result < 0)
-		raw_syscall(SYS_munmap, base, plan->file_bytes);
-	*out = base;
 	return (int)result;
+}
+
+/* Where a piece lies in the file, and how much of it is needed from the start. */
+struct extent {
+	uint64_t offset;
+	uint64_t size_bytes; /* 0 when the file has no such section */
+	uint64_t reserved_bytes;
+};
+
+static int map_piece(int fd, const struct extent *extent, struct own_region **piece,
+		     uint8_t **start)
+{
+	uint64_t lead_bytes = extent->offset % OWN_MEMORY_STEP_BYTES;
+	struct own_region_plan plan = {.capacity_bytes = lead_bytes + extent->size_bytes,
+				       .first_bytes = lead_bytes + extent->reserved_bytes,
+				       .is_shared = true,
+				       .fd = fd,
+				       .file_off = extent->offset - lead_bytes};
+	int result = own_region_new(&plan, piece);
+
+	if (result < 0)
+		return result;
+	*start = (*piece)->start + lead_bytes;
+	return extent->reserved_bytes
+		       ? reserve_at_start(fd, *start, extent->offset, extent->reserved_bytes)
+		       : 0;
+}
+
+/* Gives the address of each piece's first section. */
+static int map_pieces(struct segment_writer *writer, int fd, const struct segment_geometry *plan,
+		      const struct segment_extras *extras, const struct writer_config *config,
+		      uint8_t *starts[PIECE_COUNT])
+{
+	uint64_t second_names_off = extras->names_off + sizeof(struct name_table);
+	uint64_t dump_bytes = config->has_dumps ? DUMP_SLOT_BYTES : 0;
+	const struct extent extents[PIECE_COUNT] = {
+		[PIECE_HEADER] = {0, plan->lanes_off, plan->modules_off + config->modules_bytes},
+		[PIECE_LANES] = {plan->lanes_off, plan->tails_off - plan->lanes_off,
+				 (uint64_t)first_lanes(config) * plan->lane_bytes},
+		[PIECE_TAILS] = {plan->tails_off, second_names_off - plan->tails_off,
+				 tails_end(plan) - plan->tails_off},
+		[PIECE_SECOND_NAMES] = {second_names_off, sizeof(struct name_table), 0},
+		[PIECE_LIVE] = {extras->live_off, config->live_bytes, sizeof(struct live_table)},
+		[PIECE_MEMORY] = {extras->memory_off, MEMORY_SECTION_BYTES + dump_bytes,
+				  MEMORY_SECTION_BYTES},
+		[PIECE_SECOND_DUMP] = {extras->memory_off + MEMORY_SECTION_BYTES + dump_bytes,
+				       dump_bytes, 0},
+	};
+	int result = 0;
+
+	for (size_t i = 0; i < PIECE_COUNT && result == 0; i++)
+		if (extents[i].size_bytes)
+			result = map_piece(fd, &extents[i], &writer->pieces[i], &starts[i]);
+	return result;
 }
 
 static void fill_header(struct segment_header *header, const struct segment_geometry *plan,
@@ -200,27 +273,31 @@ static void add_lane(struct segment_writer *writer, enum record_type type)
 	atomic_store_explicit(&pool->count, count + 1, memory_order_release);
 }
 
-static void attach(struct segment_writer *writer, uint8_t *base,
+static void attach(struct segment_writer *writer, uint8_t *const starts[PIECE_COUNT],
 		   const struct segment_geometry *plan, const struct segment_extras *extras,
 		   const struct writer_config *config)
 {
 	uint32_t profiles = profiles_of(config);
+	uint8_t *base = starts[PIECE_HEADER];
 
-	memset(writer, 0, sizeof *writer);
 	writer->header = (struct segment_header *)base;
 	writer->heads = (struct lane_head *)(base + plan->heads_off);
-	writer->tails = (struct lane_tail *)(base + plan->tails_off);
-	writer->lanes = base + plan->lanes_off;
+	writer->tails = (struct lane_tail *)starts[PIECE_TAILS];
+	writer->lanes = starts[PIECE_LANES];
 	writer->lane_bytes = plan->lane_bytes;
 	writer->lane_capacity = plan->lane_capacity;
 	writer->directory = (struct module_directory *)(base + plan->directory_off);
 	writer->modules = base + plan->modules_off;
 	writer->modules_reserved_bytes = config->modules_bytes;
 	writer->file_bytes = plan->file_bytes;
-	writer->names = (struct name_table *)(base + extras->names_off);
-	writer->live = extras->live_off ? (struct live_table *)(base + extras->live_off) : NULL;
+	writer->names[0] =
+		(struct name_table *)(starts[PIECE_TAILS] + (extras->names_off - plan->tails_off));
+	writer->names[1] = (struct name_table *)starts[PIECE_SECOND_NAMES];
+	writer->live = (struct live_table *)starts[PIECE_LIVE];
 	writer->live_bytes = config->live_bytes;
-	writer->memory = (struct memory_section *)(base + extras->memory_off);
+	writer->memory = (struct memory_section *)starts[PIECE_MEMORY];
+	writer->dumps[0] = config->has_dumps ? starts[PIECE_MEMORY] + MEMORY_SECTION_BYTES : NULL;
+	writer->dumps[1] = starts[PIECE_SECOND_DUMP];
 	writer->notices = (struct notice_slot *)(base + extras->notices_off);
 	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
 
@@ -264,46 +341,51 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 	if (fd < 0)
 		return fd;
 
-	uint8_t *base = NULL;
+	uint8_t *starts[PIECE_COUNT] = {0};
+	memset(writer, 0, sizeof *writer);
 	/* Whatever the host's umask. */
 	raw_syscall(SYS_fchmod, fd, folder_share_file(config->folder, fd) ? 0640 : 0600);
-	result = map_and_reserve(fd, &plan, config, &base);
+	result = lock_and_size(fd, &plan, config);
+	if (result == 0)
+		result = map_pieces(writer, fd, &plan, &extras, config, starts);
+	raw_syscall(SYS_close, fd); /* the mappings keep the lock */
 	if (result == 0) {
-		result = reserve_at_start(fd, base, extras.memory_off, MEMORY_SECTION_BYTES);
-		if (result == 0 && extras.live_off)
-			result = reserve_at_start(fd, base, extras.live_off,
-						  sizeof(struct live_table));
-		if (result < 0)
-			raw_syscall(SYS_munmap, base, plan.file_bytes);
-	}
-	raw_syscall(SYS_close, fd); /* the mapping keeps the lock */
-	if (result == 0) {
-		fill_header((struct segment_header *)base, &plan, &extras, config);
-		attach(writer, base, &plan, &extras, config);
+		fill_header((struct segment_header *)starts[PIECE_HEADER], &plan, &extras, config);
+		attach(writer, starts, &plan, &extras, config);
 		result = give_final_name(path, config);
-		if (result < 0)
-			writer_close(writer);
 	}
-	if (result < 0)
+	if (result < 0) {
+		writer_close(writer);
 		raw_syscall(SYS_unlinkat, AT_FDCWD, path, 0);
+	}
 	return result;
 }
 
 void writer_close(struct segment_writer *writer)
 {
-	if (writer->header)
-		raw_syscall(SYS_munmap, writer->header, writer->file_bytes);
 	writer->header = NULL;
+	for (size_t i = 0; i < PIECE_COUNT; i++) {
+		struct own_region *piece = writer->pieces[i];
+
+		writer->pieces[i] = NULL;
+		own_region_free(piece);
+	}
 }
 
 static int reserve_lane(struct segment_writer *writer, uint32_t index)
 {
 	uint8_t *lane = writer->lanes + (size_t)index * writer->lane_bytes;
-	long result = raw_syscall(SYS_madvise, lane, writer->lane_bytes, MADV_POPULATE_WRITE);
+	long result = map_range(writer->pieces[PIECE_LANES], lane, writer->lane_bytes);
 
+	if (result < 0)
+		return (int)result;
+	result = raw_syscall(SYS_madvise, lane, writer->lane_bytes, MADV_POPULATE_WRITE);
 	if (result == -EINVAL) /* before Linux 5.14 */
-		return writer_reserve(lane, writer->lane_bytes);
-	return result < 0 ? -ENOSPC : 0;
+		result = touch_pages(lane, writer->lane_bytes);
+	if (result == 0)
+		return 0;
+	writer_count(writer, COUNTER_LANES_REFUSED, 1);
+	return -ENOSPC;
 }
 
 int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes)
@@ -319,11 +401,11 @@ int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t l
 		return 0;
 
 	while (atomic_load_explicit(&pool->count, memory_order_relaxed) < lanes) {
-		if (reserve_lane(writer, atomic_load(&writer->lanes_ready)) < 0) {
-			/* `growing` stays set: what little space comes free is the host's. */
-			writer_count(writer, COUNTER_LANES_REFUSED, 1);
-			return -ENOSPC;
-		}
+		int result = reserve_lane(writer, atomic_load(&writer->lanes_ready));
+
+		/* `growing` stays set: what little space comes free is the host's. */
+		if (result < 0)
+			return result;
 		add_lane(writer, type);
 	}
 	atomic_store_explicit(&writer->growing, 0, memory_order_release);
@@ -338,7 +420,7 @@ int writer_publish_module(struct segment_writer *writer, uint32_t number, uint32
 	if (number >= SEGMENT_MAX_MODULES || offset % 8 || offset + size > WRITER_MODULES_BYTES)
 		return -ENOSPC;
 	if (offset + size > writer->modules_reserved_bytes &&
-	    writer_reserve(writer->modules + offset, size) < 0)
+	    writer_reserve(writer, writer->modules + offset, size) < 0)
 		return -ENOSPC;
 	memcpy(writer->modules + offset, entry, size);
 

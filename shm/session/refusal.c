@@ -1,4 +1,5 @@
 #include "shm/session/refusal.h"
+#include "shm/base/memory_limits.h"
 #include "shm/base/raw_syscall.h"
 
 #include <errno.h>
@@ -49,6 +50,16 @@ const char *session_refusal_text(int error)
 		return "the process's limit on file size (ulimit -f) is below the ring's size; "
 		       "raise "
 		       "it, or lower RINGPROF_RING_MAX";
+	case -LIMIT_ADDRESS_SPACE:
+		return "the process is near its limit on address space (ulimit -v); raise it";
+	case -LIMIT_DATA:
+		return "the process is near its limit on data (ulimit -d); raise it";
+	case -LIMIT_MAPPINGS:
+		return "the process is near the limit on mappings; raise the sysctl "
+		       "vm.max_map_count";
+	case -LIMIT_LOCKED_MEMORY:
+		return "the process locks its memory, and is at its limit on that (ulimit -l); "
+		       "raise it";
 	default:
 		return strerror(-error);
 	}

@@ -6,7 +6,7 @@
 #ifndef SHM_SESSION_REFUSAL_H
 #define SHM_SESSION_REFUSAL_H
 
-#define SESSION_REFUSAL_LIMIT 256 /* above every errno */
+#define SESSION_REFUSAL_LIMIT 256 /* above every errno and enum memory_limit */
 
 /* Safe after fork. `error` is -errno. 0 also when the session has ended, and nobody would care. */
 int session_refusal_leave(const char *folder, int error);

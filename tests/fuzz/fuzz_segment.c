@@ -90,14 +90,6 @@ static void publish_module(struct run *run)
 	writer_publish_module(&run->writer, number, (number - 1) * 512, &module.entry);
 }
 
-/* For the host's own copy of the live table. */
-void *kernel_map_sparse(size_t size)
-{
-	static uint64_t memory[LIVE_BYTES / 8];
-
-	return memset(memory, 0, size);
-}
-
 static void allocate_or_free(struct run *run)
 {
 	__typeof__(*run->blocks) *block = &run->blocks[take(run, 1) % LIVE_BLOCKS];

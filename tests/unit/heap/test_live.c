@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -238,6 +239,22 @@ Test(live, more_blocks_than_fit_are_thinned_without_bias)
 	cr_assert_float_eq(2.0 * view.by_site[1].bytes / count, 48, 1);
 	cr_assert_float_eq((double)view.all.objects / count, 1, 0.01);
 }
+
+#ifndef __SANITIZE_ADDRESS__ /* its shadow memory exceeds any limit */
+Test(live, a_table_that_a_limit_keeps_small_is_thinned_without_bias)
+{
+	const uint64_t count = LIVE_MAX_BLOCKS;
+	const struct rlimit limit = {64 << 20, 64 << 20};
+
+	cr_assert_eq(setrlimit(RLIMIT_DATA, &limit), 0);
+	for (uint64_t i = 0; i < count; i++)
+		add(i, i % 2, (struct estimate){1, i % 2 ? 48 : 400});
+	struct view view = look();
+	cr_assert_neq(view.all.objects, count, "it was not thinned");
+	cr_assert_float_eq(2.0 * view.by_site[0].bytes / count, 400, 12);
+	cr_assert_float_eq(2.0 * view.by_site[1].bytes / count, 48, 3);
+}
+#endif
 
 Test(live, a_site_may_hold_more_objects_than_a_record_counts)
 {

@@ -185,19 +185,24 @@ Test(damage, corrupt_words_are_refused_or_read_within_bounds)
 Test(damage, corruption_never_steers_the_writer_out_of_its_lane)
 {
 	static const uint8_t untouched[SMALL_LANE_BYTES];
+	uint8_t seen[SMALL_LANE_BYTES];
 
 	ring.config.lane_capacity = 2;
 	ring_create();
+
+	uint8_t *second_lane = ring.writer.lanes + SMALL_LANE_BYTES;
+	cr_assert_eq(own_region_grow(ring.writer.pieces[PIECE_LANES], 2UL * SMALL_LANE_BYTES), 0);
 	for (int round = 0; round < ROUNDS; round++) {
 		uint64_t *word = pick_word(true);
 
-		if ((uint8_t *)word < ring.writer.lanes + SMALL_LANE_BYTES ||
-		    (void *)word >= (void *)ring.writer.tails)
+		if ((uintptr_t)word - (uintptr_t)second_lane >= SMALL_LANE_BYTES)
 			*word = corrupt(*word);
 		ring.writer.heads[0].claimed = 0;
 		for (uint64_t number = 0; number < 20; number++)
 			record_append(round + number, &ring.rotation);
 	}
-	cr_assert_arr_eq(ring.writer.lanes + SMALL_LANE_BYTES, untouched, sizeof untouched);
-	cr_assert_arr_eq(ring.writer.lanes - sizeof untouched, untouched, sizeof untouched);
+	cr_assert_arr_eq(second_lane, untouched, sizeof untouched);
+	off_t before_lanes = (off_t)(ring.writer.header->geometry.lanes_off - sizeof seen);
+	cr_assert_eq(pread(ring.fd, seen, sizeof seen, before_lanes), sizeof seen);
+	cr_assert_arr_eq(seen, untouched, sizeof untouched);
 }

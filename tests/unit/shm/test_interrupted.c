@@ -44,10 +44,16 @@ static void count_as_written(uint64_t number)
 	ring.written.weight += record_weight(number);
 }
 
+static void pass_on_to_children(void *unused, uintptr_t start, size_t size)
+{
+	(void)unused;
+	cr_assert_eq(madvise((void *)start, size, MADV_DOFORK), 0);
+}
+
 /* A process of its own appends `number` to our ring, and gets the signal at `point`. */
 static pid_t append_in_child(uint64_t number, enum writer_point point, int signal_number)
 {
-	cr_assert_eq(madvise(ring.writer.header, ring.writer.file_bytes, MADV_DOFORK), 0);
+	own_memory_list(pass_on_to_children, NULL);
 
 	pid_t child = fork_child();
 	if (child == 0) {

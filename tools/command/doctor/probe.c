@@ -2,6 +2,7 @@
 
 #include "shm/base/clock.h"
 #include "shm/ring/writer.h"
+#include "shm/session/refusal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,6 +76,8 @@ int probe_ring(const char *argument, struct settings_error *cause)
 	if (result == -EFBIG)
 		return settings_fail(cause, result,
 				     "the limit on file size (ulimit -f) is too low");
+	if (result != memory_limit_as_errno(result))
+		return settings_fail(cause, -ENOMEM, "%s", session_refusal_text(result));
 	return result < 0 ? settings_fail(cause, result, "%s", strerror(-result)) : 0;
 }
 
