@@ -14,6 +14,7 @@
 #include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/control/rights.h"
+#include "collector/limits/filter.h"
 #include "collector/memory/watch.h"
 #include "collector/unwind/memory_view.h"
 #include "collector/wall/task_files.h"
@@ -61,6 +62,7 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 		return make_call(call);
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
+	limits_heed_filter(filter);
 	link_heed_filter(filter);
 	memory_watch_heed_filter(filter);
 	task_files_heed_filter(filter);

@@ -26,10 +26,50 @@ static void insert(struct thread *thread)
 	recording_set_thread_count(++thread_count);
 }
 
+static uint64_t cpu_time_of(uint32_t tid)
+{
+	return kernel_clock_ns(kernel_thread_clock(tid));
+}
+
+/* Arms the threads that went without a timer, for as long as one can be spared. */
+static void restore_timers(void)
+{
+	if (!sampling || !timer_shortage_has_ended())
+		return;
+	for (size_t i = 0; i < BUCKET_COUNT; i++) {
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next) {
+			if (atomic_load(&thread->timer_serial) || thread->refusals ||
+			    !timer_disarm(thread))
+				continue;
+
+			uint64_t now_ns = cpu_time_of(thread->tid);
+			if (now_ns == 0) /* it has ended */
+				continue;
+			timer_arm(thread, now_ns);
+			if (!atomic_load(&thread->timer_serial))
+				return;
+		}
+	}
+}
+
+bool registry_give_up_timer(void)
+{
+	for (size_t i = 0; sampling && i < BUCKET_COUNT; i++) {
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next) {
+			if (atomic_load(&thread->timer_serial)) {
+				timer_give_up(thread);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
 struct thread *registry_add(uint32_t tid)
 {
 	struct thread *thread = thread_new(tid);
 
+	restore_timers();
 	if (thread)
 		insert(thread);
 	else if (sampling)
@@ -70,11 +110,6 @@ uint32_t registry_count(void)
 bool registry_is_sampling(void)
 {
 	return sampling;
-}
-
-static uint64_t cpu_time_of(uint32_t tid)
-{
-	return kernel_clock_ns(kernel_thread_clock(tid));
 }
 
 void registry_start_sampling(void)
@@ -127,6 +162,7 @@ static void adopt(uint32_t tid, int folder_fd)
 size_t registry_discover(void)
 {
 	drop_ended_threads();
+	restore_timers();
 	kernel_list_numbers("/proc/self/task", adopt);
 	return thread_count;
 }
@@ -139,6 +175,7 @@ void registry_reset(struct thread *survivor)
 	thread_count = 0;
 	sampling = false;
 	thread_forget_free_blocks();
+	timer_forget_all();
 	assigned_tags_after_fork(survivor ? survivor->tid : 0, kernel_tid());
 	if (!survivor)
 		return;

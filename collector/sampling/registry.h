@@ -4,7 +4,7 @@
 
 #include "collector/sampling/thread.h"
 
-/* Not yet armed. NULL when there is no memory. */
+/* Not yet armed. NULL when the host has no memory to spare. */
 struct thread *registry_add(uint32_t tid);
 struct thread *registry_find(uint32_t tid);
 /* Looks at every thread. */
@@ -18,6 +18,9 @@ bool registry_is_sampling(void);
 void registry_start_sampling(void);
 /* False if a handler is stuck inside, and may yet touch the ring. */
 bool registry_stop_sampling(void);
+
+/* Deletes one thread's timer, which the host needs. False when we have none. */
+bool registry_give_up_timer(void);
 
 /* Adds the threads that /proc lists and we don't know, and drops such threads that have ended.
  * Returns how many threads there are. */

@@ -1,7 +1,9 @@
 #include "collector/sampling/timer.h"
 #include "collector/base/kernel.h"
+#include "collector/sampling/limit_notices.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
+#include "collector/sampling/timer_quota.h"
 #include "shm/base/hot_path.h"
 
 /* A timer's value is a signature, its thread's address, which is that of a page, and a serial
@@ -17,6 +19,8 @@
 #endif
 
 static uint64_t random_state;
+static uint32_t timers_held;
+static bool some_went_without;
 
 /* Set in the top bits of our timers' values. No pointer of the host's has them, and a second copy
  * of the collector has others. */
@@ -49,6 +53,59 @@ static uint64_t first_period_ns(const struct thread *thread)
 	return 1 + (random_state >> 32) % recording.interval_ns;
 }
 
+static void note_going_without(void)
+{
+	some_went_without = true;
+	limit_notice_timers();
+}
+
+static bool create_timer(struct thread *thread, const struct sigevent *event)
+{
+	if (!timer_quota_allows(timers_held)) {
+		note_going_without();
+		return false;
+	}
+
+	long result = raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), event,
+				  &thread->timer_id);
+	if (result == -EAGAIN) {
+		timer_quota_note_shortage();
+		note_going_without();
+	}
+	timers_held += result == 0;
+	return result == 0;
+}
+
+static void delete_timer(struct thread *thread)
+{
+	if (!atomic_exchange(&thread->timer_serial, 0))
+		return;
+	raw_syscall(SYS_timer_delete, thread->timer_id);
+	timers_held--;
+}
+
+void timer_give_up(struct thread *thread)
+{
+	delete_timer(thread);
+	timer_quota_note_shortage();
+	note_going_without();
+	writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
+}
+
+bool timer_shortage_has_ended(void)
+{
+	if (!some_went_without || !timer_quota_allows(timers_held))
+		return false;
+	some_went_without = false;
+	return true;
+}
+
+void timer_forget_all(void)
+{
+	timers_held = 0;
+	some_went_without = false;
+}
+
 void timer_arm(struct thread *thread, uint64_t from_ns)
 {
 	static uint32_t timers_made;
@@ -73,8 +130,7 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 		recording.observer->begin(thread);
 	if (thread->refusals)
 		return;
-	if (raw_syscall(SYS_timer_create, kernel_thread_clock(thread->tid), &event,
-			&thread->timer_id) == 0) {
+	if (create_timer(thread, &event)) {
 		struct itimerspec times = {
 			.it_interval = kernel_timespec(recording.interval_ns),
 			.it_value = kernel_timespec(thread->next_weight_ns),
@@ -103,8 +159,7 @@ static bool wait_for_handlers(const struct thread *thread)
 
 bool timer_disarm(struct thread *thread)
 {
-	if (atomic_exchange(&thread->timer_serial, 0))
-		raw_syscall(SYS_timer_delete, thread->timer_id);
+	delete_timer(thread);
 
 	bool is_idle = wait_for_handlers(thread);
 	if (thread->is_booking && recording.observer)

@@ -6,11 +6,19 @@
 
 #define TIMER_SIGNAL SIGPROF
 
-/* Books the thread's time from `from_ns` on its CPU clock. With no timer to be had it is counted,
+/* Books the thread's time from `from_ns` on its CPU clock. With no timer to spare it is counted,
  * and its time is booked in one piece at the end. */
 void timer_arm(struct thread *thread, uint64_t from_ns);
 /* Books the remainder. False if a handler is stuck inside, and may yet touch the ring. */
 bool timer_disarm(struct thread *thread);
+
+/* For a thread that has a timer, which the host needs. It goes on as if it had never got one. */
+void timer_give_up(struct thread *thread);
+/* Whether threads have gone without a timer since this last returned true, and one can be spared
+ * now. */
+bool timer_shortage_has_ended(void);
+/* In a forked child, which inherits no timers. */
+void timer_forget_all(void);
 
 /* Safe in a handler. The thread that a signal is meant for, or NULL when it is the host's own. */
 struct thread *timer_thread_of(const siginfo_t *info);

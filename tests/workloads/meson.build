@@ -28,6 +28,7 @@ subdir('heap')
 subdir('memory')
 subdir('wall')
 subdir('linking')
+subdir('limits')
 
 # For the exporter.
 subdir('exporter')

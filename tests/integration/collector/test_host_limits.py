@@ -1,0 +1,183 @@
+"""Near any of its limits a host gets what it gets bare. The profiler gives way, and says why."""
+
+import errno
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import pprof
+import pytest
+from harness import ASAN_RUNTIME, EXPORTER, needs_root, workload
+from hosts import MS, about_ms, reported
+from processes import wait_until
+from sidecars import listens
+
+KIB = 1 << 10
+MIB = 1 << 20
+HOST = workload("limits/near_limits")
+CURES = ["ulimit -v", "ulimit -d", "ulimit -l", "ulimit -i", "vm.max_map_count"]
+
+pytestmark = pytest.mark.skipif(
+    bool(ASAN_RUNTIME), reason="the sanitizer's own mappings exceed these limits"
+)
+
+
+@dataclass
+class Run:
+    values: dict
+    cpu_ns: int
+    messages: str = ""
+    samples: tuple = ()
+
+    @property
+    def cures(self):
+        return [cure for cure in CURES if cure in self.messages]
+
+    def inclusive_ns(self, function):
+        return sum(sample.cpu for sample in self.samples if function in sample.stack)
+
+    def assert_adds_up(self):
+        total_ns = sum(sample.cpu for sample in self.samples)
+        # The host reads its clock before the kernel takes its threads and mappings down.
+        assert 0.95 * self.cpu_ns <= total_ns <= 1.5 * self.cpu_ns + 50 * MS
+
+
+def run_of(stdout, **rest):
+    values = reported(stdout)
+    return Run(values, values.pop("cpu_ns"), **rest)
+
+
+@pytest.fixture
+def bare(harness):
+    return lambda *arguments: run_of(harness.run([HOST, *arguments]).stdout)
+
+
+@pytest.fixture(params=["cpu", "cpu,heap,wall", "sidecar"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def profiled(harness, mode):
+    output = harness.folder / "out.pb.gz"
+
+    def alone(command):
+        result = harness.ringprof("run", "-q", "--profile", mode, "-o", output, "--", *command)
+        return result.stdout, result.stderr
+
+    def with_sidecar(command):
+        rings = harness.runtime_dir / "rings"
+        rings.mkdir(0o700)
+        exporter = harness.start([EXPORTER, "--dir", rings, "-o", output])
+        wait_until(lambda: listens(rings / "hosts.sock"), "the exporter to listen")
+        result = harness.ringprof("run", "-q", "--sidecar", rings, "--", *command)
+        exporter.send_signal(signal.SIGTERM)
+        return result.stdout, result.stderr + exporter.communicate()[1]
+
+    def run(*arguments, prefix=()):
+        start = with_sidecar if mode == "sidecar" else alone
+        stdout, messages = start([*prefix, HOST, *arguments])
+        samples = pprof.read(output).samples if output.exists() else ()
+        return run_of(stdout, messages=messages, samples=samples)
+
+    return run
+
+
+def test_what_a_process_and_each_thread_cost(bare, profiled, mode):
+    without, run = bare("sizes").values, profiled("sizes")
+    extra = {name: value - without[name] for name, value in run.values.items()}
+    assert run.values["threads"] == 1000 and run.cures == []
+    assert extra["bytes_alone"] <= (8 if "heap" in mode else 4) * MIB
+    assert extra["bytes_in_crowd"] - extra["bytes_alone"] <= 1000 * 128 * KIB
+    assert extra["mappings_in_crowd"] - extra["mappings_alone"] <= 4
+
+
+@pytest.mark.parametrize(("limit", "cure"), [("space", "ulimit -v"), ("data", "ulimit -d")])
+def test_a_thousand_threads_under_a_limit_that_comes_later(bare, profiled, limit, cure):
+    run = profiled("crowd_under_limit", limit)
+    assert run.values == bare("crowd_under_limit", limit).values
+    assert run.values == {"threads": 1000, "allocated": 1}
+    assert run.cures == [cure] and run.messages.count(cure) == 1
+    assert run.inclusive_ns("[unsampled]") >= 280 * MS
+    run.assert_adds_up()
+
+
+def test_the_last_address_space_is_the_hosts(bare, profiled):
+    run = profiled("last_address_space")
+    assert run.values == bare("last_address_space").values == {"threads": 100}
+    assert run.cures == ["ulimit -v"]
+    assert run.inclusive_ns("work") == about_ms(200)
+
+
+def test_a_host_with_no_room_for_a_ring_runs_unprofiled(bare, profiled):
+    run = profiled("old_timers", prefix=["prlimit", f"--as={5 * MIB}"])
+    assert run.values == bare("old_timers").values
+    assert run.cures == ["ulimit -v"]
+
+
+def test_threads_take_none_of_the_last_mappings(bare, profiled):
+    if int(Path("/proc/sys/vm/max_map_count").read_text()) > 2 * MIB:
+        pytest.skip("vm.max_map_count is too large to reach")
+    run = profiled("last_mappings")
+    assert run.values == bare("last_mappings").values == {"began": 1, "threads": 100}
+    assert run.cures == []
+    assert run.inclusive_ns("work") == about_ms(300)
+
+
+def assert_locks_as_bare(bare, profiled, *arguments):
+    expected, run = bare("lock_memory", *arguments).values, profiled("lock_memory", *arguments)
+    # What libc maps for us, and the heap hooks, count as the host's.
+    assert run.values.pop("locked_kib") == pytest.approx(expected.pop("locked_kib"), abs=512)
+    assert run.values == expected and run.cures == []
+    assert run.values["threads_before"] == run.values["threads_after"] == 10
+    assert run.inclusive_ns("work") == about_ms(300)
+    return run.values
+
+
+@pytest.mark.parametrize("flags", ["current,future", "current", "future", "current,future,onfault"])
+def test_an_ordinary_user_locks_memory(bare, profiled, flags):
+    values = assert_locks_as_bare(bare, profiled, flags, 2)
+    assert values["error"] == 0
+    assert values["earlier_is_locked"] == values["stack_is_locked"] == ("current" in flags)
+    assert values["later_is_locked"] == ("future" in flags)
+    assert values["earlier_is_resident"] == ("current" in flags and "onfault" not in flags)
+
+
+@pytest.mark.parametrize(("flags", "error"), [("current", errno.ENOMEM), ("none", errno.EINVAL)])
+def test_locking_fails_where_it_fails_bare(bare, profiled, flags, error):
+    values = assert_locks_as_bare(bare, profiled, flags, 16)
+    assert values["error"] == error and not values["stack_is_locked"]
+
+
+@needs_root
+def test_root_locks_none_of_our_memory(bare, profiled):
+    assert_locks_as_bare(bare, profiled, "current,future", 2, "root")
+
+
+@needs_root
+@pytest.mark.parametrize("call", ["timer_create", "sigqueue", "pthread_sigqueue"])
+def test_our_timers_make_way_for_the_hosts_signals(bare, profiled, call):
+    run = profiled("last_timers", call)
+    assert run.values == bare("last_timers", call).values == {"error": errno.EAGAIN, "taken": 64}
+    assert run.cures == ["ulimit -i"]
+    run.assert_adds_up()
+
+
+@needs_root
+def test_threads_take_none_of_the_last_timers(bare, profiled):
+    run = profiled("threads_after_timers")
+    assert run.values == bare("threads_after_timers").values == {"error": errno.EAGAIN, "taken": 4}
+    assert run.cures == ["ulimit -i"]
+    assert run.inclusive_ns("[unsampled]") >= 280 * MS
+    run.assert_adds_up()
+
+
+@needs_root
+def test_sampling_resumes_when_timers_can_be_spared_again(profiled):
+    run = profiled("shortage_passes")
+    assert run.cures == ["ulimit -i"] and run.inclusive_ns("work") > 0
+    run.assert_adds_up()
+
+
+def test_the_oldest_timer_create_stays_as_it_is(bare, profiled):
+    assert profiled("old_timers").values == bare("old_timers").values
