@@ -32,6 +32,7 @@ collector_sources = files(
   'heap/sites.c',
   'heap/work_stack.c',
   'interpose/exit.c',
+  'interpose/late.c',
   'interpose/processes.c',
   'interpose/rights.c',
   'interpose/signal_actions.c',

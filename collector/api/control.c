@@ -5,6 +5,7 @@
 #include "collector/control/launch.h"
 #include "collector/control/profiler.h"
 #include "collector/control/sibling.h"
+#include "collector/interpose/late.h"
 #include "collector/ringprof.h"
 #include "shm/base/memory_limits.h"
 
@@ -110,6 +111,8 @@ static int start(const struct ringprof_options *given)
 		result = sibling_use_sidecar(&settings, false);
 	else if (settings.enabled)
 		result = sibling_start(&settings, false);
+	if (result == 0)
+		late_interpose();
 	settings_fini(&settings);
 	return memory_limit_as_errno(result);
 }

@@ -24,7 +24,8 @@ static void *find(const char *name)
 		       : NULL;
 }
 
-void *libc_find_own_thread_function(const char *name)
+/* libpthread leads to libc too. */
+void *libc_find_own(const char *name)
 {
 	void *library = dlopen(LIBPTHREAD_IS_SEPARATE ? "libpthread.so.0" : LIBC_NAME,
 			       RTLD_LAZY | RTLD_NOLOAD);

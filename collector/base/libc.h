@@ -86,8 +86,8 @@ const struct libc_functions *libc(void);
 /* NULL until then. */
 const struct libc_functions *libc_if_found(void);
 
-/* Ordinary thread. libc's own function for threads, whatever else stands in front of it. */
-void *libc_find_own_thread_function(const char *name);
+/* Ordinary thread. libc's own function, whatever else stands in front of it. */
+void *libc_find_own(const char *name);
 
 /* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
 bool libc_is_foreign(void);

@@ -17,4 +17,11 @@
 #define LIBPTHREAD_IS_SEPARATE false
 #endif
 
+/* What libc adds to the flags of every signal action: SA_RESTORER, but for glibc on aarch64. */
+#if defined(__x86_64__) || LIBC_IS_MUSL
+#define LIBC_ACTION_FLAGS 0x04000000
+#else
+#define LIBC_ACTION_FLAGS 0
+#endif
+
 #endif

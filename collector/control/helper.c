@@ -23,6 +23,10 @@
 #define EXIT_POLL_NS 20000
 #define MAX_DUTIES 8
 
+#define IF_PRESENT __attribute__((weak, visibility("default")))
+IF_PRESENT void leak_checks_pause(void) __asm__("__lsan_disable");
+IF_PRESENT void leak_checks_resume(void) __asm__("__lsan_enable");
+
 enum state {
 	STATE_ABSENT,
 	STATE_RUNNING,
@@ -81,12 +85,11 @@ static const char filter_reason[] = "its seccomp filter forbids calls that a thr
 void helper_prepare(void)
 {
 	/* glibc takes a thread's variables out of its stack, and a host may have megabytes. */
-	size_t (*least_stack)(const pthread_attr_t *) =
-		libc_find_own_thread_function("__pthread_get_minstack");
+	size_t (*least_stack)(const pthread_attr_t *) = libc_find_own("__pthread_get_minstack");
 	pthread_attr_t defaults;
 
-	create_thread = libc_find_own_thread_function("pthread_create");
-	join_thread = libc_find_own_thread_function("pthread_join");
+	create_thread = libc_find_own("pthread_create");
+	join_thread = libc_find_own("pthread_join");
 	pthread_attr_init(&defaults);
 	stack_bytes = STACK_BYTES + (least_stack ? least_stack(&defaults) : 0);
 	pthread_attr_destroy(&defaults);
@@ -287,11 +290,27 @@ void helper_go_without(const char *reason)
 	duty_count = 0;
 }
 
-/* Under the lifecycle's lock. */
-static void create(bool may_probe)
+/* LeakSanitizer does not know the thread, and would report what libc allocates for it. */
+static int create_quietly(bool may_probe)
 {
 	pthread_attr_t attributes;
 
+	if (!create_thread)
+		return ENOSYS;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, stack_bytes);
+	if (leak_checks_pause)
+		leak_checks_pause();
+	int error = create_thread(&helper, &attributes, enter_helper, may_probe ? &helper : NULL);
+	if (leak_checks_resume)
+		leak_checks_resume();
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+/* Under the lifecycle's lock. */
+static void create(bool may_probe)
+{
 	if (atomic_load(&filter_forbids_start)) {
 		helper_go_without(filter_reason);
 		return;
@@ -301,13 +320,7 @@ static void create(bool may_probe)
 	atomic_store(&has_begun, 0);
 	atomic_store(&helper_tid, 0);
 	atomic_store(&state, STATE_RUNNING);
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, stack_bytes);
-	int error = create_thread ? create_thread(&helper, &attributes, enter_helper,
-						  may_probe ? &helper : NULL)
-				  : ENOSYS;
-	pthread_attr_destroy(&attributes);
-
+	int error = create_quietly(may_probe);
 	needs_join = error == 0;
 	if (needs_join) {
 		/* A server's worker changes its user or its root next, and could then make no

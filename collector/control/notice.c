@@ -7,6 +7,7 @@
 #include "shm/session/user_stderr.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,22 @@ void notice_init(bool is_preloaded)
 		user_stderr_identify(users_stderr);
 	if (is_preloaded && !inherited)
 		setenv(USER_STDERR_VARIABLE, users_stderr, 1);
+}
+
+void notice_after_change_of_user(const char *folder)
+{
+	char *inherited = getenv(USER_STDERR_VARIABLE);
+
+	if (!folder || !process_is_ours() ||
+	    raw_syscall(SYS_faccessat, AT_FDCWD, folder, W_OK | X_OK) != -EACCES ||
+	    !recording_notice(
+		    "has changed to a user that can't write to the folder of rings, so any "
+		    "process that it starts runs unprofiled; share the folder by a group"))
+		return;
+	/* Those processes need not each say it again. In place, since other threads may be reading
+	 * the environment. */
+	if (inherited && *inherited)
+		*inherited = '-';
 }
 
 bool notice_stderr_is_users(void)

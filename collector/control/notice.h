@@ -8,6 +8,8 @@
 /* At load. A preloaded collector passes on to descendants which file the user's standard error is.
  */
 void notice_init(bool is_preloaded);
+/* Says so, if the host can no longer make rings in `folder`, which may be NULL. */
+void notice_after_change_of_user(const char *folder);
 /* Whether descriptor 2 is still that file. */
 bool notice_stderr_is_users(void);
 

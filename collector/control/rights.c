@@ -120,14 +120,18 @@ static void begin_following(unsigned filter_count)
 	static unsigned filters_probed = ~0U;
 	static bool may_follow;
 	struct capabilities own;
+	bool is_privileged = task_rights_may_have_capabilities();
 
-	if (filters_probed != filter_count)
-		may_follow = task_rights_may_have_capabilities() &&
+	/* A filter that came since the other probes has been read, and may kill for a fork. */
+	if (is_privileged && filters_probed != filter_count) {
+		may_follow = !helper_probes_hold() ||
 			     kernel_tolerates(calls, sizeof calls / sizeof *calls);
-	filters_probed = filter_count;
+		filters_probed = filter_count;
+	}
 	raw_syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
-	atomic_store(&has_capabilities,
-		     may_follow && task_rights_read_capabilities(0, &own) && own.permitted);
+	atomic_store(&has_capabilities, is_privileged && may_follow &&
+						task_rights_read_capabilities(0, &own) &&
+						own.permitted);
 	atomic_store(&pause_ns, USUAL_PAUSE_NS);
 	differs_since_ns = 0;
 	next_comparison_ns = kernel_clock_ns(CLOCK_MONOTONIC) + GRACE_NS;

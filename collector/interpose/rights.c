@@ -2,12 +2,21 @@
  * same rights, and some namespaces are open only to a process with one thread. */
 #include "collector/control/rights.h"
 #include "collector/base/libc.h"
+#include "collector/control/notice.h"
+#include "collector/control/sibling.h"
 
 static int follow_if_done(int result)
 {
 	if (result == 0)
 		rights_follow_capabilities();
 	return result;
+}
+
+static int follow_to_new_user(int result)
+{
+	if (result == 0)
+		notice_after_change_of_user(sibling_folder());
+	return follow_if_done(result);
 }
 
 static long call_unshare(void *flags)
@@ -26,17 +35,17 @@ static long call_setns(void *argument)
 
 INTERPOSER int setuid(uid_t user)
 {
-	return follow_if_done(libc()->setuid(user));
+	return follow_to_new_user(libc()->setuid(user));
 }
 
 INTERPOSER int setreuid(uid_t real, uid_t effective)
 {
-	return follow_if_done(libc()->setreuid(real, effective));
+	return follow_to_new_user(libc()->setreuid(real, effective));
 }
 
 INTERPOSER int setresuid(uid_t real, uid_t effective, uid_t saved)
 {
-	return follow_if_done(libc()->setresuid(real, effective, saved));
+	return follow_to_new_user(libc()->setresuid(real, effective, saved));
 }
 
 INTERPOSER int capset(void *header, const void *sets);

@@ -47,6 +47,8 @@ static int swap_host_action(const struct sigaction *action, struct sigaction *ea
 	/* The host's pointers are followed out here, where a bad one faults as it would in libc. */
 	struct sigaction given = action ? *action : (struct sigaction){0};
 	struct sigaction found;
+
+	given.sa_flags |= LIBC_ACTION_FLAGS;
 	int result = lock_run(swap_under_lock, &(struct swap){action ? &given : NULL, &found});
 
 	if (result < 0) {
@@ -63,6 +65,8 @@ static sighandler_t swap_host_handler(sighandler_t handler, int flags)
 	struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
 	struct sigaction earlier;
 
+	if (!(flags & SA_NODEFER) && !LIBC_IS_MUSL)
+		sigaddset(&action.sa_mask, TIMER_SIGNAL);
 	if (handler == SIG_ERR) {
 		errno = EINVAL;
 		return SIG_ERR;

@@ -23,13 +23,16 @@ struct tick {
 	bool has_request;
 };
 
+static const struct sigaction *last_host_action(void)
+{
+	return &host_actions[atomic_load(&host_action_changes) % HOST_ACTION_SLOTS];
+}
+
 static const struct sigaction *host_action(void)
 {
 	static const struct sigaction default_action = {.sa_handler = SIG_DFL};
 
-	if (atomic_load(&host_action_is_spent))
-		return &default_action;
-	return &host_actions[atomic_load(&host_action_changes) % HOST_ACTION_SLOTS];
+	return atomic_load(&host_action_is_spent) ? &default_action : last_host_action();
 }
 
 static bool has_handler(const struct sigaction *action)
@@ -201,8 +204,10 @@ int handler_swap_host_action(const struct sigaction *action, struct sigaction *e
 		action = NULL;
 	if (action)
 		host_actions[(changes + 1) % HOST_ACTION_SLOTS] = *action;
-	if (earlier)
-		*earlier = *host_action();
+	if (earlier) {
+		*earlier = *last_host_action();
+		earlier->sa_handler = host_action()->sa_handler;
+	}
 	if (!action)
 		return 0;
 	atomic_store(&host_action_changes, changes + 1);

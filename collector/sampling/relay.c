@@ -6,13 +6,6 @@
 #include "collector/sampling/recording.h"
 #include "collector/sampling/timer.h"
 
-/* SA_RESTORER, which glibc leaves to the kernel on aarch64. */
-#if defined(__x86_64__) || LIBC_IS_MUSL
-#define FLAGS_ADDED_BY_LIBC 0x04000000U
-#else
-#define FLAGS_ADDED_BY_LIBC 0U
-#endif
-
 /* The kernel holds the host's mask and flags, and our handler. */
 static struct {
 	_Atomic sighandler_t handler;
@@ -173,7 +166,7 @@ static void renew(int number)
 		/* An action that was never set has no flags at all. */
 		if (has_relay != needs_relay(number, &action) &&
 		    relay_sigaction(number, &action, NULL) == 0 && action.sa_flags == 0)
-			atomic_fetch_xor(&hosts[number].changed_flags, FLAGS_ADDED_BY_LIBC);
+			atomic_fetch_xor(&hosts[number].changed_flags, LIBC_ACTION_FLAGS);
 	}
 	errno = saved_errno;
 }

@@ -3,7 +3,7 @@ host_args = ['-fomit-frame-pointer', '-U_FORTIFY_SOURCE']
 # Lazy binding would need kilobytes of the stacks that these keep nearly full.
 host_link_args = ['-Wl,-z,now']
 
-foreach name : ['family', 'late_loader', 'sandbox', 'shares', 'signals', 'stacks']
+foreach name : ['family', 'late_loader', 'observant', 'rights', 'sandbox', 'shares', 'signals', 'stacks']
   executable(
     name,
     name + '.c',

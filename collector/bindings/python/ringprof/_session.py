@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 
-from ringprof import _forks, _native  # noqa: F401 (importing _forks puts its hook in place)
+from ringprof import _native
 
 LOGGER = logging.getLogger("ringprof")
 

@@ -3,7 +3,6 @@ foreach file : [
   '__init__.py',
   '_command.py',
   '_decorator.py',
-  '_forks.py',
   '_native.pyi',
   '_routes.py',
   '_session.py',

@@ -39,8 +39,5 @@ def attach() -> str:
     except ImportError as error:
         return "" if "subinterpreter" in str(error) else str(error)
     sys.modules[_EXTENSION] = extension
-    forks = machinery.SourceFileLoader("ringprof._forks", os.path.join(_PACKAGE, "_forks.py"))
-    sys.modules[forks.name] = type(sys)(forks.name)
-    forks.exec_module(sys.modules[forks.name])
     sys.meta_path.insert(0, RingprofFinder)
     return str(extension.refusal)

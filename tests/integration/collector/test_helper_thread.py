@@ -1,0 +1,249 @@
+"""When there is a helper thread, and what goes on working when it steps aside or is left out.
+
+That hosts behave as they do bare is shown in same_as_bare/test_same_corners.py.
+"""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pprof
+import processes
+import pytest
+import pythons
+from harness import ASAN_RUNTIME, EXPORTER, LIBRARY, needs_root, preload, unshare, workload
+from hosts import MS, about_ms, host
+from rights import CHANGES_OF_USER, FILTERS, LONE_USER
+from sidecars import functions, sidecar_fixture  # noqa: F401 (a fixture)
+
+pytestmark = pytest.mark.skipif(
+    bool(ASAN_RUNTIME), reason="the sanitizer makes system calls of its own"
+)
+
+OLD, NEW = (workload(f"exporter/plugin-host-{release}-sha1") for release in ("old", "new"))
+JEMALLOC = "libjemalloc.so.2"
+WALL = ["--quiet", "--profile", "wall"]
+
+
+def thread_count(pid):
+    return len(os.listdir(f"/proc/{pid}/task"))
+
+
+def loaded_late(harness, *arguments):
+    variables = {
+        "LOAD_COLLECTOR": LIBRARY,
+        "RINGPROF_EXPORTER": EXPORTER,
+        "RINGPROF_OUTPUT": harness.folder / "late.folded",
+    }
+    return harness.run(host("rights", *arguments), env=variables).stdout
+
+
+@pytest.fixture
+def own_sidecar(sidecar):
+    """In a folder that is the exporter's alone, as ringprof makes it."""
+    os.chown(sidecar.path, os.geteuid(), os.getegid())
+    sidecar.path.chmod(0o700)
+    return sidecar
+
+
+def command(harness, sidecar, *words):
+    return harness.ringprof(*words, "--dir", sidecar.path).stdout
+
+
+def described_host(harness, sidecar):
+    def listed():
+        return json.loads(command(harness, sidecar, "status", "--json"))["hosts"]
+
+    return processes.wait_until(listed, "the host to be listed")[0]
+
+
+@needs_root
+@pytest.mark.parametrize("arguments", CHANGES_OF_USER + FILTERS, ids="-".join)
+def test_a_collector_loaded_by_dlopen_keeps_no_greater_right(harness, arguments):
+    assert set(loaded_late(harness, *arguments).splitlines()[:-1]) == {"greater right: none"}
+
+
+@needs_root
+@pytest.mark.parametrize("how", ["forks", "spawns"])
+def test_a_collector_loaded_by_dlopen_gives_way_at_the_limit_on_processes(harness, how):
+    # The exporter and its parent keep the user that started them.
+    assert "started 39\n" in loaded_late(harness, "fills_limit", how, LONE_USER)
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
+def test_python_forks_and_enters_namespaces_with_the_package_imported(harness, version):
+    unshare("--user")
+    script = """
+import os, ringprof, threading, warnings
+def warnings_at_fork():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        os.waitpid(os.fork() or os._exit(0), 0)
+    return len(caught)
+ringprof.configure()
+print(len(os.listdir("/proc/self/task")), warnings_at_fork())
+os.unshare(os.CLONE_NEWUSER)
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+print(len(os.listdir("/proc/self/task")), warnings_at_fork())
+"""
+    result = pythons.run_embedded(harness, [pythons.interpreter(version), "-c", script])
+    assert result.stdout == "2 0\n3 1\n"
+
+
+def test_wall_stacks_go_on_inside_new_namespaces(harness):
+    unshare("--user", "--map-root-user", "--mount")
+    result = harness.profile(host("rights", "enters_namespaces"), WALL)
+    assert result.folded.inclusive_ns("wait_inside") > 300 * MS and result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["filters", "seccomp", "ptrace"], None),
+        (["filters", "seccomp", "clone"], "seccomp filter"),
+        (["filters", "unseen", "ptrace"], "given up rights"),
+        pytest.param(["keeps_capabilities", "seen"], None, marks=needs_root),
+        pytest.param(["switches_users", "unseen", "other"], None, marks=needs_root),
+        pytest.param(["fills_limit", "threads", LONE_USER], "ulimit -u", marks=needs_root),
+        pytest.param(["fills_limit", "forks", LONE_USER], "ulimit -u", marks=needs_root),
+    ],
+)
+def test_the_thread_goes_only_when_it_must_and_it_is_said_once(harness, arguments, reason):
+    messages = harness.profile(host("rights", *arguments), WALL).stderr.splitlines()
+    absences = [line for line in messages if "has no helper thread" in line]
+    assert len(absences) == bool(reason) and all(reason in line for line in absences)
+
+
+@needs_root
+def test_threads_give_way_before_calls_that_cannot_be_made_again(harness, sidecar):
+    """The shell starts its commands by vfork, and each runs the next."""
+    script = sidecar.public / "nest"
+    script.write_text('if [ "$1" -lt 28 ]; then sleep 0.05; sh "$0" $(($1 + 1)); else echo deep; fi')
+    script.chmod(0o644)
+    sidecar.path.chmod(0o1777)
+    prefix = ["prlimit", "--nproc=40", "setpriv", f"--reuid={LONE_USER}"]
+    result = harness.run(sidecar.command(["sh", script, "1"], prefix, profile="wall"), cwd="/")
+    assert (result.stdout, result.stderr) == ("deep\n", "")
+
+
+def test_a_sidecar_that_sees_the_host_needs_no_thread(harness, own_sidecar):
+    own_sidecar.serve()
+    running = own_sidecar.host([OLD])
+    running.do("burn")
+    assert thread_count(running.pid) == 1 and not list(own_sidecar.path.glob("*[0-9a-f].sock"))
+    (report,) = json.loads(command(harness, own_sidecar, "memory", "--json"))["hosts"]
+    assert report["smaps"]["rss_bytes"] > 0 and "memory-telemetry" in " ".join(report["notes"])
+    assert "burn_in_old" in functions(own_sidecar.finish())
+
+
+@pytest.mark.parametrize(
+    "setting", [{"helper_thread": "on"}, {"memory_telemetry": "on"}, {"profile": "wall"}]
+)
+def test_the_thread_stays_for_whoever_asks(harness, own_sidecar, setting):
+    own_sidecar.serve()
+    running = own_sidecar.host([OLD], **setting)
+    running.do("burn")
+    own_sidecar.flush()
+    assert thread_count(running.pid) == 2
+
+
+def test_the_thread_stays_for_jemallocs_figures(harness, own_sidecar):
+    own_sidecar.serve()
+    variables = {**own_sidecar.variables(), **preload(own_sidecar.library, JEMALLOC)}
+    harness.start([OLD], env=variables, stdin=-1)
+    described_host(harness, own_sidecar)
+    (report,) = json.loads(command(harness, own_sidecar, "memory", "--json"))["hosts"]
+    assert report["allocator"]["kind"] == "jemalloc"
+
+
+def test_the_thread_holds_the_files_until_a_late_sidecar_has_them(own_sidecar):
+    program = own_sidecar.publish(OLD, "app")
+    plugin = own_sidecar.publish(workload("exporter/libplugin-new-sha1.so"), "plugin.so")
+    running = own_sidecar.host([program])
+    running.do("burn")
+    running.do(f"load {plugin}")
+    running.do("burn")
+
+    def is_held():
+        links = Path(f"/proc/{running.pid}/task").glob("*/fd/*")
+        return str(plugin) in map(os.path.realpath, links)
+
+    processes.wait_until(is_held, "the host to hold its plugin open")
+    own_sidecar.publish(NEW, "app")
+    own_sidecar.publish(workload("exporter/libplugin-old-sha1.so"), "plugin.so")
+    own_sidecar.serve()
+    processes.wait_until(lambda: thread_count(running.pid) == 1, "the thread to end")
+    running.process.kill()
+    assert {"burn_in_old", "burn_in_new"} <= functions(own_sidecar.finish())
+
+
+def test_a_sidecar_that_is_started_again_names_a_host_without_the_thread(own_sidecar):
+    own_sidecar.serve()
+    running = own_sidecar.host([OLD])
+    own_sidecar.finish()
+    running.do("burn")
+    own_sidecar.serve()
+    assert "burn_in_old" in functions(own_sidecar.finish()) and thread_count(running.pid) == 1
+
+
+def test_set_reaches_an_idle_host_without_the_thread(harness, own_sidecar):
+    own_sidecar.serve()
+    running = own_sidecar.host([OLD])
+    running.do("burn")
+    described_host(harness, own_sidecar)
+
+    assert "paused" in command(harness, own_sidecar, "set", "pause")
+    assert "at 250 Hz" in command(harness, own_sidecar, "set", "rate", "250")
+    for line in ("nothing", "burn", "burn"):
+        running.do(line)
+        described = described_host(harness, own_sidecar)
+        assert (described["state"], described["rate_hz"]) == ("paused", 250)
+    command(harness, own_sidecar, "set", "resume")
+    assert described_host(harness, own_sidecar)["state"] == "running"
+    running.do("burn")
+    assert thread_count(running.pid) == 1
+    running.end()
+    assert own_sidecar.finish().total() == about_ms(400)
+
+
+def test_set_reaches_a_heap_profile_and_a_forked_child_without_the_thread(harness, own_sidecar):
+    script = """
+import os, sys
+def paused(): return [bytes(1 << 20) for _ in range(50)]
+def resumed(): return [bytes(1 << 20) for _ in range(50)]
+for line in sys.stdin:
+    sum(range(5_000_000))
+    exec(line)
+    print("ok", flush=True)
+"""
+    own_sidecar.serve()
+    flags = ["--profile", "heap", "--sidecar", own_sidecar.path]
+    running = harness.start_ringprof("run", *flags, pythons.DEBIAN, "-c", script, stdin=-1)
+
+    def do(line):
+        print(line, file=running.stdin, flush=True)
+        assert running.stdout.readline() == "ok\n"
+
+    do("pass")
+    described_host(harness, own_sidecar)
+    command(harness, own_sidecar, "set", "pause")
+    do("paused(); os.waitpid(os.fork() or os._exit(not paused()), 0)")
+    command(harness, own_sidecar, "set", "resume", "--pid", running.pid)
+    do("resumed()")
+    assert thread_count(running.pid) == 1
+    running.communicate()
+    own_sidecar.exporter.send_signal(signal.SIGTERM)
+    own_sidecar.exporter.communicate()
+    names = functions(pprof.read(next(own_sidecar.path.glob("profile*.pb.gz"))))
+    assert "resumed" in names and "paused" not in names
+
+
+@needs_root
+def test_a_change_to_a_user_without_the_folder_is_said_once_by_the_sidecar(harness, own_sidecar):
+    own_sidecar.serve()
+    program = [shutil.which("setpriv"), "--reuid=65534", "sh", "-c", "/bin/true; /bin/true"]
+    assert harness.run(own_sidecar.command(program), cwd="/").stderr == ""
+    own_sidecar.finish()
+    assert own_sidecar.messages.count("runs unprofiled") == 1

@@ -1,0 +1,55 @@
+"""Our own hosts, each of which looks for one way to notice the collector."""
+
+import shutil
+import signal
+
+from comparison import (  # noqa: F401 (fixtures)
+    Program,
+    Varies,
+    comparison_fixture,
+    in_each_mode,
+    public_build_fixture,
+)
+from harness import workload
+from rights import CHANGES_OF_USER, FILTERS, LONE_USER
+from test_same_tools import needs_user_namespaces
+
+CPU_TIME = Varies(r"^cpu_ns \d+\n", "it is the time that the run took")
+NO_GREATER_RIGHT = r"greater right: none\n\[stderr"
+
+
+def scenario(host, *arguments, shows=r"\[status\] 0", also_prepare=None, **row):
+    def prepare(trial, port):
+        shutil.copy(workload("hosts") / host, trial.scratch)
+        return also_prepare and also_prepare(trial, port)
+
+    name = "-".join(word for word in arguments if not word.isdigit())
+    argv = [f"{{scratch}}/{host}", *arguments]
+    return Program(name, argv, shows, prepare=prepare, varies=(CPU_TIME,), **row)
+
+
+def gives_up_rights(*arguments, user="root", **row):
+    return scenario("rights", *arguments, shows=NO_GREATER_RIGHT, user=user, **row)
+
+
+PROGRAMS = [
+    *(gives_up_rights(*arguments) for arguments in CHANGES_OF_USER),
+    *(gives_up_rights(*arguments, user="any") for arguments in FILTERS),
+    gives_up_rights("enters_namespaces", user="unprivileged", also_prepare=needs_user_namespaces),
+    *(
+        scenario("rights", "fills_limit", how, str(LONE_USER), shows="started 39\n", user="root")
+        for how in ("threads", "forks", "spawns")
+    ),
+    scenario("observant", "reads_actions_back", shows="signal 10: ignored"),
+    scenario("observant", "asks_what_is_pending"),
+    scenario("observant", "has_deep_handlers"),
+    scenario("observant", "forbids_time_stamps", shows="child 0", process_count=2),
+    scenario("observant", "bus_error", "sent", shows="status", status=-signal.SIGBUS),
+    scenario("observant", "bus_error", "real", shows="status", status=-signal.SIGBUS),
+    scenario("observant", "bus_error", "handled", shows="fault 1", status=-signal.SIGBUS),
+]
+
+
+@in_each_mode(PROGRAMS)
+def test_it_does_the_same_as_bare(comparison, program, mode):
+    comparison.check(program, mode)

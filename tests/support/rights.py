@@ -1,0 +1,24 @@
+"""The scenarios of tests/workloads/hosts/rights.c."""
+
+import os
+
+CHANGES_OF_USER = [
+    (scenario, manner, *rest)
+    for scenario, *rest in [
+        ["becomes_nobody"],
+        ["keeps_capabilities"],
+        ["root_without_capabilities"],
+        ["switches_users", "first"],
+        ["switches_users", "other"],
+        ["changes_user_by_syscall"],
+    ]
+    for manner in ("seen", "unseen")
+]
+FILTERS = [
+    ("filters", "prctl", "ptrace"),
+    ("filters", "seccomp", "ptrace"),
+    ("filters", "seccomp", "clone"),
+    ("filters", "unseen", "ptrace"),
+]
+# The limit on processes is for a whole user, so its tests need one that nothing else runs as.
+LONE_USER = 100_000 + os.getpid()

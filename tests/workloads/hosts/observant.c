@@ -1,0 +1,236 @@
+/* Hosts that look closely at their own signals, clock and descriptors. Each prints the same
+ * profiled as bare. */
+#include "tests/workloads/hosts/scenario.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+/* They are old, and programs still call them. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+SPINNER(work)
+SPINNER(after_truncation)
+
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+static void print_action(const char *when, int number)
+{
+	struct sigaction action;
+
+	CHECK(sigaction(number, NULL, &action) == 0);
+	printf("%s, signal %d: %s, flags %#x, blocks SIGUSR2 %d\n", when, number,
+	       action.sa_handler == SIG_DFL      ? "default"
+	       : action.sa_handler == SIG_IGN    ? "ignored"
+	       : action.sa_handler == do_nothing ? "ours"
+						 : "a stranger's",
+	       (unsigned)action.sa_flags, sigismember(&action.sa_mask, SIGUSR2));
+}
+
+static void reads_actions_back(char **arguments)
+{
+	static const int numbers[] = {SIGPROF, SIGBUS, SIGUSR1};
+	struct sigaction action = {.sa_handler = do_nothing,
+				   .sa_flags = (int)(SA_ONSTACK | SA_RESETHAND)};
+
+	(void)arguments;
+	sigaddset(&action.sa_mask, SIGUSR2);
+	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+		int number = numbers[i];
+
+		print_action("at first", number);
+		CHECK(sigaction(number, &action, NULL) == 0);
+		print_action("set", number);
+		CHECK(raise(number) == 0);
+		print_action("spent", number);
+		CHECK(sigaction(number, &action, NULL) == 0 &&
+		      signal(number, do_nothing) == do_nothing);
+		print_action("by signal", number);
+		CHECK(siginterrupt(number, 1) == 0);
+		print_action("interrupting", number);
+		CHECK(signal(number, do_nothing) == do_nothing);
+		print_action("by signal again", number);
+		CHECK(siginterrupt(number, 0) == 0);
+		print_action("restarting", number);
+		CHECK(signal(number, SIG_IGN) == do_nothing);
+		print_action("ignored", number);
+	}
+	work(50);
+}
+
+static bool is_pending(void)
+{
+	sigset_t pending;
+
+	CHECK(sigpending(&pending) == 0);
+	return sigismember(&pending, SIGPROF);
+}
+
+static void asks_what_is_pending(char **arguments)
+{
+	siginfo_t info;
+	sigset_t all;
+
+	(void)arguments;
+	sigfillset(&all);
+	CHECK(sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+	work(60);
+	CHECK(!is_pending());
+	work(60);
+	CHECK(sigqueue(getpid(), SIGPROF, (union sigval){.sival_int = 7}) == 0);
+	CHECK(is_pending() && is_pending());
+	CHECK(sigwaitinfo(&all, &info) == SIGPROF && info.si_value.sival_int == 7 && !is_pending());
+	/* We open SIGBUS while we work, and the host's must go on waiting. */
+	CHECK(kill(getpid(), SIGBUS) == 0);
+	sigdelset(&all, SIGBUS);
+	CHECK(sigprocmask(SIG_UNBLOCK, &all, NULL) == 0);
+	work(60);
+	sigfillset(&all);
+	CHECK(sigwaitinfo(&all, &info) == SIGBUS && info.si_pid == getpid());
+}
+
+static sigjmp_buf way_out;
+
+/* Far more than a signal stack of ours has. */
+static NAMED void use_much_stack(int number)
+{
+	volatile char much[2 << 20];
+
+	for (size_t i = sizeof much; i > 0; i -= 1024)
+		much[i - 1] = (char)number;
+	work(30);
+	if (number == SIGUSR2)
+		siglongjmp(way_out, 1);
+}
+
+static void *take_signals(void *unused)
+{
+	static const int numbers[] = {SIGUSR1, SIGPROF, SIGBUS, SIGUSR2, SIGUSR1, SIGUSR2};
+
+	for (volatile size_t i = 0; i < COUNT_OF(numbers); i++) {
+		CHECK(sigaction(numbers[i],
+				&(struct sigaction){.sa_handler = use_much_stack,
+						    .sa_flags = SA_ONSTACK},
+				NULL) == 0);
+		if (sigsetjmp(way_out, 1) == 0)
+			raise(numbers[i]);
+		work(30);
+	}
+	return unused;
+}
+
+static void has_deep_handlers(char **arguments)
+{
+	pthread_attr_t roomy;
+	pthread_t thread;
+
+	take_signals(arguments);
+	CHECK(pthread_attr_init(&roomy) == 0 && pthread_attr_setstacksize(&roomy, 4 << 20) == 0);
+	CHECK(pthread_create(&thread, &roomy, take_signals, NULL) == 0);
+	join_thread(thread);
+}
+
+static void report_fault(int number, siginfo_t *info, void *context)
+{
+	(void)context;
+	report("fault", number == SIGBUS && info->si_code == BUS_ADRERR);
+}
+
+/* bus_error sent|real|handled: the host dies of it. */
+static void bus_error(char **arguments)
+{
+	volatile char *beyond = mmap(NULL, 1, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
+
+	CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+	work(30);
+	if (strcmp(arguments[0], "handled") == 0)
+		sigaction(SIGBUS,
+			  &(struct sigaction){.sa_sigaction = report_fault,
+					      .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND)},
+			  NULL);
+	if (strcmp(arguments[0], "sent") == 0)
+		kill(getpid(), SIGBUS);
+	else
+		report("read", *beyond);
+	report("survived", 1);
+}
+
+static void forbids_time_stamps(char **arguments)
+{
+	(void)arguments;
+	CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0 || errno == EINVAL); /* x86 alone has it */
+	pid_t child = fork();
+	while (clock_ns_by_syscall(CLOCK_THREAD_CPUTIME_ID) < 100 * NS_PER_MS) {
+		void *volatile block = malloc(100000);
+
+		spin_rounds(100000);
+		free(block);
+	}
+	if (child == 0)
+		_exit(0);
+	report("child", wait_for(child));
+}
+
+static _Atomic bool is_over;
+
+static void *allocate(void *unused)
+{
+	while (!is_over) {
+		void *volatile block = malloc(100000);
+
+		after_truncation(1);
+		free(block);
+	}
+	return unused;
+}
+
+/* truncates_rings PATTERN BYTES, with one thread that blocks every signal but ours. */
+static void truncates_rings(char **arguments)
+{
+	sigset_t most;
+	glob_t rings;
+
+	sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = report_fault, .sa_flags = SA_SIGINFO},
+		  NULL);
+	sigfillset(&most);
+	sigdelset(&most, SIGPROF);
+	CHECK(pthread_sigmask(SIG_BLOCK, &most, NULL) == 0);
+	pthread_t blocker = start_thread(allocate, NULL);
+	CHECK(pthread_sigmask(SIG_UNBLOCK, &most, NULL) == 0);
+	work(50);
+
+	CHECK(glob(arguments[0], 0, NULL, &rings) == 0 && rings.gl_pathc == 1);
+	CHECK(truncate(rings.gl_pathv[0], strtol(arguments[1], NULL, 10)) == 0);
+	globfree(&rings);
+	pthread_t latecomer = start_thread(allocate, NULL);
+	work(300);
+	pid_t child = fork();
+	if (child == 0)
+		_exit(work(50) == 0);
+	CHECK(wait_for(child) == 0);
+	is_over = true;
+	join_thread(blocker);
+	join_thread(latecomer);
+}
+
+/* takes_descriptor_2 FILE [COMMAND...]: a data file gets the number of standard error. */
+static void takes_descriptor_2(char **arguments)
+{
+	CHECK(close(STDERR_FILENO) == 0 &&
+	      open(arguments[0], O_WRONLY | O_CREAT, 0600) == STDERR_FILENO);
+	CHECK(write(STDERR_FILENO, "DATA", 4) == 4);
+	if (arguments[1])
+		execvp(arguments[1], arguments + 1);
+}
+
+SCENARIO_MAIN(SCENARIO(reads_actions_back), SCENARIO(asks_what_is_pending),
+	      SCENARIO(has_deep_handlers), SCENARIO(bus_error), SCENARIO(forbids_time_stamps),
+	      SCENARIO(truncates_rings), SCENARIO(takes_descriptor_2))
