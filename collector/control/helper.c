@@ -413,6 +413,14 @@ bool helper_retire(const char *reason)
 	return true;
 }
 
+bool helper_await_end(void)
+{
+	if (atomic_load(&state) != STATE_RETIRING || !process_is_ours())
+		return false;
+	end_thread(STATE_RETIRING);
+	return true;
+}
+
 bool helper_is_running(void)
 {
 	return atomic_load(&state) == STATE_RUNNING && process_is_ours();

@@ -23,6 +23,9 @@ void helper_stop(void);
  * "has no helper thread, since", and is NULL when nothing is lost. Returns whether there was one.
  */
 bool helper_retire(const char *reason);
+/* Waits until the kernel no longer counts a thread that has retired by itself. Returns whether
+ * there was one. */
+bool helper_await_end(void);
 /* In a forked child. */
 void helper_forget(void);
 

@@ -37,12 +37,21 @@ static bool names_own_threads(const char *path)
 	return strcmp(rest, "") == 0 || strcmp(rest, "/") == 0;
 }
 
-static int leave_helper_out(int result, const char *path, struct stat *status)
+static bool is_own_task_folder(const char *path, const struct stat *status)
 {
 	/* A folder in /proc has no size, and a link from each entry, its parent and itself. */
-	if (result == 0 && S_ISDIR(status->st_mode) && status->st_size == 0 &&
-	    status->st_nlink > 3 && helper_is_running() && names_own_threads(path))
+	return S_ISDIR(status->st_mode) && status->st_size == 0 && status->st_nlink > 3 &&
+	       names_own_threads(path);
+}
+
+static int leave_helper_out(int result, int folder_fd, const char *path, struct stat *status)
+{
+	if (result < 0 || !is_own_task_folder(path, status))
+		return result;
+	if (helper_is_running())
 		status->st_nlink--;
+	else if (helper_await_end())
+		raw_syscall(SYS_newfstatat, folder_fd, path, status, 0);
 	return result;
 }
 
@@ -53,20 +62,21 @@ static int ask_kernel(int folder_fd, const char *path, struct stat *status, int 
 
 	if (result < 0)
 		errno = (int)-result;
-	return leave_helper_out(result < 0 ? -1 : 0, path, status);
+	return result < 0 ? -1 : 0;
 }
 
 static int stat_by(libc_stat *next, const char *path, struct stat *status)
 {
-	return next ? leave_helper_out(next(path, status), path, status)
-		    : ask_kernel(AT_FDCWD, path, status, 0);
+	int result = next ? next(path, status) : ask_kernel(AT_FDCWD, path, status, 0);
+
+	return leave_helper_out(result, AT_FDCWD, path, status);
 }
 
 static int fstatat_by(libc_fstatat *next, int folder_fd, const char *path, struct stat *status,
 		      int flags)
 {
-	return next ? leave_helper_out(next(folder_fd, path, status, flags), path, status)
-		    : ask_kernel(folder_fd, path, status, flags);
+	return leave_helper_out((next ? next : ask_kernel)(folder_fd, path, status, flags),
+				folder_fd, path, status);
 }
 
 int interposed_stat(const char *path, struct stat *status)
@@ -81,9 +91,10 @@ int interposed_stat64(const char *path, struct stat *status)
 
 int interposed_xstat64(int version, const char *path, struct stat *status)
 {
-	return libc()->__xstat64
-		       ? leave_helper_out(libc()->__xstat64(version, path, status), path, status)
-		       : ask_kernel(AT_FDCWD, path, status, 0);
+	libc_versioned_stat *next = libc()->__xstat64;
+
+	return next ? leave_helper_out(next(version, path, status), AT_FDCWD, path, status)
+		    : stat_by(NULL, path, status);
 }
 
 int interposed_fstatat(int folder_fd, const char *path, struct stat *status, int flags)
@@ -99,30 +110,26 @@ int interposed_fstatat64(int folder_fd, const char *path, struct stat *status, i
 int interposed_fxstatat64(int version, int folder_fd, const char *path, struct stat *status,
 			  int flags)
 {
-	return libc()->__fxstatat64 ? leave_helper_out(libc()->__fxstatat64(version, folder_fd,
-									    path, status, flags),
-						       path, status)
-				    : ask_kernel(folder_fd, path, status, flags);
+	libc_versioned_fstatat *next = libc()->__fxstatat64;
+
+	return next ? leave_helper_out(next(version, folder_fd, path, status, flags), folder_fd,
+				       path, status)
+		    : fstatat_by(NULL, folder_fd, path, status, flags);
 }
 
-/* Takes the real file, and returns a copy in memory that counts one thread less. */
-static FILE *without_helper(FILE *real)
+/* A copy in memory that counts one thread less. NULL when there is no memory. */
+static FILE *copy_without_helper(char *text)
 {
-	char text[STAT_TEXT_BYTES] = "";
-	FILE *copy = fmemopen(NULL, sizeof text, "w+");
+	FILE *copy = fmemopen(NULL, STAT_TEXT_BYTES, "w+");
+	char *threads = strrchr(text, ')'); /* the name before it may hold anything */
 
-	if (!copy)
-		return real;
-
-	/* The name, in brackets, may hold anything. */
-	char *threads = fread(text, 1, sizeof text - 1, real) ? strrchr(text, ')') : NULL;
 	for (int field = 2; threads && field < THREADS_FIELD; field++)
 		threads = lines_next_field(threads);
-	if (threads)
+	if (copy && threads) {
 		fprintf(copy, "%.*s%d %s", (int)(threads - text), text,
 			(int)lines_number(threads, 10) - 1, lines_next_field(threads));
-	fseek(copy, 0, SEEK_SET);
-	fclose(real);
+		fseek(copy, 0, SEEK_SET);
+	}
 	return copy;
 }
 
@@ -131,12 +138,21 @@ static __attribute__((noinline)) FILE *open_for_python(libc_fopen *next, const c
 						       const char *mode, const void *caller)
 {
 	FILE *file = next(path, mode);
+	char text[STAT_TEXT_BYTES];
 
-	return file && strcmp(path, "/proc/self/stat") == 0 && helper_is_running() &&
-			       startup_module_at((uintptr_t)caller) ==
-				       startup_module_at((uintptr_t)Py_Initialize)
-		       ? without_helper(file)
-		       : file;
+	if (!file || strcmp(path, "/proc/self/stat") != 0 ||
+	    startup_module_at((uintptr_t)caller) != startup_module_at((uintptr_t)Py_Initialize))
+		return file;
+
+	long size = raw_syscall(SYS_pread64, fileno(file), text, sizeof text - 1, 0);
+	text[size > 0 ? size : 0] = '\0';
+	FILE *copy = helper_is_running() ? copy_without_helper(text) : NULL;
+	if (!copy) {
+		helper_await_end();
+		return file;
+	}
+	fclose(file);
+	return copy;
 }
 
 FILE *interposed_fopen(const char *path, const char *mode)
