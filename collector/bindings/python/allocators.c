@@ -86,36 +86,100 @@ static void reporting_free(const struct domain *domain, void *block)
 DEFINE_DOMAIN(object, PYMEM_DOMAIN_OBJ);
 DEFINE_DOMAIN(buffer, PYMEM_DOMAIN_MEM);
 
-static PyCFunction python_print_statistics;
+/* A built-in function of Python's that runs `definition.ml_meth` in place of `original`. */
+struct interposed {
+	PyMethodDef definition;
+	PyCFunction original;
+};
 
-/* Python prints pymalloc's statistics only while the object domain is not wrapped. Printing them
- * allocates and frees no object, so the profile misses nothing meanwhile. */
-static PyObject *print_statistics_unwrapped(PyObject *module, PyObject *arguments)
+static struct interposed print_statistics;
+static struct interposed get_allocator_name;
+static struct interposed execute_extension;
+
+/* The function stays the same object, so references that were taken earlier are served too. */
+static void interpose(struct interposed *interposed, PyObject *module, const char *name, int flags,
+		      PyCFunction replacement)
+{
+	PyObject *function = module && PyModule_Check(module)
+				     ? PyDict_GetItemString(PyModule_GetDict(module), name)
+				     : NULL;
+
+	if (!function || !PyCFunction_CheckExact(function))
+		return;
+	PyMethodDef **definition = &((PyCFunctionObject *)function)->m_ml;
+	if ((*definition)->ml_flags != flags || *definition == &interposed->definition)
+		return;
+	interposed->original = (*definition)->ml_meth;
+	interposed->definition = **definition;
+	interposed->definition.ml_meth = replacement;
+	*definition = &interposed->definition;
+}
+
+/* Does nothing, and returns false, if another wrapper lies over ours. */
+static bool unwrap(struct domain *domain)
 {
 	PyMemAllocatorEx current;
 
-	PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &current);
-	if (current.malloc != object_domain.outer.malloc)
-		return python_print_statistics(module, arguments);
-	PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &object_domain.inner);
-	PyObject *result = python_print_statistics(module, arguments);
-	PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &current);
+	PyMem_GetAllocator(domain->which, &current);
+	if (current.malloc != domain->outer.malloc)
+		return false;
+	PyMem_SetAllocator(domain->which, &domain->inner);
+	return true;
+}
+
+/* Python recognizes its own allocators by the addresses of their functions, so the wrappers step
+ * aside for the two calls that ask. Neither frees an object or lets go of the GIL. */
+static PyObject *call_unwrapped(const struct interposed *interposed, PyObject *module)
+{
+	bool had_objects = unwrap(&object_domain);
+	bool had_buffers = unwrap(&buffer_domain);
+	PyObject *result = interposed->original(module, NULL);
+
+	if (had_objects)
+		PyMem_SetAllocator(object_domain.which, &object_domain.outer);
+	if (had_buffers)
+		PyMem_SetAllocator(buffer_domain.which, &buffer_domain.outer);
 	return result;
 }
 
-/* sys._debugmallocstats stays the same object, so references taken earlier are served too. */
-static void interpose_statistics(void)
+static PyObject *print_statistics_unwrapped(PyObject *module, PyObject *Py_UNUSED(none))
 {
-	static PyMethodDef definition;
-	PyObject *function = PySys_GetObject("_debugmallocstats");
+	return call_unwrapped(&print_statistics, module);
+}
 
-	if (!function || !PyCFunction_CheckExact(function) ||
-	    PyCFunction_GET_FLAGS(function) != METH_NOARGS)
-		return;
-	definition = *((PyCFunctionObject *)function)->m_ml;
-	python_print_statistics = definition.ml_meth;
-	definition.ml_meth = print_statistics_unwrapped;
-	((PyCFunctionObject *)function)->m_ml = &definition;
+static PyObject *get_allocator_name_unwrapped(PyObject *module, PyObject *Py_UNUSED(none))
+{
+	return call_unwrapped(&get_allocator_name, module);
+}
+
+static void interpose_allocator_name(PyObject *module)
+{
+	interpose(&get_allocator_name, module, "pymem_getallocatorsname", METH_NOARGS,
+		  get_allocator_name_unwrapped);
+}
+
+#define ALLOCATOR_NAME_MODULE (PYTHON_MINOR >= 13 ? "_testinternalcapi" : "_testcapi")
+
+/* Every extension passes through here as it is imported, with its functions already in place. */
+static PyObject *notice_extension(PyObject *importer, PyObject *module)
+{
+	const PyModuleDef *definition = PyModule_Check(module) ? PyModule_GetDef(module) : NULL;
+
+	if (definition && definition->m_name &&
+	    strcmp(definition->m_name, ALLOCATOR_NAME_MODULE) == 0)
+		interpose_allocator_name(module);
+	return execute_extension.original(importer, module);
+}
+
+static void interpose_questions(void)
+{
+	PyObject *modules = PyImport_GetModuleDict();
+
+	interpose(&print_statistics, PyDict_GetItemString(modules, "sys"), "_debugmallocstats",
+		  METH_NOARGS, print_statistics_unwrapped);
+	interpose(&execute_extension, PyDict_GetItemString(modules, "_imp"), "exec_dynamic", METH_O,
+		  notice_extension);
+	interpose_allocator_name(PyDict_GetItemString(modules, ALLOCATOR_NAME_MODULE));
 }
 
 static void report_domain(struct domain *domain, bool wanted)
@@ -127,8 +191,7 @@ static void report_domain(struct domain *domain, bool wanted)
 	PyMem_GetAllocator(domain->which, &domain->inner);
 	domain->outer.ctx = domain->inner.ctx;
 	PyMem_SetAllocator(domain->which, &domain->outer);
-	if (domain == &object_domain)
-		interpose_statistics();
+	interpose_questions();
 }
 
 void allocators_report(bool objects, bool buffers)

@@ -181,6 +181,19 @@ def test_pymallocs_statistics_are_printed_and_objects_are_still_seen(harness, ve
 
 
 @each_version
+@pytest.mark.parametrize("allocator", ["pymalloc", "pymalloc_debug", "malloc"])
+@pytest.mark.parametrize("imported", ["before", "after"])
+def test_the_allocator_keeps_its_name(harness, version, allocator, imported):
+    module = "_testinternalcapi" if version in ("3.13", "3.14") else "_testcapi"
+    steps = [f"import {module}", "import ringprof; assert ringprof.configure(mem_enabled=True)"]
+    steps = steps if imported == "before" else steps[::-1]
+    code = "\n".join([*steps, f"print({module}.pymem_getallocatorsname())"])
+    command = [interpreter(version), "-c", code]
+    result = pythons.run_embedded(harness, command, env={"PYTHONMALLOC": allocator})
+    assert result.stdout == f"{allocator}\n"
+
+
+@each_version
 def test_pythonmallocstats_prints_at_each_new_arena_and_at_exit(harness, version):
     code = "import sys; print('start', file=sys.stderr); kept = [bytes(400) for _ in range(20_000)]"
     command = [interpreter(version), "-c", f"{code}; print('end', file=sys.stderr)"]
