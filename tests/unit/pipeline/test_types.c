@@ -43,8 +43,9 @@ static void publish_dump(struct segment_writer *writer, unsigned first, unsigned
 	struct dump_slot slot = {.serial = ++serial,
 				 .time_ns = 1,
 				 .flags = DUMP_ACCUMULATES | (is_cut ? DUMP_CUT_SHORT : 0)};
-	char *text = (char *)writer->memory + MEMORY_SECTION_BYTES;
+	char *text = (char *)writer->dumps[0];
 
+	cr_assert_eq(writer_reserve(writer, writer->dumps[0], 1024), 0);
 	slot.bytes = (uint32_t)snprintf(
 		text, 512, "heap_v2/1\n t*: 0: 0 [%u: %u000]\n@ 0x2\n t*: 0: 0 [%u: %u000]\n",
 		first + second, first + second, second, second);

@@ -112,6 +112,32 @@ Test(own_memory, we_hold_at_most_an_eighth_of_a_limit)
 	cr_assert_null(own_memory_map(MIB));
 	cr_assert_eq(last_refusal, -LIMIT_ADDRESS_SPACE);
 }
+
+static void expect_unlocked(void *unused, uintptr_t start, size_t size)
+{
+	(void)unused;
+	cr_assert_eq(msync((void *)start, size, MS_INVALIDATE), 0);
+}
+
+Test(own_memory, nothing_is_locked_or_made_resident_under_mcl_future)
+{
+	unsigned char state = 0;
+
+	cr_assert_eq(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){MIB, MIB}), 0);
+	cr_assert_eq(mlockall(MCL_FUTURE), 0);
+	cr_assert_eq(writer_create(&ring.writer, &ring.config), 0);
+	/* Root has no limit. The folder is removed as root again. */
+	uid_t user = geteuid();
+	cr_assert(user != 0 || seteuid(65534) == 0);
+	uint8_t *more_than_the_limit = own_memory_map(4 * MIB);
+	cr_assert_eq(seteuid(user), 0);
+
+	cr_assert_not_null(more_than_the_limit);
+	cr_assert(mincore(more_than_the_limit, 1, &state) == 0 && !(state & 1));
+	memset(more_than_the_limit, 1, 4 * MIB);
+	own_memory_list(expect_unlocked, NULL);
+	munlockall();
+}
 #endif
 
 Test(own_memory, a_failure_for_want_of_mappings_says_so)
