@@ -64,7 +64,9 @@ def _write_licences(packages: list[str], folder: Path) -> None:
 
 def _oldest_glibc(root: Path) -> str:
     listed = run("readelf", "--version-info", "--wide", *binaries_in(root))
-    minors = re.findall(r"Name: GLIBC_2\.(\d+)", listed.replace("GLIBC_ABI_DT_RELR", "GLIBC_2.36"))
+    listed = listed.replace("GLIBC_ABI_DT_RELR", "GLIBC_2.36")
+    # Flags follow the name of a version that is needed, and not of one that the collector defines.
+    minors = re.findall(r"Name: GLIBC_2\.(\d+)\S* +Flags", listed)
     return f"2.{max(map(int, minors))}"
 
 

@@ -47,7 +47,9 @@ def names(harness, path, *flags):
 
 def test_it_shows_the_names_that_the_shared_library_does(harness):
     refusal = {"_dl_non_dynamic_init", "__init_libc"}
-    shared = names(harness, LIBRARY, "-D") - {"RINGPROF_1"}
+    # An archive has no symbol versions, without which timer_create can't be interposed.
+    versioned = {"RINGPROF_1", "GLIBC_2.3.3", "GLIBC_2.17", "GLIBC_2.34", "timer_create"}
+    shared = names(harness, LIBRARY, "-D") - versioned
     shared = {name for name in shared if not name.startswith("ringprof_private_heap_")}
     assert names(harness, ARCHIVE, "-g") - refusal == shared
 

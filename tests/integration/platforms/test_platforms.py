@@ -177,7 +177,8 @@ def test_nothing_hangs_or_crashes_under_stress(harness, native):
 
 def test_the_build_for_old_glibc_also_serves_this_machines(harness):
     old = built_for("glibc-2.28")
-    versions = re.findall(rb"GLIBC_2\.(\d+)", old.library.read_bytes())
+    listed = harness.run(["readelf", "--version-info", "--wide", old.library]).stdout
+    versions = re.findall(r"GLIBC_2\.(\d+)", listed.partition("Version needs section")[2])
     assert max(map(int, versions)) <= 28
     plugins = [old.workload(name) for name in ("libalpha.so", "libomega.so")]
     folded = old.profile(harness, *host("plugins", "take_turns", *plugins)).folded
