@@ -22,6 +22,14 @@ static inline uint32_t kernel_tid(void)
 	return (uint32_t)raw_syscall(SYS_gettid);
 }
 
+/* A signal's action as the kernel has it, on both machines. All zeros is the default. */
+struct kernel_action {
+	void (*handler)(int, siginfo_t *, void *);
+	uint64_t flags;
+	void (*restorer)(void);
+	uint64_t mask;
+};
+
 /* The signals that the kernel knows, out of libc's larger set. */
 static inline uint64_t kernel_signals_in(const sigset_t *set)
 {

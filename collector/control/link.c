@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -25,6 +26,7 @@
 #define MAX_CALLERS 4
 /* After each request, so that a flood of them takes little of the host's CPU time. */
 #define REST_NS (2 * NS_PER_MS)
+#define LONGEST_ANSWER_NS (500 * NS_PER_MS)
 #define LISTEN_RETRY_NS NS_PER_SECOND
 
 static const char *folder;
@@ -127,46 +129,6 @@ static struct ucred peer_of(int fd)
 	return peer;
 }
 
-static int offer_on(int fd, uint32_t first, bool from_held)
-{
-	uint32_t end = module_table_last_number() + 1;
-	int result = offer_send(fd, id, first, from_held);
-
-	if (result == 0 && first <= atomic_load(&first_unoffered))
-		atomic_store(&first_unoffered, end);
-	return result;
-}
-
-static int offer_unasked(bool from_held)
-{
-	int fd = host_socket_connect(folder, EXPORTER_SOCKET_NAME);
-
-	if (fd < 0)
-		return fd;
-	int result = offer_on(fd, atomic_load(&first_unoffered), from_held);
-	raw_syscall(SYS_close, fd);
-	return result;
-}
-
-bool link_has_sidecar(void)
-{
-	return has_sidecar;
-}
-
-void link_keep_up(void)
-{
-	if (!has_sidecar || !atomic_load(&is_allowed))
-		return;
-	if (has_kept_up) /* a process that is over at once is spared this */
-		offer_look_for_libraries();
-	has_kept_up = true;
-	offer_hold_new_modules();
-
-	uint32_t end = module_table_last_number() + 1;
-	if (first_untried < end && offer_unasked(true) != -EAGAIN)
-		first_untried = end;
-}
-
 static uint64_t pid_namespace_at(const char *path)
 {
 	struct stat file = {0};
@@ -186,27 +148,94 @@ static bool is_seen_by(struct ucred exporter)
 	       own_namespace && pid_namespace_at(path) == own_namespace;
 }
 
+/* Descriptors on their way count against RLIMIT_NOFILE, for all of a user's processes together, and
+ * past that the host could send none of its own. So a sidecar that has stalled with all the calls
+ * that it admits holds at most half of them. */
+static uint32_t files_per_call(void)
+{
+	struct rlimit limit = {0};
+
+	raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
+	uint64_t share = limit.rlim_cur / 2 / EXPORTER_MAX_CALLS;
+	return share < 2 ? 2 : share < SEGMENT_MAX_MODULES ? (uint32_t)share : SEGMENT_MAX_MODULES;
+}
+
+/* With `must_be_seen`, gives -EXDEV for a sidecar that can't see this process. */
+static int offer_unasked(bool from_held, bool must_be_seen)
+{
+	struct offer offer = {must_be_seen ? 1 : atomic_load(&first_unoffered), from_held, false};
+	uint32_t most_files = files_per_call();
+	int result;
+
+	do {
+		int fd = host_socket_connect(folder, EXPORTER_SOCKET_NAME);
+
+		if (fd < 0)
+			return fd;
+		result = must_be_seen && !offer.has_begun && !is_seen_by(peer_of(fd))
+				 ? -EXDEV
+				 : offer_send(fd, id, &offer, most_files);
+		raw_syscall(SYS_close, fd);
+		if (result >= 0)
+			atomic_store(&first_unoffered, offer.next_number);
+	} while (result > 0);
+	return result;
+}
+
+/* With the smallest buffer, the socket is writable only while it holds one message at most. */
+static void offer_in_answer(struct kept_descriptor *caller, uint32_t first)
+{
+	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LONGEST_ANSWER_NS;
+	struct offer offer = {first, true, false};
+	uint32_t most_files = files_per_call() / 2;
+	struct pollfd room = {.fd = descriptor_get(caller), .events = POLLOUT};
+	int result;
+
+	raw_syscall(SYS_setsockopt, room.fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int));
+	while ((result = offer_send(descriptor_get(caller), id, &offer, most_files)) > 0) {
+		uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+		struct timespec timeout = kernel_timespec(deadline_ns - now_ns);
+
+		if (now_ns >= deadline_ns || raw_syscall(SYS_ppoll, &room, 1, &timeout) == 0)
+			return;
+	}
+	if (result == 0 && first <= atomic_load(&first_unoffered))
+		atomic_store(&first_unoffered, offer.next_number);
+}
+
+bool link_has_sidecar(void)
+{
+	return has_sidecar;
+}
+
+void link_keep_up(void)
+{
+	if (!has_sidecar || !atomic_load(&is_allowed))
+		return;
+	if (has_kept_up) /* a process that is over at once is spared this */
+		offer_look_for_libraries();
+	has_kept_up = true;
+	offer_hold_new_modules();
+
+	uint32_t end = module_table_last_number() + 1;
+	if (first_untried < end && offer_unasked(true, false) != -EAGAIN)
+		first_untried = end;
+}
+
 bool link_hand_over(bool from_held)
 {
 	struct stat status = {0};
 
-	if (!atomic_load(&is_allowed) ||
-	    raw_syscall(SYS_newfstatat, AT_FDCWD, folder, &status, 0) < 0 ||
-	    !folder_is_private(&status, (uid_t)raw_syscall(SYS_geteuid)))
-		return false;
-
-	int fd = host_socket_connect(folder, EXPORTER_SOCKET_NAME);
-	if (fd < 0)
-		return false;
-	bool is_handed_over = is_seen_by(peer_of(fd)) && offer_on(fd, 1, from_held) == 0;
-	raw_syscall(SYS_close, fd);
-	return is_handed_over;
+	return atomic_load(&is_allowed) &&
+	       raw_syscall(SYS_newfstatat, AT_FDCWD, folder, &status, 0) == 0 &&
+	       folder_is_private(&status, (uid_t)raw_syscall(SYS_geteuid)) &&
+	       offer_unasked(from_held, true) == 0;
 }
 
 void link_offer_now(void)
 {
 	if (has_sidecar && atomic_load(&is_allowed))
-		offer_unasked(false);
+		offer_unasked(false, false);
 }
 
 static int carry_out(const struct host_message *request)
@@ -277,7 +306,7 @@ static void serve_caller(struct kept_descriptor *caller)
 
 	fd = descriptor_get(caller); /* carrying it out may have taken a while */
 	if (fd >= 0 && result == 0 && request.kind == HOST_WANT_FILES)
-		offer_on(fd, (uint32_t)request.value, true);
+		offer_in_answer(caller, (uint32_t)request.value);
 	else if (fd >= 0)
 		host_socket_send(fd, &answer, NULL);
 	descriptor_drop(caller);

@@ -166,21 +166,27 @@ static int send_batch(int socket_fd, struct batch *batch)
 	return result;
 }
 
-int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], uint32_t first, bool from_held)
+int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], struct offer *offer,
+	       uint32_t most_files)
 {
 	struct batch batch = {.message = host_message_make(HOST_FILES, 0, id)};
+	uint32_t number = offer->next_number;
 
-	add_file(&batch, 0, open_perf_map(), false);
-	for (uint32_t number = first; number <= module_table_last_number(); number++) {
-		int fd = from_held ? descriptor_get(&held[number]) : -1;
+	if (most_files > HOST_MESSAGE_MAX_FILES)
+		most_files = HOST_MESSAGE_MAX_FILES;
+	if (!offer->has_begun)
+		add_file(&batch, 0, open_perf_map(), false);
+	for (; number <= module_table_last_number() && (uint32_t)batch.message.value < most_files;
+	     number++) {
+		int fd = offer->is_from_held ? descriptor_get(&held[number]) : -1;
 
 		add_file(&batch, number, fd >= 0 ? fd : open_module(number), fd >= 0);
-		if (batch.message.value == HOST_MESSAGE_MAX_FILES) {
-			int result = send_batch(socket_fd, &batch);
-
-			if (result < 0)
-				return result;
-		}
 	}
-	return send_batch(socket_fd, &batch);
+
+	int result = send_batch(socket_fd, &batch);
+	if (result < 0)
+		return result;
+	offer->has_begun = true;
+	offer->next_number = number;
+	return number <= module_table_last_number();
 }

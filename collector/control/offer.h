@@ -14,8 +14,16 @@ void offer_look_for_libraries(void);
 /* The helper thread, or a forked child. */
 void offer_drop_files(void);
 
-/* Sends the modules from number `first` on, and the perf map. Never waits. Only the helper thread
- * may say `from_held`; other threads open the files afresh. */
-int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], uint32_t first, bool from_held);
+/* The perf map, and the modules from one number on. */
+struct offer {
+	uint32_t next_number;
+	bool is_from_held; /* for the helper thread alone; other threads open the files afresh */
+	bool has_begun;
+};
+
+/* Sends the next files in one message, and never waits. Returns whether there are more, or -errno.
+ */
+int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], struct offer *offer,
+	       uint32_t most_files);
 
 #endif

@@ -18,12 +18,6 @@
 /* A difference may be that of a change that is under way. One that lasts this long is not. */
 #define GRACE_NS (100 * NS_PER_MS)
 
-/* As the kernel has it, on both machines. */
-struct kernel_action {
-	void (*handler)(int, siginfo_t *, void *);
-	uint64_t rest[3];
-};
-
 static void (*libcs_handler)(int, siginfo_t *, void *);
 static _Atomic bool has_capabilities;
 static _Atomic uint64_t pause_ns;

@@ -48,14 +48,14 @@ static void close_unless_standard(uint32_t fd, int folder_fd)
 
 static void leave_host(const struct orders *orders)
 {
-	const uint64_t kernel_default_action[4] = {0};
+	const struct kernel_action default_action = {0};
 
 	raw_syscall(SYS_setsid); /* out of reach of the terminal's signals */
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof-keeper");
 	raw_syscall(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE); /* the exporter reads the clock */
 	raw_syscall(SYS_chdir, "/");
 	for (int number = 1; number < NSIG; number++)
-		raw_syscall(SYS_rt_sigaction, number, kernel_default_action, 0, sizeof(uint64_t));
+		raw_syscall(SYS_rt_sigaction, number, &default_action, 0, sizeof(uint64_t));
 
 	for (int fd = 0; fd < (orders->keeps_stderr ? 2 : 3); fd++) {
 		raw_syscall(SYS_close, fd);

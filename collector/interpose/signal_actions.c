@@ -2,7 +2,7 @@
  * Keeps our handler in place when the host sets an action for SIGPROF, as daemons that reset every
  * signal, Go, and programs that clean up on any fatal signal all do. The host sees its own action.
  */
-#include "collector/base/kernel.h"
+#include "collector/interpose/signal_actions.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
@@ -72,6 +72,34 @@ static sighandler_t swap_host_handler(sighandler_t handler, int flags)
 		return SIG_ERR;
 	}
 	return swap_host_action(&action, &earlier) < 0 ? SIG_ERR : earlier.sa_handler;
+}
+
+long signal_actions_swap_raw(int number, const struct kernel_action *action,
+			     struct kernel_action *earlier, size_t mask_bytes)
+{
+	struct sigaction given = {0};
+	struct sigaction found;
+
+	if (mask_bytes != sizeof action->mask || !is_ours_to_keep(number)) {
+		long result = raw_syscall(SYS_rt_sigaction, number, action, earlier, mask_bytes);
+
+		if (result == 0 && action && may_be_relayed(number) && libc_if_found())
+			relay_take_up(number);
+		return result;
+	}
+	if (action) {
+		given.sa_sigaction = action->handler;
+		given.sa_flags = (int)action->flags;
+		given.sa_restorer = action->restorer;
+		memcpy(&given.sa_mask, &action->mask, mask_bytes);
+	}
+
+	int result = lock_run(swap_under_lock, &(struct swap){action ? &given : NULL, &found});
+	if (result == 0 && earlier)
+		*earlier = (struct kernel_action){found.sa_sigaction, (unsigned)found.sa_flags,
+						  found.sa_restorer,
+						  kernel_signals_in(&found.sa_mask)};
+	return result;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */

@@ -14,6 +14,7 @@
 #include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/control/rights.h"
+#include "collector/interpose/signal_actions.h"
 #include "collector/limits/filter.h"
 #include "collector/memory/watch.h"
 #include "collector/unwind/memory_view.h"
@@ -129,6 +130,13 @@ static long hand_down(struct system_call *call)
 	return rights_hand_down(make_call, call);
 }
 
+static long swap_signal_action(struct system_call *call)
+{
+	return with_errno(signal_actions_swap_raw(
+		(int)call->words[0], (const struct kernel_action *)call->words[1],
+		(struct kernel_action *)call->words[2], (size_t)call->words[3]));
+}
+
 typedef long call_maker(struct system_call *call);
 
 /* NULL for a call that is no concern of ours. */
@@ -139,6 +147,8 @@ static inline call_maker *maker_of(long number)
 		return make_prctl;
 	case SYS_seccomp:
 		return make_seccomp;
+	case SYS_rt_sigaction:
+		return swap_signal_action;
 	case SYS_capset:
 		return change_capabilities;
 	case SYS_setuid:

@@ -92,7 +92,7 @@ static bool is_allowed(void)
 void memory_watch_heed_filter(const struct sock_fprog *filter)
 {
 	/* A probe that is still to come is made now, since the filter may kill for its fork. */
-	bool passes = !wishes.has_helper || is_allowed();
+	bool passes = !wishes.has_helper || !process_is_ours() || is_allowed();
 
 	for (size_t i = 0; i < call_count(); i++)
 		passes &= seccomp_filter_allows(filter, calls[i]);

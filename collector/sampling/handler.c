@@ -45,7 +45,7 @@ static int put_ours_in_place(const struct sigaction *hosts);
 
 static void take_default_action(siginfo_t *info, ucontext_t *context)
 {
-	const uint64_t kernel_default_action[4] = {0};
+	const struct kernel_action default_action = {0};
 	struct thread *thread = self_thread;
 
 	/* The host had it blocked here, to collect it later or elsewhere. So it is again, and
@@ -57,7 +57,7 @@ static void take_default_action(siginfo_t *info, ucontext_t *context)
 		return;
 	}
 	/* It is blocked for now, and ends the process as we return. */
-	raw_syscall(SYS_rt_sigaction, TIMER_SIGNAL, kernel_default_action, 0, sizeof(uint64_t));
+	raw_syscall(SYS_rt_sigaction, TIMER_SIGNAL, &default_action, 0, sizeof(uint64_t));
 	raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), TIMER_SIGNAL);
 }
 

@@ -54,7 +54,7 @@ static void call_on_thread_stack(void *argument)
 /* Returns whether the signal needs nothing more. */
 static bool handle_bus_error(struct call *call)
 {
-	const uint64_t kernel_default_action[4] = {0};
+	const struct kernel_action default_action = {0};
 	ucontext_t *context = call->context;
 	bool is_fault = call->info->si_code > 0 && call->info->si_code != BUS_MCEERR_AO;
 
@@ -73,7 +73,7 @@ static bool handle_bus_error(struct call *call)
 		return false;
 	}
 	/* The default action. A fault comes again by itself, with all its details. */
-	raw_syscall(SYS_rt_sigaction, SIGBUS, kernel_default_action, 0, sizeof(uint64_t));
+	raw_syscall(SYS_rt_sigaction, SIGBUS, &default_action, 0, sizeof(uint64_t));
 	if (!is_fault)
 		raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), SIGBUS);
 	return true;
@@ -171,18 +171,27 @@ static void renew(int number)
 	errno = saved_errno;
 }
 
+void relay_take_up(int number)
+{
+	struct kernel_action in_place = {0};
+
+	if ((number != SIGBUS && !atomic_load(&hosts[number].changed_flags)) || !process_is_ours())
+		return;
+	raw_syscall(SYS_rt_sigaction, number, 0, &in_place, sizeof in_place.mask);
+	if (in_place.handler != relay)
+		atomic_store(&hosts[number].changed_flags, 0);
+	if (number == SIGBUS)
+		renew(number);
+}
+
 sighandler_t relay_signal(sighandler_t (*set)(int, sighandler_t), int number, sighandler_t handler)
 {
 	sighandler_t earlier = set(number, handler);
 
-	if (earlier == SIG_ERR)
-		return earlier;
 	if (is_relay(earlier))
 		earlier = atomic_load(&hosts[number].handler);
-	if (atomic_load(&hosts[number].changed_flags) && process_is_ours())
-		atomic_store(&hosts[number].changed_flags, 0);
-	if (number == SIGBUS && process_is_ours())
-		renew(number);
+	if (earlier != SIG_ERR)
+		relay_take_up(number);
 	return earlier;
 }
 

@@ -23,6 +23,8 @@ void relay_end(void);
 
 /* Safe anywhere. As sigaction(). */
 int relay_sigaction(int number, const struct sigaction *action, struct sigaction *earlier);
+/* Safe anywhere. The host has just set this signal's action by other means. */
+void relay_take_up(int number);
 /* Safe anywhere. Sets a handler by `set`, which is libc's signal() or one of its kin. */
 sighandler_t relay_signal(sighandler_t (*set)(int, sighandler_t), int number, sighandler_t handler);
 

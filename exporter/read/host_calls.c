@@ -12,11 +12,11 @@
 #include <urcu/list.h>
 
 /* Descriptors on their way count against their sender's limit, so few offers may be under way. */
-#define BACKLOG 64
-#define MAX_ASKED 64
+#define BACKLOG EXPORTER_MAX_CALLS
+#define MAX_ASKED EXPORTER_MAX_CALLS
 #define MAX_CALLS 1024
 #define MAX_FLUSHES 1024
-#define MAX_MESSAGES (SEGMENT_MAX_MODULES / HOST_MESSAGE_MAX_FILES + 2) /* in one call */
+#define MAX_MESSAGES SEGMENT_MAX_MODULES /* in one call */
 #define MAX_MESSAGES_AT_ONCE 1024
 #define PATIENCE_NS (5 * NS_PER_SECOND)
 

@@ -19,6 +19,8 @@
 #define HOST_SOCKET_SUFFIX ".sock"
 #define HOST_SOCKET_NAME_BYTES (2 * SEGMENT_ID_BYTES + sizeof HOST_SOCKET_SUFFIX)
 #define EXPORTER_SOCKET_NAME "hosts.sock"
+/* That wait for an exporter to accept them, and that it has open to ask for files. */
+#define EXPORTER_MAX_CALLS 64
 #define HOST_MESSAGE_MAX_FILES 32
 #define HOST_MESSAGE_MAX_TASKS 16
 #define HOST_MAX_TASK_FILES 512 /* that a host keeps */

@@ -247,3 +247,24 @@ def test_a_change_to_a_user_without_the_folder_is_said_once_by_the_sidecar(harne
     assert harness.run(own_sidecar.command(program), cwd="/").stderr == ""
     own_sidecar.finish()
     assert own_sidecar.messages.count("runs unprofiled") == 1
+
+
+@needs_root
+def test_a_stalled_sidecar_leaves_the_host_room_to_pass_descriptors(harness, sidecar):
+    sidecar.path.chmod(0o3777)
+    sidecar.serve()
+    sidecar.exporter.send_signal(signal.SIGSTOP)
+    prefix = ["prlimit", "--nofile=1024", "setpriv", f"--reuid={LONE_USER}", "--inh-caps=-all"]
+    many_libraries = ["sh", "-c", "exec curl --version >/dev/null"]
+    program = [sidecar.publish(workload("hosts/observant")), "passes_descriptors", *many_libraries]
+    harness.run(sidecar.command(program, prefix), cwd="/")
+
+
+def test_every_library_is_named_under_a_low_limit_on_descriptors(sidecar):
+    """Few files may then be on their way at once, so the late sidecar gets them in turns."""
+    running = sidecar.host([OLD], ["prlimit", "--nofile=128"])
+    running.do(f"load {workload('exporter/libplugin-new-sha1.so')}")
+    running.do("burn")
+    sidecar.serve()
+    sidecar.flush()
+    assert {"burn_in_new", "__libc_start_main"} <= functions(sidecar.finish())

@@ -41,6 +41,7 @@ PROGRAMS = [
         for how in ("threads", "forks", "spawns")
     ),
     scenario("observant", "reads_actions_back", shows="signal 10: ignored"),
+    scenario("observant", "resets_by_syscall", shows="reset, signal 7"),
     scenario("observant", "asks_what_is_pending"),
     scenario("observant", "has_deep_handlers"),
     scenario("observant", "forbids_time_stamps", shows="child 0", process_count=2),

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 /* They are old, and programs still call them. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -64,6 +65,24 @@ static void reads_actions_back(char **arguments)
 		print_action("ignored", number);
 	}
 	work(50);
+}
+
+/* As Chromium's children do before they exec. */
+static void resets_by_syscall(char **arguments)
+{
+	uint64_t action[4];
+
+	(void)arguments;
+	for (int number = 1; number < NSIG; number++) {
+		CHECK(syscall(SYS_rt_sigaction, number, NULL, action, sizeof *action) == 0);
+		CHECK(number != SIGPROF || action[0] == (uintptr_t)SIG_DFL);
+		memset(action, 0, sizeof action);
+		syscall(SYS_rt_sigaction, number, action, NULL, sizeof *action);
+	}
+	CHECK(syscall(SYS_rt_sigaction, SIGPROF, action, NULL, 1) < 0 && errno == EINVAL);
+	print_action("reset", SIGPROF);
+	print_action("reset", SIGBUS);
+	work(100);
 }
 
 static bool is_pending(void)
@@ -221,6 +240,32 @@ static void truncates_rings(char **arguments)
 	join_thread(latecomer);
 }
 
+/* Descriptors that are on their way count against a limit for the whole user, which is the sender's
+ * RLIMIT_NOFILE. The children offer theirs to a sidecar, which the test has stopped. */
+static void passes_descriptors(char **arguments)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+	struct msghdr packet = {.msg_iov = &(struct iovec){"x", 1},
+				.msg_iovlen = 1,
+				.msg_control = control,
+				.msg_controllen = sizeof control};
+	int ends[2];
+
+	for (int i = 0; i < 100; i++) {
+		pid_t child = fork();
+
+		if (child == 0)
+			execvp(arguments[0], arguments);
+		CHECK(wait_for(child) == 0);
+	}
+	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+	*CMSG_FIRSTHDR(&packet) = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)),
+						   .cmsg_level = SOL_SOCKET,
+						   .cmsg_type = SCM_RIGHTS};
+	for (int i = 0; i < 100; i++)
+		CHECK(sendmsg(ends[0], &packet, 0) == 1);
+}
+
 /* takes_descriptor_2 FILE [COMMAND...]: a data file gets the number of standard error. */
 static void takes_descriptor_2(char **arguments)
 {
@@ -231,6 +276,7 @@ static void takes_descriptor_2(char **arguments)
 		execvp(arguments[1], arguments + 1);
 }
 
-SCENARIO_MAIN(SCENARIO(reads_actions_back), SCENARIO(asks_what_is_pending),
+SCENARIO_MAIN(SCENARIO(resets_by_syscall), SCENARIO(passes_descriptors),
+	      SCENARIO(reads_actions_back), SCENARIO(asks_what_is_pending),
 	      SCENARIO(has_deep_handlers), SCENARIO(bus_error), SCENARIO(forbids_time_stamps),
 	      SCENARIO(truncates_rings), SCENARIO(takes_descriptor_2))
