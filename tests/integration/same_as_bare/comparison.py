@@ -41,6 +41,7 @@ class Program:
     env: dict = field(default_factory=dict)
     process_count: int = 1  # at least so many must be in the profile
     busy_in: str | None = None  # see assert_profiled
+    has_own_malloc: bool = False  # a heap profile can't see one that is linked into the program
     varies: tuple[Varies, ...] = ()
     modes: tuple[str, ...] = tuple(MODES)
 
@@ -139,7 +140,10 @@ class Comparison:
                 else:
                     bare = self._bare[program.name]
                     assert seen == bare, f"it differs from bare:\n{seen.difference_from(bare)}"
-                assert_profiled(trial.finish(), program.process_count, program.busy_in)
+                profiles = trial.finish()
+                if program.has_own_malloc:
+                    profiles.pop("heap", None)
+                assert_profiled(profiles, program.process_count, program.busy_in)
                 return seen
             finally:
                 harness.close()

@@ -6,7 +6,6 @@ import re
 import shutil
 import socket
 import struct
-from collections import Counter
 from pathlib import Path
 
 import processes
@@ -31,18 +30,34 @@ def application(environ, start_response):
 
 
 def rights_of_threads(trial, name):
-    """Over all threads of the processes of this name: each identity, and each capability held."""
-    lines, capabilities = set(), Counter()
+    """Those of all threads of the processes of this name, each distinct set once.
+
+    The profiler's thread may have fewer rights than its process's first thread. It counts as
+    having that thread's rights together with its own, so only what it has beyond them shows.
+    """
+    found = set()
     for pid in trial.harness.pids():
-        if Path(f"/proc/{pid}/comm").read_text() != f"{name}\n":
+        process = Path(f"/proc/{pid}")
+        if (process / "comm").read_text() != f"{name}\n":
             continue
-        for path in Path(f"/proc/{pid}/task").glob("*/status"):
-            status = path.read_text()
-            lines.update(re.findall(r"\b(?:Uid|Gid|Groups|NoNewPrivs|Seccomp):.*\n", status))
-            for kind, bits in re.findall(r"\b(Cap\w+):\t(\w+)", status):
-                capabilities[kind] |= int(bits, 16)
-    lines.update(f"{kind}:\t{bits:016x}\n" for kind, bits in capabilities.items())
-    return "".join(sorted(lines))
+        first = rights_of(process)
+        for thread in process.glob("task/*"):
+            rights = rights_of(thread)
+            if (thread / "comm").read_text() == "ringprof\n":
+                rights = {key: more_permissive(key, rights[key], first[key]) for key in rights}
+            found.add("".join(f"{key}:\t{value}\n" for key, value in sorted(rights.items())))
+    return "".join(sorted(found))
+
+
+def rights_of(thread):
+    pattern = r"\b(Uid|Gid|Groups|Cap\w+|NoNewPrivs|Seccomp):\t(.*)"
+    return dict(re.findall(pattern, (thread / "status").read_text()))
+
+
+def more_permissive(key, own, other):
+    if key.startswith("Cap"):
+        return f"{int(own, 16) | int(other, 16):016x}"
+    return min(own, other) if key in ("NoNewPrivs", "Seccomp") else own
 
 
 def connect(port):

@@ -15,11 +15,13 @@ from comparison import (  # noqa: F401 (fixtures)
 )
 
 BECOME_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-# Over all the shell's threads: each identity, and the largest set of capabilities of each kind.
-SHOW_RIGHTS = (
-    "cat /proc/$$/task/*/status | grep -E '^(Uid|Gid|Cap|NoNewPrivs)' | sort -ru"
-    " | awk '!/^Cap/ || !seen[$1]++'"
-)
+# The shell's rights. Then, over all its threads: each identity, the largest set of capabilities of
+# each kind, and whether any may still gain privileges. So a thread with fewer rights does not show.
+SHOW_RIGHTS = """
+grep -E '^(Uid|Gid|Cap|NoNewPrivs)' /proc/$$/status
+grep -hE '^(Uid|Gid|Cap)' /proc/$$/task/*/status | sort -ru | awk '!/^Cap/ || !seen[$1]++'
+grep -h ^NoNewPrivs /proc/$$/task/*/status | sort | head -n 1
+"""
 BWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--bind", "/dev/shm", "/dev/shm"]
 
 FORKS = """
@@ -82,6 +84,7 @@ def chromium(name, flags, **row):
         env={"DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"},
         process_count=3,
         busy_in="chromium",
+        has_own_malloc=True,
         varies=(Varies(r"(?<=\[: )\d+", "Debian's start script may print the free memory"),),
         **row,
     )
