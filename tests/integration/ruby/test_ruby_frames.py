@@ -155,7 +155,7 @@ def test_no_thread_keeps_the_signal_stack_that_ruby_frees(harness, ruby, loaded_
         result = harness.run(
             ruby.command("-e", probe, *helper), env={"RINGPROF_OUTPUT": "a.folded"}
         )
-    assert result.stdout.split() == [str(1 << 20)] * 3
+    assert result.stdout.split() == [str(80 << 10)] * 3
 
 
 def test_a_real_crash_still_gets_rubys_report(harness, any_ruby):
