@@ -91,17 +91,6 @@ static uint32_t read_number(const char **text)
 	return number;
 }
 
-void *kernel_map_sparse(size_t size)
-{
-	long memory = raw_syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
-				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (raw_failed(memory))
-		return NULL;
-	raw_syscall(SYS_madvise, memory, size, MADV_NOHUGEPAGE);
-	return (void *)memory;
-}
-
 unsigned kernel_major_version(void)
 {
 	struct utsname names = {0};

@@ -92,9 +92,6 @@ static inline struct timespec kernel_timespec(uint64_t time_ns)
 				 (long)(time_ns % NS_PER_SECOND)};
 }
 
-/* Zeros that take memory only as they are touched, a small page at a time. NULL on failure. */
-void *kernel_map_sparse(size_t size);
-
 unsigned kernel_major_version(void);
 void kernel_sleep_ns(uint64_t duration_ns);
 /* Fit for ids that must not repeat, but not for secrets. */
