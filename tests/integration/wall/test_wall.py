@@ -11,9 +11,9 @@ import pprof
 import processes
 import pytest
 from folded import Folded
-from harness import ASAN_RUNTIME, BUILD, unshare, workload
+from harness import ASAN_RUNTIME, BUILD, RINGPROF, needs_root, unshare, workload
 from hosts import MS, needs_start_routines, profile_with_labels, reported
-from sidecars import sidecar_fixture  # noqa: F401 (a fixture)
+from sidecars import EXPORTER_USER, as_user, sidecar_fixture  # noqa: F401 (a fixture)
 
 BUILDS = ["O0", "O2", "O2-frame-pointers"]
 WAYS = ["in_work", "in_sleep", "in_mutex", "in_condition", "in_read", "in_poll"]
@@ -194,12 +194,43 @@ def test_time_under_sigstop_counts_but_not_for_other_waits(harness):
     assert wall_ns(profile, "in_blue") == about(truth["in_blue"])
 
 
+@needs_root
 @needs_start_routines
-def test_after_a_change_of_user_new_threads_are_unsampled_and_it_is_said(harness):
+def test_after_a_change_of_user_new_threads_keep_their_stacks(harness):
     profile, truth = wall(harness, waits("other_user"))
     assert wall_ns(profile, "in_red") == about(truth["in_red"])
+    assert wall_ns(profile, "live_briefly", thread_state="blocked") == about(truth["inside_ns"])
+    assert wall_ns(profile, "[unsampled]", thread_state="blocked") == about(0)
+    assert "can't read" not in profile.messages
+
+
+@needs_start_routines
+def test_unless_the_exporter_is_not_root_and_then_it_is_said(harness, sidecar):
+    is_root = os.geteuid() == 0
+    sidecar.serve("--labels", "thread_state", prefix=as_user(EXPORTER_USER) if is_root else ())
+    truth = reported(harness.run(sidecar.command(waits("other_user"), profile="wall")).stdout)
+    profile = sidecar.finish()
+    assert wall_ns(profile, "in_red") == about(truth["in_red"])
     assert wall_ns(profile, "[unsampled]", thread_state="blocked") == about(truth["inside_ns"])
-    assert "can't read /proc/self/task" in profile.messages
+    assert "can't read /proc/self/task" in sidecar.messages
+
+
+@needs_root
+@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="another user can't write the sanitizer's reports")
+def test_memcached_keeps_its_stacks_as_another_user(harness):
+    output = harness.folder / "memcached.pb.gz"
+    memcached = ["memcached", "-u", "nobody", "-l", "127.0.0.1", "-U", 0]
+    port = processes.free_port()
+    flags = ["--profile", "wall", "-o", output]
+    run = harness.start([RINGPROF, "run", *flags, "--", *memcached, "-p", port])
+    processes.wait_until(lambda: processes.is_listening(port), "memcached to listen")
+    time.sleep(2)
+    run.terminate()
+    run.communicate()
+    profile = pprof.read(output)
+    # Its four workers wait for events, as its first thread does.
+    assert wall_ns(profile, "epoll_wait") > 4 * 2000 * MS
+    assert wall_ns(profile, "[unsampled]") < 0.1 * wall_ns(profile)
 
 
 @pytest.mark.parametrize(
