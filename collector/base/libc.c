@@ -8,7 +8,7 @@
 static struct libc_functions functions;
 static _Atomic bool found;
 
-static void *find(const char *name)
+void *libc_find_next(const char *name)
 {
 	void *next = dlsym(RTLD_NEXT, name);
 	Dl_info own, first;
@@ -35,7 +35,7 @@ void *libc_find_own(const char *name)
 	return function;
 }
 
-#define FIND(name) (functions.name = (__typeof__(functions.name))find(#name))
+#define FIND(name) (functions.name = (__typeof__(functions.name))libc_find_next(#name))
 
 const struct libc_functions *libc_if_found(void)
 {
@@ -84,7 +84,8 @@ const struct libc_functions *libc(void)
 	FIND(_exit);
 	FIND(syscall);
 	if (!functions.sysv_signal) /* musl */
-		functions.sysv_signal = (__typeof__(functions.sysv_signal))find("__sysv_signal");
+		functions.sysv_signal =
+			(__typeof__(functions.sysv_signal))libc_find_next("__sysv_signal");
 	dlerror(); /* or the host would hear of those that are missing */
 	errno = saved_errno;
 	atomic_store_explicit(&found, true, memory_order_release);

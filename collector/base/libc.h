@@ -86,6 +86,8 @@ const struct libc_functions *libc(void);
 /* NULL until then. */
 const struct libc_functions *libc_if_found(void);
 
+/* Ordinary thread. The function that our interposer of this name passes its calls to, or NULL. */
+void *libc_find_next(const char *name);
 /* Ordinary thread. libc's own function, whatever else stands in front of it. */
 void *libc_find_own(const char *name);
 

@@ -8,6 +8,7 @@
 #include "collector/control/link.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
+#include "shm/base/own_memory.h"
 
 #include <linux/futex.h>
 #include <sys/prctl.h>
@@ -52,6 +53,8 @@ static _Atomic size_t duty_count;
 static __typeof__(pthread_create) *create_thread;
 static __typeof__(pthread_join) *join_thread;
 static size_t stack_bytes;
+/* Not libc's, which would count against the host's limits, and pass to one of its threads later. */
+static void *stack;
 
 /* Held by whoever starts or ends the thread, or waits for it. The thread itself never takes it. */
 static _Atomic int lifecycle_lock;
@@ -297,8 +300,12 @@ static int create_quietly(bool may_probe)
 
 	if (!create_thread)
 		return ENOSYS;
+	if (!stack)
+		stack = own_memory_map(stack_bytes);
+	if (!stack)
+		return ENOMEM;
 	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, stack_bytes);
+	pthread_attr_setstack(&attributes, stack, stack_bytes);
 	if (leak_checks_pause)
 		leak_checks_pause();
 	int error = create_thread(&helper, &attributes, enter_helper, may_probe ? &helper : NULL);

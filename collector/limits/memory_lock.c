@@ -9,9 +9,9 @@
 #include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
 #include "collector/limits/host_ranges.h"
-#include "collector/limits/next_function.h"
 #include "shm/base/unlocked_map.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -55,7 +55,7 @@ static bool is_in_libc(const void *function)
 {
 	Dl_info module, libc_module;
 
-	return dladdr(function, &module) && dladdr(next_function("getauxval"), &libc_module) &&
+	return dladdr(function, &module) && dladdr(libc_find_next("getauxval"), &libc_module) &&
 	       module.dli_fbase == libc_module.dli_fbase;
 }
 
@@ -126,7 +126,7 @@ static long lock_hosts_memory(int flags)
 INTERPOSER int mlockall(int flags)
 {
 	int saved_errno = errno;
-	__typeof__(mlockall) *next = (__typeof__(next))next_function("mlockall");
+	__typeof__(mlockall) *next = (__typeof__(next))libc_find_next("mlockall");
 	bool is_ours_to_do = flags & MCL_CURRENT && process_is_ours() && is_in_libc((void *)next) &&
 			     may_make_calls();
 

@@ -3,9 +3,9 @@
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
-#include "collector/limits/next_function.h"
 #include "collector/sampling/registry.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <time.h>
@@ -21,9 +21,9 @@ __attribute__((constructor)) static void find_next_functions(void)
 {
 	int saved_errno = errno;
 
-	next_sigqueue = (__typeof__(sigqueue) *)next_function("sigqueue");
+	next_sigqueue = (__typeof__(sigqueue) *)libc_find_next("sigqueue");
 #if !LIBC_IS_MUSL
-	next_pthread_sigqueue = (__typeof__(pthread_sigqueue) *)next_function("pthread_sigqueue");
+	next_pthread_sigqueue = (__typeof__(pthread_sigqueue) *)libc_find_next("pthread_sigqueue");
 #endif
 	errno = saved_errno;
 }
@@ -74,7 +74,7 @@ INTERPOSER int pthread_sigqueue(pthread_t thread, int number, const union sigval
 
 static void *find_timer_create(void)
 {
-	return next_function("timer_create");
+	return libc_find_next("timer_create");
 }
 
 #else

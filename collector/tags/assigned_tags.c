@@ -1,27 +1,35 @@
 #include "collector/tags/assigned_tags.h"
 #include "collector/tags/shared_tags.h"
 #include "shm/base/hot_path.h"
-#include "shm/base/raw_syscall.h"
-
-#include <sys/mman.h>
+#include "shm/base/own_memory.h"
 
 #define MAX_THREADS 16384
 
 /* A slot passes from thread to thread, empty, and its memory is never unmapped. */
 static _Atomic uint32_t owners[MAX_THREADS];
-static struct shared_tags *slots[MAX_THREADS];
+static struct own_region *region;
+static struct shared_tags *slots;
 HOT_DATA static _Atomic uint32_t slot_count;
 
 /* -1 when there is none. A tid of 0 finds a free one. */
 static int slot_of(uint32_t tid)
 {
-	/* Acquire: the pointers in `slots`. Partner: take_slot(). */
+	/* Acquire: `slots`, and its growth. Partner: take_slot(). */
 	uint32_t count = atomic_load_explicit(&slot_count, memory_order_acquire);
 
 	for (uint32_t i = 0; i < count; i++)
 		if (atomic_load_explicit(&owners[i], memory_order_acquire) == tid)
 			return (int)i;
 	return -1;
+}
+
+static bool has_mapped_slots(size_t count)
+{
+	struct own_region_plan plan = {.capacity_bytes = MAX_THREADS * sizeof *slots};
+
+	if (!region && own_region_new(&plan, &region) == 0)
+		slots = (struct shared_tags *)region->start;
+	return region && own_region_grow(region, count * sizeof *slots) == 0;
 }
 
 static int take_slot(uint32_t tid)
@@ -31,14 +39,9 @@ static int take_slot(uint32_t tid)
 	if (slot < 0) {
 		if (slot_count == MAX_THREADS)
 			return error_set_fixed(-ENOSPC, "16384 threads have such tags already");
-
-		long block =
-			raw_syscall(SYS_mmap, 0, sizeof(struct shared_tags), PROT_READ | PROT_WRITE,
-				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-		if (raw_failed(block))
+		if (!has_mapped_slots(slot_count + 1))
 			return error_set_fixed(-ENOMEM,
 					       "there is no memory for that thread's tags");
-		slots[slot_count] = (struct shared_tags *)block;
 		slot = (int)atomic_fetch_add_explicit(&slot_count, 1, memory_order_release);
 	}
 	atomic_store_explicit(&owners[slot], tid, memory_order_release);
@@ -47,8 +50,8 @@ static int take_slot(uint32_t tid)
 
 static void free_slot(int slot)
 {
-	shared_tags_draft(slots[slot])->size = 0;
-	shared_tags_commit(slots[slot]);
+	shared_tags_draft(&slots[slot])->size = 0;
+	shared_tags_commit(&slots[slot]);
 	atomic_store_explicit(&owners[slot], 0, memory_order_release);
 }
 
@@ -92,8 +95,8 @@ int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds)
 	if (slot < 0)
 		return slot;
 
-	const struct tag_set *current = shared_tags_current(slots[slot]);
-	struct tag_set *draft = shared_tags_draft(slots[slot]);
+	const struct tag_set *current = shared_tags_current(&slots[slot]);
+	struct tag_set *draft = shared_tags_draft(&slots[slot]);
 	entry.size = 0;
 	tag_set_apply(&entry, &empty, tag); /* one tag always fits */
 	copy_without(draft, current, &entry, false);
@@ -104,7 +107,7 @@ int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds)
 		return error_set_fixed(-ENOSPC, "a set of tags holds 2048 bytes at most");
 	if (adds)
 		append(draft, entry.bytes, entry.size);
-	shared_tags_commit(slots[slot]);
+	shared_tags_commit(&slots[slot]);
 	return 0;
 }
 
@@ -134,7 +137,7 @@ uint64_t assigned_tags_changes(uint32_t tid)
 {
 	int slot = slot_of(tid);
 
-	return slot < 0 ? 0 : atomic_load_explicit(&slots[slot]->changes, memory_order_relaxed);
+	return slot < 0 ? 0 : atomic_load_explicit(&slots[slot].changes, memory_order_relaxed);
 }
 
 int assigned_tags_copy(uint32_t tid, uint8_t *out)
@@ -144,7 +147,7 @@ int assigned_tags_copy(uint32_t tid, uint8_t *out)
 	if (slot < 0)
 		return 0;
 
-	int size = shared_tags_copy(slots[slot], out);
+	int size = shared_tags_copy(&slots[slot], out);
 	/* The thread may have ended meanwhile, if it is not the caller. */
 	return atomic_load_explicit(&owners[slot], memory_order_relaxed) == tid ? size : -EAGAIN;
 }

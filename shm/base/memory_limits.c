@@ -48,14 +48,6 @@ static uint64_t soft_limit(int resource)
 	return limit.rlim_cur;
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now = {0};
-
-	raw_syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
-
 static void read_proc(const char *path, void (*take)(char *line, void *context), void *context)
 {
 	char line[128];
@@ -93,7 +85,7 @@ static bool leaves_too_little(uint64_t limit, uint64_t bytes)
 static int check_usage(size_t bytes, uint64_t space_limit, uint64_t data_limit)
 {
 	struct usage usage = {0};
-	uint64_t time_ns = now_ns();
+	uint64_t time_ns = clock_ns_by_syscall(CLOCK_MONOTONIC);
 
 	if (time_ns < atomic_load_explicit(&last_refusal.until_ns, memory_order_relaxed) &&
 	    bytes >= atomic_load_explicit(&last_refusal.bytes, memory_order_relaxed))
