@@ -33,6 +33,7 @@ collector_sources = files(
   'heap/work_stack.c',
   'interpose/exit.c',
   'interpose/late.c',
+  'interpose/mounts.c',
   'interpose/processes.c',
   'interpose/rights.c',
   'interpose/signal_actions.c',

@@ -1,4 +1,5 @@
 #include "collector/base/libc.h"
+#include "collector/base/versioned.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,7 +9,7 @@
 static struct libc_functions functions;
 static _Atomic bool found;
 
-void *libc_find_next(const char *name)
+static void *find(const char *name)
 {
 	void *next = dlsym(RTLD_NEXT, name);
 	Dl_info own, first;
@@ -24,6 +25,21 @@ void *libc_find_next(const char *name)
 		       : NULL;
 }
 
+/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version. dlvsym alone would pass by an
+ * interposer without versions, such as a sanitizer's. */
+static void *find_current(const char *name, const char *version)
+{
+	void *next = find(name);
+
+#if !LIBC_IS_MUSL
+#pragma weak dlvsym /* for musl's loader: see libc.h */
+	if (next && dlvsym && next == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+		next = dlvsym(RTLD_NEXT, name, version);
+#endif
+	(void)version;
+	return next;
+}
+
 /* libpthread leads to libc too. */
 void *libc_find_own(const char *name)
 {
@@ -35,7 +51,17 @@ void *libc_find_own(const char *name)
 	return function;
 }
 
-#define FIND(name) (functions.name = (__typeof__(functions.name))libc_find_next(#name))
+#define FIND(name) (functions.name = (__typeof__(functions.name))find(#name))
+#define FIND_CURRENT(name, version)                                                                \
+	(functions.name = (__typeof__(functions.name))find_current(#name, version))
+
+static bool is_in_libc(const void *function)
+{
+	Dl_info module, libc_module;
+
+	return dladdr(function, &module) && dladdr(find("getauxval"), &libc_module) &&
+	       module.dli_fbase == libc_module.dli_fbase;
+}
 
 const struct libc_functions *libc_if_found(void)
 {
@@ -70,9 +96,15 @@ const struct libc_functions *libc(void)
 	FIND(capset);
 	FIND(unshare);
 	FIND(setns);
+	FIND(umount2);
 	FIND(fork);
-	FIND(posix_spawn);
-	FIND(posix_spawnp);
+	FIND_CURRENT(posix_spawn, POSIX_SPAWN_VERSION);
+	FIND_CURRENT(posix_spawnp, POSIX_SPAWN_VERSION);
+	FIND(sigqueue);
+	FIND(pthread_sigqueue);
+	FIND_CURRENT(timer_create, TIMER_CREATE_VERSION);
+	FIND(mlockall);
+	functions.mlockall_is_libcs = is_in_libc((void *)functions.mlockall);
 	FIND(stat);
 	FIND(stat64);
 	FIND(__xstat64);
@@ -84,8 +116,7 @@ const struct libc_functions *libc(void)
 	FIND(_exit);
 	FIND(syscall);
 	if (!functions.sysv_signal) /* musl */
-		functions.sysv_signal =
-			(__typeof__(functions.sysv_signal))libc_find_next("__sysv_signal");
+		functions.sysv_signal = (__typeof__(functions.sysv_signal))find("__sysv_signal");
 	dlerror(); /* or the host would hear of those that are missing */
 	errno = saved_errno;
 	atomic_store_explicit(&found, true, memory_order_release);

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -16,6 +17,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <threads.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -68,9 +70,15 @@ struct libc_functions {
 	int (*capset)(void *, const void *);
 	__typeof__(unshare) *unshare;
 	__typeof__(setns) *setns;
+	int (*umount2)(const char *, int);
 	__typeof__(fork) *fork;
 	__typeof__(posix_spawn) *posix_spawn;
 	__typeof__(posix_spawn) *posix_spawnp;
+	__typeof__(sigqueue) *sigqueue;
+	int (*pthread_sigqueue)(pthread_t, int, union sigval);
+	__typeof__(timer_create) *timer_create; /* before glibc 2.34, only if librt was loaded */
+	int (*mlockall)(int);
+	bool mlockall_is_libcs;
 	libc_stat *stat, *stat64;
 	libc_versioned_stat *__xstat64;
 	libc_fstatat *fstatat, *fstatat64;
@@ -81,13 +89,12 @@ struct libc_functions {
 };
 
 /* The first call, made at load if no earlier, enters the dynamic loader. Later ones are safe
- * anywhere. */
+ * anywhere. No interposer may look for a function later: the loader's lock may be held by a thread
+ * that waits for the caller, as a plugin's constructor can. */
 const struct libc_functions *libc(void);
 /* NULL until then. */
 const struct libc_functions *libc_if_found(void);
 
-/* Ordinary thread. The function that our interposer of this name passes its calls to, or NULL. */
-void *libc_find_next(const char *name);
 /* Ordinary thread. libc's own function, whatever else stands in front of it. */
 void *libc_find_own(const char *name);
 

@@ -88,8 +88,9 @@ bool crowding_give_way(void)
 	int saved_errno = errno;
 	uint64_t age_ns = crowding_mark_age_ns(folder, pid_namespace);
 
+	/* Only a mark that reads back can grow old, and so end the caller's attempts. */
 	if (age_ns == UINT64_MAX && crowding_mark_leave(folder, pid_namespace))
-		age_ns = 0;
+		age_ns = crowding_mark_age_ns(folder, pid_namespace);
 
 	bool has_made_room = helper_retire(CROWDING_REASON);
 	if (!has_made_room && age_ns < OTHERS_LEAVE_NS)

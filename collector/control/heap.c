@@ -48,7 +48,8 @@ void heap_begin(void)
 
 void heap_set_paused(bool paused)
 {
-	sampler_set_interval(paused ? 0 : planned_interval);
+	/* Samples that come due are dropped, but let the host hear when to resume. */
+	sampler_set_interval(paused && !recording.serve_request ? 0 : planned_interval);
 }
 
 void heap_end(void)

@@ -8,7 +8,6 @@
 #include "collector/control/link.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
-#include "shm/base/own_memory.h"
 
 #include <linux/futex.h>
 #include <sys/prctl.h>
@@ -21,6 +20,8 @@
 
 #define LONGEST_START_NS (100 * NS_PER_MS)
 #define LONGEST_CALL_WAIT_NS NS_PER_SECOND
+#define LONGEST_LATE_START_NS (5 * NS_PER_SECOND)
+#define LONGEST_EXIT_NS (5 * NS_PER_SECOND)
 #define EXIT_POLL_NS 20000
 #define MAX_DUTIES 8
 
@@ -53,14 +54,13 @@ static _Atomic size_t duty_count;
 static __typeof__(pthread_create) *create_thread;
 static __typeof__(pthread_join) *join_thread;
 static size_t stack_bytes;
-/* Not libc's, which would count against the host's limits, and pass to one of its threads later. */
-static void *stack;
 
 /* Held by whoever starts or ends the thread, or waits for it. The thread itself never takes it. */
 static _Atomic int lifecycle_lock;
 static pthread_t helper;
 static bool needs_join;
 static _Atomic uint32_t helper_tid;
+static _Atomic uint64_t ended_ns;
 static _Atomic int state;
 static _Atomic int has_begun;
 static _Atomic uint32_t wakeups;
@@ -218,7 +218,7 @@ static void run_helper(bool may_probe)
 		if (duties[i].duty->begin)
 			duties[i].duty->begin(probed_filter_count);
 	atomic_store(&has_begun, 1);
-	raw_syscall(SYS_futex, &has_begun, FUTEX_WAKE_PRIVATE, 1);
+	raw_syscall(SYS_futex, &has_begun, FUTEX_WAKE_PRIVATE, INT32_MAX);
 
 	/* The count is read first, so that no wake-up is missed. */
 	for (uint32_t seen = atomic_load(&wakeups); atomic_load(&state) == STATE_RUNNING;
@@ -232,6 +232,7 @@ static void run_helper(bool may_probe)
 	link_close();
 	if (atomic_load(&state) == STATE_RETIRING)
 		abandon_duties();
+	atomic_store(&ended_ns, kernel_clock_ns(CLOCK_MONOTONIC));
 }
 
 /* AddressSanitizer does not see this thread start. It would take the marks that the stack's last
@@ -300,12 +301,10 @@ static int create_quietly(bool may_probe)
 
 	if (!create_thread)
 		return ENOSYS;
-	if (!stack)
-		stack = own_memory_map(stack_bytes);
-	if (!stack)
-		return ENOMEM;
 	pthread_attr_init(&attributes);
-	pthread_attr_setstack(&attributes, stack, stack_bytes);
+	/* The stack is libc's. A forked child then takes over that of its parent's thread, and
+	 * needs no malloc, whose lock may still be held. */
+	pthread_attr_setstacksize(&attributes, stack_bytes);
 	if (leak_checks_pause)
 		leak_checks_pause();
 	int error = create_thread(&helper, &attributes, enter_helper, may_probe ? &helper : NULL);
@@ -313,6 +312,24 @@ static int create_quietly(bool may_probe)
 		leak_checks_resume();
 	pthread_attr_destroy(&attributes);
 	return error;
+}
+
+static void await_start(uint64_t longest_ns)
+{
+	uint64_t end_ns = kernel_clock_ns(CLOCK_MONOTONIC) + longest_ns;
+
+	for (uint64_t now_ns;
+	     !atomic_load(&has_begun) && (now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) < end_ns;) {
+		struct timespec timeout = kernel_timespec(end_ns - now_ns);
+
+		raw_syscall(SYS_futex, &has_begun, FUTEX_WAIT_PRIVATE, 0, &timeout);
+	}
+}
+
+void helper_await_start(void)
+{
+	if (helper_is_running())
+		await_start(LONGEST_LATE_START_NS);
 }
 
 /* Under the lifecycle's lock. */
@@ -332,9 +349,7 @@ static void create(bool may_probe)
 	if (needs_join) {
 		/* A server's worker changes its user or its root next, and could then make no
 		 * socket. */
-		struct timespec timeout = kernel_timespec(LONGEST_START_NS);
-
-		raw_syscall(SYS_futex, &has_begun, FUTEX_WAIT_PRIVATE, 0, &timeout);
+		await_start(LONGEST_START_NS);
 		return;
 	}
 	atomic_store(&state, STATE_ABSENT);
@@ -370,8 +385,10 @@ static void join(void)
 	needs_join = false;
 	atomic_store(&state, STATE_ABSENT);
 	/* The join returns while the kernel still counts the thread. It is taken off every list in
-	 * one step, under a lock that the last call here waits for. */
-	while (raw_syscall(SYS_tgkill, kernel_pid(), atomic_load(&helper_tid), 0) == 0)
+	 * one step, under a lock that the last call here waits for. The id of a thread that ended
+	 * long ago may be one of the host's by now. */
+	while (kernel_clock_ns(CLOCK_MONOTONIC) < atomic_load(&ended_ns) + LONGEST_EXIT_NS &&
+	       raw_syscall(SYS_tgkill, kernel_pid(), atomic_load(&helper_tid), 0) == 0)
 		kernel_sleep_ns(EXIT_POLL_NS);
 	raw_syscall(SYS_rt_sigaction, SIGPROF, 0, 0, sizeof(uint64_t));
 }

@@ -16,6 +16,8 @@ void helper_prepare(void);
 void helper_add_duty(const struct duty *duty);
 /* Failing to start is no error: the duties are abandoned, and the user is told. */
 void helper_start(void);
+/* Before the host changes its rights: a thread that is slow to start could not follow it yet. */
+void helper_await_start(void);
 /* Abandons the duties in place of a start. `reason` is as for helper_retire(). */
 void helper_go_without(const char *reason);
 void helper_stop(void);

@@ -44,6 +44,9 @@ static bool ticks_restart_forks;
 static _Thread_local struct {
 	bool blocked_our_signal;
 	bool shut_gate;
+	bool is_interposed;
+	bool had_helper;
+	bool owes_helping;
 } forking;
 
 static bool wants_wall(void)
@@ -169,7 +172,7 @@ static int set_rate(uint32_t rate_hz)
 	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
 }
 
-static void begin_helping(void)
+static void begin_helping(bool may_start_thread)
 {
 	static const struct duty wall_duty = {wall_begin_looking, wall_look_around,
 					      wall_end_looking, NULL};
@@ -195,8 +198,8 @@ static void begin_helping(void)
 		return;
 	}
 	crowding_watch(plan.folder);
-	if (crowding_is_near()) {
-		helper_go_without(CROWDING_REASON);
+	if (!may_start_thread || crowding_is_near()) {
+		helper_go_without(may_start_thread ? CROWDING_REASON : "its parent had none");
 		link_offer_now();
 	} else {
 		helper_start();
@@ -221,7 +224,7 @@ int profiler_begin(void)
 	if (plan.identity.flags & SEGMENT_FROM_EXEC)
 		self_unblock_timer_signal();
 	heap_check_hooks();
-	begin_helping();
+	begin_helping(true);
 	return 0;
 }
 
@@ -421,6 +424,7 @@ static void before_fork(void)
 		ticks_restart_forks && !(kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL)) &
 					 SIGNAL_BIT(TIMER_SIGNAL));
 	forking.shut_gate = libunwind_mode_shut_gate();
+	forking.had_helper = helper_is_running();
 }
 
 static void after_fork(void)
@@ -472,11 +476,31 @@ static void after_fork_in_child(void)
 	wall_forget();
 	memory_watch_forget();
 	ringprof_heap_mute();
-	if (lock_run(follow_into_child, NULL) > 0)
-		begin_helping();
+	forking.owes_helping = lock_run(follow_into_child, NULL) > 0;
+	/* An allocator whose fork handler comes after ours is still locked. A thread can start
+	 * without it only on the stack that the parent's has left. */
+	if (forking.owes_helping && !forking.is_interposed)
+		begin_helping(forking.had_helper);
 	ringprof_heap_unmute();
 	after_fork();
 	errno = saved_errno;
+}
+
+pid_t profiler_fork(void)
+{
+	forking.is_interposed = true;
+	forking.owes_helping = false;
+	pid_t child = libc()->fork();
+	int saved_errno = errno;
+
+	forking.is_interposed = false;
+	if (child == 0 && forking.owes_helping && recording_is_open()) {
+		ringprof_heap_mute();
+		begin_helping(true);
+		ringprof_heap_unmute();
+	}
+	errno = saved_errno;
+	return child;
 }
 
 static void init_once(void)

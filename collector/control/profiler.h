@@ -6,6 +6,8 @@
 #include "collector/ringprof.h"
 #include "shm/settings/settings.h"
 
+#include <sys/types.h>
+
 /* At load, or at the first call if another constructor gets there sooner. False when turned off. */
 bool profiler_init(void);
 
@@ -27,6 +29,9 @@ int profiler_set_paused(bool paused);
 int profiler_read_counters(struct ringprof_counters *counters);
 /* 0 when there is no ring. */
 enum unwinder_kind profiler_unwinder(void);
+
+/* As fork(). The child starts its helper thread only once every fork handler has run. */
+pid_t profiler_fork(void);
 
 /* The process is in exit(). */
 void profiler_on_exit(int status);

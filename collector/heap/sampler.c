@@ -42,6 +42,7 @@ static uint64_t written_bytes;
 struct pending {
 	struct live_sample sample;
 	const struct registers *caller;
+	bool has_request;
 };
 
 void sampler_set_interval(uint32_t interval)
@@ -235,8 +236,9 @@ static void take_sample(void *argument)
 
 	if (!recording_enter())
 		return;
+	pending->has_request = recording_has_request();
 	/* The sample may have come due before a stop, and this may be the next ring. */
-	if (recording.writer.live) {
+	if (recording.writer.live && !pending->has_request && recording_state() != SEGMENT_PAUSED) {
 		struct live_site *site =
 			alloca(sizeof *site + recording.max_depth * 8UL + STACK_MAX_TAG_BYTES + 8);
 
@@ -277,6 +279,13 @@ void sampler_record(const void *block, size_t size, uint32_t interval, enum live
 	};
 	if (interval != 1 && !survives_flood(&pending.sample))
 		return;
-	if (!work_stack_run(take_sample, &pending))
+
+	bool has_run;
+	/* A host that blocks every signal has no tick to serve a request in. */
+	while ((has_run = work_stack_run(take_sample, &pending)) && pending.has_request) {
+		pending.has_request = false;
+		recording.serve_request();
+	}
+	if (!has_run)
 		count_drop(&pending.sample);
 }

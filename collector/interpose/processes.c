@@ -2,7 +2,9 @@
  * vfork can't be wrapped, and system and popen don't tell why they failed: crowding_is_near() has
  * to do for those. */
 #include "collector/base/libc.h"
+#include "collector/base/versioned.h"
 #include "collector/control/crowding.h"
+#include "collector/control/profiler.h"
 
 #include <errno.h>
 
@@ -18,12 +20,13 @@ INTERPOSER pid_t fork(void)
 	int saved_errno = errno;
 	pid_t child;
 
-	while ((child = libc()->fork()) < 0 && may_try_again(errno))
+	while ((child = profiler_fork()) < 0 && may_try_again(errno))
 		errno = saved_errno;
 	return child;
 }
 
-INTERPOSER int posix_spawn(pid_t *child, const char *path,
+INTERPOSER __typeof__(posix_spawn) VERSIONED(posix_spawn);
+int VERSIONED(posix_spawn)(pid_t *child, const char *path,
 			   const posix_spawn_file_actions_t *actions,
 			   const posix_spawnattr_t *attributes, char *const argv[],
 			   char *const environment[])
@@ -35,8 +38,10 @@ INTERPOSER int posix_spawn(pid_t *child, const char *path,
 	while (may_try_again(error));
 	return error;
 }
+EXPORT_VERSION(posix_spawn, current, POSIX_SPAWN_VERSION);
 
-INTERPOSER int posix_spawnp(pid_t *child, const char *file,
+INTERPOSER __typeof__(posix_spawnp) VERSIONED(posix_spawnp);
+int VERSIONED(posix_spawnp)(pid_t *child, const char *file,
 			    const posix_spawn_file_actions_t *actions,
 			    const posix_spawnattr_t *attributes, char *const argv[],
 			    char *const environment[])
@@ -48,5 +53,6 @@ INTERPOSER int posix_spawnp(pid_t *child, const char *file,
 	while (may_try_again(error));
 	return error;
 }
+EXPORT_VERSION(posix_spawnp, current, POSIX_SPAWN_VERSION);
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

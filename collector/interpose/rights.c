@@ -2,6 +2,7 @@
  * same rights, and some namespaces are open only to a process with one thread. */
 #include "collector/control/rights.h"
 #include "collector/base/libc.h"
+#include "collector/control/helper.h"
 #include "collector/control/notice.h"
 #include "collector/control/sibling.h"
 
@@ -35,22 +36,26 @@ static long call_setns(void *argument)
 
 INTERPOSER int setuid(uid_t user)
 {
+	helper_await_start();
 	return follow_to_new_user(libc()->setuid(user));
 }
 
 INTERPOSER int setreuid(uid_t real, uid_t effective)
 {
+	helper_await_start();
 	return follow_to_new_user(libc()->setreuid(real, effective));
 }
 
 INTERPOSER int setresuid(uid_t real, uid_t effective, uid_t saved)
 {
+	helper_await_start();
 	return follow_to_new_user(libc()->setresuid(real, effective, saved));
 }
 
 INTERPOSER int capset(void *header, const void *sets);
 int capset(void *header, const void *sets)
 {
+	helper_await_start();
 	return follow_if_done(libc()->capset(header, sets));
 }
 

@@ -80,13 +80,10 @@ long signal_actions_swap_raw(int number, const struct kernel_action *action,
 	struct sigaction given = {0};
 	struct sigaction found;
 
-	if (mask_bytes != sizeof action->mask || !is_ours_to_keep(number)) {
-		long result = raw_syscall(SYS_rt_sigaction, number, action, earlier, mask_bytes);
-
-		if (result == 0 && action && may_be_relayed(number) && libc_if_found())
-			relay_take_up(number);
-		return result;
-	}
+	if (may_be_relayed(number))
+		return relay_raw_sigaction(number, action, earlier, mask_bytes);
+	if (mask_bytes != sizeof action->mask || !is_ours_to_keep(number))
+		return raw_syscall(SYS_rt_sigaction, number, action, earlier, mask_bytes);
 	if (action) {
 		given.sa_sigaction = action->handler;
 		given.sa_flags = (int)action->flags;

@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
+#include "collector/sampling/handler_stack.h"
 #include "collector/sampling/relay.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
@@ -76,8 +77,10 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 	bool holds_a_signal = thread_stack_holds_a_signal(size);
 
 	if (size < THREAD_SIGNAL_STACK_BYTES && is_rubys_call(__builtin_return_address(0)) &&
-	    thread_impose_signal_stack(self_thread, earlier) == 0)
+	    thread_impose_signal_stack(self_thread, earlier) == 0) {
+		handler_stack_lend();
 		return 0;
+	}
 	if (size < ROOMY_STACK_BYTES && process_is_ours() &&
 	    !atomic_exchange(&saw_small_stack, true))
 		shield_earlier_actions();
@@ -89,6 +92,10 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 	long result = raw_syscall(SYS_sigaltstack, stack, earlier);
 	if (stack && holds_a_signal && result == 0)
 		self_refuse_ticks(REFUSAL_TINY_STACK, false);
+	/* Rust and others ask first, and install none where they find one. */
+	if (result == 0 && !stack && earlier && self_thread && process_is_ours() &&
+	    earlier->ss_sp == thread_signal_stack(self_thread))
+		handler_stack_lend();
 	if (result < 0)
 		errno = (int)-result;
 	return result < 0 ? -1 : 0;

@@ -109,6 +109,7 @@ static long make_seccomp(struct system_call *call)
 
 static long change_capabilities(struct system_call *call)
 {
+	helper_await_start();
 	long result = make_call(call);
 
 	if (result == 0)

@@ -11,7 +11,6 @@
 #include "collector/limits/host_ranges.h"
 #include "shm/base/unlocked_map.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -48,15 +47,6 @@ static bool try_calls(void)
 static bool may_make_calls(void)
 {
 	return atomic_load(&saw_filter) ? !atomic_load(&filter_forbids) : kernel_allows(try_calls);
-}
-
-/* Sanitizers put a function that does nothing in its place, as their shadow takes terabytes. */
-static bool is_in_libc(const void *function)
-{
-	Dl_info module, libc_module;
-
-	return dladdr(function, &module) && dladdr(libc_find_next("getauxval"), &libc_module) &&
-	       module.dli_fbase == libc_module.dli_fbase;
 }
 
 static void add_size(void *total, uintptr_t start, size_t size)
@@ -126,13 +116,13 @@ static long lock_hosts_memory(int flags)
 INTERPOSER int mlockall(int flags)
 {
 	int saved_errno = errno;
-	__typeof__(mlockall) *next = (__typeof__(next))libc_find_next("mlockall");
-	bool is_ours_to_do = flags & MCL_CURRENT && process_is_ours() && is_in_libc((void *)next) &&
-			     may_make_calls();
+	/* Sanitizers put a function that does nothing in its place, as their shadow is huge. */
+	bool is_ours_to_do = flags & MCL_CURRENT && process_is_ours() &&
+			     libc()->mlockall_is_libcs && may_make_calls();
 
 	errno = saved_errno;
 	if (!is_ours_to_do)
-		return next(flags);
+		return libc()->mlockall(flags);
 
 	long result = lock_hosts_memory(flags);
 	if (result < 0)

@@ -3,30 +3,13 @@
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
+#include "collector/base/versioned.h"
 #include "collector/sampling/registry.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <time.h>
-
-static __typeof__(sigqueue) *_Atomic next_sigqueue;
-#if !LIBC_IS_MUSL
-static __typeof__(pthread_sigqueue) *_Atomic next_pthread_sigqueue;
-#endif
-
-/* At load, because a handler may make the first call. Another constructor's call may come earlier.
- */
-__attribute__((constructor)) static void find_next_functions(void)
-{
-	int saved_errno = errno;
-
-	next_sigqueue = (__typeof__(sigqueue) *)libc_find_next("sigqueue");
-#if !LIBC_IS_MUSL
-	next_pthread_sigqueue = (__typeof__(pthread_sigqueue) *)libc_find_next("pthread_sigqueue");
-#endif
-	errno = saved_errno;
-}
 
 static int give_up_timer(void *unused)
 {
@@ -47,9 +30,7 @@ INTERPOSER int sigqueue(pid_t pid, int number, const union sigval value)
 	int saved_errno = errno;
 	int result;
 
-	if (!next_sigqueue)
-		find_next_functions();
-	while ((result = next_sigqueue(pid, number, value)) < 0 && make_room(errno))
+	while ((result = libc()->sigqueue(pid, number, value)) < 0 && make_room(errno))
 		errno = saved_errno;
 	return result;
 }
@@ -59,82 +40,40 @@ INTERPOSER int pthread_sigqueue(pthread_t thread, int number, const union sigval
 {
 	int error;
 
-	if (!next_pthread_sigqueue)
-		find_next_functions();
 	do
-		error = next_pthread_sigqueue(thread, number, value);
+		error = libc()->pthread_sigqueue(thread, number, value);
 	while (make_room(error));
 	return error;
 }
 #endif
 
-#if LIBC_IS_MUSL
+static __typeof__(timer_create) *_Atomic next_timer_create;
 
-#define TIMER_CREATE timer_create
-
-static void *find_timer_create(void)
+/* At load, unless another constructor's call comes earlier. Before glibc 2.34 the function is in
+ * librt, which a plugin may load later, and for itself alone. */
+__attribute__((constructor)) static void find_timer_create(void)
 {
-	return libc_find_next("timer_create");
+	int saved_errno = errno;
+	void *librt = libc()->timer_create ? NULL : dlopen("librt.so.1", RTLD_LAZY);
+
+	next_timer_create = librt ? (__typeof__(timer_create) *)dlsym(librt, "timer_create")
+				  : libc()->timer_create;
+	errno = saved_errno;
 }
 
-#else
-
-/*
- * On x86-64, glibc keeps an older timer_create whose ids its other functions of today don't
- * understand. Libraries that were linked without librt still get that one. So ours is exported
- * under the versions of the current one alone. Neither is a default, which keeps the linker from
- * taking ours in place of librt's. libringprof.a can't carry versions, and goes without.
- */
-#define TIMER_CREATE versioned_timer_create
-#if defined(__x86_64__)
-#define FIRST_VERSION "GLIBC_2.3.3"
-#else
-#define FIRST_VERSION "GLIBC_2.17"
-#endif
-INTERPOSER __typeof__(timer_create) versioned_timer_create;
-INTERPOSER __typeof__(timer_create) versioned_timer_create_2_34
-	__attribute__((alias("versioned_timer_create")));
-__asm__(".symver versioned_timer_create, timer_create@" FIRST_VERSION "\n"
-	".symver versioned_timer_create_2_34, timer_create@GLIBC_2.34");
-
-#pragma weak dlvsym /* for musl's loader: see libc.h */
-
-/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version. dlvsym would pass by an interposer
- * without versions, such as a sanitizer's. */
-static void *find_timer_create(void)
+INTERPOSER __typeof__(timer_create) VERSIONED(timer_create);
+int VERSIONED(timer_create)(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
-	void *next = dlsym(RTLD_NEXT, "timer_create");
-
-	if (next && next == dlvsym(RTLD_NEXT, "timer_create", "GLIBC_2.2.5"))
-		next = dlvsym(RTLD_NEXT, "timer_create", FIRST_VERSION);
-	if (!next) {
-		/* Before glibc 2.34 it is in librt, which a plugin may have loaded for itself. */
-		void *librt = dlopen("librt.so.1", RTLD_LAZY);
-
-		next = librt ? dlsym(librt, "timer_create") : NULL;
-	}
-	dlerror(); /* or the host would hear of our misses */
-	return next;
-}
-
-#endif
-
-INTERPOSER int TIMER_CREATE(clockid_t clock, struct sigevent *event, timer_t *timer)
-{
-	static __typeof__(timer_create) *_Atomic next;
 	int saved_errno = errno;
 	int result;
 
-	if (!next)
-		next = (__typeof__(timer_create) *)find_timer_create();
-	if (!next) {
-		errno = ENOSYS;
-		return -1;
-	}
-	do
+	if (!next_timer_create)
+		find_timer_create();
+	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno))
 		errno = saved_errno;
-	while ((result = next(clock, event, timer)) < 0 && make_room(errno));
 	return result;
 }
+EXPORT_VERSION(timer_create, in_librt, TIMER_CREATE_VERSION);
+EXPORT_VERSION(timer_create, in_libc, "GLIBC_2.34");
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -11,6 +11,10 @@
 /* Whether this action's handler may be given our signal stack, and may be moved off it. */
 bool handler_stack_may_move(const struct sigaction *action);
 
+/* The calling thread takes our signal stack for its own, in place of one that it would install
+ * unprofiled. Its handlers stay there from now on. */
+void handler_stack_lend(void);
+
 /* The top of the free part of the thread's own stack. NULL when the handler is better off where it
  * is: after an overflow, on a coroutine, or on any stack but ours. */
 void *handler_stack_find_room(const ucontext_t *context);

@@ -113,7 +113,10 @@ bool recording_notice(const char *text)
 {
 	if (!recording_enter())
 		return false;
+
+	uint64_t mask = kernel_block_signals(); /* which opens SIGBUS, for a truncated ring */
 	notices_write(&recording.writer, text);
+	kernel_change_mask(SIG_SETMASK, mask);
 	recording_leave();
 	return true;
 }

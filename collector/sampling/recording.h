@@ -29,7 +29,8 @@ struct recording {
 	bool wants_native_frames;
 	/* The timers run only so that a request is noticed: see serve_request. */
 	bool discards_ticks;
-	/* For a host without the helper thread, or NULL. Runs in a tick, and may take the lock. */
+	/* For a host without the helper thread, or NULL. Runs in a tick or a sampled allocation,
+	 * and may take the lock. */
 	void (*serve_request)(void);
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;
@@ -66,7 +67,7 @@ bool recording_notice(const char *text);
  * that part, which the file no longer backs. */
 bool recording_replace_lost_memory(uintptr_t address);
 
-/* In a tick. Whether the exporter has left a request in the ring that is yet to be served. */
+/* In a sample. Whether the exporter has left a request in the ring that is yet to be served. */
 static inline bool recording_has_request(void)
 {
 	const struct segment_status *status = &recording.writer.header->status;

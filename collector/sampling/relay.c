@@ -171,7 +171,8 @@ static void renew(int number)
 	errno = saved_errno;
 }
 
-void relay_take_up(int number)
+/* The host has just set this signal's action, and not by relay_sigaction(). */
+static void take_up(int number)
 {
 	struct kernel_action in_place = {0};
 
@@ -184,6 +185,20 @@ void relay_take_up(int number)
 		renew(number);
 }
 
+long relay_raw_sigaction(int number, const struct kernel_action *action,
+			 struct kernel_action *earlier, size_t mask_bytes)
+{
+	long result = raw_syscall(SYS_rt_sigaction, number, action, earlier, mask_bytes);
+
+	if (result == 0 && earlier && earlier->handler == relay) {
+		earlier->handler = (void *)atomic_load(&hosts[number].handler);
+		earlier->flags ^= atomic_load(&hosts[number].changed_flags);
+	}
+	if (result == 0 && action && libc_if_found())
+		take_up(number);
+	return result;
+}
+
 sighandler_t relay_signal(sighandler_t (*set)(int, sighandler_t), int number, sighandler_t handler)
 {
 	sighandler_t earlier = set(number, handler);
@@ -191,7 +206,7 @@ sighandler_t relay_signal(sighandler_t (*set)(int, sighandler_t), int number, si
 	if (is_relay(earlier))
 		earlier = atomic_load(&hosts[number].handler);
 	if (earlier != SIG_ERR)
-		relay_take_up(number);
+		take_up(number);
 	return earlier;
 }
 

@@ -12,6 +12,8 @@
 #ifndef COLLECTOR_SAMPLING_RELAY_H
 #define COLLECTOR_SAMPLING_RELAY_H
 
+#include "collector/base/kernel.h"
+
 #include <signal.h>
 #include <stdbool.h>
 
@@ -23,8 +25,9 @@ void relay_end(void);
 
 /* Safe anywhere. As sigaction(). */
 int relay_sigaction(int number, const struct sigaction *action, struct sigaction *earlier);
-/* Safe anywhere. The host has just set this signal's action by other means. */
-void relay_take_up(int number);
+/* Safe anywhere. As the system call; returns 0 or -errno. */
+long relay_raw_sigaction(int number, const struct kernel_action *action,
+			 struct kernel_action *earlier, size_t mask_bytes);
 /* Safe anywhere. Sets a handler by `set`, which is libc's signal() or one of its kin. */
 sighandler_t relay_signal(sighandler_t (*set)(int, sighandler_t), int number, sighandler_t handler);
 

@@ -29,7 +29,7 @@ static void add_host(void *context, struct host *host, int folder_fd, const char
 
 	struct live_host *added = &view->hosts[view->host_count++];
 	added->identity = *host->identity;
-	added->status = status_as_asked(host->status);
+	added->status = host->ignores_request ? host->status : status_as_asked(host->status);
 	added->memory = *host_memory_present(host, view->made_ns + LOOKING_NS);
 	added->has_dumps = host->dump.is_wanted;
 	memcpy(added->tallies, host->source.tallies, sizeof added->tallies);

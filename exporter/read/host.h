@@ -68,6 +68,8 @@ struct host {
 	struct tap_clock tap_clock;
 	uint32_t modules_loaded; /* all numbers below this */
 	uint32_t notices_read;
+	uint64_t asked_at_cpu_ns; /* its CPU clock when a request was first seen waiting, or 0 */
+	bool ignores_request;
 	uint64_t polled_ns;          /* CLOCK_MONOTONIC */
 	uint64_t held_at_cpu_ns;     /* the ledger's target when `held` was last up to date */
 	uint64_t exit_cpu_ns;        /* the clock of its zombie, or 0 */

@@ -1,12 +1,14 @@
 #include "exporter/read/host_notices.h"
 #include "exporter/base/log.h"
 #include "exporter/read/host.h"
+#include "shm/base/clock.h"
 #include "shm/ring/notices.h"
 
 #include <string.h>
 
 /* Past this many we forget them, so that hosts with ever new texts can't use up our memory. */
 #define MAX_REMEMBERED_TEXTS 1024
+#define REQUEST_SLACK_NS (100 * NS_PER_MS)
 
 void said_notices_fini(struct said_notices *said)
 {
@@ -60,6 +62,26 @@ static void warn_of_counters(struct host *host)
 	}
 }
 
+/* Only a sample serves a request, and a thread that blocks our signal may never take one. */
+static void watch_request(struct host *host)
+{
+	struct ring_request request = host->status.waiting_request;
+	uint64_t cpu_ns = request.state || request.rate_hz ? process_cpu_ns(&host->process) : 0;
+	bool was_ignoring = host->ignores_request;
+
+	if (!cpu_ns || !host->asked_at_cpu_ns)
+		host->asked_at_cpu_ns = cpu_ns;
+	host->ignores_request =
+		cpu_ns > host->asked_at_cpu_ns + REQUEST_SLACK_NS +
+				 (host->status.threads + 1UL) * host->status.period_ns;
+	if (host->ignores_request && !was_ignoring)
+		log_message(LOG_WARNING,
+			    "%s (pid %u) has yet to hear of `ringprof set`, as its busy threads "
+			    "take no "
+			    "samples; start such a program with --helper-thread on",
+			    host->identity->app, host->identity->pid);
+}
+
 void host_notices_say(struct host *host)
 {
 	char text[NOTICE_TEXT_BYTES + 1];
@@ -73,4 +95,5 @@ void host_notices_say(struct host *host)
 			log_message(LOG_WARNING, "%s (pid %u): %s", host->identity->app,
 				    host->identity->pid, text);
 	warn_of_counters(host);
+	watch_request(host);
 }

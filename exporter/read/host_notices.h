@@ -16,7 +16,8 @@ void said_notices_fini(struct said_notices *said);
 /* Returns whether the text is new, and so for the caller to say. */
 bool said_notices_add(struct said_notices *said, const char *text);
 
-/* After each poll: the ring's new notices, and a warning for each counter that has left 0. */
+/* After each poll: the ring's new notices, and a warning for each counter that has left 0, and for
+ * a request that goes unserved. */
 void host_notices_say(struct host *host);
 
 #endif

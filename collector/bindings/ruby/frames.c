@@ -103,8 +103,9 @@ static enum interpreter_answer answer_for(struct walk *walk, enum gc_state gc)
 	bool was_read = gc != GC_MAY_COMPACT && walk_in_handler(walk);
 	if (!walk_fiber_is_alive(walk) || (was_read && sample->count == 0))
 		return INTERPRETER_NATIVE;
-	/* For a thread that register_thread has missed. The kernel installs it as we return. */
-	if (sample->context)
+	/* For a thread that register_thread has missed. The kernel installs it as we return. One
+	 * that is turned off holds the frame of a handler that is still running. */
+	if (sample->context && ((ucontext_t *)sample->context)->uc_stack.ss_size)
 		((ucontext_t *)sample->context)->uc_stack = sample->signal_stack;
 	fiber_tags_add(sample, walk->fiber);
 	walk->is_in_gc = gc == GC_RUNNING && sample->is_own_thread && ruby_thread_has_gvl_p();

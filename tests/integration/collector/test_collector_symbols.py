@@ -1,5 +1,6 @@
 """What the collector takes from its host and gives to it. A change to the list is a decision."""
 
+import collections
 import subprocess
 
 import pytest
@@ -40,6 +41,20 @@ def test_it_needs_only_libc():
 
 def test_its_exports_are_the_listed_ones():
     assert symbols(LIBRARY, "-D", kinds="TDBRWVi") == listed("exports")
+
+
+def test_a_function_whose_versions_differ_in_libc_is_interposed_by_version():
+    def exports(path):
+        listing = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
+        return [(line.split()[0], *line.split()[2].partition("@")) for line in listing.splitlines()]
+
+    libc = subprocess.check_output(["gcc", "-print-file-name=libc.so.6"], text=True).strip()
+    addresses = collections.defaultdict(set)
+    for address, name, _, _ in exports(libc):
+        addresses[name].add(address)
+    unversioned = {name for _, name, _, version in exports(LIBRARY) if not version}
+    assert "fork" in unversioned and len(addresses["fork"]) == 1
+    assert {name for name in unversioned if len(addresses[name]) > 1} == set()
 
 
 def test_it_imports_nothing_unlisted():

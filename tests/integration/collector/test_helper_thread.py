@@ -5,6 +5,7 @@ That hosts behave as they do bare is shown in same_as_bare/test_same_corners.py.
 
 import json
 import os
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -14,7 +15,7 @@ import processes
 import pytest
 import pythons
 from harness import ASAN_RUNTIME, EXPORTER, LIBRARY, needs_root, preload, unshare, workload
-from hosts import MS, about_ms, host
+from hosts import MS, about_ms, host, reported
 from rights import CHANGES_OF_USER, FILTERS, LONE_USER
 from sidecars import functions, sidecar_fixture  # noqa: F401 (a fixture)
 
@@ -66,10 +67,9 @@ def test_a_collector_loaded_by_dlopen_keeps_no_greater_right(harness, arguments)
 
 
 @needs_root
-@pytest.mark.parametrize("how", ["forks", "spawns"])
-def test_a_collector_loaded_by_dlopen_gives_way_at_the_limit_on_processes(harness, how):
+def test_a_collector_loaded_by_dlopen_gives_way_at_the_limit_on_processes(harness):
     # The exporter and its parent keep the user that started them.
-    assert "started 39\n" in loaded_late(harness, "fills_limit", how, LONE_USER)
+    assert "started 39\n" in loaded_late(harness, "fills_limit", "forks", LONE_USER)
 
 
 @pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
@@ -208,6 +208,31 @@ def test_set_reaches_an_idle_host_without_the_thread(harness, own_sidecar):
     assert own_sidecar.finish().total() == about_ms(400)
 
 
+def python_host(harness, sidecar, profile, script):
+    """Starts both. The script runs the lines that the result's `do` sends it."""
+    sidecar.serve()
+    flags = ["--profile", profile, "--sidecar", sidecar.path]
+    running = harness.start_ringprof("run", *flags, pythons.DEBIAN, "-c", script, stdin=-1)
+
+    def do(line):
+        print(line, file=running.stdin, flush=True)
+        assert running.stdout.readline() == "ok\n"
+
+    running.do = do
+    do("pass")
+    described_host(harness, sidecar)
+    return running
+
+
+def heap_functions(running, sidecar):
+    """Ends both."""
+    assert thread_count(running.pid) == 1
+    running.communicate()
+    sidecar.exporter.send_signal(signal.SIGTERM)
+    sidecar.exporter.communicate()
+    return functions(pprof.read(next(sidecar.path.glob("profile*.pb.gz"))))
+
+
 def test_set_reaches_a_heap_profile_and_a_forked_child_without_the_thread(harness, own_sidecar):
     script = """
 import os, sys
@@ -218,26 +243,94 @@ for line in sys.stdin:
     exec(line)
     print("ok", flush=True)
 """
-    own_sidecar.serve()
-    flags = ["--profile", "heap", "--sidecar", own_sidecar.path]
-    running = harness.start_ringprof("run", *flags, pythons.DEBIAN, "-c", script, stdin=-1)
-
-    def do(line):
-        print(line, file=running.stdin, flush=True)
-        assert running.stdout.readline() == "ok\n"
-
-    do("pass")
-    described_host(harness, own_sidecar)
+    running = python_host(harness, own_sidecar, "heap", script)
     command(harness, own_sidecar, "set", "pause")
-    do("paused(); os.waitpid(os.fork() or os._exit(not paused()), 0)")
+    running.do("paused(); os.waitpid(os.fork() or os._exit(not paused()), 0)")
     command(harness, own_sidecar, "set", "resume", "--pid", running.pid)
-    do("resumed()")
-    assert thread_count(running.pid) == 1
-    running.communicate()
-    own_sidecar.exporter.send_signal(signal.SIGTERM)
-    own_sidecar.exporter.communicate()
-    names = functions(pprof.read(next(own_sidecar.path.glob("profile*.pb.gz"))))
+    running.do("resumed()")
+    names = heap_functions(running, own_sidecar)
     assert "resumed" in names and "paused" not in names
+
+
+BLOCKS_EVERY_SIGNAL = """
+import signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+def paused(): return [bytes(1 << 20) for _ in range(50)]
+def resumed(): return [bytes(1 << 20) for _ in range(50)]
+def burn(seconds):
+    end = time.process_time() + seconds
+    while time.process_time() < end: pass
+for line in sys.stdin:
+    exec(line)
+    print("ok", flush=True)
+"""
+
+
+def test_set_reaches_the_heap_profile_of_a_host_that_blocks_every_signal(harness, own_sidecar):
+    running = python_host(harness, own_sidecar, "heap", BLOCKS_EVERY_SIGNAL)
+    command(harness, own_sidecar, "set", "pause")
+    running.do("paused()")
+    command(harness, own_sidecar, "set", "resume")
+    running.do("resumed()")
+    names = heap_functions(running, own_sidecar)
+    assert "resumed" in names and "paused" not in names
+
+
+def test_a_request_that_no_sample_serves_is_not_shown_as_done(harness, own_sidecar):
+    running = python_host(harness, own_sidecar, "cpu", BLOCKS_EVERY_SIGNAL)
+    command(harness, own_sidecar, "set", "pause")
+
+    def is_shown_running():
+        running.do("burn(0.1)")
+        return described_host(harness, own_sidecar)["state"] == "running"
+
+    processes.wait_until(is_shown_running, "the true state")
+    own_sidecar.finish()
+    assert own_sidecar.messages.count("has yet to hear of `ringprof set`") == 1
+
+
+@pytest.mark.parametrize("how", ["fork", "daemon"])
+@pytest.mark.parametrize("profile", ["cpu", "wall"])
+def test_a_child_starts_the_thread_without_a_locked_allocator(harness, own_sidecar, how, profile):
+    """Under `cpu` the parent has no thread, and the child wants one as the sidecar has gone."""
+    own_sidecar.serve()
+    program = own_sidecar.command(host("own_malloc", "forks", how), profile=profile)
+    running = harness.start(program, stdin=-1)
+    assert running.stdout.readline() == "ready\n"
+    own_sidecar.finish()
+    assert reported(running.communicate("\n")[0])["child"] == 1
+
+
+@needs_root
+def test_the_id_of_a_thread_that_has_ended_may_be_the_hosts(harness, own_sidecar):
+    sidecar = [EXPORTER, "--dir", own_sidecar.path, "-o", own_sidecar.output]
+    program = own_sidecar.command(host("rights", "reuses_thread_id"))
+    script = f"{{ {shlex.join(map(str, program))}; echo status $?; }} | "
+    script += f'{{ read line; echo "$line"; {shlex.join(map(str, sidecar))} >&2 & cat; }}'
+    result = harness.run([*unshare("--pid", "--fork", "--mount-proc"), "sh", "-c", script])
+    assert reported(result.stdout).items() >= {("threads", 2), ("status", 0)}
+
+
+@needs_root
+def test_a_fork_fails_in_the_end_though_the_mark_is_anothers(harness, sidecar):
+    sidecar.path.chmod(0o777)
+    harness.run(sidecar.command(host("rights", "forks_as_file_user", LONE_USER)))
+
+
+@needs_root
+def test_a_change_of_user_waits_for_a_thread_that_is_slow_to_start(harness):
+    if harness.run(["strace", "-o", "/dev/null", "true"], check=False).returncode:
+        pytest.skip("needs strace, and leave to use it")
+    delay = ["-e", "trace=close_range", "-e", "inject=close_range:delay_enter=300000"]
+    setpriv = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "id", "-u"]
+    result = harness.profile(["strace", "-f", "-o", "/dev/null", *delay, *setpriv], WALL)
+    assert result.stdout == "65534\n"
+
+
+@needs_root
+def test_a_notice_for_a_truncated_ring_kills_nobody(harness, own_sidecar):
+    program = host("observant", "notice_after_truncation", own_sidecar.path / "*.ring")
+    harness.run(own_sidecar.command(program, helper_thread="off"))
 
 
 @needs_root

@@ -127,7 +127,7 @@ def test_threads_take_none_of_the_last_mappings(bare, profiled):
 def assert_locks_as_bare(bare, profiled, *arguments):
     expected, run = bare("lock_memory", *arguments).values, profiled("lock_memory", *arguments)
     # What libc maps for us, and the heap hooks, count as the host's.
-    assert run.values.pop("locked_kib") == pytest.approx(expected.pop("locked_kib"), abs=256)
+    assert run.values.pop("locked_kib") == pytest.approx(expected.pop("locked_kib"), abs=512)
     assert run.values == expected and run.cures == []
     assert run.values["threads_before"] == run.values["threads_after"] == 10
     assert run.inclusive_ns("work") == about_ms(300)

@@ -158,6 +158,12 @@ def test_no_thread_keeps_the_signal_stack_that_ruby_frees(harness, ruby, loaded_
     assert result.stdout.split() == [str(80 << 10)] * 3
 
 
+def test_a_handler_may_last_for_several_ticks(harness, ruby):
+    script = "require ARGV[0]; print 'done'"
+    result = harness.profile(ruby.command("-e", script, workload("ruby/long_handler.so")))
+    assert result.stdout == "done"
+
+
 def test_a_real_crash_still_gets_rubys_report(harness, any_ruby):
     script = any_ruby.script(
         "Process.setrlimit(:CORE, 0); spin(30); Process.kill(:SEGV, $$); sleep"

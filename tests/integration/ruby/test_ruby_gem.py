@@ -155,7 +155,8 @@ def test_a_bad_tag_costs_only_itself(harness, any_ruby):
         2.times { Ringprof.tag_wrapper(tags) { Ringprof.tag_wrapper(nil) { odd } } }
     """
     result = run_to_file(harness, any_ruby, script)
-    assert result.stderr == "ringprof: a tag was left out: a tag's key must have 1 to 128 bytes\n"
+    assert result.stderr.count("\n") == 1
+    assert result.stderr.endswith(": a tag was left out: a tag's key must have 1 to 128 bytes\n")
     labels = next(s.labels for s in result.profile.samples if "Object#odd" in s.stack)
     assert (labels["long"], labels["wide"], labels.get("none")) == ("é" * 254 + "...", "é", None)
 

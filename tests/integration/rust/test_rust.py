@@ -111,7 +111,8 @@ def test_the_builders_options_reach_the_server_as_written(harness):
     with Receiver(required_headers=headers) as receiver:
         result = harness.run([SCENARIOS, "options", receiver.url, "60s"])
         samples = under(receiver.samples, "renamed")
-    assert result.stderr == "ringprof: a tag was left out: a tag's key must have 1 to 128 bytes\n"
+    assert result.stderr.count("\n") == 1
+    assert result.stderr.endswith(": a tag was left out: a tag's key must have 1 to 128 bytes\n")
     assert reported(result.stdout)["flushed"] == "true"
     assert total(samples) == about_ms(200) and len(receiver.pushes) > 1
     assert labels(samples, "service_name", "note", "version", "long", "odd", "pid") == {

@@ -10,7 +10,7 @@ from comparison import (  # noqa: F401 (fixtures)
     in_each_mode,
     public_build_fixture,
 )
-from harness import workload
+from harness import unshare, workload
 from rights import CHANGES_OF_USER, FILTERS, LONE_USER
 from test_same_tools import needs_user_namespaces
 
@@ -23,13 +23,21 @@ def scenario(host, *arguments, shows=r"\[status\] 0", also_prepare=None, **row):
         shutil.copy(workload("hosts") / host, trial.scratch)
         return also_prepare and also_prepare(trial, port)
 
-    name = "-".join(word for word in arguments if not word.isdigit())
+    name = "-".join(word for word in arguments if word.isidentifier())
     argv = [f"{{scratch}}/{host}", *arguments]
     return Program(name, argv, shows, prepare=prepare, varies=(CPU_TIME,), **row)
 
 
 def gives_up_rights(*arguments, user="root", **row):
     return scenario("rights", *arguments, shows=NO_GREATER_RIGHT, user=user, **row)
+
+
+def copy_plugin(trial, _port):
+    shutil.copy(workload("hosts/libwaiting_plugin.so"), trial.scratch / "plugin")
+
+
+def in_own_mounts(_trial, _port):
+    return unshare("--mount")
 
 
 PROGRAMS = [
@@ -40,6 +48,10 @@ PROGRAMS = [
         scenario("rights", "fills_limit", how, str(LONE_USER), shows="started 39\n", user="root")
         for how in ("threads", "forks", "spawns")
     ),
+    scenario("rights", "unmounts_proc", user="root", also_prepare=in_own_mounts),
+    scenario("observant", "loads", "{scratch}/plugin", shows="child 0", also_prepare=copy_plugin),
+    scenario("observant", "spawns_text", shows="new 8"),
+    scenario("observant", "catches_overflow", shows="caught 1"),
     scenario("observant", "reads_actions_back", shows="signal 10: ignored"),
     scenario("observant", "resets_by_syscall", shows="reset, signal 7"),
     scenario("observant", "asks_what_is_pending"),
@@ -48,6 +60,7 @@ PROGRAMS = [
     scenario("observant", "bus_error", "sent", shows="status", status=-signal.SIGBUS),
     scenario("observant", "bus_error", "real", shows="status", status=-signal.SIGBUS),
     scenario("observant", "bus_error", "handled", shows="fault 1", status=-signal.SIGBUS),
+    scenario("observant", "bus_error", "chained", shows="fault 1", status=-signal.SIGBUS),
 ]
 
 

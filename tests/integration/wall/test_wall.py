@@ -207,7 +207,7 @@ def test_after_a_change_of_user_new_threads_keep_their_stacks(harness):
 @needs_start_routines
 def test_unless_the_exporter_is_not_root_and_then_it_is_said(harness, sidecar):
     is_root = os.geteuid() == 0
-    sidecar.serve("--labels", "thread_state", prefix=as_user(EXPORTER_USER) if is_root else ())
+    sidecar.serve(prefix=as_user(EXPORTER_USER) if is_root else ())
     truth = reported(harness.run(sidecar.command(waits("other_user"), profile="wall")).stdout)
     profile = sidecar.finish()
     assert wall_ns(profile, "in_red") == about(truth["in_red"])

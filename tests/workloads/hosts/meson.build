@@ -3,7 +3,7 @@ host_args = ['-fomit-frame-pointer', '-U_FORTIFY_SOURCE']
 # Lazy binding would need kilobytes of the stacks that these keep nearly full.
 host_link_args = ['-Wl,-z,now']
 
-foreach name : ['family', 'late_loader', 'observant', 'rights', 'sandbox', 'shares', 'signals', 'stacks']
+foreach name : ['family', 'late_loader', 'observant', 'own_malloc', 'rights', 'sandbox', 'shares', 'signals', 'stacks']
   executable(
     name,
     name + '.c',
@@ -19,6 +19,7 @@ executable(
   kwargs: plain_workload,
 )
 
+shared_module('waiting_plugin', 'waiting_plugin.c', kwargs: plain_workload)
 executable('plugins', 'plugins.c', c_args: host_args, build_rpath: '$ORIGIN', kwargs: plain_workload)
 foreach name, frame_bytes : {'alpha': 512, 'omega': 2048}
   foreach suffix, build_id : {'': 'sha1', '-no-id': 'none'}

@@ -2,10 +2,12 @@
  * profiled as bare. */
 #include "tests/workloads/hosts/scenario.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -157,13 +159,69 @@ static void has_deep_handlers(char **arguments)
 	join_thread(thread);
 }
 
+static void jump_out(int number)
+{
+	siglongjmp(way_out, number);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): it is meant to overflow the stack */
+static NAMED void dive(const volatile char *above)
+{
+	volatile char much[4000];
+
+	much[0] = *above;
+	if (much[0])
+		dive(much);
+	KEEP_FRAME();
+}
+
+/* It installs an alternate stack only if it finds none. */
+static void catches_overflow(char **arguments)
+{
+	static char room[1 << 16];
+	stack_t found;
+
+	(void)arguments;
+	CHECK(sigaltstack(NULL, &found) == 0);
+	CHECK(!(found.ss_flags & SS_DISABLE) ||
+	      sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL) == 0);
+	CHECK(sigaction(SIGSEGV,
+			&(struct sigaction){.sa_handler = jump_out, .sa_flags = SA_ONSTACK},
+			NULL) == 0);
+	if (sigsetjmp(way_out, 1) == 0)
+		raise(SIGSEGV);
+	if (sigsetjmp(way_out, 1) == 0)
+		dive("x");
+	report("caught", 1);
+}
+
+static uint64_t earlier_action[4];
+
+static void restore_earlier_action(int number)
+{
+	static int calls;
+
+	report("fault", ++calls);
+	CHECK(calls == 1 && syscall(SYS_rt_sigaction, number, earlier_action, NULL, 8) == 0);
+}
+
+/* As a crash reporter that does without libc's functions. */
+static void chain_by_syscall(void)
+{
+	uint64_t action[4];
+
+	signal(SIGUSR1, restore_earlier_action);
+	CHECK(syscall(SYS_rt_sigaction, SIGUSR1, NULL, action, 8) == 0);
+	CHECK(syscall(SYS_rt_sigaction, SIGBUS, action, earlier_action, 8) == 0);
+}
+
 static void report_fault(int number, siginfo_t *info, void *context)
 {
 	(void)context;
 	report("fault", number == SIGBUS && info->si_code == BUS_ADRERR);
 }
 
-/* bus_error sent|real|handled: the host dies of it. */
+/* bus_error sent|real|handled|chained: the host dies of it. */
 static void bus_error(char **arguments)
 {
 	volatile char *beyond = mmap(NULL, 1, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
@@ -175,6 +233,8 @@ static void bus_error(char **arguments)
 			  &(struct sigaction){.sa_sigaction = report_fault,
 					      .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND)},
 			  NULL);
+	if (strcmp(arguments[0], "chained") == 0)
+		chain_by_syscall();
 	if (strcmp(arguments[0], "sent") == 0)
 		kill(getpid(), SIGBUS);
 	else
@@ -240,6 +300,43 @@ static void truncates_rings(char **arguments)
 	join_thread(latecomer);
 }
 
+/* notice_after_truncation PATTERN: a change of user is worth a notice. */
+static void notice_after_truncation(char **arguments)
+{
+	sigset_t all;
+	glob_t rings;
+
+	sigfillset(&all);
+	CHECK(sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+	CHECK(glob(arguments[0], 0, NULL, &rings) == 0 && truncate(rings.gl_pathv[0], 0) == 0);
+	globfree(&rings);
+	CHECK(setuid(65534) == 0);
+}
+
+static void loads(char **arguments)
+{
+	CHECK(dlopen(arguments[0], RTLD_NOW));
+}
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+__typeof__(posix_spawn) old_posix_spawn;
+__asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.2.5");
+#else
+#define old_posix_spawn posix_spawn
+#endif
+
+/* Only the older of glibc's two versions hands a file without "#!" to the shell. */
+static void spawns_text(char **arguments)
+{
+	int fd = open("text", O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
+	pid_t child;
+
+	CHECK(write(fd, "exit 0\n", 7) == 7 && close(fd) == 0);
+	report("new", posix_spawn(&child, "./text", NULL, NULL, arguments - 1, environ));
+	report("old", old_posix_spawn(&child, "./text", NULL, NULL, arguments - 1, environ));
+	wait(NULL);
+}
+
 /* Descriptors that are on their way count against a limit for the whole user, which is the sender's
  * RLIMIT_NOFILE. The children offer theirs to a sidecar, which the test has stopped. */
 static void passes_descriptors(char **arguments)
@@ -276,7 +373,8 @@ static void takes_descriptor_2(char **arguments)
 		execvp(arguments[1], arguments + 1);
 }
 
-SCENARIO_MAIN(SCENARIO(resets_by_syscall), SCENARIO(passes_descriptors),
+SCENARIO_MAIN(SCENARIO(catches_overflow), SCENARIO(notice_after_truncation), SCENARIO(loads),
+	      SCENARIO(spawns_text), SCENARIO(resets_by_syscall), SCENARIO(passes_descriptors),
 	      SCENARIO(reads_actions_back), SCENARIO(asks_what_is_pending),
 	      SCENARIO(has_deep_handlers), SCENARIO(bus_error), SCENARIO(forbids_time_stamps),
 	      SCENARIO(truncates_rings), SCENARIO(takes_descriptor_2))

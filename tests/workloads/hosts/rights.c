@@ -16,6 +16,8 @@
 #include <spawn.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -266,7 +268,54 @@ static void fills_limit(char **arguments)
 		CHECK(status == 0);
 }
 
-SCENARIO_MAIN(SCENARIO(becomes_nobody), SCENARIO(keeps_capabilities),
+/* forks_as_file_user USER: the files that it makes are not its effective user's. */
+static void forks_as_file_user(char **arguments)
+{
+	uid_t user = (uid_t)strtol(arguments[0], NULL, 10);
+
+	CHECK(setresuid(user, user, NOBODY) == 0);
+	setfsuid(NOBODY);
+	CHECK(setrlimit(RLIMIT_NPROC, &(struct rlimit){1, 1}) == 0);
+	CHECK(fork() < 0 && errno == EAGAIN);
+}
+
+static void unmounts_proc(char **arguments)
+{
+	(void)arguments;
+	CHECK(mount("proc", "/proc", "proc", 0, NULL) == 0);
+	pthread_t thread = start_thread(wait_for_good, NULL);
+	wait_inside();
+	CHECK(umount("/proc") == 0 && pthread_detach(thread) == 0);
+}
+
+static size_t count_threads(void)
+{
+	glob_t threads;
+
+	CHECK(glob("/proc/self/task/*", 0, NULL, &threads) == 0);
+	size_t count = threads.gl_pathc;
+	globfree(&threads);
+	return count;
+}
+
+/* In a PID namespace of its own, it stands for a host that lives until ids come round again. */
+static void reuses_thread_id(char **arguments)
+{
+	FILE *last_id = fopen("/proc/sys/kernel/ns_last_pid", "we");
+
+	(void)arguments;
+	report("threads", count_threads());
+	fflush(stdout);
+	while (count_threads() > 1)
+		usleep(10000);
+	CHECK(last_id && fputs("1", last_id) >= 0 && fclose(last_id) == 0);
+	for (int i = 0; i < 100; i++)
+		start_thread(wait_for_good, NULL);
+	CHECK(unshare(CLONE_FS) == 0);
+}
+
+SCENARIO_MAIN(SCENARIO(forks_as_file_user), SCENARIO(unmounts_proc), SCENARIO(reuses_thread_id),
+	      SCENARIO(becomes_nobody), SCENARIO(keeps_capabilities),
 	      SCENARIO(root_without_capabilities), SCENARIO(switches_users),
 	      SCENARIO(changes_user_by_syscall), SCENARIO(filters), SCENARIO(enters_namespaces),
 	      SCENARIO(fills_limit))
