@@ -18,7 +18,7 @@ enum block_flag {
 
 /* These are the truth: chains, totals and the filter can all be made again from them. */
 struct block {
-	const void *_Atomic address;
+	_Atomic uintptr_t negated_address; /* or valgrind would miss that the block has leaked */
 	uint64_t bytes;
 	uint32_t objects;
 	uint32_t site;
@@ -92,6 +92,11 @@ void live_mirror_to(struct segment_writer *writer)
 	live_unlock();
 }
 
+static const void *address_of(const struct block *block)
+{
+	return (const void *)-GET(block->negated_address);
+}
+
 static _Atomic uint32_t *bucket_of(const void *address)
 {
 	return &live.buckets[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 40 &
@@ -113,7 +118,7 @@ static void end_change(void)
 static uint32_t find(const void *address, enum live_owner owner, uint32_t max_steps)
 {
 	for (uint32_t at = GET(*bucket_of(address)); at; at = GET(live.blocks[at].next)) {
-		if (GET(live.blocks[at].address) == address && GET(live.blocks[at].state) == owner)
+		if (address_of(&live.blocks[at]) == address && GET(live.blocks[at].state) == owner)
 			return at;
 		if (max_steps-- == 0)
 			return UNSURE;
@@ -145,7 +150,7 @@ static void count_in_filter(const void *address, int change)
 
 static void link_block(uint32_t at)
 {
-	_Atomic uint32_t *bucket = bucket_of(GET(live.blocks[at].address));
+	_Atomic uint32_t *bucket = bucket_of(address_of(&live.blocks[at]));
 
 	SET(live.blocks[at].next, GET(*bucket));
 	SET(*bucket, at);
@@ -181,7 +186,7 @@ static struct estimate estimate_of(const struct block *block)
 static void remove_block(uint32_t at)
 {
 	struct block *block = &live.blocks[at];
-	_Atomic uint32_t *link = bucket_of(GET(block->address));
+	_Atomic uint32_t *link = bucket_of(address_of(block));
 
 	while (GET(*link) != at)
 		link = &live.blocks[GET(*link)].next;
@@ -191,7 +196,7 @@ static void remove_block(uint32_t at)
 	keep_unused(at);
 	end_change();
 	live.count--;
-	count_in_filter(GET(block->address), -1);
+	count_in_filter(address_of(block), -1);
 	sites_debit(block->site, estimate_of(block));
 }
 
@@ -205,7 +210,7 @@ static void add_block(const struct live_sample *sample, uint32_t site)
 		live.first_unused = GET(block->next);
 	else
 		SET(live.end, at + 1);
-	SET(block->address, sample->block);
+	SET(block->negated_address, -(uintptr_t)sample->block);
 	block->bytes = sample->estimate.bytes;
 	block->objects = (uint32_t)sample->estimate.objects;
 	block->site = site;
@@ -335,7 +340,7 @@ static void repair(void)
 			SET(block->state, 0);
 		if (GET(block->state) == 0)
 			continue;
-		count_in_filter(GET(block->address), 1);
+		count_in_filter(address_of(block), 1);
 		sites_credit(block->site, estimate_of(block));
 	}
 	sites_relink();

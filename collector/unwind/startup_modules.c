@@ -197,8 +197,10 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 		if (!module_image_read(&view, (uintptr_t)module->headers, module->header_count,
 				       module->bias, &image))
 			continue;
-		/* We are linked with -z nodelete, so we stay even when loaded late. */
-		bool is_ours = (uintptr_t)&interposed - image.start < image.end - image.start;
+		/* We are linked with -z nodelete, so we stay even when loaded late. We may lie in
+		 * the hole between another module's code and its data. */
+		bool is_ours = (uintptr_t)scan_under_loader_lock - image.start <
+			       image.code_end - image.start;
 		if (is_ours)
 			interposed = i < startup_count && !passed_libc;
 		else if (i >= startup_count)

@@ -85,6 +85,7 @@ class Trial:
             "HOME": self.scratch,
             "TMPDIR": self.scratch,
             "RINGPROF_RUNTIME_DIR": self._rings,
+            "RINGPROF_HEAP_INTERVAL": "16KiB",  # so that even a small program has heap samples
         }
 
     def start(self, argv, prefix=(), env=None, **options):
@@ -123,8 +124,7 @@ class Trial:
         if self.mode == BARE:
             return []
         command = [self.build / RINGPROF.relative_to(BUILD), "run", "--quiet"]
-        # The short interval gives even a small program some heap samples.
-        command += ["--profile", self.mode.types, "--labels", "pid", "--heap-interval", "16KiB"]
+        command += ["--profile", self.mode.types, "--labels", "pid"]
         outputs = ["-o", self._results / "out.pb.gz", "--log-file", self._results / "log"]
         if self.mode.sidecar_folder:
             return [*command, "--sidecar", self._start_sidecar(outputs), "--"]

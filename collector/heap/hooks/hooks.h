@@ -11,14 +11,14 @@
 
 /* The last allocation of this thread that heap_ignores() did not let by. */
 extern _Thread_local struct hooks_block {
-	uintptr_t start;
+	uintptr_t negated_start; /* or a leak checker would take the block to be in use */
 	size_t size;
 } hooks_last_block;
 
 /* `interval` is ringprof_private_heap_due()'s answer. Returns `block`. */
 static inline void *hooks_note(void *block, size_t size, uint32_t interval)
 {
-	hooks_last_block = (struct hooks_block){(uintptr_t)block, size};
+	hooks_last_block = (struct hooks_block){-(uintptr_t)block, size};
 	if (interval)
 		ringprof_private_heap_record(block, size, interval);
 	return block;

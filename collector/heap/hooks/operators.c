@@ -179,7 +179,8 @@ static OUT_OF_LINE void *new_of_unknown_kind(size_t size, uintptr_t second, uint
 	if (!block || heap_is_off())
 		return block;
 
-	bool was_counted = (uintptr_t)block - hooks_last_block.start <= hooks_last_block.size;
+	bool was_counted =
+		(uintptr_t)block + hooks_last_block.negated_start <= hooks_last_block.size;
 	atomic_store(&operation->counting, was_counted ? COUNTED_FURTHER_ON : COUNTED_HERE);
 	return was_counted ? block : hooks_count(block, size, caller);
 }

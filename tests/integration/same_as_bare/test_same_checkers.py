@@ -12,6 +12,7 @@ from harness import SOURCE
 CHECKED = SOURCE / "tests/workloads/same_as_bare/checked.c"
 DID_ITS_WORK = "parent: 4 threads\nchild: 4 threads\nchild's status: 0\n"
 VALGRIND = ["valgrind", "--quiet", "--error-exitcode=9", "--vgdb=no"]
+SAMPLES_EVERY_BLOCK = {"RINGPROF_HEAP_INTERVAL": 1}
 PIDS_AND_ADDRESSES = Varies(r"==\d+==|0x[0-9A-Fa-f]+|(?<=pid=)\d+", "process ids and addresses")
 
 
@@ -36,7 +37,8 @@ PROGRAMS = [
         "valgrind-finds-a-leak",
         [*VALGRIND, "--leak-check=full", "--num-callers=1"],
         fault=["leak"],
-        shows="4,321 bytes in 1 blocks are definitely lost",
+        env=SAMPLES_EVERY_BLOCK,
+        shows=" 3 bytes in 1 blocks are definitely lost",
         status=9,
         varies=(
             PIDS_AND_ADDRESSES,
@@ -48,9 +50,14 @@ PROGRAMS = [
         "asan-finds-a-leak",
         flags=["-fsanitize=address"],
         fault=["leak"],
-        shows=r"Direct leak of 4321 byte\(s\) in 1 object",
+        env=SAMPLES_EVERY_BLOCK,
+        shows=r"Direct leak of 3 byte\(s\) in 1 object",
         status=1,
-        varies=(PIDS_AND_ADDRESSES,),
+        varies=(
+            PIDS_AND_ADDRESSES,
+            Varies(r"^.*/heap/hooks/.*\n", "a sampled block has our hook in its stack", ("all",)),
+            Varies(r"#\d+", "that frame moves the numbers of the others"),
+        ),
     ),
     checked("tsan", flags=["-fsanitize=thread"], busy_in="allocate_and_add"),
 ]
