@@ -1,5 +1,6 @@
 #include "exporter/read/held_files.h"
 #include "exporter/base/hash_table.h"
+#include "exporter/read/kept_files.h"
 #include "shm/base/clock.h"
 
 #include <inttypes.h>
@@ -14,11 +15,7 @@
 
 struct held_file {
 	UT_hash_handle hh;
-	struct {
-		uint64_t device;
-		uint64_t inode;
-		uint64_t uid; /* whose rights it was opened with */
-	} key;
+	struct mapped_file_key key;
 	size_t references;
 	int fd;
 	char *path;
@@ -98,11 +95,22 @@ static void hold_mapping(void *context, const struct process_mapping *mapping)
 	}
 	if (file->fd < 0)
 		file->fd = open_mapping(refresh->process, mapping);
+	if (file->fd < 0 && mapping->deleted && held->pool->keeps_files)
+		file->fd = kept_files_take(held->pool->folder_fd, &file->key);
 	file->references++;
 	held->mappings = memory_reserve(held->mappings, &held->capacity, held->count + 1,
 					sizeof *held->mappings);
 	held->mappings[held->count++] =
 		(struct held_mapping){mapping->start, mapping->deleted, file};
+}
+
+void held_pool_leave_copies(const struct held_pool *pool)
+{
+	if (!pool->keeps_files)
+		return;
+	kept_files_clear(pool->folder_fd);
+	for (const struct held_file *file = pool->files; file; file = file->hh.next)
+		kept_files_add(pool->folder_fd, &file->key, file->fd, file->path);
 }
 
 void held_files_fini(struct held_files *held)

@@ -10,6 +10,8 @@
 /* Holds each file once, however many hosts map it. All zeros is an empty pool. */
 struct held_pool {
 	struct held_file *files;
+	bool keeps_files; /* in this folder, from one sidecar to the next: see kept_files.h */
+	int folder_fd;
 };
 
 struct held_mapping {
@@ -28,6 +30,9 @@ struct held_files {
 	uint64_t refreshed_ns; /* CLOCK_MONOTONIC */
 	uint64_t pause_ns;     /* after which another refresh is affordable */
 };
+
+/* As the exporter ends, before its hosts are closed. */
+void held_pool_leave_copies(const struct held_pool *pool);
 
 void held_files_fini(struct held_files *held);
 void held_files_refresh(struct held_files *held, const struct process *process);

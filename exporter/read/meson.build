@@ -16,6 +16,7 @@ exporter_sources += files(
   'host_offers.c',
   'host_tap.c',
   'host_task_files.c',
+  'kept_files.c',
   'ledger.c',
   'module_catalog.c',
   'offer_catalog.c',

@@ -39,6 +39,8 @@ void ring_folder_become_sidecar(struct ring_folder *folder)
 	folder->commons.sidecar.calls = host_calls_new(folder->path);
 	folder->commons.sidecar.folder_is_private =
 		fstat(folder->fd, &status) == 0 && folder_is_private(&status, geteuid());
+	folder->commons.held_pool.keeps_files = folder->commons.sidecar.folder_is_private;
+	folder->commons.held_pool.folder_fd = folder->fd;
 }
 
 struct host_calls *ring_folder_calls(const struct ring_folder *folder)
@@ -52,6 +54,7 @@ void ring_folder_free(struct ring_folder *folder)
 
 	if (!folder)
 		return;
+	held_pool_leave_copies(&folder->commons.held_pool);
 	cds_list_for_each_entry_safe (ring, next, &folder->rings, link)
 		ring_forget(folder, ring);
 	if (ring_folder_calls(folder))

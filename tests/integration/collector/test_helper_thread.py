@@ -17,7 +17,7 @@ import pythons
 from harness import ASAN_RUNTIME, EXPORTER, LIBRARY, needs_root, preload, unshare, workload
 from hosts import MS, about_ms, host, reported
 from rights import CHANGES_OF_USER, FILTERS, LONE_USER
-from sidecars import functions, sidecar_fixture  # noqa: F401 (a fixture)
+from sidecars import ALICE, as_user, functions, sidecar_fixture  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.skipif(
     bool(ASAN_RUNTIME), reason="the sanitizer makes system calls of its own"
@@ -186,6 +186,28 @@ def test_a_sidecar_that_is_started_again_names_a_host_without_the_thread(own_sid
     running.do("burn")
     own_sidecar.serve()
     assert "burn_in_old" in functions(own_sidecar.finish()) and thread_count(running.pid) == 1
+
+
+def test_a_library_that_was_replaced_keeps_its_names_through_restarts(harness, own_sidecar):
+    user = as_user(ALICE) if os.geteuid() == 0 else []  # root could open the old file by itself
+    os.chown(own_sidecar.path, ALICE if user else os.geteuid(), -1)
+    plugin = own_sidecar.publish(workload("exporter/libplugin-new-sha1.so"), "plugin.so")
+    own_sidecar.serve(prefix=user)
+    running = own_sidecar.host([own_sidecar.publish(OLD)], user)
+    running.do(f"load {plugin}")
+    running.do("burn")
+    own_sidecar.flush()
+    own_sidecar.publish(workload("exporter/libplugin-old-sha1.so"), "plugin.so")
+    own_sidecar.finish()
+    for is_last in (False, True):
+        assert len(list(own_sidecar.path.glob("kept-*"))) == 1
+        own_sidecar.serve(prefix=user)
+        running.do("burn")
+        assert thread_count(running.pid) == 1
+        if is_last:
+            running.end()
+        assert "burn_in_new" in functions(own_sidecar.finish())
+    assert not list(own_sidecar.path.glob("kept-*"))
 
 
 def test_set_reaches_an_idle_host_without_the_thread(harness, own_sidecar):
