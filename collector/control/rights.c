@@ -113,7 +113,7 @@ static void begin_following(unsigned filter_count)
 	static const long calls[] = {SYS_capget, SYS_capset, SYS_getresuid};
 	static unsigned filters_probed = ~0U;
 	static bool may_follow;
-	struct capabilities own;
+	struct capabilities own = {0};
 	bool is_privileged = task_rights_may_have_capabilities();
 
 	/* A filter that came since the other probes has been read, and may kill for a fork. */

@@ -61,7 +61,7 @@ static void rewrite_table(const struct module *module, uintptr_t table, size_t t
 {
 	const ElfW(Rela) *relocations = (const ElfW(Rela) *)table;
 
-	for (size_t i = 0; i < table_bytes / sizeof *relocations; i++) {
+	for (size_t i = 0; relocations && i < table_bytes / sizeof *relocations; i++) {
 		uint32_t type = ELF64_R_TYPE(relocations[i].r_info);
 		const ElfW(Sym) *symbol = &module->symbols[ELF64_R_SYM(relocations[i].r_info)];
 

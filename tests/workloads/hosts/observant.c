@@ -210,7 +210,7 @@ static void chain_by_syscall(void)
 {
 	uint64_t action[4];
 
-	signal(SIGUSR1, restore_earlier_action);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = restore_earlier_action}, NULL);
 	CHECK(syscall(SYS_rt_sigaction, SIGUSR1, NULL, action, 8) == 0);
 	CHECK(syscall(SYS_rt_sigaction, SIGBUS, action, earlier_action, 8) == 0);
 }
