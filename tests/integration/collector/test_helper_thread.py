@@ -120,7 +120,9 @@ def test_the_thread_goes_only_when_it_must_and_it_is_said_once(harness, argument
 def test_threads_give_way_before_calls_that_cannot_be_made_again(harness, sidecar):
     """The shell starts its commands by vfork, and each runs the next."""
     script = sidecar.public / "nest"
-    script.write_text('if [ "$1" -lt 28 ]; then sleep 0.05; sh "$0" $(($1 + 1)); else echo deep; fi')
+    script.write_text(
+        'if [ "$1" -lt 28 ]; then sleep 0.05; sh "$0" $(($1 + 1)); else echo deep; fi'
+    )
     script.chmod(0o644)
     sidecar.path.chmod(0o1777)
     prefix = ["prlimit", "--nproc=40", "setpriv", f"--reuid={LONE_USER}"]
