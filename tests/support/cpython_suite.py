@@ -58,7 +58,7 @@ def run_module(name, mode, build, prefix=()):
             trial = Trial(harness, mode, build, root, unprivileged=True)
             result = _run_cases(trial, name, prefix)
             profiles = trial.finish()
-            assert_profiled(profiles, busy_in="Regrtest.main")
+            assert_profiled(profiles, busy_in="<module>")
         except (AssertionError, OSError) as error:
             result.problem = str(error)
         try:
