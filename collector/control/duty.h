@@ -3,6 +3,8 @@
 #ifndef COLLECTOR_CONTROL_DUTY_H
 #define COLLECTOR_CONTROL_DUTY_H
 
+#include "collector/base/kernel.h"
+
 #include <stdint.h>
 
 struct duty {
@@ -16,5 +18,14 @@ struct duty {
 	/* On any thread: profiling goes on, but without the helper thread. */
 	void (*abandon)(void);
 };
+
+/* Duties that pause for this long share one wake-up, which costs more than most of them do. Each
+ * process has its own phase. */
+static inline uint64_t duty_until_next_second(void)
+{
+	uint64_t shifted_ns = kernel_clock_ns(CLOCK_MONOTONIC) + kernel_pid() * 37 * NS_PER_MS;
+
+	return NS_PER_SECOND - shifted_ns % NS_PER_SECOND;
+}
 
 #endif

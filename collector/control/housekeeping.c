@@ -18,8 +18,7 @@
 /* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
  * machine. */
 #define RELAXED_PAUSE_NS (250 * NS_PER_MS)
-/* Under a binding, while the number of threads stays the same. */
-#define CALM_PAUSE_NS NS_PER_SECOND
+/* Under a binding, one look a second will do once the number of threads has stayed the same. */
 #define LOOKS_UNTIL_CALM 20
 /* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
 #define PAUSE_PER_THREAD_NS NS_PER_MS
@@ -79,7 +78,8 @@ static uint64_t keep_house(void)
 	unchanged.threads = threads;
 	if (unchanged.looks > LOOKS_UNTIL_CALM && atomic_load(&stack_interpreter) &&
 	    !link_has_sidecar())
-		least_ns = CALM_PAUSE_NS;
+		return duty_until_next_second() +
+		       threads * PAUSE_PER_THREAD_NS / NS_PER_SECOND * NS_PER_SECOND;
 	return least_ns + threads * PAUSE_PER_THREAD_NS;
 }
 

@@ -14,13 +14,14 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 
 #ifndef SO_PASSRIGHTS
 #define SO_PASSRIGHTS 83
 #endif
 
+/* The thread has it blocked, and nobody else ever sends it there. */
+#define WAKE_SIGNAL LIBC_CANCEL_SIGNAL
 #define BACKLOG 16
 /* Callers that have not spoken yet. A newcomer pushes the oldest out. */
 #define MAX_CALLERS 4
@@ -39,10 +40,13 @@ static _Atomic bool is_allowed;
 static _Atomic uint32_t first_unoffered;
 
 static struct kept_descriptor listener;
-/* A signalfd, by which link_wake() ends a wait. Once the host has changed its user or its root, no
- * other descriptor of the thread can be reached from outside. */
-static struct kept_descriptor waker;
-static _Atomic bool has_waker;
+/*
+ * The thread waits for WAKE_SIGNAL alone, which its sockets and link_wake() both send it. The
+ * host's threads could reach no descriptor of its own table. And with a signalfd among the polled
+ * sockets, every signal of the process would wake it, each tick included.
+ */
+static _Atomic bool awaits_signal;
+static bool may_have_calls;
 static struct kept_descriptor callers[MAX_CALLERS];
 static unsigned callers_accepted;
 static uint64_t next_listen_ns;
@@ -63,10 +67,10 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
 	next_listen_ns = 0;
 }
 
-static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_signalfd4,  SYS_bind,
-			     SYS_listen,  SYS_accept4,    SYS_connect,    SYS_sendmsg,
-			     SYS_recvmsg, SYS_setsockopt, SYS_getsockopt, SYS_fchmodat,
-			     SYS_pread64, SYS_fcntl,      SYS_fstat,      SYS_read};
+static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_rt_sigtimedwait, SYS_bind,
+			     SYS_listen,  SYS_accept4,    SYS_connect,         SYS_sendmsg,
+			     SYS_recvmsg, SYS_setsockopt, SYS_getsockopt,      SYS_fchmodat,
+			     SYS_pread64, SYS_fcntl,      SYS_fstat,           SYS_read};
 
 /* A filter may allow some kinds of socket and not ours. The other calls only have to fail. */
 static bool try_calls(void)
@@ -93,31 +97,30 @@ void link_heed_filter(const struct sock_fprog *filter)
 			atomic_store(&is_allowed, false);
 }
 
-static bool open_waker(void)
+static bool keep_signalling(struct kept_descriptor *kept, int fd)
 {
-	const uint64_t signals = SIGNAL_BIT(LIBC_CANCEL_SIGNAL);
-	long fd = descriptor_get(&waker) >= 0
-			  ? -1
-			  : raw_syscall(SYS_signalfd4, -1, &signals, sizeof signals,
-					SFD_NONBLOCK | SFD_CLOEXEC);
+	struct f_owner_ex owner = {F_OWNER_TID, (pid_t)kernel_tid()};
 
-	if (fd >= 0)
-		descriptor_keep(&waker, (int)fd);
-	atomic_store(&has_waker, descriptor_get(&waker) >= 0);
-	return atomic_load(&has_waker);
+	if (raw_syscall(SYS_fcntl, fd, F_SETOWN_EX, &owner) == 0 &&
+	    raw_syscall(SYS_fcntl, fd, F_SETSIG, WAKE_SIGNAL) == 0)
+		raw_syscall(SYS_fcntl, fd, F_SETFL, O_NONBLOCK | O_ASYNC);
+	return descriptor_keep(kept, fd);
 }
 
 void link_listen(void)
 {
+	may_have_calls = true; /* at RLIMIT_SIGPENDING, their signal is lost */
 	if (!atomic_load(&is_allowed) || kernel_clock_ns(CLOCK_MONOTONIC) < next_listen_ns ||
-	    (open_waker() && descriptor_get(&listener) >= 0))
+	    descriptor_get(&listener) >= 0)
 		return;
 
-	int fd = atomic_load(&has_waker) ? host_socket_listen(folder, name, BACKLOG, false) : -1;
+	int fd = host_socket_listen(folder, name, BACKLOG, false);
 	/* Closing a descriptor that a caller has sent could wait for ever. Since Linux 6.16. */
 	if (fd >= 0 && !commands.take_task_file)
 		raw_syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int));
-	if (fd < 0 || !descriptor_keep(&listener, fd))
+	if (fd >= 0 && keep_signalling(&listener, fd))
+		atomic_store(&awaits_signal, true);
+	else
 		next_listen_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LISTEN_RETRY_NS;
 }
 
@@ -320,51 +323,52 @@ static void accept_caller(void)
 	descriptor_drop(caller);
 	if (fd >= 0)
 		fd = (int)raw_syscall(SYS_accept4, fd, 0, 0, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	if (fd >= 0 && descriptor_keep(caller, fd))
+	if (fd >= 0 && keep_signalling(caller, fd))
 		serve_caller(caller);
 	else if (fd == -EMFILE || fd == -ENFILE) /* the socket stays readable */
 		kernel_sleep_ns(25 * REST_NS);
 }
 
-bool link_serve(uint64_t wait_ns)
+/* Returns whether there were any. */
+static bool serve_calls(void)
 {
-	enum {
-		LISTENER = MAX_CALLERS,
-		WAKER,
-		WATCHED_COUNT
-	};
-	struct pollfd watched[WATCHED_COUNT];
-	struct timespec timeout = kernel_timespec(wait_ns);
-	struct signalfd_siginfo wakeups[8];
+	struct pollfd watched[MAX_CALLERS + 1];
 
-	if (!atomic_load(&is_allowed))
+	for (size_t i = 0; i <= MAX_CALLERS; i++)
+		watched[i] = (struct pollfd){
+			.fd = descriptor_get(i < MAX_CALLERS ? &callers[i] : &listener),
+			.events = POLLIN};
+	if (raw_syscall(SYS_ppoll, watched, MAX_CALLERS + 1, &(struct timespec){0}) <= 0)
 		return false;
-	for (size_t i = 0; i < WATCHED_COUNT; i++)
-		watched[i] = (struct pollfd){.fd = descriptor_get(i == WAKER      ? &waker
-								  : i == LISTENER ? &listener
-										  : &callers[i]),
-					     .events = POLLIN};
-	if (watched[LISTENER].fd < 0 || watched[WAKER].fd < 0)
-		return false;
-
-	long ready = raw_syscall(SYS_ppoll, watched, WATCHED_COUNT, &timeout);
-	if (ready <= 0)
-		return ready == 0;
-	if (watched[WAKER].revents && descriptor_get(&waker) >= 0)
-		return raw_syscall(SYS_read, watched[WAKER].fd, wakeups, sizeof wakeups) > 0;
 	for (size_t i = 0; i < MAX_CALLERS; i++)
 		if (watched[i].revents)
 			serve_caller(&callers[i]);
-	if (watched[LISTENER].revents)
+	if (watched[MAX_CALLERS].revents)
 		accept_caller();
 	kernel_sleep_ns(REST_NS);
 	return true;
 }
 
+bool link_serve(uint64_t wait_ns)
+{
+	const uint64_t signals = SIGNAL_BIT(WAKE_SIGNAL);
+	struct timespec timeout = kernel_timespec(wait_ns);
+
+	if (!atomic_load(&is_allowed) || !atomic_load(&awaits_signal))
+		return false;
+	if (may_have_calls) {
+		may_have_calls = serve_calls();
+		return true;
+	}
+
+	long result = raw_syscall(SYS_rt_sigtimedwait, &signals, 0, &timeout, sizeof signals);
+	may_have_calls = result > 0;
+	return result > 0 || result == -EAGAIN || result == -EINTR;
+}
+
 void link_close(void)
 {
-	atomic_store(&has_waker, false);
-	descriptor_drop(&waker);
+	atomic_store(&awaits_signal, false);
 	descriptor_drop(&listener);
 	next_listen_ns = 0;
 	for (size_t i = 0; i < MAX_CALLERS; i++)
@@ -374,9 +378,8 @@ void link_close(void)
 
 void link_wake(uint32_t helper_tid)
 {
-	/* The thread has this signal blocked, and nobody else ever sends it there. */
-	if (atomic_load(&has_waker))
-		raw_syscall(SYS_tgkill, kernel_pid(), helper_tid, LIBC_CANCEL_SIGNAL);
+	if (atomic_load(&awaits_signal))
+		raw_syscall(SYS_tgkill, kernel_pid(), helper_tid, WAKE_SIGNAL);
 }
 
 int link_flush(uint64_t timeout_ns)

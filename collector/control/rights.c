@@ -17,11 +17,16 @@
 #define FIRST_PAUSE_NS 20000
 /* A difference may be that of a change that is under way. One that lasts this long is not. */
 #define GRACE_NS (100 * NS_PER_MS)
+/* Comparing all rights takes a dozen files of /proc. Programs confine themselves as they start, so
+ * the pause between comparisons is this fraction of the thread's age. */
+#define AGE_PER_COMPARISON_PAUSE 2
+#define LONGEST_COMPARISON_PAUSE_NS (10 * NS_PER_SECOND)
 
 static void (*libcs_handler)(int, siginfo_t *, void *);
 static _Atomic bool has_capabilities;
 static _Atomic uint64_t pause_ns;
 static uint64_t differs_since_ns;
+static uint64_t began_ns;
 static uint64_t next_comparison_ns;
 
 /* The kernel goes on listing a first thread that has ended, with the rights that it had. */
@@ -35,8 +40,8 @@ bool rights_follow_caller(void)
 	return kernel_tid() == kernel_pid() || self_first_thread_has_ended();
 }
 
-/* Returns whether we are left with no more than the leader. */
-static bool match_capabilities(bool may_lose_some)
+/* Returns whether we are left with no more than the leader. NULL stands for "always". */
+static bool match_capabilities(bool (*may_lose_some)(void))
 {
 	struct capabilities own, leaders;
 
@@ -46,8 +51,11 @@ static bool match_capabilities(bool may_lose_some)
 
 	struct capabilities wanted = {leaders.effective & own.permitted,
 				      leaders.permitted & own.permitted};
+	if (wanted.effective == own.effective && wanted.permitted == own.permitted)
+		return true;
+
 	struct capabilities taken =
-		may_lose_some
+		!may_lose_some || may_lose_some()
 			? wanted
 			: (struct capabilities){own.effective | wanted.effective, own.permitted};
 	if ((taken.effective != own.effective || taken.permitted != own.permitted) &&
@@ -69,7 +77,7 @@ static void on_setxid_signal(int number, siginfo_t *info, void *context)
 	bool follows = helper_is_calling_thread() && atomic_load(&has_capabilities);
 
 	if (follows)
-		match_capabilities(may_lose_capabilities_now());
+		match_capabilities(may_lose_capabilities_now);
 	libcs_handler(number, info, context);
 	if (follows) {
 		atomic_store(&pause_ns, FIRST_PAUSE_NS);
@@ -128,7 +136,8 @@ static void begin_following(unsigned filter_count)
 						own.permitted);
 	atomic_store(&pause_ns, USUAL_PAUSE_NS);
 	differs_since_ns = 0;
-	next_comparison_ns = kernel_clock_ns(CLOCK_MONOTONIC) + GRACE_NS;
+	began_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	next_comparison_ns = began_ns + GRACE_NS;
 	if (!atomic_load(&has_capabilities))
 		return;
 	give_up_rights_to_exec(own);
@@ -143,16 +152,20 @@ static uint64_t keep_following(void)
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = atomic_load(&pause_ns);
 	bool is_within =
-		!atomic_load(&has_capabilities) || match_capabilities(may_lose_capabilities_now());
+		!atomic_load(&has_capabilities) || match_capabilities(may_lose_capabilities_now);
 
 	atomic_store(&pause_ns, 2 * next_ns < USUAL_PAUSE_NS ? 2 * next_ns : USUAL_PAUSE_NS);
 	if (is_within && (differs_since_ns || now_ns >= next_comparison_ns)) {
+		uint64_t rest_ns = (now_ns - began_ns) / AGE_PER_COMPARISON_PAUSE;
+
 		is_within = task_rights_match_a_host_thread();
-		next_comparison_ns = now_ns + USUAL_PAUSE_NS / 2;
+		next_comparison_ns = now_ns + (rest_ns < LONGEST_COMPARISON_PAUSE_NS
+						       ? rest_ns
+						       : LONGEST_COMPARISON_PAUSE_NS);
 	}
 	if (is_within) {
 		differs_since_ns = 0;
-		return next_ns;
+		return next_ns < USUAL_PAUSE_NS ? next_ns : duty_until_next_second();
 	}
 	if (!differs_since_ns)
 		differs_since_ns = now_ns;
@@ -166,7 +179,7 @@ const struct duty rights_duty = {.begin = begin_following, .run = keep_following
 static void follow_now(void *unused)
 {
 	(void)unused;
-	if (atomic_load(&has_capabilities) && !match_capabilities(true))
+	if (atomic_load(&has_capabilities) && !match_capabilities(NULL))
 		helper_hasten(&rights_duty);
 }
 

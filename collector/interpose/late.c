@@ -1,4 +1,5 @@
 #include "collector/interpose/late.h"
+#include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/control/helper.h"
 #include "collector/unwind/modules.h"
@@ -134,5 +135,6 @@ void late_interpose(void)
 		calls[i].is_wanted =
 			dlsym(RTLD_DEFAULT, calls[i].name) == libc_find_own(calls[i].name);
 	dl_iterate_phdr(visit_module, dlsym(RTLD_DEFAULT, "Py_Initialize"));
-	dlerror(); /* or the host would hear of those that are missing */
+	kernel_find_fast_clock(); /* now that we would hear of PR_SET_TSC */
+	dlerror();                /* or the host would hear of those that are missing */
 }

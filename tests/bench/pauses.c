@@ -5,6 +5,7 @@
  * The loop reads the clock, and a gap between two readings is a pause. A signal comes on a tick of
  * the kernel, which pauses the loop anyway: its cost is its pause less that of a bare tick.
  */
+#include "collector/sampling/thread.h"
 #include "shm/base/clock.h"
 #include "shm/base/raw_syscall.h"
 
@@ -16,7 +17,6 @@
 #define MAX_PAUSES 100000
 #define SHORTEST_PAUSE_NS 700
 #define LONGEST_PAUSE_NS 500000
-#define RINGPROF_STACK_BYTES (1024U * 1024)
 /* A signal frame covers some of the words this far down from the top of its stack. */
 #define MARK_WORDS 512
 #define MARK (UINT64_MAX / 3)
@@ -65,7 +65,7 @@ void pauses_begin(void)
 
 	/* ringprof's helper thread would notice a handler in front of its own, and stop. */
 	raw_syscall(SYS_sigaltstack, 0, &stack);
-	if (stack.ss_size == RINGPROF_STACK_BYTES)
+	if (stack.ss_size == THREAD_SIGNAL_STACK_BYTES)
 		marks = (uint64_t *)((char *)stack.ss_sp + stack.ss_size) - MARK_WORDS;
 	raw_syscall(SYS_rt_sigaction, SIGPROF, 0, action, sizeof(uint64_t));
 	if (!marks && action[0] && action[0] != (uintptr_t)note_signal) {

@@ -32,9 +32,12 @@ def connect(path):
     """By way of its folder's descriptor, since the path may be too long for an address."""
     folder = os.open(path.parent, os.O_PATH)
     peer = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    peer.settimeout(processes.DEADLINE_SECONDS)
+    # With Python's own timeout, a full backlog would be an error and not a wait.
+    patience = struct.pack("ll", processes.DEADLINE_SECONDS, 0)
+    peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
     try:
         peer.connect(f"/proc/self/fd/{folder}/{path.name}")
+        peer.settimeout(processes.DEADLINE_SECONDS)
     except OSError:
         peer.close()
         raise

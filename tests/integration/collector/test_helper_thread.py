@@ -151,6 +151,23 @@ def test_the_thread_stays_for_whoever_asks(harness, own_sidecar, setting):
     assert thread_count(running.pid) == 2
 
 
+def test_the_hosts_ticks_and_signals_do_not_wake_the_thread(harness):
+    script = """
+import os, re, signal
+def turns():
+    (other,) = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+    status = open(f"/proc/self/task/{other}/status").read()
+    return int(re.search("\\nvoluntary_ctxt_switches:(.*)", status)[1])
+signal.signal(signal.SIGUSR1, lambda *_: sum(range(20_000)))
+before = turns()
+for _ in range(2000):
+    signal.raise_signal(signal.SIGUSR1)
+print(turns() - before)
+"""
+    result = harness.profile([pythons.DEBIAN, "-c", script], ["--helper-thread", "on"])
+    assert int(result.stdout) < 400
+
+
 def test_the_thread_stays_for_jemallocs_figures(harness, own_sidecar):
     own_sidecar.serve()
     variables = {**own_sidecar.variables(), **preload(own_sidecar.library, JEMALLOC)}
