@@ -474,9 +474,9 @@ static void after_fork_in_child(void)
 	lock_reset();
 	helper_forget();
 	wall_forget();
-	memory_watch_forget();
 	ringprof_heap_mute();
 	forking.owes_helping = lock_run(follow_into_child, NULL) > 0;
+	memory_watch_after_fork(forking.owes_helping);
 	/* An allocator whose fork handler comes after ours is still locked. A thread can start
 	 * without it only on the stack that the parent's has left. */
 	if (forking.owes_helping && !forking.is_interposed)

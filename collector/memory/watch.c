@@ -187,7 +187,6 @@ static void begin_with_jemalloc(void)
 		start_profiling();
 	} else if (is_profiling) {
 		atomic_store(&watch.section->jemalloc, JEMALLOC_PROFILING);
-		atomic_store(&awaits_fork_handler, true);
 	} else { /* the helper thread looks again */
 		watch.has_parents_samples = jemalloc_control();
 	}
@@ -233,9 +232,10 @@ void memory_watch_abandon_duty(void)
 	recording_leave();
 }
 
-void memory_watch_forget(void)
+void memory_watch_after_fork(bool is_followed)
 {
 	atomic_store(&is_at_work, false);
+	atomic_store(&awaits_fork_handler, is_followed && is_profiling);
 }
 
 void memory_watch_end(void)

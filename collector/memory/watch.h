@@ -20,8 +20,8 @@ bool memory_watch_is_worth_a_thread(void);
 void memory_watch_begin(void);
 /* Ordinary thread, after the helper thread has ended. */
 void memory_watch_end(void);
-/* In a forked child. */
-void memory_watch_forget(void);
+/* In a forked child's handler. `is_followed` says whether the child has a ring. */
+void memory_watch_after_fork(bool is_followed);
 void memory_watch_set_paused(bool paused);
 
 /* The helper thread, as a duty: see collector/control/duty.h. */
