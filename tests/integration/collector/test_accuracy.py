@@ -26,12 +26,17 @@ def test_threads_keep_their_shares_and_idle_ones_get_none(harness, rate, pairs):
     assert_adds_up(result)
 
 
+def assert_has_the_threads_time(result, routine):
+    clocks = reported(result.stdout)
+    profiled_ns = result.folded.inclusive_ns(routine)
+    assert 0.98 * clocks["returned_ns"] <= profiled_ns <= clocks["ended_ns"]
+
+
 @needs_start_routines
 def test_brief_threads_get_their_share_and_leave_nothing_behind(harness):
     result = harness.profile(host("shares", "brief_threads", 1000))
     folded = result.folded
-    true_ns = reported(result.stdout)["brief_ns"]
-    assert folded.inclusive_ns("brief_thread") == pytest.approx(true_ns, rel=0.02)
+    assert_has_the_threads_time(result, "brief_thread")
     # Samples and remainders stand on the same frames, so a flame graph shows one tower.
     roots = {s[: s.index("brief_thread")] for s in stacks_through(folded, "brief_thread")}
     assert len(roots) == 1 and roots != {()}
@@ -42,8 +47,7 @@ def test_brief_threads_get_their_share_and_leave_nothing_behind(harness):
 @needs_start_routines
 def test_thousands_of_threads_at_once(harness):
     result = harness.profile(host("shares", "crowd", 3000))
-    true_ns = reported(result.stdout)["crowd_ns"]
-    assert result.folded.inclusive_ns("crowd_thread") == pytest.approx(true_ns, rel=0.05)
+    assert_has_the_threads_time(result, "crowd_thread")
     assert "[lost]" not in result.folded.functions
     assert_adds_up(result)
 

@@ -57,7 +57,7 @@ def test_brief_threads_stand_on_one_root_whatever_kind_came_first(harness, nativ
 @pytest.mark.parametrize("_run", range(6))
 def test_a_cpu_profile_has_no_helper_thread_wherever_the_library_lies(harness, native, _run):
     """The host checks that it is left with one timer. Each run has other addresses."""
-    assert "brief_ns" in native.profile(harness, "shares", "brief_threads", 2).stdout
+    assert "ended_ns" in native.profile(harness, "shares", "brief_threads", 2).stdout
 
 
 def test_time_in_libc_and_the_vdso_goes_to_its_callers(harness, target):

@@ -59,12 +59,34 @@ static void uneven_threads(char **arguments)
 		join_thread(threads[i]);
 }
 
-static _Atomic uint64_t brief_ns;
+/* The collector reads a thread's clock for the last time between the routine's return and the
+ * destructor of a later key. In a crowd, ending takes a twentieth of a brief thread's time. */
+static _Atomic uint64_t returned_ns;
+static _Atomic uint64_t ended_ns;
+static pthread_key_t end_key;
+
+static void note_end(void *unused)
+{
+	(void)unused;
+	ended_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void note_return(void)
+{
+	CHECK(pthread_setspecific(end_key, &end_key) == 0);
+	returned_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void report_thread_times(void)
+{
+	report("returned_ns", returned_ns);
+	report("ended_ns", ended_ns);
+}
 
 static void *brief_thread(void *unused)
 {
 	spin_us(2000);
-	brief_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	note_return();
 	return unused;
 }
 
@@ -82,6 +104,7 @@ static void brief_threads(char **arguments)
 	thrd_t other;
 	int result = 0;
 
+	CHECK(pthread_key_create(&end_key, note_end) == 0);
 	CHECK(thrd_create(&other, c11_thread, NULL) == thrd_success);
 	CHECK(thrd_join(other, &result) == thrd_success && result == 7);
 	for (unsigned long i = 0; i < count; i += 2) {
@@ -95,7 +118,7 @@ static void brief_threads(char **arguments)
 	}
 	CHECK(count_lines("/proc/self/timers", "ID:") <= 1);
 	CHECK(count_lines("/proc/self/maps", "") <= mappings + 4);
-	report("brief_ns", brief_ns);
+	report_thread_times();
 }
 
 static pthread_barrier_t all_started;
@@ -104,7 +127,7 @@ static void *crowd_thread(void *unused)
 {
 	pthread_barrier_wait(&all_started);
 	spin_us(300);
-	brief_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	note_return();
 	return unused;
 }
 
@@ -115,12 +138,13 @@ static void crowd(char **arguments)
 	unsigned count = (unsigned)strtoul(arguments[0], NULL, 10);
 
 	CHECK(count <= COUNT_OF(threads));
+	CHECK(pthread_key_create(&end_key, note_end) == 0);
 	pthread_barrier_init(&all_started, NULL, count);
 	for (unsigned i = 0; i < count; i++)
 		threads[i] = start_thread(crowd_thread, NULL);
 	for (unsigned i = 0; i < count; i++)
 		join_thread(threads[i]);
-	report("crowd_ns", brief_ns);
+	report_thread_times();
 }
 
 /* waiting_crowd COUNT: works a little among idle threads, then waits for its input to end */
