@@ -47,10 +47,11 @@ def names(harness, path, *flags):
 
 def test_it_shows_the_names_that_the_shared_library_does(harness):
     refusal = {"_dl_non_dynamic_init", "__init_libc"}
-    # An archive has no symbol versions, without which timer_create can't be interposed.
-    versioned = {"RINGPROF_1", "GLIBC_2.3.3", "GLIBC_2.17", "GLIBC_2.34", "timer_create"}
+    # An archive has no symbol versions, without which these can't be interposed.
+    versioned = {"timer_create", "posix_spawn", "posix_spawnp"}
     shared = names(harness, LIBRARY, "-D") - versioned
-    shared = {name for name in shared if not name.startswith("ringprof_private_heap_")}
+    left_out = ("RINGPROF_", "GLIBC_", "ringprof_private_heap_")
+    shared = {name for name in shared if not name.startswith(left_out)}
     assert names(harness, ARCHIVE, "-g") - refusal == shared
 
 
