@@ -55,7 +55,7 @@ void *libc_find_own(const char *name)
 #define FIND_CURRENT(name, version)                                                                \
 	(functions.name = (__typeof__(functions.name))find_current(#name, version))
 
-static bool is_in_libc(const void *function)
+bool libc_holds(const void *function)
 {
 	Dl_info module, libc_module;
 
@@ -104,7 +104,6 @@ const struct libc_functions *libc(void)
 	FIND(pthread_sigqueue);
 	FIND_CURRENT(timer_create, TIMER_CREATE_VERSION);
 	FIND(mlockall);
-	functions.mlockall_is_libcs = is_in_libc((void *)functions.mlockall);
 	FIND(stat);
 	FIND(stat64);
 	FIND(__xstat64);

@@ -78,7 +78,6 @@ struct libc_functions {
 	int (*pthread_sigqueue)(pthread_t, int, union sigval);
 	__typeof__(timer_create) *timer_create; /* before glibc 2.34, only if librt was loaded */
 	int (*mlockall)(int);
-	bool mlockall_is_libcs;
 	libc_stat *stat, *stat64;
 	libc_versioned_stat *__xstat64;
 	libc_fstatat *fstatat, *fstatat64;
@@ -97,6 +96,8 @@ const struct libc_functions *libc_if_found(void);
 
 /* Ordinary thread. libc's own function, whatever else stands in front of it. */
 void *libc_find_own(const char *name);
+/* Too slow for the start of every process: it reads all of libc's symbols. */
+bool libc_holds(const void *function);
 
 /* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
 bool libc_is_foreign(void);

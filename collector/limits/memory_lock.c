@@ -118,7 +118,7 @@ INTERPOSER int mlockall(int flags)
 	int saved_errno = errno;
 	/* Sanitizers put a function that does nothing in its place, as their shadow is huge. */
 	bool is_ours_to_do = flags & MCL_CURRENT && process_is_ours() &&
-			     libc()->mlockall_is_libcs && may_make_calls();
+			     libc_holds((void *)libc()->mlockall) && may_make_calls();
 
 	errno = saved_errno;
 	if (!is_ours_to_do)
