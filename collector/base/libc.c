@@ -55,14 +55,6 @@ void *libc_find_own(const char *name)
 #define FIND_CURRENT(name, version)                                                                \
 	(functions.name = (__typeof__(functions.name))find_current(#name, version))
 
-bool libc_holds(const void *function)
-{
-	Dl_info module, libc_module;
-
-	return dladdr(function, &module) && dladdr(find("getauxval"), &libc_module) &&
-	       module.dli_fbase == libc_module.dli_fbase;
-}
-
 const struct libc_functions *libc_if_found(void)
 {
 	return atomic_load_explicit(&found, memory_order_acquire) ? &functions : NULL;

@@ -96,8 +96,6 @@ const struct libc_functions *libc_if_found(void);
 
 /* Ordinary thread. libc's own function, whatever else stands in front of it. */
 void *libc_find_own(const char *name);
-/* Too slow for the start of every process: it reads all of libc's symbols. */
-bool libc_holds(const void *function);
 
 /* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
 bool libc_is_foreign(void);
