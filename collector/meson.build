@@ -26,6 +26,7 @@ collector_sources = files(
   'control/sibling.c',
   'control/supervisor.c',
   'control/task_rights.c',
+  'control/wake_signal.c',
   'heap/estimate.c',
   'heap/live.c',
   'heap/sampler.c',

@@ -372,7 +372,10 @@ static bool tell_to_leave(enum state how)
 
 	if (!atomic_compare_exchange_strong(&state, &running, how))
 		return false;
-	wake();
+	if (is_helper) /* it would not take the signal any more */
+		atomic_fetch_add(&wakeups, 1);
+	else
+		wake();
 	return true;
 }
 
@@ -464,6 +467,11 @@ bool helper_hasten(const struct duty *duty)
 			atomic_store(&duties[i].is_hastened, true);
 	wake();
 	return true;
+}
+
+bool helper_await_signals(void)
+{
+	return helper_is_running() && link_await_signals(atomic_load(&helper_tid));
 }
 
 void helper_call(void (*function)(void *argument), void *argument)

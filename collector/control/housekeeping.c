@@ -52,6 +52,7 @@ static int look_around(void *unused)
 		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
 		return 0;
 	}
+	registry_adopt_helper();
 	return (int)registry_discover();
 }
 

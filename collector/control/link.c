@@ -4,6 +4,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/seccomp_filter.h"
 #include "collector/control/offer.h"
+#include "collector/control/wake_signal.h"
 #include "collector/unwind/module_table.h"
 #include "shm/base/folder_group.h"
 #include "shm/base/lines.h"
@@ -20,8 +21,6 @@
 #define SO_PASSRIGHTS 83
 #endif
 
-/* The thread has it blocked, and nobody else ever sends it there. */
-#define WAKE_SIGNAL LIBC_CANCEL_SIGNAL
 #define BACKLOG 16
 /* Callers that have not spoken yet. A newcomer pushes the oldest out. */
 #define MAX_CALLERS 4
@@ -40,11 +39,6 @@ static _Atomic bool is_allowed;
 static _Atomic uint32_t first_unoffered;
 
 static struct kept_descriptor listener;
-/*
- * The thread waits for WAKE_SIGNAL alone, which its sockets and link_wake() both send it. The
- * host's threads could reach no descriptor of its own table. And with a signalfd among the polled
- * sockets, every signal of the process would wake it, each tick included.
- */
 static _Atomic bool awaits_signal;
 static bool may_have_calls;
 static struct kept_descriptor callers[MAX_CALLERS];
@@ -67,10 +61,11 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
 	next_listen_ns = 0;
 }
 
-static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_rt_sigtimedwait, SYS_bind,
-			     SYS_listen,  SYS_accept4,    SYS_connect,         SYS_sendmsg,
-			     SYS_recvmsg, SYS_setsockopt, SYS_getsockopt,      SYS_fchmodat,
-			     SYS_pread64, SYS_fcntl,      SYS_fstat,           SYS_read};
+static const long calls[] = {SYS_socket,       SYS_ppoll,      SYS_rt_sigtimedwait, SYS_bind,
+			     SYS_listen,       SYS_accept4,    SYS_connect,         SYS_sendmsg,
+			     SYS_recvmsg,      SYS_setsockopt, SYS_getsockopt,      SYS_fchmodat,
+			     SYS_pread64,      SYS_fcntl,      SYS_fstat,           SYS_read,
+			     SYS_rt_sigpending};
 
 /* A filter may allow some kinds of socket and not ours. The other calls only have to fail. */
 static bool try_calls(void)
@@ -99,11 +94,7 @@ void link_heed_filter(const struct sock_fprog *filter)
 
 static bool keep_signalling(struct kept_descriptor *kept, int fd)
 {
-	struct f_owner_ex owner = {F_OWNER_TID, (pid_t)kernel_tid()};
-
-	if (raw_syscall(SYS_fcntl, fd, F_SETOWN_EX, &owner) == 0 &&
-	    raw_syscall(SYS_fcntl, fd, F_SETSIG, WAKE_SIGNAL) == 0)
-		raw_syscall(SYS_fcntl, fd, F_SETFL, O_NONBLOCK | O_ASYNC);
+	wake_signal_route(fd);
 	return descriptor_keep(kept, fd);
 }
 
@@ -349,19 +340,22 @@ static bool serve_calls(void)
 	return true;
 }
 
+static bool is_serving(void)
+{
+	return atomic_load(&is_allowed) && atomic_load(&awaits_signal);
+}
+
 bool link_serve(uint64_t wait_ns)
 {
-	const uint64_t signals = SIGNAL_BIT(WAKE_SIGNAL);
-	struct timespec timeout = kernel_timespec(wait_ns);
-
-	if (!atomic_load(&is_allowed) || !atomic_load(&awaits_signal))
+	if (!is_serving())
 		return false;
 	if (may_have_calls) {
+		wake_signal_drain();
 		may_have_calls = serve_calls();
 		return true;
 	}
 
-	long result = raw_syscall(SYS_rt_sigtimedwait, &signals, 0, &timeout, sizeof signals);
+	long result = wake_signal_wait(wait_ns);
 	may_have_calls = result > 0;
 	return result > 0 || result == -EAGAIN || result == -EINTR;
 }
@@ -379,7 +373,12 @@ void link_close(void)
 void link_wake(uint32_t helper_tid)
 {
 	if (atomic_load(&awaits_signal))
-		raw_syscall(SYS_tgkill, kernel_pid(), helper_tid, WAKE_SIGNAL);
+		wake_signal_send(helper_tid);
+}
+
+bool link_await_signals(uint32_t helper_tid)
+{
+	return is_serving() && wake_signal_await_drain(helper_tid);
 }
 
 int link_flush(uint64_t timeout_ns)

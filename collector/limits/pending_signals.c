@@ -1,15 +1,19 @@
 /* The host's calls that fail with EAGAIN at RLIMIT_SIGPENDING. Our timers count against that limit,
- * so we give them up one by one until the call succeeds, or fails as it would without us. */
+ * so we give them up one by one until the call succeeds, or fails as it would without us. Last we
+ * wait for the signals that are on their way to the helper thread. */
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/base/versioned.h"
+#include "collector/control/helper.h"
 #include "collector/sampling/registry.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <time.h>
+
+#define MAX_WAITS 4
 
 static int give_up_timer(void *unused)
 {
@@ -18,9 +22,14 @@ static int give_up_timer(void *unused)
 }
 
 /* Safe in a handler of the host's. Whether a call that failed with `error` is worth repeating. */
-static bool make_room(int error)
+static bool make_room(int error, unsigned *waits)
 {
-	return error == EAGAIN && process_is_ours() && lock_run(give_up_timer, NULL);
+	if (error != EAGAIN || !process_is_ours())
+		return false;
+	if (lock_run(give_up_timer, NULL))
+		return true;
+	/* Even if we find none, the thread may have taken one since the call failed. */
+	return ++*waits <= MAX_WAITS && (helper_await_signals() || *waits == 1);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
@@ -28,9 +37,10 @@ static bool make_room(int error)
 INTERPOSER int sigqueue(pid_t pid, int number, const union sigval value)
 {
 	int saved_errno = errno;
+	unsigned waits = 0;
 	int result;
 
-	while ((result = libc()->sigqueue(pid, number, value)) < 0 && make_room(errno))
+	while ((result = libc()->sigqueue(pid, number, value)) < 0 && make_room(errno, &waits))
 		errno = saved_errno;
 	return result;
 }
@@ -38,11 +48,12 @@ INTERPOSER int sigqueue(pid_t pid, int number, const union sigval value)
 #if !LIBC_IS_MUSL
 INTERPOSER int pthread_sigqueue(pthread_t thread, int number, const union sigval value)
 {
+	unsigned waits = 0;
 	int error;
 
 	do
 		error = libc()->pthread_sigqueue(thread, number, value);
-	while (make_room(error));
+	while (make_room(error, &waits));
 	return error;
 }
 #endif
@@ -65,11 +76,12 @@ INTERPOSER __typeof__(timer_create) VERSIONED(timer_create);
 int VERSIONED(timer_create)(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
 	int saved_errno = errno;
+	unsigned waits = 0;
 	int result;
 
 	if (!next_timer_create)
 		find_timer_create();
-	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno))
+	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno, &waits))
 		errno = saved_errno;
 	return result;
 }

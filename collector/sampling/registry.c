@@ -144,9 +144,8 @@ static void drop_ended_threads(void)
 	}
 }
 
-static void adopt(uint32_t tid, int folder_fd)
+static void adopt(uint32_t tid, uint8_t refusals)
 {
-	(void)folder_fd;
 	/* A /proc of another PID namespace lists ids that aren't ours. */
 	if (registry_find(tid) || raw_syscall(SYS_tgkill, kernel_pid(), tid, 0) < 0)
 		return;
@@ -155,15 +154,27 @@ static void adopt(uint32_t tid, int folder_fd)
 	if (!thread)
 		return;
 	thread->is_foreign = true;
+	thread->refusals = refusals;
 	if (sampling)
 		timer_arm(thread, cpu_time_of(tid));
+}
+
+void registry_adopt_helper(void)
+{
+	adopt(kernel_tid(), REFUSAL_HELPER);
+}
+
+static void adopt_listed(uint32_t tid, int folder_fd)
+{
+	(void)folder_fd;
+	adopt(tid, 0);
 }
 
 size_t registry_discover(void)
 {
 	drop_ended_threads();
 	restore_timers();
-	kernel_list_numbers("/proc/self/task", adopt);
+	kernel_list_numbers("/proc/self/task", adopt_listed);
 	return thread_count;
 }
 

@@ -25,6 +25,8 @@ bool registry_give_up_timer(void);
 /* Adds the threads that /proc lists and we don't know, and drops such threads that have ended.
  * Returns how many threads there are. */
 size_t registry_discover(void);
+/* The helper thread, before it discovers. Its time counts, but it gets no timer. */
+void registry_adopt_helper(void);
 /* In a forked child: only `survivor`, which may be NULL, exists, and without its timer. */
 void registry_reset(struct thread *survivor);
 

@@ -22,6 +22,7 @@
 enum thread_refusal {
 	REFUSAL_TINY_STACK = 1 << 0, /* its alternate stack can't hold a signal frame */
 	REFUSAL_SIGNALFD = 1 << 1,   /* it reads SIGPROF from a descriptor, which we can't filter */
+	REFUSAL_HELPER = 1 << 2,     /* it is ours, and a tick would stay pending there for ever */
 };
 
 struct thread {

@@ -1,6 +1,7 @@
 """Near any of its limits a host gets what it gets bare. The profiler gives way, and says why."""
 
 import errno
+import os
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from harness import ASAN_RUNTIME, EXPORTER, needs_root, workload
 from hosts import MS, about_ms, reported
 from processes import wait_until
-from sidecars import listens
+from sidecars import RESUME, SET_RATE, call, connect, listens, sidecar_fixture  # noqa: F401 (a fixture)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -161,6 +162,55 @@ def test_our_timers_make_way_for_the_hosts_signals(bare, profiled, call):
     assert run.values == bare("last_timers", call).values == {"error": errno.EAGAIN, "taken": 64}
     assert run.cures == ["ulimit -i"]
     run.assert_adds_up()
+
+
+@pytest.fixture
+def refilling(harness, sidecar):
+    """A host with a helper thread, whose callers wake that thread by signals."""
+    running = harness.start(sidecar.command([HOST, "refills_queue"], profile="wall"), stdin=-1)
+    assert running.stdout.readline() == "ready 1\n"
+    (running.ring,) = sidecar.rings()
+    running.socket = running.ring.with_suffix(".sock")
+
+    def refill(meanwhile=lambda: None):
+        print(file=running.stdin, flush=True)
+        meanwhile()
+        return reported(running.stdout.readline() + running.stdout.readline())["taken"]
+
+    running.refill = refill
+    return running
+
+
+@needs_root
+def test_signals_on_their_way_to_the_helper_thread_make_way(refilling):
+    refilling.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, refilling.pid, os.WSTOPPED)
+    for _ in range(10):
+        connect(refilling.socket).close()
+    assert refilling.refill(lambda: refilling.send_signal(signal.SIGCONT)) == 64
+
+
+@needs_root
+def test_no_tick_stays_pending_on_a_helper_thread_that_has_worked(refilling):
+    def helper_ns():
+        (helper,) = set(os.listdir(f"/proc/{refilling.pid}/task")) - {str(refilling.pid)}
+        user, system = Path(f"/proc/{refilling.pid}/task/{helper}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) * 1000 * MS // os.sysconf("SC_CLK_TCK")
+
+    assert call(refilling.ring, SET_RATE, 1000) == 0
+    wait_until(lambda: helper_ns() > 50 * MS, "the helper thread to use many intervals")
+    assert refilling.refill() == 64
+
+
+@needs_root
+@pytest.mark.parametrize("own_sigio", [0, 1])
+def test_a_call_at_the_limit_is_served_and_leaves_no_signal(refilling, own_sigio):
+    if own_sigio:
+        refilling.send_signal(signal.SIGIO)
+    assert refilling.refill() == 64 - own_sigio
+    assert call(refilling.ring, RESUME) == 0
+    assert refilling.refill() == 64 - own_sigio
+    assert reported(refilling.communicate()[0])["has_sigio"] == own_sigio
 
 
 @needs_root

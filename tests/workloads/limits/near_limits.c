@@ -259,6 +259,25 @@ static void shortage_passes(char **arguments)
 	}
 }
 
+/* Each line of input has it empty its queue and fill it again. It leaves any SIGIO pending. */
+static void refills_queue(char **arguments)
+{
+	(void)arguments;
+	sigset_t queued = limit_pending_signals();
+	sigset_t io;
+
+	sigemptyset(&io);
+	sigaddset(&io, SIGIO);
+	pthread_sigmask(SIG_BLOCK, &io, NULL);
+	report("ready", 1);
+	while (getchar() == '\n') {
+		while (sigtimedwait(&queued, NULL, &(struct timespec){0}) > 0)
+			;
+		report_room(queue_for_process);
+	}
+	report("has_sigio", sigtimedwait(&io, NULL, &(struct timespec){0}) == SIGIO);
+}
+
 #if defined(__x86_64__) && defined(__GLIBC__)
 int old_timer_create(clockid_t clock, struct sigevent *event, int *timer);
 int old_timer_delete(int timer);
@@ -280,4 +299,5 @@ static void old_timers(char **arguments)
 
 SCENARIO_MAIN(SCENARIO(sizes), SCENARIO(crowd_under_limit), SCENARIO(last_address_space),
 	      SCENARIO(last_mappings), SCENARIO(lock_memory), SCENARIO(last_timers),
-	      SCENARIO(threads_after_timers), SCENARIO(shortage_passes), SCENARIO(old_timers))
+	      SCENARIO(threads_after_timers), SCENARIO(shortage_passes), SCENARIO(refills_queue),
+	      SCENARIO(old_timers))

@@ -1,0 +1,85 @@
+#include "collector/control/wake_signal.h"
+#include "collector/base/kernel.h"
+#include "shm/base/lines.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* The thread has it blocked, and nobody else ever sends it there. */
+#define WAKE_SIGNAL LIBC_CANCEL_SIGNAL
+/* What a socket sends instead at RLIMIT_SIGPENDING. It is counted too, past the limit. */
+#define OVERFLOW_SIGNAL SIGIO
+#define LONGEST_DRAIN_NS NS_PER_SECOND
+#define DRAIN_POLL_NS (NS_PER_MS / 4)
+
+void wake_signal_route(int fd)
+{
+	struct f_owner_ex owner = {F_OWNER_TID, (pid_t)kernel_tid()};
+
+	if (raw_syscall(SYS_fcntl, fd, F_SETOWN_EX, &owner) == 0 &&
+	    raw_syscall(SYS_fcntl, fd, F_SETSIG, WAKE_SIGNAL) == 0)
+		raw_syscall(SYS_fcntl, fd, F_SETFL, O_NONBLOCK | O_ASYNC);
+}
+
+static long take(int number, uint64_t wait_ns)
+{
+	const uint64_t signals = SIGNAL_BIT(number);
+	struct timespec timeout = kernel_timespec(wait_ns);
+
+	return raw_syscall(SYS_rt_sigtimedwait, &signals, 0, &timeout, sizeof signals);
+}
+
+long wake_signal_wait(uint64_t wait_ns)
+{
+	return take(WAKE_SIGNAL, wait_ns);
+}
+
+static void take_mask(char *line, void *mask)
+{
+	if (strncmp(line, "SigPnd:", strlen("SigPnd:")) == 0)
+		*(uint64_t *)mask = lines_number(lines_next_field(line), 16);
+}
+
+/* Unlike sigpending, without those that wait for the whole process. */
+static uint64_t pending_for_thread(uint32_t tid)
+{
+	uint64_t mask = 0;
+	char path[48], line[64];
+
+	stpcpy(lines_put_number(stpcpy(path, "/proc/self/task/"), tid), "/status");
+	lines_read(path, line, sizeof line, take_mask, &mask);
+	return mask;
+}
+
+void wake_signal_drain(void)
+{
+	uint64_t pending = 0;
+
+	raw_syscall(SYS_rt_sigpending, &pending, sizeof pending);
+	while (pending & SIGNAL_BIT(WAKE_SIGNAL) && take(WAKE_SIGNAL, 0) > 0)
+		;
+	/* One for the whole process is the host's. The kernel hands out the thread's own first. */
+	if (pending & SIGNAL_BIT(OVERFLOW_SIGNAL) &&
+	    pending_for_thread(kernel_tid()) & SIGNAL_BIT(OVERFLOW_SIGNAL))
+		take(OVERFLOW_SIGNAL, 0);
+}
+
+void wake_signal_send(uint32_t helper_tid)
+{
+	raw_syscall(SYS_tgkill, kernel_pid(), helper_tid, WAKE_SIGNAL);
+}
+
+bool wake_signal_await_drain(uint32_t helper_tid)
+{
+	const uint64_t ours = SIGNAL_BIT(WAKE_SIGNAL) | SIGNAL_BIT(OVERFLOW_SIGNAL);
+	uint64_t end_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LONGEST_DRAIN_NS;
+	bool had_some = false;
+
+	while (pending_for_thread(helper_tid) & ours) {
+		if (kernel_clock_ns(CLOCK_MONOTONIC) > end_ns)
+			return false;
+		had_some = true;
+		kernel_sleep_ns(DRAIN_POLL_NS);
+	}
+	return had_some;
+}
