@@ -14,7 +14,7 @@
 /* Where mappings lie lower than this, an emulator lays them out, or there is little room. */
 #define LOWEST_USUAL_ADDRESS (UINT64_C(1) << 36)
 #define NO_PLACES 1
-#define GROW_ATTEMPTS 4
+#define GROW_ATTEMPTS 64
 
 enum region_state {
 	REGION_FREE,
@@ -221,19 +221,25 @@ void own_region_free(struct own_region *region)
 }
 
 /*
- * Another thread may have grown the mapping without having said so yet, and after a fork it never
- * will. We can't wait for it, but it announced its goal. Growing from there succeeds only if the
- * whole range is one mapping, and so is ours.
+ * Other threads may have grown the mapping without having said so yet, and after a fork they never
+ * will. We can't wait for them, but it ends at some step up to the last goal that they announced.
+ * Growing succeeds only from that end, and if the whole range is one mapping, and so is ours. We go
+ * upwards, as the end does, so it can't slip past us.
  */
 static bool grow_to(struct own_region *region, size_t mapped, size_t other_goal, size_t goal)
 {
-	uintptr_t end = (uintptr_t)region->start + mapped;
 	size_t page = page_bytes();
+	uintptr_t last_page = (uintptr_t)region->start + mapped - page;
 
-	return extend(end, goal - mapped) ||
-	       (mapped < other_goal && other_goal < goal &&
-		!raw_failed(raw_syscall(SYS_mremap, end - page, page + other_goal - mapped,
-					page + goal - mapped, 0)));
+	for (size_t end = mapped; end <= other_goal && end < goal;
+	     end = round_up(end + 1, OWN_MEMORY_STEP_BYTES)) {
+		long result = raw_syscall(SYS_mremap, last_page, page + end - mapped,
+					  page + goal - mapped, 0);
+
+		if (!raw_failed(result) || result == -EFAULT) /* or past its end */
+			return !raw_failed(result);
+	}
+	return false;
 }
 
 int own_region_grow(struct own_region *region, size_t bytes)
@@ -260,9 +266,9 @@ int own_region_grow(struct own_region *region, size_t bytes)
 			raise_to(&region->mapped_bytes, goal);
 			return 0;
 		}
-		/* With nobody else at work, the kernel has refused, and would again. */
-		if (atomic_compare_exchange_strong(&region->goal_bytes, &goal, other_goal) &&
-		    other_goal == mapped && atomic_load(&region->mapped_bytes) == mapped)
+		/* If nobody has overtaken us, the kernel has refused, and would again. */
+		if (other_goal < goal &&
+		    atomic_compare_exchange_strong(&region->goal_bytes, &goal, other_goal))
 			break;
 	}
 	return bytes <= atomic_load(&region->mapped_bytes) ? 0 : refuse(-ENOMEM);

@@ -73,6 +73,21 @@ Test(own_memory, growth_that_was_cut_short_is_taken_up)
 	memset(region->start, 1, region->mapped_bytes);
 }
 
+/* One thread has grown it and not said so, and another has only announced a further goal. */
+Test(own_memory, growth_is_taken_up_wherever_it_has_got_to)
+{
+	for (size_t steps = 1; steps <= 8; steps++) {
+		struct own_region *region = growing_region(8 * MIB);
+
+		cr_assert_eq(own_region_grow(region, steps * STEP), 0);
+		region->mapped_bytes = STEP;
+		region->goal_bytes = 8 * STEP;
+		cr_assert_eq(own_region_grow(region, 2 * STEP), 0, "after %zu steps", steps);
+		memset(region->start, 1, region->mapped_bytes);
+		own_region_free(region);
+	}
+}
+
 static void *grow_step_by_step(void *argument)
 {
 	struct own_region *region = argument;
