@@ -114,6 +114,14 @@ const struct libc_functions *libc(void)
 	return &functions;
 }
 
+void libc_check_mlockall(void)
+{
+	int saved_errno = errno;
+
+	functions.mlockall_is_libcs = (void *)libc()->mlockall == libc_find_own("mlockall");
+	errno = saved_errno;
+}
+
 #if LIBC_IS_MUSL
 
 bool libc_is_foreign(void)

@@ -78,6 +78,7 @@ struct libc_functions {
 	int (*pthread_sigqueue)(pthread_t, int, union sigval);
 	__typeof__(timer_create) *timer_create; /* before glibc 2.34, only if librt was loaded */
 	int (*mlockall)(int);
+	bool mlockall_is_libcs; /* false until libc_check_mlockall() */
 	libc_stat *stat, *stat64;
 	libc_versioned_stat *__xstat64;
 	libc_fstatat *fstatat, *fstatat64;
@@ -96,6 +97,8 @@ const struct libc_functions *libc_if_found(void);
 
 /* Ordinary thread. libc's own function, whatever else stands in front of it. */
 void *libc_find_own(const char *name);
+/* Ordinary thread. Apart from libc(), whose first caller may not be able to allocate. */
+void libc_check_mlockall(void);
 
 /* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
 bool libc_is_foreign(void);

@@ -513,6 +513,7 @@ static void init_once(void)
 	self_init(helper_stop);
 	if (libc_at_fork(before_fork, after_fork, after_fork_in_child) != 0)
 		return;
+	libc_check_mlockall();
 	process_claim();
 	if (kernel_tid() == kernel_pid())
 		self_register(); /* so that we hear of it if this thread ends before the others */

@@ -112,32 +112,13 @@ static long lock_hosts_memory(int flags)
 	return 0;
 }
 
-static void *_Atomic libcs_mlockall;
-
-/* At load, unless another constructor's call comes earlier. Later on, a thread that waits for the
- * caller may hold the loader's lock. */
-__attribute__((constructor)) static void find_libcs_mlockall(void)
-{
-	int saved_errno = errno;
-
-	libcs_mlockall = libc_find_own("mlockall");
-	errno = saved_errno;
-}
-
-/* Sanitizers put a function that does nothing in its place, as their shadow is huge. */
-static bool next_is_libcs(void)
-{
-	if (!libcs_mlockall)
-		find_libcs_mlockall();
-	return (void *)libc()->mlockall == libcs_mlockall;
-}
-
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's is a reserved name */
 INTERPOSER int mlockall(int flags)
 {
 	int saved_errno = errno;
-	bool is_ours_to_do =
-		flags & MCL_CURRENT && process_is_ours() && next_is_libcs() && may_make_calls();
+	/* Sanitizers put a function that does nothing in its place, as their shadow is huge. */
+	bool is_ours_to_do = flags & MCL_CURRENT && process_is_ours() &&
+			     libc()->mlockall_is_libcs && may_make_calls();
 
 	errno = saved_errno;
 	if (!is_ours_to_do)
