@@ -1,8 +1,7 @@
 #include "collector/base/descriptors.h"
-#include "shm/base/raw_syscall.h"
+#include "collector/base/kernel.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #define CLOSE_AFTER_UNSHARING 2
@@ -11,9 +10,9 @@
 #define MAX_SHARED 32
 /* Out of the way of a host that expects the lowest free number. */
 #define FIRST_SHARED_NUMBER 700
-/* The inode alone would mistake the host's own descriptor of the same library for ours. This
- * signal is never sent, since we never ask for O_ASYNC. */
-#define OUR_MARK SIGSTKFLT
+/* The inode alone would mistake the host's own descriptor of the same library for ours. No host
+ * asks for this signal, and it is the one that our sockets are to send: see wake_signal.c. */
+#define OUR_MARK LIBC_CANCEL_SIGNAL
 
 static enum {
 	TABLE_SHARED,

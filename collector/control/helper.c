@@ -469,9 +469,9 @@ bool helper_hasten(const struct duty *duty)
 	return true;
 }
 
-bool helper_await_signals(void)
+bool helper_await_signals(uint64_t end_ns)
 {
-	return helper_is_running() && link_await_signals(atomic_load(&helper_tid));
+	return helper_is_running() && link_await_signals(atomic_load(&helper_tid), end_ns);
 }
 
 void helper_call(void (*function)(void *argument), void *argument)

@@ -36,9 +36,9 @@ bool helper_is_running(void);
 bool helper_is_calling_thread(void);
 /* Safe anywhere. Has the thread run this duty now. False when there is no thread. */
 bool helper_hasten(const struct duty *duty);
-/* Safe anywhere. Waits until the thread has taken the signals that were sent to wake it, and
- * returns whether there were any. */
-bool helper_await_signals(void);
+/* Safe in a handler of the host's. Waits until the thread has taken the signals that were sent to
+ * wake it, or until `end_ns`. Returns whether that has freed any. */
+bool helper_await_signals(uint64_t end_ns);
 /* Has the thread run function(argument), and waits for that, unless it is busy for too long. */
 void helper_call(void (*function)(void *argument), void *argument);
 

@@ -61,11 +61,10 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
 	next_listen_ns = 0;
 }
 
-static const long calls[] = {SYS_socket,       SYS_ppoll,      SYS_rt_sigtimedwait, SYS_bind,
-			     SYS_listen,       SYS_accept4,    SYS_connect,         SYS_sendmsg,
-			     SYS_recvmsg,      SYS_setsockopt, SYS_getsockopt,      SYS_fchmodat,
-			     SYS_pread64,      SYS_fcntl,      SYS_fstat,           SYS_read,
-			     SYS_rt_sigpending};
+static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_rt_sigtimedwait, SYS_bind,
+			     SYS_listen,  SYS_accept4,    SYS_connect,         SYS_sendmsg,
+			     SYS_recvmsg, SYS_setsockopt, SYS_getsockopt,      SYS_fchmodat,
+			     SYS_pread64, SYS_fcntl,      SYS_fstat,           SYS_read};
 
 /* A filter may allow some kinds of socket and not ours. The other calls only have to fail. */
 static bool try_calls(void)
@@ -336,6 +335,7 @@ static bool serve_calls(void)
 			serve_caller(&callers[i]);
 	if (watched[MAX_CALLERS].revents)
 		accept_caller();
+	wake_signal_drain_overflow();
 	kernel_sleep_ns(REST_NS);
 	return true;
 }
@@ -345,8 +345,20 @@ static bool is_serving(void)
 	return atomic_load(&is_allowed) && atomic_load(&awaits_signal);
 }
 
+static void close_sockets(void)
+{
+	descriptor_drop(&listener);
+	for (size_t i = 0; i < MAX_CALLERS; i++)
+		descriptor_drop(&callers[i]);
+}
+
 bool link_serve(uint64_t wait_ns)
 {
+	/* Under a new filter, their signals would pile up. Among the host's descriptors, it takes
+	 * calls to find ours that the filter may forbid. */
+	if (!atomic_load(&is_allowed) && atomic_exchange(&awaits_signal, false) &&
+	    descriptors_are_private())
+		close_sockets();
 	if (!is_serving())
 		return false;
 	if (may_have_calls) {
@@ -363,10 +375,8 @@ bool link_serve(uint64_t wait_ns)
 void link_close(void)
 {
 	atomic_store(&awaits_signal, false);
-	descriptor_drop(&listener);
+	close_sockets();
 	next_listen_ns = 0;
-	for (size_t i = 0; i < MAX_CALLERS; i++)
-		descriptor_drop(&callers[i]);
 	offer_drop_files();
 }
 
@@ -376,9 +386,9 @@ void link_wake(uint32_t helper_tid)
 		wake_signal_send(helper_tid);
 }
 
-bool link_await_signals(uint32_t helper_tid)
+bool link_await_signals(uint32_t helper_tid, uint64_t end_ns)
 {
-	return is_serving() && wake_signal_await_drain(helper_tid);
+	return is_serving() && wake_signal_await_drain(helper_tid, end_ns);
 }
 
 int link_flush(uint64_t timeout_ns)

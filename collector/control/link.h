@@ -44,8 +44,8 @@ void link_offer_now(void);
 bool link_hand_over(bool from_held);
 /* Safe anywhere. Makes link_serve return. */
 void link_wake(uint32_t helper_tid);
-/* Safe anywhere. See helper_await_signals. */
-bool link_await_signals(uint32_t helper_tid);
+/* See wake_signal_await_drain. */
+bool link_await_signals(uint32_t helper_tid, uint64_t end_ns);
 /* Ordinary thread. Has the sidecar ship what the rings hold, and sets the last error. -ENOTCONN
  * when none is running. */
 int link_flush(uint64_t timeout_ns);

@@ -1,16 +1,19 @@
 #include "collector/control/wake_signal.h"
 #include "collector/base/kernel.h"
+#include "collector/base/lock.h"
 #include "shm/base/lines.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <string.h>
 
 /* The thread has it blocked, and nobody else ever sends it there. */
 #define WAKE_SIGNAL LIBC_CANCEL_SIGNAL
 /* What a socket sends instead at RLIMIT_SIGPENDING. It is counted too, past the limit. */
 #define OVERFLOW_SIGNAL SIGIO
-#define LONGEST_DRAIN_NS NS_PER_SECOND
 #define DRAIN_POLL_NS (NS_PER_MS / 4)
+
+static _Atomic bool avoids_proc;
 
 void wake_signal_route(int fd)
 {
@@ -53,14 +56,14 @@ static uint64_t pending_for_thread(uint32_t tid)
 
 void wake_signal_drain(void)
 {
-	uint64_t pending = 0;
-
-	raw_syscall(SYS_rt_sigpending, &pending, sizeof pending);
-	while (pending & SIGNAL_BIT(WAKE_SIGNAL) && take(WAKE_SIGNAL, 0) > 0)
+	while (take(WAKE_SIGNAL, 0) > 0)
 		;
+}
+
+void wake_signal_drain_overflow(void)
+{
 	/* One for the whole process is the host's. The kernel hands out the thread's own first. */
-	if (pending & SIGNAL_BIT(OVERFLOW_SIGNAL) &&
-	    pending_for_thread(kernel_tid()) & SIGNAL_BIT(OVERFLOW_SIGNAL))
+	if (pending_for_thread(kernel_tid()) & SIGNAL_BIT(OVERFLOW_SIGNAL))
 		take(OVERFLOW_SIGNAL, 0);
 }
 
@@ -69,13 +72,24 @@ void wake_signal_send(uint32_t helper_tid)
 	raw_syscall(SYS_tgkill, kernel_pid(), helper_tid, WAKE_SIGNAL);
 }
 
-bool wake_signal_await_drain(uint32_t helper_tid)
+void wake_signal_avoid_proc(void)
+{
+	atomic_store(&avoids_proc, true);
+}
+
+static int has_some_queued(void *helper_tid)
 {
 	const uint64_t ours = SIGNAL_BIT(WAKE_SIGNAL) | SIGNAL_BIT(OVERFLOW_SIGNAL);
-	uint64_t end_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LONGEST_DRAIN_NS;
+
+	return !atomic_load(&avoids_proc) && pending_for_thread(*(uint32_t *)helper_tid) & ours;
+}
+
+bool wake_signal_await_drain(uint32_t helper_tid, uint64_t end_ns)
+{
 	bool had_some = false;
 
-	while (pending_for_thread(helper_tid) & ours) {
+	/* The lock is for its stack, and so that no handler jumps away from an open descriptor. */
+	while (lock_run(has_some_queued, &helper_tid)) {
 		if (kernel_clock_ns(CLOCK_MONOTONIC) > end_ns)
 			return false;
 		had_some = true;

@@ -17,10 +17,15 @@ void wake_signal_route(int fd);
 long wake_signal_wait(uint64_t wait_ns);
 /* The helper thread. Takes all that are queued. */
 void wake_signal_drain(void);
+/* The helper thread, after a socket had something to read. Takes what it sent instead, if any. */
+void wake_signal_drain_overflow(void);
 
 /* Safe anywhere. */
 void wake_signal_send(uint32_t helper_tid);
-/* Safe anywhere. Waits until the thread has none queued. Returns whether that has freed any. */
-bool wake_signal_await_drain(uint32_t helper_tid);
+/* Safe in a handler of the host's. Waits until the thread has none queued, or until `end_ns` on
+ * CLOCK_MONOTONIC. Returns whether that has freed any. */
+bool wake_signal_await_drain(uint32_t helper_tid, uint64_t end_ns);
+/* Any thread. For a seccomp filter that forbids read(). Nobody waits from then on. */
+void wake_signal_avoid_proc(void);
 
 #endif

@@ -1,5 +1,6 @@
 #include "collector/limits/filter.h"
 #include "collector/base/seccomp_filter.h"
+#include "collector/control/wake_signal.h"
 #include "collector/limits/memory_lock.h"
 #include "collector/sampling/timer_quota.h"
 #include "shm/base/memory_limits.h"
@@ -12,6 +13,7 @@ void limits_heed_filter(const struct sock_fprog *filter)
 	if (!seccomp_filter_allows(filter, SYS_read)) {
 		memory_limits_avoid_proc();
 		timer_quota_avoid_proc();
+		wake_signal_avoid_proc();
 	}
 	if (!seccomp_filter_allows(filter, SYS_munlock))
 		unlocked_map_avoid_munlock();

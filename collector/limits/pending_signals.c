@@ -1,6 +1,7 @@
 /* The host's calls that fail with EAGAIN at RLIMIT_SIGPENDING. Our timers count against that limit,
  * so we give them up one by one until the call succeeds, or fails as it would without us. Last we
  * wait for the signals that are on their way to the helper thread. */
+#include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
@@ -13,7 +14,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#define MAX_WAITS 4
+#define LONGEST_WAIT_NS NS_PER_SECOND
 
 static int give_up_timer(void *unused)
 {
@@ -21,15 +22,24 @@ static int give_up_timer(void *unused)
 	return registry_give_up_timer();
 }
 
-/* Safe in a handler of the host's. Whether a call that failed with `error` is worth repeating. */
-static bool make_room(int error, unsigned *waits)
+/* Safe in a handler of the host's. Whether a call that failed with `error` is worth repeating.
+ * `end_ns` starts at 0. */
+static bool make_room(int error, uint64_t *end_ns)
 {
 	if (error != EAGAIN || !process_is_ours())
 		return false;
 	if (lock_run(give_up_timer, NULL))
 		return true;
-	/* Even if we find none, the thread may have taken one since the call failed. */
-	return ++*waits <= MAX_WAITS && (helper_await_signals() || *waits == 1);
+	if (!helper_is_running())
+		return false;
+
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	if (*end_ns)
+		return now_ns < *end_ns && helper_await_signals(*end_ns);
+	*end_ns = now_ns + LONGEST_WAIT_NS;
+	helper_await_signals(*end_ns);
+	return true; /* even if it found none: the thread may have taken one since the call failed
+		      */
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
@@ -37,10 +47,10 @@ static bool make_room(int error, unsigned *waits)
 INTERPOSER int sigqueue(pid_t pid, int number, const union sigval value)
 {
 	int saved_errno = errno;
-	unsigned waits = 0;
+	uint64_t end_ns = 0;
 	int result;
 
-	while ((result = libc()->sigqueue(pid, number, value)) < 0 && make_room(errno, &waits))
+	while ((result = libc()->sigqueue(pid, number, value)) < 0 && make_room(errno, &end_ns))
 		errno = saved_errno;
 	return result;
 }
@@ -48,12 +58,12 @@ INTERPOSER int sigqueue(pid_t pid, int number, const union sigval value)
 #if !LIBC_IS_MUSL
 INTERPOSER int pthread_sigqueue(pthread_t thread, int number, const union sigval value)
 {
-	unsigned waits = 0;
+	uint64_t end_ns = 0;
 	int error;
 
 	do
 		error = libc()->pthread_sigqueue(thread, number, value);
-	while (make_room(error, &waits));
+	while (make_room(error, &end_ns));
 	return error;
 }
 #endif
@@ -76,12 +86,12 @@ INTERPOSER __typeof__(timer_create) VERSIONED(timer_create);
 int VERSIONED(timer_create)(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
 	int saved_errno = errno;
-	unsigned waits = 0;
+	uint64_t end_ns = 0;
 	int result;
 
 	if (!next_timer_create)
 		find_timer_create();
-	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno, &waits))
+	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno, &end_ns))
 		errno = saved_errno;
 	return result;
 }

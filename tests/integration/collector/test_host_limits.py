@@ -164,10 +164,12 @@ def test_our_timers_make_way_for_the_hosts_signals(bare, profiled, call):
     run.assert_adds_up()
 
 
-@pytest.fixture
-def refilling(harness, sidecar):
+@pytest.fixture(params=["own table", "shared table"])
+def refilling(request, harness, sidecar):
     """A host with a helper thread, whose callers wake that thread by signals."""
-    running = harness.start(sidecar.command([HOST, "refills_queue"], profile="wall"), stdin=-1)
+    prefix = [workload("deny_call"), "refuse", "close_range"] if "shared" in request.param else []
+    command = sidecar.command([HOST, "refills_queue"], prefix, profile="wall")
+    running = harness.start(command, stdin=-1)
     assert running.stdout.readline() == "ready 1\n"
     (running.ring,) = sidecar.rings()
     running.socket = running.ring.with_suffix(".sock")
@@ -211,6 +213,18 @@ def test_a_call_at_the_limit_is_served_and_leaves_no_signal(refilling, own_sigio
     assert call(refilling.ring, RESUME) == 0
     assert refilling.refill() == 64 - own_sigio
     assert reported(refilling.communicate()[0])["has_sigio"] == own_sigio
+
+
+@needs_root
+def test_no_caller_queues_signals_once_a_filter_forbids_serving_them(harness, sidecar):
+    running = harness.start(sidecar.command([HOST, "forbids_accepting"], profile="wall"), stdin=-1)
+    assert running.stdout.readline() == "ready 1\n"
+    socket = sidecar.rings()[0].with_suffix(".sock")
+    assert listens(socket)
+    print(file=running.stdin, flush=True)
+    assert running.stdout.readline() == "filtered 1\n"
+    wait_until(lambda: socket.name not in Path("/proc/net/unix").read_text(), "the socket to close")
+    assert not listens(socket) and running.poll() is None
 
 
 @needs_root

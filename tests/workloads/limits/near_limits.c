@@ -1,9 +1,12 @@
 /* Hosts that live near one of their limits. What they report is the same profiled as bare. */
 #include "tests/workloads/hosts/scenario.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -278,6 +281,25 @@ static void refills_queue(char **arguments)
 	report("has_sigio", sigtimedwait(&io, NULL, &(struct timespec){0}) == SIGIO);
 }
 
+/* For all threads at once, so that the helper thread stays as it is. */
+static void forbids_accepting(char **arguments)
+{
+	(void)arguments;
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_accept4, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+
+	report("ready", 1);
+	CHECK(getchar() == '\n');
+	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+		      &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
+	report("filtered", 1);
+	getchar();
+}
+
 #if defined(__x86_64__) && defined(__GLIBC__)
 int old_timer_create(clockid_t clock, struct sigevent *event, int *timer);
 int old_timer_delete(int timer);
@@ -300,4 +322,4 @@ static void old_timers(char **arguments)
 SCENARIO_MAIN(SCENARIO(sizes), SCENARIO(crowd_under_limit), SCENARIO(last_address_space),
 	      SCENARIO(last_mappings), SCENARIO(lock_memory), SCENARIO(last_timers),
 	      SCENARIO(threads_after_timers), SCENARIO(shortage_passes), SCENARIO(refills_queue),
-	      SCENARIO(old_timers))
+	      SCENARIO(forbids_accepting), SCENARIO(old_timers))
