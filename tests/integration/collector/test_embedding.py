@@ -27,12 +27,14 @@ def test_start_flush_pause_resume_and_stop(harness, unwinder):
     path = harness.folder / "basic.pb.gz"
     result = harness.run(host("embedded", "basic", path, f"unwinder={unwinder}"))
     profile = pprof.read(path)
-    assert reported(result.stdout)["unwinder"] == unwinder
+    facts = reported(result.stdout)
+    assert facts["unwinder"] == unwinder
     assert profile.period == 5_000_000
     assert profile.cpu_under("work") == about_ms(300)
     assert profile.cpu_under("old_thread_work") == about_ms(200)
     assert "unwatched_work" not in profile.function_names()
-    assert profile.total() == pytest.approx(reported(result.stdout)["watched_ns"], rel=0.02)
+    # Sampling begins and ends inside those two calls, so the profile holds part of their time.
+    assert 0.98 * facts["watched_ns"] <= profile.total() <= facts["with_start_and_stop_ns"]
     for sample in profile.samples:
         assert sample.labels == {"service_name": "shop", "region": "eu", "tier": "web"}
     assert not harness.pids() and not harness.sessions()

@@ -51,6 +51,7 @@ static void basic(char **arguments)
 	pthread_barrier_init(&started, NULL, 2);
 	pthread_t old = start_thread(old_thread, NULL);
 	pthread_barrier_wait(&started);
+	uint64_t before_ns = usage_ns(RUSAGE_SELF);
 	/* The exporter must outlive the thread that started it. */
 	join_thread(start_thread(starting_thread, &options));
 	CHECK(ringprof_start(&options) == -EALREADY);
@@ -70,6 +71,7 @@ static void basic(char **arguments)
 	CHECK(counters.records >= 10 && counters.threads == 1 && counters.dropped_records == 0);
 	report("watched_ns", usage_ns(RUSAGE_SELF) - start_ns - paused_ns);
 	SUCCEEDS(ringprof_stop());
+	report("with_start_and_stop_ns", usage_ns(RUSAGE_SELF) - before_ns - paused_ns);
 	CHECK(!ringprof_unwinder());
 	unwatched_work(50);
 }
