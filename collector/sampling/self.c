@@ -92,6 +92,7 @@ static int enter(void *argument)
 	if (thread) {
 		timer_disarm(thread);
 		thread->tags.sets[thread->tags.in_force].size = 0;
+		thread->refusals &= ~REFUSAL_HELPER; /* it has ended, and its id is in use again */
 	} else {
 		thread = registry_add(tid);
 		if (!thread)

@@ -350,6 +350,7 @@ def test_the_id_of_a_thread_that_has_ended_may_be_the_hosts(harness, own_sidecar
     script += f'{{ read line; echo "$line"; {shlex.join(map(str, sidecar))} >&2 & cat; }}'
     result = harness.run([*unshare("--pid", "--fork", "--mount-proc"), "sh", "-c", script])
     assert reported(result.stdout).items() >= {("threads", 2), ("status", 0)}
+    assert reported(result.stdout)["threads_without_timer"] == 0
 
 
 @needs_root

@@ -12,6 +12,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdbool.h>
@@ -298,19 +299,31 @@ static size_t count_threads(void)
 	return count;
 }
 
+static sem_t has_started;
+
+static void *announce_and_wait(void *unused)
+{
+	sem_post(&has_started);
+	return wait_for_good(unused);
+}
+
 /* In a PID namespace of its own, it stands for a host that lives until ids come round again. */
 static void reuses_thread_id(char **arguments)
 {
 	FILE *last_id = fopen("/proc/sys/kernel/ns_last_pid", "we");
 
 	(void)arguments;
+	CHECK(sem_init(&has_started, 0, 0) == 0);
 	report("threads", count_threads());
 	fflush(stdout);
 	while (count_threads() > 1)
 		usleep(10000);
 	CHECK(last_id && fputs("1", last_id) >= 0 && fclose(last_id) == 0);
 	for (int i = 0; i < 100; i++)
-		start_thread(wait_for_good, NULL);
+		start_thread(announce_and_wait, NULL);
+	for (int i = 0; i < 100; i++)
+		CHECK(sem_wait(&has_started) == 0);
+	report("threads_without_timer", count_threads() - count_lines("/proc/self/timers", "ID:"));
 	CHECK(unshare(CLONE_FS) == 0);
 }
 
