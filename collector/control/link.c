@@ -35,6 +35,8 @@ static char name[HOST_SOCKET_NAME_BYTES];
 static bool has_sidecar;
 static struct link_commands commands;
 static _Atomic bool is_allowed;
+/* Whether we can still find our sockets among the host's descriptors, and take their signals. */
+static _Atomic bool may_clean_up;
 /* The module numbers below this have reached an exporter. One that starts later asks. */
 static _Atomic uint32_t first_unoffered;
 
@@ -81,11 +83,18 @@ static bool try_calls(void)
 
 void link_probe_calls(void)
 {
-	atomic_store(&is_allowed, kernel_allows(try_calls));
+	bool allows_all = kernel_allows(try_calls);
+
+	atomic_store(&may_clean_up, allows_all);
+	atomic_store(&is_allowed, allows_all);
 }
 
 void link_heed_filter(const struct sock_fprog *filter)
 {
+	if (!seccomp_filter_allows(filter, SYS_fcntl) ||
+	    !seccomp_filter_allows(filter, SYS_fstat) ||
+	    !seccomp_filter_allows(filter, SYS_rt_sigtimedwait))
+		atomic_store(&may_clean_up, false);
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		if (!seccomp_filter_allows(filter, calls[i]))
 			atomic_store(&is_allowed, false);
@@ -103,6 +112,8 @@ void link_listen(void)
 	if (!atomic_load(&is_allowed) || kernel_clock_ns(CLOCK_MONOTONIC) < next_listen_ns ||
 	    descriptor_get(&listener) >= 0)
 		return;
+	if (atomic_load(&awaits_signal)) /* the host has closed ours, perhaps with a call waiting */
+		wake_signal_drain_overflow();
 
 	int fd = host_socket_listen(folder, name, BACKLOG, false);
 	/* Closing a descriptor that a caller has sent could wait for ever. Since Linux 6.16. */
@@ -352,13 +363,22 @@ static void close_sockets(void)
 		descriptor_drop(&callers[i]);
 }
 
+/* Under a new filter, the signals of our sockets would pile up. */
+static void stop_serving(void)
+{
+	if (atomic_load(&may_clean_up)) {
+		close_sockets();
+		wake_signal_drain();
+		wake_signal_drain_overflow();
+	} else if (descriptors_are_private()) {
+		close_sockets();
+	}
+}
+
 bool link_serve(uint64_t wait_ns)
 {
-	/* Under a new filter, their signals would pile up. Among the host's descriptors, it takes
-	 * calls to find ours that the filter may forbid. */
-	if (!atomic_load(&is_allowed) && atomic_exchange(&awaits_signal, false) &&
-	    descriptors_are_private())
-		close_sockets();
+	if (!atomic_load(&is_allowed) && atomic_exchange(&awaits_signal, false))
+		stop_serving();
 	if (!is_serving())
 		return false;
 	if (may_have_calls) {

@@ -49,6 +49,8 @@ static uint64_t pending_for_thread(uint32_t tid)
 	uint64_t mask = 0;
 	char path[48], line[64];
 
+	if (atomic_load(&avoids_proc))
+		return 0;
 	stpcpy(lines_put_number(stpcpy(path, "/proc/self/task/"), tid), "/status");
 	lines_read(path, line, sizeof line, take_mask, &mask);
 	return mask;
@@ -81,7 +83,7 @@ static int has_some_queued(void *helper_tid)
 {
 	const uint64_t ours = SIGNAL_BIT(WAKE_SIGNAL) | SIGNAL_BIT(OVERFLOW_SIGNAL);
 
-	return !atomic_load(&avoids_proc) && pending_for_thread(*(uint32_t *)helper_tid) & ours;
+	return (pending_for_thread(*(uint32_t *)helper_tid) & ours) != 0;
 }
 
 bool wake_signal_await_drain(uint32_t helper_tid, uint64_t end_ns)

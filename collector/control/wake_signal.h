@@ -17,7 +17,7 @@ void wake_signal_route(int fd);
 long wake_signal_wait(uint64_t wait_ns);
 /* The helper thread. Takes all that are queued. */
 void wake_signal_drain(void);
-/* The helper thread, after a socket had something to read. Takes what it sent instead, if any. */
+/* The helper thread, after a socket may have had a call. Takes what it sent instead, if any. */
 void wake_signal_drain_overflow(void);
 
 /* Safe anywhere. */

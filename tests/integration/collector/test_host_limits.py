@@ -183,20 +183,63 @@ def refilling(request, harness, sidecar):
     return running
 
 
+def stop_and_call(host):
+    host.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, host.pid, os.WSTOPPED)
+    for _ in range(10):
+        connect(host.socket).close()
+
+
+def resume_with_order(host, order):
+    print(order, end="", file=host.stdin, flush=True)
+    host.send_signal(signal.SIGCONT)
+    return host.stdout.readline()
+
+
+def helper_file(host, name):
+    (helper,) = set(os.listdir(f"/proc/{host.pid}/task")) - {str(host.pid)}
+    return Path(f"/proc/{host.pid}/task/{helper}/{name}").read_text()
+
+
+def wait_for_closing(socket):
+    wait_until(lambda: socket.name not in Path("/proc/net/unix").read_text(), "the socket to close")
+
+
+def wait_for_no_signal_on_helper(host):
+    wait_until(lambda: f"SigPnd:\t{0:016}" in helper_file(host, "status"), "its signals to go")
+
+
 @needs_root
 def test_signals_on_their_way_to_the_helper_thread_make_way(refilling):
-    refilling.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, refilling.pid, os.WSTOPPED)
-    for _ in range(10):
-        connect(refilling.socket).close()
+    stop_and_call(refilling)
     assert refilling.refill(lambda: refilling.send_signal(signal.SIGCONT)) == 64
+
+
+@needs_root
+@pytest.mark.parametrize("at_limit", [False, True])
+def test_signals_of_callers_that_a_filter_cuts_off_are_taken(refilling, at_limit):
+    if at_limit:
+        assert refilling.refill() == 64
+    stop_and_call(refilling)
+    assert resume_with_order(refilling, "f") == "filtered 1\n"
+    wait_for_closing(refilling.socket)
+    wait_for_no_signal_on_helper(refilling)
+    assert refilling.refill() == 64
+
+
+@needs_root
+def test_the_signal_of_a_socket_that_the_host_closes_is_taken(refilling):
+    assert refilling.refill() == 64
+    stop_and_call(refilling)
+    assert resume_with_order(refilling, "c") == "closed 1\n"
+    wait_for_no_signal_on_helper(refilling)
+    assert refilling.refill() == 64
 
 
 @needs_root
 def test_no_tick_stays_pending_on_a_helper_thread_that_has_worked(refilling):
     def helper_ns():
-        (helper,) = set(os.listdir(f"/proc/{refilling.pid}/task")) - {str(refilling.pid)}
-        user, system = Path(f"/proc/{refilling.pid}/task/{helper}/stat").read_text().split()[13:15]
+        user, system = helper_file(refilling, "stat").split()[13:15]
         return (int(user) + int(system)) * 1000 * MS // os.sysconf("SC_CLK_TCK")
 
     assert call(refilling.ring, SET_RATE, 1000) == 0
@@ -223,7 +266,7 @@ def test_no_caller_queues_signals_once_a_filter_forbids_serving_them(harness, si
     assert listens(socket)
     print(file=running.stdin, flush=True)
     assert running.stdout.readline() == "filtered 1\n"
-    wait_until(lambda: socket.name not in Path("/proc/net/unix").read_text(), "the socket to close")
+    wait_for_closing(socket)
     assert not listens(socket) and running.poll() is None
 
 

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #define KIB 1024UL
@@ -262,29 +263,9 @@ static void shortage_passes(char **arguments)
 	}
 }
 
-/* Each line of input has it empty its queue and fill it again. It leaves any SIGIO pending. */
-static void refills_queue(char **arguments)
-{
-	(void)arguments;
-	sigset_t queued = limit_pending_signals();
-	sigset_t io;
-
-	sigemptyset(&io);
-	sigaddset(&io, SIGIO);
-	pthread_sigmask(SIG_BLOCK, &io, NULL);
-	report("ready", 1);
-	while (getchar() == '\n') {
-		while (sigtimedwait(&queued, NULL, &(struct timespec){0}) > 0)
-			;
-		report_room(queue_for_process);
-	}
-	report("has_sigio", sigtimedwait(&io, NULL, &(struct timespec){0}) == SIGIO);
-}
-
 /* For all threads at once, so that the helper thread stays as it is. */
-static void forbids_accepting(char **arguments)
+static void forbid_accepting(void)
 {
-	(void)arguments;
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_accept4, 0, 1),
@@ -292,11 +273,51 @@ static void forbids_accepting(char **arguments)
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 	};
 
-	report("ready", 1);
-	CHECK(getchar() == '\n');
 	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
 		      &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
 	report("filtered", 1);
+}
+
+static void close_descriptors(void)
+{
+	for (int fd = 3; fd < 1024; fd++)
+		close(fd);
+	report("closed", 1);
+}
+
+/* Each line of input has it empty its queue and fill it again. It leaves any SIGIO pending.
+ * An f has it install a filter, and a c close its descriptors. */
+static void refills_queue(char **arguments)
+{
+	(void)arguments;
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	sigset_t queued = limit_pending_signals();
+	sigset_t io;
+
+	sigemptyset(&io);
+	sigaddset(&io, SIGIO);
+	pthread_sigmask(SIG_BLOCK, &io, NULL);
+	report("ready", 1);
+	for (int order; (order = getchar()) != EOF;) {
+		if (order == 'f') {
+			forbid_accepting();
+		} else if (order == 'c') {
+			close_descriptors();
+		} else {
+			while (sigtimedwait(&queued, NULL, &(struct timespec){0}) > 0)
+				;
+			report_room(queue_for_process);
+		}
+	}
+	report("has_sigio", sigtimedwait(&io, NULL, &(struct timespec){0}) == SIGIO);
+}
+
+static void forbids_accepting(char **arguments)
+{
+	(void)arguments;
+	report("ready", 1);
+	CHECK(getchar() == '\n');
+	forbid_accepting();
 	getchar();
 }
 
