@@ -38,8 +38,8 @@ static bool make_room(int error, uint64_t *end_ns)
 		return now_ns < *end_ns && helper_await_signals(*end_ns);
 	*end_ns = now_ns + LONGEST_WAIT_NS;
 	helper_await_signals(*end_ns);
-	return true; /* even if it found none: the thread may have taken one since the call failed
-		      */
+	/* Even if it found none: the thread may have taken one since the call failed. */
+	return true;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */

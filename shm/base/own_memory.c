@@ -266,7 +266,8 @@ int own_region_grow(struct own_region *region, size_t bytes)
 			raise_to(&region->mapped_bytes, goal);
 			return 0;
 		}
-		/* If nobody has overtaken us, the kernel has refused, and would again. */
+		/* If nobody has overtaken us, the kernel has refused, and would again. The last
+		 * step has no higher goal, so there another's growth can pass for a refusal. */
 		if (other_goal < goal &&
 		    atomic_compare_exchange_strong(&region->goal_bytes, &goal, other_goal))
 			break;

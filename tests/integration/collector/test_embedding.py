@@ -33,7 +33,7 @@ def test_start_flush_pause_resume_and_stop(harness, unwinder):
     assert profile.cpu_under("work") == about_ms(300)
     assert profile.cpu_under("old_thread_work") == about_ms(200)
     assert "unwatched_work" not in profile.function_names()
-    # Sampling begins and ends inside those two calls, so the profile holds part of their time.
+    # The profile holds part of the time of ringprof_start and ringprof_stop.
     assert 0.98 * facts["watched_ns"] <= profile.total() <= facts["with_start_and_stop_ns"]
     for sample in profile.samples:
         assert sample.labels == {"service_name": "shop", "region": "eu", "tier": "web"}
