@@ -11,6 +11,8 @@ from harness import ASAN_RUNTIME, LIBRARY, workload
 
 HOOKS = LIBRARY.with_name("libringprof-heap.so")
 DEFAULT_INTERVAL = 512 * 1024
+# The sampler takes this many at once before it thins them out.
+BURST_SAMPLES = 2000
 ALLOCATORS = ["glibc", "jemalloc", "mimalloc", "tcmalloc"]
 
 needs_hooks = pytest.mark.skipif(
@@ -80,9 +82,14 @@ def assert_sites_are_exact(result):
     assert {name: at_site(result.profile, name) for name in declared} == declared
 
 
+def assert_no_flood(profile):
+    """A flood of samples is thinned out, which makes the error wider than the interval says."""
+    assert totals(profile.samples).alloc_space / profile.period < BURST_SAMPLES
+
+
 def within_sampling_error(true_bytes, interval=DEFAULT_INTERVAL):
-    """The variance is at most the bytes times the interval. Six deviations, and room for the long
-    tail of small counts."""
+    """Short of a flood, the variance is at most the bytes times the interval. Six deviations, and
+    room for the long tail of small counts."""
     return pytest.approx(true_bytes, abs=6 * math.sqrt(true_bytes * interval) + 6 * interval)
 
 

@@ -7,6 +7,7 @@ from heap_profiles import (
     DEFAULT_INTERVAL,
     Totals,
     allocator_environment,
+    assert_no_flood,
     assert_sites_are_exact,
     assert_unbiased,
     at_site,
@@ -48,6 +49,7 @@ def estimate_known_sites(harness, program, allocator):
     result = profile_heap(harness, command, DEFAULT_INTERVAL, env=env)
     declared = declared_sites(result.stdout)
     assert result.profile.period == DEFAULT_INTERVAL
+    assert_no_flood(result.profile)
     for name, true in declared.items():
         found = at_site(result.profile, name)
         assert found.alloc_space == within_sampling_error(true.alloc_space), name
@@ -83,6 +85,7 @@ def test_failures_and_empty_blocks(harness, allocator):
 
 def test_estimating_leaves_errno_and_floating_point_flags_alone(harness):
     profile = profile_heap(harness, heap_host("entry_points", "edges"), 4096).profile
+    assert_no_flood(profile)
     assert at_site(profile, "by_malloc").alloc_space == within_sampling_error(3_000_000, 4096)
 
 

@@ -10,6 +10,7 @@ from exporting import Host
 from harness import LIBRARY, unshare, workload
 from heap_profiles import (
     allocator_environment,
+    assert_no_flood,
     at_site,
     profile_heap,
     totals,
@@ -72,19 +73,26 @@ def test_the_two_back_ends_agree_with_each_other_and_the_truth(harness, unbias):
     interval = 8192
     orders = ["keep 100000 128", "other 800 16384", "churn 30000 1024"]
     theirs = profile(harness, orders, f"prof_accum:true,prof_unbias:{unbias}", interval=interval)
-    lines = "\n".join([*orders, ""])
-    ours = profile_heap(harness, [KEEPER], interval, input=lines, env=on_jemalloc())
+    # The same work in five runs: all at once it would be a flood.
+    fifth = "keep 20000 128\nother 160 16384\nchurn 6000 1024\n"
+    ours = [
+        profile_heap(harness, [KEEPER], interval, input=fifth, env=on_jemalloc()).profile
+        for _ in range(5)
+    ]
+    for each in ours:
+        assert_no_flood(each)
     truth = {
         "kept_block": (128, site(100000, 128)),
         "other_block": (16384, site(800, 16384)),
         "passing_block": (1024, site(30000, 1024, live=0)),
     }
     for name, (size, (_, allocated, _, live)) in truth.items():
-        found, other = at_site(theirs.profile, name), at_site(ours.profile, name)
+        found = at_site(theirs.profile, name)
+        ours_found = sum(at_site(each, name).alloc_space for each in ours)
         assert found.alloc_space == within_sampling_error(allocated, interval)
         assert found.inuse_space == within_sampling_error(live, interval)
         assert found.alloc_objects * size == within_sampling_error(allocated, interval)
-        assert found.alloc_space - other.alloc_space + allocated == within_sampling_error(
+        assert found.alloc_space - ours_found + allocated == within_sampling_error(
             allocated, 2 * interval
         )
     assert theirs.profile.period == interval
