@@ -61,10 +61,13 @@ def test_a_cpu_profile_has_no_helper_thread_wherever_the_library_lies(harness, n
 
 
 def test_time_in_libc_and_the_vdso_goes_to_its_callers(harness, target):
-    folded = target.profile(harness, "libc_calls", "on_two_threads").folded
+    # musl has no unwind tables, and about 0.5% of its samples are incomplete. It takes some 900
+    # samples to tell that from 2% in all but one run in a million.
+    turn_ms = 300 if target.name == "musl" else 60
+    folded = target.profile(harness, "libc_calls", "on_two_threads", turn_ms).folded
     assert folded.share("[incomplete]") < 0.02, folded
     for caller in ("copying", "formatting", "allocating", "sorting", "matching", "timing"):
-        assert folded.inclusive_ns(caller) > 60 * MS, folded
+        assert folded.inclusive_ns(caller) > turn_ms * MS, folded
         assert all(holds_in_order(s, "take_turns", caller) for s in stacks_through(folded, caller))
     assert all("sorting" in stack for stack in stacks_through(folded, "compare"))
 

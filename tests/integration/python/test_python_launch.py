@@ -9,7 +9,14 @@ from hosts import MS
 from pythons import interpreter
 
 pytestmark = pythons.unsanitized
-BURN = "def burn(): sum(range(4_000_000))\nburn()"
+# By the clock, so that it spans several samples however fast the machine is.
+BURN = """
+import time
+def burn():
+    end = time.thread_time() + 0.06
+    while time.thread_time() < end: sum(range(10_000))
+burn()
+"""
 
 
 def test_a_venv_in_a_subprocess_whose_pythonpath_was_replaced(harness):

@@ -98,9 +98,11 @@ def test_blocked_threads_show_their_ruby_frames_and_tags(harness, ruby):
 
 def test_malloc_samples_have_ruby_frames(harness, ruby):
     script = ruby.script("def hoard = Array.new(40) { 'x' * 2_000_000 }; hoard")
-    samples = profile_with_labels(harness, script, ["--profile", "heap"]).profile.samples
+    # At this interval no block of that size is missed.
+    flags = ["--profile", "heap", "--heap-interval", "32KiB"]
+    samples = profile_with_labels(harness, script, flags).profile.samples
     ours = [s for s in samples if holds_in_order(s.stack, "String#*", "Object#hoard", "<main>")]
-    assert sum(sample.values["alloc_space"] for sample in ours) == pytest.approx(80e6, rel=0.15)
+    assert sum(sample.values["alloc_space"] for sample in ours) == pytest.approx(80e6, rel=0.01)
 
 
 def test_a_read_that_faults_is_survived_by_every_kind_of_sample(harness, ruby):

@@ -80,13 +80,14 @@ def test_a_ring_that_cannot_grow_keeps_what_it_has(harness):
 
 
 def test_rings_that_no_sidecar_reads_leave_room_for_others(harness):
+    # These rings begin at their largest size. Others would grow when a sample happened to come.
     script = """
         mkdir rings; mount -t tmpfs -o size=16m tmpfs rings
-        "$1" run --sidecar rings -- sh -c 'for n in $(seq 30); do /bin/true; done'
+        "$1" run --sidecar rings --ring-max 1MiB -- sh -c 'for n in $(seq 30); do /bin/true; done'
         stat -f -c '%a %b' rings
     """
     free, whole = map(int, in_mount_namespace(harness, script).stdout.split())
-    assert 0.1 < free / whole < 0.25
+    assert 0.12 < free / whole < 0.2
 
 
 def test_a_limit_on_file_size_does_not_kill_the_host(harness):

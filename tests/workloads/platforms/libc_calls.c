@@ -5,7 +5,7 @@
 #include <regex.h>
 #include <sys/mman.h>
 
-#define TURN_NS (60 * NS_PER_MS)
+static uint64_t turn_ns;
 
 static char text[1 << 16];
 
@@ -64,16 +64,17 @@ static NAMED void *take_turns(void *unused)
 					      sorting, matching,   timing};
 
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
-		for (uint64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + TURN_NS;
+		for (uint64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + turn_ns;
 		     clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)
 			for (int round = 0; round < 50; round++)
 				kinds[i]();
 	return unused;
 }
 
+/* on_two_threads MILLISECONDS: of each kind of call, on each thread */
 static void on_two_threads(char **arguments)
 {
-	(void)arguments;
+	turn_ns = strtoul(arguments[0], NULL, 10) * NS_PER_MS;
 	take_turns(NULL);
 	join_thread(start_thread(take_turns, NULL));
 }

@@ -18,7 +18,8 @@ module Shop
   end
 end
 
-data = Random.bytes(300_000)
+# Text, since with random bytes several percent of the time go into growing the output.
+data = Random.bytes(100_000).unpack1('H*')
 report 'Shop::Cart#total', Shop::Cart.new.total
 report 'Shop::Cart.pack', Shop::Cart.pack(data)
 report 'Shop::Pricing#discount', Thread.new { Shop::Cart.new.discount }.value
