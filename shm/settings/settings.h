@@ -44,6 +44,12 @@ enum push_protocol {
 	PROTOCOL_OTLP,
 };
 
+enum label_names {
+	LABEL_NAMES_AUTO, /* sanitized for Pyroscope's protocol, as given in OTLP */
+	LABEL_NAMES_AS_GIVEN,
+	LABEL_NAMES_SANITIZED,
+};
+
 /* Who reads a setting. */
 enum setting_scope {
 	SCOPE_HOST = 1 << 0, /* the collector, in every profiled process. Never a secret. */
@@ -115,6 +121,8 @@ struct settings {
 	char *proxy;                    /* proxy; unset: libcurl's usual variables apply */
 	uint64_t push_timeout_ns;       /* push-timeout: for one attempt */
 	enum push_protocol protocol;    /* protocol */
+	enum label_names label_names;   /* label-names */
+	bool module_in_names;           /* module-in-names */
 	char *spool;                    /* spool; unset: a folder beside the rings */
 	uint64_t spool_max_bytes;       /* spool-max */
 	uint64_t spool_max_age_ns;      /* spool-max-age */

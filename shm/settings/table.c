@@ -38,6 +38,11 @@ static const struct setting_choice backend_choices[] = {
 static const struct setting_choice protocol_choices[] = {
 	{"pyroscope", PROTOCOL_PYROSCOPE}, {"otlp", PROTOCOL_OTLP}, {0}};
 
+static const struct setting_choice label_name_choices[] = {{"auto", LABEL_NAMES_AUTO},
+							   {"as-given", LABEL_NAMES_AS_GIVEN},
+							   {"sanitized", LABEL_NAMES_SANITIZED},
+							   {0}};
+
 static const struct setting_choice label_choices[] = {
 	{"none", 0},
 	{"pid", SEGMENT_LABEL_PID},
@@ -377,6 +382,22 @@ const struct setting settings_table[] = {
 	 .type = &setting_type_choice,
 	 .preset = "pyroscope",
 	 .choices = protocol_choices},
+	{.name = "label-names",
+	 .argument = "FORM",
+	 .help = "How a tag such as k8s.pod.name is sent: as-given, sanitized, or auto by protocol",
+	 .accepts = "auto, as-given or sanitized",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(label_names),
+	 .type = &setting_type_choice,
+	 .preset = "auto",
+	 .choices = label_name_choices},
+	{.name = "module-in-names",
+	 .help = "Put each function's module in the name that the server gets",
+	 .accepts = SWITCH_WORDS,
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(module_in_names),
+	 .type = &setting_type_bool,
+	 .preset = "off"},
 	{.name = "spool",
 	 .argument = "FOLDER",
 	 .help = "Where profiles wait for the server; by default a folder beside the rings",
