@@ -27,6 +27,7 @@ shm_session_sources = files(
   'settings/check.c',
   'settings/flags.c',
   'settings/output_format.c',
+  'settings/rule_expression.c',
   'settings/rule_syntax.c',
   'settings/settings.c',
   'settings/spelling.c',

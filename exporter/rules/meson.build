@@ -1,1 +1,2 @@
-exporter_sources += files('rules.c', 'stack_rewriter.c')
+exporter_sources += files('pattern.c', 'rules.c', 'stack_rewriter.c')
+exporter_deps += dependency('libpcre2-8')

@@ -1,20 +1,30 @@
 #include "exporter/rules/rules.h"
+#include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
 #include "exporter/model/text.h"
+#include "exporter/rules/pattern.h"
 #include "shm/ring/tag_bytes.h"
 #include "shm/settings/rule_syntax.h"
 #include "shm/settings/text.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MAX_GROUPS 10
+#define SHOWN_BYTES 80
 #define MAX_NAME_BYTES 16384 /* so that renames which feed each other can't grow without end */
+
+struct rule {
+	struct stack_rule syntax;
+	struct pattern *pattern;
+	char *text;
+	atomic_bool has_warned;
+};
 
 struct rules {
 	size_t count;
-	struct stack_rule items[];
+	struct rule *items;
 };
 
 struct rules *rules_new(const struct settings *settings)
@@ -24,11 +34,17 @@ struct rules *rules_new(const struct settings *settings)
 	if (lines->count == 0)
 		return NULL;
 
-	struct rules *rules = memory_zeroed(1, sizeof *rules + lines->count * sizeof *rules->items);
-	/* The settings have checked each line, so only an allocation can fail. */
-	for (; rules->count < lines->count; rules->count++)
-		if (stack_rule_parse(lines->items[rules->count], &rules->items[rules->count], NULL))
+	struct rules *rules = rules_new_empty();
+	rules->items = memory_zeroed(lines->count, sizeof *rules->items);
+	for (; rules->count < lines->count; rules->count++) {
+		struct rule *rule = &rules->items[rules->count];
+
+		rule->text = memory_copy_string(lines->items[rules->count]);
+		/* The settings have checked each line, so only an allocation can fail. */
+		if (stack_rule_parse(rule->text, &rule->syntax, NULL) < 0)
 			memory_exhausted();
+		rule->pattern = pattern_new(&rule->syntax.pattern);
+	}
 	return rules;
 }
 
@@ -39,31 +55,52 @@ struct rules *rules_new_empty(void)
 
 void rules_free(struct rules *rules)
 {
-	for (size_t i = 0; rules && i < rules->count; i++)
-		stack_rule_fini(&rules->items[i]);
+	if (!rules)
+		return;
+	for (size_t i = 0; i < rules->count; i++) {
+		stack_rule_fini(&rules->items[i].syntax);
+		pattern_free(rules->items[i].pattern);
+		free(rules->items[i].text);
+	}
+	free(rules->items);
 	free(rules);
 }
 
-static bool matches(const struct stack_rule *rule, const char *subject)
+static bool matches(struct rule *rule, const char *subject, struct pattern_groups *groups)
 {
-	return regexec(&rule->pattern, subject, 0, NULL, 0) == 0;
+	enum pattern_result result = pattern_match(rule->pattern, subject, groups);
+
+	/* Relaxed: the flag protects nothing, and only keeps the warning from repeating. */
+	if (result == PATTERN_UNDECIDED &&
+	    !atomic_exchange_explicit(&rule->has_warned, true, memory_order_relaxed)) {
+		char *shown_rule = text_shortened(rule->text, SHOWN_BYTES);
+		char *shown_subject = text_shortened(subject, SHOWN_BYTES);
+
+		log_message(LOG_WARNING,
+			    "the rule \"%s\" was not applied to \"%s\", and may miss other names: "
+			    "matching takes more than %d million steps or %d MiB. Use fewer "
+			    "repetitions in its pattern",
+			    shown_rule, shown_subject, PATTERN_MAX_STEPS / 1000000,
+			    PATTERN_MAX_MIB);
+		free(shown_rule);
+		free(shown_subject);
+	}
+	return result == PATTERN_MATCHES;
 }
 
 /* Replaces *name, which `subject` may be, unless the new name comes out empty. */
-static void rename_to(const struct stack_rule *rule, const char *subject, char **name)
+static void rename_to(struct rule *rule, const char *subject, char **name)
 {
-	regmatch_t groups[MAX_GROUPS];
+	struct pattern_groups groups;
 	struct text_buffer text = {0};
 
-	if (regexec(&rule->pattern, subject, MAX_GROUPS, groups, 0) != 0)
+	if (!matches(rule, subject, &groups))
 		return;
-	for (const char *c = rule->new_name; *c; c++) {
+	for (const char *c = rule->syntax.new_name; *c; c++) {
 		if (c[0] == '$' && text_is_digit(c[1])) {
-			const regmatch_t *group = &groups[*++c - '0'];
+			struct pattern_span group = groups.spans[*++c - '0'];
 
-			if (group->rm_so >= 0)
-				text_append_bytes(&text, subject + group->rm_so,
-						  (size_t)(group->rm_eo - group->rm_so));
+			text_append_bytes(&text, subject + group.start, group.end - group.start);
 		} else {
 			c += c[0] == '$' && c[1] == '$';
 			text_append_bytes(&text, c, 1);
@@ -81,17 +118,17 @@ static void rename_to(const struct stack_rule *rule, const char *subject, char *
 }
 
 /* So that a pattern for a path's last parts also finds a path that has no others. */
-static bool matches_path(const struct stack_rule *rule, const char *path, char **rooted)
+static bool matches_path(struct rule *rule, const char *path, char **rooted)
 {
 	if (!*path)
 		return false;
-	if (matches(rule, path))
+	if (matches(rule, path, NULL))
 		return true;
 	if (*path == '/')
 		return false;
 	if (asprintf(rooted, "/%s", path) < 0)
 		memory_exhausted();
-	return matches(rule, *rooted);
+	return matches(rule, *rooted, NULL);
 }
 
 struct frame_verdict rules_judge_frame(const struct rules *rules, const char *function,
@@ -100,20 +137,21 @@ struct frame_verdict rules_judge_frame(const struct rules *rules, const char *fu
 	struct frame_verdict verdict = {0};
 
 	for (size_t i = 0; i < rules->count && !verdict.dropped; i++) {
-		const struct stack_rule *rule = &rules->items[i];
+		struct rule *rule = &rules->items[i];
 		const char *subject = verdict.new_name ? verdict.new_name : function;
 		char *rooted = NULL;
-		bool matched = rule->subject == RULE_FUNCTION && matches(rule, subject);
+		bool matched =
+			rule->syntax.subject == RULE_FUNCTION && matches(rule, subject, NULL);
 
-		if (rule->subject == RULE_FILE || rule->subject == RULE_MODULE) {
-			subject = rule->subject == RULE_FILE ? file : module;
+		if (rule->syntax.subject == RULE_FILE || rule->syntax.subject == RULE_MODULE) {
+			subject = rule->syntax.subject == RULE_FILE ? file : module;
 			matched = matches_path(rule, subject, &rooted);
 		}
 		if (matched) {
-			verdict.dropped = rule->action == RULE_DROP;
-			verdict.cuts_callees |= rule->action == RULE_CUT_CALLEES;
-			verdict.cuts_callers |= rule->action == RULE_CUT_CALLERS;
-			if (rule->action == RULE_RENAME)
+			verdict.dropped = rule->syntax.action == RULE_DROP;
+			verdict.cuts_callees |= rule->syntax.action == RULE_CUT_CALLEES;
+			verdict.cuts_callers |= rule->syntax.action == RULE_CUT_CALLERS;
+			if (rule->syntax.action == RULE_RENAME)
 				rename_to(rule, rooted ? rooted : subject, &verdict.new_name);
 		}
 		free(rooted);
@@ -126,11 +164,11 @@ static bool judge_key(const struct rules *rules, const char *key, char **new_key
 {
 	*new_key = NULL;
 	for (size_t i = 0; i < rules->count && strcmp(key, LABEL_SERVICE_NAME) != 0; i++) {
-		const struct stack_rule *rule = &rules->items[i];
+		struct rule *rule = &rules->items[i];
 
-		if (rule->subject != RULE_TAG_KEY || !matches(rule, key))
+		if (rule->syntax.subject != RULE_TAG_KEY || !matches(rule, key, NULL))
 			continue;
-		if (rule->action == RULE_DROP_TAG)
+		if (rule->syntax.action == RULE_DROP_TAG)
 			return false;
 		rename_to(rule, key, new_key);
 		key = *new_key ? *new_key : key;

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_REPEATS 256 /* regcomp copies what is repeated, so nested counts multiply */
 #define SERVICE_KEY "service_name"
 
 /* A longer verb comes before the one that it starts with. */
@@ -112,42 +111,24 @@ static void translate_wildcards(const char *pattern, bool is_path, struct text_b
 	text_append(out, "$");
 }
 
-/* Takes \d as people know it, and refuses what regcomp would misread or choke on. */
-static int translate_expression(const char *pattern, size_t length, struct text_buffer *out,
-				struct settings_error *error)
+static void unwrap_expression(const char *pattern, size_t length, struct text_buffer *out)
 {
-	unsigned long repeats = 1;
+	size_t end = 1;
 
-	for (const char *c = pattern; c < pattern + length; c++) {
-		if (*c == '{') {
-			char *end;
-			unsigned long count = strtoul(c + 1, &end, 10);
-
-			if (*end == ',' && text_is_digit(end[1]))
-				count = strtoul(end + 1, NULL, 10);
-			if (count > MAX_REPEATS || (repeats *= count ? count : 1) > MAX_REPEATS)
-				return settings_fail(error, -EINVAL,
-						     "it repeats more than %d times", MAX_REPEATS);
-		}
-		if (c[0] == '\\' && text_is_digit(c[1]))
-			return settings_fail(error, -EINVAL, "back-references are not supported");
-		if (c[0] == '\\' && c[1] == 'd')
-			text_append(out, "[0-9]");
-		else
-			text_append_bytes(out, c, *c == '\\' ? 2 : 1);
-		c += *c == '\\';
-	}
-	return 0;
+	/* In /src\/ the last slash both belongs to the expression and closes it. */
+	while (end < length - 1)
+		end += pattern[end] == '\\' ? 2 : 1;
+	text_append_bytes(out, pattern + 1, end - 1);
 }
 
-static int compile(const char *pattern, struct stack_rule *rule, struct settings_error *error)
+static int take_pattern(const char *pattern, struct stack_rule *rule, struct settings_error *error)
 {
 	struct text_buffer expression = {0};
 	size_t length = strlen(pattern);
 	int result = 0;
 
 	if (length > 2 && pattern[0] == '/' && pattern[length - 1] == '/')
-		result = translate_expression(pattern + 1, length - 2, &expression, error);
+		unwrap_expression(pattern, length, &expression);
 	else if (pattern[0] == '/' && (rule->subject == RULE_FUNCTION || length <= 2))
 		result = settings_fail(error, -EINVAL,
 				       "a /regular expression/ needs both slashes, "
@@ -158,14 +139,8 @@ static int compile(const char *pattern, struct stack_rule *rule, struct settings
 				    &expression);
 	if (result == 0 && expression.failed)
 		result = settings_fail(error, -ENOMEM, "out of memory");
-
-	int code = result ? 0 : regcomp(&rule->pattern, expression.bytes, REG_EXTENDED);
-	if (code) {
-		char reason[96];
-
-		regerror(code, &rule->pattern, reason, sizeof reason);
-		result = settings_fail(error, -EINVAL, "wrong regular expression: %s", reason);
-	}
+	if (result == 0)
+		result = rule_expression_translate(expression.bytes, &rule->pattern, error);
 	free(expression.bytes);
 	return result;
 }
@@ -173,7 +148,7 @@ static int compile(const char *pattern, struct stack_rule *rule, struct settings
 static int check_new_name(const struct stack_rule *rule, struct settings_error *error)
 {
 	for (const char *c = rule->new_name; (c = strchr(c, '$')) && c[1]; c += 2)
-		if (text_is_digit(c[1]) && (size_t)(c[1] - '0') > rule->pattern.re_nsub)
+		if (text_is_digit(c[1]) && (size_t)(c[1] - '0') > rule->pattern.group_count)
 			return settings_fail(error, -EINVAL,
 					     "the pattern has no * or group for $%c", c[1]);
 	if (rule->subject == RULE_TAG_KEY && strlen(rule->new_name) > TAG_MAX_KEY_BYTES)
@@ -208,7 +183,7 @@ static int parse_operands(char *text, struct stack_rule *rule, struct settings_e
 	if (rule->subject == RULE_TAG_KEY && strcmp(pattern, SERVICE_KEY) == 0)
 		return settings_fail(error, -EINVAL,
 				     SERVICE_KEY " always stays; set it with --app");
-	return compile(pattern, rule, error);
+	return take_pattern(pattern, rule, error);
 }
 
 int stack_rule_parse(const char *text, struct stack_rule *rule, struct settings_error *error)
@@ -234,5 +209,5 @@ int stack_rule_parse(const char *text, struct stack_rule *rule, struct settings_
 
 void stack_rule_fini(struct stack_rule *rule)
 {
-	regfree(&rule->pattern);
+	free(rule->pattern.text);
 }

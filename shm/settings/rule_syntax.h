@@ -5,9 +5,7 @@
 #ifndef SHM_SETTINGS_RULE_SYNTAX_H
 #define SHM_SETTINGS_RULE_SYNTAX_H
 
-#include "shm/settings/settings.h"
-
-#include <regex.h>
+#include "shm/settings/rule_expression.h"
 
 #define RULE_MAX_BYTES 1024
 
@@ -31,7 +29,7 @@ enum rule_subject {
 struct stack_rule {
 	enum rule_action action;
 	enum rule_subject subject;
-	regex_t pattern;                   /* each * of a plain pattern is a group */
+	struct rule_expression pattern;    /* each * of a plain pattern is a group */
 	char new_name[RULE_MAX_BYTES + 1]; /* $1 to $9 stand for groups, $$ for $ */
 };
 

@@ -44,6 +44,8 @@ def test_no_output_holds_what_the_rules_removed(harness, saved):
         ("drop", "the pattern is missing"),
         ("drop /(/", "wrong regular expression"),
         ("drop /(a{99}){99}/", "it repeats more than"),
+        ("drop /(" + "[ab]" * 200 + "){200}/", "it is too large"),
+        ("drop /" + "(" * 300 + "a" + ")" * 300 + "/", "its groups nest too deeply"),
         ("rename a", "renaming needs"),
         ("rename a -> $1", "the pattern has no * or group"),
         ("drop-tag a, b", "give one tag's name"),
