@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* An outlier lies further from the timeline than both a day and this many times its length. */
+#define OUTLIER_GAP_NS (86400 * NS_PER_SECOND)
+#define OUTLIER_GAP_PER_LENGTH 64
+
 struct timeline *timeline_new(void)
 {
 	struct timeline *timeline = memory_zeroed(1, sizeof *timeline);
@@ -58,12 +62,22 @@ static void add_cell(struct timeline *timeline, struct timeline_key key,
 	profile_values_add(&timeline->values[id], values);
 }
 
+/* The caller keeps the old cells, and frees them. */
+static void clear_cells(struct timeline *timeline, uint64_t bucket_ns)
+{
+	timeline->bucket_ns = bucket_ns;
+	timeline->first_ns = UINT64_MAX;
+	timeline->last_ns = 0;
+	timeline->cells = (struct interner){0};
+	timeline->values = NULL;
+	timeline->values_capacity = 0;
+}
+
 static void coarsen(struct timeline *timeline, uint64_t bucket_ns)
 {
 	struct timeline old = *timeline;
 
-	*timeline = (struct timeline){
-		.bucket_ns = bucket_ns, .first_ns = UINT64_MAX, .threads = old.threads};
+	clear_cells(timeline, bucket_ns);
 	for (uint32_t id = 0; id < old.cells.count; id++)
 		add_cell(timeline, *timeline_cell(&old, id), old.values[id]);
 	interner_fini(&old.cells);
@@ -96,14 +110,74 @@ static uint32_t add_thread(struct timeline *timeline, struct timeline_thread thr
 	return interner_add(&timeline->threads, &thread, sizeof thread);
 }
 
+static void add_event(struct timeline *timeline, const struct timeline_event *event)
+{
+	make_room(timeline, event->time_ns);
+	add_cell(timeline,
+		 (struct timeline_key){event->time_ns, event->sample,
+				       add_thread(timeline, event->thread)},
+		 event->values);
+}
+
+static bool is_far(uint64_t first_ns, uint64_t last_ns, uint64_t time_ns)
+{
+	uint64_t gap_ns = MAX(first_ns, time_ns) - MIN(last_ns, time_ns);
+
+	return (time_ns < first_ns || time_ns > last_ns) && gap_ns > OUTLIER_GAP_NS &&
+	       gap_ns / OUTLIER_GAP_PER_LENGTH > last_ns - first_ns;
+}
+
+/* Whether more outliers agree with the newest than there are cells. */
+static bool outliers_outvote_cells(const struct timeline *timeline)
+{
+	uint64_t time_ns = timeline->outliers[timeline->outlier_count - 1].time_ns;
+	uint32_t votes = 0;
+
+	for (uint32_t i = 0; i < timeline->outlier_count; i++)
+		votes += !is_far(time_ns, time_ns, timeline->outliers[i].time_ns);
+	return votes > timeline->cells.count;
+}
+
+/* The wrong timestamp was the first. The width changes, since that tells the run's journal that
+ * the cells start over. */
+static void start_over(struct timeline *timeline)
+{
+	uint64_t time_ns = timeline->outliers[timeline->outlier_count - 1].time_ns;
+
+	interner_fini(&timeline->cells);
+	free(timeline->values);
+	clear_cells(timeline, 2 * timeline->bucket_ns);
+	for (uint32_t i = 0; i < timeline->outlier_count; i++)
+		if (!is_far(time_ns, time_ns, timeline->outliers[i].time_ns))
+			add_event(timeline, &timeline->outliers[i]);
+	timeline->outlier_count = 0;
+}
+
+static void add_outlier(struct timeline *timeline, const struct timeline_event *event)
+{
+	timeline->outliers[timeline->outlier_count++] = *event;
+	if (outliers_outvote_cells(timeline)) {
+		start_over(timeline);
+	} else if (timeline->outlier_count == TIMELINE_MAX_OUTLIERS) {
+		for (uint32_t i = 0; i < TIMELINE_MAX_OUTLIERS; i++)
+			add_event(timeline, &timeline->outliers[i]);
+		timeline->outlier_count = 0;
+	}
+}
+
 void timeline_add(struct timeline *timeline, uint32_t sample, struct timeline_thread thread,
 		  uint64_t time_ns, struct profile_values values)
 {
+	struct timeline_event event = {time_ns, sample, thread, values};
+
 	if (time_ns == 0)
 		return;
-	make_room(timeline, time_ns);
-	add_cell(timeline, (struct timeline_key){time_ns, sample, add_thread(timeline, thread)},
-		 values);
+	if (timeline->cells.count && is_far(timeline->first_ns, timeline->last_ns, time_ns)) {
+		add_outlier(timeline, &event);
+		return;
+	}
+	timeline->outlier_count = 0;
+	add_event(timeline, &event);
 }
 
 void timeline_merge(struct timeline *timeline, const struct timeline *other,
@@ -116,5 +190,11 @@ void timeline_merge(struct timeline *timeline, const struct timeline *other,
 
 		timeline_add(timeline, samples[key->sample], timeline_thread(other, key->thread),
 			     key->start_ns, other->values[id]);
+	}
+	for (uint32_t i = 0; i < other->outlier_count; i++) {
+		const struct timeline_event *event = &other->outliers[i];
+
+		timeline_add(timeline, samples[event->sample], event->thread, event->time_ns,
+			     event->values);
 	}
 }

@@ -2,6 +2,9 @@
  * When, and on which thread, the samples of a window or a profile were taken. It is bounded for
  * runs of any length: buckets double in width as time or cells pile up. A sample's cells may add up
  * to less than the sample; the rest, such as [lost] time, has no known moment or thread.
+ *
+ * Buckets never narrow again, so one wrong timestamp must not widen them. An event that lies far
+ * from all others is held back as an outlier, and gets a cell only once further events confirm it.
  */
 #ifndef EXPORTER_MODEL_TIMELINE_H
 #define EXPORTER_MODEL_TIMELINE_H
@@ -12,6 +15,7 @@
 #define TIMELINE_MIN_BUCKETS 32   /* too many cells never coarsen it further than this */
 #define TIMELINE_MAX_CELLS 500000 /* once it is that coarse, new cells are left out */
 #define TIMELINE_MAX_THREADS 1000 /* later ones share the thread of all zeros */
+#define TIMELINE_MAX_OUTLIERS 8   /* so many in a row are no mistake */
 
 struct timeline_thread {
 	uint32_t pid;
@@ -24,6 +28,13 @@ struct timeline_key {
 	uint32_t thread;
 };
 
+struct timeline_event {
+	uint64_t time_ns;
+	uint32_t sample;
+	struct timeline_thread thread;
+	struct profile_values values;
+};
+
 struct timeline {
 	uint64_t bucket_ns;
 	uint64_t first_ns; /* the starts of the first and last buckets in use */
@@ -32,6 +43,8 @@ struct timeline {
 	struct interner cells;         /* struct timeline_key */
 	struct profile_values *values; /* by cell id */
 	size_t values_capacity;
+	struct timeline_event outliers[TIMELINE_MAX_OUTLIERS];
+	uint32_t outlier_count;
 };
 
 struct timeline *timeline_new(void);
