@@ -74,6 +74,7 @@ static struct source *find_double(struct tap *tap, struct source *original)
 		HASH_ADD(hh, tap->sources, serial, sizeof item->serial, item);
 	}
 	item->original = original;
+	item->source.period_ns = original->period_ns;
 	return &item->source;
 }
 

@@ -43,6 +43,7 @@ void window_free(struct window *window)
 	interner_fini(&window->raw_tags);
 	interner_fini(&window->restarted);
 	timeline_free(window->timeline);
+	free(window->sampling.by_label_set);
 	free(window->values);
 	free(window->raw_tag_label_sets);
 	free(window);
@@ -149,7 +150,16 @@ static void add_values(struct window *window, uint32_t id, struct profile_values
 		window->weights[key->type] = profile_sum(window->weights[key->type], values.weight);
 }
 
-static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t frame_count,
+static struct sampling sampling_of(const struct source *source, enum profile_type type)
+{
+	if (TYPE_BIT(type) & TYPES_MEMORY)
+		return (struct sampling){.heap_interval_bytes =
+						 source->identity->heap_interval_bytes};
+	return (struct sampling){.period_ns = source->period_ns};
+}
+
+static uint32_t add_sample(struct window *window, const struct source *source,
+			   const uint64_t *frames, size_t frame_count,
 			   struct profile_sample_key key, struct profile_values values)
 {
 	static const uint64_t overflow = MARKER_OVERFLOW;
@@ -167,6 +177,7 @@ static uint32_t add_sample(struct window *window, const uint64_t *frames, size_t
 	window->values = memory_reserve(window->values, &window->values_capacity,
 					window->samples.count, sizeof *window->values);
 	window->has_more_than_cpu |= key.type != PROFILE_CPU;
+	sampling_table_add(&window->sampling, key.label_set, sampling_of(source, key.type));
 	add_values(window, id, values);
 	return id;
 }
@@ -257,7 +268,7 @@ uint32_t window_add_record(struct window *window, struct source *source,
 	struct profile_sample_key key = {.label_set = record_label_set(window, source, record),
 					 .type = type,
 					 .heir = heir_of(source, type, flags)};
-	uint32_t sample = add_sample(window, frames, count, key, values);
+	uint32_t sample = add_sample(window, source, frames, count, key, values);
 	if (window->timeline && type != PROFILE_INUSE)
 		timeline_add(window->timeline, sample,
 			     (struct timeline_thread){source->identity->pid, record->header.tid},
@@ -282,7 +293,7 @@ void window_add_marker(struct window *window, struct source *source, enum profil
 
 	if (!values.count && !values.weight)
 		return;
-	add_sample(window, &frame, 1,
+	add_sample(window, source, &frame, 1,
 		   (struct profile_sample_key){.label_set = untagged_label_set(window, source),
 					       .type = type,
 					       .heir = heir_of(source, type, 0)},

@@ -46,8 +46,10 @@ struct window {
 	uint64_t serial;
 	uint64_t start_ns; /* CLOCK_REALTIME; set by whoever closes the window */
 	uint64_t end_ns;
-	uint64_t period_ns;                   /* 0 when no source said */
-	uint64_t heap_interval_bytes;         /* likewise */
+	struct sampling_table sampling;
+	/* The coarsest of its sources, for a profile without samples. 0 when none said. */
+	uint64_t period_ns;
+	uint64_t heap_interval_bytes;
 	unsigned types;                       /* that its sources record */
 	bool has_more_than_cpu;               /* among its samples */
 	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */

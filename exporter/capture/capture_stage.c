@@ -154,16 +154,16 @@ static void on_ended(void *context, const struct host *host, int folder_fd, cons
 	struct capture_stage *stage = context;
 	struct ring_copy *copy;
 
+	(void)folder_fd, (void)name;
 	if (!stage->settings->post_mortem || !post_mortem_is_due(host, ending))
 		return;
 
-	int result = ring_copy_open(folder_fd, name, RING_FROM_FILE, &copy);
+	int result = ring_copy_of_host(host, RING_FROM_FILE, &copy);
 	if (result < 0) {
 		log_message(LOG_WARNING, "post-mortem: skipping pid %u: %s", host->identity->pid,
 			    reader_error_text(result));
 		return;
 	}
-	ring_copy_learn(copy, host);
 	copy->was_killed = ending == ENDING_KILLED;
 	if (copy->was_killed && !host->process.pid && stage->suspect_count < MAX_COPY_JOBS)
 		stage->suspects[stage->suspect_count++] =
@@ -181,7 +181,8 @@ int capture_stage_new(const struct settings *settings, const char *folder, bool 
 	stage->settings = settings;
 	stage->rules = rules_new(settings);
 	stage->symbolizer = symbolizer_new(settings);
-	stage->tap = (struct host_tap){on_event, on_ended, stage, on_memory};
+	stage->tap = (struct host_tap){
+		.event = on_event, .ended = on_ended, .context = stage, .memory = on_memory};
 	stage->recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *));
 	stage->cut_ns = clock_ns(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < settings->outputs.count && result == 0; i++) {
@@ -203,6 +204,7 @@ int capture_stage_new(const struct settings *settings, const char *folder, bool 
 		capture_stage_free(stage);
 		return result;
 	}
+	stage->tap.wants_interim_snapshots = stage->recorder_count > 0;
 	*out = stage;
 	return 0;
 }

@@ -1,5 +1,10 @@
 #include "exporter/capture/description.h"
+#include "exporter/aggregate/source.h"
+#include "exporter/base/log.h"
+#include "shm/ring/tag_bytes.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 void describe_module(struct buffer *out, const struct module *module,
@@ -67,11 +72,53 @@ void describe_process_end(struct buffer *out, const struct segment_identity *ide
 		put_number(out, identity->heap_lineage);
 }
 
+static bool has_tag(const struct segment_identity *identity, const char *key)
+{
+	struct tag_view tag;
+
+	for (size_t offset = 0; tag_next(identity->tags, identity->tag_bytes, &offset, &tag);)
+		if (tag.header.kind == TAG_TEXT && tag.header.key_bytes == strlen(key) &&
+		    memcmp(tag.key, key, tag.header.key_bytes) == 0)
+			return true;
+	return strcmp(key, LABEL_SERVICE_NAME) == 0;
+}
+
+/* A replay knows nothing of the sidecar, so its tags are stored as each process's own. */
+static void put_process_tags(struct buffer *out, const struct segment_identity *identity)
+{
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+	const struct setting_pairs *common = source_common_tags();
+	struct label_buffer added = {0};
+
+	for (size_t i = 0; common && i < common->count; i++) {
+		const struct setting_pair *pair = &common->items[i];
+		size_t size = added.size;
+
+		if (!has_tag(identity, pair->key))
+			label_buffer_add_text(&added, pair->key, pair->value);
+		if (added.size + identity->tag_bytes <= SEGMENT_TAG_BYTES)
+			continue;
+		added.size = size;
+		if (!atomic_flag_test_and_set(&has_warned))
+			log_message(
+				LOG_WARNING,
+				"captures of %s lack the tag %s: they hold %d bytes of tags for a "
+				"process, and its own come first",
+				identity->app, pair->key, SEGMENT_TAG_BYTES);
+	}
+	put_number(out, added.size + identity->tag_bytes);
+	if (added.size)
+		buffer_append(out, added.bytes, added.size);
+	if (identity->tag_bytes)
+		buffer_append(out, identity->tags, identity->tag_bytes);
+	free(added.bytes);
+}
+
 void describe_process(struct buffer *out, const struct segment_identity *identity,
 		      uint64_t period_ns)
 {
 	describe_process_but_tags(out, identity, period_ns);
-	put_bytes(out, identity->tags, identity->tag_bytes);
+	put_process_tags(out, identity);
 	describe_process_end(out, identity);
 }
 

@@ -13,6 +13,7 @@ void describe_module(struct buffer *out, const struct module *module,
 /* A reference, without a descriptor and with a bias of 0. NULL when the bytes are malformed. */
 struct module *module_from_description(const uint8_t *bytes, size_t size);
 
+/* With the exporter's own tags, where the process has none of the same key. */
 void describe_process(struct buffer *out, const struct segment_identity *identity,
 		      uint64_t period_ns);
 /* The same in parts, between which the caller appends the tags with put_bytes. */

@@ -20,15 +20,20 @@ static void on_memory(void *context, const struct segment_identity *identity,
 	memory_chunk_pack(identity, reading, &((struct ring_copy *)context)->batch.readings);
 }
 
-int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
+static struct ring_copy *new_copy(void)
 {
 	struct ring_copy *copy = memory_zeroed(1, sizeof *copy);
 
 	copy->tap = (struct host_tap){.event = on_event, .context = copy, .memory = on_memory};
 	copy->commons.is_copy = true;
 	copy->commons.tap = &copy->tap;
+	return copy;
+}
 
-	int result = host_open(folder_fd, name, &copy->commons, &copy->progress, &copy->host);
+/* `result` is that of opening its host. */
+static int finish_opening(struct ring_copy *copy, int result, enum ring_origin origin,
+			  struct ring_copy **out)
+{
 	if (result < 0) {
 		ring_copy_free(copy);
 		return result;
@@ -39,6 +44,14 @@ int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, str
 	}
 	*out = copy;
 	return 0;
+}
+
+int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
+{
+	struct ring_copy *copy = new_copy();
+	int result = host_open(folder_fd, name, &copy->commons, &copy->progress, &copy->host);
+
+	return finish_opening(copy, result, origin, out);
 }
 
 void ring_copy_free(struct ring_copy *copy)
@@ -70,7 +83,7 @@ static void confine(struct ring_copy *copy, const struct host *host)
 	}
 }
 
-void ring_copy_learn(struct ring_copy *copy, const struct host *host)
+static void learn(struct ring_copy *copy, const struct host *host)
 {
 	for (uint32_t number = 0; number < host->source.module_capacity; number++)
 		source_copy_module(&copy->host->source, &host->source, number);
@@ -78,6 +91,17 @@ void ring_copy_learn(struct ring_copy *copy, const struct host *host)
 		confine(copy, host);
 	copy->host->memory.reading = host->memory.reading;
 	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
+}
+
+int ring_copy_of_host(const struct host *host, enum ring_origin origin, struct ring_copy **out)
+{
+	struct ring_copy *copy = new_copy();
+	int result = host_open_again(host, &copy->commons, &copy->progress, &copy->host);
+
+	result = finish_opening(copy, result, origin, out);
+	if (result == 0)
+		learn(copy, host);
+	return result;
 }
 
 static int compare_copies(const void *left, const void *right)

@@ -24,9 +24,10 @@ enum ring_origin {
 /* Errors are those of shm/ring/reader.h. */
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin,
 		   struct ring_copy **out);
+/* For a ring that the exporter has open, even if its file has been removed. Shares the modules and
+ * the CPU time that the exporter's own reader knows of. */
+int ring_copy_of_host(const struct host *host, enum ring_origin origin, struct ring_copy **out);
 void ring_copy_free(struct ring_copy *copy);
-/* Shares the modules and the CPU time that the exporter's own reader has come by. */
-void ring_copy_learn(struct ring_copy *copy, const struct host *host);
 
 /* Once, and the programs of one process in their order. After an error, what came before the
  * damage is written. */

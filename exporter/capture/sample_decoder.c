@@ -343,6 +343,7 @@ struct source *sample_decoder_source(struct sample_decoder *decoder,
 {
 	const struct decoded_process *process = event->thread->process;
 
+	decoder->source.period_ns = process->period_ns;
 	if (decoder->source.identity != &process->identity) {
 		decoder->source.identity = &process->identity;
 		decoder->source.serial = ~process->serial;

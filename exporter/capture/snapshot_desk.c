@@ -45,14 +45,14 @@ static void copy_ring(void *context, struct host *host, int folder_fd, const cha
 {
 	struct copies *copies = context;
 	struct ring_copy *copy;
-	int result = ring_copy_open(folder_fd, name, RING_FROM_HOST, &copy);
+	int result = ring_copy_of_host(host, RING_FROM_HOST, &copy);
 
+	(void)folder_fd, (void)name;
 	if (result < 0) {
 		log_message(LOG_WARNING, "snapshot: leaving out pid %u: %s", host->identity->pid,
 			    reader_error_text(result));
 		return;
 	}
-	ring_copy_learn(copy, host);
 	copies->items = memory_reserve(copies->items, &copies->capacity, copies->count + 1,
 				       sizeof(struct ring_copy *));
 	copies->items[copies->count++] = copy;

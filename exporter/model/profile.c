@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 #define REPLACEMENT_BYTES (sizeof REPLACEMENT_CHARACTER - 1)
@@ -38,6 +39,7 @@ void profile_free(struct profile *profile)
 	interner_fini(&profile->label_sets);
 	interner_fini(&profile->samples);
 	timeline_free(profile->timeline);
+	free(profile->sampling.by_label_set);
 	free(profile->values);
 	free(profile);
 }
@@ -243,6 +245,42 @@ struct profile_values profile_total(const struct profile *profile, enum profile_
 		if (profile_sample(profile, id)->type == type)
 			profile_values_add(&total, profile->values[id]);
 	return total;
+}
+
+static void coarsen(struct sampling *sampling, struct sampling other)
+{
+	sampling->period_ns = MAX(sampling->period_ns, other.period_ns);
+	sampling->heap_interval_bytes =
+		MAX(sampling->heap_interval_bytes, other.heap_interval_bytes);
+}
+
+void sampling_table_add(struct sampling_table *table, uint32_t label_set, struct sampling sampling)
+{
+	if (label_set >= table->capacity)
+		table->by_label_set = memory_reserve(table->by_label_set, &table->capacity,
+						     (size_t)label_set + 1, sizeof sampling);
+	coarsen(&table->by_label_set[label_set], sampling);
+}
+
+struct sampling sampling_table_get(const struct sampling_table *table, uint32_t label_set)
+{
+	return label_set < table->capacity ? table->by_label_set[label_set] : (struct sampling){0};
+}
+
+struct sampling profile_sampling(const struct profile *profile, const uint32_t *samples,
+				 size_t count)
+{
+	struct sampling sampling = {0};
+
+	for (size_t i = 0; i < count; i++)
+		coarsen(&sampling,
+			sampling_table_get(&profile->sampling,
+					   profile_sample(profile, samples[i])->label_set));
+	if (!sampling.period_ns)
+		sampling.period_ns = profile->period;
+	if (!sampling.heap_interval_bytes)
+		sampling.heap_interval_bytes = profile->heap_interval_bytes;
+	return sampling;
 }
 
 unsigned profile_types(const struct profile *profile)

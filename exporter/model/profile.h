@@ -64,13 +64,32 @@ static inline uint32_t heir_make(enum heir kind, uint32_t tag)
 	return (tag & ~(uint32_t)(HEIR_OF_FORK | HEIR_OF_STOP)) | kind;
 }
 
+/* How far apart samples were taken. 0 is unknown. */
+struct sampling {
+	uint64_t period_ns;
+	uint64_t heap_interval_bytes;
+};
+
+/* The sampling of each label set, since each process has its own. All zeros is empty. */
+struct sampling_table {
+	struct sampling *by_label_set;
+	size_t capacity;
+};
+
+/* Of processes that differ and share a label set, the coarser sampling is kept. */
+void sampling_table_add(struct sampling_table *table, uint32_t label_set, struct sampling sampling);
+struct sampling sampling_table_get(const struct sampling_table *table, uint32_t label_set);
+
 struct profile {
-	unsigned types;    /* that were recorded, with samples or without */
-	uint64_t start_ns; /* CLOCK_REALTIME */
+	unsigned types; /* that were recorded, with samples or without */
+	unsigned
+		unknown_types; /* not among `types` for lack of a reading: never to be shown as 0 */
+	uint64_t start_ns;     /* CLOCK_REALTIME */
 	uint64_t duration_ns;
 	uint64_t inuse_ns; /* the time that a server is told for what is in use; 0 for the start */
-	uint64_t period;
+	uint64_t period;   /* these two hold where `sampling` has nothing to say */
 	uint64_t heap_interval_bytes;
+	struct sampling_table sampling;
 	struct interner strings;       /* valid UTF-8, without NULs */
 	struct interner mappings;      /* struct profile_mapping */
 	struct interner functions;     /* struct profile_function */
@@ -120,6 +139,9 @@ void profile_values_add(struct profile_values *sum, struct profile_values values
 uint64_t profile_measure(const struct profile *profile, uint32_t sample,
 			 const struct measure *measure);
 struct profile_values profile_total(const struct profile *profile, enum profile_type type);
+/* The coarsest sampling of these samples. */
+struct sampling profile_sampling(const struct profile *profile, const uint32_t *samples,
+				 size_t count);
 /* Its types; CPU for a profile of no process. */
 unsigned profile_types(const struct profile *profile);
 

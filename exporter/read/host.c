@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Above what ring-max allows. Reading a larger one could keep us from the others. */
@@ -78,16 +79,12 @@ static int load_new_modules(struct host *host)
 	return 0;
 }
 
-int host_open(int folder_fd, const char *name, struct host_commons *commons,
-	      struct host_progress *progress, struct host **out)
+/* Takes `fd`. */
+static int open_file(int fd, const struct stat *file, struct host_commons *commons,
+		     struct host_progress *progress, struct host **out)
 {
 	struct segment_reader *reader;
-	struct stat file;
-	int fd = file_open_regular(folder_fd, name, O_NOFOLLOW, &file);
-
-	if (fd < 0)
-		return fd;
-	int result = file.st_size > MAX_RING_BYTES ? -EFBIG : reader_open(fd, &reader);
+	int result = file->st_size > MAX_RING_BYTES ? -EFBIG : reader_open(fd, &reader);
 	if (result < 0) {
 		close(fd);
 		return result;
@@ -104,7 +101,8 @@ int host_open(int folder_fd, const char *name, struct host_commons *commons,
 		.held.pool = &commons->held_pool,
 		.modules_loaded = 1,
 	};
-	process_init(&host->process, host->identity, (struct file_user){file.st_uid, file.st_gid});
+	process_init(&host->process, host->identity,
+		     (struct file_user){file->st_uid, file->st_gid});
 	host_offers_init(host);
 	source_init(&host->source, host->identity, find_module, host);
 	if (memcmp(progress->totals.id, host->identity->id, SEGMENT_ID_BYTES) != 0) {
@@ -113,6 +111,24 @@ int host_open(int folder_fd, const char *name, struct host_commons *commons,
 	}
 	*out = host;
 	return 0;
+}
+
+int host_open(int folder_fd, const char *name, struct host_commons *commons,
+	      struct host_progress *progress, struct host **out)
+{
+	struct stat file;
+	int fd = file_open_regular(folder_fd, name, O_NOFOLLOW, &file);
+
+	return fd < 0 ? fd : open_file(fd, &file, commons, progress, out);
+}
+
+int host_open_again(const struct host *host, struct host_commons *commons,
+		    struct host_progress *progress, struct host **out)
+{
+	struct stat file;
+	int fd = fstat(host->fd, &file) < 0 ? -1 : fcntl(host->fd, F_DUPFD_CLOEXEC, 0);
+
+	return fd < 0 ? -errno : open_file(fd, &file, commons, progress, out);
 }
 
 void host_close(struct host *host)
@@ -176,6 +192,7 @@ static int observe(struct host *host)
 	result = reader_status(host->reader, status);
 	if (result < 0)
 		return result;
+	host->source.period_ns = status->period_ns;
 	host->ended = !alive || status->state == SEGMENT_STOPPED;
 
 	bool was_counting = status->state == SEGMENT_RUNNING || status->state == SEGMENT_EXITED;
@@ -206,12 +223,14 @@ int host_poll(struct host *host, struct window *window)
 		return result;
 
 	window->types |= profile_types_recorded(host->identity->profiles);
-	window->period_ns = host->status.period_ns;
-	if (host->identity->heap_interval_bytes && host_records(host, PROFILE_ALLOC))
-		window->heap_interval_bytes = host->identity->heap_interval_bytes;
+	window->period_ns = MAX(window->period_ns, host->status.period_ns);
+	if (host_records(host, PROFILE_ALLOC))
+		window->heap_interval_bytes =
+			MAX(window->heap_interval_bytes, host->identity->heap_interval_bytes);
 	host_task_files_keep_up(host);
 	host_notices_say(host);
 	host_memory_poll(host, window);
+	host_heap_poll(host);
 	if (host->unreleased_bytes > MAX_RESIDENT_BYTES) {
 		reader_release_pages(host->reader);
 		host->unreleased_bytes = 0;

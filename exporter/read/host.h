@@ -12,6 +12,7 @@
 #include "exporter/read/host_task_files.h"
 #include "exporter/read/ledger.h"
 #include "exporter/read/module_catalog.h"
+#include "exporter/read/record_clock.h"
 
 #define HOST_MIN_POLL_NS UINT64_C(2000000)
 #define HOST_MAX_POLL_NS UINT64_C(500000000)
@@ -66,7 +67,9 @@ struct host {
 	struct host_dump dump;
 	struct host_memory memory;
 	struct tap_clock tap_clock;
-	uint32_t modules_loaded; /* all numbers below this */
+	struct record_clock record_clock;
+	uint64_t snapshot_due_ns; /* CLOCK_MONOTONIC: the next interim snapshot of its heap */
+	uint32_t modules_loaded;  /* all numbers below this */
 	uint32_t notices_read;
 	uint64_t asked_at_cpu_ns; /* its CPU clock when a request was first seen waiting, or 0 */
 	bool ignores_request;
@@ -82,6 +85,9 @@ struct host {
 /* Errors are those of shm/ring/reader.h. `commons` and `progress` are borrowed. */
 int host_open(int folder_fd, const char *name, struct host_commons *commons,
 	      struct host_progress *progress, struct host **out);
+/* A second reader of the same ring, which works even if the file has been removed. */
+int host_open_again(const struct host *host, struct host_commons *commons,
+		    struct host_progress *progress, struct host **out);
 void host_close(struct host *host);
 
 bool host_records(const struct host *host, enum profile_type type);

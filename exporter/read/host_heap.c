@@ -13,9 +13,14 @@
 /* More than any address space holds is damage. */
 #define MAX_AMOUNT (UINT64_C(1) << 48)
 
+/* Interim snapshots come a quarter of the process's age apart, within these bounds. */
+#define MIN_INTERIM_PAUSE_NS (200 * NS_PER_MS)
+#define MAX_INTERIM_PAUSE_NS (5 * NS_PER_SECOND)
+#define INTERIM_PAUSE_PER_COST 500
+
 struct reading {
 	struct host *host;
-	struct window *window;
+	struct window *window; /* NULL when only captures are told */
 	bool is_tapped;
 	struct tap_event next; /* its type, lane, time and place */
 };
@@ -43,7 +48,8 @@ static int add_record(void *context, const struct reader_record *record)
 	if (header->weight > MAX_AMOUNT ||
 	    profile_type_of_record(header->type) != reading->next.type)
 		return -EBADMSG;
-	window_add_record(reading->window, &reading->host->source, record, header->weight);
+	if (reading->window)
+		window_add_record(reading->window, &reading->host->source, record, header->weight);
 	tell_tap(reading, TAP_RECORD,
 		 (struct tap_totals){(uint64_t)header->extra_count + 1, header->weight}, record);
 	return 0;
@@ -66,8 +72,9 @@ static void add_lost(void *context, uint64_t objects, uint64_t bytes)
 
 	if (objects > MAX_AMOUNT || bytes > MAX_AMOUNT || (objects == 0 && bytes == 0))
 		return;
-	window_add_marker(reading->window, &reading->host->source, reading->next.type, MARKER_LOST,
-			  (struct profile_values){objects, bytes});
+	if (reading->window)
+		window_add_marker(reading->window, &reading->host->source, reading->next.type,
+				  MARKER_LOST, (struct profile_values){objects, bytes});
 	tell_tap(reading, TAP_LOST, (struct tap_totals){objects, bytes}, NULL);
 }
 
@@ -100,9 +107,11 @@ static void add_stack(struct reading *reading, const uint64_t *frames, size_t de
 static struct reading start_reading(struct host *host, struct window *window,
 				    enum profile_type type, enum tap_lane lane, uint64_t time_ns)
 {
-	window->types |= TYPES_MEMORY;
-	if (host->identity->heap_interval_bytes)
-		window->heap_interval_bytes = host->identity->heap_interval_bytes;
+	if (window) {
+		window->types |= TYPES_MEMORY;
+		window->heap_interval_bytes =
+			MAX(window->heap_interval_bytes, host->identity->heap_interval_bytes);
+	}
 	return (struct reading){
 		.host = host,
 		.window = window,
@@ -160,7 +169,34 @@ static void take_snapshot(struct host *host, struct window *window, bool is_empt
 		start_reading(host, window, PROFILE_INUSE, TAP_LANE_INUSE, host_tap_moment(host));
 	if (!is_empty)
 		add_all_live(&reading);
+	/* Until jemalloc's first dump the heap is unknown, and a snapshot would call it empty. */
+	if (!is_empty && host->dump.is_wanted && !host->dump.slot.time_ns)
+		return;
+	if (!window)
+		reading.next.lane = TAP_LANE_INTERIM;
 	tell_tap(&reading, TAP_SNAPSHOT, (struct tap_totals){0}, NULL);
+}
+
+void host_heap_poll(struct host *host)
+{
+	const struct host_tap *tap = host->commons->tap;
+
+	if (!tap || !tap->wants_interim_snapshots || host->ended ||
+	    !host_records(host, PROFILE_INUSE) || clock_ns(CLOCK_MONOTONIC) < host->snapshot_due_ns)
+		return;
+
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	uint64_t age_ns = now_ns - MIN(now_ns, host->identity->start_time_ns);
+	if (age_ns < MIN_INTERIM_PAUSE_NS && now_ns >= host->identity->start_time_ns)
+		return;
+
+	uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	take_snapshot(host, NULL, false);
+	cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
+
+	uint64_t pause_ns = MIN(MAX(age_ns / 4, MIN_INTERIM_PAUSE_NS), MAX_INTERIM_PAUSE_NS);
+	host->snapshot_due_ns =
+		clock_ns(CLOCK_MONOTONIC) + MAX(pause_ns, cost_ns * INTERIM_PAUSE_PER_COST);
 }
 
 void host_read_inuse(struct host *host, struct window *window)

@@ -21,6 +21,8 @@ void host_book_growth(struct host *host, struct window *window, const struct hea
 void host_read_inuse(struct host *host, struct window *window);
 /* The same without telling captures. */
 void host_peek_inuse(struct host *host, struct window *window);
+/* At each poll. Gives captures a snapshot now and then, so that a replay of any range finds one. */
+void host_heap_poll(struct host *host);
 /* For an ended host: adds what it held at its end, or with `is_empty` nothing. Once. */
 void host_book_last_inuse(struct host *host, struct window *window, bool is_empty);
 

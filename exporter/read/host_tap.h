@@ -27,6 +27,9 @@ enum tap_kind {
 		       */
 };
 
+/* The lane of a TAP_SNAPSHOT that was taken between those that a server gets. */
+#define TAP_LANE_INTERIM TAP_LANE_UNNUMBERED
+
 /* Stored in captures. */
 enum host_ending {
 	ENDING_NONE,
@@ -71,6 +74,7 @@ struct host_tap {
 	/* A new reading of memory figures. May be NULL. */
 	void (*memory)(void *context, const struct segment_identity *identity,
 		       const struct memory_reading *reading);
+	bool wants_interim_snapshots;
 };
 
 /* One host's, for dating what carries no time of its own. All zeros is its beginning. */

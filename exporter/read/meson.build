@@ -21,6 +21,7 @@ exporter_sources += files(
   'module_catalog.c',
   'offer_catalog.c',
   'process.c',
+  'record_clock.c',
   'ring_calls.c',
   'ring_ends.c',
   'ring_folder.c',

@@ -199,7 +199,6 @@ static void add_to_inuse(struct replay *replay, struct sample_decoder *decoder,
 		replay->inuse->start_ns = tapped->time_ns + replay->shift_ns;
 		replay->inuse->end_ns = replay->inuse->start_ns + NS_PER_MS;
 	}
-	replay->inuse->heap_interval_bytes = event->thread->process->identity.heap_interval_bytes;
 	if (tapped->kind != TAP_RECORD) {
 		add_booking(replay->inuse, decoder, event);
 		return;
@@ -226,8 +225,7 @@ static bool add_to_window(struct replay *replay, struct sample_decoder *decoder,
 		memcpy(&replay->nonce, event->thread->process->identity.id, sizeof replay->nonce);
 	window->start_ns = MIN(window->start_ns, time_ns);
 	window->end_ns = MAX(window->end_ns, time_ns);
-	if (tapped->period_ns)
-		window->period_ns = tapped->period_ns;
+	window->period_ns = MAX(window->period_ns, tapped->period_ns);
 	if (TYPE_BIT(tapped->type) & TYPES_MEMORY)
 		window->heap_interval_bytes = event->thread->process->identity.heap_interval_bytes;
 	return whole;

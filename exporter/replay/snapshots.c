@@ -77,7 +77,8 @@ void snapshots_note(struct snapshots *snapshots, const struct decoded_event *eve
 	if (tapped->kind != TAP_SNAPSHOT || tapped->time_ns > snapshots->to_ns)
 		return;
 	raise_time(snapshots, event, WHOLE_SPAN);
-	if (snapshots->interval_ns && tapped->time_ns >= snapshots->from_ns)
+	if (snapshots->interval_ns && tapped->time_ns >= snapshots->from_ns &&
+	    tapped->lane != TAP_LANE_INTERIM)
 		raise_time(snapshots, event, interval_of(snapshots, event));
 }
 
@@ -89,8 +90,14 @@ unsigned snapshots_roles(const struct snapshots *snapshots, const struct decoded
 	if (latest_ns(snapshots, event, WHOLE_SPAN) == time_ns &&
 	    latest_ns(snapshots, event, ENDING) >= snapshots->from_ns)
 		roles |= SNAPSHOT_LAST;
-	if (snapshots->interval_ns &&
-	    latest_ns(snapshots, event, interval_of(snapshots, event)) == time_ns)
+	if (!snapshots->interval_ns)
+		return roles;
+
+	/* As in the live run, a server gets no interim snapshot, unless the span ends in an
+	 * interval that has no other. */
+	uint64_t regular_ns = latest_ns(snapshots, event, interval_of(snapshots, event));
+	if (regular_ns == time_ns ||
+	    (regular_ns == UINT64_MAX && roles && time_ns >= snapshots->from_ns))
 		roles |= SNAPSHOT_LAST_OF_INTERVAL;
 	return roles;
 }
