@@ -18,6 +18,11 @@ void source_set_common_tags(const struct setting_pairs *tags)
 	common_tags = tags;
 }
 
+const struct setting_pairs *source_common_tags(void)
+{
+	return common_tags;
+}
+
 void source_init(struct source *source, const struct segment_identity *identity,
 		 source_module_finder *find_module, void *context)
 {

@@ -34,6 +34,7 @@ struct source_history {
 struct source {
 	uint64_t serial;                         /* never repeats within this process */
 	const struct segment_identity *identity; /* borrowed */
+	uint64_t period_ns;                      /* of its timers at present; 0 when unknown */
 	/* Opaque, because a frame's module number is not an index: it comes from the host, and may
 	 * be FRAME_MODULE_NAMED or any garbage. Use the functions below. */
 	struct source_modules *modules;
@@ -67,6 +68,8 @@ struct source_module *source_find_module(struct source *source, uint32_t number)
 
 /* Before any thread starts. Tags, borrowed, for every sample that has none of the same key. */
 void source_set_common_tags(const struct setting_pairs *tags);
+/* NULL when none were set. */
+const struct setting_pairs *source_common_tags(void);
 /* Appends the labels of a sample, for label_table_add. A `tid` of 0 is the whole process. */
 void source_labels(const struct source *source, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
 		   struct label_buffer *labels);

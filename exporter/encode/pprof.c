@@ -70,11 +70,12 @@ static void encode_header(struct encoder *encoder)
 	out->default_sample_type_index = text_index(encoder, part->opens_with->name);
 
 	bool is_memory = part->types & TYPES_MEMORY;
+	struct sampling sampling =
+		profile_sampling(encoder->profile, part->samples, part->sample_count);
 	out->period_type = out->sample_types[count];
 	name_value(encoder, out->period_type, is_memory ? "space" : part->opens_with->name,
 		   is_memory ? "bytes" : "nanoseconds");
-	out->period = (int64_t)(is_memory ? encoder->profile->heap_interval_bytes
-					  : encoder->profile->period);
+	out->period = (int64_t)(is_memory ? sampling.heap_interval_bytes : sampling.period_ns);
 	out->time_ns = (int64_t)encoder->part->time_ns;
 	out->duration_ns = (int64_t)encoder->profile->duration_ns;
 }
@@ -295,7 +296,7 @@ void pprof_encode(const struct profile *profile, const struct measure *measure, 
 {
 	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
 	struct pprof_part whole = {
-		.types = profile_type_kin(measure->type),
+		.types = profile_type_kin(measure->type) & ~profile->unknown_types,
 		.samples = samples,
 		.time_ns = profile->start_ns,
 		.with_counts = true,

@@ -144,6 +144,8 @@ static void copy_sample(struct trimmer *trimmer, uint32_t id)
 	if (!*labels)
 		*labels = 1 + push_labels_copy(trimmer->target, trimmer->source, sample->label_set,
 					       trimmer->max_tags);
+	sampling_table_add(&trimmer->target->sampling, *labels - 1,
+			   sampling_table_get(&trimmer->source->sampling, sample->label_set));
 	profile_add_sample(trimmer->target, sample->type, *stack - 1, *labels - 1,
 			   trimmer->source->values[id]);
 }

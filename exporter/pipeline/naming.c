@@ -263,6 +263,8 @@ static void add_samples(const struct naming *naming, size_t target_index)
 			continue;
 		if (*label_set == NO_ID)
 			*label_set = add_label_set(target, window, key->label_set);
+		sampling_table_add(&target->profile->sampling, *label_set,
+				   sampling_table_get(&window->sampling, key->label_set));
 
 		struct profile_sample_key named = {.label_set = *label_set, .type = key->type};
 		named.stack = add_stack(naming, target_index, rewriter, key->stack, named);

@@ -57,6 +57,12 @@ static int add_record(void *context, const struct reader_record *record)
 	if (!plausible(drain, record->header.weight))
 		return -EBADMSG;
 
+	struct reader_record dated = *record;
+	dated.header.time_ns =
+		record_clock_check(&drain->host->record_clock, drain->host->identity->start_time_ns,
+				   record->header.time_ns);
+	record = &dated;
+
 	uint64_t booked = book(drain, record->header.weight);
 	window_add_record(drain->window, &drain->host->source, record, booked);
 	if (drain->type == PROFILE_ALLOC)
