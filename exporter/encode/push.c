@@ -235,15 +235,14 @@ static int compare_by_group(const void *left_sample, const void *right_sample, v
 	return (left > right) - (left < right);
 }
 
-void push_encode(const struct profile *profile, enum push_protocol protocol, uint64_t nonce,
+void push_encode(const struct profile *profile, const struct settings *settings, uint64_t nonce,
 		 push_callback *callback, void *context)
 {
-	struct profile *trimmed =
-		push_trim(profile, protocol == PROTOCOL_OTLP ? OTLP_MAX_TAGS : PUSH_MAX_TAGS);
+	struct profile *trimmed = push_trim(profile, settings);
 	uint32_t count = trimmed->samples.count;
 	uint32_t *samples = memory_zeroed(count, sizeof *samples);
 	struct splitter splitter = {
-		.protocol = protocol,
+		.protocol = settings->protocol,
 		.profile = trimmed,
 		.service_by_label_set = find_services(trimmed),
 		.next_offset_ns = nonce % NS_PER_MS,

@@ -16,7 +16,7 @@ typedef void push_callback(void *context, struct request *request);
 /* One request for each type and service in the profile, or more where the server's limits call for
  * it. Their weights add up to its CPU time. The server keeps one profile for each set of labels and
  * time, so `nonce`, which should be random, fills in the times below a millisecond. */
-void push_encode(const struct profile *profile, enum push_protocol protocol, uint64_t nonce,
+void push_encode(const struct profile *profile, const struct settings *settings, uint64_t nonce,
 		 push_callback *callback, void *context);
 
 /* A request that the server checks like any other, and that stores nothing: it has no samples. */

@@ -11,6 +11,7 @@
 #define NAME_CHARACTERS DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 #define RENAMED_PREFIX "tag_"
 #define FALLBACK_SERVICE "unknown_service"
+#define OTLP_SERVICE_NAME "service.name"
 #define SPAN_ID "span_id"
 #define SPAN_ID_ALIAS "profile_id"
 #define TRACE_ID "trace_id"
@@ -25,6 +26,8 @@ struct label_list {
 	size_t count;
 	size_t tag_count;
 	size_t max_tags;
+	bool is_otlp;
+	bool keeps_names; /* all but those that the server reserves */
 };
 
 bool push_label_is_per_sample(const char *name)
@@ -44,19 +47,24 @@ static bool is_trace_link(const char *name, const char *value)
 	       (strcmp(name, TRACE_ID) == 0 && is_hex(value, TRACE_ID_DIGITS));
 }
 
-static bool needs_prefix(const char *name)
+static bool is_reserved(const struct label_list *list, const char *name)
 {
-	return strspn(name, DIGITS) > 0 || strncmp(name, "__", 2) == 0 ||
-	       push_label_is_per_sample(name) || strcmp(name, SPAN_ID_ALIAS) == 0 ||
-	       strcmp(name, LABEL_SERVICE_NAME) == 0;
+	return strncmp(name, "__", 2) == 0 || push_label_is_per_sample(name) ||
+	       strcmp(name, SPAN_ID_ALIAS) == 0 || strcmp(name, LABEL_SERVICE_NAME) == 0 ||
+	       (list->is_otlp && strcmp(name, OTLP_SERVICE_NAME) == 0);
 }
 
-static bool is_usable_name(const char *name)
+static bool needs_prefix(const struct label_list *list, const char *name)
+{
+	return is_reserved(list, name) || (!list->keeps_names && strspn(name, DIGITS) > 0);
+}
+
+static bool is_usable_name(const struct label_list *list, const char *name)
 {
 	size_t length = strlen(name);
 
-	return length <= PUSH_MAX_LABEL_NAME_BYTES && strspn(name, NAME_CHARACTERS) == length &&
-	       !needs_prefix(name);
+	return length <= PUSH_MAX_LABEL_NAME_BYTES && !needs_prefix(list, name) &&
+	       (list->keeps_names || strspn(name, NAME_CHARACTERS) == length);
 }
 
 static bool is_taken(const struct label_list *list, const char *name)
@@ -76,10 +84,8 @@ static void add_label(struct label_list *list, const char *name, const char *val
 	label->value = profile_add_text(list->profile, value, value_bytes);
 }
 
-static void add_renamed_label(struct label_list *list, const char *key, const char *value)
+static void sanitize(const char *key, char stem[MAX_STEM_BYTES + 1])
 {
-	char stem[MAX_STEM_BYTES + 1];
-	char name[PUSH_MAX_LABEL_NAME_BYTES + 1];
 	size_t length = 0;
 
 	for (; *key && length < MAX_STEM_BYTES; key++) {
@@ -89,8 +95,21 @@ static void add_renamed_label(struct label_list *list, const char *key, const ch
 			stem[length++] = strchr(NAME_CHARACTERS, *key) ? *key : '_';
 	}
 	stem[length] = '\0';
+}
 
-	const char *prefix = needs_prefix(stem) ? RENAMED_PREFIX : "";
+static void add_renamed_label(struct label_list *list, const char *key, const char *value)
+{
+	char stem[MAX_STEM_BYTES + 1];
+	char name[PUSH_MAX_LABEL_NAME_BYTES + 1];
+
+	/* A reserved name gets the same substitute whatever `label-names` says. */
+	if (list->keeps_names && !is_reserved(list, key))
+		snprintf(stem, sizeof stem, "%.*s", (int)text_prefix_bytes(key, MAX_STEM_BYTES),
+			 key);
+	else
+		sanitize(key, stem);
+
+	const char *prefix = needs_prefix(list, stem) ? RENAMED_PREFIX : "";
 	snprintf(name, sizeof name, "%s%s", prefix, stem);
 	for (unsigned number = 2; is_taken(list, name); number++)
 		snprintf(name, sizeof name, "%s%s_%u", prefix, stem, number);
@@ -119,10 +138,25 @@ static bool is_not_a_tag(const char *key, const char *value)
 	return strcmp(key, LABEL_SERVICE_NAME) == 0 || is_trace_link(key, value);
 }
 
-uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set,
-			  size_t max_tags)
+/* The SDKs' tracing integrations may set the span's id under this older name. */
+static bool stands_for_span_id(const struct label_list *list, const char *key, const char *value)
 {
-	struct label_list list = {.profile = target, .max_tags = max_tags};
+	return list->keeps_names && strcmp(key, SPAN_ID_ALIAS) == 0 &&
+	       is_hex(value, SPAN_ID_DIGITS) && !is_taken(list, SPAN_ID);
+}
+
+uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set,
+			  const struct settings *settings)
+{
+	bool is_otlp = settings->protocol == PROTOCOL_OTLP;
+	struct label_list list = {
+		.profile = target,
+		.max_tags = is_otlp ? OTLP_MAX_TAGS : PUSH_MAX_TAGS,
+		.is_otlp = is_otlp,
+		.keeps_names = settings->label_names == LABEL_NAMES_AUTO
+				       ? is_otlp
+				       : settings->label_names == LABEL_NAMES_AS_GIVEN,
+	};
 	size_t count;
 	const struct profile_label *labels = profile_label_set(source, label_set, &count);
 
@@ -131,14 +165,18 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 		const char *key = profile_string(source, labels[i].key);
 		const char *value = profile_string(source, labels[i].value);
 
-		if (is_not_a_tag(key, value) || (is_usable_name(key) && claim_tag_slot(&list, key)))
+		if (is_not_a_tag(key, value) ||
+		    (is_usable_name(&list, key) && claim_tag_slot(&list, key)))
 			add_label(&list, key, value);
 	}
 	for (size_t i = 0; i < count; i++) {
 		const char *key = profile_string(source, labels[i].key);
 		const char *value = profile_string(source, labels[i].value);
 
-		if (!is_not_a_tag(key, value) && !is_usable_name(key) && claim_tag_slot(&list, key))
+		if (stands_for_span_id(&list, key, value))
+			add_label(&list, SPAN_ID, value);
+		else if (!is_not_a_tag(key, value) && !is_usable_name(&list, key) &&
+			 claim_tag_slot(&list, key))
 			add_renamed_label(&list, key, value);
 	}
 	if (!is_taken(&list, LABEL_SERVICE_NAME))

@@ -14,7 +14,7 @@
 #define STRING_BYTES 4
 
 struct trimmer {
-	size_t max_tags;
+	const struct settings *settings;
 	const struct profile *source;
 	struct profile *target;
 	/* By id in the source: the id in the target + 1, or 0 until it is copied. */
@@ -143,17 +143,17 @@ static void copy_sample(struct trimmer *trimmer, uint32_t id)
 		*stack = 1 + copy_stack(trimmer, sample->stack);
 	if (!*labels)
 		*labels = 1 + push_labels_copy(trimmer->target, trimmer->source, sample->label_set,
-					       trimmer->max_tags);
+					       trimmer->settings);
 	sampling_table_add(&trimmer->target->sampling, *labels - 1,
 			   sampling_table_get(&trimmer->source->sampling, sample->label_set));
 	profile_add_sample(trimmer->target, sample->type, *stack - 1, *labels - 1,
 			   trimmer->source->values[id]);
 }
 
-struct profile *push_trim(const struct profile *source, size_t max_tags)
+struct profile *push_trim(const struct profile *source, const struct settings *settings)
 {
 	struct trimmer trimmer = {
-		.max_tags = max_tags,
+		.settings = settings,
 		.source = source,
 		.target = profile_new(),
 		.locations = memory_zeroed(source->locations.count, sizeof(uint32_t)),

@@ -85,6 +85,6 @@ int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t n
 			"recording's end to the present, and --last 55m keeps it short enough");
 		pusher->warned_of_age = true;
 	}
-	push_encode(profile, pusher->settings->protocol, nonce, send_request, pusher);
+	push_encode(profile, pusher->settings, nonce, send_request, pusher);
 	return *pusher->failure.text ? settings_fail(error, -EIO, "%s", pusher->failure.text) : 0;
 }

@@ -17,7 +17,6 @@ MAX_LABEL_NAME_BYTES = 1024
 MAX_LABEL_VALUE_BYTES = 2048
 MAX_AGE_SECONDS = 3600
 MAX_LEAD_SECONDS = 600
-LABEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 PER_SAMPLE_LABELS = {
     "span_id": re.compile(r"[0-9a-fA-F]{16}"),
     "trace_id": re.compile(r"[0-9a-fA-F]{32}"),
@@ -113,8 +112,8 @@ def _text(fields, number):
 
 
 def _check_label(name, value):
-    require(LABEL_NAME.fullmatch(name), f"label name {name!r} would be hidden or refused")
-    require(len(name) <= MAX_LABEL_NAME_BYTES, f"label name {name[:40]}... is too long")
+    require(name, "a label has no name")
+    require(len(name.encode()) <= MAX_LABEL_NAME_BYTES, f"label name {name[:40]}... is too long")
     require(isinstance(value, str) and value, f"label {name} is empty or a number")
     require(len(value.encode()) <= MAX_LABEL_VALUE_BYTES, f"label {name} has too long a value")
     require(name != "profile_id", "profile_id would be taken for a span id")

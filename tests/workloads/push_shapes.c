@@ -125,7 +125,7 @@ static bool push(const struct settings *settings)
 
 	if (shipper_new(settings, &shipper) < 0)
 		return false;
-	push_encode(profile, settings->protocol, profile->start_ns, submit, shipper);
+	push_encode(profile, settings, profile->start_ns, submit, shipper);
 	sem_init(&flushed, 0, 0);
 	shipper_flush(shipper, clock_ns(CLOCK_MONOTONIC) + 50 * NS_PER_SECOND, on_flushed, &failed);
 	sem_wait(&flushed);

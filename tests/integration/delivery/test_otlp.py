@@ -9,6 +9,7 @@ from receiver import OTLP_PATH, Receiver
 def push(harness, shape, protocol):
     with Receiver() as receiver:
         settings = {"RINGPROF_SERVER": receiver.url, "RINGPROF_PROTOCOL": protocol}
+        settings["RINGPROF_LABEL_NAMES"] = "as-given"
         harness.run([workload("push-shapes"), shape, "shapes", "shape.pb.gz"], env=settings)
     assert all((r.path == OTLP_PATH) == (protocol == "otlp") for r in receiver.requests)
     assert receiver.total() == pprof.read(harness.folder / "shape.pb.gz").total() > 0

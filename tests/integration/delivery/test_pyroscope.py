@@ -83,6 +83,7 @@ def test_a_deep_stack_keeps_its_leaf(harness, app):
 
 
 def test_odd_labels_can_be_queried(harness, app):
+    harness.env["RINGPROF_LABEL_NAMES"] = "sanitized"
     push_shape(harness, app, "labels")
     for labels in (
         {"http_route_2": '/a "b"\n'},

@@ -85,7 +85,8 @@ static void encode(void)
 {
 	uint64_t weight = 0;
 
-	push_encode(profile, PROTOCOL_PYROSCOPE, 5 * NS_PER_MS - 1, receive, NULL);
+	push_encode(profile, &(struct settings){.protocol = PROTOCOL_PYROSCOPE}, 5 * NS_PER_MS - 1,
+		    receive, NULL);
 	for (uint32_t id = 0; id < profile->samples.count; id++)
 		weight += profile->values[id].weight;
 	cr_assert_eq(pushed_weight, weight);
