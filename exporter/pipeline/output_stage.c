@@ -58,9 +58,9 @@ static struct batch *encode_batch(const struct settings *settings, const struct 
 	struct batch *batch = batch_new();
 
 	if (window)
-		push_encode(window, settings->protocol, random_nonce(), batch_add, batch);
+		push_encode(window, settings, random_nonce(), batch_add, batch);
 	if (inuse)
-		push_encode(inuse, settings->protocol, random_nonce(), batch_add, batch);
+		push_encode(inuse, settings, random_nonce(), batch_add, batch);
 	if (batch->count)
 		return batch;
 	batch_free(batch);

@@ -2,8 +2,8 @@
  * Every setting, declared once in table.c with its flag, variable, help text and checks. It lives
  * beside the segment because the host, the exporter and the command must agree on it.
  *
- * Precedence: settings_set (flags, or the embedding program), RINGPROF_*, PYROSCOPE_*, the default.
- * Ordinary threads only: these functions allocate.
+ * Precedence: settings_set (flags, or the embedding program), RINGPROF_*, PYROSCOPE_*, OTEL_*, the
+ * default. Ordinary threads only: these functions allocate.
  */
 #ifndef SHM_SETTINGS_SETTINGS_H
 #define SHM_SETTINGS_SETTINGS_H
@@ -42,6 +42,12 @@ enum log_level {
 enum push_protocol {
 	PROTOCOL_PYROSCOPE,
 	PROTOCOL_OTLP,
+};
+
+enum otlp_dialect {
+	OTLP_DIALECT_AUTO, /* Pyroscope's; an endpoint from OTEL_* replaces it with the last */
+	OTLP_DIALECT_PYROSCOPE,
+	OTLP_DIALECT_OPENTELEMETRY,
 };
 
 enum label_names {
@@ -121,6 +127,8 @@ struct settings {
 	char *proxy;                    /* proxy; unset: libcurl's usual variables apply */
 	uint64_t push_timeout_ns;       /* push-timeout: for one attempt */
 	enum push_protocol protocol;    /* protocol */
+	enum otlp_dialect otlp_dialect; /* otlp-dialect */
+	char *otlp_path;                /* otlp-path; unset: the protocol's own */
 	enum label_names label_names;   /* label-names */
 	bool module_in_names;           /* module-in-names */
 	char *spool;                    /* spool; unset: a folder beside the rings */

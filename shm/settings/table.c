@@ -38,6 +38,14 @@ static const struct setting_choice backend_choices[] = {
 static const struct setting_choice protocol_choices[] = {
 	{"pyroscope", PROTOCOL_PYROSCOPE}, {"otlp", PROTOCOL_OTLP}, {0}};
 
+static const struct setting_choice dialect_choices[] = {
+	{"auto", OTLP_DIALECT_AUTO},
+	{"pyroscope", OTLP_DIALECT_PYROSCOPE},
+	{"opentelemetry", OTLP_DIALECT_OPENTELEMETRY},
+	{"otel", OTLP_DIALECT_OPENTELEMETRY},
+	{0},
+};
+
 static const struct setting_choice label_name_choices[] = {{"auto", LABEL_NAMES_AUTO},
 							   {"as-given", LABEL_NAMES_AS_GIVEN},
 							   {"sanitized", LABEL_NAMES_SANITIZED},
@@ -347,7 +355,7 @@ const struct setting settings_table[] = {
 	 .type = &setting_type_path},
 	{.name = "proxy",
 	 .argument = "URL",
-	 .help = "The proxy to send through; by default http_proxy and https_proxy apply",
+	 .help = "The proxy to send through; by default HTTP_PROXY and HTTPS_PROXY apply",
 	 .accepts = "a URL such as http://proxy:3128",
 	 .scope = SCOPE_EXPORTER,
 	 .field_off = FIELD(proxy),
@@ -382,6 +390,23 @@ const struct setting settings_table[] = {
 	 .type = &setting_type_choice,
 	 .preset = "pyroscope",
 	 .choices = protocol_choices},
+	{.name = "otlp-dialect",
+	 .argument = "NAME",
+	 .help = "Whose conventions OTLP follows: pyroscope, opentelemetry or auto",
+	 .accepts = "auto, pyroscope or opentelemetry",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(otlp_dialect),
+	 .type = &setting_type_choice,
+	 .preset = "auto",
+	 .choices = dialect_choices},
+	{.name = "otlp-path",
+	 .argument = "PATH",
+	 .help = "Where OTLP is posted below the server's URL; by default /v1development/profiles",
+	 .accepts = "a path such as /v1/profiles",
+	 .scope = SCOPE_EXPORTER,
+	 .field_off = FIELD(otlp_path),
+	 .type = &setting_type_string,
+	 .max = 2048},
 	{.name = "label-names",
 	 .argument = "FORM",
 	 .help = "How a tag such as k8s.pod.name is sent: as-given, sanitized, or auto by protocol",
