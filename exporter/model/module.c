@@ -1,7 +1,12 @@
 #include "exporter/model/module.h"
 #include "exporter/base/memory.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct module *module_new(enum module_kind kind, const struct module_entry *entry, const char *path)
@@ -32,4 +37,35 @@ void module_release(struct module *module)
 		close(module->fd);
 	free(module->path);
 	free(module);
+}
+
+void module_borrow_file(struct module *module, int fd)
+{
+	struct stat held, offered;
+
+	if (module->fd < 0)
+		module->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	else if (fstat(module->fd, &held) == 0 && fstat(fd, &offered) == 0 &&
+		 offered.st_size > held.st_size)
+		dup3(fd, module->fd, O_CLOEXEC); /* other threads may be using the number */
+}
+
+void module_format_offset_name(const char *path, uint64_t address,
+			       char name[MODULE_OFFSET_NAME_BYTES])
+{
+	const char *base = basename(path);
+
+	snprintf(name, MODULE_OFFSET_NAME_BYTES, "%.*s+0x%" PRIx64, NAME_MAX,
+		 *base ? base : "[unknown]", address);
+}
+
+bool module_is_offset_name(const struct module *module, const char *name)
+{
+	const char *plus = strrchr(name, '+');
+	char expected[MODULE_OFFSET_NAME_BYTES];
+
+	if (!plus)
+		return false;
+	module_format_offset_name(module->path, strtoull(plus + 1, NULL, 16), expected);
+	return strcmp(name, expected) == 0;
 }

@@ -49,10 +49,12 @@ static void stop_waiting(struct host *host)
 
 		if (!lacks_file(module))
 			continue;
-		const struct module *same = offer_catalog_find_build(
-			&host->commons->sidecar.catalog, &module->entry, host->process.user.uid);
-		if (same)
-			fill(module, same->fd);
+		if (module->entry.build_id_bytes && host->offers.is_confined)
+			offer_catalog_lend_to(&host->commons->sidecar.catalog, module,
+					      host->process.user.uid);
+		else if (module->entry.build_id_bytes)
+			module_catalog_lend_to(&host->commons->catalog, module,
+					       host->process.user.uid);
 		module->awaited_until_ns = 0;
 	}
 }

@@ -9,11 +9,14 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Hashed up to the end of the path, which like the size and time counts only without a build id. */
+/* Hashed up to the end of the path. Each copy of a build is a module of its own, since one may be
+ * stripped and another not. */
 struct catalog_key {
 	uint64_t uid; /* what was opened for one user is not shown to another */
+	/* With a build id, these are of the file that was opened, and 0 when none was. */
 	uint64_t file_bytes;
 	uint64_t file_mtime_ns;
+	uint64_t stand_in_serial;
 	uint8_t build_id[MODULE_BUILD_ID_BYTES];
 	uint8_t build_id_bytes;
 	uint8_t is_vdso;
@@ -23,6 +26,8 @@ struct catalog_key {
 struct catalog_entry {
 	UT_hash_handle hh;
 	struct module *module;
+	uid_t uid;
+	bool borrows; /* its own file was out of reach */
 	char key[];
 };
 
@@ -141,11 +146,9 @@ static struct module *identify_by_mapping(const struct reader_module *wanted,
 	return module;
 }
 
-static size_t make_key(struct catalog_key *key, const struct reader_module *wanted, uid_t uid)
+static void make_key(struct catalog_key *key, const struct module_entry *entry, const char *path,
+		     uid_t uid)
 {
-	const struct module_entry *entry = &wanted->entry;
-	size_t path_bytes = 0;
-
 	memset(key, 0, offsetof(struct catalog_key, path));
 	key->uid = uid;
 	key->is_vdso = (entry->flags & MODULE_VDSO) != 0;
@@ -154,10 +157,87 @@ static size_t make_key(struct catalog_key *key, const struct reader_module *want
 	if (!entry->build_id_bytes) {
 		key->file_bytes = entry->file_bytes;
 		key->file_mtime_ns = entry->file_mtime_ns;
-		path_bytes = strlen(wanted->path);
-		memcpy(key->path, wanted->path, path_bytes);
 	}
-	return offsetof(struct catalog_key, path) + path_bytes;
+	snprintf(key->path, sizeof key->path, "%s", path);
+}
+
+static size_t key_bytes_of(const struct catalog_key *key)
+{
+	return offsetof(struct catalog_key, path) + strlen(key->path);
+}
+
+static struct catalog_entry *find_entry(const struct module_catalog *catalog,
+					const struct catalog_key *key)
+{
+	struct catalog_entry *entry;
+
+	HASH_FIND(hh, catalog->entries, key, key_bytes_of(key), entry);
+	return entry;
+}
+
+/* Between a new entry and the others of its build, each that has no file borrows the other's. */
+static void share_copies(const struct module_catalog *catalog, const struct catalog_entry *added)
+{
+	for (const struct catalog_entry *other = catalog->entries; other; other = other->hh.next) {
+		if (other->borrows == added->borrows || other->uid != added->uid ||
+		    !module_is_same_build(other->module, added->module))
+			continue;
+		if (added->borrows)
+			module_borrow_file(added->module, other->module->fd);
+		else
+			module_borrow_file(other->module, added->module->fd);
+	}
+}
+
+/* Takes the reference to `module`. */
+static struct catalog_entry *add_entry(struct module_catalog *catalog,
+				       const struct catalog_key *key, struct module *module)
+{
+	size_t key_bytes = key_bytes_of(key);
+	struct catalog_entry *entry = memory_zeroed(1, sizeof *entry + key_bytes);
+
+	entry->module = module;
+	entry->uid = (uid_t)key->uid;
+	entry->borrows = module->fd < 0;
+	memcpy(entry->key, key, key_bytes);
+	share_copies(catalog, entry);
+	HASH_ADD_KEYPTR(hh, catalog->entries, entry->key, key_bytes, entry);
+	return entry;
+}
+
+static struct catalog_entry *find_copy(const struct module_catalog *catalog,
+				       struct catalog_key *key, const struct stat *file)
+{
+	key->file_bytes = (uint64_t)file->st_size;
+	key->file_mtime_ns = mtime_ns(file);
+	return find_entry(catalog, key);
+}
+
+static struct catalog_entry *get_by_build_id(struct module_catalog *catalog,
+					     struct catalog_key *key,
+					     const struct reader_module *wanted,
+					     const struct process *process, struct held_files *held)
+{
+	struct catalog_entry *entry;
+	struct stat file;
+
+	/* Most hosts load what an earlier one did, which then need not be opened again. */
+	if (stat(wanted->path, &file) == 0 && (entry = find_copy(catalog, key, &file)))
+		return entry;
+
+	int fd = open_module(wanted, process, held);
+	if (fd < 0 || fstat(fd, &file) < 0)
+		file = (struct stat){0};
+	entry = find_copy(catalog, key, &file);
+	if (entry) {
+		if (fd >= 0)
+			close(fd);
+		return entry;
+	}
+
+	struct module *module = module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path);
+	module->fd = fd;
+	return add_entry(catalog, key, module);
 }
 
 struct module *module_catalog_get(struct module_catalog *catalog,
@@ -166,27 +246,34 @@ struct module *module_catalog_get(struct module_catalog *catalog,
 {
 	enum module_kind kind =
 		wanted->entry.flags & MODULE_VDSO ? MODULE_KIND_VDSO : MODULE_KIND_FILE;
-	struct catalog_entry *entry;
 	struct catalog_key key;
 
-	if (kind == MODULE_KIND_FILE && !wanted->entry.build_id_bytes) {
+	make_key(&key, &wanted->entry, wanted->path, process->user.uid);
+	if (kind == MODULE_KIND_FILE && wanted->entry.build_id_bytes)
+		return module_retain(get_by_build_id(catalog, &key, wanted, process, held)->module);
+	if (kind == MODULE_KIND_FILE) {
 		struct module *module = identify_by_mapping(wanted, process, held);
 
 		if (module)
 			return module;
 	}
 
-	size_t key_bytes = make_key(&key, wanted, process->user.uid);
-	HASH_FIND(hh, catalog->entries, &key, key_bytes, entry);
-	if (!entry) {
-		entry = memory_zeroed(1, sizeof *entry + key_bytes);
-		entry->module = module_new(kind, &wanted->entry, wanted->path);
-		memcpy(entry->key, &key, key_bytes);
-		HASH_ADD_KEYPTR(hh, catalog->entries, entry->key, key_bytes, entry);
-	}
+	struct catalog_entry *entry = find_entry(catalog, &key);
+	if (!entry)
+		entry = add_entry(catalog, &key, module_new(kind, &wanted->entry, wanted->path));
 	if (kind == MODULE_KIND_FILE && entry->module->fd < 0)
 		entry->module->fd = open_module(wanted, process, held);
 	return module_retain(entry->module);
+}
+
+void module_catalog_lend_to(struct module_catalog *catalog, struct module *stand_in, uid_t uid)
+{
+	struct catalog_key key;
+
+	make_key(&key, &stand_in->entry, "", uid);
+	key.stand_in_serial = stand_in->serial;
+	if (!find_entry(catalog, &key))
+		add_entry(catalog, &key, module_retain(stand_in));
 }
 
 /* Empties the table, and adds again what is to stay. */

@@ -12,10 +12,13 @@ struct module_catalog {
 };
 
 void module_catalog_fini(struct module_catalog *catalog);
-/* Returns a reference. The module has no descriptor when no file in reach is the right one. */
+/* Returns a reference. The module has no descriptor when no file in reach is the right one, until
+ * another host of its user has a copy of the same build. */
 struct module *module_catalog_get(struct module_catalog *catalog,
 				  const struct reader_module *wanted, const struct process *process,
 				  struct held_files *held);
+/* Does that for a module without a file that was made elsewhere. */
+void module_catalog_lend_to(struct module_catalog *catalog, struct module *stand_in, uid_t uid);
 /* Forgets the modules that nothing else refers to, which closes their files. */
 void module_catalog_sweep(struct module_catalog *catalog);
 

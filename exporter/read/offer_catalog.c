@@ -19,11 +19,12 @@ struct file_key {
 	struct build_key build;
 	uint64_t device_major, device_minor, inode, size, changed_seconds, changed_ns;
 	uint64_t path_hash; /* the path shows in profiles */
+	uint64_t stand_in_serial;
 };
 
 struct offer_entry {
 	UT_hash_handle hh;
-	UT_hash_handle build_handle; /* in use when the module has a file and a build id */
+	bool borrows; /* its host offered no file */
 	struct file_key key;
 	struct module *module;
 };
@@ -55,12 +56,21 @@ bool offer_is_readable_file(int fd)
 	return describe(fd, &file);
 }
 
-static void add_entry(struct offer_catalog *catalog, struct offer_entry *entry)
+/* Between the new entry and the others of its build, each that has no file borrows the other's. */
+static void add_entry(struct offer_catalog *catalog, struct offer_entry *added)
 {
-	HASH_ADD(hh, catalog->by_file, key, sizeof entry->key, entry);
-	if (entry->module->fd >= 0 && entry->key.build.build_id_bytes)
-		HASH_ADD(build_handle, catalog->by_build, key.build, sizeof entry->key.build,
-			 entry);
+	uint64_t uid = added->key.build.uid;
+
+	for (const struct offer_entry *other = catalog->by_file; other; other = other->hh.next) {
+		if (other->borrows == added->borrows || other->key.build.uid != uid ||
+		    uid == OVERFLOW_UID || !module_is_same_build(other->module, added->module))
+			continue;
+		if (added->borrows)
+			module_borrow_file(added->module, other->module->fd);
+		else
+			module_borrow_file(other->module, added->module->fd);
+	}
+	HASH_ADD(hh, catalog->by_file, key, sizeof added->key, added);
 }
 
 /* The other half of our descriptors is for rings, which matter more than names. */
@@ -94,6 +104,7 @@ struct module *offer_catalog_get(struct offer_catalog *catalog, const struct rea
 		(uint64_t)file.stx_mtime.tv_sec,
 		file.stx_mtime.tv_nsec,
 		XXH3_64bits(wanted->path, strlen(wanted->path)),
+		0,
 	};
 	HASH_FIND(hh, catalog->by_file, &key, sizeof key, entry);
 	if (entry)
@@ -111,23 +122,28 @@ struct module *offer_catalog_get(struct offer_catalog *catalog, const struct rea
 	return module_retain(entry->module);
 }
 
-struct module *offer_catalog_find_build(const struct offer_catalog *catalog,
-					const struct module_entry *entry, uid_t uid)
+void offer_catalog_lend_to(struct offer_catalog *catalog, struct module *stand_in, uid_t uid)
 {
-	struct build_key key = build_key_of(entry, uid);
-	struct offer_entry *found;
+	struct file_key key = {.build = build_key_of(&stand_in->entry, uid),
+			       .stand_in_serial = stand_in->serial};
+	struct offer_entry *entry;
 
-	HASH_FIND(build_handle, catalog->by_build, &key, sizeof key, found);
-	return found && uid != OVERFLOW_UID ? found->module : NULL;
+	HASH_FIND(hh, catalog->by_file, &key, sizeof key, entry);
+	if (entry)
+		return;
+	entry = memory_zeroed(1, sizeof *entry);
+	entry->key = key;
+	entry->borrows = true;
+	entry->module = module_retain(stand_in);
+	add_entry(catalog, entry);
 }
 
-/* Empties the tables, and adds again what is to stay. */
+/* Empties the table, and adds again what is to stay. */
 static void drop_entries(struct offer_catalog *catalog, bool used_too)
 {
 	struct offer_entry *next = catalog->by_file;
 
 	HASH_CLEAR(hh, catalog->by_file);
-	HASH_CLEAR(build_handle, catalog->by_build);
 	while (next) {
 		struct offer_entry *entry = next;
 
@@ -136,7 +152,7 @@ static void drop_entries(struct offer_catalog *catalog, bool used_too)
 			module_release(entry->module);
 			free(entry);
 		} else {
-			add_entry(catalog, entry);
+			HASH_ADD(hh, catalog->by_file, key, sizeof entry->key, entry);
 		}
 	}
 }

@@ -13,7 +13,6 @@
 /* All zeros is empty. */
 struct offer_catalog {
 	struct offer_entry *by_file;
-	struct offer_entry *by_build;
 };
 
 void offer_catalog_fini(struct offer_catalog *catalog);
@@ -26,8 +25,8 @@ bool offer_is_readable_file(int fd);
 /* Returns a reference, or NULL when `fd`, which is borrowed, will not do. -1 is for the vDSO. */
 struct module *offer_catalog_get(struct offer_catalog *catalog, const struct reader_module *wanted,
 				 uid_t uid, int fd);
-/* Borrowed, or NULL: this build, as another host of the same user offered it. */
-struct module *offer_catalog_find_build(const struct offer_catalog *catalog,
-					const struct module_entry *entry, uid_t uid);
+/* Gives a module without a file the same build, as another host of that user has offered it or
+ * comes to. */
+void offer_catalog_lend_to(struct offer_catalog *catalog, struct module *stand_in, uid_t uid);
 
 #endif

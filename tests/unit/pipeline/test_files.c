@@ -106,7 +106,7 @@ Test(files, only_a_matching_regular_file_is_opened)
 	cr_assert_eq(file_open_regular(fixture.fd, ".", 0, &file), -EILSEQ);
 }
 
-Test(files, hosts_of_one_user_share_a_module)
+Test(files, hosts_of_one_user_share_a_file)
 {
 	struct reader_module first = wanted_by_id("/gone");
 	struct reader_module second = wanted_by_id(fixture_path("module"));
@@ -118,7 +118,9 @@ Test(files, hosts_of_one_user_share_a_module)
 	module_catalog_sweep(&catalog);
 	modules[1] = module_catalog_get(&catalog, &second, &ours, &held);
 	modules[2] = module_catalog_get(&catalog, &first, &theirs, &held);
-	cr_assert(modules[1] == modules[0] && modules[0]->fd >= 0);
+	cr_assert(modules[1]->fd >= 0 && modules[0]->fd >= 0);
+	cr_assert_eq(module_catalog_get(&catalog, &second, &ours, &held), modules[1]);
+	module_release(modules[1]);
 	cr_assert_eq(modules[2]->fd, -1);
 	for (size_t i = 0; i < 3; i++)
 		module_release(modules[i]);
