@@ -80,6 +80,8 @@ static void offer(struct name_book *book, const struct module *module, uint64_t 
 	uint64_t key[] = {module->serial, address};
 	uint32_t id = interner_add(&book->addresses, key, sizeof key);
 
+	if (module_is_offset_name(module, interner_key(&book->texts, lines[0].function, NULL)))
+		quality = NAME_OFFSET;
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(interner_key(&book->texts, lines[i].system_name, NULL),
 			   RULES_APPLIED_MARK) == 0)

@@ -9,6 +9,7 @@
 
 enum name_quality {
 	NAME_MISSING,
+	NAME_OFFSET, /* only where the function starts */
 	NAME_FUNCTION,
 	NAME_WITH_LINE,
 	NAME_BY_RULE, /* which no binary may undo */

@@ -32,7 +32,7 @@ void name_wishes_add(struct name_wishes *wishes, const struct batch_module *modu
 {
 	wishes->items = memory_reserve(wishes->items, &wishes->capacity, wishes->count + 1,
 				       sizeof *wishes->items);
-	wishes->items[wishes->count++] = (struct name_wish){*module, address, false};
+	wishes->items[wishes->count++] = (struct name_wish){.module = *module, .address = address};
 	module_retain(module->module);
 }
 
@@ -94,7 +94,9 @@ static uint32_t use_line(struct encoding *encoding, const struct symbol_line *li
 	struct frame_verdict verdict = {0};
 	struct symbol_line shown = *line;
 
-	if (encoding->rules && strcmp(line->function, RULES_DROPPED_NAME) != 0)
+	/* An offset hides nothing, and a rule's mark would bar the real name for ever. */
+	if (encoding->rules && strcmp(line->function, RULES_DROPPED_NAME) != 0 &&
+	    !module_is_offset_name(module, line->function))
 		verdict = rules_judge_frame(encoding->rules, line->function, line->file,
 					    module->path);
 	if (verdict.dropped || verdict.new_name) {
@@ -122,6 +124,10 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 
 	if (count == 0)
 		return;
+
+	bool is_offset = module_is_offset_name(wish->module.module, lines[0].function);
+	if (is_offset && wish->has_offset_name)
+		return;
 	if (!encoding->chunk_open)
 		dictionary_open_chunk(encoding->dictionary);
 	encoding->chunk_open = true;
@@ -141,7 +147,8 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 		encoding->function = functions[i];
 	}
 	encoding->address = wish->address;
-	wish->granted = true;
+	wish->granted = !is_offset;
+	wish->has_offset_name = is_offset;
 	if (dictionary_chunk_is_full(encoding->dictionary))
 		close_chunk(encoding);
 }

@@ -11,6 +11,7 @@ struct name_wish {
 	struct batch_module module; /* retained */
 	uint64_t address;
 	bool granted;
+	bool has_offset_name; /* which was written, though a real name may yet come */
 };
 
 /* Addresses that want names. All zeros is empty. */

@@ -4,8 +4,6 @@
 #include "exporter/rules/stack_rewriter.h"
 #include "shm/ring/tag_bytes.h"
 
-#include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -90,7 +88,7 @@ static void add_named_frame(void *context, size_t index, const struct symbol_lin
 {
 	struct naming *naming = context;
 	uint64_t frame = naming->module_frames[index];
-	char name[NAME_MAX + 32];
+	char name[MODULE_OFFSET_NAME_BYTES];
 	struct symbol_line unnamed = {.function = name, .system_name = name, .file = ""};
 
 	if (line_count == 0 && module_is_generated(naming->module)) {
@@ -98,10 +96,7 @@ static void add_named_frame(void *context, size_t index, const struct symbol_lin
 		return;
 	}
 	if (line_count == 0) {
-		const char *base = basename(naming->module->path);
-
-		snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX,
-			 *base ? base : marker_name(MARKER_UNKNOWN), frame_address(frame));
+		module_format_offset_name(naming->module->path, frame_address(frame), name);
 		lines = &unnamed;
 		line_count = 1;
 	}

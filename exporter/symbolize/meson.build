@@ -1,6 +1,7 @@
 # What runs in the exporter.
 exporter_sources += files(
   'answer_cache.c',
+  'cache_share.c',
   'child.c',
   'downloads.c',
   'interpreter_names.c',

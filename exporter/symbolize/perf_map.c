@@ -86,6 +86,7 @@ static void remove_map(struct perf_maps *maps, struct perf_map *map)
 	free(map);
 }
 
+/* `growing` is NULL when it is the limit that has changed. */
 static void evict_entries(struct perf_maps *maps, struct perf_map *growing)
 {
 	struct perf_entry *entry, *next;
@@ -93,8 +94,8 @@ static void evict_entries(struct perf_maps *maps, struct perf_map *growing)
 	cds_list_for_each_entry_safe (entry, next, &maps->entries, by_use) {
 		if (maps->bytes <= maps->max_bytes)
 			break;
-		if (entry->map == growing && !growing->overflowed) {
-			growing->overflowed = true;
+		if ((!growing || entry->map == growing) && !entry->map->overflowed) {
+			entry->map->overflowed = true;
 			log_message(LOG_WARNING,
 				    "a perf map outgrew its half of --symbol-cache, so "
 				    "some JIT frames may go unnamed");
@@ -203,11 +204,17 @@ static struct perf_map *use_map(struct perf_maps *maps, uint64_t module_serial)
 	return map;
 }
 
-void perf_maps_init(struct perf_maps *maps, size_t max_bytes)
+void perf_maps_init(struct perf_maps *maps)
 {
-	*maps = (struct perf_maps){.max_bytes = max_bytes};
+	*maps = (struct perf_maps){0};
 	CDS_INIT_LIST_HEAD(&maps->maps);
 	CDS_INIT_LIST_HEAD(&maps->entries);
+}
+
+void perf_maps_set_limit(struct perf_maps *maps, size_t max_bytes)
+{
+	maps->max_bytes = max_bytes;
+	evict_entries(maps, NULL);
 }
 
 void perf_maps_fini(struct perf_maps *maps)

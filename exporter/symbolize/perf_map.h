@@ -15,7 +15,10 @@ struct perf_maps {
 	size_t max_bytes;
 };
 
-void perf_maps_init(struct perf_maps *maps, size_t max_bytes);
+/* They hold nothing until they have a limit. */
+void perf_maps_init(struct perf_maps *maps);
+/* Drops the least recently used entries that are over it. */
+void perf_maps_set_limit(struct perf_maps *maps, size_t max_bytes);
 void perf_maps_fini(struct perf_maps *maps);
 /* Reads what the module's file has gained, then answers as symbolizer_resolve does. */
 void perf_maps_resolve(struct perf_maps *maps, const struct module *module,

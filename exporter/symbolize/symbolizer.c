@@ -3,6 +3,7 @@
 #include "exporter/base/hash_table.h"
 #include "exporter/base/log.h"
 #include "exporter/symbolize/answer_cache.h"
+#include "exporter/symbolize/cache_share.h"
 #include "exporter/symbolize/downloads.h"
 #include "exporter/symbolize/interpreter_names.h"
 #include "exporter/symbolize/lookup.h"
@@ -19,11 +20,14 @@ enum {
 	DEFAULT_IDLE_MS = 30000, /* longer than a window: opening a debug file costs much CPU */
 };
 
+/* Copies of one build may differ in what was stripped from them, and in the debug files that lie
+ * beside them. Each has its own answers, so that it doesn't matter which was met first. */
 struct file_key {
 	struct build_id build_id;
 	bool in_reach; /* answers made without the file are kept apart */
 	bool is_confined;
-	uint64_t device, inode, size, changed_ns; /* only without a build id to be trusted */
+	uint64_t path_hash, size;
+	uint64_t device, inode, changed_ns; /* only without a build id to be trusted */
 };
 
 struct known_file {
@@ -41,7 +45,7 @@ struct symbolizer {
 	_Atomic uint64_t deadline_ns;
 	symbol_resolver *delegate;
 	void *delegate_context;
-	size_t max_cache_bytes;
+	struct cache_share share; /* of `answers` and `perf_maps` together */
 	uint32_t idle_ms;
 	uint64_t last_edition;
 	bool start_failure_logged;
@@ -71,17 +75,30 @@ struct job {
 	void *context;
 };
 
+static void trim_cache(struct symbolizer *symbolizer)
+{
+	size_t max_bytes = cache_share_bytes(&symbolizer->share);
+
+	perf_maps_set_limit(&symbolizer->perf_maps, max_bytes / 2);
+	answer_cache_trim(&symbolizer->answers, max_bytes - symbolizer->perf_maps.bytes);
+}
+
+static void shrink_to_share(struct cache_share *share)
+{
+	trim_cache(caa_container_of(share, struct symbolizer, share));
+}
+
 struct symbolizer *symbolizer_new(const struct settings *settings)
 {
 	struct symbolizer *symbolizer = memory_zeroed(1, sizeof *symbolizer);
 	struct setting_list *debug_path = &symbolizer->lookup.debug_path;
 
 	atomic_init(&symbolizer->deadline_ns, UINT64_MAX);
-	symbolizer->max_cache_bytes = settings->symbol_cache_bytes;
+	cache_share_init(&symbolizer->share, settings->symbol_cache_bytes, shrink_to_share);
 	symbolizer_set_patience(symbolizer, DEFAULT_ANSWER_MS, DEFAULT_IDLE_MS);
 	CDS_INIT_LIST_HEAD(&symbolizer->files_by_use);
 	answer_cache_init(&symbolizer->answers);
-	perf_maps_init(&symbolizer->perf_maps, symbolizer->max_cache_bytes / 2);
+	perf_maps_init(&symbolizer->perf_maps);
 	downloads_init(&symbolizer->downloads, &symbolizer->deadline_ns);
 	symbolizer->lookup.deadline_ns = &symbolizer->deadline_ns;
 	debug_path->count = settings->debug_path.count;
@@ -133,6 +150,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
 	if (!symbolizer)
 		return;
+	cache_share_fini(&symbolizer->share);
 	child_stop(&symbolizer->lookup.worker);
 	for (size_t i = 0; i < symbolizer->lookup.debug_path.count; i++)
 		free(symbolizer->lookup.debug_path.items[i]);
@@ -174,12 +192,6 @@ size_t symbolizer_cache_bytes(const struct symbolizer *symbolizer)
 	return symbolizer->answers.bytes + symbolizer->perf_maps.bytes;
 }
 
-static void trim_cache(struct symbolizer *symbolizer)
-{
-	answer_cache_trim(&symbolizer->answers,
-			  symbolizer->max_cache_bytes - symbolizer->perf_maps.bytes);
-}
-
 /* False when nothing identifies the module, so that nothing can be known about it. */
 static bool make_key(const struct module *module, int fd, struct file_key *key)
 {
@@ -191,13 +203,16 @@ static bool make_key(const struct module *module, int fd, struct file_key *key)
 	memcpy(key->build_id.bytes, module->entry.build_id, key->build_id.size);
 	key->in_reach = fd >= 0;
 	key->is_confined = module->is_confined;
-	if (id_bytes && (fd < 0 || !module->is_confined))
-		return true;
-	if (fd < 0 || fstat(fd, &status) < 0)
+	key->path_hash = XXH3_64bits(module->path, strlen(module->path));
+	if (fd < 0)
+		return id_bytes > 0;
+	if (fstat(fd, &status) < 0)
 		return false;
+	key->size = status.st_size;
+	if (id_bytes && !module->is_confined)
+		return true;
 	key->device = status.st_dev;
 	key->inode = status.st_ino;
-	key->size = status.st_size;
 	key->changed_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
 	return true;
 }
@@ -251,7 +266,7 @@ static size_t fill_request(struct symbolizer *symbolizer, const struct job *job)
 	const struct known_file *file = job->file;
 
 	request->edition = file->edition;
-	request->kept_bytes = symbolizer->max_cache_bytes;
+	request->kept_bytes = cache_share_bytes(&symbolizer->share);
 	request->kind = job->module->kind;
 	request->depth = file->depth;
 	request->idle_ms = symbolizer->idle_ms;
@@ -369,15 +384,9 @@ static void await_file(const struct symbolizer *symbolizer, const struct module 
 		nanosleep(&(struct timespec){.tv_nsec = 2 * NS_PER_MS}, NULL);
 }
 
-void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
-			const uint64_t *addresses, size_t count, symbol_callback *callback,
-			void *context)
+static void resolve(struct symbolizer *symbolizer, struct module *module, const uint64_t *addresses,
+		    size_t count, symbol_callback *callback, void *context)
 {
-	if (symbolizer->delegate) {
-		symbolizer->delegate(symbolizer->delegate_context, module, addresses, count,
-				     callback, context);
-		return;
-	}
 	if (child_has_news(&symbolizer->lookup.worker))
 		child_stop(&symbolizer->lookup.worker); /* it left, being idle */
 	downloads_advance(&symbolizer->downloads);
@@ -388,10 +397,8 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 	if (module->kind == MODULE_KIND_INTERPRETED)
 		interpreter_names_resolve(&symbolizer->answers, module, !past_deadline(symbolizer),
 					  addresses, count, callback, context);
-	if (module_is_generated(module)) {
-		trim_cache(symbolizer);
+	if (module_is_generated(module))
 		return;
-	}
 
 	struct job job = {
 		.module = module,
@@ -422,6 +429,20 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 	for (size_t i = job.answered; i < job.count; i++)
 		callback(context, job.questions[i].index, NULL, 0);
 	free(job.questions);
+}
+
+void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
+			const uint64_t *addresses, size_t count, symbol_callback *callback,
+			void *context)
+{
+	if (symbolizer->delegate) {
+		symbolizer->delegate(symbolizer->delegate_context, module, addresses, count,
+				     callback, context);
+		return;
+	}
+	cache_share_enter(&symbolizer->share);
+	resolve(symbolizer, module, addresses, count, callback, context);
+	cache_share_leave(&symbolizer->share);
 }
 
 void symbolizer_warm_up(struct symbolizer *symbolizer)

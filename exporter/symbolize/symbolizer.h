@@ -17,10 +17,12 @@ struct symbol_line {
 };
 
 /* Called once for each address, in any order. `lines` run from the innermost inlined function to
- * the one that holds the code, and are valid during the call. No lines: the name is unknown. */
+ * the one that holds the code, and are valid during the call. A function without a name has one
+ * line, whose name is the module's offset name for its start. No lines: not even that is known. */
 typedef void symbol_callback(void *context, size_t index, const struct symbol_line *lines,
 			     size_t line_count);
 
+/* The symbolizers that a process has used divide `symbol-cache` among them. */
 struct symbolizer *symbolizer_new(const struct settings *settings);
 /* One that names only interpreters' frames, whose names no file but their ring holds. */
 struct symbolizer *symbolizer_new_for_rings(void);
@@ -28,7 +30,8 @@ void symbolizer_free(struct symbolizer *symbolizer);
 /* Lets the worker load while the caller does other work. A failure shows at the first look-up. */
 void symbolizer_warm_up(struct symbolizer *symbolizer);
 
-/* `addresses` are as in the ELF file, without the load bias. Answers are cached by build id. */
+/* `addresses` are as in the ELF file, without the load bias. Answers are cached for each copy of a
+ * file. */
 void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 			const uint64_t *addresses, size_t count, symbol_callback *callback,
 			void *context);

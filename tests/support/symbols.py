@@ -124,9 +124,15 @@ def silent_server():
 
 
 class Symbolizer:
-    """One symbolizer, in tests/unit/symbolize/driver.c."""
+    """One symbolizer, in tests/unit/symbolize/driver.c.
 
-    def __init__(self, harness, debug_path=(), cache_bytes=16 << 20, env=None, prefix=()):
+    A function without a name has no frames, unless `offsets` asks for its `module+0xSTART`.
+    """
+
+    def __init__(
+        self, harness, debug_path=(), cache_bytes=16 << 20, env=None, prefix=(), offsets=False
+    ):
+        self.offsets = offsets
         argv = [*prefix, DRIVER, cache_bytes, *debug_path]
         if "ASAN_OPTIONS" in harness.env:
             # As without the sanitizer: a corrupt file may ask for any amount.
@@ -163,6 +169,7 @@ class Symbolizer:
             [
                 Frame(*row[at : at + 3], *map(int, row[at + 3 : at + 5]))
                 for at in range(1, len(row), 5)
+                if self.offsets or not re.search(r"\+0x[0-9a-f]+$", row[at])
             ]
             for row in rows
         ]

@@ -183,14 +183,37 @@ static int64_t read_int32(const uint8_t *bytes)
 	return value;
 }
 
-/* Reads only the encodings that linkers and compilers write by default. */
-uint64_t elf_file_function_end(const struct elf_file *file, uint64_t address)
+/* How many bytes the unwind entry at `entry` covers from `start`. Its addresses are relative or
+ * absolute, in 4 bytes or, in the large code model, in 8. Knowing the start tells us which. */
+static uint64_t read_function_size(const struct elf_file *file, uint64_t entry, uint64_t start)
+{
+	enum {
+		FDE_START_OFF = 8
+	};
+	uint64_t field = entry + FDE_START_OFF;
+	const uint8_t *extent = elf_file_bytes_at(file, field, 2 * sizeof(uint64_t));
+	uint64_t wide[2];
+
+	if (extent) {
+		memcpy(wide, extent, sizeof wide);
+		if (field + wide[0] == start || wide[0] == start)
+			return wide[1];
+	}
+	extent = elf_file_bytes_at(file, field, 2 * sizeof(uint32_t));
+	if (!extent ||
+	    (field + read_int32(extent) != start && (uint32_t)read_int32(extent) != start))
+		return 0;
+	return (uint32_t)read_int32(extent + 4);
+}
+
+/* The last function in the linker's sorted table that starts at or before `address`. */
+static bool find_function(const struct elf_file *file, uint64_t address, uint64_t *start,
+			  uint64_t *size)
 {
 	enum {
 		HEADER_BYTES = 12,
 		HEADER_COUNT_OFF = 8,
 		ROW_BYTES = 8,
-		FDE_START_OFF = 8,
 	};
 	static const uint8_t usual_header[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
 					       DW_EH_PE_datarel | DW_EH_PE_sdata4};
@@ -198,32 +221,44 @@ uint64_t elf_file_function_end(const struct elf_file *file, uint64_t address)
 
 	if (!file || !next_segment(file, PT_GNU_EH_FRAME, &(int){0}, &segment) ||
 	    segment.p_filesz < HEADER_BYTES)
-		return 0;
+		return false;
 	const uint8_t *header = elf_file_bytes_at(file, segment.p_vaddr, segment.p_filesz);
 	if (!header || memcmp(header, usual_header, sizeof usual_header) != 0)
-		return 0;
+		return false;
 
+	const uint8_t *rows = header + HEADER_BYTES;
 	uint64_t low = 0, high = read_int32(header + HEADER_COUNT_OFF);
 	if (high > (segment.p_filesz - HEADER_BYTES) / ROW_BYTES)
-		return 0;
+		return false;
 	while (low < high) {
 		uint64_t middle = (low + high) / 2;
-		const uint8_t *row = header + HEADER_BYTES + middle * ROW_BYTES;
-		uint64_t start = segment.p_vaddr + read_int32(row);
 
-		if (start < address) {
+		if (segment.p_vaddr + read_int32(rows + middle * ROW_BYTES) <= address)
 			low = middle + 1;
-		} else if (start > address) {
+		else
 			high = middle;
-		} else {
-			uint64_t field = segment.p_vaddr + read_int32(row + 4) + FDE_START_OFF;
-			const uint8_t *extent = elf_file_bytes_at(file, field, 8);
-			if (!extent || field + read_int32(extent) != address)
-				return 0;
-			return address + (uint32_t)read_int32(extent + 4);
-		}
 	}
-	return 0;
+	if (low == 0)
+		return false;
+
+	const uint8_t *row = rows + (low - 1) * ROW_BYTES;
+	*start = segment.p_vaddr + read_int32(row);
+	*size = read_function_size(file, segment.p_vaddr + read_int32(row + 4), *start);
+	return *size > 0;
+}
+
+uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address)
+{
+	uint64_t start, size;
+
+	return find_function(file, address, &start, &size) && address - start < size ? start : 0;
+}
+
+uint64_t elf_file_function_end(const struct elf_file *file, uint64_t address)
+{
+	uint64_t start, size;
+
+	return find_function(file, address, &start, &size) && start == address ? start + size : 0;
 }
 
 bool elf_file_has_dwarf(const struct elf_file *file)

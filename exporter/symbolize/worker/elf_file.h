@@ -29,6 +29,8 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
 const char *elf_file_section_name(const struct elf_file *file, const GElf_Shdr *header);
 /* The `size` bytes that are loaded at `address`, or NULL. */
 const uint8_t *elf_file_bytes_at(const struct elf_file *file, uint64_t address, uint64_t size);
+/* The start of the function that holds `address`, by its unwind entry. 0 if none does. */
+uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address);
 /* The end of the function that starts just at `address`, by its unwind entry. 0 if unknown. */
 uint64_t elf_file_function_end(const struct elf_file *file, uint64_t address);
 bool elf_file_has_dwarf(const struct elf_file *file);

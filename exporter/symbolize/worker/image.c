@@ -69,6 +69,9 @@ struct image *image_new(const struct setting_list *debug_path, const struct look
 
 	image->edition = request->edition;
 	image->depth = request->depth;
+	image->kind = request->kind;
+	image->path = memory_copy_string(request->path);
+	image->offset_name = (struct function_name){image->offset_text, image->offset_text};
 	if (!has_symbols || (wants_dwarf && !elf_file_has_dwarf(own)))
 		files[IMAGE_DEBUG] = debug_files_find(debug_path, request, own);
 	if (!has_symbols && !elf_file_section(files[IMAGE_DEBUG], ".symtab", NULL))
@@ -91,6 +94,7 @@ void image_free(struct image *image)
 	symbol_table_fini(&image->symbols);
 	for (size_t i = 0; i < IMAGE_FILE_COUNT; i++)
 		elf_file_free(image->files[i]);
+	free(image->path);
 	free(image);
 }
 
@@ -104,11 +108,28 @@ static const char *find_plt_stub(struct image *image, uint64_t address)
 	return stub ? (const char *)stub->value : NULL;
 }
 
+/* Its symbol, where it has one, often has no size, and never covers the byte before it. */
+static const char *find_signal_trampoline(const struct image *image, uint64_t address)
+{
+	uint64_t start = stubs_find_signal_trampoline(image->files[IMAGE_OWN], address);
+
+	if (!start)
+		return NULL;
+
+	const char *symbol = symbol_table_find(&image->symbols, start);
+	if (symbol)
+		return symbol;
+	return image->kind == MODULE_KIND_VDSO ? "__kernel_rt_sigreturn" : "__restore_rt";
+}
+
 static const struct function_name *find_symbol(struct image *image, uint64_t address)
 {
 	const char *symbol = symbol_table_find(&image->symbols, address);
-	bool in_plt = !symbol;
 
+	if (!symbol)
+		symbol = find_signal_trampoline(image, address);
+
+	bool in_plt = !symbol;
 	if (in_plt)
 		symbol = find_plt_stub(image, address);
 	if (!symbol)
@@ -122,6 +143,16 @@ static const struct function_name *find_symbol(struct image *image, uint64_t add
 	return &image->last_name;
 }
 
+static const struct function_name *find_offset_name(struct image *image, uint64_t address)
+{
+	uint64_t start = elf_file_function_start(image->files[IMAGE_OWN], address);
+
+	if (!start)
+		return NULL;
+	module_format_offset_name(image->path, start, image->offset_text);
+	return &image->offset_name;
+}
+
 size_t image_find(struct image *image, uint64_t address, struct frame *frames)
 {
 	const struct function_name *symbol = find_symbol(image, address);
@@ -129,6 +160,8 @@ size_t image_find(struct image *image, uint64_t address, struct frame *frames)
 
 	if (image->debug_info)
 		count = debug_info_find(image->debug_info, address, symbol, frames);
+	if (!count && !symbol)
+		symbol = find_offset_name(image, address);
 	if (!count && symbol)
 		frames[count++] = (struct frame){.name = symbol};
 	return count;

@@ -16,6 +16,8 @@ enum image_file {
 struct image {
 	uint64_t edition;
 	enum lookup_depth depth;
+	enum module_kind kind;
+	char *path; /* the module's */
 	struct lookup_status status;
 	struct elf_file *files[IMAGE_FILE_COUNT]; /* NULL where there is none */
 	struct symbol_table symbols;
@@ -25,13 +27,15 @@ struct image {
 	const char *last_symbol;
 	bool last_in_plt;
 	struct function_name last_name;
+	char offset_text[MODULE_OFFSET_NAME_BYTES];
+	struct function_name offset_name; /* both of its strings are offset_text */
 };
 
 /* Never fails: an image of nothing names nothing. `taken_fd` is -1 when out of reach. */
 struct image *image_new(const struct setting_list *debug_path, const struct lookup_request *request,
 			int taken_fd);
 void image_free(struct image *image);
-/* As debug_info_find. */
+/* As debug_info_find. A function that nothing names gets the offset name of its start. */
 size_t image_find(struct image *image, uint64_t address, struct frame *frames);
 void image_release_pages(const struct image *image);
 

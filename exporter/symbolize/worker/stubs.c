@@ -212,3 +212,29 @@ void stubs_name_jump_targets(struct symbol_table *symbols, const struct elf_file
 	range_index_sort(functions);
 	range_index_fini(&targets);
 }
+
+uint64_t stubs_find_signal_trampoline(const struct elf_file *file, uint64_t address)
+{
+	/* Each puts the number of rt_sigreturn in its register, and calls the kernel. */
+	static const struct {
+		int machine;
+		uint8_t size;
+		uint8_t bytes[9];
+	} forms[] = {
+		{EM_X86_64, 9, {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}},
+		{EM_X86_64, 7, {0xb8, 0x0f, 0, 0, 0, 0x0f, 0x05}},
+		{EM_AARCH64, 8, {0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4}},
+	};
+
+	for (size_t i = 0; file && i < sizeof forms / sizeof *forms; i++) {
+		for (size_t back = 0; forms[i].machine == machine_of(file) && back <= forms[i].size;
+		     back++) {
+			uint64_t start = address + 1 - back;
+			const uint8_t *code = elf_file_bytes_at(file, start, forms[i].size);
+
+			if (code && memcmp(code, forms[i].bytes, forms[i].size) == 0)
+				return start;
+		}
+	}
+	return 0;
+}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import processes
 import pytest
-from harness import needs_root
+from harness import Harness, needs_root
 from processes import wait_until
 from symbols import (
     CHAIN,
@@ -216,6 +216,33 @@ def test_the_cache_is_bounded_and_keeps_what_is_in_use(harness):
     symbolizer.command("deadline", 0)  # from now on, only the cache answers
     assert served.names("chain") == CHAIN
     assert served.names("clone") == []
+
+
+def test_the_symbolizers_of_one_process_share_the_bound(harness: Harness, tmp_path: Path) -> None:
+    limit = 64 << 10
+    symbolizer = Symbolizer(harness, cache_bytes=limit)
+    libc = symbolizer.module(own_libc())
+    addresses = sorted({symbol.address for symbol in symbols_of(own_libc(), "-D").values()})[:600]
+
+    def sizes() -> list[int]:
+        found = []
+        for _ in range(2):
+            found.append(symbolizer.cache_bytes())
+            symbolizer.command("switch")
+        return found
+
+    symbolizer.resolve(libc, addresses)
+    assert limit * 0.9 < sizes()[0] <= limit, "one that is never used takes no share"
+    symbolizer.command("switch")
+    assert all(symbolizer.resolve(libc, addresses))
+    assert all(limit * 0.4 < size <= limit / 2 for size in sizes())
+
+    (tmp_path / "map").write_text("".join(f"{n:x} 1 function_{n}\n" for n in range(1, 2000)))
+    jit = symbolizer.module(tmp_path / "map", "jit", identity=None)
+    for _ in range(2):
+        assert symbolizer.names(jit, 1999) == ["function_1999"]
+        symbolizer.command("switch")
+    assert limit * 0.8 < sum(sizes()) <= limit
 
 
 @needs_root  # others may not look into a process that can't dump core

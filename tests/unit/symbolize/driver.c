@@ -1,5 +1,5 @@
 /*
- * Puts one symbolizer under the control of a test. Usage: symbols-driver CACHE_BYTES
+ * Puts a symbolizer under the control of a test. Usage: symbols-driver CACHE_BYTES
  * [DEBUG_PATH]... Each line of input is a command, with fields split by tabs. Its output ends with
  * a line ".".
  *
@@ -8,6 +8,7 @@
  *   resolve MODULE ADDRESS...              prints INDEX, then five fields a frame, for each address
  *   patience ANSWER_MS IDLE_MS
  *   deadline MS                            sets the deadline to that long from now
+ *   switch                                 changes to the other of two symbolizers
  *   bytes                                  prints the size of the cache
  */
 #include "exporter/base/memory.h"
@@ -138,18 +139,23 @@ int main(int argc, char **argv)
 		.symbol_cache_bytes = strtoull(argv[1], NULL, 0),
 		.debug_path = {argv + 2, argc - 2},
 	};
-	struct symbolizer *symbolizer = symbolizer_new(&settings);
+	struct symbolizer *symbolizers[] = {symbolizer_new(&settings), symbolizer_new(&settings)};
+	size_t in_use = 0;
 	char *line = NULL;
 	size_t capacity = 0;
 
 	while (getline(&line, &capacity, stdin) > 0) {
 		line[strcspn(line, "\n")] = '\0';
-		run_command(symbolizer, line);
+		if (strcmp(line, "switch") == 0)
+			in_use = !in_use;
+		else
+			run_command(symbolizers[in_use], line);
 		puts(".");
 		fflush(stdout);
 	}
 	free(line);
-	symbolizer_free(symbolizer);
+	symbolizer_free(symbolizers[0]);
+	symbolizer_free(symbolizers[1]);
 	for (size_t i = 0; i < module_count; i++)
 		module_release(modules[i]);
 	free(modules);
