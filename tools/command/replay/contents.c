@@ -211,10 +211,17 @@ static bool on_event(void *context, struct sample_decoder *decoder,
 	return whole;
 }
 
+struct name_count {
+	const struct module *module;
+	uint64_t named;
+};
+
 static void count_name(void *context, size_t index, const struct symbol_line *lines, size_t count)
 {
-	(void)index, (void)lines;
-	*(uint64_t *)context += count > 0;
+	struct name_count *total = context;
+
+	(void)index;
+	total->named += count > 0 && !module_is_offset_name(total->module, lines[0].function);
 }
 
 static json_t *module_json(struct replay_names *names, const struct module_facts *facts)
@@ -223,23 +230,23 @@ static json_t *module_json(struct replay_names *names, const struct module_facts
 	struct module *module = facts->module;
 	char build_id[2 * MODULE_BUILD_ID_BYTES + 1] = "";
 	uint64_t embedded = 0;
-	uint64_t named = 0;
+	struct name_count total = {.module = module};
 	size_t line_count;
 
 	for (size_t i = 0; !module_is_generated(module) && i < module->entry.build_id_bytes; i++)
 		snprintf(build_id + 2 * i, 3, "%02x", module->entry.build_id[i]);
 	for (size_t i = 0; i < facts->count; i++)
 		embedded += name_book_find(names->book, module, facts->addresses[i], NULL,
-					   &line_count) != NAME_MISSING;
+					   &line_count) >= NAME_FUNCTION;
 	symbolizer_resolve(names->symbolizer, module, facts->addresses, facts->count, count_name,
-			   &named);
+			   &total);
 
 	json_t *json =
 		json_pack("{sossss}", "path", json_from_text(module->path), "build_id", build_id,
 			  "binary", states[replay_names_find_binary(names, module)]);
 	set_count(json, "addresses", facts->count);
 	set_count(json, "named_in_file", embedded);
-	set_count(json, "named", named);
+	set_count(json, "named", total.named);
 	return json;
 }
 
