@@ -30,6 +30,7 @@ struct grouping {
 	const struct measure *measure;
 	uint32_t service_key;
 	uint32_t *next_sample; /* by sample id */
+	struct function_names names;
 	struct ranking functions;
 };
 
@@ -66,6 +67,27 @@ static int compare_groups(const void *left, const void *right)
 			    ((const struct group *)right)->amount);
 }
 
+static json_t *describe_function(const struct ranked_function *row, struct top_keys keys)
+{
+	const struct named_function *function = row->function;
+	char *cut = function->place ? function_name_shortened(function->identity.name,
+							      function->place, MAX_NAME_BYTES)
+				    : NULL;
+	const char *name = cut ? cut : function->text;
+	json_t *json =
+		json_pack("{sosfsf}", "name", json_from_bytes(name, strnlen(name, MAX_NAME_BYTES)),
+			  keys.self, (double)row->self_weight / keys.unit, keys.total,
+			  (double)row->total_weight / keys.unit);
+
+	/* So that a client with less room can shorten the name and keep what tells it apart. */
+	if (cut)
+		json_object_set_new(
+			json, "place",
+			json_from_bytes(function->place, strnlen(function->place, MAX_NAME_BYTES)));
+	free(cut);
+	return json;
+}
+
 static json_t *describe_group(struct grouping *grouping, const struct group *group, size_t max_rows)
 {
 	struct top_keys keys = control_top_keys(grouping->measure);
@@ -74,16 +96,9 @@ static json_t *describe_group(struct grouping *grouping, const struct group *gro
 	for (uint32_t next = group->first_sample; next; next = grouping->next_sample[next - 1])
 		ranking_add_sample(&grouping->functions, next - 1);
 	size_t count = ranking_finish(&grouping->functions);
-	for (size_t i = 0; i < count && i < max_rows; i++) {
-		const struct ranked_function *row = &grouping->functions.rows[i];
-
-		json_array_append_new(
-			functions,
-			json_pack("{sosfsf}", "name",
-				  json_from_bytes(row->name, strnlen(row->name, MAX_NAME_BYTES)),
-				  keys.self, (double)row->self_weight / keys.unit, keys.total,
-				  (double)row->total_weight / keys.unit));
-	}
+	for (size_t i = 0; i < count && i < max_rows; i++)
+		json_array_append_new(functions,
+				      describe_function(&grouping->functions.rows[i], keys));
 	return json_pack("{sssfso}", "value", profile_string(grouping->profile, group->value),
 			 keys.group, (double)group->amount / keys.unit, "functions", functions);
 }
@@ -184,7 +199,8 @@ int control_top(const struct control_context *context, const json_t *request, js
 				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
 
 	grouping.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
-	ranking_init(&grouping.functions, profile, measure);
+	function_names_init(&grouping.names, profile);
+	ranking_init(&grouping.functions, profile, &grouping.names, measure);
 	json_object_set_new(reply, "type", json_string(measure->name));
 	json_object_set_new(reply, "seconds",
 			    json_real((double)profile->duration_ns / NS_PER_SECOND));
@@ -193,6 +209,7 @@ int control_top(const struct control_context *context, const json_t *request, js
 	json_object_set_new(reply, "tags", rank_tags(&grouping, host_key, wanted_key));
 	free(grouping.next_sample);
 	ranking_fini(&grouping.functions);
+	function_names_fini(&grouping.names);
 	profile_free(profile);
 	return 0;
 }

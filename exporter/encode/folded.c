@@ -1,5 +1,6 @@
 #include "exporter/encode/folded.h"
 #include "exporter/base/memory.h"
+#include "exporter/model/function_names.h"
 #include "exporter/model/text.h"
 
 #include <inttypes.h>
@@ -21,7 +22,8 @@ static char *frame_name(const char *function_name)
 	return name;
 }
 
-static void join_stack(const struct profile *profile, uint32_t id, char *const *names,
+static void join_stack(const struct profile *profile, uint32_t id,
+		       const struct function_names *names, char *const *frame_names,
 		       struct buffer *text)
 {
 	size_t depth;
@@ -32,7 +34,8 @@ static void join_stack(const struct profile *profile, uint32_t id, char *const *
 		const struct profile_location *location = profile_location(profile, stack[depth]);
 
 		for (uint32_t i = location->line_count; i-- > 0;) {
-			const char *name = names[location->lines[i].function];
+			const char *name =
+				frame_names[function_names_id(names, 0, stack[depth], i)];
 
 			if (text->size)
 				buffer_append(text, ";", 1);
@@ -60,20 +63,21 @@ static void append_rows(struct row *rows, size_t count, struct buffer *out)
 
 void folded_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)
 {
-	char **names = memory_zeroed(profile->functions.count, sizeof *names);
 	struct row *rows = memory_zeroed(profile->stacks.count, sizeof *rows);
 	struct interner texts = {0};
 	struct buffer text = {0};
+	struct function_names names;
 
-	for (uint32_t id = 0; id < profile->functions.count; id++)
-		names[id] =
-			frame_name(profile_string(profile, profile_function(profile, id)->name));
+	function_names_init(&names, profile);
+	char **frame_names = memory_zeroed(names.count, sizeof *frame_names);
+	for (uint32_t id = 0; id < names.count; id++)
+		frame_names[id] = frame_name(names.functions[id].text);
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
 		uint64_t weight = profile_measure(profile, id, measure);
 
 		if (!weight)
 			continue;
-		join_stack(profile, profile_sample(profile, id)->stack, names, &text);
+		join_stack(profile, profile_sample(profile, id)->stack, &names, frame_names, &text);
 
 		uint32_t row = interner_add(&texts, text.bytes, text.size);
 		rows[row].stack = interner_key(&texts, row, NULL);
@@ -84,7 +88,8 @@ void folded_encode(const struct profile *profile, const struct measure *measure,
 	buffer_fini(&text);
 	interner_fini(&texts);
 	free(rows);
-	for (uint32_t id = 0; id < profile->functions.count; id++)
-		free(names[id]);
-	free(names);
+	for (uint32_t id = 0; id < names.count; id++)
+		free(frame_names[id]);
+	free(frame_names);
+	function_names_fini(&names);
 }

@@ -1,16 +1,16 @@
 #include "exporter/encode/hot_table.h"
 #include "exporter/encode/largest_stacks.h"
 #include "exporter/model/ranking.h"
-#include "exporter/model/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define NAME_COLUMNS 60 /* with the figures, a row takes at most 96 */
 
-static void print_name(FILE *stream, const char *name)
+static void print_name(FILE *stream, const struct named_function *function)
 {
-	char *text = text_shortened(name, NAME_COLUMNS);
+	char *text =
+		function_name_shortened(function->identity.name, function->place, NAME_COLUMNS);
 
 	fprintf(stream, "%s\n", text);
 	free(text);
@@ -23,7 +23,8 @@ static void print_figures(FILE *stream, const struct measure *measure, uint64_t 
 		measure_format(measure, (double)part).text);
 }
 
-static void print_type(FILE *stream, const struct profile *profile, const struct measure *measure,
+static void print_type(FILE *stream, const struct profile *profile,
+		       const struct function_names *names, const struct measure *measure,
 		       size_t max_rows)
 {
 	static const char *const words[PROFILE_TYPE_COUNT][2] = {
@@ -35,7 +36,7 @@ static void print_type(FILE *stream, const struct profile *profile, const struct
 	struct profile_values whole = profile_total(profile, measure->type);
 	struct ranking ranking;
 
-	ranking_init(&ranking, profile, measure);
+	ranking_init(&ranking, profile, names, measure);
 	for (uint32_t id = 0; id < profile->samples.count; id++)
 		ranking_add_sample(&ranking, id);
 	size_t row_count = ranking_finish(&ranking);
@@ -49,22 +50,25 @@ static void print_type(FILE *stream, const struct profile *profile, const struct
 	for (size_t i = 0; i < row_count && i < max_rows && rows[i].self_weight; i++) {
 		print_figures(stream, measure, rows[i].self_weight, whole.weight);
 		print_figures(stream, measure, rows[i].total_weight, whole.weight);
-		print_name(stream, rows[i].name);
+		print_name(stream, rows[i].function);
 	}
 	ranking_fini(&ranking);
 	if (measure->type != PROFILE_CPU)
-		largest_stacks_print(stream, profile, measure);
+		largest_stacks_print(stream, profile, names, measure);
 }
 
 void hot_table_print(FILE *stream, const struct profile *profile, size_t max_rows)
 {
 	const char *separator = "";
+	struct function_names names;
 
+	function_names_init(&names, profile);
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
 		if (!(profile_types(profile) & TYPE_BIT(type)))
 			continue;
 		fputs(separator, stream);
-		print_type(stream, profile, measure_weight(type), max_rows);
+		print_type(stream, profile, &names, measure_weight(type), max_rows);
 		separator = "\n";
 	}
+	function_names_fini(&names);
 }

@@ -3,11 +3,11 @@
 #ifndef EXPORTER_ENCODE_LARGEST_STACKS_H
 #define EXPORTER_ENCODE_LARGEST_STACKS_H
 
-#include "exporter/model/profile.h"
+#include "exporter/model/function_names.h"
 
 #include <stdio.h>
 
 void largest_stacks_print(FILE *stream, const struct profile *profile,
-			  const struct measure *measure);
+			  const struct function_names *names, const struct measure *measure);
 
 #endif

@@ -1,20 +1,22 @@
 #include "exporter/encode/speedscope.h"
 #include "exporter/encode/activity.h"
 #include "exporter/encode/json.h"
+#include "exporter/model/function_names.h"
 
 #include <stdio.h>
 
 #define ALL_THREADS UINT32_MAX
 
+/* Overloads have one name, but each its own first line. */
 struct frame {
-	uint32_t name;
-	uint32_t file;
+	uint32_t function;
 	uint32_t start_line;
 };
 
 struct writer {
 	const struct profile *profile;
 	const struct measure *measure; /* being written */
+	struct function_names names;
 	struct activity activity;
 	struct interner frames; /* those that were written */
 	struct buffer *out;
@@ -35,8 +37,12 @@ static void write_stack(struct writer *writer, uint32_t sample)
 		for (uint32_t i = location->line_count; i-- > 0;) {
 			const struct profile_function *function =
 				profile_function(profile, location->lines[i].function);
-			struct frame frame = {function->name, function->file, function->start_line};
+			struct frame frame = {function_names_id(&writer->names, 0, stack[depth], i),
+					      function->start_line};
 
+			if (!frame.start_line)
+				frame.start_line =
+					writer->names.functions[frame.function].identity.start_line;
 			json_separate(writer->out);
 			json_number(writer->out,
 				    interner_add(&writer->frames, &frame, sizeof frame));
@@ -111,13 +117,14 @@ static void write_frames(const struct writer *writer)
 
 	for (uint32_t id = 0; id < writer->frames.count; id++) {
 		const struct frame *frame = interner_key(&writer->frames, id, NULL);
+		const struct named_function *function = &writer->names.functions[frame->function];
 
 		json_separate(out);
 		json_raw(out, "{\"name\":");
-		json_quoted(out, profile_string(writer->profile, frame->name));
-		if (frame->file) {
+		json_quoted(out, function->text);
+		if (*function->identity.file) {
 			json_raw(out, ",\"file\":");
-			json_quoted(out, profile_string(writer->profile, frame->file));
+			json_quoted(out, function->identity.file);
 		}
 		if (frame->start_line) {
 			json_raw(out, ",\"line\":");
@@ -131,6 +138,7 @@ void speedscope_encode(const struct profile *profile, struct buffer *out)
 {
 	struct writer writer = {.profile = profile, .out = out};
 
+	function_names_init(&writer.names, profile);
 	activity_init(&writer.activity, profile);
 	json_raw(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
 		      "\"exporter\":\"ringprof@" RINGPROF_VERSION "\",\"name\":");
@@ -146,4 +154,5 @@ void speedscope_encode(const struct profile *profile, struct buffer *out)
 	json_raw(out, "]}}\n");
 	interner_fini(&writer.frames);
 	activity_fini(&writer.activity);
+	function_names_fini(&writer.names);
 }

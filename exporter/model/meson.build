@@ -1,1 +1,13 @@
-exporter_sources += files('module.c', 'profile.c', 'profile_type.c', 'ranking.c', 'text.c', 'timeline.c')
+exporter_sources += files(
+  'function_identity.c',
+  'function_names.c',
+  'function_pairs.c',
+  'module.c',
+  'module_names.c',
+  'path_text.c',
+  'profile.c',
+  'profile_type.c',
+  'ranking.c',
+  'text.c',
+  'timeline.c',
+)

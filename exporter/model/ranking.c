@@ -5,13 +5,14 @@
 #include <string.h>
 
 void ranking_init(struct ranking *ranking, const struct profile *profile,
-		  const struct measure *measure)
+		  const struct function_names *names, const struct measure *measure)
 {
 	*ranking = (struct ranking){
 		.profile = profile,
+		.names = names,
 		.measure = measure,
-		.rows = memory_zeroed(profile->functions.count, sizeof *ranking->rows),
-		.row_of = memory_zeroed(profile->strings.count, sizeof *ranking->row_of),
+		.rows = memory_zeroed(names->count, sizeof *ranking->rows),
+		.row_of = memory_zeroed(names->count, sizeof *ranking->row_of),
 	};
 }
 
@@ -21,14 +22,14 @@ void ranking_fini(struct ranking *ranking)
 	free(ranking->row_of);
 }
 
-static struct ranked_function *find_row(struct ranking *ranking, uint32_t name)
+static struct ranked_function *find_row(struct ranking *ranking, uint32_t id)
 {
-	if (!ranking->row_of[name]) {
-		ranking->rows[ranking->row_count++] = (struct ranked_function){
-			.name = profile_string(ranking->profile, name), .name_id = name};
-		ranking->row_of[name] = ranking->row_count;
+	if (!ranking->row_of[id]) {
+		ranking->rows[ranking->row_count++] =
+			(struct ranked_function){.function = &ranking->names->functions[id]};
+		ranking->row_of[id] = ranking->row_count;
 	}
-	return &ranking->rows[ranking->row_of[name] - 1];
+	return &ranking->rows[ranking->row_of[id] - 1];
 }
 
 void ranking_add_sample(struct ranking *ranking, uint32_t sample)
@@ -43,9 +44,8 @@ void ranking_add_sample(struct ranking *ranking, uint32_t sample)
 		const struct profile_location *location = profile_location(profile, stack[frame]);
 
 		for (uint32_t i = 0; i < location->line_count; i++) {
-			uint32_t name =
-				profile_function(profile, location->lines[i].function)->name;
-			struct ranked_function *row = find_row(ranking, name);
+			struct ranked_function *row = find_row(
+				ranking, function_names_id(ranking->names, 0, stack[frame], i));
 
 			if (frame == 0 && i == 0)
 				row->self_weight = profile_sum(row->self_weight, weight);
@@ -65,7 +65,7 @@ static int hottest_first(const void *left_row, const void *right_row)
 		return left->self_weight > right->self_weight ? -1 : 1;
 	if (left->total_weight != right->total_weight)
 		return left->total_weight > right->total_weight ? -1 : 1;
-	return strcmp(left->name, right->name);
+	return strcmp(left->function->text, right->function->text);
 }
 
 size_t ranking_finish(struct ranking *ranking)
@@ -74,7 +74,7 @@ size_t ranking_finish(struct ranking *ranking)
 
 	qsort(ranking->rows, count, sizeof *ranking->rows, hottest_first);
 	for (size_t i = 0; i < count; i++)
-		ranking->row_of[ranking->rows[i].name_id] = 0;
+		ranking->row_of[ranking->rows[i].function - ranking->names->functions] = 0;
 	ranking->row_count = 0;
 	return count;
 }

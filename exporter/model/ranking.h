@@ -1,28 +1,27 @@
-/* Sums samples by function name, so a function's copies in several files or processes count
- * together. */
+/* Sums samples by function, as function_names.h tells them apart. */
 #ifndef EXPORTER_MODEL_RANKING_H
 #define EXPORTER_MODEL_RANKING_H
 
-#include "exporter/model/profile.h"
+#include "exporter/model/function_names.h"
 
 struct ranked_function {
-	const char *name;
-	uint32_t name_id;
+	const struct named_function *function;
 	uint32_t counted_sample; /* its id + 1, so that recursion counts once */
 	uint64_t self_weight;
 	uint64_t total_weight;
 };
 
 struct ranking {
-	const struct profile *profile; /* borrowed */
-	const struct measure *measure; /* which gives the weights */
+	const struct profile *profile;      /* borrowed */
+	const struct function_names *names; /* borrowed; the profile's */
+	const struct measure *measure;      /* which gives the weights */
 	struct ranked_function *rows;
 	size_t row_count;
-	uint32_t *row_of; /* by string id: 1 + an index into `rows`, or 0 */
+	uint32_t *row_of; /* by function: 1 + an index into `rows`, or 0 */
 };
 
 void ranking_init(struct ranking *ranking, const struct profile *profile,
-		  const struct measure *measure);
+		  const struct function_names *names, const struct measure *measure);
 void ranking_fini(struct ranking *ranking);
 void ranking_add_sample(struct ranking *ranking, uint32_t sample);
 /* Puts the hottest rows first, and returns how many there are. The next sample starts afresh. */

@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/encode/activity.h"
 #include "exporter/encode/json.h"
+#include "exporter/model/function_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,7 @@ struct frame {
 	uint32_t line;
 	uint32_t module;
 	uint32_t flags;
+	uint32_t place; /* which `name` ends in, if other functions have the same name */
 };
 
 struct stack {
@@ -32,6 +34,7 @@ struct stack {
 
 /* Its tables hold only what samples use, and serve both sides of a difference. */
 struct writer {
+	struct function_names names;
 	struct interner strings;
 	struct interner frames;
 	struct interner stacks;                                /* frame ids, root first */
@@ -44,22 +47,27 @@ struct writer {
 
 /* One profile's ids, as the writer's. */
 struct side {
+	size_t index;
 	const struct profile *profile;
 	struct buffer *location_frames; /* outermost first; empty until it is used */
 	uint32_t *sample_stacks;
 	uint32_t *sample_label_sets;
 };
 
-static uint32_t add_string(struct writer *writer, const struct profile *profile, uint32_t id)
+static uint32_t add_text(struct writer *writer, const char *text)
 {
-	const char *text = profile_string(profile, id);
-
 	return interner_add(&writer->strings, text, strlen(text));
 }
 
-static void add_frames(struct writer *writer, const struct profile *profile, uint32_t id,
+static uint32_t add_string(struct writer *writer, const struct profile *profile, uint32_t id)
+{
+	return add_text(writer, profile_string(profile, id));
+}
+
+static void add_frames(struct writer *writer, const struct side *side, uint32_t id,
 		       struct buffer *frames)
 {
+	const struct profile *profile = side->profile;
 	const struct profile_location *location = profile_location(profile, id);
 	const struct profile_mapping *mapping =
 		location->mapping == PROFILE_NO_MAPPING
@@ -70,8 +78,12 @@ static void add_frames(struct writer *writer, const struct profile *profile, uin
 		const struct profile_function *function =
 			profile_function(profile, location->lines[i].function);
 		struct frame frame = {.line = location->lines[i].line};
+		const struct named_function *named =
+			&writer->names
+				 .functions[function_names_id(&writer->names, side->index, id, i)];
 
-		frame.name = add_string(writer, profile, function->name);
+		frame.name = add_text(writer, named->text);
+		frame.place = named->place ? add_text(writer, named->place) : 0;
 		frame.file = add_string(writer, profile, function->file);
 		frame.module = add_string(writer, profile, mapping->path);
 		frame.flags = (i + 1 < location->line_count ? FRAME_INLINED : 0) |
@@ -91,7 +103,7 @@ static uint32_t add_stack(struct writer *writer, struct side *side, uint32_t id)
 		struct buffer *frames = &side->location_frames[locations[depth]];
 
 		if (frames->size == 0)
-			add_frames(writer, side->profile, locations[depth], frames);
+			add_frames(writer, side, locations[depth], frames);
 		buffer_append(&writer->scratch, frames->bytes, frames->size);
 	}
 	return interner_add(&writer->stacks, writer->scratch.bytes, writer->scratch.size);
@@ -113,9 +125,10 @@ static uint32_t add_label_set(struct writer *writer, const struct profile *profi
 	return interner_add(&writer->label_sets, writer->scratch.bytes, writer->scratch.size);
 }
 
-static struct side add_side(struct writer *writer, const struct profile *profile)
+static struct side add_side(struct writer *writer, const struct profile *profile, size_t index)
 {
 	struct side side = {
+		.index = index,
 		.profile = profile,
 		.location_frames = memory_zeroed(profile->locations.count, sizeof(struct buffer)),
 		.sample_stacks = memory_zeroed(profile->samples.count, sizeof(uint32_t)),
@@ -312,9 +325,13 @@ static void write_page(const struct page_side *given, size_t count, const struct
 	struct writer writer = {.out = out};
 	struct side sides[2];
 
+	if (count == 1)
+		function_names_init(&writer.names, given[0].profile);
+	else
+		function_names_init_pair(&writer.names, given[0].profile, given[1].profile);
 	interner_add(&writer.strings, "", 0);
 	for (size_t i = 0; i < count; i++)
-		sides[i] = add_side(&writer, given[i].profile);
+		sides[i] = add_side(&writer, given[i].profile, i);
 
 	json_raw(out, page_head);
 	json_raw(out, "{");
@@ -346,6 +363,7 @@ static void write_page(const struct page_side *given, size_t count, const struct
 	interner_fini(&writer.stacks);
 	interner_fini(&writer.frames);
 	interner_fini(&writer.strings);
+	function_names_fini(&writer.names);
 }
 
 void page_encode(const struct profile *profile, struct buffer *out)

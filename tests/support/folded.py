@@ -1,15 +1,22 @@
 """Reads a .folded profile: one `root;...;leaf nanoseconds` a line."""
 
+import re
 from collections import Counter
 from pathlib import Path
+
+PLACE = re.compile(r" \([^()]*\)$")
 
 
 class Folded:
     def __init__(self, path):
-        self.stacks = Counter()  # frames, root first -> nanoseconds
+        # Whether a name such as `main` ends in a place depends on what else was sampled.
+        self.stacks = Counter()  # frames without their places, root first -> nanoseconds
+        self.written_stacks = Counter()  # the same, with them
         for line in Path(path).read_text(errors="surrogateescape").split("\n")[:-1]:
             stack, _, weight = line.rpartition(" ")
-            self.stacks[tuple(stack.split(";"))] += int(weight)
+            frames = stack.split(";")
+            self.stacks[tuple(PLACE.sub("", frame) for frame in frames)] += int(weight)
+            self.written_stacks[tuple(frames)] += int(weight)
 
     @property
     def total_ns(self):

@@ -39,6 +39,7 @@
  * @property {number} file
  * @property {number} line
  * @property {number} module
+ * @property {number} place The file or module that ends a name which others share.
  * @property {boolean} inlined
  * @property {boolean} inProgram
  */
@@ -106,8 +107,10 @@ class ProfileData {
     /** Keys and values in turn. */
     this.labelSets = new PackedReader(written.labelSets).runs();
     /** @type {Frame[]} */
-    this.frames = new PackedReader(written.frames).runs().map(([name, file, line, module, bits]) =>
-      ({ name, file, line, module, inlined: (bits & 1) !== 0, inProgram: (bits & 2) !== 0 }));
+    this.frames = new PackedReader(written.frames).runs()
+      .map(([name, file, line, module, bits, place]) => (
+        { name, file, line, module, place, inlined: (bits & 1) !== 0, inProgram: (bits & 2) !== 0 }
+      ));
     this.frameNames = Int32Array.from(this.frames, (frame) => frame.name);
     /** One frame for each function's name. */
     this.functions = new Map(this.frames.map((frame) => [frame.name, frame]));
@@ -143,6 +146,16 @@ class ProfileData {
    */
   hasActivity(type) {
     return !this.before && this.after.info.bucketCount > 0 && this.types[type].of !== "inuse_space";
+  }
+
+  /**
+   * A function's own name, and the ending that tells it from others of that name, or "".
+   * @param {number} name @returns {[string, string]}
+   */
+  nameParts(name) {
+    const frame = this.functions.get(name);
+    const ending = frame && frame.place ? ` (${this.strings[frame.place]})` : "";
+    return [this.strings[name].slice(0, this.strings[name].length - ending.length), ending];
   }
 
   /**

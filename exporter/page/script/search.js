@@ -25,7 +25,9 @@ class Search {
     const { stackFrames, stackStarts, frameNames } = data;
     const test = nameTest(query);
     this.names = new Uint8Array(data.strings.length);
-    for (const name of data.functions.keys()) this.names[name] = Number(test(data.strings[name]));
+    for (const name of data.functions.keys()) {
+      this.names[name] = Number(test(data.strings[name]) || test(data.nameParts(name)[0]));
+    }
     this.stacks = new Uint8Array(data.stackCount);
     for (let stack = 0; stack < data.stackCount; stack++) {
       for (let at = stackStarts[stack]; at < stackStarts[stack + 1] && !this.stacks[stack]; at++) {

@@ -100,7 +100,10 @@ class FunctionTable {
   /** @param {number} name */
   row(name) {
     const text = this.data.strings[name];
-    const label = element("td", "name", text);
+    const [own, ending] = this.data.nameParts(name);
+    const label = element("td", "name", ending ?
+      element("span", "placed", element("span", "name", own), element("span", "faint", ending)) :
+      text);
     const row = element("tr", "",
       ...this.contents.columns.map((column) => column.cell(column.value(name))), label);
     if (!this.data.before) label.prepend(swatch(this.palette.ofFunction(name)));

@@ -1,9 +1,12 @@
 #include "tools/command/control/top_table.h"
+#include "exporter/base/memory.h"
 #include "exporter/control/handlers.h"
 #include "exporter/control/json_text.h"
+#include "exporter/model/function_names.h"
 #include "tools/command/control/columns.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define PLAIN ""
@@ -11,7 +14,8 @@
 #define INVERSE "\033[7m"
 #define KEYS "a all   h by host   t by tag (again: the next)   space hold   q quit"
 #define HEADING_ROWS 2
-#define MIN_GROUP_ROWS 4 /* a gap, a title and two functions */
+#define FIGURE_COLUMNS 27 /* before a function's name */
+#define MIN_GROUP_ROWS 4  /* a gap, a title and two functions */
 
 struct page {
 	FILE *stream;
@@ -89,6 +93,23 @@ static void print_title(struct page *page, const json_t *group, double seconds)
 		print_line(page, BOLD, "%17s: other hosts", load.text);
 }
 
+/* For free(). Where the name ends in a place, that must outlast a cut at the screen's edge. */
+static char *fit_name(const json_t *function, int columns)
+{
+	char *name = memory_copy_string(json_text_at(function, "name"));
+	const char *place = json_text_at(function, "place");
+	size_t ending_bytes = strlen(place) + strlen(" ()");
+
+	if (!*place || columns < (int)strlen("...") || strlen(name) <= (size_t)columns ||
+	    strlen(name) <= ending_bytes)
+		return name;
+	name[strlen(name) - ending_bytes] = '\0';
+
+	char *fitted = function_name_shortened(name, place, (size_t)columns);
+	free(name);
+	return fitted;
+}
+
 static void print_functions(struct page *page, const json_t *group, int max_rows)
 {
 	const json_t *functions = json_object_get(group, "functions");
@@ -99,10 +120,11 @@ static void print_functions(struct page *page, const json_t *group, int max_rows
 		const json_t *function = json_array_get(functions, i);
 		double self = json_number_at(function, keys.self);
 		struct amount_text amount = measure_format(page->measure, self * keys.unit);
+		char *name = fit_name(function, page->layout->columns - FIGURE_COLUMNS);
 
 		print_line(page, PLAIN, "%6.1f%% %6.1f%% %9s  %s", percent(self, whole),
-			   percent(json_number_at(function, keys.total), whole), amount.text,
-			   json_text_at(function, "name"));
+			   percent(json_number_at(function, keys.total), whole), amount.text, name);
+		free(name);
 	}
 }
 

@@ -1,6 +1,6 @@
 #include "tools/command/diff/change_table.h"
 #include "exporter/base/memory.h"
-#include "exporter/model/ranking.h"
+#include "exporter/model/function_names.h"
 #include "exporter/model/text.h"
 
 #include <stdlib.h>
@@ -13,14 +13,14 @@ enum side {
 
 struct row {
 	const char *name;
-	double amount[2]; /* by side, as shown: in the measure's unit, or percent */
+	double amount[2];        /* by side, as shown: in the measure's unit, or percent */
+	uint32_t counted_sample; /* its id + 1, so that recursion counts once */
 };
 
 struct table {
 	struct change_options options;
-	struct interner names;
-	struct row *rows; /* by name */
-	size_t capacity;
+	struct function_names names;
+	struct row *rows; /* by function, until they are sorted */
 	uint64_t whole[2];
 };
 
@@ -28,32 +28,43 @@ struct figure {
 	char text[40];
 };
 
+static void add_sample(struct table *table, const struct profile *profile, enum side side,
+		       uint32_t sample, double value)
+{
+	size_t depth;
+	const uint32_t *stack =
+		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
+
+	for (size_t frame = 0; frame < depth; frame++) {
+		for (uint32_t i = 0; i < profile_location(profile, stack[frame])->line_count; i++) {
+			struct row *row = &table->rows[function_names_id(&table->names, side,
+									 stack[frame], i)];
+
+			if (row->counted_sample != sample + 1)
+				row->amount[side] += value;
+			row->counted_sample = sample + 1;
+			if (!table->options.by_total)
+				return;
+		}
+	}
+}
+
 static void add_side(struct table *table, const struct profile *profile, enum side side)
 {
-	struct ranking ranking;
-	uint64_t whole = 0;
-
-	ranking_init(&ranking, profile, table->options.measure);
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		whole = profile_sum(whole, profile_measure(profile, id, table->options.measure));
-		ranking_add_sample(&ranking, id);
-	}
-	table->whole[side] = whole;
-	for (size_t i = 0, count = ranking_finish(&ranking); i < count; i++) {
-		const struct ranked_function *function = &ranking.rows[i];
-		double weight = (double)(table->options.by_total ? function->total_weight
-								 : function->self_weight);
+		uint64_t value = profile_measure(profile, id, table->options.measure);
 
-		if (weight == 0)
-			continue;
-		uint32_t row = interner_add(&table->names, function->name, strlen(function->name));
-		table->rows = memory_reserve(table->rows, &table->capacity, (size_t)row + 1,
-					     sizeof *table->rows);
-		table->rows[row].name = function->name;
-		table->rows[row].amount[side] =
-			table->options.normalized ? 100 * (weight / (double)whole) : weight;
+		table->whole[side] = profile_sum(table->whole[side], value);
+		add_sample(table, profile, side, id, (double)value);
 	}
-	ranking_fini(&ranking);
+	for (uint32_t id = 0; id < table->names.count; id++) {
+		struct row *row = &table->rows[id];
+
+		row->name = table->names.functions[id].text;
+		row->counted_sample = 0;
+		if (table->options.normalized && table->whole[side])
+			row->amount[side] = 100 * (row->amount[side] / (double)table->whole[side]);
+	}
 }
 
 static double change(const struct row *row)
@@ -109,7 +120,7 @@ static void print_section(FILE *stream, const struct table *table, int direction
 
 	fprintf(stream, "\n%s, by %s %s:\n", direction > 0 ? "Grew" : "Shrank",
 		table->options.by_total ? "total" : "self", is_percent ? "share" : noun);
-	for (; table->rows && count < table->names.count; count++) {
+	for (; count < table->names.count; count++) {
 		const struct row *row =
 			&table->rows[direction > 0 ? count : table->names.count - 1 - count];
 
@@ -140,10 +151,11 @@ void change_table_print(FILE *stream, const struct profile *before, const struct
 	const struct measure *measure = options.measure;
 	struct table table = {.options = options};
 
+	function_names_init_pair(&table.names, before, after);
+	table.rows = memory_zeroed(table.names.count, sizeof *table.rows);
 	add_side(&table, before, BEFORE);
 	add_side(&table, after, AFTER);
-	if (table.rows)
-		qsort(table.rows, table.names.count, sizeof *table.rows, most_grown_first);
+	qsort(table.rows, table.names.count, sizeof *table.rows, most_grown_first);
 
 	double whole_before = (double)table.whole[BEFORE];
 	double whole_after = (double)table.whole[AFTER];
@@ -153,6 +165,6 @@ void change_table_print(FILE *stream, const struct profile *before, const struct
 		format_growth(whole_before, whole_after).text);
 	print_section(stream, &table, 1);
 	print_section(stream, &table, -1);
-	interner_fini(&table.names);
+	function_names_fini(&table.names);
 	free(table.rows);
 }

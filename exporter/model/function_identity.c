@@ -1,0 +1,460 @@
+#include "exporter/model/function_identity.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/path_text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Disjoint sets of ids. The smallest id stands for its set. */
+struct sets {
+	uint32_t *parents;
+	struct interner keys;
+	uint32_t *key_holders; /* by key: the first id that had it */
+	size_t holder_capacity;
+};
+
+enum key_kind {
+	KEY_MODULE_PATH,
+	KEY_BUILD_ID,
+	KEY_FILE_IN_MODULE,
+	KEY_FILE_AT_LINE,
+	KEY_FILE_NAME_AT_LINE,
+	KEY_MODULE,
+};
+
+struct key {
+	uint32_t kind;
+	uint32_t name;
+	uint32_t path;
+	uint32_t detail;
+};
+
+/* All that a frame says about its function. */
+struct variant {
+	uint32_t name;   /* in the profile's strings */
+	uint32_t file;   /* in `paths`, where 0 is "" */
+	uint32_t module; /* 1 + the mapping that stands for all copies of it, or 0 */
+	uint32_t start_line;
+	uint32_t is_in_own_file; /* where the function is defined */
+};
+
+/* A frame in compiled code. */
+struct code_frame {
+	uint32_t name;
+	uint32_t module;
+	uint64_t address;
+	size_t frame;
+};
+
+struct code_frames {
+	struct code_frame *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct grouping {
+	const struct profile *profile;
+	struct function_identities *out; /* whose `ids` are those of variants until the end */
+	size_t frame_count;
+	size_t frame_capacity;
+	bool has_start_lines;
+	uint32_t *path_ids; /* by string: 1 + an id in `paths`, or 0 until it is needed */
+	uint32_t *modules;  /* by mapping */
+	struct interner variants;
+	struct code_frames own, stray; /* by whether they are in their function's own file */
+	bool *is_used;                 /* by variant: some frame still has it */
+	struct sets sets;              /* of variants */
+};
+
+static struct sets sets_new(uint32_t count)
+{
+	struct sets sets = {.parents = memory_zeroed(count, sizeof *sets.parents)};
+
+	for (uint32_t id = 0; id < count; id++)
+		sets.parents[id] = id;
+	return sets;
+}
+
+static void sets_fini(struct sets *sets)
+{
+	free(sets->parents);
+	free(sets->key_holders);
+	interner_fini(&sets->keys);
+}
+
+static uint32_t sets_find(struct sets *sets, uint32_t id)
+{
+	while (sets->parents[id] != id)
+		id = sets->parents[id] = sets->parents[sets->parents[id]];
+	return id;
+}
+
+static void sets_join(struct sets *sets, uint32_t left, uint32_t right)
+{
+	left = sets_find(sets, left);
+	right = sets_find(sets, right);
+	sets->parents[left < right ? right : left] = left < right ? left : right;
+}
+
+/* The first id that came with this key, which may be `id`. */
+static uint32_t sets_key_holder(struct sets *sets, uint32_t id, struct key key)
+{
+	uint32_t known = sets->keys.count;
+	uint32_t slot = interner_add(&sets->keys, &key, sizeof key);
+
+	sets->key_holders = memory_reserve(sets->key_holders, &sets->holder_capacity,
+					   (size_t)slot + 1, sizeof *sets->key_holders);
+	if (slot == known)
+		sets->key_holders[slot] = id;
+	return sets->key_holders[slot];
+}
+
+static void sets_join_by_key(struct sets *sets, uint32_t id, struct key key)
+{
+	sets_join(sets, id, sets_key_holder(sets, id, key));
+}
+
+static uint32_t add_path(struct grouping *grouping, uint32_t string)
+{
+	if (!grouping->path_ids[string]) {
+		char *path = path_normalized(profile_string(grouping->profile, string));
+
+		grouping->path_ids[string] =
+			1 + interner_add(&grouping->out->paths, path, strlen(path));
+		free(path);
+	}
+	return grouping->path_ids[string] - 1;
+}
+
+static const char *path_of(const struct grouping *grouping, uint32_t id)
+{
+	return interner_key(&grouping->out->paths, id, NULL);
+}
+
+static const struct variant *variant_of(const struct grouping *grouping, uint32_t id)
+{
+	return interner_key(&grouping->variants, id, NULL);
+}
+
+/* A module stays the same when it is copied elsewhere, and when it is rebuilt in place. */
+static void group_modules(struct grouping *grouping)
+{
+	const struct profile *profile = grouping->profile;
+	struct sets sets = sets_new(profile->mappings.count);
+
+	for (uint32_t id = 0; id < profile->mappings.count; id++) {
+		const struct profile_mapping *mapping = profile_mapping(profile, id);
+
+		sets_join_by_key(&sets, id, (struct key){KEY_MODULE_PATH, .path = mapping->path});
+		if (mapping->path && mapping->build_id)
+			sets_join_by_key(&sets, id,
+					 (struct key){KEY_BUILD_ID, .detail = mapping->build_id});
+	}
+	grouping->modules = memory_zeroed(profile->mappings.count, sizeof *grouping->modules);
+	for (uint32_t id = 0; id < profile->mappings.count; id++)
+		if (profile_mapping(profile, id)->path)
+			grouping->modules[id] = 1 + sets_find(&sets, id);
+	sets_fini(&sets);
+}
+
+static void add_frame(struct grouping *grouping, const struct profile_location *location,
+		      struct profile_line line)
+{
+	const struct profile_function *function =
+		profile_function(grouping->profile, line.function);
+	struct function_identities *out = grouping->out;
+	size_t frame = grouping->frame_count++;
+	struct variant variant = {
+		.name = function->name,
+		.file = add_path(grouping, function->file),
+		.module = location->mapping == PROFILE_NO_MAPPING
+				  ? 0
+				  : grouping->modules[location->mapping],
+		.start_line = function->start_line,
+	};
+	/* The symbolizer gives no start line with a file that the function does not start in. */
+	bool is_past_start = function->start_line && line.line >= function->start_line;
+
+	variant.is_in_own_file =
+		variant.file && (!variant.module || !grouping->has_start_lines || is_past_start);
+	out->ids = memory_reserve(out->ids, &grouping->frame_capacity, frame + 1, sizeof *out->ids);
+	out->ids[frame] = interner_add(&grouping->variants, &variant, sizeof variant);
+	if (!variant.module)
+		return;
+
+	struct code_frames *list = variant.is_in_own_file ? &grouping->own : &grouping->stray;
+	list->items =
+		memory_reserve(list->items, &list->capacity, list->count + 1, sizeof *list->items);
+	list->items[list->count++] =
+		(struct code_frame){variant.name, variant.module, location->address, frame};
+}
+
+/* Locations that rules have replaced are still in the profile, and must not cause a clash. */
+static void add_frames(struct grouping *grouping)
+{
+	const struct profile *profile = grouping->profile;
+	bool *is_sampled = memory_zeroed(profile->locations.count, sizeof *is_sampled);
+
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		size_t depth;
+		const uint32_t *stack =
+			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
+
+		while (depth-- > 0)
+			is_sampled[stack[depth]] = true;
+	}
+	for (uint32_t id = 0; id < profile->locations.count; id++) {
+		const struct profile_location *location = profile_location(profile, id);
+
+		grouping->out->first_frames[id] = grouping->frame_count;
+		for (uint32_t i = 0; is_sampled[id] && i < location->line_count; i++)
+			add_frame(grouping, location, location->lines[i]);
+	}
+	free(is_sampled);
+}
+
+static int compare_code(const void *left_frame, const void *right_frame)
+{
+	const struct code_frame *left = left_frame;
+	const struct code_frame *right = right_frame;
+
+	if (left->name != right->name)
+		return left->name < right->name ? -1 : 1;
+	if (left->module != right->module)
+		return left->module < right->module ? -1 : 1;
+	return (left->address > right->address) - (left->address < right->address);
+}
+
+/* UINT64_MAX for a frame of another name or module. */
+static uint64_t distance(const struct code_frame *left, const struct code_frame *right)
+{
+	if (left->name != right->name || left->module != right->module)
+		return UINT64_MAX;
+	return left->address > right->address ? left->address - right->address
+					      : right->address - left->address;
+}
+
+/* A frame without its function's own file belongs to the nearest of its name that has one. */
+static void adopt_strays(struct grouping *grouping)
+{
+	const struct code_frames *own = &grouping->own;
+	const struct code_frames *stray = &grouping->stray;
+	size_t next = 0;
+
+	if (own->count == 0 || stray->count == 0)
+		return;
+	qsort(own->items, own->count, sizeof *own->items, compare_code);
+	qsort(stray->items, stray->count, sizeof *stray->items, compare_code);
+	for (size_t i = 0; i < stray->count; i++) {
+		const struct code_frame *frame = &stray->items[i];
+
+		while (next + 1 < own->count && compare_code(&own->items[next], frame) < 0)
+			next++;
+
+		const struct code_frame *nearest = &own->items[next];
+		if (next > 0 && distance(nearest - 1, frame) < distance(nearest, frame))
+			nearest--;
+		if (distance(nearest, frame) != UINT64_MAX)
+			grouping->out->ids[frame->frame] = grouping->out->ids[nearest->frame];
+	}
+}
+
+/* C++'s own headers have no extension. */
+static bool is_header(const char *path)
+{
+	static const char *const extensions[] = {".h",   ".hh",  ".hpp", ".hxx",
+						 ".tcc", ".inl", ".ipp"};
+	const char *extension = strrchr(path_tail(path, 1), '.');
+
+	for (size_t i = 0; extension && i < sizeof extensions / sizeof *extensions; i++)
+		if (strcmp(extension, extensions[i]) == 0)
+			return true;
+	return *path && !extension;
+}
+
+static void join_by_place(struct grouping *grouping, uint32_t id)
+{
+	const struct variant *variant = variant_of(grouping, id);
+	struct sets *sets = &grouping->sets;
+	/* Two libraries can each have a "util.c", so a relative path counts within its module. */
+	uint32_t scope = *path_of(grouping, variant->file) == '/' ? 0 : variant->module;
+
+	if (!variant->is_in_own_file)
+		sets_join_by_key(sets, id,
+				 (struct key){KEY_MODULE, variant->name, 0, variant->module});
+	if (!variant->file)
+		return;
+	sets_join_by_key(sets, id,
+			 (struct key){KEY_FILE_IN_MODULE, variant->name, variant->file, scope});
+	sets_join_by_key(
+		sets, id,
+		(struct key){KEY_FILE_AT_LINE, variant->name, variant->file, variant->start_line});
+}
+
+/* One file can have two paths: a relative one, or that of a header once it is installed. */
+static void join_other_spelling(struct grouping *grouping, uint32_t id)
+{
+	const struct variant *variant = variant_of(grouping, id);
+	const char *path = path_of(grouping, variant->file);
+	const char *file_name = path_tail(path, 1);
+	struct key key = {KEY_FILE_NAME_AT_LINE, variant->name,
+			  interner_add(&grouping->out->paths, file_name, strlen(file_name)),
+			  variant->start_line};
+	uint32_t first = sets_key_holder(&grouping->sets, id, key);
+	const char *first_path = path_of(grouping, variant_of(grouping, first)->file);
+
+	if ((*first_path == '/' &&
+	     strcmp(path_tail(first_path, path_common_parts(first_path, path)), path) == 0) ||
+	    (is_header(path) && variant_of(grouping, first)->module != variant->module))
+		sets_join(&grouping->sets, id, first);
+}
+
+static void join_other_spellings(struct grouping *grouping, bool absolute)
+{
+	for (uint32_t id = 0; id < grouping->variants.count; id++) {
+		const struct variant *variant = variant_of(grouping, id);
+
+		if (variant->is_in_own_file &&
+		    (*path_of(grouping, variant->file) == '/') == absolute)
+			join_other_spelling(grouping, id);
+	}
+}
+
+/* The only set of each name among some, if there is just one. */
+struct sole_set {
+	uint32_t set;
+	bool has_any;
+	bool has_several;
+};
+
+static void note_set(struct sole_set *sole, uint32_t set)
+{
+	sole->has_several |= sole->has_any && sole->set != set;
+	sole->has_any = true;
+	sole->set = set;
+}
+
+/*
+ * A frame without a file joins the only function of its name that it could be. With a module, that
+ * must be a header's, which many modules compile. With none, as after a rename, it may be any.
+ */
+static void join_fileless(struct grouping *grouping, bool with_module)
+{
+	struct sole_set *by_name = memory_zeroed(grouping->profile->strings.count, sizeof *by_name);
+
+	for (uint32_t id = 0; id < grouping->variants.count; id++) {
+		const struct variant *variant = variant_of(grouping, id);
+
+		if (grouping->is_used[id] &&
+		    (with_module ? variant->is_in_own_file && variant->module &&
+					   is_header(path_of(grouping, variant->file))
+				 : variant->file || variant->module))
+			note_set(&by_name[variant->name], sets_find(&grouping->sets, id));
+	}
+	for (uint32_t id = 0; id < grouping->variants.count; id++) {
+		const struct variant *variant = variant_of(grouping, id);
+		const struct sole_set *sole = &by_name[variant->name];
+
+		if (grouping->is_used[id] && !variant->file &&
+		    (variant->module != 0) == with_module && sole->has_any && !sole->has_several)
+			sets_join(&grouping->sets, id, sole->set);
+	}
+	free(by_name);
+}
+
+static void describe(struct grouping *grouping, const struct variant *variant,
+		     struct distinct_function *function)
+{
+	const char *file = path_of(grouping, variant->file);
+
+	if (!*function->file ||
+	    (variant->is_in_own_file && (!function->is_own_file || *function->file != '/'))) {
+		function->is_own_file = variant->is_in_own_file;
+		function->file = file;
+		function->start_line = variant->start_line;
+	}
+	if (!*function->module && variant->module) {
+		const struct profile_mapping *mapping =
+			profile_mapping(grouping->profile, variant->module - 1);
+
+		function->module = path_of(grouping, add_path(grouping, mapping->path));
+		function->is_in_program = mapping->is_executable;
+	}
+}
+
+static void list_functions(struct grouping *grouping)
+{
+	struct function_identities *out = grouping->out;
+	uint32_t *ids = memory_zeroed(grouping->variants.count, sizeof *ids);
+
+	out->functions = memory_zeroed(grouping->variants.count, sizeof *out->functions);
+	for (uint32_t id = 0; id < grouping->variants.count; id++) {
+		const struct variant *variant = variant_of(grouping, id);
+		uint32_t set = sets_find(&grouping->sets, id);
+
+		if (!grouping->is_used[id])
+			continue;
+		ids[id] = set == id ? out->count++ : ids[set];
+		if (set == id)
+			out->functions[ids[id]] = (struct distinct_function){
+				.name = profile_string(grouping->profile, variant->name),
+				.file = "",
+				.module = ""};
+		describe(grouping, variant, &out->functions[ids[id]]);
+	}
+	for (size_t frame = 0; frame < grouping->frame_count; frame++)
+		out->ids[frame] = ids[out->ids[frame]];
+	free(ids);
+}
+
+static void group_variants(struct grouping *grouping)
+{
+	grouping->sets = sets_new(grouping->variants.count);
+	grouping->is_used = memory_zeroed(grouping->variants.count, sizeof *grouping->is_used);
+	for (size_t frame = 0; frame < grouping->frame_count; frame++)
+		grouping->is_used[grouping->out->ids[frame]] = true;
+	for (uint32_t id = 0; id < grouping->variants.count; id++)
+		if (grouping->is_used[id])
+			join_by_place(grouping, id);
+	join_other_spellings(grouping, true);
+	join_other_spellings(grouping, false);
+	join_fileless(grouping, true);
+	join_fileless(grouping, false);
+}
+
+void function_identities_init(struct function_identities *identities, const struct profile *profile)
+{
+	struct grouping grouping = {
+		.profile = profile,
+		.out = identities,
+		.path_ids = memory_zeroed(profile->strings.count, sizeof *grouping.path_ids),
+	};
+
+	*identities = (struct function_identities){
+		.first_frames = memory_zeroed(profile->locations.count, sizeof(size_t))};
+	add_path(&grouping, 0);
+	/* Many other tools write no start lines at all. */
+	for (uint32_t id = 0; id < profile->functions.count; id++)
+		grouping.has_start_lines |= profile_function(profile, id)->start_line != 0;
+	group_modules(&grouping);
+	add_frames(&grouping);
+	adopt_strays(&grouping);
+	group_variants(&grouping);
+	list_functions(&grouping);
+
+	sets_fini(&grouping.sets);
+	interner_fini(&grouping.variants);
+	free(grouping.is_used);
+	free(grouping.own.items);
+	free(grouping.stray.items);
+	free(grouping.modules);
+	free(grouping.path_ids);
+}
+
+void function_identities_fini(struct function_identities *identities)
+{
+	free(identities->functions);
+	free(identities->first_frames);
+	free(identities->ids);
+	interner_fini(&identities->paths);
+}

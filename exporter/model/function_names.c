@@ -1,0 +1,172 @@
+#include "exporter/model/function_names.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/function_pairs.h"
+#include "exporter/model/path_text.h"
+#include "exporter/model/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define PLACE_FRAME_COLUMNS (sizeof " ()" - 1)
+#define ELLIPSIS_COLUMNS (sizeof "..." - 1)
+
+static char *with_place(const char *name, const char *place)
+{
+	char *text;
+
+	if (asprintf(&text, "%s (%s)", name, place) < 0)
+		memory_exhausted();
+	return text;
+}
+
+static const char *tail_of(const struct named_function *function, bool of_module, unsigned parts)
+{
+	return path_tail(of_module ? function->identity.module : function->identity.file, parts);
+}
+
+/* Gives a place to each of these whose path ends in `parts` parts that no other's does. */
+static void place_by_tail(struct named_function *const *namesakes, size_t count, bool of_module,
+			  unsigned parts)
+{
+	struct interner tails = {0};
+	uint32_t *tail_ids = memory_zeroed(count, sizeof *tail_ids);
+	uint32_t *holders = memory_zeroed(count, sizeof *holders);
+
+	for (size_t i = 0; i < count; i++) {
+		const char *tail = tail_of(namesakes[i], of_module, parts);
+
+		tail_ids[i] = interner_add(&tails, tail, strlen(tail));
+		holders[tail_ids[i]]++;
+	}
+	for (size_t i = 0; i < count; i++) {
+		const char *tail = tail_of(namesakes[i], of_module, parts);
+
+		if (!namesakes[i]->place && *tail && holders[tail_ids[i]] == 1)
+			namesakes[i]->place = tail;
+	}
+	interner_fini(&tails);
+	free(holders);
+	free(tail_ids);
+}
+
+static void place_namesakes(struct named_function **namesakes, size_t count)
+{
+	for (int of_module = 0; of_module < 2; of_module++) {
+		size_t left = 0;
+
+		for (unsigned parts = 1; parts <= PATH_MAX_TAIL_PARTS; parts++)
+			place_by_tail(namesakes, count, of_module, parts);
+		place_by_tail(namesakes, count, of_module, PATH_WHOLE);
+		for (size_t i = 0; i < count; i++)
+			if (!namesakes[i]->place)
+				namesakes[left++] = namesakes[i];
+		count = left;
+	}
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp((*(struct named_function *const *)left)->identity.name,
+		      (*(struct named_function *const *)right)->identity.name);
+}
+
+static void write_texts(struct function_names *names)
+{
+	struct named_function **sorted =
+		(struct named_function **)memory_zeroed(names->count, sizeof(void *));
+
+	for (uint32_t id = 0; id < names->count; id++)
+		sorted[id] = &names->functions[id];
+	qsort((void *)sorted, names->count, sizeof(void *), compare_names);
+	for (size_t first = 0, end = 0; first < names->count; first = end) {
+		while (end < names->count && compare_names(&sorted[first], &sorted[end]) == 0)
+			end++;
+		if (end - first > 1)
+			place_namesakes(sorted + first, end - first);
+	}
+	for (uint32_t id = 0; id < names->count; id++) {
+		struct named_function *function = &names->functions[id];
+
+		function->text = function->place
+					 ? with_place(function->identity.name, function->place)
+					 : function->identity.name;
+	}
+	free((void *)sorted);
+}
+
+static void add_first_side(struct function_names *names)
+{
+	names->functions = memory_zeroed((size_t)names->sides[0].count + names->sides[1].count,
+					 sizeof *names->functions);
+	for (; names->count < names->sides[0].count; names->count++)
+		names->functions[names->count].identity = names->sides[0].functions[names->count];
+}
+
+void function_names_init(struct function_names *names, const struct profile *profile)
+{
+	*names = (struct function_names){0};
+	function_identities_init(&names->sides[0], profile);
+	add_first_side(names);
+	write_texts(names);
+}
+
+void function_names_init_pair(struct function_names *names, const struct profile *before,
+			      const struct profile *after)
+{
+	*names = (struct function_names){0};
+	function_identities_init(&names->sides[0], before);
+	function_identities_init(&names->sides[1], after);
+	add_first_side(names);
+	names->second_ids = function_pairs_find(names->sides);
+	for (uint32_t id = 0; id < names->sides[1].count; id++) {
+		const struct distinct_function *newer = &names->sides[1].functions[id];
+		bool is_new = names->second_ids[id] == FUNCTION_UNPAIRED;
+
+		if (is_new)
+			names->second_ids[id] = names->count++;
+
+		struct distinct_function *shown = &names->functions[names->second_ids[id]].identity;
+		if (is_new || *newer->file || (!*shown->file && *newer->module))
+			*shown = *newer;
+	}
+	write_texts(names);
+}
+
+void function_names_fini(struct function_names *names)
+{
+	for (uint32_t id = 0; id < names->count; id++)
+		if (names->functions[id].place)
+			free((char *)names->functions[id].text);
+	free(names->functions);
+	free(names->second_ids);
+	function_identities_fini(&names->sides[0]);
+	function_identities_fini(&names->sides[1]);
+}
+
+uint32_t function_names_id(const struct function_names *names, size_t side, uint32_t location,
+			   uint32_t line)
+{
+	const struct function_identities *identities = &names->sides[side];
+	uint32_t id = identities->ids[identities->first_frames[location] + line];
+
+	return side ? names->second_ids[id] : id;
+}
+
+char *function_name_shortened(const char *name, const char *place, size_t columns)
+{
+	if (!place || columns < PLACE_FRAME_COLUMNS + 3 * ELLIPSIS_COLUMNS)
+		return text_shortened(name, columns);
+
+	/* The name keeps a third of the room, if it needs that much. */
+	size_t room = columns - PLACE_FRAME_COLUMNS;
+	char *short_place =
+		text_shortened(place, room - MIN(MAX(strlen(name), ELLIPSIS_COLUMNS), room / 3));
+	char *short_name = text_shortened(name, room - strlen(short_place));
+	char *text = with_place(short_name, short_place);
+
+	free(short_name);
+	free(short_place);
+	return text;
+}

@@ -1,0 +1,38 @@
+/*
+ * What every view calls the functions of a profile, or of two that are compared. Where several
+ * share a name, each gets the shortest end of its path that tells it from the others, as in
+ * "process (billing.py)". The path is that of its source file, or else of its module.
+ */
+#ifndef EXPORTER_MODEL_FUNCTION_NAMES_H
+#define EXPORTER_MODEL_FUNCTION_NAMES_H
+
+#include "exporter/model/function_identity.h"
+
+struct named_function {
+	struct distinct_function identity;
+	const char *place; /* what tells it apart; NULL when its name does */
+	const char *text;  /* the name, with the place */
+};
+
+/* It borrows from the profiles, whose samples must not change meanwhile. */
+struct function_names {
+	struct named_function *functions;
+	uint32_t count;
+	struct function_identities sides[2];
+	uint32_t *second_ids; /* for the ids of sides[1]; those of sides[0] stay as they are */
+};
+
+void function_names_init(struct function_names *names, const struct profile *profile);
+/* A function that both have gets one id. `before` is side 0. */
+void function_names_init_pair(struct function_names *names, const struct profile *before,
+			      const struct profile *after);
+void function_names_fini(struct function_names *names);
+
+/* An index into `functions`, for one line of a location that some sample has. */
+uint32_t function_names_id(const struct function_names *names, size_t side, uint32_t location,
+			   uint32_t line);
+
+/* Like text_shortened() of the name with its place, which may be NULL. The name is cut first. */
+char *function_name_shortened(const char *name, const char *place, size_t columns);
+
+#endif
