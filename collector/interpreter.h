@@ -1,6 +1,6 @@
 /*
  * How a language binding puts an interpreter's frames into samples. Private to ringprof: a binding
- * and the collector must come from one release, which INTERPRETER_ABI checks.
+ * must not be newer than the collector, which INTERPRETER_ABI checks.
  */
 #ifndef COLLECTOR_INTERPRETER_H
 #define COLLECTOR_INTERPRETER_H
@@ -11,7 +11,9 @@
 #include <stdbool.h>
 #include <ucontext.h>
 
-#define INTERPRETER_ABI 1
+#define INTERPRETER_ABI 2
+/* Since then only services were added, at the end, so a binding this old still works. */
+#define INTERPRETER_OLDEST_ABI 1
 /* Of stack, for add_frames. */
 #define INTERPRETER_STACK_BYTES (16U * 1024)
 
@@ -33,8 +35,8 @@ struct interpreter_sample {
 	void *thread_word;    /* what the binding last gave set_thread_word on that thread */
 
 	/* Leaf first. Frame i owns the stack from native_sps[i] up to native_sps[i + 1]. */
-	const uint64_t *native_frames;
-	const uint64_t *native_sps;
+	uint64_t *native_frames;
+	uint64_t *native_sps;
 	uint32_t native_count;
 	bool wants_native; /* the native-frames setting */
 	/* Fills in the native frames and `flags` anew, with this many frames at most. */
@@ -70,7 +72,23 @@ struct interpreter {
 	bool frees_signal_stacks;
 };
 
-/* All safe in a handler, but for register_thread and set_thread_word. */
+/* Where the parts of a function's frame lie, in bytes from one of its local variables. */
+struct interpreter_frame_layout {
+	int32_t sp_off;
+	int32_t caller_sp_off;
+	int32_t return_address_off;
+	int32_t caller_fp_off;
+};
+
+/* A native frame that is in the middle of a call. */
+struct interpreter_caller {
+	uintptr_t return_address;
+	uintptr_t sp;
+	uintptr_t fp;
+	bool is_in_use; /* `sp` is known to lie in the used part of the thread's own stack */
+};
+
+/* All safe in a handler, but for register_thread, set_thread_word and those that say otherwise. */
 struct interpreter_services {
 	/* An id for a function, to be defined before or soon after its first use. 0 when there is
 	 * no ring or no room, which name_frame() takes too: it shows as [unknown]. */
@@ -97,10 +115,29 @@ struct interpreter_services {
 	uint32_t (*profiles)(void);
 	/* For ordinary threads. NULL when there is no ring. */
 	const char *(*ring_folder)(void);
+
+	/* The file of a frame_module(). NULL when it has none. */
+	const char *(*module_path)(uint32_t module);
+	/* For ordinary threads, while there is a ring. `variable` is on the calling thread's stack,
+	 * in a call to `function`. False when the unwind tables don't describe that frame. */
+	bool (*measure_frame)(const void *function, uintptr_t variable,
+			      struct interpreter_frame_layout *layout);
+	/* Replaces the sample's native frames and `flags` by those from `caller` to the root. Takes
+	 * `depth` frames at most, and no more than the sample's `capacity`. */
+	void (*unwind_from)(struct interpreter_sample *sample,
+			    const struct interpreter_caller *caller, uint32_t depth);
+
+	/* Whether the ring's `labels` setting has thread_name. */
+	bool (*wants_thread_names)(void);
+	/* For ordinary threads. Gives a live thread's samples this thread_name, in place of the
+	 * kernel's name, which stays as it is. An empty name brings that back. */
+	void (*name_thread)(uint32_t tid, const char *name);
+	/* For ordinary threads. The tags given at the start, by options and variables together. */
+	void (*copy_start_tags)(struct ringprof_saved_tags *tags);
 };
 
 /* For good, and for forked children. NULL, and ringprof_last_error() says why, when the ABI
- * differs, another interpreter is attached, or ringprof is turned off. */
+ * is unknown, another interpreter is attached, or ringprof is turned off. */
 RINGPROF_API const struct interpreter_services *
 ringprof_private_attach(const struct interpreter *interpreter);
 

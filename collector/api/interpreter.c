@@ -1,13 +1,22 @@
 /* What the collector does for a language binding. */
 #include "collector/interpreter.h"
 #include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/base/process.h"
 #include "collector/control/launch.h"
 #include "collector/control/notice.h"
 #include "collector/control/sibling.h"
 #include "collector/sampling/recording.h"
+#include "collector/sampling/registry.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/stack.h"
-#include "collector/unwind/memory_view.h"
+#include "collector/tags/assigned_tags.h"
+#include "collector/unwind/module_table.h"
+#include "collector/unwind/rule.h"
+#include "collector/unwind/walk.h"
+
+/* From a call into a binding to the interpreter's function that made it. */
+#define MEASURED_DEPTH 64
 
 static uint32_t name_reserve(void)
 {
@@ -81,6 +90,128 @@ static const char *ring_folder(void)
 	return recording_is_open() ? sibling_folder() : NULL;
 }
 
+static const char *module_path(uint32_t module)
+{
+	const struct module_entry *entry = module_table_entry(module);
+
+	return entry ? (const char *)(entry + 1) : NULL;
+}
+
+/* False unless the frame is in the module of `function`, and saves its caller's frame pointer. */
+static bool find_rule(const void *function, uint64_t frame, union rule *rule)
+{
+	struct walk walk = {0};
+	const struct mapped_module *module = walk_module_at(&walk, (uintptr_t)function);
+	struct registers registers = {.pc = frame - module->frame_shift + 1};
+	struct memory_view code;
+	struct cfi_row row;
+
+	view_init(&code, module->direct_start, module->direct_end);
+	return registers.pc - module->start < module->size &&
+	       rule_derive(&code, module->eh_frame_header, &registers, rule, &row) &&
+	       rule->kind == RULE_SIMPLE && rule->return_slot != 0 && rule->fp_slot != 0;
+}
+
+static bool measure_frame(const void *function, uintptr_t variable,
+			  struct interpreter_frame_layout *layout)
+{
+	uint64_t frames[MEASURED_DEPTH];
+	uint64_t sps[MEASURED_DEPTH + 1];
+	struct stack_trace trace = {.frames = frames, .sps = sps, .capacity = MEASURED_DEPTH};
+	union rule rule;
+	uint32_t at = 0;
+
+	if (!recording_is_open())
+		return false;
+	unwind_stack(UNWINDER_EH_FRAME, &REGISTERS_OF_CALLER(), (struct stack_bounds){0}, &trace);
+	while (at + 1 < trace.count && sps[at + 1] <= variable)
+		at++;
+	if (at + 1 >= trace.count || sps[at] > variable || !find_rule(function, frames[at], &rule))
+		return false;
+
+	int32_t caller_sp_off = (int32_t)(sps[at + 1] - variable);
+	*layout = (struct interpreter_frame_layout){
+		.sp_off = (int32_t)(sps[at] - variable),
+		.caller_sp_off = caller_sp_off,
+		.return_address_off = caller_sp_off + (int32_t)rule.return_slot * 8,
+		.caller_fp_off = caller_sp_off + (int32_t)rule.fp_slot * 8,
+	};
+	return true;
+}
+
+static void unwind_from(struct interpreter_sample *sample, const struct interpreter_caller *caller,
+			uint32_t depth)
+{
+	struct registers registers = {
+		.pc = caller->return_address,
+		.known = REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP),
+		.value = {[REGISTER_SP] = caller->sp, [REGISTER_FP] = caller->fp},
+	};
+	struct stack_trace trace = {.frames = sample->native_frames,
+				    .sps = sample->native_sps,
+				    .capacity =
+					    depth < sample->capacity ? depth : sample->capacity};
+	struct stack_bounds bounds = {0};
+
+	if (sample->is_own_thread && caller->is_in_use)
+		bounds = (struct stack_bounds){sample->stack_low, sample->stack_high};
+	unwind_stack(UNWINDER_EH_FRAME, &registers, bounds, &trace);
+	if (!(trace.flags & RECORD_TRUNCATED))
+		trace.sps[trace.count] = trace.count ? trace.sps[trace.count - 1] : 0;
+	sample->native_count = trace.count;
+	sample->flags = trace.flags;
+}
+
+static bool wants_thread_names(void)
+{
+	return recording_is_open() && recording.wants_thread_name;
+}
+
+struct thread_naming {
+	uint32_t tid;
+	struct tag_change tag;
+};
+
+/* Before the start, threads that never called us are not known yet. */
+static int assign_name(void *argument)
+{
+	const struct thread_naming *naming = argument;
+
+	if (registry_is_sampling() && !registry_find(naming->tid))
+		return 0;
+	return assigned_tags_replace(naming->tid, &naming->tag);
+}
+
+static void name_thread(uint32_t tid, const char *name)
+{
+	struct thread_naming naming = {.tid = tid};
+
+	if (!tid || !process_is_ours())
+		return;
+	tag_change_from_text(&naming.tag, "thread_name", *name ? name : NULL);
+	/* The exporter reads this kind only from a ring whose settings ask for it. */
+	if (!recording_is_open() || recording.wants_thread_name) {
+		naming.tag.header.kind = TAG_THREAD_NAME;
+		naming.tag.header.key_bytes = 0;
+	}
+	lock_run(assign_name, &naming);
+}
+
+static void copy_start_tags(struct ringprof_saved_tags *tags)
+{
+	struct tag_set *set = (struct tag_set *)tags;
+
+	set->size = 0;
+	if (!recording_enter())
+		return;
+
+	const struct segment_identity *identity = &recording.writer.header->identity;
+	uint32_t size = identity->tag_bytes;
+	set->size = size <= sizeof set->bytes ? size : 0;
+	memcpy(set->bytes, identity->tags, set->size);
+	recording_leave();
+}
+
 const struct interpreter_services *ringprof_private_attach(const struct interpreter *interpreter)
 {
 	static const struct interpreter_services services = {
@@ -94,10 +225,16 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 		.set_thread_word = set_thread_word,
 		.profiles = profiles,
 		.ring_folder = ring_folder,
+		.module_path = module_path,
+		.measure_frame = measure_frame,
+		.unwind_from = unwind_from,
+		.wants_thread_names = wants_thread_names,
+		.name_thread = name_thread,
+		.copy_start_tags = copy_start_tags,
 	};
 	const struct interpreter *earlier = NULL;
 
-	if (interpreter->abi != INTERPRETER_ABI) {
+	if (interpreter->abi < INTERPRETER_OLDEST_ABI || interpreter->abi > INTERPRETER_ABI) {
 		error_set_fixed(-EPROTO, "this binding is of another release than the collector in "
 					 "the process, which is " RINGPROF_VERSION);
 		return NULL;

@@ -111,6 +111,24 @@ int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds)
 	return 0;
 }
 
+int assigned_tags_replace(uint32_t tid, const struct tag_change *tag)
+{
+	int slot = slot_of(tid);
+
+	if (slot < 0 && !tag->value)
+		return 0;
+	if (slot < 0)
+		slot = take_slot(tid);
+	if (slot < 0)
+		return slot;
+
+	int result = tag_set_apply(shared_tags_draft(&slots[slot]),
+				   shared_tags_current(&slots[slot]), tag);
+	if (result == 0)
+		shared_tags_commit(&slots[slot]);
+	return result;
+}
+
 void assigned_tags_clear(uint32_t tid)
 {
 	int slot = slot_of(tid);
@@ -150,4 +168,19 @@ int assigned_tags_copy(uint32_t tid, uint8_t *out)
 	int size = shared_tags_copy(&slots[slot], out);
 	/* The thread may have ended meanwhile, if it is not the caller. */
 	return atomic_load_explicit(&owners[slot], memory_order_relaxed) == tid ? size : -EAGAIN;
+}
+
+int assigned_tags_copy_name(uint32_t tid, uint8_t *out)
+{
+	int size = assigned_tags_copy(tid, out);
+	struct tag_view tag;
+
+	if (size < 0)
+		return size;
+	for (size_t start = 0, end = 0; tag_next(out, (size_t)size, &end, &tag); start = end)
+		if (tag.header.kind == TAG_THREAD_NAME) {
+			memmove(out, out + start, end - start);
+			return (int)(end - start);
+		}
+	return 0;
 }

@@ -10,6 +10,8 @@
 
 /* Under the lock. */
 int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds);
+/* For a key that has one value at most: takes its place. A NULL value removes it. */
+int assigned_tags_replace(uint32_t tid, const struct tag_change *tag);
 void assigned_tags_clear(uint32_t tid);
 /* In a forked child, where one thread goes on under a new id. */
 void assigned_tags_after_fork(uint32_t old_tid, uint32_t new_tid);
@@ -20,5 +22,7 @@ bool assigned_tags_exist(void);
 uint64_t assigned_tags_changes(uint32_t tid);
 /* Safe in a handler. As shared_tags_copy(). */
 int assigned_tags_copy(uint32_t tid, uint8_t *out);
+/* Safe in a handler. The same, but keeps only the entry that names the thread, if there is one. */
+int assigned_tags_copy_name(uint32_t tid, uint8_t *out);
 
 #endif

@@ -84,6 +84,22 @@ bool frame_walk_begin(struct frame_walk *walk, struct peek *peek, const PyThread
 	return true;
 }
 
+bool frame_walk_skip_call(struct frame_walk *walk, uintptr_t distance_bytes)
+{
+#if PYTHON_MINOR == 11 || PYTHON_MINOR == 12
+	eval_call call;
+
+	walk->cframe += distance_bytes;
+	if (distance_bytes == 0 || !read_call(walk, &call))
+		return false;
+	walk->next = (uintptr_t)call.current_frame;
+	return true;
+#else
+	(void)walk, (void)distance_bytes;
+	return false;
+#endif
+}
+
 #if PYTHON_MINOR == 10
 
 /* These frames are objects, linked before they are published. */

@@ -28,6 +28,9 @@ struct frame_walk {
 bool frame_walk_begin(struct frame_walk *walk, struct peek *peek, const PyThreadState *state,
 		      const struct interpreter_sample *sample);
 bool frame_walk_step(struct frame_walk *walk, struct python_frame *frame);
+/* Python 3.11 and 3.12 publish a call before they link it to the one before. For a walk that has
+ * just begun: goes to that one, which lies this much further up the stack. */
+bool frame_walk_skip_call(struct frame_walk *walk, uintptr_t distance_bytes);
 /* Goes on to the end of the current call. 0 when that is out of reach. */
 uintptr_t frame_walk_next_anchor(struct frame_walk *walk);
 

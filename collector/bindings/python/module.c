@@ -1,6 +1,7 @@
 /* ringprof._native: the collector's calls, for the package. ringprof/_native.pyi describes them. */
 #include "collector/bindings/python/allocators.h"
 #include "collector/bindings/python/context.h"
+#include "collector/bindings/python/native_walk.h"
 #include "collector/bindings/python/sampler.h"
 #include "collector/bindings/python/tags.h"
 #include "collector/bindings/python/threads.h"
@@ -93,23 +94,38 @@ static PyObject *native_set_reading(PyObject *Py_UNUSED(module), PyObject *args)
 	binding.line_choice = (enum line_choice)line_choice;
 	binding.gil_only = gil_only;
 	binding.heap_depth = heap_depth;
+	native_walk_prepare();
 	allocators_report(records_heap(), records_heap() && buffers);
 	Py_RETURN_NONE;
 }
 
-static PyObject *native_introduce_thread(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *native_introduce_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-	const char *name;
-
-	if (!PyArg_ParseTuple(args, "y", &name))
-		return NULL;
 	if (binding.services)
 		binding.services->register_thread();
-	if (*name)
-		ringprof_tag_set(THREAD_NAME_TAG, name);
-	else
-		ringprof_tag_unset(THREAD_NAME_TAG);
 	Py_RETURN_NONE;
+}
+
+static PyObject *native_wants_thread_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+	return PyBool_FromLong(binding.services && binding.services->wants_thread_names());
+}
+
+static PyObject *native_name_thread(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	unsigned long ident;
+	unsigned tid;
+	const char *name;
+
+	if (!PyArg_ParseTuple(args, "kIy", &ident, &tid, &name))
+		return NULL;
+	if (!binding.services || (ident && !threads_is_real(ident)))
+		Py_RETURN_FALSE;
+	/* After a fork, older versions of Python keep the id that the thread had before. */
+	if (ident == PyThread_get_thread_ident())
+		tid = (unsigned)PyThread_get_thread_native_id();
+	binding.services->name_thread(tid, name);
+	Py_RETURN_TRUE;
 }
 
 static PyObject *native_note_earlier_threads(PyObject *Py_UNUSED(module), PyObject *args)
@@ -117,12 +133,10 @@ static PyObject *native_note_earlier_threads(PyObject *Py_UNUSED(module), PyObje
 	threads_note_earlier(NULL);
 	for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++) {
 		struct earlier_thread thread;
-		const char *name;
 
-		if (!PyArg_ParseTuple(PyTuple_GET_ITEM(args, i), "Iky", &thread.tid,
-				      &thread.pthread, &name))
+		if (!PyArg_ParseTuple(PyTuple_GET_ITEM(args, i), "Ik", &thread.tid,
+				      &thread.pthread))
 			return NULL;
-		snprintf(thread.name, sizeof thread.name, "%s", name);
 		threads_note_earlier(&thread);
 	}
 	Py_RETURN_NONE;
@@ -153,7 +167,9 @@ static PyMethodDef native_functions[] = {
 	{"session", native_session, METH_NOARGS, NULL},
 	{"set_process_tag", native_set_process_tag, METH_VARARGS, NULL},
 	{"set_reading", native_set_reading, METH_VARARGS, NULL},
-	{"introduce_thread", native_introduce_thread, METH_VARARGS, NULL},
+	{"introduce_thread", native_introduce_thread, METH_NOARGS, NULL},
+	{"wants_thread_names", native_wants_thread_names, METH_NOARGS, NULL},
+	{"name_thread", native_name_thread, METH_VARARGS, NULL},
 	{"note_earlier_threads", native_note_earlier_threads, METH_VARARGS, NULL},
 	{"_close", native_close, METH_NOARGS, NULL},
 	{0},
@@ -180,6 +196,7 @@ PyMODINIT_FUNC PyInit__native(void)
 		Py_XDECREF(module);
 		return NULL;
 	}
+	native_walk_prepare();
 	allocators_report(records_heap(), records_heap());
 	return module;
 }

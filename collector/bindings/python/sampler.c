@@ -4,8 +4,10 @@
  */
 #include "collector/bindings/python/sampler.h"
 #include "collector/bindings/python/context.h"
+#include "collector/bindings/python/greenlets.h"
 #include "collector/bindings/python/lines.h"
 #include "collector/bindings/python/names.h"
+#include "collector/bindings/python/native_walk.h"
 #include "collector/bindings/python/threads.h"
 
 #include <pthread.h>
@@ -14,6 +16,7 @@
 #define Py_IsFinalizing _Py_IsFinalizing
 #endif
 
+#define PUBLISHES_CALLS_EARLY (PYTHON_MINOR == 11 || PYTHON_MINOR == 12)
 #define WITHOUT_GIL "[without the GIL]"
 /* A reader is done in microseconds, unless its thread has been stopped. */
 #define CLOSE_PATIENCE_MS 1000
@@ -21,19 +24,13 @@
 struct splice {
 	struct interpreter_sample *sample;
 	uint32_t capacity;
-	uint32_t next_native;
 	uint32_t call_start; /* where the frames of the current eval call begin */
-	uint32_t interpreter_module;
+	struct native_walk native;
 	bool is_full;
 };
 
 static _Atomic bool is_closed;
 static _Atomic uint32_t readers_inside;
-
-static uint32_t module_of(const void *function)
-{
-	return frame_module(binding.services->frame_at((uintptr_t)function));
-}
 
 /* Our wrapper of the allocator is no part of an allocation's stack. */
 static uint32_t count_own_frames(const struct interpreter_sample *sample)
@@ -58,37 +55,21 @@ static void insert_frame(struct splice *splice, uint32_t at, uint64_t frame)
 
 /* The interpreter's own frames are left out: most only pass a call on, and they would take the self
  * time of every Python function. */
-static void end_call(struct splice *splice, uintptr_t anchor)
+static void insert_natives(struct splice *splice, struct native_range range)
 {
 	struct interpreter_sample *sample = splice->sample;
 	uint32_t at = splice->call_start;
 
-	for (; splice->next_native < sample->native_count &&
-	       sample->native_sps[splice->next_native + 1] <= anchor;
-	     splice->next_native++) {
-		uint64_t frame = sample->native_frames[splice->next_native];
-
-		if (sample->wants_native && at < splice->capacity &&
-		    frame_module(frame) != splice->interpreter_module)
-			insert_frame(splice, at++, frame);
-	}
-	splice->call_start = sample->count;
+	for (uint32_t i = range.first; i < range.end && at < splice->capacity; i++)
+		if (frame_module(sample->native_frames[i]) != splice->native.interpreter_module)
+			insert_frame(splice, at++, sample->native_frames[i]);
 }
 
-/* Whether there is more under the first Python frame than what starts any process or thread. */
-static bool has_native_caller(const struct splice *splice)
+static void end_call(struct splice *splice, uintptr_t anchor)
 {
-	const struct interpreter_sample *sample = splice->sample;
-
-	for (uint32_t i = splice->next_native; i + 1 < sample->native_count; i++) {
-		uint32_t module = frame_module(sample->native_frames[i]);
-
-		/* Functions whose address no program is likely to take, and so to make its own. */
-		if (module != splice->interpreter_module && module != module_of(lldiv) &&
-		    module != module_of(pthread_getconcurrency))
-			return true;
-	}
-	return false;
+	if (splice->sample->wants_native && anchor)
+		insert_natives(splice, native_walk_to_anchor(&splice->native, anchor));
+	splice->call_start = splice->sample->count;
 }
 
 /* A handler's caches are cold. Asked for together, the misses overlap. */
@@ -127,6 +108,33 @@ static bool splice_python(struct splice *splice, struct frame_walk *walk)
 	return true;
 }
 
+/* For a sample in the first instructions of a call, whose time then goes to the caller. */
+static bool splice_callers(struct splice *splice, struct frame_walk *walk)
+{
+	struct interpreter_sample *sample = splice->sample;
+	const uint64_t *sps = sample->native_sps;
+
+	if (sample->native_count == 0 || walk->cframe < sps[0] || walk->cframe >= sps[1])
+		return false;
+	if (frame_walk_skip_call(walk, native_walk_skip_call(&splice->native)) &&
+	    splice_python(splice, walk))
+		return true;
+	if (sample->count == 0)
+		sample->unwind(sample, SEGMENT_MAX_DEPTH);
+	return false;
+}
+
+/* Whether the thread is in greenlet's own code, with no Python code running above that. It may be
+ * half way through a switch then, though not while it allocates. */
+static bool may_be_switching(const struct interpreter_sample *sample, struct frame_walk walk)
+{
+	uint32_t own = greenlets_find_frame(sample, 0);
+
+	return own < sample->native_count && sample->type != RECORD_ALLOC &&
+	       !native_walk_call_fits(frame_walk_next_anchor(&walk), sample->native_sps[0],
+				      sample->native_sps[own]);
+}
+
 static enum interpreter_answer build_stack(struct interpreter_sample *sample, struct peek *peek,
 					   const PyThreadState *state)
 {
@@ -134,39 +142,53 @@ static enum interpreter_answer build_stack(struct interpreter_sample *sample, st
 	struct splice splice = {
 		.sample = sample,
 		.capacity = heap_depth ? Py_MIN(heap_depth, sample->capacity) : sample->capacity,
-		.next_native = count_own_frames(sample),
-		.interpreter_module = module_of(_PyEval_EvalFrameDefault),
 	};
 	struct frame_walk walk;
 
 	sample->count = 0;
-	bool is_whole =
-		frame_walk_begin(&walk, peek, state, sample) && splice_python(&splice, &walk);
+	if (!frame_walk_begin(&walk, peek, state, sample) || may_be_switching(sample, walk))
+		return INTERPRETER_NATIVE;
+	native_walk_begin(&splice.native, sample, peek, state, count_own_frames(sample));
+
+	struct frame_walk from_leaf = walk;
+	bool is_whole = splice_python(&splice, &walk);
+	if (sample->count == 0 && PUBLISHES_CALLS_EARLY && sample->context) {
+		walk = from_leaf;
+		is_whole = splice_callers(&splice, &walk);
+	}
 	if (sample->count == 0)
 		return INTERPRETER_NATIVE;
 
 	if (splice.is_full && splice.call_start == 0) /* deep recursion must not cost the leaf */
 		end_call(&splice, frame_walk_next_anchor(&walk));
-	if (is_whole && !splice.is_full &&
-	    !(sample->flags & (RECORD_TRUNCATED | RECORD_INCOMPLETE)) && has_native_caller(&splice))
-		end_call(&splice, UINTPTR_MAX);
+	if (is_whole && !splice.is_full && sample->wants_native) {
+		splice.call_start = sample->count;
+		insert_natives(&splice, native_walk_to_root(&splice.native));
+	}
 	sample->flags = splice.is_full ? RECORD_TRUNCATED : is_whole ? 0 : RECORD_INCOMPLETE;
 	return INTERPRETER_ANSWERED;
+}
+
+/* `known_id` keeps the name's id from one sample to the next. */
+static uint64_t marker_frame(const char *name, _Atomic uint32_t *known_id)
+{
+	uint32_t id = *known_id;
+
+	if (!binding.services->name_is_current(id)) {
+		id = binding.services->name_reserve();
+		binding.services->name_define(id,
+					      &(struct name_text){name, strlen(name), "", 0, 0});
+		*known_id = id;
+	}
+	return name_frame(id, 0);
 }
 
 /* The time stays in the total, but is charged to no function. */
 static enum interpreter_answer mark_without_gil(struct interpreter_sample *sample)
 {
-	static const struct name_text text = {WITHOUT_GIL, sizeof WITHOUT_GIL - 1, "", 0, 0};
 	static _Atomic uint32_t known_id;
-	uint32_t id = known_id;
 
-	if (!binding.services->name_is_current(id)) {
-		id = binding.services->name_reserve();
-		binding.services->name_define(id, &text);
-		known_id = id;
-	}
-	sample->frames[0] = name_frame(id, 0);
+	sample->frames[0] = marker_frame(WITHOUT_GIL, &known_id);
 	sample->count = 1;
 	sample->flags = 0;
 	return INTERPRETER_ANSWERED;
@@ -178,21 +200,10 @@ static void join_tags(struct interpreter_sample *sample, struct peek *peek,
 {
 	static const struct tag_set none;
 	const struct tag_set *own = sample->tags ? (const struct tag_set *)sample->tags : &none;
-	const struct earlier_thread *earlier = threads_find_earlier(sample->tid);
 	struct tag_set *joined = (struct tag_set *)sample->scratch_tags;
-	size_t name_bytes =
-		earlier && earlier->pthread == state->thread_id ? strlen(earlier->name) : 0;
-	struct tag_header header = {TAG_TEXT, sizeof THREAD_NAME_TAG - 1, (uint16_t)name_bytes};
-	uint8_t *end = joined->bytes + own->size;
 
 	memmove(joined->bytes, own->bytes, own->size);
-	if (name_bytes > 0 &&
-	    own->size + sizeof header + header.key_bytes + name_bytes <= sizeof joined->bytes) {
-		end = mempcpy(end, &header, sizeof header);
-		end = mempcpy(end, THREAD_NAME_TAG, header.key_bytes);
-		end = mempcpy(end, earlier->name, name_bytes);
-	}
-	joined->size = (uint64_t)(end - joined->bytes);
+	joined->size = own->size;
 	context_append_tags(peek, state, joined);
 	sample->tags = sample->scratch_tags;
 }
@@ -216,14 +227,23 @@ static enum interpreter_answer read_thread(struct interpreter_sample *sample)
 /* For a thread that runs no Python code, and while the interpreter is taken apart. */
 static enum interpreter_answer keep_native_stack(struct interpreter_sample *sample)
 {
-	uint32_t own = binding.services ? count_own_frames(sample) : 0;
-	uint32_t count = sample->native_count - own;
+	static _Atomic uint32_t marker_id;
+	uint32_t first = count_own_frames(sample);
+	uint32_t last = greenlets_find_frame(sample, first);
+	bool is_in_greenlet = last < sample->native_count;
+	uint32_t count = last + is_in_greenlet - first;
 
-	if (!own)
+	if (first == 0 && !is_in_greenlet)
 		return INTERPRETER_NATIVE;
+	if (is_in_greenlet)
+		sample->flags = 0;
 	sample->count = Py_MIN(count, sample->capacity);
-	sample->flags |= count > sample->capacity ? RECORD_TRUNCATED : 0;
-	memcpy(sample->frames, sample->native_frames + own, sample->count * sizeof *sample->frames);
+	memcpy(sample->frames, sample->native_frames + first,
+	       sample->count * sizeof *sample->frames);
+	if (count + is_in_greenlet > sample->capacity)
+		sample->flags |= RECORD_TRUNCATED;
+	else if (is_in_greenlet)
+		sample->frames[sample->count++] = marker_frame(GREENLET_MARKER, &marker_id);
 	return INTERPRETER_ANSWERED;
 }
 
@@ -231,9 +251,11 @@ static enum interpreter_answer add_python_frames(struct interpreter_sample *samp
 {
 	enum interpreter_answer answer = INTERPRETER_NATIVE;
 
+	if (!binding.services)
+		return answer;
 	/* Sequentially consistent: we see the flag, or sampler_close() sees us. */
 	atomic_fetch_add(&readers_inside, 1);
-	if (binding.services && !is_closed && !Py_IsFinalizing())
+	if (!is_closed && !Py_IsFinalizing())
 		answer = read_thread(sample);
 	atomic_fetch_sub(&readers_inside, 1);
 	return answer == INTERPRETER_NATIVE ? keep_native_stack(sample) : answer;

@@ -27,7 +27,17 @@ void threads_note_earlier(const struct earlier_thread *thread)
 	}
 }
 
-const struct earlier_thread *threads_find_earlier(uint32_t tid)
+bool threads_is_real(unsigned long ident)
+{
+	for (PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); state;
+	     state = PyThreadState_Next(state))
+		if (state->thread_id == ident)
+			return true;
+	return false;
+}
+
+/* NULL for a thread that came later. */
+static const struct earlier_thread *find_earlier(uint32_t tid)
 {
 	for (uint32_t i = 0, count = earlier_count; i < count; i++)
 		if (earlier_threads[i].tid == tid)
@@ -50,8 +60,7 @@ static bool is_bound(const PyThreadState *state)
 
 static bool belongs_to(const PyThreadState *state, const struct interpreter_sample *sample)
 {
-	const struct earlier_thread *earlier =
-		sample->pthread ? NULL : threads_find_earlier(sample->tid);
+	const struct earlier_thread *earlier = sample->pthread ? NULL : find_earlier(sample->tid);
 	uintptr_t pthread = earlier ? earlier->pthread : sample->pthread;
 
 #if PYTHON_MINOR >= 11

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 
-from ringprof import _native
+from ringprof import _native, _threads
 
 LOGGER = logging.getLogger("ringprof")
 
@@ -55,7 +55,6 @@ class _Session:
 
 
 _current: _Session | None = None
-_hears_of_threads = False
 
 
 def refuse(reason: str | None) -> bool:
@@ -74,7 +73,8 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
     session = _Session(settings, tags, reading)
     # Before the start too: a waiting thread's first sample stands for as long as it waits.
     _native.set_reading(*reading.native_options)
-    _introduce_present_threads(reading)
+    _introduce_present_threads()
+    _follow_threads(reading)
     try:
         if _native.session():  # under `ringprof run`, or forked from a profiled parent
             for key, value in session.tags.items():
@@ -88,7 +88,7 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
 
     _current = session
     _native.set_reading(*reading.native_options)
-    _follow_new_threads()
+    _follow_threads(reading)
     _follow_spawned_workers(session)
     if _native.refusal and _native.refusal != "ringprof is turned off":
         LOGGER.warning("ringprof: native frames only: %s", _native.refusal)
@@ -102,6 +102,7 @@ def shutdown() -> bool:
     _current = None
     has_shipped = _ship(_native.stop)
     _native.set_reading(*Reading().native_options)
+    _threads.report_names(_native.wants_thread_names())
     return has_shipped
 
 
@@ -148,37 +149,21 @@ def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:
     ]
 
 
-def _name_of(thread: threading.Thread, reading: Reading) -> bytes:
-    return _encode(thread.name) if reading.thread_names else b""
-
-
-def _introduce_present_threads(reading: Reading) -> None:
+def _introduce_present_threads() -> None:
     own = threading.current_thread()
-    _native.introduce_thread(_name_of(own, reading))
+    _native.introduce_thread()
     _native.note_earlier_threads(
         *(
-            (thread.native_id, thread.ident, _name_of(thread, reading))
+            (thread.native_id, thread.ident)
             for thread in threading.enumerate()
             if thread is not own and thread.native_id and thread.ident
         )
     )
 
 
-def _follow_new_threads() -> None:
-    """Loaded by an import, the collector is too late to stand in front of pthread_create."""
-    global _hears_of_threads
-    if _hears_of_threads:
-        return
-    _hears_of_threads = True
-    # Each new thread calls this method on itself. It is not left on the thread's stack.
-    set_native_id = threading.Thread._set_native_id  # type: ignore[attr-defined]
-
-    def introduce(thread: threading.Thread) -> None:
-        set_native_id(thread)
-        if session := _current:
-            _native.introduce_thread(_name_of(thread, session.reading))
-
-    threading.Thread._set_native_id = introduce  # type: ignore[attr-defined]
+def _follow_threads(reading: Reading) -> None:
+    _threads.follow(threading)
+    _threads.report_names(reading.thread_names or _native.wants_thread_names())
 
 
 def _follow_spawned_workers(session: _Session) -> None:

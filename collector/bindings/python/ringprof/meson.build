@@ -6,6 +6,7 @@ foreach file : [
   '_native.pyi',
   '_routes.py',
   '_session.py',
+  '_threads.py',
   'asgi.py',
   'otel.py',
   'py.typed',
