@@ -136,11 +136,12 @@ int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES]
 		size += put_own_name(out + size);
 	else if (name[0])
 		size += put_name(out + size, name);
+	copied = own ? assigned_tags_copy(tid, out + size)
+		     : assigned_tags_copy_name(tid, out + size);
+	if (copied < 0)
+		return -EAGAIN;
+	size += (size_t)copied;
 	if (own) {
-		copied = assigned_tags_copy(tid, out + size);
-		if (copied < 0)
-			return -EAGAIN;
-		size += (size_t)copied;
 		memcpy(out + size, own->bytes, own->size);
 		size += own->size;
 	}
