@@ -89,6 +89,17 @@ def symbols_of(path, *flags):
     }
 
 
+def library_of(folder, functions):
+    """A library with a function of 4 bytes for each name, and their addresses."""
+    text = "".join(
+        f'.type "{name}", %function\n"{name}": .fill 4\n.size "{name}", 4\n' for name in functions
+    )
+    library = folder / "library.so"
+    tool("gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", library, input=text)
+    table = symbols_of(library)
+    return library, [table[name].address for name in functions]
+
+
 def sections_of(path):
     """For each name: its address, its offset in the file, and its size."""
     rows = re.findall(r"\] (\.\S+) +\S+ +(\w{16}) (\w+) (\w+)", tool("readelf", "-SW", "-wN", path))

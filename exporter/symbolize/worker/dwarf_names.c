@@ -1,7 +1,9 @@
 #include "exporter/symbolize/worker/dwarf_names.h"
 #include "exporter/base/hash_table.h"
+#include "exporter/symbolize/worker/local_names.h"
 
 #include <dwarf.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 enum {
@@ -16,13 +18,13 @@ struct named_entry {
 };
 
 struct text {
-	char bytes[NAME_MAX_BYTES + 1];
+	char bytes[UNSHORTENED_MAX_BYTES + 1];
 	size_t length;
 };
 
 static void append(struct text *text, const char *more)
 {
-	size_t size = strnlen(more, NAME_MAX_BYTES - text->length);
+	size_t size = strnlen(more, UNSHORTENED_MAX_BYTES - text->length);
 
 	memcpy(text->bytes + text->length, more, size);
 	text->length += size;
@@ -73,7 +75,8 @@ static bool is_closure(Dwarf_Die *type)
 {
 	Dwarf_Die member;
 
-	if (dwarf_child(type, &member) != 0)
+	if (dwarf_tag(type) == DW_TAG_namespace || dwarf_diename(type) ||
+	    dwarf_child(type, &member) != 0)
 		return false;
 	do {
 		const char *name = dwarf_diename(&member);
@@ -81,6 +84,35 @@ static bool is_closure(Dwarf_Die *type)
 			return true;
 	} while (dwarf_siblingof(&member, &member) == 0);
 	return false;
+}
+
+static uint64_t declared_at(Dwarf_Die *die)
+{
+	int line = 0, column = 0;
+
+	dwarf_decl_line(die, &line);
+	dwarf_decl_column(die, &column);
+	return (uint64_t)line << 32 | (uint32_t)column;
+}
+
+/* The number that its symbol would have is not recorded, so its line and column tell it apart. The
+ * lambdas of one macro have those in common, and are counted. */
+static void append_closure(struct text *text, Dwarf_Die *closure, Dwarf_Die *parent)
+{
+	uint64_t place = declared_at(closure);
+	unsigned earlier = 0;
+	Dwarf_Die other;
+	char part[48];
+
+	for (int end = dwarf_child(parent, &other); end == 0 && other.addr != closure->addr;
+	     end = dwarf_siblingof(&other, &other))
+		earlier += dwarf_tag(&other) == dwarf_tag(closure) &&
+			   declared_at(&other) == place && is_closure(&other);
+	snprintf(part, sizeof part, "{lambda@%" PRIu64 ":%" PRIu32, place >> 32, (uint32_t)place);
+	append(text, part);
+	snprintf(part, sizeof part, "#%u", earlier + 1);
+	append(text, earlier ? part : "");
+	append(text, "}::");
 }
 
 static const char *scope_name(Dwarf_Die *scope)
@@ -94,7 +126,7 @@ static const char *scope_name(Dwarf_Die *scope)
 	case DW_TAG_structure_type:
 	case DW_TAG_union_type:
 	case DW_TAG_enumeration_type:
-		return name ? name : is_closure(scope) ? "{lambda}" : "{unnamed type}";
+		return name ? name : "{unnamed type}";
 	default:
 		return NULL;
 	}
@@ -108,8 +140,10 @@ static void append_qualified(struct text *text, Dwarf_Die *declaration, unsigned
 
 	if (!dwarf_diecu(declaration, &scope, NULL, NULL))
 		return;
-	for (int i = 0; i < MAX_NESTING && descend(&scope, offset); i++) {
-		if (dwarf_dieoffset(&scope) >= offset)
+	for (int i = 0; i < MAX_NESTING; i++) {
+		Dwarf_Die parent = scope;
+
+		if (!descend(&scope, offset) || dwarf_dieoffset(&scope) >= offset)
 			break;
 		if (dwarf_tag(&scope) == DW_TAG_subprogram && enclosing < MAX_ENCLOSING_FUNCTIONS) {
 			/* A method's body lies outside its class: start again from there. */
@@ -117,6 +151,8 @@ static void append_qualified(struct text *text, Dwarf_Die *declaration, unsigned
 			text->length = 0;
 			append_qualified(text, &outer, enclosing + 1);
 			append(text, "::");
+		} else if (scope_name(&scope) && is_closure(&scope)) {
+			append_closure(text, &scope, &parent);
 		} else if (scope_name(&scope)) {
 			append(text, scope_name(&scope));
 			append(text, "::");
@@ -163,9 +199,12 @@ static void make_name(const struct dwarf_names *names, struct dwarf_unit *unit, 
 	} else if (name && name[0]) {
 		/* gcc records no linkage name for a function that other units can't call. */
 		struct text text = {0};
+		char shortened[NAME_MAX_BYTES + 1];
+
 		append_qualified(&text, declaration, 0);
-		out->display = memory_copy_string(text.bytes);
-		out->system = memory_copy_string(text.bytes);
+		local_names_shorten(text.bytes, DIALECT_GNU, shortened);
+		out->display = memory_copy_string(shortened);
+		out->system = memory_copy_string(shortened);
 	}
 }
 

@@ -1,5 +1,7 @@
 #include "exporter/symbolize/worker/names.h"
 #include "exporter/base/memory.h"
+#include "exporter/symbolize/worker/llvm_demangle.h"
+#include "exporter/symbolize/worker/local_names.h"
 
 #include <ctype.h>
 #include <setjmp.h>
@@ -16,7 +18,7 @@ enum {
 };
 
 struct demangled {
-	char text[NAME_MAX_BYTES + 1];
+	char text[UNSHORTENED_MAX_BYTES + 1];
 	size_t length;
 	jmp_buf full;
 };
@@ -78,25 +80,43 @@ bool name_is_mangled(const char *symbol)
 static void append(const char *text, size_t size, void *context)
 {
 	struct demangled *out = context;
-	size_t room = NAME_MAX_BYTES - out->length;
+	size_t room = UNSHORTENED_MAX_BYTES - out->length;
 
 	memcpy(out->text + out->length, text, size < room ? size : room);
 	out->length += size < room ? size : room;
+	out->text[out->length] = '\0';
 	if (size > room)
 		longjmp(out->full, 1);
 }
 
-/* Parameters are left out: the debug information of inlined static functions has no linkage name
- * to take them from. Rust goes first, because its older names are valid C++ names too. */
-static bool demangle(const char *symbol, struct demangled *out)
+static bool run_libiberty(int (*demangler)(const char *, int, demangle_callbackref, void *),
+			  int options, const char *symbol, struct demangled *out)
 {
+	out->length = 0;
+	out->text[0] = '\0';
 	if (setjmp(out->full))
 		return true;
-	out->length = 0;
-	if (rust_demangle_callback(symbol, 0, append, out))
-		return true;
-	out->length = 0;
-	return cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append, out);
+	return demangler(symbol, options, append, out);
+}
+
+/* Parameters are left out: the debug information of inlined static functions has no linkage name
+ * to take them from. Rust goes first, because its older names are valid C++ names too. LLVM goes
+ * last, because it spells some things differently, and people have queries for the names they know.
+ */
+static bool demangle(const char *symbol, char name[NAME_MAX_BYTES + 1])
+{
+	struct demangled whole;
+
+	if (run_libiberty(rust_demangle_callback, 0, symbol, &whole))
+		snprintf(name, NAME_MAX_BYTES + 1, "%.*s", NAME_MAX_BYTES, whole.text);
+	else if (run_libiberty(cplus_demangle_v3_callback, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+			       symbol, &whole))
+		local_names_shorten(whole.text, DIALECT_GNU, name);
+	else if (symbol[1] == 'Z' && llvm_demangle_name(symbol, whole.text, sizeof whole.text))
+		local_names_shorten(whole.text, DIALECT_LLVM, name);
+	else
+		return false;
+	return true;
 }
 
 static char *join(const char *text, size_t length, const char *suffix)
@@ -113,12 +133,12 @@ void function_name_init(struct function_name *name, const char *symbol, const ch
 {
 	size_t length = name_stem_length(symbol);
 	char *stem = memory_copy_string(symbol);
-	struct demangled demangled;
+	char demangled[NAME_MAX_BYTES + 1];
 
 	stem[length] = '\0';
 	name->system = join(stem, length, suffix);
-	if (name_is_mangled(stem) && length <= MANGLED_MAX_BYTES && demangle(stem, &demangled))
-		name->display = join(demangled.text, demangled.length, suffix);
+	if (name_is_mangled(stem) && length <= MANGLED_MAX_BYTES && demangle(stem, demangled))
+		name->display = join(demangled, strlen(demangled), suffix);
 	else
 		name->display = memory_copy_string(name->system);
 	free(stem);

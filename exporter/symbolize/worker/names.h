@@ -6,7 +6,8 @@
 #include <stddef.h>
 
 enum {
-	NAME_MAX_BYTES = 2048 /* longer names are cut */
+	NAME_MAX_BYTES = 2048,                       /* longer names are cut */
+	UNSHORTENED_MAX_BYTES = 16 * NAME_MAX_BYTES, /* the same, while they have parameters */
 };
 
 /* Both strings are owned. */

@@ -14,6 +14,7 @@ from symbols import (
     Symbolizer,
     build,
     build_id,
+    library_of,
     line_of,
     look_up,
     marks,
@@ -128,17 +129,6 @@ SPELLINGS = {
 }
 
 
-def library_of(folder, functions):
-    """A library with a function of 4 bytes for each name, and their addresses."""
-    text = "".join(
-        f'.type "{name}", %function\n"{name}": .fill 4\n.size "{name}", 4\n' for name in functions
-    )
-    library = folder / "library.so"
-    tool("gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", library, input=text)
-    table = symbols_of(library)
-    return library, [table[name].address for name in functions]
-
-
 def test_suffixes_and_hashes_are_dropped(harness, tmp_path):
     library, addresses = library_of(tmp_path, SPELLINGS)
     answers = look_up(harness, library, addresses)
@@ -188,7 +178,7 @@ def test_a_cpp_function_has_one_name_inlined_or_not(harness, tmp_path, command):
     ]
     for label in ("inlined-lambda", "called-lambda"):
         frame = symbolizer.resolve(full, at[label])[0][0]
-        assert re.fullmatch(r"shop::checkout(\(\))?::(\{lambda.*\}|\$_\d)::operator\(\)", frame[0])
+        assert re.fullmatch(r"shop::checkout::(\{lambda.*\}|\$_\d)::operator\(\)", frame[0])
         assert frame.line == line_of("scopes.cpp", f'"{label}"')
 
 
