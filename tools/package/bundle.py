@@ -12,7 +12,7 @@ FOLDER = "lib/ringprof/bundled"
 # These must match the loader of the machine that runs them.
 GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util|anl)\.so\.\d+")
 LOADED_ON_DEMAND = ["libcurl.so.4", "libdebuginfod.so.1"]
-COMPILED_IN = ["libiberty-dev", "uthash-dev"]
+COMPILED_IN = ["libc++abi-22-dev", "libiberty-dev", "uthash-dev"]
 # Not /etc/ssl/certs, which also has the authorities that this machine's owner has added.
 PUBLIC_AUTHORITIES = Path("/usr/share/ca-certificates/mozilla")
 

@@ -40,8 +40,9 @@ FIELDS = {
 NO_LICENCE = "ringprof's source states no licence and no copyright holder.\n"
 COMPILED_IN = """
 ringprof and ringprof-exporter have parts of libiberty (LGPL-2.1+, see
-/usr/share/common-licenses/LGPL-2.1) and of uthash (BSD-1-Clause) compiled in.
-Their notices are in libiberty-dev.copyright and uthash-dev.copyright.
+/usr/share/common-licenses/LGPL-2.1), of libc++abi (Apache-2.0 with LLVM's
+exception) and of uthash (BSD-1-Clause) compiled in. Their notices are in
+libiberty-dev.copyright, libc++abi-22-dev.copyright and uthash-dev.copyright.
 """
 KEPT_SYMBOLS = "# The profiler's own functions show in profiles.\nunstripped-binary-or-object\n"
 
@@ -89,7 +90,7 @@ def _lay_out(build: Build, roots: dict[str, Path]) -> None:
         page.unlink()
     move(usr / "share/zsh/site-functions", usr / "share/zsh/vendor-completions")
     shutil.copytree(SOURCE / "docs", usr / "share/doc/ringprof", copy_function=shutil.copyfile)
-    for name in ("libiberty-dev", "uthash-dev"):
+    for name in ("libc++abi-22-dev", "libiberty-dev", "uthash-dev"):
         notice = f"/usr/share/doc/{name}/copyright"
         shutil.copyfile(notice, usr / f"share/doc/ringprof/{name}.copyright")
 
