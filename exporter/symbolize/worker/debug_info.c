@@ -2,6 +2,7 @@
 #include "exporter/base/hash_table.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 /* libdw frees nothing until it is closed, so it is closed and opened again after this much. */
 enum {
@@ -188,11 +189,35 @@ static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 	return &unit->unit;
 }
 
-static uint32_t start_line_of(Dwarf_Die *function)
+/* Or NULL. dwarf_decl_file() takes file 0 for none, but in DWARF 5 that is the unit's own. */
+static const char *declared_file(struct dwarf_unit *unit, Dwarf_Die *function)
 {
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+	Dwarf_Half version;
+	Dwarf_Files *files;
+	Dwarf_Die root;
+
+	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &attribute), &number) !=
+		    0 ||
+	    !dwarf_cu_die(attribute.cu, &root, &version, NULL, NULL, NULL, NULL, NULL) ||
+	    (number == 0 && version < 5) ||
+	    dwarf_getsrcfiles(attribute.cu == unit->tree.cu ? &unit->root : &root, &files, NULL) !=
+		    0)
+		return NULL;
+	return dwarf_filesrc(files, number, NULL, NULL);
+}
+
+/* 0 for code from another file than the function starts in, such as one that it includes. */
+static uint32_t start_line_of(struct dwarf_unit *unit, Dwarf_Die *function, const char *file)
+{
+	const char *own_file = declared_file(unit, function);
 	Dwarf_Attribute attribute;
 	Dwarf_Word line;
 
+	/* One unit may spell a file's folder in two ways. */
+	if (file && own_file && strcmp(basename(file), basename(own_file)) != 0)
+		return 0;
 	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &line) !=
 	    0)
 		return 0;
@@ -226,7 +251,7 @@ size_t debug_info_find(struct debug_info *info, uint64_t address,
 		frame.name = outermost && symbol
 				     ? symbol
 				     : dwarf_names_find(&info->names, unit, &scope->die);
-		frame.start_line = start_line_of(&scope->die);
+		frame.start_line = start_line_of(unit, &scope->die, frame.place.file);
 		if (frame.name && (outermost || count < ANSWER_MAX_LINES - 1))
 			frames[count++] = frame;
 		if (outermost)
