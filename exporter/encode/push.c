@@ -5,6 +5,7 @@
 #include "exporter/encode/push_labels.h"
 #include "exporter/encode/push_limits.h"
 #include "exporter/encode/push_trim.h"
+#include "exporter/model/module_names.h"
 #include "proto/push.pb-c.h"
 #include "shm/base/clock.h"
 
@@ -238,7 +239,8 @@ static int compare_by_group(const void *left_sample, const void *right_sample, v
 void push_encode(const struct profile *profile, const struct settings *settings, uint64_t nonce,
 		 push_callback *callback, void *context)
 {
-	struct profile *trimmed = push_trim(profile, settings);
+	const struct profile *named = settings->module_in_names ? module_names_new(profile) : NULL;
+	struct profile *trimmed = push_trim(named ? named : profile, settings);
 	uint32_t count = trimmed->samples.count;
 	uint32_t *samples = memory_zeroed(count, sizeof *samples);
 	struct splitter splitter = {
@@ -264,6 +266,7 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 	free(splitter.service_by_label_set);
 	free(samples);
 	profile_free(trimmed);
+	module_names_free(named);
 }
 
 struct request *push_encode_empty(enum push_protocol protocol)
