@@ -2,6 +2,7 @@
 #include "exporter/aggregate/label_table.h"
 #include "exporter/control/json_text.h"
 #include "exporter/model/text.h"
+#include "shm/settings/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static const struct metric {
 void metrics_print_heading(FILE *stream, const char *name, const char *help)
 {
 	fprintf(stream, "# HELP ringprof_%s %s\n# TYPE ringprof_%s %s\n", name, help, name,
-		strstr(name, "_total") ? "counter" : "gauge");
+		text_ends_with(name, "_total") ? "counter" : "gauge");
 }
 
 void metrics_print_label(FILE *stream, const char *label, const char *text)
