@@ -2,25 +2,39 @@
 #include "exporter/aggregate/label_table.h"
 #include "exporter/base/memory.h"
 #include "exporter/encode/message_arena.h"
+#include "exporter/encode/otlp_conventions.h"
 #include "proto/otlp.pb-c.h"
 #include "proto/pprof.pb-c.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-/* Indices in the pprof's strings, but for an attribute's key. */
-struct string_pair {
-	int64_t first;
-	int64_t second;
+/* Upper bounds in a pprof. A mapping's is without its two addresses. */
+#define MAPPING_BYTES 24
+#define MAPPING_ID_BYTES 4
+
+/* Indices in the pprof's strings. */
+struct link {
+	int64_t span;
+	int64_t trace;
+};
+
+/* Values are written in place, so they stay out of the table of strings. */
+struct attribute {
+	int64_t key_index;
+	const char *value; /* in the pprof's strings, or a literal */
 };
 
 /* pprof's ids count from 1, so they serve as indices in tables whose entry 0 is empty. */
 struct converter {
 	const Pprof__Profile *in;
+	bool is_standard;
+	int32_t *mapping_indices; /* by the pprof's id; 0 for one that is left out */
 	struct obstack arena;
 	struct interner strings;
-	struct interner attributes; /* struct string_pair: key and value */
-	struct interner links;      /* struct string_pair: span and trace */
+	struct interner attributes; /* struct attribute */
+	struct interner links;      /* struct link */
 	struct interner stacks;     /* int32_t location indices */
 	Otlp__Dictionary dictionary;
 };
@@ -35,23 +49,31 @@ static int32_t string_index(struct converter *converter, int64_t pprof_index)
 	return text_index(converter, converter->in->strings[pprof_index]);
 }
 
-static int32_t pair_index(struct interner *table, int64_t first, int64_t second)
+static int32_t attribute_index(struct converter *converter, const char *key, const char *value)
 {
-	return (int32_t)interner_add(table, &(struct string_pair){first, second},
-				     sizeof(struct string_pair)) +
-	       1;
+	struct attribute attribute = {text_index(converter, key), value};
+
+	return (int32_t)interner_add(&converter->attributes, &attribute, sizeof attribute) + 1;
 }
 
-static int32_t attribute_index(struct converter *converter, const char *key, int64_t value)
+static int32_t *lone_attribute(struct converter *converter, const char *key, const char *value)
 {
-	return pair_index(&converter->attributes, text_index(converter, key), value);
+	int32_t *index = arena_allocate(&converter->arena, sizeof *index);
+
+	*index = attribute_index(converter, key, value);
+	return index;
 }
 
-static Otlp__Value *new_value(struct converter *converter, const char *text)
+static Otlp__Value *new_value(struct converter *converter, const char *key, const char *text)
 {
 	Otlp__Value *value = arena_message(&converter->arena, &otlp__value__descriptor);
 
-	value->text = (char *)text;
+	if (converter->is_standard && otlp_read_number(key, text, &value->number)) {
+		value->kind_case = OTLP__VALUE__KIND_NUMBER;
+	} else {
+		value->kind_case = OTLP__VALUE__KIND_TEXT;
+		value->text = (char *)text;
+	}
 	return value;
 }
 
@@ -71,7 +93,8 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 {
 	size_t stack_bytes = in->n_location_ids * sizeof(int32_t);
 	int32_t *stack = arena_allocate(&converter->arena, stack_bytes);
-	struct string_pair link = {0};
+	struct link link = {0};
+	char *const *strings = converter->in->strings;
 
 	for (size_t i = 0; i < in->n_location_ids; i++)
 		stack[i] = (int32_t)in->location_ids[i];
@@ -80,22 +103,26 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 	out->values = &in->values[column];
 	out->attribute_indices = arena_allocate(&converter->arena, in->n_labels * sizeof(int32_t));
 	for (size_t i = 0; i < in->n_labels; i++) {
-		const char *key = converter->in->strings[in->labels[i]->key_index];
+		const char *key = strings[in->labels[i]->key_index];
 		int64_t value = in->labels[i]->value_index;
 
 		if (strcmp(key, LABEL_SPAN_ID) == 0)
-			link.first = value;
+			link.span = value;
 		else if (strcmp(key, LABEL_TRACE_ID) == 0)
-			link.second = value;
+			link.trace = value;
 		else
 			out->attribute_indices[out->n_attribute_indices++] =
-				attribute_index(converter, key, value);
+				attribute_index(converter, key, strings[value]);
 	}
-	if (link.first)
-		out->link_index = pair_index(&converter->links, link.first, link.second);
-	else if (link.second)
+	/* A link needs both ids, though Pyroscope is content with the span's. */
+	if (link.span && (link.trace || !converter->is_standard))
+		out->link_index = (int32_t)interner_add(&converter->links, &link, sizeof link) + 1;
+	else if (link.span)
 		out->attribute_indices[out->n_attribute_indices++] =
-			attribute_index(converter, LABEL_TRACE_ID, link.second);
+			attribute_index(converter, LABEL_SPAN_ID, strings[link.span]);
+	else if (link.trace)
+		out->attribute_indices[out->n_attribute_indices++] =
+			attribute_index(converter, LABEL_TRACE_ID, strings[link.trace]);
 }
 
 static void name_values(struct converter *converter, enum profile_type type, size_t column,
@@ -105,6 +132,14 @@ static void name_values(struct converter *converter, enum profile_type type, siz
 	const char *name = in->strings[in->sample_types[column]->type_index];
 	const char *unit = in->strings[in->sample_types[column]->unit_index];
 
+	if (converter->is_standard) {
+		out->sample_type = new_value_type(converter, name, unit);
+		out->period_type =
+			new_value_type(converter, in->strings[in->period_type->type_index],
+				       in->strings[in->period_type->unit_index]);
+		out->period = MAX(in->period, 1);
+		return;
+	}
 	if (type == PROFILE_CPU) {
 		/* Pyroscope files only samples/count under process_cpu, and multiplies it by the
 		 * period. Our samples differ in weight, so only a period of 1 ns keeps their sum
@@ -118,7 +153,7 @@ static void name_values(struct converter *converter, enum profile_type type, siz
 	out->sample_type = new_value_type(converter, name, unit);
 	out->period_type = type == PROFILE_WALL ? new_value_type(converter, name, unit)
 						: new_value_type(converter, "memory", "bytes");
-	out->period = in->period ? in->period : 1;
+	out->period = MAX(in->period, 1);
 }
 
 /* A profile of OTLP has one sample type. */
@@ -139,24 +174,44 @@ static void convert_profile(struct converter *converter, enum profile_type type,
 static void convert_mappings(struct converter *converter)
 {
 	Otlp__Dictionary *tables = &converter->dictionary;
+	size_t count = converter->in->n_mappings + 1;
 
-	tables->n_mappings = converter->in->n_mappings + 1;
-	tables->mappings =
-		arena_messages(&converter->arena, &otlp__mapping__descriptor, tables->n_mappings);
-	for (size_t i = 1; i < tables->n_mappings; i++) {
-		const Pprof__Mapping *in = converter->in->mappings[i - 1];
-		Otlp__Mapping *out = tables->mappings[i];
+	converter->mapping_indices = arena_allocate(&converter->arena, count * sizeof(int32_t));
+	memset(converter->mapping_indices, 0, count * sizeof(int32_t));
+	tables->mappings = arena_messages(&converter->arena, &otlp__mapping__descriptor, count);
+	tables->n_mappings = 1;
+	for (size_t id = 1; id < count; id++) {
+		const Pprof__Mapping *in = converter->in->mappings[id - 1];
+		Otlp__Mapping *out = tables->mappings[tables->n_mappings];
 
+		/* The specification wants every mapping identified, but lets a location have none.
+		 */
+		if (converter->is_standard && !in->build_id_index)
+			continue;
+		converter->mapping_indices[id] = (int32_t)tables->n_mappings++;
 		out->start = in->start;
 		out->end = in->end;
 		out->path_index = string_index(converter, in->path_index);
 		if (!in->build_id_index)
 			continue;
 		out->n_attribute_indices = 1;
-		out->attribute_indices = arena_allocate(&converter->arena, sizeof(int32_t));
-		out->attribute_indices[0] = attribute_index(
-			converter, "process.executable.build_id.gnu", in->build_id_index);
+		out->attribute_indices =
+			lone_attribute(converter, "process.executable.build_id.gnu",
+				       converter->in->strings[in->build_id_index]);
 	}
+}
+
+static void add_frame_type(struct converter *converter, const Pprof__Location *in,
+			   Otlp__Location *out)
+{
+	const Pprof__Function *function = converter->in->functions[in->lines[0]->function_id - 1];
+	const char *type =
+		otlp_frame_type(in->mapping_id != 0, converter->in->strings[function->file_index]);
+
+	if (!type)
+		return;
+	out->n_attribute_indices = 1;
+	out->attribute_indices = lone_attribute(converter, "profile.frame.type", type);
 }
 
 static void convert_locations(struct converter *converter)
@@ -170,8 +225,10 @@ static void convert_locations(struct converter *converter)
 		const Pprof__Location *in = converter->in->locations[i - 1];
 		Otlp__Location *out = tables->locations[i];
 
-		out->mapping_index = (int32_t)in->mapping_id;
-		out->address = in->address;
+		out->mapping_index = converter->mapping_indices[in->mapping_id];
+		out->address = out->mapping_index ? in->address : 0;
+		if (converter->is_standard)
+			add_frame_type(converter, in, out);
 		out->n_lines = in->n_lines;
 		out->lines =
 			arena_messages(&converter->arena, &otlp__line__descriptor, out->n_lines);
@@ -218,20 +275,20 @@ static void write_interned(struct converter *converter)
 	tables->n_links = converter->links.count + 1;
 	tables->links = arena_messages(&converter->arena, &otlp__link__descriptor, tables->n_links);
 	for (uint32_t i = 0; i < converter->links.count; i++) {
-		const struct string_pair *ids = interner_key(&converter->links, i, NULL);
+		const struct link *ids = interner_key(&converter->links, i, NULL);
 
-		tables->links[i + 1]->span_id = decode_hex(converter, ids->first);
-		tables->links[i + 1]->trace_id = decode_hex(converter, ids->second);
+		tables->links[i + 1]->span_id = decode_hex(converter, ids->span);
+		tables->links[i + 1]->trace_id = decode_hex(converter, ids->trace);
 	}
 	tables->n_attributes = converter->attributes.count + 1;
 	tables->attributes = arena_messages(&converter->arena, &otlp__attribute__descriptor,
 					    tables->n_attributes);
 	for (uint32_t i = 0; i < converter->attributes.count; i++) {
-		const struct string_pair *pair = interner_key(&converter->attributes, i, NULL);
+		const struct attribute *in = interner_key(&converter->attributes, i, NULL);
+		const char *key = interner_key(&converter->strings, (uint32_t)in->key_index, NULL);
 
-		tables->attributes[i + 1]->key_index = (int32_t)pair->first;
-		tables->attributes[i + 1]->value =
-			new_value(converter, converter->in->strings[pair->second]);
+		tables->attributes[i + 1]->key_index = (int32_t)in->key_index;
+		tables->attributes[i + 1]->value = new_value(converter, key, in->value);
 	}
 	tables->n_stacks = converter->stacks.count + 1;
 	tables->stacks =
@@ -263,15 +320,16 @@ static Otlp__Resource *new_resource(struct converter *converter, const struct pr
 		resource->attributes[i]->key =
 			strcmp(key, LABEL_SERVICE_NAME) == 0 ? "service.name" : (char *)key;
 		resource->attributes[i]->value = new_value(
-			converter, profile_string(profile, part->omitted_labels[i].value));
+			converter, key, profile_string(profile, part->omitted_labels[i].value));
 	}
 	return resource;
 }
 
 void otlp_encode(const struct profile *profile, const struct pprof_part *part,
-		 const struct buffer *pprof, struct buffer *out)
+		 const struct buffer *pprof, bool is_standard, struct buffer *out)
 {
-	struct converter converter = {.dictionary = OTLP__DICTIONARY__INIT};
+	struct converter converter = {.is_standard = is_standard,
+				      .dictionary = OTLP__DICTIONARY__INIT};
 	ProtobufCAllocator allocator = arena_allocator(&converter.arena);
 	Otlp__Request request = OTLP__REQUEST__INIT;
 	Otlp__ResourceProfiles resource = OTLP__RESOURCE_PROFILES__INIT;
@@ -309,4 +367,42 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *part,
 	interner_fini(&converter.attributes);
 	interner_fini(&converter.links);
 	interner_fini(&converter.stacks);
+}
+
+static size_t varint_bytes(uint64_t number)
+{
+	size_t bytes = 1;
+
+	while (number >>= 7)
+		bytes++;
+	return bytes;
+}
+
+/* The server writes a mapping anew for each sample whose stack has it, and one for "no mapping". */
+size_t otlp_growth_bytes(const struct profile *profile, const struct pprof_part *part)
+{
+	size_t *counted_in = memory_zeroed((size_t)profile->mappings.count + 1, sizeof *counted_in);
+	size_t frame_count = 0;
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < part->sample_count; i++) {
+		size_t depth;
+		const uint32_t *stack = profile_stack(
+			profile, profile_sample(profile, part->samples[i])->stack, &depth);
+
+		frame_count += depth;
+		for (size_t at = 0; at < depth; at++) {
+			uint32_t id = profile_location(profile, stack[at])->mapping;
+			size_t *last_sample = &counted_in[MIN(id, profile->mappings.count)];
+
+			if (*last_sample == i + 1)
+				continue;
+			*last_sample = i + 1;
+			bytes += MAPPING_BYTES;
+			if (id != PROFILE_NO_MAPPING)
+				bytes += 2 * varint_bytes(profile_mapping(profile, id)->end);
+		}
+	}
+	free(counted_in);
+	return bytes + MAPPING_ID_BYTES * MIN(frame_count, profile->locations.count);
 }

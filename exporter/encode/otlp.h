@@ -7,8 +7,12 @@
 
 /* Appends a request to `out`, uncompressed. `pprof` is what pprof_encode_part made of `part`, whose
  * omitted labels become the resource's attributes. It holds only the value that `part` opens with.
- */
+ * Unless `is_standard`, it is in the form that gets Pyroscope to file it under its usual type. */
 void otlp_encode(const struct profile *profile, const struct pprof_part *part,
-		 const struct buffer *pprof, struct buffer *out);
+		 const struct buffer *pprof, bool is_standard, struct buffer *out);
+
+/* Pyroscope converts OTLP to pprof, and charges the result to its rate limit. At most this many
+ * bytes are added to the pprof of `part` on the way there and back. */
+size_t otlp_growth_bytes(const struct profile *profile, const struct pprof_part *part);
 
 #endif

@@ -1,6 +1,7 @@
 #include "exporter/encode/push.h"
 #include "exporter/base/memory.h"
 #include "exporter/encode/otlp.h"
+#include "exporter/encode/otlp_conventions.h"
 #include "exporter/encode/pprof.h"
 #include "exporter/encode/push_labels.h"
 #include "exporter/encode/push_limits.h"
@@ -8,6 +9,7 @@
 #include "exporter/model/module_names.h"
 #include "proto/push.pb-c.h"
 #include "shm/base/clock.h"
+#include "shm/settings/sources.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,9 +23,9 @@ static const char *const series_names[] = {
 };
 
 struct splitter {
-	enum push_protocol protocol;
+	const struct settings *settings;
 	const struct profile *profile;
-	uint32_t *service_by_label_set;
+	uint32_t *resource_by_label_set;
 	uint64_t next_offset_ns; /* within the profile's millisecond */
 	push_callback *callback;
 	void *context;
@@ -35,10 +37,11 @@ struct series {
 	size_t count;
 };
 
-const char *push_path(enum push_protocol protocol)
+const char *push_path(const struct settings *settings)
 {
-	return protocol == PROTOCOL_OTLP ? "/v1development/profiles"
-					 : "/push.v1.PusherService/Push";
+	if (settings->protocol != PROTOCOL_OTLP)
+		return "/push.v1.PusherService/Push";
+	return settings->otlp_path ? settings->otlp_path : OTLP_PROFILES_PATH;
 }
 
 const char *push_content_type(enum push_protocol protocol)
@@ -84,13 +87,13 @@ static void encode_series(const struct profile *profile, const struct pprof_part
 			    buffer_extend(body, push__request__get_packed_size(&message)));
 }
 
-static struct request *wrap(enum push_protocol protocol, const struct profile *profile,
+static struct request *wrap(const struct settings *settings, const struct profile *profile,
 			    const struct pprof_part *part, const struct buffer *pprof)
 {
 	struct buffer body = {0};
 
-	if (protocol == PROTOCOL_OTLP)
-		otlp_encode(profile, part, pprof, &body);
+	if (settings->protocol == PROTOCOL_OTLP)
+		otlp_encode(profile, part, pprof, push_is_standard_otlp(settings), &body);
 	else
 		encode_series(profile, part, pprof, &body);
 	buffer_gzip(&body);
@@ -129,15 +132,22 @@ static bool all_have_label(const struct profile *profile, const struct pprof_par
 	return true;
 }
 
-static size_t find_common_labels(const struct profile *profile, const struct pprof_part *part,
+static bool stays_on_sample(const struct settings *settings, const char *name)
+{
+	return push_label_is_per_sample(name) ||
+	       (push_is_standard_otlp(settings) && otlp_describes_sample(name));
+}
+
+static size_t find_common_labels(const struct splitter *splitter, const struct pprof_part *part,
 				 struct profile_label common[PUSH_MAX_LABELS])
 {
+	const struct profile *profile = splitter->profile;
 	size_t common_count = 0;
 	size_t count;
 	const struct profile_label *labels = sample_labels(profile, part->samples[0], &count);
 
 	for (size_t i = 0; i < count; i++)
-		if (!push_label_is_per_sample(profile_string(profile, labels[i].key)) &&
+		if (!stays_on_sample(splitter->settings, profile_string(profile, labels[i].key)) &&
 		    all_have_label(profile, part, labels[i]))
 			common[common_count++] = labels[i];
 	return common_count;
@@ -147,7 +157,7 @@ static void send_part(struct splitter *splitter, const struct pprof_part *part,
 		      const struct buffer *pprof)
 {
 	splitter->callback(splitter->context,
-			   wrap(splitter->protocol, splitter->profile, part, pprof));
+			   wrap(splitter->settings, splitter->profile, part, pprof));
 	splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
 }
 
@@ -170,16 +180,21 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 		.time_ns = time_ns / NS_PER_MS * NS_PER_MS + splitter->next_offset_ns,
 	};
 
-	part.omitted_label_count = find_common_labels(profile, &part, common);
+	bool is_otlp = splitter->settings->protocol == PROTOCOL_OTLP;
+	size_t growth_bytes = is_otlp ? otlp_growth_bytes(profile, &part) : 0;
+
+	if (growth_bytes > PUSH_TARGET_BYTES && count > 1)
+		return false;
+	part.omitted_label_count = find_common_labels(splitter, &part, common);
 	pprof_encode_part(profile, &part, &pprof);
 
-	bool fits = pprof.size <= PUSH_TARGET_BYTES || count == 1;
+	bool fits = pprof.size + growth_bytes <= PUSH_TARGET_BYTES || count == 1;
 	if (fits)
 		send_part(splitter, &part, &pprof);
 	/* In OTLP each value is a profile. A server weighs and takes them one by one, so two in a
 	 * request might never pass its rate limit, and a retry would repeat the first. */
 	part.opens_with = measure_count(type);
-	if (fits && splitter->protocol == PROTOCOL_OTLP && part.with_counts)
+	if (fits && is_otlp && part.with_counts)
 		send_part(splitter, &part, &pprof);
 	buffer_fini(&pprof);
 	return fits;
@@ -202,19 +217,30 @@ static void send_group(struct splitter *splitter, const uint32_t *samples, size_
 	}
 }
 
-static uint32_t *find_services(const struct profile *profile)
+/* A request is about one service. In OpenTelemetry's dialect it is about one resource, which the
+ * labels of the process, the pod and the like tell apart as well. */
+static uint32_t *number_resources(const struct profile *profile, const struct settings *settings)
 {
-	uint32_t *services = memory_zeroed(profile->label_sets.count, sizeof *services);
+	uint32_t *numbers = memory_zeroed(profile->label_sets.count, sizeof *numbers);
+	struct interner resources = {0};
 
 	for (uint32_t id = 0; id < profile->label_sets.count; id++) {
+		struct profile_label own[PUSH_MAX_LABELS];
+		size_t own_count = 0;
 		size_t count;
 		const struct profile_label *labels = profile_label_set(profile, id, &count);
 
-		for (size_t i = 0; i < count; i++)
-			if (strcmp(profile_string(profile, labels[i].key), LABEL_SERVICE_NAME) == 0)
-				services[id] = labels[i].value;
+		for (size_t i = 0; i < count; i++) {
+			const char *name = profile_string(profile, labels[i].key);
+
+			if (strcmp(name, LABEL_SERVICE_NAME) == 0 ||
+			    (push_is_standard_otlp(settings) && otlp_describes_resource(name)))
+				own[own_count++] = labels[i];
+		}
+		numbers[id] = interner_add(&resources, own, own_count * sizeof *own);
 	}
-	return services;
+	interner_fini(&resources);
+	return numbers;
 }
 
 /* Each type has requests of its own: a column of zeros would tell the server that nothing is in
@@ -223,7 +249,7 @@ static uint64_t group_of(const struct splitter *splitter, uint32_t sample)
 {
 	const struct profile_sample_key *key = profile_sample(splitter->profile, sample);
 
-	return (uint64_t)key->type << 32 | splitter->service_by_label_set[key->label_set];
+	return (uint64_t)key->type << 32 | splitter->resource_by_label_set[key->label_set];
 }
 
 static int compare_by_group(const void *left_sample, const void *right_sample, void *splitter)
@@ -244,9 +270,9 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 	uint32_t count = trimmed->samples.count;
 	uint32_t *samples = memory_zeroed(count, sizeof *samples);
 	struct splitter splitter = {
-		.protocol = settings->protocol,
+		.settings = settings,
 		.profile = trimmed,
-		.service_by_label_set = find_services(trimmed),
+		.resource_by_label_set = number_resources(trimmed, settings),
 		.next_offset_ns = nonce % NS_PER_MS,
 		.callback = callback,
 		.context = context,
@@ -263,13 +289,13 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 		send_group(&splitter, samples + first, end - first);
 	}
 
-	free(splitter.service_by_label_set);
+	free(splitter.resource_by_label_set);
 	free(samples);
 	profile_free(trimmed);
 	module_names_free(named);
 }
 
-struct request *push_encode_empty(enum push_protocol protocol)
+struct request *push_encode_empty(const struct settings *settings)
 {
 	struct profile *profile = profile_new();
 	struct buffer pprof = {0};
@@ -287,7 +313,7 @@ struct request *push_encode_empty(enum push_protocol protocol)
 
 	pprof_encode_part(profile, &part, &pprof);
 
-	struct request *request = wrap(protocol, profile, &part, &pprof);
+	struct request *request = wrap(settings, profile, &part, &pprof);
 	buffer_fini(&pprof);
 	profile_free(profile);
 	return request;

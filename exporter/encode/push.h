@@ -6,8 +6,15 @@
 #include "exporter/model/request.h"
 #include "shm/settings/settings.h"
 
+/* OTLP by OpenTelemetry's conventions, where they differ from what Pyroscope wants. */
+static inline bool push_is_standard_otlp(const struct settings *settings)
+{
+	return settings->protocol == PROTOCOL_OTLP &&
+	       settings->otlp_dialect == OTLP_DIALECT_OPENTELEMETRY;
+}
+
 /* Below the server's base URL. */
-const char *push_path(enum push_protocol protocol);
+const char *push_path(const struct settings *settings);
 const char *push_content_type(enum push_protocol protocol);
 
 /* Takes the request. */
@@ -20,6 +27,6 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 		 push_callback *callback, void *context);
 
 /* A request that the server checks like any other, and that stores nothing: it has no samples. */
-struct request *push_encode_empty(enum push_protocol protocol);
+struct request *push_encode_empty(const struct settings *settings);
 
 #endif

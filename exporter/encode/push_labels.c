@@ -1,5 +1,7 @@
 #include "exporter/encode/push_labels.h"
 #include "exporter/base/log.h"
+#include "exporter/encode/otlp_conventions.h"
+#include "exporter/encode/push.h"
 #include "exporter/encode/push_limits.h"
 #include "exporter/model/text.h"
 
@@ -145,6 +147,18 @@ static bool stands_for_span_id(const struct label_list *list, const char *key, c
 	       is_hex(value, SPAN_ID_DIGITS) && !is_taken(list, SPAN_ID);
 }
 
+/* Our own labels, such as pid, take OpenTelemetry's names unless a tag has those already. */
+static void use_conventional_names(struct label_list *list)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		const char *name =
+			otlp_conventional_name(profile_string(list->profile, list->items[i].key));
+
+		if (name && !is_taken(list, name))
+			list->items[i].key = profile_add_string(list->profile, name);
+	}
+}
+
 uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set,
 			  const struct settings *settings)
 {
@@ -179,6 +193,8 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 			 claim_tag_slot(&list, key))
 			add_renamed_label(&list, key, value);
 	}
+	if (list.keeps_names && push_is_standard_otlp(settings))
+		use_conventional_names(&list);
 	if (!is_taken(&list, LABEL_SERVICE_NAME))
 		add_label(&list, LABEL_SERVICE_NAME, FALLBACK_SERVICE);
 	return profile_add_label_set(target, list.items, list.count);

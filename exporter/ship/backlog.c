@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define BLOCK_BYTES 4096
 
@@ -58,18 +59,19 @@ static void count_in(struct backlog *backlog, const struct batch *batch)
 }
 
 /* `cause` is DROP_CAUSE_COUNT for a delivery. False when that was the batch's last request. */
-static bool settle(struct backlog *backlog, struct batch *batch, enum drop_cause cause)
+static bool settle(struct backlog *backlog, struct batch *batch, size_t index,
+		   enum drop_cause cause)
 {
-	struct delivery_amount amount = amount_of(&batch->items[batch->first_unsettled]);
+	struct delivery_amount amount = amount_of(&batch->items[index]);
 	bool delivered = cause == DROP_CAUSE_COUNT;
 
-	backlog->turn += batch == first_of(&backlog->waiting);
+	backlog->deferred_count -= batch->items[index].is_deferred;
 	if (!delivered) {
 		backlog->dropped_count++;
 		backlog->last_cause = cause;
 	}
 
-	bool more = batch_settle_first(batch);
+	bool more = batch_settle(batch, index);
 	if (!more) {
 		*pool_of(backlog, batch) -= room_of(batch);
 		if (batch->file_number)
@@ -92,7 +94,7 @@ static bool settle(struct backlog *backlog, struct batch *batch, enum drop_cause
 
 static void drop_batch(struct backlog *backlog, struct batch *batch, enum drop_cause cause)
 {
-	while (settle(backlog, batch, cause))
+	while (settle(backlog, batch, batch->first_unsettled, cause))
 		continue;
 }
 
@@ -113,8 +115,7 @@ static struct batch *oldest_to_drop(struct backlog *backlog, bool with_file)
 		return first_of(&backlog->foreign);
 	cds_list_for_each_entry (batch, &backlog->waiting, link)
 		if ((batch->file_number != 0) == with_file &&
-		    batch->link.next != &backlog->waiting &&
-		    !(backlog->first_in_flight && batch == first_of(&backlog->waiting)))
+		    batch->link.next != &backlog->waiting && batch != backlog->in_flight.batch)
 			return batch;
 	return NULL;
 }
@@ -151,8 +152,8 @@ static void expire_list(struct backlog *backlog, struct cds_list_head *list)
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
 	struct batch *batch;
 
-	while ((batch = first_of(list)) && batch->expires && batch->items[0].time_ns < now_ns &&
-	       now_ns - batch->items[0].time_ns > max_age_ns) {
+	while ((batch = first_of(list)) && batch != backlog->in_flight.batch && batch->expires &&
+	       batch->items[0].time_ns < now_ns && now_ns - batch->items[0].time_ns > max_age_ns) {
 		if (is_news(backlog, DROP_TOO_OLD))
 			log_message(LOG_WARNING,
 				    "dropping profiles that are older than %.0f s (spool-max-age)",
@@ -164,8 +165,7 @@ static void expire_list(struct backlog *backlog, struct cds_list_head *list)
 void backlog_expire(struct backlog *backlog)
 {
 	expire_list(backlog, &backlog->foreign);
-	if (!backlog->first_in_flight)
-		expire_list(backlog, &backlog->waiting);
+	expire_list(backlog, &backlog->waiting);
 }
 
 static void adopt(struct backlog *backlog, struct cds_list_head *from, struct cds_list_head *to)
@@ -258,41 +258,52 @@ uint64_t backlog_first_sequence(const struct backlog *backlog)
 	return batch ? batch->sequence : UINT64_MAX;
 }
 
-static void settle_first(struct backlog *backlog, enum drop_cause cause)
+static void settle_in_flight(struct backlog *backlog, enum drop_cause cause)
 {
-	struct batch *batch = first_of(&backlog->waiting);
+	struct backlog_entry entry = backlog->in_flight;
+	bool is_last = entry.batch->first_unsettled + 1 == entry.batch->count;
 
-	if (batch->file_number && batch->first_unsettled + 1 < batch->count)
-		spool_mark(backlog->spool, batch);
-	settle(backlog, batch, cause);
+	backlog->in_flight.batch = NULL;
+	if (entry.batch->file_number && !is_last)
+		spool_mark(backlog->spool, entry.batch, entry.index);
+	settle(backlog, entry.batch, entry.index, cause);
 }
 
-const struct request *backlog_first(struct backlog *backlog)
+const struct request *backlog_begin_attempt(struct backlog *backlog, struct backlog_entry entry)
 {
-	struct batch *batch;
+	const struct batch_item *item = backlog_item(entry);
+	int result = item->request ? 0 : spool_load(backlog->spool, entry.batch, entry.index);
 
-	while ((batch = first_of(&backlog->waiting))) {
-		const struct batch_item *item = &batch->items[batch->first_unsettled];
-		int result = item->request ? 0 : spool_load(backlog->spool, batch);
-
-		if (result == 0)
-			return item->request;
-		if (result == -EMFILE || result == -ENFILE || result == -ENOMEM)
-			return NULL;
-		batch->damaged = true;
-		settle_first(backlog, DROP_DAMAGED);
-	}
+	if (result == -EMFILE || result == -ENFILE || result == -ENOMEM)
+		return NULL;
+	backlog->in_flight = entry;
+	if (result == 0)
+		return item->request;
+	entry.batch->damaged = true;
+	settle_in_flight(backlog, DROP_DAMAGED);
 	return NULL;
 }
 
-void backlog_first_delivered(struct backlog *backlog)
+void backlog_note_delivered(struct backlog *backlog)
 {
-	settle_first(backlog, DROP_CAUSE_COUNT);
+	settle_in_flight(backlog, DROP_CAUSE_COUNT);
 	if (!first_of(&backlog->waiting))
 		backlog->logged_causes = 0;
 }
 
-void backlog_first_refused(struct backlog *backlog)
+void backlog_note_refused(struct backlog *backlog)
 {
-	settle_first(backlog, DROP_REFUSED);
+	settle_in_flight(backlog, DROP_REFUSED);
+}
+
+void backlog_keep_waiting(struct backlog *backlog)
+{
+	struct batch_item *item = backlog_item(backlog->in_flight);
+
+	/* In a long outage every request has its turn, and the spool must not end up in memory. */
+	if (backlog->in_flight.batch->file_number) {
+		free(item->request);
+		item->request = NULL;
+	}
+	backlog->in_flight.batch = NULL;
 }

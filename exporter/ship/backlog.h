@@ -9,6 +9,17 @@
 /* For the requests that have no file. */
 #define BACKLOG_MAX_MEMORY_BYTES (16 << 20)
 
+/* One waiting request. A NULL batch stands for none. */
+struct backlog_entry {
+	struct batch *batch;
+	size_t index;
+};
+
+static inline struct batch_item *backlog_item(struct backlog_entry entry)
+{
+	return &entry.batch->items[entry.index];
+}
+
 struct backlog {
 	const struct settings *settings;
 	struct spool *spool; /* may be NULL */
@@ -16,8 +27,8 @@ struct backlog {
 	struct cds_list_head foreign;
 	uint64_t spool_bytes;
 	uint64_t memory_bytes;
-	bool first_in_flight; /* set by the user: the oldest batch is then spared */
-	uint64_t turn;        /* changes whenever another request is the oldest */
+	struct backlog_entry in_flight; /* its batch is spared by the bounds */
+	size_t deferred_count;          /* of the waiting items */
 	uint64_t dropped_count;
 	enum drop_cause last_cause;
 	unsigned logged_causes; /* since the backlog was last empty */
@@ -35,10 +46,11 @@ void backlog_expire(struct backlog *backlog);
 /* Of the oldest batch; UINT64_MAX when nothing waits. */
 uint64_t backlog_first_sequence(const struct backlog *backlog);
 
-/* The oldest request, which stays in place. NULL when there is none, or no descriptor or memory to
- * read it with just now. */
-const struct request *backlog_first(struct backlog *backlog);
-void backlog_first_delivered(struct backlog *backlog);
-void backlog_first_refused(struct backlog *backlog);
+/* Puts the request in flight, until one of the three calls below. NULL when it is damaged, and has
+ * been dropped, or when there is no descriptor or memory to read it with just now. */
+const struct request *backlog_begin_attempt(struct backlog *backlog, struct backlog_entry entry);
+void backlog_note_delivered(struct backlog *backlog);
+void backlog_note_refused(struct backlog *backlog);
+void backlog_keep_waiting(struct backlog *backlog);
 
 #endif

@@ -33,9 +33,9 @@ void batch_add(void *context, struct request *request)
 	};
 }
 
-bool batch_settle_first(struct batch *batch)
+bool batch_settle(struct batch *batch, size_t index)
 {
-	struct batch_item *item = &batch->items[batch->first_unsettled];
+	struct batch_item *item = &batch->items[index];
 
 	free(item->request);
 	item->request = NULL;

@@ -16,6 +16,11 @@ struct batch_item {
 	struct request *request; /* NULL while the body is only in the file */
 	enum profile_type type;
 	bool settled; /* delivered or dropped */
+	/* For schedule.h. They are not stored, so a successor starts afresh. */
+	bool is_deferred;
+	unsigned failures;
+	unsigned internal_errors;
+	uint64_t deliveries_at_failure;
 };
 
 struct batch {
@@ -37,6 +42,6 @@ void batch_free(struct batch *batch);
 /* A push_callback whose context is the batch. Takes the request. */
 void batch_add(void *context, struct request *request);
 /* False when that was the last. */
-bool batch_settle_first(struct batch *batch);
+bool batch_settle(struct batch *batch, size_t index);
 
 #endif

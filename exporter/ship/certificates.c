@@ -1,12 +1,24 @@
 #include "exporter/ship/certificates.h"
+#include "exporter/base/interner.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/base/whole_io.h"
 #include "exporter/ship/libcurl.h"
 
-#include <stdbool.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
+#define PEM_END "-----END CERTIFICATE-----"
+#define MAX_FILE_BYTES (16 << 20)
 /* From the program's folder. tools/package/bundle.py puts it there. */
 #define CARRIED_FILE "../lib/ringprof/bundled/ca-certificates.crt"
 
@@ -18,7 +30,13 @@ static const char *const system_files[] = {
 	"/etc/ssl/cert.pem",
 };
 
-static bool lacks_its_file(CURL *easy)
+/* A file in memory that holds each certificate once. */
+struct bundle {
+	int fd;
+	struct interner certificates;
+};
+
+static const char *libcurls_file(CURL *easy)
 {
 	char *file = NULL;
 
@@ -28,14 +46,17 @@ static bool lacks_its_file(CURL *easy)
 	(void)easy;
 	file = (char *)system_files[0];
 #endif
-	return file && access(file, F_OK) < 0;
+	return file;
 }
 
-const char *certificates_find_substitute(CURL *easy, char buffer[PATH_MAX])
+/* libcurl knows where the system that built it keeps its certificates, but a copy that a package
+ * carries may run on another. NULL when libcurl's file exists, or there is no other. */
+static const char *find_substitute(CURL *easy, char buffer[PATH_MAX])
 {
+	const char *own = libcurls_file(easy);
 	char folder[PATH_MAX];
 
-	if (!lacks_its_file(easy))
+	if (!own || access(own, F_OK) == 0)
 		return NULL;
 	for (size_t i = 0; i < sizeof system_files / sizeof *system_files; i++)
 		if (access(system_files[i], F_OK) == 0)
@@ -47,4 +68,122 @@ const char *certificates_find_substitute(CURL *easy, char buffer[PATH_MAX])
 	if (snprintf(buffer, PATH_MAX, "%s/" CARRIED_FILE, folder) >= PATH_MAX)
 		return NULL;
 	return access(buffer, F_OK) == 0 ? buffer : NULL;
+}
+
+/* For free(). NULL for what is not a readable, regular file of a sane size. */
+static char *read_file(int folder_fd, const char *name)
+{
+	struct stat file;
+	char *text = NULL;
+	int fd = openat(folder_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	if (fd < 0)
+		return NULL;
+	if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size <= MAX_FILE_BYTES)
+		text = memory_zeroed((size_t)file.st_size + 1, 1);
+	if (text && whole_read(fd, text, (size_t)file.st_size, 0) < 0)
+		*text = '\0';
+	close(fd);
+	return text;
+}
+
+/* Only certificates are copied: a key or a stray file beside them would spoil the whole bundle. */
+static void add_file(struct bundle *bundle, int folder_fd, const char *name)
+{
+	char *text = read_file(folder_fd, name);
+	const char *begin = text;
+
+	while (begin && (begin = strstr(begin, PEM_BEGIN))) {
+		const char *body = begin + strlen(PEM_BEGIN);
+		const char *end = body + strcspn(body, "-");
+		uint32_t count = bundle->certificates.count;
+		size_t size = (size_t)(end - begin);
+
+		if (strncmp(end, PEM_END, strlen(PEM_END)) == 0 &&
+		    interner_add(&bundle->certificates, begin, size) == count)
+			dprintf(bundle->fd, "%.*s" PEM_END "\n", (int)size, begin);
+		begin = end;
+	}
+	free(text);
+}
+
+static void add_folders(struct bundle *bundle, const char *list)
+{
+	char *copy = memory_copy_string(list);
+	char *rest = copy;
+
+	for (const char *path; (path = strsep(&rest, ":"));) {
+		DIR *folder = *path ? opendir(path) : NULL;
+
+		if (!folder) {
+			if (*path)
+				log_message(LOG_WARNING, "ignoring %s in SSL_CERT_DIR: %s", path,
+					    strerror(errno));
+			continue;
+		}
+		for (const struct dirent *entry; (entry = readdir(folder));)
+			add_file(bundle, dirfd(folder), entry->d_name);
+		closedir(folder);
+	}
+	free(copy);
+}
+
+/* The SDKs read every file in SSL_CERT_DIR, where libcurl would want them named by their hashes.
+ * Returns a file with those certificates and the ones in `file`, or -1 if there are none. */
+static int make_bundle(const char *file, const char *folders)
+{
+	struct bundle bundle = {.fd = memfd_create("certificates", MFD_CLOEXEC)};
+
+	if (bundle.fd < 0) {
+		log_message(LOG_WARNING, "ignoring SSL_CERT_DIR: %s", strerror(errno));
+		return -1;
+	}
+	if (file)
+		add_file(&bundle, AT_FDCWD, file);
+	add_folders(&bundle, folders);
+	if (bundle.certificates.count == 0) {
+		close(bundle.fd);
+		bundle.fd = -1;
+	}
+	interner_fini(&bundle.certificates);
+	return bundle.fd;
+}
+
+/* The variable is set for many programs at once, so a stale one must not end all pushing. */
+static const char *file_from_variable(void)
+{
+	const char *file = getenv("SSL_CERT_FILE");
+
+	if (!file || !*file)
+		return NULL;
+	if (access(file, R_OK) == 0)
+		return file;
+	log_message(LOG_WARNING, "ignoring SSL_CERT_FILE: can't read %s: %s", file,
+		    strerror(errno));
+	return NULL;
+}
+
+static bool trust(CURL *easy, const char *file)
+{
+	return !file || !(libcurl.easy_setopt(easy, CURLOPT_CAINFO, file) ||
+			  libcurl.easy_setopt(easy, CURLOPT_PROXY_CAINFO, file));
+}
+
+bool certificates_configure(CURL *easy, const char *ca_file, int *bundle_fd)
+{
+	const char *folders = getenv("SSL_CERT_DIR");
+	char path[PATH_MAX];
+
+	if (ca_file)
+		return trust(easy, ca_file);
+
+	const char *file = file_from_variable();
+	if (!file)
+		file = find_substitute(easy, path);
+	if (folders && *folders)
+		*bundle_fd = make_bundle(file ? file : libcurls_file(easy), folders);
+	if (*bundle_fd < 0)
+		return trust(easy, file);
+	snprintf(path, sizeof path, "/proc/self/fd/%d", *bundle_fd);
+	return trust(easy, path);
 }

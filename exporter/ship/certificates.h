@@ -1,13 +1,12 @@
-/* libcurl knows where the system that built it keeps its certificates. A copy that a package
- * carries may run on another. */
+/* Whom HTTPS trusts: `ca-file`, or else SSL_CERT_FILE and SSL_CERT_DIR, or else the system. */
 #ifndef EXPORTER_SHIP_CERTIFICATES_H
 #define EXPORTER_SHIP_CERTIFICATES_H
 
 #include <curl/curl.h>
-#include <limits.h>
+#include <stdbool.h>
 
-/* The file to trust in place of libcurl's, which may be written to `buffer`. NULL when libcurl's
- * exists, or there is no other. */
-const char *certificates_find_substitute(CURL *easy, char buffer[PATH_MAX]);
+/* For the server and for a proxy. `ca_file` may be NULL. It may set *bundle_fd to a descriptor,
+ * which the caller closes when it is done with `easy`. False when libcurl refuses. */
+bool certificates_configure(CURL *easy, const char *ca_file, int *bundle_fd);
 
 #endif

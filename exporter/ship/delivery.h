@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define DELIVERY_ERROR_BYTES 400
+#define DELIVERY_ERROR_BYTES 448
 
 /* Stored in spools: never renumber. */
 enum drop_cause {

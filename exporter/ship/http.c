@@ -1,8 +1,10 @@
 #include "exporter/ship/http.h"
 #include "exporter/base/memory.h"
+#include "exporter/encode/push.h"
 #include "exporter/model/text.h"
 #include "exporter/ship/certificates.h"
 #include "exporter/ship/libcurl.h"
+#include "exporter/ship/otlp_answer.h"
 #include "exporter/ship/secrets.h"
 #include "shm/base/clock.h"
 
@@ -12,13 +14,23 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define MAX_ANSWER_BYTES (64 << 10)
 /* Pyroscope puts the reason after a list of labels, so a long message keeps both its ends. */
 #define DETAIL_END_BYTES 130
 #define MAX_RETRY_AFTER_SECONDS 300
 
+#define DIALECT_WARNING                                                                            \
+	"it does not answer as Pyroscope does, but gets Pyroscope's dialect of OTLP, in which "    \
+	"CPU "                                                                                     \
+	"time is samples/count. Set otlp-dialect to opentelemetry, or to pyroscope if the "        \
+	"profiles "                                                                                \
+	"end up there"
+
 struct http_client {
+	const struct settings *settings;
+	int bundle_fd; /* of certificates, or -1 */
 	CURLM *multi;
 	CURL *easy;
 	struct curl_slist *headers;
@@ -83,17 +95,48 @@ static void add_headers(struct http_client *client, const struct settings *setti
 			   settings->headers.items[i].value);
 }
 
+static const char *nonempty_variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+/* libcurl reads all the usual variables but HTTP_PROXY, because under CGI a request's Proxy header
+ * arrives by that name. So it is left alone there, as the SDKs do. NO_PROXY still applies. */
+static const char *uppercase_proxy(const struct settings *settings)
+{
+	if (settings->proxy || strncmp(settings->server, "http:", strlen("http:")) != 0 ||
+	    nonempty_variable("http_proxy") || getenv("REQUEST_METHOD"))
+		return NULL;
+	return nonempty_variable("HTTP_PROXY");
+}
+
+static bool is_https(const char *url)
+{
+	return url && strncasecmp(url, "https:", strlen("https:")) == 0;
+}
+
+/* Otherwise certificates are neither worth reading nor worth a warning. */
+static bool may_use_tls(const struct settings *settings)
+{
+	return is_https(settings->server) || is_https(settings->proxy) ||
+	       is_https(getenv("http_proxy")) || is_https(getenv("HTTP_PROXY")) ||
+	       is_https(getenv("all_proxy")) || is_https(getenv("ALL_PROXY"));
+}
+
 /* Redirects stay off, as is libcurl's default: one would take our headers to another host. */
 static bool configure(struct http_client *client, const struct settings *settings, const char *url)
 {
 	CURL *easy = client->easy;
 	long timeout_ms = (long)((settings->push_timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
+	const char *proxy = settings->proxy ? settings->proxy : uppercase_proxy(settings);
 	bool failed = libcurl.easy_setopt(easy, CURLOPT_URL, url) ||
 		      libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
 		      libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "ringprof/" RINGPROF_VERSION) ||
 		      libcurl.easy_setopt(easy, CURLOPT_USERNAME, settings->auth_user) ||
 		      libcurl.easy_setopt(easy, CURLOPT_PASSWORD, settings->auth_password) ||
-		      libcurl.easy_setopt(easy, CURLOPT_PROXY, settings->proxy) ||
+		      libcurl.easy_setopt(easy, CURLOPT_PROXY, proxy) ||
 		      libcurl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms) ||
 		      libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
 		      libcurl.easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
@@ -101,12 +144,9 @@ static bool configure(struct http_client *client, const struct settings *setting
 		      libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_answer) ||
 		      libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, client);
 
-	char substitute[PATH_MAX];
-	const char *ca_file = settings->ca_file ? settings->ca_file
-						: certificates_find_substitute(easy, substitute);
-	if (ca_file)
-		failed = failed || libcurl.easy_setopt(easy, CURLOPT_CAINFO, ca_file) ||
-			 libcurl.easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
+	if (may_use_tls(settings))
+		failed = failed ||
+			 !certificates_configure(easy, settings->ca_file, &client->bundle_fd);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
 	/* Leaves a stuck name look-up to end by itself, where libcurl would wait for it. */
 	libcurl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
@@ -124,10 +164,12 @@ int http_client_new(const struct settings *settings, const char *path, const cha
 	int loaded = libcurl_load();
 	if (loaded < 0)
 		return loaded;
-	if (asprintf(&url, "%s%s", settings->server, path) < 0)
+	if (asprintf(&url, "%s/%s", settings->server, path + (*path == '/')) < 0)
 		memory_exhausted();
 
 	struct http_client *client = memory_zeroed(1, sizeof *client);
+	client->settings = settings;
+	client->bundle_fd = -1;
 	secrets_init(&client->secrets, settings);
 	add_headers(client, settings, content_type);
 	client->multi = libcurl.multi_init();
@@ -151,6 +193,8 @@ void http_client_free(struct http_client *client)
 	libcurl.multi_cleanup(client->multi);
 	libcurl.slist_free_all(client->headers);
 	secrets_fini(&client->secrets);
+	if (client->bundle_fd >= 0)
+		close(client->bundle_fd);
 	free(client);
 }
 
@@ -192,7 +236,7 @@ static void set_cause(const struct http_client *client, const char *summary, con
 	free(hidden);
 }
 
-static const char *advice_for(long status)
+static const char *advice_for(const struct settings *settings, long status)
 {
 	if (status >= 200 && status < 300)
 		return " with a web page (check the server's URL)";
@@ -200,18 +244,27 @@ static const char *advice_for(long status)
 		return " (redirects are not followed: give the final URL)";
 	if (status == 401 || status == 403)
 		return " (check the credentials and the tenant)";
+	if (status == 404 && settings->protocol == PROTOCOL_OTLP)
+		return " (check the server's URL and its path; a Collector needs a profiles "
+		       "pipeline)";
 	if (status == 404 || status == 405)
 		return " (check the server's URL and its path)";
 	return status == 407 ? " (check the proxy's credentials)" : "";
 }
 
+/* It may have been set for other programs, by someone who does not expect it to matter here. */
+static const char *proxy_hint(const struct http_client *client)
+{
+	return uppercase_proxy(client->settings) ? " (HTTP_PROXY is set; see NO_PROXY)" : "";
+}
+
 static void explain_refusal(struct http_client *client, bool is_web_page,
-			    struct http_result *result)
+			    const struct otlp_answer *otlp, struct http_result *result)
 {
 	json_t *json = json_loadb(client->answer, client->answer_bytes, 0, NULL);
 	const char *detail = json_string_value(json_object_get(json, "message"));
 	char *redirect = NULL;
-	char summary[96];
+	char summary[160];
 
 	client->answer[client->answer_bytes] = '\0';
 	libcurl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
@@ -220,11 +273,15 @@ static void explain_refusal(struct http_client *client, bool is_web_page,
 		snprintf(client->answer, sizeof client->answer, "%.*s",
 			 (int)strcspn(redirect, "?#"), redirect);
 		detail = client->answer;
+	} else if (otlp->is_standard) {
+		detail = otlp->message ? otlp->message : "";
 	} else if (!detail) {
 		detail = is_web_page ? "" : client->answer;
 	}
-	snprintf(summary, sizeof summary, "the server answered %ld%s", result->status,
-		 advice_for(result->status));
+	snprintf(summary, sizeof summary, "the server answered %ld%s%s", result->status,
+		 otlp->is_rejected ? ", but rejected the profile"
+				   : advice_for(client->settings, result->status),
+		 proxy_hint(client));
 	set_cause(client, summary, detail, result);
 	json_decref(json);
 }
@@ -232,22 +289,51 @@ static void explain_refusal(struct http_client *client, bool is_web_page,
 static void explain_no_answer(const struct http_client *client, CURLcode code,
 			      struct http_result *result)
 {
-	const char *summary = code == CURLE_PEER_FAILED_VERIFICATION
+	const char *trouble = code == CURLE_PEER_FAILED_VERIFICATION
 				      ? "the server is not trusted (a private CA needs ca-file)"
 				      : "no answer from the server";
+	char summary[160];
 
+	/* A gRPC port answers in HTTP/2 at once, which libcurl takes for HTTP/0.9. */
+	if (code == CURLE_UNSUPPORTED_PROTOCOL && client->settings->protocol == PROTOCOL_OTLP)
+		trouble = "the server does not speak HTTP/1.1 (OTLP over HTTP is usually on port "
+			  "4318)";
+	snprintf(summary, sizeof summary, "%s%s", trouble, proxy_hint(client));
 	set_cause(client, summary,
 		  client->curl_error[0] ? client->curl_error : libcurl.easy_strerror(code), result);
+}
+
+static void judge_answer(struct http_client *client, bool is_web_page, struct http_result *result)
+{
+	const struct settings *settings = client->settings;
+	struct otlp_answer otlp = {0};
+
+	if (settings->protocol == PROTOCOL_OTLP && !is_web_page)
+		otlp = otlp_answer_read(result->status < 300, client->answer, client->answer_bytes);
+	result->is_standard_otlp = otlp.is_standard || push_is_standard_otlp(settings);
+	/* A request holds one profile, so a partial success that rejects any has taken nothing. */
+	result->accepted = result->status < 300 && !is_web_page && !otlp.is_rejected;
+	if (!result->accepted)
+		explain_refusal(client, is_web_page, &otlp, result);
+	else if (otlp.message)
+		set_cause(client, "the server took the profile, with a warning", otlp.message,
+			  result);
+	else if (otlp.is_standard && settings->otlp_dialect == OTLP_DIALECT_AUTO)
+		set_cause(client, DIALECT_WARNING, "", result);
+	free(otlp.message);
 }
 
 static void read_result(struct http_client *client, CURLcode code, struct http_result *result)
 {
 	char *type = NULL;
 	curl_off_t pause_seconds = 0;
+	long request_bytes = 0;
 
 	*result = (struct http_result){0};
 	/* Once there is a status it decides, even if the rest of the answer was lost. */
 	libcurl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
+	libcurl.easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
+	result->was_sent = request_bytes > 0;
 	if (result->status < 200) {
 		result->status = 0;
 		explain_no_answer(client, code, result);
@@ -262,9 +348,7 @@ static void read_result(struct http_client *client, CURLcode code, struct http_r
 	/* A login page or a web app answers 200 to anything, and stores nothing. */
 	bool is_web_page = type && strncasecmp(type, "text/html", strlen("text/html")) == 0 &&
 			   client->answer_bytes > 0;
-	result->accepted = result->status < 300 && !is_web_page;
-	if (!result->accepted)
-		explain_refusal(client, is_web_page, result);
+	judge_answer(client, is_web_page, result);
 }
 
 bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms,

@@ -4,20 +4,23 @@
 
 #include "shm/settings/settings.h"
 
-#define HTTP_CAUSE_BYTES 400
+#define HTTP_CAUSE_BYTES 448
 
 struct http_result {
 	bool accepted;
+	bool was_sent;           /* the server may have seen it */
+	bool is_standard_otlp;   /* the server is held to OTLP's specification */
 	long status;             /* 0 when no answer came */
 	uint64_t retry_after_ns; /* 0 unless the server asked for a pause */
-	/* Unless accepted: why, as one printable line that holds no secret. */
+	/* Why it was not accepted, or else a warning or nothing: one printable line with no secret.
+	 */
 	char cause[HTTP_CAUSE_BYTES];
 };
 
 /* For one thread at a time, which must block SIGPIPE. */
 struct http_client;
 
-/* Bodies go to `path` below the server's URL, marked as gzipped. */
+/* Bodies go to `path` below the server's URL, marked as gzipped. `settings` is borrowed. */
 int http_client_new(const struct settings *settings, const char *path, const char *content_type,
 		    struct http_client **out);
 void http_client_free(struct http_client *client);

@@ -5,17 +5,21 @@
 
 #define MAX_DOUBLINGS 16
 
-static bool may_succeed_later(struct retry *retry, long status)
+static bool may_succeed_later(struct retry *retry, const struct http_result *result)
 {
+	long status = result->status;
+
+	/* OTLP forbids it for 500, but that is what Pyroscope says when its storage is unwell. */
 	if (status == 500)
-		return ++retry->internal_errors < RETRY_MAX_ATTEMPTS_ON_500;
+		return !result->is_standard_otlp &&
+		       ++retry->internal_errors < RETRY_MAX_ATTEMPTS_ON_500;
 	return status == 0 || status == 429 || (status >= 502 && status <= 504);
 }
 
 bool retry_after_failure(struct retry *retry, const struct http_result *result, uint64_t now_ns,
 			 uint32_t random)
 {
-	if (!may_succeed_later(retry, result->status))
+	if (!may_succeed_later(retry, result))
 		return false;
 
 	uint64_t doubled_ms = (uint64_t)RETRY_FIRST_DELAY_MS << MIN(retry->failures, MAX_DOUBLINGS);

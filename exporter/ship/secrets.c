@@ -80,6 +80,7 @@ void secrets_init(struct secrets *secrets, const struct settings *settings)
 	const char *proxies[] = {
 		settings->proxy,       getenv("http_proxy"), getenv("https_proxy"),
 		getenv("HTTPS_PROXY"), getenv("all_proxy"),  getenv("ALL_PROXY"),
+		getenv("HTTP_PROXY"),
 	};
 
 	*secrets = (struct secrets){0};

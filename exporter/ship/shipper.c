@@ -4,7 +4,7 @@
 #include "exporter/base/queue.h"
 #include "exporter/encode/push.h"
 #include "exporter/ship/backlog.h"
-#include "exporter/ship/retry.h"
+#include "exporter/ship/schedule.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -50,10 +50,11 @@ struct shipper {
 	struct backlog backlog;
 	struct cds_list_head flushes;
 	uint64_t last_sequence;
-	struct retry retry;
-	uint64_t retry_turn; /* the backlog's, at the last attempt */
+	struct schedule schedule;
 	uint64_t drops_told_to_flushes;
 	char refusal[HTTP_CAUSE_BYTES];
+	char deferred_failure[HTTP_CAUSE_BYTES];
+	char logged_remark[HTTP_CAUSE_BYTES];
 	/* These describe the trouble since the last delivery, so that it is logged once. */
 	char failure[HTTP_CAUSE_BYTES];
 	long logged_status; /* -1: none */
@@ -62,7 +63,10 @@ struct shipper {
 
 static const char *cause_of_delay(const struct shipper *shipper)
 {
-	return shipper->failure[0] ? shipper->failure : "the server did not answer in time";
+	if (shipper->failure[0])
+		return shipper->failure;
+	return shipper->backlog.deferred_count ? shipper->deferred_failure
+					       : "the server did not answer in time";
 }
 
 static const char *cause_of_drop(const struct shipper *shipper)
@@ -97,7 +101,7 @@ static bool take_jobs(struct shipper *shipper)
 		case JOB_FLUSH:
 			job->flush.drops_known = shipper->drops_told_to_flushes;
 			cds_list_add_tail(&job->link, &shipper->flushes);
-			retry_hurry(&shipper->retry);
+			schedule_hurry(&shipper->schedule);
 			break;
 		case JOB_STOP:
 			free(job);
@@ -134,16 +138,23 @@ static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 	return earliest_ns;
 }
 
-static void note_delivery(struct shipper *shipper)
+static void note_delivery(struct shipper *shipper, const struct http_result *result)
 {
+	const struct batch_item *item = backlog_item(shipper->backlog.in_flight);
+
+	if (result->cause[0] && strcmp(result->cause, shipper->logged_remark) != 0) {
+		log_message(LOG_WARNING, "%s: %s", shipper->settings->server, result->cause);
+		snprintf(shipper->logged_remark, sizeof shipper->logged_remark, "%s",
+			 result->cause);
+	}
 	if (shipper->failure[0])
 		log_message(LOG_INFO, "%s takes profiles again", shipper->settings->server);
-	log_message(LOG_DEBUG, "pushed %zu bytes", backlog_first(&shipper->backlog)->body_bytes);
-	shipper->retry = (struct retry){0};
+	log_message(LOG_DEBUG, "pushed %zu bytes", item->request->body_bytes);
+	schedule_note_delivery(&shipper->schedule, item);
 	shipper->failure[0] = '\0';
 	shipper->logged_status = -1;
 	shipper->logged_drop = false;
-	backlog_first_delivered(&shipper->backlog);
+	backlog_note_delivered(&shipper->backlog);
 }
 
 static uint32_t jitter(void)
@@ -155,11 +166,8 @@ static uint32_t jitter(void)
 	return random;
 }
 
-static void note_failure(struct shipper *shipper, const struct http_result *result)
+static void log_failure(struct shipper *shipper, const struct http_result *result, bool again)
 {
-	bool again =
-		retry_after_failure(&shipper->retry, result, clock_ns(CLOCK_MONOTONIC), jitter());
-
 	if (result->status != shipper->logged_status || (!again && !shipper->logged_drop))
 		log_message(again ? LOG_WARNING : LOG_ERROR, "can't push to %s: %s; %s",
 			    shipper->settings->server, result->cause,
@@ -167,13 +175,35 @@ static void note_failure(struct shipper *shipper, const struct http_result *resu
 	shipper->logged_status = result->status;
 	shipper->logged_drop |= !again;
 	snprintf(shipper->failure, sizeof shipper->failure, "%s", result->cause);
+}
+
+static void note_failure(struct shipper *shipper, const struct http_result *result)
+{
+	struct backlog *backlog = &shipper->backlog;
+	struct batch_item *item = backlog_item(backlog->in_flight);
+	bool had_deferred = backlog->deferred_count > 0;
+	bool again = schedule_note_failure(&shipper->schedule, backlog, item, result,
+					   clock_ns(CLOCK_MONOTONIC), jitter());
+
+	if (!again || !item->is_deferred)
+		log_failure(shipper, result, again);
+	else if (!had_deferred)
+		log_message(LOG_WARNING,
+			    "%s takes other profiles, but not one of %zu bytes: %s; the others go "
+			    "first, and it is tried until it is too old",
+			    shipper->settings->server, item->request->body_bytes, result->cause);
+	if (item->is_deferred)
+		snprintf(shipper->deferred_failure, sizeof shipper->deferred_failure, "%s",
+			 result->cause);
 	delivery_note_error(result->cause);
 	delivery_lock()->failed_attempts++;
 	delivery_unlock();
-	if (again)
+	if (again) {
+		backlog_keep_waiting(backlog);
 		return;
+	}
 	snprintf(shipper->refusal, sizeof shipper->refusal, "%s", result->cause);
-	backlog_first_refused(&shipper->backlog);
+	backlog_note_refused(backlog);
 }
 
 static int wait_ms(uint64_t now_ns, uint64_t until_ns)
@@ -187,18 +217,20 @@ static uint64_t start_attempt(struct shipper *shipper, uint64_t now_ns)
 {
 	struct backlog *backlog = &shipper->backlog;
 
-	if (backlog->first_in_flight || backlog_first_sequence(backlog) == UINT64_MAX)
+	if (backlog->in_flight.batch)
 		return UINT64_MAX;
-	if (now_ns < retry_due_ns(&shipper->retry))
-		return retry_due_ns(&shipper->retry);
 
-	const struct request *request = backlog_first(backlog);
+	struct backlog_entry next;
+	uint64_t due_ns = schedule_next(&shipper->schedule, backlog, now_ns, &next);
+	if (now_ns < due_ns)
+		return due_ns;
+
+	uint64_t dropped_count = backlog->dropped_count;
+	const struct request *request = backlog_begin_attempt(backlog, next);
 	if (!request)
-		return now_ns + RETRY_FIRST_DELAY_MS * NS_PER_MS;
-	if (shipper->retry_turn != backlog->turn)
-		shipper->retry.internal_errors = 0;
-	shipper->retry_turn = backlog->turn;
-	backlog->first_in_flight = true;
+		return backlog->dropped_count > dropped_count
+			       ? now_ns
+			       : now_ns + RETRY_FIRST_DELAY_MS * NS_PER_MS;
 	http_client_start(shipper->http, request->body, request->body_bytes);
 	return UINT64_MAX;
 }
@@ -215,14 +247,13 @@ static void step(struct shipper *shipper)
 	uint64_t flush_ns = finish_flushes(shipper, now_ns);
 	int timeout_ms = wait_ms(now_ns, MIN(attempt_ns, flush_ns));
 
-	if (!shipper->backlog.first_in_flight) {
+	if (!shipper->backlog.in_flight.batch) {
 		poll(&(struct pollfd){.fd = shipper->inbox.wake_fd, .events = POLLIN}, 1,
 		     timeout_ms);
 	} else if (http_client_advance(shipper->http, shipper->inbox.wake_fd, timeout_ms,
 				       &result)) {
-		shipper->backlog.first_in_flight = false;
 		if (result.accepted)
-			note_delivery(shipper);
+			note_delivery(shipper, &result);
 		else
 			note_failure(shipper, &result);
 	}
@@ -236,7 +267,7 @@ static void *run(void *context)
 	backlog_init(&shipper->backlog, shipper->settings, shipper->spool);
 	while (take_jobs(shipper))
 		step(shipper);
-	if (shipper->backlog.first_in_flight && !shipper->failure[0])
+	if (shipper->backlog.in_flight.batch && !shipper->failure[0])
 		log_message(LOG_WARNING, "can't push to %s: %s", shipper->settings->server,
 			    cause_of_delay(shipper));
 	http_client_cancel(shipper->http);
@@ -262,8 +293,8 @@ static int start_thread(pthread_t *thread, void *(*function)(void *), void *cont
 
 static int new_client(const struct settings *settings, struct http_client **out)
 {
-	return http_client_new(settings, push_path(settings->protocol),
-			       push_content_type(settings->protocol), out);
+	return http_client_new(settings, push_path(settings), push_content_type(settings->protocol),
+			       out);
 }
 
 int shipper_new(const struct settings *settings, struct shipper **out)
@@ -351,7 +382,7 @@ static void *run_probe(void *context)
 	if (probe->error)
 		return NULL;
 
-	struct request *request = push_encode_empty(probe->settings->protocol);
+	struct request *request = push_encode_empty(probe->settings);
 	http_client_start(http, request->body, request->body_bytes);
 	while (!http_client_advance(http, -1, LONGEST_WAIT_MS, &probe->result))
 		continue;
@@ -375,8 +406,8 @@ int shipper_probe(const struct settings *settings, struct settings_error *error)
 			 strerror(-failure));
 		return failure;
 	}
+	snprintf(error->text, sizeof error->text, "%s", probe.result.cause);
 	if (probe.result.accepted)
 		return 0;
-	snprintf(error->text, sizeof error->text, "%s", probe.result.cause);
 	return probe.result.status ? -EREMOTEIO : -EHOSTUNREACH;
 }

@@ -1,4 +1,4 @@
-/* The last stage: a thread that sends requests in order, and retries them with back-off. */
+/* The last stage: a thread that sends requests, and retries them with back-off. */
 #ifndef EXPORTER_SHIP_SHIPPER_H
 #define EXPORTER_SHIP_SHIPPER_H
 
@@ -30,7 +30,7 @@ void shipper_flush(struct shipper *shipper, uint64_t deadline_ns, shipper_flushe
 		   void *context);
 
 /* Sends one request that stores nothing, to learn whether the server answers and accepts our
- * credentials. On failure `error` names the cause. */
+ * credentials. On failure `error` names the cause. Otherwise it is empty, or holds a warning. */
 int shipper_probe(const struct settings *settings, struct settings_error *error);
 
 #endif

@@ -269,26 +269,26 @@ void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint6
 	close(fd);
 }
 
-int spool_load(const struct spool *spool, struct batch *batch)
+int spool_load(const struct spool *spool, struct batch *batch, size_t index)
 {
 	int fd = open_file(spool, batch->file_number, O_RDONLY);
 
 	if (fd < 0)
 		return fd;
 
-	int result = spool_file_read_body(fd, batch);
+	int result = spool_file_read_body(fd, batch, index);
 	close(fd);
 	return result;
 }
 
-void spool_mark(const struct spool *spool, const struct batch *batch)
+void spool_mark(const struct spool *spool, const struct batch *batch, size_t index)
 {
 	int fd = open_file(spool, batch->file_number, O_WRONLY);
 
 	/* A failure costs a resend at worst. */
 	if (fd < 0)
 		return;
-	spool_file_mark(fd, batch);
+	spool_file_mark(fd, batch, index);
 	close(fd);
 }
 

@@ -38,9 +38,9 @@ int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *
 /* For when a file's checkpoint, which starts at this offset, has served. */
 void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint64_t offset);
 
-/* These two are about the batch's first unsettled item. */
-int spool_load(const struct spool *spool, struct batch *batch);
-void spool_mark(const struct spool *spool, const struct batch *batch);
+/* These two are about one of the batch's items. */
+int spool_load(const struct spool *spool, struct batch *batch, size_t index);
+void spool_mark(const struct spool *spool, const struct batch *batch, size_t index);
 /* Removes the batch's file, or sets it aside if it is damaged. */
 void spool_remove(const struct spool *spool, const struct batch *batch);
 

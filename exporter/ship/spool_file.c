@@ -55,6 +55,8 @@ void spool_address_init(struct spool_address *address, const struct settings *se
 	append_text(&destination, settings->server);
 	append_text(&destination, tenant);
 	append_text(&destination, settings->auth_user);
+	if (settings->protocol == PROTOCOL_OTLP && settings->otlp_path)
+		append_text(&destination, settings->otlp_path);
 	*address = (struct spool_address){
 		.destination = XXH64(destination.bytes, destination.size, 0),
 		.credentials = (uint16_t)XXH64(credentials.bytes, credentials.size, 0),
@@ -189,9 +191,9 @@ int spool_file_read(int fd, struct spool_header *header, struct batch **out)
 	return result;
 }
 
-int spool_file_read_body(int fd, struct batch *batch)
+int spool_file_read_body(int fd, struct batch *batch, size_t index)
 {
-	struct batch_item *item = &batch->items[batch->first_unsettled];
+	struct batch_item *item = &batch->items[index];
 	struct request *request = memory_zeroed(1, sizeof *request + item->body_bytes);
 	int result = whole_read(fd, request->body, item->body_bytes, item->body_off);
 
@@ -223,8 +225,7 @@ int spool_file_read_checkpoint(int fd, const struct spool_header *header, const 
 	return result == 0 && XXH64(bytes, size, 0) != header->checkpoint_hash ? -EBADMSG : result;
 }
 
-int spool_file_mark(int fd, const struct batch *batch)
+int spool_file_mark(int fd, const struct batch *batch, size_t index)
 {
-	return whole_write(fd, &(uint8_t){MARK_SETTLED}, 1,
-			   marks_off(batch->count) + batch->first_unsettled);
+	return whole_write(fd, &(uint8_t){MARK_SETTLED}, 1, marks_off(batch->count) + index);
 }

@@ -34,12 +34,12 @@ int spool_file_write(int fd, const struct spool_address *address, uint64_t folde
 		     const struct buffer *checkpoint, struct batch *batch);
 /* Reads all but the bodies. -EBADMSG: damaged. -EPROTONOSUPPORT: from a newer release. */
 int spool_file_read(int fd, struct spool_header *header, struct batch **out);
-/* Fills in the request of the first unsettled item. */
-int spool_file_read_body(int fd, struct batch *batch);
+/* Fills in the request of one item. */
+int spool_file_read_body(int fd, struct batch *batch, size_t index);
 /* -EBADMSG also when it has been cut off, as it is once it has a copy beside the rings. */
 int spool_file_read_checkpoint(int fd, const struct spool_header *header, const struct batch *batch,
 			       struct buffer *out);
-/* Notes that the first unsettled item need not be sent again. */
-int spool_file_mark(int fd, const struct batch *batch);
+/* Notes that one item need not be sent again. */
+int spool_file_mark(int fd, const struct batch *batch, size_t index);
 
 #endif

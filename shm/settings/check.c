@@ -142,7 +142,7 @@ static int check_memory(struct settings *settings, struct settings_error *error)
 
 int settings_check(struct settings *settings, unsigned scopes, struct settings_error *error)
 {
-	int result = scopes & SCOPE_HOST ? fit_tags(&settings->tags, error) : 0;
+	int result = scopes & (SCOPE_HOST | SCOPE_LAUNCHER) ? fit_tags(&settings->tags, error) : 0;
 
 	if (result == 0 && (scopes & SCOPE_HOST) && (settings->profiles & SEGMENT_PROFILE_WALL) &&
 	    settings->helper_thread == SWITCH_OFF)
@@ -153,6 +153,8 @@ int settings_check(struct settings *settings, unsigned scopes, struct settings_e
 		result = check_memory(settings, error);
 	if (result == 0 && (scopes & SCOPE_EXPORTER))
 		result = check_credentials(settings, error);
+	if (result == 0 && settings->otlp_path && strpbrk(settings->otlp_path, "#" TEXT_BLANKS))
+		result = settings_fail(error, -EINVAL, "otlp-path: it holds a blank or a fragment");
 	if (result == 0 && (scopes & SCOPE_EXPORTER) && (scopes & SCOPE_LAUNCHER))
 		result = check_files(settings, error);
 	return result;

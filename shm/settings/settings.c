@@ -2,7 +2,10 @@
 #include "shm/settings/settings.h"
 
 #include "shm/settings/check.h"
+#include "shm/settings/otel_variables.h"
+#include "shm/settings/sources.h"
 #include "shm/settings/text.h"
+#include "shm/settings/tls_variables.h"
 #include "shm/settings/types.h"
 
 #include <errno.h>
@@ -153,8 +156,17 @@ int settings_set(struct settings *settings, const char *name, const char *value,
 	return apply(&input, name, value ? value : "", error);
 }
 
-/* NULL too for a variable that holds nothing but blanks or empty quotes. */
-static const char *variable_value(const char *variable)
+int setting_offer(struct settings *settings, const char *name, const char *source,
+		  const char *value, struct settings_error *error)
+{
+	const struct setting *row = settings_find(name);
+	struct setting_input input = input_for(settings, row);
+
+	input.keep_given = settings_is_given(settings, row->field_off);
+	return input.keep_given && !row->type->merges ? 0 : apply(&input, source, value, error);
+}
+
+const char *setting_variable_value(const char *variable)
 {
 	const char *value = variable ? getenv(variable) : NULL;
 
@@ -188,8 +200,8 @@ static int load_variables(struct settings *settings, unsigned scopes, bool fallb
 			continue;
 		setting_variable(row, own);
 		const char *variable = fallback ? row->fallback : own;
-		const char *value = variable_value(variable);
-		if (!value || (fallback && variable_value(own)))
+		const char *value = setting_variable_value(variable);
+		if (!value || (fallback && setting_variable_value(own)))
 			continue;
 		if ((settled & given_bit(row->field_off)) && !row->type->merges)
 			continue;
@@ -210,6 +222,8 @@ int settings_load_environment(struct settings *settings, unsigned scopes,
 
 	if (result == 0)
 		result = load_variables(settings, scopes, true, error);
+	if (result == 0)
+		result = otel_variables_load(settings, scopes, error);
 	if (settings_disabled_by_environment())
 		settings->enabled = false;
 	return result < 0 ? result : settings_check(settings, scopes, error);
@@ -286,10 +300,14 @@ int settings_make_environment(const struct settings *settings, unsigned scopes, 
 	struct text_buffer entries = {0};
 	struct settings defaults;
 
-	for (; base && *base; base++)
-		if (strncmp(*base, "RINGPROF_", strlen("RINGPROF_")) != 0 ||
-		    !is_replaced(*base, scopes))
+	for (; base && *base; base++) {
+		if (text_starts_with(*base, "RINGPROF_") && is_replaced(*base, scopes))
+			continue;
+		if (scopes & SCOPE_EXPORTER)
+			tls_variables_append_entry(&entries, *base);
+		else
 			text_append_bytes(&entries, *base, strlen(*base) + 1);
+	}
 	settings_init(&defaults);
 	for (const struct setting *row = settings_table; row < TABLE_END; row++)
 		if ((row->scope & scopes) && row->type->format)

@@ -1,4 +1,5 @@
 /* The server's URL, brought into one form, with its credentials moved to their own settings. */
+#include "shm/settings/sources.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 
@@ -15,7 +16,7 @@ struct url {
 	char *address; /* the host, the port and the path */
 };
 
-static void decode_percents(char *text)
+void setting_decode_percents(char *text)
 {
 	char *out = text;
 
@@ -57,13 +58,13 @@ static int split_url(struct setting_input *input, struct url *url)
 	url->password = strchr(text, ':');
 	if (url->password) {
 		*url->password++ = '\0';
-		decode_percents(url->password);
+		setting_decode_percents(url->password);
 	}
 	if (strchr(url->user, '/') || (url->password && strspn(url->password, "0123456789") > 0 &&
 				       url->password[strspn(url->password, "0123456789")] == '/'))
 		return setting_refuse(input,
 				      "write '@' in a path as %%40, and '/' in a password as %%2F");
-	decode_percents(url->user);
+	setting_decode_percents(url->user);
 	if (text_has_control(url->user) || (url->password && text_has_control(url->password)))
 		return setting_refuse(input, "its credentials hold a control character");
 	return 0;
@@ -111,7 +112,7 @@ static int check_address(struct setting_input *input, struct url *url)
 	return 0;
 }
 
-static void trim_path(char *address)
+static void trim_path(struct settings *settings, char *address)
 {
 	size_t length = strlen(address);
 
@@ -119,6 +120,11 @@ static void trim_path(char *address)
 		address[--length] = '\0';
 	if (text_ends_with(address, PUSH_PATH))
 		address[length - strlen(PUSH_PATH)] = '\0';
+	if (!text_ends_with(address, OTLP_PROFILES_PATH))
+		return;
+	address[length - strlen(OTLP_PROFILES_PATH)] = '\0';
+	if (!settings_is_given(settings, offsetof(struct settings, protocol)))
+		settings->protocol = PROTOCOL_OTLP;
 }
 
 static int offer_credential(struct settings *settings, size_t field_off, const char *text)
@@ -142,7 +148,7 @@ static int parse_server(struct setting_input *input)
 	result = check_address(input, &url);
 	if (result < 0)
 		return result;
-	trim_path(url.address);
+	trim_path(input->settings, url.address);
 	text_append(&whole, url.scheme);
 	text_append(&whole, url.address);
 	result = whole.failed ? -ENOMEM : text_replace(input->field, whole.bytes);

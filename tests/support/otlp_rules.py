@@ -1,4 +1,5 @@
 """What Pyroscope makes of an OTLP request: a pprof, to which the rules of a push then apply.
+Or, by decode_standard, what OpenTelemetry's specification makes of it.
 
 It reads by field number, so it does not depend on the schema that the exporter is built with.
 """
@@ -15,18 +16,33 @@ BUILD_ID = "process.executable.build_id.gnu"
 LABELS_THE_SERVER_ADDS = 2  # __otel__, and service.name beside service_name
 
 
-def decode(body):
-    """Takes an uncompressed request. Raises an AssertionError that names the broken rule."""
+def _open(body):
+    """The dictionary, the only profile, and its resource's attributes."""
     request = _Message(body)
     resource_profiles = request.only(1)
-    profile = resource_profiles.only(2).only(2)
     pairs = [_Message(pair) for pair in resource_profiles.only(1).all(1)]
-    labels = {pair.text(1): pair.only(2).text(1) for pair in pairs}
-    require(len(labels) == len(pairs), "a resource attribute appears twice")
-    require("service.name" in labels, "no service.name")
+    resource = {pair.text(1): _value(pair.only(2)) for pair in pairs}
+    require(len(resource) == len(pairs), "a resource attribute appears twice")
+    require("service.name" in resource, "no service.name")
+    return request.only(2), resource_profiles.only(2).only(2), resource
+
+
+def _value(message):
+    return message.text(1) or message.number(3)
+
+
+def decode_standard(body):
+    """A Push whose labels are the resource's attributes. A frame's type is its system name."""
+    dictionary, profile, resource = _open(body)
+    return push_rules.Push(resource, pprof.Profile(_Standard(dictionary).convert(profile)))
+
+
+def decode(body):
+    """Takes an uncompressed request. Raises an AssertionError that names the broken rule."""
+    dictionary, profile, labels = _open(body)
     labels["service_name"] = labels.pop("service.name")
 
-    converter = _Converter(request.only(2))
+    converter = _Pyroscope(dictionary)
     converted = converter.convert(profile)
     labels |= {"__name__": converter.name, "__delta__": "false"}
     push = push_rules.check(labels, converted)
@@ -91,6 +107,7 @@ class _Converter:
         self.out = pprof.message_class()()
         self.out.string_table.extend(map(_utf8, self.tables[STRINGS]))
         self.added = {}
+        self.scale = 1
 
     def entry(self, table, index):
         require(index < len(self.tables[table]), f"index {index} is outside table {table}")
@@ -107,7 +124,7 @@ class _Converter:
 
     def attributes(self, indices):
         found = [_Message(self.entry(ATTRIBUTES, index)) for index in indices]
-        return [(_utf8(self.entry(STRINGS, a.number(1))), a.only(2).text(1)) for a in found]
+        return [(_utf8(self.entry(STRINGS, a.number(1))), _value(a.only(2))) for a in found]
 
     def value_type(self, message):
         return tuple(_utf8(self.entry(STRINGS, message.number(field))) for field in (1, 2))
@@ -117,10 +134,7 @@ class _Converter:
         types = self.value_type(profile.only(1)) + self.value_type(profile.only(5))
         out.period = profile.number(6)
         require(out.period, "no period")
-        self.name, self.scale = types[2], 1
-        if types[2] == "cpu":
-            require(types[:2] == ("samples", "count"), f"{types} would not be process_cpu")
-            self.name, self.scale, types = "process_cpu", out.period, types[2:] * 2
+        types = self.interpret(types)
         out.period_type.type, out.period_type.unit = map(self.string, types[2:])
         out.sample_type.add(type=self.string(types[0]), unit=self.string(types[1]))
         out.time_nanos, out.duration_nanos = profile.fixed64(3), profile.number(4)
@@ -159,4 +173,45 @@ class _Converter:
             labels.append(("span_id", link.bytes(2).hex()))
             labels += [("trace_id", link.bytes(1).hex())] if link.bytes(1) else []
         for key, value in labels:
-            added.label.add(key=self.string(key), str=self.string(value))
+            field = {"num": value} if isinstance(value, int) else {"str": self.string(value)}
+            added.label.add(key=self.string(key), **field)
+
+
+class _Pyroscope(_Converter):
+    def interpret(self, types):
+        self.name = types[2]
+        if types[2] != "cpu":
+            return types
+        require(types[:2] == ("samples", "count"), f"{types} would not be process_cpu")
+        self.name, self.scale = "process_cpu", self.out.period
+        return types[2:] * 2
+
+    def convert_tables(self):
+        super().convert_tables()
+        self.mapping_of = [0] + [location.mapping_id for location in self.out.location]
+
+    def convert_sample(self, sample):
+        """The server adds each mapping again for every sample that passes through it."""
+        super().convert_sample(sample)
+        for index in {self.mapping_of[at] for at in self.out.sample[-1].location_id}:
+            again = self.out.mapping.add()
+            if index:
+                again.CopyFrom(self.out.mapping[index - 1])
+            again.id = len(self.out.mapping)
+            again.has_functions = again.has_filenames = again.has_line_numbers = True
+
+
+class _Standard(_Converter):
+    def interpret(self, types):
+        return types
+
+    def convert_tables(self):
+        super().convert_tables()
+        for _, link in self.entries(LINKS):
+            require((len(link.bytes(1)), len(link.bytes(2))) == (16, 8), "a link lacks an id")
+        for mapping in self.out.mapping:
+            require(self.out.string_table[mapping.build_id], "a mapping has no build id")
+        for index, location in self.entries(LOCATIONS):
+            kind = dict(self.attributes(location.packed(4))).get("profile.frame.type", "")
+            function_id = self.out.location[index - 1].line[0].function_id
+            self.out.function[function_id - 1].system_name = self.string(kind)

@@ -26,7 +26,7 @@ def query(method, **fields):
 
 def selector(app, **labels):
     pairs = {"service_name": app, **labels}.items()
-    return "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in pairs) + "}"
+    return "{" + ",".join(f"{json.dumps(name)}={json.dumps(value)}" for name, value in pairs) + "}"
 
 
 def flame_graph(app, profile_type=PROFILE_TYPE, **labels):

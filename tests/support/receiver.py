@@ -82,20 +82,30 @@ class Authority:
 
 
 class Receiver:
-    """`script` says what to do with the first requests, and `otherwise` with the rest.
+    """`script` says what to do with the first requests, and `otherwise` with the rest. A step may
+    also be a function, which makes one of the request's push_rules.Push.
 
     A request without all of `required_headers` gets 401. With `listening=False` connections are
-    refused until listen() is called. `tls` is an Authority.
+    refused until listen() is called. `tls` is an Authority. With `standard_path` it
+    stands in for an OpenTelemetry Collector instead, which takes OTLP at that path.
     """
 
     def __init__(
-        self, script=(), otherwise=ACCEPT, prefix="", required_headers=(), tls=None, listening=True
+        self,
+        script=(),
+        otherwise=ACCEPT,
+        prefix="",
+        required_headers=(),
+        tls=None,
+        listening=True,
+        standard_path=None,
     ):
         self.script = list(script)
         self.otherwise = otherwise
         self.requests = []
         self.violations = []
-        self._prefix = prefix
+        self._is_collector = standard_path is not None
+        self._paths = [standard_path] if standard_path else [prefix + PUSH_PATH, prefix + OTLP_PATH]
         self._required_headers = dict(required_headers)
         self._stored = {}
         self._changed = threading.Condition()
@@ -150,14 +160,15 @@ class Receiver:
         with self._changed:
             self.requests.append(request)
             self._changed.notify_all()
-            if request.path not in (self._prefix + PUSH_PATH, self._prefix + OTLP_PATH):
+            if request.path not in self._paths:
                 return Answer(404, "no such path")
             for name, value in self._required_headers.items():
                 if request.headers.get_all(name) != [value]:
                     return Answer(401, f"wrong or missing {name}")
             step = self.script.pop(0) if self.script else self.otherwise
             try:
-                push = _decode(request)
+                push = _decode(request, self._is_collector)
+                step = step(push) if callable(step) else step
                 if step in (ACCEPT, STORE_THEN_RESET):
                     self._store(push, request.body)
             except (AssertionError, OSError, EOFError, zlib.error) as error:
@@ -175,13 +186,15 @@ class Receiver:
             raise push_rules.Violation(f"two profiles share {key}: the server would keep one")
 
 
-def _decode(request):
-    is_otlp = request.path.endswith(OTLP_PATH)
+def _decode(request, is_collector):
+    is_otlp = is_collector or request.path.endswith(OTLP_PATH)
     content_type = "application/x-protobuf" if is_otlp else "application/proto"
     if request.headers.get_all("Content-Type") != [content_type]:
         raise push_rules.Violation(f"content type {request.headers.get_all('Content-Type')}")
     if request.headers.get_all("Content-Encoding") != ["gzip"]:
         raise push_rules.Violation("the body is not marked as gzipped")
+    if is_collector:
+        return otlp_rules.decode_standard(gzip.decompress(request.body))
     return (otlp_rules if is_otlp else push_rules).decode(gzip.decompress(request.body))
 
 

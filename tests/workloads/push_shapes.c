@@ -1,7 +1,7 @@
 /*
  * push-shapes SHAPE APP FILE: builds a profile that a short real run would not give, writes it to
  * FILE, and pushes it to the server that the environment names. Shapes: wide, deep, labels,
- * and memory, which is past the limit on bytes.
+ * memory, which is past the limit on bytes, and modules, which is so once OTLP has been converted.
  */
 #include "exporter/encode/push.h"
 #include "exporter/files/output.h"
@@ -15,18 +15,20 @@
 #define PERIOD_NS (10 * NS_PER_MS)
 #define DEEP_FRAMES 1200
 #define MAX_LABELS 48
+#define MODULE_COUNT 6
 
 static struct profile *profile;
 static const char *app;
 static enum profile_type type = PROFILE_CPU;
+static uint64_t module_start = 0x400000;
 static sem_t flushed;
 
 static uint32_t make_frame(const char *prefix, uint32_t number, int width)
 {
 	char name[1024];
 	struct profile_mapping mapping = {
-		.start = 0x400000,
-		.end = 0x800000,
+		.start = module_start,
+		.end = module_start + 0x400000,
 		.path = profile_add_string(profile, "/usr/bin/shapes"),
 		.build_id = profile_add_string(profile, "0123abcd"),
 		.is_executable = true,
@@ -75,6 +77,20 @@ static void make_memory(void)
 	profile->heap_interval_bytes = 1;
 	for (type = PROFILE_ALLOC; type <= PROFILE_INUSE; type++)
 		make_wide(16999, 18200);
+}
+
+/* Few functions, in many stacks that each pass through every module. */
+static void make_modules(void)
+{
+	for (uint32_t i = 0; i < 15625; i++) {
+		uint32_t stack[MODULE_COUNT];
+
+		for (uint32_t level = 0, rest = i; level < MODULE_COUNT; level++, rest /= 5) {
+			module_start = (level + 1) * UINT64_C(0x400000);
+			stack[level] = make_frame("step", rest % 5, 1);
+		}
+		add_sample(stack, MODULE_COUNT, (const char *[]){NULL});
+	}
 }
 
 static void make_deep(void)
@@ -153,6 +169,8 @@ int main(int argc, char **argv)
 		make_wide(0, 20000);
 	else if (strcmp(argv[1], "memory") == 0)
 		make_memory();
+	else if (strcmp(argv[1], "modules") == 0)
+		make_modules();
 	else if (strcmp(argv[1], "deep") == 0)
 		make_deep();
 	else

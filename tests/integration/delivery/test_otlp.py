@@ -22,6 +22,10 @@ def test_a_wide_profile_is_split(harness):
     assert len({sample.stack for sample in receiver.samples}) == 20000
 
 
+def test_a_profile_is_split_by_the_size_that_the_server_converts_it_to(harness):
+    assert len(push(harness, "modules", "otlp").samples) == 5**6
+
+
 @pytest.mark.parametrize("shape", ["deep", "labels"])
 def test_frames_and_labels_match_a_push_but_for_two_tags(harness, shape):
     def contents(protocol, left_out=()):

@@ -78,6 +78,31 @@ def test_the_parts_of_a_split_profile_all_count(harness, app):
     assert {"root_0", "leaf_0", "leaf_16999"} <= push_shape(harness, app, "wide")
 
 
+def test_many_stacks_through_many_modules_pass_the_rate_limit(harness, app):
+    assert "step_4" in push_shape(harness, app, "modules")
+
+
+def test_dotted_names_can_be_queried_as_given(harness, app):
+    flags = ["--server", SERVER, "--app", app, "--tag", "k8s.pod.name=web-1", "--tag", "a-b=c"]
+    if harness.env["RINGPROF_PROTOCOL"] == "pyroscope":
+        flags += ["--label-names", "as-given"]
+    harness.ringprof("run", *flags, "-o", "p.pb.gz", "--", workload("burn"), 100)
+    profile = pprof.read(harness.folder / "p.pb.gz")
+    names_once_stored(app, profile)
+    assert flame_graph(app, **{"k8s.pod.name": "web-1", "a-b": "c"})[0] == profile.total()
+    assert flame_graph(app, k8s_pod_name="web-1")[0] == 0
+
+
+def test_opentelemetrys_dialect_is_exact_under_a_type_of_its_own(harness, app):
+    flags = ["--server", SERVER, "--protocol", "otlp", "--otlp-dialect", "opentelemetry"]
+    flags += ["--app", app, "--labels", "pid,thread_id", "-o", "p.pb.gz"]
+    harness.ringprof("run", *flags, "--", workload("burn"), 100)
+    kind = "cpu:cpu:nanoseconds:cpu:nanoseconds"
+    total = pprof.read(harness.folder / "p.pb.gz").total()
+    processes.wait_until(lambda: flame_graph(app, kind)[0] >= total, kind, 240)
+    assert flame_graph(app, kind)[0] == total > 0
+
+
 def test_a_deep_stack_keeps_its_leaf(harness, app):
     assert {"level_0", "[truncated]"} <= push_shape(harness, app, "deep")
 

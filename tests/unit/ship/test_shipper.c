@@ -150,6 +150,26 @@ Test(shipper, a_failed_request_is_sent_again_ahead_of_later_ones_and_logged_once
 	cr_assert_eq(times_logged("503"), 1);
 }
 
+Test(shipper, the_others_go_ahead_of_a_request_that_keeps_failing_and_it_is_not_lost)
+{
+	capture_log();
+	start();
+	submit_padded("large", 2000);
+	submit_padded("another large", 1000);
+	submit("small");
+	submit("small too");
+	for (int i = 0; i < 3; i++)
+		serve("large", 429);
+	serve("small", 200);
+	serve("large", 429);
+	serve("small too", 200);
+	serve("another large", 200);
+	serve("large", 429);
+	serve("large", 200);
+	expect_flush(LONG_NS, "delivered");
+	cr_assert_eq(times_logged("takes other profiles, but not one of 2000 bytes"), 1);
+}
+
 Test(shipper, a_refusal_drops_one_request_and_is_told_to_the_next_flush_only)
 {
 	capture_log();

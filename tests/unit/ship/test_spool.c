@@ -1,6 +1,6 @@
 #include "exporter/base/log.h"
 #include "exporter/base/whole_io.h"
-#include "exporter/ship/backlog.h"
+#include "exporter/ship/schedule.h"
 #include "shm/session/session.h"
 
 #include <criterion/criterion.h>
@@ -62,13 +62,16 @@ static void deliver_one(size_t expected)
 	cr_assert_arr_eq(spool->found_checkpoint.bytes, CHECKPOINT, strlen(CHECKPOINT));
 	backlog_init(&backlog, &settings, spool);
 
-	const struct request *request = backlog_first(&backlog);
+	struct backlog_entry first;
+	cr_assert_eq(schedule_next(&(struct schedule){0}, &backlog, 0, &first), 0);
+
+	const struct request *request = backlog_begin_attempt(&backlog, first);
 	cr_assert_not_null(request);
 	cr_assert_eq(request->time_ns, 1000 + expected);
 	cr_assert_eq(request->weight, 10 * (expected + 1));
 	cr_assert_eq(request->body_bytes, strlen(bodies[expected]));
 	cr_assert_arr_eq(request->body, bodies[expected], request->body_bytes);
-	backlog_first_delivered(&backlog);
+	backlog_note_delivered(&backlog);
 	backlog_fini(&backlog);
 	spool_close(spool);
 }
@@ -96,10 +99,8 @@ static int read_everything(const uint8_t *bytes, size_t size)
 	cr_assert_eq(whole_write(fd, bytes, size, 0), 0);
 
 	int result = spool_file_read(fd, &header, &batch);
-	for (size_t i = 0; result == 0 && i < batch->count; i++) {
-		batch->first_unsettled = i;
-		result = spool_file_read_body(fd, batch);
-	}
+	for (size_t i = 0; result == 0 && i < batch->count; i++)
+		result = spool_file_read_body(fd, batch, i);
 	if (result == 0)
 		result = spool_file_read_checkpoint(fd, &header, batch, &checkpoint);
 	buffer_fini(&checkpoint);

@@ -1,0 +1,94 @@
+#include "exporter/ship/schedule.h"
+
+#include <sys/param.h>
+
+static bool is_likelier_to_pass(const struct batch_item *item, const struct batch_item *other)
+{
+	if (item->failures != other->failures)
+		return item->failures < other->failures;
+	return item->body_bytes < other->body_bytes;
+}
+
+/* The batch is NULL when no request of that kind waits. */
+static struct backlog_entry find(struct backlog *backlog, bool is_deferred, bool in_order)
+{
+	struct backlog_entry best = {0};
+	struct batch *batch;
+
+	cds_list_for_each_entry (batch, &backlog->waiting, link) {
+		for (size_t i = batch->first_unsettled; i < batch->count; i++) {
+			const struct batch_item *item = &batch->items[i];
+
+			if (item->settled || item->is_deferred != is_deferred)
+				continue;
+			if (!best.batch || is_likelier_to_pass(item, backlog_item(best)))
+				best = (struct backlog_entry){batch, i};
+			if (in_order)
+				return best;
+		}
+	}
+	return best;
+}
+
+uint64_t schedule_next(const struct schedule *schedule, struct backlog *backlog, uint64_t now_ns,
+		       struct backlog_entry *next)
+{
+	/* A request that was deferred may have many like it behind it, so the small go first. */
+	bool in_order = schedule->failures_since_delivery < SCHEDULE_FAILURES_IN_ORDER &&
+			backlog->deferred_count == 0;
+	uint64_t pause_ns = MAX(schedule->ordinary.pause_ends_ns, schedule->deferred.pause_ends_ns);
+	uint64_t ordinary_ns = find(backlog, false, true).batch
+				       ? MAX(retry_due_ns(&schedule->ordinary), pause_ns)
+				       : UINT64_MAX;
+	uint64_t deferred_ns = backlog->deferred_count
+				       ? MAX(retry_due_ns(&schedule->deferred), pause_ns)
+				       : UINT64_MAX;
+
+	if (ordinary_ns <= now_ns)
+		*next = find(backlog, false, in_order);
+	else if (deferred_ns <= now_ns)
+		*next = find(backlog, true, false);
+	return MIN(ordinary_ns, deferred_ns);
+}
+
+void schedule_note_delivery(struct schedule *schedule, const struct batch_item *item)
+{
+	schedule->ordinary = (struct retry){0};
+	if (item->is_deferred)
+		schedule->deferred = (struct retry){0};
+	schedule->failures_since_delivery = 0;
+	schedule->deliveries++;
+}
+
+bool schedule_note_failure(struct schedule *schedule, struct backlog *backlog,
+			   struct batch_item *item, const struct http_result *result,
+			   uint64_t now_ns, uint32_t random)
+{
+	bool was_overtaken = item->failures >= SCHEDULE_FAILURES_IN_ORDER &&
+			     item->deliveries_at_failure != schedule->deliveries;
+	/* A server that was not reached says nothing about this request, and 500 has its own bound.
+	 */
+	bool counts = result->was_sent && result->status != 500;
+
+	if (counts && was_overtaken && !item->is_deferred) {
+		item->is_deferred = true;
+		backlog->deferred_count++;
+	}
+
+	struct retry *retry = item->is_deferred ? &schedule->deferred : &schedule->ordinary;
+	retry->internal_errors = item->internal_errors;
+	bool again = retry_after_failure(retry, result, now_ns, random);
+	item->internal_errors = retry->internal_errors;
+	if (again && counts) {
+		item->failures++;
+		item->deliveries_at_failure = schedule->deliveries;
+		schedule->failures_since_delivery++;
+	}
+	return again;
+}
+
+void schedule_hurry(struct schedule *schedule)
+{
+	retry_hurry(&schedule->ordinary);
+	retry_hurry(&schedule->deferred);
+}

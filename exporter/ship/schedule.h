@@ -1,0 +1,35 @@
+/*
+ * Which request is sent next, and when. Requests go oldest first. But a server may fail one request
+ * for ever, most often for its size, with the same answer that it gives to all during an outage. So
+ * after a few failures the others get a turn, and a request that fails again after one of them was
+ * delivered is deferred: it is kept, and tried only while no other is due.
+ */
+#ifndef EXPORTER_SHIP_SCHEDULE_H
+#define EXPORTER_SHIP_SCHEDULE_H
+
+#include "exporter/ship/backlog.h"
+#include "exporter/ship/retry.h"
+
+#define SCHEDULE_FAILURES_IN_ORDER 3
+
+/* All zeros: nothing has failed. Times are on CLOCK_MONOTONIC. */
+struct schedule {
+	struct retry ordinary;
+	struct retry deferred; /* a back-off of their own, which holds up no other request */
+	unsigned failures_since_delivery;
+	uint64_t deliveries;
+};
+
+/* Returns when the next attempt is due, or UINT64_MAX if nothing waits. If that is not after
+ * `now_ns`, it fills in `next`. */
+uint64_t schedule_next(const struct schedule *schedule, struct backlog *backlog, uint64_t now_ns,
+		       struct backlog_entry *next);
+void schedule_note_delivery(struct schedule *schedule, const struct batch_item *item);
+/* False when the request should be given up. `random` spreads exporters that fail together. */
+bool schedule_note_failure(struct schedule *schedule, struct backlog *backlog,
+			   struct batch_item *item, const struct http_result *result,
+			   uint64_t now_ns, uint32_t random);
+/* Starts the back-offs over. A pause that the server asked for still holds. */
+void schedule_hurry(struct schedule *schedule);
+
+#endif

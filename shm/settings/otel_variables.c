@@ -1,0 +1,270 @@
+#include "shm/settings/otel_variables.h"
+
+#include "shm/settings/sources.h"
+#include "shm/settings/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIELD(member) offsetof(struct settings, member)
+#define OTLP(name) "OTEL_EXPORTER_OTLP_" name
+#define ENDPOINT OTLP("ENDPOINT")
+#define PROFILES_ENDPOINT OTLP("PROFILES_ENDPOINT")
+#define RESOURCE_ATTRIBUTES "OTEL_RESOURCE_ATTRIBUTES"
+
+/* The first of these variables that has a value, or NULL. */
+#define FIRST_SET(...) first_set((const char *const[]){__VA_ARGS__, NULL})
+
+static const char *first_set(const char *const *variables)
+{
+	while (*variables && !setting_variable_value(*variables))
+		variables++;
+	return *variables;
+}
+
+static bool says(const char *variable, const char *word)
+{
+	static const char wrapping[] = "\"'" TEXT_BLANKS;
+	const char *value = setting_variable_value(variable);
+
+	if (!value)
+		return false;
+	value += strspn(value, wrapping);
+	return text_matches(value, strcspn(value, wrapping), word);
+}
+
+/* The variable that names the server, or NULL. */
+static const char *endpoint_variable(void)
+{
+	return says("OTEL_SDK_DISABLED", "true") ? NULL : FIRST_SET(PROFILES_ENDPOINT, ENDPOINT);
+}
+
+static int offer_variable(struct settings *settings, const char *name, const char *variable,
+			  struct settings_error *error)
+{
+	const char *value = setting_variable_value(variable);
+
+	return value ? setting_offer(settings, name, variable, value, error) : 0;
+}
+
+/* The scheme, host and port of a server's URL. */
+static size_t origin_bytes(const char *server)
+{
+	const char *host = strstr(server, "://") + strlen("://");
+
+	return (size_t)(host - server) + strcspn(host, "/");
+}
+
+static bool names_our_server(const struct settings *settings, const char *variable)
+{
+	struct settings other;
+	bool is_same = false;
+
+	settings_init(&other);
+	if (offer_variable(&other, "server", variable, NULL) == 0 && other.server) {
+		other.server[origin_bytes(other.server)] = '\0';
+		is_same = text_matches(settings->server, origin_bytes(settings->server),
+				       other.server);
+	}
+	settings_fini(&other);
+	return is_same;
+}
+
+static int take_endpoint(struct settings *settings, const char *variable,
+			 struct settings_error *error)
+{
+	bool is_for_profiles = strcmp(variable, PROFILES_ENDPOINT) == 0;
+	const char *protocol = is_for_profiles
+				       ? OTLP("PROFILES_PROTOCOL")
+				       : FIRST_SET(OTLP("PROFILES_PROTOCOL"), OTLP("PROTOCOL"));
+
+	if (says(protocol, "grpc"))
+		return settings_fail(error, -EINVAL,
+				     "%s: profiles are sent over HTTP, not gRPC; give the server's "
+				     "HTTP port, usually 4318, as RINGPROF_SERVER or in a whole "
+				     "URL as " PROFILES_ENDPOINT,
+				     protocol);
+
+	int result = offer_variable(settings, "server", variable, error);
+	if (result < 0 || !settings->server)
+		return result;
+	if (settings->otlp_dialect == OTLP_DIALECT_AUTO)
+		settings->otlp_dialect = OTLP_DIALECT_OPENTELEMETRY;
+	if (!is_for_profiles || settings->otlp_path ||
+	    strstr(setting_variable_value(variable), OTLP_PROFILES_PATH))
+		return 0;
+
+	/* One signal's endpoint is a whole URL, to which nothing is added. */
+	char *path = settings->server + origin_bytes(settings->server);
+	result = setting_offer(settings, "otlp-path", variable, *path ? path : "/", error);
+	*path = '\0';
+	return result;
+}
+
+static void append_pair(struct text_buffer *json, const char *key, const char *value)
+{
+	text_append(json, json->size ? "," : "{");
+	text_append_quoted(json, key);
+	text_append(json, ":");
+	text_append_quoted(json, value);
+}
+
+/* Takes the pairs that are not tags or headers like the rest. Returns 1 for such a pair. */
+static int take_special_pair(struct settings *settings, const char *variable, const char *key,
+			     const char *value, struct settings_error *error)
+{
+	/* As a header it would silently replace the login that the user gave us. */
+	if (strcmp(variable, RESOURCE_ATTRIBUTES) != 0)
+		return settings->auth_user && text_is_word(key, "authorization");
+	if (strcmp(key, "service.name") != 0)
+		return 0;
+
+	int result = setting_offer(settings, "app", variable, value, error);
+	return result < 0 ? result : 1;
+}
+
+/* As strsep. */
+static char *take_until(char **rest, char separator)
+{
+	char *start = *rest;
+
+	*rest = start ? strchr(start, separator) : NULL;
+	if (*rest)
+		*(*rest)++ = '\0';
+	return start;
+}
+
+/* The form is key=value,key=value, with percent-escapes and without quoting. */
+static int offer_pairs(struct settings *settings, const char *name, const char *variable,
+		       struct settings_error *error)
+{
+	const char *given = setting_variable_value(variable);
+	struct text_buffer json = {0};
+	int result = 0;
+
+	if (!given)
+		return 0;
+
+	char *copy = strdup(given);
+	char *rest = copy ? text_unwrap(copy) : NULL;
+	for (char *item; result >= 0 && (item = take_until(&rest, ','));) {
+		char *key = text_trim(take_until(&item, '='));
+
+		if (!item && *key)
+			result = settings_fail(
+				error, -EINVAL,
+				"%s: an item has a name but no value; expected "
+				"key=value,key=value, with %%2C for a comma in a value",
+				variable);
+		if (!item)
+			continue;
+		char *value = text_trim(item);
+		setting_decode_percents(key);
+		setting_decode_percents(value);
+		result = take_special_pair(settings, variable, key, value, error);
+		if (result == 0)
+			append_pair(&json, key, value);
+	}
+	if (json.size)
+		text_append(&json, "}");
+	if (!copy || json.failed)
+		result = settings_fail(error, -ENOMEM, "%s: out of memory", variable);
+	if (result >= 0 && json.size)
+		result = setting_offer(settings, name, variable, json.bytes, error);
+	free(json.bytes);
+	free(copy);
+	return result < 0 ? result : 0;
+}
+
+static int offer_timeout(struct settings *settings, const char *variable,
+			 struct settings_error *error)
+{
+	const char *value = setting_variable_value(variable);
+	char text[64];
+
+	if (!value)
+		return 0;
+
+	/* A bare number is in milliseconds here, and 0 is no limit, which we don't have. */
+	size_t digits = strspn(value, "0123456789");
+	if (digits == 0 || value[digits + strspn(value + digits, TEXT_BLANKS)])
+		return offer_variable(settings, "push-timeout", variable, error);
+	snprintf(text, sizeof text, "%.*sms", (int)digits, value);
+	return setting_offer(settings, "push-timeout", variable,
+			     strspn(value, "0") == digits ? "1h" : text, error);
+}
+
+static int take_connection_from(struct settings *settings, const char *headers,
+				const char *certificate, const char *timeout,
+				struct settings_error *error)
+{
+	int result = headers ? offer_pairs(settings, "headers", headers, error) : 0;
+
+	if (result == 0)
+		result = offer_variable(settings, "ca-file", certificate, error);
+	return result < 0 ? result : offer_timeout(settings, timeout, error);
+}
+
+/* Headers hold credentials, so each variable applies only to the server that it was set for. */
+static int take_connection(struct settings *settings, struct settings_error *error)
+{
+	const char *profiles_server = FIRST_SET(PROFILES_ENDPOINT, ENDPOINT);
+	bool own_apply = !profiles_server || names_our_server(settings, profiles_server);
+	bool shared_apply = names_our_server(
+		settings, FIRST_SET(ENDPOINT, OTLP("TRACES_ENDPOINT"), OTLP("METRICS_ENDPOINT"),
+				    OTLP("LOGS_ENDPOINT"), PROFILES_ENDPOINT));
+	int result = 0;
+
+	/* The first to give a value wins. */
+	if (own_apply)
+		result = take_connection_from(settings, OTLP("PROFILES_HEADERS"),
+					      OTLP("PROFILES_CERTIFICATE"),
+					      OTLP("PROFILES_TIMEOUT"), error);
+	if (result < 0 || !shared_apply)
+		return result;
+
+	/* One signal's headers replace the shared ones, and are not added to them. */
+	bool has_own_headers = own_apply && FIRST_SET(OTLP("PROFILES_HEADERS"));
+	return take_connection_from(settings, has_own_headers ? NULL : OTLP("HEADERS"),
+				    OTLP("CERTIFICATE"), OTLP("TIMEOUT"), error);
+}
+
+static int take_resource(struct settings *settings, struct settings_error *error)
+{
+	int result = offer_variable(settings, "app", "OTEL_SERVICE_NAME", error);
+
+	return result < 0 ? result : offer_pairs(settings, "tags", RESOURCE_ATTRIBUTES, error);
+}
+
+/* A process whose exporter was set up by someone else knows of it only by the variables. */
+static bool host_is_asked(const struct settings *settings)
+{
+	static const char dialect[] = "RINGPROF_OTLP_DIALECT";
+
+	if (says(dialect, "pyroscope"))
+		return !settings->sidecar && endpoint_variable() &&
+		       !FIRST_SET("RINGPROF_SERVER", "PYROSCOPE_SERVER_ADDRESS");
+	return says(dialect, "opentelemetry") || says(dialect, "otel");
+}
+
+int otel_variables_load(struct settings *settings, unsigned scopes, struct settings_error *error)
+{
+	if (!(scopes & SCOPE_EXPORTER))
+		return host_is_asked(settings) ? take_resource(settings, error) : 0;
+
+	const char *endpoint =
+		settings_is_given(settings, FIELD(server)) ? NULL : endpoint_variable();
+	if (settings->protocol != PROTOCOL_OTLP ||
+	    (!endpoint && settings->otlp_dialect != OTLP_DIALECT_OPENTELEMETRY))
+		return 0;
+
+	int result = endpoint ? take_endpoint(settings, endpoint, error) : 0;
+	if (result == 0 && settings->server)
+		result = take_connection(settings, error);
+	/* Whoever starts an exporter is a host too, or sets one up. */
+	if (result == 0 && scopes & SCOPE_LAUNCHER)
+		result = take_resource(settings, error);
+	return result;
+}
