@@ -124,7 +124,10 @@ static void *take_profile(void *argument)
 	if (result == 0) {
 		if (measure->type != PROFILE_CPU)
 			result = live_check_recorded(profile, measure, &error);
-		pprof_encode(profile, measure, &body);
+		if (TYPE_BIT(measure->type) & TYPES_MEMORY)
+			pprof_encode_for_deltas(profile, measure, &body);
+		else
+			pprof_encode(profile, measure, &body);
 		profile_free(profile);
 		buffer_gzip(&body);
 	}

@@ -5,8 +5,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define MAX_COLUMNS 4
+/* Page-aligned, and low enough for readers that take addresses as signed. */
+#define HASHED_BASE_MASK UINT64_C(0x3ffffffffffff000)
+#define HASHED_FRAME_BIT (UINT64_C(1) << 62)
 
 /* Each table of the output is an interner, whose ids are the positions in the output. */
 struct encoder {
@@ -161,6 +165,44 @@ static void number_mappings(struct encoder *encoder, bool executables)
 	}
 }
 
+static uint64_t hash_string(const struct profile *profile, uint32_t id, uint64_t seed)
+{
+	const char *text = profile_string(profile, id);
+
+	return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+static uint64_t base_of(const struct encoder *encoder, const struct profile_mapping *mapping)
+{
+	const struct profile *profile = encoder->profile;
+
+	if (!encoder->part->with_unique_addresses)
+		return 0;
+	return hash_string(profile, mapping->path, hash_string(profile, mapping->build_id, 0)) &
+	       HASHED_BASE_MASK;
+}
+
+static uint64_t address_of(const struct encoder *encoder, const struct profile_location *location)
+{
+	const struct profile *profile = encoder->profile;
+	uint64_t hash = 0;
+
+	if (!encoder->part->with_unique_addresses)
+		return location->address;
+	if (location->mapping != PROFILE_NO_MAPPING)
+		return base_of(encoder, profile_mapping(profile, location->mapping)) +
+		       location->address;
+	for (uint32_t i = 0; i < location->line_count; i++) {
+		const struct profile_function *function =
+			profile_function(profile, location->lines[i].function);
+
+		hash ^= (uint64_t)function->start_line << 32 | location->lines[i].line;
+		hash = hash_string(profile, function->name,
+				   hash_string(profile, function->file, hash));
+	}
+	return hash >> 2 | HASHED_FRAME_BIT;
+}
+
 static void encode_mappings(struct encoder *encoder)
 {
 	Pprof__Profile *message = &encoder->message;
@@ -177,8 +219,8 @@ static void encode_mappings(struct encoder *encoder)
 
 		/* A mapping spans its whole module, so it starts at file offset 0. */
 		out->id = i + 1;
-		out->start = mapping->start;
-		out->end = mapping->end;
+		out->start = base_of(encoder, mapping) + mapping->start;
+		out->end = base_of(encoder, mapping) + mapping->end;
 		out->path_index = string_index(encoder, mapping->path);
 		out->build_id_index = string_index(encoder, mapping->build_id);
 	}
@@ -211,7 +253,7 @@ static void encode_locations(struct encoder *encoder)
 		Pprof__Location *out = message->locations[i];
 
 		out->id = i + 1;
-		out->address = location->address;
+		out->address = address_of(encoder, location);
 		if (location->mapping != PROFILE_NO_MAPPING) {
 			out->mapping_id = output_id(&encoder->mappings, location->mapping);
 			note_symbols(encoder->profile, location,
@@ -292,13 +334,15 @@ static bool has_own_row(const struct profile *profile, uint32_t id)
 	return !is_inuse || profile->values[id].count || profile->values[id].weight;
 }
 
-void pprof_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)
+static void encode_whole(const struct profile *profile, const struct measure *measure,
+			 bool with_unique_addresses, struct buffer *out)
 {
 	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
 	struct pprof_part whole = {
 		.types = profile_type_kin(measure->type) & ~profile->unknown_types,
 		.samples = samples,
 		.time_ns = profile->start_ns,
+		.with_unique_addresses = with_unique_addresses,
 		.with_counts = true,
 		.opens_with = measure,
 	};
@@ -309,4 +353,15 @@ void pprof_encode(const struct profile *profile, const struct measure *measure, 
 			samples[whole.sample_count++] = id;
 	pprof_encode_part(profile, &whole, out);
 	free(samples);
+}
+
+void pprof_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)
+{
+	encode_whole(profile, measure, false, out);
+}
+
+void pprof_encode_for_deltas(const struct profile *profile, const struct measure *measure,
+			     struct buffer *out)
+{
+	encode_whole(profile, measure, true, out);
 }

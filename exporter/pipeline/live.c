@@ -1,5 +1,4 @@
 #include "exporter/pipeline/live.h"
-#include "exporter/aggregate/history.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/race_notes.h"
 #include "exporter/pipeline/live_errands.h"
@@ -35,7 +34,7 @@ static void observe(void *context, struct source *source, const struct window_en
 	add_to_tally(&live->tallies[entry->type], entry);
 	add_to_tally(&source->tallies[entry->type], entry);
 	if (entry->type == PROFILE_ALLOC && live->settings->listen)
-		history_add(&source->history, entry);
+		new_allocs_add(&live->new_allocs, source, entry);
 	live_errands_observe(live, source, entry);
 }
 
@@ -50,6 +49,7 @@ int live_new(const struct settings *settings, int stop_fd, struct live **out)
 	}
 	live->settings = settings;
 	live->stop_fd = stop_fd;
+	live->alloc_totals.max_bytes = ALLOC_TOTALS_MAX_BYTES;
 	live->view = live_view_new(NULL, live->tallies);
 	live->observer = (struct window_observer){observe, live};
 	live->drain_busy_since_ns = clock_ns(CLOCK_MONOTONIC);
@@ -64,6 +64,8 @@ void live_free(struct live *live)
 	if (!live)
 		return;
 	live_errands_drop(live);
+	new_allocs_free(live->new_allocs);
+	alloc_totals_fini(&live->alloc_totals);
 	queue_fini(&live->inbox);
 	free(live->view);
 	free(live);

@@ -42,7 +42,7 @@ const char *live_trouble(struct live *live);
 int live_flush(struct live *live, struct settings_error *error);
 /* The samples of the next `duration_ns` and what is in use after it, named: those of `types`, which
  * is not empty. `app` is "" for all hosts. Without a duration, the allocations are all that the
- * hosts have made. */
+ * hosts have made, ended ones too. */
 int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const char *app,
 		 bool labels_hosts, struct profile **out, struct settings_error *error);
 /* -ENOENT when none of the hosts in such a profile records what is to be measured. */

@@ -95,6 +95,40 @@ static void start_tap(struct live *live, struct drain_stage *drain, struct erran
 	cds_list_add_tail(&errand->link, &live->taps);
 }
 
+struct alloc_job {
+	struct alloc_totals *totals;
+	struct new_allocs *allocs;
+};
+
+/* On the output thread. */
+static void name_new_allocs(void *context, struct symbolizer *symbolizer, const struct rules *rules)
+{
+	struct alloc_job *job = context;
+
+	alloc_totals_add(job->totals, job->allocs, symbolizer, rules, clock_ns(CLOCK_MONOTONIC));
+	new_allocs_free(job->allocs);
+	free(job);
+}
+
+static void hand_over_new_allocs(struct live *live, struct output_stage *output)
+{
+	if (!live->new_allocs)
+		return;
+
+	struct alloc_job *context = memory_zeroed(1, sizeof *context);
+	struct output_job *job = memory_zeroed(1, sizeof *job);
+	*context = (struct alloc_job){&live->alloc_totals, live->new_allocs};
+	live->new_allocs = NULL;
+	job->side_task = name_new_allocs;
+	job->side_context = context;
+	output_stage_submit(output, job);
+}
+
+static bool wants_alloc_totals(const struct errand *errand)
+{
+	return errand->tap.types & TYPE_BIT(PROFILE_ALLOC) && !errand->duration_ns;
+}
+
 /* On the output thread. */
 static void name_tap(void *context, struct symbolizer *symbolizer, const struct rules *rules)
 {
@@ -105,6 +139,8 @@ static void name_tap(void *context, struct symbolizer *symbolizer, const struct 
 	naming_add_window(symbolizer, errand->tap.window,
 			  &(struct naming_target){.profile = errand->profile, .rules = rules}, 1);
 	profile_settle_inherited(errand->profile);
+	if (wants_alloc_totals(errand))
+		alloc_totals_copy(&errand->live->alloc_totals, errand->tap.app, errand->profile);
 	finish(errand);
 }
 
@@ -126,8 +162,6 @@ static void add_state(void *context, struct host *host, int folder_fd, const cha
 	tap->window->types |= types;
 	if (types & TYPES_MEMORY)
 		tap->window->heap_interval_bytes = host->identity->heap_interval_bytes;
-	if (types & TYPE_BIT(PROFILE_ALLOC) && !errand->duration_ns)
-		tap_add_history(tap, &host->source);
 	if (types & TYPE_BIT(PROFILE_INUSE)) {
 		struct window *passage = window_new();
 
@@ -143,6 +177,8 @@ static void end_tap(struct drain_stage *drain, struct output_stage *output, stru
 	struct window *window = errand->tap.window;
 
 	catch_up(drain);
+	if (wants_alloc_totals(errand))
+		hand_over_new_allocs(errand->live, output);
 	ring_folder_visit(drain->rings, add_state, errand);
 	cds_list_del(&errand->link);
 	tap_fini(&errand->tap);
@@ -160,6 +196,10 @@ bool live_errands_work(struct live *live, struct drain_stage *drain, struct outp
 	struct errand *errand, *next;
 	bool has_read = false;
 
+	/* Once a window even if nobody asks, to let go of the files of hosts that have ended. */
+	if (live->new_allocs_window != drain->window->serial)
+		hand_over_new_allocs(live, output);
+	live->new_allocs_window = drain->window->serial;
 	for (struct cds_wfcq_node *node; (node = queue_pop(&live->inbox, 0));) {
 		errand = caa_container_of(node, struct errand, node);
 		if (errand->tap.types) {

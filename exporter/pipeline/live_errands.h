@@ -2,6 +2,7 @@
 #ifndef EXPORTER_PIPELINE_LIVE_ERRANDS_H
 #define EXPORTER_PIPELINE_LIVE_ERRANDS_H
 
+#include "exporter/pipeline/alloc_totals.h"
 #include "exporter/pipeline/live.h"
 
 #include <urcu/list.h>
@@ -21,6 +22,10 @@ struct live {
 	struct source_tally tallies[PROFILE_INUSE];
 	struct cds_list_head flushes, taps;
 	unsigned windows_waiting;
+	struct new_allocs *new_allocs;
+	uint64_t new_allocs_window; /* the serial of the one that was open at the last hand-over */
+
+	struct alloc_totals alloc_totals; /* the output thread's */
 };
 
 /* Takes on new errands and ends those that are due. Returns whether it has read the rings. */
