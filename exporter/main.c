@@ -8,6 +8,7 @@
 #include "shm/session/session.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/spelling.h"
+#include "shm/settings/tls_variables.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -236,6 +237,7 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 		return SESSION_EXIT_FATAL;
 	}
 	/* So that we keep no file system busy. Paths in the settings are absolute. */
+	tls_variables_make_absolute();
 	if (chdir("/") < 0)
 		log_message(LOG_DEBUG, "can't leave the working folder: %s", strerror(errno));
 	return control_run_service(&config);

@@ -114,6 +114,9 @@ static bool start_as_preloaded(struct settings *settings, const char *session)
 	started_profiling = result == 0;
 	if (started_profiling && !session)
 		setenv(SESSION_VARIABLE, sibling_folder(), 1);
+	/* So that children take their name and tags from the OTEL_* variables as we did. */
+	if (started_profiling && settings->otlp_dialect == OTLP_DIALECT_OPENTELEMETRY)
+		setenv("RINGPROF_OTLP_DIALECT", "opentelemetry", 1);
 	/* The exporter says it once for all the processes that can't make a ring. */
 	return started_profiling ||
 	       (session && result != -ELIBACC && session_refusal_leave(session, result) == 0);

@@ -1,1 +1,1 @@
-exporter_sources += files('history.c', 'label_table.c', 'source.c', 'tap.c', 'window.c')
+exporter_sources += files('label_table.c', 'source.c', 'tap.c', 'window.c')

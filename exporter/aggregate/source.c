@@ -45,8 +45,6 @@ void source_fini(struct source *source)
 		free(source->modules->native);
 		free(source->modules);
 	}
-	interner_fini(&source->history.stacks);
-	free(source->history.values);
 	*source = (struct source){0};
 }
 

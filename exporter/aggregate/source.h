@@ -24,13 +24,6 @@ struct source_tally {
 	struct profile_values sampled, unsampled, lost;
 };
 
-/* See history.h. */
-struct source_history {
-	struct interner stacks;
-	struct profile_values *values; /* by their id */
-	size_t capacity;
-};
-
 struct source {
 	uint64_t serial;                         /* never repeats within this process */
 	const struct segment_identity *identity; /* borrowed */
@@ -46,7 +39,6 @@ struct source {
 	uint32_t untagged_label_set;
 	bool has_stopped; /* so a new start may take over what it has in use */
 	struct source_tally tallies[PROFILE_INUSE]; /* by type; kept by the windows' observer */
-	struct source_history history;              /* likewise, if anyone can ask for it */
 };
 
 void source_init(struct source *source, const struct segment_identity *identity,

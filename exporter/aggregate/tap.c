@@ -1,5 +1,4 @@
 #include "exporter/aggregate/tap.h"
-#include "exporter/aggregate/history.h"
 #include "exporter/base/hash_table.h"
 #include "shm/ring/tag_bytes.h"
 
@@ -93,9 +92,4 @@ void tap_add(struct tap *tap, struct source *source, const struct window_entry *
 	else
 		window_add_marker(tap->window, find_double(tap, source), entry->type, entry->marker,
 				  entry->values);
-}
-
-void tap_add_history(struct tap *tap, struct source *source)
-{
-	history_copy(&source->history, find_double(tap, source), tap->window);
 }

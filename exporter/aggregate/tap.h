@@ -21,7 +21,5 @@ void tap_fini(struct tap *tap);
 bool tap_admits(const struct tap *tap, const struct source *source);
 /* Takes what a window_observer is given. */
 void tap_add(struct tap *tap, struct source *source, const struct window_entry *entry);
-/* Takes all that the source has allocated so far. */
-void tap_add_history(struct tap *tap, struct source *source);
 
 #endif

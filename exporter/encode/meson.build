@@ -7,6 +7,7 @@ exporter_sources += files(
   'json.c',
   'message_arena.c',
   'otlp.c',
+  'otlp_conventions.c',
   'pprof.c',
   'push.c',
   'push_labels.c',

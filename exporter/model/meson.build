@@ -6,6 +6,7 @@ exporter_sources += files(
   'module_names.c',
   'path_text.c',
   'profile.c',
+  'profile_copy.c',
   'profile_type.c',
   'ranking.c',
   'text.c',

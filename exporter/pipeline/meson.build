@@ -1,4 +1,5 @@
 exporter_sources += files(
+  'alloc_totals.c',
   'allocator_frames.c',
   'drain_stage.c',
   'live.c',

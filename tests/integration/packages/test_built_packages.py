@@ -162,6 +162,17 @@ def test_the_systems_authorities_count_and_else_the_carried_ones(
     assert is_delivered or "issuer certificate" in result.stdout, result.stdout
 
 
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_the_carried_libcurl_takes_the_sdks_variables(harness, root, unpacked, variable):
+    link_into(root, unpacked, "/opt")
+    authority = Authority(harness.folder / "authority")
+    path = authority.ca_file if variable == "SSL_CERT_FILE" else authority.ca_file.parent
+    with Receiver(tls=authority) as server:
+        doctor = ["/opt/bin/ringprof", "doctor", "--server", server.url]
+        result = root.run(doctor, env={variable: path}, check=False)
+        assert server.requests, result.stdout
+
+
 def test_what_is_carried_has_its_licence_and_is_in_the_manual(unpacked):
     licences = unpacked / "share/doc/ringprof/licenses"
     sources = dict(re.findall(r"(?m)^(\S+): (\S+)=", (licences / "SOURCES.txt").read_text()))

@@ -5,6 +5,7 @@ test(
     files(
       'fixture.c',
       'test_accounting.c',
+      'test_alloc_totals.c',
       'test_files.c',
       'test_host_call.c',
       'test_labels.c',

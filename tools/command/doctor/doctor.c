@@ -133,6 +133,8 @@ static int check_server(const struct settings *settings)
 		return report(VERDICT_OK, "server", "none is set, so profiles go to files");
 	if (shipper_probe(settings, &error) < 0)
 		return report(VERDICT_FAIL, "server", "%s", error.text);
+	if (*error.text)
+		report(VERDICT_NOTE, "server", "%s", error.text);
 	return report(VERDICT_OK, "server", "%s answers, and accepts our requests",
 		      settings->server);
 }

@@ -3,6 +3,7 @@
 #include "exporter/base/memory.h"
 #include "shm/base/clock.h"
 #include "shm/settings/flags.h"
+#include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 #include "tools/command/command.h"
@@ -202,8 +203,8 @@ static int load_environment(struct settings *settings)
 	struct settings_error error;
 
 	unsetenv("RINGPROF_OUTPUT");
-	unsetenv("RINGPROF_SERVER");
-	unsetenv("PYROSCOPE_SERVER_ADDRESS");
+	/* Then no variable fills it in, neither ours nor Pyroscope's nor OpenTelemetry's. */
+	settings_mark_given(settings, offsetof(struct settings, server));
 
 	int result = settings_load_environment(settings, SCOPE_EXPORTER, &error);
 	if (result < 0)
