@@ -1,4 +1,5 @@
 #include "exporter/model/function_names.h"
+#include "exporter/model/module_names.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -109,6 +110,24 @@ Test(function_names, different_functions_do_not_pair_up)
 	       "f (a/x.py), f (b/x.py) | f (a/x.py), f (c/x.py)");
 	expect("f,,,/libc.so g,,,/libc.so", "f,,,/libjemalloc.so g,,,/libc.so",
 	       "f (libc.so), g | f (libjemalloc.so), g");
+}
+
+Test(function_names, a_server_gets_no_module_twice_and_none_for_a_marker)
+{
+	static const char *const expected[] = {"f (z.so)", "f (y.so)", "z.so+0x1a", "[lost]"};
+	struct profile *profile =
+		profile_of("f,/s/x.h,1,/l/z.so f,/s/x.h,1,/l/y.so z.so+0x1a,,,/l/z.so [lost]");
+	const struct profile *named = module_names_new(profile);
+
+	cr_assert_eq(named->locations.count, 4);
+	for (uint32_t id = 0; id < named->locations.count; id++) {
+		uint32_t function = profile_location(named, id)->lines[0].function;
+
+		cr_expect_str_eq(profile_string(named, profile_function(named, function)->name),
+				 expected[id]);
+	}
+	module_names_free(named);
+	profile_free(profile);
 }
 
 Test(function_names, a_long_name_is_cut_before_its_place)
