@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* The page before and after its data, made by embed.py. */
 extern const char page_head[];
@@ -34,12 +35,13 @@ struct stack {
 
 /* Its tables hold only what samples use, and serve both sides of a difference. */
 struct writer {
+	const struct page_difference *difference; /* or NULL */
 	struct function_names names;
 	struct interner strings;
 	struct interner frames;
 	struct interner stacks;                                /* frame ids, root first */
 	struct interner label_sets;                            /* keys and values in turn */
-	const struct measure *columns[2 * PROFILE_TYPE_COUNT]; /* of each part */
+	const struct measure *columns[2 * PROFILE_TYPE_COUNT]; /* of a single profile */
 	size_t column_count;
 	struct buffer scratch;
 	struct buffer *out;
@@ -248,6 +250,48 @@ static uint32_t *write_stacks(const struct writer *writer)
 	return places;
 }
 
+static void write_parts(const struct writer *writer, const struct side *side,
+			const struct activity *activity, const uint32_t *stack_places)
+{
+	struct buffer *out = writer->out;
+
+	pack(out, activity->part_count);
+	for (size_t i = 0; i < activity->part_count; i++) {
+		const struct activity_part *part = &activity->parts[i];
+		enum profile_type type = profile_sample(side->profile, part->sample)->type;
+
+		pack(out, stack_places[side->sample_stacks[part->sample]]);
+		pack(out, side->sample_label_sets[part->sample]);
+		pack(out, part->thread);
+		pack(out, part->bucket);
+		for (size_t column = 0; column < writer->column_count; column++)
+			pack(out, writer->columns[column]->type == type
+					  ? measure_value(writer->columns[column], part->values)
+					  : 0);
+	}
+}
+
+/* A part for each sample, of no thread or time. Each value is its size, and then its sign. */
+static void write_compared_parts(const struct writer *writer, const struct side *side,
+				 const uint32_t *stack_places)
+{
+	struct buffer *out = writer->out;
+
+	pack(out, side->profile->samples.count);
+	for (uint32_t id = 0; id < side->profile->samples.count; id++) {
+		pack(out, stack_places[side->sample_stacks[id]]);
+		pack(out, side->sample_label_sets[id]);
+		pack(out, 0);
+		pack(out, 0);
+		for (size_t column = 0; column < writer->difference->column_count; column++) {
+			double value = writer->difference->columns[column].values[side->index][id];
+
+			pack(out, (uint64_t)MIN(value < 0 ? -value : value, (double)INT64_MAX));
+			pack(out, value < 0);
+		}
+	}
+}
+
 static void write_side(const struct writer *writer, const struct side *side, const char *title,
 		       const uint32_t *stack_places)
 {
@@ -273,56 +317,43 @@ static void write_side(const struct writer *writer, const struct side *side, con
 		json_quoted(out, activity.thread_names[id]);
 	}
 	json_raw(out, "],\"parts\":\"");
-	pack(out, activity.part_count);
-	for (size_t i = 0; i < activity.part_count; i++) {
-		const struct activity_part *part = &activity.parts[i];
-		enum profile_type type = profile_sample(profile, part->sample)->type;
-
-		pack(out, stack_places[side->sample_stacks[part->sample]]);
-		pack(out, side->sample_label_sets[part->sample]);
-		pack(out, part->thread);
-		pack(out, part->bucket);
-		for (size_t column = 0; column < writer->column_count; column++)
-			pack(out, writer->columns[column]->type == type
-					  ? measure_value(writer->columns[column], part->values)
-					  : 0);
-	}
+	if (writer->difference)
+		write_compared_parts(writer, side, stack_places);
+	else
+		write_parts(writer, side, &activity, stack_places);
 	json_raw(out, "\"}");
 	activity_fini(&activity);
 }
 
-static void write_columns(struct writer *writer, unsigned types, const struct measure *first)
+static void write_column(struct buffer *out, const char *title, const char *unit, const char *of)
 {
-	struct buffer *out = writer->out;
-	size_t opens_with = 0;
+	json_separate(out);
+	json_raw(out, "{\"name\":");
+	json_quoted(out, title);
+	json_raw(out, ",\"unit\":");
+	json_quoted(out, unit);
+	json_raw(out, ",\"of\":");
+	json_quoted(out, of);
+	json_raw(out, "}");
+}
 
+static void write_own_columns(struct writer *writer, unsigned types)
+{
 	for (const struct measure *const *measure = measures; *measure; measure++) {
 		if ((*measure)->is_count || !(types & TYPE_BIT((*measure)->type)))
 			continue;
 		writer->columns[writer->column_count++] = *measure;
 		writer->columns[writer->column_count++] = measure_count((*measure)->type);
 	}
-	json_raw(out, "\"types\":[");
-	for (size_t i = 0; i < writer->column_count; i++) {
-		json_separate(out);
-		json_raw(out, "{\"name\":");
-		json_quoted(out, writer->columns[i]->title);
-		json_raw(out, ",\"unit\":");
-		json_quoted(out, writer->columns[i]->unit);
-		json_raw(out, ",\"of\":");
-		json_quoted(out, measure_weight(writer->columns[i]->type)->name);
-		json_raw(out, "}");
-		if (writer->columns[i] == first)
-			opens_with = i;
-	}
-	json_raw(out, "]");
-	write_field(out, "opensWith", opens_with);
+	for (size_t i = 0; i < writer->column_count; i++)
+		write_column(writer->out, writer->columns[i]->title, writer->columns[i]->unit,
+			     measure_weight(writer->columns[i]->type)->name);
 }
 
-static void write_page(const struct page_side *given, size_t count, const struct measure *first,
-		       bool normalized, struct buffer *out)
+static void write_page(const struct page_side *given, size_t count,
+		       const struct page_difference *difference, struct buffer *out)
 {
-	struct writer writer = {.out = out};
+	struct writer writer = {.difference = difference, .out = out};
 	struct side sides[2];
 
 	if (count == 1)
@@ -334,12 +365,15 @@ static void write_page(const struct page_side *given, size_t count, const struct
 		sides[i] = add_side(&writer, given[i].profile, i);
 
 	json_raw(out, page_head);
-	json_raw(out, "{");
-	write_columns(&writer,
-		      profile_types(given[0].profile) & profile_types(given[count - 1].profile),
-		      first);
+	json_raw(out, "{\"types\":[");
+	for (size_t i = 0; difference && i < difference->column_count; i++)
+		write_column(out, difference->columns[i].title, difference->columns[i].unit, "");
+	if (!difference)
+		write_own_columns(&writer, profile_types(given[0].profile));
+	json_raw(out, "]");
+	write_field(out, "opensWith", difference ? difference->opens_with : 0);
 	json_raw(out, ",\"normalized\":");
-	json_raw(out, normalized ? "true" : "false");
+	json_raw(out, difference && difference->normalized ? "true" : "false");
 	json_raw(out, ",\"strings\":[");
 	for (uint32_t id = 0; id < writer.strings.count; id++) {
 		json_separate(out);
@@ -368,12 +402,11 @@ static void write_page(const struct page_side *given, size_t count, const struct
 
 void page_encode(const struct profile *profile, struct buffer *out)
 {
-	write_page(&(struct page_side){profile, activity_title(profile)}, 1,
-		   measure_first(profile->types), false, out);
+	write_page(&(struct page_side){profile, activity_title(profile)}, 1, NULL, out);
 }
 
-void page_encode_difference(struct page_side before, struct page_side after,
-			    const struct measure *measure, bool normalized, struct buffer *out)
+void page_encode_difference(const struct page_difference *difference, struct buffer *out)
 {
-	write_page((struct page_side[]){before, after}, 2, measure, normalized, out);
+	write_page((struct page_side[]){difference->sides[0], difference->sides[1]}, 2, difference,
+		   out);
 }

@@ -10,9 +10,22 @@ struct page_side {
 	const char *title;
 };
 
+/* One sample type of both sides. */
+struct page_column {
+	const char *title;
+	const char *unit;
+	const double *values[2]; /* by side and sample; they may be negative */
+};
+
+struct page_difference {
+	struct page_side sides[2]; /* before and after */
+	const struct page_column *columns;
+	size_t column_count;
+	size_t opens_with; /* a column */
+	bool normalized;   /* at first */
+};
+
 void page_encode(const struct profile *profile, struct buffer *out);
-/* A differential graph. It opens with `measure`, and `normalized` or not. */
-void page_encode_difference(struct page_side before, struct page_side after,
-			    const struct measure *measure, bool normalized, struct buffer *out);
+void page_encode_difference(const struct page_difference *difference, struct buffer *out);
 
 #endif

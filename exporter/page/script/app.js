@@ -197,11 +197,11 @@ class App {
   }
 
   summary() {
-    const { total, totalBefore, unit } = this.selected;
+    const { total, totalBefore, size, unit } = this.selected;
     const { before, after: { info, totals }, types } = this.data;
     const { type, normalized } = this.filter;
     const name = types[type].name;
-    if (before && normalized) return `${name}: both scaled to ${formatValue(total, unit)}`;
+    if (before && normalized) return `${name}: both scaled to ${formatValue(size, unit)}`;
     if (before) {
       return `${name}: ${formatValue(totalBefore, unit)} → ${formatValue(total, unit)} ` +
         `(${formatGrowth(totalBefore, total)})`;
@@ -218,9 +218,9 @@ class App {
     const { search, selected } = this;
     if (!search) return this.searchBox.value.trim() ? "wrong expression" : "";
     const matched = search.weigh(selected.after);
-    const share = formatShare(matched, selected.total);
+    const share = formatShare(matched, selected.size);
     if (!this.data.before) return `${share} · ${formatValue(matched, selected.unit)}`;
-    return `${formatShare(search.weigh(selected.before), selected.totalBefore)} → ${share}`;
+    return `${formatShare(search.weigh(selected.before), selected.sizeBefore)} → ${share}`;
   }
 
   showState() {

@@ -62,9 +62,9 @@ class Palette {
    * @param {number} before @param {number} after
    */
   ofChange(before, after) {
-    const change = (after - before) / (Math.max(after, before) || 1);
+    const change = (after - before) / (Math.max(Math.abs(after), Math.abs(before)) || 1);
     if (Math.abs(change) < 0.02) return this.neutral;
-    const strength = Math.abs(change) ** 0.7;
+    const strength = Math.min(Math.abs(change), 1) ** 0.7;
     const hue = change > 0 ? 4 : 212;
     return this.dark ? `hsl(${hue}, ${14 + 54 * strength}%, ${28 + 15 * strength}%)` :
       `hsl(${hue}, ${45 + 45 * strength}%, ${88 - 20 * strength}%)`;

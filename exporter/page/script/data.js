@@ -19,6 +19,7 @@
  * @property {string} name
  * @property {string} unit
  * @property {string} of What it weighs or counts: cpu, wall, alloc_space or inuse_space.
+ *   A comparison leaves it empty.
  */
 
 /**
@@ -73,8 +74,8 @@ class PackedReader {
 
 /** One profile, in parts that each have one stack, label set, thread and time bucket. */
 class Side {
-  /** @param {WrittenSide} written @param {number} typeCount */
-  constructor(written, typeCount) {
+  /** @param {WrittenSide} written @param {number} typeCount @param {boolean} signed */
+  constructor(written, typeCount, signed) {
     const reader = new PackedReader(written.parts);
     this.info = written;
     this.count = reader.next();
@@ -84,6 +85,7 @@ class Side {
     this.thread = new Int32Array(this.count);
     this.bucket = new Int32Array(this.count);
     this.values = Array.from({ length: typeCount }, () => new Float64Array(this.count));
+    /** Without signs. */
     this.totals = new Float64Array(typeCount);
     for (let part = 0; part < this.count; part++) {
       this.stack[part] = reader.next();
@@ -91,7 +93,9 @@ class Side {
       this.thread[part] = reader.next();
       this.bucket[part] = reader.next();
       for (let type = 0; type < typeCount; type++) {
-        this.totals[type] += this.values[type][part] = reader.next();
+        const size = reader.next();
+        this.totals[type] += size;
+        this.values[type][part] = signed && reader.next() ? -size : size;
       }
     }
   }
@@ -122,7 +126,8 @@ class ProfileData {
     this.stackStarts = new Int32Array(this.stackCount + 1);
     this.readStacks(reader);
 
-    const sides = written.sides.map((side) => new Side(side, written.types.length));
+    const sides = written.sides.map((side) =>
+      new Side(side, written.types.length, written.sides.length > 1));
     this.after = sides[sides.length - 1];
     this.before = sides.length > 1 ? sides[0] : null;
   }

@@ -7,17 +7,20 @@ const UNIT_STEPS = new Map([
   ["bytes", [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]]],
 ]);
 
-/** @param {number} value @param {string} unit */
+/** @param {number} value @param {string} unit @returns {string} */
 function formatValue(value, unit) {
+  if (value < 0) return formatChange(value, unit);
   const steps = UNIT_STEPS.get(unit);
-  if (!steps || value < 1) return Math.round(value).toLocaleString("en-US");
+  const whole = Math.round(value).toLocaleString("en-US");
+  if (value < 1 || unit === "count") return whole;
+  if (!steps) return `${whole} ${unit}`;
   const [size, suffix] = steps.find(([least]) => value >= least) || steps[0];
   const amount = value / size;
   if (suffix === "B") return `${Math.round(amount)} B`;
   return `${amount.toFixed(amount < 10 ? 2 : amount < 100 ? 1 : 0)} ${suffix}`;
 }
 
-/** @param {number} change @param {string} unit */
+/** @param {number} change @param {string} unit @returns {string} */
 function formatChange(change, unit) {
   const size = formatValue(Math.abs(change), unit);
   return size === "0" ? size : `${change > 0 ? "+" : "−"}${size}`;
@@ -26,15 +29,16 @@ function formatChange(change, unit) {
 /** @param {number} part @param {number} whole */
 function formatShare(part, whole) {
   const percent = whole ? (100 * part) / whole : 0;
-  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`.replace("-", "−");
 }
 
 /** @param {number} before @param {number} after */
 function formatGrowth(before, after) {
   if (!before) return after ? "new" : "";
   if (!after) return "gone";
-  if (Math.abs(after - before) < before / 2000) return "±0%";
-  return `${after < before ? "−" : "+"}${formatShare(Math.abs(after - before), before)}`;
+  if (Math.abs(after - before) < Math.abs(before) / 2000) return "±0%";
+  const share = formatShare(Math.abs(after - before), Math.abs(before));
+  return `${after < before ? "−" : "+"}${share}`;
 }
 
 /** @param {number} count @param {string} noun */

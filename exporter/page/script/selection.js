@@ -47,10 +47,14 @@ class Selected {
     this.before = this.weighStacks(data.before);
     this.total = sum(this.after);
     this.totalBefore = sum(this.before);
-    if (filter.normalized && this.total && this.totalBefore) {
-      const scale = this.total / this.totalBefore;
+    /** The totals without signs, which shares are of. */
+    this.size = sum(this.after.map(Math.abs));
+    this.sizeBefore = sum(this.before.map(Math.abs));
+    if (filter.normalized && this.size && this.sizeBefore) {
+      const scale = this.size / this.sizeBefore;
       this.before = this.before.map((weight) => weight * scale);
-      this.totalBefore = this.total;
+      this.totalBefore *= scale;
+      this.sizeBefore = this.size;
     }
   }
 

@@ -5,12 +5,12 @@ const TOOLTIP_LINES = 3;
 
 /** @param {CallTree} tree @param {CallNode} node @returns {string[][]} Name, value and share. */
 function nodeFigures(tree, node) {
-  const { unit, total, totalBefore } = tree.selected;
+  const { unit, total, size, sizeBefore } = tree.selected;
   /** @type {(name: string, value: number, whole: number) => string[]} */
   const row = (name, value, whole) => [name, formatValue(value, unit), formatShare(value, whole)];
   if (tree.data.before) {
     const change = formatChange(node.after - node.before, unit);
-    return [row("Before", node.before, totalBefore), row("After", node.after, total),
+    return [row("Before", node.before, sizeBefore), row("After", node.after, size),
       ["Change", change, formatGrowth(node.before, node.after)]];
   }
   if (!node.parent) return [row("Total", node.after, total)];

@@ -14,13 +14,13 @@ class CallNode {
     this.stacks = [];
     this.after = 0;
     this.before = 0;
+    /**
+     * In a comparison both sides add to it, so that what vanished shows as well as what is new.
+     * Negative values add their size.
+     */
+    this.width = 0;
     /** @type {CallNode[] | null} */
     this.children = null;
-  }
-
-  /** In a comparison both sides add to it, so that what vanished shows as well as what is new. */
-  get width() {
-    return this.after + this.before;
   }
 }
 
@@ -38,11 +38,17 @@ class CallTree {
     }
   }
 
+  /** @param {number} stack */
+  stackWidth(stack) {
+    return Math.abs(this.selected.after[stack]) + Math.abs(this.selected.before[stack]);
+  }
+
   /** @param {CallNode} node @param {number} stack */
   addStack(node, stack) {
     node.stacks.push(stack);
     node.after += this.selected.after[stack];
     node.before += this.selected.before[stack];
+    node.width += this.stackWidth(stack);
   }
 
   /**
@@ -94,8 +100,7 @@ class CallTree {
     const weights = new Map();
     for (const stack of node.parent ? node.stacks : []) {
       const frame = this.frameAt(stack, node.depth);
-      const weight = this.selected.after[stack] + this.selected.before[stack];
-      weights.set(frame, (weights.get(frame) || 0) + weight);
+      weights.set(frame, (weights.get(frame) || 0) + this.stackWidth(stack));
     }
     return Array.from(weights, ([frame, weight]) => ({ frame: this.data.frames[frame], weight }))
       .sort((a, b) => b.weight - a.weight);

@@ -53,8 +53,7 @@ BAD = {
     "gzip data is cut short": lambda: gzip.compress(foreign(GOOD))[:-9],
     "gzip data is damaged": lambda: gzip.compress(foreign(GOOD))[:-8] + bytes(8),
     "a string that it lacks": lambda: foreign(GOOD)[:-6],
-    "no CPU time": lambda: foreign(GOOD, "delay", "bytes"),
-    "negative values": lambda: foreign({"main": -1}),
+    "limit of 256 sample types": lambda: foreign(GOOD) + b"\x0a\x00" * 256,
     "limit of 128 MiB": lambda: gzip.compress(bytes(1 << 20)) * 4096,
 }
 

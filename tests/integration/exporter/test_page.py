@@ -4,6 +4,7 @@ import json
 
 import browser
 import pytest
+from foreign_pprof import write_pprof
 from harness import ASAN_RUNTIME, SOURCE, workload
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
@@ -150,6 +151,28 @@ def test_a_differential_graph(page, harness):
     assert page.table()["parse"] == ["−7.00 s", "−7.00 s", "7.00 s", "0"]
     page.press("n")
     assert page.table()["parse"][2] == "318 ms"
+
+
+def test_a_comparison_of_any_types_with_negative_values_and_shared_names(driver, harness):
+    types = ["alloc_space/bytes", "energy/joules"]
+    long_name = "a_long_name_" * 20
+    for path, values in {"a": [[4096, 30], [1024, -10]], "b": [[4096, -30], [-1024, 50]]}.items():
+        stacks = [f"main;{long_name}@/{path}/{file}" for file in ("billing.c", "mailer.c")]
+        write_pprof(harness.folder / path, types, dict(zip(stacks, values, strict=True)))
+    harness.ringprof("diff", "--type", "energy", "a", "b", "-o", "diff.html")
+    page = Page(driver, harness.folder / "diff.html")
+    billing, mailer = f"{long_name} (billing.c)", f"{long_name} (mailer.c)"
+    assert page.text("#summary") == "energy: 20 joules → 20 joules (±0%)"
+    assert page.table()[billing] == ["−60 joules", "−60 joules", "30 joules", "−30 joules"]
+    assert page.graph() == [["all"], ["main"], [billing, mailer]]
+    assert driver.execute_script("return app.flame.tree.root.width") == 120
+    place, table = page[".placed .faint"].rect, page["#functions"].rect
+    assert place["width"] > 30 and place["x"] + place["width"] <= table["x"] + table["width"]
+    Select(page["#type"]).select_by_visible_text("Allocated memory")
+    assert page.table()[mailer] == ["−2.00 KiB", "−2.00 KiB", "1.00 KiB", "−1.00 KiB"]
+    page["#search"].send_keys(f'"{long_name}"')
+    assert set(page.table()) == {billing, mailer}
+    assert driver.get_log("browser") == []
 
 
 def test_a_real_run_has_threads_and_times(page, harness):

@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/model/function_names.h"
 #include "exporter/model/text.h"
+#include "tools/command/diff/units.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@ enum side {
 
 struct row {
 	const char *name;
-	double amount[2];        /* by side, as shown: in the measure's unit, or percent */
+	double amount[2];        /* by side, as shown: in the types' unit, or percent */
 	uint32_t counted_sample; /* its id + 1, so that recursion counts once */
 };
 
@@ -21,7 +22,7 @@ struct table {
 	struct change_options options;
 	struct function_names names;
 	struct row *rows; /* by function, until they are sorted */
-	uint64_t whole[2];
+	struct type_pair types;
 };
 
 struct figure {
@@ -51,19 +52,18 @@ static void add_sample(struct table *table, const struct profile *profile, enum 
 
 static void add_side(struct table *table, const struct profile *profile, enum side side)
 {
-	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		uint64_t value = profile_measure(profile, id, table->options.measure);
+	const struct sample_type *type = table->types.sides[side];
 
-		table->whole[side] = profile_sum(table->whole[side], value);
-		add_sample(table, profile, side, id, (double)value);
-	}
+	for (uint32_t id = 0; id < profile->samples.count; id++)
+		if (type->values[id] != 0)
+			add_sample(table, profile, side, id, type->values[id]);
 	for (uint32_t id = 0; id < table->names.count; id++) {
 		struct row *row = &table->rows[id];
 
 		row->name = table->names.functions[id].text;
 		row->counted_sample = 0;
-		if (table->options.normalized && table->whole[side])
-			row->amount[side] = 100 * (row->amount[side] / (double)table->whole[side]);
+		if (table->options.normalized && type->magnitude > 0)
+			row->amount[side] = 100 * (row->amount[side] / type->magnitude);
 	}
 }
 
@@ -79,7 +79,7 @@ static int most_grown_first(const void *left, const void *right)
 	return strcmp(((const struct row *)left)->name, ((const struct row *)right)->name);
 }
 
-static struct figure format_amount(const struct measure *measure, double amount, bool is_percent,
+static struct figure format_amount(const char *unit, double amount, bool is_percent,
 				   const char *plus)
 {
 	const char *sign = amount > 0 ? plus : "";
@@ -88,8 +88,7 @@ static struct figure format_amount(const struct measure *measure, double amount,
 	if (is_percent)
 		snprintf(out.text, sizeof out.text, "%s%.2f%%", sign, amount);
 	else
-		snprintf(out.text, sizeof out.text, "%s%s", sign,
-			 measure_format(measure, amount).text);
+		snprintf(out.text, sizeof out.text, "%s%s", sign, unit_format(unit, amount).text);
 	return out;
 }
 
@@ -97,29 +96,28 @@ static struct figure format_growth(double before, double after)
 {
 	struct figure out;
 
-	if (before > 0 && after > 0)
-		snprintf(out.text, sizeof out.text, "%+.1f%%", 100 * (after - before) / before);
+	if (before != 0 && after != 0)
+		snprintf(out.text, sizeof out.text, "%+.1f%%",
+			 100 * (after - before) / (before < 0 ? -before : before));
 	else
 		snprintf(out.text, sizeof out.text, "%s",
-			 after > 0    ? "new"
-			 : before > 0 ? "gone"
-				      : "none");
+			 after != 0    ? "new"
+			 : before != 0 ? "gone"
+				       : "none");
 	return out;
 }
 
 /* `direction` is 1 for what grew, and -1 for what shrank. */
 static void print_section(FILE *stream, const struct table *table, int direction)
 {
-	const struct measure *measure = table->options.measure;
-	const char *noun = measure->is_count                        ? "count"
-			   : TYPE_BIT(measure->type) & TYPES_MEMORY ? "size"
-								    : "time";
+	const char *unit = table->types.sides[BEFORE]->unit;
 	bool is_percent = table->options.normalized;
 	size_t max_rows = table->options.max_rows;
 	size_t count = 0;
 
 	fprintf(stream, "\n%s, by %s %s:\n", direction > 0 ? "Grew" : "Shrank",
-		table->options.by_total ? "total" : "self", is_percent ? "share" : noun);
+		table->options.by_total ? "total" : "self",
+		is_percent ? "share" : unit_quantity(unit));
 	for (; count < table->names.count; count++) {
 		const struct row *row =
 			&table->rows[direction > 0 ? count : table->names.count - 1 - count];
@@ -133,9 +131,9 @@ static void print_section(FILE *stream, const struct table *table, int direction
 			continue;
 		char *name = text_printable(row->name);
 		fprintf(stream, "%10s %10s %10s %9s  %s\n",
-			format_amount(measure, change(row), is_percent, "+").text,
-			format_amount(measure, row->amount[BEFORE], is_percent, "").text,
-			format_amount(measure, row->amount[AFTER], is_percent, "").text,
+			format_amount(unit, change(row), is_percent, "+").text,
+			format_amount(unit, row->amount[BEFORE], is_percent, "").text,
+			format_amount(unit, row->amount[AFTER], is_percent, "").text,
 			format_growth(row->amount[BEFORE], row->amount[AFTER]).text, name);
 		free(name);
 	}
@@ -145,24 +143,48 @@ static void print_section(FILE *stream, const struct table *table, int direction
 		fprintf(stream, "  and %zu more; --top shows them\n", count - max_rows);
 }
 
-void change_table_print(FILE *stream, const struct profile *before, const struct profile *after,
+static void print_text(FILE *stream, const char *before, const char *text, const char *after)
+{
+	char *printable = text_printable(text);
+
+	fprintf(stream, "%s%s%s", before, printable, after);
+	free(printable);
+}
+
+static void print_totals(FILE *stream, struct type_pair types)
+{
+	const struct sample_type *before = types.sides[BEFORE];
+	const struct sample_type *after = types.sides[AFTER];
+
+	print_text(stream, "", before->title, "");
+	if (strcmp(before->title, after->title) != 0)
+		print_text(stream, " against ", after->title, "");
+	if (strcmp(unit_quantity(before->unit), "amount") == 0)
+		print_text(stream, ", in ", before->unit, "");
+	fprintf(stream, ": %s before, %s after (%s)\n",
+		unit_format(before->unit, before->total).text,
+		unit_format(after->unit, after->total).text,
+		format_growth(before->total, after->total).text);
+	if (before->total < before->magnitude || after->total < after->magnitude)
+		fprintf(stream,
+			"Some values are negative. Without signs, as pprof adds them: %s before, "
+			"%s after\n",
+			unit_format(before->unit, before->magnitude).text,
+			unit_format(after->unit, after->magnitude).text);
+}
+
+void change_table_print(FILE *stream, const struct diff_input inputs[2], struct type_pair types,
 			struct change_options options)
 {
-	const struct measure *measure = options.measure;
-	struct table table = {.options = options};
+	struct table table = {.options = options, .types = types};
 
-	function_names_init_pair(&table.names, before, after);
+	function_names_init_pair(&table.names, inputs[BEFORE].profile, inputs[AFTER].profile);
 	table.rows = memory_zeroed(table.names.count, sizeof *table.rows);
-	add_side(&table, before, BEFORE);
-	add_side(&table, after, AFTER);
+	add_side(&table, inputs[BEFORE].profile, BEFORE);
+	add_side(&table, inputs[AFTER].profile, AFTER);
 	qsort(table.rows, table.names.count, sizeof *table.rows, most_grown_first);
 
-	double whole_before = (double)table.whole[BEFORE];
-	double whole_after = (double)table.whole[AFTER];
-	fprintf(stream, "%s: %s before, %s after (%s)\n", measure->title,
-		format_amount(measure, whole_before, false, "").text,
-		format_amount(measure, whole_after, false, "").text,
-		format_growth(whole_before, whole_after).text);
+	print_totals(stream, types);
 	print_section(stream, &table, 1);
 	print_section(stream, &table, -1);
 	function_names_fini(&table.names);

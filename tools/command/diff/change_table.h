@@ -2,18 +2,17 @@
 #ifndef TOOLS_COMMAND_DIFF_CHANGE_TABLE_H
 #define TOOLS_COMMAND_DIFF_CHANGE_TABLE_H
 
-#include "exporter/model/profile.h"
+#include "tools/command/diff/type_choice.h"
 
 #include <stdio.h>
 
 struct change_options {
-	const struct measure *measure;
 	size_t max_rows; /* in each direction */
 	bool normalized; /* shares of each profile's total, where otherwise amounts */
 	bool by_total;   /* with what a function calls, where otherwise without */
 };
 
-void change_table_print(FILE *stream, const struct profile *before, const struct profile *after,
+void change_table_print(FILE *stream, const struct diff_input inputs[2], struct type_pair types,
 			struct change_options options);
 
 #endif

@@ -1,4 +1,5 @@
 /* `ringprof diff`: its command line, and loading the two sides. */
+#include "exporter/base/memory.h"
 #include "exporter/files/output.h"
 #include "exporter/files/replace.h"
 #include "exporter/page/page.h"
@@ -23,12 +24,13 @@
 static const char usage[] =
 	"Usage: ringprof diff [OPTION]... BEFORE AFTER\n"
 	"Shows which functions grew and shrank. Each file is a capture (.rcap), a ring,\n"
-	"or a pprof profile of CPU time, wall time or memory from any tool.\n"
+	"or a pprof profile from any tool.\n"
 	"\n"
 	"Options:\n"
 	"  -o, --output FILE.html     Also write a differential flame graph\n"
-	"  --type TYPE                cpu, wall, inuse_space, inuse_objects, alloc_space or\n"
-	"                             alloc_objects (default: the first that both files have)\n"
+	"  --type TYPE                cpu, wall, inuse_space, inuse_objects, alloc_space,\n"
+	"                             alloc_objects, or any sample type of the files;\n"
+	"                             BEFORE,AFTER names one of each (default: the files' own)\n"
 	"  --normalize                Compare shares of each total, for runs of unequal size\n"
 	"  --total                    Count a function with all that it calls\n"
 	"  --top ROWS                 How many rows each way (default: 15)\n"
@@ -39,6 +41,7 @@ static const char usage[] =
 struct request {
 	char *paths[2];
 	size_t path_count;
+	const char *type; /* or NULL */
 	struct change_options options;
 	bool help;
 };
@@ -56,9 +59,10 @@ static int take_flag(char **argv, struct request *request, struct settings *sett
 	const char *value = joined ? joined + 1 : argv[1];
 
 	if (is_flag(*argv, "--type")) {
-		request->options.measure = measure_named(value ? value : "");
-		if (!request->options.measure)
-			return settings_fail(error, -EINVAL, "--type needs " MEASURE_NAMES);
+		request->type = value;
+		if (!value || !*value)
+			return settings_fail(error, -EINVAL,
+					     "--type needs a sample type, such as " MEASURE_NAMES);
 		return joined ? 1 : 2;
 	}
 	if (is_flag(*argv, "--top")) {
@@ -119,78 +123,86 @@ static int read_request(char **argv, struct request *request, struct settings *s
 	return settings_load_environment(settings, SCOPE_EXPORTER, error);
 }
 
-static struct profile *load_file(const struct settings *settings, char *path, const char *name)
+/* False, having said why, when it can't be read. */
+static bool load_file(const struct settings *settings, char *path, const char *name,
+		      struct diff_input *input)
 {
-	struct profile *profile = NULL;
 	struct settings_error error;
 
 	if (replay_recognizes(path)) {
-		if (replay_to_profile(settings, &path, 1, NULL, &profile, &error) == 0)
-			return profile;
-		say("%s", error.text);
-		return NULL;
+		struct profile *profile = NULL;
+
+		if (replay_to_profile(settings, &path, 1, NULL, &profile, &error) < 0) {
+			say("%s", error.text);
+			profile_free(profile);
+			return false;
+		}
+		diff_input_init(input, profile);
+		return true;
 	}
 	struct rules *rules = rules_new(settings);
-	if (pprof_import(path, rules, &profile, &error) < 0)
+	int result = pprof_import(path, rules, input, &error);
+	if (result < 0)
 		say("can't read %s: %s", name, error.text);
 	rules_free(rules);
-	return profile;
+	return result == 0;
 }
 
-static struct profile *load(const struct settings *settings, char *path)
+static bool load(const struct settings *settings, char *path, struct diff_input *input)
 {
 	struct stat file;
 	char copy_path[32];
 
 	if (stat(path, &file) < 0 || !S_ISFIFO(file.st_mode))
-		return load_file(settings, path, path);
+		return load_file(settings, path, path, input);
 
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	int copy = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
 	if (copy < 0) {
 		say("can't read %s: %s", path, strerror(-copy));
-		return NULL;
+		return false;
 	}
 	snprintf(copy_path, sizeof copy_path, "/proc/self/fd/%d", copy);
 
-	struct profile *profile = load_file(settings, copy_path, path);
+	bool loaded = load_file(settings, copy_path, path, input);
 	close(copy);
-	return profile;
+	return loaded;
 }
 
-/* False, having said why, when a side lacks it. */
-static bool choose_measure(struct request *request, const struct profile *before,
-			   const struct profile *after)
-{
-	unsigned types[] = {profile_types(before), profile_types(after)};
-	unsigned shared = types[0] & types[1];
-
-	if (!request->options.measure)
-		request->options.measure = measure_first(shared ? shared : types[0]);
-
-	const struct measure *measure = request->options.measure;
-	if (shared & TYPE_BIT(measure->type))
-		return true;
-
-	size_t side = (types[0] & TYPE_BIT(measure->type)) != 0;
-	say("can't compare %s: %s has none; it holds %s", measure->name, request->paths[side],
-	    measure_first(types[side])->name);
-	return false;
-}
-
-static int report(const struct request *request, const struct setting_list *outputs,
-		  const struct profile *before, const struct profile *after)
+static void encode_page(const struct request *request, const struct diff_input inputs[2],
+			const struct type_choice *choice, struct buffer *page)
 {
 	char *const *paths = request->paths;
 	bool names_differ = strcmp(basename(paths[0]), basename(paths[1])) != 0;
+	struct page_column *columns = memory_zeroed(choice->count, sizeof *columns);
+	struct page_difference difference = {
+		.columns = columns,
+		.column_count = choice->count,
+		.opens_with = choice->chosen,
+		.normalized = request->options.normalized,
+	};
+
+	for (size_t side = 0; side < 2; side++)
+		difference.sides[side] = (struct page_side){
+			inputs[side].profile, names_differ ? basename(paths[side]) : paths[side]};
+	for (size_t i = 0; i < choice->count; i++) {
+		const struct sample_type *const *types = choice->pairs[i].sides;
+
+		columns[i] = (struct page_column){
+			types[0]->title, types[0]->unit, {types[0]->values, types[1]->values}};
+	}
+	page_encode_difference(&difference, page);
+	free(columns);
+}
+
+static int report(const struct request *request, const struct setting_list *outputs,
+		  const struct diff_input inputs[2], const struct type_choice *choice)
+{
 	struct buffer page = {0};
 	int status = EXIT_SUCCESS;
 
 	if (outputs->count)
-		page_encode_difference(
-			(struct page_side){before, names_differ ? basename(paths[0]) : paths[0]},
-			(struct page_side){after, names_differ ? basename(paths[1]) : paths[1]},
-			request->options.measure, request->options.normalized, &page);
+		encode_page(request, inputs, choice, &page);
 	for (size_t i = 0; i < outputs->count; i++) {
 		int result = replace_file(outputs->items[i], &page);
 
@@ -200,11 +212,28 @@ static int report(const struct request *request, const struct setting_list *outp
 		}
 	}
 	buffer_fini(&page);
-	change_table_print(stdout, before, after, request->options);
+	change_table_print(stdout, inputs, choice->pairs[choice->chosen], request->options);
 	if (fflush(stdout) == 0)
 		return status;
 	say("can't write the table: %s", strerror(errno));
 	return EXIT_FAILURE;
+}
+
+static int compare(const struct request *request, const struct settings *settings)
+{
+	struct diff_input inputs[2] = {0};
+	struct type_choice choice = {0};
+	int status = EXIT_FAILURE;
+
+	if (load(settings, request->paths[0], &inputs[0]) &&
+	    load(settings, request->paths[1], &inputs[1]))
+		status = type_choice_make(&choice, inputs, request->paths, request->type);
+	if (status == EXIT_SUCCESS)
+		status = report(request, &settings->outputs, inputs, &choice);
+	free(choice.pairs);
+	diff_input_fini(&inputs[0]);
+	diff_input_fini(&inputs[1]);
+	return status;
 }
 
 int diff_main(char **argv)
@@ -221,14 +250,7 @@ int diff_main(char **argv)
 	} else if (request.help) {
 		fputs(usage, stdout);
 	} else if (request.path_count == 2) {
-		struct profile *before = load(&settings, request.paths[0]);
-		struct profile *after = before ? load(&settings, request.paths[1]) : NULL;
-
-		status = after && choose_measure(&request, before, after)
-				 ? report(&request, &settings.outputs, before, after)
-				 : EXIT_FAILURE;
-		profile_free(before);
-		profile_free(after);
+		status = compare(&request, &settings);
 	}
 	settings_fini(&settings);
 	return status;

@@ -1,5 +1,6 @@
 #include "tools/command/diff/pprof_file.h"
 #include "exporter/encode/buffer.h"
+#include "tools/command/diff/other_formats.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -77,6 +78,8 @@ int pprof_file_read(const char *path, Pprof__Profile **out, struct settings_erro
 		return settings_fail(error, -ENOENT, "%s", strerror(errno));
 	int result = read_all(file, &bytes, error);
 	gzclose(file);
+	if (result == 0)
+		result = other_formats_refuse(&bytes, error);
 	if (result == 0)
 		result = parse(&bytes, out, error);
 	buffer_fini(&bytes);

@@ -4,6 +4,7 @@
 #include "exporter/rules/stack_rewriter.h"
 #include "shm/ring/tag_bytes.h"
 #include "tools/command/diff/pprof_file.h"
+#include "tools/command/diff/pprof_types.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,20 +21,15 @@ struct id_map {
 	size_t capacity;
 };
 
-/* Where a file has the values of one type: 1 + an index, or 0 for nowhere. */
-struct columns {
-	size_t count, weight;
-	uint64_t weight_factor;
-};
-
 struct import {
 	const Pprof__Profile *file;
 	const struct rules *rules;
 	struct stack_rewriter *rewriter;
-	struct profile *profile;
+	struct diff_input *input;
+	struct profile *profile; /* the input's */
 	uint32_t *strings;
 	struct id_map mappings, functions, locations;
-	struct columns columns[PROFILE_TYPE_COUNT];
+	struct value_source *sources; /* by the input's type */
 	uint64_t frames;
 	const char *fault; /* the first; once it is set, nothing more is added */
 };
@@ -62,14 +58,23 @@ static void map_put(struct import *import, struct id_map *map, uint64_t theirs, 
 	map->ours[slot] = ours;
 }
 
-static uint32_t map_get(struct import *import, const struct id_map *map, uint64_t theirs)
+static bool map_find(const struct id_map *map, uint64_t theirs, uint32_t *ours)
 {
 	uint32_t slot;
 
-	if (map->ours && interner_find(&map->theirs, &theirs, sizeof theirs, &slot))
-		return map->ours[slot];
-	import->fault = "it is cut short or damaged: it refers to an id that it lacks";
-	return 0;
+	if (!map->ours || !interner_find(&map->theirs, &theirs, sizeof theirs, &slot))
+		return false;
+	*ours = map->ours[slot];
+	return true;
+}
+
+static uint32_t map_get(struct import *import, const struct id_map *map, uint64_t theirs)
+{
+	uint32_t ours = 0;
+
+	if (!map_find(map, theirs, &ours))
+		import->fault = "it is cut short or damaged: it refers to an id that it lacks";
+	return ours;
 }
 
 static void map_fini(struct id_map *map)
@@ -78,84 +83,27 @@ static void map_fini(struct id_map *map)
 	free(map->ours);
 }
 
-/* 0 for what is no unit of time. */
-static uint64_t unit_ns(const char *unit)
+static void check_value_type(struct import *import, const Pprof__ValueType *type)
 {
-	static const char *const names[] = {"nanoseconds", "microseconds", "milliseconds",
-					    "seconds"};
-	uint64_t ns = 1;
-
-	for (size_t i = 0; i < sizeof names / sizeof *names; i++, ns *= 1000)
-		if (strcmp(unit, names[i]) == 0)
-			return ns;
-	return 0;
+	string_id(import, type->type_index);
+	string_id(import, type->unit_index);
 }
 
-static uint64_t product(uint64_t left, uint64_t right)
-{
-	uint64_t result;
-
-	return __builtin_mul_overflow(left, right, &result) ? INT64_MAX : profile_sum(result, 0);
-}
-
-static void note_column(struct import *import, size_t index)
-{
-	const Pprof__ValueType *given = import->file->sample_types[index];
-	const char *name = string(import, given->type_index);
-	const char *unit = string(import, given->unit_index);
-
-	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
-		struct columns *columns = &import->columns[type];
-		bool is_memory = TYPE_BIT(type) & TYPES_MEMORY;
-		uint64_t factor = is_memory ? strcmp(unit, "bytes") == 0 : unit_ns(unit);
-
-		if (factor && strcmp(name, measure_weight(type)->name) == 0) {
-			columns->weight = index + 1;
-			columns->weight_factor = factor;
-		} else if (strcmp(name, measure_count(type)->name) == 0 ||
-			   (!is_memory && strcmp(name, "sample") == 0)) {
-			columns->count = index + 1;
-		}
-	}
-}
-
-/* Without a column of its own, time is a count of samples with a period of that time. */
-static void note_period(struct import *import)
-{
-	const Pprof__Profile *file = import->file;
-
-	for (enum profile_type type = 0; type <= PROFILE_WALL; type++) {
-		struct columns *columns = &import->columns[type];
-
-		if (strcmp(string(import, file->period_type->type_index),
-			   measure_weight(type)->name) != 0)
-			continue;
-		import->profile->period =
-			product((uint64_t)file->period,
-				unit_ns(string(import, file->period_type->unit_index)));
-		if (!columns->weight && import->profile->period) {
-			columns->weight = columns->count;
-			columns->weight_factor = import->profile->period;
-		}
-	}
-}
-
-static void choose_columns(struct import *import)
+static void add_types(struct import *import)
 {
 	const Pprof__Profile *file = import->file;
 
 	for (size_t i = 0; i < file->n_sample_types; i++)
-		note_column(import, i);
-	if (file->period_type && file->period > 0)
-		note_period(import);
-	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
-		if (import->columns[type].weight)
-			import->profile->types |= TYPE_BIT(type);
-	if (!import->profile->types && !import->fault)
-		import->fault = file->n_sample_types
-					? "it holds no CPU time, wall time or memory, and only "
-					  "those can be compared"
-					: "it is not a capture, a ring or a whole pprof profile";
+		check_value_type(import, file->sample_types[i]);
+	if (file->period_type)
+		check_value_type(import, file->period_type);
+	string_id(import, file->default_sample_type_index);
+	if (file->n_sample_types == 0)
+		import->fault = "it is not a capture, a ring or a whole pprof profile";
+	if (file->n_sample_types > PPROF_MAX_TYPES)
+		import->fault = "it has more than the limit of 256 sample types";
+	if (!import->fault)
+		import->sources = pprof_types_read(file, import->input);
 }
 
 /* Named as a live run would: by its module and offset. */
@@ -178,15 +126,20 @@ static struct profile_line unnamed_line(struct import *import, uint32_t mapping,
 static void add_location(struct import *import, const Pprof__Location *location)
 {
 	struct profile_line *lines = memory_zeroed(location->n_lines + 1, sizeof *lines);
-	uint32_t mapping = location->mapping_id
-				   ? map_get(import, &import->mappings, location->mapping_id)
-				   : PROFILE_NO_MAPPING;
+	uint32_t mapping = PROFILE_NO_MAPPING;
 	size_t count = 0;
 
-	for (; count < location->n_lines; count++)
-		lines[count] = (struct profile_line){
-			map_get(import, &import->functions, location->lines[count]->function_id),
-			(uint32_t)location->lines[count]->line};
+	/* Some tools number a mapping that they never write, and pprof takes that for none. */
+	if (location->mapping_id)
+		map_find(&import->mappings, location->mapping_id, &mapping);
+	for (size_t i = 0; i < location->n_lines; i++) {
+		const Pprof__Line *line = location->lines[i];
+
+		if (line->function_id)
+			lines[count++] = (struct profile_line){
+				map_get(import, &import->functions, line->function_id),
+				(uint32_t)line->line};
+	}
 	if (count == 0 && !import->fault)
 		lines[count++] = unnamed_line(import, mapping, location->address);
 	if (!import->fault)
@@ -288,25 +241,17 @@ static void add_sample(struct import *import, const Pprof__Sample *sample)
 	}
 	uint32_t stack = add_stack(import, sample);
 	uint32_t labels = add_labels(import, sample);
+	/* The profile only numbers the samples. Their values go to the input's types. */
+	uint32_t id = profile_add_sample(import->profile, PROFILE_CPU, stack, labels,
+					 (struct profile_values){0});
 
-	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
-		const struct columns *columns = &import->columns[type];
-		int64_t weight = columns->weight ? sample->values[columns->weight - 1] : 0;
-		int64_t count =
-			columns->weight && columns->count ? sample->values[columns->count - 1] : 0;
-
-		if (weight < 0 || count < 0)
-			import->fault = "it has negative values, so it is a difference already";
-		else if (weight || count)
-			profile_add_sample(
-				import->profile, type, stack, labels,
-				(struct profile_values){
-					(uint64_t)count,
-					product((uint64_t)weight, columns->weight_factor)});
-	}
+	for (size_t i = 0; i < import->input->type_count; i++)
+		sample_type_add(&import->input->types[i], id,
+				(double)sample->values[import->sources[i].index] *
+					import->sources[i].factor);
 }
 
-int pprof_import(const char *path, const struct rules *rules, struct profile **out,
+int pprof_import(const char *path, const struct rules *rules, struct diff_input *out,
 		 struct settings_error *error)
 {
 	Pprof__Profile *file;
@@ -314,12 +259,14 @@ int pprof_import(const char *path, const struct rules *rules, struct profile **o
 
 	if (result < 0)
 		return result;
-	struct import import = {.file = file, .rules = rules, .profile = profile_new()};
+	*out = (struct diff_input){.profile = profile_new()};
+	struct import import = {
+		.file = file, .rules = rules, .input = out, .profile = out->profile};
 	import.rewriter = stack_rewriter_new(rules, import.profile);
 	import.strings = memory_zeroed(file->n_strings, sizeof *import.strings);
 	for (size_t i = 0; i < file->n_strings; i++)
 		import.strings[i] = profile_add_string(import.profile, file->strings[i]);
-	choose_columns(&import);
+	add_types(&import);
 	if (!import.fault)
 		add_definitions(&import);
 	for (size_t i = 0; i < file->n_samples && !import.fault; i++)
@@ -330,11 +277,11 @@ int pprof_import(const char *path, const struct rules *rules, struct profile **o
 	map_fini(&import.functions);
 	map_fini(&import.locations);
 	free(import.strings);
+	free(import.sources);
 	pprof__profile__free_unpacked(file, NULL);
 	if (import.fault) {
-		profile_free(import.profile);
+		diff_input_fini(out);
 		return settings_fail(error, -EBADMSG, "%s", import.fault);
 	}
-	*out = import.profile;
 	return 0;
 }

@@ -1,0 +1,11 @@
+/* Profiles that are easily taken for pprof files, and how to convert them. */
+#ifndef TOOLS_COMMAND_DIFF_OTHER_FORMATS_H
+#define TOOLS_COMMAND_DIFF_OTHER_FORMATS_H
+
+#include "exporter/encode/buffer.h"
+#include "shm/settings/settings.h"
+
+/* Fails if the bytes start like one of them. `error` omits the path. */
+int other_formats_refuse(const struct buffer *bytes, struct settings_error *error);
+
+#endif

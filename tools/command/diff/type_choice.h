@@ -1,0 +1,22 @@
+/* Which sample types of two inputs can be compared, and which of them is shown. */
+#ifndef TOOLS_COMMAND_DIFF_TYPE_CHOICE_H
+#define TOOLS_COMMAND_DIFF_TYPE_CHOICE_H
+
+#include "tools/command/diff/input.h"
+
+/* Before and after, in one unit. */
+struct type_pair {
+	const struct sample_type *sides[2];
+};
+
+struct type_choice {
+	struct type_pair *pairs; /* for free(), also after a failure */
+	size_t count;
+	size_t chosen;
+};
+
+/* `wanted` is the value of --type, or NULL. Returns an exit status, and says why if it is not 0. */
+int type_choice_make(struct type_choice *choice, const struct diff_input inputs[2],
+		     char *const paths[2], const char *wanted);
+
+#endif
