@@ -14,6 +14,7 @@ exporter_sources += files(
   'worker/debug_files.c',
   'worker/debug_info.c',
   'worker/dwarf_names.c',
+  'worker/dwarf_package.c',
   'worker/dwarf_unit.c',
   'worker/elf_file.c',
   'worker/image.c',

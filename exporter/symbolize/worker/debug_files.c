@@ -12,7 +12,8 @@
 
 struct search {
 	struct build_id id;
-	uint32_t crc; /* decides when there is no build id */
+	uint32_t crc;             /* decides when there is no build id */
+	struct debug_info *split; /* decides instead, when we look for its package */
 	struct elf_file *best;
 	bool done;
 	bool only_public;
@@ -26,6 +27,20 @@ static bool matches(const struct search *search, const struct elf_file *file)
 		return build_id_equal(&search->id, &file->build_id);
 	const char *image = elf_rawfile(file->elf, &size);
 	return image && crc32_z(0, (const Bytef *)image, size) == search->crc;
+}
+
+/* A package has no build id, but each unit's id is a hash of its contents. One will do: the program
+ * may have parts that were left out of the package, such as a static library. */
+static bool is_package_of(struct debug_info *info, struct elf_file *file)
+{
+	uint64_t unit_id;
+
+	if (!elf_file_section(file, ".debug_cu_index", NULL))
+		return false;
+	for (Dwarf_Off cursor = 0; debug_info_next_split_unit(info, &cursor, &unit_id);)
+		if (dwarf_package_holds(file, unit_id))
+			return true;
+	return false;
 }
 
 /* Whether every user may read the file, where it really lies. */
@@ -59,7 +74,12 @@ __attribute__((format(printf, 2, 3))) static void try_path(struct search *search
 	struct elf_file *file = length < PATH_MAX && (!search->only_public || is_public(path))
 					? elf_file_from_path(path)
 					: NULL;
-	if (file && matches(search, file)) {
+	if (file && search->split && is_package_of(search->split, file)) {
+		search->best = file;
+		search->done = true;
+		return;
+	}
+	if (file && !search->split && matches(search, file)) {
 		/* A dwz file may hold nothing but strings. */
 		search->done =
 			elf_file_has_dwarf(file) || elf_file_section(file, ".debug_str", NULL);
@@ -173,5 +193,54 @@ struct elf_file *debug_files_find_shared(const struct setting_list *debug_path,
 	int folder_length = link[0] == '/' ? 0 : (int)(basename(path) - path);
 	try_path(&search, "%.*s%s", folder_length, path, link);
 	try_downloads(&search, request);
+	return search.best;
+}
+
+/* Beside a file, and beside the program that a debug file such as "server.debug" is named after. */
+static void try_package_beside(struct search *search, const char *path)
+{
+	const char *dot = path ? strrchr(basename(path), '.') : NULL;
+
+	if (path)
+		try_path(search, "%s.dwp", path);
+	if (dot)
+		try_path(search, "%.*s.dwp", (int)(dot - path), path);
+}
+
+struct elf_file *debug_files_find_package(const struct setting_list *debug_path,
+					  const struct lookup_request *request,
+					  const struct elf_file *own, const struct elf_file *file,
+					  struct debug_info *info)
+{
+	struct search search = {.split = info, .only_public = request->is_confined};
+	char id[BUILD_ID_TEXT_BYTES] = "";
+	char link[64];
+
+	/* Every split unit takes its addresses from this section. */
+	if (!elf_file_section(file, ".debug_addr", NULL))
+		return NULL;
+	build_id_format(&file->build_id, id);
+	try_package_beside(&search, file->path);
+	for (size_t i = 0; i <= debug_path->count; i++) {
+		const char *folder = debug_folder(debug_path, i);
+
+		if (id[0])
+			try_path(&search, "%s/.build-id/%.2s/%s.dwp", folder, id, id + 2);
+		try_path(&search, "%s/%s.dwp", folder, basename(request->path));
+		try_path(&search, "%s", folder);
+		if (!request->is_confined)
+			try_path(&search, "%s/%s.dwp", folder, request->path);
+	}
+	if (request->is_confined)
+		return search.best;
+	try_package_beside(&search, request->path);
+
+	/* The loader knows a library by a link, such as libz.so.1. */
+	snprintf(link, sizeof link, "/proc/self/fd/%d", own ? own->fd : -1);
+	char *real = realpath(link, NULL);
+	try_package_beside(&search, real);
+	for (size_t i = 0; real && i <= debug_path->count; i++)
+		try_path(&search, "%s/%s.dwp", debug_folder(debug_path, i), basename(real));
+	free(real);
 	return search.best;
 }

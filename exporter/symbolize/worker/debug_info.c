@@ -18,6 +18,7 @@ struct read_unit {
 struct debug_info {
 	struct elf_file *file;
 	struct elf_file *shared_file;
+	struct elf_file *package;
 	uint64_t code_start;
 	struct range_index unit_ranges; /* values are offsets of the units' root entries */
 
@@ -57,6 +58,7 @@ static void close_dwarf(struct debug_info *info)
 	info->dwarf = info->shared = NULL;
 	elf_file_release_pages(info->file);
 	elf_file_release_pages(info->shared_file);
+	elf_file_release_pages(info->package);
 }
 
 static uint64_t find_code_start(const struct elf_file *file)
@@ -104,7 +106,8 @@ static void index_units(struct debug_info *info)
 		Dwarf_Die root;
 
 		if (!range_index_find(&listed, offset) && dwarf_offdie(info->dwarf, offset, &root))
-			dwarf_index_ranges(&info->unit_ranges, &root, info->code_start, offset);
+			dwarf_index_ranges(&info->unit_ranges, NULL, &root, info->code_start,
+					   offset);
 	}
 	range_index_sort(&info->unit_ranges);
 	range_index_fini(&listed);
@@ -139,6 +142,29 @@ void debug_info_free(struct debug_info *info)
 	close_dwarf(info);
 	range_index_fini(&info->unit_ranges);
 	free(info);
+}
+
+bool debug_info_next_split_unit(struct debug_info *info, Dwarf_Off *cursor, uint64_t *unit_id)
+{
+	size_t header_bytes;
+	Dwarf_Die root;
+	uint8_t type;
+
+	for (Dwarf_Off at = *cursor;
+	     dwarf_nextcu(info->dwarf, at, cursor, &header_bytes, NULL, NULL, NULL) == 0 &&
+	     *cursor > at;
+	     at = *cursor) {
+		if (dwarf_offdie(info->dwarf, at + header_bytes, &root) &&
+		    dwarf_cu_info(root.cu, NULL, &type, NULL, NULL, unit_id, NULL, NULL) == 0 &&
+		    type == DW_UT_skeleton)
+			return true;
+	}
+	return false;
+}
+
+void debug_info_use_package(struct debug_info *info, struct elf_file *package)
+{
+	info->package = package;
 }
 
 /* 0 if no unit holds the address. */
@@ -183,7 +209,7 @@ static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 		return NULL;
 	unit = memory_zeroed(1, sizeof *unit);
 	unit->offset = offset;
-	dwarf_unit_init(&unit->unit, &root, info->code_start, !info->file->is_confined);
+	dwarf_unit_init(&unit->unit, &root, info->code_start, info->file, info->package);
 	info->unit_bytes += dwarf_unit_bytes(&unit->unit);
 	HASH_ADD(hh, info->units, offset, sizeof unit->offset, unit);
 	return &unit->unit;
@@ -244,7 +270,7 @@ size_t debug_info_find(struct debug_info *info, uint64_t address,
 	}
 
 	size_t count = 0;
-	for (size_t at = dwarf_scopes_find(&info->scopes, function, address);;) {
+	for (size_t at = dwarf_scopes_find(&info->scopes, unit, function, address);;) {
 		struct dwarf_scope *scope = &info->scopes.items[at];
 		bool outermost = at == 0;
 

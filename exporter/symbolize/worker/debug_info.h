@@ -18,6 +18,12 @@ struct debug_info *debug_info_new(struct elf_file *file, struct elf_file *shared
 				  const struct symbol_table *symbols);
 void debug_info_free(struct debug_info *info);
 
+/* The id of one more unit whose DWARF was split off, counting from *cursor = 0. False at the end.
+ */
+bool debug_info_next_split_unit(struct debug_info *info, Dwarf_Off *cursor, uint64_t *unit_id);
+/* Before any look-up. Borrows the .dwp file. */
+void debug_info_use_package(struct debug_info *info, struct elf_file *package);
+
 /* Into the order that reads each unit and function once. A unit's code lies in several places. */
 void debug_info_sort(struct debug_info *info, uint64_t *addresses, size_t count);
 

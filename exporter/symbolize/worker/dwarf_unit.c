@@ -12,12 +12,14 @@ enum {
 	UNIT_OVERHEAD_BYTES = 32 << 10,
 };
 
-bool dwarf_index_ranges(struct range_index *index, Dwarf_Die *die, uint64_t lowest, uint64_t value)
+bool dwarf_index_ranges(struct range_index *index, const struct packaged_unit *packaged,
+			Dwarf_Die *die, uint64_t lowest, uint64_t value)
 {
 	size_t count_before = index->count;
 	Dwarf_Addr base, start, end;
 
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+	for (ptrdiff_t at = 0;
+	     (at = packaged_unit_ranges(packaged, die, at, &base, &start, &end)) > 0;) {
 		if (start >= lowest)
 			range_index_add(index, start, end, value);
 	}
@@ -45,7 +47,7 @@ static void add_function(struct dwarf_unit *unit, Dwarf_Die *die)
 
 	if (!dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
 		return;
-	if (!dwarf_index_ranges(&unit->function_ranges, die, unit->code_start,
+	if (!dwarf_index_ranges(&unit->function_ranges, unit->packaged, die, unit->code_start,
 				unit->function_count)) {
 		if (dwarf_lowpc(die, &start) == 0 && start < unit->code_start &&
 		    dwarf_highpc(die, &end) == 0 && end > unit->dropped_end)
@@ -83,13 +85,15 @@ static void index_functions(struct dwarf_unit *unit)
 }
 
 void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start,
-		     bool may_open_dwo)
+		     struct elf_file *file, struct elf_file *package)
 {
 	Dwarf_Die split;
 	uint8_t type;
 
 	*unit = (struct dwarf_unit){.root = *root, .tree = *root, .code_start = code_start};
-	if (may_open_dwo &&
+	if (package)
+		unit->packaged = packaged_unit_new(package, file, root, &unit->tree);
+	if (!unit->packaged && !file->is_confined &&
 	    dwarf_cu_info(root->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
 	    type == DW_UT_skeleton && split.addr)
 		unit->tree = split;
@@ -98,6 +102,7 @@ void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_sta
 
 void dwarf_unit_fini(struct dwarf_unit *unit)
 {
+	packaged_unit_free(unit->packaged);
 	free(unit->functions);
 	range_index_fini(&unit->function_ranges);
 	range_index_fini(&unit->copies);
@@ -145,8 +150,8 @@ static uint64_t find_copy_nearby(const struct dwarf_unit *unit, const Dwarf_Die 
 
 	for (int i = 0; i < MAX_NEIGHBOURS; i++) {
 		if (dwarf_tag(&die) == DW_TAG_subprogram &&
-		    dwarf_ranges(&die, 0, &base, &start, &end) > 0 && start >= unit->code_start &&
-		    dwarf_declaration(die).addr == declaration->addr)
+		    packaged_unit_ranges(unit->packaged, &die, 0, &base, &start, &end) > 0 &&
+		    start >= unit->code_start && dwarf_declaration(die).addr == declaration->addr)
 			return start;
 		if (dwarf_siblingof(&die, &die) != 0)
 			break;
@@ -204,8 +209,8 @@ static size_t add_scope(struct dwarf_scopes *scopes, Dwarf_Die *die, size_t pare
 	return scopes->count++;
 }
 
-static void add_inlined_calls(struct dwarf_scopes *scopes, Dwarf_Die *block, size_t parent,
-			      unsigned nesting)
+static void add_inlined_calls(struct dwarf_scopes *scopes, const struct dwarf_unit *unit,
+			      Dwarf_Die *block, size_t parent, unsigned nesting)
 {
 	Dwarf_Die die;
 
@@ -216,21 +221,22 @@ static void add_inlined_calls(struct dwarf_scopes *scopes, Dwarf_Die *block, siz
 
 		if (tag == DW_TAG_inlined_subroutine) {
 			size_t scope = add_scope(scopes, &die, parent);
-			dwarf_index_ranges(&scopes->ranges, &die, 1, scope);
-			add_inlined_calls(scopes, &die, scope, nesting + 1);
+			dwarf_index_ranges(&scopes->ranges, unit->packaged, &die, 1, scope);
+			add_inlined_calls(scopes, unit, &die, scope, nesting + 1);
 		} else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
 			   tag == DW_TAG_catch_block) {
-			add_inlined_calls(scopes, &die, parent, nesting + 1);
+			add_inlined_calls(scopes, unit, &die, parent, nesting + 1);
 		}
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
-size_t dwarf_scopes_find(struct dwarf_scopes *scopes, Dwarf_Die *function, uint64_t address)
+size_t dwarf_scopes_find(struct dwarf_scopes *scopes, const struct dwarf_unit *unit,
+			 Dwarf_Die *function, uint64_t address)
 {
 	if (!scopes->count || scopes->items[0].die.addr != function->addr) {
 		scopes->count = 0;
 		scopes->ranges.count = 0;
-		add_inlined_calls(scopes, function, add_scope(scopes, function, 0), 0);
+		add_inlined_calls(scopes, unit, function, add_scope(scopes, function, 0), 0);
 	}
 	/* Compilers don't always nest the ranges as they nest the calls, so the tree decides. */
 	for (size_t i = scopes->ranges.count; i-- > 0;) {

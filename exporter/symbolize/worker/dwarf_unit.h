@@ -2,14 +2,16 @@
 #ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
 #define EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
 
+#include "exporter/symbolize/worker/dwarf_package.h"
 #include "exporter/symbolize/worker/range_index.h"
 
 #include <elfutils/libdw.h>
 #include <stdbool.h>
 
 struct dwarf_unit {
-	Dwarf_Die root;       /* has the line table */
-	Dwarf_Die tree;       /* has the functions: the root, unless they are in a .dwo file */
+	Dwarf_Die root;                 /* has the line table */
+	Dwarf_Die tree;                 /* has the functions: the root, unless they are split off */
+	struct packaged_unit *packaged; /* what holds the tree, if a .dwp file does */
 	uint64_t code_start;  /* ranges below this are of functions that the linker dropped */
 	uint64_t dropped_end; /* how far those reach */
 	bool searched_everywhere;
@@ -39,8 +41,9 @@ struct source_place {
 	uint32_t line;
 };
 
+/* `root` lies in `file`. `package` may be NULL. Both are borrowed. */
 void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_start,
-		     bool may_open_dwo);
+		     struct elf_file *file, struct elf_file *package);
 void dwarf_unit_fini(struct dwarf_unit *unit);
 /* About how much memory reading the unit has touched. */
 size_t dwarf_unit_bytes(struct dwarf_unit *unit);
@@ -52,12 +55,15 @@ struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address);
 struct source_place dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined);
 
 /* The index of the innermost scope of `function` that holds the address. */
-size_t dwarf_scopes_find(struct dwarf_scopes *scopes, Dwarf_Die *function, uint64_t address);
+size_t dwarf_scopes_find(struct dwarf_scopes *scopes, const struct dwarf_unit *unit,
+			 Dwarf_Die *function, uint64_t address);
 void dwarf_scopes_fini(struct dwarf_scopes *scopes);
 
 /* The entry that all copies of a function lead to, and that lies in its namespace or class. */
 Dwarf_Die dwarf_declaration(Dwarf_Die die);
-/* Adds the entry's address ranges from `lowest` on. Returns whether it has any. */
-bool dwarf_index_ranges(struct range_index *index, Dwarf_Die *die, uint64_t lowest, uint64_t value);
+/* Adds the entry's address ranges from `lowest` on. Returns whether it has any. `packaged` is NULL
+ * unless the entry lies in one. */
+bool dwarf_index_ranges(struct range_index *index, const struct packaged_unit *packaged,
+			Dwarf_Die *die, uint64_t lowest, uint64_t value);
 
 #endif

@@ -290,6 +290,18 @@ static void unpack_zstd(struct elf_file *file, Elf_Scn *section, GElf_Shdr *head
 	gelf_update_shdr(section, header);
 }
 
+Elf_Data *elf_file_unpacked(struct elf_file *file, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf_file_section(file, name, &header);
+
+	if (section && (header.sh_flags & SHF_COMPRESSED))
+		unpack_zstd(file, section, &header);
+	if (section && (header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0)
+		return NULL;
+	return elf_getdata(section, NULL);
+}
+
 void elf_file_prepare_dwarf(struct elf_file *file)
 {
 	/* libdw would follow the link without checking the build id, and inflate the others. */

@@ -34,6 +34,8 @@ uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address);
 /* The end of the function that starts just at `address`, by its unwind entry. 0 if unknown. */
 uint64_t elf_file_function_end(const struct elf_file *file, uint64_t address);
 bool elf_file_has_dwarf(const struct elf_file *file);
+/* A section's contents, whether or not it was compressed. NULL if it is missing. */
+Elf_Data *elf_file_unpacked(struct elf_file *file, const char *name);
 /* Call once before libdw gets the file. Hides the sections that it must not or need not read. */
 void elf_file_prepare_dwarf(struct elf_file *file);
 /* Takes the file's pages out of our resident set. They return when touched. */

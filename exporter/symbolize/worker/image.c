@@ -56,6 +56,11 @@ static void open_debug_info(struct image *image, const struct setting_list *debu
 	if (file->is_confined && !files[IMAGE_SHARED_DEBUG] && names_shared_debug_file(file))
 		return;
 	image->debug_info = debug_info_new(file, files[IMAGE_SHARED_DEBUG], &image->symbols);
+	if (!image->debug_info)
+		return;
+	files[IMAGE_PACKAGE] = debug_files_find_package(debug_path, request, files[IMAGE_OWN], file,
+							image->debug_info);
+	debug_info_use_package(image->debug_info, files[IMAGE_PACKAGE]);
 }
 
 struct image *image_new(const struct setting_list *debug_path, const struct lookup_request *request,

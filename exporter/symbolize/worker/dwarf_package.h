@@ -1,0 +1,27 @@
+/*
+ * A .dwp file: the split DWARF of many units, with their sections joined and an index of the parts.
+ * libdw reads these only from 0.191 on, so it is shown one unit at a time, as a .dwo file in
+ * memory.
+ */
+#ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_PACKAGE_H
+#define EXPORTER_SYMBOLIZE_WORKER_DWARF_PACKAGE_H
+
+#include "exporter/symbolize/worker/elf_file.h"
+
+#include <elfutils/libdw.h>
+
+struct packaged_unit;
+
+/* Whether `file` is a package that has the unit with this id. It unpacks the file's sections. */
+bool dwarf_package_holds(struct elf_file *file, uint64_t unit_id);
+
+/* The other half of `skeleton`, which lies in `program`, or NULL if `package` doesn't hold it.
+ * Borrows all three. `tree` gets its root entry. */
+struct packaged_unit *packaged_unit_new(struct elf_file *package, struct elf_file *program,
+					Dwarf_Die *skeleton, Dwarf_Die *tree);
+void packaged_unit_free(struct packaged_unit *unit);
+/* As dwarf_ranges, which by itself lacks the skeleton's base address. `unit` may be NULL. */
+ptrdiff_t packaged_unit_ranges(const struct packaged_unit *unit, Dwarf_Die *die, ptrdiff_t at,
+			       Dwarf_Addr *base, Dwarf_Addr *start, Dwarf_Addr *end);
+
+#endif
