@@ -28,8 +28,8 @@ def app():
 
 def names_once_stored(app, profile):
     """Waits until the server has as much as the file, and demands that it has no more."""
-    # A new server that is asked before it has any data says "none" for about two minutes.
-    processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile", 240)
+    # A new server with its default storage says "none" for up to five minutes.
+    processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile", 360)
     total, names = flame_graph(app)
     assert total == profile.total() > 0
     return names
