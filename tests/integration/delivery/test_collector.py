@@ -55,7 +55,7 @@ def test_time_processes_and_threads_follow_the_conventions(harness, collector):
             if "burn_cpu" in sample.stack:
                 burners.add(pid := push.labels["process.pid"])
                 assert sample.labels == {"thread.id": pid, "thread.name": "burn"}
-                assert sample.frames[0].system_name == "native"
+                assert sample.frames[sample.stack.index("burn_cpu")].system_name == "native"
     assert burners == set(map(int, result.stdout.split()))
 
 
