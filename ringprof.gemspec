@@ -15,5 +15,7 @@ Gem::Specification.new do |spec|
                      base: __dir__)
   spec.files = sources.grep_v(%r{/(target|__pycache__)/}).select { |path| File.file?(File.join(__dir__, path)) }
   spec.require_paths = ['collector/bindings/ruby/lib']
+  spec.bindir = 'collector/bindings/ruby/exe'
+  spec.executables = %w[ringprof ringprof-exporter]
   spec.extensions = ['collector/bindings/ruby/extconf.rb']
 end

@@ -97,17 +97,23 @@ static void put_first(const char *variable, const char *hook, const char *separa
 	free(mended);
 }
 
+static void mend_search_path(const char *variable, const char *hook)
+{
+	const char *path = getenv(variable);
+
+	if (!path || strncmp(path, hook, strlen(hook)) != 0)
+		put_first(variable, hook, ":");
+}
+
 static void check_python(bool may_warn)
 {
 	const char *hook = getenv("RINGPROF_PYTHON_HOOK");
-	const char *path = getenv("PYTHONPATH");
 	struct command_line line;
 	char reason[160];
 
 	if (!hook || !find_symbol("Py_Initialize"))
 		return;
-	if (!path || strncmp(path, hook, strlen(hook)) != 0)
-		put_first("PYTHONPATH", hook, ":");
+	mend_search_path("PYTHONPATH", hook);
 	if (!may_warn)
 		return;
 	if (!is_named("python")) {
@@ -127,6 +133,7 @@ static void check_python(bool may_warn)
 static void check_ruby(bool may_warn)
 {
 	const char *hook = getenv("RINGPROF_RUBY_HOOK");
+	const char *shadow = getenv("RINGPROF_RUBY_PATH");
 	const char *options = getenv("RUBYOPT");
 	const uintptr_t *object_class = hook ? find_symbol("rb_cObject") : NULL;
 	struct command_line line;
@@ -135,6 +142,8 @@ static void check_ruby(bool may_warn)
 		return;
 	if (!options || !strstr(options, hook))
 		put_first("RUBYOPT", hook, " ");
+	if (shadow)
+		mend_search_path("RUBYLIB", shadow);
 	if (!may_warn)
 		return;
 	if (!is_named("ruby")) {
@@ -142,7 +151,12 @@ static void check_ruby(bool may_warn)
 		return;
 	}
 	read_command_line(&line);
-	if (disables_rubyopt(line.words, line.end))
+	if (!disables_rubyopt(line.words, line.end))
+		return;
+	if (shadow) /* RubyGems may yet load the binding, in place of the library that it asks for
+		     */
+		embedded.ruby_object_class = object_class;
+	else
 		notice_about_program(PROBLEM,
 				     "--disable=rubyopt keeps Ruby from loading the binding; "
 				     "drop it, or call Ringprof.configure");

@@ -3,6 +3,7 @@
 #include "collector/bindings/ruby/fiber_tags.h"
 #include "collector/bindings/ruby/frames.h"
 #include "collector/bindings/ruby/gc_watch.h"
+#include "collector/bindings/ruby/thread_names.h"
 
 #include <pthread.h>
 #include <ruby/thread.h>
@@ -63,6 +64,7 @@ static VALUE native_start(VALUE module, VALUE packed)
 	VALUE result = call_without_gvl((struct call){
 		.options = {.size = sizeof(struct ringprof_options), .settings = settings}});
 	rb_free_tmp_buffer(&buffer);
+	thread_names_follow();
 	return result;
 }
 
@@ -90,6 +92,7 @@ static VALUE native_attach(VALUE module)
 		has_layout ? frames_attach() : "ringprof " RINGPROF_VERSION " can't read this Ruby";
 
 	(void)module;
+	thread_names_follow();
 	return reason ? rb_utf8_str_new_cstr(reason) : Qnil;
 }
 
@@ -99,6 +102,16 @@ static VALUE native_session(VALUE module)
 
 	(void)module;
 	return folder ? rb_filesystem_str_new_cstr(folder) : Qnil;
+}
+
+static VALUE native_start_tags(VALUE module)
+{
+	struct ringprof_saved_tags tags = {0};
+
+	(void)module;
+	if (collector)
+		collector->copy_start_tags(&tags);
+	return fiber_tags_to_hash(&tags);
 }
 
 static VALUE native_notice(VALUE module, VALUE text)
@@ -147,6 +160,7 @@ void EXTENSION_INIT(void)
 	rb_define_singleton_method(native, "stop", native_stop, 0);
 	rb_define_singleton_method(native, "attach", native_attach, 0);
 	rb_define_singleton_method(native, "session", native_session, 0);
+	rb_define_singleton_method(native, "start_tags", native_start_tags, 0);
 	rb_define_singleton_method(native, "lookups_lock?", native_lookups_lock, 0);
 	rb_ext_ractor_safe(true);
 	rb_define_singleton_method(native, "flush", native_flush, 0);

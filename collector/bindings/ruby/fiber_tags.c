@@ -10,13 +10,14 @@
 /* tag_set.h leaves its reasons here. The collector keeps its own variable to itself. */
 _Thread_local const char *error_text;
 
-/* One running Tags#apply, with the tags of those around it. */
+/* One running Tags#apply, with the tags of those around it; or what a SpanTags holds. */
 struct scope {
 	struct scope *_Atomic next; /* in a bucket, inner scopes come first */
 	struct scope *next_retired;
 	const struct vm_fiber *fiber;
 	/* A fiber that is abandoned never leaves its scopes, and another may get its address. So a
-	 * scope counts only while the frame of its call is there. */
+	 * scope counts only while the frame of its call is there. A span's has no frame: its
+	 * owner keeps the fiber alive. */
 	const struct vm_frame *frame;
 	VALUE self;
 	size_t size;
@@ -49,17 +50,22 @@ static bool is_running(const struct scope *scope, bool is_own_thread)
 	       self == scope->self;
 }
 
-/* Appends the fiber's tags to a copy of `first`. Of two with one key, the later counts. False, with
- * `out` untouched, when it has none. */
+static bool is_wanted(const struct scope *scope, bool wants_span, bool is_own_thread)
+{
+	return wants_span ? !scope->frame : scope->frame && is_running(scope, is_own_thread);
+}
+
+/* Appends the tags of the fiber's blocks, or of its span, to a copy of `first`. Of two with one
+ * key, the later counts. False, with `out` untouched, when it has none. */
 static bool join(struct tag_set *out, const struct tag_set *first, const struct vm_fiber *fiber,
-		 bool is_own_thread)
+		 bool wants_span, bool is_own_thread)
 {
 	if (!*bucket_of(fiber))
 		return false;
 	readers++;
 
 	const struct scope *scope = *bucket_of(fiber);
-	while (scope && !(scope->fiber == fiber && is_running(scope, is_own_thread)))
+	while (scope && !(scope->fiber == fiber && is_wanted(scope, wants_span, is_own_thread)))
 		scope = scope->next;
 	if (scope) {
 		size_t kept =
@@ -76,8 +82,11 @@ static bool join(struct tag_set *out, const struct tag_set *first, const struct 
 
 void fiber_tags_add(struct interpreter_sample *sample, const struct vm_fiber *fiber)
 {
-	if (join((struct tag_set *)sample->scratch_tags, (const struct tag_set *)sample->tags,
-		 fiber, sample->is_own_thread))
+	struct tag_set *joined = (struct tag_set *)sample->scratch_tags;
+
+	if (join(joined, (const struct tag_set *)sample->tags, fiber, true, sample->is_own_thread))
+		sample->tags = sample->scratch_tags;
+	if (join(joined, (const struct tag_set *)sample->tags, fiber, false, sample->is_own_thread))
 		sample->tags = sample->scratch_tags;
 }
 
@@ -167,16 +176,18 @@ static int add_pair(VALUE key, VALUE value, VALUE argument)
 	return ST_CONTINUE;
 }
 
-/* Out of line, so that the block does not run under its 4 KiB of stack. NULL without memory. */
-static __attribute__((noinline)) struct scope *scope_new(VALUE self, VALUE tags,
-							 const struct vm_fiber *fiber)
+/* Out of line, so that the block does not run under its 4 KiB of stack. NULL without memory.
+ * `frame` is NULL for a span. */
+static __attribute__((noinline)) struct scope *
+scope_new(VALUE self, VALUE tags, const struct vm_fiber *fiber, const struct vm_frame *frame)
 {
 	struct builder builder;
 
 	builder.sets[0].size = 0;
 	builder.current = 0;
 	builder.refusal = NULL;
-	join(&builder.sets[0], NULL, fiber, true);
+	if (frame)
+		join(&builder.sets[0], NULL, fiber, false, true);
 	rb_hash_foreach(tags, add_pair, (VALUE)&builder);
 	if (builder.refusal)
 		rb_funcall(self, rb_intern("refused"), 1, rb_str_new_cstr(builder.refusal));
@@ -185,8 +196,7 @@ static __attribute__((noinline)) struct scope *scope_new(VALUE self, VALUE tags,
 	struct scope *scope = malloc(sizeof *scope + set->size);
 	if (!scope)
 		return NULL;
-	*scope = (struct scope){
-		.fiber = fiber, .frame = fiber->top, .self = self, .size = set->size};
+	*scope = (struct scope){.fiber = fiber, .frame = frame, .self = self, .size = set->size};
 	memcpy(scope->bytes, set->bytes, set->size);
 	return scope;
 }
@@ -216,30 +226,53 @@ static VALUE tags_apply(VALUE self, VALUE tags)
 	if (RTYPEDDATA_DATA(self))
 		rb_raise(rb_eRuntimeError, "these tags are in use");
 
-	struct scope *scope = fiber ? scope_new(self, tags, fiber) : NULL;
+	struct scope *scope = fiber ? scope_new(self, tags, fiber, fiber->top) : NULL;
 	RTYPEDDATA_DATA(self) = scope;
 	if (scope)
 		link_scope(scope);
 	return rb_ensure(run_block, Qnil, leave_scope, self);
 }
 
-static VALUE tags_current(VALUE unused)
+VALUE fiber_tags_to_hash(const struct ringprof_saved_tags *tags)
 {
-	const struct vm_fiber *fiber = vm_own_fiber();
-	VALUE tags = rb_hash_new();
-	struct tag_set set;
+	const struct tag_set *set = (const struct tag_set *)tags;
+	VALUE hash = rb_hash_new();
 	struct tag_view tag;
 	size_t offset = 0;
 
-	(void)unused;
-	if (!fiber || !join(&set, NULL, fiber, true))
-		return tags;
-	while (tag_next(set.bytes, set.size, &offset, &tag))
+	while (tag_next(set->bytes, set->size, &offset, &tag))
 		if (tag.header.value_bytes)
 			rb_hash_aset(
-				tags, rb_utf8_str_new((const char *)tag.key, tag.header.key_bytes),
+				hash, rb_utf8_str_new((const char *)tag.key, tag.header.key_bytes),
 				rb_utf8_str_new((const char *)tag.value, tag.header.value_bytes));
-	return tags;
+	return hash;
+}
+
+static VALUE tags_current(VALUE unused)
+{
+	const struct vm_fiber *fiber = vm_own_fiber();
+	struct tag_set set;
+
+	(void)unused;
+	if (!fiber || !join(&set, NULL, fiber, false, true))
+		return rb_hash_new();
+	return fiber_tags_to_hash((const struct ringprof_saved_tags *)&set);
+}
+
+/* For the current fiber, until `detach`, which any thread may call. It hides the fiber's earlier
+ * spans. The caller must keep the Fiber alive meanwhile, or another could get its address. */
+static VALUE span_attach(VALUE self, VALUE tags)
+{
+	const struct vm_fiber *fiber = vm_own_fiber();
+
+	Check_Type(tags, T_HASH);
+	leave_scope(self);
+
+	struct scope *scope = fiber ? scope_new(self, tags, fiber, NULL) : NULL;
+	RTYPEDDATA_DATA(self) = scope;
+	if (scope)
+		link_scope(scope);
+	return self;
 }
 
 static VALUE tags_allocate(VALUE class)
@@ -254,4 +287,8 @@ void fiber_tags_define(VALUE module)
 	rb_define_alloc_func(class, tags_allocate);
 	rb_define_method(class, "apply", tags_apply, 1);
 	rb_define_singleton_method(class, "current", tags_current, 0);
+
+	VALUE span_class = rb_define_class_under(module, "SpanTags", class);
+	rb_define_method(span_class, "attach", span_attach, 1);
+	rb_define_method(span_class, "detach", leave_scope, 0);
 }

@@ -7,9 +7,11 @@
 
 #include "collector/bindings/ruby/vm.h"
 
-/* Defines the class Tags under `module`. */
+/* Defines the classes Tags and SpanTags under `module`. */
 void fiber_tags_define(VALUE module);
 void fiber_tags_after_fork(void);
+/* Without the tags that are unset. */
+VALUE fiber_tags_to_hash(const struct ringprof_saved_tags *tags);
 
 /* Safe in a handler. Adds the tags of `fiber` to those of the sample. */
 void fiber_tags_add(struct interpreter_sample *sample, const struct vm_fiber *fiber);

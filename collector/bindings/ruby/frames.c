@@ -2,6 +2,7 @@
 #include "collector/bindings/ruby/fiber_tags.h"
 #include "collector/bindings/ruby/guard.h"
 #include "collector/bindings/ruby/job.h"
+#include "collector/bindings/ruby/thread_names.h"
 #include "collector/bindings/ruby/walk.h"
 #include "shm/base/clock.h"
 
@@ -135,6 +136,7 @@ static void on_thread_begin(rb_event_flag_t event, VALUE data, VALUE self, ID me
 {
 	(void)event, (void)data, (void)self, (void)method, (void)class;
 	collector->register_thread();
+	thread_names_begin_thread();
 }
 
 const char *frames_attach(void)

@@ -12,6 +12,7 @@ ruby_sources = files(
   'gc_watch.c',
   'guard.c',
   'names.c',
+  'thread_names.c',
   'vm.c',
   'walk.c',
 )
@@ -73,3 +74,4 @@ endforeach
 
 # Without any extension, it still tells a Ruby program why it shows native frames only.
 import('fs').copyfile('ringprof_boot.rb', install: true, install_dir: ruby_folder)
+subdir('shadow')

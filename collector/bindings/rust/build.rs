@@ -155,6 +155,15 @@ fn build_archive(root: &Path, out: &Path) -> Result<(), String> {
         .args(compiler.args()))
 }
 
+/// As in "rustc 1.85.0 (4d91de4e4 2025-02-17)".
+fn compiler_version() -> Result<String, String> {
+    let output = Command::new(variable("RUSTC"))
+        .arg("--version")
+        .output()
+        .map_err(|error| format!("can't ask rustc for its version: {error}"))?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
 fn build() -> Result<(), String> {
     let manifest = PathBuf::from(variable("CARGO_MANIFEST_DIR"));
     let root = manifest.ancestors().nth(3).unwrap_or(&manifest);
@@ -179,6 +188,7 @@ fn build() -> Result<(), String> {
     println!("cargo:rustc-link-search=native={}", out.display());
     println!("cargo:rustc-link-lib=static=ringprof");
     println!("cargo:rustc-env=RINGPROF_CHECKOUT={}", root.display());
+    println!("cargo:rustc-env=RINGPROF_RUSTC={}", compiler_version()?);
     Ok(())
 }
 

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 from folded import Folded
-from harness import BUILD, SOURCE, slow
+from harness import BUILD, RINGPROF, SOURCE, slow
 from receiver import Receiver
-from rubies import first_ruby  # noqa: F401
+from rubies import LIBRARY, first_ruby  # noqa: F401
 
 
 @pytest.fixture
@@ -40,8 +40,10 @@ def test_the_installed_gem_profiles_and_ships(harness, any_ruby, install):
     assert len(libraries) == 2
     assert all(path.startswith(str(harness.folder / "gems")) for path in libraries)
 
-    # `meson install` put them there, and with them the command.
-    (command,) = harness.folder.glob("gems/extensions/*/*/*/ringprof/bin/ringprof")
+    # RubyGems puts these where it puts every gem's commands.
+    command = harness.folder / "gems/bin/ringprof"
+    for name in ("ringprof", "ringprof-exporter"):
+        assert gem_version in harness.run([command.with_name(name), "--version"]).stdout
     busy = "def busy = 2_000_000.times { rand }; busy"
     run = [command, "run", "-o", "run.folded", "--"]
     harness.run([*run, any_ruby.path, "-e", busy])
@@ -67,3 +69,23 @@ def test_the_gem_holds_all_that_its_build_reads(harness, install):
     ninja.chmod(0o755)
     install(env={"PATH": f"{ninja.parent}:{harness.env['PATH']}"}, check=False)
     assert "Linking target exporter/ringprof-exporter" in (harness.folder / "planned").read_text()
+
+
+def test_the_gems_command_makes_way_for_the_program(harness, any_ruby):
+    """With its arguments, its exit status, and the signals that a program started directly has."""
+    folder = harness.folder / "an extension's folder"
+    (folder / "ringprof/bin").mkdir(parents=True)
+    (folder / "ringprof/bin/ringprof").symlink_to(RINGPROF)
+    executable = SOURCE / "collector/bindings/ruby/exe/ringprof"
+    command = [any_ruby.path, f"-I{LIBRARY}", f"-I{folder}", executable]
+    script = ["sh", "-c", 'grep -e SigIgn -e SigBlk /proc/self/status; echo "$0"; exit 7', "a; b"]
+    arguments = ["run", "-q", "--", *script]
+    through_gem = harness.run([*command, *arguments], check=False)
+    direct = harness.run([RINGPROF, *arguments], check=False)
+    assert (through_gem.returncode, through_gem.stdout) == (7, direct.stdout)
+    assert harness.run(command, check=False).stderr == harness.run([RINGPROF], check=False).stderr
+
+    unbuilt = harness.run(
+        [any_ruby.path, "--disable-gems", f"-I{LIBRARY}", executable], check=False
+    )
+    assert unbuilt.returncode == 1 and "gem pristine ringprof" in unbuilt.stderr

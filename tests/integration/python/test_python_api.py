@@ -59,7 +59,8 @@ def test_the_options_reach_the_server(harness):
 def test_the_default_server_gives_way_to_any_other_destination(harness):
     code = """
         import os
-        ringprof._native.start = lambda *settings: print(*map(bytes.decode, settings))
+        ringprof._native.start = lambda *settings: print(
+            *(each.decode() for each in settings if each.startswith((b"server=", b"output="))))
         for options in ({}, {"settings": {"output": "a.html"}}, {}):
             configure(**options)
             shutdown()

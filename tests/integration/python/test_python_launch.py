@@ -96,3 +96,18 @@ def test_an_installed_and_moved_tree(harness):
     result = harness.run([command, "run", "-q", "-o", "out.pb.gz", "--", python, "-c", code])
     assert result.stdout.startswith(str(harness.folder / "b"))
     assert pythons.read_when_whole(harness).cpu_under("burn") > 0
+
+
+@pytest.mark.parametrize("folder", ["with a blank", "with:colon and $sign"])
+def test_a_tree_in_a_folder_that_the_variables_cannot_quote(harness, folder):
+    root = harness.folder / folder
+    harness.run(["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root])
+    (command,) = root.glob("**/bin/ringprof")
+    code = f"import ringprof, sys; print(ringprof.__file__); print(sys.path)\n{BURN}"
+    script = ["sh", "-c", 'PYTHONPATH= "$0" -c "$1"', interpreter(), code]
+    result = harness.run([command, "run", "-q", "-o", "out.pb.gz", "--", *script])
+    file, path = result.stdout.splitlines()
+    assert file.startswith(str(root)) and result.stderr == ""
+    assert path + "\n" == harness.run([interpreter(), "-c", "import sys; print(sys.path)"]).stdout
+    assert pythons.read_when_whole(harness).cpu_under("burn") > 0
+    assert not harness.sessions()

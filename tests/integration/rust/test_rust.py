@@ -10,6 +10,7 @@ import uuid
 import pprof
 import processes
 import pytest
+import sdk_labels
 from harness import ASAN_RUNTIME, BUILD, EXPORTER, RINGPROF, SOURCE
 from hosts import MS, about_ms, reported
 from real_pyroscope import SERVER, flame_graph, needs_server
@@ -118,6 +119,21 @@ def test_the_builders_options_reach_the_server_as_written(harness):
     assert labels(samples, "service_name", "note", "version", "long", "odd", "pid") == {
         ("scenarios", 'a=b,c "d" \\ é', "1.2", "é" * 254 + "...", "a\ufffdb", None)
     }
+
+
+@sdk_labels.each_choice
+def test_names_go_as_given_unless_the_user_chooses(harness, variable, option, name):
+    with Receiver() as receiver:
+        variables = {"RINGPROF_SERVER": receiver.url, "RINGPROF_LABEL_NAMES": variable}
+        assert harness.run([SCENARIOS, "sdk_labels", option], env=variables).stderr == ""
+    added = {
+        "process.runtime.name": "rust",
+        "otel.scope.name": "com.grafana.pyroscope/rust",
+        "otel.scope.version": "2.1.1",
+    }
+    sdk_labels.check(receiver.samples, name, added)
+    labels = {key.replace("_", "."): value for key, value in receiver.samples[0].labels.items()}
+    assert re.match(r"rustc 1\.\d+\.\d+", labels["process.runtime.version"])
 
 
 def test_a_server_that_is_down_fails_the_flush_but_not_the_stop(harness):

@@ -147,7 +147,7 @@ int environment_for_command(const struct settings *settings, const char *folder,
 	if (result == 0)
 		result = jemalloc_options_set(settings);
 	if (result == 0)
-		result = interpreters_hook(library);
+		result = interpreters_hook(library, folder);
 	if (result == 0 && !(asan_options && strstr(asan_options, ASAN_OPTION)))
 		result = add_to_list("ASAN_OPTIONS", ASAN_OPTION, AT_BACK);
 	if (result < 0)

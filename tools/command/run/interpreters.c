@@ -7,45 +7,41 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-/* One item to put at the front of a list in the environment. */
-struct hook {
+/* What RUBYOPT is split at. It has no quoting. */
+#define RUBYOPT_SEPARATORS " \t\n\v\f\r"
+
+/* The file or folder that loads a binding, from the collector's folder: in the build tree, once
+ * installed, and in a package. The first that exists is taken. */
+static const char *const python_places[] = {"bindings/python/ringprof/_launch",
+					    "ringprof/python/ringprof/_launch", "../_launch", NULL};
+static const char *const ruby_places[] = {"bindings/ruby/ringprof_boot.rb",
+					  "ringprof/ruby/ringprof_boot.rb", NULL};
+static const char *const ruby_shadow_places[] = {"bindings/ruby/shadow", "ringprof/ruby/shadow",
+						 NULL};
+
+/* A list in the environment. From the copy of our item, the collector mends a list that a script
+ * has replaced. */
+struct list {
 	const char *language;
 	const char *variable;
+	const char *copy_variable;
 	const char *separator;
-	const char *prefix; /* goes before the path */
-	/* The file or folder to name, from the collector's folder: in the build tree, once
-	 * installed, and in a package. The first that exists is taken. */
-	const char *places[3];
 };
 
-#define PYTHON_PLACES                                                                              \
-	{                                                                                          \
-		"bindings/python/ringprof/_launch", "ringprof/python/ringprof/_launch",            \
-			"../_launch"                                                               \
-	}
+static const struct list python_path = {"Python", "PYTHONPATH", "RINGPROF_PYTHON_HOOK", ":"};
+static const struct list ruby_path = {"Ruby", "RUBYLIB", "RINGPROF_RUBY_PATH", ":"};
+static const struct list ruby_options = {"Ruby", "RUBYOPT", "RINGPROF_RUBY_HOOK", " "};
 
-#define RUBY_PLACES                                                                                \
-	{                                                                                          \
-		"bindings/ruby/ringprof_boot.rb", "ringprof/ruby/ringprof_boot.rb"                 \
-	}
-
-static const struct hook hooks[] = {
-	{"Python", "PYTHONPATH", ":", "", PYTHON_PLACES},
-	/* From such a copy the collector mends a variable that a script has replaced. */
-	{"Python", "RINGPROF_PYTHON_HOOK", ":", "", PYTHON_PLACES},
-	{"Ruby", "RUBYOPT", " ", "-r", RUBY_PLACES},
-	{"Ruby", "RINGPROF_RUBY_HOOK", " ", "-r", RUBY_PLACES},
-};
-
-static bool find_place(const struct hook *hook, const char *library, char path[PATH_MAX])
+static bool find_place(const char *const *places, const char *library, char path[PATH_MAX])
 {
 	int folder_bytes = (int)(strrchr(library, '/') - library);
 	char candidate[PATH_MAX];
 
-	for (size_t i = 0; i < sizeof hook->places / sizeof *hook->places && hook->places[i]; i++)
+	for (; *places; places++)
 		if (snprintf(candidate, sizeof candidate, "%.*s/%s", folder_bytes, library,
-			     hook->places[i]) < PATH_MAX &&
+			     *places) < PATH_MAX &&
 		    realpath(candidate, path))
 			return true;
 	return false;
@@ -53,48 +49,75 @@ static bool find_place(const struct hook *hook, const char *library, char path[P
 
 bool interpreters_find_binding(const char *language, const char *library, char folder[PATH_MAX])
 {
-	for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
-		if (strcmp(hooks[i].language, language) == 0 &&
-		    find_place(&hooks[i], library, folder)) {
-			*strrchr(folder, '/') = '\0';
-			return true;
-		}
-	}
-	return false;
+	if (!find_place(strcmp(language, "Python") == 0 ? python_places : ruby_places, library,
+			folder))
+		return false;
+	*strrchr(folder, '/') = '\0';
+	return true;
 }
 
-static int put_first(const struct hook *hook, const char *path)
+static int put_first(const char *variable, const char *item, const char *separator)
 {
-	const char *old = getenv(hook->variable);
+	const char *old = getenv(variable);
 	char *joined;
 
-	if (asprintf(&joined, "%s%s%s%s", hook->prefix, path, old && *old ? hook->separator : "",
-		     old ? old : "") < 0)
+	if (asprintf(&joined, "%s%s%s", item, old && *old ? separator : "", old ? old : "") < 0)
 		return -ENOMEM;
-	int result = setenv(hook->variable, joined, 1) < 0 ? -errno : 0;
+	int result = setenv(variable, joined, 1) < 0 ? -errno : 0;
 	free(joined);
 	return result;
 }
 
-int interpreters_hook(const char *library)
+static int add_item(const struct list *list, const char *item)
 {
-	const char *refused = "";
+	int result = put_first(list->variable, item, list->separator);
+
+	return result < 0 ? result : put_first(list->copy_variable, item, list->separator);
+}
+
+/* A search path has no quoting, so a folder with a colon gets a second name. That goes away with
+ * the session, which is harmless: the interpreters pass over a folder that is not there. */
+static int add_folder(const struct list *list, const char *path, const char *session)
+{
+	char link[PATH_MAX];
+
+	if (!strchr(path, ':'))
+		return add_item(list, path);
+	if (*session && !strchr(session, ':') &&
+	    snprintf(link, sizeof link, "%s/%s", session, list->variable) < PATH_MAX &&
+	    symlink(path, link) == 0)
+		return add_item(list, link);
+	say("%s programs will show native frames only: %s can't name %s; move it, or runtime-dir, "
+	    "to a path without colons",
+	    list->language, list->variable, path);
+	return 0;
+}
+
+static int hook_ruby(const char *library, const char *session)
+{
 	char path[PATH_MAX];
-	int result = 0;
+	char option[PATH_MAX + 2];
 
-	for (size_t i = 0; result == 0 && i < sizeof hooks / sizeof *hooks; i++) {
-		const struct hook *hook = &hooks[i];
-
-		if (strcmp(hook->language, refused) == 0 || !find_place(hook, library, path))
-			continue;
-		if (strpbrk(path, hook->separator)) {
-			refused = hook->language;
-			say("%s programs will show native frames only: %s can't name %s, which has "
-			    "'%s' in it",
-			    hook->language, hook->variable, path, hook->separator);
-		} else {
-			result = put_first(hook, path);
-		}
+	if (!find_place(ruby_places, library, path))
+		return 0;
+	if (!strpbrk(path, RUBYOPT_SEPARATORS)) {
+		snprintf(option, sizeof option, "-r%s", path);
+		return add_item(&ruby_options, option);
 	}
-	return result;
+	/* No link will do here: a Ruby that starts after the session would die of the missing file.
+	 * So RUBYOPT names a library that every Ruby has, and RUBYLIB puts ours in front of it. */
+	if (!find_place(ruby_shadow_places, library, path))
+		return 0;
+	int result = add_folder(&ruby_path, path, session);
+	return result < 0 ? result : add_item(&ruby_options, "-rrbconfig");
+}
+
+int interpreters_hook(const char *library, const char *session)
+{
+	char path[PATH_MAX];
+	int result = find_place(python_places, library, path)
+			     ? add_folder(&python_path, path, session)
+			     : 0;
+
+	return result < 0 ? result : hook_ruby(library, session);
 }

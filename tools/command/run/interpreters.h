@@ -8,7 +8,8 @@
 /* The folder of a language's extensions, if that binding is installed. */
 bool interpreters_find_binding(const char *language, const char *library, char folder[PATH_MAX]);
 
-/* Changes our own environment. `library` is the collector's absolute path. */
-int interpreters_hook(const char *library);
+/* Changes our own environment. `library` is the collector's absolute path. Links may be made in
+ * the folder `session`, unless that is empty. */
+int interpreters_hook(const char *library, const char *session);
 
 #endif

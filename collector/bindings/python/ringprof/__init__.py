@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import enum
 import logging
-import sys
 import warnings
 from collections.abc import Mapping
 
 from ringprof import _native, _session
 from ringprof._native import add_thread_tag, remove_thread_tag, tag_wrapper
+from ringprof._sdk import runtime_name, runtime_version
 from ringprof._session import LOGGER, flush, shutdown
 
 __all__ = [
@@ -122,14 +122,6 @@ def configure(
         LineNo(line_no), bool(gil_only), heap_depth, bool(mem_enable_mem_domain), report_thread_name
     )
     return _session.start(chosen, tags or {}, reading)
-
-
-def runtime_name() -> str:
-    return sys.implementation.name
-
-
-def runtime_version() -> str:
-    return sys.version.split()[0]
 
 
 def _log_level() -> str:

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 
-from ringprof import _native, _threads
+from ringprof import _native, _sdk, _threads
 
 LOGGER = logging.getLogger("ringprof")
 
@@ -80,7 +80,8 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
             for key, value in session.tags.items():
                 _native.set_process_tag(_encode(key), _encode(value))
         else:
-            _native.start(*_setting_texts({"tags": session.tags or None, **settings}))
+            chosen = _with_destination({"tags": session.tags or None, **settings})
+            _native.start(*_setting_texts(_sdk.default_settings()), *_setting_texts(chosen))
     except OSError as error:
         return refuse(error.strerror)
     except ValueError:
@@ -137,14 +138,19 @@ def _setting_text(value: object) -> str:
     return str(value)
 
 
-def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:
-    given = {name: value for name, value in settings.items() if value not in (None, "")}
+def _with_destination(settings: Mapping[str, object]) -> Mapping[str, object]:
+    is_given = any(settings.get(name) not in (None, "") for name in _DESTINATIONS)
     variables = ["PYROSCOPE_SERVER_ADDRESS", *(f"RINGPROF_{to.upper()}" for to in _DESTINATIONS)]
-    if not given.keys() & _DESTINATIONS and not any(map(os.environ.get, variables)):
-        given["server"] = _DEFAULT_SERVER
+    if is_given or any(map(os.environ.get, variables)):
+        return settings
+    return {**settings, "server": _DEFAULT_SERVER}
+
+
+def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:
     return [
         os.fsencode(f"{name}={_setting_text(item)}")
-        for name, value in given.items()
+        for name, value in settings.items()
+        if value not in (None, "")
         for item in (value if isinstance(value, list | tuple) else [value])
     ]
 

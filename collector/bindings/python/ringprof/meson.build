@@ -5,6 +5,7 @@ foreach file : [
   '_decorator.py',
   '_native.pyi',
   '_routes.py',
+  '_sdk.py',
   '_session.py',
   '_threads.py',
   'asgi.py',

@@ -33,6 +33,7 @@ module Ringprof
       config = Config.new
       yield config if block_given?
       @current_config = config
+      Subprocesses.leave # or the variables that we set for them would be taken for the user's
       start(config.to_settings).tap do |started|
         Subprocesses.follow(@settings) if started && config.detect_subprocesses
         Rails.install if config.autoinstrument_rails

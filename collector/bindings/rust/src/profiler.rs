@@ -16,6 +16,8 @@ use crate::{sys, PyroscopeError, Result};
 /// What one agent asks for.
 pub struct Request {
     pub sources: Vec<Source>,
+    /// Agents need not agree on these: the first one's hold.
+    pub defaults: Vec<Setting>,
     pub settings: Vec<Setting>,
 }
 
@@ -133,7 +135,7 @@ fn merge(requests: &[Arc<Request>]) -> Result<Vec<Setting>> {
     let of_builder = requests
         .iter()
         .take(1)
-        .flat_map(|request| request.settings.clone());
+        .flat_map(|request| [&request.defaults[..], &request.settings[..]].concat());
     Ok(chosen
         .into_iter()
         .map(|(name, value)| (name.into(), value))

@@ -133,6 +133,7 @@ impl PyroscopeAgentBuilder {
             .try_for_each(|source| (source.prepare)())?;
         let request = Arc::new(Request {
             sources: self.sources,
+            defaults: Vec::new(),
             settings: Vec::new(),
         });
         Ok(PyroscopeAgent {
@@ -194,6 +195,7 @@ impl PyroscopeAgent<PyroscopeAgentReady> {
     pub fn start(mut self) -> Result<PyroscopeAgent<PyroscopeAgentRunning>> {
         self.request = Arc::new(Request {
             sources: self.request.sources.clone(),
+            defaults: self.config.sdk_defaults(),
             settings: [self.config.settings(), self.settings.clone()].concat(),
         });
         profiler::join(&self.request)?;

@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require_relative 'json_text'
+require_relative 'version'
+
 module Ringprof
   CONFIG_DEFAULTS = {
     application_name: '', app_name: nil, server_address: 'http://localhost:4040',
@@ -25,7 +28,12 @@ module Ringprof
     DESTINATIONS = %w[server output sidecar listen].freeze
     # A Rails action alone is a hundred frames deep.
     DEPTH = 512
-    private_constant :SETTING_OF_FIELD, :LABEL_OF_FIELD, :SECRET_FIELDS, :DESTINATIONS, :DEPTH
+    # What the pyroscope gem sends with every profile, and so what queries may ask for.
+    SDK_TAGS = {
+      'process.runtime.name' => RUBY_ENGINE, 'process.runtime.version' => RUBY_ENGINE_VERSION,
+      'otel.scope.name' => 'com.grafana.pyroscope/ruby', 'otel.scope.version' => VERSION
+    }.freeze
+    private_constant :SETTING_OF_FIELD, :LABEL_OF_FIELD, :SECRET_FIELDS, :DESTINATIONS, :DEPTH, :SDK_TAGS
 
     def initialize
       super(*CONFIG_DEFAULTS.values.map(&:dup))
@@ -70,10 +78,23 @@ module Ringprof
     end
 
     def fallbacks(given)
-      unset = ->(name) { !given.include?(name) && ENV.fetch("RINGPROF_#{name.upcase}", '').empty? }
-      goes_nowhere = DESTINATIONS.all?(&unset) && ENV.fetch('PYROSCOPE_SERVER_ADDRESS', '').empty?
-      { 'server' => goes_nowhere && CONFIG_DEFAULTS[:server_address], 'depth' => unset['depth'] && DEPTH.to_s }
-        .select { |_, value| value }.to_a
+      unset = ->(name) { !given.include?(name) && variable("RINGPROF_#{name.upcase.tr('-', '_')}").empty? }
+      goes_nowhere = DESTINATIONS.all?(&unset) && variable('PYROSCOPE_SERVER_ADDRESS').empty?
+      {
+        'server' => goes_nowhere && CONFIG_DEFAULTS[:server_address], 'depth' => unset['depth'] && DEPTH.to_s,
+        'label-names' => unset['label-names'] && 'as-given'
+      }.select { |_, value| value }.to_a + sdk_tags
+    end
+
+    # An option's tag would win over a variable's of the same name.
+    def sdk_tags
+      from_variables = variable('RINGPROF_TAGS') + variable('PYROSCOPE_LABELS')
+      SDK_TAGS.filter_map { |key, value| ['tag', "#{key}=#{value}"] unless from_variables.include?(key) }
+    end
+
+    # Empty too if it holds only blanks and quotes, which the collector takes for unset.
+    def variable(name)
+      ENV.fetch(name, '').b.delete("\"' \t\r\n")
     end
 
     def pairs(field)
@@ -83,14 +104,9 @@ module Ringprof
       value.to_h.to_a
     end
 
-    # By hand: loading the json gem here would choose its version ahead of the program.
     def json(field)
-      members = pairs(field).map { |pair| pair.map { |each| quoted(text(field, each)) }.join(':') }
-      "{#{members.join(',')}}" unless members.empty?
-    end
-
-    def quoted(string)
-      "\"#{string.gsub(/["\\\x00-\x1f]/) { |character| format('\\u%04x', character.ord) }}\""
+      members = pairs(field).map { |pair| pair.map { |each| text(field, each) } }
+      JsonText.object(members) unless members.empty?
     end
 
     def text(name, value)

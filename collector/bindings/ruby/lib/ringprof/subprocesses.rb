@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative 'json_text'
+
 module Ringprof
   # Has the Ruby programs that this one starts record into its session. They need no server and no
   # secret: this process's exporter ships their samples.
@@ -10,8 +12,8 @@ module Ringprof
       def follow(settings)
         return if @earlier || !Native.session
 
-        if boot_file.match?(/\s/)
-          return Ringprof.complain("subprocesses are not profiled: RUBYOPT can't name #{boot_file}, which has a blank")
+        if boot_file.match?(/\s/) && boot_file.include?(':')
+          return Ringprof.complain("subprocesses are not profiled: #{boot_file} has both a blank and a colon")
         end
 
         variables = variables_for(settings)
@@ -32,9 +34,22 @@ module Ringprof
       end
 
       def variables_for(settings)
-        settings.to_h.slice(*SAMPLING).transform_keys { |name| "RINGPROF_#{name.upcase}" }.merge(
-          'RINGPROF_SESSION' => Native.session, 'RUBYOPT' => "-r#{boot_file} #{ENV.fetch('RUBYOPT', '')}".strip
-        )
+        sampling = settings.to_h.slice(*SAMPLING)
+        # Under `ringprof run` the extension is the command's, which may be older than this gem.
+        sampling['tags'] = JsonText.object(Native.start_tags) if Native.respond_to?(:start_tags)
+        sampling.transform_keys { |name| "RINGPROF_#{name.upcase}" }.merge(hooks, 'RINGPROF_SESSION' => Native.session)
+      end
+
+      # shadow/rbconfig.rb says why a blank needs another way.
+      def hooks
+        return { 'RUBYOPT' => put_first("-r#{boot_file}", 'RUBYOPT', ' ') } unless boot_file.match?(/\s/)
+
+        { 'RUBYOPT' => put_first('-rrbconfig', 'RUBYOPT', ' '),
+          'RUBYLIB' => put_first(File.join(File.dirname(boot_file), 'shadow'), 'RUBYLIB', ':') }
+      end
+
+      def put_first(item, variable, separator)
+        [item, ENV.fetch(variable, '')].reject(&:empty?).join(separator)
       end
     end
   end

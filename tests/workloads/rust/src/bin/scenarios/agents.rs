@@ -48,6 +48,18 @@ pub fn options() -> Result<()> {
     agent.stop().map(drop)
 }
 
+pub fn sdk_labels() -> Result<()> {
+    let mut builder =
+        ringprof::pyroscope::PyroscopeAgentBuilder::new("", "shop", 100, "spy", "2.1.1", cpu())
+            .tags(vec![("k8s.pod.name", "web-1")]);
+    if let Some(form) = std::env::args().nth(2).filter(|form| !form.is_empty()) {
+        builder = builder.setting("label-names", form);
+    }
+    let agent = builder.build()?.start()?;
+    first_step(30_000);
+    agent.stop().map(drop)
+}
+
 pub fn lifetimes() -> Result<()> {
     let complaint = |builder: ringprof::pyroscope::PyroscopeAgentBuilder| {
         builder

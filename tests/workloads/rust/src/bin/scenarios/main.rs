@@ -88,6 +88,7 @@ fn main() -> Result<()> {
         "switching" => tasks::switching(),
         "forked" => agents::forked(),
         "options" => agents::options(),
+        "sdk_labels" => agents::sdk_labels(),
         "lifetimes" => agents::lifetimes(),
         "thread_tags" => agents::thread_tags(),
         "wall" => agents::wall(),

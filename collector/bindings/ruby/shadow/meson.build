@@ -1,0 +1,1 @@
+import('fs').copyfile('rbconfig.rb', install: true, install_dir: ruby_folder / 'shadow')
