@@ -22,7 +22,8 @@ void native_walk_prepare(void)
 	struct peek peek = {.is_own_thread = true};
 	struct frame_walk walk;
 
-	if (is_eval_frame_known || !binding.services ||
+	/* Without a ring, the collector has not yet found out how it may copy memory. */
+	if (is_eval_frame_known || !binding.services || !binding.services->profiles() ||
 	    !frame_walk_begin(&walk, &peek, PyThreadState_Get(), &(struct interpreter_sample){0}))
 		return;
 	is_eval_frame_known = binding.services->measure_frame(
@@ -82,21 +83,21 @@ static uintptr_t return_address_at(const struct native_walk *walk, uintptr_t add
 	return arch_strip_return_address(stack_word(walk, address));
 }
 
-static bool returns_to_interpreter(const struct native_walk *walk, uintptr_t address)
+static bool returns_to_module(const struct native_walk *walk, uintptr_t address)
 {
-	return module_of((void *)return_address_at(walk, address)) == walk->interpreter_module;
+	return module_of((void *)return_address_at(walk, address)) != 0;
 }
 
 /* For a frame outside any module. Under -X perf, the interpreter calls the eval function through a
- * trampoline, which the perf map names after the Python function. */
+ * trampoline, which the perf map names after the Python function. By tail calls, it may return
+ * straight to an extension. */
 static bool is_trampoline(const struct native_walk *walk, uintptr_t sp)
 {
 	/* An interpreter other than the main one may be freed while we look at its thread. */
 	return PYTHON_MINOR >= 12 && walk->state->interp == PyInterpreterState_Main() &&
 	       _PyInterpreterState_GetEvalFrameFunc(walk->state->interp) !=
 		       _PyEval_EvalFrameDefault &&
-	       (returns_to_interpreter(walk, sp + sizeof(uintptr_t)) ||
-		returns_to_interpreter(walk, sp));
+	       (returns_to_module(walk, sp + sizeof(uintptr_t)) || returns_to_module(walk, sp));
 }
 
 static bool find_caller(const struct native_walk *walk, uintptr_t anchor,
@@ -174,6 +175,7 @@ struct native_range native_walk_to_anchor(struct native_walk *walk, uintptr_t an
 	       module_at(walk, range.end) != 0)
 		range.end++;
 	walk->next = range.end;
+	walk->last_anchor = anchor;
 
 	if (range.end == sample->native_count) {
 		walk->resume_anchor = sample->flags ? anchor : 0;
@@ -236,6 +238,10 @@ struct native_range native_walk_to_root(struct native_walk *walk)
 {
 	const struct interpreter_sample *sample = walk->sample;
 
+	/* The room may have run out just past the last call. */
+	if (sample->flags & RECORD_TRUNCATED &&
+	    greenlets_find_frame(sample, walk->next) == sample->native_count)
+		walk->resume_anchor = walk->last_anchor;
 	if (walk->resume_anchor)
 		resume(walk, UINTPTR_MAX);
 

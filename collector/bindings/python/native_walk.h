@@ -14,7 +14,8 @@ struct native_walk {
 	const PyThreadState *state;
 	uint32_t interpreter_module;
 	uint32_t next;
-	uintptr_t leaf_sp;       /* 0 unless it lies in the thread's own stack */
+	uintptr_t leaf_sp; /* 0 unless it lies in the thread's own stack */
+	uintptr_t last_anchor;
 	uintptr_t resume_anchor; /* if not 0, the frames beyond this call are yet to be unwound */
 };
 

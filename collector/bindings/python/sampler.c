@@ -125,14 +125,19 @@ static bool splice_callers(struct splice *splice, struct frame_walk *walk)
 }
 
 /* Whether the thread is in greenlet's own code, with no Python code running above that. It may be
- * half way through a switch then, though not while it allocates. */
+ * half way through a switch then. An allocation comes before the stack is touched, but perhaps
+ * after greenlet has taken the anchors out of the chain, as it does from Python 3.12 on. */
 static bool may_be_switching(const struct interpreter_sample *sample, struct frame_walk walk)
 {
 	uint32_t own = greenlets_find_frame(sample, 0);
 
-	return own < sample->native_count && sample->type != RECORD_ALLOC &&
-	       !native_walk_call_fits(frame_walk_next_anchor(&walk), sample->native_sps[0],
-				      sample->native_sps[own]);
+	if (own == sample->native_count)
+		return false;
+
+	uintptr_t anchor = frame_walk_next_anchor(&walk);
+	if (sample->type == RECORD_ALLOC)
+		return anchor == 0;
+	return !native_walk_call_fits(anchor, sample->native_sps[0], sample->native_sps[own]);
 }
 
 static enum interpreter_answer build_stack(struct interpreter_sample *sample, struct peek *peek,
