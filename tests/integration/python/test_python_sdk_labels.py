@@ -14,7 +14,7 @@ pytestmark = pythons.unsanitized
 PROGRAM = f"""
 import platform, sys, ringprof, work
 assert ringprof.configure(tags={{"{POD}": "web-1"}}, settings={{"label_names": sys.argv[1]}})
-work.spin(30)
+work.spin(70)
 print(platform.python_version(), ringprof.__version__)
 ringprof.shutdown()
 """
@@ -45,7 +45,7 @@ def test_the_users_tags_win_and_a_spawned_worker_has_the_same(harness):
     code = """if True:
         import multiprocessing, ringprof, work
         ringprof.configure(tags={"otel.scope.name": "mine"})
-        worker = multiprocessing.get_context("spawn").Process(target=work.spin, args=[50])
+        worker = multiprocessing.get_context("spawn").Process(target=work.spin, args=[70])
         worker.start(), worker.join(), ringprof.shutdown()
     """
     server, _ = push(harness, [interpreter(), "-c", code], RINGPROF_TAGS="otel.scope.version=7")

@@ -3,10 +3,10 @@
 # Threads that are named in each way. Prints what a program can see of them.
 require_relative 'work'
 
-def in_first = spin(25)
-def in_second = spin(25)
-def renamed = spin(25)
-def unnamed = spin(25)
+def in_first = spin(35)
+def in_second = spin(35)
+def renamed = spin(35)
+def unnamed = spin(35)
 
 gate = Queue.new
 first = Thread.new { gate.pop && in_first }

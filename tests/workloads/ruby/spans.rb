@@ -6,7 +6,7 @@ require_relative 'work'
 require_relative 'tracing' unless defined?(OpenTelemetry)
 
 %i[in_root in_child in_tagged after_root in_remote in_first in_second in_outer handed_over in_every].each do |name|
-  Object.class_eval "def #{name} = spin(25) # def in_root = spin(25)", __FILE__, __LINE__
+  Object.class_eval "def #{name} = spin(35) # def in_root = spin(35)", __FILE__, __LINE__
 end
 
 def show(span)
