@@ -1,4 +1,4 @@
-# From the top of the source tree: docker build -f docs/deploy/Dockerfile -t ringprof .
+# From the top of the source tree: docker build -f docs/deploy/Dockerfile -t ringprof:0.1.0 .
 FROM debian:12 AS build
 COPY . /src
 WORKDIR /src

@@ -1,4 +1,6 @@
 # An unchanged application image, profiled by a sidecar. Needs Kubernetes 1.29 or later.
+# It meets the "restricted" pod security standard. Build the ringprof image from the Dockerfile here,
+# and put your registry before its name.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,6 +13,7 @@ spec:
       labels: {app: shop}
     spec:
       securityContext:
+        runAsNonRoot: true
         fsGroup: 4040 # the shared group: it makes the volumes setgid
         seccompProfile: {type: RuntimeDefault}
       volumes:
@@ -24,16 +27,20 @@ spec:
         # A volume in memory is sticky and root's, so the exporter could remove no dead rings
         # from its top. They go in a folder that the exporter's user owns.
         - name: prepare
-          image: ringprof
+          image: ringprof:0.1.0
           command:
             - sh
             - -c
             - cp /usr/local/lib/libringprof.so.0 /ringprof/ && install -d -m 3777 /volume/rings
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: rings, mountPath: /volume}
             - {name: library, mountPath: /ringprof}
         - name: ringprof-exporter
-          image: ringprof
+          image: ringprof:0.1.0
           restartPolicy: Always # a sidecar: it starts before the application, and stops after it
           args:
             - --server=http://pyroscope:4040
@@ -47,7 +54,6 @@ spec:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 256Mi}
           securityContext:
-            runAsNonRoot: true
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
@@ -56,7 +62,11 @@ spec:
             - {name: spool, mountPath: /spool}
       containers:
         - name: shop
-          image: shop # any image with glibc 2.36 or later
+          image: shop:1.0 # any image with glibc 2.36 or later
+          securityContext:
+            runAsUser: 1000 # needed only if the image names no numeric user other than root
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           env:
             - {name: LD_PRELOAD, value: /ringprof/libringprof.so.0}
             - {name: RINGPROF_SIDECAR, value: /rings}

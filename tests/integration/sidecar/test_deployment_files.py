@@ -2,12 +2,14 @@
 
 import re
 import shutil
+from typing import Any
 
 import processes
 import pytest
 import sidecars
 import yaml
-from harness import EXPORTER, LIBRARY, SOURCE
+from exporting import Folder
+from harness import EXPORTER, LIBRARY, SOURCE, Harness, preload, workload
 from receiver import Receiver
 
 DEPLOY = SOURCE / "docs/deploy"
@@ -61,3 +63,49 @@ def test_the_unit_is_valid_and_its_command_runs(harness):
     unit.write_text(text.replace(f"ExecStart={program}", f"ExecStart={EXPORTER}"))
     result = harness.run(["systemd-analyze", "verify", unit])
     assert unit.name not in result.stdout + result.stderr
+
+
+def test_the_unit_preloads_a_name_that_the_loader_finds_in_any_library_folder(
+    harness: Harness, folder: Folder
+) -> None:
+    text = (DEPLOY / "ringprof-exporter.service").read_text()
+    [name] = re.findall(r"LD_PRELOAD=(\S+)", text)
+    assert "/" not in name, "each way of installing has its own folder"
+    env = {**preload(name), "LD_LIBRARY_PATH": LIBRARY.parent, "RINGPROF_SIDECAR": folder.path}
+    assert harness.run([workload("burn"), "1"], env=env).stderr == ""
+    assert len(folder.rings()) == 1
+
+
+def manifest_pod() -> dict[str, Any]:
+    return yaml.safe_load((DEPLOY / "kubernetes.yaml").read_text())["spec"]["template"]["spec"]
+
+
+def test_the_manifest_pins_its_images_and_ours_is_the_one_that_the_dockerfile_builds(
+    harness: Harness,
+) -> None:
+    pod = manifest_pod()
+    ours = "ringprof:" + harness.run([EXPORTER, "--version"]).stdout.split()[-1]
+    assert f" -t {ours} " in (DEPLOY / "Dockerfile").read_text()
+    assert {container["image"] for container in pod["initContainers"]} == {ours}
+    for container in pod["containers"]:
+        assert container["image"].partition(":")[2] not in ("", "latest")
+
+
+def test_the_manifest_meets_the_restricted_pod_security_standard() -> None:
+    """By lists of fields that the standard leaves free, so that a new field must be judged."""
+    pod = manifest_pod()
+    assert set(pod) <= {"securityContext", "volumes", "initContainers", "containers"}
+    assert all(set(volume) == {"name", "emptyDir"} for volume in pod["volumes"])
+    free = {"name", "image", "command", "args", "env", "resources", "restartPolicy", "volumeMounts"}
+    for container in pod["initContainers"] + pod["containers"]:
+        assert set(container) - free == {"securityContext"}, container["name"]
+        rights = pod["securityContext"] | container["securityContext"]
+        assert rights.pop("runAsUser", None) != 0
+        for name in ("fsGroup", "readOnlyRootFilesystem"):
+            rights.pop(name, None)
+        assert rights == {
+            "runAsNonRoot": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }, container["name"]
