@@ -32,6 +32,7 @@ ringprof_program = executable(
     'command/replay/options.c',
     'command/replay/replay.c',
     'command/replay/snapshot.c',
+    'command/replay/time_text.c',
     'command/run/environment.c',
     'command/run/interpreters.c',
     'command/run/jemalloc_options.c',

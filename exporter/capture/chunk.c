@@ -3,12 +3,14 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
 #include <zstd.h>
 
 #define PACKING_LEVEL 6
-#define SEARCH_BYTES 4096
+#define MIN_SEARCH_BYTES ((size_t)4 << 10)
+#define MAX_SEARCH_BYTES ((size_t)256 << 10)
 #define MAGIC_BYTES (sizeof CAPTURE_MAGIC - 1)
 
 static uint32_t header_check(const struct chunk_header *header)
@@ -118,29 +120,79 @@ static int read_chunk(struct chunk_reader *reader)
 	return reader->wasted_bytes / 4 > reader->end + CHUNK_MAX_BYTES ? -EFBIG : -EBADMSG;
 }
 
-static int skip_to_magic(struct chunk_reader *reader)
+/* The offset of the first header in the block that passes its check, or SIZE_MAX. */
+static size_t find_header(const uint8_t *block, size_t size)
 {
-	char block[SEARCH_BYTES];
+	const uint8_t *end = block + size - sizeof(struct chunk_header) + MAGIC_BYTES;
+	struct chunk_header header;
 
-	for (reader->offset++; reader->offset + MAGIC_BYTES <= reader->end;) {
-		ssize_t size = pread(reader->fd, block, sizeof block, (off_t)reader->offset);
+	/* memchr passes over zeros several times as fast as memmem. */
+	for (const uint8_t *at = memchr(block, CAPTURE_MAGIC[0], (size_t)(end - block));
+	     at && (at = memmem(at, (size_t)(end - at), CAPTURE_MAGIC, MAGIC_BYTES));
+	     at += MAGIC_BYTES) {
+		memcpy(&header, at, sizeof header);
+		if (header.header_check == header_check(&header))
+			return (size_t)(at - block);
+	}
+	return SIZE_MAX;
+}
 
-		if (size < 0)
-			return -errno;
-		if ((size_t)size < MAGIC_BYTES)
+/* Blocks start small, since most damage is short. */
+static int search_for_header(struct chunk_reader *reader)
+{
+	size_t block_bytes = MIN_SEARCH_BYTES;
+
+	for (reader->offset++;; block_bytes = MIN(2 * block_bytes, MAX_SEARCH_BYTES)) {
+		off_t data_off = lseek(reader->fd, (off_t)reader->offset, SEEK_DATA);
+
+		if (data_off < 0 && errno == ENXIO)
+			break; /* only a hole is left */
+		if (data_off > 0)
+			reader->offset = MAX(reader->offset, (uint64_t)data_off);
+		if (reader->offset + sizeof reader->header > reader->end)
 			break;
 
-		const char *found = memmem(block, (size_t)size, CAPTURE_MAGIC, MAGIC_BYTES);
-		if (found) {
-			reader->offset += (uint64_t)(found - block);
-			if (reader->offset >= reader->end)
-				break;
+		reader->packed.size = 0;
+		uint8_t *block = buffer_extend(&reader->packed, block_bytes);
+		ssize_t size =
+			pread(reader->fd, block, MIN(block_bytes, reader->end - reader->offset),
+			      (off_t)reader->offset);
+		if (size < 0)
+			return -errno;
+		if ((size_t)size < sizeof reader->header)
+			break;
+
+		size_t found = find_header(block, (size_t)size);
+		if (found != SIZE_MAX) {
+			reader->offset += found;
 			return 0;
 		}
-		reader->offset += (size_t)size - MAGIC_BYTES + 1;
+		reader->offset += (size_t)size - sizeof reader->header + 1;
 	}
 	reader->offset = reader->end;
 	return 0;
+}
+
+static int skip_damage(struct chunk_reader *reader)
+{
+	struct chunk_gaps *gaps = reader->gaps;
+	uint64_t from_off = reader->offset;
+
+	if (gaps && reader->next_gap < gaps->count &&
+	    gaps->items[reader->next_gap].from_off == from_off) {
+		reader->offset = gaps->items[reader->next_gap++].to_off;
+		return 0;
+	}
+
+	int result = search_for_header(reader);
+	if (result == 0 && gaps && reader->next_gap == gaps->count &&
+	    reader->offset - from_off > MAX_SEARCH_BYTES) {
+		gaps->items = memory_reserve(gaps->items, &gaps->capacity, gaps->count + 1,
+					     sizeof *gaps->items);
+		gaps->items[gaps->count++] = (struct chunk_gap){from_off, reader->offset};
+		reader->next_gap++;
+	}
+	return result;
 }
 
 int chunk_reader_next(struct chunk_reader *reader)
@@ -156,7 +208,7 @@ int chunk_reader_next(struct chunk_reader *reader)
 			return 1;
 		}
 		if (result == -EBADMSG)
-			result = skip_to_magic(reader);
+			result = skip_damage(reader);
 		if (result < 0)
 			return result;
 		reader->skipped_bytes = reader->offset - from;

@@ -11,10 +11,23 @@ void chunk_pack(struct chunk_header header, const struct buffer *plain, struct b
 /* -EILSEQ: no header. -EPROTONOSUPPORT: a newer one. -EFBIG: past the limits. -EBADMSG. */
 int chunk_check_header(const struct chunk_header *header);
 
-/* Set `fd` and `end`, and the rest to zeros. */
+/* The long stretches of one file that hold no chunk, so that only the first pass searches them. All
+ * zeros is empty; free `items`. */
+struct chunk_gaps {
+	struct chunk_gap {
+		uint64_t from_off;
+		uint64_t to_off;
+	} * items; /* in order */
+	size_t count;
+	size_t capacity;
+};
+
+/* Set `fd`, `end` and perhaps `gaps`, and the rest to zeros. */
 struct chunk_reader {
 	int fd;
 	uint64_t end;
+	struct chunk_gaps *gaps; /* borrowed */
+	size_t next_gap;
 	uint64_t offset;        /* of what comes next */
 	uint64_t skipped_bytes; /* just before the last chunk found, or the end */
 	uint64_t wasted_bytes;  /* of payloads that failed their check */

@@ -42,6 +42,11 @@ bool replay_recognizes(const char *path)
 	return known;
 }
 
+struct chunk_reader replay_input_reader(const struct replay_input *input)
+{
+	return (struct chunk_reader){.fd = input->fd, .end = input->bytes, .gaps = input->gaps};
+}
+
 int replay_input_fail(const struct replay_input *input, int code, struct settings_error *error)
 {
 	const char *cause = reader_error_text(code);
@@ -166,7 +171,7 @@ static int read_names(struct replay_input *input, struct chunk_reader *reader,
 
 static int survey(struct replay_input *input, struct name_book *book, struct settings_error *error)
 {
-	struct chunk_reader reader = {.fd = input->fd, .end = input->bytes};
+	struct chunk_reader reader = replay_input_reader(input);
 	struct chunk_header last = {0};
 	int result;
 
@@ -321,6 +326,7 @@ int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t 
 	for (size_t i = 0; i < inputs->count && result == 0; i++) {
 		struct replay_input *input = &inputs->items[i];
 
+		input->gaps = memory_zeroed(1, sizeof *input->gaps);
 		result = survey(input, &inputs->book, error);
 		inputs->bytes += input->bytes;
 		inputs->start_ns = MIN(inputs->start_ns, input->start_ns);
@@ -332,9 +338,15 @@ int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t 
 
 void replay_inputs_fini(struct replay_inputs *inputs)
 {
-	for (size_t i = 0; i < inputs->count; i++)
-		if (inputs->items[i].fd >= 0)
-			close(inputs->items[i].fd);
+	for (size_t i = 0; i < inputs->count; i++) {
+		struct replay_input *input = &inputs->items[i];
+
+		if (input->fd >= 0)
+			close(input->fd);
+		if (input->gaps)
+			free(input->gaps->items);
+		free(input->gaps);
+	}
 	free(inputs->items);
 	name_book_fini(&inputs->book);
 	*inputs = (struct replay_inputs){0};

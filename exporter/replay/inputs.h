@@ -2,6 +2,7 @@
 #ifndef EXPORTER_REPLAY_INPUTS_H
 #define EXPORTER_REPLAY_INPUTS_H
 
+#include "exporter/capture/chunk.h"
 #include "exporter/capture/name_book.h"
 
 struct replay_damage {
@@ -21,6 +22,7 @@ struct replay_input {
 	uint64_t start_ns; /* UINT64_MAX and 0 without events */
 	uint64_t end_ns;
 	struct replay_damage damage;
+	struct chunk_gaps *gaps;
 };
 
 struct replay_inputs {
@@ -37,6 +39,8 @@ int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t 
 		       struct settings_error *error);
 void replay_inputs_fini(struct replay_inputs *inputs);
 
+/* For one pass over the file. Call chunk_reader_fini. */
+struct chunk_reader replay_input_reader(const struct replay_input *input);
 /* Puts an error of reading a capture into words, and returns it. */
 int replay_input_fail(const struct replay_input *input, int code, struct settings_error *error);
 

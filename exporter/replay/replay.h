@@ -15,8 +15,11 @@ struct replay_time {
 		REPLAY_TIME_ABSOLUTE, /* CLOCK_REALTIME */
 		REPLAY_TIME_AFTER_START,
 		REPLAY_TIME_BEFORE_END,
+		REPLAY_TIME_OF_DAY, /* since midnight, on a day of the recording */
 	} kind;
 	uint64_t ns;
+	bool has_zone;     /* a time of day is local without one */
+	long zone_seconds; /* east of UTC */
 };
 
 /* All zeros lets everything through. A sample must match one of each list that is not empty, and

@@ -3,6 +3,7 @@
 #include "exporter/capture/memory_chunk.h"
 #include "exporter/replay/filter.h"
 #include "exporter/replay/seen.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -136,7 +137,7 @@ static void visit(struct walk *walk, const struct decoded_event *event)
 static void preview_input(struct walk *walk, struct sample_decoder *decoder,
 			  const struct replay_input *input)
 {
-	struct chunk_reader reader = {.fd = input->fd, .end = input->bytes};
+	struct chunk_reader reader = replay_input_reader(input);
 	struct seen *held = &walk->held;
 	struct cursor payload;
 	int result;
@@ -296,7 +297,7 @@ static void walk_memory(const struct walk *walk, struct chunk_reader *reader)
 static int walk_input(struct walk *walk, struct replay_input *input, struct settings_error *error)
 {
 	const struct walk_visitor *visitor = walk->visitor;
-	struct chunk_reader reader = {.fd = input->fd, .end = input->bytes};
+	struct chunk_reader reader = replay_input_reader(input);
 	int refusal = 0;
 	int result;
 
@@ -356,6 +357,36 @@ static bool stretch_span(void *context, struct sample_decoder *decoder,
 	return true;
 }
 
+static uint64_t on_day_of(struct replay_time time, uint64_t reference_ns, int days_later)
+{
+	time_t seconds = (time_t)(reference_ns / NS_PER_SECOND) + time.zone_seconds;
+	struct tm day;
+
+	if (!(time.has_zone ? gmtime_r(&seconds, &day) : localtime_r(&seconds, &day)))
+		return 0;
+	seconds = (time_t)(time.ns / NS_PER_SECOND);
+	day = (struct tm){.tm_year = day.tm_year,
+			  .tm_mon = day.tm_mon,
+			  .tm_mday = day.tm_mday + days_later,
+			  .tm_hour = (int)(seconds / 3600),
+			  .tm_sec = (int)(seconds % 3600),
+			  .tm_isdst = -1};
+	seconds = time.has_zone ? timegm(&day) - time.zone_seconds : mktime(&day);
+	return (uint64_t)MAX(seconds, 0) * NS_PER_SECOND + time.ns % NS_PER_SECOND;
+}
+
+/* The first such time within the span, or else the nearest to it. */
+static uint64_t find_time_of_day(struct replay_time time, struct walk_span span)
+{
+	int days_later = on_day_of(time, span.from_ns, 0) < span.from_ns;
+	uint64_t after_ns = on_day_of(time, span.from_ns, days_later);
+	uint64_t before_ns = on_day_of(time, span.from_ns, days_later - 1);
+
+	return after_ns <= span.to_ns || after_ns - span.to_ns < span.from_ns - before_ns
+		       ? after_ns
+		       : before_ns;
+}
+
 static uint64_t moment(struct replay_time time, struct walk_span whole, uint64_t unset_ns)
 {
 	switch (time.kind) {
@@ -365,6 +396,8 @@ static uint64_t moment(struct replay_time time, struct walk_span whole, uint64_t
 		return MIN(whole.from_ns, INT64_MAX) + MIN(time.ns, INT64_MAX);
 	case REPLAY_TIME_BEFORE_END:
 		return whole.to_ns - MIN(time.ns, whole.to_ns);
+	case REPLAY_TIME_OF_DAY:
+		return find_time_of_day(time, whole);
 	default:
 		return unset_ns;
 	}
@@ -390,7 +423,9 @@ int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *fil
 		whole = (struct walk_span){UINT64_MAX, 0};
 		result = walk_all(&walk, error);
 	}
-	*span = (struct walk_span){moment(filter->from, whole, 0),
-				   moment(filter->to, whole, UINT64_MAX)};
+	span->from_ns = moment(filter->from, whole, 0);
+	if (filter->to.kind == REPLAY_TIME_OF_DAY)
+		whole.from_ns = MAX(whole.from_ns, span->from_ns);
+	span->to_ns = moment(filter->to, whole, UINT64_MAX);
 	return result;
 }

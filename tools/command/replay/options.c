@@ -1,76 +1,25 @@
 #include "tools/command/replay/options.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "shm/base/clock.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
-#include "shm/settings/types.h"
 #include "tools/command/command.h"
+#include "tools/command/replay/time_text.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
-#define MAX_UNIX_SECONDS 9e9
-
-static bool read_duration(const char *text, uint64_t *ns)
-{
-	static const struct setting row = {.name = "time", .max = INT64_MAX};
-	char copy[64];
-	struct setting_input input = {.row = &row, .field = ns, .text = copy};
-
-	return snprintf(copy, sizeof copy, "%s", text) < (int)sizeof copy &&
-	       setting_type_duration.parse(&input) == 0;
-}
-
-/* ISO 8601, with a T or a blank. Without a zone it is local time. */
-static bool read_date(const char *text, uint64_t *ns)
-{
-	struct tm fields = {.tm_isdst = -1};
-	const char *at = strptime(text, "%Y-%m-%d", &fields);
-	uint64_t fraction_ns = 0;
-
-	if (at && (*at == 'T' || *at == ' '))
-		at = strptime(at + 1, "%H:%M", &fields);
-	if (at && *at == ':')
-		at = strptime(at + 1, "%S", &fields);
-	if (at && *at == '.')
-		for (uint64_t unit_ns = NS_PER_SECOND / 10; text_is_digit(*++at); unit_ns /= 10)
-			fraction_ns += unit_ns * (uint64_t)(*at - '0');
-
-	bool has_zone = at && *at;
-	if (has_zone)
-		at = strptime(at, " %z", &fields);
-	if (!at || *at)
-		return false;
-
-	/* strptime takes 31 February, which would become a day in March. */
-	struct tm day = {
-		.tm_year = fields.tm_year, .tm_mon = fields.tm_mon, .tm_mday = fields.tm_mday};
-	if (timegm(&day) == -1 || day.tm_mon != fields.tm_mon)
-		return false;
-
-	long offset = fields.tm_gmtoff;
-	time_t seconds = has_zone ? timegm(&fields) - offset : mktime(&fields);
-	*ns = (uint64_t)seconds * NS_PER_SECOND + fraction_ns;
-	return seconds >= 0 && (double)seconds < MAX_UNIX_SECONDS;
-}
-
 static int read_time(const char *flag, const char *text, struct replay_time *time)
 {
 	bool is_last = strcmp(flag, "--last") == 0;
 
-	time->kind = is_last || *text == '-' ? REPLAY_TIME_BEFORE_END : REPLAY_TIME_AFTER_START;
-	if (read_duration(text + (*text == '-' || *text == '+'), &time->ns))
-		return 0;
-	time->kind = REPLAY_TIME_ABSOLUTE;
-	if (!is_last &&
-	    (*text == '@' ? read_duration(text + 1, &time->ns) : read_date(text, &time->ns)))
+	if (is_last ? time_text_read_length(text, time) : time_text_read(text, time))
 		return 0;
 	say("%s needs a time such as 5s or 1m30s%s, not \"%s\"", flag,
-	    is_last ? "" : ", -5s, 2026-03-01T14:05:00Z or @UNIX_SECONDS", text);
+	    is_last ? "" : ", -5s, 14:05, 2026-03-01T14:05:00Z or @UNIX_SECONDS", text);
 	return -EINVAL;
 }
 
@@ -235,7 +184,8 @@ int replay_options_read(struct replay_options *options, char **argv, unsigned se
 			return EXIT_USAGE;
 		}
 	}
-	if (filter->from.kind == filter->to.kind &&
+	/* From one time of day to an earlier one passes midnight. */
+	if (filter->from.kind == filter->to.kind && filter->from.kind != REPLAY_TIME_OF_DAY &&
 	    (filter->from.kind == REPLAY_TIME_BEFORE_END ? filter->from.ns < filter->to.ns
 							 : filter->from.ns > filter->to.ns)) {
 		say("the time range ends before it starts");

@@ -7,7 +7,7 @@
 #define OPTIONS_FILTER_HELP                                                                        \
 	"  --last TIME                Only the last TIME, such as 5s\n"                            \
 	"  --from WHEN, --to WHEN     A time after the start (90s), before the end (-5s),\n"       \
-	"                             or of day (2026-03-01T14:05:00Z, @UNIX_SECONDS)\n"           \
+	"                             or of day (14:05, 2026-03-01T14:05Z, @UNIX_TIME)\n"          \
 	"  --profile KINDS            Only these of cpu, heap and wall\n"                          \
 	"  --tag KEY=VALUE            Only samples with this tag; may be repeated\n"               \
 	"  --app NAME                 Only this application; may be repeated\n"                    \
