@@ -101,6 +101,15 @@ static struct profile_values sum_allocations(struct host *host)
 	return sum;
 }
 
+/* The live table of an ended host shows its very end, so it is no older than any other figure. */
+static uint64_t last_alive_ns(const struct host *host)
+{
+	uint64_t time_ns = MAX(host->tap_clock.newest_record_ns, host->identity->start_time_ns);
+
+	time_ns = MAX(time_ns, host->tap_clock.alive_ns);
+	return MAX(time_ns, reading_time_ns(&host->memory.reading));
+}
+
 static void count_sampled_heap(struct host *host, struct memory_figures *figures)
 {
 	struct census census = {.memory = &host->memory};
@@ -109,8 +118,7 @@ static void count_sampled_heap(struct host *host, struct memory_figures *figures
 			      &(struct reader_sink){count_record, count_lost, &census}) == 0) {
 		figures->kind = host->identity->unwinder;
 		figures->time_ns = host->ended || host->tap_clock.stopped
-					   ? MAX(host->tap_clock.newest_record_ns,
-						 host->identity->start_time_ns)
+					   ? last_alive_ns(host)
 					   : clock_ns(CLOCK_REALTIME);
 		set_live(figures, census.live);
 		set_allocated(figures, sum_allocations(host));

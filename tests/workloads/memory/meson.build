@@ -12,3 +12,4 @@ if static_jemalloc.found()
     kwargs: plain_workload + {'dependencies': [threads_dep, static_jemalloc]},
   )
 endif
+executable('made-readings', 'made_readings.c', dependencies: exporter_dep)

@@ -8,6 +8,10 @@
 #include <time.h>
 
 #define MIB (1024.0 * 1024)
+/* Distances in time between figures. */
+#define SAME_MOMENT_MS 5
+#define SHOWN_AGE_MS 100
+#define COMPARABLE_MS 1000
 
 enum rung_name {
 	LIVE_HEAP,
@@ -88,9 +92,35 @@ static void find_values(const json_t *report, double values[RUNG_COUNT])
 	values[LIMIT] = figure(cgroup, "limit_bytes");
 }
 
-static void print_time(const char *before, const json_t *report)
+/* The figures that were read together with this one. */
+static const json_t *group_of(const json_t *report, enum rung_name rung)
 {
-	time_t time = (time_t)(json_number_at(report, "captured_at_unix_ms") / 1000);
+	if (rung <= HELD)
+		return json_object_get(report, rung == LIVE_HEAP ? "pprof" : "allocator");
+	return json_object_get(report, rung <= RSS ? "smaps" : "cgroup");
+}
+
+/* NAN when it is unknown. */
+static double time_ms_of(const json_t *report, enum rung_name rung)
+{
+	return figure(group_of(report, rung), "captured_at_unix_ms");
+}
+
+/* The moment that a report is about. */
+static double present_ms(const json_t *report)
+{
+	return fmax(json_number_at(report, "captured_at_unix_ms"),
+		    json_number_at(report, "last_seen_unix_ms"));
+}
+
+static bool was_killed(const json_t *report)
+{
+	return json_is_true(json_object_get(report, "killed"));
+}
+
+static void print_time(const char *before, double time_ms)
+{
+	time_t time = (time_t)(time_ms / 1000);
 	char stamp[32];
 	struct tm utc;
 
@@ -98,31 +128,67 @@ static void print_time(const char *before, const json_t *report)
 		printf("%s%s", before, stamp);
 }
 
-static void print_ladder(const double values[RUNG_COUNT])
+static void print_age(const json_t *report, enum rung_name rung)
 {
-	int last = -1;
+	double age_ms = present_ms(report) - time_ms_of(report, rung);
 
-	for (int i = 0; i < RUNG_COUNT; i++) {
-		const struct rung *rung = &rungs[i];
+	if (age_ms >= (was_killed(report) ? SAME_MOMENT_MS : SHOWN_AGE_MS))
+		printf(" (%.*f s earlier)", age_ms < 1000 ? 2 : 1, age_ms / 1000);
+}
 
-		if (isnan(values[i]))
+/* Whether the difference between two figures says more about the memory than about the time that
+ * passed between them. Before a kill, memory often grows as fast as it can. */
+static bool are_comparable(const json_t *report, enum rung_name first, enum rung_name second,
+			   double step)
+{
+	double gap_ms = fabs(time_ms_of(report, first) - time_ms_of(report, second));
+
+	if (first == LIVE_HEAP && (was_killed(report) || step < 0))
+		return !(gap_ms >= (was_killed(report) ? SAME_MOMENT_MS : SHOWN_AGE_MS));
+	return !(gap_ms >= COMPARABLE_MS);
+}
+
+static void print_step(const json_t *report, enum rung_name from, enum rung_name to, double step)
+{
+	const struct rung *rung = &rungs[to];
+
+	if (!are_comparable(report, from, to, step))
+		printf("%11s        unknown: these two were not read at the same time\n", "?");
+	else if (to == LIMIT && was_killed(report))
+		printf("%11s        unknown: the usage was not read as it was killed\n", "?");
+	else {
+		printf("%+11.1f        %s", step / MIB,
+		       from < rung->follows ? rung->rest
+		       : step < 0           ? rung->less
+					    : rung->more);
+		if (to == LIMIT)
+			print_age(report, to);
+		putchar('\n');
+	}
+}
+
+static void print_ladder(const json_t *report, const double values[RUNG_COUNT])
+{
+	enum rung_name last = RUNG_COUNT;
+
+	for (enum rung_name rung = 0; rung < RUNG_COUNT; rung++) {
+		if (isnan(values[rung]))
 			continue;
-		if (last >= 0) {
-			double step = values[i] - values[last];
-
-			printf("%+11.1f        %s\n", step / MIB,
-			       last < (int)rung->follows ? rung->rest
-			       : step < 0                ? rung->less
-							 : rung->more);
-		}
-		printf("%11.1f MiB  %s\n", values[i] / MIB, rung->title);
-		last = i;
+		if (last != RUNG_COUNT)
+			print_step(report, last, rung, values[rung] - values[last]);
+		printf("%11.1f MiB  %s", values[rung] / MIB, rungs[rung].title);
+		if (rung != LIMIT)
+			print_age(report, rung);
+		putchar('\n');
+		last = rung;
 	}
 }
 
 /* `parts` has a member's name and the words for it, in turn, and then NULL. */
-static void print_parts(const char *title, const json_t *object, const char *const *parts)
+static void print_parts(const char *title, const json_t *report, enum rung_name rung,
+			const char *const *parts)
 {
+	const json_t *object = group_of(report, rung);
 	bool has_any = false;
 
 	for (; *parts; parts += 2) {
@@ -132,7 +198,10 @@ static void print_parts(const char *title, const json_t *object, const char *con
 		       figure(object, parts[0]) / MIB);
 		has_any = true;
 	}
-	fputs(has_any ? "\n" : "", stdout);
+	if (!has_any)
+		return;
+	print_age(report, rung);
+	putchar('\n');
 }
 
 void breakdown_print(const json_t *report)
@@ -146,16 +215,16 @@ void breakdown_print(const json_t *report)
 	printf(" (pid %.0f)", json_number_at(report, "pid"));
 	if (*allocator)
 		print_text(", allocator ", allocator, "");
-	print_time(", at ", report);
+	print_time(was_killed(report) ? ", killed at " : ", at ", present_ms(report));
 	putchar('\n');
 	find_values(report, values);
-	print_ladder(values);
+	print_ladder(report, values);
 	if (json_is_true(json_object_get(cgroup, "unlimited")))
 		printf("%11s      Limit\n", "none");
-	print_parts("Process: ", json_object_get(report, "smaps"),
+	print_parts("Process: ", report, RSS,
 		    (const char *[]){"peak_rss_bytes", "peak RSS", "pss_bytes", "PSS", "swap_bytes",
 				     "swap", "lazy_free_bytes", "lazily freed", NULL});
-	print_parts("Cgroup:  ", cgroup,
+	print_parts("Cgroup:  ", report, USAGE,
 		    (const char *[]){"anon_bytes", "anonymous", "file_bytes", "page cache",
 				     "shmem_bytes", "of it shared memory", "kernel_bytes", "kernel",
 				     "sock_bytes", "sockets", NULL});
@@ -167,25 +236,58 @@ void breakdown_print(const json_t *report)
 	}
 }
 
-void breakdown_print_history(const json_t *reports)
+static void print_row(const json_t *report, double time_ms, const double values[RUNG_COUNT])
 {
 	static const enum rung_name shown[] = {LIVE_HEAP, ALLOCATED, HELD, RSS, USAGE, LIMIT};
 
+	print_time("", time_ms);
+	printf(" %8.0f", json_number_at(report, "pid"));
+	for (size_t column = 0; column < sizeof shown / sizeof *shown; column++)
+		if (isnan(values[shown[column]]))
+			printf(" %9s", "-");
+		else
+			printf(" %9.1f", values[shown[column]] / MIB);
+	print_text("  ", json_text_at(report, "app"), "");
+	putchar('\n');
+}
+
+/* An ended process's last heap comes with the other figures of the reading before. They get a row
+ * of their own, unless they have had one. `shown` has the time of each host's last figures. */
+static void print_reading(const json_t *report, json_t *shown)
+{
+	const char *id = json_text_at(report, "id");
+	double figures_ms = fmax(time_ms_of(report, RSS), time_ms_of(report, ALLOCATED));
+	double heap_ms = time_ms_of(report, LIVE_HEAP);
+	bool is_repeat = figure(shown, id) == figures_ms;
+	double values[RUNG_COUNT];
+
+	find_values(report, values);
+	if (!isnan(figures_ms))
+		json_object_set_new(shown, id, json_real(figures_ms));
+
+	double heap = values[LIVE_HEAP];
+	bool has_outgrown =
+		heap > values[ALLOCATED] || (isnan(values[ALLOCATED]) && heap > values[RSS]);
+	if (!(heap_ms - figures_ms >= (has_outgrown ? SHOWN_AGE_MS : COMPARABLE_MS)) &&
+	    !(is_repeat && heap_ms > figures_ms)) {
+		print_row(report, json_number_at(report, "captured_at_unix_ms"), values);
+		return;
+	}
+	values[LIVE_HEAP] = NAN;
+	if (!is_repeat)
+		print_row(report, figures_ms, values);
+	for (enum rung_name rung = 0; rung < RUNG_COUNT; rung++)
+		values[rung] = rung == LIVE_HEAP ? heap : NAN;
+	print_row(report, heap_ms, values);
+}
+
+void breakdown_print_history(const json_t *reports)
+{
+	json_t *shown = json_object();
+
 	puts("TIME (sizes in MiB)       PID      LIVE ALLOCATED      HELD       RSS    CGROUP     "
 	     "LIMIT  APP");
-	for (size_t i = 0; i < json_array_size(reports); i++) {
-		const json_t *report = json_array_get(reports, i);
-		double values[RUNG_COUNT];
-
-		find_values(report, values);
-		print_time("", report);
-		printf(" %8.0f", json_number_at(report, "pid"));
-		for (size_t column = 0; column < sizeof shown / sizeof *shown; column++)
-			if (isnan(values[shown[column]]))
-				printf(" %9s", "-");
-			else
-				printf(" %9.1f", values[shown[column]] / MIB);
-		print_text("  ", json_text_at(report, "app"), "");
-		putchar('\n');
-	}
+	for (size_t i = 0; i < json_array_size(reports); i++)
+		print_reading(json_array_get(reports, i), shown);
+	json_decref(shown);
 }

@@ -1,0 +1,48 @@
+/*
+ * made-readings FILE AGE_MS killed|exited: writes the capture of a process that ends with 240 MiB
+ * on its heap. Its other figures are AGE_MS older: 100 MiB allocated, 104 MiB resident, and 106 MiB
+ * used of a limit of 256 MiB.
+ */
+#include "exporter/capture/capture_writer.h"
+#include "exporter/capture/memory_chunk.h"
+#include "shm/base/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MIB (UINT64_C(1) << 20)
+#define END_NS (1700000000 * NS_PER_SECOND)
+
+int main(int argc, char **argv)
+{
+	struct segment_identity identity = {.id = {1}, .pid = 42, .app = "made"};
+	struct memory_reading reading = {0};
+	struct memory_figures *groups = reading.groups;
+	struct capture_writer writer = {0};
+	struct event_batch batch = {0};
+	struct source source;
+
+	if (argc != 4)
+		return 2;
+	for (unsigned group = 0; group < MEMORY_GROUP_COUNT; group++)
+		groups[group].time_ns = END_NS - strtoull(argv[2], NULL, 10) * NS_PER_MS;
+	groups[MEMORY_HEAP].time_ns = END_NS;
+	figures_set(&groups[MEMORY_HEAP], HEAP_FIGURE_INUSE_BYTES, 240 * MIB);
+	figures_set(&groups[MEMORY_ALLOCATOR], ALLOCATOR_ALLOCATED, 100 * MIB);
+	figures_set(&groups[MEMORY_PROCESS], PROCESS_RSS, 104 * MIB);
+	figures_set(&groups[MEMORY_CGROUP], CGROUP_USAGE, 106 * MIB);
+	figures_set(&groups[MEMORY_CGROUP], CGROUP_LIMIT, 256 * MIB);
+	memory_chunk_pack(&identity, &reading, &batch.readings);
+
+	struct tap_event end = {.kind = TAP_END,
+				.lane = TAP_LANE_UNNUMBERED,
+				.time_ns = END_NS,
+				.ending = strcmp(argv[3], "killed") == 0 ? ENDING_KILLED
+									 : ENDING_EXITED};
+	source_init(&source, &identity, NULL, NULL);
+	event_batch_add(&batch, &source, &end, NULL);
+	source_fini(&source);
+	capture_writer_create(&writer, argv[1], 0666);
+	capture_writer_add(&writer, &batch);
+	return capture_writer_finish(&writer) < 0;
+}
