@@ -3,7 +3,6 @@
 #include "exporter/base/log.h"
 #include "exporter/control/control.h"
 #include "exporter/symbolize/symbolizer.h"
-#include "shm/base/clock.h"
 #include "shm/base/folder_group.h"
 #include "shm/session/session.h"
 #include "shm/settings/flags.h"
@@ -15,15 +14,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#define LOCK_NAME "exporter.lock"
-/* An exporter that was just killed may not have let go yet. */
-#define LOCK_PATIENCE_NS NS_PER_SECOND
 
 enum own_flag {
 	FLAG_DIR,
@@ -190,50 +183,26 @@ static int prepare_process(void)
 	return fd < 0 ? -errno : fd;
 }
 
-/* Two exporters would each send every sample. Returns the descriptor that holds the lock. */
-static int lock_folder(int folder_fd)
-{
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_PATIENCE_NS;
-	int fd = openat(folder_fd, LOCK_NAME,
-			O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		return -errno;
-	fchmod(fd, 0600); /* whatever the umask */
-	while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
-		int error = errno;
-
-		if (error != EWOULDBLOCK || clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
-			close(fd);
-			return -error;
-		}
-		nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
-	}
-	return fd;
-}
-
 static int serve_folder(const struct arguments *arguments, const struct settings *settings,
 			int stop_fd)
 {
 	char folder[PATH_MAX];
+	struct served_folder served;
 	struct service_config config = {
 		.settings = settings,
-		.folder = folder,
+		.folder = &served,
 		.owner = (pid_t)arguments->numbers[FLAG_OWNER],
 		.summary = arguments->summary,
 		.stop_fd = stop_fd,
 	};
+	int result = config.owner ? 0 : folder_make(arguments->folder);
 
-	config.folder_fd = config.owner ? 0 : folder_make(arguments->folder);
-	if (config.folder_fd == 0)
-		config.folder_fd =
-			realpath(arguments->folder, folder) ? session_hold(folder) : -errno;
-
-	int lock_fd = config.folder_fd < 0 ? config.folder_fd : lock_folder(config.folder_fd);
-	if (lock_fd < 0) {
+	if (result == 0)
+		result = realpath(arguments->folder, folder) ? served_folder_open(&served, folder)
+							     : -errno;
+	if (result < 0) {
 		log_message(LOG_ERROR, "can't serve %s: %s", arguments->folder,
-			    lock_fd == -EWOULDBLOCK ? "another exporter already does"
-						    : strerror(-lock_fd));
+			    served_folder_error_text(result));
 		return SESSION_EXIT_FATAL;
 	}
 	/* So that we keep no file system busy. Paths in the settings are absolute. */

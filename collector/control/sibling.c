@@ -11,6 +11,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,7 +157,7 @@ int sibling_start(const struct settings *settings, bool from_exec)
 		result = profiler_begin();
 	if (result < 0) {
 		profiler_end();
-		session_remove(folder); /* which ends an exporter that did start */
+		session_remove(folder);
 		folder[0] = '\0';
 	}
 	return result;
@@ -194,6 +195,40 @@ int sibling_use_sidecar(const struct settings *settings, bool from_exec)
 	return result;
 }
 
+/* Someone has removed the folder under our exporter. That makes it again if it can. If not, it
+ * takes our stopped ring for the request to stop, and its exit status is the answer. -EAGAIN when
+ * the folder is back. */
+static int ask_without_folder(enum session_request_kind kind)
+{
+	uint64_t start_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	uint64_t timeout_ns = SESSION_RESTORE_NS + (kind == REQUEST_FLUSH ? 0 : stop_timeout_ns);
+	/* The ring of a PID 1 that exits is not stopped, and the exporter is about to be killed. */
+	bool must_signal = kind != REQUEST_FLUSH && getpid() == 1;
+	int status = 0;
+
+	while (!reap(supervisor, &status)) {
+		if (must_signal &&
+		    kernel_clock_ns(CLOCK_MONOTONIC) - start_ns > SESSION_RESTORE_NS) {
+			raw_syscall(SYS_kill, -supervisor, SIGTERM);
+			must_signal = false;
+		}
+		if (access(folder, F_OK) == 0)
+			return -EAGAIN;
+		if (kernel_clock_ns(CLOCK_MONOTONIC) - start_ns > timeout_ns)
+			return error_set(-EIO,
+					 "can't ask the exporter, as %s was removed; it still "
+					 "ships what it reads",
+					 folder);
+		kernel_sleep_ns(POLL_NS);
+	}
+	supervisor = 0;
+	return status == 0
+		       ? 0
+		       : error_set(-EIO,
+				   "%s was removed, and the exporter could not deliver everything",
+				   folder);
+}
+
 static int ask(enum session_request_kind kind)
 {
 	struct settings_error error;
@@ -206,7 +241,13 @@ static int ask(enum session_request_kind kind)
 		return error_set_fixed(
 			-EIO, "the exporter is gone, so the last samples were not shipped");
 
-	int result = session_request(folder, kind, stop_timeout_ns, &error);
+	int result =
+		sibling_is_owned() && supervisor > 0 && access(folder, F_OK) < 0 && errno == ENOENT
+			? ask_without_folder(kind)
+			: -EAGAIN;
+	if (result != -EAGAIN)
+		return result;
+	result = session_request(folder, kind, stop_timeout_ns, &error);
 	return result < 0 ? error_set(result, "%s", error.text) : 0;
 }
 

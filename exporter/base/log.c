@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -127,6 +128,22 @@ void log_print(const char *text, size_t size)
 	pthread_mutex_lock(&lock);
 	write_stderr(text, size);
 	pthread_mutex_unlock(&lock);
+}
+
+void log_tell(const char *format, ...)
+{
+	char line[PATH_MAX + 512] = "ringprof: ";
+	size_t size = strlen(line);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line + size, sizeof line - size, format, arguments);
+	va_end(arguments);
+	for (; line[size]; size++)
+		if ((unsigned char)line[size] < ' ' || line[size] == 0x7f)
+			line[size] = '?';
+	line[size++] = '\n';
+	log_print(line, size);
 }
 
 /* Whether the site may log now. If so, `suppressed` is how many of its lines were held back. */

@@ -34,6 +34,9 @@ struct log_problem {
 
 /* Any thread. The latest error or warning, whether or not it was written. */
 void log_last_problem(struct log_problem *out);
+/* Any thread. One line of a command's result, on standard error whatever the level and the log
+ * file. */
+void log_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Any thread. Text for standard error as it is, whatever the level and the log file. */
 void log_print(const char *text, size_t size);
 

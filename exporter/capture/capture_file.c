@@ -20,6 +20,7 @@ struct capture_file {
 	pthread_mutex_t lock;
 	int fd;
 	bool is_regular;
+	bool was_truncated;
 };
 
 /* Where to append: before a last chunk that its writer did not live to finish. */
@@ -135,11 +136,45 @@ const char *capture_file_error_text(int error)
 	}
 }
 
+/* With the lock held. */
+static bool notice_truncation(struct capture_file *file)
+{
+	struct stat status;
+
+	if (file->is_regular && fstat(file->fd, &status) == 0 &&
+	    (uint64_t)status.st_size < file->bytes)
+		file->was_truncated = true;
+	return file->was_truncated;
+}
+
+const char *capture_file_check(struct capture_file *file, const char *path)
+{
+	struct stat held, named;
+	const char *fate = NULL;
+
+	if (!file->is_regular || fstat(file->fd, &held) < 0)
+		return NULL;
+	pthread_mutex_lock(&file->lock);
+	if (stat(path, &named) < 0 ? errno == ENOENT || errno == ENOTDIR
+				   : held.st_dev != named.st_dev || held.st_ino != named.st_ino)
+		fate = held.st_nlink ? "moved" : "deleted";
+	else if (notice_truncation(file))
+		fate = "truncated";
+	pthread_mutex_unlock(&file->lock);
+	if (fate)
+		flock(file->fd, LOCK_UN);
+	return fate;
+}
+
 int capture_file_append(struct capture_file *file, const struct buffer *chunks)
 {
 	int result = 0;
 
 	pthread_mutex_lock(&file->lock);
+	if (notice_truncation(file)) {
+		pthread_mutex_unlock(&file->lock);
+		return 0;
+	}
 	for (size_t done = 0; done < chunks->size && result == 0;) {
 		ssize_t written = write(file->fd, chunks->bytes + done, chunks->size - done);
 

@@ -50,6 +50,7 @@ struct capture_stage {
 	size_t suspect_count;
 	struct work_thread copying; /* started with its first job */
 	struct symbolizer *symbolizer;
+	_Atomic int post_mortem_error; /* since the last flush */
 };
 
 bool capture_is_output(const char *path)
@@ -75,7 +76,11 @@ static void do_copy_job(void *context, struct cds_wfcq_node *node)
 			ring_copies_write(job->copies, job->count, &writer);
 		job->done(job->context, capture_writer_finish(&writer));
 	} else {
-		post_mortem_write(stage->settings, stage->rules, stage->symbolizer, job->copies[0]);
+		int result = post_mortem_write(stage->settings, stage->rules, stage->symbolizer,
+					       job->copies[0]);
+
+		if (result < 0)
+			stage->post_mortem_error = result;
 	}
 	free_copies(job->copies, job->count);
 	free(job);
@@ -267,6 +272,12 @@ void capture_stage_cut(struct capture_stage *stage, bool final)
 		judge_suspects(stage, NULL, UINT64_MAX);
 }
 
+void capture_stage_check_files(struct capture_stage *stage)
+{
+	for (size_t i = 0; i < stage->recorder_count; i++)
+		recorder_check_file(stage->recorders[i]);
+}
+
 int capture_stage_snapshot(struct capture_stage *stage, struct ring_copy **copies, size_t count,
 			   int fd, snapshot_callback *done, void *context)
 {
@@ -292,7 +303,22 @@ void capture_stage_sync(struct capture_stage *stage)
 		recorder_sync(stage->recorders[i], deadline_ns);
 }
 
-int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns,
+static int flush_post_mortems(struct capture_stage *stage, uint64_t deadline_ns,
+			      struct settings_error *error)
+{
+	const char *folder = stage->settings->post_mortem;
+
+	if (!work_thread_wait(&stage->copying, deadline_ns))
+		return settings_fail(error, -ETIMEDOUT,
+				     "can't write the post-mortems in %s in time", folder);
+
+	int result = atomic_exchange(&stage->post_mortem_error, 0);
+	return result == 0 ? 0
+			   : settings_fail(error, result, "a post-mortem is missing from %s: %s",
+					   folder, strerror(-result));
+}
+
+int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns, const char *wrote_suffix,
 			struct settings_error *error)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -302,9 +328,11 @@ int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns,
 	for (size_t i = 0; i < stage->recorder_count; i++) {
 		int own = recorder_flush(stage->recorders[i], deadline_ns, error);
 
+		if (wrote_suffix)
+			recorder_tell(stage->recorders[i], own, wrote_suffix);
 		result = own < 0 ? own : result;
 	}
-	if (stage->settings->post_mortem)
-		work_thread_wait(&stage->copying, deadline_ns);
-	return result;
+
+	int own = stage->settings->post_mortem ? flush_post_mortems(stage, deadline_ns, error) : 0;
+	return own < 0 ? own : result;
 }

@@ -22,6 +22,8 @@ const struct host_tap *capture_stage_tap(struct capture_stage *stage);
 uint64_t capture_stage_poll(struct capture_stage *stage);
 /* Hands on all that the tap was told so far. `final` also ends the wait for successors. */
 void capture_stage_cut(struct capture_stage *stage, bool final);
+/* Starts anew each capture whose file is gone, which otherwise waits for the next sample. */
+void capture_stage_check_files(struct capture_stage *stage);
 
 /* Runs on another thread. `result` is 0 or -errno. */
 typedef void snapshot_callback(void *context, int result);
@@ -36,8 +38,9 @@ void capture_stage_set_naming_deadline(struct capture_stage *stage, uint64_t dea
 /* Call before a checkpoint: what it covers is never read again, so it must be in the files. Gives
  * up on a stalled disk within a second. */
 void capture_stage_sync(struct capture_stage *stage);
-/* Waits for samples, names and post-mortems until a little past the deadline. */
-int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns,
+/* Waits for samples, names and post-mortems until a little past the deadline. Unless `wrote_suffix`
+ * is NULL, it then tells the user what each capture holds. */
+int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns, const char *wrote_suffix,
 			struct settings_error *error);
 
 #endif

@@ -1,6 +1,7 @@
 #include "exporter/capture/post_mortem.h"
 #include "exporter/base/log.h"
 #include "shm/base/clock.h"
+#include "shm/base/folder_group.h"
 #include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 
@@ -87,26 +88,30 @@ static bool remove_one(DIR *folder, const char *newest, uint32_t kept)
 	       unlinkat(dirfd(folder), tallies[kind].oldest, 0) == 0;
 }
 
-void post_mortem_write(const struct settings *settings, const struct rules *rules,
-		       struct symbolizer *symbolizer, struct ring_copy *copy)
+int post_mortem_write(const struct settings *settings, const struct rules *rules,
+		      struct symbolizer *symbolizer, struct ring_copy *copy)
 {
 	struct capture_writer writer = {.symbolizer = symbolizer, .rules = rules};
 	struct exec_chains chains = {0};
+	int damage = 0;
 	char name[NAME_MAX + 1];
 	char path[PATH_MAX + sizeof name];
 
 	make_name(copy, name);
 	snprintf(path, sizeof path, "%s/%s", settings->post_mortem, name);
-	mkdir(settings->post_mortem, 0700);
+	folder_make(settings->post_mortem);
 	if (capture_writer_create(&writer, path, 0600) == 0)
-		ring_copy_write(copy, &chains, &writer);
+		damage = ring_copy_write(copy, &chains, &writer);
 	exec_chains_fini(&chains);
 
 	int result = capture_writer_finish(&writer);
 	if (result < 0) {
 		log_message(LOG_ERROR, "post-mortem: can't write %s: %s", path, strerror(-result));
-		return;
+		return result;
 	}
+	if (damage < 0)
+		log_message(LOG_WARNING, "post-mortem: %s lacks part of its ring: %s", path,
+			    reader_error_text(damage));
 	log_message(LOG_WARNING, "%s (pid %u) %s; its last samples are in %s",
 		    copy->host->identity->app, copy->host->identity->pid,
 		    copy->was_killed ? "was killed" : "failed", path);
@@ -116,4 +121,5 @@ void post_mortem_write(const struct settings *settings, const struct rules *rule
 		;
 	if (folder)
 		closedir(folder);
+	return 0;
 }

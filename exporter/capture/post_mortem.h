@@ -7,7 +7,7 @@
 /* Whether it was killed or exited with a failure, and has any samples to show. */
 bool post_mortem_is_due(const struct host *host, enum host_ending ending);
 /* Logs what it did. */
-void post_mortem_write(const struct settings *settings, const struct rules *rules,
-		       struct symbolizer *symbolizer, struct ring_copy *copy);
+int post_mortem_write(const struct settings *settings, const struct rules *rules,
+		      struct symbolizer *symbolizer, struct ring_copy *copy);
 
 #endif

@@ -36,7 +36,10 @@ struct recorder {
 	struct recorder_config config;
 	_Atomic size_t backlog_bytes;
 	_Atomic size_t waiting_names;
-	_Atomic int error; /* since the last flush */
+	_Atomic int error;                /* since the last flush */
+	_Atomic bool has_failed;          /* ever */
+	_Atomic bool has_samples;         /* in the present file */
+	const char *_Atomic earlier_fate; /* of the file that was there before; or NULL */
 
 	/* The draining thread's. */
 	struct event_batch batch;
@@ -146,6 +149,25 @@ static void ask_for_names(struct recorder *recorder, struct name_wishes *wishes)
 	work_thread_submit(&recorder->naming, &job->node);
 }
 
+/* The user or logrotate may take the file away. What it held stays gone, since that may be the
+ * point. */
+static void leave_lost_file(struct recorder *recorder)
+{
+	const char *path = recorder->config.path;
+	const char *fate = recorder->file ? capture_file_check(recorder->file, path) : NULL;
+
+	if (!fate)
+		return;
+	log_message(LOG_WARNING,
+		    "%s was %s while it was being recorded; starting it anew, without the samples "
+		    "so far",
+		    path, fate);
+	capture_file_release(recorder->file);
+	recorder->file = NULL;
+	recorder->earlier_fate = fate;
+	recorder->has_samples = false;
+}
+
 static int open_file(struct recorder *recorder)
 {
 	const struct recorder_config *config = &recorder->config;
@@ -155,7 +177,10 @@ static int open_file(struct recorder *recorder)
 	/* Each file stands alone. */
 	dictionary_fini(&recorder->samples);
 	recorder->file_number++;
-	return capture_file_open(config->path, config->recording, config->reuse, &recorder->file);
+	/* What has taken our file's place is not ours to empty. */
+	return capture_file_open(config->path, config->recording,
+				 recorder->earlier_fate ? CAPTURE_CONTINUE_ANY : config->reuse,
+				 &recorder->file);
 }
 
 static int make_room(struct recorder *recorder, struct name_wishes *wishes)
@@ -181,8 +206,10 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 	struct write_job *job = caa_container_of(node, struct write_job, node);
 	struct name_wishes wishes = {0};
 	struct buffer chunk = {0};
-	int result = open_file(recorder);
 
+	leave_lost_file(recorder);
+
+	int result = open_file(recorder);
 	sample_sort(&job->batch);
 	for (size_t next = 0; result == 0 && next < job->batch.count;) {
 		result = make_room(recorder, &wishes);
@@ -192,6 +219,8 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 		next = sample_encode_chunk(&recorder->samples, recorder->config.rules, &job->batch,
 					   next, &chunk, &wishes);
 		result = capture_file_append(recorder->file, &chunk);
+		if (result == 0)
+			recorder->has_samples = true;
 
 		const struct tap_event *last = &job->batch.events[next - 1].tapped;
 		recorder->is_amid_snapshot =
@@ -296,6 +325,11 @@ void recorder_cut(struct recorder *recorder, bool forced)
 		submit_batch(recorder);
 }
 
+void recorder_check_file(struct recorder *recorder)
+{
+	submit_batch(recorder);
+}
+
 bool recorder_has_uncut(const struct recorder *recorder)
 {
 	return recorder->batch.count || recorder->batch.readings.size;
@@ -332,7 +366,25 @@ int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct setti
 				     path);
 
 	int result = atomic_exchange(&recorder->error, 0);
+	if (result < 0)
+		recorder->has_failed = true;
 	return result == 0 ? 0
 			   : settings_fail(error, result, "can't write %s: %s", path,
 					   capture_file_error_text(result));
+}
+
+void recorder_tell(const struct recorder *recorder, int flush_result, const char *suffix)
+{
+	const char *path = recorder->config.path;
+	const char *fate = recorder->earlier_fate;
+
+	if (flush_result < 0 && !recorder->has_samples)
+		return; /* the error says it all */
+	if (flush_result < 0 || recorder->has_failed)
+		log_tell("%s is incomplete: some samples or names could not be written", path);
+	else if (fate)
+		log_tell("wrote %s%s, without the samples from before it was %s", path, suffix,
+			 fate);
+	else
+		log_tell("wrote %s%s", path, suffix);
 }

@@ -37,6 +37,8 @@ void recorder_add_reading(struct recorder *recorder, const struct segment_identi
 			  const struct memory_reading *reading);
 /* While the disk lags, only a `forced` cut hands anything on. */
 void recorder_cut(struct recorder *recorder, bool forced);
+/* Like a forced cut, but also with nothing to write: a file that is gone is then started anew. */
+void recorder_check_file(struct recorder *recorder);
 bool recorder_has_uncut(const struct recorder *recorder);
 
 /* For any other thread. Deadlines are on CLOCK_MONOTONIC. */
@@ -45,5 +47,7 @@ void recorder_set_naming_deadline(struct recorder *recorder, uint64_t deadline_n
 void recorder_sync(struct recorder *recorder, uint64_t deadline_ns);
 /* Waits for the names too. Fails if any samples did not reach the file since the last flush. */
 int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct settings_error *error);
+/* After a flush with this result: says "wrote FILE" and the suffix, or what the file lacks. */
+void recorder_tell(const struct recorder *recorder, int flush_result, const char *suffix);
 
 #endif

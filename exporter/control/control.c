@@ -11,12 +11,17 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+static void reopen_server(void *server)
+{
+	control_server_reopen(server);
+}
+
 int control_run_service(const struct service_config *config)
 {
 	struct control_context context = {
 		.settings = config->settings,
-		.folder = config->folder,
-		.folder_fd = config->folder_fd,
+		.folder = config->folder->path,
+		.folder_fd = config->folder->fd,
 		.started_ns = clock_ns(CLOCK_REALTIME),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 	};
@@ -35,6 +40,8 @@ int control_run_service(const struct service_config *config)
 	if (result == 0) {
 		server = control_server_new(&context);
 		service.live = context.live;
+		service.on_folder_restored = reopen_server;
+		service.context = server;
 		status = service_run(&service);
 	}
 

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,6 +30,7 @@ struct control_server {
 	const struct control_context *context;
 	int control_fd;
 	int bell_fd;
+	int reopen_fd; /* an eventfd */
 	char *link;
 	pthread_t thread;
 	bool thread_started;
@@ -168,32 +170,6 @@ static int make_ready(struct control_server *server)
 	return result == 0 ? nng_listener_start(server->listener, 0) : result;
 }
 
-static void *answer_bell(void *argument)
-{
-	struct control_server *server = argument;
-	struct pollfd fds[] = {{.fd = server->context->stop_fd, .events = POLLIN},
-			       {.fd = server->bell_fd, .events = POLLIN}};
-
-	pthread_setname_np(pthread_self(), "ringprof-ctl");
-	while (poll(fds, 2, -1) < 0 || !fds[0].revents) {
-		int fd = accept4(server->bell_fd, NULL, NULL, SOCK_CLOEXEC);
-		int result = fd < 0 ? NNG_ESYSERR + errno : make_ready(server);
-
-		if (fd >= 0)
-			close(fd);
-		if (result == 0)
-			continue;
-		log_message(LOG_WARNING, "can't answer on the control socket: %s",
-			    nng_strerror(result));
-		poll(fds, 1, RETRY_MS);
-	}
-	if (server->worker_count)
-		nng_close(server->socket);
-	for (size_t i = 0; i < server->worker_count; i++)
-		pthread_join(server->workers[i], NULL);
-	return NULL;
-}
-
 static int open_bell(struct control_server *server)
 {
 	struct control_address address;
@@ -212,17 +188,83 @@ static int open_bell(struct control_server *server)
 	return 0;
 }
 
+static void unregister(struct control_server *server)
+{
+	if (server->link)
+		unlink(server->link);
+	free(server->link);
+	server->link = NULL;
+}
+
+/* The next ring of the bell finds the old socket dead, and makes a new one. */
+static void reopen(struct control_server *server)
+{
+	eventfd_t count;
+
+	eventfd_read(server->reopen_fd, &count);
+	unregister(server);
+	if (server->bell_fd >= 0)
+		close(server->bell_fd);
+	if (server->control_fd >= 0)
+		close(server->control_fd);
+	server->bell_fd = -1;
+	server->control_fd = control_folder_claim(server->context->folder_fd);
+
+	int result = server->control_fd < 0 ? server->control_fd : open_bell(server);
+	if (result < 0)
+		log_message(LOG_WARNING, "can't make the control socket again: %s",
+			    strerror(-result));
+	else
+		server->link = registry_add(server->context->folder);
+}
+
+static void *answer_bell(void *argument)
+{
+	struct control_server *server = argument;
+	struct pollfd fds[] = {{.fd = server->context->stop_fd, .events = POLLIN},
+			       {.fd = server->bell_fd, .events = POLLIN},
+			       {.fd = server->reopen_fd, .events = POLLIN}};
+
+	pthread_setname_np(pthread_self(), "ringprof-ctl");
+	while (poll(fds, 3, -1) < 0 || !fds[0].revents) {
+		if (fds[2].revents) {
+			reopen(server);
+			fds[1].fd = server->bell_fd;
+			continue;
+		}
+
+		int fd = accept4(server->bell_fd, NULL, NULL, SOCK_CLOEXEC);
+		int result = fd < 0 ? NNG_ESYSERR + errno : make_ready(server);
+
+		if (fd >= 0)
+			close(fd);
+		if (result == 0)
+			continue;
+		log_message(LOG_WARNING, "can't answer on the control socket: %s",
+			    nng_strerror(result));
+		poll(fds, 1, RETRY_MS);
+	}
+	if (server->worker_count)
+		nng_close(server->socket);
+	for (size_t i = 0; i < server->worker_count; i++)
+		pthread_join(server->workers[i], NULL);
+	return NULL;
+}
+
 struct control_server *control_server_new(const struct control_context *context)
 {
 	struct control_server *server = memory_zeroed(1, sizeof *server);
 
 	server->context = context;
 	server->bell_fd = -1;
+	server->reopen_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	server->control_fd = control_folder_claim(context->folder_fd);
 
 	int result = server->control_fd < 0 ? server->control_fd : open_bell(server);
-	if (result == 0)
+	if (result == 0) {
+		server->link = registry_add(context->folder);
 		result = -pthread_create(&server->thread, NULL, answer_bell, server);
+	}
 	if (result < 0) {
 		log_message(LOG_WARNING,
 			    "can't make a socket in %s/" CONTROL_FOLDER_NAME
@@ -232,19 +274,24 @@ struct control_server *control_server_new(const struct control_context *context)
 		return NULL;
 	}
 	server->thread_started = true;
-	server->link = registry_add(context->folder);
 	return server;
+}
+
+void control_server_reopen(struct control_server *server)
+{
+	if (server)
+		eventfd_write(server->reopen_fd, 1);
 }
 
 void control_server_free(struct control_server *server)
 {
 	if (!server)
 		return;
-	if (server->link)
-		unlink(server->link);
-	free(server->link);
 	if (server->thread_started)
 		pthread_join(server->thread, NULL);
+	unregister(server);
+	if (server->reopen_fd >= 0)
+		close(server->reopen_fd);
 	if (server->bell_fd >= 0)
 		close(server->bell_fd);
 	if (server->control_fd >= 0) {

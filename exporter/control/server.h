@@ -16,5 +16,7 @@ void control_server_free(struct control_server *server);
 
 /* To be called before any other use of nng. */
 void control_prepare_nng(void);
+/* After the folder was made again. Never waits, and accepts NULL. */
+void control_server_reopen(struct control_server *server);
 
 #endif

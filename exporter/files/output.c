@@ -1,5 +1,4 @@
 #include "exporter/files/output.h"
-#include "exporter/base/log.h"
 #include "exporter/encode/folded.h"
 #include "exporter/encode/pprof.h"
 #include "exporter/encode/speedscope.h"
@@ -77,17 +76,6 @@ size_t output_list_files(const char *path, unsigned types,
 	return count;
 }
 
-struct output_words output_describe(const struct output_file *file, size_t file_count)
-{
-	struct output_words words;
-
-	if (file_count > 1)
-		snprintf(words.text, sizeof words.text, "%s (%s)", file->path, file->content);
-	else
-		snprintf(words.text, sizeof words.text, "%s", file->path);
-	return words;
-}
-
 static int write_file(const struct format *format, const struct output_file *file,
 		      const struct profile *profile)
 {
@@ -105,7 +93,8 @@ static int write_file(const struct format *format, const struct output_file *fil
 	return error;
 }
 
-int output_write(const char *path, const struct profile *profile)
+int output_write_each(const char *path, const struct profile *profile, output_report *report,
+		      void *context)
 {
 	const struct format *format = find_format(path);
 	struct output_file files[OUTPUT_MAX_FILES];
@@ -116,10 +105,18 @@ int output_write(const char *path, const struct profile *profile)
 		return -EINVAL;
 	for (size_t i = 0; i < count; i++) {
 		int own = write_file(format, &files[i], profile);
+		char description[sizeof files[i].path + 32];
 
-		if (own < 0 && i > 0)
-			log_message(LOG_ERROR, "can't write %s: %s", files[i].path, strerror(-own));
+		snprintf(description, sizeof description, count > 1 ? "%s (%s)" : "%s",
+			 files[i].path, files[i].content);
+		if (report)
+			report(context, files[i].path, description, own);
 		error = error ? error : own;
 	}
 	return error;
+}
+
+int output_write(const char *path, const struct profile *profile)
+{
+	return output_write_each(path, profile, NULL, NULL);
 }

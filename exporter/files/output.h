@@ -20,16 +20,16 @@ struct output_file {
 size_t output_list_files(const char *path, unsigned types,
 			 struct output_file files[OUTPUT_MAX_FILES]);
 
-struct output_words {
-	char text[PATH_MAX + 64];
-};
-
-/* Its path, and where it is one of several, what it holds. */
-struct output_words output_describe(const struct output_file *file, size_t file_count);
+/* `description` is the path, and where the file is one of several, what it holds. `result` is 0 or
+ * -errno. */
+typedef void output_report(void *context, const char *path, const char *description, int result);
 
 /* Writes them all. The path's ending picks the format. The same profile always gives the same
  * bytes. */
 int output_write(const char *path, const struct profile *profile);
+/* The same, and reports how each file went. */
+int output_write_each(const char *path, const struct profile *profile, output_report *report,
+		      void *context);
 /* Whether one of the outputs shows threads and times, so that windows and the profile need a
  * timeline. */
 bool output_needs_timeline(const struct settings *settings);

@@ -8,8 +8,10 @@ exporter_sources += files(
   'naming.c',
   'output_stage.c',
   'run_journal.c',
+  'served_folder.c',
   'service.c',
   'service_flush.c',
+  'service_folder.c',
   'store.c',
   'window_clock.c',
 )

@@ -135,37 +135,48 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 		shipper_submit_batch(stage->shipper, batch);
 }
 
-static void log_files(const char *path, const struct profile *run)
+/* What follows "wrote FILE", or NULL when the job lists no files. */
+static const char *wrote_suffix(const struct output_job *job)
 {
-	struct output_file files[OUTPUT_MAX_FILES];
-	size_t count = output_list_files(path, profile_types(run), files);
-
-	for (size_t i = 0; count > 1 && i < count; i++)
-		log_message(LOG_INFO, "wrote %s", output_describe(&files[i], count).text);
+	if (!job->summary)
+		return NULL;
+	return job->is_last ? "" : " so far";
 }
 
-static void write_files(struct output_stage *stage, struct settings_error *failure)
+struct file_report {
+	const char *suffix;
+	struct settings_error *failure;
+};
+
+static void report_file(void *context, const char *path, const char *description, int result)
+{
+	const struct file_report *report = context;
+
+	if (result < 0) {
+		settings_fail(report->failure, result, "can't write %s: %s", path,
+			      strerror(-result));
+		log_message(LOG_ERROR, "%s", report->failure->text);
+	} else if (report->suffix) {
+		log_tell("wrote %s%s", description, report->suffix);
+	} else {
+		log_message(LOG_INFO, "wrote %s", description);
+	}
+}
+
+static void write_files(struct output_stage *stage, const struct output_job *job,
+			struct settings_error *failure)
 {
 	const struct setting_list *paths = &stage->config.settings->outputs;
+	struct file_report report = {wrote_suffix(job), failure};
 
 	/* By now the user may have moved them, and would not expect them back. */
-	if (stage->files_current)
+	if (stage->files_current && !job->needs_files)
 		return;
 	stage->files_current = true;
-	for (size_t i = 0; i < paths->count; i++) {
-		int result = capture_is_output(paths->items[i])
-				     ? 0
-				     : output_write(paths->items[i], stage->run);
-
-		if (result == 0) {
-			log_files(paths->items[i], stage->run);
-			continue;
-		}
-		stage->files_current = false;
-		settings_fail(failure, result, "can't write %s: %s", paths->items[i],
-			      strerror(-result));
-		log_message(LOG_ERROR, "%s", failure->text);
-	}
+	for (size_t i = 0; i < paths->count; i++)
+		if (!capture_is_output(paths->items[i]) &&
+		    output_write_each(paths->items[i], stage->run, report_file, &report) < 0)
+			stage->files_current = false;
 }
 
 static void print_summary(const struct profile *run)
@@ -220,9 +231,9 @@ static void show_run(struct output_stage *stage, const struct output_job *job,
 		stage->files_current = false;
 	}
 	profile_settle_inherited(run);
-	write_files(stage, failure);
 	if (job->summary)
 		print_summary(run);
+	write_files(stage, job, failure);
 	if (kept && run->values) {
 		memset(run->values, 0, run->samples.count * sizeof *run->values);
 		memcpy(run->values, kept, kept_bytes);
@@ -240,7 +251,8 @@ static void flush(struct output_stage *stage, const struct output_job *job, uint
 	if (stage->run)
 		show_run(stage, job, &wait->event->failure);
 	if (stage->config.capture)
-		capture_stage_flush(stage->config.capture, job->deadline_ns, &wait->event->failure);
+		capture_stage_flush(stage->config.capture, job->deadline_ns, wrote_suffix(job),
+				    &wait->event->failure);
 	if (stage->shipper)
 		shipper_flush(stage->shipper, job->deadline_ns, on_shipper_flushed, wait);
 	else

@@ -37,8 +37,10 @@ struct output_job {
 	uint64_t interval_start_ns;
 	struct checkpoint checkpoint; /* committed together with the window */
 	bool flush;                   /* also write the files, and wait for the server */
-	bool summary;                 /* also print the hottest functions */
-	uint64_t deadline_ns;         /* of that wait, on CLOCK_MONOTONIC */
+	bool summary;                 /* also print the hottest functions, and list the files */
+	bool needs_files; /* write them even if they would be the same: they may be gone */
+	bool is_last;
+	uint64_t deadline_ns; /* of that wait, on CLOCK_MONOTONIC */
 	/* In place of all that: other work that needs names. It makes no event. */
 	void (*side_task)(void *context, struct symbolizer *symbolizer, const struct rules *rules);
 	void *side_context;

@@ -362,6 +362,11 @@ static int replace_file(struct run_journal *journal, const struct buffer *record
 	return 0;
 }
 
+void run_journal_note_removal(struct run_journal *journal)
+{
+	journal->must_compact = true;
+}
+
 void run_journal_compact(struct run_journal *journal, const struct checkpoint_summary *summary)
 {
 	bool is_long = journal->bytes >= 2 * journal->compacted_bytes + MIN_COMPACTED_BYTES;

@@ -21,6 +21,8 @@ void run_journal_remove(int folder_fd);
 
 /* Before a window is committed. A failure is logged, and made up for by the next record. */
 void run_journal_append(struct run_journal *journal, const struct checkpoint_summary *summary);
+/* Its file is gone, so the next run_journal_compact writes a whole new one. */
+void run_journal_note_removal(struct run_journal *journal);
 /* After it is committed: replaces the records with one, when they have grown long. */
 void run_journal_compact(struct run_journal *journal, const struct checkpoint_summary *summary);
 

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <urcu/compiler.h>
@@ -21,33 +20,12 @@
 #define GRACE_NS (2 * NS_PER_SECOND)
 #define OWNER_POLL_NS (500 * NS_PER_MS)
 
-static bool folder_is_gone(const struct service_config *config)
-{
-	struct stat held, named;
-
-	if (stat(config->folder, &named) < 0)
-		return errno == ENOENT || errno == ENOTDIR;
-	return fstat(config->folder_fd, &held) == 0 &&
-	       (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
-}
-
-/* New hosts make the folder anew, and only a new exporter would find them there. */
-static void end_if_folder_is_gone(struct service *service)
-{
-	if (service->config->owner || service->lost_folder || !folder_is_gone(service->config))
-		return;
-	log_message(LOG_ERROR, "%s was removed or replaced; ending, as no new host could be seen",
-		    service->config->folder);
-	service->lost_folder = true;
-	want(service, REQUEST_FINISH);
-}
-
 static void on_folder_news(void *context, const char *name)
 {
 	struct service *service = context;
 
 	if (!name)
-		end_if_folder_is_gone(service);
+		service->look_at_folder = true;
 	ring_folder_notice(service->drain.rings, name);
 	if (!name || !strchr(name, '.')) /* rings, drafts and our own files need no look */
 		service->look_for_requests = true;
@@ -74,6 +52,9 @@ static uint64_t watch_session(struct service *service)
 			on_owner_ended(service);
 		next_ns = now_ns + OWNER_POLL_NS;
 	}
+	/* Without a folder, ringprof_stop has no way to ask. */
+	if (service->lost_folder && census->owner_stopped && !service->released)
+		want(service, REQUEST_RELEASE);
 	if (!service->released || census->live) {
 		service->quiet_since_ns = 0;
 		return next_ns;
@@ -116,6 +97,8 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 		on_owner_ended(service);
 	if (!finishing && (fds[2].revents || clock_ns(CLOCK_MONOTONIC) >= service->watch.due_ns))
 		folder_watch_read(&service->watch, on_folder_news, service);
+	if (!finishing && (service->look_at_folder || fds[0].revents))
+		service_check_folder(service);
 	if (fds[3].revents)
 		service_take_events(service);
 	live_wake(service->config->live, &service->drain);
@@ -189,25 +172,25 @@ int service_run(const struct service_config *config)
 		return SESSION_EXIT_FATAL;
 	}
 	struct store *store;
-	if (store_open(config->settings, config->folder_fd, config->folder, config->owner != 0,
-		       &store) < 0) {
+	if (store_open(config->settings, config->folder->fd, config->folder->path,
+		       config->owner != 0, &store) < 0) {
 		queue_fini(&service.events);
 		return SESSION_EXIT_FATAL;
 	}
 	if (config->owner) {
 		service.owner_fd = (int)syscall(SYS_pidfd_open, config->owner, 0);
-		service.released = faccessat(config->folder_fd, RELEASED_NAME, F_OK, 0) == 0;
+		service.released = faccessat(config->folder->fd, RELEASED_NAME, F_OK, 0) == 0;
 	}
 	if (service.released)
 		log_release_stderr();
 	service.summary_due = config->summary && !service.released;
-	folder_watch_init(&service.watch, config->folder);
-	drain_stage_init(&service.drain, config->folder_fd, config->folder, config->owner,
+	folder_watch_init(&service.watch, config->folder->path, SERVED_FOLDER_LOCK_NAME);
+	drain_stage_init(&service.drain, config->folder->fd, config->folder->path, config->owner,
 			 window_length_ns(config->settings));
 	if (output_needs_timeline(config->settings))
 		drain_stage_keep_timeline(&service.drain);
 
-	result = capture_stage_new(config->settings, config->folder, config->owner != 0,
+	result = capture_stage_new(config->settings, config->folder->path, config->owner != 0,
 				   &service.capture);
 
 	struct output_config output = {
@@ -227,7 +210,7 @@ int service_run(const struct service_config *config)
 		snapshot_desk_close();
 		output_stage_free(service.output);
 		if (config->owner)
-			session_remove(config->folder);
+			session_remove(config->folder->path);
 		else
 			drain_stage_sign_off(&service.drain);
 	}
@@ -241,7 +224,8 @@ int service_run(const struct service_config *config)
 	queue_fini(&service.events);
 	if (service.owner_fd >= 0)
 		close(service.owner_fd);
-	if (result < 0)
+	/* Without a folder there was no answer, so only the status can tell an owner. */
+	if (result < 0 || (config->owner && service.failed && service.lost_folder))
 		return SESSION_EXIT_FATAL;
 	/* An owner learns of a failure from the answer, and would take any other status for a
 	 * crash. */

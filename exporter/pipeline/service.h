@@ -7,6 +7,7 @@
 #ifndef EXPORTER_PIPELINE_SERVICE_H
 #define EXPORTER_PIPELINE_SERVICE_H
 
+#include "exporter/pipeline/served_folder.h"
 #include "shm/settings/settings.h"
 
 #include <sys/types.h>
@@ -15,12 +16,13 @@ struct live;
 
 struct service_config {
 	const struct settings *settings;
-	const char *folder; /* absolute */
-	int folder_fd;
+	struct served_folder *folder;
 	pid_t owner; /* of the session; 0 when the folder is no session's */
 	struct live *live;
 	bool summary;
 	int stop_fd; /* a signalfd: when it is readable, finish */
+	void (*on_folder_restored)(void *context);
+	void *context;
 };
 
 /* Returns the exit status. It has logged why, unless that is 0. */

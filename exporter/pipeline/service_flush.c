@@ -24,7 +24,7 @@ static bool is_pending(const struct service *service, const struct session_pendi
 void service_take_requests(struct service *service)
 {
 	struct session_pending listed[MAX_REQUESTS];
-	int count = session_request_list(service->config->folder, listed, MAX_REQUESTS);
+	int count = session_request_list(service->config->folder->path, listed, MAX_REQUESTS);
 
 	service->look_for_requests = false;
 	for (int i = 0; i < count && service->request_count < MAX_REQUESTS; i++) {
@@ -60,6 +60,8 @@ void service_begin_flush(struct service *service)
 	if (naming_ns < MIN_NAMING_NS && !config->settings->server)
 		naming_ns = MIN_NAMING_NS;
 	job->flush = true;
+	job->is_last = kind == REQUEST_FINISH;
+	job->needs_files = kind == REQUEST_FLUSH || service->summary_due;
 	job->deadline_ns = now_ns + timeout_ns;
 	if (kind != REQUEST_FLUSH) {
 		if (config->owner && !service->released &&
@@ -78,6 +80,8 @@ void service_begin_flush(struct service *service)
 	service->flushes[service->flush_count++] =
 		(struct flush){job->window->serial, now_ns + naming_ns, kind == REQUEST_RELEASE};
 	capture_stage_cut(service->capture, kind != REQUEST_FLUSH);
+	if (job->needs_files)
+		capture_stage_check_files(service->capture);
 	update_naming_deadline(service);
 	output_stage_submit(service->output, job);
 }
@@ -88,7 +92,7 @@ static void answer_requests(struct service *service, uint64_t window_serial, con
 
 	for (size_t i = 0; i < service->request_count; i++) {
 		if (service->requests[i].window_serial <= window_serial)
-			session_request_answer(service->config->folder,
+			session_request_answer(service->config->folder->path,
 					       &service->requests[i].request, failure);
 		else
 			service->requests[kept++] = service->requests[i];
@@ -129,7 +133,7 @@ static void end_flush(struct service *service, const struct output_event *event)
 	struct flush *flush = &service->flushes[index];
 	if (flush->releases) {
 		log_release_stderr();
-		mknodat(service->config->folder_fd, RELEASED_NAME, S_IFREG | 0600, 0);
+		mknodat(service->config->folder->fd, RELEASED_NAME, S_IFREG | 0600, 0);
 		if (!is_finishing(service) && owner_stopped_alone(service))
 			finish_after_release(service);
 	}

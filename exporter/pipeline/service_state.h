@@ -1,4 +1,4 @@
-/* The inside of a service, shared by its loop and its flushes alone. */
+/* The inside of a service, shared by the service*.c files alone. */
 #ifndef EXPORTER_PIPELINE_SERVICE_STATE_H
 #define EXPORTER_PIPELINE_SERVICE_STATE_H
 
@@ -47,7 +47,8 @@ struct service {
 	uint64_t rings_seen;
 	uint64_t give_up_ns; /* 0 until the last flush has begun */
 	bool failed;         /* the latest flush */
-	bool lost_folder;
+	bool look_at_folder;
+	bool lost_folder; /* it is gone, and was not made again */
 };
 
 static inline bool is_finishing(const struct service *service)
@@ -61,6 +62,8 @@ static inline void want(struct service *service, enum session_request_kind kind)
 		service->wanted = kind;
 }
 
+/* Acts if the folder has been removed or replaced. */
+void service_check_folder(struct service *service);
 /* Notes what the requests in the folder ask for. */
 void service_take_requests(struct service *service);
 /* Of the kind that is wanted. */

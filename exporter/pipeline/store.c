@@ -266,11 +266,32 @@ static void spool_batch(struct store *store, const struct checkpoint *checkpoint
 	batch->missed_the_spool = store->spool_failing = result < 0;
 }
 
+/* After the folder of rings was removed and made again. The shipper's thread is using the spool's
+ * descriptor, so that keeps its number. */
+static void restore_own_folder(struct store *store)
+{
+	struct stat status;
+
+	if (store->own_fd < 0 || fstat(store->own_fd, &status) < 0 || status.st_nlink > 0)
+		return;
+
+	int fd = open_private_folder(store->folder_fd);
+	if (fd < 0)
+		return;
+	dup3(fd, store->own_fd, O_CLOEXEC);
+	if (store->spool && strcmp(store->spool->path, store->own_path) == 0)
+		dup3(fd, store->spool->fd, O_CLOEXEC);
+	close(fd);
+	if (store->journal)
+		run_journal_note_removal(store->journal);
+}
+
 void store_commit(struct store *store, const struct checkpoint *checkpoint, bool has_samples,
 		  struct batch *batch)
 {
 	if (store->journal && has_samples)
 		run_journal_append(store->journal, &checkpoint->summary);
+	restore_own_folder(store);
 	if (batch) {
 		batch->expires = true;
 		if (store->spool)

@@ -48,21 +48,35 @@ struct host_calls {
 struct host_calls *host_calls_new(const char *folder)
 {
 	struct host_calls *calls = memory_zeroed(1, sizeof *calls);
-	struct epoll_event event = {.events = EPOLLIN};
 
 	calls->folder = folder;
 	CDS_INIT_LIST_HEAD(&calls->open);
 	CDS_INIT_LIST_HEAD(&calls->flushes);
 	calls->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	calls->spare_fd = epoll_create1(EPOLL_CLOEXEC);
-	calls->listen_fd = host_socket_listen(folder, EXPORTER_SOCKET_NAME, BACKLOG, true);
+	calls->listen_fd = -1;
+	host_calls_listen(calls);
+	return calls;
+}
+
+void host_calls_listen(struct host_calls *calls)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (!calls)
+		return;
+	if (calls->listen_fd >= 0) {
+		epoll_ctl(calls->epoll_fd, EPOLL_CTL_DEL, calls->listen_fd, NULL);
+		close(calls->listen_fd);
+	}
+	calls->listen_fd = host_socket_listen(calls->folder, EXPORTER_SOCKET_NAME, BACKLOG, true);
 	if (calls->listen_fd < 0 ||
 	    epoll_ctl(calls->epoll_fd, EPOLL_CTL_ADD, calls->listen_fd, &event) < 0)
 		log_message(LOG_WARNING,
 			    "can't listen on %s/" EXPORTER_SOCKET_NAME
 			    ": %s; hosts can't flush, and brief ones may go without names",
-			    folder, strerror(calls->listen_fd < 0 ? -calls->listen_fd : errno));
-	return calls;
+			    calls->folder,
+			    strerror(calls->listen_fd < 0 ? -calls->listen_fd : errno));
 }
 
 static void free_call(struct call *call)

@@ -20,6 +20,8 @@ struct offer_sink {
 
 /* `folder` is borrowed. */
 struct host_calls *host_calls_new(const char *folder);
+/* Makes the socket anew, after the folder was. Accepts NULL. */
+void host_calls_listen(struct host_calls *calls);
 void host_calls_free(struct host_calls *calls);
 /* Readable when host_calls_take has work; -1 for NULL. */
 int host_calls_fd(const struct host_calls *calls);

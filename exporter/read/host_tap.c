@@ -33,6 +33,13 @@ void host_tap_polled(struct host *host)
 	struct tap_clock *clock = &host->tap_clock;
 
 	clock->polled_ns = clock->newest_record_ns;
+	/* An exit that we see as it happens is dated now. Dated to the last poll, its final heap
+	 * would stand for moments at which it held more. */
+	if (host->ended && host->status.state == SEGMENT_EXITED && !clock->stopped &&
+	    clock_ns(CLOCK_REALTIME) - clock->alive_ns < 2 * HOST_MAX_POLL_NS && !clock->saw_exit) {
+		clock->alive_ns = clock_ns(CLOCK_REALTIME);
+		clock->saw_exit = true;
+	}
 	if (host_records(host, PROFILE_INUSE))
 		clock->alive_ns = later(clock->alive_ns, present_ns(host));
 }

@@ -83,7 +83,8 @@ struct tap_clock {
 	uint64_t polled_ns; /* the newest record at the end of the last poll */
 	uint64_t settled_ns;
 	uint64_t alive_ns; /* the last that is known of a host that records its heap */
-	bool stopped;      /* the present is not the host's: it is read from a file */
+	bool saw_exit;
+	bool stopped; /* the present is not the host's: it is read from a file */
 };
 
 /* When something that is found now is to have happened. Later each time, also to a capture's grain.

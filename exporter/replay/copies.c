@@ -1,4 +1,5 @@
 #include "exporter/replay/copies.h"
+#include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/memory_chunk.h"
 
@@ -67,7 +68,8 @@ void replay_copies_add_memory(struct replay_copies *copies, const struct segment
 	}
 }
 
-int replay_copies_finish(struct replay_copies *copies, int result, struct settings_error *error)
+int replay_copies_finish(struct replay_copies *copies, int result, bool quiet,
+			 struct settings_error *error)
 {
 	int failure = 0;
 
@@ -79,9 +81,15 @@ int replay_copies_finish(struct replay_copies *copies, int result, struct settin
 		capture_writer_add(&copy->writer, &copy->batch);
 
 		int own = capture_writer_finish(&copy->writer);
-		if (own < 0 && result == 0)
-			failure = settings_fail(error, own, "can't write %.300s: %s", copy->path,
-						strerror(-own));
+		if (own == 0 && !quiet)
+			log_tell("wrote %s", copy->path);
+		if (own == 0 || result < 0)
+			continue;
+		/* `error` holds only one failure, and the server's may be there already. */
+		if (*error->text)
+			log_tell("%s", error->text);
+		failure = settings_fail(error, own, "can't write %.300s: %s", copy->path,
+					strerror(-own));
 	}
 	free(copies->items);
 	return failure;

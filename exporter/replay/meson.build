@@ -2,6 +2,7 @@ exporter_sources += files(
   'copies.c',
   'filter.c',
   'inputs.c',
+  'inuse_coverage.c',
   'names.c',
   'pusher.c',
   'replay.c',

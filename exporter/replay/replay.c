@@ -5,6 +5,7 @@
 #include "exporter/pipeline/naming.h"
 #include "exporter/pipeline/output_stage.h"
 #include "exporter/replay/copies.h"
+#include "exporter/replay/inuse_coverage.h"
 #include "exporter/replay/names.h"
 #include "exporter/replay/pusher.h"
 #include "exporter/replay/walk.h"
@@ -41,6 +42,7 @@ struct replay {
 	struct shortcut *shortcuts;
 	struct window *inuse; /* for the server: the snapshots of one interval, or NULL */
 	uint64_t inuse_interval;
+	struct inuse_coverage coverage;
 
 	struct profile *run;
 	struct label_table run_labels;
@@ -240,6 +242,8 @@ static bool on_event(void *context, struct sample_decoder *decoder,
 	bool whole = true;
 
 	replay->matched |= is_sample;
+	if (!(replay->plan->filter.omitted_types & TYPE_BIT(PROFILE_INUSE)))
+		inuse_coverage_note(&replay->coverage, event);
 	if (replay->run && event->thread->process->serial)
 		replay->run->types |=
 			profile_types_recorded(event->thread->process->identity.profiles) &
@@ -301,6 +305,14 @@ static int feed(struct replay *replay, bool has_destinations)
 		profile_settle_inherited(replay->run);
 	if (replay->run && !replay->run->types && plan->filter.omitted_types)
 		replay->run->types = TYPES_ALL & ~plan->filter.omitted_types;
+	if (replay->run && replay->run->types & TYPE_BIT(PROFILE_INUSE) &&
+	    !replay->coverage.has_reading) {
+		replay->run->types &= ~TYPE_BIT(PROFILE_INUSE);
+		replay->run->unknown_types = TYPE_BIT(PROFILE_INUSE);
+	}
+	if (result == 0)
+		inuse_coverage_report(&replay->coverage, MIN(replay->inputs.end_ns, span.to_ns),
+				      plan->settings->quiet);
 	if (result == 0 && !replay->matched && !replay->inputs.end_ns)
 		log_message(LOG_WARNING, "the files hold no samples");
 	else if (result == 0 && !replay->matched)
@@ -323,6 +335,9 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 		.run = out ? profile_new_at_rate(plan->settings->rate_hz) : NULL,
 		.error = error,
 	};
+
+	*error->text = '\0';
+
 	int result = replay_inputs_open(&replay.inputs, plan->paths, plan->path_count, error);
 
 	if (!replay.rules && replay.inputs.book.has_ruled_names)
@@ -333,13 +348,14 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 	if (result == 0)
 		result = feed(&replay, has_destinations);
 
-	int unwritten = replay_copies_finish(&replay.copies, result, error);
+	int unwritten = replay_copies_finish(&replay.copies, result, plan->settings->quiet, error);
 	if (unwritten < 0)
 		replay.failure = unwritten;
 
 	pusher_free(replay.pusher);
 	window_free(replay.window);
 	window_free(replay.inuse);
+	inuse_coverage_fini(&replay.coverage);
 	free(replay.shortcuts);
 	label_table_fini(&replay.run_labels);
 	replay_names_fini(&replay.names);

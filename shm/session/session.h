@@ -23,6 +23,8 @@
 #define SESSION_EXPORTER_NAME "ringprof-exporter"
 #define SESSION_EXIT_FATAL 2
 #define SESSION_ID_DIGITS 32
+/* Within this time an exporter makes its folder again, if someone has removed it and it can. */
+#define SESSION_RESTORE_NS UINT64_C(2500000000)
 
 enum session_request_kind {
 	/* Close the window, ship it, and make the files whole. */
@@ -62,7 +64,8 @@ struct session_command {
 	char owner[16];
 };
 
-/* `summary` adds --summary: print the hottest functions on REQUEST_RELEASE or REQUEST_FINISH. */
+/* `summary` adds --summary: print the hottest functions and list the files, on REQUEST_RELEASE or
+ * REQUEST_FINISH. */
 void session_exporter_command(struct session_command *command, const char *exporter,
 			      const char *folder, pid_t owner, bool summary);
 

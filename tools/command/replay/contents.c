@@ -13,6 +13,7 @@
 
 struct totals {
 	unsigned types;
+	bool has_inuse;                                /* without a snapshot it is unknown */
 	struct profile_values all[PROFILE_TYPE_COUNT]; /* the counts of times leave out the lost */
 	struct profile_values lost[PROFILE_TYPE_COUNT];
 	uint64_t unsampled_ns;
@@ -50,6 +51,7 @@ static void add_event(struct totals *totals, const struct decoded_event *event)
 
 	struct profile_values values = {tapped->size.records, tapped->booked_weight};
 
+	totals->has_inuse |= tapped->kind == TAP_SNAPSHOT;
 	totals->types |= profile_types_recorded(event->thread->process->identity.profiles);
 	if (tapped->type == PROFILE_INUSE && !(event->roles & SNAPSHOT_LAST))
 		return;
@@ -85,6 +87,8 @@ static void set_totals(json_t *object, const struct totals *totals)
 		json_t *section = object;
 
 		if (keys[type].section && !(totals->types & TYPE_BIT(type)))
+			continue;
+		if (type == PROFILE_INUSE && !totals->has_inuse)
 			continue;
 		if (keys[type].section) {
 			section = json_object();

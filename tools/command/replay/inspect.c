@@ -58,6 +58,8 @@ static void print_summary(const json_t *file)
 		       seconds_at(wall, "lost_ns"));
 	print_memory("Allocated:", json_object_get(file, "alloc"));
 	print_memory("In use:", json_object_get(file, "inuse"));
+	if (json_object_get(file, "alloc") && !json_object_get(file, "inuse"))
+		puts("In use:     unknown; the live heap had not been read yet");
 
 	bool cut_short = json_is_true(json_object_get(file, "cut_short"));
 	if (cut_short || json_number_at(file, "damaged_bytes") ||
@@ -90,7 +92,9 @@ static void print_processes(const json_t *file)
 		if (has_heap)
 			printf(" %9s %9s ",
 			       bytes_at(json_object_get(process, "alloc"), "bytes").text,
-			       bytes_at(json_object_get(process, "inuse"), "bytes").text);
+			       json_object_get(process, "inuse")
+				       ? bytes_at(json_object_get(process, "inuse"), "bytes").text
+				       : "-");
 		print_text(" ", json_text_at(process, "app"), "");
 		putchar('\n');
 	}

@@ -7,6 +7,7 @@
 #include "tools/command/command.h"
 #include "tools/command/replay/options.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,33 +47,25 @@ static void show_progress(uint64_t done_bytes, uint64_t all_bytes)
 	fprintf(stderr, "replaying: %3.0f%%\r", 100.0 * (double)done_bytes / (double)all_bytes);
 }
 
-static void report_files(const char *path, const struct profile *profile)
+static void report_file(void *quiet, const char *path, const char *description, int result)
 {
-	struct output_file files[OUTPUT_MAX_FILES];
-	size_t count = output_list_files(path, profile ? profile_types(profile) : TYPES_ALL, files);
-
-	for (size_t i = 0; i < count; i++)
-		say("wrote %s", output_describe(&files[i], count).text);
+	if (result < 0)
+		say("can't write %s: %s", path, strerror(-result));
+	else if (!*(const bool *)quiet)
+		say("wrote %s", description);
 }
 
-static int write_outputs(const struct settings *settings, const struct profile *profile,
-			 bool captures_written)
+static int write_outputs(const struct settings *settings, const struct profile *profile)
 {
+	bool quiet = settings->quiet;
 	int status = EXIT_SUCCESS;
 
 	for (size_t i = 0; i < settings->outputs.count; i++) {
 		const char *path = settings->outputs.items[i];
 
-		if (capture_is_output(path) ? !captures_written : !profile)
-			continue;
-
-		int result = capture_is_output(path) ? 0 : output_write(path, profile);
-		if (result < 0) {
-			say("can't write %s: %s", path, strerror(-result));
+		if (!capture_is_output(path) &&
+		    output_write_each(path, profile, report_file, &quiet) < 0)
 			status = EXIT_FAILURE;
-		} else if (!settings->quiet) {
-			report_files(path, profile);
-		}
 	}
 	return status;
 }
@@ -105,9 +98,13 @@ int replay_deliver(const struct replay_options *options, char *const *paths, siz
 	if (profile && wants_table)
 		hot_table_print(stdout, profile, TABLE_ROWS);
 
-	int status = write_outputs(settings, profile, result == 0);
+	int status = profile ? write_outputs(settings, profile) : EXIT_SUCCESS;
 	profile_free(profile);
-	return result < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : status;
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		say("can't write to standard output: %s", strerror(errno));
+		status = EXIT_FAILURE;
+	}
+	return result < 0 ? EXIT_FAILURE : status;
 }
 
 static bool is_same_file(const char *one, const char *other)

@@ -50,14 +50,14 @@ void sibling_tend(struct sibling *sibling, bool restart)
 	if (!sibling->pid || waitpid(sibling->pid, &status, WNOHANG) <= 0)
 		return;
 	sibling->pid = 0;
-	if (!restart || (status == 0 && access(sibling->folder, F_OK) < 0))
+	if (status == 0 && (!restart || access(sibling->folder, F_OK) < 0))
 		return;
 
 	if (WIFSIGNALED(status))
 		snprintf(how, sizeof how, "died (%s)", strsignal(WTERMSIG(status)));
 	else
 		snprintf(how, sizeof how, "ended with status %d", WEXITSTATUS(status));
-	if ((WIFEXITED(status) && WEXITSTATUS(status) == SESSION_EXIT_FATAL) ||
+	if (!restart || (WIFEXITED(status) && WEXITSTATUS(status) == SESSION_EXIT_FATAL) ||
 	    dies_too_often(sibling)) {
 		say("the exporter %s and can't go on; the profile is missing or incomplete", how);
 		sibling->failed = true;

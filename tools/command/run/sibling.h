@@ -15,7 +15,8 @@ struct sibling {
 };
 
 void sibling_start(struct sibling *sibling);
-/* Reaps it if it has ended, and starts another if that is of use and `restart` is set. */
+/* Reaps it if it has ended, and says so if it failed. Starts another if that is of use and
+ * `restart` is set. */
 void sibling_tend(struct sibling *sibling, bool restart);
 
 #endif

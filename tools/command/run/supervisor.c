@@ -1,6 +1,5 @@
 #include "tools/command/run/supervisor.h"
 #include "exporter/capture/capture_stage.h"
-#include "exporter/files/output.h"
 
 #include "shm/base/clock.h"
 #include "shm/session/request.h"
@@ -12,13 +11,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* Beyond stop-timeout, for naming the last window's addresses and writing the files. */
 #define ANSWER_ALLOWANCE_NS (60 * NS_PER_SECOND)
-#define EXPORTER_EXIT_NS (5 * NS_PER_SECOND)
 /* For processes that are ending with the command, as after Ctrl-C. */
 #define STRAGGLER_NS (200 * NS_PER_MS)
 #define POLL_NS (5 * NS_PER_MS)
@@ -129,14 +126,28 @@ static int descendants_remain(struct supervisor *supervisor)
 	return 1;
 }
 
-static int await_answer(struct supervisor *supervisor, int request, struct settings_error *error)
+/* One short wait. Fails when we should wait no longer. */
+static int pause_for_exporter(const struct supervisor *supervisor, uint64_t start_ns,
+			      struct settings_error *error)
 {
-	uint64_t patience_ns = supervisor->plan->settings->stop_timeout_ns + ANSWER_ALLOWANCE_NS;
-	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t timeout_ns = supervisor->plan->settings->stop_timeout_ns + ANSWER_ALLOWANCE_NS;
 	siginfo_t received;
 
-	while (signals_wait(&received, 0))
-		; /* the Ctrl-C that ended the command is not meant for this wait */
+	if (clock_ns(CLOCK_MONOTONIC) - start_ns > timeout_ns)
+		return settings_fail(error, -ETIMEDOUT,
+				     "the exporter has not finished after %u s; leaving it to it",
+				     (unsigned)(timeout_ns / NS_PER_SECOND));
+	if (signals_wait(&received, POLL_NS) && received.si_signo == SIGINT &&
+	    received.si_code == SI_KERNEL)
+		return settings_fail(error, -EINTR,
+				     "interrupted; the exporter finishes on its own");
+	return 0;
+}
+
+static int await_answer(struct supervisor *supervisor, int request, struct settings_error *error)
+{
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+
 	for (;;) {
 		int result = session_request_poll(request, error);
 
@@ -144,15 +155,27 @@ static int await_answer(struct supervisor *supervisor, int request, struct setti
 			return result;
 		if (!supervisor->exporter.pid)
 			return settings_fail(error, -ESRCH, "the exporter ended without an answer");
-		if (clock_ns(CLOCK_MONOTONIC) - start_ns > patience_ns)
-			return settings_fail(
-				error, -ETIMEDOUT,
-				"the exporter has not finished after %u s; leaving it to it",
-				(unsigned)(patience_ns / NS_PER_SECOND));
-		if (signals_wait(&received, POLL_NS) && received.si_signo == SIGINT &&
-		    received.si_code == SI_KERNEL)
-			return settings_fail(error, -EINTR,
-					     "interrupted; the exporter finishes on its own");
+		result = pause_for_exporter(supervisor, start_ns, error);
+		if (result < 0)
+			return result;
+		sibling_tend(&supervisor->exporter, true);
+	}
+}
+
+/* An exporter whose folder was removed makes it again, if it can. */
+static int send_when_restored(struct supervisor *supervisor, enum session_request_kind kind,
+			      struct settings_error *error)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + SESSION_RESTORE_NS;
+	siginfo_t received;
+
+	for (;;) {
+		int request = session_request_send(supervisor->plan->folder, kind, error);
+
+		if (request != -ENOENT || kind == REQUEST_FINISH || !supervisor->exporter.pid ||
+		    clock_ns(CLOCK_MONOTONIC) > deadline_ns)
+			return request;
+		signals_wait(&received, POLL_NS);
 		sibling_tend(&supervisor->exporter, true);
 	}
 }
@@ -160,8 +183,12 @@ static int await_answer(struct supervisor *supervisor, int request, struct setti
 static int ask_exporter(struct supervisor *supervisor, enum session_request_kind kind,
 			struct settings_error *error)
 {
-	int request = session_request_send(supervisor->plan->folder, kind, error);
+	int request = send_when_restored(supervisor, kind, error);
 
+	if (request == -ENOENT && kind == REQUEST_RELEASE && supervisor->exporter.pid)
+		return settings_fail(error, request,
+				     "the runtime folder is gone, so the exporter can't be asked "
+				     "for the files now; it writes them on its own");
 	if (request < 0)
 		return request == -ENOENT ? 0 : request;
 	int result = await_answer(supervisor, request, error);
@@ -169,31 +196,20 @@ static int ask_exporter(struct supervisor *supervisor, enum session_request_kind
 	return result;
 }
 
-static void await_exporter_exit(struct supervisor *supervisor)
+/* A request that vanished with its folder reads as answered, and without a folder none can be made.
+ * So the exporter is also told by a signal, and only its exit shows that it is done. */
+static int await_exporter_exit(struct supervisor *supervisor, struct settings_error *error)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + EXPORTER_EXIT_NS;
-	siginfo_t received;
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	int result = 0;
 
-	while (supervisor->exporter.pid && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
-		signals_wait(&received, POLL_NS);
+	if (supervisor->exporter.pid)
+		kill(supervisor->exporter.pid, SIGTERM);
+	while (supervisor->exporter.pid && result == 0) {
+		result = pause_for_exporter(supervisor, start_ns, error);
 		sibling_tend(&supervisor->exporter, false);
 	}
-}
-
-/* After a failure, only a file that has changed since `since` can be this run's. */
-static void report_files(const struct settings *settings, time_t since, bool continuing)
-{
-	for (size_t i = 0; i < settings->outputs.count; i++) {
-		struct output_file files[OUTPUT_MAX_FILES];
-		size_t count = output_list_files(settings->outputs.items[i],
-						 profile_types_recorded(settings->profiles), files);
-		struct stat status;
-
-		for (size_t k = 0; k < count; k++)
-			if (stat(files[k].path, &status) == 0 && status.st_mtime >= since)
-				say("wrote %s%s", output_describe(&files[k], count).text,
-				    continuing ? " so far" : "");
-	}
+	return result;
 }
 
 /* Whether an exporter that has ended gave the cause of a failed push on our own standard error. */
@@ -212,22 +228,24 @@ static void end_session(struct supervisor *supervisor)
 	struct settings_error error;
 	/* The end of PID 1 is the end of all its processes. */
 	int remain = getpid() == 1 || !settings->subprocesses ? 0 : descendants_remain(supervisor);
-	time_t asked_at = time(NULL);
-	int result = ask_exporter(supervisor, remain ? REQUEST_RELEASE : REQUEST_FINISH, &error);
+	siginfo_t received;
 
-	if (!remain && (result == 0 || result == -EIO))
-		await_exporter_exit(supervisor);
+	while (signals_wait(&received, 0))
+		; /* the Ctrl-C that ended the command is not meant for this wait */
+
+	int result = ask_exporter(supervisor, remain ? REQUEST_RELEASE : REQUEST_FINISH, &error);
+	if (!remain && (result == 0 || result == -EIO)) {
+		int own = await_exporter_exit(supervisor, &error);
+
+		result = own < 0 ? own : result;
+	}
 	if (!supervisor->exporter.pid)
 		session_remove(supervisor->plan->folder);
-	if (supervisor->exporter.failed)
+	if (supervisor->exporter.failed && result != -EIO)
 		return;
 	if (result < 0 && !(result == -EIO && !remain && exporter_has_told(settings)))
 		say("%s", error.text);
-	if (settings->quiet)
-		return;
-	if (result == 0 || result == -EIO)
-		report_files(settings, result == 0 ? 0 : asked_at, remain > 0);
-	if (remain > 0 && supervisor->exporter.pid)
+	if (!settings->quiet && remain > 0 && supervisor->exporter.pid)
 		say("%s left processes running; the exporter (pid %d) profiles them until the last "
 		    "is gone",
 		    supervisor->plan->argv[0], (int)supervisor->exporter.pid);
@@ -254,8 +272,11 @@ int supervise(const struct run_plan *plan, siginfo_t *ending)
 
 	/* The rings wait for their reader, so the command need not. */
 	process_release_descriptors();
+	const struct settings *settings = plan->settings;
+	/* For a server alone, the exporter keeps no profile of the whole run. */
+	bool summary = !settings->quiet && (!settings->server || settings->outputs.count);
 	session_exporter_command(&supervisor.exporter.command, plan->exporter, plan->folder,
-				 getpid(), !plan->settings->server && !plan->settings->quiet);
+				 getpid(), summary);
 	sibling_start(&supervisor.exporter);
 	wait_for_command(&supervisor, ending);
 	end_session(&supervisor);

@@ -1,0 +1,174 @@
+"""The folder of rings is removed under running programs, as logind does at logout."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import captures
+import processes
+import pytest
+import sidecars
+from exact_heaps import HOARDER, kept
+from exporting import MS, Folder, Host
+from folded import Folded
+from harness import LIBRARY, RINGPROF, Harness, preload, unshare, workload
+from receiver import Receiver
+
+BURN = workload("burn")
+EXACT_HEAP = {"RINGPROF_PROFILE": "heap", "RINGPROF_HEAP_INTERVAL": 1}
+
+
+def wait_until_served(harness: Harness) -> None:
+    processes.wait_until(
+        lambda: harness.ringprof("flush", check=False).returncode == 0, "the exporter to answer"
+    )
+
+
+def remove(folder: Path) -> None:
+    """Also if the exporter adds a file meanwhile, or makes the folder again before we are done."""
+    held = os.open(folder, os.O_RDONLY)
+
+    def is_gone() -> bool:
+        shutil.rmtree(folder, ignore_errors=True)
+        return os.fstat(held).st_nlink == 0
+
+    processes.wait_until(is_gone, "the folder to be removed")
+    os.close(held)
+
+
+def start_hoarder(harness: Harness, *flags: str, prefix: tuple[str, ...] = ()) -> Host:
+    env = {**preload(), **EXACT_HEAP}
+    host = Host(harness, [*prefix, RINGPROF, "run", *flags, HOARDER], env=env)
+    host.do("keep 2")
+    wait_until_served(harness)
+    return host
+
+
+@pytest.fixture(name="place")
+def place_fixture(harness: Harness) -> Path:
+    """The parent of the sessions. Without its own parent, the exporter can't make it again."""
+    place = harness.runtime_dir / "user/ringprof"
+    place.parent.mkdir()
+    harness.env["RINGPROF_RUNTIME_DIR"] = str(place)
+    return place
+
+
+@pytest.mark.parametrize("as_pid_1", [False, True])
+@pytest.mark.parametrize("for_good", [False, True])
+def test_run_still_writes_the_whole_profile(
+    harness: Harness, place: Path, for_good: bool, as_pid_1: bool
+) -> None:
+    prefix = tuple(unshare("--pid", "--fork", "--mount-proc")) if as_pid_1 else ()
+    host = start_hoarder(harness, "-o", "p.pb.gz", "-o", "p.rcap", prefix=prefix)
+    remove(place.parent if for_good else place)
+    host.do("keep 3")
+    messages = host.process.communicate()[1]
+    assert host.process.returncode == 0
+    assert "was removed" in messages and messages.count("wrote ") == 2, messages
+    assert kept(harness.folder / "p.pb.gz") == (5, 5)
+    assert captures.inspect(harness, "p.rcap")["inuse"]["objects"] == 5
+    assert harness.exporters() == [] and list(place.glob("session-*")) == []
+
+
+def test_later_processes_are_profiled_and_the_exporter_can_be_asked_and_killed(
+    harness: Harness, place: Path
+) -> None:
+    script = f"'{BURN}' 100; echo ready; read x; '{HOARDER}'"
+    run = harness.start_ringprof(
+        "run",
+        "--profile=cpu,heap",
+        "--heap-interval=1",
+        "-o",
+        "p.folded",
+        "-o",
+        "p.pb.gz",
+        "sh",
+        "-c",
+        script,
+        stdin=subprocess.PIPE,
+    )
+    assert run.stdout.readline() == "ready\n"
+    wait_until_served(harness)
+    remove(place)
+    wait_until_served(harness)
+    harness.ringprof("snapshot", "-o", "snapshot.rcap")
+    assert len(captures.inspect(harness, "snapshot.rcap")["processes"]) == 1
+    processes.kill(harness.exporters())
+
+    print(file=run.stdin, flush=True)
+    messages = run.communicate("keep 4\n")[1]
+    assert "has been made again" in messages and "[lost]" not in messages, messages
+    assert kept(harness.folder / "p.heap.pb.gz") == (4, 4)
+    assert Folded(harness.folder / "p.folded").inclusive_ns("burn_cpu") > 50 * MS
+
+
+@pytest.mark.parametrize("for_good", [False, True])
+def test_ringprof_stop_returns_with_the_file_written(
+    harness: Harness, place: Path, for_good: bool
+) -> None:
+    host = Host(harness, [HOARDER], env={**EXACT_HEAP, "RINGPROF_OUTPUT": "p.pb.gz"})
+    host.do("start")
+    host.do("keep 2")
+    wait_until_served(harness)
+    remove(place.parent if for_good else place)
+    host.do("keep 3")
+    host.do("stop")
+    assert kept(harness.folder / "p.pb.gz") == (5, 5)
+    assert "was removed" in host.process.communicate()[1]
+
+
+def test_a_preloaded_pid_1_leaves_its_profile(harness: Harness, place: Path) -> None:
+    variables = {**preload(LIBRARY), **EXACT_HEAP, "RINGPROF_OUTPUT": "p.pb.gz"}
+    prefix = [*unshare("--pid", "--fork", "--mount-proc"), "env"]
+    host = Host(harness, [*prefix, *(f"{k}={v}" for k, v in variables.items()), HOARDER])
+    wait_until_served(harness)
+    remove(place.parent)
+    host.do("keep 3")
+    host.end()
+    assert kept(harness.folder / "p.pb.gz") == (3, 3)
+
+
+def test_a_sidecar_keeps_its_hosts_and_takes_new_ones(
+    harness: Harness, folder: Folder, receiver: Receiver
+) -> None:
+    folder.path.chmod(0o2770)
+    old = folder.host("old")
+    folder.serve("--server", receiver.url, "--post-mortem", "dead")
+    old.do("write 2")
+    wait_until_served(harness)
+    remove(folder.path)
+    processes.wait_until(lambda: sidecars.listens(folder.path / "hosts.sock"), "the new socket")
+    assert folder.path.stat().st_mode & 0o7777 == 0o2770
+    old.do("write 5")
+    folder.host("new").do("write 10")
+    old.process.kill()
+    old.process.wait()
+    assert folder.ask() == ""
+
+    messages = folder.finish()
+    assert "has been made again" in messages and "spool" not in messages, messages
+    assert receiver.total() == 17 * MS
+    [post_mortem] = (harness.folder / "dead").iterdir()
+    assert captures.inspect(harness, post_mortem)["samples"] == 7
+
+
+@pytest.mark.parametrize("change", ["no hosts", "open to all"])
+def test_a_sidecar_ends_where_a_new_one_would_do_better(
+    harness: Harness, folder: Folder, change: str
+) -> None:
+    if change == "open to all":
+        folder.host()
+    exporter = folder.serve("--summary")
+    wait_until_served(harness)
+    exporter.send_signal(signal.SIGSTOP)
+    processes.wait_until(lambda: processes.state(exporter.pid) == "T")
+    remove(folder.path)
+    if change == "open to all":
+        folder.path.mkdir()
+        folder.path.chmod(0o777)
+    exporter.send_signal(signal.SIGCONT)
+    messages = exporter.communicate()[1]
+    assert exporter.returncode == 1 and "removed or replaced" in messages
+    assert ("still run (1) are not profiled" in messages) == (change == "open to all")

@@ -1,0 +1,92 @@
+"""Memory in use, for a range that ends before the heap was read, or long after."""
+
+import re
+import shutil
+import time
+
+import captures
+import pprof
+import processes
+from exact_heaps import hoarder, kept, pushed_inuse
+from exporting import Folder
+from harness import Harness
+from receiver import Receiver
+
+
+def test_before_the_first_reading_it_is_unknown_and_later_it_has_an_age(
+    harness: Harness, folder: Folder
+) -> None:
+    host = hoarder(folder)
+    host.do("keep 5")
+    early = f"@{time.time():.9f}"
+    folder.serve("--interval", "1h", "-o", "h.rcap")
+    assert folder.ask() == ""
+
+    with Receiver() as receiver:
+        outputs = [
+            "-o",
+            "e.pb.gz",
+            "-o",
+            "e.folded",
+            "-o",
+            "e.html",
+            "-o",
+            "e.rcap",
+            "--server",
+            receiver.url,
+        ]
+        files = harness.ringprof("replay", "h.rcap", "--to", early, *outputs)
+    table = harness.ringprof("replay", "h.rcap", "--to", early)
+    for result in (files, table):
+        assert "memory in use is unknown" in result.stderr
+    assert "4.88KiB allocated" in table.stdout and "in use" not in table.stdout
+    for samples in (pprof.read(harness.folder / "e.pb.gz").samples, receiver.samples):
+        assert {name for each in samples for name in each.values} == {
+            "alloc_objects",
+            "alloc_space",
+        }
+    assert "e.folded (alloc_space)" in files.stderr and not list(harness.folder.glob("e.inuse*"))
+    page = (harness.folder / "e.html").read_text()
+    assert '"Allocated memory"' in page and '"Memory in use"' not in page
+    assert "inuse" not in captures.inspect(harness, "e.rcap")
+    assert "In use:     unknown" in harness.ringprof("inspect", "e.rcap").stdout
+
+    # With no exporter, nothing reads the heaps until the next one starts.
+    folder.finish()
+    stopped = time.time()
+    host.do("nap 300")
+    hoarder(folder, app="young").do("keep 1")
+    late = time.time()
+    folder.serve("-o", "h.rcap")
+    assert folder.ask() == ""
+    result = harness.ringprof("replay", "h.rcap", "--to", f"@{late:.9f}", "-o", "l.pb.gz")
+    assert kept(harness.folder / "l.pb.gz") == (6, 5)
+    assert "memory in use leaves out 1 of 2 processes" in result.stderr
+    age = float(re.search(r"last read ([\d.]+) s before the end", result.stderr)[1])
+    assert late - stopped - 0.06 < age < late - float(early[1:]) + 0.06
+
+
+def test_a_capture_has_readings_long_before_its_first_interval_ends(
+    harness: Harness, folder: Folder, receiver: Receiver
+) -> None:
+    host = hoarder(folder)
+    host.do("keep 5")
+    folder.serve("--interval", "1h", "-o", "h.rcap")
+
+    def has_reading() -> bool:
+        return captures.samples_in(harness.folder / "h.rcap") > 0 and "inuse" in captures.inspect(
+            harness, shutil.copy(harness.folder / "h.rcap", harness.folder / "copy.rcap")
+        )
+
+    processes.wait_until(has_reading, "an interim snapshot")
+    moment = f"@{time.time():.9f}"
+    host.do("churn 1")  # dates the end even if the exporter is too starved to see it happen
+    host.do("release 4")
+    host.end()
+    folder.finish()
+    harness.ringprof("replay", "h.rcap", "--to", moment, "-o", "r.pb.gz", "--server", receiver.url)
+    assert (kept(harness.folder / "r.pb.gz"), pushed_inuse(receiver)) == ((5, 5), [5])
+
+    with Receiver() as whole:
+        harness.ringprof("replay", "h.rcap", "--server", whole.url, "--interval", "50ms")
+    assert pushed_inuse(whole) == [1], "as from the live run"
