@@ -1,6 +1,7 @@
 """The folder of rings is removed under running programs, as logind does at logout."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,8 @@ from receiver import Receiver
 
 BURN = workload("burn")
 EXACT_HEAP = {"RINGPROF_PROFILE": "heap", "RINGPROF_HEAP_INTERVAL": 1}
+# The heap is turned on past `run`, whose hooks would get ahead of a sanitizer's malloc.
+HEAP_COMMAND = ["env", *(f"{name}={value}" for name, value in EXACT_HEAP.items()), str(HOARDER)]
 
 
 def wait_until_served(harness: Harness) -> None:
@@ -39,8 +42,7 @@ def remove(folder: Path) -> None:
 
 
 def start_hoarder(harness: Harness, *flags: str, prefix: tuple[str, ...] = ()) -> Host:
-    env = {**preload(), **EXACT_HEAP}
-    host = Host(harness, [*prefix, RINGPROF, "run", *flags, HOARDER], env=env)
+    host = Host(harness, [*prefix, RINGPROF, "run", *flags, *HEAP_COMMAND], env=preload())
     host.do("keep 2")
     wait_until_served(harness)
     return host
@@ -66,8 +68,8 @@ def test_run_still_writes_the_whole_profile(
     host.do("keep 3")
     messages = host.process.communicate()[1]
     assert host.process.returncode == 0
-    assert "was removed" in messages and messages.count("wrote ") == 2, messages
-    assert kept(harness.folder / "p.pb.gz") == (5, 5)
+    assert "was removed" in messages and messages.count("wrote ") == 3, messages
+    assert kept(harness.folder / "p.heap.pb.gz") == (5, 5)
     assert captures.inspect(harness, "p.rcap")["inuse"]["objects"] == 5
     assert harness.exporters() == [] and list(place.glob("session-*")) == []
 
@@ -75,20 +77,9 @@ def test_run_still_writes_the_whole_profile(
 def test_later_processes_are_profiled_and_the_exporter_can_be_asked_and_killed(
     harness: Harness, place: Path
 ) -> None:
-    script = f"'{BURN}' 100; echo ready; read x; '{HOARDER}'"
-    run = harness.start_ringprof(
-        "run",
-        "--profile=cpu,heap",
-        "--heap-interval=1",
-        "-o",
-        "p.folded",
-        "-o",
-        "p.pb.gz",
-        "sh",
-        "-c",
-        script,
-        stdin=subprocess.PIPE,
-    )
+    script = f"'{BURN}' 100; echo ready; read x; {shlex.join(HEAP_COMMAND)}"
+    outputs = ["-o", "p.folded", "-o", "p.pb.gz"]
+    run = harness.start_ringprof("run", *outputs, "sh", "-c", script, stdin=subprocess.PIPE)
     assert run.stdout.readline() == "ready\n"
     wait_until_served(harness)
     remove(place)

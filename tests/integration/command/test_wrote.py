@@ -21,7 +21,9 @@ def written(messages: str) -> list[str]:
 
 
 def start_run(harness: Harness, *flags: str) -> Host:
-    argv = [RINGPROF, "run", "--profile=heap", "--heap-interval=1", *flags, HOARDER]
+    # Set past `run`, whose hooks would get ahead of a sanitizer's malloc.
+    exact_heap = ["RINGPROF_PROFILE=heap", "RINGPROF_HEAP_INTERVAL=1"]
+    argv = [RINGPROF, "run", *flags, "env", *exact_heap, HOARDER]
     host = Host(harness, argv, env=preload())
     host.do("keep 2")
     processes.wait_until(lambda: harness.ringprof("flush", check=False).returncode == 0)
@@ -50,7 +52,9 @@ def test_a_capture_that_is_taken_away_starts_anew_and_says_so(harness: Harness, 
     assert f"p.rcap, without the samples from before it was {fate}" in messages
 
     for files, expected in [([path], (3, 5)), ([earlier, path], (5, 5))]:
-        assert harness.ringprof("replay", "-q", *files, "-o", "r.pb.gz").stderr == ""
+        assert (
+            harness.ringprof("replay", "-q", "--profile=heap", *files, "-o", "r.pb.gz").stderr == ""
+        )
         assert kept(harness.folder / "r.pb.gz") == expected
 
 

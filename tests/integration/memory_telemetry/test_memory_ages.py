@@ -19,7 +19,7 @@ def test_after_a_kill_old_figures_have_their_age_and_the_rest_is_unknown(
     harness: Harness, age_ms: int, age: str
 ) -> None:
     assert lines_of(harness, age_ms, "killed")[:10] == [
-        "made (pid 42), killed at 2023-11-14T22:13:20Z",
+        "made (pid 42), killed, last seen at 2023-11-14T22:13:20Z",
         "240.0 MiB Live heap, by the profile",
         "? unknown: these two were not read at the same time",
         f"100.0 MiB Allocated, by the allocator ({age} s earlier)",
@@ -68,5 +68,5 @@ def test_the_post_mortem_of_a_host_that_grew_after_its_last_reading(
         report["last_seen_unix_ms"], abs=1
     )
     text = harness.ringprof("memory", post_mortem).stdout
-    assert "killed at" in text and "room left" not in text
+    assert "killed, last seen" in text and "room left" not in text
     assert not re.search(r"Live heap.*\n +-[3-9]\d\.", text), text

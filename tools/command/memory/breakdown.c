@@ -215,7 +215,7 @@ void breakdown_print(const json_t *report)
 	printf(" (pid %.0f)", json_number_at(report, "pid"));
 	if (*allocator)
 		print_text(", allocator ", allocator, "");
-	print_time(was_killed(report) ? ", killed at " : ", at ", present_ms(report));
+	print_time(was_killed(report) ? ", killed, last seen at " : ", at ", present_ms(report));
 	putchar('\n');
 	find_values(report, values);
 	print_ladder(report, values);
