@@ -34,6 +34,7 @@ collector_sources = files(
   'heap/work_stack.c',
   'interpose/exit.c',
   'interpose/late.c',
+  'interpose/loader.c',
   'interpose/mounts.c',
   'interpose/processes.c',
   'interpose/rights.c',

@@ -88,6 +88,7 @@ const struct libc_functions *libc(void)
 	FIND(capset);
 	FIND(unshare);
 	FIND(setns);
+	FIND(dlopen);
 	FIND(umount2);
 	FIND(fork);
 	FIND_CURRENT(posix_spawn, POSIX_SPAWN_VERSION);

@@ -84,6 +84,7 @@ struct libc_functions {
 	libc_fstatat *fstatat, *fstatat64;
 	libc_versioned_fstatat *__fxstatat64;
 	libc_fopen *fopen, *fopen64;
+	void *dlopen; /* only ever jumped to */
 	void (*_exit)(int);
 	long (*syscall)(long, long, long, long, long, long, long);
 };

@@ -119,6 +119,11 @@ void helper_expect_filter(void)
 	atomic_fetch_add(&filter_count, 1);
 }
 
+bool helper_has_met_filter(void)
+{
+	return atomic_load(&filter_count) != 0;
+}
+
 void helper_heed_filter(const struct sock_fprog *filter, bool binds_helper)
 {
 	helper_expect_filter();

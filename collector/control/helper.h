@@ -55,6 +55,8 @@ void helper_probe_calls(void);
 bool helper_probes_hold(void);
 /* The host may be about to install a filter that we will not see. */
 void helper_expect_filter(void);
+/* Whether the host has installed one, or may have, since it began. */
+bool helper_has_met_filter(void);
 /* The host is about to install this one. `binds_helper`: it will hold for the helper thread too. */
 void helper_heed_filter(const struct sock_fprog *filter, bool binds_helper);
 

@@ -28,6 +28,7 @@
 #define REST_NS (2 * NS_PER_MS)
 #define LONGEST_ANSWER_NS (500 * NS_PER_MS)
 #define LISTEN_RETRY_NS NS_PER_SECOND
+#define EXPORTER_START_NS (2 * NS_PER_SECOND)
 
 static const char *folder;
 static uint8_t id[SEGMENT_ID_BYTES];
@@ -48,6 +49,7 @@ static unsigned callers_accepted;
 static uint64_t next_listen_ns;
 static uint32_t first_untried;
 static bool has_kept_up;
+static _Atomic uint64_t exporter_due_ns;
 
 void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar,
 	       struct link_commands served)
@@ -61,6 +63,8 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
 	first_untried = 1;
 	has_kept_up = false;
 	next_listen_ns = 0;
+	atomic_store(&exporter_due_ns,
+		     for_sidecar ? 0 : kernel_clock_ns(CLOCK_MONOTONIC) + EXPORTER_START_NS);
 }
 
 static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_rt_sigtimedwait, SYS_bind,
@@ -240,6 +244,56 @@ void link_offer_now(void)
 {
 	if (has_sidecar && atomic_load(&is_allowed))
 		offer_unasked(false, false);
+}
+
+/* Under a filter the probe costs a fork, so it is made once, and only by a host that needs it. */
+static bool may_offer_libraries(void)
+{
+	static _Atomic enum {
+		UNTRIED,
+		ALLOWED,
+		FORBIDDEN
+	} verdict;
+	struct rlimit limit = {0};
+
+	if (atomic_load(&verdict) == UNTRIED)
+		atomic_store(&verdict, atomic_load(&is_allowed) || kernel_allows(try_calls)
+					       ? ALLOWED
+					       : FORBIDDEN);
+	/* Those on their way take at most a quarter of the limit: see files_per_call(). */
+	return atomic_load(&verdict) == ALLOWED &&
+	       raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit) == 0 &&
+	       limit.rlim_cur >= 4 * EXPORTER_MAX_CALLS;
+}
+
+/* `ringprof run` starts the exporter and the program together. A folder that has the socket
+ * has nobody to wait for, whether or not its exporter still runs. */
+static bool exporter_is_starting(void)
+{
+	if (kernel_clock_ns(CLOCK_MONOTONIC) >= atomic_load(&exporter_due_ns))
+		return false;
+
+	long fd = raw_syscall(SYS_openat, AT_FDCWD, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	long result = raw_syscall(SYS_newfstatat, fd, LIBRARY_SOCKET_NAME, &(struct stat){0}, 0);
+	raw_syscall(SYS_close, fd);
+	return result == -ENOENT;
+}
+
+void link_offer_library(const char *path)
+{
+	if (!folder || !offer_is_passing_library(path) || !may_offer_libraries())
+		return;
+
+	while (exporter_is_starting())
+		kernel_sleep_ns(REST_NS);
+
+	int fd = host_socket_connect(folder, LIBRARY_SOCKET_NAME);
+	if (fd < 0)
+		return;
+	offer_send_library(fd, id, path);
+	raw_syscall(SYS_close, fd);
 }
 
 static int carry_out(const struct host_message *request)

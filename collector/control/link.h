@@ -38,6 +38,9 @@ void link_close(void);
 
 /* Any thread, even in a handler. Hands a running sidecar what it has not had, without waiting. */
 void link_offer_now(void);
+/* Ordinary thread, under no filter but those that the process began with. Hands any exporter the
+ * library that is about to be loaded, if it may not last. */
+void link_offer_library(const char *path);
 /* Offers every file to a running sidecar that can see this process, and returns whether there is
  * one. From then on that sidecar finds files and figures by itself. `from_held` is for the helper
  * thread. */

@@ -14,6 +14,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define NEW_LIBRARY_SECONDS 600
+#define REMEMBERED_LIBRARIES 16
+
 static struct kept_descriptor held[SEGMENT_MAX_MODULES];
 static uint32_t last_held_number;
 
@@ -144,6 +147,35 @@ void offer_drop_files(void)
 {
 	for (; last_held_number; last_held_number--)
 		descriptor_drop(&held[last_held_number]);
+}
+
+bool offer_is_passing_library(const char *path)
+{
+	/* Relaxed: these guard no other data, and a lost update only repeats an offer. */
+	static _Atomic uint64_t marks[REMEMBERED_LIBRARIES];
+	uint64_t now_seconds = kernel_clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+	struct stat file = {0};
+
+	if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0) < 0 || !S_ISREG(file.st_mode) ||
+	    (file.st_nlink && (uint64_t)file.st_ctim.tv_sec + NEW_LIBRARY_SECONDS < now_seconds))
+		return false;
+
+	uint64_t mark = file.st_ino ^ file.st_dev << 48 ^ (uint64_t)file.st_ctim.tv_nsec << 24;
+	return atomic_exchange_explicit(&marks[file.st_ino % REMEMBERED_LIBRARIES], mark,
+					memory_order_relaxed) != mark;
+}
+
+void offer_send_library(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], const char *path)
+{
+	struct host_message message = host_message_make(HOST_LIBRARY, 1, id);
+	struct stat file = {0};
+	int fd = open_regular(path, true, &file);
+
+	if (fd < 0)
+		return;
+	message.library.build_id_bytes = (uint8_t)build_id_read(fd, message.library.build_id);
+	host_socket_send(socket_fd, &message, &fd);
+	raw_syscall(SYS_close, fd);
 }
 
 static void add_file(struct batch *batch, uint32_t number, int fd, bool is_borrowed)

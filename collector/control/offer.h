@@ -14,6 +14,12 @@ void offer_look_for_libraries(void);
 /* The helper thread, or a forked child. */
 void offer_drop_files(void);
 
+/* Any thread. Whether the library at `path` has no name or is new, as one is that was unpacked only
+ * to be loaded and deleted. False when that was said of the same file before. */
+bool offer_is_passing_library(const char *path);
+/* Any thread. Sends it, and never waits. */
+void offer_send_library(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], const char *path);
+
 /* The perf map, and the modules from one number on. */
 struct offer {
 	uint32_t next_number;

@@ -3,8 +3,12 @@
 #include "exporter/read/kept_files.h"
 #include "shm/base/clock.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Refreshing takes at most one part in this many of a core, for each host. */
@@ -12,12 +16,14 @@
 #define MAX_PAUSE_NS (10 * NS_PER_SECOND)
 /* A library may give way to another of the same size. */
 #define MAX_AGE_NS (30 * NS_PER_SECOND)
+#define MAX_DESCRIPTORS_SEARCHED 4096
 
 struct held_file {
 	UT_hash_handle hh;
 	struct mapped_file_key key;
 	size_t references;
 	int fd;
+	bool was_sought; /* among its host's descriptors */
 	char *path;
 };
 
@@ -74,6 +80,47 @@ static int open_mapping(const struct process *process, const struct process_mapp
 	return fd < 0 ? -1 : fd;
 }
 
+/* A host that loads from a memfd often keeps it open. Its links are read before any is followed,
+ * since they may lead to a file system that hangs. */
+static int open_by_descriptor(const struct process *process, const struct process_mapping *mapping)
+{
+	char link[NAME_MAX + 32], target[PATH_MAX];
+	size_t path_bytes = strlen(mapping->path);
+	struct stat file;
+	int fd = -1;
+
+	snprintf(link, sizeof link, "/proc/%d/fd", (int)process->pid);
+	DIR *folder = opendir(link);
+	if (!folder)
+		return -1;
+
+	const struct dirent *entry;
+	for (int i = 0; fd < 0 && i < MAX_DESCRIPTORS_SEARCHED && (entry = readdir(folder)); i++) {
+		snprintf(link, sizeof link, "/proc/%d/fd/%s", (int)process->pid, entry->d_name);
+		if (readlink(link, target, sizeof target) >= (ssize_t)path_bytes &&
+		    memcmp(target, mapping->path, path_bytes) == 0)
+			fd = keep_if_mapped(file_open_mapped_as(&process->user, link, &file), &file,
+					    mapping);
+	}
+	closedir(folder);
+	return fd;
+}
+
+/* The ways to a file without a name that need no root. */
+static int open_nameless(struct held_pool *pool, struct held_file *file,
+			 const struct process *process, const struct process_mapping *mapping)
+{
+	int fd = offered_libraries_find_inode(pool->offered, process->user.uid, mapping->device,
+					      mapping->inode);
+
+	if (fd >= 0)
+		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (!file->was_sought)
+		fd = open_by_descriptor(process, mapping);
+	file->was_sought = true;
+	return fd < 0 && pool->keeps_files ? kept_files_take(pool->folder_fd, &file->key) : fd;
+}
+
 static void hold_mapping(void *context, const struct process_mapping *mapping)
 {
 	const struct refresh *refresh = context;
@@ -95,8 +142,8 @@ static void hold_mapping(void *context, const struct process_mapping *mapping)
 	}
 	if (file->fd < 0)
 		file->fd = open_mapping(refresh->process, mapping);
-	if (file->fd < 0 && mapping->deleted && held->pool->keeps_files)
-		file->fd = kept_files_take(held->pool->folder_fd, &file->key);
+	if (file->fd < 0 && mapping->deleted)
+		file->fd = open_nameless(held->pool, file, refresh->process, mapping);
 	file->references++;
 	held->mappings = memory_reserve(held->mappings, &held->capacity, held->count + 1,
 					sizeof *held->mappings);

@@ -5,11 +5,13 @@
 #ifndef EXPORTER_READ_HELD_FILES_H
 #define EXPORTER_READ_HELD_FILES_H
 
+#include "exporter/read/offered_libraries.h"
 #include "exporter/read/process.h"
 
 /* Holds each file once, however many hosts map it. All zeros is an empty pool. */
 struct held_pool {
 	struct held_file *files;
+	struct offered_libraries *offered; /* borrowed; may be NULL */
 	bool keeps_files; /* in this folder, from one sidecar to the next: see kept_files.h */
 	int folder_fd;
 };

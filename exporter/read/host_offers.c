@@ -40,6 +40,17 @@ static void fill(struct module *stand_in, int fd)
 		stand_in->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
+/* Its helper thread can't offer a library that is gone, but it was handed over before that. */
+static void take_offered_library(struct host *host, struct module *stand_in)
+{
+	uid_t uid = host->process.user.uid;
+	int fd = offered_libraries_find_build(host->commons->held_pool.offered, uid,
+					      &stand_in->entry);
+
+	if (fd >= 0 && uid != OVERFLOW_UID)
+		fill(stand_in, fd);
+}
+
 /* The last resort is the same build from the same user, such as a forked worker's master. */
 static void stop_waiting(struct host *host)
 {
@@ -49,10 +60,12 @@ static void stop_waiting(struct host *host)
 
 		if (!lacks_file(module))
 			continue;
-		if (module->entry.build_id_bytes && host->offers.is_confined)
+		if (host->offers.is_confined)
+			take_offered_library(host, module);
+		if (lacks_file(module) && module->entry.build_id_bytes && host->offers.is_confined)
 			offer_catalog_lend_to(&host->commons->sidecar.catalog, module,
 					      host->process.user.uid);
-		else if (module->entry.build_id_bytes)
+		else if (lacks_file(module) && module->entry.build_id_bytes)
 			module_catalog_lend_to(&host->commons->catalog, module,
 					       host->process.user.uid);
 		module->awaited_until_ns = 0;

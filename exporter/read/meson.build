@@ -20,6 +20,7 @@ exporter_sources += files(
   'ledger.c',
   'module_catalog.c',
   'offer_catalog.c',
+  'offered_libraries.c',
   'process.c',
   'record_clock.c',
   'ring_calls.c',

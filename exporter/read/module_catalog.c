@@ -1,7 +1,9 @@
 #include "exporter/read/module_catalog.h"
 #include "exporter/base/hash_table.h"
+#include "exporter/base/log.h"
 #include "shm/base/clock.h"
 #include "shm/ring/build_id.h"
+#include "shm/settings/text.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -100,7 +102,51 @@ static int open_module(const struct reader_module *wanted, const struct process 
 		held_files_refresh(held, process);
 		fd = search_held(held, entry);
 	}
+	/* The process has ended, or has unloaded the library. */
+	if (fd < 0 && held->pool)
+		fd = keep_if_matching(copy_descriptor(offered_libraries_find_build(
+					      held->pool->offered, user->uid, entry)),
+				      entry);
 	return fd;
+}
+
+/* As a library in a memfd is loaded. The number says nothing, and differs from run to run. */
+static bool is_descriptor_link(const char *path)
+{
+	return text_starts_with(path, "/dev/fd/") ||
+	       (text_starts_with(path, "/proc/") && strstr(path, "/fd/"));
+}
+
+/* Takes `fd`, which may be -1. */
+static struct module *new_file_module(const struct reader_module *wanted, int fd)
+{
+	char link[32], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+	if (is_descriptor_link(wanted->path) && readlink(link, path, sizeof path - 1) > 0 &&
+	    strstr(path, " (deleted)"))
+		*strstr(path, " (deleted)") = '\0';
+
+	struct module *module =
+		module_new(MODULE_KIND_FILE, &wanted->entry, *path ? path : wanted->path);
+	module->fd = fd;
+	return module;
+}
+
+/* A sidecar may yet be offered the file by the host's helper thread. */
+static void warn_if_lost(const struct module *module, const struct held_files *held)
+{
+	for (size_t i = 0; module->fd < 0 && i < held->count && !held->pool->keeps_files; i++) {
+		if (held->mappings[i].deleted && lies_within(&held->mappings[i], &module->entry)) {
+			log_message(LOG_WARNING,
+				    "%s was deleted or replaced before we could open it%s",
+				    module->path,
+				    module->entry.build_id_bytes
+					    ? "; to name its functions, put a copy on --debug-path"
+					    : ", so its functions go unnamed");
+			return;
+		}
+	}
 }
 
 /* What the process has mapped at the module's place, if it goes by the module's name. */
@@ -114,7 +160,8 @@ static const struct held_mapping *find_mapping(const struct reader_module *wante
 		const char *path = held_file_path(mapping->file);
 
 		if (lies_within(mapping, &wanted->entry) &&
-		    (strcmp(basename(path), basename(wanted->path)) == 0 ||
+		    (is_descriptor_link(wanted->path) ||
+		     strcmp(basename(path), basename(wanted->path)) == 0 ||
 		     (realpath(wanted->path, resolved) && strcmp(resolved, path) == 0)))
 			return mapping;
 	}
@@ -132,17 +179,17 @@ static struct module *identify_by_mapping(const struct reader_module *wanted,
 
 	const struct held_mapping *mapping = find_mapping(wanted, held);
 	int fd = mapping ? held_file_fd(mapping->file) : -1;
-	if (wanted->entry.file_bytes &&
+	if (wanted->entry.file_bytes && !(is_descriptor_link(wanted->path) && mapping) &&
 	    (!mapping || !mapping->deleted || file_matches(fd, &wanted->entry)))
 		return NULL;
 
-	struct module *module = module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path);
+	struct module *module = new_file_module(wanted, copy_descriptor(fd));
 	struct stat file = {0};
-	module->fd = copy_descriptor(fd);
 	if (fd >= 0)
 		fstat(fd, &file);
 	module->entry.file_bytes = (uint64_t)file.st_size;
 	module->entry.file_mtime_ns = mtime_ns(&file);
+	warn_if_lost(module, held);
 	return module;
 }
 
@@ -235,9 +282,9 @@ static struct catalog_entry *get_by_build_id(struct module_catalog *catalog,
 		return entry;
 	}
 
-	struct module *module = module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path);
-	module->fd = fd;
-	return add_entry(catalog, key, module);
+	entry = add_entry(catalog, key, new_file_module(wanted, fd));
+	warn_if_lost(entry->module, held);
+	return entry;
 }
 
 struct module *module_catalog_get(struct module_catalog *catalog,

@@ -6,9 +6,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-/* Every user that our user namespace has no number for goes by this one. */
-#define OVERFLOW_UID 65534
-
 struct build_key {
 	uint64_t uid;
 	uint64_t build_id_bytes;

@@ -10,6 +10,9 @@
 
 #include <sys/types.h>
 
+/* Every user that our user namespace has no number for goes by this one. */
+#define OVERFLOW_UID 65534
+
 /* All zeros is empty. */
 struct offer_catalog {
 	struct offer_entry *by_file;

@@ -23,6 +23,7 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 	folder->fd = folder_fd;
 	folder->path = path;
 	folder->commons.folder = path;
+	folder->commons.held_pool.offered = offered_libraries_new(path, folder_fd);
 	folder->owner = owner;
 	folder->wants_scan = true;
 	CDS_INIT_LIST_HEAD(&folder->rings);
@@ -41,6 +42,7 @@ void ring_folder_become_sidecar(struct ring_folder *folder)
 		fstat(folder->fd, &status) == 0 && folder_is_private(&status, geteuid());
 	folder->commons.held_pool.keeps_files = folder->commons.sidecar.folder_is_private;
 	folder->commons.held_pool.folder_fd = folder->fd;
+	offered_libraries_hold_for_hosts(folder->commons.held_pool.offered);
 }
 
 struct host_calls *ring_folder_calls(const struct ring_folder *folder)
@@ -60,6 +62,7 @@ void ring_folder_free(struct ring_folder *folder)
 	if (ring_folder_calls(folder))
 		unlinkat(folder->fd, EXPORTER_SOCKET_NAME, 0);
 	host_calls_free(ring_folder_calls(folder));
+	offered_libraries_free(folder->commons.held_pool.offered);
 	offer_catalog_fini(&folder->commons.sidecar.catalog);
 	module_catalog_fini(&folder->commons.catalog);
 	dump_remarks_finish(&folder->commons.dump_remarks);
@@ -157,6 +160,7 @@ uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window)
 	struct ring *ring;
 
 	ring_folder_take_calls(folder, window);
+	offered_libraries_keep_up(folder->commons.held_pool.offered);
 	if (now_ns < folder->next_poll_ns)
 		return folder->next_poll_ns;
 

@@ -1,9 +1,10 @@
 /*
- * The sockets in a folder of rings. Both kinds are SOCK_SEQPACKET, and a connection carries one
+ * The sockets in a folder of rings. All are SOCK_SEQPACKET, and a connection carries one
  * struct host_message from the side that connects, and then its answer.
  *
  *   <ring id>.sock   a host's helper thread: pause, resume, set the rate, offer files, gather
  *   hosts.sock       a sidecar exporter: files offered unasked, and requests to flush
+ *   libraries.sock   any exporter: a library that is about to be loaded, with no answer
  *
  * The modes of the sockets decide who may connect. Everything here is raw system calls with a
  * small stack, so it is safe after fork and leaves errno alone.
@@ -19,6 +20,7 @@
 #define HOST_SOCKET_SUFFIX ".sock"
 #define HOST_SOCKET_NAME_BYTES (2 * SEGMENT_ID_BYTES + sizeof HOST_SOCKET_SUFFIX)
 #define EXPORTER_SOCKET_NAME "hosts.sock"
+#define LIBRARY_SOCKET_NAME "libraries.sock"
 /* That wait for an exporter to accept them, and that it has open to ask for files. */
 #define EXPORTER_MAX_CALLS 64
 #define HOST_MESSAGE_MAX_FILES 32
@@ -39,6 +41,7 @@ enum host_message_kind {
 	/* To a host, unanswered, and perhaps several on one connection: the `syscall` files of its
 	 * threads, which it may no longer open. value: how many descriptors come with it. */
 	HOST_TASK_FILES,
+	HOST_LIBRARY, /* value: 1, for its descriptor */
 };
 
 struct host_message {
@@ -50,6 +53,10 @@ struct host_message {
 		uint16_t modules[HOST_MESSAGE_MAX_FILES]; /* each descriptor's number; 0 is the perf
 							     map */
 		uint32_t tids[HOST_MESSAGE_MAX_TASKS];    /* with HOST_TASK_FILES */
+		struct {
+			uint8_t build_id[MODULE_BUILD_ID_BYTES];
+			uint8_t build_id_bytes;
+		} library;
 	};
 };
 

@@ -49,7 +49,8 @@ def test_it_shows_the_names_that_the_shared_library_does(harness):
     refusal = {"_dl_non_dynamic_init", "__init_libc"}
     # An archive has no symbol versions, without which these can't be interposed.
     versioned = {"timer_create", "posix_spawn", "posix_spawnp"}
-    shared = names(harness, LIBRARY, "-D") - versioned
+    # Nor can a forwarder promise to keep the caller that dlopen goes by.
+    shared = names(harness, LIBRARY, "-D") - versioned - {"dlopen"}
     left_out = ("RINGPROF_", "GLIBC_", "ringprof_private_heap_")
     shared = {name for name in shared if not name.startswith(left_out)}
     assert names(harness, ARCHIVE, "-g") - refusal == shared

@@ -29,6 +29,7 @@ class Site:
         self.folder = Folder(harness)
         for shared in (self.path, self.folder.path):
             shared.chmod(0o777)
+        (self.folder.path / "libraries.sock").touch()  # so that hosts wait for no exporter
         self.install(EXPORTER, EXPORTER.name)
         self.install(LIBRARY, LIBRARY.name)
 

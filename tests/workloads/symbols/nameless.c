@@ -1,0 +1,78 @@
+/*
+ * nameless HOW LIBRARY [FILTER]: loads a copy of the library, runs it, and prints what it could
+ * have noticed. deleted   from a file that is deleted at once closed    from a memfd that is closed
+ * at once open      from a memfd that stays open It then waits for the end of its input. FILTER is
+ * a seccomp filter that kills for socket(): `own`, or `inherited` across an exec. A `harmless` one
+ * is inherited too, as in a container.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int count_descriptors(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < 1024; fd++)
+		count += fcntl(fd, F_GETFD) >= 0;
+	return count;
+}
+
+static bool kill_for(unsigned call)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+	       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 3 ||
+	    (argc > 3 && !kill_for(strcmp(argv[3], "harmless") == 0 ? SYS_reboot : SYS_socket)))
+		return 2;
+	if (argc > 3 && strcmp(argv[3], "own") != 0)
+		return execl(argv[0], argv[0], argv[1], argv[2], NULL);
+
+	bool is_file = strcmp(argv[1], "deleted") == 0;
+	char path[32] = "./unpacked.so";
+	int copy = is_file ? open(path, O_WRONLY | O_CREAT, 0700) : memfd_create("plugin", 0);
+
+	if (sendfile(copy, open(argv[2], O_RDONLY), NULL, 1 << 30) <= 0)
+		return 1;
+	if (!is_file)
+		snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+	errno = 0;
+
+	void *library = dlopen(path, RTLD_NOW);
+	int error = errno;
+	if (!library)
+		return 1;
+	if (is_file)
+		unlink(path);
+	if (strcmp(argv[1], "open") != 0)
+		close(copy);
+	((void (*)(void))dlsym(library, "plugin_burn"))();
+	printf("errno %d, %d descriptors\n", error, count_descriptors());
+	fflush(stdout);
+	while (getchar() != EOF)
+		continue;
+	return 0;
+}
