@@ -212,6 +212,13 @@ static void copy_start_tags(struct ringprof_saved_tags *tags)
 	recording_leave();
 }
 
+static int find_binding(void *unused)
+{
+	(void)unused;
+	stack_find_binding();
+	return 0;
+}
+
 const struct interpreter_services *ringprof_private_attach(const struct interpreter *interpreter)
 {
 	static const struct interpreter_services services = {
@@ -248,6 +255,8 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 		error_set_fixed(-EBUSY, "another interpreter in this process is being profiled");
 		return NULL;
 	}
+	if (process_is_ours())
+		lock_run(find_binding, NULL);
 	return &services;
 }
 

@@ -43,13 +43,20 @@ static inline uint64_t arch_strip_return_address(uint64_t address)
 	return address;
 }
 
-/* Whether the signal came on the way back from rt_sigprocmask. The call's number is gone by then,
- * but `syscall` leaves its return address in rcx, and the arguments are still in place. */
+/* Whether the signal came on the way back from a system call, for code that may be read.
+ * `syscall` leaves its return address in rcx. */
+static inline bool arch_was_in_system_call(const ucontext_t *context)
+{
+	return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
+}
+
+/* Whether that call was rt_sigprocmask, for any code. Its number is gone by then, but the arguments
+ * are still in place. */
 static inline bool arch_was_changing_mask(const ucontext_t *context)
 {
 	const greg_t *value = context->uc_mcontext.gregs;
 
-	return value[REG_RCX] == value[REG_RIP] && value[REG_RAX] == 0 && value[REG_R10] == 8 &&
+	return arch_was_in_system_call(context) && value[REG_RAX] == 0 && value[REG_R10] == 8 &&
 	       ((int)value[REG_RDI] == SIG_UNBLOCK || (int)value[REG_RDI] == SIG_SETMASK);
 }
 
@@ -84,6 +91,13 @@ static inline uint64_t arch_strip_return_address(uint64_t address)
 	return link;
 }
 
+static inline bool arch_was_in_system_call(const ucontext_t *context)
+{
+	const uint32_t svc_0 = 0xd4000001;
+
+	return ((const uint32_t *)context->uc_mcontext.pc)[-1] == svc_0;
+}
+
 static inline bool arch_was_changing_mask(const ucontext_t *context)
 {
 	return context->uc_mcontext.regs[8] == SYS_rt_sigprocmask &&
@@ -97,6 +111,11 @@ static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
 	const uint64_t *slots = (const uint64_t *)((const char *)context + CONTEXT_REGISTERS_OFF);
 
 	return slots[arch_context_slot(REGISTER_SP)];
+}
+
+static inline uintptr_t arch_context_program_counter(const ucontext_t *context)
+{
+	return ((const uint64_t *)((const char *)context + CONTEXT_REGISTERS_OFF))[CONTEXT_PC_SLOT];
 }
 
 /* Calls function(argument) on the stack that ends at `top`, which is aligned to 16. */

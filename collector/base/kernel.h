@@ -36,6 +36,11 @@ static inline uint64_t kernel_signals_in(const sigset_t *set)
 	return *(const unsigned long *)set;
 }
 
+static inline void kernel_put_signals(sigset_t *set, uint64_t signals)
+{
+	*(unsigned long *)set = signals;
+}
+
 /* Whether a set means "any signal", and not ours in particular. */
 static inline bool kernel_is_blanket_set(uint64_t signals)
 {

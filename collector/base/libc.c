@@ -69,6 +69,8 @@ const struct libc_functions *libc(void)
 	int saved_errno = errno;
 	FIND(pthread_create);
 	FIND(thrd_create);
+	FIND(pthread_cancel);
+	FIND(pthread_sigmask);
 	FIND(sigaction);
 	FIND(signal);
 	FIND(sysv_signal);

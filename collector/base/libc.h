@@ -49,6 +49,8 @@ typedef FILE *libc_fopen(const char *path, const char *mode);
 struct libc_functions {
 	__typeof__(pthread_create) *pthread_create;
 	__typeof__(thrd_create) *thrd_create;
+	__typeof__(pthread_cancel) *pthread_cancel;
+	__typeof__(pthread_sigmask) *pthread_sigmask;
 	__typeof__(sigaction) *sigaction;
 	__typeof__(signal) *signal;
 	__typeof__(signal) *sysv_signal;

@@ -6,6 +6,7 @@
 #include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
 #include "collector/control/link.h"
+#include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 
@@ -206,6 +207,24 @@ static void abandon_duties(void)
 			duties[i].duty->abandon();
 }
 
+static int begin_own_time(void *unused)
+{
+	(void)unused;
+	struct thread *mistaken = registry_find(kernel_tid());
+
+	if (mistaken && mistaken->is_foreign)
+		registry_remove(mistaken);
+	own_time_begin_thread();
+	return 0;
+}
+
+static int end_own_time(void *unused)
+{
+	(void)unused;
+	own_time_end_thread();
+	return 0;
+}
+
 static void run_helper(bool may_probe)
 {
 	is_helper = true;
@@ -215,6 +234,7 @@ static void run_helper(bool may_probe)
 	kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(LIBC_SETXID_SIGNAL));
 	atomic_store(&helper_tid, kernel_tid());
 	raw_syscall(SYS_prctl, PR_SET_NAME, "ringprof");
+	lock_run(begin_own_time, NULL);
 	if (may_probe)
 		helper_probe_calls();
 	take_own_descriptor_table(may_probe);
@@ -237,6 +257,7 @@ static void run_helper(bool may_probe)
 	link_close();
 	if (atomic_load(&state) == STATE_RETIRING)
 		abandon_duties();
+	lock_run(end_own_time, NULL);
 	atomic_store(&ended_ns, kernel_clock_ns(CLOCK_MONOTONIC));
 }
 
@@ -264,7 +285,7 @@ static void lock_lifecycle(struct lifecycle *saved)
 	/* Through libc, which leaves its signal for setuid open. The caller of that holds a lock
 	 * that starting a thread needs. */
 	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved->mask);
+	libc()->pthread_sigmask(SIG_SETMASK, &all, &saved->mask);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved->cancel_state);
 	lock_take(&lifecycle_lock);
 	ringprof_heap_mute();
@@ -275,7 +296,7 @@ static void unlock_lifecycle(const struct lifecycle *saved)
 	ringprof_heap_unmute();
 	lock_release(&lifecycle_lock);
 	pthread_setcancelstate(saved->cancel_state, NULL);
-	pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
+	libc()->pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
 }
 
 static void tell_of_absence(const char *reason)

@@ -5,6 +5,7 @@
 #include "collector/control/helper.h"
 #include "collector/control/link.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/self.h"
@@ -52,7 +53,7 @@ static int look_around(void *unused)
 		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
 		return 0;
 	}
-	registry_adopt_helper();
+	own_time_keep_up();
 	return (int)registry_discover();
 }
 

@@ -1,4 +1,5 @@
 #include "collector/control/plan.h"
+#include "collector/base/thread_sanitizer.h"
 #include "collector/tags/tag_set.h"
 #include "shm/base/clock.h"
 
@@ -20,7 +21,8 @@ void plan_recording(struct recording_plan *plan, const struct settings *settings
 	plan->lane_capacity = lanes < least_lanes ? least_lanes : (uint32_t)lanes;
 	snprintf(plan->folder, sizeof plan->folder, "%s", folder);
 	*identity = (struct segment_identity){
-		.flags = settings->labels | (from_exec ? SEGMENT_FROM_EXEC : 0),
+		.flags = settings->labels | (from_exec ? SEGMENT_FROM_EXEC : 0) |
+			 (thread_sanitizer_is_here() ? SEGMENT_THREAD_SANITIZER : 0),
 		.unwinder = settings->unwinder,
 		.max_depth = settings->max_depth,
 		.profiles = settings->profiles,

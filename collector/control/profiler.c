@@ -14,10 +14,12 @@
 #include "collector/control/rights.h"
 #include "collector/memory/watch.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/relay.h"
 #include "collector/sampling/self.h"
+#include "collector/sampling/stack.h"
 #include "collector/sampling/timer.h"
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/modules.h"
@@ -40,9 +42,15 @@ static bool is_turned_on;
  */
 static bool ticks_restart_forks;
 
+/* The CPU clocks, as our own work began. */
+static struct {
+	uint64_t process_ns;
+	uint64_t thread_ns;
+} at_load;
+
 /* From before a fork to after it. */
 static _Thread_local struct {
-	bool blocked_our_signal;
+	uint64_t blocked_signal; /* as a mask; 0 unless we have blocked it */
 	bool shut_gate;
 	bool is_interposed;
 	bool had_helper;
@@ -54,10 +62,25 @@ static bool wants_wall(void)
 	return plan.identity.profiles & SEGMENT_PROFILE_WALL;
 }
 
+static bool starts_with_program(void)
+{
+	return plan.identity.flags & SEGMENT_FROM_EXEC;
+}
+
 static int open_ring(void *unused)
 {
 	(void)unused;
-	return recording_open(&plan, kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID), WRITER_FIRST_LANES);
+	return recording_open(&plan,
+			      starts_with_program() ? at_load.process_ns
+						    : kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+			      WRITER_FIRST_LANES);
+}
+
+/* What the calling thread has used between `since_ns` on its clock and the start of its timer. */
+static void book_own_start(uint64_t since_ns)
+{
+	if (self_thread && self_thread->is_booking && self_thread->booked_ns > since_ns)
+		own_time_book(self_thread->booked_ns - since_ns);
 }
 
 int profiler_open(const struct settings *settings, const char *folder, bool from_exec)
@@ -129,9 +152,12 @@ static int begin_sampling(void *unused)
 		thread_install_signal_stack(self_thread);
 	recording.observer = wants_wall() ? &wall_observer : NULL;
 	take_requests();
+	stack_find_binding();
 	registry_discover();
 	is_paused = false;
 	set_sampling(true);
+	if (starts_with_program())
+		book_own_start(at_load.thread_ns);
 	heap_begin();
 	return 0;
 }
@@ -221,8 +247,8 @@ int profiler_begin(void)
 	if (result < 0)
 		return error_set(result, "can't install a handler for SIGPROF: %s",
 				 strerror(-result));
-	if (plan.identity.flags & SEGMENT_FROM_EXEC)
-		self_unblock_timer_signal();
+	if (starts_with_program())
+		self_open_timer_signal();
 	heap_check_hooks();
 	begin_helping(true);
 	return 0;
@@ -333,6 +359,7 @@ static int settle(void *unused)
 {
 	(void)unused;
 	wall_settle();
+	own_time_book_thread();
 	return 0;
 }
 
@@ -375,6 +402,7 @@ static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
 		wall_settle();
+		own_time_book_thread();
 		offer_rest(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
 		recording_set_state(SEGMENT_EXITED);
@@ -420,9 +448,11 @@ static void before_fork(void)
 	/* The child is to inherit what an idle host has yet to hear of. */
 	if (helps_only_sidecar && process_is_ours())
 		serve_request();
-	forking.blocked_our_signal =
-		ticks_restart_forks && !(kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(TIMER_SIGNAL)) &
-					 SIGNAL_BIT(TIMER_SIGNAL));
+	uint64_t tick =
+		SIGNAL_BIT(self_thread && self_thread->timer_signal ? self_thread->timer_signal
+								    : TIMER_SIGNAL);
+	forking.blocked_signal =
+		ticks_restart_forks ? tick & ~kernel_change_mask(SIG_BLOCK, tick) : 0;
 	forking.shut_gate = libunwind_mode_shut_gate();
 	forking.had_helper = helper_is_running();
 }
@@ -430,13 +460,14 @@ static void before_fork(void)
 static void after_fork(void)
 {
 	libunwind_mode_open_gate(forking.shut_gate);
-	if (forking.blocked_our_signal)
-		kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
+	if (forking.blocked_signal)
+		kernel_change_mask(SIG_UNBLOCK, forking.blocked_signal);
 }
 
 static int follow_into_child(void *unused)
 {
 	(void)unused;
+	uint64_t since_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	bool was_open = recording_is_open();
 	bool was_sampling = registry_is_sampling() && !is_paused;
 
@@ -458,6 +489,7 @@ static int follow_into_child(void *unused)
 	take_requests();
 	is_paused = !was_sampling;
 	set_sampling(was_sampling);
+	book_own_start(since_ns);
 	if (!was_sampling)
 		recording_set_state(SEGMENT_PAUSED);
 	heap_begin();
@@ -505,6 +537,8 @@ pid_t profiler_fork(void)
 
 static void init_once(void)
 {
+	at_load.process_ns = kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	at_load.thread_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	libc();
 	kernel_look_for_valgrind();
 	if (libc_is_foreign() || settings_disabled_by_environment() ||

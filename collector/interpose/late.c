@@ -22,7 +22,7 @@
 #define FOR_EACH_CALL(apply)                                                                       \
 	apply(unshare) apply(setns) apply(prctl) apply(syscall) apply(capset) apply(setuid)        \
 		apply(setreuid) apply(setresuid) apply(fork) apply(umount) apply(umount2)          \
-			apply(fopen) apply(fopen64)
+			apply(fopen) apply(fopen64) apply(pthread_sigmask) apply(sigprocmask)
 /* By symbol, since only the address is wanted. The linker binds these to our own. */
 #define DECLARE(name) extern void own_##name(void) __asm__(#name);
 #define DESCRIBE(name) {#name, own_##name, false},

@@ -9,6 +9,7 @@
 #include "collector/interpose/signal_stacks.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/relay.h"
+#include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
 
 struct swap {
@@ -74,12 +75,45 @@ static sighandler_t swap_host_handler(sighandler_t handler, int flags)
 	return swap_host_action(&action, &earlier) < 0 ? SIG_ERR : earlier.sa_handler;
 }
 
+struct raw_swap {
+	int number;
+	bool sets;
+	struct kernel_action action;
+	struct kernel_action earlier;
+};
+
+static int swap_reserved_under_lock(void *argument)
+{
+	struct raw_swap *swap = argument;
+
+	return reserved_signal_swap_action(swap->number, swap->sets ? &swap->action : NULL,
+					   &swap->earlier);
+}
+
+/* Only a raw call can set these, as when a child resets every action. */
+static bool swap_reserved(int number, const struct kernel_action *action,
+			  struct kernel_action *earlier)
+{
+	if (!may_be_relayed(number) || !(SIGNAL_BIT(number) & RESERVED_SIGNALS) ||
+	    !reserved_signal_was_taken() || !process_is_ours())
+		return false;
+
+	struct raw_swap swap = {number, action, action ? *action : (struct kernel_action){0}, {0}};
+	if (!lock_run(swap_reserved_under_lock, &swap))
+		return false;
+	if (earlier)
+		*earlier = swap.earlier;
+	return true;
+}
+
 long signal_actions_swap_raw(int number, const struct kernel_action *action,
 			     struct kernel_action *earlier, size_t mask_bytes)
 {
 	struct sigaction given = {0};
 	struct sigaction found;
 
+	if (mask_bytes == sizeof action->mask && swap_reserved(number, action, earlier))
+		return 0;
 	if (may_be_relayed(number))
 		return relay_raw_sigaction(number, action, earlier, mask_bytes);
 	if (mask_bytes != sizeof action->mask || !is_ours_to_keep(number))
@@ -169,6 +203,8 @@ INTERPOSER sighandler_t sigset(int number, sighandler_t handler)
 	    0)
 		return SIG_ERR;
 	uint64_t mask = kernel_change_mask(holds ? SIG_BLOCK : SIG_UNBLOCK, SIGNAL_BIT(number));
+	if (holds && number == TIMER_SIGNAL)
+		self_note_blocking();
 	return mask & SIGNAL_BIT(number) ? SIG_HOLD : earlier.sa_handler;
 }
 

@@ -8,9 +8,6 @@
 #include "collector/sampling/timer.h"
 #include "shm/ring/layout.h"
 
-/* From this size up, one more signal frame is unlikely to be the one too many. */
-#define ROOMY_STACK_BYTES (64U * 1024)
-
 static _Atomic bool saw_small_stack;
 /* The signals whose handlers block ours because we asked for it, not the host. */
 static _Atomic uint64_t shielded_signals;
@@ -81,9 +78,11 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 		handler_stack_lend();
 		return 0;
 	}
-	if (size < ROOMY_STACK_BYTES && process_is_ours() &&
-	    !atomic_exchange(&saw_small_stack, true))
-		shield_earlier_actions();
+	if (size < THREAD_ROOMY_STACK_BYTES && process_is_ours()) {
+		if (!atomic_exchange(&saw_small_stack, true))
+			shield_earlier_actions();
+		self_note_signal_stack(true);
+	}
 	/* The kernel accepts a stack too small for this CPU's signal frame, and kills the process
 	 * when a signal needs it. Unprofiled, none might ever come. */
 	if (!holds_a_signal)
@@ -92,6 +91,8 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 	long result = raw_syscall(SYS_sigaltstack, stack, earlier);
 	if (stack && holds_a_signal && result == 0)
 		self_refuse_ticks(REFUSAL_TINY_STACK, false);
+	if (stack && size >= THREAD_ROOMY_STACK_BYTES && result == 0)
+		self_note_signal_stack(false);
 	/* Rust and others ask first, and install none where they find one. */
 	if (result == 0 && !stack && earlier && self_thread && process_is_ours() &&
 	    earlier->ss_sp == thread_signal_stack(self_thread))

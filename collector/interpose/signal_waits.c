@@ -1,7 +1,7 @@
 /*
- * A thread that works with every signal blocked has our tick pending. These calls would hand it to
- * the host as a signal that it never asked for, or be cut short by it. They go on as if there were
- * none, and the thread's time shows as [unsampled].
+ * A thread that works with SIGPROF blocked, and can't be given a reserved signal or has not been
+ * yet, has our tick pending. These calls would hand it to the host as a signal that it never asked
+ * for, or be cut short by it. They go on as if there were none.
  */
 #undef _FORTIFY_SOURCE /* its inline ppoll would clash with ours */
 #include "collector/base/kernel.h"
@@ -16,13 +16,23 @@ static bool signal_is_only_ours(void)
 	return handler_was_installed() && !handler_host_uses_signal();
 }
 
+/* Those that a thread has blocked by an instruction of its own. The rest must stay open for libc.
+ */
+static uint64_t blocked_reserved_signals(void)
+{
+	return reserved_signal_was_taken() && (!self_thread || self_thread->hides_its_mask)
+		       ? kernel_change_mask(SIG_BLOCK, 0) & RESERVED_SIGNALS
+		       : 0;
+}
+
 /* A sleeping thread uses no CPU, so blocking our signal meanwhile costs no sample. */
 static const sigset_t *keep_ours_blocked(const sigset_t *mask, sigset_t *copy)
 {
-	if (!mask || !signal_is_only_ours())
-		return mask;
+	if (!mask)
+		return NULL;
 	*copy = *mask;
-	sigaddset(copy, TIMER_SIGNAL);
+	kernel_put_signals(copy, kernel_signals_in(mask) | blocked_reserved_signals() |
+					 (signal_is_only_ours() ? SIGNAL_BIT(TIMER_SIGNAL) : 0));
 	return copy;
 }
 
@@ -53,7 +63,7 @@ INTERPOSER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct t
 	/* Our tick can only have been pending already, so no time has passed. */
 	do
 		number = libc()->sigtimedwait(set, &received, timeout);
-	while (number == TIMER_SIGNAL && timer_thread_of(&received));
+	while (number > 0 && timer_thread_of(&received));
 	if (number > 0 && info)
 		*info = received;
 	return number;
@@ -84,6 +94,8 @@ INTERPOSER int sigpending(sigset_t *set)
 	if (result == 0 && sigismember(set, TIMER_SIGNAL) && handler_was_installed() &&
 	    process_is_ours() && !host_has_signal_pending())
 		sigdelset(set, TIMER_SIGNAL);
+	if (result == 0 && reserved_signal_was_taken())
+		kernel_put_signals(set, kernel_signals_in(set) & ~RESERVED_SIGNALS);
 	return result;
 }
 
@@ -91,6 +103,8 @@ INTERPOSER int signalfd(int fd, const sigset_t *set, int flags)
 {
 	sigset_t without_ours = *set;
 
+	if (handler_was_installed())
+		kernel_put_signals(&without_ours, kernel_signals_in(set) & ~RESERVED_SIGNALS);
 	if (kernel_is_blanket_set(kernel_signals_in(set)) && signal_is_only_ours())
 		sigdelset(&without_ours, TIMER_SIGNAL);
 	else if (sigismember(set, TIMER_SIGNAL))

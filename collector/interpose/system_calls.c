@@ -15,6 +15,7 @@
 #include "collector/control/profiler.h"
 #include "collector/control/rights.h"
 #include "collector/interpose/signal_actions.h"
+#include "collector/interpose/signal_masks.h"
 #include "collector/limits/filter.h"
 #include "collector/memory/watch.h"
 #include "collector/unwind/memory_view.h"
@@ -138,6 +139,13 @@ static long swap_signal_action(struct system_call *call)
 		(struct kernel_action *)call->words[2], (size_t)call->words[3]));
 }
 
+static long change_signal_mask(struct system_call *call)
+{
+	return with_errno(
+		signal_masks_change_raw((int)call->words[0], (const uint64_t *)call->words[1],
+					(uint64_t *)call->words[2], (size_t)call->words[3]));
+}
+
 typedef long call_maker(struct system_call *call);
 
 /* NULL for a call that is no concern of ours. */
@@ -150,6 +158,8 @@ static inline call_maker *maker_of(long number)
 		return make_seccomp;
 	case SYS_rt_sigaction:
 		return swap_signal_action;
+	case SYS_rt_sigprocmask:
+		return change_signal_mask;
 	case SYS_capset:
 		return change_capabilities;
 	case SYS_setuid:

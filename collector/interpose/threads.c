@@ -22,20 +22,6 @@ struct parcel {
 
 static struct parcel pool[PARCEL_COUNT];
 
-static size_t stack_bytes_of(const pthread_attr_t *attributes)
-{
-	pthread_attr_t defaults;
-	size_t size = 0;
-
-	if (attributes) {
-		pthread_attr_getstacksize(attributes, &size);
-	} else if (pthread_attr_init(&defaults) == 0) {
-		pthread_attr_getstacksize(&defaults, &size);
-		pthread_attr_destroy(&defaults);
-	}
-	return size;
-}
-
 /* NULL when the thread should start as if we weren't here. */
 static struct parcel *parcel_new(void *routine, void *argument, const pthread_attr_t *attributes)
 {
@@ -55,7 +41,7 @@ static struct parcel *parcel_new(void *routine, void *argument, const pthread_at
 	atomic_fetch_add(&self_threads_starting, 1);
 	parcel->routine = routine;
 	parcel->argument = argument;
-	parcel->stack_bytes = stack_bytes_of(attributes);
+	parcel->stack_bytes = self_stack_bytes_of(attributes);
 	return parcel;
 }
 

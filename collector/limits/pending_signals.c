@@ -7,6 +7,7 @@
 #include "collector/base/process.h"
 #include "collector/base/versioned.h"
 #include "collector/control/helper.h"
+#include "collector/interpose/notifications.h"
 #include "collector/sampling/registry.h"
 
 #include <dlfcn.h>
@@ -85,12 +86,14 @@ __attribute__((constructor)) static void find_timer_create(void)
 INTERPOSER __typeof__(timer_create) VERSIONED(timer_create);
 int VERSIONED(timer_create)(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
+	struct sigevent redirected;
 	int saved_errno = errno;
 	uint64_t end_ns = 0;
 	int result;
 
 	if (!next_timer_create)
 		find_timer_create();
+	event = notifications_redirect(event, &redirected);
 	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno, &end_ns))
 		errno = saved_errno;
 	return result;

@@ -3,8 +3,8 @@
 #include "collector/base/libc.h"
 #include "collector/sampling/handler_stack.h"
 #include "collector/sampling/recording.h"
+#include "collector/sampling/registry.h"
 #include "collector/sampling/sample.h"
-#include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
 #include "shm/base/hot_path.h"
 
@@ -21,6 +21,7 @@ struct tick {
 	const siginfo_t *info;
 	ucontext_t *context;
 	bool has_request;
+	bool misses_time;
 };
 
 static const struct sigaction *last_host_action(void)
@@ -43,19 +44,10 @@ static bool has_handler(const struct sigaction *action)
 static void on_signal(int number, siginfo_t *info, void *context);
 static int put_ours_in_place(const struct sigaction *hosts);
 
-static void take_default_action(siginfo_t *info, ucontext_t *context)
+static void take_default_action(void)
 {
 	const struct kernel_action default_action = {0};
-	struct thread *thread = self_thread;
 
-	/* The host had it blocked here, to collect it later or elsewhere. So it is again, and
-	 * waits. */
-	if (thread && thread->was_unblocked_by_us) {
-		thread->was_unblocked_by_us = false;
-		sigaddset(&context->uc_sigmask, TIMER_SIGNAL);
-		kernel_send_again(TIMER_SIGNAL, info);
-		return;
-	}
 	/* It is blocked for now, and ends the process as we return. */
 	raw_syscall(SYS_rt_sigaction, TIMER_SIGNAL, &default_action, 0, sizeof(uint64_t));
 	raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), TIMER_SIGNAL);
@@ -119,7 +111,7 @@ static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *
 	}
 	if (!has_handler(call.action)) {
 		if (call.action->sa_handler == SIG_DFL)
-			take_default_action(info, context);
+			take_default_action();
 		return;
 	}
 	if (call.action->sa_flags & SA_RESETHAND)
@@ -150,23 +142,26 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 	tick->has_request = recording_has_request();
 	if (!tick->has_request && !recording.discards_ticks)
 		sample_take(thread, tick->context, (uint32_t)tick->info->si_overrun);
+	tick->misses_time = recording_take_missing_time();
 }
 
 /* Uses next to nothing of the stack that it is called on, which may be the host's, and nearly full.
  */
 HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 {
-	struct tick tick = {timer_thread_of(info), info, context, false};
+	struct tick tick = {timer_thread_of(info), info, context, false, false};
 	struct thread *thread = tick.thread;
 
-	(void)number;
 	if (!thread) {
-		pass_to_host(info, context);
+		if (number == TIMER_SIGNAL)
+			pass_to_host(info, context);
+		else
+			reserved_signal_pass_on(number, info, context);
 		return;
 	}
-	/* Sequentially consistent. Partner: timer_disarm(). */
-	atomic_fetch_add(&thread->handlers_inside, 1);
-	if (timer_is_current(thread, info)) {
+	/* Sequentially consistent. Partner: timer_disarm(). A tick can nest only where libunwind
+	 * has opened the reserved signals. */
+	if (atomic_fetch_add(&thread->handlers_inside, 1) == 0 && timer_is_current(thread, info)) {
 		char *stack = thread_signal_stack(thread);
 		uintptr_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack;
 
@@ -181,6 +176,8 @@ HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 	/* Only now, since it waits for every thread to leave this handler. */
 	if (tick.has_request)
 		recording.serve_request();
+	if (tick.misses_time)
+		registry_find_missing_time();
 }
 
 static int put_ours_in_place(const struct sigaction *hosts)
@@ -222,9 +219,11 @@ int handler_install(void)
 	if (libc()->sigaction(TIMER_SIGNAL, NULL, &current) < 0)
 		return -errno;
 	int result = handler_swap_host_action(&current, NULL);
-	if (result == 0)
-		atomic_store(&installed, true);
-	return result;
+	if (result < 0)
+		return result;
+	reserved_signal_prepare(on_signal);
+	atomic_store(&installed, true);
+	return 0;
 }
 
 bool handler_was_installed(void)

@@ -16,6 +16,8 @@
 /* A visit takes microseconds, unless its thread is starved or held by a debugger. */
 #define VISITOR_WAIT_NS NS_PER_SECOND
 #define VISITOR_POLL_NS 20000
+/* From one look at the clock to the next. Less may be samples that are on their way. */
+#define MISSING_TIME_NS ((int64_t)(50 * NS_PER_MS))
 
 HOT_DATA HOT_FIRST struct recording recording;
 
@@ -179,6 +181,19 @@ void recording_set_thread_count(uint32_t threads)
 				      memory_order_relaxed);
 }
 
+static void look_for_missing_time(void)
+{
+	static _Atomic int64_t earlier_gap_ns;
+	const struct segment_writer *writer = &recording.writer;
+	const struct lane_pool *pool = writer_pool(&recording.writer, RECORD_CPU);
+	int64_t gap_ns = (int64_t)atomic_load(&writer->header->status.cpu_seen_ns);
+
+	for (uint32_t i = 0; i < pool->count; i++)
+		gap_ns -= (int64_t)writer->heads[writer->pooled_lanes[pool->first + i]].weight;
+	if (gap_ns - atomic_exchange(&earlier_gap_ns, gap_ns) > MISSING_TIME_NS)
+		atomic_store_explicit(&recording.misses_time, true, memory_order_relaxed);
+}
+
 /* Growing and reading the clock ride on samples, since there may be no other thread to do them. */
 static void do_upkeep(uint64_t now_ns)
 {
@@ -193,6 +208,8 @@ static void do_upkeep(uint64_t now_ns)
 	if (now_ns - last_ns > NS_PER_SECOND) {
 		atomic_store_explicit(&recording.last_clock_check_ns, now_ns, memory_order_relaxed);
 		note_cpu_time(&recording.writer.header->status);
+		if (recording.profiles & SEGMENT_PROFILE_CPU)
+			look_for_missing_time();
 	}
 }
 

@@ -34,6 +34,7 @@ struct recording {
 	void (*serve_request)(void);
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;
+	_Atomic bool misses_time; /* see recording_take_missing_time */
 	_Atomic uint64_t last_clock_check_ns;
 	_Atomic uint32_t visitors; /* between recording_enter and recording_leave */
 	struct names_writer names;
@@ -76,6 +77,15 @@ static inline bool recording_has_request(void)
 	return recording.serve_request &&
 	       atomic_load_explicit(&status->request, memory_order_relaxed) !=
 		       atomic_load_explicit(&status->served_request, memory_order_relaxed);
+}
+
+/* In a sample. Whether the process has lately used CPU time that no record covers. True once for
+ * each look at its clock, which samples take about once a second. */
+static inline bool recording_take_missing_time(void)
+{
+	/* Relaxed: it only paces work, which is done under the lock. */
+	return atomic_load_explicit(&recording.misses_time, memory_order_relaxed) &&
+	       atomic_exchange_explicit(&recording.misses_time, false, memory_order_relaxed);
 }
 
 /* Safe in a handler. Takes the state from the ring's header. */

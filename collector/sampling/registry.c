@@ -1,8 +1,13 @@
 #include "collector/sampling/registry.h"
 #include "collector/base/kernel.h"
+#include "collector/base/lock.h"
+#include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/timer.h"
 #include "collector/tags/assigned_tags.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #define BUCKET_COUNT 512
 
@@ -116,6 +121,7 @@ void registry_start_sampling(void)
 {
 	sampling = true;
 	recording_set_thread_count(thread_count);
+	own_time_resume();
 	for (size_t i = 0; i < BUCKET_COUNT; i++)
 		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
 			timer_arm(thread, cpu_time_of(thread->tid));
@@ -125,6 +131,7 @@ bool registry_stop_sampling(void)
 {
 	bool all_idle = true;
 
+	own_time_pause();
 	sampling = false;
 	for (size_t i = 0; i < BUCKET_COUNT; i++)
 		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
@@ -144,38 +151,74 @@ static void drop_ended_threads(void)
 	}
 }
 
-static void adopt(uint32_t tid, uint8_t refusals)
+static void adopt(uint32_t tid, int folder_fd)
 {
+	(void)folder_fd;
 	/* A /proc of another PID namespace lists ids that aren't ours. */
-	if (registry_find(tid) || raw_syscall(SYS_tgkill, kernel_pid(), tid, 0) < 0)
+	if (registry_find(tid) || own_time_is_of_thread(tid) ||
+	    raw_syscall(SYS_tgkill, kernel_pid(), tid, 0) < 0)
 		return;
 
 	struct thread *thread = registry_add(tid);
 	if (!thread)
 		return;
 	thread->is_foreign = true;
-	thread->refusals = refusals;
+	thread->may_block_ticks = true;
 	if (sampling)
 		timer_arm(thread, cpu_time_of(tid));
 }
 
-void registry_adopt_helper(void)
+void registry_renew_signals(void)
 {
-	adopt(kernel_tid(), REFUSAL_HELPER);
+	int reserved = sampling && reserved_signal_was_taken() ? reserved_signal_take() : 0;
+
+	for (size_t i = 0; reserved && i < BUCKET_COUNT; i++)
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
+			if (thread->timer_signal != TIMER_SIGNAL &&
+			    thread->timer_signal != reserved)
+				timer_renew_signal(thread);
 }
 
-static void adopt_listed(uint32_t tid, int folder_fd)
+static void rescue_stalled_threads(void)
 {
-	(void)folder_fd;
-	adopt(tid, 0);
+	for (size_t i = 0; sampling && i < BUCKET_COUNT; i++) {
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next) {
+			if (thread->may_block_ticks || !timer_is_stalled(thread))
+				continue;
+			thread->may_block_ticks = thread->hides_its_mask = true;
+			timer_renew_signal(thread);
+		}
+	}
+	registry_renew_signals();
 }
 
 size_t registry_discover(void)
 {
 	drop_ended_threads();
 	restore_timers();
-	kernel_list_numbers("/proc/self/task", adopt_listed);
+	rescue_stalled_threads();
+	kernel_list_numbers("/proc/self/task", adopt);
 	return thread_count;
+}
+
+static int find_missing_time(void *unused)
+{
+	(void)unused;
+	struct stat tasks = {0};
+
+	/* Listing takes one of the host's descriptors for a moment, so first we count. */
+	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
+	if (sampling && tasks.st_nlink > 2 && tasks.st_nlink - 2 != thread_count)
+		registry_discover();
+	else
+		rescue_stalled_threads();
+	return 0;
+}
+
+void registry_find_missing_time(void)
+{
+	if (!own_time_has_thread())
+		lock_run(find_missing_time, NULL);
 }
 
 void registry_reset(struct thread *survivor)
@@ -187,6 +230,7 @@ void registry_reset(struct thread *survivor)
 	sampling = false;
 	thread_forget_free_blocks();
 	timer_forget_all();
+	own_time_forget();
 	assigned_tags_after_fork(survivor ? survivor->tid : 0, kernel_tid());
 	if (!survivor)
 		return;

@@ -22,11 +22,14 @@ bool registry_stop_sampling(void);
 /* Deletes one thread's timer, which the host needs. False when we have none. */
 bool registry_give_up_timer(void);
 
-/* Adds the threads that /proc lists and we don't know, and drops such threads that have ended.
- * Returns how many threads there are. */
+/* Adds the threads that /proc lists and we don't know, drops such threads that have ended, and
+ * gives a reserved signal to those whose ticks don't arrive. Returns how many threads there are. */
 size_t registry_discover(void);
-/* The helper thread, before it discovers. Its time counts, but it gets no timer. */
-void registry_adopt_helper(void);
+/* Moves each timer to the signal that suits it now. */
+void registry_renew_signals(void);
+/* Not under the lock, and safe in a handler. For CPU time that no sample covers: looks for threads
+ * that we don't know, or that have blocked SIGPROF without our hearing of it. */
+void registry_find_missing_time(void);
 /* In a forked child: only `survivor`, which may be NULL, exists, and without its timer. */
 void registry_reset(struct thread *survivor);
 

@@ -1,5 +1,6 @@
 #include "collector/sampling/sample.h"
 #include "collector/base/kernel.h"
+#include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/stack.h"
 #include "collector/tags/assigned_tags.h"
@@ -71,6 +72,14 @@ static __attribute__((noinline)) void take_interpreted(struct stack_request requ
 	write_sample(thread, trace, request.weight, request.tags);
 }
 
+static inline uint8_t flags_of_tick(const ucontext_t *context, uint64_t late_ns)
+{
+	if (own_time_holds(context))
+		return RECORD_OWN;
+	/* The signal was blocked until now, so the time went to other code than this. */
+	return late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) ? RECORD_UNSAMPLED : 0;
+}
+
 HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint32_t overruns)
 {
 	uint64_t late_ns = overruns * recording.interval_ns;
@@ -88,9 +97,7 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 	writer_prefetch(&recording.writer, RECORD_CPU, thread->lane_rotation);
 	thread->next_weight_ns = recording.interval_ns;
 	registers_from_context(&registers, context);
-	/* The signal was blocked until now, so the time went to other code than this. */
-	uint8_t flags =
-		late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) ? RECORD_UNSAMPLED : 0;
+	uint8_t flags = flags_of_tick(context, late_ns);
 
 	if (atomic_load_explicit(&stack_interpreter, memory_order_relaxed)) {
 		/* Without CPU records, a sample that an interpreter put off would be lost. */

@@ -3,7 +3,6 @@
 #include "collector/base/libc_kind.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
-#include "collector/sampling/handler.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/sample.h"
@@ -32,6 +31,7 @@ struct introduction {
 	uintptr_t start_routine;
 	const struct registers *caller; /* only for a new thread */
 	bool is_first;
+	uint64_t mask;
 };
 
 bool self_awaits_last_thread(void)
@@ -92,7 +92,6 @@ static int enter(void *argument)
 	if (thread) {
 		timer_disarm(thread);
 		thread->tags.sets[thread->tags.in_force].size = 0;
-		thread->refusals &= ~REFUSAL_HELPER; /* it has ended, and its id is in use again */
 	} else {
 		thread = registry_add(tid);
 		if (!thread)
@@ -100,6 +99,7 @@ static int enter(void *argument)
 	}
 	thread->is_foreign = false;
 	thread->is_first = self->is_first;
+	thread->may_block_ticks = self->mask & SIGNAL_BIT(TIMER_SIGNAL);
 	thread->stack = self->stack;
 	thread->pthread = (uintptr_t)pthread_self();
 	thread->interpreter_word = NULL;
@@ -114,26 +114,71 @@ static int enter(void *argument)
 	if (self->caller)
 		sample_learn_thread_root(self->caller, self->stack);
 	timer_arm(thread, is_unbooked ? 0 : kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID));
-	return 1;
+	return 0;
 }
 
-/* Returns whether the thread is now being sampled. */
-static bool introduce(struct introduction *self)
+static void introduce(struct introduction *self)
 {
 	/* Any value but NULL, so that on_thread_end() runs. It may allocate: not under the lock. */
-	return has_end_key && process_is_ours() && pthread_setspecific(end_key, &end_key) == 0 &&
-	       lock_run(enter, self) > 0;
+	if (!has_end_key || !process_is_ours() || pthread_setspecific(end_key, &end_key) != 0)
+		return;
+	self->mask = kernel_change_mask(SIG_BLOCK, 0);
+	lock_run(enter, self);
 }
 
-void self_unblock_timer_signal(void)
+static int note_blocking(void *unused)
 {
-	uint64_t mask = kernel_change_mask(SIG_BLOCK, 0);
+	(void)unused;
+	self_thread->may_block_ticks = true;
+	timer_renew_signal(self_thread);
+	return 0;
+}
 
-	if (!self_thread || !(mask & SIGNAL_BIT(TIMER_SIGNAL)) || !kernel_is_blanket_set(mask) ||
-	    handler_host_uses_signal())
-		return;
-	self_thread->was_unblocked_by_us = true;
-	kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(TIMER_SIGNAL));
+void self_note_blocking(void)
+{
+	if (self_thread && !self_thread->may_block_ticks && process_is_ours())
+		lock_run(note_blocking, NULL);
+}
+
+static void open_timer_signal(uint64_t mask)
+{
+	int number = self_thread ? self_thread->timer_signal : 0;
+
+	if (number && mask & RESERVED_SIGNALS & SIGNAL_BIT(number))
+		kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(number));
+}
+
+void self_open_timer_signal(void)
+{
+	open_timer_signal(kernel_change_mask(SIG_BLOCK, 0));
+}
+
+static int note_signal_stack(void *is_small)
+{
+	self_thread->has_small_signal_stack = *(bool *)is_small;
+	timer_renew_signal(self_thread);
+	return 0;
+}
+
+void self_note_signal_stack(bool is_small)
+{
+	const struct thread *thread = is_small ? self_register() : self_thread;
+
+	if (thread && thread->has_small_signal_stack != is_small && process_is_ours())
+		lock_run(note_signal_stack, &is_small);
+}
+
+static int renew_signals(void *unused)
+{
+	(void)unused;
+	registry_renew_signals();
+	return 0;
+}
+
+void self_renew_reserved_signal(void)
+{
+	if (reserved_signal_was_taken() && process_is_ours())
+		lock_run(renew_signals, NULL);
 }
 
 static int set_refusals(void *refusals)
@@ -156,6 +201,20 @@ void self_refuse_ticks(enum thread_refusal reason, bool refuses)
 		lock_run(set_refusals, &refusals);
 }
 
+size_t self_stack_bytes_of(const pthread_attr_t *attributes)
+{
+	pthread_attr_t defaults;
+	size_t size = 0;
+
+	if (attributes) {
+		pthread_attr_getstacksize(attributes, &size);
+	} else if (pthread_attr_init(&defaults) == 0) {
+		pthread_attr_getstacksize(&defaults, &size);
+		pthread_attr_destroy(&defaults);
+	}
+	return size;
+}
+
 void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller)
 {
 	/* glibc keeps its record of a thread at the top of that thread's stack; musl may not.
@@ -166,11 +225,9 @@ void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct
 
 	if (top - caller->value[REGISTER_SP] < stack_bytes && stack_bytes > STACK_MARGIN_BYTES)
 		self.stack = (struct stack_bounds){top - stack_bytes + STACK_MARGIN_BYTES, top};
-	/* Many libraries block every signal around pthread_create, to keep the host's off their
-	 * threads. */
 	ringprof_heap_mute();
-	if (introduce(&self))
-		self_unblock_timer_signal();
+	introduce(&self);
+	open_timer_signal(self.mask);
 	ringprof_heap_unmute();
 }
 
@@ -227,5 +284,5 @@ void self_register_after_fork(void)
 	 * its own. */
 	struct thread *thread = registry_add(kernel_tid());
 	if (thread)
-		thread->is_foreign = true;
+		thread->is_foreign = thread->may_block_ticks = true;
 }

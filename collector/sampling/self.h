@@ -4,6 +4,8 @@
 
 #include "collector/sampling/thread.h"
 
+#include <pthread.h>
+
 /* NULL until the calling thread has registered, and again once it has begun to end. */
 extern _Thread_local struct thread *self_thread;
 
@@ -17,6 +19,8 @@ bool self_first_thread_has_ended(void);
 
 /* For a new thread, before its start routine, which `caller` will appear to have called. */
 void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller);
+/* The stack that a thread gets with these attributes, which may be NULL. */
+size_t self_stack_bytes_of(const pthread_attr_t *attributes);
 /* For a thread at any point in its life. NULL when we are turned off, or there is no memory. */
 struct thread *self_register(void);
 /* Under the lock, in a forked child. */
@@ -25,9 +29,14 @@ void self_register_after_fork(void);
 /* Takes the calling thread's timer away, or gives it back when no reason is left. */
 void self_refuse_ticks(enum thread_refusal reason, bool refuses);
 
-/* Lets our signal through, if the calling thread merely inherited a mask that blocks every signal.
- */
-void self_unblock_timer_signal(void);
+/* Safe in a handler of the host's. The calling thread has blocked SIGPROF. */
+void self_note_blocking(void);
+/* For the start of a program, whose inherited mask may block even the reserved signals. */
+void self_open_timer_signal(void);
+/* Before the calling thread installs a small alternate stack, and after any other. */
+void self_note_signal_stack(bool is_small);
+/* Around a call in which libc may install its own handler for a reserved signal. */
+void self_renew_reserved_signal(void);
 
 /* Threads that have been created, and have yet to register. */
 extern _Atomic uint32_t self_threads_starting;

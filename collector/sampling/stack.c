@@ -1,5 +1,6 @@
 #include "collector/sampling/stack.h"
 #include "collector/base/kernel.h"
+#include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/tags/assigned_tags.h"
 #include "collector/tags/process_tags.h"
@@ -24,6 +25,21 @@ struct interpreted {
 	uint32_t room;
 };
 
+/* As the unwinder does with the collector's. Each frame's part of the stack goes to its callee. */
+static void leave_out_binding(struct stack_trace *native)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < native->count; i++) {
+		if (own_time_is_bindings_frame(native->frames[i]))
+			continue;
+		native->frames[kept] = native->frames[i];
+		native->sps[kept++] = native->sps[i];
+	}
+	native->sps[kept] = native->sps[native->count];
+	native->count = kept;
+}
+
 static void unwind_native(struct interpreter_sample *sample, uint32_t depth)
 {
 	struct interpreted *whole = (struct interpreted *)sample;
@@ -35,6 +51,7 @@ static void unwind_native(struct interpreter_sample *sample, uint32_t depth)
 		unwind_stack(recording.unwinder, request->registers, request->bounds, native);
 	if (!(native->flags & RECORD_TRUNCATED))
 		native->sps[native->count] = native->count ? native->sps[native->count - 1] : 0;
+	leave_out_binding(native);
 	sample->native_count = native->count;
 	sample->flags = native->flags;
 }
@@ -89,6 +106,15 @@ static bool take_with(const struct interpreter *interpreter, struct stack_reques
 		unwind_native(sample, room);
 	keep_native(&whole.native, trace);
 	return answer != INTERPRETER_DEFERRED || request->type != RECORD_CPU;
+}
+
+/* The binding may be attached before the first start, when modules have no numbers yet. */
+void stack_find_binding(void)
+{
+	const struct interpreter *interpreter = atomic_load(&stack_interpreter);
+
+	if (interpreter && recording_is_open())
+		own_time_add_binding((uintptr_t)interpreter->add_frames);
 }
 
 bool stack_take(struct stack_request *request, struct stack_trace *trace)

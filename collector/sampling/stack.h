@@ -27,6 +27,9 @@ struct stack_request {
 
 /* NULL while there is none. */
 extern const struct interpreter *_Atomic stack_interpreter;
+/* Under the lock, after a binding is attached and at each start. Our time in it is then told from
+ * the host's, and its frames are left out. */
+void stack_find_binding(void);
 
 /* With the recording open. Needs THREAD_WORK_STACK_BYTES, less the caller's `trace->frames`. False
  * when an interpreter has taken a CPU sample over. */

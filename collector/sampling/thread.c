@@ -150,6 +150,7 @@ int thread_impose_signal_stack(struct thread *thread, stack_t *earlier)
 	stack_t ours = thread_signal_stack_range(thread);
 
 	thread->was_offered_signal_stack = true;
+	thread->has_small_signal_stack = false;
 	return (int)raw_syscall(SYS_sigaltstack, &ours, earlier);
 }
 
@@ -158,6 +159,7 @@ void thread_install_signal_stack(struct thread *thread)
 	stack_t current = current_signal_stack();
 
 	thread->was_offered_signal_stack = true;
+	thread->has_small_signal_stack = current.ss_size < THREAD_ROOMY_STACK_BYTES;
 	if (current.ss_flags & SS_DISABLE)
 		thread_impose_signal_stack(thread, NULL);
 	else if (!thread_stack_holds_a_signal(current.ss_size))

@@ -18,11 +18,14 @@
 #define THREAD_RECENT_FRAMES 128
 #define THREAD_OBSERVER_BYTES (30U * 1024)
 
+/* From this size up, one more signal frame is unlikely to be the one too many. */
+#define THREAD_ROOMY_STACK_BYTES (64U * 1024)
+
 /* Why a thread must get no tick, though its time still counts. */
 enum thread_refusal {
 	REFUSAL_TINY_STACK = 1 << 0, /* its alternate stack can't hold a signal frame */
-	REFUSAL_SIGNALFD = 1 << 1,   /* it reads SIGPROF from a descriptor, which we can't filter */
-	REFUSAL_HELPER = 1 << 2,     /* it is ours, and a tick would stay pending there for ever */
+	/* It reads SIGPROF from a descriptor, which we can't filter. A reserved signal will do. */
+	REFUSAL_SIGNALFD = 1 << 1,
 };
 
 struct thread {
@@ -40,14 +43,18 @@ struct thread {
 	uintptr_t pthread;      /* 0 when unknown */
 	void *interpreter_word; /* a binding's */
 	bool was_offered_signal_stack;
-	bool was_unblocked_by_us; /* the host believes that it blocks our signal */
 
 	/* Under the lock. */
 	int timer_id;
-	uint8_t refusals; /* enum thread_refusal */
-	bool is_booking;  /* booked_ns is in use, whether or not there is a timer */
-	bool is_foreign;  /* found by its id alone: it won't tell us when it ends */
-	bool is_first;    /* it started the program, and nothing lies under its start routine */
+	uint8_t timer_signal; /* what its last timer sent, or 0 */
+	uint8_t refusals;     /* enum thread_refusal */
+	bool may_block_ticks; /* it has blocked SIGPROF at some time, or we can't know */
+	bool hides_its_mask;  /* it has blocked SIGPROF without our hearing of it */
+	/* The host's handlers there are shielded from SIGPROF alone, so it gets no other signal. */
+	bool has_small_signal_stack;
+	bool is_booking; /* booked_ns is in use, whether or not there is a timer */
+	bool is_foreign; /* found by its id alone: it won't tell us when it ends */
+	bool is_first;   /* it started the program, and nothing lies under its start routine */
 	uintptr_t start_routine; /* 0 when unknown */
 	uint64_t start_frame;
 	struct thread *next;

@@ -13,6 +13,8 @@
 /* A handler takes microseconds, unless its thread is starved or held by a debugger. */
 #define HANDLER_WAIT_NS NS_PER_SECOND
 #define HANDLER_POLL_NS 20000
+/* Timers fire on the kernel's tick, and a thread that shares a core can miss several. */
+#define LONGEST_LATENESS_NS (50 * NS_PER_MS)
 
 #ifndef sigev_notify_thread_id /* before glibc 2.41 */
 #define sigev_notify_thread_id _sigev_un._tid
@@ -106,20 +108,49 @@ void timer_forget_all(void)
 	some_went_without = false;
 }
 
-void timer_arm(struct thread *thread, uint64_t from_ns)
+static int signal_for(const struct thread *thread)
+{
+	int reserved = thread->may_block_ticks && !thread->has_small_signal_stack
+			       ? reserved_signal_take()
+			       : 0;
+
+	return reserved ? reserved : TIMER_SIGNAL;
+}
+
+/* The first tick comes when the thread's clock reads `first_ns`, or with no flags after so long. */
+static void start_timer(struct thread *thread, int flags, uint64_t first_ns)
 {
 	static uint32_t timers_made;
 	uint32_t serial = 1 + timers_made++ % SERIAL_MASK;
 	struct sigevent event = {
 		.sigev_value.sival_ptr = (void *)(signature() | (uintptr_t)thread | serial),
-		.sigev_signo = TIMER_SIGNAL,
+		.sigev_signo = signal_for(thread),
 		.sigev_notify = SIGEV_THREAD_ID,
 	};
 
+	event.sigev_notify_thread_id = (pid_t)thread->tid;
+	thread->timer_signal = (uint8_t)event.sigev_signo;
+	if (thread->refusals & ~(event.sigev_signo == TIMER_SIGNAL ? 0 : REFUSAL_SIGNALFD))
+		return;
+	if (create_timer(thread, &event)) {
+		struct itimerspec times = {
+			.it_interval = kernel_timespec(recording.interval_ns),
+			.it_value = kernel_timespec(first_ns),
+		};
+
+		atomic_store(&thread->timer_serial, serial);
+		if (raw_syscall(SYS_timer_settime, thread->timer_id, flags, &times, 0) == 0)
+			return;
+	}
+	if (kernel_clock_ns(kernel_thread_clock(thread->tid)))
+		writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
+}
+
+void timer_arm(struct thread *thread, uint64_t from_ns)
+{
 	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)) &&
 	    !recording.serve_request)
 		return;
-	event.sigev_notify_thread_id = (pid_t)thread->tid;
 	thread->is_booking = true;
 	thread->booked_ns = from_ns;
 	thread->next_weight_ns = first_period_ns(thread);
@@ -128,20 +159,7 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 
 	if (recording.observer)
 		recording.observer->begin(thread);
-	if (thread->refusals)
-		return;
-	if (create_timer(thread, &event)) {
-		struct itimerspec times = {
-			.it_interval = kernel_timespec(recording.interval_ns),
-			.it_value = kernel_timespec(thread->next_weight_ns),
-		};
-
-		atomic_store(&thread->timer_serial, serial);
-		if (raw_syscall(SYS_timer_settime, thread->timer_id, 0, &times, 0) == 0)
-			return;
-	}
-	if (kernel_clock_ns(kernel_thread_clock(thread->tid)))
-		writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
+	start_timer(thread, 0, thread->next_weight_ns);
 }
 
 static bool wait_for_handlers(const struct thread *thread)
@@ -155,6 +173,36 @@ static bool wait_for_handlers(const struct thread *thread)
 		kernel_sleep_ns(HANDLER_POLL_NS);
 	}
 	return true;
+}
+
+static bool is_far_behind(const struct thread *thread, uint64_t clock_ns)
+{
+	/* Relaxed: its handler may be adding to it, and either value will do. */
+	uint64_t booked_ns = __atomic_load_n(&thread->booked_ns, __ATOMIC_RELAXED);
+
+	return clock_ns > booked_ns + recording.interval_ns + LONGEST_LATENESS_NS;
+}
+
+bool timer_is_stalled(const struct thread *thread)
+{
+	return atomic_load(&thread->timer_serial) && !recording.discards_ticks &&
+	       is_far_behind(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
+}
+
+void timer_renew_signal(struct thread *thread)
+{
+	if (!thread->is_booking || signal_for(thread) == thread->timer_signal)
+		return;
+	delete_timer(thread);
+	if (!wait_for_handlers(thread))
+		return;
+
+	uint64_t clock_ns = kernel_clock_ns(kernel_thread_clock(thread->tid));
+	/* The period goes on where it was, unless the next sample would stand for other code. */
+	if (!is_far_behind(thread, clock_ns))
+		start_timer(thread, TIMER_ABSTIME, thread->booked_ns + thread->next_weight_ns);
+	else if (timer_disarm(thread))
+		timer_arm(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
 }
 
 bool timer_disarm(struct thread *thread)

@@ -2,6 +2,7 @@
 #ifndef COLLECTOR_SAMPLING_TIMER_H
 #define COLLECTOR_SAMPLING_TIMER_H
 
+#include "collector/sampling/reserved_signal.h"
 #include "collector/sampling/thread.h"
 
 #define TIMER_SIGNAL SIGPROF
@@ -9,6 +10,10 @@
 /* Books the thread's time from `from_ns` on its CPU clock. With no timer to spare it is counted,
  * and its time is booked in one piece at the end. */
 void timer_arm(struct thread *thread, uint64_t from_ns);
+/* Moves a thread's timer to the signal that suits it now, if that is another. */
+void timer_renew_signal(struct thread *thread);
+/* Whether it has a timer, and has used far more CPU time than its ticks have booked. */
+bool timer_is_stalled(const struct thread *thread);
 /* Books the remainder. False if a handler is stuck inside, and may yet touch the ring. */
 bool timer_disarm(struct thread *thread);
 

@@ -17,6 +17,11 @@ bool libunwind_mode_unwind(const struct registers *registers, struct stack_bound
 	return false;
 }
 
+bool libunwind_mode_is_inside(void)
+{
+	return false;
+}
+
 bool libunwind_mode_shut_gate(void)
 {
 	return false;

@@ -25,6 +25,7 @@ static struct {
 } library;
 
 static atomic_flag gate = ATOMIC_FLAG_INIT;
+static _Thread_local bool is_inside;
 
 struct target {
 	struct walk walk;
@@ -199,10 +200,20 @@ bool libunwind_mode_unwind(const struct registers *registers, struct stack_bound
 	walk_init(&target.walk, registers, bounds, trace);
 	view_init(&target.code, 0, 0);
 	target.leaf = registers;
+	/* It sets the mask through libc, which opens the signals that libc reserves. */
+	uint64_t mask = kernel_change_mask(SIG_BLOCK, 0);
+	is_inside = true;
 	bool whole = walk_target(&target);
+	is_inside = false;
+	kernel_change_mask(SIG_SETMASK, mask);
 	errno = saved_errno;
 	atomic_flag_clear_explicit(&gate, memory_order_release);
 	return whole;
+}
+
+bool libunwind_mode_is_inside(void)
+{
+	return is_inside;
 }
 
 bool libunwind_mode_shut_gate(void)

@@ -15,6 +15,9 @@ int libunwind_mode_load(void);
 bool libunwind_mode_unwind(const struct registers *registers, struct stack_bounds bounds,
 			   struct stack_trace *trace);
 
+/* Safe anywhere. Whether the calling thread is in that function. */
+bool libunwind_mode_is_inside(void);
+
 /* Around fork, so that the child inherits no lock held. Pass the first's answer to the second.
  * A child that is forked with a handler inside keeps the gate shut. */
 bool libunwind_mode_shut_gate(void);

@@ -31,7 +31,6 @@ struct watch_queue {
 static struct watch_queue awake;
 static struct watch_queue dormant;
 static uint64_t pause_ns;
-static _Atomic uint32_t helper_tid;
 
 static struct watched_thread *watched_of(struct thread *thread)
 {
@@ -78,8 +77,7 @@ static void begin_watching(struct thread *thread)
 
 	memset(watched, 0, offsetof(struct watched_thread, ledger));
 	ledger_init(&watched->ledger, thread);
-	if (clock_ns == 0 || thread->tid == atomic_load(&helper_tid) ||
-	    (self_first_thread_has_ended() && thread->tid == kernel_pid()))
+	if (clock_ns == 0 || (self_first_thread_has_ended() && thread->tid == kernel_pid()))
 		return;
 	watched->looked_ns = now_ns - (clock_ns - thread->booked_ns);
 	watched->last_ran_ns = now_ns;
@@ -134,7 +132,6 @@ void wall_settle(void)
 void wall_forget(void)
 {
 	awake = dormant = (struct watch_queue){0};
-	atomic_store(&helper_tid, 0);
 	task_files_close();
 }
 
@@ -234,7 +231,6 @@ uint64_t wall_look_around(void)
 
 void wall_begin_looking(unsigned filter_count)
 {
-	atomic_store(&helper_tid, kernel_tid());
 	task_files_begin(filter_count);
 }
 

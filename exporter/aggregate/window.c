@@ -16,6 +16,8 @@ const char *marker_name(enum marker marker)
 		[MARKER_UNSAMPLED] = "[unsampled]",
 		[MARKER_LOST] = "[lost]",
 		[MARKER_OVERFLOW] = "[overflow]",
+		[MARKER_OWN] = "[ringprof]",
+		[MARKER_NOT_PROFILED] = "[not profiled]",
 	};
 
 	return names[marker];
@@ -176,10 +178,19 @@ static uint32_t add_sample(struct window *window, const struct source *source,
 	id = interner_add(&window->samples, &key, sizeof key);
 	window->values = memory_reserve(window->values, &window->values_capacity,
 					window->samples.count, sizeof *window->values);
+	window->has_thread_sanitizer |= (source->identity->flags & SEGMENT_THREAD_SANITIZER) != 0;
 	window->has_more_than_cpu |= key.type != PROFILE_CPU;
 	sampling_table_add(&window->sampling, key.label_set, sampling_of(source, key.type));
 	add_values(window, id, values);
 	return id;
+}
+
+/* Time that is no thread's, such as our own thread's, stays out as the markers do. */
+static void add_to_timeline(struct window *window, uint32_t sample, struct timeline_thread thread,
+			    uint64_t time_ns, struct profile_values values)
+{
+	if (window->timeline && thread.tid)
+		timeline_add(window->timeline, sample, thread, time_ns, values);
 }
 
 static void tell_observer(const struct window *window, struct source *source,
@@ -254,7 +265,11 @@ uint32_t window_add_record(struct window *window, struct source *source,
 
 	if (values.count == 0 && weight == 0)
 		return WINDOW_NO_SAMPLE;
-	if (flags & RECORD_UNSAMPLED)
+	if (flags & RECORD_OWN)
+		frames[count++] = MARKER_OWN;
+	else if (flags & RECORD_NOT_PROFILED)
+		frames[count++] = MARKER_NOT_PROFILED;
+	else if (flags & RECORD_UNSAMPLED)
 		frames[count++] = MARKER_UNSAMPLED;
 	for (size_t i = 0; i < record->header.frame_count; i++)
 		frames[count++] = translate_frame(window, source, record->frames[i]);
@@ -269,10 +284,10 @@ uint32_t window_add_record(struct window *window, struct source *source,
 					 .type = type,
 					 .heir = heir_of(source, type, flags)};
 	uint32_t sample = add_sample(window, source, frames, count, key, values);
-	if (window->timeline && type != PROFILE_INUSE)
-		timeline_add(window->timeline, sample,
-			     (struct timeline_thread){source->identity->pid, record->header.tid},
-			     record->header.time_ns, values);
+	if (type != PROFILE_INUSE)
+		add_to_timeline(window, sample,
+				(struct timeline_thread){source->identity->pid, record->header.tid},
+				record->header.time_ns, values);
 	tell_observer(window, source,
 		      (struct window_entry){.record = record, .type = type, .values = values});
 	return sample;
@@ -282,8 +297,7 @@ void window_add_to_sample(struct window *window, uint32_t sample, struct timelin
 			  uint64_t time_ns, struct profile_values values)
 {
 	add_values(window, sample, values);
-	if (window->timeline)
-		timeline_add(window->timeline, sample, thread, time_ns, values);
+	add_to_timeline(window, sample, thread, time_ns, values);
 }
 
 void window_add_marker(struct window *window, struct source *source, enum profile_type type,

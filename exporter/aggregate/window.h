@@ -23,6 +23,8 @@ enum marker {
 	MARKER_UNSAMPLED,
 	MARKER_LOST,
 	MARKER_OVERFLOW,
+	MARKER_OWN,
+	MARKER_NOT_PROFILED,
 	MARKER_COUNT,
 };
 
@@ -51,6 +53,7 @@ struct window {
 	uint64_t period_ns;
 	uint64_t heap_interval_bytes;
 	unsigned types;                       /* that its sources record */
+	bool has_thread_sanitizer;            /* in one of its sources */
 	bool has_more_than_cpu;               /* among its samples */
 	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */
 	bool rings_are_filling; /* it had better be committed while its samples can be read again */

@@ -90,6 +90,7 @@ struct profile {
 	uint64_t period;   /* these two hold where `sampling` has nothing to say */
 	uint64_t heap_interval_bytes;
 	struct sampling_table sampling;
+	bool has_thread_sanitizer;     /* in one of its processes */
 	struct interner strings;       /* valid UTF-8, without NULs */
 	struct interner mappings;      /* struct profile_mapping */
 	struct interner functions;     /* struct profile_function */

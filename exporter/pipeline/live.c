@@ -19,7 +19,7 @@ static void add_to_tally(struct source_tally *tally, const struct window_entry *
 {
 	if (!entry->record && entry->marker == MARKER_LOST)
 		profile_values_add(&tally->lost, entry->values);
-	else if (!entry->record || entry->record->header.flags & RECORD_UNSAMPLED)
+	else if (!entry->record || record_is_unsampled(entry->record->header.flags))
 		profile_values_add(&tally->unsampled, entry->values);
 	else
 		profile_values_add(&tally->sampled, entry->values);

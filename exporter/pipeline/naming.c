@@ -294,6 +294,7 @@ static void stretch_times(struct profile *profile, const struct window *window)
 	if (window->heap_interval_bytes)
 		profile->heap_interval_bytes = window->heap_interval_bytes;
 	profile->types |= window->types;
+	profile->has_thread_sanitizer |= window->has_thread_sanitizer;
 }
 
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,

@@ -290,7 +290,18 @@ void host_settle(struct host *host, struct window *window, bool in_full)
 
 void host_claim_exit(struct host *host)
 {
-	ledger_raise_target(&host->progress->totals.ledger, since_base(host, host->exit_cpu_ns));
+	struct ledger *ledger = &host->progress->totals.ledger;
+	uint64_t cpu_ns = since_base(host, host->exit_cpu_ns);
+	uint64_t slack_ns =
+		(host->status.threads + 1UL) * ledger_thread_slack_ns(host->status.period_ns);
+	struct process_usage usage;
+
+	/* It ended in good order and the ring never heard: it had exec'd a program without one. */
+	if (host->status.state != SEGMENT_EXITED &&
+	    cpu_ns > MAX(ledger->target_ns, ledger->accounted_ns) + slack_ns &&
+	    process_read_usage(host->process.pid, &usage) && !usage.was_killed)
+		return;
+	ledger_raise_target(ledger, cpu_ns);
 }
 
 uint64_t host_covered_ns(const struct host *host)

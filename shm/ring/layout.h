@@ -13,6 +13,7 @@
 #define SHM_RING_LAYOUT_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -45,6 +46,7 @@ enum segment_flag {
 	 */
 	SEGMENT_FROM_EXEC = 1 << 3,
 	SEGMENT_FORKED = 1 << 4, /* so what its live table has from before its start is inherited */
+	SEGMENT_THREAD_SANITIZER = 1 << 5, /* which holds ticks back */
 };
 
 enum segment_counter {
@@ -183,8 +185,18 @@ enum record_flag {
 	RECORD_GUESSED = 1 << 2,    /* a frame without unwind rules was crossed by frame pointer */
 	/* CPU time that no timer sample covers. The frames lead to the thread's start routine. */
 	RECORD_UNSAMPLED = 1 << 3,
+	/* The profiler's own work. With RECORD_UNSAMPLED, it has no frames, and its tid is 0. */
+	RECORD_OWN = 1 << 4,
+	/* With RECORD_UNSAMPLED: the time of processes without a ring. No frames, and tid 0. */
+	RECORD_NOT_PROFILED = 1 << 5,
 	RECORD_INHERITED = 1 << 7, /* live since before a fork. Readers set it. */
 };
+
+/* Whether it shows as [unsampled]. */
+static inline bool record_is_unsampled(uint8_t flags)
+{
+	return (flags & (RECORD_UNSAMPLED | RECORD_OWN | RECORD_NOT_PROFILED)) == RECORD_UNSAMPLED;
+}
 
 /* Followed by frame_count frames, leaf first, then tag_bytes of tags, then padding to 8 bytes.
  * A record may wrap around the end of its lane. */

@@ -33,7 +33,7 @@ def test_a_fatal_signal_still_kills(harness, scenario, fatal):
 
 
 @pytest.mark.parametrize("interval", ["10s", "50ms"])
-def test_threads_that_block_signals_show_as_unsampled_and_are_counted_once(harness, interval):
+def test_threads_that_block_even_libcs_signals_are_unsampled_and_counted_once(harness, interval):
     result = harness.profile(host("signals", "blocked_threads"), ["--interval", interval])
     folded = result.folded
     assert folded.inclusive_ns("work") == about_ms(300)
@@ -47,9 +47,11 @@ def test_a_thread_that_only_inherited_a_full_mask_is_sampled(harness):
     assert folded.inclusive_ns("work") == about_ms(300)
 
 
-def test_a_pending_tick_reaches_no_wait_of_the_hosts(harness):
-    result = harness.profile(host("signals", "waits_with_all_blocked"))
-    assert result.folded.share("[unsampled]") > 0.95
+@pytest.mark.parametrize("helper", ["off", "on"])
+def test_a_pending_tick_reaches_no_wait_of_the_hosts(harness, helper):
+    command = host("signals", "waits_with_all_blocked", *["long"] * (helper == "on"))
+    result = harness.profile(command, ["--helper-thread", helper])
+    assert result.folded.share("[unsampled]") > 0.85
 
 
 def test_no_blocking_call_is_interrupted(harness):

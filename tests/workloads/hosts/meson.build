@@ -3,7 +3,20 @@ host_args = ['-fomit-frame-pointer', '-U_FORTIFY_SOURCE']
 # Lazy binding would need kilobytes of the stacks that these keep nearly full.
 host_link_args = ['-Wl,-z,now']
 
-foreach name : ['family', 'late_loader', 'observant', 'own_malloc', 'rights', 'sandbox', 'shares', 'signals', 'stacks']
+foreach name : [
+  'family',
+  'gaps',
+  'late_loader',
+  'masks',
+  'observant',
+  'own_malloc',
+  'rights',
+  'sandbox',
+  'shares',
+  'signals',
+  'stacks',
+  'unprofiled',
+]
   executable(
     name,
     name + '.c',
@@ -12,6 +25,13 @@ foreach name : ['family', 'late_loader', 'observant', 'own_malloc', 'rights', 's
     kwargs: plain_workload,
   )
 endforeach
+executable(
+  'static-worker',
+  'unprofiled.c',
+  c_args: ['-DIS_STATIC', '-I' + meson.project_source_root() / 'collector'],
+  link_args: '-static',
+  kwargs: plain_workload,
+)
 executable(
   'shares-with-frame-pointers',
   'shares.c',

@@ -1,4 +1,5 @@
 /* Hosts with their own ideas about signals. */
+#include "shm/base/raw_syscall.h"
 #include "tests/workloads/hosts/scenario.h"
 
 #include <poll.h>
@@ -139,22 +140,25 @@ static void own_sigsegv(char **arguments)
 	*(volatile char *)page = 1;
 }
 
+/* Even libc's own, and past every interposer, so that no tick can arrive. */
 static sigset_t block_every_signal(void)
 {
 	sigset_t all;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, NULL);
+	memset(&all, 0xff, sizeof all);
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, 0, sizeof(uint64_t));
 	return all;
 }
 
 static void *blocking_thread(void *unblocks)
 {
-	sigset_t all = block_every_signal();
+	sigset_t none;
 
+	block_every_signal();
+	sigemptyset(&none);
 	hidden_work(300);
 	if (unblocks)
-		pthread_sigmask(SIG_UNBLOCK, &all, NULL);
+		pthread_sigmask(SIG_SETMASK, &none, NULL);
 	return NULL;
 }
 
@@ -189,11 +193,13 @@ static void waits_with_all_blocked(char **arguments)
 	struct signalfd_siginfo received;
 	struct epoll_event event;
 	sigset_t none;
+	sigset_t pending = {0};
 	int number;
 
-	(void)arguments;
 	sigemptyset(&none);
-	hidden_work(60);
+	/* Long enough for the helper thread, if there is one, to try a reserved signal. */
+	hidden_work(arguments[0] ? 700 : 60);
+	CHECK(sigpending(&pending) == 0 && sigisemptyset(&pending));
 	CHECK(ppoll(NULL, 0, &brief, &none) == 0);
 	CHECK(pselect(0, NULL, NULL, NULL, &brief, &none) == 0);
 	CHECK(epoll_pwait(epoll_create1(0), &event, 1, 1, &none) == 0);

@@ -61,7 +61,8 @@ static void add_event(struct totals *totals, const struct decoded_event *event)
 			values.count = 0;
 	} else if (tapped->kind != TAP_RECORD || event->flags & RECORD_UNSAMPLED) {
 		values.count = 0;
-		if (tapped->type == PROFILE_CPU)
+		if (tapped->type == PROFILE_CPU &&
+		    (tapped->kind != TAP_RECORD || record_is_unsampled(event->flags)))
 			totals->unsampled_ns = profile_sum(totals->unsampled_ns, values.weight);
 	}
 	profile_values_add(&totals->all[tapped->type], values);

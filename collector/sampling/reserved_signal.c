@@ -1,0 +1,107 @@
+#include "collector/sampling/reserved_signal.h"
+#include "collector/base/libc_kind.h"
+#include "collector/base/thread_sanitizer.h"
+
+#include <stdatomic.h>
+
+#define FIRST_RESERVED 32
+/* glibc's signal for setuid, and musl's for pthread_cancel. Both handlers run well behind ours. */
+#define SHARED_SIGNAL 33
+
+typedef void signal_handler(int number, siginfo_t *info, void *context);
+
+static struct kernel_action ours;
+static struct {
+	struct kernel_action action;
+	signal_handler *_Atomic handler; /* the same, for those that read it without the lock */
+} displaced[2];
+static _Atomic bool was_taken;
+
+static struct kernel_action action_of(int number)
+{
+	struct kernel_action action = {0};
+
+	raw_syscall(SYS_rt_sigaction, number, 0, &action, sizeof action.mask);
+	return action;
+}
+
+static bool is_function(signal_handler *handler)
+{
+	return (void *)handler != (void *)SIG_DFL && (void *)handler != (void *)SIG_IGN;
+}
+
+static void remember(int number, const struct kernel_action *action)
+{
+	displaced[number - FIRST_RESERVED].action = *action;
+	atomic_store(&displaced[number - FIRST_RESERVED].handler, action->handler);
+}
+
+void reserved_signal_prepare(signal_handler *handler)
+{
+	ours = action_of(SIGPROF); /* for libc's way back from a handler */
+	ours.handler = handler;
+	ours.flags |= SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+	ours.mask = ~SIGNAL_BIT(SIGBUS);
+}
+
+/* glibc installs its handler for 33 with the first thread, which may be one that we don't hear of.
+ * Until then we use 32, which it leaves alone until the first pthread_cancel. */
+static int choose(void)
+{
+	if (LIBC_IS_MUSL || is_function(action_of(SHARED_SIGNAL).handler))
+		return SHARED_SIGNAL;
+	return FIRST_RESERVED;
+}
+
+int reserved_signal_take(void)
+{
+	/* Its runtime may only be entered from handlers that it has been told of. */
+	if (!ours.handler || thread_sanitizer_is_here())
+		return 0;
+
+	int number = choose();
+	struct kernel_action found = action_of(number);
+	if (found.handler == ours.handler)
+		return number;
+	/* glibc's handler for 32 unwinds the thread, which must not start from our signal stack. */
+	if (number != SHARED_SIGNAL && is_function(found.handler))
+		return 0;
+	/* Before, for a signal that comes at once; and after, in case libc came in between. */
+	remember(number, &found);
+	if (raw_syscall(SYS_rt_sigaction, number, &ours, &found, sizeof ours.mask) < 0)
+		return 0;
+	remember(number, &found);
+	atomic_store(&was_taken, true);
+	return number;
+}
+
+bool reserved_signal_was_taken(void)
+{
+	return atomic_load(&was_taken);
+}
+
+void reserved_signal_pass_on(int number, siginfo_t *info, void *context)
+{
+	signal_handler *handler = atomic_load(&displaced[number - FIRST_RESERVED].handler);
+
+	if (is_function(handler)) {
+		handler(number, info, context);
+	} else if ((void *)handler == (void *)SIG_DFL) {
+		/* It is blocked for now, and ends the process as we return. */
+		raw_syscall(SYS_rt_sigaction, number, &(struct kernel_action){0}, 0,
+			    sizeof ours.mask);
+		raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), number);
+	}
+}
+
+bool reserved_signal_swap_action(int number, const struct kernel_action *action,
+				 struct kernel_action *earlier)
+{
+	if (action_of(number).handler != ours.handler)
+		return false;
+	if (earlier)
+		*earlier = displaced[number - FIRST_RESERVED].action;
+	if (action && action->handler != ours.handler)
+		remember(number, action);
+	return true;
+}

@@ -1,0 +1,115 @@
+"""Threads that block SIGPROF are sampled, and see the masks that they see unprofiled."""
+
+from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
+
+import processes
+import pytest
+from folded import Folded
+from harness import ASAN_RUNTIME, LIBRARY, preload
+from hosts import MS, about_ms, assert_adds_up, host, is_whole, reported, stacks_through
+
+WORK_MS = 200
+WAYS = "pthread_sigmask sigprocmask sighold sigset sigblock syscall longjmp signalfd reset".split()
+
+
+def masks_in(output):
+    return [line for line in output.splitlines() if line.startswith("thread ")]
+
+
+def assert_sampled_and_unchanged(harness, command, flags=()):
+    bare = harness.start(command)
+    result = harness.profile(command, flags)
+    expected = masks_in(bare.communicate()[0])
+    assert masks_in(result.stdout) == expected and expected[0].startswith("thread 1 ")
+    assert result.folded.inclusive_ns("work") == about_ms(WORK_MS)
+    assert all(map(is_whole, stacks_through(result.folded, "work")))
+    return result
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("thread", ["first", "other"])
+def test_however_it_blocks(harness, way, thread):
+    assert_sampled_and_unchanged(harness, host("masks", "blocks", way, thread))
+
+
+@pytest.mark.parametrize("way", ["thread", "fork", "exec", "spawn"])
+def test_when_it_has_inherited_the_mask(harness, way):
+    assert_sampled_and_unchanged(harness, host("masks", "hands_down", way))
+
+
+def test_when_libc_has_started_it_for_a_timer(harness):
+    result = assert_sampled_and_unchanged(harness, host("masks", "timer_thread"))
+    assert all("on_timer" in stack for stack in stacks_through(result.folded, "work"))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--profile", "cpu,heap,wall"], ["--unwinder", "libunwind", "--rate", 1000]],
+    ids=["every-type", "libunwind"],
+)
+def test_with_other_settings(harness, flags):
+    assert_sampled_and_unchanged(harness, host("masks", "blocks", WAYS[0], "other"), flags)
+
+
+def test_cancellation_and_changes_of_id_work_and_sampling_goes_on(harness):
+    folded = harness.profile(host("masks", "libc_needs_its_signals")).folded
+    assert folded.inclusive_ns("work") == about_ms(5 * WORK_MS / 2)
+
+
+@pytest.mark.parametrize("helper", ["off", "on"])
+@pytest.mark.parametrize("unseen", ["start", "mask"])
+def test_what_passes_the_interposers_by_is_found_by_its_cpu_time(harness, unseen, helper):
+    result = harness.profile(host("masks", "unheard_of", unseen), ["--helper-thread", helper])
+    assert result.folded.inclusive_ns("work") == about_ms(WORK_MS)
+    assert_adds_up(result)
+
+
+def test_in_a_host_that_loads_the_library_late(harness):
+    path = harness.folder / "late.folded"
+    env = {"RINGPROF_OUTPUT": path, **preload()}
+    assert masks_in(harness.run(host("masks", "loads_late", LIBRARY), env=env).stdout)
+    assert Folded(path).inclusive_ns("work") == about_ms(WORK_MS)
+    assert Folded(path).inclusive_ns("other_work") == about_ms(WORK_MS)
+
+
+def test_no_tick_comes_on_top_of_a_handler_on_a_small_stack(harness):
+    command = host("masks", "small_signal_stack")
+    bare = reported(harness.run(command).stdout)["used"]
+    result = harness.profile(command)
+    # Our relay has a frame there. A second signal's would take a kilobyte at least.
+    assert reported(result.stdout)["used"] < bare + 1024
+    assert result.folded.self_ns("[unsampled]") > 0.9 * WORK_MS * MS
+
+
+APPLICATION = """
+import time
+
+def view():
+    end = time.thread_time() + 0.05
+    while time.thread_time() < end:
+        sum(range(20_000))
+
+def application(environ, start_response):
+    view()
+    start_response("200 OK", [])
+    return [b"done"]
+"""
+
+
+@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitized build has no Python binding")
+def test_uwsgi_with_eight_threads(harness):
+    (harness.folder / "app.py").write_text(APPLICATION)
+    port = processes.free_port()
+    command = ["uwsgi", "--plugin", "python3", "--http-socket", f"127.0.0.1:{port}", "--master"]
+    command += ["--threads", 8, "--wsgi-file", "app.py", "--die-on-term", "--disable-logging"]
+    run = harness.start_ringprof("run", "-o", "p.folded", "--", *command)
+    processes.wait_until(lambda: processes.is_listening(port), "uWSGI")
+    with ThreadPoolExecutor(8) as clients:
+        answers = clients.map(lambda _: urlopen(f"http://127.0.0.1:{port}").read(), range(64))
+        assert set(answers) == {b"done"}
+    run.terminate()
+    run.communicate()
+    folded = Folded(harness.folder / "p.folded")
+    assert folded.share("[unsampled]") < 0.05
+    assert folded.inclusive_ns("view") == about_ms(64 * 50)

@@ -1,0 +1,53 @@
+"""The profiler's own CPU time shows as [ringprof], and its thread in no list of threads."""
+
+import json
+
+import pytest
+from hosts import MS, assert_adds_up, host, profile_with_labels, reported, stacks_through
+
+OWN = "[ringprof]"
+ALL = ["--profile", "cpu,heap,wall"]
+
+
+@pytest.mark.parametrize("interval", ["10s", "50ms"])
+def test_the_helper_threads_time_is_ours(harness, interval):
+    flags = ["--profile", "cpu,wall", "--rate", 1000, "--interval", interval]
+    result = harness.profile(host("gaps", "restless_threads"), flags)
+    helper_ns = reported(result.stdout)["helper_ns"]
+    assert helper_ns > 5 * MS
+    # Beside it, there is our share of the start, and what the thread does as the process ends.
+    assert helper_ns <= result.folded.stacks[(OWN,)] < helper_ns + 50 * MS
+    assert_adds_up(result)
+
+
+def test_its_thread_is_in_no_label_and_no_list(harness):
+    flags = [*ALL, "--labels", "thread_id,thread_name", "-o", "p.speedscope.json"]
+    result = profile_with_labels(harness, host("gaps", "restless_threads"), flags)
+    helper = str(reported(result.stdout)["helper_tid"])
+    assert result.profile.cpu_under(OWN) > 0
+    assert helper not in result.profile.cpu_by("thread_id")
+    assert "ringprof" not in result.profile.cpu_by("thread_name")
+    listed = json.loads((harness.folder / "p.speedscope.json").read_text())["profiles"]
+    assert len(listed) > 16
+    assert not [p["name"] for p in listed if helper in p["name"] or "ringprof" in p["name"]]
+
+
+def test_heap_hooks_are_ours_under_the_function_that_allocates(harness):
+    flags = ["--profile", "cpu,heap", "--heap-interval", 256, "--rate", 1000]
+    folded = harness.profile(host("gaps", "allocates"), flags).folded
+    hooks = {s: ns for s, ns in folded.stacks.items() if s[-2:] == ("allocate", OWN)}
+    assert sum(hooks.values()) > 0.5 * folded.total_ns
+
+
+def test_pythons_heap_hooks_are_ours_and_leave_no_frames(harness):
+    script = "import time\nwhile time.process_time() < 0.6: [[n] for n in range(9999)]"
+    flags = ["--profile", "cpu,heap", "--heap-interval", 1024, "--rate", 1000]
+    folded = harness.profile(["/usr/bin/python3", "-c", script], flags).folded
+    assert stacks_through(folded, "<module>") and folded.self_ns(OWN) > 0.2 * folded.total_ns
+    assert not [name for name in folded.functions if name.startswith("reporting_")]
+
+
+def test_each_processs_start_is_ours_and_its_work_is_not(harness):
+    folded = harness.profile(["sh", "-c", "for i in $(seq 50); do /bin/true; done"]).folded
+    assert folded.stacks[(OWN,)] > 50 * 0.05 * MS
+    assert harness.profile(host("gaps", "works"), ALL).folded.share(OWN) < 0.1

@@ -1,0 +1,395 @@
+/* Threads that block SIGPROF, in each way that they can come to. They print what they see of their
+ * masks, which must be what they see unprofiled. */
+#include "shm/base/raw_syscall.h"
+#include "tests/workloads/hosts/scenario.h"
+
+#include <dlfcn.h>
+#include <ringprof.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/signalfd.h>
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#define WORK_MS 200
+#define EVERY_BIT (~UINT64_C(0))
+
+SPINNER(work)
+SPINNER(other_work)
+
+static sigset_t every_signal(void)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	return all;
+}
+
+static uint64_t first_word(sigset_t set)
+{
+	uint64_t word;
+
+	memcpy(&word, &set, sizeof word);
+	return word;
+}
+
+static void block_all(void)
+{
+	sigset_t all = every_signal();
+
+	CHECK(pthread_sigmask(SIG_BLOCK, &all, NULL) == 0);
+}
+
+static void report_mask(const char *place)
+{
+	uint64_t raw = 0;
+	sigset_t mask;
+	sigset_t pending;
+
+	CHECK(pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 && sigpending(&pending) == 0);
+	CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &raw, sizeof raw) == 0);
+	printf("%s %d %llx %llx\n", place, sigismember(&mask, SIGPROF), (unsigned long long)raw,
+	       (unsigned long long)first_word(pending));
+	fflush(stdout);
+}
+
+static NAMED void *work_and_report(void *unused)
+{
+	work(WORK_MS);
+	report_mask("thread");
+	return unused;
+}
+
+static void by_pthread_sigmask(void)
+{
+	block_all();
+}
+
+static void by_sigprocmask_alone(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGPROF);
+	CHECK(sigprocmask(-1, &set, NULL) < 0 && errno == EINVAL);
+	CHECK(sigprocmask(SIG_SETMASK, &set, NULL) == 0);
+}
+
+static void by_sighold(void)
+{
+	CHECK(sighold(SIGPROF) == 0 && sighold(-1) < 0 && errno == EINVAL);
+}
+
+static void by_sigset(void)
+{
+	CHECK(sigset(SIGPROF, SIG_HOLD) == SIG_DFL);
+}
+
+#ifdef __GLIBC__
+static void by_sigblock(void)
+{
+	CHECK(sigsetmask(1 << (SIGUSR1 - 1)) == 0 && sigblock(~0) == 1 << (SIGUSR1 - 1));
+}
+#else
+#define by_sigblock by_sighold
+#endif
+
+static void by_syscall(void)
+{
+	uint64_t all = EVERY_BIT;
+
+	CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, 1, NULL, sizeof all) < 0 && errno == EFAULT);
+	CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, NULL, sizeof all) == 0);
+}
+
+static void by_longjmp(void)
+{
+	sigset_t all = every_signal();
+	sigjmp_buf blocked;
+
+	block_all();
+	if (sigsetjmp(blocked, 1))
+		return;
+	pthread_sigmask(SIG_UNBLOCK, &all, NULL);
+	other_work(30);
+	siglongjmp(blocked, 1);
+}
+
+static void by_signalfd(void)
+{
+	struct signalfd_siginfo received;
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGPROF);
+	pthread_sigmask(SIG_BLOCK, &set, NULL);
+	int fd = signalfd(-1, &set, SFD_NONBLOCK);
+	other_work(30);
+	CHECK(read(fd, &received, sizeof received) < 0 && errno == EAGAIN);
+}
+
+/* As a child does before it runs another program. */
+static void by_resetting_actions(void)
+{
+	uint64_t action[4] = {0};
+
+	block_all();
+	for (int number = 1; number < NSIG; number++)
+		syscall(SYS_rt_sigaction, number, action, NULL, sizeof(uint64_t));
+}
+
+static const struct way {
+	const char *name;
+	void (*block)(void);
+} ways[] = {
+	{"pthread_sigmask", by_pthread_sigmask},
+	{"sigprocmask", by_sigprocmask_alone},
+	{"sighold", by_sighold},
+	{"sigset", by_sigset},
+	{"sigblock", by_sigblock},
+	{"syscall", by_syscall},
+	{"longjmp", by_longjmp},
+	{"signalfd", by_signalfd},
+	{"reset", by_resetting_actions},
+};
+
+static void *blocking_thread(void *name)
+{
+	size_t i = 0;
+
+	while (strcmp(ways[i].name, name) != 0)
+		CHECK(++i < COUNT_OF(ways));
+	ways[i].block();
+	return work_and_report(NULL);
+}
+
+/* blocks WAY first|other: in which thread */
+static void blocks(char **arguments)
+{
+	if (strcmp(arguments[1], "first") == 0)
+		blocking_thread(arguments[0]);
+	else
+		join_thread(start_thread(blocking_thread, arguments[0]));
+}
+
+static void inherited(char **arguments)
+{
+	(void)arguments;
+	work_and_report(NULL);
+}
+
+/* hands_down thread|fork|exec|spawn */
+static void hands_down(char **arguments)
+{
+	char *argv[] = {program_invocation_name, "inherited", NULL};
+	pid_t child;
+
+	block_all();
+	if (strcmp(arguments[0], "thread") == 0) {
+		join_thread(start_thread(work_and_report, NULL));
+		return;
+	}
+	if (strcmp(arguments[0], "exec") == 0)
+		CHECK(execv(argv[0], argv) == 0);
+	if (strcmp(arguments[0], "spawn") == 0)
+		CHECK(posix_spawn(&child, argv[0], NULL, NULL, argv, environ) == 0);
+	else if ((child = fork()) == 0)
+		exit(work_and_report(NULL) != NULL); /* NOLINT(concurrency-mt-unsafe) */
+	CHECK(wait_for(child) == 0);
+}
+
+static sem_t done;
+
+static NAMED void on_timer(union sigval value)
+{
+	CHECK(value.sival_ptr == &done);
+	work_and_report(NULL);
+	sem_post(&done);
+}
+
+static void notify_after_a_moment(void (*function)(union sigval))
+{
+	struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_value.sival_ptr = &done};
+	timer_t timer;
+
+	event.sigev_notify_function = function;
+	sem_init(&done, 0, 0);
+	CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+	CHECK(event.sigev_notify_function == function);
+	CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+	CHECK(sem_wait(&done) == 0);
+}
+
+static void timer_thread(char **arguments)
+{
+	(void)arguments;
+	notify_after_a_moment(on_timer);
+}
+
+static void only_post(union sigval value)
+{
+	sem_post(value.sival_ptr);
+}
+
+static void *waiting_thread(void *unused)
+{
+	block_all();
+	for (sem_post(&done);;)
+		pause();
+	return unused;
+}
+
+static void *busy_thread(void *unused)
+{
+	block_all();
+	sem_post(&done);
+	work(WORK_MS / 2);
+	return unused;
+}
+
+/* libc takes its signals into use one by one, while this thread is sampled by one of them. */
+static void libc_needs_its_signals(char **arguments)
+{
+	void *result;
+
+	(void)arguments;
+	block_all();
+	work(WORK_MS / 2);
+	notify_after_a_moment(only_post); /* its first thread, which passes pthread_create by */
+	work(WORK_MS / 2);
+
+	pthread_t waiter = start_thread(waiting_thread, NULL);
+	CHECK(sem_wait(&done) == 0 && pthread_cancel(waiter) == 0);
+	CHECK(pthread_join(waiter, &result) == 0 && result == PTHREAD_CANCELED);
+	work(WORK_MS / 2);
+
+	pthread_t worker = start_thread(busy_thread, NULL);
+	CHECK(sem_wait(&done) == 0);
+	for (int i = 0; i < 200; i++)
+		CHECK(setgid(getgid()) == 0);
+	join_thread(worker);
+	work(WORK_MS / 2);
+}
+
+static atomic_bool is_over;
+
+/* Its first sample gives a signal stack to a thread that was found late. */
+static bool has_signal_stack(void)
+{
+	stack_t stack;
+
+	return sigaltstack(NULL, &stack) == 0 && !(stack.ss_flags & SS_DISABLE);
+}
+
+static void *unannounced_thread(void *unused)
+{
+	uint64_t all = first_word(every_signal());
+
+	raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, 0, sizeof all);
+	while (!has_signal_stack())
+		spin_us(1000);
+	work(WORK_MS);
+	is_over = true;
+	return unused;
+}
+
+static bool tick_is_pending(void)
+{
+	const uint64_t ticks = UINT64_C(1) << (SIGPROF - 1);
+
+	return raw_syscall(SYS_rt_sigtimedwait, &ticks, 0, &(struct timespec){0}, sizeof ticks) > 0;
+}
+
+/* Blocks by its own instruction, and waits until our timer has stopped sending SIGPROF. */
+static void *secretive_thread(void *unused)
+{
+	uint64_t all = first_word(every_signal());
+
+	raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, 0, sizeof all);
+	do
+		spin_us(100000);
+	while (tick_is_pending());
+	work(WORK_MS);
+	is_over = true;
+	return unused;
+}
+
+/* unheard_of start|mask: what passes our interposers by */
+static void unheard_of(char **arguments)
+{
+	__typeof__(pthread_create) *create = (__typeof__(create))dlsym(
+		dlopen("libc.so.6", RTLD_NOLOAD | RTLD_LAZY), "pthread_create");
+	pthread_t thread;
+
+	if (strcmp(arguments[0], "start") == 0)
+		CHECK(create(&thread, NULL, unannounced_thread, NULL) == 0);
+	else
+		thread = start_thread(secretive_thread, NULL);
+	while (!is_over) {
+		other_work(5);
+		usleep(40000);
+	}
+	join_thread(thread);
+}
+
+static void *older_thread(void *started)
+{
+	block_all();
+	pthread_barrier_wait(started);
+	pthread_barrier_wait(started);
+	return work_and_report(NULL);
+}
+
+/* loads_late LIBRARY: one thread has blocked before the start, and this one does after */
+static void loads_late(char **arguments)
+{
+	pthread_barrier_t started;
+
+	pthread_barrier_init(&started, NULL, 2);
+	pthread_t older = start_thread(older_thread, &started);
+	pthread_barrier_wait(&started);
+	void *library = dlopen(arguments[0], RTLD_NOW);
+	CHECK(library &&
+	      ((__typeof__(ringprof_start) *)dlsym(library, "ringprof_start"))(NULL) == 0);
+	pthread_barrier_wait(&started);
+	block_all();
+	other_work(WORK_MS);
+	join_thread(older);
+	CHECK(((__typeof__(ringprof_stop) *)dlsym(library, "ringprof_stop"))() == 0);
+}
+
+static void on_small_stack(int number)
+{
+	(void)number;
+	work(WORK_MS);
+}
+
+/* A tick that came during the handler would not fit, and would write below the stack. */
+static void small_signal_stack(char **arguments)
+{
+	static struct {
+		char below[65536];
+		char stack[16384];
+	} room;
+	struct sigaction action = {.sa_handler = on_small_stack, .sa_flags = SA_ONSTACK};
+	sigset_t all = every_signal();
+	size_t used = 0;
+
+	(void)arguments;
+	block_all();
+	CHECK(sigaltstack(&(stack_t){.ss_sp = room.stack, .ss_size = sizeof room.stack}, NULL) ==
+	      0);
+	CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
+	sigdelset(&all, SIGUSR1);
+	sigsuspend(&all);
+	for (size_t i = 0; i < sizeof room.stack && !used; i++)
+		used = room.stack[i] ? sizeof room.stack - i : 0;
+	report("used", used);
+}
+
+SCENARIO_MAIN(SCENARIO(blocks), SCENARIO(inherited), SCENARIO(hands_down), SCENARIO(timer_thread),
+	      SCENARIO(libc_needs_its_signals), SCENARIO(unheard_of), SCENARIO(loads_late),
+	      SCENARIO(small_signal_stack))

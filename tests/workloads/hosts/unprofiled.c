@@ -1,0 +1,45 @@
+/* Commands of which a part runs without the collector, or only seems to. Also built statically. */
+#include "tests/workloads/hosts/scenario.h"
+
+#include <dlfcn.h>
+#include <ringprof.h>
+#include <signal.h>
+
+SPINNER(work)
+
+/* works MILLISECONDS [COMMAND...]: then becomes the command */
+static void works(char **arguments)
+{
+	work(strtoull(arguments[0], NULL, 10));
+	if (arguments[1])
+		CHECK(execv(arguments[1], arguments + 1) == 0);
+}
+
+/* works_until FILE MILLISECONDS: that long, and then waits for the file */
+static void works_until(char **arguments)
+{
+	work(strtoull(arguments[1], NULL, 10));
+	while (access(arguments[0], F_OK) < 0)
+		usleep(10000);
+}
+
+#ifndef IS_STATIC
+#define CALL(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
+
+/* leaves_out pause|stop|killed: work that it does not want in its profile */
+static void leaves_out(char **arguments)
+{
+	work(100);
+	CHECK((strcmp(arguments[0], "stop") == 0 ? CALL(ringprof_stop)()
+						 : CALL(ringprof_pause)()) == 0);
+	work(300);
+	if (strcmp(arguments[0], "killed") == 0)
+		raise(SIGKILL);
+	if (strcmp(arguments[0], "pause") == 0)
+		CHECK(CALL(ringprof_resume)() == 0);
+}
+
+SCENARIO_MAIN(SCENARIO(works), SCENARIO(works_until), SCENARIO(leaves_out))
+#else
+SCENARIO_MAIN(SCENARIO(works), SCENARIO(works_until))
+#endif
