@@ -21,17 +21,19 @@
 enum own_flag {
 	FLAG_DIR,
 	FLAG_OWNER,
+	FLAG_COMMAND,
 	FLAG_STDERR_OF,
 	FLAG_STDERR_INODE,
 	FLAG_COUNT
 };
 
-static const char *const flag_names[FLAG_COUNT] = {"--dir", "--owner", "--stderr-of",
+static const char *const flag_names[FLAG_COUNT] = {"--dir", "--owner", "--command", "--stderr-of",
 						   "--stderr-inode"};
 
 struct arguments {
 	const char *folder;
 	uint64_t numbers[FLAG_COUNT];
+	struct settings command_settings;
 	bool summary;
 	bool help;
 	bool version;
@@ -53,6 +55,8 @@ static void print_help(void)
 	     "  --summary                  Print the hottest functions at the end\n"
 	     "  --owner PID                For `ringprof run`: end with this process, and\n"
 	     "                             remove FOLDER\n"
+	     "  --command PID              For `ringprof run`: hold the profile against the\n"
+	     "                             CPU time of this process and its descendants\n"
 	     "  --stderr-of PID --stderr-inode NUMBER\n"
 	     "                             For ringprof_start: write messages to that\n"
 	     "                             process's standard error, while it is this pipe\n"
@@ -128,6 +132,9 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 			"--dir or RINGPROF_SIDECAR must name the folder of rings; see --help");
 
 	result = settings_load_environment(settings, SCOPE_EXPORTER, error);
+	if (result == 0 && arguments->numbers[FLAG_COMMAND])
+		result = settings_load_environment(&arguments->command_settings,
+						   SCOPE_HOST | SCOPE_LAUNCHER, error);
 	if (result < 0)
 		return result;
 	/* Reading a ring uses it up. */
@@ -192,6 +199,8 @@ static int serve_folder(const struct arguments *arguments, const struct settings
 		.settings = settings,
 		.folder = &served,
 		.owner = (pid_t)arguments->numbers[FLAG_OWNER],
+		.command = (pid_t)arguments->numbers[FLAG_COMMAND],
+		.command_settings = &arguments->command_settings,
 		.summary = arguments->summary,
 		.stop_fd = stop_fd,
 	};
@@ -224,6 +233,7 @@ int main(int argc, char **argv)
 	int stop_fd = prepare_process();
 
 	settings_init(&settings);
+	settings_init(&arguments.command_settings);
 	if (configure(argv + (argc > 0), &arguments, &settings, &error) < 0) {
 		log_message(LOG_ERROR, "%s", error.text);
 	} else if (arguments.help || arguments.version) {
@@ -237,6 +247,7 @@ int main(int argc, char **argv)
 	} else {
 		status = serve_folder(&arguments, &settings, stop_fd);
 	}
+	settings_fini(&arguments.command_settings);
 	settings_fini(&settings);
 	return status;
 }

@@ -98,6 +98,7 @@ void drain_stage_keep_timeline(struct drain_stage *stage)
 void drain_stage_fini(struct drain_stage *stage)
 {
 	window_free(stage->window);
+	unprofiled_free(stage->unprofiled);
 	ring_folder_free(stage->rings);
 	*stage = (struct drain_stage){0};
 }
@@ -117,6 +118,8 @@ struct output_job *drain_stage_close(struct drain_stage *stage, enum close_reaso
 	struct output_job *job = memory_zeroed(1, sizeof *job);
 	struct window *window = job->window = stage->window;
 
+	if (stage->unprofiled && reason != CLOSE_EARLY)
+		unprofiled_book(stage->unprofiled, stage->rings, window);
 	ring_folder_complete(stage->rings, window, reason == CLOSE_FOR_GOOD);
 	window_clock_close(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			   &window->start_ns, &window->end_ns);
@@ -148,6 +151,11 @@ struct output_job *drain_stage_poll(struct drain_stage *stage, uint64_t *next_ns
 	struct output_job *job = NULL;
 
 	*next_ns = ring_folder_poll(stage->rings, stage->window);
+	if (stage->unprofiled) {
+		uint64_t look_ns = unprofiled_watch(stage->unprofiled, stage->rings);
+
+		*next_ns = look_ns < *next_ns ? look_ns : *next_ns;
+	}
 	if (census->dead_bytes)
 		measure_room(stage);
 	/* Naming has stalled. All that these rings held is in windows, and new hosts need the room.

@@ -5,6 +5,7 @@
 #include "exporter/pipeline/output_stage.h"
 #include "exporter/pipeline/window_clock.h"
 #include "exporter/read/ring_folder.h"
+#include "exporter/read/unprofiled.h"
 
 enum close_reason {
 	CLOSE_DUE,
@@ -19,7 +20,8 @@ struct drain_stage {
 	int folder_fd;
 	uint64_t interval_ns;
 	struct ring_folder *rings;
-	struct window *window; /* the open one */
+	struct unprofiled *unprofiled; /* owned; NULL unless `ringprof run` has a command */
+	struct window *window;         /* the open one */
 	struct window_clock clock;
 	uint64_t close_due_ns;
 	uint64_t beat_start_ns; /* of the first window since one was last due, or 0 */

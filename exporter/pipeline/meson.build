@@ -2,6 +2,7 @@ exporter_sources += files(
   'alloc_totals.c',
   'allocator_frames.c',
   'drain_stage.c',
+  'hints.c',
   'live.c',
   'live_errands.c',
   'live_view.c',

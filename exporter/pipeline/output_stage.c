@@ -4,6 +4,7 @@
 #include "exporter/encode/hot_table.h"
 #include "exporter/encode/push.h"
 #include "exporter/files/output.h"
+#include "exporter/pipeline/hints.h"
 #include "exporter/pipeline/naming.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
@@ -33,6 +34,7 @@ struct output_stage {
 	 * early may leave its blocks to a child, or to a new start. */
 	struct profile *inuse;
 	struct label_table inuse_labels;
+	struct hints hints;
 	bool files_current; /* they hold all the samples of `run` */
 };
 
@@ -102,6 +104,12 @@ static struct profile *take_inuse(struct output_stage *stage, const struct outpu
 	return target.profile;
 }
 
+static void give_hints(struct output_stage *stage, const struct profile *profile)
+{
+	if (stage->config.gives_hints)
+		hints_say(&stage->hints, profile);
+}
+
 static void hand_on(struct output_stage *stage, const struct output_job *job)
 {
 	struct naming_target targets[NAMING_MAX_TARGETS];
@@ -125,6 +133,9 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 
 	struct profile *inuse = take_inuse(stage, job);
 	struct batch *batch = encode_batch(stage->config.settings, pushed, inuse);
+	/* A run that ends now is judged as a whole, after its summary. */
+	if (pushed && !(job->flush && stage->run))
+		give_hints(stage, pushed);
 	profile_free(pushed);
 	profile_free(inuse);
 	if (stage->config.capture)
@@ -233,6 +244,7 @@ static void show_run(struct output_stage *stage, const struct output_job *job,
 	profile_settle_inherited(run);
 	if (job->summary)
 		print_summary(run);
+	give_hints(stage, run);
 	write_files(stage, job, failure);
 	if (kept && run->values) {
 		memset(run->values, 0, run->samples.count * sizeof *run->values);
@@ -381,6 +393,7 @@ void output_stage_free(struct output_stage *stage)
 	label_table_fini(&stage->run_labels);
 	profile_free(stage->inuse);
 	label_table_fini(&stage->inuse_labels);
+	hints_fini(&stage->hints);
 	queue_fini(&stage->jobs);
 	free(stage);
 }

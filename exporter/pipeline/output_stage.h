@@ -22,6 +22,7 @@ struct output_config {
 	struct capture_stage *capture; /* may be NULL */
 	struct store *store;           /* NULL: nothing outlives this process */
 	bool summary;                  /* whether a job may ask for one */
+	bool gives_hints;
 	/* How far earlier exporters had got with this run. */
 	struct checkpoint_summary committed;
 };

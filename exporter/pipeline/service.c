@@ -187,6 +187,10 @@ int service_run(const struct service_config *config)
 	folder_watch_init(&service.watch, config->folder->path, SERVED_FOLDER_LOCK_NAME);
 	drain_stage_init(&service.drain, config->folder->fd, config->folder->path, config->owner,
 			 window_length_ns(config->settings));
+	if (config->command)
+		service.drain.unprofiled = unprofiled_new(
+			config->command_settings, config->folder->path, config->owner,
+			config->command, checkpoint_summary_has_weight(&service.drain.summary));
 	if (output_needs_timeline(config->settings))
 		drain_stage_keep_timeline(&service.drain);
 
@@ -199,6 +203,7 @@ int service_run(const struct service_config *config)
 		.capture = service.capture,
 		.store = store,
 		.summary = service.summary_due,
+		.gives_hints = !config->command || !config->command_settings->quiet,
 		.committed = service.drain.summary,
 	};
 	if (result == 0)

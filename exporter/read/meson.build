@@ -1,5 +1,6 @@
 exporter_sources += files(
   'checkpoint.c',
+  'command_tree.c',
   'dump_parser.c',
   'dump_stacks.c',
   'exec_chain.c',
@@ -24,9 +25,11 @@ exporter_sources += files(
   'process.c',
   'record_clock.c',
   'ring_calls.c',
+  'ring_coverage.c',
   'ring_ends.c',
   'ring_folder.c',
   'ring_scan.c',
   'ring_table.c',
+  'unprofiled.c',
 )
 exporter_deps += cc.find_library('m')

@@ -1,20 +1,25 @@
 #include "exporter/read/process.h"
 #include "shm/base/clock.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Fields of /proc/PID/stat, as proc(5) counts them. */
 enum {
 	STAT_STATE = 3,
 	STAT_FLAGS = 9,
+	STAT_CHILDREN_USER_TICKS = 16,
+	STAT_CHILDREN_SYSTEM_TICKS = 17,
 	STAT_THREADS = 20,
-	STAT_START_TICKS = 22
+	STAT_START_TICKS = 22,
+	STAT_EXIT_CODE = 52
 };
 #define KERNEL_PF_EXITING 4
 
@@ -28,6 +33,15 @@ uint64_t process_own_pid_namespace(void)
 	    strtol(self, NULL, 10) != getpid() || stat("/proc/self/ns/pid", &file) < 0)
 		return 0;
 	return file.st_ino;
+}
+
+uint64_t process_pid_namespace(pid_t pid)
+{
+	struct stat file;
+	char path[32];
+
+	snprintf(path, sizeof path, "/proc/%d/ns/pid", (int)pid);
+	return stat(path, &file) < 0 ? 0 : file.st_ino;
 }
 
 void process_init(struct process *process, const struct segment_identity *identity,
@@ -82,6 +96,11 @@ static uint64_t stat_number(const char *text, int number)
 	return strtoull(stat_field(text, number), NULL, 10);
 }
 
+static uint64_t tick_ns(void)
+{
+	return NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
 bool process_is_exiting(pid_t pid, uint64_t time_ns)
 {
 	char text[1024];
@@ -90,9 +109,8 @@ bool process_is_exiting(pid_t pid, uint64_t time_ns)
 	    !(stat_number(text, STAT_FLAGS) & KERNEL_PF_EXITING))
 		return false;
 
-	uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
 	uint64_t boot_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
-	return boot_ns + stat_number(text, STAT_START_TICKS) * tick_ns <= time_ns + NS_PER_SECOND;
+	return boot_ns + stat_number(text, STAT_START_TICKS) * tick_ns() <= time_ns + NS_PER_SECOND;
 }
 
 bool process_has_ended(pid_t pid)
@@ -103,6 +121,51 @@ bool process_has_ended(pid_t pid)
 		return true;
 	return process_own_pid_namespace() && read_text(pid, "stat", text, sizeof text) &&
 	       *stat_field(text, STAT_STATE) == 'Z' && stat_number(text, STAT_THREADS) <= 1;
+}
+
+bool process_read_usage(pid_t pid, struct process_usage *usage)
+{
+	char text[1024];
+
+	if (!read_text(pid, "stat", text, sizeof text) || !strchr(text, '(') || !strchr(text, ')'))
+		return false;
+
+	const char *name = strchr(text, '(') + 1;
+	*usage = (struct process_usage){
+		.own_ns = process_cpu_ns(&(struct process){.pid = pid}),
+		.children_ns = tick_ns() * (stat_number(text, STAT_CHILDREN_USER_TICKS) +
+					    stat_number(text, STAT_CHILDREN_SYSTEM_TICKS)),
+		.start_ticks = stat_number(text, STAT_START_TICKS),
+		.is_zombie = *stat_field(text, STAT_STATE) == 'Z',
+		.was_killed = WIFSIGNALED(stat_number(text, STAT_EXIT_CODE)),
+	};
+	snprintf(usage->name, sizeof usage->name, "%.*s", (int)(strrchr(text, ')') - name), name);
+	return true;
+}
+
+void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t child),
+			      void *context)
+{
+	size_t capacity = 0;
+	char *word = NULL;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof path, "/proc/%d/task", (int)pid);
+	DIR *threads = opendir(path);
+	if (!threads)
+		return;
+	/* Each thread lists those that it has started. */
+	for (struct dirent *entry; (entry = readdir(threads));) {
+		snprintf(path, sizeof path, "/proc/%d/task/%s/children", (int)pid, entry->d_name);
+		FILE *children = entry->d_name[0] == '.' ? NULL : fopen(path, "re");
+
+		while (children && getdelim(&word, &capacity, ' ', children) > 0)
+			callback(context, (pid_t)strtol(word, NULL, 10));
+		if (children)
+			fclose(children);
+	}
+	free(word);
+	closedir(threads);
 }
 
 uint64_t process_library_kib(const struct process *process)

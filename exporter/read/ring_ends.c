@@ -103,7 +103,10 @@ void ring_book_start(struct ring_folder *folder, struct ring *ring, struct windo
 		}
 
 		uint64_t remembered_ns = exec_chains_take(&folder->chains, first->host->identity);
-		host_book_start(first->host, window, covered_ns ? covered_ns : remembered_ns);
+		if (!covered_ns)
+			covered_ns = remembered_ns;
+		ring_coverage_note_start(&folder->coverage, first->host, covered_ns);
+		host_book_start(first->host, window, covered_ns);
 	}
 }
 

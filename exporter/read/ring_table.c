@@ -37,6 +37,7 @@ struct ring *ring_table_add(struct ring_folder *folder, const char *name)
 void ring_close(struct ring_folder *folder, struct ring *ring, enum ring_state state)
 {
 	if (ring->host) {
+		ring_coverage_note_close(&folder->coverage, ring->host);
 		folder->census.live--;
 		cds_list_del(&ring->open_link);
 		cds_list_del(&ring->process_link);

@@ -4,6 +4,7 @@
 
 #include "exporter/base/hash_table.h"
 #include "exporter/read/exec_chain.h"
+#include "exporter/read/ring_coverage.h"
 #include "exporter/read/ring_folder.h"
 #include "shm/session/refusal.h"
 
@@ -56,6 +57,7 @@ struct ring_folder {
 	struct host_commons commons;
 	struct exec_chains chains;
 	struct ring_census census;
+	struct ring_coverage coverage;
 	uint64_t scans;
 	bool wants_scan;
 	bool reported_refusals[SESSION_REFUSAL_LIMIT]; /* by errno */

@@ -228,3 +228,14 @@ void session_exporter_command(struct session_command *command, const char *expor
 	};
 	snprintf(command->owner, sizeof command->owner, "%d", (int)owner);
 }
+
+void session_exporter_watch(struct session_command *command, pid_t profiled)
+{
+	char **end = command->argv;
+
+	while (*end)
+		end++;
+	end[0] = "--command";
+	end[1] = command->profiled;
+	snprintf(command->profiled, sizeof command->profiled, "%d", (int)profiled);
+}

@@ -60,14 +60,18 @@ int session_find_exporter(const struct settings *settings, const char *neighbour
 
 /* The exporter's command line. `argv` points into this struct and at the arguments given. */
 struct session_command {
-	char *argv[7];
+	char *argv[9];
 	char owner[16];
+	char profiled[16];
 };
 
 /* `summary` adds --summary: print the hottest functions and list the files, on REQUEST_RELEASE or
  * REQUEST_FINISH. */
 void session_exporter_command(struct session_command *command, const char *exporter,
 			      const char *folder, pid_t owner, bool summary);
+
+/* After that, for `ringprof run`: adds --command, with the process that it has started. */
+void session_exporter_watch(struct session_command *command, pid_t profiled);
 
 /* Asks, and waits for the answer. 0 when all was delivered, or the session has ended. -EIO when
  * something was not, and -ETIMEDOUT; `error` then says why. -EPERM for a caller that has

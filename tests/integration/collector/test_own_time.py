@@ -25,8 +25,8 @@ def test_its_thread_is_in_no_label_and_no_list(harness):
     result = profile_with_labels(harness, host("gaps", "restless_threads"), flags)
     helper = str(reported(result.stdout)["helper_tid"])
     assert result.profile.cpu_under(OWN) > 0
-    assert helper not in result.profile.cpu_by("thread_id")
-    assert "ringprof" not in result.profile.cpu_by("thread_name")
+    assert helper not in result.profile.cpu_by(lambda sample: sample.labels.get("thread_id"))
+    assert "ringprof" not in result.profile.cpu_by(lambda sample: sample.labels.get("thread_name"))
     listed = json.loads((harness.folder / "p.speedscope.json").read_text())["profiles"]
     assert len(listed) > 16
     assert not [p["name"] for p in listed if helper in p["name"] or "ringprof" in p["name"]]

@@ -26,17 +26,15 @@ static void works_until(char **arguments)
 #ifndef IS_STATIC
 #define CALL(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
-/* leaves_out pause|stop|killed: work that it does not want in its profile */
+/* leaves_out pause|killed: work that it does not want in its profile */
 static void leaves_out(char **arguments)
 {
 	work(100);
-	CHECK((strcmp(arguments[0], "stop") == 0 ? CALL(ringprof_stop)()
-						 : CALL(ringprof_pause)()) == 0);
+	CHECK(CALL(ringprof_pause)() == 0);
 	work(300);
 	if (strcmp(arguments[0], "killed") == 0)
 		raise(SIGKILL);
-	if (strcmp(arguments[0], "pause") == 0)
-		CHECK(CALL(ringprof_resume)() == 0);
+	CHECK(CALL(ringprof_resume)() == 0);
 }
 
 SCENARIO_MAIN(SCENARIO(works), SCENARIO(works_until), SCENARIO(leaves_out))

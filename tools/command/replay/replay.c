@@ -2,6 +2,7 @@
 #include "exporter/capture/capture_stage.h"
 #include "exporter/encode/hot_table.h"
 #include "exporter/files/output.h"
+#include "exporter/pipeline/hints.h"
 #include "shm/base/clock.h"
 #include "shm/settings/output_format.h"
 #include "tools/command/command.h"
@@ -70,6 +71,15 @@ static int write_outputs(const struct settings *settings, const struct profile *
 	return status;
 }
 
+static void give_hints(const struct profile *profile)
+{
+	struct hints hints = {0};
+
+	fflush(stdout); /* they come after the table */
+	hints_say(&hints, profile);
+	hints_fini(&hints);
+}
+
 int replay_deliver(const struct replay_options *options, char *const *paths, size_t count)
 {
 	const struct settings *settings = &options->settings;
@@ -98,6 +108,8 @@ int replay_deliver(const struct replay_options *options, char *const *paths, siz
 	if (profile && wants_table)
 		hot_table_print(stdout, profile, TABLE_ROWS);
 
+	if (profile && !settings->quiet)
+		give_hints(profile);
 	int status = profile ? write_outputs(settings, profile) : EXIT_SUCCESS;
 	profile_free(profile);
 	if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -277,6 +277,7 @@ int supervise(const struct run_plan *plan, siginfo_t *ending)
 	bool summary = !settings->quiet && (!settings->server || settings->outputs.count);
 	session_exporter_command(&supervisor.exporter.command, plan->exporter, plan->folder,
 				 getpid(), summary);
+	session_exporter_watch(&supervisor.exporter.command, supervisor.command);
 	sibling_start(&supervisor.exporter);
 	wait_for_command(&supervisor, ending);
 	end_session(&supervisor);

@@ -1,0 +1,129 @@
+"""`ringprof run` holds the profile against its command's CPU time, and tells of what it missed."""
+
+import os
+import re
+import shlex
+import signal
+
+import processes
+import pytest
+from folded import Folded
+from harness import RINGPROF, needs_root, unshare
+from hosts import MS, about_ms, host
+
+MISSED = "[not profiled]"
+WORK = host("unprofiled", "works", 400)
+STATIC_WORK = host("static-worker", "works", 400)
+
+
+def line(*words):
+    return shlex.join(map(str, words))
+
+
+def shell(script):
+    return ["sh", "-c", script]
+
+
+def warnings(result):
+    return [text for text in result.stderr.splitlines() if f"is {MISSED}" in text]
+
+
+def assert_missed(result, program, milliseconds=400):
+    assert result.folded.self_ns(MISSED) == about_ms(milliseconds)
+    (warning,) = warnings(result)
+    assert re.search(rf"probably that of {program} \(pid \d+\)", warning)
+
+
+@pytest.mark.parametrize(
+    ("command", "program"),
+    [
+        (["env", "-i", *WORK], "unprofiled"),
+        (shell(f"LD_PRELOAD= {line(*WORK)}; true"), "unprofiled"),
+        (shell(f"{line(*STATIC_WORK)}; true"), "static-worker"),
+        (STATIC_WORK, "static-worker"),
+        # The orphan holds the pipe, and ends as a child of `ringprof run`.
+        (shell(f"({line(*STATIC_WORK)} &) | cat; sleep 0.1"), "static-worker"),
+        pytest.param(["su", "-", "root", "-c", line(*WORK)], "unprofiled", marks=needs_root),
+    ],
+    ids=["env-i", "overwritten", "static-child", "static", "orphan", "su"],
+)
+def test_the_rest_is_shown_and_its_program_named_also_when_quiet(harness, command, program):
+    result = harness.profile(command, ["-q"])
+    missed = result.folded.self_ns(MISSED)
+    # A login shell's own scripts may add any amount.
+    assert_missed(result, program, max(400, missed / MS) if command[0] == "su" else 400)
+
+
+def test_it_is_beside_the_profiled_part_in_every_output_with_the_commands_labels(harness, receiver):
+    command = shell(f"{line(*host('unprofiled', 'works', 300))}; {line(*STATIC_WORK)}; true")
+    flags = ["-o", "all.rcap", "--server", receiver.url, "--interval", "100ms", "--tag", "a=b"]
+    result = harness.profile(command, [*flags, "--app", "shop"])
+    assert_missed(result, "static-worker")
+    assert result.folded.inclusive_ns("work") == about_ms(300)
+    assert receiver.total() == result.folded.total_ns
+
+    pushed = [sample for sample in receiver.samples if MISSED in sample.stack]
+    assert sum(sample.cpu for sample in pushed) == result.folded.self_ns(MISSED)
+    assert {(s.labels["service_name"], s.labels["a"]) for s in pushed} == {("shop", "b")}
+
+    harness.ringprof("replay", "all.rcap", "-o", "again.folded")
+    assert Folded(harness.folder / "again.folded").stacks == result.folded.stacks
+
+
+def test_a_service_is_warned_of_while_it_runs_and_counted_once_across_exporters(harness):
+    command = host("static-worker", "works_until", "end", 400)
+    flags = ["-q", "--interval", "100ms", "--log-file", "log", "-o", "p.folded"]
+    run = harness.start_ringprof("run", *flags, "--", *shell(f"{line(*command)}; true"))
+    log = harness.folder / "log"
+    processes.wait_until(lambda: log.exists() and MISSED in log.read_text(), "the warning")
+
+    def has_it_all():
+        harness.ringprof("flush", check=False)
+        path = harness.folder / "p.folded"
+        return path.exists() and Folded(path).self_ns(MISSED) > 370 * MS
+
+    processes.wait_until(has_it_all, "all of it to be booked")
+    (first,) = harness.exporters()
+    os.kill(first, signal.SIGKILL)
+    processes.wait_until(lambda: set(harness.exporters()) - {first}, "the next exporter")
+    (harness.folder / "end").touch()
+    run.communicate()
+    assert Folded(harness.folder / "p.folded").self_ns(MISSED) == about_ms(400)
+
+
+def test_a_static_wrapper_that_becomes_a_profiled_program_counts_once(harness):
+    command = host("static-worker", "works", 400, *host("unprofiled", "works", 200))
+    folded = harness.profile(command, ["--interval", "50ms"]).folded
+    assert folded.total_ns == about_ms(600)
+    assert folded.inclusive_ns("work") == about_ms(200)
+
+
+@pytest.mark.parametrize("kind", ["heap", "wall"])
+def test_other_profiles_get_the_warning(harness, kind):
+    result = harness.profile(["env", "-i", *WORK], ["-q", "--profile", kind])
+    assert len(warnings(result)) == 1 and MISSED not in result.folded.functions
+    assert not warnings(harness.profile(WORK, ["-q", "--profile", kind]))
+
+
+@pytest.mark.parametrize("how", ["pause", "killed"])
+def test_time_that_the_host_leaves_out_is_not_missed(harness, how):
+    command = host("unprofiled", "leaves_out", how)
+    result = harness.profile(command, ["--interval", "50ms"], check=how != "killed")
+    assert result.folded.total_ns == about_ms(100) and not warnings(result)
+
+
+def test_nor_is_that_of_children_without_subprocesses(harness):
+    result = harness.profile(shell(f"{line(*WORK)}; true"), ["--no-subprocesses"])
+    assert result.folded.total_ns < 100 * MS and not warnings(result)
+
+
+def test_nor_is_that_of_a_pid_namespace(harness):
+    result = harness.profile([*unshare("--pid", "--fork"), *WORK], ["--interval", "50ms"])
+    assert result.folded.total_ns == about_ms(400) and not warnings(result)
+
+
+def test_nor_is_that_of_the_shell_that_became_ringprof(harness):
+    run = line(RINGPROF, "run", "-q", "-o", "p.folded", "--", "sleep", "0.5")
+    earlier = line(*host("static-worker", "works", 200))
+    result = harness.run(shell(f"{earlier}; {earlier} & sleep 0.05; exec {run}"))
+    assert MISSED not in Folded(harness.folder / "p.folded").functions and result.stderr == ""
