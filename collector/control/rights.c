@@ -1,9 +1,11 @@
 #include "collector/control/rights.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc_kind.h"
+#include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/control/helper.h"
 #include "collector/control/task_rights.h"
+#include "collector/sampling/reserved_signal.h"
 #include "collector/sampling/self.h"
 
 #include <errno.h>
@@ -85,19 +87,36 @@ static void on_setxid_signal(int number, siginfo_t *info, void *context)
 	}
 }
 
-/* musl installs its handler only for the length of each call, so there the interposers must do. */
-static void wrap_libcs_handler(bool wraps)
+/* The sampler may stand in front of the same handler. We go behind it: if each took the other for
+ * libc's, they would call each other for ever. */
+static void swap_libcs_action(const struct kernel_action *action, struct kernel_action *earlier)
 {
+	if (!reserved_signal_swap_action(LIBC_SETXID_SIGNAL, action, earlier))
+		raw_syscall(SYS_rt_sigaction, LIBC_SETXID_SIGNAL, action, earlier,
+			    sizeof action->mask);
+}
+
+static int wrap_under_lock(void *argument)
+{
+	bool wraps = *(bool *)argument;
 	struct kernel_action action = {0};
 
-	raw_syscall(SYS_rt_sigaction, LIBC_SETXID_SIGNAL, 0, &action, sizeof(uint64_t));
-	if (LIBC_IS_MUSL || (uintptr_t)action.handler <= (uintptr_t)SIG_IGN ||
+	swap_libcs_action(NULL, &action);
+	if ((uintptr_t)action.handler <= (uintptr_t)SIG_IGN ||
 	    (action.handler == on_setxid_signal) == wraps)
-		return;
+		return 0;
 	if (wraps)
 		libcs_handler = action.handler;
 	action.handler = wraps ? on_setxid_signal : libcs_handler;
-	raw_syscall(SYS_rt_sigaction, LIBC_SETXID_SIGNAL, &action, 0, sizeof(uint64_t));
+	swap_libcs_action(&action, NULL);
+	return 0;
+}
+
+/* musl installs its handler only for the length of each call, so there the interposers must do. */
+static void wrap_libcs_handler(bool wraps)
+{
+	if (!LIBC_IS_MUSL)
+		lock_run(wrap_under_lock, &wraps);
 }
 
 void rights_end(void)

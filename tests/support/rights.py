@@ -13,7 +13,7 @@ CHANGES_OF_USER = [
         ["changes_user_by_syscall"],
     ]
     for manner in ("seen", "unseen")
-]
+] + [("becomes_nobody", "masked"), ("keeps_capabilities", "masked")]
 FILTERS = [
     ("filters", "prctl", "ptrace"),
     ("filters", "seccomp", "ptrace"),

@@ -103,8 +103,24 @@ static int set_user(uid_t user)
 	return set(user, user, user);
 }
 
+/* A child starts its helper thread when the sampler has taken libc's signal for setuid. */
+static void go_on_masked_in_child(void)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	CHECK(sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+
+	pid_t child = fork();
+	if (child != 0)
+		_exit(wait_for(child) != 0);
+	usleep(300000);
+}
+
 static void take_manner(const char *manner)
 {
+	if (strcmp(manner, "masked") == 0)
+		go_on_masked_in_child();
 	is_unseen = strcmp(manner, "unseen") == 0;
 }
 
