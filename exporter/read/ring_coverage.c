@@ -33,6 +33,7 @@ void ring_coverage_note_close(struct ring_coverage *coverage, const struct host 
 	coverage->has_chosen_gap |= host->status.state == SEGMENT_PAUSED ||
 				    (host->status.state == SEGMENT_STOPPED &&
 				     !host->status.counters[COUNTER_FILTER_FORBIDS]);
+	coverage->has_explained_gap |= host->status.counters[COUNTER_FILTER_FORBIDS] != 0;
 	if (!pid)
 		return;
 	coverage->ends[pid % COVERAGE_RECENT_ENDS].pid = pid;

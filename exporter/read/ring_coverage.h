@@ -13,6 +13,8 @@ struct ring_coverage {
 	uint64_t closed_ns; /* the starts of all rings, and the rest of those that are closed */
 	/* A host has chosen to go unprofiled, and we can't tell how much time it has used since. */
 	bool has_chosen_gap;
+	/* The user has been told why some process has no ring, or has given its ring up. */
+	bool has_explained_gap;
 	/* How far along its process's clock a closed ring came. By PID; a later one may take over.
 	 */
 	struct {

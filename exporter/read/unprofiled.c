@@ -3,6 +3,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/read/command_tree.h"
 #include "exporter/read/ring_coverage.h"
+#include "exporter/read/ring_table.h"
 #include "shm/base/clock.h"
 #include "shm/ring/writer.h"
 
@@ -222,5 +223,6 @@ void unprofiled_book(struct unprofiled *unprofiled, struct ring_folder *rings,
 	    write_ring(unprofiled, rest_ns) < 0)
 		unprofiled->baseline_ns += rest_ns;
 	unprofiled->booked_ns += rest_ns;
-	warn(unprofiled, unprofiled->booked_ns);
+	if (!rings->coverage.has_explained_gap)
+		warn(unprofiled, unprofiled->booked_ns);
 }
