@@ -92,7 +92,10 @@ impl PyroscopeConfig {
         let given_tags = variable("RINGPROF_TAGS") + &variable("PYROSCOPE_LABELS");
         let tags = [
             ("process.runtime.name", "rust"),
-            ("process.runtime.version", env!("RINGPROF_RUSTC")),
+            (
+                "process.runtime.version",
+                option_env!("RINGPROF_RUSTC").unwrap_or_default(),
+            ),
             ("otel.scope.name", "com.grafana.pyroscope/rust"),
             ("otel.scope.version", &self.spy_version),
         ]
