@@ -36,7 +36,6 @@ collector_sources = files(
   'interpose/late.c',
   'interpose/loader.c',
   'interpose/mounts.c',
-  'interpose/notifications.c',
   'interpose/processes.c',
   'interpose/rights.c',
   'interpose/signal_actions.c',
@@ -53,6 +52,7 @@ collector_sources = files(
   'memory/watch.c',
   'sampling/handler.c',
   'sampling/handler_stack.c',
+  'sampling/notifications.c',
   'sampling/recording.c',
   'sampling/own_time.c', # after recording.c, whose data begins the hot page
   'sampling/registry.c',

@@ -7,7 +7,7 @@
 #include "collector/base/process.h"
 #include "collector/base/versioned.h"
 #include "collector/control/helper.h"
-#include "collector/interpose/notifications.h"
+#include "collector/sampling/notifications.h"
 #include "collector/sampling/registry.h"
 
 #include <dlfcn.h>

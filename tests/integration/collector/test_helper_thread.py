@@ -317,8 +317,17 @@ def test_set_reaches_the_heap_profile_of_a_host_that_blocks_every_signal(harness
     assert "resumed" in names and "paused" not in names
 
 
+# A thread that blocks every signal gets no tick while its alternate stack is small.
+HAS_SMALL_STACK = """
+import ctypes
+stack = ctypes.create_string_buffer(32768)
+given = (ctypes.c_size_t * 3)(ctypes.addressof(stack), 0, len(stack))
+assert ctypes.CDLL(None).sigaltstack(given, None) == 0
+"""
+
+
 def test_a_request_that_no_sample_serves_is_not_shown_as_done(harness, own_sidecar):
-    running = python_host(harness, own_sidecar, "cpu", BLOCKS_EVERY_SIGNAL)
+    running = python_host(harness, own_sidecar, "cpu", HAS_SMALL_STACK + BLOCKS_EVERY_SIGNAL)
     command(harness, own_sidecar, "set", "pause")
 
     def is_shown_running():

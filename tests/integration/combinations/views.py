@@ -154,6 +154,13 @@ def push(trial):
     assert not trial.receiver.violations
 
 
+def own_time(trial):
+    def has_it():
+        return any(sample.stack == ("[ringprof]",) for sample in trial.receiver.samples)
+
+    trial.wait_until(has_it, "the helper thread's time", bool)
+
+
 def otlp(trial):
     push(trial)
     assert {request.path for request in trial.receiver.requests} == {OTLP_PATH}
@@ -186,6 +193,7 @@ WHILE_RUNNING = {
     "metrics": metrics,
     "healthz": healthz,
     "push": push,
+    "own-time": own_time,
     "flush": flush,
     "snapshot": snapshot,
     "ring": copy_of_ring,

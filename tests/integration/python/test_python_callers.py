@@ -133,7 +133,8 @@ def check_two_ways_to_hot(profile):
     assert direct == ("hot", "<module>")
     assert holds_in_order(through_c, "hot", "native_call_back", "through_c", "<module>")
     for sample in samples_in(profile, "hot"):
-        assert not [name for name in sample.stack if name.startswith(("[", "py::"))], sample
+        foreign = {name for name in sample.stack if name.startswith(("[", "py::"))}
+        assert foreign <= {"[ringprof]"}, sample
 
 
 @pytest.mark.parametrize(("version", "switch"), GENERATED)

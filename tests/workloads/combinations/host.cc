@@ -2,6 +2,7 @@
 #include "tests/workloads/combinations/start.h"
 
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <thread>
@@ -51,6 +52,11 @@ int main(int, char **argv)
 {
 	if (!start_profiler(argv))
 		return EXIT_FAILURE;
+
+	// So that every way and view also meets a thread that blocks SIGPROF.
+	sigset_t all;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, nullptr);
 
 	shop::Till till;
 	till.keep_memory();

@@ -1,4 +1,4 @@
-#include "collector/interpose/notifications.h"
+#include "collector/sampling/notifications.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/sampling/self.h"

@@ -1,7 +1,7 @@
 /* libc starts the threads for SIGEV_THREAD itself, past our pthread_create. Their function is
  * exchanged for one that registers the thread first. */
-#ifndef COLLECTOR_INTERPOSE_NOTIFICATIONS_H
-#define COLLECTOR_INTERPOSE_NOTIFICATIONS_H
+#ifndef COLLECTOR_SAMPLING_NOTIFICATIONS_H
+#define COLLECTOR_SAMPLING_NOTIFICATIONS_H
 
 #include <signal.h>
 
