@@ -23,8 +23,8 @@ integration_files = run_command(
 long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust', 'same_as_bare']
 # These mostly burn CPU time or start processes, which takes long under a sanitizer.
 long_files = ['accuracy', 'containers', 'faults', 'process_trees', 'real_programs']
-# These take minutes, mostly asleep. tools/test leaves their suite out unless RINGPROF_TEST_SLOW=1.
-slow_files = ['same_cpython']
+# These take a minute or more. tools/test leaves their suite out unless RINGPROF_TEST_SLOW=1.
+slow_files = ['built_packages', 'same_checkers', 'same_cpython']
 
 foreach file : integration_files
   area = file.split('/')[0]

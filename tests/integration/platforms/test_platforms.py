@@ -122,6 +122,21 @@ def test_sampling_goes_on_whatever_actions_the_host_sets(harness, native):
     assert folded.inclusive_ns("work") == about_ms(300)
 
 
+@pytest.mark.parametrize(
+    ("scenario", "work_ms"),
+    [
+        (("blocks", "pthread_sigmask", "first"), 200),
+        (("blocks", "longjmp", "other"), 200),
+        (("hands_down", "exec"), 200),
+        (("timer_thread",), 200),
+        (("libc_needs_its_signals",), 500),
+    ],
+)
+def test_threads_that_block_every_signal_are_sampled(harness, native, scenario, work_ms):
+    result = native.profile(harness, "masks", *scenario)
+    assert result.folded.inclusive_ns("work") == about_ms(work_ms)
+
+
 def test_a_sidecar_gets_the_samples_of_a_killed_host(harness, native):
     command = ("family", "sudden_end", "kill")
     result = native.profile(harness, *command, folder_as="RINGPROF_SIDECAR", check=False)

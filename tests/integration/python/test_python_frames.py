@@ -6,6 +6,7 @@ import signal
 import pprof
 import pytest
 import pythons
+from harness import slow
 from exporting import Folder
 from hosts import MS, about_ms, holds_in_order, profile_with_labels, reported
 from pythons import WORKLOADS, each_version, interpreter, labels_in, line_of, samples_in
@@ -212,7 +213,13 @@ def test_under_the_command_malloc_is_seen_too_and_nothing_counts_twice(harness):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/timers"), reason="the kernel lists no timers")
-@each_version
+@pytest.mark.parametrize(
+    "version",
+    [
+        pytest.param(each, marks=() if each in ("3.11", "3.14") else slow)
+        for each in pythons.VERSIONS
+    ],
+)
 def test_under_stress_nothing_crashes_and_no_name_or_tag_is_wrong(harness, version):
     seconds = float(os.environ.get("RINGPROF_STRESS_SECONDS", "0.6"))
     command = [interpreter(version), WORKLOADS / "stress.py", seconds]
