@@ -10,7 +10,17 @@ from harness import ASAN_RUNTIME, LIBRARY, preload
 from hosts import MS, about_ms, assert_adds_up, host, is_whole, reported, stacks_through
 
 WORK_MS = 200
-WAYS = "pthread_sigmask sigprocmask sighold sigset sigblock syscall longjmp signalfd reset".split()
+WAYS = [
+    "pthread_sigmask",
+    "sigprocmask",
+    "sighold",
+    "sigset",
+    "sigblock",
+    "syscall",
+    "longjmp",
+    "signalfd",
+    "reset",
+]
 
 
 def masks_in(output):

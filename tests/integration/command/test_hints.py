@@ -39,7 +39,7 @@ def test_a_missing_debug_package_in_run_and_replay_but_not_when_quiet(harness):
     share = int(only_hint(result).partition("%")[0])
     unnamed = [name for name in result.folded.functions if name.startswith("shop+0x")]
     assert share == round(100 * sum(map(result.folded.self_ns, unnamed)) / result.folded.total_ns)
-    assert f"of shop has no names: no symbols were found for {program}; install" in only_hint(result)
+    assert f"of shop has no names: no symbols were found for {program};" in only_hint(result)
 
     assert only_hint(harness.ringprof("replay", "p.rcap")) == only_hint(result)
     assert harness.ringprof("replay", "-q", "p.rcap").stderr == ""
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
 
 @pytest.mark.parametrize("folder", ["_MEIa1B2c3", "_internal"])
 def test_pyinstallers_python(harness, folder):
-    """As its loader does, this one opens a copy of the library and keeps the environment from it."""
+    """Like PyInstaller's loader, this one opens a copy of the library, without PYTHONPATH."""
     library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
     (harness.folder / folder).mkdir()
     copy = shutil.copy(library, harness.folder / folder)

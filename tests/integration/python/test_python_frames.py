@@ -6,8 +6,8 @@ import signal
 import pprof
 import pytest
 import pythons
-from harness import slow
 from exporting import Folder
+from harness import slow
 from hosts import MS, about_ms, holds_in_order, profile_with_labels, reported
 from pythons import WORKLOADS, each_version, interpreter, labels_in, line_of, samples_in
 
