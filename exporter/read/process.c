@@ -230,3 +230,16 @@ void process_list_code(const struct process *process, process_mapping_callback *
 	free(line);
 	fclose(maps);
 }
+
+static void note_collector(void *is_found, const struct process_mapping *mapping)
+{
+	*(bool *)is_found |= strstr(mapping->path, "/libringprof.so") != NULL;
+}
+
+bool process_has_collector(pid_t pid)
+{
+	bool is_found = false;
+
+	process_list_code(&(struct process){.pid = pid}, note_collector, &is_found);
+	return is_found;
+}

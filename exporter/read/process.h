@@ -50,6 +50,8 @@ bool process_has_ended(pid_t pid);
 bool process_read_usage(pid_t pid, struct process_usage *usage);
 void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t child),
 			      void *context);
+/* Whether the loader has mapped libringprof.so there. False also when we may not know. */
+bool process_has_collector(pid_t pid);
 /* The size of its libraries' code: far cheaper to learn than the mappings. 0 when unknown. */
 uint64_t process_library_kib(const struct process *process);
 /* Calls back for each executable mapping of a file. */

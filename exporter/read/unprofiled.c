@@ -19,11 +19,20 @@
 #define LEAST_NS (20 * NS_PER_MS)
 /* With no program to blame, it may be the kernel's work as processes end. */
 #define LEAST_UNEXPLAINED_NS (100 * NS_PER_MS)
+/* What the loader and other libraries' constructors may use before the collector starts. */
+#define LONGEST_LOADING_NS (2 * NS_PER_SECOND)
 /* Looks grow rarer as the command goes on, and take a thousandth of a core at most. */
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (5 * NS_PER_SECOND)
 #define AGE_PER_PAUSE 4
 #define PAUSE_PER_COST 1000
+
+/* A process that we have seen at work without a ring. */
+struct sighting {
+	pid_t pid;
+	uint64_t start_ticks;
+	uint64_t lack_ns;
+};
 
 struct unprofiled {
 	const struct settings *settings;
@@ -35,6 +44,12 @@ struct unprofiled {
 	bool needs_baseline;
 	uint64_t baseline_ns; /* what was missing before we came */
 	uint64_t booked_ns;
+	uint64_t loading_ns; /* of the processes that are yet to make their rings */
+	/* The tree's total misses the children that nobody waits for, though their rings count. So
+	 * what we have seen is a second lower bound. */
+	uint64_t sighted_ns;
+	struct sighting *sightings; /* in the order of the tree's members */
+	size_t sighting_count;
 	struct tree_member suspect; /* its pid is 0 while there is none */
 	uint64_t suspect_ns;
 	bool has_warned;
@@ -62,21 +77,62 @@ struct unprofiled *unprofiled_new(const struct settings *settings, const char *f
 
 void unprofiled_free(struct unprofiled *unprofiled)
 {
-	if (unprofiled)
-		command_tree_fini(&unprofiled->tree);
+	if (!unprofiled)
+		return;
+	command_tree_fini(&unprofiled->tree);
+	free(unprofiled->sightings);
 	free(unprofiled);
+}
+
+static int compare_sightings(const void *left, const void *right)
+{
+	return ((const struct sighting *)left)->pid - ((const struct sighting *)right)->pid;
+}
+
+static struct sighting add_sighting(struct unprofiled *unprofiled, const struct tree_member *member,
+				    uint64_t lack_ns)
+{
+	struct sighting sighting = {member->pid, member->usage.start_ticks, 0};
+	const struct sighting *last =
+		unprofiled->sighting_count
+			? bsearch(&sighting, unprofiled->sightings, unprofiled->sighting_count,
+				  sizeof sighting, compare_sightings)
+			: NULL;
+
+	if (last && last->start_ticks == sighting.start_ticks)
+		sighting.lack_ns = last->lack_ns;
+	if (lack_ns > sighting.lack_ns && !member->usage.is_zombie) {
+		unprofiled->sighted_ns += lack_ns - sighting.lack_ns;
+		sighting.lack_ns = lack_ns;
+	}
+	return sighting;
+}
+
+/* What the process has used that no ring stands for, or is going to. */
+static uint64_t lack_of(struct unprofiled *unprofiled, struct ring_folder *rings,
+			const struct tree_member *member)
+{
+	uint64_t lack_ns = ring_coverage_lack_ns(rings, member->pid, member->usage.own_ns);
+
+	if (!lack_ns || lack_ns >= LONGEST_LOADING_NS || !process_has_collector(member->pid))
+		return lack_ns;
+	unprofiled->loading_ns += lack_ns;
+	return 0;
 }
 
 static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *rings)
 {
+	struct sighting *sightings = memory_zeroed(unprofiled->tree.count, sizeof *sightings);
+
+	unprofiled->loading_ns = 0;
 	for (size_t i = 0; i < unprofiled->tree.count; i++) {
 		const struct tree_member *member = &unprofiled->tree.members[i];
 		const struct process_usage *usage = &member->usage;
+		uint64_t lack_ns = usage->own_ns + usage->children_ns < LEAST_NS
+					   ? 0
+					   : lack_of(unprofiled, rings, member);
 
-		if (usage->own_ns + usage->children_ns < LEAST_NS)
-			continue;
-
-		uint64_t lack_ns = ring_coverage_lack_ns(rings, member->pid, usage->own_ns);
+		sightings[i] = add_sighting(unprofiled, member, lack_ns < LEAST_NS ? 0 : lack_ns);
 		if (lack_ns >= LEAST_NS)
 			ring_coverage_leave_out(rings, member->pid, usage->own_ns);
 		/* The children of a program without the collector seldom have it. One that we have
@@ -88,6 +144,9 @@ static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *ring
 			unprofiled->suspect_ns = lack_ns;
 		}
 	}
+	free(unprofiled->sightings);
+	unprofiled->sightings = sightings;
+	unprofiled->sighting_count = unprofiled->tree.count;
 }
 
 uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rings)
@@ -174,10 +233,9 @@ static int write_ring(const struct unprofiled *unprofiled, uint64_t weight_ns)
 	return result;
 }
 
-static void warn(struct unprofiled *unprofiled, uint64_t missing_ns)
+static void warn(struct unprofiled *unprofiled, uint64_t missing_ns, uint64_t whole_ns)
 {
 	const struct measure *cpu = measure_weight(PROFILE_CPU);
-	uint64_t whole_ns = unprofiled->tree.cpu_ns;
 	char culprit[128] = "programs that it started and that have ended";
 
 	if (unprofiled->suspect.pid)
@@ -192,8 +250,8 @@ static void warn(struct unprofiled *unprofiled, uint64_t missing_ns)
 	log_message(
 		LOG_WARNING,
 		"%s of the command's %s of CPU time is [not profiled], probably that of %s. The "
-		"collector gets into no static or set-user-ID program, nor past what drops "
-		"LD_PRELOAD, as `env -i`, `su -` and `sudo` do; put `ringprof run` after those",
+		"collector gets into no static or set-user-ID program, nor past what resets "
+		"its variables, as `env -i`, `su -` and `sudo` do; put `ringprof run` after those",
 		measure_format(cpu, (double)missing_ns).text,
 		measure_format(cpu, (double)whole_ns).text, culprit);
 }
@@ -212,11 +270,16 @@ void unprofiled_book(struct unprofiled *unprofiled, struct ring_folder *rings,
 	if (covered_ns == UINT64_MAX)
 		return;
 	/* Our own rings count as covering what they book. */
+	covered_ns += unprofiled->loading_ns;
 	uint64_t rest_ns = unprofiled->tree.cpu_ns - MIN(unprofiled->tree.cpu_ns, covered_ns);
-	if (unprofiled->needs_baseline)
+	if (unprofiled->needs_baseline) {
 		unprofiled->baseline_ns = rest_ns;
+		unprofiled->sighted_ns = 0;
+	}
 	unprofiled->needs_baseline = false;
 	rest_ns -= MIN(rest_ns, unprofiled->baseline_ns);
+	if (unprofiled->sighted_ns > unprofiled->booked_ns + rest_ns)
+		rest_ns = unprofiled->sighted_ns - unprofiled->booked_ns;
 	if (rest_ns < LEAST_NS)
 		return;
 	if (!(unprofiled->settings->profiles & SEGMENT_PROFILE_CPU) ||
@@ -224,5 +287,6 @@ void unprofiled_book(struct unprofiled *unprofiled, struct ring_folder *rings,
 		unprofiled->baseline_ns += rest_ns;
 	unprofiled->booked_ns += rest_ns;
 	if (!rings->coverage.has_explained_gap)
-		warn(unprofiled, unprofiled->booked_ns);
+		warn(unprofiled, unprofiled->booked_ns,
+		     MAX(unprofiled->tree.cpu_ns, covered_ns + rest_ns));
 }

@@ -28,6 +28,12 @@ def warnings(result):
     return [text for text in result.stderr.splitlines() if f"is {MISSED}" in text]
 
 
+def has_booked(harness, milliseconds):
+    harness.ringprof("flush", check=False)
+    path = harness.folder / "p.folded"
+    return path.exists() and Folded(path).self_ns(MISSED) > milliseconds * MS
+
+
 def assert_missed(result, program, milliseconds=400):
     assert result.folded.self_ns(MISSED) == about_ms(milliseconds)
     (warning,) = warnings(result)
@@ -76,13 +82,7 @@ def test_a_service_is_warned_of_while_it_runs_and_counted_once_across_exporters(
     run = harness.start_ringprof("run", *flags, "--", *shell(f"{line(*command)}; true"))
     log = harness.folder / "log"
     processes.wait_until(lambda: log.exists() and MISSED in log.read_text(), "the warning")
-
-    def has_it_all():
-        harness.ringprof("flush", check=False)
-        path = harness.folder / "p.folded"
-        return path.exists() and Folded(path).self_ns(MISSED) > 370 * MS
-
-    processes.wait_until(has_it_all, "all of it to be booked")
+    processes.wait_until(lambda: has_booked(harness, 370), "all of it to be booked")
     (first,) = harness.exporters()
     os.kill(first, signal.SIGKILL)
     processes.wait_until(lambda: set(harness.exporters()) - {first}, "the next exporter")
@@ -96,6 +96,38 @@ def test_a_static_wrapper_that_becomes_a_profiled_program_counts_once(harness):
     folded = harness.profile(command, ["--interval", "50ms"]).folded
     assert folded.total_ns == about_ms(600)
     assert folded.inclusive_ns("work") == about_ms(200)
+
+
+def test_children_that_nobody_waits_for_do_not_hide_it(harness):
+    """Their time is in no parent's total, though it is in the profile."""
+    script = """
+        $SIG{CHLD} = "IGNORE";
+        for (@ARGV) { fork or exec $_; wait }
+    """
+    ends = host("static-worker", "works_until", "end", 400)
+    command = ["perl", "-e", script, line(*WORK), line(*WORK), line(*ends)]
+    flags = ["-q", "--interval", "100ms", "--log-file", "log", "-o", "p.folded"]
+    run = harness.start_ringprof("run", *flags, "--", *command)
+    processes.wait_until(lambda: has_booked(harness, 370), "all of it to be booked")
+    (harness.folder / "end").touch()
+    run.communicate()
+    assert Folded(harness.folder / "p.folded").self_ns(MISSED) == about_ms(400)
+    assert "probably that of static-worker" in (harness.folder / "log").read_text()
+
+
+SLOW_CONSTRUCTOR = """
+#include <time.h>
+__attribute__((constructor)) static void prepare(void) { while (clock() < 300000); }
+"""
+
+
+def test_a_program_that_is_slow_to_load_is_not_missed(harness):
+    compile_library = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "slow.so"]
+    harness.run(compile_library, input=SLOW_CONSTRUCTOR)
+    script = f'LD_PRELOAD="$LD_PRELOAD:$PWD/slow.so" {line(*WORK)}; true'
+    result = harness.profile(shell(script), ["--interval", "50ms"])
+    assert result.folded.total_ns == about_ms(700)
+    assert MISSED not in result.folded.functions and not warnings(result)
 
 
 @pytest.mark.parametrize("kind", ["heap", "wall"])
