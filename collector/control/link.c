@@ -29,6 +29,7 @@
 #define LONGEST_ANSWER_NS (500 * NS_PER_MS)
 #define LISTEN_RETRY_NS NS_PER_SECOND
 #define EXPORTER_START_NS (2 * NS_PER_SECOND)
+#define MAX_PAGES_TO_FORK 32768 /* a few milliseconds */
 
 static const char *folder;
 static uint8_t id[SEGMENT_ID_BYTES];
@@ -246,7 +247,23 @@ void link_offer_now(void)
 		offer_unasked(false, false);
 }
 
-/* Under a filter the probe costs a fork, so it is made once, and only by a host that needs it. */
+static void take_resident_pages(char *line, void *pages)
+{
+	*(uint64_t *)pages = lines_number(lines_next_field(line), 10);
+}
+
+/* Under a filter the probe costs a fork, which copies the page tables of all that is resident. */
+static bool is_cheap_to_probe(void)
+{
+	uint64_t pages = 0;
+	char line[64];
+
+	if (kernel_may_kill())
+		lines_read("/proc/self/statm", line, sizeof line, take_resident_pages, &pages);
+	return pages <= MAX_PAGES_TO_FORK;
+}
+
+/* The probe is made once, and only by a host that needs it. */
 static bool may_offer_libraries(void)
 {
 	static _Atomic enum {
@@ -257,7 +274,8 @@ static bool may_offer_libraries(void)
 	struct rlimit limit = {0};
 
 	if (atomic_load(&verdict) == UNTRIED)
-		atomic_store(&verdict, atomic_load(&is_allowed) || kernel_allows(try_calls)
+		atomic_store(&verdict, atomic_load(&is_allowed) || (is_cheap_to_probe() &&
+								    kernel_allows(try_calls))
 					       ? ALLOWED
 					       : FORBIDDEN);
 	/* Those on their way take at most a quarter of the limit: see files_per_call(). */
@@ -266,19 +284,26 @@ static bool may_offer_libraries(void)
 	       limit.rlim_cur >= 4 * EXPORTER_MAX_CALLS;
 }
 
-/* `ringprof run` starts the exporter and the program together. A folder that has the socket
- * has nobody to wait for, whether or not its exporter still runs. */
-static bool exporter_is_starting(void)
+/* `ringprof run` starts the exporter and the program together. A folder that has the socket has
+ * nobody to wait for, whether or not its exporter still runs. */
+static void wait_for_exporter(void)
 {
+	long result;
+
 	if (kernel_clock_ns(CLOCK_MONOTONIC) >= atomic_load(&exporter_due_ns))
-		return false;
+		return;
 
 	long fd = raw_syscall(SYS_openat, AT_FDCWD, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
-		return false;
-	long result = raw_syscall(SYS_newfstatat, fd, LIBRARY_SOCKET_NAME, &(struct stat){0}, 0);
+		return;
+	while ((result = raw_syscall(SYS_faccessat, fd, LIBRARY_SOCKET_NAME, F_OK)) == -ENOENT &&
+	       kernel_clock_ns(CLOCK_MONOTONIC) < atomic_load(&exporter_due_ns) &&
+	       raw_syscall(SYS_faccessat, AT_FDCWD, folder, F_OK) == 0)
+		kernel_sleep_ns(REST_NS);
+	/* So that no other process waits in vain. An exporter puts its socket over this file. */
+	if (result == -ENOENT)
+		raw_syscall(SYS_mknodat, fd, LIBRARY_SOCKET_NAME, S_IFREG | 0600, 0);
 	raw_syscall(SYS_close, fd);
-	return result == -ENOENT;
 }
 
 void link_offer_library(const char *path)
@@ -286,8 +311,7 @@ void link_offer_library(const char *path)
 	if (!folder || !offer_is_passing_library(path) || !may_offer_libraries())
 		return;
 
-	while (exporter_is_starting())
-		kernel_sleep_ns(REST_NS);
+	wait_for_exporter();
 
 	int fd = host_socket_connect(folder, LIBRARY_SOCKET_NAME);
 	if (fd < 0)

@@ -14,15 +14,13 @@ static int restore(struct service *service)
 		return result;
 	log_message(LOG_WARNING,
 		    "%s was removed, and has been made again. Running processes are still "
-		    "profiled, but "
-		    "not those that started while it was gone",
+		    "profiled, but not those that started while it was gone",
 		    config->folder->path);
 	service->lost_folder = false;
 	service->look_for_requests = true;
 	folder_watch_fini(&service->watch);
 	folder_watch_init(&service->watch, config->folder->path, SERVED_FOLDER_LOCK_NAME);
-	host_calls_listen(ring_folder_calls(service->drain.rings));
-	ring_folder_notice(service->drain.rings, NULL);
+	ring_folder_was_restored(service->drain.rings);
 	config->on_folder_restored(config->context);
 	return 0;
 }
@@ -85,6 +83,7 @@ void service_check_folder(struct service *service)
 	service->look_at_folder = false;
 	if (served_folder_is_intact(service->config->folder))
 		return;
+	ring_folder_explain_gap(service->drain.rings);
 	if (service->config->owner)
 		check_session(service, live_rings);
 	else

@@ -53,20 +53,30 @@ static void discard(int *fd)
 	*fd = -1;
 }
 
+void offered_libraries_listen(struct offered_libraries *libraries, const char *folder)
+{
+	discard(&libraries->listen_fd);
+	libraries->listen_fd = host_socket_listen(folder, DRAFT_NAME, EXPORTER_MAX_CALLS, true);
+	/* Hosts that are waiting for us connect as soon as they see the name. */
+	if (libraries->listen_fd >= 0) {
+		renameat(libraries->folder_fd, DRAFT_NAME, libraries->folder_fd,
+			 LIBRARY_SOCKET_NAME);
+		return;
+	}
+	mknodat(libraries->folder_fd, LIBRARY_SOCKET_NAME, S_IFREG | 0600, 0);
+	log_message(LOG_INFO,
+		    "can't listen on %s/" LIBRARY_SOCKET_NAME
+		    ": %s; libraries that are deleted once loaded may go without names",
+		    folder, strerror(-libraries->listen_fd));
+}
+
 struct offered_libraries *offered_libraries_new(const char *folder, int folder_fd)
 {
 	struct offered_libraries *libraries = memory_zeroed(1, sizeof *libraries);
 
 	libraries->folder_fd = folder_fd;
-	libraries->listen_fd = host_socket_listen(folder, DRAFT_NAME, EXPORTER_MAX_CALLS, true);
-	/* Hosts that are waiting for us connect as soon as they see the name. */
-	if (libraries->listen_fd >= 0)
-		renameat(folder_fd, DRAFT_NAME, folder_fd, LIBRARY_SOCKET_NAME);
-	else
-		log_message(LOG_INFO,
-			    "can't listen on %s/" LIBRARY_SOCKET_NAME
-			    ": %s; libraries that are deleted once loaded may go without names",
-			    folder, strerror(-libraries->listen_fd));
+	libraries->listen_fd = -1;
+	offered_libraries_listen(libraries, folder);
 	for (size_t i = 0; i < MAX_SILENT_CALLERS; i++)
 		libraries->callers[i] = -1;
 	for (size_t i = 0; i < MAX_LIBRARIES; i++)

@@ -14,6 +14,8 @@ struct offered_libraries;
 
 /* Listens in the folder of rings, which `folder_fd` must keep open. */
 struct offered_libraries *offered_libraries_new(const char *folder, int folder_fd);
+/* Again, in a folder that has been made anew. */
+void offered_libraries_listen(struct offered_libraries *libraries, const char *folder);
 void offered_libraries_free(struct offered_libraries *libraries);
 /* For a sidecar, which may hear of a library only at its first sample, however late: one that was
  * deleted is held for as long as its host has a ring. */

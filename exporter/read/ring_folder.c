@@ -33,6 +33,18 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 	return folder;
 }
 
+void ring_folder_was_restored(struct ring_folder *folder)
+{
+	host_calls_listen(ring_folder_calls(folder));
+	offered_libraries_listen(folder->commons.held_pool.offered, folder->path);
+	ring_folder_notice(folder, NULL);
+}
+
+void ring_folder_explain_gap(struct ring_folder *folder)
+{
+	folder->coverage.has_explained_gap = true;
+}
+
 void ring_folder_become_sidecar(struct ring_folder *folder)
 {
 	struct stat status;

@@ -18,6 +18,10 @@ struct ring_census {
 /* `folder_fd` and `path` are borrowed. `owner` may be 0. */
 struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner);
 void ring_folder_free(struct ring_folder *folder);
+/* Someone has removed the folder, and it has been made again under the same descriptor. */
+void ring_folder_was_restored(struct ring_folder *folder);
+/* The user has been told why some processes get no ring, so no other cause is to be guessed. */
+void ring_folder_explain_gap(struct ring_folder *folder);
 const struct ring_census *ring_folder_census(const struct ring_folder *folder);
 
 /* Before the first poll: the folder is no session's, and its hosts may be anybody's. */

@@ -86,6 +86,8 @@ def test_later_processes_are_profiled_and_the_exporter_can_be_asked_and_killed(
     wait_until_served(harness)
     harness.ringprof("snapshot", "-o", "snapshot.rcap")
     assert len(captures.inspect(harness, "snapshot.rcap")["processes"]) == 1
+    # Without it, a new host would wait in dlopen for the exporter to start.
+    assert [path.is_socket() for path in place.glob("*/libraries.sock")] == [True]
     processes.kill(harness.exporters())
 
     print(file=run.stdin, flush=True)

@@ -21,6 +21,7 @@ from harness import (
     preload,
     workload,
 )
+from processes import wait_until
 from sidecars import ALICE, EXPORTER_USER, Sidecar, as_user, functions, sidecar_fixture  # noqa: F401 (a fixture)
 from symbols import build, tool
 
@@ -97,6 +98,19 @@ def test_an_exporter_that_comes_late_names_it_or_says_why_not(
     assert ("was deleted or replaced before we could open it" in messages) == (how == "closed")
 
 
+def test_only_one_host_waits_for_an_exporter_that_never_comes(
+    harness: Harness, public: Path
+) -> None:
+    folder = Folder(harness)
+    env = {**preload(LIBRARY), "RINGPROF_SESSION": folder.path}
+    harness.run([public / "host", "closed", plugin()], env=env, input="")
+    assert (folder.path / "libraries.sock").is_file()
+
+    folder.serve("-o", "p.pb.gz")
+    wait_until((folder.path / "libraries.sock").is_socket, "the exporter to take its place")
+    folder.finish()
+
+
 @needs_root
 def test_a_sidecar_of_another_user_names_it(sidecar: Sidecar) -> None:
     sidecar.serve(prefix=as_user(EXPORTER_USER))
@@ -128,7 +142,7 @@ def test_dlopen_still_goes_by_its_callers_search_path(harness: Harness, tmp_path
     assert ASAN_RUNTIME or bare.splitlines()[:2] == ["loaded", "loaded"]
 
 
-@pytest.mark.parametrize("kind", ["own", "inherited", "harmless"])
+@pytest.mark.parametrize("kind", ["own", "inherited", "harmless", "large"])
 def test_a_seccomp_filter_is_heeded(harness: Harness, public: Path, kind: str) -> None:
     command = ["./host", "closed", shutil.copy(plugin(), public / "plugin"), kind]
     options = {"cwd": public, **NOT_ROOT}

@@ -1,9 +1,13 @@
 /*
- * nameless HOW LIBRARY [FILTER]: loads a copy of the library, runs it, and prints what it could
- * have noticed. deleted   from a file that is deleted at once closed    from a memfd that is closed
- * at once open      from a memfd that stays open It then waits for the end of its input. FILTER is
- * a seccomp filter that kills for socket(): `own`, or `inherited` across an exec. A `harmless` one
- * is inherited too, as in a container.
+ * nameless HOW LIBRARY [FILTER]: loads a copy of the library, runs it, prints what it could have
+ * noticed, and waits for the end of its input.
+ *
+ * HOW is `deleted`, from a file that is deleted at once; `closed`, from a memfd that is closed at
+ * once; or `open`, from a memfd that stays open.
+ *
+ * FILTER is a seccomp filter that kills for socket(): `own`, or `inherited` across an exec. A
+ * `harmless` one is inherited too, as in a container. `large` is the same, in a process whose fork
+ * would take long.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,6 +17,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -45,11 +50,19 @@ static bool kill_for(unsigned call)
 
 int main(int argc, char **argv)
 {
-	if (argc < 3 ||
-	    (argc > 3 && !kill_for(strcmp(argv[3], "harmless") == 0 ? SYS_reboot : SYS_socket)))
+	bool is_large = argc > 3 && strcmp(argv[3], "large") == 0;
+	bool is_harmless = is_large || (argc > 3 && strcmp(argv[3], "harmless") == 0);
+
+	if (argc < 3 || (argc > 3 && !kill_for(is_harmless ? SYS_reboot : SYS_socket)))
 		return 2;
+	if (is_large)
+		setenv("IS_LARGE", "1", 1);
 	if (argc > 3 && strcmp(argv[3], "own") != 0)
 		return execl(argv[0], argv[0], argv[1], argv[2], NULL);
+	if (getenv("IS_LARGE") &&
+	    mmap(NULL, (size_t)sysconf(_SC_PAGESIZE) * 40000, PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
+		return 2;
 
 	bool is_file = strcmp(argv[1], "deleted") == 0;
 	char path[32] = "./unpacked.so";
