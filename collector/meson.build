@@ -50,6 +50,7 @@ collector_sources = files(
   'memory/glibc_heap.c',
   'memory/jemalloc.c',
   'memory/watch.c',
+  'sampling/guarded_handlers.c',
   'sampling/handler.c',
   'sampling/handler_stack.c',
   'sampling/notifications.c',

@@ -50,6 +50,11 @@ static inline bool arch_was_in_system_call(const ucontext_t *context)
 	return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
 }
 
+static inline uint64_t arch_fifth_argument(const ucontext_t *context)
+{
+	return (uint64_t)context->uc_mcontext.gregs[REG_R8];
+}
+
 /* Whether that call was rt_sigprocmask, for any code. Its number is gone by then, but the arguments
  * are still in place. */
 static inline bool arch_was_changing_mask(const ucontext_t *context)
@@ -96,6 +101,11 @@ static inline bool arch_was_in_system_call(const ucontext_t *context)
 	const uint32_t svc_0 = 0xd4000001;
 
 	return ((const uint32_t *)context->uc_mcontext.pc)[-1] == svc_0;
+}
+
+static inline uint64_t arch_fifth_argument(const ucontext_t *context)
+{
+	return context->uc_mcontext.regs[4];
 }
 
 static inline bool arch_was_changing_mask(const ucontext_t *context)

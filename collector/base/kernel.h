@@ -56,6 +56,19 @@ static inline uint64_t kernel_change_mask(int how, uint64_t signals)
 	return earlier;
 }
 
+/* As the unused fifth argument of rt_sigprocmask. A tick that comes as the call returns finds it in
+ * the register, and knows that the time before was the host's. */
+#define MASK_CHANGE_FOR_HOST 0x686f7374
+
+static inline uint64_t kernel_change_mask_for_host(int how, uint64_t signals)
+{
+	uint64_t earlier = 0;
+
+	raw_syscall(SYS_rt_sigprocmask, how, &signals, &earlier, sizeof signals,
+		    MASK_CHANGE_FOR_HOST);
+	return earlier;
+}
+
 /* libc keeps this signal for itself, and lets no program block it. */
 #define LIBC_CANCEL_SIGNAL 32
 

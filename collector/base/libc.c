@@ -71,6 +71,7 @@ const struct libc_functions *libc(void)
 	FIND(thrd_create);
 	FIND(pthread_cancel);
 	FIND(pthread_sigmask);
+	FIND(sigprocmask);
 	FIND(sigaction);
 	FIND(signal);
 	FIND(sysv_signal);

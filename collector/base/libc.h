@@ -51,6 +51,7 @@ struct libc_functions {
 	__typeof__(thrd_create) *thrd_create;
 	__typeof__(pthread_cancel) *pthread_cancel;
 	__typeof__(pthread_sigmask) *pthread_sigmask;
+	__typeof__(sigprocmask) *sigprocmask;
 	__typeof__(sigaction) *sigaction;
 	__typeof__(signal) *signal;
 	__typeof__(signal) *sysv_signal;

@@ -7,6 +7,7 @@
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/interpose/signal_stacks.h"
+#include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/relay.h"
 #include "collector/sampling/self.h"
@@ -106,6 +107,12 @@ static bool swap_reserved(int number, const struct kernel_action *action,
 	return true;
 }
 
+static void note_action(int number, const struct kernel_action *action)
+{
+	if (guarded_handlers_add(number, action))
+		self_renew_reserved_signal();
+}
+
 long signal_actions_swap_raw(int number, const struct kernel_action *action,
 			     struct kernel_action *earlier, size_t mask_bytes)
 {
@@ -114,8 +121,13 @@ long signal_actions_swap_raw(int number, const struct kernel_action *action,
 
 	if (mask_bytes == sizeof action->mask && swap_reserved(number, action, earlier))
 		return 0;
-	if (may_be_relayed(number))
-		return relay_raw_sigaction(number, action, earlier, mask_bytes);
+	if (may_be_relayed(number)) {
+		long result = relay_raw_sigaction(number, action, earlier, mask_bytes);
+
+		if (result == 0 && action)
+			note_action(number, action);
+		return result;
+	}
 	if (mask_bytes != sizeof action->mask || !is_ours_to_keep(number))
 		return raw_syscall(SYS_rt_sigaction, number, action, earlier, mask_bytes);
 	if (action) {
@@ -141,6 +153,11 @@ INTERPOSER int sigaction(int number, const struct sigaction *action, struct siga
 		return swap_host_action(action, earlier);
 	if (!may_be_relayed(number))
 		return libc()->sigaction(number, action, earlier);
+	if (action)
+		note_action(number,
+			    &(struct kernel_action){.handler = action->sa_sigaction,
+						    .flags = (unsigned)action->sa_flags,
+						    .mask = kernel_signals_in(&action->sa_mask)});
 	return signal_stacks_set_action(number, action, earlier);
 }
 
@@ -202,9 +219,13 @@ INTERPOSER sighandler_t sigset(int number, sighandler_t handler)
 	if (sigaction(number, holds ? NULL : &(struct sigaction){.sa_handler = handler}, &earlier) <
 	    0)
 		return SIG_ERR;
-	uint64_t mask = kernel_change_mask(holds ? SIG_BLOCK : SIG_UNBLOCK, SIGNAL_BIT(number));
-	if (holds && number == TIMER_SIGNAL)
-		self_note_blocking();
+	if (!holds)
+		self_before_unblocking(SIGNAL_BIT(number));
+
+	uint64_t mask =
+		kernel_change_mask_for_host(holds ? SIG_BLOCK : SIG_UNBLOCK, SIGNAL_BIT(number));
+	if (holds)
+		self_after_blocking(mask, mask | SIGNAL_BIT(number));
 	return mask & SIGNAL_BIT(number) ? SIG_HOLD : earlier.sa_handler;
 }
 

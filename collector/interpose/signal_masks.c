@@ -11,9 +11,11 @@
 /* The reserved signal that the thread believes it has blocked by a raw call, or 0. */
 static _Thread_local uint64_t kept_open;
 
-static bool blocks_ticks(int how, uint64_t signals)
+static uint64_t mask_after(int how, uint64_t signals, uint64_t earlier)
 {
-	return how != SIG_UNBLOCK && signals & SIGNAL_BIT(TIMER_SIGNAL);
+	if (how == SIG_SETMASK)
+		return signals;
+	return how == SIG_BLOCK ? earlier | signals : earlier & ~signals;
 }
 
 /* Allocators change masks while they set themselves up, before libc's function can be looked for.
@@ -29,27 +31,58 @@ static int change_early(int how, const sigset_t *set, sigset_t *earlier)
 long signal_masks_change_raw(int how, const uint64_t *signals, uint64_t *earlier, size_t mask_bytes)
 {
 	const struct thread *thread = self_thread;
-	uint64_t found;
+	uint64_t own_earlier = 0;
+	uint64_t *found = earlier ? earlier : &own_earlier;
 
-	/* The kernel follows the host's pointers, so that a bad one fails as it would. */
-	long result = raw_syscall(SYS_rt_sigprocmask, how, signals, earlier, mask_bytes);
+	/* The kernel follows the host's pointers first, so that a bad one fails as it would. */
+	long result = raw_syscall(SYS_rt_sigprocmask, how, signals, found, mask_bytes,
+				  MASK_CHANGE_FOR_HOST);
 	if (result < 0 || !thread)
 		return result;
-	if (earlier && *earlier & SIGNAL_BIT(TIMER_SIGNAL))
-		*earlier |= kept_open;
-	if (!signals || !process_is_ours())
+
+	uint64_t before = *found;
+	if (before & SIGNAL_BIT(TIMER_SIGNAL))
+		*found |= kept_open;
+	if (!signals)
 		return 0;
 
-	found = kernel_change_mask(SIG_BLOCK, 0);
-	if (how == SIG_SETMASK || !(found & SIGNAL_BIT(TIMER_SIGNAL)))
+	uint64_t mask = signals == found ? kernel_change_mask(SIG_BLOCK, 0)
+					 : mask_after(how, *signals, before);
+	self_before_unblocking(~mask);
+	self_after_blocking(before, mask);
+
+	uint64_t tick = thread->timer_signal > TIMER_SIGNAL ? SIGNAL_BIT(thread->timer_signal) : 0;
+	if (how == SIG_SETMASK || !(mask & SIGNAL_BIT(TIMER_SIGNAL)))
 		kept_open = 0;
-	if (!(found & SIGNAL_BIT(TIMER_SIGNAL)))
-		return 0;
-	self_note_blocking();
-	if (thread->timer_signal > TIMER_SIGNAL && found & SIGNAL_BIT(thread->timer_signal)) {
-		kept_open = SIGNAL_BIT(thread->timer_signal);
-		kernel_change_mask(SIG_UNBLOCK, kept_open);
+	if (mask & SIGNAL_BIT(TIMER_SIGNAL) && mask & tick && process_is_ours()) {
+		kept_open = tick;
+		kernel_change_mask_for_host(SIG_UNBLOCK, tick);
 	}
+	return 0;
+}
+
+/* `next` returns 0 if it succeeds. */
+static int change_by(int (*next)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
+		     sigset_t *earlier)
+{
+	/* In libunwind all is blocked already, and libc would open its reserved signals. */
+	if (!set || libunwind_mode_is_inside())
+		return next(how, NULL, earlier);
+
+	/* First, since `earlier` may be the same set. */
+	uint64_t signals = kernel_signals_in(set);
+	sigset_t own_earlier;
+	sigset_t *found = earlier ? earlier : &own_earlier;
+
+	self_before_unblocking(~mask_after(how, signals, ALL_SIGNALS));
+
+	int result = next(how, set, found);
+	if (result != 0)
+		return result;
+	if (how == SIG_SETMASK)
+		kept_open = 0;
+	self_after_blocking(kernel_signals_in(found),
+			    mask_after(how, signals, kernel_signals_in(found)));
 	return 0;
 }
 
@@ -58,27 +91,20 @@ long signal_masks_change_raw(int how, const uint64_t *signals, uint64_t *earlier
 INTERPOSER int pthread_sigmask(int how, const sigset_t *set, sigset_t *earlier)
 {
 	const struct libc_functions *next = libc_if_found();
-	/* First, since `earlier` may be the same set. */
-	bool blocks = set && blocks_ticks(how, kernel_signals_in(set));
 
-	if (!next)
-		return change_early(how, set, earlier);
-	/* All is blocked there already, and libc would open its reserved signals. */
-	if (libunwind_mode_is_inside())
-		return next->pthread_sigmask(how, NULL, earlier);
-
-	int error = next->pthread_sigmask(how, set, earlier);
-	if (!error && set && how == SIG_SETMASK)
-		kept_open = 0;
-	if (!error && blocks)
-		self_note_blocking();
-	return error;
+	return next ? change_by(next->pthread_sigmask, how, set, earlier)
+		    : change_early(how, set, earlier);
 }
 
+/* Not by pthread_sigmask, which a later library may define by this function. */
 INTERPOSER int sigprocmask(int how, const sigset_t *set, sigset_t *earlier)
 {
-	int error = pthread_sigmask(how, set, earlier);
+	const struct libc_functions *next = libc_if_found();
 
+	if (next)
+		return change_by(next->sigprocmask, how, set, earlier);
+
+	int error = change_early(how, set, earlier);
 	if (error)
 		errno = error;
 	return error ? -1 : 0;

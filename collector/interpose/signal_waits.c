@@ -30,6 +30,7 @@ static const sigset_t *keep_ours_blocked(const sigset_t *mask, sigset_t *copy)
 {
 	if (!mask)
 		return NULL;
+	self_before_unblocking(~kernel_signals_in(mask));
 	*copy = *mask;
 	kernel_put_signals(copy, kernel_signals_in(mask) | blocked_reserved_signals() |
 					 (signal_is_only_ours() ? SIGNAL_BIT(TIMER_SIGNAL) : 0));

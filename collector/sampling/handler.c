@@ -1,6 +1,7 @@
 #include "collector/sampling/handler.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
+#include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/handler_stack.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
@@ -22,6 +23,7 @@ struct tick {
 	ucontext_t *context;
 	bool has_request;
 	bool misses_time;
+	bool endangers_handler;
 };
 
 static const struct sigaction *last_host_action(void)
@@ -64,7 +66,7 @@ static void call_host(void *argument)
 	const struct host_call *call = argument;
 	void (*function)(int, siginfo_t *, void *) = call->action->sa_sigaction;
 
-	kernel_change_mask(
+	kernel_change_mask_for_host(
 		SIG_SETMASK,
 		kernel_signals_in(&call->context->uc_sigmask) |
 			kernel_signals_in(&call->action->sa_mask) |
@@ -143,13 +145,16 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 	if (!tick->has_request && !recording.discards_ticks)
 		sample_take(thread, tick->context, (uint32_t)tick->info->si_overrun);
 	tick->misses_time = recording_take_missing_time();
+	tick->endangers_handler =
+		tick->info->si_signo != TIMER_SIGNAL &&
+		timer_endangers_handler(thread, kernel_signals_in(&tick->context->uc_sigmask));
 }
 
 /* Uses next to nothing of the stack that it is called on, which may be the host's, and nearly full.
  */
 HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 {
-	struct tick tick = {timer_thread_of(info), info, context, false, false};
+	struct tick tick = {timer_thread_of(info), info, context, false, false, false};
 	struct thread *thread = tick.thread;
 
 	if (!thread) {
@@ -178,6 +183,9 @@ HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 		recording.serve_request();
 	if (tick.misses_time)
 		registry_find_missing_time();
+	/* It has opened signals without our hearing of it, as Go's threads do. */
+	if (tick.endangers_handler)
+		registry_protect_handlers(~kernel_signals_in(&tick.context->uc_sigmask));
 }
 
 static int put_ours_in_place(const struct sigaction *hosts)
@@ -207,6 +215,9 @@ int handler_swap_host_action(const struct sigaction *action, struct sigaction *e
 	}
 	if (!action)
 		return 0;
+	if (guarded_handlers_add(TIMER_SIGNAL,
+				 &(struct kernel_action){.handler = action->sa_sigaction}))
+		registry_renew_signals();
 	atomic_store(&host_action_changes, changes + 1);
 	atomic_store(&host_action_is_spent, false);
 	return put_ours_in_place(host_action());
@@ -222,6 +233,7 @@ int handler_install(void)
 	if (result < 0)
 		return result;
 	reserved_signal_prepare(on_signal);
+	guarded_handlers_find();
 	atomic_store(&installed, true);
 	return 0;
 }

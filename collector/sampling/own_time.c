@@ -131,7 +131,9 @@ HOT_CODE bool own_time_holds(const ucontext_t *context)
 		return false;
 	/* We work with signals blocked, and the tick comes as they are opened. Any other system
 	 * call is one that we make for the host. */
-	return arch_was_changing_mask(context) || !arch_was_in_system_call(context);
+	if (arch_was_changing_mask(context))
+		return arch_fifth_argument(context) != MASK_CHANGE_FOR_HOST;
+	return !arch_was_in_system_call(context);
 }
 
 bool own_time_is_bindings_frame(uint64_t frame)

@@ -1,6 +1,8 @@
 #include "collector/sampling/registry.h"
 #include "collector/base/kernel.h"
+#include "collector/base/libc_kind.h"
 #include "collector/base/lock.h"
+#include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/timer.h"
@@ -10,8 +12,11 @@
 #include <sys/stat.h>
 
 #define BUCKET_COUNT 512
+/* Each move costs microseconds. A thread that changes its mask more often stays with SIGPROF. */
+#define MAX_RETURNS_TO_TIMER_SIGNAL 100
 
 static struct thread *buckets[BUCKET_COUNT];
+static bool has_found_guarded_handlers;
 static uint32_t thread_count;
 static bool sampling;
 
@@ -151,39 +156,101 @@ static void drop_ended_threads(void)
 	}
 }
 
+enum thread_maker {
+	MAKER_UNKNOWN,
+	MAKER_LIBC,
+	MAKER_HOST /* by clone, perhaps with no room on its stack for a signal */
+};
+
+/* glibc gives each of its threads a list of robust mutexes. A filter might kill for asking. */
+static enum thread_maker maker_of(uint32_t tid)
+{
+	void *list = NULL;
+
+	if (LIBC_IS_MUSL || kernel_may_kill() ||
+	    raw_syscall(SYS_get_robust_list, tid, &list, &(size_t){0}) < 0)
+		return MAKER_UNKNOWN;
+	return list ? MAKER_LIBC : MAKER_HOST;
+}
+
+/* A /proc of another PID namespace lists ids that aren't ours. */
+static bool is_new_thread(uint32_t tid)
+{
+	return !registry_find(tid) && !own_time_is_of_thread(tid) &&
+	       raw_syscall(SYS_tgkill, kernel_pid(), tid, 0) == 0;
+}
+
 static void adopt(uint32_t tid, int folder_fd)
 {
-	(void)folder_fd;
-	/* A /proc of another PID namespace lists ids that aren't ours. */
-	if (registry_find(tid) || own_time_is_of_thread(tid) ||
-	    raw_syscall(SYS_tgkill, kernel_pid(), tid, 0) < 0)
-		return;
+	struct thread *thread = is_new_thread(tid) ? registry_add(tid) : NULL;
 
-	struct thread *thread = registry_add(tid);
+	(void)folder_fd;
 	if (!thread)
 		return;
+	/* Once for all that one look finds. */
+	if (!has_found_guarded_handlers)
+		guarded_handlers_find();
+	has_found_guarded_handlers = true;
 	thread->is_foreign = true;
 	thread->may_block_ticks = true;
+	thread->has_small_signal_stack = maker_of(tid) == MAKER_HOST;
 	if (sampling)
 		timer_arm(thread, cpu_time_of(tid));
+}
+
+static void adopt_if_libcs(uint32_t tid, int folder_fd)
+{
+	if (!registry_find(tid) && maker_of(tid) == MAKER_LIBC)
+		adopt(tid, folder_fd);
+}
+
+static void return_to_timer_signal(struct thread *thread)
+{
+	timer_renew_signal(thread);
+	if (thread->returns_to_timer_signal == MAX_RETURNS_TO_TIMER_SIGNAL)
+		return;
+	thread->returns_to_timer_signal++;
+	thread->may_block_ticks = false;
+}
+
+static int protect_handlers(void *open_signals)
+{
+	struct thread *thread = registry_find(kernel_tid());
+
+	if (!thread)
+		return 0;
+	atomic_fetch_and(&thread->known_mask, ~*(uint64_t *)open_signals);
+	if (timer_endangers_handler(thread, atomic_load(&thread->known_mask)))
+		return_to_timer_signal(thread);
+	return 0;
+}
+
+void registry_protect_handlers(uint64_t open_signals)
+{
+	lock_run(protect_handlers, &open_signals);
 }
 
 void registry_renew_signals(void)
 {
 	int reserved = sampling && reserved_signal_was_taken() ? reserved_signal_take() : 0;
 
-	for (size_t i = 0; reserved && i < BUCKET_COUNT; i++)
-		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
-			if (thread->timer_signal != TIMER_SIGNAL &&
-			    thread->timer_signal != reserved)
+	for (size_t i = 0; reserved && i < BUCKET_COUNT; i++) {
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next) {
+			if (timer_endangers_handler(thread, atomic_load(&thread->known_mask)))
+				return_to_timer_signal(thread);
+			else if (thread->timer_signal != TIMER_SIGNAL &&
+				 thread->timer_signal != reserved)
 				timer_renew_signal(thread);
+		}
+	}
 }
 
 static void rescue_stalled_threads(void)
 {
 	for (size_t i = 0; sampling && i < BUCKET_COUNT; i++) {
 		for (struct thread *thread = buckets[i]; thread; thread = thread->next) {
-			if (thread->may_block_ticks || !timer_is_stalled(thread))
+			if (thread->may_block_ticks || guarded_handlers_can_run(0) ||
+			    !timer_is_stalled(thread))
 				continue;
 			thread->may_block_ticks = thread->hides_its_mask = true;
 			timer_renew_signal(thread);
@@ -192,12 +259,18 @@ static void rescue_stalled_threads(void)
 	registry_renew_signals();
 }
 
-size_t registry_discover(void)
+static void discover(void (*take)(uint32_t tid, int folder_fd))
 {
 	drop_ended_threads();
 	restore_timers();
+	has_found_guarded_handlers = false;
+	kernel_list_numbers("/proc/self/task", take);
 	rescue_stalled_threads();
-	kernel_list_numbers("/proc/self/task", adopt);
+}
+
+size_t registry_discover(void)
+{
+	discover(adopt);
 	return thread_count;
 }
 
@@ -209,7 +282,7 @@ static int find_missing_time(void *unused)
 	/* Listing takes one of the host's descriptors for a moment, so first we count. */
 	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
 	if (sampling && tasks.st_nlink > 2 && tasks.st_nlink - 2 != thread_count)
-		registry_discover();
+		discover(adopt_if_libcs);
 	else
 		rescue_stalled_threads();
 	return 0;

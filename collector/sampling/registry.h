@@ -28,8 +28,11 @@ size_t registry_discover(void);
 /* Moves each timer to the signal that suits it now. */
 void registry_renew_signals(void);
 /* Not under the lock, and safe in a handler. For CPU time that no sample covers: looks for threads
- * that we don't know, or that have blocked SIGPROF without our hearing of it. */
+ * of libc's that we don't know, or that have blocked SIGPROF without our hearing of it. */
 void registry_find_missing_time(void);
+/* Not under the lock, and safe in a handler. The calling thread has these signals open, or is about
+ * to. Takes its timer off the reserved signal if that is a danger to a guarded handler. */
+void registry_protect_handlers(uint64_t open_signals);
 /* In a forked child: only `survivor`, which may be NULL, exists, and without its timer. */
 void registry_reset(struct thread *survivor);
 

@@ -47,7 +47,7 @@ static void call_on_thread_stack(void *argument)
 	const struct call *call = argument;
 
 	handler_stack_leave_alternate(call->context);
-	kernel_change_mask(SIG_SETMASK, call->mask);
+	kernel_change_mask_for_host(SIG_SETMASK, call->mask);
 	call_handler(call);
 }
 

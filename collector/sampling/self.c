@@ -3,6 +3,7 @@
 #include "collector/base/libc_kind.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
+#include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/sample.h"
@@ -99,7 +100,9 @@ static int enter(void *argument)
 	}
 	thread->is_foreign = false;
 	thread->is_first = self->is_first;
-	thread->may_block_ticks = self->mask & SIGNAL_BIT(TIMER_SIGNAL);
+	thread->may_block_ticks =
+		self->mask & SIGNAL_BIT(TIMER_SIGNAL) && !guarded_handlers_can_run(self->mask);
+	atomic_store(&thread->known_mask, self->mask);
 	thread->stack = self->stack;
 	thread->pthread = (uintptr_t)pthread_self();
 	thread->interpreter_word = NULL;
@@ -134,9 +137,27 @@ static int note_blocking(void *unused)
 	return 0;
 }
 
-void self_note_blocking(void)
+void self_before_unblocking(uint64_t signals)
 {
-	if (self_thread && !self_thread->may_block_ticks && process_is_ours())
+	struct thread *thread = self_thread;
+
+	if (thread &&
+	    timer_endangers_handler(thread,
+				    atomic_fetch_and(&thread->known_mask, ~signals) & ~signals) &&
+	    process_is_ours())
+		registry_protect_handlers(signals);
+}
+
+void self_after_blocking(uint64_t earlier_mask, uint64_t mask)
+{
+	struct thread *thread = self_thread;
+
+	/* With SIGPROF blocked already, it may be in a guarded handler now. */
+	if (!thread || (earlier_mask & SIGNAL_BIT(TIMER_SIGNAL) && guarded_handlers_can_run(0)))
+		return;
+	atomic_store(&thread->known_mask, mask);
+	if (mask & SIGNAL_BIT(TIMER_SIGNAL) && !thread->may_block_ticks &&
+	    !guarded_handlers_can_run(mask) && process_is_ours())
 		lock_run(note_blocking, NULL);
 }
 

@@ -29,13 +29,15 @@ void self_register_after_fork(void);
 /* Takes the calling thread's timer away, or gives it back when no reason is left. */
 void self_refuse_ticks(enum thread_refusal reason, bool refuses);
 
-/* Safe in a handler of the host's. The calling thread has blocked SIGPROF. */
-void self_note_blocking(void);
+/* Safe in a handler of the host's. Around a change of the calling thread's mask. */
+void self_before_unblocking(uint64_t signals);
+void self_after_blocking(uint64_t earlier_mask, uint64_t mask);
 /* For the start of a program, whose inherited mask may block even the reserved signals. */
 void self_open_timer_signal(void);
 /* Before the calling thread installs a small alternate stack, and after any other. */
 void self_note_signal_stack(bool is_small);
-/* Around a call in which libc may install its own handler for a reserved signal. */
+/* Around a call in which libc may install its own handler for a reserved signal, and when a handler
+ * of the host's is newly guarded. */
 void self_renew_reserved_signal(void);
 
 /* Threads that have been created, and have yet to register. */

@@ -43,13 +43,16 @@ struct thread {
 	uintptr_t pthread;      /* 0 when unknown */
 	void *interpreter_word; /* a binding's */
 	bool was_offered_signal_stack;
+	/* Signals that it blocks, as far as we have heard. Written by the thread itself. */
+	_Atomic uint64_t known_mask;
 
 	/* Under the lock. */
 	int timer_id;
-	uint8_t timer_signal; /* what its last timer sent, or 0 */
-	uint8_t refusals;     /* enum thread_refusal */
-	bool may_block_ticks; /* it has blocked SIGPROF at some time, or we can't know */
-	bool hides_its_mask;  /* it has blocked SIGPROF without our hearing of it */
+	uint8_t timer_signal;            /* what its last timer sent, or 0 */
+	uint8_t refusals;                /* enum thread_refusal */
+	bool may_block_ticks;            /* it has blocked SIGPROF at some time, or we can't know */
+	uint8_t returns_to_timer_signal; /* how often a guarded handler has called for that */
+	bool hides_its_mask;             /* it has blocked SIGPROF without our hearing of it */
 	/* The host's handlers there are shielded from SIGPROF alone, so it gets no other signal. */
 	bool has_small_signal_stack;
 	bool is_booking; /* booked_ns is in use, whether or not there is a timer */

@@ -1,5 +1,6 @@
 #include "collector/sampling/timer.h"
 #include "collector/base/kernel.h"
+#include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/limit_notices.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
@@ -110,9 +111,9 @@ void timer_forget_all(void)
 
 static int signal_for(const struct thread *thread)
 {
-	int reserved = thread->may_block_ticks && !thread->has_small_signal_stack
-			       ? reserved_signal_take()
-			       : 0;
+	bool may_take = thread->may_block_ticks && !thread->has_small_signal_stack &&
+			!guarded_handlers_can_run(atomic_load(&thread->known_mask));
+	int reserved = may_take ? reserved_signal_take() : 0;
 
 	return reserved ? reserved : TIMER_SIGNAL;
 }
@@ -181,6 +182,13 @@ static bool is_far_behind(const struct thread *thread, uint64_t clock_ns)
 	uint64_t booked_ns = __atomic_load_n(&thread->booked_ns, __ATOMIC_RELAXED);
 
 	return clock_ns > booked_ns + recording.interval_ns + LONGEST_LATENESS_NS;
+}
+
+bool timer_endangers_handler(const struct thread *thread, uint64_t mask)
+{
+	/* Relaxed: any change is made under the lock, by someone who then looks at the mask. */
+	return __atomic_load_n(&thread->timer_signal, __ATOMIC_RELAXED) > TIMER_SIGNAL &&
+	       guarded_handlers_can_run(mask);
 }
 
 bool timer_is_stalled(const struct thread *thread)

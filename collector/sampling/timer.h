@@ -12,6 +12,8 @@
 void timer_arm(struct thread *thread, uint64_t from_ns);
 /* Moves a thread's timer to the signal that suits it now, if that is another. */
 void timer_renew_signal(struct thread *thread);
+/* Safe anywhere. Whether its ticks could enter a guarded handler, if it has this mask. */
+bool timer_endangers_handler(const struct thread *thread, uint64_t mask);
 /* Whether it has a timer, and has used far more CPU time than its ticks have booked. */
 bool timer_is_stalled(const struct thread *thread);
 /* Books the remainder. False if a handler is stuck inside, and may yet touch the ring. */

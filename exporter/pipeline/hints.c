@@ -190,13 +190,11 @@ static void explain_unsampled(const struct survey *survey, const char *routine, 
 			"that is the loading of many brief processes, or threads that did not pass "
 			"through pthread_create, which --helper-thread on finds");
 	else
-		snprintf(
-			text, capacity,
-			"threads that start at %.200s end within a few periods, so raise --rate; "
-			"or "
-			"they block SIGPROF by their own system call or on a signal stack under 64 "
-			"KiB, so leave it open",
-			routine);
+		snprintf(text, capacity,
+			 "most is under %.200s. Processes or threads end within a few periods, so "
+			 "raise --rate; or one blocks signals past libc's usual calls, which "
+			 "--helper-thread on finds",
+			 routine);
 }
 
 static void say(struct hints *hints, const struct survey *survey, const struct gap *gap,

@@ -92,6 +92,42 @@ def test_no_tick_comes_on_top_of_a_handler_on_a_small_stack(harness):
     assert result.folded.self_ns("[unsampled]") > 0.9 * WORK_MS * MS
 
 
+@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer reshapes frames")
+@pytest.mark.parametrize("how", ["before", "after", "pending", "sigsuspend", "unseen"])
+def test_no_tick_enters_a_handler_that_blocks_every_signal_on_its_own_stack(harness, how):
+    result = harness.profile(host("masks", "handler_switches_stacks", how))
+    assert "intact" in result.stdout
+    assert result.folded.inclusive_ns("other_work") > 0.8 * WORK_MS * MS
+
+
+@pytest.mark.parametrize("scenario", ["profiles_itself", "unblocks_by_syscall"])
+def test_a_mask_that_we_open_for_the_host_does_not_make_its_time_ours(harness, scenario):
+    folded = harness.profile(host("masks", scenario)).folded
+    assert folded.total_ns > WORK_MS * MS and folded.share("[ringprof]") < 0.3
+
+
+@pytest.mark.parametrize("helper", ["off", "on"])
+def test_a_thread_that_libc_did_not_start_gets_no_signal_that_it_has_blocked(harness, helper):
+    assert_adds_up(harness.profile(host("masks", "clones_thread"), ["--helper-thread", helper]))
+
+
+OWN_MASK_CALL = """
+#include <errno.h>
+#include <signal.h>
+int pthread_sigmask(int how, const sigset_t *set, sigset_t *earlier)
+{
+    return sigprocmask(how, set, earlier) < 0 ? errno : 0;
+}
+"""
+
+
+def test_a_later_library_may_define_one_mask_call_by_the_other(harness):
+    harness.run(["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "own.so"], input=OWN_MASK_CALL)
+    script = 'LD_PRELOAD="$LD_PRELOAD:$PWD/own.so" exec "$@"'
+    command = ["sh", "-c", script, "sh", *host("masks", "blocks", WAYS[0], "first")]
+    assert harness.profile(command).folded.inclusive_ns("work") == about_ms(WORK_MS)
+
+
 APPLICATION = """
 import time
 

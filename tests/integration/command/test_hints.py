@@ -64,7 +64,7 @@ def test_a_sidecar_says_it_once_for_the_service_that_it_holds_for(harness, recei
 @needs_start_routines
 def test_brief_threads(harness):
     hint = only_hint(harness.profile(host("gaps", "brief_threads")))
-    assert "is [unsampled]: threads that start at brief_thread end" in hint and "--rate" in hint
+    assert "is [unsampled]: most is under brief_thread. " in hint and "--rate" in hint
 
 
 @pytest.mark.skipif(bool(ASAN_RUNTIME), reason="a program can have only one sanitizer")

@@ -53,6 +53,7 @@ PROGRAMS = [
     scenario("masks", "blocks", "longjmp", "other", shows="thread 1"),
     scenario("masks", "blocks", "syscall", "first", shows="thread 1"),
     scenario("masks", "hands_down", "spawn", shows="thread 1", process_count=2),
+    scenario("masks", "handler_switches_stacks", "after", shows="intact"),
     scenario("masks", "timer_thread", shows="thread 1"),
     scenario("masks", "libc_needs_its_signals"),
     scenario("observant", "spawns_text", shows="new 8"),

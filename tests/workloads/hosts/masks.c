@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <ringprof.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -12,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/signalfd.h>
+#include <ucontext.h>
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #define WORK_MS 200
@@ -390,6 +392,143 @@ static void small_signal_stack(char **arguments)
 	report("used", used);
 }
 
-SCENARIO_MAIN(SCENARIO(blocks), SCENARIO(inherited), SCENARIO(hands_down), SCENARIO(timer_thread),
+/* As programs do around pthread_create. */
+static void block_briefly(void)
+{
+	sigset_t all = every_signal();
+	sigset_t earlier;
+
+	CHECK(pthread_sigmask(SIG_BLOCK, &all, &earlier) == 0);
+	CHECK(pthread_sigmask(SIG_SETMASK, &earlier, NULL) == 0);
+}
+
+#ifdef __GLIBC__
+static void coroutine(void)
+{
+	block_all();
+	work(WORK_MS / 2);
+}
+
+/* A further signal on the alternate stack would be written over this frame. */
+static void switch_stacks(int number)
+{
+	static char stack[1 << 18];
+	static ucontext_t handler, other;
+	volatile char marks[2048];
+
+	for (size_t i = 0; i < sizeof marks; i++)
+		marks[i] = (char)number;
+	CHECK(getcontext(&other) == 0);
+	other.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+	other.uc_link = &handler;
+	makecontext(&other, coroutine, 0);
+	CHECK(swapcontext(&handler, &other) == 0);
+	for (size_t i = 0; i < sizeof marks; i++)
+		CHECK(marks[i] == number);
+}
+#else
+#define switch_stacks on_small_stack
+#endif
+
+/* handler_switches_stacks before|after|pending|sigsuspend|unseen: when or how it has blocked */
+static void handler_switches_stacks(char **arguments)
+{
+	static char stack[1 << 17];
+	const char *how = arguments[0];
+	sigset_t mask = every_signal();
+	struct sigaction action = {
+		.sa_handler = switch_stacks, .sa_flags = SA_ONSTACK, .sa_mask = mask};
+
+	if (strcmp(how, "before") == 0)
+		block_briefly();
+	CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+	CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+	if (strcmp(how, "after") == 0)
+		block_briefly();
+	else if (strcmp(how, "before") != 0)
+		block_all();
+	if (strcmp(how, "unseen") == 0)
+		raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, 0, sizeof(uint64_t));
+	other_work(WORK_MS);
+	CHECK(raise(SIGUSR1) == 0);
+	if (strcmp(how, "pending") == 0)
+		CHECK(pthread_sigmask(SIG_UNBLOCK, &mask, NULL) == 0);
+	sigdelset(&mask, SIGUSR1);
+	if (strcmp(how, "sigsuspend") == 0)
+		sigsuspend(&mask);
+	puts("intact");
+}
+
+static void ignore_tick(int number)
+{
+	(void)number;
+}
+
+/* Its timer and ours fire on the same tick of the kernel's. */
+static void profiles_itself(char **arguments)
+{
+	struct sigaction action = {.sa_handler = ignore_tick, .sa_mask = every_signal()};
+	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
+	struct itimerspec times = {.it_value.tv_nsec = NS_PER_MS, .it_interval.tv_nsec = NS_PER_MS};
+	timer_t timer;
+
+	(void)arguments;
+	block_briefly();
+#ifdef __GLIBC__
+	event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+#endif
+	CHECK(sigaction(SIGPROF, &action, NULL) == 0);
+	CHECK(timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0);
+	CHECK(timer_settime(timer, 0, &times, NULL) == 0);
+	work(WORK_MS);
+}
+
+/* Its ticks can only come as it unblocks, which is in our code. */
+static void unblocks_by_syscall(char **arguments)
+{
+	uint64_t all = EVERY_BIT;
+
+	(void)arguments;
+	for (int i = 0; i < WORK_MS / 2; i++) {
+		raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, 0, sizeof all);
+		work(2);
+		CHECK(syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &all, NULL, sizeof all) == 0);
+	}
+}
+
+static int spin_until_over(void *unused)
+{
+	(void)unused;
+	while (!is_over)
+		continue;
+	return (int)raw_syscall(SYS_exit, 0);
+}
+
+/* A thread that libc does not know, with no room for a signal. We look once a second. */
+static void clones_thread(char **arguments)
+{
+	static struct {
+		char below[16384];
+		_Alignas(16) char stack[1024];
+	} room;
+	const int flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+	sigset_t all = every_signal();
+
+	(void)arguments;
+	block_all();
+	CHECK(clone(spin_until_over, room.stack + sizeof room.stack, flags, NULL) > 0);
+	CHECK(pthread_sigmask(SIG_UNBLOCK, &all, NULL) == 0);
+	for (int i = 0; i < 15; i++) {
+		work(20);
+		usleep(80000);
+	}
+	is_over = true;
+	for (size_t i = 0; i < sizeof room.below; i++)
+		CHECK(room.below[i] == 0);
+}
+
+SCENARIO_MAIN(SCENARIO(handler_switches_stacks), SCENARIO(profiles_itself),
+	      SCENARIO(unblocks_by_syscall), SCENARIO(clones_thread), SCENARIO(blocks),
+	      SCENARIO(inherited), SCENARIO(hands_down), SCENARIO(timer_thread),
 	      SCENARIO(libc_needs_its_signals), SCENARIO(unheard_of), SCENARIO(loads_late),
 	      SCENARIO(small_signal_stack))
