@@ -18,7 +18,6 @@ exporter_sources += files(
   'worker/dwarf_unit.c',
   'worker/elf_file.c',
   'worker/image.c',
-  'worker/llvm_demangle.c',
   'worker/local_names.c',
   'worker/main.c',
   'worker/names.c',
@@ -35,16 +34,47 @@ exporter_deps += [
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
 
-# LLVM's demangler is part of libc++abi. It goes in as one object that shows nothing else of that C++
-# runtime, and that calls worker/llvm_demangle.c for its memory.
-cc.find_library('c++abi', static: true)
+# LLVM's demangler is part of libc++abi. A copy serves if it reads a constrained template, as those
+# of LLVM 18 and later do. The last candidate is for systems that have only one LLVM.
+demangler_check = '''
+  char *__cxa_demangle(const char *symbol, char *text, void *capacity, int *status);
+  int main(void) { return !__cxa_demangle("_Z1fITk1CiEvv", 0, 0, 0); }
+'''
+libcxxabi = ''
+libcxxabi_copies = run_command('sh', files('find-libcxxabi'), check: true).stdout().split('\n')
+foreach archive : libcxxabi_copies + ['-l:libc++abi.a']
+  if archive == '' or libcxxabi != ''
+    continue
+  endif
+  linked = declare_dependency(link_args: [archive, '-lgcc_eh', '-pthread'])
+  if meson.can_run_host_binaries()
+    outcome = cc.run(demangler_check, dependencies: linked, name: archive)
+    serves = outcome.compiled() and outcome.returncode() == 0
+  else
+    serves = cc.links(demangler_check, dependencies: linked, name: archive)
+  endif
+  libcxxabi = serves ? archive : ''
+endforeach
+
+if libcxxabi == ''
+  warning(
+    'No libc++abi.a of LLVM 18 or later was found, so some C++ templates from clang 18 and later',
+    'will stay mangled. On Debian and Ubuntu, `tools/install-packages build` fetches it.',
+  )
+  exporter_sources += files('worker/llvm_demangle_absent.c')
+  subdir_done()
+endif
+
+# It goes in as one object that shows nothing else of that C++ runtime, and that calls
+# worker/llvm_demangle.c for its memory.
+exporter_sources += files('worker/llvm_demangle.c')
 llvm_demangler_parts = custom_target(
   output: 'llvm_demangler_parts.o',
   command: [
     cc.cmd_array(),
     get_option('c_link_args'),
     ['-r', '-nostdlib', '-Wl,--force-group-allocation', '-u', '__cxa_demangle'],
-    ['-o', '@OUTPUT@', '-l:libc++abi.a', '-lgcc_eh'],
+    ['-o', '@OUTPUT@', libcxxabi, '-lgcc_eh'],
   ],
 )
 exporter_sources += custom_target(

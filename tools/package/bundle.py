@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import notices
 from staging import Failure, binaries_in, run
 
 # Not lib/ itself: a host may have that on its search path, for the collector.
@@ -12,7 +13,6 @@ FOLDER = "lib/ringprof/bundled"
 # These must match the loader of the machine that runs them.
 GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util|anl)\.so\.\d+")
 LOADED_ON_DEMAND = ["libcurl.so.4", "libdebuginfod.so.1"]
-COMPILED_IN = ["libc++abi-22-dev", "libiberty-dev", "uthash-dev"]
 # Not /etc/ssl/certs, which also has the authorities that this machine's owner has added.
 PUBLIC_AUTHORITIES = Path("/usr/share/ca-certificates/mozilla")
 
@@ -45,20 +45,19 @@ def _write_licences(packages: list[str], folder: Path) -> None:
     folder.mkdir(parents=True)
     for package in packages:
         name = package.partition(":")[0]
-        text = Path("/usr/share/doc", name, "copyright").read_bytes()
+        text = notices.copyright_file(name).read_bytes()
         (folder / f"{name}.txt").write_bytes(text)
         for cited in set(re.findall(rb"/usr/share/common-licenses/([\w.-]*\w)", text)):
             path = Path("/usr/share/common-licenses", cited.decode())
             if path.exists():
                 (folder / "common-licenses").mkdir(exist_ok=True)
                 shutil.copyfile(path, folder / "common-licenses" / path.name)
-    row = "${Package}: ${source:Package}=${source:Version}\n"
     system = re.findall(r'PRETTY_NAME="(.*)"', Path("/etc/os-release").read_text())[0]
     (folder / "SOURCES.txt").write_text(
         f"Files from these packages of {system} are carried or compiled in.\n"
         "Only the libraries' search path, RPATH, was changed.\n"
         "`apt-get source` fetches the source that is named after each.\n\n"
-        + run("dpkg-query", "--show", "--showformat", row, *packages)
+        + "".join(sorted(map(notices.source_row, packages)))
     )
 
 
@@ -89,5 +88,6 @@ def carry_libraries(root: Path, licences: Path) -> str:
         raise Failure(f"{PUBLIC_AUTHORITIES} has no certificates; install ca-certificates")
     (folder / "ca-certificates.crt").write_text("\n".join([*authorities, ""]))
 
-    _write_licences([*_owners(*libraries.values()), *COMPILED_IN, "ca-certificates"], licences)
+    packages = [*_owners(*libraries.values()), *notices.compiled_in(), "ca-certificates"]
+    _write_licences(packages, licences)
     return _oldest_glibc(root)

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+import notices
 from staging import SOURCE, Build, Failure, binaries_in, files_in, move, run
 
 COLLECTOR, DEVELOPMENT, MAIN = "libringprof0", "libringprof-dev", "ringprof"
@@ -42,7 +43,7 @@ COMPILED_IN = """
 ringprof and ringprof-exporter have parts of libiberty (LGPL-2.1+, see
 /usr/share/common-licenses/LGPL-2.1), of libc++abi (Apache-2.0 with LLVM's
 exception) and of uthash (BSD-1-Clause) compiled in. Their notices are in
-libiberty-dev.copyright, libc++abi-22-dev.copyright and uthash-dev.copyright.
+libiberty-dev.copyright, libc++abi-*-dev.copyright and uthash-dev.copyright.
 """
 KEPT_SYMBOLS = "# The profiler's own functions show in profiles.\nunstripped-binary-or-object\n"
 
@@ -90,8 +91,8 @@ def _lay_out(build: Build, roots: dict[str, Path]) -> None:
         page.unlink()
     move(usr / "share/zsh/site-functions", usr / "share/zsh/vendor-completions")
     shutil.copytree(SOURCE / "docs", usr / "share/doc/ringprof", copy_function=shutil.copyfile)
-    for name in ("libc++abi-22-dev", "libiberty-dev", "uthash-dev"):
-        notice = f"/usr/share/doc/{name}/copyright"
+    for name in notices.compiled_in():
+        notice = notices.copyright_file(name)
         shutil.copyfile(notice, usr / f"share/doc/ringprof/{name}.copyright")
 
     parts = {

@@ -8,8 +8,8 @@ require 'shellwords'
 
 root = File.expand_path('../../..', __dir__)
 build = File.join(root, 'build-gem')
-packages = File.read(File.join(root, 'tools/packages.txt'))[/^\[build\]\n(.*?)^\[/m, 1].split
-advice = "On Debian and Ubuntu, this installs all that is needed:\n  apt-get install #{packages.join(' ')}"
+packages = File.read(File.join(root, 'tools/packages.txt'))[/^\[build\]\n(.*?)^\[/m, 1].scan(/^[^#\s]+$/)
+advice = "On Debian and Ubuntu, this installs all that is needed:\n  apt-get --no-remove install #{packages.join(' ')}"
 
 abort 'ringprof runs on Linux only.' unless RUBY_PLATFORM.include?('linux')
 missing = %w[meson ninja].reject { |program| system(program, '--version', out: File::NULL) }
@@ -20,6 +20,7 @@ options = ['--prefix=/ringprof', '--libdir=lib', '-Dtests=disabled', '-Dpythons=
            "-Drubies=#{[RbConfig.ruby].inspect}", *ARGV.grep(/\A-D/)]
 log = IO.popen(['meson', 'setup', *options, build, root], err: %i[child out], &:read)
 abort "ringprof can't be built: #{log[/ERROR: (.*)/, 1] || log}\n#{advice}" unless Process.last_status.success?
+warn log.lines.grep(/WARNING: /)
 
 # RubyGems says where to install by setting sitearchdir, in RbConfig or on make's command line.
 quoted_build = build.shellescape.gsub('$', '$$')

@@ -183,7 +183,7 @@ def test_what_is_carried_has_its_licence_and_is_in_the_manual(unpacked):
     manual = (SOURCE / "docs/dependencies.md").read_text()
     for package, source in sources.items():
         assert "opyright" in (licences / f"{package}.txt").read_text(errors="replace")
-        assert f"`{source}`" in manual
+        assert re.sub(r"toolchain-\d+", "toolchain-N", f"`{source}`") in manual
     assert (licences / "common-licenses/LGPL-2.1").exists()
 
 

@@ -54,7 +54,9 @@ def test_a_missing_library_is_named(harness, install):
     result = install(env={"PKG_CONFIG_LIBDIR": "/none"}, check=False)
     assert result.returncode != 0
     assert re.search(r"ringprof can't be built: .*not found", result.stderr), result.stderr
-    assert "apt-get install" in result.stderr
+    advised = re.search(r"apt-get --no-remove install (.*)", result.stderr)[1].split()
+    assert "libdw-dev" in advised
+    assert not [word for word in advised if re.search(r"#|unpack|libc\+\+", word)]
 
 
 def test_the_gem_holds_all_that_its_build_reads(harness, install):

@@ -19,10 +19,10 @@ HARMLESS = {
     "x11-common": "its boot script makes two folders in /tmp, and leaves no process",
 }
 
-# Records each call, and downloads the one package that it has.
+# Records each call, and downloads from the home folder.
 FAKE_APT = """#!/bin/sh
 echo "$*" >>"$HOME/apt.log"
-case "$*" in *download*) cp "$HOME"/shop-server_1_all.deb . ;; esac
+case "$*" in *download*) cp "$HOME/$3"_1_all.deb . ;; esac
 """
 
 
@@ -49,21 +49,27 @@ def test_no_installed_package_or_its_dependency_starts_a_service():
     }
 
 
+def write_programs(folder, files):
+    common = {
+        "bin/apt-get": FAKE_APT,
+        "bin/sudo": '#!/bin/sh\nexec "$@"\n',
+        "tools/install-packages": (SOURCE / "tools/install-packages").read_text(),
+    }
+    for name, text in (common | files).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).parent.chmod(0o755)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+
+
 def test_a_server_is_unpacked_once_and_never_installed(harness, tmp_path):
     files = {
         "package/DEBIAN/control": "Package: shop-server\nVersion: 1\nArchitecture: all\n",
         "package/DEBIAN/postinst": f"#!/bin/sh\ntouch {tmp_path}/started\n",
         "package/usr/sbin/shop-server": "#!/bin/sh\necho serving\n",
-        "bin/apt-get": FAKE_APT,
-        "bin/sudo": '#!/bin/sh\nexec "$@"\n',
-        "tools/install-packages": (SOURCE / "tools/install-packages").read_text(),
         "tools/packages.txt": "[servers]\nshop-server unpack\nlibshop1\nlibshop-other vax\n",
     }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).parent.chmod(0o755)
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o755)
+    write_programs(tmp_path, files)
     harness.run(["dpkg-deb", "--build", "package", "shop-server_1_all.deb"])
 
     env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
@@ -73,3 +79,27 @@ def test_a_server_is_unpacked_once_and_never_installed(harness, tmp_path):
     assert calls == ["install libshop1", "download shop-server", "install libshop1"]
     assert harness.run([".cache/ringprof/servers/usr/sbin/shop-server"]).stdout == "serving\n"
     assert not (tmp_path / "started").exists()
+
+
+def test_the_newest_libcxxabi_is_unpacked_for_the_build_and_nothing_is_removed(harness, tmp_path):
+    offered = " ".join(f"libc++abi-{name}" for name in ("9-dev", "31-dev", "dev", "40-dev-wasm32"))
+    archive = "usr/lib/llvm-31/lib/libc++abi.a"
+    files = {
+        "package/DEBIAN/control": "Package: libc++abi-31-dev\nVersion: 1\nArchitecture: all\n",
+        f"package/{archive}": "",
+        "bin/apt-cache": f"#!/bin/sh\nprintf '%s\\n' {offered}\n",
+        "bin/dpkg-query": "#!/bin/sh\n",
+        "tools/packages.txt": (SOURCE / "tools/packages.txt").read_text(),
+    }
+    write_programs(tmp_path, files)
+    harness.run(["dpkg-deb", "--build", "package", "libc++abi-31-dev_1_all.deb"])
+    for _ in range(2):
+        harness.run(["tools/install-packages", "build"], env={"PATH": f"{tmp_path}/bin:/usr/bin"})
+
+    calls = (tmp_path / "apt.log").read_text().splitlines()
+    assert [call for call in calls if "libc++" in call] == ["-qq download libc++abi-31-dev"]
+    assert {"--no-remove" in call for call in calls if " install " in call} == {True}
+    cache = tmp_path / ".cache/ringprof/servers"
+    found = harness.run([SOURCE / "exporter/symbolize/find-libcxxabi"]).stdout.splitlines()
+    assert found[0] == str(cache / archive)
+    assert (cache / "unpacked/libc++abi-31-dev").read_text().endswith(": libc++abi-31-dev=1\n")
