@@ -184,11 +184,13 @@ static int assign_name(void *argument)
 
 static void name_thread(uint32_t tid, const char *name)
 {
+	/* As long as strnlen may read, or gcc warns. */
+	static const char key[TAG_MAX_KEY_BYTES + 1] = "thread_name";
 	struct thread_naming naming = {.tid = tid};
 
 	if (!tid || !process_is_ours())
 		return;
-	tag_change_from_text(&naming.tag, "thread_name", *name ? name : NULL);
+	tag_change_from_text(&naming.tag, key, *name ? name : NULL);
 	/* The exporter reads this kind only from a ring whose settings ask for it. */
 	if (!recording_is_open() || recording.wants_thread_name) {
 		naming.tag.header.kind = TAG_THREAD_NAME;

@@ -7,6 +7,7 @@ import processes
 import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME, LIBRARY, preload
+from heap_profiles import needs_hooks
 from hosts import MS, about_ms, assert_adds_up, host, is_whole, reported, stacks_through
 
 WORK_MS = 200
@@ -21,6 +22,7 @@ WAYS = [
     "signalfd",
     "reset",
 ]
+needs_plain_frames = pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer reshapes frames")
 
 
 def masks_in(output):
@@ -55,7 +57,10 @@ def test_when_libc_has_started_it_for_a_timer(harness):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--profile", "cpu,heap,wall"], ["--unwinder", "libunwind", "--rate", 1000]],
+    [
+        pytest.param(["--profile", "cpu,heap,wall"], marks=needs_hooks),
+        ["--unwinder", "libunwind", "--rate", 1000],
+    ],
     ids=["every-type", "libunwind"],
 )
 def test_with_other_settings(harness, flags):
@@ -75,6 +80,7 @@ def test_what_passes_the_interposers_by_is_found_by_its_cpu_time(harness, unseen
     assert_adds_up(result)
 
 
+@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer takes the calls that set masks")
 def test_in_a_host_that_loads_the_library_late(harness):
     path = harness.folder / "late.folded"
     env = {"RINGPROF_OUTPUT": path, **preload()}
@@ -83,6 +89,7 @@ def test_in_a_host_that_loads_the_library_late(harness):
     assert Folded(path).inclusive_ns("other_work") == about_ms(WORK_MS)
 
 
+@needs_plain_frames
 def test_no_tick_comes_on_top_of_a_handler_on_a_small_stack(harness):
     command = host("masks", "small_signal_stack")
     bare = reported(harness.run(command).stdout)["used"]
@@ -92,7 +99,7 @@ def test_no_tick_comes_on_top_of_a_handler_on_a_small_stack(harness):
     assert result.folded.self_ns("[unsampled]") > 0.9 * WORK_MS * MS
 
 
-@pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer reshapes frames")
+@needs_plain_frames
 @pytest.mark.parametrize("how", ["before", "after", "pending", "sigsuspend", "unseen"])
 def test_no_tick_enters_a_handler_that_blocks_every_signal_on_its_own_stack(harness, how):
     result = harness.profile(host("masks", "handler_switches_stacks", how))

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from hosts import MS, assert_adds_up, host, profile_with_labels, reported, stacks_through
+from heap_profiles import needs_hooks
+from hosts import MS, host, profile_with_labels, reported, stacks_through
 
 OWN = "[ringprof]"
 ALL = ["--profile", "cpu,heap,wall"]
@@ -17,9 +18,11 @@ def test_the_helper_threads_time_is_ours(harness, interval):
     assert helper_ns > 5 * MS
     # Beside it, there is our share of the start, and what the thread does as the process ends.
     assert helper_ns <= result.folded.stacks[(OWN,)] < helper_ns + 50 * MS
-    assert_adds_up(result)
+    cpu_ns = reported(result.stdout)["cpu_ns"]
+    assert result.folded.total_ns == pytest.approx(cpu_ns, abs=helper_ns / 2)
 
 
+@needs_hooks
 def test_its_thread_is_in_no_label_and_no_list(harness):
     flags = [*ALL, "--labels", "thread_id,thread_name", "-o", "p.speedscope.json"]
     result = profile_with_labels(harness, host("gaps", "restless_threads"), flags)
@@ -32,6 +35,7 @@ def test_its_thread_is_in_no_label_and_no_list(harness):
     assert not [p["name"] for p in listed if helper in p["name"] or "ringprof" in p["name"]]
 
 
+@needs_hooks
 def test_heap_hooks_are_ours_under_the_function_that_allocates(harness):
     flags = ["--profile", "cpu,heap", "--heap-interval", 256, "--rate", 1000]
     folded = harness.profile(host("gaps", "allocates"), flags).folded
@@ -39,6 +43,7 @@ def test_heap_hooks_are_ours_under_the_function_that_allocates(harness):
     assert sum(hooks.values()) > 0.5 * folded.total_ns
 
 
+@needs_hooks
 def test_pythons_heap_hooks_are_ours_and_leave_no_frames(harness):
     script = "import time\nwhile time.process_time() < 0.6: [[n] for n in range(9999)]"
     flags = ["--profile", "cpu,heap", "--heap-interval", 1024, "--rate", 1000]
@@ -47,6 +52,7 @@ def test_pythons_heap_hooks_are_ours_and_leave_no_frames(harness):
     assert not [name for name in folded.functions if name.startswith("reporting_")]
 
 
+@needs_hooks
 def test_each_processs_start_is_ours_and_its_work_is_not(harness):
     folded = harness.profile(["sh", "-c", "for i in $(seq 50); do /bin/true; done"]).folded
     assert folded.stacks[(OWN,)] > 50 * 0.05 * MS

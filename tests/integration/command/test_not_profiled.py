@@ -9,6 +9,7 @@ import processes
 import pytest
 from folded import Folded
 from harness import RINGPROF, needs_root, unshare
+from heap_profiles import needs_hooks
 from hosts import MS, about_ms, host
 
 MISSED = "[not profiled]"
@@ -130,7 +131,7 @@ def test_a_program_that_is_slow_to_load_is_not_missed(harness):
     assert MISSED not in result.folded.functions and not warnings(result)
 
 
-@pytest.mark.parametrize("kind", ["heap", "wall"])
+@pytest.mark.parametrize("kind", [pytest.param("heap", marks=needs_hooks), "wall"])
 def test_other_profiles_get_the_warning(harness, kind):
     result = harness.profile(["env", "-i", *WORK], ["-q", "--profile", kind])
     assert len(warnings(result)) == 1 and MISSED not in result.folded.functions
