@@ -70,3 +70,10 @@ def test_the_post_mortem_of_a_host_that_grew_after_its_last_reading(
     text = harness.ringprof("memory", post_mortem).stdout
     assert "killed, last seen" in text and "room left" not in text
     assert not re.search(r"Live heap.*\n +-[3-9]\d\.", text), text
+
+
+def test_a_history_gives_an_older_heap_a_row_of_its_own(harness: Harness) -> None:
+    assert lines_of(harness, -2300, "killed", "--history")[1:] == [
+        "2023-11-14T22:13:20Z 42 240.0 - - - - - made",
+        "2023-11-14T22:13:22Z 42 - 100.0 - 104.0 106.0 256.0 made",
+    ]

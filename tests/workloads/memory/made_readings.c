@@ -1,7 +1,7 @@
 /*
  * made-readings FILE AGE_MS killed|exited: writes the capture of a process that ends with 240 MiB
- * on its heap. Its other figures are AGE_MS older: 100 MiB allocated, 104 MiB resident, and 106 MiB
- * used of a limit of 256 MiB.
+ * on its heap. Its other figures are AGE_MS older, or newer if that is negative: 100 MiB allocated,
+ * 104 MiB resident, and 106 MiB used of a limit of 256 MiB.
  */
 #include "exporter/capture/capture_writer.h"
 #include "exporter/capture/memory_chunk.h"

@@ -251,43 +251,65 @@ static void print_row(const json_t *report, double time_ms, const double values[
 	putchar('\n');
 }
 
-/* An ended process's last heap comes with the other figures of the reading before. They get a row
- * of their own, unless they have had one. `shown` has the time of each host's last figures. */
-static void print_reading(const json_t *report, json_t *shown)
+static void print_heap_row(const json_t *report, double heap)
+{
+	double values[RUNG_COUNT];
+
+	for (enum rung_name rung = 0; rung < RUNG_COUNT; rung++)
+		values[rung] = rung == LIVE_HEAP ? heap : NAN;
+	print_row(report, time_ms_of(report, LIVE_HEAP), values);
+}
+
+/* Notes the time of a host's last figures of some kind. Returns whether it is the same again. */
+static bool note_shown(json_t *shown, const json_t *report, double time_ms)
 {
 	const char *id = json_text_at(report, "id");
+	bool is_repeat = figure(shown, id) == time_ms;
+
+	if (!isnan(time_ms))
+		json_object_set_new(shown, id, json_real(time_ms));
+	return is_repeat;
+}
+
+/* An ended process's last heap is newer than the other figures, and jemalloc's last dump may be
+ * older. Each then gets a row of its own, unless it has had one. */
+static void print_reading(const json_t *report, json_t *shown_figures, json_t *shown_heaps)
+{
 	double figures_ms = fmax(time_ms_of(report, RSS), time_ms_of(report, ALLOCATED));
 	double heap_ms = time_ms_of(report, LIVE_HEAP);
-	bool is_repeat = figure(shown, id) == figures_ms;
+	bool is_repeat = note_shown(shown_figures, report, figures_ms);
+	bool is_same_heap = note_shown(shown_heaps, report, heap_ms);
 	double values[RUNG_COUNT];
 
 	find_values(report, values);
-	if (!isnan(figures_ms))
-		json_object_set_new(shown, id, json_real(figures_ms));
 
 	double heap = values[LIVE_HEAP];
 	bool has_outgrown =
 		heap > values[ALLOCATED] || (isnan(values[ALLOCATED]) && heap > values[RSS]);
+	bool is_older = figures_ms - heap_ms >= SHOWN_AGE_MS;
 	if (!(heap_ms - figures_ms >= (has_outgrown ? SHOWN_AGE_MS : COMPARABLE_MS)) &&
-	    !(is_repeat && heap_ms > figures_ms)) {
+	    !(is_repeat && heap_ms > figures_ms) && !is_older) {
 		print_row(report, json_number_at(report, "captured_at_unix_ms"), values);
 		return;
 	}
 	values[LIVE_HEAP] = NAN;
+	if (is_older && !is_same_heap)
+		print_heap_row(report, heap);
 	if (!is_repeat)
 		print_row(report, figures_ms, values);
-	for (enum rung_name rung = 0; rung < RUNG_COUNT; rung++)
-		values[rung] = rung == LIVE_HEAP ? heap : NAN;
-	print_row(report, heap_ms, values);
+	if (!is_older)
+		print_heap_row(report, heap);
 }
 
 void breakdown_print_history(const json_t *reports)
 {
-	json_t *shown = json_object();
+	json_t *shown_figures = json_object();
+	json_t *shown_heaps = json_object();
 
 	puts("TIME (sizes in MiB)       PID      LIVE ALLOCATED      HELD       RSS    CGROUP     "
 	     "LIMIT  APP");
 	for (size_t i = 0; i < json_array_size(reports); i++)
-		print_reading(json_array_get(reports, i), shown);
-	json_decref(shown);
+		print_reading(json_array_get(reports, i), shown_figures, shown_heaps);
+	json_decref(shown_figures);
+	json_decref(shown_heaps);
 }
