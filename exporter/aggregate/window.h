@@ -52,7 +52,9 @@ struct window {
 	/* The coarsest of its sources, for a profile without samples. 0 when none said. */
 	uint64_t period_ns;
 	uint64_t heap_interval_bytes;
-	unsigned types;                       /* that its sources record */
+	unsigned types; /* that its sources record */
+	/* Of the memory types: those that some heap that was read gave, and that some did not. */
+	unsigned known_types, unknown_types;
 	bool has_thread_sanitizer;            /* in one of its sources */
 	bool has_more_than_cpu;               /* among its samples */
 	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */

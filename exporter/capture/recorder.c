@@ -223,8 +223,10 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 			recorder->has_samples = true;
 
 		const struct tap_event *last = &job->batch.events[next - 1].tapped;
-		recorder->is_amid_snapshot =
-			last->type == PROFILE_INUSE && last->kind != TAP_SNAPSHOT;
+		/* A caveat that ends the batch may have no snapshot to wait for. */
+		recorder->is_amid_snapshot = last->type == PROFILE_INUSE &&
+					     last->kind != TAP_SNAPSHOT &&
+					     (last->kind != TAP_CAVEAT || next < job->batch.count);
 	}
 	if (result == 0 && job->batch.readings.size) {
 		result = job->batch.count ? 0 : make_room(recorder, &wishes);
@@ -301,7 +303,7 @@ void recorder_add(struct recorder *recorder, struct source *source, const struct
 		log_message(LOG_WARNING, "the disk lags; %s will show samples as [lost]",
 			    recorder->config.path);
 	recorder->shedding = full;
-	if (!full || event->kind == TAP_SNAPSHOT)
+	if (!full || event->kind == TAP_SNAPSHOT || event->kind == TAP_CAVEAT)
 		event_batch_add(&recorder->batch, source, event, record);
 	else if (event_batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
 		recorder->error = -ENOBUFS; /* thousands of processes, and still no room */

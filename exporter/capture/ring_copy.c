@@ -90,6 +90,9 @@ static void learn(struct ring_copy *copy, const struct host *host)
 	if (host->offers.is_confined)
 		confine(copy, host);
 	copy->host->memory.reading = host->memory.reading;
+	/* A free writes no record, so the ring can't tell how long its host lived. */
+	copy->host->tap_clock.alive_ns = host->tap_clock.alive_ns;
+	copy->host->tap_clock.found_ended_ns = host->tap_clock.found_ended_ns;
 	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
 }
 

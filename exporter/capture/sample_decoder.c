@@ -224,6 +224,9 @@ static bool take_operation(struct sample_decoder *decoder, uint64_t *duration_ti
 		in->bad |= tapped->size.records > INT64_MAX;
 		take_weights(in, &tapped->size.weight, &tapped->booked_weight);
 		*duration_ticks = take_number(in);
+		if (operation == OP_UNSAMPLED && tapped->type == PROFILE_INUSE &&
+		    !tapped->size.records && !tapped->size.weight)
+			tapped->kind = TAP_CAVEAT;
 		return true;
 	case OP_END:
 		tapped->kind = TAP_END;

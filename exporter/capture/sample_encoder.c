@@ -291,6 +291,7 @@ static void put_booking(struct buffer *out, const struct tap_event *event)
 		put_number(out, event->exit_status);
 		return;
 	}
+	/* A caveat is [unsampled] of no size, which readers that don't know it pass over. */
 	put_number(out, event->kind == TAP_LOST ? OP_LOST : OP_UNSAMPLED);
 	put_number(out, event->size.records);
 	put_number(out, event->size.weight);

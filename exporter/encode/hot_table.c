@@ -64,7 +64,7 @@ void hot_table_print(FILE *stream, const struct profile *profile, size_t max_row
 
 	function_names_init(&names, profile);
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
-		if (!(profile_types(profile) & TYPE_BIT(type)))
+		if (!(profile_types(profile) & ~profile->unknown_types & TYPE_BIT(type)))
 			continue;
 		fputs(separator, stream);
 		print_type(stream, profile, &names, measure_weight(type), max_rows);

@@ -339,7 +339,8 @@ static void encode_whole(const struct profile *profile, const struct measure *me
 {
 	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
 	struct pprof_part whole = {
-		.types = profile_type_kin(measure->type) & ~profile->unknown_types,
+		.types = profile_type_kin(measure->type) &
+			 (profile->types | ~profile->unknown_types),
 		.samples = samples,
 		.time_ns = profile->start_ns,
 		.with_unique_addresses = with_unique_addresses,

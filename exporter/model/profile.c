@@ -283,8 +283,19 @@ struct sampling profile_sampling(const struct profile *profile, const uint32_t *
 	return sampling;
 }
 
+void profile_set_unknown(struct profile *profile, unsigned types)
+{
+	profile->unknown_types = types & profile->types;
+	/* Readers of a heap's files count on all four sample types. Only tables leave these out. */
+	if (profile->types & ~types & TYPE_BIT(PROFILE_INUSE))
+		types &= ~TYPE_BIT(PROFILE_ALLOC);
+	profile->types &= ~types;
+}
+
 unsigned profile_types(const struct profile *profile)
 {
+	if (!profile->types && profile->unknown_types)
+		return profile->unknown_types;
 	return profile->types ? profile->types : TYPE_BIT(PROFILE_CPU);
 }
 

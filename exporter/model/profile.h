@@ -81,10 +81,9 @@ void sampling_table_add(struct sampling_table *table, uint32_t label_set, struct
 struct sampling sampling_table_get(const struct sampling_table *table, uint32_t label_set);
 
 struct profile {
-	unsigned types; /* that were recorded, with samples or without */
-	unsigned
-		unknown_types; /* not among `types` for lack of a reading: never to be shown as 0 */
-	uint64_t start_ns;     /* CLOCK_REALTIME */
+	unsigned types;         /* that were recorded, with samples or without */
+	unsigned unknown_types; /* see profile_set_unknown() */
+	uint64_t start_ns;      /* CLOCK_REALTIME */
 	uint64_t duration_ns;
 	uint64_t inuse_ns; /* the time that a server is told for what is in use; 0 for the start */
 	uint64_t period;   /* these two hold where `sampling` has nothing to say */
@@ -143,7 +142,9 @@ struct profile_values profile_total(const struct profile *profile, enum profile_
 /* The coarsest sampling of these samples. */
 struct sampling profile_sampling(const struct profile *profile, const uint32_t *samples,
 				 size_t count);
-/* Its types; CPU for a profile of no process. */
+/* Takes out of its types those that have no reading, so that they are not shown as 0. */
+void profile_set_unknown(struct profile *profile, unsigned types);
+/* The types to write files for, of which there is always one: CPU for a profile of no process. */
 unsigned profile_types(const struct profile *profile);
 
 const char *profile_string(const struct profile *profile, uint32_t id);

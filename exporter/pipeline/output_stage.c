@@ -30,6 +30,7 @@ struct output_stage {
 	struct shipper *shipper; /* NULL without a server */
 	struct profile *run;     /* NULL when nothing needs the whole run */
 	struct label_table run_labels;
+	unsigned known_types, unknown_types; /* of the run's windows */
 	/* What is in use in this interval, or NULL. It is sent at one go, since a process that ends
 	 * early may leave its blocks to a child, or to a new start. */
 	struct profile *inuse;
@@ -117,6 +118,8 @@ static void hand_on(struct output_stage *stage, const struct output_job *job)
 	struct profile *pushed = NULL;
 	size_t count = 0;
 
+	stage->known_types |= job->window->known_types;
+	stage->unknown_types |= job->window->unknown_types;
 	if (stage->run)
 		targets[count++] = run_target(stage);
 	if (stage->shipper && has_samples) {
@@ -224,6 +227,18 @@ static void on_shipper_flushed(void *context, const char *failure)
 	free(wait);
 }
 
+/* The memory types that no host could give. `inuse` is of those that still run, and may be NULL. */
+static unsigned find_unknown_types(const struct output_stage *stage, const struct window *inuse)
+{
+	unsigned types = (stage->unknown_types | (inuse ? inuse->unknown_types : 0)) &
+			 ~(stage->known_types | (inuse ? inuse->known_types : 0));
+
+	/* An earlier exporter may have read some. */
+	for (uint32_t id = 0; types && id < stage->run->samples.count; id++)
+		types &= ~TYPE_BIT(profile_sample(stage->run, id)->type);
+	return types;
+}
+
 /* What running hosts hold is part of the run only while the run is being shown. */
 static void show_run(struct output_stage *stage, const struct output_job *job,
 		     struct settings_error *failure)
@@ -242,10 +257,16 @@ static void show_run(struct output_stage *stage, const struct output_job *job,
 		stage->files_current = false;
 	}
 	profile_settle_inherited(run);
+
+	unsigned recorded_types = run->types;
+	unsigned unknown_types = find_unknown_types(stage, job->inuse) & recorded_types;
+	stage->files_current &= unknown_types == run->unknown_types;
+	profile_set_unknown(run, unknown_types);
 	if (job->summary)
 		print_summary(run);
 	give_hints(stage, run);
 	write_files(stage, job, failure);
+	run->types = recorded_types;
 	if (kept && run->values) {
 		memset(run->values, 0, run->samples.count * sizeof *run->values);
 		memcpy(run->values, kept, kept_bytes);

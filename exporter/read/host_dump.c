@@ -8,12 +8,15 @@
 #include <stdlib.h>
 
 #define ABSENT_PATIENCE_NS (5 * NS_PER_SECOND)
+#define OLD_DUMP_NS (100 * NS_PER_MS)
 
 /* After those of enum jemalloc_state. */
 enum remark {
 	REMARK_NO_TOTALS = JEMALLOC_DUMP_FAILED + 1,
 	REMARK_INCOMPLETE,
 	REMARK_UNREADABLE,
+	REMARK_NO_DUMP,
+	REMARK_OLD_DUMP,
 };
 
 static bool is_first(struct dump_remarks *remarks, unsigned remark)
@@ -124,6 +127,7 @@ void host_dump_poll(struct host *host, struct window *window, const struct memor
 	if (copy->section.jemalloc == JEMALLOC_UNWANTED || !host_records(host, PROFILE_INUSE))
 		return;
 	dump->is_wanted = true;
+	dump->is_profiling = copy->section.jemalloc == JEMALLOC_PROFILING;
 	remark_on_state(host, copy->section.jemalloc);
 	if (memory_copy_dump(host->fd, copy, dump->slot.serial, &slot, &bytes) < 0)
 		return;
@@ -152,6 +156,31 @@ void host_dump_poll(struct host *host, struct window *window, const struct memor
 	dump->slot = slot;
 	dump_stacks_fini(&dump->stacks);
 	dump->stacks = stacks;
+}
+
+bool host_dump_gives_allocations(const struct host *host)
+{
+	return host->dump.slot.flags & DUMP_ACCUMULATES && !host->commons->is_copy;
+}
+
+void host_dump_remark_on_end(struct host *host)
+{
+	const struct host_dump *dump = &host->dump;
+	uint64_t end_ns = host->tap_clock.alive_ns;
+	char text[128];
+
+	if (dump->is_profiling && !dump->slot.serial) {
+		remark_once(host, REMARK_NO_DUMP, LOG_WARNING,
+			    "ended before jemalloc's first dump, so its heap is unknown, and is "
+			    "left out");
+	} else if (dump->slot.time_ns && end_ns > dump->slot.time_ns + OLD_DUMP_NS &&
+		   host_ending(host, false) == ENDING_KILLED) {
+		snprintf(text, sizeof text,
+			 "was killed %.1f s after jemalloc's last dump, so its heap profile is "
+			 "that old",
+			 (double)(end_ns - dump->slot.time_ns) / NS_PER_SECOND);
+		remark_once(host, REMARK_OLD_DUMP, LOG_WARNING, text);
+	}
 }
 
 void host_dump_fini(struct host_dump *dump)

@@ -11,6 +11,7 @@ struct host;
 /* All zeros is before the first. */
 struct host_dump {
 	bool is_wanted;
+	bool is_profiling; /* as far as the host knows, its dumps work */
 	struct dump_slot slot;
 	/* What each stack has allocated is as much as was booked for it. */
 	struct dump_stacks stacks;
@@ -25,6 +26,10 @@ struct dump_remarks {
 };
 
 void host_dump_poll(struct host *host, struct window *window, const struct memory_copy *copy);
+/* Whether its last dump tells what it has allocated, too. */
+bool host_dump_gives_allocations(const struct host *host);
+/* For an ended host: says if what it had in use at its end is unknown. */
+void host_dump_remark_on_end(struct host *host);
 void host_dump_fini(struct host_dump *dump);
 /* When no more hosts will come. */
 void dump_remarks_finish(struct dump_remarks *remarks);

@@ -160,6 +160,38 @@ static void add_all_live(struct reading *reading)
 			    host->identity->app, host->identity->pid, reader_error_text(result));
 }
 
+static void tell_caveats(const struct reading *reading)
+{
+	struct host *host = reading->host;
+	const struct host_dump *dump = &host->dump;
+	struct tap_event event = {.kind = TAP_CAVEAT,
+				  .type = PROFILE_INUSE,
+				  .lane = TAP_LANE_UNNUMBERED,
+				  .since_ns = reading->next.time_ns,
+				  .time_ns = reading->next.time_ns};
+
+	if (dump->is_wanted)
+		event.before.records = CAVEAT_DUMPED;
+	else if ((host->ended || host->tap_clock.stopped) && !host_tap_seen_end_ns(host))
+		event.before.records = CAVEAT_UNDATED;
+	if (dump->slot.time_ns) {
+		event.since_ns = MIN(dump->slot.time_ns, event.time_ns);
+		if (!host_dump_gives_allocations(host))
+			event.before.records |= CAVEAT_NO_ALLOCATIONS;
+	}
+	if (event.before.records)
+		host_tap_send(host, &event, NULL);
+}
+
+/* Until jemalloc's first dump the heap is unknown, and a snapshot would call it empty. */
+static unsigned known_types(const struct host *host)
+{
+	if (host->dump.is_wanted && !host->dump.slot.time_ns)
+		return 0;
+	return host->dump.is_wanted && !host_dump_gives_allocations(host) ? TYPE_BIT(PROFILE_INUSE)
+									  : TYPES_MEMORY;
+}
+
 static void take_snapshot(struct host *host, struct window *window, bool is_empty)
 {
 	if (!host_records(host, PROFILE_INUSE))
@@ -167,11 +199,16 @@ static void take_snapshot(struct host *host, struct window *window, bool is_empt
 
 	struct reading reading =
 		start_reading(host, window, PROFILE_INUSE, TAP_LANE_INUSE, host_tap_moment(host));
-	if (!is_empty)
+	if (!is_empty) {
+		tell_caveats(&reading);
+		if (window) {
+			window->known_types |= known_types(host);
+			window->unknown_types |= TYPES_MEMORY & ~known_types(host);
+		}
+		if (!known_types(host))
+			return;
 		add_all_live(&reading);
-	/* Until jemalloc's first dump the heap is unknown, and a snapshot would call it empty. */
-	if (!is_empty && host->dump.is_wanted && !host->dump.slot.time_ns)
-		return;
+	}
 	if (!window)
 		reading.next.lane = TAP_LANE_INTERIM;
 	tell_tap(&reading, TAP_SNAPSHOT, (struct tap_totals){0}, NULL);
@@ -216,7 +253,10 @@ void host_peek_inuse(struct host *host, struct window *window)
 void host_book_last_inuse(struct host *host, struct window *window, bool is_empty)
 {
 	host->source.has_stopped = host->status.state == SEGMENT_STOPPED;
-	if (!host->progress->totals.end_booked)
+	if (!host->progress->totals.end_booked) {
 		take_snapshot(host, window, is_empty);
+		if (!is_empty)
+			host_dump_remark_on_end(host);
+	}
 	host->progress->totals.end_booked = true;
 }

@@ -106,7 +106,7 @@ static uint64_t last_alive_ns(const struct host *host)
 {
 	uint64_t time_ns = MAX(host->tap_clock.newest_record_ns, host->identity->start_time_ns);
 
-	time_ns = MAX(time_ns, host->tap_clock.alive_ns);
+	time_ns = MAX(time_ns, MAX(host->tap_clock.alive_ns, host_tap_seen_end_ns(host)));
 	return MAX(time_ns, reading_time_ns(&host->memory.reading));
 }
 

@@ -2,6 +2,8 @@
 #include "exporter/read/host.h"
 #include "shm/base/clock.h"
 
+#include <sys/param.h>
+
 #define MOMENT_GAP_NS 1000
 
 static uint64_t later(uint64_t a, uint64_t b)
@@ -16,8 +18,17 @@ static uint64_t present_ns(const struct host *host)
 
 	if (!host->ended && !clock->stopped)
 		return clock_ns(CLOCK_REALTIME);
-	return later(later(clock->newest_record_ns, clock->alive_ns),
+
+	uint64_t dumped_ns = MIN(host->dump.slot.time_ns, clock_ns(CLOCK_REALTIME));
+	return later(later(later(clock->newest_record_ns, dumped_ns), clock->alive_ns),
 		     later(clock->settled_ns, host->identity->start_time_ns));
+}
+
+uint64_t host_tap_seen_end_ns(const struct host *host)
+{
+	uint64_t found_ns = host->tap_clock.found_ended_ns;
+
+	return found_ns < present_ns(host) + 2 * HOST_MAX_POLL_NS ? found_ns : 0;
 }
 
 uint64_t host_tap_moment(struct host *host)
@@ -33,6 +44,8 @@ void host_tap_polled(struct host *host)
 	struct tap_clock *clock = &host->tap_clock;
 
 	clock->polled_ns = clock->newest_record_ns;
+	if (host->ended && !clock->stopped && !clock->found_ended_ns)
+		clock->found_ended_ns = clock_ns(CLOCK_REALTIME);
 	/* An exit that we see as it happens is dated now. Dated to the last poll, its final heap
 	 * would stand for moments at which it held more. */
 	if (host->ended && host->status.state == SEGMENT_EXITED && !clock->stopped &&

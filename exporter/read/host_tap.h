@@ -25,6 +25,15 @@ enum tap_kind {
 	TAP_END,
 	TAP_SNAPSHOT, /* the events in use with this time, which came before, are all that is live
 		       */
+	TAP_CAVEAT,   /* before a snapshot, or in place of one. `since_ns` is when the heap was read
+		       */
+};
+
+/* A TAP_CAVEAT has these in `before.records`. Stored in captures. */
+enum tap_caveat {
+	CAVEAT_UNDATED = 1 << 0, /* the heap is that of the ring's end, which may be much later */
+	CAVEAT_DUMPED = 1 << 1,  /* allocations are known only from the first snapshot on */
+	CAVEAT_NO_ALLOCATIONS = 1 << 2,
 };
 
 /* The lane of a TAP_SNAPSHOT that was taken between those that a server gets. */
@@ -82,7 +91,8 @@ struct tap_clock {
 	uint64_t newest_record_ns;
 	uint64_t polled_ns; /* the newest record at the end of the last poll */
 	uint64_t settled_ns;
-	uint64_t alive_ns; /* the last that is known of a host that records its heap */
+	uint64_t alive_ns;       /* the last that is known of a host that records its heap */
+	uint64_t found_ended_ns; /* the first poll that found it ended, or 0 */
 	bool saw_exit;
 	bool stopped; /* the present is not the host's: it is read from a file */
 };
@@ -90,6 +100,8 @@ struct tap_clock {
 /* When something that is found now is to have happened. Later each time, also to a capture's grain.
  */
 uint64_t host_tap_moment(struct host *host);
+/* The end of an ended host that was seen soon after it. Otherwise 0. */
+uint64_t host_tap_seen_end_ns(const struct host *host);
 /* After each poll. */
 void host_tap_polled(struct host *host);
 

@@ -12,8 +12,11 @@
 
 struct covered_process {
 	uint32_t pid;
-	uint64_t reading_ns; /* 0 without one */
-	uint64_t ended_ns;   /* 0 while it runs */
+	uint64_t reading_ns;  /* 0 without one */
+	uint64_t ended_ns;    /* 0 while it runs */
+	uint64_t read_age_ns; /* how old the heap was by `reading_ns` */
+	unsigned caveats;
+	bool has_allocations;
 };
 
 void inuse_coverage_fini(struct inuse_coverage *coverage)
@@ -30,7 +33,9 @@ void inuse_coverage_note(struct inuse_coverage *coverage, const struct decoded_e
 	if (!(profile_types_recorded(identity->profiles) & TYPE_BIT(PROFILE_INUSE)))
 		return;
 	/* Most events are samples of a process that was noted already. */
-	if (tapped->kind == TAP_RECORD && coverage->last_serial == event->thread->process->serial)
+	bool is_allocation = tapped->type == PROFILE_ALLOC;
+	if (tapped->kind == TAP_RECORD && coverage->last_serial == event->thread->process->serial &&
+	    (!is_allocation || coverage->last_has_allocations))
 		return;
 	coverage->last_serial = event->thread->process->serial;
 
@@ -42,6 +47,15 @@ void inuse_coverage_note(struct inuse_coverage *coverage, const struct decoded_e
 
 	struct covered_process *process = &coverage->items[id];
 	process->pid = identity->pid;
+	process->has_allocations |= is_allocation;
+	coverage->has_allocations |= is_allocation;
+	coverage->last_has_allocations = process->has_allocations;
+	if (tapped->kind == TAP_CAVEAT)
+		process->caveats |= tapped->before.records & ~(uint64_t)CAVEAT_UNDATED;
+	if (tapped->kind == TAP_CAVEAT && event->roles & SNAPSHOT_LAST) {
+		process->caveats |= tapped->before.records;
+		process->read_age_ns = tapped->time_ns - tapped->since_ns;
+	}
 	if (tapped->kind == TAP_END)
 		process->ended_ns = MAX(process->ended_ns, tapped->time_ns);
 	if (tapped->kind == TAP_SNAPSHOT && event->roles & SNAPSHOT_LAST) {
@@ -54,10 +68,53 @@ static uint64_t age_ns(const struct covered_process *process, uint64_t end_ns)
 {
 	if (process->ended_ns >= process->reading_ns)
 		end_ns = process->ended_ns;
-	return end_ns - MIN(end_ns, process->reading_ns);
+	return end_ns - MIN(end_ns, process->reading_ns) + process->read_age_ns;
 }
 
-void inuse_coverage_report(const struct inuse_coverage *coverage, uint64_t end_ns, bool quiet)
+static bool lacks_allocations(const struct covered_process *process)
+{
+	return process->caveats & CAVEAT_NO_ALLOCATIONS && !process->has_allocations;
+}
+
+unsigned inuse_coverage_unknown_types(const struct inuse_coverage *coverage)
+{
+	unsigned types = coverage->has_reading ? 0 : TYPE_BIT(PROFILE_INUSE);
+
+	for (uint32_t id = 0; !coverage->has_allocations && id < coverage->processes.count; id++) {
+		const struct covered_process *process = &coverage->items[id];
+
+		if (lacks_allocations(process) ||
+		    (process->caveats & CAVEAT_DUMPED && !coverage->has_reading))
+			types |= TYPE_BIT(PROFILE_ALLOC);
+	}
+	return types;
+}
+
+static void warn_of_caveats(const struct inuse_coverage *coverage, bool is_cut)
+{
+	const struct covered_process *undated = NULL, *lacking = NULL;
+
+	for (uint32_t id = 0; id < coverage->processes.count; id++) {
+		if (coverage->items[id].caveats & CAVEAT_UNDATED)
+			undated = &coverage->items[id];
+		if (lacks_allocations(&coverage->items[id]))
+			lacking = &coverage->items[id];
+	}
+	if (undated && is_cut)
+		log_message(LOG_WARNING,
+			    "memory in use may be from after this time range: the ring of pid %u "
+			    "has only the heap of its last moment, and does not tell when that was",
+			    undated->pid);
+	if (lacking)
+		log_message(LOG_WARNING,
+			    "what pid %u allocated is unknown: jemalloc tells that only with "
+			    "prof_accum:true in MALLOC_CONF, and only to an exporter that records "
+			    "as it runs",
+			    lacking->pid);
+}
+
+void inuse_coverage_report(const struct inuse_coverage *coverage, uint64_t end_ns, bool is_cut,
+			   bool quiet)
 {
 	uint32_t count = coverage->processes.count;
 	uint32_t unknown = 0, unknown_pid = 0, oldest_pid = 0;
@@ -81,6 +138,7 @@ void inuse_coverage_report(const struct inuse_coverage *coverage, uint64_t end_n
 			    "memory in use leaves out %u of %u processes, such as pid %u: their "
 			    "live heap had not been read by the end of this time range",
 			    unknown, count, unknown_pid);
+	warn_of_caveats(coverage, is_cut);
 	if (quiet || oldest_ns < FRESH_NS)
 		return;
 	if (count - unknown == 1)

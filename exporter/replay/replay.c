@@ -238,7 +238,8 @@ static bool on_event(void *context, struct sample_decoder *decoder,
 {
 	struct replay *replay = context;
 	const struct tap_event *tapped = &event->tapped;
-	bool is_sample = tapped->kind != TAP_END && tapped->kind != TAP_SNAPSHOT;
+	bool is_sample = tapped->kind != TAP_END && tapped->kind != TAP_SNAPSHOT &&
+			 tapped->kind != TAP_CAVEAT;
 	bool whole = true;
 
 	replay->matched |= is_sample;
@@ -305,14 +306,11 @@ static int feed(struct replay *replay, bool has_destinations)
 		profile_settle_inherited(replay->run);
 	if (replay->run && !replay->run->types && plan->filter.omitted_types)
 		replay->run->types = TYPES_ALL & ~plan->filter.omitted_types;
-	if (replay->run && replay->run->types & TYPE_BIT(PROFILE_INUSE) &&
-	    !replay->coverage.has_reading) {
-		replay->run->types &= ~TYPE_BIT(PROFILE_INUSE);
-		replay->run->unknown_types = TYPE_BIT(PROFILE_INUSE);
-	}
+	if (replay->run)
+		profile_set_unknown(replay->run, inuse_coverage_unknown_types(&replay->coverage));
 	if (result == 0)
 		inuse_coverage_report(&replay->coverage, MIN(replay->inputs.end_ns, span.to_ns),
-				      plan->settings->quiet);
+				      span.to_ns != UINT64_MAX, plan->settings->quiet);
 	if (result == 0 && !replay->matched && !replay->inputs.end_ns)
 		log_message(LOG_WARNING, "the files hold no samples");
 	else if (result == 0 && !replay->matched)

@@ -205,7 +205,7 @@ static void visit_inuse(struct walk *walk, const struct decoded_event *event)
 	if (!judged.roles && (time_ns < walk->span.from_ns || time_ns > walk->span.to_ns))
 		return;
 	/* Whatever tags are wanted, a snapshot supersedes the one before. */
-	if (event->tapped.kind == TAP_SNAPSHOT
+	if (event->tapped.kind == TAP_SNAPSHOT || event->tapped.kind == TAP_CAVEAT
 		    ? filter_admits_process(walk->filter, &event->thread->process->identity)
 		    : event->thread->mark == THREAD_ADMITTED && is_new_inuse(walk, event))
 		hand_over(walk, &judged);

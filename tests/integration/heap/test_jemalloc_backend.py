@@ -1,8 +1,12 @@
 """jemalloc's own profiler as the heap profile's source, with Debian's libjemalloc."""
 
+import gzip
 import os
+import re
 import signal
+import time
 
+import captures
 import pprof
 import processes
 import pytest
@@ -62,7 +66,7 @@ def test_every_site_is_exact_when_everything_is_sampled(harness):
     assert all("main" in s.stack for s in result.profile.samples if s.stack[0] == "kept_block")
     assert result.stderr == ""
 
-    harness.ringprof("replay", "all.rcap", "-o", "again.pb.gz")
+    assert harness.ringprof("replay", "-q", "all.rcap", "-o", "again.pb.gz").stderr == ""
     assert totals(pprof.read(harness.folder / "again.pb.gz").samples) == totals(
         result.profile.samples
     )
@@ -99,12 +103,16 @@ def test_the_two_back_ends_agree_with_each_other_and_the_truth(harness, unbias):
 
 
 def test_without_prof_accum_there_is_only_what_is_live_and_it_says_so(harness):
-    result = profile(harness, ["keep 30 4096"], "lg_prof_sample:0", ["--depth", "2"])
+    flags = ["--depth", "2", "-o", "h.rcap"]
+    result = profile(harness, ["keep 30 4096"], "lg_prof_sample:0", flags)
     assert at_site(result.profile, "kept_block") == (0, 0, 30, 30 * 4096)
     assert {s.stack[-1] for s in result.profile.samples if "kept_block" in s.stack} == {
         "[truncated]"
     }
     assert result.stderr.count("prof_accum:true") == 1
+    replayed = harness.ringprof("replay", "h.rcap")
+    assert "allocated is unknown" in replayed.stderr
+    assert "allocated" not in replayed.stdout and "in use at the end" in replayed.stdout
 
 
 def test_run_keeps_the_users_options_and_a_wrapper_without_jemalloc_is_no_fault(harness):
@@ -293,3 +301,47 @@ def test_a_killed_hosts_ring_shows_what_held_its_memory(harness, sidecar):
     host.process.wait()
     harness.ringprof("replay", ring, "-o", "out.pb.gz")
     assert written(harness, "kept_block") == (0, 0, 1000, 1000 * 4096)
+
+
+def test_the_heap_of_a_killed_host_is_as_old_as_its_last_dump(harness, sidecar):
+    sidecar.serve("-o", harness.folder / "h.rcap", "--post-mortem", harness.folder / "dead")
+    host = sidecar_host(sidecar)
+    host.do("keep 10 4096")
+    host.do("ringprof_flush")
+    host.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.4)
+    before = time.time()
+    harness.ringprof("snapshot", "--dir", sidecar.path, "-o", "s.rcap")
+    sidecar.flush()
+    host.process.kill()
+    host.process.wait()
+    sidecar.finish()
+    after = time.time()
+
+    [post_mortem] = (harness.folder / "dead").iterdir()
+    dumped = reports(harness, post_mortem)[0]["pprof"]["captured_at_unix_ms"] / 1000
+    ages = [re.search(r"was killed ([\d.]+) s after jemalloc's last dump", sidecar.messages)[1]]
+    for path in ("h.rcap", "s.rcap", post_mortem):
+        replayed = harness.ringprof("replay", path)
+        ages.append(re.search(r"last read ([\d.]+) s before", replayed.stderr)[1])
+        assert ("allocated is unknown" in replayed.stderr) == (path != "h.rcap")
+    assert all(before - 0.06 < dumped + float(age) < after + 0.06 for age in ages), ages
+
+
+@pytest.mark.parametrize("kinds", ["heap", "cpu,heap"])
+def test_before_the_first_dump_the_heap_is_unknown(harness, kinds):
+    def run_without_dump():
+        flags = [*BACKEND, "--profile", kinds, "-o", "p.pb.gz", "-o", "p.rcap"]
+        command = ["sh", "-c", "kill -9 $$"]
+        (harness.folder / "p.heap.pb.gz").unlink(missing_ok=True)
+        result = harness.ringprof("run", *flags, *command, env=on_jemalloc(EXACT), check=False)
+        return "inuse" not in captures.inspect(harness, "p.rcap") and result
+
+    live = processes.wait_until(run_without_dump, "a kill that comes before the first dump")
+    assert "ended before jemalloc's first dump" in live.stderr
+    replayed = harness.ringprof("replay", "p.rcap")
+    assert "memory in use is unknown" in replayed.stderr
+    for table in (live.stderr, replayed.stdout):
+        assert "0B" not in table and ("of CPU time" in table) == (kinds != "heap")
+    [path] = harness.folder.glob("*.pb.gz")
+    assert b"inuse_objects" not in gzip.decompress(path.read_bytes())

@@ -1,5 +1,6 @@
 """Memory in use, for a range that ends before the heap was read, or long after."""
 
+import json
 import re
 import shutil
 import time
@@ -90,3 +91,34 @@ def test_a_capture_has_readings_long_before_its_first_interval_ends(
     with Receiver() as whole:
         harness.ringprof("replay", "h.rcap", "--server", whole.url, "--interval", "50ms")
     assert pushed_inuse(whole) == [1], "as from the live run"
+
+
+def test_the_heap_at_a_kill_does_not_stand_for_earlier_moments(
+    harness: Harness, folder: Folder
+) -> None:
+    """A free writes no record, so the last record is from long before the end."""
+    folder.serve("--post-mortem", "dead")
+    host = hoarder(folder)
+    host.do("keep 5")
+    holding = f"@{time.time():.9f}"
+    assert folder.ask() == ""
+    host.do("release 4")
+    [ring] = folder.path.glob("*.ring")
+    shutil.copy(ring, harness.folder / "bare.ring")
+    host.process.kill()
+    host.process.wait()
+    folder.finish()
+
+    [post_mortem] = (harness.folder / "dead").iterdir()
+    result = harness.ringprof("replay", post_mortem, "--to", holding)
+    assert "memory in use is unknown" in result.stderr and "in use" not in result.stdout
+    [report] = json.loads(harness.ringprof("memory", "--json", post_mortem).stdout)["hosts"]
+    assert report["pprof"]["captured_at_unix_ms"] >= int(float(holding[1:]) * 1000)
+
+    harness.ringprof("replay", "bare.ring", "-o", "bare.rcap")
+    for path in ("bare.ring", "bare.rcap"):
+        result = harness.ringprof("replay", path, "--to", holding)
+        assert "memory in use may be from after this time range" in result.stderr
+    for path in (post_mortem, "bare.ring", "bare.rcap"):
+        assert harness.ringprof("replay", "-q", path, "-o", "r.pb.gz").stderr == ""
+        assert kept(harness.folder / "r.pb.gz") == (5, 1)
