@@ -51,6 +51,15 @@ def test_every_way_to_write_one_moment_picks_the_same_samples(harness: Harness) 
         assert totals[texts[0]] == pytest.approx(share * facts["cpu_ns"], abs=facts["cpu_ns"] / 500)
 
 
+def test_eight_digits_are_a_date_if_there_is_such_a_day(harness: Harness) -> None:
+    path = captures.make(harness)  # on 14 November 2023
+    harness.env["TZ"] = "UTC"
+    whole = captures.replay(harness, path).total_ns
+    for flag, text in (("--from", "20231114"), ("--to", "20231115"), ("--to", "20230231")):
+        assert captures.replay(harness, path, flag, text).total_ns == whole
+    assert captures.replay(harness, path, "--to", "20231114").total_ns == 0
+
+
 @pytest.mark.parametrize("text", ["@", "@1.2.3", "@" + "9" * 30, "25:00", "14:05 CET", "1,500"])
 def test_what_is_no_time_is_refused(harness: Harness, text: str) -> None:
     result = harness.ringprof("replay", "any.rcap", "--from", text, check=False)

@@ -198,6 +198,10 @@ bool time_text_read(const char *text, struct replay_time *time)
 		return read_number(word + 1, &time->ns) || read_duration(word + 1, &time->ns);
 	if (read_number(word, &time->ns) && time->ns >= MIN_BARE_UNIX_SECONDS * NS_PER_SECOND)
 		return true;
+	/* As seconds since the start, a date such as 20260301 would be over seven months. */
+	if (strlen(word) == strlen("20260301") && !word[strspn(word, "0123456789")] &&
+	    read_date(word, &time->ns))
+		return true;
 	if (strcasecmp(word, "now") == 0) {
 		time->ns = clock_ns(CLOCK_REALTIME);
 		return true;
