@@ -35,6 +35,7 @@ struct replay {
 	uint64_t from_ns;
 	uint64_t shift_ns; /* modulo 2^64 */
 	bool matched;
+	unsigned recorded_types; /* by the processes that the filter admits */
 
 	struct window *window; /* NULL when only captures are written */
 	uint32_t window_number;
@@ -276,10 +277,55 @@ static int open_destinations(struct replay *replay)
 	return settings->server ? pusher_new(settings, &replay->pusher, replay->error) : 0;
 }
 
+/* Those that the filter asks for by name, and that none of its processes recorded. */
+static unsigned unrecorded_types(const struct replay *replay)
+{
+	unsigned omitted = replay->plan->filter.omitted_types;
+
+	return omitted && replay->recorded_types ? TYPES_ALL & ~omitted & ~replay->recorded_types
+						 : 0;
+}
+
+static void settle_types(struct replay *replay)
+{
+	struct profile *run = replay->run;
+
+	if (!run->types && replay->plan->filter.omitted_types)
+		run->types = TYPES_ALL & ~replay->plan->filter.omitted_types;
+	profile_set_unknown(run, inuse_coverage_unknown_types(&replay->coverage) |
+					 unrecorded_types(replay));
+}
+
+static void warn_of_absence(const struct replay *replay)
+{
+	const struct replay_filter *filter = &replay->plan->filter;
+	unsigned unrecorded = unrecorded_types(replay);
+
+	/* The heap's two types come together, so one of them speaks for both. */
+	for (enum profile_type type = 0; type < PROFILE_INUSE; type++)
+		if (unrecorded & TYPE_BIT(type))
+			log_message(LOG_WARNING,
+				    "no %s profile was recorded; that takes --profile %s as the "
+				    "program starts",
+				    profile_type_kind(type), profile_type_kind(type));
+	if (replay->matched || (unrecorded && !(replay->recorded_types & ~filter->omitted_types)))
+		return;
+	if (!replay->inputs.end_ns)
+		log_message(LOG_WARNING, "the files hold no samples");
+	else
+		log_message(
+			LOG_WARNING,
+			"no samples match the filter; `ringprof inspect` shows what there is%s",
+			filter->threads.count
+				? ". Threads have names only if recorded with --labels thread_name"
+				: "");
+}
+
 static int feed(struct replay *replay, bool has_destinations)
 {
 	const struct replay_plan *plan = replay->plan;
-	struct walk_visitor visitor = {on_chunk, on_event, replay, 0, NULL};
+	struct walk_visitor visitor = {on_chunk, on_event, replay,
+				       0,        NULL,     &replay->recorded_types};
 	struct walk_span span;
 	int result = walk_find_span(&replay->inputs, &plan->filter, &span, replay->error);
 
@@ -302,25 +348,16 @@ static int feed(struct replay *replay, bool has_destinations)
 		close_window(replay);
 	if (result == 0)
 		close_inuse(replay);
-	if (replay->run)
+	if (result < 0)
+		return result;
+	if (replay->run) {
 		profile_settle_inherited(replay->run);
-	if (replay->run && !replay->run->types && plan->filter.omitted_types)
-		replay->run->types = TYPES_ALL & ~plan->filter.omitted_types;
-	if (replay->run)
-		profile_set_unknown(replay->run, inuse_coverage_unknown_types(&replay->coverage));
-	if (result == 0)
-		inuse_coverage_report(&replay->coverage, MIN(replay->inputs.end_ns, span.to_ns),
-				      span.to_ns != UINT64_MAX, plan->settings->quiet);
-	if (result == 0 && !replay->matched && !replay->inputs.end_ns)
-		log_message(LOG_WARNING, "the files hold no samples");
-	else if (result == 0 && !replay->matched)
-		log_message(
-			LOG_WARNING,
-			"no samples match the filter; `ringprof inspect` shows what there is%s",
-			plan->filter.threads.count
-				? ". Threads have names only if recorded with --labels thread_name"
-				: "");
-	return result;
+		settle_types(replay);
+	}
+	inuse_coverage_report(&replay->coverage, MIN(replay->inputs.end_ns, span.to_ns),
+			      span.to_ns != UINT64_MAX, plan->settings->quiet);
+	warn_of_absence(replay);
+	return 0;
 }
 
 static int run(const struct replay_plan *plan, bool has_destinations, struct profile **out,

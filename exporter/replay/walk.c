@@ -31,6 +31,7 @@ struct walk {
 	struct seen seen_inuse; /* each snapshot as if it were a process */
 	uint64_t done_bytes;
 	uint64_t partial_samples;
+	uint64_t noted_process; /* the serial of the last whose types were noted */
 };
 
 static uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
@@ -235,10 +236,22 @@ static void visit_unseen(struct walk *walk, const struct decoded_event *event)
 	visit_gaps(walk, &walk->seen, event, visit);
 }
 
+static void note_types(struct walk *walk, const struct decoded_process *process)
+{
+	if (!walk->visitor->recorded_types || !process->serial ||
+	    process->serial == walk->noted_process)
+		return;
+	walk->noted_process = process->serial;
+	if (filter_admits_process(walk->filter, &process->identity))
+		*walk->visitor->recorded_types |=
+			profile_types_recorded(process->identity.profiles);
+}
+
 static void split_and_visit(struct walk *walk, const struct decoded_event *event)
 {
 	const struct tap_event *tapped = &event->tapped;
 
+	note_types(walk, event->thread->process);
 	if (tapped->kind != TAP_END && walk->filter->omitted_types & TYPE_BIT(tapped->type))
 		return;
 	if (tapped->type == PROFILE_INUSE) {

@@ -21,6 +21,9 @@ struct walk_visitor {
 	/* Gets memory figures. May be NULL. */
 	void (*memory)(void *context, const struct segment_identity *identity,
 		       struct memory_reading *reading);
+	/* Gets the types of the filter's processes, whatever types, times and tags it admits. May
+	 * be NULL. */
+	unsigned *recorded_types;
 };
 
 struct walk_span {

@@ -1,4 +1,4 @@
-"""Memory in use, for a range that ends before the heap was read, or long after."""
+"""What a recording does not know: a heap before or long after it was read, or a whole type."""
 
 import json
 import re
@@ -8,6 +8,7 @@ import time
 import captures
 import pprof
 import processes
+import pytest
 from exact_heaps import hoarder, kept, pushed_inuse
 from exporting import Folder
 from harness import Harness
@@ -122,3 +123,14 @@ def test_the_heap_at_a_kill_does_not_stand_for_earlier_moments(
     for path in (post_mortem, "bare.ring", "bare.rcap"):
         assert harness.ringprof("replay", "-q", path, "-o", "r.pb.gz").stderr == ""
         assert kept(harness.folder / "r.pb.gz") == (5, 1)
+
+
+@pytest.mark.parametrize("kinds", ["heap", "wall", "heap,wall", "cpu,heap"])
+def test_a_type_that_was_not_recorded_is_not_zero(harness: Harness, kinds: str) -> None:
+    result = harness.ringprof("replay", captures.make(harness), "--profile", kinds)
+    assert sorted(re.findall(r"no (\w+) profile was recorded", result.stderr)) == [
+        kind for kind in kinds.split(",") if kind != "cpu"
+    ]
+    assert "no samples match" not in result.stderr
+    headings = re.findall(r"of \w+ time|allocated|in use", result.stdout)
+    assert headings == (["of CPU time"] if "cpu" in kinds else [])
