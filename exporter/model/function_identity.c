@@ -36,6 +36,7 @@ struct variant {
 	uint32_t module; /* 1 + the mapping that stands for all copies of it, or 0 */
 	uint32_t start_line;
 	uint32_t is_in_own_file; /* where the function is defined */
+	uint32_t is_by_symbol;   /* its file is the bare name that a symbol table gives */
 };
 
 /* A frame in compiled code. */
@@ -61,7 +62,7 @@ struct grouping {
 	uint32_t *path_ids; /* by string: 1 + an id in `paths`, or 0 until it is needed */
 	uint32_t *modules;  /* by mapping */
 	struct interner variants;
-	struct code_frames own, stray; /* by whether they are in their function's own file */
+	struct code_frames own, stray; /* by whether debug information has them in their own file */
 	bool *is_used;                 /* by variant: some frame still has it */
 	struct sets sets;              /* of variants */
 };
@@ -175,14 +176,18 @@ static void add_frame(struct grouping *grouping, const struct profile_location *
 	/* The symbolizer gives no start line with a file that the function does not start in. */
 	bool is_past_start = function->start_line && line.line >= function->start_line;
 
-	variant.is_in_own_file =
-		variant.file && (!variant.module || !grouping->has_start_lines || is_past_start);
+	variant.is_by_symbol = variant.file && variant.module && !line.line &&
+			       !function->start_line &&
+			       !strchr(profile_string(grouping->profile, function->file), '/');
+	variant.is_in_own_file = variant.file && (!variant.module || !grouping->has_start_lines ||
+						  is_past_start || variant.is_by_symbol);
 	out->ids = memory_reserve(out->ids, &grouping->frame_capacity, frame + 1, sizeof *out->ids);
 	out->ids[frame] = interner_add(&grouping->variants, &variant, sizeof variant);
 	if (!variant.module)
 		return;
 
-	struct code_frames *list = variant.is_in_own_file ? &grouping->own : &grouping->stray;
+	struct code_frames *list =
+		variant.is_in_own_file && !variant.is_by_symbol ? &grouping->own : &grouping->stray;
 	list->items =
 		memory_reserve(list->items, &list->capacity, list->count + 1, sizeof *list->items);
 	list->items[list->count++] =
@@ -234,6 +239,16 @@ static uint64_t distance(const struct code_frame *left, const struct code_frame 
 					      : right->address - left->address;
 }
 
+/* A file that a symbol table gave rules out the functions of other files. */
+static bool may_adopt(const struct grouping *grouping, size_t own_frame, size_t stray_frame)
+{
+	const struct variant *own = variant_of(grouping, grouping->out->ids[own_frame]);
+	const struct variant *stray = variant_of(grouping, grouping->out->ids[stray_frame]);
+
+	return !stray->is_by_symbol || strcmp(path_tail(path_of(grouping, own->file), 1),
+					      path_of(grouping, stray->file)) == 0;
+}
+
 /* A frame without its function's own file belongs to the nearest of its name that has one. */
 static void adopt_strays(struct grouping *grouping)
 {
@@ -254,7 +269,8 @@ static void adopt_strays(struct grouping *grouping)
 		const struct code_frame *nearest = &own->items[next];
 		if (next > 0 && distance(nearest - 1, frame) < distance(nearest, frame))
 			nearest--;
-		if (distance(nearest, frame) != UINT64_MAX)
+		if (distance(nearest, frame) != UINT64_MAX &&
+		    may_adopt(grouping, nearest->frame, frame->frame))
 			grouping->out->ids[frame->frame] = grouping->out->ids[nearest->frame];
 	}
 }
@@ -286,6 +302,8 @@ static void join_by_place(struct grouping *grouping, uint32_t id)
 		return;
 	sets_join_by_key(sets, id,
 			 (struct key){KEY_FILE_IN_MODULE, variant->name, variant->file, scope});
+	if (variant->is_by_symbol)
+		return;
 	sets_join_by_key(
 		sets, id,
 		(struct key){KEY_FILE_AT_LINE, variant->name, variant->file, variant->start_line});
@@ -314,7 +332,7 @@ static void join_other_spellings(struct grouping *grouping, bool absolute)
 	for (uint32_t id = 0; id < grouping->variants.count; id++) {
 		const struct variant *variant = variant_of(grouping, id);
 
-		if (variant->is_in_own_file &&
+		if (variant->is_in_own_file && !variant->is_by_symbol &&
 		    (*path_of(grouping, variant->file) == '/') == absolute)
 			join_other_spelling(grouping, id);
 	}

@@ -22,7 +22,8 @@ exporter_sources += files(
   'worker/main.c',
   'worker/names.c',
   'worker/range_index.c',
-  'worker/stubs.c',
+  'worker/static_functions.c',
+    'worker/stubs.c',
   'worker/symbol_table.c',
 )
 exporter_deps += [

@@ -168,7 +168,9 @@ size_t image_find(struct image *image, uint64_t address, struct frame *frames)
 	if (!count && !symbol)
 		symbol = find_offset_name(image, address);
 	if (!count && symbol)
-		frames[count++] = (struct frame){.name = symbol};
+		frames[count++] = (struct frame){
+			.name = symbol,
+			.place.file = symbol_table_find_source(&image->symbols, address)};
 	return count;
 }
 

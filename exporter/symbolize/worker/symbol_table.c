@@ -1,6 +1,7 @@
 #include "exporter/symbolize/worker/symbol_table.h"
 #include "exporter/base/memory.h"
 #include "exporter/symbolize/worker/names.h"
+#include "exporter/symbolize/worker/static_functions.h"
 #include "shm/settings/text.h"
 
 #include <stdlib.h>
@@ -24,12 +25,15 @@ struct candidate {
 	uint64_t size;
 	const char *name;
 	enum standing standing;
+	struct source_unit unit;
 };
 
 struct candidates {
 	struct candidate *items;
 	size_t count;
 	size_t capacity;
+	struct source_unit unit; /* by the last STT_FILE entry */
+	uint32_t unit_count;
 };
 
 struct symbol_alias {
@@ -58,6 +62,11 @@ static void add_symbol(struct candidates *list, const struct elf_file *file, con
 	uint64_t size = symbol->st_size;
 	GElf_Shdr section;
 
+	/* Linkers put what they made local under no name, and gcc's LTO under "<artificial>". */
+	if (type == STT_FILE)
+		list->unit = name && !strchr("<", name[0])
+				     ? (struct source_unit){++list->unit_count, basename(name)}
+				     : (struct source_unit){0};
 	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
 	    symbol->st_shndx == SHN_UNDEF || !name || strchr("$.@", name[0]))
 		return;
@@ -74,8 +83,12 @@ static void add_symbol(struct candidates *list, const struct elf_file *file, con
 	}
 	list->items =
 		memory_reserve(list->items, &list->capacity, list->count + 1, sizeof *list->items);
-	list->items[list->count++] = (struct candidate){symbol->st_value, size, name,
-							standing_of(symbol, name, version)};
+
+	bool is_static = GELF_ST_BIND(symbol->st_info) == STB_LOCAL &&
+			 GELF_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT;
+	list->items[list->count++] =
+		(struct candidate){symbol->st_value, size, name, standing_of(symbol, name, version),
+				   is_static ? list->unit : (struct source_unit){0}};
 }
 
 static void add_file(struct candidates *list, const struct elf_file *file)
@@ -89,6 +102,7 @@ static void add_file(struct candidates *list, const struct elf_file *file)
 		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
 			continue;
 		Elf_Data *symbols = elf_getdata(section, NULL);
+		list->unit = (struct source_unit){0};
 		for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
 			GElf_Versym version = 0;
 			if (header.sh_type == SHT_DYNSYM)
@@ -118,7 +132,10 @@ static int compare_candidates(const void *left, const void *right)
 		order = compare_numbers(strspn(a->name, "_"), strspn(b->name, "_"));
 	if (!order)
 		order = compare_numbers(strcspn(a->name, "@"), strcspn(b->name, "@"));
-	return order ? order : strcmp(a->name, b->name);
+	if (!order)
+		order = strcmp(a->name, b->name);
+	/* Where two files list a function, the first that tells its source wins. */
+	return order ? order : compare_numbers(a->unit.number - 1U, b->unit.number - 1U);
 }
 
 static int compare_aliases(const void *left, const void *right)
@@ -171,6 +188,7 @@ static size_t add_function(struct symbol_table *table, const struct candidates *
 void symbol_table_init(struct symbol_table *table, struct elf_file *const *files, size_t count)
 {
 	struct candidates list = {0};
+	struct static_functions statics = {0};
 
 	*table = (struct symbol_table){0};
 	for (size_t i = 0; i < count; i++) {
@@ -179,9 +197,12 @@ void symbol_table_init(struct symbol_table *table, struct elf_file *const *files
 	}
 	if (list.count)
 		qsort(list.items, list.count, sizeof *list.items, compare_candidates);
-	for (size_t i = 0; i < list.count;)
-		i = add_function(table, &list, i, files[0]);
+	for (size_t i = 0; i < list.count; i = add_function(table, &list, i, files[0]))
+		if (list.unit_count)
+			static_functions_add(&statics, list.items[i].start, list.items[i].name,
+					     list.items[i].unit);
 	free(list.items);
+	static_functions_finish(&statics, &table->sources, &table->source_names);
 	range_index_sort(&table->functions);
 	if (table->alias_count)
 		qsort(table->aliases, table->alias_count, sizeof *table->aliases, compare_aliases);
@@ -190,6 +211,8 @@ void symbol_table_init(struct symbol_table *table, struct elf_file *const *files
 void symbol_table_fini(struct symbol_table *table)
 {
 	range_index_fini(&table->functions);
+	range_index_fini(&table->sources);
+	interner_fini(&table->source_names);
 	free(table->aliases);
 	*table = (struct symbol_table){0};
 }
@@ -214,4 +237,13 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
 	const struct range *function = range_index_find(&table->functions, address);
 
 	return function ? symbol_table_public_name(table, (const char *)function->value) : NULL;
+}
+
+const char *symbol_table_find_source(const struct symbol_table *table, uint64_t address)
+{
+	const struct range *function = range_index_find(&table->functions, address);
+	const struct range *source =
+		function ? range_index_find(&table->sources, function->start) : NULL;
+
+	return source ? interner_key(&table->source_names, (uint32_t)source->value, NULL) : NULL;
 }

@@ -79,6 +79,7 @@ def speedscope_totals(path: Path) -> Counter[str]:
 
 
 BY_FILE = {"work (a/util.c)": 100, "work (b/util.c)": 200, "work (io.c)": 300}
+BY_SYMBOL = {"work (util.c)": 100, "work (util.c#2)": 200, "work (io.c)": 300}
 BY_MODULE = {"work (libfirst.so)": 100, "work (libsecond.so)": 200, "work (libthird.so)": 300}
 
 
@@ -88,7 +89,13 @@ def about(times: dict[str, int]) -> dict[str, object]:
 
 @pytest.mark.parametrize(
     ("flags", "libraries", "expected"),
-    [("gcc -g", False, BY_FILE), ("clang -g", True, BY_FILE), ("gcc", True, BY_MODULE)],
+    [
+        ("gcc -g", False, BY_FILE),
+        ("clang -g", True, BY_FILE),
+        ("gcc", True, BY_MODULE),
+        ("gcc", False, BY_SYMBOL),
+        ("g++", False, BY_SYMBOL),
+    ],
 )
 def test_static_functions_stay_apart_and_whole(
     harness: Harness, flags: str, libraries: bool, expected: dict[str, int]
@@ -104,6 +111,39 @@ def test_static_functions_stay_apart_and_whole(
     assert set(re.findall(r"  (work.*)", result.stderr)) == set(expected)
     in_pprof = {name for s in pprof.read(harness.folder / "p.pb.gz").samples for name in s.stack}
     assert {name for name in in_pprof if name.startswith("work")} == {"work"}
+
+
+# A third of its time is in `work.part.0`, and a third in the `work.cold` that gcc splits off.
+CLONED_C = """
+#include "spin.h"
+LINKAGE __attribute__((noinline)) void work(void);
+static __attribute__((noinline)) void part(void) __asm__("work.part.0");
+static void part(void) { SPIN(MS); }
+static __attribute__((cold, noinline)) void rarely(void) { __asm__ volatile(""); }
+static volatile int always = 1;
+LINKAGE void work(void) {
+    SPIN(MS);
+    part();
+    if (always) { rarely(); SPIN(MS); }
+}
+void ENTRY(void) { work(); }
+"""
+
+
+@pytest.mark.parametrize("flags", ["", "-fvisibility=hidden", "-fvisibility=hidden -fuse-ld=gold"])
+def test_without_debug_information_clones_join_their_function(harness: Harness, flags: str) -> None:
+    for name, text in {"spin.h": SPIN_H, "main.c": MAIN_C}.items():
+        (harness.folder / name).write_text(text)
+    parts = {"first": ("static", 20), "second": ("", 50), "third": ("static", 80)}
+    for entry, (linkage, ms) in parts.items():
+        defines = f"#define ENTRY {entry}\n#define LINKAGE {linkage}\n#define MS {ms}\n"
+        (harness.folder / f"{entry}.c").write_text(defines + CLONED_C)
+    sources = [f"{name}.c" for name in (*parts, "main")]
+    compiler = ["gcc", "-O2", "-freorder-blocks-and-partition", *flags.split()]
+    tool(*compiler, *sources, "-o", "program", cwd=harness.folder)
+    totals = folded_totals(harness.profile([harness.folder / "program"]).folded)
+    expected = {"work (first.c)": 60, "work (program)": 150, "work (third.c)": 240}
+    assert called("work", totals) == about(expected)
 
 
 def test_a_program_is_one_in_several_processes_copies_and_builds(harness: Harness) -> None:
