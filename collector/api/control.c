@@ -8,6 +8,7 @@
 #include "collector/interpose/late.h"
 #include "collector/ringprof.h"
 #include "shm/base/memory_limits.h"
+#include "shm/settings/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -17,6 +18,8 @@
 
 /* A size past this is garbage, not a later release's. */
 #define MAX_STRUCT_BYTES 4096
+/* The bindings put this before the name of a setting that their SDK has a default for. */
+#define SDK_DEFAULT "sdk-default:"
 
 static int not_started(void)
 {
@@ -37,7 +40,11 @@ static int copy_options(const struct ringprof_options *given, struct ringprof_op
 	return 0;
 }
 
-static int set_named(struct settings *settings, const char *text, struct settings_error *error)
+typedef int setter(struct settings *settings, const char *name, const char *value,
+		   struct settings_error *error);
+
+static int set_named(struct settings *settings, setter *set, const char *text,
+		     struct settings_error *error)
 {
 	size_t name_bytes = strcspn(text, "=");
 	char name[64];
@@ -46,7 +53,7 @@ static int set_named(struct settings *settings, const char *text, struct setting
 	if (!text[name_bytes] || name_bytes >= sizeof name)
 		return settings_fail(error, -EINVAL, "each of options.settings must be name=value");
 	snprintf(name, sizeof name, "%.*s", (int)name_bytes, text);
-	return settings_set(settings, name, text + name_bytes + 1, error);
+	return set(settings, name, text + name_bytes + 1, error);
 }
 
 static int load_settings(struct settings *settings, const struct ringprof_options *options,
@@ -70,11 +77,15 @@ static int load_settings(struct settings *settings, const struct ringprof_option
 		if (fields[i][1] && fields[i][1][0])
 			result = settings_set(settings, fields[i][0], fields[i][1], error);
 	for (const char *const *text = options->settings; result == 0 && text && *text; text++)
-		result = set_named(settings, *text, error);
+		if (!text_starts_with(*text, SDK_DEFAULT))
+			result = set_named(settings, settings_set, *text, error);
 	if (result == 0)
 		result = settings_load_environment(settings, SCOPE_ALL, error);
-	if (result == 0 && settings->enabled && !settings->sidecar && !settings->server &&
-	    !settings->listen && settings->outputs.count == 0)
+	for (const char *const *text = options->settings; result == 0 && text && *text; text++)
+		if (text_starts_with(*text, SDK_DEFAULT))
+			result = set_named(settings, settings_set_default,
+					   *text + strlen(SDK_DEFAULT), error);
+	if (result == 0 && settings->enabled && !settings_have_destination(settings))
 		return settings_fail(
 			error, -EINVAL,
 			"the profile has nowhere to go: give a server, an output or a sidecar, in "

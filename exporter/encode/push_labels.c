@@ -140,6 +140,32 @@ static bool is_not_a_tag(const char *key, const char *value)
 	return strcmp(key, LABEL_SERVICE_NAME) == 0 || is_trace_link(key, value);
 }
 
+/* The bindings add these unasked, as the SDKs do. */
+static bool is_added_by_sdk(const char *key)
+{
+	return strcmp(key, "otel.scope.name") == 0 || strcmp(key, "otel.scope.version") == 0 ||
+	       strcmp(key, "process.runtime.name") == 0 ||
+	       strcmp(key, "process.runtime.version") == 0;
+}
+
+/* They get the slots that the user's tags have left, and a warning about them would only puzzle. */
+static void add_sdk_labels(struct label_list *list, const struct profile *source,
+			   const struct profile_label *labels, size_t count)
+{
+	for (size_t i = 0; i < count && list->tag_count < list->max_tags; i++) {
+		const char *key = profile_string(source, labels[i].key);
+		const char *value = profile_string(source, labels[i].value);
+
+		if (!is_added_by_sdk(key))
+			continue;
+		list->tag_count++;
+		if (is_usable_name(list, key))
+			add_label(list, key, value);
+		else
+			add_renamed_label(list, key, value);
+	}
+}
+
 /* The SDKs' tracing integrations may set the span's id under this older name. */
 static bool stands_for_span_id(const struct label_list *list, const char *key, const char *value)
 {
@@ -179,6 +205,8 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 		const char *key = profile_string(source, labels[i].key);
 		const char *value = profile_string(source, labels[i].value);
 
+		if (is_added_by_sdk(key))
+			continue;
 		if (is_not_a_tag(key, value) ||
 		    (is_usable_name(&list, key) && claim_tag_slot(&list, key)))
 			add_label(&list, key, value);
@@ -187,12 +215,15 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 		const char *key = profile_string(source, labels[i].key);
 		const char *value = profile_string(source, labels[i].value);
 
+		if (is_added_by_sdk(key))
+			continue;
 		if (stands_for_span_id(&list, key, value))
 			add_label(&list, SPAN_ID, value);
 		else if (!is_not_a_tag(key, value) && !is_usable_name(&list, key) &&
 			 claim_tag_slot(&list, key))
 			add_renamed_label(&list, key, value);
 	}
+	add_sdk_labels(&list, source, labels, count);
 	if (list.keeps_names && push_is_standard_otlp(settings))
 		use_conventional_names(&list);
 	if (!is_taken(&list, LABEL_SERVICE_NAME))

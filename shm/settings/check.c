@@ -23,6 +23,11 @@ static size_t encoded_bytes(const struct setting_pairs *tags, size_t value_limit
 	return size;
 }
 
+bool settings_tags_fit(const struct setting_pairs *tags)
+{
+	return encoded_bytes(tags, TAG_MAX_VALUE_BYTES) <= SEGMENT_TAG_BYTES;
+}
+
 static int fit_tags(struct setting_pairs *tags, struct settings_error *error)
 {
 	size_t limit = TAG_MAX_VALUE_BYTES;

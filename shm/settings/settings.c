@@ -229,6 +229,36 @@ int settings_load_environment(struct settings *settings, unsigned scopes,
 	return result < 0 ? result : settings_check(settings, scopes, error);
 }
 
+bool settings_have_destination(const struct settings *settings)
+{
+	return settings->sidecar || settings->server || settings->listen || settings->outputs.count;
+}
+
+int settings_set_default(struct settings *settings, const char *name, const char *value,
+			 struct settings_error *error)
+{
+	const struct setting *row = settings_find(name);
+	struct setting_pairs *tags = &settings->tags;
+
+	if (!row)
+		return settings_set(settings, name, value, error); /* which says so */
+	if (row->field_off == offsetof(struct settings, server) &&
+	    settings_have_destination(settings))
+		return 0;
+	if (row->field_off != offsetof(struct settings, tags))
+		return setting_offer(settings, name, name, value, error);
+
+	/* It fails when the list is full, and keeps the tags that came before. */
+	setting_offer(settings, name, name, value, NULL);
+	while (!settings_tags_fit(tags)) {
+		tags->count--;
+		free(tags->items[tags->count].key);
+		free(tags->items[tags->count].value);
+		tags->items[tags->count] = (struct setting_pair){0};
+	}
+	return 0;
+}
+
 bool settings_disabled_by_environment(void)
 {
 	static const char wrapping[] = "\"'" TEXT_BLANKS;

@@ -164,6 +164,12 @@ int settings_set(struct settings *settings, const char *name, const char *value,
  * SCOPE_LAUNCHER and SCOPE_EXPORTER both, it also checks that the files can be written. */
 int settings_load_environment(struct settings *settings, unsigned scopes,
 			      struct settings_error *error);
+/* After settings_load_environment, for a default that gives way to every source. A server is taken
+ * only if the profile has nowhere else to go, and a tag only if there is room left for it. */
+int settings_set_default(struct settings *settings, const char *name, const char *value,
+			 struct settings_error *error);
+
+bool settings_have_destination(const struct settings *settings);
 
 /* Whether there is a heap profile, and it is jemalloc's own. */
 bool settings_use_jemalloc(const struct settings *settings);

@@ -56,20 +56,6 @@ def test_the_options_reach_the_server(harness):
     assert wanted.items() <= {key: str(value) for key, value in labels.items()}.items()
 
 
-def test_the_default_server_gives_way_to_any_other_destination(harness):
-    code = """
-        import os
-        ringprof._native.start = lambda *settings: print(
-            *(each.decode() for each in settings if each.startswith((b"server=", b"output="))))
-        for options in ({}, {"settings": {"output": "a.html"}}, {}):
-            configure(**options)
-            shutdown()
-            os.environ["PYROSCOPE_SERVER_ADDRESS"] = "elsewhere" if options else ""
-    """
-    printed = harness.run(command(code), env=pythons.environment()).stdout
-    assert printed.split("\n") == ["server=http://localhost:4040", "output=a.html", "", ""]
-
-
 def test_failures_return_false_and_say_why(harness):
     code = """
         assert shutdown() is False

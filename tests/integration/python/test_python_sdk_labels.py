@@ -18,6 +18,7 @@ work.spin(70)
 print(platform.python_version(), ringprof.__version__)
 ringprof.shutdown()
 """
+PLAIN = "import ringprof, work; assert ringprof.configure(); work.spin(50); ringprof.shutdown()"
 
 
 def push(harness, command, **variables):
@@ -52,6 +53,17 @@ def test_the_users_tags_win_and_a_spawned_worker_has_the_same(harness):
     assert labels_in(server, "spin", "otel.scope.name") == {"mine"}
     assert labels_in(server, "spin", "otel.scope.version") == {"7"}
     assert labels_in(server, "spin", "process.runtime.name") == {"cpython"}
+
+
+@sdk_labels.each_full_set
+def test_the_added_labels_take_no_room_from_the_users(harness, tags):
+    sdk_labels.check_room(harness, [interpreter(), "-c", PLAIN], pythons.environment(), tags)
+
+
+@sdk_labels.each_destination
+def test_the_default_server_gives_way_to_any_other_destination(harness, given):
+    command = [interpreter(), "-c", PLAIN]
+    sdk_labels.check_default_server(harness, command, pythons.environment(), given)
 
 
 def test_the_command_keeps_its_own_default(harness):

@@ -9,6 +9,8 @@ from receiver import Receiver
 from rubies import PROGRAMS, each_ruby, first_ruby  # noqa: F401
 from sdk_labels import POD
 
+PLAIN = "require 'ringprof'; Ringprof.configure or abort; spin(30); Ringprof.shutdown"
+
 
 def test_threads_have_their_whole_names_and_the_program_sees_no_difference(harness, ruby):
     command = ruby.command("-w", PROGRAMS / "named_threads.rb")
@@ -112,3 +114,13 @@ def test_names_go_as_given_unless_the_user_chooses(harness, any_ruby, variable, 
         "otel.scope.version": "mine",
     }
     sdk_labels.check(server.samples, name, added)
+
+
+@sdk_labels.each_full_set
+def test_the_added_labels_take_no_room_from_the_users(harness, any_ruby, tags):
+    sdk_labels.check_room(harness, any_ruby.script(PLAIN), {}, tags)
+
+
+@sdk_labels.each_destination
+def test_the_default_server_gives_way_to_any_other_destination(harness, any_ruby, given):
+    sdk_labels.check_default_server(harness, any_ruby.script(PLAIN), {}, given)

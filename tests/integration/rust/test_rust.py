@@ -136,6 +136,11 @@ def test_names_go_as_given_unless_the_user_chooses(harness, variable, option, na
     assert re.match(r"rustc 1\.\d+\.\d+", labels["process.runtime.version"])
 
 
+def test_a_tag_with_a_longer_name_hides_no_added_label(harness):
+    tags = {"parent.process.runtime.name": "x"}
+    sdk_labels.check_room(harness, [SCENARIOS, "sdk_labels", ""], {}, tags)
+
+
 def test_a_server_that_is_down_fails_the_flush_but_not_the_stop(harness):
     with Receiver(listening=False) as receiver:
         result = harness.run([SCENARIOS, "options", receiver.url, "100ms"])

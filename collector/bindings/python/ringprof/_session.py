@@ -13,9 +13,7 @@ from ringprof import _native, _sdk, _threads
 
 LOGGER = logging.getLogger("ringprof")
 
-_DEFAULT_SERVER = "http://localhost:4040"
 _OFF = ("off", "false", "no", "0")
-_DESTINATIONS = ("server", "output", "sidecar", "listen")
 # What a process needs that writes into another's session. No secret is among them.
 _WORKER_SETTINGS = (
     *("app", "profile", "rate", "depth", "unwinder", "labels", "native-frames", "ring-max"),
@@ -80,8 +78,8 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
             for key, value in session.tags.items():
                 _native.set_process_tag(_encode(key), _encode(value))
         else:
-            chosen = _with_destination({"tags": session.tags or None, **settings})
-            _native.start(*_setting_texts(_sdk.default_settings()), *_setting_texts(chosen))
+            chosen = {"tags": session.tags or None, **settings, **_sdk.default_settings()}
+            _native.start(*_setting_texts(chosen))
     except OSError as error:
         return refuse(error.strerror)
     except ValueError:
@@ -136,14 +134,6 @@ def _setting_text(value: object) -> str:
         pairs = (f"{_quoted(key)}:{_quoted(item)}" for key, item in value.items())
         return "{" + ",".join(pairs) + "}"
     return str(value)
-
-
-def _with_destination(settings: Mapping[str, object]) -> Mapping[str, object]:
-    is_given = any(settings.get(name) not in (None, "") for name in _DESTINATIONS)
-    variables = ["PYROSCOPE_SERVER_ADDRESS", *(f"RINGPROF_{to.upper()}" for to in _DESTINATIONS)]
-    if is_given or any(map(os.environ.get, variables)):
-        return settings
-    return {**settings, "server": _DEFAULT_SERVER}
 
 
 def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:

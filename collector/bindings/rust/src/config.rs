@@ -1,8 +1,8 @@
 //! Where an agent's profiles go, and how that is told to the collector.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::time::Duration;
-use std::{env, fmt};
 
 /// A user and password for HTTP basic authentication.
 #[derive(Clone, PartialEq, Eq)]
@@ -86,10 +86,9 @@ impl PyroscopeConfig {
         .collect()
     }
 
-    /// What the `pyroscope` crate sends without being asked, and so what queries may rely on. These
-    /// go before all other settings. An option wins over a variable, so those are heeded here.
+    /// What the `pyroscope` crate sends without being asked, and so what queries may rely on. The
+    /// collector applies these last, where no option or variable has decided.
     pub(crate) fn sdk_defaults(&self) -> Vec<Setting> {
-        let given_tags = variable("RINGPROF_TAGS") + &variable("PYROSCOPE_LABELS");
         let tags = [
             ("process.runtime.name", "rust"),
             (
@@ -100,25 +99,16 @@ impl PyroscopeConfig {
             ("otel.scope.version", &self.spy_version),
         ]
         .into_iter()
-        .filter(|(key, value)| !value.is_empty() && !given_tags.contains(key))
+        .filter(|(_, value)| !value.is_empty())
         .map(|(key, value)| (key.into(), value.into()))
         .collect();
-        let label_names = variable("RINGPROF_LABEL_NAMES")
-            .is_empty()
-            .then(|| "as-given".into());
+        let label_names = Some("as-given".into());
 
         [("tags", json_object(&tags)), ("label-names", label_names)]
             .into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?)))
+            .filter_map(|(name, value)| Some((format!("sdk-default:{name}"), value?)))
             .collect()
     }
-}
-
-/// Empty too if it holds only blanks and quotes, which the collector takes for unset.
-fn variable(name: &str) -> String {
-    let value = env::var_os(name).unwrap_or_default();
-    let wrapping = ['"', '\'', ' ', '\t', '\r', '\n'];
-    value.to_string_lossy().trim_matches(wrapping).into()
 }
 
 /// The table takes blanks and one pair of quotes off a value.

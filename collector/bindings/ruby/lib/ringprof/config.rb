@@ -25,7 +25,6 @@ module Ringprof
     }.freeze
     LABEL_OF_FIELD = { report_pid: 'pid', report_thread_id: 'thread_id', report_thread_name: 'thread_name' }.freeze
     SECRET_FIELDS = %i[basic_auth_password auth_token http_headers settings].freeze
-    DESTINATIONS = %w[server output sidecar listen].freeze
     # A Rails action alone is a hundred frames deep.
     DEPTH = 512
     # What the pyroscope gem sends with every profile, and so what queries may ask for.
@@ -33,7 +32,7 @@ module Ringprof
       'process.runtime.name' => RUBY_ENGINE, 'process.runtime.version' => RUBY_ENGINE_VERSION,
       'otel.scope.name' => 'com.grafana.pyroscope/ruby', 'otel.scope.version' => VERSION
     }.freeze
-    private_constant :SETTING_OF_FIELD, :LABEL_OF_FIELD, :SECRET_FIELDS, :DESTINATIONS, :DEPTH, :SDK_TAGS
+    private_constant :SETTING_OF_FIELD, :LABEL_OF_FIELD, :SECRET_FIELDS, :DEPTH, :SDK_TAGS
 
     def initialize
       super(*CONFIG_DEFAULTS.values.map(&:dup))
@@ -43,7 +42,7 @@ module Ringprof
     def to_settings
       given = (from_fields + headers + extras)
               .map { |name, value| [name, text(name, value)] }.reject { |_, value| value.empty? }
-      fallbacks(given.map(&:first)) + given
+      given + fallbacks
     end
 
     def silent?
@@ -77,24 +76,10 @@ module Ringprof
       pairs(:settings).flat_map { |name, values| Array(values).map { |value| [name.to_s.tr('_', '-'), value] } }
     end
 
-    def fallbacks(given)
-      unset = ->(name) { !given.include?(name) && variable("RINGPROF_#{name.upcase.tr('-', '_')}").empty? }
-      goes_nowhere = DESTINATIONS.all?(&unset) && variable('PYROSCOPE_SERVER_ADDRESS').empty?
-      {
-        'server' => goes_nowhere && CONFIG_DEFAULTS[:server_address], 'depth' => unset['depth'] && DEPTH.to_s,
-        'label-names' => unset['label-names'] && 'as-given'
-      }.select { |_, value| value }.to_a + sdk_tags
-    end
-
-    # An option's tag would win over a variable's of the same name.
-    def sdk_tags
-      from_variables = variable('RINGPROF_TAGS') + variable('PYROSCOPE_LABELS')
-      SDK_TAGS.filter_map { |key, value| ['tag', "#{key}=#{value}"] unless from_variables.include?(key) }
-    end
-
-    # Empty too if it holds only blanks and quotes, which the collector takes for unset.
-    def variable(name)
-      ENV.fetch(name, '').b.delete("\"' \t\r\n")
+    # The collector applies these last, where no field or variable has decided.
+    def fallbacks
+      { 'server' => CONFIG_DEFAULTS[:server_address], 'depth' => DEPTH.to_s, 'label-names' => 'as-given',
+        'tags' => JsonText.object(SDK_TAGS) }.map { |name, value| ["sdk-default:#{name}", value] }
     end
 
     def pairs(field)

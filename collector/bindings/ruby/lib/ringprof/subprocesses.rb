@@ -35,9 +35,15 @@ module Ringprof
 
       def variables_for(settings)
         sampling = settings.to_h.slice(*SAMPLING)
+        sampling['depth'] ||= settings.to_h['sdk-default:depth'] if variable_unset?('RINGPROF_DEPTH')
         # Under `ringprof run` the extension is the command's, which may be older than this gem.
         sampling['tags'] = JsonText.object(Native.start_tags) if Native.respond_to?(:start_tags)
         sampling.transform_keys { |name| "RINGPROF_#{name.upcase}" }.merge(hooks, 'RINGPROF_SESSION' => Native.session)
+      end
+
+      # The collector takes one that holds only blanks and quotes for unset too.
+      def variable_unset?(name)
+        ENV.fetch(name, '').b.delete("\"' \t\r\n").empty?
       end
 
       # shadow/rbconfig.rb says why a blank needs another way.
