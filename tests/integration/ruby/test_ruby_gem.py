@@ -1,6 +1,8 @@
 """The calls of the gem, from the source tree."""
 
 import base64
+import shutil
+import sys
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -276,3 +278,22 @@ def test_the_official_usage_reaches_a_real_pyroscope(harness, ruby):
         return "Object#checkout" in names
 
     processes.wait_until(has_checkout, "the server to show the profile", 240)
+
+
+@pytest.mark.parametrize("disabled", [0, 1])
+def test_the_gems_command_keeps_the_callers_huge_pages(harness, ruby, disabled):
+    program = harness.folder / "ringprof/bin/ringprof"
+    program.parent.mkdir(parents=True)
+    program.symlink_to(shutil.which("grep"))
+    arguments = ["THP_enabled", "/proc/self/status"]
+    script = SOURCE / "collector/bindings/ruby/exe/ringprof"
+    caller = f"""if True:
+        import ctypes, subprocess, sys
+        assert ctypes.CDLL(None).prctl(41, *map(ctypes.c_ulong, ({disabled}, 0, 0, 0))) == 0
+        subprocess.run(sys.argv[1:])
+    """
+    bare, through_gem = (
+        harness.run([sys.executable, "-c", caller, *command, *arguments])
+        for command in ([program], ruby.command("-w", f"-I{harness.folder}", script))
+    )
+    assert (through_gem.stdout, through_gem.stderr) == (bare.stdout, "")
