@@ -130,6 +130,12 @@ static VALUE native_set_thread_tag(VALUE module, VALUE key, VALUE value)
 			       : ringprof_tag_set(StringValueCStr(key), StringValueCStr(value)));
 }
 
+static VALUE native_set_process_tag(VALUE module, VALUE key, VALUE value)
+{
+	(void)module;
+	return outcome(ringprof_process_tag_set(StringValueCStr(key), StringValueCStr(value)));
+}
+
 /* For the tests: were this wrong, a handler would seldom, but sooner or later, wait for a lock. */
 static VALUE native_lookups_lock(VALUE module)
 {
@@ -167,5 +173,6 @@ void EXTENSION_INIT(void)
 	rb_define_singleton_method(native, "notice", native_notice, 1);
 	rb_define_singleton_method(native, "running?", native_is_running, 0);
 	rb_define_singleton_method(native, "set_thread_tag", native_set_thread_tag, 2);
+	rb_define_singleton_method(native, "set_process_tag", native_set_process_tag, 2);
 	fiber_tags_define(rb_define_module("Ringprof"));
 }

@@ -124,3 +124,9 @@ def test_the_added_labels_take_no_room_from_the_users(harness, any_ruby, tags):
 @sdk_labels.each_destination
 def test_the_default_server_gives_way_to_any_other_destination(harness, any_ruby, given):
     sdk_labels.check_default_server(harness, any_ruby.script(PLAIN), {}, given)
+
+
+def test_the_configured_tags_are_kept_under_the_command(harness, any_ruby):
+    script = "require 'ringprof'; Ringprof.configure { |c| c.tags = { pod: 1 } }; spin(50)"
+    result = profile_with_labels(harness, any_ruby.script(script), ["-q", "--tag", "zone=eu"])
+    assert labels_under(result.profile, "Object#spin", "pod", "zone") == {("1", "eu")}

@@ -34,7 +34,7 @@ module Ringprof
       yield config if block_given?
       @current_config = config
       Subprocesses.leave # or the variables that we set for them would be taken for the user's
-      start(config.to_settings).tap do |started|
+      start(config.to_settings, config.tag_texts).tap do |started|
         Subprocesses.follow(@settings) if started && config.detect_subprocesses
         Rails.install if config.autoinstrument_rails
       end
@@ -98,10 +98,11 @@ module Ringprof
     private
 
     # A forked worker that repeats its parent's configuration goes on with its parent's exporter.
-    def start(settings)
+    def start(settings, tags)
       return true if settings == @settings && Native.running?
 
       shutdown if @settings
+      add_to_outer_profile(tags) if Native.running?
       unreadable = Native.attach # first, or threads that are blocked already would keep native stacks
       problem = Native.start(settings.map { |name, value| "#{name}=#{value}\0".b }.join)
       return complain("not profiling: #{problem}") if problem
@@ -109,6 +110,11 @@ module Ringprof
       @settings = settings
       complain("Ruby #{RUBY_VERSION} shows native frames only: #{unreadable}") if unreadable && Native.running?
       true
+    end
+
+    # Under `ringprof run` a start changes nothing. That command's extension may be older than this gem.
+    def add_to_outer_profile(tags)
+      tags.each { |tag| succeeded?(Native.set_process_tag(*tag)) } if Native.respond_to?(:set_process_tag)
     end
 
     def succeeded?(problem)

@@ -45,6 +45,10 @@ module Ringprof
       given + fallbacks
     end
 
+    def tag_texts
+      pairs(:tags).map { |pair| pair.map { |each| text(:tags, each) } }
+    end
+
     def silent?
       %w[off none].include?(log_level.to_s.strip.downcase)
     end
@@ -64,7 +68,7 @@ module Ringprof
         'profile' => oncpu ? nil : 'cpu,wall',
         'subprocesses' => detect_subprocesses == false ? 'off' : nil,
         'labels' => LABEL_OF_FIELD.select { |field, _| self[field] }.values.join(','),
-        'tags' => json(:tags)
+        'tags' => tag_texts.empty? ? nil : JsonText.object(tag_texts)
       ).to_a
     end
 
@@ -87,11 +91,6 @@ module Ringprof
       raise Invalid, "#{field} must be a Hash, not #{value.class}" unless value.respond_to?(:each_pair)
 
       value.to_h.to_a
-    end
-
-    def json(field)
-      members = pairs(field).map { |pair| pair.map { |each| text(field, each) } }
-      JsonText.object(members) unless members.empty?
     end
 
     def text(name, value)
