@@ -18,6 +18,7 @@
 
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"
+#define PEM_TRUSTED_END "-----END TRUSTED CERTIFICATE-----"
 #define MAX_FILE_BYTES (16 << 20)
 /* From the program's folder. tools/package/bundle.py puts it there. */
 #define CARRIED_FILE "../lib/ringprof/bundled/ca-certificates.crt"
@@ -156,11 +157,20 @@ static const char *file_from_variable(void)
 
 	if (!file || !*file)
 		return NULL;
-	if (access(file, R_OK) == 0)
-		return file;
-	log_message(LOG_WARNING, "ignoring SSL_CERT_FILE: can't read %s: %s", file,
-		    strerror(errno));
-	return NULL;
+	if (access(file, R_OK) < 0) {
+		log_message(LOG_WARNING, "ignoring SSL_CERT_FILE: can't read %s: %s", file,
+			    strerror(errno));
+		return NULL;
+	}
+
+	char *text = read_file(AT_FDCWD, file);
+	bool has_certificate = text && (strstr(text, PEM_END) || strstr(text, PEM_TRUSTED_END));
+
+	free(text);
+	if (!has_certificate)
+		log_message(LOG_WARNING,
+			    "ignoring SSL_CERT_FILE: %s is not a file of PEM certificates", file);
+	return has_certificate ? file : NULL;
 }
 
 static bool trust(CURL *easy, const char *file)

@@ -80,6 +80,16 @@ def test_a_stale_path_is_named_and_the_rest_still_counts(harness, authority):
     )
 
 
+@pytest.mark.parametrize("name", ["/dev/null", ".", "ca.key"])
+def test_a_file_without_certificates_is_named_and_skipped(harness, authority, name):
+    folder = authority.ca_file.parent
+    with Receiver(tls=authority) as receiver:
+        said = push(harness, receiver, {"SSL_CERT_FILE": folder / name, "SSL_CERT_DIR": folder})
+        assert f"ignoring SSL_CERT_FILE: {folder / name} is not a file of PEM" in said
+        # The system's certificates are used, which don't have this authority.
+        assert "not trusted" in doctor(harness, receiver, {"SSL_CERT_FILE": folder / name})
+
+
 @pytest.mark.parametrize(
     ("variable", "others", "is_tls", "is_proxied"),
     [
