@@ -72,6 +72,28 @@ static bool names_our_server(const struct settings *settings, const char *variab
 	return is_same;
 }
 
+/* One signal's endpoint is a whole URL. The server's setting trims the path, so it is read anew. */
+static int take_whole_path(struct settings *settings, const char *variable,
+			   struct settings_error *error)
+{
+	char *copy = strdup(setting_variable_value(variable));
+
+	if (!copy)
+		return settings_fail(error, -ENOMEM, "%s: out of memory", variable);
+
+	const char *url = text_unwrap(text_trim(copy));
+	const char *login_end = strrchr(url, '@');
+	const char *path = login_end            ? strchr(login_end, '/')
+			   : strstr(url, "://") ? url + origin_bytes(url)
+						: strchr(url, '/');
+	int result =
+		setting_offer(settings, "otlp-path", variable, path && *path ? path : "/", error);
+
+	settings->server[origin_bytes(settings->server)] = '\0';
+	free(copy);
+	return result;
+}
+
 static int take_endpoint(struct settings *settings, const char *variable,
 			 struct settings_error *error)
 {
@@ -92,15 +114,8 @@ static int take_endpoint(struct settings *settings, const char *variable,
 		return result;
 	if (settings->otlp_dialect == OTLP_DIALECT_AUTO)
 		settings->otlp_dialect = OTLP_DIALECT_OPENTELEMETRY;
-	if (!is_for_profiles || settings->otlp_path ||
-	    strstr(setting_variable_value(variable), OTLP_PROFILES_PATH))
-		return 0;
-
-	/* One signal's endpoint is a whole URL, to which nothing is added. */
-	char *path = settings->server + origin_bytes(settings->server);
-	result = setting_offer(settings, "otlp-path", variable, *path ? path : "/", error);
-	*path = '\0';
-	return result;
+	return is_for_profiles && !settings->otlp_path ? take_whole_path(settings, variable, error)
+						       : 0;
 }
 
 static void append_pair(struct text_buffer *json, const char *key, const char *value)
@@ -260,8 +275,10 @@ int otel_variables_load(struct settings *settings, unsigned scopes, struct setti
 	    (!endpoint && settings->otlp_dialect != OTLP_DIALECT_OPENTELEMETRY))
 		return 0;
 
-	int result = endpoint ? take_endpoint(settings, endpoint, error) : 0;
-	if (result == 0 && settings->server)
+	/* A sidecar's host sends nothing itself. */
+	bool connects = !(scopes & SCOPE_HOST && settings->sidecar);
+	int result = connects && endpoint ? take_endpoint(settings, endpoint, error) : 0;
+	if (result == 0 && connects && settings->server)
 		result = take_connection(settings, error);
 	/* Whoever starts an exporter is a host too, or sets one up. */
 	if (result == 0 && scopes & SCOPE_LAUNCHER)

@@ -110,7 +110,9 @@ def test_a_preloaded_program_and_its_children_have_one_name(harness, collector):
     }
 
 
-@pytest.mark.parametrize("path", [OTLP_PATH, "/v1/profiles", "/"])
+@pytest.mark.parametrize(
+    "path", [OTLP_PATH, "/v1/profiles/", f"{OTLP_PATH}/a", f"/a{OTLP_PATH}/", "/"]
+)
 def test_the_endpoint_for_profiles_is_a_whole_url(harness, path):
     with Receiver(standard_path=path) as collector, Receiver() as traces:
         env = {PROFILES_ENDPOINT: collector.url + path, ENDPOINT: traces.url, **HEADERS}
@@ -158,6 +160,18 @@ def test_headers_go_only_to_the_server_that_they_were_set_for(harness, collector
         }[owner]
         run(harness, *STANDARD, "--server", collector.url, env=env | HEADERS)
     assert collector.requests[0].headers["x-team"] == ("a" if owner == "this server" else None)
+
+
+def test_what_sends_nothing_ignores_a_grpc_endpoint(harness, collector, folder):
+    env = {ENDPOINT: collector.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc", **RESOURCE}
+    env["RINGPROF_PROTOCOL"] = "otlp"
+    folder.serve("-o", "a.pb.gz")
+    result = harness.ringprof("run", "--sidecar", folder.path, "--", *BURN, env=env)
+    folder.finish()
+    harness.ringprof("diff", "a.pb.gz", "a.pb.gz", env=env)
+    samples = pprof.read(harness.folder / "a.pb.gz").samples
+    assert {sample.labels["service_name"] for sample in samples} == {"shop"}
+    assert (result.stderr, collector.requests) == ("", [])
 
 
 def test_a_replay_is_not_sent_by_the_variables(harness, collector):

@@ -6,6 +6,7 @@
 #include "exporter/replay/replay.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/output_format.h"
+#include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
 #include "tools/command/diff/change_table.h"
@@ -120,6 +121,8 @@ static int read_request(char **argv, struct request *request, struct settings *s
 
 	/* RINGPROF_OUTPUT names the files of a run, which are not ours to replace. */
 	unsetenv("RINGPROF_OUTPUT");
+	/* Nothing is sent, so no variable that names a server can be wrong. */
+	settings_mark_given(settings, offsetof(struct settings, server));
 	return settings_load_environment(settings, SCOPE_EXPORTER, error);
 }
 
