@@ -21,6 +21,7 @@ struct batch_item {
 	unsigned failures;
 	unsigned internal_errors;
 	uint64_t deliveries_at_failure;
+	uint64_t held_until_ns; /* by Retry-After */
 };
 
 struct batch {

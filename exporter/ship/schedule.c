@@ -9,8 +9,28 @@ static bool is_likelier_to_pass(const struct batch_item *item, const struct batc
 	return item->body_bytes < other->body_bytes;
 }
 
-/* The batch is NULL when no request of that kind waits. */
-static struct backlog_entry find(struct backlog *backlog, bool is_deferred, bool in_order)
+/* When the first request of that kind may be sent again; UINT64_MAX when none waits. */
+static uint64_t first_release_ns(struct backlog *backlog, bool is_deferred)
+{
+	uint64_t first_ns = UINT64_MAX;
+	struct batch *batch;
+
+	cds_list_for_each_entry (batch, &backlog->waiting, link) {
+		for (size_t i = batch->first_unsettled; i < batch->count; i++) {
+			const struct batch_item *item = &batch->items[i];
+
+			if (!item->settled && item->is_deferred == is_deferred)
+				first_ns = MIN(first_ns, item->held_until_ns);
+			if (first_ns == 0)
+				return 0;
+		}
+	}
+	return first_ns;
+}
+
+/* Among the requests of that kind that are not held, of which there must be one. */
+static struct backlog_entry find(struct backlog *backlog, bool is_deferred, bool in_order,
+				 uint64_t now_ns)
 {
 	struct backlog_entry best = {0};
 	struct batch *batch;
@@ -19,7 +39,8 @@ static struct backlog_entry find(struct backlog *backlog, bool is_deferred, bool
 		for (size_t i = batch->first_unsettled; i < batch->count; i++) {
 			const struct batch_item *item = &batch->items[i];
 
-			if (item->settled || item->is_deferred != is_deferred)
+			if (item->settled || item->is_deferred != is_deferred ||
+			    item->held_until_ns > now_ns)
 				continue;
 			if (!best.batch || is_likelier_to_pass(item, backlog_item(best)))
 				best = (struct backlog_entry){batch, i};
@@ -36,18 +57,19 @@ uint64_t schedule_next(const struct schedule *schedule, struct backlog *backlog,
 	/* A request that was deferred may have many like it behind it, so the small go first. */
 	bool in_order = schedule->failures_since_delivery < SCHEDULE_FAILURES_IN_ORDER &&
 			backlog->deferred_count == 0;
-	uint64_t pause_ns = MAX(schedule->ordinary.pause_ends_ns, schedule->deferred.pause_ends_ns);
-	uint64_t ordinary_ns = find(backlog, false, true).batch
-				       ? MAX(retry_due_ns(&schedule->ordinary), pause_ns)
-				       : UINT64_MAX;
-	uint64_t deferred_ns = backlog->deferred_count
-				       ? MAX(retry_due_ns(&schedule->deferred), pause_ns)
-				       : UINT64_MAX;
+	uint64_t ordinary_ns =
+		MAX(retry_due_ns(&schedule->ordinary), first_release_ns(backlog, false));
+	uint64_t deferred_ns = UINT64_MAX;
 
+	if (backlog->deferred_count) {
+		deferred_ns =
+			MAX(retry_due_ns(&schedule->deferred), schedule->ordinary.pause_ends_ns);
+		deferred_ns = MAX(deferred_ns, first_release_ns(backlog, true));
+	}
 	if (ordinary_ns <= now_ns)
-		*next = find(backlog, false, in_order);
+		*next = find(backlog, false, in_order, now_ns);
 	else if (deferred_ns <= now_ns)
-		*next = find(backlog, true, false);
+		*next = find(backlog, true, false, now_ns);
 	return MIN(ordinary_ns, deferred_ns);
 }
 
@@ -75,9 +97,18 @@ bool schedule_note_failure(struct schedule *schedule, struct backlog *backlog,
 		backlog->deferred_count++;
 	}
 
+	/* A pause may be meant for this request alone. It seems meant for all when a request gets
+	 * it at its first attempt, and right after another's failure. */
+	bool is_for_all = item->failures == 0 && schedule->failures_since_delivery > 0;
+	struct http_result for_others = *result;
+
+	for_others.retry_after_ns =
+		is_for_all ? MIN(result->retry_after_ns, SCHEDULE_MAX_PAUSE_NS) : 0;
+	item->held_until_ns = result->retry_after_ns ? now_ns + result->retry_after_ns : 0;
+
 	struct retry *retry = item->is_deferred ? &schedule->deferred : &schedule->ordinary;
 	retry->internal_errors = item->internal_errors;
-	bool again = retry_after_failure(retry, result, now_ns, random);
+	bool again = retry_after_failure(retry, &for_others, now_ns, random);
 	item->internal_errors = retry->internal_errors;
 	if (again && counts) {
 		item->failures++;

@@ -2,15 +2,19 @@
  * Which request is sent next, and when. Requests go oldest first. But a server may fail one request
  * for ever, most often for its size, with the same answer that it gives to all during an outage. So
  * after a few failures the others get a turn, and a request that fails again after one of them was
- * delivered is deferred: it is kept, and tried only while no other is due.
+ * delivered is deferred: it is kept, and tried only while no other is due. Likewise a
+ * Retry-After holds the request that got it, and the others only if they get it too.
  */
 #ifndef EXPORTER_SHIP_SCHEDULE_H
 #define EXPORTER_SHIP_SCHEDULE_H
 
 #include "exporter/ship/backlog.h"
 #include "exporter/ship/retry.h"
+#include "shm/base/clock.h"
 
 #define SCHEDULE_FAILURES_IN_ORDER 3
+/* The longest that one request's Retry-After holds the others. */
+#define SCHEDULE_MAX_PAUSE_NS (RETRY_MAX_DELAY_MS * NS_PER_MS)
 
 /* All zeros: nothing has failed. Times are on CLOCK_MONOTONIC. */
 struct schedule {

@@ -18,6 +18,7 @@ static struct settings settings = {.server = "http://model"};
 static struct backlog backlog;
 static struct schedule schedule;
 static uint64_t now_ns;
+static uint64_t retry_after_ns;
 static struct {
 	size_t small, large, attempts, out_of_order;
 	uint64_t longest_small_wait_ns, last_time_ns;
@@ -50,7 +51,8 @@ static void attempt(model_server *server, struct backlog_entry entry)
 {
 	const struct request *request = backlog_begin_attempt(&backlog, entry);
 	long status = server(request->body_bytes);
-	struct http_result result = {.status = status, .was_sent = status != 0};
+	struct http_result result = {
+		.status = status, .was_sent = status != 0, .retry_after_ns = retry_after_ns};
 
 	seen.attempts++;
 	now_ns += ATTEMPT_NS;
@@ -174,4 +176,37 @@ Test(schedule, a_backlog_drains_through_a_true_rate_limit)
 	run(limits_rate, 200, both);
 	run(limits_rate, 10, none);
 	cr_assert(seen.small == 220 && seen.large == 220, "%zu and %zu", seen.small, seen.large);
+}
+
+Test(schedule, retry_after_holds_its_request_in_full_and_not_the_rest)
+{
+	retry_after_ns = 30 * INTERVAL_NS;
+	add(LARGE);
+	run(refuses_large, 29, (const size_t[]){SMALL, 0});
+	cr_assert_eq(seen.attempts, 1 + 29);
+	run(refuses_large, 171, (const size_t[]){SMALL, 0});
+	cr_assert_eq(seen.small, 200);
+	cr_assert_leq(seen.longest_small_wait_ns, NS_PER_SECOND);
+	run(healthy, 31, none);
+	cr_assert_eq(seen.large, 1);
+}
+
+Test(schedule, retry_after_for_many_requests_holds_the_rest_for_a_minute_at_most)
+{
+	retry_after_ns = 30 * INTERVAL_NS;
+	for (int i = 0; i < 20; i++)
+		add(LARGE);
+	run(refuses_large, 200, both);
+	run(refuses_large, 7, none);
+	cr_assert_eq(seen.small, 200);
+	cr_assert_leq(seen.longest_small_wait_ns, 61 * NS_PER_SECOND);
+}
+
+Test(schedule, a_server_that_asks_all_to_wait_is_not_pressed)
+{
+	retry_after_ns = 30 * INTERVAL_NS;
+	run(unavailable, 60, both);
+	cr_assert_leq(seen.attempts, 2 + 60 * INTERVAL_NS / SCHEDULE_MAX_PAUSE_NS);
+	run(healthy, 37, none);
+	cr_assert(seen.small == 60 && seen.large == 60);
 }
