@@ -50,7 +50,9 @@ def test_before_the_first_reading_it_is_unknown_and_later_it_has_an_age(
     assert "e.folded (alloc_space)" in files.stderr and not list(harness.folder.glob("e.inuse*"))
     page = (harness.folder / "e.html").read_text()
     assert '"Allocated memory"' in page and '"Memory in use"' not in page
-    assert "inuse" not in captures.inspect(harness, "e.rcap")
+    unknown = dict.fromkeys(["objects", "bytes", "lost_objects", "lost_bytes"])
+    inspected = captures.inspect(harness, "e.rcap")
+    assert inspected["inuse"] == inspected["processes"][0]["inuse"] == unknown
     assert "In use:     unknown" in harness.ringprof("inspect", "e.rcap").stdout
 
     # With no exporter, nothing reads the heaps until the next one starts.
@@ -76,9 +78,10 @@ def test_a_capture_has_readings_long_before_its_first_interval_ends(
     folder.serve("--interval", "1h", "-o", "h.rcap")
 
     def has_reading() -> bool:
-        return captures.samples_in(harness.folder / "h.rcap") > 0 and "inuse" in captures.inspect(
-            harness, shutil.copy(harness.folder / "h.rcap", harness.folder / "copy.rcap")
-        )
+        if captures.samples_in(harness.folder / "h.rcap") == 0:
+            return False
+        copy = shutil.copy(harness.folder / "h.rcap", harness.folder / "copy.rcap")
+        return captures.inspect(harness, copy).get("inuse", {}).get("bytes") is not None
 
     processes.wait_until(has_reading, "an interim snapshot")
     moment = f"@{time.time():.9f}"

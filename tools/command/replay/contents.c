@@ -73,6 +73,13 @@ static void set_count(json_t *object, const char *key, uint64_t count)
 	json_object_set_new(object, key, json_from_count(count));
 }
 
+/* The keys stay, for the scripts that look them up. */
+static void set_unknown(json_t *section)
+{
+	for (void *at = json_object_iter(section); at; at = json_object_iter_next(section, at))
+		json_object_iter_set_new(section, at, json_null());
+}
+
 static void set_totals(json_t *object, const struct totals *totals)
 {
 	static const struct {
@@ -89,8 +96,6 @@ static void set_totals(json_t *object, const struct totals *totals)
 
 		if (keys[type].section && !(totals->types & TYPE_BIT(type)))
 			continue;
-		if (type == PROFILE_INUSE && !totals->has_inuse)
-			continue;
 		if (keys[type].section) {
 			section = json_object();
 			json_object_set_new(object, keys[type].section, section);
@@ -99,6 +104,8 @@ static void set_totals(json_t *object, const struct totals *totals)
 		set_count(section, keys[type].weight, totals->all[type].weight);
 		set_count(section, keys[type].lost_count, totals->lost[type].count);
 		set_count(section, keys[type].lost_weight, totals->lost[type].weight);
+		if (type == PROFILE_INUSE && !totals->has_inuse)
+			set_unknown(section);
 	}
 	set_count(object, "unsampled_ns", totals->unsampled_ns);
 	json_object_set_new(object, "profiles", json_from_kinds(totals->types));

@@ -26,9 +26,16 @@ static struct amount_text bytes_at(const json_t *object, const char *key)
 	return measure_format(measure_weight(PROFILE_ALLOC), json_number_at(object, key));
 }
 
+static bool is_known(const json_t *amounts)
+{
+	return json_is_number(json_object_get(amounts, "bytes"));
+}
+
 static void print_memory(const char *heading, const json_t *amounts)
 {
-	if (amounts)
+	if (amounts && !is_known(amounts))
+		printf("%-12sunknown; the live heap had not been read yet\n", heading);
+	else if (amounts)
 		printf("%-12s%s in %.0f objects; %s of it lost\n", heading,
 		       bytes_at(amounts, "bytes").text, json_number_at(amounts, "objects"),
 		       bytes_at(amounts, "lost_bytes").text);
@@ -58,8 +65,6 @@ static void print_summary(const json_t *file)
 		       seconds_at(wall, "lost_ns"));
 	print_memory("Allocated:", json_object_get(file, "alloc"));
 	print_memory("In use:", json_object_get(file, "inuse"));
-	if (json_object_get(file, "alloc") && !json_object_get(file, "inuse"))
-		puts("In use:     unknown; the live heap had not been read yet");
 
 	bool cut_short = json_is_true(json_object_get(file, "cut_short"));
 	if (cut_short || json_number_at(file, "damaged_bytes") ||
@@ -92,7 +97,7 @@ static void print_processes(const json_t *file)
 		if (has_heap)
 			printf(" %9s %9s ",
 			       bytes_at(json_object_get(process, "alloc"), "bytes").text,
-			       json_object_get(process, "inuse")
+			       is_known(json_object_get(process, "inuse"))
 				       ? bytes_at(json_object_get(process, "inuse"), "bytes").text
 				       : "-");
 		print_text(" ", json_text_at(process, "app"), "");
