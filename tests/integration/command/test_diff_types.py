@@ -21,9 +21,10 @@ SHAPES = {
     "go allocs": (
         GO_HEAP,
         {"default": "alloc_space"},
-        [1, 2, -3, -4],
-        "Allocated memory: 2B before, 6B",
+        [1, 2, 3, 4],
+        "Memory in use: 4B before, 12B",
     ),
+    "own default": (["a/count", "b/count"], {"default": "a"}, [1, 2], "a: 1 before, 3"),
     "own unit": (["heat\033[2J/joules"], {}, [5], "heat\\x1b[2J, in joules: 5 before, 15"),
     "no names": (["/"], {}, [5], "count: 5 before, 15"),
 }

@@ -73,13 +73,12 @@ static bool choose_called(struct type_choice *choice, const char *name, const ch
  * those of a wall-clock profile. */
 static bool choose_default(struct type_choice *choice, const struct diff_input inputs[2])
 {
-	if (choose_holder(choice, inputs[0].named_default) ||
-	    choose_holder(choice, inputs[1].named_default))
-		return true;
 	for (const struct measure *const *measure = measures; *measure; measure++)
 		if (choose_called(choice, (*measure)->name, (*measure)->unit))
 			return true;
-	return choose_holder(choice, inputs[0].main_type) ||
+	return choose_holder(choice, inputs[0].named_default) ||
+	       choose_holder(choice, inputs[1].named_default) ||
+	       choose_holder(choice, inputs[0].main_type) ||
 	       choose_holder(choice, inputs[1].main_type);
 }
 
