@@ -54,9 +54,10 @@ static struct backlog_entry find(struct backlog *backlog, bool is_deferred, bool
 uint64_t schedule_next(const struct schedule *schedule, struct backlog *backlog, uint64_t now_ns,
 		       struct backlog_entry *next)
 {
-	/* A request that was deferred may have many like it behind it, so the small go first. */
+	/* A request that was deferred may have many like it behind it, so the small go first.
+	 * After a Retry-After, each further failure may cost a pause, so they go first at once. */
 	bool in_order = schedule->failures_since_delivery < SCHEDULE_FAILURES_IN_ORDER &&
-			backlog->deferred_count == 0;
+			backlog->deferred_count == 0 && !schedule->was_told_to_wait;
 	uint64_t ordinary_ns =
 		MAX(retry_due_ns(&schedule->ordinary), first_release_ns(backlog, false));
 	uint64_t deferred_ns = UINT64_MAX;
@@ -79,6 +80,7 @@ void schedule_note_delivery(struct schedule *schedule, const struct batch_item *
 	if (item->is_deferred)
 		schedule->deferred = (struct retry){0};
 	schedule->failures_since_delivery = 0;
+	schedule->was_told_to_wait = false;
 	schedule->deliveries++;
 }
 
@@ -104,6 +106,7 @@ bool schedule_note_failure(struct schedule *schedule, struct backlog *backlog,
 
 	for_others.retry_after_ns =
 		is_for_all ? MIN(result->retry_after_ns, SCHEDULE_MAX_PAUSE_NS) : 0;
+	schedule->was_told_to_wait |= result->retry_after_ns > 0;
 	item->held_until_ns = result->retry_after_ns ? now_ns + result->retry_after_ns : 0;
 
 	struct retry *retry = item->is_deferred ? &schedule->deferred : &schedule->ordinary;

@@ -21,6 +21,7 @@ struct schedule {
 	struct retry ordinary;
 	struct retry deferred; /* a back-off of their own, which holds up no other request */
 	unsigned failures_since_delivery;
+	bool was_told_to_wait; /* since the last delivery */
 	uint64_t deliveries;
 };
 
