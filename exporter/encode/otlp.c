@@ -28,6 +28,8 @@ struct attribute {
 
 /* pprof's ids count from 1, so they serve as indices in tables whose entry 0 is empty. */
 struct converter {
+	const struct profile *profile;
+	const struct pprof_part *part; /* the one being converted */
 	const Pprof__Profile *in;
 	bool is_standard;
 	int32_t *mapping_indices; /* by the pprof's id; 0 for one that is left out */
@@ -88,6 +90,17 @@ static Otlp__ValueType *new_value_type(struct converter *converter, const char *
 	return value_type;
 }
 
+static bool is_on_resource(const struct converter *converter, const char *key)
+{
+	const struct pprof_part *part = converter->part;
+
+	for (size_t i = 0; i < part->omitted_label_count; i++)
+		if (strcmp(profile_string(converter->profile, part->omitted_labels[i].key), key) ==
+		    0)
+			return true;
+	return false;
+}
+
 static void convert_sample(struct converter *converter, const Pprof__Sample *in, size_t column,
 			   Otlp__Sample *out)
 {
@@ -110,7 +123,7 @@ static void convert_sample(struct converter *converter, const Pprof__Sample *in,
 			link.span = value;
 		else if (strcmp(key, LABEL_TRACE_ID) == 0)
 			link.trace = value;
-		else
+		else if (!is_on_resource(converter, key))
 			out->attribute_indices[out->n_attribute_indices++] =
 				attribute_index(converter, key, strings[value]);
 	}
@@ -132,12 +145,18 @@ static void name_values(struct converter *converter, enum profile_type type, siz
 	const char *name = in->strings[in->sample_types[column]->type_index];
 	const char *unit = in->strings[in->sample_types[column]->unit_index];
 
+	/* Each resource has a period of its own, where the pprof has one for all. */
+	struct sampling sampling = profile_sampling(converter->profile, converter->part->samples,
+						    converter->part->sample_count);
+	uint64_t period =
+		TYPE_BIT(type) & TYPES_MEMORY ? sampling.heap_interval_bytes : sampling.period_ns;
+
+	out->period = MAX((int64_t)period, 1);
 	if (converter->is_standard) {
 		out->sample_type = new_value_type(converter, name, unit);
 		out->period_type =
 			new_value_type(converter, in->strings[in->period_type->type_index],
 				       in->strings[in->period_type->unit_index]);
-		out->period = MAX(in->period, 1);
 		return;
 	}
 	if (type == PROFILE_CPU) {
@@ -153,22 +172,22 @@ static void name_values(struct converter *converter, enum profile_type type, siz
 	out->sample_type = new_value_type(converter, name, unit);
 	out->period_type = type == PROFILE_WALL ? new_value_type(converter, name, unit)
 						: new_value_type(converter, "memory", "bytes");
-	out->period = MAX(in->period, 1);
 }
 
 /* A profile of OTLP has one sample type. */
-static void convert_profile(struct converter *converter, enum profile_type type, size_t column,
-			    Otlp__Profile *out)
+static void convert_profile(struct converter *converter, size_t first_sample, Otlp__Profile *out)
 {
-	const Pprof__Profile *in = converter->in;
+	const struct pprof_part *part = converter->part;
+	size_t column = part->with_counts && !part->opens_with->is_count;
 
-	name_values(converter, type, column, out);
-	out->time_ns = (uint64_t)in->time_ns;
-	out->duration_ns = (uint64_t)in->duration_ns;
-	out->n_samples = in->n_samples;
+	name_values(converter, part->opens_with->type, column, out);
+	out->time_ns = part->time_ns;
+	out->duration_ns = (uint64_t)converter->in->duration_ns;
+	out->n_samples = part->sample_count;
 	out->samples = arena_messages(&converter->arena, &otlp__sample__descriptor, out->n_samples);
-	for (size_t i = 0; i < in->n_samples; i++)
-		convert_sample(converter, in->samples[i], column, out->samples[i]);
+	for (size_t i = 0; i < out->n_samples; i++)
+		convert_sample(converter, converter->in->samples[first_sample + i], column,
+			       out->samples[i]);
 }
 
 static void convert_mappings(struct converter *converter)
@@ -306,9 +325,10 @@ static void write_interned(struct converter *converter)
 		tables->strings[i] = (char *)interner_key(&converter->strings, i, NULL);
 }
 
-static Otlp__Resource *new_resource(struct converter *converter, const struct profile *profile,
-				    const struct pprof_part *part)
+static Otlp__Resource *new_resource(struct converter *converter)
 {
+	const struct profile *profile = converter->profile;
+	const struct pprof_part *part = converter->part;
 	Otlp__Resource *resource = arena_message(&converter->arena, &otlp__resource__descriptor);
 
 	resource->n_attributes = part->omitted_label_count;
@@ -325,40 +345,48 @@ static Otlp__Resource *new_resource(struct converter *converter, const struct pr
 	return resource;
 }
 
-void otlp_encode(const struct profile *profile, const struct pprof_part *part,
+static void convert_part(struct converter *converter, size_t first_sample,
+			 Otlp__ResourceProfiles *out)
+{
+	out->resource = new_resource(converter);
+	out->n_scopes = 1;
+	out->scopes = arena_messages(&converter->arena, &otlp__scope_profiles__descriptor, 1);
+
+	Otlp__ScopeProfiles *scoped = out->scopes[0];
+	scoped->scope = arena_message(&converter->arena, &otlp__scope__descriptor);
+	scoped->scope->name = "ringprof";
+	scoped->scope->version = RINGPROF_VERSION;
+	scoped->n_profiles = 1;
+	scoped->profiles = arena_messages(&converter->arena, &otlp__profile__descriptor, 1);
+	convert_profile(converter, first_sample, scoped->profiles[0]);
+}
+
+void otlp_encode(const struct profile *profile, const struct pprof_part *parts, size_t part_count,
 		 const struct buffer *pprof, bool is_standard, struct buffer *out)
 {
-	struct converter converter = {.is_standard = is_standard,
+	struct converter converter = {.profile = profile,
+				      .is_standard = is_standard,
 				      .dictionary = OTLP__DICTIONARY__INIT};
 	ProtobufCAllocator allocator = arena_allocator(&converter.arena);
 	Otlp__Request request = OTLP__REQUEST__INIT;
-	Otlp__ResourceProfiles resource = OTLP__RESOURCE_PROFILES__INIT;
-	Otlp__ScopeProfiles scoped = OTLP__SCOPE_PROFILES__INIT;
-	Otlp__Scope scope = OTLP__SCOPE__INIT;
 
 	arena_init(&converter.arena);
 	converter.in = pprof__profile__unpack(&allocator, pprof->size, pprof->bytes);
 	if (!converter.in)
 		abort(); /* we have just packed it, and the arena never refuses */
 	text_index(&converter, "");
-	scoped.n_profiles = 1;
-	scoped.profiles =
-		arena_messages(&converter.arena, &otlp__profile__descriptor, scoped.n_profiles);
-	convert_profile(&converter, part->opens_with->type,
-			part->with_counts && !part->opens_with->is_count, scoped.profiles[0]);
+	request.n_resources = part_count;
+	request.resources =
+		arena_messages(&converter.arena, &otlp__resource_profiles__descriptor, part_count);
+	for (size_t i = 0, first = 0; i < part_count; first += parts[i++].sample_count) {
+		converter.part = &parts[i];
+		convert_part(&converter, first, request.resources[i]);
+	}
 	convert_mappings(&converter);
 	convert_locations(&converter);
 	convert_functions(&converter);
 	write_interned(&converter);
 
-	scope.name = "ringprof";
-	scope.version = RINGPROF_VERSION;
-	scoped.scope = &scope;
-	resource.resource = new_resource(&converter, profile, part);
-	resource.n_scopes = 1;
-	resource.scopes = (Otlp__ScopeProfiles *[]){&scoped};
-	request.n_resources = 1;
-	request.resources = (Otlp__ResourceProfiles *[]){&resource};
 	request.dictionary = &converter.dictionary;
 	otlp__request__pack(&request, buffer_extend(out, otlp__request__get_packed_size(&request)));
 

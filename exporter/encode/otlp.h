@@ -5,10 +5,11 @@
 #include "exporter/encode/buffer.h"
 #include "exporter/encode/pprof.h"
 
-/* Appends a request to `out`, uncompressed. `pprof` is what pprof_encode_part made of `part`, whose
- * omitted labels become the resource's attributes. It holds only the value that `part` opens with.
- * Unless `is_standard`, it is in the form that gets Pyroscope to file it under its usual type. */
-void otlp_encode(const struct profile *profile, const struct pprof_part *part,
+/* Appends a request to `out`, uncompressed, with a resource for each of `parts`: its omitted labels
+ * become the attributes. `pprof` is what pprof_encode_part made of all their samples, in order. The
+ * parts are of one type, and the request holds only the value that they open with. Unless
+ * `is_standard`, it is in the form that gets Pyroscope to file it under its usual type. */
+void otlp_encode(const struct profile *profile, const struct pprof_part *parts, size_t part_count,
 		 const struct buffer *pprof, bool is_standard, struct buffer *out);
 
 /* Pyroscope converts OTLP to pprof, and charges the result to its rate limit. At most this many

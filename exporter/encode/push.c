@@ -22,11 +22,22 @@ static const char *const series_names[] = {
 	[PROFILE_INUSE] = "memory",
 };
 
+#define MAX_RESOURCES 256 /* in one request */
+
+/* Parts that wait to share a request. Their samples follow each other in one array. */
+struct bundle {
+	struct pprof_part parts[MAX_RESOURCES];
+	struct profile_label labels[MAX_RESOURCES][PUSH_MAX_LABELS];
+	size_t count;
+	size_t bytes; /* as if each went alone, which is how a server may weigh them */
+};
+
 struct splitter {
 	const struct settings *settings;
 	const struct profile *profile;
 	uint32_t *resource_by_label_set;
 	uint64_t next_offset_ns; /* within the profile's millisecond */
+	struct bundle *bundle;   /* only in OpenTelemetry's dialect */
 	push_callback *callback;
 	void *context;
 };
@@ -87,23 +98,26 @@ static void encode_series(const struct profile *profile, const struct pprof_part
 			    buffer_extend(body, push__request__get_packed_size(&message)));
 }
 
+/* `pprof` has the samples of all the parts. Only OTLP takes more than one. */
 static struct request *wrap(const struct settings *settings, const struct profile *profile,
-			    const struct pprof_part *part, const struct buffer *pprof)
+			    const struct pprof_part *parts, size_t count,
+			    const struct buffer *pprof)
 {
 	struct buffer body = {0};
 
 	if (settings->protocol == PROTOCOL_OTLP)
-		otlp_encode(profile, part, pprof, push_is_standard_otlp(settings), &body);
+		otlp_encode(profile, parts, count, pprof, push_is_standard_otlp(settings), &body);
 	else
-		encode_series(profile, part, pprof, &body);
+		encode_series(profile, parts, pprof, &body);
 	buffer_gzip(&body);
 
 	struct request *request = memory_zeroed(1, sizeof *request + body.size);
-	request->time_ns = part->time_ns;
-	request->type = part->opens_with->type;
-	for (size_t i = 0; part->opens_with->type == PROFILE_CPU && i < part->sample_count; i++)
-		request->weight =
-			profile_sum(request->weight, profile->values[part->samples[i]].weight);
+	request->time_ns = parts->time_ns;
+	request->type = parts->opens_with->type;
+	for (size_t at = 0; request->type == PROFILE_CPU && at < count; at++)
+		for (size_t i = 0; i < parts[at].sample_count; i++)
+			request->weight = profile_sum(request->weight,
+						      profile->values[parts[at].samples[i]].weight);
 	request->body_bytes = body.size;
 	memcpy(request->body, body.bytes, body.size);
 	buffer_fini(&body);
@@ -153,15 +167,69 @@ static size_t find_common_labels(const struct splitter *splitter, const struct p
 	return common_count;
 }
 
-static void send_part(struct splitter *splitter, const struct pprof_part *part,
-		      const struct buffer *pprof)
+static void send_parts(struct splitter *splitter, struct pprof_part *parts, size_t count,
+		       const struct buffer *pprof)
 {
+	const struct settings *settings = splitter->settings;
+
 	splitter->callback(splitter->context,
-			   wrap(splitter->settings, splitter->profile, part, pprof));
-	splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
+			   wrap(settings, splitter->profile, parts, count, pprof));
+	if (settings->protocol != PROTOCOL_OTLP || !parts->with_counts)
+		return;
+	/* In OTLP each value is a profile. A server weighs and takes them one by one, so two in a
+	 * request might never pass its rate limit, and a retry would repeat the first. */
+	for (size_t i = 0; i < count; i++)
+		parts[i].opens_with = measure_count(parts[i].opens_with->type);
+	splitter->callback(splitter->context,
+			   wrap(settings, splitter->profile, parts, count, pprof));
 }
 
-/* Sends the samples as one request, unless that would be too large. A lone sample always fits. */
+static void send_bundle(struct splitter *splitter)
+{
+	struct bundle *bundle = splitter->bundle;
+	struct buffer pprof = {0};
+
+	if (!bundle || bundle->count == 0)
+		return;
+
+	struct pprof_part whole = bundle->parts[0];
+	whole.omitted_label_count = 0;
+	for (size_t i = 1; i < bundle->count; i++)
+		whole.sample_count += bundle->parts[i].sample_count;
+	pprof_encode_part(splitter->profile, &whole, &pprof);
+	send_parts(splitter, bundle->parts, bundle->count, &pprof);
+	buffer_fini(&pprof);
+	bundle->count = bundle->bytes = 0;
+}
+
+/* With a request for each, hundreds of short processes would take longer to send than to run. */
+static void add_to_bundle(struct splitter *splitter, const struct pprof_part *part, size_t bytes)
+{
+	struct bundle *bundle = splitter->bundle;
+
+	if (bundle->count == MAX_RESOURCES || bundle->bytes + bytes > PUSH_TARGET_BYTES ||
+	    bundle->parts[0].types != part->types)
+		send_bundle(splitter);
+
+	size_t at = bundle->count++;
+	bundle->parts[at] = *part;
+	bundle->parts[at].omitted_labels =
+		memcpy(bundle->labels[at], part->omitted_labels,
+		       part->omitted_label_count * sizeof *part->omitted_labels);
+	bundle->bytes += bytes;
+}
+
+static size_t label_bytes(const struct profile *profile, const struct pprof_part *part)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < part->omitted_label_count; i++)
+		bytes += strlen(profile_string(profile, part->omitted_labels[i].key)) +
+			 strlen(profile_string(profile, part->omitted_labels[i].value));
+	return bytes;
+}
+
+/* Sends the samples as one profile, unless that would be too large. A lone sample always fits. */
 static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t count)
 {
 	const struct profile *profile = splitter->profile;
@@ -189,13 +257,13 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 	pprof_encode_part(profile, &part, &pprof);
 
 	bool fits = pprof.size + growth_bytes <= PUSH_TARGET_BYTES || count == 1;
+	if (fits && splitter->bundle)
+		add_to_bundle(splitter, &part,
+			      pprof.size + growth_bytes + label_bytes(profile, &part));
+	else if (fits)
+		send_parts(splitter, &part, 1, &pprof);
 	if (fits)
-		send_part(splitter, &part, &pprof);
-	/* In OTLP each value is a profile. A server weighs and takes them one by one, so two in a
-	 * request might never pass its rate limit, and a retry would repeat the first. */
-	part.opens_with = measure_count(type);
-	if (fits && is_otlp && part.with_counts)
-		send_part(splitter, &part, &pprof);
+		splitter->next_offset_ns = (splitter->next_offset_ns + 1) % NS_PER_MS;
 	buffer_fini(&pprof);
 	return fits;
 }
@@ -217,7 +285,7 @@ static void send_group(struct splitter *splitter, const uint32_t *samples, size_
 	}
 }
 
-/* A request is about one service. In OpenTelemetry's dialect it is about one resource, which the
+/* A profile is about one service. In OpenTelemetry's dialect it is about one resource, which the
  * labels of the process, the pod and the like tell apart as well. */
 static uint32_t *number_resources(const struct profile *profile, const struct settings *settings)
 {
@@ -274,6 +342,8 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 		.profile = trimmed,
 		.resource_by_label_set = number_resources(trimmed, settings),
 		.next_offset_ns = nonce % NS_PER_MS,
+		.bundle = push_is_standard_otlp(settings) ? memory_zeroed(1, sizeof(struct bundle))
+							  : NULL,
 		.callback = callback,
 		.context = context,
 	};
@@ -288,7 +358,9 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 			end++;
 		send_group(&splitter, samples + first, end - first);
 	}
+	send_bundle(&splitter);
 
+	free(splitter.bundle);
 	free(splitter.resource_by_label_set);
 	free(samples);
 	profile_free(trimmed);
@@ -313,7 +385,7 @@ struct request *push_encode_empty(const struct settings *settings)
 
 	pprof_encode_part(profile, &part, &pprof);
 
-	struct request *request = wrap(settings, profile, &part, &pprof);
+	struct request *request = wrap(settings, profile, &part, 1, &pprof);
 	buffer_fini(&pprof);
 	profile_free(profile);
 	return request;

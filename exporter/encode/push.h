@@ -21,8 +21,9 @@ const char *push_content_type(enum push_protocol protocol);
 typedef void push_callback(void *context, struct request *request);
 
 /* One request for each type and service in the profile, or more where the server's limits call for
- * it. Their weights add up to its CPU time. The server keeps one profile for each set of labels and
- * time, so `nonce`, which should be random, fills in the times below a millisecond. */
+ * it. In OpenTelemetry's dialect, services share requests. Their weights add up to its CPU time.
+ * The server keeps one profile for each set of labels and time, so `nonce`, which should be random,
+ * fills in the times below a millisecond. */
 void push_encode(const struct profile *profile, const struct settings *settings, uint64_t nonce,
 		 push_callback *callback, void *context);
 

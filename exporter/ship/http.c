@@ -311,7 +311,7 @@ static void judge_answer(struct http_client *client, bool is_web_page, struct ht
 	if (settings->protocol == PROTOCOL_OTLP && !is_web_page)
 		otlp = otlp_answer_read(result->status < 300, client->answer, client->answer_bytes);
 	result->is_standard_otlp = otlp.is_standard || push_is_standard_otlp(settings);
-	/* A request holds one profile, so a partial success that rejects any has taken nothing. */
+	/* A partial success does not say which profiles it rejects, so all count as lost. */
 	result->accepted = result->status < 300 && !is_web_page && !otlp.is_rejected;
 	if (!result->accepted)
 		explain_refusal(client, is_web_page, &otlp, result);

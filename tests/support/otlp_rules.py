@@ -16,10 +16,8 @@ BUILD_ID = "process.executable.build_id.gnu"
 LABELS_THE_SERVER_ADDS = 2  # __otel__, and service.name beside service_name
 
 
-def _open(body):
-    """The dictionary, the only profile, and its resource's attributes."""
-    request = _Message(body)
-    resource_profiles = request.only(1)
+def _open(request, resource_profiles):
+    """The dictionary, a resource's only profile, and its attributes."""
     pairs = [_Message(pair) for pair in resource_profiles.only(1).all(1)]
     resource = {pair.text(1): _value(pair.only(2)) for pair in pairs}
     require(len(resource) == len(pairs), "a resource attribute appears twice")
@@ -32,14 +30,20 @@ def _value(message):
 
 
 def decode_standard(body):
-    """A Push whose labels are the resource's attributes. A frame's type is its system name."""
-    dictionary, profile, resource = _open(body)
-    return push_rules.Push(resource, pprof.Profile(_Standard(dictionary).convert(profile)))
+    """A Push for each resource, labelled by its attributes. A frame's type is its system name."""
+    request = _Message(body)
+    require(request.all(1), "no resource")
+    opened = [_open(request, _Message(each)) for each in request.all(1)]
+    return [
+        push_rules.Push(resource, pprof.Profile(_Standard(dictionary).convert(profile)))
+        for dictionary, profile, resource in opened
+    ]
 
 
 def decode(body):
     """Takes an uncompressed request. Raises an AssertionError that names the broken rule."""
-    dictionary, profile, labels = _open(body)
+    request = _Message(body)
+    dictionary, profile, labels = _open(request, request.only(1))
     labels["service_name"] = labels.pop("service.name")
 
     converter = _Pyroscope(dictionary)

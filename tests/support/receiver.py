@@ -83,7 +83,7 @@ class Authority:
 
 class Receiver:
     """`script` says what to do with the first requests, and `otherwise` with the rest. A step may
-    also be a function, which makes one of the request's push_rules.Push.
+    also be a function, which makes one of the request's first push_rules.Push.
 
     A request without all of `required_headers` gets 401. With `listening=False` connections are
     refused until listen() is called. `tls` is an Authority. With `standard_path` it
@@ -167,10 +167,11 @@ class Receiver:
                     return Answer(401, f"wrong or missing {name}")
             step = self.script.pop(0) if self.script else self.otherwise
             try:
-                push = _decode(request, self._is_collector)
-                step = step(push) if callable(step) else step
+                pushes = _decode(request, self._is_collector)
+                step = step(pushes[0]) if callable(step) else step
                 if step in (ACCEPT, STORE_THEN_RESET):
-                    self._store(push, request.body)
+                    for push in pushes:
+                        self._store(push, request.body)
             except (AssertionError, OSError, EOFError, zlib.error) as error:
                 self.violations.append(str(error))
                 return Answer(400, str(error))
@@ -195,7 +196,7 @@ def _decode(request, is_collector):
         raise push_rules.Violation("the body is not marked as gzipped")
     if is_collector:
         return otlp_rules.decode_standard(gzip.decompress(request.body))
-    return (otlp_rules if is_otlp else push_rules).decode(gzip.decompress(request.body))
+    return [(otlp_rules if is_otlp else push_rules).decode(gzip.decompress(request.body))]
 
 
 class _Server(ThreadingHTTPServer):

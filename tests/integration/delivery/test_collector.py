@@ -1,5 +1,8 @@
 """OTLP as an OpenTelemetry Collector wants it, and OpenTelemetry's variables."""
 
+import gzip
+from collections import Counter
+
 import pprof
 import processes
 import pytest
@@ -57,6 +60,31 @@ def test_time_processes_and_threads_follow_the_conventions(harness, collector):
                 assert sample.labels == {"thread.id": pid, "thread.name": "burn"}
                 assert sample.frames[sample.stack.index("burn_cpu")].system_name == "native"
     assert burners == set(map(int, result.stdout.split()))
+
+
+def test_many_processes_share_a_request_and_keep_their_own_time_and_period(harness, collector):
+    flags = [*STANDARD, "--server", collector.url, "--labels", "pid", "--interval", "1h"]
+    script = f"for i in $(seq 300); do /bin/true; done; RINGPROF_RATE=200 {BURN[0]} 50; true"
+    run(harness, *flags, command=["sh", "-c", script])
+    wanted = Counter()
+    for sample in pprof.read(harness.folder / "run.pb.gz").samples:
+        wanted[int(sample.labels.get("pid", 0))] += sample.cpu
+    sent, periods = Counter(), {}
+    for push in collector.pushes:
+        sent[pid := push.labels.get("process.pid", 0)] += push.profile.total()
+        periods[pid] = push.profile.period
+        assert not any(sample.labels for sample in push.profile.samples)
+    assert sent == wanted
+    assert len(sent) > 256 and len(collector.requests) <= 3
+    assert Counter(periods.values())[5_000_000] == 1
+
+
+@slow
+def test_parts_share_a_request_only_within_its_size(harness, collector):
+    env = {"RINGPROF_PROTOCOL": "otlp", ENDPOINT: collector.url}
+    harness.run([workload("push-shapes"), "wide", "shapes", "shape.pb.gz"], env=env)
+    assert collector.total() == pprof.read(harness.folder / "shape.pb.gz").total()
+    assert max(len(gzip.decompress(each.body)) for each in collector.requests) < 1.2 * 2**20
 
 
 @pytest.mark.parametrize("shape", ["labels", "memory"])
