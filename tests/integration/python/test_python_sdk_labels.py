@@ -78,7 +78,7 @@ def test_a_dotted_name_reaches_a_real_pyroscope(harness):
     app = f"ringprof-test-{uuid.uuid4().hex}"
     env = {**pythons.environment(), "RINGPROF_SERVER": real_pyroscope.SERVER, "RINGPROF_APP": app}
     assert harness.run([interpreter(), "-c", PROGRAM, ""], env=env).stderr == ""
-    query = {f'"{POD}"': "web-1", '"process.runtime.name"': "cpython"}
+    query = {POD: "web-1", "process.runtime.name": "cpython"}
     processes.wait_until(
         lambda: "spin" in real_pyroscope.flame_graph(app, **query)[1], "the profile", 240
     )
