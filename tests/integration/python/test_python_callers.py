@@ -31,9 +31,20 @@ def callers_of(profile, function):
     return {s.stack[s.stack.index(function) :] for s in samples_in(profile, function)}
 
 
-def test_a_greenlet_starts_at_its_own_function(harness):
-    pytest.importorskip("greenlet")
-    command = [interpreter(), WORKLOADS / "greenlets.py"]
+# From 3.12 on, greenlet takes the interpreter's entry frames out of the chain as it switches.
+each_way_to_switch = pytest.mark.parametrize("version", [None, pytest.param("3.14", marks=slow)])
+
+
+def with_greenlet(harness, version):
+    python = interpreter(version)
+    if harness.run([python, "-c", "import greenlet"], check=False).returncode:
+        pytest.skip(f"greenlet is not installed for {python}")
+    return python
+
+
+@each_way_to_switch
+def test_a_greenlet_starts_at_its_own_function(harness, version):
+    command = [with_greenlet(harness, version), WORKLOADS / "greenlets.py"]
     result = profile_with_labels(harness, command, ALL_TYPES, env=PLAIN)
     cpu, wall, heap = read_all(harness, result.profile)
     assert cpu.cpu_under("spin") == about_ms(204)
@@ -49,9 +60,9 @@ def test_a_greenlet_starts_at_its_own_function(harness):
 
 
 @needs_fast_ticks
-def test_a_sample_in_the_middle_of_a_switch_mixes_no_greenlets(harness):
-    pytest.importorskip("greenlet")
-    command = [interpreter(), WORKLOADS / "greenlets.py", "fast"]
+@each_way_to_switch
+def test_a_sample_in_the_middle_of_a_switch_mixes_no_greenlets(harness, version):
+    command = [with_greenlet(harness, version), WORKLOADS / "greenlets.py", "fast"]
     cpu = profile_with_labels(harness, command, ["-q"], env=PLAIN).profile
     assert len(samples_in(cpu, "[greenlet]")) > 5
     for which in "ab":
