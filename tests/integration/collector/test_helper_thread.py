@@ -168,6 +168,15 @@ print(turns() - before)
     assert int(result.stdout) < 400
 
 
+@pytest.mark.parametrize("has_socket", [True, False])
+def test_a_wake_up_just_before_the_thread_sleeps_is_not_lost(harness, has_socket):
+    folder = harness.runtime_dir / "rings"
+    if has_socket:
+        folder.mkdir()
+    harness.run(host("hastens", folder))
+    assert bool(list(folder.glob("*.sock"))) == has_socket
+
+
 def test_the_thread_stays_for_jemallocs_figures(harness, own_sidecar):
     own_sidecar.serve()
     variables = {**own_sidecar.variables(), **preload(own_sidecar.library, JEMALLOC)}

@@ -25,6 +25,13 @@ foreach name : [
     kwargs: plain_workload,
   )
 endforeach
+# It calls functions that the library does not export.
+executable(
+  'hastens',
+  'hastens.c',
+  objects: collector_lib.extract_all_objects(recursive: false),
+  dependencies: [unwinder_dep, threads_dep],
+)
 executable(
   'static-worker',
   'unprofiled.c',
