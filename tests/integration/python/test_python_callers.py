@@ -52,6 +52,11 @@ def test_a_greenlet_starts_at_its_own_function(harness, version):
         assert callers_of(profile, "compute") == {("compute",)}
     assert callers_of(cpu, "drive") >= {("drive", "<module>")}
 
+    # Most of all that is allocated is the copies of stacks that a switch saves.
+    if version:
+        in_switches = sum(s.values["alloc_space"] for s in samples_in(heap, "[greenlet]"))
+        assert in_switches > sum(s.values["alloc_space"] for s in heap.samples) / 2
+
     # This greenlet runs no Python code.
     assert cpu.cpu_under("native_spin") == about_ms(100)
     for sample in samples_in(cpu, "native_spin"):
