@@ -6,7 +6,6 @@ import re
 import signal
 import time
 
-import captures
 import pprof
 import processes
 import pytest
@@ -335,7 +334,7 @@ def test_before_the_first_dump_the_heap_is_unknown(harness, kinds):
         command = ["sh", "-c", "kill -9 $$"]
         (harness.folder / "p.heap.pb.gz").unlink(missing_ok=True)
         result = harness.ringprof("run", *flags, *command, env=on_jemalloc(EXACT), check=False)
-        return "inuse" not in captures.inspect(harness, "p.rcap") and result
+        return "In use:     unknown" in harness.ringprof("inspect", "p.rcap").stdout and result
 
     live = processes.wait_until(run_without_dump, "a kill that comes before the first dump")
     assert "ended before jemalloc's first dump" in live.stderr
