@@ -96,7 +96,8 @@ def test_dotted_names_can_be_queried_as_given(harness, app):
 def test_opentelemetrys_dialect_is_exact_under_a_type_of_its_own(harness, app):
     flags = ["--server", SERVER, "--protocol", "otlp", "--otlp-dialect", "opentelemetry"]
     flags += ["--app", app, "--labels", "pid,thread_id", "-o", "p.pb.gz"]
-    harness.ringprof("run", *flags, "--", workload("burn"), 100)
+    several = f"for i in $(seq 20); do {workload('burn')} 10; done"
+    harness.ringprof("run", *flags, "--", "sh", "-c", several)
     kind = "cpu:cpu:nanoseconds:cpu:nanoseconds"
     total = pprof.read(harness.folder / "p.pb.gz").total()
     processes.wait_until(lambda: flame_graph(app, kind)[0] >= total, kind, 240)
