@@ -4,6 +4,7 @@
 #include "shm/base/clock.h"
 #include "shm/ring/notices.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* Past this many we forget them, so that hosts with ever new texts can't use up our memory. */
@@ -57,6 +58,8 @@ static void warn_of_counters(struct host *host)
 		    host->commons->said.counters & 1U << counter)
 			continue;
 		host->commons->said.counters |= 1U << counter;
+		if (counter == COUNTER_LANES_REFUSED)
+			log_level_beside_rings(-ENOSPC); /* so that others don't say it again */
 		log_message(LOG_WARNING, "%s (pid %u) %s", host->identity->app, host->identity->pid,
 			    warnings[counter]);
 	}
