@@ -245,17 +245,26 @@ void registry_renew_signals(void)
 	}
 }
 
+static void rescue(struct thread *thread)
+{
+	/* A thread of libc's looks like a bare clone in its first instant. */
+	if (thread->is_foreign && thread->has_small_signal_stack) {
+		if (!timer_is_stalled(thread) || maker_of(thread->tid) != MAKER_LIBC)
+			return;
+		thread->has_small_signal_stack = false;
+	} else if (thread->may_block_ticks || guarded_handlers_can_run(0) ||
+		   !timer_is_stalled(thread)) {
+		return;
+	}
+	thread->may_block_ticks = thread->hides_its_mask = true;
+	timer_renew_signal(thread);
+}
+
 static void rescue_stalled_threads(void)
 {
-	for (size_t i = 0; sampling && i < BUCKET_COUNT; i++) {
-		for (struct thread *thread = buckets[i]; thread; thread = thread->next) {
-			if (thread->may_block_ticks || guarded_handlers_can_run(0) ||
-			    !timer_is_stalled(thread))
-				continue;
-			thread->may_block_ticks = thread->hides_its_mask = true;
-			timer_renew_signal(thread);
-		}
-	}
+	for (size_t i = 0; sampling && i < BUCKET_COUNT; i++)
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
+			rescue(thread);
 	registry_renew_signals();
 }
 

@@ -72,8 +72,10 @@ def test_cancellation_and_changes_of_id_work_and_sampling_goes_on(harness):
     assert folded.inclusive_ns("work") == about_ms(5 * WORK_MS / 2)
 
 
-@pytest.mark.parametrize("helper", ["off", "on"])
-@pytest.mark.parametrize("unseen", ["start", "mask"])
+@pytest.mark.parametrize(
+    ("unseen", "helper"),
+    [("start", "off"), ("start", "on"), ("instant", "on"), ("mask", "off"), ("mask", "on")],
+)
 def test_what_passes_the_interposers_by_is_found_by_its_cpu_time(harness, unseen, helper):
     result = harness.profile(host("masks", "unheard_of", unseen), ["--helper-thread", helper])
     assert result.folded.inclusive_ns("work") == about_ms(WORK_MS)

@@ -298,6 +298,25 @@ static void *unannounced_thread(void *unused)
 	return unused;
 }
 
+/* As a thread of glibc's is in its first instant, until we have given it a timer. */
+static void *unready_thread(void *unused)
+{
+	uint64_t all = first_word(every_signal());
+	size_t list_bytes = 0;
+	void *list = NULL;
+	sigset_t pending = {0};
+
+	raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, 0, sizeof all);
+	raw_syscall(SYS_get_robust_list, 0, &list, &list_bytes);
+	raw_syscall(SYS_set_robust_list, 0, list_bytes);
+	do {
+		spin_us(1000);
+		raw_syscall(SYS_rt_sigpending, &pending, sizeof all);
+	} while (!(first_word(pending) >> (SIGPROF - 1) & 1) && !has_signal_stack());
+	raw_syscall(SYS_set_robust_list, list, list_bytes);
+	return unannounced_thread(unused);
+}
+
 static bool tick_is_pending(void)
 {
 	const uint64_t ticks = UINT64_C(1) << (SIGPROF - 1);
@@ -319,7 +338,7 @@ static void *secretive_thread(void *unused)
 	return unused;
 }
 
-/* unheard_of start|mask: what passes our interposers by */
+/* unheard_of start|instant|mask: what passes our interposers by */
 static void unheard_of(char **arguments)
 {
 	__typeof__(pthread_create) *create = (__typeof__(create))dlsym(
@@ -328,6 +347,8 @@ static void unheard_of(char **arguments)
 
 	if (strcmp(arguments[0], "start") == 0)
 		CHECK(create(&thread, NULL, unannounced_thread, NULL) == 0);
+	else if (strcmp(arguments[0], "instant") == 0)
+		CHECK(usleep(100000) == 0 && create(&thread, NULL, unready_thread, NULL) == 0);
 	else
 		thread = start_thread(secretive_thread, NULL);
 	while (!is_over) {
