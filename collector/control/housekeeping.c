@@ -39,18 +39,34 @@ static bool first_thread_has_ended(void)
 	       raw_syscall(SYS_faccessat, AT_FDCWD, "/proc/self", F_OK) == 0;
 }
 
+/* When to tell that our handler is gone, or 0. */
+static uint64_t displacement_due_ns;
+
+static void tell_of_displacement(void)
+{
+	if (!displacement_due_ns || kernel_clock_ns(CLOCK_MONOTONIC) < displacement_due_ns)
+		return;
+	displacement_due_ns = 0;
+	if (recording_is_open())
+		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
+}
+
 static int look_around(void *unused)
 {
 	(void)unused;
 	/* A sidecar can't read our CPU clock, and there may be no samples to bring it. */
 	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
 		recording_set_state(SEGMENT_RUNNING);
+	tell_of_displacement();
 	if (!registry_is_sampling())
 		return 0;
 	if (handler_was_displaced()) {
 		/* Our ticks would reach a handler that doesn't expect them. */
 		registry_stop_sampling();
-		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
+		/* A child that has reset every action is about to run another program. */
+		displacement_due_ns = kernel_clock_ns(CLOCK_MONOTONIC) +
+				      (handler_was_reset() ? NS_PER_SECOND : 0);
+		tell_of_displacement();
 		return 0;
 	}
 	own_time_keep_up();

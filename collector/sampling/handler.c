@@ -255,3 +255,11 @@ bool handler_was_displaced(void)
 	return libc()->sigaction(TIMER_SIGNAL, NULL, &current) == 0 &&
 	       current.sa_sigaction != on_signal;
 }
+
+bool handler_was_reset(void)
+{
+	struct sigaction current;
+
+	return libc()->sigaction(TIMER_SIGNAL, NULL, &current) == 0 &&
+	       current.sa_handler == SIG_DFL;
+}

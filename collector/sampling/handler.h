@@ -19,5 +19,7 @@ bool handler_was_installed(void);
 bool handler_host_uses_signal(void);
 /* Whether the host has got past interpose/ and put an action in place of ours. */
 bool handler_was_displaced(void);
+/* Whether the default action has taken its place. */
+bool handler_was_reset(void);
 
 #endif

@@ -1,6 +1,7 @@
 """Threads that block SIGPROF are sampled, and see the masks that they see unprofiled."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.request import urlopen
 
 import processes
@@ -89,6 +90,15 @@ def test_in_a_host_that_loads_the_library_late(harness):
     assert masks_in(harness.run(host("masks", "loads_late", LIBRARY), env=env).stdout)
     assert Folded(path).inclusive_ns("work") == about_ms(WORK_MS)
     assert Folded(path).inclusive_ns("other_work") == about_ms(WORK_MS)
+
+
+@pytest.mark.skipif(not Path("/proc/self/timers").exists(), reason="the kernel lists no timers")
+def test_a_reset_action_is_told_of_unless_an_exec_follows(harness):
+    env = {"RINGPROF_OUTPUT": "late.folded", **preload()}
+    assert harness.run(host("masks", "resets_late", LIBRARY, "exec"), env=env).stderr == ""
+    stays = harness.start(host("masks", "resets_late", LIBRARY, "stay"), env=env, stdin=-1)
+    assert "sampling has ended" in stays.stderr.readline()
+    stays.communicate("")
 
 
 @needs_plain_frames

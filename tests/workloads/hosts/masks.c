@@ -384,6 +384,23 @@ static void loads_late(char **arguments)
 	CHECK(((__typeof__(ringprof_stop) *)dlsym(library, "ringprof_stop"))() == 0);
 }
 
+/* resets_late LIBRARY exec|stay: as Ruby's child does before it runs a program */
+static void resets_late(char **arguments)
+{
+	void *library = dlopen(arguments[0], RTLD_NOW);
+
+	CHECK(library &&
+	      ((__typeof__(ringprof_start) *)dlsym(library, "ringprof_start"))(NULL) == 0);
+	block_all();
+	CHECK(signal(SIGPROF, SIG_DFL) != SIG_ERR);
+	while (count_lines("/proc/self/timers", "ID:"))
+		usleep(1000);
+	if (strcmp(arguments[1], "exec") == 0)
+		CHECK(execl("/bin/true", "true", NULL) == 0);
+	while (getchar() != EOF)
+		continue;
+}
+
 static void on_small_stack(int number)
 {
 	(void)number;
@@ -552,4 +569,4 @@ SCENARIO_MAIN(SCENARIO(handler_switches_stacks), SCENARIO(profiles_itself),
 	      SCENARIO(unblocks_by_syscall), SCENARIO(clones_thread), SCENARIO(blocks),
 	      SCENARIO(inherited), SCENARIO(hands_down), SCENARIO(timer_thread),
 	      SCENARIO(libc_needs_its_signals), SCENARIO(unheard_of), SCENARIO(loads_late),
-	      SCENARIO(small_signal_stack))
+	      SCENARIO(resets_late), SCENARIO(small_signal_stack))
