@@ -176,7 +176,8 @@ def test_the_carried_libcurl_takes_the_sdks_variables(harness, root, unpacked, v
 def test_what_is_carried_has_its_licence_and_is_in_the_manual(unpacked):
     licences = unpacked / "share/doc/ringprof/licenses"
     sources = dict(re.findall(r"(?m)^(\S+): (\S+)=", (licences / "SOURCES.txt").read_text()))
-    owned = files_of(name for name in sources if re.match("z?lib", name))
+    # A -dev package has given a static archive, and need not be installed.
+    owned = files_of(name for name in sources if re.match("z?lib(?!.*-dev)", name))
     carried = {path.name for path in unpacked.glob("lib/ringprof/bundled/*.so*")}
     assert "libcurl.so.4" in carried
     assert carried <= {path.name for path in owned}

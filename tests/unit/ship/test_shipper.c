@@ -147,7 +147,7 @@ Test(shipper, a_failed_request_is_sent_again_ahead_of_later_ones_and_logged_once
 	serve("first", 200);
 	serve("second", 200);
 	expect_flush(LONG_NS, "delivered");
-	cr_assert_eq(times_logged("503"), 1);
+	cr_assert_eq(times_logged("answered 503"), 1);
 }
 
 Test(shipper, the_others_go_ahead_of_a_request_that_keeps_failing_and_it_is_not_lost)
