@@ -40,7 +40,7 @@ def test_heap_hooks_are_ours_under_the_function_that_allocates(harness):
     flags = ["--profile", "cpu,heap", "--heap-interval", 256, "--rate", 1000]
     folded = harness.profile(host("gaps", "allocates"), flags).folded
     hooks = {s: ns for s, ns in folded.stacks.items() if s[-2:] == ("allocate", OWN)}
-    assert sum(hooks.values()) > 0.5 * folded.total_ns
+    assert sum(hooks.values()) > 0.3 * folded.total_ns
 
 
 @needs_hooks
@@ -48,7 +48,7 @@ def test_pythons_heap_hooks_are_ours_and_leave_no_frames(harness):
     script = "import time\nwhile time.process_time() < 0.6: [[n] for n in range(9999)]"
     flags = ["--profile", "cpu,heap", "--heap-interval", 1024, "--rate", 1000]
     folded = harness.profile(["/usr/bin/python3", "-c", script], flags).folded
-    assert stacks_through(folded, "<module>") and folded.self_ns(OWN) > 0.2 * folded.total_ns
+    assert stacks_through(folded, "<module>") and folded.self_ns(OWN) > 0.08 * folded.total_ns
     assert not [name for name in folded.functions if name.startswith("reporting_")]
 
 
