@@ -87,7 +87,7 @@ unwind_reader_sources = files(
 )
 unwinder_sources = unwind_reader_sources + files(
   'base/arch.c',
-  'base/error.c',
+  'base/last_error.c',
   'unwind/late_modules.c',
   'unwind/loader_list.c',
   'unwind/module_table.c',

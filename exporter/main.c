@@ -65,13 +65,13 @@ static void print_help(void)
 }
 
 static int set_own_flag(struct arguments *arguments, enum own_flag flag, const char *value,
-			struct settings_error *error)
+			struct error *error)
 {
 	uint64_t max = flag == FLAG_STDERR_INODE ? UINT64_MAX : INT32_MAX;
 	char *end;
 
 	if (!value || !*value)
-		return settings_fail(error, -EINVAL, "%s needs a value", flag_names[flag]);
+		return error_set(error, -EINVAL, "%s needs a value", flag_names[flag]);
 	if (flag == FLAG_DIR) {
 		arguments->folder = value;
 		return 0;
@@ -80,14 +80,14 @@ static int set_own_flag(struct arguments *arguments, enum own_flag flag, const c
 	arguments->numbers[flag] = strtoull(value, &end, 10);
 	if (errno || *end || *value == '-' || !arguments->numbers[flag] ||
 	    arguments->numbers[flag] > max)
-		return settings_fail(error, -EINVAL, "%s needs a positive number, not \"%s\"",
-				     flag_names[flag], value);
+		return error_set(error, -EINVAL, "%s needs a positive number, not \"%s\"",
+				 flag_names[flag], value);
 	return 0;
 }
 
 /* Returns how many arguments it used, or -errno. */
 static int take_flag(char **argv, struct arguments *arguments, struct settings *settings,
-		     struct settings_error *error)
+		     struct error *error)
 {
 	size_t name_bytes = strcspn(argv[0], "=");
 	bool joined = argv[0][name_bytes] == '=';
@@ -115,7 +115,7 @@ static int take_flag(char **argv, struct arguments *arguments, struct settings *
 }
 
 static int configure(char **argv, struct arguments *arguments, struct settings *settings,
-		     struct settings_error *error)
+		     struct error *error)
 {
 	int result = 0;
 
@@ -127,7 +127,7 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 	if (result < 0 || arguments->help || arguments->version)
 		return result;
 	if (!*arguments->folder)
-		return settings_fail(
+		return error_set(
 			error, -EINVAL,
 			"--dir or RINGPROF_SIDECAR must name the folder of rings; see --help");
 
@@ -140,13 +140,13 @@ static int configure(char **argv, struct arguments *arguments, struct settings *
 	/* Reading a ring uses it up. */
 	if (!settings->server && !settings->outputs.count && !settings->post_mortem &&
 	    !settings->listen && !arguments->summary && !arguments->numbers[FLAG_OWNER])
-		return settings_fail(error, -EINVAL,
-				     "the profiles would go nowhere: give --server URL, -o FILE or "
-				     "--listen PORT");
+		return error_set(error, -EINVAL,
+				 "the profiles would go nowhere: give --server URL, -o FILE or "
+				 "--listen PORT");
 	result = settings->log_file ? log_open_file(settings->log_file) : 0;
 	if (result < 0)
-		return settings_fail(error, result, "log-file: can't open %s: %s",
-				     settings->log_file, strerror(-result));
+		return error_set(error, result, "log-file: can't open %s: %s", settings->log_file,
+				 strerror(-result));
 	log_set_level(settings->log_level);
 	/* Whoever owns a session has seen the same variables. */
 	for (char *const *cursor = environ;
@@ -225,7 +225,7 @@ int main(int argc, char **argv)
 {
 	const char *sidecar = getenv("RINGPROF_SIDECAR");
 	struct arguments arguments = {.folder = sidecar ? sidecar : ""};
-	struct settings_error error = {""};
+	struct error error = {""};
 	struct settings settings;
 	int status = SESSION_EXIT_FATAL;
 

@@ -9,6 +9,7 @@ shm_writer_sources = files(
 )
 shm_reader_sources = files('ring/live_reader.c', 'ring/names_reader.c', 'ring/reader.c', 'ring/reader_lanes.c')
 shm_session_sources = files(
+  'base/error.c',
   'base/folder_group.c',
   'memory/cgroup_figures.c',
   'memory/process_figures.c',

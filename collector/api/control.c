@@ -1,5 +1,5 @@
 /* The public calls that start, stop and ask. */
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/base/process.h"
 #include "collector/control/heap.h"
 #include "collector/control/launch.h"
@@ -23,17 +23,17 @@
 
 static int not_started(void)
 {
-	return error_set_fixed(-ESRCH, "profiling has not been started in this process");
+	return last_error_set_fixed(-ESRCH, "profiling has not been started in this process");
 }
 
 static int copy_options(const struct ringprof_options *given, struct ringprof_options *options)
 {
 	if (given->size < sizeof given->size || given->size > MAX_STRUCT_BYTES)
-		return error_set_fixed(-EINVAL,
-				       "options.size must be sizeof(struct ringprof_options)");
+		return last_error_set_fixed(-EINVAL,
+					    "options.size must be sizeof(struct ringprof_options)");
 	for (size_t i = sizeof *options; i < given->size; i++)
 		if (((const uint8_t *)given)[i])
-			return error_set_fixed(
+			return last_error_set_fixed(
 				-E2BIG, "the options set a field that ringprof " RINGPROF_VERSION
 					" does not know");
 	memcpy(options, given, given->size < sizeof *options ? given->size : sizeof *options);
@@ -41,23 +41,22 @@ static int copy_options(const struct ringprof_options *given, struct ringprof_op
 }
 
 typedef int setter(struct settings *settings, const char *name, const char *value,
-		   struct settings_error *error);
+		   struct error *error);
 
-static int set_named(struct settings *settings, setter *set, const char *text,
-		     struct settings_error *error)
+static int set_named(struct settings *settings, setter *set, const char *text, struct error *error)
 {
 	size_t name_bytes = strcspn(text, "=");
 	char name[64];
 
 	/* The text is not repeated: it may be a secret that lost its name. */
 	if (!text[name_bytes] || name_bytes >= sizeof name)
-		return settings_fail(error, -EINVAL, "each of options.settings must be name=value");
+		return error_set(error, -EINVAL, "each of options.settings must be name=value");
 	snprintf(name, sizeof name, "%.*s", (int)name_bytes, text);
 	return set(settings, name, text + name_bytes + 1, error);
 }
 
 static int load_settings(struct settings *settings, const struct ringprof_options *options,
-			 struct settings_error *error)
+			 struct error *error)
 {
 	char rate[16];
 	char interval[16];
@@ -86,7 +85,7 @@ static int load_settings(struct settings *settings, const struct ringprof_option
 			result = set_named(settings, settings_set_default,
 					   *text + strlen(SDK_DEFAULT), error);
 	if (result == 0 && settings->enabled && !settings_have_destination(settings))
-		return settings_fail(
+		return error_set(
 			error, -EINVAL,
 			"the profile has nowhere to go: give a server, an output or a sidecar, in "
 			"the "
@@ -100,14 +99,14 @@ static bool started_as_disabled;
 static int start(const struct ringprof_options *given)
 {
 	struct ringprof_options options = {0};
-	struct settings_error error;
+	struct error error;
 	struct settings settings;
 
 	if (profiler_unwinder())
-		return error_set_fixed(-EALREADY, "profiling has been started already");
+		return last_error_set_fixed(-EALREADY, "profiling has been started already");
 	/* Its environment, which names a program to run and files to write, is an outsider's. */
 	if (getauxval(AT_SECURE))
-		return error_set_fixed(
+		return last_error_set_fixed(
 			-EPERM, "a setuid, setgid or file-capability program can't be profiled");
 	int result = given ? copy_options(given, &options) : 0;
 	if (result < 0)
@@ -117,7 +116,7 @@ static int start(const struct ringprof_options *given)
 	result = load_settings(&settings, &options, &error);
 	started_as_disabled = result == 0 && !settings.enabled;
 	if (result < 0)
-		error_set(result, "%s", error.text);
+		last_error_set(result, "%s", error.text);
 	else if (settings.enabled && settings.sidecar)
 		result = sibling_use_sidecar(&settings, false);
 	else if (settings.enabled)
@@ -134,8 +133,9 @@ static int run_exclusively(int (*call)(const struct ringprof_options *),
 	if (!launch_once())
 		return 0;
 	if (!process_is_ours())
-		return error_set_fixed(-ENOTSUP, "this process was made by vfork or clone, or has "
-						 "a seccomp filter that forbids profiling");
+		return last_error_set_fixed(-ENOTSUP,
+					    "this process was made by vfork or clone, or has "
+					    "a seccomp filter that forbids profiling");
 
 	int saved_errno = errno;
 	int cancel_state = launch_lock_control();
@@ -205,8 +205,8 @@ int ringprof_counters(struct ringprof_counters *counters)
 
 	if (!counters || counters->size < sizeof counters->size ||
 	    counters->size > MAX_STRUCT_BYTES)
-		return error_set_fixed(-EINVAL,
-				       "counters.size must be sizeof(struct ringprof_counters)");
+		return last_error_set_fixed(
+			-EINVAL, "counters.size must be sizeof(struct ringprof_counters)");
 	if (launch_once() && !started_as_disabled &&
 	    (!process_is_ours() || profiler_read_counters(&all) < 0))
 		return not_started();

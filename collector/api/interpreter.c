@@ -244,17 +244,19 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 	const struct interpreter *earlier = NULL;
 
 	if (interpreter->abi < INTERPRETER_OLDEST_ABI || interpreter->abi > INTERPRETER_ABI) {
-		error_set_fixed(-EPROTO, "this binding is of another release than the collector in "
-					 "the process, which is " RINGPROF_VERSION);
+		last_error_set_fixed(-EPROTO,
+				     "this binding is of another release than the collector in "
+				     "the process, which is " RINGPROF_VERSION);
 		return NULL;
 	}
 	if (!launch_once()) {
-		error_set_fixed(-ECANCELED, "ringprof is turned off");
+		last_error_set_fixed(-ECANCELED, "ringprof is turned off");
 		return NULL;
 	}
 	if (!atomic_compare_exchange_strong(&stack_interpreter, &earlier, interpreter) &&
 	    earlier != interpreter) {
-		error_set_fixed(-EBUSY, "another interpreter in this process is being profiled");
+		last_error_set_fixed(-EBUSY,
+				     "another interpreter in this process is being profiled");
 		return NULL;
 	}
 	if (process_is_ours())

@@ -26,7 +26,7 @@ static __attribute__((noinline)) struct thread_tags *first_use(int *result)
 	struct thread *thread = self_register();
 	if (thread)
 		return &thread->tags;
-	*result = error_set_fixed(-ENOMEM, "there is no memory for this thread's tags");
+	*result = last_error_set_fixed(-ENOMEM, "there is no memory for this thread's tags");
 	return NULL;
 }
 
@@ -54,7 +54,7 @@ static __attribute__((noinline)) int apply_out_of_line(struct thread_tags *tags,
 
 static int no_value(void)
 {
-	return error_set_fixed(-EINVAL, "a tag's value must not be NULL");
+	return last_error_set_fixed(-EINVAL, "a tag's value must not be NULL");
 }
 
 static inline __attribute__((always_inline)) int change_own(const char *key, const char *value,
@@ -167,7 +167,7 @@ int ringprof_tags_restore(const struct ringprof_saved_tags *saved)
 	if (!tags)
 		return result;
 	if (size > RINGPROF_TAGS_MAX_BYTES)
-		return error_set_fixed(-EINVAL, "these tags were neither saved nor zeroed");
+		return last_error_set_fixed(-EINVAL, "these tags were neither saved nor zeroed");
 
 	struct tag_set *draft = thread_tags_draft(tags);
 	draft->size = size;

@@ -36,7 +36,7 @@ static int change(pthread_t pthread, const char *key, const char *value, bool ad
 	if (!launch_once() || !process_is_ours())
 		return 0;
 	if (!value)
-		return error_set_fixed(-EINVAL, "a tag's value must not be NULL");
+		return last_error_set_fixed(-EINVAL, "a tag's value must not be NULL");
 	int result = tag_change_from_text(&wanted.tag, key, value);
 	if (result < 0)
 		return result;
@@ -52,7 +52,7 @@ static int change(pthread_t pthread, const char *key, const char *value, bool ad
 		kernel_sleep_ns(START_WAIT_NS);
 	}
 	if (result == -ESRCH)
-		return error_set_fixed(result, "that thread has ended, or is not known");
+		return last_error_set_fixed(result, "that thread has ended, or is not known");
 	return result;
 }
 

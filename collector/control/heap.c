@@ -1,5 +1,5 @@
 #include "collector/control/heap.h"
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/base/process.h"
 #include "collector/control/launch.h"
 #include "collector/control/notice.h"
@@ -32,8 +32,8 @@ int heap_plan(const struct settings *settings, struct recording_plan *plan)
 	if (result == 0)
 		result = work_stack_prepare();
 	if (result < 0)
-		return error_set(result, "can't make the heap profile's tables: %s",
-				 session_refusal_text(result));
+		return last_error_set(result, "can't make the heap profile's tables: %s",
+				      session_refusal_text(result));
 	return 0;
 }
 

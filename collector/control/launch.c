@@ -1,5 +1,5 @@
 #include "collector/control/launch.h"
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/control/interpreter_check.h"
@@ -96,18 +96,18 @@ static bool start_for_sidecar(const struct settings *settings)
 /* False when the user should be told why. */
 static bool start_as_preloaded(struct settings *settings, const char *session)
 {
-	struct settings_error error;
+	struct error error;
 
 	if (settings_load_environment(settings, SCOPE_HOST, &error) < 0 ||
 	    (!session && !settings->sidecar &&
 	     settings_load_environment(settings, SCOPE_EXPORTER | SCOPE_LAUNCHER, &error) < 0))
-		return error_set(0, "%s", error.text);
+		return last_error_set(0, "%s", error.text);
 	if (!is_the_one_to_profile(settings))
 		return true;
 	if (!session && settings->sidecar)
 		return start_for_sidecar(settings);
 	if (!session && !settings->server && !settings->listen && settings->outputs.count == 0)
-		return error_set_fixed(
+		return last_error_set_fixed(
 			0, "set RINGPROF_SERVER or RINGPROF_OUTPUT, or use `ringprof run`");
 
 	int result = session ? sibling_join(settings, session) : sibling_start(settings, true);

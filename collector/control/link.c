@@ -1,7 +1,7 @@
 #include "collector/control/link.h"
 #include "collector/base/descriptors.h"
-#include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/last_error.h"
 #include "collector/base/seccomp_filter.h"
 #include "collector/control/offer.h"
 #include "collector/control/wake_signal.h"
@@ -495,19 +495,21 @@ int link_flush(uint64_t timeout_ns)
 	char words[512];
 
 	if (!atomic_load(&is_allowed))
-		return error_set_fixed(-EPERM, "a seccomp filter keeps us from asking the sidecar");
+		return last_error_set_fixed(-EPERM,
+					    "a seccomp filter keeps us from asking the sidecar");
 	link_offer_now();
 
 	int result = host_socket_ask(folder, EXPORTER_SOCKET_NAME, &request, timeout_ns, words,
 				     sizeof words);
 	if (result == -ENOTCONN)
-		return error_set(result,
-				 "no exporter serves %s now; the samples wait there for one",
-				 folder);
+		return last_error_set(result,
+				      "no exporter serves %s now; the samples wait there for one",
+				      folder);
 	if (result == -ETIMEDOUT)
-		return error_set(result, "the exporter did not answer within %llu ms",
-				 (unsigned long long)(timeout_ns / NS_PER_MS));
+		return last_error_set(result, "the exporter did not answer within %llu ms",
+				      (unsigned long long)(timeout_ns / NS_PER_MS));
 	if (result < 0 && *words)
-		return error_set(result, "%s", words);
-	return result < 0 ? error_set(result, "can't ask the exporter: %s", strerror(-result)) : 0;
+		return last_error_set(result, "%s", words);
+	return result < 0 ? last_error_set(result, "can't ask the exporter: %s", strerror(-result))
+			  : 0;
 }

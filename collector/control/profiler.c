@@ -1,6 +1,6 @@
 #include "collector/control/profiler.h"
-#include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/last_error.h"
 #include "collector/base/libc.h"
 #include "collector/base/linkage.h"
 #include "collector/base/lock.h"
@@ -116,8 +116,8 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	relay_begin(startup_modules_interposed());
 	result = lock_run(open_ring, NULL);
 	if (result < 0)
-		return error_set(result, "can't make a ring in %s: %s", folder,
-				 session_refusal_text(result));
+		return last_error_set(result, "can't make a ring in %s: %s", folder,
+				      session_refusal_text(result));
 	return 0;
 }
 
@@ -245,8 +245,8 @@ int profiler_begin(void)
 	int result = lock_run(begin_sampling, NULL);
 
 	if (result < 0)
-		return error_set(result, "can't install a handler for SIGPROF: %s",
-				 strerror(-result));
+		return last_error_set(result, "can't install a handler for SIGPROF: %s",
+				      strerror(-result));
 	if (starts_with_program())
 		self_open_timer_signal();
 	heap_check_hooks();

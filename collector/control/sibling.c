@@ -1,6 +1,6 @@
 #include "collector/control/sibling.h"
-#include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/last_error.h"
 #include "collector/control/link.h"
 #include "collector/control/notice.h"
 #include "collector/control/profiler.h"
@@ -102,11 +102,12 @@ static int start_exporter(const struct settings *settings, const char *exporter)
 
 	supervisor = start_supervisor(settings, exporter);
 	if (supervisor < 0)
-		return error_set(supervisor, "can't start %s: %s", exporter, strerror(-supervisor));
+		return last_error_set(supervisor, "can't start %s: %s", exporter,
+				      strerror(-supervisor));
 	/* One that is merely slow will find the ring when it gets there. */
 	while (!session_is_served(folder) && kernel_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
 		if (reap(supervisor, &status))
-			return error_set(
+			return last_error_set(
 				-ECHILD,
 				"%s ended at once with status %d; run it with --version to see why",
 				exporter, WEXITSTATUS(status));
@@ -136,7 +137,7 @@ static const char *own_file(char path[PATH_MAX])
 
 int sibling_start(const struct settings *settings, bool from_exec)
 {
-	struct settings_error error;
+	struct error error;
 	char exporter[PATH_MAX];
 	char program[PATH_MAX];
 
@@ -146,7 +147,7 @@ int sibling_start(const struct settings *settings, bool from_exec)
 		result = session_create(settings->runtime_dir, folder, &error);
 	if (result < 0) {
 		folder[0] = '\0';
-		return error_set(result, "%s", error.text);
+		return last_error_set(result, "%s", error.text);
 	}
 
 	remember_session(settings, getpid());
@@ -188,8 +189,8 @@ int sibling_use_sidecar(const struct settings *settings, bool from_exec)
 	int result = folder_make(settings->sidecar);
 
 	if (result < 0)
-		return error_set(result, "sidecar: can't make %s: %s", settings->sidecar,
-				 strerror(-result));
+		return last_error_set(result, "sidecar: can't make %s: %s", settings->sidecar,
+				      strerror(-result));
 	result = join(settings, settings->sidecar, from_exec);
 	is_sidecar = result == 0;
 	return result;
@@ -215,30 +216,31 @@ static int ask_without_folder(enum session_request_kind kind)
 		if (access(folder, F_OK) == 0)
 			return -EAGAIN;
 		if (kernel_clock_ns(CLOCK_MONOTONIC) - start_ns > timeout_ns)
-			return error_set(-EIO,
-					 "can't ask the exporter, as %s was removed; it still "
-					 "ships what it reads",
-					 folder);
+			return last_error_set(-EIO,
+					      "can't ask the exporter, as %s was removed; it still "
+					      "ships what it reads",
+					      folder);
 		kernel_sleep_ns(POLL_NS);
 	}
 	supervisor = 0;
 	return status == 0
 		       ? 0
-		       : error_set(-EIO,
-				   "%s was removed, and the exporter could not deliver everything",
-				   folder);
+		       : last_error_set(
+				 -EIO,
+				 "%s was removed, and the exporter could not deliver everything",
+				 folder);
 }
 
 static int ask(enum session_request_kind kind)
 {
-	struct settings_error error;
+	struct error error;
 
 	if (is_sidecar)
 		return link_flush(stop_timeout_ns);
 	if (sibling_is_owned() && supervisor > 0 && reap(supervisor, NULL))
 		supervisor = 0;
 	if (sibling_is_owned() && supervisor == 0 && !session_is_served(folder))
-		return error_set_fixed(
+		return last_error_set_fixed(
 			-EIO, "the exporter is gone, so the last samples were not shipped");
 
 	int result =
@@ -248,7 +250,7 @@ static int ask(enum session_request_kind kind)
 	if (result != -EAGAIN)
 		return result;
 	result = session_request(folder, kind, stop_timeout_ns, &error);
-	return result < 0 ? error_set(result, "%s", error.text) : 0;
+	return result < 0 ? last_error_set(result, "%s", error.text) : 0;
 }
 
 int sibling_flush(void)

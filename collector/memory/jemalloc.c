@@ -1,5 +1,5 @@
 #include "collector/memory/jemalloc.h"
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -9,7 +9,7 @@ static ringprof_mallctl *_Atomic control;
 int ringprof_jemalloc_register(ringprof_mallctl *mallctl)
 {
 	if (!mallctl)
-		return error_set_fixed(-EINVAL, "mallctl must not be NULL");
+		return last_error_set_fixed(-EINVAL, "mallctl must not be NULL");
 	atomic_store(&control, mallctl);
 	return 0;
 }

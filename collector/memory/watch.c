@@ -1,6 +1,6 @@
 #include "collector/memory/watch.h"
-#include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/last_error.h"
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
@@ -140,8 +140,8 @@ int memory_watch_plan(const struct settings *settings, bool has_helper, struct r
 
 	enum jemalloc_state state = jemalloc_check();
 	if (state != JEMALLOC_PROFILING && !(plan->identity.flags & SEGMENT_FROM_EXEC))
-		return error_set(state == JEMALLOC_ABSENT ? -ENOENT : -ENOTSUP, "heap-backend: %s",
-				 jemalloc_problem_text(state));
+		return last_error_set(state == JEMALLOC_ABSENT ? -ENOENT : -ENOTSUP,
+				      "heap-backend: %s", jemalloc_problem_text(state));
 
 	uint64_t sample_bytes = state == JEMALLOC_PROFILING && !wishes.sample_bytes
 					? jemalloc_interval_bytes()

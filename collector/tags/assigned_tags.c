@@ -38,10 +38,11 @@ static int take_slot(uint32_t tid)
 
 	if (slot < 0) {
 		if (slot_count == MAX_THREADS)
-			return error_set_fixed(-ENOSPC, "16384 threads have such tags already");
+			return last_error_set_fixed(-ENOSPC,
+						    "16384 threads have such tags already");
 		if (!has_mapped_slots(slot_count + 1))
-			return error_set_fixed(-ENOMEM,
-					       "there is no memory for that thread's tags");
+			return last_error_set_fixed(-ENOMEM,
+						    "there is no memory for that thread's tags");
 		slot = (int)atomic_fetch_add_explicit(&slot_count, 1, memory_order_release);
 	}
 	atomic_store_explicit(&owners[slot], tid, memory_order_release);
@@ -104,7 +105,7 @@ int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds)
 	if (adds && draft->size + entry.size > sizeof draft->bytes)
 		copy_without(draft, current, &entry, true);
 	if (adds && draft->size + entry.size > sizeof draft->bytes)
-		return error_set_fixed(-ENOSPC, "a set of tags holds 2048 bytes at most");
+		return last_error_set_fixed(-ENOSPC, "a set of tags holds 2048 bytes at most");
 	if (adds)
 		append(draft, entry.bytes, entry.size);
 	shared_tags_commit(&slots[slot]);

@@ -3,7 +3,7 @@
 #ifndef COLLECTOR_TAGS_TAG_SET_H
 #define COLLECTOR_TAGS_TAG_SET_H
 
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/ringprof.h"
 #include "shm/ring/tag_bytes.h"
 
@@ -86,7 +86,7 @@ tag_change_from_text(struct tag_change *change, const char *key, const char *val
 	};
 	if (key_bytes > 0 && key_bytes <= TAG_MAX_KEY_BYTES)
 		return 0;
-	return error_set_fixed(-EINVAL, "a tag's key must have 1 to 128 bytes");
+	return last_error_set_fixed(-EINVAL, "a tag's key must have 1 to 128 bytes");
 }
 
 /* Finds the entry that `change` would replace. Without one, the range is empty and at the end. */
@@ -119,7 +119,7 @@ tag_set_apply(struct tag_set *to, const struct tag_set *from, const struct tag_c
 	tag_set_find(from, change, &start, &end, &old);
 	size_t kept = from->size - (end - start);
 	if (kept + added > sizeof to->bytes)
-		return error_set_fixed(-ENOSPC, "a set of tags holds 2048 bytes at most");
+		return last_error_set_fixed(-ENOSPC, "a set of tags holds 2048 bytes at most");
 
 	tag_copy(to->bytes, from->bytes, start);
 	tag_copy(to->bytes + start, from->bytes + end, from->size - end);

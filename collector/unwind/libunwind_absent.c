@@ -1,10 +1,10 @@
 /* Stands in for libunwind_mode.c in a build without libunwind's headers. */
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/unwind/libunwind_mode.h"
 
 int libunwind_mode_load(void)
 {
-	return error_set_fixed(
+	return last_error_set_fixed(
 		-ELIBACC, "unwinder: this collector was built without libunwind; use eh-frame");
 }
 

@@ -1,6 +1,6 @@
 #include "collector/unwind/libunwind_mode.h"
-#include "collector/base/error.h"
 #include "collector/base/kernel.h"
+#include "collector/base/last_error.h"
 #include "collector/unwind/rule.h"
 #include "collector/unwind/walk.h"
 
@@ -122,7 +122,7 @@ int libunwind_mode_load(void)
 		return 0;
 	void *handle = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
 	if (!handle)
-		return error_set(
+		return last_error_set(
 			-ELIBACC,
 			"unwinder: libunwind can't be loaded (%s); install it, or use eh-frame",
 			dlerror());
@@ -139,8 +139,9 @@ int libunwind_mode_load(void)
 	    library.is_signal_frame && library.search_table)
 		library.space = create_space(&accessors, 0);
 	if (!library.space)
-		return error_set_fixed(-ELIBACC, "unwinder: " LIBRARY_NAME
-						 " lacks a function that we need; use eh-frame");
+		return last_error_set_fixed(-ELIBACC,
+					    "unwinder: " LIBRARY_NAME
+					    " lacks a function that we need; use eh-frame");
 	/* Its cache goes by address alone, and would mix up libraries that take turns at one. */
 	set_caching(library.space, UNW_CACHE_NONE);
 	return 0;

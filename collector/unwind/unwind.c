@@ -1,5 +1,5 @@
 #include "collector/unwind/unwind.h"
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/base/libc.h"
 #include "collector/unwind/epilogue.h"
 #include "collector/unwind/libunwind_mode.h"
@@ -59,11 +59,11 @@ int unwind_prepare(enum unwinder_kind kind)
 	int result = module_table_prepare();
 
 	if (result < 0)
-		return error_set(result, "can't make the table of modules: %s",
-				 session_refusal_text(result));
+		return last_error_set(result, "can't make the table of modules: %s",
+				      session_refusal_text(result));
 	view_choose_copy_method();
 	if (startup_modules_scan() < 0)
-		return error_set_fixed(-ENOEXEC, "the dynamic loader lists no module");
+		return last_error_set_fixed(-ENOEXEC, "the dynamic loader lists no module");
 	loader_list_init();
 	find_coroutine_exit();
 	return kind == UNWINDER_LIBUNWIND ? libunwind_mode_load() : 0;

@@ -304,22 +304,22 @@ void capture_stage_sync(struct capture_stage *stage)
 }
 
 static int flush_post_mortems(struct capture_stage *stage, uint64_t deadline_ns,
-			      struct settings_error *error)
+			      struct error *error)
 {
 	const char *folder = stage->settings->post_mortem;
 
 	if (!work_thread_wait(&stage->copying, deadline_ns))
-		return settings_fail(error, -ETIMEDOUT,
-				     "can't write the post-mortems in %s in time", folder);
+		return error_set(error, -ETIMEDOUT, "can't write the post-mortems in %s in time",
+				 folder);
 
 	int result = atomic_exchange(&stage->post_mortem_error, 0);
 	return result == 0 ? 0
-			   : settings_fail(error, result, "a post-mortem is missing from %s: %s",
-					   folder, strerror(-result));
+			   : error_set(error, result, "a post-mortem is missing from %s: %s",
+				       folder, strerror(-result));
 }
 
 int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns, const char *wrote_suffix,
-			struct settings_error *error)
+			struct error *error)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = 0;

@@ -41,6 +41,6 @@ void capture_stage_sync(struct capture_stage *stage);
 /* Waits for samples, names and post-mortems until a little past the deadline. Unless `wrote_suffix`
  * is NULL, it then tells the user what each capture holds. */
 int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns, const char *wrote_suffix,
-			struct settings_error *error);
+			struct error *error);
 
 #endif

@@ -356,23 +356,22 @@ void recorder_sync(struct recorder *recorder, uint64_t deadline_ns)
 	work_thread_wait(&recorder->writing, deadline_ns);
 }
 
-int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct settings_error *error)
+int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct error *error)
 {
 	const char *path = recorder->config.path;
 
 	if (!work_thread_wait(&recorder->writing, deadline_ns))
-		return settings_fail(error, -ETIMEDOUT, "can't write %s: it takes no data", path);
+		return error_set(error, -ETIMEDOUT, "can't write %s: it takes no data", path);
 	ask_for_retry(recorder);
 	if (!work_thread_wait(&recorder->naming, deadline_ns))
-		return settings_fail(error, -ETIMEDOUT, "can't write the names in %s in time",
-				     path);
+		return error_set(error, -ETIMEDOUT, "can't write the names in %s in time", path);
 
 	int result = atomic_exchange(&recorder->error, 0);
 	if (result < 0)
 		recorder->has_failed = true;
 	return result == 0 ? 0
-			   : settings_fail(error, result, "can't write %s: %s", path,
-					   capture_file_error_text(result));
+			   : error_set(error, result, "can't write %s: %s", path,
+				       capture_file_error_text(result));
 }
 
 void recorder_tell(const struct recorder *recorder, int flush_result, const char *suffix)

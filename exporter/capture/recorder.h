@@ -46,7 +46,7 @@ void recorder_set_naming_deadline(struct recorder *recorder, uint64_t deadline_n
 /* Waits until all that was cut is in the file, and has missing names looked up again. */
 void recorder_sync(struct recorder *recorder, uint64_t deadline_ns);
 /* Waits for the names too. Fails if any samples did not reach the file since the last flush. */
-int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct settings_error *error);
+int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct error *error);
 /* After a flush with this result: says "wrote FILE" and the suffix, or what the file lacks. */
 void recorder_tell(const struct recorder *recorder, int flush_result, const char *suffix);
 

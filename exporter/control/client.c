@@ -105,17 +105,16 @@ static int dial(struct control_client *client)
 	return nng_dial(client->socket, address.url, NULL, NNG_FLAG_NONBLOCK);
 }
 
-int control_client_new(const char *folder, struct control_client **out,
-		       struct settings_error *error)
+int control_client_new(const char *folder, struct control_client **out, struct error *error)
 {
 	int fd = control_folder_open(folder);
 
 	if (fd == -ESRCH)
-		return settings_fail(error, fd, "no exporter serves %.300s", folder);
+		return error_set(error, fd, "no exporter serves %.300s", folder);
 	if (fd < 0)
-		return settings_fail(error, fd, "can't reach the exporter of %.300s: %s%s", folder,
-				     strerror(-fd),
-				     fd == -EACCES ? "; only the user that runs it can" : "");
+		return error_set(error, fd, "can't reach the exporter of %.300s: %s%s", folder,
+				 strerror(-fd),
+				 fd == -EACCES ? "; only the user that runs it can" : "");
 
 	struct control_client *client = memory_zeroed(1, sizeof *client);
 	client->folder = memory_copy_string(folder);
@@ -125,8 +124,8 @@ int control_client_new(const char *folder, struct control_client **out,
 	int result = client->received_fd < 0 ? NNG_ESYSERR + errno : dial(client);
 	if (result != 0) {
 		control_client_free(client);
-		return settings_fail(error, -EIO, "can't reach the exporter of %.300s: %s", folder,
-				     nng_strerror(result));
+		return error_set(error, -EIO, "can't reach the exporter of %.300s: %s", folder,
+				 nng_strerror(result));
 	}
 	*out = client;
 	return 0;
@@ -147,14 +146,14 @@ void control_client_free(struct control_client *client)
 }
 
 int control_client_send(struct control_client *client, json_t *request, int timeout_ms,
-			struct settings_error *error)
+			struct error *error)
 {
 	char *text = json_dumps(request, JSON_COMPACT);
 	nng_msg *message;
 
 	json_decref(request);
 	if (!text)
-		return settings_fail(error, -EINVAL, "the request holds text that is not UTF-8");
+		return error_set(error, -EINVAL, "the request holds text that is not UTF-8");
 	if (nng_msg_alloc(&message, 0) != 0 || nng_msg_append(message, text, strlen(text)) != 0)
 		memory_exhausted();
 	free(text);
@@ -167,7 +166,7 @@ int control_client_send(struct control_client *client, json_t *request, int time
 	return 0;
 }
 
-static int explain_silence(const struct control_client *client, struct settings_error *error)
+static int explain_silence(const struct control_client *client, struct error *error)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int fd = control_folder_open(client->folder);
@@ -175,17 +174,17 @@ static int explain_silence(const struct control_client *client, struct settings_
 	if (fd >= 0)
 		close(fd);
 	if (fd < 0 || client->hung_up)
-		return settings_fail(error, -ESRCH, "the exporter has ended");
+		return error_set(error, -ESRCH, "the exporter has ended");
 	if (now_ns > client->due_ns ||
 	    (!client->connected && now_ns - client->sent_ns > CONNECT_TIMEOUT_MS * NS_PER_MS))
-		return settings_fail(error, -ETIMEDOUT,
-				     "the exporter of %.300s does not answer; it may be stopped",
-				     client->folder);
+		return error_set(error, -ETIMEDOUT,
+				 "the exporter of %.300s does not answer; it may be stopped",
+				 client->folder);
 	return -EAGAIN;
 }
 
 int control_client_receive(struct control_client *client, int wait_ms, json_t **reply,
-			   struct settings_error *error)
+			   struct error *error)
 {
 	eventfd_t count;
 
@@ -193,7 +192,7 @@ int control_client_receive(struct control_client *client, int wait_ms, json_t **
 	if (eventfd_read(client->received_fd, &count) < 0)
 		return explain_silence(client, error);
 	if (nng_aio_result(client->receiving) != 0)
-		return settings_fail(error, -ESRCH, "the exporter has ended");
+		return error_set(error, -ESRCH, "the exporter has ended");
 
 	nng_msg *message = nng_aio_get_msg(client->receiving);
 	json_t *parsed = json_loadb(nng_msg_body(message), nng_msg_len(message), 0, NULL);
@@ -201,9 +200,9 @@ int control_client_receive(struct control_client *client, int wait_ms, json_t **
 
 	nng_msg_free(message);
 	if (!json_is_object(parsed))
-		result = settings_fail(error, -EPROTO, "the exporter's reply is not a JSON object");
+		result = error_set(error, -EPROTO, "the exporter's reply is not a JSON object");
 	else if (json_object_get(parsed, "error"))
-		result = settings_fail(error, -EIO, "%s", json_text_at(parsed, "error"));
+		result = error_set(error, -EIO, "%s", json_text_at(parsed, "error"));
 	if (result < 0)
 		json_decref(parsed);
 	else
@@ -212,7 +211,7 @@ int control_client_receive(struct control_client *client, int wait_ms, json_t **
 }
 
 int control_client_call(struct control_client *client, json_t *request, int timeout_ms,
-			json_t **reply, struct settings_error *error)
+			json_t **reply, struct error *error)
 {
 	int result = control_client_send(client, request, timeout_ms, error);
 

@@ -11,7 +11,7 @@
 #include <string.h>
 
 static int control_version(const struct control_context *context, const json_t *request,
-			   json_t *reply, struct settings_error *error)
+			   json_t *reply, struct error *error)
 {
 	(void)context, (void)request, (void)error;
 	json_object_set_new(reply, "version", json_string(RINGPROF_VERSION));
@@ -19,7 +19,7 @@ static int control_version(const struct control_context *context, const json_t *
 }
 
 static int control_flush(const struct control_context *context, const json_t *request,
-			 json_t *reply, struct settings_error *error)
+			 json_t *reply, struct error *error)
 {
 	(void)request, (void)reply;
 	memory_ask_for_dumps(context);
@@ -38,7 +38,7 @@ static const struct command {
 };
 
 static int run(const struct control_context *context, const json_t *request, json_t *reply,
-	       struct settings_error *error)
+	       struct error *error)
 {
 	static _Atomic int slow_commands;
 	const char *name = json_text_at(request, "command");
@@ -46,29 +46,28 @@ static int run(const struct control_context *context, const json_t *request, jso
 	int result;
 
 	if (!*name)
-		return settings_fail(error, -EINVAL,
-				     "a request is a JSON object with a \"command\"");
+		return error_set(error, -EINVAL, "a request is a JSON object with a \"command\"");
 	while (command->name && strcmp(command->name, name) != 0)
 		command++;
 	if (!command->name)
-		return settings_fail(
-			error, -ENOSYS,
-			"this exporter (" RINGPROF_VERSION ") has no command \"%.64s\"", name);
+		return error_set(error, -ENOSYS,
+				 "this exporter (" RINGPROF_VERSION ") has no command \"%.64s\"",
+				 name);
 	if (!command->slow)
 		return command->run(context, request, reply, error);
 	if (atomic_fetch_add(&slow_commands, 1) < CONTROL_MAX_SLOW_COMMANDS)
 		result = command->run(context, request, reply, error);
 	else
-		result = settings_fail(error, -EBUSY,
-				       "the exporter is busy with %d other commands; try again",
-				       CONTROL_MAX_SLOW_COMMANDS);
+		result = error_set(error, -EBUSY,
+				   "the exporter is busy with %d other commands; try again",
+				   CONTROL_MAX_SLOW_COMMANDS);
 	atomic_fetch_sub(&slow_commands, 1);
 	return result;
 }
 
 char *control_dispatch(const struct control_context *context, const char *request, size_t size)
 {
-	struct settings_error error = {""};
+	struct error error = {""};
 	json_t *parsed = json_loadb(request, size, 0, NULL);
 	json_t *reply = json_object();
 

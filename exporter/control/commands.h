@@ -26,9 +26,9 @@ struct control_context {
 };
 
 /* Runs on a control thread, beside others, and may wait. Fills in the object `reply`, or returns
- * settings_fail(error, ...). */
+ * error_set(error, ...). */
 typedef int control_handler(const struct control_context *context, const json_t *request,
-			    json_t *reply, struct settings_error *error);
+			    json_t *reply, struct error *error);
 
 /* Returns the reply, for free(). */
 char *control_dispatch(const struct control_context *context, const char *request, size_t size);

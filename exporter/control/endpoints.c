@@ -52,7 +52,7 @@ static nng_http_res *new_response(uint16_t status, const char *type, const void 
 
 static nng_http_res *new_text_response(uint16_t status, const char *text)
 {
-	char line[sizeof(struct settings_error) + 1];
+	char line[sizeof(struct error) + 1];
 
 	snprintf(line, sizeof line, "%s\n", text);
 	return new_response(status, TEXT_TYPE, line, strlen(line));
@@ -113,7 +113,7 @@ static void *take_profile(void *argument)
 {
 	struct profile_slot *slot = argument;
 	nng_aio *aio = slot->aio;
-	struct settings_error error;
+	struct error error;
 	struct buffer body = {0};
 	struct profile *profile;
 	const struct measure *measure = slot->query.measure;
@@ -169,7 +169,7 @@ static void serve_profile(nng_aio *aio, enum profile_type type)
 {
 	struct endpoints *endpoints = endpoints_of(aio);
 	struct profile_query query;
-	struct settings_error error;
+	struct error error;
 
 	if (profile_query_read(nng_http_req_get_uri(nng_aio_get_input(aio, 0)), type, &query,
 			       &error) < 0) {
@@ -180,8 +180,7 @@ static void serve_profile(nng_aio *aio, enum profile_type type)
 	bool started = start_profile(endpoints, aio, &query);
 	pthread_mutex_unlock(&endpoints->lock);
 	if (!started) {
-		settings_fail(&error, -EBUSY, "at most %d profiles can be taken at once",
-			      MAX_PROFILES);
+		error_set(&error, -EBUSY, "at most %d profiles can be taken at once", MAX_PROFILES);
 		refuse_profile(aio, NNG_HTTP_STATUS_TOO_MANY_REQUESTS, error.text);
 	}
 }

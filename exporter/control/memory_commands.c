@@ -76,7 +76,7 @@ void memory_ask_for_dumps(const struct control_context *context)
 }
 
 int control_memory(const struct control_context *context, const json_t *request, json_t *reply,
-		   struct settings_error *error)
+		   struct error *error)
 {
 	json_t *hosts = json_array();
 

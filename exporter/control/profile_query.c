@@ -34,7 +34,7 @@ static bool read_parameter(const char *uri, const char *name_and_equals, char *v
 }
 
 int profile_query_read(const char *uri, enum profile_type type, struct profile_query *query,
-		       struct settings_error *error)
+		       struct error *error)
 {
 	char text[32] = "";
 	char *end = text;
@@ -47,16 +47,16 @@ int profile_query_read(const char *uri, enum profile_type type, struct profile_q
 	*query = (struct profile_query){.measure = measure_weight(type)};
 	if (!fits || (*end && strcmp(end, "s") != 0) ||
 	    !((seconds >= 0.1 || (is_state && seconds == 0)) && seconds <= PROFILE_MAX_SECONDS))
-		return settings_fail(error, -EINVAL, "seconds must be a number from 0.1 to %d",
-				     PROFILE_MAX_SECONDS);
+		return error_set(error, -EINVAL, "seconds must be a number from 0.1 to %d",
+				 PROFILE_MAX_SECONDS);
 	if (!read_parameter(uri, "app=", query->app, sizeof query->app))
-		return settings_fail(error, -EINVAL, "app must be a name of less than %d bytes",
-				     SEGMENT_APP_BYTES);
+		return error_set(error, -EINVAL, "app must be a name of less than %d bytes",
+				 SEGMENT_APP_BYTES);
 	snprintf(text, sizeof text, "0");
 	if (!read_parameter(uri, "debug=", text, sizeof text) || strcmp(text, "0") != 0)
-		return settings_fail(error, -EINVAL,
-				     "there is no text form: leave out debug, and open the URL "
-				     "with `go tool pprof`");
+		return error_set(error, -EINVAL,
+				 "there is no text form: leave out debug, and open the URL "
+				 "with `go tool pprof`");
 	query->duration_ns = (uint64_t)(seconds * NS_PER_SECOND);
 	return 0;
 }

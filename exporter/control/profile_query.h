@@ -3,8 +3,10 @@
 #define EXPORTER_CONTROL_PROFILE_QUERY_H
 
 #include "exporter/model/profile_type.h"
+#include "shm/base/error.h"
+
 #include "shm/ring/layout.h"
-#include "shm/settings/settings.h"
+#include <stdint.h>
 
 #define PROFILE_DEFAULT_SECONDS 30 /* as Go's */
 #define PROFILE_MAX_SECONDS 300
@@ -16,6 +18,6 @@ struct profile_query {
 };
 
 int profile_query_read(const char *uri, enum profile_type type, struct profile_query *query,
-		       struct settings_error *error);
+		       struct error *error);
 
 #endif

@@ -28,7 +28,7 @@ bool control_host_is_chosen(const json_t *request, const json_t *host)
 }
 
 static int choose_hosts(const struct control_context *context, const json_t *request,
-			json_t *chosen, struct settings_error *error)
+			json_t *chosen, struct error *error)
 {
 	const struct live_view *view = live_read_begin(context->live);
 	size_t host_count = view->host_count;
@@ -44,22 +44,20 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 
 	size_t count = json_array_size(chosen);
 	if (host_count == 0)
-		return settings_fail(error, -ESRCH, "the exporter has no hosts");
+		return error_set(error, -ESRCH, "the exporter has no hosts");
 	if (count == 0)
-		return settings_fail(error, -ESRCH,
-				     "no host matches; `ringprof status` lists them");
+		return error_set(error, -ESRCH, "no host matches; `ringprof status` lists them");
 	if (count == 1 || json_is_true(json_object_get(request, "all")))
 		return 0;
 	/* PIDs repeat across containers. */
 	if (json_object_get(request, "pid") || json_object_get(request, "id"))
-		return settings_fail(error, -EINVAL,
-				     "%zu hosts match; choose one by its --id, or add --all",
-				     count);
+		return error_set(error, -EINVAL,
+				 "%zu hosts match; choose one by its --id, or add --all", count);
 	if (json_object_get(request, "app"))
 		return 0;
-	return settings_fail(error, -EINVAL,
-			     "there are %zu hosts; choose with --app, --pid or --id, or give --all",
-			     count);
+	return error_set(error, -EINVAL,
+			 "there are %zu hosts; choose with --app, --pid or --id, or give --all",
+			 count);
 }
 
 static int tell_by_socket(const struct control_context *context, const uint8_t *id,
@@ -104,7 +102,7 @@ static int tell_host(const struct control_context *context, const json_t *host, 
 }
 
 int control_set(const struct control_context *context, const json_t *request, json_t *reply,
-		struct settings_error *error)
+		struct error *error)
 {
 	const char *state = json_text_at(request, "state");
 	const json_t *rate = json_object_get(request, "rate_hz");
@@ -112,11 +110,10 @@ int control_set(const struct control_context *context, const json_t *request, js
 	uint64_t hurry_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 
 	if (rate && (rate_hz < 1 || rate_hz > HOST_MAX_RATE_HZ))
-		return settings_fail(error, -ERANGE, "%s", host_socket_error_text(-ERANGE));
+		return error_set(error, -ERANGE, "%s", host_socket_error_text(-ERANGE));
 	if (*state ? strcmp(state, "paused") != 0 && strcmp(state, "running") != 0 : !rate)
-		return settings_fail(
-			error, -EINVAL,
-			"set needs a \"rate_hz\", or a \"state\" of paused or running");
+		return error_set(error, -EINVAL,
+				 "set needs a \"rate_hz\", or a \"state\" of paused or running");
 
 	json_t *hosts = json_array();
 	int result = choose_hosts(context, request, hosts, error);

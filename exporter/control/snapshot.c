@@ -13,7 +13,7 @@
 #define NAMES (2 * CONTROL_MAX_SLOW_COMMANDS)
 
 int control_snapshot(const struct control_context *context, const json_t *request, json_t *reply,
-		     struct settings_error *error)
+		     struct error *error)
 {
 	static _Atomic unsigned taken;
 	int folder_fd = openat(context->folder_fd, CONTROL_FOLDER_NAME,
@@ -22,7 +22,7 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 
 	(void)request;
 	if (folder_fd < 0)
-		return settings_fail(error, -errno, "can't take a snapshot: %s", strerror(errno));
+		return error_set(error, -errno, "can't take a snapshot: %s", strerror(errno));
 	snprintf(name, sizeof name, "snapshot-%u" CAPTURE_SUFFIX, taken++ % NAMES);
 	unlinkat(folder_fd, name, 0);
 
@@ -34,7 +34,7 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 		unlinkat(folder_fd, name, 0);
 	close(folder_fd);
 	if (result < 0)
-		return settings_fail(error, result, "can't take a snapshot: %s", strerror(-result));
+		return error_set(error, result, "can't take a snapshot: %s", strerror(-result));
 	json_object_set_new(reply, "file", json_string(name));
 	return 0;
 }

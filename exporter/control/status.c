@@ -190,7 +190,7 @@ void control_add_figures(const struct control_context *context, json_t *reply)
 }
 
 int control_status(const struct control_context *context, const json_t *request, json_t *reply,
-		   struct settings_error *error)
+		   struct error *error)
 {
 	(void)request, (void)error;
 	json_object_set_new(reply, "listen", text_or_null(context->listen));

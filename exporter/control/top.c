@@ -169,7 +169,7 @@ static json_t *rank_tags(struct grouping *grouping, uint32_t host_key, uint32_t 
 }
 
 int control_top(const struct control_context *context, const json_t *request, json_t *reply,
-		struct settings_error *error)
+		struct error *error)
 {
 	double seconds = json_number_at(request, "seconds");
 	const char *type = json_text_at(request, "type");
@@ -177,10 +177,10 @@ int control_top(const struct control_context *context, const json_t *request, js
 	struct profile *profile;
 
 	if (*type && !measure)
-		return settings_fail(error, -EINVAL, "type must be " MEASURE_NAMES);
+		return error_set(error, -EINVAL, "type must be " MEASURE_NAMES);
 	if (seconds < TOP_MIN_SECONDS || seconds > TOP_MAX_SECONDS)
-		return settings_fail(error, -ERANGE, "seconds must be from %g to %d",
-				     TOP_MIN_SECONDS, TOP_MAX_SECONDS);
+		return error_set(error, -ERANGE, "seconds must be from %g to %d", TOP_MIN_SECONDS,
+				 TOP_MAX_SECONDS);
 	int result = live_profile(context->live, measure ? TYPE_BIT(measure->type) : TYPES_ALL,
 				  (uint64_t)(seconds * NS_PER_SECOND), json_text_at(request, "app"),
 				  true, &profile, error);

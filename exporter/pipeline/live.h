@@ -39,14 +39,14 @@ void live_read_end(void);
 const char *live_trouble(struct live *live);
 
 /* These two fail with -EBUSY past LIVE_MAX_ERRANDS, and fill in `error`. */
-int live_flush(struct live *live, struct settings_error *error);
+int live_flush(struct live *live, struct error *error);
 /* The samples of the next `duration_ns` and what is in use after it, named: those of `types`, which
  * is not empty. `app` is "" for all hosts. Without a duration, the allocations are all that the
  * hosts have made, ended ones too. */
 int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const char *app,
-		 bool labels_hosts, struct profile **out, struct settings_error *error);
+		 bool labels_hosts, struct profile **out, struct error *error);
 /* -ENOENT when none of the hosts in such a profile records what is to be measured. */
 int live_check_recorded(const struct profile *profile, const struct measure *measure,
-			struct settings_error *error);
+			struct error *error);
 
 #endif

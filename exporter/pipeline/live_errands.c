@@ -23,7 +23,7 @@ struct errand {
 	int done_fd; /* wakes whoever asked */
 
 	uint64_t window_serial; /* of the flush that answers it */
-	struct settings_error failure;
+	struct error failure;
 
 	uint64_t duration_ns;
 	uint64_t due_ns;
@@ -233,12 +233,12 @@ void live_flushed(struct live *live, uint64_t window_serial, const char *failure
 			continue;
 		cds_list_del(&errand->link);
 		if (failure)
-			settings_fail(&errand->failure, -EIO, "%s", failure);
+			error_set(&errand->failure, -EIO, "%s", failure);
 		finish(errand);
 	}
 }
 
-static struct errand *new_errand(struct live *live, struct settings_error *error)
+static struct errand *new_errand(struct live *live, struct error *error)
 {
 	int fd = -1;
 
@@ -246,7 +246,7 @@ static struct errand *new_errand(struct live *live, struct settings_error *error
 		fd = eventfd(0, EFD_CLOEXEC);
 	if (fd < 0) {
 		atomic_fetch_sub(&live->errand_count, 1);
-		settings_fail(error, -EBUSY, "the exporter has too many requests unanswered");
+		error_set(error, -EBUSY, "the exporter has too many requests unanswered");
 		return NULL;
 	}
 
@@ -257,7 +257,7 @@ static struct errand *new_errand(struct live *live, struct settings_error *error
 	return errand;
 }
 
-static int run_errand(struct errand *errand, uint64_t usual_ns, struct settings_error *error)
+static int run_errand(struct errand *errand, uint64_t usual_ns, struct error *error)
 {
 	struct pollfd fds[] = {{.fd = errand->done_fd, .events = POLLIN},
 			       {.fd = errand->live->stop_fd, .events = POLLIN}};
@@ -267,15 +267,14 @@ static int run_errand(struct errand *errand, uint64_t usual_ns, struct settings_
 	       errno == EINTR)
 		;
 	if (atomic_load_explicit(&errand->is_done, memory_order_acquire))
-		return errand->failure.text[0]
-			       ? settings_fail(error, -EIO, "%s", errand->failure.text)
-			       : 0;
+		return errand->failure.text[0] ? error_set(error, -EIO, "%s", errand->failure.text)
+					       : 0;
 	if (fds[1].revents)
-		return settings_fail(error, -ESHUTDOWN, "the exporter has ended");
-	return settings_fail(error, -ETIMEDOUT, "the exporter is stuck; see `ringprof status`");
+		return error_set(error, -ESHUTDOWN, "the exporter has ended");
+	return error_set(error, -ETIMEDOUT, "the exporter is stuck; see `ringprof status`");
 }
 
-int live_flush(struct live *live, struct settings_error *error)
+int live_flush(struct live *live, struct error *error)
 {
 	struct errand *errand = new_errand(live, error);
 
@@ -288,7 +287,7 @@ int live_flush(struct live *live, struct settings_error *error)
 }
 
 int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const char *app,
-		 bool labels_hosts, struct profile **out, struct settings_error *error)
+		 bool labels_hosts, struct profile **out, struct error *error)
 {
 	struct errand *errand = new_errand(live, error);
 
@@ -309,14 +308,14 @@ int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const 
 }
 
 int live_check_recorded(const struct profile *profile, const struct measure *measure,
-			struct settings_error *error)
+			struct error *error)
 {
 	const char *kind = profile_type_kind(measure->type);
 
 	if (profile->types & profile_type_kin(measure->type))
 		return 0;
-	return settings_fail(error, -ENOENT,
-			     "no such host records a %s profile; start it with --profile %s or "
-			     "RINGPROF_PROFILE=%s",
-			     kind, kind, kind);
+	return error_set(error, -ENOENT,
+			 "no such host records a %s profile; start it with --profile %s or "
+			 "RINGPROF_PROFILE=%s",
+			 kind, kind, kind);
 }

@@ -159,7 +159,7 @@ static const char *wrote_suffix(const struct output_job *job)
 
 struct file_report {
 	const char *suffix;
-	struct settings_error *failure;
+	struct error *failure;
 };
 
 static void report_file(void *context, const char *path, const char *description, int result)
@@ -167,8 +167,7 @@ static void report_file(void *context, const char *path, const char *description
 	const struct file_report *report = context;
 
 	if (result < 0) {
-		settings_fail(report->failure, result, "can't write %s: %s", path,
-			      strerror(-result));
+		error_set(report->failure, result, "can't write %s: %s", path, strerror(-result));
 		log_message(LOG_ERROR, "%s", report->failure->text);
 	} else if (report->suffix) {
 		log_tell("wrote %s%s", description, report->suffix);
@@ -178,7 +177,7 @@ static void report_file(void *context, const char *path, const char *description
 }
 
 static void write_files(struct output_stage *stage, const struct output_job *job,
-			struct settings_error *failure)
+			struct error *failure)
 {
 	const struct setting_list *paths = &stage->config.settings->outputs;
 	struct file_report report = {wrote_suffix(job), failure};
@@ -241,7 +240,7 @@ static unsigned find_unknown_types(const struct output_stage *stage, const struc
 
 /* What running hosts hold is part of the run only while the run is being shown. */
 static void show_run(struct output_stage *stage, const struct output_job *job,
-		     struct settings_error *failure)
+		     struct error *failure)
 {
 	struct profile *run = stage->run;
 	bool adds_inuse = job->inuse && job->inuse->samples.count;

@@ -57,7 +57,7 @@ struct output_event {
 	struct cds_wfcq_node node;
 	enum output_step step;
 	uint64_t window_serial;
-	struct settings_error failure; /* empty when all was delivered */
+	struct error failure; /* empty when all was delivered */
 };
 
 /* What `config` points to is borrowed. Logs why it failed. */

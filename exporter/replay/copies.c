@@ -68,8 +68,7 @@ void replay_copies_add_memory(struct replay_copies *copies, const struct segment
 	}
 }
 
-int replay_copies_finish(struct replay_copies *copies, int result, bool quiet,
-			 struct settings_error *error)
+int replay_copies_finish(struct replay_copies *copies, int result, bool quiet, struct error *error)
 {
 	int failure = 0;
 
@@ -88,8 +87,8 @@ int replay_copies_finish(struct replay_copies *copies, int result, bool quiet,
 		/* `error` holds only one failure, and the server's may be there already. */
 		if (*error->text)
 			log_tell("%s", error->text);
-		failure = settings_fail(error, own, "can't write %.300s: %s", copy->path,
-					strerror(-own));
+		failure =
+			error_set(error, own, "can't write %.300s: %s", copy->path, strerror(-own));
 	}
 	free(copies->items);
 	return failure;

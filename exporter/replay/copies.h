@@ -20,7 +20,6 @@ bool replay_copies_add(struct replay_copies *copies, struct sample_decoder *deco
 void replay_copies_add_memory(struct replay_copies *copies, const struct segment_identity *identity,
 			      struct memory_reading *reading, uint64_t shift_ns);
 /* After a replay's `result` below 0 they are not whole, and are removed, which is no new error. */
-int replay_copies_finish(struct replay_copies *copies, int result, bool quiet,
-			 struct settings_error *error);
+int replay_copies_finish(struct replay_copies *copies, int result, bool quiet, struct error *error);
 
 #endif

@@ -47,13 +47,13 @@ struct chunk_reader replay_input_reader(const struct replay_input *input)
 	return (struct chunk_reader){.fd = input->fd, .end = input->bytes, .gaps = input->gaps};
 }
 
-int replay_input_fail(const struct replay_input *input, int code, struct settings_error *error)
+int replay_input_fail(const struct replay_input *input, int code, struct error *error)
 {
 	const char *cause = reader_error_text(code);
 
 	if (code == -EFBIG)
 		cause = "it is past the limits of the format, which no ringprof writes";
-	return settings_fail(error, code, "can't read %.300s: %s", input->path, cause);
+	return error_set(error, code, "can't read %.300s: %s", input->path, cause);
 }
 
 int replay_copy_stream(int fd, size_t other_max_bytes)
@@ -99,8 +99,7 @@ static int open_input(struct replay_input *input)
 	return 0;
 }
 
-static int check_kind(const struct replay_input *input, const char *start,
-		      struct settings_error *error)
+static int check_kind(const struct replay_input *input, const char *start, struct error *error)
 {
 	struct chunk_reader reader = {.fd = input->fd, .end = MIN(input->bytes, MAX_SEARCH_BYTES)};
 	const char *cause = "it is neither a capture (.rcap) nor a ring (.ring)";
@@ -117,7 +116,7 @@ static int check_kind(const struct replay_input *input, const char *start,
 	else if (memcmp(start, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
 		cause = "it is gzipped, as a pprof file is, and not a capture (.rcap) or a ring "
 			"(.ring)";
-	return settings_fail(error, -EILSEQ, "can't read %.300s: %s", input->path, cause);
+	return error_set(error, -EILSEQ, "can't read %.300s: %s", input->path, cause);
 }
 
 /* Counts the samples that are missing between the last whole chunk and this one. */
@@ -169,7 +168,7 @@ static int read_names(struct replay_input *input, struct chunk_reader *reader,
 	return 0;
 }
 
-static int survey(struct replay_input *input, struct name_book *book, struct settings_error *error)
+static int survey(struct replay_input *input, struct name_book *book, struct error *error)
 {
 	struct chunk_reader reader = replay_input_reader(input);
 	struct chunk_header last = {0};
@@ -242,7 +241,7 @@ static int write_ring(const char *path, bool has_successor, struct exec_chains *
 }
 
 static int convert_rings(struct replay_input *input, struct ring_file *rings, size_t count,
-			 struct settings_error *error)
+			 struct error *error)
 {
 	struct capture_writer writer = {.symbolizer = symbolizer_new_for_rings()};
 	struct exec_chains chains = {0};
@@ -283,7 +282,7 @@ static int compare_inputs(const void *left, const void *right)
 
 /* Adds the file to `inputs`, or to `rings`. */
 static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_file *rings,
-		    size_t *ring_count, struct settings_error *error)
+		    size_t *ring_count, struct error *error)
 {
 	struct replay_input *input = &inputs->items[inputs->count++];
 	struct segment_header start = {0};
@@ -298,9 +297,8 @@ static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_
 	if (memcmp(start.magic, SEGMENT_MAGIC, MAGIC_BYTES) != 0)
 		return check_kind(input, start.magic, error);
 	if (!replay_recognizes(path))
-		return settings_fail(error, -ESPIPE,
-				     "can't read %.300s: a ring must be a file, not a stream",
-				     path);
+		return error_set(error, -ESPIPE,
+				 "can't read %.300s: a ring must be a file, not a stream", path);
 	rings[*ring_count] = (struct ring_file){path, start.identity, *ring_count};
 	++*ring_count;
 	close(input->fd);
@@ -309,7 +307,7 @@ static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_
 }
 
 int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t count,
-		       struct settings_error *error)
+		       struct error *error)
 {
 	struct ring_file *rings = memory_zeroed(count, sizeof *rings);
 	size_t ring_count = 0;

@@ -36,12 +36,12 @@ struct replay_inputs {
 
 /* Logs damage. On failure `error` names the file and the cause. Either way, call fini. */
 int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t count,
-		       struct settings_error *error);
+		       struct error *error);
 void replay_inputs_fini(struct replay_inputs *inputs);
 
 /* For one pass over the file. Call chunk_reader_fini. */
 struct chunk_reader replay_input_reader(const struct replay_input *input);
 /* Puts an error of reading a capture into words, and returns it. */
-int replay_input_fail(const struct replay_input *input, int code, struct settings_error *error);
+int replay_input_fail(const struct replay_input *input, int code, struct error *error);
 
 #endif

@@ -16,18 +16,18 @@ struct pusher {
 	const struct settings *settings;
 	struct shipper *shipper;
 	sem_t flushed;
-	struct settings_error failure;
+	struct error failure;
 	bool warned_of_age;
 };
 
-int pusher_new(const struct settings *settings, struct pusher **out, struct settings_error *error)
+int pusher_new(const struct settings *settings, struct pusher **out, struct error *error)
 {
 	struct pusher *pusher = memory_zeroed(1, sizeof *pusher);
 	int result = shipper_new(settings, &pusher->shipper);
 
 	if (result < 0) {
 		free(pusher);
-		return settings_fail(error, result, "can't send: %s", strerror(-result));
+		return error_set(error, result, "can't send: %s", strerror(-result));
 	}
 	pusher->settings = settings;
 	sem_init(&pusher->flushed, 0, 0);
@@ -49,7 +49,7 @@ static void on_flushed(void *context, const char *failure)
 	struct pusher *pusher = context;
 
 	if (failure)
-		settings_fail(&pusher->failure, -EIO, "%s", failure);
+		error_set(&pusher->failure, -EIO, "%s", failure);
 	sem_post(&pusher->flushed);
 }
 
@@ -74,7 +74,7 @@ static void send_request(void *context, struct request *request)
 }
 
 int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t nonce,
-		struct settings_error *error)
+		struct error *error)
 {
 	if (!pusher->warned_of_age &&
 	    profile->start_ns + SERVER_MAX_AGE_NS < clock_ns(CLOCK_REALTIME)) {
@@ -86,5 +86,5 @@ int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t n
 		pusher->warned_of_age = true;
 	}
 	push_encode(profile, pusher->settings, nonce, send_request, pusher);
-	return *pusher->failure.text ? settings_fail(error, -EIO, "%s", pusher->failure.text) : 0;
+	return *pusher->failure.text ? error_set(error, -EIO, "%s", pusher->failure.text) : 0;
 }

@@ -8,12 +8,12 @@
 struct pusher;
 
 /* `settings` is borrowed. */
-int pusher_new(const struct settings *settings, struct pusher **out, struct settings_error *error);
+int pusher_new(const struct settings *settings, struct pusher **out, struct error *error);
 void pusher_free(struct pusher *pusher);
 
 /* Waits until it is delivered. With the same `nonce` each time, a server stores a replay once
  * however often it is sent. */
 int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t nonce,
-		struct settings_error *error);
+		struct error *error);
 
 #endif

@@ -50,7 +50,7 @@ struct replay {
 	struct pusher *pusher;
 	struct replay_copies copies;
 	int failure; /* of the server or a capture */
-	struct settings_error *error;
+	struct error *error;
 };
 
 static void open_window(struct replay *replay)
@@ -361,7 +361,7 @@ static int feed(struct replay *replay, bool has_destinations)
 }
 
 static int run(const struct replay_plan *plan, bool has_destinations, struct profile **out,
-	       struct settings_error *error)
+	       struct error *error)
 {
 	struct replay replay = {
 		.plan = plan,
@@ -403,14 +403,13 @@ static int run(const struct replay_plan *plan, bool has_destinations, struct pro
 	return result < 0 ? result : replay.failure;
 }
 
-int replay_run(const struct replay_plan *plan, struct profile **out, struct settings_error *error)
+int replay_run(const struct replay_plan *plan, struct profile **out, struct error *error)
 {
 	return run(plan, true, out, error);
 }
 
 int replay_to_profile(const struct settings *settings, char *const *paths, size_t path_count,
-		      const struct replay_filter *filter, struct profile **out,
-		      struct settings_error *error)
+		      const struct replay_filter *filter, struct profile **out, struct error *error)
 {
 	struct replay_plan plan = {.settings = settings, .paths = paths, .path_count = path_count};
 

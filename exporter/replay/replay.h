@@ -44,7 +44,7 @@ int replay_copy_stream(int fd, size_t other_max_bytes);
  * rules; `filter` may be NULL. On failure `error` names the file and the cause. */
 int replay_to_profile(const struct settings *settings, char *const *paths, size_t path_count,
 		      const struct replay_filter *filter, struct profile **out,
-		      struct settings_error *error);
+		      struct error *error);
 
 struct replay_plan {
 	const struct settings *settings; /* its server and its .rcap outputs get the samples */
@@ -56,6 +56,6 @@ struct replay_plan {
 };
 
 /* `out` may be NULL. If only the server or a capture fails, it is still set; else NULL. */
-int replay_run(const struct replay_plan *plan, struct profile **out, struct settings_error *error);
+int replay_run(const struct replay_plan *plan, struct profile **out, struct error *error);
 
 #endif

@@ -307,7 +307,7 @@ static void walk_memory(const struct walk *walk, struct chunk_reader *reader)
 		walk->visitor->memory(walk->visitor->context, &identity, &reading);
 }
 
-static int walk_input(struct walk *walk, struct replay_input *input, struct settings_error *error)
+static int walk_input(struct walk *walk, struct replay_input *input, struct error *error)
 {
 	const struct walk_visitor *visitor = walk->visitor;
 	struct chunk_reader reader = replay_input_reader(input);
@@ -330,7 +330,7 @@ static int walk_input(struct walk *walk, struct replay_input *input, struct sett
 	return result < 0 ? replay_input_fail(input, result, error) : refusal;
 }
 
-static int walk_all(struct walk *walk, struct settings_error *error)
+static int walk_all(struct walk *walk, struct error *error)
 {
 	int result = 0;
 
@@ -351,8 +351,7 @@ static int walk_all(struct walk *walk, struct settings_error *error)
 }
 
 int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
-		struct walk_span span, const struct walk_visitor *visitor,
-		struct settings_error *error)
+		struct walk_span span, const struct walk_visitor *visitor, struct error *error)
 {
 	struct walk walk = {.inputs = inputs, .filter = filter, .span = span, .visitor = visitor};
 
@@ -417,7 +416,7 @@ static uint64_t moment(struct replay_time time, struct walk_span whole, uint64_t
 }
 
 int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
-		   struct walk_span *span, struct settings_error *error)
+		   struct walk_span *span, struct error *error)
 {
 	struct walk_span whole = {inputs->start_ns, inputs->end_ns};
 	int result = 0;

@@ -33,11 +33,10 @@ struct walk_span {
 
 /* The filter's times, for these files. */
 int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
-		   struct walk_span *span, struct settings_error *error);
+		   struct walk_span *span, struct error *error);
 /* Of a booking that lies partly within `span`, the visitor gets that share. It gets the snapshots
  * within `span`, and the last one even if that came before. */
 int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
-		struct walk_span span, const struct walk_visitor *visitor,
-		struct settings_error *error);
+		struct walk_span span, const struct walk_visitor *visitor, struct error *error);
 
 #endif

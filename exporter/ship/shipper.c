@@ -391,7 +391,7 @@ static void *run_probe(void *context)
 	return NULL;
 }
 
-int shipper_probe(const struct settings *settings, struct settings_error *error)
+int shipper_probe(const struct settings *settings, struct error *error)
 {
 	struct probe probe = {.settings = settings};
 	pthread_t thread;

@@ -31,6 +31,6 @@ void shipper_flush(struct shipper *shipper, uint64_t deadline_ns, shipper_flushe
 
 /* Sends one request that stores nothing, to learn whether the server answers and accepts our
  * credentials. On failure `error` names the cause. Otherwise it is empty, or holds a warning. */
-int shipper_probe(const struct settings *settings, struct settings_error *error);
+int shipper_probe(const struct settings *settings, struct error *error);
 
 #endif

@@ -77,16 +77,15 @@ void session_request_answer(const char *folder, const struct session_pending *re
 	unlink(path);
 }
 
-int session_request_send(const char *folder, enum session_request_kind kind,
-			 struct settings_error *error)
+int session_request_send(const char *folder, enum session_request_kind kind, struct error *error)
 {
 	char id[SESSION_ID_DIGITS + 1];
 	char path[PATH_MAX];
 	struct stat status;
 
 	if (stat(folder, &status) == 0 && status.st_uid != geteuid())
-		return settings_fail(error, -EPERM,
-				     "can't ask the exporter: it was started as another user");
+		return error_set(error, -EPERM,
+				 "can't ask the exporter: it was started as another user");
 	int result = session_random_id(id);
 	if (result == 0) {
 		snprintf(path, sizeof path, "%s/%s%s", folder, prefixes[kind], id);
@@ -97,28 +96,27 @@ int session_request_send(const char *folder, enum session_request_kind kind,
 		}
 		result = -errno;
 	}
-	return settings_fail(error, result, "can't ask the exporter: %s", strerror(-result));
+	return error_set(error, result, "can't ask the exporter: %s", strerror(-result));
 }
 
-int session_request_poll(int request_fd, struct settings_error *error)
+int session_request_poll(int request_fd, struct error *error)
 {
 	char words[sizeof error->text] = "";
 	struct stat status;
 
 	if (fstat(request_fd, &status) < 0)
-		return settings_fail(error, -EIO, "lost the exporter's answer: %s",
-				     strerror(errno));
+		return error_set(error, -EIO, "lost the exporter's answer: %s", strerror(errno));
 	if (status.st_nlink > 0)
 		return -EINPROGRESS;
 	if (status.st_size == 0)
 		return 0;
 	bool has_words = pread(request_fd, words, sizeof words - 1, 0) > 0 && *words;
-	return settings_fail(error, -EIO, "%s",
-			     has_words ? words : "the exporter could not deliver everything");
+	return error_set(error, -EIO, "%s",
+			 has_words ? words : "the exporter could not deliver everything");
 }
 
 int session_request(const char *folder, enum session_request_kind kind, uint64_t timeout_ns,
-		    struct settings_error *error)
+		    struct error *error)
 {
 	uint64_t start_ns = clock_ns_by_syscall(CLOCK_MONOTONIC);
 	struct timespec pause = {.tv_nsec = NS_PER_MS / 4};
@@ -136,8 +134,7 @@ int session_request(const char *folder, enum session_request_kind kind, uint64_t
 	close(fd);
 	/* The request stays, for an exporter that is only late. */
 	if (result == -EINPROGRESS)
-		return settings_fail(error, -ETIMEDOUT,
-				     "the exporter did not answer within %llu ms",
-				     (unsigned long long)(timeout_ns / NS_PER_MS));
+		return error_set(error, -ETIMEDOUT, "the exporter did not answer within %llu ms",
+				 (unsigned long long)(timeout_ns / NS_PER_MS));
 	return result;
 }

@@ -24,9 +24,8 @@ void session_request_answer(const char *folder, const struct session_pending *re
 
 /* The asker's side, for one that has other things to wait for. Returns a descriptor to poll with
  * and then close, or -errno: -ENOENT when the session has ended. */
-int session_request_send(const char *folder, enum session_request_kind kind,
-			 struct settings_error *error);
+int session_request_send(const char *folder, enum session_request_kind kind, struct error *error);
 /* Never waits. -EINPROGRESS until the answer is there; then as session_request. */
-int session_request_poll(int request_fd, struct settings_error *error);
+int session_request_poll(int request_fd, struct error *error);
 
 #endif

@@ -34,11 +34,11 @@ int session_random_id(char id[SESSION_ID_DIGITS + 1])
 	return 0;
 }
 
-static int fail_errno(struct settings_error *cause)
+static int fail_errno(struct error *cause)
 {
 	int code = errno;
 
-	return settings_fail(cause, -code, "%s", strerror(code));
+	return error_set(cause, -code, "%s", strerror(code));
 }
 
 /* Root's servers drop their privileges, and their workers must still be able to make rings. They
@@ -59,7 +59,7 @@ static int make_folder(const char *path, mode_t mode)
 	return mkdir(path, 0700) < 0 ? -1 : chmod(path, mode);
 }
 
-static int create_in(const char *parent, char folder[PATH_MAX], struct settings_error *cause)
+static int create_in(const char *parent, char folder[PATH_MAX], struct error *cause)
 {
 	char id[SESSION_ID_DIGITS + 1];
 	struct statvfs space;
@@ -70,21 +70,21 @@ static int create_in(const char *parent, char folder[PATH_MAX], struct settings_
 	/* A tmpfs without a limit reports no blocks at all. */
 	uint64_t free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
 	if (space.f_blocks > 0 && free_bytes < MIN_FREE_BYTES && !(space.f_flag & ST_RDONLY))
-		return settings_fail(cause, -ENOSPC, "only %u KiB free, and %u KiB are needed",
-				     (unsigned)(free_bytes >> 10), MIN_FREE_BYTES >> 10);
+		return error_set(cause, -ENOSPC, "only %u KiB free, and %u KiB are needed",
+				 (unsigned)(free_bytes >> 10), MIN_FREE_BYTES >> 10);
 
 	int result = session_random_id(id);
 	if (result < 0)
-		return settings_fail(cause, result, "no random name: %s", strerror(-result));
+		return error_set(cause, result, "no random name: %s", strerror(-result));
 	/* Leave room for the names of the files inside. */
 	if (snprintf(folder, PATH_MAX, "%s/" SESSION_FOLDER_PREFIX "%s", parent, id) >=
 	    PATH_MAX - NAME_MAX)
-		return settings_fail(cause, -ENAMETOOLONG, "the path is too long");
+		return error_set(cause, -ENAMETOOLONG, "the path is too long");
 	return make_folder(folder, session_mode()) < 0 ? fail_errno(cause) : 0;
 }
 
 /* The user chose this place, so it may be shared, or behind a link. */
-static int create_in_chosen(const char *place, char folder[PATH_MAX], struct settings_error *cause)
+static int create_in_chosen(const char *place, char folder[PATH_MAX], struct error *cause)
 {
 	char parent[PATH_MAX];
 
@@ -94,36 +94,36 @@ static int create_in_chosen(const char *place, char folder[PATH_MAX], struct set
 }
 
 /* Anyone can write to the usual places, so our folder's name there may have been taken. */
-static int create_in_usual(const char *place, char folder[PATH_MAX], struct settings_error *cause)
+static int create_in_usual(const char *place, char folder[PATH_MAX], struct error *cause)
 {
 	char parent[PATH_MAX];
 	struct stat status;
 	unsigned user = geteuid();
 
 	if (snprintf(parent, sizeof parent, "%s/ringprof-%u", place, user) >= PATH_MAX)
-		return settings_fail(cause, -ENAMETOOLONG, "the path is too long");
+		return error_set(cause, -ENAMETOOLONG, "the path is too long");
 	if ((make_folder(parent, parent_mode()) < 0 && errno != EEXIST) ||
 	    lstat(parent, &status) < 0)
 		return fail_errno(cause);
 	if (!S_ISDIR(status.st_mode) || status.st_uid != user || (status.st_mode & 022))
-		return settings_fail(cause, -EPERM, "ringprof-%u is not this user's private folder",
-				     user);
+		return error_set(cause, -EPERM, "ringprof-%u is not this user's private folder",
+				 user);
 	return create_in(parent, folder, cause);
 }
 
-int session_create(const char *runtime_dir, char folder[PATH_MAX], struct settings_error *error)
+int session_create(const char *runtime_dir, char folder[PATH_MAX], struct error *error)
 {
 	const char *places[] = {"/dev/shm", getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
-	struct settings_error cause;
+	struct error cause;
 	char tried[sizeof cause.text] = "";
 	int result = 0;
 
 	if (runtime_dir) {
 		result = create_in_chosen(runtime_dir, folder, &cause);
 		return result == 0 ? 0
-				   : settings_fail(error, result,
-						   "runtime-dir: can't keep rings in %.300s: %s",
-						   runtime_dir, cause.text);
+				   : error_set(error, result,
+					       "runtime-dir: can't keep rings in %.300s: %s",
+					       runtime_dir, cause.text);
 	}
 	for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
 		size_t used = strlen(tried);
@@ -136,9 +136,9 @@ int session_create(const char *runtime_dir, char folder[PATH_MAX], struct settin
 		snprintf(tried + used, sizeof tried - used, "%s%.48s: %.56s", used ? "; " : "",
 			 places[i], cause.text);
 	}
-	return settings_fail(error, result,
-			     "no folder for rings (%s); set RINGPROF_RUNTIME_DIR to a writable one",
-			     tried);
+	return error_set(error, result,
+			 "no folder for rings (%s); set RINGPROF_RUNTIME_DIR to a writable one",
+			 tried);
 }
 
 static bool is_program(const char *path)
@@ -198,25 +198,23 @@ static bool exporter_on_path(char path[PATH_MAX])
 }
 
 int session_find_exporter(const struct settings *settings, const char *neighbour,
-			  char path[PATH_MAX], struct settings_error *error)
+			  char path[PATH_MAX], struct error *error)
 {
 	if (settings->exporter) {
 		if (!is_program(settings->exporter))
-			return settings_fail(
-				error, -ENOENT,
-				"exporter: %.300s is not a program that can be run; set "
-				"RINGPROF_EXPORTER to the path of " SESSION_EXPORTER_NAME,
-				settings->exporter);
+			return error_set(error, -ENOENT,
+					 "exporter: %.300s is not a program that can be run; set "
+					 "RINGPROF_EXPORTER to the path of " SESSION_EXPORTER_NAME,
+					 settings->exporter);
 		snprintf(path, PATH_MAX, "%s", settings->exporter);
 		return 0;
 	}
 	if (exporter_beside(neighbour, path) || exporter_on_path(path))
 		return 0;
-	return settings_fail(error, -ENOENT,
-			     "can't find " SESSION_EXPORTER_NAME
-			     " beside %.300s or on PATH; install "
-			     "it, or set RINGPROF_EXPORTER to its path",
-			     neighbour ? neighbour : "this program");
+	return error_set(error, -ENOENT,
+			 "can't find " SESSION_EXPORTER_NAME " beside %.300s or on PATH; install "
+			 "it, or set RINGPROF_EXPORTER to its path",
+			 neighbour ? neighbour : "this program");
 }
 
 void session_exporter_command(struct session_command *command, const char *exporter,

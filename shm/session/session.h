@@ -39,7 +39,7 @@ enum session_request_kind {
 
 /* Makes a private folder, after clearing away what dead sessions left beside it. `runtime_dir` may
  * be NULL. On failure `error` says which places were tried, and why each would not do. */
-int session_create(const char *runtime_dir, char folder[PATH_MAX], struct settings_error *error);
+int session_create(const char *runtime_dir, char folder[PATH_MAX], struct error *error);
 /* Marks the session as served, so that session_create elsewhere leaves it alone, until the returned
  * descriptor (of the folder) is closed. The exporter calls it first thing; several may hold one
  * session. -ENOENT when the session has ended. */
@@ -56,7 +56,7 @@ int session_random_id(char id[SESSION_ID_DIGITS + 1]);
 /* Looks at the setting, then beside `neighbour` (the caller's own file, installed or in a build
  * folder), then on PATH. */
 int session_find_exporter(const struct settings *settings, const char *neighbour,
-			  char path[PATH_MAX], struct settings_error *error);
+			  char path[PATH_MAX], struct error *error);
 
 /* The exporter's command line. `argv` points into this struct and at the arguments given. */
 struct session_command {
@@ -77,6 +77,6 @@ void session_exporter_watch(struct session_command *command, pid_t profiled);
  * something was not, and -ETIMEDOUT; `error` then says why. -EPERM for a caller that has
  * changed its user since it made the session. */
 int session_request(const char *folder, enum session_request_kind kind, uint64_t timeout_ns,
-		    struct settings_error *error);
+		    struct error *error);
 
 #endif

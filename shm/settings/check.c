@@ -28,22 +28,22 @@ bool settings_tags_fit(const struct setting_pairs *tags)
 	return encoded_bytes(tags, TAG_MAX_VALUE_BYTES) <= SEGMENT_TAG_BYTES;
 }
 
-static int fit_tags(struct setting_pairs *tags, struct settings_error *error)
+static int fit_tags(struct setting_pairs *tags, struct error *error)
 {
 	size_t limit = TAG_MAX_VALUE_BYTES;
 
 	while (encoded_bytes(tags, limit) > SEGMENT_TAG_BYTES)
 		if (--limit < SHORTEST_CUT_BYTES)
-			return settings_fail(error, -E2BIG,
-					     "tags: these %zu take more than %d bytes; use fewer",
-					     tags->count, SEGMENT_TAG_BYTES);
+			return error_set(error, -E2BIG,
+					 "tags: these %zu take more than %d bytes; use fewer",
+					 tags->count, SEGMENT_TAG_BYTES);
 	for (size_t i = 0; i < tags->count; i++)
 		text_cut(tags->items[i].value, limit);
 	return 0;
 }
 
 /* A token is often pasted with the start of its header, or with what a web page put around it. */
-static int tidy_token(char *token, struct settings_error *error)
+static int tidy_token(char *token, struct error *error)
 {
 	static const char *const starts[] = {"authorization:", "bearer "};
 
@@ -58,20 +58,20 @@ static int tidy_token(char *token, struct settings_error *error)
 	}
 	for (; *token; token++)
 		if (*token & 0x80)
-			return settings_fail(error, -EINVAL,
-					     "auth-token: it holds a character that is not ASCII, "
-					     "such as a curly quote or an invisible space");
+			return error_set(error, -EINVAL,
+					 "auth-token: it holds a character that is not ASCII, "
+					 "such as a curly quote or an invisible space");
 	return 0;
 }
 
-static int check_credentials(struct settings *settings, struct settings_error *error)
+static int check_credentials(struct settings *settings, struct error *error)
 {
 	if (settings->auth_token && (settings->auth_user || settings->auth_password))
-		return settings_fail(error, -EINVAL,
-				     "auth-token: give either a token, or auth-user and "
-				     "auth-password, but not both");
+		return error_set(error, -EINVAL,
+				 "auth-token: give either a token, or auth-user and "
+				 "auth-password, but not both");
 	if (settings->auth_password && !settings->auth_user)
-		return settings_fail(error, -EINVAL, "auth-password: auth-user is needed as well");
+		return error_set(error, -EINVAL, "auth-password: auth-user is needed as well");
 	return settings->auth_token ? tidy_token(settings->auth_token, error) : 0;
 }
 
@@ -99,24 +99,24 @@ static int can_write(const char *path, bool replaced)
 	return result;
 }
 
-static int check_files(const struct settings *settings, struct settings_error *error)
+static int check_files(const struct settings *settings, struct error *error)
 {
 	int result;
 
 	for (size_t i = 0; i < settings->outputs.count; i++) {
 		result = can_write(settings->outputs.items[i], true);
 		if (result < 0)
-			return settings_fail(error, result, "output: can't write %.300s: %s",
-					     settings->outputs.items[i], strerror(-result));
+			return error_set(error, result, "output: can't write %.300s: %s",
+					 settings->outputs.items[i], strerror(-result));
 	}
 	result = settings->log_file ? can_write(settings->log_file, false) : 0;
 	if (result < 0)
-		return settings_fail(error, result, "log-file: can't write %.300s: %s",
-				     settings->log_file, strerror(-result));
+		return error_set(error, result, "log-file: can't write %.300s: %s",
+				 settings->log_file, strerror(-result));
 	result = settings->ca_file ? can_access(settings->ca_file, R_OK) : 0;
 	if (result < 0)
-		return settings_fail(error, result, "ca-file: can't read %.300s: %s",
-				     settings->ca_file, strerror(-result));
+		return error_set(error, result, "ca-file: can't read %.300s: %s", settings->ca_file,
+				 strerror(-result));
 	return 0;
 }
 
@@ -126,7 +126,7 @@ bool settings_use_jemalloc(const struct settings *settings)
 	       settings->heap_backend == HEAP_BACKEND_JEMALLOC;
 }
 
-static int check_memory(struct settings *settings, struct settings_error *error)
+static int check_memory(struct settings *settings, struct error *error)
 {
 	/* Whoever names the back end wants its profile. */
 	if (settings->heap_backend == HEAP_BACKEND_JEMALLOC &&
@@ -135,31 +135,31 @@ static int check_memory(struct settings *settings, struct settings_error *error)
 	if (settings->helper_thread != SWITCH_OFF)
 		return 0;
 	if (settings_use_jemalloc(settings))
-		return settings_fail(
+		return error_set(
 			error, -EINVAL,
 			"heap-backend: jemalloc needs the helper thread, and helper-thread is off");
 	if (settings->memory_telemetry == SWITCH_ON)
-		return settings_fail(
+		return error_set(
 			error, -EINVAL,
 			"memory-telemetry: on needs the helper thread, and helper-thread is off");
 	return 0;
 }
 
-int settings_check(struct settings *settings, unsigned scopes, struct settings_error *error)
+int settings_check(struct settings *settings, unsigned scopes, struct error *error)
 {
 	int result = scopes & (SCOPE_HOST | SCOPE_LAUNCHER) ? fit_tags(&settings->tags, error) : 0;
 
 	if (result == 0 && (scopes & SCOPE_HOST) && (settings->profiles & SEGMENT_PROFILE_WALL) &&
 	    settings->helper_thread == SWITCH_OFF)
-		result = settings_fail(error, -EINVAL,
-				       "profile: wall needs a thread in the program, but "
-				       "helper-thread is off");
+		result = error_set(error, -EINVAL,
+				   "profile: wall needs a thread in the program, but "
+				   "helper-thread is off");
 	if (result == 0 && (scopes & SCOPE_HOST))
 		result = check_memory(settings, error);
 	if (result == 0 && (scopes & SCOPE_EXPORTER))
 		result = check_credentials(settings, error);
 	if (result == 0 && settings->otlp_path && strpbrk(settings->otlp_path, "#" TEXT_BLANKS))
-		result = settings_fail(error, -EINVAL, "otlp-path: it holds a blank or a fragment");
+		result = error_set(error, -EINVAL, "otlp-path: it holds a blank or a fragment");
 	if (result == 0 && (scopes & SCOPE_EXPORTER) && (scopes & SCOPE_LAUNCHER))
 		result = check_files(settings, error);
 	return result;

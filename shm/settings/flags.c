@@ -47,27 +47,26 @@ static void read_short_flag(char *text, struct flag *flag)
 }
 
 static int refuse_flag(const char *typed, const struct flag *flag, unsigned scopes,
-		       struct settings_error *error)
+		       struct error *error)
 {
 	int length = (int)strcspn(typed, "=");
 	char name[sizeof flag->name];
 
 	if (flag->row)
-		return settings_fail(error, -ENOENT,
-				     "%.*s is an option of `ringprof run`, not of this command",
-				     length, typed);
+		return error_set(error, -ENOENT,
+				 "%.*s is an option of `ringprof run`, not of this command", length,
+				 typed);
 	const char *word = typed + strspn(typed, "-");
 	snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
 	const char *guess = spelling_guess_flag(name, scopes);
-	return settings_fail(error, -ENOENT, "unknown option %.*s; %s%s%s", length, typed,
-			     guess ? "did you mean --" : "--help lists them", guess ? guess : "",
-			     guess ? "?" : "");
+	return error_set(error, -ENOENT, "unknown option %.*s; %s%s%s", length, typed,
+			 guess ? "did you mean --" : "--help lists them", guess ? guess : "",
+			 guess ? "?" : "");
 }
 
-int settings_take_flag(struct settings *settings, unsigned scopes, char **argv,
-		       struct settings_error *error)
+int settings_take_flag(struct settings *settings, unsigned scopes, char **argv, struct error *error)
 {
-	struct settings_error cause;
+	struct error cause;
 	struct flag flag = {0};
 	int used = 1;
 
@@ -80,8 +79,8 @@ int settings_take_flag(struct settings *settings, unsigned scopes, char **argv,
 
 	if (!flag.value && flag.row->argument) {
 		if (!argv[1] || strcmp(argv[1], "--") == 0)
-			return settings_fail(error, -EINVAL, "--%s needs a value: %s", flag.name,
-					     flag.row->accepts);
+			return error_set(error, -EINVAL, "--%s needs a value: %s", flag.name,
+					 flag.row->accepts);
 		flag.value = argv[used++];
 	}
 	int result = flag.negated ? settings_set(settings, flag.row->name, "off", &cause)
@@ -91,7 +90,7 @@ int settings_take_flag(struct settings *settings, unsigned scopes, char **argv,
 	if (flag.value && flag.row->secret &&
 	    (strcmp(flag.row->argument, "URL") != 0 || strchr(flag.value, '@')))
 		memset(flag.value, '*', strlen(flag.value));
-	return result < 0 ? settings_fail(error, result, "--%s", cause.text) : used;
+	return result < 0 ? error_set(error, result, "--%s", cause.text) : used;
 }
 
 static void print_wrapped(FILE *stream, int column, const char *text)

@@ -11,7 +11,7 @@
  * arguments it used, or -errno; a program looks for its own flags first. A value that may be secret
  * is overwritten in argv, where other users could read it. */
 int settings_take_flag(struct settings *settings, unsigned scopes, char **argv,
-		       struct settings_error *error);
+		       struct error *error);
 
 /* Lists the flags of the settings in `scopes`, for --help. */
 void settings_print_flags(FILE *stream, unsigned scopes);

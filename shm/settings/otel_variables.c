@@ -42,7 +42,7 @@ static const char *endpoint_variable(void)
 }
 
 static int offer_variable(struct settings *settings, const char *name, const char *variable,
-			  struct settings_error *error)
+			  struct error *error)
 {
 	const char *value = setting_variable_value(variable);
 
@@ -73,13 +73,12 @@ static bool names_our_server(const struct settings *settings, const char *variab
 }
 
 /* One signal's endpoint is a whole URL. The server's setting trims the path, so it is read anew. */
-static int take_whole_path(struct settings *settings, const char *variable,
-			   struct settings_error *error)
+static int take_whole_path(struct settings *settings, const char *variable, struct error *error)
 {
 	char *copy = strdup(setting_variable_value(variable));
 
 	if (!copy)
-		return settings_fail(error, -ENOMEM, "%s: out of memory", variable);
+		return error_set(error, -ENOMEM, "%s: out of memory", variable);
 
 	const char *url = text_unwrap(text_trim(copy));
 	const char *login_end = strrchr(url, '@');
@@ -94,8 +93,7 @@ static int take_whole_path(struct settings *settings, const char *variable,
 	return result;
 }
 
-static int take_endpoint(struct settings *settings, const char *variable,
-			 struct settings_error *error)
+static int take_endpoint(struct settings *settings, const char *variable, struct error *error)
 {
 	bool is_for_profiles = strcmp(variable, PROFILES_ENDPOINT) == 0;
 	const char *protocol = is_for_profiles
@@ -103,11 +101,11 @@ static int take_endpoint(struct settings *settings, const char *variable,
 				       : FIRST_SET(OTLP("PROFILES_PROTOCOL"), OTLP("PROTOCOL"));
 
 	if (says(protocol, "grpc"))
-		return settings_fail(error, -EINVAL,
-				     "%s: profiles are sent over HTTP, not gRPC; give the server's "
-				     "HTTP port, usually 4318, as RINGPROF_SERVER or in a whole "
-				     "URL as " PROFILES_ENDPOINT,
-				     protocol);
+		return error_set(error, -EINVAL,
+				 "%s: profiles are sent over HTTP, not gRPC; give the server's "
+				 "HTTP port, usually 4318, as RINGPROF_SERVER or in a whole "
+				 "URL as " PROFILES_ENDPOINT,
+				 protocol);
 
 	int result = offer_variable(settings, "server", variable, error);
 	if (result < 0 || !settings->server)
@@ -128,7 +126,7 @@ static void append_pair(struct text_buffer *json, const char *key, const char *v
 
 /* Takes the pairs that are not tags or headers like the rest. Returns 1 for such a pair. */
 static int take_special_pair(struct settings *settings, const char *variable, const char *key,
-			     const char *value, struct settings_error *error)
+			     const char *value, struct error *error)
 {
 	/* As a header it would silently replace the login that the user gave us. */
 	if (strcmp(variable, RESOURCE_ATTRIBUTES) != 0)
@@ -153,7 +151,7 @@ static char *take_until(char **rest, char separator)
 
 /* The form is key=value,key=value, with percent-escapes and without quoting. */
 static int offer_pairs(struct settings *settings, const char *name, const char *variable,
-		       struct settings_error *error)
+		       struct error *error)
 {
 	const char *given = setting_variable_value(variable);
 	struct text_buffer json = {0};
@@ -168,11 +166,10 @@ static int offer_pairs(struct settings *settings, const char *name, const char *
 		char *key = text_trim(take_until(&item, '='));
 
 		if (!item && *key)
-			result = settings_fail(
-				error, -EINVAL,
-				"%s: an item has a name but no value; expected "
-				"key=value,key=value, with %%2C for a comma in a value",
-				variable);
+			result = error_set(error, -EINVAL,
+					   "%s: an item has a name but no value; expected "
+					   "key=value,key=value, with %%2C for a comma in a value",
+					   variable);
 		if (!item)
 			continue;
 		char *value = text_trim(item);
@@ -185,7 +182,7 @@ static int offer_pairs(struct settings *settings, const char *name, const char *
 	if (json.size)
 		text_append(&json, "}");
 	if (!copy || json.failed)
-		result = settings_fail(error, -ENOMEM, "%s: out of memory", variable);
+		result = error_set(error, -ENOMEM, "%s: out of memory", variable);
 	if (result >= 0 && json.size)
 		result = setting_offer(settings, name, variable, json.bytes, error);
 	free(json.bytes);
@@ -193,8 +190,7 @@ static int offer_pairs(struct settings *settings, const char *name, const char *
 	return result < 0 ? result : 0;
 }
 
-static int offer_timeout(struct settings *settings, const char *variable,
-			 struct settings_error *error)
+static int offer_timeout(struct settings *settings, const char *variable, struct error *error)
 {
 	const char *value = setting_variable_value(variable);
 	char text[64];
@@ -212,8 +208,7 @@ static int offer_timeout(struct settings *settings, const char *variable,
 }
 
 static int take_connection_from(struct settings *settings, const char *headers,
-				const char *certificate, const char *timeout,
-				struct settings_error *error)
+				const char *certificate, const char *timeout, struct error *error)
 {
 	int result = headers ? offer_pairs(settings, "headers", headers, error) : 0;
 
@@ -223,7 +218,7 @@ static int take_connection_from(struct settings *settings, const char *headers,
 }
 
 /* Headers hold credentials, so each variable applies only to the server that it was set for. */
-static int take_connection(struct settings *settings, struct settings_error *error)
+static int take_connection(struct settings *settings, struct error *error)
 {
 	const char *profiles_server = FIRST_SET(PROFILES_ENDPOINT, ENDPOINT);
 	bool own_apply = !profiles_server || names_our_server(settings, profiles_server);
@@ -246,7 +241,7 @@ static int take_connection(struct settings *settings, struct settings_error *err
 				    OTLP("CERTIFICATE"), OTLP("TIMEOUT"), error);
 }
 
-static int take_resource(struct settings *settings, struct settings_error *error)
+static int take_resource(struct settings *settings, struct error *error)
 {
 	int result = offer_variable(settings, "app", "OTEL_SERVICE_NAME", error);
 
@@ -264,7 +259,7 @@ static bool host_is_asked(const struct settings *settings)
 	return says(dialect, "opentelemetry") || says(dialect, "otel");
 }
 
-int otel_variables_load(struct settings *settings, unsigned scopes, struct settings_error *error)
+int otel_variables_load(struct settings *settings, unsigned scopes, struct error *error)
 {
 	if (!(scopes & SCOPE_EXPORTER))
 		return host_is_asked(settings) ? take_resource(settings, error) : 0;

@@ -8,6 +8,6 @@
 #include "shm/settings/settings.h"
 
 /* After the other sources. */
-int otel_variables_load(struct settings *settings, unsigned scopes, struct settings_error *error);
+int otel_variables_load(struct settings *settings, unsigned scopes, struct error *error);
 
 #endif

@@ -35,12 +35,12 @@ struct translator {
 	struct atom *open_groups; /* the whole expression first */
 	size_t depth;
 	size_t group_count;
-	struct settings_error *error;
+	struct error *error;
 };
 
 static int refuse(struct translator *translator, const char *reason)
 {
-	return settings_fail(translator->error, -EINVAL, "wrong regular expression: %s", reason);
+	return error_set(translator->error, -EINVAL, "wrong regular expression: %s", reason);
 }
 
 static void put(struct translator *translator, const char *text)
@@ -158,8 +158,7 @@ static int take_escape(struct translator *translator)
 	if (!letter)
 		return refuse(translator, "it ends in a backslash");
 	if (text_is_digit(letter))
-		return settings_fail(translator->error, -EINVAL,
-				     "back-references are not supported");
+		return error_set(translator->error, -EINVAL, "back-references are not supported");
 
 	const char *anchor = strchr(anchor_letters, letter);
 	if (anchor) {
@@ -255,8 +254,8 @@ static int take_braces(struct translator *translator, struct bounds *bounds)
 	unsigned count = bounds->most == UNBOUNDED ? bounds->least : bounds->most;
 	translator->last.repeats *= count ? count : 1;
 	if (translator->last.repeats > MAX_REPEATS)
-		return settings_fail(translator->error, -EINVAL, "it repeats more than %d times",
-				     MAX_REPEATS);
+		return error_set(translator->error, -EINVAL, "it repeats more than %d times",
+				 MAX_REPEATS);
 	return 0;
 }
 
@@ -302,9 +301,9 @@ static int take_repetition(struct translator *translator)
 	int result = 0;
 
 	if (translator->last.kind == ATOM_NONE)
-		return settings_fail(translator->error, -EINVAL,
-				     "wrong regular expression: %c has nothing to repeat",
-				     *translator->at);
+		return error_set(translator->error, -EINVAL,
+				 "wrong regular expression: %c has nothing to repeat",
+				 *translator->at);
 	if (*translator->at == '{')
 		result = take_braces(translator, &bounds);
 	else
@@ -341,22 +340,21 @@ static int translate(struct translator *translator)
 		if (result < 0)
 			return result;
 		if (translator->out.size > MAX_TRANSLATED_BYTES)
-			return settings_fail(translator->error, -EINVAL,
-					     "it is too large once its counts are written out");
+			return error_set(translator->error, -EINVAL,
+					 "it is too large once its counts are written out");
 		if (group->repeats < translator->last.repeats)
 			group->repeats = translator->last.repeats;
 	}
 	snprintf(ending, sizeof ending, ")(?C%d)", RULE_END_CALLOUT);
 	put(translator, ending);
 	if (translator->out.failed)
-		return settings_fail(translator->error, -ENOMEM, "out of memory");
+		return error_set(translator->error, -ENOMEM, "out of memory");
 	if (nests_too_deeply(translator->out.bytes))
-		return settings_fail(translator->error, -EINVAL, "its groups nest too deeply");
+		return error_set(translator->error, -EINVAL, "its groups nest too deeply");
 	return translator->depth ? refuse(translator, "a ( is not closed") : 0;
 }
 
-int rule_expression_translate(const char *posix, struct rule_expression *out,
-			      struct settings_error *error)
+int rule_expression_translate(const char *posix, struct rule_expression *out, struct error *error)
 {
 	struct translator translator = {
 		.at = posix,
@@ -364,7 +362,7 @@ int rule_expression_translate(const char *posix, struct rule_expression *out,
 		.error = error,
 	};
 	int result = translator.open_groups ? translate(&translator)
-					    : settings_fail(error, -ENOMEM, "out of memory");
+					    : error_set(error, -ENOMEM, "out of memory");
 
 	free(translator.open_groups);
 	if (result < 0)

@@ -11,7 +11,9 @@
 #ifndef SHM_SETTINGS_RULE_EXPRESSION_H
 #define SHM_SETTINGS_RULE_EXPRESSION_H
 
-#include "shm/settings/settings.h"
+#include "shm/base/error.h"
+
+#include <stddef.h>
 
 #define RULE_MAX_GROUPS 9
 #define RULE_END_CALLOUT 1
@@ -21,7 +23,6 @@ struct rule_expression {
 	size_t group_count;
 };
 
-int rule_expression_translate(const char *posix, struct rule_expression *out,
-			      struct settings_error *error);
+int rule_expression_translate(const char *posix, struct rule_expression *out, struct error *error);
 
 #endif

@@ -121,7 +121,7 @@ static void unwrap_expression(const char *pattern, size_t length, struct text_bu
 	text_append_bytes(out, pattern + 1, end - 1);
 }
 
-static int take_pattern(const char *pattern, struct stack_rule *rule, struct settings_error *error)
+static int take_pattern(const char *pattern, struct stack_rule *rule, struct error *error)
 {
 	struct text_buffer expression = {0};
 	size_t length = strlen(pattern);
@@ -130,43 +130,43 @@ static int take_pattern(const char *pattern, struct stack_rule *rule, struct set
 	if (length > 2 && pattern[0] == '/' && pattern[length - 1] == '/')
 		unwrap_expression(pattern, length, &expression);
 	else if (pattern[0] == '/' && (rule->subject == RULE_FUNCTION || length <= 2))
-		result = settings_fail(error, -EINVAL,
-				       "a /regular expression/ needs both slashes, "
-				       "and a path needs file: or module:");
+		result = error_set(error, -EINVAL,
+				   "a /regular expression/ needs both slashes, "
+				   "and a path needs file: or module:");
 	else
 		translate_wildcards(pattern,
 				    rule->subject == RULE_FILE || rule->subject == RULE_MODULE,
 				    &expression);
 	if (result == 0 && expression.failed)
-		result = settings_fail(error, -ENOMEM, "out of memory");
+		result = error_set(error, -ENOMEM, "out of memory");
 	if (result == 0)
 		result = rule_expression_translate(expression.bytes, &rule->pattern, error);
 	free(expression.bytes);
 	return result;
 }
 
-static int check_new_name(const struct stack_rule *rule, struct settings_error *error)
+static int check_new_name(const struct stack_rule *rule, struct error *error)
 {
 	for (const char *c = rule->new_name; (c = strchr(c, '$')) && c[1]; c += 2)
 		if (text_is_digit(c[1]) && (size_t)(c[1] - '0') > rule->pattern.group_count)
-			return settings_fail(error, -EINVAL,
-					     "the pattern has no * or group for $%c", c[1]);
+			return error_set(error, -EINVAL, "the pattern has no * or group for $%c",
+					 c[1]);
 	if (rule->subject == RULE_TAG_KEY && strlen(rule->new_name) > TAG_MAX_KEY_BYTES)
-		return settings_fail(error, -EINVAL, "a tag's name has at most %d bytes",
-				     TAG_MAX_KEY_BYTES);
+		return error_set(error, -EINVAL, "a tag's name has at most %d bytes",
+				 TAG_MAX_KEY_BYTES);
 	return 0;
 }
 
-static int parse_operands(char *text, struct stack_rule *rule, struct settings_error *error)
+static int parse_operands(char *text, struct stack_rule *rule, struct error *error)
 {
 	if (rule->action == RULE_RENAME || rule->action == RULE_RENAME_TAG) {
 		char *name = take_new_name(text);
 
 		if (!name || !*(name = text_unwrap(name)))
-			return settings_fail(error, -EINVAL, "renaming needs PATTERN -> NAME");
+			return error_set(error, -EINVAL, "renaming needs PATTERN -> NAME");
 		snprintf(rule->new_name, sizeof rule->new_name, "%s", name);
 	} else if (strstr(text, " -> ")) {
-		return settings_fail(error, -EINVAL, "only renaming takes -> NAME");
+		return error_set(error, -EINVAL, "only renaming takes -> NAME");
 	}
 
 	char *pattern = text_unwrap(text);
@@ -175,32 +175,30 @@ static int parse_operands(char *text, struct stack_rule *rule, struct settings_e
 	else
 		pattern = take_subject(pattern, &rule->subject);
 	if (!*pattern)
-		return settings_fail(error, -EINVAL, "the pattern is missing");
+		return error_set(error, -EINVAL, "the pattern is missing");
 	if (*pattern == '"' || strchr(",;\"", pattern[strlen(pattern) - 1]))
-		return settings_fail(error, -EINVAL, "the pattern has a stray quote or separator");
+		return error_set(error, -EINVAL, "the pattern has a stray quote or separator");
 	if (rule->subject == RULE_TAG_KEY && *pattern != '/' && strpbrk(pattern, ",="))
-		return settings_fail(error, -EINVAL, "give one tag's name, without a value");
+		return error_set(error, -EINVAL, "give one tag's name, without a value");
 	if (rule->subject == RULE_TAG_KEY && strcmp(pattern, SERVICE_KEY) == 0)
-		return settings_fail(error, -EINVAL,
-				     SERVICE_KEY " always stays; set it with --app");
+		return error_set(error, -EINVAL, SERVICE_KEY " always stays; set it with --app");
 	return take_pattern(pattern, rule, error);
 }
 
-int stack_rule_parse(const char *text, struct stack_rule *rule, struct settings_error *error)
+int stack_rule_parse(const char *text, struct stack_rule *rule, struct error *error)
 {
 	char copy[RULE_MAX_BYTES + 1];
 
 	*rule = (struct stack_rule){0};
 	if (snprintf(copy, sizeof copy, "%s", text) > RULE_MAX_BYTES)
-		return settings_fail(error, -EINVAL, "it is longer than %d bytes", RULE_MAX_BYTES);
+		return error_set(error, -EINVAL, "it is longer than %d bytes", RULE_MAX_BYTES);
 	if (text_has_control(copy))
-		return settings_fail(error, -EINVAL, "it holds a control character");
+		return error_set(error, -EINVAL, "it holds a control character");
 
 	char *operands = take_verb(copy, &rule->action);
 	if (!operands)
-		return settings_fail(error, -EINVAL, "\"%.*s\" is not an action",
-				     (int)(strcspn(copy, " ") < 40 ? strcspn(copy, " ") : 40),
-				     copy);
+		return error_set(error, -EINVAL, "\"%.*s\" is not an action",
+				 (int)(strcspn(copy, " ") < 40 ? strcspn(copy, " ") : 40), copy);
 	int result = parse_operands(operands, rule, error);
 	if (result == 0 && (result = check_new_name(rule, error)) < 0)
 		stack_rule_fini(rule);

@@ -34,7 +34,7 @@ struct stack_rule {
 };
 
 /* `text` is one line without its comment. After success, call stack_rule_fini. */
-int stack_rule_parse(const char *text, struct stack_rule *rule, struct settings_error *error);
+int stack_rule_parse(const char *text, struct stack_rule *rule, struct error *error);
 void stack_rule_fini(struct stack_rule *rule);
 
 #endif

@@ -17,21 +17,6 @@
 #define MAX_SHOWN_BYTES 160
 #define TABLE_END (settings_table + settings_table_rows)
 
-int settings_fail(struct settings_error *error, int code, const char *format, ...)
-{
-	va_list arguments;
-
-	if (!error)
-		return code;
-	va_start(arguments, format);
-	vsnprintf(error->text, sizeof error->text, format, arguments);
-	va_end(arguments);
-	for (char *c = error->text; *c; c++)
-		if ((unsigned char)*c < ' ' || *c == 0x7f)
-			*c = '?';
-	return code;
-}
-
 int setting_refuse(struct setting_input *input, const char *format, ...)
 {
 	va_list arguments;
@@ -110,22 +95,22 @@ void settings_fini(struct settings *settings)
 }
 
 static int explain(const struct setting_input *input, int code, const char *source,
-		   const char *value, struct settings_error *error)
+		   const char *value, struct error *error)
 {
 	char shown[MAX_SHOWN_BYTES + 8] = "the value";
 
 	if (code == -ENOMEM)
-		return settings_fail(error, code, "%s: out of memory", source);
+		return error_set(error, code, "%s: out of memory", source);
 	if (!input->row->secret)
 		snprintf(shown, sizeof shown, "\"%.*s%s\"", MAX_SHOWN_BYTES, value,
 			 strlen(value) > MAX_SHOWN_BYTES ? "..." : "");
-	return settings_fail(error, code, "%s: can't use %s%s%s; expected %s", source, shown,
-			     *input->reason ? ": " : "", input->reason, input->row->accepts);
+	return error_set(error, code, "%s: can't use %s%s%s; expected %s", source, shown,
+			 *input->reason ? ": " : "", input->reason, input->row->accepts);
 }
 
 /* `source` is the setting's name as the user wrote it. */
 static int apply(struct setting_input *input, const char *source, const char *value,
-		 struct settings_error *error)
+		 struct error *error)
 {
 	char *copy = strdup(value);
 	int result = -ENOMEM;
@@ -145,19 +130,19 @@ static int apply(struct setting_input *input, const char *source, const char *va
 }
 
 int settings_set(struct settings *settings, const char *name, const char *value,
-		 struct settings_error *error)
+		 struct error *error)
 {
 	const struct setting *row = settings_find(name);
 
 	if (!row)
-		return settings_fail(error, -EINVAL, "there is no setting named \"%.64s\"", name);
+		return error_set(error, -EINVAL, "there is no setting named \"%.64s\"", name);
 	struct setting_input input = input_for(settings, row);
 	input.single = !row->item_name || text_is_word(name, row->item_name);
 	return apply(&input, name, value ? value : "", error);
 }
 
 int setting_offer(struct settings *settings, const char *name, const char *source,
-		  const char *value, struct settings_error *error)
+		  const char *value, struct error *error)
 {
 	const struct setting *row = settings_find(name);
 	struct setting_input input = input_for(settings, row);
@@ -189,7 +174,7 @@ static uint64_t with_rival_credentials(uint64_t given)
 }
 
 static int load_variables(struct settings *settings, unsigned scopes, bool fallback,
-			  struct settings_error *error)
+			  struct error *error)
 {
 	uint64_t settled = with_rival_credentials(settings->given);
 
@@ -215,8 +200,7 @@ static int load_variables(struct settings *settings, unsigned scopes, bool fallb
 	return 0;
 }
 
-int settings_load_environment(struct settings *settings, unsigned scopes,
-			      struct settings_error *error)
+int settings_load_environment(struct settings *settings, unsigned scopes, struct error *error)
 {
 	int result = load_variables(settings, scopes, false, error);
 
@@ -235,7 +219,7 @@ bool settings_have_destination(const struct settings *settings)
 }
 
 int settings_set_default(struct settings *settings, const char *name, const char *value,
-			 struct settings_error *error)
+			 struct error *error)
 {
 	const struct setting *row = settings_find(name);
 	struct setting_pairs *tags = &settings->tags;

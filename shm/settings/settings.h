@@ -8,6 +8,8 @@
 #ifndef SHM_SETTINGS_SETTINGS_H
 #define SHM_SETTINGS_SETTINGS_H
 
+#include "shm/base/error.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -144,30 +146,20 @@ struct settings {
 			   wins */
 };
 
-/* One line that names the setting and says what it accepts. It never repeats a secret. */
-struct settings_error {
-	char text[512];
-};
-
-/* Writes one line to `error`, which may be NULL, and returns `code`. */
-int settings_fail(struct settings_error *error, int code, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-
 void settings_init(struct settings *settings);
 void settings_fini(struct settings *settings);
 
 /* `name` is as in the flag, or with underscores. Lists and pairs add up; other values replace. */
 int settings_set(struct settings *settings, const char *name, const char *value,
-		 struct settings_error *error);
+		 struct error *error);
 /* Fills in what settings_set left unset, for the settings in `scopes`, then checks how they fit
  * together. Tags and headers from the environment merge under those already set. With
  * SCOPE_LAUNCHER and SCOPE_EXPORTER both, it also checks that the files can be written. */
-int settings_load_environment(struct settings *settings, unsigned scopes,
-			      struct settings_error *error);
+int settings_load_environment(struct settings *settings, unsigned scopes, struct error *error);
 /* After settings_load_environment, for a default that gives way to every source. A server is taken
  * only if the profile has nowhere else to go, and a tag only if there is room left for it. */
 int settings_set_default(struct settings *settings, const char *name, const char *value,
-			 struct settings_error *error);
+			 struct error *error);
 
 bool settings_have_destination(const struct settings *settings);
 

@@ -11,7 +11,7 @@ const char *setting_variable_value(const char *variable);
 /* Sets the setting `name` unless it has been given; pairs go under those that have. Errors name
  * `source`. */
 int setting_offer(struct settings *settings, const char *name, const char *source,
-		  const char *value, struct settings_error *error);
+		  const char *value, struct error *error);
 /* In place. %00, and whatever is not an escape, stays as it is. */
 void setting_decode_percents(char *text);
 

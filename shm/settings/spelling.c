@@ -77,7 +77,7 @@ static bool is_a_variable(const char *name)
 }
 
 /* Only near misses count: ringprof's parts and its users' scripts have variables of their own. */
-bool spelling_next_stray_variable(char *const **cursor, struct settings_error *note)
+bool spelling_next_stray_variable(char *const **cursor, struct error *note)
 {
 	while (**cursor) {
 		const char *entry = *(*cursor)++;
@@ -91,7 +91,7 @@ bool spelling_next_stray_variable(char *const **cursor, struct settings_error *n
 		if (!row)
 			continue;
 		setting_variable(row, variable);
-		settings_fail(note, 0, "%s is ignored; did you mean %s?", name, variable);
+		error_set(note, 0, "%s is ignored; did you mean %s?", name, variable);
 		return true;
 	}
 	return false;

@@ -2,7 +2,9 @@
 #ifndef SHM_SETTINGS_SPELLING_H
 #define SHM_SETTINGS_SPELLING_H
 
-#include "shm/settings/settings.h"
+#include "shm/base/error.h"
+
+#include <stdbool.h>
 
 /* Whether `typed` is a slip of the fingers away from `word`. Case and '_' for '-' are no slips. */
 bool spelling_is_near(const char *typed, const char *word);
@@ -12,6 +14,6 @@ const char *spelling_guess_flag(const char *typed, unsigned scopes);
 
 /* Describes the next variable from *cursor on that looks like one of ours but is not, and would
  * be ignored. False when there are no more. */
-bool spelling_next_stray_variable(char *const **cursor, struct settings_error *note);
+bool spelling_next_stray_variable(char *const **cursor, struct error *note);
 
 #endif

@@ -50,7 +50,7 @@ static char *tidy(char *line)
 	return text_trim(line);
 }
 
-static int put_rule(struct setting_input *input, const char *text, struct settings_error *error)
+static int put_rule(struct setting_input *input, const char *text, struct error *error)
 {
 	struct setting_list *list = input->field;
 	size_t total_bytes = strlen(text);
@@ -63,8 +63,8 @@ static int put_rule(struct setting_input *input, const char *text, struct settin
 	for (size_t i = 0; i < list->count; i++)
 		total_bytes += strlen(list->items[i]);
 	if (list->count == MAX_RULES || total_bytes > MAX_TOTAL_BYTES)
-		return settings_fail(error, -EINVAL, "there are more than %d rules or %d bytes",
-				     MAX_RULES, MAX_TOTAL_BYTES);
+		return error_set(error, -EINVAL, "there are more than %d rules or %d bytes",
+				 MAX_RULES, MAX_TOTAL_BYTES);
 	if (!list->items && !(list->items = calloc(MAX_RULES, sizeof *list->items)))
 		return -ENOMEM;
 	if (!(list->items[list->count] = strdup(text)))
@@ -76,7 +76,7 @@ static int put_rule(struct setting_input *input, const char *text, struct settin
 static int parse_lines(struct setting_input *input, char *text, bool numbered)
 {
 	for (unsigned number = 1; *text; number++) {
-		struct settings_error error;
+		struct error error;
 		char *end = text + strcspn(text, "\r\n");
 		char *next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
 

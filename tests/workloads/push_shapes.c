@@ -152,7 +152,7 @@ static bool push(const struct settings *settings)
 int main(int argc, char **argv)
 {
 	struct settings settings;
-	struct settings_error error;
+	struct error error;
 
 	settings_init(&settings);
 	if (argc != 4 || settings_load_environment(&settings, SCOPE_EXPORTER, &error) < 0) {

@@ -63,7 +63,7 @@ static const char *advise(const char *flag, const char *otherwise)
 
 int command_read_flags(struct settings *settings, const char *usage, char ***argv)
 {
-	struct settings_error error;
+	struct error error;
 
 	while (**argv && (**argv)[0] == '-') {
 		if (strcmp(**argv, "--") == 0) {
@@ -109,7 +109,7 @@ static bool library_in(const char *base, const char *folder, char path[PATH_MAX]
 	return false;
 }
 
-int command_find_library(char path[PATH_MAX], struct settings_error *error)
+int command_find_library(char path[PATH_MAX], struct error *error)
 {
 	char folder[PATH_MAX] = "";
 
@@ -122,26 +122,25 @@ int command_find_library(char path[PATH_MAX], struct settings_error *error)
 	}
 	if (library_in("", RINGPROF_INSTALLED_LIBDIR, path))
 		return 0;
-	return settings_fail(error, -ENOENT,
-			     "can't find " LIBRARY_NAME
-			     " beside %.200s or in " RINGPROF_INSTALLED_LIBDIR
-			     "; build or install all of ringprof",
-			     folder);
+	return error_set(error, -ENOENT,
+			 "can't find " LIBRARY_NAME
+			 " beside %.200s or in " RINGPROF_INSTALLED_LIBDIR
+			 "; build or install all of ringprof",
+			 folder);
 }
 
-int command_find_heap_hooks(const char *library, char path[PATH_MAX], struct settings_error *error)
+int command_find_heap_hooks(const char *library, char path[PATH_MAX], struct error *error)
 {
 	int folder_bytes = (int)(strrchr(library, '/') - library);
 
 	snprintf(path, PATH_MAX, "%.*s/" HEAP_LIBRARY_NAME ".0", folder_bytes, library);
 	if (access(path, R_OK) < 0)
-		return settings_fail(error, -ENOENT, "heap profiles need %.300s: %s", path,
-				     strerror(errno));
+		return error_set(error, -ENOENT, "heap profiles need %.300s: %s", path,
+				 strerror(errno));
 	return 0;
 }
 
-int command_find_exporter(const struct settings *settings, char path[PATH_MAX],
-			  struct settings_error *error)
+int command_find_exporter(const struct settings *settings, char path[PATH_MAX], struct error *error)
 {
 	char self[PATH_MAX];
 

@@ -33,9 +33,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int command_read_flags(struct settings *settings, const char *usage, char ***argv);
 
 /* The other parts of ringprof, in a build folder or installed. */
-int command_find_library(char path[PATH_MAX], struct settings_error *error);
-int command_find_heap_hooks(const char *library, char path[PATH_MAX], struct settings_error *error);
+int command_find_library(char path[PATH_MAX], struct error *error);
+int command_find_heap_hooks(const char *library, char path[PATH_MAX], struct error *error);
 int command_find_exporter(const struct settings *settings, char path[PATH_MAX],
-			  struct settings_error *error);
+			  struct error *error);
 
 #endif

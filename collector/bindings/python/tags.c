@@ -3,7 +3,7 @@
 #include "collector/bindings/python/context.h"
 
 /* Where tag_set.h leaves its reasons. The collector's own is private to it. */
-_Thread_local const char *error_text;
+_Thread_local const char *last_error_text;
 
 /* The context's tags while they are being changed. */
 struct draft {
@@ -83,7 +83,7 @@ static int draft_put(struct draft *draft, PyObject *key, PyObject *value)
 		 draft_apply(draft, &change) < 0)
 		result = PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
 					  "ringprof: the tag '%.128s' is left out: %s", key_text,
-					  error_text);
+					  last_error_text);
 	Py_XDECREF(keepers[0]);
 	Py_XDECREF(keepers[1]);
 	return result;

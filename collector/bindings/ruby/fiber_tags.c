@@ -8,7 +8,7 @@
 #define BUCKET_BITS 11
 
 /* tag_set.h leaves its reasons here. The collector keeps its own variable to itself. */
-_Thread_local const char *error_text;
+_Thread_local const char *last_error_text;
 
 /* One running Tags#apply, with the tags of those around it; or what a SpanTags holds. */
 struct scope {
@@ -162,12 +162,12 @@ static int add_pair(VALUE key, VALUE value, VALUE argument)
 	text_of(key, key_text, TAG_MAX_KEY_BYTES);
 	text_of(value, value_text, TAG_MAX_VALUE_BYTES);
 	if (tag_change_from_text(&change, key_text, value_text) < 0) {
-		builder->refusal = error_text;
+		builder->refusal = last_error_text;
 		return ST_CONTINUE;
 	}
 	if (tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
 			  &change) < 0) {
-		builder->refusal = error_text;
+		builder->refusal = last_error_text;
 		change.value = NULL; /* the outer value would be a wrong one */
 		tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
 			      &change);

@@ -130,7 +130,7 @@ Test(patterns, random_expressions_are_taken_and_matched_as_by_glibc)
 
 static enum pattern_result match_rule(const char *text, const char *subject)
 {
-	struct settings_error error = {""};
+	struct error error = {""};
 	struct stack_rule rule;
 
 	cr_assert_eq(stack_rule_parse(text, &rule, &error), 0, "%s: %s", text, error.text);

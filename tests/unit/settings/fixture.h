@@ -14,7 +14,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static struct settings settings;
-static struct settings_error error;
+static struct error error;
 static char scratch[] = "/dev/shm/ringprof-unit-XXXXXX";
 
 static inline void set_up(void)

@@ -308,7 +308,7 @@ static void *answer_probe(void *status)
 	return NULL;
 }
 
-static int probe(int status, struct settings_error *error)
+static int probe(int status, struct error *error)
 {
 	pthread_t thread;
 
@@ -320,7 +320,7 @@ static int probe(int status, struct settings_error *error)
 
 Test(shipper, a_probe_makes_one_attempt_and_names_the_cause)
 {
-	struct settings_error error;
+	struct error error;
 
 	cr_assert_eq(probe(200, &error), 0);
 	cr_assert_eq(probe(401, &error), -EREMOTEIO);

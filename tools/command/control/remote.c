@@ -141,7 +141,7 @@ struct control_client *remote_connect(const char *folder)
 {
 	char *found = folder ? NULL : find_only_exporter();
 	struct control_client *client = NULL;
-	struct settings_error error;
+	struct error error;
 
 	if ((folder || found) && control_client_new(folder ? folder : found, &client, &error) < 0)
 		say("%s", error.text);
@@ -152,7 +152,7 @@ struct control_client *remote_connect(const char *folder)
 json_t *remote_call(const char *folder, json_t *request, int timeout_ms)
 {
 	struct control_client *client = remote_connect(folder);
-	struct settings_error error;
+	struct error error;
 	json_t *reply = NULL;
 
 	if (!client)

@@ -47,7 +47,7 @@ static bool read_words(char **words, struct choice *choice)
 
 static bool add_rate(json_t *request, const char *text)
 {
-	struct settings_error error;
+	struct error error;
 	struct settings settings;
 
 	settings_init(&settings);

@@ -108,7 +108,7 @@ static void take_key(struct top *top, int key)
 		top->held = !top->held;
 }
 
-static int watch(struct top *top, struct settings_error *error)
+static int watch(struct top *top, struct error *error)
 {
 	int result = control_client_send(top->client, make_request(top), timeout_ms(top), error);
 
@@ -175,7 +175,7 @@ int top_main(char **argv)
 		{"--seconds", &seconds, false}, {"--once", &once, true},
 		{"--json", &as_json, true},     {0},
 	};
-	struct settings_error error;
+	struct error error;
 	int result = remote_read_flags(argv, usage, flags, 0);
 
 	if (result >= 0)

@@ -54,7 +54,7 @@ static bool is_flag(const char *word, const char *name)
 
 /* Returns how many arguments it used, or -errno. */
 static int take_flag(char **argv, struct request *request, struct settings *settings,
-		     struct settings_error *error)
+		     struct error *error)
 {
 	const char *joined = strchr(*argv, '=');
 	const char *value = joined ? joined + 1 : argv[1];
@@ -62,8 +62,8 @@ static int take_flag(char **argv, struct request *request, struct settings *sett
 	if (is_flag(*argv, "--type")) {
 		request->type = value;
 		if (!value || !*value)
-			return settings_fail(error, -EINVAL,
-					     "--type needs a sample type, such as " MEASURE_NAMES);
+			return error_set(error, -EINVAL,
+					 "--type needs a sample type, such as " MEASURE_NAMES);
 		return joined ? 1 : 2;
 	}
 	if (is_flag(*argv, "--top")) {
@@ -72,7 +72,7 @@ static int take_flag(char **argv, struct request *request, struct settings *sett
 		if (value && text_is_digit(*value))
 			request->options.max_rows = strtoul(value, &end, 10);
 		if (!end || *end)
-			return settings_fail(error, -EINVAL, "--top needs a whole number");
+			return error_set(error, -EINVAL, "--top needs a whole number");
 		return joined ? 1 : 2;
 	}
 	if (text_is_word(*argv, "--normalize") || text_is_word(*argv, "--normalized"))
@@ -94,7 +94,7 @@ static int take_flag(char **argv, struct request *request, struct settings *sett
 }
 
 static int read_request(char **argv, struct request *request, struct settings *settings,
-			struct settings_error *error)
+			struct error *error)
 {
 	bool takes_flags = true;
 
@@ -111,13 +111,12 @@ static int read_request(char **argv, struct request *request, struct settings *s
 	if (request->help)
 		return 0;
 	if (request->path_count != 2)
-		return settings_fail(error, -EINVAL,
-				     "diff needs two files: ringprof diff BEFORE AFTER");
+		return error_set(error, -EINVAL,
+				 "diff needs two files: ringprof diff BEFORE AFTER");
 	for (size_t i = 0; i < settings->outputs.count; i++)
 		if (output_format_of(settings->outputs.items[i]) != OUTPUT_PAGE)
-			return settings_fail(error, -EINVAL,
-					     "diff writes only .html files, not %.300s",
-					     settings->outputs.items[i]);
+			return error_set(error, -EINVAL, "diff writes only .html files, not %.300s",
+					 settings->outputs.items[i]);
 
 	/* RINGPROF_OUTPUT names the files of a run, which are not ours to replace. */
 	unsetenv("RINGPROF_OUTPUT");
@@ -130,7 +129,7 @@ static int read_request(char **argv, struct request *request, struct settings *s
 static bool load_file(const struct settings *settings, char *path, const char *name,
 		      struct diff_input *input)
 {
-	struct settings_error error;
+	struct error error;
 
 	if (replay_recognizes(path)) {
 		struct profile *profile = NULL;
@@ -242,7 +241,7 @@ static int compare(const struct request *request, const struct settings *setting
 int diff_main(char **argv)
 {
 	struct request request = {.options.max_rows = DEFAULT_ROWS};
-	struct settings_error error;
+	struct error error;
 	struct settings settings;
 	int status = EXIT_SUCCESS;
 

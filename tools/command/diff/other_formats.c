@@ -50,7 +50,7 @@ static bool is_go_count(const struct buffer *bytes)
 	return text_starts_with(start + strcspn(start, TEXT_BLANKS), " profile: total ");
 }
 
-int other_formats_refuse(const struct buffer *bytes, struct settings_error *error)
+int other_formats_refuse(const struct buffer *bytes, struct error *error)
 {
 	const struct other_format *found = is_go_count(bytes) ? &go_counts : NULL;
 
@@ -60,6 +60,6 @@ int other_formats_refuse(const struct buffer *bytes, struct settings_error *erro
 			found = &formats[i];
 	if (!found)
 		return 0;
-	return settings_fail(error, -EBADMSG, "it is %s. Convert it with: %s", found->description,
-			     found->conversion);
+	return error_set(error, -EBADMSG, "it is %s. Convert it with: %s", found->description,
+			 found->conversion);
 }

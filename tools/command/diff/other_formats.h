@@ -3,9 +3,9 @@
 #define TOOLS_COMMAND_DIFF_OTHER_FORMATS_H
 
 #include "exporter/encode/buffer.h"
-#include "shm/settings/settings.h"
+#include "shm/base/error.h"
 
 /* Fails if the bytes start like one of them. `error` omits the path. */
-int other_formats_refuse(const struct buffer *bytes, struct settings_error *error);
+int other_formats_refuse(const struct buffer *bytes, struct error *error);
 
 #endif

@@ -10,7 +10,7 @@
 #define STEP_BYTES (1U << 16)
 #define ALLOCATION_OVERHEAD_BYTES 16
 
-static int read_all(gzFile file, struct buffer *bytes, struct settings_error *error)
+static int read_all(gzFile file, struct buffer *bytes, struct error *error)
 {
 	int length;
 	int status;
@@ -19,19 +19,18 @@ static int read_all(gzFile file, struct buffer *bytes, struct settings_error *er
 		length = gzread(file, buffer_extend(bytes, STEP_BYTES), STEP_BYTES);
 		bytes->size -= STEP_BYTES - (length > 0 ? (size_t)length : 0);
 		if (bytes->size >= (size_t)PPROF_MAX_MIB << 20)
-			return settings_fail(error, -EFBIG,
-					     "it holds more than the limit of %d MiB",
-					     PPROF_MAX_MIB);
+			return error_set(error, -EFBIG, "it holds more than the limit of %d MiB",
+					 PPROF_MAX_MIB);
 	} while (length > 0);
 
 	int cause = errno;
 	gzerror(file, &status);
 	if (status == Z_ERRNO)
-		return settings_fail(error, -EIO, "%s", strerror(cause));
+		return error_set(error, -EIO, "%s", strerror(cause));
 	if (status != Z_OK)
-		return settings_fail(error, -EBADMSG, "its gzip data is %s",
-				     status == Z_BUF_ERROR ? "cut short" : "damaged");
-	return bytes->size ? 0 : settings_fail(error, -EBADMSG, "it is empty");
+		return error_set(error, -EBADMSG, "its gzip data is %s",
+				 status == Z_BUF_ERROR ? "cut short" : "damaged");
+	return bytes->size ? 0 : error_set(error, -EBADMSG, "it is empty");
 }
 
 /* Two bytes of a file can ask for a whole message's struct. */
@@ -53,7 +52,7 @@ static void release(void *context, void *block)
 	free(block);
 }
 
-static int parse(const struct buffer *bytes, Pprof__Profile **out, struct settings_error *error)
+static int parse(const struct buffer *bytes, Pprof__Profile **out, struct error *error)
 {
 	size_t budget = (size_t)PPROF_MAX_MEMORY_MIB << 20;
 	ProtobufCAllocator allocator = {allocate_within, release, &budget};
@@ -62,20 +61,18 @@ static int parse(const struct buffer *bytes, Pprof__Profile **out, struct settin
 	if (*out)
 		return 0;
 	if (budget == 0)
-		return settings_fail(error, -EFBIG,
-				     "it needs more than the limit of %d MiB of memory",
-				     PPROF_MAX_MEMORY_MIB);
-	return settings_fail(error, -EBADMSG,
-			     "it is not a capture, a ring or a whole pprof profile");
+		return error_set(error, -EFBIG, "it needs more than the limit of %d MiB of memory",
+				 PPROF_MAX_MEMORY_MIB);
+	return error_set(error, -EBADMSG, "it is not a capture, a ring or a whole pprof profile");
 }
 
-int pprof_file_read(const char *path, Pprof__Profile **out, struct settings_error *error)
+int pprof_file_read(const char *path, Pprof__Profile **out, struct error *error)
 {
 	struct buffer bytes = {0};
 	gzFile file = gzopen(path, "rbe");
 
 	if (!file)
-		return settings_fail(error, -ENOENT, "%s", strerror(errno));
+		return error_set(error, -ENOENT, "%s", strerror(errno));
 	int result = read_all(file, &bytes, error);
 	gzclose(file);
 	if (result == 0)

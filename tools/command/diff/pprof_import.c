@@ -252,7 +252,7 @@ static void add_sample(struct import *import, const Pprof__Sample *sample)
 }
 
 int pprof_import(const char *path, const struct rules *rules, struct diff_input *out,
-		 struct settings_error *error)
+		 struct error *error)
 {
 	Pprof__Profile *file;
 	int result = pprof_file_read(path, &file, error);
@@ -281,7 +281,7 @@ int pprof_import(const char *path, const struct rules *rules, struct diff_input 
 	pprof__profile__free_unpacked(file, NULL);
 	if (import.fault) {
 		diff_input_fini(out);
-		return settings_fail(error, -EBADMSG, "%s", import.fault);
+		return error_set(error, -EBADMSG, "%s", import.fault);
 	}
 	return 0;
 }

@@ -7,6 +7,6 @@
 
 /* `rules` may be NULL. `error` omits the path. */
 int pprof_import(const char *path, const struct rules *rules, struct diff_input *out,
-		 struct settings_error *error);
+		 struct error *error);
 
 #endif

@@ -27,7 +27,7 @@ static const char usage[] =
 
 static int check_parts(const struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 	char path[PATH_MAX];
 	int failures = 0;
 
@@ -60,7 +60,7 @@ static int describe_runtime_folder(const char *parent)
 
 static int check_runtime_folder(const struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 	char folder[PATH_MAX];
 
 	if (session_create(settings->runtime_dir, folder, &error) < 0)
@@ -76,7 +76,7 @@ static int check_runtime_folder(const struct settings *settings)
 
 static int check_timers(const struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 	struct timespec tick;
 
 	if (probe_in_child(probe_cpu_timer, NULL, &error) < 0)
@@ -112,7 +112,7 @@ static long seccomp_mode(void)
 
 static void check_seccomp(void)
 {
-	struct settings_error error;
+	struct error error;
 	long mode = seccomp_mode();
 	const char *state = mode > 0 ? "a filter is on" : "no filter";
 
@@ -127,7 +127,7 @@ static void check_seccomp(void)
 
 static int check_server(const struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 
 	if (!settings->server)
 		return report(VERDICT_OK, "server", "none is set, so profiles go to files");
@@ -141,7 +141,7 @@ static int check_server(const struct settings *settings)
 
 static int examine(struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 	char library[PATH_MAX];
 	int failures = 0;
 	bool valid = settings_load_environment(settings, SCOPE_ALL, &error) == 0;

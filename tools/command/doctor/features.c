@@ -24,7 +24,7 @@ static const struct binding {
 static int check_heap(const struct settings *settings, const char *library)
 {
 	static const char topic[] = "heap profiles";
-	struct settings_error error;
+	struct error error;
 	char path[PATH_MAX];
 
 	if (settings_use_jemalloc(settings))
@@ -40,7 +40,7 @@ static int check_heap(const struct settings *settings, const char *library)
 static void check_wall(void)
 {
 	static const char topic[] = "wall profiles";
-	struct settings_error error;
+	struct error error;
 
 	if (probe_in_child(probe_file, "/proc/thread-self/syscall", &error) < 0)
 		report(VERDICT_NOTE, topic, "blocked time will have no stacks (%s)", error.text);

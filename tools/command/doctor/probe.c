@@ -17,14 +17,14 @@
 #define PROBE_LANES 4
 #define PROBE_LANE_BYTES (256U << 10)
 
-static int fail_call(struct settings_error *cause, const char *call)
+static int fail_call(struct error *cause, const char *call)
 {
 	int code = errno;
 
-	return settings_fail(cause, -code, "%s: %s", call, strerror(code));
+	return error_set(cause, -code, "%s: %s", call, strerror(code));
 }
 
-int probe_cpu_timer(const char *argument, struct settings_error *cause)
+int probe_cpu_timer(const char *argument, struct error *cause)
 {
 	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1};
 	struct itimerspec soon = {.it_value.tv_nsec = NS_PER_MS};
@@ -44,10 +44,10 @@ int probe_cpu_timer(const char *argument, struct settings_error *cause)
 	     used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID))
 		if (sigpending(&signals) == 0 && sigismember(&signals, SIGUSR1))
 			return 0;
-	return settings_fail(cause, -ETIMEDOUT, "a timer on the thread's CPU clock never fired");
+	return error_set(cause, -ETIMEDOUT, "a timer on the thread's CPU clock never fired");
 }
 
-int probe_memory_read(const char *argument, struct settings_error *cause)
+int probe_memory_read(const char *argument, struct error *cause)
 {
 	char source = 1;
 	char copy = 0;
@@ -59,7 +59,7 @@ int probe_memory_read(const char *argument, struct settings_error *cause)
 	return 0;
 }
 
-int probe_ring(const char *argument, struct settings_error *cause)
+int probe_ring(const char *argument, struct error *cause)
 {
 	static const struct segment_identity identity;
 	struct segment_writer writer;
@@ -74,14 +74,13 @@ int probe_ring(const char *argument, struct settings_error *cause)
 	int result = writer_create(&writer, &config);
 
 	if (result == -EFBIG)
-		return settings_fail(cause, result,
-				     "the limit on file size (ulimit -f) is too low");
+		return error_set(cause, result, "the limit on file size (ulimit -f) is too low");
 	if (result != memory_limit_as_errno(result))
-		return settings_fail(cause, -ENOMEM, "%s", session_refusal_text(result));
-	return result < 0 ? settings_fail(cause, result, "%s", strerror(-result)) : 0;
+		return error_set(cause, -ENOMEM, "%s", session_refusal_text(result));
+	return result < 0 ? error_set(cause, result, "%s", strerror(-result)) : 0;
 }
 
-int probe_file(const char *argument, struct settings_error *cause)
+int probe_file(const char *argument, struct error *cause)
 {
 	char byte;
 	int fd = open(argument, O_RDONLY | O_CLOEXEC);
@@ -94,7 +93,7 @@ int probe_file(const char *argument, struct settings_error *cause)
 
 static _Noreturn void be_probe(probe_function *probe, const char *argument, int report)
 {
-	struct settings_error cause = {""};
+	struct error cause = {""};
 
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 	if (probe(argument, &cause) == 0)
@@ -102,7 +101,7 @@ static _Noreturn void be_probe(probe_function *probe, const char *argument, int 
 	_exit(write(report, &cause, sizeof cause) < 0 ? 2 : 1);
 }
 
-int probe_in_child(probe_function *probe, const char *argument, struct settings_error *cause)
+int probe_in_child(probe_function *probe, const char *argument, struct error *cause)
 {
 	int report[2];
 	int status = 0;
@@ -122,7 +121,6 @@ int probe_in_child(probe_function *probe, const char *argument, struct settings_
 	if (explained)
 		return -EIO;
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
-		return settings_fail(cause, -EPERM,
-				     "the seccomp filter kills a process that tries");
-	return settings_fail(cause, -EIO, "the probe ended with wait status %d", status);
+		return error_set(cause, -EPERM, "the seccomp filter kills a process that tries");
+	return error_set(cause, -EIO, "the probe ended with wait status %d", status);
 }

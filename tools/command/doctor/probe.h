@@ -2,9 +2,9 @@
 #ifndef TOOLS_COMMAND_DOCTOR_PROBE_H
 #define TOOLS_COMMAND_DOCTOR_PROBE_H
 
-#include "shm/settings/settings.h"
+#include "shm/base/error.h"
 
-typedef int probe_function(const char *argument, struct settings_error *cause);
+typedef int probe_function(const char *argument, struct error *cause);
 
 /* A thread's CPU timer delivers a signal. */
 probe_function probe_cpu_timer;
@@ -15,6 +15,6 @@ probe_function probe_ring;
 /* The file that is the argument can be read. */
 probe_function probe_file;
 
-int probe_in_child(probe_function *probe, const char *argument, struct settings_error *cause);
+int probe_in_child(probe_function *probe, const char *argument, struct error *cause);
 
 #endif

@@ -20,7 +20,7 @@ static const char usage[] =
 static json_t *read_files(char **paths, json_t *request, bool history)
 {
 	json_t *reply = json_pack("{s[]}", "hosts");
-	struct settings_error error;
+	struct error error;
 
 	if (recorded_memory_read(paths, request, history, json_object_get(reply, "hosts"), &error) <
 	    0) {

@@ -67,7 +67,7 @@ static int collect(struct collection *collection, struct entry *entry)
 }
 
 static int read_input(const struct replay_input *input, struct collection *collection,
-		      struct settings_error *error)
+		      struct error *error)
 {
 	struct chunk_reader reader = replay_input_reader(input);
 	struct cursor payload;
@@ -86,10 +86,10 @@ static int read_input(const struct replay_input *input, struct collection *colle
 	}
 	chunk_reader_fini(&reader);
 	if (result == -E2BIG)
-		return settings_fail(error, result,
-				     "there are over %d readings; choose fewer files, or one "
-				     "process with --pid",
-				     RECORDED_MAX_REPORTS);
+		return error_set(error, result,
+				 "there are over %d readings; choose fewer files, or one "
+				 "process with --pid",
+				 RECORDED_MAX_REPORTS);
 	return result < 0 ? replay_input_fail(input, result, error) : 0;
 }
 
@@ -136,7 +136,7 @@ static int compare_entries(const void *left, const void *right)
 }
 
 int recorded_memory_read(char *const *paths, const json_t *request, bool history, json_t *reports,
-			 struct settings_error *error)
+			 struct error *error)
 {
 	struct collection collection = {.request = request, .history = history};
 	struct replay_inputs inputs;

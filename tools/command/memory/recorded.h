@@ -2,7 +2,9 @@
 #ifndef TOOLS_COMMAND_MEMORY_RECORDED_H
 #define TOOLS_COMMAND_MEMORY_RECORDED_H
 
-#include "shm/settings/settings.h"
+#include "shm/base/error.h"
+
+#include <stdbool.h>
 
 #include <jansson.h>
 
@@ -12,6 +14,6 @@
 /* Appends to `reports`, by time, those of the hosts that `request` chooses: each host's last, or
  * with `history` all. `paths` ends with NULL. */
 int recorded_memory_read(char *const *paths, const json_t *request, bool history, json_t *reports,
-			 struct settings_error *error);
+			 struct error *error);
 
 #endif

@@ -293,8 +293,7 @@ static json_t *contents_json(const struct settings *settings, struct replay_inpu
 	return json;
 }
 
-int contents_read(const struct settings *settings, char *path, json_t **out,
-		  struct settings_error *error)
+int contents_read(const struct settings *settings, char *path, json_t **out, struct error *error)
 {
 	struct contents contents = {
 		.process_list = json_array(),

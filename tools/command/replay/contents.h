@@ -7,7 +7,6 @@
 #include <jansson.h>
 
 /* `out` is for json_decref. */
-int contents_read(const struct settings *settings, char *path, json_t **out,
-		  struct settings_error *error);
+int contents_read(const struct settings *settings, char *path, json_t **out, struct error *error);
 
 #endif

@@ -144,7 +144,7 @@ static int inspect_files(const struct replay_options *options)
 	int status = EXIT_SUCCESS;
 
 	for (size_t i = 0; i < options->words.count; i++) {
-		struct settings_error error;
+		struct error error;
 		json_t *file;
 
 		if (contents_read(&options->settings, options->words.items[i], &file, &error) < 0) {

@@ -114,7 +114,7 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 					     "--tag", "--app",  "--pid",  "--thread"};
 	size_t name_bytes = strcspn(*argv, "=");
 	bool joined = (*argv)[name_bytes] == '=';
-	struct settings_error error;
+	struct error error;
 
 	for (size_t i = 0; i < sizeof valued / sizeof *valued; i++) {
 		if (!(sets & (i ? OPTIONS_FILTER : OPTIONS_DIR)) ||
@@ -149,7 +149,7 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
  */
 static int load_environment(struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 
 	unsetenv("RINGPROF_OUTPUT");
 	/* Then no variable fills it in, neither ours nor Pyroscope's nor OpenTelemetry's. */

@@ -94,7 +94,7 @@ int replay_deliver(const struct replay_options *options, char *const *paths, siz
 		.progress = isatty(STDERR_FILENO) && !settings->quiet ? show_progress : NULL,
 	};
 	struct profile *profile = NULL;
-	struct settings_error error;
+	struct error error;
 
 	for (size_t i = 0; i < settings->outputs.count; i++)
 		wants_profile |= !capture_is_output(settings->outputs.items[i]);

@@ -84,7 +84,7 @@ static void find_folders(struct interner *folders)
 static int ask_exporter(const char *folder)
 {
 	struct control_client *client = NULL;
-	struct settings_error error;
+	struct error error;
 	json_t *reply = NULL;
 	int control_fd = control_folder_open(folder);
 
@@ -151,7 +151,7 @@ static int read_rings(const struct settings *settings, const char *folder)
 
 static int add_default_output(struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 	time_t now = time(NULL);
 	char stamp[32] = "";
 	char name[96];

@@ -91,7 +91,7 @@ static int add_to_list(const char *variable, const char *item, enum list_end end
 }
 
 static int add_preload(const char *folder, const char *library, const char *name, enum list_end end,
-		       struct settings_error *error)
+		       struct error *error)
 {
 	static const char special[] = PRELOAD_SEPARATORS "$";
 	char other[PATH_MAX];
@@ -103,7 +103,7 @@ static int add_preload(const char *folder, const char *library, const char *name
 				     : other_libc_link_both(folder, library, other, link);
 
 		if (result < 0)
-			return settings_fail(
+			return error_set(
 				error, result,
 				"can't make links for LD_PRELOAD in %.200s: %s; runtime-dir must "
 				"have no blanks, colons or dollar signs",
@@ -116,16 +116,15 @@ static int add_preload(const char *folder, const char *library, const char *name
 	snprintf(link, sizeof link, "%s/%s", folder, name);
 	/* Others may write to a sidecar's folder, so no code is loaded from there. */
 	if (!*folder || strpbrk(link, special) || symlink(library, link) < 0)
-		return settings_fail(
-			error, -EINVAL,
-			"LD_PRELOAD can't name %.200s; move it, or runtime-dir, to a path "
-			"without blanks, colons or dollar signs",
-			library);
+		return error_set(error, -EINVAL,
+				 "LD_PRELOAD can't name %.200s; move it, or runtime-dir, to a path "
+				 "without blanks, colons or dollar signs",
+				 library);
 	return add_to_list("LD_PRELOAD", link, end);
 }
 
 /* Ahead of any allocator that the user preloads. They lie beside the collector. */
-static int add_heap_hooks(const char *folder, const char *library, struct settings_error *error)
+static int add_heap_hooks(const char *folder, const char *library, struct error *error)
 {
 	char path[PATH_MAX];
 	int result = command_find_heap_hooks(library, path, error);
@@ -134,12 +133,12 @@ static int add_heap_hooks(const char *folder, const char *library, struct settin
 }
 
 int environment_for_command(const struct settings *settings, const char *folder,
-			    const char *library, char ***out, struct settings_error *error)
+			    const char *library, char ***out, struct error *error)
 {
 	const char *asan_options = getenv("ASAN_OPTIONS");
 	char stderr_id[USER_STDERR_ID_BYTES];
 
-	settings_fail(error, 0, "out of memory");
+	error_set(error, 0, "out of memory");
 	int result = add_preload(folder, library, LIBRARY_NAME, AT_BACK, error);
 	if (result == 0 && settings->profiles & SEGMENT_PROFILE_HEAP &&
 	    settings->heap_backend == HEAP_BACKEND_SAMPLER)

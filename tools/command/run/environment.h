@@ -10,6 +10,6 @@ void environment_leave_outer_run(void);
 int environment_for_exporter(const struct settings *settings, char ***out);
 /* Changes our own environment too, so make the exporter's first. */
 int environment_for_command(const struct settings *settings, const char *folder,
-			    const char *library, char ***out, struct settings_error *error);
+			    const char *library, char ***out, struct error *error);
 
 #endif

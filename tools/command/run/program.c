@@ -124,27 +124,25 @@ static bool read_loader(int fd, const Elf64_Ehdr *header, char *loader, size_t c
 }
 
 static enum program_fit examine_elf(const char *path, int fd, const Elf64_Ehdr *header,
-				    struct settings_error *advice)
+				    struct error *advice)
 {
 	const char *name = basename(path);
 	char loader[256] = "";
 
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != OWN_MACHINE)
-		return settings_fail(
-			advice, PROGRAM_OUT_OF_REACH,
-			"%.200s is built for another architecture than ringprof; use a "
-			"native 64-bit build of it",
-			path);
+		return error_set(advice, PROGRAM_OUT_OF_REACH,
+				 "%.200s is built for another architecture than ringprof; use a "
+				 "native 64-bit build of it",
+				 path);
 	bool is_loader = strncmp(name, "ld-linux", 8) == 0 || strncmp(name, "ld-musl", 7) == 0 ||
 			 strcmp(name, "ld.so") == 0;
 	if (!read_loader(fd, header, loader, sizeof loader) && !is_loader)
-		return settings_fail(
-			advice, PROGRAM_STATIC,
-			"%.200s is statically linked, so it can't load the profiler; link "
-			"it dynamically (without -static)",
-			path);
+		return error_set(advice, PROGRAM_STATIC,
+				 "%.200s is statically linked, so it can't load the profiler; link "
+				 "it dynamically (without -static)",
+				 path);
 	if (strstr(is_loader ? name : loader, OTHER_LIBC_LOADER))
-		return settings_fail(advice, PROGRAM_OTHER_LIBC, "%.200s uses " OTHER_LIBC, path);
+		return error_set(advice, PROGRAM_OTHER_LIBC, "%.200s uses " OTHER_LIBC, path);
 	return PROGRAM_PROFILED;
 }
 
@@ -165,7 +163,7 @@ static bool follow_script(char *line, char path[PATH_MAX])
 	return word && program_find(word, path) == 0;
 }
 
-enum program_fit program_examine(const char *path, struct settings_error *advice)
+enum program_fit program_examine(const char *path, struct error *advice)
 {
 	enum program_fit fit = PROGRAM_PROFILED;
 	char current[PATH_MAX];
@@ -192,7 +190,7 @@ enum program_fit program_examine(const char *path, struct settings_error *advice
 					: NULL;
 	if (!privilege)
 		return fit;
-	return settings_fail(
+	return error_set(
 		advice, PROGRAM_OUT_OF_REACH,
 		"%.200s %s, so the loader won't preload the profiler; profile a plain copy "
 		"of it, run as a user who has the privileges that it needs",

@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMAND_RUN_PROGRAM_H
 #define TOOLS_COMMAND_RUN_PROGRAM_H
 
-#include "shm/settings/settings.h"
+#include "shm/base/error.h"
 
 #include <limits.h>
 
@@ -18,6 +18,6 @@ int program_find(const char *name, char path[PATH_MAX]);
 /* Says why a program could not be run, and returns the status that a shell gives for that. */
 int program_report_failure(const char *name, const char *path, int error);
 /* Follows scripts to their interpreter. `advice` says what is in the way, and what to do. */
-enum program_fit program_examine(const char *path, struct settings_error *advice);
+enum program_fit program_examine(const char *path, struct error *advice);
 
 #endif

@@ -49,7 +49,7 @@ static int name_after_command(struct settings *settings, const char *command)
 	return text_replace(&settings->app, name);
 }
 
-static int add_default_output(struct settings *settings, struct settings_error *error)
+static int add_default_output(struct settings *settings, struct error *error)
 {
 	time_t now = time(NULL);
 	char stamp[32] = "";
@@ -66,17 +66,16 @@ static int add_default_output(struct settings *settings, struct settings_error *
 	/* With the PID, since several runs may start in one second. */
 	snprintf(name, sizeof name, "ringprof-%s-%s-%d.html", app, stamp, (int)getpid());
 	if (access(".", W_OK) < 0)
-		return settings_fail(
-			error, -errno,
-			"can't write a profile in the current folder: %s; give -o FILE or "
-			"--server URL",
-			strerror(errno));
+		return error_set(error, -errno,
+				 "can't write a profile in the current folder: %s; give -o FILE or "
+				 "--server URL",
+				 strerror(errno));
 	return settings_set(settings, "output", name, error);
 }
 
 static void warn_of_what_is_ignored(const struct settings *settings)
 {
-	struct settings_error note;
+	struct error note;
 
 	if (settings->log_level < LOG_WARNING)
 		return;
@@ -84,8 +83,7 @@ static void warn_of_what_is_ignored(const struct settings *settings)
 		say("%s", note.text);
 }
 
-static int complete_settings(struct settings *settings, const char *command,
-			     struct settings_error *error)
+static int complete_settings(struct settings *settings, const char *command, struct error *error)
 {
 	bool has_destination_flag = settings->server || settings->outputs.count;
 	int result = settings_load_environment(settings, SCOPE_ALL, error);
@@ -93,13 +91,13 @@ static int complete_settings(struct settings *settings, const char *command,
 	if (result < 0)
 		return result;
 	if (settings->sidecar && has_destination_flag)
-		return settings_fail(
+		return error_set(
 			error, -EINVAL,
 			"sidecar: its exporter decides where profiles go; give --server or "
 			"-o to ringprof-exporter, or drop --sidecar and RINGPROF_SIDECAR");
 	warn_of_what_is_ignored(settings);
 	if (!settings->app && name_after_command(settings, command) < 0)
-		return settings_fail(error, -ENOMEM, "out of memory");
+		return error_set(error, -ENOMEM, "out of memory");
 	return settings->sidecar || settings->server || settings->outputs.count || settings->listen
 		       ? 0
 		       : add_default_output(settings, error);
@@ -107,7 +105,7 @@ static int complete_settings(struct settings *settings, const char *command,
 
 static int run_in_session(struct run_plan *plan, const char *library)
 {
-	struct settings_error error = {"out of memory"};
+	struct error error = {"out of memory"};
 	siginfo_t ending;
 	int status = EXIT_USAGE;
 	int hold = session_hold(plan->folder);
@@ -135,7 +133,7 @@ static int run_in_session(struct run_plan *plan, const char *library)
 /* With no exporter to look after, we become the command. */
 static int run_for_sidecar(struct run_plan *plan, const char *library)
 {
-	struct settings_error error;
+	struct error error;
 	const char *folder = plan->settings->sidecar;
 	int result = folder_make(folder);
 
@@ -159,7 +157,7 @@ static int run_for_sidecar(struct run_plan *plan, const char *library)
 
 static int run_profiled(struct run_plan *plan, struct settings *settings)
 {
-	struct settings_error error;
+	struct error error;
 	char library[PATH_MAX];
 	char other[PATH_MAX];
 

@@ -128,23 +128,22 @@ static int descendants_remain(struct supervisor *supervisor)
 
 /* One short wait. Fails when we should wait no longer. */
 static int pause_for_exporter(const struct supervisor *supervisor, uint64_t start_ns,
-			      struct settings_error *error)
+			      struct error *error)
 {
 	uint64_t timeout_ns = supervisor->plan->settings->stop_timeout_ns + ANSWER_ALLOWANCE_NS;
 	siginfo_t received;
 
 	if (clock_ns(CLOCK_MONOTONIC) - start_ns > timeout_ns)
-		return settings_fail(error, -ETIMEDOUT,
-				     "the exporter has not finished after %u s; leaving it to it",
-				     (unsigned)(timeout_ns / NS_PER_SECOND));
+		return error_set(error, -ETIMEDOUT,
+				 "the exporter has not finished after %u s; leaving it to it",
+				 (unsigned)(timeout_ns / NS_PER_SECOND));
 	if (signals_wait(&received, POLL_NS) && received.si_signo == SIGINT &&
 	    received.si_code == SI_KERNEL)
-		return settings_fail(error, -EINTR,
-				     "interrupted; the exporter finishes on its own");
+		return error_set(error, -EINTR, "interrupted; the exporter finishes on its own");
 	return 0;
 }
 
-static int await_answer(struct supervisor *supervisor, int request, struct settings_error *error)
+static int await_answer(struct supervisor *supervisor, int request, struct error *error)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 
@@ -154,7 +153,7 @@ static int await_answer(struct supervisor *supervisor, int request, struct setti
 		if (result != -EINPROGRESS)
 			return result;
 		if (!supervisor->exporter.pid)
-			return settings_fail(error, -ESRCH, "the exporter ended without an answer");
+			return error_set(error, -ESRCH, "the exporter ended without an answer");
 		result = pause_for_exporter(supervisor, start_ns, error);
 		if (result < 0)
 			return result;
@@ -164,7 +163,7 @@ static int await_answer(struct supervisor *supervisor, int request, struct setti
 
 /* An exporter whose folder was removed makes it again, if it can. */
 static int send_when_restored(struct supervisor *supervisor, enum session_request_kind kind,
-			      struct settings_error *error)
+			      struct error *error)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + SESSION_RESTORE_NS;
 	siginfo_t received;
@@ -181,14 +180,14 @@ static int send_when_restored(struct supervisor *supervisor, enum session_reques
 }
 
 static int ask_exporter(struct supervisor *supervisor, enum session_request_kind kind,
-			struct settings_error *error)
+			struct error *error)
 {
 	int request = send_when_restored(supervisor, kind, error);
 
 	if (request == -ENOENT && kind == REQUEST_RELEASE && supervisor->exporter.pid)
-		return settings_fail(error, request,
-				     "the runtime folder is gone, so the exporter can't be asked "
-				     "for the files now; it writes them on its own");
+		return error_set(error, request,
+				 "the runtime folder is gone, so the exporter can't be asked "
+				 "for the files now; it writes them on its own");
 	if (request < 0)
 		return request == -ENOENT ? 0 : request;
 	int result = await_answer(supervisor, request, error);
@@ -198,7 +197,7 @@ static int ask_exporter(struct supervisor *supervisor, enum session_request_kind
 
 /* A request that vanished with its folder reads as answered, and without a folder none can be made.
  * So the exporter is also told by a signal, and only its exit shows that it is done. */
-static int await_exporter_exit(struct supervisor *supervisor, struct settings_error *error)
+static int await_exporter_exit(struct supervisor *supervisor, struct error *error)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = 0;
@@ -225,7 +224,7 @@ static bool exporter_has_told(const struct settings *settings)
 static void end_session(struct supervisor *supervisor)
 {
 	const struct settings *settings = supervisor->plan->settings;
-	struct settings_error error;
+	struct error error;
 	/* The end of PID 1 is the end of all its processes. */
 	int remain = getpid() == 1 || !settings->subprocesses ? 0 : descendants_remain(supervisor);
 	siginfo_t received;

@@ -1,4 +1,4 @@
-#include "collector/base/error.h"
+#include "collector/base/last_error.h"
 #include "collector/ringprof.h"
 
 #include <pthread.h>
@@ -9,13 +9,13 @@
 
 #define TEXT_BYTES 1024
 
-_Thread_local const char *error_text;
+_Thread_local const char *last_error_text;
 static pthread_key_t buffer_key;
 static bool has_buffer_key;
 
 static void free_buffer(void *buffer)
 {
-	error_text = NULL;
+	last_error_text = NULL;
 	free(buffer);
 }
 
@@ -42,20 +42,20 @@ static char *thread_buffer(void)
 	return NULL;
 }
 
-int error_set(int error, const char *format, ...)
+int last_error_set(int error, const char *format, ...)
 {
 	char *buffer = thread_buffer();
 	va_list arguments;
 
 	if (!buffer)
-		return error_set_fixed(error, "there was no memory left to say why");
+		return last_error_set_fixed(error, "there was no memory left to say why");
 	va_start(arguments, format);
 	vsnprintf(buffer, TEXT_BYTES, format, arguments);
 	va_end(arguments);
-	return error_set_fixed(error, buffer);
+	return last_error_set_fixed(error, buffer);
 }
 
 const char *ringprof_last_error(void)
 {
-	return error_text ? error_text : "";
+	return last_error_text ? last_error_text : "";
 }
