@@ -2,7 +2,7 @@
 #ifndef EXPORTER_CAPTURE_CAPTURE_FILE_H
 #define EXPORTER_CAPTURE_CAPTURE_FILE_H
 
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 
 struct capture_file;
 

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_CAPTURE_EVENT_BATCH_H
 #define EXPORTER_CAPTURE_EVENT_BATCH_H
 
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 #include "exporter/read/host_tap.h"
 
 struct batch_event {

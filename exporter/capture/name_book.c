@@ -1,7 +1,7 @@
 #include "exporter/capture/name_book.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
-#include "exporter/rules/stack_rewriter.h"
+#include "exporter/symbolize/rules/stack_rewriter.h"
 
 #include <errno.h>
 #include <stdlib.h>

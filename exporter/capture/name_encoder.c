@@ -1,8 +1,8 @@
 #include "exporter/capture/name_encoder.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/capture/description.h"
-#include "exporter/model/text.h"
-#include "exporter/rules/stack_rewriter.h"
+#include "exporter/symbolize/rules/stack_rewriter.h"
 
 #include <stdlib.h>
 #include <string.h>

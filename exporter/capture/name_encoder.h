@@ -4,7 +4,7 @@
 
 #include "exporter/capture/dictionary.h"
 #include "exporter/capture/event_batch.h"
-#include "exporter/rules/rules.h"
+#include "exporter/symbolize/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
 struct name_wish {

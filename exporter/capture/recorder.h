@@ -10,7 +10,7 @@
 
 #include "exporter/capture/capture_file.h"
 #include "exporter/capture/event_batch.h"
-#include "exporter/rules/rules.h"
+#include "exporter/symbolize/rules/rules.h"
 
 /* Past this many bytes on their way to the disk, samples are recorded only as [lost]. */
 #define RECORDER_MAX_BACKLOG_BYTES ((size_t)32 << 20)

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_CAPTURE_VARINT_H
 #define EXPORTER_CAPTURE_VARINT_H
 
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 
 #include <stdbool.h>
 

@@ -1,8 +1,8 @@
 #include "exporter/model/function_names.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/model/function_pairs.h"
 #include "exporter/model/path_text.h"
-#include "exporter/model/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

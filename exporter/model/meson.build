@@ -9,6 +9,5 @@ exporter_sources += files(
   'profile_copy.c',
   'profile_type.c',
   'ranking.c',
-  'text.c',
   'timeline.c',
 )

@@ -1,6 +1,6 @@
 #include "exporter/model/profile.h"
 #include "exporter/base/memory.h"
-#include "exporter/model/text.h"
+#include "exporter/base/text.h"
 #include "exporter/model/timeline.h"
 #include "shm/base/clock.h"
 

@@ -1,7 +1,7 @@
 #include "exporter/pipeline/naming.h"
 #include "exporter/base/memory.h"
 #include "exporter/pipeline/allocator_frames.h"
-#include "exporter/rules/stack_rewriter.h"
+#include "exporter/symbolize/rules/stack_rewriter.h"
 #include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #define EXPORTER_PIPELINE_NAMING_H
 
 #include "exporter/aggregate/window.h"
-#include "exporter/rules/rules.h"
+#include "exporter/symbolize/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
 #define NAMING_MAX_TARGETS 3

@@ -1,8 +1,8 @@
 #include "exporter/pipeline/run_journal.h"
+#include "exporter/base/buffer.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/whole_io.h"
-#include "exporter/encode/buffer.h"
 #include "exporter/model/timeline.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "exporter/pipeline/service.h"
 #include "exporter/base/log.h"
 #include "exporter/capture/snapshot_desk.h"
-#include "exporter/files/output.h"
+#include "exporter/output/files/output.h"
 #include "exporter/pipeline/live.h"
 #include "exporter/pipeline/service_state.h"
 #include "shm/base/clock.h"

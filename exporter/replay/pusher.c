@@ -1,7 +1,7 @@
 #include "exporter/replay/pusher.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/encode/push.h"
+#include "exporter/output/formats/push.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
 

@@ -1,7 +1,7 @@
 #include "exporter/replay/replay.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/files/output.h"
+#include "exporter/output/files/output.h"
 #include "exporter/pipeline/naming.h"
 #include "exporter/pipeline/output_stage.h"
 #include "exporter/replay/copies.h"

@@ -2,7 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/queue.h"
-#include "exporter/encode/push.h"
+#include "exporter/output/formats/push.h"
 #include "exporter/ship/backlog.h"
 #include "exporter/ship/schedule.h"
 #include "shm/base/clock.h"

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_SHIP_SPOOL_FILE_H
 #define EXPORTER_SHIP_SPOOL_FILE_H
 
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 #include "exporter/ship/batch.h"
 #include "shm/settings/settings.h"
 

@@ -3,10 +3,10 @@
  * for PCRE2. The host checks rules too and may load only libc, so this compiles nothing: it takes
  * little memory whatever the text, and PCRE2 can compile all that it accepts.
  *
- * Besides syntax, the translation gives exporter/rules/pattern.c what it needs to match as POSIX
- * does. A callout, (?C), follows each place where two ways of matching can meet. Counted groups
- * are written out, so that each copy has callouts of its own. Groups 1 to 9 are named g1 to g9,
- * and their copies share the name. The callout RULE_END_CALLOUT comes last.
+ * Besides syntax, the translation gives exporter/symbolize/rules/pattern.c what it needs to match
+ * as POSIX does. A callout, (?C), follows each place where two ways of matching can meet. Counted
+ * groups are written out, so that each copy has callouts of its own. Groups 1 to 9 are named g1 to
+ * g9, and their copies share the name. The callout RULE_END_CALLOUT comes last.
  */
 #ifndef SHM_SETTINGS_RULE_EXPRESSION_H
 #define SHM_SETTINGS_RULE_EXPRESSION_H

@@ -10,7 +10,7 @@ fuzz_targets = {
       '../../exporter/base/interner.c',
       '../../exporter/base/log.c',
       '../../exporter/base/memory.c',
-      '../../exporter/encode/buffer.c',
+      '../../exporter/base/buffer.c',
       '../../exporter/model/module.c',
       '../../exporter/model/profile_type.c',
     ),

@@ -2,8 +2,8 @@
  * made-profile STACKS FILE...: writes a profile whose contents are known exactly. With 0 stacks it
  * is a small one of 11 s; otherwise it has that many distinct ones, about 32 frames deep.
  */
-#include "exporter/files/output.h"
 #include "exporter/model/timeline.h"
+#include "exporter/output/files/output.h"
 #include "shm/base/clock.h"
 
 #include <stdio.h>

@@ -3,8 +3,8 @@
  * FILE, and pushes it to the server that the environment names. Shapes: wide, deep, labels,
  * memory, which is past the limit on bytes, and modules, which is so once OTLP has been converted.
  */
-#include "exporter/encode/push.h"
-#include "exporter/files/output.h"
+#include "exporter/output/files/output.h"
+#include "exporter/output/formats/push.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
 

@@ -1,6 +1,6 @@
 #include "tools/command/command.h"
 
-#include "exporter/model/text.h"
+#include "exporter/base/text.h"
 #include "shm/session/session.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/text.h"

@@ -44,7 +44,7 @@ def in_speedscope(path, profile_type):
 
 
 def unpack(text):
-    """The numbers that pack() in exporter/page/page.c has written."""
+    """The numbers that pack() in exporter/output/page/page.c has written."""
     for more, last in re.findall(r"([0-9A-V]*)(.)", text):
         yield (ord(last) - ord("]")) * 32 ** len(more) + int(more[::-1] or "0", 32)
 

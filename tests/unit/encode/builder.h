@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_ENCODE_BUILDER_H
 #define TESTS_UNIT_ENCODE_BUILDER_H
 
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 #include "exporter/model/profile.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})

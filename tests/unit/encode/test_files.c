@@ -1,8 +1,8 @@
 /* Folded stacks, the table of hot functions, and how files are put in place. */
-#include "exporter/encode/folded.h"
-#include "exporter/encode/hot_table.h"
-#include "exporter/encode/pprof.h"
-#include "exporter/files/output.h"
+#include "exporter/output/files/output.h"
+#include "exporter/output/formats/folded.h"
+#include "exporter/output/formats/hot_table.h"
+#include "exporter/output/formats/pprof.h"
 #include "shm/base/clock.h"
 #include "tests/unit/encode/builder.h"
 

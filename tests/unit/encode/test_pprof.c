@@ -1,5 +1,5 @@
 /* Read back with our own schema; the integration tests hold that against Google's. */
-#include "exporter/encode/pprof.h"
+#include "exporter/output/formats/pprof.h"
 #include "proto/pprof.pb-c.h"
 #include "tests/unit/encode/builder.h"
 

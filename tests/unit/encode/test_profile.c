@@ -1,4 +1,4 @@
-#include "exporter/model/text.h"
+#include "exporter/base/text.h"
 #include "tests/unit/encode/builder.h"
 
 #include <criterion/criterion.h>

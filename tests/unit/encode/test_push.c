@@ -1,4 +1,4 @@
-#include "exporter/encode/push.h"
+#include "exporter/output/formats/push.h"
 #include "proto/pprof.pb-c.h"
 #include "proto/push.pb-c.h"
 #include "shm/base/clock.h"

@@ -1,6 +1,6 @@
 #include "exporter/base/log.h"
-#include "exporter/encode/pprof.h"
 #include "exporter/model/timeline.h"
+#include "exporter/output/formats/pprof.h"
 #include "exporter/pipeline/run_journal.h"
 #include "tests/unit/pipeline/fixture.h"
 

@@ -1,5 +1,5 @@
 /* Rules' expressions against glibc's regcomp, which defines what they mean. */
-#include "exporter/rules/pattern.h"
+#include "exporter/symbolize/rules/pattern.h"
 #include "shm/settings/rule_syntax.h"
 
 #include <criterion/criterion.h>

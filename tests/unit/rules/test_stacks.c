@@ -1,4 +1,4 @@
-#include "exporter/rules/stack_rewriter.h"
+#include "exporter/symbolize/rules/stack_rewriter.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

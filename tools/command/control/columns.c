@@ -1,5 +1,5 @@
 #include "tools/command/control/columns.h"
-#include "exporter/model/text.h"
+#include "exporter/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

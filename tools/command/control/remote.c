@@ -1,9 +1,9 @@
 #include "tools/command/control/remote.h"
 #include "exporter/base/memory.h"
-#include "exporter/control/address.h"
-#include "exporter/control/json_text.h"
-#include "exporter/control/registry.h"
-#include "exporter/model/text.h"
+#include "exporter/base/text.h"
+#include "exporter/service/control/address.h"
+#include "exporter/service/control/json_text.h"
+#include "exporter/service/control/registry.h"
 #include "tools/command/command.h"
 
 #include <errno.h>

@@ -2,7 +2,9 @@
 #ifndef TOOLS_COMMAND_CONTROL_REMOTE_H
 #define TOOLS_COMMAND_CONTROL_REMOTE_H
 
-#include "exporter/control/client.h"
+#include "exporter/service/control/client.h"
+
+#include <stdbool.h>
 
 #define REMOTE_DIR_HELP "  --dir FOLDER   The exporter's folder; needed only when you run several\n"
 

@@ -1,5 +1,5 @@
-#include "exporter/control/json_text.h"
-#include "exporter/model/text.h"
+#include "exporter/base/text.h"
+#include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
 #include "tools/command/control/remote.h"
 

@@ -1,4 +1,4 @@
-#include "exporter/control/json_text.h"
+#include "exporter/service/control/json_text.h"
 #include "shm/base/clock.h"
 #include "tools/command/command.h"
 #include "tools/command/control/columns.h"

@@ -1,8 +1,8 @@
 #include "tools/command/control/top_table.h"
 #include "exporter/base/memory.h"
-#include "exporter/control/handlers.h"
-#include "exporter/control/json_text.h"
 #include "exporter/model/function_names.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/control/json_text.h"
 #include "tools/command/control/columns.h"
 
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 #include "tools/command/diff/change_table.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/model/function_names.h"
-#include "exporter/model/text.h"
 #include "tools/command/diff/units.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* `ringprof diff`: its command line, and loading the two sides. */
 #include "exporter/base/memory.h"
-#include "exporter/files/output.h"
-#include "exporter/files/replace.h"
-#include "exporter/page/page.h"
+#include "exporter/output/files/output.h"
+#include "exporter/output/files/replace.h"
+#include "exporter/output/page/page.h"
 #include "exporter/replay/replay.h"
 #include "shm/settings/flags.h"
 #include "shm/settings/output_format.h"

@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMAND_DIFF_OTHER_FORMATS_H
 #define TOOLS_COMMAND_DIFF_OTHER_FORMATS_H
 
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 #include "shm/base/error.h"
 
 /* Fails if the bytes start like one of them. `error` omits the path. */

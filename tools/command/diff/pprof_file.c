@@ -1,5 +1,5 @@
 #include "tools/command/diff/pprof_file.h"
-#include "exporter/encode/buffer.h"
+#include "exporter/base/buffer.h"
 #include "tools/command/diff/other_formats.h"
 
 #include <errno.h>

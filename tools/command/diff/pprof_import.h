@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMAND_DIFF_PPROF_IMPORT_H
 #define TOOLS_COMMAND_DIFF_PPROF_IMPORT_H
 
-#include "exporter/rules/rules.h"
+#include "exporter/symbolize/rules/rules.h"
 #include "tools/command/diff/input.h"
 
 /* `rules` may be NULL. `error` omits the path. */

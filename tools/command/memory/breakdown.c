@@ -1,5 +1,5 @@
 #include "tools/command/memory/breakdown.h"
-#include "exporter/control/json_text.h"
+#include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
 
 #include <math.h>

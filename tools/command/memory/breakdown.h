@@ -1,4 +1,4 @@
-/* Prints what exporter/control/memory_report.h makes, for people. */
+/* Prints what exporter/service/control/memory_report.h makes, for people. */
 #ifndef TOOLS_COMMAND_MEMORY_BREAKDOWN_H
 #define TOOLS_COMMAND_MEMORY_BREAKDOWN_H
 

@@ -1,5 +1,5 @@
 /* `ringprof memory`: where a process's memory went. */
-#include "exporter/control/json_text.h"
+#include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
 #include "tools/command/control/remote.h"
 #include "tools/command/memory/breakdown.h"

@@ -2,10 +2,10 @@
 #include "exporter/base/memory.h"
 #include "exporter/capture/chunk.h"
 #include "exporter/capture/memory_chunk.h"
-#include "exporter/control/handlers.h"
-#include "exporter/control/json_text.h"
-#include "exporter/control/memory_report.h"
 #include "exporter/replay/walk.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/control/json_text.h"
+#include "exporter/service/control/memory_report.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>

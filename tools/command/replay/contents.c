@@ -1,8 +1,8 @@
 #include "tools/command/replay/contents.h"
 #include "exporter/base/memory.h"
-#include "exporter/control/json_text.h"
 #include "exporter/replay/names.h"
 #include "exporter/replay/walk.h"
+#include "exporter/service/control/json_text.h"
 #include "shm/base/clock.h"
 #include "shm/ring/tag_bytes.h"
 

@@ -1,5 +1,5 @@
 /* `ringprof inspect`: what a capture or a ring holds. */
-#include "exporter/control/json_text.h"
+#include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
 #include "tools/command/control/remote.h"
 #include "tools/command/replay/contents.h"

@@ -1,7 +1,7 @@
 /* `ringprof replay`: from captures and rings to any output. */
 #include "exporter/capture/capture_stage.h"
-#include "exporter/encode/hot_table.h"
-#include "exporter/files/output.h"
+#include "exporter/output/files/output.h"
+#include "exporter/output/formats/hot_table.h"
 #include "exporter/pipeline/hints.h"
 #include "shm/base/clock.h"
 #include "shm/settings/output_format.h"

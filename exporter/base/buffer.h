@@ -1,0 +1,22 @@
+/* Bytes on their way out. */
+#ifndef EXPORTER_BASE_BUFFER_H
+#define EXPORTER_BASE_BUFFER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* All zeros is an empty buffer. */
+struct buffer {
+	uint8_t *bytes;
+	size_t size;
+	size_t capacity;
+};
+
+void buffer_fini(struct buffer *buffer);
+/* Adds `size` bytes for the caller to fill, and returns them. */
+uint8_t *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+/* Replaces the bytes with their gzip form, which holds no time or name. */
+void buffer_gzip(struct buffer *buffer);
+
+#endif

@@ -1,9 +1,0 @@
-/* The "snapshot" command. The reply's "file" is in the control folder, for the asker to remove. */
-#ifndef EXPORTER_CONTROL_SNAPSHOT_H
-#define EXPORTER_CONTROL_SNAPSHOT_H
-
-#include "exporter/control/commands.h"
-
-control_handler control_snapshot;
-
-#endif

@@ -1,0 +1,122 @@
+#include "exporter/output/files/output.h"
+#include "exporter/output/files/replace.h"
+#include "exporter/output/formats/folded.h"
+#include "exporter/output/formats/pprof.h"
+#include "exporter/output/formats/speedscope.h"
+#include "exporter/output/page/page.h"
+#include "shm/settings/output_format.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+struct format {
+	/* One of the two. */
+	void (*encode_all)(const struct profile *profile, struct buffer *out);
+	void (*encode_one)(const struct profile *profile, const struct measure *measure,
+			   struct buffer *out);
+	bool holds_kind; /* the measure's whole kind */
+	bool gzipped;
+	bool needs_timeline;
+};
+
+static const struct format formats[] = {
+	[OUTPUT_PPROF] = {.encode_one = pprof_encode, .holds_kind = true, .gzipped = true},
+	[OUTPUT_FOLDED] = {.encode_one = folded_encode},
+	[OUTPUT_PAGE] = {page_encode, .needs_timeline = true},
+	[OUTPUT_SPEEDSCOPE] = {speedscope_encode, .needs_timeline = true},
+};
+
+/* NULL for a capture too, which is not made from a profile. */
+static const struct format *find_format(const char *path)
+{
+	enum output_format format = output_format_of(path);
+
+	return format == OUTPUT_CAPTURE || format == OUTPUT_UNKNOWN ? NULL : &formats[format];
+}
+
+bool output_needs_timeline(const struct settings *settings)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++) {
+		const struct format *format = find_format(settings->outputs.items[i]);
+
+		if (format && format->needs_timeline)
+			return true;
+	}
+	return false;
+}
+
+size_t output_list_files(const char *path, unsigned types,
+			 struct output_file files[OUTPUT_MAX_FILES])
+{
+	const struct format *format = find_format(path);
+	const char *ending = format ? output_format_ending(output_format_of(path)) : "";
+	int stem = (int)(strlen(path) - strlen(ending));
+	size_t count = 0;
+
+	for (const struct measure *const *next = measures; *next; next++) {
+		const struct measure *measure = *next;
+		struct output_file *file = &files[count];
+
+		if (!(types & TYPE_BIT(measure->type)))
+			continue;
+		file->measure = measure;
+		file->content = format && format->holds_kind ? profile_type_kind(measure->type)
+							     : measure->name;
+		if (count++)
+			snprintf(file->path, sizeof file->path, "%.*s.%s%s", stem, path,
+				 file->content, path + stem);
+		else
+			snprintf(file->path, sizeof file->path, "%s", path);
+		if (!format || format->encode_all)
+			break;
+		if (format->holds_kind)
+			types &= ~profile_type_kin(measure->type);
+	}
+	return count;
+}
+
+static int write_file(const struct format *format, const struct output_file *file,
+		      const struct profile *profile)
+{
+	struct buffer content = {0};
+
+	if (format->encode_all)
+		format->encode_all(profile, &content);
+	else
+		format->encode_one(profile, file->measure, &content);
+	if (format->gzipped)
+		buffer_gzip(&content);
+
+	int error = replace_file(file->path, &content);
+	buffer_fini(&content);
+	return error;
+}
+
+int output_write_each(const char *path, const struct profile *profile, output_report *report,
+		      void *context)
+{
+	const struct format *format = find_format(path);
+	struct output_file files[OUTPUT_MAX_FILES];
+	size_t count = output_list_files(path, profile_types(profile), files);
+	int error = 0;
+
+	if (!format)
+		return -EINVAL;
+	for (size_t i = 0; i < count; i++) {
+		int own = write_file(format, &files[i], profile);
+		char description[sizeof files[i].path + 32];
+
+		snprintf(description, sizeof description, count > 1 ? "%s (%s)" : "%s",
+			 files[i].path, files[i].content);
+		if (report)
+			report(context, files[i].path, description, own);
+		error = error ? error : own;
+	}
+	return error;
+}
+
+int output_write(const char *path, const struct profile *profile)
+{
+	return output_write_each(path, profile, NULL, NULL);
+}

@@ -1,0 +1,11 @@
+/* The short table of the hottest functions that ends a run: one for each type. */
+#ifndef EXPORTER_OUTPUT_FORMATS_HOT_TABLE_H
+#define EXPORTER_OUTPUT_FORMATS_HOT_TABLE_H
+
+#include "exporter/model/profile.h"
+
+#include <stdio.h>
+
+void hot_table_print(FILE *stream, const struct profile *profile, size_t max_rows);
+
+#endif

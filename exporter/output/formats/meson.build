@@ -1,0 +1,16 @@
+exporter_sources += files(
+  'activity.c',
+  'folded.c',
+  'hot_table.c',
+  'largest_stacks.c',
+  'json.c',
+  'message_arena.c',
+  'otlp.c',
+  'otlp_conventions.c',
+  'pprof.c',
+  'push.c',
+  'push_labels.c',
+  'push_trim.c',
+  'speedscope.c',
+)
+exporter_deps += [proto_dep, dependency('zlib')]

@@ -1,0 +1,368 @@
+#include "exporter/output/formats/pprof.h"
+#include "exporter/base/memory.h"
+#include "exporter/output/formats/message_arena.h"
+#include "proto/pprof.pb-c.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define MAX_COLUMNS 4
+/* Page-aligned, and low enough for readers that take addresses as signed. */
+#define HASHED_BASE_MASK UINT64_C(0x3ffffffffffff000)
+#define HASHED_FRAME_BIT (UINT64_C(1) << 62)
+
+/* Each table of the output is an interner, whose ids are the positions in the output. */
+struct encoder {
+	const struct profile *profile;
+	const struct pprof_part *part;
+	const struct measure *columns[MAX_COLUMNS];
+	struct obstack arena;
+	struct interner strings;
+	struct interner mappings;  /* of ids in the profile */
+	struct interner locations; /* likewise */
+	struct interner functions; /* likewise */
+	Pprof__Profile message;
+};
+
+static int64_t text_index(struct encoder *encoder, const char *text)
+{
+	return interner_add(&encoder->strings, text, strlen(text));
+}
+
+static int64_t string_index(struct encoder *encoder, uint32_t string)
+{
+	return text_index(encoder, profile_string(encoder->profile, string));
+}
+
+static uint64_t output_id(struct interner *table, uint32_t profile_id)
+{
+	return (uint64_t)interner_add(table, &profile_id, sizeof profile_id) + 1;
+}
+
+static uint32_t profile_id_at(const struct interner *table, uint32_t position)
+{
+	return *(const uint32_t *)interner_key(table, position, NULL);
+}
+
+static void name_value(struct encoder *encoder, Pprof__ValueType *out, const char *name,
+		       const char *unit)
+{
+	out->type_index = text_index(encoder, name);
+	out->unit_index = text_index(encoder, unit);
+}
+
+static void encode_header(struct encoder *encoder)
+{
+	Pprof__Profile *out = &encoder->message;
+	const struct pprof_part *part = encoder->part;
+	size_t count = 0;
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		if (part->types & TYPE_BIT(type) && part->with_counts)
+			encoder->columns[count++] = measure_count(type);
+		if (part->types & TYPE_BIT(type))
+			encoder->columns[count++] = measure_weight(type);
+	}
+	text_index(encoder, "");
+	out->n_sample_types = count;
+	out->sample_types =
+		arena_messages(&encoder->arena, &pprof__value_type__descriptor, count + 1);
+	for (size_t i = 0; i < count; i++)
+		name_value(encoder, out->sample_types[i], encoder->columns[i]->name,
+			   encoder->columns[i]->unit);
+	out->default_sample_type_index = text_index(encoder, part->opens_with->name);
+
+	bool is_memory = part->types & TYPES_MEMORY;
+	struct sampling sampling =
+		profile_sampling(encoder->profile, part->samples, part->sample_count);
+	out->period_type = out->sample_types[count];
+	name_value(encoder, out->period_type, is_memory ? "space" : part->opens_with->name,
+		   is_memory ? "bytes" : "nanoseconds");
+	out->period = (int64_t)(is_memory ? sampling.heap_interval_bytes : sampling.period_ns);
+	out->time_ns = (int64_t)encoder->part->time_ns;
+	out->duration_ns = (int64_t)encoder->profile->duration_ns;
+}
+
+static bool is_omitted(const struct pprof_part *part, uint32_t key)
+{
+	for (size_t i = 0; i < part->omitted_label_count; i++)
+		if (part->omitted_labels[i].key == key)
+			return true;
+	return false;
+}
+
+/* The sample of this type that has the same stack and labels. */
+static bool find_twin(const struct profile *profile, enum profile_type type, uint32_t *id)
+{
+	struct profile_sample_key key = *profile_sample(profile, *id);
+
+	if (key.type == type)
+		return true;
+	key.type = type;
+	return interner_find(&profile->samples, &key, sizeof key, id);
+}
+
+static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *out)
+{
+	const struct profile *profile = encoder->profile;
+	const struct profile_sample_key *sample = profile_sample(profile, id);
+	const uint32_t *stack = profile_stack(profile, sample->stack, &out->n_location_ids);
+	size_t label_count;
+	const struct profile_label *labels =
+		profile_label_set(profile, sample->label_set, &label_count);
+
+	out->location_ids =
+		arena_allocate(&encoder->arena, out->n_location_ids * sizeof *out->location_ids);
+	for (size_t i = 0; i < out->n_location_ids; i++)
+		out->location_ids[i] = output_id(&encoder->locations, stack[i]);
+
+	out->values = arena_allocate(&encoder->arena,
+				     encoder->message.n_sample_types * sizeof *out->values);
+	for (; out->n_values < encoder->message.n_sample_types; out->n_values++) {
+		const struct measure *column = encoder->columns[out->n_values];
+		uint32_t twin = id;
+
+		out->values[out->n_values] =
+			find_twin(profile, column->type, &twin)
+				? (int64_t)measure_value(column, profile->values[twin])
+				: 0;
+	}
+
+	out->labels = arena_messages(&encoder->arena, &pprof__label__descriptor, label_count);
+	for (size_t i = 0; i < label_count; i++) {
+		if (is_omitted(encoder->part, labels[i].key))
+			continue;
+		Pprof__Label *label = out->labels[out->n_labels++];
+		label->key_index = string_index(encoder, labels[i].key);
+		label->value_index = string_index(encoder, labels[i].value);
+	}
+}
+
+static void encode_samples(struct encoder *encoder)
+{
+	Pprof__Profile *out = &encoder->message;
+
+	out->n_samples = encoder->part->sample_count;
+	out->samples = arena_messages(&encoder->arena, &pprof__sample__descriptor, out->n_samples);
+	for (size_t i = 0; i < out->n_samples; i++)
+		encode_sample(encoder, encoder->part->samples[i], out->samples[i]);
+}
+
+static const struct profile_location *location_at(const struct encoder *encoder, uint32_t position)
+{
+	return profile_location(encoder->profile, profile_id_at(&encoder->locations, position));
+}
+
+static void number_mappings(struct encoder *encoder, bool executables)
+{
+	for (uint32_t i = 0; i < encoder->locations.count; i++) {
+		uint32_t id = location_at(encoder, i)->mapping;
+
+		if (id != PROFILE_NO_MAPPING &&
+		    (profile_mapping(encoder->profile, id)->is_executable != 0) == executables)
+			output_id(&encoder->mappings, id);
+	}
+}
+
+static uint64_t hash_string(const struct profile *profile, uint32_t id, uint64_t seed)
+{
+	const char *text = profile_string(profile, id);
+
+	return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+static uint64_t base_of(const struct encoder *encoder, const struct profile_mapping *mapping)
+{
+	const struct profile *profile = encoder->profile;
+
+	if (!encoder->part->with_unique_addresses)
+		return 0;
+	return hash_string(profile, mapping->path, hash_string(profile, mapping->build_id, 0)) &
+	       HASHED_BASE_MASK;
+}
+
+static uint64_t address_of(const struct encoder *encoder, const struct profile_location *location)
+{
+	const struct profile *profile = encoder->profile;
+	uint64_t hash = 0;
+
+	if (!encoder->part->with_unique_addresses)
+		return location->address;
+	if (location->mapping != PROFILE_NO_MAPPING)
+		return base_of(encoder, profile_mapping(profile, location->mapping)) +
+		       location->address;
+	for (uint32_t i = 0; i < location->line_count; i++) {
+		const struct profile_function *function =
+			profile_function(profile, location->lines[i].function);
+
+		hash ^= (uint64_t)function->start_line << 32 | location->lines[i].line;
+		hash = hash_string(profile, function->name,
+				   hash_string(profile, function->file, hash));
+	}
+	return hash >> 2 | HASHED_FRAME_BIT;
+}
+
+static void encode_mappings(struct encoder *encoder)
+{
+	Pprof__Profile *message = &encoder->message;
+
+	number_mappings(encoder, true);
+	number_mappings(encoder, false);
+	message->n_mappings = encoder->mappings.count;
+	message->mappings =
+		arena_messages(&encoder->arena, &pprof__mapping__descriptor, message->n_mappings);
+	for (uint32_t i = 0; i < message->n_mappings; i++) {
+		const struct profile_mapping *mapping =
+			profile_mapping(encoder->profile, profile_id_at(&encoder->mappings, i));
+		Pprof__Mapping *out = message->mappings[i];
+
+		/* A mapping spans its whole module, so it starts at file offset 0. */
+		out->id = i + 1;
+		out->start = base_of(encoder, mapping) + mapping->start;
+		out->end = base_of(encoder, mapping) + mapping->end;
+		out->path_index = string_index(encoder, mapping->path);
+		out->build_id_index = string_index(encoder, mapping->build_id);
+	}
+}
+
+/* Every location has a name, if only module+offset. Saying so also keeps pprof from replacing that
+ * with the nearest exported symbol. */
+static void note_symbols(const struct profile *profile, const struct profile_location *location,
+			 Pprof__Mapping *mapping)
+{
+	mapping->has_functions = true;
+	mapping->has_inline_frames |= location->line_count > 1;
+	for (uint32_t i = 0; i < location->line_count; i++) {
+		const struct profile_line *line = &location->lines[i];
+
+		mapping->has_filenames |= profile_function(profile, line->function)->file != 0;
+		mapping->has_line_numbers |= line->line != 0;
+	}
+}
+
+static void encode_locations(struct encoder *encoder)
+{
+	Pprof__Profile *message = &encoder->message;
+
+	message->n_locations = encoder->locations.count;
+	message->locations =
+		arena_messages(&encoder->arena, &pprof__location__descriptor, message->n_locations);
+	for (uint32_t i = 0; i < message->n_locations; i++) {
+		const struct profile_location *location = location_at(encoder, i);
+		Pprof__Location *out = message->locations[i];
+
+		out->id = i + 1;
+		out->address = address_of(encoder, location);
+		if (location->mapping != PROFILE_NO_MAPPING) {
+			out->mapping_id = output_id(&encoder->mappings, location->mapping);
+			note_symbols(encoder->profile, location,
+				     message->mappings[out->mapping_id - 1]);
+		}
+		out->n_lines = location->line_count;
+		out->lines =
+			arena_messages(&encoder->arena, &pprof__line__descriptor, out->n_lines);
+		for (size_t at = 0; at < out->n_lines; at++) {
+			out->lines[at]->function_id =
+				output_id(&encoder->functions, location->lines[at].function);
+			out->lines[at]->line = location->lines[at].line;
+		}
+	}
+}
+
+static void encode_functions(struct encoder *encoder)
+{
+	Pprof__Profile *message = &encoder->message;
+
+	message->n_functions = encoder->functions.count;
+	message->functions =
+		arena_messages(&encoder->arena, &pprof__function__descriptor, message->n_functions);
+	for (uint32_t i = 0; i < message->n_functions; i++) {
+		const struct profile_function *function =
+			profile_function(encoder->profile, profile_id_at(&encoder->functions, i));
+		Pprof__Function *out = message->functions[i];
+
+		out->id = i + 1;
+		out->name_index = string_index(encoder, function->name);
+		out->system_name_index = string_index(encoder, function->system_name);
+		out->file_index = string_index(encoder, function->file);
+		out->start_line = function->start_line;
+	}
+}
+
+static void encode_strings(struct encoder *encoder)
+{
+	Pprof__Profile *out = &encoder->message;
+
+	out->n_strings = encoder->strings.count;
+	out->strings = arena_allocate(&encoder->arena, out->n_strings * sizeof *out->strings);
+	for (uint32_t i = 0; i < out->n_strings; i++)
+		out->strings[i] = (char *)interner_key(&encoder->strings, i, NULL);
+}
+
+void pprof_encode_part(const struct profile *profile, const struct pprof_part *part,
+		       struct buffer *out)
+{
+	struct encoder encoder = {
+		.profile = profile, .part = part, .message = PPROF__PROFILE__INIT};
+
+	arena_init(&encoder.arena);
+	/* Each step fills the tables that the later ones write out. */
+	encode_header(&encoder);
+	encode_samples(&encoder);
+	encode_mappings(&encoder);
+	encode_locations(&encoder);
+	encode_functions(&encoder);
+	encode_strings(&encoder);
+	pprof__profile__pack(&encoder.message,
+			     buffer_extend(out, pprof__profile__get_packed_size(&encoder.message)));
+
+	arena_fini(&encoder.arena);
+	interner_fini(&encoder.strings);
+	interner_fini(&encoder.mappings);
+	interner_fini(&encoder.locations);
+	interner_fini(&encoder.functions);
+}
+
+/* What is in use shares a row with what was allocated at the same place. */
+static bool has_own_row(const struct profile *profile, uint32_t id)
+{
+	bool is_inuse = profile_sample(profile, id)->type == PROFILE_INUSE;
+
+	if (is_inuse && find_twin(profile, PROFILE_ALLOC, &(uint32_t){id}))
+		return false;
+	return !is_inuse || profile->values[id].count || profile->values[id].weight;
+}
+
+static void encode_whole(const struct profile *profile, const struct measure *measure,
+			 bool with_unique_addresses, struct buffer *out)
+{
+	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
+	struct pprof_part whole = {
+		.types = profile_type_kin(measure->type) &
+			 (profile->types | ~profile->unknown_types),
+		.samples = samples,
+		.time_ns = profile->start_ns,
+		.with_unique_addresses = with_unique_addresses,
+		.with_counts = true,
+		.opens_with = measure,
+	};
+
+	for (uint32_t id = 0; id < profile->samples.count; id++)
+		if (whole.types & TYPE_BIT(profile_sample(profile, id)->type) &&
+		    has_own_row(profile, id))
+			samples[whole.sample_count++] = id;
+	pprof_encode_part(profile, &whole, out);
+	free(samples);
+}
+
+void pprof_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)
+{
+	encode_whole(profile, measure, false, out);
+}
+
+void pprof_encode_for_deltas(const struct profile *profile, const struct measure *measure,
+			     struct buffer *out)
+{
+	encode_whole(profile, measure, true, out);
+}

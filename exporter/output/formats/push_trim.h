@@ -1,0 +1,11 @@
+#ifndef EXPORTER_OUTPUT_FORMATS_PUSH_TRIM_H
+#define EXPORTER_OUTPUT_FORMATS_PUSH_TRIM_H
+
+#include "exporter/model/profile.h"
+#include "shm/settings/settings.h"
+
+/* A copy of the same total weight, in which every sample, taken alone, is within the server's
+ * limits. A stack that is too deep or too large keeps its leaf end, under a [truncated] root. */
+struct profile *push_trim(const struct profile *source, const struct settings *settings);
+
+#endif

@@ -1,0 +1,158 @@
+#include "exporter/output/formats/speedscope.h"
+#include "exporter/model/function_names.h"
+#include "exporter/output/formats/activity.h"
+#include "exporter/output/formats/json.h"
+
+#include <stdio.h>
+
+#define ALL_THREADS UINT32_MAX
+
+/* Overloads have one name, but each its own first line. */
+struct frame {
+	uint32_t function;
+	uint32_t start_line;
+};
+
+struct writer {
+	const struct profile *profile;
+	const struct measure *measure; /* being written */
+	struct function_names names;
+	struct activity activity;
+	struct interner frames; /* those that were written */
+	struct buffer *out;
+};
+
+static void write_stack(struct writer *writer, uint32_t sample)
+{
+	const struct profile *profile = writer->profile;
+	size_t depth;
+	const uint32_t *stack =
+		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
+
+	json_separate(writer->out);
+	json_raw(writer->out, "[");
+	while (depth-- > 0) {
+		const struct profile_location *location = profile_location(profile, stack[depth]);
+
+		for (uint32_t i = location->line_count; i-- > 0;) {
+			const struct profile_function *function =
+				profile_function(profile, location->lines[i].function);
+			struct frame frame = {function_names_id(&writer->names, 0, stack[depth], i),
+					      function->start_line};
+
+			if (!frame.start_line)
+				frame.start_line =
+					writer->names.functions[frame.function].identity.start_line;
+			json_separate(writer->out);
+			json_number(writer->out,
+				    interner_add(&writer->frames, &frame, sizeof frame));
+		}
+	}
+	json_raw(writer->out, "]");
+}
+
+static bool belongs(const struct writer *writer, const struct activity_part *part, uint32_t thread)
+{
+	return profile_sample(writer->profile, part->sample)->type == writer->measure->type &&
+	       measure_value(writer->measure, part->values) &&
+	       (thread == ALL_THREADS || part->thread == thread);
+}
+
+static void write_profile(struct writer *writer, uint32_t thread, const char *name)
+{
+	const struct activity_part *parts = writer->activity.parts;
+	struct buffer *out = writer->out;
+	uint64_t total = 0;
+
+	json_separate(out);
+	json_raw(out, "{\"type\":\"sampled\",\"unit\":");
+	json_quoted(out, writer->measure->is_count ? "none" : writer->measure->unit);
+	json_raw(out, ",\"name\":");
+	json_quoted(out, name);
+	json_raw(out, ",\"samples\":[");
+	for (size_t i = 0; i < writer->activity.part_count; i++)
+		if (belongs(writer, &parts[i], thread))
+			write_stack(writer, parts[i].sample);
+	json_raw(out, "],\"weights\":[");
+	for (size_t i = 0; i < writer->activity.part_count; i++) {
+		if (!belongs(writer, &parts[i], thread))
+			continue;
+		json_separate(out);
+		json_number(out, measure_value(writer->measure, parts[i].values));
+		total = profile_sum(total, measure_value(writer->measure, parts[i].values));
+	}
+	json_raw(out, "],\"startValue\":0,\"endValue\":");
+	json_number(out, total);
+	json_raw(out, "}");
+}
+
+static bool has_samples(const struct writer *writer, uint32_t thread)
+{
+	for (size_t i = 0; i < writer->activity.part_count; i++)
+		if (belongs(writer, &writer->activity.parts[i], thread))
+			return true;
+	return false;
+}
+
+static void write_measure(struct writer *writer)
+{
+	const struct activity *activity = &writer->activity;
+	bool is_alone = profile_types(writer->profile) == TYPE_BIT(writer->measure->type);
+	bool by_thread =
+		activity->thread_count > 2 && !(TYPE_BIT(writer->measure->type) & TYPES_MEMORY);
+	char name[512];
+
+	write_profile(writer, ALL_THREADS, is_alone ? "All threads" : writer->measure->title);
+	for (uint32_t id = 1; by_thread && id < activity->thread_count; id++) {
+		snprintf(name, sizeof name, "%s: %s", writer->measure->title,
+			 activity->thread_names[id]);
+		if (has_samples(writer, id))
+			write_profile(writer, id, is_alone ? activity->thread_names[id] : name);
+	}
+}
+
+static void write_frames(const struct writer *writer)
+{
+	struct buffer *out = writer->out;
+
+	for (uint32_t id = 0; id < writer->frames.count; id++) {
+		const struct frame *frame = interner_key(&writer->frames, id, NULL);
+		const struct named_function *function = &writer->names.functions[frame->function];
+
+		json_separate(out);
+		json_raw(out, "{\"name\":");
+		json_quoted(out, function->text);
+		if (*function->identity.file) {
+			json_raw(out, ",\"file\":");
+			json_quoted(out, function->identity.file);
+		}
+		if (frame->start_line) {
+			json_raw(out, ",\"line\":");
+			json_number(out, frame->start_line);
+		}
+		json_raw(out, "}");
+	}
+}
+
+void speedscope_encode(const struct profile *profile, struct buffer *out)
+{
+	struct writer writer = {.profile = profile, .out = out};
+
+	function_names_init(&writer.names, profile);
+	activity_init(&writer.activity, profile);
+	json_raw(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
+		      "\"exporter\":\"ringprof@" RINGPROF_VERSION "\",\"name\":");
+	json_quoted(out, activity_title(profile));
+	json_raw(out, ",\"activeProfileIndex\":0,\"profiles\":[");
+	for (const struct measure *const *measure = measures; *measure; measure++) {
+		writer.measure = *measure;
+		if (profile_types(profile) & TYPE_BIT(writer.measure->type))
+			write_measure(&writer);
+	}
+	json_raw(out, "],\"shared\":{\"frames\":[");
+	write_frames(&writer);
+	json_raw(out, "]}}\n");
+	interner_fini(&writer.frames);
+	activity_fini(&writer.activity);
+	function_names_fini(&writer.names);
+}

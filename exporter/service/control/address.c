@@ -1,0 +1,63 @@
+#include "exporter/service/control/address.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+int control_folder_claim(int folder_fd)
+{
+	struct stat status;
+
+	if (mkdirat(folder_fd, CONTROL_FOLDER_NAME, 0700) < 0 && errno != EEXIST)
+		return -errno;
+	int fd = openat(folder_fd, CONTROL_FOLDER_NAME, FOLDER_FLAGS);
+	if (fd < 0)
+		return -errno;
+	/* The lock waits only for a client that is looking. */
+	if (fstat(fd, &status) < 0 || status.st_uid != geteuid() || fchmod(fd, 0700) < 0 ||
+	    flock(fd, LOCK_EX) < 0) {
+		close(fd);
+		return -EPERM;
+	}
+	return fd;
+}
+
+int control_folder_open(const char *folder)
+{
+	char path[PATH_MAX];
+
+	if (snprintf(path, sizeof path, "%s/" CONTROL_FOLDER_NAME, folder) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	int fd = open(path, FOLDER_FLAGS);
+	if (fd < 0)
+		return errno == ENOENT || errno == ENOTDIR ? -ESRCH : -errno;
+	if (flock(fd, LOCK_SH | LOCK_NB) < 0)
+		return fd;
+	close(fd);
+	return -ESRCH;
+}
+
+int control_address_of(const char *folder, int control_fd, const char *name,
+		       struct control_address *address)
+{
+	char *path = address->socket.sun_path;
+	int capacity = sizeof address->socket.sun_path;
+
+	*address = (struct control_address){.socket.sun_family = AF_UNIX};
+	snprintf(path, capacity, "/proc/self/fd/%d", control_fd);
+	int length =
+		access(path, F_OK) == 0
+			? snprintf(path, capacity, "/proc/self/fd/%d/%s", control_fd, name)
+			: snprintf(path, capacity, "%s/" CONTROL_FOLDER_NAME "/%s", folder, name);
+	if (length >= capacity)
+		return -ENAMETOOLONG;
+	snprintf(address->url, sizeof address->url, "ipc://%s", path);
+	return 0;
+}

@@ -1,0 +1,83 @@
+#include "exporter/service/control/commands.h"
+#include "exporter/base/memory.h"
+#include "exporter/pipeline/live.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/control/json_text.h"
+#include "exporter/service/control/memory_commands.h"
+#include "exporter/service/control/snapshot.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+
+static int control_version(const struct control_context *context, const json_t *request,
+			   json_t *reply, struct error *error)
+{
+	(void)context, (void)request, (void)error;
+	json_object_set_new(reply, "version", json_string(RINGPROF_VERSION));
+	return 0;
+}
+
+static int control_flush(const struct control_context *context, const json_t *request,
+			 json_t *reply, struct error *error)
+{
+	(void)request, (void)reply;
+	memory_ask_for_dumps(context);
+	return live_flush(context->live, error);
+}
+
+static const struct command {
+	const char *name;
+	control_handler *run;
+	bool slow;
+} commands[] = {
+	{"snapshot", control_snapshot, true}, {"version", control_version, false},
+	{"status", control_status, false},    {"top", control_top, true},
+	{"flush", control_flush, true},       {"set", control_set, true},
+	{"memory", control_memory, true},     {0},
+};
+
+static int run(const struct control_context *context, const json_t *request, json_t *reply,
+	       struct error *error)
+{
+	static _Atomic int slow_commands;
+	const char *name = json_text_at(request, "command");
+	const struct command *command = commands;
+	int result;
+
+	if (!*name)
+		return error_set(error, -EINVAL, "a request is a JSON object with a \"command\"");
+	while (command->name && strcmp(command->name, name) != 0)
+		command++;
+	if (!command->name)
+		return error_set(error, -ENOSYS,
+				 "this exporter (" RINGPROF_VERSION ") has no command \"%.64s\"",
+				 name);
+	if (!command->slow)
+		return command->run(context, request, reply, error);
+	if (atomic_fetch_add(&slow_commands, 1) < CONTROL_MAX_SLOW_COMMANDS)
+		result = command->run(context, request, reply, error);
+	else
+		result = error_set(error, -EBUSY,
+				   "the exporter is busy with %d other commands; try again",
+				   CONTROL_MAX_SLOW_COMMANDS);
+	atomic_fetch_sub(&slow_commands, 1);
+	return result;
+}
+
+char *control_dispatch(const struct control_context *context, const char *request, size_t size)
+{
+	struct error error = {""};
+	json_t *parsed = json_loadb(request, size, 0, NULL);
+	json_t *reply = json_object();
+
+	if (run(context, parsed, reply, &error) < 0)
+		json_object_set_new(reply, "error", json_from_text(error.text));
+
+	char *text = json_dumps(reply, JSON_COMPACT);
+	if (!text)
+		memory_exhausted();
+	json_decref(parsed);
+	json_decref(reply);
+	return text;
+}

@@ -1,0 +1,36 @@
+/*
+ * What the control socket can be asked. A request is a JSON object with a "command"; the reply is
+ * an object, which has an "error" if the command failed.
+ */
+#ifndef EXPORTER_SERVICE_CONTROL_COMMANDS_H
+#define EXPORTER_SERVICE_CONTROL_COMMANDS_H
+
+#include "shm/settings/settings.h"
+
+#include <jansson.h>
+
+/* So many commands that wait may run at once. The next is refused. */
+#define CONTROL_MAX_SLOW_COMMANDS 4
+
+struct live;
+
+/* Fixed while commands run. */
+struct control_context {
+	const struct settings *settings;
+	const char *folder; /* absolute */
+	int folder_fd;
+	int stop_fd;         /* readable once the exporter is ending: wait no longer */
+	uint64_t started_ns; /* CLOCK_REALTIME */
+	struct live *live;
+	char listen[64]; /* the HTTP server's address and port, or "" */
+};
+
+/* Runs on a control thread, beside others, and may wait. Fills in the object `reply`, or returns
+ * error_set(error, ...). */
+typedef int control_handler(const struct control_context *context, const json_t *request,
+			    json_t *reply, struct error *error);
+
+/* Returns the reply, for free(). */
+char *control_dispatch(const struct control_context *context, const char *request, size_t size);
+
+#endif

@@ -1,0 +1,134 @@
+#include "exporter/pipeline/live.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/control/json_text.h"
+#include "shm/base/clock.h"
+#include "shm/ring/ring_request.h"
+#include "shm/session/host_socket.h"
+#include "shm/settings/text.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <strings.h>
+
+#define HOST_TIMEOUT_NS (5 * NS_PER_SECOND)
+/* Once stopped hosts have used up this much time, the others get little each. */
+#define PATIENCE_NS (20 * NS_PER_SECOND)
+#define HASTY_TIMEOUT_NS (100 * NS_PER_MS)
+
+bool control_host_is_chosen(const json_t *request, const json_t *host)
+{
+	const char *id = json_text_at(request, "id");
+	const json_t *app = json_object_get(request, "app");
+	const json_t *pid = json_object_get(request, "pid");
+
+	return (!app || json_equal(app, json_object_get(host, "app"))) &&
+	       (!pid || json_equal(pid, json_object_get(host, "pid"))) &&
+	       strncasecmp(id, json_text_at(host, "id"), strlen(id)) == 0;
+}
+
+static int choose_hosts(const struct control_context *context, const json_t *request,
+			json_t *chosen, struct error *error)
+{
+	const struct live_view *view = live_read_begin(context->live);
+	size_t host_count = view->host_count;
+
+	for (size_t i = 0; i < host_count; i++) {
+		json_t *host = control_describe_host(&view->hosts[i].identity);
+
+		if (control_host_is_chosen(request, host))
+			json_array_append(chosen, host);
+		json_decref(host);
+	}
+	live_read_end();
+
+	size_t count = json_array_size(chosen);
+	if (host_count == 0)
+		return error_set(error, -ESRCH, "the exporter has no hosts");
+	if (count == 0)
+		return error_set(error, -ESRCH, "no host matches; `ringprof status` lists them");
+	if (count == 1 || json_is_true(json_object_get(request, "all")))
+		return 0;
+	/* PIDs repeat across containers. */
+	if (json_object_get(request, "pid") || json_object_get(request, "id"))
+		return error_set(error, -EINVAL,
+				 "%zu hosts match; choose one by its --id, or add --all", count);
+	if (json_object_get(request, "app"))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "there are %zu hosts; choose with --app, --pid or --id, or give --all",
+			 count);
+}
+
+static int tell_by_socket(const struct control_context *context, const uint8_t *id,
+			  struct ring_request request, uint64_t timeout_ns)
+{
+	int result = 0;
+
+	if (request.rate_hz)
+		result = host_socket_call(context->folder, id, HOST_SET_RATE, request.rate_hz,
+					  timeout_ns, context->stop_fd);
+	if (result == 0 && request.state)
+		result =
+			host_socket_call(context->folder, id,
+					 request.state == SEGMENT_PAUSED ? HOST_PAUSE : HOST_RESUME,
+					 0, timeout_ns, context->stop_fd);
+	return result;
+}
+
+static int tell_host(const struct control_context *context, const json_t *host, const char *state,
+		     int32_t rate_hz, uint64_t timeout_ns)
+{
+	const char *hex = json_text_at(host, "id");
+	struct ring_request request = {.rate_hz = (uint16_t)rate_hz,
+				       .state = !*state                        ? 0
+						: strcmp(state, "paused") == 0 ? SEGMENT_PAUSED
+									       : SEGMENT_RUNNING};
+	uint8_t id[SEGMENT_ID_BYTES];
+
+	for (size_t i = 0; i < sizeof id; i++)
+		id[i] = (uint8_t)(text_hex_value(hex[2 * i]) * 16 + text_hex_value(hex[2 * i + 1]));
+	if (poll(&(struct pollfd){.fd = context->stop_fd, .events = POLLIN}, 1, 0) > 0)
+		return -ECANCELED;
+
+	/* A host's thread may end at any moment, once its sidecar sees it. */
+	int result = tell_by_socket(context, id, request, timeout_ns);
+	if (result == -ENOTCONN || result == -ECONNRESET || result == -EPIPE) {
+		int left = ring_request_leave(context->folder, id, request);
+
+		return left == -ENOTCONN ? result : left;
+	}
+	return result;
+}
+
+int control_set(const struct control_context *context, const json_t *request, json_t *reply,
+		struct error *error)
+{
+	const char *state = json_text_at(request, "state");
+	const json_t *rate = json_object_get(request, "rate_hz");
+	json_int_t rate_hz = json_integer_value(rate);
+	uint64_t hurry_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+
+	if (rate && (rate_hz < 1 || rate_hz > HOST_MAX_RATE_HZ))
+		return error_set(error, -ERANGE, "%s", host_socket_error_text(-ERANGE));
+	if (*state ? strcmp(state, "paused") != 0 && strcmp(state, "running") != 0 : !rate)
+		return error_set(error, -EINVAL,
+				 "set needs a \"rate_hz\", or a \"state\" of paused or running");
+
+	json_t *hosts = json_array();
+	int result = choose_hosts(context, request, hosts, error);
+	for (size_t i = 0; result == 0 && i < json_array_size(hosts); i++) {
+		json_t *host = json_array_get(hosts, i);
+		int told = tell_host(context, host, state, (int32_t)rate_hz,
+				     clock_ns(CLOCK_MONOTONIC) < hurry_ns ? HOST_TIMEOUT_NS
+									  : HASTY_TIMEOUT_NS);
+
+		if (told < 0)
+			json_object_set_new(host, "failure",
+					    json_from_text(host_socket_error_text(told)));
+	}
+	if (result == 0)
+		json_object_set(reply, "hosts", hosts);
+	json_decref(hosts);
+	return result;
+}

@@ -1,0 +1,199 @@
+#include "exporter/base/log.h"
+#include "exporter/pipeline/live.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/control/json_text.h"
+#include "exporter/ship/delivery.h"
+#include "shm/base/clock.h"
+#include "shm/ring/tag_bytes.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static json_t *seconds(uint64_t ns)
+{
+	return json_real((double)ns / NS_PER_SECOND);
+}
+
+static json_t *time_or_null(uint64_t ns)
+{
+	return ns ? seconds(ns) : json_null();
+}
+
+static json_t *text_or_null(const char *text)
+{
+	return text && *text ? json_from_text(text) : json_null();
+}
+
+static json_t *describe_values(struct profile_values values)
+{
+	return json_pack("{soso}", "samples", json_from_count(values.count), "cpu_seconds",
+			 seconds(values.weight));
+}
+
+static json_t *describe_wall(const struct source_tally *tally)
+{
+	uint64_t wall_ns = profile_sum(profile_sum(tally->sampled.weight, tally->lost.weight),
+				       tally->unsampled.weight);
+
+	return json_pack("{sososo}", "samples", json_from_count(tally->sampled.count), "seconds",
+			 seconds(wall_ns), "lost_seconds", seconds(tally->lost.weight));
+}
+
+static json_t *describe_allocations(const struct source_tally *tally)
+{
+	struct profile_values all = tally->sampled;
+
+	profile_values_add(&all, tally->lost);
+	return json_pack("{sososo}", "objects", json_from_count(all.count), "bytes",
+			 json_from_count(all.weight), "lost_bytes",
+			 json_from_count(tally->lost.weight));
+}
+
+static void add_tallies(json_t *object, const struct source_tally tallies[PROFILE_INUSE])
+{
+	const struct source_tally *tally = &tallies[PROFILE_CPU];
+	uint64_t cpu_ns = profile_sum(profile_sum(tally->sampled.weight, tally->lost.weight),
+				      tally->unsampled.weight);
+
+	json_object_set_new(object, "samples", json_from_count(tally->sampled.count));
+	json_object_set_new(object, "cpu_seconds", seconds(cpu_ns));
+	json_object_set_new(object, "unsampled_seconds", seconds(tally->unsampled.weight));
+	json_object_set_new(object, "lost_seconds", seconds(tally->lost.weight));
+	json_object_set_new(object, "wall", describe_wall(&tallies[PROFILE_WALL]));
+	json_object_set_new(object, "alloc", describe_allocations(&tallies[PROFILE_ALLOC]));
+}
+
+static json_t *describe_tags(const struct segment_identity *identity)
+{
+	json_t *tags = json_object();
+	struct tag_view tag;
+
+	for (size_t offset = 0; tag_next(identity->tags, identity->tag_bytes, &offset, &tag);) {
+		if (tag.header.kind != TAG_TEXT || !tag.header.value_bytes)
+			continue;
+
+		json_t *key = json_from_bytes(tag.key, tag.header.key_bytes);
+		json_object_set_new(tags, json_string_value(key),
+				    json_from_bytes(tag.value, tag.header.value_bytes));
+		json_decref(key);
+	}
+	return tags;
+}
+
+json_t *control_describe_host(const struct segment_identity *identity)
+{
+	char id[2 * SEGMENT_ID_BYTES + 1];
+
+	for (size_t i = 0; i < SEGMENT_ID_BYTES; i++)
+		snprintf(id + 2 * i, 3, "%02x", identity->id[i]);
+	return json_pack("{sssoso}", "id", id, "app", json_from_text(identity->app), "pid",
+			 json_from_count(identity->pid));
+}
+
+static json_t *describe_in_full(const struct live_host *host)
+{
+	const struct reader_status *status = &host->status;
+	json_t *object = control_describe_host(&host->identity);
+
+	json_object_set_new(object, "tags", describe_tags(&host->identity));
+	json_object_set_new(object, "state",
+			    json_string(status->state == SEGMENT_PAUSED    ? "paused"
+					: status->state == SEGMENT_RUNNING ? "running"
+									   : "exiting"));
+	json_object_set_new(object, "start_time_seconds", seconds(host->identity.start_time_ns));
+	json_object_set_new(
+		object, "rate_hz",
+		json_from_count((NS_PER_SECOND + status->period_ns / 2) / status->period_ns));
+	json_object_set_new(object, "threads", json_from_count(status->threads));
+	json_object_set_new(object, "profiles",
+			    json_from_kinds(profile_types_recorded(host->identity.profiles)));
+	add_tallies(object, host->tallies);
+	return object;
+}
+
+static void add_view(json_t *reply, const struct live_view *view)
+{
+	struct profile_values overwritten = {
+		view->tallies[PROFILE_CPU].lost.count - view->no_lane.count,
+		view->tallies[PROFILE_CPU].lost.weight - view->no_lane.weight};
+	json_t *hosts = json_array();
+
+	for (size_t i = 0; i < view->host_count; i++)
+		json_array_append_new(hosts, describe_in_full(&view->hosts[i]));
+	json_object_set_new(reply, "hosts", hosts);
+	json_object_set_new(reply, "rings_seen", json_from_count(view->census.seen));
+	json_object_set_new(reply, "rings_set_aside", json_from_count(view->census.set_aside));
+	add_tallies(reply, view->tallies);
+	json_object_set_new(reply, "lost",
+			    json_pack("{soso}", "overwritten", describe_values(overwritten),
+				      "no_lane", describe_values(view->no_lane)));
+}
+
+static json_t *describe_amount(const struct delivery_amount *amount)
+{
+	return json_pack("{sososososo}", "requests", json_from_count(amount->requests), "bytes",
+			 json_from_count(amount->bytes), "cpu_seconds", seconds(amount->cpu_ns),
+			 "wall_requests", json_from_count(amount->wall_requests), "memory_requests",
+			 json_from_count(amount->memory_requests));
+}
+
+static void add_delivery(json_t *reply, const struct delivery_counters *counters)
+{
+	json_t *dropped = json_object();
+	json_t *spool = describe_amount(&counters->waiting);
+
+	for (enum drop_cause cause = 0; cause < DROP_CAUSE_COUNT; cause++)
+		json_object_set_new(dropped, drop_cause_name(cause),
+				    describe_amount(&counters->dropped[cause]));
+	json_object_set_new(spool, "disk_bytes", json_from_count(counters->spool_bytes));
+	json_object_set_new(spool, "max_bytes", json_from_count(counters->spool_max_bytes));
+	json_object_set_new(spool, "write_failures",
+			    json_from_count(counters->spool_write_failures));
+	json_object_set_new(reply, "delivered", describe_amount(&counters->delivered));
+	json_object_set_new(reply, "last_delivery_time_seconds",
+			    time_or_null(counters->last_delivery_ns));
+	json_object_set_new(reply, "failed_attempts", json_from_count(counters->failed_attempts));
+	json_object_set_new(reply, "dropped", dropped);
+	json_object_set_new(reply, "spool", spool);
+}
+
+/* A failed attempt is not always logged, and not every problem is a failed attempt. */
+static json_t *describe_last_error(const struct delivery_counters *counters)
+{
+	struct log_problem logged;
+
+	log_last_problem(&logged);
+	bool is_logged = logged.time_ns > counters->last_error_ns;
+	uint64_t time_ns = is_logged ? logged.time_ns : counters->last_error_ns;
+	if (!time_ns)
+		return json_null();
+	return json_pack("{soso}", "time_seconds", seconds(time_ns), "message",
+			 json_from_text(is_logged ? logged.text : counters->last_error));
+}
+
+void control_add_figures(const struct control_context *context, json_t *reply)
+{
+	struct delivery_counters counters;
+
+	json_object_set_new(reply, "version", json_string(RINGPROF_VERSION));
+	json_object_set_new(reply, "pid", json_integer(getpid()));
+	json_object_set_new(reply, "dir", json_from_text(context->folder));
+	json_object_set_new(reply, "start_time_seconds", seconds(context->started_ns));
+	json_object_set_new(reply, "server", text_or_null(context->settings->server));
+	json_object_set_new(reply, "interval_seconds", seconds(context->settings->interval_ns));
+	json_object_set_new(reply, "stuck", text_or_null(live_trouble(context->live)));
+	add_view(reply, live_read_begin(context->live));
+	live_read_end();
+	delivery_snapshot(&counters);
+	add_delivery(reply, &counters);
+	json_object_set_new(reply, "last_error", describe_last_error(&counters));
+}
+
+int control_status(const struct control_context *context, const json_t *request, json_t *reply,
+		   struct error *error)
+{
+	(void)request, (void)error;
+	json_object_set_new(reply, "listen", text_or_null(context->listen));
+	control_add_figures(context, reply);
+	return 0;
+}

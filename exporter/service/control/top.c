@@ -1,0 +1,215 @@
+/* The hottest functions of a short while: of all hosts, of each, and of each value of each tag. */
+#include "exporter/aggregate/tap.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/ranking.h"
+#include "exporter/pipeline/live.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/control/json_text.h"
+#include "shm/base/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_TAGS 32
+#define MAX_GROUPS 50 /* for each tag */
+#define MAX_ROWS 200
+#define MAX_NAME_BYTES 512
+#define NO_KEY UINT32_MAX
+
+/* The samples that have one value for a label. */
+struct group {
+	uint32_t value;
+	uint32_t app;
+	uint64_t amount;
+	uint32_t first_sample; /* its id + 1; the rest follow by `next_sample` */
+};
+
+struct grouping {
+	const struct profile *profile;
+	const struct measure *measure;
+	uint32_t service_key;
+	uint32_t *next_sample; /* by sample id */
+	struct function_names names;
+	struct ranking functions;
+};
+
+struct top_keys control_top_keys(const struct measure *measure)
+{
+	if (measure->is_count)
+		return (struct top_keys){"objects", "self_objects", "total_objects", 1};
+	if (TYPE_BIT(measure->type) & TYPES_MEMORY)
+		return (struct top_keys){"bytes", "self_bytes", "total_bytes", 1};
+	return (struct top_keys){measure->type == PROFILE_CPU ? "cpu_seconds" : "wall_seconds",
+				 "self_seconds", "total_seconds", NS_PER_SECOND};
+}
+
+static uint32_t label_value(const struct profile *profile, uint32_t sample, uint32_t key)
+{
+	size_t count;
+	const struct profile_label *labels =
+		profile_label_set(profile, profile_sample(profile, sample)->label_set, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (labels[i].key == key)
+			return labels[i].value;
+	return 0;
+}
+
+static int larger_first(uint64_t left, uint64_t right)
+{
+	return (left < right) - (left > right);
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+	return larger_first(((const struct group *)left)->amount,
+			    ((const struct group *)right)->amount);
+}
+
+static json_t *describe_function(const struct ranked_function *row, struct top_keys keys)
+{
+	const struct named_function *function = row->function;
+	char *cut = function->place ? function_name_shortened(function->identity.name,
+							      function->place, MAX_NAME_BYTES)
+				    : NULL;
+	const char *name = cut ? cut : function->text;
+	json_t *json =
+		json_pack("{sosfsf}", "name", json_from_bytes(name, strnlen(name, MAX_NAME_BYTES)),
+			  keys.self, (double)row->self_weight / keys.unit, keys.total,
+			  (double)row->total_weight / keys.unit);
+
+	/* So that a client with less room can shorten the name and keep what tells it apart. */
+	if (cut)
+		json_object_set_new(
+			json, "place",
+			json_from_bytes(function->place, strnlen(function->place, MAX_NAME_BYTES)));
+	free(cut);
+	return json;
+}
+
+static json_t *describe_group(struct grouping *grouping, const struct group *group, size_t max_rows)
+{
+	struct top_keys keys = control_top_keys(grouping->measure);
+	json_t *functions = json_array();
+
+	for (uint32_t next = group->first_sample; next; next = grouping->next_sample[next - 1])
+		ranking_add_sample(&grouping->functions, next - 1);
+	size_t count = ranking_finish(&grouping->functions);
+	for (size_t i = 0; i < count && i < max_rows; i++)
+		json_array_append_new(functions,
+				      describe_function(&grouping->functions.rows[i], keys));
+	return json_pack("{sssfso}", "value", profile_string(grouping->profile, group->value),
+			 keys.group, (double)group->amount / keys.unit, "functions", functions);
+}
+
+/* The busiest groups, and how many there are. The group "" has the samples without the label. */
+static json_t *rank_by(struct grouping *grouping, uint32_t key, bool with_apps)
+{
+	const struct profile *profile = grouping->profile;
+	struct group *groups = memory_zeroed(profile->label_sets.count + 1, sizeof *groups);
+	struct interner values = {0};
+	json_t *list = json_array();
+
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		if (profile_sample(profile, id)->type != grouping->measure->type)
+			continue;
+
+		uint32_t value = label_value(profile, id, key);
+		struct group *group = &groups[interner_add(&values, &value, sizeof value)];
+
+		group->value = value;
+		group->app = label_value(profile, id, grouping->service_key);
+		group->amount =
+			profile_sum(group->amount, profile_measure(profile, id, grouping->measure));
+		grouping->next_sample[id] = group->first_sample;
+		group->first_sample = id + 1;
+	}
+
+	size_t count = values.count;
+	qsort(groups, count, sizeof *groups, compare_groups);
+	for (size_t i = 0; i < count && i < MAX_GROUPS; i++) {
+		json_t *group = describe_group(
+			grouping, &groups[i], MAX_ROWS / (count < MAX_GROUPS ? count : MAX_GROUPS));
+
+		if (with_apps && groups[i].value)
+			json_object_set_new(group, "app",
+					    json_string(profile_string(profile, groups[i].app)));
+		json_array_append_new(list, group);
+	}
+	interner_fini(&values);
+	free(groups);
+	return json_pack("{soso}", "group_count", json_from_count(count), "groups", list);
+}
+
+static json_t *rank_tags(struct grouping *grouping, uint32_t host_key, uint32_t wanted_key)
+{
+	const struct profile *profile = grouping->profile;
+	struct interner keys = {0};
+	json_t *tags = json_object();
+
+	if (wanted_key)
+		interner_add(&keys, &wanted_key, sizeof wanted_key);
+	for (uint32_t set = 0; set < profile->label_sets.count; set++) {
+		size_t count;
+		const struct profile_label *labels = profile_label_set(profile, set, &count);
+
+		for (size_t i = 0; i < count && keys.count < MAX_TAGS; i++)
+			if (labels[i].key != host_key)
+				interner_add(&keys, &labels[i].key, sizeof labels[i].key);
+	}
+	for (uint32_t i = 0; i < keys.count; i++) {
+		uint32_t key = *(const uint32_t *)interner_key(&keys, i, NULL);
+
+		json_object_set_new(tags, profile_string(profile, key),
+				    rank_by(grouping, key, false));
+	}
+	interner_fini(&keys);
+	return tags;
+}
+
+int control_top(const struct control_context *context, const json_t *request, json_t *reply,
+		struct error *error)
+{
+	double seconds = json_number_at(request, "seconds");
+	const char *type = json_text_at(request, "type");
+	const struct measure *measure = measure_named(type);
+	struct profile *profile;
+
+	if (*type && !measure)
+		return error_set(error, -EINVAL, "type must be " MEASURE_NAMES);
+	if (seconds < TOP_MIN_SECONDS || seconds > TOP_MAX_SECONDS)
+		return error_set(error, -ERANGE, "seconds must be from %g to %d", TOP_MIN_SECONDS,
+				 TOP_MAX_SECONDS);
+	int result = live_profile(context->live, measure ? TYPE_BIT(measure->type) : TYPES_ALL,
+				  (uint64_t)(seconds * NS_PER_SECOND), json_text_at(request, "app"),
+				  true, &profile, error);
+	if (result < 0)
+		return result;
+	if (measure && (result = live_check_recorded(profile, measure, error)) < 0) {
+		profile_free(profile);
+		return result;
+	}
+	if (!measure)
+		measure = measure_first(profile->types);
+
+	uint32_t host_key = profile_add_string(profile, TAP_LABEL_HOST);
+	uint32_t wanted_key = profile_add_string(profile, json_text_at(request, "tag"));
+	struct grouping grouping = {profile, measure,
+				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
+
+	grouping.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
+	function_names_init(&grouping.names, profile);
+	ranking_init(&grouping.functions, profile, &grouping.names, measure);
+	json_object_set_new(reply, "type", json_string(measure->name));
+	json_object_set_new(reply, "seconds",
+			    json_real((double)profile->duration_ns / NS_PER_SECOND));
+	json_object_set_new(reply, "all", rank_by(&grouping, NO_KEY, false));
+	json_object_set_new(reply, "hosts", rank_by(&grouping, host_key, true));
+	json_object_set_new(reply, "tags", rank_tags(&grouping, host_key, wanted_key));
+	free(grouping.next_sample);
+	ranking_fini(&grouping.functions);
+	function_names_fini(&grouping.names);
+	profile_free(profile);
+	return 0;
+}

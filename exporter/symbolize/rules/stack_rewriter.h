@@ -1,0 +1,26 @@
+/*
+ * Applies rules to the stacks of one profile. The locations that it replaces stay in the profile's
+ * tables, where no sample refers to them, so no encoder writes them.
+ */
+#ifndef EXPORTER_SYMBOLIZE_RULES_STACK_REWRITER_H
+#define EXPORTER_SYMBOLIZE_RULES_STACK_REWRITER_H
+
+#include "exporter/model/profile.h"
+#include "exporter/symbolize/rules/rules.h"
+
+/* Stands for a stack of which the rules left nothing. */
+#define RULES_DROPPED_NAME "[dropped]"
+/* In a capture, the system name of a function that a rule renamed, or dropped, while recording. The
+ * rewriter finishes that work. */
+#define RULES_APPLIED_MARK "[rule]"
+
+struct stack_rewriter;
+
+/* Both are borrowed. NULL when `rules` is. */
+struct stack_rewriter *stack_rewriter_new(const struct rules *rules, struct profile *profile);
+void stack_rewriter_free(struct stack_rewriter *rewriter);
+
+/* Rewrites `locations`, leaf first, in place. Returns how many are left: at least one. */
+size_t stack_rewriter_apply(struct stack_rewriter *rewriter, uint32_t *locations, size_t count);
+
+#endif
