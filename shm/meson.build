@@ -4,6 +4,7 @@ shm_writer_sources = files(
   'base/own_memory.c',
   'base/unlocked_map.c',
   'ring/names_writer.c',
+  'ring/profile_type.c',
   'ring/writer.c',
   'ring/writer_space.c',
 )

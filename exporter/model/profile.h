@@ -6,7 +6,7 @@
 #define EXPORTER_MODEL_PROFILE_H
 
 #include "exporter/base/interner.h"
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 
 #define PROFILE_NO_MAPPING UINT32_MAX
 /* Every label set has this one. */

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_MODEL_REQUEST_H
 #define EXPORTER_MODEL_REQUEST_H
 
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 
 #include <stddef.h>
 #include <stdint.h>

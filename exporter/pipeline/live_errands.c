@@ -310,9 +310,9 @@ int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const 
 int live_check_recorded(const struct profile *profile, const struct measure *measure,
 			struct error *error)
 {
-	const char *kind = profile_type_kind(measure->type);
+	const char *kind = profile_type_table[measure->type].kind;
 
-	if (profile->types & profile_type_kin(measure->type))
+	if (profile->types & profile_types_of_same_kind(measure->type))
 		return 0;
 	return error_set(error, -ENOENT,
 			 "no such host records a %s profile; start it with --profile %s or "

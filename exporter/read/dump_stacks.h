@@ -3,7 +3,7 @@
 #define EXPORTER_READ_DUMP_STACKS_H
 
 #include "exporter/base/interner.h"
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 #include "exporter/read/dump_parser.h"
 #include "shm/ring/memory_layout.h"
 

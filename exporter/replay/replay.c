@@ -307,7 +307,7 @@ static void warn_of_absence(const struct replay *replay)
 			log_message(LOG_WARNING,
 				    "no %s profile was recorded; that takes --profile %s as the "
 				    "program starts",
-				    profile_type_kind(type), profile_type_kind(type));
+				    profile_type_table[type].kind, profile_type_table[type].kind);
 	if (replay->matched || (unrecorded && !(replay->recorded_types & ~filter->omitted_types)))
 		return;
 	if (!replay->inputs.end_ns)

@@ -12,7 +12,8 @@ fuzz_targets = {
       '../../exporter/base/memory.c',
       '../../exporter/base/buffer.c',
       '../../exporter/model/module.c',
-      '../../exporter/model/profile_type.c',
+      '../../exporter/model/measure.c',
+      '../../shm/ring/profile_type.c',
     ),
   ],
   'dump': [

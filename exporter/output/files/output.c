@@ -61,8 +61,9 @@ size_t output_list_files(const char *path, unsigned types,
 		if (!(types & TYPE_BIT(measure->type)))
 			continue;
 		file->measure = measure;
-		file->content = format && format->holds_kind ? profile_type_kind(measure->type)
-							     : measure->name;
+		file->content = format && format->holds_kind
+					? profile_type_table[measure->type].kind
+					: measure->name;
 		if (count++)
 			snprintf(file->path, sizeof file->path, "%.*s.%s%s", stem, path,
 				 file->content, path + stem);
@@ -71,7 +72,7 @@ size_t output_list_files(const char *path, unsigned types,
 		if (!format || format->encode_all)
 			break;
 		if (format->holds_kind)
-			types &= ~profile_type_kin(measure->type);
+			types &= ~profile_types_of_same_kind(measure->type);
 	}
 	return count;
 }

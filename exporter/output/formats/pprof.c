@@ -339,7 +339,7 @@ static void encode_whole(const struct profile *profile, const struct measure *me
 {
 	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
 	struct pprof_part whole = {
-		.types = profile_type_kin(measure->type) &
+		.types = profile_types_of_same_kind(measure->type) &
 			 (profile->types | ~profile->unknown_types),
 		.samples = samples,
 		.time_ns = profile->start_ns,

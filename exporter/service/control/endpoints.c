@@ -118,7 +118,7 @@ static void *take_profile(void *argument)
 	struct profile *profile;
 	const struct measure *measure = slot->query.measure;
 	int result =
-		live_profile(slot->context->live, profile_type_kin(measure->type),
+		live_profile(slot->context->live, profile_types_of_same_kind(measure->type),
 			     slot->query.duration_ns, slot->query.app, false, &profile, &error);
 
 	if (result == 0) {

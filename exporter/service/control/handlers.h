@@ -2,7 +2,7 @@
 #ifndef EXPORTER_SERVICE_CONTROL_HANDLERS_H
 #define EXPORTER_SERVICE_CONTROL_HANDLERS_H
 
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 #include "exporter/service/control/commands.h"
 #include "shm/ring/layout.h"
 

@@ -1,7 +1,7 @@
 #include "exporter/service/control/json_text.h"
 #include "exporter/base/buffer.h"
 #include "exporter/base/text.h"
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 
 #include <string.h>
 
@@ -53,6 +53,6 @@ json_t *json_from_kinds(unsigned types)
 
 	for (enum profile_type type = 0; type < PROFILE_INUSE; type++)
 		if (types & TYPE_BIT(type))
-			json_array_append_new(kinds, json_string(profile_type_kind(type)));
+			json_array_append_new(kinds, json_string(profile_type_table[type].kind));
 	return kinds;
 }

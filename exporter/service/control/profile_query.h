@@ -2,7 +2,7 @@
 #ifndef EXPORTER_SERVICE_CONTROL_PROFILE_QUERY_H
 #define EXPORTER_SERVICE_CONTROL_PROFILE_QUERY_H
 
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 #include "shm/base/error.h"
 
 #include "shm/ring/layout.h"

@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMAND_DIFF_UNITS_H
 #define TOOLS_COMMAND_DIFF_UNITS_H
 
-#include "exporter/model/profile_type.h"
+#include "exporter/model/measure.h"
 
 struct unit {
 	const char *base; /* one of UNIT_*, or else the name that was given */
