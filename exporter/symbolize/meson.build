@@ -60,7 +60,7 @@ endforeach
 if libcxxabi == ''
   warning(
     'No libc++abi.a of LLVM 18 or later was found, so some C++ templates from clang 18 and later',
-    'will stay mangled. On Debian and Ubuntu, `tools/install-packages build` fetches it.',
+    'will stay mangled. On Debian and Ubuntu, `tools/dev/install-packages build` fetches it.',
   )
   exporter_sources += files('worker/llvm_demangle_absent.c')
   subdir_done()

@@ -1,4 +1,4 @@
-# The programs that tools/bench measures.
+# The programs that tools/dev/bench measures.
 bench_program = {'include_directories': root_include, 'c_args': '-fomit-frame-pointer'}
 
 executable('beside_empty_handler', 'beside_empty_handler.c', kwargs: bench_program)

@@ -22,7 +22,7 @@ ENVIRONMENT = {
 
 
 def build(feature):
-    cargo = [HERE.parents[1] / "tools/cargo", BUILD, "rustc", "--quiet", "--release"]
+    cargo = [HERE.parents[1] / "tools/dev/cargo", BUILD, "rustc", "--quiet", "--release"]
     flags = ["--features", feature, "--", "-L", BUILD / "tests/bench"]
     subprocess.run([*cargo, *flags], cwd=HERE / "rust", check=True)
     return shutil.copy(BUILD / "cargo/release/busy", BUILD / f"cargo/busy-{feature}")
@@ -38,7 +38,7 @@ def measure(program):
 
 def main():
     if not shutil.which("cargo"):
-        raise SystemExit("cargo is missing: run tools/install-rust")
+        raise SystemExit("cargo is missing: run tools/dev/install-rust")
     plain, ours, peer = map(build, ["", "ringprof", "pyroscope"])
     [alone] = added_cpu.windows([plain, "", 2], ENVIRONMENT)
     results = {"ringprof": measure(ours), "pyroscope 2.1.1": measure(peer)}

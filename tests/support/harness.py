@@ -15,7 +15,7 @@ BUILD = Path(os.environ.get("RINGPROF_TEST_BUILD", SOURCE / "build")).resolve()
 RINGPROF = BUILD / "tools/ringprof"
 EXPORTER = BUILD / "exporter/ringprof-exporter"
 LIBRARY = BUILD / "collector/libringprof.so"
-# Where tools/install-packages unpacks the packages that would otherwise install a service.
+# Where tools/dev/install-packages unpacks the packages that would otherwise install a service.
 SERVERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ringprof/servers"
 SEARCH_PATH = (
     f"{SERVERS}/usr/bin:{SERVERS}/usr/sbin:{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"

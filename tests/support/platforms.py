@@ -63,7 +63,7 @@ class Platform:
 def _build(name):
     folder = BUILD / "platforms" / name
     options = ["-Dtests=enabled", "-Dwerror=true", "-Ddebug=false"]
-    command = [SOURCE / "tools/cross/build", name, folder, *options]
+    command = [SOURCE / "tools/dev/cross/build", name, folder, *options]
     return folder, subprocess.run(command, capture_output=True, text=True, timeout=540)
 
 

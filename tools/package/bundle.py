@@ -29,7 +29,7 @@ def _libraries(programs: list[Path]) -> dict[str, Path]:
     on_demand = {name: libraries["libdw.so.1"].with_name(name) for name in LOADED_ON_DEMAND}
     for path in on_demand.values():
         if not path.exists():
-            raise Failure(f"{path} is missing; run tools/install-packages build package")
+            raise Failure(f"{path} is missing; run tools/dev/install-packages build package")
     return {**_needed_by(list(on_demand.values())), **on_demand, **libraries}
 
 

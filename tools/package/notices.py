@@ -13,7 +13,7 @@ def _libcxxabi() -> tuple[str, Path]:
     """The package that a build takes it from, and the folder that this is unpacked into."""
     archives = run("sh", SOURCE / "exporter/symbolize/find-libcxxabi").splitlines()
     if not archives:
-        raise Failure("libc++abi is missing; run tools/install-packages build package")
+        raise Failure("libc++abi is missing; run tools/dev/install-packages build package")
     folders = Path(archives[0]).parents
     return f"libc++abi-{folders[1].name.removeprefix('llvm-')}-dev", folders[4]
 

@@ -21,7 +21,7 @@ class Failure(Exception):
 
 def run(*argv: str | Path, folder: Path | None = None) -> str:
     if not shutil.which(argv[0]):
-        raise Failure(f"{argv[0]} is missing; on Debian, run tools/install-packages build package")
+        raise Failure(f"{argv[0]} is missing; run tools/dev/install-packages build package")
     # These would have ldd find other libraries than the system's.
     variables = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
     variables["LC_ALL"] = "C.UTF-8"

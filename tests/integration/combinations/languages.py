@@ -30,7 +30,7 @@ def compiled(name):
 
 @functools.cache
 def build_rust():
-    cargo = [SOURCE / "tools/cargo", BUILD, "build", "--quiet", "--bin", "combinations"]
+    cargo = [SOURCE / "tools/dev/cargo", BUILD, "build", "--quiet", "--bin", "combinations"]
     subprocess.run(cargo, cwd=SOURCE / "tests/workloads/rust", check=True)
     return BUILD / "cargo/debug/combinations"
 

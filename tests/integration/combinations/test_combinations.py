@@ -1,7 +1,7 @@
 """Every profile type, language and way of running meets every command, endpoint and output.
 
 To add one, add a row to profile_types.py, languages.py, ways.py, views.py or readers.py.
-tools/test-combinations runs this folder with the exporter and the command under sanitizers.
+tools/dev/test-combinations runs this folder with the exporter and the command under sanitizers.
 """
 
 from concurrent.futures import ThreadPoolExecutor

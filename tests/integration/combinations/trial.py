@@ -20,14 +20,14 @@ from readers import READERS
 from receiver import Receiver
 from ways import WAYS
 
-# tools/test-combinations sets this to a build whose exporter and command have a sanitizer.
+# tools/dev/test-combinations sets this to a build whose exporter and command have a sanitizer.
 SANITIZED_BUILD = os.environ.get("RINGPROF_TEST_SANITIZED_BUILD")
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 LIFETIME_SECONDS = 500
 RETRY_SECONDS = 0.1
 
 needs_plain_collector = pytest.mark.skipif(
-    bool(ASAN_RUNTIME), reason="hosts need the plain collector; use tools/test-combinations"
+    bool(ASAN_RUNTIME), reason="hosts need the plain collector; use tools/dev/test-combinations"
 )
 PAIRS = {f"{each.name}-{way.__name__}": (each, way) for each in LANGUAGES for way in WAYS}
 

@@ -204,7 +204,7 @@ def test_ruby(harness, receiver, block):
 @pytest.fixture(scope="module")
 def rustc(installed):
     """Without cargo, whose lock the crate's own tests hold for long."""
-    program = shutil.which("rustc") or pytest.skip("there is no rustc: tools/install-rust")
+    program = shutil.which("rustc") or pytest.skip("there is no rustc: tools/dev/install-rust")
     command = [program, "--edition=2021", "-L", installed.root, "-L", installed.libraries]
     crate = ["--crate-type=rlib", "--crate-name=ringprof", "-lstatic=ringprof"]
     source = SOURCE / "collector/bindings/rust/src/lib.rs"

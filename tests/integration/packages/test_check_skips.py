@@ -1,4 +1,4 @@
-"""tools/check-skips and tools/count-tests, on what pytest and Criterion really print."""
+"""tools/dev/check-skips and tools/dev/count-tests, on what pytest and Criterion really print."""
 
 import json
 import sys
@@ -45,7 +45,7 @@ def run_criterion(harness, verbosity=1, **skip):
 
 def check_skips(harness, test, sanitizers="address", allowed=ALLOWED):
     files = {
-        "tools/check-skips": (SOURCE / "tools/check-skips").read_text(),
+        "tools/dev/check-skips": (SOURCE / "tools/dev/check-skips").read_text(),
         "tests/allowed-skips.toml": allowed,
         "build/meson-info/intro-buildoptions.json": json.dumps(
             [{"name": "b_sanitize", "value": sanitizers}]
@@ -55,7 +55,7 @@ def check_skips(harness, test, sanitizers="address", allowed=ALLOWED):
     for name, text in files.items():
         (harness.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (harness.folder / name).write_text(text)
-    command = [sys.executable, "tools/check-skips", "build/meson-logs/testlog.json"]
+    command = [sys.executable, "tools/dev/check-skips", "build/meson-logs/testlog.json"]
     return harness.run(command, check=False)
 
 
@@ -63,7 +63,7 @@ def check_skips(harness, test, sanitizers="address", allowed=ALLOWED):
 def test_a_skip_needs_its_name_its_message_and_its_condition(harness, run):
     listed = run(harness, name="listed", message="too slow")
     assert check_skips(harness, listed).returncode == 0
-    counted = harness.run([SOURCE / "tools/count-tests", "build/meson-logs/testlog.json"])
+    counted = harness.run([SOURCE / "tools/dev/count-tests", "build/meson-logs/testlog.json"])
     assert counted.stdout == "1 passed, 0 failed, 1 skipped\n"
 
     assert check_skips(harness, listed, sanitizers="none").returncode == 1

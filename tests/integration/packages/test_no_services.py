@@ -53,7 +53,7 @@ def write_programs(folder, files):
     common = {
         "bin/apt-get": FAKE_APT,
         "bin/sudo": '#!/bin/sh\nexec "$@"\n',
-        "tools/install-packages": (SOURCE / "tools/install-packages").read_text(),
+        "tools/dev/install-packages": (SOURCE / "tools/dev/install-packages").read_text(),
     }
     for name, text in (common | files).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +74,7 @@ def test_a_server_is_unpacked_once_and_never_installed(harness, tmp_path):
 
     env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
     for _ in range(2):
-        harness.run(["tools/install-packages", "servers"], env=env)
+        harness.run(["tools/dev/install-packages", "servers"], env=env)
     calls = re.findall(r"\b(?:install|download) .*", (tmp_path / "apt.log").read_text())
     assert calls == ["install libshop1", "download shop-server", "install libshop1"]
     assert harness.run([".cache/ringprof/servers/usr/sbin/shop-server"]).stdout == "serving\n"
@@ -94,7 +94,9 @@ def test_the_newest_libcxxabi_is_unpacked_for_the_build_and_nothing_is_removed(h
     write_programs(tmp_path, files)
     harness.run(["dpkg-deb", "--build", "package", "libc++abi-31-dev_1_all.deb"])
     for _ in range(2):
-        harness.run(["tools/install-packages", "build"], env={"PATH": f"{tmp_path}/bin:/usr/bin"})
+        harness.run(
+            ["tools/dev/install-packages", "build"], env={"PATH": f"{tmp_path}/bin:/usr/bin"}
+        )
 
     calls = (tmp_path / "apt.log").read_text().splitlines()
     assert [call for call in calls if "libc++" in call] == ["-qq download libc++abi-31-dev"]

@@ -23,12 +23,14 @@ STRESS_SECONDS = os.environ.get("RINGPROF_STRESS_SECONDS", "1")
 
 pytestmark = [
     pytest.mark.skipif(bool(ASAN_RUNTIME), reason="a sanitized library needs a sanitized program"),
-    pytest.mark.skipif(not shutil.which("cargo"), reason="there is no cargo: tools/install-rust"),
+    pytest.mark.skipif(
+        not shutil.which("cargo"), reason="there is no cargo: tools/dev/install-rust"
+    ),
 ]
 
 
 def cargo(folder, *arguments, check=True, **variables):
-    command = [SOURCE / "tools/cargo", BUILD, *map(str, arguments)]
+    command = [SOURCE / "tools/dev/cargo", BUILD, *map(str, arguments)]
     env = {**os.environ, **variables}
     result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert not check or result.returncode == 0, result.stderr
