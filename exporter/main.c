@@ -1,6 +1,6 @@
 /* ringprof-exporter: its command line, and the state of the process. */
-#include "exporter/aggregate/source.h"
 #include "exporter/base/log.h"
+#include "exporter/model/host.h"
 #include "exporter/service/control/control.h"
 #include "exporter/symbolize/symbolizer.h"
 #include "shm/base/folder_group.h"

@@ -146,7 +146,7 @@ static uint64_t pid_namespace_at(const char *path)
 	return file.st_ino;
 }
 
-/* The exporter's own rule is in exporter/read/host_offers.c. */
+/* The exporter's own rule is in exporter/source/rings/ring_modules.c. */
 static bool is_seen_by(struct ucred exporter)
 {
 	uint64_t own_namespace = pid_namespace_at("/proc/self/ns/pid");

@@ -1,3 +1,12 @@
-exporter_sources += files('buffer.c', 'interner.c', 'log.c', 'memory.c', 'queue.c', 'text.c', 'whole_io.c')
+exporter_sources += files(
+  'buffer.c',
+  'interner.c',
+  'log.c',
+  'memory.c',
+  'queue.c',
+  'text.c',
+  'whole_io.c',
+  'worker.c',
+)
 exporter_deps += [dependency('liburcu-cds'), cc.find_library('urcu-common'), dependency('libxxhash')]
 cc.has_header('uthash.h', required: true)

@@ -1,6 +1,6 @@
 #include "exporter/capture/description.h"
-#include "exporter/aggregate/source.h"
 #include "exporter/base/log.h"
+#include "exporter/model/host.h"
 #include "shm/ring/tag_bytes.h"
 
 #include <stdatomic.h>

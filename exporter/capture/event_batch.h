@@ -3,7 +3,7 @@
 #define EXPORTER_CAPTURE_EVENT_BATCH_H
 
 #include "exporter/base/buffer.h"
-#include "exporter/read/host_tap.h"
+#include "exporter/source/rings/host_tap.h"
 
 struct batch_event {
 	struct tap_event tapped;

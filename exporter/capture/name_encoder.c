@@ -11,7 +11,7 @@ struct encoding {
 	struct dictionary *dictionary;
 	const struct rules *rules;
 	struct buffer *out;
-	struct name_wish *wishes; /* of the module being named */
+	struct name_request *wishes; /* of the module being named */
 	struct buffer scratch;
 	bool chunk_open;
 	bool module_set;
@@ -19,20 +19,21 @@ struct encoding {
 	uint32_t function;
 };
 
-void name_wishes_fini(struct name_wishes *wishes)
+void name_requests_fini(struct name_requests *wishes)
 {
 	for (size_t i = 0; i < wishes->count; i++)
 		module_release(wishes->items[i].module.module);
 	free(wishes->items);
-	*wishes = (struct name_wishes){0};
+	*wishes = (struct name_requests){0};
 }
 
-void name_wishes_add(struct name_wishes *wishes, const struct batch_module *module,
-		     uint64_t address)
+void name_requests_add(struct name_requests *wishes, const struct batch_module *module,
+		       uint64_t address)
 {
 	wishes->items = memory_reserve(wishes->items, &wishes->capacity, wishes->count + 1,
 				       sizeof *wishes->items);
-	wishes->items[wishes->count++] = (struct name_wish){.module = *module, .address = address};
+	wishes->items[wishes->count++] =
+		(struct name_request){.module = *module, .address = address};
 	module_retain(module->module);
 }
 
@@ -117,7 +118,7 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 {
 	struct encoding *encoding = context;
 	struct buffer *payload = &encoding->dictionary->payload;
-	struct name_wish *wish = &encoding->wishes[index];
+	struct name_request *wish = &encoding->wishes[index];
 	size_t count = line_count < NAME_MAX_LINES ? line_count : NAME_MAX_LINES;
 	uint32_t functions[NAME_MAX_LINES];
 	uint64_t line_offsets[NAME_MAX_LINES];
@@ -156,7 +157,7 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 /* Programs before libraries, which may use up a deadline with their debug information. */
 static int compare_wishes(const void *left, const void *right)
 {
-	const struct name_wish *a = left, *b = right;
+	const struct name_request *a = left, *b = right;
 	const struct module *first = a->module.module, *second = b->module.module;
 	int order = (second->entry.flags & MODULE_EXECUTABLE) -
 		    (first->entry.flags & MODULE_EXECUTABLE);
@@ -169,10 +170,10 @@ static int compare_wishes(const void *left, const void *right)
 }
 
 void name_encode(struct dictionary *dictionary, const struct rules *rules,
-		 struct symbolizer *symbolizer, struct name_wishes *wishes, struct buffer *out)
+		 struct symbolizer *symbolizer, struct name_requests *wishes, struct buffer *out)
 {
 	struct encoding encoding = {.dictionary = dictionary, .rules = rules, .out = out};
-	struct name_wish *items = wishes->items;
+	struct name_request *items = wishes->items;
 	size_t kept = 0;
 
 	if (wishes->count == 0)

@@ -7,7 +7,7 @@
 #include "exporter/symbolize/rules/rules.h"
 #include "exporter/symbolize/symbolizer.h"
 
-struct name_wish {
+struct name_request {
 	struct batch_module module; /* retained */
 	uint64_t address;
 	bool granted;
@@ -15,19 +15,19 @@ struct name_wish {
 };
 
 /* Addresses that want names. All zeros is empty. */
-struct name_wishes {
-	struct name_wish *items;
+struct name_requests {
+	struct name_request *items;
 	size_t count;
 	size_t capacity;
 };
 
-void name_wishes_fini(struct name_wishes *wishes);
-void name_wishes_add(struct name_wishes *wishes, const struct batch_module *module,
-		     uint64_t address);
+void name_requests_fini(struct name_requests *wishes);
+void name_requests_add(struct name_requests *wishes, const struct batch_module *module,
+		       uint64_t address);
 
 /* Appends chunks to `out`, and leaves in `wishes` those that have no name. Can take seconds. A name
  * that `rules`, which may be NULL, drop or rename is never written. */
 void name_encode(struct dictionary *dictionary, const struct rules *rules,
-		 struct symbolizer *symbolizer, struct name_wishes *wishes, struct buffer *out);
+		 struct symbolizer *symbolizer, struct name_requests *wishes, struct buffer *out);
 
 #endif

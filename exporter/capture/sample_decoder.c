@@ -20,7 +20,7 @@ union definition {
 };
 
 struct sample_decoder {
-	struct name_book *book;
+	struct stored_names *book;
 	uint64_t last_serial;
 	struct decoded_process lost_process;
 	struct decoded_thread *lost_thread;
@@ -49,7 +49,7 @@ struct sample_decoder {
 	uint64_t frames[SEGMENT_MAX_DEPTH];
 };
 
-struct sample_decoder *sample_decoder_new(struct name_book *book)
+struct sample_decoder *sample_decoder_new(struct stored_names *book)
 {
 	struct sample_decoder *decoder = memory_zeroed(1, sizeof *decoder);
 
@@ -148,7 +148,7 @@ static void take_module(struct sample_decoder *decoder, uint32_t id)
 {
 	size_t size;
 	const uint8_t *description = take_bytes(&decoder->in, DESCRIPTION_MAX_BYTES, &size);
-	struct module *module = name_book_module(decoder->book, description, size);
+	struct module *module = stored_names_module(decoder->book, description, size);
 
 	decoder->in.bad |= !module;
 	if (module && !source_module(&decoder->source, id))

@@ -2,8 +2,8 @@
 #ifndef EXPORTER_CAPTURE_SAMPLE_DECODER_H
 #define EXPORTER_CAPTURE_SAMPLE_DECODER_H
 
-#include "exporter/capture/name_book.h"
-#include "exporter/read/host_tap.h"
+#include "exporter/capture/stored_names.h"
+#include "exporter/source/rings/host_tap.h"
 
 struct decoded_process {
 	struct segment_identity identity;
@@ -33,7 +33,7 @@ struct decoded_event {
 struct sample_decoder;
 
 /* `book` is borrowed, and gets the modules. */
-struct sample_decoder *sample_decoder_new(struct name_book *book);
+struct sample_decoder *sample_decoder_new(struct stored_names *book);
 void sample_decoder_free(struct sample_decoder *decoder);
 
 /* `payload` is borrowed until the chunk's last event. */

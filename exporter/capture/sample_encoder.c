@@ -13,7 +13,7 @@ struct encoding {
 	struct buffer *out;
 	const struct event_batch *batch;
 	const struct rules *rules;
-	struct name_wishes *wishes;
+	struct name_requests *wishes;
 	uint32_t *module_ids; /* by the batch's number; 0 until used */
 	struct buffer scratch;
 
@@ -118,7 +118,8 @@ static uint32_t use_frame(struct encoding *encoding, uint64_t frame, uint64_t ke
 		encoding->last_frame = id;
 	}
 	if (need == DEFINITION_NEW && frame_module(frame) && encoding->wishes)
-		name_wishes_add(encoding->wishes, module_of(encoding, frame), frame_address(frame));
+		name_requests_add(encoding->wishes, module_of(encoding, frame),
+				  frame_address(frame));
 	return id;
 }
 
@@ -303,7 +304,7 @@ static void put_booking(struct buffer *out, const struct tap_event *event)
 
 size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules,
 			   const struct event_batch *batch, size_t first, struct buffer *out,
-			   struct name_wishes *wishes)
+			   struct name_requests *wishes)
 {
 	struct chunk_header header = {.kind = CHUNK_SAMPLES};
 	struct encoding encoding = {

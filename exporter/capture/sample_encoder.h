@@ -14,6 +14,6 @@ void sample_sort(struct event_batch *batch);
  * NULL. */
 size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules,
 			   const struct event_batch *batch, size_t first, struct buffer *out,
-			   struct name_wishes *wishes);
+			   struct name_requests *wishes);
 
 #endif

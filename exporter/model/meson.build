@@ -2,6 +2,8 @@ exporter_sources += files(
   'function_identity.c',
   'function_names.c',
   'function_pairs.c',
+  'host.c',
+  'label_table.c',
   'measure.c',
   'module.c',
   'module_names.c',
@@ -10,4 +12,5 @@ exporter_sources += files(
   'profile_copy.c',
   'ranking.c',
   'timeline.c',
+  'window.c',
 )

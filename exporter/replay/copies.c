@@ -1,7 +1,7 @@
 #include "exporter/replay/copies.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/capture/memory_chunk.h"
+#include "exporter/capture/event_chunk.h"
 
 #include <stdlib.h>
 #include <string.h>

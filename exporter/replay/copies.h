@@ -2,8 +2,8 @@
 #ifndef EXPORTER_REPLAY_COPIES_H
 #define EXPORTER_REPLAY_COPIES_H
 
-#include "exporter/capture/capture_stage.h"
 #include "exporter/capture/sample_decoder.h"
+#include "exporter/service/captures.h"
 
 /* All zeros is none. */
 struct replay_copies {

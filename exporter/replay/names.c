@@ -1,6 +1,6 @@
 #include "exporter/replay/names.h"
 #include "exporter/base/memory.h"
-#include "exporter/read/file_access.h"
+#include "exporter/source/proc/file_access.h"
 #include "shm/base/clock.h"
 #include "shm/ring/build_id.h"
 
@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 struct local_lookup {
-	struct name_book *book;
+	struct stored_names *book;
 	const struct module *module;
 	const uint64_t *addresses;
 };
@@ -70,7 +70,8 @@ static void offer(void *context, size_t index, const struct symbol_line *lines, 
 {
 	struct local_lookup *lookup = context;
 
-	name_book_offer(lookup->book, lookup->module, lookup->addresses[index], lines, line_count);
+	stored_names_offer(lookup->book, lookup->module, lookup->addresses[index], lines,
+			   line_count);
 }
 
 static void improve(struct replay_names *names, const struct module *module,
@@ -81,7 +82,7 @@ static void improve(struct replay_names *names, const struct module *module,
 	size_t line_count;
 
 	for (size_t i = 0; i < count; i++)
-		if (name_book_find(names->book, module, addresses[i], NULL, &line_count) <
+		if (stored_names_find(names->book, module, addresses[i], NULL, &line_count) <
 		    NAME_WITH_LINE)
 			wanted[wanted_count++] = addresses[i];
 	if (wanted_count) {
@@ -108,13 +109,13 @@ static void resolve(void *own_context, struct module *module, const uint64_t *ad
 	if (!module_is_generated(module))
 		improve(names, module, addresses, count);
 	for (size_t i = 0; i < count; i++) {
-		name_book_find(names->book, module, addresses[i], lines, &line_count);
+		stored_names_find(names->book, module, addresses[i], lines, &line_count);
 		callback(context, i, lines, line_count);
 	}
 }
 
 void replay_names_init(struct replay_names *names, const struct settings *settings,
-		       struct name_book *book)
+		       struct stored_names *book)
 {
 	*names = (struct replay_names){
 		.settings = settings,

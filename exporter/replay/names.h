@@ -2,18 +2,18 @@
 #ifndef EXPORTER_REPLAY_NAMES_H
 #define EXPORTER_REPLAY_NAMES_H
 
-#include "exporter/capture/name_book.h"
+#include "exporter/capture/stored_names.h"
 
 struct replay_names {
 	const struct settings *settings;
-	struct name_book *book;
+	struct stored_names *book;
 	struct symbolizer *local;
 	struct symbolizer *symbolizer; /* answers in the order asked, for modules of the book */
 };
 
 /* Both are borrowed, and `names` must stay in place. */
 void replay_names_init(struct replay_names *names, const struct settings *settings,
-		       struct name_book *book);
+		       struct stored_names *book);
 void replay_names_fini(struct replay_names *names);
 
 enum binary_state {

@@ -2,13 +2,13 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/files/output.h"
-#include "exporter/pipeline/naming.h"
-#include "exporter/pipeline/output_stage.h"
 #include "exporter/replay/copies.h"
-#include "exporter/replay/inuse_coverage.h"
 #include "exporter/replay/names.h"
 #include "exporter/replay/pusher.h"
-#include "exporter/replay/walk.h"
+#include "exporter/service/output_thread.h"
+#include "exporter/sink/heap_coverage.h"
+#include "exporter/source/files/file_source.h"
+#include "exporter/symbolize/naming.h"
 #include "shm/base/clock.h"
 
 #include <stdlib.h>

@@ -7,11 +7,13 @@ exporter_sources += files(
   'libcurl.c',
   'otlp_answer.c',
   'retry.c',
+  'run_journal.c',
   'schedule.c',
   'secrets.c',
   'shipper.c',
   'spool.c',
   'spool_file.c',
+  'store.c',
 )
 exporter_deps += [
   dependency('libcurl', version: '>= 7.68').partial_dependency(compile_args: true),

@@ -1,11 +1,13 @@
 # What runs in the exporter.
 exporter_sources += files(
+  'allocator_frames.c',
   'answer_cache.c',
   'cache_share.c',
   'child.c',
   'downloads.c',
   'interpreter_names.c',
   'lookup.c',
+  'naming.c',
   'perf_map.c',
   'symbolizer.c',
 )

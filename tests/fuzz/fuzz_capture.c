@@ -2,7 +2,7 @@
  * Reads any bytes as a capture: as they are, and as the payloads of chunks that pass their checks,
  * which the fuzzer could never guess.
  */
-#include "exporter/capture/memory_chunk.h"
+#include "exporter/capture/event_chunk.h"
 #include "exporter/capture/sample_decoder.h"
 
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void read_samples(struct sample_decoder *decoder, const struct name_book *book)
+static void read_samples(struct sample_decoder *decoder, const struct stored_names *book)
 {
 	struct symbol_line lines[NAME_MAX_LINES];
 	struct reader_record record;
@@ -33,8 +33,8 @@ static void read_samples(struct sample_decoder *decoder, const struct name_book 
 				source_module(source, frame_module(record.frames[i]));
 
 			if (module)
-				name_book_find(book, module, frame_address(record.frames[i]), lines,
-					       &line_count);
+				stored_names_find(book, module, frame_address(record.frames[i]),
+						  lines, &line_count);
 		}
 	}
 }
@@ -42,7 +42,7 @@ static void read_samples(struct sample_decoder *decoder, const struct name_book 
 static void read_file(const struct buffer *file)
 {
 	struct chunk_reader reader = {.fd = memfd_create("capture", 0), .end = file->size};
-	struct name_book book = {0};
+	struct stored_names book = {0};
 	struct sample_decoder *decoder = sample_decoder_new(&book);
 	struct cursor payload;
 
@@ -52,14 +52,14 @@ static void read_file(const struct buffer *file)
 		if (chunk_reader_unpack(&reader, &payload) < 0)
 			continue;
 		if (reader.header.kind == CHUNK_NAMES) {
-			name_book_read(&book, &reader.header, &payload);
+			stored_names_read(&book, &reader.header, &payload);
 		} else {
 			sample_decoder_open(decoder, &reader.header, payload);
 			read_samples(decoder, &book);
 		}
 	}
 	sample_decoder_free(decoder);
-	name_book_fini(&book);
+	stored_names_fini(&book);
 	chunk_reader_fini(&reader);
 	close(reader.fd);
 }

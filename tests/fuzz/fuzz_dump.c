@@ -1,5 +1,5 @@
 /* jemalloc's dumps, as a ring holds them. */
-#include "exporter/read/dump_stacks.h"
+#include "exporter/source/jemalloc/dump_stacks.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "exporter/output/formats/otlp.h"
-#include "exporter/aggregate/label_table.h"
 #include "exporter/base/memory.h"
+#include "exporter/model/label_table.h"
 #include "exporter/output/formats/message_arena.h"
 #include "exporter/output/formats/otlp_conventions.h"
 #include "proto/otlp.pb-c.h"

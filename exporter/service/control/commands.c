@@ -1,10 +1,10 @@
 #include "exporter/service/control/commands.h"
 #include "exporter/base/memory.h"
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/service/control/snapshot.h"
+#include "exporter/service/mailbox.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,8 +1,8 @@
 #include "exporter/service/control/control.h"
 #include "exporter/base/log.h"
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/endpoints.h"
 #include "exporter/service/control/server.h"
+#include "exporter/service/mailbox.h"
 #include "shm/base/clock.h"
 #include "shm/session/session.h"
 

@@ -2,12 +2,12 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/formats/pprof.h"
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/service/control/metrics.h"
 #include "exporter/service/control/profile_query.h"
 #include "exporter/service/control/server.h"
+#include "exporter/service/mailbox.h"
 
 #include <errno.h>
 #include <netdb.h>

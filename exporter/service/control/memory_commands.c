@@ -1,12 +1,12 @@
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_figures.h"
 #include "exporter/service/control/memory_report.h"
 #include "exporter/service/control/metrics.h"
+#include "exporter/service/mailbox.h"
 #include "shm/base/clock.h"
 #include "shm/session/host_socket.h"
 

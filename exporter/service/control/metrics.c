@@ -1,6 +1,6 @@
 #include "exporter/service/control/metrics.h"
-#include "exporter/aggregate/label_table.h"
 #include "exporter/base/text.h"
+#include "exporter/model/label_table.h"
 #include "exporter/service/control/json_text.h"
 #include "shm/settings/text.h"
 

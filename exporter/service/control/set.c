@@ -1,6 +1,6 @@
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
+#include "exporter/service/mailbox.h"
 #include "shm/base/clock.h"
 #include "shm/ring/ring_request.h"
 #include "shm/session/host_socket.h"

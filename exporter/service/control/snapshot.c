@@ -1,6 +1,6 @@
 #include "exporter/service/control/snapshot.h"
-#include "exporter/capture/snapshot_desk.h"
 #include "exporter/service/control/address.h"
+#include "exporter/service/snapshot_desk.h"
 #include "shm/settings/output_format.h"
 
 #include <errno.h>

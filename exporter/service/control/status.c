@@ -1,7 +1,7 @@
 #include "exporter/base/log.h"
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
+#include "exporter/service/mailbox.h"
 #include "exporter/ship/delivery.h"
 #include "shm/base/clock.h"
 #include "shm/ring/tag_bytes.h"

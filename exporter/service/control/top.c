@@ -1,10 +1,10 @@
 /* The hottest functions of a short while: of all hosts, of each, and of each value of each tag. */
-#include "exporter/aggregate/tap.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/ranking.h"
-#include "exporter/pipeline/live.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
+#include "exporter/service/mailbox.h"
+#include "exporter/service/tap.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef EXPORTER_SYMBOLIZE_RULES_RULES_H
 #define EXPORTER_SYMBOLIZE_RULES_RULES_H
 
-#include "exporter/aggregate/label_table.h"
+#include "exporter/model/label_table.h"
 #include "shm/settings/settings.h"
 
 struct rules;

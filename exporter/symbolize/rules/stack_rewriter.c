@@ -1,6 +1,6 @@
 #include "exporter/symbolize/rules/stack_rewriter.h"
-#include "exporter/aggregate/window.h"
 #include "exporter/base/memory.h"
+#include "exporter/model/window.h"
 
 #include <stdlib.h>
 #include <string.h>

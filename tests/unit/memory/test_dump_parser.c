@@ -1,4 +1,4 @@
-#include "exporter/read/dump_stacks.h"
+#include "exporter/source/jemalloc/dump_stacks.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_PIPELINE_FIXTURE_H
 #define TESTS_UNIT_PIPELINE_FIXTURE_H
 
-#include "exporter/read/ring_folder.h"
+#include "exporter/source/rings/ring_folder.h"
 #include "shm/base/clock.h"
 #include "shm/ring/writer.h"
 

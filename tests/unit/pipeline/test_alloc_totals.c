@@ -1,4 +1,4 @@
-#include "exporter/pipeline/alloc_totals.h"
+#include "exporter/service/alloc_totals.h"
 #include "shm/base/clock.h"
 
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 #include "exporter/base/log.h"
 #include "exporter/model/timeline.h"
 #include "exporter/output/formats/pprof.h"
-#include "exporter/pipeline/run_journal.h"
+#include "exporter/ship/run_journal.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <fcntl.h>

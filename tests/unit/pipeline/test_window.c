@@ -1,7 +1,7 @@
 /* From records to named samples, with no ring. */
-#include "exporter/aggregate/tap.h"
-#include "exporter/pipeline/naming.h"
-#include "exporter/pipeline/window_clock.h"
+#include "exporter/service/tap.h"
+#include "exporter/service/window_clock.h"
+#include "exporter/symbolize/naming.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
  * 1 ms and has 32 frames in a module that exists nowhere, named f0 to f999. They start at Unix time
  * 1,700,000,000. Thread 1 with side=a and thread 2 with side=b take turns, ten samples each.
  */
-#include "exporter/capture/capture_writer.h"
+#include "exporter/sink/capture_writer.h"
 #include "shm/base/clock.h"
 
 #include <stdio.h>

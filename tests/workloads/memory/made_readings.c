@@ -3,8 +3,8 @@
  * on its heap. Its other figures are AGE_MS older, or newer if that is negative: 100 MiB allocated,
  * 104 MiB resident, and 106 MiB used of a limit of 256 MiB.
  */
-#include "exporter/capture/capture_writer.h"
-#include "exporter/capture/memory_chunk.h"
+#include "exporter/capture/event_chunk.h"
+#include "exporter/sink/capture_writer.h"
 #include "shm/base/clock.h"
 
 #include <stdlib.h>

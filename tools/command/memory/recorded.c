@@ -1,11 +1,11 @@
 #include "tools/command/memory/recorded.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/chunk.h"
-#include "exporter/capture/memory_chunk.h"
-#include "exporter/replay/walk.h"
+#include "exporter/capture/event_chunk.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_report.h"
+#include "exporter/source/files/file_source.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "tools/command/replay/contents.h"
 #include "exporter/base/memory.h"
 #include "exporter/replay/names.h"
-#include "exporter/replay/walk.h"
 #include "exporter/service/control/json_text.h"
+#include "exporter/source/files/file_source.h"
 #include "shm/base/clock.h"
 #include "shm/ring/tag_bytes.h"
 
@@ -248,8 +248,8 @@ static json_t *module_json(struct replay_names *names, const struct module_facts
 	for (size_t i = 0; !module_is_generated(module) && i < module->entry.build_id_bytes; i++)
 		snprintf(build_id + 2 * i, 3, "%02x", module->entry.build_id[i]);
 	for (size_t i = 0; i < facts->count; i++)
-		embedded += name_book_find(names->book, module, facts->addresses[i], NULL,
-					   &line_count) >= NAME_FUNCTION;
+		embedded += stored_names_find(names->book, module, facts->addresses[i], NULL,
+					      &line_count) >= NAME_FUNCTION;
 	symbolizer_resolve(names->symbolizer, module, facts->addresses, facts->count, count_name,
 			   &total);
 

@@ -1,8 +1,8 @@
 /* `ringprof replay`: from captures and rings to any output. */
-#include "exporter/capture/capture_stage.h"
 #include "exporter/output/files/output.h"
 #include "exporter/output/formats/hot_table.h"
-#include "exporter/pipeline/hints.h"
+#include "exporter/output/hints.h"
+#include "exporter/service/captures.h"
 #include "shm/base/clock.h"
 #include "shm/settings/output_format.h"
 #include "tools/command/command.h"

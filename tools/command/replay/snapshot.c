@@ -1,10 +1,10 @@
 /* `ringprof snapshot`: what the rings of running hosts hold now. */
 #include "exporter/base/memory.h"
-#include "exporter/capture/ring_copy.h"
 #include "exporter/service/control/address.h"
 #include "exporter/service/control/client.h"
 #include "exporter/service/control/json_text.h"
 #include "exporter/service/control/registry.h"
+#include "exporter/source/rings/ring_copy.h"
 #include "shm/session/session.h"
 #include "shm/session/sweep.h"
 #include "shm/settings/output_format.h"

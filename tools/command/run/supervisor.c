@@ -1,5 +1,5 @@
 #include "tools/command/run/supervisor.h"
-#include "exporter/capture/capture_stage.h"
+#include "exporter/service/captures.h"
 
 #include "shm/base/clock.h"
 #include "shm/session/request.h"

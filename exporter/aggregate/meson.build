@@ -1,1 +1,0 @@
-exporter_sources += files('label_table.c', 'source.c', 'tap.c', 'window.c')

@@ -1,0 +1,269 @@
+#include "exporter/output/hints.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/model/window.h"
+#include "shm/base/clock.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Any brief program has this little, and nobody would act on it. */
+#define LEAST_TIME_NS (100 * NS_PER_MS)
+#define LEAST_BYTES (UINT64_C(8) << 20)
+#define MAX_SAID 1024
+
+enum gap_kind {
+	GAP_NONE, /* for a service's total */
+	GAP_UNSAMPLED,
+	GAP_UNKNOWN,
+	GAP_UNNAMED,
+	GAP_FROZEN_PYTHON,
+};
+
+struct gap {
+	uint32_t service; /* a string's id */
+	uint32_t kind;    /* enum gap_kind */
+	/* A string's id: a module's path, or a thread's start routine. 0 for the sum of the kind.
+	 */
+	uint32_t place;
+};
+
+struct survey {
+	const struct profile *profile;
+	const struct measure *measure;
+	struct interner gaps;
+	uint64_t *weights; /* by their id */
+	size_t capacity;
+};
+
+static void add_weight(struct survey *survey, struct gap gap, uint64_t weight)
+{
+	uint32_t id = interner_add(&survey->gaps, &gap, sizeof gap);
+
+	survey->weights =
+		memory_reserve(survey->weights, &survey->capacity, (size_t)id + 1, sizeof weight);
+	survey->weights[id] = profile_sum(survey->weights[id], weight);
+}
+
+static uint32_t service_of(const struct profile *profile, uint32_t label_set)
+{
+	size_t count;
+	const struct profile_label *labels = profile_label_set(profile, label_set, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(profile_string(profile, labels[i].key), LABEL_SERVICE_NAME) == 0)
+			return labels[i].value;
+	return 0;
+}
+
+static uint32_t name_at(const struct profile *profile, uint32_t location)
+{
+	return profile_function(profile, profile_location(profile, location)->lines[0].function)
+		->name;
+}
+
+static uint32_t path_at(const struct profile *profile, uint32_t location)
+{
+	uint32_t mapping = profile_location(profile, location)->mapping;
+
+	return mapping == PROFILE_NO_MAPPING ? 0 : profile_mapping(profile, mapping)->path;
+}
+
+static bool is_unnamed(const char *name, const char *path)
+{
+	size_t size = strlen(basename(path));
+
+	return size && strncmp(name, basename(path), size) == 0 &&
+	       strncmp(name + size, "+0x", strlen("+0x")) == 0;
+}
+
+/* PyInstaller unpacks its own Python into one of these, and starts it without our binding. */
+static bool is_frozen_python(const char *path)
+{
+	return fnmatch("libpython*", basename(path), 0) == 0 &&
+	       (strstr(path, "/_MEI") || strstr(path, "/_internal/"));
+}
+
+static struct gap find_gap(const struct profile *profile, const struct profile_sample_key *key)
+{
+	size_t count;
+	const uint32_t *stack = profile_stack(profile, key->stack, &count);
+	const char *leaf = profile_string(profile, name_at(profile, stack[0]));
+	uint32_t path = path_at(profile, stack[0]);
+
+	if (strcmp(leaf, marker_name(MARKER_UNSAMPLED)) == 0)
+		return (struct gap){0, GAP_UNSAMPLED, name_at(profile, stack[count > 1])};
+	if (strcmp(leaf, marker_name(MARKER_UNKNOWN)) == 0)
+		return (struct gap){0, GAP_UNKNOWN, 0};
+	if (is_frozen_python(profile_string(profile, path)))
+		return (struct gap){0, GAP_FROZEN_PYTHON, 0};
+	if (is_unnamed(leaf, profile_string(profile, path)))
+		return (struct gap){0, GAP_UNNAMED, path};
+	return (struct gap){0};
+}
+
+static void take_survey(struct survey *survey)
+{
+	const struct profile *profile = survey->profile;
+
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		uint64_t weight = profile_measure(profile, id, survey->measure);
+
+		if (!weight)
+			continue;
+
+		const struct profile_sample_key *key = profile_sample(profile, id);
+		struct gap gap = find_gap(profile, key);
+		gap.service = service_of(profile, key->label_set);
+		add_weight(survey, (struct gap){gap.service, GAP_NONE, 0}, weight);
+		if (gap.kind != GAP_NONE)
+			add_weight(survey, (struct gap){gap.service, gap.kind, 0}, weight);
+		if (gap.place)
+			add_weight(survey, gap, weight);
+	}
+}
+
+static const char *heaviest_place(const struct survey *survey, const struct gap *sum)
+{
+	uint64_t most = 0;
+	uint32_t place = 0;
+
+	for (uint32_t id = 0; id < survey->gaps.count; id++) {
+		const struct gap *gap = interner_key(&survey->gaps, id, NULL);
+
+		if (gap->service == sum->service && gap->kind == sum->kind && gap->place &&
+		    survey->weights[id] > most) {
+			most = survey->weights[id];
+			place = gap->place;
+		}
+	}
+	return profile_string(survey->profile, place);
+}
+
+static const char *explain_unknown(const struct profile *profile)
+{
+	static const char node[] = "Node's compiled JavaScript has no names without its perf map; "
+				   "run node with --perf-basic-prof";
+	static const struct {
+		const char *module;
+		const char *text;
+	} runtimes[] = {
+		{"node", node},
+		{"nodejs", node},
+		{"libnode.so*", node},
+		{"libjvm.so",
+		 "the JVM's compiled code has no names without its perf map; run java with "
+		 "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or `jcmd PID "
+		 "Compiler.perfmap`"},
+		{"libcoreclr.so", ".NET's compiled code has no names without its perf map; set "
+				  "DOTNET_PerfMapEnabled=1"},
+	};
+
+	for (uint32_t id = 0; id < profile->mappings.count; id++) {
+		const char *path = profile_string(profile, profile_mapping(profile, id)->path);
+
+		for (size_t i = 0; i < sizeof runtimes / sizeof *runtimes; i++)
+			if (fnmatch(runtimes[i].module, basename(path), 0) == 0)
+				return runtimes[i].text;
+	}
+	return "that code lies in no file, as a JIT compiler's does; have it write "
+	       "/tmp/perf-PID.map";
+}
+
+static void explain_unsampled(const struct survey *survey, const char *routine, char *text,
+			      size_t capacity)
+{
+	if (survey->profile->has_thread_sanitizer)
+		snprintf(text, capacity,
+			 "ThreadSanitizer holds our signals back; profile a build without "
+			 "-fsanitize=thread");
+	else if (survey->measure->type == PROFILE_WALL)
+		snprintf(
+			text, capacity,
+			"threads began and ended between two looks, or the helper thread could not "
+			"look at them; raise --rate, and see `ringprof doctor`");
+	else if (strcmp(routine, marker_name(MARKER_UNSAMPLED)) == 0)
+		snprintf(
+			text, capacity,
+			"that is the loading of many brief processes, or threads that did not pass "
+			"through pthread_create, which --helper-thread on finds");
+	else
+		snprintf(text, capacity,
+			 "most is under %.200s. Processes or threads end within a few periods, so "
+			 "raise --rate; or one blocks signals past libc's usual calls, which "
+			 "--helper-thread on finds",
+			 routine);
+}
+
+static void say(struct hints *hints, const struct survey *survey, const struct gap *gap,
+		double percent)
+{
+	static const char *const titles[PROFILE_TYPE_COUNT] = {[PROFILE_CPU] = "CPU time",
+							       [PROFILE_WALL] = "wall time",
+							       [PROFILE_ALLOC] = "allocations"};
+	static const char *const states[] = {[GAP_UNSAMPLED] = "is [unsampled]",
+					     [GAP_UNKNOWN] = "is [unknown]",
+					     [GAP_UNNAMED] = "has no names",
+					     [GAP_FROZEN_PYTHON] = "has no Python frames"};
+	const char *service = profile_string(survey->profile, gap->service);
+	const char *place = heaviest_place(survey, gap);
+	char text[1024];
+
+	/* Once for each service and kind, whatever the figures of later windows. */
+	uint32_t said = hints->said.count;
+	snprintf(text, sizeof text, "%u %s", gap->kind, service);
+	if (said == MAX_SAID || interner_add(&hints->said, text, strlen(text)) < said)
+		return;
+
+	if (gap->kind == GAP_UNSAMPLED)
+		explain_unsampled(survey, place, text, sizeof text);
+	else if (gap->kind == GAP_UNKNOWN)
+		snprintf(text, sizeof text, "%s", explain_unknown(survey->profile));
+	else if (gap->kind == GAP_FROZEN_PYTHON)
+		snprintf(text, sizeof text,
+			 "PyInstaller's Python ignores PYTHONPATH; `import ringprof` in the script "
+			 "that it packs");
+	else
+		snprintf(text, sizeof text,
+			 "no symbols were found for %.300s; install its debug package, set "
+			 "DEBUGINFOD_URLS, or give --debug-path",
+			 place);
+	log_message(LOG_WARNING, "%.0f%% of the %s of %s %s: %s", percent,
+		    titles[survey->measure->type], service, states[gap->kind], text);
+}
+
+static void say_of_type(struct hints *hints, const struct profile *profile, enum profile_type type)
+{
+	struct survey survey = {.profile = profile, .measure = measure_weight(type)};
+	uint64_t least = type == PROFILE_ALLOC ? LEAST_BYTES : LEAST_TIME_NS;
+
+	take_survey(&survey);
+	for (uint32_t id = 0; id < survey.gaps.count; id++) {
+		const struct gap *gap = interner_key(&survey.gaps, id, NULL);
+		uint64_t weight = survey.weights[id];
+		uint32_t total = 0;
+
+		interner_find(&survey.gaps, &(struct gap){gap->service, GAP_NONE, 0}, sizeof *gap,
+			      &total);
+		if (gap->kind != GAP_NONE && !gap->place && weight >= least &&
+		    weight > survey.weights[total] / 10)
+			say(hints, &survey, gap,
+			    100.0 * (double)weight / (double)survey.weights[total]);
+	}
+	interner_fini(&survey.gaps);
+	free(survey.weights);
+}
+
+void hints_say(struct hints *hints, const struct profile *profile)
+{
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (type != PROFILE_INUSE && profile_types(profile) & TYPE_BIT(type))
+			say_of_type(hints, profile, type);
+}
+
+void hints_fini(struct hints *hints)
+{
+	interner_fini(&hints->said);
+}

@@ -1,0 +1,17 @@
+exporter_sources += files(
+  'alloc_totals.c',
+  'captures.c',
+  'drain.c',
+  'mailbox.c',
+  'output_thread.c',
+  'post_mortem.c',
+  'pulls.c',
+  'served_folder.c',
+  'service.c',
+  'service_flush.c',
+  'service_folder.c',
+  'snapshot_desk.c',
+  'status_view.c',
+  'tap.c',
+  'window_clock.c',
+)

@@ -1,0 +1,151 @@
+#include "exporter/sink/heap_coverage.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/source/files/reading_choice.h"
+#include "shm/base/clock.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* A reading this recent would be told as 0.0 s old. */
+#define FRESH_NS (50 * NS_PER_MS)
+
+struct covered_process {
+	uint32_t pid;
+	uint64_t reading_ns;  /* 0 without one */
+	uint64_t ended_ns;    /* 0 while it runs */
+	uint64_t read_age_ns; /* how old the heap was by `reading_ns` */
+	unsigned caveats;
+	bool has_allocations;
+};
+
+void inuse_coverage_fini(struct inuse_coverage *coverage)
+{
+	interner_fini(&coverage->processes);
+	free(coverage->items);
+}
+
+void inuse_coverage_note(struct inuse_coverage *coverage, const struct decoded_event *event)
+{
+	const struct segment_identity *identity = &event->thread->process->identity;
+	const struct tap_event *tapped = &event->tapped;
+
+	if (!(profile_types_recorded(identity->profiles) & TYPE_BIT(PROFILE_INUSE)))
+		return;
+	/* Most events are samples of a process that was noted already. */
+	bool is_allocation = tapped->type == PROFILE_ALLOC;
+	if (tapped->kind == TAP_RECORD && coverage->last_serial == event->thread->process->serial &&
+	    (!is_allocation || coverage->last_has_allocations))
+		return;
+	coverage->last_serial = event->thread->process->serial;
+
+	/* As for snapshots, the rings of one process count as one. */
+	uint32_t key[] = {segment_lineage(identity), identity->pid};
+	uint32_t id = interner_add(&coverage->processes, key, sizeof key);
+	coverage->items = memory_reserve(coverage->items, &coverage->capacity, (size_t)id + 1,
+					 sizeof *coverage->items);
+
+	struct covered_process *process = &coverage->items[id];
+	process->pid = identity->pid;
+	process->has_allocations |= is_allocation;
+	coverage->has_allocations |= is_allocation;
+	coverage->last_has_allocations = process->has_allocations;
+	if (tapped->kind == TAP_CAVEAT)
+		process->caveats |= tapped->before.records & ~(uint64_t)CAVEAT_UNDATED;
+	if (tapped->kind == TAP_CAVEAT && event->roles & SNAPSHOT_LAST) {
+		process->caveats |= tapped->before.records;
+		process->read_age_ns = tapped->time_ns - tapped->since_ns;
+	}
+	if (tapped->kind == TAP_END)
+		process->ended_ns = MAX(process->ended_ns, tapped->time_ns);
+	if (tapped->kind == TAP_SNAPSHOT && event->roles & SNAPSHOT_LAST) {
+		process->reading_ns = tapped->time_ns;
+		coverage->has_reading = true;
+	}
+}
+
+static uint64_t age_ns(const struct covered_process *process, uint64_t end_ns)
+{
+	if (process->ended_ns >= process->reading_ns)
+		end_ns = process->ended_ns;
+	return end_ns - MIN(end_ns, process->reading_ns) + process->read_age_ns;
+}
+
+static bool lacks_allocations(const struct covered_process *process)
+{
+	return process->caveats & CAVEAT_NO_ALLOCATIONS && !process->has_allocations;
+}
+
+unsigned inuse_coverage_unknown_types(const struct inuse_coverage *coverage)
+{
+	unsigned types = coverage->has_reading ? 0 : TYPE_BIT(PROFILE_INUSE);
+
+	for (uint32_t id = 0; !coverage->has_allocations && id < coverage->processes.count; id++) {
+		const struct covered_process *process = &coverage->items[id];
+
+		if (lacks_allocations(process) ||
+		    (process->caveats & CAVEAT_DUMPED && !coverage->has_reading))
+			types |= TYPE_BIT(PROFILE_ALLOC);
+	}
+	return types;
+}
+
+static void warn_of_caveats(const struct inuse_coverage *coverage, bool is_cut)
+{
+	const struct covered_process *undated = NULL, *lacking = NULL;
+
+	for (uint32_t id = 0; id < coverage->processes.count; id++) {
+		if (coverage->items[id].caveats & CAVEAT_UNDATED)
+			undated = &coverage->items[id];
+		if (lacks_allocations(&coverage->items[id]))
+			lacking = &coverage->items[id];
+	}
+	if (undated && is_cut)
+		log_message(LOG_WARNING,
+			    "memory in use may be from after this time range: the ring of pid %u "
+			    "has only the heap of its last moment, and does not tell when that was",
+			    undated->pid);
+	if (lacking)
+		log_message(LOG_WARNING,
+			    "what pid %u allocated is unknown: jemalloc tells that only with "
+			    "prof_accum:true in MALLOC_CONF, and only to an exporter that records "
+			    "as it runs",
+			    lacking->pid);
+}
+
+void inuse_coverage_report(const struct inuse_coverage *coverage, uint64_t end_ns, bool is_cut,
+			   bool quiet)
+{
+	uint32_t count = coverage->processes.count;
+	uint32_t unknown = 0, unknown_pid = 0, oldest_pid = 0;
+	uint64_t oldest_ns = 0;
+
+	for (const struct covered_process *process = coverage->items;
+	     count && process < coverage->items + count; process++) {
+		if (!process->reading_ns) {
+			unknown++;
+			unknown_pid = process->pid;
+		} else if (age_ns(process, end_ns) > oldest_ns) {
+			oldest_ns = age_ns(process, end_ns);
+			oldest_pid = process->pid;
+		}
+	}
+	if (unknown && unknown == count)
+		log_message(LOG_WARNING, "memory in use is unknown, and is left out: the live heap "
+					 "had not been read by the end of this time range");
+	else if (unknown)
+		log_message(LOG_WARNING,
+			    "memory in use leaves out %u of %u processes, such as pid %u: their "
+			    "live heap had not been read by the end of this time range",
+			    unknown, count, unknown_pid);
+	warn_of_caveats(coverage, is_cut);
+	if (quiet || oldest_ns < FRESH_NS)
+		return;
+	if (count - unknown == 1)
+		log_tell("memory in use was last read %.1f s before the end of this time range",
+			 (double)oldest_ns / NS_PER_SECOND);
+	else
+		log_tell("memory in use was last read up to %.1f s (pid %u) before the end of this "
+			 "time range",
+			 (double)oldest_ns / NS_PER_SECOND, oldest_pid);
+}

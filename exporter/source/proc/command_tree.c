@@ -1,0 +1,96 @@
+#include "exporter/source/proc/command_tree.h"
+#include "exporter/base/memory.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_MEMBERS 65536
+
+static void add_member(void *context, pid_t pid)
+{
+	struct command_tree *tree = context;
+	struct tree_member member = {.pid = pid};
+
+	if (tree->count == MAX_MEMBERS || !process_read_usage(pid, &member.usage))
+		return;
+	tree->members =
+		memory_reserve(tree->members, &tree->capacity, tree->count + 1, sizeof member);
+	tree->members[tree->count++] = member;
+}
+
+static void add_owners_child(void *context, pid_t pid)
+{
+	struct command_tree *tree = context;
+	size_t count = tree->count;
+
+	if (pid == getpid())
+		return;
+	add_member(tree, pid);
+	/* The witness is older too, but only just, and it is idle. */
+	if (tree->count > count && tree->members[count].usage.start_ticks + 1 < tree->start_ticks) {
+		tree->count = count;
+		tree->owner_has_strangers = true;
+	}
+}
+
+static int compare_pids(const void *left, const void *right)
+{
+	return ((const struct tree_member *)left)->pid - ((const struct tree_member *)right)->pid;
+}
+
+/* A child is listed twice if its parent thread ends as we read. */
+static void drop_duplicates(struct command_tree *tree)
+{
+	size_t kept = 0;
+
+	if (tree->count)
+		qsort(tree->members, tree->count, sizeof *tree->members, compare_pids);
+	for (size_t i = 0; i < tree->count; i++)
+		if (kept == 0 || tree->members[kept - 1].pid != tree->members[i].pid)
+			tree->members[kept++] = tree->members[i];
+	tree->count = kept;
+}
+
+static bool begin(struct command_tree *tree, const struct process_usage *owner)
+{
+	struct process_usage command;
+
+	if (!process_own_pid_namespace() || !process_read_usage(tree->command, &command))
+		return false;
+	tree->start_ticks = command.start_ticks;
+	tree->owners_other_ns = owner->children_ns;
+	tree->was_read = true;
+	return true;
+}
+
+bool command_tree_read(struct command_tree *tree)
+{
+	struct process_usage owner;
+
+	if (getppid() != tree->owner || !process_read_usage(tree->owner, &owner) ||
+	    (!tree->was_read && !begin(tree, &owner)))
+		return false;
+
+	/* Parents first: a child that is reaped meanwhile is then missed, and not counted twice. */
+	tree->count = 0;
+	if (tree->has_descendants)
+		process_list_children_of(tree->owner, add_owners_child, tree);
+	if (tree->count == 0) /* also where the kernel lists no children */
+		add_member(tree, tree->command);
+	for (size_t i = 0; tree->has_descendants && i < tree->count; i++)
+		process_list_children_of(tree->members[i].pid, add_member, tree);
+	drop_duplicates(tree);
+
+	tree->cpu_ns = tree->has_descendants && !tree->owner_has_strangers
+			       ? owner.children_ns - tree->owners_other_ns
+			       : 0;
+	for (size_t i = 0; i < tree->count; i++)
+		tree->cpu_ns += tree->members[i].usage.own_ns +
+				(tree->has_descendants ? tree->members[i].usage.children_ns : 0);
+	return true;
+}
+
+void command_tree_fini(struct command_tree *tree)
+{
+	free(tree->members);
+}

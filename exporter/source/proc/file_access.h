@@ -1,0 +1,29 @@
+/* Opens files that a host names, without lending it our own rights. */
+#ifndef EXPORTER_SOURCE_PROC_FILE_ACCESS_H
+#define EXPORTER_SOURCE_PROC_FILE_ACCESS_H
+
+#include <stdbool.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+/* The owner of a ring. */
+struct file_user {
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Whether the user may be shown whatever we can read: it is ourselves, or root. */
+bool file_user_is_trusted(const struct file_user *user);
+
+/* Opens a regular file and nothing else, so it never blocks on a FIFO or wakes a device. Returns
+ * the descriptor or -errno; -EILSEQ for another kind of file. `flags` may be O_NOFOLLOW. */
+int file_open_regular(int folder_fd, const char *path, int flags, struct stat *file);
+
+/* The same for an absolute path under `root`, which is "" or /proc/PID/root. -EACCES unless the
+ * modes of the file, and of the folders above it, let `user` read it. */
+int file_open_as(const struct file_user *user, const char *root, const char *path, int flags,
+		 struct stat *file);
+/* The same for a link in /proc to a file that the user's own process has mapped. */
+int file_open_mapped_as(const struct file_user *user, const char *link, struct stat *file);
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * A process's CPU clock runs on through exec, while each program has a ring of its own. This
+ * remembers how far ended rings accounted for the clock, so that the next one starts there.
+ */
+#ifndef EXPORTER_SOURCE_RINGS_EXEC_CHAIN_H
+#define EXPORTER_SOURCE_RINGS_EXEC_CHAIN_H
+
+#include "shm/ring/layout.h"
+
+#include <stdbool.h>
+
+/* All zeros is empty. It keeps the newest few thousand, for ten minutes. */
+struct exec_chains {
+	struct chain_link *links;
+};
+
+void exec_chains_fini(struct exec_chains *chains);
+/* Whether `later` can be the same process as `earlier`, after one exec or several. */
+bool exec_chain_follows(const struct segment_identity *earlier,
+			const struct segment_identity *later);
+void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
+			  uint64_t covered_ns);
+/* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. */
+uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity);
+
+#endif

@@ -1,0 +1,24 @@
+/* News of the files in a folder: from inotify, or where that is denied or used up, by the clock. */
+#ifndef EXPORTER_SOURCE_RINGS_FOLDER_WATCH_H
+#define EXPORTER_SOURCE_RINGS_FOLDER_WATCH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct folder_watch {
+	int fd;          /* readable when there is news; -1 without inotify */
+	uint64_t due_ns; /* CLOCK_MONOTONIC: when to read, news or not */
+	const char *sentinel;
+	bool was_moved; /* the folder itself */
+};
+
+/* `name` came, or was closed by its writer. NULL: anything may have changed. */
+typedef void folder_watch_callback(void *context, const char *name);
+
+/* `sentinel`, which is borrowed, names a file that is deleted only when the folder is. */
+void folder_watch_init(struct folder_watch *watch, const char *path, const char *sentinel);
+void folder_watch_fini(struct folder_watch *watch);
+/* Never waits. */
+void folder_watch_read(struct folder_watch *watch, folder_watch_callback *callback, void *context);
+
+#endif

@@ -1,0 +1,292 @@
+#include "exporter/source/rings/unprofiled.h"
+#include "exporter/base/log.h"
+#include "exporter/base/memory.h"
+#include "exporter/source/proc/command_tree.h"
+#include "exporter/source/rings/coverage.h"
+#include "exporter/source/rings/ring_table.h"
+#include "shm/base/clock.h"
+#include "shm/ring/writer.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+/* /proc counts the time of ended children in ticks of 10 ms, and a program that starts has used a
+ * little before its ring appears. */
+#define LEAST_NS (20 * NS_PER_MS)
+/* With no program to blame, it may be the kernel's work as processes end. */
+#define LEAST_UNEXPLAINED_NS (100 * NS_PER_MS)
+/* What the loader and other libraries' constructors may use before the collector starts. */
+#define LONGEST_LOADING_NS (2 * NS_PER_SECOND)
+/* Looks grow rarer as the command goes on, and take a thousandth of a core at most. */
+#define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (5 * NS_PER_SECOND)
+#define AGE_PER_PAUSE 4
+#define PAUSE_PER_COST 1000
+
+/* A process that we have seen at work without a ring. */
+struct sighting {
+	pid_t pid;
+	uint64_t start_ticks;
+	uint64_t lack_ns;
+};
+
+struct unprofiled {
+	const struct settings *settings;
+	const char *folder;
+	struct command_tree tree;
+	uint64_t begun_ns;
+	uint64_t next_look_ns;
+
+	bool needs_baseline;
+	uint64_t baseline_ns; /* what was missing before we came */
+	uint64_t booked_ns;
+	uint64_t loading_ns; /* of the processes that are yet to make their rings */
+	/* The tree's total misses the children that nobody waits for, though their rings count. So
+	 * what we have seen is a second lower bound. */
+	uint64_t sighted_ns;
+	struct sighting *sightings; /* in the order of the tree's members */
+	size_t sighting_count;
+	struct tree_member suspect; /* its pid is 0 while there is none */
+	uint64_t suspect_ns;
+	bool has_warned;
+};
+
+struct unprofiled *unprofiled_new(const struct settings *settings, const char *folder, pid_t owner,
+				  pid_t command, bool is_resumed)
+{
+	struct unprofiled *unprofiled = memory_zeroed(1, sizeof *unprofiled);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	*unprofiled = (struct unprofiled){
+		.settings = settings,
+		.folder = folder,
+		.tree = {.owner = owner,
+			 .command = command,
+			 .has_descendants = settings->subprocesses},
+		.begun_ns = now_ns,
+		.next_look_ns = now_ns + SHORTEST_PAUSE_NS,
+		.needs_baseline = is_resumed,
+	};
+	command_tree_read(&unprofiled->tree); /* before the owner reaps any orphan */
+	return unprofiled;
+}
+
+void unprofiled_free(struct unprofiled *unprofiled)
+{
+	if (!unprofiled)
+		return;
+	command_tree_fini(&unprofiled->tree);
+	free(unprofiled->sightings);
+	free(unprofiled);
+}
+
+static int compare_sightings(const void *left, const void *right)
+{
+	return ((const struct sighting *)left)->pid - ((const struct sighting *)right)->pid;
+}
+
+static struct sighting add_sighting(struct unprofiled *unprofiled, const struct tree_member *member,
+				    uint64_t lack_ns)
+{
+	struct sighting sighting = {member->pid, member->usage.start_ticks, 0};
+	const struct sighting *last =
+		unprofiled->sighting_count
+			? bsearch(&sighting, unprofiled->sightings, unprofiled->sighting_count,
+				  sizeof sighting, compare_sightings)
+			: NULL;
+
+	if (last && last->start_ticks == sighting.start_ticks)
+		sighting.lack_ns = last->lack_ns;
+	if (lack_ns > sighting.lack_ns && !member->usage.is_zombie) {
+		unprofiled->sighted_ns += lack_ns - sighting.lack_ns;
+		sighting.lack_ns = lack_ns;
+	}
+	return sighting;
+}
+
+/* What the process has used that no ring stands for, or is going to. */
+static uint64_t lack_of(struct unprofiled *unprofiled, struct ring_folder *rings,
+			const struct tree_member *member)
+{
+	uint64_t lack_ns = ring_coverage_lack_ns(rings, member->pid, member->usage.own_ns);
+
+	if (!lack_ns || lack_ns >= LONGEST_LOADING_NS || !process_has_collector(member->pid))
+		return lack_ns;
+	unprofiled->loading_ns += lack_ns;
+	return 0;
+}
+
+static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *rings)
+{
+	struct sighting *sightings = memory_zeroed(unprofiled->tree.count, sizeof *sightings);
+
+	unprofiled->loading_ns = 0;
+	for (size_t i = 0; i < unprofiled->tree.count; i++) {
+		const struct tree_member *member = &unprofiled->tree.members[i];
+		const struct process_usage *usage = &member->usage;
+		uint64_t lack_ns = usage->own_ns + usage->children_ns < LEAST_NS
+					   ? 0
+					   : lack_of(unprofiled, rings, member);
+
+		sightings[i] = add_sighting(unprofiled, member, lack_ns < LEAST_NS ? 0 : lack_ns);
+		if (lack_ns >= LEAST_NS)
+			ring_coverage_leave_out(rings, member->pid, usage->own_ns);
+		/* The children of a program without the collector seldom have it. One that we have
+		 * seen at work is the better answer. */
+		if (lack_ns && !usage->is_zombie)
+			lack_ns += usage->children_ns / 4;
+		if (lack_ns >= LEAST_NS && lack_ns > unprofiled->suspect_ns) {
+			unprofiled->suspect = *member;
+			unprofiled->suspect_ns = lack_ns;
+		}
+	}
+	free(unprofiled->sightings);
+	unprofiled->sightings = sightings;
+	unprofiled->sighting_count = unprofiled->tree.count;
+}
+
+uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rings)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns >= unprofiled->next_look_ns) {
+		uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		uint64_t pause_ns = (now_ns - unprofiled->begun_ns) / AGE_PER_PAUSE;
+
+		if (!command_tree_read(&unprofiled->tree)) {
+			unprofiled->next_look_ns = UINT64_MAX;
+			return UINT64_MAX;
+		}
+		find_suspect(unprofiled, rings);
+		pause_ns = MIN(MAX(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+
+		uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+		/* The first second is exempt, or the brief programs in it would go unnamed. */
+		if (now_ns - unprofiled->begun_ns > NS_PER_SECOND)
+			pause_ns = MAX(pause_ns, cost_ns * PAUSE_PER_COST);
+		unprofiled->next_look_ns = now_ns + pause_ns;
+	}
+	/* Rings are polled this often anyway, and an idle exporter stays idle. */
+	return unprofiled->next_look_ns - now_ns > HOST_MAX_POLL_NS
+		       ? MIN(unprofiled->next_look_ns, UINT64_MAX - HOST_MAX_POLL_NS) +
+				 HOST_MAX_POLL_NS
+		       : unprofiled->next_look_ns;
+}
+
+static void describe(const struct unprofiled *unprofiled, struct segment_identity *identity)
+{
+	const struct settings *settings = unprofiled->settings;
+	struct label_buffer tags = {0};
+
+	*identity = (struct segment_identity){
+		.start_time_ns = clock_ns(CLOCK_REALTIME),
+		/* With no namespace it is no process that we could ask for its clock. */
+		.pid = (uint32_t)(unprofiled->suspect.pid ? unprofiled->suspect.pid
+							  : unprofiled->tree.command),
+		.unwinder = settings->unwinder,
+		.max_depth = settings->max_depth,
+		.profiles = SEGMENT_PROFILE_CPU,
+	};
+	snprintf(identity->app, sizeof identity->app, "%s", settings->app ? settings->app : "");
+	for (size_t i = 0; i < settings->tags.count; i++)
+		label_buffer_add_text(&tags, settings->tags.items[i].key,
+				      settings->tags.items[i].value);
+	identity->tag_bytes = (uint32_t)MIN(tags.size, sizeof identity->tags);
+	if (tags.bytes)
+		memcpy(identity->tags, tags.bytes, identity->tag_bytes);
+	free(tags.bytes);
+}
+
+static int write_ring(const struct unprofiled *unprofiled, uint64_t weight_ns)
+{
+	struct segment_identity identity;
+	struct segment_writer writer;
+
+	describe(unprofiled, &identity);
+	if (getrandom(identity.id, sizeof identity.id, 0) < 0)
+		return -errno;
+
+	int result = writer_create(
+		&writer, &(struct writer_config){
+				 .folder = unprofiled->folder,
+				 .identity = &identity,
+				 .period_ns = NS_PER_SECOND / unprofiled->settings->rate_hz,
+				 .lane_bytes = 2 * RECORD_MAX_BYTES,
+				 .lane_capacity = 1,
+				 .lanes = 1,
+			 });
+	if (result < 0)
+		return result;
+	result = writer_append(
+		&writer,
+		&(struct writer_record){.type = RECORD_CPU,
+					.flags = RECORD_NOT_PROFILED | RECORD_UNSAMPLED,
+					.time_ns = identity.start_time_ns,
+					.weight = weight_ns},
+		&(uint32_t){0});
+	atomic_store(&writer.header->status.state, SEGMENT_EXITED);
+	writer_close(&writer);
+	return result;
+}
+
+static void warn(struct unprofiled *unprofiled, uint64_t missing_ns, uint64_t whole_ns)
+{
+	const struct measure *cpu = measure_weight(PROFILE_CPU);
+	char culprit[128] = "programs that it started and that have ended";
+
+	if (unprofiled->suspect.pid)
+		snprintf(culprit, sizeof culprit, "%s (pid %d)", unprofiled->suspect.usage.name,
+			 (int)unprofiled->suspect.pid);
+	if (unprofiled->has_warned ||
+	    (unprofiled->suspect.pid
+		     ? missing_ns < MIN(whole_ns / 10, MAX(NS_PER_SECOND, whole_ns / 100))
+		     : missing_ns < MAX(whole_ns / 5, LEAST_UNEXPLAINED_NS)))
+		return;
+	unprofiled->has_warned = true;
+	log_message(
+		LOG_WARNING,
+		"%s of the command's %s of CPU time is [not profiled], probably that of %s. The "
+		"collector gets into no static or set-user-ID program, nor past what resets "
+		"its variables, as `env -i`, `su -` and `sudo` do; put `ringprof run` after those",
+		measure_format(cpu, (double)missing_ns).text,
+		measure_format(cpu, (double)whole_ns).text, culprit);
+}
+
+void unprofiled_book(struct unprofiled *unprofiled, struct ring_folder *rings,
+		     struct window *window)
+{
+	/* In this order, so that the rings are known to stand for all that was read of their time.
+	 */
+	if (!command_tree_read(&unprofiled->tree))
+		return;
+	ring_folder_complete(rings, window, false);
+	find_suspect(unprofiled, rings);
+
+	uint64_t covered_ns = ring_coverage_total_ns(rings);
+	if (covered_ns == UINT64_MAX)
+		return;
+	/* Our own rings count as covering what they book. */
+	covered_ns += unprofiled->loading_ns;
+	uint64_t rest_ns = unprofiled->tree.cpu_ns - MIN(unprofiled->tree.cpu_ns, covered_ns);
+	if (unprofiled->needs_baseline) {
+		unprofiled->baseline_ns = rest_ns;
+		unprofiled->sighted_ns = 0;
+	}
+	unprofiled->needs_baseline = false;
+	rest_ns -= MIN(rest_ns, unprofiled->baseline_ns);
+	if (unprofiled->sighted_ns > unprofiled->booked_ns + rest_ns)
+		rest_ns = unprofiled->sighted_ns - unprofiled->booked_ns;
+	if (rest_ns < LEAST_NS)
+		return;
+	if (!(unprofiled->settings->profiles & SEGMENT_PROFILE_CPU) ||
+	    write_ring(unprofiled, rest_ns) < 0)
+		unprofiled->baseline_ns += rest_ns;
+	unprofiled->booked_ns += rest_ns;
+	if (!rings->coverage.has_explained_gap)
+		warn(unprofiled, unprofiled->booked_ns,
+		     MAX(unprofiled->tree.cpu_ns, covered_ns + rest_ns));
+}
