@@ -8,9 +8,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
-#define REPLACEMENT_BYTES (sizeof REPLACEMENT_CHARACTER - 1)
-
 struct profile *profile_new(void)
 {
 	struct profile *profile = memory_zeroed(1, sizeof *profile);
@@ -44,35 +41,13 @@ void profile_free(struct profile *profile)
 	free(profile);
 }
 
-static size_t valid_prefix_bytes(const char *text, size_t size)
-{
-	size_t at = 0;
-	size_t length;
-	uint32_t code_point;
-
-	while (at < size && (length = text_decode(text + at, size - at, &code_point)))
-		at += length;
-	return at;
-}
-
 uint32_t profile_add_text(struct profile *profile, const void *bytes, size_t size)
 {
-	const char *text = bytes;
+	if (text_is_valid(bytes, size))
+		return interner_add(&profile->strings, bytes, size);
 
-	if (valid_prefix_bytes(text, size) == size)
-		return interner_add(&profile->strings, text, size);
-
-	char *repaired = memory_zeroed(size, REPLACEMENT_BYTES);
-	char *end = repaired;
-	for (size_t at = 0; at < size; at++) {
-		size_t valid = valid_prefix_bytes(text + at, size - at);
-
-		end = mempcpy(end, text + at, valid);
-		at += valid;
-		if (at < size)
-			end = mempcpy(end, REPLACEMENT_CHARACTER, REPLACEMENT_BYTES);
-	}
-	uint32_t id = interner_add(&profile->strings, repaired, (size_t)(end - repaired));
+	char *repaired = text_repaired(bytes, size);
+	uint32_t id = interner_add(&profile->strings, repaired, strlen(repaired));
 	free(repaired);
 	return id;
 }

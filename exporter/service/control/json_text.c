@@ -1,27 +1,16 @@
 #include "exporter/service/control/json_text.h"
-#include "exporter/base/buffer.h"
 #include "exporter/base/text.h"
 #include "exporter/model/measure.h"
 
+#include <stdlib.h>
 #include <string.h>
-
-#define REPLACEMENT "\xef\xbf\xbd"
 
 json_t *json_from_bytes(const void *bytes, size_t size)
 {
-	struct buffer valid = {0};
-	uint32_t code_point;
+	char *repaired = text_repaired(bytes, size);
+	json_t *string = json_string(repaired);
 
-	for (size_t offset = 0; offset < size;) {
-		const char *at = (const char *)bytes + offset;
-		size_t length = text_decode(at, size - offset, &code_point);
-
-		buffer_append(&valid, length ? at : REPLACEMENT,
-			      length ? length : strlen(REPLACEMENT));
-		offset += length ? length : 1;
-	}
-	json_t *string = json_stringn(valid.size ? (const char *)valid.bytes : "", valid.size);
-	buffer_fini(&valid);
+	free(repaired);
 	return string;
 }
 

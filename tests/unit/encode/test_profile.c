@@ -8,7 +8,7 @@
 
 TestSuite(model, .init = builder_set_up, .fini = builder_tear_down);
 
-Test(model, every_kind_of_invalid_utf8_is_replaced)
+Test(model, each_byte_of_invalid_utf8_becomes_one_replacement_character)
 {
 	static const char *const cases[][2] = {
 		{"plain \xc3\xa9 \xe2\x82\xac \xf4\x8f\xbf\xbf",
@@ -20,6 +20,10 @@ Test(model, every_kind_of_invalid_utf8_is_replaced)
 		{"\xe0\x9f\xbf", BAD BAD BAD},         /* overlong */
 		{"\xed\xa0\x80", BAD BAD BAD},         /* a surrogate */
 		{"\xf4\x90\x80\x80", BAD BAD BAD BAD}, /* past U+10FFFF */
+		{"\xf0\x9f\x98x", BAD BAD BAD "x"},    /* cut short, with more text after it */
+		{"\xe2\xe2\x82\xac", BAD "\xe2\x82\xac"},
+		{"\xf8\x88\x80\x80\x80", BAD BAD BAD BAD BAD}, /* five bytes */
+		{"\xef\xbf\xbf" BAD, "\xef\xbf\xbf" BAD},      /* U+FFFF and U+FFFD are valid */
 	};
 
 	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
