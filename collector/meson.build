@@ -66,9 +66,9 @@ collector_sources = files(
   'sampling/timer.c',
   'tags/assigned_tags.c',
   'tags/process_tags.c',
-  'wall/ledger.c',
-  'wall/look.c',
+  'wall/accounting.c',
   'wall/task_files.c',
+  'wall/thread_poll.c',
   'wall/wall.c',
 )
 subdir('limits')

@@ -6,10 +6,10 @@
 /* Our own frames are left out of stacks, so it is all one whose caller this is. */
 static __attribute__((noinline)) void report_if_due(const void *block, size_t size)
 {
-	uint32_t interval = sampler_due(size);
+	uint32_t interval = heap_sampler_due(size);
 
 	if (interval)
-		sampler_record(block, size, interval, LIVE_CUSTOM, &REGISTERS_OF_CALLER());
+		heap_sampler_record(block, size, interval, LIVE_CUSTOM, &REGISTERS_OF_CALLER());
 }
 
 void ringprof_heap_alloc(const void *block, size_t size)
@@ -49,7 +49,7 @@ void ringprof_heap_unmute(void)
 
 void ringprof_private_heap_record(const void *block, size_t size, uint32_t interval)
 {
-	sampler_record(block, size, interval, LIVE_MALLOC, &REGISTERS_OF_CALLER());
+	heap_sampler_record(block, size, interval, LIVE_MALLOC, &REGISTERS_OF_CALLER());
 }
 
 void ringprof_private_heap_forget(const void *block)

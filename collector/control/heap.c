@@ -41,7 +41,7 @@ void heap_begin(void)
 {
 	if (!planned_interval)
 		return;
-	sampler_reset();
+	heap_sampler_reset();
 	live_mirror_to(&recording.writer);
 	heap_set_paused(recording_state() == SEGMENT_PAUSED);
 }
@@ -49,18 +49,18 @@ void heap_begin(void)
 void heap_set_paused(bool paused)
 {
 	/* Samples that come due are dropped, but let the host hear when to resume. */
-	sampler_set_interval(paused && !recording.serve_request ? 0 : planned_interval);
+	heap_sampler_set_interval(paused && !recording.serve_request ? 0 : planned_interval);
 }
 
 void heap_end(void)
 {
-	sampler_set_interval(0);
+	heap_sampler_set_interval(0);
 	live_mirror_to(NULL);
 }
 
 void heap_after_fork(void)
 {
-	sampler_set_interval(0);
+	heap_sampler_set_interval(0);
 	work_stack_release_all();
 	live_after_fork();
 }
@@ -90,8 +90,8 @@ void heap_check_hooks(void)
 
 void heap_check_silence(void)
 {
-	if (!may_warn || hooks_are_loaded || sampler_has_heard() || !process_is_ours() ||
-	    !recording_is_open())
+	if (!may_warn || hooks_are_loaded || heap_sampler_has_seen_allocation() ||
+	    !process_is_ours() || !recording_is_open())
 		return;
 	may_warn = false;
 	notice_about_program("nothing is in the heap profile of",
@@ -148,5 +148,5 @@ uint32_t ringprof_private_heap_due(size_t size, const void *caller)
 		    HEAP_UNDECIDED &&
 	    !ringprof_private_heap_thread.muted)
 		launch_early(caller);
-	return sampler_due(size);
+	return heap_sampler_due(size);
 }

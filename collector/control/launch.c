@@ -131,7 +131,7 @@ static void launch(void)
 		!getauxval(AT_SECURE) && (session || (preloads && strstr(preloads, "libringprof")));
 	struct settings settings;
 
-	sampler_set_interval(0);
+	heap_sampler_set_interval(0);
 	ringprof_heap_mute();
 	is_turned_on = profiler_init();
 	if (!settings_disabled_by_environment())

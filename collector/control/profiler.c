@@ -162,8 +162,8 @@ static int begin_sampling(void *unused)
 	return 0;
 }
 
-static const struct duty memory_duty = {memory_watch_begin_duty, memory_watch_keep_up,
-					memory_watch_end_duty, memory_watch_abandon_duty};
+static const struct duty memory_duty = {memory_watch_helper_begin, memory_watch_helper_run,
+					memory_watch_helper_end, memory_watch_helper_abandon};
 
 static int hasten_memory_duty(void *unused)
 {
@@ -200,12 +200,12 @@ static int set_rate(uint32_t rate_hz)
 
 static void begin_helping(bool may_start_thread)
 {
-	static const struct duty wall_duty = {wall_begin_looking, wall_look_around,
-					      wall_end_looking, NULL};
+	static const struct duty wall_duty = {wall_polling_begin, wall_poll_threads,
+					      wall_polling_end, NULL};
 
 	link_init(plan.folder, recording.id, has_sidecar,
 		  (struct link_commands){profiler_set_paused, set_rate, memory_watch_refresh,
-					 wants_wall() ? task_files_take_lent : NULL});
+					 wants_wall() ? task_files_accept : NULL});
 	memory_watch_begin();
 	if (has_sidecar)
 		helper_probe_calls();
@@ -272,7 +272,7 @@ static int end_sampling(void *unused)
 
 void profiler_end(void)
 {
-	memory_watch_catch_up(hasten_on_own_stack);
+	memory_watch_flush(hasten_on_own_stack);
 	if (recording_is_open())
 		offer_rest();
 	helper_stop();
@@ -358,14 +358,14 @@ int profiler_set_paused(bool paused)
 static int settle(void *unused)
 {
 	(void)unused;
-	wall_settle();
+	wall_flush();
 	own_time_book_thread();
 	return 0;
 }
 
 void profiler_settle(void)
 {
-	memory_watch_catch_up(hasten_on_own_stack);
+	memory_watch_flush(hasten_on_own_stack);
 	lock_run(settle, NULL);
 }
 
@@ -401,7 +401,7 @@ enum unwinder_kind profiler_unwinder(void)
 static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
-		wall_settle();
+		wall_flush();
 		own_time_book_thread();
 		offer_rest(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
@@ -421,7 +421,7 @@ static int settle_at_exit(void *status)
  * valgrind takes the memory of a thread that still runs for a leak. */
 static void let_helper_finish(void)
 {
-	memory_watch_catch_up(hasten_on_own_stack);
+	memory_watch_flush(hasten_on_own_stack);
 	if (kernel_is_valgrind() && process_is_ours())
 		helper_stop();
 }
@@ -505,7 +505,7 @@ static void after_fork_in_child(void)
 		return;
 	lock_reset();
 	helper_forget();
-	wall_forget();
+	wall_after_fork();
 	ringprof_heap_mute();
 	forking.owes_helping = lock_run(follow_into_child, NULL) > 0;
 	memory_watch_after_fork(forking.owes_helping);

@@ -35,7 +35,7 @@ static struct {
 	_Atomic uint32_t changes; /* odd while a chain changes */
 	_Atomic uint32_t end;     /* of the blocks that were ever used */
 	uint32_t count;
-	uint32_t first_unused;
+	uint32_t free_list;
 	_Atomic bool has_abandoned;
 	_Atomic int lock;
 	/* Both grow in place, so a reader without the lock never follows a stale pointer. */
@@ -156,16 +156,16 @@ static void link_block(uint32_t at)
 	SET(*bucket, at);
 }
 
-static void keep_unused(uint32_t at)
+static void add_to_free_list(uint32_t at)
 {
-	SET(live.blocks[at].next, live.first_unused);
-	live.first_unused = at;
+	SET(live.blocks[at].next, live.free_list);
+	live.free_list = at;
 }
 
 static void relink(void)
 {
 	live.count = 0;
-	live.first_unused = 0;
+	live.free_list = 0;
 	for (uint32_t i = 0; i <= GET(live.bucket_mask); i++)
 		SET(live.buckets[i], 0);
 	for (uint32_t at = 1; at < GET(live.end); at++) {
@@ -173,7 +173,7 @@ static void relink(void)
 			link_block(at);
 			live.count++;
 		} else {
-			keep_unused(at);
+			add_to_free_list(at);
 		}
 	}
 }
@@ -193,7 +193,7 @@ static void remove_block(uint32_t at)
 	SET(block->state, 0);
 	begin_change();
 	SET(*link, GET(block->next));
-	keep_unused(at);
+	add_to_free_list(at);
 	end_change();
 	live.count--;
 	count_in_filter(address_of(block), -1);
@@ -202,12 +202,12 @@ static void remove_block(uint32_t at)
 
 static void add_block(const struct live_sample *sample, uint32_t site)
 {
-	uint32_t at = live.first_unused ? live.first_unused : GET(live.end);
+	uint32_t at = live.free_list ? live.free_list : GET(live.end);
 	struct block *block = &live.blocks[at];
 
 	begin_change();
-	if (live.first_unused)
-		live.first_unused = GET(block->next);
+	if (live.free_list)
+		live.free_list = GET(block->next);
 	else
 		SET(live.end, at + 1);
 	SET(block->negated_address, -(uintptr_t)sample->block);

@@ -18,7 +18,7 @@
 #define DOUBLING_NS (256 * NS_PER_MS)
 #define MAX_DOUBLINGS 31
 /* They hold the onset of a flood, at 32 frames. */
-#define USUAL_LANES 5
+#define DEFAULT_LANES 5
 /* A thread that is due this seldom has no part in a flood, and is not thinned. */
 #define QUIET_GAP_NS (10 * NS_PER_MS)
 
@@ -32,8 +32,8 @@ _Atomic uint32_t ringprof_private_heap_interval = HEAP_UNDECIDED;
 
 /* Relaxed, all three: they only pace the work, or need to differ. */
 static _Atomic uint64_t seeds;
-static _Atomic uint64_t booked_until_ns;
-static _Atomic bool has_heard;
+static _Atomic uint64_t charged_until_ns;
+static _Atomic bool has_seen_allocation;
 
 /* Under the live table's lock. */
 static uint32_t lane_rotation;
@@ -45,26 +45,26 @@ struct pending {
 	bool has_request;
 };
 
-void sampler_set_interval(uint32_t interval)
+void heap_sampler_set_interval(uint32_t interval)
 {
 	atomic_store(&ringprof_private_heap_interval, interval);
 	heap_drop_countdown();
 }
 
-void sampler_reset(void)
+void heap_sampler_reset(void)
 {
 	uint64_t seed;
 
 	kernel_random(&seed, sizeof seed);
 	atomic_store(&seeds, seed);
-	atomic_store(&booked_until_ns, 0);
+	atomic_store(&charged_until_ns, 0);
 	ringprof_private_heap_thread.random = 0;
 	written_bytes = 0;
 }
 
-bool sampler_has_heard(void)
+bool heap_sampler_has_seen_allocation(void)
 {
-	return atomic_load(&has_heard);
+	return atomic_load(&has_seen_allocation);
 }
 
 static void draw(struct heap_thread *self, uint32_t interval)
@@ -78,7 +78,7 @@ static void draw(struct heap_thread *self, uint32_t interval)
 	self->drawn_interval = interval;
 }
 
-uint32_t sampler_due(size_t size)
+uint32_t heap_sampler_due(size_t size)
 {
 	struct heap_thread *self = &ringprof_private_heap_thread;
 	uint32_t interval =
@@ -88,12 +88,12 @@ uint32_t sampler_due(size_t size)
 		heap_drop_countdown();
 		return 0;
 	}
-	if (!self->muted && !atomic_load_explicit(&has_heard, memory_order_relaxed))
-		atomic_store_explicit(&has_heard, true, memory_order_relaxed);
+	if (!self->muted && !atomic_load_explicit(&has_seen_allocation, memory_order_relaxed))
+		atomic_store_explicit(&has_seen_allocation, true, memory_order_relaxed);
 	/* A countdown of 0 was never drawn by chance. */
 	if (self->countdown == 0) {
 		draw(self, interval);
-		if (heap_passes(size))
+		if (heap_count_down(size))
 			return 0;
 	}
 	/* Also when muted: what is left of a countdown that has come due is known to be short. */
@@ -106,7 +106,7 @@ static bool survives_flood(struct live_sample *sample)
 {
 	struct heap_thread *self = &ringprof_private_heap_thread;
 	uint64_t now_ns = sample->time_ns;
-	uint64_t until_ns = atomic_load_explicit(&booked_until_ns, memory_order_relaxed);
+	uint64_t until_ns = atomic_load_explicit(&charged_until_ns, memory_order_relaxed);
 	uint64_t backlog_ns = until_ns > now_ns ? until_ns - now_ns : 0;
 	bool is_quiet = now_ns - self->last_due_ns > QUIET_GAP_NS;
 
@@ -119,7 +119,7 @@ static bool survives_flood(struct live_sample *sample)
 			   (uint64_t)sample->interval
 				   << (1 + (backlog_ns - BURST_NS) / DOUBLING_NS)))
 		return false;
-	atomic_store_explicit(&booked_until_ns, now_ns + backlog_ns + SAMPLE_COST_NS,
+	atomic_store_explicit(&charged_until_ns, now_ns + backlog_ns + SAMPLE_COST_NS,
 			      memory_order_relaxed);
 	return true;
 }
@@ -148,7 +148,7 @@ static void grow_lanes(const struct writer_record *record, uint32_t interval)
 
 	written_bytes +=
 		sizeof(struct record_header) + record->frame_count * 8UL + record->tag_bytes;
-	if ((interval == 1 || lanes < USUAL_LANES) &&
+	if ((interval == 1 || lanes < DEFAULT_LANES) &&
 	    written_bytes > (uint64_t)lanes * writer->lane_bytes / 16)
 		writer_grow(writer, RECORD_ALLOC, lanes + 1);
 }
@@ -222,12 +222,12 @@ static bool describe(struct live_site *site, const struct pending *pending,
 }
 
 /* For a thread that never passed through our pthread_create, or has begun to end. */
-static __attribute__((noinline)) bool describe_stranger(struct live_site *site,
-							const struct pending *pending)
+static __attribute__((noinline)) bool describe_unregistered(struct live_site *site,
+							    const struct pending *pending)
 {
-	struct thread stranger = {.tid = kernel_tid(), .pthread = (uintptr_t)pthread_self()};
+	struct thread unregistered = {.tid = kernel_tid(), .pthread = (uintptr_t)pthread_self()};
 
-	return describe(site, pending, &stranger);
+	return describe(site, pending, &unregistered);
 }
 
 static void take_sample(void *argument)
@@ -244,7 +244,7 @@ static void take_sample(void *argument)
 
 		pending->sample.site = site;
 		write_sample(&pending->sample, self_thread ? describe(site, pending, self_thread)
-							   : describe_stranger(site, pending));
+							   : describe_unregistered(site, pending));
 	}
 	recording_leave();
 }
@@ -259,8 +259,8 @@ static __attribute__((noinline)) void count_drop(const struct live_sample *sampl
 	recording_leave();
 }
 
-void sampler_record(const void *block, size_t size, uint32_t interval, enum live_owner owner,
-		    const struct registers *caller)
+void heap_sampler_record(const void *block, size_t size, uint32_t interval, enum live_owner owner,
+			 const struct registers *caller)
 {
 	struct heap_thread *self = &ringprof_private_heap_thread;
 

@@ -51,7 +51,7 @@ static inline bool heap_is_off(void)
 }
 
 /* Counts the allocation, if it is not due. */
-static inline bool heap_passes(size_t size)
+static inline bool heap_count_down(size_t size)
 {
 	if (__builtin_expect(size >= ringprof_private_heap_thread.countdown, 0))
 		return false;
@@ -71,7 +71,7 @@ static inline void heap_drop_countdown(void)
  * dropped: kept, it would make the first allocation afterwards a sure sample. */
 static inline bool heap_ignores(size_t size)
 {
-	if (heap_passes(size))
+	if (heap_count_down(size))
 		return true;
 	if (!heap_is_off())
 		return false;

@@ -136,15 +136,15 @@ static bool mirror_has_room(uint32_t end)
 static void mirror_slot(uint32_t offset)
 {
 	const struct live_slot *slot = slot_in(own, offset);
-	struct live_slot *twin = slot_in(mirror.table, offset);
+	struct live_slot *mirrored = slot_in(mirror.table, offset);
 	size_t rest_bytes = slot->size_bytes - offsetof(struct live_slot, time_ns);
 
-	store_totals(&twin->totals, (struct estimate){0});
+	store_totals(&mirrored->totals, (struct estimate){0});
 	/* The empty totals before the new checksum, so that no reader pairs it with old ones. */
 	atomic_thread_fence(memory_order_release);
-	twin->checksum = slot->checksum;
+	mirrored->checksum = slot->checksum;
 	/* The size stays as it is in a twin that readers know, however the copy is cut. */
-	memcpy(&twin->time_ns, &slot->time_ns, rest_bytes);
+	memcpy(&mirrored->time_ns, &slot->time_ns, rest_bytes);
 	if (offset < mirror.used_bytes)
 		return;
 	mirror.used_bytes = offset + slot->size_bytes;

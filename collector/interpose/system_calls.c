@@ -66,8 +66,8 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 		view_avoid_process_vm_readv();
 	limits_heed_filter(filter);
 	link_heed_filter(filter);
-	memory_watch_heed_filter(filter);
-	task_files_heed_filter(filter);
+	memory_watch_before_filter(filter);
+	task_files_before_filter(filter);
 	if (!seccomp_filter_spares_collector(filter)) {
 		profiler_retire();
 		return make_call(call);

@@ -15,7 +15,7 @@
 #define BLOCK_BYTES 8192
 
 /* A dump on its way into one slot. */
-struct draft {
+struct dump_copy {
 	struct dump_slot slot;
 	uint8_t *bytes;
 	uint32_t *reserved_bytes;
@@ -39,22 +39,22 @@ void dump_begin_ring(void)
 	descriptor_drop(&file); /* a fork came in mid-dump */
 }
 
-static bool append(struct draft *draft, const void *bytes, size_t size)
+static bool append(struct dump_copy *copy, const void *bytes, size_t size)
 {
-	while (draft->slot.bytes + size > *draft->reserved_bytes && !draft->is_over) {
-		if (*draft->reserved_bytes < DUMP_SLOT_BYTES &&
-		    writer_reserve(&recording.writer, draft->bytes + *draft->reserved_bytes,
+	while (copy->slot.bytes + size > *copy->reserved_bytes && !copy->is_over) {
+		if (*copy->reserved_bytes < DUMP_SLOT_BYTES &&
+		    writer_reserve(&recording.writer, copy->bytes + *copy->reserved_bytes,
 				   RESERVE_STEP_BYTES) == 0) {
-			*draft->reserved_bytes += RESERVE_STEP_BYTES;
+			*copy->reserved_bytes += RESERVE_STEP_BYTES;
 		} else {
-			draft->slot.flags |= DUMP_CUT_SHORT;
-			draft->is_over = true;
+			copy->slot.flags |= DUMP_CUT_SHORT;
+			copy->is_over = true;
 		}
 	}
-	if (draft->is_over)
+	if (copy->is_over)
 		return false;
-	memcpy(draft->bytes + draft->slot.bytes, bytes, size);
-	draft->slot.bytes += (uint32_t)size;
+	memcpy(copy->bytes + copy->slot.bytes, bytes, size);
+	copy->slot.bytes += (uint32_t)size;
 	return true;
 }
 
@@ -86,12 +86,12 @@ static bool is_jemalloc_alone(const struct mapped_module *module)
 /* A module that the collector is linked into comes in pieces, so this goes on past each end. */
 static void add_ranges(void *context, uint64_t start, uint64_t inode)
 {
-	struct draft *draft = context;
+	struct dump_copy *copy = context;
 	struct search search = {.address = start};
 	const struct mapped_module *module = &search.module;
 
 	(void)inode;
-	while (draft->slot.ranges < SEGMENT_MAX_MODULES && search.address >= draft->last_end &&
+	while (copy->slot.ranges < SEGMENT_MAX_MODULES && search.address >= copy->last_end &&
 	       lock_run(find_module, &search)) {
 		struct dump_range range = {
 			.start = module->start,
@@ -103,36 +103,36 @@ static void add_ranges(void *context, uint64_t start, uint64_t inode)
 
 		if (range.end <= search.address)
 			return;
-		search.address = draft->last_end = range.end;
-		draft->slot.ranges += append(draft, &range, sizeof range);
+		search.address = copy->last_end = range.end;
+		copy->slot.ranges += append(copy, &range, sizeof range);
 	}
 }
 
 /* Leaves out each thread's share, which can be most of a dump, and the list of mappings, which
  * follows the first empty line. */
-static void add_text(struct draft *draft, const char *text, size_t size)
+static void add_text(struct dump_copy *copy, const char *text, size_t size)
 {
-	for (const char *end = text + size; text < end && !draft->is_over;) {
-		if (draft->start_bytes < sizeof draft->start) {
-			char letter = draft->start[draft->start_bytes++] = *text++;
+	for (const char *end = text + size; text < end && !copy->is_over;) {
+		if (copy->start_bytes < sizeof copy->start) {
+			char letter = copy->start[copy->start_bytes++] = *text++;
 
-			if (letter != '\n' && draft->start_bytes < sizeof draft->start)
+			if (letter != '\n' && copy->start_bytes < sizeof copy->start)
 				continue;
-			draft->is_over = draft->start[0] == '\n';
-			draft->is_skipping = letter != '*' && memcmp(draft->start, "  t", 3) == 0;
-			if (!draft->is_skipping)
-				append(draft, draft->start, draft->start_bytes);
+			copy->is_over = copy->start[0] == '\n';
+			copy->is_skipping = letter != '*' && memcmp(copy->start, "  t", 3) == 0;
+			if (!copy->is_skipping)
+				append(copy, copy->start, copy->start_bytes);
 			if (letter == '\n')
-				draft->start_bytes = 0;
+				copy->start_bytes = 0;
 			continue;
 		}
 
 		const char *newline = memchr(text, '\n', (size_t)(end - text));
 		const char *next = newline ? newline + 1 : end;
-		if (!draft->is_skipping)
-			append(draft, text, (size_t)(next - text));
+		if (!copy->is_skipping)
+			append(copy, text, (size_t)(next - text));
 		if (newline)
-			draft->start_bytes = 0;
+			copy->start_bytes = 0;
 		text = next;
 	}
 }
@@ -149,23 +149,23 @@ static bool dump_to_file(void)
 	return jemalloc_dump(path);
 }
 
-static bool copy_file(struct draft *draft)
+static bool copy_file(struct dump_copy *copy)
 {
 	char block[BLOCK_BYTES] = "";
 	long size = 1;
 
-	for (uint64_t offset = 0; size > 0 && !draft->is_over; offset += (uint64_t)size) {
+	for (uint64_t offset = 0; size > 0 && !copy->is_over; offset += (uint64_t)size) {
 		size = raw_syscall(SYS_pread64, descriptor_get(&file), block, sizeof block, offset);
 		if (size > 0)
-			add_text(draft, block, (size_t)size);
+			add_text(copy, block, (size_t)size);
 	}
-	return size >= 0 && draft->slot.bytes > draft->slot.ranges * sizeof(struct dump_range);
+	return size >= 0 && copy->slot.bytes > copy->slot.ranges * sizeof(struct dump_range);
 }
 
 bool dump_publish(struct memory_section *section)
 {
 	size_t index = (serial + 1) % 2;
-	struct draft draft = {
+	struct dump_copy copy = {
 		.slot = {.serial = serial + 1,
 			 .flags = jemalloc_accumulates() ? DUMP_ACCUMULATES : 0},
 		.bytes = recording.writer.dumps[index],
@@ -174,17 +174,17 @@ bool dump_publish(struct memory_section *section)
 	bool is_done = dump_to_file();
 
 	if (is_done) {
-		draft.slot.time_ns = kernel_wall_time_ns();
-		own_mappings_list(add_ranges, &draft);
-		is_done = copy_file(&draft);
+		copy.slot.time_ns = kernel_wall_time_ns();
+		own_mappings_list(add_ranges, &copy);
+		is_done = copy_file(&copy);
 	}
 	descriptor_drop(&file);
 	if (!is_done)
 		return false;
-	draft.slot.check = dump_slot_check(&draft.slot, draft.bytes);
+	copy.slot.check = dump_slot_check(&copy.slot, copy.bytes);
 	/* The modules and the bytes before the slot. Dying earlier leaves the other slot. */
 	atomic_thread_fence(memory_order_release);
-	section->dumps[index] = draft.slot;
+	section->dumps[index] = copy.slot;
 	serial++;
 	return true;
 }

@@ -23,15 +23,15 @@
 #define LONGEST_HOLD_NS (20 * NS_PER_MS)
 /* glibc walks its free blocks with malloc locked out, and nothing tells beforehand how many there
  * are. This much memory can't hold enough of them to matter. */
-#define LARGEST_UNASKED_BYTES (UINT64_C(4) << 20)
+#define SMALL_PROCESS_BYTES (UINT64_C(4) << 20)
 /* The helper may be waiting for a lock that the thread which exits holds. */
-#define CATCH_UP_NS (2 * NS_PER_SECOND)
+#define HELPER_TIMEOUT_NS (2 * NS_PER_SECOND)
 #define WORK_POLL_NS NS_PER_MS
 #define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
 /* The process's own folder is empty once its first thread has ended. */
 #define OWN_FOLDER "/proc/thread-self"
 /* A task that is off is due at UINT64_MAX. */
-#define ALL_THAT_ARE_ON (UINT64_MAX - 1)
+#define ALL_ENABLED_TASKS (UINT64_MAX - 1)
 
 enum task {
 	TASK_DUMP,
@@ -46,7 +46,7 @@ static struct {
 	bool is_new; /* otherwise the next ring is a forked child's */
 	uint64_t interval_ns;
 	uint64_t sample_bytes; /* 0 leaves it to jemalloc's own options */
-} wishes;
+} options;
 
 /* The helper thread's, once it runs. */
 static struct watch {
@@ -65,7 +65,7 @@ static _Atomic bool is_profiling;
 
 static _Atomic uint32_t requests, answers;
 static _Atomic bool awaits_fork_handler;
-static _Atomic bool is_forbidden, verdict_holds, is_at_work;
+static _Atomic bool is_forbidden, has_probed, is_task_running;
 
 /* Beyond the collector's usual calls. jemalloc makes most of a dump's. */
 static const long calls[] = {SYS_read,    SYS_getrusage, SYS_memfd_create, SYS_write,
@@ -78,21 +78,21 @@ static const long calls[] = {SYS_read,    SYS_getrusage, SYS_memfd_create, SYS_w
 
 static size_t call_count(void)
 {
-	return wishes.uses_jemalloc ? sizeof calls / sizeof *calls : FIGURE_CALLS;
+	return options.uses_jemalloc ? sizeof calls / sizeof *calls : FIGURE_CALLS;
 }
 
 static bool is_allowed(void)
 {
-	if (!atomic_load(&is_forbidden) && !atomic_exchange(&verdict_holds, true) &&
+	if (!atomic_load(&is_forbidden) && !atomic_exchange(&has_probed, true) &&
 	    !kernel_tolerates(calls, call_count()))
 		atomic_store(&is_forbidden, true);
 	return !atomic_load(&is_forbidden);
 }
 
-void memory_watch_heed_filter(const struct sock_fprog *filter)
+void memory_watch_before_filter(const struct sock_fprog *filter)
 {
 	/* A probe that is still to come is made now, since the filter may kill for its fork. */
-	bool passes = !wishes.has_helper || !process_is_ours() || is_allowed();
+	bool passes = !options.has_helper || !process_is_ours() || is_allowed();
 
 	for (size_t i = 0; i < call_count(); i++)
 		passes &= seccomp_filter_allows(filter, calls[i]);
@@ -101,17 +101,17 @@ void memory_watch_heed_filter(const struct sock_fprog *filter)
 	/* Sequentially consistent: either a task sees the ban, or we see it at work. */
 	atomic_store(&is_forbidden, true);
 	for (uint64_t waited_ns = 0;
-	     waited_ns < CATCH_UP_NS && atomic_load(&is_at_work) && process_is_ours();
+	     waited_ns < HELPER_TIMEOUT_NS && atomic_load(&is_task_running) && process_is_ours();
 	     waited_ns += WORK_POLL_NS)
 		kernel_sleep_ns(WORK_POLL_NS);
 }
 
-void memory_watch_begin_duty(unsigned filter_count)
+void memory_watch_helper_begin(unsigned filter_count)
 {
 	static unsigned last_count;
 
 	if (filter_count != last_count)
-		atomic_store(&verdict_holds, false);
+		atomic_store(&has_probed, false);
 	last_count = filter_count;
 }
 
@@ -122,20 +122,20 @@ bool memory_watch_needs_helper(const struct settings *settings)
 
 int memory_watch_plan(const struct settings *settings, bool has_helper, struct recording_plan *plan)
 {
-	wishes.telemetry = settings->memory_telemetry;
-	wishes.has_helper = has_helper;
-	wishes.is_new = true;
+	options.telemetry = settings->memory_telemetry;
+	options.has_helper = has_helper;
+	options.is_new = true;
 	recording.needs_helper = memory_watch_needs_helper(settings);
-	wishes.uses_jemalloc = plan->has_dumps = settings_use_jemalloc(settings);
-	wishes.interval_ns = settings->memory_interval_ns;
-	wishes.sample_bytes =
+	options.uses_jemalloc = plan->has_dumps = settings_use_jemalloc(settings);
+	options.interval_ns = settings->memory_interval_ns;
+	options.sample_bytes =
 		settings_is_given(settings, offsetof(struct settings, heap_interval_bytes))
 			? settings->heap_interval_bytes
 			: 0;
-	atomic_store(&verdict_holds, false);
-	if (wishes.uses_jemalloc || (has_helper && wishes.telemetry != SWITCH_OFF))
+	atomic_store(&has_probed, false);
+	if (options.uses_jemalloc || (has_helper && options.telemetry != SWITCH_OFF))
 		allocator_find();
-	if (!wishes.uses_jemalloc)
+	if (!options.uses_jemalloc)
 		return 0;
 
 	enum jemalloc_state state = jemalloc_check();
@@ -143,7 +143,7 @@ int memory_watch_plan(const struct settings *settings, bool has_helper, struct r
 		return last_error_set(state == JEMALLOC_ABSENT ? -ENOENT : -ENOTSUP,
 				      "heap-backend: %s", jemalloc_problem_text(state));
 
-	uint64_t sample_bytes = state == JEMALLOC_PROFILING && !wishes.sample_bytes
+	uint64_t sample_bytes = state == JEMALLOC_PROFILING && !options.sample_bytes
 					? jemalloc_interval_bytes()
 					: settings->heap_interval_bytes;
 	plan->identity.heap_interval_bytes = 1U << jemalloc_exponent_for(sample_bytes) % 32;
@@ -169,7 +169,7 @@ static void start_profiling(void)
 		return;
 
 	uint64_t present_bytes = jemalloc_interval_bytes();
-	uint64_t wanted_bytes = wishes.sample_bytes ? wishes.sample_bytes : present_bytes;
+	uint64_t wanted_bytes = options.sample_bytes ? options.sample_bytes : present_bytes;
 	if (jemalloc_exponent_for(wanted_bytes) != jemalloc_exponent_for(present_bytes) ||
 	    watch.has_parents_samples || (has_stale_totals && jemalloc_accumulates()))
 		jemalloc_reset(wanted_bytes);
@@ -182,7 +182,7 @@ static void start_profiling(void)
 
 static void begin_with_jemalloc(void)
 {
-	if (wishes.is_new) {
+	if (options.is_new) {
 		is_profiling = false;
 		start_profiling();
 	} else if (is_profiling) {
@@ -190,51 +190,51 @@ static void begin_with_jemalloc(void)
 	} else { /* the helper thread looks again */
 		watch.has_parents_samples = jemalloc_control();
 	}
-	wishes.is_new = false;
+	options.is_new = false;
 }
 
 void memory_watch_begin(void)
 {
 	watch.section = recording.writer.memory;
-	if (wishes.telemetry == SWITCH_OFF)
+	if (options.telemetry == SWITCH_OFF)
 		atomic_store(&watch.section->gatherer, GATHERER_OFF);
-	if (!wishes.has_helper)
+	if (!options.has_helper)
 		return;
 
 	watch = (struct watch){.section = watch.section,
 			       .began_ns = kernel_clock_ns(CLOCK_MONOTONIC)};
-	uint64_t first_ns = watch.began_ns + memory_pause_ns(wishes.interval_ns, 0, 0, 0);
+	uint64_t first_ns = watch.began_ns + memory_pause_ns(options.interval_ns, 0, 0, 0);
 	for (enum task task = 0; task < TASK_COUNT; task++)
-		watch.due_ns[task] =
-			(task == TASK_DUMP ? wishes.uses_jemalloc : wishes.telemetry != SWITCH_OFF)
-				? first_ns
-				: UINT64_MAX;
+		watch.due_ns[task] = (task == TASK_DUMP ? options.uses_jemalloc
+							: options.telemetry != SWITCH_OFF)
+					     ? first_ns
+					     : UINT64_MAX;
 	atomic_store(&answers, atomic_load(&requests));
-	if (wishes.telemetry != SWITCH_OFF)
+	if (options.telemetry != SWITCH_OFF)
 		atomic_store(&watch.section->gatherer, GATHERER_HOST);
 	dump_begin_ring();
-	if (wishes.uses_jemalloc)
+	if (options.uses_jemalloc)
 		begin_with_jemalloc();
 }
 
 bool memory_watch_is_worth_a_thread(void)
 {
-	return wishes.telemetry != SWITCH_OFF && (allocator_kind() == ALLOCATOR_KIND_JEMALLOC ||
-						  allocator_kind() == ALLOCATOR_KIND_MIMALLOC);
+	return options.telemetry != SWITCH_OFF && (allocator_kind() == ALLOCATOR_KIND_JEMALLOC ||
+						   allocator_kind() == ALLOCATOR_KIND_MIMALLOC);
 }
 
-void memory_watch_abandon_duty(void)
+void memory_watch_helper_abandon(void)
 {
 	if (!recording_enter())
 		return;
-	if (wishes.telemetry != SWITCH_OFF && !self_first_thread_has_ended())
+	if (options.telemetry != SWITCH_OFF && !self_first_thread_has_ended())
 		atomic_store(&watch.section->gatherer, GATHERER_NONE);
 	recording_leave();
 }
 
 void memory_watch_after_fork(bool is_followed)
 {
-	atomic_store(&is_at_work, false);
+	atomic_store(&is_task_running, false);
 	atomic_store(&awaits_fork_handler, is_followed && is_profiling);
 }
 
@@ -263,13 +263,13 @@ static void dump(void)
 
 static bool may_ask_glibc(const struct memory_figures *process)
 {
-	if (wishes.telemetry == SWITCH_ON)
+	if (options.telemetry == SWITCH_ON)
 		return true;
 	return !is_too_slow &&
 	       (watch.is_requested ||
 		(figures_have(process, PROCESS_ANONYMOUS) &&
 		 process->values[PROCESS_ANONYMOUS] + process->values[PROCESS_SWAP] <
-			 LARGEST_UNASKED_BYTES));
+			 SMALL_PROCESS_BYTES));
 }
 
 static void ask_allocator(const struct memory_figures *process, struct memory_figures *figures)
@@ -316,14 +316,14 @@ static uint64_t run_tasks(uint64_t due_by_ns)
 			continue;
 
 		uint64_t before_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-		atomic_store(&is_at_work, true);
+		atomic_store(&is_task_running, true);
 		(task == TASK_DUMP ? dump : gather)();
-		atomic_store(&is_at_work, false);
+		atomic_store(&is_task_running, false);
 
 		uint64_t cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
 		uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 		watch.due_ns[task] =
-			now_ns + memory_pause_ns(wishes.interval_ns, now_ns - watch.began_ns,
+			now_ns + memory_pause_ns(options.interval_ns, now_ns - watch.began_ns,
 						 cost_ns,
 						 task == TASK_DUMP ? DUMP_PAUSE_PER_COST
 								   : MEMORY_PAUSE_PER_COST);
@@ -332,7 +332,7 @@ static uint64_t run_tasks(uint64_t due_by_ns)
 	return total_ns;
 }
 
-uint64_t memory_watch_keep_up(void)
+uint64_t memory_watch_helper_run(void)
 {
 	uint32_t asked = atomic_load(&requests);
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
@@ -341,7 +341,7 @@ uint64_t memory_watch_keep_up(void)
 	if (asked == atomic_load(&answers)) {
 		run_tasks(now_ns);
 	} else {
-		run_tasks(ALL_THAT_ARE_ON);
+		run_tasks(ALL_ENABLED_TASKS);
 		atomic_store(&answers, asked);
 		raw_syscall(SYS_futex, &answers, FUTEX_WAKE_PRIVATE, INT_MAX);
 	}
@@ -355,7 +355,7 @@ int memory_watch_refresh(void)
 {
 	if (kernel_clock_ns(CLOCK_MONOTONIC) >= watch.next_request_ns) {
 		watch.is_requested = true;
-		uint64_t cost_ns = run_tasks(ALL_THAT_ARE_ON);
+		uint64_t cost_ns = run_tasks(ALL_ENABLED_TASKS);
 		watch.is_requested = false;
 		watch.next_request_ns =
 			kernel_clock_ns(CLOCK_MONOTONIC) + cost_ns * REQUEST_PAUSE_PER_COST;
@@ -363,36 +363,36 @@ int memory_watch_refresh(void)
 	return 0;
 }
 
-static bool wants_last_word(void)
+static bool wants_final_reading(void)
 {
-	return (wishes.uses_jemalloc && jemalloc_control()) || wishes.telemetry == SWITCH_ON;
+	return (options.uses_jemalloc && jemalloc_control()) || options.telemetry == SWITCH_ON;
 }
 
-void memory_watch_end_duty(void)
+void memory_watch_helper_end(void)
 {
 	/* The process ends with its last thread, and there will be no helper to ask at the exit. */
-	if (wants_last_word() && self_first_thread_has_ended() && !self_awaits_last_thread())
+	if (wants_final_reading() && self_first_thread_has_ended() && !self_awaits_last_thread())
 		atomic_fetch_add(&requests, 1);
 	if (atomic_load(&requests) != atomic_load(&answers))
-		memory_watch_keep_up();
+		memory_watch_helper_run();
 }
 
-void memory_watch_catch_up(bool (*hasten)(void))
+void memory_watch_flush(bool (*wake_helper)(void))
 {
-	if (!wants_last_word() || !process_is_ours() || !recording_is_open())
+	if (!wants_final_reading() || !process_is_ours() || !recording_is_open())
 		return;
 
 	uint32_t ticket = atomic_fetch_add(&requests, 1) + 1;
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
-	if (!hasten())
+	if (!wake_helper())
 		return;
-	for (uint64_t end_ns = now_ns + CATCH_UP_NS; now_ns < end_ns;
+	for (uint64_t end_ns = now_ns + HELPER_TIMEOUT_NS; now_ns < end_ns;
 	     now_ns = kernel_clock_ns(CLOCK_MONOTONIC)) {
-		struct timespec patience = kernel_timespec(end_ns - now_ns);
+		struct timespec timeout = kernel_timespec(end_ns - now_ns);
 		uint32_t answered = atomic_load(&answers);
 
 		if ((int32_t)(answered - ticket) >= 0)
 			return;
-		raw_syscall(SYS_futex, &answers, FUTEX_WAIT_PRIVATE, answered, &patience);
+		raw_syscall(SYS_futex, &answers, FUTEX_WAIT_PRIVATE, answered, &timeout);
 	}
 }

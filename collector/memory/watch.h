@@ -25,21 +25,21 @@ void memory_watch_after_fork(bool is_followed);
 void memory_watch_set_paused(bool paused);
 
 /* The helper thread, as a duty: see collector/control/duty.h. */
-void memory_watch_begin_duty(unsigned filter_count);
-void memory_watch_end_duty(void);
+void memory_watch_helper_begin(unsigned filter_count);
+void memory_watch_helper_end(void);
 /* Any thread. Leaves the figures to the exporter. */
-void memory_watch_abandon_duty(void);
+void memory_watch_helper_abandon(void);
 /* The helper thread. Does what is due, and returns how long until more is. */
-uint64_t memory_watch_keep_up(void);
+uint64_t memory_watch_helper_run(void);
 /* The helper thread, on a request. Gathers now, unless it has only just done so. */
 int memory_watch_refresh(void);
 /* Any other thread, even in a handler, but not under the lock. Where the settings ask for a last
- * word, has the helper thread gather now, and waits for that with a deadline. `hasten` has that
- * thread call memory_watch_keep_up, and is false when it can't. */
-void memory_watch_catch_up(bool (*hasten)(void));
+ * word, has the helper thread gather now, and waits for that with a deadline. `wake_helper` has
+ * that thread call memory_watch_helper_run, and is false when it can't. */
+void memory_watch_flush(bool (*wake_helper)(void));
 
 /* Any thread. The host is about to install this seccomp filter. Waits for a task that the filter
  * would kill. */
-void memory_watch_heed_filter(const struct sock_fprog *filter);
+void memory_watch_before_filter(const struct sock_fprog *filter);
 
 #endif

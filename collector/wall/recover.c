@@ -18,7 +18,7 @@
 #define MAX_SCANNED_BYTES (16U * 1024)
 #define MAX_CALLER_CANDIDATES 8
 #define MAX_TAIL_CALLS 2
-#define REMEMBERED_SHAPES 256
+#define SHAPE_CACHE_SLOTS 256
 
 struct frame {
 	struct code_range function;
@@ -39,7 +39,7 @@ struct chain {
 	uint64_t sps[MAX_CHAIN_FRAMES];
 	size_t count;
 	/* One of its calls fits the sought function better: that may be the true caller's. */
-	bool is_in_doubt;
+	bool is_ambiguous;
 };
 
 static struct walk walk;
@@ -96,7 +96,7 @@ static bool is_root(const struct frame *frame)
 	return frame->row.place[REGISTER_RETURN] == CFI_UNDEFINED;
 }
 
-static bool holds(struct code_range range, uint64_t address)
+static bool contains(struct code_range range, uint64_t address)
 {
 	return address - range.start < range.size;
 }
@@ -108,7 +108,7 @@ static enum link leads_to(uint64_t target, struct code_range callee, int jumps_l
 	enum link best = LINK_ELSEWHERE;
 	struct frame first;
 
-	if (holds(callee, target) || holds(callee, target = code_past_stub(&code, target)))
+	if (contains(callee, target) || contains(callee, target = code_past_stub(&code, target)))
 		return LINK_CERTAIN;
 	if (jumps_left == 0)
 		return LINK_ELSEWHERE;
@@ -117,12 +117,12 @@ static enum link leads_to(uint64_t target, struct code_range callee, int jumps_l
 	    first.function.size > MAX_SCANNED_BYTES)
 		return jumps_left == MAX_TAIL_CALLS ? LINK_POSSIBLE : LINK_ELSEWHERE;
 
-	for (uint64_t at = target; holds(first.function, at); at += INSTRUCTION_ALIGNMENT) {
+	for (uint64_t at = target; contains(first.function, at); at += INSTRUCTION_ALIGNMENT) {
 		uint64_t next;
 		enum branch_kind kind = code_jump_at(&code, at, &next);
 		enum link link = kind == BRANCH_INDIRECT ? LINK_POSSIBLE : LINK_ELSEWHERE;
 
-		if (kind == BRANCH_DIRECT && !holds(first.function, next))
+		if (kind == BRANCH_DIRECT && !contains(first.function, next))
 			link = leads_to(next, callee, jumps_left - 1);
 		if (link == LINK_CERTAIN)
 			return link;
@@ -131,7 +131,7 @@ static enum link leads_to(uint64_t target, struct code_range callee, int jumps_l
 	return best;
 }
 
-static enum link judge_link(uint64_t return_address, struct code_range callee, int jumps)
+static enum link check_link(uint64_t return_address, struct code_range callee, int jumps)
 {
 	uint64_t target;
 	enum branch_kind kind = code_call_before(&code, return_address, &target);
@@ -142,14 +142,14 @@ static enum link judge_link(uint64_t return_address, struct code_range callee, i
 }
 
 /* Unwinds from the caller of `sought`, for as far as there are rules. */
-static bool chain_holds(struct registers registers, struct code_range sought, size_t frames,
-			struct chain *chain)
+static bool chain_is_valid(struct registers registers, struct code_range sought, size_t frames,
+			   struct chain *chain)
 {
 	struct frame frame;
 	struct frame caller;
 
 	chain->count = 0;
-	chain->is_in_doubt = false;
+	chain->is_ambiguous = false;
 	if (!describe(registers_code_address(&registers), &frame)) {
 		chain->sps[chain->count++] = registers.value[REGISTER_SP];
 		return lacks_tables(&registers); /* as under main, with musl */
@@ -167,12 +167,12 @@ static bool chain_holds(struct registers registers, struct code_range sought, si
 		if (is_described && caller.is_signal_frame)
 			return true;
 
-		enum link link = judge_link(registers.pc, frame.function, MAX_TAIL_CALLS);
+		enum link link = check_link(registers.pc, frame.function, MAX_TAIL_CALLS);
 		if (link < LINK_POSSIBLE)
 			return false;
 		if (link == LINK_POSSIBLE &&
-		    judge_link(registers.pc, sought, MAX_TAIL_CALLS) == LINK_CERTAIN)
-			chain->is_in_doubt = true;
+		    check_link(registers.pc, sought, MAX_TAIL_CALLS) == LINK_CERTAIN)
+			chain->is_ambiguous = true;
 		if (!is_described)
 			return true;
 		frame = caller;
@@ -185,14 +185,14 @@ static struct frame_shape shape_of(const struct frame *frame, uint64_t pc)
 	static struct {
 		uint64_t id;
 		struct frame_shape shape;
-	} remembered[REMEMBERED_SHAPES];
-	size_t slot = (frame->id ^ frame->id >> 8) % REMEMBERED_SHAPES;
+	} shape_cache[SHAPE_CACHE_SLOTS];
+	size_t slot = (frame->id ^ frame->id >> 8) % SHAPE_CACHE_SLOTS;
 
-	if (remembered[slot].id != frame->id) {
-		remembered[slot].id = frame->id;
-		remembered[slot].shape = code_frame_shape(&code, frame->function, pc, &frame->row);
+	if (shape_cache[slot].id != frame->id) {
+		shape_cache[slot].id = frame->id;
+		shape_cache[slot].shape = code_frame_shape(&code, frame->function, pc, &frame->row);
 	}
-	return remembered[slot].shape;
+	return shape_cache[slot].shape;
 }
 
 static void set_register(struct registers *registers, unsigned number, uint64_t value)
@@ -202,7 +202,8 @@ static void set_register(struct registers *registers, unsigned number, uint64_t 
 }
 
 /* Supposes that `fp` is the frame's. Gives the caller's registers, and how well they fit. */
-static enum link suppose(const struct frame *frame, uint64_t fp, struct registers *registers)
+static enum link try_frame_pointer(const struct frame *frame, uint64_t fp,
+				   struct registers *registers)
 {
 	uint64_t word;
 
@@ -215,8 +216,8 @@ static enum link suppose(const struct frame *frame, uint64_t fp, struct register
 	if (step(frame, registers) < 0 || registers->pc != word)
 		return LINK_BROKEN;
 	/* The usual answer first, since it needs no search for tail calls. */
-	enum link link = judge_link(word, frame->function, 0);
-	return link == LINK_ELSEWHERE ? judge_link(word, frame->function, MAX_TAIL_CALLS) : link;
+	enum link link = check_link(word, frame->function, 0);
+	return link == LINK_ELSEWHERE ? check_link(word, frame->function, MAX_TAIL_CALLS) : link;
 }
 
 static uint64_t find_in_fixed_frame(const struct frame *frame, const struct registers *registers,
@@ -227,14 +228,14 @@ static uint64_t find_in_fixed_frame(const struct frame *frame, const struct regi
 
 	for (uint64_t fp = expected; fp <= expected + MAX_PUSHED_BYTES; fp += 16) {
 		struct registers caller = *registers;
-		enum link link = suppose(frame, fp, &caller);
+		enum link link = try_frame_pointer(frame, fp, &caller);
 
 		if (link == LINK_CERTAIN && fp == expected)
 			return fp;
 		/* Higher up, a call by pointer could as well be the caller's own. */
 		if (link >= (fp == expected ? LINK_ELSEWHERE : LINK_CERTAIN) &&
-		    chain_holds(caller, frame->function, SHORT_CHAIN_FRAMES, &chain))
-			return chain.is_in_doubt ? 0 : fp;
+		    chain_is_valid(caller, frame->function, SHORT_CHAIN_FRAMES, &chain))
+			return chain.is_ambiguous ? 0 : fp;
 	}
 	return 0;
 }
@@ -262,16 +263,16 @@ static uint64_t search(const struct frame *frame, const struct registers *regist
 
 		if (!view_read_word(&walk.stack, fp, &word))
 			break;
-		enum link link = suppose(frame, fp, &caller);
+		enum link link = try_frame_pointer(frame, fp, &caller);
 		if (link < LINK_POSSIBLE ||
 		    (found_link == LINK_CERTAIN &&
 		     passes_through(&found_chain, caller.value[REGISTER_SP])))
 			continue;
 		/* Nothing but libc's own start-up code is called by the root. */
-		if (!chain_holds(caller, frame->function, MAX_CHAIN_FRAMES, &chain) ||
+		if (!chain_is_valid(caller, frame->function, MAX_CHAIN_FRAMES, &chain) ||
 		    chain.count == 0)
 			continue;
-		if (found || chain.is_in_doubt)
+		if (found || chain.is_ambiguous)
 			return 0;
 		found = fp;
 		found_link = link;
@@ -320,8 +321,8 @@ static bool caller_fits(struct registers *leaf, uint64_t slot)
 	}
 	return step(&frame, &registers) == 0 && frame.row.place[REGISTER_RETURN] == CFI_AT_OFFSET &&
 	       registers.value[REGISTER_SP] + frame.row.operand[REGISTER_RETURN] == slot &&
-	       chain_holds(registers, frame.function, SHORT_CHAIN_FRAMES, &chain) &&
-	       !chain.is_in_doubt;
+	       chain_is_valid(registers, frame.function, SHORT_CHAIN_FRAMES, &chain) &&
+	       !chain.is_ambiguous;
 }
 
 /* If `function` calls the leaf from several places, which of them it was can't be told. */
@@ -331,13 +332,13 @@ static bool calls_leaf(struct code_range function, uint64_t slot, struct code_ra
 	for (uint64_t offset = INSTRUCTION_ALIGNMENT;
 	     offset <= function.size && offset < MAX_SCANNED_BYTES;
 	     offset += INSTRUCTION_ALIGNMENT) {
-		if (judge_link(function.start + offset, leaf_function, jumps) != LINK_CERTAIN)
+		if (check_link(function.start + offset, leaf_function, jumps) != LINK_CERTAIN)
 			continue;
 
-		struct registers supposed = *leaf;
-		set_register(&supposed, REGISTER_RETURN, function.start + offset);
-		if (caller_fits(&supposed, slot)) {
-			*leaf = supposed;
+		struct registers candidate = *leaf;
+		set_register(&candidate, REGISTER_RETURN, function.start + offset);
+		if (caller_fits(&candidate, slot)) {
+			*leaf = candidate;
 			return true;
 		}
 	}
@@ -358,11 +359,11 @@ static bool leads_to_leaf(uint64_t target, uint64_t slot, struct code_range leaf
 	if (calls_leaf(caller.function, slot, leaf_function, 0, leaf) ||
 	    calls_leaf(caller.function, slot, leaf_function, 1, leaf))
 		return true;
-	for (uint64_t at = caller.function.start; jumps_left > 0 && holds(caller.function, at) &&
+	for (uint64_t at = caller.function.start; jumps_left > 0 && contains(caller.function, at) &&
 						  at - caller.function.start < MAX_SCANNED_BYTES;
 	     at += INSTRUCTION_ALIGNMENT)
 		if (code_jump_at(&code, at, &target) == BRANCH_DIRECT &&
-		    !holds(caller.function, target) &&
+		    !contains(caller.function, target) &&
 		    leads_to_leaf(code_past_stub(&code, target), slot, leaf_function,
 				  jumps_left - 1, leaf))
 			return true;

@@ -13,7 +13,7 @@
 /* Files stay open because that is faster, and because a process that has changed its user may go on
  * reading those that it could no longer open. */
 #define MAX_SLOTS 96
-#define SLOTS_AMONG_HOSTS 4
+#define SLOTS_IN_HOST_TABLE 4
 #define LIMIT_PER_SLOT 10 /* of RLIMIT_NOFILE, so that the socket and the modules have room */
 #define TEXT_BYTES 256
 
@@ -32,9 +32,9 @@ struct open_file {
 static struct open_file open_files[MAX_SLOTS][FILE_KINDS];
 /* `syscall` files that the exporter has opened for us. Those of threads that have ended stay until
  * their places are needed. */
-static struct open_file lent_files[HOST_MAX_TASK_FILES];
-static uint32_t lent_count;
-static uint64_t loans;
+static struct open_file received_files[HOST_MAX_TASK_FILES];
+static uint32_t received_count;
+static uint64_t files_accepted;
 static _Atomic uint32_t slot_count;
 static _Atomic bool is_allowed;
 
@@ -46,7 +46,7 @@ static int do_nothing(void *unused)
 	return 0;
 }
 
-void task_files_heed_filter(const struct sock_fprog *filter)
+void task_files_before_filter(const struct sock_fprog *filter)
 {
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		if (!seccomp_filter_allows(filter, calls[i]))
@@ -85,11 +85,11 @@ static bool read_text(int fd, char text[TEXT_BYTES])
 	return size > 0;
 }
 
-static struct open_file *find_lent_file(uint32_t tid)
+static struct open_file *find_received_file(uint32_t tid)
 {
-	for (uint32_t i = 0; i < lent_count; i++)
-		if (lent_files[i].tid == tid)
-			return &lent_files[i];
+	for (uint32_t i = 0; i < received_count; i++)
+		if (received_files[i].tid == tid)
+			return &received_files[i];
 	return NULL;
 }
 
@@ -100,34 +100,35 @@ static bool is_in_use(struct open_file *file)
 	return file && read_text(descriptor_get(&file->descriptor), text);
 }
 
-void task_files_take_lent(uint32_t tid, int fd)
+void task_files_accept(uint32_t tid, int fd)
 {
-	struct open_file *file = find_lent_file(tid);
+	struct open_file *file = find_received_file(tid);
 
-	if (!file && lent_count < HOST_MAX_TASK_FILES)
-		file = &lent_files[lent_count++];
-	for (uint32_t i = 0; !file && i < lent_count; i++)
-		if (raw_syscall(SYS_tgkill, kernel_pid(), lent_files[i].tid, 0) < 0)
-			file = &lent_files[i];
+	if (!file && received_count < HOST_MAX_TASK_FILES)
+		file = &received_files[received_count++];
+	for (uint32_t i = 0; !file && i < received_count; i++)
+		if (raw_syscall(SYS_tgkill, kernel_pid(), received_files[i].tid, 0) < 0)
+			file = &received_files[i];
 	if (!file || !atomic_load(&is_allowed) || is_in_use(file)) {
 		raw_syscall(SYS_close, fd);
 		return;
 	}
 	descriptor_drop(&file->descriptor);
 	file->tid = tid;
-	loans += descriptor_keep(&file->descriptor, fd);
+	files_accepted += descriptor_keep(&file->descriptor, fd);
 }
 
-uint64_t task_files_loans(void)
+uint64_t task_files_accepted_count(void)
 {
-	return loans;
+	return files_accepted;
 }
 
 static bool read_task_file(uint32_t tid, enum task_file kind, char text[TEXT_BYTES])
 {
-	struct open_file *lent = kind == FILE_SYSCALL ? find_lent_file(tid) : NULL;
+	struct open_file *received = kind == FILE_SYSCALL ? find_received_file(tid) : NULL;
 
-	if (lent && atomic_load(&is_allowed) && read_text(descriptor_get(&lent->descriptor), text))
+	if (received && atomic_load(&is_allowed) &&
+	    read_text(descriptor_get(&received->descriptor), text))
 		return true;
 	if (!slot_count || !atomic_load(&is_allowed))
 		return false;
@@ -168,7 +169,7 @@ void task_files_begin(unsigned filter_count)
 
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
 	uint64_t affordable = 1 + limit.rlim_cur / LIMIT_PER_SLOT;
-	uint32_t most = descriptors_are_private() ? MAX_SLOTS : SLOTS_AMONG_HOSTS;
+	uint32_t most = descriptors_are_private() ? MAX_SLOTS : SLOTS_IN_HOST_TABLE;
 	slot_count = !proc_is_ours() ? 0 : affordable < most ? (uint32_t)affordable : most;
 	/* A server's worker changes its user or its root next. */
 	read_task_file(kernel_pid(), FILE_SYSCALL, text);
@@ -181,8 +182,8 @@ void task_files_close(void)
 		for (size_t kind = 0; kind < FILE_KINDS; kind++)
 			descriptor_drop(&open_files[slot][kind].descriptor);
 	slot_count = 0;
-	while (lent_count)
-		descriptor_drop(&lent_files[--lent_count].descriptor);
+	while (received_count)
+		descriptor_drop(&received_files[--received_count].descriptor);
 }
 
 static const char *find_last(const char *text, char letter)
@@ -238,8 +239,8 @@ bool task_read_queueing(uint32_t tid, struct task_queueing *queueing)
 		return false;
 	take_number(&at, 10);
 	queueing->waited_ns = take_number(&at, 10);
-	queueing->turns = take_number(&at, 10);
-	return queueing->turns > 0; /* unless the kernel keeps no count */
+	queueing->timeslices = take_number(&at, 10);
+	return queueing->timeslices > 0; /* unless the kernel keeps no count */
 }
 
 void task_read_name(uint32_t tid, char name[STACK_THREAD_NAME_BYTES])

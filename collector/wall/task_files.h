@@ -20,21 +20,21 @@ struct task_position {
 };
 
 struct task_queueing {
-	uint64_t waited_ns; /* for a CPU, in all, but for a wait that is not over */
-	uint64_t turns;     /* on a CPU: one after each wait */
+	uint64_t waited_ns;  /* for a CPU, in all, but for a wait that is not over */
+	uint64_t timeslices; /* on a CPU: one after each wait */
 };
 
 void task_files_begin(unsigned filter_count);
 /* Also in a forked child. */
 void task_files_close(void);
 /* Any thread. Reads nothing more if this filter, which is about to be installed, is in the way. */
-void task_files_heed_filter(const struct sock_fprog *filter);
+void task_files_before_filter(const struct sock_fprog *filter);
 
 /* Takes a thread's `syscall` file from the exporter. A process that has changed its user may read
  * these files, but not open them. */
-void task_files_take_lent(uint32_t tid, int fd);
+void task_files_accept(uint32_t tid, int fd);
 /* Changes whenever a thread that was hidden may have come into view. */
-uint64_t task_files_loans(void);
+uint64_t task_files_accepted_count(void);
 
 enum task_state task_read_state(uint32_t tid, struct task_position *position);
 bool task_read_queueing(uint32_t tid, struct task_queueing *queueing);

@@ -3,16 +3,16 @@
 #include "collector/base/lock.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
-#include "collector/wall/look.h"
 #include "collector/wall/task_files.h"
+#include "collector/wall/thread_poll.h"
 
-#define SETTLE_NS (800 * NS_PER_MS)
+#define FLUSH_INTERVAL_NS (800 * NS_PER_MS)
 /* A thread that has not run for this long takes turns with its like to be looked at. */
 #define DORMANT_AFTER_NS (250 * NS_PER_MS)
 #define DORMANT_PER_ROUND 16
-#define LONGEST_TURN_NS (500 * NS_PER_MS)
+#define MAX_DORMANT_GAP_NS (500 * NS_PER_MS)
 /* Threads wait for the lock to start and to end, so it is held for this many looks at most. */
-#define LOOKS_PER_LOCK 16
+#define POLLS_PER_LOCK 16
 /* Rounds are spaced so that looking takes 2% of a core at most. */
 #define PAUSE_PER_COST 50
 #define LONGEST_PAUSE_NS (500 * NS_PER_MS)
@@ -61,9 +61,9 @@ static void join_queue(struct watched_thread *watched, struct watch_queue *queue
 	watched->queue = queue;
 }
 
-static struct look look_now(void)
+static struct poll_timing timing_now(void)
 {
-	return (struct look){
+	return (struct poll_timing){
 		.now_ns = kernel_clock_ns(CLOCK_MONOTONIC),
 		.pause_ns = pause_ns > recording.interval_ns ? pause_ns : recording.interval_ns,
 	};
@@ -75,22 +75,23 @@ static void begin_watching(struct thread *thread)
 	uint64_t clock_ns = kernel_clock_ns(kernel_thread_clock(thread->tid));
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 
-	memset(watched, 0, offsetof(struct watched_thread, ledger));
-	ledger_init(&watched->ledger, thread);
+	memset(watched, 0, offsetof(struct watched_thread, account));
+	wall_account_init(&watched->account, thread);
 	if (clock_ns == 0 || (self_first_thread_has_ended() && thread->tid == kernel_pid()))
 		return;
-	watched->looked_ns = now_ns - (clock_ns - thread->booked_ns);
+	watched->polled_ns = now_ns - (clock_ns - thread->booked_ns);
 	watched->last_ran_ns = now_ns;
 	watched->cpu_when_blocked_ns = clock_ns;
 	/* Threads that start together must not all write at once. */
-	watched->settle_at_ns = now_ns + SETTLE_NS - thread->tid * 7919ULL % 64 * (SETTLE_NS / 128);
+	watched->flush_at_ns =
+		now_ns + FLUSH_INTERVAL_NS - thread->tid * 7919ULL % 64 * (FLUSH_INTERVAL_NS / 128);
 	join_queue(watched, &awake);
 }
 
-static void settle_fully(struct watched_thread *watched, const struct look *look)
+static void flush_fully(struct watched_thread *watched, const struct poll_timing *timing)
 {
-	look_at_clocks(watched, look->now_ns);
-	ledger_settle(&watched->ledger, look_slack_ns(look), true);
+	poll_thread_clocks(watched, timing->now_ns);
+	wall_account_flush(&watched->account, poll_slack_ns(timing), true);
 }
 
 static void end_watching(struct thread *thread)
@@ -99,54 +100,54 @@ static void end_watching(struct thread *thread)
 
 	if (!watched->queue)
 		return;
-	struct look look = look_now();
-	settle_fully(watched, &look);
+	struct poll_timing timing = timing_now();
+	flush_fully(watched, &timing);
 	leave_queue(watched);
 }
 
 static void on_tick(struct thread *thread, const struct stack_trace *trace,
 		    const struct tag_set *tags)
 {
-	ledger_book_tick(&watched_of(thread)->ledger, trace, tags);
+	wall_account_charge_tick(&watched_of(thread)->account, trace, tags);
 }
 
 const struct timer_observer wall_observer = {begin_watching, end_watching, on_tick};
 
-static void settle_queue(const struct watch_queue *queue)
+static void flush_queue(const struct watch_queue *queue)
 {
 	struct watched_thread *watched = queue->first;
 
 	for (uint32_t i = 0; i < queue->count; i++, watched = watched->next) {
-		struct look look = look_now();
+		struct poll_timing timing = timing_now();
 
-		settle_fully(watched, &look);
+		flush_fully(watched, &timing);
 	}
 }
 
-void wall_settle(void)
+void wall_flush(void)
 {
-	settle_queue(&awake);
-	settle_queue(&dormant);
+	flush_queue(&awake);
+	flush_queue(&dormant);
 }
 
-void wall_forget(void)
+void wall_after_fork(void)
 {
 	awake = dormant = (struct watch_queue){0};
 	task_files_close();
 }
 
-static void take_turn(struct watched_thread *watched, const struct look *look)
+static void poll_and_requeue(struct watched_thread *watched, const struct poll_timing *timing)
 {
-	if (!look_at(watched, look)) {
-		end_watching(watched->ledger.thread);
+	if (!poll_thread(watched, timing)) {
+		end_watching(watched->account.thread);
 		return;
 	}
-	if (look->now_ns >= watched->settle_at_ns) {
-		ledger_settle(&watched->ledger, look_slack_ns(look), false);
-		watched->settle_at_ns = look->now_ns + SETTLE_NS;
+	if (timing->now_ns >= watched->flush_at_ns) {
+		wall_account_flush(&watched->account, poll_slack_ns(timing), false);
+		watched->flush_at_ns = timing->now_ns + FLUSH_INTERVAL_NS;
 	}
-	bool is_dormant =
-		watched->ledger.current && look->now_ns - watched->last_ran_ns > DORMANT_AFTER_NS;
+	bool is_dormant = watched->account.current &&
+			  timing->now_ns - watched->last_ran_ns > DORMANT_AFTER_NS;
 	leave_queue(watched);
 	join_queue(watched, is_dormant ? &dormant : &awake);
 }
@@ -172,12 +173,12 @@ static void begin_round(struct round *round)
 	if (awake.count + dormant.count == 0)
 		return;
 
-	round->pause_ns = look_now().pause_ns;
+	round->pause_ns = timing_now().pause_ns;
 	if (round->pause_ns > LONGEST_PAUSE_NS)
 		round->pause_ns = LONGEST_PAUSE_NS;
-	uint64_t turns = 1 + dormant.count * round->pause_ns / LONGEST_TURN_NS;
-	turns = turns > DORMANT_PER_ROUND ? turns : DORMANT_PER_ROUND;
-	round->dormant_left = turns < dormant.count ? (uint32_t)turns : dormant.count;
+	uint64_t polls = 1 + dormant.count * round->pause_ns / MAX_DORMANT_GAP_NS;
+	polls = polls > DORMANT_PER_ROUND ? polls : DORMANT_PER_ROUND;
+	round->dormant_left = polls < dormant.count ? (uint32_t)polls : dormant.count;
 	round->awake_left = awake.count;
 
 	uint32_t lanes = atomic_load(&writer_pool(&recording.writer, RECORD_WALL)->count);
@@ -188,22 +189,22 @@ static void begin_round(struct round *round)
 }
 
 /* Returns whether there are looks left. */
-static int go_on_with_round(void *argument)
+static int continue_round(void *argument)
 {
 	struct round *round = argument;
 
 	if (!round->has_begun)
 		begin_round(round);
 
-	struct look look = look_now();
-	for (int i = 0; i < LOOKS_PER_LOCK && round->awake_left + round->dormant_left > 0; i++) {
-		look.is_dormant = round->awake_left == 0;
-		struct watch_queue *queue = look.is_dormant ? &dormant : &awake;
-		uint32_t *left = look.is_dormant ? &round->dormant_left : &round->awake_left;
+	struct poll_timing timing = timing_now();
+	for (int i = 0; i < POLLS_PER_LOCK && round->awake_left + round->dormant_left > 0; i++) {
+		timing.is_dormant = round->awake_left == 0;
+		struct watch_queue *queue = timing.is_dormant ? &dormant : &awake;
+		uint32_t *left = timing.is_dormant ? &round->dormant_left : &round->awake_left;
 
 		*left = queue->first ? *left - 1 : 0;
-		if (queue->first && queue->first->looked_ns < look.now_ns)
-			take_turn(queue->first, &look);
+		if (queue->first && queue->first->polled_ns < timing.now_ns)
+			poll_and_requeue(queue->first, &timing);
 	}
 	return round->awake_left + round->dormant_left > 0;
 }
@@ -217,24 +218,24 @@ static uint64_t jittered(uint64_t mean_ns)
 	return mean_ns / 2 + (state >> 32) % mean_ns;
 }
 
-uint64_t wall_look_around(void)
+uint64_t wall_poll_threads(void)
 {
 	static uint64_t cost_ns;
 	struct round round = {.cost_ns = cost_ns};
 	uint64_t start_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	while (lock_run(go_on_with_round, &round))
+	while (lock_run(continue_round, &round))
 		lock_give_way();
 	cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	return jittered(round.pause_ns);
 }
 
-void wall_begin_looking(unsigned filter_count)
+void wall_polling_begin(unsigned filter_count)
 {
 	task_files_begin(filter_count);
 }
 
-void wall_end_looking(void)
+void wall_polling_end(void)
 {
 	task_files_close();
 }

@@ -11,13 +11,13 @@
 extern const struct timer_observer wall_observer;
 
 /* The helper thread's duty. */
-void wall_begin_looking(unsigned filter_count);
-uint64_t wall_look_around(void);
-void wall_end_looking(void);
+void wall_polling_begin(unsigned filter_count);
+uint64_t wall_poll_threads(void);
+void wall_polling_end(void);
 
 /* Under the lock. Writes all the time up to now to the ring. */
-void wall_settle(void);
+void wall_flush(void);
 /* In a forked child, before any timer is armed. */
-void wall_forget(void);
+void wall_after_fork(void);
 
 #endif

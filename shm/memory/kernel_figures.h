@@ -14,7 +14,7 @@ void process_figures_read(const char *folder, struct memory_figures *figures);
 void cgroup_figures_read(const char *folder, const char *mounts, struct memory_figures *figures);
 
 /* A process that is over sooner is spared all this. */
-#define MEMORY_FIRST_LOOK_NS (200 * NS_PER_MS)
+#define MEMORY_FIRST_READING_NS (200 * NS_PER_MS)
 /* Gathering takes at most one part in this many of a core. */
 #define MEMORY_PAUSE_PER_COST 500
 
@@ -23,7 +23,7 @@ void cgroup_figures_read(const char *folder, const char *mounts, struct memory_f
 static inline uint64_t memory_pause_ns(uint64_t interval_ns, uint64_t age_ns, uint64_t cost_ns,
 				       unsigned pause_per_cost)
 {
-	uint64_t pause_ns = age_ns > MEMORY_FIRST_LOOK_NS ? age_ns : MEMORY_FIRST_LOOK_NS;
+	uint64_t pause_ns = age_ns > MEMORY_FIRST_READING_NS ? age_ns : MEMORY_FIRST_READING_NS;
 
 	if (pause_ns > interval_ns)
 		pause_ns = interval_ns;

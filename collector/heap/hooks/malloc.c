@@ -34,7 +34,7 @@ static struct {
 static struct {
 	void (*free)(void *);
 	void *(*realloc)(void *, size_t);
-} foremost;
+} global;
 
 #define FIND(name) (next.name = (__typeof__(next.name))find(#name))
 
@@ -66,8 +66,8 @@ static OUT_OF_LINE bool find_allocator(void)
 	FIND(memalign);
 	FIND(valloc);
 	FIND(pvalloc);
-	foremost.free = (__typeof__(foremost.free))dlsym(RTLD_DEFAULT, "free");
-	foremost.realloc = (__typeof__(foremost.realloc))dlsym(RTLD_DEFAULT, "realloc");
+	global.free = (__typeof__(global.free))dlsym(RTLD_DEFAULT, "free");
+	global.realloc = (__typeof__(global.realloc))dlsym(RTLD_DEFAULT, "realloc");
 	ringprof_private_heap_thread.muted--;
 	is_finding = false;
 	atomic_store_explicit(&next.are_found, true, memory_order_release);
@@ -168,7 +168,7 @@ void free_sized(void *block, size_t size)
 {
 	(void)size;
 	if (has_allocator())
-		foremost.free(block);
+		global.free(block);
 }
 
 void free_aligned_sized(void *block, size_t alignment, size_t size)
@@ -176,7 +176,7 @@ void free_aligned_sized(void *block, size_t alignment, size_t size)
 	(void)alignment;
 	(void)size;
 	if (has_allocator())
-		foremost.free(block);
+		global.free(block);
 }
 
 HOOK void *calloc(size_t count, size_t size)
@@ -195,7 +195,7 @@ HOOK void *reallocarray(void *block, size_t count, size_t size)
 
 	if (__builtin_mul_overflow(count, size, &total) || !has_allocator())
 		return no_memory();
-	return foremost.realloc(block, total);
+	return global.realloc(block, total);
 }
 
 HOOK int posix_memalign(void **out, size_t alignment, size_t size)

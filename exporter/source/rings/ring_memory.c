@@ -228,7 +228,7 @@ void host_memory_poll(struct host *host, struct window *window)
 	bool is_due = memory->gatherer == GATHERER_HOST
 			      ? memory->serial != memory->tapped_serial
 			      : clock_ns(CLOCK_MONOTONIC) >= memory->due_ns &&
-					age_ns(host) >= MEMORY_FIRST_LOOK_NS;
+					age_ns(host) >= MEMORY_FIRST_READING_NS;
 	if (!is_due && !host->commons->is_copy &&
 	    !(host->ended && host_records(host, PROFILE_INUSE)))
 		return;

@@ -1,4 +1,4 @@
-#include "collector/wall/look.h"
+#include "collector/wall/thread_poll.h"
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
@@ -36,7 +36,7 @@ static uint64_t cpu_clock_of(const struct thread *thread)
 static uint64_t generation(const struct thread *thread)
 {
 	return process_tags_changes() + assigned_tags_changes(thread->tid) +
-	       names_epoch(&recording.names) + task_files_loans();
+	       names_epoch(&recording.names) + task_files_accepted_count();
 }
 
 /* The thread's CPU clock is what shows that it changed nothing meanwhile. The comparison is for
@@ -64,9 +64,9 @@ static bool may_read_stack(const struct thread *thread, uint64_t sp)
 }
 
 /* The result counts only if the thread's clock stands still throughout. */
-static bool capture(struct ledger *ledger, struct task_position position)
+static bool capture(struct wall_account *account, struct task_position position)
 {
-	const struct thread *thread = ledger->thread;
+	const struct thread *thread = account->thread;
 	struct registers registers = {.pc = position.pc,
 				      .known = REGISTER_BIT(REGISTER_SP),
 				      .interrupted = true,
@@ -89,7 +89,7 @@ static bool capture(struct ledger *ledger, struct task_position position)
 	if (captured.trace.count == 0)
 		captured.trace = sample_unsampled_trace(thread);
 	captured.tag_bytes =
-		stack_join_named_tags(thread->tid, ledger->name, request.tags, captured.tags);
+		stack_join_named_tags(thread->tid, account->name, request.tags, captured.tags);
 	return captured.tag_bytes >= 0;
 }
 
@@ -100,9 +100,9 @@ enum finding {
 };
 
 /* `*clock_ns` was read just now. It is kept up to date. */
-static enum finding find(struct ledger *ledger, uint64_t *clock_ns)
+static enum finding find(struct wall_account *account, uint64_t *clock_ns)
 {
-	const struct thread *thread = ledger->thread;
+	const struct thread *thread = account->thread;
 
 	for (int attempt = 0; attempt < CAPTURE_ATTEMPTS; attempt++) {
 		struct task_position position;
@@ -111,10 +111,10 @@ static enum finding find(struct ledger *ledger, uint64_t *clock_ns)
 		if (state == TASK_BUSY)
 			return FOUND_BUSY;
 		/* Without /proc, only a clock that stood still since the last look says so. */
-		if (state == TASK_UNREADABLE && *clock_ns != ledger->cpu_ns)
+		if (state == TASK_UNREADABLE && *clock_ns != account->cpu_ns)
 			break;
 
-		bool is_whole = capture(ledger, position);
+		bool is_whole = capture(account, position);
 		uint64_t after_ns = cpu_clock_of(thread);
 		if (is_whole && after_ns == *clock_ns) {
 			if (state != TASK_BLOCKED)
@@ -131,147 +131,149 @@ static enum finding find(struct ledger *ledger, uint64_t *clock_ns)
 /* Moves the ledger on to these readings. Returns the time off the CPU since the last. */
 static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_t clock_ns)
 {
-	struct ledger *ledger = &watched->ledger;
-	int64_t off_cpu_ns = (int64_t)(now_ns - watched->looked_ns - (clock_ns - ledger->cpu_ns));
+	struct wall_account *account = &watched->account;
+	int64_t off_cpu_ns = (int64_t)(now_ns - watched->polled_ns - (clock_ns - account->cpu_ns));
 
-	if (clock_ns != ledger->cpu_ns)
+	if (clock_ns != account->cpu_ns)
 		watched->last_ran_ns = now_ns;
-	watched->looked_ns = now_ns;
-	ledger->cpu_ns = clock_ns;
-	ledger->off_cpu_ns += off_cpu_ns;
+	watched->polled_ns = now_ns;
+	account->cpu_ns = clock_ns;
+	account->off_cpu_ns += off_cpu_ns;
 	return off_cpu_ns > 0 ? (uint64_t)off_cpu_ns : 0;
 }
 
 /* Takes out of the time off the CPU what was spent waiting for one. */
 static struct task_queueing take_runnable(struct watched_thread *watched)
 {
-	struct ledger *ledger = &watched->ledger;
+	struct wall_account *account = &watched->account;
 	struct task_queueing taken = {0};
 	struct task_queueing total;
 	bool knew = watched->knows_queued;
 
-	if (knew && ledger->off_cpu_ns < NOTICEABLE_NS)
+	if (knew && account->off_cpu_ns < NOTICEABLE_NS)
 		return taken;
-	watched->knows_queued = task_read_queueing(ledger->thread->tid, &total);
+	watched->knows_queued = task_read_queueing(account->thread->tid, &total);
 	if (!watched->knows_queued)
 		return taken;
 	if (!knew || total.waited_ns < watched->queued.waited_ns)
 		watched->queued = total;
 
 	taken.waited_ns = total.waited_ns - watched->queued.waited_ns;
-	taken.turns = total.turns - watched->queued.turns;
-	if ((int64_t)taken.waited_ns > ledger->off_cpu_ns) /* the rest comes out of later looks */
-		taken.waited_ns = ledger->off_cpu_ns > 0 ? (uint64_t)ledger->off_cpu_ns : 0;
+	taken.timeslices = total.timeslices - watched->queued.timeslices;
+	if ((int64_t)taken.waited_ns > account->off_cpu_ns) /* the rest comes out of later looks */
+		taken.waited_ns = account->off_cpu_ns > 0 ? (uint64_t)account->off_cpu_ns : 0;
 	watched->queued.waited_ns += taken.waited_ns;
-	watched->queued.turns = total.turns;
-	ledger->off_cpu_ns -= (int64_t)taken.waited_ns;
+	watched->queued.timeslices = total.timeslices;
+	account->off_cpu_ns -= (int64_t)taken.waited_ns;
 	return taken;
 }
 
 /* `before` and `after` are where the last look and this one found it blocked, or NULL. */
-static void book_runnable(struct watched_thread *watched, struct task_queueing runnable,
-			  struct sighting *before, struct sighting *after)
+static void charge_runnable(struct watched_thread *watched, struct task_queueing runnable,
+			    struct observation *before, struct observation *after)
 {
-	struct ledger *ledger = &watched->ledger;
-	uint64_t ran_ns = ledger->cpu_ns - watched->cpu_when_blocked_ns;
-	struct sighting *woken_in = before ? before : ran_ns > LONG_RUN_NS ? NULL : after;
+	struct wall_account *account = &watched->account;
+	uint64_t ran_ns = account->cpu_ns - watched->cpu_when_blocked_ns;
+	struct observation *woken_in = before ? before : ran_ns > LONG_RUN_NS ? NULL : after;
 	uint64_t woken_ns = woken_in ? runnable.waited_ns : 0;
 
 	/* Of several waits with long runs between them, only the first came of waking. */
-	if (runnable.turns > 1 && ran_ns / runnable.turns > LONG_RUN_NS / 2)
-		woken_ns /= runnable.turns;
-	atomic_fetch_add_explicit(&ledger->preempted_ns, runnable.waited_ns - woken_ns,
+	if (runnable.timeslices > 1 && ran_ns / runnable.timeslices > LONG_RUN_NS / 2)
+		woken_ns /= runnable.timeslices;
+	atomic_fetch_add_explicit(&account->preempted_ns, runnable.waited_ns - woken_ns,
 				  memory_order_relaxed);
 	if (woken_in)
 		woken_in->runnable_ns += woken_ns;
 	/* Until its clock moved, we took it to be blocked still. */
 	if (before)
-		before->claim_ns -=
-			woken_ns < before->claim_ns / 2 ? woken_ns : before->claim_ns / 2;
+		before->observed_ns -=
+			woken_ns < before->observed_ns / 2 ? woken_ns : before->observed_ns / 2;
 }
 
-static struct sighting *keep_captured(struct ledger *ledger)
+static struct observation *keep_captured(struct wall_account *account)
 {
-	return ledger_sighting(ledger, &captured.trace, captured.tags, (size_t)captured.tag_bytes);
+	return wall_account_observe(account, &captured.trace, captured.tags,
+				    (size_t)captured.tag_bytes);
 }
 
-static void look_closely(struct watched_thread *watched, const struct look *look, uint64_t clock_ns)
+static void poll_in_full(struct watched_thread *watched, const struct poll_timing *timing,
+			 uint64_t clock_ns)
 {
-	struct ledger *ledger = &watched->ledger;
-	struct sighting *before = ledger->current;
-	struct sighting *after = NULL;
-	uint64_t claim_ns = look->now_ns - watched->looked_ns;
+	struct wall_account *account = &watched->account;
+	struct observation *before = account->current;
+	struct observation *after = NULL;
+	uint64_t observed_ns = timing->now_ns - watched->polled_ns;
 
-	watched->generation = generation(watched->ledger.thread);
+	watched->generation = generation(watched->account.thread);
 	if (recording.wants_thread_name)
-		task_read_name(ledger->thread->tid, ledger->name);
-	enum finding finding = find(ledger, &clock_ns);
+		task_read_name(account->thread->tid, account->name);
+	enum finding finding = find(account, &clock_ns);
 	if (finding == FOUND_BLOCKED && captured.is_provisional)
 		watched->generation--;
-	if (finding == FOUND_BLOCKED && !(after = keep_captured(ledger))) {
-		ledger_settle(ledger, look_slack_ns(look), false);
+	if (finding == FOUND_BLOCKED && !(after = keep_captured(account))) {
+		wall_account_flush(account, poll_slack_ns(timing), false);
 		before = NULL;
-		after = keep_captured(ledger);
+		after = keep_captured(account);
 	}
-	uint64_t off_cpu_ns = advance(watched, look->now_ns, clock_ns);
+	uint64_t off_cpu_ns = advance(watched, timing->now_ns, clock_ns);
 	struct task_queueing runnable = take_runnable(watched);
 	uint64_t unexplained_ns =
 		off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
 
-	if (look->is_dormant && before) { /* it left at some point of a long gap */
-		before->claim_ns += claim_ns / 2;
-		claim_ns -= claim_ns / 2;
+	if (timing->is_dormant && before) { /* it left at some point of a long gap */
+		before->observed_ns += observed_ns / 2;
+		observed_ns -= observed_ns / 2;
 	}
-	bool was_stalled = !look->is_dormant && claim_ns > STALL_NS + look_slack_ns(look);
+	bool was_stalled = !timing->is_dormant && observed_ns > STALL_NS + poll_slack_ns(timing);
 	if (after && (after == before || !was_stalled))
-		after->claim_ns += claim_ns;
+		after->observed_ns += observed_ns;
 	else if (was_stalled || (finding == FOUND_BUSY && !watched->knows_queued))
-		ledger->unseen_claim_ns += unexplained_ns;
+		account->unlocated_ns += unexplained_ns;
 	else if (finding == FOUND_NOTHING)
-		ledger->unseen_claim_ns += claim_ns;
+		account->unlocated_ns += observed_ns;
 
-	book_runnable(watched, runnable, before, after);
-	ledger->current = after;
+	charge_runnable(watched, runnable, before, after);
+	account->current = after;
 	if (after)
 		watched->cpu_when_blocked_ns = clock_ns;
 }
 
-static void stay(struct watched_thread *watched, uint64_t now_ns)
+static void extend_current(struct watched_thread *watched, uint64_t now_ns)
 {
-	watched->ledger.current->claim_ns += advance(watched, now_ns, watched->ledger.cpu_ns);
+	watched->account.current->observed_ns += advance(watched, now_ns, watched->account.cpu_ns);
 }
 
-bool look_at(struct watched_thread *watched, const struct look *look)
+bool poll_thread(struct watched_thread *watched, const struct poll_timing *timing)
 {
-	const struct ledger *ledger = &watched->ledger;
-	uint64_t clock_ns = cpu_clock_of(ledger->thread);
+	const struct wall_account *account = &watched->account;
+	uint64_t clock_ns = cpu_clock_of(account->thread);
 
-	if (clock_ns == 0 || clock_ns < ledger->cpu_ns)
+	if (clock_ns == 0 || clock_ns < account->cpu_ns)
 		return false;
-	if (clock_ns == ledger->cpu_ns && ledger->current &&
-	    watched->generation == generation(ledger->thread))
-		stay(watched, look->now_ns);
+	if (clock_ns == account->cpu_ns && account->current &&
+	    watched->generation == generation(account->thread))
+		extend_current(watched, timing->now_ns);
 	else
-		look_closely(watched, look, clock_ns);
+		poll_in_full(watched, timing, clock_ns);
 	return true;
 }
 
-void look_at_clocks(struct watched_thread *watched, uint64_t now_ns)
+void poll_thread_clocks(struct watched_thread *watched, uint64_t now_ns)
 {
-	struct ledger *ledger = &watched->ledger;
-	uint64_t clock_ns = cpu_clock_of(ledger->thread);
+	struct wall_account *account = &watched->account;
+	uint64_t clock_ns = cpu_clock_of(account->thread);
 
-	if (clock_ns == 0 || clock_ns < ledger->cpu_ns)
+	if (clock_ns == 0 || clock_ns < account->cpu_ns)
 		return;
-	if (clock_ns == ledger->cpu_ns && ledger->current) {
-		stay(watched, now_ns);
+	if (clock_ns == account->cpu_ns && account->current) {
+		extend_current(watched, now_ns);
 		return;
 	}
 	/* One that has hardly run since it was seen blocked has most likely just woken there. */
-	bool has_just_woken = ledger->current && clock_ns - ledger->cpu_ns < LONG_RUN_NS &&
-			      now_ns - watched->looked_ns < NS_PER_SECOND + STALL_NS;
+	bool has_just_woken = account->current && clock_ns - account->cpu_ns < LONG_RUN_NS &&
+			      now_ns - watched->polled_ns < NS_PER_SECOND + STALL_NS;
 	uint64_t off_cpu_ns = advance(watched, now_ns, clock_ns);
 	if (has_just_woken)
-		ledger->current->claim_ns += off_cpu_ns;
-	ledger->current = NULL;
+		account->current->observed_ns += off_cpu_ns;
+	account->current = NULL;
 }
