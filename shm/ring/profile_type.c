@@ -6,6 +6,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 	[PROFILE_CPU] =
 		{
 			.name = "cpu",
+			.label = "CPU",
 			.kind = "cpu",
 			.kind_bit = SEGMENT_PROFILE_CPU,
 			.dropped_count = COUNTER_DROPPED_RECORDS,
@@ -18,6 +19,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 	[PROFILE_WALL] =
 		{
 			.name = "wall",
+			.label = "Wall",
 			.kind = "wall",
 			.kind_bit = SEGMENT_PROFILE_WALL,
 			.dropped_count = COUNTER_DROPPED_WALL_RECORDS,
@@ -30,6 +32,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 	[PROFILE_ALLOC] =
 		{
 			.name = "alloc",
+			.label = "Allocated",
 			.kind = "heap",
 			.kind_bit = SEGMENT_PROFILE_HEAP,
 			.dropped_count = COUNTER_DROPPED_ALLOC_OBJECTS,
@@ -45,6 +48,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 	[PROFILE_INUSE] =
 		{
 			.name = "inuse",
+			.label = "In use",
 			.kind = "heap",
 			.kind_bit = SEGMENT_PROFILE_HEAP,
 			.is_gauge = true,

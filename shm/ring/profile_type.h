@@ -31,7 +31,8 @@ struct measure {
 };
 
 struct profile_type_info {
-	const char *name; /* its key in JSON */
+	const char *name;  /* its key in JSON */
+	const char *label; /* starts its line in the commands' summaries */
 	/* The word for it in --profile, and that word's bit. Types of one kind are recorded
 	 * together, and share a pprof file. */
 	const char *kind;

@@ -46,13 +46,15 @@ static int dispatch(const char *name, char **argv)
 			return subcommand->run(argv);
 	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
 		if (spelling_is_near(name, subcommand->name)) {
-			say("unknown subcommand \"%s\"; did you mean %s?", name, subcommand->name);
+			print_message("unknown subcommand \"%s\"; did you mean %s?", name,
+				      subcommand->name);
 			return EXIT_USAGE;
 		}
 	}
-	say("unknown subcommand \"%s\"; to profile a program, use: ringprof run -- PROGRAM. "
-	    "`ringprof --help` lists the rest",
-	    name);
+	print_message(
+		"unknown subcommand \"%s\"; to profile a program, use: ringprof run -- PROGRAM. "
+		"`ringprof --help` lists the rest",
+		name);
 	return EXIT_USAGE;
 }
 

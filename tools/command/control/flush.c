@@ -1,5 +1,5 @@
 #include "tools/command/command.h"
-#include "tools/command/control/remote.h"
+#include "tools/lib/remote.h"
 
 #include <stdlib.h>
 

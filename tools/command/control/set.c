@@ -1,7 +1,7 @@
 #include "exporter/base/text.h"
 #include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
-#include "tools/command/control/remote.h"
+#include "tools/lib/remote.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,14 +32,14 @@ static bool read_words(char **words, struct choice *choice)
 		} else if (strcmp(*words, "rate") == 0 && words[1]) {
 			choice->rate = *++words;
 		} else {
-			say("can't set \"%s\"; give pause, resume or rate HZ", *words);
+			print_message("can't set \"%s\"; give pause, resume or rate HZ", *words);
 			return false;
 		}
 	}
 	if (choice->pause && choice->resume)
-		say("give either pause or resume");
+		print_message("give either pause or resume");
 	else if (!choice->pause && !choice->resume && !choice->rate)
-		say("set what? Give pause, resume or rate HZ");
+		print_message("set what? Give pause, resume or rate HZ");
 	else
 		return true;
 	return false;
@@ -55,7 +55,7 @@ static bool add_rate(json_t *request, const char *text)
 	if (valid)
 		json_object_set_new(request, "rate_hz", json_integer(settings.rate_hz));
 	else
-		say("%s", error.text);
+		print_message("%s", error.text);
 	settings_fini(&settings);
 	return valid;
 }
@@ -80,7 +80,7 @@ static bool report(const json_t *host, const struct choice *choice, double rate_
 	char *app = text_printable(json_text_at(host, "app"));
 
 	if (*failure) {
-		say("%s (pid %.0f): %s", app, json_number_at(host, "pid"), failure);
+		print_message("%s (pid %.0f): %s", app, json_number_at(host, "pid"), failure);
 	} else {
 		printf("%s (pid %.0f): %s", app, json_number_at(host, "pid"),
 		       choice->pause    ? "paused"
@@ -125,5 +125,5 @@ int set_main(char **argv)
 	for (size_t i = 0; i < json_array_size(hosts); i++)
 		all_done &= report(json_array_get(hosts, i), &choice, rate_hz);
 	json_decref(reply);
-	return all_done ? remote_finish_output() : EXIT_FAILURE;
+	return all_done ? print_finish() : EXIT_FAILURE;
 }

@@ -1,8 +1,8 @@
 #include "exporter/service/control/json_text.h"
 #include "shm/base/clock.h"
 #include "tools/command/command.h"
-#include "tools/command/control/columns.h"
-#include "tools/command/control/remote.h"
+#include "tools/lib/columns.h"
+#include "tools/lib/remote.h"
 
 #include <stdlib.h>
 
@@ -171,9 +171,9 @@ int status_main(char **argv)
 	if (!status)
 		return EXIT_FAILURE;
 	if (as_json)
-		remote_print_json(status);
+		print_json(status);
 	else
 		print_status(status);
 	json_decref(status);
-	return remote_finish_output();
+	return print_finish();
 }

@@ -3,9 +3,9 @@
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
-#include "tools/command/control/remote.h"
-#include "tools/command/control/terminal.h"
 #include "tools/command/control/top_table.h"
+#include "tools/lib/remote.h"
+#include "tools/lib/terminal.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -148,8 +148,8 @@ static bool read_seconds(const char *text, double *seconds)
 	if ((!*end || strcmp(end, "s") == 0) && *seconds >= TOP_MIN_SECONDS &&
 	    *seconds <= TOP_MAX_SECONDS)
 		return true;
-	say("--seconds needs a number from %g to %d, not \"%s\"", TOP_MIN_SECONDS, TOP_MAX_SECONDS,
-	    text);
+	print_message("--seconds needs a number from %g to %d, not \"%s\"", TOP_MIN_SECONDS,
+		      TOP_MAX_SECONDS, text);
 	return false;
 }
 
@@ -183,7 +183,7 @@ int top_main(char **argv)
 	if (seconds && !read_seconds(seconds, &top.seconds))
 		return EXIT_USAGE;
 	if (*top.type && !measure_named(top.type)) {
-		say("--type needs " MEASURE_NAMES ", not \"%s\"", top.type);
+		print_message("--type needs " MEASURE_NAMES ", not \"%s\"", top.type);
 		return EXIT_USAGE;
 	}
 	setlocale(LC_CTYPE, "");
@@ -202,14 +202,14 @@ int top_main(char **argv)
 		result = control_client_call(top.client, make_request(&top), timeout_ms(&top),
 					     &top.reply, &error);
 		if (result == 0 && as_json)
-			remote_print_json(top.reply);
+			print_json(top.reply);
 		else if (result == 0)
 			draw(&top, false);
 	}
 	if (result < 0)
-		say("%s", error.text);
+		print_message("%s", error.text);
 	json_decref(top.reply);
 	json_decref(top.tag);
 	control_client_free(top.client);
-	return result < 0 ? EXIT_FAILURE : remote_finish_output();
+	return result < 0 ? EXIT_FAILURE : print_finish();
 }

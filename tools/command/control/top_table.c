@@ -3,7 +3,7 @@
 #include "exporter/model/function_names.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
-#include "tools/command/control/columns.h"
+#include "tools/lib/columns.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

@@ -135,7 +135,7 @@ static bool load_file(const struct settings *settings, char *path, const char *n
 		struct profile *profile = NULL;
 
 		if (replay_to_profile(settings, &path, 1, NULL, &profile, &error) < 0) {
-			say("%s", error.text);
+			print_message("%s", error.text);
 			profile_free(profile);
 			return false;
 		}
@@ -145,7 +145,7 @@ static bool load_file(const struct settings *settings, char *path, const char *n
 	struct rules *rules = rules_new(settings);
 	int result = pprof_import(path, rules, input, &error);
 	if (result < 0)
-		say("can't read %s: %s", name, error.text);
+		print_message("can't read %s: %s", name, error.text);
 	rules_free(rules);
 	return result == 0;
 }
@@ -161,7 +161,7 @@ static bool load(const struct settings *settings, char *path, struct diff_input 
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	int copy = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
 	if (copy < 0) {
-		say("can't read %s: %s", path, strerror(-copy));
+		print_message("can't read %s: %s", path, strerror(-copy));
 		return false;
 	}
 	snprintf(copy_path, sizeof copy_path, "/proc/self/fd/%d", copy);
@@ -209,7 +209,7 @@ static int report(const struct request *request, const struct setting_list *outp
 		int result = replace_file(outputs->items[i], &page);
 
 		if (result < 0) {
-			say("can't write %s: %s", outputs->items[i], strerror(-result));
+			print_message("can't write %s: %s", outputs->items[i], strerror(-result));
 			status = EXIT_FAILURE;
 		}
 	}
@@ -217,7 +217,7 @@ static int report(const struct request *request, const struct setting_list *outp
 	change_table_print(stdout, inputs, choice->pairs[choice->chosen], request->options);
 	if (fflush(stdout) == 0)
 		return status;
-	say("can't write the table: %s", strerror(errno));
+	print_message("can't write the table: %s", strerror(errno));
 	return EXIT_FAILURE;
 }
 
@@ -247,7 +247,7 @@ int diff_main(char **argv)
 
 	settings_init(&settings);
 	if (read_request(argv, &request, &settings, &error) < 0) {
-		say("%s", error.text);
+		print_message("%s", error.text);
 		status = EXIT_USAGE;
 	} else if (request.help) {
 		fputs(usage, stdout);

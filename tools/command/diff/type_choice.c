@@ -101,22 +101,26 @@ static int choose_by_names(struct type_choice *choice, const struct diff_input i
 		{find_type(&inputs[0], names[0]), find_type(&inputs[1], names[1])}};
 
 	if (!pair.sides[0] && !pair.sides[1] && !measure_named(names[0])) {
-		say("--type needs one of the files' sample types. %s holds %s, and %s holds %s",
-		    paths[0], list_types(&inputs[0]).text, paths[1], list_types(&inputs[1]).text);
+		print_message(
+			"--type needs one of the files' sample types. %s holds %s, and %s holds %s",
+			paths[0], list_types(&inputs[0]).text, paths[1],
+			list_types(&inputs[1]).text);
 		return EXIT_USAGE;
 	}
 	for (size_t side = 0; side < 2; side++) {
 		if (pair.sides[side])
 			continue;
-		say("can't compare %.80s: %s has none; it holds %s. --type chooses another, and "
-		    "--type BEFORE,AFTER one of each file",
-		    names[side], paths[side], list_types(&inputs[side]).text);
+		print_message("can't compare %.80s: %s has none; it holds %s. --type chooses "
+			      "another, and "
+			      "--type BEFORE,AFTER one of each file",
+			      names[side], paths[side], list_types(&inputs[side]).text);
 		return EXIT_FAILURE;
 	}
 	if (strcmp(pair.sides[0]->unit, pair.sides[1]->unit) != 0) {
-		say("can't compare %.80s: its unit is %.80s in %s and %.80s in %s, and neither "
-		    "converts to the other",
-		    names[0], pair.sides[0]->unit, paths[0], pair.sides[1]->unit, paths[1]);
+		print_message(
+			"can't compare %.80s: its unit is %.80s in %s and %.80s in %s, and neither "
+			"converts to the other",
+			names[0], pair.sides[0]->unit, paths[0], pair.sides[1]->unit, paths[1]);
 		return EXIT_FAILURE;
 	}
 	choice->chosen = choice->count++;

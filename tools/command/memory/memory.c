@@ -1,9 +1,9 @@
 /* `ringprof memory`: where a process's memory went. */
 #include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
-#include "tools/command/control/remote.h"
 #include "tools/command/memory/breakdown.h"
 #include "tools/command/memory/recorded.h"
+#include "tools/lib/remote.h"
 
 #include <stdlib.h>
 
@@ -24,7 +24,7 @@ static json_t *read_files(char **paths, json_t *request, bool history)
 
 	if (recorded_memory_read(paths, request, history, json_object_get(reply, "hosts"), &error) <
 	    0) {
-		say("%s", error.text);
+		print_message("%s", error.text);
 		json_decref(reply);
 		reply = NULL;
 	}
@@ -65,8 +65,8 @@ int memory_main(char **argv)
 	if (status >= 0)
 		return status;
 	if (*argv ? folder : history) {
-		say(*argv ? "give either files or --dir, not both"
-			  : "--history needs a capture; record one with -o FILE.rcap");
+		print_message(*argv ? "give either files or --dir, not both"
+				    : "--history needs a capture; record one with -o FILE.rcap");
 		return EXIT_USAGE;
 	}
 
@@ -84,15 +84,16 @@ int memory_main(char **argv)
 
 	bool is_empty = json_array_size(json_object_get(reply, "hosts")) == 0;
 	if (as_json)
-		remote_print_json(reply);
+		print_json(reply);
 	else if (!is_empty)
 		print_reply(reply, history);
 	if (is_empty)
-		say(has_choice ? "no process with memory figures matches"
-		    : *argv    ? "there are no memory figures here. A ring has them with "
-				 "--memory-telemetry on; a capture also without, from a process's "
-				 "first half second on"
-			       : "the exporter has no hosts");
+		print_message(
+			has_choice ? "no process with memory figures matches"
+			: *argv    ? "there are no memory figures here. A ring has them with "
+				     "--memory-telemetry on; a capture also without, from a process's "
+				     "first half second on"
+				   : "the exporter has no hosts");
 	json_decref(reply);
-	return remote_finish_output() || is_empty ? EXIT_FAILURE : EXIT_SUCCESS;
+	return print_finish() || is_empty ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,7 +1,6 @@
 /* `ringprof inspect`: what a capture or a ring holds. */
 #include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
-#include "tools/command/control/remote.h"
 #include "tools/command/replay/contents.h"
 #include "tools/command/replay/options.h"
 
@@ -148,12 +147,12 @@ static int inspect_files(const struct replay_options *options)
 		json_t *file;
 
 		if (contents_read(&options->settings, options->words.items[i], &file, &error) < 0) {
-			say("%s", error.text);
+			print_message("%s", error.text);
 			status = EXIT_FAILURE;
 			continue;
 		}
 		if (options->json) {
-			remote_print_json(file);
+			print_json(file);
 		} else {
 			fputs(i ? "\n" : "", stdout);
 			print_summary(file);
@@ -163,7 +162,7 @@ static int inspect_files(const struct replay_options *options)
 		}
 		json_decref(file);
 	}
-	return remote_finish_output() ? EXIT_FAILURE : status;
+	return print_finish() ? EXIT_FAILURE : status;
 }
 
 int inspect_main(char **argv)
@@ -172,7 +171,8 @@ int inspect_main(char **argv)
 	int status = replay_options_read(&options, argv, OPTIONS_JSON, usage);
 
 	if (status < 0 && options.words.count == 0) {
-		say("inspect needs a capture or a ring: ringprof inspect FILE... [--json]");
+		print_message(
+			"inspect needs a capture or a ring: ringprof inspect FILE... [--json]");
 		status = EXIT_USAGE;
 	}
 	if (status < 0)

@@ -5,7 +5,7 @@
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
-#include "tools/command/replay/time_text.h"
+#include "tools/lib/time_text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,8 +18,8 @@ static int read_time(const char *flag, const char *text, struct replay_time *tim
 
 	if (is_last ? time_text_read_length(text, time) : time_text_read(text, time))
 		return 0;
-	say("%s needs a time such as 5s or 1m30s%s, not \"%s\"", flag,
-	    is_last ? "" : ", -5s, 14:05, 2026-03-01T14:05:00Z or @UNIX_SECONDS", text);
+	print_message("%s needs a time such as 5s or 1m30s%s, not \"%s\"", flag,
+		      is_last ? "" : ", -5s, 14:05, 2026-03-01T14:05:00Z or @UNIX_SECONDS", text);
 	return -EINVAL;
 }
 
@@ -34,7 +34,7 @@ static int add_pid(struct setting_list *list, char *word)
 {
 	if (word[strspn(word, "0123456789")] == '\0')
 		return add_word(list, word);
-	say("--pid needs a number, not \"%s\"; for a name, use --app", word);
+	print_message("--pid needs a number, not \"%s\"; for a name, use --app", word);
 	return -EINVAL;
 }
 
@@ -44,7 +44,7 @@ static int add_tag(struct setting_pairs *tags, const char *text)
 	char *sign = strchr(key, '=');
 
 	if (!sign || sign == key) {
-		say("--tag needs KEY=VALUE, not \"%s\"", text);
+		print_message("--tag needs KEY=VALUE, not \"%s\"", text);
 		free(key);
 		return -EINVAL;
 	}
@@ -71,7 +71,7 @@ static int take_value(struct replay_options *options, const char *flag, char *va
 
 	struct replay_time *time = strcmp(flag, "--to") == 0 ? &filter->to : &filter->from;
 	if (time->kind) {
-		say("%s: that end of the time range is given twice", flag);
+		print_message("%s: that end of the time range is given twice", flag);
 		return -EINVAL;
 	}
 	return read_time(flag, value, time);
@@ -123,7 +123,7 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 
 		char *value = joined ? *argv + name_bytes + 1 : argv[1];
 		if (!value || !*value) {
-			say("%s needs a value", valued[i]);
+			print_message("%s needs a value", valued[i]);
 			return -EINVAL;
 		}
 		return take_value(options, valued[i], value) < 0 ? -EINVAL : 2 - joined;
@@ -138,7 +138,7 @@ static int take_flag(struct replay_options *options, char **argv, unsigned sets)
 	unsigned scope = scope_of(*argv, name_bytes, sets);
 	int used = settings_take_flag(&options->settings, scope, argv, &error);
 	if (used < 0)
-		say("%s", error.text);
+		print_message("%s", error.text);
 	if (scope == SCOPE_HOST)
 		options->filter.omitted_types =
 			TYPES_ALL & ~profile_types_recorded(options->settings.profiles);
@@ -157,7 +157,7 @@ static int load_environment(struct settings *settings)
 
 	int result = settings_load_environment(settings, SCOPE_EXPORTER, &error);
 	if (result < 0)
-		say("%s", error.text);
+		print_message("%s", error.text);
 	log_set_level(settings->log_level);
 	return result;
 }
@@ -188,7 +188,7 @@ int replay_options_read(struct replay_options *options, char **argv, unsigned se
 	if (filter->from.kind == filter->to.kind && filter->from.kind != REPLAY_TIME_OF_DAY &&
 	    (filter->from.kind == REPLAY_TIME_BEFORE_END ? filter->from.ns < filter->to.ns
 							 : filter->from.ns > filter->to.ns)) {
-		say("the time range ends before it starts");
+		print_message("the time range ends before it starts");
 		return EXIT_USAGE;
 	}
 	/* Every file stays open, since rotation may rename it meanwhile. */

@@ -51,9 +51,9 @@ static void show_progress(uint64_t done_bytes, uint64_t all_bytes)
 static void report_file(void *quiet, const char *path, const char *description, int result)
 {
 	if (result < 0)
-		say("can't write %s: %s", path, strerror(-result));
+		print_message("can't write %s: %s", path, strerror(-result));
 	else if (!*(const bool *)quiet)
-		say("wrote %s", description);
+		print_message("wrote %s", description);
 }
 
 static int write_outputs(const struct settings *settings, const struct profile *profile)
@@ -104,7 +104,7 @@ int replay_deliver(const struct replay_options *options, char *const *paths, siz
 	if (progress_shown)
 		fputs("               \r", stderr);
 	if (result < 0)
-		say("%s", error.text);
+		print_message("%s", error.text);
 	if (profile && wants_table)
 		hot_table_print(stdout, profile, TABLE_ROWS);
 
@@ -113,7 +113,7 @@ int replay_deliver(const struct replay_options *options, char *const *paths, siz
 	int status = profile ? write_outputs(settings, profile) : EXIT_SUCCESS;
 	profile_free(profile);
 	if (fflush(stdout) != 0 || ferror(stdout)) {
-		say("can't write to standard output: %s", strerror(errno));
+		print_message("can't write to standard output: %s", strerror(errno));
 		status = EXIT_FAILURE;
 	}
 	return result < 0 ? EXIT_FAILURE : status;
@@ -132,13 +132,15 @@ static int check_files(const struct replay_options *options)
 	const struct setting_list *outputs = &options->settings.outputs;
 
 	if (options->words.count == 0) {
-		say("replay needs a capture or a ring: ringprof replay FILE... [-o FILE]");
+		print_message(
+			"replay needs a capture or a ring: ringprof replay FILE... [-o FILE]");
 		return EXIT_USAGE;
 	}
 	for (size_t i = 0; i < outputs->count; i++) {
 		for (size_t j = 0; j < options->words.count; j++) {
 			if (is_same_file(outputs->items[i], options->words.items[j])) {
-				say("%s is both an input and an output", options->words.items[j]);
+				print_message("%s is both an input and an output",
+					      options->words.items[j]);
 				return EXIT_USAGE;
 			}
 		}

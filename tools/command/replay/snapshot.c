@@ -102,7 +102,7 @@ static int ask_exporter(const char *folder)
 		result = file_open_regular(control_fd, name, O_NOFOLLOW, &file);
 		unlinkat(control_fd, name, 0);
 	} else {
-		say("%s; reading the rings without the exporter", error.text);
+		print_message("%s; reading the rings without the exporter", error.text);
 	}
 	json_decref(reply);
 	if (client)
@@ -128,8 +128,8 @@ static int read_rings(const struct settings *settings, const char *folder)
 		int result = ring_copy_open(dirfd(listing), entry->d_name, RING_FROM_HOST,
 					    &copies[count]);
 		if (result < 0 && result != -ENOENT)
-			say("leaving out %s/%s: %s", folder, entry->d_name,
-			    reader_error_text(result));
+			print_message("leaving out %s/%s: %s", folder, entry->d_name,
+				      reader_error_text(result));
 		count += result == 0;
 	}
 	closedir(listing);
@@ -165,7 +165,7 @@ static int add_default_output(struct settings *settings)
 
 	int result = settings_set(settings, "output", name, &error);
 	if (result < 0)
-		say("%s", error.text);
+		print_message("%s", error.text);
 	return result;
 }
 
@@ -184,15 +184,16 @@ static int take_snapshots(struct replay_options *options, const struct interner 
 			fd = read_rings(&options->settings, folder);
 		failed |= fd < 0;
 		if (fd < 0)
-			say("can't read the rings in %s: %s", folder, strerror(-fd));
+			print_message("can't read the rings in %s: %s", folder, strerror(-fd));
 		else if (lseek(fd, 0, SEEK_END) <= (off_t)sizeof(struct chunk_header))
 			close(fd);
 		else if (asprintf(&paths[count++], "/dev/fd/%d", fd) < 0)
 			memory_exhausted();
 	}
 	if (count == 0 && !failed)
-		say("found no samples: no program is being profiled%s",
-		    options->folders.count ? " there" : "; for a sidecar's folder, give --dir");
+		print_message("found no samples: no program is being profiled%s",
+			      options->folders.count ? " there"
+						     : "; for a sidecar's folder, give --dir");
 	if (count && add_default_output(&options->settings) == 0)
 		status = replay_deliver(options, paths, count);
 	while (count)
@@ -208,8 +209,9 @@ int snapshot_main(char **argv)
 	int status = replay_options_read(&options, argv, OPTIONS_FILTER | OPTIONS_DIR, usage);
 
 	if (status < 0 && options.words.count) {
-		say("snapshot takes only options, such as --dir FOLDER and -o FILE, not \"%s\"",
-		    options.words.items[0]);
+		print_message(
+			"snapshot takes only options, such as --dir FOLDER and -o FILE, not \"%s\"",
+			options.words.items[0]);
 		status = EXIT_USAGE;
 	}
 	for (size_t i = 0; status < 0 && i < options.folders.count; i++)

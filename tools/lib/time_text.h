@@ -1,0 +1,12 @@
+/* Times as people type them, or paste them from logs and from `date`. */
+#ifndef TOOLS_LIB_TIME_TEXT_H
+#define TOOLS_LIB_TIME_TEXT_H
+
+#include "exporter/replay/replay.h"
+
+/* For --from and --to. docs/replay.md lists the forms. */
+bool time_text_read(const char *text, struct replay_time *time);
+/* For --last: a duration, as the moment that long before the end. */
+bool time_text_read_length(const char *text, struct replay_time *time);
+
+#endif
