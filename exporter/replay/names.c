@@ -120,16 +120,17 @@ void replay_names_init(struct replay_names *names, const struct settings *settin
 	*names = (struct replay_names){
 		.settings = settings,
 		.book = book,
-		.local = symbolizer_new(settings),
-		.symbolizer = symbolizer_new(settings),
+		.symbols = symbol_service_new(settings),
+		.symbolizer = symbolizer_new_custom(resolve, names),
 	};
-	symbolizer_warm_up(names->local);
-	symbolizer_delegate(names->symbolizer, resolve, names);
+	names->local = symbolizer_new(names->symbols);
+	symbol_service_warm_up(names->symbols);
 }
 
 void replay_names_fini(struct replay_names *names)
 {
 	symbolizer_free(names->symbolizer);
 	symbolizer_free(names->local);
+	symbol_service_free(names->symbols);
 	*names = (struct replay_names){0};
 }

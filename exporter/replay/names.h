@@ -7,6 +7,7 @@
 struct replay_names {
 	const struct settings *settings;
 	struct stored_names *book;
+	struct symbol_service *symbols;
 	struct symbolizer *local;
 	struct symbolizer *symbolizer; /* answers in the order asked, for modules of the book */
 };

@@ -177,15 +177,15 @@ static void on_ended(void *context, const struct host *host, int folder_fd, cons
 		submit_post_mortem(stage, copy);
 }
 
-int capture_stage_new(const struct settings *settings, const char *folder, bool is_session,
-		      struct capture_stage **out)
+int capture_stage_new(const struct settings *settings, struct symbol_service *symbols,
+		      const char *folder, bool is_session, struct capture_stage **out)
 {
 	struct capture_stage *stage = memory_zeroed(1, sizeof *stage);
 	int result = 0;
 
 	stage->settings = settings;
 	stage->rules = rules_new(settings);
-	stage->symbolizer = symbolizer_new(settings);
+	stage->symbolizer = symbolizer_new(symbols);
 	stage->tap = (struct host_tap){
 		.event = on_event, .ended = on_ended, .context = stage, .memory = on_memory};
 	stage->recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *));
@@ -194,6 +194,7 @@ int capture_stage_new(const struct settings *settings, const char *folder, bool 
 		struct recorder_config config = {
 			.settings = settings,
 			.rules = stage->rules,
+			.symbols = symbols,
 			.path = settings->outputs.items[i],
 			.recording = XXH3_64bits(folder, strlen(folder)),
 			.reuse = is_session ? CAPTURE_CONTINUE_OWN : CAPTURE_CONTINUE_ANY,

@@ -5,13 +5,14 @@
 #include "exporter/source/rings/ring_copy.h"
 
 struct capture_stage;
+struct symbol_service;
 
 bool capture_is_output(const char *path);
 
 /* `settings` is borrowed. A session replaces captures that are not its own; any other exporter
  * appends to them. Logs why it failed. */
-int capture_stage_new(const struct settings *settings, const char *folder, bool is_session,
-		      struct capture_stage **out);
+int capture_stage_new(const struct settings *settings, struct symbol_service *symbols,
+		      const char *folder, bool is_session, struct capture_stage **out);
 void capture_stage_free(struct capture_stage *stage);
 
 /* For the draining thread. They never wait. */

@@ -366,7 +366,7 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 	int result = queue_init(&stage->jobs);
 
 	stage->config = *config;
-	stage->symbolizer = symbolizer_new(settings);
+	stage->symbolizer = symbolizer_new(config->symbols);
 	stage->rules = rules_new(settings);
 	if (has_profile_files(settings) || config->summary)
 		stage->run = profile_new_at_rate(settings->rate_hz);
@@ -377,7 +377,7 @@ int output_stage_new(const struct output_config *config, struct output_stage **o
 	if (result == 0 && settings->server) {
 		result = shipper_new_spooled(settings,
 					     config->store ? store_spool(config->store) : NULL,
-					     &stage->shipper);
+					     config->delivery, &stage->shipper);
 		if (result < 0)
 			goto fail;
 	}

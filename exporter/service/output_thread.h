@@ -17,6 +17,8 @@ struct symbolizer;
 
 struct output_config {
 	const struct settings *settings;
+	struct symbol_service *symbols;
+	struct delivery *delivery; /* may be NULL */
 	/* Gets a struct output_event at each step of each job. */
 	struct queue *events;
 	struct capture_stage *capture; /* may be NULL */

@@ -4,6 +4,7 @@
 #include "exporter/service/mailbox.h"
 #include "exporter/service/service_state.h"
 #include "exporter/service/snapshot_desk.h"
+#include "exporter/symbolize/symbolizer.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -194,11 +195,14 @@ int service_run(const struct service_config *config)
 	if (output_needs_timeline(config->settings))
 		drain_stage_keep_timeline(&service.drain);
 
-	result = capture_stage_new(config->settings, config->folder->path, config->owner != 0,
-				   &service.capture);
+	struct symbol_service *symbols = symbol_service_new(config->settings);
+	result = capture_stage_new(config->settings, symbols, config->folder->path,
+				   config->owner != 0, &service.capture);
 
 	struct output_config output = {
 		.settings = config->settings,
+		.symbols = symbols,
+		.delivery = config->delivery,
 		.events = &service.events,
 		.capture = service.capture,
 		.store = store,
@@ -220,6 +224,7 @@ int service_run(const struct service_config *config)
 			drain_stage_sign_off(&service.drain);
 	}
 	capture_stage_free(service.capture);
+	symbol_service_free(symbols);
 	store_close(store, result == 0);
 
 	for (struct cds_wfcq_node *node; (node = queue_pop(&service.events, 0));)

@@ -20,6 +20,7 @@ struct service_config {
 	pid_t owner;   /* of the session; 0 when the folder is no session's */
 	pid_t command; /* that the owner runs; 0 unless it is `ringprof run` */
 	const struct settings *command_settings; /* for a command: its own, and those of `run` */
+	struct delivery *delivery;               /* where the shipper publishes its counters */
 	struct live *live;
 	bool summary;
 	int stop_fd; /* a signalfd: when it is readable, finish */

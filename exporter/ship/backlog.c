@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define BLOCK_BYTES 4096
 
@@ -43,19 +44,24 @@ static uint64_t room_of(const struct batch *batch)
 
 static uint64_t *pool_of(struct backlog *backlog, const struct batch *batch)
 {
-	return batch->file_number ? &backlog->spool_bytes : &backlog->memory_bytes;
+	return batch->file_number ? &backlog->counters.spool_bytes : &backlog->memory_bytes;
+}
+
+static void publish(const struct backlog *backlog)
+{
+	if (backlog->delivery)
+		delivery_publish(backlog->delivery, &backlog->counters);
 }
 
 static void count_in(struct backlog *backlog, const struct batch *batch)
 {
 	*pool_of(backlog, batch) += room_of(batch);
 
-	struct delivery_counters *counters = delivery_lock();
+	struct delivery_counters *counters = &backlog->counters;
 	for (size_t i = 0; i < batch->count; i++)
 		if (!batch->items[i].settled)
 			add_amount(&counters->waiting, amount_of(&batch->items[i]));
-	counters->spool_bytes = backlog->spool_bytes;
-	delivery_unlock();
+	publish(backlog);
 }
 
 /* `cause` is DROP_CAUSE_COUNT for a delivery. False when that was the batch's last request. */
@@ -80,15 +86,14 @@ static bool settle(struct backlog *backlog, struct batch *batch, size_t index,
 		batch_free(batch);
 	}
 
-	struct delivery_counters *counters = delivery_lock();
+	struct delivery_counters *counters = &backlog->counters;
 	add_amount(&counters->waiting,
 		   (struct delivery_amount){-amount.requests, -amount.bytes, -amount.cpu_ns,
 					    -amount.wall_requests, -amount.memory_requests});
 	add_amount(delivered ? &counters->delivered : &counters->dropped[cause], amount);
 	if (delivered)
 		counters->last_delivery_ns = clock_ns(CLOCK_REALTIME);
-	counters->spool_bytes = backlog->spool_bytes;
-	delivery_unlock();
+	publish(backlog);
 	return more;
 }
 
@@ -124,7 +129,7 @@ static void enforce_bounds(struct backlog *backlog)
 {
 	struct batch *oldest;
 
-	while (backlog->spool && backlog->spool_bytes > backlog->spool->max_bytes &&
+	while (backlog->spool && backlog->counters.spool_bytes > backlog->spool->max_bytes &&
 	       (oldest = oldest_to_drop(backlog, true))) {
 		if (is_news(backlog, DROP_SPOOL_FULL))
 			log_message(LOG_WARNING,
@@ -135,7 +140,7 @@ static void enforce_bounds(struct backlog *backlog)
 	}
 	while (backlog->memory_bytes > BACKLOG_MAX_MEMORY_BYTES &&
 	       (oldest = oldest_to_drop(backlog, false))) {
-		enum drop_cause cause = oldest->missed_the_spool ? DROP_DISK_FULL : DROP_SPOOL_FULL;
+		enum drop_cause cause = oldest->spool_error ? DROP_DISK_FULL : DROP_SPOOL_FULL;
 
 		if (is_news(backlog, cause))
 			log_message(LOG_WARNING,
@@ -179,15 +184,18 @@ static void adopt(struct backlog *backlog, struct cds_list_head *from, struct cd
 	}
 }
 
-void backlog_init(struct backlog *backlog, const struct settings *settings, struct spool *spool)
+void backlog_init(struct backlog *backlog, const struct settings *settings, struct spool *spool,
+		  struct delivery *delivery)
 {
-	*backlog = (struct backlog){.settings = settings, .spool = spool};
+	*backlog = (struct backlog){.settings = settings, .spool = spool, .delivery = delivery};
 	CDS_INIT_LIST_HEAD(&backlog->waiting);
 	CDS_INIT_LIST_HEAD(&backlog->foreign);
 	if (!spool)
 		return;
-	delivery_lock()->spool_max_bytes = spool->max_bytes;
-	delivery_unlock();
+	backlog->counters.spool_max_bytes = spool->max_bytes;
+	/* What a damaged file held is unknown, but it was at least one request. */
+	backlog->counters.dropped[DROP_DAMAGED].requests = spool->damaged_count;
+	publish(backlog);
 	adopt(backlog, &spool->found, &backlog->waiting);
 	adopt(backlog, &spool->foreign, &backlog->foreign);
 	backlog_expire(backlog);
@@ -196,16 +204,15 @@ void backlog_init(struct backlog *backlog, const struct settings *settings, stru
 
 static void log_outcome(const struct backlog *backlog, struct delivery_amount left)
 {
-	struct delivery_counters counters;
+	const struct delivery_counters *counters = &backlog->counters;
 	struct delivery_amount dropped = {0};
 	char causes[DROP_CAUSE_COUNT * 48] = "";
 	int length = 0;
 
-	delivery_snapshot(&counters);
 	for (enum drop_cause cause = 0; cause < DROP_CAUSE_COUNT; cause++) {
-		add_amount(&dropped, counters.dropped[cause]);
+		add_amount(&dropped, counters->dropped[cause]);
 		length += snprintf(causes + length, sizeof causes - (size_t)length, " %s=%" PRIu64,
-				   drop_cause_name(cause), counters.dropped[cause].cpu_ns);
+				   drop_cause_name(cause), counters->dropped[cause].cpu_ns);
 	}
 	if (dropped.requests)
 		log_message(LOG_ERROR, "%" PRIu64 " profile%s (%s) did not reach %s",
@@ -219,7 +226,7 @@ static void log_outcome(const struct backlog *backlog, struct delivery_amount le
 			    delivery_describe(left).text, backlog->settings->server,
 			    backlog->spool->path);
 	log_message(LOG_INFO, "CPU nanoseconds: delivered=%" PRIu64 " waiting=%" PRIu64 "%s",
-		    counters.delivered.cpu_ns, counters.waiting.cpu_ns, causes);
+		    counters->delivered.cpu_ns, counters->waiting.cpu_ns, causes);
 }
 
 void backlog_fini(struct backlog *backlog)
@@ -232,7 +239,7 @@ void backlog_fini(struct backlog *backlog)
 	while ((batch = first_of(&backlog->waiting))) {
 		if (!batch->file_number || !backlog->spool->outlives_exporter) {
 			drop_batch(backlog, batch,
-				   batch->missed_the_spool ? DROP_DISK_FULL : DROP_AT_EXIT);
+				   batch->spool_error ? DROP_DISK_FULL : DROP_AT_EXIT);
 			continue;
 		}
 		for (size_t i = 0; i < batch->count; i++)
@@ -244,8 +251,24 @@ void backlog_fini(struct backlog *backlog)
 	log_outcome(backlog, left);
 }
 
+static void note_spool_failure(struct backlog *backlog, int error)
+{
+	struct delivery_counters *counters = &backlog->counters;
+
+	snprintf(counters->last_error, sizeof counters->last_error,
+		 "can't write to the spool %.300s: %s", backlog->spool->path, strerror(-error));
+	if (!backlog->spool_is_failing)
+		log_message(LOG_WARNING, "%s. Profiles wait in memory meanwhile",
+			    counters->last_error);
+	counters->last_error_ns = clock_ns(CLOCK_REALTIME);
+	counters->spool_write_failures++;
+}
+
 void backlog_add(struct backlog *backlog, struct batch *batch)
 {
+	if (batch->spool_error)
+		note_spool_failure(backlog, batch->spool_error);
+	backlog->spool_is_failing = batch->spool_error != 0;
 	cds_list_add_tail(&batch->link, &backlog->waiting);
 	count_in(backlog, batch);
 	enforce_bounds(backlog);
@@ -282,6 +305,16 @@ const struct request *backlog_begin_attempt(struct backlog *backlog, struct back
 	entry.batch->damaged = true;
 	settle_in_flight(backlog, DROP_DAMAGED);
 	return NULL;
+}
+
+void backlog_note_failed_attempt(struct backlog *backlog, const char *cause)
+{
+	struct delivery_counters *counters = &backlog->counters;
+
+	snprintf(counters->last_error, sizeof counters->last_error, "%s", cause);
+	counters->last_error_ns = clock_ns(CLOCK_REALTIME);
+	counters->failed_attempts++;
+	publish(backlog);
 }
 
 void backlog_note_delivered(struct backlog *backlog)

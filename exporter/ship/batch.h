@@ -31,7 +31,7 @@ struct batch {
 	uint64_t file_bytes;
 	bool expires;
 	bool damaged;
-	bool missed_the_spool; /* it is in memory because its file could not be written */
+	int spool_error; /* -errno if it is in memory because its file could not be written */
 	size_t first_unsettled;
 	size_t count;
 	size_t capacity;

@@ -1,12 +1,16 @@
 #include "exporter/ship/delivery.h"
+#include "exporter/base/memory.h"
 #include "shm/base/clock.h"
 
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct delivery_counters counters;
+struct delivery {
+	pthread_mutex_t lock;
+	struct delivery_counters counters;
+};
 
 const char *drop_cause_name(enum drop_cause cause)
 {
@@ -37,28 +41,32 @@ struct delivery_text delivery_describe(struct delivery_amount amount)
 	return out;
 }
 
-struct delivery_counters *delivery_lock(void)
+struct delivery *delivery_new(void)
 {
-	pthread_mutex_lock(&lock);
-	return &counters;
+	struct delivery *delivery = memory_zeroed(1, sizeof *delivery);
+
+	pthread_mutex_init(&delivery->lock, NULL);
+	return delivery;
 }
 
-void delivery_unlock(void)
+void delivery_free(struct delivery *delivery)
 {
-	pthread_mutex_unlock(&lock);
+	if (!delivery)
+		return;
+	pthread_mutex_destroy(&delivery->lock);
+	free(delivery);
 }
 
-void delivery_snapshot(struct delivery_counters *out)
+void delivery_publish(struct delivery *delivery, const struct delivery_counters *counters)
 {
-	*out = *delivery_lock();
-	delivery_unlock();
+	pthread_mutex_lock(&delivery->lock);
+	delivery->counters = *counters;
+	pthread_mutex_unlock(&delivery->lock);
 }
 
-void delivery_note_error(const char *text)
+void delivery_read(struct delivery *delivery, struct delivery_counters *out)
 {
-	struct delivery_counters *locked = delivery_lock();
-
-	locked->last_error_ns = clock_ns(CLOCK_REALTIME);
-	snprintf(locked->last_error, sizeof locked->last_error, "%s", text);
-	delivery_unlock();
+	pthread_mutex_lock(&delivery->lock);
+	*out = delivery->counters;
+	pthread_mutex_unlock(&delivery->lock);
 }

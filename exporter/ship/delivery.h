@@ -48,12 +48,13 @@ struct delivery_text {
 /* What the requests hold, such as "1.50s of CPU time, 2 of memory". */
 struct delivery_text delivery_describe(struct delivery_amount amount);
 
-/* This process's counters, all of one moment. All zeros without a server. */
-void delivery_snapshot(struct delivery_counters *out);
+/* The latest counters, which the shipper publishes for other threads. All zeros until it does. */
+struct delivery;
 
-/* For those who count. Nothing between the two calls may wait. */
-struct delivery_counters *delivery_lock(void);
-void delivery_unlock(void);
-void delivery_note_error(const char *text);
+struct delivery *delivery_new(void);
+void delivery_free(struct delivery *delivery);
+/* Any thread. Both copy all the counters at once, so a reader sees totals that add up. */
+void delivery_publish(struct delivery *delivery, const struct delivery_counters *counters);
+void delivery_read(struct delivery *delivery, struct delivery_counters *out);
 
 #endif

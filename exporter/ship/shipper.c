@@ -46,6 +46,7 @@ struct shipper {
 	pthread_t thread;
 	const struct settings *settings;
 	struct spool *spool;
+	struct delivery *delivery;
 	struct http_client *http;
 	struct backlog backlog;
 	struct cds_list_head flushes;
@@ -195,9 +196,7 @@ static void note_failure(struct shipper *shipper, const struct http_result *resu
 	if (item->is_deferred)
 		snprintf(shipper->deferred_failure, sizeof shipper->deferred_failure, "%s",
 			 result->cause);
-	delivery_note_error(result->cause);
-	delivery_lock()->failed_attempts++;
-	delivery_unlock();
+	backlog_note_failed_attempt(backlog, result->cause);
 	if (again) {
 		backlog_keep_waiting(backlog);
 		return;
@@ -264,7 +263,7 @@ static void *run(void *context)
 	struct shipper *shipper = context;
 
 	pthread_setname_np(pthread_self(), "ringprof-ship");
-	backlog_init(&shipper->backlog, shipper->settings, shipper->spool);
+	backlog_init(&shipper->backlog, shipper->settings, shipper->spool, shipper->delivery);
 	while (take_jobs(shipper))
 		step(shipper);
 	if (shipper->backlog.in_flight.batch && !shipper->failure[0])
@@ -299,10 +298,11 @@ static int new_client(const struct settings *settings, struct http_client **out)
 
 int shipper_new(const struct settings *settings, struct shipper **out)
 {
-	return shipper_new_spooled(settings, NULL, out);
+	return shipper_new_spooled(settings, NULL, NULL, out);
 }
 
-int shipper_new_spooled(const struct settings *settings, struct spool *spool, struct shipper **out)
+int shipper_new_spooled(const struct settings *settings, struct spool *spool,
+			struct delivery *delivery, struct shipper **out)
 {
 	struct shipper *shipper = memory_zeroed(1, sizeof *shipper);
 	int error = queue_init(&shipper->inbox);
@@ -310,6 +310,7 @@ int shipper_new_spooled(const struct settings *settings, struct spool *spool, st
 	shipper->settings = settings;
 	shipper->logged_status = -1;
 	shipper->spool = spool;
+	shipper->delivery = delivery;
 	CDS_INIT_LIST_HEAD(&shipper->flushes);
 	if (!error)
 		error = new_client(settings, &shipper->http);

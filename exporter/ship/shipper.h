@@ -2,6 +2,7 @@
 #ifndef EXPORTER_SHIP_SHIPPER_H
 #define EXPORTER_SHIP_SHIPPER_H
 
+#include "exporter/ship/delivery.h"
 #include "exporter/ship/spool.h"
 #include "shm/settings/settings.h"
 
@@ -9,8 +10,10 @@ struct shipper;
 
 /* `settings` is borrowed until shipper_free. Logs why it failed. */
 int shipper_new(const struct settings *settings, struct shipper **out);
-/* The same, starting with what the spool holds. That is borrowed too, and may be NULL. */
-int shipper_new_spooled(const struct settings *settings, struct spool *spool, struct shipper **out);
+/* The same, starting with what the spool holds, and publishing its counters to `delivery`. Both are
+ * borrowed, and may be NULL. */
+int shipper_new_spooled(const struct settings *settings, struct spool *spool,
+			struct delivery *delivery, struct shipper **out);
 /* Returns promptly, even in mid-request. What is unsent stays in a spool that outlives us, or else
  * is dropped. Both are logged. */
 void shipper_free(struct shipper *shipper);

@@ -1,7 +1,6 @@
 #include "exporter/ship/spool.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/ship/delivery.h"
 #include "shm/base/clock.h"
 
 #include <dirent.h>
@@ -104,12 +103,10 @@ static void find_checkpoint(struct spool *spool, int fd, const struct spool_head
 	spool->found_checkpoint_off = batch->file_bytes;
 }
 
-static void report_unread(const struct spool *spool, uint64_t number, int error)
+static void report_unread(struct spool *spool, uint64_t number, int error)
 {
 	if (error == -EBADMSG) {
-		/* What it held is unknown, but it was one request at least. */
-		delivery_lock()->dropped[DROP_DAMAGED].requests++;
-		delivery_unlock();
+		spool->damaged_count++;
 		set_aside(spool, number);
 		return;
 	}
@@ -246,6 +243,7 @@ int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *
 		result = -errno;
 	if (result < 0) {
 		unlinkat(spool->fd, DRAFT_NAME, 0);
+		batch->spool_error = result;
 		return result;
 	}
 	fsync(spool->fd);

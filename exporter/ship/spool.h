@@ -19,6 +19,7 @@ struct spool {
 	/* What it held when opened, for the shipper to take; oldest first. */
 	struct cds_list_head found;
 	struct cds_list_head foreign; /* meant for another destination */
+	uint64_t damaged_count;       /* files that were set aside when it was opened */
 	/* For `folder_id`, of a commit whose exporter died before it had made a copy; or empty. */
 	struct buffer found_checkpoint;
 	uint64_t found_checkpoint_number;
@@ -33,7 +34,8 @@ void spool_close(struct spool *spool);
 bool spool_was_used(int parent_fd, const char *name);
 
 /* Puts the batch and the checkpoint on disk in one rename, and frees the bodies in memory. After a
- * failure there is no file, and the batch still has its bodies. */
+ * failure there is no file, and the batch still has its bodies and a `spool_error`, which the
+ * shipper reports. */
 int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *checkpoint);
 /* For when a file's checkpoint, which starts at this offset, has served. */
 void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint64_t offset);

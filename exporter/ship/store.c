@@ -1,7 +1,6 @@
 #include "exporter/ship/store.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/ship/delivery.h"
 #include "exporter/ship/run_journal.h"
 
 #include <errno.h>
@@ -30,7 +29,6 @@ struct store {
 	bool own_tried;
 	struct spool *spool;
 	struct run_journal *journal;
-	bool spool_failing;
 	bool checkpoint_failing;
 };
 
@@ -246,24 +244,13 @@ static void spool_batch(struct store *store, const struct checkpoint *checkpoint
 			struct batch *batch)
 {
 	struct buffer bytes = {0};
-	char text[DELIVERY_ERROR_BYTES];
 
 	buffer_append(&bytes, &checkpoint->summary, sizeof checkpoint->summary);
 	if (checkpoint->size)
 		buffer_append(&bytes, checkpoint->rings, checkpoint->size);
 
-	int result = spool_commit(store->spool, batch, &bytes);
+	spool_commit(store->spool, batch, &bytes);
 	buffer_fini(&bytes);
-	if (result < 0) {
-		snprintf(text, sizeof text, "can't write to the spool %.300s: %s",
-			 store->spool->path, strerror(-result));
-		if (!store->spool_failing)
-			log_message(LOG_WARNING, "%s. Profiles wait in memory meanwhile", text);
-		delivery_note_error(text);
-		delivery_lock()->spool_write_failures++;
-		delivery_unlock();
-	}
-	batch->missed_the_spool = store->spool_failing = result < 0;
 }
 
 /* After the folder of rings was removed and made again. The shipper's thread is using the spool's

@@ -259,7 +259,7 @@ int recorder_new(const struct recorder_config *config, struct recorder **out)
 	struct recorder *recorder = memory_zeroed(1, sizeof *recorder);
 
 	recorder->config = *config;
-	recorder->symbolizer = symbolizer_new(config->settings);
+	recorder->symbolizer = symbolizer_new(config->symbols);
 	CDS_INIT_LIST_HEAD(&recorder->retries);
 
 	int result = work_thread_start(&recorder->naming, "ringprof-names", do_name_job, recorder);

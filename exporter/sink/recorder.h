@@ -21,6 +21,7 @@ struct recorder;
 struct recorder_config {
 	const struct settings *settings;
 	const struct rules *rules;
+	struct symbol_service *symbols;
 	const char *path;
 	uint64_t recording;
 	enum capture_reuse reuse;

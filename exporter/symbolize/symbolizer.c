@@ -41,12 +41,19 @@ struct known_file {
 	size_t download_count;
 };
 
+struct symbol_service {
+	uint64_t cache_bytes;
+	struct setting_list debug_path;
+	uint32_t answer_ms, idle_ms;
+	struct symbolizer *newest;
+};
+
 struct symbolizer {
+	struct symbol_service *service;
 	_Atomic uint64_t deadline_ns;
 	symbol_resolver *delegate;
 	void *delegate_context;
 	struct cache_share share; /* of `answers` and `perf_maps` together */
-	uint32_t idle_ms;
 	uint64_t last_edition;
 	bool start_failure_logged;
 	struct known_file *files;
@@ -88,23 +95,46 @@ static void shrink_to_share(struct cache_share *share)
 	trim_cache(caa_container_of(share, struct symbolizer, share));
 }
 
-struct symbolizer *symbolizer_new(const struct settings *settings)
+struct symbol_service *symbol_service_new(const struct settings *settings)
+{
+	struct symbol_service *service = memory_zeroed(1, sizeof *service);
+	struct setting_list *debug_path = &service->debug_path;
+
+	service->cache_bytes = settings->symbol_cache_bytes;
+	symbol_service_set_timeouts(service, DEFAULT_ANSWER_MS, DEFAULT_IDLE_MS);
+	debug_path->count = settings->debug_path.count;
+	debug_path->items = memory_zeroed(debug_path->count, sizeof *debug_path->items);
+	for (size_t i = 0; i < debug_path->count; i++)
+		debug_path->items[i] = memory_copy_string(settings->debug_path.items[i]);
+	return service;
+}
+
+void symbol_service_free(struct symbol_service *service)
+{
+	if (!service)
+		return;
+	for (size_t i = 0; i < service->debug_path.count; i++)
+		free(service->debug_path.items[i]);
+	free(service->debug_path.items);
+	free(service);
+}
+
+struct symbolizer *symbolizer_new(struct symbol_service *service)
 {
 	struct symbolizer *symbolizer = memory_zeroed(1, sizeof *symbolizer);
-	struct setting_list *debug_path = &symbolizer->lookup.debug_path;
 
+	symbolizer->service = service;
 	atomic_init(&symbolizer->deadline_ns, UINT64_MAX);
-	cache_share_init(&symbolizer->share, settings->symbol_cache_bytes, shrink_to_share);
-	symbolizer_set_patience(symbolizer, DEFAULT_ANSWER_MS, DEFAULT_IDLE_MS);
+	cache_share_init(&symbolizer->share, service ? service->cache_bytes : 0, shrink_to_share);
 	CDS_INIT_LIST_HEAD(&symbolizer->files_by_use);
 	answer_cache_init(&symbolizer->answers);
 	perf_maps_init(&symbolizer->perf_maps);
 	downloads_init(&symbolizer->downloads, &symbolizer->deadline_ns);
 	symbolizer->lookup.deadline_ns = &symbolizer->deadline_ns;
-	debug_path->count = settings->debug_path.count;
-	debug_path->items = memory_zeroed(debug_path->count, sizeof *debug_path->items);
-	for (size_t i = 0; i < debug_path->count; i++)
-		debug_path->items[i] = memory_copy_string(settings->debug_path.items[i]);
+	if (service) {
+		symbolizer->lookup.debug_path = service->debug_path;
+		service->newest = symbolizer;
+	}
 	return symbolizer;
 }
 
@@ -125,9 +155,9 @@ static void resolve_from_ring(void *own_context, struct module *module, const ui
 
 struct symbolizer *symbolizer_new_for_rings(void)
 {
-	struct symbolizer *symbolizer = symbolizer_new(&(struct settings){0});
+	struct symbolizer *symbolizer = symbolizer_new_custom(resolve_from_ring, NULL);
 
-	symbolizer_delegate(symbolizer, resolve_from_ring, symbolizer);
+	symbolizer->delegate_context = symbolizer;
 	return symbolizer;
 }
 
@@ -152,9 +182,6 @@ void symbolizer_free(struct symbolizer *symbolizer)
 		return;
 	cache_share_fini(&symbolizer->share);
 	child_stop(&symbolizer->lookup.worker);
-	for (size_t i = 0; i < symbolizer->lookup.debug_path.count; i++)
-		free(symbolizer->lookup.debug_path.items[i]);
-	free(symbolizer->lookup.debug_path.items);
 	downloads_fini(&symbolizer->downloads);
 	perf_maps_fini(&symbolizer->perf_maps);
 	answer_cache_fini(&symbolizer->answers);
@@ -162,11 +189,13 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
-void symbolizer_delegate(struct symbolizer *symbolizer, symbol_resolver *resolver,
-			 void *own_context)
+struct symbolizer *symbolizer_new_custom(symbol_resolver *resolver, void *own_context)
 {
+	struct symbolizer *symbolizer = symbolizer_new(NULL);
+
 	symbolizer->delegate = resolver;
 	symbolizer->delegate_context = own_context;
+	return symbolizer;
 }
 
 void symbolizer_set_deadline(struct symbolizer *symbolizer, uint64_t deadline_ns)
@@ -181,15 +210,16 @@ static bool past_deadline(const struct symbolizer *symbolizer)
 	       atomic_load_explicit(&symbolizer->deadline_ns, memory_order_relaxed);
 }
 
-void symbolizer_set_patience(struct symbolizer *symbolizer, uint32_t answer_ms, uint32_t idle_ms)
+void symbol_service_set_timeouts(struct symbol_service *service, uint32_t answer_ms,
+				 uint32_t idle_ms)
 {
-	symbolizer->lookup.answer_ms = answer_ms;
-	symbolizer->idle_ms = idle_ms;
+	service->answer_ms = answer_ms;
+	service->idle_ms = idle_ms;
 }
 
-size_t symbolizer_cache_bytes(const struct symbolizer *symbolizer)
+size_t symbol_service_cache_bytes(struct symbol_service *service)
 {
-	return symbolizer->answers.bytes + symbolizer->perf_maps.bytes;
+	return service->newest->answers.bytes + service->newest->perf_maps.bytes;
 }
 
 /* False when nothing identifies the module, so that nothing can be known about it. */
@@ -269,7 +299,7 @@ static size_t fill_request(struct symbolizer *symbolizer, const struct job *job)
 	request->kept_bytes = cache_share_bytes(&symbolizer->share);
 	request->kind = job->module->kind;
 	request->depth = file->depth;
-	request->idle_ms = symbolizer->idle_ms;
+	request->idle_ms = symbolizer->service->idle_ms;
 	request->is_confined = file->key.is_confined;
 	request->build_id = file->key.build_id;
 	snprintf(request->path, sizeof request->path, "%s", job->module->path);
@@ -316,6 +346,7 @@ static int ask_worker(struct symbolizer *symbolizer, struct job *job)
 	struct lookup *lookup = &symbolizer->lookup;
 	struct lookup_status status;
 
+	lookup->answer_ms = symbolizer->service->answer_ms;
 	size_t end = fill_request(symbolizer, job);
 	int result = lookup_begin(lookup, request, job->fd, &status);
 	if (result < 0)
@@ -445,7 +476,7 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct module *module,
 	cache_share_leave(&symbolizer->share);
 }
 
-void symbolizer_warm_up(struct symbolizer *symbolizer)
+void symbol_service_warm_up(struct symbol_service *service)
 {
-	lookup_start_worker(&symbolizer->lookup);
+	lookup_start_worker(&service->newest->lookup);
 }

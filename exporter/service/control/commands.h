@@ -22,6 +22,7 @@ struct control_context {
 	int stop_fd;         /* readable once the exporter is ending: wait no longer */
 	uint64_t started_ns; /* CLOCK_REALTIME */
 	struct live *live;
+	struct delivery *delivery;
 	char listen[64]; /* the HTTP server's address and port, or "" */
 };
 

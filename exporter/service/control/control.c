@@ -3,6 +3,7 @@
 #include "exporter/service/control/endpoints.h"
 #include "exporter/service/control/server.h"
 #include "exporter/service/mailbox.h"
+#include "exporter/ship/delivery.h"
 #include "shm/base/clock.h"
 #include "shm/session/session.h"
 
@@ -24,6 +25,7 @@ int control_run_service(const struct service_config *config)
 		.folder_fd = config->folder->fd,
 		.started_ns = clock_ns(CLOCK_REALTIME),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
+		.delivery = delivery_new(),
 	};
 	struct service_config service = *config;
 	struct control_server *server = NULL;
@@ -40,6 +42,7 @@ int control_run_service(const struct service_config *config)
 	if (result == 0) {
 		server = control_server_new(&context);
 		service.live = context.live;
+		service.delivery = context.delivery;
 		service.on_folder_restored = reopen_server;
 		service.context = server;
 		status = service_run(&service);
@@ -50,6 +53,7 @@ int control_run_service(const struct service_config *config)
 	control_server_free(server);
 	endpoints_free(endpoints);
 	live_free(context.live);
+	delivery_free(context.delivery);
 	if (context.stop_fd >= 0)
 		close(context.stop_fd);
 	return status;

@@ -184,7 +184,7 @@ void control_add_figures(const struct control_context *context, json_t *reply)
 	json_object_set_new(reply, "stuck", text_or_null(live_trouble(context->live)));
 	add_view(reply, live_read_begin(context->live));
 	live_read_end();
-	delivery_snapshot(&counters);
+	delivery_read(context->delivery, &counters);
 	add_delivery(reply, &counters);
 	json_object_set_new(reply, "last_error", describe_last_error(&counters));
 }

@@ -10,6 +10,7 @@
 
 static struct segment_identity identity;
 static struct settings settings;
+static struct symbol_service *symbols;
 static struct symbolizer *symbolizer;
 static struct source sources[2];
 static struct window *window;
@@ -23,7 +24,8 @@ static void set_up(void)
 
 	identity = identity_of("app", 1);
 	settings_init(&settings);
-	symbolizer = symbolizer_new(&settings);
+	symbols = symbol_service_new(&settings);
+	symbolizer = symbolizer_new(symbols);
 	symbolizer_set_deadline(symbolizer, 0); /* this program can't be its worker */
 	for (size_t i = 0; i < 2; i++) {
 		source_init(&sources[i], &identity, NULL, NULL);
@@ -41,6 +43,7 @@ static void tear_down(void)
 	source_fini(&sources[0]);
 	source_fini(&sources[1]);
 	symbolizer_free(symbolizer);
+	symbol_service_free(symbols);
 	settings_fini(&settings);
 }
 

@@ -26,7 +26,7 @@ static struct {
 
 static void set_up(void)
 {
-	backlog_init(&backlog, &settings, NULL);
+	backlog_init(&backlog, &settings, NULL, NULL);
 }
 
 static void tear_down(void)

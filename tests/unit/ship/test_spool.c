@@ -60,7 +60,7 @@ static void deliver_one(size_t expected)
 
 	cr_assert_eq(spool->found_checkpoint.size, strlen(CHECKPOINT));
 	cr_assert_arr_eq(spool->found_checkpoint.bytes, CHECKPOINT, strlen(CHECKPOINT));
-	backlog_init(&backlog, &settings, spool);
+	backlog_init(&backlog, &settings, spool, NULL);
 
 	struct backlog_entry first;
 	cr_assert_eq(schedule_next(&(struct schedule){0}, &backlog, 0, &first), 0);

@@ -20,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+static struct symbol_service *service;
 static struct module **modules;
 static size_t module_count, module_capacity;
 
@@ -118,12 +119,12 @@ static void run_command(struct symbolizer *symbolizer, char *rest)
 		resolve(symbolizer, rest);
 	} else if (strcmp(command, "patience") == 0) {
 		uint32_t answer_ms = take_number(&rest);
-		symbolizer_set_patience(symbolizer, answer_ms, take_number(&rest));
+		symbol_service_set_timeouts(service, answer_ms, take_number(&rest));
 	} else if (strcmp(command, "deadline") == 0) {
 		symbolizer_set_deadline(symbolizer,
 					clock_ns(CLOCK_MONOTONIC) + take_number(&rest) * NS_PER_MS);
 	} else if (strcmp(command, "bytes") == 0) {
-		printf("%zu\n", symbolizer_cache_bytes(symbolizer));
+		printf("%zu\n", symbol_service_cache_bytes(service));
 	} else {
 		fail("unknown command");
 	}
@@ -139,8 +140,9 @@ int main(int argc, char **argv)
 		.symbol_cache_bytes = strtoull(argv[1], NULL, 0),
 		.debug_path = {argv + 2, argc - 2},
 	};
-	struct symbolizer *symbolizers[] = {symbolizer_new(&settings), symbolizer_new(&settings)};
-	size_t in_use = 0;
+	service = symbol_service_new(&settings);
+	struct symbolizer *symbolizers[] = {symbolizer_new(service), symbolizer_new(service)};
+	size_t in_use = 1;
 	char *line = NULL;
 	size_t capacity = 0;
 
@@ -156,6 +158,7 @@ int main(int argc, char **argv)
 	free(line);
 	symbolizer_free(symbolizers[0]);
 	symbolizer_free(symbolizers[1]);
+	symbol_service_free(service);
 	for (size_t i = 0; i < module_count; i++)
 		module_release(modules[i]);
 	free(modules);

@@ -50,9 +50,8 @@ int main(int argc, char **argv)
 	uint64_t rate = strtoull(argv[4], NULL, 10);
 
 	settings_init(&settings);
-	struct capture_writer writer = {.symbolizer = symbolizer_new(&settings)};
+	struct capture_writer writer = {.symbolizer = symbolizer_new_custom(make_names, NULL)};
 	struct symbolizer *symbolizer = writer.symbolizer;
-	symbolizer_delegate(symbolizer, make_names, NULL);
 	capture_writer_create(&writer, argv[1], 0666);
 	source_init(&source, &identity, NULL, NULL);
 	source_set_module(&source, 1, module_new(MODULE_KIND_FILE, &entry, "/nowhere/made"), 0);

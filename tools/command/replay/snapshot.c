@@ -134,11 +134,13 @@ static int read_rings(const struct settings *settings, const char *folder)
 	}
 	closedir(listing);
 
-	struct capture_writer writer = {.symbolizer = symbolizer_new(settings)};
+	struct symbol_service *symbols = symbol_service_new(settings);
+	struct capture_writer writer = {.symbolizer = symbolizer_new(symbols)};
 	int fd = memfd_create("snapshot", MFD_CLOEXEC);
 	if (capture_writer_attach(&writer, fd) == 0)
 		ring_copies_write(copies, count, &writer);
 	symbolizer_free(writer.symbolizer);
+	symbol_service_free(symbols);
 	while (count)
 		ring_copy_free(copies[--count]);
 	free(copies);
