@@ -453,13 +453,13 @@ static void before_fork(void)
 								    : TIMER_SIGNAL);
 	forking.blocked_signal =
 		ticks_restart_forks ? tick & ~kernel_change_mask(SIG_BLOCK, tick) : 0;
-	forking.shut_gate = libunwind_mode_shut_gate();
+	forking.shut_gate = libunwind_mode_before_fork();
 	forking.had_helper = helper_is_running();
 }
 
 static void after_fork(void)
 {
-	libunwind_mode_open_gate(forking.shut_gate);
+	libunwind_mode_after_fork(forking.shut_gate);
 	if (forking.blocked_signal)
 		kernel_change_mask(SIG_UNBLOCK, forking.blocked_signal);
 }

@@ -23,7 +23,7 @@ struct place {
 };
 
 /* The caller's value of a register. A path that starts in a prologue saves it itself. */
-struct kept_value {
+struct tracked_value {
 	struct place now;
 	struct place stored_at;
 	struct place when_stored;
@@ -33,12 +33,12 @@ struct path {
 	uint64_t pc;
 	struct place sp;
 	struct place fp;
-	struct kept_value callers_fp;
-	struct kept_value return_address;
+	struct tracked_value callers_fp;
+	struct tracked_value return_address;
 	/* The last call with the stack pointer at an even word, and at an odd one: its target, 1
 	 * when that is computed, or 0. */
 	uint64_t calls[2];
-	bool is_leaving; /* the stack has shrunk since the last branch */
+	bool is_in_epilogue; /* the stack has shrunk since the last branch */
 };
 
 struct search {
@@ -46,7 +46,7 @@ struct search {
 	uint32_t *instructions_left;
 	unsigned depth;
 	bool lost_a_path;
-	union rule doubtful; /* found past a misaligned call, and taken if there is no other */
+	union rule fallback; /* found past a misaligned call, and taken if there is no other */
 	uint32_t waiting_count;
 	uint32_t jump_count;
 	struct path waiting[MAX_WAITING_PATHS];
@@ -58,8 +58,8 @@ static union rule search_from(struct memory_view *code, uint32_t *instructions_l
 
 static struct path path_at(uint64_t pc)
 {
-	const struct kept_value untouched = {.now.base = STILL_IN_REGISTER,
-					     .stored_at.base = OVERWRITTEN};
+	const struct tracked_value untouched = {.now.base = STILL_IN_REGISTER,
+						.stored_at.base = OVERWRITTEN};
 
 	return (struct path){
 		.pc = pc,
@@ -79,7 +79,7 @@ static struct place moved(struct place place, int32_t amount)
 	return (struct place){place.base, (int32_t)offset};
 }
 
-static void access_value(struct kept_value *value, struct place sp, struct stack_access access,
+static void access_value(struct tracked_value *value, struct place sp, struct stack_access access,
 			 bool stores)
 {
 	struct place at = moved(sp, access.offset);
@@ -122,9 +122,9 @@ static void apply(struct path *path, const struct instruction *instruction)
 	if (instruction->flow == FLOW_CALL)
 		note_call(path, instruction->target);
 	if (instruction->flow != FLOW_COMPUTED)
-		path->is_leaving = instruction->flow == FLOW_NEXT &&
-				   (path->is_leaving || instruction->sp_before > 0 ||
-				    instruction->sp_after > 0);
+		path->is_in_epilogue = instruction->flow == FLOW_NEXT &&
+				       (path->is_in_epilogue || instruction->sp_before > 0 ||
+					instruction->sp_after > 0);
 	path->pc += instruction->bytes;
 }
 
@@ -203,7 +203,7 @@ static union rule rule_at_return(struct search *search, const struct path *path)
 
 	if (!misaligned)
 		return rule;
-	search->doubtful = rule;
+	search->fallback = rule;
 	return (union rule){.kind = RULE_NONE};
 }
 
@@ -218,7 +218,7 @@ static union rule follow(struct search *search, struct path path)
 		--*search->instructions_left;
 		apply(&path, &instruction);
 		if (instruction.flow == FLOW_RETURN ||
-		    (instruction.flow == FLOW_COMPUTED && path.is_leaving))
+		    (instruction.flow == FLOW_COMPUTED && path.is_in_epilogue))
 			return rule_at_return(search, &path);
 		if (instruction.flow == FLOW_COMPUTED)
 			break;
@@ -250,8 +250,8 @@ static union rule search_from(struct memory_view *code, uint32_t *instructions_l
 			return rule;
 		search.lost_a_path |= rule.kind == RULE_NONE;
 	}
-	if (search.doubtful.kind == RULE_SIMPLE)
-		return search.doubtful;
+	if (search.fallback.kind == RULE_SIMPLE)
+		return search.fallback;
 	return (union rule){.kind = search.lost_a_path ? RULE_NONE : RULE_ROOT};
 }
 

@@ -19,7 +19,7 @@ struct known_module {
 
 /* A shape is a hash of a library's layout. It is never 0, and storing it
  * publishes the entry of the same index. Handlers that race may add one library twice. */
-static _Atomic uint32_t shapes[SEGMENT_MAX_MODULES];
+static _Atomic uint32_t layout_hashes[SEGMENT_MAX_MODULES];
 static struct known_module known[SEGMENT_MAX_MODULES];
 static _Atomic uint32_t known_count;
 
@@ -60,7 +60,7 @@ static __attribute__((noinline)) uint64_t fingerprint_of(const struct loaded_obj
 	return hash;
 }
 
-static uint32_t shape_of(const struct loaded_object *object)
+static uint32_t layout_hash_of(const struct loaded_object *object)
 {
 	uintptr_t header_off =
 		object->eh_frame_header ? object->eh_frame_header - object->start : 0;
@@ -70,19 +70,19 @@ static uint32_t shape_of(const struct loaded_object *object)
 
 static const struct known_module *find_known(const struct loaded_object *object)
 {
-	uint32_t shape = shape_of(object);
+	uint32_t layout_hash = layout_hash_of(object);
 	uint32_t count = atomic_load_explicit(&known_count, memory_order_relaxed);
-	const struct known_module *measured_like = NULL;
+	const struct known_module *hashed_like = NULL;
 	uint64_t fingerprint = 0;
 
 	for (uint32_t i = 0; i < count; i++) {
 		/* Acquire: partner of add_known(). */
-		if (atomic_load_explicit(&shapes[i], memory_order_acquire) != shape)
+		if (atomic_load_explicit(&layout_hashes[i], memory_order_acquire) != layout_hash)
 			continue;
-		if (!measured_like || measured_like->build_id_off != known[i].build_id_off ||
-		    measured_like->build_id_bytes != known[i].build_id_bytes) {
-			measured_like = &known[i];
-			fingerprint = fingerprint_of(object, measured_like);
+		if (!hashed_like || hashed_like->build_id_off != known[i].build_id_off ||
+		    hashed_like->build_id_bytes != known[i].build_id_bytes) {
+			hashed_like = &known[i];
+			fingerprint = fingerprint_of(object, hashed_like);
 		}
 		if (fingerprint == known[i].fingerprint)
 			return &known[i];
@@ -115,7 +115,7 @@ add_known(const struct loaded_object *object)
 	/* Each index costs a number first, so there are enough. */
 	uint32_t index = atomic_fetch_add_explicit(&known_count, 1, memory_order_relaxed);
 	known[index] = module;
-	atomic_store_explicit(&shapes[index], shape_of(object), memory_order_release);
+	atomic_store_explicit(&layout_hashes[index], layout_hash_of(object), memory_order_release);
 	return &known[index];
 }
 
@@ -123,7 +123,7 @@ bool late_module_at(uintptr_t address, struct mapped_module *module)
 {
 	struct loaded_object object;
 	const struct known_module *found =
-		loader_list_recall(address, &object) ? find_known(&object) : NULL;
+		loader_list_find_cached(address, &object) ? find_known(&object) : NULL;
 
 	if (!found && loader_list_find(address, &object)) {
 		found = find_known(&object);

@@ -22,12 +22,12 @@ bool libunwind_mode_is_inside(void)
 	return false;
 }
 
-bool libunwind_mode_shut_gate(void)
+bool libunwind_mode_before_fork(void)
 {
 	return false;
 }
 
-void libunwind_mode_open_gate(bool was_shut_by_us)
+void libunwind_mode_after_fork(bool was_locked_by_us)
 {
-	(void)was_shut_by_us;
+	(void)was_locked_by_us;
 }

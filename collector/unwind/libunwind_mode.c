@@ -10,8 +10,8 @@
 #define QUOTE(text) #text
 #define EXPAND_AND_QUOTE(text) QUOTE(text)
 #define LIBRARY_NAME "libunwind-" EXPAND_AND_QUOTE(UNW_TARGET) ".so.8"
-#define GATE_ATTEMPTS 200
-#define GATE_PAUSE_NS 50000
+#define LOCK_ATTEMPTS 200
+#define LOCK_PAUSE_NS 50000
 
 static struct {
 	unw_addr_space_t space;
@@ -24,7 +24,7 @@ static struct {
 			    unw_proc_info_t *info, int need_unwind_info, void *argument);
 } library;
 
-static atomic_flag gate = ATOMIC_FLAG_INIT;
+static atomic_flag library_lock = ATOMIC_FLAG_INIT;
 static _Thread_local bool is_inside;
 
 struct target {
@@ -195,7 +195,7 @@ bool libunwind_mode_unwind(const struct registers *registers, struct stack_bound
 {
 	struct target target;
 
-	if (atomic_flag_test_and_set_explicit(&gate, memory_order_acquire))
+	if (atomic_flag_test_and_set_explicit(&library_lock, memory_order_acquire))
 		return false;
 	int saved_errno = errno;
 	walk_init(&target.walk, registers, bounds, trace);
@@ -208,7 +208,7 @@ bool libunwind_mode_unwind(const struct registers *registers, struct stack_bound
 	is_inside = false;
 	kernel_change_mask(SIG_SETMASK, mask);
 	errno = saved_errno;
-	atomic_flag_clear_explicit(&gate, memory_order_release);
+	atomic_flag_clear_explicit(&library_lock, memory_order_release);
 	return whole;
 }
 
@@ -217,18 +217,18 @@ bool libunwind_mode_is_inside(void)
 	return is_inside;
 }
 
-bool libunwind_mode_shut_gate(void)
+bool libunwind_mode_before_fork(void)
 {
-	for (int attempt = 0; library.space && attempt < GATE_ATTEMPTS; attempt++) {
-		if (!atomic_flag_test_and_set_explicit(&gate, memory_order_acquire))
+	for (int attempt = 0; library.space && attempt < LOCK_ATTEMPTS; attempt++) {
+		if (!atomic_flag_test_and_set_explicit(&library_lock, memory_order_acquire))
 			return true;
-		kernel_sleep_ns(GATE_PAUSE_NS);
+		kernel_sleep_ns(LOCK_PAUSE_NS);
 	}
 	return false;
 }
 
-void libunwind_mode_open_gate(bool was_shut_by_us)
+void libunwind_mode_after_fork(bool was_locked_by_us)
 {
-	if (was_shut_by_us)
-		atomic_flag_clear_explicit(&gate, memory_order_release);
+	if (was_locked_by_us)
+		atomic_flag_clear_explicit(&library_lock, memory_order_release);
 }

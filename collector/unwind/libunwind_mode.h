@@ -20,7 +20,7 @@ bool libunwind_mode_is_inside(void);
 
 /* Around fork, so that the child inherits no lock held. Pass the first's answer to the second.
  * A child that is forked with a handler inside keeps the gate shut. */
-bool libunwind_mode_shut_gate(void);
-void libunwind_mode_open_gate(bool was_shut_by_us);
+bool libunwind_mode_before_fork(void);
+void libunwind_mode_after_fork(bool was_locked_by_us);
 
 #endif

@@ -15,7 +15,7 @@
 #define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 /* struct dl_find_object, which older headers lack. */
-struct index_answer {
+struct dl_find_result {
 	uint64_t flags;
 	struct {
 		uintptr_t start;
@@ -34,7 +34,7 @@ struct gap {
 	_Atomic uint64_t check;
 };
 
-static int (*ask_index)(uintptr_t address, struct index_answer *answer);
+static int (*dl_find_object_function)(uintptr_t address, struct dl_find_result *result);
 static const struct link_map *last_startup_entry;
 /* Both are only ever read by copy, and checked. */
 static const struct link_map *_Atomic hints[HINT_COUNT];
@@ -53,10 +53,11 @@ void loader_list_init(void)
 	struct link_map *entry = NULL;
 	struct link_map next;
 
-	if (ask_index || last_startup_entry)
+	if (dl_find_object_function || last_startup_entry)
 		return;
-	ask_index = (__typeof__(ask_index))dlsym(RTLD_DEFAULT, "_dl_find_object");
-	if (ask_index)
+	dl_find_object_function =
+		(__typeof__(dl_find_object_function))dlsym(RTLD_DEFAULT, "_dl_find_object");
+	if (dl_find_object_function)
 		return;
 	dlerror(); /* or the host would hear of it */
 
@@ -70,14 +71,14 @@ void loader_list_init(void)
 	last_startup_entry = entry;
 }
 
-static bool find_in_index(uintptr_t address, struct loaded_object *object)
+static bool find_by_glibc(uintptr_t address, struct loaded_object *object)
 {
-	struct index_answer answer;
+	struct dl_find_result result;
 
-	if (ask_index(address, &answer) != 0)
+	if (dl_find_object_function(address, &result) != 0)
 		return false;
-	*object = (struct loaded_object){answer.start, answer.end, answer.eh_frame_header,
-					 answer.entry};
+	*object = (struct loaded_object){result.start, result.end, result.eh_frame_header,
+					 result.entry};
 	return true;
 }
 
@@ -98,7 +99,7 @@ static __attribute__((noinline)) bool describe(const struct link_map *entry,
 	return true;
 }
 
-static bool holds(const struct loaded_object *object, uintptr_t address)
+static bool contains(const struct loaded_object *object, uintptr_t address)
 {
 	return address - object->start < object->end - object->start;
 }
@@ -192,10 +193,10 @@ static bool walk_list(uintptr_t address, struct neighbours *found)
 	return true;
 }
 
-bool loader_list_recall(uintptr_t address, struct loaded_object *object)
+bool loader_list_find_cached(uintptr_t address, struct loaded_object *object)
 {
-	if (ask_index)
-		return find_in_index(address, object);
+	if (dl_find_object_function)
+		return find_by_glibc(address, object);
 
 	const struct link_map *entry = atomic_load(hint_for(address));
 	struct link_map copy;
@@ -203,7 +204,7 @@ bool loader_list_recall(uintptr_t address, struct loaded_object *object)
 
 	/* musl never unloads a library. */
 	return copy_entry(entry, &copy) && describe(entry, &copy, object, &has_build_id) &&
-	       holds(object, address) && (has_build_id || LIBC_IS_MUSL);
+	       contains(object, address) && (has_build_id || LIBC_IS_MUSL);
 }
 
 bool loader_list_find(uintptr_t address, struct loaded_object *object)
@@ -211,8 +212,8 @@ bool loader_list_find(uintptr_t address, struct loaded_object *object)
 	struct neighbours found;
 	bool has_build_id;
 
-	if (ask_index)
-		return find_in_index(address, object);
+	if (dl_find_object_function)
+		return find_by_glibc(address, object);
 	if (is_in_known_gap(address))
 		return false;
 	for (int attempt = 1; !walk_list(address, &found); attempt++)

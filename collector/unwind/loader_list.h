@@ -22,7 +22,7 @@ void loader_list_init(void);
 
 /* Safe in a handler. Quick, and false when unsure. All that it gives is true but for `entry`, which
  * may be an earlier library's if this one has a build id. */
-bool loader_list_recall(uintptr_t address, struct loaded_object *object);
+bool loader_list_find_cached(uintptr_t address, struct loaded_object *object);
 /* Safe in a handler. */
 bool loader_list_find(uintptr_t address, struct loaded_object *object);
 

@@ -9,7 +9,7 @@
 
 static struct own_region *entries;
 static _Atomic uint32_t entries_used_bytes;
-static _Atomic uint32_t entry_places[SEGMENT_MAX_MODULES]; /* as in the ring: 1 + the offset */
+static _Atomic uint32_t entry_offsets[SEGMENT_MAX_MODULES]; /* as in the ring: 1 + the offset */
 static _Atomic uint32_t last_number;
 static struct segment_writer *ring;
 
@@ -119,15 +119,16 @@ uint32_t module_table_add(const struct module_image *image, uint8_t flags, struc
 		describe_file(entry, text);
 	if (ring && writer_publish_module(ring, number, offset, entry) < 0)
 		return refuse();
-	atomic_store(&entry_places[number], offset + 1);
+	atomic_store(&entry_offsets[number], offset + 1);
 	return number;
 }
 
 const struct module_entry *module_table_entry(uint32_t number)
 {
-	uint32_t place = number < SEGMENT_MAX_MODULES ? atomic_load(&entry_places[number]) : 0;
+	uint32_t offset_plus_1 =
+		number < SEGMENT_MAX_MODULES ? atomic_load(&entry_offsets[number]) : 0;
 
-	return place ? entry_at(place - 1) : NULL;
+	return offset_plus_1 ? entry_at(offset_plus_1 - 1) : NULL;
 }
 
 uint32_t module_table_last_number(void)
@@ -144,9 +145,10 @@ void module_table_publish_to(struct segment_writer *writer)
 {
 	ring = writer;
 	for (uint32_t number = 1; writer && number <= atomic_load(&last_number); number++) {
-		uint32_t place = atomic_load(&entry_places[number]);
+		uint32_t offset_plus_1 = atomic_load(&entry_offsets[number]);
 
-		if (place)
-			writer_publish_module(writer, number, place - 1, entry_at(place - 1));
+		if (offset_plus_1)
+			writer_publish_module(writer, number, offset_plus_1 - 1,
+					      entry_at(offset_plus_1 - 1));
 	}
 }

@@ -222,8 +222,7 @@ static inline bool suits_front_table(union rule rule)
  * without adding it. Returns whether it added any.
  */
 static inline __attribute__((always_inline)) bool
-walk_usual_frames(struct walk *walk, const struct mapped_module *module,
-		  struct registers *registers)
+walk_fast_path(struct walk *walk, const struct mapped_module *module, struct registers *registers)
 {
 	const struct direct_words stack = view_direct_words(&walk->stack);
 	const uint64_t shift = module->frame_shift;
@@ -310,7 +309,7 @@ walk_frames(struct walk *walk, enum strategy strategy, struct registers *registe
 			return STEP_FAILED;
 		if (address - module->start >= module->size)
 			module = walk_module_at(walk, address);
-		if (strategy == BY_CACHED_RULES && walk_usual_frames(walk, module, registers)) {
+		if (strategy == BY_CACHED_RULES && walk_fast_path(walk, module, registers)) {
 			came_by_guess = false;
 			continue;
 		}
@@ -350,10 +349,10 @@ static inline __attribute__((always_inline)) enum step walk_stack(enum strategy 
 	return walk_frames(&walk, strategy, &registers);
 }
 
-static __attribute__((noinline)) enum step walk_stack_otherwise(enum strategy strategy,
-								const struct registers *leaf,
-								struct stack_bounds bounds,
-								struct stack_trace *trace)
+static __attribute__((noinline)) enum step walk_stack_slowly(enum strategy strategy,
+							     const struct registers *leaf,
+							     struct stack_bounds bounds,
+							     struct stack_trace *trace)
 {
 	return walk_stack(strategy, leaf, bounds, trace);
 }
@@ -365,10 +364,10 @@ HOT_CODE void unwind_stack(enum unwinder_kind kind, const struct registers *regi
 		return;
 
 	enum step end = kind == UNWINDER_FRAME_POINTER
-				? walk_stack_otherwise(BY_FRAME_POINTERS, registers, bounds, trace)
+				? walk_stack_slowly(BY_FRAME_POINTERS, registers, bounds, trace)
 				: walk_stack(BY_CACHED_RULES, registers, bounds, trace);
 	if (end == STEP_LACKS_REGISTER)
-		end = walk_stack_otherwise(BY_WHOLE_ROWS, registers, bounds, trace);
+		end = walk_stack_slowly(BY_WHOLE_ROWS, registers, bounds, trace);
 	if (end != STEP_AT_ROOT)
 		trace->flags |= RECORD_INCOMPLETE;
 }

@@ -13,7 +13,7 @@
 #define MAX_DISTANCE_BYTES (UINT64_C(1) << 40)
 /* Where mappings lie lower than this, an emulator lays them out, or there is little room. */
 #define LOWEST_USUAL_ADDRESS (UINT64_C(1) << 36)
-#define NO_PLACES 1
+#define NO_SLOTS 1
 #define GROW_ATTEMPTS 64
 
 enum region_state {
@@ -25,8 +25,8 @@ enum region_state {
 static struct own_region regions[MAX_REGIONS];
 static _Atomic size_t regions_used;
 /* Places are handed out downwards from here. 0 until it has been chosen. */
-static _Atomic uintptr_t places_top;
-static _Atomic size_t places_bytes;
+static _Atomic uintptr_t slots_top;
+static _Atomic size_t slots_bytes;
 static void (*_Atomic refusal_listener)(int error);
 
 void own_memory_on_refusal(void (*listener)(int error))
@@ -85,7 +85,7 @@ static bool extend(uintptr_t end, size_t bytes)
 }
 
 /* Returns 0 when it can't tell for now. */
-static uintptr_t choose_places_top(void)
+static uintptr_t choose_slots_top(void)
 {
 	size_t page = page_bytes();
 	long usual = unlocked_map(0, page, -1, 0);
@@ -94,36 +94,36 @@ static uintptr_t choose_places_top(void)
 		return 0;
 	raw_syscall(SYS_munmap, usual, page);
 	if ((uintptr_t)usual < LOWEST_USUAL_ADDRESS)
-		return NO_PLACES;
+		return NO_SLOTS;
 
 	uintptr_t distance = (uintptr_t)usual / 8;
 	uintptr_t top = round_up(
 		(uintptr_t)usual - (distance < MAX_DISTANCE_BYTES ? distance : MAX_DISTANCE_BYTES),
 		OWN_MEMORY_STEP_BYTES);
-	long trial = unlocked_map(top, page, -1, 0);
-	if (raw_failed(trial))
+	long probe = unlocked_map(top, page, -1, 0);
+	if (raw_failed(probe))
 		return 0;
 
-	bool grows = (uintptr_t)trial == top && extend(top + page, page);
-	raw_syscall(SYS_munmap, trial, grows ? 2 * page : page);
-	return grows ? top : NO_PLACES;
+	bool grows = (uintptr_t)probe == top && extend(top + page, page);
+	raw_syscall(SYS_munmap, probe, grows ? 2 * page : page);
+	return grows ? top : NO_SLOTS;
 }
 
 /* Returns 0 when there is none. */
-static uintptr_t take_place(size_t bytes)
+static uintptr_t take_slot(size_t bytes)
 {
-	uintptr_t top = atomic_load(&places_top);
+	uintptr_t top = atomic_load(&slots_top);
 
 	if (top == 0) {
-		atomic_compare_exchange_strong(&places_top, &top, choose_places_top());
-		top = atomic_load(&places_top);
+		atomic_compare_exchange_strong(&slots_top, &top, choose_slots_top());
+		top = atomic_load(&slots_top);
 	}
-	if (top <= NO_PLACES)
+	if (top <= NO_SLOTS)
 		return 0;
 
 	/* The gap stops a stack that overflows, and keeps the kernel from merging two regions. */
 	size_t needed = round_up(bytes, OWN_MEMORY_STEP_BYTES) + OWN_MEMORY_STEP_BYTES;
-	size_t depth = atomic_fetch_add(&places_bytes, needed) + needed;
+	size_t depth = atomic_fetch_add(&slots_bytes, needed) + needed;
 	return depth < top / 8 ? top - depth : 0;
 }
 
@@ -141,7 +141,7 @@ static struct own_region *claim(size_t capacity_bytes)
 	for (size_t i = 0; i < atomic_load(&regions_used); i++) {
 		if (!try_claim(&regions[i]))
 			continue;
-		if (regions[i].place_bytes == capacity_bytes)
+		if (regions[i].slot_bytes == capacity_bytes)
 			return &regions[i];
 		atomic_store(&regions[i].state, REGION_FREE);
 	}
@@ -149,8 +149,8 @@ static struct own_region *claim(size_t capacity_bytes)
 		if (!try_claim(&regions[i]))
 			continue;
 		raise_to(&regions_used, i + 1);
-		regions[i].place = take_place(capacity_bytes);
-		regions[i].place_bytes = capacity_bytes;
+		regions[i].slot = take_slot(capacity_bytes);
+		regions[i].slot_bytes = capacity_bytes;
 		return &regions[i];
 	}
 	return NULL;
@@ -196,8 +196,8 @@ int own_region_new(const struct own_region_plan *plan, struct own_region **out)
 	region->capacity_bytes = capacity_bytes;
 	region->is_shared = plan->is_shared;
 	region->is_per_thread = plan->is_per_thread;
-	if (region->place)
-		result = map_at(region, plan, region->place,
+	if (region->slot)
+		result = map_at(region, plan, region->slot,
 				plan->first_bytes ? round_up(plan->first_bytes, page) : page);
 	if (result == -EEXIST) {
 		if (plan->fallback_bytes)

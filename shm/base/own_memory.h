@@ -27,8 +27,8 @@ struct own_region {
 
 	/* Private to own_memory.c. */
 	_Atomic size_t goal_bytes; /* of the latest attempt to grow */
-	uintptr_t place;           /* the addresses set aside for it, kept for the next user */
-	size_t place_bytes;
+	uintptr_t slot;            /* the addresses set aside for it, kept for the next user */
+	size_t slot_bytes;
 	bool is_shared;
 	bool is_per_thread;
 	_Atomic int state;

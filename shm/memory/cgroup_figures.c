@@ -65,12 +65,12 @@ static const struct cgroup_files {
 	[2] = {"memory.current", "memory.max", "memory.peak", "memory.events", v2_keys},
 };
 
-struct place {
+struct cgroup_path {
 	unsigned version;
-	char name[PATH_MAX];   /* as /proc gives it */
-	char folder[PATH_MAX]; /* where it is mounted */
-	size_t top;            /* the length of the mount point */
-	size_t root;           /* how much of the name that stands for */
+	char name[PATH_MAX];       /* as /proc gives it */
+	char folder[PATH_MAX];     /* where it is mounted */
+	size_t mount_point_length; /* the length of the mount point */
+	size_t root;               /* how much of the name that stands for */
 };
 
 static bool lists_memory(const char *list)
@@ -84,17 +84,17 @@ static bool lists_memory(const char *list)
 /* "id:controllers:name". Where both versions are in use, memory is version 1's if it is listed. */
 static void take_membership(char *line, void *context)
 {
-	struct place *place = context;
+	struct cgroup_path *path = context;
 	char *controllers = strchr(line, ':');
 	char *name = controllers ? strchr(++controllers, ':') : NULL;
 
-	if (!name || place->version == 1)
+	if (!name || path->version == 1)
 		return;
 	*name++ = '\0';
 	if (*controllers && !lists_memory(controllers))
 		return;
-	place->version = *controllers ? 1 : 2;
-	stpcpy(place->name, strcmp(name, "/") == 0 ? "" : name);
+	path->version = *controllers ? 1 : 2;
+	stpcpy(path->name, strcmp(name, "/") == 0 ? "" : name);
 }
 
 /* Ends the field, and undoes its octal escapes. */
@@ -116,10 +116,10 @@ static void unescape(char *field)
 /* "id parent device root point options... - type source options" */
 static void take_mount(char *line, void *context)
 {
-	struct place *place = context;
-	char *tail = strstr(line, place->version == 1 ? " - cgroup " : " - cgroup2 ");
+	struct cgroup_path *path = context;
+	char *tail = strstr(line, path->version == 1 ? " - cgroup " : " - cgroup2 ");
 
-	if (!tail || (place->version == 1 &&
+	if (!tail || (path->version == 1 &&
 		      !lists_memory(lines_next_field(lines_next_field(tail + strlen(" - "))))))
 		return;
 
@@ -129,20 +129,21 @@ static void take_mount(char *line, void *context)
 	unescape(point);
 
 	size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
-	const char *rest = place->name + length;
+	const char *rest = path->name + length;
 	/* A name outside our cgroup namespace starts with "/..". The mount that shows most wins. */
-	if (strncmp(place->name, root, length) != 0 || (*rest && *rest != '/') ||
+	if (strncmp(path->name, root, length) != 0 || (*rest && *rest != '/') ||
 	    (strncmp(rest, "/..", 3) == 0 && strchr("/", rest[3])) ||
-	    (place->top && length > place->root) || strlen(point) + strlen(rest) >= PATH_MAX)
+	    (path->mount_point_length && length > path->root) ||
+	    strlen(point) + strlen(rest) >= PATH_MAX)
 		return;
-	stpcpy(stpcpy(place->folder, point), rest);
-	place->top = strlen(point);
-	place->root = length;
+	stpcpy(stpcpy(path->folder, point), rest);
+	path->mount_point_length = strlen(point);
+	path->root = length;
 }
 
-static bool go_up(struct place *place)
+static bool go_up(struct cgroup_path *path)
 {
-	char *slash = strrchr(place->folder + place->top, '/');
+	char *slash = strrchr(path->folder + path->mount_point_length, '/');
 
 	if (slash)
 		*slash = '\0';
@@ -162,18 +163,18 @@ static void take_number(char *line, void *context)
 		*(struct number *)context = (struct number){true, lines_number(line, 10)};
 }
 
-static struct number read_number(const struct place *place, const char *name)
+static struct number read_number(const struct cgroup_path *path, const char *name)
 {
 	struct number number = {0};
 
-	figures_read_lines(place->folder, name, take_number, &number);
+	figures_read_lines(path->folder, name, take_number, &number);
 	return number;
 }
 
-static bool read_figure(const struct place *place, const char *name, enum cgroup_figure figure,
+static bool read_figure(const struct cgroup_path *path, const char *name, enum cgroup_figure figure,
 			struct memory_figures *figures)
 {
-	struct number number = read_number(place, name);
+	struct number number = read_number(path, name);
 
 	if (number.is_known && number.value < NO_LIMIT_FROM)
 		figures_set(figures, figure, number.value);
@@ -187,23 +188,23 @@ static void forget(struct memory_figures *figures, enum cgroup_figure figure)
 }
 
 /* Of equal limits the outermost counts: it is reached first. */
-static void find_limit(struct place *place, struct memory_figures *figures)
+static void find_limit(struct cgroup_path *path, struct memory_figures *figures)
 {
-	const struct cgroup_files *files = &versions[place->version];
+	const struct cgroup_files *files = &versions[path->version];
 	bool has_seen_any = figures_have(figures, CGROUP_LIMIT);
 	uint64_t lowest = has_seen_any ? figures->values[CGROUP_LIMIT] : NO_LIMIT_FROM;
 
 	forget(figures, CGROUP_LIMIT);
 	do {
-		struct number limit = read_number(place, files->limit);
+		struct number limit = read_number(path, files->limit);
 
 		has_seen_any |= limit.is_known;
 		if (limit.is_known && limit.value <= lowest && limit.value < NO_LIMIT_FROM) {
 			lowest = limit.value;
 			forget(figures, CGROUP_LIMIT_USAGE);
-			read_figure(place, files->usage, CGROUP_LIMIT_USAGE, figures);
+			read_figure(path, files->usage, CGROUP_LIMIT_USAGE, figures);
 		}
-	} while (go_up(place));
+	} while (go_up(path));
 	if (lowest < NO_LIMIT_FROM)
 		figures_set(figures, CGROUP_LIMIT, lowest);
 	else if (has_seen_any)
@@ -212,28 +213,28 @@ static void find_limit(struct place *place, struct memory_figures *figures)
 
 void cgroup_figures_read(const char *folder, const char *mounts, struct memory_figures *figures)
 {
-	struct place place = {0};
+	struct cgroup_path path = {0};
 	char line[PATH_MAX];
 
-	figures_read_lines(folder, "cgroup", take_membership, &place);
-	if (place.version)
-		lines_read(mounts, line, sizeof line, take_mount, &place);
-	if (!place.top)
+	figures_read_lines(folder, "cgroup", take_membership, &path);
+	if (path.version)
+		lines_read(mounts, line, sizeof line, take_mount, &path);
+	if (!path.mount_point_length)
 		return;
 
-	const struct cgroup_files *files = &versions[place.version];
+	const struct cgroup_files *files = &versions[path.version];
 	/* In version 2, a cgroup without the controller is charged to the nearest above with it. */
-	while (!read_figure(&place, files->usage, CGROUP_USAGE, figures))
-		if (place.version == 1 || !go_up(&place))
+	while (!read_figure(&path, files->usage, CGROUP_USAGE, figures))
+		if (path.version == 1 || !go_up(&path))
 			return;
-	figures->kind = place.version;
-	figures_read_keyed(place.folder, "memory.stat", files->keys, figures);
-	figures_read_keyed(place.folder, files->events, event_keys, figures);
-	read_figure(&place, files->peak, CGROUP_PEAK, figures);
-	if (place.version == 2) {
-		read_figure(&place, "memory.high", CGROUP_HIGH, figures);
-		read_figure(&place, "memory.swap.current", CGROUP_SWAP, figures);
-	} else if (read_figure(&place, "memory.kmem.usage_in_bytes", CGROUP_KERNEL, figures) &&
+	figures->kind = path.version;
+	figures_read_keyed(path.folder, "memory.stat", files->keys, figures);
+	figures_read_keyed(path.folder, files->events, event_keys, figures);
+	read_figure(&path, files->peak, CGROUP_PEAK, figures);
+	if (path.version == 2) {
+		read_figure(&path, "memory.high", CGROUP_HIGH, figures);
+		read_figure(&path, "memory.swap.current", CGROUP_SWAP, figures);
+	} else if (read_figure(&path, "memory.kmem.usage_in_bytes", CGROUP_KERNEL, figures) &&
 		   figures->values[CGROUP_KERNEL] == 0) {
 		forget(figures, CGROUP_KERNEL); /* the kernel's own memory is not being counted */
 	}
@@ -242,5 +243,5 @@ void cgroup_figures_read(const char *folder, const char *mounts, struct memory_f
 	uint64_t inactive = figures->values[CGROUP_INACTIVE_FILE];
 	if (figures_have(figures, CGROUP_USAGE) && figures_have(figures, CGROUP_INACTIVE_FILE))
 		figures_set(figures, CGROUP_WORKING_SET, usage > inactive ? usage - inactive : 0);
-	find_limit(&place, figures);
+	find_limit(&path, figures);
 }

@@ -161,7 +161,7 @@ static void interpose_allocator_name(PyObject *module)
 #define ALLOCATOR_NAME_MODULE (PYTHON_MINOR >= 13 ? "_testinternalcapi" : "_testcapi")
 
 /* Every extension passes through here as it is imported, with its functions already in place. */
-static PyObject *notice_extension(PyObject *importer, PyObject *module)
+static PyObject *on_extension_import(PyObject *importer, PyObject *module)
 {
 	const PyModuleDef *definition = PyModule_Check(module) ? PyModule_GetDef(module) : NULL;
 
@@ -171,14 +171,14 @@ static PyObject *notice_extension(PyObject *importer, PyObject *module)
 	return execute_extension.original(importer, module);
 }
 
-static void interpose_questions(void)
+static void interpose_allocator_queries(void)
 {
 	PyObject *modules = PyImport_GetModuleDict();
 
 	interpose(&print_statistics, PyDict_GetItemString(modules, "sys"), "_debugmallocstats",
 		  METH_NOARGS, print_statistics_unwrapped);
 	interpose(&execute_extension, PyDict_GetItemString(modules, "_imp"), "exec_dynamic", METH_O,
-		  notice_extension);
+		  on_extension_import);
 	interpose_allocator_name(PyDict_GetItemString(modules, ALLOCATOR_NAME_MODULE));
 }
 
@@ -191,7 +191,7 @@ static void report_domain(struct domain *domain, bool wanted)
 	PyMem_GetAllocator(domain->which, &domain->inner);
 	domain->outer.ctx = domain->inner.ctx;
 	PyMem_SetAllocator(domain->which, &domain->outer);
-	interpose_questions();
+	interpose_allocator_queries();
 }
 
 void allocators_report(bool objects, bool buffers)

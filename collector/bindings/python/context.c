@@ -99,7 +99,7 @@ static bool is_in_finalizer(void)
 	return PyThreadState_Get()->interp->gc.collecting;
 }
 
-static void distrust_cache(void)
+static void invalidate_cache(void)
 {
 	if (is_in_finalizer())
 		((PyContextVar *)tags_variable)->var_cached = NULL;
@@ -123,13 +123,13 @@ static PyObject *set_variable(PyObject *tags)
 
 	if (was_enabled)
 		PyGC_Enable();
-	distrust_cache();
+	invalidate_cache();
 	return token;
 }
 
 #else
 
-static void distrust_cache(void)
+static void invalidate_cache(void)
 {
 }
 
@@ -146,7 +146,7 @@ PyObject *context_get_tags(void)
 
 	if (PyContextVar_Get(tags_variable, NULL, &tags) < 0)
 		return NULL;
-	distrust_cache();
+	invalidate_cache();
 	if (PyBytes_CheckExact(tags) && PyBytes_GET_SIZE(tags) <= RINGPROF_TAGS_MAX_BYTES)
 		return tags;
 	Py_DECREF(tags);

@@ -147,7 +147,7 @@ static bool is_in_running_generator(struct frame_walk *walk, uintptr_t address)
 	return false;
 }
 
-static bool is_live_frame(struct frame_walk *walk, uintptr_t address)
+static bool is_active_frame(struct frame_walk *walk, uintptr_t address)
 {
 	return walk->peek->is_own_thread &&
 	       (is_on_c_stack(walk, address, FRAME_HEAD_BYTES) || is_in_data_stack(walk, address) ||
@@ -160,7 +160,7 @@ bool frame_walk_step(struct frame_walk *walk, struct python_frame *frame)
 	_PyInterpreterFrame raw;
 
 	if (address % sizeof(void *) ||
-	    !peek_read(walk->peek, is_live_frame(walk, address), &raw, address, FRAME_HEAD_BYTES))
+	    !peek_read(walk->peek, is_active_frame(walk, address), &raw, address, FRAME_HEAD_BYTES))
 		return false;
 	walk->next = (uintptr_t)raw.previous;
 #if PYTHON_MINOR == 11

@@ -23,7 +23,7 @@ static enum module_kind kind_of(uint32_t module)
 		       : MODULE_OTHER;
 }
 
-bool greenlets_own_frame(uint64_t frame)
+bool greenlets_is_greenlet_frame(uint64_t frame)
 {
 	uint32_t module = frame_module(frame);
 
@@ -44,7 +44,7 @@ uint32_t greenlets_find_frame(const struct interpreter_sample *sample, uint32_t 
 	for (uint32_t i = first; i < sample->native_count; i++) {
 		if (frame_module(sample->native_frames[i]) == 0)
 			break;
-		if (greenlets_own_frame(sample->native_frames[i]))
+		if (greenlets_is_greenlet_frame(sample->native_frames[i]))
 			return i;
 	}
 	return sample->native_count;

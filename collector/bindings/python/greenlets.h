@@ -12,7 +12,7 @@
 #define GREENLET_MARKER "[greenlet]"
 
 /* Safe in a handler. */
-bool greenlets_own_frame(uint64_t frame);
+bool greenlets_is_greenlet_frame(uint64_t frame);
 /* Safe in a handler. The first such native frame from `first` on, or `native_count` if the stack
  * ends, or can only be guessed, before it. */
 uint32_t greenlets_find_frame(const struct interpreter_sample *sample, uint32_t first);

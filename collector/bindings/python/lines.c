@@ -87,8 +87,8 @@ static int64_t search_table(struct line_table *table, int64_t line, int64_t offs
 #endif
 
 /* False when the code has gone meanwhile. */
-static bool work_out_line(struct peek *peek, const struct python_frame *frame, bool wants_first,
-			  uint32_t *out)
+static bool compute_line(struct peek *peek, const struct python_frame *frame, bool wants_first,
+			 uint32_t *out)
 {
 	PyCodeObject code;
 	PyVarObject bytes;
@@ -135,7 +135,7 @@ static uint32_t current_line(struct peek *peek, const struct python_frame *frame
 
 	if (fits && (word & ~(uint64_t)LINE_HIDDEN) == key)
 		return word & LINE_HIDDEN;
-	if (work_out_line(peek, frame, false, &line) && fits)
+	if (compute_line(peek, frame, false, &line) && fits)
 		atomic_store_explicit(memo, key | line, memory_order_relaxed);
 	return line;
 }
@@ -147,5 +147,5 @@ uint32_t lines_find(struct peek *peek, const struct python_frame *frame, uint32_
 
 	if (line == LINE_HIDDEN || choice == LINE_CURRENT)
 		return line;
-	return choice == LINE_FIRST && work_out_line(peek, frame, true, &line) ? line : 0;
+	return choice == LINE_FIRST && compute_line(peek, frame, true, &line) ? line : 0;
 }

@@ -82,7 +82,7 @@ static bool records_heap(void)
 	return binding.services && binding.services->profiles() & SEGMENT_PROFILE_HEAP;
 }
 
-static PyObject *native_set_reading(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *native_set_sampling_options(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	int line_choice;
 	int gil_only;
@@ -99,7 +99,7 @@ static PyObject *native_set_reading(PyObject *Py_UNUSED(module), PyObject *args)
 	Py_RETURN_NONE;
 }
 
-static PyObject *native_introduce_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+static PyObject *native_register_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
 	if (binding.services)
 		binding.services->register_thread();
@@ -166,8 +166,8 @@ static PyMethodDef native_functions[] = {
 	{"flush", native_flush, METH_NOARGS, NULL},
 	{"session", native_session, METH_NOARGS, NULL},
 	{"set_process_tag", native_set_process_tag, METH_VARARGS, NULL},
-	{"set_reading", native_set_reading, METH_VARARGS, NULL},
-	{"introduce_thread", native_introduce_thread, METH_NOARGS, NULL},
+	{"set_sampling_options", native_set_sampling_options, METH_VARARGS, NULL},
+	{"register_thread", native_register_thread, METH_NOARGS, NULL},
 	{"wants_thread_names", native_wants_thread_names, METH_NOARGS, NULL},
 	{"name_thread", native_name_thread, METH_VARARGS, NULL},
 	{"note_earlier_threads", native_note_earlier_threads, METH_VARARGS, NULL},

@@ -60,7 +60,7 @@ void names_watch_code(void)
 
 /* A freed block keeps its type, but has NULL or a pointer in place of its count. Counts, those of
  * immortal objects too, leave bits 32 to 47 clear. */
-static bool is_live_code(const PyCodeObject *copy)
+static bool is_allocated_code(const PyCodeObject *copy)
 {
 	uint64_t count = (uint64_t)((const PyObject *)copy)->ob_refcnt;
 
@@ -129,7 +129,7 @@ static bool define_name(uintptr_t address, uint32_t *id)
 	char file[NAME_MAX_FILE_BYTES];
 	PyCodeObject code;
 
-	if (!binding.services->copy(&code, address, sizeof code) || !is_live_code(&code))
+	if (!binding.services->copy(&code, address, sizeof code) || !is_allocated_code(&code))
 		return false;
 #if PYTHON_MINOR >= 11
 	const PyObject *name = code.co_qualname;
@@ -151,7 +151,7 @@ static bool define_name(uintptr_t address, uint32_t *id)
 /* NULL when other writers are in the way. */
 static struct name_slot *claim_slot(struct name_slot *set, uintptr_t code)
 {
-	static _Atomic unsigned turn;
+	static _Atomic unsigned next_victim;
 	struct name_slot *slot = NULL;
 
 	/* A fork may leave a slot busy for good. */
@@ -163,7 +163,7 @@ static struct name_slot *claim_slot(struct name_slot *set, uintptr_t code)
 			slot = &set[way];
 	}
 	if (!slot)
-		slot = &set[atomic_fetch_add(&turn, 1) % WAYS];
+		slot = &set[atomic_fetch_add(&next_victim, 1) % WAYS];
 
 	uintptr_t key = atomic_load(&slot->key);
 	return !(key & KEY_BUSY) &&

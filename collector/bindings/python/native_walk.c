@@ -186,7 +186,7 @@ struct native_range native_walk_to_anchor(struct native_walk *walk, uintptr_t an
 		range.end = end_of_generated_code(walk, range.end, anchor);
 		walk->resume_anchor = anchor;
 	} else if (sample->flags & RECORD_GUESSED &&
-		   !greenlets_own_frame(sample->native_frames[range.end])) {
+		   !greenlets_is_greenlet_frame(sample->native_frames[range.end])) {
 		/* A guess by the frame pointer has leapt over the eval function. */
 		range.end += sample->native_sps[range.end] <= anchor;
 		walk->resume_anchor = anchor;

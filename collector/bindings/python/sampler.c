@@ -19,7 +19,7 @@
 #define PUBLISHES_CALLS_EARLY (PYTHON_MINOR == 11 || PYTHON_MINOR == 12)
 #define WITHOUT_GIL "[without the GIL]"
 /* A reader is done in microseconds, unless its thread has been stopped. */
-#define CLOSE_PATIENCE_MS 1000
+#define CLOSE_TIMEOUT_MS 1000
 
 struct splice {
 	struct interpreter_sample *sample;
@@ -292,6 +292,6 @@ bool sampler_attach(void)
 void sampler_close(void)
 {
 	is_closed = true;
-	for (int waited_ms = 0; readers_inside > 0 && waited_ms < CLOSE_PATIENCE_MS; waited_ms++)
+	for (int waited_ms = 0; readers_inside > 0 && waited_ms < CLOSE_TIMEOUT_MS; waited_ms++)
 		nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }

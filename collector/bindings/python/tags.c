@@ -56,24 +56,24 @@ static PyObject *draft_commit(const struct draft *draft)
 }
 
 /* The text of anything, as str() gives it. *keeper owns it. */
-static const char *text_of(PyObject *object, PyObject **keeper)
+static const char *text_of(PyObject *object, PyObject **owner)
 {
 	PyObject *string = PyUnicode_Check(object) ? Py_NewRef(object) : PyObject_Str(object);
 
-	*keeper = string;
+	*owner = string;
 	if (!string || PyUnicode_IS_COMPACT_ASCII(string))
 		return string ? PyUnicode_DATA(string) : NULL;
-	*keeper = PyUnicode_AsEncodedString(string, "utf-8", "backslashreplace");
+	*owner = PyUnicode_AsEncodedString(string, "utf-8", "backslashreplace");
 	Py_DECREF(string);
-	return *keeper ? PyBytes_AS_STRING(*keeper) : NULL;
+	return *owner ? PyBytes_AS_STRING(*owner) : NULL;
 }
 
 /* A NULL value removes the tag. 1 when done, 0 after a warning, -1 with an exception. */
 static int draft_put(struct draft *draft, PyObject *key, PyObject *value)
 {
-	PyObject *keepers[2] = {0};
-	const char *key_text = text_of(key, &keepers[0]);
-	const char *value_text = key_text && value ? text_of(value, &keepers[1]) : NULL;
+	PyObject *owners[2] = {0};
+	const char *key_text = text_of(key, &owners[0]);
+	const char *value_text = key_text && value ? text_of(value, &owners[1]) : NULL;
 	struct tag_change change;
 	int result = 1;
 
@@ -84,8 +84,8 @@ static int draft_put(struct draft *draft, PyObject *key, PyObject *value)
 		result = PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
 					  "ringprof: the tag '%.128s' is left out: %s", key_text,
 					  last_error_text);
-	Py_XDECREF(keepers[0]);
-	Py_XDECREF(keepers[1]);
+	Py_XDECREF(owners[0]);
+	Py_XDECREF(owners[1]);
 	return result;
 }
 
@@ -253,9 +253,9 @@ static PyObject *block_exit(PyObject *self, PyObject *const *args, Py_ssize_t co
 	block->outer = block->inner = NULL;
 
 	/* An abandoned coroutine is closed by whichever task happens to collect it. */
-	bool is_bystander =
+	bool is_unrelated_task =
 		count > 0 && args[0] == PyExc_GeneratorExit && !began_in_this_context(block);
-	int result = is_bystander ? 0 : restore_tags(outer, inner);
+	int result = is_unrelated_task ? 0 : restore_tags(outer, inner);
 	Py_DECREF(outer);
 	Py_DECREF(inner);
 	return result < 0 ? NULL : Py_NewRef(Py_None);

@@ -2,10 +2,10 @@
 
 #define MAX_EARLIER_THREADS 512
 #define MAX_LISTED_STATES 8192
-#define SIGHTINGS 1024
+#define SEARCH_CACHE_SLOTS 1024
 
 /* What a search of the interpreter's list came to. Only the helper thread searches. */
-struct sighting {
+struct cached_search {
 	uint32_t tid;
 	uintptr_t address; /* 0: the thread has no state */
 	uint64_t id;       /* the state's; without one, that of the newest state at the time */
@@ -13,7 +13,7 @@ struct sighting {
 
 static struct earlier_thread earlier_threads[MAX_EARLIER_THREADS];
 static _Atomic uint32_t earlier_count;
-static struct sighting sightings[SIGHTINGS];
+static struct cached_search search_cache[SEARCH_CACHE_SLOTS];
 
 void threads_note_earlier(const struct earlier_thread *thread)
 {
@@ -72,7 +72,7 @@ static bool belongs_to(const PyThreadState *state, const struct interpreter_samp
 
 static bool find_other(const struct interpreter_sample *sample, struct python_thread *thread)
 {
-	struct sighting *last = &sightings[sample->tid % SIGHTINGS];
+	struct cached_search *last = &search_cache[sample->tid % SEARCH_CACHE_SLOTS];
 	PyInterpreterState *interpreter = PyInterpreterState_Main();
 	bool was_seen = last->tid == sample->tid;
 
@@ -89,12 +89,13 @@ static bool find_other(const struct interpreter_sample *sample, struct python_th
 		return false;
 	for (int i = 0; i < MAX_LISTED_STATES; i++) {
 		if (belongs_to(&thread->copy, sample)) {
-			*last = (struct sighting){sample->tid, thread->address, thread->copy.id};
+			*last = (struct cached_search){sample->tid, thread->address,
+						       thread->copy.id};
 			return true;
 		}
 		saw_all &= is_bound(&thread->copy);
 		if (!thread->copy.next && saw_all)
-			*last = (struct sighting){sample->tid, 0, newest_id};
+			*last = (struct cached_search){sample->tid, 0, newest_id};
 		if (!copy_state(thread, (uintptr_t)thread->copy.next))
 			break;
 	}

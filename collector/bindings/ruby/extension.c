@@ -30,7 +30,7 @@ static void *make_call(void *argument)
 }
 
 /* nil, or why it failed. */
-static VALUE outcome(int result)
+static VALUE error_or_nil(int result)
 {
 	return result < 0 ? rb_utf8_str_new_cstr(ringprof_last_error()) : Qnil;
 }
@@ -42,7 +42,7 @@ static VALUE call_without_gvl(struct call call)
 	rb_nogvl(make_call, &call, NULL, NULL, RB_NOGVL_INTR_FAIL);
 	if (!call.was_made)
 		make_call(&call);
-	return outcome(call.result);
+	return error_or_nil(call.result);
 }
 
 /* Takes "name=value" strings, each ended by a NUL, in one frozen string. */
@@ -125,15 +125,15 @@ static VALUE native_notice(VALUE module, VALUE text)
 static VALUE native_set_thread_tag(VALUE module, VALUE key, VALUE value)
 {
 	(void)module;
-	return outcome(NIL_P(value)
-			       ? ringprof_tag_unset(StringValueCStr(key))
-			       : ringprof_tag_set(StringValueCStr(key), StringValueCStr(value)));
+	return error_or_nil(
+		NIL_P(value) ? ringprof_tag_unset(StringValueCStr(key))
+			     : ringprof_tag_set(StringValueCStr(key), StringValueCStr(value)));
 }
 
 static VALUE native_set_process_tag(VALUE module, VALUE key, VALUE value)
 {
 	(void)module;
-	return outcome(ringprof_process_tag_set(StringValueCStr(key), StringValueCStr(value)));
+	return error_or_nil(ringprof_process_tag_set(StringValueCStr(key), StringValueCStr(value)));
 }
 
 /* For the tests: were this wrong, a handler would seldom, but sooner or later, wait for a lock. */

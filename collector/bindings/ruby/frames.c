@@ -43,7 +43,7 @@ static void write_deferred(const struct deferred *slot)
 
 	tags.opaque[0] = 0;
 	/* Only for the eras: at a safe point, the garbage collector sees what we hold. */
-	enum gc_state gc = gc_watch_enter(&walk.naming.eras);
+	enum gc_state gc = gc_watch_enter(&walk.naming.epochs);
 	gc_watch_leave();
 	if (gc == GC_IDLE && slot->fiber == vm_own_fiber()) {
 		ringprof_tags_save(&tags);
@@ -89,7 +89,7 @@ static bool defer(const struct walk *walk)
 
 	/* Time that is held back for long would be booked as unsampled meanwhile. */
 	bool is_taken = found->fiber == walk->fiber && found->weight_ns < MAX_DEFERRED_NS &&
-			job_ask(&deferred_job);
+			job_request(&deferred_job);
 	found->weight_ns += is_taken ? sample->weight : 0;
 	found->state = found->weight_ns ? SLOT_READY : SLOT_FREE;
 	return is_taken;
@@ -124,7 +124,7 @@ static enum interpreter_answer add_frames(struct interpreter_sample *sample)
 	if (!walk.fiber)
 		return INTERPRETER_NATIVE;
 
-	enum gc_state gc = gc_watch_enter(&walk.naming.eras);
+	enum gc_state gc = gc_watch_enter(&walk.naming.epochs);
 	enum interpreter_answer answer =
 		gc == GC_VM_GONE ? INTERPRETER_NATIVE : answer_for(&walk, gc);
 	gc_watch_leave();

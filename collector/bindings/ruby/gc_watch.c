@@ -16,7 +16,7 @@ static struct {
 	_Atomic uint32_t collections;
 	_Atomic uint32_t major_collections;
 	/* The last major collection that is known to have paused or ended since it marked. */
-	_Atomic uint32_t settled;
+	_Atomic uint32_t last_paused_major;
 	_Atomic uintptr_t major_thread;
 	_Atomic bool is_gone;
 } watch __attribute__((aligned(32)));
@@ -76,20 +76,20 @@ void gc_watch_after_fork(void)
 	watch.readers = 0;
 }
 
-enum gc_state gc_watch_enter(struct gc_eras *eras)
+enum gc_state gc_watch_enter(struct gc_epochs *epochs)
 {
 	watch.readers++;
 	if (watch.is_gone)
 		return GC_VM_GONE;
 
 	uint32_t majors = watch.major_collections;
-	*eras = (struct gc_eras){.young = watch.collections * 2, .old = majors * 2 + 1};
+	*epochs = (struct gc_epochs){.young = watch.collections * 2, .old = majors * 2 + 1};
 	if (!rb_during_gc()) {
-		if (watch.settled != majors)
-			watch.settled = majors;
+		if (watch.last_paused_major != majors)
+			watch.last_paused_major = majors;
 		return GC_IDLE;
 	}
-	return watch.settled == majors || watch.major_thread == (uintptr_t)pthread_self()
+	return watch.last_paused_major == majors || watch.major_thread == (uintptr_t)pthread_self()
 		       ? GC_RUNNING
 		       : GC_MAY_COMPACT;
 }

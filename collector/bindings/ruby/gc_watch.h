@@ -16,7 +16,7 @@ enum gc_state {
 };
 
 /* An address means the same object for as long as its era lasts. */
-struct gc_eras {
+struct gc_epochs {
 	uint32_t young; /* even */
 	uint32_t old;   /* odd; for objects that only a major collection can free or move */
 };
@@ -26,7 +26,7 @@ void gc_watch_start(void);
 void gc_watch_after_fork(void);
 
 /* Safe in a handler. What enter returns holds until leave, which must follow soon. */
-enum gc_state gc_watch_enter(struct gc_eras *eras);
+enum gc_state gc_watch_enter(struct gc_epochs *epochs);
 void gc_watch_leave(void);
 
 #endif

@@ -9,33 +9,33 @@
 #ifdef __GLIBC__
 __attribute__((tls_model("initial-exec")))
 #endif
-static _Thread_local sigjmp_buf *volatile way_out;
+static _Thread_local sigjmp_buf *volatile fault_jump;
 
-static struct sigaction earlier_segv;
-static struct sigaction earlier_bus;
+static struct sigaction previous_segv;
+static struct sigaction previous_bus;
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
-	const struct sigaction *earlier = number == SIGSEGV ? &earlier_segv : &earlier_bus;
+	const struct sigaction *previous = number == SIGSEGV ? &previous_segv : &previous_bus;
 	bool is_fault = info->si_code > 0; /* and not sent by kill */
 
-	if (way_out && is_fault)
-		siglongjmp(*way_out, 1);
-	if (earlier->sa_handler != SIG_DFL && earlier->sa_handler != SIG_IGN) {
-		earlier->sa_sigaction(number, info, context);
-	} else if (is_fault || earlier->sa_handler == SIG_DFL) {
-		sigaction(number, earlier, NULL);
+	if (fault_jump && is_fault)
+		siglongjmp(*fault_jump, 1);
+	if (previous->sa_handler != SIG_DFL && previous->sa_handler != SIG_IGN) {
+		previous->sa_sigaction(number, info, context);
+	} else if (is_fault || previous->sa_handler == SIG_DFL) {
+		sigaction(number, previous, NULL);
 		if (!is_fault) /* a fault comes again by itself */
 			raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), number);
 	}
 }
 
-static int go_in_front(int number, struct sigaction *earlier)
+static int chain_handler(int number, struct sigaction *previous)
 {
-	if (sigaction(number, NULL, earlier) < 0)
+	if (sigaction(number, NULL, previous) < 0)
 		return -errno;
 
-	struct sigaction ours = *earlier;
+	struct sigaction ours = *previous;
 	ours.sa_sigaction = on_fault;
 	ours.sa_flags = (int)(((unsigned)ours.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
 	return sigaction(number, &ours, NULL) < 0 ? -errno : 0;
@@ -43,9 +43,9 @@ static int go_in_front(int number, struct sigaction *earlier)
 
 int guard_install(void)
 {
-	int result = go_in_front(SIGSEGV, &earlier_segv);
+	int result = chain_handler(SIGSEGV, &previous_segv);
 
-	return result < 0 ? result : go_in_front(SIGBUS, &earlier_bus);
+	return result < 0 ? result : chain_handler(SIGBUS, &previous_bus);
 }
 
 bool guard_is_in_place(void)
@@ -56,17 +56,17 @@ bool guard_is_in_place(void)
 	return sigaction(SIGSEGV, NULL, &action) == 0 && action.sa_sigaction == on_fault;
 }
 
-static __attribute__((noinline)) bool survives(void (*read)(void *), void *argument)
+static __attribute__((noinline)) bool run_catching_faults(void (*read)(void *), void *argument)
 {
 	sigjmp_buf here;
 
 	if (sigsetjmp(here, 0)) {
-		way_out = NULL;
+		fault_jump = NULL;
 		return false;
 	}
-	way_out = &here;
+	fault_jump = &here;
 	read(argument);
-	way_out = NULL;
+	fault_jump = NULL;
 	return true;
 }
 
@@ -82,7 +82,7 @@ bool guard_run(void (*read)(void *), void *argument, const ucontext_t *context)
 					   context->uc_stack.ss_size;
 	bool is_off = !is_on_it && raw_syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE},
 					       &alternate) == 0;
-	bool survived = survives(read, argument);
+	bool survived = run_catching_faults(read, argument);
 
 	/* The return from a handler restores both. Until then, only a fault's signals are open. */
 	if (context)

@@ -33,7 +33,7 @@ static inline void job_prepare(struct job *job, rb_postponed_job_func_t run)
 }
 
 /* Safe in a handler, on a thread with a current fiber. False when Ruby has no room for it. */
-static inline bool job_ask(const struct job *job)
+static inline bool job_request(const struct job *job)
 {
 #if VM_VERSION >= 303
 	if (job->handle == POSTPONED_JOB_HANDLE_INVALID)

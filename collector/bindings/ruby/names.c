@@ -10,7 +10,7 @@
 #define LATE_OWNER_BYTES 200
 #define IMEMO_KIND_MASK 0x0f
 #define IMEMO_METHOD 6
-#define IMEMO_CODE 7
+#define IMEMO_ISEQ 7
 
 /* Threads write these without a lock. `check` is made of the key and the value, so halves of two
  * entries match no key. */
@@ -30,7 +30,7 @@ struct object {
 	VALUE owner;
 };
 
-struct draft {
+struct name_builder {
 	struct name_text text;
 	char function[NAME_MAX_FUNCTION_BYTES];
 	char file[NAME_MAX_FILE_BYTES];
@@ -77,7 +77,7 @@ static size_t cache_find(const struct cache *cache, uint64_t key, uint64_t *valu
 
 static void cache_put(struct cache *cache, uint64_t key, uint64_t value)
 {
-	static _Atomic uint32_t turns;
+	static _Atomic uint32_t evictions;
 	uint64_t unused;
 	size_t set = set_of(key);
 	size_t way = cache_find(cache, key, &unused);
@@ -86,7 +86,8 @@ static void cache_put(struct cache *cache, uint64_t key, uint64_t value)
 		if (!atomic_load_explicit(&cache->sets[set][empty].check, memory_order_relaxed))
 			way = empty;
 	if (way == CACHE_WAYS)
-		way = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed) * GOLDEN_RATIO >>
+		way = atomic_fetch_add_explicit(&evictions, 1, memory_order_relaxed) *
+			      GOLDEN_RATIO >>
 		      62;
 	atomic_store_explicit(&cache->sets[set][way].value, value, memory_order_relaxed);
 	atomic_store_explicit(&cache->sets[set][way].check, key ^ value * GOLDEN_RATIO,
@@ -126,18 +127,18 @@ static uint32_t define(uint64_t hash, const struct name_text *text)
 	return id;
 }
 
-static void draft_init(struct draft *draft)
+static void builder_init(struct name_builder *builder)
 {
-	draft->text = (struct name_text){.function = draft->function, .file = draft->file};
+	builder->text = (struct name_text){.function = builder->function, .file = builder->file};
 }
 
-static void append_bytes(struct draft *draft, const char *bytes, size_t size)
+static void append_bytes(struct name_builder *builder, const char *bytes, size_t size)
 {
-	size_t room = sizeof draft->function - draft->text.function_bytes;
+	size_t room = sizeof builder->function - builder->text.function_bytes;
 
 	size = size < room ? size : room;
-	memcpy(draft->function + draft->text.function_bytes, bytes, size);
-	draft->text.function_bytes += size;
+	memcpy(builder->function + builder->text.function_bytes, bytes, size);
+	builder->text.function_bytes += size;
 }
 
 /* 0 for anything but a string. */
@@ -151,23 +152,23 @@ static size_t bytes_of(VALUE string, const char **bytes)
 	return size < 0 ? 0 : (size_t)size;
 }
 
-static bool append(struct draft *draft, VALUE string)
+static bool append(struct name_builder *builder, VALUE string)
 {
 	const char *bytes;
 	size_t size = bytes_of(string, &bytes);
 
-	append_bytes(draft, bytes, size);
+	append_bytes(builder, bytes, size);
 	return size > 0;
 }
 
 /* The end of a path says more than its beginning. */
-static void set_file(struct draft *draft, VALUE path)
+static void set_file(struct name_builder *builder, VALUE path)
 {
 	const char *bytes;
 	size_t size = bytes_of(path, &bytes);
 
-	draft->text.file_bytes = size < sizeof draft->file ? size : sizeof draft->file;
-	memcpy(draft->file, bytes + size - draft->text.file_bytes, draft->text.file_bytes);
+	builder->text.file_bytes = size < sizeof builder->file ? size : sizeof builder->file;
+	memcpy(builder->file, bytes + size - builder->text.file_bytes, builder->text.file_bytes);
 }
 
 static bool is_singleton(VALUE module)
@@ -176,7 +177,7 @@ static bool is_singleton(VALUE module)
 }
 
 /* "Shop::Cart#" or "Shop::Cart.". Nothing for what has no name, as in Ruby's own backtraces. */
-static void append_owner(struct draft *draft, VALUE module)
+static void append_owner(struct name_builder *builder, VALUE module)
 {
 	if (RB_TYPE_P(module, T_ICLASS))
 		module = RBASIC_CLASS(module);
@@ -189,22 +190,22 @@ static void append_owner(struct draft *draft, VALUE module)
 		module = rb_attr_get(module, attached_id);
 #endif
 	if ((RB_TYPE_P(module, T_CLASS) || RB_TYPE_P(module, T_MODULE)) &&
-	    append(draft, rb_mod_name(module)))
-		append_bytes(draft, is_class_method ? "." : "#", 1);
+	    append(builder, rb_mod_name(module)))
+		append_bytes(builder, is_class_method ? "." : "#", 1);
 }
 
 static void define_late_names(void *unused)
 {
 	(void)unused;
 	for (struct late_name *late = late_names; late < late_names + LATE_NAMES; late++) {
-		struct draft draft;
+		struct name_builder builder;
 
 		if (!slot_claim(&late->state, SLOT_READY))
 			continue;
-		draft_init(&draft);
-		append_bytes(&draft, late->owner, late->owner_bytes);
-		append(&draft, rb_id2str(late->method));
-		collector->name_define(late->id, &draft.text);
+		builder_init(&builder);
+		append_bytes(&builder, late->owner, late->owner_bytes);
+		append(&builder, rb_id2str(late->method));
+		collector->name_define(late->id, &builder.text);
 		late->state = SLOT_FREE;
 	}
 }
@@ -223,10 +224,10 @@ static uint32_t define_later(uint64_t hash, const struct name_text *owner, ID me
 		memcpy(late->owner, owner->function, late->owner_bytes);
 		late->state = SLOT_READY;
 		cache_put(&by_text, hash, id);
-		job_ask(&late_job);
+		job_request(&late_job);
 		return id;
 	}
-	job_ask(&late_job);
+	job_request(&late_job);
 	return 0;
 }
 
@@ -236,31 +237,31 @@ static __attribute__((noinline)) uint32_t read_name(const struct object *object,
 {
 	VALUE label = rb_profile_frame_label((VALUE)object);
 	ID c_method = is_method && NIL_P(label) ? object->called_id : 0;
-	struct draft draft;
+	struct name_builder builder;
 
-	draft_init(&draft);
+	builder_init(&builder);
 	/* Before 3.3 a class keeps its name in a table, and with boxes it has one for each. */
 	if (is_method && !has_boxes && (may_look_up || VM_VERSION >= 303))
-		append_owner(&draft, object->defined_class);
+		append_owner(&builder, object->defined_class);
 	if (!c_method) {
 		VALUE first_line = rb_profile_frame_first_lineno((VALUE)object);
 		VALUE path = rb_profile_frame_absolute_path((VALUE)object);
 
-		append(&draft, label);
-		set_file(&draft, RTEST(path) ? path : rb_profile_frame_path((VALUE)object));
+		append(&builder, label);
+		set_file(&builder, RTEST(path) ? path : rb_profile_frame_path((VALUE)object));
 		if (FIXNUM_P(first_line) && FIX2LONG(first_line) > 0)
-			draft.text.first_line = (uint32_t)FIX2LONG(first_line);
+			builder.text.first_line = (uint32_t)FIX2LONG(first_line);
 	}
 
-	uint64_t hash = hash_text(&draft.text, c_method);
+	uint64_t hash = hash_text(&builder.text, c_method);
 	uint32_t id = known_id(hash);
 	if (id)
 		return id;
 	if (c_method && !may_look_up)
-		return define_later(hash, &draft.text, c_method);
+		return define_later(hash, &builder.text, c_method);
 	if (c_method)
-		append(&draft, rb_id2str(c_method));
-	return define(hash, &draft.text);
+		append(&builder, rb_id2str(c_method));
+	return define(hash, &builder.text);
 }
 
 static VALUE kind_of(VALUE flags)
@@ -269,19 +270,19 @@ static VALUE kind_of(VALUE flags)
 						     : 0;
 }
 
-bool names_is_code(VALUE frame)
+bool names_is_iseq(VALUE frame)
 {
-	return !RB_SPECIAL_CONST_P(frame) && kind_of(RBASIC(frame)->flags) == IMEMO_CODE;
+	return !RB_SPECIAL_CONST_P(frame) && kind_of(RBASIC(frame)->flags) == IMEMO_ISEQ;
 }
 
-bool names_find(VALUE frame, const struct naming *naming, uint32_t *id)
+bool names_find(VALUE frame, const struct naming_context *naming, uint32_t *id)
 {
 	uint64_t cached;
 
 	cache_find(&by_address, frame, &cached);
-	uint32_t era = (uint32_t)(cached >> 32);
+	uint32_t epoch = (uint32_t)(cached >> 32);
 	*id = (uint32_t)cached;
-	if ((era == naming->eras.old || era == naming->eras.young) &&
+	if ((epoch == naming->epochs.old || epoch == naming->epochs.young) &&
 	    collector->name_is_current(*id))
 		return true;
 	if (RB_SPECIAL_CONST_P(frame))
@@ -289,16 +290,16 @@ bool names_find(VALUE frame, const struct naming *naming, uint32_t *id)
 
 	struct object object = *(const volatile struct object *)frame;
 	VALUE kind = kind_of(object.flags);
-	if (kind != IMEMO_METHOD && kind != IMEMO_CODE)
+	if (kind != IMEMO_METHOD && kind != IMEMO_ISEQ)
 		return false;
 	*id = read_name(&object, kind == IMEMO_METHOD,
 			naming->is_at_safe_point || !vm_lookups_lock());
 
 	/* A collection that is under way may yet move it, within this era. */
 	bool is_old = (object.flags & RUBY_FL_PROMOTED) == RUBY_FL_PROMOTED;
-	era = is_old ? naming->eras.old : naming->eras.young;
+	epoch = is_old ? naming->epochs.old : naming->epochs.young;
 	if (!naming->is_gc_running)
-		cache_put(&by_address, frame, (uint64_t)era << 32 | *id);
+		cache_put(&by_address, frame, (uint64_t)epoch << 32 | *id);
 	return true;
 }
 

@@ -9,8 +9,8 @@
 #include "collector/bindings/ruby/vm.h"
 
 /* What holds for all the frames of one stack. */
-struct naming {
-	struct gc_eras eras;
+struct naming_context {
+	struct gc_epochs epochs;
 	bool is_gc_running;
 	bool is_at_safe_point;
 };
@@ -19,9 +19,9 @@ struct naming {
 void names_start(void);
 
 /* Under the guard, or at a safe point. False when `frame` is not a method or a piece of code. */
-bool names_find(VALUE frame, const struct naming *naming, uint32_t *id);
+bool names_find(VALUE frame, const struct naming_context *naming, uint32_t *id);
 /* Likewise. Whether it is code outside any method. */
-bool names_is_code(VALUE frame);
+bool names_is_iseq(VALUE frame);
 /* Has the processor fetch what names_find() will look at. */
 void names_prefetch(VALUE frame);
 /* Safe in a handler. A frame that stands for no code, such as "(gc)". */

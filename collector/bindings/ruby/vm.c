@@ -8,7 +8,7 @@
 /* A thread's record begins with pointers: to its object, its fiber and a few more. */
 #define THREAD_POINTER_WORDS 7
 #define THREAD_OBJECT_WORD 2
-#define MIRROR_WORDS 512
+#define SELF_POINTER_WORDS 512
 
 const struct interpreter_services *collector;
 
@@ -19,7 +19,7 @@ static ptrdiff_t thread_off;
 static ptrdiff_t robust_list_off;
 
 /* Every word points at itself, so a chain of pointers stays inside, and two chains differ. */
-static const void *mirror[MIRROR_WORDS];
+static const void *self_pointers[SELF_POINTER_WORDS];
 
 struct variables {
 	const uintptr_t *words;
@@ -88,8 +88,8 @@ bool vm_find_layout(void)
 		else if (is_fiber_of(thread, variables.words[i]))
 			found = offset;
 	}
-	for (size_t i = 0; i < MIRROR_WORDS; i++)
-		mirror[i] = &mirror[i];
+	for (size_t i = 0; i < SELF_POINTER_WORDS; i++)
+		self_pointers[i] = &self_pointers[i];
 	fiber_off = thread_off ? found : 0;
 	return fiber_off != 0;
 }
@@ -133,21 +133,22 @@ const struct vm_fiber *vm_fiber_of(const struct interpreter_sample *sample)
 	return (const struct vm_fiber *)fiber;
 }
 
-const struct vm_fiber *vm_pretend_fiber(const struct vm_fiber *fiber)
+const struct vm_fiber *vm_swap_current_fiber(const struct vm_fiber *fiber)
 {
-	const struct vm_fiber *earlier = *own_variable(fiber_off);
+	const struct vm_fiber *previous = *own_variable(fiber_off);
 
 	*own_variable(fiber_off) = fiber;
-	return earlier;
+	return previous;
 }
 
 /* Ruby does not export its flag for this. But only when that is set does this call go from the
  * current fiber to its Ractor, and so into the mirror. */
 bool vm_lookups_lock(void)
 {
-	const struct vm_fiber *earlier = vm_pretend_fiber((const struct vm_fiber *)mirror);
-	bool locks = rb_ractor_stdout() - (VALUE)mirror < sizeof mirror;
+	const struct vm_fiber *previous =
+		vm_swap_current_fiber((const struct vm_fiber *)self_pointers);
+	bool locks = rb_ractor_stdout() - (VALUE)self_pointers < sizeof self_pointers;
 
-	vm_pretend_fiber(earlier);
+	vm_swap_current_fiber(previous);
 	return locks;
 }

@@ -43,7 +43,7 @@ const struct vm_fiber *vm_fiber_of(const struct interpreter_sample *sample);
 
 /* With signals blocked: makes Ruby's functions on this thread take `fiber` for the current one.
  * Returns the one to put back. */
-const struct vm_fiber *vm_pretend_fiber(const struct vm_fiber *fiber);
+const struct vm_fiber *vm_swap_current_fiber(const struct vm_fiber *fiber);
 /* With signals blocked. Once a Ractor has been made, Ruby's look-ups take a lock. */
 bool vm_lookups_lock(void);
 

@@ -12,19 +12,19 @@ static bool looks_alive(const struct walk *walk)
 {
 	const struct interpreter_sample *sample = walk->sample;
 	uintptr_t sp = sample->context ? arch_context_stack_pointer(sample->context) : 0;
-	uintptr_t catch_point = walk->seen.catch_point;
+	uintptr_t catch_point = walk->fiber_copy.catch_point;
 
 	/* Freed, it may be another thread's by now. */
 	if (sp >= sample->stack_low && sp < sample->stack_high &&
 	    (catch_point < sp || catch_point >= sample->stack_high))
 		return false;
-	return vm_frame_is_on_stack(&walk->seen, walk->seen.top);
+	return vm_frame_is_on_stack(&walk->fiber_copy, walk->fiber_copy.top);
 }
 
 bool walk_fiber_is_alive(struct walk *walk)
 {
-	return (walk->seen.top ||
-		collector->copy(&walk->seen, (uintptr_t)walk->fiber, sizeof walk->seen)) &&
+	return (walk->fiber_copy.top || collector->copy(&walk->fiber_copy, (uintptr_t)walk->fiber,
+							sizeof walk->fiber_copy)) &&
 	       looks_alive(walk);
 }
 
@@ -33,12 +33,12 @@ static void read_stack(void *argument)
 	struct walk *walk = argument;
 	struct interpreter_sample *sample = walk->sample;
 
-	walk->seen = *walk->fiber;
+	walk->fiber_copy = *walk->fiber;
 	if (!looks_alive(walk))
 		return;
 	if (!sample->is_own_thread)
-		vm_pretend_fiber(walk->fiber);
-	walk->is_in_c_method = !walk->seen.top->pc;
+		vm_swap_current_fiber(walk->fiber);
+	walk->is_in_c_method = !walk->fiber_copy.top->pc;
 
 	uint64_t *frames = sample->frames;
 	int *lines = walk->wants_lines ? alloca(sample->capacity * sizeof *lines) : NULL;
@@ -49,7 +49,7 @@ static void read_stack(void *argument)
 	walk->is_cut = count == (int)sample->capacity;
 	/* Some versions include the frame that lies under the main thread, which never runs. */
 	if (count > 1 && !walk->is_cut && lines && lines[count - 1] == 0 &&
-	    names_is_code(frames[count - 1]))
+	    names_is_iseq(frames[count - 1]))
 		count--;
 	for (int i = 0; i < count; i++) {
 		uint32_t id;
@@ -70,21 +70,21 @@ bool walk_at_safe_point(struct walk *walk)
 	return walk->is_done;
 }
 
-static bool survives_reading(struct walk *walk, bool wants_lines)
+static bool read_guarded(struct walk *walk, bool wants_lines)
 {
 	walk->wants_lines = wants_lines;
 
 	bool survived = guard_run(read_stack, walk, walk->sample->context);
 	/* A fault may have left another in its place. */
-	vm_pretend_fiber(walk->sample->is_own_thread ? walk->fiber : NULL);
+	vm_swap_current_fiber(walk->sample->is_own_thread ? walk->fiber : NULL);
 	return survived;
 }
 
 /* It is most often a line that can't be read: the JIT leaves the top frame's position unset. */
 bool walk_in_handler(struct walk *walk)
 {
-	if (guard_is_in_place() && !survives_reading(walk, true))
-		survives_reading(walk, false);
+	if (guard_is_in_place() && !read_guarded(walk, true))
+		read_guarded(walk, false);
 	return walk->is_done;
 }
 
@@ -111,7 +111,7 @@ static bool may_have_leaves(const struct walk *walk, uint32_t ruby)
 static uint32_t count_native_leaves(const struct walk *walk)
 {
 	struct interpreter_sample *sample = walk->sample;
-	uintptr_t catch_point = walk->seen.catch_point;
+	uintptr_t catch_point = walk->fiber_copy.catch_point;
 	uint32_t leaves = 0;
 
 	if (!sample->wants_native)

@@ -7,10 +7,10 @@
 struct walk {
 	struct interpreter_sample *sample;
 	const struct vm_fiber *fiber;
-	struct naming naming;
+	struct naming_context naming;
 	bool is_in_gc;
 
-	struct vm_fiber seen; /* a copy; zeros when it could not be read */
+	struct vm_fiber fiber_copy; /* a copy; zeros when it could not be read */
 	bool wants_lines;
 	bool is_in_c_method;
 	bool is_cut;

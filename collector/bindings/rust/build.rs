@@ -40,26 +40,21 @@ fn check_target() -> Result<(), String> {
     Ok(())
 }
 
-fn find_sources(root: &Path, place: &Path, sources: &mut Vec<PathBuf>) -> Result<(), String> {
+fn find_sources(root: &Path, path: &Path, sources: &mut Vec<PathBuf>) -> Result<(), String> {
     let is_foreign = ARCHITECTURES.iter().any(|architecture| {
         *architecture != variable("CARGO_CFG_TARGET_ARCH")
-            && place
+            && path
                 .to_string_lossy()
                 .ends_with(&format!("_{architecture}.c"))
     });
-    if is_foreign || LEFT_OUT.iter().any(|name| place == root.join(name)) {
+    if is_foreign || LEFT_OUT.iter().any(|name| path == root.join(name)) {
         return Ok(());
     }
-    if !place.is_dir() {
-        sources.extend(
-            place
-                .extension()
-                .filter(|e| *e == "c")
-                .map(|_| place.into()),
-        );
+    if !path.is_dir() {
+        sources.extend(path.extension().filter(|e| *e == "c").map(|_| path.into()));
         return Ok(());
     }
-    entries(place)?
+    entries(path)?
         .iter()
         .try_for_each(|entry| find_sources(root, entry, sources))
 }

@@ -118,10 +118,10 @@ def configure(
         "log-level": _log_level() if enable_logging else None,
         **{name.replace("_", "-"): value for name, value in (settings or {}).items()},
     }
-    reading = _session.Reading(
+    sampling = _session.SamplingOptions(
         LineNo(line_no), bool(gil_only), heap_depth, bool(mem_enable_mem_domain), report_thread_name
     )
-    return _session.start(chosen, tags or {}, reading)
+    return _session.start(chosen, tags or {}, sampling)
 
 
 def _log_level() -> str:

@@ -5,7 +5,7 @@ import signal
 import sys
 
 
-def _become(name: str) -> None:
+def _exec(name: str) -> None:
     program = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", name)
     # Python ignores these as it starts, and the profiled program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -17,8 +17,8 @@ def _become(name: str) -> None:
 
 
 def ringprof() -> None:
-    _become("ringprof")
+    _exec("ringprof")
 
 
 def exporter() -> None:
-    _become("ringprof-exporter")
+    _exec("ringprof-exporter")

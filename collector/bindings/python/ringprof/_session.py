@@ -21,7 +21,7 @@ _WORKER_SETTINGS = (
 )
 
 
-class Reading:
+class SamplingOptions:
     """How samples of the interpreter are taken."""
 
     def __init__(
@@ -38,18 +38,18 @@ class Reading:
 
 class _Session:
     def __init__(
-        self, settings: Mapping[str, object], tags: Mapping[str, object], reading: Reading
+        self, settings: Mapping[str, object], tags: Mapping[str, object], sampling: SamplingOptions
     ) -> None:
         self.settings = settings
         self.tags = {str(key): str(value) for key, value in tags.items()}
-        self.reading = reading
+        self.sampling = sampling
         self.pid = os.getpid()
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         """multiprocessing pickles this for a worker that is not forked from us."""
         settings = {name: self.settings.get(name) for name in _WORKER_SETTINGS}
         folder = _native.session() if self is _current else None
-        return _join, (folder, settings, self.tags, self.reading)
+        return _join, (folder, settings, self.tags, self.sampling)
 
 
 _current: _Session | None = None
@@ -60,7 +60,9 @@ def refuse(reason: str | None) -> bool:
     return False
 
 
-def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: Reading) -> bool:
+def start(
+    settings: Mapping[str, object], tags: Mapping[str, object], sampling: SamplingOptions
+) -> bool:
     global _current
     if _current and _current.pid == os.getpid():
         LOGGER.warning("ringprof: profiling has been started already; call shutdown() first")
@@ -68,11 +70,11 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
     if _current and _current.settings != settings:  # a forked worker with plans of its own
         shutdown()
 
-    session = _Session(settings, tags, reading)
+    session = _Session(settings, tags, sampling)
     # Before the start too: a waiting thread's first sample stands for as long as it waits.
-    _native.set_reading(*reading.native_options)
-    _introduce_present_threads()
-    _follow_threads(reading)
+    _native.set_sampling_options(*sampling.native_options)
+    _register_running_threads()
+    _follow_threads(sampling)
     try:
         if _native.session():  # under `ringprof run`, or forked from a profiled parent
             for key, value in session.tags.items():
@@ -86,8 +88,8 @@ def start(settings: Mapping[str, object], tags: Mapping[str, object], reading: R
         return refuse("an option holds a NUL character")
 
     _current = session
-    _native.set_reading(*reading.native_options)
-    _follow_threads(reading)
+    _native.set_sampling_options(*sampling.native_options)
+    _follow_threads(sampling)
     _follow_spawned_workers(session)
     if _native.refusal and _native.refusal != "ringprof is turned off":
         LOGGER.warning("ringprof: native frames only: %s", _native.refusal)
@@ -100,7 +102,7 @@ def shutdown() -> bool:
     global _current
     _current = None
     has_shipped = _ship(_native.stop)
-    _native.set_reading(*Reading().native_options)
+    _native.set_sampling_options(*SamplingOptions().native_options)
     _threads.report_names(_native.wants_thread_names())
     return has_shipped
 
@@ -145,9 +147,9 @@ def _setting_texts(settings: Mapping[str, object]) -> list[bytes]:
     ]
 
 
-def _introduce_present_threads() -> None:
+def _register_running_threads() -> None:
     own = threading.current_thread()
-    _native.introduce_thread()
+    _native.register_thread()
     _native.note_earlier_threads(
         *(
             (thread.native_id, thread.ident)
@@ -157,9 +159,9 @@ def _introduce_present_threads() -> None:
     )
 
 
-def _follow_threads(reading: Reading) -> None:
+def _follow_threads(sampling: SamplingOptions) -> None:
     _threads.follow(threading)
-    _threads.report_names(reading.thread_names or _native.wants_thread_names())
+    _threads.report_names(sampling.thread_names or _native.wants_thread_names())
 
 
 def _follow_spawned_workers(session: _Session) -> None:
@@ -183,8 +185,11 @@ class _MultiprocessingWatch:
 
 
 def _join(
-    folder: str | None, settings: Mapping[str, object], tags: Mapping[str, object], reading: Reading
+    folder: str | None,
+    settings: Mapping[str, object],
+    tags: Mapping[str, object],
+    sampling: SamplingOptions,
 ) -> _Session | None:
     if folder and not _current:
-        start({**settings, "sidecar": folder}, tags, reading)
+        start({**settings, "sidecar": folder}, tags, sampling)
     return _current

@@ -42,11 +42,11 @@ def follow(threading: "ModuleType") -> None:
     set_native_id = threading.Thread._set_native_id
     name = threading.Thread.name
 
-    def introduce(thread: "Any") -> None:
+    def register(thread: "Any") -> None:
         set_native_id(thread)
         # Loaded by an import, the collector is too late to interpose pthread_create.
         if _native.session():
-            _native.introduce_thread()
+            _native.register_thread()
         _report_name(threading, thread)
 
     def rename(thread: "Any", value: str) -> None:
@@ -55,7 +55,7 @@ def follow(threading: "ModuleType") -> None:
         if thread in threading._limbo or threading._active.get(thread._ident) is thread:
             _report_name(threading, thread)
 
-    threading.Thread._set_native_id = introduce
+    threading.Thread._set_native_id = register
     threading.Thread.name = name.setter(rename)
 
 

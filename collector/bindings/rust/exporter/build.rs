@@ -12,13 +12,13 @@ fn run(command: &mut Command) -> Result<String, String> {
     let output = command
         .output()
         .map_err(|error| format!("can't run {:?}: {error}; {advice}", command.get_program()))?;
-    let [said, complaints] =
+    let [stdout, stderr] =
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
 
     if !output.status.success() {
-        return Err(format!("{command:?} failed; {advice}:\n{said}{complaints}"));
+        return Err(format!("{command:?} failed; {advice}:\n{stdout}{stderr}"));
     }
-    Ok(said.into())
+    Ok(stdout.into())
 }
 
 fn ninja(folder: &Path) -> Command {

@@ -52,12 +52,12 @@ pub fn allocation_counters() -> AllocationCounters {
     sum
 }
 
-struct Tally {
+struct Counter {
     blocks: AtomicU64,
     bytes: AtomicU64,
 }
 
-impl Tally {
+impl Counter {
     const fn new() -> Self {
         Self {
             blocks: AtomicU64::new(0),
@@ -75,26 +75,26 @@ impl Tally {
 /// Threads take these in turn, so that few share a cache line.
 #[repr(align(128))]
 struct Shard {
-    allocated: Tally,
-    freed: Tally,
+    allocated: Counter,
+    freed: Counter,
 }
 
 static SHARDS: [Shard; 64] = [const {
     Shard {
-        allocated: Tally::new(),
-        freed: Tally::new(),
+        allocated: Counter::new(),
+        freed: Counter::new(),
     }
 }; 64];
 
 #[inline]
 fn own_shard() -> &'static Shard {
-    static TURNS: AtomicUsize = AtomicUsize::new(1);
-    thread_local!(static TURN: Cell<usize> = const { Cell::new(0) });
+    static NEXT_SHARD: AtomicUsize = AtomicUsize::new(1);
+    thread_local!(static OWN_SHARD: Cell<usize> = const { Cell::new(0) });
 
-    if TURN.get() == 0 {
-        TURN.set(TURNS.fetch_add(1, Relaxed));
+    if OWN_SHARD.get() == 0 {
+        OWN_SHARD.set(NEXT_SHARD.fetch_add(1, Relaxed));
     }
-    &SHARDS[TURN.get() % SHARDS.len()]
+    &SHARDS[OWN_SHARD.get() % SHARDS.len()]
 }
 
 /// The allocator may sit on malloc, whose hooks would count the block too.

@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, process, ptr, thread};
 
-use crate::backend::Source;
+use crate::backend::BackendSpec;
 use crate::config::Setting;
 use crate::{sys, PyroscopeError, Result};
 
 /// What one agent asks for.
 pub struct Request {
-    pub sources: Vec<Source>,
+    pub backends: Vec<BackendSpec>,
     /// Agents need not agree on these: the first one's hold.
     pub defaults: Vec<Setting>,
     pub settings: Vec<Setting>,
@@ -23,13 +23,13 @@ pub struct Request {
 
 /// The right to start or stop, which may take seconds. It names the process that has it, so that a
 /// child that was forked meanwhile does not wait for a thread that it lacks.
-struct Turn;
+struct StartStopLock;
 
-static TURN_HOLDER: AtomicU32 = AtomicU32::new(0);
+static LOCK_HOLDER: AtomicU32 = AtomicU32::new(0);
 
-impl Turn {
-    fn take() -> Self {
-        while TURN_HOLDER.swap(process::id(), Ordering::Acquire) == process::id() {
+impl StartStopLock {
+    fn acquire() -> Self {
+        while LOCK_HOLDER.swap(process::id(), Ordering::Acquire) == process::id() {
             thread::sleep(Duration::from_millis(1));
         }
         Self
@@ -58,37 +58,37 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for StartStopLock {
     fn drop(&mut self) {
-        TURN_HOLDER.store(0, Ordering::Release);
+        LOCK_HOLDER.store(0, Ordering::Release);
     }
 }
 
 pub fn join(request: &Arc<Request>) -> Result<()> {
-    let turn = Turn::take();
-    let others = turn.running().clone();
+    let lock = StartStopLock::acquire();
+    let others = lock.running().clone();
     let all = [&others[..], std::slice::from_ref(request)].concat();
 
     if let Some(other) = others.first() {
         check_can_share(other, request)?;
     }
-    turn.switch_to(all).inspect_err(|_| {
-        if turn.running().is_empty() {
-            let _ = turn.switch_to(others); // the newcomer's error is the one to report
+    lock.switch_to(all).inspect_err(|_| {
+        if lock.running().is_empty() {
+            let _ = lock.switch_to(others); // the newcomer's error is the one to report
         }
     })
 }
 
 pub fn leave(request: &Arc<Request>) -> Result<()> {
-    let turn = Turn::take();
-    let mut others = turn.running().clone();
+    let lock = StartStopLock::acquire();
+    let mut others = lock.running().clone();
     let count = others.len();
 
     others.retain(|other| !Arc::ptr_eq(other, request));
     if others.len() == count {
         return Ok(());
     }
-    turn.switch_to(others)
+    lock.switch_to(others)
 }
 
 fn check_can_share(running: &Request, new: &Request) -> Result<()> {
@@ -111,12 +111,12 @@ fn merge(requests: &[Arc<Request>]) -> Result<Vec<Setting>> {
     let mut labels = BTreeSet::new();
     let mut chosen = BTreeMap::new();
 
-    for source in requests.iter().flat_map(|request| &request.sources) {
-        profiles.insert(source.profile);
-        labels.extend(source.labels.report_pid.then_some("pid"));
-        labels.extend(source.labels.report_thread_id.then_some("thread_id"));
-        labels.extend(source.labels.report_thread_name.then_some("thread_name"));
-        for (name, value) in &source.settings {
+    for spec in requests.iter().flat_map(|request| &request.backends) {
+        profiles.insert(spec.profile);
+        labels.extend(spec.labels.report_pid.then_some("pid"));
+        labels.extend(spec.labels.report_thread_id.then_some("thread_id"));
+        labels.extend(spec.labels.report_thread_name.then_some("thread_name"));
+        for (name, value) in &spec.settings {
             if let Some(other) = chosen
                 .insert(*name, value.clone())
                 .filter(|other| other != value)

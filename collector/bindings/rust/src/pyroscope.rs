@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::{BackendImpl, Source, Tag};
+use crate::backend::{BackendImpl, BackendSpec, Tag};
 use crate::config::{json_string, Setting};
 pub use crate::config::{BasicAuth, PyroscopeConfig};
 use crate::profiler::{self, Request};
@@ -17,7 +17,7 @@ use crate::{sys, Result, ThreadId};
 #[must_use]
 pub struct PyroscopeAgentBuilder {
     config: PyroscopeConfig,
-    sources: Vec<Source>,
+    backends: Vec<BackendSpec>,
     settings: Vec<Setting>,
 }
 
@@ -53,7 +53,7 @@ impl PyroscopeAgentBuilder {
         };
         Self {
             config,
-            sources: vec![backend.source],
+            backends: vec![backend.spec],
             settings: Vec::new(),
         }
     }
@@ -105,7 +105,7 @@ impl PyroscopeAgentBuilder {
 
     /// Adds another kind of profile.
     pub fn backend(mut self, backend: BackendImpl) -> Self {
-        self.sources.push(backend.source);
+        self.backends.push(backend.spec);
         self
     }
 
@@ -128,11 +128,9 @@ impl PyroscopeAgentBuilder {
 
     /// Checks that the back ends can work. The settings are checked at the start.
     pub fn build(self) -> Result<PyroscopeAgent<PyroscopeAgentReady>> {
-        self.sources
-            .iter()
-            .try_for_each(|source| (source.prepare)())?;
+        self.backends.iter().try_for_each(|spec| (spec.prepare)())?;
         let request = Arc::new(Request {
-            sources: self.sources,
+            backends: self.backends,
             defaults: Vec::new(),
             settings: Vec::new(),
         });
@@ -194,7 +192,7 @@ impl PyroscopeAgent<PyroscopeAgentReady> {
     /// Samples every thread, and the children that are forked from now on.
     pub fn start(mut self) -> Result<PyroscopeAgent<PyroscopeAgentRunning>> {
         self.request = Arc::new(Request {
-            sources: self.request.sources.clone(),
+            backends: self.request.backends.clone(),
             defaults: self.config.sdk_defaults(),
             settings: [self.config.settings(), self.settings.clone()].concat(),
         });

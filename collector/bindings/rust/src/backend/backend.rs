@@ -22,13 +22,13 @@ pub struct BackendUninitialized;
 /// A kind of profile, to give to the builder.
 #[derive(Debug)]
 pub struct BackendImpl<S = BackendUninitialized> {
-    pub(crate) source: Source,
+    pub(crate) spec: BackendSpec,
     state: PhantomData<S>,
 }
 
 /// A back end, in the terms of the collector's settings.
 #[derive(Clone, Debug)]
-pub(crate) struct Source {
+pub(crate) struct BackendSpec {
     pub profile: &'static str,
     pub labels: BackendConfig,
     pub settings: Vec<(&'static str, String)>,
@@ -36,10 +36,10 @@ pub(crate) struct Source {
     pub prepare: fn() -> Result<()>,
 }
 
-impl From<Source> for BackendImpl {
-    fn from(source: Source) -> Self {
+impl From<BackendSpec> for BackendImpl {
+    fn from(spec: BackendSpec) -> Self {
         Self {
-            source,
+            spec,
             state: PhantomData,
         }
     }
@@ -67,7 +67,7 @@ pub fn heap_backend(config: HeapConfig, labels: BackendConfig) -> BackendImpl {
         ("heap-backend", "sampler".into()),
         ("heap-interval", config.sample_interval_bytes.to_string()),
     ];
-    Source {
+    BackendSpec {
         profile: "heap",
         labels,
         settings,

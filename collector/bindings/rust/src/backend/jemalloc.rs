@@ -5,14 +5,14 @@ use std::ptr;
 
 use tikv_jemalloc_sys::mallctl;
 
-use super::{BackendConfig, BackendImpl, Source};
+use super::{BackendConfig, BackendImpl, BackendSpec};
 use crate::{sys, PyroscopeError, Result};
 
 /// Live memory as jemalloc samples it, whether or not its names have a prefix. It needs the
 /// `profiling` feature of `tikv-jemallocator`, and `prof:true` in jemalloc's configuration.
 pub fn jemalloc_backend() -> BackendImpl {
     let settings = vec![("heap-backend", "jemalloc".into())];
-    Source {
+    BackendSpec {
         profile: "heap",
         labels: BackendConfig::default(),
         settings,

@@ -1,6 +1,6 @@
 //! Profiles of time.
 
-use super::{BackendConfig, BackendImpl, Source};
+use super::{BackendConfig, BackendImpl, BackendSpec};
 
 /// A higher rate would give no more samples: timers fire on the kernel's tick.
 const MAX_RATE_HZ: u32 = 1000;
@@ -30,7 +30,7 @@ pub fn wall_backend(config: PprofConfig, labels: BackendConfig) -> BackendImpl {
 
 fn of_time(profile: &'static str, config: PprofConfig, labels: BackendConfig) -> BackendImpl {
     let settings = vec![("rate", config.sample_rate.min(MAX_RATE_HZ).to_string())];
-    Source {
+    BackendSpec {
         profile,
         labels,
         settings,
