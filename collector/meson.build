@@ -30,6 +30,7 @@ collector_sources = files(
   'heap/estimate.c',
   'heap/live.c',
   'heap/sampler.c',
+  'heap/shared.c',
   'heap/sites.c',
   'heap/work_stack.c',
   'interpose/exit.c',

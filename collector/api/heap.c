@@ -36,17 +36,6 @@ void ringprof_heap_realloc_end(uint64_t ticket, const void *result, size_t size)
 	ringprof_heap_alloc(result, size);
 }
 
-void ringprof_heap_mute(void)
-{
-	ringprof_private_heap_thread.muted++;
-}
-
-void ringprof_heap_unmute(void)
-{
-	if (ringprof_private_heap_thread.muted)
-		ringprof_private_heap_thread.muted--;
-}
-
 void ringprof_private_heap_record(const void *block, size_t size, uint32_t interval)
 {
 	heap_sampler_record(block, size, interval, LIVE_MALLOC, &REGISTERS_OF_CALLER());

@@ -27,9 +27,6 @@ _Static_assert(offsetof(struct live_slot, site) + sizeof(struct live_site) +
 		       RECORD_MAX_BYTES,
 	       "every site fits in a slot");
 
-_Thread_local struct heap_thread ringprof_private_heap_thread;
-_Atomic uint32_t ringprof_private_heap_interval = HEAP_UNDECIDED;
-
 /* Relaxed, all three: they only pace the work, or need to differ. */
 static _Atomic uint64_t seeds;
 static _Atomic uint64_t charged_until_ns;

@@ -15,22 +15,9 @@
 #error "only CPython 3.10 to 3.14, with the GIL, can be read"
 #endif
 
-/* The values of ringprof.LineNo. */
-enum line_choice {
-	LINE_CURRENT,
-	LINE_FIRST,
-	LINE_NONE,
-};
-
-struct binding {
-	/* NULL while the collector is turned off, or has refused us. */
-	const struct interpreter_services *_Atomic services;
-	_Atomic enum line_choice line_choice;
-	_Atomic bool gil_only;
-	_Atomic uint32_t heap_depth; /* 0: the ring's own limit */
-};
-
-extern struct binding binding;
+/* NULL while the collector is turned off, or has refused to attach us. sampler_attach() sets it,
+ * and peek.c defines it. */
+extern const struct interpreter_services *_Atomic collector;
 
 static inline uint64_t hash_address(uintptr_t address, int bits)
 {

@@ -13,7 +13,7 @@ static _Atomic uint8_t module_kinds[SEGMENT_MAX_MODULES];
 
 static enum module_kind kind_of(uint32_t module)
 {
-	const char *path = binding.services->module_path(module);
+	const char *path = collector->module_path(module);
 	const char *slash = path ? strrchr(path, '/') : NULL;
 
 	if (!path)

@@ -7,6 +7,7 @@
 /* Callers stand at the same instructions from sample to sample, and their tables are cold. A word
  * holds an id, the high bits of an offset, and the line. Its index tells the low bits. */
 static _Atomic uint64_t line_memo[1U << MEMO_BITS];
+static _Atomic enum line_choice chosen_line;
 
 struct line_table {
 	struct peek *peek;
@@ -140,10 +141,15 @@ static uint32_t current_line(struct peek *peek, const struct python_frame *frame
 	return line;
 }
 
+void lines_set_choice(enum line_choice choice)
+{
+	chosen_line = choice;
+}
+
 uint32_t lines_find(struct peek *peek, const struct python_frame *frame, uint32_t id)
 {
 	uint32_t line = current_line(peek, frame, id);
-	enum line_choice choice = binding.line_choice;
+	enum line_choice choice = chosen_line;
 
 	if (line == LINE_HIDDEN || choice == LINE_CURRENT)
 		return line;

@@ -1,12 +1,11 @@
 /* ringprof._native: the collector's calls, for the package. ringprof/_native.pyi describes them. */
 #include "collector/bindings/python/allocators.h"
 #include "collector/bindings/python/context.h"
+#include "collector/bindings/python/lines.h"
 #include "collector/bindings/python/native_walk.h"
 #include "collector/bindings/python/sampler.h"
 #include "collector/bindings/python/tags.h"
 #include "collector/bindings/python/threads.h"
-
-struct binding binding;
 
 static PyObject *none_or_error(int result)
 {
@@ -62,7 +61,7 @@ static PyObject *native_flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
 
 static PyObject *native_session(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-	const char *folder = binding.services ? binding.services->ring_folder() : NULL;
+	const char *folder = collector ? collector->ring_folder() : NULL;
 
 	return folder ? PyUnicode_DecodeFSDefault(folder) : Py_NewRef(Py_None);
 }
@@ -79,7 +78,7 @@ static PyObject *native_set_process_tag(PyObject *Py_UNUSED(module), PyObject *a
 
 static bool records_heap(void)
 {
-	return binding.services && binding.services->profiles() & SEGMENT_PROFILE_HEAP;
+	return collector && collector->profiles() & SEGMENT_PROFILE_HEAP;
 }
 
 static PyObject *native_set_sampling_options(PyObject *Py_UNUSED(module), PyObject *args)
@@ -91,9 +90,8 @@ static PyObject *native_set_sampling_options(PyObject *Py_UNUSED(module), PyObje
 
 	if (!PyArg_ParseTuple(args, "ipIp", &line_choice, &gil_only, &heap_depth, &buffers))
 		return NULL;
-	binding.line_choice = (enum line_choice)line_choice;
-	binding.gil_only = gil_only;
-	binding.heap_depth = heap_depth;
+	lines_set_choice((enum line_choice)line_choice);
+	sampler_set_options(gil_only, heap_depth);
 	native_walk_prepare();
 	allocators_report(records_heap(), records_heap() && buffers);
 	Py_RETURN_NONE;
@@ -101,14 +99,14 @@ static PyObject *native_set_sampling_options(PyObject *Py_UNUSED(module), PyObje
 
 static PyObject *native_register_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-	if (binding.services)
-		binding.services->register_thread();
+	if (collector)
+		collector->register_thread();
 	Py_RETURN_NONE;
 }
 
 static PyObject *native_wants_thread_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
-	return PyBool_FromLong(binding.services && binding.services->wants_thread_names());
+	return PyBool_FromLong(collector && collector->wants_thread_names());
 }
 
 static PyObject *native_name_thread(PyObject *Py_UNUSED(module), PyObject *args)
@@ -119,12 +117,12 @@ static PyObject *native_name_thread(PyObject *Py_UNUSED(module), PyObject *args)
 
 	if (!PyArg_ParseTuple(args, "kIy", &ident, &tid, &name))
 		return NULL;
-	if (!binding.services || (ident && !threads_is_real(ident)))
+	if (!collector || (ident && !threads_is_real(ident)))
 		Py_RETURN_FALSE;
 	/* After a fork, older versions of Python keep the id that the thread had before. */
 	if (ident == PyThread_get_thread_ident())
 		tid = (unsigned)PyThread_get_thread_native_id();
-	binding.services->name_thread(tid, name);
+	collector->name_thread(tid, name);
 	Py_RETURN_TRUE;
 }
 

@@ -92,13 +92,13 @@ static size_t copy_string(const PyObject *address, char *out, size_t room)
 	const PyASCIIObject *head = (const PyASCIIObject *)&string;
 	size_t size = 0;
 
-	if (!binding.services->copy(&string, (uintptr_t)address, sizeof *head) ||
-	    head->length < 0 || head->state.kind == 0 || head->state.kind > sizeof(Py_UCS4))
+	if (!collector->copy(&string, (uintptr_t)address, sizeof *head) || head->length < 0 ||
+	    head->state.kind == 0 || head->state.kind > sizeof(Py_UCS4))
 		return 0;
 	uintptr_t data = (uintptr_t)address +
 			 (head->state.ascii ? sizeof *head : sizeof(PyCompactUnicodeObject));
 	if (!head->state.compact) { /* a subclass of str */
-		if (!binding.services->copy(&string, (uintptr_t)address, sizeof string))
+		if (!collector->copy(&string, (uintptr_t)address, sizeof string))
 			return 0;
 		data = (uintptr_t)string.data.any;
 	}
@@ -108,7 +108,7 @@ static size_t copy_string(const PyObject *address, char *out, size_t room)
 	for (data += ((size_t)head->length - left) * unit; left > 0;) {
 		size_t count = Py_MIN(left, COPIED_CHARACTERS);
 
-		if (!binding.services->copy(units, data, count * unit))
+		if (!collector->copy(units, data, count * unit))
 			break;
 		for (size_t i = 0; i < count; i++) {
 			uint32_t character = 0;
@@ -129,7 +129,7 @@ static bool define_name(uintptr_t address, uint32_t *id)
 	char file[NAME_MAX_FILE_BYTES];
 	PyCodeObject code;
 
-	if (!binding.services->copy(&code, address, sizeof code) || !is_allocated_code(&code))
+	if (!collector->copy(&code, address, sizeof code) || !is_allocated_code(&code))
 		return false;
 #if PYTHON_MINOR >= 11
 	const PyObject *name = code.co_qualname;
@@ -143,8 +143,8 @@ static bool define_name(uintptr_t address, uint32_t *id)
 		.file_bytes = copy_string(code.co_filename, file, sizeof file),
 		.first_line = (uint32_t)code.co_firstlineno,
 	};
-	*id = binding.services->name_reserve();
-	binding.services->name_define(*id, &text);
+	*id = collector->name_reserve();
+	collector->name_define(*id, &text);
 	return true;
 }
 
@@ -158,8 +158,8 @@ static struct name_slot *claim_slot(struct name_slot *set, uintptr_t code)
 	for (int way = 0; way < WAYS && !slot; way++) {
 		uintptr_t key = atomic_load(&set[way].key);
 
-		if (key == 0 || (!(key & KEY_BUSY) &&
-				 !binding.services->name_is_current(atomic_load(&set[way].id))))
+		if (key == 0 ||
+		    (!(key & KEY_BUSY) && !collector->name_is_current(atomic_load(&set[way].id))))
 			slot = &set[way];
 	}
 	if (!slot)
@@ -199,7 +199,7 @@ bool names_look_up(uintptr_t code, uint32_t *id)
 		if (atomic_load(&set[way].key) != code)
 			continue;
 		*id = atomic_load(&set[way].id);
-		if (atomic_load(&set[way].key) == code && binding.services->name_is_current(*id))
+		if (atomic_load(&set[way].key) == code && collector->name_is_current(*id))
 			return true;
 	}
 	return learn_code(set, code, id);

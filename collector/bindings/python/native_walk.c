@@ -23,11 +23,11 @@ void native_walk_prepare(void)
 	struct frame_walk walk;
 
 	/* Without a ring, the collector has not yet found out how it may copy memory. */
-	if (is_eval_frame_known || !binding.services || !binding.services->profiles() ||
+	if (is_eval_frame_known || !collector || !collector->profiles() ||
 	    !frame_walk_begin(&walk, &peek, PyThreadState_Get(), &(struct interpreter_sample){0}))
 		return;
-	is_eval_frame_known = binding.services->measure_frame(
-		_PyEval_EvalFrameDefault, frame_walk_next_anchor(&walk), &eval_frame);
+	is_eval_frame_known = collector->measure_frame(_PyEval_EvalFrameDefault,
+						       frame_walk_next_anchor(&walk), &eval_frame);
 }
 
 static struct interpreter_frame_layout eval_layout(void)
@@ -132,9 +132,9 @@ static void resume(struct native_walk *walk, uintptr_t goal)
 		sample->flags = RECORD_INCOMPLETE;
 		return;
 	}
-	binding.services->unwind_from(sample, &caller, USUAL_GAP_FRAMES);
+	collector->unwind_from(sample, &caller, USUAL_GAP_FRAMES);
 	if (sample->flags & RECORD_TRUNCATED && sample->native_sps[sample->native_count] <= goal)
-		binding.services->unwind_from(sample, &caller, sample->capacity);
+		collector->unwind_from(sample, &caller, sample->capacity);
 }
 
 /* For a frame outside any module, under the call with this anchor. */

@@ -43,7 +43,7 @@ bool native_walk_call_fits(uintptr_t anchor, uintptr_t low, uintptr_t high);
 
 static inline uint32_t module_of(const void *function)
 {
-	return frame_module(binding.services->frame_at((uintptr_t)function));
+	return frame_module(collector->frame_at((uintptr_t)function));
 }
 
 #endif

@@ -1,5 +1,7 @@
 #include "collector/bindings/python/peek.h"
 
+const struct interpreter_services *_Atomic collector;
+
 bool peek_by_copy(struct peek *peek, void *out, uintptr_t address, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
@@ -10,7 +12,7 @@ bool peek_by_copy(struct peek *peek, void *out, uintptr_t address, size_t size)
 			return false;
 		if (peek->window_start != start) {
 			peek->window_start = 0;
-			if (!binding.services->copy(peek->window, start, PEEK_WINDOW_BYTES))
+			if (!collector->copy(peek->window, start, PEEK_WINDOW_BYTES))
 				return false;
 			peek->window_start = start;
 		}

@@ -29,6 +29,11 @@ struct splice {
 	bool is_full;
 };
 
+static struct {
+	_Atomic bool gil_only;
+	_Atomic uint32_t heap_depth;
+} sampling_options;
+
 static _Atomic bool is_closed;
 static _Atomic uint32_t readers_inside;
 
@@ -143,7 +148,7 @@ static bool may_be_switching(const struct interpreter_sample *sample, struct fra
 static enum interpreter_answer build_stack(struct interpreter_sample *sample, struct peek *peek,
 					   const PyThreadState *state)
 {
-	uint32_t heap_depth = sample->type == RECORD_ALLOC ? binding.heap_depth : 0;
+	uint32_t heap_depth = sample->type == RECORD_ALLOC ? sampling_options.heap_depth : 0;
 	struct splice splice = {
 		.sample = sample,
 		.capacity = heap_depth ? Py_MIN(heap_depth, sample->capacity) : sample->capacity,
@@ -179,10 +184,9 @@ static uint64_t marker_frame(const char *name, _Atomic uint32_t *known_id)
 {
 	uint32_t id = *known_id;
 
-	if (!binding.services->name_is_current(id)) {
-		id = binding.services->name_reserve();
-		binding.services->name_define(id,
-					      &(struct name_text){name, strlen(name), "", 0, 0});
+	if (!collector->name_is_current(id)) {
+		id = collector->name_reserve();
+		collector->name_define(id, &(struct name_text){name, strlen(name), "", 0, 0});
 		*known_id = id;
 	}
 	return name_frame(id, 0);
@@ -223,7 +227,7 @@ static enum interpreter_answer read_thread(struct interpreter_sample *sample)
 	peek.window_start = 0;
 	if (is_python)
 		join_tags(sample, &peek, thread.state);
-	if (binding.gil_only && sample->type != RECORD_ALLOC &&
+	if (sampling_options.gil_only && sample->type != RECORD_ALLOC &&
 	    !(is_python && threads_holds_gil(&thread)))
 		return mark_without_gil(sample);
 	return is_python ? build_stack(sample, &peek, thread.state) : INTERPRETER_NATIVE;
@@ -256,7 +260,7 @@ static enum interpreter_answer add_python_frames(struct interpreter_sample *samp
 {
 	enum interpreter_answer answer = INTERPRETER_NATIVE;
 
-	if (!binding.services)
+	if (!collector)
 		return answer;
 	/* Sequentially consistent: we see the flag, or sampler_close() sees us. */
 	atomic_fetch_add(&readers_inside, 1);
@@ -277,7 +281,7 @@ bool sampler_attach(void)
 						       .add_frames = add_python_frames};
 
 	is_closed = false;
-	if (binding.services) /* the program has started the interpreter anew */
+	if (collector) /* the program has started the interpreter anew */
 		return true;
 
 	const struct interpreter_services *services = ringprof_private_attach(&interpreter);
@@ -285,8 +289,14 @@ bool sampler_attach(void)
 		return false;
 	names_watch_code();
 	pthread_atfork(NULL, NULL, forget_readers);
-	binding.services = services;
+	collector = services;
 	return true;
+}
+
+void sampler_set_options(bool gil_only, uint32_t heap_depth)
+{
+	sampling_options.gil_only = gil_only;
+	sampling_options.heap_depth = heap_depth;
 }
 
 void sampler_close(void)

@@ -49,7 +49,7 @@ static bool copy_state(struct python_thread *thread, uintptr_t address)
 {
 	thread->address = address;
 	thread->state = &thread->copy;
-	return address && binding.services->copy(&thread->copy, address, sizeof thread->copy);
+	return address && collector->copy(&thread->copy, address, sizeof thread->copy);
 }
 
 /* A new thread's state is made by its parent, and may bear the parent's id at first. */

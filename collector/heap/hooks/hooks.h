@@ -32,7 +32,4 @@ static inline void *hooks_count(void *block, size_t size, const void *caller)
 	return hooks_note(block, size, ringprof_private_heap_due(size, caller));
 }
 
-/* Ordinary thread. Finds the program's C++ operators, if it has any yet. */
-void hooks_find_operators(void);
-
 #endif

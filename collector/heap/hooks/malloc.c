@@ -100,7 +100,6 @@ static void first_free(void *block)
 __attribute__((constructor)) static void hooks_at_load(void)
 {
 	ringprof_private_heap_hooks_loaded();
-	hooks_find_operators();
 }
 
 static OUT_OF_LINE void *malloc_when_due(size_t size, const void *caller)

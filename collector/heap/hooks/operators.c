@@ -146,7 +146,8 @@ static OUT_OF_LINE void *find_operators(struct operation *wanted, void *last_res
 	return wanted->next;
 }
 
-void hooks_find_operators(void)
+/* A program that has not loaded a C++ runtime yet finds its operators at their first call. */
+__attribute__((constructor)) static void find_operators_at_load(void)
 {
 	ringprof_private_heap_thread.muted++;
 	if (dlsym(RTLD_NEXT, operation_Znwm.name))

@@ -35,7 +35,7 @@ module Ringprof
       @current_config = config
       Subprocesses.leave # or the variables that we set for them would be taken for the user's
       start(config.to_settings, config.tag_texts).tap do |started|
-        Subprocesses.follow(@settings) if started && config.detect_subprocesses
+        succeeded?(Subprocesses.follow(@settings)) if started && config.detect_subprocesses
         Rails.install if config.autoinstrument_rails
       end
     rescue Config::Invalid => e

@@ -9,16 +9,18 @@ module Ringprof
     SAMPLING = %w[app tags rate profile labels depth unwinder sidecar].freeze
 
     class << self
+      # Returns nil, or the reason why subprocesses can't be profiled.
       def follow(settings)
         return if @earlier || !Native.session
 
         if boot_file.match?(/\s/) && boot_file.include?(':')
-          return Ringprof.complain("subprocesses are not profiled: #{boot_file} has both a blank and a colon")
+          return "subprocesses are not profiled: #{boot_file} has both a blank and a colon"
         end
 
         variables = variables_for(settings)
         @earlier = variables.to_h { |name, _| [name, ENV.fetch(name, nil)] }
         ENV.update(variables)
+        nil
       end
 
       def leave
