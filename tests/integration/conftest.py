@@ -14,7 +14,7 @@ def pytest_sessionstart():
 
 
 def pytest_terminal_summary(terminalreporter):
-    """Names each skipped test as Criterion does, for tools/dev/check-skips."""
+    """Prints each skipped test in Criterion's format, for tools/dev/check-skips."""
     for report in terminalreporter.stats.get("skipped", []):
         reason = report.longrepr[2].removeprefix("Skipped: ")
         terminalreporter.write_line(f"[SKIP] {report.nodeid}: {reason}")

@@ -1,4 +1,4 @@
-# Debian's own interpreter first: that is the one its pytest and protobuf packages serve.
+# Prefer Debian's own interpreter, which its pytest and protobuf packages are installed for.
 python = find_program('/usr/bin/python3', 'python3')
 
 integration_env = environment({
@@ -20,7 +20,7 @@ integration_files = run_command(
 ).stdout().split()
 
 # These take longest, so they go first.
-long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust', 'same_as_bare']
+long_areas = ['packages', 'platforms', 'python', 'ruby', 'rust', 'same_as_unprofiled']
 # These mostly burn CPU time or start processes, which takes long under a sanitizer.
 long_files = ['accuracy', 'containers', 'faults', 'process_trees', 'real_programs']
 # These take a minute or more. tools/test leaves their suite out unless RINGPROF_TEST_SLOW=1.

@@ -1,4 +1,4 @@
-"""A root folder that holds glibc and nothing else, until a test adds to it."""
+"""A root file system that holds only glibc, plus whatever a test copies into it."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ def libraries_of(*programs):
 
 
 class BareRoot:
-    """Of this machine it sees /proc, /dev, and the test's folder under its usual path."""
+    """Programs in it see only /proc, /dev and the test's folder, each at its usual path."""
 
     def __init__(self, harness, folder):
         self.folder = folder

@@ -21,7 +21,7 @@ FLAGS = [
 
 
 def start():
-    """Finds chromium and chromedriver on PATH. The caller quits it."""
+    """Starts the chromium and chromedriver on PATH. The caller must quit the driver."""
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in FLAGS:

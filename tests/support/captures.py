@@ -21,7 +21,7 @@ class Chunk:
 
 
 def chunks(path):
-    """The whole ones, of a file that may be growing."""
+    """The complete chunks of a capture, which may still be being written."""
     data = path.read_bytes() if path.exists() else b""
     found, offset = [], 0
     while offset + HEADER.size <= len(data):
@@ -37,14 +37,14 @@ def samples_in(path):
 
 
 def make(harness, samples=1000, stacks=50, rate=100):
-    """See tests/workloads/exporter/made_capture.c."""
+    """Writes a synthetic capture; see tests/workloads/exporter/made_capture.c."""
     path = harness.folder / "made.rcap"
     harness.run([workload("exporter/made-capture"), path, samples, stacks, rate])
     return path
 
 
 def replay(harness, *arguments):
-    """The folded stacks, with the command's messages as `warnings`."""
+    """Replays to folded stacks. The result's `warnings` is the command's standard error."""
     path = harness.folder / "replayed.folded"
     result = harness.ringprof("replay", "-q", "-o", path, *arguments)
     folded = Folded(path)

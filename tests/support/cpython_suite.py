@@ -1,4 +1,4 @@
-"""CPython's regression tests, from Debian's libpython3.11-testsuite, case by case."""
+"""Runs CPython's regression tests (Debian's libpython3.11-testsuite) and compares outcomes."""
 
 import fnmatch
 import re
@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import processes
-from bare_runs import IS_ROOT, Trial, assert_profiled, public_folder
 from harness import Harness
+from modes import IS_ROOT, Trial, assert_profiled, public_folder
 from pythons import DEBIAN
 
 TIMEOUT_SECONDS = 1500
 WHOLE_MODULE = "(exit status)"
 
-# No resources are enabled, which leaves out the cases that use the network. These would still
-# reach past the loopback interface.
+# No regrtest resources are enabled, which leaves out the cases that use the network. The following
+# would still reach past the loopback interface.
 MODULES_NOT_RUN = {"test_syslog": "it writes to the machine's log"}
 CASES_NOT_RUN = ["*VSOCK*", "*CANTest*", "*ISOTP*", "*J1939*", "*RDS*", "*TIPC*", "*Qipcrtr*"]
 CASES_NOT_RUN += ["*Bluetooth*"]
@@ -27,7 +27,7 @@ INHERENT_DIFFERENCES = []
 @dataclass
 class Result:
     outcomes: dict[str, str]  # by test case
-    details: dict[str, str]  # what the cases that failed said
+    details: dict[str, str]  # the output of each case that did not pass
     problem: str = ""  # why the run does not count as profiled
 
 
@@ -38,16 +38,16 @@ def all_modules():
 
 
 def only_loopback():
-    """The start of a command line that enters a network with no other interface."""
+    """A command prefix that enters a network namespace with only a loopback interface."""
     enter = ["unshare", "--net", *([] if IS_ROOT else ["--map-current-user", "--keep-caps"])]
     bring_up = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     return [*enter, *bring_up, "setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
 
 
 def run_module(name, mode, build, prefix=()):
-    """Call it in a worker process that does one job at a time: it ends all that process's children.
+    """Runs one module of tests. It kills all children of this process, so use one process a job.
 
-    The tests run without privileges, since as root some would set the clock and the host's name.
+    The tests run without privileges, since as root some would set the clock and the hostname.
     """
     processes.adopt_orphans()
     with public_folder() as root, public_folder("/dev/shm") as runtime_dir:
@@ -82,20 +82,22 @@ def _run_cases(trial, name, prefix):
     text = re.sub(r"[\x00-\x08\x0b-\x1f]|&#(5[5-7]\d{3}|6553[45]);", "?", report.read_text())
     # A case with a failed subtest has no name in the report, and so shows as missing.
     for case in ElementTree.fromstring(text).iterfind(".//testcase[@name]"):
-        verdicts = [each for each in case if each.tag in ("failure", "error", "skipped")]
+        not_passed = [each for each in case if each.tag in ("failure", "error", "skipped")]
         key = case.get("name")
         # Some cases run more than once.
         earlier = [result.outcomes[key]] if key in result.outcomes else []
-        result.outcomes[key] = ",".join([*earlier, verdicts[0].tag if verdicts else "passed"])
-        if verdicts:
-            result.details[key] = verdicts[0].text or ""
+        result.outcomes[key] = ",".join([*earlier, not_passed[0].tag if not_passed else "passed"])
+        if not_passed:
+            result.details[key] = not_passed[0].text or ""
     return result
 
 
-def differences(bare, profiled):
+def differences(unprofiled, profiled):
     """For each case that came out differently: the two outcomes."""
-    cases = sorted(bare.outcomes.keys() | profiled.outcomes.keys())
-    pairs = {c: tuple(run.outcomes.get(c, "missing") for run in (bare, profiled)) for c in cases}
+    cases = sorted(unprofiled.outcomes.keys() | profiled.outcomes.keys())
+    pairs = {
+        c: tuple(run.outcomes.get(c, "missing") for run in (unprofiled, profiled)) for c in cases
+    }
     return {case: pair for case, pair in pairs.items() if pair[0] != pair[1]}
 
 
@@ -106,8 +108,8 @@ def inherent_reason(case, mode):
     return None
 
 
-def unexplained_differences(bare, profiled, mode):
-    found = differences(bare, profiled)
+def unexplained_differences(unprofiled, profiled, mode):
+    found = differences(unprofiled, profiled)
     unexplained = {case: pair for case, pair in found.items() if not inherent_reason(case, mode)}
     # A case that fails for a listed reason also changes the status from "passed" to "failed".
     if unexplained == {WHOLE_MODULE: ("0", "2")} and len(found) > 1:

@@ -9,7 +9,7 @@ BLOCK = 1000
 
 
 def hoarder(folder, kinds="heap", app="app", preloaded=True):
-    """One whose ring is in this exporting.Folder."""
+    """Starts a hoarder that puts its ring in `folder`, an exporting.Folder."""
     env = {
         "RINGPROF_SIDECAR": folder.path,
         "RINGPROF_APP": app,
@@ -20,7 +20,7 @@ def hoarder(folder, kinds="heap", app="app", preloaded=True):
 
 
 def blocks(samples, sample_type, site="keep_blocks"):
-    """How many blocks this site has by `sample_type`, which is "alloc" or "inuse"."""
+    """The number of blocks from `site`. `sample_type` is "alloc" or "inuse"."""
     own = [each.values for each in samples if each.stack[0] == site]
     objects = sum(values.get(f"{sample_type}_objects", 0) for values in own)
     assert sum(values.get(f"{sample_type}_space", 0) for values in own) == objects * BLOCK
@@ -28,12 +28,12 @@ def blocks(samples, sample_type, site="keep_blocks"):
 
 
 def kept(path):
-    """The blocks that keep_blocks has allocated and has in use, by a pprof file."""
+    """(allocated, in use): the counts of keep_blocks' blocks in a pprof file."""
     samples = pprof.read(path).samples
     return blocks(samples, "alloc"), blocks(samples, "inuse")
 
 
 def pushed_inuse(receiver):
-    """The blocks that keep_blocks has in use, for each push that tells, in the order of time."""
+    """The count of keep_blocks' blocks in use in each push that has any, oldest first."""
     pushes = sorted(receiver.pushes, key=lambda push: push.profile.time_nanos)
     return [count for push in pushes if (count := blocks(push.samples, "inuse"))]

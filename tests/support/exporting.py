@@ -1,4 +1,4 @@
-"""Drives ringprof-exporter directly, with hosts that take orders on their standard input."""
+"""Drives ringprof-exporter directly, with hosts that read commands from standard input."""
 
 import contextlib
 import os
@@ -46,15 +46,15 @@ class Folder:
         return self.exporter
 
     def ask(self, kind="flush"):
-        """Returns the exporter's answer: empty when all was delivered."""
+        """Makes a request by file. Returns the exporter's answer, which is empty on success."""
         path = self.path / f"request-{kind}-{secrets.token_hex(16)}"
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)) as request:
             processes.wait_until(lambda: not path.exists(), f"the answer to {kind}")
             return request.read()
 
     def finish(self, status=0):
-        """Returns the exporter's messages."""
-        processes.wait_until(self._takes_signals, "the exporter to start")
+        """Stops the exporter, checks its exit status, and returns its messages."""
+        processes.wait_until(self._handles_signals, "the exporter to start")
         self.exporter.send_signal(signal.SIGTERM)
         _, messages = self.exporter.communicate()
         assert self.exporter.returncode == status, messages
@@ -64,7 +64,7 @@ class Folder:
         return sorted(self.path.glob("*.ring"))
 
     def open_files(self):
-        """What the exporter's descriptors lead to."""
+        """The targets of the exporter's open descriptors."""
         targets = []
         for link in Path(f"/proc/{self.exporter.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -74,5 +74,5 @@ class Folder:
     def wait_for_open(self, path):
         processes.wait_until(lambda: str(path) in self.open_files(), f"{path} to be opened")
 
-    def _takes_signals(self):
+    def _handles_signals(self):
         return "anon_inode:[signalfd]" in self.open_files()

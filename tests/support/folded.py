@@ -4,18 +4,19 @@ import re
 from collections import Counter
 from pathlib import Path
 
-PLACE = re.compile(r" \([^()]*\)$")
+LOCATION_SUFFIX = re.compile(r" \([^()]*\)$")
 
 
 class Folded:
     def __init__(self, path):
-        # Whether a name such as `main` ends in a place depends on what else was sampled.
-        self.stacks = Counter()  # frames without their places, root first -> nanoseconds
-        self.written_stacks = Counter()  # the same, with them
+        # A frame such as `main` gets a "(location)" suffix only if another sampled function has the
+        # same name, so most tests compare frames without it.
+        self.stacks = Counter()  # frames without suffixes, root first -> nanoseconds
+        self.written_stacks = Counter()  # the same, with the suffixes
         for line in Path(path).read_text(errors="surrogateescape").split("\n")[:-1]:
             stack, _, weight = line.rpartition(" ")
             frames = stack.split(";")
-            self.stacks[tuple(PLACE.sub("", frame) for frame in frames)] += int(weight)
+            self.stacks[tuple(LOCATION_SUFFIX.sub("", frame) for frame in frames)] += int(weight)
             self.written_stacks[tuple(frames)] += int(weight)
 
     @property

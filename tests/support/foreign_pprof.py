@@ -1,4 +1,4 @@
-"""Writes pprof files in the shapes that other tools give them."""
+"""Writes pprof files in the forms that other tools produce."""
 
 import gzip
 from pathlib import Path
@@ -13,7 +13,7 @@ def write_pprof(
     default: str = "",
     period: tuple[str, int] | None = None,
 ) -> None:
-    """A type reads "name/unit", and a stack "root;leaf", where a frame may be "name@file"."""
+    """Types are written "name/unit" and stacks "root;leaf". A frame may be "name@file"."""
     profile = pprof.message_class()()
     strings = {"": 0}
     ids: dict[str, int] = {}
@@ -26,7 +26,7 @@ def write_pprof(
             name, _, file = frame.partition("@")
             ids[frame] = number = len(ids) + 1
             profile.function.add(id=number, name=index(name), filename=index(file))
-            # Like several tools, it refers to a mapping and writes none.
+            # As several tools do, refer to a mapping that is not in the file.
             profile.location.add(id=number, mapping_id=1).line.add(function_id=number)
         return ids[frame]
 

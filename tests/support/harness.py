@@ -26,7 +26,7 @@ ASAN_RUNTIME = os.environ.get("RINGPROF_TEST_ASAN_RUNTIME", "")
 # Hosts must die of their own signals, and the leaks of Debian's programs are not ours.
 ASAN_OPTIONS = "detect_leaks=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:use_sigaltstack=0"
 
-# Printed whenever a program uses coroutines; it is no finding.
+# ASan prints this whenever a program uses coroutines. It is not an error.
 SWAPCONTEXT_NOTICE = re.compile(r"==\d+==WARNING: ASan doesn't fully support makecontext.*\n")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -72,7 +72,7 @@ class Harness:
             self.env["ASAN_OPTIONS"] = f"{ASAN_OPTIONS}:{log}"
             self.env["UBSAN_OPTIONS"] = f"halt_on_error=1:print_stacktrace=1:{log}"
         self._report_dir = report_dir
-        self._older = {os.getpid(), *processes.descendants(os.getpid())}
+        self._preexisting = {os.getpid(), *processes.descendants(os.getpid())}
         self._started = []
         self._watchdogs = []
         self._overdue = []
@@ -126,7 +126,7 @@ class Harness:
         return result
 
     def pids(self):
-        """Every live process that this test has started, directly or not."""
+        """Every running process that this test has started, directly or not."""
         return [pid for pid in self._ours() if processes.is_running(pid)]
 
     def exporters(self):
@@ -134,7 +134,7 @@ class Harness:
             return argv and Path(argv[0]).name == EXPORTER.name
 
         named = [pid for pid in self.pids() if is_exporter(processes.command_line(pid))]
-        # An exporter's own children bear its name until they exec.
+        # Skip an exporter's children, which have its command line until they exec.
         return [pid for pid in named if processes.parent(pid) not in (None, *named)]
 
     def sessions(self):
@@ -160,8 +160,8 @@ class Harness:
         assert not self._overdue, f"killed by the watchdog: {self._overdue}"
 
     def _ours(self):
-        spared = set(self._older)
-        for pid in self._older - {os.getpid()}:
+        spared = set(self._preexisting)
+        for pid in self._preexisting - {os.getpid()}:
             spared.update(processes.descendants(pid))
         return [pid for pid in processes.descendants(os.getpid()) if pid not in spared]
 
@@ -171,7 +171,7 @@ class Harness:
         return not pids
 
     def _time_out(self, process):
-        # Also when it has ended: a process that it left behind may be holding its pipes open.
+        # The process itself may have exited while a descendant still holds its pipes open.
         if process.returncode is None:
             self._overdue.append(process.args)
             self._kill_all()

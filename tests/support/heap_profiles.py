@@ -11,7 +11,7 @@ from harness import ASAN_RUNTIME, LIBRARY, workload
 
 HOOKS = LIBRARY.with_name("libringprof-heap.so")
 DEFAULT_INTERVAL = 512 * 1024
-# The sampler takes this many at once before it thins them out.
+# The heap sampler takes this many samples in a burst before it starts to throttle.
 BURST_SAMPLES = 2000
 ALLOCATORS = ["glibc", "jemalloc", "mimalloc", "tcmalloc"]
 
@@ -71,7 +71,7 @@ def at_site(profile, function):
 
 
 def declared_sites(stdout):
-    """What a host says that each of its sites allocated."""
+    """Each allocation site's true totals, as the host printed them."""
     rows = [line.split()[1:] for line in stdout.splitlines() if line.startswith("site ")]
     assert rows, stdout
     return {name: Totals(*map(int, numbers)) for name, *numbers in rows}
@@ -82,22 +82,25 @@ def assert_sites_are_exact(result):
     assert {name: at_site(result.profile, name) for name in declared} == declared
 
 
-def assert_no_flood(profile):
-    """A flood of samples is thinned out, which makes the error wider than the interval says."""
+def assert_not_throttled(profile):
+    """Checks that the sampler did not throttle, which would widen the sampling error."""
     assert totals(profile.samples).alloc_space / profile.period < BURST_SAMPLES
 
 
 def within_sampling_error(true_bytes, interval=DEFAULT_INTERVAL):
-    """Short of a flood, the variance is at most the bytes times the interval. Six deviations, and
-    room for the long tail of small counts."""
+    """An approx() for a sampled estimate of `true_bytes`.
+
+    Without throttling, the variance is at most bytes times interval. This allows six standard
+    deviations, plus six intervals for the long tail of small counts.
+    """
     return pytest.approx(true_bytes, abs=6 * math.sqrt(true_bytes * interval) + 6 * interval)
 
 
 def assert_unbiased(estimates, truth, deviation):
     """The mean of independent estimates is within five standard errors of the truth.
 
-    `deviation` is the standard deviation of one estimate over the truth, as measured and rounded
-    up. A check without bias then fails less than once in a million runs.
+    `deviation` is one estimate's standard deviation divided by the truth, measured and rounded up.
+    An unbiased estimator then fails this check less than once in a million runs.
     """
     tolerance = 5 * deviation / math.sqrt(len(estimates))
     assert statistics.fmean(estimates) == pytest.approx(truth, rel=tolerance)

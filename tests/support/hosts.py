@@ -15,7 +15,7 @@ def host(program, *arguments):
 
 
 def reported(stdout):
-    """A host's "name value" lines, with numbers as numbers."""
+    """Parses a host's "name value" lines into a dict, converting integers."""
     pairs = (line.partition(" ")[::2] for line in stdout.splitlines())
     return {name: int(text) if text.lstrip("-").isdigit() else text for name, text in pairs}
 
@@ -33,8 +33,10 @@ def assert_adds_up(result):
 
 
 def about_ms(milliseconds):
-    """For a stretch of work: either end falls between two samples, which on a loaded machine can
-    come several periods late."""
+    """An approx() for the sampled time of a piece of work.
+
+    The work starts and ends between samples, which can come several periods late under load.
+    """
     return pytest.approx(milliseconds * MS, abs=max(45, 0.15 * milliseconds) * MS)
 
 
@@ -44,11 +46,11 @@ def stacks_through(folded, function):
     return stacks
 
 
-def is_whole(stack):
+def is_complete(stack):
     return stack[0] not in ("[incomplete]", "[truncated]", "[lost]")
 
 
-def holds_in_order(stack, *functions):
+def contains_in_order(stack, *functions):
     remaining = iter(stack)
     return all(function in remaining for function in functions)
 

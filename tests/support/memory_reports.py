@@ -1,4 +1,4 @@
-"""The host in tests/workloads/memory, and what `ringprof memory` says of it."""
+"""Runs the host in tests/workloads/memory, and reads `ringprof memory`'s reports on it."""
 
 import json
 
@@ -16,7 +16,7 @@ needs_own_allocator = pytest.mark.skipif(
 
 
 def run_keeper(harness, *flags, **options):
-    """Its `pid` is that of `ringprof run`."""
+    """Runs the keeper under `ringprof run`. The result's `pid` is the command's, not the host's."""
     return Host(harness, [RINGPROF, "run", "-q", *flags, "--", KEEPER], **options)
 
 
@@ -26,14 +26,14 @@ def reports(harness, *arguments):
 
 
 def report_when(harness, condition, *arguments):
-    def look():
+    def poll():
         return next(filter(condition, reports(harness, *arguments)), None)
 
-    return wait_until(look, "such memory figures")
+    return wait_until(poll, "such memory figures")
 
 
 def figure(report, path):
-    """None when it is left out."""
+    """The value at a dotted path in the report, or None if it is absent."""
     for key in path.split("."):
         report = report and report.get(key)
     return report

@@ -1,7 +1,8 @@
-"""What Pyroscope makes of an OTLP request: a pprof, to which the rules of a push then apply.
-Or, by decode_standard, what OpenTelemetry's specification makes of it.
+"""Decodes and checks an OTLP request as a server would.
 
-It reads by field number, so it does not depend on the schema that the exporter is built with.
+decode() follows Pyroscope: it converts to pprof and applies push_rules.py. decode_standard()
+follows OpenTelemetry's specification. Both read by field number, so they do not depend on the
+schema that the exporter is built with.
 """
 
 from collections import defaultdict
@@ -30,7 +31,7 @@ def _value(message):
 
 
 def decode_standard(body):
-    """A Push for each resource, labelled by its attributes. A frame's type is its system name."""
+    """One Push a resource, labelled by its attributes. Each frame's type is put in system_name."""
     request = _Message(body)
     require(request.all(1), "no resource")
     opened = [_open(request, _Message(each)) for each in request.all(1)]

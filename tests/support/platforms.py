@@ -1,4 +1,4 @@
-"""The collector and its hosts, built for another libc or CPU, with this machine's exporter."""
+"""Runs the collector and hosts built for another libc or CPU, with this machine's exporter."""
 
 import functools
 import platform
@@ -52,8 +52,8 @@ class Platform:
         result.folded = Folded(harness.folder / "profile.folded")
         return result
 
-    def is_first_threads(self, stack):
-        """Whether a stack is whole, and goes through main. Under musl, none reaches _start."""
+    def is_main_thread_stack(self, stack):
+        """Whether a stack is complete and goes through main. Under musl, none reaches _start."""
         if self.name == "musl":
             return stack[1:2] == ("main",) and stack[0] != "[incomplete]"
         return stack[0] == "_start" and "main" in stack
@@ -68,7 +68,7 @@ def _build(name):
 
 
 def built_for(name):
-    """Builds at the first call. Skips the test where that can't be done."""
+    """The Platform of this name, built on first use. Skips the test if it can't be built."""
     if ASAN_RUNTIME:
         pytest.skip("these builds take no sanitizer, so the plain run has tested them")
     folder, result = _build(name)

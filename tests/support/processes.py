@@ -34,7 +34,7 @@ def _stat_fields(pid):
 
 
 def state(pid):
-    """The kernel's letter for it, such as R, S, T or Z; None when there is no such process."""
+    """The process's state letter, such as R, S, T or Z; None if there is no such process."""
     fields = _stat_fields(pid)
     return fields[0] if fields else None
 
@@ -45,7 +45,7 @@ def parent(pid):
 
 
 def is_running(pid):
-    """A zombie holds its files and locks until its last thread has ended too."""
+    """A zombie counts as running while it has other threads, which hold its files and locks."""
     fields = _stat_fields(pid)
     return bool(fields) and (fields[0] not in "ZX" or int(fields[THREADS_FIELD]) > 1)
 
@@ -71,7 +71,7 @@ def descendants(root):
 
 
 def adopt_orphans():
-    """Keeps daemons and exporters among our descendants, so that none can outlive its test."""
+    """Makes us a subreaper, so that daemons and exporters can be found and killed after a test."""
     if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         raise OSError(ctypes.get_errno(), "PR_SET_CHILD_SUBREAPER")
 
@@ -89,13 +89,13 @@ def reap(pids):
 
 
 def free_port():
-    """On loopback, for a server that can't be asked to choose its own."""
+    """An unused loopback port, for a server that can't choose its own."""
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         return unused.getsockname()[1]
 
 
 def is_listening(port):
-    """Whether a TCP server has this port of 127.0.0.1. It does not connect, which servers log."""
+    """Whether a TCP server listens on 127.0.0.1:port. Does not connect, since servers log that."""
     lines = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
     return any(fields[1] == f"0100007F:{port:04X}" and fields[3] == "0A" for fields in lines)

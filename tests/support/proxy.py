@@ -1,4 +1,4 @@
-"""A small HTTP proxy on loopback, which takes every connection to one port on loopback."""
+"""A small HTTP proxy on loopback, which forwards every connection to one loopback port."""
 
 import base64
 import contextlib

@@ -1,4 +1,4 @@
-"""What Pyroscope demands of a push. Whatever it would cut or drop in silence is refused too."""
+"""Checks a push against Pyroscope's rules. What it would silently cut or drop fails too."""
 
 import gzip
 import re
@@ -56,7 +56,7 @@ def decode(body):
 
 
 def check(labels, data):
-    """The same for a series' labels and its uncompressed pprof."""
+    """Checks a series' labels and its uncompressed pprof, and returns them as a Push."""
     size = len(data) + sum(len(f"{name}{value}".encode()) for name, value in labels.items())
     require(size <= MAX_BYTES, f"{size} bytes would never pass the rate limiter")
 
@@ -85,7 +85,7 @@ def varint(data, at):
 
 
 def _fields(data):
-    """By field number. Every field of the push messages is a string or a message."""
+    """A message's values by field number. Every field of a push is a string or a message."""
     fields = {}
     at = 0
     while at < len(data):

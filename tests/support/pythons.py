@@ -12,7 +12,7 @@ WORKLOADS = SOURCE / "tests/workloads/python"
 # With this on the path, `import ringprof` finds the build's package.
 PACKAGE_PARENT = BUILD / "collector/bindings/python"
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
-# The one that Debian's Flask, numpy and the rest are for.
+# The system's Python, for which Debian packages Flask, numpy and the rest.
 DEBIAN = "/usr/bin/python3"
 
 unsanitized = pytest.mark.skipif(
@@ -28,7 +28,7 @@ def version_of(program):
 
 
 def interpreter(version=None):
-    """By default Debian's. Skips the test if the build has no binding for it."""
+    """The path of a Python, by default Debian's. Skips the test if it has no binding built."""
     programs = workload("python/interpreters.txt").read_text().split("\n")
     built = {version_of(program): program for program in programs if program}
     wanted = version or version_of(DEBIAN)
@@ -46,8 +46,8 @@ def environment(has_package=True):
     }
 
 
-def read_when_whole(harness, name="out.pb.gz"):
-    """An exporter outlives a host that does not call shutdown()."""
+def read_after_exporter_ends(harness, name="out.pb.gz"):
+    """Waits for the exporter, which outlives a host that skips shutdown(), then reads its file."""
     processes.wait_until(lambda: not harness.pids(), "the exporter to end")
     return pprof.read(harness.folder / name)
 
@@ -56,7 +56,7 @@ def run_embedded(harness, command, env=None, **options):
     """For a program that calls configure(). The result's `profile` is its output, decoded."""
     variables = {**environment(), "RINGPROF_OUTPUT": harness.folder / "out.pb.gz", **(env or {})}
     result = harness.run(command, env=variables, **options)
-    result.profile = read_when_whole(harness)
+    result.profile = read_after_exporter_ends(harness)
     return result
 
 
@@ -67,7 +67,7 @@ def line_of(script, mark):
 
 
 def samples_in(profile, function):
-    """Of a Profile or a Receiver."""
+    """The samples under `function` in a Profile or a Receiver. Fails if there are none."""
     found = [sample for sample in profile.samples if function in sample.stack]
     assert found, f"{function} is not among {sorted({s.stack for s in profile.samples})}"
     return found

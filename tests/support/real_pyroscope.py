@@ -1,4 +1,4 @@
-"""Asks the real Pyroscope whose URL is in RINGPROF_TEST_PYROSCOPE."""
+"""Queries the real Pyroscope whose URL is in RINGPROF_TEST_PYROSCOPE."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def selector(app, **labels):
 
 
 def flame_graph(app, profile_type=PROFILE_TYPE, **labels):
-    """Its total, and its names."""
+    """The total and the set of function names in the app's flame graph."""
     answer = query(
         "SelectMergeStacktraces",
         profileTypeID=profile_type,

@@ -1,4 +1,4 @@
-"""A strict stand-in for Pyroscope on loopback.
+"""A strict mock of Pyroscope on loopback.
 
     with Receiver(script=[Answer(503), RESET]) as receiver:
         ... push to receiver.url ...
@@ -82,12 +82,12 @@ class Authority:
 
 
 class Receiver:
-    """`script` says what to do with the first requests, and `otherwise` with the rest. A step may
-    also be a function, which makes one of the request's first push_rules.Push.
+    """`script` says how to answer the first requests, and `otherwise` the rest. A step may also be
+    a function that takes the request's first push_rules.Push and returns a step.
 
     A request without all of `required_headers` gets 401. With `listening=False` connections are
-    refused until listen() is called. `tls` is an Authority. With `standard_path` it
-    stands in for an OpenTelemetry Collector instead, which takes OTLP at that path.
+    refused until listen() is called. `tls` is an Authority. With `standard_path` it mocks an
+    OpenTelemetry Collector instead, which takes OTLP at that path.
     """
 
     def __init__(

@@ -20,5 +20,5 @@ FILTERS = [
     ("filters", "seccomp", "clone"),
     ("filters", "unseen", "ptrace"),
 ]
-# The limit on processes is for a whole user, so its tests need one that nothing else runs as.
+# RLIMIT_NPROC counts all of a user's processes, so its tests need a user that nothing else runs as.
 LONE_USER = 100_000 + os.getpid()

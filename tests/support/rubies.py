@@ -69,7 +69,7 @@ def each_ruby(request):
 
 @pytest.fixture(name="any_ruby")
 def first_ruby():
-    """For what does not depend on the version. tools/test names Debian's first, with its gems."""
+    """For tests that need only one Ruby. tools/test lists Debian's first, which has the gems."""
     return next(iter(_usable().values()), None) or pytest.skip("-Drubies names no Ruby")
 
 

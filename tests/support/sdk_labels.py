@@ -1,4 +1,4 @@
-"""How tags are named through the bindings' SDK calls, which all three must do alike."""
+"""Checks of labels and destinations that the Python, Ruby and Rust SDK calls must all pass."""
 
 import pytest
 from receiver import OTLP_PATH, PUSH_PATH, Receiver
@@ -19,7 +19,7 @@ each_choice = pytest.mark.parametrize(
 
 
 def check(samples, name, added):
-    """Every sample has the pod's tag under that name, and the SDK's own labels named likewise."""
+    """Checks that every sample has the pod's tag under `name`, and the SDK's labels to match."""
     wanted = {POD: "web-1", **added}
     if name != POD:
         wanted = {key.replace(".", "_"): value for key, value in wanted.items()}
@@ -28,7 +28,8 @@ def check(samples, name, added):
         assert wanted.items() <= sample.labels.items()
 
 
-# Tags that reach one of the limits without the SDK's labels: of a sample, of bytes, of the list.
+# Tag sets that already reach a limit before the SDK adds its labels: labels a sample, total bytes,
+# and the length of the tag list.
 each_full_set = pytest.mark.parametrize(
     "tags",
     [
@@ -42,7 +43,7 @@ each_full_set = pytest.mark.parametrize(
 
 
 def check_room(harness, command, env, tags):
-    """The SDK's labels get what room the user's tags leave."""
+    """Checks that the SDK adds its labels only where the user's tags leave room."""
     with Receiver() as server:
         variable = ",".join(f"{key}={value}" for key, value in tags.items())
         harness.run(command, env={**env, "RINGPROF_SERVER": server.url, "RINGPROF_TAGS": variable})
@@ -56,7 +57,10 @@ each_destination = pytest.mark.parametrize("given", ["none", "output", "pyroscop
 
 
 def check_default_server(harness, command, env, given):
-    """A stand-in for a proxy gets what is meant for localhost, so nothing goes to a real port."""
+    """Checks that the default server is used only when no destination is given.
+
+    A mock proxy receives requests for localhost, so nothing goes to a real port.
+    """
     with Receiver() as proxy, Receiver(standard_path=OTLP_PATH if given == "otel" else None) as own:
         variables = {
             "none": {},

@@ -1,4 +1,4 @@
-"""A folder shared between users, with a sidecar exporter and real hosts; and their protocol."""
+"""A sidecar exporter and real hosts in a folder shared between users, and their protocol."""
 
 import os
 import shutil
@@ -29,12 +29,13 @@ def message(kind, value=0, ring=None, modules=(), version=1):
 
 
 def connect(path):
-    """By way of its folder's descriptor, since the path may be too long for an address."""
+    """Connects through a descriptor of the folder, since the path may not fit in sun_path."""
     folder = os.open(path.parent, os.O_PATH)
     peer = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    # With Python's own timeout, a full backlog would be an error and not a wait.
-    patience = struct.pack("ll", processes.DEADLINE_SECONDS, 0)
-    peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
+    # Use SO_SNDTIMEO: with Python's own timeout, connect() fails on a full backlog instead of
+    # waiting.
+    timeout = struct.pack("ll", processes.DEADLINE_SECONDS, 0)
+    peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
     try:
         peer.connect(f"/proc/self/fd/{folder}/{path.name}")
         peer.settimeout(processes.DEADLINE_SECONDS)
@@ -105,7 +106,7 @@ class Sidecar:
             assert MESSAGE.unpack(peer.recv(1024)[: MESSAGE.size])[2] == 0
 
     def finish(self):
-        """Returns the profile, and keeps the exporter's messages."""
+        """Stops the exporter and returns its profile. Its standard error is left in `messages`."""
         os.killpg(self.exporter.pid, signal.SIGTERM)
         _, self.messages = self.exporter.communicate()
         assert self.exporter.returncode == 0, self.messages

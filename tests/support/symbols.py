@@ -50,7 +50,7 @@ def mark_object():
 
 @functools.cache
 def build(source, command="gcc"):
-    """The path of the program, which tests share and must not change."""
+    """Compiles a program once and returns its path. Tests share the file and must not change it."""
     folder = Path(tempfile.mkdtemp(dir=_programs.name))
     compiler, *flags = command.split()
     if compiler == "rustc":
@@ -62,7 +62,7 @@ def build(source, command="gcc"):
 
 
 def marks(program):
-    """Runs it, and returns each label's addresses in the order of the calls."""
+    """Runs the program, and returns the addresses that it printed for each label, in call order."""
     found = {}
     for label, address in map(str.split, tool(program).splitlines()):
         found.setdefault(label, []).append(int(address, 16))
@@ -101,7 +101,7 @@ def library_of(folder, functions):
 
 
 def sections_of(path):
-    """For each name: its address, its offset in the file, and its size."""
+    """Maps each section's name to its address, file offset and size."""
     rows = re.findall(r"\] (\.\S+) +\S+ +(\w{16}) (\w+) (\w+)", tool("readelf", "-SW", "-wN", path))
     return {name: tuple(int(number, 16) for number in numbers) for name, *numbers in rows}
 
@@ -128,14 +128,14 @@ def names(frames):
 
 
 def silent_server():
-    """A listening socket on loopback, and its URL. Clients connect, and wait for ever."""
+    """A loopback socket that accepts connections and never answers, and its URL."""
     server = socket.create_server(("127.0.0.1", 0))
     server.settimeout(processes.DEADLINE_SECONDS)
     return server, f"http://127.0.0.1:{server.getsockname()[1]}"
 
 
 class Symbolizer:
-    """One symbolizer, in tests/unit/symbolize/driver.c.
+    """Drives one symbolizer through tests/unit/symbolize/driver.c.
 
     A function without a name has no frames, unless `offsets` asks for its `module+0xSTART`.
     """
@@ -146,7 +146,7 @@ class Symbolizer:
         self.offsets = offsets
         argv = [*prefix, DRIVER, cache_bytes, *debug_path]
         if "ASAN_OPTIONS" in harness.env:
-            # As without the sanitizer: a corrupt file may ask for any amount.
+            # A corrupt file can cause a huge allocation. Let malloc fail, as it would without ASan.
             options = harness.env["ASAN_OPTIONS"] + ":detect_leaks=1:allocator_may_return_null=1"
             env = {"ASAN_OPTIONS": options, **(env or {})}
         self.process = harness.start(argv, env=env, stdin=subprocess.PIPE)
@@ -206,7 +206,7 @@ class Symbolizer:
 
 
 def look_up(harness, path, addresses, **options):
-    """The frames of each address, from a symbolizer that has nothing to complain of."""
+    """The frames of each address, from a new symbolizer. Fails if the symbolizer logs anything."""
     symbolizer = Symbolizer(harness, **options)
     answers = symbolizer.resolve(symbolizer.module(path), addresses)
     assert symbolizer.finish() == []

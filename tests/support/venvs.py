@@ -1,4 +1,4 @@
-"""What must hold in a venv that has ringprof and its `otel` extra. `folder` is its bin folder."""
+"""Checks for a venv that has ringprof and its `otel` extra. `folder` is the venv's bin folder."""
 
 import textwrap
 

@@ -1,11 +1,11 @@
-"""Shares and totals against what the kernel's CPU clocks say."""
+"""A profile's shares and totals match the kernel's CPU clocks."""
 
 import pytest
 from hosts import MS, about_ms, assert_adds_up, host, needs_start_routines, reported, stacks_through
 
 
 @pytest.mark.parametrize(("rate", "milliseconds"), [(100, 3000), (1000, 2000)])
-def test_a_known_split_comes_out_within_two_points(harness, rate, milliseconds):
+def test_a_known_split_is_measured_within_two_percentage_points(harness, rate, milliseconds):
     result = harness.profile(host("shares", "split", milliseconds), ["--rate", rate])
     folded = result.folded
     for function, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
@@ -33,11 +33,11 @@ def assert_has_the_threads_time(result, routine):
 
 
 @needs_start_routines
-def test_brief_threads_get_their_share_and_leave_nothing_behind(harness):
+def test_short_lived_threads_get_their_share_and_leak_nothing(harness):
     result = harness.profile(host("shares", "brief_threads", 1000))
     folded = result.folded
     assert_has_the_threads_time(result, "brief_thread")
-    # Samples and remainders stand on the same frames, so a flame graph shows one tower.
+    # Sampled and [unsampled] time share the same root frames, so a flame graph shows one tower.
     roots = {s[: s.index("brief_thread")] for s in stacks_through(folded, "brief_thread")}
     assert len(roots) == 1 and roots != {()}
     assert folded.inclusive_ns("c11_thread") == about_ms(300)
@@ -63,8 +63,8 @@ def test_a_thread_without_a_timer_is_reported_and_still_counted(harness):
     assert_adds_up(result)
 
 
-def test_work_in_step_with_the_rate_keeps_its_share(harness):
-    """A timer that kept in step would find the same half of the cycle nearly every time."""
+def test_periodic_work_at_the_sampling_rate_keeps_its_share(harness):
+    """An aliasing timer would hit the same half of the cycle nearly every time."""
     folded = harness.profile(host("shares", "lockstep", 20, 125), ["--rate", 50]).folded
     assert folded.share("early_phase") == pytest.approx(0.5, abs=0.2), folded
     assert folded.share("late_phase") == pytest.approx(0.5, abs=0.2), folded

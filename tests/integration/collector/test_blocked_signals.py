@@ -1,4 +1,4 @@
-"""Threads that block SIGPROF are sampled, and see the masks that they see unprofiled."""
+"""Threads that block SIGPROF are sampled, and see the same signal masks as when unprofiled."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME, LIBRARY, preload
 from heap_profiles import needs_hooks
-from hosts import MS, about_ms, assert_adds_up, host, is_whole, reported, stacks_through
+from hosts import MS, about_ms, assert_adds_up, host, is_complete, reported, stacks_through
 
 WORK_MS = 200
 WAYS = [
@@ -31,27 +31,27 @@ def masks_in(output):
 
 
 def assert_sampled_and_unchanged(harness, command, flags=()):
-    bare = harness.start(command)
+    unprofiled = harness.start(command)
     result = harness.profile(command, flags)
-    expected = masks_in(bare.communicate()[0])
+    expected = masks_in(unprofiled.communicate()[0])
     assert masks_in(result.stdout) == expected and expected[0].startswith("thread 1 ")
     assert result.folded.inclusive_ns("work") == about_ms(WORK_MS)
-    assert all(map(is_whole, stacks_through(result.folded, "work")))
+    assert all(map(is_complete, stacks_through(result.folded, "work")))
     return result
 
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("thread", ["first", "other"])
-def test_however_it_blocks(harness, way, thread):
+def test_a_thread_is_sampled_however_it_blocks_sigprof(harness, way, thread):
     assert_sampled_and_unchanged(harness, host("masks", "blocks", way, thread))
 
 
 @pytest.mark.parametrize("way", ["thread", "fork", "exec", "spawn"])
-def test_when_it_has_inherited_the_mask(harness, way):
+def test_a_thread_that_inherited_a_blocking_mask_is_sampled(harness, way):
     assert_sampled_and_unchanged(harness, host("masks", "hands_down", way))
 
 
-def test_when_libc_has_started_it_for_a_timer(harness):
+def test_a_timer_thread_that_libc_starts_is_sampled(harness):
     result = assert_sampled_and_unchanged(harness, host("masks", "timer_thread"))
     assert all("on_timer" in stack for stack in stacks_through(result.folded, "work"))
 
@@ -64,7 +64,7 @@ def test_when_libc_has_started_it_for_a_timer(harness):
     ],
     ids=["every-type", "libunwind"],
 )
-def test_with_other_settings(harness, flags):
+def test_a_blocking_thread_is_sampled_with_other_settings(harness, flags):
     assert_sampled_and_unchanged(harness, host("masks", "blocks", WAYS[0], "other"), flags)
 
 
@@ -77,14 +77,14 @@ def test_cancellation_and_changes_of_id_work_and_sampling_goes_on(harness):
     ("unseen", "helper"),
     [("start", "off"), ("start", "on"), ("instant", "on"), ("mask", "off"), ("mask", "on")],
 )
-def test_what_passes_the_interposers_by_is_found_by_its_cpu_time(harness, unseen, helper):
+def test_a_thread_that_bypasses_the_interposers_is_found_by_its_cpu_time(harness, unseen, helper):
     result = harness.profile(host("masks", "unheard_of", unseen), ["--helper-thread", helper])
     assert result.folded.inclusive_ns("work") == about_ms(WORK_MS)
     assert_adds_up(result)
 
 
 @pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer takes the calls that set masks")
-def test_in_a_host_that_loads_the_library_late(harness):
+def test_blocking_threads_are_sampled_when_the_library_is_loaded_late(harness):
     path = harness.folder / "late.folded"
     env = {"RINGPROF_OUTPUT": path, **preload()}
     assert masks_in(harness.run(host("masks", "loads_late", LIBRARY), env=env).stdout)
@@ -93,7 +93,7 @@ def test_in_a_host_that_loads_the_library_late(harness):
 
 
 @pytest.mark.skipif(not Path("/proc/self/timers").exists(), reason="the kernel lists no timers")
-def test_a_reset_action_is_told_of_unless_an_exec_follows(harness):
+def test_a_reset_sigprof_action_is_reported_unless_an_exec_follows(harness):
     env = {"RINGPROF_OUTPUT": "late.folded", **preload()}
     assert harness.run(host("masks", "resets_late", LIBRARY, "exec"), env=env).stderr == ""
     stays = harness.start(host("masks", "resets_late", LIBRARY, "stay"), env=env, stdin=-1)
@@ -102,25 +102,25 @@ def test_a_reset_action_is_told_of_unless_an_exec_follows(harness):
 
 
 @needs_plain_frames
-def test_no_tick_comes_on_top_of_a_handler_on_a_small_stack(harness):
+def test_no_sample_interrupts_a_handler_on_a_small_stack(harness):
     command = host("masks", "small_signal_stack")
-    bare = reported(harness.run(command).stdout)["used"]
+    unprofiled = reported(harness.run(command).stdout)["used"]
     result = harness.profile(command)
-    # Our relay has a frame there. A second signal's would take a kilobyte at least.
-    assert reported(result.stdout)["used"] < bare + 1024
+    # Our relay handler adds one stack frame. A nested signal's frame would take 1 KiB or more.
+    assert reported(result.stdout)["used"] < unprofiled + 1024
     assert result.folded.self_ns("[unsampled]") > 0.9 * WORK_MS * MS
 
 
 @needs_plain_frames
 @pytest.mark.parametrize("how", ["before", "after", "pending", "sigsuspend", "unseen"])
-def test_no_tick_enters_a_handler_that_blocks_every_signal_on_its_own_stack(harness, how):
+def test_no_sample_interrupts_a_handler_that_blocks_every_signal_on_its_own_stack(harness, how):
     result = harness.profile(host("masks", "handler_switches_stacks", how))
     assert "intact" in result.stdout
     assert result.folded.inclusive_ns("other_work") > 0.8 * WORK_MS * MS
 
 
 @pytest.mark.parametrize("scenario", ["profiles_itself", "unblocks_by_syscall"])
-def test_a_mask_that_we_open_for_the_host_does_not_make_its_time_ours(harness, scenario):
+def test_host_time_is_not_charged_to_ringprof_after_we_unblock_a_signal(harness, scenario):
     folded = harness.profile(host("masks", scenario)).folded
     assert folded.total_ns > WORK_MS * MS and folded.share("[ringprof]") < 0.3
 
@@ -140,7 +140,7 @@ int pthread_sigmask(int how, const sigset_t *set, sigset_t *earlier)
 """
 
 
-def test_a_later_library_may_define_one_mask_call_by_the_other(harness):
+def test_a_later_library_may_implement_pthread_sigmask_with_sigprocmask(harness):
     harness.run(["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "own.so"], input=OWN_MASK_CALL)
     script = 'LD_PRELOAD="$LD_PRELOAD:$PWD/own.so" exec "$@"'
     command = ["sh", "-c", script, "sh", *host("masks", "blocks", WAYS[0], "first")]

@@ -1,4 +1,4 @@
-"""What the collector takes from its host and gives to it. A change to the list is a decision."""
+"""The collector's imports and exports match collector_symbols.txt. Change that list with care."""
 
 import collections
 import subprocess
@@ -26,7 +26,7 @@ def symbols(path, *flags, kinds):
 
 
 def plain_names(names):
-    """Without the decoration that large-file support, fortification and C23 add."""
+    """Strips the prefixes and suffixes that large-file support, fortification and C23 add."""
     names = {name for name in names if not name.startswith(TOOLCHAINS)}
     names = {name[2:-4] if name.endswith("_chk") else name for name in names}
     return {name.removeprefix("__isoc23_").removesuffix("64") for name in names}

@@ -10,7 +10,7 @@ import processes
 import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME, unshare
-from hosts import about_ms, host, is_whole, reported, stacks_through
+from hosts import about_ms, host, is_complete, reported, stacks_through
 from processes import wait_until
 from receiver import Answer, Receiver
 
@@ -40,7 +40,7 @@ def test_start_flush_pause_resume_and_stop(harness, unwinder):
     assert not harness.pids() and not harness.sessions()
 
 
-def test_the_environment_alone_and_a_push(harness):
+def test_settings_from_the_environment_are_enough_to_push(harness):
     with Receiver() as receiver:
         variables = {"PYROSCOPE_SERVER_ADDRESS": receiver.url, "RINGPROF_APP": "from-env"}
         facts = reported(harness.run(host("embedded", "from_environment"), env=variables).stdout)
@@ -48,7 +48,7 @@ def test_the_environment_alone_and_a_push(harness):
         assert receiver.total() == about_ms(200)
 
 
-def test_stop_says_when_the_profile_was_not_delivered(harness):
+def test_stop_fails_when_the_profile_was_not_delivered(harness):
     with Receiver(script=[Answer(401)]) as receiver:
         result = harness.run(
             host("embedded", "from_environment"), env={"RINGPROF_SERVER": receiver.url}
@@ -57,7 +57,7 @@ def test_stop_says_when_the_profile_was_not_delivered(harness):
     assert "401" in result.stderr
 
 
-def test_the_switch_turns_everything_off(harness, output):
+def test_ringprof_enabled_0_turns_everything_off(harness, output):
     variables = {"RINGPROF_ENABLED": "0", "RINGPROF_RATE": "not even looked at"}
     facts = reported(harness.run(host("embedded", "from_environment"), env=variables).stdout)
     assert (facts["start"], facts["tag"], facts["stop"], facts["children"]) == (0, 0, 0, 0)
@@ -92,7 +92,7 @@ def test_a_failed_start_names_the_cause_and_has_no_other_effect(harness, setting
     assert not harness.sessions() and not list(harness.folder.iterdir())
 
 
-def test_options_from_older_and_newer_releases(harness):
+def test_option_structs_from_older_and_newer_releases_work(harness):
     harness.run(host("embedded", "other_releases", "sized.folded"))
     assert (harness.folder / "sized.folded").exists()
 
@@ -101,7 +101,7 @@ def links_of(pid):
     return {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
 
 
-def test_the_host_never_hears_of_the_exporter_even_when_it_is_started_again(harness):
+def test_the_exporter_is_invisible_to_the_host_even_when_restarted(harness):
     with Receiver() as receiver:
         variables = {"RINGPROF_SERVER": receiver.url, "RINGPROF_AUTH_TOKEN": "hunter2"}
         process = harness.start(
@@ -138,12 +138,12 @@ def test_a_host_that_exits_without_stopping_loses_nothing(harness, output):
     harness.run(host("embedded", "without_stop"))
     wait_until(lambda: not harness.pids(), "the exporter to end")
     assert Folded(output).inclusive_ns("work") == about_ms(200)
-    assert all(map(is_whole, stacks_through(Folded(output), "work")))
+    assert all(map(is_complete, stacks_through(Folded(output), "work")))
     assert not harness.sessions()
 
 
 @pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the leak checker can't run as PID 1")
-def test_pid_1_ships_before_it_takes_the_exporter_with_it(harness, output):
+def test_pid_1_ships_its_profile_before_its_exit_kills_the_exporter(harness, output):
     harness.run([*unshare("--pid", "--fork", "--mount-proc"), *host("embedded", "without_stop")])
     assert Folded(output).inclusive_ns("work") == about_ms(200)
 

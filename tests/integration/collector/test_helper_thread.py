@@ -1,6 +1,6 @@
-"""When there is a helper thread, and what goes on working when it steps aside or is left out.
+"""When the helper thread exists, and what still works when it exits or is never started.
 
-That hosts behave as they do bare is shown in same_as_bare/test_same_corners.py.
+same_as_unprofiled/test_same_corners.py checks that these hosts behave as they do unprofiled.
 """
 
 import json
@@ -43,7 +43,7 @@ def loaded_late(harness, *arguments):
 
 @pytest.fixture
 def own_sidecar(sidecar):
-    """In a folder that is the exporter's alone, as ringprof makes it."""
+    """A sidecar whose folder is private to its user, as when ringprof creates the folder."""
     os.chown(sidecar.path, os.geteuid(), os.getegid())
     sidecar.path.chmod(0o700)
     return sidecar
@@ -62,12 +62,12 @@ def described_host(harness, sidecar):
 
 @needs_root
 @pytest.mark.parametrize("arguments", CHANGES_OF_USER + FILTERS, ids="-".join)
-def test_a_collector_loaded_by_dlopen_keeps_no_greater_right(harness, arguments):
+def test_a_collector_loaded_by_dlopen_keeps_no_privilege_that_the_host_drops(harness, arguments):
     assert set(loaded_late(harness, *arguments).splitlines()[:-1]) == {"greater right: none"}
 
 
 @needs_root
-def test_a_collector_loaded_by_dlopen_gives_way_at_the_limit_on_processes(harness):
+def test_a_collector_loaded_by_dlopen_ends_its_thread_at_the_process_limit(harness):
     # The exporter and its parent keep the user that started them.
     assert "started 39\n" in loaded_late(harness, "fills_limit", "forks", LONE_USER)
 
@@ -110,15 +110,15 @@ def test_wall_stacks_go_on_inside_new_namespaces(harness):
         pytest.param(["fills_limit", "forks", LONE_USER], "ulimit -u", marks=needs_root),
     ],
 )
-def test_the_thread_goes_only_when_it_must_and_it_is_said_once(harness, arguments, reason):
+def test_the_thread_exits_only_when_it_must_and_that_is_reported_once(harness, arguments, reason):
     messages = harness.profile(host("rights", *arguments), WALL).stderr.splitlines()
     absences = [line for line in messages if "has no helper thread" in line]
     assert len(absences) == bool(reason) and all(reason in line for line in absences)
 
 
 @needs_root
-def test_threads_give_way_before_calls_that_cannot_be_made_again(harness, sidecar):
-    """The shell starts its commands by vfork, and each runs the next."""
+def test_helper_threads_exit_before_calls_that_cannot_be_retried(harness, sidecar):
+    """The shell starts each command by vfork, which can't be retried. Each runs the next."""
     script = sidecar.public / "nest"
     script.write_text(
         'if [ "$1" -lt 28 ]; then sleep 0.05; sh "$0" $(($1 + 1)); else echo deep; fi'
@@ -143,7 +143,7 @@ def test_a_sidecar_that_sees_the_host_needs_no_thread(harness, own_sidecar):
 @pytest.mark.parametrize(
     "setting", [{"helper_thread": "on"}, {"memory_telemetry": "on"}, {"profile": "wall"}]
 )
-def test_the_thread_stays_for_whoever_asks(harness, own_sidecar, setting):
+def test_the_thread_stays_when_a_setting_needs_it(harness, own_sidecar, setting):
     own_sidecar.serve()
     running = own_sidecar.host([OLD], **setting)
     running.do("burn")
@@ -151,7 +151,7 @@ def test_the_thread_stays_for_whoever_asks(harness, own_sidecar, setting):
     assert thread_count(running.pid) == 2
 
 
-def test_the_hosts_ticks_and_signals_do_not_wake_the_thread(harness):
+def test_the_hosts_samples_and_signals_do_not_wake_the_thread(harness):
     script = """
 import os, re, signal
 def turns():
@@ -177,7 +177,7 @@ def test_a_wake_up_just_before_the_thread_sleeps_is_not_lost(harness, has_socket
     assert bool(list(folder.glob("*.sock"))) == has_socket
 
 
-def test_the_thread_stays_for_jemallocs_figures(harness, own_sidecar):
+def test_the_thread_stays_to_read_jemallocs_statistics(harness, own_sidecar):
     own_sidecar.serve()
     variables = {**own_sidecar.variables(), **preload(own_sidecar.library, JEMALLOC)}
     harness.start([OLD], env=variables, stdin=-1)
@@ -207,7 +207,7 @@ def test_the_thread_holds_the_files_until_a_late_sidecar_has_them(own_sidecar):
     assert {"burn_in_old", "burn_in_new"} <= functions(own_sidecar.finish())
 
 
-def test_a_sidecar_that_is_started_again_names_a_host_without_the_thread(own_sidecar):
+def test_a_restarted_sidecar_symbolizes_a_host_without_the_thread(own_sidecar):
     own_sidecar.serve()
     running = own_sidecar.host([OLD])
     own_sidecar.finish()
@@ -259,7 +259,7 @@ def test_set_reaches_an_idle_host_without_the_thread(harness, own_sidecar):
 
 
 def python_host(harness, sidecar, profile, script):
-    """Starts both. The script runs the lines that the result's `do` sends it."""
+    """Starts the sidecar and a Python host. The result's `do` sends the script a line to run."""
     sidecar.serve()
     flags = ["--profile", profile, "--sidecar", sidecar.path]
     running = harness.start_ringprof("run", *flags, pythons.DEBIAN, "-c", script, stdin=-1)
@@ -275,7 +275,7 @@ def python_host(harness, sidecar, profile, script):
 
 
 def heap_functions(running, sidecar):
-    """Ends both."""
+    """Stops the host and the sidecar, and returns the functions in the heap profile."""
     assert thread_count(running.pid) == 1
     running.communicate()
     sidecar.exporter.send_signal(signal.SIGTERM)
@@ -326,7 +326,7 @@ def test_set_reaches_the_heap_profile_of_a_host_that_blocks_every_signal(harness
     assert "resumed" in names and "paused" not in names
 
 
-# A thread that blocks every signal gets no tick while its alternate stack is small.
+# A thread that blocks every signal is not sampled while its alternate stack is small.
 HAS_SMALL_STACK = """
 import ctypes
 stack = ctypes.create_string_buffer(32768)
@@ -335,7 +335,7 @@ assert ctypes.CDLL(None).sigaltstack(given, None) == 0
 """
 
 
-def test_a_request_that_no_sample_serves_is_not_shown_as_done(harness, own_sidecar):
+def test_a_set_request_that_the_host_has_not_applied_is_not_shown_as_done(harness, own_sidecar):
     running = python_host(harness, own_sidecar, "cpu", HAS_SMALL_STACK + BLOCKS_EVERY_SIGNAL)
     command(harness, own_sidecar, "set", "pause")
 
@@ -351,7 +351,7 @@ def test_a_request_that_no_sample_serves_is_not_shown_as_done(harness, own_sidec
 @pytest.mark.parametrize("how", ["fork", "daemon"])
 @pytest.mark.parametrize("profile", ["cpu", "wall"])
 def test_a_child_starts_the_thread_without_a_locked_allocator(harness, own_sidecar, how, profile):
-    """Under `cpu` the parent has no thread, and the child wants one as the sidecar has gone."""
+    """With `cpu` the parent has no helper thread; the child needs one since the sidecar is gone."""
     own_sidecar.serve()
     program = own_sidecar.command(host("own_malloc", "forks", how), profile=profile)
     running = harness.start(program, stdin=-1)
@@ -361,7 +361,7 @@ def test_a_child_starts_the_thread_without_a_locked_allocator(harness, own_sidec
 
 
 @needs_root
-def test_the_id_of_a_thread_that_has_ended_may_be_the_hosts(harness, own_sidecar):
+def test_a_host_thread_that_reuses_the_ended_helper_threads_id_is_sampled(harness, own_sidecar):
     sidecar = [EXPORTER, "--dir", own_sidecar.path, "-o", own_sidecar.output]
     program = own_sidecar.command(host("rights", "reuses_thread_id"))
     script = f"{{ {shlex.join(map(str, program))}; echo status $?; }} | "
@@ -372,7 +372,7 @@ def test_the_id_of_a_thread_that_has_ended_may_be_the_hosts(harness, own_sidecar
 
 
 @needs_root
-def test_a_fork_fails_in_the_end_though_the_mark_is_anothers(harness, sidecar):
+def test_fork_at_the_process_limit_returns_eagain_when_the_fsuid_differs(harness, sidecar):
     sidecar.path.chmod(0o777)
     harness.run(sidecar.command(host("rights", "forks_as_file_user", LONE_USER)))
 
@@ -388,13 +388,15 @@ def test_a_change_of_user_waits_for_a_thread_that_is_slow_to_start(harness):
 
 
 @needs_root
-def test_a_notice_for_a_truncated_ring_kills_nobody(harness, own_sidecar):
+def test_a_notice_after_the_ring_was_truncated_does_not_kill_the_host(harness, own_sidecar):
     program = host("observant", "notice_after_truncation", own_sidecar.path / "*.ring")
     harness.run(own_sidecar.command(program, helper_thread="off"))
 
 
 @needs_root
-def test_a_change_to_a_user_without_the_folder_is_said_once_by_the_sidecar(harness, own_sidecar):
+def test_the_sidecar_warns_once_of_a_change_to_a_user_without_access_to_the_folder(
+    harness, own_sidecar
+):
     own_sidecar.serve()
     program = [shutil.which("setpriv"), "--reuid=65534", "sh", "-c", "/bin/true; /bin/true"]
     assert harness.run(own_sidecar.command(program), cwd="/").stderr == ""
@@ -414,7 +416,7 @@ def test_a_stalled_sidecar_leaves_the_host_room_to_pass_descriptors(harness, sid
 
 
 def test_every_library_is_named_under_a_low_limit_on_descriptors(sidecar):
-    """Few files may then be on their way at once, so the late sidecar gets them in turns."""
+    """Only a few descriptors may be in flight at once, so a late sidecar gets them in batches."""
     running = sidecar.host([OLD], ["prlimit", "--nofile=128"])
     running.do(f"load {workload('exporter/libplugin-new-sha1.so')}")
     running.do("burn")

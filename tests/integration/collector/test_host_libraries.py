@@ -1,9 +1,9 @@
-"""Libraries that come and go, the collector among them."""
+"""Libraries that are loaded and unloaded at run time, including the collector itself."""
 
 import pytest
 from folded import Folded
 from harness import LIBRARY, preload, workload
-from hosts import about_ms, holds_in_order, host, reported, stacks_through
+from hosts import about_ms, contains_in_order, host, reported, stacks_through
 from processes import wait_until
 
 
@@ -17,10 +17,12 @@ def test_two_libraries_at_one_address_keep_their_names_and_rules(harness, unwind
     for name in ("alpha", "omega"):
         assert result.folded.share(f"{name}_work") > 0.2
         for stack in stacks_through(result.folded, f"{name}_work"):
-            assert stack[0] == "_start" and holds_in_order(stack, f"visit_{name}", "plugin_entry")
+            assert stack[0] == "_start" and contains_in_order(
+                stack, f"visit_{name}", "plugin_entry"
+            )
 
 
-def test_a_library_is_still_found_by_its_loaders_origin(harness):
+def test_dlopen_still_searches_the_callers_origin(harness):
     command = host("plugins", "take_turns", "libalpha.so", "libomega.so")
     assert (
         "alpha_work"
@@ -52,16 +54,18 @@ def test_the_collector_may_be_loaded_late_and_closed(harness):
         assert all("start_thread" in s or "libc" in s[0] for s in stacks_through(folded, function))
 
 
-def test_loaded_late_it_stands_back_when_the_host_takes_the_signal(harness):
+def test_a_collector_loaded_late_stops_sampling_when_the_host_takes_sigprof(harness):
     result = load_late(harness, "takes_the_signal")
     assert "SIGPROF" in result.stderr
     assert result.folded.share("[unsampled]") > 0.8
 
 
-def test_loaded_late_its_handler_may_be_saved_and_restored(harness):
+def test_the_host_may_save_and_restore_the_handler_of_a_collector_loaded_late(harness):
     assert load_late(harness, "saves_and_restores").folded.total_ns == about_ms(200)
 
 
 @pytest.mark.parametrize("loader", ["first", "other"])
-def test_its_thread_neither_keeps_a_finished_host_alive_nor_loses_its_output(harness, loader):
+def test_the_helper_thread_neither_keeps_a_finished_host_alive_nor_loses_its_output(
+    harness, loader
+):
     assert reported(load_late(harness, "first_thread_leaves", loader).stdout) == {"buffered": 1}

@@ -1,4 +1,4 @@
-"""Near any of its limits a host gets what it gets bare. The profiler gives way, and says why."""
+"""Near a resource limit, a host gets as much as when unprofiled. The profiler yields and warns."""
 
 import errno
 import os
@@ -16,7 +16,7 @@ from sidecars import RESUME, SET_RATE, call, connect, listens, sidecar_fixture  
 KIB = 1 << 10
 MIB = 1 << 20
 HOST = workload("limits/near_limits")
-CURES = ["ulimit -v", "ulimit -d", "ulimit -l", "ulimit -i", "vm.max_map_count"]
+REMEDIES = ["ulimit -v", "ulimit -d", "ulimit -l", "ulimit -i", "vm.max_map_count"]
 
 pytestmark = pytest.mark.skipif(
     bool(ASAN_RUNTIME), reason="the sanitizer's own mappings exceed these limits"
@@ -31,8 +31,8 @@ class Run:
     samples: tuple = ()
 
     @property
-    def cures(self):
-        return [cure for cure in CURES if cure in self.messages]
+    def remedies(self):
+        return [cure for cure in REMEDIES if cure in self.messages]
 
     def inclusive_ns(self, function):
         return sum(sample.cpu for sample in self.samples if function in sample.stack)
@@ -49,7 +49,7 @@ def run_of(stdout, **rest):
 
 
 @pytest.fixture
-def bare(harness):
+def unprofiled(harness):
     return lambda *arguments: run_of(harness.run([HOST, *arguments]).stdout)
 
 
@@ -84,60 +84,65 @@ def profiled(harness, mode):
     return run
 
 
-def test_what_a_process_and_each_thread_cost(bare, profiled, mode):
-    without, run = bare("sizes").values, profiled("sizes")
+def test_memory_and_mappings_added_to_a_process_and_each_thread_are_bounded(
+    unprofiled, profiled, mode
+):
+    without, run = unprofiled("sizes").values, profiled("sizes")
     extra = {name: value - without[name] for name, value in run.values.items()}
-    assert run.values["threads"] == 1000 and run.cures == []
+    assert run.values["threads"] == 1000 and run.remedies == []
     assert extra["bytes_alone"] <= (8 if "heap" in mode else 4) * MIB
     assert extra["bytes_in_crowd"] - extra["bytes_alone"] <= 1000 * 128 * KIB
     assert extra["mappings_in_crowd"] - extra["mappings_alone"] <= 4
 
 
 @pytest.mark.parametrize(("limit", "cure"), [("space", "ulimit -v"), ("data", "ulimit -d")])
-def test_a_thousand_threads_under_a_limit_that_comes_later(bare, profiled, limit, cure):
+def test_a_thousand_threads_under_a_limit_that_comes_later(unprofiled, profiled, limit, cure):
     run = profiled("crowd_under_limit", limit)
-    assert run.values == bare("crowd_under_limit", limit).values
+    assert run.values == unprofiled("crowd_under_limit", limit).values
     assert run.values == {"threads": 1000, "allocated": 1}
-    assert run.cures == [cure] and run.messages.count(cure) == 1
+    assert run.remedies == [cure] and run.messages.count(cure) == 1
     assert run.inclusive_ns("[unsampled]") >= 280 * MS
     run.assert_adds_up()
 
 
-def test_the_last_address_space_is_the_hosts(bare, profiled):
+def test_the_last_free_address_space_is_left_to_the_host(unprofiled, profiled):
     run = profiled("last_address_space")
-    assert run.values == bare("last_address_space").values == {"threads": 100}
-    assert run.cures == ["ulimit -v"]
+    assert run.values == unprofiled("last_address_space").values == {"threads": 100}
+    assert run.remedies == ["ulimit -v"]
     assert run.inclusive_ns("work") == about_ms(200)
 
 
-def test_a_host_with_no_room_for_a_ring_runs_unprofiled(bare, profiled):
+def test_a_host_with_no_room_for_a_ring_runs_unprofiled(unprofiled, profiled):
     run = profiled("old_timers", prefix=["prlimit", f"--as={5 * MIB}"])
-    assert run.values == bare("old_timers").values
-    assert run.cures == ["ulimit -v"]
+    assert run.values == unprofiled("old_timers").values
+    assert run.remedies == ["ulimit -v"]
 
 
-def test_threads_take_none_of_the_last_mappings(bare, profiled):
+def test_threads_take_none_of_the_last_mappings(unprofiled, profiled):
     if int(Path("/proc/sys/vm/max_map_count").read_text()) > 2 * MIB:
         pytest.skip("vm.max_map_count is too large to reach")
     run = profiled("last_mappings")
-    assert run.values == bare("last_mappings").values == {"began": 1, "threads": 100}
-    assert run.cures == []
+    assert run.values == unprofiled("last_mappings").values == {"began": 1, "threads": 100}
+    assert run.remedies == []
     assert run.inclusive_ns("work") == about_ms(300)
 
 
-def assert_locks_as_bare(bare, profiled, *arguments):
-    expected, run = bare("lock_memory", *arguments).values, profiled("lock_memory", *arguments)
-    # What libc maps for us, and the heap hooks, count as the host's.
+def assert_locks_as_unprofiled(unprofiled, profiled, *arguments):
+    expected, run = (
+        unprofiled("lock_memory", *arguments).values,
+        profiled("lock_memory", *arguments),
+    )
+    # Memory that libc maps for us, and the heap hooks' library, is locked with the host's.
     assert run.values.pop("locked_kib") == pytest.approx(expected.pop("locked_kib"), abs=512)
-    assert run.values == expected and run.cures == []
+    assert run.values == expected and run.remedies == []
     assert run.values["threads_before"] == run.values["threads_after"] == 10
     assert run.inclusive_ns("work") == about_ms(300)
     return run.values
 
 
 @pytest.mark.parametrize("flags", ["current,future", "current", "future", "current,future,onfault"])
-def test_an_ordinary_user_locks_memory(bare, profiled, flags):
-    values = assert_locks_as_bare(bare, profiled, flags, 2)
+def test_an_ordinary_user_locks_memory(unprofiled, profiled, flags):
+    values = assert_locks_as_unprofiled(unprofiled, profiled, flags, 2)
     assert values["error"] == 0
     assert values["earlier_is_locked"] == values["stack_is_locked"] == ("current" in flags)
     assert values["later_is_locked"] == ("future" in flags)
@@ -145,28 +150,30 @@ def test_an_ordinary_user_locks_memory(bare, profiled, flags):
 
 
 @pytest.mark.parametrize(("flags", "error"), [("current", errno.ENOMEM), ("none", errno.EINVAL)])
-def test_locking_fails_where_it_fails_bare(bare, profiled, flags, error):
-    values = assert_locks_as_bare(bare, profiled, flags, 16)
+def test_locking_fails_where_it_fails_unprofiled(unprofiled, profiled, flags, error):
+    values = assert_locks_as_unprofiled(unprofiled, profiled, flags, 16)
     assert values["error"] == error and not values["stack_is_locked"]
 
 
 @needs_root
-def test_root_locks_none_of_our_memory(bare, profiled):
-    assert_locks_as_bare(bare, profiled, "current,future", 2, "root")
+def test_root_locks_none_of_our_memory(unprofiled, profiled):
+    assert_locks_as_unprofiled(unprofiled, profiled, "current,future", 2, "root")
 
 
 @needs_root
 @pytest.mark.parametrize("call", ["timer_create", "sigqueue", "pthread_sigqueue"])
-def test_our_timers_make_way_for_the_hosts_signals(bare, profiled, call):
+def test_our_timers_are_released_when_the_host_needs_the_signal_quota(unprofiled, profiled, call):
     run = profiled("last_timers", call)
-    assert run.values == bare("last_timers", call).values == {"error": errno.EAGAIN, "taken": 64}
-    assert run.cures == ["ulimit -i"]
+    assert (
+        run.values == unprofiled("last_timers", call).values == {"error": errno.EAGAIN, "taken": 64}
+    )
+    assert run.remedies == ["ulimit -i"]
     run.assert_adds_up()
 
 
 @pytest.fixture(params=["own table", "shared table"])
 def refilling(request, harness, sidecar):
-    """A host with a helper thread, whose callers wake that thread by signals."""
+    """A host that fills its signal queue on request. Socket clients signal its helper thread."""
     prefix = [workload("deny_call"), "refuse", "close_range"] if "shared" in request.param else []
     command = sidecar.command([HOST, "refills_queue"], prefix, profile="wall")
     running = harness.start(command, stdin=-1)
@@ -190,7 +197,7 @@ def stop_and_call(host):
         connect(host.socket).close()
 
 
-def resume_with_order(host, order):
+def resume_with_command(host, order):
     print(order, end="", file=host.stdin, flush=True)
     host.send_signal(signal.SIGCONT)
     return host.stdout.readline()
@@ -210,34 +217,34 @@ def wait_for_no_signal_on_helper(host):
 
 
 @needs_root
-def test_signals_on_their_way_to_the_helper_thread_make_way(refilling):
+def test_signals_pending_on_the_helper_thread_do_not_use_the_hosts_quota(refilling):
     stop_and_call(refilling)
     assert refilling.refill(lambda: refilling.send_signal(signal.SIGCONT)) == 64
 
 
 @needs_root
 @pytest.mark.parametrize("at_limit", [False, True])
-def test_signals_of_callers_that_a_filter_cuts_off_are_taken(refilling, at_limit):
+def test_socket_signals_are_drained_when_a_seccomp_filter_cuts_off_clients(refilling, at_limit):
     if at_limit:
         assert refilling.refill() == 64
     stop_and_call(refilling)
-    assert resume_with_order(refilling, "f") == "filtered 1\n"
+    assert resume_with_command(refilling, "f") == "filtered 1\n"
     wait_for_closing(refilling.socket)
     wait_for_no_signal_on_helper(refilling)
     assert refilling.refill() == 64
 
 
 @needs_root
-def test_the_signal_of_a_socket_that_the_host_closes_is_taken(refilling):
+def test_socket_signals_are_drained_when_the_host_closes_our_socket(refilling):
     assert refilling.refill() == 64
     stop_and_call(refilling)
-    assert resume_with_order(refilling, "c") == "closed 1\n"
+    assert resume_with_command(refilling, "c") == "closed 1\n"
     wait_for_no_signal_on_helper(refilling)
     assert refilling.refill() == 64
 
 
 @needs_root
-def test_no_tick_stays_pending_on_a_helper_thread_that_has_worked(refilling):
+def test_no_timer_signal_stays_pending_on_a_helper_thread_that_has_used_cpu(refilling):
     def helper_ns():
         user, system = helper_file(refilling, "stat").split()[13:15]
         return (int(user) + int(system)) * 1000 * MS // os.sysconf("SC_CLK_TCK")
@@ -259,7 +266,7 @@ def test_a_call_at_the_limit_is_served_and_leaves_no_signal(refilling, own_sigio
 
 
 @needs_root
-def test_no_caller_queues_signals_once_a_filter_forbids_serving_them(harness, sidecar):
+def test_clients_cannot_queue_signals_once_a_filter_forbids_accept(harness, sidecar):
     running = harness.start(sidecar.command([HOST, "forbids_accepting"], profile="wall"), stdin=-1)
     assert running.stdout.readline() == "ready 1\n"
     socket = sidecar.rings()[0].with_suffix(".sock")
@@ -271,10 +278,14 @@ def test_no_caller_queues_signals_once_a_filter_forbids_serving_them(harness, si
 
 
 @needs_root
-def test_threads_take_none_of_the_last_timers(bare, profiled):
+def test_threads_take_none_of_the_last_timers(unprofiled, profiled):
     run = profiled("threads_after_timers")
-    assert run.values == bare("threads_after_timers").values == {"error": errno.EAGAIN, "taken": 4}
-    assert run.cures == ["ulimit -i"]
+    assert (
+        run.values
+        == unprofiled("threads_after_timers").values
+        == {"error": errno.EAGAIN, "taken": 4}
+    )
+    assert run.remedies == ["ulimit -i"]
     assert run.inclusive_ns("[unsampled]") >= 280 * MS
     run.assert_adds_up()
 
@@ -282,9 +293,9 @@ def test_threads_take_none_of_the_last_timers(bare, profiled):
 @needs_root
 def test_sampling_resumes_when_timers_can_be_spared_again(profiled):
     run = profiled("shortage_passes")
-    assert run.cures == ["ulimit -i"] and run.inclusive_ns("work") > 0
+    assert run.remedies == ["ulimit -i"] and run.inclusive_ns("work") > 0
     run.assert_adds_up()
 
 
-def test_the_oldest_timer_create_stays_as_it_is(bare, profiled):
-    assert profiled("old_timers").values == bare("old_timers").values
+def test_the_oldest_version_of_timer_create_is_unaffected(unprofiled, profiled):
+    assert profiled("old_timers").values == unprofiled("old_timers").values

@@ -1,4 +1,4 @@
-"""Hosts with their own ideas about signals behave as they do unprofiled."""
+"""Hosts that handle, block or wait for signals behave as they do unprofiled."""
 
 import signal
 
@@ -19,7 +19,7 @@ def test_sampling_goes_on_whatever_actions_the_host_sets(harness, scenario):
 
 
 @pytest.mark.parametrize("blocked", ["all", "one"])
-def test_a_host_that_blocks_sigprof_to_collect_it_gets_its_own_and_no_other(harness, blocked):
+def test_a_host_that_waits_for_sigprof_gets_its_own_and_none_of_ours(harness, blocked):
     assert harness.profile(host("signals", "collects_sigprof", blocked)).folded.total_ns > 120 * MS
 
 
@@ -48,7 +48,7 @@ def test_a_thread_that_only_inherited_a_full_mask_is_sampled(harness):
 
 
 @pytest.mark.parametrize("helper", ["off", "on"])
-def test_a_pending_tick_reaches_no_wait_of_the_hosts(harness, helper):
+def test_a_pending_timer_signal_is_not_delivered_to_the_hosts_waits(harness, helper):
     command = host("signals", "waits_with_all_blocked", *["long"] * (helper == "on"))
     result = harness.profile(command, ["--helper-thread", helper])
     assert result.folded.share("[unsampled]") > 0.85

@@ -1,10 +1,10 @@
 """Stacks that are small, deep, foreign or garbled, under each unwinder."""
 
 import pytest
-from hosts import MS, holds_in_order, host, is_whole, stacks_through
+from hosts import MS, contains_in_order, host, is_complete, stacks_through
 
 each_unwinder = pytest.mark.parametrize("unwinder", ["eh-frame", "frame-pointer", "libunwind"])
-by_rules = pytest.mark.parametrize("unwinder", ["eh-frame", "libunwind"])
+each_cfi_unwinder = pytest.mark.parametrize("unwinder", ["eh-frame", "libunwind"])
 
 
 def profile(harness, unwinder, *scenario, flags=()):
@@ -27,7 +27,7 @@ def test_an_alternate_stack_too_small_for_any_signal(harness):
     assert folded.total_ns > 200 * MS and "bare_work" in folded.functions
 
 
-@by_rules
+@each_cfi_unwinder
 @pytest.mark.parametrize(
     ("scenario", "callers"),
     [
@@ -38,18 +38,18 @@ def test_an_alternate_stack_too_small_for_any_signal(harness):
 )
 def test_unusual_frames_are_crossed(harness, unwinder, scenario, callers):
     for stack in stacks_through(profile(harness, unwinder, scenario), callers[-1]):
-        assert stack[0] == "_start" and holds_in_order(stack, "main", *callers)
+        assert stack[0] == "_start" and contains_in_order(stack, "main", *callers)
 
 
 def test_coroutines_with_tiny_stacks_end_at_their_entry(harness):
     folded = profile(harness, "eh-frame", "coroutines")
     for name in ("first", "second"):
         for stack in stacks_through(folded, f"{name}_leaf"):
-            assert is_whole(stack) and stack[1:3] == (f"{name}_fiber", f"{name}_leaf")
+            assert is_complete(stack) and stack[1:3] == (f"{name}_fiber", f"{name}_leaf")
 
 
 @each_unwinder
-def test_garbage_gives_short_stacks_that_say_so(harness, unwinder):
+def test_a_corrupt_stack_is_marked_incomplete(harness, unwinder):
     folded = profile(harness, unwinder, "garbage")
     for leaf in ("spin_without_rules", "[unknown]"):
         roots = {stack[0] for stack in stacks_through(folded, leaf)}
@@ -57,7 +57,7 @@ def test_garbage_gives_short_stacks_that_say_so(harness, unwinder):
     assert "[incomplete]" in {stack[0] for stack in stacks_through(folded, "spin_with_bad_rules")}
 
 
-@by_rules
+@each_cfi_unwinder
 @pytest.mark.parametrize(
     ("frames", "flags", "kept"),
     [
@@ -67,7 +67,7 @@ def test_garbage_gives_short_stacks_that_say_so(harness, unwinder):
         (2000, ["--depth", 1000], 1000),
     ],
 )
-def test_a_cut_stack_says_so(harness, unwinder, frames, flags, kept):
+def test_a_stack_over_the_depth_limit_is_marked_truncated(harness, unwinder, frames, flags, kept):
     folded = profile(harness, unwinder, "deep", frames, flags=flags)
     stack = max(stacks_through(folded, "work"), key=folded.stacks.get)
     if kept:
@@ -81,4 +81,4 @@ def test_a_program_with_frame_pointers_and_no_unwind_tables(harness, unwinder):
     command = host("shares-with-frame-pointers", "split", 500)
     folded = harness.profile(command, ["--unwinder", unwinder]).folded
     stack = max(stacks_through(folded, "sixty"), key=folded.stacks.get)
-    assert stack[0] == "_start" and holds_in_order(stack, "main", "split", "sixty")
+    assert stack[0] == "_start" and contains_in_order(stack, "main", "split", "sixty")

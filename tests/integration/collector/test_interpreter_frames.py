@@ -6,7 +6,7 @@ from harness import ASAN_RUNTIME
 from hosts import (
     about_ms,
     assert_adds_up,
-    holds_in_order,
+    contains_in_order,
     host,
     profile_with_labels,
     reported,
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer resize
 
 def assert_interleaved(folded):
     for stack in stacks_through(folded, "native_work"):
-        assert holds_in_order(stack, "main", "outer", "native_callback", "inner", "inner_body")
+        assert contains_in_order(stack, "main", "outer", "native_callback", "inner", "inner_body")
         assert "evaluate" not in stack
 
 
@@ -53,7 +53,7 @@ def test_a_forked_child_has_names_of_its_own(harness):
     assert folded.inclusive_ns("in_child") == about_ms(150)
 
 
-def test_a_name_lasts_one_more_epoch_and_then_is_unknown_not_wrong(harness):
+def test_a_name_expires_after_one_more_epoch_and_is_then_unknown_not_wrong(harness):
     folded = replayed(harness, *leave_ring(harness, "churning"))
     callers = {
         stack[stack.index("inner_body") - 1] for stack in stacks_through(folded, "inner_body")

@@ -1,4 +1,4 @@
-"""What the collector has to say reaches the user once, and never a descriptor of the host's."""
+"""The collector's notices reach the user once, and are never written to a host's own files."""
 
 import processes
 import pytest
@@ -17,12 +17,12 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_a_notice_goes_past_the_pipe_that_a_parent_parses(harness):
+def test_a_notice_bypasses_a_stderr_pipe_that_the_parent_parses(harness):
     result = harness.profile([*PARSES, *ISOLATED_PYTHON], ["--quiet"])
     assert result.stderr.count("\n") == 1 and "native frames only" in result.stderr
 
 
-def test_a_sidecar_says_it_though_it_starts_late(harness, sidecar):
+def test_a_sidecar_that_starts_late_still_logs_the_notice(harness, sidecar):
     result = harness.ringprof("run", "--sidecar", sidecar.path, "--", *PARSES, *ISOLATED_PYTHON)
     sidecar.serve()
     sidecar.finish()
@@ -49,7 +49,7 @@ def test_without_a_ring_only_the_users_standard_error_is_written_to(harness):
     assert result.stderr.count("\n") == 1 and "not profiling observant" in result.stderr
 
 
-def test_a_child_without_a_ring_tells_the_exporter(harness):
+def test_a_child_without_a_ring_sends_its_notice_to_the_exporter(harness):
     child = ["env", "RINGPROF_RATE=often", "echo", "1"]
     result = harness.profile([*PARSES, *child], ["--quiet"])
     assert result.stderr.count("\n") == 1 and "not profiling echo" in result.stderr
@@ -72,7 +72,7 @@ with open("data", "w") as data:
     assert (harness.folder / "data").read_text() == ""
 
 
-def test_a_notice_stays_on_its_line(harness, sidecar):
+def test_a_notice_is_logged_on_one_line_without_control_characters(harness, sidecar):
     sidecar.serve()
     (sidecar.path / "notice-1").symlink_to("one\ntwo\x1b[2J")
     (sidecar.path / "notice-2").write_text("not a link")
@@ -85,7 +85,7 @@ def test_a_notice_stays_on_its_line(harness, sidecar):
 
 @pytest.mark.parametrize("size", [0, 5000, 1_200_000])
 @pytest.mark.parametrize("types", ["cpu", "cpu,heap,wall"])
-def test_a_truncated_ring_costs_its_profile_and_not_the_host(harness, types, size):
+def test_a_truncated_ring_loses_its_profile_but_the_host_survives(harness, types, size):
     rings = harness.runtime_dir / "session-*/*.ring"
     flags = ["--quiet", "--profile", types, "--rate", 1000, "-o", "out.folded"]
     result = harness.ringprof("run", *flags, *host("observant", "truncates_rings", rings, size))

@@ -23,7 +23,7 @@ def test_workers_are_profiled_as_themselves(harness):
     assert result.profile.total() == pytest.approx(reported(result.stdout)["cpu_ns"], rel=0.02)
 
 
-def test_following_can_be_turned_off_but_exec_is_still_followed(harness):
+def test_without_subprocesses_exec_is_still_followed(harness):
     script = '"$0" exec_chain 1 100; exec "$0" prefork'
     command = ["sh", "-c", script, *host("family")]
     folded = harness.profile(command, ["--subprocesses=off"]).folded
@@ -37,7 +37,7 @@ def test_an_exec_chain_adds_up(harness, links, milliseconds):
     assert_adds_up(harness.profile(host("family", "exec_chain", links, milliseconds)))
 
 
-def test_a_pending_tick_does_not_survive_exec(harness):
+def test_a_pending_timer_signal_does_not_survive_exec(harness):
     assert harness.profile(host("family", "exec_with_tick_pending")).returncode == 0
 
 
@@ -56,7 +56,7 @@ def test_forks_under_load_never_hang(harness, unwinder, forks):
     assert not harness.rings()
 
 
-def test_a_large_process_forks_and_the_time_is_forks(harness):
+def test_a_large_processs_fork_time_is_charged_to_fork(harness):
     folded = harness.profile(host("family", "large_fork"), ["--rate", 1000]).folded
     assert any("fork" in function and function != "large_fork" for function in folded.functions)
 
@@ -84,7 +84,7 @@ def test_no_thread_is_added_to_the_host(harness):
 
 
 @pytest.mark.parametrize("helper", ["off", "on"])
-def test_the_first_thread_may_end_first(harness, helper):
+def test_the_main_thread_may_exit_before_the_others(harness, helper):
     result = harness.profile(host("family", "first_thread_leaves"), [f"--helper-thread={helper}"])
     assert reported(result.stdout) == {"buffered": 1}
     assert result.folded.inclusive_ns("worker_work") == about_ms(200)
@@ -125,7 +125,7 @@ def test_preloading_by_hand_profiles_the_whole_tree(harness):
     ("variables", "cause"),
     [({}, "RINGPROF_SERVER"), ({"RINGPROF_OUTPUT": "a.folded", "RINGPROF_RATE": "fast"}, "RATE")],
 )
-def test_preloading_with_bad_settings_says_so_and_runs_on(harness, variables, cause):
+def test_preloading_with_bad_settings_warns_and_runs_the_program(harness, variables, cause):
     result = harness.run(["echo", "ran"], env={**preload(LIBRARY), **variables})
     assert result.stdout == "ran\n"
     assert result.stderr.count("\n") == 1 and cause in result.stderr

@@ -10,7 +10,7 @@ import pprof
 import pytest
 from folded import Folded
 from harness import preload, workload
-from hosts import is_whole, profile_with_labels
+from hosts import is_complete, profile_with_labels
 from processes import free_port, wait_until
 
 FAST = ["--rate", 1000]
@@ -53,10 +53,10 @@ def words(harness):
 
 
 def assert_roots_are_reached(stacks):
-    """Of the sampled time: what no sample covers has no stack to be whole."""
+    """Checks that 99% of the sampled time has complete stacks. [unsampled] time has no stack."""
     sampled = {stack: weight for stack, weight in stacks.items() if stack[-1] != "[unsampled]"}
     assert sum(sampled.values()) > 0.5 * sum(stacks.values())
-    broken = {stack: weight for stack, weight in sampled.items() if not is_whole(stack)}
+    broken = {stack: weight for stack, weight in sampled.items() if not is_complete(stack)}
     assert sum(broken.values()) <= 0.01 * sum(sampled.values()), broken
 
 
@@ -71,7 +71,7 @@ def test_our_unwinder_agrees_with_libunwind_frame_for_frame(harness, name):
     variables = {**preload(workload("hosts/libunwind-oracle.so")), "ORACLE_REPORT": report}
     harness.run(COMMANDS[name], env=variables)
     samples, _, agreed = map(int, report.read_text().splitlines()[-1].split())
-    # Where code has no rules, as in a library's _init, the two guess differently.
+    # The two guess differently in code without unwind rules, such as a library's _init.
     assert samples >= 20 and agreed >= samples - 1, report.read_text()
 
 

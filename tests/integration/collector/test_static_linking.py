@@ -1,4 +1,4 @@
-"""libringprof.a, and the ways in which a C project gets at either library."""
+"""libringprof.a, and linking either library through pkg-config or a Meson subproject."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ import shutil
 import pprof
 import pytest
 from harness import ASAN_RUNTIME, BUILD, EXPORTER, LIBRARY, SOURCE
-from hosts import about_ms, host, is_whole, labels_under, profile_with_labels, reported
+from hosts import about_ms, host, is_complete, labels_under, profile_with_labels, reported
 
 pytestmark = pytest.mark.skipif(
     bool(ASAN_RUNTIME), reason="a sanitized library needs a sanitized program"
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(
 ARCHIVE = BUILD / "collector/static/libringprof.a"
 PROGRAMS = SOURCE / "tests/workloads/linking"
 CC = ["cc", "-O2", "-g", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE}/collector", "-pthread"]
-BY_ITSELF = {"RINGPROF_OUTPUT": "out.pb.gz", "RINGPROF_EXPORTER": EXPORTER}
+STANDALONE_ENV = {"RINGPROF_OUTPUT": "out.pb.gz", "RINGPROF_EXPORTER": EXPORTER}
 
 
 def link(harness, *flags, source=PROGRAMS / "linked.c"):
@@ -36,7 +36,7 @@ def check_work(profile):
     assert labels_under(profile, "on_first_thread", "role") == {("first",)}
     assert labels_under(profile, "on_second_thread", "role") == {("second",)}
     tagging = [sample for sample in profile.samples if "change_tags" in sample.stack]
-    assert tagging and all(is_whole(sample.stack[::-1]) for sample in tagging)
+    assert tagging and all(is_complete(sample.stack[::-1]) for sample in tagging)
     assert not [f for sample in tagging for f in sample.frames if "collector/" in f.file]
 
 
@@ -45,11 +45,12 @@ def names(harness, path, *flags):
     return {line.split()[2].split("@")[0] for line in lines if len(line.split()) == 3}
 
 
-def test_it_shows_the_names_that_the_shared_library_does(harness):
+def test_the_archive_exports_the_same_symbols_as_the_shared_library(harness):
     refusal = {"_dl_non_dynamic_init", "__init_libc"}
     # An archive has no symbol versions, without which these can't be interposed.
     versioned = {"timer_create", "posix_spawn", "posix_spawnp"}
-    # Nor can a forwarder promise to keep the caller that dlopen goes by.
+    # dlopen is left out too: it depends on its caller's address, which the archive's forwarding
+    # function can't promise to preserve.
     shared = names(harness, LIBRARY, "-D") - versioned - {"dlopen"}
     left_out = ("RINGPROF_", "GLIBC_", "ringprof_private_heap_")
     shared = {name for name in shared if not name.startswith(left_out)}
@@ -58,7 +59,7 @@ def test_it_shows_the_names_that_the_shared_library_does(harness):
 
 @pytest.mark.parametrize("flags", [[], ["-no-pie", "-Wl,--gc-sections", "-rdynamic"]])
 def test_the_program_is_profiled_and_the_collector_is_not_shown(harness, flags):
-    harness.run([link(harness, *flags), "work"], env=BY_ITSELF)
+    harness.run([link(harness, *flags), "work"], env=STANDALONE_ENV)
     check_work(pprof.read(harness.folder / "out.pb.gz"))
 
 
@@ -77,7 +78,7 @@ def test_the_shared_heap_hooks_work_with_it(harness, hooks):
     env = {"RINGPROF_PROFILE": "cpu,heap", "RINGPROF_HEAP_INTERVAL": 1}
     if hooks == "linked":
         flags = [LIBRARY.parent / "libringprof-heap.so", f"-Wl,-rpath,{LIBRARY.parent}"]
-        harness.run([link(harness, *flags), "allocate"], env={**env, **BY_ITSELF})
+        harness.run([link(harness, *flags), "allocate"], env={**env, **STANDALONE_ENV})
     else:
         command = [link(harness, "-rdynamic"), "allocate"]
         harness.ringprof("run", "-o", "out.pb.gz", "--", *command, env=env)
@@ -86,12 +87,12 @@ def test_the_shared_heap_hooks_work_with_it(harness, hooks):
     assert sum(sample.values["alloc_space"] for sample in samples) == 100 * 1000
 
 
-def test_a_library_that_holds_it_profiles_and_stays_loaded(harness):
-    harness.run([*link_into_library(harness, hides=True), "work"], env=BY_ITSELF)
+def test_a_library_that_links_the_archive_profiles_and_stays_loaded(harness):
+    harness.run([*link_into_library(harness, hides=True), "work"], env=STANDALONE_ENV)
     check_work(pprof.read(harness.folder / "out.pb.gz"))
 
 
-def test_the_preloaded_collector_still_sees_a_seccomp_filter_coming(harness):
+def test_the_preloaded_collector_still_intercepts_a_new_seccomp_filter(harness):
     program = link(harness, source=SOURCE / "tests/workloads/hosts/sandbox.c")
     assert "ringprof_start" in names(harness, program)
     if harness.run(host("sandbox", "allow_list", "kill"), check=False).returncode != 0:
@@ -104,7 +105,7 @@ def test_the_exporter_is_found_beside_the_program_whatever_it_is_called(harness)
     shutil.move(link(harness), harness.folder / "bin")
     env = {"RINGPROF_OUTPUT": "out.pb.gz", "PATH": "/nowhere"}
     options = {"env": env, "executable": "bin/linked"}
-    # A folder that others may write to, such as /tmp, could hold this one.
+    # This exporter must not be used: it could be in a folder that others may write to, like /tmp.
     (harness.folder / "exporter").mkdir()
     os.symlink(EXPORTER, harness.folder / "exporter" / EXPORTER.name)
     result = harness.run(["another name", "work"], check=False, **options)
@@ -123,7 +124,9 @@ def test_a_fully_static_link_says_why_it_fails(harness, flag):
 
 
 def test_tags_given_to_another_thread(harness):
-    harness.run([link(harness), "tag_another_thread"], env={**BY_ITSELF, "RINGPROF_RATE": 1000})
+    harness.run(
+        [link(harness), "tag_another_thread"], env={**STANDALONE_ENV, "RINGPROF_RATE": 1000}
+    )
     profile = pprof.read(harness.folder / "out.pb.gz")
     expected = {
         "first_step": ("inner", "999"),

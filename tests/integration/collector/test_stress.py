@@ -1,4 +1,4 @@
-"""The loader, malloc, exceptions, threads and fork at once, under a storm of samples."""
+"""The loader, malloc, exceptions, threads and fork all at once, at a very high sampling rate."""
 
 import os
 

@@ -42,7 +42,7 @@ def test_exceptions_restore_the_outer_value_and_destructors_still_run(harness):
             assert {sample.labels.get("scope") for sample in samples} == {scope}
 
 
-def test_awkward_tags_never_cost_the_profile(harness):
+def test_overlong_and_invalid_tags_do_not_lose_the_profile(harness):
     profile = profile_with_labels(harness, host("tagged", "awkward")).profile
     expected = {("é" * 254 + "...", "a\ufffd\ufffd")}
     assert labels_under(profile, "first_step", "long", "bytes") == expected

@@ -15,8 +15,8 @@ SCRIPTS = SOURCE / "tests/workloads/combinations"
 @dataclass(frozen=True)
 class Language:
     name: str
-    prefix: str  # of the names of its host's functions
-    # Given whether the host starts the profiler itself, returns its command line.
+    prefix: str  # of the host's function names
+    # Returns the host's command line. The argument is whether it starts the profiler itself.
     command: Callable[[bool], list]
     embedded_env: dict = field(default_factory=dict)
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 class ProfileType:
     name: str  # for `top --type`, and pprof's sample type
     kind: str  # for `--profile`
-    function: str  # which the hosts spend it in
+    function: str  # the host function that must appear in this profile
     title: str  # in a page and in speedscope
     endpoint: str  # under /debug/pprof/
     metric: str
-    # The path of its figure in a host of `status --json` and of `memory --json`, where it has one.
+    # Its dotted path in a host's entry of `status --json` and of `memory --json`, if any.
     in_status: str | None = None
     in_memory: str | None = None
-    # How long to watch it for. A host reports its blocked time only about once a second.
+    # How long to sample it. A host reports its blocked time only about once a second.
     seconds: float = 0.1
 
 

@@ -1,4 +1,4 @@
-"""Each reader returns the functions that have some weight of one profile type in an output."""
+"""Readers for each output format. Each returns the functions with weight in one profile type."""
 
 import json
 import re
@@ -15,7 +15,7 @@ def in_samples(samples, profile_type):
 
 
 def file_beside(path, suffix, infix):
-    """The first type gets the name that was asked for, and each other a file beside it."""
+    """The first type is written to the requested path; the others get an infix in their names."""
     return path.with_name(f"{path.name.removesuffix(suffix)}.{infix}{suffix}")
 
 

@@ -1,4 +1,4 @@
-"""Every profile type, language and way of running meets every command, endpoint and output.
+"""Tests every command, endpoint and output with every profile type, language and way of running.
 
 To add one, add a row to profile_types.py, languages.py, ways.py, views.py or readers.py.
 tools/dev/test-combinations runs this folder with the exporter and the command under sanitizers.
@@ -13,14 +13,14 @@ from views import AFTERWARDS, WHILE_RUNNING
 pytestmark = needs_plain_collector
 
 # An exporter refuses more commands than this at once.
-SIDE_BY_SIDE = 4
+MAX_CONCURRENT_COMMANDS = 4
 
 
 @pytest.fixture(scope="module", params=PAIRS)
 def finished(request, tmp_path_factory):
-    """A trial that has met every live view, with their `outcomes`, and whose host was killed."""
+    """A trial that ran every WHILE_RUNNING check (see `outcomes`) and then had its host killed."""
     with running(request.param, tmp_path_factory) as trial:
-        with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        with ThreadPoolExecutor(MAX_CONCURRENT_COMMANDS) as pool:
             trial.outcomes = {name: pool.submit(row, trial) for name, row in WHILE_RUNNING.items()}
         trial.kill_host()
         yield trial

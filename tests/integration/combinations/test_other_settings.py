@@ -1,4 +1,4 @@
-"""The combinations whose settings rule out those of test_combinations.py."""
+"""The combinations that need settings incompatible with those of test_combinations.py."""
 
 import pytest
 from trial import PAIRS, needs_plain_collector, running

@@ -61,7 +61,7 @@ class Trial:
         self.post_mortems = self.folder / "post-mortems"
         self._messages = self.folder / "stderr.txt"
         self._sidecar = None
-        self._mishaps = []
+        self._failures = []
 
         # Reports stay on standard error, since gcc's UBSan ignores log_path beside ASan.
         harness.env |= {
@@ -109,9 +109,11 @@ class Trial:
         self._end((self.folder / "stop").touch, 0)
 
     def check_ending(self):
-        """The exporter outlived the host, all ended as they should, and no sanitizer spoke."""
+        """Checks that the exporter outlived the host, with right exit statuses and no sanitizer
+        report.
+        """
         assert not SANITIZER_REPORT.search(self.messages()), self.messages()
-        assert not self._mishaps, f"{self._mishaps}\n{self.messages()}"
+        assert not self._failures, f"{self._failures}\n{self.messages()}"
 
     def function(self, profile_type):
         return self.language.prefix + profile_type.function
@@ -129,7 +131,7 @@ class Trial:
         return printed
 
     def await_ringprof(self, *arguments):
-        """For a command that fails until the host's helper thread has had time to run."""
+        """Retries a command that fails until the host's helper thread has had time to run."""
         return self.wait_until(
             lambda: self._run(*arguments), f"ringprof {arguments}", lambda result: result[0] == 0
         )[1]
@@ -147,10 +149,10 @@ class Trial:
         assert response.status in statuses, f"{path}: {response.status} {body}"
         return body
 
-    def wait_until(self, look, what, is_right):
-        """Gives up at once if the exporter dies. A failure shows what was seen last."""
+    def wait_until(self, poll, what, is_right):
+        """Polls until is_right(result). Fails at once if the exporter dies, showing its messages."""
         deadline = time.monotonic() + processes.DEADLINE_SECONDS
-        while not is_right(seen := look()):
+        while not is_right(seen := poll()):
             assert processes.is_running(self._exporter_pid), f"no exporter:\n{self.messages()}"
             assert time.monotonic() < deadline, f"waited for {what}: {seen}\n{self.messages()}"
             time.sleep(RETRY_SECONDS)
@@ -167,12 +169,12 @@ class Trial:
         return command.returncode, printed, messages
 
     def _end(self, end_host, host_status):
-        # One that dies beside its host is started again, which would hide the crash.
+        # A sibling exporter that dies is restarted, which would hide the crash.
         if not processes.is_running(self._exporter_pid):
-            self._mishaps.append("the exporter died")
+            self._failures.append("the exporter died")
         end_host()
         if self._host.wait() != host_status:
-            self._mishaps.append(f"the host ended with {self._host.returncode}")
+            self._failures.append(f"the host ended with {self._host.returncode}")
         if self._sidecar:
             processes.wait_until(
                 lambda: not self.harness.rings() or self._sidecar.poll() is not None,
@@ -180,14 +182,14 @@ class Trial:
             )
             self._sidecar.terminate()
             if self._sidecar.wait() != 0:
-                self._mishaps.append(f"the sidecar ended with {self._sidecar.returncode}")
+                self._failures.append(f"the sidecar ended with {self._sidecar.returncode}")
         # The leak check is the last thing that an exporter does.
         processes.wait_until(lambda: not self.harness.pids(), "the exporter to end")
 
 
 @contextlib.contextmanager
 def running(pair, tmp_path_factory, settings=None):
-    """Makes its own harness, because that fixture lasts for only one test."""
+    """Starts a trial. It makes its own harness, because that fixture lasts for only one test."""
     language, way = PAIRS[pair]
     programs = Programs(tmp_path_factory.getbasetemp() / "programs")
     folder = tmp_path_factory.mktemp(f"{pair}-")

@@ -1,7 +1,7 @@
-"""The tables of commands, endpoints and outputs. A row takes a trial, and fails if it is not right.
+"""One check for each command, endpoint and output. Each takes a Trial and asserts on it.
 
-Where a view has functions, it must name the host's function for each profile type. Where it has
-only figures, it must have one above zero for each type that it covers.
+A view that lists functions must name the host's function for each profile type. A view that has
+only figures must have one above zero for each type that it covers.
 """
 
 import functools
@@ -22,7 +22,7 @@ def expect_names(trial, read):
 
 
 def await_names(trial, read):
-    """A short look at a starved host may miss a function, so it is repeated."""
+    """Retries, since a short profile of a host that gets little CPU may miss a function."""
     for each in TYPES:
         trial.wait_until(
             functools.partial(read, each),
@@ -37,7 +37,7 @@ def await_figures(trial, read, paths):
 
 
 def replayed(trial, *recordings):
-    """Returns a reader of what `ringprof replay` makes of them."""
+    """Replays the recordings, and returns a reader of the result."""
     path = trial.folder / f"replay-of-{recordings[0].stem}.folded"
     trial.ringprof("replay", "-q", "-o", path, *recordings)
     return functools.partial(in_folded, path)
@@ -183,7 +183,7 @@ def post_mortem(trial):
     expect_names(trial, replayed(trial, path))
 
 
-# These meet the running host side by side, the slowest first.
+# These run concurrently against the running host, the slowest first.
 WHILE_RUNNING = {
     "top": top,
     "debug-pprof": debug_pprof,
@@ -206,7 +206,7 @@ AFTERWARDS = {
     "post-mortem": post_mortem,
 }
 
-# These need other settings, so each gets a host and an exporter of its own. That host exits.
+# These need other settings, so each gets its own exporter and host. That host exits normally.
 ON_THEIR_OWN = {
     "otlp": (otlp, {"protocol": "otlp"}),
 }

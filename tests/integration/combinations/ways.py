@@ -44,7 +44,7 @@ def sidecar(trial, host, exporter):
 
 
 def shared_sidecar(trial, host, exporter):
-    """Others can write to the folder, so the exporter has only the files that the host offers."""
+    """Others can write to the folder, so the exporter reads only files that the host sends it."""
     start_embedded(trial, host | start_sidecar(trial, exporter, 0o2770))
 
 

@@ -8,7 +8,7 @@ from harness import RINGPROF, workload
 
 
 def foreign(weights, kind="cpu", unit="milliseconds"):
-    """With sparse ids. `weights` maps "root;leaf" to a value."""
+    """A serialized pprof with sparse ids. `weights` maps "root;leaf" to a value."""
     profile = pprof.message_class()(string_table=["", kind, unit])
     profile.sample_type.add(type=1, unit=2)
     ids = {}

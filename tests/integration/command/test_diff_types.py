@@ -8,7 +8,8 @@ from harness import Harness, workload
 
 GO_HEAP = ["alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"]
 COUNTS = ["samples/count"]
-# Types, other fields, one sample's values, and the first line for that sample against three of it.
+# For each tool: sample types, other fields, one sample's values, and the heading that diff prints
+# when the second profile has three times those values.
 SHAPES = {
     "py-spy": (COUNTS, {"period": ("/milliseconds", 10)}, [7], "Samples: 7 before, 21"),
     "no period": (COUNTS, {"period": ("cpu/nanoseconds", 0)}, [4], "Samples: 4 before, 12"),
@@ -86,7 +87,7 @@ def test_units_convert(harness: Harness, before: str, after: str, heading: str) 
     assert diff(harness, "a", "b")[0].startswith(heading)
 
 
-def test_what_does_not_compare_is_refused_with_what_does(harness: Harness) -> None:
+def test_incomparable_types_are_refused_and_the_available_ones_listed(harness: Harness) -> None:
     write_pprof(harness.folder / "cpu", [*COUNTS, "cpu/nanoseconds"], {"f": [2, 10**9]})
     write_pprof(harness.folder / "cycles", ["cpu/cycles"], {"f": [2]})
     fgprof = [*COUNTS, "time/seconds"]
@@ -126,14 +127,18 @@ OLDER = {
 
 
 @pytest.mark.parametrize("kind", OLDER)
-def test_an_older_format_is_told_how_to_convert(harness: Harness, kind: str) -> None:
+def test_an_older_format_is_refused_with_advice_on_converting_it(
+    harness: Harness, kind: str
+) -> None:
     contents, advice = OLDER[kind]
     (harness.folder / "old").write_bytes(contents)
     said = refusal(harness, "old", "old")
     assert "can't read old: it is " in said and advice in said
 
 
-def test_the_advice_for_jemalloc_makes_a_heap_profile_of_gperftools(harness: Harness) -> None:
+def test_the_advised_command_converts_a_jemalloc_dump_to_gperftools_format(
+    harness: Harness,
+) -> None:
     maps = "MAPPED_LIBRARIES:\n400000-500000 r-xp 00000000 00:00 0 /bin/shop\n"
     (harness.folder / "FILE").write_text(
         "heap_v2/524288\n  t*: 3: 48 [0: 0]\n  t0: 3: 48 [0: 0]\n"

@@ -1,4 +1,4 @@
-"""`ringprof doctor` names what is in the way."""
+"""`ringprof doctor` names whatever would prevent profiling."""
 
 import pytest
 from harness import RINGPROF, unshare, workload
@@ -6,7 +6,7 @@ from receiver import Receiver
 
 
 def doctor(harness, *flags, under=(), **options):
-    """The lines by their topic. The exit status must agree with them."""
+    """Returns doctor's lines by topic, after checking that its exit status agrees with them."""
     result = harness.run([*under, RINGPROF, "doctor", *flags], check=False, **options)
     lines = {line[6:21].strip(): line for line in result.stdout.splitlines()}
     assert result.returncode == bool(failures(lines)), result.stderr
@@ -33,17 +33,17 @@ def test_a_wrong_variable_and_a_missing_exporter(harness):
 
 
 @pytest.mark.parametrize(
-    ("options", "verdict", "words"),
+    ("options", "status", "words"),
     [
         ("ro", "FAIL", "Read-only"),
         ("size=64k", "FAIL", "64 KiB free"),
         ("size=4m", "note", "4 MiB"),
     ],
 )
-def test_a_read_only_or_small_runtime_folder(harness, options, verdict, words):
+def test_a_read_only_or_small_runtime_folder(harness, options, status, words):
     script = f'mount -t tmpfs -o {options} none "$RINGPROF_RUNTIME_DIR"; exec "$@"'
     line = doctor(harness, under=[*unshare("--mount"), "sh", "-ec", script, "-"])["runtime folder"]
-    assert line.startswith(verdict)
+    assert line.startswith(status)
     assert words in line
 
 

@@ -1,4 +1,4 @@
-"""Over a tenth of a profile without stacks or names brings one line with the cause and the cure."""
+"""When over a tenth of a profile lacks stacks or names, one hint gives the cause and the remedy."""
 
 import re
 import shutil
@@ -29,11 +29,11 @@ def stripped(harness):
     return path
 
 
-def test_a_profile_with_names_brings_none(harness):
+def test_a_profile_with_names_gets_no_hint(harness):
     assert not hints(harness.profile(host("gaps", "works")).stderr)
 
 
-def test_a_missing_debug_package_in_run_and_replay_but_not_when_quiet(harness):
+def test_missing_symbols_get_a_hint_in_run_and_replay_but_not_when_quiet(harness):
     program = stripped(harness)
     result = harness.profile([program, "works"], ["-o", "p.rcap"])
     share = int(only_hint(result).partition("%")[0])
@@ -46,7 +46,7 @@ def test_a_missing_debug_package_in_run_and_replay_but_not_when_quiet(harness):
     assert harness.profile([program, "works"], ["-q"]).stderr == ""
 
 
-def test_a_sidecar_says_it_once_for_the_service_that_it_holds_for(harness, receiver):
+def test_a_sidecar_logs_the_hint_once_and_only_for_the_affected_service(harness, receiver):
     rings = harness.runtime_dir / "rings"
     flags = ["--server", receiver.url, "--interval", "1h", "--log-file", "log"]
     exporter = harness.start([EXPORTER, "--dir", rings, *flags])
@@ -62,13 +62,13 @@ def test_a_sidecar_says_it_once_for_the_service_that_it_holds_for(harness, recei
 
 
 @needs_start_routines
-def test_brief_threads(harness):
+def test_short_lived_threads_get_a_hint(harness):
     hint = only_hint(harness.profile(host("gaps", "brief_threads")))
     assert "is [unsampled]: most is under brief_thread. " in hint and "--rate" in hint
 
 
 @pytest.mark.skipif(bool(ASAN_RUNTIME), reason="a program can have only one sanitizer")
-def test_a_thread_sanitizer_build(harness):
+def test_a_thread_sanitizer_build_gets_a_hint(harness):
     flags = ["-O2", "-D_GNU_SOURCE", "-fsanitize=thread", "-I", SOURCE, "-o", "racy"]
     harness.run(["gcc", GAPS, *flags])
     result = harness.profile(["setarch", "--addr-no-randomize", "./racy", "computes"])
@@ -78,7 +78,7 @@ def test_a_thread_sanitizer_build(harness):
 @pytest.mark.parametrize(
     ("name", "cure"), [("node", "--perf-basic-prof"), ("engine", "/tmp/perf-PID.map")]
 )
-def test_generated_code(harness, name, cure):
+def test_generated_code_gets_a_hint(harness, name, cure):
     program = shutil.copy(workload("hosts/gaps"), harness.folder / name)
     hint = only_hint(harness.profile([program, "generated_code"]))
     assert "is [unknown]" in hint and cure in hint
@@ -97,8 +97,8 @@ int main(int argc, char **argv)
 
 
 @pytest.mark.parametrize("folder", ["_MEIa1B2c3", "_internal"])
-def test_pyinstallers_python(harness, folder):
-    """Like PyInstaller's loader, this one opens a copy of the library, without PYTHONPATH."""
+def test_pyinstallers_python_gets_a_hint(harness, folder):
+    """Like PyInstaller's loader, this program dlopens a copy of libpython, without PYTHONPATH."""
     library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
     (harness.folder / folder).mkdir()
     copy = shutil.copy(library, harness.folder / folder)

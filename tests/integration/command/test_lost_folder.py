@@ -19,7 +19,8 @@ from receiver import Receiver
 
 BURN = workload("burn")
 EXACT_HEAP = {"RINGPROF_PROFILE": "heap", "RINGPROF_HEAP_INTERVAL": 1}
-# The heap is turned on past `run`, whose hooks would get ahead of a sanitizer's malloc.
+# Turn the heap profile on through `env`: `run` would preload its hooks ahead of a sanitizer's
+# malloc.
 HEAP_COMMAND = ["env", *(f"{name}={value}" for name, value in EXACT_HEAP.items()), str(HOARDER)]
 
 
@@ -30,7 +31,7 @@ def wait_until_served(harness: Harness) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Also if the exporter adds a file meanwhile, or makes the folder again before we are done."""
+    """Removes the folder, even if the exporter adds a file or recreates the folder meanwhile."""
     held = os.open(folder, os.O_RDONLY)
 
     def is_gone() -> bool:
@@ -50,7 +51,7 @@ def start_hoarder(harness: Harness, *flags: str, prefix: tuple[str, ...] = ()) -
 
 @pytest.fixture(name="place")
 def place_fixture(harness: Harness) -> Path:
-    """The parent of the sessions. Without its own parent, the exporter can't make it again."""
+    """The folder that holds sessions. The exporter can recreate it only while its parent exists."""
     place = harness.runtime_dir / "user/ringprof"
     place.parent.mkdir()
     harness.env["RINGPROF_RUNTIME_DIR"] = str(place)
@@ -74,7 +75,7 @@ def test_run_still_writes_the_whole_profile(
     assert harness.exporters() == [] and list(place.glob("session-*")) == []
 
 
-def test_later_processes_are_profiled_and_the_exporter_can_be_asked_and_killed(
+def test_after_removal_new_processes_commands_and_exporter_restarts_still_work(
     harness: Harness, place: Path
 ) -> None:
     script = f"'{BURN}' 100; echo ready; read x; {shlex.join(HEAP_COMMAND)}"
@@ -86,7 +87,7 @@ def test_later_processes_are_profiled_and_the_exporter_can_be_asked_and_killed(
     wait_until_served(harness)
     harness.ringprof("snapshot", "-o", "snapshot.rcap")
     assert len(captures.inspect(harness, "snapshot.rcap")["processes"]) == 1
-    # Without it, a new host would wait in dlopen for the exporter to start.
+    # Without this socket, a new host would wait in dlopen for the exporter to start.
     assert [path.is_socket() for path in place.glob("*/libraries.sock")] == [True]
     processes.kill(harness.exporters())
 
@@ -148,7 +149,7 @@ def test_a_sidecar_keeps_its_hosts_and_takes_new_ones(
 
 
 @pytest.mark.parametrize("change", ["no hosts", "open to all"])
-def test_a_sidecar_ends_where_a_new_one_would_do_better(
+def test_a_sidecar_exits_if_it_has_no_hosts_or_the_folder_was_replaced(
     harness: Harness, folder: Folder, change: str
 ) -> None:
     if change == "open to all":

@@ -1,4 +1,4 @@
-"""What a newcomer types, and how people save tokens and rules."""
+"""Typos in commands and variables, and token and rule files saved in various encodings."""
 
 import re
 import shutil
@@ -30,7 +30,7 @@ unsanitized = pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer has i
         ("replay a.rcap --pid shop", "use --app"),
     ],
 )
-def test_a_wrong_command_line_gets_the_right_one(harness, typed, advice):
+def test_a_wrong_command_line_gets_a_suggestion(harness, typed, advice):
     result = harness.ringprof(*typed.split(), check=False)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert advice in result.stderr
@@ -64,7 +64,7 @@ def saved_forms(text):
     }
 
 
-def test_a_token_file_however_it_was_saved_or_pasted(harness):
+def test_a_token_file_is_read_however_it_was_saved_or_pasted(harness):
     pasted = [b'"glc_a1=="', b"Bearer glc_a1==\n", b"Authorization:  bearer glc_a1=="]
     with Receiver(required_headers={"Authorization": "Bearer glc_a1=="}) as receiver:
         flags = ["--server", receiver.url, "--auth-token-file", "my token (1).txt"]
@@ -78,7 +78,7 @@ def test_a_token_file_however_it_was_saved_or_pasted(harness):
             assert "not ASCII" in result.stderr and "glc_a1" not in result.stderr
 
 
-def test_a_rule_file_however_it_was_saved(harness):
+def test_a_rule_file_is_read_however_it_was_saved(harness):
     capture = SOURCE / "tests/formats/version-1-types.rcap"
     for form, content in saved_forms("# ours\nrename * -> all of it\ndrop-tag user\n").items():
         (harness.folder / "shop.rules").write_bytes(content)
@@ -88,7 +88,7 @@ def test_a_rule_file_however_it_was_saved(harness):
 
 
 @unsanitized
-def test_the_summary_names_who_leaks_and_who_waits_behind_a_shared_leaf(harness):
+def test_the_summary_names_the_callers_of_a_shared_leaf_that_leak_or_wait(harness):
     (harness.folder / "a.c").write_text("""
         #include <stdlib.h>
         #include <unistd.h>

@@ -1,4 +1,4 @@
-"""`ringprof run` holds the profile against its command's CPU time, and tells of what it missed."""
+"""`ringprof run` compares the profile with its command's CPU time, and reports what it missed."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def warnings(result):
     return [text for text in result.stderr.splitlines() if f"is {MISSED}" in text]
 
 
-def has_booked(harness, milliseconds):
+def has_missed_time(harness, milliseconds):
     harness.ringprof("flush", check=False)
     path = harness.folder / "p.folded"
     return path.exists() and Folded(path).self_ns(MISSED) > milliseconds * MS
@@ -54,14 +54,14 @@ def assert_missed(result, program, milliseconds=400):
     ],
     ids=["env-i", "overwritten", "static-child", "static", "orphan", "su"],
 )
-def test_the_rest_is_shown_and_its_program_named_also_when_quiet(harness, command, program):
+def test_missed_time_is_shown_and_its_program_named_even_when_quiet(harness, command, program):
     result = harness.profile(command, ["-q"])
     missed = result.folded.self_ns(MISSED)
     # A login shell's own scripts may add any amount.
     assert_missed(result, program, max(400, missed / MS) if command[0] == "su" else 400)
 
 
-def test_it_is_beside_the_profiled_part_in_every_output_with_the_commands_labels(harness, receiver):
+def test_missed_time_is_in_every_output_with_the_commands_labels(harness, receiver):
     command = shell(f"{line(*host('unprofiled', 'works', 300))}; {line(*STATIC_WORK)}; true")
     flags = ["-o", "all.rcap", "--server", receiver.url, "--interval", "100ms", "--tag", "a=b"]
     result = harness.profile(command, [*flags, "--app", "shop"])
@@ -83,7 +83,7 @@ def test_a_service_is_warned_of_while_it_runs_and_counted_once_across_exporters(
     run = harness.start_ringprof("run", *flags, "--", *shell(f"{line(*command)}; true"))
     log = harness.folder / "log"
     processes.wait_until(lambda: log.exists() and MISSED in log.read_text(), "the warning")
-    processes.wait_until(lambda: has_booked(harness, 370), "all of it to be booked")
+    processes.wait_until(lambda: has_missed_time(harness, 370), "all of it to be accounted for")
     (first,) = harness.exporters()
     os.kill(first, signal.SIGKILL)
     processes.wait_until(lambda: set(harness.exporters()) - {first}, "the next exporter")
@@ -99,8 +99,8 @@ def test_a_static_wrapper_that_becomes_a_profiled_program_counts_once(harness):
     assert folded.inclusive_ns("work") == about_ms(200)
 
 
-def test_children_that_nobody_waits_for_do_not_hide_it(harness):
-    """Their time is in no parent's total, though it is in the profile."""
+def test_children_that_nobody_waits_for_do_not_hide_missed_time(harness):
+    """Such children's time is in the profile, but in no parent's CPU total."""
     script = """
         $SIG{CHLD} = "IGNORE";
         for (@ARGV) { fork or exec $_; wait }
@@ -109,7 +109,7 @@ def test_children_that_nobody_waits_for_do_not_hide_it(harness):
     command = ["perl", "-e", script, line(*WORK), line(*WORK), line(*ends)]
     flags = ["-q", "--interval", "100ms", "--log-file", "log", "-o", "p.folded"]
     run = harness.start_ringprof("run", *flags, "--", *command)
-    processes.wait_until(lambda: has_booked(harness, 370), "all of it to be booked")
+    processes.wait_until(lambda: has_missed_time(harness, 370), "all of it to be accounted for")
     (harness.folder / "end").touch()
     run.communicate()
     assert Folded(harness.folder / "p.folded").self_ns(MISSED) == about_ms(400)
@@ -139,23 +139,23 @@ def test_other_profiles_get_the_warning(harness, kind):
 
 
 @pytest.mark.parametrize("how", ["pause", "killed"])
-def test_time_that_the_host_leaves_out_is_not_missed(harness, how):
+def test_time_that_the_host_excludes_is_not_reported_as_missed(harness, how):
     command = host("unprofiled", "leaves_out", how)
     result = harness.profile(command, ["--interval", "50ms"], check=how != "killed")
     assert result.folded.total_ns == about_ms(100) and not warnings(result)
 
 
-def test_nor_is_that_of_children_without_subprocesses(harness):
+def test_children_under_no_subprocesses_are_not_reported_as_missed(harness):
     result = harness.profile(shell(f"{line(*WORK)}; true"), ["--no-subprocesses"])
     assert result.folded.total_ns < 100 * MS and not warnings(result)
 
 
-def test_nor_is_that_of_a_pid_namespace(harness):
+def test_a_pid_namespace_is_not_reported_as_missed(harness):
     result = harness.profile([*unshare("--pid", "--fork"), *WORK], ["--interval", "50ms"])
     assert result.folded.total_ns == about_ms(400) and not warnings(result)
 
 
-def test_nor_is_that_of_the_shell_that_became_ringprof(harness):
+def test_children_of_the_shell_that_execs_ringprof_are_not_reported_as_missed(harness):
     run = line(RINGPROF, "run", "-q", "-o", "p.folded", "--", "sleep", "0.5")
     earlier = line(*host("static-worker", "works", 200))
     result = harness.run(shell(f"{earlier}; {earlier} & sleep 0.05; exec {run}"))

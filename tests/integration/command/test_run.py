@@ -1,4 +1,4 @@
-"""`ringprof run`: what it writes and says, and what the command gets from it."""
+"""`ringprof run`: its files and messages, and the environment that it gives the command."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def test_by_default_it_writes_a_file_here_and_shows_the_hottest_functions(harnes
     assert (harness.sessions(), harness.pids()) == ([], [])
 
 
-def test_quiet_says_nothing_and_every_output_is_whole(harness):
+def test_quiet_prints_nothing_and_every_output_is_complete(harness):
     result = harness.profile([BURN, "50"], flags=["--quiet", "-o", "a, b.pb.gz"])
     assert result.stderr == ""
     assert pprof.read(harness.folder / "a, b.pb.gz").total() == result.folded.total_ns > 0
@@ -75,13 +75,13 @@ def test_the_command_has_the_descriptors_it_would_have_had(harness):
     assert profiled.stdout == plain.stdout
 
 
-def test_a_reader_sees_the_end_when_the_command_closes_its_output(harness):
+def test_a_reader_sees_eof_when_the_command_closes_its_output(harness):
     run = harness.start_ringprof("run", "sh", "-c", "exec >&-; read x", stdin=subprocess.PIPE)
     assert run.stdout.read() == ""
     assert run.poll() is None
 
 
-def test_a_closed_standard_error_costs_neither_the_status_nor_the_file(harness):
+def test_a_closed_standard_error_loses_neither_the_status_nor_the_file(harness):
     reader, writer = os.pipe()
     os.close(reader)
     assert harness.profile([BURN, "50"], stderr=writer).folded.total_ns > 0
@@ -130,14 +130,14 @@ def test_a_wrong_setting_gets_one_message_before_the_command_starts(harness, fla
     assert (harness.sessions(), list(harness.folder.iterdir())) == ([], [])
 
 
-def test_a_long_or_broken_tag_never_costs_the_profile(harness):
+def test_an_overlong_or_invalid_tag_does_not_lose_the_profile(harness):
     flags = [b"--tag", b"long=" + b"x" * 5000, b"--tag", b"broken=\xff\xfe", b"--tag", b"\xff=1"]
     with Receiver() as receiver:
         harness.ringprof("run", "--server", receiver.url, *flags, BURN, "50")
         assert receiver.pushes
 
 
-def test_turned_off_it_becomes_the_command(harness):
+def test_when_disabled_run_execs_the_command(harness):
     env = {"RINGPROF_ENABLED": "0", "RINGPROF_RATE": "wrong"}
     run = harness.start_ringprof("run", "sh", "-c", "echo $$ $RINGPROF_SESSION", env=env)
     assert run.communicate() == (f"{run.pid}\n", "")

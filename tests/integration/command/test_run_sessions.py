@@ -13,7 +13,7 @@ BURN = workload("burn")
 
 
 def start_waiting(harness, *flags, then="true", **options):
-    """A run whose command does `then` once it is sent a line."""
+    """Starts a run whose command waits for a line of input and then does `then`."""
     command = ["sh", "-c", f"echo ready; read x; {then}"]
     run = harness.start_ringprof("run", *flags, *command, stdin=subprocess.PIPE, **options)
     assert run.stdout.readline() == "ready\n"
@@ -21,15 +21,15 @@ def start_waiting(harness, *flags, then="true", **options):
 
 
 def daemon_script(harness):
-    """Leaves a process that burns CPU once the returned FIFO is written to."""
+    """A script that leaves a daemon, which burns CPU once the returned FIFO is written to."""
     fifo = harness.folder / "go"
     os.mkfifo(fifo)
     return f"(read x <go; '{BURN}' 200; true) >/dev/null 2>&1 &", fifo
 
 
-def test_it_returns_from_a_daemon_whose_work_is_profiled_to_its_end(harness):
+def test_run_returns_while_a_daemon_goes_on_being_profiled(harness):
     script, fifo = daemon_script(harness)
-    # Also shows that the exporter has let go of our pipes.
+    # Returning at all shows that the exporter has closed our pipes.
     result = harness.ringprof("run", "-o", "a.folded", "sh", "-c", script)
     assert "left processes running" in result.stderr
     assert harness.exporters()
@@ -39,14 +39,14 @@ def test_it_returns_from_a_daemon_whose_work_is_profiled_to_its_end(harness):
     assert harness.sessions() == []
 
 
-def test_without_subprocesses_it_neither_follows_nor_stays(harness):
+def test_without_subprocesses_a_daemon_is_neither_profiled_nor_waited_for(harness):
     script, _ = daemon_script(harness)
     result = harness.profile(["sh", "-c", f"'{BURN}' 100; {script}"], flags=["--no-subprocesses"])
     assert "burn_cpu" not in result.folded.functions
     assert (harness.exporters(), harness.sessions()) == ([], [])
 
 
-def test_jobs_of_a_shell_that_became_it_are_not_the_commands(harness):
+def test_jobs_of_the_shell_that_execs_run_are_not_taken_for_the_commands(harness):
     script = 'sleep 600 >/dev/null 2>&1 & exec "$@"'
     result = harness.run(["sh", "-c", script, "-", RINGPROF, "run", "true"], env=preload())
     assert "left processes" not in result.stderr
@@ -75,7 +75,7 @@ def test_a_killed_exporter_is_started_again(harness):
 
 
 @pytest.mark.parametrize(("ending", "starts"), [("exit 2", 1), ("kill -KILL $$", 6)])
-def test_an_exporter_that_cannot_work_costs_only_the_profile(harness, ending, starts):
+def test_a_broken_exporter_loses_the_profile_but_not_the_commands_status(harness, ending, starts):
     exporter = harness.folder / "exporter"
     exporter.write_text(f"#!/bin/sh\necho >>starts\n{ending}\n")
     exporter.chmod(0o755)
@@ -87,7 +87,7 @@ def test_an_exporter_that_cannot_work_costs_only_the_profile(harness, ending, st
     assert harness.sessions() == []
 
 
-def test_the_next_start_clears_away_a_dead_session_but_no_live_one(harness):
+def test_the_next_start_removes_an_ended_session_but_no_running_one(harness):
     dead = start_waiting(harness)
     # Stop both first, or one would tidy up after the other.
     for pid in (dead.pid, processes.wait_until(harness.exporters)[0]):
@@ -98,15 +98,15 @@ def test_the_next_start_clears_away_a_dead_session_but_no_live_one(harness):
     [left] = harness.sessions()
     assert harness.rings()
 
-    live = start_waiting(harness, "-o", "a.folded", then=f"'{BURN}' 100")
+    running = start_waiting(harness, "-o", "a.folded", then=f"'{BURN}' 100")
     assert not left.exists()
     harness.profile(["true"])
-    live.communicate("\n")
+    running.communicate("\n")
     assert "burn_cpu" in Folded(harness.folder / "a.folded").functions
 
 
 def run_with_mounts(harness, setup, command):
-    """In a mount namespace with a /dev/shm of its own, and the default choice of folder."""
+    """Runs the command with a private /dev/shm, letting ringprof choose its runtime folder."""
     argv = [*unshare("--mount"), "sh", "-ec", f'{setup}; exec "$@"', "-", RINGPROF, "run", "-q"]
     env = {**preload(), "RINGPROF_RUNTIME_DIR": None, "TMPDIR": harness.folder}
     return harness.run([*argv, *command], env=env)
@@ -122,7 +122,7 @@ def run_with_mounts(harness, setup, command):
         ("size=8m", "mkdir -m 777 /dev/shm/ringprof-0", False),
     ],
 )
-def test_rings_go_to_dev_shm_unless_it_will_not_do(harness, options, setup, usable):
+def test_rings_go_to_dev_shm_unless_it_is_unusable(harness, options, setup, usable):
     setup = f"mount -t tmpfs -o {options} none /dev/shm; {setup}"
     result = run_with_mounts(harness, setup, ["printenv", "RINGPROF_SESSION"])
     assert result.stdout.startswith(f"{'/dev/shm' if usable else harness.folder}/ringprof-0/")

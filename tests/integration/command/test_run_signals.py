@@ -1,4 +1,4 @@
-"""`ringprof run` stands in for its command: signals, job control and exit status."""
+"""`ringprof run` is transparent to signals, job control and its command's exit status."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ import pytest
 from harness import RINGPROF, preload, unshare, workload
 
 ECHO = workload("signal_echo")
-# Pending signals are taken lowest first, so this one comes after any that were sent before it.
+# Pending signals are delivered lowest first, so this one comes after any sent before it.
 MARKER = signal.SIGRTMIN + 1
 
 
@@ -27,7 +27,7 @@ def take_terminal():
 
 @pytest.fixture
 def terminal():
-    """The keyboard, and the options that give a process this terminal."""
+    """A pseudo-terminal: a file to type into, and the Popen options that attach a process to it."""
     master, slave = pty.openpty()
     with open(master, "wb", buffering=0) as keyboard:
         yield keyboard, {"stdin": slave, "preexec_fn": take_terminal}
@@ -48,7 +48,7 @@ def wait_for_state(pid, letters):
 
 
 def assert_arrives_once(run, number, send):
-    """Holds run back until the command has taken the signal, so that a copy can't merge with it."""
+    """Stops run until the command has the signal, so that a forwarded copy can't merge with it."""
     run.send_signal(signal.SIGSTOP)
     wait_for_state(run.pid, ["T"])
     send()
@@ -64,14 +64,14 @@ def test_the_exit_status_passes_through(harness, status):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGSEGV])
-def test_it_dies_of_the_same_signal_with_the_profile_written(harness, number):
+def test_run_dies_of_the_commands_signal_with_the_profile_written(harness, number):
     script = f"ulimit -c 0; '{workload('burn')}' 100; kill -{number:d} $$"
     result = harness.profile(["sh", "-c", script], check=False)
     assert result.returncode == -number
     assert "burn_cpu" in result.folded.functions
 
 
-def test_signals_to_it_reach_the_command(harness):
+def test_signals_sent_to_run_reach_the_command(harness):
     run, _ = start_echo(harness)
     for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "ALRM", "WINCH"):
         run.send_signal(signal.Signals[f"SIG{name}"])
@@ -80,7 +80,7 @@ def test_signals_to_it_reach_the_command(harness):
     assert run.wait() == 0
 
 
-def test_killing_it_kills_the_command_and_the_profile_is_still_written(harness):
+def test_killing_run_kills_the_command_and_the_profile_is_still_written(harness):
     run, _ = start_echo(harness)
     processes.wait_until(harness.exporters)
     run.kill()
@@ -98,7 +98,7 @@ def test_a_signal_to_the_group_arrives_once_and_misses_the_exporter(harness):
     assert os.getsid(exporter) == exporter
 
 
-def test_only_run_itself_answers_to_its_name(harness):
+def test_runs_helper_processes_do_not_share_its_command_line(harness):
     run, _ = start_echo(harness)
     processes.wait_until(harness.exporters)
 
@@ -145,7 +145,7 @@ def test_ctrl_z_and_fg_work_in_a_shell(harness, terminal):
     assert next_number(shell) == 0
 
 
-def test_a_stop_sent_to_it_stops_both_and_one_continue_wakes_both(harness):
+def test_sigtstp_stops_run_and_the_command_and_one_sigcont_wakes_both(harness):
     def own_group():
         default_signals()
         os.setpgid(0, 0)
@@ -160,7 +160,7 @@ def test_a_stop_sent_to_it_stops_both_and_one_continue_wakes_both(harness):
         assert next_number(run) == signal.SIGUSR1
 
 
-def test_stopping_the_command_alone_leaves_it_waiting(harness):
+def test_stopping_only_the_command_leaves_run_waiting(harness):
     run, command = start_echo(harness)
     os.kill(command, signal.SIGSTOP)
     wait_for_state(command, ["T"])

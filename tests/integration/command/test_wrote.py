@@ -1,4 +1,4 @@
-"""What we say of output files is true, when they are taken away and when the disk is full."""
+"""Messages about output files stay true when a file is removed or the disk is full."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def written(messages: str) -> list[str]:
 
 
 def start_run(harness: Harness, *flags: str) -> Host:
-    # Set past `run`, whose hooks would get ahead of a sanitizer's malloc.
+    # Set through `env`: `run` would preload its hooks ahead of a sanitizer's malloc.
     exact_heap = ["RINGPROF_PROFILE=heap", "RINGPROF_HEAP_INTERVAL=1"]
     argv = [RINGPROF, "run", *flags, "env", *exact_heap, HOARDER]
     host = Host(harness, argv, env=preload())
@@ -30,26 +30,30 @@ def start_run(harness: Harness, *flags: str) -> Host:
     return host
 
 
-def test_a_server_and_a_file_come_with_the_summary(harness: Harness, receiver: Receiver) -> None:
+def test_the_summary_is_printed_with_both_a_server_and_a_file(
+    harness: Harness, receiver: Receiver
+) -> None:
     result = harness.ringprof("run", "--server", receiver.url, "-o", "p.folded", BURN)
     assert re.search(r"% .* burn_cpu\n", result.stderr) and written(result.stderr) == ["p.folded"]
 
 
-@pytest.mark.parametrize("fate", ["deleted", "moved", "truncated"])
-def test_a_capture_that_is_taken_away_starts_anew_and_says_so(harness: Harness, fate: str) -> None:
+@pytest.mark.parametrize("change", ["deleted", "moved", "truncated"])
+def test_a_capture_that_is_removed_is_started_again_with_a_warning(
+    harness: Harness, change: str
+) -> None:
     host = start_run(harness, "-o", "p.rcap")
     path = harness.folder / "p.rcap"
     earlier = harness.folder / "earlier.rcap"
-    if fate == "moved":
+    if change == "moved":
         path.rename(earlier)
         path.touch()
     else:
         earlier.write_bytes(path.read_bytes())
-        os.unlink(path) if fate == "deleted" else os.truncate(path, 0)
+        os.unlink(path) if change == "deleted" else os.truncate(path, 0)
     host.do("keep 3")
     messages = host.process.communicate()[1]
-    assert f"p.rcap was {fate} while" in messages
-    assert f"p.rcap, without the samples from before it was {fate}" in messages
+    assert f"p.rcap was {change} while" in messages
+    assert f"p.rcap, without the samples from before it was {change}" in messages
 
     for files, expected in [([path], (3, 5)), ([earlier, path], (5, 5))]:
         assert (
@@ -58,7 +62,7 @@ def test_a_capture_that_is_taken_away_starts_anew_and_says_so(harness: Harness, 
         assert kept(harness.folder / "r.pb.gz") == expected
 
 
-def test_a_flush_leaves_every_file_there_even_with_no_new_samples(
+def test_a_flush_rewrites_deleted_files_even_with_no_new_samples(
     harness: Harness, folder: Folder
 ) -> None:
     folder.serve("-o", "p.folded", "-o", "p.rcap")
@@ -73,7 +77,7 @@ def test_a_flush_leaves_every_file_there_even_with_no_new_samples(
     assert "p.rcap was deleted" in folder.finish()
 
 
-def test_on_a_full_disk_nothing_is_said_to_be_written(harness: Harness) -> None:
+def test_on_a_full_disk_no_file_is_reported_as_written(harness: Harness) -> None:
     (harness.folder / "full").mkdir()
     names = ["p.rcap", "p.folded", "p.pb.gz", "p.html"]
     outputs = [f"--output=full/{name}" for name in names] + ["-o", "ok.folded", "-o", "ok.rcap"]
@@ -100,7 +104,7 @@ def test_a_capture_that_stopped_growing_is_called_incomplete(harness: Harness) -
     assert "p.rcap is incomplete" in messages and written(messages) == [], messages
 
 
-def test_of_the_files_for_one_output_each_is_reported_for_itself(harness: Harness) -> None:
+def test_each_file_of_one_output_is_reported_separately(harness: Harness) -> None:
     (harness.folder / "p.wall.folded").mkdir()
     run = harness.ringprof("run", "--profile=cpu,wall", "-o", "p.folded", "-o", "p.rcap", BURN)
     replay = harness.ringprof("replay", "p.rcap", "-o", "p.folded", check=False)

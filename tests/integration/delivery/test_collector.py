@@ -80,7 +80,7 @@ def test_many_processes_share_a_request_and_keep_their_own_time_and_period(harne
 
 
 @slow
-def test_parts_share_a_request_only_within_its_size(harness, collector):
+def test_the_parts_of_a_split_profile_are_batched_only_up_to_the_size_limit(harness, collector):
     env = {"RINGPROF_PROTOCOL": "otlp", ENDPOINT: collector.url}
     harness.run([workload("push-shapes"), "wide", "shapes", "shape.pb.gz"], env=env)
     assert collector.total() == pprof.read(harness.folder / "shape.pb.gz").total()
@@ -88,7 +88,9 @@ def test_parts_share_a_request_only_within_its_size(harness, collector):
 
 
 @pytest.mark.parametrize("shape", ["labels", "memory"])
-def test_a_lone_span_id_is_no_link_and_memory_has_pprofs_types(harness, collector, shape):
+def test_span_ids_without_trace_ids_stay_labels_and_memory_keeps_pprofs_types(
+    harness, collector, shape
+):
     env = {"RINGPROF_PROTOCOL": "otlp", ENDPOINT: collector.url}
     harness.run([workload("push-shapes"), shape, "shapes", "shape.pb.gz"], env=env)
     whole = pprof.read(harness.folder / "shape.pb.gz")
@@ -99,8 +101,8 @@ def test_a_lone_span_id_is_no_link_and_memory_has_pprofs_types(harness, collecto
 
 
 def test_a_module_without_a_build_id_keeps_its_names(harness, collector):
-    harness.run(["objcopy", "--remove-section", ".note.gnu.build-id", BURN[0], "bare"])
-    result = run(harness, *STANDARD, "--server", collector.url, command=["./bare", "100"])
+    harness.run(["objcopy", "--remove-section", ".note.gnu.build-id", BURN[0], "no-id"])
+    result = run(harness, *STANDARD, "--server", collector.url, command=["./no-id", "100"])
     assert collector.total() == result.total
     assert any("burn_cpu" in sample.stack for sample in collector.samples)
 
@@ -141,7 +143,7 @@ def test_a_preloaded_program_and_its_children_have_one_name(harness, collector):
 @pytest.mark.parametrize(
     "path", [OTLP_PATH, "/v1/profiles/", f"{OTLP_PATH}/a", f"/a{OTLP_PATH}/", "/"]
 )
-def test_the_endpoint_for_profiles_is_a_whole_url(harness, path):
+def test_the_profiles_endpoint_is_used_as_a_complete_url(harness, path):
     with Receiver(standard_path=path) as collector, Receiver() as traces:
         env = {PROFILES_ENDPOINT: collector.url + path, ENDPOINT: traces.url, **HEADERS}
         env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
@@ -157,7 +159,9 @@ def test_a_server_url_may_have_the_path(harness, receiver, flags):
 
 
 @pytest.mark.parametrize(("flags", "disabled"), [([], "false"), (OTLP, "TRUE")])
-def test_variables_for_traces_send_nothing_anywhere(harness, collector, flags, disabled):
+def test_otel_variables_send_nothing_unless_otlp_is_chosen_and_enabled(
+    harness, collector, flags, disabled
+):
     env = {ENDPOINT: collector.url, PROFILES_ENDPOINT: collector.url, **RESOURCE}
     run(harness, *flags, env=env | {"OTEL_SDK_DISABLED": disabled})
     samples = pprof.read(harness.folder / "run.pb.gz").samples
@@ -165,7 +169,9 @@ def test_variables_for_traces_send_nothing_anywhere(harness, collector, flags, d
 
 
 @pytest.mark.parametrize("protocol", ["pyroscope", "otlp"])
-def test_they_change_nothing_for_a_user_of_pyroscope(harness, receiver, collector, protocol):
+def test_otel_variables_change_nothing_for_a_user_of_pyroscope(
+    harness, receiver, collector, protocol
+):
     env = {ENDPOINT: collector.url, "RINGPROF_PROTOCOL": protocol, **RESOURCE, **HEADERS}
     result = run(harness, "--server", receiver.url, env=env)
     assert (receiver.total(), collector.requests, result.stderr) == (result.total, [], "")
@@ -190,7 +196,7 @@ def test_headers_go_only_to_the_server_that_they_were_set_for(harness, collector
     assert collector.requests[0].headers["x-team"] == ("a" if owner == "this server" else None)
 
 
-def test_what_sends_nothing_ignores_a_grpc_endpoint(harness, collector, folder):
+def test_commands_that_send_nothing_ignore_a_grpc_endpoint(harness, collector, folder):
     env = {ENDPOINT: collector.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc", **RESOURCE}
     env["RINGPROF_PROTOCOL"] = "otlp"
     folder.serve("-o", "a.pb.gz")
@@ -202,7 +208,7 @@ def test_what_sends_nothing_ignores_a_grpc_endpoint(harness, collector, folder):
     assert (result.stderr, collector.requests) == ("", [])
 
 
-def test_a_replay_is_not_sent_by_the_variables(harness, collector):
+def test_otel_variables_do_not_make_replay_push(harness, collector):
     run(harness, "-o", "run.rcap")
     env = {ENDPOINT: collector.url, "RINGPROF_PROTOCOL": "otlp"}
     harness.ringprof("replay", "run.rcap", "-o", "again.folded", env=env)
@@ -243,7 +249,7 @@ def test_a_refusal_is_readable_counted_and_final(harness, answer, words):
     assert words in result.stderr and "did not reach" in result.stderr
 
 
-def test_what_the_specification_retries_arrives(harness):
+def test_statuses_that_the_specification_calls_retryable_are_retried(harness):
     script = [protobuf(status, b"\x08\x0e" + field(2, b"busy")) for status in (429, 503)]
     with Receiver(script, standard_path=OTLP_PATH) as collector:
         result = run(harness, *STANDARD, "--server", collector.url)
@@ -265,7 +271,7 @@ def test_pyroscopes_own_500_is_retried(harness):
     ],
     ids=["warning", "dialect unsaid", "dialect chosen"],
 )
-def test_a_warning_is_told_once_and_loses_nothing(harness, body, flags, words):
+def test_a_servers_warning_is_logged_once_and_loses_nothing(harness, body, flags, words):
     with Receiver(otherwise=protobuf(200, body)) as receiver:
         flags = [*OTLP, *flags, "--server", receiver.url]
         result = run(harness, *flags, "--interval", "10ms", command=[BURN[0], "100"])

@@ -17,7 +17,7 @@ from harness import EXPORTER, unshare
 from receiver import ACCEPT, RESET, STALL, STORE_THEN_RESET, Answer, Receiver
 
 RING_SAMPLES = 4 * 256 * 1024 // 56  # what a scripted host's ring holds
-HURRY = ("--stop-timeout", "100ms")
+SHORT_STOP_TIMEOUT = ("--stop-timeout", "100ms")
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def folder(harness):
 
 
 def counts(messages):
-    """The nanoseconds that the exporter counted, without the zeros."""
+    """The exporter's logged CPU nanoseconds by outcome, leaving out those that are zero."""
     [line] = re.findall(r"CPU nanoseconds: (.*)", messages)
     pairs = (pair.split("=") for pair in line.split())
     return {name: int(value) for name, value in pairs if int(value)}
@@ -44,9 +44,9 @@ def write_windows(folder, host, sizes):
 
 
 def leave_windows(folder, url, sizes, *flags):
-    """Returns the files of an exporter that found its server down."""
+    """Runs an exporter whose server is down, and returns the files that it leaves in the spool."""
     host = folder.host()
-    folder.serve("--server", url, *HURRY, *flags)
+    folder.serve("--server", url, *SHORT_STOP_TIMEOUT, *flags)
     write_windows(folder, host, sizes)
     messages = folder.finish(status=1)
     assert counts(messages) == {"waiting": sum(sizes) * MS}
@@ -70,7 +70,9 @@ def deliver(folder, receiver, *flags, status=0):
         pytest.param([ACCEPT, Answer(400)], 10, id="400"),
     ],
 )
-def test_a_failing_server(folder, protocol, script, refused):
+def test_with_a_failing_server_every_window_is_delivered_or_counted_as_refused(
+    folder, protocol, script, refused
+):
     with Receiver(script) as receiver:
         timeout = "500ms" if STALL in script else "50s"
         folder.serve("--server", receiver.url, "--protocol", protocol, "--push-timeout", timeout)
@@ -96,7 +98,7 @@ def test_windows_wait_out_an_outage_and_keep_their_bytes_and_times(folder):
     assert all(any(file.endswith(r.body) for file in spooled) for r in receiver.requests)
 
 
-def test_at_the_bound_the_oldest_go_and_it_is_said_once(folder):
+def test_a_full_spool_drops_the_oldest_windows_and_warns_once(folder):
     with Receiver(listening=False) as receiver:
         folder.serve("--server", receiver.url, "--stop-timeout", "0", "--spool-max", "64KiB")
         write_windows(folder, folder.host(), range(1, 25))
@@ -109,7 +111,7 @@ def test_at_the_bound_the_oldest_go_and_it_is_said_once(folder):
         "waiting": receiver.total(),
         "spool_full": 300 * MS - receiver.total(),
     }
-    # One that is being sent just then is spared, so the ninth may have gone in its place.
+    # A window that is being sent is never dropped, so the ninth may have been dropped instead.
     assert [push.profile.total() // MS for push in receiver.pushes][1:] == list(range(10, 25))
 
 
@@ -162,7 +164,7 @@ def test_damaged_files_are_set_aside_and_the_others_go_on(folder):
     ],
     ids=str,
 )
-def test_windows_go_only_where_they_were_meant_to(folder, change):
+def test_spooled_windows_go_only_to_their_original_destination(folder, change):
     with Receiver(listening=False) as receiver, Receiver() as other:
         leave_windows(folder, receiver.url, [7])
         receiver.listen()
@@ -173,7 +175,7 @@ def test_windows_go_only_where_they_were_meant_to(folder, change):
     assert receiver.total() == 7 * MS
 
 
-def test_a_change_of_token_is_told_and_no_token_is_stored(folder):
+def test_a_change_of_token_is_logged_and_no_token_is_stored(folder):
     with Receiver(listening=False) as receiver:
         [file] = leave_windows(folder, receiver.url, [7], "--auth-token", "first-secret")
         assert b"first-secret" not in file.read_bytes()
@@ -196,7 +198,7 @@ def test_two_exporters_never_share_a_spool(folder, harness):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_the_exporter_and_hosts_killed_at_random_moments(folder, tmp_path, seed):
+def test_killing_the_exporter_and_hosts_at_random_moments_loses_nothing(folder, tmp_path, seed):
     chance = random.Random(seed)
     script = chance.choices([ACCEPT, STORE_THEN_RESET, Answer(503)], [8, 1, 1], k=30)
     hosts = [folder.host(f"app{number}") for number in range(3)]
@@ -224,7 +226,9 @@ def test_the_exporter_and_hosts_killed_at_random_moments(folder, tmp_path, seed)
 
 
 @pytest.mark.parametrize("renamed", ["window.new", "checkpoint.new"])
-def test_the_exporter_killed_at_each_rename_of_a_commit(folder, harness, tmp_path, renamed):
+def test_killing_the_exporter_at_each_rename_of_a_commit_loses_nothing(
+    folder, harness, tmp_path, renamed
+):
     probe = ["strace", "-o", os.devnull, "true"]
     if not shutil.which("strace") or harness.run(probe, check=False).returncode:
         pytest.skip("needs strace, and leave to use it")
@@ -244,7 +248,7 @@ def test_the_exporter_killed_at_each_rename_of_a_commit(folder, harness, tmp_pat
     assert folder.rings() == []
 
 
-def test_a_long_interval_does_not_outlive_the_ring(folder):
+def test_a_long_window_is_committed_before_the_ring_overwrites_it(folder):
     with Receiver() as receiver:
         flags = ["--server", receiver.url, "--interval", "30m"]
         host = folder.host()
@@ -261,7 +265,7 @@ def test_a_long_interval_does_not_outlive_the_ring(folder):
 
 
 @pytest.mark.parametrize("server", ["up", "down"])
-def test_a_full_disk(folder, tmp_path, server):
+def test_on_a_full_disk_windows_are_delivered_or_counted_as_dropped(folder, tmp_path, server):
     disk = tmp_path / "disk"
     disk.mkdir()
     mount = 'mount -t tmpfs -o size=8k disk "$0" && exec "$@"'
@@ -270,7 +274,12 @@ def test_a_full_disk(folder, tmp_path, server):
         pytest.skip("this machine does not allow mounting a tmpfs")
     with Receiver(listening=False) as receiver:
         exporter = folder.serve(
-            "--server", receiver.url, "--spool", disk, *HURRY, program=[*prefix, EXPORTER]
+            "--server",
+            receiver.url,
+            "--spool",
+            disk,
+            *SHORT_STOP_TIMEOUT,
+            program=[*prefix, EXPORTER],
         )
         write_windows(folder, folder.host(), [1, 2, 4, 8])
         assert len(window_files(Path(f"/proc/{exporter.pid}/root{disk}"))) == 2
@@ -287,7 +296,7 @@ def test_a_full_disk(folder, tmp_path, server):
 def test_a_run_leaves_its_windows_for_the_next_with_that_spool(harness):
     with Receiver(listening=False) as receiver:
         flags = ["--server", receiver.url, "--spool", "not/yet/there"]
-        first = harness.profile(["true"], [*flags, *HURRY])
+        first = harness.profile(["true"], [*flags, *SHORT_STOP_TIMEOUT])
         processes.wait_until(lambda: not harness.exporters(), "the exporter to end")
         receiver.listen()
         second = harness.profile(["true"], [*flags, "--stop-timeout", "50s"])

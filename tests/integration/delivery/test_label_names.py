@@ -46,6 +46,6 @@ def test_names_follow_the_setting_and_reserved_ones_never_arrive(harness, protoc
     assert labels_of_a_run(harness, tags, flags) == expected
 
 
-def test_the_older_name_of_a_span_id_is_a_span_id_as_given(harness):
+def test_with_as_given_names_profile_id_becomes_span_id(harness):
     flags = ["--label-names", "as-given"]
     assert labels_of_a_run(harness, {"profile_id": SPAN}, flags) == {"span_id": SPAN}

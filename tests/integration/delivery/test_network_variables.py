@@ -15,7 +15,7 @@ def authority(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def stranger(tmp_path_factory):
+def other_authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("stranger"))
 
 
@@ -32,15 +32,15 @@ def doctor(harness, receiver, env, *flags):
 
 
 @pytest.mark.parametrize("place", ["file", "folder", "file beside a folder", "second folder"])
-def test_a_private_authority_is_trusted(harness, authority, stranger, place):
-    # Under a plain name, and among things that are no certificates.
+def test_a_private_authority_is_trusted(harness, authority, other_authority, place):
+    # The certificate has a plain name, not a hash, and sits among files that are not certificates.
     folder = shutil.copytree(authority.ca_file.parent, harness.folder / "certificates")
-    (folder / "cut.pem").write_text(stranger.ca_file.read_text()[:200])
+    (folder / "cut.pem").write_text(other_authority.ca_file.read_text()[:200])
     os.mkfifo(folder / "pipe")
-    other = stranger.ca_file.parent
+    other = other_authority.ca_file.parent
     env = {
         "file": {"SSL_CERT_FILE": authority.ca_file},
-        "folder": {"SSL_CERT_DIR": folder, "SSL_CERT_FILE": stranger.ca_file},
+        "folder": {"SSL_CERT_DIR": folder, "SSL_CERT_FILE": other_authority.ca_file},
         "file beside a folder": {"SSL_CERT_FILE": authority.ca_file, "SSL_CERT_DIR": other},
         "second folder": {"SSL_CERT_DIR": f"{other}::{folder.name}", "SSL_CERT_FILE": ""},
     }[place]
@@ -48,7 +48,9 @@ def test_a_private_authority_is_trusted(harness, authority, stranger, place):
         assert push(harness, receiver, env) == ""
 
 
-def test_a_relative_path_holds_for_a_sidecar_and_an_embedded_exporter(harness, folder, authority):
+def test_a_relative_certificate_path_works_for_a_sidecar_and_an_embedded_exporter(
+    harness, folder, authority
+):
     shutil.copy(authority.ca_file, harness.folder / "ca.pem")
     env = {"SSL_CERT_FILE": "ca.pem"}
     with Receiver(tls=authority) as receiver:
@@ -61,16 +63,18 @@ def test_a_relative_path_holds_for_a_sidecar_and_an_embedded_exporter(harness, f
         receiver.wait_for(lambda: receiver.pushes)
 
 
-def test_the_doctor_trusts_the_same_and_ca_file_wins(harness, authority, stranger):
+def test_doctor_trusts_the_same_certificates_and_ca_file_wins(harness, authority, other_authority):
     env = {"SSL_CERT_FILE": authority.ca_file, "SSL_CERT_DIR": authority.ca_file.parent}
     with Receiver(tls=authority) as receiver:
-        assert "not trusted" in doctor(harness, receiver, env, "--ca-file", stranger.ca_file)
-        assert "not trusted" in doctor(harness, receiver, {"SSL_CERT_DIR": stranger.ca_file.parent})
+        assert "not trusted" in doctor(harness, receiver, env, "--ca-file", other_authority.ca_file)
+        assert "not trusted" in doctor(
+            harness, receiver, {"SSL_CERT_DIR": other_authority.ca_file.parent}
+        )
         assert not receiver.requests
         assert "accepts our requests" in doctor(harness, receiver, env)
 
 
-def test_a_stale_path_is_named_and_the_rest_still_counts(harness, authority):
+def test_a_missing_path_is_named_and_the_other_paths_are_still_used(harness, authority):
     env = {"SSL_CERT_FILE": "gone.pem", "SSL_CERT_DIR": f"lost:{authority.ca_file.parent}"}
     with Receiver(tls=authority) as receiver:
         said = push(harness, receiver, env)
@@ -101,7 +105,9 @@ def test_a_file_without_certificates_is_named_and_skipped(harness, authority, na
         ("HTTPS_PROXY", {"NO_PROXY": "*"}, True, False),
     ],
 )
-def test_a_proxy_carries_its_own_scheme(harness, authority, variable, others, is_tls, is_proxied):
+def test_a_proxy_variable_applies_only_to_its_own_scheme(
+    harness, authority, variable, others, is_tls, is_proxied
+):
     with Receiver(tls=authority if is_tls else None) as receiver, Proxy(receiver.port) as proxy:
         env = {variable: proxy.address, "SSL_CERT_FILE": authority.ca_file, **others}
         push(harness, receiver, env)

@@ -27,7 +27,7 @@ def test_a_profile_is_split_by_the_size_that_the_server_converts_it_to(harness):
 
 
 @pytest.mark.parametrize("shape", ["deep", "labels"])
-def test_frames_and_labels_match_a_push_but_for_two_tags(harness, shape):
+def test_frames_and_labels_match_a_push_except_that_two_fewer_tags_fit(harness, shape):
     def contents(protocol, left_out=()):
         return [
             (

@@ -17,8 +17,8 @@ PASSWORD = "p@ss:w/rd-93c1"
 TOKEN = "token-5be0d7"
 BASIC = base64.b64encode(f"ann:{PASSWORD}".encode()).decode()
 # Success must not depend on the machine's speed; an expected failure must not take long.
-PATIENT = ["--stop-timeout", "50s"]
-IMPATIENT = ["--stop-timeout", "500ms"]
+LONG_STOP_TIMEOUT = ["--stop-timeout", "50s"]
+SHORT_STOP_TIMEOUT = ["--stop-timeout", "500ms"]
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +35,13 @@ def run(harness, url, *flags, **options):
 
 
 def deliver(harness, receiver, *flags, url=None, **options):
-    result = run(harness, url or receiver.url, *PATIENT, *flags, **options)
+    result = run(harness, url or receiver.url, *LONG_STOP_TIMEOUT, *flags, **options)
     assert receiver.total() == result.profile.total() > 0, result.stderr
     return result
 
 
 def start(harness, url, *flags, **options):
-    """Profiles a program that stays busy, and ends when its input does."""
+    """Profiles a program that burns CPU for each line of input, and exits at end of input."""
     script = f"while read -r _; do {BURN[0]} 30; done"
     arguments = ["run", "--server", url, "--interval", "100ms", *flags, "--", "sh", "-c", script]
     process = harness.start_ringprof(*arguments, stdin=subprocess.PIPE, **options)
@@ -122,7 +122,7 @@ def test_nothing_is_sent_to_a_server_that_is_not_trusted(harness, flaw):
     authority = Authority(harness.folder / "authority", names)
     flags = ["--ca-file", authority.ca_file] if flaw == "another name" else []
     with Receiver(tls=authority) as receiver:
-        process = start(harness, receiver.url, *IMPATIENT, *flags)
+        process = start(harness, receiver.url, *SHORT_STOP_TIMEOUT, *flags)
         assert "not trusted" in process.stderr.readline()
         process.communicate()
     assert not receiver.requests
@@ -145,7 +145,7 @@ def test_a_proxy_with_a_login_tunnels_tls_and_sees_no_token(harness, authority):
 
 def test_a_proxy_that_refuses_is_named(harness):
     with Receiver() as receiver, Proxy(receiver.port, "bob:secret") as proxy:
-        result = run(harness, receiver.url, *PATIENT, "--proxy", proxy.address)
+        result = run(harness, receiver.url, *LONG_STOP_TIMEOUT, "--proxy", proxy.address)
     assert "check the proxy's credentials" in result.stderr
 
 
@@ -177,9 +177,9 @@ def test_retry_after_is_honoured_even_at_the_end(harness):
     ],
     ids=["400", "401", "500", "login page"],
 )
-def test_a_lasting_refusal_is_given_up_and_explained(harness, answer, attempts, words):
+def test_a_permanent_refusal_stops_the_retries_and_is_explained(harness, answer, attempts, words):
     with Receiver(otherwise=answer) as receiver:
-        result = run(harness, receiver.url, *PATIENT)
+        result = run(harness, receiver.url, *LONG_STOP_TIMEOUT)
     assert len(receiver.requests) == attempts * len({r.body for r in receiver.requests})
     assert words in result.stderr
     assert result.profile.total() > 0
@@ -189,7 +189,7 @@ def test_a_redirect_is_not_followed(harness):
     with Receiver() as elsewhere:
         moved = Answer(307, headers={"Location": f"{elsewhere.url}/new?session=abc"})
         with Receiver(otherwise=moved) as receiver:
-            result = run(harness, receiver.url, *PATIENT, "--auth-token", TOKEN)
+            result = run(harness, receiver.url, *LONG_STOP_TIMEOUT, "--auth-token", TOKEN)
     assert not elsewhere.requests
     assert f"{elsewhere.url}/new" in result.stderr
     assert "session=" not in result.stderr
@@ -198,9 +198,9 @@ def test_a_redirect_is_not_followed(harness):
 @pytest.mark.parametrize(
     "state", [{"listening": False}, {"otherwise": STALL}], ids=["down", "mute"]
 )
-def test_the_run_ends_at_its_deadline_with_its_file_whole(harness, state):
+def test_the_run_ends_at_its_deadline_with_its_file_complete(harness, state):
     with Receiver(**state) as receiver:
-        result = run(harness, receiver.url, *IMPATIENT, "--push-timeout", "1h")
+        result = run(harness, receiver.url, *SHORT_STOP_TIMEOUT, "--push-timeout", "1h")
         processes.wait_until(lambda: not harness.exporters(), "the exporter to end")
     assert "did not reach" in result.stderr
     assert result.stderr.count("answer") == 1, "the cause is given once"
@@ -209,7 +209,7 @@ def test_the_run_ends_at_its_deadline_with_its_file_whole(harness, state):
 
 def test_windows_wait_through_an_outage_and_a_stopped_exporter(harness):
     with Receiver(listening=False, script=[STALL]) as receiver:
-        flags = ["-o", "run.pb.gz", "--push-timeout", "1s", *PATIENT]
+        flags = ["-o", "run.pb.gz", "--push-timeout", "1s", *LONG_STOP_TIMEOUT]
         process = start(harness, receiver.url, *flags)
         assert "trying again" in process.stderr.readline()
         receiver.listen()
@@ -228,7 +228,7 @@ def test_secrets_stay_out_of_logs_rings_and_the_exporters_command_line(harness):
     echo = Answer(403, f"who is {PASSWORD}, Basic {BASIC}, {TOKEN}?")
     flags = ["--auth-user", "ann", "--auth-password", PASSWORD, "--header", f"X-Key: {TOKEN}"]
     with Receiver(otherwise=echo) as receiver:
-        process = start(harness, receiver.url, *flags, "--log-level", "debug", *PATIENT)
+        process = start(harness, receiver.url, *flags, "--log-level", "debug", *LONG_STOP_TIMEOUT)
         receiver.wait_for(lambda: receiver.requests)
         [exporter] = harness.exporters()
         seen = [" ".join(processes.command_line(exporter))]
@@ -246,7 +246,7 @@ def read_if_there(path):
         return ""
 
 
-def test_bad_tags_never_cost_the_profile(harness):
+def test_bad_tags_do_not_lose_the_profile(harness):
     tags = [b"bad\xff=\xfe", b"__name__=memory", b"a.b=1", b"a_b=2", b"long=" + b"v" * 5000]
     tags += [b"span_id=not-hex", *(b"z%02d=v" % number for number in range(30))]
     with Receiver() as receiver:

@@ -27,7 +27,7 @@ def app():
 
 
 def names_once_stored(app, profile):
-    """Waits until the server has as much as the file, and demands that it has no more."""
+    """Waits for the server's total to equal the file's, and returns the server's names."""
     # A new server with its default storage says "none" for up to five minutes.
     processes.wait_until(lambda: flame_graph(app)[0] >= profile.total(), "the whole profile", 360)
     total, names = flame_graph(app)
@@ -40,7 +40,7 @@ def memory_period(harness):
 
 
 def expect_memory(harness, app, profile):
-    """Demands the file's total of each sample type, and returns the names of what is in use."""
+    """Checks each sample type's total against the file, and returns the names of what is in use."""
     for name, unit in profile.sample_types:
         kind, total = f"memory:{name}:{unit}:{memory_period(harness)}:bytes", profile.total(name)
         processes.wait_until(lambda k=kind, t=total: flame_graph(app, k)[0] >= t, kind, 240)

@@ -1,4 +1,4 @@
-"""A request that the server never takes does not keep the others from it."""
+"""A request that the server never accepts does not block the others."""
 
 import pytest
 from receiver import ACCEPT, RESET, Answer, Receiver
@@ -7,7 +7,7 @@ from receiver import ACCEPT, RESET, Answer, Receiver
 @pytest.mark.parametrize(
     ("protocol", "failure"), [("otlp", Answer(429)), ("pyroscope", RESET)], ids=["429", "reset"]
 )
-def test_the_rest_of_a_spool_overtakes_it_and_nothing_is_lost_or_sent_twice(
+def test_later_requests_overtake_a_stuck_one_and_nothing_is_lost_or_sent_twice(
     folder, protocol, failure
 ):
     def all_but_the_first(push):

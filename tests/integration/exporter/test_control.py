@@ -108,7 +108,7 @@ def test_losses_by_cause_add_up_to_the_total(harness, history):
     assert now["lost_seconds"] == pytest.approx(lost / 1000)
 
 
-def test_exporters_are_found_unaided_at_any_depth(harness):
+def test_exporters_are_found_without_dir_however_long_their_path(harness):
     assert "--dir" in harness.ringprof("status", check=False).stderr
     deep = Folder(harness)
     deep.path = deep.path / ("d" * 200)
@@ -141,7 +141,7 @@ def test_nng_starts_only_once_it_is_needed(harness):
     assert folder.finish() == ""
 
 
-def test_a_client_that_gave_up_does_not_deafen_the_exporter(harness):
+def test_a_client_that_disconnected_does_not_block_the_control_socket(harness):
     folder = Folder(harness)
     folder.serve("--listen", "0")
     status(harness)
@@ -164,7 +164,7 @@ def test_set_pauses_resumes_and_changes_the_rate(harness):
     assert (host["state"], host["rate_hz"]) == ("running", 49)
 
 
-def test_set_says_why_it_cannot(harness):
+def test_set_explains_each_refusal(harness):
     folder = Folder(harness)
     folder.serve("--listen", "0")
     folder.host("one"), folder.host("two")
@@ -188,7 +188,7 @@ def test_top_prints_one_table_into_a_pipe(harness):
 
 
 @pytest.mark.parametrize("ending", ["key", "signal", "exporter"])
-def test_top_gives_the_terminal_back(harness, ending):
+def test_top_restores_the_terminal(harness, ending):
     folder = Folder(harness)
     folder.serve("--listen", "0")
     status(harness)
@@ -219,7 +219,7 @@ def test_top_gives_the_terminal_back(harness, ending):
     os.close(theirs)
 
 
-def test_a_hosts_text_stays_text_and_series_stay_few(harness):
+def test_app_names_are_escaped_and_the_number_of_series_is_bounded(harness):
     folder = Folder(harness)
     Host(harness, [workload("exporter/scripted-host"), folder.path, ODD_APP])
     folder.serve("--listen", "0")
@@ -257,7 +257,7 @@ def test_a_pulled_profile_has_only_its_app_and_time_and_disturbs_no_total(harnes
     assert Folded(harness.folder / "out.folded").total_ns == (500 + 2 * rounds) * MS
 
 
-def test_profiles_are_bounded_and_do_not_delay_the_end(harness):
+def test_pulls_are_limited_and_do_not_delay_the_exporters_exit(harness):
     folder = Folder(harness)
     folder.serve("--listen", ":0")
     address = status(harness)["listen"]

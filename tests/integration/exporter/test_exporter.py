@@ -21,12 +21,12 @@ RING_SAMPLES = 4 * 256 * 1024 // 56  # what a scripted host's ring holds
 def assert_no_overlap(receiver):
     spans = sorted((p.profile.time_nanos, p.profile.duration_nanos) for p in receiver.pushes)
     for (start, duration), (next_start, _) in itertools.pairwise(spans):
-        # The digits below a millisecond only keep pushes apart.
+        # The digits below a millisecond only make each push's timestamp unique.
         assert start // MS + duration // MS <= next_start // MS
 
 
 def write_more_than_the_ring_holds(folder, host):
-    """Keeps at most two batches ahead of the exporter. Returns how many samples it wrote."""
+    """Stays at most two batches ahead of the exporter. Returns the number of samples written."""
     for batch in range(8):
         host.do(f"write {RING_SAMPLES // 4}")
         beacon = folder.harness.folder / f"beacon-{batch}"
@@ -96,7 +96,7 @@ def test_each_bad_ring_gets_one_message_and_spoils_no_other(folder, tmp_path):
     assert Folded(tmp_path / "all.folded").stacks == {("scripted_work",): 5 * MS}
 
 
-def test_a_stalled_server_stops_no_draining(folder):
+def test_a_stalled_server_does_not_stop_draining(folder):
     with Receiver(otherwise=STALL) as receiver:
         folder.serve("--server", receiver.url, "--interval", "20ms", "--push-timeout", "1s")
         host = folder.host()
@@ -110,7 +110,7 @@ def test_a_stalled_server_stops_no_draining(folder):
         assert_no_overlap(receiver)
 
 
-def test_a_stalled_symbolizer_stops_no_draining_and_fills_no_tmpfs(folder, receiver):
+def test_a_stalled_symbolizer_does_not_stop_draining_or_fill_the_tmpfs(folder, receiver):
     folder.serve("--server", receiver.url, "--interval", "20ms")
     host = folder.host()
     host.do("write 1")
@@ -174,7 +174,7 @@ def test_a_killed_exporters_successor_sends_nothing_twice(folder, receiver, tmp_
     assert_no_overlap(receiver)
 
 
-def test_an_orderly_restart_loses_nothing_and_says_nothing(folder, receiver):
+def test_an_orderly_restart_loses_nothing_and_logs_nothing(folder, receiver):
     host = folder.host()
     for _ in range(3):
         host.do("write 5")
@@ -198,7 +198,7 @@ def test_descriptors_and_memory_stay_flat_as_hosts_come_and_go(folder, receiver,
     descriptors, memory_kib = churn(30)
     later_descriptors, later_memory_kib = churn(150)
     assert later_descriptors <= descriptors + 2
-    if not ASAN_RUNTIME:  # which keeps freed memory
+    if not ASAN_RUNTIME:  # ASan quarantines freed memory
         assert later_memory_kib <= memory_kib + 512
     folder.finish()
     assert receiver.total() == Folded(tmp_path / "all.folded").total_ns == 1800 * MS
@@ -256,14 +256,14 @@ def test_a_second_exporter_is_refused(folder, harness):
     assert result.returncode == 2 and "another exporter" in result.stderr
 
 
-@pytest.mark.parametrize("fate", ["removed", "replaced"])
-def test_a_sidecar_that_loses_its_folder_sends_what_it_has_and_ends(folder, receiver, fate):
+@pytest.mark.parametrize("change", ["removed", "replaced"])
+def test_a_sidecar_that_loses_its_folder_sends_what_it_has_and_ends(folder, receiver, change):
     host = folder.host()
     exporter = folder.serve("--server", receiver.url)
     assert folder.ask() == ""
     host.do("write 7")
     old = folder.path.rename(folder.path.with_name("old"))
-    if fate == "removed":
+    if change == "removed":
         shutil.rmtree(old, ignore_errors=True)  # the exporter may be writing there
     else:
         folder.path.mkdir()

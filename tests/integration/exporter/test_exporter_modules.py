@@ -1,4 +1,4 @@
-"""Code is named from the very file that ran, whatever became of its path."""
+"""Code is symbolized from the file that ran, even if that was later deleted or replaced."""
 
 import os
 import shutil
@@ -45,7 +45,8 @@ class Site:
 
     def serve(self, user):
         program = [self.path / EXPORTER.name]
-        # As a session's exporter: a sidecar opens no path in a folder that others can write to.
+        # Run as a session's exporter, since a sidecar opens no paths if others can write its
+        # folder.
         flags = ["--owner", os.getpid(), "-o", "all.folded"]
         self.folder.serve(*flags, program=program, cwd=self.path, **user)
 
@@ -80,11 +81,13 @@ def assert_unnamed(profile, module):
 
 @as_root_and_not
 @with_and_without_build_id
-@pytest.mark.parametrize("fate", ["deleted", "replaced"])
-def test_a_program_that_is_gone_before_the_exporter_starts(site, fate, build_id, user):
+@pytest.mark.parametrize("change", ["deleted", "replaced"])
+def test_a_program_that_is_gone_before_the_exporter_starts_keeps_its_names(
+    site, change, build_id, user
+):
     path = site.install(program("old", build_id), "program")
     host = site.host(user)
-    if fate == "deleted":
+    if change == "deleted":
         path.unlink()
     else:
         site.install(program("new", build_id), "program")
@@ -97,7 +100,7 @@ def test_a_program_that_is_gone_before_the_exporter_starts(site, fate, build_id,
 
 @as_root_and_not
 @with_and_without_build_id
-def test_a_plugin_that_is_replaced_before_its_first_sample(site, build_id, user):
+def test_a_plugin_that_is_replaced_before_its_first_sample_keeps_its_names(site, build_id, user):
     site.install(program("new"), "program")
     path = site.install(plugin("old", build_id), "plugin.so")
     site.serve(user)
@@ -111,7 +114,7 @@ def test_a_plugin_that_is_replaced_before_its_first_sample(site, build_id, user)
 
 
 @with_and_without_build_id
-def test_a_plugin_that_is_out_of_reach_never_takes_its_replacements_names(site, build_id):
+def test_an_unreachable_plugin_never_gets_its_replacements_names(site, build_id):
     user = AS_NOBODY if os.geteuid() == 0 else {}
     site.install(program("new"), "program")
     path = site.install(plugin("old", build_id), "plugin.so")
@@ -124,7 +127,7 @@ def test_a_plugin_that_is_out_of_reach_never_takes_its_replacements_names(site, 
 
 
 @with_and_without_build_id
-def test_a_plugin_loaded_by_a_relative_path(site, build_id):
+def test_a_plugin_loaded_by_a_relative_path_is_named(site, build_id):
     site.install(program("new"), "program")
     site.install(plugin("old", build_id), "plugin.so")
     host = site.host({})

@@ -15,7 +15,7 @@ def assert_session_ends(folder):
     assert not folder.path.exists()
 
 
-def test_finish_ships_live_hosts_and_prints_the_summary(folder, tmp_path):
+def test_finish_ships_running_hosts_and_prints_the_summary(folder, tmp_path):
     exporter = folder.serve("--owner", os.getpid(), "--summary", "-o", "all.folded")
     folder.host().do("write 5")
     assert folder.ask("finish") == ""
@@ -24,7 +24,7 @@ def test_finish_ships_live_hosts_and_prints_the_summary(folder, tmp_path):
     assert_session_ends(folder)
 
 
-def test_release_lets_go_of_the_pipes_and_serves_the_remaining_hosts(folder, tmp_path):
+def test_release_closes_the_pipes_and_serves_the_remaining_hosts(folder, tmp_path):
     exporter = folder.serve("--owner", os.getpid(), "--summary", "-o", "all.folded")
     daemon = folder.host()
     daemon.do("write 5")
@@ -39,7 +39,7 @@ def test_release_lets_go_of_the_pipes_and_serves_the_remaining_hosts(folder, tmp
     assert Folded(tmp_path / "all.folded").total_ns == 7 * MS
 
 
-def test_files_that_were_whole_are_not_brought_back(folder, tmp_path):
+def test_a_complete_file_that_was_deleted_is_not_written_again(folder, tmp_path):
     folder.serve("--owner", os.getpid(), "-o", "all.folded")
     host = folder.host()
     host.do("write 5")
@@ -62,7 +62,7 @@ def test_a_release_outlives_the_exporter_that_answered_it(folder):
 
 
 @pytest.mark.parametrize("stopped", [True, False])
-def test_only_an_owner_that_stopped_ends_the_session_without_a_grace(folder, tmp_path, stopped):
+def test_the_grace_period_is_skipped_only_if_the_owner_stopped_profiling(folder, tmp_path, stopped):
     owner = folder.host()
     folder.serve("--owner", owner.pid, "-o", "all.folded", "--log-file=log", "--log-level=info")
     owner.do("write 5")
@@ -81,7 +81,7 @@ def test_a_killed_owners_samples_are_shipped(folder):
         owner = folder.host()
         folder.serve("--owner", owner.pid, "--server", receiver.url)
         owner.do("write 5")
-        owner.process.kill()  # and left a zombie
+        owner.process.kill()  # it stays a zombie
         assert_session_ends(folder)
         assert receiver.total() == 5 * MS
 
@@ -96,7 +96,7 @@ def test_a_server_that_never_answers_is_given_up_and_reported(folder, tmp_path):
     assert Folded(tmp_path / "all.folded").total_ns == 5 * MS
 
 
-def test_a_file_that_cannot_be_written_is_reported_and_spares_the_others(folder, tmp_path):
+def test_a_file_that_cannot_be_written_is_reported_and_the_others_are_written(folder, tmp_path):
     (tmp_path / "gone").mkdir()
     folder.serve("--owner", os.getpid(), "-o", "gone/a.folded", "-o", "b.folded")
     assert folder.ask() == ""

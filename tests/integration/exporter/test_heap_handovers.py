@@ -16,7 +16,7 @@ def serve(folder, receiver, *flags):
     assert folder.ask() == ""
 
 
-def starter(folder):
+def start_embedded_host(folder):
     host = hoarder(folder, preloaded=False)
     host.do("start")
     return host
@@ -29,11 +29,11 @@ def kill(folder):
 
 @pytest.mark.parametrize("exporter", ["early", "late"])
 @pytest.mark.parametrize("last_order", ["nothing", "stop"])
-def test_a_new_start_takes_over_what_is_live(harness, receiver, exporter, last_order):
+def test_a_second_start_inherits_the_live_heap(harness, receiver, exporter, last_order):
     folder = Folder(harness)
     if exporter == "early":
         serve(folder, receiver, "-o", "h.rcap")
-    host, other = starter(folder), starter(folder)
+    host, other = start_embedded_host(folder), start_embedded_host(folder)
     for order in ("keep 100", "stop"):
         other.do(order)
     for order in ("keep 5", "stop", "start", "keep 2", "stop", "release 4", "start", last_order):
@@ -52,10 +52,10 @@ def test_a_new_start_takes_over_what_is_live(harness, receiver, exporter, last_o
     assert kept(harness.folder / "h.pb.gz") == kept(harness.folder / "replayed.pb.gz") == (107, 103)
 
 
-def test_a_new_start_is_known_to_an_exporter_that_follows_a_killed_one(harness, receiver):
+def test_a_restarted_exporter_knows_that_a_second_start_inherits_the_heap(harness, receiver):
     folder = Folder(harness)
     serve(folder, receiver)
-    host = starter(folder)
+    host = start_embedded_host(folder)
     for order, expected in [
         ("keep 5", 5),
         ("stop", 5),
@@ -70,7 +70,7 @@ def test_a_new_start_is_known_to_an_exporter_that_follows_a_killed_one(harness, 
         assert kept(harness.folder / "h.pb.gz") == (5, expected), order
 
 
-def test_a_parent_that_ends_early_does_not_overlap_its_child(harness, receiver):
+def test_a_parent_that_exits_early_is_not_counted_beside_its_child(harness, receiver):
     folder = Folder(harness)
     serve(folder, receiver)
     host = hoarder(folder)
@@ -83,7 +83,7 @@ def test_a_parent_that_ends_early_does_not_overlap_its_child(harness, receiver):
 
 
 @needs_hooks
-def test_nor_does_a_command_that_leaves_a_daemon(harness, receiver):
+def test_a_command_that_leaves_a_daemon_counts_its_heap_once(harness, receiver):
     flags = ["--profile", "heap", "--heap-interval", 1, "--server", receiver.url]
     host = Host(harness, [RINGPROF, "run", "-q", *flags, "--interval", "30m", "--", HOARDER])
     for order in ("keep 10", "daemon"):
@@ -116,7 +116,7 @@ def test_exporters_that_come_late_and_are_killed_count_each_block_once(harness, 
     host.do("keep 200 4096")
     kill(folder)
     host.do("keep 3000 4096")
-    print("ringprof_flush", file=host.process.stdin, flush=True)  # for the dump alone
+    print("ringprof_flush", file=host.process.stdin, flush=True)  # only to trigger a dump
     assert "no exporter" in host.process.stdout.readline()
     serve(folder, receiver)
     host.do("keep 4 4096")

@@ -40,7 +40,7 @@ class Page:
         ActionChains(self.driver).send_keys(*keys).perform()
 
     def move(self, selector, share, y):
-        """To this share of the element's width, `y` pixels from its top."""
+        """Moves the mouse to this fraction of the element's width, `y` pixels from its top."""
         target = self[selector]
         x, y = target.rect["width"] * (share - 0.5), y - target.rect["height"] / 2
         return ActionChains(self.driver, 0).move_to_element_with_offset(target, int(x), int(y))
@@ -70,7 +70,7 @@ def page(driver, harness):
     assert driver.get_log("browser") == []
 
 
-def test_names_and_tags_stay_text_and_nothing_can_be_fetched(page):
+def test_names_and_tags_are_escaped_and_nothing_can_be_fetched(page):
     assert page.driver.title == "shop</title> · ringprof"
     assert page.graph()[2:] == [
         ["serve", "index", "__proto__"],

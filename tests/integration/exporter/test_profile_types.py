@@ -64,7 +64,7 @@ def test_several_kinds_get_a_file_each_and_a_summary_each(harness):
         assert words in result.stderr
 
 
-def test_flushes_show_the_present_in_files_and_send_what_is_in_use_once(harness):
+def test_flushes_update_files_and_the_live_heap_is_pushed_once(harness):
     folder, path = Folder(harness), harness.folder / "h.pb.gz"
     with Receiver() as receiver:
         folder.serve("--server", receiver.url, "--interval", "30m", "-o", path)
@@ -82,13 +82,15 @@ def test_flushes_show_the_present_in_files_and_send_what_is_in_use_once(harness)
     assert {push.labels["__name__"] for push in receiver.pushes} == {"memory"}
 
 
-def test_early_commits_neither_repeat_nor_put_off_what_is_in_use(harness):
+def test_early_commits_neither_repeat_nor_delay_heap_readings(harness):
     folder = Folder(harness)
     with Receiver() as receiver:
         folder.serve("--server", receiver.url, "--interval", "1s")
         host = hoarder(folder)
         host.do("keep 4")
-        wait_until(lambda: host.do("churn 6000") or len(pushed_inuse(receiver)) >= 3, "snapshots")
+        wait_until(
+            lambda: host.do("churn 6000") or len(pushed_inuse(receiver)) >= 3, "heap readings"
+        )
         folder.finish()
     assert set(pushed_inuse(receiver)) == {4}
     times = sorted(p.profile.time_nanos for p in receiver.pushes if blocks(p.samples, "inuse"))
@@ -129,7 +131,7 @@ def test_what_children_inherit_counts_once(harness, flushes, labels):
             host.do("fork 2")
             assert not flushes or folder.ask() == ""
         folder.finish()
-    expected = 50 if labels else 10  # with a label each, every process shows its whole heap
+    expected = 50 if labels else 10  # with a pid label, each process shows its whole heap
     harness.ringprof("replay", "h.rcap", "-o", "replayed.pb.gz")
     for samples in (
         pprof.read(path).samples,
@@ -140,7 +142,7 @@ def test_what_children_inherit_counts_once(harness, flushes, labels):
         assert blocks(samples, "inuse", "child_block") == 4
 
 
-def test_a_process_that_called_exec_holds_nothing_of_before(harness):
+def test_exec_empties_the_live_heap(harness):
     folder, path = Folder(harness), harness.folder / "h.pb.gz"
     host = hoarder(folder)
     for order in ("keep 10", "exec", "keep 1"):
@@ -220,7 +222,8 @@ def test_a_sidecar_in_other_namespaces(harness, sidecar):
     sidecar.serve(prefix=apart)
     host = sidecar.host([HOARDER], apart, profile="heap,wall", heap_interval=1)
     host.do("keep 100")
-    # The helper thread answers only after it has offered the files, which an exec would cut short.
+    # The helper thread answers only after it has sent the module files, which an exec would
+    # interrupt.
     assert sidecars.call(next(sidecar.path.glob("*.ring")), sidecars.RESUME) == 0
     sidecar.flush()
     for order in ("exec", "keep 5", "release 2", "fork 2", "nap 300"):

@@ -9,7 +9,7 @@ SIGNS = "+" * 900
 
 
 @pytest.mark.parametrize("pattern", [f"^burn_c{SIGNS}pu", "^" + "(" * 40 + "burn_c" + ")+" * 40])
-def test_piled_up_repetitions_take_little_memory_in_any_process(
+def test_nested_repetitions_take_little_memory_in_any_process(
     harness: Harness, pattern: str
 ) -> None:
     # The limit holds for the command, the host and the exporter. A sanitizer needs terabytes.
@@ -20,7 +20,7 @@ def test_piled_up_repetitions_take_little_memory_in_any_process(
     assert "busy" in names and "burn_cpu" not in names
 
 
-def test_a_match_that_reaches_the_limit_is_said_once_and_other_names_are_ruled(
+def test_a_match_that_hits_the_limit_is_reported_once_and_other_names_still_match(
     harness: Harness,
 ) -> None:
     names = ["a" * 3000 + "!b", "a" * 3001 + "!b", "aab"]

@@ -73,8 +73,8 @@ def test_pushes_and_replays_follow_rules_and_keep_their_totals(harness):
         pushed = {frame for sample in receiver.samples for frame in sample.stack}
         assert "busy" in pushed and "burn_cpu" not in pushed
         assert receiver.total() == live.total_ns
-    harness.ringprof("replay", "a.rcap", "--rule", "drop *", "-o", "bare.folded")
-    bare = Folded(harness.folder / "bare.folded")
-    assert bare.total_ns == live.total_ns
-    assert bare.self_ns("[dropped]") >= live.self_ns("busy") > 0
-    assert all(name.startswith("[") for name in bare.functions)
+    harness.ringprof("replay", "a.rcap", "--rule", "drop *", "-o", "dropped.folded")
+    dropped = Folded(harness.folder / "dropped.folded")
+    assert dropped.total_ns == live.total_ns
+    assert dropped.self_ns("[dropped]") >= live.self_ns("busy") > 0
+    assert all(name.startswith("[") for name in dropped.functions)

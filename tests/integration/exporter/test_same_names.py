@@ -17,7 +17,7 @@ from processes import wait_until
 from receiver import Receiver
 from symbols import tool
 
-# Not a function, so that its time is that of the function which uses it.
+# A macro, so that its time is charged to the function that uses it.
 SPIN_H = """
 #include <time.h>
 #define SPIN(ms) for (clock_t end = clock() + (ms) * 1000; clock() < end;) \\
@@ -97,7 +97,7 @@ def about(times: dict[str, int]) -> dict[str, object]:
         ("g++", False, BY_SYMBOL),
     ],
 )
-def test_static_functions_stay_apart_and_whole(
+def test_static_functions_of_one_name_are_neither_merged_nor_split(
     harness: Harness, flags: str, libraries: bool, expected: dict[str, int]
 ) -> None:
     program = build(harness.folder / "src", flags, libraries)
@@ -146,7 +146,7 @@ def test_without_debug_information_clones_join_their_function(harness: Harness, 
     assert called("work", totals) == about(expected)
 
 
-def test_a_program_is_one_in_several_processes_copies_and_builds(harness: Harness) -> None:
+def test_a_function_has_one_identity_across_processes_copies_and_builds(harness: Harness) -> None:
     old = build(harness.folder / "old", "gcc -g")
     new = build(harness.folder / "deeper/new", "gcc -g")
     tool("strip", "--strip-debug", shutil.copy(old, harness.folder / "copy"))
@@ -161,7 +161,7 @@ def test_a_program_is_one_in_several_processes_copies_and_builds(harness: Harnes
     assert all(growth.endswith("%") for growth, _ in rows), table
 
 
-def test_top_tells_them_apart(harness: Harness) -> None:
+def test_top_keeps_functions_of_one_name_apart(harness: Harness) -> None:
     harness.start_ringprof("run", "-o", "p.folded", build(harness.folder, "gcc -g"), "for ever")
     seen: set[str] = set()
 
@@ -174,7 +174,7 @@ def test_top_tells_them_apart(harness: Harness) -> None:
 
 
 @pytest.mark.parametrize("protocol", ["pyroscope", "otlp"])
-def test_the_server_gets_modules_only_when_asked_and_then_always(
+def test_pushed_names_include_the_module_only_with_module_in_names(
     harness: Harness, receiver: Receiver, protocol: str
 ) -> None:
     def pushed(*arguments: object) -> Counter[str]:
@@ -196,7 +196,7 @@ def test_the_server_gets_modules_only_when_asked_and_then_always(
 
 
 @pythons.unsanitized
-def test_the_hottest_python_function_is_not_two_of_one_name(
+def test_python_functions_of_one_name_are_not_merged_in_the_ranking(
     harness: Harness, receiver: Receiver
 ) -> None:
     spin = (

@@ -44,7 +44,9 @@ class Scraper:
         return pprof.Profile(self.get(f"/debug/pprof/allocs{query}")).samples
 
     def new_bytes(self):
-        """By function, since the last call. Alloy knows a sample by its addresses and labels."""
+        """Bytes allocated by function since the last call. Like Alloy, it identifies a sample by
+        its addresses and labels.
+        """
         totals, stacks, new = Counter(), {}, Counter()
         for sample in self.allocs():
             key = (tuple(frame.address for frame in sample.frames), *sample.labels.items())
@@ -57,7 +59,7 @@ class Scraper:
         return new
 
 
-def test_totals_outlast_workers_and_their_files(folder):
+def test_totals_never_fall_when_workers_end_and_their_rings_are_removed(folder):
     scraper = Scraper(folder, "--interval", "50ms")
     staying, leaving, other = hoarder(folder), hoarder(folder), hoarder(folder, app="other")
     for host in (staying, leaving, other):
@@ -84,14 +86,14 @@ def test_the_same_offsets_in_two_programs_stay_apart(harness, folder):
     scraper = Scraper(folder)
     env = {"RINGPROF_SIDECAR": folder.path, "RINGPROF_APP": "shop", "RINGPROF_PROFILE": "heap"}
     env |= {"RINGPROF_HEAP_INTERVAL": 1, **preload(LIBRARY)}
-    twin = shutil.copy(workload("exporter/hoarder"), harness.folder / "twin")
-    edits = ["--redefine-sym=keep_blocks=twin_blocks", "--remove-section=.note.gnu.build-id", "-g"]
-    harness.run(["objcopy", *edits, twin])
+    duplicate = shutil.copy(workload("exporter/hoarder"), harness.folder / "duplicate")
+    edits = ["--redefine-sym=keep_blocks=other_blocks", "--remove-section=.note.gnu.build-id", "-g"]
+    harness.run(["objcopy", *edits, duplicate])
     env["LD_LIBRARY_PATH"] = LIBRARY.parent
     Host(harness, [workload("exporter/hoarder")], env=env).do("keep 2")
-    Host(harness, [twin], env=env).do("keep 3")
+    Host(harness, [duplicate], env=env).do("keep 3")
     new = scraper.new_bytes()
-    assert (new["keep_blocks"], new["twin_blocks"]) == (2000, 3000)
+    assert (new["keep_blocks"], new["other_blocks"]) == (2000, 3000)
 
 
 @pythons.unsanitized

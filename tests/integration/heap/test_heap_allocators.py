@@ -1,4 +1,4 @@
-"""Known totals for every way into every allocator, and hosts that behave as they do unprofiled."""
+"""Heap totals are right for each entry point of each allocator, and hosts behave unchanged."""
 
 import pytest
 from harness import workload
@@ -7,7 +7,7 @@ from heap_profiles import (
     DEFAULT_INTERVAL,
     Totals,
     allocator_environment,
-    assert_no_flood,
+    assert_not_throttled,
     assert_sites_are_exact,
     assert_unbiased,
     at_site,
@@ -43,13 +43,13 @@ def test_every_call_is_counted_once_under_its_caller(harness, program, allocator
 
 
 def estimate_known_sites(harness, program, allocator):
-    """Checks each site, and returns the sums over all: the estimated and the true."""
+    """Checks each site's estimate, and returns the estimated and the true sums over all sites."""
     command = heap_host(program, "known", 1000, 16000)
     env = allocator_environment(allocator)
     result = profile_heap(harness, command, DEFAULT_INTERVAL, env=env)
     declared = declared_sites(result.stdout)
     assert result.profile.period == DEFAULT_INTERVAL
-    assert_no_flood(result.profile)
+    assert_not_throttled(result.profile)
     for name, true in declared.items():
         found = at_site(result.profile, name)
         assert found.alloc_space == within_sampling_error(true.alloc_space), name
@@ -85,7 +85,7 @@ def test_failures_and_empty_blocks(harness, allocator):
 
 def test_estimating_leaves_errno_and_floating_point_flags_alone(harness):
     profile = profile_heap(harness, heap_host("entry_points", "edges"), 4096).profile
-    assert_no_flood(profile)
+    assert_not_throttled(profile)
     assert at_site(profile, "by_malloc").alloc_space == within_sampling_error(3_000_000, 4096)
 
 
@@ -98,7 +98,7 @@ def test_a_preloaded_allocator_still_serves(harness, allocator, function):
     assert at_site(result.profile, "by_malloc") == (1, 100000, 0, 0)
 
 
-def test_a_malloc_ahead_of_the_hooks_keeps_its_blocks_and_is_not_entered_twice(harness):
+def test_a_malloc_that_precedes_the_hooks_keeps_its_blocks_and_is_not_reentered(harness):
     assert profile_heap(harness, heap_host("own_malloc")).stdout == "done\n"
 
 
@@ -124,7 +124,7 @@ def test_a_cxx_plugin_in_a_c_program(harness, plugin):
     assert outcome == reported(harness.run([*loader, "failures"]).stdout)["outcome"]
 
 
-def test_jemalloc_may_unwind_for_its_own_profile_meanwhile(harness):
+def test_jemallocs_own_profiler_may_run_at_the_same_time(harness):
     env = {**allocator_environment("jemalloc"), "MALLOC_CONF": "prof:true,lg_prof_sample:0"}
     command = heap_host("lives", "traded", 500)
     result = profile_heap(harness, command, flags=["--rate", 1000], kinds="cpu,heap", env=env)

@@ -66,13 +66,13 @@ def test_pauses_add_no_samples(harness):
     assert totals(profile.samples).alloc_space == within_sampling_error(100_000)
 
 
-def test_a_flood_is_thinned_without_bias(harness):
+def test_throttled_sampling_is_unbiased(harness):
     rounds = 200_000
     # 100 trials allow 4.3% for the small blocks, 2.5% for the large, and 3% for those in use.
     trials = 25 if ASAN_RUNTIME else 100
     command = heap_host("reporter", "flood", rounds)
     profiles = [run(harness, command, "64KiB").profile for _ in range(trials)]
-    # Far more came due than a ring holds, yet none was lost.
+    # Far more samples were due than a ring holds, yet none was lost.
     assert {at_site(profile, "[lost]") for profile in profiles} == {(0, 0, 0, 0)}
 
     small = [at_site(profile, "small_ones") for profile in profiles]
@@ -110,13 +110,13 @@ def test_a_full_table_empties_when_its_blocks_are_freed(harness):
 
 
 @needs_hooks
-def test_hooks_that_come_too_late_say_so(harness):
+def test_hooks_that_are_loaded_too_late_get_a_warning(harness):
     result = run(harness, heap_host("reporter", "only_malloc", HOOKS))
     assert result.stderr.count("ringprof:") == 1
     assert "libringprof-heap.so came too late" in result.stderr
 
 
-def test_a_profile_that_nothing_reported_to_says_why(harness):
+def test_an_empty_heap_profile_gets_a_warning_with_the_cause(harness):
     result = run(harness, heap_host("reporter", "only_malloc"))
     assert "link or preload libringprof-heap.so" in result.stderr
     quiet = run(harness, heap_host("reporter", "only_malloc"), RINGPROF_LOG_LEVEL="off")

@@ -31,7 +31,7 @@ def test_the_example_links_by_pkg_config(harness):
     assert sum(live.stacks.values()) == within_sampling_error(32 * MIB)
 
 
-def test_the_command_finds_them_in_a_folder_that_ld_preload_cannot_name(harness):
+def test_run_finds_the_hooks_in_a_folder_that_ld_preload_cannot_name(harness):
     root = install(harness, "my tools")
     [command] = root.rglob(f"bin/{RINGPROF.name}")
     flags = ["--profile", "heap", "--heap-interval", 1, "-o", "heap.pb.gz"]

@@ -57,7 +57,7 @@ def test_an_overrun_ring_loses_stacks_but_no_free(harness):
     assert status == 0 and lost.alloc_objects > 20_000 and lost.live == (0, 0)
     assert at_site(profile, "passing").live == at_site(profile, "trade").live == (0, 0)
     assert at_site(profile, "staying").live == (8, 8000)
-    # With the resizing of a quarter, and the little that libc asks for.
+    # 40,000 blocks, a realloc for a quarter of them, and a few of libc's own.
     assert totals(profile.samples).alloc_objects == pytest.approx(50_000, abs=100)
 
 
@@ -68,7 +68,7 @@ def test_a_killed_hosts_ring_shows_what_held_its_memory(harness):
     assert at_site(profile, "passing") == (800, 80_000, 0, 0)
 
 
-def test_a_post_mortem_capture_carries_the_table(harness):
+def test_a_post_mortem_capture_has_the_live_heap(harness):
     folder = harness.folder / "dead"
     folder.mkdir()
     lives(harness, "killed", 100, flags=["--post-mortem", folder], check=False)
@@ -82,7 +82,7 @@ def test_a_child_inherits_what_is_live(harness):
     assert at_site(profile, "in_child") == (1, 500, 1, 500)
 
 
-def test_forks_that_catch_other_threads_in_the_sampler(harness):
+def test_forking_while_other_threads_are_in_the_sampler_keeps_the_counts(harness):
     profile = lives(harness, "forked_under_load", 60)
     assert at_site(profile, "staying").live == (1, 1000)  # one block, however many share it
     assert at_site(profile, "in_child") == (1200, 120_000, 0, 0)

@@ -13,7 +13,7 @@ from exporting import Host
 from harness import LIBRARY, unshare, workload
 from heap_profiles import (
     allocator_environment,
-    assert_no_flood,
+    assert_not_throttled,
     at_site,
     profile_heap,
     totals,
@@ -72,18 +72,18 @@ def test_every_site_is_exact_when_everything_is_sampled(harness):
 
 
 @pytest.mark.parametrize("unbias", ["true", "false"])
-def test_the_two_back_ends_agree_with_each_other_and_the_truth(harness, unbias):
+def test_both_heap_backends_agree_with_each_other_and_the_truth(harness, unbias):
     interval = 8192
     orders = ["keep 100000 128", "other 800 16384", "churn 30000 1024"]
     theirs = profile(harness, orders, f"prof_accum:true,prof_unbias:{unbias}", interval=interval)
-    # The same work in five runs: all at once it would be a flood.
+    # Split the same work over five runs, since all at once it would make the sampler throttle.
     fifth = "keep 20000 128\nother 160 16384\nchurn 6000 1024\n"
     ours = [
         profile_heap(harness, [KEEPER], interval, input=fifth, env=on_jemalloc()).profile
         for _ in range(5)
     ]
     for each in ours:
-        assert_no_flood(each)
+        assert_not_throttled(each)
     truth = {
         "kept_block": (128, site(100000, 128)),
         "other_block": (16384, site(800, 16384)),
@@ -101,7 +101,7 @@ def test_the_two_back_ends_agree_with_each_other_and_the_truth(harness, unbias):
     assert theirs.profile.period == interval
 
 
-def test_without_prof_accum_there_is_only_what_is_live_and_it_says_so(harness):
+def test_without_prof_accum_only_the_live_heap_is_shown_with_a_warning(harness):
     flags = ["--depth", "2", "-o", "h.rcap"]
     result = profile(harness, ["keep 30 4096"], "lg_prof_sample:0", flags)
     assert at_site(result.profile, "kept_block") == (0, 0, 30, 30 * 4096)
@@ -114,7 +114,7 @@ def test_without_prof_accum_there_is_only_what_is_live_and_it_says_so(harness):
     assert "allocated" not in replayed.stdout and "in use at the end" in replayed.stdout
 
 
-def test_run_keeps_the_users_options_and_a_wrapper_without_jemalloc_is_no_fault(harness):
+def test_run_keeps_the_users_options_and_allows_a_wrapper_without_jemalloc(harness):
     library = allocator_environment("jemalloc")["LD_PRELOAD"]
     script = f'echo "$MALLOC_CONF $_RJEM_MALLOC_CONF"; LD_PRELOAD="$LD_PRELOAD:{library}" "$0"'
     flags = [*BACKEND, "-q", "-o", "p.pb.gz", "--heap-interval", "1000"]
@@ -144,7 +144,7 @@ def written(harness, function):
     return at_site(pprof.read(harness.folder / "out.pb.gz"), function)
 
 
-def test_a_start_says_which_of_three_things_is_wrong(harness):
+def test_start_distinguishes_absent_unsupported_and_inactive_jemalloc_profiling(harness):
     host = embedder(harness, {})
     assert "jemalloc is absent" in answer(host, "start")
     host.do("register one without profiling")
@@ -221,7 +221,7 @@ def test_a_dump_that_never_returns_does_not_keep_the_host_from_exiting(harness):
     assert profile(harness, ["register stuck"], EXACT).stdout == "ok\n"
 
 
-def test_a_filter_that_would_kill_for_a_dump_ends_dumping_not_the_host(harness):
+def test_a_filter_that_forbids_dumps_stops_dumping_without_killing_the_host(harness):
     result = profile(harness, ["ringprof_flush", "sandbox", "ringprof_flush"], EXACT)
     assert result.stdout == "ok\n" * 3 and "could not dump" in result.stderr
 
@@ -230,7 +230,7 @@ def test_a_filter_waits_for_the_dump_that_is_under_way(harness):
     assert profile(harness, ["sandbox_in_dump"], EXACT).stdout == "ok\n"
 
 
-def test_a_dump_past_its_slot_is_cut_and_the_rest_is_lost_not_dropped(harness):
+def test_a_dump_too_large_for_its_slot_is_truncated_and_the_rest_counted_as_lost(harness):
     result = profile(harness, ["branch 14 90"], EXACT, timeout=120)
     live = totals(result.profile.samples).inuse_objects
     assert (1 << 14) <= live < (1 << 14) + 100

@@ -32,7 +32,7 @@ def test_after_a_kill_old_figures_have_their_age_and_the_rest_is_unknown(
     ]
 
 
-def test_otherwise_the_room_left_has_its_age_and_figures_of_one_moment_have_none(
+def test_without_a_kill_headroom_has_an_age_and_simultaneous_figures_have_none(
     harness: Harness,
 ) -> None:
     assert "+150.0 room left (2.3 s earlier)" in lines_of(harness, 2300, "exited")
@@ -48,7 +48,7 @@ def test_a_history_gives_the_last_heap_a_row_of_its_own(harness: Harness) -> Non
 
 
 @needs_own_allocator
-def test_the_post_mortem_of_a_host_that_grew_after_its_last_reading(
+def test_a_post_mortem_does_not_compare_a_grown_heap_with_an_older_reading(
     harness: Harness, sidecar: Sidecar
 ) -> None:
     flags = ["--profile=heap", "--memory-telemetry=on", "--memory-interval=1h"]

@@ -1,4 +1,4 @@
-"""From the live heap to the resident set to the limit: live, on /metrics, and from files."""
+"""Memory figures from live heap to RSS to limit: while running, on /metrics, and from files."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def series(harness):
         ("mimalloc", {"committed"}),
     ],
 )
-def test_each_allocator_gives_what_it_knows_and_no_more(harness, allocator, known):
+def test_each_allocator_reports_exactly_the_figures_that_it_has(harness, allocator, known):
     flags = ["--memory-telemetry", "on", "--profile", "heap", "--listen", "0"]
     host = run_keeper(harness, *flags, env=allocator_environment(allocator))
     host.do(KEEP)
@@ -116,7 +116,7 @@ def test_free_blocks_explain_the_gap_and_the_steps_add_up(harness):
         assert numbers[at] + numbers[at + 1] == pytest.approx(numbers[at + 2], abs=0.16)
 
 
-def test_without_the_helper_thread_the_exporter_looks_and_says_how_to_get_the_rest(harness):
+def test_without_the_helper_thread_the_exporter_reads_proc_and_says_how_to_get_the_rest(harness):
     run_keeper(harness, *FILE, "--app", 'a"\\b', "--listen", "0").do(KEEP)
     report = report_when(harness, HAS_KEPT)
     assert len(os.listdir(f"/proc/{report['pid']}/task")) == 1
@@ -133,7 +133,7 @@ def test_without_the_helper_thread_the_exporter_looks_and_says_how_to_get_the_re
 
 
 def own_cgroup():
-    """Its version and folder, where it is mounted in the usual way."""
+    """The version and folder of our memory cgroup, if it is mounted in the usual place."""
     rows = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
     for _, controllers, name in rows:
         usage = {"memory": f"memory{name}/memory.usage_in_bytes", "": f".{name}/memory.current"}
@@ -144,7 +144,7 @@ def own_cgroup():
 
 
 @pytest.mark.parametrize("telemetry", ["on", "auto"])
-def test_the_real_cgroup(harness, telemetry):
+def test_cgroup_figures_match_the_real_cgroup(harness, telemetry):
     version, folder = own_cgroup()
     stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
     run_keeper(harness, "--memory-telemetry", telemetry, *FILE).do(KEEP)
@@ -153,7 +153,7 @@ def test_the_real_cgroup(harness, telemetry):
     assert cgroup["usage_bytes"] >= cgroup["working_set_bytes"] >= KEPT / 2
     assert cgroup["pgfault_total"] >= int(stat.get("total_pgfault", stat["pgfault"]))
     assert ("limit_bytes" in cgroup) != ("unlimited" in cgroup)
-    if version == 1:  # the kernel's own word for the lowest limit; huge when there is none
+    if version == 1:  # the kernel's figure for the lowest limit; huge if there is none
         limit = int(stat["hierarchical_memory_limit"])
         assert cgroup.get("limit_bytes") == (limit if limit < 1 << 62 else None)
 
@@ -175,7 +175,7 @@ def test_a_sidecar_that_sees_nothing_of_the_host(harness, sidecar):
 
 
 @pytest.mark.parametrize("telemetry", ["on", "auto"])
-def test_a_capture_holds_the_course_of_it(harness, telemetry):
+def test_a_capture_holds_the_history_of_the_figures(harness, telemetry):
     host = run_keeper(harness, "--memory-telemetry", telemetry, "-o", "run.rcap")
     report_when(harness, bool, "run.rcap")
     host.do(KEEP)
@@ -194,7 +194,7 @@ def test_a_capture_holds_the_course_of_it(harness, telemetry):
     assert reports(harness, "copy.rcap", "--history") == history
 
 
-def test_a_killed_hosts_ring_tells_its_last_figures_even_if_it_died_writing(harness, sidecar):
+def test_a_killed_hosts_ring_has_its_last_figures_even_if_it_died_writing(harness, sidecar):
     host = sidecar.host([KEEPER], memory_interval="10ms", memory_telemetry="on")
     host.do(KEEP)
     (ring,) = sidecar.rings()
@@ -216,9 +216,9 @@ def test_a_killed_hosts_ring_tells_its_last_figures_even_if_it_died_writing(harn
     assert len(times) == 2
 
 
-def test_glibc_is_asked_no_more_once_that_holds_up_the_host(harness):
+def test_glibc_is_no_longer_queried_once_that_stalls_the_host(harness):
     host = run_keeper(harness, "--helper-thread", "on", *FILE)
-    for _ in range(4):  # until the walk is slow on this machine
+    for _ in range(4):  # grow until mallinfo's heap walk is slow on this machine
         host.do("keep 1500000 130")
         host.do("holes")
         start = report_when(harness, lambda report: "smaps" in report)["captured_at_unix_ms"]

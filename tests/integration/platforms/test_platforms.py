@@ -16,9 +16,9 @@ from hosts import (
     MS,
     about_ms,
     assert_adds_up,
-    holds_in_order,
+    contains_in_order,
     host,
-    is_whole,
+    is_complete,
     reported,
     stacks_through,
 )
@@ -33,30 +33,30 @@ def target(request):
 
 @pytest.fixture(params=["glibc-2.28", "musl"])
 def native(request):
-    """For what qemu-user can't do: exec, and whatever looks at the kernel's side of a process."""
+    """The platforms that need no emulator. qemu-user can't exec or show a process's real /proc."""
     return built_for(request.param)
 
 
-def test_threads_keep_their_shares_and_stand_on_one_root(harness, target):
+def test_threads_keep_their_shares_and_have_one_root(harness, target):
     result = target.profile(harness, "shares", "uneven_threads", 2)
     folded = result.folded
     assert folded.inclusive_ns("seventy_thread") == about_ms(700)
     assert folded.inclusive_ns("thirty_thread") == about_ms(300)
     roots = {s[: s.index("seventy_thread")] for s in stacks_through(folded, "seventy_thread")}
-    assert len(roots) == 1 and is_whole(roots.pop()), folded
+    assert len(roots) == 1 and is_complete(roots.pop()), folded
     if not target.is_emulated:
         assert_adds_up(result)
 
 
-def test_brief_threads_stand_on_one_root_whatever_kind_came_first(harness, native):
+def test_short_lived_threads_have_one_root_whichever_kind_starts_first(harness, native):
     folded = native.profile(harness, "shares", "brief_threads", 50).folded
     roots = {s[: s.index("brief_thread")] for s in stacks_through(folded, "brief_thread")}
     assert len(roots) == 1 and roots != {()}
 
 
 @pytest.mark.parametrize("_run", range(6))
-def test_a_cpu_profile_has_no_helper_thread_wherever_the_library_lies(harness, native, _run):
-    """The host checks that it is left with one timer. Each run has other addresses."""
+def test_a_cpu_profile_has_no_helper_thread_at_any_load_address(harness, native, _run):
+    """The host checks that it is left with one timer. ASLR gives each run other addresses."""
     assert "ended_ns" in native.profile(harness, "shares", "brief_threads", 2).stdout
 
 
@@ -68,7 +68,9 @@ def test_time_in_libc_and_the_vdso_goes_to_its_callers(harness, target):
     assert folded.share("[incomplete]") < 0.02, folded
     for caller in ("copying", "formatting", "allocating", "sorting", "matching", "timing"):
         assert folded.inclusive_ns(caller) > turn_ms * MS, folded
-        assert all(holds_in_order(s, "take_turns", caller) for s in stacks_through(folded, caller))
+        assert all(
+            contains_in_order(s, "take_turns", caller) for s in stacks_through(folded, caller)
+        )
     assert all("sorting" in stack for stack in stacks_through(folded, "compare"))
 
 
@@ -82,7 +84,7 @@ def test_time_in_libc_and_the_vdso_goes_to_its_callers(harness, target):
 def test_unusual_frames_are_crossed(harness, target, scenario, callers):
     folded = target.profile(harness, "stacks", scenario).folded
     for stack in stacks_through(folded, callers[-1]):
-        assert target.is_first_threads(stack) and holds_in_order(stack, *callers), folded
+        assert target.is_main_thread_stack(stack) and contains_in_order(stack, *callers), folded
 
 
 def test_a_nearly_full_minimum_size_stack(harness, target):
@@ -90,7 +92,7 @@ def test_a_nearly_full_minimum_size_stack(harness, target):
 
 
 @pytest.mark.parametrize("suffix", ["", "-no-id"])
-def test_libraries_that_take_turns_keep_their_names_and_rules(harness, target, suffix):
+def test_libraries_that_are_loaded_alternately_keep_their_names_and_rules(harness, target, suffix):
     libraries = [target.workload(f"lib{name}{suffix}.so") for name in ("alpha", "omega")]
     result = target.profile(harness, "plugins", "take_turns", *libraries)
     if target.name == "glibc-2.28":  # musl never unloads one, and qemu picks new addresses
@@ -98,11 +100,11 @@ def test_libraries_that_take_turns_keep_their_names_and_rules(harness, target, s
     for name in ("alpha", "omega"):
         assert result.folded.share(f"{name}_work") > 0.15, result.folded
         for stack in stacks_through(result.folded, f"{name}_work"):
-            assert target.is_first_threads(stack)
-            assert holds_in_order(stack, f"visit_{name}", "plugin_entry")
+            assert target.is_main_thread_stack(stack)
+            assert contains_in_order(stack, f"visit_{name}", "plugin_entry")
 
 
-def test_a_library_is_named_where_generated_code_has_just_been(harness, native):
+def test_a_library_loaded_over_unmapped_generated_code_is_named(harness, native):
     plugin = native.workload("libalpha.so")
     folded = native.profile(harness, "libc_calls", "after_generated_code", plugin).folded
     assert folded.share("alpha_work") > 0.35 and folded.share("[unknown]") > 0.05, folded
@@ -151,7 +153,7 @@ def test_the_collector_may_be_loaded_late_and_start_its_exporter(harness, native
     wait_until(lambda: not harness.pids(), "the exporter to end")
     for function in ("old_thread_work", "new_thread_work"):
         assert Folded(output).inclusive_ns(function) == about_ms(300)
-        assert all(map(is_whole, stacks_through(Folded(output), function)))
+        assert all(map(is_complete, stacks_through(Folded(output), function)))
 
 
 def test_the_collector_may_be_linked_statically(harness, native):
@@ -159,7 +161,7 @@ def test_the_collector_may_be_linked_statically(harness, native):
     variables = {"RINGPROF_OUTPUT": output, "RINGPROF_EXPORTER": EXPORTER}
     native.run(harness, "embedded", "from_environment", env=variables)
     assert Folded(output).inclusive_ns("work") == about_ms(200)
-    assert all(map(native.is_first_threads, stacks_through(Folded(output), "work")))
+    assert all(map(native.is_main_thread_stack, stacks_through(Folded(output), "work")))
 
 
 def test_every_allocation_is_counted_once_under_its_caller(harness, target):
@@ -172,7 +174,7 @@ def test_every_allocation_is_counted_once_under_its_caller(harness, target):
     result.profile = pprof.read(harness.folder / "heap.pb.gz")
     assert_sites_are_exact(result)
     for sample in result.profile.samples:
-        assert "by_malloc" not in sample.stack or target.is_first_threads(sample.stack[::-1])
+        assert "by_malloc" not in sample.stack or target.is_main_thread_stack(sample.stack[::-1])
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/syscall"), reason="this kernel hides waits")
@@ -187,7 +189,7 @@ def test_a_blocked_threads_time_goes_to_its_callers(harness, native):
     assert result.folded.share("[incomplete]") < 0.02, result.folded
 
 
-def test_the_host_hears_of_no_loader_error(harness, native):
+def test_the_host_sees_no_dlerror_of_ours(harness, native):
     assert native.profile(harness, "libc_calls", "no_loader_error").stderr == ""
 
 
@@ -251,7 +253,7 @@ def test_run_says_where_the_missing_collector_belongs(harness):
 
 
 @pytest.mark.parametrize("scenario", [("shares", "brief_threads", 2), ("family", "spawn_loop", 1)])
-def test_a_musl_program_that_inherits_the_glibc_collector_runs_on(harness, scenario):
+def test_a_musl_program_that_inherits_the_glibc_collector_still_runs(harness, scenario):
     hooks = built_for("glibc-2.28").heap_hooks
     result = built_for("musl").run(harness, *scenario, env={"LD_PRELOAD": hooks})
     assert "uses musl" in result.stderr and "cpu_ns" in result.stdout

@@ -72,7 +72,7 @@ def test_failures_return_false_and_say_why(harness):
     assert [cause in line for cause, line in zip(causes, lines, strict=True)] == [True] * 5
 
 
-def test_turned_off_everything_succeeds_and_nothing_starts(harness):
+def test_when_disabled_every_call_succeeds_and_nothing_starts(harness):
     code = """
         assert configure(mem_enabled=True) and add_thread_tag("a", "b")
         with tag_wrapper({"c": "d"}): assert not ringprof._native.session()
@@ -83,7 +83,7 @@ def test_turned_off_everything_succeeds_and_nothing_starts(harness):
     assert not (harness.folder / "out.pb.gz").exists()
 
 
-def test_what_the_official_sdk_only_warns_about(harness):
+def test_calls_that_the_official_sdk_deprecates_only_warn(harness):
     code = """
         import warnings
         with warnings.catch_warnings(record=True) as caught:
@@ -186,7 +186,7 @@ def test_a_forked_worker_may_configure_again(harness):
             assert os.wait()[1] == 0
     """
     assert labels_in(profile_of(harness, code), "spin", "worker") == {"1"}
-    assert pythons.read_when_whole(harness, "own.pb.gz").cpu_under("spin") == about_ms(60)
+    assert pythons.read_after_exporter_ends(harness, "own.pb.gz").cpu_under("spin") == about_ms(60)
 
 
 @pytest.mark.parametrize("follows", [True, False])

@@ -10,7 +10,7 @@ import pprof
 import pytest
 import pythons
 from harness import BUILD, slow
-from hosts import MS, about_ms, holds_in_order, profile_with_labels
+from hosts import MS, about_ms, contains_in_order, profile_with_labels
 from pythons import WORKLOADS, interpreter, samples_in
 
 pytestmark = pythons.unsanitized
@@ -52,7 +52,7 @@ def test_a_greenlet_starts_at_its_own_function(harness, version):
         assert callers_of(profile, "compute") == {("compute",)}
     assert callers_of(cpu, "drive") >= {("drive", "<module>")}
 
-    # Most of all that is allocated is the copies of stacks that a switch saves.
+    # Most of the allocated bytes are the stack copies that greenlet saves at each switch.
     if version:
         in_switches = sum(s.values["alloc_space"] for s in samples_in(heap, "[greenlet]"))
         assert in_switches > sum(s.values["alloc_space"] for s in heap.samples) / 2
@@ -111,7 +111,7 @@ def test_each_view_of_a_gevent_server_is_under_one_root(harness):
         for profile in (cpu, wall, heap)
         for view in views
         for stack in callers_of(profile, view)
-        if holds_in_order(stack, view, "Flask.dispatch_request") and stack[-1] != "[incomplete]"
+        if contains_in_order(stack, view, "Flask.dispatch_request") and stack[-1] != "[incomplete]"
     }
     assert len(callers) == 1, callers
     (stack,) = callers
@@ -147,7 +147,7 @@ def run_generated(harness, version, switch, flags, *arguments):
 def check_two_ways_to_hot(profile):
     direct, through_c = sorted(callers_of(profile, "hot"), key=len)
     assert direct == ("hot", "<module>")
-    assert holds_in_order(through_c, "hot", "native_call_back", "through_c", "<module>")
+    assert contains_in_order(through_c, "hot", "native_call_back", "through_c", "<module>")
     for sample in samples_in(profile, "hot"):
         foreign = {name for name in sample.stack if name.startswith(("[", "py::"))}
         assert foreign <= {"[ringprof]"}, sample
@@ -165,10 +165,10 @@ def test_code_that_python_generates_changes_no_stack(harness, version, switch):
 @slow
 @needs_fast_ticks
 @pytest.mark.parametrize(("version", "switch"), GENERATED[:2])
-def test_that_holds_at_every_instruction_of_a_call(harness, version, switch):
+def test_generated_code_changes_no_stack_at_any_instruction_of_a_call(harness, version, switch):
     cpu = run_generated(harness, version, switch, ["-q"], "fast")
-    astray = [s for s in cpu.samples if any(name.startswith("py::leaf") for name in s.stack)]
-    assert sum(s.cpu for s in astray) < cpu.cpu_under("count") / 1000
+    misattributed = [s for s in cpu.samples if any(name.startswith("py::leaf") for name in s.stack)]
+    assert sum(s.cpu for s in misattributed) < cpu.cpu_under("count") / 1000
     assert len([c for c in callers_of(cpu, "hot") if c[-1] != "[incomplete]"]) == 2
 
 
@@ -185,11 +185,11 @@ def test_code_from_another_compiler_is_shown_and_its_callers_are_kept(harness, v
     assert cpu.cpu_under("native_spin") == about_ms(100)
     for sample in samples_in(cpu, "native_spin"):
         order = ("native_spin", "[unknown]", "inner", "native_call_back", "outer", "<module>")
-        assert holds_in_order(sample.stack, *order) and sample.stack[-1] == "<module>"
+        assert contains_in_order(sample.stack, *order) and sample.stack[-1] == "<module>"
 
 
-def test_native_callers_outlast_many_frames_of_the_interpreters_own(harness):
-    """Each of these calls takes several native frames, more in all than a sample has room for."""
+def test_native_callers_are_kept_under_many_interpreter_frames(harness):
+    """Each of these calls takes several native frames, in total more than a sample holds."""
     code = """if True:
         import work
         def descend(depth): list(map(descend, [depth - 1])) if depth else work.spin(100)
@@ -198,4 +198,4 @@ def test_native_callers_outlast_many_frames_of_the_interpreters_own(harness):
     cpu = profile_with_labels(harness, [interpreter(), "-c", code], ["-q"], env=PLAIN).profile
     (stack,) = callers_of(cpu, "spin")
     assert stack.count("descend") == 101
-    assert holds_in_order(stack, "<lambda>", "native_call_back", "<module>")
+    assert contains_in_order(stack, "<lambda>", "native_call_back", "<module>")

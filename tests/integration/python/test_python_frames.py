@@ -8,7 +8,7 @@ import pytest
 import pythons
 from exporting import Folder
 from harness import slow
-from hosts import MS, about_ms, holds_in_order, profile_with_labels, reported
+from hosts import MS, about_ms, contains_in_order, profile_with_labels, reported
 from pythons import WORKLOADS, each_version, interpreter, labels_in, line_of, samples_in
 
 pytestmark = pythons.unsanitized
@@ -43,14 +43,16 @@ def test_an_unchanged_program_shows_its_functions_lines_and_native_frames(harnes
 
     assert profile.cpu_under("without_gil") == about_ms(100)
     assert any(
-        holds_in_order(sample.stack, "native_spin", "without_gil")
+        contains_in_order(sample.stack, "native_spin", "without_gil")
         for sample in samples_in(profile, "without_gil")
     )
     for sample in samples_in(profile, "called_back"):
-        assert holds_in_order(sample.stack, "called_back", "native_call_back", "through_c", "main")
+        assert contains_in_order(
+            sample.stack, "called_back", "native_call_back", "through_c", "main"
+        )
     assert profile.cpu_under("run_errand") == about_ms(160)
     for sample in samples_in(profile, "on_native_thread"):
-        assert holds_in_order(sample.stack, "on_native_thread", "native_call_back", "run_errand")
+        assert contains_in_order(sample.stack, "on_native_thread", "native_call_back", "run_errand")
     assert samples_in(profile, "größe_计算")
     assert any(
         "native_spin" in sample.stack and sample.stack[-1] == "[truncated]"
@@ -89,7 +91,7 @@ def test_workers_are_followed_when_multiprocessing_is_imported_later(harness):
 
 
 @each_version
-def test_tag_blocks_that_the_garbage_collector_ends_harm_nothing(harness, version):
+def test_tag_blocks_that_the_garbage_collector_ends_do_no_harm(harness, version):
     command = [interpreter(version), WORKLOADS / "abandoned.py"]
     result = pythons.run_embedded(harness, command, {"PYTHONMALLOC": "debug"})
     assert result.stderr == ""
@@ -177,7 +179,7 @@ def test_pymallocs_statistics_are_printed_and_objects_are_still_seen(harness, ve
     command = [interpreter(version), "-c", code]
     env = {**pythons.environment(), "PYTHONMALLOC": allocator, "RINGPROF_OUTPUT": "out.pb.gz"}
     assert "Small block threshold" in harness.run(command, env=env).stderr
-    heap = pythons.read_when_whole(harness, "out.heap.pb.gz")
+    heap = pythons.read_after_exporter_ends(harness, "out.heap.pb.gz")
     assert total(heap, "afterwards", "alloc_space") > 6e6
 
 
@@ -204,7 +206,7 @@ def test_pythonmallocstats_prints_at_each_new_arena_and_at_exit(harness, version
     assert "Small block threshold" in during and "Small block threshold" in at_exit
 
 
-def test_under_the_command_malloc_is_seen_too_and_nothing_counts_twice(harness):
+def test_under_ringprof_run_malloc_is_seen_too_and_nothing_counts_twice(harness):
     flags = ["-q", "--profile", "cpu,heap,wall", "--heap-interval", "8192"]
     command = [interpreter(), WORKLOADS / "memory_and_waits.py"]
     result = profile_with_labels(harness, command, flags, env=PLAIN)

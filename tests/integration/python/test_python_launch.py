@@ -1,4 +1,4 @@
-"""`ringprof run` gets into Python programs without a change to them, or says why not."""
+"""`ringprof run` loads its binding into unmodified Python programs, or says why it can't."""
 
 import shutil
 
@@ -9,7 +9,7 @@ from hosts import MS
 from pythons import interpreter
 
 pytestmark = pythons.unsanitized
-# By the clock, so that it spans several samples however fast the machine is.
+# Runs for a fixed CPU time, so that it spans several samples however fast the machine is.
 BURN = """
 import time
 def burn():
@@ -29,7 +29,7 @@ def test_a_venv_in_a_subprocess_whose_pythonpath_was_replaced(harness):
 
 @pytest.mark.parametrize("version", [None, "3.14"])
 @pytest.mark.parametrize("source", [None, "MARK = 1", "import not_there", "1 / 0"])
-def test_the_path_and_a_shadowed_sitecustomize_are_as_without_us(harness, version, source):
+def test_sys_path_and_the_users_sitecustomize_are_as_when_unprofiled(harness, version, source):
     if source:
         (harness.folder / "sitecustomize.py").write_text(f"print('ran')\n{source}")
     code = "import sys; print(sys.path, getattr(sys.modules.get('sitecustomize'), 'MARK', 0))"
@@ -41,11 +41,11 @@ def test_the_path_and_a_shadowed_sitecustomize_are_as_without_us(harness, versio
 def test_the_package_can_be_imported_and_configure_adds_its_tags(harness):
     code = f"import ringprof; assert ringprof.configure(tags={{'zone': 'eu'}})\n{BURN}"
     harness.ringprof("run", "-o", "out.pb.gz", "--", interpreter(), "-B", "-c", code)
-    assert pythons.labels_in(pythons.read_when_whole(harness), "burn", "zone") == {"eu"}
+    assert pythons.labels_in(pythons.read_after_exporter_ends(harness), "burn", "zone") == {"eu"}
 
 
 @pytest.mark.parametrize("flags", [["-I"], ["-uE"], ["-X", "utf8", "-S"]])
-def test_a_flag_that_keeps_us_out_is_named(harness, flags):
+def test_an_interpreter_flag_that_prevents_loading_the_binding_is_named(harness, flags):
     result = harness.profile([interpreter(), *flags, "-c", BURN], ["-q"])
     assert "native frames only" in result.stderr
     assert f"-{flags[-1][-1]}" in result.stderr
@@ -54,14 +54,14 @@ def test_a_flag_that_keeps_us_out_is_named(harness, flags):
 
 
 @pytest.mark.parametrize("flags", [[], ["-I"], ["-S"]])
-def test_a_program_that_embeds_python_has_frames_or_is_told_why_not(harness, flags):
+def test_a_program_that_embeds_python_has_frames_or_gets_a_warning(harness, flags):
     (harness.folder / "editor").symlink_to(interpreter())
     result = harness.profile(["./editor", *flags, "-c", BURN], ["-q"])
     assert result.stderr.count("native frames only for editor") == len(flags)
     assert ("burn" in result.folded.functions) == (not flags)
 
 
-def test_flags_of_the_script_and_values_are_not_taken_for_those(harness):
+def test_script_arguments_and_option_values_are_not_taken_for_interpreter_flags(harness):
     command = [interpreter(), "-W", "ignore::ImportWarning", "-Wignore::SyntaxWarning", "-c", BURN]
     assert harness.profile([*command, "-I"], ["-q"]).stderr == ""
 
@@ -75,7 +75,7 @@ def test_flags_of_the_script_and_values_are_not_taken_for_those(harness):
         ("import _imp; _imp.extension_suffixes = lambda: ['.other.so']", "not built for it"),
     ],
 )
-def test_an_interpreter_that_we_cannot_read_is_told_so(harness, disguise, reason):
+def test_an_unsupported_interpreter_gets_a_warning(harness, disguise, reason):
     harness.run([interpreter(), "-m", "venv", "--without-pip", "venv"])
     (packages,) = harness.folder.glob("venv/lib/*/site-packages")
     (packages / "disguise.pth").write_text(f"import sys; {disguise}\n")
@@ -95,7 +95,7 @@ def test_an_installed_and_moved_tree(harness):
     code = f"import ringprof; print(ringprof.__file__)\n{BURN}"
     result = harness.run([command, "run", "-q", "-o", "out.pb.gz", "--", python, "-c", code])
     assert result.stdout.startswith(str(harness.folder / "b"))
-    assert pythons.read_when_whole(harness).cpu_under("burn") > 0
+    assert pythons.read_after_exporter_ends(harness).cpu_under("burn") > 0
 
 
 @pytest.mark.parametrize("folder", ["with a blank", "with:colon and $sign"])
@@ -109,5 +109,5 @@ def test_a_tree_in_a_folder_that_the_variables_cannot_quote(harness, folder):
     file, path = result.stdout.splitlines()
     assert file.startswith(str(root)) and result.stderr == ""
     assert path + "\n" == harness.run([interpreter(), "-c", "import sys; print(sys.path)"]).stdout
-    assert pythons.read_when_whole(harness).cpu_under("burn") > 0
+    assert pythons.read_after_exporter_ends(harness).cpu_under("burn") > 0
     assert not harness.sessions()

@@ -30,7 +30,7 @@ def push(harness, command, **variables):
 
 
 @sdk_labels.each_choice
-def test_names_go_as_given_unless_the_user_chooses(harness, variable, option, name):
+def test_label_names_are_sent_as_given_by_default(harness, variable, option, name):
     command = [interpreter(), "-c", PROGRAM, option]
     server, (python, own) = push(harness, command, RINGPROF_LABEL_NAMES=variable)
     added = {
@@ -61,12 +61,12 @@ def test_the_added_labels_take_no_room_from_the_users(harness, tags):
 
 
 @sdk_labels.each_destination
-def test_the_default_server_gives_way_to_any_other_destination(harness, given):
+def test_the_default_server_is_used_only_without_another_destination(harness, given):
     command = [interpreter(), "-c", PLAIN]
     sdk_labels.check_default_server(harness, command, pythons.environment(), given)
 
 
-def test_the_command_keeps_its_own_default(harness):
+def test_under_ringprof_run_label_names_are_sanitized_by_default(harness):
     with Receiver() as server:
         command = ["run", "--server", server.url, "--", interpreter(), "-c", PROGRAM, ""]
         harness.ringprof(*command, env=pythons.environment(has_package=False))

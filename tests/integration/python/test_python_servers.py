@@ -17,7 +17,7 @@ pytestmark = pythons.unsanitized
 
 
 class Server:
-    """`arguments` has {} for the descriptor that it is to listen on."""
+    """In `arguments`, {} is replaced by the descriptor of the listening socket."""
 
     def __init__(self, harness, arguments):
         self.harness = harness

@@ -34,7 +34,9 @@ def names_in(profile):
 @pytest.mark.parametrize(
     "version", ["3.11", "3.14", *(pytest.param(v, marks=slow) for v in ("3.10", "3.12", "3.13"))]
 )
-def test_under_the_command_the_program_sees_no_difference(harness, version):
+def test_under_ringprof_run_threads_have_pythons_names_and_the_program_is_unchanged(
+    harness, version
+):
     command = [interpreter(version), WORKLOADS / "named_threads.py"]
     result = profile_with_labels(harness, command, FLAGS, env=PLAIN)
     assert (result.stdout, result.stderr) == (harness.run(command, env=PLAIN).stdout, "")
@@ -44,7 +46,7 @@ def test_under_the_command_the_program_sees_no_difference(harness, version):
 
 
 @slow
-def test_the_setting_does_as_well_as_the_option_of_configure(harness):
+def test_ringprof_labels_enables_thread_names_in_an_embedded_profiler(harness):
     command = [interpreter(), WORKLOADS / "named_threads.py", "configure"]
     variables = {"RINGPROF_LABELS": "thread_name", "RINGPROF_RATE": 250}
     profile = pythons.run_embedded(harness, command, variables).profile
@@ -79,7 +81,7 @@ def test_every_kind_of_sample_has_the_name_and_a_replay_can_choose_by_it(harness
     for name in ("one.pb.gz", "one.wall.pb.gz", "one.heap.pb.gz"):
         profile = pprof.read(harness.folder / name)
         assert labels_in(profile, "job", "thread_name") == {"the first of two jobs"}
-    # What a thread used after its last sample is booked as it ends.
+    # The CPU time that a thread used after its last sample is recorded when it ends.
     cpu = pprof.read(harness.folder / "one.pb.gz")
     assert labels_in(cpu, "[unsampled]", "thread_name") == {"the first of two jobs"}
 

@@ -45,17 +45,19 @@ def test_names_come_from_the_capture_or_from_better_files_of_the_same_build(harn
     shutil.copy(workload("burn"), program)
     harness.ringprof("run", "-o", "named.rcap", "--", program, "150")
     harness.run(["strip", program])
-    harness.ringprof("run", "-o", "bare.rcap", "--", program, "150")
+    harness.ringprof("run", "-o", "stripped.rcap", "--", program, "150")
 
     shutil.copy(workload("exporter/scripted-host"), program)
     assert replay(harness, "named.rcap").inclusive_ns("burn_cpu") > 0
-    assert not {"burn_cpu", "main"} & replay(harness, "bare.rcap").functions
-    [module] = [m for m in inspect(harness, "bare.rcap")["modules"] if m["path"] == str(program)]
+    assert not {"burn_cpu", "main"} & replay(harness, "stripped.rcap").functions
+    [module] = [
+        m for m in inspect(harness, "stripped.rcap")["modules"] if m["path"] == str(program)
+    ]
     assert (module["binary"], module["named"]) == ("different", 0)
 
     (tmp_path / "debug").mkdir()
     shutil.copy(workload("burn"), tmp_path / "debug/program")
-    assert replay(harness, "bare.rcap", "--debug-path", "debug").inclusive_ns("burn_cpu") > 0
+    assert replay(harness, "stripped.rcap", "--debug-path", "debug").inclusive_ns("burn_cpu") > 0
 
 
 def test_rules_keep_tags_and_names_out_of_a_capture(harness, tmp_path):
@@ -89,7 +91,7 @@ def test_a_killed_exporter_leaves_a_file_that_the_next_continues(folder, tmp_pat
     assert (whole.self_ns("[lost]") > 0) == bool(overwritten)
 
 
-def test_rotated_files_are_bounded_and_each_stands_alone(folder, tmp_path):
+def test_rotated_files_are_bounded_and_each_is_self_contained(folder, tmp_path):
     host = folder.host()
     folder.serve("-o", "r.rcap", "--capture-size", "200", "--capture-files", "3")
     for count in range(1, 6):
@@ -104,7 +106,7 @@ def test_rotated_files_are_bounded_and_each_stands_alone(folder, tmp_path):
     assert replay(folder.harness, *files).total_ns == 12 * MS
 
 
-def test_a_capture_that_takes_no_data_does_not_stop_the_draining(folder, tmp_path):
+def test_a_capture_file_that_blocks_does_not_stop_draining(folder, tmp_path):
     os.mkfifo(tmp_path / "stuck.rcap")
     with open(os.open(tmp_path / "stuck.rcap", os.O_RDWR | os.O_NONBLOCK), "r+b", 0) as pipe:
         while pipe.write(b"x" * 4096):
@@ -142,7 +144,7 @@ def test_a_copied_ring_accounts_for_what_it_lost_and_overlaps_count_once(folder,
 
 
 @pytest.mark.parametrize("served", [True, False])
-def test_a_snapshot_holds_what_the_rings_do_and_takes_nothing_away(folder, tmp_path, served):
+def test_a_snapshot_has_the_rings_samples_and_does_not_consume_them(folder, tmp_path, served):
     hosts = [folder.host("one"), folder.host("two")]
     for host in hosts:
         host.do("write 20")
@@ -160,7 +162,7 @@ def test_a_snapshot_holds_what_the_rings_do_and_takes_nothing_away(folder, tmp_p
         assert Folded(tmp_path / "live.folded").total_ns == 45 * MS
 
 
-def test_snapshot_finds_a_session_unaided(harness, tmp_path):
+def test_snapshot_finds_a_session_without_dir(harness, tmp_path):
     assert "no program" in harness.ringprof("snapshot", check=False).stderr
     harness.start_ringprof("run", "-o", "run.folded", "--", workload("burn"), "60000")
 
@@ -214,7 +216,7 @@ def test_a_sidecar_names_a_snapshot_with_files_that_only_it_has(folder, harness,
 
 
 @pytest.mark.parametrize("kind", ["ring", "rcap"])
-def test_what_one_file_holds_is_not_lost_because_another_lacks_it(folder, tmp_path, kind):
+def test_samples_lost_in_one_file_are_taken_from_another(folder, tmp_path, kind):
     host = folder.host()
     for name, samples in (("c", 100), ("b", 2 * RING_SAMPLES), ("a", 2 * RING_SAMPLES)):
         host.do(f"write {samples}")
@@ -233,7 +235,7 @@ def test_what_one_file_holds_is_not_lost_because_another_lacks_it(folder, tmp_pa
     "rule",
     ["drop main", "drop burn_cpu", "rename burn_cpu -> hidden", "rename module:program -> ours"],
 )
-def test_a_replay_keeps_what_rules_made_of_the_recording(harness, tmp_path, rule):
+def test_a_replay_keeps_the_effect_of_the_rules_used_when_recording(harness, tmp_path, rule):
     program = shutil.copy(workload("burn"), tmp_path / "program")
     flags = ["--rule", rule, "-o", "run.rcap"]
     live = harness.profile([program, "100"], flags=flags).folded
@@ -244,7 +246,7 @@ def test_a_replay_keeps_what_rules_made_of_the_recording(harness, tmp_path, rule
     assert replay(harness, "run.rcap").stacks == live.stacks
 
 
-def test_parts_of_a_capture_add_up_to_it_and_overlap_it(folder, tmp_path):
+def test_parts_of_a_capture_add_up_to_it_and_overlaps_count_once(folder, tmp_path):
     host = folder.host()
     host.do(f"write {2 * RING_SAMPLES}")
     shutil.copy(folder.rings()[0], tmp_path / "whole.ring")

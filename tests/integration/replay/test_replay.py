@@ -73,7 +73,7 @@ def test_pushes_are_windows_at_their_own_times_or_shifted(harness):
         receiver.violations.clear()  # it refuses them, as Pyroscope does
 
 
-def test_any_one_damaged_chunk_costs_only_its_own_samples(harness):
+def test_a_damaged_chunk_loses_only_its_own_samples(harness):
     made = captures.make(harness, samples=500, stacks=300)
     data = made.read_bytes()
     whole = replay(harness, made)
@@ -89,7 +89,7 @@ def test_any_one_damaged_chunk_costs_only_its_own_samples(harness):
         assert rest.stacks <= whole.stacks
 
 
-def test_damage_to_any_byte_of_a_header_costs_only_its_chunk(harness):
+def test_damage_to_any_byte_of_a_header_loses_only_its_chunk(harness):
     made = captures.make(harness, samples=300)
     data, second = made.read_bytes(), captures.chunks(made)[2]
     for offset in range(captures.HEADER.size):
@@ -110,7 +110,7 @@ def test_chunks_that_a_newer_release_appended_are_refused(harness):
     assert (result.returncode, "newer release" in result.stderr) == (1, True)
 
 
-def test_a_capture_cut_short_gives_its_whole_chunks(harness):
+def test_a_truncated_capture_gives_its_complete_chunks(harness):
     made = captures.make(harness)
     data, fourth = made.read_bytes(), captures.chunks(made)[4]
     for size in (fourth.offset + 5, fourth.offset + fourth.size - 1):
@@ -122,7 +122,7 @@ def test_a_capture_cut_short_gives_its_whole_chunks(harness):
 
 
 def bomb(data):
-    """A header that passes its check, and promises a gigabyte."""
+    """Appends a chunk header with a valid checksum that claims a gigabyte of unpacked data."""
     xxhash = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
     xxhash.restype = ctypes.c_uint64
     rest = struct.pack("<QQQIIIIII", 0, 1, 0, 0, captures.CPU, 100, 1 << 30, 0, 1)
@@ -151,7 +151,7 @@ def test_bad_files_are_refused_with_the_cause(harness, tmp_path, change, message
     assert not (tmp_path / "out.folded").exists()
 
 
-def test_inspect_tells_what_a_file_holds(harness):
+def test_inspect_reports_what_a_file_holds(harness):
     made = captures.make(harness)
     contents = inspect(harness, made)
     assert (contents["kind"], contents["version"], contents["samples"]) == ("capture", 1, 1000)
@@ -183,7 +183,7 @@ def test_a_long_replay_shows_progress_on_a_terminal(harness):
     harness.run([workload("exporter/made-capture"), "long.rcap", 2_000_000, 100, 1000])
     screen, terminal = pty.openpty()
     replay = harness.start_ringprof("replay", "long.rcap", "-o", "long.folded", stderr=terminal)
-    # Held back until it speaks, so that it is long on any machine.
+    # Keep stopping it until it prints progress, so that the replay is slow on any machine.
     while replay.poll() is None and not select.select([screen], [], [], 0.002)[0]:
         replay.send_signal(signal.SIGSTOP)
         time.sleep(0.1)

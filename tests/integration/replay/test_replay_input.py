@@ -1,4 +1,4 @@
-"""Times as people type them, and captures with long stretches of damage."""
+"""Times as people type them, and captures with long damaged regions."""
 
 import os
 import re
@@ -61,13 +61,13 @@ def test_eight_digits_are_a_date_if_there_is_such_a_day(harness: Harness) -> Non
 
 
 @pytest.mark.parametrize("text", ["@", "@1.2.3", "@" + "9" * 30, "25:00", "14:05 CET", "1,500"])
-def test_what_is_no_time_is_refused(harness: Harness, text: str) -> None:
+def test_an_invalid_time_is_refused(harness: Harness, text: str) -> None:
     result = harness.ringprof("replay", "any.rcap", "--from", text, check=False)
     assert result.returncode == 2 and f'not "{text}"' in result.stderr
 
 
 def reads_of_replay(harness: Harness, path: Path) -> tuple[int, int, str]:
-    """The bytes that it read, its calls to read, and its messages."""
+    """Replays the file. Returns the bytes read, the number of read calls, and the messages."""
     replay = harness.start_ringprof("replay", "-q", "-o", "damaged.folded", path)
     messages = replay.stderr.read()
     os.waitid(os.P_PID, replay.pid, os.WEXITED | os.WNOWAIT)

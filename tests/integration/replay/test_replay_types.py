@@ -25,7 +25,7 @@ def replayed(harness, *arguments):
 
 
 def record(harness):
-    """Makes h.rcap and live.*, and returns the moments after each of two snapshots."""
+    """Makes h.rcap and live.*, and returns a timestamp after each of two heap readings."""
     folder = Folder(harness)
     folder.serve("--interval", "1h", "-o", "h.rcap", "-o", "live.folded")
     host = hoarder(folder, "cpu,heap,wall")
@@ -57,7 +57,7 @@ def test_a_capture_gives_every_type_as_the_live_run_did(harness):
     assert "In use:     1.95KiB in 2 objects" in harness.ringprof("inspect", "h.rcap").stdout
 
 
-def test_filters_pick_the_allocations_within_and_the_last_snapshot(harness):
+def test_filters_pick_the_allocations_in_range_and_the_last_heap_reading(harness):
     first, second = record(harness)
     for flags, expected in [
         ([], (8, 2)),
@@ -72,7 +72,7 @@ def test_filters_pick_the_allocations_within_and_the_last_snapshot(harness):
         assert replayed(harness, "part.rcap", "h.rcap") == (8, 2), flags
 
 
-def test_a_server_gets_one_snapshot_an_interval_from_a_replay(harness):
+def test_replay_pushes_one_heap_reading_an_interval(harness):
     record(harness)
     with Receiver() as receiver:
         harness.ringprof("replay", "h.rcap", "--server", receiver.url, "--interval", "20m")

@@ -1,4 +1,4 @@
-"""What a recording does not know: a heap before or long after it was read, or a whole type."""
+"""Missing data shows as unknown: the live heap far from any reading, or an unrecorded type."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from harness import Harness
 from receiver import Receiver
 
 
-def test_before_the_first_reading_it_is_unknown_and_later_it_has_an_age(
+def test_the_live_heap_is_unknown_before_the_first_reading_and_has_an_age_after(
     harness: Harness, folder: Folder
 ) -> None:
     host = hoarder(folder)
@@ -83,9 +83,9 @@ def test_a_capture_has_readings_long_before_its_first_interval_ends(
         copy = shutil.copy(harness.folder / "h.rcap", harness.folder / "copy.rcap")
         return captures.inspect(harness, copy).get("inuse", {}).get("bytes") is not None
 
-    processes.wait_until(has_reading, "an interim snapshot")
+    processes.wait_until(has_reading, "an interim heap reading")
     moment = f"@{time.time():.9f}"
-    host.do("churn 1")  # dates the end even if the exporter is too starved to see it happen
+    host.do("churn 1")  # timestamps the end, even if the exporter gets no CPU to see it
     host.do("release 4")
     host.end()
     folder.finish()
@@ -97,7 +97,7 @@ def test_a_capture_has_readings_long_before_its_first_interval_ends(
     assert pushed_inuse(whole) == [1], "as from the live run"
 
 
-def test_the_heap_at_a_kill_does_not_stand_for_earlier_moments(
+def test_the_live_heap_at_a_kill_is_not_shown_for_earlier_times(
     harness: Harness, folder: Folder
 ) -> None:
     """A free writes no record, so the last record is from long before the end."""
@@ -108,7 +108,7 @@ def test_the_heap_at_a_kill_does_not_stand_for_earlier_moments(
     assert folder.ask() == ""
     host.do("release 4")
     [ring] = folder.path.glob("*.ring")
-    shutil.copy(ring, harness.folder / "bare.ring")
+    shutil.copy(ring, harness.folder / "copy.ring")
     host.process.kill()
     host.process.wait()
     folder.finish()
@@ -119,11 +119,11 @@ def test_the_heap_at_a_kill_does_not_stand_for_earlier_moments(
     [report] = json.loads(harness.ringprof("memory", "--json", post_mortem).stdout)["hosts"]
     assert report["pprof"]["captured_at_unix_ms"] >= int(float(holding[1:]) * 1000)
 
-    harness.ringprof("replay", "bare.ring", "-o", "bare.rcap")
-    for path in ("bare.ring", "bare.rcap"):
+    harness.ringprof("replay", "copy.ring", "-o", "copy.rcap")
+    for path in ("copy.ring", "copy.rcap"):
         result = harness.ringprof("replay", path, "--to", holding)
         assert "memory in use may be from after this time range" in result.stderr
-    for path in (post_mortem, "bare.ring", "bare.rcap"):
+    for path in (post_mortem, "copy.ring", "copy.rcap"):
         assert harness.ringprof("replay", "-q", path, "-o", "r.pb.gz").stderr == ""
         assert kept(harness.folder / "r.pb.gz") == (5, 1)
 

@@ -8,7 +8,7 @@ import captures
 import pprof
 import pytest
 from harness import BUILD, LIBRARY, RINGPROF, workload
-from hosts import about_ms, holds_in_order, profile_with_labels, reported, stacks_through
+from hosts import about_ms, contains_in_order, profile_with_labels, reported, stacks_through
 from rubies import BINDING, PROGRAMS, each_ruby, first_ruby, require_gems  # noqa: F401
 from sidecars import sidecar_fixture  # noqa: F401
 
@@ -51,7 +51,7 @@ def test_a_known_split_with_lines_gc_and_native_leaves(harness, ruby):
     assert part(under("Shop::Cart.sweep"), lambda sample: sample.stack[0] == "(gc)") > 0.85
     assert part(under("Shop::Cart#total"), lambda sample: "(gc)" in sample.stack) < 0.1
     in_zlib = ("deflate", "Zlib::Deflate.deflate", "Shop::Cart.pack")
-    assert part(under("Shop::Cart.pack"), lambda s: holds_in_order(s.stack, *in_zlib)) > 0.8
+    assert part(under("Shop::Cart.pack"), lambda s: contains_in_order(s.stack, *in_zlib)) > 0.8
     assert not any("rb_vm_exec" in sample.stack for sample in under("<main>"))
 
     replayed = captures.replay(harness, "split.rcap")
@@ -65,7 +65,7 @@ def test_native_threads_and_ruby_subprocesses(harness, ruby):
     assert not any("<main>" in stack for stack in stacks_through(folded, "native_main"))
     assert folded.inclusive_ns("native_main") == about_ms(100)
     stack = stacks_through(folded, "spin_in_c")
-    assert any(holds_in_order(each, "<main>", "Kernel#require", "spin_in_c") for each in stack)
+    assert any(contains_in_order(each, "<main>", "Kernel#require", "spin_in_c") for each in stack)
     assert folded.inclusive_ns("Object#child") == about_ms(60)
 
 
@@ -91,7 +91,7 @@ def test_blocked_threads_show_their_ruby_frames_and_tags(harness, ruby):
         ("IO#read", "Object#wait_on_pipe", "pipe"),
         ("Thread::Queue#pop", "Object#wait_early", None),
     ]:
-        found = [sample for sample in samples if holds_in_order(sample.stack, method, caller)]
+        found = [sample for sample in samples if contains_in_order(sample.stack, method, caller)]
         assert sum(sample.values["wall"] for sample in found) > doze_ns / 2, caller
         assert {sample.labels.get("job") for sample in found} == {job}
 
@@ -101,7 +101,7 @@ def test_malloc_samples_have_ruby_frames(harness, ruby):
     # At this interval no block of that size is missed.
     flags = ["--profile", "heap", "--heap-interval", "32KiB"]
     samples = profile_with_labels(harness, script, flags).profile.samples
-    ours = [s for s in samples if holds_in_order(s.stack, "String#*", "Object#hoard", "<main>")]
+    ours = [s for s in samples if contains_in_order(s.stack, "String#*", "Object#hoard", "<main>")]
     assert sum(sample.values["alloc_space"] for sample in ours) == pytest.approx(80e6, rel=0.01)
 
 
@@ -111,7 +111,7 @@ def test_a_read_that_faults_is_survived_by_every_kind_of_sample(harness, ruby):
     result = profile_with_labels(harness, command, ["--profile", "cpu,heap,wall"])
     assert result.stdout == "well"
     assert result.profile.cpu_under("Object#broken") == about_ms(100)
-    assert result.profile.cpu_under("spin_in_c") == 0  # so it was taken at the next safe point
+    assert result.profile.cpu_under("spin_in_c") == 0  # so the stack came from a safe point
     for kind, sample_type, least in [("heap", "alloc_space", 60e6), ("wall", "wall", 100e6)]:
         samples = pprof.read(harness.folder / f"labelled.{kind}.pb.gz").samples
         assert sum(s.values[sample_type] for s in samples if UNREAD in s.stack) > least
@@ -160,7 +160,7 @@ def test_no_thread_keeps_the_signal_stack_that_ruby_frees(harness, ruby, loaded_
     assert result.stdout.split() == [str(80 << 10)] * 3
 
 
-def test_a_handler_may_last_for_several_ticks(harness, ruby):
+def test_a_signal_handler_may_last_for_several_sampling_periods(harness, ruby):
     script = "require ARGV[0]; print 'done'"
     result = harness.profile(ruby.command("-e", script, workload("ruby/long_handler.so")))
     assert result.stdout == "done"
@@ -207,7 +207,7 @@ def test_under_bundler(harness, any_ruby):
         ("editor", ["--disable-gems"], True),
     ],
 )
-def test_a_replaced_rubyopt_is_mended_and_an_ignored_one_is_named(
+def test_a_replaced_rubyopt_is_restored_and_an_ignored_one_is_reported(
     harness, any_ruby, name, flags, is_read
 ):
     (harness.folder / name).symlink_to(any_ruby.path)

@@ -149,7 +149,7 @@ def test_a_bad_field_is_named_and_the_program_goes_on(harness, any_ruby, field, 
     assert result.stderr.startswith("ringprof: not profiling: ") and message in result.stderr
 
 
-def test_a_bad_tag_costs_only_itself(harness, any_ruby):
+def test_a_bad_tag_is_dropped_and_the_others_are_kept(harness, any_ruby):
     script = """
         Ringprof.configure
         def odd = spin(30)
@@ -163,7 +163,7 @@ def test_a_bad_tag_costs_only_itself(harness, any_ruby):
     assert (labels["long"], labels["wide"], labels.get("none")) == ("é" * 254 + "...", "é", None)
 
 
-def test_turned_off_it_does_nothing(harness, any_ruby):
+def test_when_disabled_it_does_nothing(harness, any_ruby):
     script = "p Ringprof.configure, Ringprof.tag_wrapper(a: 1) { Ringprof.current_tags.to_a }"
     result = run(harness, any_ruby, script, env={"RINGPROF_ENABLED": "0"})
     assert (result.stdout, result.stderr) == ('true\n[["a", "1"]]\n', "")
@@ -200,7 +200,7 @@ def test_the_middleware_bounds_its_routes(harness, any_ruby):
     ]
 
 
-def test_the_signatures_hold_while_the_calls_run(harness, any_ruby):
+def test_the_rbs_signatures_match_the_calls_at_run_time(harness, any_ruby):
     require_gems(any_ruby, "rbs")
     script = """
         require 'rbs/test/setup'
@@ -292,8 +292,8 @@ def test_the_gems_command_keeps_the_callers_huge_pages(harness, ruby, disabled):
         assert ctypes.CDLL(None).prctl(41, *map(ctypes.c_ulong, ({disabled}, 0, 0, 0))) == 0
         subprocess.run(sys.argv[1:])
     """
-    bare, through_gem = (
+    unprofiled, through_gem = (
         harness.run([sys.executable, "-c", caller, *command, *arguments])
         for command in ([program], ruby.command("-w", f"-I{harness.folder}", script))
     )
-    assert (through_gem.stdout, through_gem.stderr) == (bare.stdout, "")
+    assert (through_gem.stdout, through_gem.stderr) == (unprofiled.stdout, "")

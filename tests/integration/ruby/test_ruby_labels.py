@@ -93,7 +93,7 @@ def test_spans_that_are_never_finished_do_not_pile_up(harness, any_ruby):
 
 
 @sdk_labels.each_choice
-def test_names_go_as_given_unless_the_user_chooses(harness, any_ruby, variable, option, name):
+def test_label_names_are_sent_as_given_by_default(harness, any_ruby, variable, option, name):
     script = f"""
         require 'ringprof'
         Pyroscope.configure do |c|
@@ -122,11 +122,11 @@ def test_the_added_labels_take_no_room_from_the_users(harness, any_ruby, tags):
 
 
 @sdk_labels.each_destination
-def test_the_default_server_gives_way_to_any_other_destination(harness, any_ruby, given):
+def test_the_default_server_is_used_only_without_another_destination(harness, any_ruby, given):
     sdk_labels.check_default_server(harness, any_ruby.script(PLAIN), {}, given)
 
 
-def test_the_configured_tags_are_kept_under_the_command(harness, any_ruby):
+def test_the_configured_tags_are_kept_under_ringprof_run(harness, any_ruby):
     script = "require 'ringprof'; Ringprof.configure { |c| c.tags = { pod: 1 } }; spin(50)"
     result = profile_with_labels(harness, any_ruby.script(script), ["-q", "--tag", "zone=eu"])
     assert labels_under(result.profile, "Object#spin", "pod", "zone") == {("1", "eu")}

@@ -22,8 +22,8 @@ def check_frames_and_load_path(harness, ruby, command, flags):
     program = [ruby.path, "-w", *flags, WORK, "-e", "spin(60); p $LOAD_PATH"]
     run = [command, "run", "-q", "-o", "a.pb.gz", "--", "env", "RUBYLIB=/mine", "RUBYOPT=-W1"]
     result = harness.run([*run, *program])
-    bare = harness.run(program, env={"RUBYLIB": "/mine"})
-    assert (result.stdout, result.stderr) == (bare.stdout, "")
+    unprofiled = harness.run(program, env={"RUBYLIB": "/mine"})
+    assert (result.stdout, result.stderr) == (unprofiled.stdout, "")
     assert pprof.read(harness.folder / "a.pb.gz").cpu_under("Object#spin") == about_ms(60)
 
 
@@ -33,21 +33,21 @@ def test_a_folder_that_the_variables_cannot_quote(harness, any_ruby, folder):
 
 
 @slow
-def test_a_blank_with_each_version_and_without_rubygems(harness, ruby):
+def test_a_folder_with_a_blank_works_with_each_version_and_without_rubygems(harness, ruby):
     command = install(harness, "with a blank")
     for flags in ([], ["--disable-gems"], ["--disable=rubyopt"]):
         check_frames_and_load_path(harness, ruby, command, flags)
 
 
 def test_a_ruby_that_starts_after_the_session_still_runs(harness, any_ruby):
-    """As one that a daemon starts. All links that the command made are gone by then."""
+    """A daemon may start one, after `ringprof run` has removed the symlinks that it made."""
     show = [any_ruby.path, "-rjson", "-e", "print ENV.slice('RUBYOPT', 'RUBYLIB').to_json"]
     result = harness.run([install(harness, "a blank:a colon"), "run", "-q", "--", *show])
     later = harness.run([any_ruby.path, "-e", "print 'ran'"], env=json.loads(result.stdout))
     assert (later.stdout, later.stderr) == ("ran", "")
 
 
-def test_the_gem_follows_subprocesses_from_such_a_folder(harness, any_ruby):
+def test_the_gem_follows_subprocesses_from_a_folder_with_a_blank(harness, any_ruby):
     command = install(harness, "with a blank")
     (boot,) = command.parents[1].glob("**/ringprof_boot.rb")
     extension = boot.with_name(f"ringprof_{any_ruby.version.replace('.', '_')}.so")

@@ -1,4 +1,4 @@
-"""Ruby under a storm of samples. RINGPROF_TEST_STRESS_SECONDS makes each run longer."""
+"""Ruby at a very high sampling rate. RINGPROF_TEST_STRESS_SECONDS makes each run longer."""
 
 import os
 import re

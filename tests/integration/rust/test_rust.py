@@ -124,7 +124,7 @@ def test_the_builders_options_reach_the_server_as_written(harness):
 
 
 @sdk_labels.each_choice
-def test_names_go_as_given_unless_the_user_chooses(harness, variable, option, name):
+def test_label_names_are_sent_as_given_by_default(harness, variable, option, name):
     with Receiver() as receiver:
         variables = {"RINGPROF_SERVER": receiver.url, "RINGPROF_LABEL_NAMES": variable}
         assert harness.run([SCENARIOS, "sdk_labels", option], env=variables).stderr == ""
@@ -149,7 +149,7 @@ def test_a_server_that_is_down_fails_the_flush_but_not_the_stop(harness):
     assert reported(result.stdout)["flushed"] == "false"
 
 
-def test_an_agent_restarts_and_outlives_others_that_are_refused(harness):
+def test_an_agent_can_restart_and_conflicting_agents_are_refused(harness):
     with Receiver() as receiver:
         said = reported(
             harness.run([SCENARIOS, "lifetimes"], env={"RINGPROF_SERVER": receiver.url}).stdout
@@ -195,7 +195,7 @@ def test_the_heap_profile_and_the_counters_are_exact(harness, over_hooks):
 
 
 def jemalloc_conf(text):
-    """Debian's jemalloc reads the first, whatever prefix its names are given."""
+    """Sets both variables: Debian's jemalloc reads the first, whatever its symbols' prefix."""
     return {"MALLOC_CONF": text, "_RJEM_MALLOC_CONF": text}
 
 
@@ -262,11 +262,11 @@ def not_source(folder, names):
 
 @pytest.fixture(scope="module")
 def project():
-    """The pyroscope crate's user, with one line changed. It compiles the collector itself."""
+    """A project written for the pyroscope crate, with one line changed. It builds the collector."""
     folder = BUILD / "cargo/switched"
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(SOURCE, folder / "origin", ignore=not_source)
-    # The same files make the same commit, which cargo has then checked out and built already.
+    # Fixed authors and dates give the same commit each time, so cargo can reuse its last build.
     who = {"NAME": "test", "EMAIL": "test@example.invalid", "DATE": "2001-01-01T00:00:00Z"}
     env = {f"GIT_{role}_{key}": who[key] for role in ("AUTHOR", "COMMITTER") for key in who}
     for command in ("init", "add .", "commit -m all"):
@@ -309,7 +309,7 @@ def test_as_a_git_dependency_it_runs_the_pyroscope_crates_program(harness, proje
 
 
 def test_cargo_installs_the_exporter(harness, project):
-    """Meson's own build is borrowed, unless RINGPROF_BUILD_DIR is set, and empty."""
+    """Reuses the Meson build. Set RINGPROF_BUILD_DIR to an empty string to build from scratch."""
     build = os.environ.get("RINGPROF_BUILD_DIR", str(BUILD))
     source = ["--git", (project / "origin").as_uri(), EXPORTER.name]
     cargo(
@@ -333,7 +333,7 @@ def test_a_report_callback_does_not_compile_and_names_the_rules(project):
 
 
 @needs_server
-def test_that_program_reaches_a_real_pyroscope(harness, project):
+def test_the_pyroscope_crates_program_reaches_a_real_pyroscope(harness, project):
     app = f"ringprof-test-{uuid.uuid4().hex}"
     harness.run([PROGRAMS / "switched", SERVER, app])
     processes.wait_until(

@@ -3,7 +3,7 @@
 import pytest
 from folded import Folded
 from harness import ASAN_RUNTIME, RINGPROF, preload, unshare, workload
-from hosts import about_ms, holds_in_order, host, needs_start_routines, stacks_through
+from hosts import about_ms, contains_in_order, host, needs_start_routines, stacks_through
 
 PLUGINS = [workload("hosts") / "libalpha.so", workload("hosts") / "libomega.so"]
 each_reaction = pytest.mark.parametrize("reaction", ["refuse", "trap", "kill"])
@@ -22,13 +22,15 @@ def test_a_seccomp_filter_around_everything(harness, reaction):
 def test_a_seccomp_filter_that_the_host_installs_later(harness, reaction):
     folded = harness.profile(host("sandbox", "later", reaction, PLUGINS[0])).folded
     for stack in stacks_through(folded, "alpha_work"):
-        assert holds_in_order(stack, "_start", "later", "plugin_entry")
+        assert contains_in_order(stack, "_start", "later", "plugin_entry")
 
 
 @pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer makes system calls of its own")
 @pytest.mark.parametrize("how", ["prctl", "seccomp"])
 @pytest.mark.parametrize("helper", ["off", "on"])
-def test_the_collector_leaves_before_a_filter_that_would_kill_for_it(harness, how, helper):
+def test_the_collector_stops_before_a_filter_that_would_kill_the_host_for_its_calls(
+    harness, how, helper
+):
     flags = ["--quiet", f"--helper-thread={helper}"]
     result = harness.profile(host("sandbox", "allow_list", how), flags)
     assert result.stderr.count("\n") == 1 and "seccomp" in result.stderr
@@ -65,7 +67,7 @@ def with_tmpfs_filled_first(harness, *command):
     return in_mount_namespace(harness, script, *command), Folded(harness.folder / "out.folded")
 
 
-def test_processes_that_meet_a_full_tmpfs_run_on_and_it_is_said_once(harness):
+def test_processes_keep_running_on_a_full_tmpfs_with_one_warning(harness):
     script = 'while printf %4096s; do :; done >rings/filler 2>&-; "$0" prefork; "$0" prefork'
     result, _ = with_tmpfs_filled_first(harness, "sh", "-c", script, *host("family"))
     assert result.stdout.count("cpu_ns") == 2
@@ -80,7 +82,7 @@ def test_a_ring_that_cannot_grow_keeps_what_it_has(harness):
 
 
 def test_rings_that_no_sidecar_reads_leave_room_for_others(harness):
-    # These rings begin at their largest size. Others would grow when a sample happened to come.
+    # --ring-max makes these rings start at full size. Others would grow at unpredictable times.
     script = """
         mkdir rings; mount -t tmpfs -o size=16m tmpfs rings
         "$1" run --sidecar rings --ring-max 1MiB -- sh -c 'for n in $(seq 30); do /bin/true; done'

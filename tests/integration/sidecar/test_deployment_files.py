@@ -16,7 +16,10 @@ DEPLOY = SOURCE / "docs/deploy"
 
 
 def assert_serves(harness, arguments, places):
-    """With the folders in `places` moved into the test's own, and the server on loopback."""
+    """Checks that the exporter serves with these arguments.
+
+    The folders in `places` are moved under the test's folder, and the server is a local mock.
+    """
     with Receiver() as receiver:
         for place in places:
             (harness.folder / place[1:]).mkdir(parents=True)
@@ -92,7 +95,7 @@ def test_the_manifest_pins_its_images_and_ours_is_the_one_that_the_dockerfile_bu
 
 
 def test_the_manifest_meets_the_restricted_pod_security_standard() -> None:
-    """By lists of fields that the standard leaves free, so that a new field must be judged."""
+    """Uses allow-lists of fields, so that any new field must be checked against the standard."""
     pod = manifest_pod()
     assert set(pod) <= {"securityContext", "volumes", "initContainers", "containers"}
     assert all(set(volume) == {"name", "emptyDir"} for volume in pod["volumes"])

@@ -1,4 +1,4 @@
-"""Hosts that report to an exporter which runs by itself, and the socket that each one serves."""
+"""Hosts that report to a sidecar exporter, and the socket that each host serves."""
 
 import os
 import signal
@@ -45,7 +45,7 @@ def header_field(ring, offset):
         return struct.unpack("<Q", os.pread(file.fileno(), 8, offset))[0]
 
 
-def test_ringprof_run_makes_a_long_folder_and_starts_no_exporter(harness, sidecar):
+def test_ringprof_run_creates_a_long_sidecar_path_and_starts_no_exporter(harness, sidecar):
     sidecar.path /= "long" * 30 + "/er"
     run = harness.start_ringprof("run", "--sidecar", sidecar.path, "--", plugin_host(), stdin=-1)
     print("burn", file=run.stdin, flush=True)
@@ -97,7 +97,7 @@ def test_a_late_exporter_gets_files_that_were_replaced(sidecar, build_id):
 
 
 @pytest.mark.parametrize("helper", ["auto", "off"])
-def test_a_host_that_is_over_before_it_can_be_asked_has_names(harness, sidecar, helper):
+def test_a_host_that_exits_before_the_sidecar_asks_for_files_has_names(harness, sidecar, helper):
     sidecar.serve()
     sidecar.exporter.send_signal(signal.SIGSTOP)
     harness.run(sidecar.command([workload("burn"), "60"], helper_thread=helper))
@@ -155,7 +155,7 @@ def test_pause_resume_and_rate_keep_totals_exact_and_children_inherit(sidecar):
     assert sidecar.finish().total() == pytest.approx(expected_ns, abs=40 * MS)
 
 
-def test_silent_and_garbled_callers_hang_nothing(sidecar):
+def test_silent_and_garbled_clients_hang_nothing(sidecar):
     host = sidecar.host([plugin_host()])
     (ring,) = sidecar.rings()
     sidecar.serve()
@@ -198,7 +198,7 @@ def test_start_flush_and_stop_with_and_without_an_exporter(harness, sidecar):
     host.do("assert api.ringprof_stop() == -110")
 
 
-def test_the_perf_map_is_offered(sidecar):
+def test_the_host_sends_its_perf_map(sidecar):
     host = sidecar.host(PYTHON_HOST)
     perf_map = Path(f"/tmp/perf-{host.pid}.map")
     perf_map.write_text("1000 10 jitted\n")
@@ -207,13 +207,13 @@ def test_the_perf_map_is_offered(sidecar):
         with connect(ring.with_suffix(".sock")) as peer:
             peer.send(message(sidecars.WANT_FILES, 4096, ring))
             _, (fd,), _, _ = socket.recv_fds(peer, 1024, 32)
-        with os.fdopen(fd) as offered:
-            assert offered.read() == "1000 10 jitted\n"
+        with os.fdopen(fd) as received:
+            assert received.read() == "1000 10 jitted\n"
     finally:
         perf_map.unlink()
 
 
-def test_the_exporter_adds_tags_and_the_host_wins(sidecar):
+def test_the_exporter_adds_tags_and_the_hosts_tags_take_precedence(sidecar):
     sidecar.serve("--tag", "node=n1", "--tag=env=exporters", "--tag", "service_name=exporters")
     host = sidecar.host([plugin_host()], app="shop", tags="env=hosts")
     host.do("burn")

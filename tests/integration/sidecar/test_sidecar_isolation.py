@@ -1,4 +1,4 @@
-"""A sidecar works across namespaces and users, and lends a host none of its own rights."""
+"""A sidecar works across namespaces and users, and never uses its own rights for a host."""
 
 import os
 import shutil
@@ -23,8 +23,8 @@ from symbols import build_id
 OLD, NEW = (workload(f"exporter/plugin-host-{release}-sha1") for release in ("old", "new"))
 
 
-def offer(sidecar, ring, *files):
-    """Offers each as the ring's first module, which is the program."""
+def send_files(sidecar, ring, *files):
+    """Sends each descriptor to the sidecar as the ring's first module, which is the program."""
     with connect(sidecar.path / "hosts.sock") as peer:
         for fd in files:
             socket.send_fds(peer, [message(sidecars.FILES, 1, ring, [1])], [fd])
@@ -32,7 +32,7 @@ def offer(sidecar, ring, *files):
 
 
 def ring_left_by(sidecar, program, prefix=(), **settings):
-    """No exporter is running, so nothing is offered."""
+    """Runs a host to its end and returns its ring. With no exporter running, it sends no files."""
     before = set(sidecar.rings())
     host = sidecar.host([program], prefix, **settings)
     host.do("burn")
@@ -41,7 +41,7 @@ def ring_left_by(sidecar, program, prefix=(), **settings):
     return ring
 
 
-def live_host_that_offers_nothing(sidecar, program):
+def running_host_that_sends_no_files(sidecar, program):
     host = sidecar.host([program], helper_thread="off")
     return host, sidecar.rings()[0]
 
@@ -146,13 +146,13 @@ def test_a_forged_build_id_does_not_poison_another_hosts_names(sidecar):
 
 
 @needs_root
-def test_names_and_offers_do_not_cross_users(sidecar):
+def test_names_and_sent_files_do_not_cross_users(sidecar):
     program = sidecar.publish(OLD)
     bobs = sidecar.host([program], as_user(BOB), app="bob", helper_thread="off")
     (bobs_ring,) = sidecar.rings()
     sidecar.serve()
     sidecar.host([program], as_user(ALICE), app="alice").do("burn")
-    offer(sidecar, bobs_ring, os.open(program, os.O_RDONLY))
+    send_files(sidecar, bobs_ring, os.open(program, os.O_RDONLY))
     sidecar.flush()
     bobs.do("burn")
     profile = sidecar.finish()
@@ -161,22 +161,22 @@ def test_names_and_offers_do_not_cross_users(sidecar):
 
 def test_only_readable_regular_files_are_taken(sidecar):
     program = sidecar.publish(OLD)
-    host, ring = live_host_that_offers_nothing(sidecar, program)
+    host, ring = running_host_that_sends_no_files(sidecar, program)
     sidecar.serve()
     reading, writing = os.pipe()
     unfit = [(program, os.O_PATH), ("/dev/zero", 0), ("/proc/self/maps", 0), (sidecar.public, 0)]
-    offer(sidecar, ring, reading, *(os.open(path, flags) for path, flags in unfit))
+    send_files(sidecar, ring, reading, *(os.open(path, flags) for path, flags in unfit))
     host.do("burn")
     sidecar.flush()
     os.close(writing)
     assert "burn_in_old" not in functions(sidecars.pprof.read(sidecar.output))
-    offer(sidecar, ring, os.open(program, os.O_RDONLY))
+    send_files(sidecar, ring, os.open(program, os.O_RDONLY))
     host.do("burn")
     assert "burn_in_old" in functions(sidecar.finish())
 
 
 def test_a_link_in_place_of_a_hosts_socket_is_not_followed(sidecar):
-    host, ring = live_host_that_offers_nothing(sidecar, OLD)
+    host, ring = running_host_that_sends_no_files(sidecar, OLD)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as bystander:
         bystander.bind(str(sidecar.public / "bystander"))
         bystander.listen()

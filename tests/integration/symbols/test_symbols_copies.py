@@ -1,4 +1,4 @@
-"""Names don't depend on the order in which the copies of one build were met."""
+"""Names don't depend on the order in which copies of one build are seen."""
 
 import contextlib
 import itertools
@@ -38,8 +38,8 @@ def test_each_copy_is_named_from_what_it_has(
 
 
 @contextlib.contextmanager
-def unseen(folder: Folder) -> Iterator[None]:
-    """Holds the exporter still, if there is one."""
+def exporter_stopped(folder: Folder) -> Iterator[None]:
+    """Stops the exporter for the length of the block, if there is one."""
     if exporter := folder.exporter:
         exporter.send_signal(signal.SIGSTOP)
         processes.wait_until(lambda: processes.state(exporter.pid) == "T", "the exporter to stop")
@@ -49,7 +49,7 @@ def unseen(folder: Folder) -> Iterator[None]:
 
 
 def leaves_by_process(path: Path) -> dict[int, str]:
-    """The hottest leaf of each."""
+    """The hottest leaf function of each process, by pid."""
     totals = pprof.read(path).cpu_by(lambda sample: (int(sample.labels["pid"]), sample.stack[0]))
     return dict(key for key, _ in reversed(totals.most_common()))
 
@@ -78,7 +78,7 @@ def test_processes_have_the_same_names_in_any_order(
         tool("objcopy", *(["--strip-all"] if name == "stripped" else []), PROGRAM, path)
         if name != "gone" and not folder.exporter:
             folder.serve(*flags, "--interval", "1h", "-o", "p.pb.gz")
-        with unseen(folder) if name == "gone" else contextlib.nullcontext():
+        with exporter_stopped(folder) if name == "gone" else contextlib.nullcontext():
             host = Host(harness, [path], env=env)
             host.do("burn")
             host.end()

@@ -22,7 +22,7 @@ NEW_MANGLINGS = {
     "Qaa14convertible_toITL0__RS8_ErqXcl6_S_funcl7declvalISC_EEEEEEOS8_": (
         f"std::ranges::ref_view<{VECTOR} >::ref_view<{VECTOR}&>"
     ),
-    # What is local to such a function has neither its return type nor its constraint.
+    # Names local to such a function show neither its return type nor its constraint.
     "_ZZN4shop3conITkSt8integraliEESt6vectorIT_SaIS2_EES2_ENKUlvE0_clEv": (
         "shop::con<int>::{lambda#2}::operator()"
     ),
@@ -51,7 +51,9 @@ def test_manglings(harness: Harness, tmp_path: Path, expected: dict[str, str]) -
     assert dict(zip(expected, (frames[0].function for frames in answers), strict=True)) == expected
 
 
-def test_a_new_mangling_that_stands_for_gigabytes_is_cut(harness: Harness, tmp_path: Path) -> None:
+def test_a_new_mangling_that_expands_to_gigabytes_is_truncated(
+    harness: Harness, tmp_path: Path
+) -> None:
     doubling = "".join(f"S0_IS{digit}_S{digit}_E" for digit in "123456789ABCDEFGHIJKLMNOPQRSTU")
     broken = "_ZN4shop7deducedITnDa"
 

@@ -77,7 +77,7 @@ def test_a_file_with_another_build_id_is_never_used(harness, tmp_path):
     assert symbolizer.names(replaced, *marks(program)["chain"]) == []
 
 
-def test_the_search_goes_on_past_what_is_no_use(harness, tmp_path):
+def test_the_search_skips_unusable_files(harness, tmp_path):
     program = build("chain.c")
     folders = [tmp_path / name for name in ("pipe", "text", "symbols-only", "good")]
     pipe, text, symbols_only, good = (path_by_build_id(folder, program) for folder in folders)
@@ -93,7 +93,7 @@ def test_the_search_goes_on_past_what_is_no_use(harness, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["gcc", NO_BUILD_ID])
-def test_names_appear_once_the_file_is_in_reach(harness, command):
+def test_names_appear_once_the_file_is_available(harness, command):
     program = build("chain.c", command)
     [address] = marks(program)["chain"]
     symbolizer = Symbolizer(harness)
@@ -132,9 +132,9 @@ def shrink_with_dwz(folder, link):
     """A stripped program, whose debug file in `folder` needs `folder`/common.debug."""
     program = build("chain.c")
     stripped = split_debug(program, folder.parent / "app", folder / "app.debug")
-    shutil.copy(folder / "app.debug", folder / "twin")
-    tool("dwz", "-m", "common.debug", "-M", link, "app.debug", "twin", cwd=folder)
-    (folder / "twin").unlink()
+    shutil.copy(folder / "app.debug", folder / "copy")
+    tool("dwz", "-m", "common.debug", "-M", link, "app.debug", "copy", cwd=folder)
+    (folder / "copy").unlink()
     assert ".gnu_debugaltlink" in sections_of(folder / "app.debug")
     return stripped
 
@@ -168,7 +168,7 @@ def test_a_dwz_file_with_another_build_id_is_not_used(harness, tmp_path):
 
 
 def start_debuginfod(harness, folder):
-    """Serves `folder`. Returns the server's URL, and how to start a command that can reach it.
+    """Serves `folder`. Returns the server's URL, and a command prefix that can reach it.
 
     debuginfod listens on every interface, so it gets a network that has only loopback.
     """
@@ -183,7 +183,7 @@ def start_debuginfod(harness, folder):
     url = "http://127.0.0.1:8002"
 
     def serves(path):
-        shutil.rmtree(harness.folder / "probe", ignore_errors=True)  # it remembers a miss
+        shutil.rmtree(harness.folder / "probe", ignore_errors=True)  # the client caches misses
         env = {"DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": harness.folder / "probe"}
         argv = [*enter, "debuginfod-find", "debuginfo", build_id(path)]
         return harness.run(argv, env=env, check=False).returncode == 0
@@ -231,7 +231,8 @@ def test_a_slow_download_improves_later_answers(harness, tmp_path):
         module = symbolizer.module(tmp_path / "app")
 
         assert symbolizer.names(module, address) == ["outermost"]
-        # If each of these waited as the first did, the watchdog would end the test.
+        # If each of these waited for its download, as the first did, the watchdog would end the
+        # test.
         for number in range(100):
             other = symbolizer.module("/absent", identity=f"{number:040}", reach=False)
             assert symbolizer.names(other, address) == []
@@ -252,7 +253,7 @@ def test_a_download_leaves_time_for_other_names_before_the_deadline(harness):
         symbolizer = Symbolizer(harness, env={"DEBUGINFOD_URLS": url})
         absent = symbolizer.module("/absent", identity="cd" * 20, reach=False)
         present = symbolizer.module(program)
-        assert symbolizer.names(present, 0) == []  # the worker is up before the clock starts
+        assert symbolizer.names(present, 0) == []  # start the worker before the deadline runs
         symbolizer.command("deadline", 1900)  # less than the wait for a download
 
         assert symbolizer.names(absent, address) == []

@@ -74,7 +74,7 @@ def test_processes_have_their_own_maps(harness, tmp_path):
     assert symbolizer.names(absent, 0x1000) == ["first"]
 
 
-def test_a_file_that_shrinks_or_leaps_is_read_afresh(harness, tmp_path):
+def test_a_file_that_shrinks_or_grows_hugely_is_read_afresh(harness, tmp_path):
     perf_map = PerfMap(Symbolizer(harness), tmp_path / "map", "1000 10 a long old name\n")
     assert perf_map.names(0x1000) == ["a long old name"]
     perf_map.path.write_text("2000 10 new\n")

@@ -32,7 +32,7 @@ NOT_ROOT: dict[str, Any] = (
 
 
 def plugin(build_id: str = "sha1") -> Path:
-    """Its time goes to a static function, which only the file's symbol table names."""
+    """Its time is spent in a static function, which only the file's symbol table names."""
     return workload(f"exporter/libplugin-old-{build_id}.so")
 
 
@@ -59,18 +59,18 @@ def public_fixture() -> Iterator[Path]:
         ("closed", "none", "memfd:plugin"),
     ],
 )
-def test_it_is_named_and_the_host_notices_nothing(
+def test_a_library_without_a_path_is_named_and_the_host_is_unchanged(
     harness: Harness, public: Path, how: str, build_id: str, module: str
 ) -> None:
     command = ["./host", how, shutil.copy(plugin(build_id), public / "plugin")]
     options = {"cwd": public, **NOT_ROOT}
     env = {**preload(), "RINGPROF_RUNTIME_DIR": public}
-    bare = harness.run(command, env=env, **options)
+    unprofiled = harness.run(command, env=env, **options)
 
     run = [public / "bin/ringprof", "run", "-q", "-o", "p.pb.gz", "--", *command]
     profiled = harness.run(run, env=env, **options)
 
-    assert (profiled.stdout, profiled.stderr) == (bare.stdout, "")
+    assert (profiled.stdout, profiled.stderr) == (unprofiled.stdout, "")
     profile = pprof.read(public / "p.pb.gz")
     assert profile.cpu_under("burn_in_old") > profile.total() / 2
     frames = [f for sample in profile.samples for f in sample.frames if f.function == "burn_in_old"]
@@ -78,7 +78,7 @@ def test_it_is_named_and_the_host_notices_nothing(
 
 
 @pytest.mark.parametrize("how", ["open", "closed"])
-def test_an_exporter_that_comes_late_names_it_or_says_why_not(
+def test_a_late_exporter_names_the_library_or_says_why_not(
     harness: Harness, public: Path, how: str
 ) -> None:
     folder = Folder(harness)
@@ -112,7 +112,7 @@ def test_only_one_host_waits_for_an_exporter_that_never_comes(
 
 
 @needs_root
-def test_a_sidecar_of_another_user_names_it(sidecar: Sidecar) -> None:
+def test_a_sidecar_of_another_user_names_the_library(sidecar: Sidecar) -> None:
     sidecar.serve(prefix=as_user(EXPORTER_USER))
     command = [sidecar.publish(build("nameless.c")), "closed", sidecar.publish(plugin())]
 
@@ -121,7 +121,7 @@ def test_a_sidecar_of_another_user_names_it(sidecar: Sidecar) -> None:
     assert "burn_in_old" in functions(sidecar.finish())
 
 
-def test_dlopen_still_goes_by_its_callers_search_path(harness: Harness, tmp_path: Path) -> None:
+def test_dlopen_still_uses_its_callers_search_path(harness: Harness, tmp_path: Path) -> None:
     (tmp_path / "private").mkdir()
     shutil.copy(plugin(), tmp_path / "private/libplugin.so")
     loader = (
@@ -135,15 +135,17 @@ def test_dlopen_still_goes_by_its_callers_search_path(harness: Harness, tmp_path
     tool("gcc", "-xc", "-", "-L.", "-lloader", "-o", "bin/host", input=main, cwd=tmp_path)
     command = ["bin/host", "libplugin.so", "$ORIGIN/private/libplugin.so", "./missing.so", "./bin"]
     env = {"LD_LIBRARY_PATH": tmp_path}
-    # A sanitizer's own wrapper changes the caller, with us or without.
-    bare = harness.run(command, env={**env, **preload()}, cwd=tmp_path).stdout
+    # A sanitizer's dlopen wrapper changes the caller, whether or not we are loaded.
+    unprofiled = harness.run(command, env={**env, **preload()}, cwd=tmp_path).stdout
 
-    assert harness.profile(command, env=env, cwd=tmp_path).stdout == bare
-    assert ASAN_RUNTIME or bare.splitlines()[:2] == ["loaded", "loaded"]
+    assert harness.profile(command, env=env, cwd=tmp_path).stdout == unprofiled
+    assert ASAN_RUNTIME or unprofiled.splitlines()[:2] == ["loaded", "loaded"]
 
 
 @pytest.mark.parametrize("kind", ["own", "inherited", "harmless", "large"])
-def test_a_seccomp_filter_is_heeded(harness: Harness, public: Path, kind: str) -> None:
+def test_the_library_is_passed_on_only_if_the_seccomp_filter_allows_it(
+    harness: Harness, public: Path, kind: str
+) -> None:
     command = ["./host", "closed", shutil.copy(plugin(), public / "plugin"), kind]
     options = {"cwd": public, **NOT_ROOT}
     env = {**preload(), "RINGPROF_RUNTIME_DIR": public}

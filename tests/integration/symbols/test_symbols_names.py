@@ -89,7 +89,7 @@ def test_no_address_gets_a_neighbours_name(harness, tmp_path):
     assert look_up(harness, tmp_path / "gap", marks(program)["chain"]) == [[]]
 
 
-def test_a_function_that_the_linker_dropped_lends_no_lines(harness, tmp_path):
+def test_lines_of_a_function_that_the_linker_dropped_are_not_used(harness, tmp_path):
     text = "volatile int n;\nint main(void) { return n * n + n; }\nvoid dropped(void) {\n"
     (tmp_path / "a.c").write_text(text + "n++;\n" * 2000 + "}\n")
     tool("gcc", "-g", "-ffunction-sections", "-Wl,--gc-sections", "a.c", cwd=tmp_path)

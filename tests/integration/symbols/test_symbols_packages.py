@@ -22,7 +22,8 @@ from symbols import (
 )
 
 GCC_5 = "gcc -gdwarf-5"
-# With one section of code, its range lists count from the unit's start. The calls interleave.
+# With a single code section, range lists are relative to the unit's start. The inlined calls
+# interleave, so they need range lists.
 SCATTERED = """
 static inline int twice(volatile int *at) { return *at ? at[1] * at[2] : at[3] / at[4]; }
 static inline int both(volatile int *at) { return twice(at) + twice(at + 9); }
@@ -32,12 +33,12 @@ int scattered(volatile int *at, int n) { int sum = 0; while (n--) sum += both(at
 
 
 def build_split(folder: Path, command: str, source: str = "chain.c") -> Path:
-    """Of several units, so that the parts of some lie at an offset in the package."""
+    """Builds from several units, so that some have a nonzero offset in the package."""
     compiler, *flags = command.split()
     (folder / "scattered.c").write_text(SCATTERED)
     sources = [SOURCES / "mark.c", folder / "scattered.c", SOURCES / source]
     if command == GCC_5:
-        del sources[1]  # llvm-dwp never ends on some of gcc's abbreviation tables, as on this one
+        del sources[1]  # llvm-dwp hangs on some of gcc's abbreviation tables, such as this one
     tool(compiler, *c_flags(), "-gsplit-dwarf", *flags, "-c", *sources, cwd=folder)
     objects = [f"{path.stem}.o" for path in sources]
     tool(compiler, *flags, "-Wl,--build-id", *objects, "-o", "app", cwd=folder)
@@ -137,7 +138,7 @@ def test_a_stale_unit_is_not_used(harness: Harness, tmp_path: Path) -> None:
     assert names(look_up(harness, program, at)[0]) == ["outermost"]
 
 
-def test_a_damaged_index_costs_only_inlined_frames(harness: Harness, tmp_path: Path) -> None:
+def test_a_damaged_index_loses_only_inlined_frames(harness: Harness, tmp_path: Path) -> None:
     program = build_split(tmp_path, "clang")
     package = pack(program)
     original = package.read_bytes()

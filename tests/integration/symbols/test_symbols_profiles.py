@@ -36,9 +36,9 @@ def test_a_stripped_program_is_named_only_with_its_debug_file(harness, tmp_path)
     stripped = split_debug(program, tmp_path / "app", path_by_build_id(folder, program))
 
     assert_spin_is_named(profile(harness, [stripped, SPIN_MS], ["--debug-path", folder]))
-    bare = profile(harness, [stripped, SPIN_MS])
-    unnamed = bare.cpu_by(lambda sample: sample.stack[0].startswith("app+0x"))
-    assert unnamed[True] > bare.total() / 2
+    no_symbols = profile(harness, [stripped, SPIN_MS])
+    unnamed = no_symbols.cpu_by(lambda sample: sample.stack[0].startswith("app+0x"))
+    assert unnamed[True] > no_symbols.total() / 2
 
 
 def test_node_functions_are_named_from_its_perf_map(harness, tmp_path):

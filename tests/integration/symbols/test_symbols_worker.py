@@ -30,7 +30,7 @@ from symbols import (
 HOUR_MS = 3_600_000
 
 
-class Served:
+class WarmSymbolizer:
     """A symbolizer whose worker has answered one address of a program."""
 
     def __init__(self, harness, **options):
@@ -47,7 +47,7 @@ class Served:
 
 @pytest.fixture
 def hanging_program(tmp_path):
-    """Its .dwo file is a pipe, which libdw waits on for ever."""
+    """A program whose .dwo file is a FIFO, on which libdw blocks for ever."""
     sources = [SOURCES / "chain.c", mark_object()]
     tool("gcc", *c_flags(), "-gsplit-dwarf", *sources, "-o", "hanging", cwd=tmp_path)
     [dwo] = tmp_path.glob("*.dwo")
@@ -57,12 +57,13 @@ def hanging_program(tmp_path):
 
 
 def hanging_worker(symbolizer, other_than):
-    """A new worker finds its request waiting, so the first time that it sleeps, it hangs."""
+    """Waits for a new worker to hang. Its request is already queued, so any sleep is the hang."""
 
     def find():
         for pid in symbolizer.children():
             if pid != other_than and processes.state(pid) == "S":
-                # Unless the driver has yet to send the request: it sleeps only after that.
+                # The worker also sleeps if the request isn't sent yet. Once the driver sleeps, it
+                # is.
                 driver_waits = processes.state(symbolizer.process.pid) == "S"
                 if driver_waits and processes.state(pid) == "S":
                     return pid
@@ -71,52 +72,52 @@ def hanging_worker(symbolizer, other_than):
     return wait_until(find, "the worker to hang")
 
 
-@needs_root  # others may not look into a process that can't dump core
-def test_the_worker_holds_nothing_of_the_exporters(harness):
-    served = Served(
+@needs_root  # only root can inspect a process that is not dumpable
+def test_the_worker_inherits_no_descriptors_or_secrets(harness):
+    warm = WarmSymbolizer(
         harness, env={"RINGPROF_AUTH_TOKEN": "secret", "PYROSCOPE_AUTH_TOKEN": "secret"}
     )
-    worker = Path(f"/proc/{served.worker}")
+    worker = Path(f"/proc/{warm.worker}")
 
     held = sorted(re.sub(r":\[\d+\]", "", os.readlink(fd)) for fd in (worker / "fd").iterdir())
 
-    assert held == sorted(["/dev/null"] * 3 + ["socket", str(served.program)])
-    assert "secret" not in processes.environment(served.worker).values()
+    assert held == sorted(["/dev/null"] * 3 + ["socket", str(warm.program)])
+    assert "secret" not in processes.environment(warm.worker).values()
     assert re.search(r"Max core file size +0 +0", (worker / "limits").read_text())
-    assert os.getpgid(served.worker) != os.getpgid(served.symbolizer.process.pid)
+    assert os.getpgid(warm.worker) != os.getpgid(warm.symbolizer.process.pid)
 
 
-def test_the_worker_dies_with_its_parent_even_when_it_is_not_listening(harness):
-    served = Served(harness)
-    os.kill(served.worker, signal.SIGSTOP)
-    served.symbolizer.process.kill()
-    wait_until(lambda: not processes.is_running(served.worker), "the worker to die")
+def test_the_worker_dies_with_its_parent_even_when_stopped(harness):
+    warm = WarmSymbolizer(harness)
+    os.kill(warm.worker, signal.SIGSTOP)
+    warm.symbolizer.process.kill()
+    wait_until(lambda: not processes.is_running(warm.worker), "the worker to die")
 
 
-def test_the_worker_leaves_when_idle_and_returns_only_for_new_addresses(harness):
-    served = Served(harness)
-    served.symbolizer.command("patience", HOUR_MS, 20)
-    assert served.names("clone") == ["cloned"]
-    wait_until(lambda: not served.symbolizer.children(), "the worker to leave")
-    served.symbolizer.command("patience", HOUR_MS, HOUR_MS)
+def test_the_worker_exits_when_idle_and_restarts_only_for_new_addresses(harness):
+    warm = WarmSymbolizer(harness)
+    warm.symbolizer.command("patience", HOUR_MS, 20)
+    assert warm.names("clone") == ["cloned"]
+    wait_until(lambda: not warm.symbolizer.children(), "the worker to leave")
+    warm.symbolizer.command("patience", HOUR_MS, HOUR_MS)
 
-    same_build_id = served.symbolizer.module(served.program)
-    assert served.symbolizer.names(same_build_id, *served.marks["chain"]) == CHAIN
-    assert processes.descendants(served.symbolizer.process.pid) == []
-    assert served.names("cold") == ["partly_cold"]
-    assert served.symbolizer.finish() == []
+    same_build_id = warm.symbolizer.module(warm.program)
+    assert warm.symbolizer.names(same_build_id, *warm.marks["chain"]) == CHAIN
+    assert processes.descendants(warm.symbolizer.process.pid) == []
+    assert warm.names("cold") == ["partly_cold"]
+    assert warm.symbolizer.finish() == []
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_worker_lost_between_requests_costs_nothing(harness, blow):
-    served = Served(harness)
-    served.symbolizer.command("patience", 1000, HOUR_MS)
-    os.kill(served.worker, blow)
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_worker_killed_or_stopped_between_requests_loses_no_names(harness, signal_number):
+    warm = WarmSymbolizer(harness)
+    warm.symbolizer.command("patience", 1000, HOUR_MS)
+    os.kill(warm.worker, signal_number)
 
-    [frames] = served.symbolizer.resolve(served.module, served.marks["clone"])
+    [frames] = warm.symbolizer.resolve(warm.module, warm.marks["clone"])
 
     assert frames[0].line > 0
-    assert served.symbolizer.finish() == []
+    assert warm.symbolizer.finish() == []
 
 
 def test_after_a_hang_the_symbol_table_is_used(harness, hanging_program):
@@ -140,9 +141,9 @@ def test_after_two_crashes_the_symbol_table_is_used(harness, hanging_program):
     symbolizer.send("resolve", symbolizer.module(hanging_program), *marks(hanging_program)["chain"])
 
     worker = None
-    for blow in (signal.SIGKILL, signal.SIGABRT):
+    for signal_number in (signal.SIGKILL, signal.SIGABRT):
         worker = hanging_worker(symbolizer, other_than=worker)
-        os.kill(worker, blow)
+        os.kill(worker, signal_number)
 
     assert names(symbolizer.answers(1)[0]) == ["outermost"]
     [message] = symbolizer.finish()
@@ -166,27 +167,27 @@ def test_when_the_symbols_hang_too_there_are_no_names(harness, tmp_path):
     assert "its functions go unnamed" in message
 
 
-def test_the_deadline_ends_a_look_up_but_not_the_cache(harness, hanging_program):
-    served = Served(harness)
-    symbolizer = served.symbolizer
+def test_after_the_deadline_only_cached_addresses_are_answered(harness, hanging_program):
+    warm = WarmSymbolizer(harness)
+    symbolizer = warm.symbolizer
     symbolizer.command("patience", HOUR_MS, HOUR_MS)
     hanging = symbolizer.module(hanging_program)
     symbolizer.command("deadline", 200)
 
     assert symbolizer.names(hanging, *marks(hanging_program)["chain"]) == []
-    assert served.names("chain") == CHAIN
-    assert served.names("clone") == []
+    assert warm.names("chain") == CHAIN
+    assert warm.names("clone") == []
     symbolizer.command("deadline", HOUR_MS)
-    assert served.names("clone") == ["cloned"]
+    assert warm.names("clone") == ["cloned"]
     assert symbolizer.finish() == []
 
 
 def test_many_addresses_in_any_order_each_get_their_own_answer(harness):
-    """More than one request holds, from many units, and each of them twice."""
+    """Asks for more addresses than fit in one request, from many units, each of them twice."""
     symbols = symbols_of(own_libc(), "-D").values()
     addresses = sorted({symbol.address + step for symbol in symbols for step in range(3)})
     assert len(addresses) > 4096
-    one_by_one, at_once = Served(harness).symbolizer, Served(harness).symbolizer
+    one_by_one, at_once = WarmSymbolizer(harness).symbolizer, WarmSymbolizer(harness).symbolizer
     libc = one_by_one.module(own_libc())
     expected = {address: one_by_one.resolve(libc, [address])[0] for address in addresses[::40]}
 
@@ -201,21 +202,21 @@ def test_many_addresses_in_any_order_each_get_their_own_answer(harness):
 
 def test_the_cache_is_bounded_and_keeps_what_is_in_use(harness):
     limit = 64 << 10
-    served = Served(harness, cache_bytes=limit)
-    symbolizer = served.symbolizer
+    warm = WarmSymbolizer(harness, cache_bytes=limit)
+    symbolizer = warm.symbolizer
     libc = symbolizer.module(own_libc())
     addresses = sorted({symbol.address for symbol in symbols_of(own_libc(), "-D").values()})
-    assert served.names("clone") == ["cloned"]
+    assert warm.names("clone") == ["cloned"]
 
     for first in range(0, len(addresses), 50):
         assert all(symbolizer.resolve(libc, addresses[first : first + 50]))
-        assert served.names("chain") == CHAIN
+        assert warm.names("chain") == CHAIN
         assert symbolizer.cache_bytes() <= limit
 
     assert symbolizer.cache_bytes() > limit / 2
     symbolizer.command("deadline", 0)  # from now on, only the cache answers
-    assert served.names("chain") == CHAIN
-    assert served.names("clone") == []
+    assert warm.names("chain") == CHAIN
+    assert warm.names("clone") == []
 
 
 def test_the_symbolizers_of_one_process_share_the_bound(harness: Harness, tmp_path: Path) -> None:
@@ -245,7 +246,7 @@ def test_the_symbolizers_of_one_process_share_the_bound(harness: Harness, tmp_pa
     assert limit * 0.8 < sum(sizes()) <= limit
 
 
-@needs_root  # others may not look into a process that can't dump core
+@needs_root  # only root can inspect a process that is not dumpable
 def test_the_worker_keeps_few_files_open(harness, tmp_path):
     program = build("chain.c", "gcc -Wl,--build-id=none")
     [address] = marks(program)["chain"]
@@ -275,9 +276,9 @@ def corrupt(rng, original, regions):
     ("source", "command"),
     [("chain.c", "gcc"), ("chain.c", "gcc -gz"), ("scopes.cpp", "g++"), ("scopes.cpp", "clang++")],
 )
-def test_corrupt_files_cost_only_their_own_names(harness, tmp_path, source, command):
-    served = Served(harness)
-    symbolizer = served.symbolizer
+def test_corrupt_files_lose_only_their_own_names(harness, tmp_path, source, command):
+    warm = WarmSymbolizer(harness)
+    symbolizer = warm.symbolizer
     program = build(source, command)
     original = program.read_bytes()
     sections = sections_of(program)
@@ -300,5 +301,5 @@ def test_corrupt_files_cost_only_their_own_names(harness, tmp_path, source, comm
 
     symbolizer.command("patience", HOUR_MS, HOUR_MS)
     assert len(outcomes) > 20, "the damage reached what is read"
-    assert served.symbolizer.resolve(served.module, served.marks["clone"])[0][0].line > 0
+    assert warm.symbolizer.resolve(warm.module, warm.marks["clone"])[0][0].line > 0
     assert all("reading the symbols of" in line for line in symbolizer.finish())

@@ -44,7 +44,7 @@ def wall_ns(profile, function=None, **labels):
 
 
 def about(nanoseconds):
-    """Either end of a wait falls between two looks, which come late on a loaded machine."""
+    """A wait starts and ends between two polls of the sampler, which come late under load."""
     return pytest.approx(nanoseconds, abs=60 * MS, rel=0.1)
 
 
@@ -52,7 +52,7 @@ def about(nanoseconds):
 def test_a_known_split(harness, build):
     profile, truth = wall(harness, waits("split", 5, build=build), "--rate", 500)
     total = wall_ns(profile)
-    # On an overloaded machine both the looks and the ticks come late.
+    # On an overloaded machine both the wall sampler's polls and the CPU timers come late.
     points = 0.03 + 0.3 * wall_ns(profile, thread_state="runnable") / total
     for way in WAYS:
         share = truth[way] / sum(truth[each] for each in WAYS)
@@ -76,14 +76,14 @@ def test_the_other_unwinders_find_a_blocked_thread_too(harness, unwinder):
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_recovered_stack_is_right_or_marked(harness, build):
     lines = harness.run([workload(f"wall/frames-{build}")]).stdout.splitlines()
-    verdicts = [line.split() for line in lines]
-    assert len(verdicts) == 198
-    assert {verdict for _, verdict in verdicts} <= {"right", "incomplete"}
+    outcomes = [line.split() for line in lines]
+    assert len(outcomes) == 198
+    assert {outcome for _, outcome in outcomes} <= {"right", "incomplete"}
 
     must_be_right = r"(plain|buffer|pushed_arguments)(-littered)?"
     if IS_X86:
         must_be_right = r"[a-z_]+(-littered)?|(buffer|late_prologue)-.*"
-    assert {v for shape, v in verdicts if re.fullmatch(must_be_right, shape)} == {"right"}
+    assert {v for shape, v in outcomes if re.fullmatch(must_be_right, shape)} == {"right"}
 
 
 def test_no_call_is_interrupted_or_cut_short(harness):
@@ -97,7 +97,7 @@ def test_no_call_is_interrupted_or_cut_short(harness):
     assert wall_ns(profile, "repeat", thread_state="running") > 0
 
 
-def test_tags_are_whole_and_belong_to_their_stack(harness):
+def test_tags_are_never_torn_and_belong_to_their_stack(harness):
     profile, _ = wall(harness, waits("colors"), "--rate", 1000)
     for function, color in (("in_red", "r" * 399), ("in_blue", "b" * 100)):
         assert {s.labels.get("color") for s in profile.samples if function in s.stack} == {color}
@@ -109,7 +109,7 @@ def test_a_sleeping_thread_follows_the_tags_of_the_process(harness):
         assert wall_ns(profile, "stay_idle", phase=phase) == about(truth[phase])
 
 
-def test_waiting_for_a_cpu_is_not_blocked_and_cpu_time_is_as_without(harness):
+def test_waiting_for_a_cpu_is_runnable_not_blocked_and_cpu_time_is_unchanged(harness):
     if not Path("/proc/self/schedstat").exists():
         pytest.skip("this kernel does not count the waits for a CPU")
     result = profile_with_labels(harness, waits("crowded"), ["--profile", "cpu,wall"])
@@ -126,7 +126,7 @@ def test_brief_threads_keep_their_time(harness):
     profile, truth = wall(harness, waits("brief_threads"))
     assert 0.99 * truth["inside_ns"] < wall_ns(profile, "live_briefly") < truth["outside_ns"]
     ending = wall_ns(profile, "__nptl_deallocate_tsd", thread_state="blocked")
-    assert ending == 0, "a wait for the look itself is not the host's"
+    assert ending == 0, "a wait for the sampler itself is not the host's"
     assert wall_ns(profile, "in_sleep") > 0
     assert wall_ns(profile, "[unsampled]", thread_state="unknown") > 0
 
@@ -162,7 +162,7 @@ def test_a_pause_is_left_out(harness):
     assert wall_ns(profile) == about(truth["in_red"] + truth["in_blue"])
 
 
-def test_it_goes_on_after_the_first_thread_and_ends_with_the_last(harness):
+def test_sampling_goes_on_after_the_main_thread_exits_and_ends_with_the_last(harness):
     profile, truth = wall(harness, waits("first_thread_ends"), "--labels", "thread_id")
     (last,) = {s.labels["thread_id"] for s in profile.samples if "in_red" in s.stack}
     assert wall_ns(profile, "in_red") == about(truth["in_red"])
@@ -178,7 +178,7 @@ def test_forked_workers_are_profiled_as_themselves(harness):
     assert len(pids) == 3
 
 
-def test_time_under_sigstop_counts_but_not_for_other_waits(harness):
+def test_time_under_sigstop_is_counted_but_not_charged_to_other_waits(harness):
     output = harness.folder / "stopped.pb.gz"
     run = harness.start_ringprof("run", "--profile", "wall", "-o", output, "--", *waits("stopped"))
     pid = int(run.stdout.readline().split()[1])
@@ -205,7 +205,7 @@ def test_after_a_change_of_user_new_threads_keep_their_stacks(harness):
 
 
 @needs_start_routines
-def test_unless_the_exporter_is_not_root_and_then_it_is_said(harness, sidecar):
+def test_after_a_change_of_user_an_unprivileged_exporter_loses_stacks_and_warns(harness, sidecar):
     is_root = os.geteuid() == 0
     sidecar.serve(prefix=as_user(EXPORTER_USER) if is_root else ())
     truth = reported(harness.run(sidecar.command(waits("other_user"), profile="wall")).stdout)
@@ -236,7 +236,7 @@ def test_memcached_keeps_its_stacks_as_another_user(harness):
 @pytest.mark.parametrize(
     ("call", "frame"), [("pread64", "[unsampled]"), ("process_vm_readv", "in_red")]
 )
-def test_a_filter_that_kills_for_our_calls(harness, call, frame):
+def test_a_filter_that_forbids_our_calls_keeps_the_host_and_its_total(harness, call, frame):
     profile, truth = wall(harness, waits("filtered", call))
     assert wall_ns(profile, frame, way="in_red") == about(truth["in_red"])
 
@@ -251,7 +251,7 @@ def test_without_our_own_proc_the_time_still_adds_up(harness, proc):
     assert wall_ns(profile, "[unsampled]", way="in_red") == about(truth["in_red"])
 
 
-def test_with_few_descriptors_that_are_the_hosts_too(harness):
+def test_wall_stacks_work_with_few_descriptors_in_a_table_shared_with_the_host(harness):
     prefix = [workload("deny_call"), "refuse", "close_range", "prlimit", "--nofile=16"]
     profile, truth = wall(harness, [*prefix, *waits("idle", 40, 400, "exit")])
     assert wall_ns(profile, "pause") > 0.8 * 40 * truth["inside_ns"]

@@ -1,4 +1,4 @@
-"""Runs a program unprofiled ("bare") or in one of the profiler's modes, all else being equal."""
+"""Runs a program unprofiled or in one of the profiler's modes, all else being equal."""
 
 import contextlib
 import os
@@ -20,11 +20,11 @@ NOBODY = 65534
 @dataclass(frozen=True)
 class Mode:
     name: str
-    types: str = ""  # for --profile; without any, the program runs bare
-    sidecar_folder: int = 0  # its permissions, if there is a sidecar
+    types: str = ""  # for --profile; empty runs the program unprofiled
+    sidecar_folder: int = 0  # the mode bits of the sidecar's folder; 0 for no sidecar
 
 
-BARE = Mode("bare")
+UNPROFILED = Mode("bare")
 MODES = {
     mode.name: mode
     for mode in [
@@ -64,8 +64,8 @@ def open_to_all(folder):
 class Trial:
     """One run of one program. `build` is what copy_build filled, and `root` an empty public folder.
 
-    The program runs in `folder`, whose files are compared. `scratch` is for files that never come
-    out the same twice, such as a database's.
+    The program runs in `folder`, whose files are compared between runs. `scratch` is for files that
+    differ from run to run, such as a database's.
     """
 
     def __init__(self, harness, mode, build, root, unprivileged):
@@ -121,7 +121,7 @@ class Trial:
         return path
 
     def _profiler(self):
-        if self.mode == BARE:
+        if self.mode == UNPROFILED:
             return []
         command = [self.build / RINGPROF.relative_to(BUILD), "run", "--quiet"]
         command += ["--profile", self.mode.types, "--labels", "pid"]
@@ -139,14 +139,14 @@ class Trial:
                 os.chown(path, EXPORTER_USER, GROUP)
         folder.chmod(self.mode.sidecar_folder)
         exporter = [self.build / EXPORTER.relative_to(BUILD), "--dir", folder, *outputs]
-        # It has no time limit of its own: it ends with the program, which has one.
+        # The exporter needs no timeout of its own: it is stopped when the program ends.
         self._exporter = self.harness.start([*user, *exporter], cwd="/", timeout=24 * 3600)
         processes.wait_until(lambda: listens(folder / "hosts.sock"), "the exporter to listen")
         return folder
 
 
 def assert_profiled(profiles, process_count=1, busy_in=None):
-    """`busy_in` is part of the name of a function, or of a file of code, that must be sampled."""
+    """`busy_in` is part of a function's or a module's name that must appear in every profile."""
     for kind in profiles.keys() & {"cpu", "wall"}:
         pids = {sample.labels.get("pid") for sample in profiles[kind].samples} - {None}
         assert len(pids) >= process_count, f"the {kind} profile has the processes {pids}"

@@ -9,7 +9,7 @@ from comparison import (  # noqa: F401 (fixtures)
 )
 from harness import SOURCE
 
-CHECKED = SOURCE / "tests/workloads/same_as_bare/checked.c"
+CHECKED = SOURCE / "tests/workloads/same_as_unprofiled/checked.c"
 DID_ITS_WORK = "parent: 4 threads\nchild: 4 threads\nchild's status: 0\n"
 VALGRIND = ["valgrind", "--quiet", "--error-exitcode=9", "--vgdb=no"]
 SAMPLES_EVERY_BLOCK = {"RINGPROF_HEAP_INTERVAL": 1}
@@ -64,5 +64,5 @@ PROGRAMS = [
 
 
 @in_each_mode(PROGRAMS)
-def test_same_as_bare(comparison, program, mode):
+def test_same_as_unprofiled(comparison, program, mode):
     comparison.check(program, mode)

@@ -1,4 +1,4 @@
-"""Servers that drop privileges, fork workers or sandbox them. Each listens on loopback alone."""
+"""Servers that drop privileges, fork workers or sandbox them. Each listens only on loopback."""
 
 import contextlib
 import http.client
@@ -9,7 +9,6 @@ import struct
 from pathlib import Path
 
 import processes
-from bare_runs import NOBODY, open_to_all
 from comparison import (  # noqa: F401 (fixtures)
     Program,
     Varies,
@@ -18,6 +17,7 @@ from comparison import (  # noqa: F401 (fixtures)
     public_build_fixture,
 )
 from harness import SERVERS, unshare
+from modes import NOBODY, open_to_all
 
 POSTGRES = "usr/lib/postgresql/15"
 GUEST = 61002
@@ -30,10 +30,10 @@ def application(environ, start_response):
 
 
 def rights_of_threads(trial, name):
-    """Those of all threads of the processes of this name, each distinct set once.
+    """The distinct sets of credentials among all threads of the processes with this name.
 
-    The profiler's thread may have fewer rights than its process's first thread. It counts as
-    having that thread's rights together with its own, so only what it has beyond them shows.
+    The helper thread may have fewer rights than the main thread. Its rights are merged with the
+    main thread's, so that it differs only if it has more.
     """
     found = set()
     for pid in trial.harness.pids():
@@ -227,5 +227,5 @@ PROGRAMS = [
 
 
 @in_each_mode(PROGRAMS)
-def test_same_as_bare(comparison, program, mode):
+def test_same_as_unprofiled(comparison, program, mode):
     comparison.check(program, mode)

@@ -1,4 +1,4 @@
-"""Our own hosts, each of which looks for one way to notice the collector."""
+"""Our own hosts, each of which tries one way to detect the collector."""
 
 import shutil
 import signal
@@ -71,5 +71,5 @@ PROGRAMS = [
 
 
 @in_each_mode(PROGRAMS)
-def test_it_does_the_same_as_bare(comparison, program, mode):
+def test_same_as_unprofiled(comparison, program, mode):
     comparison.check(program, mode)

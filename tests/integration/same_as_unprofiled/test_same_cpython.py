@@ -4,10 +4,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import cpython_suite
 import pytest
-from bare_runs import BARE, MODES
 from comparison import public_build_fixture  # noqa: F401
+from modes import MODES, UNPROFILED
 
-# Each with the fewest cases that must pass bare.
+# For each module, the fewest cases that must pass unprofiled.
 MODULES = {
     "test_signal": 40,
     "test_threadsignals": 5,
@@ -25,11 +25,13 @@ MODES_RUN = [MODES[name] for name in ("cpu", "all", "sidecar")]
 
 @pytest.fixture(scope="module")
 def runs(request, public_build):
-    """The chosen tests' runs, by module and mode. They mostly sleep, so several go at once."""
+    """The selected tests' runs, by module and mode. They mostly sleep, so they run in parallel."""
     chosen = [
         item.callspec.params for item in request.session.items if item.module is request.module
     ]
-    wanted = dict.fromkeys((each["name"], mode) for each in chosen for mode in (BARE, each["mode"]))
+    wanted = dict.fromkeys(
+        (each["name"], mode) for each in chosen for mode in (UNPROFILED, each["mode"])
+    )
     with ProcessPoolExecutor(4) as pool:
         yield {key: pool.submit(cpython_suite.run_module, *key, public_build) for key in wanted}
         pool.shutdown(cancel_futures=True)
@@ -37,13 +39,14 @@ def runs(request, public_build):
 
 @pytest.mark.parametrize("mode", MODES_RUN, ids=lambda mode: mode.name)
 @pytest.mark.parametrize("name", MODULES)
-def test_same_as_bare(runs, name, mode):
-    bare, profiled = runs[name, BARE].result(), runs[name, mode].result()
-    assert not bare.problem
-    assert list(bare.outcomes.values()).count("passed") >= MODULES[name], bare.details
-    found = cpython_suite.unexplained_differences(bare, profiled, mode)
+def test_same_as_unprofiled(runs, name, mode):
+    unprofiled, profiled = runs[name, UNPROFILED].result(), runs[name, mode].result()
+    assert not unprofiled.problem
+    assert list(unprofiled.outcomes.values()).count("passed") >= MODULES[name], unprofiled.details
+    found = cpython_suite.unexplained_differences(unprofiled, profiled, mode)
     assert not found, "\n".join(
-        f"{case}: {before} -> {after}\n{profiled.details.get(case) or bare.details.get(case, '')}"
+        f"{case}: {before} -> {after}\n"
+        f"{profiled.details.get(case) or unprofiled.details.get(case, '')}"
         for case, (before, after) in found.items()
     )
     assert not profiled.problem

@@ -1,4 +1,4 @@
-"""Compares all that can be seen of a program from outside, bare and profiled."""
+"""Compares a program's status, output and files between an unprofiled and a profiled run."""
 
 import difflib
 import re
@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import processes
 import pytest
-from bare_runs import BARE, IS_ROOT, MODES, Trial, assert_profiled, copy_build, public_folder
 from harness import ASAN_RUNTIME, Harness
+from modes import IS_ROOT, MODES, UNPROFILED, Trial, assert_profiled, copy_build, public_folder
 
 TIMEOUT_SECONDS = 120
 
@@ -20,28 +20,29 @@ class Varies:
 
     pattern: str
     reason: str
-    modes: tuple[str, ...] = (BARE.name, *MODES)
+    modes: tuple[str, ...] = (UNPROFILED.name, *MODES)
 
 
 @dataclass(frozen=True)
 class Program:
-    """A row of a table. In `argv`, {port}, {folder} and {scratch} are filled in for each run."""
+    """One program to compare. In `argv`, {port}, {folder} and {scratch} are filled in each run."""
 
     name: str
     argv: list
-    shows: str  # a pattern in what the bare run printed or answered, if it did its job
+    shows: str  # a regex that the unprofiled run's output must match, to prove that it worked
     status: int = 0
     user: str = "any"  # or "root", or "unprivileged"
-    # Gets the trial and the port before the start. It may return the start of the command line,
+    # Called with the trial and the port before the program starts. It may return a command prefix,
     # which is not profiled, and it may skip the test.
     prepare: Callable | None = None
     # For a server: gets the trial and the port, and returns the answers. Then SIGTERM is sent.
     client: Callable | None = None
     choose_port: Callable = processes.free_port
     env: dict = field(default_factory=dict)
-    process_count: int = 1  # at least so many must be in the profile
+    process_count: int = 1  # at least this many must be in the profile
     busy_in: str | None = None  # see assert_profiled
-    has_own_malloc: bool = False  # a heap profile can't see one that is linked into the program
+    # A heap profile can't see a malloc that is linked into the program.
+    has_own_malloc: bool = False
     varies: tuple[Varies, ...] = ()
     modes: tuple[str, ...] = tuple(MODES)
 
@@ -60,9 +61,9 @@ class Observation:
         sections = (f"[{name}]\n{text}" for name, text in parts.items())
         return f"[status] {self.status}\n" + "".join(sections)
 
-    def difference_from(self, bare):
-        lines = [str(each).splitlines() for each in (bare, self)]
-        return "\n".join(difflib.unified_diff(*lines, "bare", "profiled", lineterm=""))
+    def difference_from(self, unprofiled):
+        lines = [str(each).splitlines() for each in (unprofiled, self)]
+        return "\n".join(difflib.unified_diff(*lines, "unprofiled", "profiled", lineterm=""))
 
 
 def in_each_mode(programs):
@@ -114,17 +115,17 @@ def serve(program, trial, process, port):
 
 
 class Comparison:
-    """Keeps each program's bare run, for all the modes."""
+    """Runs each program unprofiled once, and compares every mode with that run."""
 
     def __init__(self, build):
         self._build = build
-        self._bare = {}
+        self._unprofiled = {}
 
     def check(self, program, mode):
         if program.user == "root" and not IS_ROOT:
             pytest.skip("needs root")
-        if program.name not in self._bare:
-            self._bare[program.name] = self._run(program, BARE)
+        if program.name not in self._unprofiled:
+            self._unprofiled[program.name] = self._run(program, UNPROFILED)
         self._run(program, mode)
 
     def _run(self, program, mode):
@@ -134,12 +135,16 @@ class Comparison:
             try:
                 trial = Trial(harness, mode, self._build, root, program.user == "unprivileged")
                 seen = observe(program, trial)
-                if mode == BARE:
+                if mode == UNPROFILED:
                     has_worked = re.search(program.shows, str(seen), re.DOTALL | re.MULTILINE)
-                    assert has_worked and seen.status == program.status, f"it failed bare:\n{seen}"
+                    assert has_worked and seen.status == program.status, (
+                        f"it failed unprofiled:\n{seen}"
+                    )
                 else:
-                    bare = self._bare[program.name]
-                    assert seen == bare, f"it differs from bare:\n{seen.difference_from(bare)}"
+                    unprofiled = self._unprofiled[program.name]
+                    assert seen == unprofiled, (
+                        f"it differs from unprofiled:\n{seen.difference_from(unprofiled)}"
+                    )
                 profiles = trial.finish()
                 if program.has_own_malloc:
                     profiles.pop("heap", None)

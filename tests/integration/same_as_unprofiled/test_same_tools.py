@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 import pythons
-from bare_runs import MODES, NOBODY
 from browser import FLAGS as CHROMIUM_FLAGS
 from comparison import (  # noqa: F401 (fixtures)
     Program,
@@ -13,10 +12,12 @@ from comparison import (  # noqa: F401 (fixtures)
     in_each_mode,
     public_build_fixture,
 )
+from modes import MODES, NOBODY
 
 BECOME_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-# The shell's rights. Then, over all its threads: each identity, the largest set of capabilities of
-# each kind, and whether any may still gain privileges. So a thread with fewer rights does not show.
+# Prints the shell's credentials. Then, over all its threads: each uid and gid, the largest
+# capability set of each kind, and whether any may still gain privileges. A thread with fewer rights
+# than the others therefore changes nothing.
 SHOW_RIGHTS = """
 grep -E '^(Uid|Gid|Cap|NoNewPrivs)' /proc/$$/status
 grep -hE '^(Uid|Gid|Cap)' /proc/$$/task/*/status | sort -ru | awk '!/^Cap/ || !seen[$1]++'
@@ -56,7 +57,7 @@ needs_user_namespaces = needs_namespaces("--map-root-user", "--mount-proc", "--p
 
 
 def make_mount_namespace(trial, port):
-    """Leaves a process in it, which ends when the file that only it can see has been read."""
+    """Keeps a new mount namespace alive with a process that exits once hidden/file is read."""
     needs_namespaces("--mount")(trial, port)
     script = "mount -t tmpfs none hidden && mkfifo hidden/file && echo && echo inside >hidden/file"
     (trial.scratch / "hidden").mkdir()
@@ -96,7 +97,7 @@ def python_forks(version, *flags):
 
     return Program(
         "".join([f"python{version}-fork", *flags]),
-        # CPython drops the warning at fork when it is an error, so that one is printed instead.
+        # CPython swallows the fork warning if it is an error, so have it printed instead.
         ["{scratch}/python", *flags, "-Werror", "-Walways::DeprecationWarning", "-c", FORKS],
         shows="child 0\nchild 1\nchild 2\n",
         prepare=prepare,
@@ -154,7 +155,7 @@ PROGRAMS = [
         prepare=write_page_for_sandbox,
         modes=("cpu", "all", "sidecar"),
     ),
-    # As root it can have no sandbox.
+    # Chromium refuses to use its sandbox as root.
     chromium("chromium-as-root", ["--no-sandbox"], user="root", prepare=write_page, modes=("all",)),
     *(python_forks(version) for version in ("3.12", "3.13", "3.14")),
     *(python_forks(version, "-I") for version in ("3.12", "3.14")),
@@ -162,7 +163,7 @@ PROGRAMS = [
 
 
 @in_each_mode(PROGRAMS)
-def test_same_as_bare(comparison, program, mode):
+def test_same_as_unprofiled(comparison, program, mode):
     comparison.check(program, mode)
 
 
@@ -178,7 +179,7 @@ def test_same_as_bare(comparison, program, mode):
 )
 def test_a_difference_is_noticed(comparison, script):
     program = Program(script, ["sh", "-c", f"echo ran; {script}"], shows="ran")
-    with pytest.raises(AssertionError, match="it differs from bare"):
+    with pytest.raises(AssertionError, match="it differs from unprofiled"):
         comparison.check(program, MODES["cpu"])
 
 
