@@ -3,7 +3,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/linkage.h"
 #include "collector/unwind/modules.h"
-#include "shm/session/session.h"
+#include "shm/session/restart.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,8 +17,6 @@
 /* A multiple of every page size. */
 #define UNIT_BYTES (64UL * 1024)
 #define STACK_BYTES UNIT_BYTES
-#define MAX_QUICK_DEATHS 5
-#define QUICK_DEATH_NS (10 * NS_PER_SECOND)
 #define RESTART_PAUSE_NS (100 * NS_PER_MS)
 #define EXIT_CANNOT_RUN 127
 #define KEPT_RANGE_COUNT 3
@@ -108,6 +106,7 @@ SELF_CONTAINED static uint64_t monotonic_ns(void)
 SELF_CONTAINED static void supervise(void *argument)
 {
 	const struct orders *orders = argument;
+	struct restart_history history = {0};
 	int code = EXIT_CANNOT_RUN;
 
 	leave_host(orders);
@@ -116,7 +115,7 @@ SELF_CONTAINED static void supervise(void *argument)
 	raw_syscall(SYS_dup3, STDOUT_FILENO, STDERR_FILENO, 0);
 	unmap_host(orders);
 
-	for (int quick_deaths = 0; exporter > 0; exporter = spawn_exporter(orders)) {
+	for (; exporter > 0; exporter = spawn_exporter(orders)) {
 		uint64_t started_ns = monotonic_ns();
 		struct timespec pause = {0, RESTART_PAUSE_NS};
 		int status = 0;
@@ -124,9 +123,7 @@ SELF_CONTAINED static void supervise(void *argument)
 		while (raw_syscall(SYS_wait4, exporter, &status, 0) == -EINTR)
 			;
 		code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-		quick_deaths = monotonic_ns() - started_ns < QUICK_DEATH_NS ? quick_deaths + 1 : 0;
-		if (code == 0 || code == SESSION_EXIT_FATAL || code == EXIT_CANNOT_RUN ||
-		    quick_deaths > MAX_QUICK_DEATHS)
+		if (code == 0 || !restart_is_allowed(&history, status, started_ns, monotonic_ns()))
 			break;
 		raw_syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, 0);
 	}

@@ -10,9 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MAX_RECENT_DEATHS 5
-#define RECENT_NS (60 * NS_PER_SECOND)
-
 void sibling_start(struct sibling *sibling)
 {
 	char **argv = sibling->command.argv;
@@ -30,17 +27,7 @@ void sibling_start(struct sibling *sibling)
 			      strerror(errno));
 	sibling->pid = pid < 0 ? 0 : pid;
 	sibling->failed = pid < 0;
-}
-
-static bool dies_too_often(struct sibling *sibling)
-{
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-	if (sibling->recent_deaths == 0 || now_ns - sibling->first_recent_death_ns > RECENT_NS) {
-		sibling->recent_deaths = 0;
-		sibling->first_recent_death_ns = now_ns;
-	}
-	return ++sibling->recent_deaths > MAX_RECENT_DEATHS;
+	sibling->started_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
 void sibling_tend(struct sibling *sibling, bool restart)
@@ -58,8 +45,8 @@ void sibling_tend(struct sibling *sibling, bool restart)
 		snprintf(how, sizeof how, "died (%s)", strsignal(WTERMSIG(status)));
 	else
 		snprintf(how, sizeof how, "ended with status %d", WEXITSTATUS(status));
-	if (!restart || (WIFEXITED(status) && WEXITSTATUS(status) == SESSION_EXIT_FATAL) ||
-	    dies_too_often(sibling)) {
+	if (!restart || !restart_is_allowed(&sibling->restarts, status, sibling->started_ns,
+					    clock_ns(CLOCK_MONOTONIC))) {
 		print_message(
 			"the exporter %s and can't go on; the profile is missing or incomplete",
 			how);

@@ -2,7 +2,7 @@
 #ifndef TOOLS_LIB_RUN_SIBLING_H
 #define TOOLS_LIB_RUN_SIBLING_H
 
-#include "shm/session/session.h"
+#include "shm/session/restart.h"
 
 struct sibling {
 	struct session_command command;
@@ -10,8 +10,8 @@ struct sibling {
 	char **environment;
 	pid_t pid;   /* 0 when none is running */
 	bool failed; /* it is gone for good, without having ended the session */
-	unsigned recent_deaths;
-	uint64_t first_recent_death_ns;
+	uint64_t started_ns;
+	struct restart_history restarts;
 };
 
 void sibling_start(struct sibling *sibling);
