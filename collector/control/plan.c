@@ -12,7 +12,8 @@ void plan_recording(struct recording_plan *plan, const struct settings *settings
 {
 	uint64_t lanes = settings->ring_max_bytes / WRITER_LANE_BYTES;
 	uint32_t least_lanes =
-		WRITER_FIRST_LANES * (uint32_t)__builtin_popcount(settings->profiles);
+		WRITER_FIRST_LANES *
+		(uint32_t)__builtin_popcount(profile_types_in_lanes(settings->profiles));
 	struct segment_identity *identity = &plan->identity;
 	struct tag_set sets[2];
 	size_t current = 0;

@@ -63,8 +63,11 @@ enum segment_counter {
 	COUNTER_DROPPED_WALL_NS,
 	COUNTER_NAMES_REFUSED,   /* functions of an interpreter that met a full file system */
 	COUNTER_WALL_UNREADABLE, /* looks at a blocked thread that /proc would not locate */
+	COUNTER_END,
 	SEGMENT_COUNTER_SLOTS = 16,
 };
+
+_Static_assert(COUNTER_END <= SEGMENT_COUNTER_SLOTS, "docs/ring-format.md says where more can go");
 
 enum segment_profile {
 	SEGMENT_PROFILE_CPU = 1 << 0,

@@ -72,6 +72,16 @@ unsigned profile_types_recorded(uint32_t profiles)
 	return types;
 }
 
+unsigned profile_types_in_lanes(uint32_t profiles)
+{
+	unsigned types = profile_types_recorded(profiles);
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (profile_type_table[type].is_gauge)
+			types &= ~TYPE_BIT(type);
+	return types;
+}
+
 unsigned profile_types_of_same_kind(enum profile_type type)
 {
 	return profile_types_recorded(profile_type_table[type].kind_bit);

@@ -67,6 +67,8 @@ static inline uint8_t profile_type_record(enum profile_type type)
 
 /* The set of types that a ring records, given its identity's `profiles`. */
 unsigned profile_types_recorded(uint32_t profiles);
+/* The same, without the gauges. */
+unsigned profile_types_in_lanes(uint32_t profiles);
 /* The set of types that are of the same kind as this one, itself included. */
 unsigned profile_types_of_same_kind(enum profile_type type);
 

@@ -107,13 +107,16 @@ lane_put(const struct lane *lane, uint64_t position, const void *source, size_t 
 
 void writer_count_drop(struct segment_writer *writer, const struct writer_record *record)
 {
-	enum segment_counter count = record->type == RECORD_ALLOC  ? COUNTER_DROPPED_ALLOC_OBJECTS
-				     : record->type == RECORD_WALL ? COUNTER_DROPPED_WALL_RECORDS
-								   : COUNTER_DROPPED_RECORDS;
+	enum profile_type type = profile_type_of_record(record->type);
+	uint64_t count = 1 + (uint64_t)record->extra_count;
 
-	writer_count(writer, count, 1 + (uint64_t)record->extra_count);
-	if (record->type < RECORD_TYPE_END) /* each count is followed by its weight */
-		writer_count(writer, count + 1, record->weight);
+	/* A record that belongs in no lane has no counters of its own, but its loss must show. */
+	if (type == PROFILE_TYPE_COUNT || profile_type_table[type].is_gauge) {
+		writer_count(writer, COUNTER_DROPPED_RECORDS, count);
+		return;
+	}
+	writer_count(writer, profile_type_table[type].dropped_count, count);
+	writer_count(writer, profile_type_table[type].dropped_weight, record->weight);
 }
 
 static int count_drop(struct segment_writer *writer, const struct writer_record *record, int error)

@@ -6,7 +6,7 @@
 #define SHM_RING_WRITER_H
 
 #include "shm/base/own_memory.h"
-#include "shm/ring/layout.h"
+#include "shm/ring/profile_type.h"
 
 #include <stdbool.h>
 
@@ -21,7 +21,7 @@ struct writer_config {
 	uint64_t period_ns;
 	uint32_t lane_bytes; /* a power of two, at least 2 * RECORD_MAX_BYTES */
 	uint32_t lane_capacity;
-	uint32_t lanes;         /* to reserve at once, for each profile of the identity */
+	uint32_t lanes;         /* to reserve at once, for each type that has lanes */
 	uint32_t modules_bytes; /* of module entries, to reserve at once */
 	uint32_t live_bytes;    /* the most that the live table may take; 0 for none */
 	bool has_dumps;         /* room for jemalloc's */
@@ -32,8 +32,6 @@ struct lane_pool {
 	_Atomic uint32_t count;
 	uint32_t first; /* where its part of the writer's pooled_lanes starts */
 };
-
-#define WRITER_POOLS 3
 
 /* Most of the file is never used, so each section that fills up over time has a mapping of its own,
  * which grows with it. */
@@ -58,6 +56,8 @@ struct segment_writer {
 	uint32_t lane_capacity;
 	_Atomic uint32_t lanes_ready;
 	_Atomic uint32_t growing;
+	/* By enum profile_type. The last stays empty, and stands for any unknown type. */
+	struct lane_pool pools[PROFILE_TYPE_COUNT + 1];
 	struct module_directory *directory;
 	uint8_t *modules;
 	uint32_t modules_reserved_bytes;
@@ -69,7 +69,6 @@ struct segment_writer {
 	uint8_t *dumps[2]; /* NULL when there is no room for dumps */
 	struct notice_slot *notices;
 	uint32_t pool_capacity; /* each pool's share of the lanes */
-	struct lane_pool pools[WRITER_POOLS];
 	uint16_t pooled_lanes[SEGMENT_MAX_LANES];
 	struct own_region *pieces[PIECE_COUNT]; /* NULL for a section that the file lacks */
 };
@@ -87,9 +86,10 @@ struct writer_record {
 	const uint8_t *tags;
 };
 
+/* Empty for a gauge, and for a type that this ring does not record. */
 static inline struct lane_pool *writer_pool(struct segment_writer *writer, enum record_type type)
 {
-	return &writer->pools[type == RECORD_WALL || type == RECORD_ALLOC ? type - RECORD_CPU : 0];
+	return &writer->pools[profile_type_of_record(type)];
 }
 
 /* The file appears in the folder as <id in hex>.ring, whole and locked. It stays locked until
@@ -103,9 +103,9 @@ void writer_close(struct segment_writer *writer);
 bool writer_piece_at(const struct segment_writer *writer, uintptr_t address, void **start,
 		     size_t *size);
 
-/* `rotation` is the caller's own, and spreads its records over the lanes. -EBUSY when every lane
- * is claimed and -EMSGSIZE past RECORD_MAX_BYTES or SEGMENT_MAX_DEPTH: the record is then counted
- * as dropped. */
+/* `rotation` is the caller's own, and spreads its records over the lanes. -EBUSY when the type
+ * has no free lane, and -EMSGSIZE past RECORD_MAX_BYTES or SEGMENT_MAX_DEPTH: the record is then
+ * counted as dropped. */
 int writer_append(struct segment_writer *writer, const struct writer_record *record,
 		  uint32_t *rotation);
 

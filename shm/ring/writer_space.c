@@ -26,14 +26,10 @@
 #define LARGEST_PAGE_BYTES 65536U
 #define MAX_SPARE_BYTES (UINT64_C(16) << 20)
 
-static uint32_t profiles_of(const struct writer_config *config)
-{
-	return config->identity->profiles ? config->identity->profiles : SEGMENT_PROFILE_CPU;
-}
-
 static uint32_t first_lanes(const struct writer_config *config)
 {
-	return config->lanes * (uint32_t)__builtin_popcount(profiles_of(config));
+	return config->lanes *
+	       (uint32_t)__builtin_popcount(profile_types_in_lanes(config->identity->profiles));
 }
 
 static uint64_t tails_end(const struct segment_geometry *plan)
@@ -277,7 +273,7 @@ static void attach(struct segment_writer *writer, uint8_t *const starts[PIECE_CO
 		   const struct segment_geometry *plan, const struct segment_extras *extras,
 		   const struct writer_config *config)
 {
-	uint32_t profiles = profiles_of(config);
+	unsigned types = profile_types_in_lanes(config->identity->profiles);
 	uint8_t *base = starts[PIECE_HEADER];
 
 	writer->header = (struct segment_header *)base;
@@ -299,16 +295,13 @@ static void attach(struct segment_writer *writer, uint8_t *const starts[PIECE_CO
 	writer->dumps[0] = config->has_dumps ? starts[PIECE_MEMORY] + MEMORY_SECTION_BYTES : NULL;
 	writer->dumps[1] = starts[PIECE_SECOND_DUMP];
 	writer->notices = (struct notice_slot *)(base + extras->notices_off);
-	writer->pool_capacity = plan->lane_capacity / (uint32_t)__builtin_popcount(profiles);
+	writer->pool_capacity =
+		types ? plan->lane_capacity / (uint32_t)__builtin_popcount(types) : 0;
 
-	for (uint32_t i = 0; i < config->lanes; i++) {
-		if (profiles & SEGMENT_PROFILE_CPU)
-			add_lane(writer, RECORD_CPU);
-		if (profiles & SEGMENT_PROFILE_WALL)
-			add_lane(writer, RECORD_WALL);
-		if (profiles & SEGMENT_PROFILE_HEAP)
-			add_lane(writer, RECORD_ALLOC);
-	}
+	for (uint32_t i = 0; i < config->lanes; i++)
+		for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+			if (types & TYPE_BIT(type))
+				add_lane(writer, profile_type_record(type));
 }
 
 /* Readers look only at the final name, so they never meet a ring that is half made. */

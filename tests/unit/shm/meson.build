@@ -8,6 +8,7 @@ shm_tests = executable(
     'test_interrupted.c',
     'test_lanes.c',
     'test_own_memory.c',
+    'test_profile_types.c',
     'test_restart.c',
   ),
   shm_writer_sources,
