@@ -15,6 +15,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 			.count = {"samples", "count", "Samples", PROFILE_CPU, true},
 			.series = "process_cpu",
 			.route = "/debug/pprof/profile",
+			.phrase = "of CPU time",
 		},
 	[PROFILE_WALL] =
 		{
@@ -28,6 +29,8 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 			.count = {"samples", "count", "Wall samples", PROFILE_WALL, true},
 			.series = "wall",
 			.route = "/debug/pprof/wall",
+			.phrase = "of wall time",
+			.help = {.weight = "Threads' wall time", .lost = "Wall time"},
 		},
 	[PROFILE_ALLOC] =
 		{
@@ -44,6 +47,8 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 				  true},
 			.series = "memory",
 			.route = "/debug/pprof/allocs",
+			.phrase = "allocated",
+			.help = {"Allocations", "Allocated bytes", "Allocated bytes"},
 		},
 	[PROFILE_INUSE] =
 		{
@@ -57,6 +62,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 			.count = {"inuse_objects", "count", "Objects in use", PROFILE_INUSE, true},
 			.series = "memory",
 			.route = "/debug/pprof/heap",
+			.phrase = "in use at the end",
 		},
 };
 

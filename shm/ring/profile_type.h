@@ -49,6 +49,12 @@ struct profile_type_info {
 
 	const char *series; /* Pyroscope's __name__ */
 	const char *route;  /* of its HTTP endpoint */
+	const char *phrase; /* follows its total in a run's summary, as in "1.50s of CPU time" */
+	/* What the help on /metrics calls its totals. CPU has metrics of its own, a gauge has none,
+	 * and `count` is only for a type that weighs bytes. */
+	struct {
+		const char *count, *weight, *lost;
+	} help;
 };
 
 extern const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT];

@@ -20,7 +20,7 @@ int control_folder_claim(int folder_fd)
 	int fd = openat(folder_fd, CONTROL_FOLDER_NAME, FOLDER_FLAGS);
 	if (fd < 0)
 		return -errno;
-	/* The lock waits only for a client that is looking. */
+	/* flock() blocks only briefly, while a client tests the lock in control_folder_open(). */
 	if (fstat(fd, &status) < 0 || status.st_uid != geteuid() || fchmod(fd, 0700) < 0 ||
 	    flock(fd, LOCK_EX) < 0) {
 		close(fd);

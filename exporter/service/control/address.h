@@ -1,6 +1,5 @@
-/*
- * The control socket is FOLDER/control/socket. Others may be able to write to FOLDER, so it sits in
- * a private folder of its own, which the exporter keeps locked for as long as it lives.
+/* Locates the control socket, FOLDER/control/socket. Other users may be able to write to FOLDER, so
+ * the socket is in a private subfolder, which the exporter keeps locked while it runs.
  */
 #ifndef EXPORTER_SERVICE_CONTROL_ADDRESS_H
 #define EXPORTER_SERVICE_CONTROL_ADDRESS_H
@@ -9,8 +8,9 @@
 
 #define CONTROL_FOLDER_NAME "control"
 #define CONTROL_SOCKET_NAME "socket"
-/* Connect here first. The exporter hangs up once the socket is ready. */
-#define CONTROL_BELL_NAME "bell"
+/* A client first connects to this wake-up socket. The exporter closes that connection once the
+ * control socket is ready. server.h says why. */
+#define CONTROL_WAKE_NAME "bell"
 
 struct control_address {
 	struct sockaddr_un socket;
@@ -21,7 +21,8 @@ struct control_address {
 int control_folder_claim(int folder_fd);
 /* Returns a descriptor of the private folder. -ESRCH: no exporter holds it. */
 int control_folder_open(const char *folder);
-/* Valid while `control_fd` is open, however long the path of `folder` is. */
+/* The address of the socket `name`. It goes through /proc/self/fd where possible, so that a long
+ * `folder` still fits sun_path. It is valid only while `control_fd` is open. */
 int control_address_of(const char *folder, int control_fd, const char *name,
 		       struct control_address *address);
 

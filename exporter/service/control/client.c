@@ -58,13 +58,13 @@ static void on_pipe(nng_pipe pipe, nng_pipe_ev event, void *argument)
 		client->hung_up = true;
 }
 
-/* Both return 0, or one of nng's errors. */
-static int ring_bell(const struct control_client *client)
+/* Waits until the control socket is ready. This and dial() return 0, or one of nng's errors. */
+static int wake_exporter(const struct control_client *client)
 {
 	struct control_address address;
 	int result = 0;
 
-	if (control_address_of(client->folder, client->control_fd, CONTROL_BELL_NAME, &address) < 0)
+	if (control_address_of(client->folder, client->control_fd, CONTROL_WAKE_NAME, &address) < 0)
 		return NNG_EADDRINVAL;
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0)
@@ -86,7 +86,7 @@ static int dial(struct control_client *client)
 		return NNG_EADDRINVAL;
 	control_prepare_nng();
 
-	int result = ring_bell(client);
+	int result = wake_exporter(client);
 	if (result == 0)
 		result = nng_req0_open(&client->socket);
 	if (result == 0)
@@ -97,7 +97,7 @@ static int dial(struct control_client *client)
 		return result;
 	nng_socket_set_ms(client->socket, NNG_OPT_RECONNMINT, REDIAL_MIN_MS);
 	nng_socket_set_ms(client->socket, NNG_OPT_RECONNMAXT, REDIAL_MAX_MS);
-	/* A slow command must not be given twice. */
+	/* Turn off nng's resending, which would run a slow command twice. */
 	nng_socket_set_ms(client->socket, NNG_OPT_REQ_RESENDTIME, INT32_MAX);
 	nng_socket_set_size(client->socket, NNG_OPT_RECVMAXSZ, MAX_REPLY_BYTES);
 	nng_pipe_notify(client->socket, NNG_PIPE_EV_ADD_POST, on_pipe, client);
@@ -166,7 +166,8 @@ int control_client_send(struct control_client *client, json_t *request, int time
 	return 0;
 }
 
-static int explain_silence(const struct control_client *client, struct error *error)
+/* With no reply yet: fails if the exporter has ended or is overdue, and else returns -EAGAIN. */
+static int check_for_timeout(const struct control_client *client, struct error *error)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int fd = control_folder_open(client->folder);
@@ -190,7 +191,7 @@ int control_client_receive(struct control_client *client, int wait_ms, json_t **
 
 	poll(&(struct pollfd){.fd = client->received_fd, .events = POLLIN}, 1, wait_ms);
 	if (eventfd_read(client->received_fd, &count) < 0)
-		return explain_silence(client, error);
+		return check_for_timeout(client, error);
 	if (nng_aio_result(client->receiving) != 0)
 		return error_set(error, -ESRCH, "the exporter has ended");
 

@@ -1,4 +1,4 @@
-/* Asks an exporter over its control socket. It starts nng's threads, so never fork after it. */
+/* The client of an exporter's control socket. It starts nng's threads, so never fork afterwards. */
 #ifndef EXPORTER_SERVICE_CONTROL_CLIENT_H
 #define EXPORTER_SERVICE_CONTROL_CLIENT_H
 
@@ -18,7 +18,7 @@ int control_client_send(struct control_client *client, json_t *request, int time
 /* Waits at most `wait_ms`; -EAGAIN when the reply may yet come. `reply` is for json_decref. */
 int control_client_receive(struct control_client *client, int wait_ms, json_t **reply,
 			   struct error *error);
-/* Both. */
+/* Sends the request, and waits for the reply. */
 int control_client_call(struct control_client *client, json_t *request, int timeout_ms,
 			json_t **reply, struct error *error);
 

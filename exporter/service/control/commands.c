@@ -3,7 +3,6 @@
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_commands.h"
-#include "exporter/service/control/snapshot.h"
 #include "exporter/service/mailbox.h"
 
 #include <errno.h>
@@ -29,7 +28,7 @@ static int control_flush(const struct control_context *context, const json_t *re
 static const struct command {
 	const char *name;
 	control_handler *run;
-	bool slow;
+	bool slow; /* it may block */
 } commands[] = {
 	{"snapshot", control_snapshot, true}, {"version", control_version, false},
 	{"status", control_status, false},    {"top", control_top, true},
@@ -40,7 +39,7 @@ static const struct command {
 static int run(const struct control_context *context, const json_t *request, json_t *reply,
 	       struct error *error)
 {
-	static _Atomic int slow_commands;
+	_Atomic int *slow_commands = &context->counters->slow_commands;
 	const char *name = json_text_at(request, "command");
 	const struct command *command = commands;
 	int result;
@@ -55,13 +54,13 @@ static int run(const struct control_context *context, const json_t *request, jso
 				 name);
 	if (!command->slow)
 		return command->run(context, request, reply, error);
-	if (atomic_fetch_add(&slow_commands, 1) < CONTROL_MAX_SLOW_COMMANDS)
+	if (atomic_fetch_add(slow_commands, 1) < CONTROL_MAX_SLOW_COMMANDS)
 		result = command->run(context, request, reply, error);
 	else
 		result = error_set(error, -EBUSY,
 				   "the exporter is busy with %d other commands; try again",
 				   CONTROL_MAX_SLOW_COMMANDS);
-	atomic_fetch_sub(&slow_commands, 1);
+	atomic_fetch_sub(slow_commands, 1);
 	return result;
 }
 

@@ -25,6 +25,7 @@ int control_run_service(const struct service_config *config)
 		.folder_fd = config->folder->fd,
 		.started_ns = clock_ns(CLOCK_REALTIME),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
+		.counters = &(struct control_counters){0},
 		.delivery = delivery_new(),
 	};
 	struct service_config service = *config;

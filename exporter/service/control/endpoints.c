@@ -2,7 +2,6 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/formats/pprof.h"
-#include "exporter/service/control/handlers.h"
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/service/control/metrics.h"
 #include "exporter/service/control/profile_query.h"
@@ -20,7 +19,7 @@
 #define MAX_PROFILES 4
 #define TEXT_TYPE "text/plain; charset=utf-8"
 
-/* A profile takes too long for one of nng's few threads, so each has its own. */
+/* A profile request in progress. It would block one of nng's few threads, so it has its own. */
 struct profile_slot {
 	const struct control_context *context;
 	_Atomic bool busy;
@@ -30,12 +29,19 @@ struct profile_slot {
 	struct profile_query query;
 };
 
+/* The data of one of nng's handlers. */
+struct route {
+	struct endpoints *endpoints;
+	enum profile_type type; /* only for a profile's route */
+};
+
 struct endpoints {
 	const struct control_context *context;
 	nng_http_server *server;
 	bool started;
 	pthread_mutex_t lock; /* for taking a slot */
 	struct profile_slot slots[MAX_PROFILES];
+	struct route routes[PROFILE_TYPE_COUNT];
 };
 
 static nng_http_res *new_response(uint16_t status, const char *type, const void *body, size_t size)
@@ -73,34 +79,32 @@ static void refuse_profile(nng_aio *aio, uint16_t status, const char *why)
 	respond(aio, response);
 }
 
-static struct endpoints *endpoints_of(nng_aio *aio)
+static const struct route *route_of(nng_aio *aio)
 {
 	return nng_http_handler_get_data(nng_aio_get_input(aio, 1));
 }
 
 static void serve_metrics(nng_aio *aio)
 {
-	json_t *status = json_object();
+	const struct control_context *context = route_of(aio)->endpoints->context;
 	char *text = NULL;
 	size_t size = 0;
 	FILE *stream = open_memstream(&text, &size);
 
 	if (!stream)
 		memory_exhausted();
-	control_add_figures(endpoints_of(aio)->context, status);
-	metrics_print(stream, status);
-	memory_print_metrics(stream, endpoints_of(aio)->context);
+	metrics_print(stream, context);
+	memory_print_metrics(stream, context);
 	if (fclose(stream) != 0)
 		memory_exhausted();
 	respond(aio, new_response(NNG_HTTP_STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",
 				  text, size));
 	free(text);
-	json_decref(status);
 }
 
 static void serve_health(nng_aio *aio)
 {
-	const char *trouble = live_trouble(endpoints_of(aio)->context->live);
+	const char *trouble = live_trouble(route_of(aio)->endpoints->context->live);
 	char text[128];
 
 	snprintf(text, sizeof text, "%s%s", trouble ? "unhealthy: " : "ok", trouble ? trouble : "");
@@ -124,14 +128,14 @@ static void *take_profile(void *argument)
 	if (result == 0) {
 		if (measure->type != PROFILE_CPU)
 			result = live_check_recorded(profile, measure, &error);
-		if (TYPE_BIT(measure->type) & TYPES_MEMORY)
+		if (profile_query_is_instant(measure->type))
 			pprof_encode_for_deltas(profile, measure, &body);
 		else
 			pprof_encode(profile, measure, &body);
 		profile_free(profile);
 		buffer_gzip(&body);
 	}
-	/* Before the answer, upon which a scraper may ask again at once. */
+	/* Free the slot before responding: a scraper may send its next request at once. */
 	slot->busy = false;
 	if (result == 0)
 		respond(aio, new_response(NNG_HTTP_STATUS_OK, "application/octet-stream",
@@ -165,9 +169,10 @@ static bool start_profile(struct endpoints *endpoints, nng_aio *aio,
 	return slot->has_thread;
 }
 
-static void serve_profile(nng_aio *aio, enum profile_type type)
+static void serve_profile(nng_aio *aio)
 {
-	struct endpoints *endpoints = endpoints_of(aio);
+	struct endpoints *endpoints = route_of(aio)->endpoints;
+	enum profile_type type = route_of(aio)->type;
 	struct profile_query query;
 	struct error error;
 
@@ -185,46 +190,27 @@ static void serve_profile(nng_aio *aio, enum profile_type type)
 	}
 }
 
-static void serve_cpu(nng_aio *aio)
-{
-	serve_profile(aio, PROFILE_CPU);
-}
-
-static void serve_wall(nng_aio *aio)
-{
-	serve_profile(aio, PROFILE_WALL);
-}
-
-static void serve_allocs(nng_aio *aio)
-{
-	serve_profile(aio, PROFILE_ALLOC);
-}
-
-static void serve_heap(nng_aio *aio)
-{
-	serve_profile(aio, PROFILE_INUSE);
-}
-
 static void serve_index(nng_aio *aio)
 {
-	respond(aio,
-		new_text_response(NNG_HTTP_STATUS_OK,
-				  "/metrics\n/healthz\n/debug/pprof/profile?seconds=N&app=NAME\n"
-				  "/debug/pprof/wall?seconds=N&app=NAME\n"
-				  "/debug/pprof/allocs?app=NAME\n"
-				  "/debug/pprof/heap?app=NAME"));
+	char text[128 * PROFILE_TYPE_COUNT] = "/metrics\n/healthz\n";
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		snprintf(text + strlen(text), sizeof text - strlen(text), "%s?%sapp=NAME\n",
+			 profile_type_table[type].route,
+			 profile_query_is_instant(type) ? "" : "seconds=N&");
+	respond(aio, new_response(NNG_HTTP_STATUS_OK, TEXT_TYPE, text, strlen(text)));
 }
 
 /* Returns 0, or one of nng's errors. */
-static int add_route(struct endpoints *endpoints, const char *path, void (*serve)(nng_aio *))
+static int add_route(struct route *route, const char *path, void (*serve)(nng_aio *))
 {
 	nng_http_handler *handler;
 	int result = nng_http_handler_alloc(&handler, path, serve);
 
 	if (result != 0)
 		return result;
-	nng_http_handler_set_data(handler, endpoints, NULL);
-	result = nng_http_server_add_handler(endpoints->server, handler);
+	nng_http_handler_set_data(handler, route, NULL);
+	result = nng_http_server_add_handler(route->endpoints->server, handler);
 	if (result != 0)
 		nng_http_handler_free(handler);
 	return result;
@@ -245,13 +231,16 @@ static int start_server(struct endpoints *endpoints, const char *host, const cha
 		return result;
 	result = nng_http_server_hold(&endpoints->server, url);
 	nng_url_free(url);
-	if (result != 0 || (result = add_route(endpoints, "/metrics", serve_metrics)) != 0 ||
-	    (result = add_route(endpoints, "/healthz", serve_health)) != 0 ||
-	    (result = add_route(endpoints, "/debug/pprof/profile", serve_cpu)) != 0 ||
-	    (result = add_route(endpoints, "/debug/pprof/wall", serve_wall)) != 0 ||
-	    (result = add_route(endpoints, "/debug/pprof/allocs", serve_allocs)) != 0 ||
-	    (result = add_route(endpoints, "/debug/pprof/heap", serve_heap)) != 0 ||
-	    (result = add_route(endpoints, "/", serve_index)) != 0 ||
+	for (enum profile_type type = 0; result == 0 && type < PROFILE_TYPE_COUNT; type++) {
+		endpoints->routes[type] = (struct route){endpoints, type};
+		result = add_route(&endpoints->routes[type], profile_type_table[type].route,
+				   serve_profile);
+	}
+	/* These handlers ignore the type, so any of the routes will do as their data. */
+	if (result != 0 ||
+	    (result = add_route(endpoints->routes, "/metrics", serve_metrics)) != 0 ||
+	    (result = add_route(endpoints->routes, "/healthz", serve_health)) != 0 ||
+	    (result = add_route(endpoints->routes, "/", serve_index)) != 0 ||
 	    (result = nng_http_server_start(endpoints->server)) != 0)
 		return result;
 	endpoints->started = true;
@@ -262,8 +251,8 @@ static int start_server(struct endpoints *endpoints, const char *host, const cha
 	return result;
 }
 
-/* Writes the address as a URL has it. IPv4 comes first, since that is what most clients try.
- * Returns 0, or an error of getaddrinfo. */
+/* Resolves the host part of `listen` to a numeric address in URL form. It prefers IPv4, which is
+ * what most clients try. Returns 0, or an error of getaddrinfo. */
 static int resolve(const char *listen, char host[INET6_ADDRSTRLEN + 2])
 {
 	bool bracketed = listen[0] == '[';
@@ -320,7 +309,7 @@ void endpoints_free(struct endpoints *endpoints)
 {
 	if (!endpoints)
 		return;
-	/* This waits for every answer, so that no handler runs after it. */
+	/* This waits for every response, so that no handler runs after it. */
 	if (endpoints->started)
 		nng_http_server_stop(endpoints->server);
 	if (endpoints->server)

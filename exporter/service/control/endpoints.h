@@ -1,4 +1,4 @@
-/* The HTTP endpoints: /metrics, /healthz and /debug/pprof/profile. */
+/* Serves the HTTP endpoints: /metrics, /healthz, and a route for each profile type. */
 #ifndef EXPORTER_SERVICE_CONTROL_ENDPOINTS_H
 #define EXPORTER_SERVICE_CONTROL_ENDPOINTS_H
 
@@ -6,10 +6,10 @@
 
 struct endpoints;
 
-/* Listens where the settings say, and fills in `context->listen`. Logs why it failed,
- * and `out` is for endpoints_free even then. */
+/* Listens on the `listen` setting's address, and fills in `context->listen`. On failure it logs the
+ * reason, and the caller must still free `*out`. */
 int endpoints_new(struct control_context *context, struct endpoints **out);
-/* Only once `context->stop_fd` is readable. */
+/* Call this only once `context->stop_fd` is readable. */
 void endpoints_free(struct endpoints *endpoints);
 
 #endif

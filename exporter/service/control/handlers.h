@@ -1,4 +1,4 @@
-/* The commands that docs/control.md describes. */
+/* The handlers of the commands in docs/control.md, and the helpers that they share. */
 #ifndef EXPORTER_SERVICE_CONTROL_HANDLERS_H
 #define EXPORTER_SERVICE_CONTROL_HANDLERS_H
 
@@ -9,19 +9,30 @@
 #define TOP_MIN_SECONDS 0.1
 #define TOP_MAX_SECONDS 60
 
-control_handler control_status, control_top, control_set;
+struct source_tally;
+struct live_view;
 
-/* The status but for "listen", which is not yet known when the first scrape can come. */
-void control_add_figures(const struct control_context *context, json_t *reply);
-/* The members "id", "app" and "pid". */
+control_handler control_status, control_top, control_set;
+/* The reply's "file" is in the control folder. The client removes it. */
+control_handler control_snapshot;
+
+/* What a type's profiles hold in all, [lost] and [unsampled] included. For a type that weighs
+ * time, the count is only of the samples that were read. */
+struct profile_values control_tally_total(enum profile_type type, const struct source_tally *tally);
+/* The lost CPU samples that were written, but overwritten before the exporter read them. */
+struct profile_values control_overwritten(const struct live_view *view);
+
+/* Returns a new object with the members "id", "app" and "pid". */
 json_t *control_describe_host(const struct segment_identity *identity);
-/* Whether such a host has the "app", "pid" and start of an "id" that a request gives, if any. */
+/* Whether `host`, from control_describe_host(), matches the request's "app", "pid" and "id", each
+ * of which is optional. A prefix of the id is enough. */
 bool control_host_is_chosen(const json_t *request, const json_t *host);
 
-/* What the answer to "top" calls its figures, which are seconds, bytes or objects. */
+/* The JSON keys of the figures in a reply to "top". They are in seconds, bytes or objects. */
 struct top_keys {
-	const char *group, *self, *total;
-	double unit; /* in the measure's own */
+	char group[64];
+	const char *self, *total;
+	double unit; /* divide the measure's values by this to get the figures */
 };
 
 struct top_keys control_top_keys(const struct measure *measure);

@@ -40,8 +40,11 @@ json_t *json_from_kinds(unsigned types)
 {
 	json_t *kinds = json_array();
 
-	for (enum profile_type type = 0; type < PROFILE_INUSE; type++)
-		if (types & TYPE_BIT(type))
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		bool is_first_of_kind = !(profile_types_of_same_kind(type) & (TYPE_BIT(type) - 1));
+
+		if (types & TYPE_BIT(type) && is_first_of_kind)
 			json_array_append_new(kinds, json_string(profile_type_table[type].kind));
+	}
 	return kinds;
 }

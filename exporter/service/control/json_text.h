@@ -1,4 +1,4 @@
-/* Between JSON and text that may hold any bytes. */
+/* Helpers that make and read jansson's values, and accept any bytes and any missing member. */
 #ifndef EXPORTER_SERVICE_CONTROL_JSON_TEXT_H
 #define EXPORTER_SERVICE_CONTROL_JSON_TEXT_H
 
@@ -8,11 +8,11 @@
 /* Bytes that are not UTF-8, and NULs, each become U+FFFD. */
 json_t *json_from_bytes(const void *bytes, size_t size);
 json_t *json_from_text(const char *text);
-/* A list of "cpu", "wall" and "heap", for a set of profile types. */
+/* The --profile words for a set of profile types, as a list such as ["cpu", "heap"]. */
 json_t *json_from_kinds(unsigned types);
 json_t *json_from_count(uint64_t count);
 
-/* "" and 0 for a member that is absent, or of another type. */
+/* These return "" and 0 for a member that is absent, or of another type. */
 const char *json_text_at(const json_t *object, const char *key);
 double json_number_at(const json_t *object, const char *key);
 

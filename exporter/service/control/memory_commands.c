@@ -14,9 +14,9 @@
 #include <poll.h>
 #include <stdlib.h>
 
-/* A host that is stopped keeps its last figures. */
+/* For a host that does not answer in time, as after SIGSTOP, we report its last figures. */
 #define HOST_TIMEOUT_NS (2 * NS_PER_SECOND)
-#define PATIENCE_NS (4 * NS_PER_SECOND)
+#define TOTAL_TIMEOUT_NS (4 * NS_PER_SECOND)
 
 struct host_list {
 	struct live_host *items;
@@ -55,11 +55,11 @@ static struct host_list list_hosts(const struct control_context *context, const 
 	return list;
 }
 
-static void ask_hosts(const struct control_context *context, const json_t *request,
-		      bool only_for_dumps)
+static void refresh_figures(const struct control_context *context, const json_t *request,
+			    bool only_for_dumps)
 {
 	struct host_list list = list_hosts(context, request);
-	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TOTAL_TIMEOUT_NS;
 	struct pollfd stop = {.fd = context->stop_fd, .events = POLLIN};
 
 	for (size_t i = 0;
@@ -72,7 +72,7 @@ static void ask_hosts(const struct control_context *context, const json_t *reque
 
 void memory_ask_for_dumps(const struct control_context *context)
 {
-	ask_hosts(context, NULL, true);
+	refresh_figures(context, NULL, true);
 }
 
 int control_memory(const struct control_context *context, const json_t *request, json_t *reply,
@@ -81,7 +81,7 @@ int control_memory(const struct control_context *context, const json_t *request,
 	json_t *hosts = json_array();
 
 	(void)error;
-	ask_hosts(context, request, false);
+	refresh_figures(context, request, false);
 	host_memory_want();
 
 	struct host_list list = list_hosts(context, request);
@@ -96,7 +96,8 @@ int control_memory(const struct control_context *context, const json_t *request,
 	return 0;
 }
 
-/* Up to the last label. The id tells apart hosts that have one PID in several containers. */
+/* Prints the name and the host's labels, without the closing brace. The id is needed because hosts
+ * in different containers can have the same PID. */
 static void begin_series(FILE *stream, const char *name, const struct segment_identity *identity)
 {
 	char *app = text_printable(identity->app);
@@ -130,9 +131,9 @@ static void print_figure(FILE *stream, const struct host_list *list,
 	}
 }
 
-static void print_allocators(FILE *stream, const struct host_list *list, bool names_them)
+static void print_allocators(FILE *stream, const struct host_list *list, bool is_info)
 {
-	const char *name = names_them ? "allocator_info" : "allocator_configured";
+	const char *name = is_info ? "allocator_info" : "allocator_configured";
 	bool has_heading = false;
 
 	for (const struct live_host *host = list->items; host < list->items + list->count; host++) {
@@ -142,13 +143,13 @@ static void print_allocators(FILE *stream, const struct host_list *list, bool na
 			continue;
 		if (!has_heading)
 			metrics_print_heading(stream, name,
-					      names_them ? "Which allocator serves the process."
-							 : "1 for an allocator that can be asked.");
+					      is_info ? "Which allocator serves the process."
+						      : "1 for an allocator that can be asked.");
 		has_heading = true;
 		begin_series(stream, name, &host->identity);
-		if (names_them)
+		if (is_info)
 			fprintf(stream, ",allocator=\"%s\"", allocator_kind_name(kind));
-		fprintf(stream, "} %d\n", names_them || kind != ALLOCATOR_KIND_OTHER);
+		fprintf(stream, "} %d\n", is_info || kind != ALLOCATOR_KIND_OTHER);
 	}
 }
 

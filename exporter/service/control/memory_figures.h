@@ -1,4 +1,4 @@
-/* What users call each memory figure, in JSON and on /metrics. */
+/* The name of each memory figure in JSON and on /metrics, and its help text. */
 #ifndef EXPORTER_SERVICE_CONTROL_MEMORY_FIGURES_H
 #define EXPORTER_SERVICE_CONTROL_MEMORY_FIGURES_H
 

@@ -1,4 +1,5 @@
-/* Memory figures as docs/memory-telemetry.md gives them. What is unknown is left out. */
+/* Makes the JSON of docs/memory-telemetry.md from a host's memory figures, less the unknown ones.
+ */
 #ifndef EXPORTER_SERVICE_CONTROL_MEMORY_REPORT_H
 #define EXPORTER_SERVICE_CONTROL_MEMORY_REPORT_H
 

@@ -1,55 +1,17 @@
 #include "exporter/service/control/metrics.h"
 #include "exporter/base/text.h"
 #include "exporter/model/label_table.h"
-#include "exporter/service/control/json_text.h"
+#include "exporter/service/control/handlers.h"
+#include "exporter/service/mailbox.h"
+#include "exporter/ship/delivery.h"
+#include "shm/base/clock.h"
 #include "shm/settings/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* A number in the status, or one in each member of its `section`, which a label then names. */
-static const struct metric {
-	const char *name;
-	const char *section;
-	const char *label;
-	const char *member;
-	const char *help;
-} metrics[] = {
-	{"start_time_seconds", NULL, NULL, "start_time_seconds", "When the exporter started."},
-	{"rings_seen_total", NULL, NULL, "rings_seen", "Rings found."},
-	{"rings_set_aside_total", NULL, NULL, "rings_set_aside", "Rings that could not be read."},
-	{"samples_total", NULL, NULL, "samples", "Samples read."},
-	{"profiled_cpu_seconds_total", NULL, NULL, "cpu_seconds", "Hosts' CPU time in profiles."},
-	{"unsampled_cpu_seconds_total", NULL, NULL, "unsampled_seconds",
-	 "CPU time in [unsampled]."},
-	{"lost_samples_total", "lost", "cause", "samples", "Samples that were never read."},
-	{"lost_cpu_seconds_total", "lost", "cause", "cpu_seconds", "CPU time in [lost]."},
-	{"profiled_wall_seconds_total", "wall", NULL, "seconds", "Threads' wall time in profiles."},
-	{"lost_wall_seconds_total", "wall", NULL, "lost_seconds", "Wall time in [lost]."},
-	{"profiled_alloc_objects_total", "alloc", NULL, "objects", "Allocations in profiles."},
-	{"profiled_alloc_bytes_total", "alloc", NULL, "bytes", "Allocated bytes in profiles."},
-	{"lost_alloc_bytes_total", "alloc", NULL, "lost_bytes", "Allocated bytes in [lost]."},
-	{"delivered_requests_total", "delivered", NULL, "requests",
-	 "Requests that the server took."},
-	{"delivered_bytes_total", "delivered", NULL, "bytes", "Size of the delivered requests."},
-	{"delivered_cpu_seconds_total", "delivered", NULL, "cpu_seconds", "CPU time delivered."},
-	{"last_delivery_time_seconds", NULL, NULL, "last_delivery_time_seconds",
-	 "The latest delivery, or 0."},
-	{"failed_attempts_total", NULL, NULL, "failed_attempts", "Attempts to send that failed."},
-	{"dropped_requests_total", "dropped", "cause", "requests", "Requests given up."},
-	{"dropped_cpu_seconds_total", "dropped", "cause", "cpu_seconds", "CPU time given up."},
-	{"dropped_wall_requests_total", "dropped", "cause", "wall_requests",
-	 "Requests with wall time given up."},
-	{"dropped_memory_requests_total", "dropped", "cause", "memory_requests",
-	 "Requests with memory given up."},
-	{"spool_requests", "spool", NULL, "requests", "Requests that wait to be sent."},
-	{"spool_cpu_seconds", "spool", NULL, "cpu_seconds", "CPU time that waits to be sent."},
-	{"spool_bytes", "spool", NULL, "disk_bytes", "Size of the spool's files."},
-	{"spool_max_bytes", "spool", NULL, "max_bytes", "The spool's bound."},
-	{"spool_write_failures_total", "spool", NULL, "write_failures",
-	 "Failed writes to the spool."},
-	{0},
-};
+/* Further applications count under app="[other]". */
+#define MAX_APPS 50
 
 void metrics_print_heading(FILE *stream, const char *name, const char *help)
 {
@@ -80,67 +42,184 @@ static void print_series(FILE *stream, const char *name, const char *label, cons
 	fprintf(stream, " %.15g\n", value);
 }
 
-static void print_metric(FILE *stream, const json_t *status, const struct metric *metric)
+static void print_count(FILE *stream, const char *name, const char *help, uint64_t count)
 {
-	json_t *section = metric->section ? json_object_get(status, metric->section) : NULL;
-	const char *key;
-	json_t *member;
-
-	metrics_print_heading(stream, metric->name, metric->help);
-	if (!metric->label) {
-		print_series(stream, metric->name, NULL, NULL,
-			     json_number_at(section ? section : status, metric->member));
-		return;
-	}
-	json_object_foreach(section, key, member)
-	{
-		print_series(stream, metric->name, metric->label, key,
-			     json_number_at(member, metric->member));
-	}
+	metrics_print_heading(stream, name, help);
+	print_series(stream, name, NULL, NULL, (double)count);
 }
 
-/* Names are made printable before they are counted, so that no two series come out alike. */
-static void count_host(json_t *apps, const json_t *host)
+static double seconds(uint64_t ns)
 {
-	char *name = text_printable(json_text_at(host, "app"));
-	const char *key = json_object_get(apps, name) || json_object_size(apps) < METRICS_MAX_APPS
-				  ? name
-				  : LABEL_OTHER_VALUE;
+	return (double)ns / NS_PER_SECOND;
+}
 
-	json_object_set_new(apps, key, json_real(json_number_at(apps, key) + 1));
+static void print_seconds(FILE *stream, const char *name, const char *help, uint64_t ns)
+{
+	metrics_print_heading(stream, name, help);
+	print_series(stream, name, NULL, NULL, seconds(ns));
+}
+
+/* Returns the id in `apps` to count this application under. Names are made printable first, so that
+ * no two series get the same label. */
+static uint32_t add_app(struct interner *apps, const char *app)
+{
+	char *repaired = text_repaired(app, strlen(app));
+	char *name = text_printable(repaired);
+	uint32_t id;
+
+	if (!interner_find(apps, name, strlen(name), &id)) {
+		const char *key = apps->count < MAX_APPS ? name : LABEL_OTHER_VALUE;
+
+		id = interner_add(apps, key, strlen(key));
+	}
 	free(name);
+	free(repaired);
+	return id;
 }
 
-static void print_hosts(FILE *stream, const json_t *hosts)
+static void print_hosts(FILE *stream, const struct live_view *view)
 {
-	json_t *apps = json_object();
+	struct interner apps = {0};
+	unsigned counts[MAX_APPS + 1] = {0};
 	size_t paused = 0;
-	const char *app;
-	json_t *count;
 
-	for (size_t i = 0; i < json_array_size(hosts); i++) {
-		count_host(apps, json_array_get(hosts, i));
-		paused += strcmp(json_text_at(json_array_get(hosts, i), "state"), "paused") == 0;
+	for (size_t i = 0; i < view->host_count; i++) {
+		counts[add_app(&apps, view->hosts[i].identity.app)]++;
+		paused += view->hosts[i].status.state == SEGMENT_PAUSED;
 	}
-	metrics_print_heading(stream, "hosts", "Processes being profiled.");
-	print_series(stream, "hosts", NULL, NULL, (double)json_array_size(hosts));
-	metrics_print_heading(stream, "paused_hosts", "Processes whose sampling is paused.");
-	print_series(stream, "paused_hosts", NULL, NULL, (double)paused);
+	print_count(stream, "hosts", "Processes being profiled.", view->host_count);
+	print_count(stream, "paused_hosts", "Processes whose sampling is paused.", paused);
 	metrics_print_heading(stream, "app_hosts", "Processes being profiled, by application.");
-	json_object_foreach(apps, app, count)
-	{
-		print_series(stream, "app_hosts", "app", app, json_number_value(count));
-	}
-	json_decref(apps);
+	for (uint32_t id = 0; id < apps.count; id++)
+		print_series(stream, "app_hosts", "app", interner_key(&apps, id, NULL), counts[id]);
+	interner_fini(&apps);
 }
 
-void metrics_print(FILE *stream, const json_t *status)
+static void print_cpu_totals(FILE *stream, const struct live_view *view)
 {
+	const struct source_tally *tally = &view->tallies[PROFILE_CPU];
+	struct profile_values total = control_tally_total(PROFILE_CPU, tally);
+	struct profile_values overwritten = control_overwritten(view);
+	const char *name;
+
+	print_count(stream, "samples_total", "Samples read.", total.count);
+	print_seconds(stream, "profiled_cpu_seconds_total", "Hosts' CPU time in profiles.",
+		      total.weight);
+	print_seconds(stream, "unsampled_cpu_seconds_total", "CPU time in [unsampled].",
+		      tally->unsampled.weight);
+	name = "lost_samples_total";
+	metrics_print_heading(stream, name, "Samples that were never read.");
+	print_series(stream, name, "cause", "overwritten", (double)overwritten.count);
+	print_series(stream, name, "cause", "no_lane", (double)view->no_lane.count);
+	name = "lost_cpu_seconds_total";
+	metrics_print_heading(stream, name, "CPU time in [lost].");
+	print_series(stream, name, "cause", "overwritten", seconds(overwritten.weight));
+	print_series(stream, name, "cause", "no_lane", seconds(view->no_lane.weight));
+}
+
+/* Prints a counter such as profiled_wall_seconds_total or lost_alloc_bytes_total. */
+static void print_total(FILE *stream, const struct measure *measure, bool is_lost,
+			const char *subject, uint64_t value)
+{
+	const struct profile_type_info *info = &profile_type_table[measure->type];
+	const char *unit = measure->is_count ? "objects" : info->weighs_bytes ? "bytes" : "seconds";
+	char name[96], help[128];
+
+	snprintf(name, sizeof name, "%s_%s_%s_total", is_lost ? "lost" : "profiled", info->name,
+		 unit);
+	snprintf(help, sizeof help, "%s in %s.", subject, is_lost ? "[lost]" : "profiles");
+	if (info->weighs_bytes)
+		print_count(stream, name, help, value);
+	else
+		print_seconds(stream, name, help, value);
+}
+
+static void print_other_totals(FILE *stream, const struct live_view *view)
+{
+	for (enum profile_type type = PROFILE_CPU + 1; type < PROFILE_TYPE_COUNT; type++) {
+		const struct profile_type_info *info = &profile_type_table[type];
+
+		if (info->is_gauge)
+			continue;
+
+		const struct source_tally *tally = &view->tallies[type];
+		struct profile_values total = control_tally_total(type, tally);
+		if (info->weighs_bytes)
+			print_total(stream, &info->count, false, info->help.count, total.count);
+		print_total(stream, &info->weight, false, info->help.weight, total.weight);
+		print_total(stream, &info->weight, true, info->help.lost, tally->lost.weight);
+	}
+}
+
+static void print_dropped(FILE *stream, const struct delivery_amount dropped[DROP_CAUSE_COUNT])
+{
+	const char *name = "dropped_requests_total";
+	enum drop_cause cause;
+
+	metrics_print_heading(stream, name, "Requests given up.");
+	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
+		print_series(stream, name, "cause", drop_cause_name(cause),
+			     (double)dropped[cause].requests);
+	name = "dropped_cpu_seconds_total";
+	metrics_print_heading(stream, name, "CPU time given up.");
+	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
+		print_series(stream, name, "cause", drop_cause_name(cause),
+			     seconds(dropped[cause].cpu_ns));
+	name = "dropped_wall_requests_total";
+	metrics_print_heading(stream, name, "Requests with wall time given up.");
+	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
+		print_series(stream, name, "cause", drop_cause_name(cause),
+			     (double)dropped[cause].wall_requests);
+	name = "dropped_memory_requests_total";
+	metrics_print_heading(stream, name, "Requests with memory given up.");
+	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
+		print_series(stream, name, "cause", drop_cause_name(cause),
+			     (double)dropped[cause].memory_requests);
+}
+
+static void print_delivery(FILE *stream, const struct delivery_counters *counters)
+{
+	print_count(stream, "delivered_requests_total", "Requests that the server took.",
+		    counters->delivered.requests);
+	print_count(stream, "delivered_bytes_total", "Size of the delivered requests.",
+		    counters->delivered.bytes);
+	print_seconds(stream, "delivered_cpu_seconds_total", "CPU time delivered.",
+		      counters->delivered.cpu_ns);
+	print_seconds(stream, "last_delivery_time_seconds", "The latest delivery, or 0.",
+		      counters->last_delivery_ns);
+	print_count(stream, "failed_attempts_total", "Attempts to send that failed.",
+		    counters->failed_attempts);
+	print_dropped(stream, counters->dropped);
+	print_count(stream, "spool_requests", "Requests that wait to be sent.",
+		    counters->waiting.requests);
+	print_seconds(stream, "spool_cpu_seconds", "CPU time that waits to be sent.",
+		      counters->waiting.cpu_ns);
+	print_count(stream, "spool_bytes", "Size of the spool's files.", counters->spool_bytes);
+	print_count(stream, "spool_max_bytes", "The spool's bound.", counters->spool_max_bytes);
+	print_count(stream, "spool_write_failures_total", "Failed writes to the spool.",
+		    counters->spool_write_failures);
+}
+
+void metrics_print(FILE *stream, const struct control_context *context)
+{
+	struct delivery_counters counters;
+
 	metrics_print_heading(stream, "build_info", "The exporter's version.");
-	print_series(stream, "build_info", "version", json_text_at(status, "version"), 1);
-	metrics_print_heading(stream, "healthy", "0 while the pipeline is stuck.");
-	print_series(stream, "healthy", NULL, NULL, !*json_text_at(status, "stuck"));
-	print_hosts(stream, json_object_get(status, "hosts"));
-	for (const struct metric *metric = metrics; metric->name; metric++)
-		print_metric(stream, status, metric);
+	print_series(stream, "build_info", "version", RINGPROF_VERSION, 1);
+	print_count(stream, "healthy", "0 while the pipeline is stuck.",
+		    !live_trouble(context->live));
+
+	const struct live_view *view = live_read_begin(context->live);
+	print_hosts(stream, view);
+	print_seconds(stream, "start_time_seconds", "When the exporter started.",
+		      context->started_ns);
+	print_count(stream, "rings_seen_total", "Rings found.", view->census.seen);
+	print_count(stream, "rings_set_aside_total", "Rings that could not be read.",
+		    view->census.set_aside);
+	print_cpu_totals(stream, view);
+	print_other_totals(stream, view);
+	live_read_end();
+
+	delivery_read(context->delivery, &counters);
+	print_delivery(stream, &counters);
 }

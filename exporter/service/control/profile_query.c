@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Leaves `value` as it is without the parameter. False when it is too long, or holds a NUL. */
+/* URL-decodes a parameter into `value`, which is left alone if the parameter is absent. Returns
+ * false if it is too long, or holds a NUL. */
 static bool read_parameter(const char *uri, const char *name_and_equals, char *value,
 			   size_t capacity)
 {
@@ -39,14 +40,14 @@ int profile_query_read(const char *uri, enum profile_type type, struct profile_q
 	char text[32] = "";
 	char *end = text;
 	bool fits = read_parameter(uri, "seconds=", text, sizeof text);
-	bool is_state = TYPE_BIT(type) & TYPES_MEMORY;
-	double seconds = is_state ? 0 : PROFILE_DEFAULT_SECONDS;
+	bool is_instant = profile_query_is_instant(type);
+	double seconds = is_instant ? 0 : PROFILE_DEFAULT_SECONDS;
 
 	if (fits && *text)
 		seconds = strtod(text, &end);
 	*query = (struct profile_query){.measure = measure_weight(type)};
 	if (!fits || (*end && strcmp(end, "s") != 0) ||
-	    !((seconds >= 0.1 || (is_state && seconds == 0)) && seconds <= PROFILE_MAX_SECONDS))
+	    !((seconds >= 0.1 || (is_instant && seconds == 0)) && seconds <= PROFILE_MAX_SECONDS))
 		return error_set(error, -EINVAL, "seconds must be a number from 0.1 to %d",
 				 PROFILE_MAX_SECONDS);
 	if (!read_parameter(uri, "app=", query->app, sizeof query->app))

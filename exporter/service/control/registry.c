@@ -15,13 +15,13 @@
 #include <unistd.h>
 
 #define LINK_PREFIX "exporter-"
-#define PLACE_COUNT 4
+#define RUNTIME_FOLDER_COUNT 4
 
-/* The places in which session_create makes sessions, in its order. */
-static bool find_place(int index, bool create, char place[PATH_MAX])
+/* Finds the index'th of the folders in which session_create() makes sessions, in its order. */
+static bool find_runtime_folder(int index, bool create, char runtime[PATH_MAX])
 {
-	const char *usual[PLACE_COUNT] = {"/dev/shm", getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"),
-					  "/tmp"};
+	const char *usual[RUNTIME_FOLDER_COUNT] = {"/dev/shm", getenv("XDG_RUNTIME_DIR"),
+						   getenv("TMPDIR"), "/tmp"};
 	const char *chosen = getenv("RINGPROF_RUNTIME_DIR");
 	char path[PATH_MAX];
 	struct stat status;
@@ -29,7 +29,7 @@ static bool find_place(int index, bool create, char place[PATH_MAX])
 	if (chosen && *chosen) {
 		if (create)
 			mkdir(chosen, geteuid() == 0 ? 0711 : 0700);
-		return index == 0 && realpath(chosen, place);
+		return index == 0 && realpath(chosen, runtime);
 	}
 	if (!usual[index] || usual[index][0] != '/' ||
 	    snprintf(path, sizeof path, "%s/ringprof-%u", usual[index], geteuid()) >= PATH_MAX)
@@ -37,16 +37,16 @@ static bool find_place(int index, bool create, char place[PATH_MAX])
 	if (create && mkdir(path, 0700) == 0)
 		chmod(path, geteuid() == 0 ? 0711 : 0700);
 	return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-	       !(status.st_mode & 022) && realpath(path, place);
+	       !(status.st_mode & 022) && realpath(path, runtime);
 }
 
-static void look_at(const char *place, const char *name, struct interner *folders)
+static void check_entry(const char *runtime, const char *name, struct interner *folders)
 {
 	char path[PATH_MAX];
 	char folder[PATH_MAX];
 	struct stat status;
 
-	if (snprintf(path, sizeof path, "%s/%s", place, name) >= PATH_MAX ||
+	if (snprintf(path, sizeof path, "%s/%s", runtime, name) >= PATH_MAX ||
 	    lstat(path, &status) < 0 || status.st_uid != geteuid())
 		return;
 
@@ -61,41 +61,41 @@ static void look_at(const char *place, const char *name, struct interner *folder
 	close(fd);
 }
 
-/* Without `folders`, only cleans. */
-static void search(const char *place, struct interner *folders)
+/* Removes stale links. Also collects the running exporters' folders, unless `folders` is NULL. */
+static void search(const char *runtime, struct interner *folders)
 {
-	DIR *listing = opendir(place);
+	DIR *listing = opendir(runtime);
 
 	if (!listing)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));)
 		if (text_starts_with(entry->d_name, LINK_PREFIX) ||
 		    (folders && text_starts_with(entry->d_name, SESSION_FOLDER_PREFIX)))
-			look_at(place, entry->d_name, folders);
+			check_entry(runtime, entry->d_name, folders);
 	closedir(listing);
 }
 
-static bool is_session_in(const char *place, const char *folder)
+static bool is_session_in(const char *runtime, const char *folder)
 {
-	return text_starts_with(folder, place) &&
-	       text_starts_with(folder + strlen(place), "/" SESSION_FOLDER_PREFIX) &&
-	       !strchr(folder + strlen(place) + 1, '/');
+	return text_starts_with(folder, runtime) &&
+	       text_starts_with(folder + strlen(runtime), "/" SESSION_FOLDER_PREFIX) &&
+	       !strchr(folder + strlen(runtime) + 1, '/');
 }
 
 char *registry_add(const char *folder)
 {
 	char id[SESSION_ID_DIGITS + 1];
-	char place[PATH_MAX];
+	char runtime[PATH_MAX];
 	char link[PATH_MAX];
 
-	for (int index = 0; index < PLACE_COUNT; index++) {
-		if (!find_place(index, true, place))
+	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++) {
+		if (!find_runtime_folder(index, true, runtime))
 			continue;
-		if (is_session_in(place, folder))
+		if (is_session_in(runtime, folder))
 			return NULL;
-		search(place, NULL);
+		search(runtime, NULL);
 		if (session_random_id(id) == 0 &&
-		    snprintf(link, sizeof link, "%s/" LINK_PREFIX "%s", place, id) < PATH_MAX &&
+		    snprintf(link, sizeof link, "%s/" LINK_PREFIX "%s", runtime, id) < PATH_MAX &&
 		    symlink(folder, link) == 0)
 			return memory_copy_string(link);
 	}
@@ -104,9 +104,9 @@ char *registry_add(const char *folder)
 
 void registry_find(struct interner *folders)
 {
-	char place[PATH_MAX];
+	char runtime[PATH_MAX];
 
-	for (int index = 0; index < PLACE_COUNT; index++)
-		if (find_place(index, false, place))
-			search(place, folders);
+	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++)
+		if (find_runtime_folder(index, false, runtime))
+			search(runtime, folders);
 }

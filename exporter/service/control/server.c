@@ -29,7 +29,7 @@
 struct control_server {
 	const struct control_context *context;
 	int control_fd;
-	int bell_fd;
+	int wake_fd;
 	int reopen_fd; /* an eventfd */
 	char *link;
 	pthread_t thread;
@@ -45,7 +45,8 @@ static void start_nng_threads(void)
 	pthread_attr_t usual, small;
 	nng_socket socket;
 
-	/* nng has no setting for the size of its stacks, which a limit on address space counts. */
+	/* nng's stacks count against RLIMIT_AS, and it has no setting for their size. So lower the
+	 * process's default while it starts its threads. */
 	if (pthread_getattr_default_np(&usual) != 0)
 		return;
 	pthread_attr_init(&small);
@@ -65,7 +66,7 @@ void control_prepare_nng(void)
 	pthread_once(&once, start_nng_threads);
 }
 
-static void answer(const struct control_server *server, nng_ctx conversation, nng_aio *aio)
+static void answer(const struct control_server *server, nng_ctx context, nng_aio *aio)
 {
 	nng_msg *message = nng_aio_get_msg(aio);
 	char *reply =
@@ -77,7 +78,7 @@ static void answer(const struct control_server *server, nng_ctx conversation, nn
 	free(reply);
 	nng_aio_set_msg(aio, message);
 	nng_aio_set_timeout(aio, SEND_TIMEOUT_MS);
-	nng_ctx_send(conversation, aio);
+	nng_ctx_send(context, aio);
 	nng_aio_wait(aio);
 	if (nng_aio_result(aio) != 0)
 		nng_msg_free(message);
@@ -86,23 +87,23 @@ static void answer(const struct control_server *server, nng_ctx conversation, nn
 static void *serve_requests(void *argument)
 {
 	const struct control_server *server = argument;
-	nng_ctx conversation;
+	nng_ctx context;
 	nng_aio *aio;
 
-	if (nng_ctx_open(&conversation, server->socket) != 0)
+	if (nng_ctx_open(&context, server->socket) != 0)
 		return NULL;
 	if (nng_aio_alloc(&aio, NULL, NULL) != 0)
 		memory_exhausted();
 	for (int result = 0; result != NNG_ECLOSED;) {
 		nng_aio_set_timeout(aio, NNG_DURATION_INFINITE);
-		nng_ctx_recv(conversation, aio);
+		nng_ctx_recv(context, aio);
 		nng_aio_wait(aio);
 		result = nng_aio_result(aio);
 		if (result == 0)
-			answer(server, conversation, aio);
+			answer(server, context, aio);
 	}
 	nng_aio_free(aio);
-	nng_ctx_close(conversation);
+	nng_ctx_close(context);
 	return NULL;
 }
 
@@ -129,7 +130,8 @@ static int start_workers(struct control_server *server)
 	return NNG_ENOMEM;
 }
 
-/* nng 1.5 takes no more clients once one has gone away before it was greeted. */
+/* Probes our own socket. nng 1.5 stops accepting clients once one has disconnected before the
+ * handshake, and the listener must then be replaced. */
 static bool is_answering(const struct control_address *address)
 {
 	char request[] = "{}";
@@ -170,20 +172,20 @@ static int make_ready(struct control_server *server)
 	return result == 0 ? nng_listener_start(server->listener, 0) : result;
 }
 
-static int open_bell(struct control_server *server)
+static int open_wake_socket(struct control_server *server)
 {
 	struct control_address address;
 	int result = control_address_of(server->context->folder, server->control_fd,
-					CONTROL_BELL_NAME, &address);
+					CONTROL_WAKE_NAME, &address);
 
 	if (result < 0)
 		return result;
-	unlinkat(server->control_fd, CONTROL_BELL_NAME, 0);
-	server->bell_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (server->bell_fd < 0 ||
-	    bind(server->bell_fd, (struct sockaddr *)&address.socket, sizeof address.socket) < 0 ||
-	    fchmodat(server->control_fd, CONTROL_BELL_NAME, 0600, 0) < 0 ||
-	    listen(server->bell_fd, SOMAXCONN) < 0)
+	unlinkat(server->control_fd, CONTROL_WAKE_NAME, 0);
+	server->wake_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (server->wake_fd < 0 ||
+	    bind(server->wake_fd, (struct sockaddr *)&address.socket, sizeof address.socket) < 0 ||
+	    fchmodat(server->control_fd, CONTROL_WAKE_NAME, 0600, 0) < 0 ||
+	    listen(server->wake_fd, SOMAXCONN) < 0)
 		return -errno;
 	return 0;
 }
@@ -196,21 +198,22 @@ static void unregister(struct control_server *server)
 	server->link = NULL;
 }
 
-/* The next ring of the bell finds the old socket dead, and makes a new one. */
+/* Makes only the wake-up socket. When a client next connects to it, make_ready() finds the control
+ * socket dead, and makes a new one. */
 static void reopen(struct control_server *server)
 {
 	eventfd_t count;
 
 	eventfd_read(server->reopen_fd, &count);
 	unregister(server);
-	if (server->bell_fd >= 0)
-		close(server->bell_fd);
+	if (server->wake_fd >= 0)
+		close(server->wake_fd);
 	if (server->control_fd >= 0)
 		close(server->control_fd);
-	server->bell_fd = -1;
+	server->wake_fd = -1;
 	server->control_fd = control_folder_claim(server->context->folder_fd);
 
-	int result = server->control_fd < 0 ? server->control_fd : open_bell(server);
+	int result = server->control_fd < 0 ? server->control_fd : open_wake_socket(server);
 	if (result < 0)
 		log_message(LOG_WARNING, "can't make the control socket again: %s",
 			    strerror(-result));
@@ -218,22 +221,22 @@ static void reopen(struct control_server *server)
 		server->link = registry_add(server->context->folder);
 }
 
-static void *answer_bell(void *argument)
+static void *serve_wake_socket(void *argument)
 {
 	struct control_server *server = argument;
 	struct pollfd fds[] = {{.fd = server->context->stop_fd, .events = POLLIN},
-			       {.fd = server->bell_fd, .events = POLLIN},
+			       {.fd = server->wake_fd, .events = POLLIN},
 			       {.fd = server->reopen_fd, .events = POLLIN}};
 
 	pthread_setname_np(pthread_self(), "ringprof-ctl");
 	while (poll(fds, 3, -1) < 0 || !fds[0].revents) {
 		if (fds[2].revents) {
 			reopen(server);
-			fds[1].fd = server->bell_fd;
+			fds[1].fd = server->wake_fd;
 			continue;
 		}
 
-		int fd = accept4(server->bell_fd, NULL, NULL, SOCK_CLOEXEC);
+		int fd = accept4(server->wake_fd, NULL, NULL, SOCK_CLOEXEC);
 		int result = fd < 0 ? NNG_ESYSERR + errno : make_ready(server);
 
 		if (fd >= 0)
@@ -256,14 +259,14 @@ struct control_server *control_server_new(const struct control_context *context)
 	struct control_server *server = memory_zeroed(1, sizeof *server);
 
 	server->context = context;
-	server->bell_fd = -1;
+	server->wake_fd = -1;
 	server->reopen_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	server->control_fd = control_folder_claim(context->folder_fd);
 
-	int result = server->control_fd < 0 ? server->control_fd : open_bell(server);
+	int result = server->control_fd < 0 ? server->control_fd : open_wake_socket(server);
 	if (result == 0) {
 		server->link = registry_add(context->folder);
-		result = -pthread_create(&server->thread, NULL, answer_bell, server);
+		result = -pthread_create(&server->thread, NULL, serve_wake_socket, server);
 	}
 	if (result < 0) {
 		log_message(LOG_WARNING,
@@ -292,11 +295,11 @@ void control_server_free(struct control_server *server)
 	unregister(server);
 	if (server->reopen_fd >= 0)
 		close(server->reopen_fd);
-	if (server->bell_fd >= 0)
-		close(server->bell_fd);
+	if (server->wake_fd >= 0)
+		close(server->wake_fd);
 	if (server->control_fd >= 0) {
 		unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
-		unlinkat(server->control_fd, CONTROL_BELL_NAME, 0);
+		unlinkat(server->control_fd, CONTROL_WAKE_NAME, 0);
 		unlinkat(server->context->folder_fd, CONTROL_FOLDER_NAME, AT_REMOVEDIR);
 		close(server->control_fd);
 	}

@@ -1,3 +1,4 @@
+/* The "set" command: pauses or resumes hosts, or changes their sampling rate. */
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
 #include "exporter/service/mailbox.h"
@@ -12,9 +13,9 @@
 #include <strings.h>
 
 #define HOST_TIMEOUT_NS (5 * NS_PER_SECOND)
-/* Once stopped hosts have used up this much time, the others get little each. */
-#define PATIENCE_NS (20 * NS_PER_SECOND)
-#define HASTY_TIMEOUT_NS (100 * NS_PER_MS)
+/* Once hosts that don't answer have used up this much time, the rest get the short timeout. */
+#define TOTAL_TIMEOUT_NS (20 * NS_PER_SECOND)
+#define SHORT_TIMEOUT_NS (100 * NS_PER_MS)
 
 bool control_host_is_chosen(const json_t *request, const json_t *host)
 {
@@ -60,7 +61,7 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 			 count);
 }
 
-static int tell_by_socket(const struct control_context *context, const uint8_t *id,
+static int send_by_socket(const struct control_context *context, const uint8_t *id,
 			  struct ring_request request, uint64_t timeout_ns)
 {
 	int result = 0;
@@ -76,8 +77,8 @@ static int tell_by_socket(const struct control_context *context, const uint8_t *
 	return result;
 }
 
-static int tell_host(const struct control_context *context, const json_t *host, const char *state,
-		     int32_t rate_hz, uint64_t timeout_ns)
+static int send_to_host(const struct control_context *context, const json_t *host,
+			const char *state, int32_t rate_hz, uint64_t timeout_ns)
 {
 	const char *hex = json_text_at(host, "id");
 	struct ring_request request = {.rate_hz = (uint16_t)rate_hz,
@@ -91,8 +92,9 @@ static int tell_host(const struct control_context *context, const json_t *host, 
 	if (poll(&(struct pollfd){.fd = context->stop_fd, .events = POLLIN}, 1, 0) > 0)
 		return -ECANCELED;
 
-	/* A host's thread may end at any moment, once its sidecar sees it. */
-	int result = tell_by_socket(context, id, request, timeout_ns);
+	/* A host's helper thread may exit at any moment once a sidecar serves that host. Then
+	 * leave the request in the ring's folder instead. */
+	int result = send_by_socket(context, id, request, timeout_ns);
 	if (result == -ENOTCONN || result == -ECONNRESET || result == -EPIPE) {
 		int left = ring_request_leave(context->folder, id, request);
 
@@ -107,7 +109,7 @@ int control_set(const struct control_context *context, const json_t *request, js
 	const char *state = json_text_at(request, "state");
 	const json_t *rate = json_object_get(request, "rate_hz");
 	json_int_t rate_hz = json_integer_value(rate);
-	uint64_t hurry_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + TOTAL_TIMEOUT_NS;
 
 	if (rate && (rate_hz < 1 || rate_hz > HOST_MAX_RATE_HZ))
 		return error_set(error, -ERANGE, "%s", host_socket_error_text(-ERANGE));
@@ -119,13 +121,13 @@ int control_set(const struct control_context *context, const json_t *request, js
 	int result = choose_hosts(context, request, hosts, error);
 	for (size_t i = 0; result == 0 && i < json_array_size(hosts); i++) {
 		json_t *host = json_array_get(hosts, i);
-		int told = tell_host(context, host, state, (int32_t)rate_hz,
-				     clock_ns(CLOCK_MONOTONIC) < hurry_ns ? HOST_TIMEOUT_NS
-									  : HASTY_TIMEOUT_NS);
+		int sent = send_to_host(context, host, state, (int32_t)rate_hz,
+					clock_ns(CLOCK_MONOTONIC) < deadline_ns ? HOST_TIMEOUT_NS
+										: SHORT_TIMEOUT_NS);
 
-		if (told < 0)
+		if (sent < 0)
 			json_object_set_new(host, "failure",
-					    json_from_text(host_socket_error_text(told)));
+					    json_from_text(host_socket_error_text(sent)));
 	}
 	if (result == 0)
 		json_object_set(reply, "hosts", hosts);

@@ -1,5 +1,6 @@
-#include "exporter/service/control/snapshot.h"
+/* The "snapshot" command: saves what the rings hold as a capture in the control folder. */
 #include "exporter/service/control/address.h"
+#include "exporter/service/control/handlers.h"
 #include "exporter/service/snapshot_desk.h"
 #include "shm/settings/output_format.h"
 
@@ -9,13 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Names are used in turn, which bounds what askers that died can leave behind. */
+/* File names are reused round-robin, so clients that die leave at most this many files behind. */
 #define NAMES (2 * CONTROL_MAX_SLOW_COMMANDS)
 
 int control_snapshot(const struct control_context *context, const json_t *request, json_t *reply,
 		     struct error *error)
 {
-	static _Atomic unsigned taken;
 	int folder_fd = openat(context->folder_fd, CONTROL_FOLDER_NAME,
 			       O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	char name[32];
@@ -23,7 +23,8 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 	(void)request;
 	if (folder_fd < 0)
 		return error_set(error, -errno, "can't take a snapshot: %s", strerror(errno));
-	snprintf(name, sizeof name, "snapshot-%u" CAPTURE_SUFFIX, taken++ % NAMES);
+	snprintf(name, sizeof name, "snapshot-%u" CAPTURE_SUFFIX,
+		 context->counters->snapshots++ % NAMES);
 	unlinkat(folder_fd, name, 0);
 
 	int fd = openat(folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

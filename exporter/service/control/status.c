@@ -1,3 +1,4 @@
+/* The "status" command: the hosts, the totals of each profile type, and delivery to the server. */
 #include "exporter/base/log.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/json_text.h"
@@ -30,37 +31,52 @@ static json_t *describe_values(struct profile_values values)
 			 seconds(values.weight));
 }
 
-static json_t *describe_wall(const struct source_tally *tally)
+struct profile_values control_tally_total(enum profile_type type, const struct source_tally *tally)
 {
-	uint64_t wall_ns = profile_sum(profile_sum(tally->sampled.weight, tally->lost.weight),
-				       tally->unsampled.weight);
+	struct profile_values total = tally->sampled;
 
-	return json_pack("{sososo}", "samples", json_from_count(tally->sampled.count), "seconds",
-			 seconds(wall_ns), "lost_seconds", seconds(tally->lost.weight));
+	if (profile_type_table[type].weighs_bytes)
+		profile_values_add(&total, tally->lost);
+	else
+		total.weight = profile_sum(profile_sum(total.weight, tally->lost.weight),
+					   tally->unsampled.weight);
+	return total;
 }
 
-static json_t *describe_allocations(const struct source_tally *tally)
+struct profile_values control_overwritten(const struct live_view *view)
 {
-	struct profile_values all = tally->sampled;
+	struct profile_values lost = view->tallies[PROFILE_CPU].lost;
 
-	profile_values_add(&all, tally->lost);
-	return json_pack("{sososo}", "objects", json_from_count(all.count), "bytes",
-			 json_from_count(all.weight), "lost_bytes",
-			 json_from_count(tally->lost.weight));
+	return (struct profile_values){lost.count - view->no_lane.count,
+				       lost.weight - view->no_lane.weight};
 }
 
-static void add_tallies(json_t *object, const struct source_tally tallies[PROFILE_INUSE])
+static json_t *describe_tally(enum profile_type type, const struct source_tally *tally)
 {
-	const struct source_tally *tally = &tallies[PROFILE_CPU];
-	uint64_t cpu_ns = profile_sum(profile_sum(tally->sampled.weight, tally->lost.weight),
-				      tally->unsampled.weight);
+	struct profile_values total = control_tally_total(type, tally);
 
-	json_object_set_new(object, "samples", json_from_count(tally->sampled.count));
-	json_object_set_new(object, "cpu_seconds", seconds(cpu_ns));
-	json_object_set_new(object, "unsampled_seconds", seconds(tally->unsampled.weight));
-	json_object_set_new(object, "lost_seconds", seconds(tally->lost.weight));
-	json_object_set_new(object, "wall", describe_wall(&tallies[PROFILE_WALL]));
-	json_object_set_new(object, "alloc", describe_allocations(&tallies[PROFILE_ALLOC]));
+	if (profile_type_table[type].weighs_bytes)
+		return json_pack("{sososo}", "objects", json_from_count(total.count), "bytes",
+				 json_from_count(total.weight), "lost_bytes",
+				 json_from_count(tally->lost.weight));
+	return json_pack("{sososo}", "samples", json_from_count(total.count), "seconds",
+			 seconds(total.weight), "lost_seconds", seconds(tally->lost.weight));
+}
+
+/* The CPU totals go straight into `object`. Each other type gets a member, unless it is a gauge. */
+static void add_tallies(json_t *object, const struct source_tally *tallies)
+{
+	const struct source_tally *cpu = &tallies[PROFILE_CPU];
+	struct profile_values total = control_tally_total(PROFILE_CPU, cpu);
+
+	json_object_set_new(object, "samples", json_from_count(total.count));
+	json_object_set_new(object, "cpu_seconds", seconds(total.weight));
+	json_object_set_new(object, "unsampled_seconds", seconds(cpu->unsampled.weight));
+	json_object_set_new(object, "lost_seconds", seconds(cpu->lost.weight));
+	for (enum profile_type type = PROFILE_CPU + 1; type < PROFILE_TYPE_COUNT; type++)
+		if (!profile_type_table[type].is_gauge)
+			json_object_set_new(object, profile_type_table[type].name,
+					    describe_tally(type, &tallies[type]));
 }
 
 static json_t *describe_tags(const struct segment_identity *identity)
@@ -113,9 +129,6 @@ static json_t *describe_in_full(const struct live_host *host)
 
 static void add_view(json_t *reply, const struct live_view *view)
 {
-	struct profile_values overwritten = {
-		view->tallies[PROFILE_CPU].lost.count - view->no_lane.count,
-		view->tallies[PROFILE_CPU].lost.weight - view->no_lane.weight};
 	json_t *hosts = json_array();
 
 	for (size_t i = 0; i < view->host_count; i++)
@@ -125,8 +138,9 @@ static void add_view(json_t *reply, const struct live_view *view)
 	json_object_set_new(reply, "rings_set_aside", json_from_count(view->census.set_aside));
 	add_tallies(reply, view->tallies);
 	json_object_set_new(reply, "lost",
-			    json_pack("{soso}", "overwritten", describe_values(overwritten),
-				      "no_lane", describe_values(view->no_lane)));
+			    json_pack("{soso}", "overwritten",
+				      describe_values(control_overwritten(view)), "no_lane",
+				      describe_values(view->no_lane)));
 }
 
 static json_t *describe_amount(const struct delivery_amount *amount)
@@ -157,7 +171,7 @@ static void add_delivery(json_t *reply, const struct delivery_counters *counters
 	json_object_set_new(reply, "spool", spool);
 }
 
-/* A failed attempt is not always logged, and not every problem is a failed attempt. */
+/* The later of the last failed delivery and the last logged problem. Neither includes the other. */
 static json_t *describe_last_error(const struct delivery_counters *counters)
 {
 	struct log_problem logged;
@@ -171,10 +185,13 @@ static json_t *describe_last_error(const struct delivery_counters *counters)
 			 json_from_text(is_logged ? logged.text : counters->last_error));
 }
 
-void control_add_figures(const struct control_context *context, json_t *reply)
+int control_status(const struct control_context *context, const json_t *request, json_t *reply,
+		   struct error *error)
 {
 	struct delivery_counters counters;
 
+	(void)request, (void)error;
+	json_object_set_new(reply, "listen", text_or_null(context->listen));
 	json_object_set_new(reply, "version", json_string(RINGPROF_VERSION));
 	json_object_set_new(reply, "pid", json_integer(getpid()));
 	json_object_set_new(reply, "dir", json_from_text(context->folder));
@@ -187,13 +204,5 @@ void control_add_figures(const struct control_context *context, json_t *reply)
 	delivery_read(context->delivery, &counters);
 	add_delivery(reply, &counters);
 	json_object_set_new(reply, "last_error", describe_last_error(&counters));
-}
-
-int control_status(const struct control_context *context, const json_t *request, json_t *reply,
-		   struct error *error)
-{
-	(void)request, (void)error;
-	json_object_set_new(reply, "listen", text_or_null(context->listen));
-	control_add_figures(context, reply);
 	return 0;
 }

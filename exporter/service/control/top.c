@@ -1,4 +1,4 @@
-/* The hottest functions of a short while: of all hosts, of each, and of each value of each tag. */
+/* The "top" command: the hottest functions of the next few seconds, overall, by host and by tag. */
 #include "exporter/base/memory.h"
 #include "exporter/model/ranking.h"
 #include "exporter/service/control/handlers.h"
@@ -8,6 +8,7 @@
 #include "shm/base/clock.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +23,7 @@ struct group {
 	uint32_t value;
 	uint32_t app;
 	uint64_t amount;
-	uint32_t first_sample; /* its id + 1; the rest follow by `next_sample` */
+	uint32_t first_sample; /* head of a list linked by `next_sample`: an id + 1, or 0 */
 };
 
 struct grouping {
@@ -36,12 +37,15 @@ struct grouping {
 
 struct top_keys control_top_keys(const struct measure *measure)
 {
+	const struct profile_type_info *info = &profile_type_table[measure->type];
+	struct top_keys keys = {"", "self_seconds", "total_seconds", NS_PER_SECOND};
+
 	if (measure->is_count)
 		return (struct top_keys){"objects", "self_objects", "total_objects", 1};
-	if (TYPE_BIT(measure->type) & TYPES_MEMORY)
+	if (info->weighs_bytes)
 		return (struct top_keys){"bytes", "self_bytes", "total_bytes", 1};
-	return (struct top_keys){measure->type == PROFILE_CPU ? "cpu_seconds" : "wall_seconds",
-				 "self_seconds", "total_seconds", NS_PER_SECOND};
+	snprintf(keys.group, sizeof keys.group, "%s_seconds", info->name);
+	return keys;
 }
 
 static uint32_t label_value(const struct profile *profile, uint32_t sample, uint32_t key)
@@ -79,7 +83,7 @@ static json_t *describe_function(const struct ranked_function *row, struct top_k
 			  keys.self, (double)row->self_weight / keys.unit, keys.total,
 			  (double)row->total_weight / keys.unit);
 
-	/* So that a client with less room can shorten the name and keep what tells it apart. */
+	/* Sent separately too, so that a client can shorten the name and still show the place. */
 	if (cut)
 		json_object_set_new(
 			json, "place",
@@ -103,7 +107,8 @@ static json_t *describe_group(struct grouping *grouping, const struct group *gro
 			 keys.group, (double)group->amount / keys.unit, "functions", functions);
 }
 
-/* The busiest groups, and how many there are. The group "" has the samples without the label. */
+/* Groups the samples by their value for the label `key`, and describes the busiest groups. Samples
+ * without that label are in the group "". */
 static json_t *rank_by(struct grouping *grouping, uint32_t key, bool with_apps)
 {
 	const struct profile *profile = grouping->profile;
