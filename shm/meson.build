@@ -18,7 +18,7 @@ shm_session_sources = files(
   'ring/memory_reader.c',
   'ring/notices.c',
   'ring/ring_request.c',
-  'session/crowding_mark.c',
+  'session/process_limit_marker.c',
   'session/host_socket.c',
   'session/notice_link.c',
   'session/refusal.c',

@@ -150,7 +150,7 @@ static int flush(const struct ringprof_options *unused)
 	(void)unused;
 	if (!profiler_unwinder())
 		return not_started();
-	profiler_settle();
+	profiler_flush();
 	return sibling_flush();
 }
 
@@ -158,7 +158,7 @@ static int stop(const struct ringprof_options *unused)
 {
 	if (launch_started_profiling())
 		return profiler_unwinder() ? flush(unused) : 0;
-	heap_check_silence();
+	heap_warn_if_empty();
 	return profiler_unwinder() ? sibling_stop() : not_started();
 }
 

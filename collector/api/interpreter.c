@@ -38,8 +38,8 @@ static bool name_is_current(uint32_t id)
 
 static void write_deferred(const struct interpreter_sample *sample)
 {
-	static _Atomic uint32_t turns;
-	uint32_t rotation = atomic_fetch_add_explicit(&turns, 1, memory_order_relaxed);
+	static _Atomic uint32_t next_rotation;
+	uint32_t rotation = atomic_fetch_add_explicit(&next_rotation, 1, memory_order_relaxed);
 	uint8_t tags[STACK_MAX_TAG_BYTES];
 
 	if (!recording_enter())
@@ -267,5 +267,5 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 void ringprof_private_notice(const char *text)
 {
 	launch_once();
-	notice_say(text);
+	notice_report(text);
 }

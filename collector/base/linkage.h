@@ -12,9 +12,9 @@ LINKAGE_STATIC_ONLY extern const char linkage_code_start[];
 LINKAGE_STATIC_ONLY extern const char linkage_code_end[];
 
 /* Whether libringprof.so is here too, and gets every call. Ordinary thread, before the rest. */
-LINKAGE_STATIC_ONLY bool linkage_stands_aside(void);
+LINKAGE_STATIC_ONLY bool linkage_defers_to_shared(void);
 /* Whether other modules' calls to libc reach our interposers. */
-LINKAGE_STATIC_ONLY bool linkage_is_in_front(void);
+LINKAGE_STATIC_ONLY bool linkage_is_interposing(void);
 
 static inline bool linkage_is_static(void)
 {

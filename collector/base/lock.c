@@ -8,8 +8,8 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-#define GIVE_WAY_POLL_NS 50000
-#define GIVE_WAY_POLLS 400
+#define YIELD_POLL_NS 50000
+#define YIELD_POLLS 400
 
 enum {
 	UNLOCKED,
@@ -19,7 +19,7 @@ enum {
 
 /* A bare futex: a pthread mutex can be interposed, by a tool that then creates threads. */
 static _Atomic int state;
-static _Atomic unsigned waiters, turns;
+static _Atomic unsigned waiters, acquisitions;
 static _Alignas(16) char holder_stack[64 * 1024];
 
 struct call {
@@ -57,7 +57,7 @@ int lock_run(int (*function)(void *argument), void *argument)
 
 	atomic_fetch_add(&waiters, 1);
 	lock_take(&state);
-	atomic_fetch_add(&turns, 1);
+	atomic_fetch_add(&acquisitions, 1);
 	atomic_fetch_sub(&waiters, 1);
 	arch_call_on_stack(&call, make_call, holder_stack + sizeof holder_stack);
 	lock_release(&state);
@@ -65,13 +65,13 @@ int lock_run(int (*function)(void *argument), void *argument)
 	return call.result;
 }
 
-void lock_give_way(void)
+void lock_yield(void)
 {
-	unsigned seen = atomic_load(&turns);
+	unsigned seen = atomic_load(&acquisitions);
 
-	for (int i = 0; i < GIVE_WAY_POLLS && atomic_load(&waiters) && atomic_load(&turns) == seen;
-	     i++)
-		kernel_sleep_ns(GIVE_WAY_POLL_NS);
+	for (int i = 0;
+	     i < YIELD_POLLS && atomic_load(&waiters) && atomic_load(&acquisitions) == seen; i++)
+		kernel_sleep_ns(YIELD_POLL_NS);
 }
 
 uintptr_t lock_address(void)

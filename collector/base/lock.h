@@ -14,7 +14,7 @@
 int lock_run(int (*function)(void *argument), void *argument);
 /* Between the parts of a long job, which would otherwise take the lock again before a thread that
  * waits for it has woken. */
-void lock_give_way(void);
+void lock_yield(void);
 /* The futex on which its waiters sleep. */
 uintptr_t lock_address(void);
 /* In a forked child, where the holder may not exist. */

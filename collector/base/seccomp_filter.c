@@ -67,7 +67,7 @@ static bool holds(const struct sock_filter *jump, uint32_t value)
 
 /* Runs the instructions that libseccomp and hand-written filters use, for a call whose further
  * arguments are 0. */
-static uint32_t verdict_on(const struct sock_fprog *filter, long call)
+static uint32_t action_for(const struct sock_fprog *filter, long call)
 {
 	uint32_t value = 0;
 
@@ -96,9 +96,9 @@ static uint32_t verdict_on(const struct sock_fprog *filter, long call)
 
 bool seccomp_filter_allows(const struct sock_fprog *filter, long call)
 {
-	uint32_t verdict = verdict_on(filter, call);
+	uint32_t action = action_for(filter, call);
 
-	return verdict == SECCOMP_RET_ALLOW || verdict == SECCOMP_RET_LOG;
+	return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
 }
 
 static bool allows_all(const struct sock_fprog *filter, const short *calls, size_t count,
@@ -106,7 +106,7 @@ static bool allows_all(const struct sock_fprog *filter, const short *calls, size
 {
 	for (size_t i = 0; i < count; i++)
 		if (!seccomp_filter_allows(filter, calls[i]) &&
-		    !(may_refuse && verdict_on(filter, calls[i]) == SECCOMP_RET_ERRNO))
+		    !(may_refuse && action_for(filter, calls[i]) == SECCOMP_RET_ERRNO))
 			return false;
 	return true;
 }

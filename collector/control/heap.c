@@ -88,7 +88,7 @@ void heap_check_hooks(void)
 		"preload it or link it first, and link the allocator as a shared library");
 }
 
-void heap_check_silence(void)
+void heap_warn_if_empty(void)
 {
 	if (!may_warn || hooks_are_loaded || heap_sampler_has_seen_allocation() ||
 	    !process_is_ours() || !recording_is_open())

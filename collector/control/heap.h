@@ -18,6 +18,6 @@ void heap_after_fork(void);
 /* Ordinary thread. These warn when malloc passes the hooks by: the first after a start, the second
  * before the end, if there were no hooks and no custom allocator spoke either. */
 void heap_check_hooks(void);
-void heap_check_silence(void);
+void heap_warn_if_empty(void);
 
 #endif

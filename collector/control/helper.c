@@ -24,7 +24,7 @@
 #define LONGEST_LATE_START_NS (5 * NS_PER_SECOND)
 #define LONGEST_EXIT_NS (5 * NS_PER_SECOND)
 #define EXIT_POLL_NS 20000
-#define MAX_DUTIES 8
+#define HELPER_MAX_JOBS 8
 
 #define IF_PRESENT __attribute__((weak, visibility("default")))
 IF_PRESENT void leak_checks_pause(void) __asm__("__lsan_disable");
@@ -44,11 +44,11 @@ enum call_state {
 };
 
 static struct {
-	const struct duty *duty;
+	const struct helper_job *job;
 	uint64_t due_ns;
-	_Atomic bool is_hastened;
-} duties[MAX_DUTIES];
-static _Atomic size_t duty_count;
+	_Atomic bool is_due_now;
+} jobs[HELPER_MAX_JOBS];
+static _Atomic size_t job_count;
 
 /* libc's own, past any sanitizer: it would count our thread as one of the host's, and
  * ThreadSanitizer then lets no forked child start another. */
@@ -74,7 +74,7 @@ static struct {
 } call;
 
 /* Probing a system call under seccomp needs a fork; the results are kept until a new filter. */
-static _Atomic bool probes_hold;
+static _Atomic bool probes_are_valid;
 static _Atomic unsigned filter_count;
 static unsigned probed_filter_count;
 static enum {
@@ -101,31 +101,31 @@ void helper_prepare(void)
 
 void helper_probe_calls(void)
 {
-	if (atomic_load(&probes_hold))
+	if (atomic_load(&probes_are_valid))
 		return;
 	own_table = OWN_TABLE_UNTRIED;
 	probed_filter_count = atomic_load(&filter_count);
 	link_probe_calls();
-	atomic_store(&probes_hold, true);
+	atomic_store(&probes_are_valid, true);
 }
 
-bool helper_probes_hold(void)
+bool helper_probes_are_valid(void)
 {
-	return atomic_load(&probes_hold);
+	return atomic_load(&probes_are_valid);
 }
 
 void helper_expect_filter(void)
 {
-	atomic_store(&probes_hold, false);
+	atomic_store(&probes_are_valid, false);
 	atomic_fetch_add(&filter_count, 1);
 }
 
-bool helper_has_met_filter(void)
+bool helper_has_seen_filter(void)
 {
 	return atomic_load(&filter_count) != 0;
 }
 
-void helper_heed_filter(const struct sock_fprog *filter, bool binds_helper)
+void helper_before_filter(const struct sock_fprog *filter, bool binds_helper)
 {
 	helper_expect_filter();
 	if (!seccomp_filter_allows(filter, SYS_close_range))
@@ -138,7 +138,7 @@ void helper_heed_filter(const struct sock_fprog *filter, bool binds_helper)
 
 /* Otherwise we might be the last thread, and run exit() and its flushes without the host's files.
  */
-static int hears_of_first_threads_end(void *unused)
+static int first_thread_is_registered(void *unused)
 {
 	(void)unused;
 	const struct thread *first = registry_find(kernel_pid());
@@ -148,7 +148,7 @@ static int hears_of_first_threads_end(void *unused)
 
 static void take_own_descriptor_table(bool may_probe)
 {
-	bool is_wanted = lock_run(hears_of_first_threads_end, NULL);
+	bool is_wanted = lock_run(first_thread_is_registered, NULL);
 
 	if (is_wanted && may_probe && own_table == OWN_TABLE_UNTRIED)
 		own_table = kernel_allows(descriptors_leave_host) ? OWN_TABLE_ALLOWED
@@ -169,20 +169,20 @@ static void take_call(void)
 }
 
 /* Returns when the next one is due. */
-static uint64_t do_duties(void)
+static uint64_t run_due_jobs(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = UINT64_MAX;
 
-	for (size_t i = 0; i < duty_count && atomic_load(&state) == STATE_RUNNING; i++) {
-		if (atomic_exchange(&duties[i].is_hastened, false) || duties[i].due_ns <= now_ns) {
-			uint64_t pause_ns = duties[i].duty->run();
+	for (size_t i = 0; i < job_count && atomic_load(&state) == STATE_RUNNING; i++) {
+		if (atomic_exchange(&jobs[i].is_due_now, false) || jobs[i].due_ns <= now_ns) {
+			uint64_t pause_ns = jobs[i].job->run();
 
 			now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
-			duties[i].due_ns = now_ns + pause_ns;
+			jobs[i].due_ns = now_ns + pause_ns;
 		}
-		if (duties[i].due_ns < next_ns)
-			next_ns = duties[i].due_ns;
+		if (jobs[i].due_ns < next_ns)
+			next_ns = jobs[i].due_ns;
 	}
 	return next_ns;
 }
@@ -200,11 +200,11 @@ static void serve_until(uint64_t end_ns, uint32_t seen_wakeups)
 	}
 }
 
-static void abandon_duties(void)
+static void abandon_jobs(void)
 {
-	for (size_t i = 0; i < duty_count; i++)
-		if (duties[i].duty->abandon)
-			duties[i].duty->abandon();
+	for (size_t i = 0; i < job_count; i++)
+		if (jobs[i].job->abandon)
+			jobs[i].job->abandon();
 }
 
 static int begin_own_time(void *unused)
@@ -239,9 +239,9 @@ static void run_helper(bool may_probe)
 		helper_probe_calls();
 	take_own_descriptor_table(may_probe);
 	link_listen();
-	for (size_t i = 0; i < duty_count; i++)
-		if (duties[i].duty->begin)
-			duties[i].duty->begin(probed_filter_count);
+	for (size_t i = 0; i < job_count; i++)
+		if (jobs[i].job->begin)
+			jobs[i].job->begin(probed_filter_count);
 	atomic_store(&has_begun, 1);
 	raw_syscall(SYS_futex, &has_begun, FUTEX_WAKE_PRIVATE, INT32_MAX);
 
@@ -249,14 +249,14 @@ static void run_helper(bool may_probe)
 	for (uint32_t seen = atomic_load(&wakeups); atomic_load(&state) == STATE_RUNNING;
 	     seen = atomic_load(&wakeups)) {
 		take_call();
-		serve_until(do_duties(), seen);
+		serve_until(run_due_jobs(), seen);
 	}
-	for (size_t i = 0; i < duty_count; i++)
-		if (duties[i].duty->end)
-			duties[i].duty->end();
+	for (size_t i = 0; i < job_count; i++)
+		if (jobs[i].job->end)
+			jobs[i].job->end();
 	link_close();
 	if (atomic_load(&state) == STATE_RETIRING)
-		abandon_duties();
+		abandon_jobs();
 	lock_run(end_own_time, NULL);
 	atomic_store(&ended_ns, kernel_clock_ns(CLOCK_MONOTONIC));
 }
@@ -299,7 +299,7 @@ static void unlock_lifecycle(const struct lifecycle *saved)
 	libc()->pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
 }
 
-static void tell_of_absence(const char *reason)
+static void report_absence(const char *reason)
 {
 	static const char opening[] = "has no helper thread, since ";
 	static const char ending[] =
@@ -313,11 +313,11 @@ static void tell_of_absence(const char *reason)
 	recording_notice(text);
 }
 
-void helper_go_without(const char *reason)
+void helper_skip_start(const char *reason)
 {
-	tell_of_absence(reason);
-	abandon_duties();
-	duty_count = 0;
+	report_absence(reason);
+	abandon_jobs();
+	job_count = 0;
 }
 
 /* LeakSanitizer does not know the thread, and would report what libc allocates for it. */
@@ -362,11 +362,11 @@ void helper_await_start(void)
 static void create(bool may_probe)
 {
 	if (atomic_load(&filter_forbids_start)) {
-		helper_go_without(filter_reason);
+		helper_skip_start(filter_reason);
 		return;
 	}
-	for (size_t i = 0; i < duty_count; i++)
-		duties[i].due_ns = 0;
+	for (size_t i = 0; i < job_count; i++)
+		jobs[i].due_ns = 0;
 	atomic_store(&has_begun, 0);
 	atomic_store(&helper_tid, 0);
 	atomic_store(&state, STATE_RUNNING);
@@ -379,7 +379,7 @@ static void create(bool may_probe)
 		return;
 	}
 	atomic_store(&state, STATE_ABSENT);
-	helper_go_without(
+	helper_skip_start(
 		error == EINVAL
 			? "it has made a PID namespace for its children, and may start no thread"
 			: "it is at its limit on processes (ulimit -u, or pids.max) or on memory");
@@ -392,7 +392,7 @@ static void wake(void)
 	link_wake(atomic_load(&helper_tid));
 }
 
-static bool tell_to_leave(enum state how)
+static bool ask_to_exit(enum state how)
 {
 	int running = STATE_RUNNING;
 
@@ -422,12 +422,12 @@ static void join(void)
 	raw_syscall(SYS_rt_sigaction, SIGPROF, 0, 0, sizeof(uint64_t));
 }
 
-void helper_add_duty(const struct duty *duty)
+void helper_add_job(const struct helper_job *job)
 {
-	if (duty_count == MAX_DUTIES)
+	if (job_count == HELPER_MAX_JOBS)
 		return;
-	duties[duty_count].duty = duty;
-	duty_count++;
+	jobs[job_count].job = job;
+	job_count++;
 }
 
 void helper_start(void)
@@ -444,25 +444,25 @@ static bool end_thread(enum state how)
 	struct lifecycle saved;
 
 	lock_lifecycle(&saved);
-	bool was_running = tell_to_leave(how);
+	bool was_running = ask_to_exit(how);
 	join();
-	duty_count = 0;
+	job_count = 0;
 	unlock_lifecycle(&saved);
 	return was_running;
 }
 
 void helper_stop(void)
 {
-	if (duty_count)
+	if (job_count)
 		end_thread(STATE_STOPPING);
 }
 
 bool helper_retire(const char *reason)
 {
 	if (!helper_is_running() ||
-	    !(is_helper ? tell_to_leave(STATE_RETIRING) : end_thread(STATE_RETIRING)))
+	    !(is_helper ? ask_to_exit(STATE_RETIRING) : end_thread(STATE_RETIRING)))
 		return false;
-	tell_of_absence(reason);
+	report_absence(reason);
 	return true;
 }
 
@@ -484,13 +484,13 @@ bool helper_is_calling_thread(void)
 	return is_helper;
 }
 
-bool helper_hasten(const struct duty *duty)
+bool helper_run_job_now(const struct helper_job *job)
 {
 	if (!helper_is_running())
 		return false;
-	for (size_t i = 0; i < duty_count; i++)
-		if (duties[i].duty == duty)
-			atomic_store(&duties[i].is_hastened, true);
+	for (size_t i = 0; i < job_count; i++)
+		if (jobs[i].job == job)
+			atomic_store(&jobs[i].is_due_now, true);
 	wake();
 	return true;
 }
@@ -525,7 +525,7 @@ void helper_call(void (*function)(void *argument), void *argument)
 	unlock_lifecycle(&saved);
 }
 
-long helper_step_aside(long (*host_call)(void *argument), void *argument)
+long helper_restart_around(long (*host_call)(void *argument), void *argument)
 {
 	struct lifecycle saved;
 
@@ -535,7 +535,7 @@ long helper_step_aside(long (*host_call)(void *argument), void *argument)
 
 	int saved_errno = errno;
 	lock_lifecycle(&saved);
-	bool comes_back = tell_to_leave(STATE_STOPPING);
+	bool comes_back = ask_to_exit(STATE_STOPPING);
 	join();
 	errno = saved_errno;
 	long result = host_call(argument);
@@ -549,13 +549,13 @@ long helper_step_aside(long (*host_call)(void *argument), void *argument)
 	return result;
 }
 
-void helper_forget(void)
+void helper_after_fork(void)
 {
 	atomic_store(&state, STATE_ABSENT);
 	atomic_store(&lifecycle_lock, 0);
 	atomic_store(&call.state, CALL_NONE);
 	needs_join = false;
-	duty_count = 0;
+	job_count = 0;
 	descriptors_after_fork();
 	link_close();
 }

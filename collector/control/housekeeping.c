@@ -1,9 +1,9 @@
 #include "collector/control/housekeeping.h"
 #include "collector/base/kernel.h"
 #include "collector/base/lock.h"
-#include "collector/control/crowding.h"
 #include "collector/control/helper.h"
 #include "collector/control/link.h"
+#include "collector/control/process_limit.h"
 #include "collector/sampling/handler.h"
 #include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
@@ -20,14 +20,14 @@
  * machine. */
 #define RELAXED_PAUSE_NS (250 * NS_PER_MS)
 /* Under a binding, one look a second will do once the number of threads has stayed the same. */
-#define LOOKS_UNTIL_CALM 20
+#define SCANS_UNTIL_STABLE 20
 /* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
 #define PAUSE_PER_THREAD_NS NS_PER_MS
 
 static bool is_only_for_sidecar;
 static struct {
 	int threads;
-	unsigned looks;
+	unsigned scans;
 } unchanged;
 
 /* The first thread stays listed, as a zombie, after it ends; its link to the program is gone. */
@@ -42,7 +42,7 @@ static bool first_thread_has_ended(void)
 /* When to tell that our handler is gone, or 0. */
 static uint64_t displacement_due_ns;
 
-static void tell_of_displacement(void)
+static void report_displacement(void)
 {
 	if (!displacement_due_ns || kernel_clock_ns(CLOCK_MONOTONIC) < displacement_due_ns)
 		return;
@@ -51,13 +51,13 @@ static void tell_of_displacement(void)
 		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
 }
 
-static int look_around(void *unused)
+static int scan_threads(void *unused)
 {
 	(void)unused;
 	/* A sidecar can't read our CPU clock, and there may be no samples to bring it. */
 	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
 		recording_set_state(SEGMENT_RUNNING);
-	tell_of_displacement();
+	report_displacement();
 	if (!registry_is_sampling())
 		return 0;
 	if (handler_was_displaced()) {
@@ -66,17 +66,17 @@ static int look_around(void *unused)
 		/* A child that has reset every action is about to run another program. */
 		displacement_due_ns = kernel_clock_ns(CLOCK_MONOTONIC) +
 				      (handler_was_reset() ? NS_PER_SECOND : 0);
-		tell_of_displacement();
+		report_displacement();
 		return 0;
 	}
-	own_time_keep_up();
+	own_time_refresh();
 	return (int)registry_discover();
 }
 
-static uint64_t keep_house(void)
+static uint64_t run_housekeeping(void)
 {
-	bool meets_threads = startup_modules_interposed() || atomic_load(&stack_interpreter);
-	uint64_t least_ns = meets_threads ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+	bool threads_register = startup_modules_interposed() || atomic_load(&stack_interpreter);
+	uint64_t least_ns = threads_register ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
 
 	/* A process whose first thread has ended lasts until its last one does: that must not be
 	 * us. */
@@ -85,27 +85,27 @@ static uint64_t keep_house(void)
 		return 0;
 	}
 	link_listen();
-	link_keep_up();
+	link_refresh();
 	if (is_only_for_sidecar && link_hand_over(true))
 		helper_retire(NULL);
-	if (crowding_is_reported())
-		helper_retire(CROWDING_REASON);
+	if (process_limit_is_reported())
+		helper_retire(PROCESS_LIMIT_REASON);
 
-	int threads = lock_run(look_around, NULL);
-	unchanged.looks = threads == unchanged.threads ? unchanged.looks + 1 : 0;
+	int threads = lock_run(scan_threads, NULL);
+	unchanged.scans = threads == unchanged.threads ? unchanged.scans + 1 : 0;
 	unchanged.threads = threads;
-	if (unchanged.looks > LOOKS_UNTIL_CALM && atomic_load(&stack_interpreter) &&
+	if (unchanged.scans > SCANS_UNTIL_STABLE && atomic_load(&stack_interpreter) &&
 	    !link_has_sidecar())
-		return duty_until_next_second() +
+		return helper_job_until_next_second() +
 		       threads * PAUSE_PER_THREAD_NS / NS_PER_SECOND * NS_PER_SECOND;
 	return least_ns + threads * PAUSE_PER_THREAD_NS;
 }
 
-const struct duty *housekeeping_duty(bool serves_only_sidecar)
+const struct helper_job *housekeeping_job(bool serves_only_sidecar)
 {
-	static const struct duty duty = {.run = keep_house};
+	static const struct helper_job job = {.run = run_housekeeping};
 
 	is_only_for_sidecar = serves_only_sidecar;
-	unchanged.looks = 0;
-	return &duty;
+	unchanged.scans = 0;
+	return &job;
 }

@@ -4,11 +4,11 @@
 #ifndef COLLECTOR_CONTROL_HOUSEKEEPING_H
 #define COLLECTOR_CONTROL_HOUSEKEEPING_H
 
-#include "collector/control/duty.h"
+#include "collector/control/helper_job.h"
 
 #include <stdbool.h>
 
 /* For each new ring. `serves_only_sidecar`: the thread may go once a sidecar sees the host. */
-const struct duty *housekeeping_duty(bool serves_only_sidecar);
+const struct helper_job *housekeeping_job(bool serves_only_sidecar);
 
 #endif

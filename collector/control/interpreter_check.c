@@ -86,23 +86,23 @@ static bool is_named(const char *prefix)
 	return strncmp(program_invocation_short_name, prefix, strlen(prefix)) == 0;
 }
 
-static void put_first(const char *variable, const char *hook, const char *separator)
+static void prepend_to_variable(const char *variable, const char *hook, const char *separator)
 {
 	const char *old = getenv(variable);
-	char *mended;
+	char *joined;
 
-	if (asprintf(&mended, "%s%s%s", hook, old && *old ? separator : "", old ? old : "") < 0)
+	if (asprintf(&joined, "%s%s%s", hook, old && *old ? separator : "", old ? old : "") < 0)
 		return;
-	setenv(variable, mended, 1);
-	free(mended);
+	setenv(variable, joined, 1);
+	free(joined);
 }
 
-static void mend_search_path(const char *variable, const char *hook)
+static void restore_search_path(const char *variable, const char *hook)
 {
 	const char *path = getenv(variable);
 
 	if (!path || strncmp(path, hook, strlen(hook)) != 0)
-		put_first(variable, hook, ":");
+		prepend_to_variable(variable, hook, ":");
 }
 
 static void check_python(bool may_warn)
@@ -113,7 +113,7 @@ static void check_python(bool may_warn)
 
 	if (!hook || !find_symbol("Py_Initialize"))
 		return;
-	mend_search_path("PYTHONPATH", hook);
+	restore_search_path("PYTHONPATH", hook);
 	if (!may_warn)
 		return;
 	if (!is_named("python")) {
@@ -141,9 +141,9 @@ static void check_ruby(bool may_warn)
 	if (!object_class)
 		return;
 	if (!options || !strstr(options, hook))
-		put_first("RUBYOPT", hook, " ");
+		prepend_to_variable("RUBYOPT", hook, " ");
 	if (shadow)
-		mend_search_path("RUBYLIB", shadow);
+		restore_search_path("RUBYLIB", shadow);
 	if (!may_warn)
 		return;
 	if (!is_named("ruby")) {

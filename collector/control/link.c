@@ -3,7 +3,7 @@
 #include "collector/base/kernel.h"
 #include "collector/base/last_error.h"
 #include "collector/base/seccomp_filter.h"
-#include "collector/control/offer.h"
+#include "collector/control/module_files.h"
 #include "collector/control/wake_signal.h"
 #include "collector/unwind/module_table.h"
 #include "shm/base/folder_group.h"
@@ -25,7 +25,7 @@
 /* Callers that have not spoken yet. A newcomer pushes the oldest out. */
 #define MAX_CALLERS 4
 /* After each request, so that a flood of them takes little of the host's CPU time. */
-#define REST_NS (2 * NS_PER_MS)
+#define PAUSE_NS (2 * NS_PER_MS)
 #define LONGEST_ANSWER_NS (500 * NS_PER_MS)
 #define LISTEN_RETRY_NS NS_PER_SECOND
 #define EXPORTER_START_NS (2 * NS_PER_SECOND)
@@ -40,7 +40,7 @@ static _Atomic bool is_allowed;
 /* Whether we can still find our sockets among the host's descriptors, and take their signals. */
 static _Atomic bool may_clean_up;
 /* The module numbers below this have reached an exporter. One that starts later asks. */
-static _Atomic uint32_t first_unoffered;
+static _Atomic uint32_t first_unsent;
 
 static struct kept_descriptor listener;
 static _Atomic bool awaits_signal;
@@ -49,7 +49,7 @@ static struct kept_descriptor callers[MAX_CALLERS];
 static unsigned callers_accepted;
 static uint64_t next_listen_ns;
 static uint32_t first_untried;
-static bool has_kept_up;
+static bool has_refreshed;
 static _Atomic uint64_t exporter_due_ns;
 
 void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES], bool for_sidecar,
@@ -60,9 +60,9 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
 	host_socket_name(name, id);
 	has_sidecar = for_sidecar;
 	commands = served;
-	atomic_store(&first_unoffered, 1);
+	atomic_store(&first_unsent, 1);
 	first_untried = 1;
-	has_kept_up = false;
+	has_refreshed = false;
 	next_listen_ns = 0;
 	atomic_store(&exporter_due_ns,
 		     for_sidecar ? 0 : kernel_clock_ns(CLOCK_MONOTONIC) + EXPORTER_START_NS);
@@ -94,7 +94,7 @@ void link_probe_calls(void)
 	atomic_store(&is_allowed, allows_all);
 }
 
-void link_heed_filter(const struct sock_fprog *filter)
+void link_before_filter(const struct sock_fprog *filter)
 {
 	if (!seccomp_filter_allows(filter, SYS_fcntl) ||
 	    !seccomp_filter_allows(filter, SYS_fstat) ||
@@ -170,9 +170,10 @@ static uint32_t files_per_call(void)
 }
 
 /* With `must_be_seen`, gives -EXDEV for a sidecar that can't see this process. */
-static int offer_unasked(bool from_held, bool must_be_seen)
+static int push_files(bool uses_open_files, bool must_be_seen)
 {
-	struct offer offer = {must_be_seen ? 1 : atomic_load(&first_unoffered), from_held, false};
+	struct file_transfer transfer = {must_be_seen ? 1 : atomic_load(&first_unsent),
+					 uses_open_files, false};
 	uint32_t most_files = files_per_call();
 	int result;
 
@@ -181,35 +182,36 @@ static int offer_unasked(bool from_held, bool must_be_seen)
 
 		if (fd < 0)
 			return fd;
-		result = must_be_seen && !offer.has_begun && !is_seen_by(peer_of(fd))
+		result = must_be_seen && !transfer.has_begun && !is_seen_by(peer_of(fd))
 				 ? -EXDEV
-				 : offer_send(fd, id, &offer, most_files);
+				 : module_files_send(fd, id, &transfer, most_files);
 		raw_syscall(SYS_close, fd);
 		if (result >= 0)
-			atomic_store(&first_unoffered, offer.next_number);
+			atomic_store(&first_unsent, transfer.next_number);
 	} while (result > 0);
 	return result;
 }
 
 /* With the smallest buffer, the socket is writable only while it holds one message at most. */
-static void offer_in_answer(struct kept_descriptor *caller, uint32_t first)
+static void send_files_in_answer(struct kept_descriptor *caller, uint32_t first)
 {
 	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LONGEST_ANSWER_NS;
-	struct offer offer = {first, true, false};
+	struct file_transfer transfer = {first, true, false};
 	uint32_t most_files = files_per_call() / 2;
 	struct pollfd room = {.fd = descriptor_get(caller), .events = POLLOUT};
 	int result;
 
 	raw_syscall(SYS_setsockopt, room.fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int));
-	while ((result = offer_send(descriptor_get(caller), id, &offer, most_files)) > 0) {
+	while ((result = module_files_send(descriptor_get(caller), id, &transfer, most_files)) >
+	       0) {
 		uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 		struct timespec timeout = kernel_timespec(deadline_ns - now_ns);
 
 		if (now_ns >= deadline_ns || raw_syscall(SYS_ppoll, &room, 1, &timeout) == 0)
 			return;
 	}
-	if (result == 0 && first <= atomic_load(&first_unoffered))
-		atomic_store(&first_unoffered, offer.next_number);
+	if (result == 0 && first <= atomic_load(&first_unsent))
+		atomic_store(&first_unsent, transfer.next_number);
 }
 
 bool link_has_sidecar(void)
@@ -217,34 +219,34 @@ bool link_has_sidecar(void)
 	return has_sidecar;
 }
 
-void link_keep_up(void)
+void link_refresh(void)
 {
 	if (!has_sidecar || !atomic_load(&is_allowed))
 		return;
-	if (has_kept_up) /* a process that is over at once is spared this */
-		offer_look_for_libraries();
-	has_kept_up = true;
-	offer_hold_new_modules();
+	if (has_refreshed) /* a process that is over at once is spared this */
+		module_files_scan_libraries();
+	has_refreshed = true;
+	module_files_open_new();
 
 	uint32_t end = module_table_last_number() + 1;
-	if (first_untried < end && offer_unasked(true, false) != -EAGAIN)
+	if (first_untried < end && push_files(true, false) != -EAGAIN)
 		first_untried = end;
 }
 
-bool link_hand_over(bool from_held)
+bool link_hand_over(bool uses_open_files)
 {
 	struct stat status = {0};
 
 	return atomic_load(&is_allowed) &&
 	       raw_syscall(SYS_newfstatat, AT_FDCWD, folder, &status, 0) == 0 &&
 	       folder_is_private(&status, (uid_t)raw_syscall(SYS_geteuid)) &&
-	       offer_unasked(from_held, true) == 0;
+	       push_files(uses_open_files, true) == 0;
 }
 
-void link_offer_now(void)
+void link_send_files(void)
 {
 	if (has_sidecar && atomic_load(&is_allowed))
-		offer_unasked(false, false);
+		push_files(false, false);
 }
 
 static void take_resident_pages(char *line, void *pages)
@@ -264,22 +266,22 @@ static bool is_cheap_to_probe(void)
 }
 
 /* The probe is made once, and only by a host that needs it. */
-static bool may_offer_libraries(void)
+static bool may_send_libraries(void)
 {
 	static _Atomic enum {
 		UNTRIED,
 		ALLOWED,
 		FORBIDDEN
-	} verdict;
+	} probe;
 	struct rlimit limit = {0};
 
-	if (atomic_load(&verdict) == UNTRIED)
-		atomic_store(&verdict, atomic_load(&is_allowed) || (is_cheap_to_probe() &&
-								    kernel_allows(try_calls))
-					       ? ALLOWED
-					       : FORBIDDEN);
+	if (atomic_load(&probe) == UNTRIED)
+		atomic_store(&probe, atomic_load(&is_allowed) || (is_cheap_to_probe() &&
+								  kernel_allows(try_calls))
+					     ? ALLOWED
+					     : FORBIDDEN);
 	/* Those on their way take at most a quarter of the limit: see files_per_call(). */
-	return atomic_load(&verdict) == ALLOWED &&
+	return atomic_load(&probe) == ALLOWED &&
 	       raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit) == 0 &&
 	       limit.rlim_cur >= 4 * EXPORTER_MAX_CALLS;
 }
@@ -299,16 +301,16 @@ static void wait_for_exporter(void)
 	while ((result = raw_syscall(SYS_faccessat, fd, LIBRARY_SOCKET_NAME, F_OK)) == -ENOENT &&
 	       kernel_clock_ns(CLOCK_MONOTONIC) < atomic_load(&exporter_due_ns) &&
 	       raw_syscall(SYS_faccessat, AT_FDCWD, folder, F_OK) == 0)
-		kernel_sleep_ns(REST_NS);
+		kernel_sleep_ns(PAUSE_NS);
 	/* So that no other process waits in vain. An exporter puts its socket over this file. */
 	if (result == -ENOENT)
 		raw_syscall(SYS_mknodat, fd, LIBRARY_SOCKET_NAME, S_IFREG | 0600, 0);
 	raw_syscall(SYS_close, fd);
 }
 
-void link_offer_library(const char *path)
+void link_send_library(const char *path)
 {
-	if (!folder || !offer_is_passing_library(path) || !may_offer_libraries())
+	if (!folder || !module_files_is_temporary_library(path) || !may_send_libraries())
 		return;
 
 	wait_for_exporter();
@@ -316,11 +318,11 @@ void link_offer_library(const char *path)
 	int fd = host_socket_connect(folder, LIBRARY_SOCKET_NAME);
 	if (fd < 0)
 		return;
-	offer_send_library(fd, id, path);
+	module_files_send_library(fd, id, path);
 	raw_syscall(SYS_close, fd);
 }
 
-static int carry_out(const struct host_message *request)
+static int execute(const struct host_message *request)
 {
 	if (request->version != HOST_SOCKET_VERSION)
 		return -EPROTONOSUPPORT;
@@ -383,12 +385,12 @@ static void serve_caller(struct kept_descriptor *caller)
 	if (request.kind == HOST_TASK_FILES) /* more may follow */
 		return;
 
-	int result = size == sizeof request ? carry_out(&request) : -EPROTO;
+	int result = size == sizeof request ? execute(&request) : -EPROTO;
 	struct host_message answer = host_message_make(HOST_ANSWER, result, id);
 
 	fd = descriptor_get(caller); /* carrying it out may have taken a while */
 	if (fd >= 0 && result == 0 && request.kind == HOST_WANT_FILES)
-		offer_in_answer(caller, (uint32_t)request.value);
+		send_files_in_answer(caller, (uint32_t)request.value);
 	else if (fd >= 0)
 		host_socket_send(fd, &answer, NULL);
 	descriptor_drop(caller);
@@ -405,7 +407,7 @@ static void accept_caller(void)
 	if (fd >= 0 && keep_signalling(caller, fd))
 		serve_caller(caller);
 	else if (fd == -EMFILE || fd == -ENFILE) /* the socket stays readable */
-		kernel_sleep_ns(25 * REST_NS);
+		kernel_sleep_ns(25 * PAUSE_NS);
 }
 
 /* Returns whether there were any. */
@@ -425,7 +427,7 @@ static bool serve_calls(void)
 	if (watched[MAX_CALLERS].revents)
 		accept_caller();
 	wake_signal_drain_overflow();
-	kernel_sleep_ns(REST_NS);
+	kernel_sleep_ns(PAUSE_NS);
 	return true;
 }
 
@@ -475,7 +477,7 @@ void link_close(void)
 	atomic_store(&awaits_signal, false);
 	close_sockets();
 	next_listen_ns = 0;
-	offer_drop_files();
+	module_files_close();
 }
 
 void link_wake(uint32_t helper_tid)
@@ -497,7 +499,7 @@ int link_flush(uint64_t timeout_ns)
 	if (!atomic_load(&is_allowed))
 		return last_error_set_fixed(-EPERM,
 					    "a seccomp filter keeps us from asking the sidecar");
-	link_offer_now();
+	link_send_files();
 
 	int result = host_socket_ask(folder, EXPORTER_SOCKET_NAME, &request, timeout_ns, words,
 				     sizeof words);

@@ -24,12 +24,12 @@ void link_init(const char *ring_folder, const uint8_t ring_id[SEGMENT_ID_BYTES],
  * the rest does nothing. */
 void link_probe_calls(void);
 /* Any thread. Takes that back if this filter, which is about to be installed, is in the way. */
-void link_heed_filter(const struct sock_fprog *filter);
+void link_before_filter(const struct sock_fprog *filter);
 
 /* The helper thread. Opens the socket, or a new one if the host has closed it. */
 void link_listen(void);
 /* The helper thread. Holds new modules open, and offers them to a sidecar that is running. */
-void link_keep_up(void);
+void link_refresh(void);
 /* The helper thread. Serves requests for at most about this long. False, at once, without a socket.
  */
 bool link_serve(uint64_t wait_ns);
@@ -37,14 +37,14 @@ bool link_serve(uint64_t wait_ns);
 void link_close(void);
 
 /* Any thread, even in a handler. Hands a running sidecar what it has not had, without waiting. */
-void link_offer_now(void);
+void link_send_files(void);
 /* Ordinary thread, under no filter but those that the process began with. Hands any exporter the
  * library that is about to be loaded, if it may not last. */
-void link_offer_library(const char *path);
+void link_send_library(const char *path);
 /* Offers every file to a running sidecar that can see this process, and returns whether there is
- * one. From then on that sidecar finds files and figures by itself. `from_held` is for the helper
- * thread. */
-bool link_hand_over(bool from_held);
+ * one. From then on that sidecar finds files and figures by itself. `uses_open_files` is for the
+ * helper thread. */
+bool link_hand_over(bool uses_open_files);
 /* Safe anywhere. Makes link_serve return. */
 void link_wake(uint32_t helper_tid);
 /* See wake_signal_await_drain. */

@@ -72,7 +72,7 @@ static bool leave_in_folder(const char *folder, const char *text)
 	return folder && notice_link_leave(folder, text) == 0;
 }
 
-void notice_say(const char *text)
+void notice_report(const char *text)
 {
 	if (process_is_disowned() || recording_notice(text) ||
 	    leave_in_folder(getenv(SESSION_VARIABLE), text))
@@ -89,5 +89,5 @@ void notice_about_program(const char *problem, const char *reason)
 	char text[TEXT_BYTES];
 
 	snprintf(text, sizeof text, "%s %.64s: %s", problem, program_invocation_short_name, reason);
-	notice_say(text);
+	notice_report(text);
 }

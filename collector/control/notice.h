@@ -15,7 +15,7 @@ bool notice_stderr_is_users(void);
 
 /* Puts the text in the ring. Without one it goes to the session's folder, or else to the user's
  * standard error, or else nowhere. */
-void notice_say(const char *text);
+void notice_report(const char *text);
 /* The same for "PROBLEM PROGRAM: REASON". */
 void notice_about_program(const char *problem, const char *reason);
 

@@ -5,12 +5,12 @@
 #include "collector/base/linkage.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
-#include "collector/control/crowding.h"
 #include "collector/control/heap.h"
 #include "collector/control/helper.h"
 #include "collector/control/housekeeping.h"
 #include "collector/control/link.h"
 #include "collector/control/plan.h"
+#include "collector/control/process_limit.h"
 #include "collector/control/rights.h"
 #include "collector/memory/watch.h"
 #include "collector/sampling/handler.h"
@@ -54,7 +54,7 @@ static _Thread_local struct {
 	bool shut_gate;
 	bool is_interposed;
 	bool had_helper;
-	bool owes_helping;
+	bool needs_helper_services;
 } forking;
 
 static bool wants_wall(void)
@@ -77,10 +77,10 @@ static int open_ring(void *unused)
 }
 
 /* What the calling thread has used between `since_ns` on its clock and the start of its timer. */
-static void book_own_start(uint64_t since_ns)
+static void record_own_start(uint64_t since_ns)
 {
-	if (self_thread && self_thread->is_booking && self_thread->booked_ns > since_ns)
-		own_time_book(self_thread->booked_ns - since_ns);
+	if (self_thread && self_thread->is_accounting && self_thread->accounted_ns > since_ns)
+		own_time_record(self_thread->accounted_ns - since_ns);
 }
 
 int profiler_open(const struct settings *settings, const char *folder, bool from_exec)
@@ -157,18 +157,18 @@ static int begin_sampling(void *unused)
 	is_paused = false;
 	set_sampling(true);
 	if (starts_with_program())
-		book_own_start(at_load.thread_ns);
+		record_own_start(at_load.thread_ns);
 	heap_begin();
 	return 0;
 }
 
-static const struct duty memory_duty = {memory_watch_helper_begin, memory_watch_helper_run,
-					memory_watch_helper_end, memory_watch_helper_abandon};
+static const struct helper_job memory_job = {memory_watch_helper_begin, memory_watch_helper_run,
+					     memory_watch_helper_end, memory_watch_helper_abandon};
 
 static int hasten_memory_duty(void *unused)
 {
 	(void)unused;
-	return helper_hasten(&memory_duty);
+	return helper_run_job_now(&memory_job);
 }
 
 static bool hasten_on_own_stack(void)
@@ -198,10 +198,10 @@ static int set_rate(uint32_t rate_hz)
 	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
 }
 
-static void begin_helping(bool may_start_thread)
+static void start_helper_services(bool may_start_thread)
 {
-	static const struct duty wall_duty = {wall_polling_begin, wall_poll_threads,
-					      wall_polling_end, NULL};
+	static const struct helper_job wall_job = {wall_polling_begin, wall_poll_threads,
+						   wall_polling_end, NULL};
 
 	link_init(plan.folder, recording.id, has_sidecar,
 		  (struct link_commands){profiler_set_paused, set_rate, memory_watch_refresh,
@@ -210,33 +210,33 @@ static void begin_helping(bool may_start_thread)
 	if (has_sidecar)
 		helper_probe_calls();
 	if (!wants_helper) {
-		link_offer_now();
+		link_send_files();
 		return;
 	}
-	helper_add_duty(&rights_duty);
-	helper_add_duty(&memory_duty);
+	helper_add_job(&rights_job);
+	helper_add_job(&memory_job);
 	if (wants_wall())
-		helper_add_duty(&wall_duty);
-	helper_add_duty(housekeeping_duty(helps_only_sidecar));
+		helper_add_job(&wall_job);
+	helper_add_job(housekeeping_job(helps_only_sidecar));
 
 	if (helps_only_sidecar && link_hand_over(false)) {
-		helper_go_without(NULL);
+		helper_skip_start(NULL);
 		return;
 	}
-	crowding_watch(plan.folder);
-	if (!may_start_thread || crowding_is_near()) {
-		helper_go_without(may_start_thread ? CROWDING_REASON : "its parent had none");
-		link_offer_now();
+	process_limit_watch(plan.folder);
+	if (!may_start_thread || process_limit_is_near()) {
+		helper_skip_start(may_start_thread ? PROCESS_LIMIT_REASON : "its parent had none");
+		link_send_files();
 	} else {
 		helper_start();
 	}
 }
 
 /* Any thread, even in a handler. Hands a sidecar the files that it has not had yet. */
-static void offer_rest(void)
+static void send_remaining_files(void)
 {
-	if (helper_probes_hold())
-		link_offer_now();
+	if (helper_probes_are_valid())
+		link_send_files();
 }
 
 int profiler_begin(void)
@@ -250,7 +250,7 @@ int profiler_begin(void)
 	if (starts_with_program())
 		self_open_timer_signal();
 	heap_check_hooks();
-	begin_helping(true);
+	start_helper_services(true);
 	return 0;
 }
 
@@ -274,7 +274,7 @@ void profiler_end(void)
 {
 	memory_watch_flush(hasten_on_own_stack);
 	if (recording_is_open())
-		offer_rest();
+		send_remaining_files();
 	helper_stop();
 	memory_watch_end();
 	lock_run(end_sampling, NULL);
@@ -320,7 +320,7 @@ static int set_paused(void *argument)
 	return 0;
 }
 
-static int carry_out_request(void *unused)
+static int execute_request(void *unused)
 {
 	(void)unused;
 	if (!recording_is_open() || !recording_has_request())
@@ -343,7 +343,7 @@ static int carry_out_request(void *unused)
  */
 static void serve_request(void)
 {
-	lock_run(carry_out_request, NULL);
+	lock_run(execute_request, NULL);
 }
 
 int profiler_set_paused(bool paused)
@@ -359,11 +359,11 @@ static int settle(void *unused)
 {
 	(void)unused;
 	wall_flush();
-	own_time_book_thread();
+	own_time_flush();
 	return 0;
 }
 
-void profiler_settle(void)
+void profiler_flush(void)
 {
 	memory_watch_flush(hasten_on_own_stack);
 	lock_run(settle, NULL);
@@ -402,15 +402,15 @@ static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
 		wall_flush();
-		own_time_book_thread();
-		offer_rest(); /* here, for the sake of the lock's stack */
+		own_time_flush();
+		send_remaining_files(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
 		recording_set_state(SEGMENT_EXITED);
 	}
 	return 0;
 }
 
-static int settle_at_exit(void *status)
+static int stop_at_exit(void *status)
 {
 	if (recording_is_open())
 		registry_stop_sampling();
@@ -428,10 +428,10 @@ static void let_helper_finish(void)
 
 void profiler_on_exit(int status)
 {
-	heap_check_silence();
+	heap_warn_if_empty();
 	let_helper_finish();
 	if (process_is_ours())
-		lock_run(settle_at_exit, &status);
+		lock_run(stop_at_exit, &status);
 }
 
 /* The lock's holder has its signals blocked and waits for nothing of the host's, so even a handler
@@ -473,7 +473,7 @@ static int follow_into_child(void *unused)
 
 	recording_forget();
 	own_memory_after_fork();
-	atomic_store(&recording.visitors, 0);
+	atomic_store(&recording.users, 0);
 	heap_after_fork();
 	self_register_after_fork();
 	if (!was_open || !follows_forks)
@@ -489,7 +489,7 @@ static int follow_into_child(void *unused)
 	take_requests();
 	is_paused = !was_sampling;
 	set_sampling(was_sampling);
-	book_own_start(since_ns);
+	record_own_start(since_ns);
 	if (!was_sampling)
 		recording_set_state(SEGMENT_PAUSED);
 	heap_begin();
@@ -504,15 +504,15 @@ static void after_fork_in_child(void)
 	if (!process_is_ours())
 		return;
 	lock_reset();
-	helper_forget();
+	helper_after_fork();
 	wall_after_fork();
 	ringprof_heap_mute();
-	forking.owes_helping = lock_run(follow_into_child, NULL) > 0;
-	memory_watch_after_fork(forking.owes_helping);
+	forking.needs_helper_services = lock_run(follow_into_child, NULL) > 0;
+	memory_watch_after_fork(forking.needs_helper_services);
 	/* An allocator whose fork handler comes after ours is still locked. A thread can start
 	 * without it only on the stack that the parent's has left. */
-	if (forking.owes_helping && !forking.is_interposed)
-		begin_helping(forking.had_helper);
+	if (forking.needs_helper_services && !forking.is_interposed)
+		start_helper_services(forking.had_helper);
 	ringprof_heap_unmute();
 	after_fork();
 	errno = saved_errno;
@@ -521,14 +521,14 @@ static void after_fork_in_child(void)
 pid_t profiler_fork(void)
 {
 	forking.is_interposed = true;
-	forking.owes_helping = false;
+	forking.needs_helper_services = false;
 	pid_t child = libc()->fork();
 	int saved_errno = errno;
 
 	forking.is_interposed = false;
-	if (child == 0 && forking.owes_helping && recording_is_open()) {
+	if (child == 0 && forking.needs_helper_services && recording_is_open()) {
 		ringprof_heap_mute();
-		begin_helping(true);
+		start_helper_services(true);
 		ringprof_heap_unmute();
 	}
 	errno = saved_errno;
@@ -542,7 +542,7 @@ static void init_once(void)
 	libc();
 	kernel_look_for_valgrind();
 	if (libc_is_foreign() || settings_disabled_by_environment() ||
-	    (linkage_is_static() && linkage_stands_aside()))
+	    (linkage_is_static() && linkage_defers_to_shared()))
 		return;
 	self_init(helper_stop);
 	if (libc_at_fork(before_fork, after_fork, after_fork_in_child) != 0)

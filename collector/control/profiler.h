@@ -19,7 +19,7 @@ int profiler_begin(void);
 void profiler_end(void);
 
 /* Writes to the ring what the collector is holding back. */
-void profiler_settle(void);
+void profiler_flush(void);
 
 /* Ends profiling for good, so that the collector makes no further system call in this process. */
 void profiler_retire(void);

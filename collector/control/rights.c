@@ -83,7 +83,7 @@ static void on_setxid_signal(int number, siginfo_t *info, void *context)
 	libcs_handler(number, info, context);
 	if (follows) {
 		atomic_store(&pause_ns, FIRST_PAUSE_NS);
-		helper_hasten(&rights_duty);
+		helper_run_job_now(&rights_job);
 	}
 }
 
@@ -145,7 +145,7 @@ static void begin_following(unsigned filter_count)
 
 	/* A filter that came since the other probes has been read, and may kill for a fork. */
 	if (is_privileged && filters_probed != filter_count) {
-		may_follow = !helper_probes_hold() ||
+		may_follow = !helper_probes_are_valid() ||
 			     kernel_tolerates(calls, sizeof calls / sizeof *calls);
 		filters_probed = filter_count;
 	}
@@ -166,7 +166,7 @@ static void begin_following(unsigned filter_count)
 	wrap_libcs_handler(true);
 }
 
-static uint64_t keep_following(void)
+static uint64_t check_rights(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = atomic_load(&pause_ns);
@@ -184,7 +184,7 @@ static uint64_t keep_following(void)
 	}
 	if (is_within) {
 		differs_since_ns = 0;
-		return next_ns < USUAL_PAUSE_NS ? next_ns : duty_until_next_second();
+		return next_ns < USUAL_PAUSE_NS ? next_ns : helper_job_until_next_second();
 	}
 	if (!differs_since_ns)
 		differs_since_ns = now_ns;
@@ -193,13 +193,13 @@ static uint64_t keep_following(void)
 	return next_ns < GRACE_NS ? next_ns : GRACE_NS;
 }
 
-const struct duty rights_duty = {.begin = begin_following, .run = keep_following};
+const struct helper_job rights_job = {.begin = begin_following, .run = check_rights};
 
 static void follow_now(void *unused)
 {
 	(void)unused;
 	if (atomic_load(&has_capabilities) && !match_capabilities(NULL))
-		helper_hasten(&rights_duty);
+		helper_run_job_now(&rights_job);
 }
 
 void rights_follow_capabilities(void)
@@ -216,7 +216,7 @@ static void repeat_now(void *argument)
 	const long *words = argument;
 
 	if (raw_syscall(words[0], words[1], words[2], words[3]) < 0)
-		helper_hasten(&rights_duty);
+		helper_run_job_now(&rights_job);
 	follow_now(NULL);
 }
 
@@ -229,9 +229,9 @@ void rights_repeat_call(long number, long a, long b, long c)
 	errno = saved_errno;
 }
 
-long rights_hand_down(long (*call)(void *argument), void *argument)
+long rights_call_and_inherit(long (*call)(void *argument), void *argument)
 {
 	/* A caller that is not followed shares the process with a thread that keeps its rights. */
-	return process_is_ours() && rights_follow_caller() ? helper_step_aside(call, argument)
+	return process_is_ours() && rights_follow_caller() ? helper_restart_around(call, argument)
 							   : call(argument);
 }

@@ -8,12 +8,12 @@
 #ifndef COLLECTOR_CONTROL_RIGHTS_H
 #define COLLECTOR_CONTROL_RIGHTS_H
 
-#include "collector/control/duty.h"
+#include "collector/control/helper_job.h"
 
 #include <stdbool.h>
 
 /* Catches the changes that pass our interposers by. */
-extern const struct duty rights_duty;
+extern const struct helper_job rights_job;
 
 /* Whether the helper thread takes its rights from the calling one. */
 bool rights_follow_caller(void);
@@ -24,7 +24,7 @@ void rights_follow_capabilities(void);
 void rights_repeat_call(long number, long a, long b, long c);
 /* Makes a call of the host's that changes what a thread inherits, such that the helper thread has
  * the outcome too. Returns what the call returned. */
-long rights_hand_down(long (*call)(void *argument), void *argument);
+long rights_call_and_inherit(long (*call)(void *argument), void *argument);
 /* For good, before a seccomp filter that forbids our calls. */
 void rights_end(void);
 

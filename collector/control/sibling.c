@@ -264,7 +264,7 @@ static void wait_for_supervisor(void)
 	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + ANSWER_MARGIN_NS;
 
 	while (supervisor > 0 && !reap(supervisor, NULL)) {
-		if (session_has_live_ring(folder) ||
+		if (session_has_running_ring(folder) ||
 		    kernel_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
 			reap_lingering(supervisor);
 			return;

@@ -31,7 +31,7 @@ struct range {
 };
 
 /* Lies in a mapping of its own, above the supervisor's stack and below its strings. */
-struct orders {
+struct supervisor_arguments {
 	char **argv;
 	char **environment;
 	bool keeps_stderr;
@@ -44,7 +44,7 @@ static void close_unless_standard(uint32_t fd, int folder_fd)
 		raw_syscall(SYS_close, fd);
 }
 
-static void leave_host(const struct orders *orders)
+static void leave_host(const struct supervisor_arguments *arguments)
 {
 	const struct kernel_action default_action = {0};
 
@@ -55,7 +55,7 @@ static void leave_host(const struct orders *orders)
 	for (int number = 1; number < NSIG; number++)
 		raw_syscall(SYS_rt_sigaction, number, &default_action, 0, sizeof(uint64_t));
 
-	for (int fd = 0; fd < (orders->keeps_stderr ? 2 : 3); fd++) {
+	for (int fd = 0; fd < (arguments->keeps_stderr ? 2 : 3); fd++) {
 		raw_syscall(SYS_close, fd);
 		raw_syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
 	}
@@ -64,15 +64,15 @@ static void leave_host(const struct orders *orders)
 			close_unless_standard(fd, -1);
 }
 
-SELF_CONTAINED static void unmap_host(const struct orders *orders)
+SELF_CONTAINED static void unmap_host(const struct supervisor_arguments *arguments)
 {
 	uintptr_t from = 0;
 
 	for (size_t i = 0; i < KEPT_RANGE_COUNT; i++) {
-		if (orders->kept[i].start > from)
-			raw_syscall(SYS_munmap, from, orders->kept[i].start - from);
-		if (orders->kept[i].end > from)
-			from = orders->kept[i].end;
+		if (arguments->kept[i].start > from)
+			raw_syscall(SYS_munmap, from, arguments->kept[i].start - from);
+		if (arguments->kept[i].end > from)
+			from = arguments->kept[i].end;
 	}
 	/* Where the address space ends depends on the machine, and munmap refuses to pass it. */
 	for (unsigned bits = 48; bits >= 39; bits--)
@@ -80,7 +80,7 @@ SELF_CONTAINED static void unmap_host(const struct orders *orders)
 			break;
 }
 
-SELF_CONTAINED static long spawn_exporter(const struct orders *orders)
+SELF_CONTAINED static long spawn_exporter(const struct supervisor_arguments *arguments)
 {
 	long child = raw_syscall(SYS_clone, SIGCHLD);
 
@@ -88,7 +88,8 @@ SELF_CONTAINED static long spawn_exporter(const struct orders *orders)
 		const uint64_t no_signals = 0;
 
 		raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof no_signals);
-		raw_syscall(SYS_execve, orders->argv[0], orders->argv, orders->environment);
+		raw_syscall(SYS_execve, arguments->argv[0], arguments->argv,
+			    arguments->environment);
 		raw_syscall(SYS_exit_group, EXIT_CANNOT_RUN);
 	}
 	return child;
@@ -105,17 +106,17 @@ SELF_CONTAINED static uint64_t monotonic_ns(void)
 /* Every signal stays blocked here: it is the exporter that must act on a SIGTERM sent to all. */
 SELF_CONTAINED static void supervise(void *argument)
 {
-	const struct orders *orders = argument;
+	const struct supervisor_arguments *arguments = argument;
 	struct restart_history history = {0};
 	int code = EXIT_CANNOT_RUN;
 
-	leave_host(orders);
-	long exporter = spawn_exporter(orders);
+	leave_host(arguments);
+	long exporter = spawn_exporter(arguments);
 	/* The exporter knows when to let go of the host's standard error. We would not. */
 	raw_syscall(SYS_dup3, STDOUT_FILENO, STDERR_FILENO, 0);
-	unmap_host(orders);
+	unmap_host(arguments);
 
-	for (; exporter > 0; exporter = spawn_exporter(orders)) {
+	for (; exporter > 0; exporter = spawn_exporter(arguments)) {
 		uint64_t started_ns = monotonic_ns();
 		struct timespec pause = {0, RESTART_PAUSE_NS};
 		int status = 0;
@@ -154,14 +155,15 @@ static char **copy_strings(char *const *strings, char **free_space)
 	return copy;
 }
 
-static void keep_range(struct orders *orders, size_t index, uintptr_t start, uintptr_t end)
+static void keep_range(struct supervisor_arguments *arguments, size_t index, uintptr_t start,
+		       uintptr_t end)
 {
 	struct range range = {start & ~(UNIT_BYTES - 1),
 			      (end + UNIT_BYTES - 1) & ~(UNIT_BYTES - 1)};
 
-	for (; index > 0 && orders->kept[index - 1].start > range.start; index--)
-		orders->kept[index] = orders->kept[index - 1];
-	orders->kept[index] = range;
+	for (; index > 0 && arguments->kept[index - 1].start > range.start; index--)
+		arguments->kept[index] = arguments->kept[index - 1];
+	arguments->kept[index] = range;
 }
 
 /* With its constants, which a static link puts among those of the host. */
@@ -178,7 +180,7 @@ static struct range own_module(const struct mapped_module *code)
 pid_t supervisor_start(char *const *argv, char *const *environment, bool keeps_stderr)
 {
 	const struct mapped_module *library = startup_module_at((uintptr_t)supervise);
-	size_t size = STACK_BYTES + sizeof(struct orders) + measure_strings(argv) +
+	size_t size = STACK_BYTES + sizeof(struct supervisor_arguments) + measure_strings(argv) +
 		      measure_strings(environment);
 
 	if (!library)
@@ -187,21 +189,22 @@ pid_t supervisor_start(char *const *argv, char *const *environment, bool keeps_s
 	if (block == MAP_FAILED)
 		return -errno;
 
-	struct orders *orders = (struct orders *)(block + STACK_BYTES);
-	char *free_space = (char *)(orders + 1);
-	orders->argv = copy_strings(argv, &free_space);
-	orders->environment = copy_strings(environment, &free_space);
-	orders->keeps_stderr = keeps_stderr;
-	keep_range(orders, 0, (uintptr_t)block, (uintptr_t)block + size);
-	keep_range(orders, 1, own_module(library).start, own_module(library).end);
+	struct supervisor_arguments *arguments =
+		(struct supervisor_arguments *)(block + STACK_BYTES);
+	char *free_space = (char *)(arguments + 1);
+	arguments->argv = copy_strings(argv, &free_space);
+	arguments->environment = copy_strings(environment, &free_space);
+	arguments->keeps_stderr = keeps_stderr;
+	keep_range(arguments, 0, (uintptr_t)block, (uintptr_t)block + size);
+	keep_range(arguments, 1, own_module(library).start, own_module(library).end);
 	/* The kernel writes to libc's record of this thread (rseq), and stack checks read it. */
-	keep_range(orders, 2, (uintptr_t)pthread_self() - UNIT_BYTES,
+	keep_range(arguments, 2, (uintptr_t)pthread_self() - UNIT_BYTES,
 		   (uintptr_t)pthread_self() + UNIT_BYTES);
 
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);
 	long pid = raw_syscall(SYS_clone, 0);
 	if (pid == 0)
-		arch_call_on_stack(orders, supervise, orders);
+		arch_call_on_stack(arguments, supervise, arguments);
 	kernel_change_mask(SIG_SETMASK, mask);
 	munmap(block, size);
 	return (pid_t)pid;

@@ -22,8 +22,8 @@ void *loader_before_dlopen(const char *path, int flags)
 	/* Without a slash, or with a variable, only the loader knows which file is meant. A filter
 	 * that the host has installed may allow loading, and none of our calls. */
 	if (path && !(flags & RTLD_NOLOAD) && strchr(path, '/') && !strchr(path, '$') &&
-	    !helper_has_met_filter() && recording_is_open() && process_is_ours())
-		link_offer_library(path);
+	    !helper_has_seen_filter() && recording_is_open() && process_is_ours())
+		link_send_library(path);
 	return libc()->dlopen;
 }
 

@@ -28,7 +28,7 @@ INTERPOSER int umount2(const char *target, int flags)
 	if (result == 0 || errno != EBUSY || !helper_is_running())
 		return (int)result;
 	errno = saved_errno;
-	return (int)helper_step_aside(unmount, &call);
+	return (int)helper_restart_around(unmount, &call);
 }
 
 INTERPOSER int umount(const char *target)

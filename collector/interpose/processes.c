@@ -1,16 +1,16 @@
 /* When the host can start no further process, helper threads make room and the call is made again.
- * vfork can't be wrapped, and system and popen don't tell why they failed: crowding_is_near() has
- * to do for those. */
+ * vfork can't be wrapped, and system and popen don't tell why they failed: process_limit_is_near()
+ * has to do for those. */
 #include "collector/base/libc.h"
 #include "collector/base/versioned.h"
-#include "collector/control/crowding.h"
+#include "collector/control/process_limit.h"
 #include "collector/control/profiler.h"
 
 #include <errno.h>
 
 static bool may_try_again(int error)
 {
-	return error == EAGAIN && crowding_may_be_ours() && crowding_give_way();
+	return error == EAGAIN && process_limit_may_be_ours() && process_limit_make_room();
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */

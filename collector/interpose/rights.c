@@ -61,12 +61,12 @@ int capset(void *header, const void *sets)
 
 INTERPOSER int unshare(int flags)
 {
-	return (int)rights_hand_down(call_unshare, &flags);
+	return (int)rights_call_and_inherit(call_unshare, &flags);
 }
 
 INTERPOSER int setns(int fd, int kind)
 {
-	return (int)rights_hand_down(call_setns, (int[]){fd, kind});
+	return (int)rights_call_and_inherit(call_setns, (int[]){fd, kind});
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

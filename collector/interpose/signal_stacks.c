@@ -75,7 +75,7 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 
 	if (size < THREAD_SIGNAL_STACK_BYTES && is_rubys_call(__builtin_return_address(0)) &&
 	    thread_impose_signal_stack(self_thread, earlier) == 0) {
-		handler_stack_lend();
+		handler_stack_adopt();
 		return 0;
 	}
 	if (size < THREAD_ROOMY_STACK_BYTES && process_is_ours()) {
@@ -96,7 +96,7 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 	/* Rust and others ask first, and install none where they find one. */
 	if (result == 0 && !stack && earlier && self_thread && process_is_ours() &&
 	    earlier->ss_sp == thread_signal_stack(self_thread))
-		handler_stack_lend();
+		handler_stack_adopt();
 	if (result < 0)
 		errno = (int)-result;
 	return result < 0 ? -1 : 0;

@@ -64,16 +64,16 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 		return make_call(call);
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
-	limits_heed_filter(filter);
-	link_heed_filter(filter);
+	limits_before_filter(filter);
+	link_before_filter(filter);
 	memory_watch_before_filter(filter);
 	task_files_before_filter(filter);
 	if (!seccomp_filter_spares_collector(filter)) {
 		profiler_retire();
 		return make_call(call);
 	}
-	helper_heed_filter(filter, is_for_all_threads || rights_follow_caller());
-	return is_for_all_threads ? make_call(call) : rights_hand_down(make_call, call);
+	helper_before_filter(filter, is_for_all_threads || rights_follow_caller());
+	return is_for_all_threads ? make_call(call) : rights_call_and_inherit(make_call, call);
 }
 
 static long make_prctl(struct system_call *call)
@@ -127,9 +127,9 @@ static long change_ids(struct system_call *call)
 	return result;
 }
 
-static long hand_down(struct system_call *call)
+static long call_and_inherit(struct system_call *call)
 {
-	return rights_hand_down(make_call, call);
+	return rights_call_and_inherit(make_call, call);
 }
 
 static long swap_signal_action(struct system_call *call)
@@ -173,7 +173,7 @@ static inline call_maker *maker_of(long number)
 	case SYS_unshare:
 	case SYS_setns:
 	case SYS_landlock_restrict_self:
-		return hand_down;
+		return call_and_inherit;
 	default:
 		return NULL;
 	}

@@ -1,61 +1,62 @@
 /* Each new thread passes through here first, to be given its timer and its signal stack. */
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
-#include "collector/control/crowding.h"
+#include "collector/control/process_limit.h"
 #include "collector/sampling/self.h"
 #include "shm/base/raw_syscall.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
-#define PARCEL_COUNT 256
+#define START_POOL_SIZE 256
 #define GUARD_BYTES (64UL * 1024) /* a multiple of every page size */
 
 /* What a new thread needs from its creator. They come from a pool, because a thread that frees
  * memory is given a malloc arena that it may never have wanted. */
-struct parcel {
+struct thread_start {
 	_Atomic bool is_taken;
 	void *routine;
 	void *argument;
 	size_t stack_bytes;
 };
 
-static struct parcel pool[PARCEL_COUNT];
+static struct thread_start pool[START_POOL_SIZE];
 
 /* NULL when the thread should start as if we weren't here. */
-static struct parcel *parcel_new(void *routine, void *argument, const pthread_attr_t *attributes)
+static struct thread_start *start_new(void *routine, void *argument,
+				      const pthread_attr_t *attributes)
 {
-	struct parcel *parcel = NULL;
+	struct thread_start *start = NULL;
 
 	if (!process_is_ours())
 		return NULL;
-	for (size_t i = 0; !parcel && i < PARCEL_COUNT; i++)
+	for (size_t i = 0; !start && i < START_POOL_SIZE; i++)
 		if (!atomic_load_explicit(&pool[i].is_taken, memory_order_relaxed) &&
 		    !atomic_exchange_explicit(&pool[i].is_taken, true, memory_order_acquire))
-			parcel = &pool[i];
-	if (!parcel)
-		parcel = mmap(NULL, sizeof *parcel, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (parcel == MAP_FAILED)
+			start = &pool[i];
+	if (!start)
+		start = mmap(NULL, sizeof *start, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (start == MAP_FAILED)
 		return NULL;
 	atomic_fetch_add(&self_threads_starting, 1);
-	parcel->routine = routine;
-	parcel->argument = argument;
-	parcel->stack_bytes = self_stack_bytes_of(attributes);
-	return parcel;
+	start->routine = routine;
+	start->argument = argument;
+	start->stack_bytes = self_stack_bytes_of(attributes);
+	return start;
 }
 
-static void parcel_free(struct parcel *parcel)
+static void start_free(struct thread_start *start)
 {
-	if ((uintptr_t)parcel - (uintptr_t)pool < sizeof pool)
-		atomic_store_explicit(&parcel->is_taken, false, memory_order_release);
+	if ((uintptr_t)start - (uintptr_t)pool < sizeof pool)
+		atomic_store_explicit(&start->is_taken, false, memory_order_release);
 	else
-		munmap(parcel, sizeof *parcel);
+		munmap(start, sizeof *start);
 }
 
-static void parcel_cancel(struct parcel *parcel)
+static void start_cancel(struct thread_start *start)
 {
-	parcel_free(parcel);
+	start_free(start);
 	atomic_fetch_sub(&self_threads_starting, 1);
 }
 
@@ -64,48 +65,48 @@ struct routine_call {
 	void *argument;
 };
 
-static __attribute__((noinline)) struct routine_call open_parcel(struct parcel *parcel,
-								 struct registers caller)
+static __attribute__((noinline)) struct routine_call register_new_thread(struct thread_start *start,
+									 struct registers caller)
 {
-	struct routine_call call = {parcel->routine, parcel->argument};
-	size_t stack_bytes = parcel->stack_bytes;
+	struct routine_call call = {start->routine, start->argument};
+	size_t stack_bytes = start->stack_bytes;
 
-	parcel_free(parcel);
+	start_free(start);
 	self_register_new((uintptr_t)call.routine, stack_bytes, &caller);
 	atomic_fetch_sub(&self_threads_starting, 1);
 	return call;
 }
 
 /* These end in a tail call, so the routine has its whole stack, and no frame of ours under it. */
-static void *start_posix_thread(void *parcel)
+static void *start_posix_thread(void *start)
 {
-	struct routine_call call = open_parcel(parcel, REGISTERS_OF_CALLER());
+	struct routine_call call = register_new_thread(start, REGISTERS_OF_CALLER());
 
 	return ((void *(*)(void *))call.routine)(call.argument);
 }
 
-static int start_c11_thread(void *parcel)
+static int start_c11_thread(void *start)
 {
-	struct routine_call call = open_parcel(parcel, REGISTERS_OF_CALLER());
+	struct routine_call call = register_new_thread(start, REGISTERS_OF_CALLER());
 
 	return ((thrd_start_t)call.routine)(call.argument);
 }
 
 /* libc gives the same error when it has no room for the stack, and then no thread's end would help.
  */
-static bool has_made_room(const struct parcel *parcel)
+static bool has_made_room(const struct thread_start *start)
 {
-	if (!crowding_may_be_ours())
+	if (!process_limit_may_be_ours())
 		return false;
 
-	long stack = raw_syscall(SYS_mmap, 0, parcel->stack_bytes + GUARD_BYTES, PROT_NONE,
+	long stack = raw_syscall(SYS_mmap, 0, start->stack_bytes + GUARD_BYTES, PROT_NONE,
 				 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (raw_failed(stack))
 		return false;
-	bool fits = raw_syscall(SYS_mprotect, stack + GUARD_BYTES, parcel->stack_bytes,
+	bool fits = raw_syscall(SYS_mprotect, stack + GUARD_BYTES, start->stack_bytes,
 				PROT_READ | PROT_WRITE) == 0;
-	raw_syscall(SYS_munmap, stack, parcel->stack_bytes + GUARD_BYTES);
-	return fits && crowding_give_way();
+	raw_syscall(SYS_munmap, stack, start->stack_bytes + GUARD_BYTES);
+	return fits && process_limit_make_room();
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
@@ -113,33 +114,33 @@ static bool has_made_room(const struct parcel *parcel)
 INTERPOSER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			      void *(*routine)(void *), void *argument)
 {
-	struct parcel *parcel = parcel_new((void *)routine, argument, attributes);
+	struct thread_start *start = start_new((void *)routine, argument, attributes);
 
-	if (!parcel)
+	if (!start)
 		return libc()->pthread_create(thread, attributes, routine, argument);
 
 	int error;
 	do
-		error = libc()->pthread_create(thread, attributes, start_posix_thread, parcel);
-	while (error == EAGAIN && has_made_room(parcel));
+		error = libc()->pthread_create(thread, attributes, start_posix_thread, start);
+	while (error == EAGAIN && has_made_room(start));
 	if (error)
-		parcel_cancel(parcel);
+		start_cancel(start);
 	return error;
 }
 
 INTERPOSER int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
-	struct parcel *parcel = parcel_new((void *)routine, argument, NULL);
+	struct thread_start *start = start_new((void *)routine, argument, NULL);
 
-	if (!parcel)
+	if (!start)
 		return libc()->thrd_create(thread, routine, argument);
 
 	int result;
 	do
-		result = libc()->thrd_create(thread, start_c11_thread, parcel);
-	while (result != thrd_success && has_made_room(parcel));
+		result = libc()->thrd_create(thread, start_c11_thread, start);
+	while (result != thrd_success && has_made_room(start));
 	if (result != thrd_success)
-		parcel_cancel(parcel);
+		start_cancel(start);
 	return result;
 }
 

@@ -8,7 +8,7 @@
 
 #include <sys/syscall.h>
 
-void limits_heed_filter(const struct sock_fprog *filter)
+void limits_before_filter(const struct sock_fprog *filter)
 {
 	if (!seccomp_filter_allows(filter, SYS_read)) {
 		memory_limits_avoid_proc();
@@ -17,5 +17,5 @@ void limits_heed_filter(const struct sock_fprog *filter)
 	}
 	if (!seccomp_filter_allows(filter, SYS_munlock))
 		unlocked_map_avoid_munlock();
-	memory_lock_heed_filter(filter);
+	memory_lock_before_filter(filter);
 }

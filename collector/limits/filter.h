@@ -5,6 +5,6 @@
 
 /* Before the host installs this seccomp filter. Watching its limits takes a few system calls that
  * sampling can do without, so we give up those that the filter forbids. */
-void limits_heed_filter(const struct sock_fprog *filter);
+void limits_before_filter(const struct sock_fprog *filter);
 
 #endif

@@ -26,7 +26,7 @@
 static _Atomic bool saw_filter;
 static _Atomic bool filter_forbids;
 
-void memory_lock_heed_filter(const struct sock_fprog *filter)
+void memory_lock_before_filter(const struct sock_fprog *filter)
 {
 	static const long calls[] = {SYS_mlock, SYS_mlock2, SYS_munlock, SYS_munlockall, SYS_read};
 

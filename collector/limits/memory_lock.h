@@ -5,6 +5,6 @@
 #include <linux/filter.h>
 
 /* Before the host installs this seccomp filter. */
-void memory_lock_heed_filter(const struct sock_fprog *filter);
+void memory_lock_before_filter(const struct sock_fprog *filter);
 
 #endif

@@ -24,7 +24,7 @@ void memory_watch_end(void);
 void memory_watch_after_fork(bool is_followed);
 void memory_watch_set_paused(bool paused);
 
-/* The helper thread, as a duty: see collector/control/duty.h. */
+/* The helper thread, as a duty: see collector/control/helper_job.h. */
 void memory_watch_helper_begin(unsigned filter_count);
 void memory_watch_helper_end(void);
 /* Any thread. Leaves the figures to the exporter. */

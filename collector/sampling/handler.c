@@ -133,11 +133,11 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 
 	/* A thread older than the start could not be given its signal stack from outside. The
 	 * kernel installs the one in the context as the handler returns. */
-	if (tick->context->uc_stack.ss_size == 0 && !thread->was_offered_signal_stack)
+	if (tick->context->uc_stack.ss_size == 0 && !thread->signal_stack_was_set_up)
 		tick->context->uc_stack = thread_signal_stack_range(thread);
 	else if (tick->context->uc_stack.ss_size == 0)
 		handler_stack_recover(thread, tick->context);
-	thread->was_offered_signal_stack = true;
+	thread->signal_stack_was_set_up = true;
 	if (kernel_signals_in(&tick->context->uc_sigmask) & SIGNAL_BIT(SIGBUS))
 		kernel_block_signals(); /* which lets that one through */
 

@@ -9,11 +9,11 @@
 
 /* Where the last handler that was moved off our stack began, or 0. */
 static _Thread_local uintptr_t moved_sp;
-static _Thread_local bool is_lent;
+static _Thread_local bool is_adopted;
 
-void handler_stack_lend(void)
+void handler_stack_adopt(void)
 {
-	is_lent = true;
+	is_adopted = true;
 }
 
 bool handler_stack_may_move(const struct sigaction *action)
@@ -37,7 +37,7 @@ void *handler_stack_find_room(const ucontext_t *context)
 {
 	/* Valgrind takes all below a stack pointer to be out of bounds if we get there by a jump.
 	 */
-	if (is_lent || !is_on_our_stack(context) || !process_is_ours() || kernel_is_valgrind())
+	if (is_adopted || !is_on_our_stack(context) || !process_is_ours() || kernel_is_valgrind())
 		return NULL;
 
 	uintptr_t sp = arch_context_stack_pointer(context);

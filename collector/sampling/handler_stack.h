@@ -13,7 +13,7 @@ bool handler_stack_may_move(const struct sigaction *action);
 
 /* The calling thread takes our signal stack for its own, in place of one that it would install
  * unprofiled. Its handlers stay there from now on. */
-void handler_stack_lend(void);
+void handler_stack_adopt(void);
 
 /* The top of the free part of the thread's own stack. NULL when the handler is better off where it
  * is: after an overflow, on a coroutine, or on any stack but ours. */

@@ -5,11 +5,11 @@
 #include "collector/sampling/thread.h"
 
 struct timer_observer {
-	/* Under the lock, before the first tick. The thread's time counts from its booked_ns. */
+	/* Under the lock, before the first tick. The thread's time counts from its accounted_ns. */
 	void (*begin)(struct thread *thread);
 	/* Under the lock. It may come twice. */
 	void (*end)(struct thread *thread);
-	/* In the thread's handler, with its booked_ns already past this sample. */
+	/* In the thread's handler, with its accounted_ns already past this sample. */
 	void (*tick)(struct thread *thread, const struct stack_trace *trace,
 		     const struct tag_set *tags);
 };

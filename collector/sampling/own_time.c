@@ -11,7 +11,7 @@
 #define LEAST_RECORD_NS (2 * NS_PER_MS)
 
 static _Atomic uint32_t helper_tid; /* 0 when there is no thread */
-static uint64_t helper_booked_ns;
+static uint64_t helper_accounted_ns;
 static bool is_counting;
 
 /* Set once. A handler that sees only part of it takes the binding for the host. */
@@ -21,7 +21,7 @@ HOT_DATA static struct {
 	uint32_t module;
 } binding;
 
-void own_time_book(uint64_t weight_ns)
+void own_time_record(uint64_t weight_ns)
 {
 	static uint32_t rotation;
 	uint8_t tags[STACK_MAX_TAG_BYTES];
@@ -49,47 +49,47 @@ static uint64_t helper_clock_ns(void)
 	return tid ? kernel_clock_ns(kernel_thread_clock(tid)) : 0;
 }
 
-static void book_thread(uint64_t least_ns)
+static void record_helper_time(uint64_t least_ns)
 {
 	uint64_t clock_ns = helper_clock_ns();
 
-	if (clock_ns <= helper_booked_ns + least_ns)
+	if (clock_ns <= helper_accounted_ns + least_ns)
 		return;
-	own_time_book(clock_ns - helper_booked_ns);
-	helper_booked_ns = clock_ns;
+	own_time_record(clock_ns - helper_accounted_ns);
+	helper_accounted_ns = clock_ns;
 }
 
 void own_time_begin_thread(void)
 {
 	atomic_store(&helper_tid, kernel_tid());
-	helper_booked_ns = 0;
+	helper_accounted_ns = 0;
 }
 
 void own_time_end_thread(void)
 {
-	book_thread(0);
+	record_helper_time(0);
 	atomic_store(&helper_tid, 0);
 }
 
-void own_time_keep_up(void)
+void own_time_refresh(void)
 {
-	book_thread(LEAST_RECORD_NS);
+	record_helper_time(LEAST_RECORD_NS);
 }
 
-void own_time_book_thread(void)
+void own_time_flush(void)
 {
-	book_thread(0);
+	record_helper_time(0);
 }
 
 void own_time_resume(void)
 {
-	helper_booked_ns = helper_clock_ns();
+	helper_accounted_ns = helper_clock_ns();
 	is_counting = true;
 }
 
 void own_time_pause(void)
 {
-	book_thread(0);
+	record_helper_time(0);
 	is_counting = false;
 }
 
@@ -122,7 +122,7 @@ void own_time_add_binding(uintptr_t address)
 	binding.module = frame_module(address + module.frame_shift);
 }
 
-HOT_CODE bool own_time_holds(const ucontext_t *context)
+HOT_CODE bool own_time_is_interrupted(const ucontext_t *context)
 {
 	uintptr_t pc = arch_context_program_counter(context);
 	const struct mapped_module *module = startup_module_at(pc);

@@ -14,8 +14,8 @@
  * with a round period drifts past them instead of keeping in step. */
 #define DRIFT_PER_MILLION 16180
 /* A visit takes microseconds, unless its thread is starved or held by a debugger. */
-#define VISITOR_WAIT_NS NS_PER_SECOND
-#define VISITOR_POLL_NS 20000
+#define USER_WAIT_NS NS_PER_SECOND
+#define USER_POLL_NS 20000
 /* From one look at the clock to the next. Less may be samples that are on their way. */
 #define MISSING_TIME_NS ((int64_t)(50 * NS_PER_MS))
 
@@ -85,11 +85,10 @@ void recording_close(void)
 {
 	recording_forget();
 	/* Sequentially consistent: either a visitor sees the ring closed, or we see it inside. */
-	for (uint64_t waited_ns = 0; atomic_load(&recording.visitors);
-	     waited_ns += VISITOR_POLL_NS) {
-		if (waited_ns > VISITOR_WAIT_NS)
+	for (uint64_t waited_ns = 0; atomic_load(&recording.users); waited_ns += USER_POLL_NS) {
+		if (waited_ns > USER_WAIT_NS)
 			return;
-		kernel_sleep_ns(VISITOR_POLL_NS);
+		kernel_sleep_ns(USER_POLL_NS);
 	}
 	writer_close(&recording.writer);
 }
@@ -99,7 +98,7 @@ bool recording_enter(void)
 	/* A child has no ring until our fork handler has run, and others' may run before it. */
 	if (!recording_is_open() || !process_is_ours())
 		return false;
-	atomic_fetch_add(&recording.visitors, 1);
+	atomic_fetch_add(&recording.users, 1);
 	if (recording_is_open())
 		return true;
 	recording_leave();
@@ -108,7 +107,7 @@ bool recording_enter(void)
 
 void recording_leave(void)
 {
-	atomic_fetch_sub_explicit(&recording.visitors, 1, memory_order_release);
+	atomic_fetch_sub_explicit(&recording.users, 1, memory_order_release);
 }
 
 bool recording_notice(const char *text)
@@ -181,7 +180,7 @@ void recording_set_thread_count(uint32_t threads)
 				      memory_order_relaxed);
 }
 
-static void look_for_missing_time(void)
+static void check_for_missing_time(void)
 {
 	static _Atomic int64_t earlier_gap_ns;
 	const struct segment_writer *writer = &recording.writer;
@@ -209,7 +208,7 @@ static void do_upkeep(uint64_t now_ns)
 		atomic_store_explicit(&recording.last_clock_check_ns, now_ns, memory_order_relaxed);
 		note_cpu_time(&recording.writer.header->status);
 		if (recording.profiles & SEGMENT_PROFILE_CPU)
-			look_for_missing_time();
+			check_for_missing_time();
 	}
 }
 
@@ -228,7 +227,7 @@ HOT_CODE void recording_write(struct thread *thread, const struct stack_trace *t
 		.tags = tags,
 	};
 
-	thread->booked_ns += weight_ns;
+	thread->accounted_ns += weight_ns;
 	if (recording.profiles & SEGMENT_PROFILE_CPU)
 		writer_append(&recording.writer, &record, &thread->lane_rotation);
 	do_upkeep(record.time_ns);

@@ -36,7 +36,7 @@ struct recording {
 	_Atomic uint32_t wanted_lanes;
 	_Atomic bool misses_time; /* see recording_take_missing_time */
 	_Atomic uint64_t last_clock_check_ns;
-	_Atomic uint32_t visitors; /* between recording_enter and recording_leave */
+	_Atomic uint32_t users; /* between recording_enter and recording_leave */
 	struct names_writer names;
 	struct segment_writer writer; /* last, since only its beginning is hot */
 };

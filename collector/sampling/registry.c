@@ -245,7 +245,7 @@ void registry_renew_signals(void)
 	}
 }
 
-static void rescue(struct thread *thread)
+static void unstall(struct thread *thread)
 {
 	/* A thread of libc's looks like a bare clone in its first instant. */
 	if (thread->is_foreign && thread->has_small_signal_stack) {
@@ -260,11 +260,11 @@ static void rescue(struct thread *thread)
 	timer_renew_signal(thread);
 }
 
-static void rescue_stalled_threads(void)
+static void unstall_threads(void)
 {
 	for (size_t i = 0; sampling && i < BUCKET_COUNT; i++)
 		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
-			rescue(thread);
+			unstall(thread);
 	registry_renew_signals();
 }
 
@@ -274,7 +274,7 @@ static void discover(void (*take)(uint32_t tid, int folder_fd))
 	restore_timers();
 	has_found_guarded_handlers = false;
 	kernel_list_numbers("/proc/self/task", take);
-	rescue_stalled_threads();
+	unstall_threads();
 }
 
 size_t registry_discover(void)
@@ -293,7 +293,7 @@ static int find_missing_time(void *unused)
 	if (sampling && tasks.st_nlink > 2 && tasks.st_nlink - 2 != thread_count)
 		discover(adopt_if_libcs);
 	else
-		rescue_stalled_threads();
+		unstall_threads();
 	return 0;
 }
 
@@ -317,7 +317,7 @@ void registry_reset(struct thread *survivor)
 	if (!survivor)
 		return;
 	survivor->tid = kernel_tid();
-	survivor->is_booking = false;
+	survivor->is_accounting = false;
 	atomic_store(&survivor->timer_serial, 0);
 	atomic_store(&survivor->handlers_inside, 0);
 	insert(survivor);

@@ -104,7 +104,7 @@ static bool needs_relay(int number, const struct sigaction *action)
 	       (atomic_load(&is_relaying_stacks) && handler_stack_may_move(action));
 }
 
-static struct sigaction stand_in_for(int number, const struct sigaction *action)
+static struct sigaction relay_action_for(int number, const struct sigaction *action)
 {
 	struct sigaction ours = *action;
 
@@ -117,7 +117,8 @@ static struct sigaction stand_in_for(int number, const struct sigaction *action)
 	return ours;
 }
 
-static void show_hosts(struct sigaction *action, sighandler_t handler, unsigned changed_flags)
+static void restore_host_view(struct sigaction *action, sighandler_t handler,
+			      unsigned changed_flags)
 {
 	if (is_relay(action->sa_handler))
 		action->sa_handler = handler;
@@ -137,7 +138,7 @@ int relay_sigaction(int number, const struct sigaction *action, struct sigaction
 	if (is_noted && is_relay(action->sa_handler)) {
 		changed_flags = earlier_flags;
 	} else if (is_noted && needs_relay(number, action)) {
-		ours = stand_in_for(number, action);
+		ours = relay_action_for(number, action);
 		changed_flags = (unsigned)(ours.sa_flags ^ action->sa_flags);
 		atomic_store(&hosts[number].may_move, handler_stack_may_move(action));
 		atomic_store(&hosts[number].handler, action->sa_handler);
@@ -148,7 +149,7 @@ int relay_sigaction(int number, const struct sigaction *action, struct sigaction
 	if (is_noted)
 		atomic_store(&hosts[number].changed_flags, changed_flags);
 	if (earlier)
-		show_hosts(earlier, earlier_handler, earlier_flags);
+		restore_host_view(earlier, earlier_handler, earlier_flags);
 	return 0;
 }
 
@@ -161,8 +162,8 @@ static void renew(int number)
 	if (libc()->sigaction(number, NULL, &action) == 0) {
 		bool has_relay = is_relay(action.sa_handler);
 
-		show_hosts(&action, atomic_load(&hosts[number].handler),
-			   atomic_load(&hosts[number].changed_flags));
+		restore_host_view(&action, atomic_load(&hosts[number].handler),
+				  atomic_load(&hosts[number].changed_flags));
 		/* An action that was never set has no flags at all. */
 		if (has_relay != needs_relay(number, &action) &&
 		    relay_sigaction(number, &action, NULL) == 0 && action.sa_flags == 0)
@@ -172,7 +173,7 @@ static void renew(int number)
 }
 
 /* The host has just set this signal's action, and not by relay_sigaction(). */
-static void take_up(int number)
+static void adopt_action(int number)
 {
 	struct kernel_action in_place = {0};
 
@@ -195,7 +196,7 @@ long relay_raw_sigaction(int number, const struct kernel_action *action,
 		earlier->flags ^= atomic_load(&hosts[number].changed_flags);
 	}
 	if (result == 0 && action && libc_if_found())
-		take_up(number);
+		adopt_action(number);
 	return result;
 }
 
@@ -206,7 +207,7 @@ sighandler_t relay_signal(sighandler_t (*set)(int, sighandler_t), int number, si
 	if (is_relay(earlier))
 		earlier = atomic_load(&hosts[number].handler);
 	if (earlier != SIG_ERR)
-		take_up(number);
+		adopt_action(number);
 	return earlier;
 }
 

@@ -31,7 +31,7 @@ static __attribute__((noinline)) void write_with_all_tags(struct thread *thread,
 		recording_write(thread, trace, weight_ns, tags, (size_t)size);
 		return;
 	}
-	thread->booked_ns += weight_ns;
+	thread->accounted_ns += weight_ns;
 	writer_count_drop(&recording.writer,
 			  &(struct writer_record){.type = RECORD_CPU, .weight = weight_ns});
 }
@@ -57,7 +57,7 @@ static __attribute__((noinline)) void take_interpreted(struct stack_request requ
 
 	request.scratch_tags = &scratch_tags;
 	if (!stack_take(&request, trace)) {
-		thread->booked_ns += request.weight;
+		thread->accounted_ns += request.weight;
 		if (!recording.observer)
 			return;
 		/* Only the CPU sample was put off. */
@@ -74,7 +74,7 @@ static __attribute__((noinline)) void take_interpreted(struct stack_request requ
 
 static inline uint8_t flags_of_tick(const ucontext_t *context, uint64_t late_ns)
 {
-	if (own_time_holds(context))
+	if (own_time_is_interrupted(context))
 		return RECORD_OWN;
 	/* The signal was blocked until now, so the time went to other code than this. */
 	return late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) ? RECORD_UNSAMPLED : 0;
@@ -142,12 +142,12 @@ struct stack_trace sample_unsampled_trace(const struct thread *thread)
 	return trace;
 }
 
-void sample_book_remainder(struct thread *thread, uint64_t clock_ns)
+void sample_record_remainder(struct thread *thread, uint64_t clock_ns)
 {
 	struct stack_trace trace = sample_unsampled_trace(thread);
 
-	if (clock_ns <= thread->booked_ns || recording.discards_ticks)
+	if (clock_ns <= thread->accounted_ns || recording.discards_ticks)
 		return;
 	/* Which of the thread's own tags were in force for that time is not known. */
-	write_with_all_tags(thread, &trace, clock_ns - thread->booked_ns, NULL);
+	write_with_all_tags(thread, &trace, clock_ns - thread->accounted_ns, NULL);
 }

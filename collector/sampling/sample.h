@@ -13,6 +13,6 @@ void sample_learn_thread_root(const struct registers *caller, struct stack_bound
 struct stack_trace sample_unsampled_trace(const struct thread *thread);
 /* Under the lock, with the thread's timer gone. Books what its samples left uncovered, up to
  * `clock_ns` on its CPU clock, under its start routine. */
-void sample_book_remainder(struct thread *thread, uint64_t clock_ns);
+void sample_record_remainder(struct thread *thread, uint64_t clock_ns);
 
 #endif

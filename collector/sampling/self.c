@@ -27,7 +27,7 @@ static void (*process_may_end)(void);
 static _Atomic bool first_has_ended;
 static _Atomic uint32_t registered_count;
 
-struct introduction {
+struct registration {
 	struct stack_bounds stack;
 	uintptr_t start_routine;
 	const struct registers *caller; /* only for a new thread */
@@ -82,10 +82,10 @@ void self_init(void (*before_last_thread_ends)(void))
 
 static int enter(void *argument)
 {
-	const struct introduction *self = argument;
+	const struct registration *self = argument;
 	uint32_t tid = kernel_tid();
 	struct thread *thread = registry_find(tid);
-	bool is_unbooked = !thread && self->caller;
+	bool is_unaccounted = !thread && self->caller;
 
 	/* A handler of the host may have got here first. */
 	if (self_thread)
@@ -116,11 +116,11 @@ static int enter(void *argument)
 	thread_install_signal_stack(thread);
 	if (self->caller)
 		sample_learn_thread_root(self->caller, self->stack);
-	timer_arm(thread, is_unbooked ? 0 : kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+	timer_arm(thread, is_unaccounted ? 0 : kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID));
 	return 0;
 }
 
-static void introduce(struct introduction *self)
+static void register_thread(struct registration *self)
 {
 	/* Any value but NULL, so that on_thread_end() runs. It may allocate: not under the lock. */
 	if (!has_end_key || !process_is_ours() || pthread_setspecific(end_key, &end_key) != 0)
@@ -242,12 +242,12 @@ void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct
 	 * Asking instead would allocate, and so give a malloc arena to a thread that may never have
 	 * wanted one. */
 	uintptr_t top = LIBC_IS_MUSL ? caller->value[REGISTER_SP] : (uintptr_t)pthread_self();
-	struct introduction self = {.start_routine = start_routine, .caller = caller};
+	struct registration self = {.start_routine = start_routine, .caller = caller};
 
 	if (top - caller->value[REGISTER_SP] < stack_bytes && stack_bytes > STACK_MARGIN_BYTES)
 		self.stack = (struct stack_bounds){top - stack_bytes + STACK_MARGIN_BYTES, top};
 	ringprof_heap_mute();
-	introduce(&self);
+	register_thread(&self);
 	open_timer_signal(self.mask);
 	ringprof_heap_unmute();
 }
@@ -282,11 +282,11 @@ struct thread *self_register(void)
 		return self_thread;
 
 	int saved_errno = errno;
-	struct introduction self = {.is_first = kernel_tid() == kernel_pid()};
+	struct registration self = {.is_first = kernel_tid() == kernel_pid()};
 	ringprof_heap_mute();
 	self.stack = self.is_first ? first_stack() : stack_by_asking_libc();
 	self.start_routine = self.is_first ? getauxval(AT_ENTRY) : 0;
-	introduce(&self);
+	register_thread(&self);
 	ringprof_heap_unmute();
 	errno = saved_errno;
 	return self_thread;

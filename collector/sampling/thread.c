@@ -149,7 +149,7 @@ int thread_impose_signal_stack(struct thread *thread, stack_t *earlier)
 {
 	stack_t ours = thread_signal_stack_range(thread);
 
-	thread->was_offered_signal_stack = true;
+	thread->signal_stack_was_set_up = true;
 	thread->has_small_signal_stack = false;
 	return (int)raw_syscall(SYS_sigaltstack, &ours, earlier);
 }
@@ -158,7 +158,7 @@ void thread_install_signal_stack(struct thread *thread)
 {
 	stack_t current = current_signal_stack();
 
-	thread->was_offered_signal_stack = true;
+	thread->signal_stack_was_set_up = true;
 	thread->has_small_signal_stack = current.ss_size < THREAD_ROOMY_STACK_BYTES;
 	if (current.ss_flags & SS_DISABLE)
 		thread_impose_signal_stack(thread, NULL);
@@ -170,7 +170,7 @@ void thread_remove_signal_stack(const struct thread *thread)
 {
 	stack_t none = {.ss_flags = SS_DISABLE};
 
-	if (thread->was_offered_signal_stack &&
+	if (thread->signal_stack_was_set_up &&
 	    current_signal_stack().ss_sp == thread_signal_stack(thread))
 		raw_syscall(SYS_sigaltstack, &none, 0);
 }

@@ -38,11 +38,11 @@ struct thread {
 	uint32_t lane_rotation;
 	uint32_t recent_frame_count;
 	uint64_t next_weight_ns; /* the length of the timer's current period */
-	uint64_t booked_ns;      /* how far along its CPU clock the thread's records reach */
+	uint64_t accounted_ns;   /* how far along its CPU clock the thread's records reach */
 	struct stack_bounds stack;
 	uintptr_t pthread;      /* 0 when unknown */
 	void *interpreter_word; /* a binding's */
-	bool was_offered_signal_stack;
+	bool signal_stack_was_set_up;
 	/* Signals that it blocks, as far as we have heard. Written by the thread itself. */
 	_Atomic uint64_t known_mask;
 
@@ -55,9 +55,9 @@ struct thread {
 	bool hides_its_mask;             /* it has blocked SIGPROF without our hearing of it */
 	/* The host's handlers there are shielded from SIGPROF alone, so it gets no other signal. */
 	bool has_small_signal_stack;
-	bool is_booking; /* booked_ns is in use, whether or not there is a timer */
-	bool is_foreign; /* found by its id alone: it won't tell us when it ends */
-	bool is_first;   /* it started the program, and nothing lies under its start routine */
+	bool is_accounting; /* accounted_ns is in use, whether or not there is a timer */
+	bool is_foreign;    /* found by its id alone: it won't tell us when it ends */
+	bool is_first;      /* it started the program, and nothing lies under its start routine */
 	uintptr_t start_routine; /* 0 when unknown */
 	uint64_t start_frame;
 	struct thread *next;

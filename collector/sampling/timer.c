@@ -56,7 +56,7 @@ static uint64_t first_period_ns(const struct thread *thread)
 	return 1 + (random_state >> 32) % recording.interval_ns;
 }
 
-static void note_going_without(void)
+static void report_shortage(void)
 {
 	some_went_without = true;
 	limit_notice_timers();
@@ -65,7 +65,7 @@ static void note_going_without(void)
 static bool create_timer(struct thread *thread, const struct sigevent *event)
 {
 	if (!timer_quota_allows(timers_held)) {
-		note_going_without();
+		report_shortage();
 		return false;
 	}
 
@@ -73,7 +73,7 @@ static bool create_timer(struct thread *thread, const struct sigevent *event)
 				  &thread->timer_id);
 	if (result == -EAGAIN) {
 		timer_quota_note_shortage();
-		note_going_without();
+		report_shortage();
 	}
 	timers_held += result == 0;
 	return result == 0;
@@ -91,7 +91,7 @@ void timer_give_up(struct thread *thread)
 {
 	delete_timer(thread);
 	timer_quota_note_shortage();
-	note_going_without();
+	report_shortage();
 	writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
 }
 
@@ -152,8 +152,8 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)) &&
 	    !recording.serve_request)
 		return;
-	thread->is_booking = true;
-	thread->booked_ns = from_ns;
+	thread->is_accounting = true;
+	thread->accounted_ns = from_ns;
 	thread->next_weight_ns = first_period_ns(thread);
 	if (thread->start_routine && !thread->start_frame)
 		thread->start_frame = unwind_frame_at(thread->start_routine);
@@ -179,9 +179,9 @@ static bool wait_for_handlers(const struct thread *thread)
 static bool is_far_behind(const struct thread *thread, uint64_t clock_ns)
 {
 	/* Relaxed: its handler may be adding to it, and either value will do. */
-	uint64_t booked_ns = __atomic_load_n(&thread->booked_ns, __ATOMIC_RELAXED);
+	uint64_t accounted_ns = __atomic_load_n(&thread->accounted_ns, __ATOMIC_RELAXED);
 
-	return clock_ns > booked_ns + recording.interval_ns + LONGEST_LATENESS_NS;
+	return clock_ns > accounted_ns + recording.interval_ns + LONGEST_LATENESS_NS;
 }
 
 bool timer_endangers_handler(const struct thread *thread, uint64_t mask)
@@ -199,7 +199,7 @@ bool timer_is_stalled(const struct thread *thread)
 
 void timer_renew_signal(struct thread *thread)
 {
-	if (!thread->is_booking || signal_for(thread) == thread->timer_signal)
+	if (!thread->is_accounting || signal_for(thread) == thread->timer_signal)
 		return;
 	delete_timer(thread);
 	if (!wait_for_handlers(thread))
@@ -208,7 +208,7 @@ void timer_renew_signal(struct thread *thread)
 	uint64_t clock_ns = kernel_clock_ns(kernel_thread_clock(thread->tid));
 	/* The period goes on where it was, unless the next sample would stand for other code. */
 	if (!is_far_behind(thread, clock_ns))
-		start_timer(thread, TIMER_ABSTIME, thread->booked_ns + thread->next_weight_ns);
+		start_timer(thread, TIMER_ABSTIME, thread->accounted_ns + thread->next_weight_ns);
 	else if (timer_disarm(thread))
 		timer_arm(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
 }
@@ -218,12 +218,12 @@ bool timer_disarm(struct thread *thread)
 	delete_timer(thread);
 
 	bool is_idle = wait_for_handlers(thread);
-	if (thread->is_booking && recording.observer)
+	if (thread->is_accounting && recording.observer)
 		recording.observer->end(thread);
 	if (!is_idle)
 		return false;
-	if (thread->is_booking)
-		sample_book_remainder(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
-	thread->is_booking = false;
+	if (thread->is_accounting)
+		sample_record_remainder(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
+	thread->is_accounting = false;
 	return true;
 }

@@ -20,7 +20,7 @@ struct forward {
 };
 
 /* Settles every pointer, and returns this one's. */
-__attribute__((visibility("hidden"))) forward_target forward_settle(const struct forward *forward);
+__attribute__((visibility("hidden"))) forward_target forward_resolve(const struct forward *forward);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and attributes */
 #define FORWARD_(function, interposes, binding, parameters, arguments)                             \
@@ -35,7 +35,7 @@ __attribute__((visibility("hidden"))) forward_target forward_settle(const struct
 		forward_target target =                                                            \
 			atomic_load_explicit(&pointer_##function.target, memory_order_acquire);    \
 		if (!(interposes) && __builtin_expect(!target, 0))                                 \
-			target = forward_settle(&pointer_##function);                              \
+			target = forward_resolve(&pointer_##function);                             \
 		return ((__typeof__(jump_##function) *)target)arguments;                           \
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -23,8 +23,8 @@ struct paths {
 };
 
 static _Atomic bool has_begun;
-static _Atomic bool stands_aside;
-static _Atomic bool is_in_front;
+static _Atomic bool defers_to_shared;
+static _Atomic bool is_interposing;
 
 static bool is_our_code(const void *address)
 {
@@ -68,14 +68,14 @@ static void point_at(void *shared, void *libc_scope)
 }
 
 /* It waits for nobody, since the loader's calls may lead back here through the allocator. */
-static void settle(void)
+static void resolve_all(void)
 {
 	struct paths paths = {0};
 
 	if (atomic_load(&has_begun))
 		return;
 	dl_iterate_phdr(note_module, &paths);
-	atomic_store(&stands_aside, paths.shared != NULL);
+	atomic_store(&defers_to_shared, paths.shared != NULL);
 	if (atomic_exchange(&has_begun, true))
 		return;
 
@@ -86,33 +86,33 @@ static void settle(void)
 	/* A library that hides our interposers has no place in the chain to go on from. */
 	bool is_hidden = own && !is_our_code(dlsym(own, "pthread_create"));
 
-	atomic_store(&is_in_front, is_our_code(dlsym(RTLD_DEFAULT, "pthread_create")));
+	atomic_store(&is_interposing, is_our_code(dlsym(RTLD_DEFAULT, "pthread_create")));
 	point_at(shared, is_hidden ? RTLD_DEFAULT : RTLD_NEXT);
 	dlerror();
 	errno = saved_errno;
 }
 
-forward_target forward_settle(const struct forward *forward)
+forward_target forward_resolve(const struct forward *forward)
 {
-	settle();
+	resolve_all();
 	forward_target target = atomic_load(&forward->target);
 
 	return target ? target : forward->own;
 }
 
-bool linkage_stands_aside(void)
+bool linkage_defers_to_shared(void)
 {
-	settle();
-	return atomic_load(&stands_aside);
+	resolve_all();
+	return atomic_load(&defers_to_shared);
 }
 
-bool linkage_is_in_front(void)
+bool linkage_is_interposing(void)
 {
-	return atomic_load(&is_in_front);
+	return atomic_load(&is_interposing);
 }
 
 /* Before the host's own constructors, which may start threads or install a seccomp filter. */
-__attribute__((constructor(101))) static void settle_at_load(void)
+__attribute__((constructor(101))) static void resolve_at_load(void)
 {
-	settle();
+	resolve_all();
 }

@@ -231,7 +231,7 @@ int startup_modules_scan(void)
 
 bool startup_modules_interposed(void)
 {
-	return linkage_is_static() ? linkage_is_in_front() : interposed;
+	return linkage_is_static() ? linkage_is_interposing() : interposed;
 }
 
 HOT_CODE const struct mapped_module *startup_module_at(uintptr_t address)

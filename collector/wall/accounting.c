@@ -62,10 +62,10 @@ static void builder_write(struct record_builder *builder, const char *state, uin
 void wall_account_init(struct wall_account *account, struct thread *thread)
 {
 	memset(account, 0, offsetof(struct wall_account, observations));
-	atomic_store_explicit(&account->running_charged_ns, thread->booked_ns,
+	atomic_store_explicit(&account->running_charged_ns, thread->accounted_ns,
 			      memory_order_relaxed);
 	account->thread = thread;
-	account->cpu_ns = thread->booked_ns;
+	account->cpu_ns = thread->accounted_ns;
 	account->lane_rotation = thread->tid;
 }
 
@@ -165,7 +165,7 @@ void wall_account_charge_tick(struct wall_account *account, const struct stack_t
 	atomic_store_explicit(&account->has_ticked, true, memory_order_relaxed);
 	builder_init(&builder, account, trace, &thread->lane_rotation);
 	builder.tag_bytes = stack_join_tags(thread->tid, own, builder.tags);
-	builder_write(&builder, "running", take_running(account, thread->booked_ns));
+	builder_write(&builder, "running", take_running(account, thread->accounted_ns));
 	if (atomic_load_explicit(&account->preempted_ns, memory_order_relaxed) >= MIN_PREEMPTED_NS)
 		builder_write(&builder, "runnable", take_preempted(account));
 

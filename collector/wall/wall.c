@@ -79,7 +79,7 @@ static void begin_watching(struct thread *thread)
 	wall_account_init(&watched->account, thread);
 	if (clock_ns == 0 || (self_first_thread_has_ended() && thread->tid == kernel_pid()))
 		return;
-	watched->polled_ns = now_ns - (clock_ns - thread->booked_ns);
+	watched->polled_ns = now_ns - (clock_ns - thread->accounted_ns);
 	watched->last_ran_ns = now_ns;
 	watched->cpu_when_blocked_ns = clock_ns;
 	/* Threads that start together must not all write at once. */
@@ -225,7 +225,7 @@ uint64_t wall_poll_threads(void)
 	uint64_t start_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	while (lock_run(continue_round, &round))
-		lock_give_way();
+		lock_yield();
 	cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	return jittered(round.pause_ns);
 }

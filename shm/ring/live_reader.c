@@ -69,8 +69,7 @@ static int copy_slot(struct segment_reader *reader, uint64_t offset, uint64_t ro
 	return live_site_checksum(&slot->site) == slot->checksum ? 0 : -EAGAIN;
 }
 
-static int hand_over(const union slot_copy *copy, struct amount left,
-		     const struct reader_sink *sink)
+static int deliver(const union slot_copy *copy, struct amount left, const struct reader_sink *sink)
 {
 	const struct live_site *site = &copy->slot.site;
 	struct reader_record record = {
@@ -115,7 +114,7 @@ static int visit_slot(struct visit *visit, uint64_t offset, uint64_t room)
 		return -EBADMSG;
 	if (result == -EAGAIN)
 		add_within_limits(&visit->stackless, amount);
-	else if ((result = hand_over(&copy, amount, visit->sink)) < 0)
+	else if ((result = deliver(&copy, amount, visit->sink)) < 0)
 		return result;
 	return (int)copy.slot.size_bytes;
 }

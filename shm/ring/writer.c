@@ -11,7 +11,7 @@
 #endif
 
 /* A writer stays on one lane for 2^this many records, which keeps the lane's lines warm. */
-#define RECORDS_PER_TURN_LOG2 3
+#define RECORDS_PER_LANE_LOG2 3
 #define USUAL_RECORD_BYTES 384
 
 struct lane {
@@ -26,12 +26,12 @@ static bool lane_claim(struct segment_writer *writer, struct lane_pool *pool, ui
 {
 	/* Acquire: a lane's space before its use. Partner: writer_grow(). */
 	uint32_t ready = atomic_load_explicit(&pool->count, memory_order_acquire);
-	uint32_t turn = ready ? ((*rotation)++ >> RECORDS_PER_TURN_LOG2) % ready : 0;
+	uint32_t slot = ready ? ((*rotation)++ >> RECORDS_PER_LANE_LOG2) % ready : 0;
 
 	/* Twice round: a claim lasts nanoseconds, unless its holder was preempted, stopped or
 	 * killed. */
 	for (uint32_t probe = 0; probe < 2 * ready; probe++) {
-		uint32_t index = writer->pooled_lanes[pool->first + turn];
+		uint32_t index = writer->pooled_lanes[pool->first + slot];
 		uint32_t unclaimed = 0;
 
 		/* Acquire: the last holder's bytes and totals. Partner: writer_append()'s last
@@ -47,7 +47,7 @@ static bool lane_claim(struct segment_writer *writer, struct lane_pool *pool, ui
 			};
 			return true;
 		}
-		turn = turn + 1 == ready ? 0 : turn + 1;
+		slot = slot + 1 == ready ? 0 : slot + 1;
 	}
 	return false;
 }
@@ -135,7 +135,7 @@ HOT_CODE void writer_prefetch(struct segment_writer *writer, enum record_type ty
 		return;
 
 	size_t index =
-		writer->pooled_lanes[pool->first + (rotation >> RECORDS_PER_TURN_LOG2) % ready];
+		writer->pooled_lanes[pool->first + (rotation >> RECORDS_PER_LANE_LOG2) % ready];
 	const uint8_t *bytes = writer->lanes + index * writer->lane_bytes;
 	__builtin_prefetch(&writer->tails[index], 1);
 	uint64_t head = atomic_load_explicit(&writer->heads[index].position, memory_order_relaxed);

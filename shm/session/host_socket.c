@@ -158,16 +158,16 @@ int host_socket_send(int fd, const struct host_message *message, const int *file
 	return result < 0 ? (int)result : 0;
 }
 
-struct patience {
+struct wait_limit {
 	uint64_t deadline_ns;
 	int cancel_fd; /* may be -1 */
 };
 
 /* Until `fd`, which may be -1, is readable, but at most `most_ns`. */
-static int wait_a_while(int fd, struct patience patience, uint64_t most_ns)
+static int wait_a_while(int fd, struct wait_limit limit, uint64_t most_ns)
 {
 	uint64_t now_ns = clock_ns_by_syscall(CLOCK_MONOTONIC);
-	uint64_t deadline_ns = patience.deadline_ns;
+	uint64_t deadline_ns = limit.deadline_ns;
 
 	if (now_ns >= deadline_ns)
 		return -ETIMEDOUT;
@@ -175,21 +175,21 @@ static int wait_a_while(int fd, struct patience patience, uint64_t most_ns)
 	struct timespec timeout = {(time_t)(wait_ns / NS_PER_SECOND),
 				   (long)(wait_ns % NS_PER_SECOND)};
 	struct pollfd watched[] = {{.fd = fd, .events = POLLIN},
-				   {.fd = patience.cancel_fd, .events = POLLIN}};
+				   {.fd = limit.cancel_fd, .events = POLLIN}};
 	raw_syscall(SYS_ppoll, watched, 2, &timeout);
 	return watched[1].revents ? -ECANCELED : 0;
 }
 
-static int await_answer(int fd, struct patience patience, char *words, size_t capacity)
+static int await_answer(int fd, struct wait_limit limit, char *text, size_t capacity)
 {
 	struct host_message answer = {0};
-	struct iovec parts[] = {{&answer, sizeof answer}, {words, capacity ? capacity - 1 : 0}};
+	struct iovec parts[] = {{&answer, sizeof answer}, {text, capacity ? capacity - 1 : 0}};
 	struct msghdr packet = {.msg_iov = parts, .msg_iovlen = 2};
 	long size;
 	int result;
 
 	while ((size = raw_syscall(SYS_recvmsg, fd, &packet, MSG_DONTWAIT)) == -EAGAIN)
-		if ((result = wait_a_while(fd, patience, NS_PER_SECOND)) < 0)
+		if ((result = wait_a_while(fd, limit, NS_PER_SECOND)) < 0)
 			return result;
 	if (size <= 0)
 		return -ECONNRESET;
@@ -197,34 +197,34 @@ static int await_answer(int fd, struct patience patience, char *words, size_t ca
 	    answer.value < -4095)
 		return -EPROTO;
 	if (capacity)
-		words[(size_t)size - sizeof answer] = '\0';
+		text[(size_t)size - sizeof answer] = '\0';
 	return answer.value;
 }
 
 static int ask(const char *folder, const char *name, const struct host_message *request,
-	       struct patience patience, char *words, size_t capacity)
+	       struct wait_limit limit, char *text, size_t capacity)
 {
 	int fd, result;
 
 	if (capacity)
-		*words = '\0';
+		*text = '\0';
 	while ((fd = host_socket_connect(folder, name)) == -EAGAIN)
-		if ((result = wait_a_while(-1, patience, BUSY_PAUSE_NS)) < 0)
+		if ((result = wait_a_while(-1, limit, BUSY_PAUSE_NS)) < 0)
 			return result;
 	if (fd < 0)
 		return fd;
 	result = host_socket_send(fd, request, NULL);
 	if (result == 0)
-		result = await_answer(fd, patience, words, capacity);
+		result = await_answer(fd, limit, text, capacity);
 	raw_syscall(SYS_close, fd);
 	return result;
 }
 
 int host_socket_ask(const char *folder, const char *name, const struct host_message *request,
-		    uint64_t timeout_ns, char *words, size_t capacity)
+		    uint64_t timeout_ns, char *text, size_t capacity)
 {
 	return ask(folder, name, request,
-		   (struct patience){clock_ns_by_syscall(CLOCK_MONOTONIC) + timeout_ns, -1}, words,
+		   (struct wait_limit){clock_ns_by_syscall(CLOCK_MONOTONIC) + timeout_ns, -1}, text,
 		   capacity);
 }
 
@@ -235,9 +235,10 @@ int host_socket_call(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
 	char name[HOST_SOCKET_NAME_BYTES];
 
 	host_socket_name(name, id);
-	return ask(folder, name, &request,
-		   (struct patience){clock_ns_by_syscall(CLOCK_MONOTONIC) + timeout_ns, cancel_fd},
-		   NULL, 0);
+	return ask(
+		folder, name, &request,
+		(struct wait_limit){clock_ns_by_syscall(CLOCK_MONOTONIC) + timeout_ns, cancel_fd},
+		NULL, 0);
 }
 
 const char *host_socket_error_text(int error)

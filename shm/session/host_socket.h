@@ -81,8 +81,8 @@ int host_socket_listen(const char *folder, const char *name, int backlog, bool f
 int host_socket_connect(const char *folder, const char *name);
 /* Never waits. `files` has message->value descriptors, or is NULL. */
 int host_socket_send(int fd, const struct host_message *message, const int *files);
-/* Connects, sends, and returns the answer's value or -errno. `words` gets what came with it. */
+/* Connects, sends, and returns the answer's value or -errno. `text` gets what came with it. */
 int host_socket_ask(const char *folder, const char *name, const struct host_message *request,
-		    uint64_t timeout_ns, char *words, size_t capacity);
+		    uint64_t timeout_ns, char *text, size_t capacity);
 
 #endif

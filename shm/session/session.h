@@ -46,7 +46,7 @@ int session_create(const char *runtime_dir, char folder[PATH_MAX], struct error 
 int session_hold(const char *folder);
 /* Whether anyone holds the session, and whether any host still has a ring in it. */
 bool session_is_served(const char *folder);
-bool session_has_live_ring(const char *folder);
+bool session_has_running_ring(const char *folder);
 /* Removes the folder and what it holds. */
 void session_remove(const char *folder);
 

@@ -26,7 +26,7 @@
 #define MAX_NESTING 4
 #define REMOVE_ATTEMPTS 8
 /* Left by a sweep that found hosts but no exporter; removed by the next holder. */
-#define UNSERVED_MARK "unserved"
+#define UNSERVED_MARKER "unserved"
 
 static DIR *open_folder(int at, const char *name)
 {
@@ -78,7 +78,7 @@ int session_hold(const char *folder)
 		close(fd);
 		return -ENOENT;
 	}
-	unlinkat(fd, UNSERVED_MARK, 0);
+	unlinkat(fd, UNSERVED_MARKER, 0);
 	return fd;
 }
 
@@ -87,25 +87,25 @@ static bool past_grace(const struct stat *status)
 	return time(NULL) - status->st_mtime > GRACE_SECONDS;
 }
 
-static bool ring_is_live(int at, const char *name)
+static bool ring_is_running(int at, const char *name)
 {
 	int fd = openat(at, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
 	if (fd < 0)
 		return errno != ENOENT && errno != ELOOP && errno != ENXIO;
-	bool live = flock(fd, LOCK_SH | LOCK_NB) < 0;
+	bool running = flock(fd, LOCK_SH | LOCK_NB) < 0;
 	close(fd);
-	return live;
+	return running;
 }
 
-struct ring_census {
-	unsigned live;
-	unsigned dead;
+struct ring_counts {
+	unsigned running;
+	unsigned ended;
 };
 
-static struct ring_census count_rings(DIR *session, bool remove_dead)
+static struct ring_counts count_rings(DIR *session, bool remove_ended)
 {
-	struct ring_census census = {0};
+	struct ring_counts counts = {0};
 	struct stat status;
 
 	for (struct dirent *entry; (entry = readdir(session));) {
@@ -113,20 +113,20 @@ static struct ring_census count_rings(DIR *session, bool remove_dead)
 
 		/* Drafts go by age: trying the lock could make the host fail to take it. */
 		if (text_ends_with(name, SEGMENT_DRAFT_SUFFIX)) {
-			census.live +=
+			counts.running +=
 				fstatat(dirfd(session), name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
 				!past_grace(&status);
 		} else if (!text_ends_with(name, SEGMENT_SUFFIX)) {
 			continue;
-		} else if (ring_is_live(dirfd(session), name)) {
-			census.live++;
+		} else if (ring_is_running(dirfd(session), name)) {
+			counts.running++;
 		} else {
-			census.dead++;
-			if (remove_dead)
+			counts.ended++;
+			if (remove_ended)
 				unlinkat(dirfd(session), name, 0);
 		}
 	}
-	return census;
+	return counts;
 }
 
 bool session_is_served(const char *folder)
@@ -141,28 +141,28 @@ bool session_is_served(const char *folder)
 	return held;
 }
 
-bool session_has_live_ring(const char *folder)
+bool session_has_running_ring(const char *folder)
 {
 	DIR *session = open_folder(AT_FDCWD, folder);
 
 	if (!session)
 		return false;
-	bool live = count_rings(session, false).live > 0;
+	bool running = count_rings(session, false).running > 0;
 	closedir(session);
-	return live;
+	return running;
 }
 
 static void sweep_unheld(int parent, const char *name, DIR *session, const struct stat *status)
 {
-	struct stat mark;
-	bool marked = fstatat(dirfd(session), UNSERVED_MARK, &mark, AT_SYMLINK_NOFOLLOW) == 0;
+	struct stat marker;
+	bool marked = fstatat(dirfd(session), UNSERVED_MARKER, &marker, AT_SYMLINK_NOFOLLOW) == 0;
 	/* Dead rings wait for an exporter that is starting again, but not for ever. */
-	struct ring_census census = count_rings(session, marked && past_grace(&mark));
+	struct ring_counts counts = count_rings(session, marked && past_grace(&marker));
 
-	if (census.live == 0 && (census.dead > 0 || past_grace(status)))
+	if (counts.running == 0 && (counts.ended > 0 || past_grace(status)))
 		remove_tree(parent, name, 0);
-	else if (census.live > 0 && census.dead > 0 && !marked)
-		mknodat(dirfd(session), UNSERVED_MARK, S_IFREG | 0600, 0);
+	else if (counts.running > 0 && counts.ended > 0 && !marked)
+		mknodat(dirfd(session), UNSERVED_MARKER, S_IFREG | 0600, 0);
 }
 
 static bool is_session_name(const char *name)

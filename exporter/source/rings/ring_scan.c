@@ -2,8 +2,8 @@
 #include "exporter/base/log.h"
 #include "exporter/source/rings/ring_table.h"
 #include "shm/base/clock.h"
-#include "shm/session/crowding_mark.h"
 #include "shm/session/notice_link.h"
+#include "shm/session/process_limit_marker.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>
@@ -82,7 +82,7 @@ void ring_scan(struct ring_folder *folder, struct window *window)
 		else if (session_refusal_in(entry->d_name))
 			report_refusal(folder, session_refusal_in(entry->d_name));
 		else
-			crowding_mark_remove_if_old(folder->fd, entry->d_name);
+			process_limit_marker_remove_if_old(folder->fd, entry->d_name);
 	}
 	closedir(listing);
 

@@ -44,7 +44,7 @@ Test(lock, a_long_job_lets_a_waiter_in_between_its_parts, .timeout = 120)
 		is_coming = had_turn = false;
 		cr_assert_eq(pthread_create(&waiter, NULL, come_once_held, (void *)&is_held), 0);
 		lock_run(hold_until_waited_for, (void *)&is_held);
-		lock_give_way();
+		lock_yield();
 		overtaken += !lock_run(take_turn, NULL);
 		pthread_join(waiter, NULL);
 	}

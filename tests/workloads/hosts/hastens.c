@@ -1,6 +1,6 @@
 /*
- * hastens FOLDER: wakes the helper thread while it is busy with a duty, which is after it has
- * looked for work and before it sleeps. Exits with 0 if the duty is then run again. The thread
+ * hastens FOLDER: wakes the helper thread while it is busy with a job, which is after it has
+ * looked for work and before it sleeps. Exits with 0 if the job is then run again. The thread
  * waits on its socket in FOLDER, or on a futex if there is no such folder.
  */
 #include "collector/base/process.h"
@@ -31,7 +31,7 @@ static void await_run(void)
 
 int main(int argc, char **argv)
 {
-	static const struct duty duty = {.run = run};
+	static const struct helper_job job = {.run = run};
 
 	if (argc != 2)
 		return 2;
@@ -40,10 +40,10 @@ int main(int argc, char **argv)
 	process_claim();
 	link_init(argv[1], (uint8_t[SEGMENT_ID_BYTES]){1}, false, (struct link_commands){0});
 	helper_prepare();
-	helper_add_duty(&duty);
+	helper_add_job(&job);
 	helper_start();
 	await_run();
-	if (!helper_hasten(&duty))
+	if (!helper_run_job_now(&job))
 		return 3;
 	sem_post(&may_return);
 	await_run();

@@ -51,7 +51,7 @@ static void add_sessions(struct interner *folders, const char *parent)
 		snprintf(path, sizeof path, "%s/%s", parent, entry->d_name);
 		if (strncmp(entry->d_name, SESSION_FOLDER_PREFIX, strlen(SESSION_FOLDER_PREFIX)) ==
 			    0 &&
-		    session_has_live_ring(path))
+		    session_has_running_ring(path))
 			add_folder(folders, path);
 	}
 	if (listing)

@@ -1,4 +1,4 @@
-#include "shm/session/crowding_mark.h"
+#include "shm/session/process_limit_marker.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -29,7 +29,7 @@ static uint64_t age_ns(int folder_fd, const char *path, struct stat *file)
 	return clock_ns_by_syscall(CLOCK_REALTIME) - timespec_ns(file->st_mtim);
 }
 
-bool crowding_mark_leave(const char *folder, uint64_t pid_namespace)
+bool process_limit_marker_create(const char *folder, uint64_t pid_namespace)
 {
 	char path[PATH_MAX];
 
@@ -39,7 +39,7 @@ bool crowding_mark_leave(const char *folder, uint64_t pid_namespace)
 	return raw_syscall(SYS_mknodat, AT_FDCWD, path, S_IFREG | 0600, 0) == 0;
 }
 
-uint64_t crowding_mark_age_ns(const char *folder, uint64_t pid_namespace)
+uint64_t process_limit_marker_age_ns(const char *folder, uint64_t pid_namespace)
 {
 	uid_t user = (uid_t)raw_syscall(SYS_geteuid);
 	struct stat file = {0};
@@ -48,14 +48,14 @@ uint64_t crowding_mark_age_ns(const char *folder, uint64_t pid_namespace)
 								    : UINT64_MAX;
 
 	/* Other users may write to the folder. */
-	return age < CROWDING_MARK_LIFE_NS && file.st_uid == user ? age : UINT64_MAX;
+	return age < PROCESS_LIMIT_MARKER_LIFE_NS && file.st_uid == user ? age : UINT64_MAX;
 }
 
-void crowding_mark_remove_if_old(int folder_fd, const char *name)
+void process_limit_marker_remove_if_old(int folder_fd, const char *name)
 {
 	struct stat file = {0};
 
 	if (strncmp(name, PREFIX, strlen(PREFIX)) == 0 &&
-	    age_ns(folder_fd, name, &file) >= CROWDING_MARK_LIFE_NS)
+	    age_ns(folder_fd, name, &file) >= PROCESS_LIMIT_MARKER_LIFE_NS)
 		raw_syscall(SYS_unlinkat, folder_fd, name, 0);
 }

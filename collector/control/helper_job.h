@@ -1,13 +1,13 @@
 /* Work that the helper thread does now and then. It runs on that thread, without the lock. Only
  * `run` must be given. */
-#ifndef COLLECTOR_CONTROL_DUTY_H
-#define COLLECTOR_CONTROL_DUTY_H
+#ifndef COLLECTOR_CONTROL_HELPER_JOB_H
+#define COLLECTOR_CONTROL_HELPER_JOB_H
 
 #include "collector/base/kernel.h"
 
 #include <stdint.h>
 
-struct duty {
+struct helper_job {
 	/* Whoever started the thread waits for it. It comes again, after `end`, when the thread has
 	 * stepped aside. `filter_count` changes when a seccomp filter may have come that we have
 	 * not read, so that system calls must be probed anew. */
@@ -21,7 +21,7 @@ struct duty {
 
 /* Duties that pause for this long share one wake-up, which costs more than most of them do. Each
  * process has its own phase. */
-static inline uint64_t duty_until_next_second(void)
+static inline uint64_t helper_job_until_next_second(void)
 {
 	uint64_t shifted_ns = kernel_clock_ns(CLOCK_MONOTONIC) + kernel_pid() * 37 * NS_PER_MS;
 

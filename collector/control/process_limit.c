@@ -1,10 +1,10 @@
-#include "collector/control/crowding.h"
+#include "collector/control/process_limit.h"
 #include "collector/base/kernel.h"
 #include "collector/base/process.h"
 #include "collector/control/helper.h"
 #include "collector/sampling/recording.h"
 #include "shm/base/lines.h"
-#include "shm/session/crowding_mark.h"
+#include "shm/session/process_limit_marker.h"
 
 #include <errno.h>
 #include <string.h>
@@ -12,21 +12,21 @@
 #include <sys/wait.h>
 
 /* Every helper thread looks for the mark within this time: see housekeeping.c. */
-#define OTHERS_LEAVE_NS (1250 * NS_PER_MS)
+#define OTHER_HELPERS_EXIT_NS (1250 * NS_PER_MS)
 #define RETRY_PAUSE_NS (10 * NS_PER_MS)
 
 static const char *_Atomic folder;
 static uint64_t pid_namespace;
 
-void crowding_watch(const char *ring_folder)
+void process_limit_watch(const char *ring_folder)
 {
 	pid_namespace = recording.writer.header->identity.pid_namespace;
 	folder = ring_folder;
 }
 
-bool crowding_is_reported(void)
+bool process_limit_is_reported(void)
 {
-	return crowding_mark_age_ns(folder, pid_namespace) != UINT64_MAX;
+	return process_limit_marker_age_ns(folder, pid_namespace) != UINT64_MAX;
 }
 
 /* Runs in a disposable child. The kernel does not tell how many processes a user has, but it tells
@@ -63,38 +63,38 @@ static uint64_t count_tasks(void)
 	return count;
 }
 
-bool crowding_is_near(void)
+bool process_limit_is_near(void)
 {
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
 
-	if (crowding_is_reported())
+	if (process_limit_is_reported())
 		return true;
 	/* The limit does not hold for root, and can't be near if the whole machine has fewer. */
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_NPROC, 0, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY || raw_syscall(SYS_geteuid) == 0 ||
 	    count_tasks() < limit.rlim_cur / 2 || kernel_try_in_child(has_room_to_spare))
 		return false;
-	crowding_mark_leave(folder, pid_namespace);
+	process_limit_marker_create(folder, pid_namespace);
 	return true;
 }
 
-bool crowding_may_be_ours(void)
+bool process_limit_may_be_ours(void)
 {
 	return folder && process_is_ours() && recording_is_open();
 }
 
-bool crowding_give_way(void)
+bool process_limit_make_room(void)
 {
 	int saved_errno = errno;
-	uint64_t age_ns = crowding_mark_age_ns(folder, pid_namespace);
+	uint64_t age_ns = process_limit_marker_age_ns(folder, pid_namespace);
 
 	/* Only a mark that reads back can grow old, and so end the caller's attempts. */
-	if (age_ns == UINT64_MAX && crowding_mark_leave(folder, pid_namespace))
-		age_ns = crowding_mark_age_ns(folder, pid_namespace);
+	if (age_ns == UINT64_MAX && process_limit_marker_create(folder, pid_namespace))
+		age_ns = process_limit_marker_age_ns(folder, pid_namespace);
 
-	bool has_made_room = helper_retire(CROWDING_REASON);
-	if (!has_made_room && age_ns < OTHERS_LEAVE_NS)
+	bool has_made_room = helper_retire(PROCESS_LIMIT_REASON);
+	if (!has_made_room && age_ns < OTHER_HELPERS_EXIT_NS)
 		kernel_sleep_ns(RETRY_PAUSE_NS);
 	errno = saved_errno;
-	return has_made_room || age_ns < OTHERS_LEAVE_NS;
+	return has_made_room || age_ns < OTHER_HELPERS_EXIT_NS;
 }

@@ -1,4 +1,4 @@
-#include "collector/control/offer.h"
+#include "collector/control/module_files.h"
 #include "collector/base/descriptors.h"
 #include "collector/base/kernel.h"
 #include "collector/base/lock.h"
@@ -104,7 +104,7 @@ static int open_perf_map(void)
 	return -1;
 }
 
-void offer_hold_new_modules(void)
+void module_files_open_new(void)
 {
 	/* An entry that a handler is still writing is opened when it is asked for. */
 	while (last_held_number < module_table_last_number()) {
@@ -130,7 +130,7 @@ static void enter_if_late(void *unused, uint64_t start, uint64_t inode)
 		lock_run(enter_library, (void *)start);
 }
 
-void offer_look_for_libraries(void)
+void module_files_scan_libraries(void)
 {
 	static uint64_t known_kib;
 	static bool changed_lately;
@@ -143,13 +143,13 @@ void offer_look_for_libraries(void)
 	known_kib = kib;
 }
 
-void offer_drop_files(void)
+void module_files_close(void)
 {
 	for (; last_held_number; last_held_number--)
 		descriptor_drop(&held[last_held_number]);
 }
 
-bool offer_is_passing_library(const char *path)
+bool module_files_is_temporary_library(const char *path)
 {
 	/* Relaxed: these guard no other data, and a lost update only repeats an offer. */
 	static _Atomic uint64_t marks[REMEMBERED_LIBRARIES];
@@ -165,7 +165,7 @@ bool offer_is_passing_library(const char *path)
 					memory_order_relaxed) != mark;
 }
 
-void offer_send_library(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], const char *path)
+void module_files_send_library(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], const char *path)
 {
 	struct host_message message = host_message_make(HOST_LIBRARY, 1, id);
 	struct stat file = {0};
@@ -198,19 +198,19 @@ static int send_batch(int socket_fd, struct batch *batch)
 	return result;
 }
 
-int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], struct offer *offer,
-	       uint32_t most_files)
+int module_files_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES],
+		      struct file_transfer *transfer, uint32_t most_files)
 {
 	struct batch batch = {.message = host_message_make(HOST_FILES, 0, id)};
-	uint32_t number = offer->next_number;
+	uint32_t number = transfer->next_number;
 
 	if (most_files > HOST_MESSAGE_MAX_FILES)
 		most_files = HOST_MESSAGE_MAX_FILES;
-	if (!offer->has_begun)
+	if (!transfer->has_begun)
 		add_file(&batch, 0, open_perf_map(), false);
 	for (; number <= module_table_last_number() && (uint32_t)batch.message.value < most_files;
 	     number++) {
-		int fd = offer->is_from_held ? descriptor_get(&held[number]) : -1;
+		int fd = transfer->uses_open_files ? descriptor_get(&held[number]) : -1;
 
 		add_file(&batch, number, fd >= 0 ? fd : open_module(number), fd >= 0);
 	}
@@ -218,7 +218,7 @@ int offer_send(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], struct offer *
 	int result = send_batch(socket_fd, &batch);
 	if (result < 0)
 		return result;
-	offer->has_begun = true;
-	offer->next_number = number;
+	transfer->has_begun = true;
+	transfer->next_number = number;
 	return number <= module_table_last_number();
 }
