@@ -1,4 +1,4 @@
-"""What a profiler adds to a busy program that uses pauses.c, helper processes included."""
+"""The CPU time that a profiler adds to a busy program that uses pauses.c, with its processes."""
 
 import contextlib
 import subprocess
@@ -37,7 +37,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def receiver():
-    """Takes any push on loopback. It has `url`, and the bodies' `sizes`."""
+    """A server on loopback that accepts any push. It has `url`, and the bodies' `sizes`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.sizes = []
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -49,7 +49,7 @@ def receiver():
 
 
 def _helpers_cpu_ns(pid):
-    """By thread, of all that the process has started."""
+    """The CPU time of each thread of the process's descendants."""
     found = {}
     for helper in processes.descendants(pid):
         for path in Path(f"/proc/{helper}/task").glob("*/schedstat"):
@@ -64,7 +64,10 @@ def _rss_mib(pid):
 
 
 def windows(command, env):
-    """One for each pauses_report(). The program then prints an empty line, and reads its input."""
+    """Runs the program, and returns a Window for each of its pauses_report() calls.
+
+    When it is done, the program must print an empty line and wait for the end of its input.
+    """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     found = []
     before = {}

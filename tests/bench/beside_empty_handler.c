@@ -1,11 +1,11 @@
 /*
  * beside_empty_handler RATE SECONDS: how long a sample keeps the host from running, under the
  * preloaded profiler (ringprof or gperftools) and under an empty handler. A virtual machine's costs
- * swing twofold from one second to the next, so the two take turns within one process.
+ * swing twofold from one second to the next, so the two alternate within one process.
  *
- * A loop reads the clock, and a gap between two readings is a pause. The kernel's tick is a pause
- * of its own, so only gaps in which a signal came are counted. Any handler is found out the same
- * way: the kernel writes its signal frame over marks on the stack.
+ * A loop reads the clock, and a gap between two readings is a pause. The kernel's tick causes a
+ * pause by itself, so only gaps in which a signal came are counted. Every handler is detected in
+ * the same way: the kernel writes its signal frame over marks on the stack.
  */
 #include "tests/bench/deep_stack.h"
 
@@ -60,7 +60,7 @@ static void run_ringprof(bool runs)
 	      0);
 }
 
-/* Only its timer is stopped: ProfilerStop would throw its tables away, and cost it page faults. */
+/* Stops only the timer: ProfilerStop would free gperftools' tables, and cost it page faults. */
 static void run_gperftools(bool runs)
 {
 	struct timeval time = {0, runs ? period.tv_nsec / 1000 : 0};
@@ -68,7 +68,7 @@ static void run_gperftools(bool runs)
 	CHECK(setitimer(ITIMER_PROF, &(struct itimerval){time, time}, NULL) == 0);
 }
 
-/* Sets the marks again. */
+/* Returns whether a signal frame has overwritten the marks, and writes them again. */
 static inline __attribute__((always_inline)) bool marks_were_overwritten(volatile uint64_t *top)
 {
 	bool overwritten = false;

@@ -1,9 +1,9 @@
-"""What the host pays, beside gperftools, libunwind and no profiler at all."""
+"""The collector's cost to the host, compared with gperftools, libunwind and no profiler."""
 
 import ctypes.util
 import tempfile
 
-from figures import RINGPROF, figure, heading, in_turns, measure, program, ratios
+from figures import RINGPROF, figure, heading, interleaved, measure, program, ratios
 
 
 def profiled(folder, *command, rate=100):
@@ -21,7 +21,7 @@ def under_gperftools(folder, *command, rate=100):
 def pause(folder, rate):
     heading(f"Pause for one sample at 32 frames and {rate} Hz")
     command = [program("beside_empty_handler"), rate, 2]
-    # Each run has its own empty handler, so they need not take turns.
+    # Each run measures its own empty handler, so the profilers' runs need not be interleaved.
     runs = {
         "ringprof": [profiled(folder, *command, rate=rate) for _ in range(15)],
         "gperftools": [under_gperftools(folder, *command, rate=rate) for _ in range(3)],
@@ -53,7 +53,7 @@ def tags(folder):
 def memory(folder):
     heading("Resident memory added to a host with two busy threads")
     command = [program("plain_host"), "memory"]
-    runs = in_turns(
+    runs = interleaved(
         3,
         alone=lambda: measure(command),
         ringprof=lambda: profiled(folder, *command),
@@ -76,7 +76,9 @@ def memory(folder):
 def starts(folder):
     heading("Time added to each thread and child, from its start to its end")
     command = [program("plain_host"), "starts"]
-    runs = in_turns(7, alone=lambda: measure(command), ringprof=lambda: profiled(folder, *command))
+    runs = interleaved(
+        7, alone=lambda: measure(command), ringprof=lambda: profiled(folder, *command)
+    )
     for name, label, limit in [
         ("thread", "a thread", None),
         ("spawn", "a child by posix_spawn", 2),

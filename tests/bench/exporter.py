@@ -41,7 +41,7 @@ def cpu_cost():
 
 
 def serve_crowd(count):
-    """The hosts wait together for the same time, however many they are, and then all work."""
+    """Serves `count` hosts, which all wait for the same time, whatever the count, and then work."""
     with Sidecar() as sidecar:
         before = sidecar.cpu_seconds()
         gate, opener = os.pipe()
@@ -102,7 +102,7 @@ def stacks_and_tags():
 
 
 def serve_redis(server):
-    """Returns the most that was resident, and whether redis's frames came with lines."""
+    """Returns the exporter's peak RSS, and whether redis's frames had line numbers."""
     with Sidecar("--interval", "2s") as sidecar, tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/socket"
         settings = ["--port", 0, "--unixsocket", path, "--save", "", "--dir", folder]
@@ -171,7 +171,7 @@ def symbol_cache():
 
 
 def start_up():
-    heading("What the helper thread and the offers add to a child that does nothing")
+    heading("What the helper thread and sending files add to a child that does nothing")
 
     def cpu_ms(*flags):
         script = "i=0; while [ $i -lt 100 ]; do /bin/true; i=$((i + 1)); done"

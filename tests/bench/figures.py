@@ -27,8 +27,8 @@ def measure(command, **variables):
     return {name: float(value) for name, value in map(str.split, result.stdout.splitlines())}
 
 
-def in_turns(runs, **contestants):
-    """Calls each `runs` times, in turns, so that the machine's moods fall on all alike."""
+def interleaved(runs, **contestants):
+    """Calls each contestant `runs` times, interleaved, so that machine noise affects all alike."""
     results = {name: [] for name in contestants}
     for _ in range(runs):
         for name, contestant in contestants.items():
@@ -37,11 +37,11 @@ def in_turns(runs, **contestants):
 
 
 def cpu_seconds(pid):
-    return time.clock_gettime(~pid << 3 | 2)  # the kernel's name for a process's CPU clock
+    return time.clock_gettime(~pid << 3 | 2)  # the kernel's id for a process's CPU clock
 
 
 def _note(line):
-    """For the list that run.py ends with."""
+    """Records a missed or unmeasured figure, for the summary that run.py prints."""
     if path := os.environ.get("RINGPROF_BENCH_NOTES"):
         with open(path, "a") as notes:
             print(line, file=notes)
@@ -58,20 +58,20 @@ def heading(text):
 
 
 def figure(label, values, unit="", at_most=None, at_least=None):
-    """The median, the middle half of the runs, and the verdict if there is a limit."""
+    """Prints the median, the interquartile range, and whether any limit was met."""
     median = statistics.median(values)
     spread = ""
     if len(values) > 1:
         low, _, high = statistics.quantiles(values, n=4, method="inclusive")
         spread = f"({low:.4g} to {high:.4g})"
-    verdict = ""
+    outcome = ""
     if at_most is not None:
-        verdict = f"at most {at_most:g}: {'met' if median <= at_most else 'MISSED'}"
+        outcome = f"at most {at_most:g}: {'met' if median <= at_most else 'MISSED'}"
     if at_least is not None:
-        verdict = f"at least {at_least:g}: {'met' if median >= at_least else 'MISSED'}"
-    print(f"  {label:<44}{median:>10.4g} {unit:<5}{spread:<24}{verdict}".rstrip(), flush=True)
-    if verdict.endswith("MISSED"):
-        _note(f"{_headings[-1]}: {label}: {median:.4g} {unit}".rstrip() + f", {verdict}")
+        outcome = f"at least {at_least:g}: {'met' if median >= at_least else 'MISSED'}"
+    print(f"  {label:<44}{median:>10.4g} {unit:<5}{spread:<24}{outcome}".rstrip(), flush=True)
+    if outcome.endswith("MISSED"):
+        _note(f"{_headings[-1]}: {label}: {median:.4g} {unit}".rstrip() + f", {outcome}")
 
 
 def ratios(values, baselines):

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from functools import partial
 
-from figures import RINGPROF, figure, heading, in_turns, measure, not_measured, program, ratios
+from figures import RINGPROF, figure, heading, interleaved, measure, not_measured, program, ratios
 
 PAIRS = 50_000_000
 HOST = program("heap_host")
@@ -50,7 +50,7 @@ def loop(folder, threads):
     else:
         not_measured("heaptrack is not installed")
 
-    runs = in_turns(5, **contestants)
+    runs = interleaved(5, **contestants)
     times = {name: [run["pair_ns"] for run in results] for name, results in runs.items()}
     for name, values in times.items():
         if name not in baselines:
@@ -61,12 +61,15 @@ def loop(folder, threads):
 
 
 def turns(folder, threads):
-    """Far steadier than runs apart. It errs against us: the samples of a flood are limited by the
-    clock, and here they all fall in half of the time."""
-    heading(f"The same on {threads} thread(s), in turns with bare glibc in one process")
+    """Alternates with plain glibc in one process, which is far steadier than separate runs.
+
+    It overstates our cost: the sampler's throttle allows so many samples a second, and here they
+    all fall in half of the time.
+    """
+    heading(f"The same on {threads} thread(s), alternating with plain glibc in one process")
     command = [HOST, "turns", threads, PAIRS]
-    runs = in_turns(5, alone=partial(measure, command), ours=partial(profiled, folder, command))
-    factors = {name: [run["pair_ns"] / run["bare_ns"] for run in runs[name]] for name in runs}
+    runs = interleaved(5, alone=partial(measure, command), ours=partial(profiled, folder, command))
+    factors = {name: [run["pair_ns"] / run["direct_ns"] for run in runs[name]] for name in runs}
     figure("no profiler / glibc", factors["alone"], "x")
     figure("ringprof / glibc", factors["ours"], "x", 1.2)
 
@@ -74,7 +77,7 @@ def turns(folder, threads):
 def memory(folder):
     heading("Resident memory added with 1 GiB live, from 2000 stacks, after a flood")
     command = [HOST, "hold"]
-    runs = in_turns(3, alone=partial(measure, command), ours=partial(profiled, folder, command))
+    runs = interleaved(3, alone=partial(measure, command), ours=partial(profiled, folder, command))
     pairs = zip(runs["ours"], runs["alone"], strict=True)
     added = [(ours["rss_kib"] - alone["rss_kib"]) / 1024 for ours, alone in pairs]
     figure("ringprof, with its ring", added, "MiB", 4)

@@ -1,7 +1,9 @@
 /* heap_host loop THREADS PAIRS: the CPU time of one malloc and free of a small block.
- * heap_host turns THREADS PAIRS: the same, in turns with as many calls straight to glibc.
- * heap_host hold: the resident memory with 1 GiB live, each block from another stack, after a
- * flood. */
+ *
+ * heap_host turns THREADS PAIRS: the same, alternating with as many calls straight to glibc.
+ *
+ * heap_host hold: the resident memory with 1 GiB live, each block from another stack, after enough
+ * allocations to make the sampler throttle. */
 #include "tests/workloads/heap/sites.h"
 
 #include <stdbool.h>
@@ -13,19 +15,19 @@
 #define HELD_BYTES (1UL << 30)
 #define STACK_DEPTH 28
 
-/* glibc's own, which no hook stands in front of. */
-void *bare_malloc(size_t size) __asm__("__libc_malloc");
-void bare_free(void *block) __asm__("__libc_free");
+/* glibc's own entry points, which our hooks do not interpose. */
+void *direct_malloc(size_t size) __asm__("__libc_malloc");
+void direct_free(void *block) __asm__("__libc_free");
 
 struct times {
 	uint64_t usual_ns;
-	uint64_t bare_ns;
+	uint64_t direct_ns;
 };
 
 static unsigned long slices;
-static bool has_bare_slices;
+static bool has_direct_slices;
 
-/* Blocks of 16 to 256 bytes, each of which lives for SLOTS turns. Returns the CPU time. */
+/* Blocks of 16 to 256 bytes, each of which lives for SLOTS iterations. Returns the CPU time. */
 #define DEFINE_SLICE(name, allocate, release)                                                      \
 	static __attribute__((noinline, aligned(64))) uint64_t name(void **blocks)                 \
 	{                                                                                          \
@@ -39,21 +41,21 @@ static bool has_bare_slices;
 	}
 
 DEFINE_SLICE(usual_slice, malloc, free)
-DEFINE_SLICE(bare_slice, bare_malloc, bare_free)
+DEFINE_SLICE(direct_slice, direct_malloc, direct_free)
 
 static void *run_loop(void *argument)
 {
 	struct times *times = argument;
-	void *blocks[SLOTS] = {0}, *bare_blocks[SLOTS] = {0};
+	void *blocks[SLOTS] = {0}, *direct_blocks[SLOTS] = {0};
 
 	for (unsigned long i = 0; i < slices; i++) {
 		times->usual_ns += usual_slice(blocks);
-		if (has_bare_slices)
-			times->bare_ns += bare_slice(bare_blocks);
+		if (has_direct_slices)
+			times->direct_ns += direct_slice(direct_blocks);
 	}
 	for (size_t i = 0; i < SLOTS; i++) {
 		free(blocks[i]);
-		bare_free(bare_blocks[i]);
+		direct_free(direct_blocks[i]);
 	}
 	return NULL;
 }
@@ -72,17 +74,17 @@ static void loop(char **arguments)
 	for (size_t i = 1; i < count; i++) {
 		join_thread(threads[i]);
 		times[0].usual_ns += times[i].usual_ns;
-		times[0].bare_ns += times[i].bare_ns;
+		times[0].direct_ns += times[i].direct_ns;
 	}
 
 	double pairs = (double)(count * slices * SLICE_PAIRS);
-	printf("pair_ns %f\nbare_ns %f\n", (double)times[0].usual_ns / pairs,
-	       (double)times[0].bare_ns / pairs);
+	printf("pair_ns %f\ndirect_ns %f\n", (double)times[0].usual_ns / pairs,
+	       (double)times[0].direct_ns / pairs);
 }
 
 static void turns(char **arguments)
 {
-	has_bare_slices = true;
+	has_direct_slices = true;
 	loop(arguments);
 }
 

@@ -25,7 +25,7 @@ def _run(*command, folder=None):
 
 
 def _cached(name, make):
-    """`make` fills a folder, and may leave what it likes in another."""
+    """Returns a cached folder. At first use, make(folder, scratch_folder) fills it."""
     if not (CACHE / name).exists():
         print(f"Preparing {CACHE / name}, once", flush=True)
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -38,7 +38,7 @@ def _cached(name, make):
 
 
 def _fetch_source(package, work):
-    """With lists of its own, since most machines have no deb-src line."""
+    """Uses its own apt lists, since most machines have no deb-src line."""
     row = "deb-src $(REPO_URI) $(RELEASE) main"
     wanted = ["Label: Debian", "Identifier: Packages", "Component: main"]
     rows = _run("apt-get", "indextargets", "--format", row, *wanted).splitlines()
@@ -80,5 +80,5 @@ def _unpack_ceph(made, work):
 
 
 def large_program():
-    """Beside it, plain/ and compressed/ hold its debug file. It is never run."""
+    """The path of ceph-mds, never run. Its debug file is in plain/ and compressed/ beside it."""
     return _cached("ceph", _unpack_ceph) / "ceph-mds"

@@ -24,7 +24,7 @@ ENVIRONMENT = {"PATH": os.environ["PATH"]}
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Keeps the bodies to decode later, so as to take little from the machine meanwhile."""
+    """Keeps the bodies to decode later, so as to use little CPU during the measurement."""
 
     protocol_version = "HTTP/1.1"
 

@@ -1,9 +1,10 @@
 /*
- * A library for a busy loop in any language: what a profiler that uses SIGPROF adds to the process.
- * Comparing two runs can't resolve 0.1% on a virtual machine, so the cost is taken where it falls.
+ * A library that a busy loop in any language calls, to measure what a SIGPROF profiler adds to the
+ * process. Comparing two runs can't resolve 0.1% on a virtual machine, so it times each sample
+ * directly.
  *
- * The loop reads the clock, and a gap between two readings is a pause. A signal comes on a tick of
- * the kernel, which pauses the loop anyway: its cost is its pause less that of a bare tick.
+ * The loop reads the clock, and a gap between two readings is a pause. A signal comes on a kernel
+ * tick, which pauses the loop anyway, so its cost is its pause less that of a tick with no signal.
  */
 #include "collector/sampling/thread.h"
 #include "shm/base/clock.h"
@@ -24,7 +25,8 @@
 /* Call it once the profiler runs. */
 void pauses_begin(void);
 void pauses_spin(unsigned milliseconds);
-/* For a loop in an interpreter: once before it, and in each turn. Their 0 is false to Ruby. */
+/* For a loop in an interpreter: call the first before the loop, and the second in each iteration.
+ * Both return 0, which is false to Ruby. */
 long pauses_resume(void);
 long pauses_step(void);
 /* Prints, for the time since the last call: wall_ns, signals, signals_ns, other_threads_ns. */
@@ -59,11 +61,13 @@ static uint64_t other_threads_ns(void)
 
 void pauses_begin(void)
 {
-	/* The kernel's struct sigaction, since ringprof stands in front of libc's. */
+	/* The kernel's struct sigaction, for a raw system call, since ringprof interposes
+	 * libc's. */
 	uintptr_t action[4] = {0};
 	stack_t stack = {0};
 
-	/* ringprof's helper thread would notice a handler in front of its own, and stop. */
+	/* ringprof's helper thread would notice a wrapper around its handler and stop sampling, so
+	 * detect its signals by marks on its signal stack instead. */
 	raw_syscall(SYS_sigaltstack, 0, &stack);
 	if (stack.ss_size == THREAD_SIGNAL_STACK_BYTES)
 		marks = (uint64_t *)((char *)stack.ss_sp + stack.ss_size) - MARK_WORDS;
@@ -125,7 +129,7 @@ static int compare(const void *left, const void *right)
 	       (*(const uint32_t *)left < *(const uint32_t *)right);
 }
 
-/* The longest pauses are other processes' turns. */
+/* Leaves out the longest pauses, in which other processes had the CPU. */
 static double median_ns(struct pauses *pauses)
 {
 	qsort(pauses->ns, pauses->count, sizeof *pauses->ns, compare);

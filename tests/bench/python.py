@@ -1,9 +1,9 @@
 """What a Python program pays at 100 Hz, beside pyroscope-io and py-spy.
 
 A busy thread's speed drifts by far more than a profiler costs, so nothing is compared between runs.
-Other threads and processes are read from their CPU clocks. What the handler takes from the busy
-thread is the gap that a sample leaves in a loop that reads the clock, less that of a bare tick.
-The peers are charged only for their own threads and processes.
+Other threads and processes are read from their CPU clocks. The handler's cost is the gap that a
+sample leaves in a loop that reads the clock, less that of a kernel tick with no sample. The other
+profilers are charged only for their own threads and processes.
 """
 
 import json
@@ -57,12 +57,12 @@ class Host:
             text=True,
         )
 
-    def ask(self, order):
-        print(order, file=self.process.stdin, flush=True)
+    def ask(self, request):
+        print(request, file=self.process.stdin, flush=True)
         return json.loads(next(line for line in self.process.stdout if line.startswith("{")))
 
     def clocks(self, pid):
-        """The CPU time of the busy thread and of all else, while that thread waits for an order."""
+        """The CPU time of the busy thread and of all the rest, while that thread is idle."""
         time.sleep(0.02)
         busy = int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0])
         family = [self.process.pid, *descendants(self.process.pid)]
@@ -121,7 +121,7 @@ def main():
 
     heading("Added CPU at 100 Hz and 30 Python frames, in percent of a busy core")
     total = ours["in_thread"] + ours["elsewhere"]
-    figure("ringprof: a sample, less a bare tick", [ours["pause_ns"] / 1000], "us")
+    figure("ringprof: a sample, less an empty tick", [ours["pause_ns"] / 1000], "us")
     figure("ringprof: in the busy thread", [ours["in_thread"]], "%")
     figure("ringprof: helper thread and exporter", [ours["elsewhere"]], "%")
     figure("ringprof: in all", [total], "%", 0.5)

@@ -1,4 +1,4 @@
-"""python_host.py PROFILER SERVER: a busy program that measures its own pauses, on orders.
+"""python_host.py PROFILER SERVER: a busy program that measures its own pauses on request.
 
 Each line of input is "spin SECONDS" or "tags". Each answer is a line of JSON.
 """
@@ -23,7 +23,7 @@ class Pauses:
     """Gaps in a loop that reads the clock: ticks of the kernel, with a sample or without."""
 
     def __init__(self, profiler):
-        self.sampled, self.unprofiled = [], []
+        self.sampled, self.unsampled = [], []
         self._counters = (ctypes.c_uint64 * 2)(16)  # its size, and the records
         self._library = ctypes.PyDLL("libringprof.so.0") if profiler == "ringprof" else None
 
@@ -46,7 +46,7 @@ class Pauses:
                 before, counts = counts, self._counts()
                 was_preempted, was_sampled, has_ticked = map(operator.ne, before, counts)
                 if (was_sampled or has_ticked) and not was_preempted:
-                    (self.sampled if was_sampled else self.unprofiled).append(now - last)
+                    (self.sampled if was_sampled else self.unsampled).append(now - last)
                 now = time.monotonic_ns()
             last = now
 
@@ -70,7 +70,7 @@ def spin(profiler, paths, seconds):
         random.choice(paths)(lambda: pauses.watch(random.randrange(5_000_000, 25_000_000)))
     added_ns = 0
     if pauses.sampled:
-        added_ns = statistics.median(pauses.sampled) - statistics.median(pauses.unprofiled)
+        added_ns = statistics.median(pauses.sampled) - statistics.median(pauses.unsampled)
     with open("/proc/self/statm") as pages:
         resident = int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return {"pause_ns": added_ns, "samples": pauses.records() - records, "resident": resident}
@@ -90,8 +90,8 @@ def main():
     paths = make_paths()
     sdk = None if profiler == "none" else importlib.import_module(profiler)
     assert not sdk or sdk.configure(application_name="b", server_address=server)
-    for order, *seconds in map(str.split, sys.stdin):
-        if order == "spin":
+    for request, *seconds in map(str.split, sys.stdin):
+        if request == "spin":
             answer = spin(profiler, paths, float(*seconds))
         else:
             answer = {"blocks_ns": [time_tags(sdk) for _ in range(9)]}

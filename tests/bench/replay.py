@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import BUILD, RINGPROF, figure, heading, in_turns, not_measured, ratios
+from figures import BUILD, RINGPROF, figure, heading, interleaved, not_measured, ratios
 
 MADE_CAPTURE = BUILD / "tests/workloads/exporter/made-capture"
 STACKS = 10_000
@@ -77,7 +77,7 @@ def real_program(folder):
     # -I keeps the binding out, so that both profilers record the native stacks.
     workload = [sys.executable, "-I", "-c", WORKLOAD, str(SECONDS)]
     refusal = perf_refusal(folder)
-    # Side by side, to halve the wait. Both sample by CPU time.
+    # Run both at once, to halve the wait. Both sample by CPU time, so they don't skew each other.
     perf = None if refusal else subprocess.Popen([*perf_record(folder), *workload])
     run(RINGPROF, "run", "-q", "-o", capture, "--", *workload)
     size = capture.stat().st_size / samples_in(capture)
@@ -90,8 +90,9 @@ def real_program(folder):
     script = ["perf", "script", "-i", data]
     count = len(subprocess.check_output([*script, "-G", "-F", "tid"]).split())
     figure("perf.data for each sample", [data.stat().st_size / count], "B")
-    # Folding its output is left out. It looks for inlined functions, as we do, unless told not to.
-    times = in_turns(
+    # The time to fold perf's output is left out. Like us, perf looks for inlined functions unless
+    # it is given --no-inline.
+    times = interleaved(
         7, perf=lambda: run(*script, "--no-inline")[0], ringprof=lambda: replay(capture)[0]
     )
     figure("perf script --no-inline", times["perf"], "s")

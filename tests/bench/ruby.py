@@ -12,7 +12,7 @@ import rubies
 from figures import figure, heading, not_measured, program
 
 HOST = Path(__file__).with_name("ruby_host.rb")
-# The exporter names its first window, and so warms up, early in the program's second.
+# The exporter symbolizes its first window, and so warms up, during the program's second window.
 WARM_UP = 2
 WINDOWS = WARM_UP + 3
 

@@ -11,8 +11,8 @@ WINDOW_SECONDS = 10
 def c_function(address, *arguments) = Fiddle::Function.new(address, arguments, Fiddle::TYPE_VOID, need_gvl: true)
 def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
-# As plain methods: a call through Fiddle allocates. The loop is in Ruby so that what a profiler
-# puts off until the next safe point falls into the same pause as its signal.
+# Define these as plain methods, since a call through Fiddle allocates. The loop is in Ruby so that
+# work that a profiler defers to the next safe point falls into the same pause as its signal.
 define = c_function(Fiddle::Handle::DEFAULT['rb_define_global_function'],
                     Fiddle::TYPE_VOIDP, Fiddle::TYPE_VOIDP, Fiddle::TYPE_INT)
 %w[pauses_resume pauses_step].each { |name| define.call(name, PAUSES[name], 0) }

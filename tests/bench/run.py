@@ -1,4 +1,4 @@
-"""run.py NAME...: runs those benchmarks, and lists what fell short. For tools/dev/bench."""
+"""run.py NAME...: runs those benchmarks, and lists the missed limits. For tools/dev/bench."""
 
 import os
 import subprocess

@@ -1,6 +1,6 @@
 """What Debian's redis-server loses under redis-benchmark on loopback, beside gperftools.
 
-Each turn has a new server. Its CPU time for a request includes the profiler's threads, but not the
+Each round has a new server. Its CPU time for a request includes the profiler's threads, but not the
 exporter, whose cost is in exporter.py.
 """
 
@@ -15,7 +15,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from figures import RINGPROF, cpu_seconds, figure, heading, in_turns, not_measured, ratios
+from figures import RINGPROF, cpu_seconds, figure, heading, interleaved, not_measured, ratios
 
 TURNS = 9
 COMMANDS = ["set", "get", "lpush", "lpop"]
@@ -33,7 +33,7 @@ def ask(port, *words):
 
 
 def await_pid(port, process, folder):
-    """The folder tells our server from one that took the port first."""
+    """Waits for the pid file in `folder`, which tells our server from another on the same port."""
     deadline = time.monotonic() + 60
     while process.poll() is None and time.monotonic() < deadline:
         path = Path(folder, "pid")
@@ -97,7 +97,7 @@ def main(folder):
         contestants["gperftools"] = partial(under_gperftools, folder, library)
     else:
         not_measured("gperftools is not installed")
-    runs = in_turns(TURNS, **contestants)
+    runs = interleaved(TURNS, **contestants)
     alone = runs.pop("alone")
     for key, title, unit, scale in [
         ("rate", "requests a second", "k", 1e-3),

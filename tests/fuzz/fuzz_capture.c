@@ -1,5 +1,5 @@
 /*
- * Reads any bytes as a capture: as they are, and as the payloads of chunks that pass their checks,
+ * Reads arbitrary bytes as a capture: as they are, and wrapped in chunks with valid checksums,
  * which the fuzzer could never guess.
  */
 #include "exporter/capture/event_chunk.h"

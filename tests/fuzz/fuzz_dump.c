@@ -1,9 +1,10 @@
-/* jemalloc's dumps, as a ring holds them. */
+/* Fuzzes the reader of jemalloc's heap dumps, in the form that a ring holds them. */
 #include "exporter/source/jemalloc/dump_stacks.h"
 
 #include <stdlib.h>
 
-/* A byte from 0x80 up stands for one of these, so that a short run gets deep into the grammar. */
+/* Each input byte from 0x80 up expands to one of these, so that short inputs get deep into the
+ * grammar. */
 static const char *const pieces[] = {
 	"heap_v2/524288\n",
 	"  t*: 3: 4096 [7: 9000]\n",

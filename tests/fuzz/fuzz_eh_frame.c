@@ -1,6 +1,6 @@
 /*
  * Fuzzes the handler's readers of unwind tables and ELF headers. The input is placed between two
- * inaccessible pages and offered as a module, so a read past it must fail instead of faulting.
+ * inaccessible pages and read as a module, so a read past it must fail instead of faulting.
  */
 #include "collector/unwind/module_image.h"
 #include "collector/unwind/rule.h"
@@ -30,8 +30,8 @@ static uint8_t *module_end(void)
 	return end;
 }
 
-/* A valid table, CIE and FDE, whose program is whatever follows them: chance alone would seldom
- * get that far. The FDE covers the 64 KiB from the header on. */
+/* A valid .eh_frame_hdr, CIE and FDE, to which the input is appended as the FDE's instructions.
+ * Random bytes would seldom get that far. The FDE covers the 64 KiB from the header on. */
 static const uint8_t scaffold[] = {
 	1,
 	0x1b,
@@ -127,8 +127,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2 || size > MODULE_BYTES - sizeof scaffold)
 		return 0;
 
-	/* The first byte picks the scaffold or none, and direct reads or copies; the second, an
-	 * address. */
+	/* Bits of the first byte choose whether to add the scaffold, and whether memory is read
+	 * directly or copied. The second byte chooses the address to unwind. */
 	uint8_t *end = module_end();
 	uint8_t *start = memcpy(end - (size - 2), data + 2, size - 2);
 	if (data[0] & 1) {
@@ -136,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		start = memcpy(start - sizeof scaffold, scaffold, sizeof scaffold);
 		memcpy(start + SCAFFOLD_FDE_OFF, &fde_bytes, sizeof fde_bytes);
-		if (data[0] & 4 && size > 4) /* and one byte of it damaged */
+		if (data[0] & 4 && size > 4) /* also damage one byte of the scaffold */
 			start[data[2] % sizeof scaffold] = data[3];
 	}
 

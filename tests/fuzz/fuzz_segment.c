@@ -49,7 +49,7 @@ struct run {
 		uint32_t site;
 		struct estimate estimate; /* zeros when it is not live */
 	} blocks[LIVE_BLOCKS];
-	struct estimate unseen; /* what is live, less what a visit has handed over */
+	struct estimate unseen; /* the live heap, less what a visit has delivered */
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

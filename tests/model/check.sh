@@ -13,7 +13,8 @@ cd "$work"
 # Partial order reduction is unsound with `provided` clauses.
 "$@" -O1 -w -DSAFETY -DNOREDUCE -o pan pan.c
 
-# -E: a killed writer ends anywhere; the model asserts by itself that the others finish.
+# -E ignores end states, since a killed writer may stop anywhere. The model itself asserts that the
+# others finish.
 search() {
 	FLAW=$1 ./pan -E -n -w22 >report
 }

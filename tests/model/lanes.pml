@@ -1,6 +1,7 @@
 /*
- * The lane protocol of shm/ring/writer.c and shm/ring/reader_lanes.c: two writers, a signal handler that
- * interrupts the first, the death of the second at any step, overwriting, and a racing reader.
+ * A Spin model of the lane protocol in shm/ring/writer.c and shm/ring/reader_lanes.c: two writers,
+ * a signal handler that interrupts the first, the death of the second at any step, overwriting, and
+ * a racing reader.
  *
  * Memory is sequentially consistent here. The flaws that swap two steps show what each release and
  * acquire in the C code is there to forbid.
@@ -9,7 +10,7 @@
 #define CELLS 5 /* in a lane; odd, so that records wrap and are overwritten in part */
 #define SIZE 2  /* cells in a record */
 
-/* The check chooses one at run time, and expects an error for all but the first. */
+/* Deliberate flaws. check.sh picks one at run time, and expects an error for all but SOUND. */
 #define SOUND 0
 #define ANNOUNCE_AFTER_COPY 1
 #define PUBLISH_BEFORE_COPY 2
@@ -27,12 +28,12 @@ bool claimed[LANES];
 byte dropped;
 #define AT(lane, position) ((lane) * CELLS + (position) % CELLS)
 
-/* The reader's own. */
+/* The reader's private state. */
 byte cursor[LANES], cursor_records[LANES];
 byte read, missed;
 byte read_ids; /* a bit for each */
 
-/* What only the model knows. */
+/* Ghost state, used only by the assertions. */
 byte written; /* published or dropped */
 byte writers_done;
 bool in_handler, second_is_dead, second_is_done;
@@ -101,7 +102,7 @@ proctype first_writer() provided (!in_handler) {
 	writers_done++
 }
 
-/* Runs between any two steps of the first writer, which stands still meanwhile. */
+/* Runs between any two steps of the first writer, which is suspended meanwhile. */
 proctype handler() {
 	byte lane, start, before;
 	in_handler = true;

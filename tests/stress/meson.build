@@ -1,4 +1,5 @@
-# tests/integration/test_stress.py makes the short run; docs/guarantees.md shows a long one.
+# tests/integration/collector/test_stress.py makes the short run; docs/guarantees.md shows a long
+# one.
 executable(
   'stress',
   'stress.cc',

@@ -3,7 +3,7 @@
 // of samples are reached. Run it under `ringprof run`.
 //
 // CPU timers fire only on the kernel's tick, which is too seldom. So each thread also gets a
-// wall-clock timer that sends the collector's own signal, dressed up as the collector's timer: the
+// wall-clock timer that sends the collector's own signal, made to look like its timer: the
 // whole handler runs each time, from whatever the thread was doing. The weights are then
 // meaningless.
 //
@@ -64,8 +64,8 @@ unsigned long find_timer_value()
 	return found;
 }
 
-// Blocked during this handler, the signal is delivered on its return, at the interrupted
-// instruction.
+// SIGPROF is blocked during this handler, so it is delivered as the handler returns, at the
+// interrupted instruction.
 void send_tick(int)
 {
 	siginfo_t info = {};
@@ -179,7 +179,7 @@ void create_thread()
 	join_thread(start_thread(brief_thread, nullptr));
 }
 
-// The child keeps clear of the loader, whose lock it may have inherited held, profiled or not.
+// The child avoids the loader, whose lock it may have inherited locked, profiled or not.
 void fork_child()
 {
 	pid_t child = fork();

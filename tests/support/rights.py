@@ -3,7 +3,7 @@
 import os
 
 CHANGES_OF_USER = [
-    (scenario, manner, *rest)
+    (scenario, variant, *rest)
     for scenario, *rest in [
         ["becomes_nobody"],
         ["keeps_capabilities"],
@@ -12,7 +12,7 @@ CHANGES_OF_USER = [
         ["switches_users", "other"],
         ["changes_user_by_syscall"],
     ]
-    for manner in ("seen", "unseen")
+    for variant in ("seen", "unseen")
 ] + [("becomes_nobody", "masked"), ("keeps_capabilities", "masked")]
 FILTERS = [
     ("filters", "prctl", "ptrace"),

@@ -25,7 +25,7 @@ static uint32_t location(const char *name, uint32_t line)
 		&(struct profile_line){profile_add_function(profile, &function), line}, 1);
 }
 
-/* One sample each period, from `first` on. */
+/* Adds `count` samples, one a period, starting at period number `first`. */
 static void add(uint32_t stack, const char *key, const char *value, uint32_t tid, uint32_t first,
 		uint32_t count)
 {

@@ -1,5 +1,5 @@
-# Programs for the end-to-end tests. They stand for users' programs, so they take no sanitizer,
-# unless they link the library, which may have one.
+# Programs for the end-to-end tests. They play users' programs, so they are built without a
+# sanitizer, unless they link the library, which may have one.
 plain_workload = {
   'include_directories': root_include,
   'dependencies': threads_dep,

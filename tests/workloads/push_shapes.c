@@ -1,7 +1,8 @@
 /*
  * push-shapes SHAPE APP FILE: builds a profile that a short real run would not give, writes it to
- * FILE, and pushes it to the server that the environment names. Shapes: wide, deep, labels,
- * memory, which is past the limit on bytes, and modules, which is so once OTLP has been converted.
+ * FILE, and pushes it to the server that the environment names. The shapes are wide, deep, labels,
+ * memory (over the server's byte limit) and modules (over that limit only after the server has
+ * converted it from OTLP).
  */
 #include "exporter/output/files/output.h"
 #include "exporter/output/formats/push.h"
@@ -44,7 +45,7 @@ static uint32_t make_frame(const char *prefix, uint32_t number, int width)
 				    mapping.start + number, &line, 1);
 }
 
-/* `words` are keys and values in turn, up to a NULL. */
+/* `words` are alternating keys and values, ending with NULL. */
 static void add_sample(const uint32_t *stack, size_t depth, const char *const *words)
 {
 	struct profile_label labels[MAX_LABELS] = {
@@ -61,7 +62,7 @@ static void add_sample(const uint32_t *stack, size_t depth, const char *const *w
 			   (struct profile_values){1, PERIOD_NS});
 }
 
-/* Past the limit on samples, and then past the limit on bytes. */
+/* The first 17,000 stacks exceed the limit on samples; the long names after them, that on bytes. */
 static void make_wide(uint32_t first, uint32_t end)
 {
 	for (uint32_t i = first; i < end; i++) {

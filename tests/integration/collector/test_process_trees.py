@@ -72,7 +72,7 @@ def test_a_daemon_keeps_its_descriptors_and_is_profiled_to_its_end(harness):
     harness.ringprof("run", "-o", output, "--", *host("family", "daemonize"))
     (harness.folder / "go").touch()
     wait_until(lambda: not harness.pids(), "the daemon and its exporter to end")
-    assert (harness.folder / "verdict-good").is_dir()
+    assert (harness.folder / "checks-passed").is_dir()
     assert Folded(output).inclusive_ns("worker_work") == about_ms(300)
     assert not harness.sessions()
 

@@ -150,7 +150,7 @@ class Trial:
         return body
 
     def wait_until(self, poll, what, is_right):
-        """Polls until is_right(result). Fails at once if the exporter dies, showing its messages."""
+        """Polls until is_right(result). Fails at once if the exporter dies."""
         deadline = time.monotonic() + processes.DEADLINE_SECONDS
         while not is_right(seen := poll()):
             assert processes.is_running(self._exporter_pid), f"no exporter:\n{self.messages()}"

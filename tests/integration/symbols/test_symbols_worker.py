@@ -96,10 +96,10 @@ def test_the_worker_dies_with_its_parent_even_when_stopped(harness):
 
 def test_the_worker_exits_when_idle_and_restarts_only_for_new_addresses(harness):
     warm = WarmSymbolizer(harness)
-    warm.symbolizer.command("patience", HOUR_MS, 20)
+    warm.symbolizer.command("timeouts", HOUR_MS, 20)
     assert warm.names("clone") == ["cloned"]
     wait_until(lambda: not warm.symbolizer.children(), "the worker to leave")
-    warm.symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    warm.symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
 
     same_build_id = warm.symbolizer.module(warm.program)
     assert warm.symbolizer.names(same_build_id, *warm.marks["chain"]) == CHAIN
@@ -111,7 +111,7 @@ def test_the_worker_exits_when_idle_and_restarts_only_for_new_addresses(harness)
 @pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_worker_killed_or_stopped_between_requests_loses_no_names(harness, signal_number):
     warm = WarmSymbolizer(harness)
-    warm.symbolizer.command("patience", 1000, HOUR_MS)
+    warm.symbolizer.command("timeouts", 1000, HOUR_MS)
     os.kill(warm.worker, signal_number)
 
     [frames] = warm.symbolizer.resolve(warm.module, warm.marks["clone"])
@@ -124,10 +124,10 @@ def test_after_a_hang_the_symbol_table_is_used(harness, hanging_program):
     at = marks(hanging_program)
     symbolizer = Symbolizer(harness)
     module = symbolizer.module(hanging_program)
-    symbolizer.command("patience", 1000, HOUR_MS)
+    symbolizer.command("timeouts", 1000, HOUR_MS)
 
     assert symbolizer.names(module, *at["chain"]) == ["outermost"]
-    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
     assert symbolizer.names(module, *at["clone"]) == ["cloned"]
     healthy = build("chain.c")
     assert symbolizer.names(symbolizer.module(healthy), *marks(healthy)["chain"]) == CHAIN
@@ -137,7 +137,7 @@ def test_after_a_hang_the_symbol_table_is_used(harness, hanging_program):
 
 def test_after_two_crashes_the_symbol_table_is_used(harness, hanging_program):
     symbolizer = Symbolizer(harness)
-    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
     symbolizer.send("resolve", symbolizer.module(hanging_program), *marks(hanging_program)["chain"])
 
     worker = None
@@ -155,7 +155,7 @@ def test_when_the_symbols_hang_too_there_are_no_names(harness, tmp_path):
     stripped = split_debug(program, tmp_path / "app", tmp_path / "app.dbg", link=True)
     os.truncate(tmp_path / "app.dbg", 1 << 36)  # sparse; its checksum takes minutes
     symbolizer = Symbolizer(harness)
-    symbolizer.command("patience", 100, HOUR_MS)
+    symbolizer.command("timeouts", 100, HOUR_MS)
     module = symbolizer.module(stripped)
 
     for addresses in marks(program).values():
@@ -170,7 +170,7 @@ def test_when_the_symbols_hang_too_there_are_no_names(harness, tmp_path):
 def test_after_the_deadline_only_cached_addresses_are_answered(harness, hanging_program):
     warm = WarmSymbolizer(harness)
     symbolizer = warm.symbolizer
-    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
     hanging = symbolizer.module(hanging_program)
     symbolizer.command("deadline", 200)
 
@@ -290,7 +290,7 @@ def test_corrupt_files_lose_only_their_own_names(harness, tmp_path, source, comm
     ]
     addresses = range(sections[".init"][0], sections[".fini"][0] + 8, 8)
     outcomes = set()
-    symbolizer.command("patience", 2000, HOUR_MS)
+    symbolizer.command("timeouts", 2000, HOUR_MS)
 
     for seed in range(150):
         path = tmp_path / f"seed-{seed}"
@@ -299,7 +299,7 @@ def test_corrupt_files_lose_only_their_own_names(harness, tmp_path, source, comm
         outcomes.add(repr(answers))
         path.unlink()
 
-    symbolizer.command("patience", HOUR_MS, HOUR_MS)
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
     assert len(outcomes) > 20, "the damage reached what is read"
     assert warm.symbolizer.resolve(warm.module, warm.marks["clone"])[0][0].line > 0
     assert all("reading the symbols of" in line for line in symbolizer.finish())

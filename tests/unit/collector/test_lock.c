@@ -33,7 +33,7 @@ static int hold_until_waited_for(void *is_held)
 	return 0;
 }
 
-Test(lock, a_long_job_lets_a_waiter_in_between_its_parts, .timeout = 120)
+Test(lock, a_long_job_yields_to_a_waiter_between_its_parts, .timeout = 120)
 {
 	int overtaken = 0;
 
@@ -48,6 +48,6 @@ Test(lock, a_long_job_lets_a_waiter_in_between_its_parts, .timeout = 120)
 		overtaken += !lock_run(take_turn, NULL);
 		pthread_join(waiter, NULL);
 	}
-	/* The wait has a limit, which a starved thread may pass. */
+	/* Yielding waits only for a limited time, which a thread that gets no CPU may exceed. */
 	cr_assert_leq(overtaken, ROUNDS / 4);
 }

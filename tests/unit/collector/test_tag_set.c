@@ -1,4 +1,4 @@
-/* Random changes to a tag set, against a plain array of strings. */
+/* Applies random changes to a tag set, and compares it with a plain array of strings. */
 #include "collector/tags/tag_set.h"
 
 #include <criterion/criterion.h>

@@ -1,4 +1,4 @@
-/* The rules that are read off the code, against the compiler's own, over all of a real library. */
+/* Compares unwind rules inferred from instructions with the compiler's, over a real library. */
 #include "collector/unwind/epilogue.h"
 #include "collector/unwind/instruction.h"
 #include "collector/unwind/modules.h"
@@ -17,31 +17,33 @@ struct tally {
 	size_t never_return;
 };
 
-static bool agree(union rule read, union rule told)
+static bool agree(union rule inferred, union rule from_table)
 {
-	/* With a frame pointer, there are two ways to say where a frame is. */
-	if (read.base == told.base && read.cfa_offset != told.cfa_offset)
+	/* With a frame pointer the CFA can be given by either register, so compare like bases
+	 * only. */
+	if (inferred.base == from_table.base && inferred.cfa_offset != from_table.cfa_offset)
 		return false;
-	/* Tables go on naming a register's slot after it has been restored from there. */
-	return (read.return_slot == told.return_slot || read.return_slot == 0) &&
-	       (read.fp_slot == told.fp_slot || read.fp_slot == 0);
+	/* Unwind tables keep naming a register's stack slot after the register has been
+	 * restored. */
+	return (inferred.return_slot == from_table.return_slot || inferred.return_slot == 0) &&
+	       (inferred.fp_slot == from_table.fp_slot || inferred.fp_slot == 0);
 }
 
 static void compare_at(struct memory_view *code, const struct mapped_module *module,
 		       struct registers at, struct tally *tally)
 {
 	struct cfi_row row;
-	union rule told;
+	union rule from_table;
 
-	if (!rule_derive(code, module->eh_frame_header, &at, &told, &row) ||
-	    told.kind != RULE_SIMPLE)
+	if (!rule_derive(code, module->eh_frame_header, &at, &from_table, &row) ||
+	    from_table.kind != RULE_SIMPLE)
 		return;
 
-	union rule read = epilogue_rule(code, &at);
+	union rule inferred = epilogue_rule(code, &at);
 	tally->tried++;
-	tally->never_return += read.kind == RULE_ROOT;
-	if (read.kind == RULE_SIMPLE)
-		++*(agree(read, told) ? &tally->same : &tally->different);
+	tally->never_return += inferred.kind == RULE_ROOT;
+	if (inferred.kind == RULE_SIMPLE)
+		++*(agree(inferred, from_table) ? &tally->same : &tally->different);
 }
 
 static bool is_padding(const struct instruction *instruction, bool follows_an_end, uint64_t pc)

@@ -21,7 +21,7 @@ static uint64_t next_random(uint64_t *state)
 	return *state >> 16;
 }
 
-/* Mostly plausible, so that walks get somewhere: stack and code addresses, and some of neither. */
+/* Mostly stack and code addresses, so that walks get somewhere, and some that are neither. */
 static uint64_t random_word(uint64_t *state, const uint64_t *stack)
 {
 	uint64_t offset = next_random(state);
@@ -99,17 +99,17 @@ static void race_with_dlclose(enum unwinder_kind kind, int rounds)
 	pthread_join(loader, NULL);
 }
 
-Test(unwind_garbage, by_rules_while_a_library_comes_and_goes)
+Test(unwind_garbage, eh_frame_survives_a_racing_dlclose)
 {
 	race_with_dlclose(UNWINDER_EH_FRAME, 30000);
 }
 
-Test(unwind_garbage, by_frame_pointers_while_a_library_comes_and_goes)
+Test(unwind_garbage, frame_pointers_survive_a_racing_dlclose)
 {
 	race_with_dlclose(UNWINDER_FRAME_POINTER, 10000);
 }
 
-Test(unwind_garbage, by_libunwind_while_a_library_comes_and_goes)
+Test(unwind_garbage, libunwind_survives_a_racing_dlclose)
 {
 	race_with_dlclose(UNWINDER_LIBUNWIND, 3000);
 }
@@ -122,7 +122,7 @@ Test(unwind_garbage, without_process_vm_readv)
 	walk_garbage(UNWINDER_EH_FRAME, 10000);
 }
 
-Test(rule_cache, takes_a_torn_entry_for_a_miss)
+Test(rule_cache, a_torn_entry_is_a_miss)
 {
 	static struct rule_cache cache;
 	const union rule first = {.kind = RULE_SIMPLE, .cfa_offset = 8};

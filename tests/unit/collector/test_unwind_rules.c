@@ -1,4 +1,4 @@
-/* The rule reader against libdw's, over every function of real libraries. */
+/* Compares our .eh_frame reader with libdw's, over every function of real libraries. */
 #include "collector/unwind/modules.h"
 #include "collector/unwind/rule.h"
 #include "collector/unwind/unwind.h"

@@ -16,12 +16,12 @@ void builder_tear_down(void);
 
 /* One location whose functions are inlined into each other, the innermost first. */
 uint32_t make_location(uint32_t mapping, uint64_t address, const char *const *names);
-/* Leaf first. */
+/* A stack of these functions, leaf first. */
 uint32_t make_stack(const char *const *names);
-/* Keys and values in turn. */
+/* A label set from alternating keys and values. */
 uint32_t make_labels(const char *const *words);
 void add_weight(uint32_t stack, uint32_t labels, uint64_t weight);
-/* `prefix` and `number`, padded to `size` bytes. For free(). */
+/* `prefix` and `number`, padded to `size` bytes. The caller frees it. */
 char *make_long_name(const char *prefix, size_t number, size_t size);
 
 struct buffer gunzip(const uint8_t *bytes, size_t size);

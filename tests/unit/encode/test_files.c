@@ -1,4 +1,4 @@
-/* Folded stacks, the table of hot functions, and how files are put in place. */
+/* Folded stacks, the table of hot functions, and atomic replacement of output files. */
 #include "exporter/output/files/output.h"
 #include "exporter/output/formats/folded.h"
 #include "exporter/output/formats/hot_table.h"
@@ -50,7 +50,7 @@ static void tear_down(void)
 
 TestSuite(files, .init = set_up, .fini = tear_down);
 
-/* Into `text`. Closes `fd`. */
+/* Reads `fd` into `text`, and closes it. */
 static size_t read_all(int fd)
 {
 	ssize_t size = read(fd, text, sizeof text - 1);
@@ -104,7 +104,7 @@ Test(files, a_folded_name_stays_one_frame_on_one_line)
 	cr_assert_str_eq(folded(), "two\\x0d\\x0alines 9;<[u8: 4]>::fmt 1\n");
 }
 
-Test(files, an_empty_profile_has_every_form)
+Test(files, an_empty_profile_can_be_written_in_every_format)
 {
 	cr_assert_str_eq(folded(), "");
 	cr_assert_str_eq(table(10), "0.0ms of CPU time, 0 samples\n");
@@ -151,7 +151,7 @@ Test(files, pprof_files_are_gzipped_and_repeat_byte_for_byte)
 	buffer_fini(&expected);
 }
 
-Test(files, a_file_is_replaced_whole_and_keeps_its_mode)
+Test(files, a_file_is_replaced_atomically_and_keeps_its_mode)
 {
 	struct stat file;
 
@@ -167,7 +167,7 @@ Test(files, a_file_is_replaced_whole_and_keeps_its_mode)
 	cr_assert_eq(count_files(false), 1);
 }
 
-Test(files, a_failed_write_keeps_the_old_file_and_no_draft)
+Test(files, a_failed_write_keeps_the_old_file_and_no_temporary_one)
 {
 	struct rlimit earlier;
 

@@ -1,4 +1,4 @@
-/* Read back with our own schema; the integration tests hold that against Google's. */
+/* Decodes pprof output with our own schema. The integration tests use Google's. */
 #include "exporter/output/formats/pprof.h"
 #include "proto/pprof.pb-c.h"
 #include "tests/unit/encode/builder.h"

@@ -34,7 +34,7 @@ static void tear_down(void)
 
 TestSuite(push, .init = builder_set_up, .fini = tear_down);
 
-/* The server's own figures, not push_limits.h's. */
+/* The limits are repeated here from the server's, so that a mistake in push_limits.h shows. */
 static bool is_within_limits(const struct push *push, size_t bytes)
 {
 	const Pprof__Profile *pprof = push->pprof;
@@ -80,7 +80,7 @@ static void receive(void *context, struct request *request)
 	free(request);
 }
 
-/* Every test also checks the limits, the times and the total. */
+/* Encodes the profile, and checks the server's limits, the timestamps and the total. */
 static void encode(void)
 {
 	uint64_t weight = 0;
@@ -165,7 +165,7 @@ Test(push, span_and_trace_ids_never_make_a_series)
 	cr_assert_str_eq(sample_labels(0), "span_id=" SPAN " trace_id=" TRACE " ");
 }
 
-Test(push, odd_names_are_made_safe_and_keep_apart)
+Test(push, odd_label_names_are_sanitized_and_stay_distinct)
 {
 	add_labelled(WORDS("service_name", "shop", "a.b", "dot", "a-b", "dash", "a_b", "plain",
 			   "a_b_2", "taken", "9lives", "digit", "gr\u00f6\u00dfe", "size"));
@@ -175,7 +175,7 @@ Test(push, odd_names_are_made_safe_and_keep_apart)
 			 "tag_9lives=digit ");
 }
 
-Test(push, no_tag_takes_a_name_that_the_server_gives_a_meaning)
+Test(push, no_tag_gets_a_name_that_the_server_reserves)
 {
 	add_labelled(WORDS("service_name", "shop", "__name__", "1", "..delta__", "2",
 			   "service.name", "3", "span_id", "4", "profile_id", SPAN, "trace.id",
@@ -186,7 +186,7 @@ Test(push, no_tag_takes_a_name_that_the_server_gives_a_meaning)
 			 " tag_service_name=3 tag_span_id=4 tag_trace_id=" TRACE " ");
 }
 
-Test(push, too_many_and_too_long_tags_cost_neither_the_sample_nor_its_service)
+Test(push, too_many_or_too_long_tags_keep_the_sample_and_its_service)
 {
 	struct profile_label labels[42] = {
 		{profile_add_string(profile, "service_name"), profile_add_string(profile, "shop")},
@@ -209,7 +209,7 @@ Test(push, too_many_and_too_long_tags_cost_neither_the_sample_nor_its_service)
 	cr_assert_str_eq(sample_labels(0), "span_id=" SPAN " ");
 }
 
-/* Each frame has a name of its own, of `name_bytes`. */
+/* Adds stacks in which each frame has a distinct name, `name_bytes` long. */
 static void add_stacks(size_t stack_count, size_t depth, size_t name_bytes)
 {
 	static uint32_t locations[2000];
@@ -240,7 +240,7 @@ Test(push, many_bytes_are_split)
 	cr_assert(push_count >= 3 && push_count <= 12, "%zu requests", push_count);
 }
 
-Test(push, a_stack_past_the_depth_limit_keeps_its_leaf_end_and_says_so)
+Test(push, a_stack_past_the_depth_limit_keeps_its_leaf_end_and_is_marked)
 {
 	add_stacks(1, 1000, 8);
 	add_stacks(1, 1001, 8);

@@ -1,4 +1,4 @@
-/* The live table, from the host's calls to what a reader sees. Each test is a process. */
+/* The live-heap table, from the host's calls to what a reader sees. Each test is a process. */
 #include "collector/base/process.h"
 #include "collector/heap/live.h"
 #include "collector/heap/shared.h"
@@ -123,7 +123,7 @@ static void on_missed(void *context, uint64_t objects, uint64_t bytes)
 	sum(&((struct view *)context)->all, objects, bytes);
 }
 
-static struct view look(void)
+static struct view read_table(void)
 {
 	struct view view = {0};
 
@@ -143,7 +143,7 @@ static void change_at_random(uint64_t addresses)
 	uint64_t at = estimate_random(&random_state) % addresses;
 	uint64_t choice = estimate_random(&random_state);
 
-	if (choice % 8 < 4) { /* perhaps over one whose free was never seen */
+	if (choice % 8 < 4) { /* may replace a block whose free was never seen */
 		model[at].site = (choice >> 8) % SITES;
 		model[at].bytes = 1 + (choice >> 32) % 1000;
 		add(at, model[at].site, (struct estimate){1, model[at].bytes});
@@ -160,7 +160,7 @@ static void change_at_random(uint64_t addresses)
 static void assert_as_modelled(void)
 {
 	struct estimate wanted[SITES] = {0};
-	struct view view = look();
+	struct view view = read_table();
 
 	for (size_t at = 0; at < ADDRESSES; at++)
 		sum(&wanted[model[at].site], model[at].bytes != 0, model[at].bytes);
@@ -182,20 +182,20 @@ Test(live, follows_a_model_through_growth_repair_and_a_new_ring)
 	}
 	for (size_t at = 0; at < ADDRESSES; at++)
 		live_remove(address_of(at), LIVE_MALLOC);
-	cr_assert_eq(look().all.objects, 0);
+	cr_assert_eq(read_table().all.objects, 0);
 	for (size_t at = 0; at < ADDRESSES; at++)
 		cr_assert_not(heap_may_be_sampled(address_of(at)));
 }
 
-Test(live, an_address_is_free_for_another_while_its_block_moves)
+Test(live, an_address_can_be_reused_while_realloc_moves_its_block)
 {
 	add(1, 1, (struct estimate){1, 10});
 	uint64_t ticket = live_move_begin(address_of(1), LIVE_MALLOC);
 	add(1, 2, (struct estimate){1, 20});
-	cr_assert_eq(look().all.bytes, 30);
+	cr_assert_eq(read_table().all.bytes, 30);
 	live_move_end(ticket, true);
-	cr_assert_eq(look().by_site[2].bytes, 20);
-	cr_assert_eq(look().all.bytes, 20);
+	cr_assert_eq(read_table().by_site[2].bytes, 20);
+	cr_assert_eq(read_table().all.bytes, 20);
 }
 
 Test(live, a_smaller_ring_shows_the_rest_without_stacks)
@@ -203,15 +203,15 @@ Test(live, a_smaller_ring_shows_the_rest_without_stacks)
 	for (uint32_t i = 0; i < SITES; i++)
 		add(i, i, (struct estimate){1, 10});
 	open_ring(4096);
-	cr_assert_eq(look().all.bytes, 10 * SITES);
-	cr_assert_gt(look().stackless.objects, SITES / 2);
+	cr_assert_eq(read_table().all.bytes, 10 * SITES);
+	cr_assert_gt(read_table().stackless.objects, SITES / 2);
 	for (uint32_t i = 0; i < SITES; i++)
 		live_remove(address_of(i), LIVE_MALLOC);
-	cr_assert_eq(look().all.objects, 0);
+	cr_assert_eq(read_table().all.objects, 0);
 }
 
-/* Pages past the end of a file fault as those of a full file system do. */
-Test(live, a_file_that_cannot_grow_costs_stacks_and_not_the_host)
+/* Pages past the end of a file raise SIGBUS, as those on a full file system do. */
+Test(live, a_file_that_cannot_grow_loses_stacks_but_the_host_survives)
 {
 	const uint32_t count = 2000;
 
@@ -222,7 +222,7 @@ Test(live, a_file_that_cannot_grow_costs_stacks_and_not_the_host)
 	cr_assert_gt(ring.writer.live->stackless.objects, count / 2);
 	for (uint32_t i = SITES; i < count; i++)
 		live_remove(address_of(i), LIVE_MALLOC);
-	cr_assert_eq(look().all.objects, SITES);
+	cr_assert_eq(read_table().all.objects, SITES);
 }
 
 Test(live, more_blocks_than_fit_are_thinned_without_bias)
@@ -232,9 +232,9 @@ Test(live, more_blocks_than_fit_are_thinned_without_bias)
 	for (uint64_t i = 0; i < count; i++) {
 		add(i, i % 2, (struct estimate){1, i % 2 ? 48 : 400});
 		if (i + 1 == LIVE_MAX_BLOCKS / 2)
-			cr_assert_eq(look().all.objects, i + 1, "it is exact up to here");
+			cr_assert_eq(read_table().all.objects, i + 1, "it is exact up to here");
 	}
-	struct view view = look();
+	struct view view = read_table();
 	cr_assert_float_eq(2.0 * view.by_site[0].bytes / count, 400, 4);
 	cr_assert_float_eq(2.0 * view.by_site[1].bytes / count, 48, 1);
 	cr_assert_float_eq((double)view.all.objects / count, 1, 0.01);
@@ -249,7 +249,7 @@ Test(live, a_table_that_a_limit_keeps_small_is_thinned_without_bias)
 	cr_assert_eq(setrlimit(RLIMIT_DATA, &limit), 0);
 	for (uint64_t i = 0; i < count; i++)
 		add(i, i % 2, (struct estimate){1, i % 2 ? 48 : 400});
-	struct view view = look();
+	struct view view = read_table();
 	cr_assert_neq(view.all.objects, count, "it was not thinned");
 	cr_assert_float_eq(2.0 * view.by_site[0].bytes / count, 400, 12);
 	cr_assert_float_eq(2.0 * view.by_site[1].bytes / count, 48, 3);
@@ -260,8 +260,8 @@ Test(live, a_site_may_hold_more_objects_than_a_record_counts)
 {
 	for (uint64_t i = 0; i < 5; i++)
 		add(i, 3, (struct estimate){1U << 31, (1U << 31) + 1});
-	cr_assert_eq(look().by_site[3].objects, 5UL << 31);
-	cr_assert_eq(look().by_site[3].bytes, (5UL << 31) + 5);
+	cr_assert_eq(read_table().by_site[3].objects, 5UL << 31);
+	cr_assert_eq(read_table().by_site[3].bytes, (5UL << 31) + 5);
 }
 
 Test(live, a_ring_may_have_no_table)
@@ -280,8 +280,8 @@ static void *keep_changing(void *unused)
 	return unused;
 }
 
-/* Few blocks and many sites, so that slots change hands all the time. */
-Test(live, no_reader_or_forked_child_meets_half_a_change)
+/* Few blocks and many sites, so that slots are reused all the time. */
+Test(live, no_reader_or_forked_child_sees_a_half_made_change)
 {
 	pthread_t thread;
 
@@ -289,7 +289,7 @@ Test(live, no_reader_or_forked_child_meets_half_a_change)
 	cr_assert_eq(pthread_create(&thread, NULL, keep_changing, NULL), 0);
 	for (int round = 0; round < 100 || changes < 50000; round++) {
 		for (int i = 0; i < 50; i++)
-			cr_assert_eq(look().by_site[7].objects / 1000, 1000);
+			cr_assert_eq(read_table().by_site[7].objects / 1000, 1000);
 
 		int status = 0;
 		pid_t child = round < 100 ? fork() : -1;
@@ -301,7 +301,7 @@ Test(live, no_reader_or_forked_child_meets_half_a_change)
 				add(at, at, (struct estimate){1, 1});
 				live_remove(address_of(at), LIVE_MALLOC);
 			}
-			/* A table with no room for slots: all that is live adds up in its head. */
+			/* With no room for slots, the whole live heap is summed in `stackless`. */
 			struct live_table table = {0};
 			live_mirror_to(&(struct segment_writer){
 				.live = &table, .live_bytes = sizeof(struct live_table)});

@@ -1,4 +1,4 @@
-/* Made-up trees, since a machine has the memory controller in only one version. */
+/* Reads made-up cgroup trees, since a machine has only one version of the memory controller. */
 #include "shm/memory/kernel_figures.h"
 
 #include <criterion/criterion.h>
@@ -126,7 +126,7 @@ Test(cgroup, version_1_in_a_container_whose_mount_shows_only_its_own)
 	cr_assert(value(CGROUP_LIMIT) == 6000 && value(CGROUP_LIMIT_USAGE) == 3000);
 }
 
-Test(cgroup, a_cgroup_out_of_sight_gives_nothing_rather_than_anothers_figures)
+Test(cgroup, an_unreachable_cgroup_gives_nothing_rather_than_anothers_figures)
 {
 	static const char *const memberships[] = {"0::/../other", "0::/..", "4:memory:/", "junk",
 						  ""};
@@ -139,7 +139,7 @@ Test(cgroup, a_cgroup_out_of_sight_gives_nothing_rather_than_anothers_figures)
 	}
 }
 
-Test(cgroup, status_stands_in_where_there_is_no_smaps_rollup)
+Test(cgroup, status_is_used_where_there_is_no_smaps_rollup)
 {
 	put("status", "Name:\tVmRSS: 7 kB\nVmSize:\t   9 kB\nVmRSS:\t   4 kB\nRssAnon:\t 3 kB");
 	process_figures_read(".", &figures);

@@ -13,8 +13,8 @@ static const char *next_field(char **rest)
 	return field ? field : "";
 }
 
-/* Blanks part the frames, each "name,file,start line,module". A frame is a location and a sample,
- * at an address that follows its place in the list. */
+/* `frames` is a space-separated list of "name,file,start line,module". Each frame becomes a
+ * location and a sample, with its index in the list as its address. */
 static struct profile *profile_of(const char *frames)
 {
 	struct profile *profile = profile_new();
@@ -67,7 +67,7 @@ static void expect(const char *before, const char *after, const char *expected)
 	profile_free(sides[1]);
 }
 
-Test(function_names, each_gets_the_shortest_end_of_its_path_that_tells)
+Test(function_names, each_gets_the_shortest_path_suffix_that_is_unique)
 {
 	expect("f,/s/a/x.py,1 f,/s/b/x.py,1 f,/s/b/y.py,1 g,/s/b/y.py,9", NULL,
 	       "f (a/x.py), f (b/x.py), f (y.py), g");
@@ -130,7 +130,7 @@ Test(function_names, a_server_gets_no_module_twice_and_none_for_a_marker)
 	profile_free(profile);
 }
 
-Test(function_names, a_long_name_is_cut_before_its_place)
+Test(function_names, a_long_name_is_shortened_before_its_location_suffix)
 {
 	char *text = function_name_shortened("shop::Cart<int>::add_all_items", "cart.cc", 24);
 

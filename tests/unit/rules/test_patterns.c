@@ -1,4 +1,4 @@
-/* Rules' expressions against glibc's regcomp, which defines what they mean. */
+/* Compares our matching of rules' expressions with glibc's regcomp, which defines their meaning. */
 #include "exporter/symbolize/rules/pattern.h"
 #include "shm/settings/rule_syntax.h"
 
@@ -85,7 +85,7 @@ static bool expect_as_glibc(const char *posix, size_t group_count)
 	return is_valid;
 }
 
-Test(patterns, where_perl_reads_otherwise_the_posix_meaning_holds)
+Test(patterns, where_perl_and_posix_differ_the_posix_meaning_holds)
 {
 	/* clang-format off */
 	static const char *const expressions[] = {
@@ -104,7 +104,7 @@ Test(patterns, where_perl_reads_otherwise_the_posix_meaning_holds)
 		cr_expect(expect_as_glibc(expressions[i], RULE_MAX_GROUPS), "%s", expressions[i]);
 }
 
-Test(patterns, random_expressions_are_taken_and_matched_as_by_glibc)
+Test(patterns, random_expressions_are_accepted_and_matched_as_by_glibc)
 {
 	static const char *const pieces[] = {
 		"a",   "a",     "b",      "b",   ".",    "*",   "+",         "?", "|",
@@ -151,7 +151,7 @@ Test(patterns, digits_slashes_and_counts_side_by_side)
 		     PATTERN_MATCHES);
 }
 
-/* For free(). */
+/* The caller frees the result. */
 static char *repeated(const char *start, const char *piece, size_t count, const char *end)
 {
 	char *text = malloc(strlen(start) + count * strlen(piece) + strlen(end) + 1);
@@ -163,7 +163,7 @@ static char *repeated(const char *start, const char *piece, size_t count, const 
 	return text;
 }
 
-Test(patterns, what_would_backtrack_for_ever_gets_its_answer)
+Test(patterns, patterns_that_would_backtrack_for_ever_are_answered)
 {
 	char *letters = repeated("", "a", 300, "!b");
 	char *templates = repeated("", "t<x>::", 300, "y");
@@ -176,8 +176,8 @@ Test(patterns, what_would_backtrack_for_ever_gets_its_answer)
 	free(templates);
 }
 
-/* PCRE2 refusing what the check has passed would end the process. */
-Test(patterns, the_largest_that_pass_the_check_compile)
+/* The process would end if PCRE2 refused an expression that our size check had accepted. */
+Test(patterns, the_largest_expressions_that_pass_the_check_compile)
 {
 	static const char *const pieces[] = {"+", "{1}", "|", "[ab]", "[^a]*", "()", "(a)?", "a"};
 	char *opened = repeated("drop /", "(", 119, "a");

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Stacks read root first; "a+b" is b inlined into a. */
+/* Stacks are written root first, and "a+b" means b inlined into a. */
 static size_t parse_stack(struct profile *profile, char *text, uint32_t locations[16])
 {
 	size_t first = 16;

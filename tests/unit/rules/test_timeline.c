@@ -55,7 +55,7 @@ static uint64_t timed_weight(const struct timeline *timeline)
 	return total;
 }
 
-Test(timeline, one_wrong_timestamp_anywhere_costs_only_its_own_moment)
+Test(timeline, one_wrong_timestamp_anywhere_affects_only_its_own_sample)
 {
 	static const uint64_t wrong_ns[] = {1, START_NS - 7 * (86400 * NS_PER_SECOND), 2 * START_NS,
 					    UINT64_MAX};

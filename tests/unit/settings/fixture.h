@@ -61,7 +61,7 @@ static inline void write_file(const char *path, const char *bytes, size_t size)
 	cr_assert_eq(fclose(file), 0);
 }
 
-/* As "<key|value>" for each. */
+/* Formats each pair as "<key|value>". */
 static inline const char *describe(const struct setting_pairs *pairs)
 {
 	static char text[1024];

@@ -6,7 +6,7 @@
 
 TestSuite(environment, .init = set_up, .fini = tear_down);
 
-Test(environment, flags_beat_our_variables_which_beat_pyroscopes)
+Test(environment, flags_override_our_variables_which_override_pyroscopes)
 {
 	setenv("PYROSCOPE_APPLICATION_NAME", "theirs", 1);
 	setenv("PYROSCOPE_TENANT_ID", "theirs", 1);
@@ -28,7 +28,7 @@ Test(environment, flags_beat_our_variables_which_beat_pyroscopes)
 	cr_expect_str_eq(describe(&settings.headers), "<A|theirs>");
 }
 
-Test(environment, the_off_switch_beats_everything)
+Test(environment, ringprof_enabled_0_overrides_a_flag)
 {
 	setenv("RINGPROF_ENABLED", "0", 1);
 	set("enabled", "on");
@@ -56,7 +56,7 @@ Test(environment, credentials_of_two_kinds)
 	expect_in_error("not both");
 }
 
-Test(environment, credentials_of_their_own_beat_those_in_the_url)
+Test(environment, separate_credentials_override_those_in_the_url)
 {
 	setenv("RINGPROF_SERVER", "url-user:url-password@host", 1);
 	setenv("RINGPROF_AUTH_PASSWORD", "own", 1);
@@ -153,7 +153,7 @@ Test(environment, awkward_text_survives_a_round_trip)
 	}
 }
 
-Test(environment, awkward_text_is_taken_or_refused_with_words)
+Test(environment, awkward_text_is_accepted_or_refused_with_a_message)
 {
 	unsigned seed = 2;
 

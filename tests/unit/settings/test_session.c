@@ -35,7 +35,7 @@ static void start_another_session(void)
 	session_remove(other);
 }
 
-static int make_live_ring(const char *name)
+static int make_running_ring(const char *name)
 {
 	int fd = open(name, O_RDWR | O_CREAT, 0600);
 
@@ -60,7 +60,7 @@ Test(session, the_mode_does_not_depend_on_the_umask)
 	cr_expect_eq(status.st_mode & 07777, geteuid() == 0 ? 01733 : 0700);
 }
 
-Test(session, a_new_one_is_spared_and_an_abandoned_one_is_not)
+Test(session, a_new_session_is_kept_and_an_abandoned_one_is_removed)
 {
 	start_another_session();
 	cr_assert(exists(folder));
@@ -70,7 +70,7 @@ Test(session, a_new_one_is_spared_and_an_abandoned_one_is_not)
 	cr_expect_eq(session_hold(folder), -ENOENT);
 }
 
-Test(session, dead_rings_are_spared_only_while_it_is_held)
+Test(session, ended_rings_are_kept_only_while_the_session_is_held)
 {
 	int first = session_hold(folder);
 	int second = session_hold(folder);
@@ -86,9 +86,9 @@ Test(session, dead_rings_are_spared_only_while_it_is_held)
 	cr_expect_not(exists(folder));
 }
 
-Test(session, with_a_live_host_dead_rings_wait_a_while_for_an_exporter)
+Test(session, with_a_running_host_ended_rings_are_kept_a_while_for_an_exporter)
 {
-	int live = make_live_ring("live.ring");
+	int live = make_running_ring("live.ring");
 
 	write_file("dead.ring", "", 0);
 	start_another_session();
@@ -103,7 +103,7 @@ Test(session, with_a_live_host_dead_rings_wait_a_while_for_an_exporter)
 	close(live);
 }
 
-Test(session, a_ring_in_the_making_counts_as_live)
+Test(session, a_ring_that_is_being_created_counts_as_running)
 {
 	write_file("dead.ring", "", 0);
 	write_file("new.draft", "", 0);
@@ -160,7 +160,7 @@ static void *fail_and_end(void *unused)
 	return unused;
 }
 
-Test(session, a_failure_outlives_the_folder)
+Test(session, a_failed_request_is_reported_after_the_folder_is_removed)
 {
 	pthread_t exporter;
 

@@ -13,11 +13,11 @@
 void server_start(struct server *server)
 {
 	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-	struct timeval patience = {.tv_sec = 60}; /* connections inherit it */
+	struct timeval timeout = {.tv_sec = 60}; /* connections inherit it */
 	socklen_t size = sizeof address;
 
 	*server = (struct server){.listener = socket(AF_INET, SOCK_STREAM, 0), .connection = -1};
-	setsockopt(server->listener, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+	setsockopt(server->listener, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 	cr_assert(bind(server->listener, (struct sockaddr *)&address, size) == 0 &&
 		  listen(server->listener, 16) == 0 &&
 		  getsockname(server->listener, (struct sockaddr *)&address, &size) == 0);

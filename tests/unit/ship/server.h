@@ -1,4 +1,4 @@
-/* An HTTP server on loopback that the test works by hand, one request at a time. */
+/* An HTTP server on loopback that the test drives step by step, one request at a time. */
 #ifndef TESTS_UNIT_SHIP_SERVER_H
 #define TESTS_UNIT_SHIP_SERVER_H
 
@@ -10,7 +10,7 @@ struct server {
 	unsigned connection_count;
 	char url[32];
 	char head[4096]; /* of the last request */
-	char body[4096]; /* its start */
+	char body[4096]; /* the start of the last request's body */
 };
 
 void server_start(struct server *server);

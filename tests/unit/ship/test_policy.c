@@ -1,4 +1,4 @@
-/* When to retry, and what never to repeat. */
+/* Which failures are retried and when, and the redaction of secrets from messages. */
 #include "exporter/ship/retry.h"
 #include "exporter/ship/secrets.h"
 #include "shm/base/clock.h"
@@ -49,7 +49,7 @@ Test(retry, hurrying_ends_the_back_off_but_not_the_pause_that_the_server_asked_f
 	cr_assert_eq(retry_due_ns(&retry), NOW + busy.retry_after_ns);
 }
 
-Test(secrets, every_form_of_every_credential_is_struck)
+Test(secrets, every_form_of_every_credential_is_redacted)
 {
 	struct setting_pair header = {"X-Key", "Token header-key"};
 	struct settings settings = {

@@ -11,7 +11,7 @@
 #define SMALL 100
 #define LARGE 1000
 
-/* Returns the status, or 0 when it can't be reached. */
+/* Returns the HTTP status, or 0 when the server can't be reached. */
 typedef long model_server(size_t bytes);
 
 static struct settings settings = {.server = "http://model"};
@@ -73,7 +73,8 @@ static void attempt(model_server *server, struct backlog_entry entry)
 	backlog_note_delivered(&backlog);
 }
 
-/* Each interval starts with a request of each of these sizes, up to a 0. */
+/* Simulates `intervals` intervals. Each starts with a request of each size in `sizes`, which ends
+ * with a 0. */
 static void run(model_server *server, unsigned intervals, const size_t *sizes)
 {
 	while (intervals--) {
@@ -119,7 +120,7 @@ static long refuses_large(size_t bytes)
 	return bytes == LARGE ? 429 : 200;
 }
 
-/* A token bucket with a little more than the rate of `both`, and room for one large request. */
+/* A token bucket that refills faster than `both` sends, and holds one large request. */
 static long limits_rate(size_t bytes)
 {
 	static uint64_t filled_ns;
@@ -133,7 +134,7 @@ static long limits_rate(size_t bytes)
 	return 200;
 }
 
-Test(schedule, requests_that_never_pass_hold_up_the_rest_by_a_back_off_at_most)
+Test(schedule, requests_that_always_fail_delay_the_rest_by_one_back_off_at_most)
 {
 	for (int i = 0; i < 300; i++)
 		add(LARGE);
@@ -145,7 +146,7 @@ Test(schedule, requests_that_never_pass_hold_up_the_rest_by_a_back_off_at_most)
 	cr_assert_eq(seen.large, 400);
 }
 
-Test(schedule, a_deferred_request_delays_nobody_and_is_tried_seldom)
+Test(schedule, a_deferred_request_delays_no_other_and_is_seldom_retried)
 {
 	add(LARGE);
 	run(refuses_large, 2, (const size_t[]){SMALL, 0});
@@ -162,7 +163,7 @@ Test(schedule, an_unreachable_server_gets_everything_later_and_in_order)
 	cr_assert(seen.small == 60 && seen.large == 60 && seen.out_of_order == 0);
 }
 
-Test(schedule, an_unavailable_server_is_not_pressed_and_gets_everything_later)
+Test(schedule, an_unavailable_server_gets_few_attempts_and_everything_later)
 {
 	run(unavailable, 60, both);
 	cr_assert_leq(seen.attempts, 50);
@@ -178,7 +179,7 @@ Test(schedule, a_backlog_drains_through_a_true_rate_limit)
 	cr_assert(seen.small == 220 && seen.large == 220, "%zu and %zu", seen.small, seen.large);
 }
 
-Test(schedule, retry_after_holds_its_request_in_full_and_not_the_rest)
+Test(schedule, retry_after_delays_its_request_in_full_and_not_the_rest)
 {
 	retry_after_ns = 30 * INTERVAL_NS;
 	add(LARGE);
@@ -191,7 +192,7 @@ Test(schedule, retry_after_holds_its_request_in_full_and_not_the_rest)
 	cr_assert_eq(seen.large, 1);
 }
 
-Test(schedule, retry_after_for_many_requests_holds_the_rest_for_a_minute_at_most)
+Test(schedule, retry_after_for_many_requests_delays_the_rest_a_minute_at_most)
 {
 	retry_after_ns = 30 * INTERVAL_NS;
 	for (int i = 0; i < 20; i++)
@@ -202,7 +203,7 @@ Test(schedule, retry_after_for_many_requests_holds_the_rest_for_a_minute_at_most
 	cr_assert_leq(seen.longest_small_wait_ns, 61 * NS_PER_SECOND);
 }
 
-Test(schedule, a_server_that_asks_all_to_wait_is_not_pressed)
+Test(schedule, a_server_that_answers_all_with_retry_after_gets_few_attempts)
 {
 	retry_after_ns = 30 * INTERVAL_NS;
 	run(unavailable, 60, both);

@@ -170,7 +170,7 @@ Test(shipper, the_others_go_ahead_of_a_request_that_keeps_failing_and_it_is_not_
 	cr_assert_eq(times_logged("takes other profiles, but not one of 2000 bytes"), 1);
 }
 
-Test(shipper, a_refusal_drops_one_request_and_is_told_to_the_next_flush_only)
+Test(shipper, a_refusal_drops_one_request_and_fails_only_the_next_flush)
 {
 	capture_log();
 	start();
@@ -277,7 +277,7 @@ Test(shipper, past_the_bound_the_oldest_are_dropped_counted_and_reported_once)
 
 static sem_t look_up_began;
 
-/* Stands in for a name server that never answers. Addresses in digits don't come here. */
+/* Simulates a name server that never answers. Numeric addresses don't come here. */
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
 		struct addrinfo **out)

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* What spool-v1.window holds. That file never changes. */
+/* These values describe spool-v1.window, a fixture that never changes. */
 #define FOLDER_ID 42
 #define CHECKPOINT "cursors"
 #define FIXTURE_BYTES 440

@@ -18,7 +18,7 @@ struct totals {
 	uint64_t weight;
 };
 
-/* What one reader has seen so far. */
+/* What one reader has read and missed so far. */
 struct tally {
 	struct lane_cursor cursors[RING_MAX_LANES];
 	struct totals read;

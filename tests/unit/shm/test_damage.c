@@ -1,4 +1,4 @@
-/* Rings that are cut short, foreign or corrupt. */
+/* Rings that are truncated, of another format or version, or corrupt. */
 #include "tests/unit/shm/ring.h"
 
 #include <criterion/criterion.h>
@@ -75,7 +75,7 @@ static uint64_t below(uint64_t limit)
 	return (uint64_t)nrand48(seed) % limit;
 }
 
-/* An aligned word in a part of the file that means something. */
+/* Picks a random aligned word from the parts of the file that are in use. */
 static uint64_t *pick_word(bool spare_header)
 {
 	const struct segment_writer *writer = &ring.writer;
@@ -129,7 +129,7 @@ static void ignore_missed(void *context, uint64_t records, uint64_t weight)
 		cr_assert_fail("an impossible gap");
 }
 
-/* Whether the reader found damage. Whatever it hands over must be within bounds. */
+/* Returns whether the reader found damage. Fails if anything that it delivers is out of bounds. */
 static bool read_everything(void)
 {
 	struct segment_reader *reader;

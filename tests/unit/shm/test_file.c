@@ -25,7 +25,7 @@ static void expect_empty_folder(void)
 	cr_assert_eq(glob(pattern, 0, NULL, &found), GLOB_NOMATCH);
 }
 
-/* The child has made the ring and is stopped. When continued it calls `then`. */
+/* Forks a child that creates the ring and stops. When continued, it calls `then`. */
 static pid_t start_host(void (*then)(void))
 {
 	pid_t host = fork_child();
@@ -87,7 +87,7 @@ Test(file, a_forked_child_neither_keeps_nor_drops_the_lock)
 	end_child(children[1]);
 }
 
-Test(file, a_file_size_limit_is_an_error_and_no_signal)
+Test(file, a_file_size_limit_gives_an_error_and_no_sigxfsz)
 {
 	struct rlimit earlier;
 
@@ -159,7 +159,7 @@ Test(file, too_small_a_tmpfs_fails_the_start_and_keeps_no_file)
 	expect_empty_folder();
 }
 
-Test(file, a_tmpfs_that_fills_up_ends_growth_and_not_the_host)
+Test(file, a_full_tmpfs_stops_growth_but_not_the_host)
 {
 	struct module_entry entry = {.end = 1};
 	struct reader_status status;

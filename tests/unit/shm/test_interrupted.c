@@ -1,4 +1,4 @@
-/* Writers that are stopped, killed or re-entered in mid-record, and copies taken meanwhile. */
+/* Writers that are stopped, killed or re-entered in mid-record, and copying a ring in use. */
 #include "tests/unit/shm/ring.h"
 
 #include <criterion/criterion.h>
@@ -50,7 +50,7 @@ static void pass_on_to_children(void *unused, uintptr_t start, size_t size)
 	cr_assert_eq(madvise((void *)start, size, MADV_DOFORK), 0);
 }
 
-/* A process of its own appends `number` to our ring, and gets the signal at `point`. */
+/* Forks a child that appends record `number` to our ring, and gets the signal at `point`. */
 static pid_t append_in_child(uint64_t number, enum writer_point point, int signal_number)
 {
 	own_memory_list(pass_on_to_children, NULL);
@@ -63,7 +63,7 @@ static pid_t append_in_child(uint64_t number, enum writer_point point, int signa
 	return child;
 }
 
-/* Large enough to overwrite several older records. */
+/* The number of the interrupted record, which is large enough to overwrite several older ones. */
 #define VICTIM (61 * 1000 + 60)
 
 static void kill_writer(enum writer_point point, uint64_t records_before)
@@ -76,7 +76,7 @@ static void kill_writer(enum writer_point point, uint64_t records_before)
 	ring_expect_balance();
 	cr_assert_eq(ring.tally.newest == VICTIM, point >= WRITER_PUBLISHED);
 
-	/* The dead writer pins its lane and no other. */
+	/* The dead writer leaves its own lane claimed, and no other. */
 	ring_write(3 * RECORDS_PER_LAP);
 	ring_expect_balance();
 }
@@ -138,7 +138,7 @@ Test(interrupted, a_nested_writer_takes_another_lane_or_is_counted_as_dropped)
 }
 
 /* Copies the file from front to back as `cp` does, with records written between the blocks. */
-static struct tally read_live_copy(uint64_t records_per_block, struct totals *at_start)
+static struct tally read_copy_while_writing(uint64_t records_per_block, struct totals *at_start)
 {
 	const struct segment_geometry *geometry = reader_geometry(ring.reader);
 	int copy = memfd_create("copy", MFD_CLOEXEC);
@@ -162,7 +162,7 @@ static struct tally read_live_copy(uint64_t records_per_block, struct totals *at
 	return tally;
 }
 
-Test(interrupted, a_copy_of_a_live_ring_is_whole_up_to_the_moment_it_began)
+Test(interrupted, a_copy_of_a_running_ring_accounts_for_all_that_came_before_it)
 {
 	static const uint64_t speeds[] = {0, 1, 7, 20, 3 * RECORDS_PER_LAP};
 
@@ -170,7 +170,7 @@ Test(interrupted, a_copy_of_a_live_ring_is_whole_up_to_the_moment_it_began)
 		struct totals at_start;
 
 		start_afresh(2, 5 * RECORDS_PER_LAP);
-		struct tally tally = read_live_copy(speeds[i], &at_start);
+		struct tally tally = read_copy_while_writing(speeds[i], &at_start);
 		cr_assert_eq(tally.torn, 0);
 		cr_assert_eq(tally.read.records + tally.missed.records, at_start.records);
 		cr_assert_eq(tally.read.weight + tally.missed.weight, at_start.weight);

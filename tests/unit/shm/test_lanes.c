@@ -25,7 +25,7 @@ static int append_blank(uint16_t frame_count, uint16_t tag_bytes)
 	return writer_append(&ring.writer, &record, &ring.rotation);
 }
 
-Test(lanes, a_new_ring_is_private_and_says_whose_it_is)
+Test(lanes, a_new_ring_is_private_and_holds_its_identity)
 {
 	struct stat file;
 	struct reader_status status;

@@ -62,8 +62,8 @@ Test(own_memory, a_mapping_in_the_way_is_left_alone)
 	cr_assert_eq(hosts[0], 7);
 }
 
-/* What a child finds that was forked while another thread was growing the region. */
-Test(own_memory, growth_that_was_cut_short_is_taken_up)
+/* The state in a child that was forked while another thread was growing the region. */
+Test(own_memory, interrupted_growth_is_resumed)
 {
 	struct own_region *region = growing_region(8 * MIB);
 
@@ -73,8 +73,9 @@ Test(own_memory, growth_that_was_cut_short_is_taken_up)
 	memset(region->start, 1, region->mapped_bytes);
 }
 
-/* One thread has grown it and not said so, and another has only announced a further goal. */
-Test(own_memory, growth_is_taken_up_wherever_it_has_got_to)
+/* One thread has grown the mapping without updating mapped_bytes, and another has only raised
+ * goal_bytes. */
+Test(own_memory, growth_is_resumed_from_any_size_that_it_reached)
 {
 	for (size_t steps = 1; steps <= 8; steps++) {
 		struct own_region *region = growing_region(8 * MIB);
@@ -141,7 +142,7 @@ Test(own_memory, nothing_is_locked_or_made_resident_under_mcl_future)
 	cr_assert_eq(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){MIB, MIB}), 0);
 	cr_assert_eq(mlockall(MCL_FUTURE), 0);
 	cr_assert_eq(writer_create(&ring.writer, &ring.config), 0);
-	/* Root has no limit. The folder is removed as root again. */
+	/* RLIMIT_MEMLOCK does not apply to root, so drop root here. The tear-down needs it back. */
 	uid_t user = geteuid();
 	cr_assert(user != 0 || seteuid(65534) == 0);
 	uint8_t *more_than_the_limit = own_memory_map(4 * MIB);
@@ -155,7 +156,7 @@ Test(own_memory, nothing_is_locked_or_made_resident_under_mcl_future)
 }
 #endif
 
-Test(own_memory, a_failure_for_want_of_mappings_says_so)
+Test(own_memory, running_out_of_mappings_is_reported_as_such)
 {
 	size_t page = (size_t)getpagesize();
 	size_t pages = 2 * MIB;

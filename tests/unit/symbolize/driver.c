@@ -4,9 +4,9 @@
  * a line ".".
  *
  *   module file|vdso|jit BUILD_ID|- PATH   prints the new module's number
- *   reach MODULE FILE                      gives the module a descriptor
+ *   reach MODULE FILE                      opens FILE as the module's file
  *   resolve MODULE ADDRESS...              prints INDEX, then five fields a frame, for each address
- *   patience ANSWER_MS IDLE_MS
+ *   timeouts ANSWER_MS IDLE_MS             sets the worker process's timeouts
  *   deadline MS                            sets the deadline to that long from now
  *   switch                                 changes to the other of two symbolizers
  *   bytes                                  prints the size of the cache
@@ -110,14 +110,14 @@ static void run_command(struct symbolizer *symbolizer, char *rest)
 		add_module(rest);
 	} else if (strcmp(command, "reach") == 0) {
 		struct module *module = take_module(&rest);
-		/* Not close-on-exec, so that tests see whether the worker closes what it inherits.
+		/* No O_CLOEXEC, so that tests can check that the worker closes what it inherits.
 		 */
 		module->fd = open(take_field(&rest), O_RDONLY);
 		if (module->fd < 0)
 			fail("can't open the file");
 	} else if (strcmp(command, "resolve") == 0) {
 		resolve(symbolizer, rest);
-	} else if (strcmp(command, "patience") == 0) {
+	} else if (strcmp(command, "timeouts") == 0) {
 		uint32_t answer_ms = take_number(&rest);
 		symbol_service_set_timeouts(service, answer_ms, take_number(&rest));
 	} else if (strcmp(command, "deadline") == 0) {

@@ -1,2 +1,3 @@
-# The worker is a copy of the calling program, so the tests in integration/symbols drive this one.
+# The worker process re-executes the calling program, so tests/integration/symbols needs a program
+# of its own to drive.
 symbols_driver = executable('symbols-driver', 'driver.c', dependencies: exporter_dep)

@@ -7,7 +7,7 @@
 
 #define BLOCK_BYTES (1 << 20)
 
-/* The stores to these also keep each function's last call from becoming a jump. */
+/* Storing to these also keeps the compiler from making tail calls, which would hide frames. */
 static void *volatile kept, *volatile churned;
 static volatile unsigned long sink;
 

@@ -14,7 +14,7 @@ namespace shop
 
 constexpr std::size_t block_bytes = 1 << 20;
 
-// The stores to the volatile members keep the work, and each method's frame, in place.
+// Stores to the volatile members keep the compiler from dropping the work or making tail calls.
 struct Till {
 	std::vector<char> kept;
 	char *volatile block = nullptr;
@@ -53,7 +53,8 @@ int main(int, char **argv)
 	if (!start_profiler(argv))
 		return EXIT_FAILURE;
 
-	// So that every way and view also meets a thread that blocks SIGPROF.
+	// Block every signal, so that each combination is also tested with a thread that blocks
+	// SIGPROF.
 	sigset_t all;
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, nullptr);

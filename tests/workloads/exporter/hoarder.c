@@ -6,7 +6,7 @@
  *   churn N     N blocks in churn_blocks, each freed at once
  *   tag VALUE   sets the tag "phase"
  *   fork N      N children, one after another; each keeps a block in child_block, and exits
- *   daemon      exits, and leaves the "ok" and the next orders to a child
+ *   daemon      exits, leaving a child to print "ok" and read the next lines
  *   stop, start ringprof_stop and ringprof_start
  *   nap MS      sleeps in nap
  *   exec        becomes a new hoarder, which prints the "ok"
@@ -25,7 +25,7 @@
 
 static char blocks[MAX_BLOCKS + 1][16];
 static unsigned long kept;
-static volatile int after_call; /* so that no call is a jump */
+static volatile int after_call; /* prevents tail calls */
 
 SITE void keep_blocks(unsigned long count)
 {
@@ -99,7 +99,7 @@ int main(int argc, char **argv)
 {
 	char line[128];
 
-	setvbuf(stdin, NULL, _IONBF, 0); /* the rest is for after an exec */
+	setvbuf(stdin, NULL, _IONBF, 0); /* leave unread input for the program after an exec */
 	setvbuf(stdout, NULL, _IONBF, 0);
 	if (argc > 1)
 		puts("ok");

@@ -25,7 +25,7 @@ static void make_names(void *own_context, struct module *module, const uint64_t 
 	}
 }
 
-/* The stack's decimal digits choose the six frames nearest the leaf. */
+/* The decimal digits of `stack` choose the six frames nearest the leaf. */
 static void make_stack(uint64_t stack, uint64_t frames[DEPTH])
 {
 	for (uint64_t i = 0; i < DEPTH; i++, stack /= 10)
@@ -75,7 +75,7 @@ int main(int argc, char **argv)
 					       frames,
 					       tags[side].bytes};
 
-		/* Scattered, as a real program's are. */
+		/* Hash the index, so that stacks come in no order, as a real program's do. */
 		make_stack((i * UINT64_C(0x9e3779b97f4a7c15) >> 32) % stacks, frames);
 		event_batch_add(&batch, &source, &event, &record);
 		if (batch.count == BATCH_SAMPLES)

@@ -4,7 +4,7 @@
  *   write N      N samples in scripted_work, at an address that no earlier line used
  *   drop N       N samples that the writer refuses, and counts
  *   publish PATH a module entry, which makes the exporter open that file at its next poll
- *   spawn N      N more rings, one after another, each with one sample and then dead
+ *   spawn N      N more rings, one after another, each with one sample and then ended
  *   stop         what ringprof_stop does to the ring
  */
 #include "shm/base/clock.h"

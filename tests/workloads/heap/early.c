@@ -1,4 +1,4 @@
-/* A library of the program's: it is constructed before any that is preloaded. */
+/* A library that the program links, so its constructor runs before any preloaded library's. */
 #include "tests/workloads/heap/sites.h"
 
 void *early_block;

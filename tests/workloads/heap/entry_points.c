@@ -1,4 +1,4 @@
-/* Every way into a C allocator. */
+/* Calls every entry point of a C allocator. */
 #include "tests/workloads/heap/sites.h"
 
 #include <dlfcn.h>
@@ -6,7 +6,7 @@
 #include <malloc.h>
 #include <stdint.h>
 
-/* The compiler would warn of a constant this large. */
+/* Volatile, since the compiler would warn of a constant size this large. */
 static volatile size_t too_much = PTRDIFF_MAX / 2;
 
 ALLOCATOR(by_malloc, malloc(size))
@@ -101,7 +101,7 @@ static void edges(char **arguments)
 	CHECK(empty_block(0));
 	free(unknown(NULL));
 
-	/* The host's own state is as it left it. */
+	/* The hooks must leave dlerror(), errno and the floating-point flags as they were. */
 	CHECK(!dlerror() && feclearexcept(FE_ALL_EXCEPT) == 0);
 	errno = EDOM;
 	for (int i = 0; i < 1000; i++)
@@ -110,7 +110,7 @@ static void edges(char **arguments)
 }
 /* NOLINTEND(clang-analyzer-*) */
 
-/* Whose malloc served the call, if it can be asked. */
+/* served_by FUNCTION: checks that the allocator with this usable-size function served malloc. */
 static void served_by(char **arguments)
 {
 	size_t (*usable_size)(void *) = (size_t(*)(void *))dlsym(RTLD_DEFAULT, arguments[0]);

@@ -1,4 +1,4 @@
-/* What may happen to a block between malloc and free. */
+/* Heap blocks that cross threads, forks and kills, or are allocated in unusual places. */
 #include "tests/workloads/heap/sites.h"
 
 #include <signal.h>
@@ -34,7 +34,7 @@ static void *trade(void *rounds)
 	return staying(1000);
 }
 
-/* ROUNDS on each of 8 threads, which free one another's blocks. */
+/* traded ROUNDS: 8 threads each allocate ROUNDS blocks, and free one another's. */
 static void traded(char **arguments)
 {
 	pthread_t threads[8];
@@ -60,7 +60,7 @@ static void free_in_child(void)
 	free(freed_by_handler);
 }
 
-/* Registered before the collector's, so it runs while the child has no ring. */
+/* Registered before the collector's fork handler, so it runs while the child has no ring. */
 static void register_fork_handler(void)
 {
 	pthread_atfork(NULL, NULL, free_in_child);
@@ -96,7 +96,8 @@ static void *churn(void *unused)
 	return unused;
 }
 
-/* COUNT forks that catch other threads in the sampler. Each child keeps 1 of the 2 blocks. */
+/* forked_under_load COUNT: forks while other threads are in the heap sampler. Each child keeps 1 of
+ * the 2 blocks. */
 static void forked_under_load(char **arguments)
 {
 	void *blocks[] = {staying(1000), staying(1000)};
@@ -124,7 +125,7 @@ static pthread_key_t key;
 
 static _Thread_local int destructor_rounds;
 
-/* The second round comes after the collector has let go of the thread. */
+/* The second round of destructors runs after the collector has unregistered the thread. */
 static void allocate_while_ending(void *block)
 {
 	free(block);
@@ -148,7 +149,7 @@ static void on_timer(union sigval unused)
 	was_notified = true;
 }
 
-/* Threads that are ending, and one that libc starts behind the collector's back. */
+/* Allocates on threads that are exiting, and on one that libc starts without pthread_create. */
 static void odd_threads(char **arguments)
 {
 	(void)arguments;

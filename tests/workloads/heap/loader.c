@@ -1,4 +1,4 @@
-/* loader LIBRARY [ARGUMENT]...: a C program that runs the main of a library in a scope of its own.
+/* loader LIBRARY [ARGUMENT]...: a C program that loads a library RTLD_LOCAL and runs its main.
  */
 #include "tests/workloads/hosts/scenario.h"
 

@@ -1,4 +1,4 @@
-# Hosts that try the heap sampler.
+# Hosts that exercise the heap sampler.
 heap_host = plain_workload + {'c_args': host_args, 'link_args': host_link_args}
 
 executable('entry_points', 'entry_points.c', kwargs: heap_host + {'link_args': '-lm'})

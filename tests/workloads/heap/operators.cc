@@ -14,7 +14,7 @@ static volatile size_t too_much = PTRDIFF_MAX / 2;
 		call;                                                                              \
 	}
 
-// So that the names in the profile are plain.
+// C linkage keeps the names in the profile unmangled.
 extern "C" {
 ALLOCATOR(by_new, operator new(size))
 ALLOCATOR(by_new_again, operator new(size))

@@ -1,5 +1,5 @@
-/* A program with a malloc of its own, which comes before any hook. It takes its memory from the
- * next one, under a lock, and its blocks are no good to that one. */
+/* A program that defines malloc itself, ahead of any hook. It gets memory from the next malloc,
+ * under a lock, and adds a header, so its blocks must never be passed to that allocator. */
 #include "tests/workloads/heap/sites.h"
 
 #include <dlfcn.h>
@@ -26,7 +26,7 @@ EXPORTED void *calloc(size_t count, size_t size)
 	static void *(*next)(size_t, size_t);
 	static volatile int is_finding;
 
-	if (!next && !is_finding++) /* older glibc's dlsym calls this, and can do without */
+	if (!next && !is_finding++) /* older glibc's dlsym calls calloc, and accepts NULL */
 		next = NEXT(calloc);
 	if (!next)
 		return NULL;
@@ -64,7 +64,7 @@ EXPORTED void *realloc(void *block, size_t size)
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-/* libc builds these calls on those above. */
+/* libc implements the calls below with the functions above. */
 int main(void)
 {
 	size_t before = live_blocks;

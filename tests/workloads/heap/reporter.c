@@ -128,7 +128,8 @@ static void *toggle(void *paused)
 	return NULL;
 }
 
-/* ROUNDS times, much while another thread has paused us, and 1000 bytes after it has resumed. */
+/* often_paused ROUNDS: each round allocates 5 MB while another thread has paused the profiler, and
+ * 1000 bytes after it has resumed. */
 static void often_paused(char **arguments)
 {
 	start("heap.pb.gz");
@@ -142,7 +143,7 @@ static void often_paused(char **arguments)
 	CHECK(ringprof_stop() == 0);
 }
 
-/* ROUNDS times, 16 small blocks and a large one, of which every other round's stay. */
+/* flood ROUNDS: each round allocates 16 small blocks and a large one. Odd rounds free them. */
 static void flood(char **arguments)
 {
 	start("heap.pb.gz");
@@ -157,8 +158,8 @@ static void flood(char **arguments)
 	CHECK(ringprof_stop() == 0);
 }
 
-/* COUNT blocks, each with a tag of its own, and so a site. They are freed if there is a second
- * argument. */
+/* many_sites COUNT [free]: allocates COUNT blocks, each with its own tag and so its own site. With
+ * a second argument it then frees them. */
 static void many_sites(char **arguments)
 {
 	unsigned long count = strtoul(arguments[0], NULL, 10);
@@ -178,7 +179,7 @@ static void many_sites(char **arguments)
 	CHECK(ringprof_stop() == 0);
 }
 
-/* Allocates by malloc alone, after it has loaded LIBRARY, if that is given. */
+/* only_malloc [LIBRARY]: loads LIBRARY if it is given, then allocates by malloc alone. */
 static void only_malloc(char **arguments)
 {
 	CHECK(!arguments[0] || dlopen(arguments[0], RTLD_NOW | RTLD_GLOBAL));
@@ -192,7 +193,7 @@ static void (*sized_delete)(void *block, size_t size);
 
 ALLOCATOR(by_new, operator_new(size))
 
-/* The hooks' operators, in a process that has no C++ library. */
+/* Calls the hooks' operator new and delete in a process that has no C++ library. */
 static void without_runtime(char **arguments)
 {
 	operator_new = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "_Znwm");

@@ -1,17 +1,17 @@
-/* Allocation sites that know what they allocated, and tell the test. */
+/* Allocation sites that count what they allocate, and print the totals for the test. */
 #ifndef TESTS_WORKLOADS_HEAP_SITES_H
 #define TESTS_WORKLOADS_HEAP_SITES_H
 
 #include "tests/workloads/hosts/scenario.h"
 
-/* The compiler may neither drop the allocation nor make its call a jump. */
+/* Keeps the compiler from dropping the allocation or making it a tail call. */
 static inline __attribute__((always_inline)) void *kept(void *block)
 {
 	__asm__ volatile("" : : "r"(block) : "memory");
 	return block;
 }
 
-/* Nor may it know this pointer. */
+/* Hides a pointer's value from the compiler. */
 static inline void *unknown(void *block)
 {
 	__asm__ volatile("" : "+r"(block));
@@ -36,8 +36,8 @@ struct site {
 #allocate, allocate, release, alignment                                            \
 	}
 
-/* Takes ROUNDS and UNIT. Each site allocates that many blocks of 1 to 7 units, keeps every third,
- * and prints "site NAME objects bytes live_objects live_bytes". */
+/* The arguments are ROUNDS and UNIT. Each site allocates ROUNDS blocks of 1 to 7 UNITs, keeps every
+ * third, and prints "site NAME objects bytes live_objects live_bytes". */
 static inline void run_sites(const struct site *sites, size_t count, char **arguments)
 {
 	size_t rounds = strtoul(arguments[0], NULL, 10);

@@ -76,7 +76,7 @@ static void basic(char **arguments)
 	unwatched_work(50);
 }
 
-/* The environment alone. Prints what each call returned. */
+/* Starts with settings from the environment alone, and prints what each call returned. */
 static void from_environment(char **arguments)
 {
 	(void)arguments;
@@ -150,7 +150,8 @@ static void on_child_signal(int number)
 	child_signals++;
 }
 
-/* A subreaper, as PID 1 is, adopts any orphan. Waits for a line on its input while it is profiled.
+/* Checks that the host never sees the exporter as a child, even as a subreaper, which adopts
+ * orphans as PID 1 does. It waits for a line of input while it is profiled.
  */
 static void unaware_parent(char **arguments)
 {
@@ -221,7 +222,7 @@ static void restarts(char **arguments)
 	join_thread(load[1]);
 }
 
-/* The worker does its work only once its parent has stopped profiling and gone. */
+/* A forked worker that starts its work only after its parent has stopped profiling and exited. */
 static void worker_outlives(char **arguments)
 {
 	int parent_lives[2];

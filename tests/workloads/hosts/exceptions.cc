@@ -10,8 +10,8 @@ SPINNER(under_inner)
 
 static int destructions;
 
-struct witness {
-	~witness()
+struct destructor_counter {
+	~destructor_counter()
 	{
 		destructions++;
 	}
@@ -19,7 +19,7 @@ struct witness {
 
 static void *leaving_thread(void *cancels)
 {
-	witness local;
+	destructor_counter local;
 
 	if (cancels)
 		pause();

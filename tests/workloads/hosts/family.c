@@ -45,7 +45,7 @@ static void exec_chain(char **arguments)
 		      0);
 }
 
-/* The tick that is pending across exec must not kill a program that has no collector. */
+/* A timer signal that is pending across exec must not kill a program that has no collector. */
 static void exec_with_tick_pending(char **arguments)
 {
 	char *argv[] = {"family", "unblock_and_work", NULL};
@@ -137,7 +137,7 @@ static void *churning_thread(void *unused)
 	return unused;
 }
 
-/* fork_storm COUNT [threads]: whether some children start a thread */
+/* fork_storm COUNT [threads]: with `threads`, some of the children start a thread. */
 static void fork_storm(char **arguments)
 {
 	pthread_t load[] = {start_thread(allocating_thread, NULL),
@@ -158,7 +158,7 @@ static void fork_storm(char **arguments)
 	join_thread(load[1]);
 }
 
-/* Each fork takes several ticks. */
+/* Maps so much memory that each fork takes several sampling periods. */
 static NAMED void large_fork(char **arguments)
 {
 	const size_t size = 512UL << 20;
@@ -179,7 +179,7 @@ static NAMED void large_fork(char **arguments)
 	}
 }
 
-/* No fork handler runs, and the ring is not mapped in the child. */
+/* Forks by the clone system call, so no fork handler runs and the child has no ring mapped. */
 static void bare_clone(char **arguments)
 {
 	(void)arguments;
@@ -194,8 +194,8 @@ static void bare_clone(char **arguments)
 	parent_work(100);
 }
 
-/* Closes every descriptor and reuses the numbers, and makes the folder "verdict-good" if all was
- * well. */
+/* Daemonizes, closes every descriptor and reuses the numbers. Creates the folder "checks-passed" if
+ * the collector has not touched them. */
 static void daemonize(char **arguments)
 {
 	struct stat file;
@@ -210,18 +210,18 @@ static void daemonize(char **arguments)
 		close(fd);
 	for (int fd = 0; fd < 32; fd++)
 		CHECK(open("untouched", O_RDWR | O_CREAT, 0600) == fd);
-	/* The test lets it go on once the command that started it has returned. */
+	/* The test creates this file once `ringprof run` has returned. */
 	while (access("go", F_OK) < 0)
 		usleep(10000);
 	worker_work(300);
 	join_thread(start_thread(empty_thread, NULL));
 	for (int fd = 0; fd < 32; fd++)
 		CHECK(fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size == 0);
-	CHECK(count_descriptors() == 32 && mkdir("verdict-good", 0700) == 0);
+	CHECK(count_descriptors() == 32 && mkdir("checks-passed", 0700) == 0);
 	exit(0);
 }
 
-/* A second thread would make this fail. */
+/* Checks that the collector has added no thread. */
 static void stays_single_threaded(char **arguments)
 {
 	(void)arguments;

@@ -27,7 +27,7 @@ static void brief_threads(char **arguments)
 		join_thread(start_thread(brief_thread, NULL));
 }
 
-/* It calls nothing, so a sanitizer has no occasion to let a signal through. */
+/* Makes no calls, so ThreadSanitizer never gets a chance to deliver a deferred signal. */
 static NAMED void *silent_thread(void *unused)
 {
 	spin_rounds(600000000);
@@ -81,7 +81,7 @@ static void *restless_thread(void *unused)
 	return unused;
 }
 
-/* Keeps our helper thread busy, and then tells how much time that has used. */
+/* Keeps the helper thread busy with wall sampling, then prints that thread's CPU time. */
 static void restless_threads(char **arguments)
 {
 	pthread_t threads[16];

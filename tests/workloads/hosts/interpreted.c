@@ -1,5 +1,5 @@
-/* A tiny interpreter with a binding of its own, which tries the collector's side of the contract
- * without a real one. */
+/* A toy interpreter with its own binding, to test the collector's interpreter interface without
+ * Python or Ruby. */
 #include "collector/interpreter.h"
 #include "tests/workloads/hosts/scenario.h"
 
@@ -23,7 +23,7 @@ static void define(const struct call *call)
 		call->id, &(struct name_text){call->name, strlen(call->name), "toy.src", 7, 10});
 }
 
-/* Puts each call in place of the native frame that holds it. */
+/* Replaces each native frame that contains a `struct call` with that call's frame. */
 static enum interpreter_answer add_frames(struct interpreter_sample *sample)
 {
 	const struct call *call = innermost;

@@ -22,7 +22,7 @@ static void *old_thread(void *unused)
 
 static void *new_thread(void *unused)
 {
-	/* Until the collector has found it, and given it a signal stack with its first sample. */
+	/* Wait for the collector to find this thread. Its first sample gives it a signal stack. */
 	for (stack_t stack = {.ss_flags = SS_DISABLE}; stack.ss_flags & SS_DISABLE;
 	     sigaltstack(NULL, &stack))
 		spin_us(1000);

@@ -1,5 +1,5 @@
-/* Threads that block SIGPROF, in each way that they can come to. They print what they see of their
- * masks, which must be what they see unprofiled. */
+/* Threads that block SIGPROF, in every way that can happen. They print their signal masks, which
+ * must be the same as when unprofiled. */
 #include "shm/base/raw_syscall.h"
 #include "tests/workloads/hosts/scenario.h"
 
@@ -133,7 +133,7 @@ static void by_signalfd(void)
 	CHECK(read(fd, &received, sizeof received) < 0 && errno == EAGAIN);
 }
 
-/* As a child does before it runs another program. */
+/* Resets every action by system call, as a child does before it runs another program. */
 static void by_resetting_actions(void)
 {
 	uint64_t action[4] = {0};
@@ -168,7 +168,7 @@ static void *blocking_thread(void *name)
 	return work_and_report(NULL);
 }
 
-/* blocks WAY first|other: in which thread */
+/* blocks WAY first|other: blocks by WAY, in the main thread or in another. */
 static void blocks(char **arguments)
 {
 	if (strcmp(arguments[1], "first") == 0)
@@ -252,7 +252,8 @@ static void *busy_thread(void *unused)
 	return unused;
 }
 
-/* libc takes its signals into use one by one, while this thread is sampled by one of them. */
+/* libc starts to use its reserved signals one by one, while this thread is sampled by one of
+ * them. */
 static void libc_needs_its_signals(char **arguments)
 {
 	void *result;
@@ -260,7 +261,7 @@ static void libc_needs_its_signals(char **arguments)
 	(void)arguments;
 	block_all();
 	work(WORK_MS / 2);
-	notify_after_a_moment(only_post); /* its first thread, which passes pthread_create by */
+	notify_after_a_moment(only_post); /* libc's first thread, which bypasses pthread_create */
 	work(WORK_MS / 2);
 
 	pthread_t waiter = start_thread(waiting_thread, NULL);
@@ -278,7 +279,7 @@ static void libc_needs_its_signals(char **arguments)
 
 static atomic_bool is_over;
 
-/* Its first sample gives a signal stack to a thread that was found late. */
+/* A thread that the collector finds late gets its signal stack at its first sample. */
 static bool has_signal_stack(void)
 {
 	stack_t stack;
@@ -298,7 +299,8 @@ static void *unannounced_thread(void *unused)
 	return unused;
 }
 
-/* As a thread of glibc's is in its first instant, until we have given it a timer. */
+/* Imitates a glibc thread that has only just started (no robust list yet), until the collector has
+ * given it a timer. */
 static void *unready_thread(void *unused)
 {
 	uint64_t all = first_word(every_signal());
@@ -324,7 +326,7 @@ static bool tick_is_pending(void)
 	return raw_syscall(SYS_rt_sigtimedwait, &ticks, 0, &(struct timespec){0}, sizeof ticks) > 0;
 }
 
-/* Blocks by its own instruction, and waits until our timer has stopped sending SIGPROF. */
+/* Blocks by a raw system call, and waits until our timer has stopped sending SIGPROF. */
 static void *secretive_thread(void *unused)
 {
 	uint64_t all = first_word(every_signal());
@@ -338,7 +340,7 @@ static void *secretive_thread(void *unused)
 	return unused;
 }
 
-/* unheard_of start|instant|mask: what passes our interposers by */
+/* unheard_of start|instant|mask: starts a thread or blocks signals, bypassing our interposers. */
 static void unheard_of(char **arguments)
 {
 	__typeof__(pthread_create) *create = (__typeof__(create))dlsym(
@@ -366,7 +368,7 @@ static void *older_thread(void *started)
 	return work_and_report(NULL);
 }
 
-/* loads_late LIBRARY: one thread has blocked before the start, and this one does after */
+/* loads_late LIBRARY: one thread blocks signals before the profiler starts, and this one after. */
 static void loads_late(char **arguments)
 {
 	pthread_barrier_t started;
@@ -384,7 +386,7 @@ static void loads_late(char **arguments)
 	CHECK(((__typeof__(ringprof_stop) *)dlsym(library, "ringprof_stop"))() == 0);
 }
 
-/* resets_late LIBRARY exec|stay: as Ruby's child does before it runs a program */
+/* resets_late LIBRARY exec|stay: resets SIGPROF's action, as Ruby's child does before an exec. */
 static void resets_late(char **arguments)
 {
 	void *library = dlopen(arguments[0], RTLD_NOW);
@@ -407,7 +409,7 @@ static void on_small_stack(int number)
 	work(WORK_MS);
 }
 
-/* A tick that came during the handler would not fit, and would write below the stack. */
+/* A sample during the handler would not fit on the alternate stack, and would write below it. */
 static void small_signal_stack(char **arguments)
 {
 	static struct {
@@ -430,7 +432,7 @@ static void small_signal_stack(char **arguments)
 	report("used", used);
 }
 
-/* As programs do around pthread_create. */
+/* Blocks every signal for a moment, as programs do around pthread_create. */
 static void block_briefly(void)
 {
 	sigset_t all = every_signal();
@@ -447,7 +449,7 @@ static void coroutine(void)
 	work(WORK_MS / 2);
 }
 
-/* A further signal on the alternate stack would be written over this frame. */
+/* While the handler is on another stack, a second signal would overwrite its frame here. */
 static void switch_stacks(int number)
 {
 	static char stack[1 << 18];
@@ -468,7 +470,8 @@ static void switch_stacks(int number)
 #define switch_stacks on_small_stack
 #endif
 
-/* handler_switches_stacks before|after|pending|sigsuspend|unseen: when or how it has blocked */
+/* handler_switches_stacks before|after|pending|sigsuspend|unseen: the argument says when or how the
+ * thread blocks signals. */
 static void handler_switches_stacks(char **arguments)
 {
 	static char stack[1 << 17];
@@ -502,7 +505,7 @@ static void ignore_tick(int number)
 	(void)number;
 }
 
-/* Its timer and ours fire on the same tick of the kernel's. */
+/* Runs its own SIGPROF timer, which fires on the same kernel tick as ours. */
 static void profiles_itself(char **arguments)
 {
 	struct sigaction action = {.sa_handler = ignore_tick, .sa_mask = every_signal()};
@@ -521,7 +524,7 @@ static void profiles_itself(char **arguments)
 	work(WORK_MS);
 }
 
-/* Its ticks can only come as it unblocks, which is in our code. */
+/* Timer signals can arrive only as it unblocks them, which happens inside our syscall(). */
 static void unblocks_by_syscall(char **arguments)
 {
 	uint64_t all = EVERY_BIT;
@@ -542,7 +545,8 @@ static int spin_until_over(void *unused)
 	return (int)raw_syscall(SYS_exit, 0);
 }
 
-/* A thread that libc does not know, with no room for a signal. We look once a second. */
+/* Clones a thread that libc does not know, with no stack room for a signal. It runs for 1.5 s,
+ * since the collector scans for threads once a second. */
 static void clones_thread(char **arguments)
 {
 	static struct {

@@ -1,6 +1,6 @@
-# Hosts that try the collector. Like Debian's programs, they keep no frame pointers.
+# Hosts that exercise the collector. Like Debian's programs, they have no frame pointers.
 host_args = ['-fomit-frame-pointer', '-U_FORTIFY_SOURCE']
-# Lazy binding would need kilobytes of the stacks that these keep nearly full.
+# Lazy binding needs kilobytes of stack, and these programs keep their stacks nearly full.
 host_link_args = ['-Wl,-z,now']
 
 foreach name : [

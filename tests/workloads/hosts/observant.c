@@ -1,5 +1,5 @@
-/* Hosts that look closely at their own signals, clock and descriptors. Each prints the same
- * profiled as bare. */
+/* Hosts that inspect their own signals, clocks and descriptors. Each must print the same whether or
+ * not it is profiled. */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <dlfcn.h>
@@ -14,7 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-/* They are old, and programs still call them. */
+/* Programs still call these deprecated functions. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 SPINNER(work)
@@ -69,7 +69,7 @@ static void reads_actions_back(char **arguments)
 	work(50);
 }
 
-/* As Chromium's children do before they exec. */
+/* Resets every action by system call, as Chromium's children do before they exec. */
 static void resets_by_syscall(char **arguments)
 {
 	uint64_t action[4];
@@ -109,7 +109,7 @@ static void asks_what_is_pending(char **arguments)
 	CHECK(sigqueue(getpid(), SIGPROF, (union sigval){.sival_int = 7}) == 0);
 	CHECK(is_pending() && is_pending());
 	CHECK(sigwaitinfo(&all, &info) == SIGPROF && info.si_value.sival_int == 7 && !is_pending());
-	/* We open SIGBUS while we work, and the host's must go on waiting. */
+	/* The collector unblocks SIGBUS while it samples. The host's SIGBUS must stay pending. */
 	CHECK(kill(getpid(), SIGBUS) == 0);
 	sigdelset(&all, SIGBUS);
 	CHECK(sigprocmask(SIG_UNBLOCK, &all, NULL) == 0);
@@ -120,7 +120,7 @@ static void asks_what_is_pending(char **arguments)
 
 static sigjmp_buf way_out;
 
-/* Far more than a signal stack of ours has. */
+/* Uses far more stack than the collector's signal stacks have. */
 static NAMED void use_much_stack(int number)
 {
 	volatile char much[2 << 20];
@@ -175,7 +175,7 @@ static NAMED void dive(const volatile char *above)
 	KEEP_FRAME();
 }
 
-/* It installs an alternate stack only if it finds none. */
+/* Catches a stack overflow. It installs an alternate stack only if it finds none. */
 static void catches_overflow(char **arguments)
 {
 	static char room[1 << 16];
@@ -205,7 +205,7 @@ static void restore_earlier_action(int number)
 	CHECK(calls == 1 && syscall(SYS_rt_sigaction, number, earlier_action, NULL, 8) == 0);
 }
 
-/* As a crash reporter that does without libc's functions. */
+/* Chains a SIGBUS handler by system calls, as a crash reporter that avoids libc does. */
 static void chain_by_syscall(void)
 {
 	uint64_t action[4];
@@ -221,7 +221,7 @@ static void report_fault(int number, siginfo_t *info, void *context)
 	report("fault", number == SIGBUS && info->si_code == BUS_ADRERR);
 }
 
-/* bus_error sent|real|handled|chained: the host dies of it. */
+/* bus_error sent|real|handled|chained: dies of SIGBUS in one of these ways. */
 static void bus_error(char **arguments)
 {
 	volatile char *beyond = mmap(NULL, 1, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
@@ -245,7 +245,8 @@ static void bus_error(char **arguments)
 static void forbids_time_stamps(char **arguments)
 {
 	(void)arguments;
-	CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0 || errno == EINVAL); /* x86 alone has it */
+	/* only x86 has PR_SET_TSC */
+	CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0 || errno == EINVAL);
 	pid_t child = fork();
 	while (clock_ns_by_syscall(CLOCK_THREAD_CPUTIME_ID) < 100 * NS_PER_MS) {
 		void *volatile block = malloc(100000);
@@ -271,7 +272,8 @@ static void *allocate(void *unused)
 	return unused;
 }
 
-/* truncates_rings PATTERN BYTES, with one thread that blocks every signal but ours. */
+/* truncates_rings PATTERN BYTES: truncates its own ring, while one thread blocks every signal but
+ * SIGPROF. */
 static void truncates_rings(char **arguments)
 {
 	sigset_t most;
@@ -300,7 +302,7 @@ static void truncates_rings(char **arguments)
 	join_thread(latecomer);
 }
 
-/* notice_after_truncation PATTERN: a change of user is worth a notice. */
+/* notice_after_truncation PATTERN: truncates its ring, then changes user to cause a notice. */
 static void notice_after_truncation(char **arguments)
 {
 	sigset_t all;
@@ -325,7 +327,7 @@ __asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.2.5");
 #define old_posix_spawn posix_spawn
 #endif
 
-/* Only the older of glibc's two versions hands a file without "#!" to the shell. */
+/* Only the older of glibc's two posix_spawn versions runs a file without "#!" in the shell. */
 static void spawns_text(char **arguments)
 {
 	int fd = open("text", O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
@@ -337,8 +339,9 @@ static void spawns_text(char **arguments)
 	wait(NULL);
 }
 
-/* Descriptors that are on their way count against a limit for the whole user, which is the sender's
- * RLIMIT_NOFILE. The children offer theirs to a sidecar, which the test has stopped. */
+/* Descriptors in flight on sockets count against a per-user limit, the sender's RLIMIT_NOFILE. The
+ * children send theirs to a sidecar that the test has stopped, and the parent must still be able to
+ * send its own. */
 static void passes_descriptors(char **arguments)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};

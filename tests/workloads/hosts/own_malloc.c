@@ -1,4 +1,4 @@
-/* As Chromium's, this allocator is locked across a fork by handlers that come after ours. */
+/* An allocator that, like Chromium's, is locked across fork by handlers registered after ours. */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <stdatomic.h>
@@ -20,7 +20,7 @@ static void release_lock(void)
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
 
-/* Nothing is used twice, so every block is zeros. */
+/* Memory is never reused, so every block is already zeroed. */
 void *calloc(size_t count, size_t size)
 {
 	take_lock();
@@ -50,7 +50,7 @@ void free(void *block)
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-/* forks fork|daemon: after a line of input. The child reports that it runs. */
+/* forks fork|daemon: forks after a line of input. The child reports that it runs. */
 static void forks(char **arguments)
 {
 	CHECK(pthread_atfork(take_lock, release_lock, release_lock) == 0);

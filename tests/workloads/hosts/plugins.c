@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-/* Returns where the library was. */
+/* Loads a library, runs it and unloads it. Returns the address of its entry point. */
 static inline __attribute__((always_inline)) uintptr_t visit(const char *name, unsigned long rounds)
 {
 	void *library = dlopen(name, RTLD_NOW);
@@ -15,7 +15,8 @@ static inline __attribute__((always_inline)) uintptr_t visit(const char *name, u
 	return (uintptr_t)entry;
 }
 
-/* Turns of one length could keep in step with the kernel's tick, and one library get every sample.
+/* Varies the length of each visit. A fixed length could alias with the kernel's tick, and give one
+ * library every sample.
  */
 static unsigned long uneven_rounds(void)
 {

@@ -1,6 +1,7 @@
 /*
- * Hosts that give up rights, or care how many threads they have. Each prints the same profiled as
- * bare. With LOAD_COLLECTOR set they load that library by dlopen, as the bindings do.
+ * Hosts that drop privileges, or check how many threads they have. Each must print the same whether
+ * or not it is profiled. With LOAD_COLLECTOR set they load that library by dlopen, as the bindings
+ * do.
  */
 #include "tests/workloads/hosts/scenario.h"
 
@@ -28,7 +29,7 @@
 
 SPINNER(work)
 
-/* Changes of rights pass the collector by, as when a script makes them through ctypes. */
+/* Whether changes of privileges bypass our interposers, as a script's do through ctypes. */
 static bool is_unseen;
 
 __attribute__((constructor)) static void load_collector(void)
@@ -52,7 +53,7 @@ static void read_field(const char *path, const char *key, char value[256])
 		fclose(file);
 }
 
-/* NULL if no thread has more rights than the calling one. */
+/* The name of a credential in which another thread exceeds the calling one, or NULL. */
 static const char *find_greater_right(void)
 {
 	static const char *const keys[] = {
@@ -77,7 +78,7 @@ static const char *find_greater_right(void)
 	return found;
 }
 
-/* A change that the collector can't see coming is followed a little later. */
+/* The helper thread follows a change that bypassed the interposers a little later, so wait. */
 static void check_rights(void)
 {
 	for (int i = 0; is_unseen && i < CATCH_UP_POLLS && find_greater_right(); i++)
@@ -94,7 +95,7 @@ static long set_capabilities(uint32_t effective, uint32_t permitted)
 			 : syscall(SYS_capset, &header, sets);
 }
 
-/* On every thread, as libc does it. */
+/* Changes the user of every thread, through libc's setresuid. */
 static int set_user(uid_t user)
 {
 	__typeof__(setresuid) *set =
@@ -103,7 +104,8 @@ static int set_user(uid_t user)
 	return set(user, user, user);
 }
 
-/* A child starts its helper thread when the sampler has taken libc's signal for setuid. */
+/* Continues in a forked child with every signal blocked. The child then starts its helper thread
+ * after the sampler has taken the signal that libc uses for setuid. */
 static void go_on_masked_in_child(void)
 {
 	sigset_t all;
@@ -117,28 +119,28 @@ static void go_on_masked_in_child(void)
 	usleep(300000);
 }
 
-static void take_manner(const char *manner)
+static void set_up_variant(const char *variant)
 {
-	if (strcmp(manner, "masked") == 0)
+	if (strcmp(variant, "masked") == 0)
 		go_on_masked_in_child();
-	is_unseen = strcmp(manner, "unseen") == 0;
+	is_unseen = strcmp(variant, "unseen") == 0;
 }
 
 static void becomes_nobody(char **arguments)
 {
-	take_manner(arguments[0]);
+	set_up_variant(arguments[0]);
 	CHECK(setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && set_user(NOBODY) == 0);
 	check_rights();
 	CHECK(setuid(0) < 0 && errno == EPERM && setgid(0) < 0);
 	work(50);
 }
 
-/* What time and name servers do. */
+/* Changes user but keeps some capabilities, as time and name servers do. */
 static void keeps_capabilities(char **arguments)
 {
 	uint32_t kept = 1U << CAP_SETGID | 1U << CAP_NET_BIND_SERVICE;
 
-	take_manner(arguments[0]);
+	set_up_variant(arguments[0]);
 	CHECK(prctl(PR_SET_KEEPCAPS, 1) == 0 && set_user(NOBODY) == 0);
 	CHECK(setresgid(NOBODY, NOBODY, NOBODY) < 0 && errno == EPERM);
 	CHECK(set_capabilities(kept, kept) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0);
@@ -149,14 +151,14 @@ static void keeps_capabilities(char **arguments)
 
 static void root_without_capabilities(char **arguments)
 {
-	take_manner(arguments[0]);
+	set_up_variant(arguments[0]);
 	for (int capability = 0; capability <= CAP_SYS_ADMIN; capability++)
 		CHECK(capability == CAP_SETPCAP || prctl(PR_CAPBSET_DROP, capability) == 0);
 	CHECK(set_capabilities(0, 0) == 0 && set_user(NOBODY) < 0 && errno == EPERM);
 	check_rights();
 }
 
-/* What mail and file servers do, many times a second. */
+/* Switches the effective user many times a second, as mail and file servers do. */
 static void *switch_users(void *unused)
 {
 	for (int i = 0; i < 500; i++)
@@ -168,7 +170,7 @@ static void *switch_users(void *unused)
 
 static void switches_users(char **arguments)
 {
-	take_manner(arguments[0]);
+	set_up_variant(arguments[0]);
 	if (strcmp(arguments[1], "first") == 0)
 		switch_users(NULL);
 	else
@@ -178,7 +180,7 @@ static void switches_users(char **arguments)
 
 static void changes_user_by_syscall(char **arguments)
 {
-	take_manner(arguments[0]);
+	set_up_variant(arguments[0]);
 	CHECK(syscall(SYS_setgroups, 1, (gid_t[]){NOBODY}) == 0);
 	CHECK(syscall(SYS_setresgid, NOBODY, NOBODY, NOBODY) == 0);
 	CHECK((is_unseen ? raw_syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY)
@@ -199,7 +201,7 @@ static void filters(char **arguments)
 	};
 	struct sock_fprog filter = {COUNT_OF(rules), rules};
 
-	take_manner(arguments[0]);
+	set_up_variant(arguments[0]);
 
 	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	if (strcmp(arguments[0], "prctl") == 0)
@@ -209,7 +211,7 @@ static void filters(char **arguments)
 	else
 		CHECK(raw_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) == 0);
 	check_rights();
-	/* Past the first memory reading. A filter for all threads fails if they have diverged. */
+	/* Wait past the first memory reading. TSYNC then fails if the threads' filters differ. */
 	usleep(400000);
 	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) ==
 	      0);
@@ -222,7 +224,7 @@ static NAMED void wait_inside(void)
 	KEEP_FRAME();
 }
 
-/* As Chromium does. */
+/* Checks that it has one thread and then enters new namespaces, as Chromium does. */
 static void enters_namespaces(char **arguments)
 {
 	struct stat tasks;
@@ -232,7 +234,7 @@ static void enters_namespaces(char **arguments)
 	      tasks.st_nlink == 3);
 	CHECK(stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3);
 	for (int i = 0; i < 200; i++)
-		CHECK(unshare(CLONE_THREAD | CLONE_VM) == 0); /* which fails if there is another */
+		CHECK(unshare(CLONE_THREAD | CLONE_VM) == 0); /* fails with a second thread */
 	CHECK(unshare(-1) < 0 && errno == EINVAL);
 	CHECK(syscall(SYS_unshare, CLONE_NEWUSER | CLONE_NEWNS) == 0);
 	CHECK(setns(open("/proc/self/ns/mnt", O_RDONLY), CLONE_NEWNS) == 0);
@@ -269,7 +271,8 @@ static bool start_task(const char *how, const int ends[2])
 	return error == 0;
 }
 
-/* fills_limit threads|forks|spawns USER: that user must have no other process. */
+/* fills_limit threads|forks|spawns USER: starts tasks up to RLIMIT_NPROC. USER must have no other
+ * process. */
 static void fills_limit(char **arguments)
 {
 	int ends[2];
@@ -285,7 +288,8 @@ static void fills_limit(char **arguments)
 		CHECK(status == 0);
 }
 
-/* forks_as_file_user USER: the files that it makes are not its effective user's. */
+/* forks_as_file_user USER: forks at RLIMIT_NPROC, with a file-system uid that differs from its
+ * effective one. */
 static void forks_as_file_user(char **arguments)
 {
 	uid_t user = (uid_t)strtol(arguments[0], NULL, 10);
@@ -323,7 +327,8 @@ static void *announce_and_wait(void *unused)
 	return wait_for_good(unused);
 }
 
-/* In a PID namespace of its own, it stands for a host that lives until ids come round again. */
+/* Resets ns_last_pid in its own PID namespace, to imitate a host that runs until thread ids wrap
+ * around. */
 static void reuses_thread_id(char **arguments)
 {
 	FILE *last_id = fopen("/proc/sys/kernel/ns_last_pid", "we");

@@ -10,16 +10,16 @@
 
 static void install_filter(const char *reaction)
 {
-	unsigned verdict = strcmp(reaction, "kill") == 0   ? SECCOMP_RET_KILL_PROCESS
-			   : strcmp(reaction, "trap") == 0 ? SECCOMP_RET_TRAP
-							   : SECCOMP_RET_ERRNO | EPERM;
+	unsigned action = strcmp(reaction, "kill") == 0   ? SECCOMP_RET_KILL_PROCESS
+			  : strcmp(reaction, "trap") == 0 ? SECCOMP_RET_TRAP
+							  : SECCOMP_RET_ERRNO | EPERM;
 	struct sock_filter program[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_perf_event_open, 3, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_ptrace, 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_readv, 1, 0),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET, verdict),
+		BPF_STMT(BPF_RET, action),
 	};
 
 	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -34,7 +34,7 @@ static void around(char **arguments)
 	CHECK(execvp(arguments[1], arguments + 1) == 0);
 }
 
-/* later kill|trap|refuse PLUGIN: the host shuts itself in while it is being profiled */
+/* later kill|trap|refuse PLUGIN: installs the filter while it is being profiled. */
 static NAMED void later(char **arguments)
 {
 	void *library = dlopen(arguments[1], RTLD_NOW);

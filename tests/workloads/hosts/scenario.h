@@ -25,13 +25,13 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* Keeps a function's own name and frame: no inlining, cloning or merging with its twins. */
+/* Keeps a function's own name and frame: no inlining, cloning or identical-code folding. */
 #if defined(__clang__)
 #define NAMED __attribute__((noinline))
 #else
 #define NAMED __attribute__((noipa))
 #endif
-/* After a call, so that it isn't made a jump. */
+/* Put after a call, to keep it from becoming a tail call. */
 #define KEEP_FRAME() __asm__ volatile("")
 
 static inline __attribute__((always_inline)) void spin_rounds(unsigned long rounds)
@@ -42,15 +42,15 @@ static inline __attribute__((always_inline)) void spin_rounds(unsigned long roun
 	}
 }
 
-/* Returns the CPU time that it really took. */
+/* Spins for this much CPU time, and returns how many nanoseconds it really took. */
 static inline __attribute__((always_inline)) uint64_t spin_us(uint64_t microseconds)
 {
 	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	uint64_t spent_ns = 0;
 
-	/* Reading this clock invites the scheduler in between ticks, and a thread that shares a
-	 * core can then miss one tick after another. So long spins go by the other clock in
-	 * between. */
+	/* Reading the CPU clock lets the scheduler switch threads between kernel ticks, so a thread
+	 * that shares a core can miss tick after tick. Long spins therefore mostly watch the
+	 * monotonic clock. */
 	do {
 		uint64_t end_ns = microseconds < 50000 ? 0
 						       : clock_ns(CLOCK_MONOTONIC) +

@@ -59,8 +59,9 @@ static void uneven_threads(char **arguments)
 		join_thread(threads[i]);
 }
 
-/* The collector reads a thread's clock for the last time between the routine's return and the
- * destructor of a later key. In a crowd, ending takes a twentieth of a brief thread's time. */
+/* The collector last reads a thread's clock between the routine's return and the destructor of a
+ * key created after its own, so these two sums bracket the profiled time. With many threads,
+ * exiting takes 5% of a short-lived thread's time. */
 static _Atomic uint64_t returned_ns;
 static _Atomic uint64_t ended_ns;
 static pthread_key_t end_key;
@@ -131,7 +132,7 @@ static void *crowd_thread(void *unused)
 	return unused;
 }
 
-/* crowd COUNT: all alive at once */
+/* crowd COUNT: runs COUNT threads, all alive at once. */
 static void crowd(char **arguments)
 {
 	static pthread_t threads[4096];
@@ -157,7 +158,7 @@ static void waiting_crowd(char **arguments)
 	getchar();
 }
 
-/* Each timer holds a place in the queue of pending signals. */
+/* Makes timer_create fail, since each timer counts against RLIMIT_SIGPENDING. */
 static void no_timers_left(char **arguments)
 {
 	(void)arguments;
@@ -181,8 +182,8 @@ static NAMED void late_phase(uint64_t cpu_ns)
 	spin_until(cpu_ns);
 }
 
-/* lockstep PERIOD_MS COUNT: a cycle exactly as long as the sampling period, on the timer's own
- * clock */
+/* lockstep PERIOD_MS COUNT: repeats a cycle exactly as long as the sampling period, measured on the
+ * timer's own clock. */
 static void lockstep(char **arguments)
 {
 	uint64_t period_ns = strtoull(arguments[0], NULL, 10) * NS_PER_MS;

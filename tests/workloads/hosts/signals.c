@@ -1,4 +1,4 @@
-/* Hosts with their own ideas about signals. */
+/* Hosts that handle, block or wait for signals. */
 #include "shm/base/raw_syscall.h"
 #include "tests/workloads/hosts/scenario.h"
 
@@ -72,7 +72,7 @@ static void die_cleanly(int number)
 	_exit(100 + number);
 }
 
-/* As daemons do, and as sort does for each signal that would kill it. */
+/* Sets every signal's action, as daemons do, and as sort(1) does for each fatal signal. */
 static void reset_every_action(char **arguments)
 {
 	sighandler_t handlers[] = {SIG_DFL, die_cleanly, SIG_IGN};
@@ -140,7 +140,7 @@ static void own_sigsegv(char **arguments)
 	*(volatile char *)page = 1;
 }
 
-/* Even libc's own, and past every interposer, so that no tick can arrive. */
+/* Blocks even libc's reserved signals, by a raw system call, so that no sample can arrive. */
 static sigset_t block_every_signal(void)
 {
 	sigset_t all;
@@ -185,7 +185,7 @@ static void born_blocked(char **arguments)
 	join_thread(start_thread(working_thread, NULL));
 }
 
-/* Each wait starts with a tick pending. */
+/* Each wait starts with one of our timer signals pending. */
 static void waits_with_all_blocked(char **arguments)
 {
 	const struct timespec brief = {0, 1000000};
@@ -222,7 +222,8 @@ static void *endless_thread(void *has_begun)
 	return NULL;
 }
 
-/* collects_sigprof all|one: the signal must wait for the host, and not take its default action */
+/* collects_sigprof all|one: a blocked SIGPROF must stay pending for the host to read, and not take
+ * its default action. */
 static void collects_sigprof(char **arguments)
 {
 	atomic_bool has_begun = false;

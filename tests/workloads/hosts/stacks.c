@@ -88,7 +88,7 @@ static void small_alternate_stack(char **arguments)
 	      now.ss_size == own_alternate_stack.ss_size);
 }
 
-/* The least that the kernel accepts, which on most CPUs can't hold a signal frame. */
+/* The smallest alternate stack that the kernel accepts. On most CPUs a signal frame is larger. */
 static void useless_alternate_stack(char **arguments)
 {
 	sigset_t all;
@@ -149,7 +149,7 @@ static void second_fiber(void)
 		second_leaf();
 }
 
-/* Their stacks are too small for a signal frame. */
+/* Coroutines whose stacks are too small for a signal frame. */
 static void coroutines(char **arguments)
 {
 	static void (*const entries[])(void) = {first_fiber, second_fiber};
@@ -186,7 +186,7 @@ static void deep(char **arguments)
 	recurse(strtoul(arguments[0], NULL, 10));
 }
 
-/* deep_on_cue FRAMES: starts at a line of input */
+/* deep_on_cue FRAMES: waits for a line of input, then runs `deep` 12 times. */
 static void deep_on_cue(char **arguments)
 {
 	CHECK(getchar() == '\n');
@@ -194,7 +194,7 @@ static void deep_on_cue(char **arguments)
 		deep(arguments);
 }
 
-/* GCC finds such a frame through a pointer saved in it, which takes a DWARF expression. */
+/* GCC locates a realigned frame through a pointer saved in it, which takes a DWARF expression. */
 static NAMED void realigned_frame(size_t size, long a, long b, long c, long d, long e,
 				  long on_stack)
 {
@@ -214,8 +214,8 @@ static NAMED void realigned(char **arguments)
 }
 
 /* spin_without_rules(rounds, frame pointer) has no unwind rules. spin_with_bad_rules has rules that
- * lead through its second argument. call_with_odd_base keeps its frame in a register that rules
- * seldom use. */
+ * take the CFA from its second argument. call_with_odd_base keeps its CFA in a register that is
+ * seldom used for that. */
 void spin_without_rules(unsigned long rounds, uintptr_t garbage);
 void spin_with_bad_rules(unsigned long rounds, uintptr_t garbage);
 void call_with_odd_base(void (*function)(void));

@@ -129,7 +129,7 @@ static void a_million_values(char **arguments)
 	report("growth_kib", (uint64_t)(after.ru_maxrss - before.ru_maxrss));
 }
 
-/* In this mode any system call but read, write and exit is fatal. */
+/* In strict seccomp mode, any system call but read, write and exit is fatal. */
 static void without_system_calls(char **arguments)
 {
 	const uint8_t ids[16] = {1};

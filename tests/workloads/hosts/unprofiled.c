@@ -1,4 +1,4 @@
-/* Commands of which a part runs without the collector, or only seems to. Also built statically. */
+/* Commands that run partly without the collector, or seem to. Also built as a static program. */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <dlfcn.h>
@@ -7,7 +7,7 @@
 
 SPINNER(work)
 
-/* works MILLISECONDS [COMMAND...]: then becomes the command */
+/* works MILLISECONDS [COMMAND...]: works that long, then execs the command. */
 static void works(char **arguments)
 {
 	work(strtoull(arguments[0], NULL, 10));
@@ -15,7 +15,7 @@ static void works(char **arguments)
 		CHECK(execv(arguments[1], arguments + 1) == 0);
 }
 
-/* works_until FILE MILLISECONDS: that long, and then waits for the file */
+/* works_until FILE MILLISECONDS: works that long, then waits for the file to exist. */
 static void works_until(char **arguments)
 {
 	work(strtoull(arguments[1], NULL, 10));
@@ -26,7 +26,7 @@ static void works_until(char **arguments)
 #ifndef IS_STATIC
 #define CALL(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
-/* leaves_out pause|killed: work that it does not want in its profile */
+/* leaves_out pause|killed: works with the profiler paused, then resumes or kills itself. */
 static void leaves_out(char **arguments)
 {
 	work(100);

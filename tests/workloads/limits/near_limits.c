@@ -1,4 +1,4 @@
-/* Hosts that live near one of their limits. What they report is the same profiled as bare. */
+/* Hosts that run near a resource limit. Each must report the same whether or not it is profiled. */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <linux/filter.h>
@@ -14,7 +14,7 @@
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 #define SMALL_STACK_BYTES (128 * KIB)
-/* Pending signals are counted by user, so each run takes one that nothing else has. */
+/* Pending signals are counted per user, so each run switches to a uid that nothing else has. */
 #define FIRST_UNUSED_USER 2000000
 #define SIGNAL_LIMIT 64
 
@@ -64,7 +64,7 @@ static void *work_then_wait(void *milliseconds)
 	return NULL;
 }
 
-/* One after another. Returns how many there was room for. */
+/* Starts threads one after another. Returns how many could be created. */
 static unsigned start_threads(unsigned wanted, uintptr_t work_ms)
 {
 	pthread_attr_t small;
@@ -105,7 +105,7 @@ static void crowd_under_limit(char **arguments)
 	free(block);
 }
 
-/* What is left is enough for the threads' stacks, and for little more. */
+/* Leaves just enough address space for the threads' stacks. */
 static void last_address_space(char **arguments)
 {
 	(void)arguments;
@@ -117,7 +117,7 @@ static void last_address_space(char **arguments)
 	report("threads", start_threads(100, 0));
 }
 
-/* Each thread's stack and guard take two. */
+/* Leaves just enough mappings for 100 threads, each of which needs two: its stack and guard. */
 static void last_mappings(char **arguments)
 {
 	(void)arguments;
@@ -157,7 +157,8 @@ static int lock_flags(const char *words)
 	       (strstr(words, "onfault") ? MCL_ONFAULT : 0);
 }
 
-/* Arguments: the flags, the MiB that the host has mapped, and "root" if it keeps its rights. */
+/* lock_memory FLAGS MIB [root]: maps MIB mebibytes and calls mlockall. Without `root` it first
+ * drops privileges, so that RLIMIT_MEMLOCK applies. */
 static void lock_memory(char **arguments)
 {
 	int on_stack = 0;
@@ -256,14 +257,14 @@ static void shortage_passes(char **arguments)
 	report_room(queue_for_process);
 	while (sigtimedwait(&queued, NULL, &(struct timespec){0}) > 0)
 		;
-	/* The profiler looks again when a thread starts. */
+	/* The collector tries to create timers again whenever a thread starts. */
 	for (int i = 0; i < 10; i++) {
 		start_threads(1, 0);
 		work(50);
 	}
 }
 
-/* For all threads at once, so that the helper thread stays as it is. */
+/* Forbids accept4 on all threads at once (TSYNC), so that the helper thread is not restarted. */
 static void forbid_accepting(void)
 {
 	struct sock_filter rules[] = {
@@ -285,8 +286,8 @@ static void close_descriptors(void)
 	report("closed", 1);
 }
 
-/* Each line of input has it empty its queue and fill it again. It leaves any SIGIO pending.
- * An f has it install a filter, and a c close its descriptors. */
+/* Reads one-character commands. `f` installs a filter, `c` closes its descriptors, and any other
+ * empties the signal queue and fills it again. Any SIGIO is left pending. */
 static void refills_queue(char **arguments)
 {
 	(void)arguments;
@@ -298,10 +299,10 @@ static void refills_queue(char **arguments)
 	sigaddset(&io, SIGIO);
 	pthread_sigmask(SIG_BLOCK, &io, NULL);
 	report("ready", 1);
-	for (int order; (order = getchar()) != EOF;) {
-		if (order == 'f') {
+	for (int command; (command = getchar()) != EOF;) {
+		if (command == 'f') {
 			forbid_accepting();
-		} else if (order == 'c') {
+		} else if (command == 'c') {
 			close_descriptors();
 		} else {
 			while (sigtimedwait(&queued, NULL, &(struct timespec){0}) > 0)
@@ -328,7 +329,8 @@ __asm__(".symver old_timer_create, timer_create@GLIBC_2.2.5\n"
 	".symver old_timer_delete, timer_delete@GLIBC_2.2.5");
 #endif
 
-/* As a library does that was linked without librt. Its ids are half as wide. */
+/* Calls the oldest version of timer_create, as a library that was linked without librt does. That
+ * version's timer ids are half as wide. */
 static void old_timers(char **arguments)
 {
 	(void)arguments;

@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <signal.h>
 
-/* Names that the collector uses inside. */
+/* The collector uses these names internally. They must not clash with the program's. */
 int thread_new, settings_set, recording, lock_run, libc, writer_append, error_set;
 
 SPINNER(on_first_thread)
@@ -42,7 +42,7 @@ static void work(char **unused)
 {
 	(void)unused;
 	start();
-	CHECK(signal(SIGPROF, SIG_DFL) == SIG_DFL); /* fatal, unless we are in front of libc */
+	CHECK(signal(SIGPROF, SIG_DFL) == SIG_DFL); /* fatal, unless we interpose it */
 	CHECK(ringprof_tag_set("role", "first") == 0);
 	join_thread(start_thread(second_thread, NULL));
 	on_first_thread(100);
@@ -98,7 +98,7 @@ static void tag_another_thread(char **unused)
 	CHECK(sem_init(&to_worker, 0, 0) == 0 && sem_init(&from_worker, 0, 0) == 0);
 	start();
 	pthread_t worker = start_thread(take_steps, NULL);
-	for (int i = 0; i < 1000; i++) { /* at once, and far more than a set holds */
+	for (int i = 0; i < 1000; i++) { /* far more values than a tag set holds */
 		snprintf(value, sizeof value, "%d", i);
 		CHECK(ringprof_thread_tag_add(worker, "turn", value) == 0);
 	}

@@ -1,4 +1,4 @@
-# test_static_linking.py links these itself. They are here to be checked like the rest.
+# test_static_linking.py links these itself. They are built here to get warnings and clang-tidy.
 static_library(
   'linking',
   'linked.c',

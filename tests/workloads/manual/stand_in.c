@@ -1,5 +1,5 @@
-/* The manual's ./server, ./program and so on. It works briefly, and with STAND_IN_SERVES set goes
- * on until it is killed. */
+/* Plays the manual's ./server, ./program and so on. It works briefly, or with STAND_IN_SERVES set,
+ * until it is killed. */
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-/* Holds memory as it is told. An order is a line of a word and up to two numbers, or a word and a
- * text; the answer is "ok", or "error" and the collector's words. */
+/* Allocates memory as commands on standard input say. A command is a line with a word and either up
+ * to two numbers or a text. The answer is "ok", or "error" and ringprof_last_error(). */
 #include "collector/ringprof.h"
 #include "tests/workloads/heap/sites.h"
 
@@ -18,7 +18,7 @@
 /* Only in the build that has jemalloc linked in, and does not export it. */
 extern ringprof_mallctl mallctl __attribute__((weak));
 
-static void **newest; /* each kept block leads to the one before */
+static void **newest; /* each kept block points to the one before */
 static _Atomic bool must_stop, is_dumping;
 
 ALLOCATOR(kept_block, malloc(size))
@@ -94,7 +94,7 @@ static void *stir(void *unused)
 	return unused;
 }
 
-/* Forks amid allocations, loads and dumps. */
+/* Forks while other threads allocate and load libraries, and the collector takes dumps. */
 static void storm(size_t forks)
 {
 	pthread_t threads[2];
@@ -134,7 +134,7 @@ static int without_profiling(const char *name, void *old, size_t *old_bytes, voi
 	return 0;
 }
 
-/* As if another thread held jemalloc's lock for good. */
+/* A mallctl whose dump never returns, as if another thread held jemalloc's lock for ever. */
 static int stuck_in_dump(const char *name, void *old, size_t *old_bytes, void *new,
 			 size_t new_bytes)
 {
@@ -163,7 +163,7 @@ static void sandbox_in_dump(void)
 	usleep(200000);
 }
 
-static int obey_collector(const char *word, const char *text)
+static int run_collector_command(const char *word, const char *text)
 {
 	if (strcmp(word, "load") == 0)
 		return dlopen(text, RTLD_NOW | RTLD_GLOBAL) ? 0 : -1;
@@ -180,7 +180,7 @@ static int obey_collector(const char *word, const char *text)
 	return call();
 }
 
-static int obey(const char *word, char *text)
+static int run_command(const char *word, char *text)
 {
 	char *rest;
 	size_t count = strtoul(text, &rest, 10);
@@ -209,11 +209,11 @@ static int obey(const char *word, char *text)
 	else if (strcmp(word, "leave") == 0)
 		pthread_exit(NULL);
 	else if (strcmp(word, "nothing") != 0)
-		return obey_collector(word, text);
+		return run_collector_command(word, text);
 	return 0;
 }
 
-static void *take_orders(void *unused)
+static void *read_commands(void *unused)
 {
 	char line[4096];
 
@@ -223,7 +223,7 @@ static void *take_orders(void *unused)
 		char *text = line + strcspn(line, " ");
 		if (*text)
 			*text++ = '\0';
-		if (obey(line, text) == 0)
+		if (run_command(line, text) == 0)
 			puts("ok");
 		else
 			printf("error %s\n", COLLECTOR(ringprof_last_error)());
@@ -233,14 +233,14 @@ static void *take_orders(void *unused)
 	return unused;
 }
 
-/* With an argument, the first thread ends at once, as some daemons' do. */
+/* With an argument, the main thread exits at once, as some daemons' do. */
 int main(int argc, char **argv)
 {
 	pthread_t thread;
 
 	(void)argv;
 	if (argc == 1)
-		kept(take_orders(NULL));
-	CHECK(pthread_create(&thread, NULL, take_orders, NULL) == 0);
+		kept(read_commands(NULL));
+	CHECK(pthread_create(&thread, NULL, read_commands, NULL) == 0);
 	pthread_exit(NULL);
 }

@@ -71,7 +71,7 @@ static NAMED void *take_turns(void *unused)
 	return unused;
 }
 
-/* on_two_threads MILLISECONDS: of each kind of call, on each thread */
+/* on_two_threads MILLISECONDS: spends that long in each kind of call, on each of two threads. */
 static void on_two_threads(char **arguments)
 {
 	turn_ns = strtoul(arguments[0], NULL, 10) * NS_PER_MS;
@@ -98,7 +98,7 @@ static NAMED void run_generated_code(size_t mapping_bytes)
 	CHECK(munmap(code, mapping_bytes) == 0);
 }
 
-/* after_generated_code PLUGIN: the library comes where there was none a moment before */
+/* after_generated_code PLUGIN: loads the library where generated code was mapped just before. */
 static void after_generated_code(char **arguments)
 {
 	for (unsigned long turn = 0; clock_ns(CLOCK_THREAD_CPUTIME_ID) < 300 * NS_PER_MS; turn++) {
@@ -121,7 +121,7 @@ static void starts(char **arguments)
 	CHECK(wait_for(child) == 0);
 }
 
-/* We look for functions that this libc may lack, and the host must not hear of that. */
+/* The collector calls dlsym for functions that this libc may lack. dlerror() must not show it. */
 static void no_loader_error(char **arguments)
 {
 	(void)arguments;

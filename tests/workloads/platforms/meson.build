@@ -25,7 +25,8 @@ executable(
   dependencies: [libc_deps, cc.find_library('m')],
   kwargs: portable,
 )
-# Without optimization, a blocked thread's frames hang on a register that can't be seen.
+# Without optimization, frames are found through the frame pointer, which /proc does not show for a
+# blocked thread.
 executable(
   'waits',
   '../wall/waits.c',

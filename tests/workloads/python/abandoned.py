@@ -1,4 +1,4 @@
-"""Tag blocks that the garbage collector ends, in the middle of other work on the context."""
+"""Tag blocks that the garbage collector closes while other code is changing the context."""
 
 import contextvars
 import gc

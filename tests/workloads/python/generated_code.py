@@ -24,7 +24,7 @@ def allocate():
 
 
 def nap():
-    """The loop is hot by the time that it sleeps."""
+    """Sleeps only on the last iteration, when the loop is hot enough to be compiled."""
     for turn in range(20_000):
         time.sleep(0.1) if turn == 19_999 else leaf(turn)
 
@@ -42,7 +42,7 @@ def through_c():
 
 
 def is_generated():
-    """Whether any memory outside a file holds code."""
+    """Whether any anonymous mapping is executable."""
     with open("/proc/self/maps") as maps:
         return any(len(fields) == 5 and fields[1] == "r-xp" for fields in map(str.split, maps))
 

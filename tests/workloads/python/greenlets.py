@@ -35,7 +35,7 @@ def inner_b():
         main.switch()
 
 
-# These two have stacks of one shape at the same addresses, so a mixture of them looks whole.
+# These two have stacks of the same shape at the same addresses, so a mix of them would look valid.
 def outer_a():
     next(iter(inner_a, None))
 

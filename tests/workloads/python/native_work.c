@@ -18,7 +18,7 @@ int native_spin_in_generated_code(long milliseconds);
 int native_thread(long milliseconds, void (*function)(void));
 int fast_ticks_start(timer_t *timer, void *value, long period_ns);
 
-struct errand {
+struct job {
 	long milliseconds;
 	void (*function)(void);
 };
@@ -70,23 +70,23 @@ int native_spin_in_generated_code(long milliseconds)
 
 static void *run_errand(void *argument)
 {
-	const struct errand *errand = argument;
+	const struct job *job = argument;
 
-	native_spin(errand->milliseconds);
-	native_call_back(errand->function);
+	native_spin(job->milliseconds);
+	native_call_back(job->function);
 	return NULL;
 }
 
 int native_thread(long milliseconds, void (*function)(void))
 {
-	struct errand errand = {milliseconds, function};
+	struct job job = {milliseconds, function};
 	pthread_t thread;
 
-	return pthread_create(&thread, NULL, run_errand, &errand) || pthread_join(thread, NULL);
+	return pthread_create(&thread, NULL, run_errand, &job) || pthread_join(thread, NULL);
 }
 
-/* A second timer for the calling thread, which the collector takes for its own by `value`. It is
- * not bound to the kernel's tick. */
+/* Starts a second timer for the calling thread, which the collector mistakes for its own because it
+ * sends `value`. Unlike a CPU timer, it is not limited by the kernel's tick. */
 int fast_ticks_start(timer_t *timer, void *value, long period_ns)
 {
 	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,

@@ -1,4 +1,4 @@
-"""Known amounts of work in stacks of known shapes. It knows nothing of the profiler."""
+"""Known amounts of work in stacks of known shapes. It does not import the profiler."""
 
 import time
 

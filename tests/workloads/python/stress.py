@@ -1,4 +1,4 @@
-"""stress.py SECONDS: everything at once under a storm of samples, and an exit in the thick of it.
+"""stress.py SECONDS: does everything at once at a very high sampling rate, and exits midway.
 
 A function named for_X runs only under the tag `who`=X, and `untagged` under none.
 """
@@ -85,7 +85,7 @@ def deep(levels):
 
 def calls():
     Node(5)
-    deep(250)  # over the end of a chunk of the data stack
+    deep(250)  # crosses a chunk boundary of CPython's data stack
 
 
 async def task(who):

@@ -13,7 +13,7 @@ Ringprof.configure { |config| config.oncpu = false } or abort
 reader, _writer = IO.pipe
 piped = Thread.new { Fiber.new { Ringprof.tag_wrapper(job: 'pipe') { wait_on_pipe(reader) } }.resume }
 Thread.pass until piped.stop?
-20.times { GC.start } # its stack can't be read at the first look
+20.times { GC.start } # its stack can't be read at the first poll
 start = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
 doze
 puts "doze_ns #{Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) - start}"

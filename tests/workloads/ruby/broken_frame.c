@@ -1,5 +1,5 @@
-/* Runs, allocates and sleeps while the outermost method on Ruby's stack points at no definition, so
- * that every read of that stack faults. */
+/* Runs, allocates and sleeps while the outermost method on Ruby's stack has an invalid definition
+ * pointer, so that every read of that stack faults. */
 #include "tests/workloads/ruby/spin.h"
 
 #include <stdlib.h>

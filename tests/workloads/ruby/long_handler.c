@@ -1,4 +1,5 @@
-/* Runs handlers that last for several ticks, as Ruby's own for SIGSEGV may during compaction. */
+/* Runs signal handlers that last several sampling periods, as Ruby's SIGSEGV handler may during
+ * compaction. */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
-# Ruby's `require` calls Init_NAME. They use none of Ruby's headers, so
-# one build serves every version.
+# Ruby's `require` calls Init_NAME. These use none of Ruby's headers, so one build serves every
+# version.
 foreach name : ['storm', 'native_thread', 'crash_reporter', 'signal_stack', 'broken_frame', 'long_handler']
   shared_module(name, name + '.c', name_prefix: '', kwargs: plain_workload)
 endforeach

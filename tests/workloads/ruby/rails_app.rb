@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# rails_app.rb early|late: when the profiler is configured, against the loading of Rails.
+# rails_app.rb early|late: whether the profiler is configured before or after Rails is loaded.
 gem 'actionpack'
 require 'ringprof'
 require_relative 'work'

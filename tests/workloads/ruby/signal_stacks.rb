@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# signal_stacks.rb signal_stack.so: on the main thread, one older than the profiler, and a new one.
+# signal_stacks.rb signal_stack.so: loads the probe on the main thread, on a thread that is older
+# than the profiler, and on a new one.
 require_relative 'work'
 
 probe = -> { require(ARGV.fetch(0)) && $LOADED_FEATURES.pop }

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# stress.rb SECONDS: all that has crashed a Ruby profiler, under storm.c. It ends with threads still
-# running, and without a shutdown.
+# stress.rb SECONDS: does everything that has crashed a Ruby profiler. Run it with storm.c loaded.
+# It exits with threads still running, and without a shutdown.
 require 'ringprof'
 require 'zlib'
 require_relative 'work'
@@ -69,7 +69,7 @@ Thread.new { loop { Zlib::Deflate.deflate(data) && sleep(0.005) } }
 turns = (0..).each
 3.times { round(turns.next) }
 for_ms(seconds * 800) { round(turns.next) }
-# Last, since Ruby takes locks everywhere from the first Ractor on.
+# Ractors come last, since Ruby takes locks everywhere once the first one exists.
 ractors
 for_ms(seconds * 100) { ractors && procs && eval_churn }
 Thread.new { loop { procs } }

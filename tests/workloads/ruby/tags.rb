@@ -28,7 +28,7 @@ def nest
   end
 end
 
-# The second fiber gets the memory of one that never left its block.
+# The second batch of fibers reuses the memory of fibers that never left their tag blocks.
 def abandon
   20.times { Fiber.new { Ringprof.tag_wrapper(job: 'abandoned') { Fiber.yield } }.resume }
   GC.start(full_mark: false, immediate_sweep: false)

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# The little of OpenTelemetry's SDK that a span processor sees. A context here is the parent span.
+# A mock of the parts of OpenTelemetry's SDK that a span processor sees. A context here is just the
+# parent span.
 module OpenTelemetry
   module Trace
     SpanContext = Struct.new(:trace_id, :span_id, :remote?)

@@ -56,7 +56,7 @@ static void run_threads(const char *who)
 
 static __attribute__((noinline)) void lose_a_block(void)
 {
-	lost = malloc(3); /* any number in memory may happen to point into a large block */
+	lost = malloc(3); /* small, so that a stray number is unlikely to point into it */
 	lost = NULL;
 }
 

@@ -1,4 +1,4 @@
-// Lambdas that differ in little. Each marks its label; those named "both" do so inlined and called.
+// Lambdas that are nearly alike. Each marks its label; "both" ones run both inlined and called.
 #include "tests/workloads/symbols/mark.h"
 
 #define INLINED __attribute__((always_inline))
@@ -9,7 +9,7 @@
 	[]() INLINED { MARK(first); }();                                                           \
 	[]() INLINED { MARK(second); }()
 
-// A compiler names the lambdas of an inline function for the linker, and treats others as private.
+// The lambdas of an inline function get linker-visible names; those of other functions are local.
 #define LAMBDAS(scope)                                                                             \
 	[](int) CALLED { MARK(scope "/int"); }(progress);                                          \
 	[](int) CALLED { MARK(scope "/int-again"); }(progress);                                    \

@@ -5,10 +5,10 @@
 extern "C" {
 #endif
 
-/* Prints the label, and an address inside the call to it, as in the ELF file. */
+/* Prints the label, and the ELF address of a byte inside the instruction that called this. */
 void mark(const char *label);
 
-/* Work for callers to do after a call, so that it doesn't become a jump. */
+/* Callers change this after a call, to keep it from becoming a tail call. */
 extern volatile int progress;
 
 #ifdef __cplusplus

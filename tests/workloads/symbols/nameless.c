@@ -1,13 +1,13 @@
 /*
- * nameless HOW LIBRARY [FILTER]: loads a copy of the library, runs it, prints what it could have
- * noticed, and waits for the end of its input.
+ * nameless HOW LIBRARY [FILTER]: loads a copy of the library, runs it, prints errno and its number
+ * of descriptors, and waits for the end of its input.
  *
  * HOW is `deleted`, from a file that is deleted at once; `closed`, from a memfd that is closed at
  * once; or `open`, from a memfd that stays open.
  *
- * FILTER is a seccomp filter that kills for socket(): `own`, or `inherited` across an exec. A
- * `harmless` one is inherited too, as in a container. `large` is the same, in a process whose fork
- * would take long.
+ * FILTER is a seccomp filter that kills the process for calling socket(): `own`, or `inherited`
+ * across an exec. `harmless` is an inherited filter that allows socket(), as a container's does.
+ * `large` is the same, in a process that would be slow to fork.
  */
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /*
- * Blocks in frames of every shape, and holds the stack that comes of the stack pointer and the
- * program counter alone against the one that comes of all registers. The call is a tgkill, whose
- * handler sees just what /proc would. Prints "shape verdict" lines.
+ * Blocks in frames of many shapes, and compares the stack that is recovered from only the stack
+ * pointer and program counter with the one unwound from all registers. The "blocking" call is a
+ * tgkill, whose handler sees just what /proc would show. Prints "shape outcome" lines.
  */
 #include "tests/workloads/hosts/scenario.h"
 
@@ -9,9 +9,9 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-/* Both in frames_judge.c. */
-void judge_prepare(void);
-const char *judge_take_verdict(void);
+/* Both in frames_checker.c. */
+void checker_prepare(void);
+const char *checker_take_outcome(void);
 
 static volatile size_t varying_bytes = 3000;
 static long process_id;
@@ -102,7 +102,7 @@ static NAMED void tail_call(int blocks)
 
 typedef void shape_function(int blocks);
 
-/* Leaves whole chains of frames that end in the shape, where its buffers will be. */
+/* Leaves stale chains of frames that end in `shape` on the stack, where its buffers will be. */
 /* NOLINTNEXTLINE(misc-no-recursion): to leave them at many depths */
 static NAMED void litter_by_pointer(shape_function *volatile shape, int depth)
 {
@@ -116,9 +116,9 @@ static NAMED void litter_by_pointer(shape_function *volatile shape, int depth)
 	KEEP_FRAME();
 }
 
-static void print_verdict(const char *name, const char *how)
+static void print_outcome(const char *name, const char *how)
 {
-	printf("%s%s %s\n", name, how, judge_take_verdict());
+	printf("%s%s %s\n", name, how, checker_take_outcome());
 }
 
 #define SHAPE(name)                                                                                \
@@ -134,21 +134,21 @@ static void print_verdict(const char *name, const char *how)
 		shape_function *volatile pointer = name;                                           \
 		wipe();                                                                            \
 		name(1);                                                                           \
-		print_verdict(#name, "");                                                          \
+		print_outcome(#name, "");                                                          \
 		wipe();                                                                            \
 		litter_##name();                                                                   \
 		name(1);                                                                           \
-		print_verdict(#name, "-littered");                                                 \
+		print_outcome(#name, "-littered");                                                 \
 		wipe();                                                                            \
 		pointer(1);                                                                        \
-		print_verdict(#name, "-by-pointer");                                               \
+		print_outcome(#name, "-by-pointer");                                               \
 		for (int depth = 0; depth < 8; depth++) {                                          \
 			litter_by_pointer(name, depth);                                            \
 			if (depth % 2)                                                             \
 				name(1);                                                           \
 			else                                                                       \
 				pointer(1);                                                        \
-			print_verdict(#name, "-confusing");                                        \
+			print_outcome(#name, "-confusing");                                        \
 		}                                                                                  \
 	}
 
@@ -172,7 +172,7 @@ SHAPE(tail_call)
 
 static void *try_all(void *unused)
 {
-	judge_prepare();
+	checker_prepare();
 	process_id = getpid();
 	thread_id = syscall(SYS_gettid);
 	try_plain();

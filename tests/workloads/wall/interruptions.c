@@ -73,7 +73,7 @@ static const struct call {
 	{by_epoll_wait, NS_PER_MS},
 	{by_select, SHORT_NS},
 	{by_sem_timedwait, SHORT_NS / 2},
-	{by_recv, 0}, /* the kernel counts its time in ticks, of which the first is partly over */
+	{by_recv, 0}, /* no minimum: the kernel counts this timeout in ticks */
 };
 
 static void *repeat(void *argument)
@@ -96,7 +96,7 @@ static void ignore(int number)
 	(void)number;
 }
 
-/* interruptions CALLS [signalled]: the latter signals the threads as other profilers do. */
+/* interruptions CALLS [signalled]: `signalled` signals the threads as other profilers do. */
 int main(int argc, char **argv)
 {
 	pthread_t threads[COUNT_OF(calls) * THREADS_PER_CALL];
@@ -115,7 +115,8 @@ int main(int argc, char **argv)
 	while (argc > 2 && calls_made < calls_wanted && usleep(10000) == 0)
 		for (size_t i = 0; i < COUNT_OF(threads); i++)
 			pthread_kill(threads[i], SIGUSR1);
-	/* A signal for the whole process would go to this thread, which counts nothing. */
+	/* Block signals here, or one sent to the whole process would go to this thread, which
+	 * counts nothing. */
 	sigset_t all;
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, NULL);

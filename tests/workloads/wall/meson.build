@@ -4,10 +4,10 @@ wall_builds = {
   'O2-frame-pointers': ['-fno-omit-frame-pointer'],
 }
 
-# A library apart, since the unwinder leaves its own module out of stacks.
-frames_judge = shared_library(
-  'frames-judge',
-  'frames_judge.c',
+# A separate library, since the unwinder leaves its own module out of stacks.
+frames_checker = shared_library(
+  'frames-checker',
+  'frames_checker.c',
   dependencies: [unwinder_dep, threads_dep],
 )
 
@@ -18,7 +18,7 @@ foreach build, flags : wall_builds
     'override_options': ['optimization=2', 'debug=true'],
   }
   executable('waits-' + build, 'waits.c', dependencies: [collector_dep, threads_dep], kwargs: options)
-  executable('frames-' + build, 'frames.c', link_with: frames_judge, dependencies: threads_dep, kwargs: options)
+  executable('frames-' + build, 'frames.c', link_with: frames_checker, dependencies: threads_dep, kwargs: options)
 endforeach
 
 executable('interruptions', 'interruptions.c', kwargs: plain_workload)

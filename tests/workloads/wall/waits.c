@@ -84,7 +84,7 @@ static NAMED void in_poll(uint64_t microseconds)
 	CHECK(poll(NULL, 0, (int)(microseconds / 1000)) == 0);
 }
 
-/* split ROUNDS: each way of spending time, under its own name as a tag. */
+/* split ROUNDS: spends time in each way, with the tag `way` set to that way's name. */
 static void split(char **arguments)
 {
 	static const struct {
@@ -125,7 +125,7 @@ static void *switch_colors(void *argument)
 	return argument;
 }
 
-/* Long tags that change far more often than we look. */
+/* Sets long tags that change far more often than the wall sampler polls. */
 static void colors(char **arguments)
 {
 	pthread_t other = start_thread(switch_colors, arguments);
@@ -145,7 +145,7 @@ static NAMED void *live_briefly(void *microseconds)
 	return NULL;
 }
 
-/* Most of them start and end between two looks. */
+/* Most of these threads start and end between two polls of the wall sampler. */
 static void brief_threads(char **arguments)
 {
 	(void)arguments;
@@ -168,7 +168,7 @@ static NAMED void *stay_idle(void *unused)
 	return unused;
 }
 
-/* idle THREADS MILLISECONDS exit|_exit|flush: the last ends by SIGKILL. */
+/* idle THREADS MILLISECONDS exit|_exit|flush: `flush` flushes, and then raises SIGKILL. */
 static void idle(char **arguments)
 {
 	CHECK(pthread_barrier_init(&all_started, NULL, (unsigned)number(arguments[0]) + 1) == 0);
@@ -298,7 +298,7 @@ static void first_thread_ends(char **arguments)
 	pthread_exit(NULL);
 }
 
-/* After this, /proc belongs to root. */
+/* Changing user makes the process undumpable, so its files in /proc then belong to root. */
 static void other_user(char **arguments)
 {
 	(void)arguments;
@@ -309,7 +309,7 @@ static void other_user(char **arguments)
 	report("inside_ns", lived_ns);
 }
 
-/* filtered pread64|process_vm_readv: all threads are killed for that call from now on. */
+/* filtered pread64|process_vm_readv: installs a filter on all threads that kills for that call. */
 static void filtered(char **arguments)
 {
 	unsigned call = strcmp(arguments[0], "pread64") == 0 ? SYS_pread64 : SYS_process_vm_readv;

@@ -30,10 +30,11 @@ fn thread_cpu_ns() -> u64 {
     (time[0] * 1_000_000_000 + time[1]) as u64
 }
 
-/// Returns the CPU time that it really took.
+/// Spins for this much CPU time, and returns how many nanoseconds it really took.
 fn spin_us(microseconds: u64) -> u64 {
     let start_ns = thread_cpu_ns();
-    // Reading this clock invites the scheduler in between ticks, so long spins do it seldom.
+    // Reading the CPU clock lets the scheduler switch threads between kernel ticks, which loses
+    // samples, so long spins read it seldom.
     let rounds = if microseconds < 5000 { 2000 } else { 500_000 };
     while thread_cpu_ns() - start_ns < microseconds * 1000 {
         (0..rounds).for_each(|round| _ = std::hint::black_box(round));
@@ -52,7 +53,7 @@ macro_rules! spinners {
     };
 }
 
-/// Returns a function that waits for the child's success.
+/// Runs `work` in a forked child. Returns a function that waits for the child to succeed.
 fn in_child(work: impl FnOnce()) -> impl FnOnce() {
     let pid = unsafe { fork() };
     if pid == 0 {

@@ -44,7 +44,7 @@ async fn take_turns(work: fn(u64) -> u64) {
     }
 }
 
-/// As code that knows nothing of `Tagged` sees it.
+/// Hides the future's type, as code that knows nothing of `Tagged` would.
 fn hidden(future: impl Future<Output = ()>) -> impl Future<Output = ()> {
     future
 }

@@ -1,16 +1,17 @@
-/* The other half of frames.c, which is built in many ways, while this is built once. */
+/* Unwinds and compares the stacks of frames.c. That is built with several sets of flags, and this
+ * only once. */
 #include "collector/wall/recover.h"
 #include "shm/ring/layout.h"
 #include "tests/workloads/hosts/scenario.h"
 
 #define MAX_FRAMES 64
 
-void judge_prepare(void);
-const char *judge_take_verdict(void);
+void checker_prepare(void);
+const char *checker_take_outcome(void);
 
-static const char *volatile verdict = "none";
+static const char *volatile outcome = "none";
 
-static void judge(int number, siginfo_t *info, void *context)
+static void check_stack(int number, siginfo_t *info, void *context)
 {
 	uint64_t true_frames[MAX_FRAMES];
 	uint64_t frames[MAX_FRAMES];
@@ -34,29 +35,29 @@ static void judge(int number, siginfo_t *info, void *context)
 	bool agrees = trace.count <= truth.count &&
 		      memcmp(frames, true_frames, trace.count * sizeof *frames) == 0;
 	if (agrees && trace.flags == RECORD_INCOMPLETE)
-		verdict = "incomplete";
+		outcome = "incomplete";
 	else
-		verdict = agrees && trace.flags == 0 && trace.count == truth.count ? "right"
+		outcome = agrees && trace.flags == 0 && trace.count == truth.count ? "right"
 										   : "wrong";
 }
 
-/* On a stack of its own, so that the handler leaves the thread's as it found it. */
-void judge_prepare(void)
+/* Installs the handler on an alternate stack, so that it leaves the thread's stack unchanged. */
+void checker_prepare(void)
 {
 	static char stack[256 * 1024];
 
 	CHECK(unwind_prepare(UNWINDER_EH_FRAME) == 0);
 	CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
 	CHECK(sigaction(SIGUSR1,
-			&(struct sigaction){.sa_sigaction = judge,
+			&(struct sigaction){.sa_sigaction = check_stack,
 					    .sa_flags = SA_SIGINFO | SA_ONSTACK},
 			NULL) == 0);
 }
 
-const char *judge_take_verdict(void)
+const char *checker_take_outcome(void)
 {
-	const char *taken = verdict;
+	const char *taken = outcome;
 
-	verdict = "none";
+	outcome = "none";
 	return taken;
 }
