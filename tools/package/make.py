@@ -1,36 +1,15 @@
-"""make.py BUILD_FOLDER OUTPUT_FOLDER KIND...: the part of `build` that follows compiling."""
+"""make.py BUILD_FOLDER OUTPUT_FOLDER KIND...: makes the packages, once `build` has compiled."""
 
 import os
 import shutil
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
-import bundle
-import debian
+import debs
 import python_wheel
-from staging import SOURCE, Build, Failure, run, source_time
-
-
-def make_tarball(build: Build, work: Path) -> list[Path]:
-    root = build.copy_to(work / "root", libdir="lib")
-    for description in root.glob("lib/pkgconfig/*.pc"):
-        build.move_prefix(description, "${pcfiledir}/../..", "lib")
-    shutil.copytree(SOURCE / "docs", root / "share/doc/ringprof")
-    glibc = bundle.carry_libraries(root, root / "share/doc/ringprof/licenses")
-
-    def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid = member.gid = 0
-        member.uname = member.gname = "root"
-        member.mode = 0o755 if member.mode & 0o100 else 0o644
-        member.mtime = source_time()
-        return member
-
-    path = work / f"ringprof-{build.version}-glibc{glibc}-{os.uname().machine}.tar.gz"
-    with tarfile.open(path, "w:gz", compresslevel=6) as archive:
-        archive.add(root, f"ringprof-{build.version}", filter=as_root)
-    return [path]
+import tarball
+from staging import SOURCE, Build, Failure, run
 
 
 def make_gem(work: Path) -> list[Path]:
@@ -40,7 +19,7 @@ def make_gem(work: Path) -> list[Path]:
     return [path]
 
 
-MAKERS = {"deb": debian.make, "tarball": make_tarball, "wheel": python_wheel.make}
+MAKERS = {"deb": debs.make, "tarball": tarball.make, "wheel": python_wheel.make}
 
 
 def main(build_folder: Path, output: Path, kinds: list[str]) -> None:

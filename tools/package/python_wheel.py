@@ -1,49 +1,32 @@
-"""One wheel for all the Pythons of a build, laid out as `pip install .` does it."""
+"""Makes one wheel for all the Pythons of a build, with meson-python and auditwheel."""
 
-import base64
-import hashlib
 import os
-import re
-import time
-import zipfile
+import shutil
 from pathlib import Path
 
 import bundle
-from staging import PROJECT, SOURCE, Build, Failure, files_in, move, run, source_time
+import notices
+from staging import SOURCE, Build, Failure, move, run
+
+PROJECT = SOURCE / "tools/package/wheel"
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ringprof/wheel-tools")
+# auditwheel leaves zlib out, because it expects every system to have it. A small image may not.
+SKIPPED_BY_AUDITWHEEL = ["libz.so.1"]
 
 
-def _metadata(version: str) -> str:
-    lines = ["Metadata-Version: 2.1", f"Name: {PROJECT['name']}", f"Version: {version}"]
-    lines += [f"Summary: {PROJECT['description']}", "Description-Content-Type: text/markdown"]
-    lines += [f"Requires-Python: {PROJECT['requires-python']}"]
-    lines += [f"Classifier: {classifier}" for classifier in PROJECT["classifiers"]]
-    for extra, needs in PROJECT["optional-dependencies"].items():
-        lines += [f"Provides-Extra: {extra}"]
-        lines += [f'Requires-Dist: {need}; extra == "{extra}"' for need in needs]
-    return "\n".join([*lines, "", (SOURCE / PROJECT["readme"]).read_text()])
+def _run_tool(name: str, *arguments: str | Path, folder: Path | None = None) -> None:
+    path = f"{TOOLS}/bin:{os.environ.get('PATH', os.defpath)}"
+    run(TOOLS / "bin" / name, *arguments, folder=folder, variables={"PATH": path})
 
 
-def _write_record(root: Path, record: Path) -> None:
-    lines = []
-    for path in files_in(root):
-        content = path.read_bytes()
-        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-        lines += [f"{path.relative_to(root)},sha256={digest},{len(content)}"]
-    record.write_text("\n".join([*lines, f"{record.relative_to(root)},,", ""]))
+def _install_tools() -> None:
+    if not (TOOLS / "bin/pip").exists():
+        run("/usr/bin/python3", "-m", "venv", TOOLS)
+    _run_tool("pip", "install", "--requirement", PROJECT / "requirements.txt")
 
 
-def _zip(root: Path, path: Path) -> None:
-    when = max(time.gmtime(source_time())[:6], (1980, 1, 1, 0, 0, 0))
-    with zipfile.ZipFile(path, "w") as archive:
-        for file in files_in(root):
-            entry = zipfile.ZipInfo(str(file.relative_to(root)), when)
-            entry.external_attr = file.stat().st_mode << 16
-            archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED)
-
-
-def make(build: Build, work: Path) -> list[Path]:
-    installed = build.copy_to(work / "installed", libdir="lib")
-    package = work / "root/ringprof"
+def _lay_out(installed: Path, package: Path) -> list[str]:
+    """Arranges the files as `pip install .` does. Returns the Pythons' tags, such as cp311."""
     move(installed / "lib/ringprof/python/ringprof", package)
     move(installed / "bin", package / "bin")
     for library in installed.glob("lib/*.so.0"):
@@ -51,22 +34,39 @@ def make(build: Build, work: Path) -> list[Path]:
     extensions = sorted(package.glob("_native.*.so"))
     if not extensions:
         raise Failure("the build has no extension for any Python; name one in -Dpythons")
+    # The extensions then find the collector inside the wheel, so auditwheel changes neither.
     run("patchelf", "--set-rpath", "$ORIGIN/lib", *extensions)
+    return ["cp" + path.name.split("-")[1] for path in extensions]
 
-    about = package.with_name(f"ringprof-{build.version}.dist-info")
-    glibc = bundle.carry_libraries(package, about / "licenses")
-    pythons = ["cp" + re.findall(r"cpython-(\d+)", path.name)[0] for path in extensions]
-    platform = f"manylinux_{glibc.replace('.', '_')}_{os.uname().machine}"
-    # No one ABI, since each Python picks its own extension.
-    tags = "".join(f"Tag: {python}-none-{platform}\n" for python in pythons)
-    scripts = "".join(f"{name} = {target}\n" for name, target in PROJECT["scripts"].items())
-    (about / "METADATA").write_text(_metadata(build.version))
-    (about / "WHEEL").write_text(
-        f"Wheel-Version: 1.0\nGenerator: ringprof\nRoot-Is-Purelib: false\n{tags}"
-    )
-    (about / "entry_points.txt").write_text(f"[console_scripts]\n{scripts}")
-    _write_record(package.parent, about / "RECORD")
 
-    path = work / f"ringprof-{build.version}-{'.'.join(pythons)}-none-{platform}.whl"
-    _zip(package.parent, path)
-    return [path]
+def make(build: Build, work: Path) -> list[Path]:
+    project = shutil.copytree(PROJECT, work / "project")
+    for name in ("pyproject.toml", "meson_options.txt", "docs"):
+        (project / name).symlink_to(SOURCE / name)
+    (project / "VERSION").write_text(build.version)
+    package = project / "ringprof"
+    pythons = _lay_out(build.copy_to(work / "installed", prefix="/", libdir="lib"), package)
+
+    # auditwheel does not see dlopen, and it renames what it copies. So the libraries that are
+    # loaded by name are copied here, and auditwheel adds the ones that they need.
+    libraries = bundle.find_libraries(package)
+    by_name = [*bundle.LOADED_ON_DEMAND, *SKIPPED_BY_AUDITWHEEL]
+    bundle.copy_in(package, {name: libraries[name] for name in by_name})
+
+    _install_tools()
+    _run_tool("pip", "wheel", "--no-build-isolation", "--no-deps", project, folder=work)
+    # The wheel has no single ABI: each Python picks its own extension.
+    tags = [f"--python-tag={'.'.join(pythons)}", "--abi-tag=none"]
+    _run_tool("wheel", "tags", "--remove", *tags, *work.glob("*.whl"))
+    repair = ["repair", f"--lib-sdir=/{bundle.FOLDER}", "--zip-compression-level=0"]
+    _run_tool("auditwheel", *repair, "--wheel-dir", work / "repaired", *work.glob("*.whl"))
+
+    _run_tool("wheel", "unpack", "--dest", work, *work.glob("repaired/*.whl"))
+    root = work / f"ringprof-{build.version}"
+    bundle.check_self_contained(root / "ringprof")
+    licences = root / f"{root.name}.dist-info/licenses"
+    changes = "Only the libraries' names and their search path, RPATH, were changed."
+    notices.write_licences(list(libraries.values()), licences, changes)
+    (work / "finished").mkdir()
+    _run_tool("wheel", "pack", "--dest-dir", work / "finished", root)
+    return list(work.glob("finished/*.whl"))

@@ -1,4 +1,4 @@
-"""What every package starts from: the files that `meson install` gives."""
+"""Installs a build into a scratch folder, which every package starts from, and runs tools."""
 
 import functools
 import json
@@ -9,23 +9,23 @@ import subprocess
 import time
 from pathlib import Path
 
-import tomllib
-
 SOURCE = Path(__file__).resolve().parents[2]
-PROJECT = tomllib.loads((SOURCE / "pyproject.toml").read_text())["project"]
 
 
 class Failure(Exception):
-    """Its text is all that the user needs."""
+    """An error that is shown to the user as one message, without a traceback."""
 
 
-def run(*argv: str | Path, folder: Path | None = None) -> str:
+def run(
+    *argv: str | Path, folder: Path | None = None, variables: dict[str, str] | None = None
+) -> str:
+    """Returns the program's output. `variables` are added to its environment."""
     if not shutil.which(argv[0]):
         raise Failure(f"{argv[0]} is missing; run tools/dev/install-packages build package")
-    # These would have ldd find other libraries than the system's.
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
-    variables["LC_ALL"] = "C.UTF-8"
-    result = subprocess.run(argv, cwd=folder, env=variables, capture_output=True, text=True)
+    # LD_LIBRARY_PATH and the like would make ldd find other libraries than the system's.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
+    env |= {"LC_ALL": "C.UTF-8", **(variables or {})}
+    result = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True)
     if result.returncode != 0:
         raise Failure(f"{argv[0]} failed: {(result.stderr or result.stdout).strip()}")
     return result.stdout
@@ -36,16 +36,13 @@ def source_time() -> int:
     return int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
 
 
-def files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-
-
 def binaries_in(folder: Path) -> list[Path]:
     def is_elf(path: Path) -> bool:
         with path.open("rb") as file:
             return file.read(4) == b"\x7fELF"
 
-    return [path for path in files_in(folder) if is_elf(path)]
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    return sorted(filter(is_elf, files))
 
 
 def move(path: Path, target: Path) -> None:
@@ -54,7 +51,7 @@ def move(path: Path, target: Path) -> None:
 
 
 class Build:
-    """A build folder of any prefix: the programs find their parts by relative paths."""
+    """A build's installed files. Any prefix will do: the programs use relative paths."""
 
     def __init__(self, folder: Path, scratch: Path) -> None:
         facts = folder / "meson-info"
@@ -73,20 +70,18 @@ class Build:
         self.libdir: str = options["libdir"]
         run("meson", "install", "-C", folder, "--no-rebuild", "--destdir", scratch)
         self._root = scratch / options["prefix"].lstrip("/")
-        # Symbol tables stay: these files' functions show in profiles.
+        # Symbol tables stay, so that the profiler's own functions have names in profiles.
         run("strip", "--strip-debug", *binaries_in(self._root), *self._root.rglob("*.a"))
 
-    def copy_to(self, root: Path, libdir: str) -> Path:
+    def copy_to(self, root: Path, prefix: str, libdir: str) -> Path:
+        """Copies the files, with the libraries in `libdir`. `prefix` is for pkg-config's files."""
         shutil.copytree(self._root, root, symlinks=True)
         if libdir != self.libdir:
             move(root / self.libdir, root / "libraries")
             if (root / libdir).is_dir():
                 (root / libdir).rmdir()
             move(root / "libraries", root / libdir)
+        for file in root.glob(f"{libdir}/pkgconfig/*.pc"):
+            text = re.sub("(?m)^prefix=.*", f"prefix={prefix}", file.read_text())
+            file.write_text(re.sub("(?m)^libdir=.*", f"libdir=${{prefix}}/{libdir}", text))
         return root
-
-    @staticmethod
-    def move_prefix(description: Path, prefix: str, libdir: str) -> None:
-        """In a file of pkg-config's."""
-        text = re.sub("(?m)^prefix=.*", f"prefix={prefix}", description.read_text())
-        description.write_text(re.sub("(?m)^libdir=.*", f"libdir=${{prefix}}/{libdir}", text))

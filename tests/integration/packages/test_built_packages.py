@@ -22,7 +22,7 @@ from receiver import Authority, Receiver
 
 pytestmark = [
     pytest.mark.skipif(bool(ASAN_RUNTIME), reason="no package holds a sanitized build"),
-    pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="packages are made on Debian"),
+    pytest.mark.skipif(not shutil.which("dh"), reason="packages are made on Debian"),
 ]
 TOOL = SOURCE / "tools/package/build"
 EXAMPLES = SOURCE / "docs/examples"
@@ -57,6 +57,13 @@ def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unpacked")
     printed_by("tar", "-xf", tarball, "-C", folder, "--strip-components=1")
     return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    pythons.interpreter()
+    [path] = make("wheel", tmp_path_factory)
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -188,9 +195,30 @@ def test_what_is_carried_has_its_licence_and_is_in_the_manual(unpacked):
     assert (licences / "common-licenses/LGPL-2.1").exists()
 
 
-def test_the_wheel_needs_only_glibc_and_python(harness, root, tmp_path_factory):
+def test_the_wheel_has_every_python_and_the_tarballs_files(wheel, unpacked, tmp_path):
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    versions = [path.name.split("-")[1] for path in sorted(unpacked.rglob("_native.*.so"))]
+    tags = ".".join(f"cp{version}" for version in versions)
+    assert f"-{tags}-none-manylinux_" in wheel.name
+    assert len(list(tmp_path.glob("ringprof/_native.*.so"))) == len(versions)
+
+    # auditwheel must not touch the libraries that a host loads.
+    for name in ("lib/libringprof.so.0", "lib/libringprof-heap.so.0", CARRIED_AUTHORITIES):
+        assert (tmp_path / "ringprof" / name).read_bytes() == (unpacked / name).read_bytes()
+    for extension in tmp_path.glob("ringprof/_native.*.so"):
+        assert printed_by("patchelf", "--print-rpath", extension) == "$ORIGIN/lib\n"
+
+    def build_ids(root):  # auditwheel renames the libraries
+        notes = printed_by("readelf", "--notes", *root.glob("lib/ringprof/bundled/*.so*"))
+        return sorted(re.findall(r"Build ID: (\w+)", notes))
+
+    assert build_ids(tmp_path / "ringprof") == build_ids(unpacked) != []
+    [licences] = tmp_path.glob("*.dist-info/licenses")
+    assert set(os.listdir(licences)) == set(os.listdir(unpacked / "share/doc/ringprof/licenses"))
+
+
+def test_the_wheel_needs_only_glibc_and_python(harness, root, wheel):
     python = pythons.interpreter()
-    [wheel] = make("wheel", tmp_path_factory)
     with zipfile.ZipFile(wheel) as archive:
         [record] = [name for name in archive.namelist() if name.endswith("/RECORD")]
         digests = {row[0]: row[1] for row in csv.reader(archive.read(record).decode().split())}
@@ -211,6 +239,16 @@ def test_the_wheel_needs_only_glibc_and_python(harness, root, tmp_path_factory):
     add_python(root)
     check_the_main_job(harness, root, programs / "ringprof")
     check_python(harness, root, programs / "ringprof", programs / "python")
+
+    # HTTPS with the bundled authorities, while the host's search path has an unusable zlib.
+    [package] = harness.folder.glob("venv/lib/*/site-packages/ringprof")
+    authority = Authority(harness.folder / "authority")
+    shutil.copy(authority.ca_file, package / CARRIED_AUTHORITIES)
+    (harness.folder / "libz.so.1").write_text("not for the exporter")
+    with Receiver(tls=authority) as server:
+        doctor = [package / "bin/ringprof", "doctor", "--server", server.url]
+        result = root.run(doctor, env={"LD_LIBRARY_PATH": harness.folder}, check=False)
+        assert server.requests, result.stdout + result.stderr
 
 
 def depends(deb):
