@@ -126,7 +126,7 @@ def redis():
     try:
         server = inputs.redis_with_debug_information()
     except inputs.Unavailable as error:
-        not_measured(f"redis with debug information, so Debian's stripped one stands in: {error}")
+        not_measured(f"redis with debug information, so Debian's stripped one is used: {error}")
         server = shutil.which("redis-server")
     most, has_lines = serve_redis(server)
     heading(f"Serving redis {'with' if has_lines else 'WITHOUT'} its debug information")

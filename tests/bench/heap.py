@@ -75,7 +75,7 @@ def turns(folder, threads):
 
 
 def memory(folder):
-    heading("Resident memory added with 1 GiB live, from 2000 stacks, after a flood")
+    heading("Resident memory added with 1 GiB live, from 2000 stacks, after heavy churn")
     command = [HOST, "hold"]
     runs = interleaved(3, alone=partial(measure, command), ours=partial(profiled, folder, command))
     pairs = zip(runs["ours"], runs["alone"], strict=True)

@@ -32,7 +32,7 @@ class Run:
 
     @property
     def remedies(self):
-        return [cure for cure in REMEDIES if cure in self.messages]
+        return [remedy for remedy in REMEDIES if remedy in self.messages]
 
     def inclusive_ns(self, function):
         return sum(sample.cpu for sample in self.samples if function in sample.stack)
@@ -95,12 +95,12 @@ def test_memory_and_mappings_added_to_a_process_and_each_thread_are_bounded(
     assert extra["mappings_in_crowd"] - extra["mappings_alone"] <= 4
 
 
-@pytest.mark.parametrize(("limit", "cure"), [("space", "ulimit -v"), ("data", "ulimit -d")])
-def test_a_thousand_threads_under_a_limit_that_comes_later(unprofiled, profiled, limit, cure):
+@pytest.mark.parametrize(("limit", "remedy"), [("space", "ulimit -v"), ("data", "ulimit -d")])
+def test_a_thousand_threads_under_a_limit_that_comes_later(unprofiled, profiled, limit, remedy):
     run = profiled("crowd_under_limit", limit)
     assert run.values == unprofiled("crowd_under_limit", limit).values
     assert run.values == {"threads": 1000, "allocated": 1}
-    assert run.remedies == [cure] and run.messages.count(cure) == 1
+    assert run.remedies == [remedy] and run.messages.count(remedy) == 1
     assert run.inclusive_ns("[unsampled]") >= 280 * MS
     run.assert_adds_up()
 

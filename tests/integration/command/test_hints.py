@@ -76,12 +76,12 @@ def test_a_thread_sanitizer_build_gets_a_hint(harness):
 
 
 @pytest.mark.parametrize(
-    ("name", "cure"), [("node", "--perf-basic-prof"), ("engine", "/tmp/perf-PID.map")]
+    ("name", "remedy"), [("node", "--perf-basic-prof"), ("engine", "/tmp/perf-PID.map")]
 )
-def test_generated_code_gets_a_hint(harness, name, cure):
+def test_generated_code_gets_a_hint(harness, name, remedy):
     program = shutil.copy(workload("hosts/gaps"), harness.folder / name)
     hint = only_hint(harness.profile([program, "generated_code"]))
-    assert "is [unknown]" in hint and cure in hint
+    assert "is [unknown]" in hint and remedy in hint
 
 
 FROZEN = """

@@ -19,7 +19,7 @@ def command_environment(harness, *flags, env=None):
     return dict(entry.split("=", 1) for entry in printed.split("\0") if entry)
 
 
-def test_by_default_it_writes_a_file_here_and_shows_the_hottest_functions(harness):
+def test_by_default_run_writes_a_page_and_shows_the_hottest_functions(harness):
     result = harness.ringprof("run", BURN, "200")
     [written] = harness.folder.glob("ringprof-burn-*.html")
     assert '"burn_cpu"' in written.read_text()
@@ -159,7 +159,7 @@ def test_a_command_built_with_address_sanitizer_starts(harness):
 
 
 @pytest.mark.parametrize("prefix", ["plain", "with blank:and colon"])
-def test_it_works_where_it_is_installed(harness, prefix):
+def test_run_works_from_an_installed_tree(harness, prefix):
     root = harness.folder / prefix
     harness.run(["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root])
     names = {path.name: path for path in root.rglob("*") if not path.is_dir()}

@@ -185,7 +185,7 @@ def test_the_command_inherits_masks_and_ignored_signals(harness):
 
 
 @pytest.mark.parametrize("proc", [["--mount-proc"], []], ids=["own-proc", "outer-proc"])
-def test_as_pid_1_it_reaps_relays_and_finishes(harness, proc):
+def test_as_pid_1_run_reaps_orphans_forwards_signals_and_writes_the_profile(harness, proc):
     script = f"""
         orphan=$('{workload("burn")}' 100 & echo $!)
         while kill -0 $orphan 2>/dev/null; do sleep 0.01; done

@@ -107,7 +107,7 @@ def test_a_file_that_cannot_be_written_is_reported_and_the_others_are_written(fo
     assert Folded(tmp_path / "b.folded").total_ns == 5 * MS
 
 
-def test_a_session_without_rings_says_so(folder):
+def test_a_session_without_rings_gets_a_warning(folder):
     exporter = folder.serve("--owner", os.getpid())
     assert folder.ask("finish") == ""
     assert exporter.stderr.read().count("no process was profiled") == 1

@@ -217,7 +217,7 @@ def test_a_replaced_rubyopt_is_restored_and_an_ignored_one_is_reported(
     assert ("Object#mended" in result.folded.functions) == is_read
 
 
-def test_a_version_without_an_extension_says_so(harness, any_ruby):
+def test_a_version_without_an_extension_gets_a_warning(harness, any_ruby):
     tree = harness.folder / "build"
     for path in (RINGPROF, LIBRARY, LIBRARY.with_suffix(".so.0"), BINDING / "ringprof_boot.rb"):
         (tree / path.parent.relative_to(BUILD)).mkdir(parents=True, exist_ok=True)
