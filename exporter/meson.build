@@ -2,6 +2,7 @@ exporter_sources = []
 exporter_deps = [shm_dep]
 
 subdir('base')
+subdir('options')
 subdir('model')
 subdir('source')
 subdir('sink')

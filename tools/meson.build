@@ -1,5 +1,5 @@
-ringprof_program = executable(
-  'ringprof',
+commands_lib = static_library(
+  'commands',
   files(
     'command/command.c',
     'command/control/flush.c',
@@ -17,7 +17,6 @@ ringprof_program = executable(
     'command/diff/type_choice.c',
     'command/diff/units.c',
     'command/doctor.c',
-    'command/main.c',
     'command/memory/breakdown.c',
     'command/memory/memory.c',
     'command/memory/recorded.c',
@@ -27,6 +26,7 @@ ringprof_program = executable(
     'command/replay/replay.c',
     'command/replay/snapshot.c',
     'command/run.c',
+    'command/subcommands.c',
     'lib/columns.c',
     'lib/installation.c',
     'lib/print.c',
@@ -50,7 +50,9 @@ ringprof_program = executable(
     '-DRINGPROF_INSTALLED_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
   ],
   dependencies: exporter_dep,
-  install: true,
 )
+commands_dep = declare_dependency(link_with: commands_lib, dependencies: exporter_dep)
+
+ringprof_program = executable('ringprof', 'command/main.c', dependencies: commands_dep, install: true)
 
 subdir('manual')

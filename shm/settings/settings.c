@@ -2,6 +2,7 @@
 #include "shm/settings/settings.h"
 
 #include "shm/settings/check.h"
+#include "shm/settings/choices.h"
 #include "shm/settings/otel_variables.h"
 #include "shm/settings/sources.h"
 #include "shm/settings/text.h"
@@ -105,7 +106,8 @@ static int explain(const struct setting_input *input, int code, const char *sour
 		snprintf(shown, sizeof shown, "\"%.*s%s\"", MAX_SHOWN_BYTES, value,
 			 strlen(value) > MAX_SHOWN_BYTES ? "..." : "");
 	return error_set(error, code, "%s: can't use %s%s%s; expected %s", source, shown,
-			 *input->reason ? ": " : "", input->reason, input->row->accepts);
+			 *input->reason ? ": " : "", input->reason,
+			 setting_accepts(input->row).text);
 }
 
 /* `source` is the setting's name as the user wrote it. */

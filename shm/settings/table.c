@@ -3,6 +3,7 @@
 
 #include "shm/base/clock.h"
 #include "shm/ring/layout.h"
+#include "shm/settings/choices.h"
 #include "shm/settings/output_format.h"
 #include "shm/settings/types.h"
 
@@ -15,13 +16,7 @@
 	"NAME"
 #define SWITCH_WORDS "on or off (also true, false, yes, no, 1, 0)"
 
-static const struct setting_choice profile_choices[] = {
-	{"cpu", SEGMENT_PROFILE_CPU},
-	{"heap", SEGMENT_PROFILE_HEAP},
-	{"memory", SEGMENT_PROFILE_HEAP},
-	{"wall", SEGMENT_PROFILE_WALL},
-	{0},
-};
+static const struct setting_choice profile_aliases[] = {{"memory", SEGMENT_PROFILE_HEAP}, {0}};
 
 static const struct setting_choice unwinder_choices[] = {
 	{"eh-frame", UNWINDER_EH_FRAME},
@@ -90,14 +85,15 @@ const struct setting settings_table[] = {
 	 .fallback = "PYROSCOPE_LABELS"},
 	{.name = "profile",
 	 .argument = "KINDS",
-	 .help = "What to profile: any of cpu, heap and wall",
-	 .accepts = "one or more of cpu, heap and wall, such as cpu,heap",
+	 .help = "What to profile: any of " CHOICES(" and "),
+	 .accepts = "one or more of " CHOICES(" and ") ", such as cpu,heap",
 	 .scope = SCOPE_HOST,
 	 .field_off = FIELD(profiles),
 	 .type = &setting_type_bits,
 	 .preset = "cpu",
-	 .choices = profile_choices,
-	 .min = SEGMENT_PROFILE_CPU},
+	 .takes_profile_kinds = true,
+	 .choices = profile_aliases,
+	 .min = 1},
 	{.name = "rate",
 	 .argument = "HZ",
 	 .help = "Samples for each second of a thread's CPU or wall time",

@@ -42,13 +42,14 @@ struct setting {
 	const char *help;
 	const char *accepts;
 	const struct setting_type *type;
-	const struct setting_choice *choices;
+	const struct setting_choice *choices; /* ends with {0}; read it with choices_of_setting */
 	size_t field_off;
 	uint64_t min;
 	uint64_t max;
 	unsigned scope;
-	char letter; /* the short flag, if any */
-	bool secret; /* the value may hold credentials, and is never shown */
+	char letter;              /* the short flag, if any */
+	bool takes_profile_kinds; /* the kinds in the table of profile types are choices too */
+	bool secret;              /* the value may hold credentials, and is never shown */
 };
 
 #define SETTING_VARIABLE_BYTES 48

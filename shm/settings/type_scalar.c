@@ -1,5 +1,6 @@
 /* Switches, choices, and numbers with their units. */
 #include "shm/base/clock.h"
+#include "shm/settings/choices.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 
@@ -70,35 +71,40 @@ static void format_bool(const struct setting *row, const void *field, struct tex
 	text_append(out, *(const bool *)field ? "1" : "0");
 }
 
-static const struct setting_choice *find_choice(const struct setting *row, const char *word)
+static bool find_choice(const struct setting *row, const char *word, uint32_t *value)
 {
-	for (const struct setting_choice *choice = row->choices; choice->word; choice++)
-		if (text_is_word(word, choice->word))
-			return choice;
-	return NULL;
+	struct choice_list choices;
+
+	choices_of_setting(row, &choices);
+	for (size_t i = 0; i < choices.count; i++) {
+		if (text_is_word(word, choices.items[i].word)) {
+			*value = choices.items[i].value;
+			return true;
+		}
+	}
+	return false;
 }
 
+/* Where "on" or "off" is a choice, so are its synonyms, such as "true" and "0". */
 static int parse_choice(struct setting_input *input)
 {
-	const struct setting_choice *choice = find_choice(input->row, input->text);
 	int as_switch = setting_read_bool(input->text, strlen(input->text));
 
-	if (!choice && as_switch >= 0)
-		choice = find_choice(input->row, as_switch ? "on" : "off");
-	if (!choice)
-		return -EINVAL;
-	*(uint32_t *)input->field = choice->value;
-	return 0;
+	if (find_choice(input->row, input->text, input->field) ||
+	    (as_switch >= 0 && find_choice(input->row, as_switch ? "on" : "off", input->field)))
+		return 0;
+	return -EINVAL;
 }
 
 static void format_choice(const struct setting *row, const void *field, struct text_buffer *out)
 {
-	const struct setting_choice *choice = row->choices;
+	struct choice_list choices;
 
-	while (choice->word && choice->value != *(const uint32_t *)field)
-		choice++;
-	if (choice->word)
-		text_append(out, choice->word);
+	choices_of_setting(row, &choices);
+	choices_drop_aliases(&choices);
+	for (size_t i = 0; i < choices.count; i++)
+		if (choices.items[i].value == *(const uint32_t *)field)
+			text_append(out, choices.items[i].word);
 }
 
 static int parse_bits(struct setting_input *input)
@@ -108,11 +114,11 @@ static int parse_bits(struct setting_input *input)
 
 	for (char *word = strtok_r(input->text, "," TEXT_BLANKS, &rest); word;
 	     word = strtok_r(NULL, "," TEXT_BLANKS, &rest)) {
-		const struct setting_choice *choice = find_choice(input->row, word);
+		uint32_t bit;
 
-		if (!choice)
+		if (!find_choice(input->row, word, &bit))
 			return -EINVAL;
-		bits |= choice->value;
+		bits |= bit;
 	}
 	if (bits < input->row->min)
 		return -EINVAL;
@@ -123,14 +129,16 @@ static int parse_bits(struct setting_input *input)
 static void format_bits(const struct setting *row, const void *field, struct text_buffer *out)
 {
 	uint32_t bits = *(const uint32_t *)field;
+	struct choice_list choices;
 
 	if (!bits)
 		format_choice(row, field, out);
-	for (const struct setting_choice *choice = row->choices; choice->word; choice++) {
-		if (!(bits & choice->value))
+	choices_of_setting(row, &choices);
+	for (size_t i = 0; i < choices.count; i++) {
+		if (!(bits & choices.items[i].value))
 			continue;
-		bits &= ~choice->value;
-		text_append(out, choice->word);
+		bits &= ~choices.items[i].value;
+		text_append(out, choices.items[i].word);
 		text_append(out, bits ? "," : "");
 	}
 }

@@ -1,68 +1,75 @@
 #include "tools/command/command.h"
 
-#include "exporter/base/text.h"
-#include "shm/session/session.h"
-#include "shm/settings/flags.h"
-#include "shm/settings/text.h"
+#include "exporter/model/measure.h"
+#include "exporter/options/help.h"
+#include "tools/lib/remote.h"
 
-#include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/auxv.h>
-#include <unistd.h>
 
-/* For the flags that people bring from other profilers. */
-static const char *advise(const char *flag, const char *otherwise)
-{
-	static const char attach[] =
-		"ringprof can't attach to a running process; start the program "
-		"with `ringprof run -- PROGRAM`";
-	static const char duration[] = "a run lasts as long as its command; to end it sooner, use "
-				       "`ringprof run -- timeout 30 PROGRAM`";
-	static const char heap[] = "for a heap profile, give --profile heap";
-	static const char *const advice[][2] = {
-		{"-p", attach},
-		{"--pid", attach},
-		{"-d", duration},
-		{"--duration", duration},
-		{"--heap", heap},
-		{"--memory", heap},
-		{"--wall", "for a wall-clock profile, give --profile wall"},
-	};
-
-	for (size_t i = 0; i < sizeof advice / sizeof *advice; i++)
-		if (text_matches(flag, strcspn(flag, "="), advice[i][0]))
-			return advice[i][1];
-	return otherwise;
-}
-
-int command_read_flags(struct settings *settings, const char *usage, char ***argv)
+int command_parse(const struct command *command, char **argv, struct command_line *line)
 {
 	struct error error;
+	int result = options_parse(command, argv, line, &error);
 
-	while (**argv && (**argv)[0] == '-') {
-		if (strcmp(**argv, "--") == 0) {
-			++*argv;
-			break;
-		}
-		if (strcmp(**argv, "--help") == 0 || strcmp(**argv, "-h") == 0) {
-			printf("%s\nOptions:\n", usage);
-			settings_print_flags(stdout, SCOPE_ALL);
-			puts("\nEach option is also a variable, such as RINGPROF_RING_MAX for "
-			     "--ring-max.\n"
-			     "Those of --tag, --header and --rule are plural, as in "
-			     "RINGPROF_TAGS.");
-			return 1;
-		}
-		int used = settings_take_flag(settings, SCOPE_ALL, *argv, &error);
-		if (used < 0) {
-			print_message("%s",
-				      used == -ENOENT ? advise(**argv, error.text) : error.text);
-			return used;
-		}
-		*argv += used;
+	if (result < 0) {
+		print_message("%s", error.text);
+		return EXIT_USAGE;
 	}
-	return 0;
+	if (result != OPTIONS_HELP)
+		return COMMAND_CONTINUE;
+	help_print("ringprof ", command);
+	return EXIT_SUCCESS;
 }
+
+const struct command_option all_settings_options[] = {{.scopes = SCOPE_ALL}, {0}};
+
+static const char attach[] = "ringprof can't attach to a running process; start the program with "
+			     "`ringprof run -- PROGRAM`";
+static const char duration[] = "a run lasts as long as its command; to end it sooner, use "
+			       "`ringprof run -- timeout 30 PROGRAM`";
+static const char heap[] = "for a heap profile, give --profile heap";
+
+const struct flag_advice all_settings_advice[] = {
+	{"-p", attach},
+	{"--pid", attach},
+	{"-d", duration},
+	{"--duration", duration},
+	{"--heap", heap},
+	{"--memory", heap},
+	{"--wall", "for a wall-clock profile, give --profile wall"},
+	{0},
+};
+
+const char all_settings_epilogue[] =
+	"Each option is also a variable, such as RINGPROF_RING_MAX for --ring-max.\n"
+	"Those of --tag, --header and --rule are plural, as in RINGPROF_TAGS.\n";
+
+void command_list_measures(struct choice_list *choices)
+{
+	for (uint32_t i = 0; measures[i]; i++)
+		choices->items[choices->count++] = (struct setting_choice){measures[i]->name, i};
+}
+
+const struct command_option exporter_folder_options[] = {
+	{.name = "dir",
+	 .argument = "FOLDER",
+	 .help = "The exporter's folder; needed only when you run several",
+	 .field_off = offsetof(struct remote_target, folder)},
+	{0},
+};
+
+const struct command_option host_choice_options[] = {
+	{.name = "app",
+	 .argument = "NAME",
+	 .help = "Every host of this application",
+	 .field_off = offsetof(struct remote_target, app)},
+	{.name = "pid",
+	 .argument = "PID",
+	 .help = "The host with this PID, as seen in its own namespace",
+	 .field_off = offsetof(struct remote_target, pid)},
+	{.name = "id",
+	 .argument = "ID",
+	 .help = "The host whose id starts with ID; see `ringprof status`",
+	 .field_off = offsetof(struct remote_target, id)},
+	{0},
+};

@@ -1,25 +1,35 @@
-/* What the subcommands of `ringprof` share. */
+/* Declares the subcommands of `ringprof`, and what their tables of options share. */
 #ifndef TOOLS_COMMAND_COMMAND_H
 #define TOOLS_COMMAND_COMMAND_H
 
-#include "shm/settings/settings.h"
+#include "exporter/options/parse.h"
 #include "tools/lib/print.h"
 
-/* `argv` holds what follows the subcommand's name, then NULL. Each returns the exit status. */
-int run_main(char **argv);
-int doctor_main(char **argv);
-int diff_main(char **argv);
-int replay_main(char **argv);
-int inspect_main(char **argv);
-int snapshot_main(char **argv);
-int status_main(char **argv);
-int top_main(char **argv);
-int flush_main(char **argv);
-int set_main(char **argv);
-int memory_main(char **argv);
+/* Returned in place of an exit status, when the command should go on. */
+#define COMMAND_CONTINUE (-1)
 
-/* Reads flags up to `--` or the first other word, and leaves *argv there. Prints `usage` and the
- * flags for --help, and then returns 1. Says what is wrong before it returns -errno. */
-int command_read_flags(struct settings *settings, const char *usage, char ***argv);
+extern const struct command run_subcommand, status_subcommand, top_subcommand, flush_subcommand,
+	set_subcommand, memory_subcommand, replay_subcommand, inspect_subcommand,
+	snapshot_subcommand, diff_subcommand, doctor_subcommand;
+
+/* In the order of `ringprof --help`, and then NULL. */
+extern const struct command *const subcommands[];
+
+/* Parses the command line. Returns COMMAND_CONTINUE, or an exit status once it has printed the help
+ * or an error. */
+int command_parse(const struct command *command, char **argv, struct command_line *line);
+
+/* For `run` and `doctor`, which take the flag of every setting. */
+extern const struct command_option all_settings_options[];
+extern const struct flag_advice all_settings_advice[];
+extern const char all_settings_epilogue[];
+
+/* For --type. */
+void command_list_measures(struct choice_list *choices);
+
+/* The options of the commands that talk to a running exporter. The command's values must be a
+ * struct remote_target, or start with one. */
+extern const struct command_option exporter_folder_options[];
+extern const struct command_option host_choice_options[];
 
 #endif

@@ -1,9 +1,9 @@
 /* `ringprof doctor`: one line for each thing that profiling depends on. */
+#include "exporter/options/spelling.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
 #include "shm/ring/layout.h"
 #include "shm/session/session.h"
-#include "shm/settings/spelling.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
 #include "tools/lib/installation.h"
@@ -22,12 +22,6 @@
 #include <linux/magic.h>
 
 #define ROOMY_BYTES (16U << 20)
-
-static const char usage[] =
-	"Usage: ringprof doctor [OPTION]...\n"
-	"Checks that profiling can work here, with the settings that `ringprof run` would\n"
-	"use, and that the server answers and accepts the credentials. Stores nothing on\n"
-	"the server. Exits with 1 when a check fails.\n";
 
 enum check_result {
 	CHECK_OK,
@@ -282,19 +276,35 @@ static int examine(struct settings *settings)
 	return failures > 0;
 }
 
-int doctor_main(char **argv)
+static int doctor_main(char **argv)
 {
 	struct settings settings;
+	struct command_line line = {.settings = &settings};
 
 	settings_init(&settings);
-	int result = command_read_flags(&settings, usage, &argv);
-	int status = result < 0 ? EXIT_USAGE : 0;
-	if (result == 0 && argv[0]) {
+	int status = command_parse(&doctor_subcommand, argv, &line);
+	if (status == COMMAND_CONTINUE && line.operand_count) {
 		print_message("doctor takes only options; to check a server, give --server URL");
 		status = EXIT_USAGE;
-	} else if (result == 0) {
-		status = examine(&settings);
 	}
+	if (status == COMMAND_CONTINUE)
+		status = examine(&settings);
 	settings_fini(&settings);
 	return status;
 }
+
+const struct command doctor_subcommand = {
+	.name = "doctor",
+	.summary = "Check that profiling can work here, and that the server answers",
+	.usage = "[OPTION]...",
+	.description =
+		"Checks that profiling can work here, with the settings that `ringprof run` would\n"
+		"use, and that the server answers and accepts the credentials. Stores nothing on\n"
+		"the server. Exits with 1 when a check fails.\n",
+	.options = all_settings_options,
+	.epilogue = all_settings_epilogue,
+	.advice = all_settings_advice,
+	.max_operands = SIZE_MAX,
+	.operand_ends_options = true,
+	.run = doctor_main,
+};

@@ -1,8 +1,8 @@
 /* `ringprof run`: from the command line to a plan that the supervisor carries out. */
+#include "exporter/options/spelling.h"
 #include "shm/base/folder_group.h"
 #include "shm/ring/layout.h"
 #include "shm/session/session.h"
-#include "shm/settings/spelling.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
 #include "tools/lib/installation.h"
@@ -20,16 +20,6 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-static const char usage[] =
-	"Usage: ringprof run [OPTION]... [--] COMMAND [ARG]...\n"
-	"Runs COMMAND and profiles it, with the processes that it starts. With neither\n"
-	"--output nor --server, writes a flame graph page in the current folder.\n"
-	"\n"
-	"  ringprof run -- make -j4\n"
-	"  ringprof run --profile cpu,heap,wall -o all.html -- ./server\n"
-	"  ringprof run -o cpu.pb.gz -o cpu.folded -- ./program --its-flag\n"
-	"  ringprof run --server localhost:4040 --app shop --tag env=prod -- ./server\n";
 
 /* Returns only when the program can't be run. */
 static int run_unprofiled(const struct run_plan *plan)
@@ -214,15 +204,36 @@ static int run_command(struct settings *settings, char **argv)
 	return run_profiled(&plan, settings);
 }
 
-int run_main(char **argv)
+static int run_main(char **argv)
 {
 	struct settings settings;
+	struct command_line line = {.settings = &settings};
 
 	settings_init(&settings);
-	int result = command_read_flags(&settings, usage, &argv);
-	int status = result < 0 ? EXIT_USAGE : 0;
-	if (result == 0)
-		status = run_command(&settings, argv);
+	int status = command_parse(&run_subcommand, argv, &line);
+	if (status == COMMAND_CONTINUE)
+		status = run_command(&settings, line.operands);
 	settings_fini(&settings);
 	return status;
 }
+
+const struct command run_subcommand = {
+	.name = "run",
+	.summary = "Run a command and profile it, into files or a Pyroscope server",
+	.usage = "[OPTION]... [--] COMMAND [ARG]...",
+	.description =
+		"Runs COMMAND and profiles it, with the processes that it starts. With neither\n"
+		"--output nor --server, writes a flame graph page in the current folder.\n"
+		"\n"
+		"  ringprof run -- make -j4\n"
+		"  ringprof run --profile cpu,heap,wall -o all.html -- ./server\n"
+		"  ringprof run -o cpu.pb.gz -o cpu.folded -- ./program --its-flag\n"
+		"  ringprof run --server localhost:4040 --app shop --tag env=prod -- ./server\n",
+	.options = all_settings_options,
+	.epilogue = all_settings_epilogue,
+	.advice = all_settings_advice,
+	.max_operands = SIZE_MAX,
+	.operand_ends_options = true,
+	.completes = "COMMAND",
+	.run = run_main,
+};

@@ -15,58 +15,7 @@
 #define MAX_DESCRIBED 5
 #define DESCRIBE_TIMEOUT_MS 1000
 
-/* Returns how many arguments it used, or 0. */
-static int take_flag(char **argv, const struct remote_flag *flags)
-{
-	size_t length = strcspn(argv[0], "=");
-	bool joined = argv[0][length] == '=';
-
-	for (; flags->name; flags++) {
-		if (strlen(flags->name) != length || strncmp(flags->name, argv[0], length) != 0)
-			continue;
-		if (flags->is_switch) {
-			*flags->value = flags->name;
-			if (joined)
-				print_message("%s takes no value", flags->name);
-			return !joined;
-		}
-		*flags->value = joined ? argv[0] + length + 1 : argv[1];
-		if (*flags->value && **flags->value)
-			return 2 - joined;
-		print_message("%s needs a value", flags->name);
-		return 0;
-	}
-	print_message("unknown option %.*s; --help lists them", (int)length, argv[0]);
-	return 0;
-}
-
-int remote_read_flags(char **argv, const char *usage, const struct remote_flag *flags,
-		      size_t max_words)
-{
-	char **words = argv;
-	size_t count = 0;
-
-	for (int used; *argv; argv += used) {
-		if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
-			fputs(usage, stdout);
-			return EXIT_SUCCESS;
-		}
-		used = **argv == '-' ? take_flag(argv, flags) : 1;
-		if (!used)
-			return EXIT_USAGE;
-		if (**argv == '-')
-			continue;
-		if (count == max_words) {
-			print_message("unexpected \"%s\"; see --help", *argv);
-			return EXIT_USAGE;
-		}
-		words[count++] = *argv;
-	}
-	words[count] = NULL;
-	return -1;
-}
-
-bool remote_add_choice(json_t *request, const struct remote_choice *choice)
+bool remote_add_choice(json_t *request, const struct remote_target *choice)
 {
 	if (choice->app)
 		json_object_set_new(request, "app", json_from_text(choice->app));
@@ -85,7 +34,8 @@ bool remote_add_choice(json_t *request, const struct remote_choice *choice)
 	return true;
 }
 
-/* Sessions have random names, so say what runs in each. */
+/* Prints an exporter's folder. Session folders have random names, so with `ask` it also shows what
+ * runs there. */
 static void describe(const char *folder, bool ask)
 {
 	struct control_client *client = NULL;
@@ -110,7 +60,7 @@ static void describe(const char *folder, bool ask)
 	control_client_free(client);
 }
 
-/* For free(). */
+/* Returns its folder, for free(), or NULL unless there is exactly one. */
 static char *find_only_exporter(void)
 {
 	const char *sidecar = getenv("RINGPROF_SIDECAR");

@@ -1,9 +1,9 @@
-"""Writes completion for bash, zsh and fish."""
+"""Writes the completion scripts for bash, zsh and fish."""
 
 import re
 from shlex import quote
 
-from help_text import Command, Flag
+from commands import Command, Flag
 
 BASH_FUNCTIONS = r"""
 # Sets `flags`, `words` and `operands` for the subcommand $1.
@@ -95,19 +95,33 @@ end
 
 
 def _brief(flag: Flag) -> str:
-    return re.split(r"; |\. | \(default", flag.text)[0]
+    return re.split(r"; |\. | \(default", flag.description)[0]
+
+
+def _flags(command: Command) -> list[Flag]:
+    """With the --no- form of each setting that is on or off."""
+    return command.flags + [
+        Flag(f"no-{flag.name}", "", "", "", f"The opposite of --{flag.name}", None, [], None)
+        for flag in command.flags
+        if flag.setting and not flag.argument
+    ]
+
+
+def _words(command: Command) -> str:
+    """The operands that it takes literally, such as `pause`."""
+    return command.completes if command.completes and command.completes.islower() else ""
 
 
 def bash(commands: list[Command], exporter: Command) -> str:
     descriptions, values = [], []
     for command in [*commands, exporter]:
-        flags = quote(" ".join(flag.names[-1] for flag in command.flags))
-        words = quote(" ".join(command.words))
-        operands = "-c" if command.takes_command else "-f" if command.takes_files else "''"
+        flags = quote(" ".join(flag.spellings[-1] for flag in _flags(command)))
+        words = quote(_words(command))
+        operands = {"COMMAND": "-c", "FILE": "-f"}.get(command.completes or "", "''")
         descriptions += [f"\t{command.name}) flags={flags} words={words} operands={operands} ;;"]
-        for flag in command.flags:
+        for flag in _flags(command):
             if flag.argument:
-                pattern = " | ".join(quote(f"{command.name} {name}") for name in flag.names)
+                pattern = " | ".join(quote(f"{command.name} {name}") for name in flag.spellings)
                 value = "-f" if flag.takes_file else "-d" if flag.takes_folder else ""
                 values += [f"\t{pattern}) value={quote(value or ' '.join(flag.choices))} ;;"]
     return "# bash completion for ringprof and ringprof-exporter\n" + (
@@ -122,10 +136,10 @@ def _zsh_arguments(command: Command) -> str:
         return re.sub(r"([\[\]:\\])", r"\\\1", text)
 
     specs = []
-    for flag in command.flags:
+    for flag in _flags(command):
         choices = f"({' '.join(flag.choices)})" if flag.choices else " "
         action = "_files" if flag.takes_file else "_files -/" if flag.takes_folder else choices
-        for name in flag.names:
+        for name in flag.spellings:
             if flag.argument:
                 joint = "=" if name.startswith("--") else "+"
                 specs += [
@@ -133,12 +147,12 @@ def _zsh_arguments(command: Command) -> str:
                 ]
             else:
                 specs += [f"{name}[{escape(_brief(flag))}]"]
-    if command.takes_command:
+    if command.completes == "COMMAND":
         specs += ["(-)1:command:_command_names -e", "*::argument:_normal"]
-    elif command.takes_files:
+    elif command.completes == "FILE":
         specs += ["*:file:_files"]
-    elif command.words:
-        specs += [f"*:action:({' '.join(command.words)})"]
+    elif _words(command):
+        specs += [f"*:action:({_words(command)})"]
     return " \\\n\t\t".join([f"\t{command.name}) _arguments -S", *map(quote, specs)]) + " ;;"
 
 
@@ -166,8 +180,8 @@ esac
 
 def _fish_flags(start: str, command: Command) -> list[str]:
     lines = []
-    for flag in command.flags:
-        words = [f"-l {name[2:]}" if name[1] == "-" else f"-s {name[1]}" for name in flag.names]
+    for flag in _flags(command):
+        words = [f"-l {name[2:]}" if name[1] == "-" else f"-s {name[1]}" for name in flag.spellings]
         if flag.takes_file:
             words += ["-r -F"]
         elif flag.takes_folder:
@@ -185,13 +199,13 @@ def fish_command(commands: list[Command]) -> str:
         start = f"complete -c ringprof -n '__ringprof_is {command.name}'"
         lines += [f"complete -c ringprof -n __ringprof_is -a {command.name} -d {summary}"]
         lines += _fish_flags(start, command)
-        if command.takes_command:
-            valued = " ".join(n for flag in command.flags if flag.argument for n in flag.names)
+        if command.completes == "COMMAND":
+            valued = " ".join(n for flag in command.flags if flag.argument for n in flag.spellings)
             lines += [f"{start} -a '(__ringprof_command {valued})'"]
-        elif command.takes_files:
+        elif command.completes == "FILE":
             lines += [f"{start} -F"]
-        elif command.words:
-            lines += [f"{start} -a {quote(' '.join(command.words))}"]
+        elif _words(command):
+            lines += [f"{start} -a {quote(_words(command))}"]
     return "\n".join([*lines, ""])
 
 

@@ -1,34 +1,34 @@
-"""generate.py VERSION RINGPROF EXPORTER PRINT_SETTINGS HEADER FOLDER: man pages and completion."""
+"""generate.py VERSION PRINT_COMMANDS HEADER FOLDER: writes scdoc sources and shell completions."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
+import commands
 import completions
-import help_text
 import man_pages
 
 
 def main() -> None:
-    version = sys.argv[1]
-    ringprof, exporter_program, print_settings, header, folder = map(os.path.abspath, sys.argv[2:])
-    settings = help_text.read_settings(print_settings)
-    summary, commands = help_text.read_subcommands(ringprof, settings)
-    exporter = help_text.parse(
-        "ringprof-exporter",
-        "turn the samples of running programs into profiles",
-        help_text.output_of(exporter_program, "--help"),
-        settings,
+    version, print_commands, header, folder = sys.argv[1:]
+    *subcommands, exporter = commands.read(
+        subprocess.check_output([os.path.abspath(print_commands)], text=True)
     )
+    pages = {
+        "ringprof.1.scd": man_pages.command_parts(subcommands),
+        "ringprof-exporter.1.scd": man_pages.exporter_parts(exporter),
+        "ringprof.3.scd": man_pages.library_parts(Path(header).read_text("utf-8")),
+    }
     files = {
-        "ringprof.1": man_pages.command_page(version, summary, commands, settings),
-        "ringprof-exporter.1": man_pages.exporter_page(version, exporter, settings),
-        "ringprof.3": man_pages.library_page(version, Path(header).read_text("utf-8")),
-        "ringprof.bash": completions.bash(commands, exporter),
-        "_ringprof": completions.zsh(commands, exporter),
-        "ringprof.fish": completions.fish_command(commands),
+        "ringprof.bash": completions.bash(subcommands, exporter),
+        "_ringprof": completions.zsh(subcommands, exporter),
+        "ringprof.fish": completions.fish_command(subcommands),
         "ringprof-exporter.fish": completions.fish_exporter(exporter),
     }
+    for name, parts in pages.items():
+        template = Path(__file__).with_name(f"{name}.in").read_text("utf-8")
+        files[name] = template.format(version=version, **parts)
     for name, text in files.items():
         Path(folder, name).write_text(text, "utf-8")
 

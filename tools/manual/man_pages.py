@@ -1,78 +1,79 @@
-"""Writes man pages: the programs' from their help, and the library's from its header."""
+"""Writes the scdoc that fills the .scd.in files: from the commands' tables, and from ringprof.h."""
 
 import re
 
-from help_text import Command, Option, Setting
-
-PAGES = [("ringprof", 1), ("ringprof-exporter", 1), ("ringprof", 3)]
+from commands import Command
 
 
-def _escape(text: str) -> str:
-    text = text.replace("\\", r"\e").replace("-", r"\-").replace("'", r"\(aq")
-    text = re.sub(r"`([^`]*)`", r"\\fB\1\\fR", text)
-    return re.sub(r"^\.", r"\\&.", text, flags=re.MULTILINE)
+def _text(text: str) -> str:
+    """One line of scdoc, in which what was between backticks is bold."""
+    escaped = re.sub(r"[\\*_]|^[-#;|\[\]:]", r"\\\g<0>", " ".join(text.split()))
+    # A leading dot starts a list in scdoc, or if escaped a roff macro. Empty bold text hides it.
+    return re.sub(r"^\.", "**.", escaped).replace("`", "*")
 
 
-def _paragraphs(paragraphs: list[str], start: str = ".PP") -> list[str]:
-    lines = []
-    for text in map(_escape, paragraphs):
-        lines += [start, ".EX", text, ".EE"] if text.startswith(" ") else [start, text]
-    return lines
+def _literal(code: str) -> str:
+    return "```\n" + code.replace("\\", "\\\\") + "\n```"
 
 
-def _options(options: list[Option]) -> list[str]:
-    lines = []
-    for option in options:
-        words = (
-            f"\\f{'B' if w[0] == '-' else 'I'}{_escape(w)}\\fR" for w in option.heading.split()
-        )
-        if option.group:
-            lines += [".PP", _escape(option.group)]
-        lines += [".TP", " ".join(words), *filter(None, [_escape(option.text)])]
-    return lines
+def _prose(paragraphs: list[str]) -> list[str]:
+    """An indented paragraph is an example."""
+    return [_literal(text) if text.startswith(" ") else _text(text) for text in paragraphs]
 
 
-def _environment(command: Command, settings: list[Setting]) -> list[str]:
-    lines = [".SH ENVIRONMENT", "A flag wins over its variable. An empty variable counts as unset."]
-    names = {name for flag in command.flags for name in flag.names}
-    for row in settings:
-        if row.flag in names:
-            fallback = f", or else `{row.fallback}`" if row.fallback else ""
-            lines += [".TP", _escape(f"`{row.variable}`{fallback}")]
-            lines += [_escape(f"As `{row.flag}`: {row.accepts}")]
-    return lines
+def _join(blocks: list[str]) -> str:
+    return "\n\n".join(blocks)
 
 
-def _page(page: tuple[str, int], version: str, name_line: str, body: list[str]) -> str:
-    others = (f"`{name}`({section})" for name, section in PAGES if (name, section) != page)
-    head = [f'.TH {page[0].upper()} {page[1]} "" "ringprof {version}"', ".nr HY 0", ".nh", ".ad l"]
-    tail = [".SH SEE ALSO", _escape(", ".join(others))]
-    return "\n".join([*head, ".SH NAME", _escape(name_line), *body, *tail, ""])
+def _paragraphs(text: str) -> list[str]:
+    return _prose(text.rstrip().split("\n\n"))
 
 
-def command_page(
-    version: str, summary: str, commands: list[Command], settings: list[Setting]
-) -> str:
-    body = [".SH SYNOPSIS", "\n.br\n".join(_escape(command.usage) for command in commands)]
-    body += [".SH SUBCOMMANDS"]
-    for command in commands:
-        body += [f".SS {command.name}", _escape(f"`{command.usage}`")]
-        body += _paragraphs(command.before)
-        first = next(other for other in commands if other.options == command.options)
-        if first is command or len(command.options) < 10:
-            body += _options(command.options) + _paragraphs(command.after)
+def _options(command: Command) -> list[str]:
+    blocks = []
+    for flag in command.flags:
+        if flag.heading:
+            blocks += [_text(f"{flag.heading}:")]
+        words = (f"*{_text(w)}*" if w[0] == "-" else f"_{_text(w)}_" for w in flag.label.split())
+        blocks += [f"{' '.join(words)}\n\t{_text(flag.description)}"]
+    return blocks + (_paragraphs(command.epilogue) if command.epilogue else [])
+
+
+def _variables(command: Command) -> str:
+    blocks = []
+    for flag in command.flags:
+        if setting := flag.setting:
+            fallback = f", or else `{setting['fallback']}`" if setting["fallback"] else ""
+            meaning = _text(f"As `--{flag.name}`: {setting['accepts']}")
+            blocks += [_text(f"`{setting['variable']}`{fallback}") + f"\n\t{meaning}"]
+    return _join(blocks)
+
+
+def command_parts(commands: list[Command]) -> dict[str, str]:
+    usages = [_text(f"`ringprof {command.name}` {command.usage}") for command in commands]
+    blocks = []
+    for index, command in enumerate(commands):
+        blocks += [f"## {command.name}", usages[index], *_paragraphs(command.description)]
+        first = next(other for other in commands if other.flags == command.flags)
+        if first is command:
+            blocks += _options(command)
         else:
-            body += _paragraphs([f"It takes the options of `{first.name}`."])
-    body += _environment(max(commands, key=lambda command: len(command.flags)), settings)
-    return _page(PAGES[0], version, f"ringprof - {summary[0].lower()}{summary[1:]}", body)
+            blocks += [_text(f"It takes the options of `{first.name}`.")]
+    return {
+        "synopsis": "++\n".join(usages),
+        "subcommands": _join(blocks),
+        "variables": _variables(max(commands, key=lambda command: len(command.flags))),
+    }
 
 
-def exporter_page(version: str, command: Command, settings: list[Setting]) -> str:
-    body = [".SH SYNOPSIS", _escape(command.usage)]
-    body += [".SH DESCRIPTION", *_paragraphs(command.before)[1:]]
-    body += [".SH OPTIONS", *_options(command.options), *_paragraphs(command.after)]
-    body += _environment(command, settings)
-    return _page(PAGES[1], version, f"{command.name} - {command.summary}", body)
+def exporter_parts(command: Command) -> dict[str, str]:
+    return {
+        "summary": _text(command.summary[0].lower() + command.summary[1:]),
+        "synopsis": _text(f"`{command.name}` {command.usage}"),
+        "description": _join(_paragraphs(command.description)),
+        "options": _join(_options(command)),
+        "variables": _variables(command),
+    }
 
 
 def _comment_paragraphs(comment: str) -> list[str]:
@@ -88,25 +89,27 @@ def _declarations(code: str) -> str:
     return re.sub(r",\n {13}", ",\n", code).strip()
 
 
-def library_page(version: str, header: str) -> str:
+def library_parts(header: str) -> dict[str, str]:
     about, *notes = _comment_paragraphs(header[: header.index("*/")])
-    body = [".SH SYNOPSIS", ".EX", "#include <ringprof.h>", ".EE", ".PP"]
-    body += [_escape("Compile and link with `pkg-config --cflags --libs ringprof`.")]
-    body += [".SH DESCRIPTION", *_paragraphs(notes)[1:]]
+    blocks = _prose(notes)
 
     start = header.index("\n", header.index("#define RINGPROF_API"))
     interface = header[start : header.rindex("#ifdef __cplusplus")]
-    # A comment at the margin describes the lines up to the next one, or to an empty line.
+    # A comment at the margin describes the lines up to the next one, or to an empty line. One that
+    # stands alone and is not a sentence is a heading.
     entries = re.findall(r"^(/\*(?s:.*?)\*/\n)?((?:(?!/\*).+\n)*)", interface, re.MULTILINE)
     for comment, code in entries:
         paragraphs = _comment_paragraphs(comment) if comment else []
         if shown := _declarations(code):
-            body += [*_paragraphs(paragraphs), '.IP "" 4', ".EX", _escape(shown), ".EE"]
+            blocks += [*_prose(paragraphs), _literal(shown)]
         elif comment and "." not in comment:
-            body += [f".SS {_escape(paragraphs[0])}"]
+            blocks += [f"## {paragraphs[0]}"]
         else:
-            body += _paragraphs(paragraphs)
+            blocks += _prose(paragraphs)
 
     functions = re.findall(r"^RINGPROF_API .*?(\w+)\(", interface, re.MULTILINE)
-    names = ", ".join(["ringprof", *functions])
-    return _page(PAGES[2], version, f"{names} - {about.removeprefix('ringprof: ')}", body)
+    return {
+        "functions": _text(", ".join(functions)),
+        "summary": _text(about.removeprefix("ringprof: ")),
+        "description": _join(blocks),
+    }

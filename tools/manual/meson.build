@@ -1,35 +1,29 @@
-# Man pages and shell completion are made by asking the programs, which a cross build can't run.
+# The tables of options are read by a program that is built here, which a cross build can't run.
 if meson.is_cross_build() or get_option('python_wheel')
   subdir_done()
 endif
 
 bash_folder = get_option('datadir') / 'bash-completion/completions'
 fish_folder = get_option('datadir') / 'fish/vendor_completions.d'
-manual_folders = {
-  'ringprof.1': get_option('mandir') / 'man1',
-  'ringprof-exporter.1': get_option('mandir') / 'man1',
-  'ringprof.3': get_option('mandir') / 'man3',
-  'ringprof.bash': bash_folder,
-  '_ringprof': get_option('datadir') / 'zsh/site-functions',
-  'ringprof.fish': fish_folder,
-  'ringprof-exporter.fish': fish_folder,
-}
-manual_files = []
-manual_install_dirs = []
-foreach file, folder : manual_folders
-  manual_files += file
-  manual_install_dirs += folder
-endforeach
+zsh_folder = get_option('datadir') / 'zsh/site-functions'
+man_pages = ['ringprof.1', 'ringprof-exporter.1', 'ringprof.3']
 
-custom_target(
+manual_files = custom_target(
   'manual',
   input: [
-    ringprof_program,
-    exporter_program,
-    executable('print-settings', 'print_settings.c', dependencies: shm_dep),
+    executable('print-commands', 'print_commands.c', dependencies: commands_dep),
     files('../../collector/ringprof.h'),
   ],
-  output: manual_files,
+  # The scdoc sources come first, in the order of man_pages.
+  output: [
+    'ringprof.1.scd',
+    'ringprof-exporter.1.scd',
+    'ringprof.3.scd',
+    'ringprof.bash',
+    '_ringprof',
+    'ringprof.fish',
+    'ringprof-exporter.fish',
+  ],
   command: [
     find_program('python3'),
     '-B', files('generate.py'),
@@ -37,16 +31,42 @@ custom_target(
     '@INPUT@',
     '@OUTDIR@',
   ],
-  depend_files: ['completions.py', 'help_text.py', 'man_pages.py'],
+  depend_files: [
+    'commands.py',
+    'completions.py',
+    'man_pages.py',
+    'ringprof.1.scd.in',
+    'ringprof-exporter.1.scd.in',
+    'ringprof.3.scd.in',
+  ],
   env: {'ASAN_OPTIONS': 'detect_leaks=0'}, # the leak check needs ptrace, which builders may deny
   install: true,
-  install_dir: manual_install_dirs,
+  install_dir: [false, false, false, bash_folder, zsh_folder, fish_folder, fish_folder],
   install_tag: 'man',
 )
-# Bash loads the file that bears the command's name.
+# Bash loads the file that has the command's name.
 install_symlink(
   'ringprof-exporter.bash',
   pointing_to: 'ringprof.bash',
   install_dir: bash_folder,
   install_tag: 'man',
 )
+
+scdoc = find_program('scdoc', required: false)
+if not scdoc.found()
+  subdir_done()
+endif
+foreach index : range(man_pages.length())
+  page = man_pages[index]
+  custom_target(
+    page,
+    input: manual_files[index],
+    output: page,
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + page.split('.')[1],
+    install_tag: 'man',
+  )
+endforeach

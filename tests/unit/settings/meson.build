@@ -5,3 +5,8 @@ foreach name : ['settings', 'environment', 'session']
     suite: 'unit',
   )
 endforeach
+test(
+  'flags-unit',
+  executable('test-flags', 'test_flags.c', dependencies: [exporter_dep, criterion_dep]),
+  suite: 'unit',
+)

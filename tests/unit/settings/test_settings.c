@@ -2,7 +2,7 @@
 #include "shm/base/clock.h"
 #include "shm/ring/layout.h"
 #include "shm/ring/tag_bytes.h"
-#include "shm/settings/flags.h"
+#include "shm/settings/choices.h"
 #include "shm/settings/table.h"
 #include "tests/unit/settings/fixture.h"
 
@@ -138,7 +138,7 @@ Test(settings, a_wrong_value_names_the_setting_and_what_it_accepts)
 		cr_expect_eq(settings_set(&settings, cases[i][0], cases[i][1], &error), -EINVAL,
 			     "%s %s", cases[i][0], cases[i][1]);
 		expect_in_error(cases[i][0]);
-		expect_in_error(settings_find(cases[i][0])->accepts);
+		expect_in_error(setting_accepts(settings_find(cases[i][0])).text);
 		cr_expect_null(strpbrk(error.text, "\r\n"));
 	}
 	cr_expect_eq(settings.rate_hz, 100);
@@ -289,35 +289,4 @@ Test(settings, outputs_are_absolute_and_checked)
 	cr_assert_eq(mkdir("folder.pb.gz", 0700), 0);
 	set("output", "folder.pb.gz");
 	cr_expect_eq(settings_load_environment(&settings, SCOPE_ALL, &error), -EISDIR);
-}
-
-Test(settings, flags)
-{
-	char words[][32] = {"--rate=50",          "--depth",           "7",  "-oa.folded",   "-o",
-			    "b.folded",           "--no-subprocesses", "-q", "--auth-token", "abc",
-			    "--server=me:pw@host"};
-	char *argv[COUNT(words) + 1] = {0};
-
-	for (size_t i = 0; i < COUNT(words); i++)
-		argv[i] = words[i];
-	for (char **rest = argv; *rest;) {
-		int used = settings_take_flag(&settings, SCOPE_ALL, rest, &error);
-
-		cr_assert_gt(used, 0, "%s", error.text);
-		rest += used;
-	}
-	cr_expect(settings.rate_hz == 50 && settings.max_depth == 7 && settings.outputs.count == 2);
-	cr_expect(settings.quiet && !settings.subprocesses);
-	cr_expect_str_eq(settings.auth_token, "abc");
-	cr_expect_str_eq(words[9], "***");
-	cr_expect_str_eq(words[10], "--server=**********");
-
-	cr_expect_eq(settings_take_flag(&settings, SCOPE_EXPORTER, argv, &error), -ENOENT);
-	cr_expect_eq(
-		settings_take_flag(&settings, SCOPE_ALL, (char *[]){"--no-rate", NULL}, &error),
-		-ENOENT);
-	cr_expect_eq(
-		settings_take_flag(&settings, SCOPE_ALL, (char *[]){"--app", "--", NULL}, &error),
-		-EINVAL);
-	expect_in_error("--app needs a value");
 }

@@ -1,3 +1,4 @@
+/* `ringprof flush`: has a running exporter deliver what it holds. */
 #include "tools/command/command.h"
 #include "tools/lib/remote.h"
 
@@ -6,23 +7,29 @@
 /* The exporter sets the real deadline, from its stop-timeout of at most an hour. */
 #define TIMEOUT_MS (2 * 3600 * 1000)
 
-static const char usage[] =
-	"Usage: ringprof flush [--dir FOLDER]\n"
-	"Has a running exporter send what it holds and write its files, and waits.\n"
-	"Fails unless all was delivered.\n\n" REMOTE_DIR_HELP;
-
-int flush_main(char **argv)
+static int flush_main(char **argv)
 {
-	const char *folder = NULL;
-	const struct remote_flag flags[] = {{"--dir", &folder, false}, {0}};
-	int exit_status = remote_read_flags(argv, usage, flags, 0);
+	struct remote_target target = {0};
+	int status =
+		command_parse(&flush_subcommand, argv, &(struct command_line){.values = &target});
 
-	if (exit_status >= 0)
-		return exit_status;
+	if (status != COMMAND_CONTINUE)
+		return status;
 
-	json_t *reply = remote_call(folder, json_pack("{ss}", "command", "flush"), TIMEOUT_MS);
+	json_t *reply =
+		remote_call(target.folder, json_pack("{ss}", "command", "flush"), TIMEOUT_MS);
 	if (!reply)
 		return EXIT_FAILURE;
 	json_decref(reply);
 	return EXIT_SUCCESS;
 }
+
+const struct command flush_subcommand = {
+	.name = "flush",
+	.summary = "Have a running exporter deliver what it holds, now",
+	.usage = "[--dir FOLDER]",
+	.description = "Has a running exporter send what it holds and write its files, and waits.\n"
+		       "Fails unless all was delivered.\n",
+	.options = exporter_folder_options,
+	.run = flush_main,
+};

@@ -1,5 +1,7 @@
+/* `ringprof status`: prints a running exporter's status. */
 #include "exporter/service/control/json_text.h"
 #include "shm/base/clock.h"
+#include "shm/ring/profile_type.h"
 #include "tools/command/command.h"
 #include "tools/lib/columns.h"
 #include "tools/lib/remote.h"
@@ -9,10 +11,10 @@
 #define TIMEOUT_MS 15000
 #define KIB 1024.0
 
-static const char usage[] =
-	"Usage: ringprof status [--dir FOLDER] [--json]\n"
-	"Shows a running exporter's hosts, losses, spool and last error.\n\n" REMOTE_DIR_HELP
-	"  --json         Print it all as JSON\n";
+struct status_options {
+	struct remote_target target;
+	bool as_json;
+};
 
 static void print_age(double time)
 {
@@ -35,7 +37,7 @@ static void print_size(double bytes)
 		printf("%.1f MiB", bytes / KIB / KIB);
 }
 
-/* `unit` is both the member that counts, and the word for it. */
+/* `unit` is both the JSON key of the count and the word printed after it. */
 static void print_causes(const char *heading, json_t *causes, const char *unit)
 {
 	const char *separator = "";
@@ -104,20 +106,27 @@ static void print_host(const json_t *host)
 	putchar('\n');
 }
 
+/* CPU time has lines of its own, and a gauge has no total. */
 static void print_other_types(const json_t *status)
 {
-	const json_t *wall = json_object_get(status, "wall");
-	const json_t *alloc = json_object_get(status, "alloc");
+	for (enum profile_type type = PROFILE_CPU + 1; type < PROFILE_TYPE_COUNT; type++) {
+		const struct profile_type_info *info = &profile_type_table[type];
+		const json_t *totals = json_object_get(status, info->name);
 
-	if (json_number_at(wall, "seconds") > 0)
-		printf("Wall        %.0f samples, %.2f s, %.2f s of it lost\n",
-		       json_number_at(wall, "samples"), json_number_at(wall, "seconds"),
-		       json_number_at(wall, "lost_seconds"));
-	if (json_number_at(alloc, "bytes") > 0) {
-		printf("Allocated   %.0f objects, ", json_number_at(alloc, "objects"));
-		print_size(json_number_at(alloc, "bytes"));
-		printf(", ");
-		print_size(json_number_at(alloc, "lost_bytes"));
+		if (info->is_gauge ||
+		    json_number_at(totals, info->weighs_bytes ? "bytes" : "seconds") <= 0)
+			continue;
+		printf("%-12s", info->label);
+		if (info->weighs_bytes) {
+			printf("%.0f objects, ", json_number_at(totals, "objects"));
+			print_size(json_number_at(totals, "bytes"));
+			printf(", ");
+			print_size(json_number_at(totals, "lost_bytes"));
+		} else {
+			printf("%.0f samples, %.2f s, %.2f s", json_number_at(totals, "samples"),
+			       json_number_at(totals, "seconds"),
+			       json_number_at(totals, "lost_seconds"));
+		}
 		puts(" of it lost");
 	}
 }
@@ -157,23 +166,40 @@ static void print_status(const json_t *status)
 		print_host(json_array_get(hosts, i));
 }
 
-int status_main(char **argv)
+static int status_main(char **argv)
 {
-	const char *folder = NULL, *as_json = NULL;
-	const struct remote_flag flags[] = {
-		{"--dir", &folder, false}, {"--json", &as_json, true}, {0}};
-	int exit_status = remote_read_flags(argv, usage, flags, 0);
+	struct status_options given = {0};
+	int exit_status =
+		command_parse(&status_subcommand, argv, &(struct command_line){.values = &given});
 
-	if (exit_status >= 0)
+	if (exit_status != COMMAND_CONTINUE)
 		return exit_status;
 
-	json_t *status = remote_call(folder, json_pack("{ss}", "command", "status"), TIMEOUT_MS);
+	json_t *status = remote_call(given.target.folder, json_pack("{ss}", "command", "status"),
+				     TIMEOUT_MS);
 	if (!status)
 		return EXIT_FAILURE;
-	if (as_json)
+	if (given.as_json)
 		print_json(status);
 	else
 		print_status(status);
 	json_decref(status);
 	return print_finish();
 }
+
+static const struct command_option options[] = {
+	{.shared = exporter_folder_options},
+	{.name = "json",
+	 .help = "Print it all as JSON",
+	 .field_off = offsetof(struct status_options, as_json)},
+	{0},
+};
+
+const struct command status_subcommand = {
+	.name = "status",
+	.summary = "Show a running exporter's hosts, losses, spool and last error",
+	.usage = "[--dir FOLDER] [--json]",
+	.description = "Shows a running exporter's hosts, losses, spool and last error.\n",
+	.options = options,
+	.run = status_main,
+};

@@ -1,3 +1,4 @@
+/* `ringprof top`: asks a running exporter for its hottest functions, once or again and again. */
 #include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
 #include "exporter/service/control/handlers.h"
@@ -13,22 +14,17 @@
 #include <string.h>
 
 #define DEFAULT_SECONDS 2
-#define PATIENCE_MS 90000
+#define REPLY_TIMEOUT_MS 90000 /* on top of the time that a table covers */
 #define KEY_WAIT_MS 50
 #define PLAIN_ROWS 50
 #define PLAIN_COLUMNS 1000
+#define FIELD(member) offsetof(struct top_options, member)
 
-static const char usage[] =
-	"Usage: ringprof top [OPTION]...\n"
-	"Shows the hottest functions of a running exporter's hosts, live. When not on a\n"
-	"terminal, it prints one table and ends.\n\n"
-	"  --by WHAT      host, app, or the key of a tag (tag:KEY, if it is one of those)\n"
-	"  --type TYPE    cpu, wall, inuse_space, inuse_objects, alloc_space or alloc_objects;\n"
-	"                 by default the first of those that a host records\n"
-	"  --app NAME     Only this application\n"
-	"  --seconds N    The time that each table covers, 0.1 to 60; by default 2\n"
-	"  --once         Print one table and end, even on a terminal\n"
-	"  --json         Likewise, as JSON\n" REMOTE_DIR_HELP;
+struct top_options {
+	struct remote_target target;
+	const char *by, *type, *seconds;
+	bool once, as_json;
+};
 
 struct top {
 	struct control_client *client;
@@ -38,7 +34,7 @@ struct top {
 	bool by_host;
 	json_t *tag;   /* a string, or NULL */
 	json_t *reply; /* the one shown */
-	bool held;
+	bool held;     /* the user froze the table with the space bar */
 };
 
 static json_t *make_request(const struct top *top)
@@ -49,7 +45,7 @@ static json_t *make_request(const struct top *top)
 
 static int timeout_ms(const struct top *top)
 {
-	return (int)(top->seconds * 1000) + PATIENCE_MS;
+	return (int)(top->seconds * 1000) + REPLY_TIMEOUT_MS;
 }
 
 static void draw(const struct top *top, bool on_screen)
@@ -80,7 +76,7 @@ static void choose_view(struct top *top, bool by_host, const char *tag)
 	top->by_host = by_host;
 }
 
-/* In the order of the alphabet, and round again. */
+/* The tag after the current one in alphabetical order; after the last, the first. */
 static const char *next_tag(const struct top *top)
 {
 	const char *current = top->tag ? json_string_value(top->tag) : "";
@@ -165,35 +161,33 @@ static void read_view(struct top *top, const char *by)
 		choose_view(top, false, by);
 }
 
-int top_main(char **argv)
+static int top_main(char **argv)
 {
-	const char *folder = NULL, *by = NULL, *seconds = NULL, *once = NULL, *as_json = NULL;
-	struct top top = {.app = "", .type = "", .seconds = DEFAULT_SECONDS};
-	const struct remote_flag flags[] = {
-		{"--dir", &folder, false},      {"--by", &by, false},
-		{"--app", &top.app, false},     {"--type", &top.type, false},
-		{"--seconds", &seconds, false}, {"--once", &once, true},
-		{"--json", &as_json, true},     {0},
-	};
+	struct top_options given = {.target.app = "", .type = ""};
+	int result = command_parse(&top_subcommand, argv, &(struct command_line){.values = &given});
+	struct top top = {.app = given.target.app, .type = given.type, .seconds = DEFAULT_SECONDS};
 	struct error error;
-	int result = remote_read_flags(argv, usage, flags, 0);
 
-	if (result >= 0)
+	if (result != COMMAND_CONTINUE)
 		return result;
-	if (seconds && !read_seconds(seconds, &top.seconds))
+	if (given.seconds && !read_seconds(given.seconds, &top.seconds))
 		return EXIT_USAGE;
 	if (*top.type && !measure_named(top.type)) {
-		print_message("--type needs " MEASURE_NAMES ", not \"%s\"", top.type);
+		struct choice_list types = {0};
+
+		command_list_measures(&types);
+		print_message("--type needs %s, not \"%s\"",
+			      choices_fill_in(CHOICES(" or "), &types).text, top.type);
 		return EXIT_USAGE;
 	}
 	setlocale(LC_CTYPE, "");
-	top.client = remote_connect(folder);
+	top.client = remote_connect(given.target.folder);
 	if (!top.client)
 		return EXIT_FAILURE;
-	if (by)
-		read_view(&top, by);
+	if (given.by)
+		read_view(&top, given.by);
 
-	if (!once && !as_json && terminal_is_usable()) {
+	if (!given.once && !given.as_json && terminal_is_usable()) {
 		setvbuf(stdout, NULL, _IONBF, 0);
 		terminal_take();
 		result = watch(&top, &error);
@@ -201,7 +195,7 @@ int top_main(char **argv)
 	} else {
 		result = control_client_call(top.client, make_request(&top), timeout_ms(&top),
 					     &top.reply, &error);
-		if (result == 0 && as_json)
+		if (result == 0 && given.as_json)
 			print_json(top.reply);
 		else if (result == 0)
 			draw(&top, false);
@@ -213,3 +207,40 @@ int top_main(char **argv)
 	control_client_free(top.client);
 	return result < 0 ? EXIT_FAILURE : print_finish();
 }
+
+static const struct command_option options[] = {
+	{.name = "by",
+	 .argument = "WHAT",
+	 .help = "host, app, or the key of a tag (tag:KEY, if it is one of those)",
+	 .field_off = FIELD(by)},
+	{.name = "type",
+	 .argument = "TYPE",
+	 .help = CHOICES(" or ") "; by default the first of those that a host records",
+	 .field_off = FIELD(type),
+	 .list_choices = command_list_measures},
+	{.name = "app",
+	 .argument = "NAME",
+	 .help = "Only this application",
+	 .field_off = FIELD(target.app)},
+	{.name = "seconds",
+	 .argument = "N",
+	 .help = "The time that each table covers, 0.1 to 60; by default 2",
+	 .field_off = FIELD(seconds)},
+	{.name = "once",
+	 .help = "Print one table and end, even on a terminal",
+	 .field_off = FIELD(once)},
+	{.name = "json", .help = "Likewise, as JSON", .field_off = FIELD(as_json)},
+	{.shared = exporter_folder_options},
+	{0},
+};
+
+const struct command top_subcommand = {
+	.name = "top",
+	.summary = "Watch the hottest functions of a running exporter's hosts",
+	.usage = "[OPTION]...",
+	.description =
+		"Shows the hottest functions of a running exporter's hosts, live. When not on a\n"
+		"terminal, it prints one table and ends.\n",
+	.options = options,
+	.run = top_main,
+};

@@ -5,6 +5,7 @@
 #include "exporter/service/control/json_text.h"
 #include "tools/lib/columns.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,18 +60,19 @@ struct load_text {
 static struct load_text describe_load(const struct page *page, const json_t *group, double seconds)
 {
 	const struct measure *measure = page->measure;
+	const struct profile_type_info *info = &profile_type_table[measure->type];
 	double amount = json_number_at(group, control_top_keys(measure).group);
 	struct load_text load;
 
 	if (measure->type == PROFILE_CPU)
 		snprintf(load.text, sizeof load.text, "%.1f%% of a core", percent(amount, seconds));
-	else if (measure->type == PROFILE_WALL)
+	else if (!info->weighs_bytes)
 		snprintf(load.text, sizeof load.text, "%.1f threads",
 			 percent(amount, seconds) / 100);
 	else
-		snprintf(load.text, sizeof load.text, "%s%s %s",
+		snprintf(load.text, sizeof load.text, "%s%s %c%s",
 			 measure_format(measure, amount).text, measure->is_count ? " objects" : "",
-			 measure->type == PROFILE_ALLOC ? "allocated" : "in use");
+			 tolower(*info->label), info->label + 1);
 	return load;
 }
 
@@ -93,7 +95,8 @@ static void print_title(struct page *page, const json_t *group, double seconds)
 		print_line(page, BOLD, "%17s: other hosts", load.text);
 }
 
-/* For free(). Where the name ends in a place, that must outlast a cut at the screen's edge. */
+/* Returns the function's name, for free(). If it ends in a location in parentheses and is too wide,
+ * the name itself is shortened, so that the screen's edge doesn't cut off the location. */
 static char *fit_name(const json_t *function, int columns)
 {
 	char *name = memory_copy_string(json_text_at(function, "name"));
@@ -158,13 +161,13 @@ static void print_reply(struct page *page, const json_t *reply)
 	double seconds = json_number_at(reply, "seconds");
 	double busy = json_number_at(hosts, "group_count");
 	const struct measure *named = measure_named(json_text_at(reply, "type"));
-	char stretch[32] = "";
+	char duration[32] = "";
 
 	page->measure = named ? named : measure_weight(PROFILE_CPU);
-	if (page->measure->type != PROFILE_INUSE)
-		snprintf(stretch, sizeof stretch, " over %.1f s", seconds);
+	if (!profile_type_table[page->measure->type].is_gauge)
+		snprintf(duration, sizeof duration, " over %.1f s", seconds);
 	print_line(page, BOLD, "%s%s, in %.0f %shost%s%s%s", describe_load(page, all, seconds).text,
-		   stretch, busy, page->measure->type == PROFILE_CPU ? "busy " : "",
+		   duration, busy, page->measure->type == PROFILE_CPU ? "busy " : "",
 		   busy == 1 ? "" : "s", layout->tag || layout->by_host ? ", by " : "",
 		   layout->tag       ? layout->tag
 		   : layout->by_host ? "host"

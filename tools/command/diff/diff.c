@@ -4,7 +4,6 @@
 #include "exporter/output/files/replace.h"
 #include "exporter/output/page/page.h"
 #include "exporter/replay/replay.h"
-#include "shm/settings/flags.h"
 #include "shm/settings/output_format.h"
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
@@ -21,98 +20,16 @@
 #include <unistd.h>
 
 #define DEFAULT_ROWS 15
-
-static const char usage[] =
-	"Usage: ringprof diff [OPTION]... BEFORE AFTER\n"
-	"Shows which functions grew and shrank. Each file is a capture (.rcap), a ring,\n"
-	"or a pprof profile from any tool.\n"
-	"\n"
-	"Options:\n"
-	"  -o, --output FILE.html     Also write a differential flame graph\n"
-	"  --type TYPE                cpu, wall, inuse_space, inuse_objects, alloc_space,\n"
-	"                             alloc_objects, or any sample type of the files;\n"
-	"                             BEFORE,AFTER names one of each (default: the files' own)\n"
-	"  --normalize                Compare shares of each total, for runs of unequal size\n"
-	"  --total                    Count a function with all that it calls\n"
-	"  --top ROWS                 How many rows each way (default: 15)\n"
-	"  --rule RULE, --rules-file FILE\n"
-	"                             Stack rules for both sides\n"
-	"  --debug-path FOLDERS       Where to look for debug files, for captures and rings\n";
+#define FIELD(member) offsetof(struct request, member)
 
 struct request {
-	char *paths[2];
-	size_t path_count;
+	char **paths;     /* two */
 	const char *type; /* or NULL */
 	struct change_options options;
-	bool help;
 };
 
-static bool is_flag(const char *word, const char *name)
+static int complete_settings(struct settings *settings, struct error *error)
 {
-	return text_matches(word, strcspn(word, "="), name);
-}
-
-/* Returns how many arguments it used, or -errno. */
-static int take_flag(char **argv, struct request *request, struct settings *settings,
-		     struct error *error)
-{
-	const char *joined = strchr(*argv, '=');
-	const char *value = joined ? joined + 1 : argv[1];
-
-	if (is_flag(*argv, "--type")) {
-		request->type = value;
-		if (!value || !*value)
-			return error_set(error, -EINVAL,
-					 "--type needs a sample type, such as " MEASURE_NAMES);
-		return joined ? 1 : 2;
-	}
-	if (is_flag(*argv, "--top")) {
-		char *end = NULL;
-
-		if (value && text_is_digit(*value))
-			request->options.max_rows = strtoul(value, &end, 10);
-		if (!end || *end)
-			return error_set(error, -EINVAL, "--top needs a whole number");
-		return joined ? 1 : 2;
-	}
-	if (text_is_word(*argv, "--normalize") || text_is_word(*argv, "--normalized"))
-		request->options.normalized = true;
-	else if (text_is_word(*argv, "--total"))
-		request->options.by_total = true;
-	else if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0)
-		request->help = true;
-	else
-		return settings_take_flag(settings,
-					  (*argv)[1] == 'o' || is_flag(*argv, "--output") ||
-							  is_flag(*argv, "--rule") ||
-							  is_flag(*argv, "--rules-file") ||
-							  is_flag(*argv, "--debug-path")
-						  ? SCOPE_EXPORTER
-						  : 0,
-					  argv, error);
-	return 1;
-}
-
-static int read_request(char **argv, struct request *request, struct settings *settings,
-			struct error *error)
-{
-	bool takes_flags = true;
-
-	for (int used = 1; *argv; argv += used, used = 1) {
-		if (takes_flags && strcmp(*argv, "--") == 0)
-			takes_flags = false;
-		else if (takes_flags && **argv == '-')
-			used = take_flag(argv, request, settings, error);
-		else if (request->path_count++ < 2)
-			request->paths[request->path_count - 1] = *argv;
-		if (used < 0)
-			return used;
-	}
-	if (request->help)
-		return 0;
-	if (request->path_count != 2)
-		return error_set(error, -EINVAL,
-				 "diff needs two files: ringprof diff BEFORE AFTER");
 	for (size_t i = 0; i < settings->outputs.count; i++)
 		if (output_format_of(settings->outputs.items[i]) != OUTPUT_PAGE)
 			return error_set(error, -EINVAL, "diff writes only .html files, not %.300s",
@@ -120,7 +37,7 @@ static int read_request(char **argv, struct request *request, struct settings *s
 
 	/* RINGPROF_OUTPUT names the files of a run, which are not ours to replace. */
 	unsetenv("RINGPROF_OUTPUT");
-	/* Nothing is sent, so no variable that names a server can be wrong. */
+	/* diff sends nothing, so a wrong server in the environment must not make it fail. */
 	settings_mark_given(settings, offsetof(struct settings, server));
 	return settings_load_environment(settings, SCOPE_EXPORTER, error);
 }
@@ -238,22 +155,75 @@ static int compare(const struct request *request, const struct settings *setting
 	return status;
 }
 
-int diff_main(char **argv)
+static int diff_main(char **argv)
 {
 	struct request request = {.options.max_rows = DEFAULT_ROWS};
-	struct error error;
 	struct settings settings;
-	int status = EXIT_SUCCESS;
+	struct command_line line = {.values = &request, .settings = &settings};
+	struct error error = {"diff needs two files: ringprof diff BEFORE AFTER"};
 
 	settings_init(&settings);
-	if (read_request(argv, &request, &settings, &error) < 0) {
+	int status = command_parse(&diff_subcommand, argv, &line);
+	request.paths = line.operands;
+	if (status == COMMAND_CONTINUE &&
+	    (line.operand_count != 2 || complete_settings(&settings, &error) < 0)) {
 		print_message("%s", error.text);
 		status = EXIT_USAGE;
-	} else if (request.help) {
-		fputs(usage, stdout);
-	} else if (request.path_count == 2) {
-		status = compare(&request, &settings);
 	}
+	if (status == COMMAND_CONTINUE)
+		status = compare(&request, &settings);
 	settings_fini(&settings);
 	return status;
 }
+
+static int parse_rows(void *field, const char *name, char *value, struct error *error)
+{
+	char *end = value;
+
+	if (text_is_digit(*value))
+		*(size_t *)field = strtoul(value, &end, 10);
+	return *end ? error_set(error, -EINVAL, "--%s needs a whole number", name) : 0;
+}
+
+static const struct command_option options[] = {
+	{.setting = "output",
+	 .argument = "FILE.html",
+	 .help = "Also write a differential flame graph"},
+	{.name = "type",
+	 .argument = "TYPE",
+	 .help = CHOICES(", ") ", or any sample type of the files; BEFORE,AFTER names one of each "
+			       "(default: the files' own)",
+	 .field_off = FIELD(type),
+	 .needs = "a sample type, such as " CHOICES(" or "),
+	 .list_choices = command_list_measures},
+	{.name = "normalize",
+	 .help = "Compare shares of each total, for runs of unequal size",
+	 .field_off = FIELD(options.normalized)},
+	{.name = "normalized", .field_off = FIELD(options.normalized)},
+	{.name = "total",
+	 .help = "Count a function with all that it calls",
+	 .field_off = FIELD(options.by_total)},
+	{.name = "top",
+	 .argument = "ROWS",
+	 .help = "How many rows each way (default: 15)",
+	 .field_off = FIELD(options.max_rows),
+	 .parse = parse_rows,
+	 .needs = "a whole number"},
+	{.setting = "rules", .help = "A stack rule for both sides; may be repeated"},
+	{.setting = "rules-file", .help = "A file of such rules, one a line"},
+	{.setting = "debug-path", .help = "Where to look for debug files, for captures and rings"},
+	{0},
+};
+
+const struct command diff_subcommand = {
+	.name = "diff",
+	.summary = "Show what grew and shrank between two captures or pprof files",
+	.usage = "[OPTION]... BEFORE AFTER",
+	.description =
+		"Shows which functions grew and shrank. Each file is a capture (.rcap), a ring,\n"
+		"or a pprof profile from any tool.\n",
+	.options = options,
+	.max_operands = SIZE_MAX,
+	.completes = "FILE",
+	.run = diff_main,
+};

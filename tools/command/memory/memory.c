@@ -9,13 +9,10 @@
 
 #define TIMEOUT_MS 20000
 
-static const char usage[] =
-	"Usage: ringprof memory [FILE... | --dir FOLDER] [OPTION]...\n"
-	"Explains the distance from the live heap to the resident set to the container's limit:\n"
-	"for a running exporter's hosts, or from captures (.rcap) and rings (.ring).\n"
-	"\n" REMOTE_DIR_HELP REMOTE_CHOICE_HELP
-	"  --history      Every reading in the files, not only each process's last\n"
-	"  --json         Print all figures as JSON\n";
+struct memory_options {
+	struct remote_target target;
+	bool history, as_json;
+};
 
 static json_t *read_files(char **paths, json_t *request, bool history)
 {
@@ -47,53 +44,74 @@ static void print_reply(const json_t *reply, bool history)
 		       json_number_at(reply, "hosts_left_out"));
 }
 
-int memory_main(char **argv)
+static int memory_main(char **argv)
 {
-	const char *folder = NULL, *as_json = NULL, *history = NULL;
-	struct remote_choice choice = {0};
-	const struct remote_flag flags[] = {
-		{"--dir", &folder, false},
-		{"--app", &choice.app, false},
-		{"--pid", &choice.pid, false},
-		{"--id", &choice.id, false},
-		{"--history", &history, true},
-		{"--json", &as_json, true},
-		{0},
-	};
-	int status = remote_read_flags(argv, usage, flags, SIZE_MAX);
+	struct memory_options given = {0};
+	const struct remote_target *target = &given.target;
+	struct command_line line = {.values = &given};
+	int status = command_parse(&memory_subcommand, argv, &line);
+	bool has_files = line.operand_count > 0;
 
-	if (status >= 0)
+	if (status != COMMAND_CONTINUE)
 		return status;
-	if (*argv ? folder : history) {
-		print_message(*argv ? "give either files or --dir, not both"
-				    : "--history needs a capture; record one with -o FILE.rcap");
+	if (has_files ? target->folder != NULL : given.history) {
+		print_message(has_files
+				      ? "give either files or --dir, not both"
+				      : "--history needs a capture; record one with -o FILE.rcap");
 		return EXIT_USAGE;
 	}
 
 	json_t *request = json_pack("{ss}", "command", "memory");
-	if (!remote_add_choice(request, &choice)) {
+	if (!remote_add_choice(request, target)) {
 		json_decref(request);
 		return EXIT_USAGE;
 	}
 
-	bool has_choice = choice.app || choice.pid || choice.id;
-	json_t *reply = *argv ? read_files(argv, request, history)
-			      : remote_call(folder, request, TIMEOUT_MS);
+	bool has_choice = target->app || target->pid || target->id;
+	json_t *reply = has_files ? read_files(line.operands, request, given.history)
+				  : remote_call(target->folder, request, TIMEOUT_MS);
 	if (!reply)
 		return EXIT_FAILURE;
 
 	bool is_empty = json_array_size(json_object_get(reply, "hosts")) == 0;
-	if (as_json)
+	if (given.as_json)
 		print_json(reply);
 	else if (!is_empty)
-		print_reply(reply, history);
+		print_reply(reply, given.history);
 	if (is_empty)
 		print_message(
 			has_choice ? "no process with memory figures matches"
-			: *argv    ? "there are no memory figures here. A ring has them with "
-				     "--memory-telemetry on; a capture also without, from a process's "
-				     "first half second on"
-				   : "the exporter has no hosts");
+			: has_files
+				? "there are no memory figures here. A ring has them with "
+				  "--memory-telemetry on; a capture also without, from a process's "
+				  "first half second on"
+				: "the exporter has no hosts");
 	json_decref(reply);
 	return print_finish() || is_empty ? EXIT_FAILURE : EXIT_SUCCESS;
 }
+
+static const struct command_option options[] = {
+	{.shared = exporter_folder_options},
+	{.shared = host_choice_options},
+	{.name = "history",
+	 .help = "Every reading in the files, not only each process's last",
+	 .field_off = offsetof(struct memory_options, history)},
+	{.name = "json",
+	 .help = "Print all figures as JSON",
+	 .field_off = offsetof(struct memory_options, as_json)},
+	{0},
+};
+
+const struct command memory_subcommand = {
+	.name = "memory",
+	.summary = "Explain where memory went, from the live heap to the cgroup's limit",
+	.usage = "[FILE... | --dir FOLDER] [OPTION]...",
+	.description =
+		"Explains the distance from the live heap to the resident set to the container's "
+		"limit:\n"
+		"for a running exporter's hosts, or from captures (.rcap) and rings (.ring).\n",
+	.options = options,
+	.max_operands = SIZE_MAX,
+	.completes = "FILE",
+	.run = memory_main,
+};

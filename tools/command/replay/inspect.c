@@ -8,13 +8,6 @@
 #include <string.h>
 #include <time.h>
 
-static const char usage[] =
-	"Usage: ringprof inspect FILE... [--json]\n"
-	"Tells what captures (.rcap) and rings (.ring) hold.\n"
-	"\n"
-	"  --json                     One JSON object for each file\n"
-	"  --debug-path FOLDERS       Where to look for binaries and debug files\n";
-
 static double seconds_at(const json_t *object, const char *key)
 {
 	return json_number_at(object, key) / 1e9;
@@ -30,14 +23,23 @@ static bool is_known(const json_t *amounts)
 	return json_is_number(json_object_get(amounts, "bytes"));
 }
 
-static void print_memory(const char *heading, const json_t *amounts)
+/* For the types other than CPU time. `amounts` is NULL if the file has none of this type. */
+static void print_type(const struct profile_type_info *info, const json_t *amounts)
 {
-	if (amounts && !is_known(amounts))
-		printf("%-12sunknown; the live heap had not been read yet\n", heading);
-	else if (amounts)
-		printf("%-12s%s in %.0f objects; %s of it lost\n", heading,
-		       bytes_at(amounts, "bytes").text, json_number_at(amounts, "objects"),
-		       bytes_at(amounts, "lost_bytes").text);
+	char heading[32];
+
+	if (!amounts)
+		return;
+	snprintf(heading, sizeof heading, "%s:", info->label);
+	printf("%-12s", heading);
+	if (!info->weighs_bytes)
+		printf("%.3f s in %.0f samples; %.3f s of it lost\n", seconds_at(amounts, "ns"),
+		       json_number_at(amounts, "samples"), seconds_at(amounts, "lost_ns"));
+	else if (is_known(amounts))
+		printf("%s in %.0f objects; %s of it lost\n", bytes_at(amounts, "bytes").text,
+		       json_number_at(amounts, "objects"), bytes_at(amounts, "lost_bytes").text);
+	else
+		puts("unknown; the live heap had not been read yet");
 }
 
 static void print_summary(const json_t *file)
@@ -56,14 +58,9 @@ static void print_summary(const json_t *file)
 	printf("Lost:       %.0f samples, %.3f s\n", json_number_at(file, "lost_samples"),
 	       seconds_at(file, "lost_ns"));
 	printf("Unsampled:  %.3f s\n", seconds_at(file, "unsampled_ns"));
-
-	const json_t *wall = json_object_get(file, "wall");
-	if (wall)
-		printf("Wall:       %.3f s in %.0f samples; %.3f s of it lost\n",
-		       seconds_at(wall, "ns"), json_number_at(wall, "samples"),
-		       seconds_at(wall, "lost_ns"));
-	print_memory("Allocated:", json_object_get(file, "alloc"));
-	print_memory("In use:", json_object_get(file, "inuse"));
+	for (enum profile_type type = PROFILE_CPU + 1; type < PROFILE_TYPE_COUNT; type++)
+		print_type(&profile_type_table[type],
+			   json_object_get(file, profile_type_table[type].name));
 
 	bool cut_short = json_is_true(json_object_get(file, "cut_short"));
 	if (cut_short || json_number_at(file, "damaged_bytes") ||
@@ -165,18 +162,40 @@ static int inspect_files(const struct replay_options *options)
 	return print_finish() ? EXIT_FAILURE : status;
 }
 
-int inspect_main(char **argv)
+static int inspect_main(char **argv)
 {
 	struct replay_options options;
-	int status = replay_options_read(&options, argv, OPTIONS_JSON, usage);
+	int status = replay_options_read(&options, &inspect_subcommand, argv);
 
-	if (status < 0 && options.words.count == 0) {
+	if (status == COMMAND_CONTINUE && options.words.count == 0) {
 		print_message(
 			"inspect needs a capture or a ring: ringprof inspect FILE... [--json]");
 		status = EXIT_USAGE;
 	}
-	if (status < 0)
+	if (status == COMMAND_CONTINUE)
 		status = inspect_files(&options);
 	replay_options_fini(&options);
 	return status;
 }
+
+static const struct command_option own_options[] = {
+	{.name = "json",
+	 .help = "One JSON object for each file",
+	 .field_off = offsetof(struct replay_options, json)},
+	{.setting = "debug-path", .help = "Where to look for binaries and debug files"},
+	{.setting = "symbol-cache"},
+	{.setting = "log-level"},
+	{.setting = "quiet", .has_no_effect = true},
+	{0},
+};
+
+const struct command inspect_subcommand = {
+	.name = "inspect",
+	.summary = "Tell what a capture or a ring holds",
+	.usage = "FILE... [--json]",
+	.description = "Tells what captures (.rcap) and rings (.ring) hold.\n",
+	.options = own_options,
+	.max_operands = SIZE_MAX,
+	.completes = "FILE",
+	.run = inspect_main,
+};

@@ -17,22 +17,6 @@
 #define FIRST_PROGRESS_NS (500 * NS_PER_MS)
 #define PROGRESS_NS (100 * NS_PER_MS)
 
-static const char usage[] =
-	"Usage: ringprof replay FILE... [-o FILE]... [--server URL] [OPTION]...\n"
-	"Makes a profile of captures (.rcap) and rings (.ring). With neither --output nor\n"
-	"--server, prints the hottest functions.\n"
-	"\n"
-	"  ringprof replay crash.rcap --last 5s -o crash.html\n"
-	"  ringprof replay day*.rcap --server localhost:4040 --shift-to-now\n"
-	"\n"
-	"  -o, --output FILE          " OUTPUT_ENDINGS_IN_WORDS "\n"
-	"  --server URL               Send a profile for each --interval of the recording\n"
-	"  --shift-to-now             Move its times, so that it ends now\n" OPTIONS_FILTER_HELP
-	"  --debug-path FOLDERS       Where to look for binaries and debug files\n"
-	"  -q, --quiet                Print only problems\n"
-	"\n"
-	"Stack rules and the server's credentials are as in `ringprof run --help`.\n";
-
 static uint64_t progress_due_ns;
 static bool progress_shown;
 
@@ -145,18 +129,48 @@ static int check_files(const struct replay_options *options)
 			}
 		}
 	}
-	return -1;
+	return COMMAND_CONTINUE;
 }
 
-int replay_main(char **argv)
+static int replay_main(char **argv)
 {
 	struct replay_options options;
-	int status = replay_options_read(&options, argv, OPTIONS_FILTER, usage);
+	int status = replay_options_read(&options, &replay_subcommand, argv);
 
-	if (status < 0)
+	if (status == COMMAND_CONTINUE)
 		status = check_files(&options);
-	if (status < 0)
+	if (status == COMMAND_CONTINUE)
 		status = replay_deliver(&options, options.words.items, options.words.count);
 	replay_options_fini(&options);
 	return status;
 }
+
+static const struct command_option own_options[] = {
+	{.setting = "output", .help = OUTPUT_ENDINGS_IN_WORDS},
+	{.setting = "server", .help = "Send a profile for each --interval of the recording"},
+	{.name = "shift-to-now",
+	 .help = "Move its times, so that it ends now",
+	 .field_off = offsetof(struct replay_options, shift_to_now)},
+	{.shared = replay_filter_options},
+	{.setting = "debug-path", .help = "Where to look for binaries and debug files"},
+	{.setting = "quiet", .help = "Print only problems"},
+	{.shared = replay_delivery_options},
+	{0},
+};
+
+const struct command replay_subcommand = {
+	.name = "replay",
+	.summary = "Make a profile of captures and rings, or send them to a server",
+	.usage = "FILE... [-o FILE]... [--server URL] [OPTION]...",
+	.description =
+		"Makes a profile of captures (.rcap) and rings (.ring). With neither --output nor\n"
+		"--server, prints the hottest functions.\n"
+		"\n"
+		"  ringprof replay crash.rcap --last 5s -o crash.html\n"
+		"  ringprof replay day*.rcap --server localhost:4040 --shift-to-now\n",
+	.options = own_options,
+	.epilogue = "Stack rules and the server's credentials are as in `ringprof run --help`.\n",
+	.max_operands = SIZE_MAX,
+	.completes = "FILE",
+	.run = replay_main,
+};

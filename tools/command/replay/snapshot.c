@@ -24,15 +24,6 @@
 
 #define ANSWER_MS 30000
 
-static const char usage[] =
-	"Usage: ringprof snapshot [--dir FOLDER]... [-o FILE]... [OPTION]...\n"
-	"Saves the samples that the rings of running programs hold now, with their names.\n"
-	"Without --output, writes a capture in the current folder.\n"
-	"\n"
-	"  --dir FOLDER               A folder of rings; by default all of yours\n"
-	"  -o, --output FILE          .rcap, or any output of `ringprof "
-	"replay`\n" OPTIONS_FILTER_HELP;
-
 static void add_folder(struct interner *folders, const char *path)
 {
 	char resolved[PATH_MAX];
@@ -204,25 +195,53 @@ static int take_snapshots(struct replay_options *options, const struct interner 
 	return failed ? EXIT_FAILURE : status;
 }
 
-int snapshot_main(char **argv)
+static int snapshot_main(char **argv)
 {
 	struct replay_options options;
 	struct interner folders = {0};
-	int status = replay_options_read(&options, argv, OPTIONS_FILTER | OPTIONS_DIR, usage);
+	int status = replay_options_read(&options, &snapshot_subcommand, argv);
 
-	if (status < 0 && options.words.count) {
+	if (status == COMMAND_CONTINUE && options.words.count) {
 		print_message(
 			"snapshot takes only options, such as --dir FOLDER and -o FILE, not \"%s\"",
 			options.words.items[0]);
 		status = EXIT_USAGE;
 	}
-	for (size_t i = 0; status < 0 && i < options.folders.count; i++)
+	for (size_t i = 0; status == COMMAND_CONTINUE && i < options.folders.count; i++)
 		interner_add(&folders, options.folders.items[i], strlen(options.folders.items[i]));
-	if (status < 0 && folders.count == 0)
+	if (status == COMMAND_CONTINUE && folders.count == 0)
 		find_folders(&folders);
-	if (status < 0)
+	if (status == COMMAND_CONTINUE)
 		status = take_snapshots(&options, &folders);
 	interner_fini(&folders);
 	replay_options_fini(&options);
 	return status;
 }
+
+static const struct command_option own_options[] = {
+	{.name = "dir",
+	 .argument = "FOLDER",
+	 .help = "A folder of rings; by default all of yours",
+	 .field_off = offsetof(struct replay_options, folders),
+	 .parse = replay_options_append},
+	{.setting = "output", .help = ".rcap, or any output of `ringprof replay`"},
+	{.shared = replay_filter_options},
+	{.setting = "server"},
+	{.name = "shift-to-now", .field_off = offsetof(struct replay_options, shift_to_now)},
+	{.setting = "debug-path"},
+	{.setting = "quiet"},
+	{.shared = replay_delivery_options},
+	{0},
+};
+
+const struct command snapshot_subcommand = {
+	.name = "snapshot",
+	.summary = "Save what the rings of running programs hold now",
+	.usage = "[--dir FOLDER]... [-o FILE]... [OPTION]...",
+	.description =
+		"Saves the samples that the rings of running programs hold now, with their names.\n"
+		"Without --output, writes a capture in the current folder.\n",
+	.options = own_options,
+	.max_operands = SIZE_MAX, /* snapshot_main refuses them, with advice */
+	.run = snapshot_main,
+};

@@ -1,6 +1,5 @@
-#include "shm/settings/spelling.h"
+#include "exporter/options/spelling.h"
 
-#include "shm/settings/table.h"
 #include "shm/settings/text.h"
 
 #include <stdio.h>
@@ -8,60 +7,51 @@
 
 #define PREFIX "RINGPROF_"
 #define MAX_NAME_BYTES 64
-#define TWO_SLIPS_FROM_BYTES 10
+#define TWO_TYPOS_FROM_BYTES 10
 
 static bool same_letter(char typed, char letter)
 {
 	return text_matches(&typed, 1, (char[]){letter, '\0'});
 }
 
-/* A slip is a letter that is missing, added, wrong, or swapped with the next. */
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than `slips` */
-static bool is_within(const char *typed, const char *word, int slips)
+/* A typo is a letter that is missing, added, wrong, or swapped with the next. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than `typos` */
+static bool is_within(const char *typed, const char *word, int typos)
 {
 	while (*typed && *word && same_letter(*typed, *word))
 		typed++, word++;
 	if (!*typed && !*word)
 		return true;
-	if (slips-- == 0)
+	if (typos-- == 0)
 		return false;
-	if ((*typed && is_within(typed + 1, word, slips)) ||
-	    (*word && is_within(typed, word + 1, slips)))
+	if ((*typed && is_within(typed + 1, word, typos)) ||
+	    (*word && is_within(typed, word + 1, typos)))
 		return true;
 	if (!*typed || !*word)
 		return false;
-	return is_within(typed + 1, word + 1, slips) ||
+	return is_within(typed + 1, word + 1, typos) ||
 	       (same_letter(typed[1], word[0]) && word[1] && same_letter(typed[0], word[1]) &&
-		is_within(typed + 2, word + 2, slips));
+		is_within(typed + 2, word + 2, typos));
 }
 
 bool spelling_is_near(const char *typed, const char *word)
 {
-	return is_within(typed, word, strlen(word) < TWO_SLIPS_FROM_BYTES ? 1 : 2);
+	return is_within(typed, word, strlen(word) < TWO_TYPOS_FROM_BYTES ? 1 : 2);
 }
 
-/* Also finds the setting from what Pyroscope's SDKs call it: server-address, application-name. */
-static const struct setting *guess_setting(const char *typed, unsigned scopes)
+bool spelling_suggests_setting(const char *typed, const struct setting *row)
 {
-	for (size_t i = 0; i < settings_table_rows; i++) {
-		const struct setting *row = &settings_table[i];
+	return spelling_is_near(typed, row->name) ||
+	       (row->item_name && spelling_is_near(typed, row->item_name)) ||
+	       (row->fallback && text_is_word(typed, strchr(row->fallback, '_') + 1));
+}
 
-		if (row->scope & scopes &&
-		    (spelling_is_near(typed, row->name) ||
-		     (row->item_name && spelling_is_near(typed, row->item_name)) ||
-		     (row->fallback && text_is_word(typed, strchr(row->fallback, '_') + 1))))
-			return row;
-	}
+static const struct setting *guess_setting(const char *typed)
+{
+	for (size_t i = 0; i < settings_table_rows; i++)
+		if (spelling_suggests_setting(typed, &settings_table[i]))
+			return &settings_table[i];
 	return NULL;
-}
-
-const char *spelling_guess_flag(const char *typed, unsigned scopes)
-{
-	const struct setting *row = guess_setting(typed, scopes);
-
-	if (!row)
-		return NULL;
-	return row->item_name ? row->item_name : row->name;
 }
 
 static bool is_a_variable(const char *name)
@@ -87,7 +77,7 @@ bool spelling_next_stray_variable(char *const **cursor, struct error *note)
 		snprintf(name, sizeof name, "%.*s", (int)strcspn(entry, "="), entry);
 		if (strncmp(name, PREFIX, strlen(PREFIX)) != 0 || is_a_variable(name))
 			continue;
-		const struct setting *row = guess_setting(name + strlen(PREFIX), SCOPE_ALL);
+		const struct setting *row = guess_setting(name + strlen(PREFIX));
 		if (!row)
 			continue;
 		setting_variable(row, variable);
