@@ -22,6 +22,7 @@ struct call_site {
 	const char *format;
 	uint64_t refilled_ns; /* when its whole burst is available again */
 	unsigned long suppressed;
+	bool was_used_once; /* by log_once() */
 };
 
 static _Atomic enum log_level threshold = LOG_WARNING;
@@ -146,16 +147,23 @@ void log_tell(const char *format, ...)
 	log_print(line, size);
 }
 
-/* Whether the site may log now. If so, `suppressed` is how many of its lines were held back. */
-static bool take_turn(const char *format, unsigned long *suppressed)
+/* Call sites are told apart by their format's address. Any past the table share its last entry. */
+static struct call_site *find_call_site(const char *format)
 {
-	const uint64_t refill_ns = LOG_REFILL_SECONDS * NS_PER_SECOND;
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct call_site *site = call_sites;
 
 	while (site->format && site->format != format && site < call_sites + MAX_CALL_SITES - 1)
 		site++;
 	site->format = format;
+	return site;
+}
+
+/* Whether the call site may log now. If so, `suppressed` is how many of its lines were dropped. */
+static bool pass_rate_limit(const char *format, unsigned long *suppressed)
+{
+	const uint64_t refill_ns = LOG_REFILL_SECONDS * NS_PER_SECOND;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct call_site *site = find_call_site(format);
 	if (site->refilled_ns < now_ns)
 		site->refilled_ns = now_ns;
 	if (site->refilled_ns - now_ns > (LOG_BURST_LINES - 1) * refill_ns) {
@@ -204,18 +212,15 @@ void log_last_problem(struct log_problem *out)
 	pthread_mutex_unlock(&lock);
 }
 
-void log_message(enum log_level level, const char *format, ...)
+static void log_formatted(enum log_level level, const char *format, va_list arguments)
 {
 	char text[MAX_TEXT_BYTES];
 	unsigned long suppressed = 0;
 	int saved_errno = errno;
-	va_list arguments;
 
 	if (level > threshold && level > LOG_WARNING)
 		return;
-	va_start(arguments, format);
 	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
 
 	pthread_mutex_lock(&lock);
 	if (level <= LOG_WARNING) {
@@ -223,10 +228,35 @@ void log_message(enum log_level level, const char *format, ...)
 		snprintf(last_problem.text, sizeof last_problem.text, "%.*s",
 			 (int)sizeof last_problem.text - 1, text);
 	}
-	if (level <= threshold && (threshold == LOG_DEBUG || take_turn(format, &suppressed)))
+	if (level <= threshold && (threshold == LOG_DEBUG || pass_rate_limit(format, &suppressed)))
 		write_line(text, suppressed);
 	pthread_mutex_unlock(&lock);
 	errno = saved_errno;
+}
+
+void log_message(enum log_level level, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	log_formatted(level, format, arguments);
+	va_end(arguments);
+}
+
+void log_once(enum log_level level, const char *format, ...)
+{
+	va_list arguments;
+
+	pthread_mutex_lock(&lock);
+	struct call_site *site = find_call_site(format);
+	bool is_first = !site->was_used_once;
+	site->was_used_once = true;
+	pthread_mutex_unlock(&lock);
+
+	va_start(arguments, format);
+	if (is_first)
+		log_formatted(level, format, arguments);
+	va_end(arguments);
 }
 
 enum log_level log_level_beside_rings(int error)

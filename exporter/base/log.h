@@ -23,6 +23,9 @@ void log_release_stderr(void);
 void log_message(enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* The same, but only the first call with this `format` logs. */
+void log_once(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* A full file system under the rings fails many things at once. The first that asks is told to
  * warn; the rest would only repeat it. Any other `error` is always worth a warning. */
 enum log_level log_level_beside_rings(int error);

@@ -3,7 +3,6 @@
 #include "exporter/model/host.h"
 #include "shm/ring/tag_bytes.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,7 +85,6 @@ static bool has_tag(const struct segment_identity *identity, const char *key)
 /* A replay knows nothing of the sidecar, so its tags are stored as each process's own. */
 static void put_process_tags(struct buffer *out, const struct segment_identity *identity)
 {
-	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 	const struct setting_pairs *common = source_common_tags();
 	struct label_buffer added = {0};
 
@@ -99,12 +97,10 @@ static void put_process_tags(struct buffer *out, const struct segment_identity *
 		if (added.size + identity->tag_bytes <= SEGMENT_TAG_BYTES)
 			continue;
 		added.size = size;
-		if (!atomic_flag_test_and_set(&has_warned))
-			log_message(
-				LOG_WARNING,
-				"captures of %s lack the tag %s: they hold %d bytes of tags for a "
-				"process, and its own come first",
-				identity->app, pair->key, SEGMENT_TAG_BYTES);
+		log_once(LOG_WARNING,
+			 "captures of %s lack the tag %s: they hold %d bytes of tags for a "
+			 "process, and its own come first",
+			 identity->app, pair->key, SEGMENT_TAG_BYTES);
 	}
 	put_number(out, added.size + identity->tag_bytes);
 	if (added.size)

@@ -4,15 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
-const struct measure *const measures[] = {
-	&profile_type_table[PROFILE_CPU].weight,
-	&profile_type_table[PROFILE_WALL].weight,
-	&profile_type_table[PROFILE_INUSE].weight,
-	&profile_type_table[PROFILE_INUSE].count,
-	&profile_type_table[PROFILE_ALLOC].weight,
-	&profile_type_table[PROFILE_ALLOC].count,
-	NULL,
-};
+uint64_t profile_sum(uint64_t left, uint64_t right)
+{
+	uint64_t sum;
+
+	return __builtin_add_overflow(left, right, &sum) || sum > INT64_MAX ? INT64_MAX : sum;
+}
+
+void profile_values_add(struct profile_values *sum, struct profile_values values)
+{
+	sum->count = profile_sum(sum->count, values.count);
+	sum->weight = profile_sum(sum->weight, values.weight);
+}
 
 const struct measure *measure_weight(enum profile_type type)
 {
@@ -24,21 +27,71 @@ const struct measure *measure_count(enum profile_type type)
 	return &profile_type_table[type].count;
 }
 
+static void add_measures(struct measure_list *list, unsigned types, bool gauges)
+{
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		if (types & TYPE_BIT(type) && profile_type_table[type].is_gauge == gauges) {
+			list->items[list->count++] = measure_weight(type);
+			list->items[list->count++] = measure_count(type);
+		}
+	}
+}
+
+struct measure_list measures_of(unsigned types)
+{
+	struct measure_list list = {.count = 0};
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		unsigned kind = types & profile_types_of_same_kind(type);
+
+		add_measures(&list, kind, true);
+		add_measures(&list, kind, false);
+		types &= ~kind;
+	}
+	return list;
+}
+
+struct measure_list measures_to_choose(unsigned types)
+{
+	struct measure_list all = measures_of(types);
+	struct measure_list list = {.count = 0};
+
+	for (size_t i = 0; i < all.count; i++)
+		if (!all.items[i]->is_count || profile_type_table[all.items[i]->type].weighs_bytes)
+			list.items[list.count++] = all.items[i];
+	return list;
+}
+
 const struct measure *measure_named(const char *name)
 {
-	const struct measure *const *measure = measures;
+	struct measure_list list = measures_to_choose(TYPES_ALL);
 
-	while (*measure && strcmp((*measure)->name, name) != 0)
-		measure++;
-	return *measure;
+	for (size_t i = 0; i < list.count; i++)
+		if (strcmp(list.items[i]->name, name) == 0)
+			return list.items[i];
+	return NULL;
 }
 
 const struct measure *measure_first(unsigned types)
 {
-	for (const struct measure *const *measure = measures; *measure; measure++)
-		if (types & TYPE_BIT((*measure)->type))
-			return *measure;
-	return &profile_type_table[PROFILE_CPU].weight;
+	struct measure_list list = measures_of(types);
+
+	return list.count ? list.items[0] : measure_weight(PROFILE_CPU);
+}
+
+struct measure_names measure_names(void)
+{
+	struct measure_list list = measures_to_choose(TYPES_ALL);
+	struct measure_names names = {""};
+
+	for (size_t i = 0; i < list.count; i++) {
+		size_t used = strlen(names.text);
+		const char *separator = i + 1 < list.count ? ", " : " or ";
+
+		snprintf(names.text + used, sizeof names.text - used, "%s%s", i ? separator : "",
+			 list.items[i]->name);
+	}
+	return names;
 }
 
 uint64_t measure_value(const struct measure *measure, struct profile_values values)

@@ -124,19 +124,6 @@ uint32_t profile_add_label_set(struct profile *profile, struct profile_label *la
 	return interner_add(&profile->label_sets, labels, kept * sizeof *labels);
 }
 
-uint64_t profile_sum(uint64_t left, uint64_t right)
-{
-	uint64_t sum;
-
-	return __builtin_add_overflow(left, right, &sum) || sum > INT64_MAX ? INT64_MAX : sum;
-}
-
-void profile_values_add(struct profile_values *sum, struct profile_values values)
-{
-	sum->count = profile_sum(sum->count, values.count);
-	sum->weight = profile_sum(sum->weight, values.weight);
-}
-
 static uint32_t find_sample(struct profile *profile, struct profile_sample_key key)
 {
 	uint32_t id = interner_add(&profile->samples, &key, sizeof key);

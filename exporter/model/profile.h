@@ -132,9 +132,6 @@ void profile_add_stopped(struct profile *profile, struct profile_sample_key key,
 /* Before encoding: adds what stopped processes held to what is in use, and raises that at each
  * stack to the most that a forked one holds there. */
 void profile_settle_inherited(struct profile *profile);
-/* Adds two values. It stops at INT64_MAX, the most that pprof holds. */
-uint64_t profile_sum(uint64_t left, uint64_t right);
-void profile_values_add(struct profile_values *sum, struct profile_values values);
 /* A sample's value by this measure, which is 0 when it is of another type. */
 uint64_t profile_measure(const struct profile *profile, uint32_t sample,
 			 const struct measure *measure);

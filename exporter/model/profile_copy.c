@@ -1,22 +1,19 @@
 #include "exporter/model/profile_copy.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-struct copier {
-	struct profile *target;
-	const struct profile *source;
-	/* By id in the source: the id in the target + 1, or 0 until it is copied. */
-	uint32_t *locations;
-	uint32_t *label_sets;
-};
-
-static uint32_t copy_string(struct copier *copier, uint32_t id)
+static uint32_t copy_string(const struct location_copier *copier, uint32_t id)
 {
-	return profile_add_string(copier->target, profile_string(copier->source, id));
+	const char *text = profile_string(copier->source, id);
+
+	return profile_add_text(copier->target, text,
+				text_prefix_bytes(text, copier->max_string_bytes));
 }
 
-static uint32_t copy_mapping(struct copier *copier, uint32_t id)
+static uint32_t copy_mapping(const struct location_copier *copier, uint32_t id)
 {
 	if (id == PROFILE_NO_MAPPING)
 		return id;
@@ -27,44 +24,48 @@ static uint32_t copy_mapping(struct copier *copier, uint32_t id)
 	return profile_add_mapping(copier->target, &mapping);
 }
 
-static uint32_t copy_location(struct copier *copier, uint32_t id)
+static struct profile_line copy_line(const struct location_copier *copier, struct profile_line line)
 {
-	const struct profile_location *location = profile_location(copier->source, id);
-	struct profile_line *lines = memory_zeroed(location->line_count, sizeof *lines);
+	struct profile_function function = *profile_function(copier->source, line.function);
 
-	for (uint32_t i = 0; i < location->line_count; i++) {
-		struct profile_function function =
-			*profile_function(copier->source, location->lines[i].function);
-
-		function.name = copy_string(copier, function.name);
-		function.system_name = copy_string(copier, function.system_name);
-		function.file = copy_string(copier, function.file);
-		lines[i] = (struct profile_line){profile_add_function(copier->target, &function),
-						 location->lines[i].line};
-	}
-	id = profile_add_location(copier->target, copy_mapping(copier, location->mapping),
-				  location->address, lines, location->line_count);
-	free(lines);
-	return id;
+	function.name = copy_string(copier, function.name);
+	function.system_name = copy_string(copier, function.system_name);
+	function.file = copy_string(copier, function.file);
+	line.function = profile_add_function(copier->target, &function);
+	return line;
 }
 
-static uint32_t copy_stack(struct copier *copier, uint32_t id)
+uint32_t profile_copy_location(const struct location_copier *copier, uint32_t id)
+{
+	if (!copier->ids[id]) {
+		const struct profile_location *location = profile_location(copier->source, id);
+		uint32_t count = MIN(location->line_count, copier->max_lines);
+		struct profile_line *lines = memory_zeroed(count, sizeof *lines);
+
+		for (uint32_t i = 0; i < count; i++)
+			lines[i] = copy_line(copier, location_kept_line(location, i, count));
+		copier->ids[id] = 1 + profile_add_location(copier->target,
+							   copy_mapping(copier, location->mapping),
+							   location->address, lines, count);
+		free(lines);
+	}
+	return copier->ids[id] - 1;
+}
+
+static uint32_t copy_stack(const struct location_copier *copier, uint32_t id)
 {
 	size_t depth;
 	const uint32_t *stack = profile_stack(copier->source, id, &depth);
 	uint32_t *copy = memory_zeroed(depth, sizeof *copy);
 
-	for (size_t i = 0; i < depth; i++) {
-		if (!copier->locations[stack[i]])
-			copier->locations[stack[i]] = 1 + copy_location(copier, stack[i]);
-		copy[i] = copier->locations[stack[i]] - 1;
-	}
+	for (size_t i = 0; i < depth; i++)
+		copy[i] = profile_copy_location(copier, stack[i]);
 	id = profile_add_stack(copier->target, copy, depth);
 	free(copy);
 	return id;
 }
 
-static uint32_t copy_label_set(struct copier *copier, uint32_t id)
+static uint32_t copy_label_set(const struct location_copier *copier, uint32_t id)
 {
 	size_t count;
 	const struct profile_label *labels = profile_label_set(copier->source, id, &count);
@@ -85,16 +86,14 @@ static uint32_t copy_label_set(struct copier *copier, uint32_t id)
 void profile_copy_samples(struct profile *target, const struct profile *source,
 			  const bool *is_wanted)
 {
-	struct copier copier = {
-		.target = target,
-		.source = source,
-		.locations = memory_zeroed(source->locations.count, sizeof(uint32_t)),
-		.label_sets = memory_zeroed(source->label_sets.count, sizeof(uint32_t)),
-	};
+	struct location_copier copier = {target, source, SIZE_MAX, UINT32_MAX,
+					 memory_zeroed(source->locations.count, sizeof(uint32_t))};
+	/* By id in the source: the id in the target + 1, or 0 until it is copied. */
+	uint32_t *label_sets = memory_zeroed(source->label_sets.count, sizeof *label_sets);
 
 	for (uint32_t id = 0; id < source->samples.count; id++) {
 		const struct profile_sample_key *sample = profile_sample(source, id);
-		uint32_t *label_set = &copier.label_sets[sample->label_set];
+		uint32_t *label_set = &label_sets[sample->label_set];
 
 		if (is_wanted && !is_wanted[id])
 			continue;
@@ -103,6 +102,6 @@ void profile_copy_samples(struct profile *target, const struct profile *source,
 		profile_add_sample(target, sample->type, copy_stack(&copier, sample->stack),
 				   *label_set - 1, source->values[id]);
 	}
-	free(copier.locations);
-	free(copier.label_sets);
+	free(copier.ids);
+	free(label_sets);
 }

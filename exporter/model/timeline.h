@@ -9,7 +9,8 @@
 #ifndef EXPORTER_MODEL_TIMELINE_H
 #define EXPORTER_MODEL_TIMELINE_H
 
-#include "exporter/model/profile.h"
+#include "exporter/base/interner.h"
+#include "exporter/model/measure.h"
 
 #define TIMELINE_MAX_BUCKETS 2048
 #define TIMELINE_MIN_BUCKETS 32   /* too many cells never coarsen it further than this */

@@ -1,6 +1,7 @@
 #include "exporter/ship/http.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
+#include "exporter/output/formats/otlp_conventions.h"
 #include "exporter/output/formats/push.h"
 #include "exporter/ship/certificates.h"
 #include "exporter/ship/libcurl.h"
@@ -310,7 +311,7 @@ static void judge_answer(struct http_client *client, bool is_web_page, struct ht
 
 	if (settings->protocol == PROTOCOL_OTLP && !is_web_page)
 		otlp = otlp_answer_read(result->status < 300, client->answer, client->answer_bytes);
-	result->is_standard_otlp = otlp.is_standard || push_is_standard_otlp(settings);
+	result->is_standard_otlp = otlp.is_standard || otlp_is_standard(settings);
 	/* A partial success does not say which profiles it rejects, so all count as lost. */
 	result->accepted = result->status < 300 && !is_web_page && !otlp.is_rejected;
 	if (!result->accepted)

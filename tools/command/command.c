@@ -46,8 +46,11 @@ const char all_settings_epilogue[] =
 
 void command_list_measures(struct choice_list *choices)
 {
-	for (uint32_t i = 0; measures[i]; i++)
-		choices->items[choices->count++] = (struct setting_choice){measures[i]->name, i};
+	struct measure_list measures = measures_to_choose(TYPES_ALL);
+
+	for (uint32_t i = 0; i < measures.count; i++)
+		choices->items[choices->count++] =
+			(struct setting_choice){measures.items[i]->name, i};
 }
 
 const struct command_option exporter_folder_options[] = {

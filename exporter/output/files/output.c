@@ -7,15 +7,22 @@
 #include "shm/settings/output_format.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
+struct output_file {
+	char path[PATH_MAX + 32];
+	const char *content; /* the kind or the measure that it holds, such as "heap" */
+	const struct measure *measure;
+};
+
 struct format {
-	/* One of the two. */
+	/* Exactly one is set. The second is for a format that needs several files. */
 	void (*encode_all)(const struct profile *profile, struct buffer *out);
 	void (*encode_one)(const struct profile *profile, const struct measure *measure,
 			   struct buffer *out);
-	bool holds_kind; /* the measure's whole kind */
+	bool holds_kind; /* encode_one writes all types of the measure's kind */
 	bool gzipped;
 	bool needs_timeline;
 };
@@ -46,30 +53,29 @@ bool output_needs_timeline(const struct settings *settings)
 	return false;
 }
 
-size_t output_list_files(const char *path, unsigned types,
-			 struct output_file files[OUTPUT_MAX_FILES])
+/* Returns how many files it takes to hold these types. The first is `path` itself. */
+static size_t list_files(const struct format *format, const char *path, unsigned types,
+			 struct output_file files[MEASURE_MAX_COUNT])
 {
-	const struct format *format = find_format(path);
-	const char *ending = format ? output_format_ending(output_format_of(path)) : "";
-	int stem = (int)(strlen(path) - strlen(ending));
+	int stem = (int)(strlen(path) - strlen(output_format_ending(output_format_of(path))));
+	struct measure_list measures = measures_to_choose(types);
 	size_t count = 0;
 
-	for (const struct measure *const *next = measures; *next; next++) {
-		const struct measure *measure = *next;
+	for (size_t i = 0; i < measures.count; i++) {
+		const struct measure *measure = measures.items[i];
 		struct output_file *file = &files[count];
 
 		if (!(types & TYPE_BIT(measure->type)))
 			continue;
 		file->measure = measure;
-		file->content = format && format->holds_kind
-					? profile_type_table[measure->type].kind
-					: measure->name;
+		file->content =
+			format->holds_kind ? profile_type_table[measure->type].kind : measure->name;
 		if (count++)
 			snprintf(file->path, sizeof file->path, "%.*s.%s%s", stem, path,
 				 file->content, path + stem);
 		else
 			snprintf(file->path, sizeof file->path, "%s", path);
-		if (!format || format->encode_all)
+		if (format->encode_all)
 			break;
 		if (format->holds_kind)
 			types &= ~profile_types_of_same_kind(measure->type);
@@ -98,12 +104,13 @@ int output_write_each(const char *path, const struct profile *profile, output_re
 		      void *context)
 {
 	const struct format *format = find_format(path);
-	struct output_file files[OUTPUT_MAX_FILES];
-	size_t count = output_list_files(path, profile_types(profile), files);
+	struct output_file files[MEASURE_MAX_COUNT];
 	int error = 0;
 
 	if (!format)
 		return -EINVAL;
+
+	size_t count = list_files(format, path, profile_types(profile), files);
 	for (size_t i = 0; i < count; i++) {
 		int own = write_file(format, &files[i], profile);
 		char description[sizeof files[i].path + 32];

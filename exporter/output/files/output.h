@@ -1,31 +1,17 @@
-/* Profiles as files. */
+/* Writes a profile to the files that the user named with -o. */
 #ifndef EXPORTER_OUTPUT_FILES_OUTPUT_H
 #define EXPORTER_OUTPUT_FILES_OUTPUT_H
 
 #include "exporter/model/profile.h"
 #include "shm/settings/settings.h"
 
-#include <limits.h>
-
-#define OUTPUT_MAX_FILES 6
-
-struct output_file {
-	char path[PATH_MAX + 32];
-	const char *content; /* in a word */
-	const struct measure *measure;
-};
-
-/* The files that `path` stands for with these types: itself, and where its format can't hold them
- * all, one more for each that is left, such as NAME.heap.pb.gz. Returns how many. */
-size_t output_list_files(const char *path, unsigned types,
-			 struct output_file files[OUTPUT_MAX_FILES]);
-
-/* `description` is the path, and where the file is one of several, what it holds. `result` is 0 or
- * -errno. */
+/* Called for each file. `description` is the path, followed by what the file holds if it is one of
+ * several. `result` is 0 or -errno. */
 typedef void output_report(void *context, const char *path, const char *description, int result);
 
-/* Writes them all. The path's ending picks the format. The same profile always gives the same
- * bytes. */
+/* Writes the profile to `path`, whose ending picks the format. If one file of that format can't
+ * hold all the profile's types, the rest go to more files, such as NAME.heap.pb.gz. The same
+ * profile always gives the same bytes. */
 int output_write(const char *path, const struct profile *profile);
 /* The same, and reports how each file went. */
 int output_write_each(const char *path, const struct profile *profile, output_report *report,

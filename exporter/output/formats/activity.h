@@ -2,6 +2,7 @@
 #ifndef EXPORTER_OUTPUT_FORMATS_ACTIVITY_H
 #define EXPORTER_OUTPUT_FORMATS_ACTIVITY_H
 
+#include "exporter/model/profile.h"
 #include "exporter/model/timeline.h"
 
 /* Threads and buckets count from 1; 0 is unknown. */

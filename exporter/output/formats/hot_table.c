@@ -27,12 +27,7 @@ static void print_type(FILE *stream, const struct profile *profile,
 		       const struct function_names *names, const struct measure *measure,
 		       size_t max_rows)
 {
-	static const char *const words[PROFILE_TYPE_COUNT][2] = {
-		[PROFILE_CPU] = {"of CPU time", "sample"},
-		[PROFILE_WALL] = {"of wall time", "sample"},
-		[PROFILE_ALLOC] = {"allocated", "object"},
-		[PROFILE_INUSE] = {"in use at the end", "object"},
-	};
+	const struct profile_type_info *info = &profile_type_table[measure->type];
 	struct profile_values whole = profile_total(profile, measure->type);
 	struct ranking ranking;
 
@@ -43,8 +38,8 @@ static void print_type(FILE *stream, const struct profile *profile,
 	const struct ranked_function *rows = ranking.rows;
 
 	fprintf(stream, "%s %s, %" PRIu64 " %s%s\n",
-		measure_format(measure, (double)whole.weight).text, words[measure->type][0],
-		whole.count, words[measure->type][1], whole.count == 1 ? "" : "s");
+		measure_format(measure, (double)whole.weight).text, info->phrase, whole.count,
+		info->weighs_bytes ? "object" : "sample", whole.count == 1 ? "" : "s");
 	if (whole.weight)
 		fprintf(stream, "%7s %8s  %7s %8s  function\n", "self%", "self", "total%", "total");
 	for (size_t i = 0; i < row_count && i < max_rows && rows[i].self_weight; i++) {

@@ -7,6 +7,7 @@ exporter_sources += files(
   'message_arena.c',
   'otlp.c',
   'otlp_conventions.c',
+  'part.c',
   'pprof.c',
   'push.c',
   'push_labels.c',

@@ -43,18 +43,3 @@ void *arena_messages(struct obstack *arena, const ProtobufCMessageDescriptor *de
 		messages[i] = arena_message(arena, descriptor);
 	return messages;
 }
-
-static void *allocate(void *arena, size_t size)
-{
-	return arena_allocate(arena, size);
-}
-
-static void release_nothing(void *arena, void *block)
-{
-	(void)arena, (void)block;
-}
-
-ProtobufCAllocator arena_allocator(struct obstack *arena)
-{
-	return (ProtobufCAllocator){allocate, release_nothing, arena};
-}

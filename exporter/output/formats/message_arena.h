@@ -1,4 +1,4 @@
-/* Memory for a tree of protobuf messages, which is freed all at once. It never refuses. */
+/* Allocates a tree of protobuf messages that is freed all at once. No allocation returns NULL. */
 #ifndef EXPORTER_OUTPUT_FORMATS_MESSAGE_ARENA_H
 #define EXPORTER_OUTPUT_FORMATS_MESSAGE_ARENA_H
 
@@ -12,7 +12,5 @@ void *arena_message(struct obstack *arena, const ProtobufCMessageDescriptor *des
 /* protobuf-c wants a repeated message as an array of pointers to initialised messages. */
 void *arena_messages(struct obstack *arena, const ProtobufCMessageDescriptor *descriptor,
 		     size_t count);
-/* For unpacking into the arena. */
-ProtobufCAllocator arena_allocator(struct obstack *arena);
 
 #endif

@@ -4,35 +4,33 @@
 #include "exporter/output/formats/message_arena.h"
 #include "exporter/output/formats/otlp_conventions.h"
 #include "proto/otlp.pb-c.h"
-#include "proto/pprof.pb-c.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* Upper bounds in a pprof. A mapping's is without its two addresses. */
+/* Upper bounds on encoded sizes in pprof: of a mapping without its two addresses, and of its id. */
 #define MAPPING_BYTES 24
 #define MAPPING_ID_BYTES 4
 
-/* Indices in the pprof's strings. */
+/* Ids in the profile's strings, or 0. */
 struct link {
-	int64_t span;
-	int64_t trace;
+	uint32_t span;
+	uint32_t trace;
 };
 
-/* Values are written in place, so they stay out of the table of strings. */
+/* OTLP writes a value inline, so only the key is in the table of strings. */
 struct attribute {
 	int64_t key_index;
-	const char *value; /* in the pprof's strings, or a literal */
+	const char *value; /* in the profile's strings, or a literal */
 };
 
-/* pprof's ids count from 1, so they serve as indices in tables whose entry 0 is empty. */
+/* Entry 0 of each of OTLP's tables is empty, so the numbers in `used` serve as indices. */
 struct converter {
 	const struct profile *profile;
-	const struct pprof_part *part; /* the one being converted */
-	const Pprof__Profile *in;
 	bool is_standard;
-	int32_t *mapping_indices; /* by the pprof's id; 0 for one that is left out */
+	struct part_tables used;
+	int32_t *mapping_indices; /* by number in `used`; 0 for a mapping that is left out */
 	struct obstack arena;
 	struct interner strings;
 	struct interner attributes; /* struct attribute */
@@ -46,9 +44,9 @@ static int32_t text_index(struct converter *converter, const char *text)
 	return (int32_t)interner_add(&converter->strings, text, strlen(text));
 }
 
-static int32_t string_index(struct converter *converter, int64_t pprof_index)
+static int32_t string_index(struct converter *converter, uint32_t id)
 {
-	return text_index(converter, converter->in->strings[pprof_index]);
+	return text_index(converter, profile_string(converter->profile, id));
 }
 
 static int32_t attribute_index(struct converter *converter, const char *key, const char *value)
@@ -90,142 +88,126 @@ static Otlp__ValueType *new_value_type(struct converter *converter, const char *
 	return value_type;
 }
 
-static bool is_on_resource(const struct converter *converter, const char *key)
+static int32_t stack_index(struct converter *converter, uint32_t id)
 {
-	const struct pprof_part *part = converter->part;
+	size_t depth;
+	const uint32_t *stack = profile_stack(converter->profile, id, &depth);
+	int32_t *indices = arena_allocate(&converter->arena, depth * sizeof *indices);
 
-	for (size_t i = 0; i < part->omitted_label_count; i++)
-		if (strcmp(profile_string(converter->profile, part->omitted_labels[i].key), key) ==
-		    0)
-			return true;
-	return false;
+	for (size_t i = 0; i < depth; i++)
+		indices[i] = (int32_t)part_table_number(&converter->used.locations, stack[i]);
+	return (int32_t)interner_add(&converter->stacks, indices, depth * sizeof *indices) + 1;
 }
 
-static void convert_sample(struct converter *converter, const Pprof__Sample *in, size_t column,
-			   Otlp__Sample *out)
+static void convert_sample(struct converter *converter, const struct profile_part *part,
+			   uint32_t id, Otlp__Sample *out)
 {
-	size_t stack_bytes = in->n_location_ids * sizeof(int32_t);
-	int32_t *stack = arena_allocate(&converter->arena, stack_bytes);
+	const struct profile *profile = converter->profile;
+	const struct profile_sample_key *sample = profile_sample(profile, id);
 	struct link link = {0};
-	char *const *strings = converter->in->strings;
+	size_t count;
+	const struct profile_label *labels = profile_label_set(profile, sample->label_set, &count);
 
-	for (size_t i = 0; i < in->n_location_ids; i++)
-		stack[i] = (int32_t)in->location_ids[i];
-	out->stack_index = (int32_t)interner_add(&converter->stacks, stack, stack_bytes) + 1;
+	out->stack_index = stack_index(converter, sample->stack);
 	out->n_values = 1;
-	out->values = &in->values[column];
-	out->attribute_indices = arena_allocate(&converter->arena, in->n_labels * sizeof(int32_t));
-	for (size_t i = 0; i < in->n_labels; i++) {
-		const char *key = strings[in->labels[i]->key_index];
-		int64_t value = in->labels[i]->value_index;
+	out->values = arena_allocate(&converter->arena, sizeof *out->values);
+	*out->values = (int64_t)measure_value(part->default_measure, profile->values[id]);
+	out->attribute_indices = arena_allocate(&converter->arena, count * sizeof(int32_t));
+	for (size_t i = 0; i < count; i++) {
+		const char *key = profile_string(profile, labels[i].key);
 
 		if (strcmp(key, LABEL_SPAN_ID) == 0)
-			link.span = value;
+			link.span = labels[i].value;
 		else if (strcmp(key, LABEL_TRACE_ID) == 0)
-			link.trace = value;
-		else if (!is_on_resource(converter, key))
-			out->attribute_indices[out->n_attribute_indices++] =
-				attribute_index(converter, key, strings[value]);
+			link.trace = labels[i].value;
+		else if (!part_omits_label(part, labels[i].key))
+			out->attribute_indices[out->n_attribute_indices++] = attribute_index(
+				converter, key, profile_string(profile, labels[i].value));
 	}
-	/* A link needs both ids, though Pyroscope is content with the span's. */
+	/* The standard needs both ids for a link. Pyroscope accepts a link with only the span's. */
 	if (link.span && (link.trace || !converter->is_standard))
 		out->link_index = (int32_t)interner_add(&converter->links, &link, sizeof link) + 1;
 	else if (link.span)
-		out->attribute_indices[out->n_attribute_indices++] =
-			attribute_index(converter, LABEL_SPAN_ID, strings[link.span]);
+		out->attribute_indices[out->n_attribute_indices++] = attribute_index(
+			converter, LABEL_SPAN_ID, profile_string(profile, link.span));
 	else if (link.trace)
-		out->attribute_indices[out->n_attribute_indices++] =
-			attribute_index(converter, LABEL_TRACE_ID, strings[link.trace]);
+		out->attribute_indices[out->n_attribute_indices++] = attribute_index(
+			converter, LABEL_TRACE_ID, profile_string(profile, link.trace));
 }
 
-static void name_values(struct converter *converter, enum profile_type type, size_t column,
+static void name_values(struct converter *converter, const struct profile_part *part,
 			Otlp__Profile *out)
 {
-	const Pprof__Profile *in = converter->in;
-	const char *name = in->strings[in->sample_types[column]->type_index];
-	const char *unit = in->strings[in->sample_types[column]->unit_index];
+	const struct measure *measure = part->default_measure;
+	struct part_period period = part_period(converter->profile, part);
 
-	/* Each resource has a period of its own, where the pprof has one for all. */
-	struct sampling sampling = profile_sampling(converter->profile, converter->part->samples,
-						    converter->part->sample_count);
-	uint64_t period =
-		TYPE_BIT(type) & TYPES_MEMORY ? sampling.heap_interval_bytes : sampling.period_ns;
-
-	out->period = MAX((int64_t)period, 1);
-	if (converter->is_standard) {
-		out->sample_type = new_value_type(converter, name, unit);
-		out->period_type =
-			new_value_type(converter, in->strings[in->period_type->type_index],
-				       in->strings[in->period_type->unit_index]);
-		return;
-	}
-	if (type == PROFILE_CPU) {
-		/* Pyroscope files only samples/count under process_cpu, and multiplies it by the
+	out->period = MAX((int64_t)period.value, 1);
+	if (!converter->is_standard && measure->type == PROFILE_CPU) {
+		/* Pyroscope stores only samples/count under process_cpu, and multiplies it by the
 		 * period. Our samples differ in weight, so only a period of 1 ns keeps their sum
 		 * exact. */
-		out->sample_type = new_value_type(converter, "samples", "count");
-		out->period_type = new_value_type(converter, name, unit);
+		measure = measure_count(PROFILE_CPU);
 		out->period = 1;
-		return;
+	} else if (!converter->is_standard) {
+		/* For any other type, Pyroscope takes the series' name from the period's type. */
+		period.name = profile_type_table[measure->type].series;
 	}
-	/* It files any other under the name of the period's type, and needs a period. */
-	out->sample_type = new_value_type(converter, name, unit);
-	out->period_type = type == PROFILE_WALL ? new_value_type(converter, name, unit)
-						: new_value_type(converter, "memory", "bytes");
+	out->sample_type = new_value_type(converter, measure->name, measure->unit);
+	out->period_type = new_value_type(converter, period.name, period.unit);
 }
 
-/* A profile of OTLP has one sample type. */
-static void convert_profile(struct converter *converter, size_t first_sample, Otlp__Profile *out)
+static void convert_profile(struct converter *converter, const struct profile_part *part,
+			    Otlp__Profile *out)
 {
-	const struct pprof_part *part = converter->part;
-	size_t column = part->with_counts && !part->opens_with->is_count;
-
-	name_values(converter, part->opens_with->type, column, out);
+	name_values(converter, part, out);
 	out->time_ns = part->time_ns;
-	out->duration_ns = (uint64_t)converter->in->duration_ns;
+	out->duration_ns = converter->profile->duration_ns;
 	out->n_samples = part->sample_count;
 	out->samples = arena_messages(&converter->arena, &otlp__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < out->n_samples; i++)
-		convert_sample(converter, converter->in->samples[first_sample + i], column,
-			       out->samples[i]);
+		convert_sample(converter, part, part->samples[i], out->samples[i]);
 }
 
 static void convert_mappings(struct converter *converter)
 {
+	const struct profile *profile = converter->profile;
 	Otlp__Dictionary *tables = &converter->dictionary;
-	size_t count = converter->in->n_mappings + 1;
 
+	part_tables_add_mappings(&converter->used, profile);
+
+	size_t count = (size_t)converter->used.mappings.count + 1;
 	converter->mapping_indices = arena_allocate(&converter->arena, count * sizeof(int32_t));
 	memset(converter->mapping_indices, 0, count * sizeof(int32_t));
 	tables->mappings = arena_messages(&converter->arena, &otlp__mapping__descriptor, count);
 	tables->n_mappings = 1;
-	for (size_t id = 1; id < count; id++) {
-		const Pprof__Mapping *in = converter->in->mappings[id - 1];
+	for (uint32_t number = 1; number < count; number++) {
+		const struct profile_mapping *in =
+			profile_mapping(profile, part_table_id(&converter->used.mappings, number));
 		Otlp__Mapping *out = tables->mappings[tables->n_mappings];
 
-		/* The specification wants every mapping identified, but lets a location have none.
-		 */
-		if (converter->is_standard && !in->build_id_index)
+		/* The standard needs a build id on each mapping, but lets a location have no
+		 * mapping. */
+		if (converter->is_standard && !in->build_id)
 			continue;
-		converter->mapping_indices[id] = (int32_t)tables->n_mappings++;
+		converter->mapping_indices[number] = (int32_t)tables->n_mappings++;
 		out->start = in->start;
 		out->end = in->end;
-		out->path_index = string_index(converter, in->path_index);
-		if (!in->build_id_index)
+		out->path_index = string_index(converter, in->path);
+		if (!in->build_id)
 			continue;
 		out->n_attribute_indices = 1;
 		out->attribute_indices =
 			lone_attribute(converter, "process.executable.build_id.gnu",
-				       converter->in->strings[in->build_id_index]);
+				       profile_string(profile, in->build_id));
 	}
 }
 
-static void add_frame_type(struct converter *converter, const Pprof__Location *in,
+static void add_frame_type(struct converter *converter, const struct profile_location *in,
 			   Otlp__Location *out)
 {
-	const Pprof__Function *function = converter->in->functions[in->lines[0]->function_id - 1];
-	const char *type =
-		otlp_frame_type(in->mapping_id != 0, converter->in->strings[function->file_index]);
+	uint32_t file = profile_function(converter->profile, in->lines[0].function)->file;
+	const char *type = otlp_frame_type(in->mapping != PROFILE_NO_MAPPING,
+					   profile_string(converter->profile, file));
 
 	if (!type)
 		return;
@@ -236,24 +218,29 @@ static void add_frame_type(struct converter *converter, const Pprof__Location *i
 static void convert_locations(struct converter *converter)
 {
 	Otlp__Dictionary *tables = &converter->dictionary;
+	struct part_tables *used = &converter->used;
 
-	tables->n_locations = converter->in->n_locations + 1;
+	tables->n_locations = (size_t)used->locations.count + 1;
 	tables->locations =
 		arena_messages(&converter->arena, &otlp__location__descriptor, tables->n_locations);
-	for (size_t i = 1; i < tables->n_locations; i++) {
-		const Pprof__Location *in = converter->in->locations[i - 1];
-		Otlp__Location *out = tables->locations[i];
+	for (uint32_t number = 1; number < tables->n_locations; number++) {
+		const struct profile_location *in = profile_location(
+			converter->profile, part_table_id(&used->locations, number));
+		Otlp__Location *out = tables->locations[number];
 
-		out->mapping_index = converter->mapping_indices[in->mapping_id];
+		if (in->mapping != PROFILE_NO_MAPPING)
+			out->mapping_index = converter->mapping_indices[part_table_number(
+				&used->mappings, in->mapping)];
 		out->address = out->mapping_index ? in->address : 0;
 		if (converter->is_standard)
 			add_frame_type(converter, in, out);
-		out->n_lines = in->n_lines;
+		out->n_lines = in->line_count;
 		out->lines =
 			arena_messages(&converter->arena, &otlp__line__descriptor, out->n_lines);
 		for (size_t at = 0; at < out->n_lines; at++) {
-			out->lines[at]->function_index = (int32_t)in->lines[at]->function_id;
-			out->lines[at]->line = in->lines[at]->line;
+			out->lines[at]->function_index = (int32_t)part_table_number(
+				&used->functions, in->lines[at].function);
+			out->lines[at]->line = in->lines[at].line;
 		}
 	}
 }
@@ -262,23 +249,24 @@ static void convert_functions(struct converter *converter)
 {
 	Otlp__Dictionary *tables = &converter->dictionary;
 
-	tables->n_functions = converter->in->n_functions + 1;
+	tables->n_functions = (size_t)converter->used.functions.count + 1;
 	tables->functions =
 		arena_messages(&converter->arena, &otlp__function__descriptor, tables->n_functions);
-	for (size_t i = 1; i < tables->n_functions; i++) {
-		const Pprof__Function *in = converter->in->functions[i - 1];
-		Otlp__Function *out = tables->functions[i];
+	for (uint32_t number = 1; number < tables->n_functions; number++) {
+		const struct profile_function *in = profile_function(
+			converter->profile, part_table_id(&converter->used.functions, number));
+		Otlp__Function *out = tables->functions[number];
 
-		out->name_index = string_index(converter, in->name_index);
-		out->system_name_index = string_index(converter, in->system_name_index);
-		out->file_index = string_index(converter, in->file_index);
+		out->name_index = string_index(converter, in->name);
+		out->system_name_index = string_index(converter, in->system_name);
+		out->file_index = string_index(converter, in->file);
 		out->start_line = in->start_line;
 	}
 }
 
-static ProtobufCBinaryData decode_hex(struct converter *converter, int64_t pprof_index)
+static ProtobufCBinaryData decode_hex(struct converter *converter, uint32_t string)
 {
-	const char *hex = converter->in->strings[pprof_index];
+	const char *hex = profile_string(converter->profile, string);
 	ProtobufCBinaryData id = {.len = strlen(hex) / 2};
 
 	id.data = arena_allocate(&converter->arena, id.len);
@@ -325,10 +313,9 @@ static void write_interned(struct converter *converter)
 		tables->strings[i] = (char *)interner_key(&converter->strings, i, NULL);
 }
 
-static Otlp__Resource *new_resource(struct converter *converter)
+static Otlp__Resource *new_resource(struct converter *converter, const struct profile_part *part)
 {
 	const struct profile *profile = converter->profile;
-	const struct pprof_part *part = converter->part;
 	Otlp__Resource *resource = arena_message(&converter->arena, &otlp__resource__descriptor);
 
 	resource->n_attributes = part->omitted_label_count;
@@ -345,10 +332,10 @@ static Otlp__Resource *new_resource(struct converter *converter)
 	return resource;
 }
 
-static void convert_part(struct converter *converter, size_t first_sample,
+static void convert_part(struct converter *converter, const struct profile_part *part,
 			 Otlp__ResourceProfiles *out)
 {
-	out->resource = new_resource(converter);
+	out->resource = new_resource(converter, part);
 	out->n_scopes = 1;
 	out->scopes = arena_messages(&converter->arena, &otlp__scope_profiles__descriptor, 1);
 
@@ -358,30 +345,25 @@ static void convert_part(struct converter *converter, size_t first_sample,
 	scoped->scope->version = RINGPROF_VERSION;
 	scoped->n_profiles = 1;
 	scoped->profiles = arena_messages(&converter->arena, &otlp__profile__descriptor, 1);
-	convert_profile(converter, first_sample, scoped->profiles[0]);
+	convert_profile(converter, part, scoped->profiles[0]);
 }
 
-void otlp_encode(const struct profile *profile, const struct pprof_part *parts, size_t part_count,
-		 const struct buffer *pprof, bool is_standard, struct buffer *out)
+void otlp_encode(const struct profile *profile, const struct profile_part *parts, size_t part_count,
+		 bool is_standard, struct buffer *out)
 {
 	struct converter converter = {.profile = profile,
 				      .is_standard = is_standard,
 				      .dictionary = OTLP__DICTIONARY__INIT};
-	ProtobufCAllocator allocator = arena_allocator(&converter.arena);
 	Otlp__Request request = OTLP__REQUEST__INIT;
 
 	arena_init(&converter.arena);
-	converter.in = pprof__profile__unpack(&allocator, pprof->size, pprof->bytes);
-	if (!converter.in)
-		abort(); /* we have just packed it, and the arena never refuses */
 	text_index(&converter, "");
 	request.n_resources = part_count;
 	request.resources =
 		arena_messages(&converter.arena, &otlp__resource_profiles__descriptor, part_count);
-	for (size_t i = 0, first = 0; i < part_count; first += parts[i++].sample_count) {
-		converter.part = &parts[i];
-		convert_part(&converter, first, request.resources[i]);
-	}
+	/* Each step fills the tables that the later ones write out. */
+	for (size_t i = 0; i < part_count; i++)
+		convert_part(&converter, &parts[i], request.resources[i]);
 	convert_mappings(&converter);
 	convert_locations(&converter);
 	convert_functions(&converter);
@@ -391,6 +373,7 @@ void otlp_encode(const struct profile *profile, const struct pprof_part *parts, 
 	otlp__request__pack(&request, buffer_extend(out, otlp__request__get_packed_size(&request)));
 
 	arena_fini(&converter.arena);
+	part_tables_fini(&converter.used);
 	interner_fini(&converter.strings);
 	interner_fini(&converter.attributes);
 	interner_fini(&converter.links);
@@ -406,8 +389,9 @@ static size_t varint_bytes(uint64_t number)
 	return bytes;
 }
 
-/* The server writes a mapping anew for each sample whose stack has it, and one for "no mapping". */
-size_t otlp_growth_bytes(const struct profile *profile, const struct pprof_part *part)
+/* The server repeats a mapping for each sample whose stack has it, and counts "no mapping" as one.
+ */
+size_t otlp_growth_bytes(const struct profile *profile, const struct profile_part *part)
 {
 	size_t *counted_in = memory_zeroed((size_t)profile->mappings.count + 1, sizeof *counted_in);
 	size_t frame_count = 0;

@@ -7,21 +7,17 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define MAX_COLUMNS 4
 /* Page-aligned, and low enough for readers that take addresses as signed. */
 #define HASHED_BASE_MASK UINT64_C(0x3ffffffffffff000)
 #define HASHED_FRAME_BIT (UINT64_C(1) << 62)
 
-/* Each table of the output is an interner, whose ids are the positions in the output. */
 struct encoder {
 	const struct profile *profile;
-	const struct pprof_part *part;
-	const struct measure *columns[MAX_COLUMNS];
+	const struct profile_part *part;
+	const struct measure *columns[MEASURE_MAX_COUNT];
 	struct obstack arena;
-	struct interner strings;
-	struct interner mappings;  /* of ids in the profile */
-	struct interner locations; /* likewise */
-	struct interner functions; /* likewise */
+	struct interner strings; /* its ids are the indices in the output */
+	struct part_tables tables;
 	Pprof__Profile message;
 };
 
@@ -35,16 +31,6 @@ static int64_t string_index(struct encoder *encoder, uint32_t string)
 	return text_index(encoder, profile_string(encoder->profile, string));
 }
 
-static uint64_t output_id(struct interner *table, uint32_t profile_id)
-{
-	return (uint64_t)interner_add(table, &profile_id, sizeof profile_id) + 1;
-}
-
-static uint32_t profile_id_at(const struct interner *table, uint32_t position)
-{
-	return *(const uint32_t *)interner_key(table, position, NULL);
-}
-
 static void name_value(struct encoder *encoder, Pprof__ValueType *out, const char *name,
 		       const char *unit)
 {
@@ -55,7 +41,7 @@ static void name_value(struct encoder *encoder, Pprof__ValueType *out, const cha
 static void encode_header(struct encoder *encoder)
 {
 	Pprof__Profile *out = &encoder->message;
-	const struct pprof_part *part = encoder->part;
+	const struct profile_part *part = encoder->part;
 	size_t count = 0;
 
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
@@ -71,29 +57,18 @@ static void encode_header(struct encoder *encoder)
 	for (size_t i = 0; i < count; i++)
 		name_value(encoder, out->sample_types[i], encoder->columns[i]->name,
 			   encoder->columns[i]->unit);
-	out->default_sample_type_index = text_index(encoder, part->opens_with->name);
+	out->default_sample_type_index = text_index(encoder, part->default_measure->name);
 
-	bool is_memory = part->types & TYPES_MEMORY;
-	struct sampling sampling =
-		profile_sampling(encoder->profile, part->samples, part->sample_count);
+	struct part_period period = part_period(encoder->profile, part);
 	out->period_type = out->sample_types[count];
-	name_value(encoder, out->period_type, is_memory ? "space" : part->opens_with->name,
-		   is_memory ? "bytes" : "nanoseconds");
-	out->period = (int64_t)(is_memory ? sampling.heap_interval_bytes : sampling.period_ns);
+	name_value(encoder, out->period_type, period.name, period.unit);
+	out->period = (int64_t)period.value;
 	out->time_ns = (int64_t)encoder->part->time_ns;
 	out->duration_ns = (int64_t)encoder->profile->duration_ns;
 }
 
-static bool is_omitted(const struct pprof_part *part, uint32_t key)
-{
-	for (size_t i = 0; i < part->omitted_label_count; i++)
-		if (part->omitted_labels[i].key == key)
-			return true;
-	return false;
-}
-
-/* The sample of this type that has the same stack and labels. */
-static bool find_twin(const struct profile *profile, enum profile_type type, uint32_t *id)
+/* Changes `id` to the sample of this type that has the same stack and labels, if there is one. */
+static bool find_same_stack(const struct profile *profile, enum profile_type type, uint32_t *id)
 {
 	struct profile_sample_key key = *profile_sample(profile, *id);
 
@@ -115,23 +90,23 @@ static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *o
 	out->location_ids =
 		arena_allocate(&encoder->arena, out->n_location_ids * sizeof *out->location_ids);
 	for (size_t i = 0; i < out->n_location_ids; i++)
-		out->location_ids[i] = output_id(&encoder->locations, stack[i]);
+		out->location_ids[i] = part_table_number(&encoder->tables.locations, stack[i]);
 
 	out->values = arena_allocate(&encoder->arena,
 				     encoder->message.n_sample_types * sizeof *out->values);
 	for (; out->n_values < encoder->message.n_sample_types; out->n_values++) {
 		const struct measure *column = encoder->columns[out->n_values];
-		uint32_t twin = id;
+		uint32_t other = id;
 
 		out->values[out->n_values] =
-			find_twin(profile, column->type, &twin)
-				? (int64_t)measure_value(column, profile->values[twin])
+			find_same_stack(profile, column->type, &other)
+				? (int64_t)measure_value(column, profile->values[other])
 				: 0;
 	}
 
 	out->labels = arena_messages(&encoder->arena, &pprof__label__descriptor, label_count);
 	for (size_t i = 0; i < label_count; i++) {
-		if (is_omitted(encoder->part, labels[i].key))
+		if (part_omits_label(encoder->part, labels[i].key))
 			continue;
 		Pprof__Label *label = out->labels[out->n_labels++];
 		label->key_index = string_index(encoder, labels[i].key);
@@ -147,22 +122,6 @@ static void encode_samples(struct encoder *encoder)
 	out->samples = arena_messages(&encoder->arena, &pprof__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < out->n_samples; i++)
 		encode_sample(encoder, encoder->part->samples[i], out->samples[i]);
-}
-
-static const struct profile_location *location_at(const struct encoder *encoder, uint32_t position)
-{
-	return profile_location(encoder->profile, profile_id_at(&encoder->locations, position));
-}
-
-static void number_mappings(struct encoder *encoder, bool executables)
-{
-	for (uint32_t i = 0; i < encoder->locations.count; i++) {
-		uint32_t id = location_at(encoder, i)->mapping;
-
-		if (id != PROFILE_NO_MAPPING &&
-		    (profile_mapping(encoder->profile, id)->is_executable != 0) == executables)
-			output_id(&encoder->mappings, id);
-	}
 }
 
 static uint64_t hash_string(const struct profile *profile, uint32_t id, uint64_t seed)
@@ -207,14 +166,13 @@ static void encode_mappings(struct encoder *encoder)
 {
 	Pprof__Profile *message = &encoder->message;
 
-	number_mappings(encoder, true);
-	number_mappings(encoder, false);
-	message->n_mappings = encoder->mappings.count;
+	part_tables_add_mappings(&encoder->tables, encoder->profile);
+	message->n_mappings = encoder->tables.mappings.count;
 	message->mappings =
 		arena_messages(&encoder->arena, &pprof__mapping__descriptor, message->n_mappings);
 	for (uint32_t i = 0; i < message->n_mappings; i++) {
-		const struct profile_mapping *mapping =
-			profile_mapping(encoder->profile, profile_id_at(&encoder->mappings, i));
+		const struct profile_mapping *mapping = profile_mapping(
+			encoder->profile, part_table_id(&encoder->tables.mappings, i + 1));
 		Pprof__Mapping *out = message->mappings[i];
 
 		/* A mapping spans its whole module, so it starts at file offset 0. */
@@ -226,8 +184,8 @@ static void encode_mappings(struct encoder *encoder)
 	}
 }
 
-/* Every location has a name, if only module+offset. Saying so also keeps pprof from replacing that
- * with the nearest exported symbol. */
+/* Every location has a name, if only module+offset. Setting has_functions also keeps pprof from
+ * replacing that with the nearest exported symbol. */
 static void note_symbols(const struct profile *profile, const struct profile_location *location,
 			 Pprof__Mapping *mapping)
 {
@@ -245,17 +203,19 @@ static void encode_locations(struct encoder *encoder)
 {
 	Pprof__Profile *message = &encoder->message;
 
-	message->n_locations = encoder->locations.count;
+	message->n_locations = encoder->tables.locations.count;
 	message->locations =
 		arena_messages(&encoder->arena, &pprof__location__descriptor, message->n_locations);
 	for (uint32_t i = 0; i < message->n_locations; i++) {
-		const struct profile_location *location = location_at(encoder, i);
+		const struct profile_location *location = profile_location(
+			encoder->profile, part_table_id(&encoder->tables.locations, i + 1));
 		Pprof__Location *out = message->locations[i];
 
 		out->id = i + 1;
 		out->address = address_of(encoder, location);
 		if (location->mapping != PROFILE_NO_MAPPING) {
-			out->mapping_id = output_id(&encoder->mappings, location->mapping);
+			out->mapping_id =
+				part_table_number(&encoder->tables.mappings, location->mapping);
 			note_symbols(encoder->profile, location,
 				     message->mappings[out->mapping_id - 1]);
 		}
@@ -263,8 +223,8 @@ static void encode_locations(struct encoder *encoder)
 		out->lines =
 			arena_messages(&encoder->arena, &pprof__line__descriptor, out->n_lines);
 		for (size_t at = 0; at < out->n_lines; at++) {
-			out->lines[at]->function_id =
-				output_id(&encoder->functions, location->lines[at].function);
+			out->lines[at]->function_id = part_table_number(
+				&encoder->tables.functions, location->lines[at].function);
 			out->lines[at]->line = location->lines[at].line;
 		}
 	}
@@ -274,12 +234,12 @@ static void encode_functions(struct encoder *encoder)
 {
 	Pprof__Profile *message = &encoder->message;
 
-	message->n_functions = encoder->functions.count;
+	message->n_functions = encoder->tables.functions.count;
 	message->functions =
 		arena_messages(&encoder->arena, &pprof__function__descriptor, message->n_functions);
 	for (uint32_t i = 0; i < message->n_functions; i++) {
-		const struct profile_function *function =
-			profile_function(encoder->profile, profile_id_at(&encoder->functions, i));
+		const struct profile_function *function = profile_function(
+			encoder->profile, part_table_id(&encoder->tables.functions, i + 1));
 		Pprof__Function *out = message->functions[i];
 
 		out->id = i + 1;
@@ -300,8 +260,8 @@ static void encode_strings(struct encoder *encoder)
 		out->strings[i] = (char *)interner_key(&encoder->strings, i, NULL);
 }
 
-void pprof_encode_part(const struct profile *profile, const struct pprof_part *part,
-		       struct buffer *out)
+size_t pprof_encode_part(const struct profile *profile, const struct profile_part *part,
+			 struct buffer *out)
 {
 	struct encoder encoder = {
 		.profile = profile, .part = part, .message = PPROF__PROFILE__INIT};
@@ -314,43 +274,46 @@ void pprof_encode_part(const struct profile *profile, const struct pprof_part *p
 	encode_locations(&encoder);
 	encode_functions(&encoder);
 	encode_strings(&encoder);
-	pprof__profile__pack(&encoder.message,
-			     buffer_extend(out, pprof__profile__get_packed_size(&encoder.message)));
+	size_t size = pprof__profile__get_packed_size(&encoder.message);
+	if (out)
+		pprof__profile__pack(&encoder.message, buffer_extend(out, size));
 
 	arena_fini(&encoder.arena);
 	interner_fini(&encoder.strings);
-	interner_fini(&encoder.mappings);
-	interner_fini(&encoder.locations);
-	interner_fini(&encoder.functions);
+	part_tables_fini(&encoder.tables);
+	return size;
 }
 
-/* What is in use shares a row with what was allocated at the same place. */
-static bool has_own_row(const struct profile *profile, uint32_t id)
+/* Samples of one kind with the same stack and labels, such as what was allocated there and what is
+ * still live, share a row: that of the first type. A gauge that reads zero needs no row. */
+static bool has_own_row(const struct profile *profile, unsigned types, uint32_t id)
 {
-	bool is_inuse = profile_sample(profile, id)->type == PROFILE_INUSE;
+	enum profile_type type = profile_sample(profile, id)->type;
 
-	if (is_inuse && find_twin(profile, PROFILE_ALLOC, &(uint32_t){id}))
-		return false;
-	return !is_inuse || profile->values[id].count || profile->values[id].weight;
+	for (enum profile_type earlier = 0; earlier < type; earlier++)
+		if (types & TYPE_BIT(earlier) && find_same_stack(profile, earlier, &(uint32_t){id}))
+			return false;
+	return !profile_type_table[type].is_gauge || profile->values[id].count ||
+	       profile->values[id].weight;
 }
 
 static void encode_whole(const struct profile *profile, const struct measure *measure,
 			 bool with_unique_addresses, struct buffer *out)
 {
 	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
-	struct pprof_part whole = {
-		.types = profile_types_of_same_kind(measure->type) &
-			 (profile->types | ~profile->unknown_types),
+	unsigned kind = profile_types_of_same_kind(measure->type);
+	struct profile_part whole = {
+		.types = kind & (profile->types | ~profile->unknown_types),
 		.samples = samples,
 		.time_ns = profile->start_ns,
 		.with_unique_addresses = with_unique_addresses,
 		.with_counts = true,
-		.opens_with = measure,
+		.default_measure = measure,
 	};
 
 	for (uint32_t id = 0; id < profile->samples.count; id++)
 		if (whole.types & TYPE_BIT(profile_sample(profile, id)->type) &&
-		    has_own_row(profile, id))
+		    has_own_row(profile, kind, id))
 			samples[whole.sample_count++] = id;
 	pprof_encode_part(profile, &whole, out);
 	free(samples);

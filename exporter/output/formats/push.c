@@ -15,21 +15,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-static const char *const series_names[] = {
-	[PROFILE_CPU] = "process_cpu",
-	[PROFILE_WALL] = "wall",
-	[PROFILE_ALLOC] = "memory",
-	[PROFILE_INUSE] = "memory",
-};
-
 #define MAX_RESOURCES 256 /* in one request */
 
-/* Parts that wait to share a request. Their samples follow each other in one array. */
+/* Parts that are collected to share one OTLP request. */
 struct bundle {
-	struct pprof_part parts[MAX_RESOURCES];
+	struct profile_part parts[MAX_RESOURCES];
 	struct profile_label labels[MAX_RESOURCES][PUSH_MAX_LABELS];
 	size_t count;
-	size_t bytes; /* as if each went alone, which is how a server may weigh them */
+	size_t bytes; /* their sizes if each were sent alone, which a server may charge */
 };
 
 struct splitter {
@@ -71,14 +64,14 @@ static void series_add(struct series *series, const char *name, const char *valu
 }
 
 /* The labels that `part` leaves off its samples become those of the series. */
-static void encode_series(const struct profile *profile, const struct pprof_part *part,
+static void encode_series(const struct profile *profile, const struct profile_part *part,
 			  const struct buffer *pprof, struct buffer *body)
 {
 	struct series labels = {.count = 0};
 
 	/* Without this a server may take values as running totals, and subtract them. */
 	series_add(&labels, "__delta__", "false");
-	series_add(&labels, "__name__", series_names[part->opens_with->type]);
+	series_add(&labels, "__name__", profile_type_table[part->default_measure->type].series);
 	for (size_t i = 0; i < part->omitted_label_count; i++)
 		series_add(&labels, profile_string(profile, part->omitted_labels[i].key),
 			   profile_string(profile, part->omitted_labels[i].value));
@@ -98,22 +91,23 @@ static void encode_series(const struct profile *profile, const struct pprof_part
 			    buffer_extend(body, push__request__get_packed_size(&message)));
 }
 
-/* `pprof` has the samples of all the parts. Only OTLP takes more than one. */
-static struct request *wrap(const struct settings *settings, const struct profile *profile,
-			    const struct pprof_part *parts, size_t count,
-			    const struct buffer *pprof)
+/* Only OTLP takes more than one part. Only the push API takes `pprof`, which is that part encoded.
+ */
+static struct request *make_request(const struct settings *settings, const struct profile *profile,
+				    const struct profile_part *parts, size_t count,
+				    const struct buffer *pprof)
 {
 	struct buffer body = {0};
 
 	if (settings->protocol == PROTOCOL_OTLP)
-		otlp_encode(profile, parts, count, pprof, push_is_standard_otlp(settings), &body);
+		otlp_encode(profile, parts, count, otlp_is_standard(settings), &body);
 	else
 		encode_series(profile, parts, pprof, &body);
 	buffer_gzip(&body);
 
 	struct request *request = memory_zeroed(1, sizeof *request + body.size);
 	request->time_ns = parts->time_ns;
-	request->type = parts->opens_with->type;
+	request->type = parts->default_measure->type;
 	for (size_t at = 0; request->type == PROFILE_CPU && at < count; at++)
 		for (size_t i = 0; i < parts[at].sample_count; i++)
 			request->weight = profile_sum(request->weight,
@@ -130,7 +124,7 @@ static const struct profile_label *sample_labels(const struct profile *profile, 
 	return profile_label_set(profile, profile_sample(profile, sample)->label_set, count);
 }
 
-static bool all_have_label(const struct profile *profile, const struct pprof_part *part,
+static bool all_have_label(const struct profile *profile, const struct profile_part *part,
 			   struct profile_label wanted)
 {
 	for (size_t i = 0; i < part->sample_count; i++) {
@@ -149,10 +143,10 @@ static bool all_have_label(const struct profile *profile, const struct pprof_par
 static bool stays_on_sample(const struct settings *settings, const char *name)
 {
 	return push_label_is_per_sample(name) ||
-	       (push_is_standard_otlp(settings) && otlp_describes_sample(name));
+	       (otlp_is_standard(settings) && otlp_describes_sample(name));
 }
 
-static size_t find_common_labels(const struct splitter *splitter, const struct pprof_part *part,
+static size_t find_common_labels(const struct splitter *splitter, const struct profile_part *part,
 				 struct profile_label common[PUSH_MAX_LABELS])
 {
 	const struct profile *profile = splitter->profile;
@@ -167,43 +161,37 @@ static size_t find_common_labels(const struct splitter *splitter, const struct p
 	return common_count;
 }
 
-static void send_parts(struct splitter *splitter, struct pprof_part *parts, size_t count,
+static void send_parts(struct splitter *splitter, struct profile_part *parts, size_t count,
 		       const struct buffer *pprof)
 {
 	const struct settings *settings = splitter->settings;
 
 	splitter->callback(splitter->context,
-			   wrap(settings, splitter->profile, parts, count, pprof));
+			   make_request(settings, splitter->profile, parts, count, pprof));
 	if (settings->protocol != PROTOCOL_OTLP || !parts->with_counts)
 		return;
-	/* In OTLP each value is a profile. A server weighs and takes them one by one, so two in a
-	 * request might never pass its rate limit, and a retry would repeat the first. */
+	/* An OTLP profile has one sample type, so the counts need a second one. It gets its own
+	 * request: a server charges and accepts profiles one by one, so a request with both might
+	 * never pass its rate limit, and a retry would repeat the first. */
 	for (size_t i = 0; i < count; i++)
-		parts[i].opens_with = measure_count(parts[i].opens_with->type);
+		parts[i].default_measure = measure_count(parts[i].default_measure->type);
 	splitter->callback(splitter->context,
-			   wrap(settings, splitter->profile, parts, count, pprof));
+			   make_request(settings, splitter->profile, parts, count, pprof));
 }
 
 static void send_bundle(struct splitter *splitter)
 {
 	struct bundle *bundle = splitter->bundle;
-	struct buffer pprof = {0};
 
 	if (!bundle || bundle->count == 0)
 		return;
-
-	struct pprof_part whole = bundle->parts[0];
-	whole.omitted_label_count = 0;
-	for (size_t i = 1; i < bundle->count; i++)
-		whole.sample_count += bundle->parts[i].sample_count;
-	pprof_encode_part(splitter->profile, &whole, &pprof);
-	send_parts(splitter, bundle->parts, bundle->count, &pprof);
-	buffer_fini(&pprof);
+	send_parts(splitter, bundle->parts, bundle->count, NULL);
 	bundle->count = bundle->bytes = 0;
 }
 
-/* With a request for each, hundreds of short processes would take longer to send than to run. */
-static void add_to_bundle(struct splitter *splitter, const struct pprof_part *part, size_t bytes)
+/* Bundling matters: with a request for each, hundreds of short processes would take longer to send
+ * than to run. */
+static void add_to_bundle(struct splitter *splitter, const struct profile_part *part, size_t bytes)
 {
 	struct bundle *bundle = splitter->bundle;
 
@@ -219,7 +207,7 @@ static void add_to_bundle(struct splitter *splitter, const struct pprof_part *pa
 	bundle->bytes += bytes;
 }
 
-static size_t label_bytes(const struct profile *profile, const struct pprof_part *part)
+static size_t label_bytes(const struct profile *profile, const struct profile_part *part)
 {
 	size_t bytes = 0;
 
@@ -229,19 +217,21 @@ static size_t label_bytes(const struct profile *profile, const struct pprof_part
 	return bytes;
 }
 
-/* Sends the samples as one profile, unless that would be too large. A lone sample always fits. */
+/* Sends the samples as one profile, or returns false if that would be too large. One sample always
+ * fits. The server's limit is on the size in pprof, even for OTLP. */
 static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t count)
 {
 	const struct profile *profile = splitter->profile;
 	struct profile_label common[PUSH_MAX_LABELS];
 	struct buffer pprof = {0};
 	enum profile_type type = profile_sample(profile, samples[0])->type;
+	const struct profile_type_info *info = &profile_type_table[type];
 	uint64_t time_ns =
-		type == PROFILE_INUSE && profile->inuse_ns ? profile->inuse_ns : profile->start_ns;
-	struct pprof_part part = {
+		info->is_gauge && profile->inuse_ns ? profile->inuse_ns : profile->start_ns;
+	struct profile_part part = {
 		.types = TYPE_BIT(type),
-		.with_counts = TYPE_BIT(type) & TYPES_MEMORY,
-		.opens_with = measure_weight(type),
+		.with_counts = info->weighs_bytes,
+		.default_measure = measure_weight(type),
 		.samples = samples,
 		.sample_count = count,
 		.omitted_labels = common,
@@ -254,12 +244,10 @@ static bool try_send(struct splitter *splitter, const uint32_t *samples, size_t 
 	if (growth_bytes > PUSH_TARGET_BYTES && count > 1)
 		return false;
 	part.omitted_label_count = find_common_labels(splitter, &part, common);
-	pprof_encode_part(profile, &part, &pprof);
-
-	bool fits = pprof.size + growth_bytes <= PUSH_TARGET_BYTES || count == 1;
+	size_t bytes = pprof_encode_part(profile, &part, is_otlp ? NULL : &pprof) + growth_bytes;
+	bool fits = bytes <= PUSH_TARGET_BYTES || count == 1;
 	if (fits && splitter->bundle)
-		add_to_bundle(splitter, &part,
-			      pprof.size + growth_bytes + label_bytes(profile, &part));
+		add_to_bundle(splitter, &part, bytes + label_bytes(profile, &part));
 	else if (fits)
 		send_parts(splitter, &part, 1, &pprof);
 	if (fits)
@@ -285,8 +273,9 @@ static void send_group(struct splitter *splitter, const uint32_t *samples, size_
 	}
 }
 
-/* A profile is about one service. In OpenTelemetry's dialect it is about one resource, which the
- * labels of the process, the pod and the like tell apart as well. */
+/* Returns the number of each label set's resource, for free(). A profile that we send covers one
+ * resource. That is a service, or in OpenTelemetry's dialect a service together with the labels
+ * of the process, the pod and the like. */
 static uint32_t *number_resources(const struct profile *profile, const struct settings *settings)
 {
 	uint32_t *numbers = memory_zeroed(profile->label_sets.count, sizeof *numbers);
@@ -302,7 +291,7 @@ static uint32_t *number_resources(const struct profile *profile, const struct se
 			const char *name = profile_string(profile, labels[i].key);
 
 			if (strcmp(name, LABEL_SERVICE_NAME) == 0 ||
-			    (push_is_standard_otlp(settings) && otlp_describes_resource(name)))
+			    (otlp_is_standard(settings) && otlp_describes_resource(name)))
 				own[own_count++] = labels[i];
 		}
 		numbers[id] = interner_add(&resources, own, own_count * sizeof *own);
@@ -311,8 +300,8 @@ static uint32_t *number_resources(const struct profile *profile, const struct se
 	return numbers;
 }
 
-/* Each type has requests of its own: a column of zeros would tell the server that nothing is in
- * use. */
+/* Samples of one group may share a profile. Types are kept apart, because the server would take a
+ * column of zeros to mean that no memory is in use. */
 static uint64_t group_of(const struct splitter *splitter, uint32_t sample)
 {
 	const struct profile_sample_key *key = profile_sample(splitter->profile, sample);
@@ -342,8 +331,8 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 		.profile = trimmed,
 		.resource_by_label_set = number_resources(trimmed, settings),
 		.next_offset_ns = nonce % NS_PER_MS,
-		.bundle = push_is_standard_otlp(settings) ? memory_zeroed(1, sizeof(struct bundle))
-							  : NULL,
+		.bundle =
+			otlp_is_standard(settings) ? memory_zeroed(1, sizeof(struct bundle)) : NULL,
 		.callback = callback,
 		.context = context,
 	};
@@ -375,9 +364,9 @@ struct request *push_encode_empty(const struct settings *settings)
 		.key = profile_add_string(profile, LABEL_SERVICE_NAME),
 		.value = profile_add_string(profile, "ringprof"),
 	};
-	struct pprof_part part = {
+	struct profile_part part = {
 		.types = TYPE_BIT(PROFILE_CPU),
-		.opens_with = measure_weight(PROFILE_CPU),
+		.default_measure = measure_weight(PROFILE_CPU),
 		.omitted_labels = &service,
 		.omitted_label_count = 1,
 		.time_ns = clock_ns(CLOCK_REALTIME),
@@ -385,7 +374,7 @@ struct request *push_encode_empty(const struct settings *settings)
 
 	pprof_encode_part(profile, &part, &pprof);
 
-	struct request *request = wrap(settings, profile, &part, 1, &pprof);
+	struct request *request = make_request(settings, profile, &part, 1, &pprof);
 	buffer_fini(&pprof);
 	profile_free(profile);
 	return request;

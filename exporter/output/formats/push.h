@@ -1,4 +1,4 @@
-/* Profiles as requests to Pyroscope's push API, or in OTLP. */
+/* Splits a profile into HTTP requests for Pyroscope's push API or an OTLP receiver. */
 #ifndef EXPORTER_OUTPUT_FORMATS_PUSH_H
 #define EXPORTER_OUTPUT_FORMATS_PUSH_H
 
@@ -6,24 +6,17 @@
 #include "exporter/model/request.h"
 #include "shm/settings/settings.h"
 
-/* OTLP by OpenTelemetry's conventions, where they differ from what Pyroscope wants. */
-static inline bool push_is_standard_otlp(const struct settings *settings)
-{
-	return settings->protocol == PROTOCOL_OTLP &&
-	       settings->otlp_dialect == OTLP_DIALECT_OPENTELEMETRY;
-}
-
-/* Below the server's base URL. */
+/* The path to append to the server's base URL. */
 const char *push_path(const struct settings *settings);
 const char *push_content_type(enum push_protocol protocol);
 
-/* Takes the request. */
+/* Takes ownership of the request. */
 typedef void push_callback(void *context, struct request *request);
 
-/* One request for each type and service in the profile, or more where the server's limits call for
- * it. In OpenTelemetry's dialect, services share requests. Their weights add up to its CPU time.
- * The server keeps one profile for each set of labels and time, so `nonce`, which should be random,
- * fills in the times below a millisecond. */
+/* Makes one request for each type and service in the profile, or more where the server's limits
+ * call for it. In OpenTelemetry's dialect, services share requests. The requests' weights add up to
+ * the profile's CPU time. The server keeps only one profile for each set of labels and timestamp,
+ * so `nonce`, which should be random, fills in the timestamps' digits below a millisecond. */
 void push_encode(const struct profile *profile, const struct settings *settings, uint64_t nonce,
 		 push_callback *callback, void *context);
 

@@ -2,10 +2,8 @@
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "exporter/output/formats/otlp_conventions.h"
-#include "exporter/output/formats/push.h"
 #include "exporter/output/formats/push_limits.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -120,15 +118,11 @@ static void add_renamed_label(struct label_list *list, const char *key, const ch
 
 static bool claim_tag_slot(struct label_list *list, const char *key)
 {
-	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-
 	if (list->tag_count == list->max_tags) {
-		if (!atomic_flag_test_and_set(&has_warned))
-			log_message(
-				LOG_WARNING,
-				"the server takes at most %zu tags on a sample; pushes leave out "
-				"the rest, such as \"%.*s\"",
-				list->max_tags, (int)text_prefix_bytes(key, 64), key);
+		log_once(LOG_WARNING,
+			 "the server takes at most %zu tags on a sample; pushes leave out "
+			 "the rest, such as \"%.*s\"",
+			 list->max_tags, (int)text_prefix_bytes(key, 64), key);
 		return false;
 	}
 	list->tag_count++;
@@ -224,7 +218,7 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 			add_renamed_label(&list, key, value);
 	}
 	add_sdk_labels(&list, source, labels, count);
-	if (list.keeps_names && push_is_standard_otlp(settings))
+	if (list.keeps_names && otlp_is_standard(settings))
 		use_conventional_names(&list);
 	if (!is_taken(&list, LABEL_SERVICE_NAME))
 		add_label(&list, LABEL_SERVICE_NAME, FALLBACK_SERVICE);

@@ -1,6 +1,6 @@
 #include "exporter/output/formats/push_trim.h"
 #include "exporter/base/memory.h"
-#include "exporter/base/text.h"
+#include "exporter/model/profile_copy.h"
 #include "exporter/output/formats/push_labels.h"
 #include "exporter/output/formats/push_limits.h"
 
@@ -17,66 +17,13 @@ struct trimmer {
 	const struct settings *settings;
 	const struct profile *source;
 	struct profile *target;
+	struct location_copier locations;
 	/* By id in the source: the id in the target + 1, or 0 until it is copied. */
-	uint32_t *locations;
 	uint32_t *stacks;
 	uint32_t *label_sets;
 	/* By the source's string id: the last stack + 1 whose size included it. */
 	uint32_t *string_counted_in;
 };
-
-static uint32_t copy_string(struct trimmer *trimmer, uint32_t id)
-{
-	const char *text = profile_string(trimmer->source, id);
-
-	return profile_add_text(trimmer->target, text,
-				text_prefix_bytes(text, PUSH_MAX_STRING_BYTES));
-}
-
-static uint32_t copy_mapping(struct trimmer *trimmer, uint32_t id)
-{
-	if (id == PROFILE_NO_MAPPING)
-		return id;
-
-	struct profile_mapping mapping = *profile_mapping(trimmer->source, id);
-	mapping.path = copy_string(trimmer, mapping.path);
-	mapping.build_id = copy_string(trimmer, mapping.build_id);
-	return profile_add_mapping(trimmer->target, &mapping);
-}
-
-static struct profile_line copy_line(struct trimmer *trimmer, struct profile_line line)
-{
-	struct profile_function function = *profile_function(trimmer->source, line.function);
-
-	function.name = copy_string(trimmer, function.name);
-	function.system_name = copy_string(trimmer, function.system_name);
-	function.file = copy_string(trimmer, function.file);
-	line.function = profile_add_function(trimmer->target, &function);
-	return line;
-}
-
-/* Of too many inlined functions we keep the innermost, and the real function around them. */
-static struct profile_line kept_line(const struct profile_location *location, uint32_t position)
-{
-	return location
-		->lines[position == PUSH_MAX_LINES - 1 ? location->line_count - 1 : position];
-}
-
-static uint32_t copy_location(struct trimmer *trimmer, uint32_t id)
-{
-	if (!trimmer->locations[id]) {
-		const struct profile_location *location = profile_location(trimmer->source, id);
-		uint32_t mapping = copy_mapping(trimmer, location->mapping);
-		uint32_t count = MIN(location->line_count, PUSH_MAX_LINES);
-		struct profile_line lines[PUSH_MAX_LINES];
-
-		for (uint32_t i = 0; i < count; i++)
-			lines[i] = copy_line(trimmer, kept_line(location, i));
-		trimmer->locations[id] = 1 + profile_add_location(trimmer->target, mapping,
-								  location->address, lines, count);
-	}
-	return trimmer->locations[id] - 1;
-}
 
 static size_t string_bytes(struct trimmer *trimmer, uint32_t stack, uint32_t id)
 {
@@ -89,7 +36,7 @@ static size_t string_bytes(struct trimmer *trimmer, uint32_t stack, uint32_t id)
 	return STRING_BYTES + MIN(size, PUSH_MAX_STRING_BYTES);
 }
 
-/* At most what the location adds to the encoded size of `stack`. */
+/* An upper bound on what the location adds to the encoded size of `stack`. */
 static size_t location_bytes(struct trimmer *trimmer, uint32_t stack, uint32_t id)
 {
 	const struct profile *source = trimmer->source;
@@ -103,8 +50,8 @@ static size_t location_bytes(struct trimmer *trimmer, uint32_t stack, uint32_t i
 		bytes += string_bytes(trimmer, stack, mapping->build_id);
 	}
 	for (uint32_t i = 0; i < MIN(location->line_count, PUSH_MAX_LINES); i++) {
-		const struct profile_function *function =
-			profile_function(source, kept_line(location, i).function);
+		const struct profile_function *function = profile_function(
+			source, location_kept_line(location, i, PUSH_MAX_LINES).function);
 
 		bytes += LINE_BYTES + string_bytes(trimmer, stack, function->name);
 		bytes += string_bytes(trimmer, stack, function->system_name);
@@ -126,7 +73,7 @@ static uint32_t copy_stack(struct trimmer *trimmer, uint32_t id)
 		bytes += location_bytes(trimmer, id, stack[kept_count]);
 		if (bytes > PUSH_TARGET_BYTES)
 			break;
-		kept[kept_count] = copy_location(trimmer, stack[kept_count]);
+		kept[kept_count] = profile_copy_location(&trimmer->locations, stack[kept_count]);
 	}
 	if (kept_count < depth)
 		kept[kept_count++] = profile_add_marker(trimmer->target, TRUNCATED_MARKER);
@@ -152,30 +99,32 @@ static void copy_sample(struct trimmer *trimmer, uint32_t id)
 
 struct profile *push_trim(const struct profile *source, const struct settings *settings)
 {
+	struct profile *target = profile_new();
 	struct trimmer trimmer = {
 		.settings = settings,
 		.source = source,
-		.target = profile_new(),
-		.locations = memory_zeroed(source->locations.count, sizeof(uint32_t)),
+		.target = target,
+		.locations = {target, source, PUSH_MAX_STRING_BYTES, PUSH_MAX_LINES,
+			      memory_zeroed(source->locations.count, sizeof(uint32_t))},
 		.stacks = memory_zeroed(source->stacks.count, sizeof(uint32_t)),
 		.label_sets = memory_zeroed(source->label_sets.count, sizeof(uint32_t)),
 		.string_counted_in = memory_zeroed(source->strings.count, sizeof(uint32_t)),
 	};
 
-	trimmer.target->start_ns = source->start_ns;
-	trimmer.target->duration_ns = source->duration_ns;
-	trimmer.target->inuse_ns = source->inuse_ns;
-	trimmer.target->period = source->period;
-	trimmer.target->heap_interval_bytes = source->heap_interval_bytes;
+	target->start_ns = source->start_ns;
+	target->duration_ns = source->duration_ns;
+	target->inuse_ns = source->inuse_ns;
+	target->period = source->period;
+	target->heap_interval_bytes = source->heap_interval_bytes;
 	for (uint32_t id = 0; id < source->samples.count; id++)
 		if (source->values[id].weight ||
 		    (source->values[id].count &&
-		     TYPE_BIT(profile_sample(source, id)->type) & TYPES_MEMORY))
+		     profile_type_table[profile_sample(source, id)->type].weighs_bytes))
 			copy_sample(&trimmer, id);
 
-	free(trimmer.locations);
+	free(trimmer.locations.ids);
 	free(trimmer.stacks);
 	free(trimmer.label_sets);
 	free(trimmer.string_counted_in);
-	return trimmer.target;
+	return target;
 }

@@ -98,8 +98,8 @@ static void write_measure(struct writer *writer)
 {
 	const struct activity *activity = &writer->activity;
 	bool is_alone = profile_types(writer->profile) == TYPE_BIT(writer->measure->type);
-	bool by_thread =
-		activity->thread_count > 2 && !(TYPE_BIT(writer->measure->type) & TYPES_MEMORY);
+	bool by_thread = activity->thread_count > 2 &&
+			 !profile_type_table[writer->measure->type].weighs_bytes;
 	char name[512];
 
 	write_profile(writer, ALL_THREADS, is_alone ? "All threads" : writer->measure->title);
@@ -137,6 +137,7 @@ static void write_frames(const struct writer *writer)
 void speedscope_encode(const struct profile *profile, struct buffer *out)
 {
 	struct writer writer = {.profile = profile, .out = out};
+	struct measure_list measures = measures_to_choose(profile_types(profile));
 
 	function_names_init(&writer.names, profile);
 	activity_init(&writer.activity, profile);
@@ -144,10 +145,9 @@ void speedscope_encode(const struct profile *profile, struct buffer *out)
 		      "\"exporter\":\"ringprof@" RINGPROF_VERSION "\",\"name\":");
 	json_quoted(out, activity_title(profile));
 	json_raw(out, ",\"activeProfileIndex\":0,\"profiles\":[");
-	for (const struct measure *const *measure = measures; *measure; measure++) {
-		writer.measure = *measure;
-		if (profile_types(profile) & TYPE_BIT(writer.measure->type))
-			write_measure(&writer);
+	for (size_t i = 0; i < measures.count; i++) {
+		writer.measure = measures.items[i];
+		write_measure(&writer);
 	}
 	json_raw(out, "],\"shared\":{\"frames\":[");
 	write_frames(&writer);

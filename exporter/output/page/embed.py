@@ -1,10 +1,11 @@
-"""embed.py PAGE.html FILE.css... FILE.js... OUTPUT.c: the page's sources as two C strings.
+"""embed.py PAGE.html FILE.css... FILE.js... OUTPUT.c: turns the page's sources into C strings.
 
 The page's Content-Security-Policy allows exactly this script and this style, by their hashes.
 """
 
 import base64
 import hashlib
+import re
 import sys
 from pathlib import Path
 
@@ -31,8 +32,9 @@ def main():
         raise SystemExit("the script holds text that would end its element")
     page = template.read_text("utf-8")
     page = page.replace("@STYLE_HASH@", digest(style)).replace("@SCRIPT_HASH@", digest(script))
-    head, tail = page.replace("@STYLE@", style).replace("@SCRIPT@", script).split("@DATA@")
-    output.write_text(c_array("page_head", head) + c_array("page_tail", tail))
+    page = page.replace("@STYLE@", style).replace("@SCRIPT@", script)
+    parts = re.split("@GAUGES@|@DATA@", page)
+    output.write_text("".join(map(c_array, ["page_head", "page_middle", "page_tail"], parts)))
 
 
 main()

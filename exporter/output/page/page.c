@@ -8,9 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The page before and after its data, made by embed.py. */
-extern const char page_head[];
-extern const char page_tail[];
+/* The fixed parts of the page, made by embed.py. They surround the gauges' names and the data. */
+extern const char page_head[], page_middle[], page_tail[];
 
 enum frame_flag {
 	FRAME_INLINED = 1 << 0,
@@ -39,10 +38,9 @@ struct writer {
 	struct function_names names;
 	struct interner strings;
 	struct interner frames;
-	struct interner stacks;                                /* frame ids, root first */
-	struct interner label_sets;                            /* keys and values in turn */
-	const struct measure *columns[2 * PROFILE_TYPE_COUNT]; /* of a single profile */
-	size_t column_count;
+	struct interner stacks;      /* frame ids, root first */
+	struct interner label_sets;  /* keys and values in turn */
+	struct measure_list columns; /* empty for a difference */
 	struct buffer scratch;
 	struct buffer *out;
 };
@@ -264,10 +262,11 @@ static void write_parts(const struct writer *writer, const struct side *side,
 		pack(out, side->sample_label_sets[part->sample]);
 		pack(out, part->thread);
 		pack(out, part->bucket);
-		for (size_t column = 0; column < writer->column_count; column++)
-			pack(out, writer->columns[column]->type == type
-					  ? measure_value(writer->columns[column], part->values)
-					  : 0);
+		for (size_t column = 0; column < writer->columns.count; column++)
+			pack(out,
+			     writer->columns.items[column]->type == type
+				     ? measure_value(writer->columns.items[column], part->values)
+				     : 0);
 	}
 }
 
@@ -339,15 +338,26 @@ static void write_column(struct buffer *out, const char *title, const char *unit
 
 static void write_own_columns(struct writer *writer, unsigned types)
 {
-	for (const struct measure *const *measure = measures; *measure; measure++) {
-		if ((*measure)->is_count || !(types & TYPE_BIT((*measure)->type)))
-			continue;
-		writer->columns[writer->column_count++] = *measure;
-		writer->columns[writer->column_count++] = measure_count((*measure)->type);
+	writer->columns = measures_of(types);
+	for (size_t i = 0; i < writer->columns.count; i++) {
+		const struct measure *column = writer->columns.items[i];
+
+		write_column(writer->out, column->title, column->unit,
+			     measure_weight(column->type)->name);
 	}
-	for (size_t i = 0; i < writer->column_count; i++)
-		write_column(writer->out, writer->columns[i]->title, writer->columns[i]->unit,
-			     measure_weight(writer->columns[i]->type)->name);
+}
+
+/* The script shows no timeline for these. */
+static void write_gauges(struct buffer *out)
+{
+	json_raw(out, "[");
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		if (profile_type_table[type].is_gauge) {
+			json_separate(out);
+			json_quoted(out, measure_weight(type)->name);
+		}
+	}
+	json_raw(out, "]");
 }
 
 static void write_page(const struct page_side *given, size_t count,
@@ -365,6 +375,8 @@ static void write_page(const struct page_side *given, size_t count,
 		sides[i] = add_side(&writer, given[i].profile, i);
 
 	json_raw(out, page_head);
+	write_gauges(out);
+	json_raw(out, page_middle);
 	json_raw(out, "{\"types\":[");
 	for (size_t i = 0; difference && i < difference->column_count; i++)
 		write_column(out, difference->columns[i].title, difference->columns[i].unit, "");

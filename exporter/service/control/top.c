@@ -182,7 +182,7 @@ int control_top(const struct control_context *context, const json_t *request, js
 	struct profile *profile;
 
 	if (*type && !measure)
-		return error_set(error, -EINVAL, "type must be " MEASURE_NAMES);
+		return error_set(error, -EINVAL, "type must be %s", measure_names().text);
 	if (seconds < TOP_MIN_SECONDS || seconds > TOP_MAX_SECONDS)
 		return error_set(error, -ERANGE, "seconds must be from %g to %d", TOP_MIN_SECONDS,
 				 TOP_MAX_SECONDS);

@@ -46,7 +46,7 @@ static void tear_down(void)
 
 TestSuite(pprof, .init = set_up, .fini = tear_down);
 
-static void encode(const struct pprof_part *part)
+static void encode(const struct profile_part *part)
 {
 	struct buffer bytes = {0};
 
@@ -106,12 +106,12 @@ Test(pprof, a_part_holds_only_what_its_samples_use)
 {
 	struct profile_label omitted = {.key = profile_add_string(profile, "other")};
 
-	encode(&(struct pprof_part){.types = TYPE_BIT(PROFILE_CPU),
-				    .opens_with = measure_weight(PROFILE_CPU),
-				    .samples = (uint32_t[]){1},
-				    .sample_count = 1,
-				    .omitted_labels = &omitted,
-				    .omitted_label_count = 1});
+	encode(&(struct profile_part){.types = TYPE_BIT(PROFILE_CPU),
+				      .default_measure = measure_weight(PROFILE_CPU),
+				      .samples = (uint32_t[]){1},
+				      .sample_count = 1,
+				      .omitted_labels = &omitted,
+				      .omitted_label_count = 1});
 	cr_assert_eq(decoded->n_mappings, 0);
 	cr_assert_eq(decoded->n_locations, 1);
 	cr_assert_eq(decoded->n_functions, 1);

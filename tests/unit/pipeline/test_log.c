@@ -84,3 +84,12 @@ Test(log, a_file_gets_messages_with_their_times)
 	cr_expect_str_empty(text_of(pipe_fds[0]));
 	fixture_fini();
 }
+
+Test(log, log_once_logs_only_the_first_call_of_each_call_site)
+{
+	for (int i = 0; i < 3; i++) {
+		log_once(LOG_WARNING, "first %d", i);
+		log_once(LOG_WARNING, "second %d", i);
+	}
+	cr_assert_str_eq(text_of(pipe_fds[0]), "ringprof: first 0\nringprof: second 0\n");
+}

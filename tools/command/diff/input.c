@@ -29,12 +29,9 @@ void diff_input_init(struct diff_input *input, struct profile *profile)
 		.types = memory_zeroed((size_t)2 * PROFILE_TYPE_COUNT, sizeof *input->types),
 	};
 	input->main_type = input->types;
-	for (const struct measure *const *measure = measures; *measure; measure++) {
-		if ((*measure)->is_count || !(profile_types(profile) & TYPE_BIT((*measure)->type)))
-			continue;
-		add_measure(input, *measure);
-		add_measure(input, measure_count((*measure)->type));
-	}
+	struct measure_list measures = measures_of(profile_types(profile));
+	for (size_t i = 0; i < measures.count; i++)
+		add_measure(input, measures.items[i]);
 }
 
 void diff_input_fini(struct diff_input *input)

@@ -73,8 +73,10 @@ static bool choose_called(struct type_choice *choice, const char *name, const ch
  * those of a wall-clock profile. */
 static bool choose_default(struct type_choice *choice, const struct diff_input inputs[2])
 {
-	for (const struct measure *const *measure = measures; *measure; measure++)
-		if (choose_called(choice, (*measure)->name, (*measure)->unit))
+	struct measure_list measures = measures_to_choose(TYPES_ALL);
+
+	for (size_t i = 0; i < measures.count; i++)
+		if (choose_called(choice, measures.items[i]->name, measures.items[i]->unit))
 			return true;
 	return choose_holder(choice, inputs[0].named_default) ||
 	       choose_holder(choice, inputs[1].named_default) ||

@@ -240,5 +240,7 @@ class App {
   }
 }
 
-const app = new App(new ProfileData(JSON.parse(byId("data").textContent || "")));
+/** @param {string} id */
+const readJson = (id) => JSON.parse(byId(id).textContent || "");
+const app = new App(new ProfileData(readJson("data"), readJson("gauges")));
 performance.mark("drawn");

@@ -18,7 +18,7 @@
  * @typedef {object} SampleType
  * @property {string} name
  * @property {string} unit
- * @property {string} of What it weighs or counts: cpu, wall, alloc_space or inuse_space.
+ * @property {string} of The name of its profile type's weight, such as cpu or inuse_space.
  *   A comparison leaves it empty.
  */
 
@@ -102,8 +102,9 @@ class Side {
 }
 
 class ProfileData {
-  /** @param {WrittenPage} written */
-  constructor(written) {
+  /** @param {WrittenPage} written @param {string[]} gauges The `of` of each gauge type. */
+  constructor(written, gauges) {
+    this.gauges = gauges;
     this.types = written.types;
     this.opensWith = written.opensWith;
     this.opensNormalized = written.normalized;
@@ -146,11 +147,12 @@ class ProfileData {
   }
 
   /**
-   * Whether its samples have threads and times. What is in use is one moment's state.
+   * Whether its samples have threads and times. A gauge, such as the live heap, has neither.
    * @param {number} type
    */
   hasActivity(type) {
-    return !this.before && this.after.info.bucketCount > 0 && this.types[type].of !== "inuse_space";
+    return !this.before && this.after.info.bucketCount > 0 &&
+      !this.gauges.includes(this.types[type].of);
   }
 
   /**

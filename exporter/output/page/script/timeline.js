@@ -42,7 +42,7 @@ class Timeline {
   show(selected, search) {
     const buckets = selected.weighBuckets(null);
     this.unit = selected.unit;
-    this.busyNoun = selected.data.types[selected.filter.type].of === "wall" ? "threads" : "cores";
+    this.busyNoun = selected.data.types[selected.filter.type].of === "cpu" ? "cores" : "threads";
     this.untimed = buckets[0];
     this.bars = this.groupBuckets(buckets);
     this.matchedBars = this.groupBuckets(search ? selected.weighBuckets(search.stacks) : []);
