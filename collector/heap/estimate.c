@@ -2,7 +2,7 @@
 
 #define FRACTION_BITS 62
 #define ONE (UINT64_C(1) << FRACTION_BITS)
-/* From this many intervals on, the chance to be missed is below 1e-13. */
+/* A block as large as this many intervals is missed with a probability below 1e-13. */
 #define CERTAIN_INTERVALS 32
 #define HALVINGS 8
 #define SERIES_TERMS 10
@@ -47,7 +47,8 @@ static uint64_t multiply(uint64_t left, uint64_t right)
 	return (uint64_t)((wide)left * right >> FRACTION_BITS);
 }
 
-/* 1 - e^(-size / interval): a series for a small part of the exponent, then squared back. */
+/* Computes 1 - e^(-size / interval) in fixed point. The exponent is halved HALVINGS times, so that
+ * the Taylor series converges fast, and the result is then squared as often. */
 static uint64_t chance_to_be_sampled(size_t size, uint32_t interval)
 {
 	uint64_t part = (uint64_t)(((wide)size << (FRACTION_BITS - HALVINGS)) / interval);

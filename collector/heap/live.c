@@ -5,7 +5,8 @@
 #include "collector/heap/shared.h"
 
 #define FIRST_CAPACITY 4096U
-/* A walk that a writer has led astray ends after this many steps. */
+/* Without the lock, a concurrent change can send a search round in circles. It gives up after this
+ * many steps. */
 #define MAX_UNLOCKED_STEPS 64
 #define UNSURE UINT32_MAX
 #define LEAST_THINNING_BYTES 64U
@@ -16,9 +17,10 @@ enum block_flag {
 	BLOCK_ABANDONED = 1 << 5, /* freed where the lock could not be taken */
 };
 
-/* These are the truth: chains, totals and the filter can all be made again from them. */
+/* The primary data. The hash chains, the sites' totals and the filter can all be rebuilt from the
+ * blocks. */
 struct block {
-	_Atomic uintptr_t negated_address; /* or valgrind would miss that the block has leaked */
+	_Atomic uintptr_t negated_address; /* negated, so that valgrind still reports a leak */
 	uint64_t bytes;
 	uint32_t objects;
 	uint32_t site;
@@ -33,7 +35,7 @@ static struct {
 	_Atomic uint32_t *buckets;
 	_Atomic uint32_t bucket_mask;
 	_Atomic uint32_t changes; /* odd while a chain changes */
-	_Atomic uint32_t end;     /* of the blocks that were ever used */
+	_Atomic uint32_t end;     /* one past the last block that was ever used */
 	uint32_t count;
 	uint32_t free_list;
 	_Atomic bool has_abandoned;
@@ -43,7 +45,8 @@ static struct {
 	uint32_t capacity; /* a power of two: this many blocks and buckets are mapped */
 } live;
 
-/* Relaxed: the lock orders writers, and `changes` tells a reader whether to believe what it saw. */
+/* Relaxed: the lock orders the writers, and readers use `changes` as a seqlock to validate what
+ * they saw. */
 #define GET(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define SET(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
@@ -106,7 +109,8 @@ static _Atomic uint32_t *bucket_of(const void *address)
 static void begin_change(void)
 {
 	SET(live.changes, GET(live.changes) + 1);
-	/* The odd count before the change. Partner: the fence in is_surely_absent(). */
+	/* Make the odd count visible before the change. Partner: the fence in
+	 * is_surely_absent(). */
 	atomic_thread_fence(memory_order_release);
 }
 
@@ -214,7 +218,8 @@ static void add_block(const struct live_sample *sample, uint32_t site)
 	block->bytes = sample->estimate.bytes;
 	block->objects = (uint32_t)sample->estimate.objects;
 	block->site = site;
-	/* Release: the block and its site before the state, for a child that is forked now. */
+	/* Release: a child that is forked now must not see the state without the block and its
+	 * site. */
 	atomic_store_explicit(&block->state, sample->owner, memory_order_release);
 	link_block(at);
 	if (++live.count > GET(live.bucket_mask) + 1) {
@@ -226,8 +231,9 @@ static void add_block(const struct live_sample *sample, uint32_t site)
 	sites_credit(site, sample->estimate);
 }
 
-/* Each halving of the room makes samples four times as heavy, so the half that is left holds twice
- * what the last one did. The chance depends only on the past, which keeps the estimate unbiased. */
+/* `pressure` is how many times the free space has halved. Each halving makes samples four times as
+ * heavy, so the half that is left represents twice as much memory as the half just filled. The
+ * probability depends only on the past, which keeps the estimate unbiased. */
 static bool survives_thinning(struct live_sample *sample, unsigned pressure)
 {
 	uint64_t threshold =
@@ -237,7 +243,8 @@ static bool survives_thinning(struct live_sample *sample, unsigned pressure)
 					      threshold << (pressure < 16 ? 2 * pressure : 32));
 }
 
-/* Keeps half of the table free, so that thinning has room to work in once growth is refused. */
+/* Grows the table when it is half full, so that thinning has room to work in if growth is
+ * refused. */
 static void grow_ahead(void)
 {
 	size_t doubled = 2 * (size_t)live.capacity;
@@ -250,7 +257,8 @@ static void grow_ahead(void)
 
 void live_add(struct live_sample *sample)
 {
-	/* Its address is handed out again, so it was freed by some call that we don't see. */
+	/* If the address is in the table already, that block was freed by a call that we don't
+	 * see. */
 	uint32_t stale = find(sample->block, sample->owner, LIVE_MAX_BLOCKS);
 
 	if (stale)
@@ -272,7 +280,8 @@ void live_add(struct live_sample *sample)
 	add_block(sample, site);
 }
 
-/* In a child whose fork handler is yet to run, or never will, the lock's holder may not exist. */
+/* Marks a freed block for repair() to remove. This is for a forked child whose fork handler has not
+ * run yet, or never will: it can't take the lock, since the holder may not exist there. */
 static void abandon(uint32_t at)
 {
 	if (at == 0 || at == UNSURE)

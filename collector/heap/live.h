@@ -1,9 +1,10 @@
 /*
- * The sampled blocks that are live, by address. Safe in an allocator's hook, on a small stack.
+ * A hash table of the sampled blocks that have not been freed, keyed by address. Safe in an
+ * allocator's hook, even on a small stack.
  *
- * A change takes a lock of its own, with every signal blocked. Its holder waits for nothing, and it
- * is not held across a fork, where it would order itself against the host's locks: a child repairs
- * what the fork cut short.
+ * Changes take the table's own lock, with every signal blocked. The holder never waits for
+ * anything. The lock is not held across a fork, because that would create a lock order with the
+ * host's locks. Instead, the child repairs any change that the fork interrupted.
  */
 #ifndef COLLECTOR_HEAP_LIVE_H
 #define COLLECTOR_HEAP_LIVE_H
@@ -12,7 +13,8 @@
 
 #define LIVE_MAX_BLOCKS (1U << 20)
 
-/* A pool's first block has the address of the chunk that malloc gave it, so each has its own. */
+/* Which allocator a block came from. It is part of the key, because a custom pool's first block has
+ * the same address as the chunk that the pool got from malloc. */
 enum live_owner {
 	LIVE_MALLOC = 1,
 	LIVE_CUSTOM,
@@ -28,24 +30,25 @@ struct live_sample {
 	uint64_t *random;
 };
 
-/* Before each start. The first call's capacity is the most that later rings can have. Errors
- * are those of own_region_new(). */
+/* Call before each start. The first call fixes the capacity, and later rings can't have more.
+ * Errors are those of own_region_new(). */
 int live_prepare(uint32_t site_capacity_bytes);
 /* With every signal blocked. As sites_mirror_to(). */
 void live_mirror_to(struct segment_writer *writer);
-/* In a forked child. It leaves no mirror. */
+/* In a forked child. Stops mirroring to the parent's ring, and repairs the table if needed. */
 void live_after_fork(void);
 
 /* With every signal blocked. */
 void live_lock(void);
 void live_unlock(void);
-/* Under that lock. A table that is more than half full and can't grow takes ever fewer and heavier
- * samples. */
+/* Under live_lock(). Once the table is more than half full and can't grow, it keeps ever fewer
+ * samples, and weighs them more. */
 void live_add(struct live_sample *sample);
 
 /* These cost no system call and take no lock, unless the block was sampled. */
 void live_remove(const void *block, enum live_owner owner);
-/* The block still counts, but its address is free for another. 0 when it was not sampled. */
+/* Before a realloc. The block still counts as live, but another allocation may now get its address.
+ * Returns a ticket for live_move_end(), or 0 when the block was not sampled. */
 uint64_t live_move_begin(const void *block, enum live_owner owner);
 void live_move_end(uint64_t ticket, bool is_gone);
 

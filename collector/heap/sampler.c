@@ -9,17 +9,18 @@
 #include <alloca.h>
 #include <pthread.h>
 
-/* Each sample books this much time, and a backlog past the burst is a flood: the process settles at
- * 1000 samples a second, after 2000 at once. */
+/* The rate limit. Each sample adds SAMPLE_COST_NS to a backlog, which drains in real time. A
+ * backlog above BURST_NS is a flood, and samples are then thinned. So a process can take 2000
+ * samples at once, and 1000 a second after that. */
 #define SAMPLE_COST_NS NS_PER_MS
 #define BURST_NS (2 * NS_PER_SECOND)
-/* Of further backlog, for each doubling of the samples' weight. A sudden flood is known to about
- * 4%, by the few hundred samples of its last doublings. */
+/* In a flood, the samples' weight doubles for each this much of further backlog. A sudden flood is
+ * estimated to within about 4%, from the few hundred samples of its last doublings. */
 #define DOUBLING_NS (256 * NS_PER_MS)
 #define MAX_DOUBLINGS 31
-/* They hold the onset of a flood, at 32 frames. */
+/* This many lanes hold the start of a flood, with stacks of 32 frames. */
 #define DEFAULT_LANES 5
-/* A thread that is due this seldom has no part in a flood, and is not thinned. */
+/* A thread whose samples are this far apart is not causing the flood, and is not thinned. */
 #define QUIET_GAP_NS (10 * NS_PER_MS)
 
 _Static_assert(offsetof(struct live_slot, site) + sizeof(struct live_site) +
@@ -27,7 +28,7 @@ _Static_assert(offsetof(struct live_slot, site) + sizeof(struct live_site) +
 		       RECORD_MAX_BYTES,
 	       "every site fits in a slot");
 
-/* Relaxed, all three: they only pace the work, or need to differ. */
+/* Relaxed, all three: no other data depends on them. The seeds only need to differ. */
 static _Atomic uint64_t seeds;
 static _Atomic uint64_t charged_until_ns;
 static _Atomic bool has_seen_allocation;
@@ -87,13 +88,14 @@ uint32_t heap_sampler_due(size_t size)
 	}
 	if (!self->muted && !atomic_load_explicit(&has_seen_allocation, memory_order_relaxed))
 		atomic_store_explicit(&has_seen_allocation, true, memory_order_relaxed);
-	/* A countdown of 0 was never drawn by chance. */
+	/* A random countdown is never 0, so this thread has yet to draw one. */
 	if (self->countdown == 0) {
 		draw(self, interval);
 		if (heap_count_down(size))
 			return 0;
 	}
-	/* Also when muted: what is left of a countdown that has come due is known to be short. */
+	/* Draw a new countdown even when muted. What is left of one that has come due is known to
+	 * be short, so keeping it would bias the next sample. */
 	uint32_t drawn_interval = self->drawn_interval;
 	draw(self, interval);
 	return self->muted ? 0 : drawn_interval;
@@ -108,7 +110,7 @@ static bool survives_flood(struct live_sample *sample)
 	bool is_quiet = now_ns - self->last_due_ns > QUIET_GAP_NS;
 
 	self->last_due_ns = now_ns;
-	/* Also when the clock was set back. */
+	/* Cap the backlog. This also covers a clock that was set back. */
 	if (backlog_ns > BURST_NS + (MAX_DOUBLINGS - 1) * DOUBLING_NS)
 		backlog_ns = BURST_NS + (MAX_DOUBLINGS - 1) * DOUBLING_NS;
 	if (backlog_ns > BURST_NS && !is_quiet &&
@@ -121,8 +123,8 @@ static bool survives_flood(struct live_sample *sample)
 	return true;
 }
 
-/* Where `new` called malloc, the leaf is to be the caller of `new`. A call of `new` that has
- * returned is on no stack, so an old entry matches nothing. */
+/* When `new` called malloc, removes the operator's frames, so that the leaf is the caller of `new`.
+ * Stale entries in new_callers do no harm: a call that has returned is on no stack. */
 static void trim_operators(struct stack_trace *trace)
 {
 	const uintptr_t *callers = ringprof_private_heap_thread.new_callers;
@@ -137,7 +139,8 @@ static void trim_operators(struct stack_trace *trace)
 	memmove(trace->frames, trace->frames + first, trace->count * sizeof *trace->frames);
 }
 
-/* A forked child begins with one lane. With every allocation recorded, all are of use. */
+/* Adds lanes as records are written, since a forked child starts with only one. When every
+ * allocation is recorded (an interval of 1), it goes beyond DEFAULT_LANES. */
 static void grow_lanes(const struct writer_record *record, uint32_t interval)
 {
 	struct segment_writer *writer = &recording.writer;
@@ -172,7 +175,7 @@ static void write_sample(struct live_sample *sample, bool has_tags)
 	record.frames = (const uint64_t *)(site + 1);
 	record.tags = (const uint8_t *)(record.frames + site->frame_count);
 
-	/* One writer at a time also means that no record finds every lane claimed. */
+	/* The lock admits one writer at a time, so a record never finds every lane claimed. */
 	live_lock();
 	if (has_tags)
 		writer_append(&recording.writer, &record, &lane_rotation);
@@ -183,7 +186,8 @@ static void write_sample(struct live_sample *sample, bool has_tags)
 	live_unlock();
 }
 
-/* Returns whether the tags could be read. If not, the site is left without them, or a stack. */
+/* Fills in the site's stack and tags. Returns false if the tags could not be read; the site then
+ * has neither. */
 static bool describe(struct live_site *site, const struct pending *pending,
 		     const struct thread *thread)
 {
@@ -234,7 +238,8 @@ static void take_sample(void *argument)
 	if (!recording_enter())
 		return;
 	pending->has_request = recording_has_request();
-	/* The sample may have come due before a stop, and this may be the next ring. */
+	/* Check again: the sample may have come due before a stop, and this may be the next
+	 * ring. */
 	if (recording.writer.live && !pending->has_request && recording_state() != SEGMENT_PAUSED) {
 		struct live_site *site =
 			alloca(sizeof *site + recording.max_depth * 8UL + STACK_MAX_TAG_BYTES + 8);
@@ -261,7 +266,7 @@ void heap_sampler_record(const void *block, size_t size, uint32_t interval, enum
 {
 	struct heap_thread *self = &ringprof_private_heap_thread;
 
-	/* Once a seccomp filter has ended profiling, not even the clock may be asked. */
+	/* Once a seccomp filter has ended profiling, even reading the clock may be forbidden. */
 	if (!block || size > PTRDIFF_MAX || !recording_is_open())
 		return;
 
@@ -278,7 +283,8 @@ void heap_sampler_record(const void *block, size_t size, uint32_t interval, enum
 		return;
 
 	bool has_run;
-	/* A host that blocks every signal has no tick to serve a request in. */
+	/* Requests are normally served in a timer tick, but a host that blocks every signal gets
+	 * none. So serve them here too, and then retry the sample. */
 	while ((has_run = work_stack_run(take_sample, &pending)) && pending.has_request) {
 		pending.has_request = false;
 		recording.serve_request();

@@ -1,7 +1,9 @@
 /*
- * What libringprof-heap.so shares with libringprof.so, so that an allocation which is not sampled
- * costs no call. Private to ringprof: the two must come from one release. All of it is safe in an
- * allocator's hook, and keeps errno.
+ * The state that libringprof-heap.so shares with libringprof.so, so that an allocation which is not
+ * sampled costs no call.
+ *
+ * This is private to ringprof: the two libraries must come from the same release. Everything here
+ * is safe in an allocator's hook, and preserves errno.
  */
 #ifndef COLLECTOR_HEAP_SHARED_H
 #define COLLECTOR_HEAP_SHARED_H
@@ -12,45 +14,47 @@
 #include <stdbool.h>
 
 #define HEAP_FILTER_BITS 16
-/* The interval until the collector has been launched. */
+/* The value of the interval until the collector has been launched. */
 #define HEAP_UNDECIDED UINT32_MAX
-/* Single or array, throwing or not: one of these may call another. */
+/* The forms of `new`: single or array, throwing or not. One form may call another. */
 #define HEAP_NEW_FORMS 4
 
 /* All zeros in a new thread. */
 struct heap_thread {
-	uint64_t countdown;      /* an allocation of this many bytes or more is due */
+	uint64_t countdown;      /* bytes left until the next sample */
 	uint32_t drawn_interval; /* the mean that the countdown was drawn with; 0 if it was not */
 	uint32_t muted;
 	uint64_t random;
 	uint64_t last_due_ns;
-	/* Where each form of `new` last returned to, if it leaves the counting to malloc. */
+	/* The last return address of each form of `new` that calls malloc and is counted there. */
 	uintptr_t new_callers[HEAP_NEW_FORMS];
 };
 
 RINGPROF_API extern _Thread_local struct heap_thread ringprof_private_heap_thread;
 /* 0 while nothing is sampled. */
 RINGPROF_API extern _Atomic uint32_t ringprof_private_heap_interval;
-/* How many sampled blocks have each hash. */
+/* A counting filter: how many sampled blocks have each hash of an address. For most blocks it is 0,
+ * and free() need not search the live table. */
 RINGPROF_API extern _Atomic uint8_t ringprof_private_heap_filter[1 << HEAP_FILTER_BITS];
 
-/* For an allocation that heap_ignores() did not let by. Returns the interval to record it with, or
- * 0. `caller` is the code that asked for it. */
+/* Call when heap_ignores() returned false. Returns the interval to record the allocation with, or 0
+ * if it is not sampled. `caller` is the return address into the code that allocates. */
 RINGPROF_API uint32_t ringprof_private_heap_due(size_t size, const void *caller);
 RINGPROF_API void ringprof_private_heap_record(const void *block, size_t size, uint32_t interval);
 RINGPROF_API void ringprof_private_heap_forget(const void *block);
-/* As ringprof_heap_realloc_begin and _end, but the new block is the caller's to record. */
+/* As ringprof_heap_realloc_begin() and _end(), except that the caller records the new block. */
 RINGPROF_API uint64_t ringprof_private_heap_move_begin(const void *block);
 RINGPROF_API void ringprof_private_heap_move_end(uint64_t ticket, bool is_gone);
 RINGPROF_API void ringprof_private_heap_hooks_loaded(void);
 
 static inline bool heap_is_off(void)
 {
-	/* Relaxed: the slow paths order themselves by the recording. */
+	/* Relaxed: the slow paths get their ordering from recording_enter(). */
 	return atomic_load_explicit(&ringprof_private_heap_interval, memory_order_relaxed) == 0;
 }
 
-/* Counts the allocation, if it is not due. */
+/* Subtracts the size from the countdown. Returns false instead if the allocation is due to be
+ * sampled. */
 static inline bool heap_count_down(size_t size)
 {
 	if (__builtin_expect(size >= ringprof_private_heap_thread.countdown, 0))
@@ -67,8 +71,8 @@ static inline void heap_drop_countdown(void)
 	ringprof_private_heap_thread.drawn_interval = 0;
 }
 
-/* Whether the allocation needs nothing more. While sampling is off, a countdown that has run out is
- * dropped: kept, it would make the first allocation afterwards a sure sample. */
+/* The fast path: true if the allocation is not sampled. While sampling is off, a countdown that has
+ * run out is dropped. Otherwise the first allocation after a start would be sampled for certain. */
 static inline bool heap_ignores(size_t size)
 {
 	if (heap_count_down(size))
@@ -87,7 +91,8 @@ static inline _Atomic uint8_t *heap_filter_of(const void *block)
 
 static inline bool heap_may_be_sampled(const void *block)
 {
-	/* Relaxed: whatever handed the block to this thread came after its sampling. */
+	/* Relaxed: the block was sampled before the host passed it to this thread, and the host has
+	 * synchronized that. */
 	return __builtin_expect(atomic_load_explicit(heap_filter_of(block), memory_order_relaxed),
 				0);
 }

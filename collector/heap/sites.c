@@ -4,8 +4,8 @@
 #define SIZE_CLASSES (RECORD_MAX_BYTES / LIVE_SLOT_UNIT_BYTES + 1)
 #define RESERVE_STEP_BYTES 16384U
 
-/* Laid out as the ring's table. Slots are chained by `host_link`: live ones in a bucket, empty ones
- * by their size. */
+/* Our private table, with the same layout as the ring's. Slots are chained by `host_link`: used
+ * ones in a hash bucket, and empty ones in a free list for their size. */
 static struct live_table *own;
 static struct own_region *own_region;
 static uint32_t own_capacity_bytes;
@@ -17,7 +17,7 @@ static struct {
 	struct live_table *table; /* NULL when there is none */
 	uint32_t capacity_bytes;
 	uint32_t reserved_bytes;
-	uint32_t used_bytes; /* a slot from here on has no twin, and shows as stackless */
+	uint32_t used_bytes; /* slots beyond this are not mirrored, and count as stackless */
 	struct estimate stackless;
 } mirror;
 
@@ -41,8 +41,8 @@ static struct estimate read_totals(uint32_t offset)
 	return (struct estimate){totals_of(offset)->objects, totals_of(offset)->bytes};
 }
 
-/* Release: a site before the totals that make it count. Partner: reader_copy(). Dying between the
- * two stores leaves the objects one sample ahead. */
+/* Release: a reader that sees the totals also sees the site. Partner: reader_copy(). Dying between
+ * the two stores leaves the object count one sample ahead of the bytes. */
 static void store_totals(struct live_totals *totals, struct estimate values)
 {
 	atomic_store_explicit(&totals->objects, values.objects, memory_order_release);
@@ -91,7 +91,8 @@ static uint32_t capacity(void)
 	return mirror.table ? mirror.capacity_bytes : own_capacity_bytes;
 }
 
-/* NULL when a new slot is the better choice. Larger ones are taken only once space is short. */
+/* Returns the free list to take a slot from, or NULL to make a new slot. Slots that are larger than
+ * needed are reused only once the table is half full. */
 static uint32_t *empty_slot_for(const struct live_site *site)
 {
 	uint32_t last = used_bytes() < capacity() / 2 ? class_of(site) : SIZE_CLASSES - 1;
@@ -106,15 +107,14 @@ unsigned sites_pressure(const struct live_site *site)
 {
 	uint64_t end = used_bytes() + (uint64_t)class_of(site) * LIVE_SLOT_UNIT_BYTES;
 
-	/* With no room at all, thinning would save none. */
+	/* With no room at all, thinning would save no space. */
 	if (empty_slot_for(site) || end > capacity())
 		return 0;
 	return 31U - (unsigned)__builtin_clz(capacity() / (capacity() - used_bytes()));
 }
 
-/* When the file system is full or a limit is near, the table stays as large as it is: what comes
- * free is the host's.
- */
+/* Reserves space in the ring up to `end`. After one failure (a full file system, or a limit that is
+ * near) the mirror never grows again: any space that comes free is left to the host. */
 static bool mirror_has_room(uint32_t end)
 {
 	while (mirror.reserved_bytes < end && end <= mirror.capacity_bytes) {
@@ -132,7 +132,8 @@ static bool mirror_has_room(uint32_t end)
 	return end <= mirror.capacity_bytes;
 }
 
-/* Copies a slot, but not its totals, over an empty twin or to the mirror's end, which has room. */
+/* Copies a slot, without its totals, to the same offset in the mirror. That is either an empty slot
+ * or the mirror's end, where the caller has made room. */
 static void mirror_slot(uint32_t offset)
 {
 	const struct live_slot *slot = slot_in(own, offset);
@@ -140,15 +141,18 @@ static void mirror_slot(uint32_t offset)
 	size_t rest_bytes = slot->size_bytes - offsetof(struct live_slot, time_ns);
 
 	store_totals(&mirrored->totals, (struct estimate){0});
-	/* The empty totals before the new checksum, so that no reader pairs it with old ones. */
+	/* Clear the totals before storing the new checksum, so that no reader pairs it with the old
+	 * totals. */
 	atomic_thread_fence(memory_order_release);
 	mirrored->checksum = slot->checksum;
-	/* The size stays as it is in a twin that readers know, however the copy is cut. */
+	/* A reused slot keeps its size, so readers can step over it even if we die in the middle of
+	 * this copy. */
 	memcpy(&mirrored->time_ns, &slot->time_ns, rest_bytes);
 	if (offset < mirror.used_bytes)
 		return;
 	mirror.used_bytes = offset + slot->size_bytes;
-	/* Release: the slot's size before the walk reaches it. Partner: reader_copy(). */
+	/* Release: a reader must see the slot's size before it walks that far. Partner:
+	 * reader_copy(). */
 	atomic_store_explicit(&mirror.table->used_bytes, mirror.used_bytes, memory_order_release);
 }
 

@@ -1,6 +1,9 @@
 /*
- * The sites of live blocks, and their totals. They are kept in private memory, which a forked child
- * inherits and which outlasts a stop, and mirrored in the ring's live table. Under live.c's lock.
+ * The allocation sites of live blocks, with the live objects and bytes of each. A site is a stack,
+ * a thread and tags.
+ *
+ * The table is in private memory, which a forked child inherits and which outlasts a stop. It is
+ * mirrored in the ring's live table for the exporter. Call these functions under live_lock().
  */
 #ifndef COLLECTOR_HEAP_SITES_H
 #define COLLECTOR_HEAP_SITES_H
@@ -9,7 +12,8 @@
 #include "shm/ring/live_layout.h"
 #include "shm/ring/writer.h"
 
-/* A site goes by its slot's offset. This one stands for those that found no room. */
+/* A site is identified by the offset of its slot. This one is the placeholder for all sites that
+ * did not fit. */
 #define SITE_STACKLESS 0U
 
 /* Begins an empty table. Errors are those of own_region_new(). */
@@ -17,21 +21,22 @@ int sites_init(uint32_t capacity_bytes);
 
 /* SITE_STACKLESS when it is not there. */
 uint32_t sites_find(const struct live_site *site, uint64_t checksum);
-/* How often the space that is left for such a site has halved. */
+/* How many times the free space for a site of this size has halved. */
 unsigned sites_pressure(const struct live_site *site);
-/* Follow it with sites_credit. SITE_STACKLESS when there is no room. */
+/* Adds a site with no objects; call sites_credit() next. Returns SITE_STACKLESS when there is no
+ * room. */
 uint32_t sites_add(const struct live_site *site, uint64_t checksum, uint64_t time_ns);
 
 void sites_credit(uint32_t offset, struct estimate estimate);
-/* A site ends with its last object. */
+/* Removes the site when its last object is freed. */
 void sites_debit(uint32_t offset, struct estimate estimate);
 
-/* To recover from a change that a fork cut short: without a mirror, clear all totals, credit each
+/* For repairing a change that a fork interrupted. With mirroring off, clear all totals, credit each
  * block again, and relink. */
 void sites_clear_totals(void);
 void sites_relink(void);
 
-/* Fills a new ring's table, and keeps it up to date from now on. NULL ends that. */
+/* Copies the table into a new ring, and keeps that copy up to date. NULL turns mirroring off. */
 void sites_mirror_to(struct segment_writer *writer);
 
 #endif

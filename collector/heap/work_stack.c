@@ -10,13 +10,14 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-/* More than a thread's own, since a sample on one of these also needs a struct thread. */
+/* Larger than a registered thread's work stack, since a sample here also needs a struct thread. */
 #define STACK_BYTES (128UL * 1024)
 #define MAX_STACKS 1024
-/* Where the region can't grow, and is mapped whole. */
+/* How many stacks there are where the region can't grow, and must be mapped whole. */
 #define FALLBACK_STACKS 8
 
-/* At the top of its stack. There are as many as unknown threads ever sampled at one moment. */
+/* The header at the top of each shared stack. Stacks are made on demand, so there are as many as
+ * were ever needed at once. */
 struct work_stack {
 	_Alignas(16) struct work_stack *next;
 	_Atomic bool is_taken;
@@ -57,7 +58,8 @@ static struct work_stack *take(void)
 	return stack;
 }
 
-/* The handler's work stack is idle while its signal is blocked, unless we are on it already. */
+/* A registered thread can use its signal handler's work stack, which is idle while signals are
+ * blocked. Returns NULL if the thread has none, or is running on it already. */
 static void *own_work_stack_top(void)
 {
 	char *stack = self_thread && process_is_ours() ? thread_signal_stack(self_thread) : NULL;
@@ -87,7 +89,7 @@ void work_stack_release_all(void)
 		if (!atomic_load(&stack->is_taken))
 			continue;
 #ifdef __SANITIZE_ADDRESS__
-		/* Its frames are still marked. */
+		/* AddressSanitizer still has the abandoned frames poisoned. */
 		ASAN_UNPOISON_MEMORY_REGION((char *)(stack + 1) - STACK_BYTES, STACK_BYTES);
 #endif
 		atomic_store(&stack->is_taken, false);

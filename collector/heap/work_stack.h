@@ -1,5 +1,5 @@
-/* Stacks for taking heap samples on. Any thread may allocate: one whose stack is nearly full, one
- * that we don't know, or one that has begun to end. */
+/* Provides the stacks that heap samples are taken on. We can't use the allocating thread's own: it
+ * may be nearly full, or the thread may be unknown to us, or exiting. */
 #ifndef COLLECTOR_HEAP_WORK_STACK_H
 #define COLLECTOR_HEAP_WORK_STACK_H
 
@@ -7,9 +7,10 @@
 
 /* Before the first sample. Errors are those of own_region_new(). */
 int work_stack_prepare(void);
-/* Calls function(argument) there, with every signal blocked. False when there is no memory. */
+/* Calls function(argument) on such a stack, with every signal blocked. Returns false when there is
+ * no memory for one. */
 bool work_stack_run(void (*function)(void *argument), void *argument);
-/* In a forked child, where the threads that were using them don't exist. */
+/* In a forked child. Frees the stacks that were in use, since their threads don't exist there. */
 void work_stack_release_all(void);
 
 #endif

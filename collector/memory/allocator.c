@@ -9,8 +9,9 @@ static void (*mimalloc_info)(size_t *elapsed, size_t *user, size_t *system, size
 			     size_t *peak_rss, size_t *committed, size_t *peak_committed,
 			     size_t *faults);
 
-/* A library that is merely loaded has nothing to tell. malloc itself would not show which one
- * serves, since a profiler's hooks may stand in front of it. */
+/* Finds a symbol, but only in the library that really provides malloc: another allocator may be
+ * loaded and unused. We identify that library by malloc_usable_size, because a profiler's hooks may
+ * interpose malloc itself. */
 static void *find_in_allocator(const char *name)
 {
 	void *serving = dlsym(RTLD_DEFAULT, "malloc_usable_size");
@@ -35,7 +36,7 @@ void allocator_find(void)
 		found_kind = ALLOCATOR_KIND_GLIBC;
 	else
 		found_kind = ALLOCATOR_KIND_OTHER;
-	dlerror(); /* the host must not find our misses there */
+	dlerror(); /* clear the error, or the host would find it */
 }
 
 enum allocator_kind allocator_kind(void)
@@ -43,14 +44,15 @@ enum allocator_kind allocator_kind(void)
 	return jemalloc_control() ? ALLOCATOR_KIND_JEMALLOC : found_kind;
 }
 
-/* Its release builds count no live bytes, and its "resident" is only the committed figure again. */
+/* mimalloc's release builds don't count live bytes, and its "resident" figure only repeats the
+ * committed one. */
 static void read_mimalloc_figures(struct memory_figures *figures)
 {
 	size_t committed = 0;
 	size_t peak = 0;
 
 	mimalloc_info(NULL, NULL, NULL, NULL, NULL, &committed, &peak, NULL);
-	/* Some versions subtract more than they added. */
+	/* In some versions the counter underflows. */
 	if (committed && committed <= peak) {
 		figures_set(figures, ALLOCATOR_COMMITTED, committed);
 		figures_set(figures, ALLOCATOR_PEAK_COMMITTED, peak);

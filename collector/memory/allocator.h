@@ -1,4 +1,4 @@
-/* Which allocator serves the host, and what it says of itself. Ordinary threads only. */
+/* Finds out which allocator the host uses, and reads its statistics. Ordinary threads only. */
 #ifndef COLLECTOR_MEMORY_ALLOCATOR_H
 #define COLLECTOR_MEMORY_ALLOCATOR_H
 

@@ -14,14 +14,14 @@
 #define RESERVE_STEP_BYTES 65536U
 #define BLOCK_BYTES 8192
 
-/* A dump on its way into one slot. */
+/* The state of copying a dump into one of the ring's two slots. */
 struct dump_copy {
 	struct dump_slot slot;
 	uint8_t *bytes;
 	uint32_t *reserved_bytes;
 	uint64_t last_end;
 
-	/* The beginning of the current line, held back until it shows what the line is. */
+	/* The first bytes of the current line, held back until we know whether to keep the line. */
 	char start[4];
 	size_t start_bytes;
 	bool is_skipping;
@@ -30,13 +30,14 @@ struct dump_copy {
 
 static uint64_t serial;
 static uint32_t reserved_bytes[2];
-/* In memory and without a name, so nothing is left behind, whatever the host's user or end. */
+/* The file that jemalloc writes to. It is a memfd, so it works under any user and leaves nothing
+ * behind, however the host ends. */
 static struct kept_descriptor file;
 
 void dump_begin_ring(void)
 {
 	serial = reserved_bytes[0] = reserved_bytes[1] = 0;
-	descriptor_drop(&file); /* a fork came in mid-dump */
+	descriptor_drop(&file); /* still open if we were forked in the middle of a dump */
 }
 
 static bool append(struct dump_copy *copy, const void *bytes, size_t size)
@@ -73,7 +74,8 @@ static int find_module(void *argument)
 	return at_start || late_module_at(search->address, &search->module);
 }
 
-/* Where jemalloc is part of a larger module, its frames can't be told from the rest. */
+/* Whether the module is jemalloc's own library. When jemalloc is linked into a larger module, its
+ * frames can't be told from the rest. */
 static bool is_jemalloc_alone(const struct mapped_module *module)
 {
 	const struct module_entry *entry =
@@ -83,7 +85,8 @@ static bool is_jemalloc_alone(const struct mapped_module *module)
 	       strstr((const char *)(entry + 1), "/libjemalloc");
 }
 
-/* A module that the collector is linked into comes in pieces, so this goes on past each end. */
+/* Adds the address range of the module at `start`, and of any that follow without a gap: a module
+ * that the collector is linked into is listed in several pieces. */
 static void add_ranges(void *context, uint64_t start, uint64_t inode)
 {
 	struct dump_copy *copy = context;
@@ -108,8 +111,8 @@ static void add_ranges(void *context, uint64_t start, uint64_t inode)
 	}
 }
 
-/* Leaves out each thread's share, which can be most of a dump, and the list of mappings, which
- * follows the first empty line. */
+/* Copies the dump's text. Leaves out the per-thread lines, which can be most of a dump, and the
+ * list of mappings, which follows the first empty line. */
 static void add_text(struct dump_copy *copy, const char *text, size_t size)
 {
 	for (const char *end = text + size; text < end && !copy->is_over;) {
@@ -144,7 +147,7 @@ static bool dump_to_file(void)
 
 	if (fd < 0 || !descriptor_keep(&file, (int)fd))
 		return false;
-	/* This thread may have a table of descriptors to itself. */
+	/* Not /proc/self: this thread may have a descriptor table of its own. */
 	snprintf(path, sizeof path, "/proc/thread-self/fd/%d", descriptor_get(&file));
 	return jemalloc_dump(path);
 }
@@ -182,7 +185,8 @@ bool dump_publish(struct memory_section *section)
 	if (!is_done)
 		return false;
 	copy.slot.check = dump_slot_check(&copy.slot, copy.bytes);
-	/* The modules and the bytes before the slot. Dying earlier leaves the other slot. */
+	/* Release: the modules and the dump's bytes must be visible before the slot's header. Dying
+	 * earlier leaves the other slot as the newest. */
 	atomic_thread_fence(memory_order_release);
 	section->dumps[index] = copy.slot;
 	serial++;

@@ -1,4 +1,4 @@
-/* Has jemalloc dump its profile, and puts that in the ring. For the helper thread. */
+/* Asks jemalloc to dump its heap profile, and copies the dump into the ring. Helper thread only. */
 #ifndef COLLECTOR_MEMORY_DUMP_H
 #define COLLECTOR_MEMORY_DUMP_H
 
@@ -6,7 +6,7 @@
 
 /* For each new ring, while there is no helper thread. */
 void dump_begin_ring(void);
-/* After a failure the last dump still stands. */
+/* Returns false on failure. The previous dump then stays valid. */
 bool dump_publish(struct memory_section *section);
 
 #endif

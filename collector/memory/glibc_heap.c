@@ -31,7 +31,7 @@ static struct report {
 	bool is_whole;
 } report;
 
-/* Each arena has such lines too, but those of the whole heap come last. */
+/* Each arena has these lines too. Those for the whole heap come last, and overwrite them. */
 static void take_line(const char *line)
 {
 	static const char *const starts[TOTAL_COUNT] = {
@@ -72,8 +72,9 @@ bool glibc_heap_prepare(void)
 		return false;
 	is_exact = !text_starts_with(version(), "2.") ||
 		   lines_number(version() + strlen("2."), 10) >= FIRST_EXACT_MINOR;
-	/* Made here, since a thread's first malloc would give it an arena. Without a buffer or a
-	 * lock, the host's fflush(NULL) and exit find nothing to do and nothing to wait for. */
+	/* Open the stream here, because a first malloc on the helper thread would create a new
+	 * arena. The stream has no buffer and no lock, so the host's fflush(NULL) and exit have
+	 * nothing to write and nothing to wait for. */
 	stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = take_text});
 	if (!stream)
 		return false;
@@ -98,7 +99,7 @@ void glibc_heap_read_figures(struct memory_figures *figures)
 	figures_set(figures, ALLOCATOR_GLIBC_CURRENT, totals[TOTAL_CURRENT]);
 	figures_set(figures, ALLOCATOR_GLIBC_MAX, totals[TOTAL_MAX]);
 	figures_set(figures, ALLOCATOR_GLIBC_MMAPPED, totals[TOTAL_MMAPPED]);
-	/* An arena's size is read after its lock is let go, and may have shrunk by then. */
+	/* glibc reads an arena's size after releasing its lock, so it may have shrunk by then. */
 	if (is_exact && free_bytes <= totals[TOTAL_CURRENT]) {
 		figures_set(figures, ALLOCATOR_ALLOCATED, mapped - free_bytes);
 		figures_set(figures, ALLOCATOR_GLIBC_FREE, free_bytes);

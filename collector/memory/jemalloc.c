@@ -51,7 +51,7 @@ void jemalloc_read_figures(struct memory_figures *figures)
 	unsigned arenas;
 	size_t bytes;
 
-	/* Until this is written, the figures are those of the last time. */
+	/* jemalloc caches its statistics. Writing "epoch" refreshes them. */
 	if (!set("epoch", &(uint64_t){1}, sizeof(uint64_t)))
 		return;
 	for (unsigned figure = 0; figure < sizeof names / sizeof *names; figure++)

@@ -15,22 +15,25 @@
 #include <linux/futex.h>
 #include <pthread.h>
 
-/* A dump is the profile itself, so it may cost more than a figure. */
+/* Dumps may take 1% of a core. That is more than the figures get, because a dump is the profile
+ * itself. */
 #define DUMP_PAUSE_PER_COST 100
-/* However many requests come from outside, they take at most this part of a core. */
+/* However many requests come from outside, they take at most a tenth of a core. */
 #define REQUEST_PAUSE_PER_COST 10
-/* Once glibc has kept its locks for this long, it is asked no more unless the user insists. */
+/* Once malloc_info has held glibc's locks for this long, we stop calling it, unless the user has
+ * turned memory telemetry on explicitly. */
 #define LONGEST_HOLD_NS (20 * NS_PER_MS)
-/* glibc walks its free blocks with malloc locked out, and nothing tells beforehand how many there
- * are. This much memory can't hold enough of them to matter. */
+/* malloc_info blocks malloc while it walks the free blocks, and we can't know beforehand how many
+ * there are. A process with less memory than this can't have enough of them to matter. */
 #define SMALL_PROCESS_BYTES (UINT64_C(4) << 20)
-/* The helper may be waiting for a lock that the thread which exits holds. */
+/* Waits for the helper thread need a timeout: it may be blocked on a lock that the exiting thread
+ * holds. */
 #define HELPER_TIMEOUT_NS (2 * NS_PER_SECOND)
 #define WORK_POLL_NS NS_PER_MS
 #define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
-/* The process's own folder is empty once its first thread has ended. */
+/* Not /proc/self, whose files are empty once the main thread has ended. */
 #define OWN_FOLDER "/proc/thread-self"
-/* A task that is off is due at UINT64_MAX. */
+/* A deadline that selects every enabled task. A disabled one is due at UINT64_MAX. */
 #define ALL_ENABLED_TASKS (UINT64_MAX - 1)
 
 enum task {
@@ -43,12 +46,12 @@ static struct {
 	enum setting_switch telemetry;
 	bool has_helper;
 	bool uses_jemalloc;
-	bool is_new; /* otherwise the next ring is a forked child's */
+	bool is_new; /* false when the next ring is a forked child's */
 	uint64_t interval_ns;
 	uint64_t sample_bytes; /* 0 leaves it to jemalloc's own options */
 } options;
 
-/* The helper thread's, once it runs. */
+/* Owned by the helper thread once that is running. */
 static struct watch {
 	struct memory_section *section;
 	uint64_t began_ns;
@@ -59,7 +62,8 @@ static struct watch {
 	uint64_t serial; /* of the last reading */
 } watch;
 
-/* These outlast a ring, and a fork. Totals are stale when another ring has told them. */
+/* These outlast a ring, and a fork. jemalloc's totals are stale when an earlier ring has already
+ * reported them. */
 static bool has_stale_totals, was_active, is_too_slow;
 static _Atomic bool is_profiling;
 
@@ -67,7 +71,8 @@ static _Atomic uint32_t requests, answers;
 static _Atomic bool awaits_fork_handler;
 static _Atomic bool is_forbidden, has_probed, is_task_running;
 
-/* Beyond the collector's usual calls. jemalloc makes most of a dump's. */
+/* The system calls that the tasks need beyond the collector's usual ones. jemalloc makes most of
+ * those for a dump. */
 static const long calls[] = {SYS_read,    SYS_getrusage, SYS_memfd_create, SYS_write,
 			     SYS_pread64, SYS_fcntl,     SYS_fstat,
 #ifdef SYS_creat
@@ -91,14 +96,15 @@ static bool is_allowed(void)
 
 void memory_watch_before_filter(const struct sock_fprog *filter)
 {
-	/* A probe that is still to come is made now, since the filter may kill for its fork. */
+	/* If we have not probed the system calls yet, do it now: the probe forks, and the new
+	 * filter may kill us for that. */
 	bool passes = !options.has_helper || !process_is_ours() || is_allowed();
 
 	for (size_t i = 0; i < call_count(); i++)
 		passes &= seccomp_filter_allows(filter, calls[i]);
 	if (passes)
 		return;
-	/* Sequentially consistent: either a task sees the ban, or we see it at work. */
+	/* Sequentially consistent: either the task sees is_forbidden, or we see it running. */
 	atomic_store(&is_forbidden, true);
 	for (uint64_t waited_ns = 0;
 	     waited_ns < HELPER_TIMEOUT_NS && atomic_load(&is_task_running) && process_is_ours();
@@ -150,7 +156,8 @@ int memory_watch_plan(const struct settings *settings, bool has_helper, struct r
 	return 0;
 }
 
-/* A dump does not tell inherited blocks from the child's own, and the parent reports those. */
+/* A fork handler. A dump can't distinguish inherited blocks from the child's own, and the parent
+ * reports the inherited ones, so discard them. */
 static void forget_parents_samples(void)
 {
 	if (atomic_load(&awaits_fork_handler) && process_is_ours())
@@ -158,7 +165,7 @@ static void forget_parents_samples(void)
 	atomic_store(&awaits_fork_handler, false);
 }
 
-/* Not in a fork handler: jemalloc may hold its locks until a later one. */
+/* Must not run in a fork handler: jemalloc's locks may stay held until a later handler runs. */
 static void start_profiling(void)
 {
 	static bool handles_forks;
@@ -175,7 +182,7 @@ static void start_profiling(void)
 		jemalloc_reset(wanted_bytes);
 	was_active = jemalloc_set_active(recording_state() == SEGMENT_RUNNING);
 	has_stale_totals = true;
-	/* jemalloc has registered its own by now, so ours runs after it. */
+	/* jemalloc has registered its fork handler by now, so ours runs after it. */
 	handles_forks = handles_forks || libc_at_fork(NULL, NULL, forget_parents_samples) == 0;
 	is_profiling = handles_forks;
 }
@@ -187,7 +194,7 @@ static void begin_with_jemalloc(void)
 		start_profiling();
 	} else if (is_profiling) {
 		atomic_store(&watch.section->jemalloc, JEMALLOC_PROFILING);
-	} else { /* the helper thread looks again */
+	} else { /* dump() will try again on the helper thread */
 		watch.has_parents_samples = jemalloc_control();
 	}
 	options.is_new = false;
@@ -287,7 +294,7 @@ static void ask_allocator(const struct memory_figures *process, struct memory_fi
 		is_glibc && kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns > LONGEST_HOLD_NS;
 }
 
-/* All at one go, so that the differences between them mean something. */
+/* Reads all groups together, so that figures from different groups can be compared. */
 static void gather(void)
 {
 	struct reading_slot slot = {.serial = watch.serial + 1};
@@ -306,7 +313,7 @@ static void gather(void)
 	watch.section->readings[++watch.serial % 2] = slot;
 }
 
-/* Runs those that are due by then, and returns the CPU time that they took. */
+/* Runs the tasks that are due by `due_by_ns`, and returns the CPU time that they took. */
 static uint64_t run_tasks(uint64_t due_by_ns)
 {
 	uint64_t total_ns = 0;
@@ -370,7 +377,8 @@ static bool wants_final_reading(void)
 
 void memory_watch_helper_end(void)
 {
-	/* The process ends with its last thread, and there will be no helper to ask at the exit. */
+	/* If the helper thread is ending because the host's last thread has, there will be none to
+	 * ask at exit. So take the final reading now. */
 	if (wants_final_reading() && self_first_thread_has_ended() && !self_awaits_last_thread())
 		atomic_fetch_add(&requests, 1);
 	if (atomic_load(&requests) != atomic_load(&answers))

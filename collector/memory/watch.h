@@ -1,4 +1,5 @@
-/* When the helper thread gathers memory figures, and has jemalloc dump its profile. */
+/* Schedules two periodic tasks on the helper thread: gathering memory figures, and having jemalloc
+ * dump its profile. */
 #ifndef COLLECTOR_MEMORY_WATCH_H
 #define COLLECTOR_MEMORY_WATCH_H
 
@@ -7,39 +8,44 @@
 
 #include <linux/filter.h>
 
-/* Whether these settings can't be served without the helper thread. */
+/* Whether these settings need the helper thread. */
 bool memory_watch_needs_helper(const struct settings *settings);
-/* Ordinary thread, before the ring is made. Sets the last error when jemalloc can't serve, unless
- * the program is only now starting: it may be a wrapper, or register its jemalloc later. */
+/* Ordinary thread, before the ring is made. Fails and sets the last error if the settings ask for
+ * jemalloc's profiler and it is not available. That is no error while the program is only starting:
+ * it may be a wrapper, or register its jemalloc later. */
 int memory_watch_plan(const struct settings *settings, bool has_helper,
 		      struct recording_plan *plan);
-/* After that. Whether the allocator has figures to give all the time, which only the helper thread
- * can ask for. glibc's are too slow for that, and an exporter that sees the host reads the rest. */
+/* Call after memory_watch_plan(). Whether the allocator has statistics that are cheap to read
+ * regularly, which only the helper thread can do. glibc's are too slow for that. The kernel's
+ * figures need no thread, since an exporter that sees the host can read them. */
 bool memory_watch_is_worth_a_thread(void);
 /* Ordinary thread. For each new ring, before its helper thread starts. */
 void memory_watch_begin(void);
 /* Ordinary thread, after the helper thread has ended. */
 void memory_watch_end(void);
-/* In a forked child's handler. `is_followed` says whether the child has a ring. */
+/* In a forked child's fork handler. `is_followed` is true if the child has a ring. */
 void memory_watch_after_fork(bool is_followed);
 void memory_watch_set_paused(bool paused);
 
-/* The helper thread, as a duty: see collector/control/helper_job.h. */
+/* Called on the helper thread as it starts and ends. `filter_count` changes when the host may have
+ * installed a seccomp filter. */
 void memory_watch_helper_begin(unsigned filter_count);
 void memory_watch_helper_end(void);
-/* Any thread. Leaves the figures to the exporter. */
+/* Any thread, when profiling goes on without the helper thread. The exporter then gathers the
+ * figures. */
 void memory_watch_helper_abandon(void);
-/* The helper thread. Does what is due, and returns how long until more is. */
+/* Helper thread. Runs the tasks that are due, and returns the time until the next one is. */
 uint64_t memory_watch_helper_run(void);
-/* The helper thread, on a request. Gathers now, unless it has only just done so. */
+/* Helper thread, on a request from outside. Runs the tasks now, unless a request has only just done
+ * so. */
 int memory_watch_refresh(void);
-/* Any other thread, even in a handler, but not under the lock. Where the settings ask for a last
- * word, has the helper thread gather now, and waits for that with a deadline. `wake_helper` has
- * that thread call memory_watch_helper_run, and is false when it can't. */
+/* Any other thread, even in a handler, but not under the lock. If the settings ask for a final
+ * reading, has the helper thread run its tasks now, and waits for that with a timeout.
+ * `wake_helper` makes that thread call memory_watch_helper_run(), or returns false if it can't. */
 void memory_watch_flush(bool (*wake_helper)(void));
 
-/* Any thread. The host is about to install this seccomp filter. Waits for a task that the filter
- * would kill. */
+/* Any thread, before the host installs this seccomp filter. If the filter forbids the tasks' system
+ * calls, turns the tasks off and waits for a running one to finish. */
 void memory_watch_before_filter(const struct sock_fprog *filter);
 
 #endif

@@ -5,16 +5,17 @@
 
 #define MAX_THREADS 16384
 
-/* A slot passes from thread to thread, empty, and its memory is never unmapped. */
+/* Each thread with such tags owns a slot. A slot is emptied before it is reused, and its memory is
+ * never unmapped. */
 static _Atomic uint32_t owners[MAX_THREADS];
 static struct own_region *region;
 static struct shared_tags *slots;
 HOT_DATA static _Atomic uint32_t slot_count;
 
-/* -1 when there is none. A tid of 0 finds a free one. */
+/* Returns the thread's slot, or -1 if it has none. A tid of 0 finds a free slot. */
 static int slot_of(uint32_t tid)
 {
-	/* Acquire: `slots`, and its growth. Partner: take_slot(). */
+	/* Acquire: `slots` is set, and mapped as far as this count. Partner: take_slot(). */
 	uint32_t count = atomic_load_explicit(&slot_count, memory_order_acquire);
 
 	for (uint32_t i = 0; i < count; i++)
@@ -62,7 +63,8 @@ static void append(struct tag_set *set, const uint8_t *bytes, size_t size)
 	set->size += size;
 }
 
-/* All of `from` but `entry`, and with `drops_key` but any other value of its key. */
+/* Copies `from`, leaving out the one tag in `entry`. With `drops_key`, also leaves out every other
+ * value of that key. */
 static void copy_without(struct tag_set *to, const struct tag_set *from,
 			 const struct tag_set *entry, bool drops_key)
 {
@@ -101,7 +103,8 @@ int assigned_tags_change(uint32_t tid, const struct tag_change *tag, bool adds)
 	entry.size = 0;
 	tag_set_apply(&entry, &empty, tag); /* one tag always fits */
 	copy_without(draft, current, &entry, false);
-	/* A caller that only ever adds would fill the set with values that nobody sees. */
+	/* A caller that adds values and never removes them fills the set with hidden ones. Drop
+	 * those to make room. */
 	if (adds && draft->size + entry.size > sizeof draft->bytes)
 		copy_without(draft, current, &entry, true);
 	if (adds && draft->size + entry.size > sizeof draft->bytes)

@@ -106,7 +106,7 @@ static inline __attribute__((always_inline)) bool tag_set_find(const struct tag_
 	return false;
 }
 
-/* Writes `from`, changed, into `to`, which is another set. */
+/* Writes a copy of `from` with the change applied into `to`, which must be a different set. */
 static inline __attribute__((always_inline)) int
 tag_set_apply(struct tag_set *to, const struct tag_set *from, const struct tag_change *change)
 {

@@ -1,6 +1,6 @@
 /*
- * A thread's tags: two sets, of which one is in force. A change is written into the other and takes
- * effect by one store, so the handler, which runs on the same thread, never sees half of one.
+ * A thread's own tags, double-buffered. A change is written to the spare set and takes effect by
+ * one store, so the signal handler, which runs on the same thread, never sees half a change.
  */
 #ifndef COLLECTOR_TAGS_THREAD_TAGS_H
 #define COLLECTOR_TAGS_THREAD_TAGS_H
@@ -29,7 +29,8 @@ static inline void thread_tags_commit(struct thread_tags *tags)
 {
 	size_t draft = !atomic_load_explicit(&tags->in_force, memory_order_relaxed);
 
-	/* The draft's bytes before the switch, and the next draft's after it. */
+	/* The fences keep this draft's writes before the switch, and the next draft's writes after
+	 * it. */
 	atomic_signal_fence(memory_order_seq_cst);
 	atomic_store_explicit(&tags->in_force, draft, memory_order_relaxed);
 	atomic_signal_fence(memory_order_seq_cst);

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-/* Compilers nest one deep. */
+/* For DW_CFA_remember_state. Compilers nest it only one deep. */
 #define MAX_REMEMBERED_ROWS 4
 
 /* DWARF 5, section 7.24. The last three carry an operand in their low six bits. */
@@ -82,7 +82,7 @@ static uintptr_t skip_expression(struct dwarf_cursor *program)
 	return expression;
 }
 
-/* The instructions that name a register first. */
+/* Runs an instruction whose first operand is a register number. */
 static bool run_register_instruction(struct machine *machine, uint8_t opcode)
 {
 	struct dwarf_cursor *program = &machine->program;
@@ -144,7 +144,7 @@ static bool run_instruction(struct machine *machine, uint8_t opcode)
 
 	switch (opcode & 0xc0 ? opcode & 0xc0 : opcode) {
 	case CFA_NOP:
-	case CFA_NEGATE_RA_STATE: /* signatures are stripped from every return address */
+	case CFA_NEGATE_RA_STATE: /* we strip the signature from every return address anyway */
 		return true;
 	case CFA_ADVANCE_LOC:
 		machine->location += operand * code_alignment;

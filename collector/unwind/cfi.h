@@ -1,11 +1,13 @@
-/* Runs DWARF call frame programs, and applies what they yield. Safe in a handler. */
+/* Runs DWARF call frame information (CFI) programs, and applies the resulting rows to registers.
+ * Safe in a handler. */
 #ifndef COLLECTOR_UNWIND_CFI_H
 #define COLLECTOR_UNWIND_CFI_H
 
 #include "collector/unwind/eh_frame.h"
 #include "collector/unwind/registers.h"
 
-/* Where the caller's value of a register is. The CFA is the stack pointer at the call. */
+/* Where to find the caller's value of a register. The CFA, or canonical frame address, is the stack
+ * pointer at the call. */
 enum cfi_place {
 	CFI_UNCHANGED,
 	CFI_UNDEFINED,
@@ -27,8 +29,8 @@ struct cfi_row {
 
 bool cfi_row_at(const struct frame_description *description, uint64_t address, struct cfi_row *row);
 
-/* Turns a frame's registers into its caller's. -ENODATA when that takes a register which is not
- * known, -EFAULT for any other failure; the registers are then as they were. */
+/* Turns a frame's registers into its caller's. Returns -ENODATA if that needs a register whose
+ * value is not known, and -EFAULT for any other failure. The registers are unchanged on failure. */
 int cfi_apply(const struct cfi_row *row, struct memory_view *code, struct memory_view *stack,
 	      struct registers *registers);
 

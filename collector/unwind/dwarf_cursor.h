@@ -38,7 +38,7 @@ uint64_t cursor_unsigned(struct dwarf_cursor *cursor, size_t size);
 int64_t cursor_signed(struct dwarf_cursor *cursor, size_t size);
 uint64_t cursor_uleb(struct dwarf_cursor *cursor);
 int64_t cursor_sleb(struct dwarf_cursor *cursor);
-/* Absolute, or relative to its own place. Other encodings fail. */
+/* Reads a pointer that is absolute, or relative to its own address. Other encodings fail. */
 uint64_t cursor_pointer(struct dwarf_cursor *cursor, uint8_t encoding);
 
 #endif

@@ -29,7 +29,8 @@ enum operation {
 };
 
 struct evaluation {
-	struct dwarf_cursor program; /* its `failed` stands for the operands' faults too */
+	/* `failed` is also set when `operands` overflows or underflows. */
+	struct dwarf_cursor program;
 	size_t count;
 	uint64_t operands[MAX_OPERANDS];
 };

@@ -1,5 +1,5 @@
-/* The DWARF expressions that unwind rules use: in PLTs, realigned stacks and hand-written
- * cryptography. It has no branches, so it always ends. Safe in a handler. */
+/* Evaluates the DWARF expressions that unwind rules use in PLTs, realigned stacks and hand-written
+ * cryptography. Branches are not supported, so evaluation always ends. Safe in a handler. */
 #ifndef COLLECTOR_UNWIND_DWARF_EXPRESSION_H
 #define COLLECTOR_UNWIND_DWARF_EXPRESSION_H
 
@@ -12,8 +12,8 @@ struct expression_inputs {
 	const struct registers *registers;
 };
 
-/* `expression` is the address of its length. `first`, unless NULL, starts on its stack. Fails as
- * cfi_apply() does. */
+/* `expression` is the address of the length that precedes it. `*first` is pushed before evaluation,
+ * unless `first` is NULL. Errors are those of cfi_apply(). */
 int expression_evaluate(uintptr_t expression, const struct expression_inputs *inputs,
 			const uint64_t *first, uint64_t *result);
 

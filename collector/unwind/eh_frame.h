@@ -4,7 +4,7 @@
 
 #include "collector/unwind/dwarf_cursor.h"
 
-/* An FDE, with what its CIE adds. */
+/* One function's frame description entry (FDE), merged with its common information entry (CIE). */
 struct frame_description {
 	uint64_t code_start;
 	uint64_t code_bytes;

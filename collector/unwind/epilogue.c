@@ -4,15 +4,15 @@
 #define MAX_INSTRUCTIONS 4000
 #define MAX_WAITING_PATHS 16
 #define MAX_JUMPS 160
-/* The end of a thread calls exit, which calls _Exit. */
+/* Enough to see that the end of a thread never returns: it calls exit, which calls _Exit. */
 #define MAX_CALL_DEPTH 3
 #define DIRECT_CALL_BYTES 5
 
 enum base {
-	BASE_SP, /* the registers as they were at the start */
+	BASE_SP, /* relative to the register's value where the search began */
 	BASE_FP,
 	BASE_LOST,
-	/* Where a value is, when not on the stack. */
+	/* These two are for values that are not on the stack. */
 	STILL_IN_REGISTER,
 	OVERWRITTEN,
 };
@@ -22,7 +22,8 @@ struct place {
 	int32_t offset : 28;
 };
 
-/* The caller's value of a register. A path that starts in a prologue saves it itself. */
+/* Tracks where the caller's value of a register is. A path that starts in a prologue stores the
+ * value and loads it again, so we also remember that store. */
 struct tracked_value {
 	struct place now;
 	struct place stored_at;
@@ -35,8 +36,9 @@ struct path {
 	struct place fp;
 	struct tracked_value callers_fp;
 	struct tracked_value return_address;
-	/* The last call with the stack pointer at an even word, and at an odd one: its target, 1
-	 * when that is computed, or 0. */
+	/* For the alignment check in rule_at_return(): the last call made with the stack pointer at
+	 * an even word, and the last at an odd word. Each is the call's target, 1 for an indirect
+	 * call, or 0 for none. */
 	uint64_t calls[2];
 	bool is_in_epilogue; /* the stack has shrunk since the last branch */
 };
@@ -46,7 +48,7 @@ struct search {
 	uint32_t *instructions_left;
 	unsigned depth;
 	bool lost_a_path;
-	union rule fallback; /* found past a misaligned call, and taken if there is no other */
+	union rule fallback; /* found past a misaligned call; used only if there is no other rule */
 	uint32_t waiting_count;
 	uint32_t jump_count;
 	struct path waiting[MAX_WAITING_PATHS];
@@ -91,7 +93,7 @@ static void access_value(struct tracked_value *value, struct place sp, struct st
 			at.base == value->stored_at.base && at.offset == value->stored_at.offset;
 
 		value->now = is_our_store ? value->when_stored : at;
-	} else if (value->stored_at.base == OVERWRITTEN) { /* any later one spills something else */
+	} else if (value->stored_at.base == OVERWRITTEN) { /* later stores spill some other value */
 		value->stored_at = at;
 		value->when_stored = value->now;
 	}
@@ -106,7 +108,8 @@ static void note_call(struct path *path, uint64_t target)
 
 static void apply(struct path *path, const struct instruction *instruction)
 {
-	/* Only our own function can end by the frame pointer that we started with. */
+	/* An epilogue that uses the frame pointer that we started with must belong to the same
+	 * function, so the calls on the way did return. */
 	if (instruction->sp_source == SP_FROM_FP && path->fp.base == BASE_FP)
 		path->calls[0] = path->calls[1] = 0;
 	if (instruction->sp_source != SP_KEPT)
@@ -128,7 +131,8 @@ static void apply(struct path *path, const struct instruction *instruction)
 	path->pc += instruction->bytes;
 }
 
-/* False when a path like this one has been there before. */
+/* Moves the path to `target`. Returns false if an equivalent path has been there before, or there
+ * is no room to remember the jump. */
 static bool jump(struct search *search, struct path *path, uint64_t target)
 {
 	uint32_t key = (uint32_t)target ^ (uint32_t)path->sp.offset << 21 ^
@@ -166,10 +170,13 @@ static bool pack_slot(struct place value, struct place cfa, int64_t *slot)
 }
 
 /*
- * After a call that never returns, a path runs on into the next function, whose return is not ours.
- * That shows. With a link register, the return address was never brought back. Without one, the
- * call seems made on a misaligned stack; compilers do that too, but only for a callee that they
- * know, and so that one is asked whether it returns.
+ * Makes the rule for a path that has reached a return.
+ *
+ * After a call that never returns, a path runs on into the next function, and reaches a return that
+ * is not ours. We can detect that. With a link register, the return address was never reloaded.
+ * Without one, the call appears to have been made on a misaligned stack. Compilers do make such
+ * calls, but only to a callee that they know, so we then search that callee to see whether it
+ * returns.
  */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_CALL_DEPTH bounds it */
 static union rule rule_at_return(struct search *search, const struct path *path)

@@ -1,4 +1,5 @@
-/* What one machine instruction does to the flow of control and to its frame. Safe in a handler. */
+/* Decodes what one machine instruction does to control flow and to its stack frame. Safe in a
+ * handler. */
 #ifndef COLLECTOR_UNWIND_INSTRUCTION_H
 #define COLLECTOR_UNWIND_INSTRUCTION_H
 
@@ -6,11 +7,11 @@
 
 enum instruction_flow {
 	FLOW_NEXT,
-	FLOW_BRANCH, /* to the target, or on */
+	FLOW_BRANCH, /* conditional: to the target, or to the next instruction */
 	FLOW_JUMP,
-	FLOW_CALL,     /* the target is 0 when it is computed */
+	FLOW_CALL,     /* the target is 0 for an indirect call */
 	FLOW_RETURN,   /* or a tail call */
-	FLOW_COMPUTED, /* a jump: a switch, unless the frame has just been taken down */
+	FLOW_COMPUTED, /* an indirect jump: a switch, or a tail call if it follows an epilogue */
 	FLOW_TRAP,
 };
 
@@ -29,7 +30,7 @@ struct stack_access {
 /* The effects, in the order in which they take place. */
 struct instruction {
 	enum sp_source sp_source;
-	int32_t sp_before; /* added to it */
+	int32_t sp_before; /* added to the stack pointer before the accesses */
 	bool stores;
 	struct stack_access fp;
 	struct stack_access return_address;

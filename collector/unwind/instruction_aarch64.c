@@ -44,7 +44,8 @@ static void note_access(struct instruction *out, uint32_t number, int32_t offset
 		out->return_address = (struct stack_access){true, offset};
 }
 
-/* Both kinds of load and store number their ways of indexing alike. Returns the offset. */
+/* Applies post-indexing (mode 1) or pre-indexing (mode 3), which single and pair accesses encode
+ * alike. Returns the access's offset from the stack pointer. */
 static int32_t index_by(struct instruction *out, uint32_t mode, int32_t amount)
 {
 	if (mode == 1)

@@ -13,10 +13,11 @@
 #define MAP_SHIFT 8
 
 /*
- * What follows each opcode of the first two maps:
- *   . nothing   b a byte   z a constant of up to four   v one of up to eight
- *   m a ModRM   B that and a byte   Z that and a constant   t that, and a constant if it is `test`
- *   o an address   p this is a prefix   x not known
+ * The operands that follow each opcode of the first two maps, one letter for each:
+ * - `.` nothing; `b` a byte; `z` a constant of up to 4 bytes; `v` one of up to 8; `o` an address
+ * - `m` a ModRM; `B` a ModRM and a byte; `Z` a ModRM and a constant
+ * - `t` a ModRM, and a constant if the instruction is `test`
+ * - `p` the byte is a prefix; `x` unknown
  */
 static const char operands[2 << MAP_SHIFT] = "mmmmbzxxmmmmbzxxmmmmbzxxmmmmbzxx"
 					     "mmmmbzpxmmmmbzpxmmmmbzpxmmmmbzpx"
@@ -40,8 +41,8 @@ struct fields {
 	uint8_t rex;
 	bool is_16_bit;
 	uint8_t reg;    /* the ModRM's register, or the rest of the opcode */
-	uint8_t direct; /* its other operand, when that is a register */
-	uint8_t base;   /* and when it is in memory */
+	uint8_t direct; /* the ModRM's other operand, when that is a register */
+	uint8_t base;   /* that operand's base register, when it is in memory */
 	bool is_indexed;
 	int32_t displacement;
 	int32_t constant;
@@ -137,7 +138,8 @@ static enum instruction_flow flow_of(const struct fields *fields)
 		return FLOW_JUMP;
 	if (opcode == 0xe8 || (opcode == 0xff && fields->reg == 2))
 		return FLOW_CALL;
-	if (opcode == 0xff && fields->reg == 4) /* no switch jumps through a single pointer */
+	/* A jump through a single pointer is a tail call, never a switch. */
+	if (opcode == 0xff && fields->reg == 4)
 		return fields->direct == NO_REGISTER && !fields->is_indexed ? FLOW_RETURN
 									    : FLOW_COMPUTED;
 	if (opcode == 0xc3)

@@ -1,3 +1,4 @@
+/* Identifies the libraries that were loaded after start-up, and gives each one a module number. */
 #include "collector/unwind/loader_list.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/modules.h"
@@ -17,8 +18,9 @@ struct known_module {
 	uint64_t fingerprint;
 };
 
-/* A shape is a hash of a library's layout. It is never 0, and storing it
- * publishes the entry of the same index. Handlers that race may add one library twice. */
+/* A hash of each known library's layout, for a quick first comparison. It is never 0, and storing
+ * it publishes the entry of `known` with the same index. Handlers that race may add one library
+ * twice. */
 static _Atomic uint32_t layout_hashes[SEGMENT_MAX_MODULES];
 static struct known_module known[SEGMENT_MAX_MODULES];
 static _Atomic uint32_t known_count;
@@ -112,7 +114,8 @@ add_known(const struct loaded_object *object)
 	if (!module.number)
 		return NULL;
 
-	/* Each index costs a number first, so there are enough. */
+	/* This can't overflow: each entry has taken a module number, and there are no more numbers
+	 * than entries. */
 	uint32_t index = atomic_fetch_add_explicit(&known_count, 1, memory_order_relaxed);
 	known[index] = module;
 	atomic_store_explicit(&layout_hashes[index], layout_hash_of(object), memory_order_release);

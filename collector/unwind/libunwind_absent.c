@@ -1,4 +1,4 @@
-/* Stands in for libunwind_mode.c in a build without libunwind's headers. */
+/* Replaces libunwind_mode.c in a build without libunwind's headers. */
 #include "collector/base/last_error.h"
 #include "collector/unwind/libunwind_mode.h"
 

@@ -55,7 +55,7 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t address, unw_proc_i
 					 argument) == 0)
 			return 0;
 	}
-	/* On UNW_ENOINFO libunwind would guess, and not say so. */
+	/* Not UNW_ENOINFO: libunwind would then guess the caller, without reporting that it did. */
 	return -UNW_ESTOPUNWIND;
 }
 
@@ -100,7 +100,8 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
 	bool is_pc = number == UNW_AARCH64_PC;
 #endif
 	if (is_pc) {
-		*value = registers_code_address(leaf); /* the first address is taken as exact */
+		/* Libunwind does not adjust the first address. */
+		*value = registers_code_address(leaf);
 		return 0;
 	}
 	return registers_get(leaf, (uint64_t)number, value) == 0 ? 0 : -UNW_EBADREG;
@@ -142,12 +143,14 @@ int libunwind_mode_load(void)
 		return last_error_set_fixed(-ELIBACC,
 					    "unwinder: " LIBRARY_NAME
 					    " lacks a function that we need; use eh-frame");
-	/* Its cache goes by address alone, and would mix up libraries that take turns at one. */
+	/* libunwind's cache is keyed by address alone, and would mix up libraries that are loaded
+	 * at the same address one after another. */
 	set_caching(library.space, UNW_CACHE_NONE);
 	return 0;
 }
 
-/* libunwind ends a stack in the same way at its root and at a frame that it can't read. */
+/* libunwind stops in the same way at the root and at a frame that it can't read, so we check with
+ * our own reader. */
 static bool is_root(struct target *target, uint64_t address)
 {
 	const struct mapped_module *module = walk_module_at(&target->walk, address);
@@ -201,7 +204,8 @@ bool libunwind_mode_unwind(const struct registers *registers, struct stack_bound
 	walk_init(&target.walk, registers, bounds, trace);
 	view_init(&target.code, 0, 0);
 	target.leaf = registers;
-	/* It sets the mask through libc, which opens the signals that libc reserves. */
+	/* libunwind restores the signal mask through libc, which unblocks the signals that libc
+	 * reserves. So save and restore the real mask. */
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, 0);
 	is_inside = true;
 	bool whole = walk_target(&target);

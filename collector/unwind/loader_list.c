@@ -26,8 +26,8 @@ struct dl_find_result {
 	uint64_t reserved[7];
 };
 
-/* Addresses that no library held, such as a JIT's, for as long as the list ends as it did. A torn
- * one fails its check, so relaxed order is enough. */
+/* A cached range of addresses that belong to no library, such as a JIT's code. It is valid while
+ * the list's last entry is unchanged. A torn entry fails its check, so relaxed order is enough. */
 struct gap {
 	_Atomic uintptr_t start;
 	_Atomic uintptr_t end;
@@ -36,7 +36,7 @@ struct gap {
 
 static int (*dl_find_object_function)(uintptr_t address, struct dl_find_result *result);
 static const struct link_map *last_startup_entry;
-/* Both are only ever read by copy, and checked. */
+/* These two may be stale, so what they point to is only read by copy, and then checked. */
 static const struct link_map *_Atomic hints[HINT_COUNT];
 static const struct link_map *_Atomic last_entry;
 static struct gap gaps[GAP_COUNT];
@@ -59,7 +59,7 @@ void loader_list_init(void)
 		(__typeof__(dl_find_object_function))dlsym(RTLD_DEFAULT, "_dl_find_object");
 	if (dl_find_object_function)
 		return;
-	dlerror(); /* or the host would hear of it */
+	dlerror(); /* clear the error, or the host would find it */
 
 	void *program = dlopen(NULL, RTLD_LAZY);
 	if (!program || dlinfo(program, RTLD_DI_LINKMAP, (void *)&entry) < 0)
@@ -82,7 +82,8 @@ static bool find_by_glibc(uintptr_t address, struct loaded_object *object)
 	return true;
 }
 
-/* From the library's own headers, so it tells what is mapped now, whatever the entry's age. */
+/* Reads the library's own ELF headers, so the result describes what is mapped now even if the entry
+ * is stale. */
 static __attribute__((noinline)) bool describe(const struct link_map *entry,
 					       const struct link_map *copy,
 					       struct loaded_object *object, bool *has_build_id)
@@ -109,8 +110,8 @@ static const struct link_map *_Atomic *hint_for(uintptr_t address)
 	return &hints[(address >> HINT_SPAN_LOG2) % HINT_COUNT];
 }
 
-/* Each dlopen adds an entry at the end. The time is for an end that was freed, and looks as it did.
- */
+/* Hashes a gap together with the list's last entry, which every dlopen changes. The coarse time
+ * makes the gap expire, in case that entry was freed and its bytes still look the same. */
 static uint64_t gap_check(uintptr_t start, uintptr_t end, const struct link_map *last)
 {
 	const uint64_t parts[] = {
@@ -184,7 +185,7 @@ static bool walk_list(uintptr_t address, struct neighbours *found)
 		if (copy->l_addr > address && copy->l_addr < found->next_start) {
 			found->next_start = copy->l_addr;
 		} else if (copy->l_addr <= address && copy->l_addr >= found->below_copy.l_addr) {
-			/* Of two at one address, the earlier is on its way out. */
+			/* Of two entries with one address, the earlier is being unloaded. */
 			found->below = entry;
 			found->below_copy = *copy;
 		}

@@ -1,7 +1,8 @@
 /*
- * Finds the library that holds an address, without the loader's lock. glibc has an index for that
- * from 2.35. Elsewhere, the list that the loader keeps for debuggers is walked, by copy, since any
- * entry may be freed meanwhile.
+ * Finds the library that contains an address, without taking the loader's lock.
+ *
+ * From glibc 2.35 on, _dl_find_object does that. Elsewhere we walk the list that the loader keeps
+ * for debuggers. We read it only by copy, since any entry may be freed meanwhile.
  */
 #ifndef COLLECTOR_UNWIND_LOADER_LIST_H
 #define COLLECTOR_UNWIND_LOADER_LIST_H
@@ -20,10 +21,10 @@ struct loaded_object {
 /* Ordinary thread, after startup_modules_scan(). */
 void loader_list_init(void);
 
-/* Safe in a handler. Quick, and false when unsure. All that it gives is true but for `entry`, which
- * may be an earlier library's if this one has a build id. */
+/* Safe in a handler. A quick look-up that returns false when unsure. The result is accurate, except
+ * that if the library has a build id, `entry` may be that of a library loaded earlier. */
 bool loader_list_find_cached(uintptr_t address, struct loaded_object *object);
-/* Safe in a handler. */
+/* Safe in a handler. The full search. */
 bool loader_list_find(uintptr_t address, struct loaded_object *object);
 
 #endif

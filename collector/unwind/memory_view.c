@@ -32,8 +32,9 @@ static long copy_by_kernel(void *out, uintptr_t address, size_t size)
 	return raw_syscall(SYS_process_vm_readv, kernel_tid(), &local, 1, &remote, 1, 0);
 }
 
-/* rt_sigprocmask reads the new mask before it looks at `how`, so with a bad `how` it changes
- * nothing and tells whether a page can be read. The page could still go before we read it. */
+/* The fallback without process_vm_readv. rt_sigprocmask reads the new mask before it checks `how`,
+ * so with an invalid `how` it changes nothing, and its error shows whether the page is readable.
+ * The page could still be unmapped before we read it. */
 static bool copy_after_probe(void *out, uintptr_t address, size_t size)
 {
 	if (address < SMALLEST_PAGE_BYTES || address + size < address)
@@ -89,7 +90,7 @@ bool view_read(struct memory_view *view, uintptr_t address, void *out, size_t si
 		copy_bytes(out, address, size);
 		return true;
 	}
-	/* An aligned window never straddles two pages, so it is there whole or not at all. */
+	/* An aligned window never spans two pages, so either all of it is mapped or none. */
 	for (size_t done = 0; done < size;) {
 		size_t offset = (address + done) % VIEW_WINDOW_BYTES;
 		uintptr_t start = address + done - offset;

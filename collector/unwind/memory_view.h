@@ -1,6 +1,8 @@
 /*
- * Reads memory that may not be there. Only a range known to stay mapped is read directly; the
- * kernel copies the rest, and reports a bad address instead of faulting. Safe in a handler.
+ * Reads memory that may be unmapped, without faulting. Safe in a handler.
+ *
+ * A view reads directly only within a range that is known to stay mapped. Everything else is read
+ * "by copy": the kernel copies it, and returns an error for a bad address.
  */
 #ifndef COLLECTOR_UNWIND_MEMORY_VIEW_H
 #define COLLECTOR_UNWIND_MEMORY_VIEW_H
@@ -22,9 +24,10 @@ struct memory_view {
 
 /* Ordinary thread. Finds out whether process_vm_readv may be used. */
 void view_choose_copy_method(void);
-/* For when the host is about to restrict its own system calls. Can't be undone. */
+/* Call before the host restricts its own system calls. Can't be undone. */
 void view_avoid_process_vm_readv(void);
-/* Otherwise memory that is unmapped in the middle of a copy is a fault. */
+/* Whether copies use process_vm_readv. If not, memory that is unmapped in the middle of a copy
+ * causes a fault. */
 bool view_copies_by_kernel(void);
 
 static inline void view_init(struct memory_view *view, uintptr_t direct_start, uintptr_t direct_end)
@@ -41,7 +44,7 @@ static inline bool view_is_direct(const struct memory_view *view, uintptr_t addr
 	return offset < view->direct_bytes && size <= view->direct_bytes - offset;
 }
 
-/* One copy of exactly these bytes, past any view. */
+/* Copies exactly these bytes, without a view or its cached window. */
 bool view_copy(void *out, uintptr_t address, size_t size);
 bool view_read(struct memory_view *view, uintptr_t address, void *out, size_t size);
 

@@ -1,4 +1,5 @@
-/* What a loaded ELF image says about itself. Safe in a handler, also while it is being unloaded. */
+/* Reads a loaded ELF image's address range, unwind tables and build id from its headers. Safe in a
+ * handler, even while the image is being unloaded. */
 #ifndef COLLECTOR_UNWIND_MODULE_IMAGE_H
 #define COLLECTOR_UNWIND_MODULE_IMAGE_H
 

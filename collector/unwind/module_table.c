@@ -37,7 +37,7 @@ int module_table_prepare(void)
 	return entries ? 0 : own_region_new(&plan, &entries);
 }
 
-/* Maps the room before it takes it, so that a refusal uses none up. */
+/* Maps the space before claiming it, so that a refusal wastes none. */
 static bool take_room(uint32_t size, uint32_t *offset)
 {
 	*offset = atomic_load(&entries_used_bytes);

@@ -1,7 +1,9 @@
 /*
- * Numbers the modules that frames name, and publishes them in the ring. A number lasts as long as
- * the process, so the table keeps its own copy of each entry for later rings: a forked child's, or
- * one after a new start.
+ * Gives each module (the program or a library) the number that frames refer to it by, and publishes
+ * it in the ring.
+ *
+ * A number lasts as long as the process. So the table keeps its own copy of each entry for later
+ * rings: a forked child's, or the one after a new start.
  */
 #ifndef COLLECTOR_UNWIND_MODULE_TABLE_H
 #define COLLECTOR_UNWIND_MODULE_TABLE_H
@@ -16,14 +18,15 @@ int module_table_prepare(void);
 uint32_t module_table_add(const struct module_image *image, uint8_t flags, struct memory_view *view,
 			  uintptr_t path);
 
-/* Safe in a handler. NULL until the entry is whole. Its path follows it, with a NUL. */
+/* Safe in a handler. Returns NULL until the entry is complete. The NUL-terminated path follows the
+ * entry. */
 const struct module_entry *module_table_entry(uint32_t number);
 uint32_t module_table_last_number(void);
 
 /* The room that the entries take in a ring. */
 uint32_t module_table_bytes(void);
-/* While nothing is being sampled. Publishes every entry there, and from then on each new one.
- * NULL: nowhere. */
+/* Call while nothing is being sampled. Publishes every entry in this ring, and from then on each
+ * new one. NULL stops publishing. */
 void module_table_publish_to(struct segment_writer *writer);
 
 #endif

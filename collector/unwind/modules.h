@@ -1,7 +1,9 @@
 /*
- * Which module holds an address. Start-up modules can never be unloaded, so they are listed once
- * and read directly. Any other may vanish or change at any moment: it is looked up in the loader's
- * list, identified afresh for each stack, and read only by copy.
+ * Finds the module (the program or a library) that contains an address.
+ *
+ * Start-up modules can never be unloaded, so they are listed once and read directly. A late module,
+ * loaded by dlopen, may vanish or be replaced at any moment. It is looked up in the loader's list,
+ * identified anew for each stack, and read only by copy.
  */
 #ifndef COLLECTOR_UNWIND_MODULES_H
 #define COLLECTOR_UNWIND_MODULES_H
@@ -14,7 +16,7 @@
 struct mapped_module {
 	uintptr_t start;
 	size_t size;
-	uint64_t frame_shift; /* an address plus this is its frame */
+	uint64_t frame_shift; /* add this to an address to get the frame that a sample stores */
 	uintptr_t eh_frame_header;
 	uintptr_t direct_start; /* the tables that may be read without a copy */
 	uintptr_t direct_end;
@@ -22,7 +24,7 @@ struct mapped_module {
 	bool lacks_tables; /* compiled code with no .eh_frame: see epilogue.h */
 };
 
-/* Ordinary thread, before the rest; only the first call does anything. */
+/* Ordinary thread, before the other functions here. Only the first call does anything. */
 int startup_modules_scan(void);
 /* Whether the functions in interpose/ come before libc's for the whole program. */
 bool startup_modules_interposed(void);

@@ -1,3 +1,4 @@
+/* The registers of one stack frame, as the unwinder tracks them. */
 #ifndef COLLECTOR_UNWIND_REGISTERS_H
 #define COLLECTOR_UNWIND_REGISTERS_H
 
@@ -41,7 +42,7 @@ static inline int registers_get(const struct registers *registers, uint64_t numb
 	return registers->known & REGISTER_BIT(number) ? 0 : -ENODATA;
 }
 
-/* The frame of whoever called the function that this is written in. */
+/* The registers of the caller of the function that uses this macro. */
 #define REGISTERS_OF_CALLER()                                                                      \
 	((struct registers){                                                                       \
 		.pc = arch_strip_return_address((uintptr_t)__builtin_return_address(0)),           \

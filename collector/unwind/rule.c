@@ -59,7 +59,7 @@ bool rule_is_signal_trampoline(struct memory_view *code, uint64_t pc)
 		       "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"); /* mov $15, %rax; syscall */
 }
 
-/* Instructions at which the return address is on top of the stack. */
+/* Recognizes instructions at which the return address is on top of the stack. */
 static bool is_frameless(struct memory_view *code, uint64_t pc)
 {
 	return CODE_IS(code, pc, "\xff\x25") ||                     /* jmp *slot: lld's PLT */

@@ -1,4 +1,5 @@
-/* How to leave a frame, packed into one word so that it can be cached without a lock. */
+/* An unwind rule: how to get from a frame to its caller's. It is packed into one word, so that it
+ * can be cached without a lock. */
 #ifndef COLLECTOR_UNWIND_RULE_H
 #define COLLECTOR_UNWIND_RULE_H
 
@@ -8,10 +9,10 @@
 #define RULE_MAX_CFA_OFFSET ((1 << 25) - 1)
 
 enum rule_kind {
-	RULE_SIMPLE = 1, /* the fields below say it all */
+	RULE_SIMPLE = 1, /* fully described by the fields of union rule */
 	RULE_ROOT,       /* the frame has no caller */
 	RULE_SIGNAL,     /* the kernel's trampoline: the caller's registers are on the stack */
-	RULE_COMPLEX,    /* too much for a word: run the frame's program each time */
+	RULE_COMPLEX,    /* does not fit in a word: run the CFI program each time */
 	RULE_NONE,       /* no unwind information */
 };
 
@@ -34,8 +35,8 @@ union rule {
 	};
 };
 
-/* Works out the rule for a frame in a module. `row` is filled in when it returns true, which it
- * does for every RULE_COMPLEX. Safe in a handler. */
+/* Safe in a handler. Works out the rule for a frame in a module. Returns true if it has also filled
+ * in `row`, which it always has for RULE_COMPLEX. */
 bool rule_derive(struct memory_view *code, uintptr_t eh_frame_header,
 		 const struct registers *registers, union rule *rule, struct cfi_row *row);
 /* Safe in a handler. */

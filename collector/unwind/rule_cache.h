@@ -1,11 +1,13 @@
 /*
- * Rules by frame, shared by all threads without a lock. A frame names its module, so two libraries
- * that take turns at one address never share a rule. Safe in a handler.
+ * A lock-free cache of unwind rules, shared by all threads. Safe in a handler.
+ *
+ * The key is a frame, which includes the module's number. So two libraries that are loaded at the
+ * same address one after another never share a rule.
  *
  * An entry is two words: the rule, and the key mixed with the rule. Halves from two different
  * writes don't match, so a torn entry reads as a miss, and relaxed order is enough.
  *
- * A handler starts with a cold TLB, and pays for each page that it touches. So the plain rules of
+ * A handler starts with a cold TLB, and pays for each page that it touches. So the simple rules of
  * recent callers, which make up most of any stack, are also kept in a front table of four pages.
  */
 #ifndef COLLECTOR_UNWIND_RULE_CACHE_H
@@ -49,7 +51,8 @@ static inline void rule_entry_write(struct rule_entry *entry, uint64_t key, unio
 	atomic_store_explicit(&entry->check, rule_entry_check(key, rule), memory_order_relaxed);
 }
 
-/* Chosen by the address alone, with little arithmetic: each frame's look-up waits for this. */
+/* Indexed by the address alone, with little arithmetic, since this is on the critical path of every
+ * frame. */
 static inline struct rule_entry *rule_cache_front(struct rule_cache *cache, uint64_t pc)
 {
 	return &cache->front[pc / INSTRUCTION_ALIGNMENT % RULE_CACHE_FRONT_ENTRIES];
@@ -70,7 +73,7 @@ static inline bool rule_cache_find(struct rule_cache *cache, uint64_t key, union
 	return false;
 }
 
-/* `noise` picks which entry of a full set gives way. */
+/* `noise` picks which entry of a full set is evicted. */
 static inline void rule_cache_add(struct rule_cache *cache, uint64_t key, union rule rule,
 				  uint64_t noise)
 {

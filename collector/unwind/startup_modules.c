@@ -1,3 +1,4 @@
+/* Lists the modules that were loaded with the program, and finds them by address. */
 #include "collector/base/libc_kind.h"
 #include "collector/base/linkage.h"
 #include "collector/unwind/module_table.h"
@@ -14,13 +15,15 @@
 
 /* Any beyond these are treated as if they had been loaded later. */
 #define MAX_STARTUP_MODULES 1024
-/* A module that we are linked into is listed in three pieces. */
+/* A module that the collector is statically linked into is listed in three pieces: before our code,
+ * our code, and after it. */
 #define EXTRA_PIECES 2
 
 /* Its frames are left out of stacks, like ours. */
 #define HEAP_HOOKS_SONAME "libringprof-heap.so.0"
 
-/* The loader's list, in load order. Its pointers hold while the loader's lock does. */
+/* A copy of the loader's list, in load order. Its pointers are valid only under the loader's
+ * lock. */
 struct listed_module {
 	const char *path;
 	const char *soname;
@@ -82,7 +85,7 @@ static int list_module(struct dl_phdr_info *info, size_t size, void *unused)
 	return listed_count == MAX_STARTUP_MODULES;
 }
 
-/* The first module from `first` on that goes by this name, or listed_count. */
+/* Returns the index of the first module from `first` on that has this name, or listed_count. */
 static size_t find_listed(const char *name, size_t first)
 {
 	for (size_t i = first; i < listed_count; i++) {
@@ -95,8 +98,9 @@ static size_t find_listed(const char *name, size_t first)
 	return listed_count;
 }
 
-/* Start-up modules come first in the list: the program, what was preloaded, and all that those
- * need. The loader doesn't say where they end, and dlopen may have been called already. */
+/* Start-up modules come first in the list: the program, the preloaded libraries, and all their
+ * dependencies. The loader doesn't mark where they end, and dlopen may have been called already, so
+ * we follow the DT_NEEDED entries. */
 static size_t count_startup_modules(void)
 {
 	size_t count = 1;
@@ -124,7 +128,7 @@ static bool is_musl(const struct module_image *image)
 	       (uintptr_t)dl_iterate_phdr - image->start < image->end - image->start;
 }
 
-/* Whether it has functions that interpose/ stands in front of. */
+/* Whether the module provides libc functions that we interpose. */
 static bool is_part_of_libc(const struct listed_module *module, const struct module_image *image)
 {
 	return is_musl(image) || strcmp(module->soname, LIBC_NAME) == 0 ||
@@ -135,7 +139,8 @@ static const char *program_path(void)
 {
 	static char path[PATH_MAX];
 
-	/* With no interpreter of its own, the program was started through the loader. */
+	/* AT_BASE is 0 when the program was started by running the loader. /proc/self/exe is then
+	 * the loader. */
 	if (getauxval(AT_BASE) &&
 	    raw_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1) > 0)
 		return path;
@@ -145,8 +150,8 @@ static const char *program_path(void)
 static void keep_module(const struct module_image *image, uint32_t number, bool is_collector)
 {
 	size_t place = module_count++;
-	/* The kernel leaves a hole before an older loader's data, and mmap fills it with other
-	 * code. */
+	/* With an older loader, the kernel leaves a hole between its code and its data, and mmap
+	 * may put other code there. So count only the loader's code. */
 	uintptr_t end = image->start == getauxval(AT_BASE) ? image->code_end : image->end;
 
 	for (; place > 0 && modules[place - 1].start > image->start; place--)
@@ -163,7 +168,8 @@ static void keep_module(const struct module_image *image, uint32_t number, bool 
 	};
 }
 
-/* Our piece goes without the module's number, so that its rules have cache keys of their own. */
+/* Lists the module in three pieces. The collector's piece gets no module number, so that its rules
+ * have cache keys of their own. */
 static void keep_module_around_us(const struct module_image *image, uint32_t number)
 {
 	uintptr_t ends[] = {(uintptr_t)linkage_code_start, (uintptr_t)linkage_code_end, image->end};
@@ -175,7 +181,8 @@ static void keep_module_around_us(const struct module_image *image, uint32_t num
 	}
 }
 
-/* A callback only so that it runs under the loader's lock, which is recursive. */
+/* This is a dl_iterate_phdr callback only in order to run under the loader's lock, which is
+ * recursive. */
 static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *unused)
 {
 	(void)info;
@@ -197,8 +204,9 @@ static int scan_under_loader_lock(struct dl_phdr_info *info, size_t size, void *
 		if (!module_image_read(&view, (uintptr_t)module->headers, module->header_count,
 				       module->bias, &image))
 			continue;
-		/* We are linked with -z nodelete, so we stay even when loaded late. We may lie in
-		 * the hole between another module's code and its data. */
+		/* The collector counts as a start-up module even when loaded late, since it is
+		 * linked with -z nodelete. Compare with code_end, because we may lie in the hole
+		 * between another module's code and its data. */
 		bool is_ours = (uintptr_t)scan_under_loader_lock - image.start <
 			       image.code_end - image.start;
 		if (is_ours)

@@ -10,7 +10,7 @@
 #include "shm/base/hot_path.h"
 #include "shm/session/refusal.h"
 
-/* A frame pointer further up than this is taken for some other value. */
+/* A frame pointer further up the stack than this is assumed to be some other value. */
 #define MAX_GUESSED_FRAME_BYTES (16U << 20)
 /* Our own frames are walked but not kept, so the trace's capacity alone would not end a loop. */
 #define MAX_HIDDEN_FRAMES 16
@@ -33,7 +33,8 @@ enum strategy {
 };
 
 static struct rule_cache cache;
-/* Where a makecontext coroutine returns to. Nothing called it, and no rule says so. */
+/* The address that a makecontext coroutine returns to. It is the root of such a stack, but no
+ * unwind rule marks it as one. */
 HOT_DATA static uint64_t coroutine_exit;
 
 static void find_coroutine_exit(void)
@@ -93,7 +94,9 @@ step_by_simple_rule(struct memory_view *stack, union rule rule, struct registers
 			  &cfa) < 0)
 		return STEP_FAILED;
 	cfa += (uint64_t)rule.cfa_offset;
-	/* Without the stack pointer, go by where the frame pointer says that it was saved. */
+	/* After a step by frame pointer, the stack pointer is not known on this architecture.
+	 * Derive the CFA from the frame pointer, which points at the slot where the function saved
+	 * its caller's. */
 	if (!FRAME_POINTER_IS_AT_TOP && rule.base == RULE_FROM_SP &&
 	    !(registers->known & REGISTER_BIT(REGISTER_SP))) {
 		if (rule.fp_slot == 0)
@@ -144,7 +147,8 @@ static enum step step_by_frame_pointer(struct memory_view *stack, struct registe
 	return STEP_TAKEN;
 }
 
-/* An interrupted frame and a return address can differ in their rule at one code address. */
+/* The same pc can need different rules in an interrupted frame and as a return address, so the key
+ * tells them apart. */
 static inline uint64_t cache_key(const struct mapped_module *module,
 				 const struct registers *registers)
 {
@@ -152,8 +156,8 @@ static inline uint64_t cache_key(const struct mapped_module *module,
 	       (registers->interrupted ? INTERRUPTED_KEY : 0);
 }
 
-/* Everything but a cached simple rule. Out of line, so that its stack is touched only when needed.
- */
+/* Handles every case but a cached simple rule. It is not inlined, so that its large frame is
+ * touched only when needed. */
 static __attribute__((noinline)) enum step step_slowly(struct walk *walk,
 						       const struct mapped_module *module,
 						       enum strategy strategy,
@@ -198,7 +202,8 @@ static __attribute__((noinline)) enum step step_slowly(struct walk *walk,
 /* Code without rules, such as JIT output and Go, mostly keeps frame pointers. */
 static enum step step_by_guess(struct walk *walk, bool came_by_guess, struct registers *registers)
 {
-	/* Such a chain ends in 0. Anywhere else, 0 is just what the register happened to hold. */
+	/* A chain of frame pointers ends in 0. But unless we came here by such a chain, 0 is only
+	 * what the register happened to hold. */
 	if (came_by_guess && registers->value[REGISTER_FP] == 0)
 		return STEP_AT_ROOT;
 	walk->trace->flags |= RECORD_GUESSED;
@@ -217,9 +222,9 @@ static inline bool suits_front_table(union rule rule)
 }
 
 /*
- * The usual case, with everything in machine registers: callers within one module, on the thread's
- * own stack, whose rules are in the front table. Stops at the first frame that is anything else,
- * without adding it. Returns whether it added any.
+ * The fast path, which keeps everything in machine registers. It handles callers within one module,
+ * on the thread's own stack, whose rules are in the front table. It stops at the first frame that
+ * is anything else, without adding it. Returns whether it added any frames.
  */
 static inline __attribute__((always_inline)) bool
 walk_fast_path(struct walk *walk, const struct mapped_module *module, struct registers *registers)
@@ -239,7 +244,7 @@ walk_fast_path(struct walk *walk, const struct mapped_module *module, struct reg
 	if (registers->interrupted || module->is_collector ||
 	    (registers->known & CACHED_REGISTERS) != CACHED_REGISTERS)
 		return false;
-	/* A key names its module, so an address in another finds nothing. */
+	/* The key includes this module's number, so an address in another module misses. */
 	while (frame < full && rule_entry_read(rule_cache_front(&cache, pc), pc + shift, &rule)) {
 		uint64_t cfa = (rule.base == RULE_FROM_FP ? fp : sp) + (uint64_t)rule.cfa_offset;
 		uint64_t caller_pc;
@@ -301,7 +306,7 @@ walk_frames(struct walk *walk, enum strategy strategy, struct registers *registe
 		uint64_t sp = registers->value[REGISTER_SP];
 
 		if (pc == 0 &&
-		    trace->count > 0) /* how some runtimes end a stack, and many bad guesses */
+		    trace->count > 0) /* some runtimes end a stack so, but so do many bad guesses */
 			return trace->flags & RECORD_GUESSED || strategy == BY_FRAME_POINTERS
 				       ? STEP_FAILED
 				       : STEP_AT_ROOT;
@@ -376,7 +381,7 @@ HOT_CODE void unwind_prefetch(const uint64_t *frames, uint32_t count)
 {
 	for (uint32_t i = 1; i < count; i++)
 		__builtin_prefetch(rule_cache_front(&cache, frames[i] + 1));
-	if (count > 1) { /* neither end's rule is of the front table's kind */
+	if (count > 1) { /* the leaf's and the root's rules are never in the front table */
 		__builtin_prefetch(rule_cache_set_of(&cache, frames[0] | INTERRUPTED_KEY));
 		__builtin_prefetch(rule_cache_set_of(&cache, frames[count - 1] + 1));
 	}

@@ -13,8 +13,8 @@ struct stack_bounds {
 
 struct stack_trace {
 	uint64_t *frames;
-	/* NULL, or room for capacity + 1: each frame's stack pointer, and that of the first one cut
-	 * off. */
+	/* NULL, or room for capacity + 1 values: each frame's stack pointer, and then that of the
+	 * first frame that did not fit. */
 	uint64_t *sps;
 	uint32_t capacity;
 	uint32_t count;
@@ -27,10 +27,10 @@ int unwind_prepare(enum unwinder_kind kind);
 /* Safe in a handler, whatever the registers hold. Needs 16 KiB of stack at most. */
 void unwind_stack(enum unwinder_kind kind, const struct registers *registers,
 		  struct stack_bounds bounds, struct stack_trace *trace);
-/* Safe in a handler. A walk waits for each frame's rule in turn, and in a handler they are all out
- * of the CPU's cache. This fetches at once those of a similar stack, such as the thread's last. */
+/* Safe in a handler. Prefetches the rules of a similar stack, such as the thread's previous one. In
+ * a handler the CPU's cache is cold, and a walk would otherwise wait for one miss after another. */
 void unwind_prefetch(const uint64_t *frames, uint32_t count);
-/* Safe in a handler. The frame for a code address. */
+/* Safe in a handler. Turns a code address into a frame, which includes its module's number. */
 uint64_t unwind_frame_at(uintptr_t address);
 
 #endif

@@ -10,7 +10,8 @@ HOT_CODE void walk_init(struct walk *walk, const struct registers *registers,
 	walk->late_count = 0;
 	trace->count = 0;
 	trace->flags = 0;
-	/* Only the part in use is known to be there. A coroutine's stack is read by copy. */
+	/* Only the used part of the thread's own stack is known to be mapped. Any other stack, such
+	 * as a coroutine's, is read by copy. */
 	if (sp >= bounds.low + RED_ZONE_BYTES && sp < bounds.high)
 		view_init(&walk->stack, sp - RED_ZONE_BYTES, bounds.high);
 	else

@@ -1,4 +1,4 @@
-/* What the unwinders share while they walk one stack. Safe in a handler. */
+/* The state of one stack walk, common to all unwinders. Safe in a handler. */
 #ifndef COLLECTOR_UNWIND_WALK_H
 #define COLLECTOR_UNWIND_WALK_H
 
@@ -10,7 +10,8 @@
 
 struct walk {
 	struct stack_trace *trace;
-	/* Those already identified for this stack; a stack often returns to one. */
+	/* The late modules already identified for this stack, since a stack often passes through
+	 * one several times. */
 	size_t late_count;
 	struct mapped_module late[WALK_LATE_MODULES];
 	struct memory_view stack;
@@ -22,7 +23,7 @@ void walk_init(struct walk *walk, const struct registers *registers, struct stac
 /* Never NULL: code outside any module gets one of size 0, whose frames are plain addresses. */
 const struct mapped_module *walk_module_at(struct walk *walk, uintptr_t address);
 
-/* False, with the trace marked as cut, when it is full. */
+/* Returns false, and marks the trace as truncated, when it is full. */
 static inline bool walk_add_frame(struct stack_trace *trace, const struct mapped_module *module,
 				  uint64_t address, uint64_t sp)
 {
@@ -38,7 +39,8 @@ static inline bool walk_add_frame(struct stack_trace *trace, const struct mapped
 	return true;
 }
 
-/* Nothing is mapped in the first page, and a frame has no room for more bits. */
+/* Whether `pc` can be code: nothing is mapped in the first page, and a frame holds only
+ * FRAME_ADDRESS_BITS of an address. */
 static inline bool walk_is_code_address(uint64_t pc)
 {
 	return pc - 4096 < (UINT64_C(1) << FRAME_ADDRESS_BITS) - 4096;

@@ -5,7 +5,8 @@
 
 #define STATE_KEY "thread_state"
 #define RECORD_TAG_BYTES (STACK_MAX_TAG_BYTES + 32)
-/* Less than this waits for a later tick, so that a busy thread writes one record a tick. */
+/* Less preempted time than this is left for a later tick, so that a busy thread writes only one
+ * record per tick. */
 #define MIN_PREEMPTED_NS NS_PER_MS
 /* Timers fire on the kernel's tick, and on a loaded machine several ticks late. */
 #define MAX_TICK_DELAY_NS (200 * NS_PER_MS)
@@ -16,7 +17,8 @@ _Static_assert(sizeof(struct observation) + SEGMENT_MAX_DEPTH * sizeof(uint64_t)
 		       sizeof((struct wall_account *)0)->observations,
 	       "an empty account holds any observation");
 
-/* A record in the making. Its state goes last, where it hides a tag of the host's with that key. */
+/* A wall record being built. The thread_state tag is appended last, so that it overrides any tag of
+ * the host's with the same key. */
 struct record_builder {
 	struct writer_record record;
 	int tag_bytes; /* without the state; negative when the tags could not be read */
@@ -69,7 +71,7 @@ void wall_account_init(struct wall_account *account, struct thread *thread)
 	account->lane_rotation = thread->tid;
 }
 
-/* Takes what is not yet booked of the running time up to `clock_ns`. */
+/* Returns the running time up to `clock_ns` that is not recorded yet, and marks it as recorded. */
 static uint64_t take_running(struct wall_account *account, uint64_t clock_ns)
 {
 	uint64_t charged_ns =
@@ -109,7 +111,7 @@ static void fill_observation(struct observation *observation, const struct stack
 	memcpy(tags_of(observation), tags, tag_bytes);
 }
 
-/* The first after NULL, and NULL after the last. */
+/* Iterates over the observations: pass NULL to get the first. Returns NULL after the last. */
 static struct observation *next_observation(struct wall_account *account, struct observation *last)
 {
 	uint8_t *next =
@@ -147,7 +149,7 @@ struct observation *wall_account_observe(struct wall_account *account,
 
 static bool try_lock_last_tick(struct wall_account *account)
 {
-	/* Acquire: what the last holder wrote. Partner: unlock_last_tick(). */
+	/* Acquire: see what the previous holder wrote. Partner: unlock_last_tick(). */
 	return !atomic_exchange_explicit(&account->is_last_tick_locked, true, memory_order_acquire);
 }
 
@@ -196,7 +198,8 @@ static void write_observation(struct wall_account *account, struct observation *
 	builder_write(&builder, "runnable", observation->runnable_ns);
 }
 
-/* Under the thread's start routine. Which of its own tags were in force is not known. */
+/* Records time that has no stack as [unsampled], under the thread's start routine. The thread's own
+ * tags are left out, since we don't know which were in force. */
 static void write_unsampled(struct wall_account *account, const char *state, uint64_t weight_ns)
 {
 	struct record_builder builder;
@@ -231,7 +234,7 @@ static void flush_blocked(struct wall_account *account, uint64_t slack_ns, bool 
 
 	for (struct observation *each = NULL; (each = next_observation(account, each));)
 		all_observed_ns += each->observed_ns;
-	/* A few looks can't speak for much more time than they cover. */
+	/* Don't extrapolate far: the stacks get at most twice the time that their polls covered. */
 	uint64_t most_ns = 2 * all_observed_ns + slack_ns;
 	uint64_t shared_ns = all_observed_ns == 0 ? 0 : left_ns < most_ns ? left_ns : most_ns;
 	uint64_t unobserved_ns = left_ns - shared_ns;
@@ -279,7 +282,8 @@ void wall_account_flush(struct wall_account *account, uint64_t slack_ns, bool is
 	uint64_t preempted_ns = atomic_load_explicit(&account->preempted_ns, memory_order_relaxed);
 
 	flush_blocked(account, slack_ns, is_final);
-	/* A thread that blocks our signal gets no ticks to take these. */
+	/* Ticks normally record running and preempted time, but a thread that blocks our signal
+	 * gets none. */
 	if (is_final || account->cpu_ns > charged_ns + recording.interval_ns + MAX_TICK_DELAY_NS)
 		write_unsampled(account, "running", take_running(account, account->cpu_ns));
 	if (is_final || (!has_ticked && preempted_ns > slack_ns))

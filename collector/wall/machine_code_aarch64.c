@@ -57,7 +57,8 @@ static uint64_t immediate_of(uint32_t instruction)
 	return (uint64_t)(instruction >> 10 & 4095) << (instruction >> 22 & 1 ? 12 : 0);
 }
 
-/* mov or sub from any register but sp and x29; add or sub of a register; and. */
+/* Whether the instruction changes sp by an amount that the code does not show: a mov or sub from
+ * any register but sp and x29, an add or sub of a register, or an `and`. */
 static bool moves_stack_freely(uint32_t instruction)
 {
 	unsigned source = instruction >> 5 & 31;

@@ -19,7 +19,7 @@ static enum branch_kind through_slot(uint64_t slot, uint64_t *target)
 	return view_copy(target, slot, sizeof *target) ? BRANCH_DIRECT : BRANCH_NONE;
 }
 
-/* Of an instruction with one opcode byte and an operand, which `modrm` begins. */
+/* The length of an instruction that has one opcode byte, followed by the ModRM at `modrm`. */
 static size_t operand_instruction_bytes(const uint8_t *modrm)
 {
 	unsigned mode = modrm[0] >> 6;
@@ -112,8 +112,8 @@ static bool moves_stack_freely(const uint8_t *bytes)
 	return bytes[0] == 0x48 && (bytes[1] & 0xfd) == 0x81 && bytes[2] == 0xe4; /* and */
 }
 
-/* What the first instruction of its kind reserves, and those that follow it a probed page apart.
- * Eight bytes are only ever alignment. */
+/* The stack space that the prologue reserves: its first `sub`, plus those that follow while it
+ * probes the stack a page at a time. A `sub` of 8 bytes is only alignment, and is not counted. */
 static uint64_t reserved_by_prologue(struct memory_view *code, uint64_t start, uint64_t pc)
 {
 	uint64_t total = 0;
@@ -149,13 +149,14 @@ struct frame_shape code_frame_shape(struct memory_view *code, struct code_range 
 	}
 	if (function.size > LARGEST_FUNCTION_BYTES)
 		return shape;
-	/* mov %rsp, %rbp. A function's cold part has none. */
+	/* Find `mov %rsp, %rbp`. The cold part of a split function has none. */
 	for (; !view_read(code, at, bytes, 3) || memcmp(bytes, "\x48\x89\xe5", 3) != 0; at++)
 		if (at >= pc)
 			return shape;
 
 	shape.least_bytes += reserved_by_prologue(code, at, pc);
-	/* A page at a time, in a loop, is how a hardened build reserves a large or varying size. */
+	/* The size is not fixed if the function moves the stack pointer freely, or probes page by
+	 * page in a loop, as hardened builds do for a large or varying size. */
 	for (at = function.start; at + 3 <= function.start + function.size; at++)
 		if (!view_read(code, at, bytes, 4) || moves_stack_freely(bytes) ||
 		    memcmp(bytes, "\x4c\x39\xdc", 3) == 0) /* cmp %r11, %rsp */

@@ -1,8 +1,8 @@
 /*
- * A frame pointer points at the caller's, beside the return address. So each code address on the
- * stack is a candidate, but many are left over from calls that have returned. A candidate is put to
- * the test by unwinding from it: every return address on the way must follow a call that can have
- * led to the frame below it.
+ * A frame pointer points at the caller's saved frame pointer, which lies next to the return
+ * address. So each code address on the stack suggests a candidate, but many of them are stale, left
+ * by calls that have returned. We test a candidate by unwinding from it: every return address on
+ * the way must follow a call that could have led to the frame below it.
  */
 #include "collector/wall/recover.h"
 #include "collector/unwind/epilogue.h"
@@ -11,7 +11,7 @@
 
 #define MAX_INNER_FRAMES 64
 #define MAX_CHAIN_FRAMES 128
-/* A leftover in a frame of known size is found out within a few frames. */
+/* When the frame's size is known, a stale candidate fails within this many frames. */
 #define SHORT_CHAIN_FRAMES 8
 #define MAX_SEARCH_BYTES (128U * 1024)
 #define MAX_PUSHED_BYTES 128
@@ -22,23 +22,24 @@
 
 struct frame {
 	struct code_range function;
-	uint64_t id; /* of its address, and never the same for another module's */
+	uint64_t id; /* its address, made unique across modules */
 	struct cfi_row row;
 	bool is_signal_frame;
 };
 
+/* How well the call before a return address matches the function that it should have called. */
 enum link {
-	LINK_BROKEN,    /* no call returns there */
-	LINK_ELSEWHERE, /* it called another function */
-	LINK_POSSIBLE,  /* by a pointer, or by a function that then jumps through one */
+	LINK_BROKEN,    /* there is no call before the address */
+	LINK_ELSEWHERE, /* the call is to another function */
+	LINK_POSSIBLE,  /* an indirect call, or a callee that makes an indirect jump */
 	LINK_CERTAIN,
 };
 
-/* The frames that follow from a candidate. */
+/* The stack pointers of the frames found by unwinding from a candidate. */
 struct chain {
 	uint64_t sps[MAX_CHAIN_FRAMES];
 	size_t count;
-	/* One of its calls fits the sought function better: that may be the true caller's. */
+	/* A call further up matches the sought function better, so that may be its true caller. */
 	bool is_ambiguous;
 };
 
@@ -73,8 +74,8 @@ static bool lacks_tables(const struct registers *registers)
 	return walk_module_at(&walk, registers_code_address(registers))->lacks_tables;
 }
 
-/* Out of a frame of musl's. False where that can't be done, or would bring back the frame pointer.
- */
+/* Unwinds one frame that has no unwind tables, as in musl. Returns false if that fails, or if the
+ * frame has saved the frame pointer, which then needs no recovery. */
 static bool step_without_tables(struct registers *registers)
 {
 	union rule rule = epilogue_rule(&code, registers);
@@ -101,7 +102,8 @@ static bool contains(struct code_range range, uint64_t address)
 	return address - range.start < range.size;
 }
 
-/* Whether a call of `target` can end up in `callee` without leaving a frame. */
+/* Whether a call to `target` can reach `callee` through PLT stubs and tail calls, which leave no
+ * frame. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_TAIL_CALLS deep */
 static enum link leads_to(uint64_t target, struct code_range callee, int jumps_left)
 {
@@ -141,7 +143,8 @@ static enum link check_link(uint64_t return_address, struct code_range callee, i
 					 : LINK_BROKEN;
 }
 
-/* Unwinds from the caller of `sought`, for as far as there are rules. */
+/* Unwinds from the presumed caller of `sought`, as far as there are rules, and checks each return
+ * address on the way. */
 static bool chain_is_valid(struct registers registers, struct code_range sought, size_t frames,
 			   struct chain *chain)
 {
@@ -152,7 +155,7 @@ static bool chain_is_valid(struct registers registers, struct code_range sought,
 	chain->is_ambiguous = false;
 	if (!describe(registers_code_address(&registers), &frame)) {
 		chain->sps[chain->count++] = registers.value[REGISTER_SP];
-		return lacks_tables(&registers); /* as under main, with musl */
+		return lacks_tables(&registers); /* such as musl's caller of main */
 	}
 	while (chain->count < frames && !is_root(&frame)) {
 		uint64_t sp = registers.value[REGISTER_SP];
@@ -201,7 +204,8 @@ static void set_register(struct registers *registers, unsigned number, uint64_t 
 	registers->known |= REGISTER_BIT(number);
 }
 
-/* Supposes that `fp` is the frame's. Gives the caller's registers, and how well they fit. */
+/* Assumes that `fp` is this frame's frame pointer. Turns `registers` into the caller's, and returns
+ * how well the caller's call matches. */
 static enum link try_frame_pointer(const struct frame *frame, uint64_t fp,
 				   struct registers *registers)
 {
@@ -215,7 +219,7 @@ static enum link try_frame_pointer(const struct frame *frame, uint64_t fp,
 	set_register(registers, REGISTER_FP, fp);
 	if (step(frame, registers) < 0 || registers->pc != word)
 		return LINK_BROKEN;
-	/* The usual answer first, since it needs no search for tail calls. */
+	/* Try a plain call first: it is the usual case, and needs no search for tail calls. */
 	enum link link = check_link(word, frame->function, 0);
 	return link == LINK_ELSEWHERE ? check_link(word, frame->function, MAX_TAIL_CALLS) : link;
 }
@@ -232,7 +236,8 @@ static uint64_t find_in_fixed_frame(const struct frame *frame, const struct regi
 
 		if (link == LINK_CERTAIN && fp == expected)
 			return fp;
-		/* Higher up, a call by pointer could as well be the caller's own. */
+		/* Above the expected slot, accept only a certain match: an indirect call there
+		 * could belong to the caller's own frame. */
 		if (link >= (fp == expected ? LINK_ELSEWHERE : LINK_CERTAIN) &&
 		    chain_is_valid(caller, frame->function, SHORT_CHAIN_FRAMES, &chain))
 			return chain.is_ambiguous ? 0 : fp;
@@ -248,7 +253,9 @@ static bool passes_through(const struct chain *chain, uint64_t sp)
 	return chain->count == MAX_CHAIN_FRAMES && sp > chain->sps[chain->count - 1];
 }
 
-/* The true candidate always passes. So the lowest that does is taken only if it has no rival. */
+/* Searches the stack for the frame pointer. The true candidate always passes the test, but stale
+ * ones may too. So we take the lowest that passes only if no unrelated one does. Returns 0 if there
+ * is no clear answer. */
 static uint64_t search(const struct frame *frame, const struct registers *registers,
 		       uint64_t lowest, uint64_t end)
 {
@@ -268,7 +275,8 @@ static uint64_t search(const struct frame *frame, const struct registers *regist
 		    (found_link == LINK_CERTAIN &&
 		     passes_through(&found_chain, caller.value[REGISTER_SP])))
 			continue;
-		/* Nothing but libc's own start-up code is called by the root. */
+		/* An empty chain means that the root frame is the caller, and the root calls only
+		 * libc's start-up code. */
 		if (!chain_is_valid(caller, frame->function, MAX_CHAIN_FRAMES, &chain) ||
 		    chain.count == 0)
 			continue;
@@ -295,12 +303,13 @@ static void recover_frame_pointer(struct registers *leaf, const struct frame *fr
 
 	if (!fp)
 		fp = search(frame, registers, lowest, search_end(lowest, stack_top));
-	/* No frame below this one has saved it, so none has changed it. */
+	/* No inner frame has saved the frame pointer, so it still has this value in the leaf. */
 	if (fp)
 		set_register(leaf, REGISTER_FP, fp);
 }
 
-/* Whether the caller that `leaf` implies has its own return address in `slot`. */
+/* Given the link register assumed in `leaf`: whether the caller's own return address is then at the
+ * stack address `slot`. */
 static bool caller_fits(struct registers *leaf, uint64_t slot)
 {
 	static struct chain chain;
@@ -325,7 +334,8 @@ static bool caller_fits(struct registers *leaf, uint64_t slot)
 	       !chain.is_ambiguous;
 }
 
-/* If `function` calls the leaf from several places, which of them it was can't be told. */
+/* Searches `function` for a call to the leaf that fits the stack, and sets the link register to
+ * match. If there are several such calls we can't tell which one it was, and take the first. */
 static bool calls_leaf(struct code_range function, uint64_t slot, struct code_range leaf_function,
 		       int jumps, struct registers *leaf)
 {
@@ -345,9 +355,8 @@ static bool calls_leaf(struct code_range function, uint64_t slot, struct code_ra
 	return false;
 }
 
-/* The same, for a call of `target` that may lead on by tail calls, as pthread_mutex_timedlock's
- * does.
- */
+/* As calls_leaf(), for `target` and the functions that it reaches by tail calls, as
+ * pthread_mutex_timedlock does. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_TAIL_CALLS deep */
 static bool leads_to_leaf(uint64_t target, uint64_t slot, struct code_range leaf_function,
 			  int jumps_left, struct registers *leaf)
@@ -370,7 +379,8 @@ static bool leads_to_leaf(uint64_t target, uint64_t slot, struct code_range leaf
 	return false;
 }
 
-/* The leaf's caller has saved its own return address, and the call before that names it. */
+/* The leaf has not saved its return address, but its caller has saved its own. The call before that
+ * address tells us which function the caller is, and we then look in it for a call to the leaf. */
 static bool recover_link_register(struct registers *leaf, struct code_range leaf_function,
 				  uintptr_t stack_top, uintptr_t start_routine)
 {

@@ -10,11 +10,13 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-/* Files stay open because that is faster, and because a process that has changed its user may go on
- * reading those that it could no longer open. */
+/* We keep files open because that is faster, and because a process that has changed its user can
+ * still read files that it can't open any more. A slot holds one thread's files. */
 #define MAX_SLOTS 96
+/* The limit when the helper thread shares the host's descriptor table. */
 #define SLOTS_IN_HOST_TABLE 4
-#define LIMIT_PER_SLOT 10 /* of RLIMIT_NOFILE, so that the socket and the modules have room */
+/* One slot per 10 of RLIMIT_NOFILE, to leave room for the socket and the modules. */
+#define LIMIT_PER_SLOT 10
 #define TEXT_BYTES 256
 
 enum task_file {
@@ -31,7 +33,7 @@ struct open_file {
 
 static struct open_file open_files[MAX_SLOTS][FILE_KINDS];
 /* `syscall` files that the exporter has opened for us. Those of threads that have ended stay until
- * their places are needed. */
+ * their entries are needed. */
 static struct open_file received_files[HOST_MAX_TASK_FILES];
 static uint32_t received_count;
 static uint64_t files_accepted;
@@ -51,7 +53,8 @@ void task_files_before_filter(const struct sock_fprog *filter)
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		if (!seccomp_filter_allows(filter, calls[i]))
 			atomic_store(&is_allowed, false);
-	/* A look that has decided on a call must be over before the filter comes. */
+	/* A poll that has already passed the check must finish before the filter is installed.
+	 * Polls hold the lock, so wait for it. */
 	if (slot_count && process_is_ours())
 		lock_run(do_nothing, NULL);
 }
@@ -134,7 +137,7 @@ static bool read_task_file(uint32_t tid, enum task_file kind, char text[TEXT_BYT
 		return false;
 
 	struct open_file *file = &open_files[tid % slot_count][kind];
-	/* That fails if the descriptor is of an earlier thread with this id. */
+	/* The read fails if the descriptor belongs to an earlier thread that had the same id. */
 	if (file->tid == tid && read_text(descriptor_get(&file->descriptor), text))
 		return true;
 
@@ -148,7 +151,7 @@ static bool read_task_file(uint32_t tid, enum task_file kind, char text[TEXT_BYT
 	return was_read;
 }
 
-/* One of another PID namespace knows our threads by other ids. */
+/* A /proc that was mounted for another PID namespace lists our threads under other ids. */
 static bool proc_is_ours(void)
 {
 	char link[16] = "";
@@ -171,7 +174,8 @@ void task_files_begin(unsigned filter_count)
 	uint64_t affordable = 1 + limit.rlim_cur / LIMIT_PER_SLOT;
 	uint32_t most = descriptors_are_private() ? MAX_SLOTS : SLOTS_IN_HOST_TABLE;
 	slot_count = !proc_is_ours() ? 0 : affordable < most ? (uint32_t)affordable : most;
-	/* A server's worker changes its user or its root next. */
+	/* Open the main thread's files at once: a server's worker process may be about to change
+	 * its user or call chroot. */
 	read_task_file(kernel_pid(), FILE_SYSCALL, text);
 	read_task_file(kernel_pid(), FILE_SCHEDSTAT, text);
 }
@@ -216,13 +220,15 @@ enum task_state task_read_state(uint32_t tid, struct task_position *position)
 	}
 	if (text[0] == 'r') /* "running" */
 		return TASK_BUSY;
-	/* The call's number and arguments, if it is in one, then these two. */
+	/* The line holds the system call's number and arguments, if the thread is in one, and ends
+	 * with the stack pointer and the program counter. */
 	for (const char *at = text; *at;) {
 		if (*at++ != 'x')
 			continue;
 		position->sp = position->pc;
 		position->pc = take_number(&at, 16);
-		/* It waits only because we look, and would be given the time of its real waits. */
+		/* The thread is waiting for our lock, which this very poll holds. Counted as
+		 * blocked, that stack would take time from its real waits. */
 		if (position->sp == 0 && position->pc == lock_address() &&
 		    take_number(&(const char *){text}, 10) == SYS_futex)
 			return TASK_BUSY;
@@ -240,7 +246,7 @@ bool task_read_queueing(uint32_t tid, struct task_queueing *queueing)
 	take_number(&at, 10);
 	queueing->waited_ns = take_number(&at, 10);
 	queueing->timeslices = take_number(&at, 10);
-	return queueing->timeslices > 0; /* unless the kernel keeps no count */
+	return queueing->timeslices > 0; /* 0 when the kernel keeps no statistics */
 }
 
 void task_read_name(uint32_t tid, char name[STACK_THREAD_NAME_BYTES])

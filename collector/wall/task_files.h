@@ -1,4 +1,5 @@
-/* What /proc says of this process's threads. For the helper thread, unless noted. */
+/* Reads the files in /proc/self/task that describe this process's threads. Helper thread only,
+ * unless noted. */
 #ifndef COLLECTOR_WALL_TASK_FILES_H
 #define COLLECTOR_WALL_TASK_FILES_H
 
@@ -20,25 +21,27 @@ struct task_position {
 };
 
 struct task_queueing {
-	uint64_t waited_ns;  /* for a CPU, in all, but for a wait that is not over */
-	uint64_t timeslices; /* on a CPU: one after each wait */
+	uint64_t waited_ns;  /* total time waiting for a CPU, not counting a wait in progress */
+	uint64_t timeslices; /* how often it got a CPU: once after each wait */
 };
 
 void task_files_begin(unsigned filter_count);
-/* Also in a forked child. */
+/* Also called in a forked child. */
 void task_files_close(void);
-/* Any thread. Reads nothing more if this filter, which is about to be installed, is in the way. */
+/* Any thread, before the host installs this seccomp filter. If the filter forbids our system calls,
+ * no file is read again. */
 void task_files_before_filter(const struct sock_fprog *filter);
 
-/* Takes a thread's `syscall` file from the exporter. A process that has changed its user may read
- * these files, but not open them. */
+/* Takes ownership of `fd`, a thread's `syscall` file that the exporter has opened for us. A process
+ * that has changed its user may read these files, but not open them. */
 void task_files_accept(uint32_t tid, int fd);
-/* Changes whenever a thread that was hidden may have come into view. */
+/* How many files have been accepted. When it changes, a TASK_HIDDEN thread may have become
+ * readable. */
 uint64_t task_files_accepted_count(void);
 
 enum task_state task_read_state(uint32_t tid, struct task_position *position);
 bool task_read_queueing(uint32_t tid, struct task_queueing *queueing);
-/* Leaves `name` alone on failure. It ends in a NUL. */
+/* Writes a NUL-terminated name. Leaves `name` unchanged on failure. */
 void task_read_name(uint32_t tid, char name[STACK_THREAD_NAME_BYTES]);
 
 #endif

@@ -8,14 +8,16 @@
 #include "collector/wall/recover.h"
 
 #define CAPTURE_ATTEMPTS 2
-/* A look this late means that we were stopped or starved, and saw nothing meanwhile. */
+/* A poll this late means that the helper thread was stopped or starved, and saw nothing
+ * meanwhile. */
 #define STALL_NS (250 * NS_PER_MS)
 /* Less time off the CPU than this is not worth asking the scheduler about. */
 #define NOTICEABLE_NS 100000
 /* A thread that waits for a CPU after running this long was preempted, rather than just woken. */
 #define LONG_RUN_NS NS_PER_MS
 
-/* Too large for the lock's stack, which an interpreter needs. */
+/* The result of capture(). It is static because the lock's stack is small, and an interpreter's
+ * frame reader needs that room. */
 static struct {
 	uint64_t frames[SEGMENT_MAX_DEPTH];
 	struct stack_trace trace;
@@ -31,16 +33,18 @@ static uint64_t cpu_clock_of(const struct thread *thread)
 	return kernel_clock_ns(kernel_thread_clock(thread->tid));
 }
 
-/* A sighting goes stale when others change the thread's tags, an interpreter's names expire, or its
- * stack comes into view. */
+/* A number that changes whenever an observation may be out of date though its thread has not run:
+ * another thread changed its tags, the ids of an interpreter's names expired, or its `syscall` file
+ * became readable. */
 static uint64_t generation(const struct thread *thread)
 {
 	return process_tags_changes() + assigned_tags_changes(thread->tid) +
 	       names_epoch(&recording.names) + task_files_accepted_count();
 }
 
-/* The thread's CPU clock is what shows that it changed nothing meanwhile. The comparison is for
- * sandboxes, where that clock is coarse. */
+/* Copies another thread's tags without a lock. The caller trusts the copy only if that thread's CPU
+ * clock stood still. That clock is coarse in some sandboxes, so we also compare the copy with the
+ * original. */
 __attribute__((no_sanitize("thread"))) static bool copy_tags(const struct thread_tags *tags,
 							     struct tag_set *copy)
 {
@@ -55,15 +59,16 @@ __attribute__((no_sanitize("thread"))) static bool copy_tags(const struct thread
 	return set == thread_tags_current(tags) && memcmp(copy, set, 8 + copy->size) == 0;
 }
 
-/* Without the kernel's copies, only a stack that can't be unmapped under us may be read. A thread
- * that is known to us takes the lock before it ends. */
+/* Without process_vm_readv, reading a stack faults if it is unmapped meanwhile. Then only a
+ * registered thread's own stack is safe, because such a thread takes the lock before it ends. */
 static bool may_read_stack(const struct thread *thread, uint64_t sp)
 {
 	return view_copies_by_kernel() ||
 	       (!thread->is_foreign && sp >= thread->stack.low && sp < thread->stack.high);
 }
 
-/* The result counts only if the thread's clock stands still throughout. */
+/* Copies a blocked thread's stack and tags into `captured`. The result is valid only if the
+ * thread's CPU clock stands still throughout. */
 static bool capture(struct wall_account *account, struct task_position position)
 {
 	const struct thread *thread = account->thread;
@@ -99,7 +104,8 @@ enum finding {
 	FOUND_BLOCKED, /* and `captured` says where */
 };
 
-/* `*clock_ns` was read just now. It is kept up to date. */
+/* Finds out whether the thread is blocked, and where. `*clock_ns` is its CPU clock, just read by
+ * the caller; it is updated if the clock moves. */
 static enum finding find(struct wall_account *account, uint64_t *clock_ns)
 {
 	const struct thread *thread = account->thread;
@@ -110,7 +116,8 @@ static enum finding find(struct wall_account *account, uint64_t *clock_ns)
 
 		if (state == TASK_BUSY)
 			return FOUND_BUSY;
-		/* Without /proc, only a clock that stood still since the last look says so. */
+		/* Without /proc, the only sign that it is blocked is a CPU clock that has not moved
+		 * since the last poll. */
 		if (state == TASK_UNREADABLE && *clock_ns != account->cpu_ns)
 			break;
 
@@ -128,7 +135,8 @@ static enum finding find(struct wall_account *account, uint64_t *clock_ns)
 	return FOUND_NOTHING;
 }
 
-/* Moves the ledger on to these readings. Returns the time off the CPU since the last. */
+/* Moves the account forward to these clock values. Returns the time off the CPU since the last
+ * poll. */
 static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_t clock_ns)
 {
 	struct wall_account *account = &watched->account;
@@ -142,7 +150,7 @@ static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_
 	return off_cpu_ns > 0 ? (uint64_t)off_cpu_ns : 0;
 }
 
-/* Takes out of the time off the CPU what was spent waiting for one. */
+/* Subtracts from off_cpu_ns the time that the thread spent waiting for a CPU, and returns it. */
 static struct task_queueing take_runnable(struct watched_thread *watched)
 {
 	struct wall_account *account = &watched->account;
@@ -160,7 +168,7 @@ static struct task_queueing take_runnable(struct watched_thread *watched)
 
 	taken.waited_ns = total.waited_ns - watched->queued.waited_ns;
 	taken.timeslices = total.timeslices - watched->queued.timeslices;
-	if ((int64_t)taken.waited_ns > account->off_cpu_ns) /* the rest comes out of later looks */
+	if ((int64_t)taken.waited_ns > account->off_cpu_ns) /* later polls subtract the rest */
 		taken.waited_ns = account->off_cpu_ns > 0 ? (uint64_t)account->off_cpu_ns : 0;
 	watched->queued.waited_ns += taken.waited_ns;
 	watched->queued.timeslices = total.timeslices;
@@ -168,7 +176,9 @@ static struct task_queueing take_runnable(struct watched_thread *watched)
 	return taken;
 }
 
-/* `before` and `after` are where the last look and this one found it blocked, or NULL. */
+/* Charges runnable time to the stack where the thread woke, or else leaves it for the next tick as
+ * preempted time. `before` and `after` are where the previous poll and this one found the thread
+ * blocked, or NULL. */
 static void charge_runnable(struct watched_thread *watched, struct task_queueing runnable,
 			    struct observation *before, struct observation *after)
 {
@@ -177,14 +187,15 @@ static void charge_runnable(struct watched_thread *watched, struct task_queueing
 	struct observation *woken_in = before ? before : ran_ns > LONG_RUN_NS ? NULL : after;
 	uint64_t woken_ns = woken_in ? runnable.waited_ns : 0;
 
-	/* Of several waits with long runs between them, only the first came of waking. */
+	/* If it waited for a CPU several times, with long runs in between, only the first wait
+	 * followed a wake-up. The others were preemptions. */
 	if (runnable.timeslices > 1 && ran_ns / runnable.timeslices > LONG_RUN_NS / 2)
 		woken_ns /= runnable.timeslices;
 	atomic_fetch_add_explicit(&account->preempted_ns, runnable.waited_ns - woken_ns,
 				  memory_order_relaxed);
 	if (woken_in)
 		woken_in->runnable_ns += woken_ns;
-	/* Until its clock moved, we took it to be blocked still. */
+	/* Earlier polls took that wait for blocked time, since the CPU clock had not moved. */
 	if (before)
 		before->observed_ns -=
 			woken_ns < before->observed_ns / 2 ? woken_ns : before->observed_ns / 2;
@@ -220,7 +231,7 @@ static void poll_in_full(struct watched_thread *watched, const struct poll_timin
 	uint64_t unexplained_ns =
 		off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
 
-	if (timing->is_dormant && before) { /* it left at some point of a long gap */
+	if (timing->is_dormant && before) { /* it woke at some point in a long gap */
 		before->observed_ns += observed_ns / 2;
 		observed_ns -= observed_ns / 2;
 	}
@@ -238,6 +249,7 @@ static void poll_in_full(struct watched_thread *watched, const struct poll_timin
 		watched->cpu_when_blocked_ns = clock_ns;
 }
 
+/* The thread has not run since the last poll, so it is still blocked at the same stack. */
 static void extend_current(struct watched_thread *watched, uint64_t now_ns)
 {
 	watched->account.current->observed_ns += advance(watched, now_ns, watched->account.cpu_ns);
@@ -269,7 +281,8 @@ void poll_thread_clocks(struct watched_thread *watched, uint64_t now_ns)
 		extend_current(watched, now_ns);
 		return;
 	}
-	/* One that has hardly run since it was seen blocked has most likely just woken there. */
+	/* If it has hardly run since it was seen blocked, it most likely has only just woken
+	 * there. */
 	bool has_just_woken = account->current && clock_ns - account->cpu_ns < LONG_RUN_NS &&
 			      now_ns - watched->polled_ns < NS_PER_SECOND + STALL_NS;
 	uint64_t off_cpu_ns = advance(watched, now_ns, clock_ns);

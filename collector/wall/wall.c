@@ -7,13 +7,14 @@
 #include "collector/wall/thread_poll.h"
 
 #define FLUSH_INTERVAL_NS (800 * NS_PER_MS)
-/* A thread that has not run for this long takes turns with its like to be looked at. */
+/* A thread that has not run for this long is dormant. Dormant threads are polled round-robin, a few
+ * in each round. */
 #define DORMANT_AFTER_NS (250 * NS_PER_MS)
 #define DORMANT_PER_ROUND 16
 #define MAX_DORMANT_GAP_NS (500 * NS_PER_MS)
-/* Threads wait for the lock to start and to end, so it is held for this many looks at most. */
+/* Threads need the lock to start and to end, so we hold it for this many polls at most. */
 #define POLLS_PER_LOCK 16
-/* Rounds are spaced so that looking takes 2% of a core at most. */
+/* Rounds are spaced so that polling takes at most 2% of a core. */
 #define PAUSE_PER_COST 50
 #define LONGEST_PAUSE_NS (500 * NS_PER_MS)
 #define IDLE_PAUSE_NS (50 * NS_PER_MS)
@@ -23,7 +24,7 @@
 _Static_assert(sizeof(struct watched_thread) <= THREAD_OBSERVER_BYTES, "it has room in its thread");
 
 struct watch_queue {
-	struct watched_thread *first; /* of a circle */
+	struct watched_thread *first; /* a circular list */
 	uint32_t count;
 };
 
@@ -82,7 +83,7 @@ static void begin_watching(struct thread *thread)
 	watched->polled_ns = now_ns - (clock_ns - thread->accounted_ns);
 	watched->last_ran_ns = now_ns;
 	watched->cpu_when_blocked_ns = clock_ns;
-	/* Threads that start together must not all write at once. */
+	/* Stagger the flushes, so that threads that start together don't all write at once. */
 	watched->flush_at_ns =
 		now_ns + FLUSH_INTERVAL_NS - thread->tid * 7919ULL % 64 * (FLUSH_INTERVAL_NS / 128);
 	join_queue(watched, &awake);
@@ -164,7 +165,8 @@ static void begin_round(struct round *round)
 {
 	uint64_t affordable_ns = round->cost_ns * PAUSE_PER_COST;
 
-	/* By degrees: one slow round, as when the caches are cold, is no reason to look away. */
+	/* A moving average, so that one slow round, as with cold caches, does not cause a long
+	 * pause. */
 	pause_ns = (3 * pause_ns + affordable_ns) / 4;
 	if (pause_ns > LONGEST_PAUSE_NS)
 		pause_ns = LONGEST_PAUSE_NS;
@@ -188,7 +190,7 @@ static void begin_round(struct round *round)
 		writer_grow(&recording.writer, RECORD_WALL, lanes + 1);
 }
 
-/* Returns whether there are looks left. */
+/* Runs under the lock. Returns whether the round has polls left. */
 static int continue_round(void *argument)
 {
 	struct round *round = argument;
@@ -209,7 +211,8 @@ static int continue_round(void *argument)
 	return round->awake_left + round->dormant_left > 0;
 }
 
-/* From a half to one and a half of the mean, so that no rhythm of the host's keeps in step. */
+/* A random time from 0.5 to 1.5 times the mean, so that polls don't fall in step with periodic work
+ * in the host. */
 static uint64_t jittered(uint64_t mean_ns)
 {
 	static uint64_t state;

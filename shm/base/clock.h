@@ -1,3 +1,4 @@
+/* Reads clocks, in nanoseconds. */
 #ifndef SHM_BASE_CLOCK_H
 #define SHM_BASE_CLOCK_H
 
@@ -22,8 +23,8 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return clock_gettime(clock, &now) < 0 ? 0 : timespec_ns(now);
 }
 
-/* The same for code that runs in a host. That may have made reading the time stamp counter a
- * fault, or have interposed clock_gettime. */
+/* The same, for code that runs in a host. It avoids the vDSO and libc, because the host may have
+ * made reading the time stamp counter fault, or may interpose clock_gettime. */
 static inline uint64_t clock_ns_by_syscall(clockid_t clock)
 {
 	struct timespec now = {0, 0};

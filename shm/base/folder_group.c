@@ -25,7 +25,8 @@ int folder_make(const char *path)
 		mode_t mode = parent.st_mode & S_ISGID ? parent.st_mode & 07777 : 0700;
 		if (mkdir(part, mode) < 0 && errno != EEXIST)
 			return -errno;
-		/* Whatever the umask; and not by name, which may be a link by now. */
+		/* Set the mode again, to undo the umask. Use a descriptor, since the name may have
+		 * been replaced by a symbolic link. */
 		long fd = raw_syscall(SYS_openat, AT_FDCWD, part,
 				      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		if (fd >= 0) {

@@ -1,4 +1,5 @@
-/* How hosts and an exporter of different users share a folder: through its group. Safe anywhere. */
+/* Lets hosts and an exporter that run as different users share a folder, through its group. Safe
+ * anywhere. */
 #ifndef SHM_BASE_FOLDER_GROUP_H
 #define SHM_BASE_FOLDER_GROUP_H
 
@@ -7,21 +8,22 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-/* A folder that anyone may write to, such as /tmp, says nothing of its group unless it is setgid.
- */
+/* Whether files in the folder should be shared with its group: it is setgid, or only its owner and
+ * group can write to it. The group of a world-writable folder such as /tmp means nothing. */
 static inline bool folder_is_shared(const struct stat *folder)
 {
 	return folder->st_mode & S_ISGID || (folder->st_mode & (S_IWGRP | S_IWOTH)) == S_IWGRP;
 }
 
-/* Whoever can write to such a folder has its user's rights already. */
+/* Whether only `user` can write to the folder. Whoever puts a file there then has that user's
+ * rights already. */
 static inline bool folder_is_private(const struct stat *folder, uid_t user)
 {
 	return folder->st_uid == user && !(folder->st_mode & (S_IWGRP | S_IWOTH));
 }
 
-/* Gives a new file, open as `fd`, its folder's group. False when it should stay its owner's alone.
- */
+/* Gives the new file `fd` its folder's group. Returns false if the file should stay private to its
+ * owner. */
 static inline bool folder_share_file(const char *folder, int fd)
 {
 	struct stat parent = {0};
@@ -35,8 +37,8 @@ static inline bool folder_share_file(const char *folder, int fd)
 	       raw_syscall(SYS_fchownat, fd, "", -1, parent.st_gid, AT_EMPTY_PATH) == 0;
 }
 
-/* Ordinary threads. Makes the folder and any above it that are missing: shared if the one that
- * they are made in is, and otherwise private. */
+/* Ordinary threads. Makes the folder and any missing parents. They copy the mode of the folder that
+ * they are made in if that is setgid, and are private otherwise. */
 int folder_make(const char *path);
 
 #endif

@@ -5,15 +5,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Hands over each line without its newline, in the caller's `line`, cut to fit. */
+/* Calls take() for each line, without its newline. `line` is the caller's buffer; longer lines are
+ * cut to fit. */
 int lines_read(const char *path, char *line, size_t capacity,
 	       void (*take)(char *line, void *context), void *context);
 
-/* The digits that `text` starts with, in lower case for base 16. 0 when there are none. */
+/* Parses the number that `text` starts with, or returns 0. Hex digits must be in lower case. */
 uint64_t lines_number(const char *text, unsigned base);
-/* Writes the number in decimal, and a NUL. Returns where that is. */
+/* Writes the number in decimal, and a NUL. Returns a pointer to the NUL. */
 char *lines_put_number(char *out, uint32_t number);
-/* What follows the first run of blanks. */
+/* Returns the text after the first run of blanks. */
 char *lines_next_field(char *text);
 
 #endif

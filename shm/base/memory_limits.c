@@ -8,13 +8,14 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
-/* We hold at most an eighth of a limit, or the least that a profile of every type needs. */
+/* We use at most an eighth of a limit, but may always use the minimum that profiling with every
+ * type needs. */
 #define SHARE_DIVISOR 8
 #define LEAST_SHARE_BYTES (UINT64_C(8) << 20)
-/* The last quarter of a limit is the host's. */
+/* The last quarter of a limit is left to the host. */
 #define SPARE_DIVISOR 4
 #define SPARE_MAPPINGS 1024
-/* Callers ask again after a refusal, some of them often. For this long they get the same answer. */
+/* Some callers retry often after a refusal, so we cache it for this long. */
 #define REFUSAL_LASTS_NS (50 * NS_PER_MS)
 
 struct usage {
@@ -23,7 +24,7 @@ struct usage {
 };
 
 static _Atomic bool avoids_proc;
-/* Relaxed: a mix of two refusals only delays one request. */
+/* Relaxed: at worst a reader mixes the fields of two refusals, which only delays one request. */
 static struct {
 	_Atomic uint64_t until_ns;
 	_Atomic size_t bytes;

@@ -8,10 +8,11 @@
 #include <sys/mman.h>
 
 #define MAX_REGIONS 256
-/* How far below the kernel's choice our places begin. Address randomization moves that choice by as
- * much, so no program can count on these addresses being free. */
+/* How far below the kernel's usual addresses our slots begin. Address randomization moves mappings
+ * by as much, so no program can count on these addresses being free. */
 #define MAX_DISTANCE_BYTES (UINT64_C(1) << 40)
-/* Where mappings lie lower than this, an emulator lays them out, or there is little room. */
+/* If the kernel's usual addresses are lower than this, we are under an emulator, or the address
+ * space is small. */
 #define LOWEST_USUAL_ADDRESS (UINT64_C(1) << 36)
 #define NO_SLOTS 1
 #define GROW_ATTEMPTS 64
@@ -24,7 +25,8 @@ enum region_state {
 
 static struct own_region regions[MAX_REGIONS];
 static _Atomic size_t regions_used;
-/* Places are handed out downwards from here. 0 until it has been chosen. */
+/* Slots are allocated downwards from here. 0 until it has been chosen, and NO_SLOTS if regions
+ * can't grow in place. */
 static _Atomic uintptr_t slots_top;
 static _Atomic size_t slots_bytes;
 static void (*_Atomic refusal_listener)(int error);
@@ -84,7 +86,8 @@ static bool extend(uintptr_t end, size_t bytes)
 	return !raw_failed(raw_syscall(SYS_mremap, end - page, page, page + bytes, 0));
 }
 
-/* Returns 0 when it can't tell for now. */
+/* Chooses slots_top, and tests that a mapping can grow there. Returns 0 if mmap fails, so that a
+ * later call tries again. */
 static uintptr_t choose_slots_top(void)
 {
 	size_t page = page_bytes();
@@ -109,7 +112,7 @@ static uintptr_t choose_slots_top(void)
 	return grows ? top : NO_SLOTS;
 }
 
-/* Returns 0 when there is none. */
+/* Returns the start of a new slot, or 0 when there is none. */
 static uintptr_t take_slot(size_t bytes)
 {
 	uintptr_t top = atomic_load(&slots_top);
@@ -135,7 +138,8 @@ static bool try_claim(struct own_region *region)
 	       atomic_compare_exchange_strong(&region->state, &expected, REGION_CLAIMED);
 }
 
-/* Prefers one whose place fits, so that starting and stopping does not use up addresses. */
+/* Claims a free entry of `regions`. Prefers one whose old slot has the right size, so that repeated
+ * starts and stops don't use up addresses. */
 static struct own_region *claim(size_t capacity_bytes)
 {
 	for (size_t i = 0; i < atomic_load(&regions_used); i++) {
@@ -167,7 +171,8 @@ static int map_at(struct own_region *region, const struct own_region_plan *plan,
 	long address = unlocked_map(hint, bytes, plan->is_shared ? plan->fd : -1, plan->file_off);
 	if (raw_failed(address))
 		return address == -ENOMEM ? memory_limits_explain_failure() : (int)address;
-	/* A huge page would make much resident that is never touched. */
+	/* Private memory avoids huge pages, which would make much of it resident that is never
+	 * touched. */
 	if (plan->is_shared)
 		result = (int)raw_syscall(SYS_madvise, address, bytes, MADV_DONTFORK);
 	else
@@ -221,10 +226,13 @@ void own_region_free(struct own_region *region)
 }
 
 /*
- * Other threads may have grown the mapping without having said so yet, and after a fork they never
- * will. We can't wait for them, but it ends at some step up to the last goal that they announced.
- * Growing succeeds only from that end, and if the whole range is one mapping, and so is ours. We go
- * upwards, as the end does, so it can't slip past us.
+ * Grows the mapping to `goal`, without knowing exactly where it ends now.
+ *
+ * Other threads may have grown it and not yet updated mapped_bytes, and after a fork they never
+ * will. We can't wait for them. But the mapping ends at some step between `mapped` and
+ * `other_goal`, the last goal that they announced, so we try each step. mremap succeeds only from
+ * the true end, and only if the whole range is one mapping, which is then ours. We try the steps
+ * upwards, the way that the end moves, so we can't miss it.
  */
 static bool grow_to(struct own_region *region, size_t mapped, size_t other_goal, size_t goal)
 {
@@ -236,7 +244,7 @@ static bool grow_to(struct own_region *region, size_t mapped, size_t other_goal,
 		long result = raw_syscall(SYS_mremap, last_page, page + end - mapped,
 					  page + goal - mapped, 0);
 
-		if (!raw_failed(result) || result == -EFAULT) /* or past its end */
+		if (!raw_failed(result) || result == -EFAULT) /* EFAULT: we are past its end */
 			return !raw_failed(result);
 	}
 	return false;
@@ -266,8 +274,9 @@ int own_region_grow(struct own_region *region, size_t bytes)
 			raise_to(&region->mapped_bytes, goal);
 			return 0;
 		}
-		/* If nobody has overtaken us, the kernel has refused, and would again. The last
-		 * step has no higher goal, so there another's growth can pass for a refusal. */
+		/* If no other thread has raised the goal meanwhile, the kernel has refused, and
+		 * would again. That test fails at full capacity, where the goal can't rise: there
+		 * another thread's growth looks like a refusal, so we retry. */
 		if (other_goal < goal &&
 		    atomic_compare_exchange_strong(&region->goal_bytes, &goal, other_goal))
 			break;

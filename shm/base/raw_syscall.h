@@ -45,7 +45,7 @@ static inline __attribute__((always_inline)) long raw_syscall6(long number, long
 	raw_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define raw_syscall(...) RAW_SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-/* For calls that return an address. */
+/* Whether the result is an error, for calls that return an address. */
 static inline bool raw_failed(long result)
 {
 	return (unsigned long)result > -4096UL;

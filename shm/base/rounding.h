@@ -1,4 +1,4 @@
-/* Safe anywhere. */
+/* Rounds sizes and addresses. Safe anywhere. */
 #ifndef SHM_BASE_ROUNDING_H
 #define SHM_BASE_ROUNDING_H
 

@@ -16,7 +16,8 @@ void unlocked_map_avoid_munlock(void)
 	atomic_store(&avoids_munlock, true);
 }
 
-/* Asking the kernel also covers a host that locked its memory before we were loaded. */
+/* MADV_DONTNEED fails on locked memory. Asking the kernel also covers a host that called mlockall
+ * before we were loaded. */
 static bool is_locked(long address)
 {
 	return raw_syscall(SYS_madvise, address, ONE_PAGE, MADV_DONTNEED) == -EINVAL;
@@ -38,7 +39,8 @@ long unlocked_map(uintptr_t hint, size_t size, int fd, uint64_t offset)
 {
 	int flags = fd < 0 ? PRIVATE_FLAGS : MAP_SHARED;
 	size_t mapped = size;
-	/* The kernel does not populate what can't be accessed. */
+	/* Map with PROT_NONE first: even under MCL_FUTURE, the kernel does not populate such
+	 * pages. */
 	long address = raw_syscall(SYS_mmap, hint, mapped, PROT_NONE, flags, fd, offset);
 	long result = 0;
 

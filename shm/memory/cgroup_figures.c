@@ -50,7 +50,7 @@ static const struct figure_key v1_keys[] = {
 	{"total_pgmajfault", CGROUP_PGMAJFAULT},
 	{"total_workingset_refault_anon", CGROUP_REFAULT_ANON},
 	{"total_workingset_refault_file", CGROUP_REFAULT_FILE},
-	{"hierarchical_memory_limit", CGROUP_LIMIT}, /* also of cgroups that are out of sight */
+	{"hierarchical_memory_limit", CGROUP_LIMIT}, /* includes ancestors that we can't see */
 	{0},
 };
 
@@ -70,7 +70,7 @@ struct cgroup_path {
 	char name[PATH_MAX];       /* as /proc gives it */
 	char folder[PATH_MAX];     /* where it is mounted */
 	size_t mount_point_length; /* the length of the mount point */
-	size_t root;               /* how much of the name that stands for */
+	size_t root;               /* how much of `name` the mount point represents */
 };
 
 static bool lists_memory(const char *list)
@@ -81,7 +81,8 @@ static bool lists_memory(const char *list)
 	return false;
 }
 
-/* "id:controllers:name". Where both versions are in use, memory is version 1's if it is listed. */
+/* Parses "id:controllers:name". Where both cgroup versions are in use, version 1 has the memory
+ * controller if one of its lines lists it. */
 static void take_membership(char *line, void *context)
 {
 	struct cgroup_path *path = context;
@@ -97,7 +98,7 @@ static void take_membership(char *line, void *context)
 	stpcpy(path->name, strcmp(name, "/") == 0 ? "" : name);
 }
 
-/* Ends the field, and undoes its octal escapes. */
+/* Terminates the field with a NUL, and undoes its octal escapes. */
 static void unescape(char *field)
 {
 	char *to = field;
@@ -130,7 +131,8 @@ static void take_mount(char *line, void *context)
 
 	size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
 	const char *rest = path->name + length;
-	/* A name outside our cgroup namespace starts with "/..". The mount that shows most wins. */
+	/* Skip mounts that don't contain the cgroup; a name outside our cgroup namespace starts
+	 * with "/..". Of the others, keep the one that shows the most ancestors. */
 	if (strncmp(path->name, root, length) != 0 || (*rest && *rest != '/') ||
 	    (strncmp(rest, "/..", 3) == 0 && strchr("/", rest[3])) ||
 	    (path->mount_point_length && length > path->root) ||
@@ -187,7 +189,8 @@ static void forget(struct memory_figures *figures, enum cgroup_figure figure)
 	figures->values[figure] = 0;
 }
 
-/* Of equal limits the outermost counts: it is reached first. */
+/* Finds the lowest limit of this cgroup and its ancestors. Of equal limits the outermost counts,
+ * since it is reached first. */
 static void find_limit(struct cgroup_path *path, struct memory_figures *figures)
 {
 	const struct cgroup_files *files = &versions[path->version];
@@ -223,7 +226,8 @@ void cgroup_figures_read(const char *folder, const char *mounts, struct memory_f
 		return;
 
 	const struct cgroup_files *files = &versions[path.version];
-	/* In version 2, a cgroup without the controller is charged to the nearest above with it. */
+	/* In version 2, a cgroup without the memory controller is charged to its nearest ancestor
+	 * that has it. */
 	while (!read_figure(&path, files->usage, CGROUP_USAGE, figures))
 		if (path.version == 1 || !go_up(&path))
 			return;

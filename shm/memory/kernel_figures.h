@@ -1,6 +1,8 @@
 /*
- * What the kernel tells about a process's memory, for the host and the exporter alike. Nothing here
- * allocates. `folder` is the process's in /proc. A figure that can't be read stays unknown.
+ * Reads a process's memory figures from /proc and its cgroup, for both the host and the exporter.
+ *
+ * Nothing here allocates. `folder` is the process's folder in /proc. A figure that can't be read
+ * stays unknown.
  */
 #ifndef SHM_MEMORY_KERNEL_FIGURES_H
 #define SHM_MEMORY_KERNEL_FIGURES_H
@@ -10,16 +12,17 @@
 
 /* The kernel walks the page tables for this, so its cost grows with the resident set. */
 void process_figures_read(const char *folder, struct memory_figures *figures);
-/* `mounts` is the caller's own mountinfo. */
+/* `mounts` is the path of the caller's own mountinfo file. */
 void cgroup_figures_read(const char *folder, const char *mounts, struct memory_figures *figures);
 
-/* A process that is over sooner is spared all this. */
+/* The delay before the first reading, so that a short-lived process pays nothing. */
 #define MEMORY_FIRST_READING_NS (200 * NS_PER_MS)
-/* Gathering takes at most one part in this many of a core. */
+/* The pause after gathering is at least this many times its cost, so it takes at most 0.2% of a
+ * core. */
 #define MEMORY_PAUSE_PER_COST 500
 
-/* How long to wait before gathering again what took `cost_ns` of CPU time. A young process changes
- * fastest, so it is looked at more often. */
+/* How long to wait before the next reading, when the last took `cost_ns` of CPU time. A young
+ * process changes fastest, so it is read more often. */
 static inline uint64_t memory_pause_ns(uint64_t interval_ns, uint64_t age_ns, uint64_t cost_ns,
 				       unsigned pause_per_cost)
 {
@@ -30,9 +33,9 @@ static inline uint64_t memory_pause_ns(uint64_t interval_ns, uint64_t age_ns, ui
 	return cost_ns * pause_per_cost > pause_ns ? cost_ns * pause_per_cost : pause_ns;
 }
 
-/* For the two files behind this header. */
+/* The rest is shared by process_figures.c and cgroup_figures.c only. */
 struct figure_key {
-	const char *key; /* all of a line's first field; NULL ends the list */
+	const char *key; /* must match a line's whole first field; NULL ends the list */
 	unsigned figure;
 };
 

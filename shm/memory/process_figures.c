@@ -31,7 +31,7 @@ static const struct figure_key rollup_keys[] = {
 	{0},
 };
 
-/* The last three stand in where smaps_rollup can't be read. */
+/* The last three are fallbacks, for when smaps_rollup can't be read. */
 static const struct figure_key status_keys[] = {
 	{"VmSize:", PROCESS_SIZE},       {"VmHWM:", PROCESS_PEAK_RSS}, {"VmRSS:", PROCESS_RSS},
 	{"RssAnon:", PROCESS_ANONYMOUS}, {"VmSwap:", PROCESS_SWAP},    {0},
@@ -80,7 +80,8 @@ void process_figures_read(const char *folder, struct memory_figures *figures)
 
 	figures_read_keyed(folder, "status", status_keys, figures);
 	figures_read_keyed(folder, "smaps_rollup", rollup_keys, figures);
-	/* The kernel's running counts lag behind the walk. */
+	/* The counters in `status` lag behind smaps_rollup, so the peak may seem lower than the
+	 * RSS. */
 	if (figures_have(figures, PROCESS_PEAK_RSS) &&
 	    values[PROCESS_PEAK_RSS] < values[PROCESS_RSS])
 		values[PROCESS_PEAK_RSS] = values[PROCESS_RSS];

@@ -1,4 +1,5 @@
-/* One process's memory figures. Rings and captures store all of these numbers: never renumber. */
+/* One process's memory figures at one moment. Rings and captures store these enums' values, so
+ * never renumber them. */
 #ifndef SHM_MEMORY_READING_H
 #define SHM_MEMORY_READING_H
 
@@ -118,8 +119,8 @@ enum heap_capture_mode {
 
 enum memory_flag {
 	MEMORY_FROM_OUTSIDE = 1 << 0, /* the exporter gathered these, not the host */
-	MEMORY_TOO_SLOW = 1 << 1,     /* asking might hold up the host, so it is not done */
-	MEMORY_UNLIMITED = 1 << 2,    /* no cgroup in sight has a limit */
+	MEMORY_TOO_SLOW = 1 << 1,     /* not read, because that might stall the host */
+	MEMORY_UNLIMITED = 1 << 2,    /* no cgroup that we can see has a limit */
 	MEMORY_TURNED_OFF = 1 << 3,   /* by the setting */
 };
 

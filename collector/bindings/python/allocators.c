@@ -1,5 +1,5 @@
-/* Large blocks go on to malloc, which may be watched too. That call is muted, so they count once.
- */
+/* Python passes large blocks on to malloc, which may be hooked too. We mute sampling during the
+ * inner call, so that they count only once. */
 #include "collector/bindings/python/allocators.h"
 
 #if PYTHON_MINOR >= 13
@@ -10,7 +10,7 @@ struct domain {
 	PyMemAllocatorDomain which;
 	PyMemAllocatorEx inner;
 	PyMemAllocatorEx outer;
-	bool is_wrapped; /* for good: tracemalloc may have wrapped us in turn */
+	bool is_wrapped; /* never undone: tracemalloc may have wrapped our wrapper */
 	bool is_reported;
 };
 
@@ -54,9 +54,9 @@ static void reporting_free(const struct domain *domain, void *block)
 	domain->inner.free(domain->inner.ctx, block);
 }
 
-/* Each domain has functions of its own, so that it can keep the inner allocator's context. A
- * subinterpreter with its own GIL may allocate while the two are being exchanged, and any mix of
- * their fields must then work. */
+/* Each domain has wrapper functions of its own, so that they need no context and `ctx` can stay the
+ * inner allocator's. A subinterpreter with its own GIL may allocate while we swap the allocators,
+ * so any mix of the old and new fields must work. */
 #define DEFINE_DOMAIN(name, python_domain)                                                         \
 	static struct domain name##_domain;                                                        \
 	static void *reporting_##name##_malloc(void *Py_UNUSED(context), size_t size)              \
@@ -86,7 +86,8 @@ static void reporting_free(const struct domain *domain, void *block)
 DEFINE_DOMAIN(object, PYMEM_DOMAIN_OBJ);
 DEFINE_DOMAIN(buffer, PYMEM_DOMAIN_MEM);
 
-/* A built-in function of Python's that runs `definition.ml_meth` in place of `original`. */
+/* One of Python's built-in functions that we interpose. It runs `definition.ml_meth` in place of
+ * `original`. */
 struct interposed {
 	PyMethodDef definition;
 	PyCFunction original;
@@ -96,7 +97,7 @@ static struct interposed print_statistics;
 static struct interposed get_allocator_name;
 static struct interposed execute_extension;
 
-/* The function stays the same object, so references that were taken earlier are served too. */
+/* Patches the function object in place, so that references taken earlier are interposed too. */
 static void interpose(struct interposed *interposed, PyObject *module, const char *name, int flags,
 		      PyCFunction replacement)
 {
@@ -115,7 +116,7 @@ static void interpose(struct interposed *interposed, PyObject *module, const cha
 	*definition = &interposed->definition;
 }
 
-/* Does nothing, and returns false, if another wrapper lies over ours. */
+/* Removes our wrapper. Does nothing, and returns false, if another wrapper is on top of ours. */
 static bool unwrap(struct domain *domain)
 {
 	PyMemAllocatorEx current;
@@ -127,8 +128,8 @@ static bool unwrap(struct domain *domain)
 	return true;
 }
 
-/* Python recognizes its own allocators by the addresses of their functions, so the wrappers step
- * aside for the two calls that ask. Neither frees an object or lets go of the GIL. */
+/* Python recognizes its own allocators by their functions' addresses, so we remove the wrappers
+ * during the two calls that check. Neither call frees an object or releases the GIL. */
 static PyObject *call_unwrapped(const struct interposed *interposed, PyObject *module)
 {
 	bool had_objects = unwrap(&object_domain);

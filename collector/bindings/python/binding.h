@@ -1,4 +1,5 @@
-/* What the parts of the extension share. Include it first: Python.h wants to be. */
+/* Declarations that all files of the extension share. Include it first, since Python.h must come
+ * before any system header. */
 #ifndef COLLECTOR_BINDINGS_PYTHON_BINDING_H
 #define COLLECTOR_BINDINGS_PYTHON_BINDING_H
 

@@ -14,10 +14,11 @@
 /* 32 bits of hash, then a node for those that collide. */
 #define TRIE_LEVELS 8
 #define MAX_COLLISIONS 16
-/* So many variables make the root an array node. */
+/* With this many variables, the root is sure to be an array node. */
 #define PROBE_VARIABLES 256
 
-/* The interpreter's headers leave these out. Their layout is the same from 3.7 on. */
+/* The trie's nodes, which the interpreter's headers don't declare. Their layout is the same from
+ * 3.7 on. */
 struct trie_pair {
 	uintptr_t key; /* 0: the value is the next node */
 	uintptr_t value;
@@ -35,7 +36,8 @@ struct array_node {
 };
 
 static PyObject *tags_variable;
-static PyObject *replaced_tries; /* by finalizers; kept until their collection is over */
+/* Tries that finalizers replaced; kept until that GC run is over. */
+static PyObject *replaced_tries;
 static uint32_t tags_hash;
 static const PyTypeObject *bitmap_type;
 static const PyTypeObject *array_type;
@@ -91,9 +93,12 @@ int context_init(void)
 
 #if PYTHON_MINOR <= 11
 
-/* Here any allocation may collect garbage. So a finalizer that ends a tag block may have
- * interrupted another change of the context, which goes on to copy the trie that we replace, and
- * then drops ours. The old trie must last until then, and no value of ours may be cached. */
+/*
+ * In these versions any allocation may run the garbage collector. So a finalizer that ends a tag
+ * block may have interrupted another change to the context. That change goes on to copy the trie
+ * that we replace, and then discards our new one. So the old trie must stay alive until then, and
+ * the variable must not cache our value.
+ */
 static bool is_in_finalizer(void)
 {
 	return PyThreadState_Get()->interp->gc.collecting;
@@ -117,7 +122,7 @@ static PyObject *set_variable(PyObject *tags)
 		return NULL;
 	}
 
-	/* Nor may another's finalizer interrupt us. */
+	/* Likewise, no finalizer may interrupt our own change. */
 	bool was_enabled = PyGC_Disable();
 	PyObject *token = PyContextVar_Set(tags_variable, tags);
 

@@ -1,6 +1,8 @@
 /*
- * Tags are the value of one context variable, as bytes in a sample's own form. So they go wherever
- * Python takes a context, under any event loop, and a switch of tasks costs nothing.
+ * Stores Python's tags in a context variable, and reads them back in a signal handler.
+ *
+ * The value is a bytes object in the same format as a sample's tags. So tags follow Python's
+ * context under any event loop, and switching tasks costs nothing.
  */
 #ifndef COLLECTOR_BINDINGS_PYTHON_CONTEXT_H
 #define COLLECTOR_BINDINGS_PYTHON_CONTEXT_H

@@ -1,7 +1,8 @@
 /*
- * The eval function publishes its part of the chain before it has filled it in, so any link may be
- * garbage. A frame is read directly only where live frames are kept: on the thread's C stack, in
- * its data stack, or in a generator that it is running.
+ * The eval function publishes its part of the frame chain before it has filled it in, so any link
+ * may be garbage. We read a frame directly only if it lies where active frames are kept: on the
+ * thread's C stack, in its data stack, or in a generator that it is running. Any other is read by
+ * copy.
  */
 #include "collector/bindings/python/frames.h"
 
@@ -48,7 +49,8 @@ static uintptr_t take_anchor(struct frame_walk *walk)
 }
 #endif
 
-/* The part of the stack that is in use. Its bounds also span pages that were never mapped. */
+/* Finds the part of the C stack that is in use. The stack's full bounds also include pages that
+ * were never mapped. */
 static void bound_c_stack(struct frame_walk *walk, const struct interpreter_sample *sample)
 {
 	uintptr_t pointer = sample->native_count ? sample->native_sps[0] : 0;
@@ -102,7 +104,7 @@ bool frame_walk_skip_call(struct frame_walk *walk, uintptr_t distance_bytes)
 
 #if PYTHON_MINOR == 10
 
-/* These frames are objects, linked before they are published. */
+/* In 3.10, frames are objects, and are linked before they are published. */
 bool frame_walk_step(struct frame_walk *walk, struct python_frame *frame)
 {
 	PyFrameObject raw;
@@ -117,7 +119,8 @@ bool frame_walk_step(struct frame_walk *walk, struct python_frame *frame)
 #else
 
 #define FRAME_HEAD_BYTES offsetof(_PyInterpreterFrame, localsplus)
-/* Both lists run in the frames' order, so a search starts where the last one ended. */
+/* The data stack's chunks and the running generators are listed in the same order as the frames. So
+ * each search starts where the last one ended, and tries only this many entries. */
 #define LOOK_AHEAD 8
 
 static bool is_in_data_stack(struct frame_walk *walk, uintptr_t address)
@@ -181,7 +184,7 @@ bool frame_walk_step(struct frame_walk *walk, struct python_frame *frame)
 	frame->code = (uintptr_t)raw.f_executable;
 #else
 	uintptr_t instruction = (uintptr_t)raw.instr_ptr;
-	frame->code = raw.f_executable.bits & ~(uintptr_t)3; /* less its tag */
+	frame->code = raw.f_executable.bits & ~(uintptr_t)3; /* without the pointer's tag bits */
 #endif
 	frame->offset =
 		(int64_t)(instruction - frame->code - offsetof(PyCodeObject, co_code_adaptive)) /

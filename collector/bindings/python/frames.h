@@ -6,10 +6,11 @@
 #include "collector/bindings/python/peek.h"
 
 struct python_frame {
-	uintptr_t code; /* unchecked; 0 for a frame that is only an anchor */
+	uintptr_t code; /* not validated; 0 for an entry frame, which has only an anchor */
 	int64_t offset; /* in code units; -1 before the first instruction */
-	/* Set in the last frame of a call to the eval function: an address in that call's part of
-	 * the C stack. */
+	/* An anchor is an address inside the C stack frame of one call to the eval function. It
+	 * shows where that call's Python frames belong among the native ones. It is set in the
+	 * outermost Python frame that the call runs, and is 0 in the others. */
 	uintptr_t anchor;
 };
 
@@ -28,10 +29,12 @@ struct frame_walk {
 bool frame_walk_begin(struct frame_walk *walk, struct peek *peek, const PyThreadState *state,
 		      const struct interpreter_sample *sample);
 bool frame_walk_step(struct frame_walk *walk, struct python_frame *frame);
-/* Python 3.11 and 3.12 publish a call before they link it to the one before. For a walk that has
- * just begun: goes to that one, which lies this much further up the stack. */
+/* Python 3.11 and 3.12 publish an eval call before they link it to the previous one. For a walk
+ * that has just begun, this skips to the previous call, which lies `distance_bytes` further up the
+ * stack. */
 bool frame_walk_skip_call(struct frame_walk *walk, uintptr_t distance_bytes);
-/* Goes on to the end of the current call. 0 when that is out of reach. */
+/* Walks to the end of the current eval call, and returns its anchor, or 0 if that can't be
+ * reached. */
 uintptr_t frame_walk_next_anchor(struct frame_walk *walk);
 
 #endif

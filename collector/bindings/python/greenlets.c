@@ -30,7 +30,7 @@ bool greenlets_is_greenlet_frame(uint64_t frame)
 	if (module >= SEGMENT_MAX_MODULES)
 		return false;
 
-	/* Relaxed: whoever finds nothing works out the same value. */
+	/* Relaxed: threads that race here compute the same value. */
 	uint8_t kind = atomic_load_explicit(&module_kinds[module], memory_order_relaxed);
 	if (kind == MODULE_NOT_SEEN) {
 		kind = kind_of(module);

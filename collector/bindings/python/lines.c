@@ -4,8 +4,9 @@
 #define MEMO_MASK ((1U << MEMO_BITS) - 1)
 #define MEMO_OFFSETS (1 << (MEMO_BITS + 32 - FRAME_LINE_BITS))
 
-/* Callers stand at the same instructions from sample to sample, and their tables are cold. A word
- * holds an id, the high bits of an offset, and the line. Its index tells the low bits. */
+/* A cache of lines. Callers stay at the same instructions from sample to sample, and their line
+ * tables are cold. Each word holds the code's id, the high bits of the offset, and the line. The
+ * word's index implies the offset's low bits. */
 static _Atomic uint64_t line_memo[1U << MEMO_BITS];
 static _Atomic enum line_choice chosen_line;
 
@@ -27,7 +28,7 @@ static int take_byte(struct line_table *table)
 
 #if PYTHON_MINOR == 10
 
-/* Pairs of bytes: how far the entry reaches, and the change of line. */
+/* The table is pairs of bytes: the length of a range of bytecode, and the change in line number. */
 static int64_t search_table(struct line_table *table, int64_t line, int64_t offset)
 {
 	for (int64_t reach = 0, length; (length = take_byte(table)) >= 0;) {
@@ -87,7 +88,7 @@ static int64_t search_table(struct line_table *table, int64_t line, int64_t offs
 
 #endif
 
-/* False when the code has gone meanwhile. */
+/* Returns false if the code object has been freed meanwhile. */
 static bool compute_line(struct peek *peek, const struct python_frame *frame, bool wants_first,
 			 uint32_t *out)
 {
@@ -98,7 +99,8 @@ static bool compute_line(struct peek *peek, const struct python_frame *frame, bo
 	    !peek_read(peek, true, &bytes, (uintptr_t)code.co_linetable, sizeof bytes))
 		return false;
 #if PYTHON_MINOR >= 11
-	/* A generator's frame starts out before that point too, for an instruction or two. */
+	/* A frame before its first traceable instruction is still being set up. That includes a new
+	 * generator's frame, for an instruction or two. */
 	if (frame->offset < code._co_firsttraceable) {
 		*out = LINE_HIDDEN;
 		return true;
@@ -130,7 +132,7 @@ static uint32_t current_line(struct peek *peek, const struct python_frame *frame
 	uint32_t offset = (uint32_t)frame->offset;
 	uint64_t key = (uint64_t)id << 32 | offset >> MEMO_BITS << FRAME_LINE_BITS;
 	_Atomic uint64_t *memo = memo_of(frame);
-	/* Relaxed: a word says everything by itself. */
+	/* Relaxed: the key and the value are in one word. */
 	uint64_t word = atomic_load_explicit(memo, memory_order_relaxed);
 	uint32_t line = 0;
 

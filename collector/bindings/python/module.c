@@ -1,4 +1,5 @@
-/* ringprof._native: the collector's calls, for the package. ringprof/_native.pyi describes them. */
+/* The extension module ringprof._native, through which the package calls the collector.
+ * ringprof/_native.pyi describes its functions. */
 #include "collector/bindings/python/allocators.h"
 #include "collector/bindings/python/context.h"
 #include "collector/bindings/python/lines.h"

@@ -1,13 +1,13 @@
 /*
- * A fixed set of code objects' addresses, each with its id. An address is in the set only while its
- * object lives: it is put in before the object is checked, and the object's destructor takes it
- * out.
+ * A fixed-size cache from a code object's address to its id. An address stays in the cache only
+ * while its object exists: we insert it before validating the object, and the object's destructor
+ * removes it.
  */
 #include "collector/bindings/python/names.h"
 
 #define SET_BITS 12
 #define WAYS 4
-/* In a slot's key, while one writer owns the slot. */
+/* A bit in a slot's key, set while one writer owns the slot. */
 #define KEY_BUSY ((uintptr_t)1)
 #define COPIED_CHARACTERS 256
 
@@ -42,7 +42,8 @@ static void forget_code(uintptr_t code)
 	}
 }
 
-/* Twice, since the destructor revives the object for a moment, for its watchers. */
+/* Removes the entry twice, because the destructor briefly revives the object for code watchers, and
+ * a sample could insert it again. */
 static void forget_and_free_code(PyObject *code)
 {
 	forget_code((uintptr_t)code);
@@ -58,8 +59,8 @@ void names_watch_code(void)
 	PyCode_Type.tp_dealloc = forget_and_free_code;
 }
 
-/* A freed block keeps its type, but has NULL or a pointer in place of its count. Counts, those of
- * immortal objects too, leave bits 32 to 47 clear. */
+/* A freed object keeps its type, but has NULL or a pointer in place of its reference count. Real
+ * counts, even those of immortal objects, have bits 32 to 47 clear. */
 static bool is_allocated_code(const PyCodeObject *copy)
 {
 	uint64_t count = (uint64_t)((const PyObject *)copy)->ob_refcnt;
@@ -71,7 +72,8 @@ static bool is_allocated_code(const PyCodeObject *copy)
 /* `out` has room for 4 bytes. */
 static size_t put_utf8(char *out, uint32_t character)
 {
-	if (character >= 0xdc80 && character <= 0xdcff) { /* a file name's byte that was no UTF-8 */
+	/* An escaped byte of a non-UTF-8 file name. */
+	if (character >= 0xdc80 && character <= 0xdcff) {
 		out[0] = (char)character;
 		return 1;
 	}
@@ -84,7 +86,8 @@ static size_t put_utf8(char *out, uint32_t character)
 	return size;
 }
 
-/* Takes the end of a string that is too long: that says more, of a path and of a dotted name. */
+/* Copies a string as UTF-8. If it is too long we keep the end, which is the more useful part of a
+ * path or a dotted name. */
 static size_t copy_string(const PyObject *address, char *out, size_t room)
 {
 	uint8_t units[COPIED_CHARACTERS * sizeof(Py_UCS4)];
@@ -148,7 +151,7 @@ static bool define_name(uintptr_t address, uint32_t *id)
 	return true;
 }
 
-/* NULL when other writers are in the way. */
+/* Returns NULL if another writer owns the chosen slot. */
 static struct name_slot *claim_slot(struct name_slot *set, uintptr_t code)
 {
 	static _Atomic unsigned next_victim;

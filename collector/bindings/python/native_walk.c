@@ -10,10 +10,10 @@
 /* The JIT's code runs right under the eval function, with a small frame. Code that another compiler
  * made, such as numba, is reached through an extension, and so lies further down the stack. */
 #define MAX_JIT_FRAME_BYTES 384
-/* Enough to get from most calls to the next. */
+/* Enough frames to get from most eval calls to the next. */
 #define USUAL_GAP_FRAMES 16
 
-/* From an anchor. The eval function's frame is the same in every call. */
+/* Offsets from an anchor. The eval function's frame has the same layout in every call. */
 static struct interpreter_frame_layout eval_frame;
 static _Atomic bool is_eval_frame_known;
 
@@ -88,12 +88,12 @@ static bool returns_to_module(const struct native_walk *walk, uintptr_t address)
 	return module_of((void *)return_address_at(walk, address)) != 0;
 }
 
-/* For a frame outside any module. Under -X perf, the interpreter calls the eval function through a
- * trampoline, which the perf map names after the Python function. By tail calls, it may return
- * straight to an extension. */
+/* Whether a frame outside any module is a perf trampoline. Under -X perf, the interpreter calls the
+ * eval function through one, which the perf map names after the Python function. Because of tail
+ * calls, it may return straight to an extension. */
 static bool is_trampoline(const struct native_walk *walk, uintptr_t sp)
 {
-	/* An interpreter other than the main one may be freed while we look at its thread. */
+	/* An interpreter other than the main one may be freed while we inspect its thread. */
 	return PYTHON_MINOR >= 12 && walk->state->interp == PyInterpreterState_Main() &&
 	       _PyInterpreterState_GetEvalFrameFunc(walk->state->interp) !=
 		       _PyEval_EvalFrameDefault &&
@@ -137,7 +137,8 @@ static void resume(struct native_walk *walk, uintptr_t goal)
 		collector->unwind_from(sample, &caller, sample->capacity);
 }
 
-/* For a frame outside any module, under the call with this anchor. */
+/* Whether a frame outside any module, called by the eval call with this anchor, is Python's JIT
+ * code or a trampoline. */
 static bool is_made_by_python(const struct native_walk *walk, uint32_t index, uintptr_t anchor)
 {
 	uintptr_t sp = walk->sample->native_sps[index];
@@ -146,9 +147,12 @@ static bool is_made_by_python(const struct native_walk *walk, uint32_t index, ui
 	       is_trampoline(walk, sp);
 }
 
-/* Where the frames to show end, given the first that lies outside any module. Those of Python's own
- * making stand for a function that the stack has already. Past another compiler's, the unwinder
- * went by frame pointers, which is to be trusted if it got as far as this call. */
+/*
+ * Returns the end of the frames to show, given the first frame that lies outside any module. Code
+ * that Python generated is left out, since it represents a Python function that the stack already
+ * has. Past another compiler's code the unwinder followed frame pointers, which we trust if they
+ * led as far as this eval call.
+ */
 static uint32_t end_of_generated_code(const struct native_walk *walk, uint32_t first,
 				      uintptr_t anchor)
 {
@@ -187,14 +191,15 @@ struct native_range native_walk_to_anchor(struct native_walk *walk, uintptr_t an
 		walk->resume_anchor = anchor;
 	} else if (sample->flags & RECORD_GUESSED &&
 		   !greenlets_is_greenlet_frame(sample->native_frames[range.end])) {
-		/* A guess by the frame pointer has leapt over the eval function. */
+		/* Following a frame pointer has skipped the eval function's frame. */
 		range.end += sample->native_sps[range.end] <= anchor;
 		walk->resume_anchor = anchor;
 	}
 	return range;
 }
 
-/* No symbol is at hand, but few of the interpreter's functions have a frame of this very size. */
+/* We have no symbols here, but few of the interpreter's functions have a frame of exactly this
+ * size. */
 static bool looks_like_eval(const struct native_walk *walk, uint32_t index)
 {
 	const uint64_t *sps = walk->sample->native_sps + index;
@@ -220,13 +225,15 @@ uintptr_t native_walk_skip_call(struct native_walk *walk)
 	return 0;
 }
 
-/* Whether there is more under the first Python frame than what starts any process or thread. */
+/* Whether the outermost Python frame has native callers other than the code that starts any process
+ * or thread. */
 static bool has_native_caller(const struct native_walk *walk)
 {
 	for (uint32_t i = walk->next; i + 1 < walk->sample->native_count; i++) {
 		uint32_t module = module_at(walk, i);
 
-		/* Functions whose address no program is likely to take, and so to make its own. */
+		/* These two functions identify libc and libpthread. No program is likely to take
+		 * their addresses, which could make them resolve to the program's own PLT. */
 		if (module != walk->interpreter_module && module != module_of(lldiv) &&
 		    module != module_of(pthread_getconcurrency))
 			return true;
@@ -238,7 +245,8 @@ struct native_range native_walk_to_root(struct native_walk *walk)
 {
 	const struct interpreter_sample *sample = walk->sample;
 
-	/* The room may have run out just past the last call. */
+	/* The native stack may have been truncated just past the last eval call, so unwind again
+	 * from there. */
 	if (sample->flags & RECORD_TRUNCATED &&
 	    greenlets_find_frame(sample, walk->next) == sample->native_count)
 		walk->resume_anchor = walk->last_anchor;

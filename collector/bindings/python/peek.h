@@ -5,10 +5,11 @@
 
 #include "collector/bindings/python/binding.h"
 
-/* Aligned, so a window lies in one page. Frames are neighbours, and one copy brings several. */
+/* Copies are made in aligned windows of this size, so each lies within one page. Frames lie next to
+ * each other, so one copy fetches several. */
 #define PEEK_WINDOW_BYTES 1024U
 
-/* For one sample. */
+/* The reader's state during one sample. */
 struct peek {
 	bool is_own_thread;
 	uintptr_t window_start; /* 0: none */
@@ -17,7 +18,8 @@ struct peek {
 
 bool peek_by_copy(struct peek *peek, void *out, uintptr_t address, size_t size);
 
-/* `is_alive`: the memory would be there if the sampled thread stood still. */
+/* Pass `is_alive` if the memory is sure to be mapped as long as the sampled thread does not run. On
+ * that thread itself, it is then read directly. */
 static inline bool peek_read(struct peek *peek, bool is_alive, void *out, uintptr_t address,
 			     size_t size)
 {

@@ -1,6 +1,7 @@
 /*
- * Each call to the eval function leaves an anchor on the C stack. The native frame that holds the
- * anchor gives way to the Python frames which that call runs, so no symbols are needed.
+ * Each call to the eval function leaves an anchor on the C stack (see frames.h). We replace the
+ * native frame that contains the anchor by the Python frames that the call runs, so no symbols are
+ * needed.
  */
 #include "collector/bindings/python/sampler.h"
 #include "collector/bindings/python/context.h"
@@ -37,14 +38,15 @@ static struct {
 static _Atomic bool is_closed;
 static _Atomic uint32_t readers_inside;
 
-/* Our wrapper of the allocator is no part of an allocation's stack. */
+/* Returns 1 if the leaf is our allocator wrapper, which does not belong in an allocation's stack,
+ * and otherwise 0. */
 static uint32_t count_own_frames(const struct interpreter_sample *sample)
 {
 	return sample->type == RECORD_ALLOC && sample->native_count > 1 &&
 	       frame_module(sample->native_frames[0]) == module_of(count_own_frames);
 }
 
-/* At the cost of the frame nearest to the root, if there is no room. */
+/* If the stack is full, this drops the frame nearest to the root. */
 static void insert_frame(struct splice *splice, uint32_t at, uint64_t frame)
 {
 	struct interpreter_sample *sample = splice->sample;
@@ -77,7 +79,8 @@ static void end_call(struct splice *splice, uintptr_t anchor)
 	splice->call_start = splice->sample->count;
 }
 
-/* A handler's caches are cold. Asked for together, the misses overlap. */
+/* The CPU's caches are cold in a handler. Prefetching for all frames at once makes the misses
+ * overlap. */
 static void prefetch_names(struct frame_walk walk, uint32_t count)
 {
 	struct python_frame frame;
@@ -88,14 +91,16 @@ static void prefetch_names(struct frame_walk walk, uint32_t count)
 	}
 }
 
-/* False when the chain broke. */
+/* Adds the Python frames, with the native ones between them. Returns false if the frame chain is
+ * broken. */
 static bool splice_python(struct splice *splice, struct frame_walk *walk)
 {
 	struct interpreter_sample *sample = splice->sample;
 
 	if (sample->is_own_thread)
 		prefetch_names(*walk, splice->capacity);
-	/* Anchors and hidden frames take no room, and garbage may run in a circle. */
+	/* Bound the steps: entry frames and hidden frames take no room, and garbage links may form
+	 * a loop. */
 	for (uint32_t steps = 0; walk->next && !splice->is_full; steps++) {
 		struct python_frame frame;
 		uint32_t id;
@@ -113,7 +118,8 @@ static bool splice_python(struct splice *splice, struct frame_walk *walk)
 	return true;
 }
 
-/* For a sample in the first instructions of a call, whose time then goes to the caller. */
+/* For a sample in the first instructions of an eval call, before it has linked its frames. Its time
+ * is charged to the caller. */
 static bool splice_callers(struct splice *splice, struct frame_walk *walk)
 {
 	struct interpreter_sample *sample = splice->sample;
@@ -129,9 +135,9 @@ static bool splice_callers(struct splice *splice, struct frame_walk *walk)
 	return false;
 }
 
-/* Whether the thread is in greenlet's own code, with no Python code running above that. It may be
- * half way through a switch then. An allocation comes before the stack is touched, but perhaps
- * after greenlet has taken the anchors out of the chain, as it does from Python 3.12 on. */
+/* Whether the thread is in greenlet's own code, and that has not called back into Python. It may
+ * then be half way through a switch. When greenlet allocates, it has not touched the stack yet, but
+ * from Python 3.12 on it may already have unlinked the anchors from the chain. */
 static bool may_be_switching(const struct interpreter_sample *sample, struct frame_walk walk)
 {
 	uint32_t own = greenlets_find_frame(sample, 0);
@@ -169,7 +175,8 @@ static enum interpreter_answer build_stack(struct interpreter_sample *sample, st
 	if (sample->count == 0)
 		return INTERPRETER_NATIVE;
 
-	if (splice.is_full && splice.call_start == 0) /* deep recursion must not cost the leaf */
+	/* Keep the native leaf despite deep recursion. */
+	if (splice.is_full && splice.call_start == 0)
 		end_call(&splice, frame_walk_next_anchor(&walk));
 	if (is_whole && !splice.is_full && sample->wants_native) {
 		splice.call_start = sample->count;
@@ -203,7 +210,8 @@ static enum interpreter_answer mark_without_gil(struct interpreter_sample *sampl
 	return INTERPRETER_ANSWERED;
 }
 
-/* Those that C code set on the thread come first, so that the context's hide them. */
+/* Adds the context's tags after those that C code set on the thread, so that the context's override
+ * them. */
 static void join_tags(struct interpreter_sample *sample, struct peek *peek,
 		      const PyThreadState *state)
 {
@@ -233,7 +241,8 @@ static enum interpreter_answer read_thread(struct interpreter_sample *sample)
 	return is_python ? build_stack(sample, &peek, thread.state) : INTERPRETER_NATIVE;
 }
 
-/* For a thread that runs no Python code, and while the interpreter is taken apart. */
+/* For a thread that runs no Python code, and for all threads while the interpreter is
+ * finalizing. */
 static enum interpreter_answer keep_native_stack(struct interpreter_sample *sample)
 {
 	static _Atomic uint32_t marker_id;
@@ -262,7 +271,7 @@ static enum interpreter_answer add_python_frames(struct interpreter_sample *samp
 
 	if (!collector)
 		return answer;
-	/* Sequentially consistent: we see the flag, or sampler_close() sees us. */
+	/* Sequentially consistent: either we see is_closed, or sampler_close() sees our count. */
 	atomic_fetch_add(&readers_inside, 1);
 	if (!is_closed && !Py_IsFinalizing())
 		answer = read_thread(sample);

@@ -2,7 +2,8 @@
 #include "collector/bindings/python/tags.h"
 #include "collector/bindings/python/context.h"
 
-/* Where tag_set.h leaves its reasons. The collector's own is private to it. */
+/* tag_set.h stores its error messages here. The collector's variable of this name is not exported,
+ * so we define our own. */
 _Thread_local const char *last_error_text;
 
 /* The context's tags while they are being changed. */
@@ -13,7 +14,7 @@ struct draft {
 
 struct tag_block {
 	PyObject_HEAD PyObject *tags; /* a mapping */
-	PyObject *outer;              /* these two are set while the block is entered */
+	PyObject *outer;              /* the tags outside and inside; set while entered */
 	PyObject *inner;
 	PyObject *context; /* a weak reference */
 };
@@ -24,7 +25,7 @@ static void load_set(struct tag_set *set, PyObject *bytes)
 	tag_copy(set->bytes, (const uint8_t *)PyBytes_AS_STRING(bytes), set->size);
 }
 
-/* Returns the tags that it starts from. */
+/* Loads the context's tags into the draft. Returns a new reference to them. */
 static PyObject *draft_begin(struct draft *draft)
 {
 	PyObject *tags = context_get_tags();
@@ -44,7 +45,7 @@ static int draft_apply(struct draft *draft, const struct tag_change *change)
 	return result;
 }
 
-/* Returns the tags that are now in force. */
+/* Stores the draft in the context. Returns a new reference to the stored tags. */
 static PyObject *draft_commit(const struct draft *draft)
 {
 	const struct tag_set *set = &draft->sets[draft->current];
@@ -55,7 +56,7 @@ static PyObject *draft_commit(const struct draft *draft)
 	return tags;
 }
 
-/* The text of anything, as str() gives it. *keeper owns it. */
+/* Returns str(object) as UTF-8. The text belongs to *owner, which the caller must release. */
 static const char *text_of(PyObject *object, PyObject **owner)
 {
 	PyObject *string = PyUnicode_Check(object) ? Py_NewRef(object) : PyObject_Str(object);
@@ -145,8 +146,9 @@ static PyObject *remove_thread_tag(PyObject *Py_UNUSED(module), PyObject *args, 
 		       : NULL;
 }
 
-/* The same object for one context, while anyone holds it. An address would not do: they are reused
- * at once. NULL when there is none. */
+/* Returns a weak reference that identifies the current context, or NULL if there is none. Python
+ * returns the same reference object for one context as long as anyone holds it. The context's
+ * address would not do, since addresses are reused at once. */
 static PyObject *refer_to_context(void)
 {
 	PyObject *context = PyThreadState_Get()->context;
@@ -200,8 +202,8 @@ static struct tag_change change_to_match(const struct tag_set *set, const struct
 	return change;
 }
 
-/* The tags were changed inside the block, or it ends in another context than it began in. Only what
- * the block set, and still stands, is undone. */
+/* For a block whose tags were changed inside it, or that ends in another context than it began in.
+ * Undoes only the tags that the block set, and that still have that value. */
 static __attribute__((noinline)) int undo_own_tags(PyObject *outer_tags, PyObject *inner)
 {
 	const uint8_t *bytes = (const uint8_t *)PyBytes_AS_STRING(inner);
@@ -252,7 +254,8 @@ static PyObject *block_exit(PyObject *self, PyObject *const *args, Py_ssize_t co
 		Py_RETURN_NONE;
 	block->outer = block->inner = NULL;
 
-	/* An abandoned coroutine is closed by whichever task happens to collect it. */
+	/* An abandoned coroutine is closed by whichever task happens to garbage-collect it. Leave
+	 * that task's tags alone. */
 	bool is_unrelated_task =
 		count > 0 && args[0] == PyExc_GeneratorExit && !began_in_this_context(block);
 	int result = is_unrelated_task ? 0 : restore_tags(outer, inner);

@@ -4,11 +4,12 @@
 #define MAX_LISTED_STATES 8192
 #define SEARCH_CACHE_SLOTS 1024
 
-/* What a search of the interpreter's list came to. Only the helper thread searches. */
+/* The cached result of searching the interpreter's list for a thread's state. Only the helper
+ * thread searches. */
 struct cached_search {
 	uint32_t tid;
 	uintptr_t address; /* 0: the thread has no state */
-	uint64_t id;       /* the state's; without one, that of the newest state at the time */
+	uint64_t id;       /* the state's id, or else the newest state's id at the time */
 };
 
 static struct earlier_thread earlier_threads[MAX_EARLIER_THREADS];

@@ -1,10 +1,10 @@
-/* From a sampled thread to its Python state. */
+/* Finds the PyThreadState of a sampled thread. */
 #ifndef COLLECTOR_BINDINGS_PYTHON_THREADS_H
 #define COLLECTOR_BINDINGS_PYTHON_THREADS_H
 
 #include "collector/bindings/python/binding.h"
 
-/* A thread that was running before the start, and so can't introduce itself. */
+/* A thread that was already running when profiling started, and so can't register itself. */
 struct earlier_thread {
 	uint32_t tid;
 	uintptr_t pthread;
@@ -16,7 +16,8 @@ struct python_thread {
 	PyThreadState copy;
 };
 
-/* With the GIL, while nothing is sampled. NULL forgets them all. Past a limit it does nothing. */
+/* With the GIL, while nothing is sampled. Remembers such a thread, up to MAX_EARLIER_THREADS of
+ * them. NULL forgets them all. */
 void threads_note_earlier(const struct earlier_thread *thread);
 /* With the GIL. Whether this is the ident of a thread, and not one that gevent gave a greenlet. */
 bool threads_is_real(unsigned long ident);

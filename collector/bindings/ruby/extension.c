@@ -1,4 +1,5 @@
-/* Ringprof::Native: the collector's calls, for lib/ringprof.rb and ringprof_boot.rb. */
+/* The module Ringprof::Native, through which lib/ringprof.rb and ringprof_boot.rb call the
+ * collector. */
 #include "collector/base/kernel.h"
 #include "collector/bindings/ruby/fiber_tags.h"
 #include "collector/bindings/ruby/frames.h"
@@ -8,7 +9,8 @@
 #include <pthread.h>
 #include <ruby/thread.h>
 
-/* The collector in the process may be that of an older `ringprof run`. */
+/* Weak, because the collector in the process may come from an older `ringprof run` that lacks
+ * it. */
 #pragma weak ringprof_private_notice
 
 static bool has_layout;
@@ -29,14 +31,15 @@ static void *make_call(void *argument)
 	return NULL;
 }
 
-/* nil, or why it failed. */
+/* Returns nil on success, and otherwise the error message. */
 static VALUE error_or_nil(int result)
 {
 	return result < 0 ? rb_utf8_str_new_cstr(ringprof_last_error()) : Qnil;
 }
 
-/* These calls wait for the exporter, and other threads need not. The reason for a failure stays
- * with the native thread, so Ruby must not get to switch threads before it is read. */
+/* These calls wait for the exporter, so we release the GVL to let other threads run. The error
+ * message is local to the native thread, so Ruby must not get a chance to switch threads before we
+ * read it. */
 static VALUE call_without_gvl(struct call call)
 {
 	rb_nogvl(make_call, &call, NULL, NULL, RB_NOGVL_INTR_FAIL);
@@ -136,7 +139,8 @@ static VALUE native_set_process_tag(VALUE module, VALUE key, VALUE value)
 	return error_or_nil(ringprof_process_tag_set(StringValueCStr(key), StringValueCStr(value)));
 }
 
-/* For the tests: were this wrong, a handler would seldom, but sooner or later, wait for a lock. */
+/* Exposes vm_lookups_lock() to the tests. If it were wrong, a signal handler would sooner or later
+ * wait for a lock, but too rarely for a test to catch. */
 static VALUE native_lookups_lock(VALUE module)
 {
 	uint64_t mask = kernel_change_mask(SIG_BLOCK, ALL_SIGNALS);

@@ -7,17 +7,19 @@
 
 #define BUCKET_BITS 11
 
-/* tag_set.h leaves its reasons here. The collector keeps its own variable to itself. */
+/* tag_set.h stores its error messages here. The collector's variable of this name is not exported,
+ * so we define our own. */
 _Thread_local const char *last_error_text;
 
-/* One running Tags#apply, with the tags of those around it; or what a SpanTags holds. */
+/* The tags of one running Tags#apply, including those of the enclosing calls; or the tags of one
+ * SpanTags. */
 struct scope {
 	struct scope *_Atomic next; /* in a bucket, inner scopes come first */
 	struct scope *next_retired;
 	const struct vm_fiber *fiber;
-	/* A fiber that is abandoned never leaves its scopes, and another may get its address. So a
-	 * scope counts only while the frame of its call is there. A span's has no frame: its
-	 * owner keeps the fiber alive. */
+	/* An abandoned fiber never leaves its scopes, and a new fiber may get its address. So a
+	 * scope counts only while the frame of its `apply` call is on the fiber's stack. A span's
+	 * scope has no frame: its owner keeps the fiber alive instead. */
 	const struct vm_frame *frame;
 	VALUE self;
 	size_t size;
@@ -25,10 +27,11 @@ struct scope {
 };
 
 static struct scope *_Atomic buckets[1U << BUCKET_BITS];
-/* A scope is freed only when it is in no bucket and nobody reads. Sequentially consistent. */
+/* How many threads are reading scopes. An unlinked scope waits in `retired`, and is freed only when
+ * this is 0. Sequentially consistent. */
 static _Atomic uint32_t readers;
 static struct scope *retired;
-/* For writers, which Ractors run at once. */
+/* Serializes writers, since Ractors run in parallel. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct scope *_Atomic *bucket_of(const struct vm_fiber *fiber)
@@ -55,8 +58,9 @@ static bool is_wanted(const struct scope *scope, bool wants_span, bool is_own_th
 	return wants_span ? !scope->frame : scope->frame && is_running(scope, is_own_thread);
 }
 
-/* Appends the tags of the fiber's blocks, or of its span, to a copy of `first`. Of two with one
- * key, the later counts. False, with `out` untouched, when it has none. */
+/* Writes `first` to `out`, followed by the tags of the fiber's innermost block, or of its span. If
+ * a key appears twice, the later value counts. Returns false, and leaves `out` alone, if the fiber
+ * has no such tags. */
 static bool join(struct tag_set *out, const struct tag_set *first, const struct vm_fiber *fiber,
 		 bool wants_span, bool is_own_thread)
 {
@@ -136,7 +140,8 @@ struct builder {
 	const char *refusal;
 };
 
-/* As UTF-8, with a NUL at its end. Longer than the limit if the text is. */
+/* Writes the object's text to `out` as NUL-terminated UTF-8. Text longer than `limit` is cut to
+ * limit + 1 bytes, so that the caller still sees that it is too long. */
 static const char *text_of(VALUE object, char *out, size_t limit)
 {
 	VALUE text = SYMBOL_P(object) ? rb_sym2str(object) : rb_obj_as_string(object);
@@ -168,7 +173,7 @@ static int add_pair(VALUE key, VALUE value, VALUE argument)
 	if (tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
 			  &change) < 0) {
 		builder->refusal = last_error_text;
-		change.value = NULL; /* the outer value would be a wrong one */
+		change.value = NULL; /* remove the key: its outer value would be wrong here */
 		tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
 			      &change);
 	}
@@ -176,8 +181,8 @@ static int add_pair(VALUE key, VALUE value, VALUE argument)
 	return ST_CONTINUE;
 }
 
-/* Out of line, so that the block does not run under its 4 KiB of stack. NULL without memory.
- * `frame` is NULL for a span. */
+/* Not inlined, so that its 4 KiB of stack are released before the block runs. `frame` is NULL for a
+ * span. Returns NULL when out of memory. */
 static __attribute__((noinline)) struct scope *
 scope_new(VALUE self, VALUE tags, const struct vm_fiber *fiber, const struct vm_frame *frame)
 {
@@ -259,8 +264,9 @@ static VALUE tags_current(VALUE unused)
 	return fiber_tags_to_hash((const struct ringprof_saved_tags *)&set);
 }
 
-/* For the current fiber, until `detach`, which any thread may call. It hides the fiber's earlier
- * spans. The caller must keep the Fiber alive meanwhile, or another could get its address. */
+/* Tags the current fiber until `detach`, which any thread may call. This overrides the fiber's
+ * earlier spans. The caller must keep the Fiber alive meanwhile, or another could get its
+ * address. */
 static VALUE span_attach(VALUE self, VALUE tags)
 {
 	const struct vm_fiber *fiber = vm_own_fiber();

@@ -10,7 +10,7 @@
 /* Defines the classes Tags and SpanTags under `module`. */
 void fiber_tags_define(VALUE module);
 void fiber_tags_after_fork(void);
-/* Without the tags that are unset. */
+/* Returns the tags as a Hash, leaving out those with an empty value. */
 VALUE fiber_tags_to_hash(const struct ringprof_saved_tags *tags);
 
 /* Safe in a handler. Adds the tags of `fiber` to those of the sample. */

@@ -42,7 +42,8 @@ static void write_deferred(const struct deferred *slot)
 	struct walk walk = {.sample = &sample, .fiber = slot->fiber, .is_in_gc = slot->is_in_gc};
 
 	tags.opaque[0] = 0;
-	/* Only for the eras: at a safe point, the garbage collector sees what we hold. */
+	/* We need only the epochs here. At a safe point, the garbage collector can see the objects
+	 * that we refer to. */
 	enum gc_state gc = gc_watch_enter(&walk.naming.epochs);
 	gc_watch_leave();
 	if (gc == GC_IDLE && slot->fiber == vm_own_fiber()) {
@@ -87,7 +88,8 @@ static bool defer(const struct walk *walk)
 	if (!found)
 		return false;
 
-	/* Time that is held back for long would be booked as unsampled meanwhile. */
+	/* Limit the deferred time: if it were held back for long, the exporter would count it as
+	 * unsampled. */
 	bool is_taken = found->fiber == walk->fiber && found->weight_ns < MAX_DEFERRED_NS &&
 			job_request(&deferred_job);
 	found->weight_ns += is_taken ? sample->weight : 0;
@@ -104,8 +106,9 @@ static enum interpreter_answer answer_for(struct walk *walk, enum gc_state gc)
 	bool was_read = gc != GC_MAY_COMPACT && walk_in_handler(walk);
 	if (!walk_fiber_is_alive(walk) || (was_read && sample->count == 0))
 		return INTERPRETER_NATIVE;
-	/* For a thread that register_thread has missed. The kernel installs it as we return. One
-	 * that is turned off holds the frame of a handler that is still running. */
+	/* Give our signal stack to a thread that register_thread has missed. The kernel installs it
+	 * when the handler returns. Skip this if the thread's alternate stack is disabled, which
+	 * means that it holds the frame of a handler that is still running. */
 	if (sample->context && ((ucontext_t *)sample->context)->uc_stack.ss_size)
 		((ucontext_t *)sample->context)->uc_stack = sample->signal_stack;
 	fiber_tags_add(sample, walk->fiber);
@@ -131,7 +134,8 @@ static enum interpreter_answer add_frames(struct interpreter_sample *sample)
 	return answer;
 }
 
-/* Where the collector was loaded late, it does not see threads start. */
+/* When the collector was loaded late, it can't interpose pthread_create, so we register Ruby's
+ * threads. */
 static void on_thread_begin(rb_event_flag_t event, VALUE data, VALUE self, ID method, VALUE class)
 {
 	(void)event, (void)data, (void)self, (void)method, (void)class;

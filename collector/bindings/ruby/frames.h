@@ -2,7 +2,8 @@
 #ifndef COLLECTOR_BINDINGS_RUBY_FRAMES_H
 #define COLLECTOR_BINDINGS_RUBY_FRAMES_H
 
-/* With the GVL and the layout. Returns NULL, or why samples will have native frames only. */
+/* With the GVL, after vm_find_layout() has succeeded. Returns NULL, or the reason why samples will
+ * have only native frames. */
 const char *frames_attach(void);
 void frames_after_fork(void);
 

@@ -9,8 +9,9 @@
 #define WAIT_STEP_NS 20000
 #define WAIT_STEPS 50000
 
-/* All sequentially consistent: a reader counts itself and then looks at the rest, and the garbage
- * collector changes the rest and then looks at the count. */
+/* All sequentially consistent. A reader increments `readers` and then reads the other fields; the
+ * garbage collector changes the other fields and then reads `readers`. So at least one sees the
+ * other. */
 static struct {
 	_Atomic uint32_t readers;
 	_Atomic uint32_t collections;
@@ -29,7 +30,7 @@ static void wait_for_readers(void)
 		nanosleep(&(struct timespec){.tv_nsec = WAIT_STEP_NS}, NULL);
 }
 
-/* An object without write barriers is marked in the last step of every collection's marking, so
+/* Our object has no write barriers, so Ruby marks it in the final marking step of every collection,
  * before anything is freed or moved. */
 static void on_mark(void *unused)
 {
@@ -44,7 +45,7 @@ static void on_mark(void *unused)
 	wait_for_readers();
 }
 
-/* After the last at_exit block, and before the interpreter is taken apart. */
+/* Runs after the last at_exit block, and before the interpreter is torn down. */
 static void on_free(void *unused)
 {
 	(void)unused;

@@ -1,6 +1,6 @@
 /*
- * Keeps readers of Ruby's objects and its garbage collector apart. We hold on to no object, so the
- * program's memory is freed and compacted just as it is unprofiled.
+ * Keeps our reads of Ruby's objects from racing with its garbage collector. We keep no object
+ * alive, so the program's memory is freed and compacted just as it is unprofiled.
  */
 #ifndef COLLECTOR_BINDINGS_RUBY_GC_WATCH_H
 #define COLLECTOR_BINDINGS_RUBY_GC_WATCH_H
@@ -15,17 +15,19 @@ enum gc_state {
 	GC_VM_GONE,     /* nothing of Ruby's may be touched */
 };
 
-/* An address means the same object for as long as its era lasts. */
+/* Counters of garbage collections. An address refers to the same object as long as the object's
+ * epoch is unchanged. */
 struct gc_epochs {
-	uint32_t young; /* even */
-	uint32_t old;   /* odd; for objects that only a major collection can free or move */
+	uint32_t young; /* always even; changes with every collection */
+	uint32_t old;   /* always odd; for objects that only a major collection can free or move */
 };
 
 /* With the GVL, once. */
 void gc_watch_start(void);
 void gc_watch_after_fork(void);
 
-/* Safe in a handler. What enter returns holds until leave, which must follow soon. */
+/* Safe in a handler. The result is valid until gc_watch_leave(). Call that soon, since a major
+ * collection waits for it. */
 enum gc_state gc_watch_enter(struct gc_epochs *epochs);
 void gc_watch_leave(void);
 

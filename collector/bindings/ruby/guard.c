@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <setjmp.h>
 
-/* glibc may allocate at a thread's first access in any other model. musl never does, and refuses
- * this one in a library that is loaded late. */
+/* With any other TLS model, glibc may allocate at a thread's first access. musl never does, and
+ * refuses this model in a library loaded by dlopen. */
 #ifdef __GLIBC__
 __attribute__((tls_model("initial-exec")))
 #endif
@@ -25,7 +25,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
 		previous->sa_sigaction(number, info, context);
 	} else if (is_fault || previous->sa_handler == SIG_DFL) {
 		sigaction(number, previous, NULL);
-		if (!is_fault) /* a fault comes again by itself */
+		if (!is_fault) /* a real fault recurs when we return */
 			raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), number);
 	}
 }
@@ -52,7 +52,8 @@ bool guard_is_in_place(void)
 {
 	struct sigaction action;
 
-	/* Not by the system call, which would show the collector's relay. */
+	/* Ask through sigaction(), which the collector interposes. The system call would show the
+	 * collector's relay in place of our handler. */
 	return sigaction(SIGSEGV, NULL, &action) == 0 && action.sa_sigaction == on_fault;
 }
 
@@ -76,15 +77,17 @@ bool guard_run(void (*read)(void *), void *argument, const ucontext_t *context)
 								~SIGNAL_BIT(SIGBUS));
 	stack_t alternate;
 
-	/* When a signal arrives on an alternate stack and we have moved to another since, the
-	 * kernel would put a fault's frame right over the first one's. On that stack they nest. */
+	/* If our signal arrived on the alternate stack and we have since switched to another stack,
+	 * the kernel would put a fault's signal frame on top of the first one, and overwrite it. So
+	 * disable the alternate stack, unless we are still on it, where frames nest. */
 	bool is_on_it = context && (uintptr_t)&alternate - (uintptr_t)context->uc_stack.ss_sp <
 					   context->uc_stack.ss_size;
 	bool is_off = !is_on_it && raw_syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE},
 					       &alternate) == 0;
 	bool survived = run_catching_faults(read, argument);
 
-	/* The return from a handler restores both. Until then, only a fault's signals are open. */
+	/* Returning from the handler restores both the mask and the alternate stack. Until then,
+	 * only SIGSEGV and SIGBUS are unblocked. */
 	if (context)
 		return survived;
 	if (is_off)

@@ -1,6 +1,6 @@
 /*
- * Lets a read of the interpreter's memory fail. A signal can find Ruby's frames half built, and no
- * check from outside can tell.
+ * Catches the faults that reading the interpreter's memory may cause. A signal can arrive while
+ * Ruby's frames are half built, and no check from outside can detect that.
  */
 #ifndef COLLECTOR_BINDINGS_RUBY_GUARD_H
 #define COLLECTOR_BINDINGS_RUBY_GUARD_H
@@ -8,15 +8,16 @@
 #include <stdbool.h>
 #include <ucontext.h>
 
-/* Ordinary thread, once. Goes in front of Ruby's handlers, which get every fault that isn't ours.
- */
+/* Ordinary thread, once. Installs our handler for SIGSEGV and SIGBUS. It passes every fault that
+ * isn't ours on to Ruby's. */
 int guard_install(void);
 
-/* False when another handler has taken the place of ours, as Ruby's does while it compacts. */
+/* False when another handler has replaced ours, as Ruby's does during compaction. */
 bool guard_is_in_place(void);
 
-/* Calls read(), which must only read and take no lock, with all other signals blocked. False when a
- * fault cut it short. `context` is that of the handler that we are in, or NULL. */
+/* Calls read() with every signal blocked but SIGSEGV and SIGBUS. read() must only read, and take no
+ * lock. Returns false if it faulted. `context` is that of the signal handler that we are in, or
+ * NULL. */
 bool guard_run(void (*read)(void *), void *argument, const ucontext_t *context);
 
 #endif

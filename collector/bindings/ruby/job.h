@@ -1,4 +1,4 @@
-/* Work that a handler leaves for Ruby's next safe point. */
+/* Lets a signal handler postpone work until Ruby's next safe point. */
 #ifndef COLLECTOR_BINDINGS_RUBY_JOB_H
 #define COLLECTOR_BINDINGS_RUBY_JOB_H
 
@@ -6,7 +6,8 @@
 
 #include <stdatomic.h>
 
-/* Of a place where a handler leaves work. Whoever makes it busy owns the rest of it. */
+/* The state of a slot in which a handler leaves work. Whoever sets it to SLOT_BUSY owns the slot's
+ * other fields. */
 enum slot_state {
 	SLOT_FREE,
 	SLOT_BUSY,

@@ -21,7 +21,7 @@ struct cache {
 	} sets[1U << CACHE_SET_BITS][CACHE_WAYS];
 } __attribute__((aligned(64)));
 
-/* A method entry. A piece of code is as large. */
+/* The layout of a method entry. An iseq has the same size. */
 struct object {
 	VALUE flags;
 	VALUE defined_class;
@@ -36,7 +36,8 @@ struct name_builder {
 	char file[NAME_MAX_FILE_BYTES];
 };
 
-/* The name of a C method, which must wait for a safe point while look-ups lock. */
+/* The name of a C method that can't be looked up until the next safe point, because Ruby's look-ups
+ * take a lock (see vm_lookups_lock()). */
 struct late_name {
 	_Atomic enum slot_state state;
 	uint32_t id;
@@ -45,8 +46,9 @@ struct late_name {
 	char owner[LATE_OWNER_BYTES];
 };
 
-/* By address: an id and an era. By text: an id, which so outlasts collections and is shared by
- * code that is evaluated again and again. */
+/* by_address maps an object to an id and its epoch. by_text maps a hash of the name to an id, so
+ * that an id survives garbage collections, and code that is evaluated again and again gets only
+ * one. */
 static struct cache by_address;
 static struct cache by_text;
 static struct late_name late_names[LATE_NAMES];
@@ -161,7 +163,7 @@ static bool append(struct name_builder *builder, VALUE string)
 	return size > 0;
 }
 
-/* The end of a path says more than its beginning. */
+/* If the path is too long we keep its end, which is the more useful part. */
 static void set_file(struct name_builder *builder, VALUE path)
 {
 	const char *bytes;
@@ -176,7 +178,8 @@ static bool is_singleton(VALUE module)
 	return RB_TYPE_P(module, T_CLASS) && RB_FL_TEST_RAW(module, RUBY_FL_SINGLETON);
 }
 
-/* "Shop::Cart#" or "Shop::Cart.". Nothing for what has no name, as in Ruby's own backtraces. */
+/* Appends "Shop::Cart#" or "Shop::Cart.". Appends nothing for an anonymous class, like Ruby's own
+ * backtraces. */
 static void append_owner(struct name_builder *builder, VALUE module)
 {
 	if (RB_TYPE_P(module, T_ICLASS))
@@ -240,7 +243,8 @@ static __attribute__((noinline)) uint32_t read_name(const struct object *object,
 	struct name_builder builder;
 
 	builder_init(&builder);
-	/* Before 3.3 a class keeps its name in a table, and with boxes it has one for each. */
+	/* Before 3.3, reading a class's name needs a table look-up. With Ruby::Box, a class has a
+	 * name for each box, so we leave it out. */
 	if (is_method && !has_boxes && (may_look_up || VM_VERSION >= 303))
 		append_owner(&builder, object->defined_class);
 	if (!c_method) {
@@ -295,7 +299,8 @@ bool names_find(VALUE frame, const struct naming_context *naming, uint32_t *id)
 	*id = read_name(&object, kind == IMEMO_METHOD,
 			naming->is_at_safe_point || !vm_lookups_lock());
 
-	/* A collection that is under way may yet move it, within this era. */
+	/* Don't cache the address during a collection, which may still move the object within this
+	 * epoch. */
 	bool is_old = (object.flags & RUBY_FL_PROMOTED) == RUBY_FL_PROMOTED;
 	epoch = is_old ? naming->epochs.old : naming->epochs.young;
 	if (!naming->is_gc_running)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# `ringprof run` has every Ruby load this file. So it must parse in old versions, load no library,
+# `ringprof run` makes every Ruby load this file. So it must parse in old versions, load no library,
 # and never raise.
 begin
   extension = File.join(File.dirname(__FILE__), "ringprof_#{RUBY_VERSION.split('.').first(2).join('_')}.so")
@@ -14,13 +14,14 @@ rescue ScriptError, StandardError => e
   problem = e.message
 end
 
-# Standard error is the program's. The exporter reads such a link: see shm/session/notice_link.h.
+# Standard error belongs to the program, so leave the message for the exporter, as a symbolic link:
+# see shm/session/notice_link.h.
 folder = ENV['RINGPROF_SESSION'] || ENV.fetch('RINGPROF_SIDECAR', nil)
 if problem && folder
   begin
     notice = "#{RUBY_ENGINE} #{RUBY_VERSION} shows native frames only: #{problem}"
     File.symlink(notice, File.join(folder, "notice-#{notice.sum}"))
   rescue SystemCallError, ArgumentError
-    nil # another process has said it, or the session is over
+    nil # another process has reported it, or the session is over
   end
 end

@@ -5,7 +5,7 @@
 #include <ruby/encoding.h>
 #include <ruby/ractor.h>
 
-/* Ruby's own Thread#name=, unbound. 0 until we have taken its place. */
+/* Ruby's own Thread#name=, unbound. 0 until we have replaced it. */
 static VALUE own_name_setter;
 
 static VALUE report_name(VALUE thread)
@@ -41,20 +41,22 @@ static VALUE set_name(VALUE thread, VALUE name)
 {
 	VALUE result = rb_funcall(own_name_setter, rb_intern("bind_call"), 2, thread, name);
 
-	/* Another Ractor's threads may share native ones, and don't tell us as they begin. */
+	/* Main Ractor only: other Ractors' threads may share native threads, and we get no event
+	 * when they begin. */
 	if (rb_funcall(rb_cRactor, rb_intern("current"), 0) ==
 	    rb_funcall(rb_cRactor, rb_intern("main"), 0))
 		try_to_report_name(thread);
 	return result;
 }
 
-/* Not by a prepended module, which would show among Thread's ancestors. */
+/* Redefines the method. A prepended module would show among Thread's ancestors. */
 static void wrap_name_setter(void)
 {
 	VALUE setter =
 		rb_funcall(rb_cThread, rb_intern("instance_method"), 1, ID2SYM(rb_intern("name=")));
 
-	/* A module that the program has prepended would call us, and we would call it. */
+	/* If the program has prepended a module with this method, it would call ours and ours would
+	 * call it, for ever. */
 	if (rb_funcall(setter, rb_intern("owner"), 0) != rb_cThread)
 		return;
 	rb_gc_register_address(&own_name_setter);
@@ -65,7 +67,7 @@ static void wrap_name_setter(void)
 	rb_ext_ractor_safe(false);
 }
 
-/* Threads then take turns on native ones, and one's name would pass to the others. */
+/* With M:N threads, several Ruby threads share a native one, and would get each other's names. */
 static bool shares_native_threads(void)
 {
 	const char *setting = getenv("RUBY_MN_THREADS");
@@ -87,7 +89,8 @@ void thread_names_follow(void)
 		try_to_report_name(rb_ary_entry(threads, i));
 }
 
-/* Also for one without a name, since Ruby uses native threads again. */
+/* Reports even a thread without a name, since Ruby reuses native threads and the old name would
+ * remain. */
 void thread_names_begin_thread(void)
 {
 	if (own_name_setter)

@@ -1,6 +1,6 @@
 /*
- * Gives the collector the whole name of each thread. Ruby passes only 15 bytes on to the kernel, so
- * "puma threadpool 001" and "puma threadpool 002" would be one.
+ * Gives the collector the full name of each thread. Ruby passes only 15 bytes on to the kernel, so
+ * "puma threadpool 001" and "puma threadpool 002" would look the same.
  */
 #ifndef COLLECTOR_BINDINGS_RUBY_THREAD_NAMES_H
 #define COLLECTOR_BINDINGS_RUBY_THREAD_NAMES_H

@@ -5,20 +5,21 @@
 #include <pthread.h>
 #include <ruby/ractor.h>
 
-/* A thread's record begins with pointers: to its object, its fiber and a few more. */
+/* Ruby's thread struct begins with pointers: to its Thread object, its fiber and a few more. */
 #define THREAD_POINTER_WORDS 7
 #define THREAD_OBJECT_WORD 2
 #define SELF_POINTER_WORDS 512
 
 const struct interpreter_services *collector;
 
-/* Where Ruby's thread-local variables are, from pthread_self(). 0 when unknown. Ruby is loaded with
- * the program, so these are the same on every thread. */
+/* The offsets of Ruby's thread-local variables from pthread_self(), or 0 when unknown. Ruby is
+ * loaded with the program, so they are the same on every thread. */
 static ptrdiff_t fiber_off;
 static ptrdiff_t thread_off;
 static ptrdiff_t robust_list_off;
 
-/* Every word points at itself, so a chain of pointers stays inside, and two chains differ. */
+/* A dummy fiber for vm_lookups_lock(). Every word points at itself, so any chain of pointers stays
+ * inside the array, and different chains end at different words. */
 static const void *self_pointers[SELF_POINTER_WORDS];
 
 struct variables {
@@ -58,7 +59,8 @@ static bool is_fiber_of(const uintptr_t *thread, uintptr_t word)
 	return false;
 }
 
-/* libc keeps the list in its record of the thread. 0 when there is none. */
+/* Returns the address of the thread's robust futex list, or 0. libc keeps that list inside its
+ * pthread struct. */
 static uintptr_t robust_list_of(uint32_t tid)
 {
 	uintptr_t list = 0;
@@ -99,13 +101,15 @@ static const void *volatile *own_variable(ptrdiff_t offset)
 	return (const void *volatile *)((uintptr_t)pthread_self() + offset);
 }
 
-/* A native thread that waits to be used again has lost its thread, but still names a fiber. */
+/* A native thread that is waiting to be reused has no Ruby thread, but still points to a stale
+ * fiber. */
 const struct vm_fiber *vm_own_fiber(void)
 {
 	return fiber_off && *own_variable(thread_off) ? *own_variable(fiber_off) : NULL;
 }
 
-/* For a thread older than the collector, which is known by its id alone. */
+/* Finds the pthread_t of a thread that started before the collector, and is known only by its id.
+ * The robust list lies at the same offset in every thread's pthread struct. */
 static uintptr_t pthread_of(uint32_t tid)
 {
 	uintptr_t list = robust_list_of(tid);
@@ -141,8 +145,9 @@ const struct vm_fiber *vm_swap_current_fiber(const struct vm_fiber *fiber)
 	return previous;
 }
 
-/* Ruby does not export its flag for this. But only when that is set does this call go from the
- * current fiber to its Ractor, and so into the mirror. */
+/* Ruby does not export its multi-Ractor flag. But rb_ractor_stdout() follows pointers from the
+ * current fiber to its Ractor only when that flag is set. So we swap in the dummy fiber, and see
+ * whether the result points into it. */
 bool vm_lookups_lock(void)
 {
 	const struct vm_fiber *previous =

@@ -14,7 +14,8 @@ static bool looks_alive(const struct walk *walk)
 	uintptr_t sp = sample->context ? arch_context_stack_pointer(sample->context) : 0;
 	uintptr_t catch_point = walk->fiber_copy.catch_point;
 
-	/* Freed, it may be another thread's by now. */
+	/* A freed fiber's memory may belong to another thread by now. Its catch point then lies
+	 * outside the used part of this thread's stack. */
 	if (sp >= sample->stack_low && sp < sample->stack_high &&
 	    (catch_point < sp || catch_point >= sample->stack_high))
 		return false;
@@ -47,7 +48,8 @@ static void read_stack(void *argument)
 	for (int i = 0; i < count; i++)
 		names_prefetch(frames[i]);
 	walk->is_cut = count == (int)sample->capacity;
-	/* Some versions include the frame that lies under the main thread, which never runs. */
+	/* Some versions include the dummy frame at the root of the main thread, which never
+	 * runs. */
 	if (count > 1 && !walk->is_cut && lines && lines[count - 1] == 0 &&
 	    names_is_iseq(frames[count - 1]))
 		count--;
@@ -75,12 +77,13 @@ static bool read_guarded(struct walk *walk, bool wants_lines)
 	walk->wants_lines = wants_lines;
 
 	bool survived = guard_run(read_stack, walk, walk->sample->context);
-	/* A fault may have left another in its place. */
+	/* Restore the current fiber, which read_stack() or a fault may have left swapped. */
 	vm_swap_current_fiber(walk->sample->is_own_thread ? walk->fiber : NULL);
 	return survived;
 }
 
-/* It is most often a line that can't be read: the JIT leaves the top frame's position unset. */
+/* After a fault, tries again without lines. They are the usual cause, since the JIT leaves the top
+ * frame's pc unset. */
 bool walk_in_handler(struct walk *walk)
 {
 	if (guard_is_in_place() && !read_guarded(walk, true))
@@ -106,8 +109,9 @@ static bool may_have_leaves(const struct walk *walk, uint32_t ruby)
 	return module != ruby && module != 0;
 }
 
-/* From the outermost frame that is not Ruby's own, within the innermost run of the interpreter.
- * Code outside any module is the JIT's. */
+/* Counts the native frames to show: from the leaf to the outermost frame outside Ruby's own module,
+ * within the innermost interpreter loop. Code outside any module is the JIT's, and ends the
+ * count. */
 static uint32_t count_native_leaves(const struct walk *walk)
 {
 	struct interpreter_sample *sample = walk->sample;

@@ -10,23 +10,24 @@ struct walk {
 	struct naming_context naming;
 	bool is_in_gc;
 
-	struct vm_fiber fiber_copy; /* a copy; zeros when it could not be read */
+	struct vm_fiber fiber_copy; /* zeros when the fiber could not be read */
 	bool wants_lines;
 	bool is_in_c_method;
 	bool is_cut;
 	bool is_done;
 };
 
-/* These put Ruby's frames into the sample, and return false when those can't be read. The first
- * needs the garbage collector watched. */
+/* These put Ruby's frames into the sample, and return false if they can't be read. Call
+ * walk_in_handler() between gc_watch_enter() and gc_watch_leave(). */
 bool walk_in_handler(struct walk *walk);
 bool walk_at_safe_point(struct walk *walk);
 
-/* After the attempt, or instead. False on a thread that is starting or ending: its fiber may have
- * been freed, and must not be touched. */
+/* May be called with or without a walk before it. Returns false for a thread that is starting or
+ * ending: its fiber may have been freed, and must not be touched. */
 bool walk_fiber_is_alive(struct walk *walk);
 
-/* Puts "(gc)" or the native leaf frames on top. Without Ruby's frames, it says that they lack. */
+/* Puts "(gc)" or the native leaf frames on top of Ruby's. If Ruby's frames could not be read, a
+ * marker frame takes their place. */
 void walk_finish(struct walk *walk);
 
 #endif

@@ -28,7 +28,7 @@ fn check_target() -> Result<(), String> {
                 .into(),
         );
     }
-    // Cargo does not tell of musl's default, which is to link statically.
+    // musl links statically by default, and Cargo does not report that as a target feature.
     let flags = variable("CARGO_ENCODED_RUSTFLAGS");
     if variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
         || (variable("CARGO_CFG_TARGET_ENV") == "musl" && !flags.contains("-crt-static"))

@@ -1,4 +1,4 @@
-/* What the hooks for C and for C++ share. */
+/* What the hooks for malloc and for operator new share. */
 #ifndef COLLECTOR_HEAP_HOOKS_HOOKS_H
 #define COLLECTOR_HEAP_HOOKS_HOOKS_H
 
@@ -9,13 +9,14 @@
 #define OUT_OF_LINE __attribute__((noinline))
 #define CALLER __builtin_return_address(0)
 
-/* The last allocation of this thread that heap_ignores() did not let by. */
+/* This thread's last allocation that took the slow path, past heap_ignores(). */
 extern _Thread_local struct hooks_block {
-	uintptr_t negated_start; /* or a leak checker would take the block to be in use */
+	uintptr_t negated_start; /* negated, so that a leak checker doesn't see a pointer */
 	size_t size;
 } hooks_last_block;
 
-/* `interval` is ringprof_private_heap_due()'s answer. Returns `block`. */
+/* Remembers the block, and records it unless `interval`, the result of ringprof_private_heap_due(),
+ * is 0. Returns `block`. */
 static inline void *hooks_note(void *block, size_t size, uint32_t interval)
 {
 	hooks_last_block = (struct hooks_block){-(uintptr_t)block, size};

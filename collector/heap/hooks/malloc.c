@@ -1,7 +1,8 @@
 /*
- * Stands in front of the C allocator, whichever it is. malloc and free end in a jump to it. The
- * other calls are muted while it runs, since an allocator may build them on its own malloc, which
- * leads back here.
+ * Interposes malloc and its relatives, whichever allocator provides them.
+ *
+ * malloc and free end in a tail call to the real allocator. The other functions mute sampling while
+ * it runs, because an allocator may implement them by calling malloc, which leads back here.
  */
 #include "collector/heap/hooks/hooks.h"
 
@@ -15,7 +16,8 @@ _Thread_local struct hooks_block hooks_last_block;
 static void *first_malloc(size_t size);
 static void first_free(void *block);
 
-/* Those that the allocator lacks are NULL. Threads that race to find them store the same values. */
+/* The real allocator's functions, or NULL for those that it lacks. Threads that race to look them
+ * up store the same values. */
 static struct {
 	void *(*malloc)(size_t);
 	void (*free)(void *);
@@ -29,8 +31,9 @@ static struct {
 	_Atomic bool are_found;
 } next = {.malloc = first_malloc, .free = first_free};
 
-/* For the calls that libc builds on these two. They are ours, unless the program has an allocator
- * ahead of the hooks, whose blocks the next one must never see. */
+/* The free and realloc that the program's own calls reach. libc builds free_sized and reallocarray
+ * on them, so we do too. They are ours, unless the program has an allocator ahead of the hooks,
+ * whose blocks must never reach the `next` allocator. */
 static struct {
 	void (*free)(void *);
 	void *(*realloc)(void *, size_t);
@@ -43,11 +46,12 @@ static void *find(const char *name)
 	void *function = dlsym(RTLD_NEXT, name);
 
 	if (!function)
-		dlerror(); /* the message is not the host's to find */
+		dlerror(); /* clear the error, or the host would find it */
 	return function;
 }
 
-/* False in the calloc that older glibc's dlsym makes, and can do without. */
+/* Looks up the real allocator. In older glibc, dlsym calls calloc; that nested call gets false, and
+ * dlsym copes with the failed allocation. */
 static OUT_OF_LINE bool find_allocator(void)
 {
 	static _Thread_local volatile bool is_finding;
@@ -158,7 +162,7 @@ HOOK void free(void *block)
 		next.free(block);
 }
 
-/* C23's, which not every libc declares. An allocator may always be given a plain free instead. */
+/* C23 functions, which not every libc declares. A plain free is always a valid substitute. */
 HOOK void free_sized(void *block, size_t size);
 HOOK void free_aligned_sized(void *block, size_t alignment, size_t size);
 HOOK void *pvalloc(size_t size); /* NOLINT(readability-redundant-declaration): musl lacks it */

@@ -1,10 +1,13 @@
 /*
- * Stands in front of C++'s operators new and delete. Each goes on to the one that the program would
- * have had, so that new-handlers and exceptions are that one's business; an exception passes
- * through our frames, which hold nothing.
+ * Interposes C++'s operators new and delete.
  *
- * An allocator's own `new` must be counted here. The C++ library's calls malloc, and must not be.
- * Which kind an operator is shows at its first call.
+ * Each one forwards to the operator that the program would have used without us, which deals with
+ * new-handlers and exceptions. An exception can pass through our frames, since they hold no
+ * resources.
+ *
+ * An allocator's own `new` bypasses malloc, so it must be counted here. The C++ library's `new`
+ * calls malloc, and must not be counted twice. We find out which kind an operator is at its first
+ * call.
  */
 #include "collector/heap/hooks/hooks.h"
 
@@ -13,7 +16,8 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-/* Every operator takes at most three words, and ignores the registers of those it lacks. */
+/* One signature serves all operators: each takes at most three words, and ignores the argument
+ * registers that it does not use. */
 typedef void *new_function(size_t size, uintptr_t second, uintptr_t third);
 typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
 
@@ -55,7 +59,7 @@ enum counting {
 
 struct operation {
 	void *_Atomic next;
-	_Atomic enum counting counting; /* known only once `next` is */
+	_Atomic enum counting counting; /* set only after `next` is */
 	enum form form;
 	const char *name;
 };
@@ -68,7 +72,8 @@ EACH_DELETE(DECLARE)
 #define LIST(symbol, form) &operation##symbol,
 static struct operation *const operations[] = {EACH_NEW(LIST) EACH_DELETE(LIST)};
 
-/* The library stays open, and so loaded, if it has the operator. */
+/* Looks up an operator in a library that is already loaded. If it is there, the handle stays open,
+ * so that the library can't be unloaded. */
 static void *find_in(const char *library, const char *name)
 {
 	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
@@ -76,7 +81,7 @@ static void *find_in(const char *library, const char *name)
 	Dl_info found;
 	Dl_info ours;
 
-	/* A program's handle, or that of a library that links us, leads back here. */
+	/* In the program, or in a library that links to us, the look-up finds our own operator. */
 	if (function && dladdr(function, &found) && dladdr(operations, &ours) &&
 	    found.dli_fbase != ours.dli_fbase)
 		return function;
@@ -85,7 +90,8 @@ static void *find_in(const char *library, const char *name)
 	return NULL;
 }
 
-/* When a C program loads a C++ plugin, the plugin's runtime is in a scope of its own. */
+/* Finds the real operator. RTLD_NEXT is not enough: when a C program loads a C++ plugin, the
+ * plugin's C++ runtime is outside the global scope. */
 static void *find_for(const void *caller, const char *name)
 {
 	static const char *const runtimes[] = {"libstdc++.so.6", "libc++.so.1"};
@@ -99,8 +105,9 @@ static void *find_for(const void *caller, const char *name)
 	return function;
 }
 
-/* These serve a program whose linker left the C++ library out, because we define all that it asked
- * of it. Without that library nothing can be thrown or caught, and no handler can be set. */
+/* Fallback operators, for a program whose linker dropped the C++ library because we define all that
+ * the program needed from it. Without that library nothing can be thrown or caught, and no
+ * new-handler can be set. */
 #define PLAIN_NEW(symbol, form)                                                                    \
 	static void *plain##symbol(size_t size, uintptr_t second, uintptr_t third)                 \
 	{                                                                                          \
@@ -123,8 +130,8 @@ EACH_NEW(PLAIN_NEW)
 #define LIST_PLAIN(symbol, form) [form] = plain##symbol,
 static new_function *const plain_operators[] = {EACH_NEW(LIST_PLAIN)};
 
-/* All at once, since a later call may come from a thread that must not wait for the loader.
- * Returns the wanted one, which is `last_resort` if there is no other. */
+/* Looks up all operators at once, since a later call may come from a thread that must not wait for
+ * the loader's lock. Returns the `wanted` one, or `last_resort` if the process has none. */
 static OUT_OF_LINE void *find_operators(struct operation *wanted, void *last_resort,
 					const void *caller)
 {
@@ -138,7 +145,7 @@ static OUT_OF_LINE void *find_operators(struct operation *wanted, void *last_res
 			atomic_compare_exchange_strong(&operations[i]->next, &none,
 						       find_for(caller, operations[i]->name));
 	}
-	dlerror(); /* the message is not the host's to find */
+	dlerror(); /* clear the error, or the host would find it */
 	ringprof_private_heap_thread.muted--;
 	errno = saved_errno;
 	if (!wanted->next)
@@ -180,6 +187,7 @@ static OUT_OF_LINE void *new_of_unknown_kind(size_t size, uintptr_t second, uint
 	if (!block || heap_is_off())
 		return block;
 
+	/* If a hook saw an allocation that contains this block, the real operator calls malloc. */
 	bool was_counted =
 		(uintptr_t)block + hooks_last_block.negated_start <= hooks_last_block.size;
 	atomic_store(&operation->counting, was_counted ? COUNTED_FURTHER_ON : COUNTED_HERE);
@@ -197,7 +205,7 @@ static OUT_OF_LINE void *new_when_due(size_t size, uintptr_t second, uintptr_t t
 static inline __attribute__((always_inline)) void *
 run_new(size_t size, uintptr_t second, uintptr_t third, struct operation *operation, enum form form)
 {
-	/* Acquire: `next`. */
+	/* Acquire: whoever stored `counting` had stored `next` before. */
 	enum counting counting = atomic_load_explicit(&operation->counting, memory_order_acquire);
 	new_function *next = next_of(operation);
 

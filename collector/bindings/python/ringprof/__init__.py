@@ -1,4 +1,4 @@
-"""A continuous profiler. `import ringprof as pyroscope` stands in for Pyroscope's own SDK."""
+"""A continuous profiler. `import ringprof as pyroscope` replaces Pyroscope's own SDK."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class LineNo(enum.IntEnum):
 
 
 class ProfilerImplementation(enum.IntEnum):
-    """Accepted for the official SDK's sake. There is one sampler."""
+    """Accepted for compatibility with the official SDK. ringprof has only one sampler."""
 
     PySpy = 0
     Stack = 1
@@ -132,7 +132,7 @@ def _deprecated(message: str) -> None:
     warnings.warn(message, DeprecationWarning, stacklevel=3)
 
 
-# The official SDK keeps the rest only to warn about them.
+# The functions below exist in the official SDK too, where they also only warn.
 
 
 def configure_experimental_stack_profiler(*values: object, **options: object) -> bool:

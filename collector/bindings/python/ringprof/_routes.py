@@ -1,4 +1,4 @@
-"""The pattern that a request's path matches, asked of the framework before it sees the request."""
+"""Asks a web framework which route a request matches, before the framework handles it."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ _MAX_WRAPPERS = 32
 
 
 def tags_for(route: str | None, method: object) -> dict[str, object]:
-    """Clients choose the method and the path, so neither is copied as it comes."""
+    """Clients choose the method and the path, so neither goes into a tag unchecked."""
     tags: dict[str, object] = {"route": route} if route else {}
     if method:
         tags["method"] = method if method in _METHODS else "other"
@@ -50,12 +50,12 @@ def of_django(path: str) -> str:
 def of_starlette(routes: Iterable[Any], scope: Mapping[str, Any]) -> str:
     try:
         return _search(routes, scope) or UNMATCHED
-    except Exception:  # a converter's complaint, which Starlette will meet itself
+    except Exception:  # a converter's error, which Starlette will run into itself
         return UNMATCHED
 
 
 def _search(routes: Iterable[Any], scope: Mapping[str, Any]) -> str | None:
-    # Later FastAPIs keep an included router whole, and have this to list its routes.
+    # Newer FastAPI versions don't flatten included routers, and list their routes with this.
     flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
     for route in flatten(routes):
         match, inner_scope = route.matches(dict(scope))

@@ -1,4 +1,4 @@
-"""What Pyroscope's own SDK sends without being asked, and so what queries may rely on."""
+"""The defaults and labels of Pyroscope's own SDK, which users' queries may rely on."""
 
 import sys
 
@@ -15,7 +15,7 @@ def runtime_version() -> str:
 
 
 def default_settings() -> dict[str, object]:
-    """The collector applies these last, where no option or variable has decided."""
+    """The collector applies these last, and only where no option or variable is set."""
     return {
         "sdk-default:server": "http://localhost:4040",
         "sdk-default:label-names": "as-given",

@@ -1,4 +1,4 @@
-"""Starting and stopping, in this process and in its workers."""
+"""Starts and stops profiling, in this process and in its multiprocessing workers."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ringprof import _native, _sdk, _threads
 LOGGER = logging.getLogger("ringprof")
 
 _OFF = ("off", "false", "no", "0")
-# What a process needs that writes into another's session. No secret is among them.
+# The settings that a worker needs to record into its parent's session. None is a secret.
 _WORKER_SETTINGS = (
     *("app", "profile", "rate", "depth", "unwinder", "labels", "native-frames", "ring-max"),
     *("heap-interval", "log-level"),
@@ -67,11 +67,11 @@ def start(
     if _current and _current.pid == os.getpid():
         LOGGER.warning("ringprof: profiling has been started already; call shutdown() first")
         return False
-    if _current and _current.settings != settings:  # a forked worker with plans of its own
+    if _current and _current.settings != settings:  # a forked worker with its own settings
         shutdown()
 
     session = _Session(settings, tags, sampling)
-    # Before the start too: a waiting thread's first sample stands for as long as it waits.
+    # Do this before the start too: a waiting thread keeps its first stack for as long as it waits.
     _native.set_sampling_options(*sampling.native_options)
     _register_running_threads()
     _follow_threads(sampling)
@@ -165,7 +165,7 @@ def _follow_threads(sampling: SamplingOptions) -> None:
 
 
 def _follow_spawned_workers(session: _Session) -> None:
-    """A new Process takes a copy of its parent's _config along."""
+    """Puts the session in multiprocessing's _config, which every new Process gets a copy of."""
     if str(session.settings.get("subprocesses")).lower() in _OFF:
         return
     process = sys.modules.get("multiprocessing.process")
@@ -176,7 +176,10 @@ def _follow_spawned_workers(session: _Session) -> None:
 
 
 class _MultiprocessingWatch:
-    """Finds nothing. The package imports this module right after the one that we wait for."""
+    """An import hook that finds nothing, and only detects the import of multiprocessing.
+
+    That package imports multiprocessing.reduction right after multiprocessing.process.
+    """
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:

@@ -1,4 +1,4 @@
-"""Tells the collector of Python's threads, and of their names.
+"""Registers Python's threads with the collector, and reports their names.
 
 `ringprof run` loads this module without the package, so it imports nothing that is not loaded yet.
 """
@@ -20,7 +20,7 @@ _reports_names = False
 
 
 def report_names(is_wanted: bool) -> None:
-    """From now on, for the threads that are running and for later ones."""
+    """Turns the reporting of names on or off, for running threads and for later ones."""
     global _reports_names
     _reports_names = is_wanted
     for threading in _followed:
@@ -34,7 +34,7 @@ def name_main_thread() -> None:
 
 
 def follow(threading: "ModuleType") -> None:
-    """Hears of each thread that this module starts or renames."""
+    """Patches a `threading` module, so that we are called when a thread starts or is renamed."""
     if threading in _followed:
         return
     _followed.append(threading)
@@ -44,7 +44,7 @@ def follow(threading: "ModuleType") -> None:
 
     def register(thread: "Any") -> None:
         set_native_id(thread)
-        # Loaded by an import, the collector is too late to interpose pthread_create.
+        # A collector that was loaded by an import is too late to interpose pthread_create.
         if _native.session():
             _native.register_thread()
         _report_name(threading, thread)
@@ -60,11 +60,11 @@ def follow(threading: "ModuleType") -> None:
 
 
 def _report_name(threading: "ModuleType", thread: "Any") -> None:
-    """Goes past the properties, since a subclass's own could raise."""
+    """Reads the private attributes, since a subclass's properties could raise."""
     if not (_reports_names and thread._ident and thread._native_id):
         return
     name = str(thread._name).replace("\0", "").encode(errors="backslashreplace")
-    # Python makes that up for a thread that it did not start, whose own name says more.
+    # Python invents this name for a thread that it did not start. The kernel's name is more useful.
     if isinstance(thread, threading._DummyThread) and name.startswith(b"Dummy-"):
         return
     is_real = _native.name_thread(thread._ident, thread._native_id, name)

@@ -12,7 +12,10 @@ Scope = MutableMapping[str, Any]
 
 
 class RouteMiddleware:
-    """Knows the routes of Starlette, FastAPI and Django. For others, `route` gives a request's."""
+    """Knows the routes of Starlette, FastAPI and Django. For others, pass a `route` function.
+
+    It returns a request's route, or None.
+    """
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ _PROFILE_ATTRIBUTE = "pyroscope.profile.id"
 # Spans that never end must not be kept for ever.
 _MAX_OPEN_SPANS = 16
 
-# Of this thread or task, oldest first. They may end in any order.
+# The open spans of this thread or task, oldest first. They may end in any order.
 _open_spans: ContextVar[tuple[Span, ...]] = ContextVar("ringprof.spans", default=())
 
 

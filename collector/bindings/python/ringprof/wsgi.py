@@ -12,7 +12,10 @@ Environ = dict[str, Any]
 
 
 class RouteMiddleware:
-    """Knows the routes of Flask and Django. For others, `route` gives a request's, or None."""
+    """Knows the routes of Flask and Django. For others, pass a `route` function.
+
+    It returns a request's route, or None.
+    """
 
     def __init__(
         self,
@@ -27,7 +30,7 @@ class RouteMiddleware:
         tags = _routes.tags_for(self._route(environ), environ.get("REQUEST_METHOD"))
         with tag_wrapper(tags):
             body = self.app(environ, start_response)
-        # Servers have quicker ways for these, and know them by their type.
+        # Servers have fast paths for these types, which a wrapper would hide from them.
         if isinstance(body, list | tuple) or type(body) is environ.get("wsgi.file_wrapper"):
             return body
         return _TaggedBody(body, tags)
@@ -42,7 +45,7 @@ class RouteMiddleware:
 
 
 class _TaggedBody:
-    """A streamed response does its work while the server reads it."""
+    """Keeps the tags on a streamed response, which does its work while the server reads it."""
 
     def __init__(self, body: Iterable[bytes], tags: Mapping[str, object]) -> None:
         self._body = body

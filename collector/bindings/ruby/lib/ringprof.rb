@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 require_relative 'ringprof/version'
-# The gem holds a whole installation under ringprof/. Under `ringprof run`, that command's extension
-# is loaded already.
+# The gem holds a whole installation under ringprof/. Load its extension, unless `ringprof run` has
+# already loaded its own.
 unless defined?(Ringprof::Native)
   require "ringprof/lib/ringprof/ruby/ringprof_#{RUBY_VERSION.split('.').first(2).join('_')}"
 end
@@ -33,7 +33,7 @@ module Ringprof
       config = Config.new
       yield config if block_given?
       @current_config = config
-      Subprocesses.leave # or the variables that we set for them would be taken for the user's
+      Subprocesses.leave # or the variables that we set for subprocesses would be read as the user's
       start(config.to_settings, config.tag_texts).tap do |started|
         succeeded?(Subprocesses.follow(@settings)) if started && config.detect_subprocesses
         Rails.install if config.autoinstrument_rails
@@ -57,7 +57,7 @@ module Ringprof
       Native.running? && succeeded?(Native.flush)
     end
 
-    # Stops, and ships the last window. Without it, that is shipped after the process has ended.
+    # Stops, and ships the last window. Without this call, it is shipped after the process has ended.
     def shutdown
       @settings = nil
       Subprocesses.leave
@@ -69,7 +69,7 @@ module Ringprof
       Rails.install
     end
 
-    # These two serve the whole thread, until they are removed.
+    # Adds tags to the whole thread, not to a fiber. They last until _remove_tags.
     def _add_tags(tags)
       tags.each { |key, value| succeeded?(Native.set_thread_tag(key.to_s, value.to_s)) }
     end
@@ -84,7 +84,7 @@ module Ringprof
     end
     alias remove_tags tag
 
-    # For this gem's own use. Returns false.
+    # For this gem's own use: shows the user a warning. Returns false.
     def complain(text, once: false)
       if Ractor.current == Ractor.main
         return false if @current_config&.silent? || (once && @complaints[text])
@@ -112,7 +112,8 @@ module Ringprof
       true
     end
 
-    # Under `ringprof run` a start changes nothing. That command's extension may be older than this gem.
+    # Under `ringprof run` a start changes nothing, so add the tags to the running profile. That
+    # command's extension may be older than this gem, and lack the method.
     def add_to_outer_profile(tags)
       tags.each { |tag| succeeded?(Native.set_process_tag(*tag)) } if Native.respond_to?(:set_process_tag)
     end

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
-# RUBYOPT can't name ringprof_boot.rb by a path with a blank. It then asks for rbconfig, and RUBYLIB
-# puts this folder first. A Ruby that has lost RUBYLIB gets the real library, and comes to no harm.
+# Loads ringprof_boot.rb when its path has a blank, which RUBYOPT can't express. RUBYOPT then requires
+# rbconfig, and RUBYLIB puts this folder first, so Ruby finds this file. A Ruby that has lost RUBYLIB
+# just loads the real rbconfig, which is harmless.
 folder = File.realpath(File.dirname(__FILE__))
 $LOAD_PATH.delete_if { |entry| File.identical?(entry, folder) }
 require 'rbconfig'

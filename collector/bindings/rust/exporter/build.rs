@@ -57,7 +57,7 @@ fn build() -> Result<(), String> {
         };
         println!("cargo:rustc-link-arg={}", argument.display());
     }
-    // Rust names libc before these, and a linker may not look back.
+    // Rust names libc before these, and a linker may not search earlier libraries again.
     println!("cargo:rustc-link-arg=-lc");
     println!("cargo:rustc-link-arg=-lgcc");
     Ok(())

@@ -40,7 +40,8 @@ impl AllocationCounters {
     }
 }
 
-/// What has passed through [`ProfiledAllocator`]. Other threads go on while it is added up.
+/// What has passed through [`ProfiledAllocator`]. Other threads keep allocating while the totals
+/// are added up.
 pub fn allocation_counters() -> AllocationCounters {
     let mut sum = AllocationCounters::default();
     for shard in &SHARDS {
@@ -72,7 +73,7 @@ impl Counter {
     }
 }
 
-/// Threads take these in turn, so that few share a cache line.
+/// Threads are assigned to these round-robin, so that few share a cache line.
 #[repr(align(128))]
 struct Shard {
     allocated: Counter,
@@ -97,7 +98,7 @@ fn own_shard() -> &'static Shard {
     &SHARDS[OWN_SHARD.get() % SHARDS.len()]
 }
 
-/// The allocator may sit on malloc, whose hooks would count the block too.
+/// Mutes sampling, because the allocator may call malloc, whose hooks would count the block again.
 #[inline(always)]
 fn muted(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     // SAFETY: neither has preconditions, and an allocator never unwinds between them.

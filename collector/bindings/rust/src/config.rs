@@ -1,4 +1,4 @@
-//! Where an agent's profiles go, and how that is told to the collector.
+//! An agent's configuration, and its translation into the collector's settings.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -21,7 +21,7 @@ impl fmt::Debug for BasicAuth {
     }
 }
 
-/// What the builder was told. An empty text leaves the choice to the environment.
+/// The builder's configuration. An empty string leaves the choice to the environment.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct PyroscopeConfig {
@@ -44,11 +44,11 @@ pub struct PyroscopeConfig {
     /// Sent with every request.
     pub http_headers: HashMap<String, String>,
     /// The time that each pushed profile covers. Zero, the default, leaves it to the environment,
-    /// and else means 10 s.
+    /// or 10 s if that does not set it.
     pub upload_interval: Duration,
 }
 
-/// Without what may hold a secret.
+/// Leaves out the fields that may hold a secret.
 impl fmt::Debug for PyroscopeConfig {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("PyroscopeConfig")
@@ -86,8 +86,8 @@ impl PyroscopeConfig {
         .collect()
     }
 
-    /// What the `pyroscope` crate sends without being asked, and so what queries may rely on. The
-    /// collector applies these last, where no option or variable has decided.
+    /// The defaults and labels of the `pyroscope` crate, which users' queries may rely on. The
+    /// collector applies these last, and only where no option or variable is set.
     pub(crate) fn sdk_defaults(&self) -> Vec<Setting> {
         let tags = [
             ("process.runtime.name", "rust"),
@@ -111,7 +111,7 @@ impl PyroscopeConfig {
     }
 }
 
-/// The table takes blanks and one pair of quotes off a value.
+/// Quotes a value so that it arrives unchanged: the collector strips blanks and one pair of quotes.
 fn exactly(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| format!("\"{text}\""))
 }

@@ -1,4 +1,4 @@
-//! What can go wrong.
+//! The crate's error type.
 
 use std::error::Error;
 use std::{fmt, io, sync, time};
@@ -26,7 +26,7 @@ pub enum PyroscopeError {
 }
 
 impl PyroscopeError {
-    /// An error of these words.
+    /// An error with this message.
     pub fn new(message: &str) -> Self {
         Self::AdHoc(message.into())
     }

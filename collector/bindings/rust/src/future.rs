@@ -72,7 +72,8 @@ impl<F: Future> Future for Tagged<F> {
 }
 
 impl<F> Drop for Tagged<F> {
-    /// A guard inside a cancelled future must put its outer value back here, not on the thread.
+    /// Drops the future under its own tags, so that a `TagGuard` inside a cancelled future restores
+    /// its outer value in this set, and not on the thread.
     fn drop(&mut self) {
         // SAFETY: this is the one place that drops it, and it is not used again.
         let mut drop_future = || unsafe { ManuallyDrop::drop(&mut self.future) };

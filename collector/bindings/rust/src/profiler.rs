@@ -16,13 +16,13 @@ use crate::{sys, PyroscopeError, Result};
 /// What one agent asks for.
 pub struct Request {
     pub backends: Vec<BackendSpec>,
-    /// Agents need not agree on these: the first one's hold.
+    /// Agents need not agree on these: the first agent's are used.
     pub defaults: Vec<Setting>,
     pub settings: Vec<Setting>,
 }
 
-/// The right to start or stop, which may take seconds. It names the process that has it, so that a
-/// child that was forked meanwhile does not wait for a thread that it lacks.
+/// The lock held during a start or a stop, which may take seconds. It stores the holder's process
+/// id, so that a child forked meanwhile does not wait for a thread that it lacks.
 struct StartStopLock;
 
 static LOCK_HOLDER: AtomicU32 = AtomicU32::new(0);
@@ -35,7 +35,7 @@ impl StartStopLock {
         Self
     }
 
-    /// Hold it only for a moment.
+    /// The running agents' requests. Hold the guard only for a moment.
     fn running(&self) -> MutexGuard<'static, Vec<Arc<Request>>> {
         static RUNNING: Mutex<Vec<Arc<Request>>> = Mutex::new(Vec::new());
         RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
@@ -150,7 +150,7 @@ fn start_collector(mut settings: Vec<Setting>) -> Result<()> {
 
     if status == sys::NOT_FOUND && sys::check(status).is_err_and(|error| lacks_exporter(&error)) {
         let built = Path::new(env!("RINGPROF_CHECKOUT")).join("build/exporter/ringprof-exporter");
-        // Only under `cargo run` and `cargo test`: elsewhere that path may be anybody's.
+        // Only under `cargo run` and `cargo test`: elsewhere anybody may control that path.
         if env::var_os("CARGO_MANIFEST_DIR").is_none() || !built.exists() {
             return sys::check(status).map_err(|error| {
                 PyroscopeError::AdHoc(format!(

@@ -12,7 +12,7 @@ pub use crate::config::{BasicAuth, PyroscopeConfig};
 use crate::profiler::{self, Request};
 use crate::{sys, Result, ThreadId};
 
-/// Gathers what an agent needs. What it is not told comes from the `RINGPROF_*` and `PYROSCOPE_*`
+/// Configures an agent. Anything not set here comes from the `RINGPROF_*` and `PYROSCOPE_*`
 /// variables.
 #[must_use]
 pub struct PyroscopeAgentBuilder {
@@ -206,13 +206,13 @@ type TagCall = fn(String, String) -> Result<()>;
 
 impl PyroscopeAgent<PyroscopeAgentRunning> {
     /// Stops, and ships the last profile within the `stop-timeout` setting. A server that is down
-    /// is no error here; [`flush`](Self::flush) tells.
+    /// is no error here; [`flush`](Self::flush) reports it.
     pub fn stop(self) -> Result<PyroscopeAgent<PyroscopeAgentReady>> {
         profiler::leave(&self.request)?;
         Ok(self.into_state())
     }
 
-    /// Ships what has been sampled so far, and makes the files whole.
+    /// Ships what has been sampled so far, and brings the output files up to date.
     pub fn flush(&self) -> Result<()> {
         // SAFETY: it has no preconditions.
         sys::check(unsafe { sys::ringprof_flush() })
@@ -231,7 +231,7 @@ impl PyroscopeAgent<PyroscopeAgentRunning> {
         thread_id.add_tag(&tag)
     }
 
-    /// Takes back that key and value.
+    /// Removes that key and value.
     pub fn remove_thread_tag(&self, thread_id: ThreadId, tag: Tag) -> Result<()> {
         thread_id.remove_tag(&tag)
     }

@@ -61,11 +61,11 @@ extern "C" {
     pub fn pthread_self() -> usize;
 }
 
-/// Linux's numbers, as the calls return them.
+/// `-ENOENT` and `-ESRCH`, as the calls return them.
 pub const NOT_FOUND: c_int = -2;
 pub const NO_SUCH_THREAD: c_int = -3;
 
-/// For what the calling thread's last call returned.
+/// Turns the status of the calling thread's last call into a `Result`, with its error message.
 pub fn check(status: c_int) -> Result<()> {
     if status >= 0 {
         return Ok(());

@@ -23,7 +23,7 @@ impl TagGuard {
     fn push(key: &str, value: &str) -> (Self, c_int) {
         let mut scope = MaybeUninit::uninit();
         let status = sys::with_pair(key, value, |key, value| {
-            // SAFETY: both strings are whole. Even a failure makes the scope fit for a pop.
+            // SAFETY: both strings end in NUL. The scope can be popped even after a failure.
             unsafe { sys::ringprof_tag_push(&mut scope, key, value) }
         });
         (
@@ -46,7 +46,7 @@ impl Drop for TagGuard {
 
 /// Tags the calling thread's samples until the guard is dropped.
 ///
-/// A tag that is refused is left out, and the first such refusal is told on standard error.
+/// A tag that is refused is left out, and the first such refusal is reported on standard error.
 #[inline]
 pub fn scoped_tag(key: &str, value: &str) -> TagGuard {
     let (guard, status) = TagGuard::push(key, value);
@@ -57,14 +57,14 @@ pub fn scoped_tag(key: &str, value: &str) -> TagGuard {
 }
 
 /// [`scoped_tag`], with an error for a key that is empty or longer than 128 bytes, and for a tag
-/// that would take the thread's past 2048 bytes.
+/// that would take the thread's tags past 2048 bytes.
 pub fn try_scoped_tag(key: &str, value: &str) -> Result<TagGuard> {
     let (guard, status) = TagGuard::push(key, value);
     sys::check(status).map(|()| guard)
 }
 
 pub(crate) fn set(key: &str, value: &str) {
-    // SAFETY: both strings are whole.
+    // SAFETY: both strings end in NUL.
     let status = sys::with_pair(key, value, |key, value| unsafe {
         sys::ringprof_tag_set(key, value)
     });
@@ -79,7 +79,7 @@ fn warn_once(status: c_int) {
 
     if let (Err(error), false) = (sys::check(status), HAS_WARNED.swap(true, Ordering::Relaxed)) {
         if let Ok(text) = std::ffi::CString::new(format!("a tag was left out: {error}")) {
-            // SAFETY: the string is whole.
+            // SAFETY: the string ends in NUL.
             unsafe { sys::ringprof_private_notice(text.as_ptr()) };
         }
     }
@@ -87,7 +87,7 @@ fn warn_once(status: c_int) {
 
 /// Tags the samples of every thread. A thread's tag of the same key hides it.
 pub fn set_process_tag(key: &str, value: &str) -> Result<()> {
-    // SAFETY: both strings are whole.
+    // SAFETY: both strings end in NUL.
     sys::check(sys::with_pair(key, value, |key, value| unsafe {
         sys::ringprof_process_tag_set(key, value)
     }))
@@ -128,7 +128,7 @@ impl SavedTags {
         self.clone().scope_and_keep(work)
     }
 
-    /// The same, and keeps what `work` made of them.
+    /// The same, but keeps the changes that `work` makes to these tags.
     #[inline]
     pub(crate) fn scope_and_keep<T>(&mut self, work: impl FnOnce() -> T) -> T {
         struct Leave<'a> {

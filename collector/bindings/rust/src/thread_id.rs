@@ -1,3 +1,5 @@
+//! Names a thread, so that other threads can tag it.
+
 use std::ffi::{c_ulong, c_void};
 use std::fmt;
 
@@ -11,7 +13,7 @@ pub struct ThreadId(usize);
 impl ThreadId {
     /// The calling thread.
     pub fn pthread_self() -> Self {
-        // In a library that was loaded late, any call for tags makes the thread known.
+        // In a library that was loaded late, any tag call registers the thread with the collector.
         SavedTags::current();
         Self::of_caller()
     }
@@ -23,7 +25,7 @@ impl ThreadId {
 
     pub(crate) fn add_tag(&self, tag: &Tag) -> Result<()> {
         let status = sys::with_pair(&tag.key, &tag.value, |key, value| {
-            // SAFETY: both strings are whole, and the id is only compared.
+            // SAFETY: both strings end in NUL, and the id is only compared.
             unsafe { sys::ringprof_thread_tag_add(self.0, key, value) }
         });
         // A thread may end at any moment, and then has no samples left to tag.

@@ -1,4 +1,4 @@
-"""Loads the extension alone: importing the package would slow the start of every process."""
+"""Loads the extension without the package, whose import would slow every process's start."""
 
 import _imp
 import os
@@ -33,7 +33,7 @@ class RingprofFinder:
 
 
 class ThreadingFinder:
-    """Waits for the program to import `threading`, which we must not do for it."""
+    """Detects when the program imports `threading`. We must not import it ourselves."""
 
     @staticmethod
     def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
@@ -49,7 +49,7 @@ class ThreadingFinder:
 
 
 class _ThreadingLoader:
-    """Stands in for the real loader until the module runs."""
+    """Wraps the real loader, so that we can patch `threading` right after it has run."""
 
     def __init__(self, spec: "ModuleSpec") -> None:
         self._spec = spec
@@ -83,7 +83,7 @@ def _report_thread_names() -> None:
 
 
 def attach() -> str:
-    """Returns why there will be no Python frames, or nothing."""
+    """Returns the reason why there will be no Python frames, or an empty string."""
     path = os.path.join(_PACKAGE, "_native" + _imp.extension_suffixes()[0])
     if sys.implementation.name != "cpython" or "t" in sys.abiflags:
         return "it can read only CPython with the GIL"

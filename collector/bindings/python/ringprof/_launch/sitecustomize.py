@@ -12,15 +12,16 @@ if "libringprof" in os.environ.get("LD_PRELOAD", "") and "ringprof._native" not 
         del sys.modules["_ringprof_launch"]
     _rings = os.environ.get("RINGPROF_SESSION") or os.environ.get("RINGPROF_SIDECAR")
     if _problem and _rings:
-        # Standard error is the program's. The exporter reads this: see shm/session/notice_link.h.
+        # Standard error belongs to the program, so leave the message for the exporter, as a
+        # symbolic link: see shm/session/notice_link.h.
         _words = ["native frames only for", sys.executable or "Python"]
         _notice = " ".join(_words) + " (" + sys.version.split()[0] + "): " + _problem
         try:
             os.symlink(_notice, os.path.join(_rings, "notice-" + str(sum(map(ord, _notice)))))
         except OSError:
-            _rings = None  # another process has said it, or the session is over
+            _rings = None  # another process has reported it, or the session is over
 
-# Leave no trace, and give way to the module of this name that would have been found without us.
+# Take our folder off sys.path, and import the sitecustomize that this file has shadowed.
 sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _folder]
 _this = sys.modules.pop("sitecustomize")
 try:

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Ringprof
-  # The gem's executables, which make way for the programs that its installation has compiled.
+  # The gem's executables. Each one execs a program that was compiled when the gem was installed.
   module Command
     PRCTL = { 'x86_64' => 157, 'aarch64' => 167 }[RUBY_PLATFORM[/\w+/]]
     PR_SET_THP_DISABLE = 41

@@ -15,7 +15,7 @@ module Ringprof
 
   Config = Struct.new(*CONFIG_DEFAULTS.keys)
 
-  # What Ringprof.configure yields. A field left at its default yields to the environment.
+  # What Ringprof.configure yields. Environment variables override the fields left at their defaults.
   class Config
     class Invalid < StandardError; end
 
@@ -27,7 +27,7 @@ module Ringprof
     SECRET_FIELDS = %i[basic_auth_password auth_token http_headers settings].freeze
     # A Rails action alone is a hundred frames deep.
     DEPTH = 512
-    # What the pyroscope gem sends with every profile, and so what queries may ask for.
+    # The labels that the pyroscope gem sends with every profile. Users' queries may rely on them.
     SDK_TAGS = {
       'process.runtime.name' => RUBY_ENGINE, 'process.runtime.version' => RUBY_ENGINE_VERSION,
       'otel.scope.name' => 'com.grafana.pyroscope/ruby', 'otel.scope.version' => VERSION
@@ -80,7 +80,7 @@ module Ringprof
       pairs(:settings).flat_map { |name, values| Array(values).map { |value| [name.to_s.tr('_', '-'), value] } }
     end
 
-    # The collector applies these last, where no field or variable has decided.
+    # The collector applies these last, and only where no field or variable is set.
     def fallbacks
       { 'server' => CONFIG_DEFAULTS[:server_address], 'depth' => DEPTH.to_s, 'label-names' => 'as-given',
         'tags' => JsonText.object(SDK_TAGS) }.map { |name, value| ["sdk-default:#{name}", value] }

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Ringprof
-  # By hand: loading the json gem here would choose its version ahead of the program.
+  # Writes JSON objects. Loading the json gem here would fix its version before the program can choose.
   module JsonText
     # `pairs` holds strings.
     def self.object(pairs)

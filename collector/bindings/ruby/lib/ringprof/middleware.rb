@@ -7,7 +7,7 @@ module Ringprof
   #   use(Ringprof::Middleware) { |env| { tenant: env['HTTP_X_TENANT'] } }
   class Middleware
     METHODS = %w[GET HEAD POST PUT PATCH DELETE OPTIONS].freeze
-    # Rack does not know the route yet. Parts of a path like these are taken for ids.
+    # Rack does not know the route yet. Path segments that match this are treated as ids.
     ID = /\A(\d+|(?=.*\d)[\w-]{16,})(\.\w+)?\z|@|%40/
     MAX_ROUTES = 500
     MAX_ROUTE_BYTES = 256
@@ -57,7 +57,7 @@ module Ringprof
       { 'method' => METHODS.include?(env['REQUEST_METHOD']) ? env['REQUEST_METHOD'] : 'other', 'route' => route }
     end
 
-    # Requests for paths that don't exist must not use up the routes.
+    # Requests for paths that don't exist must not count towards MAX_ROUTES.
     def remember(route, status)
       @routes[route] = true if status.to_i != 404 && @routes.size < MAX_ROUTES
     end

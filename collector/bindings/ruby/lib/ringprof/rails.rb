@@ -3,7 +3,7 @@
 module Ringprof
   # Tags each controller action as action=controller/name.
   module Rails
-    # Around process_action, so that callbacks and rendering count too, and so that controllers
+    # Wraps process_action, so that callbacks and rendering count too, and so that controllers
     # which are loaded already are included.
     module Controller
       private

@@ -3,7 +3,7 @@
 require_relative 'json_text'
 
 module Ringprof
-  # Has the Ruby programs that this one starts record into its session. They need no server and no
+  # Makes the Ruby programs that this one starts record into its session. They need no server and no
   # secret: this process's exporter ships their samples.
   module Subprocesses
     SAMPLING = %w[app tags rate profile labels depth unwinder sidecar].freeze
@@ -43,12 +43,12 @@ module Ringprof
         sampling.transform_keys { |name| "RINGPROF_#{name.upcase}" }.merge(hooks, 'RINGPROF_SESSION' => Native.session)
       end
 
-      # The collector takes one that holds only blanks and quotes for unset too.
+      # Like the collector, treats a variable that holds only blanks and quotes as unset.
       def variable_unset?(name)
         ENV.fetch(name, '').b.delete("\"' \t\r\n").empty?
       end
 
-      # shadow/rbconfig.rb says why a blank needs another way.
+      # The variables that make Ruby load the boot file. For a path with a blank, see shadow/rbconfig.rb.
       def hooks
         return { 'RUBYOPT' => put_first("-r#{boot_file}", 'RUBYOPT', ' ') } unless boot_file.match?(/\s/)
 

@@ -45,6 +45,6 @@ fn prepare() -> Result<()> {
              with MALLOC_CONF=prof:true if jemalloc has no prefix",
         ));
     }
-    // SAFETY: the function is part of this program, so it stays.
+    // SAFETY: the function is part of this program, so it is never unloaded.
     sys::check(unsafe { sys::ringprof_jemalloc_register(mallctl) })
 }
