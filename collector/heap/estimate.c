@@ -24,8 +24,8 @@ static uint64_t random_below(uint64_t *random, uint64_t limit)
 	return (uint64_t)((wide)estimate_random(random) * limit >> 64);
 }
 
-/* Von Neumann's method for an exponential variate: a falling run that begins at x has an odd length
- * with probability e^-x. */
+/* Von Neumann's method for an exponential variate: a run of falling random numbers that begins at x
+ * has an odd length with probability e^-x. */
 uint64_t estimate_draw_countdown(uint64_t *random, uint32_t interval)
 {
 	if (interval == 1)

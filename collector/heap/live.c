@@ -40,7 +40,8 @@ static struct {
 	uint32_t free_list;
 	_Atomic bool has_abandoned;
 	_Atomic int lock;
-	/* Both grow in place, so a reader without the lock never follows a stale pointer. */
+	/* Both regions grow in place, so a reader without the lock never follows a stale
+	 * pointer. */
 	struct own_region *block_region, *bucket_region;
 	uint32_t capacity; /* a power of two: this many blocks and buckets are mapped */
 } live;

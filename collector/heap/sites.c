@@ -170,7 +170,8 @@ static uint32_t take_slot(const struct live_site *site)
 	    (mirror.table && !mirror_has_room(offset + size)))
 		return SITE_STACKLESS;
 	slot_in(own, offset)->size_bytes = size;
-	/* Release: a forked child walks the slots by their sizes. */
+	/* Release: a child that is forked now walks the slots by their sizes, so it must see this
+	 * one's. */
 	atomic_store_explicit(&own->used_bytes, offset + size, memory_order_release);
 	return offset;
 }

@@ -27,7 +27,8 @@ struct tag_change {
 static inline __attribute__((always_inline)) void tag_copy_16(uint8_t *to, const uint8_t *from)
 {
 	memcpy(to, from, 16);
-	__asm__("" : : : "memory"); /* or the compiler turns a loop of these back into a call */
+	/* Stops the compiler from turning a loop of these into a call to memcpy. */
+	__asm__("" : : : "memory");
 }
 
 static inline __attribute__((always_inline)) bool tag_equal(const uint8_t *a, const uint8_t *b,

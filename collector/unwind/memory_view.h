@@ -60,7 +60,8 @@ static inline struct direct_words view_direct_words(const struct memory_view *vi
 				     view->direct_bytes > 7 ? view->direct_bytes - 7 : 0};
 }
 
-/* A stack holds the sanitizer's poisoned zones too, and a bad rule may point into one. */
+/* Not sanitized: a stack contains AddressSanitizer's poisoned zones, and a bad rule may point into
+ * one. */
 __attribute__((no_sanitize("address"))) static inline bool
 direct_word(struct direct_words words, uintptr_t address, uint64_t *word)
 {

@@ -19,7 +19,7 @@
  * our code, and after it. */
 #define EXTRA_PIECES 2
 
-/* Its frames are left out of stacks, like ours. */
+/* The heap hooks' frames are left out of stacks, like the collector's. */
 #define HEAP_HOOKS_SONAME "libringprof-heap.so.0"
 
 /* A copy of the loader's list, in load order. Its pointers are valid only under the loader's

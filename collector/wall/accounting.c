@@ -8,8 +8,10 @@
 /* Less preempted time than this is left for a later tick, so that a busy thread writes only one
  * record per tick. */
 #define MIN_PREEMPTED_NS NS_PER_MS
-/* Timers fire on the kernel's tick, and on a loaded machine several ticks late. */
+/* How late a tick can be: timers fire on the kernel's own tick, and on a loaded machine several of
+ * those late. */
 #define MAX_TICK_DELAY_NS (200 * NS_PER_MS)
+/* An older tick's stack is too stale to be charged with runnable time. */
 #define RECENT_TICK_NS (2 * NS_PER_SECOND)
 
 _Static_assert(sizeof(struct observation) + SEGMENT_MAX_DEPTH * sizeof(uint64_t) +

@@ -68,7 +68,7 @@ enum branch_kind code_jump_at(struct memory_view *code, uint64_t address, uint64
 	else if (bytes[0] == 0xff && bytes[1] == 0x25) /* jmp *slot(%rip) */
 		return through_slot(address + 6 + signed_32(bytes + 2), target);
 	else if (bytes[-1] == 0xff &&
-		 bytes[1] < 0xe0) /* the end of a negative number, most likely */
+		 bytes[1] < 0xe0) /* most likely the last bytes of a negative number */
 		return BRANCH_NONE;
 	else
 		return bytes[0] == 0xff && (bytes[1] >> 3 & 7) == 4 ? BRANCH_INDIRECT : BRANCH_NONE;

@@ -197,8 +197,9 @@ static void report_domain(struct domain *domain, bool wanted)
 
 void allocators_report(bool objects, bool buffers)
 {
-	/* With PYTHONMALLOCSTATS, Python prints the statistics at moments that we can't interpose.
-	 * The host's output comes first, so its small objects are then left out. */
+	/* With PYTHONMALLOCSTATS, Python prints its statistics from code that we can't interpose,
+	 * and would skip them if it found our wrapper. The host's output matters more, so we don't
+	 * profile its small objects then. */
 	report_domain(&object_domain, objects && !_Py_GetConfig()->malloc_stats);
 	report_domain(&buffer_domain, buffers);
 }

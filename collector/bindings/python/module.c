@@ -30,7 +30,8 @@ static PyObject *call_without_gil(int (*call)(void))
 	return none_or_error(result);
 }
 
-/* With the GIL held, which keeps Python's threads from changing the environment meanwhile. */
+/* Keeps the GIL, so that Python's threads can't change the environment while the collector reads
+ * it. */
 static PyObject *native_start(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	Py_ssize_t count = PyTuple_GET_SIZE(args);

@@ -53,7 +53,8 @@ static bool copy_state(struct python_thread *thread, uintptr_t address)
 	return address && collector->copy(&thread->copy, address, sizeof thread->copy);
 }
 
-/* A new thread's state is made by its parent, and may bear the parent's id at first. */
+/* Whether the state's thread has taken it over. A new thread's state is made by its parent, and may
+ * have the parent's id at first. */
 static bool is_bound(const PyThreadState *state)
 {
 	return state->thread_id != 0 && state->gilstate_counter > 0;

@@ -19,7 +19,7 @@ struct python_thread {
 /* With the GIL, while nothing is sampled. Remembers such a thread, up to MAX_EARLIER_THREADS of
  * them. NULL forgets them all. */
 void threads_note_earlier(const struct earlier_thread *thread);
-/* With the GIL. Whether this is the ident of a thread, and not one that gevent gave a greenlet. */
+/* With the GIL. Whether `ident` belongs to a real thread, and not to one of gevent's greenlets. */
 bool threads_is_real(unsigned long ident);
 
 /* These two are safe in a handler. The first is false for a thread that Python doesn't know. */

@@ -16,7 +16,8 @@ static struct {
 	_Atomic uint32_t readers;
 	_Atomic uint32_t collections;
 	_Atomic uint32_t major_collections;
-	/* The last major collection that is known to have paused or ended since it marked. */
+	/* The last major collection that a reader has seen paused or ended after its marking. From
+	 * then on it can't compact. */
 	_Atomic uint32_t last_paused_major;
 	_Atomic uintptr_t major_thread;
 	_Atomic bool is_gone;

@@ -30,7 +30,8 @@ static VALUE ignore_error(VALUE unused, VALUE error)
 	return Qnil;
 }
 
-/* A subclass may have given these methods another meaning, or none. */
+/* Ignores errors, since a subclass of Thread may have redefined or removed the methods that we
+ * call. */
 static void try_to_report_name(VALUE thread)
 {
 	if (collector->wants_thread_names())
