@@ -1,6 +1,9 @@
 #include "exporter/symbolize/answer_cache.h"
 #include "exporter/base/hash_table.h"
 
+#include <pthread.h>
+#include <urcu/list.h>
+
 /* What malloc and a hash table's buckets add to each item. */
 enum {
 	ITEM_OVERHEAD_BYTES = 24
@@ -13,7 +16,7 @@ struct cached_string {
 };
 
 struct answer_key {
-	uint64_t edition;
+	uint64_t scope;
 	uint64_t address;
 };
 
@@ -21,8 +24,17 @@ struct cached_answer {
 	UT_hash_handle hh;
 	struct cds_list_head by_use;
 	struct answer_key key;
-	size_t line_count;
+	uint32_t users;
+	uint32_t line_count;
 	struct symbol_line lines[];
+};
+
+struct answer_cache {
+	pthread_mutex_t lock;
+	struct cached_answer *answers;
+	struct cached_string *strings;
+	struct cds_list_head by_use; /* least recently used first */
+	size_t bytes;
 };
 
 static size_t string_bytes(size_t length)
@@ -62,39 +74,61 @@ static void string_release(struct answer_cache *cache, const char *text)
 	free(string);
 }
 
-void answer_cache_init(struct answer_cache *cache)
+struct answer_cache *answer_cache_new(void)
 {
-	*cache = (struct answer_cache){0};
+	struct answer_cache *cache = memory_zeroed(1, sizeof *cache);
+
+	pthread_mutex_init(&cache->lock, NULL);
 	CDS_INIT_LIST_HEAD(&cache->by_use);
+	return cache;
 }
 
-void answer_cache_fini(struct answer_cache *cache)
+void answer_cache_free(struct answer_cache *cache)
 {
+	if (!cache)
+		return;
 	answer_cache_trim(cache, 0);
+	pthread_mutex_destroy(&cache->lock);
+	free(cache);
 }
 
-const struct symbol_line *answer_cache_find(struct answer_cache *cache, uint64_t edition,
-					    uint64_t address, size_t *line_count)
+static struct cached_answer *find_answer(const struct answer_cache *cache, struct answer_key key)
 {
-	struct answer_key key = {edition, address};
 	struct cached_answer *answer;
 
 	HASH_FIND(hh, cache->answers, &key, sizeof key, answer);
-	if (!answer)
-		return NULL;
-	cds_list_del(&answer->by_use);
-	cds_list_add_tail(&answer->by_use, &cache->by_use);
-	*line_count = answer->line_count;
-	return answer->lines;
+	return answer;
 }
 
-void answer_cache_add(struct answer_cache *cache, uint64_t edition, uint64_t address,
-		      const struct symbol_line *lines, size_t line_count)
+const struct symbol_line *answer_cache_acquire(struct answer_cache *cache, uint64_t scope,
+					       uint64_t address, size_t *line_count)
+{
+	pthread_mutex_lock(&cache->lock);
+	struct cached_answer *answer = find_answer(cache, (struct answer_key){scope, address});
+	if (answer) {
+		cds_list_del(&answer->by_use);
+		cds_list_add_tail(&answer->by_use, &cache->by_use);
+		answer->users++;
+		*line_count = answer->line_count;
+	}
+	pthread_mutex_unlock(&cache->lock);
+	return answer ? answer->lines : NULL;
+}
+
+void answer_cache_release(struct answer_cache *cache, const struct symbol_line *lines)
+{
+	pthread_mutex_lock(&cache->lock);
+	caa_container_of(lines, struct cached_answer, lines[0])->users--;
+	pthread_mutex_unlock(&cache->lock);
+}
+
+static void insert_answer(struct answer_cache *cache, struct answer_key key,
+			  const struct symbol_line *lines, size_t line_count)
 {
 	struct cached_answer *answer = memory_zeroed(1, answer_bytes(line_count));
 
-	answer->key = (struct answer_key){edition, address};
-	answer->line_count = line_count;
+	answer->key = key;
+	answer->line_count = (uint32_t)line_count;
 	for (size_t i = 0; i < line_count; i++) {
 		answer->lines[i] = lines[i];
 		answer->lines[i].function = string_retain(cache, lines[i].function);
@@ -106,13 +140,27 @@ void answer_cache_add(struct answer_cache *cache, uint64_t edition, uint64_t add
 	cache->bytes += answer_bytes(line_count) + ITEM_OVERHEAD_BYTES;
 }
 
+void answer_cache_add(struct answer_cache *cache, uint64_t scope, uint64_t address,
+		      const struct symbol_line *lines, size_t line_count)
+{
+	struct answer_key key = {scope, address};
+
+	pthread_mutex_lock(&cache->lock);
+	if (!find_answer(cache, key))
+		insert_answer(cache, key, lines, line_count);
+	pthread_mutex_unlock(&cache->lock);
+}
+
 void answer_cache_trim(struct answer_cache *cache, size_t max_bytes)
 {
 	struct cached_answer *answer, *next;
 
+	pthread_mutex_lock(&cache->lock);
 	cds_list_for_each_entry_safe (answer, next, &cache->by_use, by_use) {
 		if (cache->bytes <= max_bytes || !cache->answers)
 			break;
+		if (answer->users)
+			continue;
 		for (size_t i = 0; i < answer->line_count; i++) {
 			string_release(cache, answer->lines[i].function);
 			string_release(cache, answer->lines[i].system_name);
@@ -123,4 +171,13 @@ void answer_cache_trim(struct answer_cache *cache, size_t max_bytes)
 		HASH_DEL(cache->answers, answer);
 		free(answer);
 	}
+	pthread_mutex_unlock(&cache->lock);
+}
+
+size_t answer_cache_bytes(struct answer_cache *cache)
+{
+	pthread_mutex_lock(&cache->lock);
+	size_t bytes = cache->bytes;
+	pthread_mutex_unlock(&cache->lock);
+	return bytes;
 }

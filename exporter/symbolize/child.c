@@ -18,7 +18,8 @@ enum {
 	REAP_WAIT_MS = 1000,
 };
 
-/* Our settings hold secrets, and a preloaded collector would profile the child. */
+/* Our environment without our own settings, which hold secrets, and without LD_PRELOAD, since a
+ * preloaded collector would profile the child. */
 static char **child_environment(void)
 {
 	static const char *const withheld[] = {"RINGPROF_", "PYROSCOPE_", "LD_PRELOAD="};
@@ -51,7 +52,8 @@ static int spawn_self(pid_t *pid, char *const *argv, int socket_fd)
 	sigemptyset(&none);
 	posix_spawnattr_setsigdefault(&attributes, &all);
 	posix_spawnattr_setsigmask(&attributes, &none);
-	/* Its own process group: the last window is named after a Ctrl-C. */
+	/* It gets its own process group so that it survives a Ctrl-C, after which the last window
+	 * still needs names. */
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
 						      POSIX_SPAWN_SETPGROUP);
 
@@ -101,34 +103,42 @@ void child_stop(struct child *child)
 	*child = (struct child){0};
 }
 
-bool child_has_news(const struct child *child)
+bool child_is_readable(const struct child *child)
 {
 	struct pollfd socket = {.fd = child->socket_fd, .events = POLLIN};
 
 	return child->pid && poll(&socket, 1, 0) > 0;
 }
 
-ssize_t child_receive(const struct child *child, void *buffer, size_t capacity,
-		      int64_t *patience_ms, const _Atomic uint64_t *deadline_ns)
+ssize_t child_try_receive(const struct child *child, void *buffer, size_t capacity)
+{
+	ssize_t size = recv(child->socket_fd, buffer, capacity, MSG_DONTWAIT);
+
+	if (size > 0)
+		return size;
+	return size < 0 && (errno == EAGAIN || errno == EINTR) ? -EAGAIN : -EPIPE;
+}
+
+ssize_t child_receive(const struct child *child, void *buffer, size_t capacity, int64_t *timeout_ms,
+		      const _Atomic uint64_t *deadline_ns)
 {
 	for (;;) {
-		ssize_t size = recv(child->socket_fd, buffer, capacity, MSG_DONTWAIT);
-		if (size > 0)
+		ssize_t size = child_try_receive(child, buffer, capacity);
+		if (size != -EAGAIN)
 			return size;
-		if (size == 0 || (errno != EAGAIN && errno != EINTR))
-			return -EPIPE;
 
 		uint64_t before_ns = clock_ns(CLOCK_MONOTONIC);
 		/* Relaxed: the deadline guards no other data. */
 		if (before_ns >= atomic_load_explicit(deadline_ns, memory_order_relaxed))
 			return -ECANCELED;
-		if (*patience_ms <= 0)
+		if (*timeout_ms <= 0)
 			return -ETIMEDOUT;
 
 		struct pollfd socket = {.fd = child->socket_fd, .events = POLLIN};
 		poll(&socket, 1, POLL_SLICE_MS);
-		/* Time in which we were stopped or frozen ourselves is not the child's fault. */
+		/* Count at most one slice: time in which this process was suspended is not the
+		 * child's fault. */
 		uint64_t waited_ms = (clock_ns(CLOCK_MONOTONIC) - before_ns) / NS_PER_MS;
-		*patience_ms -= waited_ms < POLL_SLICE_MS ? (int64_t)waited_ms : POLL_SLICE_MS;
+		*timeout_ms -= waited_ms < POLL_SLICE_MS ? (int64_t)waited_ms : POLL_SLICE_MS;
 	}
 }

@@ -1,34 +1,69 @@
 #include "exporter/symbolize/downloads.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/symbolize/child.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* All downloads together hold windows back for at most PERIOD_WAIT_MS in each period. */
-#define PERIOD_WAIT_MS 2000
-#define WAIT_STEP_MS 50
+#define MAX_RUNNING 4
+/* A thread waits for downloads at most ALLOWANCE_NS in each period. */
+#define ALLOWANCE_NS (2 * NS_PER_SECOND)
 #define PERIOD_NS (60 * NS_PER_SECOND)
+#define POLL_NS (5 * NS_PER_MS)
 #define TIME_LIMIT_NS (900 * NS_PER_SECOND)
 #define RETRY_AFTER_NS (600 * NS_PER_SECOND)
 
-void downloads_init(struct downloads *downloads, const _Atomic uint64_t *deadline_ns)
+struct download {
+	struct build_id id; /* empty in a free slot */
+	uint32_t serial;
+	enum {
+		DOWNLOAD_QUEUED,
+		DOWNLOAD_RUNNING,
+		DOWNLOAD_ENDED,
+	} state;
+	struct child child;
+	uint64_t since_ns; /* when it entered this state */
+	char *path;        /* once it has succeeded */
+};
+
+struct downloads {
+	bool enabled;
+	pthread_mutex_t lock; /* guards the rest */
+	uint32_t last_serial;
+	size_t unfinished;
+	struct download slots[DOWNLOADS_REMEMBERED];
+};
+
+struct downloads *downloads_new(void)
 {
+	struct downloads *downloads = memory_zeroed(1, sizeof *downloads);
 	const char *urls = getenv("DEBUGINFOD_URLS");
 
-	memset(downloads, 0, sizeof *downloads);
 	downloads->enabled = urls && urls[strspn(urls, " \t\r\n")];
-	downloads->deadline_ns = deadline_ns;
+	pthread_mutex_init(&downloads->lock, NULL);
+	return downloads;
 }
 
-void downloads_fini(struct downloads *downloads)
+void downloads_free(struct downloads *downloads)
 {
+	if (!downloads)
+		return;
 	for (size_t i = 0; i < DOWNLOADS_REMEMBERED; i++) {
 		child_stop(&downloads->slots[i].child);
 		free(downloads->slots[i].path);
 	}
+	pthread_mutex_destroy(&downloads->lock);
+	free(downloads);
+}
+
+void download_waiter_init(struct download_waiter *waiter, const _Atomic uint64_t *deadline_ns)
+{
+	*waiter = (struct download_waiter){.deadline_ns = deadline_ns};
 }
 
 static void finish(struct downloads *downloads, struct download *download)
@@ -51,14 +86,12 @@ static void start(struct downloads *downloads, struct download *download)
 		finish(downloads, download);
 }
 
-static void collect(struct downloads *downloads, struct download *download, int64_t *patience_ms)
+static void collect(struct downloads *downloads, struct download *download)
 {
 	char reply[PATH_MAX], id[BUILD_ID_TEXT_BYTES];
-	ssize_t size = child_receive(&download->child, reply, sizeof reply - 1, patience_ms,
-				     downloads->deadline_ns);
+	ssize_t size = child_try_receive(&download->child, reply, sizeof reply - 1);
 
-	if ((size == -ETIMEDOUT || size == -ECANCELED) &&
-	    clock_ns(CLOCK_MONOTONIC) - download->since_ns < TIME_LIMIT_NS)
+	if (size == -EAGAIN && clock_ns(CLOCK_MONOTONIC) - download->since_ns < TIME_LIMIT_NS)
 		return;
 	reply[size > 0 ? size : 0] = '\0';
 	build_id_format(&download->id, id);
@@ -71,7 +104,7 @@ static void collect(struct downloads *downloads, struct download *download, int6
 	finish(downloads, download);
 }
 
-void downloads_advance(struct downloads *downloads)
+static void advance(struct downloads *downloads)
 {
 	size_t running = 0;
 
@@ -80,16 +113,23 @@ void downloads_advance(struct downloads *downloads)
 	for (size_t i = 0; i < DOWNLOADS_REMEMBERED; i++) {
 		struct download *download = &downloads->slots[i];
 		if (download->state == DOWNLOAD_RUNNING)
-			collect(downloads, download, &(int64_t){0});
+			collect(downloads, download);
 		running += download->state == DOWNLOAD_RUNNING;
 	}
-	for (size_t i = 0; i < DOWNLOADS_REMEMBERED && running < DOWNLOADS_AT_ONCE; i++) {
+	for (size_t i = 0; i < DOWNLOADS_REMEMBERED && running < MAX_RUNNING; i++) {
 		struct download *download = &downloads->slots[i];
 		if (download->id.size && download->state == DOWNLOAD_QUEUED) {
 			start(downloads, download);
 			running++;
 		}
 	}
+}
+
+void downloads_advance(struct downloads *downloads)
+{
+	pthread_mutex_lock(&downloads->lock);
+	advance(downloads);
+	pthread_mutex_unlock(&downloads->lock);
 }
 
 /* The slot that holds `id`, else a free one, else NULL. Forgets what ended long ago. */
@@ -115,42 +155,59 @@ static struct download *find_slot(struct downloads *downloads, const struct buil
 	return unused;
 }
 
-/* Leaves most of the time before a deadline to the names that are at hand. */
-static void wait_briefly(struct downloads *downloads, struct download *download, uint64_t start_ns)
+/* Unlocks while it sleeps. Takes at most a quarter of the time to the deadline, which leaves the
+ * rest for the files that are already here. */
+static void wait_briefly(struct downloads *downloads, struct download_waiter *waiter,
+			 const struct download *download, uint64_t start_ns)
 {
-	while (download->state == DOWNLOAD_RUNNING && downloads->patience_ms > 0) {
+	if (!waiter->period_start_ns || start_ns - waiter->period_start_ns > PERIOD_NS) {
+		waiter->period_start_ns = start_ns;
+		waiter->allowance_ns = ALLOWANCE_NS;
+	}
+	while (download->state == DOWNLOAD_RUNNING && waiter->allowance_ns > 0) {
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 		/* Relaxed: the deadline guards no other data. */
 		uint64_t deadline_ns =
-			atomic_load_explicit(downloads->deadline_ns, memory_order_relaxed);
-		if (deadline_ns <= start_ns ||
-		    clock_ns(CLOCK_MONOTONIC) - start_ns > (deadline_ns - start_ns) / 4)
+			atomic_load_explicit(waiter->deadline_ns, memory_order_relaxed);
+		if (deadline_ns <= start_ns || now_ns - start_ns > (deadline_ns - start_ns) / 4)
 			return;
 
-		int64_t left_ms = WAIT_STEP_MS;
-		collect(downloads, download, &left_ms);
-		downloads->patience_ms -= WAIT_STEP_MS - left_ms;
+		pthread_mutex_unlock(&downloads->lock);
+		nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+		pthread_mutex_lock(&downloads->lock);
+		advance(downloads);
+		waiter->allowance_ns -= (int64_t)(clock_ns(CLOCK_MONOTONIC) - now_ns);
 	}
 }
 
-char *downloads_fetch(struct downloads *downloads, const struct build_id *id)
+char *downloads_fetch(struct downloads *downloads, struct download_waiter *waiter,
+		      const struct build_id *id)
 {
 	if (!downloads->enabled || !id->size)
 		return NULL;
 
+	pthread_mutex_lock(&downloads->lock);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct download *download = find_slot(downloads, id, now_ns);
-	if (!download)
-		return NULL;
-	if (!download->id.size) {
+	char *path = NULL;
+
+	if (download && !download->id.size) {
 		download->id = *id;
+		download->serial = ++downloads->last_serial;
 		downloads->unfinished++;
-		downloads_advance(downloads);
-		if (!downloads->period_start_ns ||
-		    now_ns - downloads->period_start_ns > PERIOD_NS) {
-			downloads->period_start_ns = now_ns;
-			downloads->patience_ms = PERIOD_WAIT_MS;
-		}
-		wait_briefly(downloads, download, now_ns);
+		advance(downloads);
 	}
-	return download->path ? memory_copy_string(download->path) : NULL;
+	if (download) {
+		uint32_t *last_met = &waiter->last_met[download - downloads->slots];
+		uint32_t serial = download->serial;
+
+		if (*last_met != serial)
+			wait_briefly(downloads, waiter, download, now_ns);
+		*last_met = serial;
+		/* The slot may have been reused while we slept, if this process was suspended. */
+		if (download->serial == serial && download->path)
+			path = memory_copy_string(download->path);
+	}
+	pthread_mutex_unlock(&downloads->lock);
+	return path;
 }

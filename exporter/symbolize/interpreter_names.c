@@ -8,12 +8,12 @@
 /* Ruby writes a name just after the first sample that needs it. */
 #define LATE_NAME_POLLS 25
 #define LATE_NAME_POLL_NS (2 * NS_PER_MS)
-/* Keeps these apart from the editions of files. */
-#define EDITION_BIT (UINT64_C(1) << 63)
+/* Keeps these cache scopes apart from those of ELF files. */
+#define SCOPE_BIT (UINT64_C(1) << 63)
 
 struct name_lookup {
 	struct answer_cache *cache;
-	uint64_t edition;
+	uint64_t scope;
 	int fd;
 	uint64_t names_off;
 	unsigned polls_left;
@@ -31,27 +31,31 @@ static bool read_name(struct name_lookup *lookup, uint32_t id, struct reader_nam
 	return true;
 }
 
-static const struct symbol_line *find(struct name_lookup *lookup, uint32_t id)
+/* Acquires a function's entry in the cache, reading it from the ring first if need be. NULL if the
+ * ring does not have it either. */
+static const struct symbol_line *acquire_function(struct name_lookup *lookup, uint32_t id)
 {
 	char function[NAME_MAX_FUNCTION_BYTES + 1];
 	char file[NAME_MAX_FILE_BYTES + 1];
+	const struct symbol_line *line;
 	struct reader_name name;
 	size_t count;
-	const struct symbol_line *known =
-		answer_cache_find(lookup->cache, lookup->edition, id, &count);
 
-	if (known || id == 0 || !read_name(lookup, id, &name) || name.entry.function_bytes == 0)
-		return known;
-	snprintf(function, sizeof function, "%.*s", name.entry.function_bytes, name.text);
-	snprintf(file, sizeof file, "%.*s", name.entry.file_bytes,
-		 name.text + name.entry.function_bytes);
-	answer_cache_add(lookup->cache, lookup->edition, id,
-			 &(struct symbol_line){.function = function,
-					       .system_name = function,
-					       .file = file,
-					       .start_line = name.entry.first_line},
-			 1);
-	return answer_cache_find(lookup->cache, lookup->edition, id, &count);
+	/* A second round is needed only if another thread trims the cache right after we add. */
+	while (!(line = answer_cache_acquire(lookup->cache, lookup->scope, id, &count))) {
+		if (id == 0 || !read_name(lookup, id, &name) || name.entry.function_bytes == 0)
+			return NULL;
+		snprintf(function, sizeof function, "%.*s", name.entry.function_bytes, name.text);
+		snprintf(file, sizeof file, "%.*s", name.entry.file_bytes,
+			 name.text + name.entry.function_bytes);
+		answer_cache_add(lookup->cache, lookup->scope, id,
+				 &(struct symbol_line){.function = function,
+						       .system_name = function,
+						       .file = file,
+						       .start_line = name.entry.first_line},
+				 1);
+	}
+	return line;
 }
 
 void interpreter_names_resolve(struct answer_cache *cache, const struct module *module,
@@ -60,7 +64,7 @@ void interpreter_names_resolve(struct answer_cache *cache, const struct module *
 {
 	struct name_lookup lookup = {
 		.cache = cache,
-		.edition = module->serial | EDITION_BIT,
+		.scope = module->serial | SCOPE_BIT,
 		.fd = module->fd,
 		.names_off = names_find(module->fd),
 	};
@@ -68,7 +72,7 @@ void interpreter_names_resolve(struct answer_cache *cache, const struct module *
 	lookup.polls_left = may_wait && lookup.names_off ? LATE_NAME_POLLS : 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct symbol_line *function =
-			find(&lookup, (uint32_t)(addresses[i] >> FRAME_LINE_BITS));
+			acquire_function(&lookup, (uint32_t)(addresses[i] >> FRAME_LINE_BITS));
 
 		if (!function) {
 			callback(context, i, NULL, 0);
@@ -77,5 +81,6 @@ void interpreter_names_resolve(struct answer_cache *cache, const struct module *
 		struct symbol_line line = *function;
 		line.line = addresses[i] & ((1U << FRAME_LINE_BITS) - 1);
 		callback(context, i, &line, 1);
+		answer_cache_release(cache, function);
 	}
 }

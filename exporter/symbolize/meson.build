@@ -2,14 +2,15 @@
 exporter_sources += files(
   'allocator_frames.c',
   'answer_cache.c',
-  'cache_share.c',
   'child.c',
   'downloads.c',
   'interpreter_names.c',
-  'lookup.c',
+  'known_files.c',
   'naming.c',
   'perf_map.c',
   'symbolizer.c',
+  'worker_pool.c',
+  'worker_process.c',
 )
 # What runs in its child processes.
 exporter_sources += files(
@@ -25,7 +26,7 @@ exporter_sources += files(
   'worker/names.c',
   'worker/range_index.c',
   'worker/static_functions.c',
-    'worker/stubs.c',
+  'worker/stubs.c',
   'worker/symbol_table.c',
 )
 exporter_deps += [
@@ -37,7 +38,7 @@ exporter_deps += [
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
 
-# LLVM's demangler is part of libc++abi. A copy serves if it reads a constrained template, as those
+# LLVM's demangler is part of libc++abi. A copy is usable if it reads a constrained template, as those
 # of LLVM 18 and later do. The last candidate is for systems that have only one LLVM.
 demangler_check = '''
   char *__cxa_demangle(const char *symbol, char *text, void *capacity, int *status);
@@ -52,11 +53,11 @@ foreach archive : libcxxabi_copies + ['-l:libc++abi.a']
   linked = declare_dependency(link_args: [archive, '-lgcc_eh', '-pthread'])
   if meson.can_run_host_binaries()
     outcome = cc.run(demangler_check, dependencies: linked, name: archive)
-    serves = outcome.compiled() and outcome.returncode() == 0
+    is_usable = outcome.compiled() and outcome.returncode() == 0
   else
-    serves = cc.links(demangler_check, dependencies: linked, name: archive)
+    is_usable = cc.links(demangler_check, dependencies: linked, name: archive)
   endif
-  libcxxabi = serves ? archive : ''
+  libcxxabi = is_usable ? archive : ''
 endforeach
 
 if libcxxabi == ''
@@ -68,8 +69,8 @@ if libcxxabi == ''
   subdir_done()
 endif
 
-# It goes in as one object that shows nothing else of that C++ runtime, and that calls
-# worker/llvm_demangle.c for its memory.
+# The demangler is linked in as one object. That exports nothing else of its C++ runtime, and
+# allocates through worker/llvm_demangle.c.
 exporter_sources += files('worker/llvm_demangle.c')
 llvm_demangler_parts = custom_target(
   output: 'llvm_demangler_parts.o',

@@ -1,10 +1,12 @@
 /*
- * What the exporter and its children say to each other, over a SOCK_SEQPACKET socket.
+ * The messages between the exporter and its child processes, over a SOCK_SEQPACKET socket.
  *
- * The worker gets a request, with the module's descriptor if there is one. It sends one byte at
- * once, a lookup_status when it has opened the module, then an answer for each address, in any
- * order. A download sends the absolute path of its file, or why it failed; nothing if no server has
- * it.
+ * The worker process receives a lookup_request, with the module's descriptor if there is one. It
+ * acknowledges that at once with one byte, sends a lookup_status when it has opened the module, and
+ * then sends an answer for each address, in any order.
+ *
+ * A download process sends the absolute path of its file, or why it failed. If no server has the
+ * file, it sends nothing.
  */
 #ifndef EXPORTER_SYMBOLIZE_PROTOCOL_H
 #define EXPORTER_SYMBOLIZE_PROTOCOL_H
@@ -27,7 +29,7 @@ enum {
 	BUILD_ID_TEXT_BYTES = 2 * MODULE_BUILD_ID_BYTES + 1,
 };
 
-/* How much of a module is read. Each failure moves it one step down. */
+/* How much of a module is read. After each crash or hang, the next value is used. */
 enum lookup_depth {
 	LOOKUP_EVERYTHING,
 	LOOKUP_SYMBOL_TABLE,
@@ -42,11 +44,11 @@ struct build_id {
 
 /* Sent up to the last address in use. */
 struct lookup_request {
-	uint64_t edition;    /* changes whenever the module has to be opened afresh */
-	uint64_t kept_bytes; /* past this, only the module in use stays open */
+	uint64_t version;        /* identifies the file, and changes when it must be opened again */
+	uint64_t max_heap_bytes; /* past this, the process keeps only this module open */
 	enum module_kind kind;
 	enum lookup_depth depth;
-	uint32_t idle_ms;
+	uint32_t idle_ms; /* the process exits after this long without a request */
 	uint32_t address_count;
 	bool is_confined; /* as in struct module */
 	struct build_id build_id;
@@ -59,8 +61,8 @@ struct lookup_status {
 	struct build_id missing; /* a debug file that would help; empty if there is none */
 };
 
-/* An answer is its uint64_t address and a uint32_t count, then for each line this and its three
- * strings, NUL-terminated. */
+/* An answer is a uint64_t address and a uint32_t count of lines. Each line follows as this struct
+ * and three NUL-terminated strings: function, system name and file. */
 struct answer_line {
 	uint32_t line;
 	uint32_t start_line;

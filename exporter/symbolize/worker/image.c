@@ -72,7 +72,7 @@ struct image *image_new(const struct setting_list *debug_path, const struct look
 	bool has_symbols = elf_file_section(own, ".symtab", NULL);
 	bool wants_dwarf = request->depth == LOOKUP_EVERYTHING;
 
-	image->edition = request->edition;
+	image->version = request->version;
 	image->depth = request->depth;
 	image->kind = request->kind;
 	image->path = memory_copy_string(request->path);

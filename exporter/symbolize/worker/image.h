@@ -15,7 +15,7 @@ enum image_file {
 };
 
 struct image {
-	uint64_t edition;
+	uint64_t version;
 	enum lookup_depth depth;
 	enum module_kind kind;
 	char *path; /* the module's */

@@ -1,4 +1,5 @@
 /* The child processes: the worker that reads ELF and DWARF, and a download from debuginfod. */
+#include "exporter/base/memory.h"
 #include "exporter/symbolize/symbolizer.h"
 #include "exporter/symbolize/worker/image.h"
 
@@ -77,7 +78,7 @@ static size_t heap_bytes(void)
 
 static void close_images(struct worker *worker, size_t keep)
 {
-	while (worker->image_count > keep && heap_bytes() > worker->request.kept_bytes)
+	while (worker->image_count > keep && heap_bytes() > worker->request.max_heap_bytes)
 		image_free(worker->images[--worker->image_count]);
 }
 
@@ -88,7 +89,7 @@ static struct image *use_image(struct worker *worker, int taken_fd)
 	size_t at = 0;
 
 	while (at < worker->image_count &&
-	       (images[at]->edition != request->edition || images[at]->depth != request->depth))
+	       (images[at]->version != request->version || images[at]->depth != request->depth))
 		at++;
 	if (at == worker->image_count) {
 		if (worker->image_count == MAX_IMAGES)
@@ -167,9 +168,9 @@ static void answer_request(struct worker *worker, int taken_fd)
 	malloc_trim(0);
 }
 
-static void serve(char **debug_path, size_t count)
+static _Noreturn void serve(char **debug_path, size_t count)
 {
-	static struct worker worker;
+	struct worker *worker = memory_zeroed(1, sizeof *worker);
 	int idle_ms = -1, module_fd;
 
 #ifndef HAS_SHADOW_MEMORY
@@ -178,11 +179,12 @@ static void serve(char **debug_path, size_t count)
 	/* A fixed threshold, so that large blocks always go back to the system when freed. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
 	elf_version(EV_CURRENT);
-	worker.debug_path = (struct setting_list){debug_path, count};
-	while (receive_request(&worker.request, idle_ms, &module_fd)) {
-		answer_request(&worker, module_fd);
-		idle_ms = (int)worker.request.idle_ms;
+	worker->debug_path = (struct setting_list){debug_path, count};
+	while (receive_request(&worker->request, idle_ms, &module_fd)) {
+		answer_request(worker, module_fd);
+		idle_ms = (int)worker->request.idle_ms;
 	}
+	_exit(EXIT_SUCCESS);
 }
 
 static void send_text(const char *text)
@@ -248,7 +250,7 @@ void symbolizer_worker_entry(int argc, char **argv)
 	detach_from_exporter();
 	if (strcmp(argv[1], CHILD_ROLE_WORKER) == 0)
 		serve(argv + 2, argc - 2);
-	else if (strcmp(argv[1], CHILD_ROLE_DOWNLOAD) == 0 && argc == 3)
+	if (strcmp(argv[1], CHILD_ROLE_DOWNLOAD) == 0 && argc == 3)
 		download(argv[2]);
 	_exit(EXIT_SUCCESS);
 }

@@ -4,6 +4,7 @@ import lzma
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 from harness import unshare
@@ -258,6 +259,24 @@ def test_a_download_leaves_time_for_other_names_before_the_deadline(harness):
 
         assert symbolizer.names(absent, address) == []
         assert symbolizer.names(present, address) == CHAIN
+
+
+def test_a_symbolizer_waits_for_a_download_that_another_has_started(harness):
+    program = build("chain.c")
+    [address] = marks(program)["chain"]
+    server, url = silent_server()
+    with server:
+        symbolizer = Symbolizer(harness, env={"DEBUGINFOD_URLS": url})
+        module = symbolizer.module(program, reach=False)
+        assert symbolizer.names(module, address) == [], "it has used up its own time to wait"
+
+        symbolizer.command("switch")
+        symbolizer.send("resolve", module, address)
+        time.sleep(0.2)
+        answer_one_request(server, program.read_bytes())
+
+        assert names(symbolizer.answers(1)[0]) == CHAIN
+        assert symbolizer.finish() == []
 
 
 @pytest.mark.parametrize("reply", ["another file", "error"])

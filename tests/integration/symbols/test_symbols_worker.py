@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import processes
@@ -17,6 +18,7 @@ from symbols import (
     Symbolizer,
     build,
     c_flags,
+    look_up,
     mark_object,
     marks,
     names,
@@ -51,7 +53,7 @@ def hanging_program(tmp_path):
     sources = [SOURCES / "chain.c", mark_object()]
     tool("gcc", *c_flags(), "-gsplit-dwarf", *sources, "-o", "hanging", cwd=tmp_path)
     [dwo] = tmp_path.glob("*.dwo")
-    dwo.unlink()
+    dwo.rename(dwo.with_suffix(".real"))
     os.mkfifo(dwo)
     return tmp_path / "hanging"
 
@@ -223,27 +225,132 @@ def test_the_symbolizers_of_one_process_share_the_bound(harness: Harness, tmp_pa
     limit = 64 << 10
     symbolizer = Symbolizer(harness, cache_bytes=limit)
     libc = symbolizer.module(own_libc())
-    addresses = sorted({symbol.address for symbol in symbols_of(own_libc(), "-D").values()})[:600]
+    addresses = sorted({symbol.address for symbol in symbols_of(own_libc(), "-D").values()})
 
-    def sizes() -> list[int]:
-        found = []
-        for _ in range(2):
-            found.append(symbolizer.cache_bytes())
-            symbolizer.command("switch")
-        return found
-
-    symbolizer.resolve(libc, addresses)
-    assert limit * 0.9 < sizes()[0] <= limit, "one that is never used takes no share"
-    symbolizer.command("switch")
-    assert all(symbolizer.resolve(libc, addresses))
-    assert all(limit * 0.4 < size <= limit / 2 for size in sizes())
+    for part in (addresses[:600], addresses[600:1200]):
+        assert all(symbolizer.resolve(libc, part))
+        assert limit * 0.9 < symbolizer.cache_bytes() <= limit
+        symbolizer.command("switch")
 
     (tmp_path / "map").write_text("".join(f"{n:x} 1 function_{n}\n" for n in range(1, 2000)))
     jit = symbolizer.module(tmp_path / "map", "jit", identity=None)
     for _ in range(2):
         assert symbolizer.names(jit, 1999) == ["function_1999"]
         symbolizer.command("switch")
-    assert limit * 0.8 < sum(sizes()) <= limit
+    assert limit * 0.8 < symbolizer.cache_bytes() <= limit
+
+
+def test_symbolizers_share_answers_and_a_worker_but_not_a_deadline(harness):
+    warm = WarmSymbolizer(harness)
+    symbolizer = warm.symbolizer
+    symbolizer.command("switch")
+    assert warm.names("clone") == ["cloned"]
+    assert symbolizer.children() == [warm.worker]
+
+    symbolizer.command("deadline", 0)
+    assert warm.names("chain") == CHAIN
+    assert warm.names("cold") == []
+    symbolizer.command("switch")
+    assert warm.names("cold") == ["partly_cold"]
+    assert symbolizer.finish() == []
+
+
+def test_a_hang_for_one_symbolizer_does_not_hold_up_another(harness, hanging_program):
+    symbolizer = Symbolizer(harness)
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
+    symbolizer.command(
+        "start", symbolizer.module(hanging_program), *marks(hanging_program)["chain"]
+    )
+    hanging_worker(symbolizer, other_than=None)
+
+    healthy = build("chain.c")
+    module = symbolizer.module(healthy)
+    assert symbolizer.names(module, *marks(healthy)["chain"]) == CHAIN
+    assert len(symbolizer.children()) == 2
+
+    symbolizer.command("switch")
+    symbolizer.command("deadline", 0)
+    symbolizer.command("switch")
+    symbolizer.send("join")
+    assert symbolizer.answers(1) == [[]]
+    assert symbolizer.names(module, *marks(healthy)["clone"]) == ["cloned"]
+    assert len(symbolizer.children()) == 1
+    assert symbolizer.finish() == []
+
+
+def test_a_hang_for_one_symbolizer_costs_another_no_lines(harness, hanging_program):
+    at = marks(hanging_program)["chain"]
+    symbolizer = Symbolizer(harness)
+    module = symbolizer.module(hanging_program)
+    symbolizer.command("timeouts", 1000, HOUR_MS)
+    assert symbolizer.names(module, *at) == ["outermost"]
+
+    [dwo] = hanging_program.parent.glob("*.dwo")
+    dwo.with_suffix(".real").rename(dwo)
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
+    symbolizer.command("switch")
+
+    assert symbolizer.names(module, *at) == CHAIN
+    [message] = symbolizer.finish()
+    assert "took too long" in message
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_busy_worker_is_waited_for_only_while_that_pays(harness, resumes):
+    """Opening the file took 4 s, and the worker that has it open is busy with another request."""
+    warm = WarmSymbolizer(harness)
+    symbolizer = warm.symbolizer
+    symbolizer.command("timeouts", HOUR_MS, HOUR_MS)
+    os.kill(warm.worker, signal.SIGSTOP)
+    symbolizer.send("resolve", warm.module, 1)
+    time.sleep(4)
+    os.kill(warm.worker, signal.SIGCONT)
+    symbolizer.answers(1)
+    os.kill(warm.worker, signal.SIGSTOP)
+    symbolizer.command("start", warm.module, *warm.marks["cold"])
+    time.sleep(0.3)
+
+    symbolizer.command("deadline", HOUR_MS if resumes else 3000)
+    symbolizer.send("resolve", warm.module, *warm.marks["clone"])
+    if resumes:
+        time.sleep(0.3)
+        os.kill(warm.worker, signal.SIGCONT)
+
+    assert names(symbolizer.answers(1)[0]) == ["cloned"]
+    assert len(symbolizer.children()) == (1 if resumes else 2)
+    os.kill(warm.worker, signal.SIGCONT)
+    symbolizer.send("join")
+    assert names(symbolizer.answers(1)[0]) == ["partly_cold"]
+    assert symbolizer.finish() == []
+
+
+def test_two_threads_at_once_get_the_answers_of_one(harness, tmp_path):
+    """With a cache so small that each pushes out the other's answers. Each round's thread ends, and
+    takes the workers that it started with it."""
+    symbols = symbols_of(own_libc(), "-D").values()
+    addresses = sorted({symbol.address + step for symbol in symbols for step in range(3)})
+    expected = dict(zip(addresses, look_up(harness, own_libc(), addresses), strict=True))
+    symbolizer = Symbolizer(harness, cache_bytes=256 << 10)
+    libc = symbolizer.module(own_libc())
+    perf_map = tmp_path / "map"
+    perf_map.touch()
+    jit = symbolizer.module(perf_map, "jit", identity=None)
+
+    for seed in range(4):
+        asked = random.Random(seed).sample(addresses, 4500)
+        symbolizer.command("start", libc, *asked)
+        assert symbolizer.resolve(libc, asked[::-1]) == [expected[at] for at in asked[::-1]]
+        symbolizer.send("join")
+        assert symbolizer.answers(len(asked)) == [expected[at] for at in asked]
+
+        with perf_map.open("a") as file:
+            file.write("".join(f"{at % 500:x} 1 round_{seed}\n" for at in range(50_000)))
+        symbolizer.command("start", jit, *range(500))
+        answers = symbolizer.resolve(jit, range(500))
+        symbolizer.send("join")
+        answers += symbolizer.answers(500)
+        assert [names(frames) for frames in answers] == [[f"round_{seed}"]] * 1000
+    assert symbolizer.finish() == []
 
 
 @needs_root  # only root can inspect a process that is not dumpable
