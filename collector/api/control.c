@@ -1,9 +1,9 @@
 /* The public calls that start, stop and ask. */
 #include "collector/base/last_error.h"
 #include "collector/base/process.h"
-#include "collector/control/heap.h"
 #include "collector/control/launch.h"
 #include "collector/control/profiler.h"
+#include "collector/control/samplers.h"
 #include "collector/control/sibling.h"
 #include "collector/interpose/late.h"
 #include "collector/ringprof.h"
@@ -158,7 +158,7 @@ static int stop(const struct ringprof_options *unused)
 {
 	if (launch_started_profiling())
 		return profiler_unwinder() ? flush(unused) : 0;
-	heap_warn_if_empty();
+	samplers_run(STEP_BEFORE_END);
 	return profiler_unwinder() ? sibling_stop() : not_started();
 }
 

@@ -1,7 +1,15 @@
 /* The ways into the heap sampler: the public calls for custom allocators, and those of our hooks.
  */
+#include "collector/control/heap.h"
+#include "collector/control/launch.h"
 #include "collector/heap/sampler.h"
 #include "collector/heap/shared.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 /* Our own frames are left out of stacks, so it is all one whose caller this is. */
 static __attribute__((noinline)) void report_if_due(const void *block, size_t size)
@@ -34,6 +42,58 @@ void ringprof_heap_realloc_end(uint64_t ticket, const void *result, size_t size)
 	if (ticket)
 		live_move_end(ticket, result);
 	ringprof_heap_alloc(result, size);
+}
+
+void ringprof_private_heap_hooks_loaded(void)
+{
+	int saved_errno = errno;
+
+	launch_once();
+	heap_note_hooks_loaded();
+	errno = saved_errno;
+}
+
+/* libc and the loader allocate before they are ready, and with locks held that a launch needs. So
+ * may a malloc of the program's own that stands in front of the hooks. */
+static bool may_launch_under(const void *caller)
+{
+	static const char *const prefixes[] = {"ld-",    "ld.",        "libc.",      "libc-",
+					       "libdl.", "libpthread", "libringprof"};
+	Dl_info module;
+	Dl_info allocator;
+
+	if (!environ || !dladdr(caller, &module) || !module.dli_fname ||
+	    (dladdr((void *)malloc, &allocator) && allocator.dli_fbase == module.dli_fbase))
+		return false;
+
+	const char *slash = strrchr(module.dli_fname, '/');
+	const char *name = slash ? slash + 1 : module.dli_fname;
+	for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+		if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+			return false;
+	return true;
+}
+
+/* The program's libraries are constructed before a preloaded one, and may allocate much. */
+static __attribute__((noinline)) void launch_early(const void *caller)
+{
+	int saved_errno = errno;
+
+	ringprof_heap_mute();
+	if (may_launch_under(caller))
+		launch_once();
+	ringprof_heap_unmute();
+	heap_drop_countdown();
+	errno = saved_errno;
+}
+
+uint32_t ringprof_private_heap_due(size_t size, const void *caller)
+{
+	if (atomic_load_explicit(&ringprof_private_heap_interval, memory_order_relaxed) ==
+		    HEAP_UNDECIDED &&
+	    !ringprof_private_heap_thread.muted)
+		launch_early(caller);
+	return heap_sampler_due(size);
 }
 
 void ringprof_private_heap_record(const void *block, size_t size, uint32_t interval)

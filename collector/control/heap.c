@@ -1,23 +1,21 @@
 #include "collector/control/heap.h"
 #include "collector/base/last_error.h"
 #include "collector/base/process.h"
-#include "collector/control/launch.h"
 #include "collector/control/notice.h"
 #include "collector/heap/sampler.h"
 #include "collector/heap/shared.h"
 #include "collector/heap/work_stack.h"
 #include "shm/session/refusal.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static uint32_t planned_interval;
 static bool may_warn;
 static _Atomic bool hooks_are_loaded;
 
-int heap_plan(const struct settings *settings, struct recording_plan *plan)
+int heap_plan(const struct settings *settings, bool has_helper, struct recording_plan *plan)
 {
+	(void)has_helper;
 	bool is_wanted = settings->profiles & SEGMENT_PROFILE_HEAP &&
 			 settings->heap_backend == HEAP_BACKEND_SAMPLER;
 
@@ -37,19 +35,24 @@ int heap_plan(const struct settings *settings, struct recording_plan *plan)
 	return 0;
 }
 
+static void set_paused(bool paused)
+{
+	/* Samples that come due are dropped, but let the host hear when to resume. */
+	heap_sampler_set_interval(paused && !recording.serve_request ? 0 : planned_interval);
+}
+
 void heap_begin(void)
 {
 	if (!planned_interval)
 		return;
 	heap_sampler_reset();
 	live_mirror_to(&recording.writer);
-	heap_set_paused(recording_state() == SEGMENT_PAUSED);
+	set_paused(recording_state() == SEGMENT_PAUSED);
 }
 
-void heap_set_paused(bool paused)
+void heap_follow_state(void)
 {
-	/* Samples that come due are dropped, but let the host hear when to resume. */
-	heap_sampler_set_interval(paused && !recording.serve_request ? 0 : planned_interval);
+	set_paused(recording_state() != SEGMENT_RUNNING);
 }
 
 void heap_end(void)
@@ -98,55 +101,8 @@ void heap_warn_if_empty(void)
 			     "link or preload libringprof-heap.so, or call ringprof_heap_alloc");
 }
 
-void ringprof_private_heap_hooks_loaded(void)
+void heap_note_hooks_loaded(void)
 {
-	int saved_errno = errno;
-
-	launch_once();
 	hooks_are_loaded = true;
 	heap_check_hooks();
-	errno = saved_errno;
-}
-
-/* libc and the loader allocate before they are ready, and with locks held that a launch needs. So
- * may a malloc of the program's own that stands in front of the hooks. */
-static bool may_launch_under(const void *caller)
-{
-	static const char *const prefixes[] = {"ld-",    "ld.",        "libc.",      "libc-",
-					       "libdl.", "libpthread", "libringprof"};
-	Dl_info module;
-	Dl_info allocator;
-
-	if (!environ || !dladdr(caller, &module) || !module.dli_fname ||
-	    (dladdr((void *)malloc, &allocator) && allocator.dli_fbase == module.dli_fbase))
-		return false;
-
-	const char *slash = strrchr(module.dli_fname, '/');
-	const char *name = slash ? slash + 1 : module.dli_fname;
-	for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
-		if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-			return false;
-	return true;
-}
-
-/* The program's libraries are constructed before a preloaded one, and may allocate much. */
-static __attribute__((noinline)) void launch_early(const void *caller)
-{
-	int saved_errno = errno;
-
-	ringprof_heap_mute();
-	if (may_launch_under(caller))
-		launch_once();
-	ringprof_heap_unmute();
-	heap_drop_countdown();
-	errno = saved_errno;
-}
-
-uint32_t ringprof_private_heap_due(size_t size, const void *caller)
-{
-	if (atomic_load_explicit(&ringprof_private_heap_interval, memory_order_relaxed) ==
-		    HEAP_UNDECIDED &&
-	    !ringprof_private_heap_thread.muted)
-		launch_early(caller);
-	return heap_sampler_due(size);
 }

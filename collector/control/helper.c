@@ -24,7 +24,6 @@
 #define LONGEST_LATE_START_NS (5 * NS_PER_SECOND)
 #define LONGEST_EXIT_NS (5 * NS_PER_SECOND)
 #define EXIT_POLL_NS 20000
-#define HELPER_MAX_JOBS 8
 
 #define IF_PRESENT __attribute__((weak, visibility("default")))
 IF_PRESENT void leak_checks_pause(void) __asm__("__lsan_disable");

@@ -10,6 +10,8 @@
 #include <linux/filter.h>
 #include <stdbool.h>
 
+#define HELPER_MAX_JOBS 16
+
 /* Before the first start. Enters the dynamic loader. */
 void helper_prepare(void);
 /* While there is no thread. The duty is borrowed, and lasts until helper_stop(). */

@@ -5,15 +5,15 @@
 #include "collector/base/linkage.h"
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
-#include "collector/control/heap.h"
 #include "collector/control/helper.h"
 #include "collector/control/housekeeping.h"
 #include "collector/control/link.h"
 #include "collector/control/plan.h"
 #include "collector/control/process_limit.h"
 #include "collector/control/rights.h"
-#include "collector/memory/watch.h"
+#include "collector/control/samplers.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/limit_notices.h"
 #include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
@@ -23,8 +23,6 @@
 #include "collector/sampling/timer.h"
 #include "collector/unwind/libunwind_mode.h"
 #include "collector/unwind/modules.h"
-#include "collector/wall/task_files.h"
-#include "collector/wall/wall.h"
 #include "shm/ring/ring_request.h"
 #include "shm/session/host_socket.h"
 #include "shm/session/refusal.h"
@@ -57,11 +55,6 @@ static _Thread_local struct {
 	bool needs_helper_services;
 } forking;
 
-static bool wants_wall(void)
-{
-	return plan.identity.profiles & SEGMENT_PROFILE_WALL;
-}
-
 static bool starts_with_program(void)
 {
 	return plan.identity.flags & SEGMENT_FROM_EXEC;
@@ -70,6 +63,7 @@ static bool starts_with_program(void)
 static int open_ring(void *unused)
 {
 	(void)unused;
+	own_memory_on_refusal(limit_notice_memory);
 	return recording_open(&plan,
 			      starts_with_program() ? at_load.process_ns
 						    : kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
@@ -94,22 +88,18 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 		kernel_find_fast_clock();
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(&plan, settings, folder, from_exec);
-	result = heap_plan(settings, &plan);
-	if (result < 0)
-		return result;
 	recording.wants_native_frames = settings->native_frames;
 	follows_forks = settings->subprocesses;
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
 	/* Without our pthread_create in front, only a thread of our own can find new ones. */
 	bool needs_helper =
-		settings->helper_thread == SWITCH_ON || wants_wall() ||
-		memory_watch_needs_helper(settings) ||
+		settings->helper_thread == SWITCH_ON || samplers_need_helper(settings) ||
 		(settings->helper_thread == SWITCH_AUTO && !startup_modules_interposed());
 	wants_helper = needs_helper || (settings->helper_thread == SWITCH_AUTO && has_sidecar);
-	result = memory_watch_plan(settings, wants_helper, &plan);
+	result = samplers_plan(settings, wants_helper, &plan);
 	if (result < 0)
 		return result;
-	helps_only_sidecar = wants_helper && !needs_helper && !memory_watch_is_worth_a_thread();
+	helps_only_sidecar = wants_helper && !needs_helper && !samplers_can_use_helper();
 	if (wants_helper)
 		helper_prepare();
 
@@ -128,8 +118,7 @@ static void set_sampling(bool is_on)
 {
 	if (registry_is_sampling())
 		registry_stop_sampling();
-	recording.discards_ticks =
-		!is_on || !(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL));
+	recording.discards_ticks = !is_on || !recording.needs_timers;
 	if (is_on || recording.serve_request)
 		registry_start_sampling();
 }
@@ -150,7 +139,7 @@ static int begin_sampling(void *unused)
 		return result;
 	if (self_thread)
 		thread_install_signal_stack(self_thread);
-	recording.observer = wants_wall() ? &wall_observer : NULL;
+	samplers_attach_to_timers();
 	take_requests();
 	stack_find_binding();
 	registry_discover();
@@ -158,22 +147,8 @@ static int begin_sampling(void *unused)
 	set_sampling(true);
 	if (starts_with_program())
 		record_own_start(at_load.thread_ns);
-	heap_begin();
+	samplers_run(STEP_BEGIN);
 	return 0;
-}
-
-static const struct helper_job memory_job = {memory_watch_helper_begin, memory_watch_helper_run,
-					     memory_watch_helper_end, memory_watch_helper_abandon};
-
-static int hasten_memory_duty(void *unused)
-{
-	(void)unused;
-	return helper_run_job_now(&memory_job);
-}
-
-static bool hasten_on_own_stack(void)
-{
-	return lock_run(hasten_memory_duty, NULL);
 }
 
 /* Disarming books what each thread has used at the old rate, so the totals stay exact. */
@@ -200,13 +175,11 @@ static int set_rate(uint32_t rate_hz)
 
 static void start_helper_services(bool may_start_thread)
 {
-	static const struct helper_job wall_job = {wall_polling_begin, wall_poll_threads,
-						   wall_polling_end, NULL};
+	struct link_commands commands = {.set_paused = profiler_set_paused, .set_rate = set_rate};
 
-	link_init(plan.folder, recording.id, has_sidecar,
-		  (struct link_commands){profiler_set_paused, set_rate, memory_watch_refresh,
-					 wants_wall() ? task_files_accept : NULL});
-	memory_watch_begin();
+	samplers_fill_commands(&commands);
+	link_init(plan.folder, recording.id, has_sidecar, commands);
+	samplers_run(STEP_BEFORE_HELPER);
 	if (has_sidecar)
 		helper_probe_calls();
 	if (!wants_helper) {
@@ -214,9 +187,7 @@ static void start_helper_services(bool may_start_thread)
 		return;
 	}
 	helper_add_job(&rights_job);
-	helper_add_job(&memory_job);
-	if (wants_wall())
-		helper_add_job(&wall_job);
+	samplers_add_jobs();
 	helper_add_job(housekeeping_job(helps_only_sidecar));
 
 	if (helps_only_sidecar && link_hand_over(false)) {
@@ -249,7 +220,7 @@ int profiler_begin(void)
 				      strerror(-result));
 	if (starts_with_program())
 		self_open_timer_signal();
-	heap_check_hooks();
+	samplers_run(STEP_AFTER_START);
 	start_helper_services(true);
 	return 0;
 }
@@ -261,7 +232,7 @@ static int end_sampling(void *unused)
 		return 0;
 
 	bool all_idle = registry_stop_sampling();
-	heap_end();
+	samplers_run(STEP_END);
 	recording_set_state(SEGMENT_STOPPED);
 	if (all_idle)
 		recording_close();
@@ -272,11 +243,11 @@ static int end_sampling(void *unused)
 
 void profiler_end(void)
 {
-	memory_watch_flush(hasten_on_own_stack);
+	samplers_run(STEP_WAIT_FOR_HELPER);
 	if (recording_is_open())
 		send_remaining_files();
 	helper_stop();
-	memory_watch_end();
+	samplers_run(STEP_AFTER_HELPER);
 	lock_run(end_sampling, NULL);
 }
 
@@ -316,7 +287,7 @@ static int set_paused(void *argument)
 		if (!handler_was_displaced())
 			set_sampling(true);
 	}
-	heap_set_paused(recording_state() != SEGMENT_RUNNING);
+	samplers_run(STEP_STATE_CHANGED);
 	return 0;
 }
 
@@ -351,22 +322,22 @@ int profiler_set_paused(bool paused)
 	int result = lock_run(set_paused, &paused);
 
 	if (result == 0)
-		memory_watch_set_paused(paused);
+		samplers_set_paused(paused);
 	return result;
 }
 
-static int settle(void *unused)
+static int flush(void *unused)
 {
 	(void)unused;
-	wall_flush();
+	samplers_run(STEP_FLUSH);
 	own_time_flush();
 	return 0;
 }
 
 void profiler_flush(void)
 {
-	memory_watch_flush(hasten_on_own_stack);
-	lock_run(settle, NULL);
+	samplers_run(STEP_WAIT_FOR_HELPER);
+	lock_run(flush, NULL);
 }
 
 static int read_counters(void *argument)
@@ -401,7 +372,7 @@ enum unwinder_kind profiler_unwinder(void)
 static int mark_exited(void *status)
 {
 	if (recording_is_open()) {
-		wall_flush();
+		samplers_run(STEP_FLUSH);
 		own_time_flush();
 		send_remaining_files(); /* here, for the sake of the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
@@ -421,14 +392,14 @@ static int stop_at_exit(void *status)
  * valgrind takes the memory of a thread that still runs for a leak. */
 static void let_helper_finish(void)
 {
-	memory_watch_flush(hasten_on_own_stack);
+	samplers_run(STEP_WAIT_FOR_HELPER);
 	if (kernel_is_valgrind() && process_is_ours())
 		helper_stop();
 }
 
 void profiler_on_exit(int status)
 {
-	heap_warn_if_empty();
+	samplers_run(STEP_BEFORE_END);
 	let_helper_finish();
 	if (process_is_ours())
 		lock_run(stop_at_exit, &status);
@@ -474,7 +445,7 @@ static int follow_into_child(void *unused)
 	recording_forget();
 	own_memory_after_fork();
 	atomic_store(&recording.users, 0);
-	heap_after_fork();
+	samplers_run(STEP_FORK_RESET);
 	self_register_after_fork();
 	if (!was_open || !follows_forks)
 		return 0;
@@ -492,7 +463,7 @@ static int follow_into_child(void *unused)
 	record_own_start(since_ns);
 	if (!was_sampling)
 		recording_set_state(SEGMENT_PAUSED);
-	heap_begin();
+	samplers_run(STEP_BEGIN);
 	return 1;
 }
 
@@ -505,10 +476,10 @@ static void after_fork_in_child(void)
 		return;
 	lock_reset();
 	helper_after_fork();
-	wall_after_fork();
+	samplers_run(STEP_FORK_BEGIN);
 	ringprof_heap_mute();
 	forking.needs_helper_services = lock_run(follow_into_child, NULL) > 0;
-	memory_watch_after_fork(forking.needs_helper_services);
+	samplers_run(STEP_FORK_END);
 	/* An allocator whose fork handler comes after ours is still locked. A thread can start
 	 * without it only on the stack that the parent's has left. */
 	if (forking.needs_helper_services && !forking.is_interposed)

@@ -14,12 +14,11 @@
 #include "collector/control/link.h"
 #include "collector/control/profiler.h"
 #include "collector/control/rights.h"
+#include "collector/control/samplers.h"
 #include "collector/interpose/signal_actions.h"
 #include "collector/interpose/signal_masks.h"
 #include "collector/limits/filter.h"
-#include "collector/memory/watch.h"
 #include "collector/unwind/memory_view.h"
-#include "collector/wall/task_files.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
@@ -66,8 +65,7 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 		view_avoid_process_vm_readv();
 	limits_before_filter(filter);
 	link_before_filter(filter);
-	memory_watch_before_filter(filter);
-	task_files_before_filter(filter);
+	samplers_before_filter(filter);
 	if (!seccomp_filter_spares_collector(filter)) {
 		profiler_retire();
 		return make_call(call);

@@ -239,10 +239,10 @@ void memory_watch_helper_abandon(void)
 	recording_leave();
 }
 
-void memory_watch_after_fork(bool is_followed)
+void memory_watch_after_fork(void)
 {
 	atomic_store(&is_task_running, false);
-	atomic_store(&awaits_fork_handler, is_followed && is_profiling);
+	atomic_store(&awaits_fork_handler, recording_is_open() && is_profiling);
 }
 
 void memory_watch_end(void)
@@ -358,7 +358,7 @@ uint64_t memory_watch_helper_run(void)
 	return next_ns > now_ns ? next_ns - now_ns : 0;
 }
 
-int memory_watch_refresh(void)
+void memory_watch_refresh(void)
 {
 	if (kernel_clock_ns(CLOCK_MONOTONIC) >= watch.next_request_ns) {
 		watch.is_requested = true;
@@ -367,7 +367,6 @@ int memory_watch_refresh(void)
 		watch.next_request_ns =
 			kernel_clock_ns(CLOCK_MONOTONIC) + cost_ns * REQUEST_PAUSE_PER_COST;
 	}
-	return 0;
 }
 
 static bool wants_final_reading(void)

@@ -23,8 +23,8 @@ bool memory_watch_is_worth_a_thread(void);
 void memory_watch_begin(void);
 /* Ordinary thread, after the helper thread has ended. */
 void memory_watch_end(void);
-/* In a forked child's fork handler. `is_followed` is true if the child has a ring. */
-void memory_watch_after_fork(bool is_followed);
+/* In a forked child's fork handler, once the child has its ring, if it gets one. */
+void memory_watch_after_fork(void);
 void memory_watch_set_paused(bool paused);
 
 /* Called on the helper thread as it starts and ends. `filter_count` changes when the host may have
@@ -38,7 +38,7 @@ void memory_watch_helper_abandon(void);
 uint64_t memory_watch_helper_run(void);
 /* Helper thread, on a request from outside. Runs the tasks now, unless a request has only just done
  * so. */
-int memory_watch_refresh(void);
+void memory_watch_refresh(void);
 /* Any other thread, even in a handler, but not under the lock. If the settings ask for a final
  * reading, has the helper thread run its tasks now, and waits for that with a timeout.
  * `wake_helper` makes that thread call memory_watch_helper_run(), or returns false if it can't. */

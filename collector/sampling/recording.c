@@ -1,9 +1,9 @@
 #include "collector/sampling/recording.h"
 #include "collector/base/kernel.h"
 #include "collector/base/process.h"
-#include "collector/sampling/limit_notices.h"
 #include "collector/unwind/module_table.h"
 #include "shm/base/hot_path.h"
+#include "shm/base/memory_limits.h"
 #include "shm/ring/notices.h"
 
 #include <fcntl.h>
@@ -41,7 +41,6 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 	if (!(identity.flags & (SEGMENT_FROM_EXEC | SEGMENT_FORKED)) &&
 	    memory_limits_mappings_are_scarce())
 		return -LIMIT_MAPPINGS;
-	own_memory_on_refusal(limit_notice_memory);
 	kernel_random(identity.id, sizeof identity.id);
 	identity.start_time_ns = kernel_wall_time_ns();
 	identity.cpu_at_start_ns = cpu_at_start_ns;

@@ -24,6 +24,7 @@ struct recording {
 	uint32_t max_depth;
 	uint32_t profiles;                     /* enum segment_profile */
 	const struct timer_observer *observer; /* may be NULL */
+	bool needs_timers;                     /* a sampler that is on uses the ticks */
 	bool wants_thread_name;
 	bool needs_helper; /* for its memory figures or dumps, also after the first thread */
 	bool wants_native_frames;

@@ -149,8 +149,7 @@ static void start_timer(struct thread *thread, int flags, uint64_t first_ns)
 
 void timer_arm(struct thread *thread, uint64_t from_ns)
 {
-	if (!(recording.profiles & (SEGMENT_PROFILE_CPU | SEGMENT_PROFILE_WALL)) &&
-	    !recording.serve_request)
+	if (!recording.needs_timers && !recording.serve_request)
 		return;
 	thread->is_accounting = true;
 	thread->accounted_ns = from_ns;

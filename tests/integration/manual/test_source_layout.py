@@ -1,11 +1,17 @@
-"""Includes run one way, as docs/architecture.md draws them."""
+"""Includes and calls run one way, as docs/architecture.md draws them."""
 
+import ctypes
 import graphlib
+import itertools
+import json
+import os
 import re
-from pathlib import PurePosixPath
+import subprocess
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
 
 import pytest
-from harness import SOURCE
+from harness import BUILD, SOURCE
 
 MAY_INCLUDE = {
     "shm": {"shm"},
@@ -13,6 +19,7 @@ MAY_INCLUDE = {
     "exporter": {"exporter", "shm", "proto"},
     "tools": {"tools", "exporter", "shm", "proto"},
 }
+WITHOUT_CALL_CIRCLES = ["collector"]
 EXPORTER_LIBRARIES = ("nng/", "urcu", "curl/", "elfutils/", "jansson", "protobuf-c/")
 
 
@@ -49,6 +56,74 @@ def test_no_folders_include_each_other_in_a_circle(top):
         order.prepare()
     except graphlib.CycleError as error:
         pytest.fail("each is included by the next: " + ", ".join(error.args[1]))
+
+
+def objects_of(top):
+    """Pairs of a source file and its object, for all that the build compiles for a top folder."""
+    found = []
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        source = os.path.relpath(Path(entry["directory"], entry["file"]).resolve(), SOURCE)
+        built = BUILD / entry["output"]
+        if source.startswith(f"{top}/") and entry["output"].startswith(f"{top}/"):
+            found.append((source, built))
+    assert found
+    return found
+
+
+def symbols_of(built):
+    """The external functions and variables that an object defines, and those that it uses."""
+    listing = subprocess.run(["nm", "-gP", built], capture_output=True, text=True, check=True)
+    kinds = dict(line.split()[:2] for line in listing.stdout.splitlines())
+    used = {name for name, kind in kinds.items() if kind in "Uvw"}
+    return set(kinds) - used, used
+
+
+def find_call_circle(objects):
+    """Lines that describe one circle of uses among the source files, or none."""
+    libc = ctypes.CDLL(None)
+    symbols = {built: symbols_of(built) for _, built in objects}
+    definitions = defaultdict(list)
+    for source, built in objects:
+        for name in symbols[built][0]:
+            definitions[name].append((source, built.parent))
+
+    uses = defaultdict(dict)
+    for source, built in objects:
+        # A call to dlopen or malloc is meant for libc, even though we interpose it.
+        for name in sorted(name for name in symbols[built][1] if not hasattr(libc, name)):
+            # Meson gives each target a folder. Like the linker, look there first, then in libraries.
+            found = [file for file, target in definitions[name] if target == built.parent] or [
+                file for file, target in definitions[name] if target.name.startswith("lib")
+            ]
+            uses[source].update(dict.fromkeys(found, name))
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        circle = error.args[1][::-1]
+        return [f"{a} uses {uses[a][b]} of {b}" for a, b in itertools.pairwise(circle)]
+    return []
+
+
+@pytest.mark.parametrize("top", WITHOUT_CALL_CIRCLES)
+def test_no_files_call_each_other_in_a_circle(top):
+    circle = find_call_circle(objects_of(top))
+    assert not circle, "\n".join(circle)
+
+
+@pytest.mark.parametrize("flags", [[], ["-fsanitize=address,undefined"], ["-flto"]])
+def test_a_call_circle_is_found(tmp_path, flags):
+    objects = []
+    for caller, callee in ["ab", "bc", "ca"]:
+        source = tmp_path / f"{caller}.c"
+        source.write_text(f"int {callee}(void); int {caller}(void) {{ return {callee}(); }}")
+        subprocess.run(["cc", "-c", *flags, source], cwd=tmp_path, check=True)
+        objects.append((source.name, source.with_suffix(".o")))
+    assert find_call_circle(objects[:2]) == []
+    assert sorted(find_call_circle(objects)) == [
+        "a.c uses b of b.c",
+        "b.c uses c of c.c",
+        "c.c uses a of a.c",
+    ]
 
 
 @pytest.mark.parametrize("top", ["shm", "collector"])
