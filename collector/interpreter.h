@@ -12,27 +12,27 @@
 #include <ucontext.h>
 
 #define INTERPRETER_ABI 2
-/* Since then only services were added, at the end, so a binding this old still works. */
+/* Later versions only added services at the end, so a binding this old still works. */
 #define INTERPRETER_OLDEST_ABI 1
-/* Of stack, for add_frames. */
+/* How much stack add_frames may use. */
 #define INTERPRETER_STACK_BYTES (16U * 1024)
 
 struct interpreter_sample {
 	enum record_type type; /* CPU, WALL or ALLOC */
 	uint64_t weight;
-	/* NULL outside a handler: in an allocator's hook, or when looking at a blocked thread. */
+	/* NULL outside a handler: in an allocator's hook, or when sampling a blocked thread. */
 	const ucontext_t *context;
-	/* False when the helper thread looks at another, which was blocked but may wake or end at
-	 * any moment. Its memory may then be read only by `copy`. The collector throws the result
-	 * away if the thread ran meanwhile. */
+	/* False when the helper thread samples another thread, which was blocked but may wake or
+	 * end at any moment. Its memory may then be read only by `copy`. The collector discards the
+	 * result if the thread ran meanwhile. */
 	bool is_own_thread;
 	uint32_t tid;
 	uintptr_t pthread;   /* 0 when unknown */
 	uintptr_t stack_low; /* the thread's own stack; zeros when unknown */
 	uintptr_t stack_high;
-	stack_t signal_stack; /* the collector's for this thread, which lasts as long as the thread
-			       */
-	void *thread_word;    /* what the binding last gave set_thread_word on that thread */
+	/* The collector's signal stack for this thread; it lasts as long as the thread. */
+	stack_t signal_stack;
+	void *thread_word; /* what the binding last gave set_thread_word on that thread */
 
 	/* Leaf first. Frame i owns the stack from native_sps[i] up to native_sps[i + 1]. */
 	uint64_t *native_frames;
@@ -46,11 +46,10 @@ struct interpreter_sample {
 	uint64_t *frames;
 	uint32_t capacity;
 	uint32_t count;
-	uint8_t flags;       /* enum record_flag; the native stack's, to begin with */
-	bool is_provisional; /* a blocked thread should be looked at again, though it has not run */
-	/* The thread's tags, to begin with. The binding may point it at a task's or a fiber's,
-	 * which must stay as they are until the collector returns. `scratch_tags` is room for a
-	 * copy. */
+	uint8_t flags;       /* enum record_flag; initially the native stack's */
+	bool is_provisional; /* sample a blocked thread again, even if it has not run */
+	/* Initially the thread's tags. The binding may point it at a task's or a fiber's, which
+	 * must not change until the collector returns. `scratch_tags` is room for a copy. */
 	const struct ringprof_saved_tags *tags;
 	struct ringprof_saved_tags *scratch_tags;
 };
@@ -88,25 +87,27 @@ struct interpreter_caller {
 	bool is_in_use; /* `sp` is known to lie in the used part of the thread's own stack */
 };
 
-/* All safe in a handler, but for register_thread, set_thread_word and those that say otherwise. */
+/* All are safe in a handler, except register_thread, set_thread_word and those that say
+ * otherwise. */
 struct interpreter_services {
-	/* An id for a function, to be defined before or soon after its first use. 0 when there is
-	 * no ring or no room, which name_frame() takes too: it shows as [unknown]. */
+	/* Returns an id for a function, to be defined before or soon after its first use. Returns 0
+	 * when there is no ring or no room; name_frame() accepts 0, and the frame shows as
+	 * [unknown]. */
 	uint32_t (*name_reserve)(void);
 	/* At most once for an id. Longer texts than the limits in names_layout.h are cut. */
 	void (*name_define)(uint32_t id, const struct name_text *text);
-	/* An id may be kept and used while this holds. It ends with the table's epoch, and with the
-	 * ring: at a fork, or a stop. */
+	/* An id may be cached and used while this returns true. It expires with the name table's
+	 * epoch, and with the ring: at a fork or a stop. */
 	bool (*name_is_current)(uint32_t id);
 
-	/* Copies memory that may not be there, by a system call that the host's filter allows. */
+	/* Copies memory that may be unmapped, by a system call that the host's filter allows. */
 	bool (*copy)(void *out, uintptr_t address, size_t size);
 	/* The frame for a code address. Frames of one module share frame_module(). */
 	uint64_t (*frame_at)(uintptr_t address);
 	/* Writes a deferred CPU sample. Takes tid, weight, frames, count, flags and tags. */
 	void (*write)(const struct interpreter_sample *sample);
 
-	/* Has the calling thread sampled from now on, though it did not pass through our
+	/* Starts sampling the calling thread even though it did not pass through our
 	 * pthread_create, as when the collector was loaded by dlopen. */
 	void (*register_thread)(void);
 	void (*set_thread_word)(void *word);
@@ -129,20 +130,21 @@ struct interpreter_services {
 
 	/* Whether the ring's `labels` setting has thread_name. */
 	bool (*wants_thread_names)(void);
-	/* For ordinary threads. Gives a live thread's samples this thread_name, in place of the
-	 * kernel's name, which stays as it is. An empty name brings that back. */
+	/* For ordinary threads. Labels a running thread's samples with this thread_name instead of
+	 * the kernel's name, which is not changed. An empty name goes back to the kernel's. */
 	void (*name_thread)(uint32_t tid, const char *name);
 	/* For ordinary threads. The tags given at the start, by options and variables together. */
 	void (*copy_start_tags)(struct ringprof_saved_tags *tags);
 };
 
-/* For good, and for forked children. NULL, and ringprof_last_error() says why, when the ABI
- * is unknown, another interpreter is attached, or ringprof is turned off. */
+/* Attaches the binding permanently, also for forked children. Returns NULL, and
+ * ringprof_last_error() says why, when the ABI is unknown, another interpreter is attached, or
+ * ringprof is turned off. */
 RINGPROF_API const struct interpreter_services *
 ringprof_private_attach(const struct interpreter *interpreter);
 
-/* For ordinary threads. Has the exporter tell the user, once. With no ring, the text goes to
- * standard error, if that is still the one that the user gave. */
+/* For ordinary threads. Sends a notice, which the exporter logs once. With no ring, the text goes
+ * to standard error, if that is still the user's. */
 RINGPROF_API void ringprof_private_notice(const char *text);
 
 #endif

@@ -35,20 +35,21 @@ struct ringprof_options {
 	const char *const *settings;
 };
 
-/* Starts sampling every thread, and the exporter that ships the samples. NULL: the environment
- * alone. A failure has no other effect. -EALREADY when started before. Under `ringprof run` it
- * returns 0 and leaves that command's settings in force. */
+/* Starts sampling every thread, and starts the exporter that ships the samples. With NULL options,
+ * all settings come from the environment. A failure has no other effect. -EALREADY if already
+ * started. Under `ringprof run` it returns 0 and leaves that command's settings in force. */
 RINGPROF_API int ringprof_start(const struct ringprof_options *options);
 /* Stops, and ships the last window within the stop-timeout setting. It has stopped even when it
  * reports -EIO (not delivered) or -ETIMEDOUT. Under `ringprof run` it only flushes. */
 RINGPROF_API int ringprof_stop(void);
-/* Ships what has been sampled so far and makes the files whole, within the same deadline. */
+/* Ships what has been sampled so far and brings the output files up to date, within the same
+ * timeout. */
 RINGPROF_API int ringprof_flush(void);
 /* CPU time between these two is left out of the profile. They do not nest. */
 RINGPROF_API int ringprof_pause(void);
 RINGPROF_API int ringprof_resume(void);
 
-/* Asking */
+/* Errors and status */
 
 /* Why the calling thread's last failed call failed. Valid until its next failure. Never NULL. */
 RINGPROF_API const char *ringprof_last_error(void);
@@ -63,7 +64,7 @@ struct ringprof_counters {
 	uint64_t cpu_ns;          /* their weight */
 	uint64_t dropped_records; /* that found no free lane; they show as [lost] */
 	uint64_t dropped_cpu_ns;
-	uint64_t threads;         /* known now */
+	uint64_t threads;         /* that are known at present */
 	uint64_t threads_unarmed; /* ever left without a timer; their time shows as [unsampled] */
 };
 
@@ -72,23 +73,25 @@ RINGPROF_API int ringprof_counters(struct ringprof_counters *counters);
 
 /* Custom allocators */
 
-/* These put blocks into the heap profile that malloc does not hand out. They need no
+/*
+ * These report blocks that don't come from malloc to the heap profile. They need no
  * libringprof-heap.so, keep errno, and cost a call and a comparison while heap profiling is off. A
- * block may lie at the same address as one of malloc's. The stack's leaf is their caller.
+ * block may have the same address as one of malloc's. The stack's leaf is their caller.
  *
- * Report a block after it is allocated, and before it is freed. NULL is ignored, and so is the
- * free of a block that was never reported. */
+ * Report a block after it is allocated, and before it is freed. NULL is ignored, and so is the free
+ * of a block that was never reported.
+ */
 RINGPROF_API void ringprof_heap_alloc(const void *block, size_t size);
 RINGPROF_API void ringprof_heap_free(const void *block);
 
-/* Around a call that resizes `block`, and may move it or fail. `ticket` is what the first returned.
- * A NULL `result` means failure: the block is still live. */
+/* Call these around a function that resizes `block`, and may move it or fail. `ticket` is what
+ * ringprof_heap_realloc_begin returned. A NULL `result` means failure: the block is still live. */
 RINGPROF_API uint64_t ringprof_heap_realloc_begin(const void *block);
 RINGPROF_API void ringprof_heap_realloc_end(uint64_t ticket, const void *result, size_t size);
 
 /* Between these, the calling thread's allocations stay out of the profile; frees still count. An
- * allocator that may sit on malloc mutes that call, and reports after it, so that nothing counts
- * twice. They nest. */
+ * allocator that may be built on malloc mutes its call to malloc and reports the block afterwards,
+ * so that nothing counts twice. They nest. */
 RINGPROF_API void ringprof_heap_mute(void);
 RINGPROF_API void ringprof_heap_unmute(void);
 
@@ -97,9 +100,9 @@ RINGPROF_API void ringprof_heap_unmute(void);
 typedef int ringprof_mallctl(const char *name, void *old_value, size_t *old_bytes, void *new_value,
 			     size_t new_bytes);
 
-/* Hands over the mallctl of a jemalloc that can't be found by that name, because it is linked
+/* Registers the mallctl of a jemalloc that can't be found by that name, because it is linked
  * statically or has a prefix. Memory telemetry then reports that allocator. Call it before the
- * start for heap-backend=jemalloc. The function must stay loaded for good. */
+ * start for heap-backend=jemalloc. The function must never be unloaded. */
 RINGPROF_API int ringprof_jemalloc_register(ringprof_mallctl *mallctl);
 
 /* Tags */
@@ -114,16 +117,18 @@ RINGPROF_API int ringprof_jemalloc_register(ringprof_mallctl *mallctl);
 #define RINGPROF_TAG_MAX_VALUE_BYTES 512
 #define RINGPROF_TAGS_MAX_BYTES 2048
 
-/* The calling thread's. After a thread's first call these take no lock and make no system call. */
+/* The calling thread's tags. After a thread's first call these take no lock and make no system
+ * call. */
 RINGPROF_API int ringprof_tag_set(const char *key, const char *value);
 RINGPROF_API int ringprof_tag_unset(const char *key);
 
 RINGPROF_API int ringprof_process_tag_set(const char *key, const char *value);
 RINGPROF_API int ringprof_process_tag_unset(const char *key);
 
-/* Any thread's, from any thread. These hide the process's tags, and the thread's own hide them.
- * They are neither saved nor restored. Removing names the value too, and brings back one that was
- * added before it. They take a lock. Adding to a thread that has ended gives -ESRCH. */
+/* Tags for any thread, set from any thread. They hide the process's tags, and are hidden by the
+ * thread's own. They are neither saved nor restored. Removing a tag takes its value too, and brings
+ * back a value that was added before it. These calls take a lock. Adding to a thread that has ended
+ * gives -ESRCH. */
 RINGPROF_API int ringprof_thread_tag_add(pthread_t thread, const char *key, const char *value);
 RINGPROF_API int ringprof_thread_tag_remove(pthread_t thread, const char *key, const char *value);
 
@@ -135,8 +140,8 @@ struct ringprof_tag_scope {
 	uint64_t opaque[82];
 };
 
-/* Sets a tag, and keeps the outer value in `scope`. Pop puts that back, and is harmless after a
- * push that failed. */
+/* Push sets a tag, and saves the key's previous value in `scope`. Pop restores that value, and is
+ * harmless after a push that failed. */
 RINGPROF_API int ringprof_tag_push(struct ringprof_tag_scope *scope, const char *key,
 				   const char *value);
 RINGPROF_API int ringprof_tag_pop(struct ringprof_tag_scope *scope);

@@ -1,4 +1,4 @@
-/* The public calls that start, stop and ask. */
+/* The public calls that start, stop, pause and query profiling. */
 #include "collector/base/last_error.h"
 #include "collector/base/process.h"
 #include "collector/control/launch.h"
@@ -16,7 +16,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-/* A size past this is garbage, not a later release's. */
+/* A larger size is garbage, not a struct from a later release. */
 #define MAX_STRUCT_BYTES 4096
 /* The bindings put this before the name of a setting that their SDK has a default for. */
 #define SDK_DEFAULT "sdk-default:"
@@ -48,7 +48,7 @@ static int set_named(struct settings *settings, setter *set, const char *text, s
 	size_t name_bytes = strcspn(text, "=");
 	char name[64];
 
-	/* The text is not repeated: it may be a secret that lost its name. */
+	/* Don't quote the text in the error: it may be a secret whose name was left off. */
 	if (!text[name_bytes] || name_bytes >= sizeof name)
 		return error_set(error, -EINVAL, "each of options.settings must be name=value");
 	snprintf(name, sizeof name, "%.*s", (int)name_bytes, text);
@@ -104,7 +104,8 @@ static int start(const struct ringprof_options *given)
 
 	if (profiler_unwinder())
 		return last_error_set_fixed(-EALREADY, "profiling has been started already");
-	/* Its environment, which names a program to run and files to write, is an outsider's. */
+	/* Its environment comes from a less privileged user, and names a program to run and files
+	 * to write. */
 	if (getauxval(AT_SECURE))
 		return last_error_set_fixed(
 			-EPERM, "a setuid, setgid or file-capability program can't be profiled");

@@ -1,5 +1,5 @@
-/* The ways into the heap sampler: the public calls for custom allocators, and those of our hooks.
- */
+/* The heap sampler's entry points: the public calls for custom allocators, and the private ones for
+ * libringprof-heap.so. */
 #include "collector/control/heap.h"
 #include "collector/control/launch.h"
 #include "collector/heap/sampler.h"
@@ -11,7 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Our own frames are left out of stacks, so it is all one whose caller this is. */
+/* Our own frames are left out of stacks, so it does not matter which of our functions calls
+ * this. */
 static __attribute__((noinline)) void report_if_due(const void *block, size_t size)
 {
 	uint32_t interval = heap_sampler_due(size);
@@ -53,8 +54,9 @@ void ringprof_private_heap_hooks_loaded(void)
 	errno = saved_errno;
 }
 
-/* libc and the loader allocate before they are ready, and with locks held that a launch needs. So
- * may a malloc of the program's own that stands in front of the hooks. */
+/* Whether it is safe to launch the collector inside a malloc called from `caller`. libc and the
+ * loader allocate before they are ready, and while they hold locks that a launch needs. So may a
+ * malloc of the program's own that wraps our hooks. */
 static bool may_launch_under(const void *caller)
 {
 	static const char *const prefixes[] = {"ld-",    "ld.",        "libc.",      "libc-",
@@ -74,7 +76,8 @@ static bool may_launch_under(const void *caller)
 	return true;
 }
 
-/* The program's libraries are constructed before a preloaded one, and may allocate much. */
+/* The constructors of the program's libraries run before that of a preloaded library, and may
+ * allocate a lot. So the first allocation launches the collector. */
 static __attribute__((noinline)) void launch_early(const void *caller)
 {
 	int saved_errno = errno;

@@ -1,4 +1,4 @@
-/* What the collector does for a language binding. */
+/* Implements the services that interpreter.h gives to a language binding. */
 #include "collector/interpreter.h"
 #include "collector/base/kernel.h"
 #include "collector/base/lock.h"
@@ -15,7 +15,8 @@
 #include "collector/unwind/rule.h"
 #include "collector/unwind/walk.h"
 
-/* From a call into a binding to the interpreter's function that made it. */
+/* The most frames between a call into a binding and the interpreter's function that made the
+ * call. */
 #define MEASURED_DEPTH 64
 
 static uint32_t name_reserve(void)
@@ -184,7 +185,7 @@ static int assign_name(void *argument)
 
 static void name_thread(uint32_t tid, const char *name)
 {
-	/* As long as strnlen may read, or gcc warns. */
+	/* Sized for the most that strnlen may read, or gcc warns. */
 	static const char key[TAG_MAX_KEY_BYTES + 1] = "thread_name";
 	struct thread_naming naming = {.tid = tid};
 

@@ -5,7 +5,7 @@
 #include "collector/sampling/self.h"
 #include "collector/tags/process_tags.h"
 
-/* The outer state of one key: the change that restores it. */
+/* A key's state before a push, stored as the change that restores it. */
 struct scope {
 	struct tag_header header; /* a key of 0 bytes: nothing to restore */
 	bool was_set;
@@ -16,7 +16,7 @@ struct scope {
 _Static_assert(sizeof(struct scope) <= sizeof(struct ringprof_tag_scope), "fits the public size");
 _Static_assert(sizeof(struct tag_set) == sizeof(struct ringprof_saved_tags), "the public size");
 
-/* When it gives NULL, *result is what the public call returns: 0 if we are turned off. */
+/* If this returns NULL, *result is what the public call returns: 0 if ringprof is turned off. */
 static __attribute__((noinline)) struct thread_tags *first_use(int *result)
 {
 	*result = 0;
@@ -45,7 +45,7 @@ static inline __attribute__((always_inline)) int apply(struct thread_tags *tags,
 	return result;
 }
 
-/* For the calls that don't merit a copy of their own. */
+/* For the rarer calls, which don't need an inlined copy. */
 static __attribute__((noinline)) int apply_out_of_line(struct thread_tags *tags,
 						       const struct tag_change *change)
 {

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 
-/* Registers go by their DWARF numbers. */
+/* Registers are identified by their DWARF numbers. */
 #if defined(__x86_64__)
 
 #define REGISTER_COUNT 17
@@ -19,9 +19,8 @@
 #define REGISTER_RETURN 16
 #define RED_ZONE_BYTES 128
 #define INSTRUCTION_ALIGNMENT 1
-#define FRAME_POINTER_IS_AT_TOP                                                                    \
-	true                   /* of its frame, so that it gives the caller's stack pointer        \
-				*/
+/* The frame pointer is at the top of its frame, so it gives the caller's stack pointer. */
+#define FRAME_POINTER_IS_AT_TOP true
 #define FIXED_RETURN_SLOT (-1) /* where a call leaves its return address, in words from the CFA */
 /* From the stack pointer in the signal trampoline to the interrupted context. */
 #define SIGNAL_FRAME_CONTEXT_OFF 0
@@ -43,8 +42,8 @@ static inline uint64_t arch_strip_return_address(uint64_t address)
 	return address;
 }
 
-/* Whether the signal came on the way back from a system call, for code that may be read.
- * `syscall` leaves its return address in rcx. */
+/* Whether the signal arrived on the return from a system call. The interrupted code must be
+ * readable. `syscall` leaves its return address in rcx. */
 static inline bool arch_was_in_system_call(const ucontext_t *context)
 {
 	return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
@@ -55,8 +54,8 @@ static inline uint64_t arch_fifth_argument(const ucontext_t *context)
 	return (uint64_t)context->uc_mcontext.gregs[REG_R8];
 }
 
-/* Whether that call was rt_sigprocmask, for any code. Its number is gone by then, but the arguments
- * are still in place. */
+/* Whether the signal arrived on the return from rt_sigprocmask. The code need not be readable. The
+ * call's number is gone by then, but its arguments are still in their registers. */
 static inline bool arch_was_changing_mask(const ucontext_t *context)
 {
 	const greg_t *value = context->uc_mcontext.gregs;

@@ -6,12 +6,13 @@
 
 #define CLOSE_AFTER_UNSHARING 2
 
-#define MAX_PRIVATE 900 /* under the usual limit of 1024, which each table has to itself */
+#define MAX_PRIVATE 900 /* under the usual limit of 1024, which applies to each table */
 #define MAX_SHARED 32
 /* Out of the way of a host that expects the lowest free number. */
 #define FIRST_SHARED_NUMBER 700
-/* The inode alone would mistake the host's own descriptor of the same library for ours. No host
- * asks for this signal, and it is the one that our sockets are to send: see wake_signal.c. */
+/* Our descriptors are marked with F_SETSIG, because the inode alone would also match the host's own
+ * descriptor for the same library. No host uses this signal, and our sockets must send it anyway:
+ * see wake_signal.c. */
 #define OUR_MARK LIBC_CANCEL_SIGNAL
 
 static enum {

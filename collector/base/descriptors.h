@@ -1,8 +1,8 @@
 /*
- * The descriptors that the helper thread keeps. Where the kernel allows, the thread has a table of
- * its own, which the host can't reach and no child inherits. Otherwise they lie among the host's,
- * which may close them and reuse their numbers, so each is recognised before it is used.
- * For the helper thread, or for a forked child before it has one.
+ * The descriptors that the helper thread keeps open. Where the kernel allows, the thread has a
+ * private table, which the host can't reach and no child inherits. Otherwise they are in the host's
+ * table, and the host may close them and reuse their numbers, so each is verified before use. For
+ * the helper thread, or for a forked child before it has one.
  */
 #ifndef COLLECTOR_BASE_DESCRIPTORS_H
 #define COLLECTOR_BASE_DESCRIPTORS_H
@@ -15,23 +15,24 @@
 #define SYS_close_range 436
 #endif
 
-/* All zeros holds nothing. */
+/* All zeros means no descriptor. */
 struct kept_descriptor {
 	uint64_t inode;
 	int fd;
 	bool is_kept;
 };
 
-/* Gives the calling thread an empty table. Fit for kernel_allows(). */
+/* Gives the calling thread an empty private table. Can be passed to kernel_allows(). */
 bool descriptors_leave_host(void);
 void descriptors_set_private(bool is_private);
 bool descriptors_are_private(void);
-/* In a forked child: dropping then closes only what the child has really inherited. */
+/* In a forked child. Afterwards descriptor_drop() closes only what the child has really
+ * inherited. */
 void descriptors_after_fork(void);
 
-/* Takes `fd`. False, with `fd` closed, when we have our share already. */
+/* Takes `fd`. Closes it and returns false if we already keep as many as we may. */
 bool descriptor_keep(struct kept_descriptor *kept, int fd);
-/* -1 when there is none, or no longer. */
+/* -1 if there is none, or the host has closed it. */
 int descriptor_get(struct kept_descriptor *kept);
 void descriptor_drop(struct kept_descriptor *kept);
 

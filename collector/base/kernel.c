@@ -51,7 +51,7 @@ uint64_t kernel_clock_ns(clockid_t clock)
 	return clock_ns_by_syscall(clock);
 }
 
-/* libc's own function, not whichever comes first: libfaketime's takes a lock. */
+/* Uses libc's own clock_gettime and not an interposer's: libfaketime's takes a lock. */
 void kernel_find_fast_clock(void)
 {
 	int counter = PR_TSC_ENABLE;
@@ -156,7 +156,8 @@ bool kernel_is_valgrind(void)
 	return is_valgrind;
 }
 
-/* Valgrind would report on a child too, and needs more calls for itself than we make. */
+/* Don't probe under valgrind. It would report on the child too, and it needs more system calls for
+ * itself than we make. */
 bool kernel_may_kill(void)
 {
 	return !is_valgrind && raw_syscall(SYS_prctl, PR_GET_SECCOMP) != 0;

@@ -1,5 +1,4 @@
-/* Small services straight from the kernel. Safe in a handler and after fork; errno is left alone.
- */
+/* Thin wrappers around system calls. They are safe in a handler and after fork, and keep errno. */
 #ifndef COLLECTOR_BASE_KERNEL_H
 #define COLLECTOR_BASE_KERNEL_H
 
@@ -22,7 +21,7 @@ static inline uint32_t kernel_tid(void)
 	return (uint32_t)raw_syscall(SYS_gettid);
 }
 
-/* A signal's action as the kernel has it, on both machines. All zeros is the default. */
+/* The kernel's struct sigaction, on both architectures. All zeros is the default action. */
 struct kernel_action {
 	void (*handler)(int, siginfo_t *, void *);
 	uint64_t flags;
@@ -41,7 +40,7 @@ static inline void kernel_put_signals(sigset_t *set, uint64_t signals)
 	*(unsigned long *)set = signals;
 }
 
-/* Whether a set means "any signal", and not ours in particular. */
+/* Whether a set is so large that it means "any signal", and not ours in particular. */
 static inline bool kernel_is_blanket_set(uint64_t signals)
 {
 	return __builtin_popcountll(signals) >= 20;
@@ -56,8 +55,8 @@ static inline uint64_t kernel_change_mask(int how, uint64_t signals)
 	return earlier;
 }
 
-/* As the unused fifth argument of rt_sigprocmask. A tick that comes as the call returns finds it in
- * the register, and knows that the time before was the host's. */
+/* Passed as the unused fifth argument of rt_sigprocmask. A tick that arrives as the call returns
+ * finds it in the register, and so charges the time to the host and not to us. */
 #define MASK_CHANGE_FOR_HOST 0x686f7374
 
 static inline uint64_t kernel_change_mask_for_host(int how, uint64_t signals)
@@ -72,12 +71,13 @@ static inline uint64_t kernel_change_mask_for_host(int how, uint64_t signals)
 /* libc keeps this signal for itself, and lets no program block it. */
 #define LIBC_CANCEL_SIGNAL 32
 
-/* Whether a handler of ours takes SIGBUS, which a ring gives once someone has truncated it. */
+/* Whether our handler catches SIGBUS, which is raised by touching a truncated ring. */
 bool kernel_bus_errors_are_caught(void);
 void kernel_set_bus_errors_caught(bool are_caught);
 
-/* For work that no handler of the host may interrupt. Blocks every signal, but for SIGBUS while
- * that is caught: a fault with its signal blocked kills. Returns the mask as it was. */
+/* Begins a critical section that no handler of the host may interrupt. Blocks every signal except
+ * SIGBUS while we catch that, since a fault whose signal is blocked kills the process. Returns the
+ * previous mask. */
 uint64_t kernel_block_signals(void);
 
 /* Whether kernel_block_signals() has made this mask. */
@@ -86,7 +86,7 @@ static inline bool kernel_is_critical_mask(uint64_t mask)
 	return mask & SIGNAL_BIT(LIBC_CANCEL_SIGNAL) && !(mask & SIGNAL_BIT(SIGBUS));
 }
 
-/* Makes a signal pending again that was the host's, and that we took. It must be blocked. */
+/* Makes a signal of the host's pending again, after we have dequeued it. It must be blocked. */
 void kernel_send_again(int number, const siginfo_t *info);
 
 /* The kernel's encoding: the complement of the id, then "one thread" and "scheduler time". */
@@ -100,7 +100,7 @@ uint64_t kernel_clock_ns(clockid_t clock);
 
 /* Ordinary thread. Lets kernel_wall_time_ns() go without a system call. */
 void kernel_find_fast_clock(void);
-/* Takes that back for good: the host is about to make reading the time stamp counter a fault. */
+/* Undoes that permanently. The host is about to make reading the time stamp counter fault. */
 void kernel_avoid_fast_clock(void);
 uint64_t kernel_wall_time_ns(void);
 
@@ -119,17 +119,18 @@ void kernel_random(void *bytes, size_t size);
  * descriptor that the folder is open as. Returns how many there were, or -errno. */
 long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int folder_fd));
 
-/* Whether the calling thread has a seccomp filter to beware of. */
+/* Whether the calling thread is under a seccomp filter, which might kill it for a system call. */
 bool kernel_may_kill(void);
-/* Ordinary thread. Whether attempt() returns true without getting the process killed: under a
- * seccomp filter it runs in a disposable child, of which the host hears nothing. */
+/* Ordinary thread. Whether attempt() returns true without getting the process killed. Under a
+ * seccomp filter it runs in a disposable child, which the host does not see. */
 bool kernel_allows(bool (*attempt)(void));
 /* The same, but always in a child, which attempt() may change as it likes. */
 bool kernel_try_in_child(bool (*attempt)(void));
 /* As kernel_allows(), for system calls that may fail, so long as they don't kill. */
 bool kernel_tolerates(const long *calls, size_t count);
 
-/* At load. Valgrind stands in for the kernel, and takes some of our ways for the host's errors. */
+/* At load. Valgrind emulates the kernel, and reports some of our techniques as errors in the
+ * host. */
 void kernel_look_for_valgrind(void);
 bool kernel_is_valgrind(void);
 

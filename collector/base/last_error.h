@@ -1,4 +1,4 @@
-/* The words behind ringprof_last_error(). Ordinary threads only. */
+/* Stores the text that ringprof_last_error() returns. Ordinary threads only. */
 #ifndef COLLECTOR_BASE_LAST_ERROR_H
 #define COLLECTOR_BASE_LAST_ERROR_H
 

@@ -16,8 +16,8 @@ static void *find(const char *name)
 
 	if (next)
 		return next;
-	/* Nothing comes next when we were loaded after libc; then libc's comes first. If ours does,
-	 * libc lacks it. */
+	/* RTLD_NEXT finds nothing if we were loaded after libc, and the first definition is then
+	 * libc's. If the first is our own, libc lacks the function. */
 	next = dlsym(RTLD_DEFAULT, name);
 	return next && dladdr(next, &first) && dladdr(&found, &own) &&
 			       first.dli_fbase != own.dli_fbase
@@ -25,7 +25,7 @@ static void *find(const char *name)
 		       : NULL;
 }
 
-/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version. dlvsym alone would pass by an
+/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version. Using only dlvsym would skip an
  * interposer without versions, such as a sanitizer's. */
 static void *find_current(const char *name, const char *version)
 {
@@ -40,14 +40,14 @@ static void *find_current(const char *name, const char *version)
 	return next;
 }
 
-/* libpthread leads to libc too. */
+/* A lookup in libpthread also searches libc. */
 void *libc_find_own(const char *name)
 {
 	void *library = dlopen(LIBPTHREAD_IS_SEPARATE ? "libpthread.so.0" : LIBC_NAME,
 			       RTLD_LAZY | RTLD_NOLOAD);
 	void *function = library ? dlsym(library, name) : NULL;
 
-	dlerror(); /* or the host would hear of one that is missing */
+	dlerror(); /* clear it, or the host's dlerror() would report our failed lookup */
 	return function;
 }
 
@@ -112,7 +112,7 @@ const struct libc_functions *libc(void)
 	FIND(syscall);
 	if (!functions.sysv_signal) /* musl */
 		functions.sysv_signal = (__typeof__(functions.sysv_signal))find("__sysv_signal");
-	dlerror(); /* or the host would hear of those that are missing */
+	dlerror(); /* clear it, or the host's dlerror() would report our failed lookups */
 	errno = saved_errno;
 	atomic_store_explicit(&found, true, memory_order_release);
 	return &functions;
@@ -140,7 +140,8 @@ int libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)
 
 #else
 
-/* glibc's pthread_atfork is linked in statically, and would need this function for certain. */
+/* glibc's pthread_atfork is linked in statically, and has a strong reference to this function. We
+ * call it through a weak one, so that musl's loader can load us: see libc.h. */
 __attribute__((weak)) int register_atfork(void (*before)(void), void (*in_parent)(void),
 					  void (*in_child)(void),
 					  void *module) __asm__("__register_atfork");

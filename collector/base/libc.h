@@ -1,4 +1,4 @@
-/* The functions that interpose/ stands in front of: libc's, or the next interposer's. */
+/* The real versions of the functions that we interpose: libc's, or the next interposer's. */
 #ifndef COLLECTOR_BASE_LIBC_H
 #define COLLECTOR_BASE_LIBC_H
 
@@ -32,8 +32,8 @@ sighandler_t sysv_signal(int number, sighandler_t handler);
 sighandler_t __sysv_signal(int number, sighandler_t handler);
 sighandler_t ssignal(int number, sighandler_t handler);
 #else
-/* musl's loader takes a collector for glibc too, when a program that uses it inherits LD_PRELOAD.
- * It would end the program for any function that it lacks, unless that is weak. */
+/* A musl program that inherits LD_PRELOAD also loads a collector that was built for glibc. Its
+ * loader would end the program for any function that musl lacks, unless the reference is weak. */
 #pragma weak makecontext
 #pragma weak on_exit
 #endif
@@ -92,19 +92,21 @@ struct libc_functions {
 	long (*syscall)(long, long, long, long, long, long, long);
 };
 
-/* The first call, made at load if no earlier, enters the dynamic loader. Later ones are safe
- * anywhere. No interposer may look for a function later: the loader's lock may be held by a thread
- * that waits for the caller, as a plugin's constructor can. */
+/* The first call, made at load or earlier, enters the dynamic loader. Later calls are safe
+ * anywhere. An interposer must never look up a function later: a thread that waits for the caller
+ * may hold the loader's lock, as in a plugin's constructor. */
 const struct libc_functions *libc(void);
-/* NULL until then. */
+/* NULL until the first call to libc(). */
 const struct libc_functions *libc_if_found(void);
 
-/* Ordinary thread. libc's own function, whatever else stands in front of it. */
+/* Ordinary thread. Finds libc's own function, bypassing every interposer. */
 void *libc_find_own(const char *name);
-/* Ordinary thread. Apart from libc(), whose first caller may not be able to allocate. */
+/* Ordinary thread. Sets mlockall_is_libcs. This is separate from libc(), whose first caller may be
+ * unable to allocate. */
 void libc_check_mlockall(void);
 
-/* Whether we were built for glibc, and find ourselves with musl. We then only pass calls on. */
+/* Whether we were built for glibc but are running with musl. The interposers then only forward
+ * calls. */
 bool libc_is_foreign(void);
 /* As pthread_atfork. */
 int libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));

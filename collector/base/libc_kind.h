@@ -8,7 +8,7 @@
 #ifdef __GLIBC__
 #define LIBC_IS_MUSL false
 #define LIBC_NAME "libc.so.6"
-#define LIBC_SETXID_SIGNAL 33 /* by which setuid and its kin reach every thread */
+#define LIBC_SETXID_SIGNAL 33 /* libc sends it to repeat setuid and the like on every thread */
 #define LIBPTHREAD_IS_SEPARATE (!__GLIBC_PREREQ(2, 34))
 #else
 #define LIBC_IS_MUSL true
@@ -17,7 +17,7 @@
 #define LIBPTHREAD_IS_SEPARATE false
 #endif
 
-/* What libc adds to the flags of every signal action: SA_RESTORER, but for glibc on aarch64. */
+/* The flags that libc adds to every signal action: SA_RESTORER, except in glibc on aarch64. */
 #if defined(__x86_64__) || LIBC_IS_MUSL
 #define LIBC_ACTION_FLAGS 0x04000000
 #else

@@ -1,5 +1,5 @@
-/* What the collector must know when it is part of another module: see collector/static/. In
- * libringprof.so none of these exists, and their addresses are NULL. */
+/* Symbols that exist only when the collector is linked statically into another module: see
+ * collector/static/. In libringprof.so their addresses are NULL. */
 #ifndef COLLECTOR_BASE_LINKAGE_H
 #define COLLECTOR_BASE_LINKAGE_H
 
@@ -11,7 +11,8 @@
 LINKAGE_STATIC_ONLY extern const char linkage_code_start[];
 LINKAGE_STATIC_ONLY extern const char linkage_code_end[];
 
-/* Whether libringprof.so is here too, and gets every call. Ordinary thread, before the rest. */
+/* Whether libringprof.so is loaded too, and so gets every call. Call it first, on an ordinary
+ * thread. */
 LINKAGE_STATIC_ONLY bool linkage_defers_to_shared(void);
 /* Whether other modules' calls to libc reach our interposers. */
 LINKAGE_STATIC_ONLY bool linkage_is_interposing(void);

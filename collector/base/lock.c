@@ -17,7 +17,7 @@ enum {
 	CONTENDED
 };
 
-/* A bare futex: a pthread mutex can be interposed, by a tool that then creates threads. */
+/* A raw futex, because a tool may interpose pthread mutexes and create threads inside them. */
 static _Atomic int state;
 static _Atomic unsigned waiters, acquisitions;
 static _Alignas(16) char holder_stack[64 * 1024];
@@ -82,7 +82,8 @@ uintptr_t lock_address(void)
 void lock_reset(void)
 {
 #ifdef __SANITIZE_ADDRESS__
-	/* The frames of a holder that no longer exists are still marked. */
+	/* The stack is still poisoned for the frames of a holder that does not exist in the
+	 * child. */
 	ASAN_UNPOISON_MEMORY_REGION(holder_stack, sizeof holder_stack);
 #endif
 	atomic_store(&waiters, 0);

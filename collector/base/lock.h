@@ -1,9 +1,10 @@
 /*
- * The collector's one lock, over its threads and its state. Handlers never take it.
+ * The collector's main lock, which protects its list of threads and its state. Taking a sample
+ * never takes it.
  *
- * Its holder has every signal blocked, so no handler of the host can re-enter or jump out, and
- * runs on a stack of ours, so the caller's may be tiny. It must not allocate or enter the dynamic
- * loader: their locks may be held by a thread that waits for ours.
+ * Its holder has every signal blocked, so no handler of the host can re-enter or longjmp out. The
+ * holder runs on a stack of ours, so the caller's stack may be tiny. It must not allocate or enter
+ * the dynamic loader: their locks may be held by a thread that waits for ours.
  */
 #ifndef COLLECTOR_BASE_LOCK_H
 #define COLLECTOR_BASE_LOCK_H
@@ -12,8 +13,8 @@
 
 /* Returns what function(argument) returned. */
 int lock_run(int (*function)(void *argument), void *argument);
-/* Between the parts of a long job, which would otherwise take the lock again before a thread that
- * waits for it has woken. */
+/* Lets a waiting thread have the lock. Call it between the parts of a long job, which would
+ * otherwise take the lock again before the waiter has woken. */
 void lock_yield(void);
 /* The futex on which its waiters sleep. */
 uintptr_t lock_address(void);

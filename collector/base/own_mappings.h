@@ -1,4 +1,5 @@
-/* What /proc tells about this process's code. Raw system calls and a small stack: safe anywhere. */
+/* Reads this process's code mappings from /proc. Safe anywhere: it uses raw system calls and little
+ * stack. */
 #ifndef COLLECTOR_BASE_OWN_MAPPINGS_H
 #define COLLECTOR_BASE_OWN_MAPPINGS_H
 

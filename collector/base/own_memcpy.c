@@ -10,7 +10,8 @@
 #ifndef __SANITIZE_ADDRESS__
 
 #define HIDDEN __attribute__((visibility("hidden")))
-/* In each loop, or the compiler would make it a call to the function that it is in. */
+/* Goes in each loop. Otherwise the compiler would turn the loop into a call to the very function
+ * that contains it. */
 #define STAY_A_LOOP() __asm__("" : : : "memory")
 
 typedef uint8_t chunk __attribute__((vector_size(16), aligned(1), may_alias));

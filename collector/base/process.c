@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
-/* The PID tells a vfork child from its parent. The wiped page tells a child that has the same PID
- * in a namespace of its own. */
+/* The PID distinguishes a vfork child from its parent. It is kept in a page that is wiped on fork,
+ * which also catches a child that has the same PID in a new namespace. */
 static uint32_t unwiped_pid;
 static uint32_t *owner_pid = &unwiped_pid;
 static bool is_disowned;

@@ -11,7 +11,7 @@
 /* At load, unless RINGPROF_ENABLED turns us off, and in each forked child. */
 void process_claim(void);
 bool process_is_ours(void);
-/* From now on neither this process nor any child of it is ours, and asking makes no system call. */
+/* From now on process_is_ours() is false here and in every child, and makes no system call. */
 void process_disown(void);
 bool process_is_disowned(void);
 

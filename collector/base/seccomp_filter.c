@@ -24,7 +24,8 @@ static const short vital_calls[] = {
 	SYS_futex,        SYS_getpid,         SYS_gettid,       SYS_timer_delete,
 };
 
-/* Those of sampling, thread starts, fork, exit and the helper thread whose failure we handle. */
+/* The calls that may fail, but must not kill: those of sampling, thread starts, fork, exit and the
+ * helper thread. */
 static const short other_calls[] = {
 	SYS_timer_create, SYS_timer_settime, SYS_clock_gettime, SYS_clock_nanosleep,
 	SYS_tgkill,       SYS_prctl,         SYS_getrandom,     SYS_prlimit64,
@@ -36,7 +37,8 @@ static const short other_calls[] = {
 	SYS_geteuid,      SYS_mremap,
 };
 
-/* What the helper thread needs beyond those to watch its own rights, and libc to start it. */
+/* The further calls that the helper thread needs to follow the host's rights, and that libc needs
+ * to start it. */
 static const short helper_calls[] = {SYS_read, SYS_capget, SYS_capset, SYS_getresuid};
 static const short start_calls[] = {SYS_clone, SYS_clone3, SYS_set_robust_list, SYS_brk};
 

@@ -1,12 +1,12 @@
-/* What a seccomp filter would do to our system calls, found by reading it. Safe anywhere. */
+/* Interprets a seccomp filter, to find what it would do to our system calls. Safe anywhere. */
 #ifndef COLLECTOR_BASE_SECCOMP_FILTER_H
 #define COLLECTOR_BASE_SECCOMP_FILTER_H
 
 #include <linux/filter.h>
 #include <stdbool.h>
 
-/* Whether the collector can go on under it: no call of ours would kill, and none that we can't do
- * without would fail. False too for a filter that this can't follow. */
+/* Whether the collector can continue under the filter: none of our calls would kill, and no
+ * essential one would fail. Also false for a filter with instructions that we can't interpret. */
 bool seccomp_filter_spares_collector(const struct sock_fprog *filter);
 /* The same for a helper thread that is running, and for starting one. */
 bool seccomp_filter_lets_thread_run(const struct sock_fprog *filter);

@@ -1,8 +1,9 @@
 /*
- * Interposers of functions that glibc keeps in two versions on x86-64, which behave differently.
- * Libraries that were linked long ago, or without librt, still get the older. So ours is exported
- * under the current version alone. That is not its default, which keeps the linker from taking ours
- * in place of libc's. libringprof.a can't carry versions, and goes without these interposers.
+ * Exports interposers of functions that have two versions in glibc on x86-64, with different
+ * behaviour. Libraries that were linked long ago, or without librt, must still get the older one,
+ * so ours is exported under the current version only. It is not marked as the default version,
+ * which keeps the linker from binding to ours instead of libc's. libringprof.a can't carry
+ * versions, and so lacks these interposers.
  */
 #ifndef COLLECTOR_BASE_VERSIONED_H
 #define COLLECTOR_BASE_VERSIONED_H

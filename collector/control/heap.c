@@ -37,7 +37,8 @@ int heap_plan(const struct settings *settings, bool has_helper, struct recording
 
 static void set_paused(bool paused)
 {
-	/* Samples that come due are dropped, but let the host hear when to resume. */
+	/* A host that takes requests through its ring keeps the countdown running while paused. The
+	 * samples are dropped, but each one checks for a request to resume. */
 	heap_sampler_set_interval(paused && !recording.serve_request ? 0 : planned_interval);
 }
 
@@ -68,7 +69,8 @@ void heap_after_fork(void)
 	live_after_fork();
 }
 
-/* Addresses would not tell: a program's `malloc` may be a stub that leads anywhere. */
+/* Tests with a real allocation. Comparing addresses would not work, because a program's `malloc`
+ * may be a stub that jumps anywhere. */
 static bool malloc_reaches_hooks(void)
 {
 	void *(*volatile allocate)(size_t) = malloc;

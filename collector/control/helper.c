@@ -32,7 +32,7 @@ IF_PRESENT void leak_checks_resume(void) __asm__("__lsan_enable");
 enum state {
 	STATE_ABSENT,
 	STATE_RUNNING,
-	STATE_STOPPING, /* for good or to step aside */
+	STATE_STOPPING, /* at a stop, or for helper_restart_around() */
 	STATE_RETIRING,
 };
 
@@ -49,8 +49,8 @@ static struct {
 } jobs[HELPER_MAX_JOBS];
 static _Atomic size_t job_count;
 
-/* libc's own, past any sanitizer: it would count our thread as one of the host's, and
- * ThreadSanitizer then lets no forked child start another. */
+/* libc's own functions, bypassing any sanitizer. A sanitizer would count our thread as one of the
+ * host's, and ThreadSanitizer then forbids a forked child to start another. */
 static __typeof__(pthread_create) *create_thread;
 static __typeof__(pthread_join) *join_thread;
 static size_t stack_bytes;
@@ -72,7 +72,8 @@ static struct {
 	_Atomic int state;
 } call;
 
-/* Probing a system call under seccomp needs a fork; the results are kept until a new filter. */
+/* Probing a system call under seccomp needs a fork, so the results are cached until a new filter is
+ * installed. */
 static _Atomic bool probes_are_valid;
 static _Atomic unsigned filter_count;
 static unsigned probed_filter_count;
@@ -87,7 +88,8 @@ static const char filter_reason[] = "its seccomp filter forbids calls that a thr
 
 void helper_prepare(void)
 {
-	/* glibc takes a thread's variables out of its stack, and a host may have megabytes. */
+	/* glibc carves thread-local storage out of a thread's stack, and a host may have megabytes
+	 * of it. */
 	size_t (*least_stack)(const pthread_attr_t *) = libc_find_own("__pthread_get_minstack");
 	pthread_attr_t defaults;
 
@@ -135,8 +137,9 @@ void helper_before_filter(const struct sock_fprog *filter, bool binds_helper)
 		helper_retire(filter_reason);
 }
 
-/* Otherwise we might be the last thread, and run exit() and its flushes without the host's files.
- */
+/* The helper thread gets a private descriptor table only if we will be notified when the first
+ * thread ends. Otherwise it might be the last thread left, and would run exit() and flush stdio
+ * without the host's descriptors. */
 static int first_thread_is_registered(void *unused)
 {
 	(void)unused;
@@ -167,7 +170,7 @@ static void take_call(void)
 	raw_syscall(SYS_futex, &call.state, FUTEX_WAKE_PRIVATE, 1);
 }
 
-/* Returns when the next one is due. */
+/* Returns the time at which the next job is due. */
 static uint64_t run_due_jobs(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
@@ -228,7 +231,8 @@ static void run_helper(bool may_probe)
 {
 	is_helper = true;
 	ringprof_heap_mute(); /* what this thread allocates is not the host's */
-	/* libc's signal for setuid stays open: whoever calls that waits for every thread. */
+	/* libc's signal for setuid stays unblocked, because setuid() waits for every thread to
+	 * handle it. */
 	kernel_block_signals();
 	kernel_change_mask(SIG_UNBLOCK, SIGNAL_BIT(LIBC_SETXID_SIGNAL));
 	atomic_store(&helper_tid, kernel_tid());
@@ -244,7 +248,7 @@ static void run_helper(bool may_probe)
 	atomic_store(&has_begun, 1);
 	raw_syscall(SYS_futex, &has_begun, FUTEX_WAKE_PRIVATE, INT32_MAX);
 
-	/* The count is read first, so that no wake-up is missed. */
+	/* The wake-up count is read before the work, so that no wake-up is missed. */
 	for (uint32_t seen = atomic_load(&wakeups); atomic_load(&state) == STATE_RUNNING;
 	     seen = atomic_load(&wakeups)) {
 		take_call();
@@ -260,8 +264,8 @@ static void run_helper(bool may_probe)
 	atomic_store(&ended_ns, kernel_clock_ns(CLOCK_MONOTONIC));
 }
 
-/* AddressSanitizer does not see this thread start. It would take the marks that the stack's last
- * owner left for ours. */
+/* AddressSanitizer does not see this thread start, so the stack is still poisoned where its
+ * previous owner left it so. */
 __attribute__((no_sanitize("address"))) static void *enter_helper(void *may_probe)
 {
 #ifdef __SANITIZE_ADDRESS__
@@ -281,8 +285,8 @@ static void lock_lifecycle(struct lifecycle *saved)
 {
 	sigset_t all;
 
-	/* Through libc, which leaves its signal for setuid open. The caller of that holds a lock
-	 * that starting a thread needs. */
+	/* Block through libc, which leaves its signal for setuid unblocked. A thread in setuid()
+	 * waits for us to handle that signal, while it holds a lock that pthread_create needs. */
 	sigfillset(&all);
 	libc()->pthread_sigmask(SIG_SETMASK, &all, &saved->mask);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved->cancel_state);
@@ -327,8 +331,8 @@ static int create_quietly(bool may_probe)
 	if (!create_thread)
 		return ENOSYS;
 	pthread_attr_init(&attributes);
-	/* The stack is libc's. A forked child then takes over that of its parent's thread, and
-	 * needs no malloc, whose lock may still be held. */
+	/* Let libc allocate the stack. A forked child then reuses the stack of its parent's helper
+	 * thread, and needs no malloc, whose lock may still be held. */
 	pthread_attr_setstacksize(&attributes, stack_bytes);
 	if (leak_checks_pause)
 		leak_checks_pause();
@@ -372,8 +376,8 @@ static void create(bool may_probe)
 	int error = create_quietly(may_probe);
 	needs_join = error == 0;
 	if (needs_join) {
-		/* A server's worker changes its user or its root next, and could then make no
-		 * socket. */
+		/* Wait for the thread to create its socket. A server's child process often changes
+		 * its user or its root directory next, and then could not create it. */
 		await_start(LONGEST_START_NS);
 		return;
 	}
@@ -397,7 +401,7 @@ static bool ask_to_exit(enum state how)
 
 	if (!atomic_compare_exchange_strong(&state, &running, how))
 		return false;
-	if (is_helper) /* it would not take the signal any more */
+	if (is_helper) /* it would exit with the wake signal still queued */
 		atomic_fetch_add(&wakeups, 1);
 	else
 		wake();
@@ -412,9 +416,10 @@ static void join(void)
 	join_thread(helper, NULL);
 	needs_join = false;
 	atomic_store(&state, STATE_ABSENT);
-	/* The join returns while the kernel still counts the thread. It is taken off every list in
-	 * one step, under a lock that the last call here waits for. The id of a thread that ended
-	 * long ago may be one of the host's by now. */
+	/* pthread_join returns while the kernel still counts the thread, so poll until its id is
+	 * gone. The kernel takes a thread off all its lists in one step, under a lock that the
+	 * rt_sigaction call below waits for. Don't poll for a thread that ended long ago: the host
+	 * may have reused its id. */
 	while (kernel_clock_ns(CLOCK_MONOTONIC) < atomic_load(&ended_ns) + LONGEST_EXIT_NS &&
 	       raw_syscall(SYS_tgkill, kernel_pid(), atomic_load(&helper_tid), 0) == 0)
 		kernel_sleep_ns(EXIT_POLL_NS);
@@ -528,7 +533,8 @@ long helper_restart_around(long (*host_call)(void *argument), void *argument)
 {
 	struct lifecycle saved;
 
-	/* Also for a thread that is retiring, which the kernel counts until it has gone. */
+	/* A thread that is retiring must be waited for too, since the kernel counts it until it has
+	 * gone. */
 	if (atomic_load(&state) == STATE_ABSENT || !process_is_ours())
 		return host_call(argument);
 
@@ -539,8 +545,8 @@ long helper_restart_around(long (*host_call)(void *argument), void *argument)
 	errno = saved_errno;
 	long result = host_call(argument);
 	saved_errno = errno;
-	/* Probing needs a fork, which a new filter may kill for. We have read that filter instead.
-	 */
+	/* Don't probe again: probing needs a fork, which a new filter may kill for.
+	 * helper_before_filter() has read that filter instead. */
 	if (comes_back)
 		create(false);
 	unlock_lifecycle(&saved);

@@ -1,5 +1,5 @@
-/* Work that the helper thread does now and then. It runs on that thread, without the lock. Only
- * `run` must be given. */
+/* A periodic job of the helper thread. Its functions run on that thread, without the lock. All but
+ * `run` may be NULL. */
 #ifndef COLLECTOR_CONTROL_HELPER_JOB_H
 #define COLLECTOR_CONTROL_HELPER_JOB_H
 
@@ -8,19 +8,19 @@
 #include <stdint.h>
 
 struct helper_job {
-	/* Whoever started the thread waits for it. It comes again, after `end`, when the thread has
-	 * stepped aside. `filter_count` changes when a seccomp filter may have come that we have
-	 * not read, so that system calls must be probed anew. */
+	/* Runs as the thread starts, while its creator waits. It runs again, after `end`, each time
+	 * the thread is restarted. `filter_count` changes when the host may have installed a
+	 * seccomp filter that we have not read, so that system calls must be probed again. */
 	void (*begin)(unsigned filter_count);
 	/* Runs at once, and then again after as many nanoseconds as it returns. */
 	uint64_t (*run)(void);
 	void (*end)(void);
-	/* On any thread: profiling goes on, but without the helper thread. */
+	/* Runs on any thread, when profiling continues without the helper thread. */
 	void (*abandon)(void);
 };
 
-/* Duties that pause for this long share one wake-up, which costs more than most of them do. Each
- * process has its own phase. */
+/* The delay until this process's next once-a-second wake-up. Jobs that return it share one wake-up,
+ * which costs more than most jobs do. Each process has its own phase. */
 static inline uint64_t helper_job_until_next_second(void)
 {
 	uint64_t shifted_ns = kernel_clock_ns(CLOCK_MONOTONIC) + kernel_pid() * 37 * NS_PER_MS;

@@ -16,12 +16,13 @@
 #include <fcntl.h>
 
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
-/* When our pthread_create or a binding meets the threads anyway. Hundreds of hosts may share a
- * machine. */
+/* The pause when new threads register anyway, through our pthread_create or a binding. It is longer
+ * because hundreds of hosts may share a machine. */
 #define RELAXED_PAUSE_NS (250 * NS_PER_MS)
-/* Under a binding, one look a second will do once the number of threads has stayed the same. */
+/* Under a binding, one scan a second is enough once the number of threads has stayed the same for
+ * this many scans. */
 #define SCANS_UNTIL_STABLE 20
-/* A look costs about a microsecond a thread; this keeps it near a thousandth of a core. */
+/* A scan costs about a microsecond a thread; this keeps it near a thousandth of a core. */
 #define PAUSE_PER_THREAD_NS NS_PER_MS
 
 static bool is_only_for_sidecar;
@@ -30,7 +31,7 @@ static struct {
 	unsigned scans;
 } unchanged;
 
-/* The first thread stays listed, as a zombie, after it ends; its link to the program is gone. */
+/* After the first thread ends, /proc still lists it as a zombie, but its `exe` link is gone. */
 static bool first_thread_has_ended(void)
 {
 	char letter;
@@ -39,7 +40,7 @@ static bool first_thread_has_ended(void)
 	       raw_syscall(SYS_faccessat, AT_FDCWD, "/proc/self", F_OK) == 0;
 }
 
-/* When to tell that our handler is gone, or 0. */
+/* When to report that the host has replaced our handler, or 0. */
 static uint64_t displacement_due_ns;
 
 static void report_displacement(void)
@@ -54,7 +55,8 @@ static void report_displacement(void)
 static int scan_threads(void *unused)
 {
 	(void)unused;
-	/* A sidecar can't read our CPU clock, and there may be no samples to bring it. */
+	/* Refresh the CPU time in the ring. A sidecar can't read our CPU clock, and there may be no
+	 * samples to refresh it. */
 	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
 		recording_set_state(SEGMENT_RUNNING);
 	report_displacement();
@@ -63,7 +65,8 @@ static int scan_threads(void *unused)
 	if (handler_was_displaced()) {
 		/* Our ticks would reach a handler that doesn't expect them. */
 		registry_stop_sampling();
-		/* A child that has reset every action is about to run another program. */
+		/* A child that has reset every signal action is probably about to exec, so delay
+		 * the report. */
 		displacement_due_ns = kernel_clock_ns(CLOCK_MONOTONIC) +
 				      (handler_was_reset() ? NS_PER_SECOND : 0);
 		report_displacement();
@@ -78,8 +81,8 @@ static uint64_t run_housekeeping(void)
 	bool threads_register = startup_modules_interposed() || atomic_load(&stack_interpreter);
 	uint64_t least_ns = threads_register ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
 
-	/* A process whose first thread has ended lasts until its last one does: that must not be
-	 * us. */
+	/* A process whose first thread has ended lives until its last thread ends. The helper
+	 * thread must not keep it alive. */
 	if (first_thread_has_ended() && !self_awaits_last_thread()) {
 		helper_retire(NULL);
 		return 0;

@@ -1,6 +1,6 @@
-/* The helper thread's usual duty. It finds the threads that did not pass through our
- * pthread_create, notices a signal handler put in place of ours, keeps a sidecar supplied with
- * files, and ends the thread when it is no longer needed or is in the host's way. */
+/* The helper thread's standing job. It finds threads that did not pass through our pthread_create,
+ * detects that the host has replaced our signal handler, sends module files to a sidecar, and ends
+ * the helper thread when that is not needed or is in the host's way. */
 #ifndef COLLECTOR_CONTROL_HOUSEKEEPING_H
 #define COLLECTOR_CONTROL_HOUSEKEEPING_H
 

@@ -14,7 +14,8 @@
 
 #define PROBLEM "native frames only for"
 
-/* In a program that embeds an interpreter: its variables, which it sets as it starts. */
+/* For a program that embeds an interpreter: addresses of variables that the interpreter sets as it
+ * starts. They are checked at exit. */
 static struct {
 	const int *python_ignores_environment;
 	const int *python_skips_site;
@@ -22,7 +23,7 @@ static struct {
 	pid_t pid;
 } embedded;
 
-/* Python's own options come first, and end with a script, -c or -m. */
+/* Returns the -I, -E or -S among Python's options, or 0. The options end at a script, -c or -m. */
 static char find_isolating_flag(const char *word, const char *end)
 {
 	while ((word += strlen(word) + 1) < end && word[0] == '-' && word[1] &&
@@ -39,7 +40,7 @@ static char find_isolating_flag(const char *word, const char *end)
 	return 0;
 }
 
-/* Ruby's end with a script. */
+/* Whether Ruby's options disable RUBYOPT. The options end at a script. */
 static bool disables_rubyopt(const char *word, const char *end)
 {
 	while ((word += strlen(word) + 1) < end && word[0] == '-' && word[1] &&
@@ -67,7 +68,8 @@ static void read_command_line(struct command_line *line)
 	*line = (struct command_line){.end = line->words};
 	if (fd < 0)
 		return;
-	ssize_t size = read(fd, line->words, sizeof line->words - 4); /* so that every word ends */
+	/* Leaves NULs after the last word. */
+	ssize_t size = read(fd, line->words, sizeof line->words - 4);
 	close(fd);
 	line->end += size > 0 ? size : 0;
 }
@@ -153,8 +155,9 @@ static void check_ruby(bool may_warn)
 	read_command_line(&line);
 	if (!disables_rubyopt(line.words, line.end))
 		return;
-	if (shadow) /* RubyGems may yet load the binding, in place of the library that it asks for
-		     */
+	/* RubyGems may still load the binding through our rbconfig.rb in RUBYLIB, so decide at
+	 * exit. */
+	if (shadow)
 		embedded.ruby_object_class = object_class;
 	else
 		notice_about_program(PROBLEM,

@@ -18,7 +18,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-/* With subprocesses off: the one process to profile, through whatever programs it execs. */
+/* With subprocesses off, holds the PID of the one process to profile. That process stays profiled
+ * across exec. */
 #define ONLY_PID_VARIABLE SESSION_VARIABLE "_PID"
 
 static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
@@ -47,13 +48,15 @@ static void reset_control_in_child(void)
 	control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-/* Registered this early, it runs after the destructors of the program and its libraries. */
+/* Because it is registered at load, it runs after the destructors of the program and its
+ * libraries. */
 static void at_exit(int status, void *unused)
 {
 	(void)unused;
 	interpreter_check_at_exit();
 	profiler_on_exit(status);
-	/* The end of PID 1 kills the exporter too. Any other process may leave at once. */
+	/* When PID 1 exits, the kernel kills the exporter too, so wait for it to finish. Any other
+	 * process may exit at once. */
 	if (process_is_ours() && getpid() == 1 && sibling_is_owned() &&
 	    pthread_mutex_trylock(&control) == 0) {
 		sibling_stop();
@@ -62,7 +65,7 @@ static void at_exit(int status, void *unused)
 }
 
 #if LIBC_IS_MUSL
-/* There is no on_exit, and nothing else tells the status. */
+/* musl has no on_exit, and no other way to learn the exit status. */
 static void at_exit_without_status(void)
 {
 	at_exit(0, NULL);
@@ -85,7 +88,7 @@ static bool start_for_sidecar(const struct settings *settings)
 	int result = sibling_use_sidecar(settings, true);
 
 	started_profiling = result == 0;
-	/* As an absolute path, for children that start in another folder. */
+	/* Export it as an absolute path, for children that start in another folder. */
 	if (started_profiling)
 		setenv("RINGPROF_SIDECAR", settings->sidecar, 1);
 	else if (result != -ELIBACC)
@@ -93,7 +96,7 @@ static bool start_for_sidecar(const struct settings *settings)
 	return started_profiling;
 }
 
-/* False when the user should be told why. */
+/* Returns false if the caller should report the last error. */
 static bool start_as_preloaded(struct settings *settings, const char *session)
 {
 	struct error error;
@@ -117,7 +120,8 @@ static bool start_as_preloaded(struct settings *settings, const char *session)
 	/* So that children take their name and tags from the OTEL_* variables as we did. */
 	if (started_profiling && settings->otlp_dialect == OTLP_DIALECT_OPENTELEMETRY)
 		setenv("RINGPROF_OTLP_DIALECT", "opentelemetry", 1);
-	/* The exporter says it once for all the processes that can't make a ring. */
+	/* A process that can't make its ring leaves a marker, so that the exporter reports the
+	 * error once for all of them. */
 	return started_profiling ||
 	       (session && result != -ELIBACC && session_refusal_leave(session, result) == 0);
 }

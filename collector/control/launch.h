@@ -7,7 +7,7 @@
 /* Runs as a constructor, or sooner if another constructor calls into the library. Starts profiling
  * if the library was preloaded. False when RINGPROF_ENABLED turns everything off. */
 bool launch_once(void);
-/* Whether profiling was started that way, and so is not the program's to configure or end. */
+/* Whether preloading started profiling. The program then can't configure or stop it. */
 bool launch_started_profiling(void);
 
 /* Serializes the calls that start, stop and flush, keeps the caller from being cancelled in one,

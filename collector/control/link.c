@@ -22,7 +22,7 @@
 #endif
 
 #define BACKLOG 16
-/* Callers that have not spoken yet. A newcomer pushes the oldest out. */
+/* Connections whose request has not arrived yet. A new one evicts the oldest. */
 #define MAX_CALLERS 4
 /* After each request, so that a flood of them takes little of the host's CPU time. */
 #define PAUSE_NS (2 * NS_PER_MS)
@@ -37,9 +37,11 @@ static char name[HOST_SOCKET_NAME_BYTES];
 static bool has_sidecar;
 static struct link_commands commands;
 static _Atomic bool is_allowed;
-/* Whether we can still find our sockets among the host's descriptors, and take their signals. */
+/* Whether seccomp still allows the calls that identify our sockets among the host's descriptors,
+ * and that dequeue their signals. */
 static _Atomic bool may_clean_up;
-/* The module numbers below this have reached an exporter. One that starts later asks. */
+/* Modules with lower numbers have been sent to an exporter. An exporter that starts later asks for
+ * them. */
 static _Atomic uint32_t first_unsent;
 
 static struct kept_descriptor listener;
@@ -73,7 +75,8 @@ static const long calls[] = {SYS_socket,  SYS_ppoll,      SYS_rt_sigtimedwait, S
 			     SYS_recvmsg, SYS_setsockopt, SYS_getsockopt,      SYS_fchmodat,
 			     SYS_pread64, SYS_fcntl,      SYS_fstat,           SYS_read};
 
-/* A filter may allow some kinds of socket and not ours. The other calls only have to fail. */
+/* socket() is tried with real arguments, since a filter may allow some kinds of socket and not
+ * ours. The other calls get invalid arguments: they only must not kill. */
 static bool try_calls(void)
 {
 	long fd = raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -113,15 +116,17 @@ static bool keep_signalling(struct kept_descriptor *kept, int fd)
 
 void link_listen(void)
 {
-	may_have_calls = true; /* at RLIMIT_SIGPENDING, their signal is lost */
+	may_have_calls = true; /* at RLIMIT_SIGPENDING, a caller's wake signal is lost */
 	if (!atomic_load(&is_allowed) || kernel_clock_ns(CLOCK_MONOTONIC) < next_listen_ns ||
 	    descriptor_get(&listener) >= 0)
 		return;
-	if (atomic_load(&awaits_signal)) /* the host has closed ours, perhaps with a call waiting */
+	/* The host has closed our socket, perhaps with a connection waiting. */
+	if (atomic_load(&awaits_signal))
 		wake_signal_drain_overflow();
 
 	int fd = host_socket_listen(folder, name, BACKLOG, false);
-	/* Closing a descriptor that a caller has sent could wait for ever. Since Linux 6.16. */
+	/* Refuse descriptors from callers, since closing one could block for ever. Needs Linux
+	 * 6.16. */
 	if (fd >= 0 && !commands.take_task_file)
 		raw_syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int));
 	if (fd >= 0 && keep_signalling(&listener, fd))
@@ -146,7 +151,8 @@ static uint64_t pid_namespace_at(const char *path)
 	return file.st_ino;
 }
 
-/* The exporter's own rule is in exporter/source/rings/ring_modules.c. */
+/* Whether the exporter can see this process in /proc: same user, same PID namespace. The exporter
+ * applies the same rule on its side. */
 static bool is_seen_by(struct ucred exporter)
 {
 	uint64_t own_namespace = pid_namespace_at("/proc/self/ns/pid");
@@ -157,9 +163,10 @@ static bool is_seen_by(struct ucred exporter)
 	       own_namespace && pid_namespace_at(path) == own_namespace;
 }
 
-/* Descriptors on their way count against RLIMIT_NOFILE, for all of a user's processes together, and
- * past that the host could send none of its own. So a sidecar that has stalled with all the calls
- * that it admits holds at most half of them. */
+/* How many descriptors to send on one connection. Descriptors in flight count against
+ * RLIMIT_NOFILE, summed over all of a user's processes, and past that limit the host could send
+ * none of its own. With this cap, a stalled sidecar with a full backlog holds at most half of the
+ * limit. */
 static uint32_t files_per_call(void)
 {
 	struct rlimit limit = {0};
@@ -169,7 +176,8 @@ static uint32_t files_per_call(void)
 	return share < 2 ? 2 : share < SEGMENT_MAX_MODULES ? (uint32_t)share : SEGMENT_MAX_MODULES;
 }
 
-/* With `must_be_seen`, gives -EXDEV for a sidecar that can't see this process. */
+/* Sends module files to a sidecar that has not asked for them. With `must_be_seen`, returns -EXDEV
+ * if the sidecar can't see this process. */
 static int push_files(bool uses_open_files, bool must_be_seen)
 {
 	struct file_transfer transfer = {must_be_seen ? 1 : atomic_load(&first_unsent),
@@ -192,7 +200,8 @@ static int push_files(bool uses_open_files, bool must_be_seen)
 	return result;
 }
 
-/* With the smallest buffer, the socket is writable only while it holds one message at most. */
+/* Answers HOST_WANT_FILES. The send buffer is made as small as possible, so that the socket is
+ * writable only while at most one message is in flight. */
 static void send_files_in_answer(struct kept_descriptor *caller, uint32_t first)
 {
 	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + LONGEST_ANSWER_NS;
@@ -223,7 +232,7 @@ void link_refresh(void)
 {
 	if (!has_sidecar || !atomic_load(&is_allowed))
 		return;
-	if (has_refreshed) /* a process that is over at once is spared this */
+	if (has_refreshed) /* skipped the first time, to spare short-lived processes */
 		module_files_scan_libraries();
 	has_refreshed = true;
 	module_files_open_new();
@@ -280,14 +289,15 @@ static bool may_send_libraries(void)
 								  kernel_allows(try_calls))
 					     ? ALLOWED
 					     : FORBIDDEN);
-	/* Those on their way take at most a quarter of the limit: see files_per_call(). */
+	/* Libraries in flight then take at most a quarter of the limit: see files_per_call(). */
 	return atomic_load(&probe) == ALLOWED &&
 	       raw_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit) == 0 &&
 	       limit.rlim_cur >= 4 * EXPORTER_MAX_CALLS;
 }
 
-/* `ringprof run` starts the exporter and the program together. A folder that has the socket has
- * nobody to wait for, whether or not its exporter still runs. */
+/* `ringprof run` starts the exporter and the program together, so the exporter's socket may not
+ * exist yet. Once the name exists there is no need to wait, whether or not the exporter still
+ * runs. */
 static void wait_for_exporter(void)
 {
 	long result;
@@ -302,7 +312,8 @@ static void wait_for_exporter(void)
 	       kernel_clock_ns(CLOCK_MONOTONIC) < atomic_load(&exporter_due_ns) &&
 	       raw_syscall(SYS_faccessat, AT_FDCWD, folder, F_OK) == 0)
 		kernel_sleep_ns(PAUSE_NS);
-	/* So that no other process waits in vain. An exporter puts its socket over this file. */
+	/* On a timeout, create a placeholder so that other processes don't wait too. An exporter
+	 * replaces it with its socket. */
 	if (result == -ENOENT)
 		raw_syscall(SYS_mknodat, fd, LIBRARY_SOCKET_NAME, S_IFREG | 0600, 0);
 	raw_syscall(SYS_close, fd);
@@ -345,7 +356,8 @@ static int execute(const struct host_message *request)
 	}
 }
 
-/* Only root can have opened them for us. Takes or closes every descriptor that came. */
+/* Takes or closes every descriptor in the packet. Threads' /proc files are accepted only from root,
+ * since nobody else can have opened them for us. */
 static void take_files(int fd, const struct host_message *message, const struct msghdr *packet)
 {
 	const struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
@@ -370,7 +382,7 @@ static void serve_caller(struct kept_descriptor *caller)
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(HOST_MESSAGE_MAX_TASKS * sizeof(int))] = {
 		0};
 	struct host_message request = {0};
-	/* Among the host's descriptors there is no room for any that a caller sends. */
+	/* Receive descriptors only into a private table, never into the host's. */
 	struct msghdr packet = {.msg_iov = &(struct iovec){&request, sizeof request},
 				.msg_iovlen = 1,
 				.msg_control = control,
@@ -388,7 +400,7 @@ static void serve_caller(struct kept_descriptor *caller)
 	int result = size == sizeof request ? execute(&request) : -EPROTO;
 	struct host_message answer = host_message_make(HOST_ANSWER, result, id);
 
-	fd = descriptor_get(caller); /* carrying it out may have taken a while */
+	fd = descriptor_get(caller); /* check again: the request may have taken a while */
 	if (fd >= 0 && result == 0 && request.kind == HOST_WANT_FILES)
 		send_files_in_answer(caller, (uint32_t)request.value);
 	else if (fd >= 0)
@@ -406,11 +418,11 @@ static void accept_caller(void)
 		fd = (int)raw_syscall(SYS_accept4, fd, 0, 0, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd >= 0 && keep_signalling(caller, fd))
 		serve_caller(caller);
-	else if (fd == -EMFILE || fd == -ENFILE) /* the socket stays readable */
+	else if (fd == -EMFILE || fd == -ENFILE) /* the socket stays readable, so don't spin */
 		kernel_sleep_ns(25 * PAUSE_NS);
 }
 
-/* Returns whether there were any. */
+/* Returns whether any socket was readable. */
 static bool serve_calls(void)
 {
 	struct pollfd watched[MAX_CALLERS + 1];
@@ -443,7 +455,8 @@ static void close_sockets(void)
 		descriptor_drop(&callers[i]);
 }
 
-/* Under a new filter, the signals of our sockets would pile up. */
+/* For when a new filter forbids serving. Close the sockets if we can, or their signals would pile
+ * up. */
 static void stop_serving(void)
 {
 	if (atomic_load(&may_clean_up)) {

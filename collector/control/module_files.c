@@ -32,7 +32,7 @@ struct batch {
 	bool is_borrowed[HOST_MESSAGE_MAX_FILES];
 };
 
-/* Looks first, so that a device or a FIFO that has taken the name is not even opened. */
+/* Calls stat before open, so that a device or a FIFO at that path is never opened. */
 static int open_regular(const char *path, bool follow, struct stat *file)
 {
 	if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, file, follow ? 0 : AT_SYMLINK_NOFOLLOW) <
@@ -57,7 +57,8 @@ static void compare_mapping(void *context, uint64_t start, uint64_t inode)
 			 start < search->entry->end;
 }
 
-/* The name may lead to another file by now, and that one is not ours to give away. */
+/* Opens the file only if it is the one that is mapped. The path may name another file by now, which
+ * we must not give away. */
 static int open_if_mapped(const char *path, const struct module_entry *entry)
 {
 	uint8_t id[MODULE_BUILD_ID_BYTES];
@@ -106,7 +107,7 @@ static int open_perf_map(void)
 
 void module_files_open_new(void)
 {
-	/* An entry that a handler is still writing is opened when it is asked for. */
+	/* An entry that a handler is still writing is skipped, and opened later when it is sent. */
 	while (last_held_number < module_table_last_number()) {
 		int fd = open_module(++last_held_number);
 
@@ -136,7 +137,8 @@ void module_files_scan_libraries(void)
 	static bool changed_lately;
 	uint64_t kib = own_mappings_library_kib();
 
-	/* Twice, since the loader lists a library only some time after it has mapped it. */
+	/* Scan twice after each change, since the loader lists a library only some time after it
+	 * has mapped it. */
 	if (kib != known_kib || changed_lately)
 		own_mappings_list(enter_if_late, NULL);
 	changed_lately = kib != known_kib;
@@ -151,7 +153,7 @@ void module_files_close(void)
 
 bool module_files_is_temporary_library(const char *path)
 {
-	/* Relaxed: these guard no other data, and a lost update only repeats an offer. */
+	/* Relaxed: these guard no other data, and a lost update only sends a library twice. */
 	static _Atomic uint64_t marks[REMEMBERED_LIBRARIES];
 	uint64_t now_seconds = kernel_clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
 	struct stat file = {0};

@@ -1,5 +1,5 @@
-/* The files that this process offers an exporter that can't see them: the modules that it has
- * mapped, and its perf map. Raw system calls and a small stack. */
+/* Opens this process's module files and its perf map, and sends their descriptors to an exporter
+ * that can't open them itself. Uses raw system calls and little stack. */
 #ifndef COLLECTOR_CONTROL_MODULE_FILES_H
 #define COLLECTOR_CONTROL_MODULE_FILES_H
 
@@ -7,23 +7,25 @@
 
 #include <stdbool.h>
 
-/* The helper thread. Opens the modules that are new, so that they outlive their names. */
+/* The helper thread. Opens the files of new modules, so that they stay readable if they are
+ * deleted. */
 void module_files_open_new(void);
-/* The helper thread. Enters libraries in the module table before any sample has met them. */
+/* The helper thread. Adds libraries to the module table before any sample has passed through
+ * them. */
 void module_files_scan_libraries(void);
 /* The helper thread, or a forked child. */
 void module_files_close(void);
 
-/* Any thread. Whether the library at `path` has no name or is new, as one is that was unpacked only
- * to be loaded and deleted. False when that was said of the same file before. */
+/* Any thread. Whether the library at `path` is unlinked or newly created, like one that was
+ * unpacked only to be loaded and deleted. False if it has already returned true for this file. */
 bool module_files_is_temporary_library(const char *path);
-/* Any thread. Sends it, and never waits. */
+/* Any thread. Sends that library, and never waits. */
 void module_files_send_library(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], const char *path);
 
-/* The perf map, and the modules from one number on. */
+/* Progress in sending the perf map, and then the modules from `next_number` on. */
 struct file_transfer {
 	uint32_t next_number;
-	bool uses_open_files; /* for the helper thread alone; other threads open the files afresh */
+	bool uses_open_files; /* only on the helper thread; others open the files again */
 	bool has_begun;
 };
 

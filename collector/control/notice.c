@@ -23,7 +23,7 @@ void notice_init(bool is_preloaded)
 
 	if (inherited)
 		snprintf(users_stderr, sizeof users_stderr, "%s", inherited);
-	else if (!getenv(SESSION_VARIABLE)) /* or else we are not the first process */
+	else if (!getenv(SESSION_VARIABLE)) /* with a session, we are not the first process */
 		user_stderr_identify(users_stderr);
 	if (is_preloaded && !inherited)
 		setenv(USER_STDERR_VARIABLE, users_stderr, 1);
@@ -39,8 +39,8 @@ void notice_after_change_of_user(const char *folder)
 		    "has changed to a user that can't write to the folder of rings, so any "
 		    "process that it starts runs unprofiled; share the folder by a group"))
 		return;
-	/* Those processes need not each say it again. In place, since other threads may be reading
-	 * the environment. */
+	/* Spoil the variable, so that those processes don't each repeat the notice on standard
+	 * error. It is changed in place, since other threads may be reading the environment. */
 	if (inherited && *inherited)
 		*inherited = '-';
 }
@@ -53,7 +53,7 @@ bool notice_stderr_is_users(void)
 	return strcmp(present, users_stderr) == 0 && strcmp(present, USER_STDERR_NONE) != 0;
 }
 
-/* A standard error that nobody reads any more must not cost the host a SIGPIPE. */
+/* If standard error is a closed pipe, our write must not send the host a SIGPIPE. */
 static void write_to_stderr(const char *text)
 {
 	const uint64_t pipe_signal = SIGNAL_BIT(SIGPIPE);
@@ -77,7 +77,8 @@ void notice_report(const char *text)
 	if (process_is_disowned() || recording_notice(text) ||
 	    leave_in_folder(getenv(SESSION_VARIABLE), text))
 		return;
-	/* A sidecar comes last: its log is further from the user, and it may never start. */
+	/* A sidecar's folder is the last resort: the user is less likely to see its log, and it may
+	 * never start. */
 	if (notice_stderr_is_users())
 		write_to_stderr(text);
 	else

@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-/* Every helper thread looks for the mark within this time: see housekeeping.c. */
+/* Every helper thread checks for the marker within this time: see housekeeping.c. */
 #define OTHER_HELPERS_EXIT_NS (1250 * NS_PER_MS)
 #define RETRY_PAUSE_NS (10 * NS_PER_MS)
 
@@ -29,8 +29,8 @@ bool process_limit_is_reported(void)
 	return process_limit_marker_age_ns(folder, pid_namespace) != UINT64_MAX;
 }
 
-/* Runs in a disposable child. The kernel does not tell how many processes a user has, but it tells
- * whether one more fits under a limit. */
+/* Runs in a disposable child. The kernel does not report how many processes a user has, so lower
+ * the limit by a quarter and test whether one more process fits. */
 static bool has_room_to_spare(void)
 {
 	struct rlimit limit = {0};
@@ -53,7 +53,7 @@ static void take_task_count(char *line, void *count)
 	*(uint64_t *)count = slash ? lines_number(slash + 1, 10) : 0;
 }
 
-/* The threads of the whole machine; 0 when unknown. */
+/* The number of threads on the whole machine; 0 when unknown. */
 static uint64_t count_tasks(void)
 {
 	uint64_t count = 0;
@@ -69,7 +69,8 @@ bool process_limit_is_near(void)
 
 	if (process_limit_is_reported())
 		return true;
-	/* The limit does not hold for root, and can't be near if the whole machine has fewer. */
+	/* The limit does not apply to root, and can't be near if the whole machine has fewer than
+	 * half as many threads. */
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_NPROC, 0, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY || raw_syscall(SYS_geteuid) == 0 ||
 	    count_tasks() < limit.rlim_cur / 2 || kernel_try_in_child(has_room_to_spare))
@@ -88,7 +89,8 @@ bool process_limit_make_room(void)
 	int saved_errno = errno;
 	uint64_t age_ns = process_limit_marker_age_ns(folder, pid_namespace);
 
-	/* Only a mark that reads back can grow old, and so end the caller's attempts. */
+	/* The caller retries until the marker is old. So use the age of a marker that we can read
+	 * back, or the retries would never end. */
 	if (age_ns == UINT64_MAX && process_limit_marker_create(folder, pid_namespace))
 		age_ns = process_limit_marker_age_ns(folder, pid_namespace);
 

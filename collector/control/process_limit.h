@@ -1,5 +1,6 @@
-/* Helper threads count against the host's limits on processes: RLIMIT_NPROC, which is for a whole
- * user, and its cgroup's pids.max. So near those they give way, in every profiled process. */
+/* Ends helper threads when the host is near a limit on processes. They count against RLIMIT_NPROC,
+ * which covers all of a user's processes, and against the cgroup's pids.max. So when one profiled
+ * process nears a limit, all of them end their helper threads. */
 #ifndef COLLECTOR_CONTROL_PROCESS_LIMIT_H
 #define COLLECTOR_CONTROL_PROCESS_LIMIT_H
 
@@ -10,15 +11,16 @@
 
 /* For each new ring that may have a helper thread. The folder is borrowed. */
 void process_limit_watch(const char *folder);
-/* Whether a process has lately met the limit. */
+/* Whether any profiled process has recently reached the limit. */
 bool process_limit_is_reported(void);
-/* Before starting the helper thread. The same, or whether RLIMIT_NPROC is near. */
+/* Call before starting the helper thread. Whether the limit was reported, or RLIMIT_NPROC is
+ * near. */
 bool process_limit_is_near(void);
 
-/* Whether there can be helper threads to give way. Safe anywhere. */
+/* Safe anywhere. Whether helper threads could be the reason that the limit was reached. */
 bool process_limit_may_be_ours(void);
-/* The host has failed to start a process or a thread, with EAGAIN. Has helper threads end, waits a
- * little, and returns whether the call is worth making again. Keeps errno. */
+/* Call when the host has failed to start a process or a thread, with EAGAIN. Asks the helper
+ * threads to end, waits a little, and returns whether to retry the call. Keeps errno. */
 bool process_limit_make_room(void);
 
 #endif

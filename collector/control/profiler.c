@@ -36,17 +36,17 @@ static bool helps_only_sidecar;
 static bool has_sidecar;
 static bool is_paused;
 static bool is_turned_on;
-/* Older kernels start a fork again if a signal arrives during it, so a large one would never end.
- */
+/* Before Linux 5, a signal during fork restarts it, so ticks could keep a large fork from ever
+ * finishing. */
 static bool ticks_restart_forks;
 
-/* The CPU clocks, as our own work began. */
+/* The CPU clocks when the collector began to initialize. */
 static struct {
 	uint64_t process_ns;
 	uint64_t thread_ns;
 } at_load;
 
-/* From before a fork to after it. */
+/* State that is carried across one fork. */
 static _Thread_local struct {
 	uint64_t blocked_signal; /* as a mask; 0 unless we have blocked it */
 	bool shut_gate;
@@ -70,7 +70,8 @@ static int open_ring(void *unused)
 			      WRITER_FIRST_LANES);
 }
 
-/* What the calling thread has used between `since_ns` on its clock and the start of its timer. */
+/* Records as [ringprof] the calling thread's CPU time between `since_ns` on its clock and the start
+ * of its timer. */
 static void record_own_start(uint64_t since_ns)
 {
 	if (self_thread && self_thread->is_accounting && self_thread->accounted_ns > since_ns)
@@ -83,7 +84,8 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 
 	if (result < 0)
 		return result;
-	/* Otherwise we would not hear if the host made reading that clock a fault. */
+	/* Only if we interpose prctl. Otherwise we would miss PR_SET_TSC, which makes reading that
+	 * clock fault. */
 	if (startup_modules_interposed())
 		kernel_find_fast_clock();
 	ticks_restart_forks = kernel_major_version() < 5;
@@ -91,7 +93,7 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	recording.wants_native_frames = settings->native_frames;
 	follows_forks = settings->subprocesses;
 	has_sidecar = settings->sidecar && strcmp(settings->sidecar, folder) == 0;
-	/* Without our pthread_create in front, only a thread of our own can find new ones. */
+	/* If our pthread_create is not interposed, only the helper thread can find new threads. */
 	bool needs_helper =
 		settings->helper_thread == SWITCH_ON || samplers_need_helper(settings) ||
 		(settings->helper_thread == SWITCH_AUTO && !startup_modules_interposed());
@@ -113,7 +115,8 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 
 static void serve_request(void);
 
-/* A paused host without the helper thread keeps its timers, so that it hears when to resume. */
+/* A paused host without the helper thread keeps its timers, because its ticks check for a request
+ * to resume. */
 static void set_sampling(bool is_on)
 {
 	if (registry_is_sampling())
@@ -123,7 +126,7 @@ static void set_sampling(bool is_on)
 		registry_start_sampling();
 }
 
-/* With a new ring. */
+/* For each new ring. Declares whether the host serves requests that are written to the ring. */
 static void take_requests(void)
 {
 	recording.serve_request = helps_only_sidecar ? serve_request : NULL;
@@ -151,7 +154,7 @@ static int begin_sampling(void *unused)
 	return 0;
 }
 
-/* Disarming books what each thread has used at the old rate, so the totals stay exact. */
+/* Disarming the timers records each thread's time at the old rate, so the totals stay exact. */
 static int set_period(void *period_ns)
 {
 	bool was_sampling = registry_is_sampling();
@@ -167,7 +170,7 @@ static int set_period(void *period_ns)
 	return 0;
 }
 
-/* Children forked from now on have it too. */
+/* Children that are forked later inherit the new rate. */
 static int set_rate(uint32_t rate_hz)
 {
 	return lock_run(set_period, &(uint64_t){NS_PER_SECOND / rate_hz});
@@ -203,7 +206,7 @@ static void start_helper_services(bool may_start_thread)
 	}
 }
 
-/* Any thread, even in a handler. Hands a sidecar the files that it has not had yet. */
+/* Any thread, even in a handler. Sends a sidecar the files that it lacks. */
 static void send_remaining_files(void)
 {
 	if (helper_probes_are_valid())
@@ -236,7 +239,7 @@ static int end_sampling(void *unused)
 	recording_set_state(SEGMENT_STOPPED);
 	if (all_idle)
 		recording_close();
-	else /* the ring stays mapped for whoever is stuck in the handler */
+	else /* a thread is stuck in the handler, so the ring stays mapped */
 		recording_forget();
 	return 0;
 }
@@ -309,9 +312,8 @@ static int execute_request(void *unused)
 	return 0;
 }
 
-/* Also in a handler: the lock's holder has its signals blocked, and waits for nothing of the
- * host's.
- */
+/* Safe in a handler: the lock's holder has its signals blocked, and never waits for a lock of the
+ * host's. */
 static void serve_request(void)
 {
 	lock_run(execute_request, NULL);
@@ -374,7 +376,7 @@ static int mark_exited(void *status)
 	if (recording_is_open()) {
 		samplers_run(STEP_FLUSH);
 		own_time_flush();
-		send_remaining_files(); /* here, for the sake of the lock's stack */
+		send_remaining_files(); /* here, so that it runs on the lock's stack */
 		atomic_store(&recording.writer.header->status.exit_status, *(int *)status & 0xff);
 		recording_set_state(SEGMENT_EXITED);
 	}
@@ -388,8 +390,8 @@ static int stop_at_exit(void *status)
 	return mark_exited(status);
 }
 
-/* Joining is not safe everywhere that a process may end, so it is done only where it matters:
- * valgrind takes the memory of a thread that still runs for a leak. */
+/* Joining the helper thread is not safe everywhere that a process may exit. So it is done only
+ * under valgrind, which reports a running thread's memory as a leak. */
 static void let_helper_finish(void)
 {
 	samplers_run(STEP_WAIT_FOR_HELPER);
@@ -405,8 +407,9 @@ void profiler_on_exit(int status)
 		lock_run(stop_at_exit, &status);
 }
 
-/* The lock's holder has its signals blocked and waits for nothing of the host's, so even a handler
- * can take it. Other threads are left running: their remainders are the exporter's to book. */
+/* Even a handler can take the lock: its holder has its signals blocked, and never waits for a lock
+ * of the host's. Other threads keep their timers, and the exporter accounts for their remaining
+ * time. */
 void profiler_on_sudden_exit(int status)
 {
 	let_helper_finish();
@@ -416,7 +419,8 @@ void profiler_on_sudden_exit(int status)
 
 static void before_fork(void)
 {
-	/* The child is to inherit what an idle host has yet to hear of. */
+	/* An idle host may not have seen a request in its ring yet. Serve it now, so that the child
+	 * inherits the result. */
 	if (helps_only_sidecar && process_is_ours())
 		serve_request();
 	uint64_t tick =
@@ -480,8 +484,8 @@ static void after_fork_in_child(void)
 	ringprof_heap_mute();
 	forking.needs_helper_services = lock_run(follow_into_child, NULL) > 0;
 	samplers_run(STEP_FORK_END);
-	/* An allocator whose fork handler comes after ours is still locked. A thread can start
-	 * without it only on the stack that the parent's has left. */
+	/* If the allocator's fork handler runs after ours, malloc is still locked here. A thread
+	 * can then start only by reusing the stack of the parent's helper thread. */
 	if (forking.needs_helper_services && !forking.is_interposed)
 		start_helper_services(forking.had_helper);
 	ringprof_heap_unmute();

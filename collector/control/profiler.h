@@ -1,5 +1,5 @@
-/* Profiling in this process, from start to end, and through fork and exit. Ordinary threads only.
- */
+/* Starts, pauses and ends profiling in this process, and carries it through fork and exit. Ordinary
+ * threads only. */
 #ifndef COLLECTOR_CONTROL_PROFILER_H
 #define COLLECTOR_CONTROL_PROFILER_H
 
@@ -8,14 +8,15 @@
 
 #include <sys/types.h>
 
-/* At load, or at the first call if another constructor gets there sooner. False when turned off. */
+/* Runs at load, or earlier if another constructor calls us. False when ringprof is turned off. */
 bool profiler_init(void);
 
-/* Prepares all that can fail, and makes the ring in `folder`. Follow it with profiler_begin or
- * profiler_end. `from_exec`: the program is only now starting. */
+/* Does all the preparation that can fail, and makes the ring in `folder`. Follow it with
+ * profiler_begin or profiler_end. `from_exec` is true if profiling starts together with the
+ * program. */
 int profiler_open(const struct settings *settings, const char *folder, bool from_exec);
 int profiler_begin(void);
-/* Books what is left, and lets go of the ring. */
+/* Records the remaining time, and closes the ring. */
 void profiler_end(void);
 
 /* Writes to the ring what the collector is holding back. */

@@ -14,13 +14,13 @@
 #include <sys/prctl.h>
 
 #define USUAL_PAUSE_NS NS_PER_SECOND
-/* libc makes the host's own call last, and tells nobody. So we look again at once, and then less
- * and less often. */
+/* In setuid, libc changes the calling thread last, and we are not notified when it has. So check
+ * again after this short pause, and then back off. */
 #define FIRST_PAUSE_NS 20000
-/* A difference may be that of a change that is under way. One that lasts this long is not. */
+/* A difference in rights may be a change in progress. After this long, it is taken as final. */
 #define GRACE_NS (100 * NS_PER_MS)
-/* Comparing all rights takes a dozen files of /proc. Programs confine themselves as they start, so
- * the pause between comparisons is this fraction of the thread's age. */
+/* Comparing all rights reads a dozen files in /proc. Programs mostly drop rights as they start, so
+ * the pause between comparisons is the helper thread's age divided by this. */
 #define AGE_PER_COMPARISON_PAUSE 2
 #define LONGEST_COMPARISON_PAUSE_NS (10 * NS_PER_SECOND)
 
@@ -31,7 +31,8 @@ static uint64_t differs_since_ns;
 static uint64_t began_ns;
 static uint64_t next_comparison_ns;
 
-/* The kernel goes on listing a first thread that has ended, with the rights that it had. */
+/* The thread whose rights we copy. It is the first thread, unless that has ended: the kernel still
+ * lists it then, with its old rights. */
 static uint32_t leader_tid(void)
 {
 	return self_first_thread_has_ended() ? task_rights_other_thread() : kernel_pid();
@@ -42,7 +43,8 @@ bool rights_follow_caller(void)
 	return kernel_tid() == kernel_pid() || self_first_thread_has_ended();
 }
 
-/* Returns whether we are left with no more than the leader. NULL stands for "always". */
+/* Sets our capabilities to the leader's. Returns whether they match afterwards. Capabilities are
+ * dropped only if `may_lose_some` is NULL or returns true. */
 static bool match_capabilities(bool (*may_lose_some)(void))
 {
 	struct capabilities own, leaders;
@@ -67,8 +69,9 @@ static bool match_capabilities(bool (*may_lose_some)(void))
 	return taken.effective == wanted.effective && taken.permitted == wanted.permitted;
 }
 
-/* With several threads, the leader may have been through a setuid that has yet to reach us. Were we
- * to lose its capabilities first, ours would fail. Only leaving root costs any. */
+/* If the host has several threads, the leader may have done a setuid that has not reached us yet.
+ * If we dropped its lost capabilities first, our own setuid would fail. This matters only for root,
+ * since no other change of user loses capabilities. */
 static bool may_lose_capabilities_now(void)
 {
 	return !task_rights_is_root() || task_rights_host_has_one_thread();
@@ -87,8 +90,8 @@ static void on_setxid_signal(int number, siginfo_t *info, void *context)
 	}
 }
 
-/* The sampler may stand in front of the same handler. We go behind it: if each took the other for
- * libc's, they would call each other for ever. */
+/* The sampling handler may be wrapping the same libc handler. Ours then goes between the two: if
+ * each took the other for libc's, they would call each other for ever. */
 static void swap_libcs_action(const struct kernel_action *action, struct kernel_action *earlier)
 {
 	if (!reserved_signal_swap_action(LIBC_SETXID_SIGNAL, action, earlier))
@@ -112,7 +115,7 @@ static int wrap_under_lock(void *argument)
 	return 0;
 }
 
-/* musl installs its handler only for the length of each call, so there the interposers must do. */
+/* musl installs its handler only during each call, so on musl we rely on the interposers alone. */
 static void wrap_libcs_handler(bool wraps)
 {
 	if (!LIBC_IS_MUSL)
@@ -125,7 +128,7 @@ void rights_end(void)
 		wrap_libcs_handler(false);
 }
 
-/* This thread never runs a program, so it needs nothing that counts only at an exec. */
+/* This thread never calls exec, so it drops the capability sets that matter only there. */
 static void give_up_rights_to_exec(struct capabilities own)
 {
 	for (unsigned long capability = 0;
@@ -143,7 +146,8 @@ static void begin_following(unsigned filter_count)
 	struct capabilities own = {0};
 	bool is_privileged = task_rights_may_have_capabilities();
 
-	/* A filter that came since the other probes has been read, and may kill for a fork. */
+	/* If the probes are stale, a filter was installed since. We have read that one, and it may
+	 * kill for the fork that a probe needs. */
 	if (is_privileged && filters_probed != filter_count) {
 		may_follow = !helper_probes_are_valid() ||
 			     kernel_tolerates(calls, sizeof calls / sizeof *calls);
@@ -160,8 +164,8 @@ static void begin_following(unsigned filter_count)
 	if (!atomic_load(&has_capabilities))
 		return;
 	give_up_rights_to_exec(own);
-	/* Nothing shows whether the host has asked to keep its capabilities through a change of
-	 * user. So we keep ours, and drop them when we see that it has not. */
+	/* We can't see whether the host has asked to keep its capabilities through a change of
+	 * user. So we keep ours, and drop them once we see that the host has lost its own. */
 	raw_syscall(SYS_prctl, PR_SET_KEEPCAPS, 1);
 	wrap_libcs_handler(true);
 }
@@ -231,7 +235,8 @@ void rights_repeat_call(long number, long a, long b, long c)
 
 long rights_call_and_inherit(long (*call)(void *argument), void *argument)
 {
-	/* A caller that is not followed shares the process with a thread that keeps its rights. */
+	/* If we don't follow this thread, the first thread keeps its rights, and so may the helper
+	 * thread. */
 	return process_is_ours() && rights_follow_caller() ? helper_restart_around(call, argument)
 							   : call(argument);
 }

@@ -22,7 +22,8 @@
 
 #define POLL_NS NS_PER_MS
 #define EXPORTER_START_NS (10 * NS_PER_SECOND)
-/* The exporter keeps to the stop-timeout; this is for its answer to reach us. */
+/* Added to the stop-timeout, which the exporter observes, so that its answer has time to reach
+ * us. */
 #define ANSWER_MARGIN_NS NS_PER_SECOND
 #define MAX_LINGERING 8
 
@@ -34,7 +35,7 @@ static pid_t supervisor;
 /* Supervisors that were still serving forked children when we stopped. */
 static pid_t lingering[MAX_LINGERING];
 
-/* Whether the child is gone. It is no child of ours after a fork, which counts as gone. */
+/* Returns whether the child is gone. After a fork it is not our child, which counts as gone. */
 static bool reap(pid_t child, int *status)
 {
 	return raw_syscall(SYS_wait4, child, status, WNOHANG | __WCLONE) != 0;
@@ -74,8 +75,8 @@ static pid_t start_supervisor(const struct settings *settings, const char *expor
 	session_exporter_command(&command, exporter, folder, getpid(), false);
 	for (; command.argv[count]; count++)
 		argv[count] = command.argv[count];
-	/* Holding a pipe open would keep its reader waiting; the exporter opens it for each
-	 * message. */
+	/* If standard error is a pipe, holding it open would keep its reader from seeing the end.
+	 * So the exporter reopens it for each message. */
 	bool is_open = notice_stderr_is_users() && fstat(STDERR_FILENO, &stream) == 0;
 	bool is_pipe = is_open && S_ISFIFO(stream.st_mode);
 	if (is_pipe) {
@@ -104,7 +105,7 @@ static int start_exporter(const struct settings *settings, const char *exporter)
 	if (supervisor < 0)
 		return last_error_set(supervisor, "can't start %s: %s", exporter,
 				      strerror(-supervisor));
-	/* One that is merely slow will find the ring when it gets there. */
+	/* A timeout is not an error: a slow exporter finds the ring when it is ready. */
 	while (!session_is_served(folder) && kernel_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
 		if (reap(supervisor, &status))
 			return last_error_set(
@@ -123,7 +124,8 @@ static void remember_session(const struct settings *settings, pid_t owned_by)
 	is_sidecar = false;
 }
 
-/* The file that holds the collector. The loader knows the program only by its argv[0]. */
+/* The path of the file that contains the collector. If that is the program, the loader knows only
+ * its argv[0]. */
 static const char *own_file(char path[PATH_MAX])
 {
 	Dl_info own = {0};
@@ -196,14 +198,15 @@ int sibling_use_sidecar(const struct settings *settings, bool from_exec)
 	return result;
 }
 
-/* Someone has removed the folder under our exporter. That makes it again if it can. If not, it
- * takes our stopped ring for the request to stop, and its exit status is the answer. -EAGAIN when
- * the folder is back. */
+/* For when someone has removed the session's folder. The exporter creates it again if it can, and
+ * we then return -EAGAIN. If it can't, it treats our stopped ring as a request to stop, and its
+ * exit status is the answer. */
 static int ask_without_folder(enum session_request_kind kind)
 {
 	uint64_t start_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	uint64_t timeout_ns = SESSION_RESTORE_NS + (kind == REQUEST_FLUSH ? 0 : stop_timeout_ns);
-	/* The ring of a PID 1 that exits is not stopped, and the exporter is about to be killed. */
+	/* When PID 1 exits, its ring is not marked as stopped, and the kernel is about to kill the
+	 * exporter. So signal the exporter to finish. */
 	bool must_signal = kind != REQUEST_FLUSH && getpid() == 1;
 	int status = 0;
 
@@ -258,7 +261,8 @@ int sibling_flush(void)
 	return ask(REQUEST_FLUSH);
 }
 
-/* An exporter with no host left removes the folder and ends; then nothing of ours should remain. */
+/* An exporter with no hosts left removes the folder and exits. Wait for that, so that no process of
+ * ours remains. */
 static void wait_for_supervisor(void)
 {
 	uint64_t deadline_ns = kernel_clock_ns(CLOCK_MONOTONIC) + ANSWER_MARGIN_NS;

@@ -1,5 +1,5 @@
-/* The session that this process reports to, and the exporter that it may have started for it.
- * Ordinary threads, one at a time. */
+/* Joins or creates this process's session, and talks to its exporter. Ordinary threads, one at a
+ * time. */
 #ifndef COLLECTOR_CONTROL_SIBLING_H
 #define COLLECTOR_CONTROL_SIBLING_H
 

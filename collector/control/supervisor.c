@@ -22,7 +22,8 @@
 #define KEPT_RANGE_COUNT 3
 #define FALLBACK_DESCRIPTOR_LIMIT 65536
 
-/* What runs after the host's memory is gone may call nothing outside this library. */
+/* For code that runs after the host's memory is unmapped. It may call nothing outside this
+ * library. */
 #define SELF_CONTAINED __attribute__((no_sanitize("address", "undefined"), no_stack_protector))
 
 struct range {
@@ -103,7 +104,8 @@ SELF_CONTAINED static uint64_t monotonic_ns(void)
 	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Every signal stays blocked here: it is the exporter that must act on a SIGTERM sent to all. */
+/* Every signal stays blocked in the supervisor. If all processes get a SIGTERM, only the exporter
+ * should act on it. */
 SELF_CONTAINED static void supervise(void *argument)
 {
 	const struct supervisor_arguments *arguments = argument;
@@ -112,7 +114,8 @@ SELF_CONTAINED static void supervise(void *argument)
 
 	leave_host(arguments);
 	long exporter = spawn_exporter(arguments);
-	/* The exporter knows when to let go of the host's standard error. We would not. */
+	/* Release the host's standard error. The exporter has its own copy, and knows when to close
+	 * it. */
 	raw_syscall(SYS_dup3, STDOUT_FILENO, STDERR_FILENO, 0);
 	unmap_host(arguments);
 
@@ -166,7 +169,8 @@ static void keep_range(struct supervisor_arguments *arguments, size_t index, uin
 	arguments->kept[index] = range;
 }
 
-/* With its constants, which a static link puts among those of the host. */
+/* The address range of the collector, including its constants. In a static link those lie among the
+ * host's. */
 static struct range own_module(const struct mapped_module *code)
 {
 	const struct mapped_module *first =

@@ -3,7 +3,7 @@
  *
  * A double fork doesn't hide a child from a host that is PID 1 or a subreaper, and exec makes any
  * child visible. So the exporter's parent is a process of its own, cloned with no exit signal, that
- * never execs. It lets go of the host's memory and descriptors, and keeps only this library.
+ * never execs. It releases the host's memory and descriptors, and keeps only this library.
  */
 #ifndef COLLECTOR_CONTROL_SUPERVISOR_H
 #define COLLECTOR_CONTROL_SUPERVISOR_H

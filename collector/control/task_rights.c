@@ -91,7 +91,7 @@ uint32_t task_rights_other_thread(void)
 
 static void add_line(char *line, void *digest)
 {
-	/* The last of a line's four ids is for the file system. Servers change that one for each
+	/* Leave out the last of the four ids, the file system id. Servers change that one for each
 	 * request, and may change it back. */
 	if (starts_with(line, "Uid:") || starts_with(line, "Gid:"))
 		*lines_next_field(lines_next_field(lines_next_field(lines_next_field(line)))) =
@@ -101,7 +101,7 @@ static void add_line(char *line, void *digest)
 	*(uint64_t *)digest = memory_check(*(uint64_t *)digest, line, strlen(line));
 }
 
-/* 0 when it can't be read. */
+/* A hash of a thread's ids, groups, seccomp state and namespaces. 0 when they can't be read. */
 static uint64_t digest_of(const char *folder)
 {
 	static const char *const links[] = {"/ns/mnt", "/ns/net", "/ns/ipc", "/ns/uts",

@@ -7,9 +7,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* The thread has it blocked, and nobody else ever sends it there. */
+/* The helper thread has this signal blocked, and nobody else ever sends it to that thread. */
 #define WAKE_SIGNAL LIBC_CANCEL_SIGNAL
-/* What a socket sends instead at RLIMIT_SIGPENDING. It is counted too, past the limit. */
+/* The signal that a socket sends instead at RLIMIT_SIGPENDING. It counts against that limit too,
+ * and can exceed it. */
 #define OVERFLOW_SIGNAL SIGIO
 #define DRAIN_POLL_NS (NS_PER_MS / 4)
 
@@ -43,7 +44,7 @@ static void take_mask(char *line, void *mask)
 		*(uint64_t *)mask = lines_number(lines_next_field(line), 16);
 }
 
-/* Unlike sigpending, without those that wait for the whole process. */
+/* Unlike sigpending, this leaves out the signals that are pending for the whole process. */
 static uint64_t pending_for_thread(uint32_t tid)
 {
 	uint64_t mask = 0;
@@ -64,7 +65,8 @@ void wake_signal_drain(void)
 
 void wake_signal_drain_overflow(void)
 {
-	/* One for the whole process is the host's. The kernel hands out the thread's own first. */
+	/* A SIGIO that is pending for the whole process belongs to the host. If the thread has its
+	 * own too, the kernel dequeues that one first. */
 	if (pending_for_thread(kernel_tid()) & SIGNAL_BIT(OVERFLOW_SIGNAL))
 		take(OVERFLOW_SIGNAL, 0);
 }
@@ -90,7 +92,8 @@ bool wake_signal_await_drain(uint32_t helper_tid, uint64_t end_ns)
 {
 	bool had_some = false;
 
-	/* The lock is for its stack, and so that no handler jumps away from an open descriptor. */
+	/* The lock is taken for its stack, and so that no handler can longjmp away while a
+	 * descriptor is open. */
 	while (lock_run(has_some_queued, &helper_tid)) {
 		if (kernel_clock_ns(CLOCK_MONOTONIC) > end_ns)
 			return false;

@@ -1,4 +1,5 @@
-/* Shells and forked workers end by _exit, which would otherwise look like a kill. */
+/* Interposes _exit, to mark the ring as exited. Shells and forked children end that way, which
+ * would otherwise look like a kill. */
 #include "collector/base/libc.h"
 #include "collector/control/profiler.h"
 

@@ -23,7 +23,8 @@
 	apply(unshare) apply(setns) apply(prctl) apply(syscall) apply(capset) apply(setuid)        \
 		apply(setreuid) apply(setresuid) apply(fork) apply(umount) apply(umount2)          \
 			apply(fopen) apply(fopen64) apply(pthread_sigmask) apply(sigprocmask)
-/* By symbol, since only the address is wanted. The linker binds these to our own. */
+/* Declared by symbol name, since only the address is needed. The linker binds these to our own
+ * interposers. */
 #define DECLARE(name) extern void own_##name(void) __asm__(#name);
 #define DESCRIBE(name) {#name, own_##name, false},
 
@@ -96,7 +97,8 @@ static void rewrite_module(struct module *module, const ElfW(Dyn) * entry)
 	rewrite_table(module, values[DT_RELA], values[DT_RELASZ]);
 }
 
-/* Any other library may be half loaded by another thread, or about to be unloaded. */
+/* Rewrites only start-up modules and Python. Any other library may be half loaded by another
+ * thread, or about to be unloaded. */
 static int visit_module(struct dl_phdr_info *info, size_t size, void *python_code)
 {
 	struct module module = {.base = info->dlpi_addr};
@@ -130,11 +132,13 @@ void late_interpose(void)
 	if (is_done || startup_modules_interposed() || !helper_is_running())
 		return;
 	is_done = true;
-	/* Ours go on to libc's, and so would pass by another interposer. */
+	/* Leave alone a function that another library interposes. Ours calls libc's directly, and
+	 * would bypass that library. */
 	for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
 		calls[i].is_wanted =
 			dlsym(RTLD_DEFAULT, calls[i].name) == libc_find_own(calls[i].name);
 	dl_iterate_phdr(visit_module, dlsym(RTLD_DEFAULT, "Py_Initialize"));
-	kernel_find_fast_clock(); /* now that we would hear of PR_SET_TSC */
-	dlerror();                /* or the host would hear of those that are missing */
+	kernel_find_fast_clock(); /* safe, since our prctl will see PR_SET_TSC */
+	/* Clear it, or the host's dlerror() would report our failed lookups. */
+	dlerror();
 }

@@ -1,13 +1,14 @@
 /*
- * A library that is loaded by dlopen, as the bindings load this one, interposes nothing. The helper
- * thread must step aside all the same. So the few calls that it cares about are sent to our
- * functions by rewriting their slots in the global offset tables of the program, of its start-up
- * libraries, and of Python.
+ * Interposes a few functions when the collector is loaded by dlopen, as the bindings load it. Such
+ * a library interposes nothing by itself, but the helper thread must still follow the host's
+ * changes of rights and namespaces. So we rewrite the slots of those functions in the global offset
+ * tables of the program, of its start-up libraries, and of Python.
  */
 #ifndef COLLECTOR_INTERPOSE_LATE_H
 #define COLLECTOR_INTERPOSE_LATE_H
 
-/* Ordinary thread, after a start. Does nothing unless there is such a need. */
+/* Ordinary thread, after a start. Does nothing if we are interposed already, or there is no helper
+ * thread. */
 void late_interpose(void);
 
 #endif

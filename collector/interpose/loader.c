@@ -1,9 +1,9 @@
 /*
- * A host may delete a library as soon as it has loaded it, and then only root can open it. So the
- * exporter is handed the file first.
+ * Interposes dlopen, to send the library's file to the exporter first. A host may delete a library
+ * as soon as it has loaded it, and then only root can open it.
  *
- * dlopen takes its search path, $ORIGIN and namespace from the module that its return address lies
- * in. We therefore end in a jump with the stack as we found it, which C can't promise.
+ * dlopen takes its search path, $ORIGIN and namespace from the module that contains its return
+ * address. So we must end in a jump, with the stack as we found it, which needs assembly.
  */
 #include "collector/base/libc.h"
 #include "collector/base/process.h"

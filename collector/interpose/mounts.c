@@ -1,4 +1,5 @@
-/* The helper thread keeps files of /proc open, which must not stop the host from unmounting it. */
+/* Interposes umount. The helper thread keeps files in /proc open, which must not stop the host from
+ * unmounting it. */
 #include "collector/base/libc.h"
 #include "collector/control/helper.h"
 

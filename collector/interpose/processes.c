@@ -1,6 +1,6 @@
-/* When the host can start no further process, helper threads make room and the call is made again.
- * vfork can't be wrapped, and system and popen don't tell why they failed: process_limit_is_near()
- * has to do for those. */
+/* Interposes fork and posix_spawn. When they fail at the limit on processes, helper threads end to
+ * make room, and the call is retried. vfork can't be wrapped, and system and popen don't report why
+ * they failed, so those rely on process_limit_is_near(). */
 #include "collector/base/libc.h"
 #include "collector/base/versioned.h"
 #include "collector/control/process_limit.h"

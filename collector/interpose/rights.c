@@ -1,5 +1,5 @@
-/* The calls by which a host gives up rights, or enters namespaces. The helper thread must lose the
- * same rights, and some namespaces are open only to a process with one thread. */
+/* Interposes the calls by which a host drops rights or enters namespaces. The helper thread must
+ * lose the same rights, and only a process with one thread may enter some namespaces. */
 #include "collector/control/rights.h"
 #include "collector/base/libc.h"
 #include "collector/control/helper.h"

@@ -46,7 +46,8 @@ static int swap_under_lock(void *argument)
 
 static int swap_host_action(const struct sigaction *action, struct sigaction *earlier)
 {
-	/* The host's pointers are followed out here, where a bad one faults as it would in libc. */
+	/* Dereference the host's pointers outside the lock, so that a bad one faults as it would in
+	 * libc. */
 	struct sigaction given = action ? *action : (struct sigaction){0};
 	struct sigaction found;
 
@@ -91,7 +92,8 @@ static int swap_reserved_under_lock(void *argument)
 					   &swap->earlier);
 }
 
-/* Only a raw call can set these, as when a child resets every action. */
+/* Only a raw system call can set the reserved signals' actions, as when a child resets every
+ * action. */
 static bool swap_reserved(int number, const struct kernel_action *action,
 			  struct kernel_action *earlier)
 {

@@ -1,5 +1,5 @@
-/* Tells us when a thread blocks SIGPROF, so that its timer can move to a reserved signal. The mask
- * itself is libc's to set. */
+/* Interposes the calls that change a thread's signal mask, so that its timer can move to a reserved
+ * signal when it blocks SIGPROF. libc still sets the mask itself. */
 #include "collector/interpose/signal_masks.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
@@ -18,8 +18,8 @@ static uint64_t mask_after(int how, uint64_t signals, uint64_t earlier)
 	return how == SIG_BLOCK ? earlier | signals : earlier & ~signals;
 }
 
-/* Allocators change masks while they set themselves up, before libc's function can be looked for.
- */
+/* For allocators, which change masks while they initialize, before we can look up libc's
+ * function. */
 static int change_early(int how, const sigset_t *set, sigset_t *earlier)
 {
 	uint64_t signals = set ? kernel_signals_in(set) & ~RESERVED_SIGNALS : 0;
@@ -34,7 +34,8 @@ long signal_masks_change_raw(int how, const uint64_t *signals, uint64_t *earlier
 	uint64_t own_earlier = 0;
 	uint64_t *found = earlier ? earlier : &own_earlier;
 
-	/* The kernel follows the host's pointers first, so that a bad one fails as it would. */
+	/* Let the kernel dereference the host's pointers first, so that a bad one fails as it would
+	 * without us. */
 	long result = raw_syscall(SYS_rt_sigprocmask, how, signals, found, mask_bytes,
 				  MASK_CHANGE_FOR_HOST);
 	if (result < 0 || !thread)
@@ -65,11 +66,12 @@ long signal_masks_change_raw(int how, const uint64_t *signals, uint64_t *earlier
 static int change_by(int (*next)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
 		     sigset_t *earlier)
 {
-	/* In libunwind all is blocked already, and libc would open its reserved signals. */
+	/* Inside libunwind every signal is blocked already, and libc would unblock its reserved
+	 * signals. */
 	if (!set || libunwind_mode_is_inside())
 		return next(how, NULL, earlier);
 
-	/* First, since `earlier` may be the same set. */
+	/* Read `set` first, since `earlier` may point to the same memory. */
 	uint64_t signals = kernel_signals_in(set);
 	sigset_t own_earlier;
 	sigset_t *found = earlier ? earlier : &own_earlier;
@@ -96,7 +98,8 @@ INTERPOSER int pthread_sigmask(int how, const sigset_t *set, sigset_t *earlier)
 		    : change_early(how, set, earlier);
 }
 
-/* Not by pthread_sigmask, which a later library may define by this function. */
+/* This must not call pthread_sigmask, which a later library may implement by calling
+ * sigprocmask. */
 INTERPOSER int sigprocmask(int how, const sigset_t *set, sigset_t *earlier)
 {
 	const struct libc_functions *next = libc_if_found();

@@ -1,3 +1,4 @@
+/* The part of the signal mask interposers that system_calls.c needs. */
 #ifndef COLLECTOR_INTERPOSE_SIGNAL_MASKS_H
 #define COLLECTOR_INTERPOSE_SIGNAL_MASKS_H
 

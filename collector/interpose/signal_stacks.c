@@ -12,8 +12,8 @@ static _Atomic bool saw_small_stack;
 /* The signals whose handlers block ours because we asked for it, not the host. */
 static _Atomic uint64_t shielded_signals;
 
-/* SA_NODEFER is how a handler that leaves by longjmp keeps its mask clean. Ours would stay in it.
- */
+/* Skips handlers with SA_NODEFER. They use it to leave by longjmp with nothing blocked, and our
+ * signal would stay blocked. */
 static bool needs_shield(const struct sigaction *action)
 {
 	return atomic_load(&saw_small_stack) &&
@@ -56,8 +56,9 @@ static void shield_earlier_actions(void)
 
 extern void ruby_init(void) __attribute__((weak, visibility("default")));
 
-/* Ruby frees a thread's alternate stack a little before the thread ends, and leaves it installed. A
- * tick would then be written over the heap. Ours serves Ruby's handlers as well. */
+/* Ruby frees a thread's alternate stack shortly before the thread ends, but leaves it installed. A
+ * tick would then overwrite the heap. So Ruby gets our signal stack instead, which serves its
+ * handlers as well. */
 static bool is_rubys_call(const void *caller)
 {
 	uint32_t ruby = ruby_init && self_thread && process_is_ours()
@@ -93,7 +94,7 @@ INTERPOSER int sigaltstack(const stack_t *stack, stack_t *earlier)
 		self_refuse_ticks(REFUSAL_TINY_STACK, false);
 	if (stack && size >= THREAD_ROOMY_STACK_BYTES && result == 0)
 		self_note_signal_stack(false);
-	/* Rust and others ask first, and install none where they find one. */
+	/* Rust and others query first, and install no stack of their own if they find ours. */
 	if (result == 0 && !stack && earlier && self_thread && process_is_ours() &&
 	    earlier->ss_sp == thread_signal_stack(self_thread))
 		handler_stack_adopt();

@@ -1,7 +1,7 @@
 /*
- * A thread that works with SIGPROF blocked, and can't be given a reserved signal or has not been
- * yet, has our tick pending. These calls would hand it to the host as a signal that it never asked
- * for, or be cut short by it. They go on as if there were none.
+ * Interposes the calls that wait for signals, to hide our ticks from them. A tick stays pending in
+ * a thread that blocks SIGPROF and has no reserved signal. These calls would return it to the host
+ * as a signal that it never asked for, or be interrupted by it.
  */
 #undef _FORTIFY_SOURCE /* its inline ppoll would clash with ours */
 #include "collector/base/kernel.h"
@@ -16,8 +16,8 @@ static bool signal_is_only_ours(void)
 	return handler_was_installed() && !handler_host_uses_signal();
 }
 
-/* Those that a thread has blocked by an instruction of its own. The rest must stay open for libc.
- */
+/* The reserved signals that the thread has blocked by a raw system call. The others must stay
+ * unblocked for libc. */
 static uint64_t blocked_reserved_signals(void)
 {
 	return reserved_signal_was_taken() && (!self_thread || self_thread->hides_its_mask)
@@ -37,8 +37,9 @@ static const sigset_t *keep_ours_blocked(const sigset_t *mask, sigset_t *copy)
 	return copy;
 }
 
-/* Only taking a signal tells whose it is. One of the host's is put back. Our ticks are pending for
- * the thread, and so come before any that are pending for the process. */
+/* The only way to tell whose signal is pending is to dequeue it. One of the host's is then put
+ * back. Our ticks are pending for the thread, and so come before any signal that is pending for the
+ * process. */
 static bool host_has_signal_pending(void)
 {
 	const uint64_t ours = SIGNAL_BIT(TIMER_SIGNAL);

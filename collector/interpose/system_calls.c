@@ -1,10 +1,9 @@
 /*
- * prctl and syscall, by which a host installs a seccomp filter, and makes the calls that libc has
- * no function for. A filter lists the calls that the host makes, not ours. So we read it first, and
- * leave before it takes effect if it would kill for one of them.
+ * Interposes prctl and syscall, by which a host installs a seccomp filter and makes the calls that
+ * libc has no function for. A filter lists the host's calls, not ours. So we read it first, and
+ * stop profiling before it takes effect if it would kill for one of ours.
  *
- * Allocators call both of these functions while they set themselves up, before libc's can be
- * looked for.
+ * Allocators call both functions while they initialize, before we can look up libc's.
  */
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
@@ -28,7 +27,8 @@
 #define SYS_landlock_restrict_self 446
 #endif
 
-/* Both are variadic in libc. On these machines that passes arguments as a fixed list would. */
+/* Both are variadic in libc. On x86-64 and aarch64, variadic arguments are passed like fixed
+ * ones. */
 INTERPOSER int interposed_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
 INTERPOSER long interposed_syscall(long number, long a, long b, long c, long d, long e,
 				   long f) __asm__("syscall");
@@ -85,7 +85,7 @@ static long make_prctl(struct system_call *call)
 		profiler_retire();
 	if (option == PR_SET_TSC && mode == PR_TSC_SIGSEGV)
 		kernel_avoid_fast_clock();
-	/* A filter may follow by an instruction of the host's own, which we would never see. */
+	/* The host may next install a filter by a raw system call, which we would not see. */
 	if (option == PR_SET_NO_NEW_PRIVS) {
 		helper_expect_filter();
 		view_avoid_process_vm_readv();
@@ -177,7 +177,8 @@ static inline call_maker *maker_of(long number)
 	}
 }
 
-/* Apart, so that every other call ends in a jump, and has no frame of ours on its stack. */
+/* Not inlined, so that every other system call is a tail call, with no frame of ours on its
+ * stack. */
 static __attribute__((noinline)) long make_with(long number, long a, long b, long c, long d, long e)
 {
 	return maker_of(number)(&(struct system_call){number, {a, b, c, d, e}});

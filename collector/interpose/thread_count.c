@@ -1,7 +1,8 @@
 /*
- * Leaves the helper thread out of the two counts by which programs check that they have one thread.
- * Sandboxes, such as Chromium's, count the links of /proc/self/task; the helper steps aside for the
- * calls that they go on to make. Python reads /proc/self/stat after a fork, and warns.
+ * Hides the helper thread from the two counts by which programs check that they have one thread.
+ * Sandboxes, such as Chromium's, count the links of /proc/self/task; the helper thread is stopped
+ * during the calls that they make next. Python reads /proc/self/stat after a fork, and warns if
+ * there are several threads.
  */
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"

@@ -1,4 +1,4 @@
-/* Each new thread passes through here first, to be given its timer and its signal stack. */
+/* Interposes thread creation, so that each new thread first gets its timer and its signal stack. */
 #include "collector/base/libc.h"
 #include "collector/base/process.h"
 #include "collector/control/process_limit.h"
@@ -11,8 +11,8 @@
 #define START_POOL_SIZE 256
 #define GUARD_BYTES (64UL * 1024) /* a multiple of every page size */
 
-/* What a new thread needs from its creator. They come from a pool, because a thread that frees
- * memory is given a malloc arena that it may never have wanted. */
+/* What a new thread needs from its creator. These come from a pool, because calling free() would
+ * give the new thread a malloc arena that it may never need. */
 struct thread_start {
 	_Atomic bool is_taken;
 	void *routine;
@@ -92,8 +92,8 @@ static int start_c11_thread(void *start)
 	return ((thrd_start_t)call.routine)(call.argument);
 }
 
-/* libc gives the same error when it has no room for the stack, and then no thread's end would help.
- */
+/* Ends helper threads, and returns whether to retry. libc also gives EAGAIN when it can't map the
+ * stack, and ending threads would not help then, so test that first. */
 static bool has_made_room(const struct thread_start *start)
 {
 	if (!process_limit_may_be_ours())

@@ -43,7 +43,8 @@ static bool try_calls(void)
 	return raw_syscall(SYS_mlock, 0, 0) == 0 && raw_syscall(SYS_munlock, 0, 0) == 0;
 }
 
-/* Trying takes a fork, which a filter of the host's own may well forbid. */
+/* Probing needs a fork, which a filter that the host has installed may forbid. So use what we read
+ * from that filter, if there is one. */
 static bool may_make_calls(void)
 {
 	return atomic_load(&saw_filter) ? !atomic_load(&filter_forbids) : kernel_allows(try_calls);
@@ -61,7 +62,8 @@ static void unlock_range(void *unused, uintptr_t start, size_t size)
 	raw_syscall(SYS_munlock, start, size);
 }
 
-/* mlockall too passes over what it can't make resident, such as guard pages. */
+/* Errors are ignored, since mlockall also skips what it can't make resident, such as guard
+ * pages. */
 static void lock_range(void *flags, uintptr_t start, size_t size)
 {
 	if (*(int *)flags & MCL_ONFAULT)
@@ -78,7 +80,7 @@ static bool is_within_limit(uint64_t bytes)
 	return bytes <= limit.rlim_cur;
 }
 
-/* For when we can't do better. It makes our memory resident, and may fail because of it. */
+/* The fallback. It makes our memory resident, and may fail because of our memory. */
 static long lock_all_then_unlock_ours(int flags)
 {
 	long result = raw_syscall(SYS_mlockall, flags);
@@ -96,7 +98,8 @@ static long lock_hosts_memory(int flags)
 	if (host_bytes == 0)
 		return lock_all_then_unlock_ours(flags);
 
-	/* The kernel judges the flags and the host's rights, but makes nothing resident yet. */
+	/* With MCL_ONFAULT, the kernel checks the flags and the host's rights, but makes nothing
+	 * resident yet. */
 	long result = raw_syscall(SYS_mlockall, flags | MCL_ONFAULT);
 	if (result == -EINVAL) /* also before Linux 4.4 */
 		return lock_all_then_unlock_ours(flags);
@@ -116,7 +119,8 @@ static long lock_hosts_memory(int flags)
 INTERPOSER int mlockall(int flags)
 {
 	int saved_errno = errno;
-	/* Sanitizers put a function that does nothing in its place, as their shadow is huge. */
+	/* Sanitizers replace mlockall with a function that does nothing, because their shadow
+	 * memory is huge. */
 	bool is_ours_to_do = flags & MCL_CURRENT && process_is_ours() &&
 			     libc()->mlockall_is_libcs && may_make_calls();
 

@@ -1,6 +1,6 @@
-/* The host's calls that fail with EAGAIN at RLIMIT_SIGPENDING. Our timers count against that limit,
- * so we give them up one by one until the call succeeds, or fails as it would without us. Last we
- * wait for the signals that are on their way to the helper thread. */
+/* Interposes the calls that fail with EAGAIN at RLIMIT_SIGPENDING. Our timers count against that
+ * limit, so we delete them one by one until the call succeeds, or fails as it would without us. As
+ * a last step we wait for the helper thread to dequeue its wake signals. */
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
@@ -39,7 +39,8 @@ static bool make_room(int error, uint64_t *end_ns)
 		return now_ns < *end_ns && helper_await_signals(*end_ns);
 	*end_ns = now_ns + LONGEST_WAIT_NS;
 	helper_await_signals(*end_ns);
-	/* Even if it found none: the thread may have taken one since the call failed. */
+	/* Retry even if none was queued: the helper thread may have dequeued one since the call
+	 * failed. */
 	return true;
 }
 

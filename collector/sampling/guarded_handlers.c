@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-/* Sequentially consistent. Partner: a thread's `known_mask`. Either it sees the new signal here, or
- * whoever added that sees its new mask. */
+/* Sequentially consistent. Partner: a thread's `known_mask`. Either that thread sees the new signal
+ * here, or the thread that adds the signal sees the new mask. */
 static _Atomic uint64_t guarded_signals;
 
 bool guarded_handlers_add(int number, const struct kernel_action *action)
@@ -23,7 +23,7 @@ void guarded_handlers_find(void)
 	for (int number = 1; number < NSIG; number++) {
 		struct kernel_action action = {0};
 
-		/* The kernel has our own action for that one. */
+		/* For SIGPROF the kernel holds our action, not the host's. */
 		if (number == TIMER_SIGNAL)
 			continue;
 		raw_syscall(SYS_rt_sigaction, number, 0, &action, sizeof action.mask);

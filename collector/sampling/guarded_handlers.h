@@ -1,8 +1,11 @@
 /*
- * The host's handlers that no tick may enter, and that only SIGPROF is kept out of: its handler for
- * SIGPROF, and those on an alternate stack that block SIGPROF. Such a handler may switch to another
- * stack, and a tick would then be written over its frame. So a thread that can take one of their
- * signals gets no reserved signal. Safe anywhere.
+ * Tracks the host's guarded handlers: those that a tick must not interrupt, and that block only
+ * SIGPROF. They are the host's own SIGPROF handler, and handlers on an alternate stack that block
+ * SIGPROF.
+ *
+ * Such a handler may switch to another stack, and a tick would then overwrite its frame. A
+ * handler's mask can't block the reserved signals, so a thread that can enter a guarded handler
+ * must get its ticks by SIGPROF. All of this is safe anywhere.
  */
 #ifndef COLLECTOR_SAMPLING_GUARDED_HANDLERS_H
 #define COLLECTOR_SAMPLING_GUARDED_HANDLERS_H
@@ -11,9 +14,9 @@
 
 /* Returns whether the signal is newly guarded. It stays so for good. */
 bool guarded_handlers_add(int number, const struct kernel_action *action);
-/* Adds the actions that were set without our hearing of it. */
+/* Adds the actions that were set without passing through our interposers. */
 void guarded_handlers_find(void);
-/* Whether a thread with this mask can enter one. */
+/* Whether a thread with this signal mask can enter a guarded handler. */
 bool guarded_handlers_can_run(uint64_t mask);
 
 #endif

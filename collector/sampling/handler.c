@@ -50,7 +50,7 @@ static void take_default_action(void)
 {
 	const struct kernel_action default_action = {0};
 
-	/* It is blocked for now, and ends the process as we return. */
+	/* The signal is blocked here, and ends the process when our handler returns. */
 	raw_syscall(SYS_rt_sigaction, TIMER_SIGNAL, &default_action, 0, sizeof(uint64_t));
 	raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), TIMER_SIGNAL);
 }
@@ -83,7 +83,8 @@ static void call_host_off_alternate_stack(void *argument)
 	call_host(argument);
 }
 
-/* Where the host's handler would run without us, or NULL for where the signal arrived. */
+/* Returns the top of the stack that the host's handler would use if we weren't here, or NULL to
+ * stay on the stack where the signal arrived. */
 static void *find_stack_for(const struct sigaction *action, const ucontext_t *context)
 {
 	const stack_t *alternate = &context->uc_stack;
@@ -91,7 +92,7 @@ static void *find_stack_for(const struct sigaction *action, const ucontext_t *co
 
 	if (action->sa_flags & SA_ONSTACK)
 		return handler_stack_may_move(action) ? handler_stack_find_room(context) : NULL;
-	/* It didn't ask for an alternate stack, and may not fit on one. */
+	/* The handler didn't ask for an alternate stack, and may not fit on one. */
 	return (uintptr_t)context - (uintptr_t)alternate->ss_sp < alternate->ss_size &&
 			       sp - (uintptr_t)alternate->ss_sp >= alternate->ss_size &&
 			       !kernel_is_valgrind()
@@ -104,8 +105,8 @@ static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *
 	struct host_call call = {host_action(), info, context};
 	struct sigaction in_place;
 
-	/* A host that can't see past us may save and restore our handler by signal(), which drops
-	 * SA_SIGINFO. Then `info` is garbage, and this is most likely a tick. */
+	/* A host that bypasses our interposers may save and restore our handler with signal(),
+	 * which drops SA_SIGINFO. Then `info` is garbage, and this is most likely a tick. */
 	if (libc()->sigaction(TIMER_SIGNAL, NULL, &in_place) == 0 &&
 	    in_place.sa_sigaction == on_signal && !(in_place.sa_flags & SA_SIGINFO)) {
 		put_ours_in_place(call.action);
@@ -131,15 +132,16 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 	struct tick *tick = argument;
 	struct thread *thread = tick->thread;
 
-	/* A thread older than the start could not be given its signal stack from outside. The
-	 * kernel installs the one in the context as the handler returns. */
+	/* A thread that existed before the start has no signal stack yet, since only the thread
+	 * itself can install one. The kernel installs the stack in the context when the handler
+	 * returns. */
 	if (tick->context->uc_stack.ss_size == 0 && !thread->signal_stack_was_set_up)
 		tick->context->uc_stack = thread_signal_stack_range(thread);
 	else if (tick->context->uc_stack.ss_size == 0)
 		handler_stack_recover(thread, tick->context);
 	thread->signal_stack_was_set_up = true;
 	if (kernel_signals_in(&tick->context->uc_sigmask) & SIGNAL_BIT(SIGBUS))
-		kernel_block_signals(); /* which lets that one through */
+		kernel_block_signals(); /* which unblocks SIGBUS */
 
 	tick->has_request = recording_has_request();
 	if (!tick->has_request && !recording.discards_ticks)
@@ -150,8 +152,7 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 		timer_endangers_handler(thread, kernel_signals_in(&tick->context->uc_sigmask));
 }
 
-/* Uses next to nothing of the stack that it is called on, which may be the host's, and nearly full.
- */
+/* Uses very little of the stack that it is called on, which may be the host's, and nearly full. */
 HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 {
 	struct tick tick = {timer_thread_of(info), info, context, false, false, false};
@@ -164,26 +165,26 @@ HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 			reserved_signal_pass_on(number, info, context);
 		return;
 	}
-	/* Sequentially consistent. Partner: timer_disarm(). A tick can nest only where libunwind
-	 * has opened the reserved signals. */
+	/* Sequentially consistent. Partner: timer_disarm(). Ticks can nest only where libunwind has
+	 * unblocked the reserved signals. */
 	if (atomic_fetch_add(&thread->handlers_inside, 1) == 0 && timer_is_current(thread, info)) {
 		char *stack = thread_signal_stack(thread);
 		uintptr_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack;
 
-		/* A handler of the host that has used up most of our signal stack goes unsampled.
-		 */
+		/* Skip the sample if a handler of the host has used up most of our signal stack. */
 		if (room >= THREAD_SIGNAL_STACK_BYTES)
 			arch_call_on_stack(&tick, take_tick, stack + THREAD_WORK_STACK_BYTES);
 		else if (room >= THREAD_WORK_STACK_BYTES)
 			take_tick(&tick);
 	}
 	atomic_fetch_sub_explicit(&thread->handlers_inside, 1, memory_order_release);
-	/* Only now, since it waits for every thread to leave this handler. */
+	/* Serving a request waits until no thread counts as inside this handler, so it must come
+	 * after the decrement. */
 	if (tick.has_request)
 		recording.serve_request();
 	if (tick.misses_time)
 		registry_find_missing_time();
-	/* It has opened signals without our hearing of it, as Go's threads do. */
+	/* The thread has unblocked signals without calling our interposers, as Go's threads do. */
 	if (tick.endangers_handler)
 		registry_protect_handlers(~kernel_signals_in(&tick.context->uc_sigmask));
 }
@@ -194,7 +195,8 @@ static int put_ours_in_place(const struct sigaction *hosts)
 
 	if (!has_handler(hosts) || hosts->sa_flags & SA_RESTART)
 		ours.sa_flags |= SA_RESTART;
-	/* As kernel_block_signals() does: nothing of the host's may nest here, or jump out. */
+	/* Block what kernel_block_signals() blocks, so that no handler of the host can nest inside
+	 * ours or longjmp out of it. */
 	memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
 	sigdelset(&ours.sa_mask, SIGBUS);
 	return libc()->sigaction(TIMER_SIGNAL, &ours, NULL) < 0 ? -errno : 0;
@@ -204,7 +206,7 @@ int handler_swap_host_action(const struct sigaction *action, struct sigaction *e
 {
 	unsigned changes = atomic_load(&host_action_changes);
 
-	/* A host that learned of our handler by a system call may hand it back. */
+	/* A host that read our handler by a raw system call may try to set it again. */
 	if (action && action->sa_sigaction == on_signal)
 		action = NULL;
 	if (action)

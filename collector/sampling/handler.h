@@ -1,8 +1,6 @@
-/*
- * The signal handler. Once installed it stays, so that a late tick can never meet the default
- * action. The host keeps an action of its own for the signal, which gets whatever isn't our
- * timers'.
- */
+/* The SIGPROF handler. It is never removed, so that a late tick can't meet the default action and
+ * kill the host. The host's own action for SIGPROF is kept here, and gets every signal that is not
+ * from our timers. */
 #ifndef COLLECTOR_SAMPLING_HANDLER_H
 #define COLLECTOR_SAMPLING_HANDLER_H
 
@@ -17,9 +15,9 @@ int handler_swap_host_action(const struct sigaction *action, struct sigaction *e
 /* Safe anywhere. */
 bool handler_was_installed(void);
 bool handler_host_uses_signal(void);
-/* Whether the host has got past interpose/ and put an action in place of ours. */
+/* Whether the host has bypassed our interposers and replaced our handler. */
 bool handler_was_displaced(void);
-/* Whether the default action has taken its place. */
+/* Whether it was replaced by the default action. */
 bool handler_was_reset(void);
 
 #endif

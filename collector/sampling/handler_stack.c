@@ -18,8 +18,8 @@ void handler_stack_adopt(void)
 
 bool handler_stack_may_move(const struct sigaction *action)
 {
-	/* Go takes whatever alternate stack it finds for its own, and ends the program if its
-	 * handler runs anywhere else. Its actions have these flags, and block every signal. */
+	/* Go adopts any alternate stack that it finds, and aborts if its handler runs anywhere
+	 * else. Its actions have these flags, and block every signal. */
 	bool is_like_gos = (action->sa_flags & GO_FLAGS) == GO_FLAGS &&
 			   !(BLOCKABLE_STANDARD_SIGNALS & ~kernel_signals_in(&action->sa_mask));
 
@@ -35,8 +35,8 @@ static bool is_on_our_stack(const ucontext_t *context)
 
 void *handler_stack_find_room(const ucontext_t *context)
 {
-	/* Valgrind takes all below a stack pointer to be out of bounds if we get there by a jump.
-	 */
+	/* If we switch stacks by a jump, valgrind treats everything below the old stack pointer as
+	 * out of bounds. */
 	if (is_adopted || !is_on_our_stack(context) || !process_is_ours() || kernel_is_valgrind())
 		return NULL;
 

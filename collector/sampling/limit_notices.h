@@ -1,4 +1,4 @@
-/* Tells the user which of the host's limits we gave way to. Safe anywhere. */
+/* Notices for when one of the host's resource limits has reduced profiling. Safe anywhere. */
 #ifndef COLLECTOR_SAMPLING_LIMIT_NOTICES_H
 #define COLLECTOR_SAMPLING_LIMIT_NOTICES_H
 

@@ -5,8 +5,9 @@
 
 typedef void notify_function(union sigval value);
 
-/* A notification may still run after its timer is deleted, so nothing is kept for each timer. The
- * host's value goes through as it is, and each distinct function has an entry point for good. */
+/* A notification may still run after its timer is deleted, so we can't keep state per timer.
+ * Instead each distinct function gets a permanent entry point, and the host's value passes through
+ * unchanged. */
 struct target {
 	notify_function *function;
 	size_t stack_bytes;
@@ -39,7 +40,7 @@ static __attribute__((noinline)) notify_function *enter(const struct target *tar
 FOR_EACH_TARGET(DEFINE_ENTRY)
 static notify_function *const entries[TARGET_COUNT] = {FOR_EACH_TARGET(LIST_ENTRY)};
 
-/* Returns its index, or -1 when all are taken. */
+/* Returns the target's index, or -1 when all are taken. */
 static int add_target(void *argument)
 {
 	const struct target *wanted = argument;

@@ -7,14 +7,15 @@
 #include "collector/unwind/modules.h"
 #include "shm/base/hot_path.h"
 
-/* Well within what the exporter takes to be on its way, and an idle host seldom has as much. */
+/* Less than this is not worth a record. It is well within the lag that the exporter allows for, and
+ * an idle host seldom reaches it. */
 #define LEAST_RECORD_NS (2 * NS_PER_MS)
 
 static _Atomic uint32_t helper_tid; /* 0 when there is no thread */
 static uint64_t helper_accounted_ns;
 static bool is_counting;
 
-/* Set once. A handler that sees only part of it takes the binding for the host. */
+/* Set once. A handler that sees it half written counts the binding's time as the host's. */
 HOT_DATA static struct {
 	uintptr_t start;
 	size_t size;
@@ -113,7 +114,8 @@ void own_time_add_binding(uintptr_t address)
 {
 	struct mapped_module module;
 
-	/* One that is linked into the program can't be told from the rest of it. */
+	/* A binding that is linked into the program can't be told apart from the rest of the
+	 * program. */
 	if (binding.size || startup_module_at(address) || !late_module_at(address, &module))
 		return;
 	binding.start = module.start;
@@ -129,8 +131,8 @@ HOT_CODE bool own_time_is_interrupted(const ucontext_t *context)
 
 	if (module ? !module->is_collector : pc - binding.start >= binding.size)
 		return false;
-	/* We work with signals blocked, and the tick comes as they are opened. Any other system
-	 * call is one that we make for the host. */
+	/* Our own work runs with signals blocked, so its tick arrives as we unblock them. Any other
+	 * system call in our code is one that we make for the host. */
 	if (arch_was_changing_mask(context))
 		return arch_fifth_argument(context) != MASK_CHANGE_FOR_HOST;
 	return !arch_was_in_system_call(context);

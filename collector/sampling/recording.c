@@ -13,10 +13,11 @@
 /* Timers run 1.6% slower than the nominal rate, and samples weigh that much more, so that work
  * with a round period drifts past them instead of keeping in step. */
 #define DRIFT_PER_MILLION 16180
-/* A visit takes microseconds, unless its thread is starved or held by a debugger. */
+/* A thread uses the ring for microseconds, unless it is starved or stopped by a debugger. */
 #define USER_WAIT_NS NS_PER_SECOND
 #define USER_POLL_NS 20000
-/* From one look at the clock to the next. Less may be samples that are on their way. */
+/* How much the unrecorded CPU time must grow between two readings of the clock to count as missing.
+ * Less may be samples that are about to be written. */
 #define MISSING_TIME_NS ((int64_t)(50 * NS_PER_MS))
 
 HOT_DATA HOT_FIRST struct recording recording;
@@ -36,8 +37,8 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 {
 	struct segment_identity identity = plan->identity;
 
-	/* At exec there are few mappings, and a forked child takes no more than its parent's ring
-	 * had. */
+	/* Skip the check at exec, when there are few mappings, and in a forked child, which maps no
+	 * more than its parent's ring did. */
 	if (!(identity.flags & (SEGMENT_FROM_EXEC | SEGMENT_FORKED)) &&
 	    memory_limits_mappings_are_scarce())
 		return -LIMIT_MAPPINGS;
@@ -83,7 +84,8 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 void recording_close(void)
 {
 	recording_forget();
-	/* Sequentially consistent: either a visitor sees the ring closed, or we see it inside. */
+	/* Sequentially consistent: either recording_enter() sees the ring closed, or we see its
+	 * caller here. */
 	for (uint64_t waited_ns = 0; atomic_load(&recording.users); waited_ns += USER_POLL_NS) {
 		if (waited_ns > USER_WAIT_NS)
 			return;
@@ -94,7 +96,8 @@ void recording_close(void)
 
 bool recording_enter(void)
 {
-	/* A child has no ring until our fork handler has run, and others' may run before it. */
+	/* A forked child has no ring until our fork handler has run, and other fork handlers may
+	 * run first. */
 	if (!recording_is_open() || !process_is_ours())
 		return false;
 	atomic_fetch_add(&recording.users, 1);
@@ -114,7 +117,7 @@ bool recording_notice(const char *text)
 	if (!recording_enter())
 		return false;
 
-	uint64_t mask = kernel_block_signals(); /* which opens SIGBUS, for a truncated ring */
+	uint64_t mask = kernel_block_signals(); /* SIGBUS stays unblocked, for a truncated ring */
 	notices_write(&recording.writer, text);
 	kernel_change_mask(SIG_SETMASK, mask);
 	recording_leave();
@@ -192,7 +195,8 @@ static void check_for_missing_time(void)
 		atomic_store_explicit(&recording.misses_time, true, memory_order_relaxed);
 }
 
-/* Growing and reading the clock ride on samples, since there may be no other thread to do them. */
+/* Samples also grow the ring and read the process's clock, since there may be no helper thread to
+ * do that. */
 static void do_upkeep(uint64_t now_ns)
 {
 	/* Relaxed: these only pace the work. */

@@ -1,5 +1,5 @@
-/* The ring that samples go to, and how they are taken. Changed only under the lock, while no
- * thread has a timer. */
+/* The ring that this process writes to, and the settings for taking samples. Changed only under the
+ * lock, while no thread has a timer. */
 #ifndef COLLECTOR_SAMPLING_RECORDING_H
 #define COLLECTOR_SAMPLING_RECORDING_H
 
@@ -19,19 +19,19 @@ struct recording_plan {
 
 struct recording {
 	uint8_t id[SEGMENT_ID_BYTES];
-	uint64_t interval_ns; /* the timers' */
+	uint64_t interval_ns; /* the timers' real period */
 	enum unwinder_kind unwinder;
 	uint32_t max_depth;
 	uint32_t profiles;                     /* enum segment_profile */
 	const struct timer_observer *observer; /* may be NULL */
 	bool needs_timers;                     /* a sampler that is on uses the ticks */
 	bool wants_thread_name;
-	bool needs_helper; /* for its memory figures or dumps, also after the first thread */
+	bool needs_helper; /* for memory figures or dumps, even after the first thread has ended */
 	bool wants_native_frames;
-	/* The timers run only so that a request is noticed: see serve_request. */
+	/* The timers run only to check for requests: see serve_request. */
 	bool discards_ticks;
-	/* For a host without the helper thread, or NULL. Runs in a tick or a sampled allocation,
-	 * and may take the lock. */
+	/* Serves a request from the ring, in a host without the helper thread; otherwise NULL. Runs
+	 * in a tick or a sampled allocation, and may take the lock. */
 	void (*serve_request)(void);
 	_Atomic bool is_open;
 	_Atomic uint32_t wanted_lanes;
@@ -56,17 +56,18 @@ static inline bool recording_is_open(void)
 	return atomic_load(&recording.is_open);
 }
 
-/* Safe anywhere, and they nest. Whoever touches the ring, but from a timer's handler or under the
- * lock, does so between these. False, with nothing to leave, when this process has no ring. */
+/* Safe anywhere, and they nest. All use of the ring must lie between these two, except in a timer's
+ * handler or under the lock. If this process has no ring, recording_enter() returns false, and
+ * recording_leave() must not be called. */
 bool recording_enter(void);
 void recording_leave(void);
 
-/* Safe anywhere. Leaves a sentence in the ring, which the exporter says once. False when this
- * process has no ring. */
+/* Safe anywhere. Writes a notice to the ring, which the exporter logs once. False when this process
+ * has no ring. */
 bool recording_notice(const char *text);
 
-/* In a handler for SIGBUS. If the address lies in the ring, puts private memory in the place of
- * that part, which the file no longer backs. */
+/* In a handler for SIGBUS. If the address lies in the ring, whose file must then have been
+ * truncated, maps private memory over that part. */
 bool recording_replace_lost_memory(uintptr_t address);
 
 /* In a sample. Whether the exporter has left a request in the ring that is yet to be served. */
@@ -74,14 +75,14 @@ static inline bool recording_has_request(void)
 {
 	const struct segment_status *status = &recording.writer.header->status;
 
-	/* Relaxed: the request is one word, and a late look only serves it a tick later. */
+	/* Relaxed: the request is one word, and a stale value only delays it by a tick. */
 	return recording.serve_request &&
 	       atomic_load_explicit(&status->request, memory_order_relaxed) !=
 		       atomic_load_explicit(&status->served_request, memory_order_relaxed);
 }
 
-/* In a sample. Whether the process has lately used CPU time that no record covers. True once for
- * each look at its clock, which samples take about once a second. */
+/* In a sample. Whether the process has recently used CPU time that no record covers. True at most
+ * once for each reading of its clock, which samples take about once a second. */
 static inline bool recording_take_missing_time(void)
 {
 	/* Relaxed: it only paces work, which is done under the lock. */
@@ -96,7 +97,8 @@ void recording_set_state(enum segment_state state);
 void recording_set_period(uint64_t period_ns);
 void recording_set_thread_count(uint32_t threads);
 
-/* Safe in a handler. For the thread's handler, or whoever has taken its timer away. */
+/* Safe in a handler. Writes a CPU record. Call it from the thread's own handler, or after deleting
+ * its timer. */
 void recording_write(struct thread *thread, const struct stack_trace *trace, uint64_t weight_ns,
 		     const uint8_t *tags, size_t tag_bytes);
 

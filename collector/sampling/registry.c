@@ -12,7 +12,8 @@
 #include <sys/stat.h>
 
 #define BUCKET_COUNT 512
-/* Each move costs microseconds. A thread that changes its mask more often stays with SIGPROF. */
+/* Moving a timer to another signal costs microseconds. After this many moves, a thread stays with
+ * SIGPROF. */
 #define MAX_RETURNS_TO_TIMER_SIGNAL 100
 
 static struct thread *buckets[BUCKET_COUNT];
@@ -41,7 +42,7 @@ static uint64_t cpu_time_of(uint32_t tid)
 	return kernel_clock_ns(kernel_thread_clock(tid));
 }
 
-/* Arms the threads that went without a timer, for as long as one can be spared. */
+/* Gives timers to the threads that have none, for as long as the quota allows. */
 static void restore_timers(void)
 {
 	if (!sampling || !timer_shortage_has_ended())
@@ -162,7 +163,8 @@ enum thread_maker {
 	MAKER_HOST /* by clone, perhaps with no room on its stack for a signal */
 };
 
-/* glibc gives each of its threads a list of robust mutexes. A filter might kill for asking. */
+/* glibc registers a robust mutex list for each of its threads. A seccomp filter might kill us for
+ * asking. */
 static enum thread_maker maker_of(uint32_t tid)
 {
 	void *list = NULL;
@@ -187,7 +189,7 @@ static void adopt(uint32_t tid, int folder_fd)
 	(void)folder_fd;
 	if (!thread)
 		return;
-	/* Once for all that one look finds. */
+	/* Once per scan, however many threads it finds. */
 	if (!has_found_guarded_handlers)
 		guarded_handlers_find();
 	has_found_guarded_handlers = true;
@@ -247,7 +249,7 @@ void registry_renew_signals(void)
 
 static void unstall(struct thread *thread)
 {
-	/* A thread of libc's looks like a bare clone in its first instant. */
+	/* For an instant after it starts, a thread of libc's looks like one made by a raw clone. */
 	if (thread->is_foreign && thread->has_small_signal_stack) {
 		if (!timer_is_stalled(thread) || maker_of(thread->tid) != MAKER_LIBC)
 			return;
@@ -288,7 +290,8 @@ static int find_missing_time(void *unused)
 	(void)unused;
 	struct stat tasks = {0};
 
-	/* Listing takes one of the host's descriptors for a moment, so first we count. */
+	/* Listing the threads uses one of the host's descriptors for a moment, so compare the count
+	 * first. */
 	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
 	if (sampling && tasks.st_nlink > 2 && tasks.st_nlink - 2 != thread_count)
 		discover(adopt_if_libcs);

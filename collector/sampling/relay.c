@@ -6,10 +6,11 @@
 #include "collector/sampling/recording.h"
 #include "collector/sampling/timer.h"
 
-/* The kernel holds the host's mask and flags, and our handler. */
+/* The host's handler for each relayed signal. The kernel holds the host's mask and flags, with
+ * relay() as the handler. */
 static struct {
 	_Atomic sighandler_t handler;
-	_Atomic unsigned changed_flags; /* those in which the kernel's differ from the host's */
+	_Atomic unsigned changed_flags; /* where the kernel's flags differ from the host's */
 	_Atomic bool may_move;          /* to the thread's own stack */
 } hosts[NSIG];
 
@@ -51,7 +52,7 @@ static void call_on_thread_stack(void *argument)
 	call_handler(call);
 }
 
-/* Returns whether the signal needs nothing more. */
+/* Returns true if the signal is dealt with, and false if the host's handler must run. */
 static bool handle_bus_error(struct call *call)
 {
 	const struct kernel_action default_action = {0};
@@ -60,7 +61,8 @@ static bool handle_bus_error(struct call *call)
 
 	if (is_fault && recording_replace_lost_memory((uintptr_t)call->info->si_addr))
 		return true;
-	/* The collector was at work, where the host's handler must not run. The signal waits. */
+	/* The signal interrupted a critical section of the collector, where the host's handler must
+	 * not run. Make it pending again. */
 	if (!is_fault && kernel_is_critical_mask(kernel_signals_in(&context->uc_sigmask))) {
 		kernel_change_mask(SIG_BLOCK, SIGNAL_BIT(SIGBUS));
 		sigaddset(&context->uc_sigmask, SIGBUS);
@@ -72,7 +74,8 @@ static bool handle_bus_error(struct call *call)
 			atomic_store(&hosts[SIGBUS].handler, SIG_DFL);
 		return false;
 	}
-	/* The default action. A fault comes again by itself, with all its details. */
+	/* Take the default action. After a fault, the instruction faults again, with the original
+	 * details. */
 	raw_syscall(SYS_rt_sigaction, SIGBUS, &default_action, 0, sizeof(uint64_t));
 	if (!is_fault)
 		raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), SIGBUS);
@@ -134,7 +137,7 @@ int relay_sigaction(int number, const struct sigaction *action, struct sigaction
 
 	/* A child of vfork shares our table, but has actions of its own. */
 	bool is_noted = action && process_is_ours();
-	/* A host that learned of the relay by a system call may hand it back. */
+	/* A host that read the relay by a raw system call may set it again. */
 	if (is_noted && is_relay(action->sa_handler)) {
 		changed_flags = earlier_flags;
 	} else if (is_noted && needs_relay(number, action)) {
@@ -153,7 +156,7 @@ int relay_sigaction(int number, const struct sigaction *action, struct sigaction
 	return 0;
 }
 
-/* Sets the host's action again, if it should gain the relay or lose it. */
+/* Sets the host's action again if the relay must be added to it or removed from it. */
 static void renew(int number)
 {
 	int saved_errno = errno;
@@ -172,7 +175,7 @@ static void renew(int number)
 	errno = saved_errno;
 }
 
-/* The host has just set this signal's action, and not by relay_sigaction(). */
+/* The host has just set this signal's action, bypassing relay_sigaction(). */
 static void adopt_action(int number)
 {
 	struct kernel_action in_place = {0};

@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 
 #define FIRST_RESERVED 32
-/* glibc's signal for setuid, and musl's for pthread_cancel. Both handlers run well behind ours. */
+/* glibc's signal for setuid, and musl's for pthread_cancel. Both of their handlers work when ours
+ * calls them. */
 #define SHARED_SIGNAL 33
 
 typedef void signal_handler(int number, siginfo_t *info, void *context);
@@ -13,7 +14,7 @@ typedef void signal_handler(int number, siginfo_t *info, void *context);
 static struct kernel_action ours;
 static struct {
 	struct kernel_action action;
-	signal_handler *_Atomic handler; /* the same, for those that read it without the lock */
+	signal_handler *_Atomic handler; /* a copy, for readers without the lock */
 } displaced[2];
 static _Atomic bool was_taken;
 
@@ -38,14 +39,14 @@ static void remember(int number, const struct kernel_action *action)
 
 void reserved_signal_prepare(signal_handler *handler)
 {
-	ours = action_of(SIGPROF); /* for libc's way back from a handler */
+	ours = action_of(SIGPROF); /* to get libc's sa_restorer */
 	ours.handler = handler;
 	ours.flags |= SA_SIGINFO | SA_ONSTACK | SA_RESTART;
 	ours.mask = ~SIGNAL_BIT(SIGBUS);
 }
 
-/* glibc installs its handler for 33 with the first thread, which may be one that we don't hear of.
- * Until then we use 32, which it leaves alone until the first pthread_cancel. */
+/* glibc installs its handler for 33 when the first thread is created, which may bypass our
+ * pthread_create. Until then we use 32, which glibc leaves alone until the first pthread_cancel. */
 static int choose(void)
 {
 	if (LIBC_IS_MUSL || is_function(action_of(SHARED_SIGNAL).handler))
@@ -55,7 +56,8 @@ static int choose(void)
 
 int reserved_signal_take(void)
 {
-	/* Its runtime may only be entered from handlers that it has been told of. */
+	/* ThreadSanitizer's runtime may be entered only from handlers that were installed through
+	 * it. */
 	if (!ours.handler || thread_sanitizer_is_here())
 		return 0;
 
@@ -66,7 +68,8 @@ int reserved_signal_take(void)
 	/* glibc's handler for 32 unwinds the thread, which must not start from our signal stack. */
 	if (number != SHARED_SIGNAL && is_function(found.handler))
 		return 0;
-	/* Before, for a signal that comes at once; and after, in case libc came in between. */
+	/* Save libc's action before the swap, for a signal that arrives at once. Save it again
+	 * after, in case libc changed it in between. */
 	remember(number, &found);
 	if (raw_syscall(SYS_rt_sigaction, number, &ours, &found, sizeof ours.mask) < 0)
 		return 0;
@@ -87,7 +90,7 @@ void reserved_signal_pass_on(int number, siginfo_t *info, void *context)
 	if (is_function(handler)) {
 		handler(number, info, context);
 	} else if ((void *)handler == (void *)SIG_DFL) {
-		/* It is blocked for now, and ends the process as we return. */
+		/* The signal is blocked here, and ends the process when our handler returns. */
 		raw_syscall(SYS_rt_sigaction, number, &(struct kernel_action){0}, 0,
 			    sizeof ours.mask);
 		raw_syscall(SYS_tgkill, kernel_pid(), kernel_tid(), number);

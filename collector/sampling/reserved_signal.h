@@ -1,10 +1,11 @@
 /*
- * The signal for threads that block SIGPROF. libc reserves signals 32 and 33 for itself, and leaves
- * them out of every mask that a program gives it. A timer that sends one of those reaches such a
- * thread, whose mask stays just as the host set it: for longjmp, in children, and across exec.
+ * The timer signal for threads that block SIGPROF. libc reserves signals 32 and 33 for itself, and
+ * removes them from every mask that a program sets. So a timer that sends one of them reaches such
+ * a thread, and its mask stays exactly as the host set it: for longjmp, in children, and across
+ * exec.
  *
- * libc installs its handlers late, over whatever is there. They ignore a timer's signal, so being
- * displaced loses ticks and harms nothing.
+ * libc installs its own handlers for them late, and overwrites ours. Its handlers ignore a timer's
+ * signal, so that only loses ticks.
  */
 #ifndef COLLECTOR_SAMPLING_RESERVED_SIGNAL_H
 #define COLLECTOR_SAMPLING_RESERVED_SIGNAL_H
@@ -23,8 +24,8 @@ bool reserved_signal_was_taken(void);
 
 /* In our handler, for a signal that is not a tick. */
 void reserved_signal_pass_on(int number, siginfo_t *info, void *context);
-/* Under the lock. As rt_sigaction for the action that ours stands in front of; either pointer may
- * be NULL. False, with nothing done, when ours is not in place. */
+/* Under the lock. As rt_sigaction, for the action that our handler has displaced; either pointer
+ * may be NULL. Does nothing and returns false if our handler is not installed. */
 bool reserved_signal_swap_action(int number, const struct kernel_action *action,
 				 struct kernel_action *earlier);
 

@@ -13,7 +13,7 @@
 /* Timers fire on the kernel's tick, which is this long at most. */
 #define LONGEST_TICK_NS (10 * NS_PER_MS)
 
-/* What lies under every start routine, after a place for the routine itself. */
+/* The frames that call every thread's start routine. Index 0 is for the routine itself. */
 static uint64_t root_frames[1 + MAX_ROOT_FRAMES];
 static uint32_t root_frame_count;
 static uint64_t root_pc;
@@ -60,7 +60,8 @@ static __attribute__((noinline)) void take_interpreted(struct stack_request requ
 		thread->accounted_ns += request.weight;
 		if (!recording.observer)
 			return;
-		/* Only the CPU sample was put off. */
+		/* The interpreter deferred only the CPU sample. The observer still needs a stack
+		 * now. */
 		request.type = RECORD_WALL;
 		request.tags = thread_tags_current(&thread->tags);
 		stack_take(&request, trace);
@@ -76,7 +77,7 @@ static inline uint8_t flags_of_tick(const ucontext_t *context, uint64_t late_ns)
 {
 	if (own_time_is_interrupted(context))
 		return RECORD_OWN;
-	/* The signal was blocked until now, so the time went to other code than this. */
+	/* A late tick that arrives as signals are unblocked stands for time spent in other code. */
 	return late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) ? RECORD_UNSAMPLED : 0;
 }
 
@@ -100,7 +101,7 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 	uint8_t flags = flags_of_tick(context, late_ns);
 
 	if (atomic_load_explicit(&stack_interpreter, memory_order_relaxed)) {
-		/* Without CPU records, a sample that an interpreter put off would be lost. */
+		/* Without a CPU profile, a sample that an interpreter deferred would be lost. */
 		bool is_cpu = recording.profiles & SEGMENT_PROFILE_CPU;
 
 		take_interpreted((struct stack_request){.type = is_cpu ? RECORD_CPU : RECORD_WALL,

@@ -9,10 +9,11 @@ void sample_take(struct thread *thread, const ucontext_t *context, uint32_t over
 
 /* Under the lock, once. `caller` is the frame that calls threads' start routines. */
 void sample_learn_thread_root(const struct registers *caller, struct stack_bounds stack);
-/* Under the lock, and good until that is let go. The stack for time that no sample covers. */
+/* Under the lock, and valid until the lock is released. The stack for time that no sample
+ * covers. */
 struct stack_trace sample_unsampled_trace(const struct thread *thread);
-/* Under the lock, with the thread's timer gone. Books what its samples left uncovered, up to
- * `clock_ns` on its CPU clock, under its start routine. */
+/* Under the lock, with the thread's timer deleted. Records the time that its samples don't cover,
+ * up to `clock_ns` on its CPU clock, under its start routine. */
 void sample_record_remainder(struct thread *thread, uint64_t clock_ns);
 
 #endif

@@ -37,12 +37,12 @@ struct registration {
 
 bool self_awaits_last_thread(void)
 {
-	/* In this order, since a thread registers before it ceases to be starting. */
+	/* Read in this order, since a thread registers before it stops counting as starting. */
 	return atomic_load(&first_has_ended) && (recording.observer || recording.needs_helper) &&
 	       (atomic_load(&self_threads_starting) > 0 || atomic_load(&registered_count) > 0);
 }
 
-/* Returns whether the process may end with this thread, for all that we will hear. */
+/* Returns true if this is the last thread whose end we will be notified of. */
 static int leave(void *argument)
 {
 	struct thread *thread = argument;
@@ -122,7 +122,8 @@ static int enter(void *argument)
 
 static void register_thread(struct registration *self)
 {
-	/* Any value but NULL, so that on_thread_end() runs. It may allocate: not under the lock. */
+	/* Any value but NULL makes on_thread_end() run. pthread_setspecific may allocate, so it is
+	 * called outside the lock. */
 	if (!has_end_key || !process_is_ours() || pthread_setspecific(end_key, &end_key) != 0)
 		return;
 	self->mask = kernel_change_mask(SIG_BLOCK, 0);
@@ -152,7 +153,7 @@ void self_after_blocking(uint64_t earlier_mask, uint64_t mask)
 {
 	struct thread *thread = self_thread;
 
-	/* With SIGPROF blocked already, it may be in a guarded handler now. */
+	/* If SIGPROF was already blocked, the thread may be inside a guarded handler. */
 	if (!thread || (earlier_mask & SIGNAL_BIT(TIMER_SIGNAL) && guarded_handlers_can_run(0)))
 		return;
 	atomic_store(&thread->known_mask, mask);
@@ -238,9 +239,9 @@ size_t self_stack_bytes_of(const pthread_attr_t *attributes)
 
 void self_register_new(uintptr_t start_routine, size_t stack_bytes, const struct registers *caller)
 {
-	/* glibc keeps its record of a thread at the top of that thread's stack; musl may not.
-	 * Asking instead would allocate, and so give a malloc arena to a thread that may never have
-	 * wanted one. */
+	/* glibc keeps its thread descriptor at the top of the thread's stack; musl may not. Calling
+	 * pthread_getattr_np instead would allocate, and so create a malloc arena for a thread that
+	 * may never need one. */
 	uintptr_t top = LIBC_IS_MUSL ? caller->value[REGISTER_SP] : (uintptr_t)pthread_self();
 	struct registration self = {.start_routine = start_routine, .caller = caller};
 
@@ -301,8 +302,8 @@ void self_register_after_fork(void)
 	if (self_thread)
 		return;
 
-	/* If the thread was known by its id alone, its signal stack is now in no list, and stays
-	 * its own. */
+	/* If the thread had been found by its id alone, it keeps its old signal stack, which is now
+	 * in no list and so is never reused. */
 	struct thread *thread = registry_add(kernel_tid());
 	if (thread)
 		thread->is_foreign = thread->may_block_ticks = true;

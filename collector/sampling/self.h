@@ -1,4 +1,5 @@
-/* How a thread makes itself known, and says when it ends. Ordinary threads only. */
+/* Registers the calling thread, tracks its signal mask, and removes it when it ends. Ordinary
+ * threads only, unless noted. */
 #ifndef COLLECTOR_SAMPLING_SELF_H
 #define COLLECTOR_SAMPLING_SELF_H
 
@@ -9,12 +10,12 @@
 /* NULL until the calling thread has registered, and again once it has begun to end. */
 extern _Thread_local struct thread *self_thread;
 
-/* At load. The function runs if the process's first thread ends while others go on: then, or where
- * a profile needs the helper thread, as the last registered thread ends. */
+/* At load. The callback runs only if the process's first thread ends while others continue. It runs
+ * at that moment or, if a profile needs the helper thread, when the last registered thread ends. */
 void self_init(void (*before_last_thread_ends)(void));
-/* Any thread. Whether that call is still to come, though the first thread has ended. */
+/* Any thread. Whether the first thread has ended, and that callback has yet to run. */
 bool self_awaits_last_thread(void);
-/* Any thread. The kernel goes on listing it. */
+/* Any thread. The kernel still lists a first thread that has ended. */
 bool self_first_thread_has_ended(void);
 
 /* For a new thread, before its start routine, which `caller` will appear to have called. */
@@ -26,7 +27,8 @@ struct thread *self_register(void);
 /* Under the lock, in a forked child. */
 void self_register_after_fork(void);
 
-/* Takes the calling thread's timer away, or gives it back when no reason is left. */
+/* Adds or removes a reason why the calling thread must get no ticks. It has a timer only while
+ * there is no such reason. */
 void self_refuse_ticks(enum thread_refusal reason, bool refuses);
 
 /* Safe in a handler of the host's. Around a change of the calling thread's mask. */
@@ -34,7 +36,8 @@ void self_before_unblocking(uint64_t signals);
 void self_after_blocking(uint64_t earlier_mask, uint64_t mask);
 /* For the start of a program, whose inherited mask may block even the reserved signals. */
 void self_open_timer_signal(void);
-/* Before the calling thread installs a small alternate stack, and after any other. */
+/* Call before the thread installs a small alternate stack, and after it installs a large one or
+ * disables it. */
 void self_note_signal_stack(bool is_small);
 /* Around a call in which libc may install its own handler for a reserved signal, and when a handler
  * of the host's is newly guarded. */

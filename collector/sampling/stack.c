@@ -25,7 +25,8 @@ struct interpreted {
 	uint32_t room;
 };
 
-/* As the unwinder does with the collector's. Each frame's part of the stack goes to its callee. */
+/* Removes the binding's frames, as the unwinder removes the collector's. A removed frame's part of
+ * the stack is added to its callee's. */
 static void leave_out_binding(struct stack_trace *native)
 {
 	uint32_t kept = 0;

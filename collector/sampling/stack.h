@@ -1,5 +1,5 @@
-/* What every kind of sample is made of: a stack, with an interpreter's frames, and tags. Safe in a
- * handler and in an allocator's hook. */
+/* Builds the parts that every kind of sample has: a stack, including an interpreter's frames, and
+ * tags. Safe in a handler and in an allocator's hook. */
 #ifndef COLLECTOR_SAMPLING_STACK_H
 #define COLLECTOR_SAMPLING_STACK_H
 
@@ -18,28 +18,30 @@ struct stack_request {
 	struct stack_bounds bounds; /* what may be read directly; zeros for another thread's */
 	const ucontext_t *context;  /* NULL outside a handler */
 	bool is_own_thread;
-	/* The thread's. On return, those that the sample should carry, perhaps in `scratch_tags`.
-	 */
+	/* On entry, the thread's tags. On return, the tags for the sample, which may be in
+	 * `scratch_tags`. */
 	const struct tag_set *tags;
 	struct ringprof_saved_tags *scratch_tags;
-	bool is_provisional; /* on return: the interpreter may know better later */
+	bool is_provisional; /* on return: a later try may give a better stack */
 };
 
-/* NULL while there is none. */
+/* The attached binding, or NULL. */
 extern const struct interpreter *_Atomic stack_interpreter;
-/* Under the lock, after a binding is attached and at each start. Our time in it is then told from
- * the host's, and its frames are left out. */
+/* Under the lock, after a binding is attached and at each start. Locates the binding's code, so
+ * that time in it counts as ours and its frames are left out. */
 void stack_find_binding(void);
 
-/* With the recording open. Needs THREAD_WORK_STACK_BYTES, less the caller's `trace->frames`. False
- * when an interpreter has taken a CPU sample over. */
+/* With the recording open. Needs THREAD_WORK_STACK_BYTES of stack, less the size of the caller's
+ * `trace->frames`. False when an interpreter has deferred a CPU sample, and will write it
+ * itself. */
 bool stack_take(struct stack_request *request, struct stack_trace *trace);
 
-/* A record's tags: the process's; the name of thread `tid`, if that is wanted and is the caller;
- * then, unless `own` is NULL, those assigned to it and `own`. Returns their size, or -EAGAIN when
- * the process's can't be read: better lost than under the wrong tags. */
+/* Joins a record's tags: first the process's; then the name of thread `tid`, if names are wanted
+ * and it is the caller; then, unless `own` is NULL, the tags assigned to the thread and `own`.
+ * Returns their size, or -EAGAIN when they can't be read. The caller then drops the sample, which
+ * is better than giving it the wrong tags. */
 int stack_join_tags(uint32_t tid, const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
-/* The same for any thread, which goes by `name` unless that is empty. */
+/* The same for any thread. `name` is used as its name, unless it is empty. */
 int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES],
 			  const struct tag_set *own, uint8_t out[STACK_MAX_TAG_BYTES]);
 

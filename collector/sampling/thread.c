@@ -13,14 +13,15 @@
 #define MADV_GUARD_INSTALL 102
 #endif
 
-/* Multiples of 4 KiB, as a timer's value needs, but not of larger pages. */
+/* Multiples of 4 KiB, because a timer's value keeps a serial number in the low 12 bits of the
+ * thread's address. They need not be multiples of a larger page size. */
 #define GUARD_BYTES (4U * 1024)
 #define RECORD_BYTES (36U * 1024)
 #define BLOCK_BYTES ((size_t)GUARD_BYTES + THREAD_SIGNAL_STACK_BYTES + RECORD_BYTES)
 /* This many threads share one mapping, which grows as they come. */
 #define BLOCKS_PER_REGION 4096
-/* A region that can't grow is mapped whole. It then adds a sixteenth to the blocks that we have,
- * which keeps us within 128 KiB a thread. */
+/* Where a region can't grow, it is mapped whole. Each new region then holds a sixteenth of the
+ * blocks that we already have, which keeps us within 128 KiB a thread. */
 #define FALLBACK_GROWTH_DIVISOR 16
 #define LEAST_FALLBACK_BLOCKS 2
 #define MAX_WARM_FREE_BLOCKS 32
@@ -65,7 +66,7 @@ static struct thread *map_block(void)
 {
 	int result = region ? own_region_grow(region, region_used_bytes + BLOCK_BYTES) : -ENOSPC;
 
-	/* It is full, or the host has mapped something in its way. */
+	/* The region is full, or the host has mapped something in its way. */
 	if (result == -ENOSPC || result == -ENOMEM)
 		result = begin_region();
 	if (result < 0)
@@ -93,7 +94,8 @@ struct thread *thread_new(uint32_t tid)
 		if (!thread)
 			return NULL;
 	}
-	/* Not handlers_inside: a late signal of the last owner may be passing through. */
+	/* Don't reset handlers_inside: a late signal for the block's previous thread may be in the
+	 * handler. */
 	atomic_store(&thread->timer_serial, 0);
 	memset(&thread->tid, 0, offsetof(struct thread, tags) - offsetof(struct thread, tid));
 	thread->tid = tid;
@@ -103,7 +105,8 @@ struct thread *thread_new(uint32_t tid)
 	return thread;
 }
 
-/* Only whole pages: a larger one at either end holds part of a record too. */
+/* Discards only whole pages. With large pages, the page at either end also holds part of a struct
+ * thread. */
 static void discard_signal_stack(const struct thread *thread)
 {
 	size_t page_bytes = getauxval(AT_PAGESZ);

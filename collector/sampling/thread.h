@@ -21,16 +21,17 @@
 /* From this size up, one more signal frame is unlikely to be the one too many. */
 #define THREAD_ROOMY_STACK_BYTES (64U * 1024)
 
-/* Why a thread must get no tick, though its time still counts. */
+/* Reasons why a thread must get no tick. Its time is still accounted for. */
 enum thread_refusal {
 	REFUSAL_TINY_STACK = 1 << 0, /* its alternate stack can't hold a signal frame */
-	/* It reads SIGPROF from a descriptor, which we can't filter. A reserved signal will do. */
+	/* It reads SIGPROF from a signalfd, which we can't filter. It may still get a reserved
+	 * signal. */
 	REFUSAL_SIGNALFD = 1 << 1,
 };
 
 struct thread {
-	/* A signal counts only if it carries this number, which is 0 while there is no timer.
-	 * Whoever clears it then waits until handlers_inside is 0, and from there on owns the
+	/* A signal counts as a tick only if it carries this number, which is 0 while there is no
+	 * timer. The thread that clears it waits until handlers_inside is 0, and then owns the
 	 * fields that the handler writes. */
 	_Atomic uint32_t timer_serial;
 	_Atomic uint32_t handlers_inside;
@@ -38,12 +39,13 @@ struct thread {
 	uint32_t lane_rotation;
 	uint32_t recent_frame_count;
 	uint64_t next_weight_ns; /* the length of the timer's current period */
-	uint64_t accounted_ns;   /* how far along its CPU clock the thread's records reach */
+	uint64_t accounted_ns;   /* the value of its CPU clock that its records add up to */
 	struct stack_bounds stack;
 	uintptr_t pthread;      /* 0 when unknown */
-	void *interpreter_word; /* a binding's */
+	void *interpreter_word; /* for a binding's own use */
 	bool signal_stack_was_set_up;
-	/* Signals that it blocks, as far as we have heard. Written by the thread itself. */
+	/* The signals that it blocks, as far as our interposers have seen. Written by the thread
+	 * itself. */
 	_Atomic uint64_t known_mask;
 
 	/* Under the lock. */
@@ -51,21 +53,22 @@ struct thread {
 	uint8_t timer_signal;            /* what its last timer sent, or 0 */
 	uint8_t refusals;                /* enum thread_refusal */
 	bool may_block_ticks;            /* it has blocked SIGPROF at some time, or we can't know */
-	uint8_t returns_to_timer_signal; /* how often a guarded handler has called for that */
-	bool hides_its_mask;             /* it has blocked SIGPROF without our hearing of it */
-	/* The host's handlers there are shielded from SIGPROF alone, so it gets no other signal. */
+	uint8_t returns_to_timer_signal; /* moves back to SIGPROF, for guarded handlers */
+	bool hides_its_mask;             /* it has blocked SIGPROF by a raw system call */
+	/* The host's handlers on that stack block only SIGPROF, so the thread must get no reserved
+	 * signal. */
 	bool has_small_signal_stack;
-	bool is_accounting; /* accounted_ns is in use, whether or not there is a timer */
-	bool is_foreign;    /* found by its id alone: it won't tell us when it ends */
-	bool is_first;      /* it started the program, and nothing lies under its start routine */
+	bool is_accounting;      /* accounted_ns is in use, whether or not there is a timer */
+	bool is_foreign;         /* found in /proc, so we are not notified when it ends */
+	bool is_first;           /* it is the first thread, so its start routine has no callers */
 	uintptr_t start_routine; /* 0 when unknown */
 	uint64_t start_frame;
 	struct thread *next;
 
-	/* Where a sample's frames go. They stay, as a hint for the next. */
+	/* The buffer for a sample's frames. The next sample uses them as a hint for prefetching. */
 	uint64_t recent_frames[THREAD_RECENT_FRAMES];
 	struct thread_tags tags;
-	/* The timer_observer's. Pages that it leaves untouched cost nothing. */
+	/* For the timer_observer's own use. Pages that it leaves untouched cost nothing. */
 	_Alignas(16) char observer_room[THREAD_OBSERVER_BYTES];
 };
 
@@ -89,7 +92,8 @@ static inline stack_t thread_signal_stack_range(const struct thread *thread)
 			 .ss_size = THREAD_SIGNAL_STACK_BYTES};
 }
 
-/* On the thread itself, whatever alternate stack it has. Returns 0 or -errno. */
+/* Call on the thread itself. Installs our signal stack, even in place of the host's. Returns 0 or
+ * -errno. */
 int thread_impose_signal_stack(struct thread *thread, stack_t *earlier);
 /* On the thread itself. Neither touches an alternate stack that is the host's. */
 void thread_install_signal_stack(struct thread *thread);

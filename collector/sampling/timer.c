@@ -7,8 +7,8 @@
 #include "collector/sampling/timer_quota.h"
 #include "shm/base/hot_path.h"
 
-/* A timer's value is a signature, its thread's address, which is that of a page, and a serial
- * number. The kernel's own id would do for the last, but emulators don't pass it on. */
+/* A timer's value holds a signature, its thread's page-aligned address, and a serial number. The
+ * kernel's timer id could serve as the serial number, but emulators don't pass it on. */
 #define POINTER_BITS 48
 #define SERIAL_MASK UINT64_C(4095)
 /* A handler takes microseconds, unless its thread is starved or held by a debugger. */
@@ -118,7 +118,8 @@ static int signal_for(const struct thread *thread)
 	return reserved ? reserved : TIMER_SIGNAL;
 }
 
-/* The first tick comes when the thread's clock reads `first_ns`, or with no flags after so long. */
+/* With TIMER_ABSTIME, the first tick comes when the thread's clock reads `first_ns`. With no flags,
+ * it comes after `first_ns`. */
 static void start_timer(struct thread *thread, int flags, uint64_t first_ns)
 {
 	static uint32_t timers_made;
@@ -164,8 +165,8 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 
 static bool wait_for_handlers(const struct thread *thread)
 {
-	/* Sequentially consistent, as in the handler: either it sees no timer, or we see it inside.
-	 */
+	/* Sequentially consistent, as in the handler: either the handler sees no timer, or we see
+	 * that it is running. */
 	for (uint64_t waited_ns = 0; atomic_load(&thread->handlers_inside);
 	     waited_ns += HANDLER_POLL_NS) {
 		if (waited_ns > HANDLER_WAIT_NS)
@@ -185,7 +186,7 @@ static bool is_far_behind(const struct thread *thread, uint64_t clock_ns)
 
 bool timer_endangers_handler(const struct thread *thread, uint64_t mask)
 {
-	/* Relaxed: any change is made under the lock, by someone who then looks at the mask. */
+	/* Relaxed: a thread that changes it holds the lock, and checks the mask afterwards. */
 	return __atomic_load_n(&thread->timer_signal, __ATOMIC_RELAXED) > TIMER_SIGNAL &&
 	       guarded_handlers_can_run(mask);
 }
@@ -205,7 +206,8 @@ void timer_renew_signal(struct thread *thread)
 		return;
 
 	uint64_t clock_ns = kernel_clock_ns(kernel_thread_clock(thread->tid));
-	/* The period goes on where it was, unless the next sample would stand for other code. */
+	/* Continue the current period, unless the thread is so far behind that the next sample
+	 * would be charged with other code's time. */
 	if (!is_far_behind(thread, clock_ns))
 		start_timer(thread, TIMER_ABSTIME, thread->accounted_ns + thread->next_weight_ns);
 	else if (timer_disarm(thread))

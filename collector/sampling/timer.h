@@ -7,19 +7,21 @@
 
 #define TIMER_SIGNAL SIGPROF
 
-/* Books the thread's time from `from_ns` on its CPU clock. With no timer to spare it is counted,
- * and its time is booked in one piece at the end. */
+/* Accounts for the thread's time from `from_ns` on its CPU clock. If no timer can be had, the
+ * thread is counted as unarmed, and its time is written as one record at the end. */
 void timer_arm(struct thread *thread, uint64_t from_ns);
 /* Moves a thread's timer to the signal that suits it now, if that is another. */
 void timer_renew_signal(struct thread *thread);
-/* Safe anywhere. Whether its ticks could enter a guarded handler, if it has this mask. */
+/* Safe anywhere. Whether a tick could interrupt a guarded handler, if the thread has this mask. */
 bool timer_endangers_handler(const struct thread *thread, uint64_t mask);
-/* Whether it has a timer, and has used far more CPU time than its ticks have booked. */
+/* Whether the thread has a timer, yet has used far more CPU time than its ticks account for. */
 bool timer_is_stalled(const struct thread *thread);
-/* Books the remainder. False if a handler is stuck inside, and may yet touch the ring. */
+/* Records the thread's remaining time. False if it is stuck in our handler, and may still touch the
+ * ring. */
 bool timer_disarm(struct thread *thread);
 
-/* For a thread that has a timer, which the host needs. It goes on as if it had never got one. */
+/* Deletes the thread's timer, because the host needs the quota. The thread continues as if it had
+ * never got one. */
 void timer_give_up(struct thread *thread);
 /* Whether threads have gone without a timer since this last returned true, and one can be spared
  * now. */

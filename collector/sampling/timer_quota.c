@@ -9,8 +9,8 @@
 /* We hold at most half of the limit, and leave its last quarter alone. */
 #define SHARE_DIVISOR 2
 #define SPARE_DIVISOR 4
-/* Reading the user's count takes a descriptor, and as long as the rest of a thread's start. So one
- * reading lasts until we hold this fraction of the limit more. */
+/* Reading the user's count of pending signals needs a descriptor, and doubles the cost of starting
+ * a thread. So it is read again only after our timers have grown by the limit divided by this. */
 #define READING_DIVISOR 64
 #define SHORTAGE_LASTS_NS (100 * NS_PER_MS)
 

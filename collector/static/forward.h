@@ -13,13 +13,13 @@
 typedef void (*forward_target)(void);
 
 struct forward {
-	_Atomic forward_target target; /* NULL until it is settled */
+	_Atomic forward_target target; /* NULL until it is resolved */
 	forward_target own;
 	const char *name;
 	bool is_interposer;
 };
 
-/* Settles every pointer, and returns this one's. */
+/* Resolves every pointer, and returns this one's target. */
 __attribute__((visibility("hidden"))) forward_target forward_resolve(const struct forward *forward);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and attributes */

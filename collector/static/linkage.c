@@ -15,7 +15,7 @@
 __attribute__((visibility("hidden"))) extern struct forward forwards_start[];
 __attribute__((visibility("hidden"))) extern struct forward forwards_end[];
 
-/* The loader's names, which last: neither module is ever unloaded. */
+/* These point to the loader's own strings, which stay valid: neither module is ever unloaded. */
 struct paths {
 	const char *shared;
 	const char *own; /* NULL when we are in the program itself */
@@ -62,12 +62,14 @@ static void point_at(void *shared, void *libc_scope)
 			      : forward->is_interposer ? dlsym(libc_scope, forward->name)
 						       : dlsym(shared, forward->name);
 
-		/* What an older library lacks stays ours, and does nothing: we are turned off. */
+		/* A function that an older libringprof.so lacks stays ours, and does nothing, since
+		 * this copy is turned off. */
 		atomic_store(&forward->target, found ? (forward_target)found : forward->own);
 	}
 }
 
-/* It waits for nobody, since the loader's calls may lead back here through the allocator. */
+/* Never waits for another caller, since the loader may allocate, and the allocator may call back
+ * into this function. */
 static void resolve_all(void)
 {
 	struct paths paths = {0};
@@ -83,7 +85,8 @@ static void resolve_all(void)
 	/* Our handler and the threads' destructors stay for good, so the module must too. */
 	void *own = paths.own ? dlopen(paths.own, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) : NULL;
 	void *shared = paths.shared ? dlopen(paths.shared, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-	/* A library that hides our interposers has no place in the chain to go on from. */
+	/* If our library hides the interposers, they are not in the lookup order, so RTLD_NEXT has
+	 * no place to continue from. */
 	bool is_hidden = own && !is_our_code(dlsym(own, "pthread_create"));
 
 	atomic_store(&is_interposing, is_our_code(dlsym(RTLD_DEFAULT, "pthread_create")));

@@ -1,5 +1,5 @@
-/* Reads an ELF file's build id without libelf, which runs only where a crash does no harm.
- * Safe in a host, even in a handler. */
+/* Reads an ELF file's build id. It does not use libelf, which we run only where a crash does no
+ * harm. Safe in a host, even in a handler. */
 #ifndef SHM_RING_BUILD_ID_H
 #define SHM_RING_BUILD_ID_H
 

@@ -1,11 +1,11 @@
 /*
- * The segment: one file a process, written by the host and mapped read-only by its readers.
+ * The layout of the segment: one file a process, which the host writes and readers map read-only.
  * docs/ring-format.md describes the protocol.
  *
  *   header | lane heads | module directory | notices | module entries | lanes | lane tails | extras
  *
  * The order matters. Copying the file from front to back takes heads before data and data before
- * tails, which is the reader's own protocol, so a plain `cp` of a live ring holds no torn record.
+ * tails, which is the reader's own protocol, so a plain `cp` of a running ring has no torn record.
  *
  * The host writes every field but the status's `request`. Integers are little-endian.
  */
@@ -35,18 +35,19 @@ enum segment_state {
 	SEGMENT_RUNNING = 1,
 	SEGMENT_PAUSED,
 	SEGMENT_STOPPED, /* by ringprof_stop; the process lives on */
-	SEGMENT_EXITED,  /* by exit or _exit. A dead ring in no final state was killed, or exec'd */
+	/* By exit or _exit. A host that ended in no final state was killed, or exec'd. */
+	SEGMENT_EXITED,
 };
 
 enum segment_flag {
 	SEGMENT_LABEL_PID = 1 << 0,
 	SEGMENT_LABEL_THREAD_ID = 1 << 1,
 	SEGMENT_LABEL_THREAD_NAME = 1 << 2,
-	/* Started with its program, so the CPU time before cpu_at_start_ns belongs in the profile.
-	 */
+	/* Profiling began with the program, so the CPU time before cpu_at_start_ns belongs in the
+	 * profile. */
 	SEGMENT_FROM_EXEC = 1 << 3,
-	SEGMENT_FORKED = 1 << 4, /* so what its live table has from before its start is inherited */
-	SEGMENT_THREAD_SANITIZER = 1 << 5, /* which holds ticks back */
+	SEGMENT_FORKED = 1 << 4,           /* live blocks from before its start are inherited */
+	SEGMENT_THREAD_SANITIZER = 1 << 5, /* the host uses TSan, which delays ticks */
 };
 
 enum segment_counter {
@@ -62,7 +63,7 @@ enum segment_counter {
 	COUNTER_DROPPED_WALL_RECORDS,
 	COUNTER_DROPPED_WALL_NS,
 	COUNTER_NAMES_REFUSED,   /* functions of an interpreter that met a full file system */
-	COUNTER_WALL_UNREADABLE, /* looks at a blocked thread that /proc would not locate */
+	COUNTER_WALL_UNREADABLE, /* polls where /proc hid a blocked thread's position */
 	COUNTER_END,
 	SEGMENT_COUNTER_SLOTS = 16,
 };
@@ -110,12 +111,13 @@ struct segment_identity {
 	uint32_t tag_bytes;
 	uint32_t profiles;            /* enum segment_profile; 0 stands for CPU alone */
 	uint32_t heap_interval_bytes; /* the mean distance between heap samples */
-	uint32_t heap_lineage; /* if it takes over live blocks: segment_lineage() of their ring */
+	/* segment_lineage() of the ring whose live blocks it inherits, or 0. */
+	uint32_t heap_lineage;
 	char app[SEGMENT_APP_BYTES];     /* NUL-terminated */
 	uint8_t tags[SEGMENT_TAG_BYTES]; /* those given at the start, as in tag_bytes.h */
 };
 
-/* The same for the rings that record one heap, one start after another. Never 0. */
+/* Identifies the rings that record the same heap, across stops and starts. Never 0. */
 static inline uint32_t segment_lineage(const struct segment_identity *identity)
 {
 	const uint8_t *id = identity->id;
@@ -137,9 +139,9 @@ struct segment_status {
 	_Atomic uint64_t cpu_seen_ns;
 	_Atomic uint32_t threads;
 	_Atomic uint32_t exit_status; /* valid in SEGMENT_EXITED, when known */
-	_Atomic uint32_t notices;     /* slots handed out */
-	/* How a host without the helper thread is told things: see ring_request.h. The exporter
-	 * writes `request`, if the host has set `takes_requests`. */
+	_Atomic uint32_t notices;     /* notice slots allocated */
+	/* Requests to a host without the helper thread: see ring_request.h. The exporter writes
+	 * `request`, if the host has set `takes_requests`. */
 	_Atomic uint32_t takes_requests;
 	_Atomic uint32_t request;
 	_Atomic uint32_t served_request;
@@ -221,7 +223,7 @@ struct record_header {
 
 /*
  * A frame is an address with its module's number in the top 16 bits, so a sample says by itself
- * which of two libraries that took turns at one address it means. Module 0 is code outside any
+ * which of two libraries that were loaded at one address it means. Module 0 is code outside any
  * module, such as JIT output; numbers from SEGMENT_MAX_MODULES up are kept for other kinds of
  * frame. The address lies inside the instruction: the collector subtracts 1 from return addresses.
  */
@@ -244,10 +246,10 @@ static inline uint64_t frame_address(uint64_t frame)
 }
 
 struct module_directory {
-	_Atomic uint32_t count; /* numbers handed out, the unused 0 included */
+	_Atomic uint32_t count; /* numbers allocated, including the unused 0 */
 	uint32_t reserved;
-	/* 1 + the entry's offset in its section, or 0 until the entry is whole. Never changes
-	 * after. */
+	/* 1 + the entry's offset in its section, or 0 until the entry is complete. It never changes
+	 * afterwards. */
 	_Atomic uint32_t entries[SEGMENT_MAX_MODULES];
 };
 

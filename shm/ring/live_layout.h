@@ -2,9 +2,9 @@
  * The live table: how much of the heap is in use, by the stack that allocated it. It is a state,
  * not a stream, so a record that is lost can't look like a leak, and a reader may come at any time.
  *
- * Slots follow the table's head, one after another. A slot keeps its size for good, but may be
+ * Slots follow the table's head, one after another. A slot's size never changes, but it may be
  * given to another site once its totals are 0. A reader copies a slot from front to back, and
- * believes it only if the checksum holds, which covers every race with the writer.
+ * accepts it only if the checksum matches, which covers every race with the writer.
  */
 #ifndef SHM_RING_LIVE_LAYOUT_H
 #define SHM_RING_LIVE_LAYOUT_H
@@ -27,8 +27,8 @@ struct live_table {
 	uint64_t reserved[5];
 };
 
-/* What makes two samples one site. Followed by frames and tags, as in a record, then by zeros up to
- * a multiple of 8 bytes. */
+/* The key of a slot: samples with equal bytes here share it. Followed by frames and tags, as in a
+ * record, then by zeros up to a multiple of 8 bytes. */
 struct live_site {
 	uint32_t tid;
 	uint16_t frame_count;

@@ -1,8 +1,8 @@
 /*
  * The ring's section for memory telemetry and jemalloc's dumps. docs/ring-format.md describes it.
  *
- * Each has two slots that the helper thread fills in turn. A reader takes the newer of those whose
- * check holds, so neither a kill nor a `cp` in mid-write leaves it with nothing, or with half.
+ * Each has two slots, which the helper thread writes alternately. A reader takes the newest slot
+ * whose checksum matches, so a kill or a `cp` in mid-write still leaves it a complete one.
  */
 #ifndef SHM_RING_MEMORY_LAYOUT_H
 #define SHM_RING_MEMORY_LAYOUT_H
@@ -19,7 +19,7 @@
 enum memory_gatherer {
 	GATHERER_NONE, /* the host has no helper thread */
 	GATHERER_HOST,
-	GATHERER_OFF, /* by the setting; the exporter keeps out too */
+	GATHERER_OFF, /* by the setting, which the exporter obeys too */
 };
 
 enum jemalloc_state {
@@ -31,7 +31,7 @@ enum jemalloc_state {
 	JEMALLOC_DUMP_FAILED,
 };
 
-/* A check covers the rest of its slot, and for a dump its bytes too. */
+/* `check` is a checksum of the rest of its slot, and for a dump also of its bytes. */
 struct reading_slot {
 	uint64_t check;
 	uint64_t serial; /* from 1 */
@@ -76,7 +76,8 @@ struct memory_section {
 _Static_assert(sizeof(struct dump_slot) == 32 && sizeof(struct reading_slot) == 1648, "format");
 _Static_assert(sizeof(struct memory_section) <= MEMORY_SECTION_BYTES, "format");
 
-/* Goes on from `check`, which starts at 1. The bytes count as padded with zeros to 8. */
+/* Continues the checksum `check`, which starts at 1. The bytes are padded with zeros to a multiple
+ * of 8. */
 static inline uint64_t memory_check(uint64_t check, const void *bytes, size_t size)
 {
 	for (size_t at = 0; at < size; at += 8) {

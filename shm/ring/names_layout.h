@@ -1,9 +1,10 @@
 /*
- * The names of an interpreter's functions, which its frames refer to by id.
+ * The name tables: the names of an interpreter's functions, which its frames refer to by id.
  *
- * An id is an epoch and a slot. Epochs take turns at two tables, and one ends when its table is
- * full, so a name outlives its last use by a whole epoch. A reader believes an entry only if it
- * carries the id asked for and its checksum holds, which covers every race with a writer.
+ * An id is an epoch and a slot. Epochs alternate between two tables, and an epoch ends when its
+ * table is full, so a name stays readable for a whole epoch after its last use. A reader accepts an
+ * entry only if it has the id asked for and its checksum matches, which covers every race with a
+ * writer.
  */
 #ifndef SHM_RING_NAMES_LAYOUT_H
 #define SHM_RING_NAMES_LAYOUT_H

@@ -9,9 +9,9 @@ struct reader_name {
 	char text[NAME_MAX_FUNCTION_BYTES + NAME_MAX_FILE_BYTES]; /* the function, then the file */
 };
 
-/* Where the ring's tables lie, or 0. */
+/* The offset of the ring's name tables, or 0. */
 uint64_t names_find(int ring_fd);
-/* `id` is as in a frame. -ENOENT when it is not defined yet, or no longer. */
+/* `id` is as in a frame. -ENOENT if it is not defined yet, or has been overwritten. */
 int names_read(int ring_fd, uint64_t names_off, uint32_t id, struct reader_name *name);
 
 #endif

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #define EPOCH_MASK (UINT32_MAX >> NAME_SLOT_BITS)
-/* An epoch ends here. The rest of its table is for names that come after their ids. */
+/* An epoch ends at this much text. The rest of its table is for names whose ids were reserved
+ * before that, and are defined later. */
 #define EPOCH_TEXT_BYTES (NAME_TEXT_BYTES / 4 * 3)
 #define SMALLEST_PAGE_BYTES 4096U
 #define NO_ROOM UINT32_MAX
@@ -18,7 +19,7 @@ static uint32_t epoch_of(uint32_t id)
 	return id >> NAME_SLOT_BITS;
 }
 
-/* Slot 0 is never used, so neither is an id of 0, whatever bits a frame leaves off. */
+/* Slot 0 is never used, so no id is 0, even after a frame has dropped its high bits. */
 static uint64_t start_of_next_epoch(uint64_t cursor)
 {
 	return (uint64_t)((epoch_of(next_id_of(cursor)) + 1) << NAME_SLOT_BITS | 1) << 32;
@@ -40,7 +41,7 @@ static void copy_table(const struct names_writer *names, struct segment_writer *
 	struct name_table *to = writer->names[epoch % 2];
 	size_t kept_bytes = atomic_load(&kept->mapped_bytes);
 
-	/* Text may have been handed out that was never kept. */
+	/* Text space may have been allocated whose private copy was never made. */
 	kept_bytes = kept_bytes > sizeof from->slots ? kept_bytes - sizeof from->slots : 0;
 	if (text_bytes > kept_bytes)
 		text_bytes = (uint32_t)kept_bytes;
@@ -54,7 +55,7 @@ static void begin_keeping(struct names_writer *names)
 	const struct own_region_plan plan = {.capacity_bytes = sizeof(struct name_table)};
 	struct own_region *first = NULL;
 
-	/* The first comes last, since it tells a forked child that both are there. */
+	/* kept[0] is set last, since a forked child takes it to mean that both exist. */
 	if (own_region_new(&plan, &first) == 0 && own_region_new(&plan, &names->kept[1]) == 0)
 		names->kept[0] = first;
 	else
@@ -104,7 +105,8 @@ uint32_t names_reserve(struct names_writer *names)
 			       (uint32_t)cursor > EPOCH_TEXT_BYTES;
 		uint64_t taken = is_full ? start_of_next_epoch(cursor) : cursor;
 
-		/* Before the switch, nobody writes there: it is the table of two epochs ago. */
+		/* Store the old epoch's size before the switch. Until then last_bytes is for the
+		 * table of two epochs ago, which nobody writes. */
 		if (is_full)
 			atomic_store(&names->last_bytes, (uint32_t)cursor);
 		if (atomic_compare_exchange_weak(&names->cursor, &cursor,
@@ -145,7 +147,8 @@ static uint32_t take_text(struct names_writer *names, uint32_t id, uint32_t size
 	return offset > NAME_TEXT_BYTES - size ? NO_ROOM : offset;
 }
 
-/* Touching stores into the page, so only bytes that are ours to write are touched. */
+/* writer_reserve() writes garbage to the range, so pass it only bytes that we are about to
+ * write. */
 static bool reserve(const struct segment_writer *writer, struct name_table *table,
 		    _Atomic uint32_t *reserved_bytes, uint32_t slot, uint32_t offset, uint32_t size)
 {

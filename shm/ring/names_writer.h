@@ -5,17 +5,17 @@
 #include "shm/ring/names_layout.h"
 #include "shm/ring/writer.h"
 
-/* One a process: it outlives rings. All zeros is ready for use. */
+/* There is one for each process, and it outlives rings. All zeros is ready for use. */
 struct names_writer {
-	_Atomic uint64_t cursor;      /* the next id, above the epoch's bytes of text */
+	_Atomic uint64_t cursor;      /* high half: the next id; low half: the epoch's text bytes */
 	_Atomic uint32_t last_bytes;  /* of text in the epoch before */
 	_Atomic uint32_t first_epoch; /* of this ring */
 	_Atomic uint32_t reserved_bytes[2];
 	struct own_region *kept[2]; /* private copies of the tables; both NULL or neither */
 };
 
-/* Before the first name in each ring. Earlier ids are no longer current, unless names are kept:
- * live heap samples outlast a fork or a stop, so their rings ask for that. */
+/* Call before the first name in each ring. Earlier ids expire, unless `keeps_names` was set before.
+ * Rings with a heap profile set it, because live heap samples outlast a fork or a stop. */
 void names_begin_ring(struct names_writer *names, struct segment_writer *writer, bool keeps_names);
 /* Never 0. */
 uint32_t names_reserve(struct names_writer *names);

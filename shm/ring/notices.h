@@ -1,6 +1,6 @@
 /*
- * Notices: what a host has to tell the user. They travel in the ring because no descriptor of the
- * host is ours to write to. Slots are filled once, in order, and the header's status counts them.
+ * Notices are the host's warnings for the user. They travel in the ring, because we must not write
+ * to the host's descriptors. Slots are filled once, in order, and the header's status counts them.
  */
 #ifndef SHM_RING_NOTICES_H
 #define SHM_RING_NOTICES_H
@@ -11,8 +11,8 @@
 
 struct segment_writer;
 
-/* Async-signal-safe. Cuts a text that is too long, and leaves out one that the ring has already or
- * has no slot for. */
+/* Async-signal-safe. Truncates a text that is too long. Drops the text if it is a duplicate, or if
+ * there is no free slot. */
 void notices_write(struct segment_writer *writer, const char *text);
 
 /* False while the slot is not filled, and for a ring that has no notices. */

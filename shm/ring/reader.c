@@ -169,12 +169,12 @@ static int copy_status(const struct segment_reader *reader, void *argument)
 {
 	struct segment_status *shared = &((struct segment_header *)reader->base)->status;
 	struct reader_status *status = argument;
-	/* The request before the state that serving it changes. */
+	/* Read the request before the state, which serving it changes. */
 	union ring_request_word asked = {.word = atomic_load(&shared->request)};
 	bool is_served = asked.word == atomic_load(&shared->served_request);
 
 	status->waiting_request = is_served ? (struct ring_request){0} : asked.request;
-	/* The state first: a final one is stored after the figures that it vouches for. */
+	/* Read the state first: the host stores a final state after the final figures. */
 	status->state = atomic_load(&shared->state);
 	status->lanes = atomic_load(&shared->lanes_ready);
 	status->modules = atomic_load(&directory_of(reader)->count);

@@ -1,5 +1,5 @@
 /*
- * Reads a segment, live or left behind. Trusts none of its bytes, nor its size: a file that
+ * Reads a segment, running or ended. Trusts none of its bytes, nor its size: a file that
  * shrinks under the mapping gives -EIO, for which the first open installs a SIGBUS handler.
  * One thread at a time may use a reader.
  */
@@ -57,23 +57,24 @@ struct reader_sink {
  * -ENODATA: cut short. -EBADMSG: damaged. */
 int reader_open(int fd, struct segment_reader **out);
 void reader_close(struct segment_reader *reader);
-/* Words for an error that any function here returned. */
+/* A description of an error that any function here returned. */
 const char *reader_error_text(int error);
 
-/* Whether the host of the ring open as `fd` still has it mapped. A host that is gone writes no
- * more, so ask first and drain after. */
+/* Whether the host of the ring open as `fd` still has it mapped. Check this before draining: if the
+ * host was gone by then, the drain gets its last record. */
 bool reader_host_alive(int fd);
 
 const struct segment_identity *reader_identity(const struct segment_reader *reader);
 const struct segment_geometry *reader_geometry(const struct segment_reader *reader);
 int reader_status(struct segment_reader *reader, struct reader_status *status);
-/* -ENOENT until the entry is published, which it is before any record that names it. */
+/* -ENOENT until the entry is published. That happens before any record refers to it. */
 int reader_module(struct segment_reader *reader, uint32_t number, struct reader_module *module);
 
-/* For a lane that the status counts: an enum record_type, perhaps of a later release, or -errno. */
+/* `lane` must be below the status's `lanes`. Returns an enum record_type, perhaps from a later
+ * release, or -errno. */
 int reader_lane_type(struct segment_reader *reader, uint32_t lane);
-/* Hands over, in order, what the lane held at the call, and moves the cursor past it. Every record
- * that was ever published is either handed over or counted as missed, once. */
+/* Delivers, in order, the records that the lane held at the call, and moves the cursor past them.
+ * Every record that was ever published is either delivered or counted as missed, exactly once. */
 int reader_drain(struct segment_reader *reader, uint32_t lane, struct lane_cursor *cursor,
 		 const struct reader_sink *sink);
 

@@ -92,7 +92,7 @@ static int skip_missed(uint32_t type, struct lane_cursor *cursor, const struct l
 	return 0;
 }
 
-/* Hands over the whole records in a good copy, and moves copy->from past them. */
+/* Delivers the complete records in a valid copy, and moves copy->from past them. */
 static int deliver(struct lane_copy *copy, struct lane_cursor *cursor,
 		   const struct reader_sink *sink)
 {
@@ -155,9 +155,9 @@ int reader_drain(struct segment_reader *reader, uint32_t lane, struct lane_curso
 			copy.from = copy.tail;
 			continue;
 		}
-		/* A live lane always holds its newest record. A copy of a live ring may not: there
-		 * the writer lapped the copier, and only the head's totals tell how much is gone.
-		 */
+		/* In a running ring, a lane always holds its newest record. In a copy of that ring
+		 * it may not, if the writer lapped the copier. Then only the head's totals show how
+		 * much was lost. */
 		if (copy.size == 0 && copy.head.position > cursor->position)
 			return skip_missed(copy.type, cursor, &copy.head, sink);
 		if (copy.head.position < cursor->position ||

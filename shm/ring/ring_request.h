@@ -1,7 +1,7 @@
 /*
- * How an exporter pauses, resumes or sets the rate of a host that has no helper thread, and so no
- * socket. It writes one word into the ring's status. The host serves it at its next tick, which
- * comes as soon as it uses any CPU time to speak of, and then copies the word to `served_request`.
+ * Lets an exporter pause, resume or set the rate of a host that has no helper thread, and so no
+ * socket. The exporter writes one word into the ring's status. The host serves it at its next tick,
+ * which comes as soon as it uses a little CPU time, and then copies the word to `served_request`.
  */
 #ifndef SHM_RING_RING_REQUEST_H
 #define SHM_RING_RING_REQUEST_H
@@ -19,7 +19,8 @@ union ring_request_word {
 	uint32_t word;
 };
 
-/* The exporter's side. Adds to a request that is still waiting. -ENOTCONN: the host takes none. */
+/* The exporter's side. Merges with a request that is still waiting. -ENOTCONN if the host takes no
+ * requests this way. */
 int ring_request_leave(const char *folder, const uint8_t id[SEGMENT_ID_BYTES],
 		       struct ring_request request);
 

@@ -74,7 +74,7 @@ static void lane_make_room(const struct lane *lane, uint64_t head, uint64_t end)
 	atomic_thread_fence(memory_order_release);
 }
 
-/* Calling memcpy would bring in three more pages: its address, its code and its settings. */
+/* Calling memcpy would touch three more pages: its GOT entry, its code and its tuning variables. */
 static inline __attribute__((always_inline)) void
 copy_without_libc(uint8_t *to, const uint8_t *from, size_t size)
 {

@@ -111,19 +111,19 @@ int writer_append(struct segment_writer *writer, const struct writer_record *rec
 
 /* Starts to fetch what the next writer_append of this type and rotation will touch. */
 void writer_prefetch(struct segment_writer *writer, enum record_type type, uint32_t rotation);
-/* For a record that the caller gives up. */
+/* Counts a record that the caller drops without appending it. */
 void writer_count_drop(struct segment_writer *writer, const struct writer_record *record);
 
-/* Reserves lanes until the type has `lanes`, or its share of the cap. Returns at once if another
- * caller is at it. */
+/* Reserves lanes until the type has `lanes`, or its share of the capacity. Returns at once if
+ * another caller is growing the ring. */
 int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t lanes);
-/* Makes sure that an unused, 8-byte aligned range of one section is mapped, and that the file
- * system backs it, where a store would get SIGBUS. It leaves garbage there, and needs no
+/* Makes sure that an unused, 8-byte aligned range of one section is mapped and backed by the file
+ * system, so that a store can't raise SIGBUS. It leaves garbage in the range, and needs no
  * descriptor. */
 int writer_reserve(const struct segment_writer *writer, uint8_t *start, size_t size);
 
-/* Publishes an entry, followed by its path, at `offset` in the module section. The caller hands
- * out numbers and offsets. */
+/* Publishes an entry, followed by its path, at `offset` in the module section. The caller allocates
+ * numbers and offsets. */
 int writer_publish_module(struct segment_writer *writer, uint32_t number, uint32_t offset,
 			  const struct module_entry *entry);
 

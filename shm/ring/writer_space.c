@@ -1,5 +1,5 @@
-/* The writer's file: making it, and reserving each part before it is touched, since touching a
- * page that a full tmpfs can't supply would kill the host with SIGBUS. */
+/* Creates the writer's file, and reserves each part before it is touched. Touching a page that a
+ * full tmpfs can't supply would kill the host with SIGBUS. */
 #include "shm/base/folder_group.h"
 #include "shm/base/raw_syscall.h"
 #include "shm/base/rounding.h"
@@ -152,8 +152,8 @@ static int ring_path(char path[PATH_MAX], const struct writer_config *config, co
 	return 0;
 }
 
-/* Dead rings stay until an exporter has read them. With none running they must not take the last of
- * a file system that others use too. */
+/* Ended rings stay until an exporter has read them. If no exporter is running, they must not fill
+ * up a file system that others use too. */
 static bool leaves_room(int fd, uint64_t wanted_bytes)
 {
 	struct statfs space = {0};
@@ -252,14 +252,14 @@ static void fill_header(struct segment_header *header, const struct segment_geom
 	atomic_init(&header->status.cpu_base_ns, config->identity->cpu_at_start_ns);
 }
 
-/* For the next lane, whose space is reserved. */
+/* Gives the next lane to this type. The lane's space must be reserved already. */
 static void add_lane(struct segment_writer *writer, enum record_type type)
 {
 	struct lane_pool *pool = writer_pool(writer, type);
 	uint32_t lane = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
 	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
 
-	if (count == 0) /* the first lanes go to the types in turn */
+	if (count == 0) /* the first lanes are dealt round-robin, so `lane` numbers the pool */
 		pool->first = lane * writer->pool_capacity;
 	writer->heads[lane].type = type;
 	writer->pooled_lanes[pool->first + count] = (uint16_t)lane;
@@ -336,7 +336,7 @@ int writer_create(struct segment_writer *writer, const struct writer_config *con
 
 	uint8_t *starts[PIECE_COUNT] = {0};
 	memset(writer, 0, sizeof *writer);
-	/* Whatever the host's umask. */
+	/* Set the mode regardless of the host's umask. */
 	raw_syscall(SYS_fchmod, fd, folder_share_file(config->folder, fd) ? 0640 : 0600);
 	result = lock_and_size(fd, &plan, config);
 	if (result == 0)
@@ -396,7 +396,8 @@ int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t l
 	while (atomic_load_explicit(&pool->count, memory_order_relaxed) < lanes) {
 		int result = reserve_lane(writer, atomic_load(&writer->lanes_ready));
 
-		/* `growing` stays set: what little space comes free is the host's. */
+		/* `growing` stays set, so we never try again: any space that comes free is left to
+		 * the host. */
 		if (result < 0)
 			return result;
 		add_lane(writer, type);

@@ -58,7 +58,7 @@ static int open_folder(const char *folder)
 	return (int)raw_syscall(SYS_openat, AT_FDCWD, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Others may write to the folder, so a name there may lead anywhere. */
+/* Others may write to the folder, so refuse a name that is a link to somewhere else. */
 static int open_socket_file(int folder_fd, const char *name)
 {
 	struct stat file = {0};
@@ -163,7 +163,7 @@ struct wait_limit {
 	int cancel_fd; /* may be -1 */
 };
 
-/* Until `fd`, which may be -1, is readable, but at most `most_ns`. */
+/* Waits until `fd`, which may be -1, is readable, but for at most `most_ns`. */
 static int wait_a_while(int fd, struct wait_limit limit, uint64_t most_ns)
 {
 	uint64_t now_ns = clock_ns_by_syscall(CLOCK_MONOTONIC);

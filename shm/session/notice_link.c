@@ -12,7 +12,8 @@ int notice_link_leave(const char *folder, const char *text)
 {
 	char path[PATH_MAX];
 
-	/* Named for its text, so that a thousand processes which say the same leave one link. */
+	/* The name is a hash of the text, so that a thousand processes with the same notice leave
+	 * one link. */
 	if (snprintf(path, sizeof path, "%s/" NOTICE_LINK_PREFIX "%lx", folder,
 		     (unsigned long)memory_check(1, text, strlen(text))) >= PATH_MAX)
 		return -ENAMETOOLONG;

@@ -1,7 +1,7 @@
 /*
- * A notice from a process that has no ring to put it in, or from a script that can't reach its
- * ring. It is a symbolic link in the folder of rings, whose target is the text: that is made whole
- * in one call, needs no descriptor, and gives the exporter no file to open.
+ * A notice from a process that has no ring, or from a script that can't reach its ring. It is a
+ * symbolic link in the folder of rings, whose target is the text. A link is created atomically,
+ * needs no descriptor, and gives the exporter no file to open.
  */
 #ifndef SHM_SESSION_NOTICE_LINK_H
 #define SHM_SESSION_NOTICE_LINK_H

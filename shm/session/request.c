@@ -28,8 +28,8 @@ static enum session_request_kind kind_of(const char *name)
 	return 0;
 }
 
-/* Other users can write to root's sessions. A second link would be someone's way to have the
- * answer written into a file of root's. */
+/* Other users can write to root's sessions. With a hard link, one of them could get the answer
+ * written into a file of root's. */
 static bool made_by_owner(int folder, const char *name)
 {
 	struct stat folder_status;
@@ -68,7 +68,7 @@ void session_request_answer(const char *folder, const struct session_pending *re
 	snprintf(path, sizeof path, "%s/%s", folder, request->name);
 	int fd = open(path, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	if (fd >= 0) {
-		/* With no room for the words, a size alone still says that it failed. */
+		/* If there is no room for the text, a nonzero size still signals the failure. */
 		if (failure && write(fd, failure, strlen(failure)) <= 0)
 			while (ftruncate(fd, 1) < 0 && errno == EINTR)
 				;

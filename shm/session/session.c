@@ -41,8 +41,9 @@ static int fail_errno(struct error *cause)
 	return error_set(cause, -code, "%s", strerror(code));
 }
 
-/* Root's servers drop their privileges, and their workers must still be able to make rings. They
- * can enter a session whose random name they were told, but list neither it nor its parent. */
+/* Servers that start as root drop their privileges, and their children must still be able to make
+ * rings. With these modes they can enter a session whose random name they know, but can list
+ * neither it nor its parent. */
 static mode_t parent_mode(void)
 {
 	return geteuid() == 0 ? 0711 : 0700;
@@ -160,18 +161,18 @@ static bool exporter_in(const char *folder, size_t length, const char *relative,
 
 static bool exporter_beside(const char *neighbour, char path[PATH_MAX])
 {
-	/* One folder; a build folder; PREFIX/lib; PREFIX/lib/TRIPLET. */
+	/* The layouts: all in one folder; a build folder; PREFIX/lib; PREFIX/lib/TRIPLET. */
 	static const char *const relatives[] = {".", "../exporter", "../bin", "../../bin"};
 	char real[PATH_MAX];
 
 	if (!neighbour || !realpath(neighbour, real))
 		return false;
 	for (size_t i = 0; i < sizeof relatives / sizeof *relatives; i++) {
-		/* Outside a build folder, a folder of that name may be anybody's. */
+		/* Outside a build folder, a folder named `exporter` could belong to anybody. */
 		if (strstr(relatives[i], "exporter") && !strstr(real, "/collector/") &&
 		    !strstr(real, "/tools/"))
 			continue;
-		/* Above a folder that is not under lib, a bin may be anybody's. */
+		/* Unless we are installed under lib, a `bin` above us could belong to anybody. */
 		if (strstr(relatives[i], "bin") && !strstr(real, "/lib/") &&
 		    !strstr(real, "/lib64/"))
 			break;

@@ -27,18 +27,18 @@
 #define SESSION_RESTORE_NS UINT64_C(2500000000)
 
 enum session_request_kind {
-	/* Close the window, ship it, and make the files whole. */
+	/* Close the window, ship it, and bring the files up to date. */
 	REQUEST_FLUSH = 1,
-	/* Flush, let go of the owner's standard error, and end once no ring has been live for two
+	/* Flush, release the owner's standard error, and end once no ring has been running for two
 	 * seconds, since fork and exec leave gaps. If the owner's own ring is in SEGMENT_STOPPED
-	 * and no other is live, end at once. */
+	 * and no other is running, end at once. */
 	REQUEST_RELEASE,
 	/* Flush and end now. */
 	REQUEST_FINISH,
 };
 
-/* Makes a private folder, after clearing away what dead sessions left beside it. `runtime_dir` may
- * be NULL. On failure `error` says which places were tried, and why each would not do. */
+/* Makes a private folder, after removing what ended sessions left beside it. `runtime_dir` may be
+ * NULL. On failure `error` says which places were tried, and why each failed. */
 int session_create(const char *runtime_dir, char folder[PATH_MAX], struct error *error);
 /* Marks the session as served, so that session_create elsewhere leaves it alone, until the returned
  * descriptor (of the folder) is closed. The exporter calls it first thing; several may hold one
@@ -70,12 +70,13 @@ struct session_command {
 void session_exporter_command(struct session_command *command, const char *exporter,
 			      const char *folder, pid_t owner, bool summary);
 
-/* After that, for `ringprof run`: adds --command, with the process that it has started. */
+/* For `ringprof run`, after session_exporter_command: adds --command, with the PID of the process
+ * that it has started. */
 void session_exporter_watch(struct session_command *command, pid_t profiled);
 
-/* Asks, and waits for the answer. 0 when all was delivered, or the session has ended. -EIO when
- * something was not, and -ETIMEDOUT; `error` then says why. -EPERM for a caller that has
- * changed its user since it made the session. */
+/* Sends a request, and waits for the answer. Returns 0 when all was delivered, or the session has
+ * ended. Otherwise `error` says why: -EIO when something was not delivered, -ETIMEDOUT, or -EPERM
+ * if the caller has changed its user since it made the session. */
 int session_request(const char *folder, enum session_request_kind kind, uint64_t timeout_ns,
 		    struct error *error);
 

@@ -1,10 +1,10 @@
 /*
- * Telling live sessions from dead ones, and removing the dead. Locks decide, since they hold across
- * PID namespaces and drop at death. A session is live while
- *   - its exporter or `ringprof run` holds the folder, or
- *   - a host holds a ring in it, which covers an embedding host whose exporter is starting again,
- * or
- *   - it is new and has no ring yet, which covers the time before either has taken its lock.
+ * Tells running sessions from ended ones, and removes the ended. File locks decide, since they work
+ * across PID namespaces and are released when a process dies. A session is running while any of
+ * these is true:
+ *   - its exporter or `ringprof run` holds the folder's lock;
+ *   - a host holds a ring's lock, which covers an embedding host whose exporter is restarting;
+ *   - it is new and has no ring yet, which covers the time before either lock is taken.
  */
 #include "shm/session/sweep.h"
 
@@ -25,7 +25,7 @@
 #define GRACE_SECONDS 60
 #define MAX_NESTING 4
 #define REMOVE_ATTEMPTS 8
-/* Left by a sweep that found hosts but no exporter; removed by the next holder. */
+/* Created by a sweep that found hosts but no exporter; removed by the next session_hold(). */
 #define UNSERVED_MARKER "unserved"
 
 static DIR *open_folder(int at, const char *name)
@@ -71,7 +71,7 @@ int session_hold(const char *folder)
 
 	if (fd < 0)
 		return -errno;
-	/* Waits only for a sweep that is looking at this folder. */
+	/* Blocks only while a sweep is checking this folder. */
 	while (flock(fd, LOCK_SH) < 0 && errno == EINTR)
 		;
 	if (fstat(fd, &status) == 0 && status.st_nlink == 0) {
@@ -111,7 +111,8 @@ static struct ring_counts count_rings(DIR *session, bool remove_ended)
 	for (struct dirent *entry; (entry = readdir(session));) {
 		const char *name = entry->d_name;
 
-		/* Drafts go by age: trying the lock could make the host fail to take it. */
+		/* Judge a draft by its age. Testing its lock could make the host fail to take that
+		 * lock. */
 		if (text_ends_with(name, SEGMENT_DRAFT_SUFFIX)) {
 			counts.running +=
 				fstatat(dirfd(session), name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -156,7 +157,8 @@ static void sweep_unheld(int parent, const char *name, DIR *session, const struc
 {
 	struct stat marker;
 	bool marked = fstatat(dirfd(session), UNSERVED_MARKER, &marker, AT_SYMLINK_NOFOLLOW) == 0;
-	/* Dead rings wait for an exporter that is starting again, but not for ever. */
+	/* Ended rings are kept for an exporter that is restarting, but only for the grace
+	 * period. */
 	struct ring_counts counts = count_rings(session, marked && past_grace(&marker));
 
 	if (counts.running == 0 && (counts.ended > 0 || past_grace(status)))

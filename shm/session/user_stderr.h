@@ -1,6 +1,6 @@
 /*
- * Which file is the standard error that the user gave the first profiled process. Descriptor 2 of
- * a later process, or of that one later on, may be a pipe that a parent parses, or a data file.
+ * Identifies the standard error that the user gave the first profiled process. In a later process,
+ * or later in the same one, descriptor 2 may be a pipe that a parent parses, or a data file.
  */
 #ifndef SHM_SESSION_USER_STDERR_H
 #define SHM_SESSION_USER_STDERR_H

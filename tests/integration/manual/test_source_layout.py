@@ -91,7 +91,7 @@ def find_call_circle(objects):
     for source, built in objects:
         # A call to dlopen or malloc is meant for libc, even though we interpose it.
         for name in sorted(name for name in symbols[built][1] if not hasattr(libc, name)):
-            # Meson gives each target a folder. Like the linker, look there first, then in libraries.
+            # Each target has a folder. Like the linker, look there first, and then in libraries.
             found = [file for file, target in definitions[name] if target == built.parent] or [
                 file for file, target in definitions[name] if target.name.startswith("lib")
             ]
