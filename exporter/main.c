@@ -31,7 +31,7 @@ static int configure(char **argv, struct exporter_options *options, struct setti
 
 	/* Also after an error, so that its message reaches the user. */
 	if (options->stderr_of)
-		log_borrow_stderr(options->stderr_of, options->stderr_inode);
+		log_use_stderr_of(options->stderr_of, options->stderr_inode);
 	if (result != 0 || options->version)
 		return result;
 	if (!*options->folder)

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <zlib.h>
 
-/* At zlib's default, packing was a fifth of all that the exporter did for a large profile. */
+/* At zlib's default level, compression takes a fifth of the exporter's time for a large profile. */
 #define GZIP_LEVEL 2
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* 16 asks zlib for a gzip header */
 #define GZIP_MEMORY_LEVEL 8
@@ -47,7 +47,7 @@ void buffer_gzip(struct buffer *buffer)
 		status = deflate(&stream, stream.avail_in == left ? Z_FINISH : Z_NO_FLUSH);
 		packed.size -= stream.avail_out;
 	}
-	/* With room on both sides, only an allocation can fail. */
+	/* deflate() always had input and room for output, so only an allocation can have failed. */
 	if (status != Z_STREAM_END)
 		memory_exhausted();
 	deflateEnd(&stream);

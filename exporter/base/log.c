@@ -15,8 +15,8 @@
 
 #define MAX_CALL_SITES 256
 #define MAX_TEXT_BYTES 2048
-/* A full pipe may hold a thread up this long. The text is then dropped. */
-#define WRITE_PATIENCE_MS 100
+/* A thread blocks at most this long on a full pipe. The text is then dropped. */
+#define WRITE_TIMEOUT_MS 100
 
 struct call_site {
 	const char *format;
@@ -30,8 +30,8 @@ static _Atomic enum log_level threshold = LOG_WARNING;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct call_site call_sites[MAX_CALL_SITES];
 static int file_fd = -1;
-static pid_t lender_pid;
-static ino_t lender_inode;
+static pid_t stderr_pid; /* see log_use_stderr_of(); 0 for our own standard error */
+static ino_t stderr_inode;
 static struct log_problem last_problem;
 
 void log_set_level(enum log_level level)
@@ -54,11 +54,11 @@ int log_open_file(const char *path)
 	return 0;
 }
 
-void log_borrow_stderr(pid_t pid, ino_t inode)
+void log_use_stderr_of(pid_t pid, ino_t inode)
 {
 	pthread_mutex_lock(&lock);
-	lender_pid = pid;
-	lender_inode = inode;
+	stderr_pid = pid;
+	stderr_inode = inode;
 	pthread_mutex_unlock(&lock);
 }
 
@@ -67,7 +67,7 @@ void log_release_stderr(void)
 	int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 
 	pthread_mutex_lock(&lock);
-	lender_pid = 0;
+	stderr_pid = 0;
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && null_fd >= 0; fd++) {
 		struct stat file;
 
@@ -83,7 +83,7 @@ static void write_text(int fd, const char *text, size_t size)
 {
 	while (size) {
 		int ready =
-			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, WRITE_PATIENCE_MS);
+			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, WRITE_TIMEOUT_MS);
 		if (ready == 0)
 			return;
 
@@ -98,9 +98,9 @@ static void write_text(int fd, const char *text, size_t size)
 	}
 }
 
-static bool is_lent_pipe(const struct stat *file)
+static bool is_stderr_pipe(const struct stat *file)
 {
-	return S_ISFIFO(file->st_mode) && file->st_ino == lender_inode;
+	return S_ISFIFO(file->st_mode) && file->st_ino == stderr_inode;
 }
 
 static void write_stderr(const char *text, size_t size)
@@ -108,18 +108,19 @@ static void write_stderr(const char *text, size_t size)
 	char path[64];
 	struct stat file;
 
-	if (!lender_pid) {
+	if (!stderr_pid) {
 		write_text(STDERR_FILENO, text, size);
 		return;
 	}
-	/* Checked before opening, which some files notice, and after, since it may have changed. */
-	snprintf(path, sizeof path, "/proc/%d/fd/2", (int)lender_pid);
-	if (stat(path, &file) < 0 || !is_lent_pipe(&file))
+	/* Check before opening, because opening a device or another FIFO has side effects. Check
+	 * again after, because the process may have replaced its descriptor in between. */
+	snprintf(path, sizeof path, "/proc/%d/fd/2", (int)stderr_pid);
+	if (stat(path, &file) < 0 || !is_stderr_pipe(&file))
 		return;
 	int fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0)
 		return;
-	if (fstat(fd, &file) == 0 && is_lent_pipe(&file))
+	if (fstat(fd, &file) == 0 && is_stderr_pipe(&file))
 		write_text(fd, text, size);
 	close(fd);
 }
@@ -131,7 +132,7 @@ void log_print(const char *text, size_t size)
 	pthread_mutex_unlock(&lock);
 }
 
-void log_tell(const char *format, ...)
+void log_result(const char *format, ...)
 {
 	char line[PATH_MAX + 512] = "ringprof: ";
 	size_t size = strlen(line);
@@ -259,7 +260,7 @@ void log_once(enum log_level level, const char *format, ...)
 	va_end(arguments);
 }
 
-enum log_level log_level_beside_rings(int error)
+enum log_level log_level_for_ring_folder(int error)
 {
 	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 

@@ -1,6 +1,7 @@
 /*
  * Allocation that can't fail. Every table in the exporter is bounded, so running out of memory
- * means that the machine has; the exporter then exits, and its successor reads the rings again.
+ * means that the machine is out of it. The exporter then exits, and the next one reads the rings
+ * again.
  */
 #ifndef EXPORTER_BASE_MEMORY_H
 #define EXPORTER_BASE_MEMORY_H

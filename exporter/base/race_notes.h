@@ -1,6 +1,7 @@
 /*
- * liburcu orders memory inside its own library, which ThreadSanitizer can't see. These calls tell
- * the sanitizer of that order. They order nothing themselves, and are empty in other builds.
+ * liburcu orders memory inside its own library, which ThreadSanitizer can't see. These calls
+ * declare that ordering to the sanitizer. They order nothing themselves, and are empty in other
+ * builds.
  */
 #ifndef EXPORTER_BASE_RACE_NOTES_H
 #define EXPORTER_BASE_RACE_NOTES_H

@@ -1,4 +1,4 @@
-/* Reads and writes of all the bytes asked for, or an error. */
+/* pread() and pwrite() that transfer all the bytes asked for. They return 0 or -errno. */
 #ifndef EXPORTER_BASE_WHOLE_IO_H
 #define EXPORTER_BASE_WHOLE_IO_H
 

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Disjoint sets of ids. The smallest id stands for its set. */
+/* Disjoint sets of ids (union-find). The smallest id represents its set. */
 struct sets {
 	uint32_t *parents;
 	struct interner keys;
-	uint32_t *key_holders; /* by key: the first id that had it */
-	size_t holder_capacity;
+	uint32_t *first_by_key; /* by key: the first id that had it */
+	size_t key_capacity;
 };
 
 enum key_kind {
@@ -29,14 +29,15 @@ struct key {
 	uint32_t detail;
 };
 
-/* All that a frame says about its function. */
+/* All that one frame shows of its function. A function can have several variants, which the code
+ * below joins into one set. */
 struct variant {
 	uint32_t name;   /* in the profile's strings */
 	uint32_t file;   /* in `paths`, where 0 is "" */
-	uint32_t module; /* 1 + the mapping that stands for all copies of it, or 0 */
+	uint32_t module; /* 1 + the mapping that represents all copies of the module, or 0 */
 	uint32_t start_line;
-	uint32_t is_in_own_file; /* where the function is defined */
-	uint32_t is_by_symbol;   /* its file is the bare name that a symbol table gives */
+	uint32_t is_in_own_file; /* the function is defined in `file` */
+	uint32_t is_by_symbol;   /* `file` is from a symbol table, and has no folder */
 };
 
 /* A frame in compiled code. */
@@ -55,16 +56,17 @@ struct code_frames {
 
 struct grouping {
 	const struct profile *profile;
-	struct function_identities *out; /* whose `ids` are those of variants until the end */
+	struct function_identities *out; /* its `ids` are variants' ids until list_functions() */
 	size_t frame_count;
 	size_t frame_capacity;
 	bool has_start_lines;
 	uint32_t *path_ids; /* by string: 1 + an id in `paths`, or 0 until it is needed */
 	uint32_t *modules;  /* by mapping */
 	struct interner variants;
-	struct code_frames own, stray; /* by whether debug information has them in their own file */
-	bool *is_used;                 /* by variant: some frame still has it */
-	struct sets sets;              /* of variants */
+	/* Frames that debug information puts in their function's own file, and all others. */
+	struct code_frames own, unplaced;
+	bool *is_used;    /* by variant: some frame still has it */
+	struct sets sets; /* of variants */
 };
 
 static struct sets sets_new(uint32_t count)
@@ -79,7 +81,7 @@ static struct sets sets_new(uint32_t count)
 static void sets_fini(struct sets *sets)
 {
 	free(sets->parents);
-	free(sets->key_holders);
+	free(sets->first_by_key);
 	interner_fini(&sets->keys);
 }
 
@@ -97,22 +99,22 @@ static void sets_join(struct sets *sets, uint32_t left, uint32_t right)
 	sets->parents[left < right ? right : left] = left < right ? left : right;
 }
 
-/* The first id that came with this key, which may be `id`. */
-static uint32_t sets_key_holder(struct sets *sets, uint32_t id, struct key key)
+/* Returns the first id that was passed with this key, which may be `id` itself. */
+static uint32_t sets_first_with_key(struct sets *sets, uint32_t id, struct key key)
 {
 	uint32_t known = sets->keys.count;
 	uint32_t slot = interner_add(&sets->keys, &key, sizeof key);
 
-	sets->key_holders = memory_reserve(sets->key_holders, &sets->holder_capacity,
-					   (size_t)slot + 1, sizeof *sets->key_holders);
+	sets->first_by_key = memory_reserve(sets->first_by_key, &sets->key_capacity,
+					    (size_t)slot + 1, sizeof *sets->first_by_key);
 	if (slot == known)
-		sets->key_holders[slot] = id;
-	return sets->key_holders[slot];
+		sets->first_by_key[slot] = id;
+	return sets->first_by_key[slot];
 }
 
 static void sets_join_by_key(struct sets *sets, uint32_t id, struct key key)
 {
-	sets_join(sets, id, sets_key_holder(sets, id, key));
+	sets_join(sets, id, sets_first_with_key(sets, id, key));
 }
 
 static uint32_t add_path(struct grouping *grouping, uint32_t string)
@@ -186,15 +188,17 @@ static void add_frame(struct grouping *grouping, const struct profile_location *
 	if (!variant.module)
 		return;
 
-	struct code_frames *list =
-		variant.is_in_own_file && !variant.is_by_symbol ? &grouping->own : &grouping->stray;
+	struct code_frames *list = variant.is_in_own_file && !variant.is_by_symbol
+					   ? &grouping->own
+					   : &grouping->unplaced;
 	list->items =
 		memory_reserve(list->items, &list->capacity, list->count + 1, sizeof *list->items);
 	list->items[list->count++] =
 		(struct code_frame){variant.name, variant.module, location->address, frame};
 }
 
-/* Locations that rules have replaced are still in the profile, and must not cause a clash. */
+/* Adds only the locations that samples use. Those that rules have replaced are still in the
+ * profile, and must not make a name look ambiguous. */
 static void add_frames(struct grouping *grouping)
 {
 	const struct profile *profile = grouping->profile;
@@ -239,29 +243,30 @@ static uint64_t distance(const struct code_frame *left, const struct code_frame 
 					      : right->address - left->address;
 }
 
-/* A file that a symbol table gave rules out the functions of other files. */
-static bool may_adopt(const struct grouping *grouping, size_t own_frame, size_t stray_frame)
+/* If a symbol table named the frame's file, only a function in a file of that name can match. */
+static bool may_be_same(const struct grouping *grouping, size_t own_frame, size_t unplaced_frame)
 {
 	const struct variant *own = variant_of(grouping, grouping->out->ids[own_frame]);
-	const struct variant *stray = variant_of(grouping, grouping->out->ids[stray_frame]);
+	const struct variant *unplaced = variant_of(grouping, grouping->out->ids[unplaced_frame]);
 
-	return !stray->is_by_symbol || strcmp(path_tail(path_of(grouping, own->file), 1),
-					      path_of(grouping, stray->file)) == 0;
+	return !unplaced->is_by_symbol || strcmp(path_tail(path_of(grouping, own->file), 1),
+						 path_of(grouping, unplaced->file)) == 0;
 }
 
-/* A frame without its function's own file belongs to the nearest of its name that has one. */
-static void adopt_strays(struct grouping *grouping)
+/* Gives each unplaced frame the variant of the nearest frame, by address, that has the same name
+ * and module and is in its function's own file. */
+static void assign_to_nearest(struct grouping *grouping)
 {
 	const struct code_frames *own = &grouping->own;
-	const struct code_frames *stray = &grouping->stray;
+	const struct code_frames *unplaced = &grouping->unplaced;
 	size_t next = 0;
 
-	if (own->count == 0 || stray->count == 0)
+	if (own->count == 0 || unplaced->count == 0)
 		return;
 	qsort(own->items, own->count, sizeof *own->items, compare_code);
-	qsort(stray->items, stray->count, sizeof *stray->items, compare_code);
-	for (size_t i = 0; i < stray->count; i++) {
-		const struct code_frame *frame = &stray->items[i];
+	qsort(unplaced->items, unplaced->count, sizeof *unplaced->items, compare_code);
+	for (size_t i = 0; i < unplaced->count; i++) {
+		const struct code_frame *frame = &unplaced->items[i];
 
 		while (next + 1 < own->count && compare_code(&own->items[next], frame) < 0)
 			next++;
@@ -270,7 +275,7 @@ static void adopt_strays(struct grouping *grouping)
 		if (next > 0 && distance(nearest - 1, frame) < distance(nearest, frame))
 			nearest--;
 		if (distance(nearest, frame) != UINT64_MAX &&
-		    may_adopt(grouping, nearest->frame, frame->frame))
+		    may_be_same(grouping, nearest->frame, frame->frame))
 			grouping->out->ids[frame->frame] = grouping->out->ids[nearest->frame];
 	}
 }
@@ -288,7 +293,7 @@ static bool is_header(const char *path)
 	return *path && !extension;
 }
 
-static void join_by_place(struct grouping *grouping, uint32_t id)
+static void join_by_path(struct grouping *grouping, uint32_t id)
 {
 	const struct variant *variant = variant_of(grouping, id);
 	struct sets *sets = &grouping->sets;
@@ -309,8 +314,9 @@ static void join_by_place(struct grouping *grouping, uint32_t id)
 		(struct key){KEY_FILE_AT_LINE, variant->name, variant->file, variant->start_line});
 }
 
-/* One file can have two paths: a relative one, or that of a header once it is installed. */
-static void join_other_spelling(struct grouping *grouping, uint32_t id)
+/* One file can appear under two paths: an absolute and a relative one, or those of a header before
+ * and after it is installed. */
+static void join_path_alias(struct grouping *grouping, uint32_t id)
 {
 	const struct variant *variant = variant_of(grouping, id);
 	const char *path = path_of(grouping, variant->file);
@@ -318,7 +324,7 @@ static void join_other_spelling(struct grouping *grouping, uint32_t id)
 	struct key key = {KEY_FILE_NAME_AT_LINE, variant->name,
 			  interner_add(&grouping->out->paths, file_name, strlen(file_name)),
 			  variant->start_line};
-	uint32_t first = sets_key_holder(&grouping->sets, id, key);
+	uint32_t first = sets_first_with_key(&grouping->sets, id, key);
 	const char *first_path = path_of(grouping, variant_of(grouping, first)->file);
 
 	if ((*first_path == '/' &&
@@ -327,18 +333,18 @@ static void join_other_spelling(struct grouping *grouping, uint32_t id)
 		sets_join(&grouping->sets, id, first);
 }
 
-static void join_other_spellings(struct grouping *grouping, bool absolute)
+static void join_path_aliases(struct grouping *grouping, bool absolute)
 {
 	for (uint32_t id = 0; id < grouping->variants.count; id++) {
 		const struct variant *variant = variant_of(grouping, id);
 
 		if (variant->is_in_own_file && !variant->is_by_symbol &&
 		    (*path_of(grouping, variant->file) == '/') == absolute)
-			join_other_spelling(grouping, id);
+			join_path_alias(grouping, id);
 	}
 }
 
-/* The only set of each name among some, if there is just one. */
+/* Tracks whether the variants of one name that were seen so far are all in one set. */
 struct sole_set {
 	uint32_t set;
 	bool has_any;
@@ -353,8 +359,9 @@ static void note_set(struct sole_set *sole, uint32_t set)
 }
 
 /*
- * A frame without a file joins the only function of its name that it could be. With a module, that
- * must be a header's, which many modules compile. With none, as after a rename, it may be any.
+ * Joins a variant that has no file to the only function of its name that it could be. If the
+ * variant has a module, that function must be defined in a header, since many modules can compile
+ * one. If it has none, as after a rule renamed it, any function will do.
  */
 static void join_fileless(struct grouping *grouping, bool with_module)
 {
@@ -433,9 +440,9 @@ static void group_variants(struct grouping *grouping)
 		grouping->is_used[grouping->out->ids[frame]] = true;
 	for (uint32_t id = 0; id < grouping->variants.count; id++)
 		if (grouping->is_used[id])
-			join_by_place(grouping, id);
-	join_other_spellings(grouping, true);
-	join_other_spellings(grouping, false);
+			join_by_path(grouping, id);
+	join_path_aliases(grouping, true);
+	join_path_aliases(grouping, false);
 	join_fileless(grouping, true);
 	join_fileless(grouping, false);
 }
@@ -456,7 +463,7 @@ void function_identities_init(struct function_identities *identities, const stru
 		grouping.has_start_lines |= profile_function(profile, id)->start_line != 0;
 	group_modules(&grouping);
 	add_frames(&grouping);
-	adopt_strays(&grouping);
+	assign_to_nearest(&grouping);
 	group_variants(&grouping);
 	list_functions(&grouping);
 
@@ -464,7 +471,7 @@ void function_identities_init(struct function_identities *identities, const stru
 	interner_fini(&grouping.variants);
 	free(grouping.is_used);
 	free(grouping.own.items);
-	free(grouping.stray.items);
+	free(grouping.unplaced.items);
 	free(grouping.modules);
 	free(grouping.path_ids);
 }

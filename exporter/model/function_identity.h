@@ -1,7 +1,7 @@
 /*
- * Which frames of one profile are the same function. A name does not say, since two files can each
- * have a `process`. Nor does a struct profile_function, whose file is that of the line being run:
- * it may be unknown, or one that the function includes.
+ * Decides which frames of one profile are in the same function. The name is not enough, since two
+ * files can each define `process`. Nor is a struct profile_function, because its file is that of
+ * the line being run, which may be unknown, or a file that the function #includes.
  */
 #ifndef EXPORTER_MODEL_FUNCTION_IDENTITY_H
 #define EXPORTER_MODEL_FUNCTION_IDENTITY_H
@@ -14,11 +14,11 @@ struct distinct_function {
 	const char *file;
 	const char *module; /* one of those that hold its code */
 	uint32_t start_line;
-	bool is_own_file; /* false if `file` may be just one that it includes */
+	bool is_own_file; /* it is defined in `file`; if false, it may only #include that file */
 	bool is_in_program;
 };
 
-/* It covers the frames that samples have, and borrows from the profile. */
+/* It covers only the frames that occur in samples, and borrows from the profile. */
 struct function_identities {
 	struct distinct_function *functions;
 	uint32_t count;

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define PLACE_FRAME_COLUMNS (sizeof " ()" - 1)
+#define PARENTHESES_COLUMNS (sizeof " ()" - 1)
 #define ELLIPSIS_COLUMNS (sizeof "..." - 1)
 
 static char *with_place(const char *name, const char *place)
@@ -26,42 +26,42 @@ static const char *tail_of(const struct named_function *function, bool of_module
 	return path_tail(of_module ? function->identity.module : function->identity.file, parts);
 }
 
-/* Gives a place to each of these whose path ends in `parts` parts that no other's does. */
-static void place_by_tail(struct named_function *const *namesakes, size_t count, bool of_module,
-			  unsigned parts)
+/* Of functions with one name, gives a place to each whose last `parts` path parts are unique. */
+static void assign_unique_tails(struct named_function *const *functions, size_t count,
+				bool of_module, unsigned parts)
 {
 	struct interner tails = {0};
 	uint32_t *tail_ids = memory_zeroed(count, sizeof *tail_ids);
-	uint32_t *holders = memory_zeroed(count, sizeof *holders);
+	uint32_t *tail_counts = memory_zeroed(count, sizeof *tail_counts);
 
 	for (size_t i = 0; i < count; i++) {
-		const char *tail = tail_of(namesakes[i], of_module, parts);
+		const char *tail = tail_of(functions[i], of_module, parts);
 
 		tail_ids[i] = interner_add(&tails, tail, strlen(tail));
-		holders[tail_ids[i]]++;
+		tail_counts[tail_ids[i]]++;
 	}
 	for (size_t i = 0; i < count; i++) {
-		const char *tail = tail_of(namesakes[i], of_module, parts);
+		const char *tail = tail_of(functions[i], of_module, parts);
 
-		if (!namesakes[i]->place && *tail && holders[tail_ids[i]] == 1)
-			namesakes[i]->place = tail;
+		if (!functions[i]->place && *tail && tail_counts[tail_ids[i]] == 1)
+			functions[i]->place = tail;
 	}
 	interner_fini(&tails);
-	free(holders);
+	free(tail_counts);
 	free(tail_ids);
 }
 
-static void place_namesakes(struct named_function **namesakes, size_t count)
+static void assign_places(struct named_function **functions, size_t count)
 {
 	for (int of_module = 0; of_module < 2; of_module++) {
 		size_t left = 0;
 
 		for (unsigned parts = 1; parts <= PATH_MAX_TAIL_PARTS; parts++)
-			place_by_tail(namesakes, count, of_module, parts);
-		place_by_tail(namesakes, count, of_module, PATH_WHOLE);
+			assign_unique_tails(functions, count, of_module, parts);
+		assign_unique_tails(functions, count, of_module, PATH_WHOLE);
 		for (size_t i = 0; i < count; i++)
-			if (!namesakes[i]->place)
-				namesakes[left++] = namesakes[i];
+			if (!functions[i]->place)
+				functions[left++] = functions[i];
 		count = left;
 	}
 }
@@ -84,7 +84,7 @@ static void write_texts(struct function_names *names)
 		while (end < names->count && compare_names(&sorted[first], &sorted[end]) == 0)
 			end++;
 		if (end - first > 1)
-			place_namesakes(sorted + first, end - first);
+			assign_places(sorted + first, end - first);
 	}
 	for (uint32_t id = 0; id < names->count; id++) {
 		struct named_function *function = &names->functions[id];
@@ -156,11 +156,11 @@ uint32_t function_names_id(const struct function_names *names, size_t side, uint
 
 char *function_name_shortened(const char *name, const char *place, size_t columns)
 {
-	if (!place || columns < PLACE_FRAME_COLUMNS + 3 * ELLIPSIS_COLUMNS)
+	if (!place || columns < PARENTHESES_COLUMNS + 3 * ELLIPSIS_COLUMNS)
 		return text_shortened(name, columns);
 
 	/* The name keeps a third of the room, if it needs that much. */
-	size_t room = columns - PLACE_FRAME_COLUMNS;
+	size_t room = columns - PARENTHESES_COLUMNS;
 	char *short_place =
 		text_shortened(place, room - MIN(MAX(strlen(name), ELLIPSIS_COLUMNS), room / 3));
 	char *short_name = text_shortened(name, room - strlen(short_place));

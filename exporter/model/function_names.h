@@ -1,7 +1,8 @@
 /*
- * What every view calls the functions of a profile, or of two that are compared. Where several
- * share a name, each gets the shortest end of its path that tells it from the others, as in
- * "process (billing.py)". The path is that of its source file, or else of its module.
+ * Gives each function of a profile, or of two that are compared, the name that all outputs show.
+ * Where several share a name, each also gets a "place": the shortest end of its path that is
+ * unique among them, as in "process (billing.py)". The path is that of its source file, or else of
+ * its module.
  */
 #ifndef EXPORTER_MODEL_FUNCTION_NAMES_H
 #define EXPORTER_MODEL_FUNCTION_NAMES_H
@@ -10,7 +11,7 @@
 
 struct named_function {
 	struct distinct_function identity;
-	const char *place; /* what tells it apart; NULL when its name does */
+	const char *place; /* NULL when it needs none, or none is unique */
 	const char *text;  /* the name, with the place */
 };
 
@@ -19,7 +20,8 @@ struct function_names {
 	struct named_function *functions;
 	uint32_t count;
 	struct function_identities sides[2];
-	uint32_t *second_ids; /* for the ids of sides[1]; those of sides[0] stay as they are */
+	uint32_t *second_ids; /* maps an id in sides[1] to `functions`. Ids in sides[0] map to
+				 themselves */
 };
 
 void function_names_init(struct function_names *names, const struct profile *profile);

@@ -1,7 +1,7 @@
 /*
- * Functions of one name pair up by how much of the end of their paths agrees, the most first. Where
- * little or nothing agrees, the pair is in doubt. It stands only if another pair shows the same
- * change of path, as the functions of a file or folder that was renamed do.
+ * Functions of the same name are paired by how many trailing parts of their paths agree, longest
+ * match first. Where little or nothing agrees, the pair is uncertain. We keep it only if another
+ * pair shows the same change of path, as happens when a file or folder was renamed.
  */
 #include "exporter/model/function_pairs.h"
 #include "exporter/base/memory.h"
@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum place {
+enum path_kind {
 	BY_FILE,
 	BY_MODULE,
 	BY_NAME_ALONE,
@@ -21,16 +21,16 @@ struct side {
 	bool *is_paired;
 	struct interner paths;
 	struct interner file_names;
-	struct interner shared_file_names; /* that several paths end in, as __init__.py */
+	struct interner shared_file_names; /* those that several paths end in, like __init__.py */
 };
 
 struct pair {
 	uint32_t ids[2];
 	uint32_t move; /* in `moves` */
-	bool is_in_doubt;
+	bool is_uncertain;
 };
 
-/* The unpaired functions that have one name and one end of a path. */
+/* The unpaired functions, on each side, that have the same name and the same end of a path. */
 struct bucket {
 	uint32_t counts[2];
 	uint32_t ids[2];
@@ -40,23 +40,24 @@ struct pairing {
 	struct side sides[2];
 	struct pair *pairs;
 	size_t pair_count;
-	struct interner moves; /* how two paths start, up to where they agree */
+	struct interner moves; /* changes of path: the old and new one, less their common end */
 	uint32_t *move_counts;
 };
 
-static bool holds(const struct interner *set, const char *text)
+static bool contains(const struct interner *set, const char *text)
 {
 	return interner_find(set, text, strlen(text), &(uint32_t){0});
 }
 
-static void note_path(struct side *side, const char *path)
+static void add_path(struct side *side, const char *path)
 {
 	const char *name = path_tail(path, 1);
 
-	if (holds(&side->paths, path))
+	if (contains(&side->paths, path))
 		return;
 	interner_add(&side->paths, path, strlen(path));
-	interner_add(holds(&side->file_names, name) ? &side->shared_file_names : &side->file_names,
+	interner_add(contains(&side->file_names, name) ? &side->shared_file_names
+						       : &side->file_names,
 		     name, strlen(name));
 }
 
@@ -72,9 +73,9 @@ static uint32_t add_two_texts(struct interner *table, const char *first, size_t 
 	return id;
 }
 
-static const char *path_at(const struct distinct_function *function, enum place place)
+static const char *path_at(const struct distinct_function *function, enum path_kind kind)
 {
-	return place == BY_FILE ? function->file : place == BY_MODULE ? function->module : "";
+	return kind == BY_FILE ? function->file : kind == BY_MODULE ? function->module : "";
 }
 
 static size_t bytes_before_tail(const char *path, unsigned parts)
@@ -82,8 +83,8 @@ static size_t bytes_before_tail(const char *path, unsigned parts)
 	return parts ? (size_t)(path_tail(path, parts) - path) : strlen(path);
 }
 
-/* As libssl.so.1.1 and libssl.so.3 have. */
-static bool have_one_stem(const char *left, const char *right)
+/* True for libssl.so.1.1 and libssl.so.3. */
+static bool have_same_stem(const char *left, const char *right)
 {
 	size_t length = strcspn(left, ".-");
 
@@ -96,20 +97,20 @@ static bool is_entry_point(const char *name)
 	       strcmp(name, "<main>") == 0;
 }
 
-static bool is_in_doubt(const struct pairing *pairing, const struct distinct_function *before,
-			const struct distinct_function *after, enum place place, unsigned parts)
+static bool is_uncertain(const struct pairing *pairing, const struct distinct_function *before,
+			 const struct distinct_function *after, enum path_kind kind, unsigned parts)
 {
-	const char *name = path_tail(path_at(after, place), 1);
+	const char *name = path_tail(path_at(after, kind), 1);
 
-	if (place == BY_NAME_ALONE || parts > 1 ||
-	    strcmp(path_at(before, place), path_at(after, place)) == 0)
+	if (kind == BY_NAME_ALONE || parts > 1 ||
+	    strcmp(path_at(before, kind), path_at(after, kind)) == 0)
 		return false;
 	if (parts == 1)
-		return holds(&pairing->sides[0].shared_file_names, name) ||
-		       holds(&pairing->sides[1].shared_file_names, name);
-	if (place == BY_MODULE)
+		return contains(&pairing->sides[0].shared_file_names, name) ||
+		       contains(&pairing->sides[1].shared_file_names, name);
+	if (kind == BY_MODULE)
 		return !(before->is_in_program && after->is_in_program) &&
-		       !have_one_stem(path_tail(before->module, 1), name);
+		       !have_same_stem(path_tail(before->module, 1), name);
 	return true;
 }
 
@@ -122,8 +123,8 @@ static bool is_only_of_its_name(const struct side *side, const struct distinct_f
 	return count == 1;
 }
 
-static enum place best_shared_place(const struct distinct_function *before,
-				    const struct distinct_function *after)
+static enum path_kind best_shared_path_kind(const struct distinct_function *before,
+					    const struct distinct_function *after)
 {
 	if (before->is_own_file && after->is_own_file)
 		return BY_FILE;
@@ -132,38 +133,38 @@ static enum place best_shared_place(const struct distinct_function *before,
 	return *before->file && *after->file ? BY_FILE : BY_NAME_ALONE;
 }
 
-static void propose(struct pairing *pairing, const uint32_t ids[2], enum place bucketed_by)
+static void propose(struct pairing *pairing, const uint32_t ids[2], enum path_kind bucketed_by)
 {
 	const struct distinct_function *before = &pairing->sides[0].identities->functions[ids[0]];
 	const struct distinct_function *after = &pairing->sides[1].identities->functions[ids[1]];
-	enum place place = best_shared_place(before, after);
-	const char *old_path = path_at(before, place);
-	const char *new_path = path_at(after, place);
+	enum path_kind kind = best_shared_path_kind(before, after);
+	const char *old_path = path_at(before, kind);
+	const char *new_path = path_at(after, kind);
 	bool has_moved = strcmp(old_path, new_path) != 0;
 	unsigned parts = path_common_parts(old_path, new_path);
 
-	/* A module does not speak for two files that differ. A path that both sides have has not
-	 * moved. */
-	if (has_moved && ((bucketed_by == BY_MODULE && place == BY_FILE) ||
-			  holds(&pairing->sides[1].paths, old_path) ||
-			  holds(&pairing->sides[0].paths, new_path)))
+	/* A matching module is no reason to pair functions whose files differ. And a path that
+	 * occurs in both profiles was not renamed. */
+	if (has_moved && ((bucketed_by == BY_MODULE && kind == BY_FILE) ||
+			  contains(&pairing->sides[1].paths, old_path) ||
+			  contains(&pairing->sides[0].paths, new_path)))
 		return;
 
 	struct pair pair = {
 		.ids = {ids[0], ids[1]},
 		.move = add_two_texts(&pairing->moves, old_path, bytes_before_tail(old_path, parts),
 				      new_path, bytes_before_tail(new_path, parts)),
-		.is_in_doubt = is_in_doubt(pairing, before, after, place, parts),
+		.is_uncertain = is_uncertain(pairing, before, after, kind, parts),
 	};
-	if (pair.is_in_doubt && is_entry_point(after->name))
-		pair.is_in_doubt = !is_only_of_its_name(&pairing->sides[0], before) ||
-				   !is_only_of_its_name(&pairing->sides[1], after);
+	if (pair.is_uncertain && is_entry_point(after->name))
+		pair.is_uncertain = !is_only_of_its_name(&pairing->sides[0], before) ||
+				    !is_only_of_its_name(&pairing->sides[1], after);
 	pairing->pairs[pairing->pair_count++] = pair;
 	pairing->move_counts[pair.move]++;
 	pairing->sides[0].is_paired[ids[0]] = pairing->sides[1].is_paired[ids[1]] = true;
 }
 
-static void pair_by_tail(struct pairing *pairing, enum place place, unsigned parts)
+static void pair_by_tail(struct pairing *pairing, enum path_kind kind, unsigned parts)
 {
 	struct interner keys = {0};
 	struct bucket *buckets = memory_zeroed((size_t)pairing->sides[0].identities->count +
@@ -177,9 +178,9 @@ static void pair_by_tail(struct pairing *pairing, enum place place, unsigned par
 			const struct distinct_function *function = &side->identities->functions[id];
 
 			if (side->is_paired[id] ||
-			    (place != BY_NAME_ALONE && !*path_at(function, place)))
+			    (kind != BY_NAME_ALONE && !*path_at(function, kind)))
 				continue;
-			const char *tail = path_tail(path_at(function, place), parts);
+			const char *tail = path_tail(path_at(function, kind), parts);
 			struct bucket *bucket = &buckets[add_two_texts(
 				&keys, function->name, strlen(function->name), tail, strlen(tail))];
 			bucket->counts[i]++;
@@ -188,7 +189,7 @@ static void pair_by_tail(struct pairing *pairing, enum place place, unsigned par
 	}
 	for (uint32_t id = 0; id < keys.count; id++)
 		if (buckets[id].counts[0] == 1 && buckets[id].counts[1] == 1)
-			propose(pairing, buckets[id].ids, place);
+			propose(pairing, buckets[id].ids, kind);
 	interner_fini(&keys);
 	free(buckets);
 }
@@ -198,8 +199,8 @@ static void side_init(struct side *side, const struct function_identities *ident
 	side->identities = identities;
 	side->is_paired = memory_zeroed(identities->count, sizeof *side->is_paired);
 	for (uint32_t id = 0; id < identities->count; id++) {
-		note_path(side, identities->functions[id].file);
-		note_path(side, identities->functions[id].module);
+		add_path(side, identities->functions[id].file);
+		add_path(side, identities->functions[id].module);
 	}
 }
 
@@ -221,10 +222,10 @@ uint32_t *function_pairs_find(const struct function_identities sides[2])
 
 	side_init(&pairing.sides[0], &sides[0]);
 	side_init(&pairing.sides[1], &sides[1]);
-	for (enum place place = BY_FILE; place <= BY_MODULE; place++) {
-		pair_by_tail(&pairing, place, PATH_WHOLE);
+	for (enum path_kind kind = BY_FILE; kind <= BY_MODULE; kind++) {
+		pair_by_tail(&pairing, kind, PATH_WHOLE);
 		for (unsigned parts = PATH_MAX_TAIL_PARTS; parts > 0; parts--)
-			pair_by_tail(&pairing, place, parts);
+			pair_by_tail(&pairing, kind, parts);
 	}
 	pair_by_tail(&pairing, BY_NAME_ALONE, PATH_WHOLE);
 
@@ -232,7 +233,7 @@ uint32_t *function_pairs_find(const struct function_identities sides[2])
 		partners[id] = FUNCTION_UNPAIRED;
 	for (const struct pair *pair = pairing.pairs; pair < pairing.pairs + pairing.pair_count;
 	     pair++)
-		if (!pair->is_in_doubt || pairing.move_counts[pair->move] > 1)
+		if (!pair->is_uncertain || pairing.move_counts[pair->move] > 1)
 			partners[pair->ids[1]] = pair->ids[0];
 	side_fini(&pairing.sides[0]);
 	side_fini(&pairing.sides[1]);

@@ -1,4 +1,4 @@
-/* Which functions of two profiles are the same, though they may have been built in two folders. */
+/* Matches the functions of two profiles, even if the programs were built in different folders. */
 #ifndef EXPORTER_MODEL_FUNCTION_PAIRS_H
 #define EXPORTER_MODEL_FUNCTION_PAIRS_H
 

@@ -39,14 +39,14 @@ void module_release(struct module *module)
 	free(module);
 }
 
-void module_borrow_file(struct module *module, int fd)
+void module_use_file_copy(struct module *module, int fd)
 {
-	struct stat held, offered;
+	struct stat held, copy;
 
 	if (module->fd < 0)
 		module->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	else if (fstat(module->fd, &held) == 0 && fstat(fd, &offered) == 0 &&
-		 offered.st_size > held.st_size)
+	else if (fstat(module->fd, &held) == 0 && fstat(fd, &copy) == 0 &&
+		 copy.st_size > held.st_size)
 		dup3(fd, module->fd, O_CLOEXEC); /* other threads may be using the number */
 }
 

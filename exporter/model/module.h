@@ -1,4 +1,5 @@
-/* A file of code that frames point into. Shared between hosts, windows and threads by count. */
+/* A module is a program, library or other code that frames point into. It is reference-counted,
+ * and shared between hosts, windows and threads. */
 #ifndef EXPORTER_MODEL_MODULE_H
 #define EXPORTER_MODEL_MODULE_H
 
@@ -27,16 +28,19 @@ struct module {
 	enum module_kind kind;
 	uint64_t serial; /* never repeats within this process */
 	/* The file that the host mapped, checked against the build id, or else the size and time.
-	 * -1 while out of reach; set at most once, though module_borrow_file() may put another copy
-	 * behind it. Use pread or mmap: the offset is shared. */
+	 * It is -1 while we can't open that file. The number is set at most once, though
+	 * module_use_file_copy() may dup3() another copy onto it. Use pread or mmap, because
+	 * threads share the file offset. */
 	_Atomic int fd;
-	/* CLOCK_MONOTONIC, or 0. Until then `fd` may yet come, so naming should wait for it. */
+	/* CLOCK_MONOTONIC, or 0. Until then `fd` may still be set, so the symbolizer waits for it.
+	 */
 	_Atomic uint64_t awaited_until_ns;
-	/* Its host may have fewer rights than we do. Names then come only from `fd`, and from debug
-	 * files that anyone may read; and they are kept apart from those of other files. */
+	/* Its host may have fewer rights than we do. So that we leak nothing to it, names come only
+	 * from `fd` and from debug files that anyone may read, and are kept apart from those of
+	 * other files. */
 	bool is_confined;
 	struct module_entry entry; /* as the first host to load it described it */
-	char *path; /* as that host knew it. Any bytes; never opened past the read stage. */
+	char *path; /* as that host saw it; any bytes. Only the rings' reader may open it */
 };
 
 /* Its addresses mean something in one process only, and no file holds its code. */
@@ -57,14 +61,15 @@ struct module *module_new(enum module_kind kind, const struct module_entry *entr
 			  const char *path);
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);
-/* For a module whose own file is gone. Gives it `fd`, a borrowed copy of the same build, unless it
- * has one as large: the largest copy is the least stripped, in whatever order they are met. */
-void module_borrow_file(struct module *module, int fd);
+/* For a module whose own file is gone: duplicates `fd`, which is another copy of the same build,
+ * unless the module has a copy at least as large. The largest copy is the least stripped, and this
+ * way it wins whatever the order of the calls. */
+void module_use_file_copy(struct module *module, int fd);
 
-/* What code without a name is called: "libz.so.1+0x3a40", for the module at `path`. */
+/* Formats the name for code that has no symbol, such as "libz.so.1+0x3a40". */
 void module_format_offset_name(const char *path, uint64_t address,
 			       char name[MODULE_OFFSET_NAME_BYTES]);
-/* Whether `name` is of that form, and so says only where the code lies in this module. */
+/* Whether `name` has that form for this module, and so is only an offset. */
 bool module_is_offset_name(const struct module *module, const char *name);
 
 #endif

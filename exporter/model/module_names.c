@@ -41,7 +41,8 @@ static uint32_t add_function(struct profile *profile, const struct profile_locat
 		profile,
 		is_compiled ? profile_mapping(profile, location->mapping)->path : function.file));
 	const char *module = path_tail(path, is_compiled ? 1 : SOURCE_PATH_PARTS);
-	/* A renamed function has no module, unless it shares its location with one that is not. */
+	/* A function that a rule renamed gets no module. Its location normally has no mapping, but
+	 * keeps one if it also holds a function that was not renamed. */
 	bool is_renamed = location->line_count > 1 && !function.file && !function.start_line;
 	char *text;
 
@@ -75,7 +76,8 @@ const struct profile *module_names_new(const struct profile *source)
 	*named = *source;
 	named->strings = copy_table(&source->strings);
 	named->functions = copy_table(&source->functions);
-	/* Locations that differed still do, so each keeps the id by which stacks know it. */
+	/* Renaming makes no two locations equal, so each keeps its id, and the stacks stay valid.
+	 */
 	named->locations = (struct interner){0};
 	for (uint32_t id = 0; id < source->locations.count; id++)
 		add_location(named, profile_location(source, id));

@@ -1,10 +1,10 @@
-/* The paths that a profile holds. They may be another machine's, so they are only ever text. */
+/* Works on a profile's paths as text. They may be another machine's, so they are never opened. */
 #ifndef EXPORTER_MODEL_PATH_TEXT_H
 #define EXPORTER_MODEL_PATH_TEXT_H
 
 #include <limits.h>
 
-#define PATH_WHOLE UINT_MAX
+#define PATH_WHOLE UINT_MAX /* as the `parts` of path_tail() */
 /* Paths that end in more equal parts than this are compared whole. */
 #define PATH_MAX_TAIL_PARTS 12
 

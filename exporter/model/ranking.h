@@ -1,4 +1,4 @@
-/* Sums samples by function, as function_names.h tells them apart. */
+/* Sums the self and total weight of each function in function_names.h, and sorts by them. */
 #ifndef EXPORTER_MODEL_RANKING_H
 #define EXPORTER_MODEL_RANKING_H
 
@@ -6,7 +6,8 @@
 
 struct ranked_function {
 	const struct named_function *function;
-	uint32_t counted_sample; /* its id + 1, so that recursion counts once */
+	uint32_t
+		counted_sample; /* id + 1 of the last sample added, so that recursion counts once */
 	uint64_t self_weight;
 	uint64_t total_weight;
 };
@@ -24,7 +25,7 @@ void ranking_init(struct ranking *ranking, const struct profile *profile,
 		  const struct function_names *names, const struct measure *measure);
 void ranking_fini(struct ranking *ranking);
 void ranking_add_sample(struct ranking *ranking, uint32_t sample);
-/* Puts the hottest rows first, and returns how many there are. The next sample starts afresh. */
+/* Sorts `rows`, hottest first, and returns their number. The next sample starts a new ranking. */
 size_t ranking_finish(struct ranking *ranking);
 
 #endif

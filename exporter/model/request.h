@@ -9,8 +9,8 @@
 
 /* One allocation, for free(). */
 struct request {
-	uint64_t time_ns; /* of the profile in it */
-	uint64_t weight;  /* the CPU time in it, for counting what is dropped */
+	uint64_t time_ns; /* the profile's timestamp */
+	uint64_t weight;  /* its CPU time in ns, for counting what is delivered and dropped */
 	enum profile_type type;
 	size_t body_bytes;
 	uint8_t body[]; /* gzipped */

@@ -62,7 +62,7 @@ static void add_cell(struct timeline *timeline, struct timeline_key key,
 	profile_values_add(&timeline->values[id], values);
 }
 
-/* The caller keeps the old cells, and frees them. */
+/* Does not free the old cells: the caller does. */
 static void clear_cells(struct timeline *timeline, uint64_t bucket_ns)
 {
 	timeline->bucket_ns = bucket_ns;
@@ -127,19 +127,21 @@ static bool is_far(uint64_t first_ns, uint64_t last_ns, uint64_t time_ns)
 	       gap_ns / OUTLIER_GAP_PER_LENGTH > last_ns - first_ns;
 }
 
-/* Whether more outliers agree with the newest than there are cells. */
-static bool outliers_outvote_cells(const struct timeline *timeline)
+/* Whether the outliers near the newest one outnumber the cells, so that the cells are the mistake.
+ */
+static bool outliers_outnumber_cells(const struct timeline *timeline)
 {
 	uint64_t time_ns = timeline->outliers[timeline->outlier_count - 1].time_ns;
-	uint32_t votes = 0;
+	uint32_t near_count = 0;
 
 	for (uint32_t i = 0; i < timeline->outlier_count; i++)
-		votes += !is_far(time_ns, time_ns, timeline->outliers[i].time_ns);
-	return votes > timeline->cells.count;
+		near_count += !is_far(time_ns, time_ns, timeline->outliers[i].time_ns);
+	return near_count > timeline->cells.count;
 }
 
-/* The wrong timestamp was the first. The width changes, since that tells the run's journal that
- * the cells start over. */
+/* Replaces the cells with the outliers, for when the first timestamp was the wrong one. It changes
+ * the buckets' width, because that is how the run's journal detects that the cells have started
+ * over. */
 static void start_over(struct timeline *timeline)
 {
 	uint64_t time_ns = timeline->outliers[timeline->outlier_count - 1].time_ns;
@@ -156,7 +158,7 @@ static void start_over(struct timeline *timeline)
 static void add_outlier(struct timeline *timeline, const struct timeline_event *event)
 {
 	timeline->outliers[timeline->outlier_count++] = *event;
-	if (outliers_outvote_cells(timeline)) {
+	if (outliers_outnumber_cells(timeline)) {
 		start_over(timeline);
 	} else if (timeline->outlier_count == TIMELINE_MAX_OUTLIERS) {
 		for (uint32_t i = 0; i < TIMELINE_MAX_OUTLIERS; i++)

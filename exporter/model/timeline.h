@@ -1,7 +1,9 @@
 /*
- * When, and on which thread, the samples of a window or a profile were taken. It is bounded for
- * runs of any length: buckets double in width as time or cells pile up. A sample's cells may add up
- * to less than the sample; the rest, such as [lost] time, has no known moment or thread.
+ * Records when, and on which thread, the samples of a window or a profile were taken. Time is cut
+ * into buckets, and a cell holds the values of one sample on one thread in one bucket. To keep
+ * memory bounded in a run of any length, buckets double in width when there are too many buckets or
+ * cells. A sample's cells may add up to less than the sample: the rest, such as [lost] time, has no
+ * known time or thread.
  *
  * Buckets never narrow again, so one wrong timestamp must not widen them. An event that lies far
  * from all others is held back as an outlier, and gets a cell only once further events confirm it.
@@ -13,10 +15,10 @@
 #include "exporter/model/measure.h"
 
 #define TIMELINE_MAX_BUCKETS 2048
-#define TIMELINE_MIN_BUCKETS 32   /* too many cells never coarsen it further than this */
-#define TIMELINE_MAX_CELLS 500000 /* once it is that coarse, new cells are left out */
-#define TIMELINE_MAX_THREADS 1000 /* later ones share the thread of all zeros */
-#define TIMELINE_MAX_OUTLIERS 8   /* so many in a row are no mistake */
+#define TIMELINE_MIN_BUCKETS 32   /* widening to save cells stops at this many buckets */
+#define TIMELINE_MAX_CELLS 500000 /* when buckets can't widen, further cells are left out */
+#define TIMELINE_MAX_THREADS 1000 /* further threads count as one, with a pid and tid of 0 */
+#define TIMELINE_MAX_OUTLIERS 8   /* this many outliers in a row are accepted as true */
 
 struct timeline_thread {
 	uint32_t pid;

@@ -81,12 +81,12 @@ int replay_copies_finish(struct replay_copies *copies, int result, bool quiet, s
 
 		int own = capture_writer_finish(&copy->writer);
 		if (own == 0 && !quiet)
-			log_tell("wrote %s", copy->path);
+			log_result("wrote %s", copy->path);
 		if (own == 0 || result < 0)
 			continue;
 		/* `error` holds only one failure, and the server's may be there already. */
 		if (*error->text)
-			log_tell("%s", error->text);
+			log_result("%s", error->text);
 		failure =
 			error_set(error, own, "can't write %.300s: %s", copy->path, strerror(-own));
 	}

@@ -170,7 +170,7 @@ static void report_file(void *context, const char *path, const char *description
 		error_set(report->failure, result, "can't write %s: %s", path, strerror(-result));
 		log_message(LOG_ERROR, "%s", report->failure->text);
 	} else if (report->suffix) {
-		log_tell("wrote %s%s", description, report->suffix);
+		log_result("wrote %s%s", description, report->suffix);
 	} else {
 		log_message(LOG_INFO, "wrote %s", description);
 	}

@@ -264,7 +264,7 @@ static struct checkpoint_summary replay(struct run_journal *journal,
 static void warn(struct run_journal *journal, int error)
 {
 	if (!journal->failing)
-		log_message(log_level_beside_rings(error),
+		log_message(log_level_for_ring_folder(error),
 			    "can't keep a copy of the run beside the rings: %s. If the exporter is "
 			    "killed, files will show the time from now on as [lost]",
 			    error == -EFBIG ? "it has reached its bound" : strerror(-error));

@@ -165,7 +165,7 @@ static void save_checkpoint(struct store *store, const struct checkpoint *checkp
 	int result = checkpoint_save(checkpoint, store->folder_fd);
 
 	if (result < 0 && !store->checkpoint_failing)
-		log_message(log_level_beside_rings(result),
+		log_message(log_level_for_ring_folder(result),
 			    "can't save a checkpoint beside the rings: %s. If the exporter is "
 			    "started again, it will skip what they hold by then",
 			    strerror(-result));

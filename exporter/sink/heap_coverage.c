@@ -142,10 +142,11 @@ void inuse_coverage_report(const struct inuse_coverage *coverage, uint64_t end_n
 	if (quiet || oldest_ns < FRESH_NS)
 		return;
 	if (count - unknown == 1)
-		log_tell("memory in use was last read %.1f s before the end of this time range",
-			 (double)oldest_ns / NS_PER_SECOND);
+		log_result("memory in use was last read %.1f s before the end of this time range",
+			   (double)oldest_ns / NS_PER_SECOND);
 	else
-		log_tell("memory in use was last read up to %.1f s (pid %u) before the end of this "
-			 "time range",
-			 (double)oldest_ns / NS_PER_SECOND, oldest_pid);
+		log_result(
+			"memory in use was last read up to %.1f s (pid %u) before the end of this "
+			"time range",
+			(double)oldest_ns / NS_PER_SECOND, oldest_pid);
 }

@@ -382,10 +382,10 @@ void recorder_tell(const struct recorder *recorder, int flush_result, const char
 	if (flush_result < 0 && !recorder->has_samples)
 		return; /* the error says it all */
 	if (flush_result < 0 || recorder->has_failed)
-		log_tell("%s is incomplete: some samples or names could not be written", path);
+		log_result("%s is incomplete: some samples or names could not be written", path);
 	else if (fate)
-		log_tell("wrote %s%s, without the samples from before it was %s", path, suffix,
-			 fate);
+		log_result("wrote %s%s, without the samples from before it was %s", path, suffix,
+			   fate);
 	else
-		log_tell("wrote %s%s", path, suffix);
+		log_result("wrote %s%s", path, suffix);
 }

@@ -73,28 +73,28 @@ static int follow_links(const char *path, char target[PATH_MAX])
 static int write_by_rename(const char *path, const struct stat *old, const struct buffer *content)
 {
 	char target[PATH_MAX];
-	char *draft;
+	char *temporary;
 	int error = follow_links(path, target);
 
 	if (error)
 		return error;
-	if (asprintf(&draft, "%.*s.ringprof-%d-%" PRIx64, folder_length(target), target, gettid(),
-		     clock_ns(CLOCK_REALTIME)) < 0)
+	if (asprintf(&temporary, "%.*s.ringprof-%d-%" PRIx64, folder_length(target), target,
+		     gettid(), clock_ns(CLOCK_REALTIME)) < 0)
 		memory_exhausted();
 
-	int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
+	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
 	if (fd < 0) {
 		error = -errno;
 	} else {
 		if (old)
 			fchmod(fd, old->st_mode & ACCESSPERMS);
 		error = write_and_close(fd, content);
-		if (!error && rename(draft, target) < 0)
+		if (!error && rename(temporary, target) < 0)
 			error = -errno;
 		if (error)
-			unlink(draft);
+			unlink(temporary);
 	}
-	free(draft);
+	free(temporary);
 	return error;
 }
 
@@ -107,7 +107,7 @@ int replace_file(const char *path, const struct buffer *content)
 	if (!S_ISREG(old.st_mode))
 		return write_in_place(path, content);
 
-	/* A file that is a mount point, or whose folder is closed to us, can only be rewritten. */
+	/* The rename fails for a mount point, or in a folder that we may not write to. */
 	int error = write_by_rename(path, &old, content);
 	if (error == -EBUSY || error == -EACCES || error == -EPERM || error == -EROFS)
 		return write_in_place(path, content);

@@ -1,4 +1,4 @@
-/* Puts new content under a path that a user gave. */
+/* Replaces the content of a file that the user named, which may be a link, a FIFO or a device. */
 #ifndef EXPORTER_OUTPUT_FILES_REPLACE_H
 #define EXPORTER_OUTPUT_FILES_REPLACE_H
 

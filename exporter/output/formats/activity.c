@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A string's id, or 0. */
+/* Returns the id of the label's value, or 0 if the sample has no such label. */
 static uint32_t label_value(const struct profile *profile, uint32_t sample, const char *key)
 {
 	size_t count;
@@ -52,7 +52,8 @@ static char *describe_thread(struct timeline_thread thread, const char *name)
 	return text;
 }
 
-/* By its last samples, since a new thread or process starts under its parent's name. */
+/* Names each thread after its last sample, since a new thread or process starts under its parent's
+ * name. */
 static void name_threads(struct activity *activity, const struct profile *profile)
 {
 	const char **names = memory_zeroed(activity->thread_count, sizeof *names);
@@ -94,7 +95,8 @@ void activity_init(struct activity *activity, const struct profile *profile)
 	struct activity_part *parts = memory_zeroed((size_t)samples + cells, sizeof *parts);
 	size_t count = 0;
 
-	/* Each sample's part of no known time starts as all of it. */
+	/* parts[id] holds what has no known time. It starts as the whole sample, and each cell is
+	 * then subtracted from it. */
 	for (uint32_t id = 0; id < samples; id++)
 		parts[id] = (struct activity_part){.sample = id, .values = profile->values[id]};
 	for (uint32_t id = 0; id < cells; id++) {

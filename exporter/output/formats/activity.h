@@ -1,4 +1,4 @@
-/* A profile's samples split by thread and time, for the outputs that show those. */
+/* Splits a profile's samples by thread and time, for the outputs that show those. */
 #ifndef EXPORTER_OUTPUT_FORMATS_ACTIVITY_H
 #define EXPORTER_OUTPUT_FORMATS_ACTIVITY_H
 
@@ -24,7 +24,7 @@ struct activity {
 void activity_init(struct activity *activity, const struct profile *profile);
 void activity_fini(struct activity *activity);
 
-/* The service that took the most time. */
+/* A title for the profile: the name of the service with the most weight. */
 const char *activity_title(const struct profile *profile);
 
 #endif

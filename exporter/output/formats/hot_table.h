@@ -1,4 +1,4 @@
-/* The short table of the hottest functions that ends a run: one for each type. */
+/* Prints the summary at the end of a run: a short table of the hottest functions of each type. */
 #ifndef EXPORTER_OUTPUT_FORMATS_HOT_TABLE_H
 #define EXPORTER_OUTPUT_FORMATS_HOT_TABLE_H
 

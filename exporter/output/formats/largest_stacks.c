@@ -11,12 +11,13 @@
 #define LINE_COLUMNS 96
 
 /* The C library's inner functions, such as __pthread_cond_wait_common; not Python's __init__. */
-static bool is_plumbing(const char *name)
+static bool is_libc_internal(const char *name)
 {
 	return strncmp(name, "__", 2) == 0 && strcmp(name + strlen(name) - 2, "__") != 0;
 }
 
-/* Leaf first, and one more than is shown, to tell that there are more. Returns the count. */
+/* Lists a stack's functions, leaf first, and returns the count. A count of MAX_NAMES + 1 means that
+ * the stack goes on, and the last entry is then a placeholder. */
 static size_t list_functions(const struct profile *profile, const struct function_names *names,
 			     uint32_t stack_id, uint32_t functions[MAX_NAMES + 1])
 {
@@ -30,7 +31,7 @@ static size_t list_functions(const struct profile *profile, const struct functio
 		for (uint32_t i = 0; i < location->line_count && count <= MAX_NAMES; i++) {
 			uint32_t id = function_names_id(names, 0, stack[frame], i);
 
-			if (count == 0 || !is_plumbing(names->functions[id].identity.name))
+			if (count == 0 || !is_libc_internal(names->functions[id].identity.name))
 				functions[count++] = id;
 		}
 	}
@@ -60,7 +61,7 @@ static void print_names(FILE *stream, const struct function_names *names, const 
 	fputc('\n', stream);
 }
 
-/* Stacks that read the same count together. Returns the weights, by id in `paths`. */
+/* Sums the stacks that would print the same. Returns the weights, by id in `paths`. */
 static uint64_t *sum_paths(const struct profile *profile, const struct function_names *names,
 			   const struct measure *measure, struct interner *paths)
 {

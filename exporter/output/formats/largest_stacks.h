@@ -1,5 +1,5 @@
-/* The few largest stacks of one type, in words. Memory is allocated and waiting is done in the
- * same few leaves, whoever asks for it, so there a table of functions tells little. */
+/* Prints the few largest stacks of one type. Allocations and waits end in the same few leaf
+ * functions whoever the caller is, so for those types a table of functions shows little. */
 #ifndef EXPORTER_OUTPUT_FORMATS_LARGEST_STACKS_H
 #define EXPORTER_OUTPUT_FORMATS_LARGEST_STACKS_H
 

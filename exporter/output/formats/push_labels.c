@@ -17,7 +17,7 @@
 #define TRACE_ID "trace_id"
 #define SPAN_ID_DIGITS 16
 #define TRACE_ID_DIGITS 32
-/* Leaves room for the prefix, and for a number that ends a clash. */
+/* Leaves room for the prefix, and for a numeric suffix that makes the name unique. */
 #define MAX_STEM_BYTES (PUSH_MAX_LABEL_NAME_BYTES - 16)
 
 struct label_list {
@@ -27,7 +27,7 @@ struct label_list {
 	size_t tag_count;
 	size_t max_tags;
 	bool is_otlp;
-	bool keeps_names; /* all but those that the server reserves */
+	bool keeps_names; /* don't rewrite names, except those that the server reserves */
 };
 
 bool push_label_is_per_sample(const char *name)
@@ -40,7 +40,7 @@ static bool is_hex(const char *text, size_t digits)
 	return strlen(text) == digits && strspn(text, DIGITS "abcdefABCDEF") == digits;
 }
 
-/* The server drops an id of any other shape without a word. */
+/* The server silently drops an id of any other form. */
 static bool is_trace_link(const char *name, const char *value)
 {
 	return (strcmp(name, SPAN_ID) == 0 && is_hex(value, SPAN_ID_DIGITS)) ||
@@ -134,7 +134,7 @@ static bool is_not_a_tag(const char *key, const char *value)
 	return strcmp(key, LABEL_SERVICE_NAME) == 0 || is_trace_link(key, value);
 }
 
-/* The bindings add these unasked, as the SDKs do. */
+/* The bindings add these tags on their own, as Pyroscope's SDKs do. */
 static bool is_added_by_sdk(const char *key)
 {
 	return strcmp(key, "otel.scope.name") == 0 || strcmp(key, "otel.scope.version") == 0 ||
@@ -142,7 +142,8 @@ static bool is_added_by_sdk(const char *key)
 	       strcmp(key, "process.runtime.version") == 0;
 }
 
-/* They get the slots that the user's tags have left, and a warning about them would only puzzle. */
+/* The SDK's tags get only the slots that the user's tags have left. Any that don't fit are dropped
+ * without a warning, since the user never set them. */
 static void add_sdk_labels(struct label_list *list, const struct profile *source,
 			   const struct profile_label *labels, size_t count)
 {
@@ -161,7 +162,7 @@ static void add_sdk_labels(struct label_list *list, const struct profile *source
 }
 
 /* The SDKs' tracing integrations may set the span's id under this older name. */
-static bool stands_for_span_id(const struct label_list *list, const char *key, const char *value)
+static bool is_span_id_alias(const struct label_list *list, const char *key, const char *value)
 {
 	return list->keeps_names && strcmp(key, SPAN_ID_ALIAS) == 0 &&
 	       is_hex(value, SPAN_ID_DIGITS) && !is_taken(list, SPAN_ID);
@@ -194,7 +195,7 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 	size_t count;
 	const struct profile_label *labels = profile_label_set(source, label_set, &count);
 
-	/* Names that are fine go first, so that a renamed tag never displaces one. */
+	/* Valid names go first, so that a renamed tag never displaces one. */
 	for (size_t i = 0; i < count; i++) {
 		const char *key = profile_string(source, labels[i].key);
 		const char *value = profile_string(source, labels[i].value);
@@ -211,7 +212,7 @@ uint32_t push_labels_copy(struct profile *target, const struct profile *source, 
 
 		if (is_added_by_sdk(key))
 			continue;
-		if (stands_for_span_id(&list, key, value))
+		if (is_span_id_alias(&list, key, value))
 			add_label(&list, SPAN_ID, value);
 		else if (!is_not_a_tag(key, value) && !is_usable_name(&list, key) &&
 			 claim_tag_slot(&list, key))

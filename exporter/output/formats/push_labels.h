@@ -1,4 +1,4 @@
-/* Users' tags as labels that the server stores, and gives no meaning of its own. */
+/* Turns users' tags into labels that the server accepts, and that it does not treat as reserved. */
 #ifndef EXPORTER_OUTPUT_FORMATS_PUSH_LABELS_H
 #define EXPORTER_OUTPUT_FORMATS_PUSH_LABELS_H
 
@@ -10,7 +10,8 @@
 uint32_t push_labels_copy(struct profile *target, const struct profile *source, uint32_t label_set,
 			  const struct settings *settings);
 
-/* Span and trace ids: the server keeps them with each sample, and makes no series of them. */
+/* True for span and trace ids. The server keeps them with each sample, and makes no series of them.
+ */
 bool push_label_is_per_sample(const char *name);
 
 #endif

@@ -12,8 +12,9 @@
 #define PUSH_MAX_LABEL_NAME_BYTES 1024
 #define PUSH_MAX_LABEL_VALUE_BYTES 2048
 
-/* Uncompressed. The server's rate limiter never admits more than 2 MiB at once, and that much only
- * when nobody else is sending, so we aim for half. Labels add at most 100 KiB to a lone stack. */
+/* The uncompressed size of one profile. The server's rate limiter never admits more than 2 MiB at
+ * once, and that much only when nobody else is sending, so we aim for half. A single stack may
+ * have this size, and its labels add at most 100 KiB. */
 #define PUSH_TARGET_BYTES (1 << 20)
 
 #endif

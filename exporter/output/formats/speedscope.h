@@ -1,5 +1,5 @@
-/* The file format of speedscope: one profile for each measure, and of time also one for each of
- * several threads. */
+/* Encodes speedscope's file format, with one profile for each measure. If there are several
+ * threads, a measure of time also gets a profile for each thread. */
 #ifndef EXPORTER_OUTPUT_FORMATS_SPEEDSCOPE_H
 #define EXPORTER_OUTPUT_FORMATS_SPEEDSCOPE_H
 

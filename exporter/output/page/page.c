@@ -23,7 +23,7 @@ struct frame {
 	uint32_t line;
 	uint32_t module;
 	uint32_t flags;
-	uint32_t place; /* which `name` ends in, if other functions have the same name */
+	uint32_t place; /* see function_names.h; `name` ends in it. 0 if there is none */
 };
 
 struct stack {
@@ -45,7 +45,7 @@ struct writer {
 	struct buffer *out;
 };
 
-/* One profile's ids, as the writer's. */
+/* Maps one profile's ids to those in the writer's tables. */
 struct side {
 	size_t index;
 	const struct profile *profile;
@@ -153,8 +153,9 @@ static void side_fini(struct side *side)
 	free(side->sample_label_sets);
 }
 
-/* Five bits a character, lowest first: 0-9 and A-V while more follow, then one from ']' to '|'.
- * None of them needs an escape, and a browser reads them faster than JSON's numbers. */
+/* Writes a number with five bits a character, lowest first. The last character is from ']' to '|',
+ * and those before it are 0-9 and A-V. None of them needs an escape, and a browser parses them
+ * faster than JSON's numbers. */
 static void pack(struct buffer *out, uint64_t number)
 {
 	static const char more[] = "0123456789ABCDEFGHIJKLMNOPQRSTUV";
@@ -172,8 +173,8 @@ static void write_field(struct buffer *out, const char *name, uint64_t value)
 	json_number(out, value);
 }
 
-/* Each item is a run of uint32_t, written after its length. */
-static void write_runs(struct buffer *out, const char *name, const struct interner *table)
+/* Each item of `table` is an array of uint32_t, which is written after its length. */
+static void write_lists(struct buffer *out, const char *name, const struct interner *table)
 {
 	json_separate(out);
 	json_quoted(out, name);
@@ -211,13 +212,13 @@ static int compare_stacks(const void *left_stack, const void *right_stack)
 	return left->frames[depth] < right->frames[depth] ? -1 : 1;
 }
 
-/* Sorted, so that each leaves out the frames that it shares with the one before. Returns each
- * stack's place in that order, for free(). */
+/* Writes the stacks sorted, so that each can leave out the frames that it shares with the one
+ * before. Returns each stack's position in that order, for free(). */
 static uint32_t *write_stacks(const struct writer *writer)
 {
 	uint32_t count = writer->stacks.count;
 	struct stack *stacks = memory_zeroed(count, sizeof *stacks);
-	uint32_t *places = memory_zeroed(count, sizeof *places);
+	uint32_t *positions = memory_zeroed(count, sizeof *positions);
 	struct buffer *out = writer->out;
 	uint64_t total_depth = 0;
 
@@ -233,11 +234,11 @@ static uint32_t *write_stacks(const struct writer *writer)
 	json_raw(out, ",\"stacks\":\"");
 	pack(out, count);
 	pack(out, total_depth);
-	for (uint32_t place = 0; place < count; place++) {
-		const struct stack *stack = &stacks[place];
-		size_t shared = place ? shared_depth(stack - 1, stack) : 0;
+	for (uint32_t at = 0; at < count; at++) {
+		const struct stack *stack = &stacks[at];
+		size_t shared = at ? shared_depth(stack - 1, stack) : 0;
 
-		places[stack->id] = place;
+		positions[stack->id] = at;
 		pack(out, shared);
 		pack(out, stack->depth - shared);
 		for (size_t i = shared; i < stack->depth; i++)
@@ -245,11 +246,11 @@ static uint32_t *write_stacks(const struct writer *writer)
 	}
 	json_raw(out, "\"");
 	free(stacks);
-	return places;
+	return positions;
 }
 
 static void write_parts(const struct writer *writer, const struct side *side,
-			const struct activity *activity, const uint32_t *stack_places)
+			const struct activity *activity, const uint32_t *stack_positions)
 {
 	struct buffer *out = writer->out;
 
@@ -258,7 +259,7 @@ static void write_parts(const struct writer *writer, const struct side *side,
 		const struct activity_part *part = &activity->parts[i];
 		enum profile_type type = profile_sample(side->profile, part->sample)->type;
 
-		pack(out, stack_places[side->sample_stacks[part->sample]]);
+		pack(out, stack_positions[side->sample_stacks[part->sample]]);
 		pack(out, side->sample_label_sets[part->sample]);
 		pack(out, part->thread);
 		pack(out, part->bucket);
@@ -270,15 +271,16 @@ static void write_parts(const struct writer *writer, const struct side *side,
 	}
 }
 
-/* A part for each sample, of no thread or time. Each value is its size, and then its sign. */
+/* Writes one part for each sample, with no thread or time. Each value is written as its magnitude,
+ * and then its sign. */
 static void write_compared_parts(const struct writer *writer, const struct side *side,
-				 const uint32_t *stack_places)
+				 const uint32_t *stack_positions)
 {
 	struct buffer *out = writer->out;
 
 	pack(out, side->profile->samples.count);
 	for (uint32_t id = 0; id < side->profile->samples.count; id++) {
-		pack(out, stack_places[side->sample_stacks[id]]);
+		pack(out, stack_positions[side->sample_stacks[id]]);
 		pack(out, side->sample_label_sets[id]);
 		pack(out, 0);
 		pack(out, 0);
@@ -292,7 +294,7 @@ static void write_compared_parts(const struct writer *writer, const struct side 
 }
 
 static void write_side(const struct writer *writer, const struct side *side, const char *title,
-		       const uint32_t *stack_places)
+		       const uint32_t *stack_positions)
 {
 	const struct profile *profile = side->profile;
 	const struct timeline *timeline = profile->timeline;
@@ -317,9 +319,9 @@ static void write_side(const struct writer *writer, const struct side *side, con
 	}
 	json_raw(out, "],\"parts\":\"");
 	if (writer->difference)
-		write_compared_parts(writer, side, stack_places);
+		write_compared_parts(writer, side, stack_positions);
 	else
-		write_parts(writer, side, &activity, stack_places);
+		write_parts(writer, side, &activity, stack_positions);
 	json_raw(out, "\"}");
 	activity_fini(&activity);
 }
@@ -392,18 +394,18 @@ static void write_page(const struct page_side *given, size_t count,
 		json_quoted(out, interner_key(&writer.strings, id, NULL));
 	}
 	json_raw(out, "]");
-	write_runs(out, "frames", &writer.frames);
-	write_runs(out, "labelSets", &writer.label_sets);
-	uint32_t *stack_places = write_stacks(&writer);
+	write_lists(out, "frames", &writer.frames);
+	write_lists(out, "labelSets", &writer.label_sets);
+	uint32_t *stack_positions = write_stacks(&writer);
 	json_raw(out, ",\"sides\":[");
 	for (size_t i = 0; i < count; i++) {
-		write_side(&writer, &sides[i], given[i].title, stack_places);
+		write_side(&writer, &sides[i], given[i].title, stack_positions);
 		side_fini(&sides[i]);
 	}
 	json_raw(out, "]}");
 	json_raw(out, page_tail);
 
-	free(stack_places);
+	free(stack_positions);
 	buffer_fini(&writer.scratch);
 	interner_fini(&writer.label_sets);
 	interner_fini(&writer.stacks);

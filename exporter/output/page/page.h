@@ -1,4 +1,4 @@
-/* The flame graph page: one HTML file that needs nothing else. script/data.js reads its data. */
+/* Encodes the flame graph page, a self-contained HTML file. script/data.js reads the data in it. */
 #ifndef EXPORTER_OUTPUT_PAGE_PAGE_H
 #define EXPORTER_OUTPUT_PAGE_PAGE_H
 
@@ -21,8 +21,8 @@ struct page_difference {
 	struct page_side sides[2]; /* before and after */
 	const struct page_column *columns;
 	size_t column_count;
-	size_t opens_with; /* a column */
-	bool normalized;   /* at first */
+	size_t opens_with; /* index of the column that is shown first */
+	bool normalized;   /* whether the page opens with both sides scaled to one total */
 };
 
 void page_encode(const struct profile *profile, struct buffer *out);

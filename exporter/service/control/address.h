@@ -1,4 +1,5 @@
-/* Locates the control socket, FOLDER/control/socket. Other users may be able to write to FOLDER, so
+/*
+ * Locates the control socket, FOLDER/control/socket. Other users may be able to write to FOLDER, so
  * the socket is in a private subfolder, which the exporter keeps locked while it runs.
  */
 #ifndef EXPORTER_SERVICE_CONTROL_ADDRESS_H

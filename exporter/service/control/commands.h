@@ -1,4 +1,5 @@
-/* Runs the commands that arrive on the control socket. A request is a JSON object with a "command";
+/*
+ * Runs the commands that arrive on the control socket. A request is a JSON object with a "command";
  * the reply is an object, which has an "error" if the command failed.
  */
 #ifndef EXPORTER_SERVICE_CONTROL_COMMANDS_H

@@ -1,4 +1,5 @@
-/* Serves the control socket. nng starts a thread for each core and up to twenty more, and most
+/*
+ * Serves the control socket. nng starts a thread for each core and up to twenty more, and most
  * exporters never get a request. So nng is started only when a client connects to the wake-up
  * socket, which is a plain Unix socket.
  */

@@ -230,9 +230,9 @@ static void share_copies(const struct module_catalog *catalog, const struct cata
 		    !module_is_same_build(other->module, added->module))
 			continue;
 		if (added->borrows)
-			module_borrow_file(added->module, other->module->fd);
+			module_use_file_copy(added->module, other->module->fd);
 		else
-			module_borrow_file(other->module, added->module->fd);
+			module_use_file_copy(other->module, added->module->fd);
 	}
 }
 

@@ -63,9 +63,9 @@ static void add_entry(struct offer_catalog *catalog, struct offer_entry *added)
 		    uid == OVERFLOW_UID || !module_is_same_build(other->module, added->module))
 			continue;
 		if (added->borrows)
-			module_borrow_file(added->module, other->module->fd);
+			module_use_file_copy(added->module, other->module->fd);
 		else
-			module_borrow_file(other->module, added->module->fd);
+			module_use_file_copy(other->module, added->module->fd);
 	}
 	HASH_ADD(hh, catalog->by_file, key, sizeof added->key, added);
 }

@@ -59,7 +59,7 @@ static void warn_of_counters(struct host *host)
 			continue;
 		host->commons->said.counters |= 1U << counter;
 		if (counter == COUNTER_LANES_REFUSED)
-			log_level_beside_rings(-ENOSPC); /* so that others don't say it again */
+			log_level_for_ring_folder(-ENOSPC); /* so that others don't say it again */
 		log_message(LOG_WARNING, "%s (pid %u) %s", host->identity->app, host->identity->pid,
 			    warnings[counter]);
 	}

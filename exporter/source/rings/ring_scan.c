@@ -39,7 +39,7 @@ static void report_refusal(struct ring_folder *folder, int error)
 		return;
 	folder->reported_refusals[-error] = true;
 	folder->coverage.has_explained_gap = true;
-	log_level_beside_rings(error); /* this one matters most, so it is said in any case */
+	log_level_for_ring_folder(error); /* this one matters most, so it is said in any case */
 	log_message(LOG_WARNING,
 		    "some processes run unprofiled, as they can't make a ring in %s: %s",
 		    folder->path, session_refusal_text(error));

@@ -69,3 +69,34 @@ Test(model, text_is_cut_between_characters_and_printed_harmlessly)
 	cr_assert_eq(text_prefix_bytes("x\xe2\x82\xac", 4), 4);
 	cr_assert_eq(text_prefix_bytes("x", 100), 1);
 }
+
+Test(model, measures_keep_their_released_order)
+{
+	static const char *const released[] = {"cpu",           "wall",        "inuse_space",
+					       "inuse_objects", "alloc_space", "alloc_objects"};
+	struct measure_list list =
+		measures_to_choose(TYPE_BIT(PROFILE_CPU) | TYPE_BIT(PROFILE_WALL) | TYPES_MEMORY);
+
+	cr_assert_eq(list.count, sizeof released / sizeof *released);
+	for (size_t i = 0; i < list.count; i++)
+		cr_assert_str_eq(list.items[i]->name, released[i]);
+	cr_assert_str_eq(measure_first(TYPES_MEMORY)->name, "inuse_space");
+	cr_assert_null(measure_named("samples"));
+}
+
+Test(model, each_profile_type_has_the_columns_that_the_outputs_print)
+{
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		const struct profile_type_info *info = &profile_type_table[type];
+
+		cr_assert(info->series && info->route && info->phrase, "%s", info->name);
+		cr_assert_eq(measure_named(info->weight.name), &info->weight, "%s", info->name);
+		cr_assert(info->weight.type == type && info->count.type == type &&
+				  info->count.is_count,
+			  "%s", info->name);
+		if (type != PROFILE_CPU && !info->is_gauge)
+			cr_assert(info->help.weight && info->help.lost &&
+					  (info->help.count || !info->weighs_bytes),
+				  "%s", info->name);
+	}
+}

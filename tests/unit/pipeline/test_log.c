@@ -64,9 +64,9 @@ Test(log, a_borrowed_pipe_is_written_only_while_it_is_the_same)
 	struct stat file;
 
 	fstat(STDERR_FILENO, &file);
-	log_borrow_stderr(getpid(), file.st_ino + 1);
+	log_use_stderr_of(getpid(), file.st_ino + 1);
 	log_message(LOG_ERROR, "first");
-	log_borrow_stderr(getpid(), file.st_ino);
+	log_use_stderr_of(getpid(), file.st_ino);
 	log_message(LOG_ERROR, "second");
 	cr_assert_str_eq(text_of(pipe_fds[0]), "ringprof: second\n");
 }

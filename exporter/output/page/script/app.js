@@ -1,4 +1,4 @@
-// The page's state, and the controls and keys that change it.
+// Holds the page's state, and handles the controls and keys that change it.
 "use strict";
 
 /** @param {string} id @param {boolean} pressed */

@@ -1,4 +1,5 @@
-// Warm for the program, a cool hue for each library, grey for markers; red and blue for change.
+// Picks the frames' colors: warm for the program, a cool hue for each library, and grey for markers.
+// A comparison uses red and blue for change.
 "use strict";
 
 const PROGRAM_HUE = 28;
@@ -6,7 +7,7 @@ const LIBRARY_HUES = [205, 168, 228, 140, 188, 100];
 const MARKER = /^\[[a-z ]+\]$/;
 
 /**
- * From 0 to 1, and the same for a text on every page.
+ * Hashes a text to a number from 0 to 1, so that a name has the same color on every page.
  * @param {string} text
  */
 function scatter(text) {
@@ -58,7 +59,7 @@ class Palette {
   }
 
   /**
-   * Fullest for what is new or gone.
+   * The color of a change. It is strongest for what is new or gone.
    * @param {number} before @param {number} after
    */
   ofChange(before, after) {

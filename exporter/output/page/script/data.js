@@ -40,7 +40,7 @@
  * @property {number} file
  * @property {number} line
  * @property {number} module
- * @property {number} place The file or module that ends a name which others share.
+ * @property {number} place The file or module appended to an ambiguous name, or 0.
  * @property {boolean} inlined
  * @property {boolean} inProgram
  */
@@ -63,7 +63,7 @@ class PackedReader {
   }
 
   /** Lists of numbers, each after its length. */
-  runs() {
+  lists() {
     return Array.from({ length: this.next() }, () => {
       const run = [];
       for (let left = this.next(); left > 0; left--) run.push(this.next());
@@ -85,7 +85,7 @@ class Side {
     this.thread = new Int32Array(this.count);
     this.bucket = new Int32Array(this.count);
     this.values = Array.from({ length: typeCount }, () => new Float64Array(this.count));
-    /** Without signs. */
+    /** Sums of the values' magnitudes. */
     this.totals = new Float64Array(typeCount);
     for (let part = 0; part < this.count; part++) {
       this.stack[part] = reader.next();
@@ -110,9 +110,9 @@ class ProfileData {
     this.opensNormalized = written.normalized;
     this.strings = written.strings;
     /** Keys and values in turn. */
-    this.labelSets = new PackedReader(written.labelSets).runs();
+    this.labelSets = new PackedReader(written.labelSets).lists();
     /** @type {Frame[]} */
-    this.frames = new PackedReader(written.frames).runs()
+    this.frames = new PackedReader(written.frames).lists()
       .map(([name, file, line, module, bits, place]) => (
         { name, file, line, module, place, inlined: (bits & 1) !== 0, inProgram: (bits & 2) !== 0 }
       ));
@@ -156,7 +156,7 @@ class ProfileData {
   }
 
   /**
-   * A function's own name, and the ending that tells it from others of that name, or "".
+   * Splits a name into the function's own name and its " (place)" suffix, which may be "".
    * @param {number} name @returns {[string, string]}
    */
   nameParts(name) {

@@ -1,4 +1,4 @@
-// Elements and canvases. Text reaches the page only as text nodes.
+// Helpers for elements and canvases. Text is only ever added as text nodes, never as HTML.
 "use strict";
 
 /** @param {string} id */

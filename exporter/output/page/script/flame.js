@@ -1,4 +1,4 @@
-// The graph: callers above, callees below. The canvas covers only what is scrolled into view.
+// Draws the flame graph, with callers above callees. The canvas covers only the visible part.
 "use strict";
 
 const ROW_HEIGHT = 21;
@@ -133,7 +133,7 @@ class FlameGraph {
   }
 
   /**
-   * The name, and the share or the growth where there is room.
+   * Draws the name, and the share or the growth where there is room.
    * @param {CanvasRenderingContext2D} context @param {CallNode} node
    * @param {number} x @param {number} y @param {number} width
    */
@@ -186,7 +186,7 @@ class FlameGraph {
     showTooltip(corner.left + box.x, corner.top + this.rowTop(node.depth) + ROW_HEIGHT / 2);
   }
 
-  /** @param {string} key @returns {boolean} Whether it was one of the graph's. */
+  /** @param {string} key @returns {boolean} Whether the graph handled the key. */
   press(key) {
     const node = this.current || this.zoomed;
     const row = this.rows[node.depth] || [];

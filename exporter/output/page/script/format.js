@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Formats values, shares and times for display.
 "use strict";
 
 /** @type {Map<string, [number, string][]>} Each unit's steps, the largest first. */
@@ -47,7 +47,7 @@ function formatCount(count, noun) {
 }
 
 /**
- * A time since the start, with as many digits as tell two steps apart.
+ * A time since the start, with enough digits to distinguish times that are one step apart.
  * @param {number} ns @param {number} stepNs
  */
 function formatOffset(ns, stepNs) {

@@ -14,7 +14,7 @@ class Picker {
     this.details = /** @type {HTMLDetailsElement} */ (byId(id));
     this.picked = picked;
     this.onChange = onChange;
-    /** @type {Map<string, string>} Of whatever was picked. */
+    /** @type {Map<string, string>} The label of each id that was picked. */
     this.labels = new Map();
     /** @type {ReturnType<list>} */
     this.listed = { choices: [], unit: "" };
@@ -77,7 +77,7 @@ class Picker {
 }
 
 /**
- * A filter in force.
+ * A button that shows an active filter, and removes it when clicked.
  * @param {string} label @param {() => void} remove
  */
 function chip(label, remove) {

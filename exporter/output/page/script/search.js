@@ -1,8 +1,8 @@
-// Which functions and stacks a search finds.
+// Finds the functions and stacks that match a search.
 "use strict";
 
 /**
- * Text in any case, "a whole name", or a /regular expression/.
+ * A query is case-insensitive text, "a whole name", or a /regular expression/.
  * @param {string} query @returns {(name: string) => boolean}
  */
 function nameTest(query) {

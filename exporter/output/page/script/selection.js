@@ -1,4 +1,4 @@
-// What the filters leave of the profile, added up by stack, function, thread, tag and time.
+// Applies the filters to the profile, and sums the result by stack, function, thread, tag and time.
 "use strict";
 
 /** @typedef {{first: number, last: number}} BucketRange Both included, from 1. */
@@ -47,7 +47,7 @@ class Selected {
     this.before = this.weighStacks(data.before);
     this.total = sum(this.after);
     this.totalBefore = sum(this.before);
-    /** The totals without signs, which shares are of. */
+    /** The sums of magnitudes, which are the base for percentages. */
     this.size = sum(this.after.map(Math.abs));
     this.sizeBefore = sum(this.before.map(Math.abs));
     if (filter.normalized && this.size && this.sizeBefore) {
@@ -77,7 +77,7 @@ class Selected {
   }
 
   /**
-   * By bucket, whatever the range.
+   * The weight of each time bucket. It ignores the chosen time range.
    * @param {Uint8Array | null} onlyStacks
    */
   weighBuckets(onlyStacks) {
@@ -92,7 +92,7 @@ class Selected {
   }
 
   /**
-   * By name. Recursion counts once.
+   * The self and total weights, by name. Recursion counts once.
    * @param {Float64Array} weights By stack.
    */
   weighFunctions(weights) {

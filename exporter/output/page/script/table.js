@@ -53,7 +53,7 @@ class FunctionTable {
     this.onPick = onPick;
     /** @type {Search | null} */
     this.search = null;
-    /** One past the last column is the name. */
+    /** The column to sort by. One past the last column means the name. */
     this.sortColumn = 0;
     this.descending = true;
     this.rowLimit = TABLE_STEP_ROWS;
@@ -84,7 +84,7 @@ class FunctionTable {
     this.draw();
   }
 
-  /** Changes go by size, so that what shrank is not out of sight at the end. */
+  /** Changes sort by magnitude, so that a large decrease does not end up at the bottom. */
   sortedNames() {
     const { search, data: { strings }, contents: { columns, names } } = this;
     const column = columns[this.sortColumn];

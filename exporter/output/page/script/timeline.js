@@ -1,4 +1,4 @@
-// Activity over time, on which a range is dragged out.
+// The bar chart of activity over time. Dragging on it chooses a time range.
 "use strict";
 
 const TIMELINE_MARGIN = 6;
@@ -6,7 +6,7 @@ const TIMELINE_TOP = 20;
 const AXIS_HEIGHT = 18;
 const MOST_BARS = 256;
 const FEWEST_BARS = 24;
-/** With fewer samples than this to a bar, the bars would show only the timer's beat. */
+/** With fewer samples than this to a bar, the bars would alias with the sampling period. */
 const BAR_PERIODS = 8;
 const TICK_SECONDS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
   60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400];
@@ -74,7 +74,7 @@ class Timeline {
   }
 
   /**
-   * How busy a bar is.
+   * A bar's weight as a rate: busy cores or threads, or an amount a second.
    * @param {number} weight
    */
   rate(weight) {
@@ -122,7 +122,7 @@ class Timeline {
     this.onRange(this.range());
   }
 
-  /** @param {KeyboardEvent} event @returns {boolean} Whether it was one of the timeline's. */
+  /** @param {KeyboardEvent} event @returns {boolean} Whether the timeline handled the key. */
   press({ key, shiftKey }) {
     if (key !== "ArrowLeft" && key !== "ArrowRight") return false;
     const last = this.barCount - 1;

@@ -1,4 +1,4 @@
-// What is said about the frame under the pointer, or the one that the keys have reached.
+// The tooltip and status line for the frame under the pointer, or the one chosen by keyboard.
 "use strict";
 
 const TOOLTIP_LINES = 3;
@@ -19,7 +19,7 @@ function nodeFigures(tree, node) {
 }
 
 /**
- * One line.
+ * The node's name and figures on one line.
  * @param {CallTree} tree @param {CallNode} node
  */
 function describeNode(tree, node) {
@@ -54,7 +54,7 @@ function fillTooltip(tree, node) {
 }
 
 /**
- * Beside a point of the window, and inside it.
+ * Shows the tooltip next to a point, and keeps it inside the window.
  * @param {number} x @param {number} y
  */
 function showTooltip(x, y) {

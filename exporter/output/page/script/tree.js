@@ -1,4 +1,4 @@
-// The call tree. A node finds its children only when asked, so what is too thin to draw is free.
+// The call tree. Children are computed lazily, so frames that are too thin to draw cost nothing.
 "use strict";
 
 const ROOT_NAME = -1;
@@ -16,7 +16,7 @@ class CallNode {
     this.before = 0;
     /**
      * In a comparison both sides add to it, so that what vanished shows as well as what is new.
-     * Negative values add their size.
+     * Negative values add their magnitude.
      */
     this.width = 0;
     /** @type {CallNode[] | null} */
@@ -112,7 +112,7 @@ class CallTree {
   }
 
   /**
-   * The node nearest to one of another tree, by the names on the way.
+   * Follows the names on the path to a node of another tree, as far as this tree has them.
    * @param {CallNode} other
    */
   counterpart(other) {
