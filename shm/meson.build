@@ -28,6 +28,7 @@ shm_session_sources = files(
   'session/user_stderr.c',
   'settings/check.c',
   'settings/choices.c',
+  'settings/environment.c',
   'settings/otel_variables.c',
   'settings/output_format.c',
   'settings/rule_expression.c',

@@ -15,14 +15,14 @@
 struct command_option {
 	const char *name;    /* an option of the command's own, without the dashes */
 	const char *setting; /* the flag of this setting, from shm/settings/table.c */
-	unsigned scopes;     /* the flags of all settings in these scopes, with their own help */
 	const struct command_option *shared; /* the rows of a table that several commands share */
+	unsigned scopes; /* the flags of all settings in these scopes, with their own help */
 
+	bool has_no_effect; /* accepted only because a release did, and warned of */
 	/* The value's name in help. NULL for an own option that takes no value; for a setting, NULL
 	 * keeps the setting's own. */
 	const char *argument;
-	const char *help;   /* NULL: accepted, but not listed. May hold CHOICES() */
-	bool has_no_effect; /* accepted only because a release did, and warned of */
+	const char *help; /* NULL: accepted, but not listed. May hold CHOICES() */
 
 	/* The rest is for own options. The field at `field_off` in the command's values is a bool
 	 * if there is no `argument`, else a const char *, or whatever `parse` writes. */

@@ -66,7 +66,8 @@ static bool is_a_variable(const char *name)
 	return false;
 }
 
-/* Only near misses count: ringprof's parts and its users' scripts have variables of their own. */
+/* Only near misses count, because ringprof's parts and its users' scripts have other RINGPROF_
+ * variables that are not settings. */
 bool spelling_next_stray_variable(char *const **cursor, struct error *note)
 {
 	while (**cursor) {

@@ -42,7 +42,8 @@ static int fit_tags(struct setting_pairs *tags, struct error *error)
 	return 0;
 }
 
-/* A token is often pasted with the start of its header, or with what a web page put around it. */
+/* People often paste a token with "Authorization: Bearer" in front, which is removed, or with curly
+ * quotes or invisible spaces from a web page, which are refused. */
 static int tidy_token(char *token, struct error *error)
 {
 	static const char *const starts[] = {"authorization:", "bearer "};
@@ -80,7 +81,7 @@ static int can_access(const char *path, int mode)
 	return faccessat(AT_FDCWD, path, mode, AT_EACCESS) < 0 ? -errno : 0;
 }
 
-/* `replaced`: a new file is renamed over it, so its folder must be writable too. */
+/* With `replaced`, a new file will be renamed over `path`, so its folder must be writable too. */
 static int can_write(const char *path, bool replaced)
 {
 	struct stat status;
@@ -128,9 +129,9 @@ bool settings_use_jemalloc(const struct settings *settings)
 
 static int check_memory(struct settings *settings, struct error *error)
 {
-	/* Whoever names the back end wants its profile. */
+	/* --heap-backend jemalloc implies a heap profile, unless --profile was given. */
 	if (settings->heap_backend == HEAP_BACKEND_JEMALLOC &&
-	    !settings_is_given(settings, offsetof(struct settings, profiles)))
+	    !settings_is_given(settings, SETTING_FIELD(profiles)))
 		settings->profiles |= SEGMENT_PROFILE_HEAP;
 	if (settings->helper_thread != SWITCH_OFF)
 		return 0;

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FIELD(member) offsetof(struct settings, member)
 #define OTLP(name) "OTEL_EXPORTER_OTLP_" name
 #define ENDPOINT OTLP("ENDPOINT")
 #define PROFILES_ENDPOINT OTLP("PROFILES_ENDPOINT")
@@ -24,7 +23,7 @@ static const char *first_set(const char *const *variables)
 	return *variables;
 }
 
-static bool says(const char *variable, const char *word)
+static bool variable_is(const char *variable, const char *word)
 {
 	static const char wrapping[] = "\"'" TEXT_BLANKS;
 	const char *value = setting_variable_value(variable);
@@ -38,18 +37,19 @@ static bool says(const char *variable, const char *word)
 /* The variable that names the server, or NULL. */
 static const char *endpoint_variable(void)
 {
-	return says("OTEL_SDK_DISABLED", "true") ? NULL : FIRST_SET(PROFILES_ENDPOINT, ENDPOINT);
+	return variable_is("OTEL_SDK_DISABLED", "true") ? NULL
+							: FIRST_SET(PROFILES_ENDPOINT, ENDPOINT);
 }
 
-static int offer_variable(struct settings *settings, const char *name, const char *variable,
-			  struct error *error)
+static int load_variable(struct settings *settings, const char *name, const char *variable,
+			 struct error *error)
 {
 	const char *value = setting_variable_value(variable);
 
-	return value ? setting_offer(settings, name, variable, value, error) : 0;
+	return value ? setting_set_if_unset(settings, name, variable, value, error) : 0;
 }
 
-/* The scheme, host and port of a server's URL. */
+/* The length of the scheme, host and port at the start of a server's URL. */
 static size_t origin_bytes(const char *server)
 {
 	const char *host = strstr(server, "://") + strlen("://");
@@ -63,7 +63,7 @@ static bool names_our_server(const struct settings *settings, const char *variab
 	bool is_same = false;
 
 	settings_init(&other);
-	if (offer_variable(&other, "server", variable, NULL) == 0 && other.server) {
+	if (load_variable(&other, "server", variable, NULL) == 0 && other.server) {
 		other.server[origin_bytes(other.server)] = '\0';
 		is_same = text_matches(settings->server, origin_bytes(settings->server),
 				       other.server);
@@ -72,7 +72,8 @@ static bool names_our_server(const struct settings *settings, const char *variab
 	return is_same;
 }
 
-/* One signal's endpoint is a whole URL. The server's setting trims the path, so it is read anew. */
+/* An endpoint for profiles alone is a complete URL. Parsing it as the server trimmed its path, so
+ * the path is read from the variable again. */
 static int take_whole_path(struct settings *settings, const char *variable, struct error *error)
 {
 	char *copy = strdup(setting_variable_value(variable));
@@ -85,8 +86,8 @@ static int take_whole_path(struct settings *settings, const char *variable, stru
 	const char *path = login_end            ? strchr(login_end, '/')
 			   : strstr(url, "://") ? url + origin_bytes(url)
 						: strchr(url, '/');
-	int result =
-		setting_offer(settings, "otlp-path", variable, path && *path ? path : "/", error);
+	int result = setting_set_if_unset(settings, "otlp-path", variable,
+					  path && *path ? path : "/", error);
 
 	settings->server[origin_bytes(settings->server)] = '\0';
 	free(copy);
@@ -100,14 +101,14 @@ static int take_endpoint(struct settings *settings, const char *variable, struct
 				       ? OTLP("PROFILES_PROTOCOL")
 				       : FIRST_SET(OTLP("PROFILES_PROTOCOL"), OTLP("PROTOCOL"));
 
-	if (says(protocol, "grpc"))
+	if (variable_is(protocol, "grpc"))
 		return error_set(error, -EINVAL,
 				 "%s: profiles are sent over HTTP, not gRPC; give the server's "
 				 "HTTP port, usually 4318, as RINGPROF_SERVER or in a whole "
 				 "URL as " PROFILES_ENDPOINT,
 				 protocol);
 
-	int result = offer_variable(settings, "server", variable, error);
+	int result = load_variable(settings, "server", variable, error);
 	if (result < 0 || !settings->server)
 		return result;
 	if (settings->otlp_dialect == OTLP_DIALECT_AUTO)
@@ -124,17 +125,18 @@ static void append_pair(struct text_buffer *json, const char *key, const char *v
 	text_append_quoted(json, value);
 }
 
-/* Takes the pairs that are not tags or headers like the rest. Returns 1 for such a pair. */
+/* Handles a pair that must not become an ordinary tag or header. Returns 1 for such a pair, 0 for
+ * any other, or -errno. */
 static int take_special_pair(struct settings *settings, const char *variable, const char *key,
 			     const char *value, struct error *error)
 {
-	/* As a header it would silently replace the login that the user gave us. */
+	/* Drop an Authorization header that would silently replace the user's own login. */
 	if (strcmp(variable, RESOURCE_ATTRIBUTES) != 0)
 		return settings->auth_user && text_is_word(key, "authorization");
 	if (strcmp(key, "service.name") != 0)
 		return 0;
 
-	int result = setting_offer(settings, "app", variable, value, error);
+	int result = setting_set_if_unset(settings, "app", variable, value, error);
 	return result < 0 ? result : 1;
 }
 
@@ -150,8 +152,8 @@ static char *take_until(char **rest, char separator)
 }
 
 /* The form is key=value,key=value, with percent-escapes and without quoting. */
-static int offer_pairs(struct settings *settings, const char *name, const char *variable,
-		       struct error *error)
+static int load_pairs(struct settings *settings, const char *name, const char *variable,
+		      struct error *error)
 {
 	const char *given = setting_variable_value(variable);
 	struct text_buffer json = {0};
@@ -173,8 +175,8 @@ static int offer_pairs(struct settings *settings, const char *name, const char *
 		if (!item)
 			continue;
 		char *value = text_trim(item);
-		setting_decode_percents(key);
-		setting_decode_percents(value);
+		text_decode_percents(key);
+		text_decode_percents(value);
 		result = take_special_pair(settings, variable, key, value, error);
 		if (result == 0)
 			append_pair(&json, key, value);
@@ -184,13 +186,13 @@ static int offer_pairs(struct settings *settings, const char *name, const char *
 	if (!copy || json.failed)
 		result = error_set(error, -ENOMEM, "%s: out of memory", variable);
 	if (result >= 0 && json.size)
-		result = setting_offer(settings, name, variable, json.bytes, error);
+		result = setting_set_if_unset(settings, name, variable, json.bytes, error);
 	free(json.bytes);
 	free(copy);
 	return result < 0 ? result : 0;
 }
 
-static int offer_timeout(struct settings *settings, const char *variable, struct error *error)
+static int load_timeout(struct settings *settings, const char *variable, struct error *error)
 {
 	const char *value = setting_variable_value(variable);
 	char text[64];
@@ -198,23 +200,24 @@ static int offer_timeout(struct settings *settings, const char *variable, struct
 	if (!value)
 		return 0;
 
-	/* A bare number is in milliseconds here, and 0 is no limit, which we don't have. */
+	/* Here a number without a unit is in milliseconds. 0 means no limit, for which we take our
+	 * maximum. */
 	size_t digits = strspn(value, "0123456789");
 	if (digits == 0 || value[digits + strspn(value + digits, TEXT_BLANKS)])
-		return offer_variable(settings, "push-timeout", variable, error);
+		return load_variable(settings, "push-timeout", variable, error);
 	snprintf(text, sizeof text, "%.*sms", (int)digits, value);
-	return setting_offer(settings, "push-timeout", variable,
-			     strspn(value, "0") == digits ? "1h" : text, error);
+	return setting_set_if_unset(settings, "push-timeout", variable,
+				    strspn(value, "0") == digits ? "1h" : text, error);
 }
 
 static int take_connection_from(struct settings *settings, const char *headers,
 				const char *certificate, const char *timeout, struct error *error)
 {
-	int result = headers ? offer_pairs(settings, "headers", headers, error) : 0;
+	int result = headers ? load_pairs(settings, "headers", headers, error) : 0;
 
 	if (result == 0)
-		result = offer_variable(settings, "ca-file", certificate, error);
-	return result < 0 ? result : offer_timeout(settings, timeout, error);
+		result = load_variable(settings, "ca-file", certificate, error);
+	return result < 0 ? result : load_timeout(settings, timeout, error);
 }
 
 /* Headers hold credentials, so each variable applies only to the server that it was set for. */
@@ -235,7 +238,7 @@ static int take_connection(struct settings *settings, struct error *error)
 	if (result < 0 || !shared_apply)
 		return result;
 
-	/* One signal's headers replace the shared ones, and are not added to them. */
+	/* Headers for profiles alone replace those for all signals, and are not added to them. */
 	bool has_own_headers = own_apply && FIRST_SET(OTLP("PROFILES_HEADERS"));
 	return take_connection_from(settings, has_own_headers ? NULL : OTLP("HEADERS"),
 				    OTLP("CERTIFICATE"), OTLP("TIMEOUT"), error);
@@ -243,29 +246,30 @@ static int take_connection(struct settings *settings, struct error *error)
 
 static int take_resource(struct settings *settings, struct error *error)
 {
-	int result = offer_variable(settings, "app", "OTEL_SERVICE_NAME", error);
+	int result = load_variable(settings, "app", "OTEL_SERVICE_NAME", error);
 
-	return result < 0 ? result : offer_pairs(settings, "tags", RESOURCE_ATTRIBUTES, error);
+	return result < 0 ? result : load_pairs(settings, "tags", RESOURCE_ATTRIBUTES, error);
 }
 
-/* A process whose exporter was set up by someone else knows of it only by the variables. */
-static bool host_is_asked(const struct settings *settings)
+/* A host that did not set up its exporter has not loaded the exporter's settings, so it checks the
+ * variables to learn whether OpenTelemetry is in use. */
+static bool host_uses_otel_resource(const struct settings *settings)
 {
 	static const char dialect[] = "RINGPROF_OTLP_DIALECT";
 
-	if (says(dialect, "pyroscope"))
+	if (variable_is(dialect, "pyroscope"))
 		return !settings->sidecar && endpoint_variable() &&
 		       !FIRST_SET("RINGPROF_SERVER", "PYROSCOPE_SERVER_ADDRESS");
-	return says(dialect, "opentelemetry") || says(dialect, "otel");
+	return variable_is(dialect, "opentelemetry") || variable_is(dialect, "otel");
 }
 
 int otel_variables_load(struct settings *settings, unsigned scopes, struct error *error)
 {
 	if (!(scopes & SCOPE_EXPORTER))
-		return host_is_asked(settings) ? take_resource(settings, error) : 0;
+		return host_uses_otel_resource(settings) ? take_resource(settings, error) : 0;
 
 	const char *endpoint =
-		settings_is_given(settings, FIELD(server)) ? NULL : endpoint_variable();
+		settings_is_given(settings, SETTING_FIELD(server)) ? NULL : endpoint_variable();
 	if (settings->protocol != PROTOCOL_OTLP ||
 	    (!endpoint && settings->otlp_dialect != OTLP_DIALECT_OPENTELEMETRY))
 		return 0;
@@ -275,7 +279,8 @@ int otel_variables_load(struct settings *settings, unsigned scopes, struct error
 	int result = connects && endpoint ? take_endpoint(settings, endpoint, error) : 0;
 	if (result == 0 && connects && settings->server)
 		result = take_connection(settings, error);
-	/* Whoever starts an exporter is a host too, or sets one up. */
+	/* A process that starts an exporter is itself a host, or starts one, so it needs the app's
+	 * name and the tags. */
 	if (result == 0 && scopes & SCOPE_LAUNCHER)
 		result = take_resource(settings, error);
 	return result;

@@ -1,13 +1,13 @@
 /*
- * OpenTelemetry's variables, the weakest source of settings. Many programs have them set for their
- * traces, so they count only once our own settings have asked for OpenTelemetry.
+ * Loads OpenTelemetry's OTEL_ variables, the source of settings with the lowest precedence. Many
+ * programs set them for their traces, so they apply only if our own settings ask for OpenTelemetry.
  */
 #ifndef SHM_SETTINGS_OTEL_VARIABLES_H
 #define SHM_SETTINGS_OTEL_VARIABLES_H
 
 #include "shm/settings/settings.h"
 
-/* After the other sources. */
+/* Call it after loading the other sources. */
 int otel_variables_load(struct settings *settings, unsigned scopes, struct error *error);
 
 #endif

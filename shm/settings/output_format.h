@@ -1,4 +1,4 @@
-/* The formats of output files, which go by the path's ending. */
+/* Tells an output file's format from the ending of its path. */
 #ifndef SHM_SETTINGS_OUTPUT_FORMAT_H
 #define SHM_SETTINGS_OUTPUT_FORMAT_H
 

@@ -11,7 +11,7 @@
 #define MAX_REPEATS 256 /* nested counts multiply */
 /* A compiled pattern has at most 64 KiB, and no byte that we write compiles to more than 4. */
 #define MAX_TRANSLATED_BYTES 16000
-#define MAX_NESTING 240 /* of what we write; PCRE2 takes 250 */
+#define MAX_NESTING 240 /* in the translation; PCRE2 allows 250 */
 #define UNBOUNDED UINT_MAX
 #define CALLOUT "(?C)"
 
@@ -94,7 +94,7 @@ static int take_listed_byte(struct translator *translator)
 		translator->at += strlen("[.x.]");
 		return (unsigned char)at[2];
 	}
-	/* A backslash stands for itself here. Two are taken at once, so that \\d is no digit. */
+	/* A backslash stands for itself here. Take two at once, so that \\d is not read as \d. */
 	translator->at += text_starts_with(at, "\\\\") ? 2 : 1;
 	return (unsigned char)*at;
 }
@@ -212,7 +212,7 @@ struct bounds {
 	unsigned most;
 };
 
-/* In POSIX a++ is (a+)+ and a+? is (a+)?, so any run of these signs means one of them. */
+/* In POSIX a++ is (a+)+ and a+? is (a+)?, so any run of these signs equals a single *, + or ?. */
 static struct bounds take_signs(struct translator *translator)
 {
 	struct bounds bounds = {1, 1};

@@ -1,7 +1,7 @@
 /*
  * Checks a POSIX extended regular expression, as glibc reads it in the C locale, and translates it
- * for PCRE2. The host checks rules too and may load only libc, so this compiles nothing: it takes
- * little memory whatever the text, and PCRE2 can compile all that it accepts.
+ * for PCRE2. The host checks rules too and may load only libc, so this compiles nothing: it needs
+ * little memory for any input, and PCRE2 can compile every expression that it accepts.
  *
  * Besides syntax, the translation gives exporter/symbolize/rules/pattern.c what it needs to match
  * as POSIX does. A callout, (?C), follows each place where two ways of matching can meet. Counted

@@ -23,7 +23,7 @@ static const struct verb {
 	{"rename", RULE_RENAME},           {"cut", RULE_CUT_CALLEES},
 };
 
-/* Returns what follows the verb, in which a blank may stand for the dash. */
+/* Returns what follows the verb, or NULL. A verb may have a blank for its dash: "drop tag". */
 static char *take_verb(char *text, enum rule_action *action)
 {
 	for (const struct verb *verb = verbs; verb < verbs + sizeof verbs / sizeof *verbs; verb++) {
@@ -48,7 +48,7 @@ static char *take_verb(char *text, enum rule_action *action)
 	return NULL;
 }
 
-/* Ends `text` before the new name, and returns that. */
+/* Splits "PATTERN -> NAME": ends `text` after the pattern, and returns the name, or NULL. */
 static char *take_new_name(char *text)
 {
 	static const char *const arrows[] = {" -> ", " => ", " \xe2\x86\x92 ", " to "};
@@ -79,7 +79,7 @@ static char *take_subject(char *text, enum rule_subject *subject)
 		[RULE_FUNCTION] = "function", [RULE_FILE] = "file", [RULE_MODULE] = "module"};
 	size_t length = strcspn(text, ":");
 
-	/* file::open is a function. */
+	/* file::open is a C++ function, and not the prefix "file:". */
 	if (!text[length] || text[length + 1] == ':')
 		return text;
 	for (enum rule_subject i = RULE_FUNCTION; i <= RULE_MODULE; i++) {

@@ -1,6 +1,6 @@
 /*
- * One stack rule as text (docs/rules.md). It lives with the settings so that whoever reads them
- * refuses a wrong rule before anything starts.
+ * Parses the text of one stack rule (docs/rules.md). It is part of the settings so that a wrong
+ * rule is refused before anything starts.
  */
 #ifndef SHM_SETTINGS_RULE_SYNTAX_H
 #define SHM_SETTINGS_RULE_SYNTAX_H

@@ -1,6 +1,6 @@
 /*
- * Every setting, declared once in table.c with its flag, variable, help text and checks. It lives
- * beside the segment because the host, the exporter and the command must agree on it.
+ * The values of all settings. Each is declared once, in table.c, with its flag, variable, help text
+ * and checks. This is in shm/ because the host, the exporter and the command must agree on it.
  *
  * Precedence: settings_set (flags, or the embedding program), RINGPROF_*, PYROSCOPE_*, OTEL_*, the
  * default. Ordinary threads only: these functions allocate.
@@ -47,7 +47,7 @@ enum push_protocol {
 };
 
 enum otlp_dialect {
-	OTLP_DIALECT_AUTO, /* Pyroscope's; an endpoint from OTEL_* replaces it with the last */
+	OTLP_DIALECT_AUTO, /* Pyroscope's, but OpenTelemetry's for an endpoint from OTEL_* */
 	OTLP_DIALECT_PYROSCOPE,
 	OTLP_DIALECT_OPENTELEMETRY,
 };
@@ -62,8 +62,7 @@ enum label_names {
 enum setting_scope {
 	SCOPE_HOST = 1 << 0, /* the collector, in every profiled process. Never a secret. */
 	SCOPE_EXPORTER = 1 << 1,
-	SCOPE_LAUNCHER =
-		1 << 2, /* whoever starts a sibling exporter: `ringprof run`, ringprof_start */
+	SCOPE_LAUNCHER = 1 << 2, /* what starts a sibling exporter: `run`, ringprof_start */
 	SCOPE_ALL = SCOPE_HOST | SCOPE_EXPORTER | SCOPE_LAUNCHER,
 };
 
@@ -99,7 +98,7 @@ struct settings {
 	uint64_t ring_max_bytes;           /* ring-max: the cap on one ring's lanes */
 	char *sidecar;            /* sidecar: the folder of an exporter that runs by itself */
 	uint32_t profiles;        /* profile: enum segment_profile bits */
-	enum log_level log_level; /* log-level; the exporter's too */
+	enum log_level log_level; /* log-level; SCOPE_EXPORTER too */
 
 	uint64_t heap_interval_bytes;         /* heap-interval */
 	enum heap_backend heap_backend;       /* heap-backend */
@@ -142,8 +141,9 @@ struct settings {
 	char *listen;   /* listen: HOST:PORT, with brackets around an IPv6 address */
 	char *log_file; /* log-file; unset: standard error */
 
-	uint64_t given; /* a bit for each row of the table that was set, so that the first source
-			   wins */
+	/* A bit for each field that a source has set, by the field's offset. The first source wins.
+	 */
+	uint64_t given[8];
 };
 
 void settings_init(struct settings *settings);
@@ -153,24 +153,26 @@ void settings_fini(struct settings *settings);
 int settings_set(struct settings *settings, const char *name, const char *value,
 		 struct error *error);
 /* Fills in what settings_set left unset, for the settings in `scopes`, then checks how they fit
- * together. Tags and headers from the environment merge under those already set. With
- * SCOPE_LAUNCHER and SCOPE_EXPORTER both, it also checks that the files can be written. */
+ * together. Tags and headers from the environment are added, except for keys that are already set.
+ * With SCOPE_LAUNCHER and SCOPE_EXPORTER both, it also checks that the files can be written. */
 int settings_load_environment(struct settings *settings, unsigned scopes, struct error *error);
-/* After settings_load_environment, for a default that gives way to every source. A server is taken
- * only if the profile has nowhere else to go, and a tag only if there is room left for it. */
+/* Sets a default, which any flag or variable overrides. Call it after settings_load_environment. A
+ * server is taken only if the profile has nowhere else to go, and a tag only if there is room left
+ * for it. */
 int settings_set_default(struct settings *settings, const char *name, const char *value,
 			 struct error *error);
 
 bool settings_have_destination(const struct settings *settings);
 
-/* Whether there is a heap profile, and it is jemalloc's own. */
+/* Whether a heap profile is asked for, and comes from jemalloc's own profiler. */
 bool settings_use_jemalloc(const struct settings *settings);
 
 /* Whether RINGPROF_ENABLED turns everything off. Allocates nothing. */
 bool settings_disabled_by_environment(void);
 
-/* A NULL-terminated environment from which settings_load_environment gives these settings again,
- * for those in `scopes`: `base` with their variables replaced. One allocation, for free(). */
+/* Makes a copy of the environment `base` with the variables of the settings in `scopes` replaced,
+ * so that settings_load_environment in a child gives the same values. The result ends with NULL and
+ * is one allocation, for free(). */
 int settings_make_environment(const struct settings *settings, unsigned scopes, char *const *base,
 			      char ***out);
 

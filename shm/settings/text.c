@@ -65,7 +65,7 @@ char *text_unwrap(char *text)
 	return text + 1;
 }
 
-/* The code unit of a \uXXXX escape, or -1. */
+/* Returns the UTF-16 code unit of a \uXXXX escape, or -1. */
 static int32_t escaped_unit(const char *text)
 {
 	int32_t unit = 0;
@@ -164,6 +164,24 @@ int text_hex_value(char c)
 	if (text_is_digit(c))
 		return c - '0';
 	return fold(c) >= 'a' && fold(c) <= 'f' ? fold(c) - 'a' + 10 : -1;
+}
+
+void text_decode_percents(char *text)
+{
+	char *out = text;
+
+	for (; *text; text++) {
+		int high = *text == '%' ? text_hex_value(text[1]) : -1;
+		int low = high >= 0 ? text_hex_value(text[2]) : -1;
+
+		if (low >= 0 && high + low > 0) {
+			*out++ = (char)(high * 16 + low);
+			text += 2;
+		} else {
+			*out++ = *text;
+		}
+	}
+	*out = '\0';
 }
 
 bool text_has_control(const char *text)

@@ -27,7 +27,9 @@ char *text_unwrap(char *text);
 /* Decodes the quoted string at *cursor and steps past it. NULL when it is malformed. */
 char *text_take_quoted(char **cursor);
 
-/* Cuts to at most `limit` bytes, between characters. */
+/* Decodes %XX in place. %00, and a % that starts no escape, stay as they are. */
+void text_decode_percents(char *text);
+/* Truncates to at most `limit` bytes, without splitting a UTF-8 character. */
 void text_cut(char *text, size_t limit);
 
 bool text_is_digit(char c);
@@ -36,7 +38,7 @@ int text_hex_value(char c);
 bool text_has_control(const char *text);
 bool text_starts_with(const char *text, const char *start);
 bool text_ends_with(const char *text, const char *ending);
-/* Whether the first `size` bytes are `word`, ignoring ASCII case and taking '_' for '-'. */
+/* Whether the first `size` bytes are `word`, ignoring ASCII case and treating '_' as '-'. */
 bool text_matches(const char *text, size_t size, const char *word);
 bool text_is_word(const char *text, const char *word);
 

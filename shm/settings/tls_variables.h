@@ -1,4 +1,5 @@
-/* SSL_CERT_FILE and SSL_CERT_DIR may hold relative paths, and an exporter leaves its folder. */
+/* Makes the paths in SSL_CERT_FILE and SSL_CERT_DIR absolute, because an exporter changes its
+ * working folder. */
 #ifndef SHM_SETTINGS_TLS_VARIABLES_H
 #define SHM_SETTINGS_TLS_VARIABLES_H
 
@@ -6,7 +7,7 @@
 
 /* Appends an entry of the environment and its NUL, with absolute paths if it is one of the two. */
 void tls_variables_append_entry(struct text_buffer *entries, const char *entry);
-/* The same for this process's own environment. Before any thread starts. */
+/* Does the same in this process's own environment. Call it before any thread starts. */
 void tls_variables_make_absolute(void);
 
 #endif

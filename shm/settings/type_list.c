@@ -1,4 +1,5 @@
-/* Lists and pairs: `a=b, c=d`, `a:b`, quoted items, and JSON. They are written back as JSON. */
+/* Parses lists and pairs: `a=b, c=d`, `a:b`, quoted items, and JSON. They are written back as JSON.
+ */
 #include "shm/ring/tag_bytes.h"
 #include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
@@ -13,7 +14,7 @@
 typedef int pair_taker(struct setting_input *input, char *key, char *value);
 typedef int item_taker(struct setting_input *input, const char *item);
 
-/* In "a","b" the outer quotes are no pair around the whole, so put them back. */
+/* The caller stripped the outer quotes. In "a","b" those belong to two items, so put them back. */
 static char *list_text(struct setting_input *input)
 {
 	char *text = input->text;
@@ -36,10 +37,11 @@ static bool open_brackets(char **text, char opening, char closing)
 	return true;
 }
 
-/* Takes a quoted word, or `bare_length` bytes, and the separator after it. NULL when malformed. */
-static char *take_word(char **cursor, size_t bare_length, const char *separators)
+/* Takes a quoted word, or `unquoted_length` bytes, and the separator after it. NULL when malformed.
+ */
+static char *take_word(char **cursor, size_t unquoted_length, const char *separators)
 {
-	char *end = *cursor + bare_length;
+	char *end = *cursor + unquoted_length;
 	char *word = *cursor + strspn(*cursor, TEXT_BLANKS);
 
 	if (word < end && (*word == '"' || *word == '\'')) {
@@ -57,7 +59,8 @@ static char *take_word(char **cursor, size_t bare_length, const char *separators
 	return text_trim(word);
 }
 
-/* Where a bare value ends. In a flag, a comma belongs to the value unless `key=` follows. */
+/* The length of an unquoted value. In a flag, a comma belongs to the value unless `key=` follows.
+ */
 static size_t value_length(const char *text, bool single)
 {
 	size_t length = strcspn(text, ",");
@@ -72,7 +75,8 @@ static size_t value_length(const char *text, bool single)
 	return length;
 }
 
-/* "key": value, or a whole "key=value". Leaves *value NULL when it is neither. */
+/* Parses "key": value, or "key=value" in one pair of quotes. Leaves *value NULL when it is neither.
+ */
 static void take_quoted_pair(char **cursor, bool single, const char *separators, char **key,
 			     char **value)
 {
@@ -93,7 +97,7 @@ static void take_quoted_pair(char **cursor, bool single, const char *separators,
 	*value = text_trim(separator + 1);
 }
 
-/* `preferred` holds the characters that end a key; ':' serves where there is none of them. */
+/* `preferred` holds the characters that end a key. If an item has none of them, ':' ends it. */
 static int parse_pairs(struct setting_input *input, const char *preferred, pair_taker *take)
 {
 	char *cursor = list_text(input);

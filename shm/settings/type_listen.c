@@ -1,4 +1,5 @@
-/* An address to listen on. It is stored as HOST:PORT, with brackets around an IPv6 address. */
+/* Parses an address to listen on. It is stored as HOST:PORT, with brackets around an IPv6 address.
+ */
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 

@@ -1,4 +1,4 @@
-/* Stack rules, from flags, variables and files. All end up in one list of checked lines. */
+/* Parses stack rules from flags, variables and files into one list of checked lines. */
 #include "shm/settings/rule_syntax.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
@@ -8,10 +8,10 @@
 #include <string.h>
 
 #define MAX_RULES 1000
-/* They reach the exporter quoted, in one variable, which the kernel limits to 128 KiB. */
+/* The rules reach the exporter quoted, in one variable, which the kernel limits to 128 KiB. */
 #define MAX_TOTAL_BYTES 60000
 
-/* What word processors and web pages make of blanks and quotes. */
+/* The characters that word processors and web pages put in place of blanks and quotes. */
 static const struct {
 	const char *fancy;
 	char plain;
@@ -26,7 +26,8 @@ static const struct {
 	{"\xe2\x80\x8b", ' '},
 };
 
-/* In place. A # within a word, as in {lambda()#1}, starts no comment. */
+/* Replaces those characters and strips a comment, in place. A # within a word, as in {lambda()#1},
+ * starts no comment. */
 static char *tidy(char *line)
 {
 	char *out = line;
@@ -118,7 +119,7 @@ static int parse_rules_file(struct setting_input *input)
 	char *text = NULL;
 	int result = setting_read_text_file(input, input->row->max, &text);
 
-	/* More likely a failed copy than a wish to send everything. */
+	/* An empty file is more likely a failed copy than a decision to filter nothing. */
 	if (text && !text[strspn(text, TEXT_BLANKS)])
 		result = setting_refuse(input, "it is empty; for no rules, write a # comment");
 	else if (text)

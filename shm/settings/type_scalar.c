@@ -1,4 +1,4 @@
-/* Switches, choices, and numbers with their units. */
+/* Parses switches, choices, and numbers with units. */
 #include "shm/base/clock.h"
 #include "shm/settings/choices.h"
 #include "shm/settings/text.h"
@@ -14,7 +14,7 @@ struct unit {
 	uint64_t factor;
 };
 
-/* The first unit of each list is also that of a bare number. */
+/* The first unit of each list is the default, for a number without a unit. */
 static const struct unit count_units[] = {{"frames", 1}, {0}};
 static const struct unit rate_units[] = {{"hz", 1}, {"khz k", 1000}, {0}};
 static const struct unit duration_units[] = {
@@ -180,7 +180,7 @@ static const struct unit *take_unit(const char **cursor, const struct unit *unit
 	return NULL;
 }
 
-/* A bare number, or terms of falling units as in 1m30s. */
+/* Reads a number without a unit, or terms in ever smaller units, as in 1m30s. */
 static int read_quantity(const struct setting_input *input, const struct unit *units, uint64_t *out)
 {
 	const char *cursor = input->text + (*input->text == '+');
@@ -192,8 +192,8 @@ static int read_quantity(const struct setting_input *input, const struct unit *u
 
 		if (!take_decimal(&cursor, &number))
 			return -EINVAL;
-		bool bare = !*cursor && previous_factor == UINT64_MAX;
-		const struct unit *unit = bare ? units : take_unit(&cursor, units);
+		bool has_no_unit = !*cursor && previous_factor == UINT64_MAX;
+		const struct unit *unit = has_no_unit ? units : take_unit(&cursor, units);
 		if (!unit || unit->factor >= previous_factor)
 			return -EINVAL;
 		/* "1.000" frames may well mean a thousand: don't guess. */
@@ -209,7 +209,7 @@ static int read_quantity(const struct setting_input *input, const struct unit *u
 	return 0;
 }
 
-static int parse_narrow(struct setting_input *input, const struct unit *units)
+static int parse_uint32(struct setting_input *input, const struct unit *units)
 {
 	uint64_t value = 0;
 	int result = read_quantity(input, units, &value);
@@ -221,12 +221,12 @@ static int parse_narrow(struct setting_input *input, const struct unit *units)
 
 static int parse_count(struct setting_input *input)
 {
-	return parse_narrow(input, count_units);
+	return parse_uint32(input, count_units);
 }
 
 static int parse_rate(struct setting_input *input)
 {
-	return parse_narrow(input, rate_units);
+	return parse_uint32(input, rate_units);
 }
 
 static int parse_duration(struct setting_input *input)
@@ -247,7 +247,7 @@ static void append_number(struct text_buffer *out, uint64_t value)
 	text_append(out, digits);
 }
 
-static void format_narrow(const struct setting *row, const void *field, struct text_buffer *out)
+static void format_uint32(const struct setting *row, const void *field, struct text_buffer *out)
 {
 	(void)row;
 	append_number(out, *(const uint32_t *)field);
@@ -268,8 +268,8 @@ static void format_duration(const struct setting *row, const void *field, struct
 const struct setting_type setting_type_bool = {.parse = parse_bool, .format = format_bool};
 const struct setting_type setting_type_choice = {.parse = parse_choice, .format = format_choice};
 const struct setting_type setting_type_bits = {.parse = parse_bits, .format = format_bits};
-const struct setting_type setting_type_count = {.parse = parse_count, .format = format_narrow};
-const struct setting_type setting_type_rate = {.parse = parse_rate, .format = format_narrow};
+const struct setting_type setting_type_count = {.parse = parse_count, .format = format_uint32};
+const struct setting_type setting_type_rate = {.parse = parse_rate, .format = format_uint32};
 const struct setting_type setting_type_size = {.parse = parse_size, .format = format_size};
 const struct setting_type setting_type_duration = {.parse = parse_duration,
 						   .format = format_duration};

@@ -1,4 +1,4 @@
-/* The server's URL, brought into one form, with its credentials moved to their own settings. */
+/* Parses and normalizes the server's URL, and moves credentials in it to their own settings. */
 #include "shm/settings/sources.h"
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
@@ -16,24 +16,6 @@ struct url {
 	char *address; /* the host, the port and the path */
 };
 
-void setting_decode_percents(char *text)
-{
-	char *out = text;
-
-	for (; *text; text++) {
-		int high = *text == '%' ? text_hex_value(text[1]) : -1;
-		int low = high >= 0 ? text_hex_value(text[2]) : -1;
-
-		if (low >= 0 && high + low > 0) {
-			*out++ = (char)(high * 16 + low);
-			text += 2;
-		} else {
-			*out++ = *text;
-		}
-	}
-	*out = '\0';
-}
-
 static int split_url(struct setting_input *input, struct url *url)
 {
 	char *text = input->text;
@@ -48,7 +30,8 @@ static int split_url(struct setting_input *input, struct url *url)
 			return setting_refuse(input, "the scheme is not http or https");
 		text += word + 3;
 	}
-	/* The last '@' wherever it is, since tokens that are pasted in unescaped may hold '/'. */
+	/* Take the last '@', even after a '/': a token that was pasted in unescaped may hold one.
+	 */
 	char *at = strrchr(text, '@');
 	url->address = at ? at + 1 : text;
 	if (!at)
@@ -58,13 +41,13 @@ static int split_url(struct setting_input *input, struct url *url)
 	url->password = strchr(text, ':');
 	if (url->password) {
 		*url->password++ = '\0';
-		setting_decode_percents(url->password);
+		text_decode_percents(url->password);
 	}
 	if (strchr(url->user, '/') || (url->password && strspn(url->password, "0123456789") > 0 &&
 				       url->password[strspn(url->password, "0123456789")] == '/'))
 		return setting_refuse(input,
 				      "write '@' in a path as %%40, and '/' in a password as %%2F");
-	setting_decode_percents(url->user);
+	text_decode_percents(url->user);
 	if (text_has_control(url->user) || (url->password && text_has_control(url->password)))
 		return setting_refuse(input, "its credentials hold a control character");
 	return 0;
@@ -123,11 +106,11 @@ static void trim_path(struct settings *settings, char *address)
 	if (!text_ends_with(address, OTLP_PROFILES_PATH))
 		return;
 	address[length - strlen(OTLP_PROFILES_PATH)] = '\0';
-	if (!settings_is_given(settings, offsetof(struct settings, protocol)))
+	if (!settings_is_given(settings, SETTING_FIELD(protocol)))
 		settings->protocol = PROTOCOL_OTLP;
 }
 
-static int offer_credential(struct settings *settings, size_t field_off, const char *text)
+static int set_credential_if_unset(struct settings *settings, size_t field_off, const char *text)
 {
 	if (!text || !*text || settings_is_given(settings, field_off))
 		return 0;
@@ -154,11 +137,11 @@ static int parse_server(struct setting_input *input)
 	result = whole.failed ? -ENOMEM : text_replace(input->field, whole.bytes);
 	free(whole.bytes);
 	if (result == 0)
-		result = offer_credential(input->settings, offsetof(struct settings, auth_user),
-					  url.user);
+		result = set_credential_if_unset(input->settings, SETTING_FIELD(auth_user),
+						 url.user);
 	if (result == 0)
-		result = offer_credential(input->settings, offsetof(struct settings, auth_password),
-					  url.password);
+		result = set_credential_if_unset(input->settings, SETTING_FIELD(auth_password),
+						 url.password);
 	return result;
 }
 

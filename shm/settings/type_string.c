@@ -1,4 +1,4 @@
-/* Plain strings, paths, and secrets kept in files. */
+/* Parses plain strings, paths, and secrets kept in files. */
 #include "shm/settings/text.h"
 #include "shm/settings/types.h"
 
@@ -32,7 +32,8 @@ void setting_format_string(const struct setting *row, const void *field, struct 
 	(void)row;
 	if (!text || !*text)
 		return;
-	/* The reader takes off blanks and one pair of quotes, so give it a pair to take. */
+	/* The parser strips outer blanks and one pair of quotes, so protect those with a further
+	 * pair. */
 	bool wrap =
 		strchr("\"'" TEXT_BLANKS, text[0]) || strchr(TEXT_BLANKS, text[strlen(text) - 1]);
 	text_append(out, wrap ? "\"" : "");
@@ -101,7 +102,7 @@ static ssize_t read_up_to(const char *path, char *bytes, size_t capacity)
 	return result < 0 ? result : (ssize_t)size;
 }
 
-/* Undoes what editors add: a byte-order mark, or the UTF-16 of Windows' shell. Returns the new
+/* Strips a byte-order mark, and converts the UTF-16 that PowerShell writes. Returns the new
  * size. UTF-16 beyond ASCII becomes NUL, for the caller to refuse. */
 static size_t decode_saved_text(char *bytes, size_t size)
 {

@@ -4,6 +4,10 @@
 
 #include "shm/settings/table.h"
 
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
 /* type_scalar.c */
 extern const struct setting_type setting_type_bool;
 extern const struct setting_type setting_type_choice;   /* an enum */
@@ -35,14 +39,22 @@ extern const struct setting_type setting_type_rules;
 extern const struct setting_type setting_type_rules_file;
 
 /* Records why the value is refused, and returns -EINVAL. */
-int setting_refuse(struct setting_input *input, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+static inline __attribute__((format(printf, 2, 3))) int setting_refuse(struct setting_input *input,
+								       const char *format, ...)
+{
+	va_list arguments;
 
-/* 1 or 0, or -EINVAL. */
+	va_start(arguments, format);
+	vsnprintf(input->reason, sizeof input->reason, format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+/* Returns 1 for "on" and its synonyms, 0 for "off" and its synonyms, or -EINVAL. */
 int setting_read_bool(const char *text, size_t size);
-/* A path that still holds after a change of folder, for free(). */
+/* Makes `path` absolute, so that it stays valid after chdir. `out` is for free(). */
 int setting_absolute_path(struct setting_input *input, const char *path, char **out);
-/* The text of the file that the input names, for free(). NULL after a failure. */
+/* Reads the file that the input names. `out` is for free(), and NULL after a failure. */
 int setting_read_text_file(struct setting_input *input, size_t max_bytes, char **out);
 
 void setting_format_string(const struct setting *row, const void *field, struct text_buffer *out);

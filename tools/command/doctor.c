@@ -113,7 +113,7 @@ static int check_timers(const struct settings *settings)
 	return report(CHECK_OK, "CPU timers", "they work; the kernel ticks at %u Hz", tick_hz);
 }
 
-/* From /proc, since a filter may forbid asking by prctl. -1 when unknown. */
+/* Reads /proc, because a filter may forbid prctl. Returns -1 if the mode is unknown. */
 static long seccomp_mode(void)
 {
 	static const char label[] = "Seccomp:";
@@ -147,7 +147,7 @@ static void check_seccomp(void)
 
 static const struct binding {
 	const char *language;
-	const char *prefix; /* of an extension's file name, before the major version's one digit */
+	const char *prefix; /* of an extension's file name; the major version's one digit follows */
 	const char *option;
 } bindings[] = {
 	{"Python", "_native.cpython-", "-Dpythons"},

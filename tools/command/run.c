@@ -1,4 +1,4 @@
-/* `ringprof run`: from the command line to a plan that the supervisor carries out. */
+/* `ringprof run`: turns the command line into a plan, which the supervisor carries out. */
 #include "exporter/options/spelling.h"
 #include "shm/base/folder_group.h"
 #include "shm/ring/layout.h"
@@ -28,7 +28,7 @@ static int run_unprofiled(const struct run_plan *plan)
 	return program_report_failure(plan->argv[0], plan->program, -errno);
 }
 
-/* One name for the whole tree of processes. */
+/* Names the app after the command, so that the whole tree of processes has one name. */
 static int name_after_command(struct settings *settings, const char *command)
 {
 	char name[SEGMENT_APP_BYTES];
@@ -54,7 +54,7 @@ static int add_default_output(struct settings *settings, struct error *error)
 			*c = '_';
 	if (localtime_r(&now, &local))
 		strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
-	/* With the PID, since several runs may start in one second. */
+	/* The name has the PID, since several runs may start in one second. */
 	snprintf(name, sizeof name, "ringprof-%s-%s-%d.html", app, stamp, (int)getpid());
 	if (access(".", W_OK) < 0)
 		return error_set(error, -errno,
@@ -64,7 +64,7 @@ static int add_default_output(struct settings *settings, struct error *error)
 	return settings_set(settings, "output", name, error);
 }
 
-static void warn_of_what_is_ignored(const struct settings *settings)
+static void warn_of_misspelt_variables(const struct settings *settings)
 {
 	struct error note;
 
@@ -86,7 +86,7 @@ static int complete_settings(struct settings *settings, const char *command, str
 			error, -EINVAL,
 			"sidecar: its exporter decides where profiles go; give --server or "
 			"-o to ringprof-exporter, or drop --sidecar and RINGPROF_SIDECAR");
-	warn_of_what_is_ignored(settings);
+	warn_of_misspelt_variables(settings);
 	if (!settings->app && name_after_command(settings, command) < 0)
 		return error_set(error, -ENOMEM, "out of memory");
 	return settings->sidecar || settings->server || settings->outputs.count || settings->listen
@@ -110,7 +110,7 @@ static int run_in_session(struct run_plan *plan, const char *library)
 	else if ((result = supervise(plan, &ending)) < 0)
 		status = program_report_failure(plan->argv[0], plan->program, result);
 	else
-		status = signals_end_like(&ending);
+		status = signals_exit_like(&ending);
 
 	if (result < 0)
 		session_remove(plan->folder);
@@ -121,7 +121,7 @@ static int run_in_session(struct run_plan *plan, const char *library)
 	return status;
 }
 
-/* With no exporter to look after, we become the command. */
+/* With a sidecar there is no exporter to supervise, so this process execs the command. */
 static int run_for_sidecar(struct run_plan *plan, const char *library)
 {
 	struct error error;
@@ -160,8 +160,7 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 		return EXIT_USAGE;
 	}
 
-	/* From here on, whatever keeps the profiler out is no reason to keep the command from
-	 * running. */
+	/* From here on, if the command can't be profiled, it is run without profiling. */
 	enum program_fit fit = program_examine(plan->program, &error);
 	if (fit == PROGRAM_OTHER_LIBC && !other_libc_find(library, other)) {
 		print_message(
@@ -196,7 +195,8 @@ static int run_command(struct settings *settings, char **argv)
 		return program_report_failure(argv[0], NULL, result);
 	environment_leave_outer_run();
 	if (!settings->enabled || settings_disabled_by_environment()) {
-		/* The flag, like the variable, holds for a program that embeds the library. */
+		/* Pass --no-enabled on as the variable, so that it also applies to a program that
+		 * embeds the library. */
 		if (!settings_disabled_by_environment())
 			setenv("RINGPROF_ENABLED", "0", 1);
 		return run_unprofiled(&plan);

@@ -7,7 +7,7 @@
 
 #define ELLIPSIS "..."
 
-/* Returns the bytes that fit. A character that the locale does not know is taken to be wide. */
+/* Returns how many bytes fit. A character that the locale doesn't know counts as two columns. */
 static size_t fit(const char *text, int columns, int *used)
 {
 	size_t size = strlen(text);

@@ -20,7 +20,7 @@ static bool library_in(const char *base, const char *folder, char path[PATH_MAX]
 {
 	char candidate[PATH_MAX];
 
-	/* A package may lack the link that has no version. */
+	/* A runtime package may have only libringprof.so.0, without the unversioned link. */
 	for (int is_versioned = 0; is_versioned <= 1; is_versioned++)
 		if (snprintf(candidate, sizeof candidate, "%s/%s/" LIBRARY_NAME "%s", base, folder,
 			     is_versioned ? ".0" : "") < PATH_MAX &&

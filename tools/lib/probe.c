@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TIMER_PATIENCE_NS NS_PER_SECOND
+#define TIMER_TIMEOUT_NS NS_PER_SECOND
 #define PROBE_LANES 4
 #define PROBE_LANE_BYTES (256U << 10)
 
@@ -40,7 +40,7 @@ int probe_cpu_timer(const char *argument, struct error *cause)
 		return fail_call(cause, "timer_create");
 	if (timer_settime(timer, 0, &soon, NULL) < 0)
 		return fail_call(cause, "timer_settime");
-	for (uint64_t used_ns = 1; used_ns > 0 && used_ns < TIMER_PATIENCE_NS;
+	for (uint64_t used_ns = 1; used_ns > 0 && used_ns < TIMER_TIMEOUT_NS;
 	     used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID))
 		if (sigpending(&signals) == 0 && sigismember(&signals, SIGUSR1))
 			return 0;
@@ -91,7 +91,7 @@ int probe_file(const char *argument, struct error *cause)
 	return result;
 }
 
-static _Noreturn void be_probe(probe_function *probe, const char *argument, int report)
+static _Noreturn void run_probe_and_exit(probe_function *probe, const char *argument, int report)
 {
 	struct error cause = {""};
 
@@ -111,7 +111,7 @@ int probe_in_child(probe_function *probe, const char *argument, struct error *ca
 	signal(SIGCHLD, SIG_DFL);
 	pid_t child = fork();
 	if (child == 0)
-		be_probe(probe, argument, report[1]);
+		run_probe_and_exit(probe, argument, report[1]);
 	int result = child < 0 ? fail_call(cause, "fork") : 0;
 	close(report[1]);
 	bool explained = read(report[0], cause, sizeof *cause) == sizeof *cause;

@@ -1,4 +1,5 @@
-/* Trying what the collector needs. Each probe runs in a child, which a seccomp filter may kill. */
+/* Tests whether the system calls that the collector needs work here. Each probe runs in a child
+ * process, because a seccomp filter may kill it. */
 #ifndef TOOLS_LIB_PROBE_H
 #define TOOLS_LIB_PROBE_H
 

@@ -10,14 +10,15 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* The other screen, with no cursor and no wrapping; and back. */
+/* Switch to the alternate screen, with no cursor and no line wrapping, and switch back. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[m\033[?7h\033[?25h\033[?1049l"
 #define ESCAPE '\033'
 
-/* Handlers use these, and call only what is safe there. */
+/* These are global because the signal handler uses them. It calls only async-signal-safe functions.
+ */
 static struct termios original;
-static _Atomic bool wanted, taken, needs_redraw;
+static _Atomic bool wants_full_screen, is_full_screen, needs_redraw;
 
 static void send_codes(const char *codes)
 {
@@ -33,13 +34,13 @@ static void enter(void)
 	keys.c_cc[VMIN] = 1;
 	keys.c_cc[VTIME] = 0;
 	tcsetattr(STDIN_FILENO, TCSANOW, &keys);
-	if (!atomic_exchange(&taken, true))
+	if (!atomic_exchange(&is_full_screen, true))
 		send_codes(ENTER);
 }
 
 static void leave(void)
 {
-	if (!atomic_exchange(&taken, false))
+	if (!atomic_exchange(&is_full_screen, false))
 		return;
 	tcsetattr(STDIN_FILENO, TCSAFLUSH, &original);
 	send_codes(LEAVE);
@@ -70,7 +71,7 @@ bool terminal_is_usable(void)
 	       strcmp(type, "dumb") != 0;
 }
 
-void terminal_take(void)
+void terminal_enter_full_screen(void)
 {
 	static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGPIPE, SIGALRM,
 				      SIGUSR1, SIGUSR2, SIGXCPU, SIGABRT, SIGSEGV, SIGBUS,
@@ -80,14 +81,14 @@ void terminal_take(void)
 	sigfillset(&action.sa_mask);
 	for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
 		sigaction(numbers[i], &action, NULL);
-	atexit(terminal_give_back);
-	wanted = true;
+	atexit(terminal_restore);
+	wants_full_screen = true;
 	enter();
 }
 
-void terminal_give_back(void)
+void terminal_restore(void)
 {
-	wanted = false;
+	wants_full_screen = false;
 	leave();
 }
 
@@ -111,7 +112,7 @@ int terminal_wait(int timeout_ms)
 	unsigned char bytes[16];
 
 	if (atomic_exchange(&needs_redraw, false)) {
-		if (wanted)
+		if (wants_full_screen)
 			enter();
 		return TERMINAL_REDRAW;
 	}
@@ -119,7 +120,8 @@ int terminal_wait(int timeout_ms)
 		return TERMINAL_NOTHING;
 	if (read(STDIN_FILENO, bytes, 1) != 1)
 		return TERMINAL_GONE;
-	/* An arrow or function key, whose letters are not to be taken for keys. */
+	/* Skip the escape sequence of an arrow or function key, so that its letters are not read as
+	 * keys. */
 	if (bytes[0] == ESCAPE && has_input(0) && read(STDIN_FILENO, bytes, sizeof bytes) > 0)
 		return TERMINAL_NOTHING;
 	return bytes[0];

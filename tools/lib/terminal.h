@@ -1,4 +1,5 @@
-/* The whole screen and single keys, given back however the program ends or stops. */
+/* Puts the terminal in full-screen mode with unbuffered keys, and restores it however the program
+ * ends or is stopped. */
 #ifndef TOOLS_LIB_TERMINAL_H
 #define TOOLS_LIB_TERMINAL_H
 
@@ -10,10 +11,10 @@ enum terminal_event {
 	TERMINAL_GONE = -3,
 };
 
-/* Whether standard input and output are a terminal that can do this. */
+/* Whether standard input and output are a terminal that supports that mode. */
 bool terminal_is_usable(void);
-void terminal_take(void);
-void terminal_give_back(void);
+void terminal_enter_full_screen(void);
+void terminal_restore(void);
 void terminal_size(int *rows, int *columns);
 /* Returns a key, or a terminal_event. */
 int terminal_wait(int timeout_ms);

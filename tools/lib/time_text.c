@@ -11,10 +11,11 @@
 
 #define MAX_TEXT_BYTES 128
 #define MAX_UNIX_SECONDS INT64_C(9000000000)
-/* As a time since the start of a recording this would be 31 years, so it is a Unix time. */
-#define MIN_BARE_UNIX_SECONDS 1000000000
+/* A plain number from here up is a Unix time: as an offset into a recording it would be 31 years.
+ */
+#define MIN_PLAIN_UNIX_SECONDS 1000000000
 
-/* Skips the digits past a nanosecond. Returns the end. */
+/* Reads an optional fraction of a second, ignoring digits past a nanosecond. Returns its end. */
 static const char *read_fraction(const char *at, uint64_t *ns)
 {
 	*ns = 0;
@@ -24,7 +25,8 @@ static const char *read_fraction(const char *at, uint64_t *ns)
 	return at;
 }
 
-/* In seconds, milliseconds, microseconds or nanoseconds: the first that gives a date before 2255.
+/* Reads a number as seconds, milliseconds, microseconds or nanoseconds: the first of these that
+ * gives a date before 2255.
  */
 static bool read_number(const char *text, uint64_t *ns)
 {
@@ -51,7 +53,7 @@ static bool read_duration(const char *text, uint64_t *ns)
 	char copy[MAX_TEXT_BYTES];
 	struct setting_input input = {.row = &row, .field = ns, .text = copy};
 
-	/* "1,500" could mean two things, so here a comma is no decimal sign. */
+	/* "1,500" could mean 1.5 or 1500, so a duration may not have a decimal comma. */
 	return (!strchr(text, ',') && read_number(text, ns)) ||
 	       (snprintf(copy, sizeof copy, "%s", text) < (int)sizeof copy &&
 		setting_type_duration.parse(&input) == 0);
@@ -63,7 +65,8 @@ struct date {
 	bool has_zone;
 };
 
-/* These three return the end of what they read, or NULL. They accept NULL. */
+/* These three return the end of what they read, or NULL on failure. They pass NULL on, so they can
+ * be chained. */
 
 static const char *read_clock(const char *at, struct date *date)
 {
@@ -77,7 +80,8 @@ static const char *read_clock(const char *at, struct date *date)
 	return at;
 }
 
-/* The zone is optional. Of abbreviations, only the local ones are unambiguous. */
+/* The zone is optional. Abbreviations such as CST are ambiguous, so besides UTC only those of the
+ * local zone are accepted. */
 static const char *read_zone(const char *at, struct date *date)
 {
 	static const char *const universal[] = {"UTC", "GMT", "Z"};
@@ -196,9 +200,9 @@ bool time_text_read(const char *text, struct replay_time *time)
 		return false;
 	if (*word == '@')
 		return read_number(word + 1, &time->ns) || read_duration(word + 1, &time->ns);
-	if (read_number(word, &time->ns) && time->ns >= MIN_BARE_UNIX_SECONDS * NS_PER_SECOND)
+	if (read_number(word, &time->ns) && time->ns >= MIN_PLAIN_UNIX_SECONDS * NS_PER_SECOND)
 		return true;
-	/* As seconds since the start, a date such as 20260301 would be over seven months. */
+	/* Eight digits such as 20260301 are a date: as seconds they would be over seven months. */
 	if (strlen(word) == strlen("20260301") && !word[strspn(word, "0123456789")] &&
 	    read_date(word, &time->ns))
 		return true;

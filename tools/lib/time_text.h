@@ -1,4 +1,4 @@
-/* Times as people type them, or paste them from logs and from `date`. */
+/* Parses times as people type them, or paste them from logs and from `date`. */
 #ifndef TOOLS_LIB_TIME_TEXT_H
 #define TOOLS_LIB_TIME_TEXT_H
 
@@ -6,7 +6,7 @@
 
 /* For --from and --to. docs/replay.md lists the forms. */
 bool time_text_read(const char *text, struct replay_time *time);
-/* For --last: a duration, as the moment that long before the end. */
+/* For --last. Parses a duration, and gives the moment that long before the end of the recording. */
 bool time_text_read_length(const char *text, struct replay_time *time);
 
 #endif

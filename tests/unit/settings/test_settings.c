@@ -21,7 +21,8 @@ Test(settings, defaults)
 	cr_expect_eq(settings.stop_timeout_ns, 5 * NS_PER_SECOND);
 	cr_expect_eq(settings.unwinder, UNWINDER_EH_FRAME);
 	cr_expect_eq(settings.log_level, LOG_WARNING);
-	cr_expect_eq(settings.given, 0);
+	for (size_t i = 0; i < COUNT(settings.given); i++)
+		cr_expect_eq(settings.given[i], 0);
 	for (size_t i = 0; i < settings_table_rows; i++)
 		if (settings_table[i].preset)
 			set(settings_table[i].name, settings_table[i].preset);

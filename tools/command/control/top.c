@@ -189,9 +189,9 @@ static int top_main(char **argv)
 
 	if (!given.once && !given.as_json && terminal_is_usable()) {
 		setvbuf(stdout, NULL, _IONBF, 0);
-		terminal_take();
+		terminal_enter_full_screen();
 		result = watch(&top, &error);
-		terminal_give_back();
+		terminal_restore();
 	} else {
 		result = control_client_call(top.client, make_request(&top), timeout_ms(&top),
 					     &top.reply, &error);

@@ -1,4 +1,4 @@
-/* Lays out a reply to `top`. */
+/* Prints the exporter's reply to `top` as a table. */
 #ifndef TOOLS_COMMAND_CONTROL_TOP_TABLE_H
 #define TOOLS_COMMAND_CONTROL_TOP_TABLE_H
 
@@ -13,7 +13,7 @@ struct top_layout {
 	bool on_screen; /* else plain text */
 };
 
-/* `reply` may be NULL on the screen, until the first has come. */
+/* On the screen, `reply` may be NULL until the first reply has arrived. */
 void top_table_print(FILE *stream, const json_t *reply, const struct top_layout *layout);
 
 #endif

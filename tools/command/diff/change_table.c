@@ -15,7 +15,8 @@ enum side {
 struct row {
 	const char *name;
 	double amount[2];        /* by side, as shown: in the types' unit, or percent */
-	uint32_t counted_sample; /* its id + 1, so that recursion counts once */
+	uint32_t counted_sample; /* the last sample added, as id + 1, so that recursion counts once
+				  */
 };
 
 struct table {

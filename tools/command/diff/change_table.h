@@ -1,4 +1,4 @@
-/* The functions that grew and shrank most between two profiles, for a terminal. */
+/* Prints the functions that grew and shrank most between two profiles. */
 #ifndef TOOLS_COMMAND_DIFF_CHANGE_TABLE_H
 #define TOOLS_COMMAND_DIFF_CHANGE_TABLE_H
 
@@ -8,8 +8,8 @@
 
 struct change_options {
 	size_t max_rows; /* in each direction */
-	bool normalized; /* shares of each profile's total, where otherwise amounts */
-	bool by_total;   /* with what a function calls, where otherwise without */
+	bool normalized; /* compare shares of each profile's total, not amounts */
+	bool by_total;   /* count a function with its callees, not only itself */
 };
 
 void change_table_print(FILE *stream, const struct diff_input inputs[2], struct type_pair types,

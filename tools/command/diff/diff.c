@@ -1,4 +1,4 @@
-/* `ringprof diff`: its command line, and loading the two sides. */
+/* `ringprof diff`: loads two profiles, and shows how they differ. */
 #include "exporter/base/memory.h"
 #include "exporter/output/files/output.h"
 #include "exporter/output/files/replace.h"
@@ -38,11 +38,11 @@ static int complete_settings(struct settings *settings, struct error *error)
 	/* RINGPROF_OUTPUT names the files of a run, which are not ours to replace. */
 	unsetenv("RINGPROF_OUTPUT");
 	/* diff sends nothing, so a wrong server in the environment must not make it fail. */
-	settings_mark_given(settings, offsetof(struct settings, server));
+	settings_mark_given(settings, SETTING_FIELD(server));
 	return settings_load_environment(settings, SCOPE_EXPORTER, error);
 }
 
-/* False, having said why, when it can't be read. */
+/* Returns false, after a message, if the file can't be read. */
 static bool load_file(const struct settings *settings, char *path, const char *name,
 		      struct diff_input *input)
 {

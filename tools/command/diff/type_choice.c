@@ -15,7 +15,7 @@ static bool is_called(const struct sample_type *type, const char *name)
 	return strcmp(type->name, name) == 0 || strcmp(type->alias, name) == 0;
 }
 
-/* Or NULL. */
+/* Returns NULL if the input has no such type. */
 static const struct sample_type *find_type(const struct diff_input *input, const char *name)
 {
 	for (size_t i = 0; i < input->type_count; i++)
@@ -69,8 +69,8 @@ static bool choose_called(struct type_choice *choice, const char *name, const ch
 	return false;
 }
 
-/* Never by a count that both merely have as well: the samples of a CPU profile say nothing about
- * those of a wall-clock profile. */
+/* The default is never a secondary count that both files happen to have: the "samples" of a CPU
+ * profile can't be compared with those of a wall-clock profile. */
 static bool choose_default(struct type_choice *choice, const struct diff_input inputs[2])
 {
 	struct measure_list measures = measures_to_choose(TYPES_ALL);

@@ -1,4 +1,4 @@
-/* Which sample types of two inputs can be compared, and which of them is shown. */
+/* Pairs up the sample types of two inputs that can be compared, and chooses the pair to show. */
 #ifndef TOOLS_COMMAND_DIFF_TYPE_CHOICE_H
 #define TOOLS_COMMAND_DIFF_TYPE_CHOICE_H
 
@@ -15,7 +15,8 @@ struct type_choice {
 	size_t chosen;
 };
 
-/* `wanted` is the value of --type, or NULL. Returns an exit status, and says why if it is not 0. */
+/* `wanted` is the value of --type, or NULL. Returns an exit status, after a message if it is not 0.
+ */
 int type_choice_make(struct type_choice *choice, const struct diff_input inputs[2],
 		     char *const paths[2], const char *wanted);
 

@@ -8,12 +8,12 @@
 #include <time.h>
 
 #define MIB (1024.0 * 1024)
-/* Distances in time between figures. */
+/* Thresholds for the time between two readings. */
 #define SAME_MOMENT_MS 5
 #define SHOWN_AGE_MS 100
 #define COMPARABLE_MS 1000
 
-enum rung_name {
+enum level_name {
 	LIVE_HEAP,
 	ALLOCATED,
 	ACTIVE,
@@ -24,18 +24,19 @@ enum rung_name {
 	USAGE,
 	LIMIT_USAGE,
 	LIMIT,
-	RUNG_COUNT,
+	LEVEL_COUNT,
 };
 
-/* Between two rungs stands their difference, under the words for its sign. Those hold when the
- * rung before is at least `follows`; across a wider gap, `rest` does. */
-static const struct rung {
+/* The levels of memory use, from the innermost out. Above each one we print its difference from the
+ * last known level, explained by `more` or `less` according to its sign. If that last level comes
+ * before `follows`, the difference spans unknown levels too, and `rest` explains it. */
+static const struct level {
 	const char *title;
 	const char *more;
 	const char *less;
-	enum rung_name follows;
+	enum level_name follows;
 	const char *rest;
-} rungs[RUNG_COUNT] = {
+} levels[LEVEL_COUNT] = {
 	[LIVE_HEAP] = {.title = "Live heap, by the profile"},
 	[ALLOCATED] = {"Allocated, by the allocator", "rounding, headers, and what was not sampled",
 		       "sampling error, and other allocators' blocks", LIVE_HEAP, NULL},
@@ -66,7 +67,7 @@ static double figure(const json_t *object, const char *name)
 	return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
-static void find_values(const json_t *report, double values[RUNG_COUNT])
+static void find_values(const json_t *report, double values[LEVEL_COUNT])
 {
 	const json_t *allocator =
 		json_object_get(json_object_get(report, "allocator"), "comparable");
@@ -86,24 +87,24 @@ static void find_values(const json_t *report, double values[RUNG_COUNT])
 	values[WORKING_SET] = figure(cgroup, "working_set_bytes");
 	values[USAGE] = figure(cgroup, "usage_bytes");
 	values[LIMIT_USAGE] = figure(cgroup, "limit_usage_bytes");
-	/* One cgroup that is read twice may differ a little. */
+	/* Hide this level if it is the same cgroup, whose two readings may differ a little. */
 	if (fabs(values[LIMIT_USAGE] - values[USAGE]) < MIB)
 		values[LIMIT_USAGE] = NAN;
 	values[LIMIT] = figure(cgroup, "limit_bytes");
 }
 
-/* The figures that were read together with this one. */
-static const json_t *group_of(const json_t *report, enum rung_name rung)
+/* The part of the report that was read at the same time as this level. */
+static const json_t *group_of(const json_t *report, enum level_name level)
 {
-	if (rung <= HELD)
-		return json_object_get(report, rung == LIVE_HEAP ? "pprof" : "allocator");
-	return json_object_get(report, rung <= RSS ? "smaps" : "cgroup");
+	if (level <= HELD)
+		return json_object_get(report, level == LIVE_HEAP ? "pprof" : "allocator");
+	return json_object_get(report, level <= RSS ? "smaps" : "cgroup");
 }
 
 /* NAN when it is unknown. */
-static double time_ms_of(const json_t *report, enum rung_name rung)
+static double time_ms_of(const json_t *report, enum level_name level)
 {
-	return figure(group_of(report, rung), "captured_at_unix_ms");
+	return figure(group_of(report, level), "captured_at_unix_ms");
 }
 
 /* The moment that a report is about. */
@@ -128,9 +129,9 @@ static void print_time(const char *before, double time_ms)
 		printf("%s%s", before, stamp);
 }
 
-static void print_age(const json_t *report, enum rung_name rung)
+static void print_age(const json_t *report, enum level_name level)
 {
-	double age_ms = present_ms(report) - time_ms_of(report, rung);
+	double age_ms = present_ms(report) - time_ms_of(report, level);
 
 	if (age_ms >= (was_killed(report) ? SAME_MOMENT_MS : SHOWN_AGE_MS))
 		printf(" (%.*f s earlier)", age_ms < 1000 ? 2 : 1, age_ms / 1000);
@@ -138,7 +139,7 @@ static void print_age(const json_t *report, enum rung_name rung)
 
 /* Whether the difference between two figures says more about the memory than about the time that
  * passed between them. Before a kill, memory often grows as fast as it can. */
-static bool are_comparable(const json_t *report, enum rung_name first, enum rung_name second,
+static bool are_comparable(const json_t *report, enum level_name first, enum level_name second,
 			   double step)
 {
 	double gap_ms = fabs(time_ms_of(report, first) - time_ms_of(report, second));
@@ -148,9 +149,9 @@ static bool are_comparable(const json_t *report, enum rung_name first, enum rung
 	return !(gap_ms >= COMPARABLE_MS);
 }
 
-static void print_step(const json_t *report, enum rung_name from, enum rung_name to, double step)
+static void print_step(const json_t *report, enum level_name from, enum level_name to, double step)
 {
-	const struct rung *rung = &rungs[to];
+	const struct level *level = &levels[to];
 
 	if (!are_comparable(report, from, to, step))
 		printf("%11s        unknown: these two were not read at the same time\n", "?");
@@ -158,37 +159,37 @@ static void print_step(const json_t *report, enum rung_name from, enum rung_name
 		printf("%11s        unknown: the usage was not read as it was killed\n", "?");
 	else {
 		printf("%+11.1f        %s", step / MIB,
-		       from < rung->follows ? rung->rest
-		       : step < 0           ? rung->less
-					    : rung->more);
+		       from < level->follows ? level->rest
+		       : step < 0            ? level->less
+					     : level->more);
 		if (to == LIMIT)
 			print_age(report, to);
 		putchar('\n');
 	}
 }
 
-static void print_ladder(const json_t *report, const double values[RUNG_COUNT])
+static void print_levels(const json_t *report, const double values[LEVEL_COUNT])
 {
-	enum rung_name last = RUNG_COUNT;
+	enum level_name last = LEVEL_COUNT;
 
-	for (enum rung_name rung = 0; rung < RUNG_COUNT; rung++) {
-		if (isnan(values[rung]))
+	for (enum level_name level = 0; level < LEVEL_COUNT; level++) {
+		if (isnan(values[level]))
 			continue;
-		if (last != RUNG_COUNT)
-			print_step(report, last, rung, values[rung] - values[last]);
-		printf("%11.1f MiB  %s", values[rung] / MIB, rungs[rung].title);
-		if (rung != LIMIT)
-			print_age(report, rung);
+		if (last != LEVEL_COUNT)
+			print_step(report, last, level, values[level] - values[last]);
+		printf("%11.1f MiB  %s", values[level] / MIB, levels[level].title);
+		if (level != LIMIT)
+			print_age(report, level);
 		putchar('\n');
-		last = rung;
+		last = level;
 	}
 }
 
-/* `parts` has a member's name and the words for it, in turn, and then NULL. */
-static void print_parts(const char *title, const json_t *report, enum rung_name rung,
+/* `parts` holds pairs of a JSON key and its label, and then NULL. */
+static void print_parts(const char *title, const json_t *report, enum level_name level,
 			const char *const *parts)
 {
-	const json_t *object = group_of(report, rung);
+	const json_t *object = group_of(report, level);
 	bool has_any = false;
 
 	for (; *parts; parts += 2) {
@@ -200,7 +201,7 @@ static void print_parts(const char *title, const json_t *report, enum rung_name 
 	}
 	if (!has_any)
 		return;
-	print_age(report, rung);
+	print_age(report, level);
 	putchar('\n');
 }
 
@@ -209,7 +210,7 @@ void breakdown_print(const json_t *report)
 	const char *allocator = json_text_at(json_object_get(report, "allocator"), "kind");
 	const json_t *cgroup = json_object_get(report, "cgroup");
 	const json_t *notes = json_object_get(report, "notes");
-	double values[RUNG_COUNT];
+	double values[LEVEL_COUNT];
 
 	print_text("", json_text_at(report, "app"), "");
 	printf(" (pid %.0f)", json_number_at(report, "pid"));
@@ -218,7 +219,7 @@ void breakdown_print(const json_t *report)
 	print_time(was_killed(report) ? ", killed, last seen at " : ", at ", present_ms(report));
 	putchar('\n');
 	find_values(report, values);
-	print_ladder(report, values);
+	print_levels(report, values);
 	if (json_is_true(json_object_get(cgroup, "unlimited")))
 		printf("%11s      Limit\n", "none");
 	print_parts("Process: ", report, RSS,
@@ -236,9 +237,9 @@ void breakdown_print(const json_t *report)
 	}
 }
 
-static void print_row(const json_t *report, double time_ms, const double values[RUNG_COUNT])
+static void print_row(const json_t *report, double time_ms, const double values[LEVEL_COUNT])
 {
-	static const enum rung_name shown[] = {LIVE_HEAP, ALLOCATED, HELD, RSS, USAGE, LIMIT};
+	static const enum level_name shown[] = {LIVE_HEAP, ALLOCATED, HELD, RSS, USAGE, LIMIT};
 
 	print_time("", time_ms);
 	printf(" %8.0f", json_number_at(report, "pid"));
@@ -253,14 +254,15 @@ static void print_row(const json_t *report, double time_ms, const double values[
 
 static void print_heap_row(const json_t *report, double heap)
 {
-	double values[RUNG_COUNT];
+	double values[LEVEL_COUNT];
 
-	for (enum rung_name rung = 0; rung < RUNG_COUNT; rung++)
-		values[rung] = rung == LIVE_HEAP ? heap : NAN;
+	for (enum level_name level = 0; level < LEVEL_COUNT; level++)
+		values[level] = level == LIVE_HEAP ? heap : NAN;
 	print_row(report, time_ms_of(report, LIVE_HEAP), values);
 }
 
-/* Notes the time of a host's last figures of some kind. Returns whether it is the same again. */
+/* Records in `shown` the time of the host's latest reading. Returns whether that time was already
+ * recorded. */
 static bool note_shown(json_t *shown, const json_t *report, double time_ms)
 {
 	const char *id = json_text_at(report, "id");
@@ -271,15 +273,16 @@ static bool note_shown(json_t *shown, const json_t *report, double time_ms)
 	return is_repeat;
 }
 
-/* An ended process's last heap is newer than the other figures, and jemalloc's last dump may be
- * older. Each then gets a row of its own, unless it has had one. */
+/* The last heap reading of an ended process is newer than the other figures, and jemalloc's last
+ * dump may be older. The heap and the other figures then get separate rows, leaving out any that
+ * was printed before. */
 static void print_reading(const json_t *report, json_t *shown_figures, json_t *shown_heaps)
 {
 	double figures_ms = fmax(time_ms_of(report, RSS), time_ms_of(report, ALLOCATED));
 	double heap_ms = time_ms_of(report, LIVE_HEAP);
 	bool is_repeat = note_shown(shown_figures, report, figures_ms);
 	bool is_same_heap = note_shown(shown_heaps, report, heap_ms);
-	double values[RUNG_COUNT];
+	double values[LEVEL_COUNT];
 
 	find_values(report, values);
 

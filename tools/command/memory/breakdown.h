@@ -1,12 +1,12 @@
-/* Prints what exporter/service/control/memory_report.h makes, for people. */
+/* Prints the JSON reports of exporter/service/control/memory_report.h as text. */
 #ifndef TOOLS_COMMAND_MEMORY_BREAKDOWN_H
 #define TOOLS_COMMAND_MEMORY_BREAKDOWN_H
 
 #include <jansson.h>
 
-/* The steps from the live heap to the limit. */
+/* Prints each level from the live heap up to the limit, and explains the differences. */
 void breakdown_print(const json_t *report);
-/* A line for each of an array of reports. */
+/* Prints a line for each report in an array. */
 void breakdown_print_history(const json_t *reports);
 
 #endif

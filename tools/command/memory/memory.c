@@ -1,4 +1,4 @@
-/* `ringprof memory`: where a process's memory went. */
+/* `ringprof memory`: explains where a process's memory went. */
 #include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
 #include "tools/command/memory/breakdown.h"

@@ -1,4 +1,4 @@
-/* `ringprof inspect`: what a capture or a ring holds. */
+/* `ringprof inspect`: prints what a capture or a ring holds. */
 #include "exporter/service/control/json_text.h"
 #include "tools/command/command.h"
 #include "tools/command/replay/contents.h"

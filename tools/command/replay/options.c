@@ -124,7 +124,7 @@ static int load_environment(struct settings *settings)
 	unsetenv("RINGPROF_OUTPUT");
 	/* Once the server counts as given, no RINGPROF_, PYROSCOPE_ or OTEL_ variable can set it.
 	 */
-	settings_mark_given(settings, offsetof(struct settings, server));
+	settings_mark_given(settings, SETTING_FIELD(server));
 
 	int result = settings_load_environment(settings, SCOPE_EXPORTER, &error);
 	if (result < 0)
@@ -146,7 +146,7 @@ int replay_options_read(struct replay_options *options, const struct command *co
 	if (status != COMMAND_CONTINUE)
 		return status;
 	options->words = (struct setting_list){line.operands, line.operand_count};
-	if (settings_is_given(&options->settings, offsetof(struct settings, profiles)))
+	if (settings_is_given(&options->settings, SETTING_FIELD(profiles)))
 		filter->omitted_types =
 			TYPES_ALL & ~profile_types_recorded(options->settings.profiles);
 	/* Times of day may be in any order: from 23:00 to 01:00 passes midnight. */

@@ -1,4 +1,4 @@
-/* `ringprof replay`: from captures and rings to any output. */
+/* `ringprof replay`: turns captures and rings into any output. */
 #include "exporter/output/files/output.h"
 #include "exporter/output/formats/hot_table.h"
 #include "exporter/output/hints.h"

@@ -1,4 +1,4 @@
-/* `ringprof snapshot`: what the rings of running hosts hold now. */
+/* `ringprof snapshot`: saves what the rings of running hosts hold now. */
 #include "exporter/base/memory.h"
 #include "exporter/service/control/address.h"
 #include "exporter/service/control/client.h"
@@ -32,7 +32,7 @@ static void add_folder(struct interner *folders, const char *path)
 		interner_add(folders, resolved, strlen(resolved));
 }
 
-/* These have hosts, with or without an exporter. */
+/* Adds the session folders in `parent` that have a running host, with or without an exporter. */
 static void add_sessions(struct interner *folders, const char *parent)
 {
 	DIR *listing = parent ? opendir(parent) : NULL;
@@ -71,7 +71,8 @@ static void find_folders(struct interner *folders)
 	}
 }
 
-/* Only the exporter may have the hosts' files open. Returns the descriptor of a capture. */
+/* Asks the folder's exporter for a capture, and returns its descriptor. The exporter is tried first
+ * because it may be the only process that still has the hosts' binaries open. */
 static int ask_exporter(const char *folder)
 {
 	struct control_client *client = NULL;

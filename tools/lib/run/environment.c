@@ -16,10 +16,11 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Repeats RINGPROF_APP when that is only the command's name, and not the user's choice. */
+/* Holds a copy of RINGPROF_APP if that is only the command's name and not the user's choice, so
+ * that a nested run knows to replace it. */
 #define DEFAULT_APP_VARIABLE "RINGPROF_DEFAULT_APP"
 #define PRELOAD_SEPARATORS ": "
-/* AddressSanitizer otherwise refuses to start behind any preloaded library. */
+/* AddressSanitizer otherwise refuses to start if any library is preloaded before it. */
 #define ASAN_OPTION "verify_asan_link_order=0"
 
 static bool names_collector(const char *path, size_t length)
@@ -112,9 +113,10 @@ static int add_preload(const char *folder, const char *library, const char *name
 	}
 	if (!strpbrk(library, special))
 		return add_to_list("LD_PRELOAD", library, end);
-	/* LD_PRELOAD has no quoting, so give the library a second name. */
+	/* LD_PRELOAD has no quoting, so name the library through a symbolic link. */
 	snprintf(link, sizeof link, "%s/%s", folder, name);
-	/* Others may write to a sidecar's folder, so no code is loaded from there. */
+	/* `folder` is empty for a sidecar: other users may write to its folder, so we load no code
+	 * from there. */
 	if (!*folder || strpbrk(link, special) || symlink(library, link) < 0)
 		return error_set(error, -EINVAL,
 				 "LD_PRELOAD can't name %.200s; move it, or runtime-dir, to a path "
@@ -123,7 +125,7 @@ static int add_preload(const char *folder, const char *library, const char *name
 	return add_to_list("LD_PRELOAD", link, end);
 }
 
-/* Ahead of any allocator that the user preloads. They lie beside the collector. */
+/* The hooks go first in LD_PRELOAD, ahead of any allocator that the user preloads. */
 static int add_heap_hooks(const char *folder, const char *library, struct error *error)
 {
 	char path[PATH_MAX];
@@ -156,7 +158,7 @@ int environment_for_command(const struct settings *settings, const char *folder,
 	user_stderr_identify(stderr_id);
 	if (setenv(USER_STDERR_VARIABLE, stderr_id, 1) < 0)
 		return -errno;
-	if (settings->app && !settings_is_given(settings, offsetof(struct settings, app)))
+	if (settings->app && !settings_is_given(settings, SETTING_FIELD(app)))
 		setenv(DEFAULT_APP_VARIABLE, settings->app, 1);
 	/* A second exporter further down the tree must not write to the same files. */
 	unsetenv("RINGPROF_OUTPUT");

@@ -1,10 +1,11 @@
-/* The environments of the command and of its exporter. Each is one allocation, for free(). */
+/* Builds the environments of the profiled command and of its exporter. Each is one allocation, for
+ * free(). */
 #ifndef TOOLS_LIB_RUN_ENVIRONMENT_H
 #define TOOLS_LIB_RUN_ENVIRONMENT_H
 
 #include "shm/settings/settings.h"
 
-/* Takes out of our own environment what an enclosing `ringprof run` put there for itself. */
+/* Removes from our own environment what an enclosing `ringprof run` added for its own session. */
 void environment_leave_outer_run(void);
 
 int environment_for_exporter(const struct settings *settings, char ***out);

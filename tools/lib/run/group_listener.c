@@ -18,7 +18,7 @@ struct question {
 	pid_t sender;
 };
 
-static void take_own_name(char **arguments)
+static void rename_process(char **arguments)
 {
 	char *start = program_invocation_name;
 	char *end = start;
@@ -30,8 +30,8 @@ static void take_own_name(char **arguments)
 	prctl(PR_SET_NAME, PROCESS_NAME);
 }
 
-/* The kernel signals a group's newest members first, so ours is pending by the time of the
- * question. */
+/* The kernel signals a group's newest members first, so the listener's copy is already pending when
+ * its parent asks. */
 static _Noreturn void answer_questions(int socket)
 {
 	struct question question;
@@ -61,7 +61,7 @@ void group_listener_start(struct group_listener *listener, char **arguments)
 		close(sockets[0]);
 		process_release_descriptors();
 		close(STDERR_FILENO);
-		take_own_name(arguments);
+		rename_process(arguments);
 		answer_questions(sockets[1]);
 	}
 	close(sockets[1]);
@@ -69,8 +69,8 @@ void group_listener_start(struct group_listener *listener, char **arguments)
 		close(sockets[0]);
 		return;
 	}
-	struct timeval patience = {.tv_sec = ANSWER_SECONDS};
-	setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+	struct timeval timeout = {.tv_sec = ANSWER_SECONDS};
+	setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 	*listener = (struct group_listener){.pid = pid, .socket = sockets[0]};
 }
 

@@ -9,11 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
-/* What RUBYOPT is split at. It has no quoting. */
+/* Ruby splits RUBYOPT at these characters, and has no way to quote them. */
 #define RUBYOPT_SEPARATORS " \t\n\v\f\r"
 
-/* The file or folder that loads a binding, from the collector's folder: in the build tree, once
- * installed, and in a package. The first that exists is taken. */
+/* The file or folder that loads a binding, relative to the collector's folder: in the build tree,
+ * once installed, and in a package. The first that exists is taken. */
 static const char *const python_places[] = {"bindings/python/ringprof/_launch",
 					    "ringprof/python/ringprof/_launch", "../_launch", NULL};
 static const char *const ruby_places[] = {"bindings/ruby/ringprof_boot.rb",
@@ -21,8 +21,8 @@ static const char *const ruby_places[] = {"bindings/ruby/ringprof_boot.rb",
 static const char *const ruby_shadow_places[] = {"bindings/ruby/shadow", "ringprof/ruby/shadow",
 						 NULL};
 
-/* A list in the environment. From the copy of our item, the collector mends a list that a script
- * has replaced. */
+/* A variable that holds a list. `copy_variable` keeps a copy of our item, so that the collector can
+ * put it back if a script overwrites the list. */
 struct list {
 	const char *language;
 	const char *variable;
@@ -75,8 +75,8 @@ static int add_item(const struct list *list, const char *item)
 	return result < 0 ? result : put_first(list->copy_variable, item, list->separator);
 }
 
-/* A search path has no quoting, so a folder with a colon gets a second name. That goes away with
- * the session, which is harmless: the interpreters pass over a folder that is not there. */
+/* A search path has no quoting, so a folder with a colon is named through a symbolic link. The link
+ * is removed with the session, which is harmless: the interpreters skip a missing folder. */
 static int add_folder(const struct list *list, const char *path, const char *session)
 {
 	char link[PATH_MAX];
@@ -105,8 +105,9 @@ static int hook_ruby(const char *library, const char *session)
 		snprintf(option, sizeof option, "-r%s", path);
 		return add_item(&ruby_options, option);
 	}
-	/* No link will do here: a Ruby that starts after the session would die of the missing file.
-	 * So RUBYOPT names a library that every Ruby has, and RUBYLIB puts ours in front of it. */
+	/* A link won't do here: a Ruby that starts after the session has ended would fail on the
+	 * missing file. So RUBYOPT names a library that every Ruby has, and RUBYLIB makes Ruby find
+	 * our file of that name first. */
 	if (!find_place(ruby_shadow_places, library, path))
 		return 0;
 	int result = add_folder(&ruby_path, path, session);

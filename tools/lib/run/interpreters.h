@@ -1,11 +1,11 @@
-/* The variables that make an interpreter load our binding by itself. */
+/* Sets the variables that make Python and Ruby load our bindings when they start. */
 #ifndef TOOLS_LIB_RUN_INTERPRETERS_H
 #define TOOLS_LIB_RUN_INTERPRETERS_H
 
 #include <limits.h>
 #include <stdbool.h>
 
-/* The folder of a language's extensions, if that binding is installed. */
+/* Finds the folder of a binding's native extensions. Returns false if it is not installed. */
 bool interpreters_find_binding(const char *language, const char *library, char folder[PATH_MAX]);
 
 /* Changes our own environment. `library` is the collector's absolute path. Links may be made in

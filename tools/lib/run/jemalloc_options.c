@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A build with a prefix reads its own variable: that of Rust's crates, and the usual one. */
+/* A jemalloc that is built with a symbol prefix reads a prefixed variable. Rust's crates use
+ * _RJEM_, and the usual prefix is JE_. */
 static const char *const variables[] = {"MALLOC_CONF", "_RJEM_MALLOC_CONF", "JE_MALLOC_CONF"};
 
-/* Of two values for one option the later holds, so ours go last. */
+/* If an option is given twice the later value wins, so ours go last. */
 static int add_options(const char *variable, const char *options)
 {
 	const char *own = getenv(variable);
@@ -34,7 +35,7 @@ int jemalloc_options_set(const struct settings *settings)
 
 	if (!settings_use_jemalloc(settings))
 		return 0;
-	if (settings_is_given(settings, offsetof(struct settings, heap_interval_bytes)))
+	if (settings_is_given(settings, SETTING_FIELD(heap_interval_bytes)))
 		snprintf(options, sizeof options, "prof:true,lg_prof_sample:%u",
 			 jemalloc_exponent_for(settings->heap_interval_bytes));
 	for (size_t i = 0; result == 0 && i < sizeof variables / sizeof *variables; i++)

@@ -1,4 +1,4 @@
-/* jemalloc's profiler can be turned on only by the environment that a program starts in. */
+/* Turns on jemalloc's profiler through the environment, which is the only way to do it. */
 #ifndef TOOLS_LIB_RUN_JEMALLOC_OPTIONS_H
 #define TOOLS_LIB_RUN_JEMALLOC_OPTIONS_H
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* glibc's loader puts the CPU's name in its place. musl's takes it as it stands. */
+/* glibc's loader replaces this in a path by the CPU's name. musl's loader leaves it as it is. */
 #define TOKEN "${PLATFORM}"
 #define LINK_PREFIX "collector-"
 
@@ -20,7 +20,8 @@ bool other_libc_find(const char *library, char other[PATH_MAX])
 	       access(other, R_OK) == 0;
 }
 
-/* To the library's folder, since the heap hooks find the collector beside themselves. */
+/* The link points to the library's folder and not to the file, because the heap hooks look for the
+ * collector in their own folder. */
 static int make_link(const char *folder, const char *ending, const char *library)
 {
 	char target[PATH_MAX];

@@ -22,7 +22,7 @@ void process_fill_closed_streams(void)
 		close(fd);
 }
 
-/* All of our own are close-on-exec, and an inherited one can't be. */
+/* All descriptors that we opened are close-on-exec, so one that is not was inherited. */
 static void close_if_inherited(int fd)
 {
 	if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
@@ -51,7 +51,7 @@ void process_release_descriptors(void)
 	closedir(listing);
 }
 
-static bool is_live_child(pid_t pid, long parent)
+static bool is_running_child(pid_t pid, long parent)
 {
 	enum {
 		PARENT_FIELD = 4,
@@ -94,7 +94,7 @@ int process_list_children(struct child_list *children)
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
 		if (pid > 0 && children->count < sizeof children->pids / sizeof *children->pids &&
-		    is_live_child(pid, strtol(self, NULL, 10)))
+		    is_running_child(pid, strtol(self, NULL, 10)))
 			children->pids[children->count++] = pid;
 	}
 	closedir(listing);

@@ -85,7 +85,7 @@ int program_report_failure(const char *name, const char *path, int error)
 	return error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-/* What would make the loader ignore LD_PRELOAD, or NULL. */
+/* Returns why the loader would ignore LD_PRELOAD for this program, or NULL. */
 static const char *gained_privilege(const char *path)
 {
 	struct statvfs mount;
@@ -113,7 +113,7 @@ static bool read_loader(int fd, const Elf64_Ehdr *header, char *loader, size_t c
 		off_t offset = (off_t)(header->e_phoff + i * sizeof segment);
 
 		if (pread(fd, &segment, sizeof segment, offset) != sizeof segment)
-			return true; /* damaged: exec will say so */
+			return true; /* damaged: exec will report it */
 		if (segment.p_type == PT_INTERP) {
 			ssize_t size = pread(fd, loader, capacity - 1, (off_t)segment.p_offset);
 
@@ -147,7 +147,7 @@ static enum program_fit examine_elf(const char *path, int fd, const Elf64_Ehdr *
 	return PROGRAM_PROFILED;
 }
 
-/* Replaces `path` by that of the script's interpreter, looking past env. */
+/* Replaces `path` by that of the script's interpreter. For `#!/usr/bin/env NAME` that is NAME. */
 static bool follow_script(char *line, char path[PATH_MAX])
 {
 	char *rest = NULL;

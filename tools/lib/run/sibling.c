@@ -16,7 +16,7 @@ void sibling_start(struct sibling *sibling)
 	pid_t pid = fork();
 
 	if (pid == 0) {
-		setsid(); /* out of reach of the terminal's signals, and of the job's */
+		setsid(); /* so that signals for the terminal or the job don't reach it */
 		signals_reset();
 		execve(argv[0], argv, sibling->environment);
 		print_message("can't run %s: %s", argv[0], strerror(errno));
@@ -30,7 +30,7 @@ void sibling_start(struct sibling *sibling)
 	sibling->started_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
-void sibling_tend(struct sibling *sibling, bool restart)
+void sibling_poll(struct sibling *sibling, bool restart)
 {
 	char how[96];
 	int status;

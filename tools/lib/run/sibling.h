@@ -1,4 +1,4 @@
-/* The exporter of one run: a child that is started again when it dies. */
+/* Starts the exporter of one run as a child process, and restarts it when it dies. */
 #ifndef TOOLS_LIB_RUN_SIBLING_H
 #define TOOLS_LIB_RUN_SIBLING_H
 
@@ -15,8 +15,8 @@ struct sibling {
 };
 
 void sibling_start(struct sibling *sibling);
-/* Reaps it if it has ended, and says so if it failed. Starts another if that is of use and
- * `restart` is set. */
-void sibling_tend(struct sibling *sibling, bool restart);
+/* Reaps the exporter if it has ended, and prints a message if it failed. With `restart`, starts
+ * another if the session still needs one and restart.h allows it. */
+void sibling_poll(struct sibling *sibling, bool restart);
 
 #endif

@@ -16,13 +16,13 @@ static sigset_t only(int number)
 	return set;
 }
 
-void signals_take_over(struct signal_relay *relay)
+void signals_block_all(struct signal_relay *relay)
 {
 	sigset_t all;
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &relay->inherited_mask);
-	/* Left ignored, it would have the kernel discard the command's exit status. */
+	/* If SIGCHLD stayed ignored, the kernel would discard the command's exit status. */
 	sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &relay->inherited_sigchld);
 }
 
@@ -39,7 +39,8 @@ void signals_reset(void)
 	for (int number = 1; number < NSIG; number++) {
 		struct sigaction old;
 
-		/* Ignoring a signal discards it. A handler stays, since exec resets those. */
+		/* Ignoring a signal discards a pending one. A handler is put back, since exec
+		 * resets it anyway. */
 		if (sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, &old) < 0)
 			continue;
 		if (old.sa_handler == SIG_IGN)
@@ -80,7 +81,8 @@ static bool was_sent_to_group(struct signal_relay *relay, const siginfo_t *recei
 
 	if (group_listener_received(&relay->listener, received))
 		return true;
-	/* What a terminal sends always is, which is all we know without a listener. */
+	/* A terminal always sends its signals to the whole group. Without a listener, that is all
+	 * we know. */
 	return received->si_code == SI_KERNEL &&
 	       (number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_job_stop(number));
 }
@@ -93,7 +95,7 @@ void signals_relay(struct signal_relay *relay, const siginfo_t *received, pid_t 
 		return;
 	if (is_job_stop(number) || number == SIGCONT)
 		relay->stop_requested = number != SIGCONT;
-	/* The listener may have been stopped with the group, and only we continued. */
+	/* The listener may have been stopped with the group, while SIGCONT went to us alone. */
 	if (number == SIGCONT && relay->listener.pid)
 		kill(relay->listener.pid, SIGCONT);
 	if (was_sent_to_group(relay, received) && getpgid(command) == getpgrp())
@@ -118,7 +120,7 @@ void signals_follow_stop(struct signal_relay *relay, pid_t command)
 	int number = stop_signal(command);
 	sigset_t pending;
 
-	/* Whoever sends SIGSTOP to the command alone will send SIGCONT to it alone. */
+	/* If SIGSTOP went to the command alone, SIGCONT will too, so we must not stop. */
 	if (!number || (!is_job_stop(number) && !relay->stop_requested))
 		return;
 	sigpending(&pending);
@@ -127,7 +129,8 @@ void signals_follow_stop(struct signal_relay *relay, pid_t command)
 	if (!is_job_stop(number))
 		number = SIGTSTP;
 
-	/* Raise first and look again after: a SIGCONT from here on discards the pending stop. */
+	/* Raise the blocked signal first, and then check the command again. Any SIGCONT from here
+	 * on discards our pending stop, so we can't miss it. */
 	sigset_t stop = only(number);
 	raise(number);
 	if (stop_signal(command)) {
@@ -138,17 +141,17 @@ void signals_follow_stop(struct signal_relay *relay, pid_t command)
 	}
 }
 
-int signals_end_like(const siginfo_t *ending)
+int signals_exit_like(const siginfo_t *ending)
 {
 	if (ending->si_code == CLD_EXITED)
 		return ending->si_status;
 
-	/* A core of ours would be of no use, and might replace the command's. */
+	/* A core dump of ours would be of no use, and might replace the command's. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 	prctl(PR_SET_DUMPABLE, 0);
 	sigset_t fatal = only(ending->si_status);
 	sigaction(ending->si_status, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 	raise(ending->si_status);
 	sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-	return 128 + ending->si_status; /* PID 1 is immune */
+	return 128 + ending->si_status; /* PID 1 can't kill itself */
 }

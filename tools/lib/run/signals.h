@@ -1,4 +1,5 @@
-/* Standing in for the command: its signals, its stops and its way of ending. */
+/* Makes `ringprof run` behave like the command towards its parent: it forwards signals, stops when
+ * the command stops, and ends as the command ended. */
 #ifndef TOOLS_LIB_RUN_SIGNALS_H
 #define TOOLS_LIB_RUN_SIGNALS_H
 
@@ -15,21 +16,22 @@ struct signal_relay {
 	bool stop_requested;
 };
 
-/* Blocks every signal, for signals_wait to take. */
-void signals_take_over(struct signal_relay *relay);
-/* Puts back what we inherited, ahead of an exec. */
+/* Blocks every signal, so that signals_wait receives them. */
+void signals_block_all(struct signal_relay *relay);
+/* Restores the inherited mask and SIGCHLD action, before an exec. */
 void signals_restore(const struct signal_relay *relay);
-/* Nothing blocked, ignored or pending, ahead of an exec. */
+/* Leaves no signal blocked, ignored or pending, before an exec. */
 void signals_reset(void);
 
-/* False when the time has passed. */
+/* Returns false on a timeout. */
 bool signals_wait(siginfo_t *received, uint64_t timeout_ns);
-/* Sends the signal on, unless the command has had it already or it was meant for us. */
+/* Forwards the signal, unless the command has already received it or it was meant for us. */
 void signals_relay(struct signal_relay *relay, const siginfo_t *received, pid_t command);
-/* If job control has stopped the command, stops us too, for the shell to see. */
+/* If job control has stopped the command, stops us too, so that the shell sees the job stop. */
 void signals_follow_stop(struct signal_relay *relay, pid_t command);
 
-/* Dies of the signal that ended the command, where it can. Else returns the exit status. */
-int signals_end_like(const siginfo_t *ending);
+/* If a signal killed the command, kills this process with it. Otherwise, or if that fails, returns
+ * the status to exit with. */
+int signals_exit_like(const siginfo_t *ending);
 
 #endif

@@ -14,9 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Beyond stop-timeout, for naming the last window's addresses and writing the files. */
+/* Added to stop-timeout, for symbolizing the last window's addresses and writing the files. */
 #define ANSWER_ALLOWANCE_NS (60 * NS_PER_SECOND)
-/* For processes that are ending with the command, as after Ctrl-C. */
+/* How long to wait for processes that are ending with the command, as after Ctrl-C. */
 #define STRAGGLER_NS (200 * NS_PER_MS)
 #define POLL_NS (5 * NS_PER_MS)
 
@@ -32,7 +32,7 @@ static _Noreturn void become_command(const struct supervisor *supervisor, pid_t 
 {
 	const struct run_plan *plan = supervisor->plan;
 
-	/* The one signal that we can't send on. */
+	/* We can't forward SIGKILL, so have the kernel send it when we die. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		_exit(1);
@@ -62,7 +62,8 @@ static int start_command(struct supervisor *supervisor)
 	return -error;
 }
 
-/* Reaps all but the command, whose CPU clock the exporter can read for as long as it is a zombie.
+/* Reaps every ended child but the command. That stays a zombie, so that the exporter can still read
+ * its CPU clock.
  */
 static bool command_has_ended(struct supervisor *supervisor, siginfo_t *ending)
 {
@@ -73,7 +74,7 @@ static bool command_has_ended(struct supervisor *supervisor, siginfo_t *ending)
 		if (ending->si_pid == supervisor->command)
 			return true;
 		if (ending->si_pid == supervisor->exporter.pid)
-			sibling_tend(&supervisor->exporter, true);
+			sibling_poll(&supervisor->exporter, true);
 		else if (ending->si_pid == supervisor->relay.listener.pid)
 			group_listener_stop(&supervisor->relay.listener);
 		else
@@ -104,8 +105,8 @@ static size_t count_descendants(const struct supervisor *supervisor, const struc
 	return now->count > others ? now->count - others : 0;
 }
 
-/* We are the subreaper, so whatever the command left running is our child by now. 1 when there is
- * such a process, or -errno when we can't tell. */
+/* We are the subreaper, so whatever the command left running is our child by now. Returns 1 if
+ * there is such a process, 0 if not, or -errno if we can't tell. */
 static int descendants_remain(struct supervisor *supervisor)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + STRAGGLER_NS;
@@ -113,9 +114,10 @@ static int descendants_remain(struct supervisor *supervisor)
 	siginfo_t received;
 
 	do {
-		sibling_tend(&supervisor->exporter, true);
+		sibling_poll(&supervisor->exporter, true);
 		int result = process_list_children(&children);
-		/* A child that forks and ends while we read /proc hides both itself and its heir.
+		/* If a child forks and exits while we read /proc, we may miss both it and its own
+		 * child, so read twice.
 		 */
 		if (result == 0 && count_descendants(supervisor, &children) == 0)
 			result = process_list_children(&children);
@@ -126,7 +128,7 @@ static int descendants_remain(struct supervisor *supervisor)
 	return 1;
 }
 
-/* One short wait. Fails when we should wait no longer. */
+/* Sleeps briefly. Fails after the timeout, or on Ctrl-C. */
 static int pause_for_exporter(const struct supervisor *supervisor, uint64_t start_ns,
 			      struct error *error)
 {
@@ -157,11 +159,11 @@ static int await_answer(struct supervisor *supervisor, int request, struct error
 		result = pause_for_exporter(supervisor, start_ns, error);
 		if (result < 0)
 			return result;
-		sibling_tend(&supervisor->exporter, true);
+		sibling_poll(&supervisor->exporter, true);
 	}
 }
 
-/* An exporter whose folder was removed makes it again, if it can. */
+/* Sends a request. If the folder was removed, retries while the exporter recreates it. */
 static int send_when_restored(struct supervisor *supervisor, enum session_request_kind kind,
 			      struct error *error)
 {
@@ -175,7 +177,7 @@ static int send_when_restored(struct supervisor *supervisor, enum session_reques
 		    clock_ns(CLOCK_MONOTONIC) > deadline_ns)
 			return request;
 		signals_wait(&received, POLL_NS);
-		sibling_tend(&supervisor->exporter, true);
+		sibling_poll(&supervisor->exporter, true);
 	}
 }
 
@@ -195,8 +197,8 @@ static int ask_exporter(struct supervisor *supervisor, enum session_request_kind
 	return result;
 }
 
-/* A request that vanished with its folder reads as answered, and without a folder none can be made.
- * So the exporter is also told by a signal, and only its exit shows that it is done. */
+/* A request that was removed with its folder looks answered, and without a folder none can be sent.
+ * So the exporter also gets SIGTERM, and only its exit shows that it is done. */
 static int await_exporter_exit(struct supervisor *supervisor, struct error *error)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
@@ -206,18 +208,18 @@ static int await_exporter_exit(struct supervisor *supervisor, struct error *erro
 		kill(supervisor->exporter.pid, SIGTERM);
 	while (supervisor->exporter.pid && result == 0) {
 		result = pause_for_exporter(supervisor, start_ns, error);
-		sibling_tend(&supervisor->exporter, false);
+		sibling_poll(&supervisor->exporter, false);
 	}
 	return result;
 }
 
-/* Whether an exporter that has ended gave the cause of a failed push on our own standard error. */
-static bool exporter_has_told(const struct settings *settings)
+/* Whether an exporter that has ended has already logged the cause of a failed push to our standard
+ * error. */
+static bool exporter_logged_failure(const struct settings *settings)
 {
 	for (size_t i = 0; i < settings->outputs.count; i++)
 		if (capture_is_output(settings->outputs.items[i]))
-			return false; /* the failure may be a capture's, which is not always logged
-				       */
+			return false; /* a capture's failure is not always logged */
 	return settings->server && !settings->log_file && settings->log_level >= LOG_WARNING;
 }
 
@@ -225,7 +227,7 @@ static void end_session(struct supervisor *supervisor)
 {
 	const struct settings *settings = supervisor->plan->settings;
 	struct error error;
-	/* The end of PID 1 is the end of all its processes. */
+	/* When PID 1 exits, the kernel kills every other process, so none can remain. */
 	int remain = getpid() == 1 || !settings->subprocesses ? 0 : descendants_remain(supervisor);
 	siginfo_t received;
 
@@ -242,7 +244,7 @@ static void end_session(struct supervisor *supervisor)
 		session_remove(supervisor->plan->folder);
 	if (supervisor->exporter.failed && result != -EIO)
 		return;
-	if (result < 0 && !(result == -EIO && !remain && exporter_has_told(settings)))
+	if (result < 0 && !(result == -EIO && !remain && exporter_logged_failure(settings)))
 		print_message("%s", error.text);
 	if (!settings->quiet && remain > 0 && supervisor->exporter.pid)
 		print_message("%s left processes running; the exporter (pid %d) profiles them "
@@ -258,7 +260,7 @@ int supervise(const struct run_plan *plan, siginfo_t *ending)
 		.exporter = {.folder = plan->folder, .environment = plan->exporter_environment},
 	};
 
-	signals_take_over(&supervisor.relay);
+	signals_block_all(&supervisor.relay);
 	if (waitid(P_ALL, 0, ending, WEXITED | WNOHANG | WNOWAIT) == 0)
 		process_list_children(&supervisor.older_children);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -270,7 +272,7 @@ int supervise(const struct run_plan *plan, siginfo_t *ending)
 		return result;
 	}
 
-	/* The rings wait for their reader, so the command need not. */
+	/* Samples wait in the rings, so the command may start before its exporter. */
 	process_release_descriptors();
 	const struct settings *settings = plan->settings;
 	/* For a server alone, the exporter keeps no profile of the whole run. */

@@ -1,4 +1,4 @@
-/* Starts the command and its exporter, and sees both to their end. */
+/* Starts the command and its exporter, and waits until both have ended. */
 #ifndef TOOLS_LIB_RUN_SUPERVISOR_H
 #define TOOLS_LIB_RUN_SUPERVISOR_H
 
@@ -17,8 +17,8 @@ struct run_plan {
 	char **exporter_environment;
 };
 
-/* Returns how the command ended, as from waitid. -errno when it could not be started; the session
- * and our signals are then as before. */
+/* Fills in `ending` as waitid does. Returns -errno if the command could not be started; the session
+ * and our signals are then unchanged. */
 int supervise(const struct run_plan *plan, siginfo_t *ending);
 
 #endif
