@@ -24,8 +24,9 @@ spec:
         - name: library
           emptyDir: {}
       initContainers:
-        # A volume in memory is sticky and root's, so the exporter could remove no dead rings
-        # from its top. They go in a folder that the exporter's user owns.
+        # Copies the collector for the application to preload, and makes the folder of rings.
+        # A volume in memory belongs to root and has the sticky bit, so the exporter could not
+        # remove ended hosts' rings from its top level. They go in a folder that the exporter owns.
         - name: prepare
           image: ringprof:0.1.0
           command:

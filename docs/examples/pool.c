@@ -1,4 +1,5 @@
-/* An allocator of one's own, in the heap profile. Writes pool.folded and its siblings. */
+/* Reports a custom allocator's blocks to the heap profile. Writes pool.folded, and one more file
+ * for each further sample type. */
 #include <ringprof.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ int main(void)
 		fprintf(stderr, "not profiling: %s\n", ringprof_last_error());
 		return 1;
 	}
-	/* Its blocks will be counted, so the pool itself is not. */
+	/* Leave the pool itself out of the profile, or its blocks would count twice. */
 	ringprof_heap_mute();
 	pool = malloc(POOL_BYTES);
 	ringprof_heap_unmute();

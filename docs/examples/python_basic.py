@@ -1,4 +1,4 @@
-"""The official SDK's basic usage, with only the import changed."""
+"""The basic usage of Grafana's Python SDK, with only the import changed."""
 
 import os
 

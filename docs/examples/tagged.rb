@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require 'ringprof' # was: require 'pyroscope'
+require 'ringprof' # in place of: require 'pyroscope'
 
 Pyroscope.configure do |config|
   config.application_name = ENV.fetch('APP', 'shop')

@@ -5,7 +5,7 @@ import re
 import pytest
 import tomllib
 from harness import ASAN_RUNTIME, EXPORTER, SOURCE
-from manual import BLOCKS, PAGES, prose
+from manual import BLOCKS, FENCE, PAGES, prose
 
 pytestmark = pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the same text as without a sanitizer")
 
@@ -51,6 +51,18 @@ def test_every_link_and_anchor_leads_somewhere():
 def test_the_readme_lists_every_page():
     readme, *pages = PAGES
     assert [page.name for page in pages if f"docs/{page.name}" not in links(readme)] == []
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if page.name != "architecture.md"], ids=lambda p: p.name
+)
+def test_a_page_opens_with_a_question_and_a_command(page):
+    title, opening, rest = page.read_text().split("\n\n", 2)
+    assert title.startswith("# ")
+    assert re.match(r"[A-Z](?:(?!\.\s).)*\?\s", opening, re.DOTALL), "no question comes first"
+    block = FENCE.match(rest)
+    assert block, "no command follows the first paragraph"
+    assert block[2] in RUN
 
 
 def test_no_example_escapes_by_its_label():
