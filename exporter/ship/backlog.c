@@ -1,5 +1,6 @@
 #include "exporter/ship/backlog.h"
 #include "exporter/base/log.h"
+#include "exporter/base/memory.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -10,28 +11,46 @@
 
 #define BLOCK_BYTES 4096
 
+struct backlog {
+	const struct settings *settings;
+	struct spool *spool;
+	struct delivery *delivery;
+	struct delivery_counters counters;
+	struct cds_list_head waiting;
+	struct cds_list_head
+		foreign; /* files for another destination: never sent, but they take room */
+	uint64_t memory_bytes;
+	struct backlog_entry in_flight; /* its batch is never dropped for size or age */
+	size_t deferred_count;
+	uint64_t dropped_count;
+	enum drop_cause last_drop_cause;
+	bool spool_is_failing;  /* the last batch could not be written to it */
+	unsigned logged_causes; /* a bit for each drop_cause logged since the backlog was last empty
+				 */
+};
+
 static struct batch *first_of(const struct cds_list_head *list)
 {
 	return list->next == list ? NULL : cds_list_first_entry(list, struct batch, link);
 }
 
-static void add_amount(struct delivery_amount *sum, struct delivery_amount part)
-{
-	sum->requests += part.requests;
-	sum->bytes += part.bytes;
-	sum->cpu_ns += part.cpu_ns;
-	sum->wall_requests += part.wall_requests;
-	sum->memory_requests += part.memory_requests;
-}
-
 static struct delivery_amount amount_of(const struct batch_item *item)
 {
-	return (struct delivery_amount){1, item->body_bytes, item->weight,
-					item->type == PROFILE_WALL,
-					item->type == PROFILE_ALLOC || item->type == PROFILE_INUSE};
+	return delivery_of_request(item->type, item->body_bytes, item->weight);
 }
 
-static uint64_t room_of(const struct batch *batch)
+static void add_waiting_items(struct delivery_amount *sum, const struct batch *batch)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		struct delivery_amount amount = amount_of(&batch->items[i]);
+
+		if (!batch->items[i].is_done)
+			delivery_add(sum, &amount);
+	}
+}
+
+/* What the batch takes up on disk, or in memory if it has no file. */
+static uint64_t size_of(const struct batch *batch)
 {
 	uint64_t bytes = sizeof *batch + batch->capacity * sizeof *batch->items;
 
@@ -42,7 +61,7 @@ static uint64_t room_of(const struct batch *batch)
 	return bytes;
 }
 
-static uint64_t *pool_of(struct backlog *backlog, const struct batch *batch)
+static uint64_t *total_for(struct backlog *backlog, const struct batch *batch)
 {
 	return batch->file_number ? &backlog->counters.spool_bytes : &backlog->memory_bytes;
 }
@@ -53,20 +72,17 @@ static void publish(const struct backlog *backlog)
 		delivery_publish(backlog->delivery, &backlog->counters);
 }
 
-static void count_in(struct backlog *backlog, const struct batch *batch)
+static void account_for(struct backlog *backlog, const struct batch *batch)
 {
-	*pool_of(backlog, batch) += room_of(batch);
-
-	struct delivery_counters *counters = &backlog->counters;
-	for (size_t i = 0; i < batch->count; i++)
-		if (!batch->items[i].settled)
-			add_amount(&counters->waiting, amount_of(&batch->items[i]));
+	*total_for(backlog, batch) += size_of(batch);
+	add_waiting_items(&backlog->counters.waiting, batch);
 	publish(backlog);
 }
 
-/* `cause` is DROP_CAUSE_COUNT for a delivery. False when that was the batch's last request. */
-static bool settle(struct backlog *backlog, struct batch *batch, size_t index,
-		   enum drop_cause cause)
+/* Counts a request as dropped for `cause`, or as delivered if that is DROP_CAUSE_COUNT. Returns
+ * false when it was the batch's last request, and the batch has been freed. */
+static bool finish_request(struct backlog *backlog, struct batch *batch, size_t index,
+			   enum drop_cause cause)
 {
 	struct delivery_amount amount = amount_of(&batch->items[index]);
 	bool delivered = cause == DROP_CAUSE_COUNT;
@@ -74,12 +90,12 @@ static bool settle(struct backlog *backlog, struct batch *batch, size_t index,
 	backlog->deferred_count -= batch->items[index].is_deferred;
 	if (!delivered) {
 		backlog->dropped_count++;
-		backlog->last_cause = cause;
+		backlog->last_drop_cause = cause;
 	}
 
-	bool more = batch_settle(batch, index);
+	bool more = batch_finish_item(batch, index);
 	if (!more) {
-		*pool_of(backlog, batch) -= room_of(batch);
+		*total_for(backlog, batch) -= size_of(batch);
 		if (batch->file_number)
 			spool_remove(backlog->spool, batch);
 		cds_list_del(&batch->link);
@@ -87,10 +103,8 @@ static bool settle(struct backlog *backlog, struct batch *batch, size_t index,
 	}
 
 	struct delivery_counters *counters = &backlog->counters;
-	add_amount(&counters->waiting,
-		   (struct delivery_amount){-amount.requests, -amount.bytes, -amount.cpu_ns,
-					    -amount.wall_requests, -amount.memory_requests});
-	add_amount(delivered ? &counters->delivered : &counters->dropped[cause], amount);
+	delivery_subtract(&counters->waiting, &amount);
+	delivery_add(delivered ? &counters->delivered : &counters->dropped[cause], &amount);
 	if (delivered)
 		counters->last_delivery_ns = clock_ns(CLOCK_REALTIME);
 	publish(backlog);
@@ -99,19 +113,19 @@ static bool settle(struct backlog *backlog, struct batch *batch, size_t index,
 
 static void drop_batch(struct backlog *backlog, struct batch *batch, enum drop_cause cause)
 {
-	while (settle(backlog, batch, batch->first_unsettled, cause))
+	while (finish_request(backlog, batch, batch->first_waiting, cause))
 		continue;
 }
 
-static bool is_news(struct backlog *backlog, enum drop_cause cause)
+static bool should_log(struct backlog *backlog, enum drop_cause cause)
 {
-	bool known = backlog->logged_causes & 1U << cause;
+	bool was_logged = backlog->logged_causes & 1U << cause;
 
 	backlog->logged_causes |= 1U << cause;
-	return !known;
+	return !was_logged;
 }
 
-/* The batch in flight is spared, and so is the newest. */
+/* Files for another destination go first. The batch in flight and the newest are never chosen. */
 static struct batch *oldest_to_drop(struct backlog *backlog, bool with_file)
 {
 	struct batch *batch;
@@ -125,13 +139,13 @@ static struct batch *oldest_to_drop(struct backlog *backlog, bool with_file)
 	return NULL;
 }
 
-static void enforce_bounds(struct backlog *backlog)
+static void enforce_limits(struct backlog *backlog)
 {
 	struct batch *oldest;
 
 	while (backlog->spool && backlog->counters.spool_bytes > backlog->spool->max_bytes &&
 	       (oldest = oldest_to_drop(backlog, true))) {
-		if (is_news(backlog, DROP_SPOOL_FULL))
+		if (should_log(backlog, DROP_SPOOL_FULL))
 			log_message(LOG_WARNING,
 				    "%s has reached its bound of %" PRIu64
 				    " KiB (spool-max); dropping the oldest profiles",
@@ -142,7 +156,7 @@ static void enforce_bounds(struct backlog *backlog)
 	       (oldest = oldest_to_drop(backlog, false))) {
 		enum drop_cause cause = oldest->spool_error ? DROP_DISK_FULL : DROP_SPOOL_FULL;
 
-		if (is_news(backlog, cause))
+		if (should_log(backlog, cause))
 			log_message(LOG_WARNING,
 				    "over %d MiB of profiles wait in memory for %s; dropping the "
 				    "oldest",
@@ -159,7 +173,7 @@ static void expire_list(struct backlog *backlog, struct cds_list_head *list)
 
 	while ((batch = first_of(list)) && batch != backlog->in_flight.batch && batch->expires &&
 	       batch->items[0].time_ns < now_ns && now_ns - batch->items[0].time_ns > max_age_ns) {
-		if (is_news(backlog, DROP_TOO_OLD))
+		if (should_log(backlog, DROP_TOO_OLD))
 			log_message(LOG_WARNING,
 				    "dropping profiles that are older than %.0f s (spool-max-age)",
 				    (double)max_age_ns / NS_PER_SECOND);
@@ -180,18 +194,20 @@ static void adopt(struct backlog *backlog, struct cds_list_head *from, struct cd
 	while ((batch = first_of(from))) {
 		cds_list_del(&batch->link);
 		cds_list_add_tail(&batch->link, to);
-		count_in(backlog, batch);
+		account_for(backlog, batch);
 	}
 }
 
-void backlog_init(struct backlog *backlog, const struct settings *settings, struct spool *spool,
-		  struct delivery *delivery)
+struct backlog *backlog_new(const struct settings *settings, struct spool *spool,
+			    struct delivery *delivery)
 {
+	struct backlog *backlog = memory_zeroed(1, sizeof *backlog);
+
 	*backlog = (struct backlog){.settings = settings, .spool = spool, .delivery = delivery};
 	CDS_INIT_LIST_HEAD(&backlog->waiting);
 	CDS_INIT_LIST_HEAD(&backlog->foreign);
 	if (!spool)
-		return;
+		return backlog;
 	backlog->counters.spool_max_bytes = spool->max_bytes;
 	/* What a damaged file held is unknown, but it was at least one request. */
 	backlog->counters.dropped[DROP_DAMAGED].requests = spool->damaged_count;
@@ -199,7 +215,8 @@ void backlog_init(struct backlog *backlog, const struct settings *settings, stru
 	adopt(backlog, &spool->found, &backlog->waiting);
 	adopt(backlog, &spool->foreign, &backlog->foreign);
 	backlog_expire(backlog);
-	enforce_bounds(backlog);
+	enforce_limits(backlog);
+	return backlog;
 }
 
 static void log_outcome(const struct backlog *backlog, struct delivery_amount left)
@@ -210,7 +227,7 @@ static void log_outcome(const struct backlog *backlog, struct delivery_amount le
 	int length = 0;
 
 	for (enum drop_cause cause = 0; cause < DROP_CAUSE_COUNT; cause++) {
-		add_amount(&dropped, counters->dropped[cause]);
+		delivery_add(&dropped, &counters->dropped[cause]);
 		length += snprintf(causes + length, sizeof causes - (size_t)length, " %s=%" PRIu64,
 				   drop_cause_name(cause), counters->dropped[cause].cpu_ns);
 	}
@@ -229,11 +246,13 @@ static void log_outcome(const struct backlog *backlog, struct delivery_amount le
 		    counters->delivered.cpu_ns, counters->waiting.cpu_ns, causes);
 }
 
-void backlog_fini(struct backlog *backlog)
+void backlog_free(struct backlog *backlog)
 {
 	struct delivery_amount left = {0};
 	struct batch *batch, *next;
 
+	if (!backlog)
+		return;
 	cds_list_for_each_entry_safe (batch, next, &backlog->foreign, link)
 		batch_free(batch);
 	while ((batch = first_of(&backlog->waiting))) {
@@ -242,13 +261,12 @@ void backlog_fini(struct backlog *backlog)
 				   batch->spool_error ? DROP_DISK_FULL : DROP_AT_EXIT);
 			continue;
 		}
-		for (size_t i = 0; i < batch->count; i++)
-			if (!batch->items[i].settled)
-				add_amount(&left, amount_of(&batch->items[i]));
+		add_waiting_items(&left, batch);
 		cds_list_del(&batch->link);
 		batch_free(batch);
 	}
 	log_outcome(backlog, left);
+	free(backlog);
 }
 
 static void note_spool_failure(struct backlog *backlog, int error)
@@ -270,8 +288,54 @@ void backlog_add(struct backlog *backlog, struct batch *batch)
 		note_spool_failure(backlog, batch->spool_error);
 	backlog->spool_is_failing = batch->spool_error != 0;
 	cds_list_add_tail(&batch->link, &backlog->waiting);
-	count_in(backlog, batch);
-	enforce_bounds(backlog);
+	account_for(backlog, batch);
+	enforce_limits(backlog);
+}
+
+bool backlog_next(const struct backlog *backlog, struct backlog_entry *entry)
+{
+	struct batch *batch = entry->batch;
+
+	for (size_t i = entry->index + 1; batch && i < batch->count; i++) {
+		if (!batch->items[i].is_done) {
+			entry->index = i;
+			return true;
+		}
+	}
+
+	/* Every batch in the list has a request that waits. */
+	struct cds_list_head *link = batch ? batch->link.next : backlog->waiting.next;
+	if (link == &backlog->waiting)
+		return false;
+	batch = cds_list_entry(link, struct batch, link);
+	*entry = (struct backlog_entry){batch, batch->first_waiting};
+	return true;
+}
+
+void backlog_defer(struct backlog *backlog, struct batch_item *item)
+{
+	backlog->deferred_count += !item->is_deferred;
+	item->is_deferred = true;
+}
+
+size_t backlog_deferred_count(const struct backlog *backlog)
+{
+	return backlog->deferred_count;
+}
+
+uint64_t backlog_dropped_count(const struct backlog *backlog)
+{
+	return backlog->dropped_count;
+}
+
+enum drop_cause backlog_last_drop_cause(const struct backlog *backlog)
+{
+	return backlog->last_drop_cause;
+}
+
+struct batch_item *backlog_in_flight(const struct backlog *backlog)
+{
+	return backlog->in_flight.batch ? backlog_item(backlog->in_flight) : NULL;
 }
 
 uint64_t backlog_first_sequence(const struct backlog *backlog)
@@ -281,15 +345,15 @@ uint64_t backlog_first_sequence(const struct backlog *backlog)
 	return batch ? batch->sequence : UINT64_MAX;
 }
 
-static void settle_in_flight(struct backlog *backlog, enum drop_cause cause)
+static void finish_in_flight(struct backlog *backlog, enum drop_cause cause)
 {
 	struct backlog_entry entry = backlog->in_flight;
-	bool is_last = entry.batch->first_unsettled + 1 == entry.batch->count;
+	bool is_last = entry.batch->first_waiting + 1 == entry.batch->count;
 
 	backlog->in_flight.batch = NULL;
 	if (entry.batch->file_number && !is_last)
-		spool_mark(backlog->spool, entry.batch, entry.index);
-	settle(backlog, entry.batch, entry.index, cause);
+		spool_mark_done(backlog->spool, entry.batch, entry.index);
+	finish_request(backlog, entry.batch, entry.index, cause);
 }
 
 const struct request *backlog_begin_attempt(struct backlog *backlog, struct backlog_entry entry)
@@ -303,7 +367,7 @@ const struct request *backlog_begin_attempt(struct backlog *backlog, struct back
 	if (result == 0)
 		return item->request;
 	entry.batch->damaged = true;
-	settle_in_flight(backlog, DROP_DAMAGED);
+	finish_in_flight(backlog, DROP_DAMAGED);
 	return NULL;
 }
 
@@ -319,21 +383,22 @@ void backlog_note_failed_attempt(struct backlog *backlog, const char *cause)
 
 void backlog_note_delivered(struct backlog *backlog)
 {
-	settle_in_flight(backlog, DROP_CAUSE_COUNT);
+	finish_in_flight(backlog, DROP_CAUSE_COUNT);
 	if (!first_of(&backlog->waiting))
 		backlog->logged_causes = 0;
 }
 
 void backlog_note_refused(struct backlog *backlog)
 {
-	settle_in_flight(backlog, DROP_REFUSED);
+	finish_in_flight(backlog, DROP_REFUSED);
 }
 
 void backlog_keep_waiting(struct backlog *backlog)
 {
 	struct batch_item *item = backlog_item(backlog->in_flight);
 
-	/* In a long outage every request has its turn, and the spool must not end up in memory. */
+	/* In a long outage every request is tried in time. Keeping their bodies would load the
+	 * whole spool into memory. */
 	if (backlog->in_flight.batch->file_number) {
 		free(item->request);
 		item->request = NULL;

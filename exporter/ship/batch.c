@@ -33,15 +33,14 @@ void batch_add(void *context, struct request *request)
 	};
 }
 
-bool batch_settle(struct batch *batch, size_t index)
+bool batch_finish_item(struct batch *batch, size_t index)
 {
 	struct batch_item *item = &batch->items[index];
 
 	free(item->request);
 	item->request = NULL;
-	item->settled = true;
-	while (batch->first_unsettled < batch->count &&
-	       batch->items[batch->first_unsettled].settled)
-		batch->first_unsettled++;
-	return batch->first_unsettled < batch->count;
+	item->is_done = true;
+	while (batch->first_waiting < batch->count && batch->items[batch->first_waiting].is_done)
+		batch->first_waiting++;
+	return batch->first_waiting < batch->count;
 }

@@ -20,8 +20,8 @@
 #define PEM_END "-----END CERTIFICATE-----"
 #define PEM_TRUSTED_END "-----END TRUSTED CERTIFICATE-----"
 #define MAX_FILE_BYTES (16 << 20)
-/* From the program's folder. tools/package/bundle.py puts it there. */
-#define CARRIED_FILE "../lib/ringprof/bundled/ca-certificates.crt"
+/* Relative to the program's folder. tools/package/bundle.py puts it there. */
+#define BUNDLED_FILE "../lib/ringprof/bundled/ca-certificates.crt"
 
 static const char *const system_files[] = {
 	"/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch */
@@ -37,7 +37,7 @@ struct bundle {
 	struct interner certificates;
 };
 
-static const char *libcurls_file(CURL *easy)
+static const char *default_ca_file(CURL *easy)
 {
 	char *file = NULL;
 
@@ -50,11 +50,11 @@ static const char *libcurls_file(CURL *easy)
 	return file;
 }
 
-/* libcurl knows where the system that built it keeps its certificates, but a copy that a package
- * carries may run on another. NULL when libcurl's file exists, or there is no other. */
-static const char *find_substitute(CURL *easy, char buffer[PATH_MAX])
+/* libcurl's default path is that of the distribution that built it, but a libcurl that is bundled
+ * in a package may run on another. NULL when the default file exists, or no other is found. */
+static const char *find_fallback_ca_file(CURL *easy, char buffer[PATH_MAX])
 {
-	const char *own = libcurls_file(easy);
+	const char *own = default_ca_file(easy);
 	char folder[PATH_MAX];
 
 	if (!own || access(own, F_OK) == 0)
@@ -62,11 +62,12 @@ static const char *find_substitute(CURL *easy, char buffer[PATH_MAX])
 	for (size_t i = 0; i < sizeof system_files / sizeof *system_files; i++)
 		if (access(system_files[i], F_OK) == 0)
 			return system_files[i];
-	/* Last, because the system's owner decides whom to trust, and keeps that up to date. */
+	/* Our bundled file comes last, because the system's owner decides whom to trust, and keeps
+	 * that up to date. */
 	if (!realpath("/proc/self/exe", folder))
 		return NULL;
 	*strrchr(folder, '/') = '\0';
-	if (snprintf(buffer, PATH_MAX, "%s/" CARRIED_FILE, folder) >= PATH_MAX)
+	if (snprintf(buffer, PATH_MAX, "%s/" BUNDLED_FILE, folder) >= PATH_MAX)
 		return NULL;
 	return access(buffer, F_OK) == 0 ? buffer : NULL;
 }
@@ -150,7 +151,7 @@ static int make_bundle(const char *file, const char *folders)
 	return bundle.fd;
 }
 
-/* The variable is set for many programs at once, so a stale one must not end all pushing. */
+/* The variable is set for many programs at once, so a stale value must not stop us from pushing. */
 static const char *file_from_variable(void)
 {
 	const char *file = getenv("SSL_CERT_FILE");
@@ -189,9 +190,9 @@ bool certificates_configure(CURL *easy, const char *ca_file, int *bundle_fd)
 
 	const char *file = file_from_variable();
 	if (!file)
-		file = find_substitute(easy, path);
+		file = find_fallback_ca_file(easy, path);
 	if (folders && *folders)
-		*bundle_fd = make_bundle(file ? file : libcurls_file(easy), folders);
+		*bundle_fd = make_bundle(file ? file : default_ca_file(easy), folders);
 	if (*bundle_fd < 0)
 		return trust(easy, file);
 	snprintf(path, sizeof path, "/proc/self/fd/%d", *bundle_fd);

@@ -1,12 +1,13 @@
-/* Whom HTTPS trusts: `ca-file`, or else SSL_CERT_FILE and SSL_CERT_DIR, or else the system. */
+/* Chooses the CA certificates that HTTPS trusts: `ca-file`, or else SSL_CERT_FILE and SSL_CERT_DIR,
+ * or else the system's. */
 #ifndef EXPORTER_SHIP_CERTIFICATES_H
 #define EXPORTER_SHIP_CERTIFICATES_H
 
 #include <curl/curl.h>
 #include <stdbool.h>
 
-/* For the server and for a proxy. `ca_file` may be NULL. It may set *bundle_fd to a descriptor,
- * which the caller closes when it is done with `easy`. False when libcurl refuses. */
+/* Applies them to both the server and a proxy. `ca_file` may be NULL. It may set *bundle_fd to a
+ * descriptor, which the caller closes when it is done with `easy`. False when libcurl refuses. */
 bool certificates_configure(CURL *easy, const char *ca_file, int *bundle_fd);
 
 #endif

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct delivery {
 	pthread_mutex_t lock;
@@ -23,21 +24,73 @@ const char *drop_cause_name(enum drop_cause cause)
 	return names[cause];
 }
 
+static enum profile_type first_of_series(enum profile_type type)
+{
+	enum profile_type first = 0;
+
+	while (strcmp(profile_type_table[first].series, profile_type_table[type].series) != 0)
+		first++;
+	return first;
+}
+
+struct delivery_amount delivery_of_request(enum profile_type type, uint64_t bytes, uint64_t cpu_ns)
+{
+	struct delivery_amount amount = {.requests = 1, .bytes = bytes, .cpu_ns = cpu_ns};
+
+	amount.by_series[type < PROFILE_TYPE_COUNT ? first_of_series(type) : PROFILE_TYPE_COUNT] =
+		1;
+	return amount;
+}
+
+static void add_multiple(struct delivery_amount *sum, const struct delivery_amount *part,
+			 uint64_t factor)
+{
+	sum->requests += factor * part->requests;
+	sum->bytes += factor * part->bytes;
+	sum->cpu_ns += factor * part->cpu_ns;
+	for (size_t i = 0; i <= PROFILE_TYPE_COUNT; i++)
+		sum->by_series[i] += factor * part->by_series[i];
+}
+
+void delivery_add(struct delivery_amount *sum, const struct delivery_amount *part)
+{
+	add_multiple(sum, part, 1);
+}
+
+void delivery_subtract(struct delivery_amount *sum, const struct delivery_amount *part)
+{
+	add_multiple(sum, part, (uint64_t)-1);
+}
+
+const char *delivery_series_words(enum profile_type type)
+{
+	const struct profile_type_info *info = &profile_type_table[type];
+
+	if (type == PROFILE_CPU || first_of_series(type) != type)
+		return NULL;
+	return info->series_words ? info->series_words : info->series;
+}
+
 struct delivery_text delivery_describe(struct delivery_amount amount)
 {
 	struct delivery_text out = {""};
-	size_t size = 0;
+	uint64_t cpu_requests =
+		amount.requests; /* includes those of a damaged file, whose type is unknown */
 
-	if (amount.requests > amount.wall_requests + amount.memory_requests)
-		size += (size_t)snprintf(out.text, sizeof out.text, "%.2fs of CPU time",
-					 (double)amount.cpu_ns / NS_PER_SECOND);
-	if (amount.wall_requests)
-		size += (size_t)snprintf(out.text + size, sizeof out.text - size,
-					 "%s%" PRIu64 " of wall time", size ? ", " : "",
-					 amount.wall_requests);
-	if (amount.memory_requests)
-		snprintf(out.text + size, sizeof out.text - size, "%s%" PRIu64 " of memory",
-			 size ? ", " : "", amount.memory_requests);
+	for (size_t type = 0; type <= PROFILE_TYPE_COUNT; type++)
+		cpu_requests -= type == PROFILE_CPU ? 0 : amount.by_series[type];
+	if (cpu_requests)
+		snprintf(out.text, sizeof out.text, "%.2fs of CPU time",
+			 (double)amount.cpu_ns / NS_PER_SECOND);
+	for (enum profile_type type = 0; type <= PROFILE_TYPE_COUNT; type++) {
+		const char *words = type < PROFILE_TYPE_COUNT ? delivery_series_words(type)
+							      : "a type from a newer release";
+		size_t size = strlen(out.text);
+
+		if (words && amount.by_series[type])
+			snprintf(out.text + size, sizeof out.text - size, "%s%" PRIu64 " of %s",
+				 size ? ", " : "", amount.by_series[type], words);
+	}
 	return out;
 }
 

@@ -1,16 +1,16 @@
-/* What became of the requests that were made for the server. Any thread may count and read. */
+/* Counts the requests for the server: how many were delivered, are waiting, or were dropped. */
 #ifndef EXPORTER_SHIP_DELIVERY_H
 #define EXPORTER_SHIP_DELIVERY_H
 
-#include <stdint.h>
+#include "shm/ring/profile_type.h"
 
 #define DELIVERY_ERROR_BYTES 448
 
 /* Stored in spools: never renumber. */
 enum drop_cause {
-	DROP_REFUSED,    /* the server's answer rules out trying again */
-	DROP_SPOOL_FULL, /* the oldest, at the spool's bound */
-	DROP_TOO_OLD,    /* for the server to accept */
+	DROP_REFUSED,    /* the server's response rules out a retry */
+	DROP_SPOOL_FULL, /* it was the oldest when the spool reached its size limit */
+	DROP_TOO_OLD,    /* older than spool-max-age, so the server would refuse it */
 	DROP_DISK_FULL,  /* it could be neither written to the spool nor kept in memory */
 	DROP_DAMAGED,    /* in a spool file that was set aside */
 	DROP_AT_EXIT,    /* unsent when the exporter ended, with no spool to outlive it */
@@ -21,8 +21,9 @@ struct delivery_amount {
 	uint64_t requests;
 	uint64_t bytes; /* of their bodies */
 	uint64_t cpu_ns;
-	uint64_t wall_requests;   /* a part of `requests` */
-	uint64_t memory_requests; /* likewise */
+	/* `requests` by series, each at the index of the first type of its series. The last entry
+	 * is for types from a later release, which a spool may hold. */
+	uint64_t by_series[PROFILE_TYPE_COUNT + 1];
 };
 
 struct delivery_counters {
@@ -41,8 +42,17 @@ struct delivery_counters {
 /* A word such as "spool_full", fit for a label or a key. */
 const char *drop_cause_name(enum drop_cause cause);
 
+/* `type` may be one from a later release. */
+struct delivery_amount delivery_of_request(enum profile_type type, uint64_t bytes, uint64_t cpu_ns);
+void delivery_add(struct delivery_amount *sum, const struct delivery_amount *part);
+void delivery_subtract(struct delivery_amount *sum, const struct delivery_amount *part);
+/* What reports call the requests in by_series[type], such as "wall time". NULL if they have no
+ * count of their own: for CPU, which is reported in seconds, and for all but the first type of a
+ * series. */
+const char *delivery_series_words(enum profile_type type);
+
 struct delivery_text {
-	char text[128];
+	char text[256];
 };
 
 /* What the requests hold, such as "1.50s of CPU time, 2 of memory". */

@@ -5,7 +5,7 @@
 #include "exporter/output/formats/push.h"
 #include "exporter/ship/certificates.h"
 #include "exporter/ship/libcurl.h"
-#include "exporter/ship/otlp_answer.h"
+#include "exporter/ship/otlp_response.h"
 #include "exporter/ship/secrets.h"
 #include "shm/base/clock.h"
 
@@ -17,17 +17,15 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define MAX_ANSWER_BYTES (64 << 10)
+#define MAX_RESPONSE_BYTES (64 << 10)
 /* Pyroscope puts the reason after a list of labels, so a long message keeps both its ends. */
 #define DETAIL_END_BYTES 130
 #define MAX_RETRY_AFTER_SECONDS 300
 
-#define DIALECT_WARNING                                                                            \
-	"it does not answer as Pyroscope does, but gets Pyroscope's dialect of OTLP, in which "    \
-	"CPU "                                                                                     \
-	"time is samples/count. Set otlp-dialect to opentelemetry, or to pyroscope if the "        \
-	"profiles "                                                                                \
-	"end up there"
+static const char dialect_warning[] =
+	"it does not answer as Pyroscope does, but gets Pyroscope's dialect of OTLP, in which CPU "
+	"time is samples/count. Set otlp-dialect to opentelemetry, or to pyroscope if the profiles "
+	"end up there";
 
 struct http_client {
 	const struct settings *settings;
@@ -37,17 +35,17 @@ struct http_client {
 	struct curl_slist *headers;
 	struct secrets secrets;
 	char curl_error[CURL_ERROR_SIZE];
-	size_t answer_bytes;
-	char answer[MAX_ANSWER_BYTES + 1];
+	size_t response_bytes;
+	char response[MAX_RESPONSE_BYTES + 1];
 };
 
-static size_t keep_answer(char *bytes, size_t size, size_t count, void *context)
+static size_t store_response(char *bytes, size_t size, size_t count, void *context)
 {
 	struct http_client *client = context;
-	size_t kept = MIN(size * count, MAX_ANSWER_BYTES - client->answer_bytes);
+	size_t kept = MIN(size * count, MAX_RESPONSE_BYTES - client->response_bytes);
 
-	memcpy(client->answer + client->answer_bytes, bytes, kept);
-	client->answer_bytes += kept;
+	memcpy(client->response + client->response_bytes, bytes, kept);
+	client->response_bytes += kept;
 	return kept; /* a short count ends the transfer */
 }
 
@@ -103,8 +101,9 @@ static const char *nonempty_variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
-/* libcurl reads all the usual variables but HTTP_PROXY, because under CGI a request's Proxy header
- * arrives by that name. So it is left alone there, as the SDKs do. NO_PROXY still applies. */
+/* libcurl reads all the usual proxy variables except HTTP_PROXY, because under CGI a client's Proxy
+ * header arrives by that name. Like the SDKs, we use it unless we run under CGI. NO_PROXY still
+ * applies. */
 static const char *uppercase_proxy(const struct settings *settings)
 {
 	if (settings->proxy || strncmp(settings->server, "http:", strlen("http:")) != 0 ||
@@ -118,7 +117,7 @@ static bool is_https(const char *url)
 	return url && strncasecmp(url, "https:", strlen("https:")) == 0;
 }
 
-/* Otherwise certificates are neither worth reading nor worth a warning. */
+/* Without TLS there is no need to read certificates, or to warn about them. */
 static bool may_use_tls(const struct settings *settings)
 {
 	return is_https(settings->server) || is_https(settings->proxy) ||
@@ -142,14 +141,14 @@ static bool configure(struct http_client *client, const struct settings *setting
 		      libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
 		      libcurl.easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
 		      libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, client->curl_error) ||
-		      libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_answer) ||
+		      libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, store_response) ||
 		      libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, client);
 
 	if (may_use_tls(settings))
 		failed = failed ||
 			 !certificates_configure(easy, settings->ca_file, &client->bundle_fd);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-	/* Leaves a stuck name look-up to end by itself, where libcurl would wait for it. */
+	/* Otherwise libcurl waits for a stuck DNS look-up when an attempt is cancelled. */
 	libcurl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
 	return !failed;
@@ -201,7 +200,7 @@ void http_client_free(struct http_client *client)
 
 void http_client_start(struct http_client *client, const void *body, size_t size)
 {
-	client->answer_bytes = 0;
+	client->response_bytes = 0;
 	client->curl_error[0] = '\0';
 	libcurl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
 	libcurl.easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
@@ -214,7 +213,8 @@ void http_client_cancel(struct http_client *client)
 	libcurl.multi_remove_handle(client->multi, client->easy);
 }
 
-/* `detail` comes from outside. Secrets go before it is cut, so that no half of one is left. */
+/* `detail` comes from the server or from libcurl. Secrets are masked before it is shortened, so
+ * that no part of one is left. */
 static void set_cause(const struct http_client *client, const char *summary, const char *detail,
 		      struct http_result *result)
 {
@@ -253,31 +253,31 @@ static const char *advice_for(const struct settings *settings, long status)
 	return status == 407 ? " (check the proxy's credentials)" : "";
 }
 
-/* It may have been set for other programs, by someone who does not expect it to matter here. */
+/* HTTP_PROXY may have been set for other programs, by someone who does not expect us to use it. */
 static const char *proxy_hint(const struct http_client *client)
 {
 	return uppercase_proxy(client->settings) ? " (HTTP_PROXY is set; see NO_PROXY)" : "";
 }
 
 static void explain_refusal(struct http_client *client, bool is_web_page,
-			    const struct otlp_answer *otlp, struct http_result *result)
+			    const struct otlp_response *otlp, struct http_result *result)
 {
-	json_t *json = json_loadb(client->answer, client->answer_bytes, 0, NULL);
+	json_t *json = json_loadb(client->response, client->response_bytes, 0, NULL);
 	const char *detail = json_string_value(json_object_get(json, "message"));
 	char *redirect = NULL;
 	char summary[160];
 
-	client->answer[client->answer_bytes] = '\0';
+	client->response[client->response_bytes] = '\0';
 	libcurl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
 	if (redirect) {
 		/* A query may carry a session's token. */
-		snprintf(client->answer, sizeof client->answer, "%.*s",
+		snprintf(client->response, sizeof client->response, "%.*s",
 			 (int)strcspn(redirect, "?#"), redirect);
-		detail = client->answer;
+		detail = client->response;
 	} else if (otlp->is_standard) {
 		detail = otlp->message ? otlp->message : "";
 	} else if (!detail) {
-		detail = is_web_page ? "" : client->answer;
+		detail = is_web_page ? "" : client->response;
 	}
 	snprintf(summary, sizeof summary, "the server answered %ld%s%s", result->status,
 		 otlp->is_rejected ? ", but rejected the profile"
@@ -287,30 +287,32 @@ static void explain_refusal(struct http_client *client, bool is_web_page,
 	json_decref(json);
 }
 
-static void explain_no_answer(const struct http_client *client, CURLcode code,
-			      struct http_result *result)
+static void explain_no_response(const struct http_client *client, CURLcode code,
+				struct http_result *result)
 {
-	const char *trouble = code == CURLE_PEER_FAILED_VERIFICATION
+	const char *problem = code == CURLE_PEER_FAILED_VERIFICATION
 				      ? "the server is not trusted (a private CA needs ca-file)"
 				      : "no answer from the server";
 	char summary[160];
 
 	/* A gRPC port answers in HTTP/2 at once, which libcurl takes for HTTP/0.9. */
 	if (code == CURLE_UNSUPPORTED_PROTOCOL && client->settings->protocol == PROTOCOL_OTLP)
-		trouble = "the server does not speak HTTP/1.1 (OTLP over HTTP is usually on port "
+		problem = "the server does not speak HTTP/1.1 (OTLP over HTTP is usually on port "
 			  "4318)";
-	snprintf(summary, sizeof summary, "%s%s", trouble, proxy_hint(client));
+	snprintf(summary, sizeof summary, "%s%s", problem, proxy_hint(client));
 	set_cause(client, summary,
 		  client->curl_error[0] ? client->curl_error : libcurl.easy_strerror(code), result);
 }
 
-static void judge_answer(struct http_client *client, bool is_web_page, struct http_result *result)
+static void interpret_response(struct http_client *client, bool is_web_page,
+			       struct http_result *result)
 {
 	const struct settings *settings = client->settings;
-	struct otlp_answer otlp = {0};
+	struct otlp_response otlp = {0};
 
 	if (settings->protocol == PROTOCOL_OTLP && !is_web_page)
-		otlp = otlp_answer_read(result->status < 300, client->answer, client->answer_bytes);
+		otlp = otlp_response_read(result->status < 300, client->response,
+					  client->response_bytes);
 	result->is_standard_otlp = otlp.is_standard || otlp_is_standard(settings);
 	/* A partial success does not say which profiles it rejects, so all count as lost. */
 	result->accepted = result->status < 300 && !is_web_page && !otlp.is_rejected;
@@ -320,7 +322,7 @@ static void judge_answer(struct http_client *client, bool is_web_page, struct ht
 		set_cause(client, "the server took the profile, with a warning", otlp.message,
 			  result);
 	else if (otlp.is_standard && settings->otlp_dialect == OTLP_DIALECT_AUTO)
-		set_cause(client, DIALECT_WARNING, "", result);
+		set_cause(client, dialect_warning, "", result);
 	free(otlp.message);
 }
 
@@ -331,13 +333,13 @@ static void read_result(struct http_client *client, CURLcode code, struct http_r
 	long request_bytes = 0;
 
 	*result = (struct http_result){0};
-	/* Once there is a status it decides, even if the rest of the answer was lost. */
+	/* If a status arrived, it decides the result, even if the rest of the response was lost. */
 	libcurl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
 	libcurl.easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
 	result->was_sent = request_bytes > 0;
 	if (result->status < 200) {
 		result->status = 0;
-		explain_no_answer(client, code, result);
+		explain_no_response(client, code, result);
 		return;
 	}
 	libcurl.easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
@@ -348,8 +350,8 @@ static void read_result(struct http_client *client, CURLcode code, struct http_r
 
 	/* A login page or a web app answers 200 to anything, and stores nothing. */
 	bool is_web_page = type && strncasecmp(type, "text/html", strlen("text/html")) == 0 &&
-			   client->answer_bytes > 0;
-	judge_answer(client, is_web_page, result);
+			   client->response_bytes > 0;
+	interpret_response(client, is_web_page, result);
 }
 
 bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms,

@@ -1,4 +1,5 @@
-/* One POST at a time to the configured server, over a connection that is kept. It never retries. */
+/* Sends one POST at a time to the configured server, over a persistent connection. It never
+ * retries. */
 #ifndef EXPORTER_SHIP_HTTP_H
 #define EXPORTER_SHIP_HTTP_H
 
@@ -9,10 +10,10 @@
 struct http_result {
 	bool accepted;
 	bool was_sent;           /* the server may have seen it */
-	bool is_standard_otlp;   /* the server is held to OTLP's specification */
-	long status;             /* 0 when no answer came */
+	bool is_standard_otlp;   /* the server follows OTLP's specification, unlike Pyroscope */
+	long status;             /* 0 when no response came */
 	uint64_t retry_after_ns; /* 0 unless the server asked for a pause */
-	/* Why it was not accepted, or else a warning or nothing: one printable line with no secret.
+	/* Why it was not accepted. If it was, a warning or "". One printable line with no secret.
 	 */
 	char cause[HTTP_CAUSE_BYTES];
 };
@@ -27,11 +28,11 @@ void http_client_free(struct http_client *client);
 
 /* `body` is borrowed until the attempt ends or is cancelled. */
 void http_client_start(struct http_client *client, const void *body, size_t size);
-/* Moves the attempt on, waiting at most `timeout_ms`, or until `wake_fd` (-1: none) is readable.
+/* Advances the attempt, waiting at most `timeout_ms`, or until `wake_fd` (-1: none) is readable.
  * True when it has ended, with `result` filled in. */
 bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms,
 			 struct http_result *result);
-/* Never waits, not even for a name look-up. Does nothing between attempts. */
+/* Never waits, not even for a DNS look-up. Does nothing between attempts. */
 void http_client_cancel(struct http_client *client);
 
 #endif

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* tools/package/ carries it and depends on it. */
+/* The packages that tools/package/ makes bundle this library, or depend on it. */
 #define LIBRARY "libcurl.so.4"
 
 struct libcurl libcurl;

@@ -1,5 +1,5 @@
-/* libcurl is loaded when it is first needed. With the 30 libraries behind it, it costs a process
- * 5 MiB and several milliseconds, and the symbol worker and most commands never push. */
+/* Loads libcurl when it is first needed. With its 30 dependencies it costs a process 5 MiB and
+ * several milliseconds, and the symbol worker process and most commands never push. */
 #ifndef EXPORTER_SHIP_LIBCURL_H
 #define EXPORTER_SHIP_LIBCURL_H
 
@@ -35,8 +35,8 @@ extern struct libcurl {
 	LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
 } libcurl;
 
-/* Any thread. Logs why it fails, once. Never undone: an abandoned name look-up may outlive its
- * client. */
+/* Any thread. Logs why it fails, once. The library is never unloaded, because the thread of an
+ * abandoned DNS look-up may outlive its client. */
 int libcurl_load(void);
 
 #endif

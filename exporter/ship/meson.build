@@ -5,7 +5,7 @@ exporter_sources += files(
   'delivery.c',
   'http.c',
   'libcurl.c',
-  'otlp_answer.c',
+  'otlp_response.c',
   'retry.c',
   'run_journal.c',
   'schedule.c',

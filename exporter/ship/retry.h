@@ -1,4 +1,5 @@
-/* Whether a failed request is sent again, and when. Times are on CLOCK_MONOTONIC. */
+/* Decides whether a failed request is sent again, and after what delay. Times are on
+ * CLOCK_MONOTONIC. */
 #ifndef EXPORTER_SHIP_RETRY_H
 #define EXPORTER_SHIP_RETRY_H
 
@@ -6,22 +7,24 @@
 
 #define RETRY_FIRST_DELAY_MS 250
 #define RETRY_MAX_DELAY_MS 30000
-/* A profile that the server can't decode also gets 500, and would get it for ever. */
+/* Status 500 may pass, but a profile that the server can't decode gets it every time. */
 #define RETRY_MAX_ATTEMPTS_ON_500 4
 
-/* All zeros: nothing has failed. */
+/* An exponential back-off. All zeros: nothing has failed. */
 struct retry {
-	unsigned failures;         /* since the back-off last started over */
-	unsigned internal_errors;  /* answers of 500 to the present request */
-	uint64_t back_off_ends_ns; /* our own choice */
-	uint64_t pause_ends_ns;    /* the server's wish */
+	unsigned failures; /* since the back-off was last reset */
+	uint64_t back_off_ends_ns;
+	uint64_t pause_ends_ns; /* of the pause that the server asked for by Retry-After */
 };
 
-/* False when the request should be given up. `random` spreads exporters that fail together. */
-bool retry_after_failure(struct retry *retry, const struct http_result *result, uint64_t now_ns,
-			 uint32_t random);
-/* Starts the back-off over. A pause that the server asked for still holds. */
-void retry_hurry(struct retry *retry);
+/* False when the request should be given up. `*internal_errors` counts its responses of 500. */
+bool retry_is_worthwhile(const struct http_result *result, unsigned *internal_errors);
+/* Doubles the delay, which starts after `pause_ns`. `random` adds jitter, so that exporters that
+ * fail together don't retry together. */
+void retry_back_off(struct retry *retry, uint64_t pause_ns, uint64_t now_ns, uint32_t random);
+/* A pause that the server asked for still holds. */
+void retry_reset_back_off(struct retry *retry);
 uint64_t retry_due_ns(const struct retry *retry);
+uint64_t retry_pause_end_ns(const struct retry *retry);
 
 #endif

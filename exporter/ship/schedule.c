@@ -9,68 +9,60 @@ static bool is_likelier_to_pass(const struct batch_item *item, const struct batc
 	return item->body_bytes < other->body_bytes;
 }
 
-/* When the first request of that kind may be sent again; UINT64_MAX when none waits. */
-static uint64_t first_release_ns(struct backlog *backlog, bool is_deferred)
+/* The earliest time at which a deferred, or an ordinary, request is free of its Retry-After.
+ * UINT64_MAX when none waits. */
+static uint64_t first_release_ns(const struct backlog *backlog, bool is_deferred)
 {
 	uint64_t first_ns = UINT64_MAX;
-	struct batch *batch;
 
-	cds_list_for_each_entry (batch, &backlog->waiting, link) {
-		for (size_t i = batch->first_unsettled; i < batch->count; i++) {
-			const struct batch_item *item = &batch->items[i];
-
-			if (!item->settled && item->is_deferred == is_deferred)
-				first_ns = MIN(first_ns, item->held_until_ns);
-			if (first_ns == 0)
-				return 0;
-		}
-	}
+	for (struct backlog_entry entry = {0}; first_ns && backlog_next(backlog, &entry);)
+		if (backlog_item(entry)->is_deferred == is_deferred)
+			first_ns = MIN(first_ns, backlog_item(entry)->held_until_ns);
 	return first_ns;
 }
 
-/* Among the requests of that kind that are not held, of which there must be one. */
-static struct backlog_entry find(struct backlog *backlog, bool is_deferred, bool in_order,
-				 uint64_t now_ns)
+/* Chooses among the deferred, or the ordinary, requests that no Retry-After holds. There must be
+ * one. */
+static struct backlog_entry choose(const struct backlog *backlog, bool is_deferred, bool in_order,
+				   uint64_t now_ns)
 {
 	struct backlog_entry best = {0};
-	struct batch *batch;
 
-	cds_list_for_each_entry (batch, &backlog->waiting, link) {
-		for (size_t i = batch->first_unsettled; i < batch->count; i++) {
-			const struct batch_item *item = &batch->items[i];
+	for (struct backlog_entry entry = {0}; backlog_next(backlog, &entry);) {
+		const struct batch_item *item = backlog_item(entry);
 
-			if (item->settled || item->is_deferred != is_deferred ||
-			    item->held_until_ns > now_ns)
-				continue;
-			if (!best.batch || is_likelier_to_pass(item, backlog_item(best)))
-				best = (struct backlog_entry){batch, i};
-			if (in_order)
-				return best;
-		}
+		if (item->is_deferred != is_deferred || item->held_until_ns > now_ns)
+			continue;
+		if (in_order)
+			return entry;
+		if (!best.batch || is_likelier_to_pass(item, backlog_item(best)))
+			best = entry;
 	}
 	return best;
 }
 
-uint64_t schedule_next(const struct schedule *schedule, struct backlog *backlog, uint64_t now_ns,
-		       struct backlog_entry *next)
+uint64_t schedule_next(const struct schedule *schedule, const struct backlog *backlog,
+		       uint64_t now_ns, struct backlog_entry *next)
 {
-	/* A request that was deferred may have many like it behind it, so the small go first.
-	 * After a Retry-After, each further failure may cost a pause, so they go first at once. */
+	/* Out of order, the requests with the fewest failures go first, and of those the smallest.
+	 * That applies while any request is deferred, since more that are too large may be queued.
+	 * It also applies right after a Retry-After, since each further failure may cost another
+	 * pause. */
 	bool in_order = schedule->failures_since_delivery < SCHEDULE_FAILURES_IN_ORDER &&
-			backlog->deferred_count == 0 && !schedule->was_told_to_wait;
+			backlog_deferred_count(backlog) == 0 && !schedule->got_retry_after;
 	uint64_t ordinary_ns =
 		MAX(retry_due_ns(&schedule->ordinary), first_release_ns(backlog, false));
 	uint64_t deferred_ns = UINT64_MAX;
 
-	if (backlog->deferred_count) {
-		deferred_ns =
-			MAX(retry_due_ns(&schedule->deferred), schedule->ordinary.pause_ends_ns);
+	if (backlog_deferred_count(backlog)) {
+		deferred_ns = MAX(retry_due_ns(&schedule->deferred),
+				  retry_pause_end_ns(&schedule->ordinary));
 		deferred_ns = MAX(deferred_ns, first_release_ns(backlog, true));
 	}
 	if (ordinary_ns <= now_ns)
-		*next = find(backlog, false, in_order, now_ns);
+		*next = choose(backlog, false, in_order, now_ns);
 	else if (deferred_ns <= now_ns)
-		*next = find(backlog, true, false, now_ns);
+		*next = choose(backlog, true, false, now_ns);
 	return MIN(ordinary_ns, deferred_ns);
 }
 
@@ -80,7 +72,7 @@ void schedule_note_delivery(struct schedule *schedule, const struct batch_item *
 	if (item->is_deferred)
 		schedule->deferred = (struct retry){0};
 	schedule->failures_since_delivery = 0;
-	schedule->was_told_to_wait = false;
+	schedule->got_retry_after = false;
 	schedule->deliveries++;
 }
 
@@ -90,39 +82,36 @@ bool schedule_note_failure(struct schedule *schedule, struct backlog *backlog,
 {
 	bool was_overtaken = item->failures >= SCHEDULE_FAILURES_IN_ORDER &&
 			     item->deliveries_at_failure != schedule->deliveries;
-	/* A server that was not reached says nothing about this request, and 500 has its own bound.
-	 */
+	/* A failure to reach the server is not this request's fault, and status 500 has its own
+	 * limit on attempts. */
 	bool counts = result->was_sent && result->status != 500;
 
-	if (counts && was_overtaken && !item->is_deferred) {
-		item->is_deferred = true;
-		backlog->deferred_count++;
-	}
+	if (counts && was_overtaken)
+		backlog_defer(backlog, item);
 
-	/* A pause may be meant for this request alone. It seems meant for all when a request gets
-	 * it at its first attempt, and right after another's failure. */
+	/* A Retry-After may be meant for this request alone. We apply it to all requests when it
+	 * answers a request's first attempt, and another request has failed since the last
+	 * delivery. */
 	bool is_for_all = item->failures == 0 && schedule->failures_since_delivery > 0;
-	struct http_result for_others = *result;
+	uint64_t pause_ns = is_for_all ? MIN(result->retry_after_ns, SCHEDULE_MAX_PAUSE_NS) : 0;
 
-	for_others.retry_after_ns =
-		is_for_all ? MIN(result->retry_after_ns, SCHEDULE_MAX_PAUSE_NS) : 0;
-	schedule->was_told_to_wait |= result->retry_after_ns > 0;
+	schedule->got_retry_after |= result->retry_after_ns > 0;
 	item->held_until_ns = result->retry_after_ns ? now_ns + result->retry_after_ns : 0;
 
-	struct retry *retry = item->is_deferred ? &schedule->deferred : &schedule->ordinary;
-	retry->internal_errors = item->internal_errors;
-	bool again = retry_after_failure(retry, &for_others, now_ns, random);
-	item->internal_errors = retry->internal_errors;
-	if (again && counts) {
+	if (!retry_is_worthwhile(result, &item->internal_errors))
+		return false;
+	retry_back_off(item->is_deferred ? &schedule->deferred : &schedule->ordinary, pause_ns,
+		       now_ns, random);
+	if (counts) {
 		item->failures++;
 		item->deliveries_at_failure = schedule->deliveries;
 		schedule->failures_since_delivery++;
 	}
-	return again;
+	return true;
 }
 
-void schedule_hurry(struct schedule *schedule)
+void schedule_reset_back_off(struct schedule *schedule)
 {
-	retry_hurry(&schedule->ordinary);
-	retry_hurry(&schedule->deferred);
+	retry_reset_back_off(&schedule->ordinary);
+	retry_reset_back_off(&schedule->deferred);
 }

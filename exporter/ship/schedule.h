@@ -1,9 +1,11 @@
 /*
- * Which request is sent next, and when. Requests go oldest first. But a server may fail one request
- * for ever, most often for its size, with the same answer that it gives to all during an outage. So
- * after a few failures the others get a turn, and a request that fails again after one of them was
- * delivered is deferred: it is kept, and tried only while no other is due. Likewise a
- * Retry-After holds the request that got it, and the others only if they get it too.
+ * Decides which request is sent next, and when.
+ *
+ * Requests go oldest first. But a server may fail one request for ever, most often for its size,
+ * with the same status that it gives all requests during an outage. So after a few failures the
+ * other requests are tried. A request that fails again after another was delivered is *deferred*:
+ * it is kept, and tried only while no other is due. Likewise a Retry-After delays the request that
+ * got it, and the others only if they get one too.
  */
 #ifndef EXPORTER_SHIP_SCHEDULE_H
 #define EXPORTER_SHIP_SCHEDULE_H
@@ -13,28 +15,28 @@
 #include "shm/base/clock.h"
 
 #define SCHEDULE_FAILURES_IN_ORDER 3
-/* The longest that one request's Retry-After holds the others. */
+/* The longest that one request's Retry-After delays the others. */
 #define SCHEDULE_MAX_PAUSE_NS (RETRY_MAX_DELAY_MS * NS_PER_MS)
 
 /* All zeros: nothing has failed. Times are on CLOCK_MONOTONIC. */
 struct schedule {
 	struct retry ordinary;
-	struct retry deferred; /* a back-off of their own, which holds up no other request */
+	struct retry deferred; /* separate, so that deferred requests delay no others */
 	unsigned failures_since_delivery;
-	bool was_told_to_wait; /* since the last delivery */
+	bool got_retry_after; /* since the last delivery */
 	uint64_t deliveries;
 };
 
 /* Returns when the next attempt is due, or UINT64_MAX if nothing waits. If that is not after
  * `now_ns`, it fills in `next`. */
-uint64_t schedule_next(const struct schedule *schedule, struct backlog *backlog, uint64_t now_ns,
-		       struct backlog_entry *next);
+uint64_t schedule_next(const struct schedule *schedule, const struct backlog *backlog,
+		       uint64_t now_ns, struct backlog_entry *next);
 void schedule_note_delivery(struct schedule *schedule, const struct batch_item *item);
-/* False when the request should be given up. `random` spreads exporters that fail together. */
+/* False when the request should be given up. `random` is for retry_back_off. */
 bool schedule_note_failure(struct schedule *schedule, struct backlog *backlog,
 			   struct batch_item *item, const struct http_result *result,
 			   uint64_t now_ns, uint32_t random);
-/* Starts the back-offs over. A pause that the server asked for still holds. */
-void schedule_hurry(struct schedule *schedule);
+/* A pause that the server asked for still holds. */
+void schedule_reset_back_off(struct schedule *schedule);
 
 #endif

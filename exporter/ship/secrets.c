@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define MASK "***"
-/* Anything shorter turns up in ordinary words, and striking it there would give it away. */
+/* A shorter secret turns up in ordinary words, and masking it there would give it away. */
 #define MIN_SECRET_BYTES (sizeof MASK - 1)
 
 static void add_secret(struct secrets *secrets, const char *text)
@@ -51,7 +51,7 @@ static void add_login(struct secrets *secrets, const char *user, const char *pas
 
 static void add_proxy(struct secrets *secrets, const char *proxy)
 {
-	/* Then nothing is pushed, and no server says anything. */
+	/* Without libcurl nothing is pushed, so there is no response to mask. */
 	if (libcurl_load() < 0)
 		return;
 

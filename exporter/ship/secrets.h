@@ -1,4 +1,4 @@
-/* The credentials in the settings, kept so that they can be struck from what a server says. */
+/* Masks our credentials in text that may be logged, such as a server's error message. */
 #ifndef EXPORTER_SHIP_SECRETS_H
 #define EXPORTER_SHIP_SECRETS_H
 
@@ -11,7 +11,7 @@ struct secrets {
 
 void secrets_init(struct secrets *secrets, const struct settings *settings);
 void secrets_fini(struct secrets *secrets);
-/* Replaces each stretch of `text` that repeats a secret with "***". */
+/* Replaces each part of `text` that repeats a secret with "***". */
 void secrets_hide(const struct secrets *secrets, char *text);
 
 #endif

@@ -34,13 +34,13 @@ struct job {
 	struct batch *batch;
 	struct {
 		uint64_t deadline_ns;
-		uint64_t drops_known; /* to earlier flushes */
+		uint64_t drops_reported; /* by the flushes that had ended when this one began */
 		shipper_flushed *done;
 		void *context;
 	} flush;
 };
 
-/* Past the inbox, everything belongs to the shipper's thread. */
+/* Other threads only push to the inbox. The rest belongs to the shipper's thread. */
 struct shipper {
 	struct queue inbox;
 	pthread_t thread;
@@ -48,15 +48,15 @@ struct shipper {
 	struct spool *spool;
 	struct delivery *delivery;
 	struct http_client *http;
-	struct backlog backlog;
+	struct backlog *backlog;
 	struct cds_list_head flushes;
 	uint64_t last_sequence;
 	struct schedule schedule;
-	uint64_t drops_told_to_flushes;
-	char refusal[HTTP_CAUSE_BYTES];
-	char deferred_failure[HTTP_CAUSE_BYTES];
-	char logged_remark[HTTP_CAUSE_BYTES];
-	/* These describe the trouble since the last delivery, so that it is logged once. */
+	uint64_t drops_reported;        /* how many dropped requests the ended flushes knew of */
+	char refusal[HTTP_CAUSE_BYTES]; /* why the last refused request was refused */
+	char deferred_failure[HTTP_CAUSE_BYTES]; /* why a deferred request last failed */
+	char logged_warning[HTTP_CAUSE_BYTES];   /* the last that came with an accepted request */
+	/* These describe the failures since the last delivery, so that each is logged once. */
 	char failure[HTTP_CAUSE_BYTES];
 	long logged_status; /* -1: none */
 	bool logged_drop;
@@ -66,13 +66,13 @@ static const char *cause_of_delay(const struct shipper *shipper)
 {
 	if (shipper->failure[0])
 		return shipper->failure;
-	return shipper->backlog.deferred_count ? shipper->deferred_failure
-					       : "the server did not answer in time";
+	return backlog_deferred_count(shipper->backlog) ? shipper->deferred_failure
+							: "the server did not answer in time";
 }
 
 static const char *cause_of_drop(const struct shipper *shipper)
 {
-	switch (shipper->backlog.last_cause) {
+	switch (backlog_last_drop_cause(shipper->backlog)) {
 	case DROP_REFUSED:
 		return shipper->refusal;
 	case DROP_TOO_OLD:
@@ -84,7 +84,7 @@ static const char *cause_of_drop(const struct shipper *shipper)
 	}
 }
 
-/* False when told to stop. */
+/* Empties the inbox. False after JOB_STOP. */
 static bool take_jobs(struct shipper *shipper)
 {
 	struct cds_wfcq_node *node;
@@ -96,13 +96,13 @@ static bool take_jobs(struct shipper *shipper)
 		switch (job->kind) {
 		case JOB_BATCH:
 			job->batch->sequence = job->sequence;
-			backlog_add(&shipper->backlog, job->batch);
+			backlog_add(shipper->backlog, job->batch);
 			free(job);
 			break;
 		case JOB_FLUSH:
-			job->flush.drops_known = shipper->drops_told_to_flushes;
+			job->flush.drops_reported = shipper->drops_reported;
 			cds_list_add_tail(&job->link, &shipper->flushes);
-			schedule_hurry(&shipper->schedule);
+			schedule_reset_back_off(&shipper->schedule);
 			break;
 		case JOB_STOP:
 			free(job);
@@ -112,7 +112,7 @@ static bool take_jobs(struct shipper *shipper)
 	return true;
 }
 
-/* Returns the earliest deadline of the flushes that go on. */
+/* Ends the flushes that are complete or out of time. Returns the earliest deadline of the rest. */
 static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 {
 	uint64_t earliest_ns = UINT64_MAX;
@@ -120,7 +120,7 @@ static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 	struct job *next;
 
 	cds_list_for_each_entry_safe (job, next, &shipper->flushes, link) {
-		bool is_waiting = backlog_first_sequence(&shipper->backlog) < job->sequence;
+		bool is_waiting = backlog_first_sequence(shipper->backlog) < job->sequence;
 		const char *failure = NULL;
 
 		if (is_waiting && now_ns < job->flush.deadline_ns) {
@@ -129,9 +129,9 @@ static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 		}
 		if (is_waiting)
 			failure = cause_of_delay(shipper);
-		else if (shipper->backlog.dropped_count > job->flush.drops_known)
+		else if (backlog_dropped_count(shipper->backlog) > job->flush.drops_reported)
 			failure = cause_of_drop(shipper);
-		shipper->drops_told_to_flushes = shipper->backlog.dropped_count;
+		shipper->drops_reported = backlog_dropped_count(shipper->backlog);
 		job->flush.done(job->flush.context, failure);
 		cds_list_del(&job->link);
 		free(job);
@@ -141,11 +141,11 @@ static uint64_t finish_flushes(struct shipper *shipper, uint64_t now_ns)
 
 static void note_delivery(struct shipper *shipper, const struct http_result *result)
 {
-	const struct batch_item *item = backlog_item(shipper->backlog.in_flight);
+	const struct batch_item *item = backlog_in_flight(shipper->backlog);
 
-	if (result->cause[0] && strcmp(result->cause, shipper->logged_remark) != 0) {
+	if (result->cause[0] && strcmp(result->cause, shipper->logged_warning) != 0) {
 		log_message(LOG_WARNING, "%s: %s", shipper->settings->server, result->cause);
-		snprintf(shipper->logged_remark, sizeof shipper->logged_remark, "%s",
+		snprintf(shipper->logged_warning, sizeof shipper->logged_warning, "%s",
 			 result->cause);
 	}
 	if (shipper->failure[0])
@@ -155,7 +155,7 @@ static void note_delivery(struct shipper *shipper, const struct http_result *res
 	shipper->failure[0] = '\0';
 	shipper->logged_status = -1;
 	shipper->logged_drop = false;
-	backlog_note_delivered(&shipper->backlog);
+	backlog_note_delivered(shipper->backlog);
 }
 
 static uint32_t jitter(void)
@@ -180,9 +180,9 @@ static void log_failure(struct shipper *shipper, const struct http_result *resul
 
 static void note_failure(struct shipper *shipper, const struct http_result *result)
 {
-	struct backlog *backlog = &shipper->backlog;
-	struct batch_item *item = backlog_item(backlog->in_flight);
-	bool had_deferred = backlog->deferred_count > 0;
+	struct backlog *backlog = shipper->backlog;
+	struct batch_item *item = backlog_in_flight(backlog);
+	bool had_deferred = backlog_deferred_count(backlog) > 0;
 	bool again = schedule_note_failure(&shipper->schedule, backlog, item, result,
 					   clock_ns(CLOCK_MONOTONIC), jitter());
 
@@ -211,12 +211,12 @@ static int wait_ms(uint64_t now_ns, uint64_t until_ns)
 				  : (int)MIN((until_ns - now_ns) / NS_PER_MS + 1, LONGEST_WAIT_MS);
 }
 
-/* Starts an attempt if one is due. Returns when to come back for that, if it did not. */
+/* Starts an attempt if one is due. Otherwise returns when the next is due, or UINT64_MAX. */
 static uint64_t start_attempt(struct shipper *shipper, uint64_t now_ns)
 {
-	struct backlog *backlog = &shipper->backlog;
+	struct backlog *backlog = shipper->backlog;
 
-	if (backlog->in_flight.batch)
+	if (backlog_in_flight(backlog))
 		return UINT64_MAX;
 
 	struct backlog_entry next;
@@ -224,10 +224,10 @@ static uint64_t start_attempt(struct shipper *shipper, uint64_t now_ns)
 	if (now_ns < due_ns)
 		return due_ns;
 
-	uint64_t dropped_count = backlog->dropped_count;
+	uint64_t dropped_count = backlog_dropped_count(backlog);
 	const struct request *request = backlog_begin_attempt(backlog, next);
 	if (!request)
-		return backlog->dropped_count > dropped_count
+		return backlog_dropped_count(backlog) > dropped_count
 			       ? now_ns
 			       : now_ns + RETRY_FIRST_DELAY_MS * NS_PER_MS;
 	http_client_start(shipper->http, request->body, request->body_bytes);
@@ -240,13 +240,13 @@ static void step(struct shipper *shipper)
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct http_result result;
 
-	backlog_expire(&shipper->backlog);
+	backlog_expire(shipper->backlog);
 
 	uint64_t attempt_ns = start_attempt(shipper, now_ns);
 	uint64_t flush_ns = finish_flushes(shipper, now_ns);
 	int timeout_ms = wait_ms(now_ns, MIN(attempt_ns, flush_ns));
 
-	if (!shipper->backlog.in_flight.batch) {
+	if (!backlog_in_flight(shipper->backlog)) {
 		poll(&(struct pollfd){.fd = shipper->inbox.wake_fd, .events = POLLIN}, 1,
 		     timeout_ms);
 	} else if (http_client_advance(shipper->http, shipper->inbox.wake_fd, timeout_ms,
@@ -263,21 +263,23 @@ static void *run(void *context)
 	struct shipper *shipper = context;
 
 	pthread_setname_np(pthread_self(), "ringprof-ship");
-	backlog_init(&shipper->backlog, shipper->settings, shipper->spool, shipper->delivery);
+	shipper->backlog = backlog_new(shipper->settings, shipper->spool, shipper->delivery);
 	while (take_jobs(shipper))
 		step(shipper);
-	if (shipper->backlog.in_flight.batch && !shipper->failure[0])
+	if (backlog_in_flight(shipper->backlog) && !shipper->failure[0])
 		log_message(LOG_WARNING, "can't push to %s: %s", shipper->settings->server,
 			    cause_of_delay(shipper));
 	http_client_cancel(shipper->http);
 	finish_flushes(shipper, UINT64_MAX);
-	backlog_fini(&shipper->backlog);
-	/* Here, because closing a TLS connection writes to it and may raise SIGPIPE. */
+	backlog_free(shipper->backlog);
+	/* This thread must free it: closing a TLS connection writes to it, which may raise SIGPIPE.
+	 */
 	http_client_free(shipper->http);
 	return NULL;
 }
 
-/* Signals are for other threads, and a SIGPIPE from a closed connection is for nobody. */
+/* The thread blocks all signals. Other threads handle them, and a SIGPIPE from a closed connection
+ * must not end the process. */
 static int start_thread(pthread_t *thread, void *(*function)(void *), void *context)
 {
 	sigset_t all;

@@ -1,4 +1,4 @@
-/* The last stage: a thread that sends requests, and retries them with back-off. */
+/* The thread that sends requests to the server, and retries them with back-off. */
 #ifndef EXPORTER_SHIP_SHIPPER_H
 #define EXPORTER_SHIP_SHIPPER_H
 
@@ -14,11 +14,12 @@ int shipper_new(const struct settings *settings, struct shipper **out);
  * borrowed, and may be NULL. */
 int shipper_new_spooled(const struct settings *settings, struct spool *spool,
 			struct delivery *delivery, struct shipper **out);
-/* Returns promptly, even in mid-request. What is unsent stays in a spool that outlives us, or else
- * is dropped. Both are logged. */
+/* Returns promptly, even in mid-request. Unsent requests stay in the spool if that outlives the
+ * exporter, and are otherwise dropped. Either is logged. */
 void shipper_free(struct shipper *shipper);
 
-/* Any thread; never waits. Takes the request. Past a bound on waiting bytes the oldest is dropped.
+/* Any thread; never waits. Takes the request. When too many bytes are waiting, the oldest request
+ * is dropped.
  */
 void shipper_submit(struct shipper *shipper, struct request *request);
 /* The same for a batch that is not empty. */

@@ -19,19 +19,19 @@
 #define SUFFIX ".window"
 #define NUMBER_DIGITS 16
 #define MAX_DAMAGED_FILES 8
-/* An exporter that was just killed may not have let go yet. */
-#define LOCK_PATIENCE_NS NS_PER_SECOND
+/* An exporter that was just killed may not have released the lock yet. */
+#define LOCK_TIMEOUT_NS NS_PER_SECOND
 #define OPEN_FLAGS (O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
 struct file_name {
 	char text[32];
 };
 
-/* What the user is told once about the files that were found. */
-struct findings {
+/* Counts the files that deserve a warning, so that each kind is logged once. */
+struct scan_summary {
 	size_t foreign;
 	size_t other_credentials;
-	struct spool_address foreign_address;
+	struct spool_destination foreign_destination;
 };
 
 static struct file_name name_of(uint64_t number)
@@ -73,7 +73,7 @@ static void set_aside(const struct spool *spool, uint64_t number)
 
 static int take_lock(struct spool *spool)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
 
 	spool->lock_fd = openat(spool->fd, LOCK_NAME, O_RDWR | O_CREAT | OPEN_FLAGS, 0600);
 	if (spool->lock_fd < 0)
@@ -103,7 +103,7 @@ static void find_checkpoint(struct spool *spool, int fd, const struct spool_head
 	spool->found_checkpoint_off = batch->file_bytes;
 }
 
-static void report_unread(struct spool *spool, uint64_t number, int error)
+static void report_unreadable(struct spool *spool, uint64_t number, int error)
 {
 	if (error == -EBADMSG) {
 		spool->damaged_count++;
@@ -116,7 +116,7 @@ static void report_unread(struct spool *spool, uint64_t number, int error)
 					      : strerror(-error));
 }
 
-static void take_file(struct spool *spool, uint64_t number, struct findings *findings)
+static void scan_file(struct spool *spool, uint64_t number, struct scan_summary *summary)
 {
 	struct spool_header header;
 	struct batch *batch = NULL;
@@ -131,17 +131,17 @@ static void take_file(struct spool *spool, uint64_t number, struct findings *fin
 	if (fd >= 0)
 		close(fd);
 	if (!batch) {
-		report_unread(spool, number, result);
-	} else if (batch->first_unsettled == batch->count) {
+		report_unreadable(spool, number, result);
+	} else if (batch->first_waiting == batch->count) {
 		spool_remove(spool, batch);
 		batch_free(batch);
-	} else if (header.address.destination != spool->address.destination) {
-		findings->foreign++;
-		findings->foreign_address = header.address;
+	} else if (header.destination.hash != spool->destination.hash) {
+		summary->foreign++;
+		summary->foreign_destination = header.destination;
 		cds_list_add_tail(&batch->link, &spool->foreign);
 	} else {
-		findings->other_credentials +=
-			header.address.credentials != spool->address.credentials;
+		summary->other_credentials +=
+			header.destination.credentials != spool->destination.credentials;
 		cds_list_add_tail(&batch->link, &spool->found);
 	}
 }
@@ -153,9 +153,9 @@ static int is_window_file(const struct dirent *entry)
 	       strtoull(entry->d_name, NULL, 10) > 0;
 }
 
-static int take_files(struct spool *spool)
+static int scan_files(struct spool *spool)
 {
-	struct findings findings = {0};
+	struct scan_summary summary = {0};
 	struct dirent **entries;
 	int count = scandirat(spool->fd, ".", &entries, is_window_file, alphasort);
 
@@ -163,23 +163,23 @@ static int take_files(struct spool *spool)
 		return -errno;
 	for (int i = 0; i < count; i++) {
 		spool->last_number = strtoull(entries[i]->d_name, NULL, 10);
-		take_file(spool, spool->last_number, &findings);
+		scan_file(spool, spool->last_number, &summary);
 		free(entries[i]);
 	}
 	free((void *)entries);
-	if (findings.foreign)
+	if (summary.foreign)
 		log_message(
 			LOG_WARNING,
 			"%s holds %zu window%s for another server, tenant, user or protocol: %s. "
 			"They are not sent, and stay until they are too old or room is needed",
-			spool->path, findings.foreign, findings.foreign == 1 ? "" : "s",
-			findings.foreign_address.text);
-	if (findings.other_credentials)
+			spool->path, summary.foreign, summary.foreign == 1 ? "" : "s",
+			summary.foreign_destination.text);
+	if (summary.other_credentials)
 		log_message(LOG_WARNING,
 			    "%s holds %zu window%s made under another token or other headers. They "
 			    "go to the same server, with the present ones",
-			    spool->path, findings.other_credentials,
-			    findings.other_credentials == 1 ? "" : "s");
+			    spool->path, summary.other_credentials,
+			    summary.other_credentials == 1 ? "" : "s");
 	return 0;
 }
 
@@ -192,14 +192,14 @@ int spool_open(int fd, const char *path, const struct settings *settings, uint64
 	spool->path = memory_copy_string(path);
 	spool->max_bytes = settings->spool_max_bytes;
 	spool->folder_id = folder_id;
-	spool_address_init(&spool->address, settings);
+	spool_destination_init(&spool->destination, settings);
 	CDS_INIT_LIST_HEAD(&spool->found);
 	CDS_INIT_LIST_HEAD(&spool->foreign);
 
 	int result = take_lock(spool);
 	if (result == 0) {
 		unlinkat(fd, DRAFT_NAME, 0);
-		result = take_files(spool);
+		result = scan_files(spool);
 	}
 	if (result < 0)
 		spool_close(spool);
@@ -229,9 +229,9 @@ int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *
 {
 	uint64_t number = spool->last_number + 1;
 	int fd = openat(spool->fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	int result =
-		fd < 0 ? -errno
-		       : spool_file_write(fd, &spool->address, spool->folder_id, checkpoint, batch);
+	int result = fd < 0 ? -errno
+			    : spool_file_write(fd, &spool->destination, spool->folder_id,
+					       checkpoint, batch);
 
 	if (fd >= 0) {
 		fchmod(fd, 0600);
@@ -279,14 +279,14 @@ int spool_load(const struct spool *spool, struct batch *batch, size_t index)
 	return result;
 }
 
-void spool_mark(const struct spool *spool, const struct batch *batch, size_t index)
+void spool_mark_done(const struct spool *spool, const struct batch *batch, size_t index)
 {
 	int fd = open_file(spool, batch->file_number, O_WRONLY);
 
 	/* A failure costs a resend at worst. */
 	if (fd < 0)
 		return;
-	spool_file_mark(fd, batch, index);
+	spool_file_mark_done(fd, batch, index);
 	close(fd);
 }
 

@@ -15,19 +15,19 @@
 #define MAX_BODY_BYTES (16U << 20)
 #define MAX_CHECKPOINT_BYTES (1U << 30)
 /* Any other value means "waiting", so damage to a mark can only cause a resend. */
-#define MARK_SETTLED 0xd5
+#define MARK_DONE 0xd5
 #define TENANT_HEADER "X-Scope-OrgID"
 
 struct index_entry {
 	uint64_t time_ns;
 	uint64_t weight;
 	uint32_t body_bytes;
-	uint32_t type;
+	uint32_t type; /* any value is valid: a body is sent as it is, whatever its type */
 	uint64_t body_hash;
 };
 
 _Static_assert(sizeof(struct spool_header) == 320, "format");
-_Static_assert(offsetof(struct spool_header, address) == 48, "format");
+_Static_assert(offsetof(struct spool_header, destination) == 48, "format");
 _Static_assert(sizeof(struct index_entry) == 32, "format");
 
 static void append_text(struct buffer *buffer, const char *text)
@@ -35,11 +35,11 @@ static void append_text(struct buffer *buffer, const char *text)
 	buffer_append(buffer, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
-void spool_address_init(struct spool_address *address, const struct settings *settings)
+void spool_destination_init(struct spool_destination *destination, const struct settings *settings)
 {
 	const char *protocol = settings->protocol == PROTOCOL_OTLP ? "otlp" : "pyroscope";
 	const char *tenant = settings->tenant;
-	struct buffer destination = {0};
+	struct buffer identity = {0};
 	struct buffer credentials = {0};
 
 	append_text(&credentials, settings->auth_token);
@@ -51,22 +51,23 @@ void spool_address_init(struct spool_address *address, const struct settings *se
 		else if (!tenant)
 			tenant = header->value;
 	}
-	append_text(&destination, protocol);
-	append_text(&destination, settings->server);
-	append_text(&destination, tenant);
-	append_text(&destination, settings->auth_user);
+	append_text(&identity, protocol);
+	append_text(&identity, settings->server);
+	append_text(&identity, tenant);
+	append_text(&identity, settings->auth_user);
 	if (settings->protocol == PROTOCOL_OTLP && settings->otlp_path)
-		append_text(&destination, settings->otlp_path);
-	*address = (struct spool_address){
-		.destination = XXH64(destination.bytes, destination.size, 0),
+		append_text(&identity, settings->otlp_path);
+	*destination = (struct spool_destination){
+		.hash = XXH64(identity.bytes, identity.size, 0),
 		.credentials = (uint16_t)XXH64(credentials.bytes, credentials.size, 0),
 		.protocol = settings->protocol,
 	};
-	/* A header's value may be a secret. */
-	snprintf(address->text, sizeof address->text, "%.160s (%s%s%.64s)", settings->server,
-		 protocol, settings->tenant ? ", tenant " : "",
+	/* A tenant that was given as a header is left out, because a header's value may be a
+	 * secret. */
+	snprintf(destination->text, sizeof destination->text, "%.160s (%s%s%.64s)",
+		 settings->server, protocol, settings->tenant ? ", tenant " : "",
 		 settings->tenant ? settings->tenant : "");
-	buffer_fini(&destination);
+	buffer_fini(&identity);
 	buffer_fini(&credentials);
 }
 
@@ -76,7 +77,7 @@ static uint64_t marks_off(size_t count)
 }
 
 /* `front` is a header and its index. */
-static uint64_t hash_front(const uint8_t *front, size_t count)
+static uint64_t hash_header_and_index(const uint8_t *front, size_t count)
 {
 	size_t from = offsetof(struct spool_header, request_count);
 
@@ -88,7 +89,7 @@ static struct index_entry *index_of(struct spool_header *header)
 	return (struct index_entry *)(header + 1);
 }
 
-int spool_file_write(int fd, const struct spool_address *address, uint64_t folder_id,
+int spool_file_write(int fd, const struct spool_destination *destination, uint64_t folder_id,
 		     const struct buffer *checkpoint, struct batch *batch)
 {
 	size_t front_bytes = marks_off(batch->count) + batch->count;
@@ -106,7 +107,7 @@ int spool_file_write(int fd, const struct spool_address *address, uint64_t folde
 		.checkpoint_bytes = (uint32_t)checkpoint->size,
 		.checkpoint_hash = XXH64(checkpoint->bytes, checkpoint->size, 0),
 		.folder_id = folder_id,
-		.address = *address,
+		.destination = *destination,
 	};
 	for (size_t i = 0; i < batch->count && result == 0; i++) {
 		struct batch_item *item = &batch->items[i];
@@ -120,7 +121,7 @@ int spool_file_write(int fd, const struct spool_address *address, uint64_t folde
 		offset += item->body_bytes;
 	}
 	batch->file_bytes = offset;
-	header->hash = hash_front((const uint8_t *)header, batch->count);
+	header->hash = hash_header_and_index((const uint8_t *)header, batch->count);
 	if (result == 0)
 		result = whole_write(fd, checkpoint->bytes, checkpoint->size, offset);
 	if (result == 0)
@@ -149,11 +150,11 @@ static int read_index(struct spool_header *front, struct batch *batch)
 			.body_bytes = entry->body_bytes,
 			.body_off = batch->file_bytes,
 			.body_hash = entry->body_hash,
-			.settled = marks[i] == MARK_SETTLED,
+			.is_done = marks[i] == MARK_DONE,
 		};
 		batch->file_bytes += entry->body_bytes;
-		if (batch->items[i].settled && batch->first_unsettled == i)
-			batch->first_unsettled++;
+		if (batch->items[i].is_done && batch->first_waiting == i)
+			batch->first_waiting++;
 	}
 	return 0;
 }
@@ -179,10 +180,10 @@ int spool_file_read(int fd, struct spool_header *header, struct batch **out)
 	*front = *header;
 	result = whole_read(fd, front + 1, marks_off(count) + count - sizeof *front, sizeof *front);
 	if (result == 0)
-		result = header->hash == hash_front((const uint8_t *)front, count)
+		result = header->hash == hash_header_and_index((const uint8_t *)front, count)
 				 ? read_index(front, batch)
 				 : -EBADMSG;
-	header->address.text[sizeof header->address.text - 1] = '\0';
+	header->destination.text[sizeof header->destination.text - 1] = '\0';
 	free(front);
 	if (result < 0)
 		batch_free(batch);
@@ -225,7 +226,7 @@ int spool_file_read_checkpoint(int fd, const struct spool_header *header, const 
 	return result == 0 && XXH64(bytes, size, 0) != header->checkpoint_hash ? -EBADMSG : result;
 }
 
-int spool_file_mark(int fd, const struct batch *batch, size_t index)
+int spool_file_mark_done(int fd, const struct batch *batch, size_t index)
 {
-	return whole_write(fd, &(uint8_t){MARK_SETTLED}, 1, marks_off(batch->count) + index);
+	return whole_write(fd, &(uint8_t){MARK_DONE}, 1, marks_off(batch->count) + index);
 }

@@ -28,6 +28,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 			.weight = {"wall", "nanoseconds", "Wall time", PROFILE_WALL, false},
 			.count = {"samples", "count", "Wall samples", PROFILE_WALL, true},
 			.series = "wall",
+			.series_words = "wall time",
 			.route = "/debug/pprof/wall",
 			.phrase = "of wall time",
 			.help = {.weight = "Threads' wall time", .lost = "Wall time"},

@@ -47,8 +47,9 @@ struct profile_type_info {
 	bool weighs_bytes; /* and counts objects. Otherwise it weighs time, and counts samples */
 	struct measure weight, count;
 
-	const char *series; /* Pyroscope's __name__ */
-	const char *route;  /* of its HTTP endpoint */
+	const char *series;       /* Pyroscope's __name__ */
+	const char *series_words; /* what messages call the series, if not by that name */
+	const char *route;        /* of its HTTP endpoint */
 	const char *phrase; /* follows its total in a run's summary, as in "1.50s of CPU time" */
 	/* What the help on /metrics calls its totals. CPU has metrics of its own, a gauge has none,
 	 * and `count` is only for a type that weighs bytes. */

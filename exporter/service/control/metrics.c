@@ -165,16 +165,20 @@ static void print_dropped(FILE *stream, const struct delivery_amount dropped[DRO
 	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
 		print_series(stream, name, "cause", drop_cause_name(cause),
 			     seconds(dropped[cause].cpu_ns));
-	name = "dropped_wall_requests_total";
-	metrics_print_heading(stream, name, "Requests with wall time given up.");
-	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
-		print_series(stream, name, "cause", drop_cause_name(cause),
-			     (double)dropped[cause].wall_requests);
-	name = "dropped_memory_requests_total";
-	metrics_print_heading(stream, name, "Requests with memory given up.");
-	for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
-		print_series(stream, name, "cause", drop_cause_name(cause),
-			     (double)dropped[cause].memory_requests);
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		const char *words = delivery_series_words(type);
+		char series_name[96], help[128];
+
+		if (!words)
+			continue;
+		snprintf(series_name, sizeof series_name, "dropped_%s_requests_total",
+			 profile_type_table[type].series);
+		snprintf(help, sizeof help, "Requests with %s given up.", words);
+		metrics_print_heading(stream, series_name, help);
+		for (cause = 0; cause < DROP_CAUSE_COUNT; cause++)
+			print_series(stream, series_name, "cause", drop_cause_name(cause),
+				     (double)dropped[cause].by_series[type]);
+	}
 }
 
 static void print_delivery(FILE *stream, const struct delivery_counters *counters)

@@ -145,10 +145,18 @@ static void add_view(json_t *reply, const struct live_view *view)
 
 static json_t *describe_amount(const struct delivery_amount *amount)
 {
-	return json_pack("{sososososo}", "requests", json_from_count(amount->requests), "bytes",
-			 json_from_count(amount->bytes), "cpu_seconds", seconds(amount->cpu_ns),
-			 "wall_requests", json_from_count(amount->wall_requests), "memory_requests",
-			 json_from_count(amount->memory_requests));
+	json_t *object =
+		json_pack("{sososo}", "requests", json_from_count(amount->requests), "bytes",
+			  json_from_count(amount->bytes), "cpu_seconds", seconds(amount->cpu_ns));
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+		char key[64];
+
+		snprintf(key, sizeof key, "%s_requests", profile_type_table[type].series);
+		if (delivery_series_words(type))
+			json_object_set_new(object, key, json_from_count(amount->by_series[type]));
+	}
+	return object;
 }
 
 static void add_delivery(json_t *reply, const struct delivery_counters *counters)

@@ -10,11 +10,11 @@
 Test(retry, only_what_can_succeed_later_is_tried_again)
 {
 	for (long status = 0; status < 600; status = status ? status + 1 : 200) {
-		struct retry retry = {0};
+		unsigned internal_errors = 0;
 		struct http_result result = {.status = status};
 		int attempts = 1;
 
-		while (attempts < 100 && retry_after_failure(&retry, &result, NOW, 0))
+		while (attempts < 100 && retry_is_worthwhile(&result, &internal_errors))
 			attempts++;
 
 		bool passes = status == 0 || status == 429 || (status >= 502 && status <= 504);
@@ -26,12 +26,11 @@ Test(retry, the_delay_doubles_up_to_a_cap_and_is_spread_over_its_upper_half)
 {
 	struct retry least = {0};
 	struct retry most = {0};
-	struct http_result down = {0};
 	uint64_t delay_ms = RETRY_FIRST_DELAY_MS;
 
 	for (int i = 0; i < 100; i++) {
-		retry_after_failure(&least, &down, NOW, 0);
-		retry_after_failure(&most, &down, NOW, (uint32_t)delay_ms / 2);
+		retry_back_off(&least, 0, NOW, 0);
+		retry_back_off(&most, 0, NOW, (uint32_t)delay_ms / 2);
 		cr_assert_eq(retry_due_ns(&least), NOW + delay_ms / 2 * NS_PER_MS);
 		cr_assert_eq(retry_due_ns(&most), NOW + delay_ms * NS_PER_MS);
 		delay_ms = delay_ms * 2 < RETRY_MAX_DELAY_MS ? delay_ms * 2 : RETRY_MAX_DELAY_MS;
@@ -43,9 +42,9 @@ Test(retry, hurrying_ends_the_back_off_but_not_the_pause_that_the_server_asked_f
 	struct retry retry = {0};
 	struct http_result busy = {.status = 429, .retry_after_ns = 5 * NS_PER_SECOND};
 
-	retry_after_failure(&retry, &busy, NOW, 0);
+	retry_back_off(&retry, busy.retry_after_ns, NOW, 0);
 	cr_assert_gt(retry_due_ns(&retry), NOW + busy.retry_after_ns);
-	retry_hurry(&retry);
+	retry_reset_back_off(&retry);
 	cr_assert_eq(retry_due_ns(&retry), NOW + busy.retry_after_ns);
 }
 

@@ -15,7 +15,7 @@
 typedef long model_server(size_t bytes);
 
 static struct settings settings = {.server = "http://model"};
-static struct backlog backlog;
+static struct backlog *backlog;
 static struct schedule schedule;
 static uint64_t now_ns;
 static uint64_t retry_after_ns;
@@ -26,12 +26,12 @@ static struct {
 
 static void set_up(void)
 {
-	backlog_init(&backlog, &settings, NULL, NULL);
+	backlog = backlog_new(&settings, NULL, NULL);
 }
 
 static void tear_down(void)
 {
-	backlog_fini(&backlog);
+	backlog_free(backlog);
 }
 
 TestSuite(schedule, .init = set_up, .fini = tear_down);
@@ -44,12 +44,12 @@ static void add(size_t bytes)
 	request->time_ns = now_ns;
 	request->body_bytes = bytes;
 	batch_add(batch, request);
-	backlog_add(&backlog, batch);
+	backlog_add(backlog, batch);
 }
 
 static void attempt(model_server *server, struct backlog_entry entry)
 {
-	const struct request *request = backlog_begin_attempt(&backlog, entry);
+	const struct request *request = backlog_begin_attempt(backlog, entry);
 	long status = server(request->body_bytes);
 	struct http_result result = {
 		.status = status, .was_sent = status != 0, .retry_after_ns = retry_after_ns};
@@ -57,9 +57,9 @@ static void attempt(model_server *server, struct backlog_entry entry)
 	seen.attempts++;
 	now_ns += ATTEMPT_NS;
 	if (status != 200) {
-		cr_assert(schedule_note_failure(&schedule, &backlog, backlog_item(entry), &result,
+		cr_assert(schedule_note_failure(&schedule, backlog, backlog_item(entry), &result,
 						now_ns, (uint32_t)seen.attempts * 7919));
-		backlog_keep_waiting(&backlog);
+		backlog_keep_waiting(backlog);
 		return;
 	}
 	seen.out_of_order += request->time_ns < seen.last_time_ns;
@@ -70,7 +70,7 @@ static void attempt(model_server *server, struct backlog_entry entry)
 		seen.longest_small_wait_ns =
 			MAX(seen.longest_small_wait_ns, now_ns - request->time_ns);
 	schedule_note_delivery(&schedule, backlog_item(entry));
-	backlog_note_delivered(&backlog);
+	backlog_note_delivered(backlog);
 }
 
 /* Simulates `intervals` intervals. Each starts with a request of each size in `sizes`, which ends
@@ -84,7 +84,7 @@ static void run(model_server *server, unsigned intervals, const size_t *sizes)
 		for (const size_t *size = sizes; *size; size++)
 			add(*size);
 		while (now_ns < end_ns) {
-			uint64_t due_ns = schedule_next(&schedule, &backlog, now_ns, &next);
+			uint64_t due_ns = schedule_next(&schedule, backlog, now_ns, &next);
 
 			if (due_ns <= now_ns)
 				attempt(server, next);

@@ -1,4 +1,5 @@
 #include "exporter/base/log.h"
+#include "exporter/base/memory.h"
 #include "exporter/base/whole_io.h"
 #include "exporter/ship/schedule.h"
 #include "shm/session/session.h"
@@ -56,23 +57,23 @@ static struct spool *open_spool(void)
 static void deliver_one(size_t expected)
 {
 	struct spool *spool = open_spool();
-	struct backlog backlog;
+	struct backlog *backlog;
 
 	cr_assert_eq(spool->found_checkpoint.size, strlen(CHECKPOINT));
 	cr_assert_arr_eq(spool->found_checkpoint.bytes, CHECKPOINT, strlen(CHECKPOINT));
-	backlog_init(&backlog, &settings, spool, NULL);
+	backlog = backlog_new(&settings, spool, NULL);
 
 	struct backlog_entry first;
-	cr_assert_eq(schedule_next(&(struct schedule){0}, &backlog, 0, &first), 0);
+	cr_assert_eq(schedule_next(&(struct schedule){0}, backlog, 0, &first), 0);
 
-	const struct request *request = backlog_begin_attempt(&backlog, first);
+	const struct request *request = backlog_begin_attempt(backlog, first);
 	cr_assert_not_null(request);
 	cr_assert_eq(request->time_ns, 1000 + expected);
 	cr_assert_eq(request->weight, 10 * (expected + 1));
 	cr_assert_eq(request->body_bytes, strlen(bodies[expected]));
 	cr_assert_arr_eq(request->body, bodies[expected], request->body_bytes);
-	backlog_note_delivered(&backlog);
-	backlog_fini(&backlog);
+	backlog_note_delivered(backlog);
+	backlog_free(backlog);
 	spool_close(spool);
 }
 
@@ -87,6 +88,73 @@ Test(spool, a_file_of_version_1_is_sent_across_restarts_with_no_request_twice)
 	deliver_one(1);
 	deliver_one(2);
 	cr_assert_eq(access(name, F_OK), -1);
+}
+
+/* Commits a window with one request of each type, and two of types that we don't know. */
+static void commit_known_and_later_types(void)
+{
+	struct spool *spool = open_spool();
+	struct batch *batch = batch_new();
+
+	for (uint32_t i = 0; i < PROFILE_TYPE_COUNT + 2; i++) {
+		struct request *request = memory_zeroed(1, sizeof *request + 1);
+
+		*request = (struct request){.type = i <= PROFILE_TYPE_COUNT ? i : UINT32_MAX,
+					    .body_bytes = 1};
+		request->body[0] = (uint8_t)i;
+		batch_add(batch, request);
+	}
+	cr_assert_eq(spool_commit(spool, batch, &(struct buffer){0}), 0);
+	batch_free(batch);
+	spool_close(spool);
+}
+
+Test(spool, requests_of_a_type_from_a_later_release_are_sent_and_counted)
+{
+	struct delivery *delivery = delivery_new();
+	struct delivery_counters counters;
+	struct log_problem problem;
+
+	commit_known_and_later_types();
+
+	struct spool *spool = open_spool();
+	struct backlog *backlog = backlog_new(&settings, spool, delivery);
+	for (size_t i = 0; i < PROFILE_TYPE_COUNT + 2; i++) {
+		struct backlog_entry next;
+
+		cr_assert_eq(schedule_next(&(struct schedule){0}, backlog, 0, &next), 0);
+		cr_assert_eq(backlog_begin_attempt(backlog, next)->body[0], i);
+		backlog_note_delivered(backlog);
+	}
+	backlog_free(backlog);
+	spool_close(spool);
+
+	delivery_read(delivery, &counters);
+	cr_assert_eq(counters.delivered.requests, PROFILE_TYPE_COUNT + 2);
+	cr_assert_eq(counters.delivered.by_series[PROFILE_CPU], 1);
+	cr_assert_eq(counters.delivered.by_series[PROFILE_TYPE_COUNT], 2);
+	cr_assert_arr_eq(&counters.waiting, &(struct delivery_amount){0}, sizeof counters.waiting);
+	cr_assert_eq(counters.dropped[DROP_DAMAGED].requests, 0);
+	log_last_problem(&problem);
+	cr_assert_eq(problem.time_ns, 0, "%s", problem.text);
+	delivery_free(delivery);
+}
+
+Test(spool, unsent_requests_of_a_type_from_a_later_release_are_reported)
+{
+	struct log_problem problem;
+
+	commit_known_and_later_types();
+
+	struct spool *spool = open_spool();
+	backlog_free(backlog_new(&settings, spool, NULL));
+	spool_close(spool);
+
+	log_last_problem(&problem);
+	cr_assert(strstr(problem.text, "(0.00s of CPU time, 1 of wall time, 2 of memory, "), "%s",
+		  problem.text);
+	cr_assert(strstr(problem.text, "2 of a type from a newer release) did not reach"), "%s",
+		  problem.text);
 }
 
 static int read_everything(const uint8_t *bytes, size_t size)

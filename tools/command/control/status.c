@@ -1,5 +1,6 @@
 /* `ringprof status`: prints a running exporter's status. */
 #include "exporter/service/control/json_text.h"
+#include "exporter/ship/delivery.h"
 #include "shm/base/clock.h"
 #include "shm/ring/profile_type.h"
 #include "tools/command/command.h"
@@ -52,10 +53,14 @@ static void print_causes(const char *heading, json_t *causes, const char *unit)
 		print_text(separator, cause, ": ");
 		printf("%.0f %s, %.2f s of CPU time", json_number_at(amount, unit), unit,
 		       json_number_at(amount, "cpu_seconds"));
-		if (json_number_at(amount, "wall_requests") > 0)
-			printf(", %.0f of wall time", json_number_at(amount, "wall_requests"));
-		if (json_number_at(amount, "memory_requests") > 0)
-			printf(", %.0f of memory", json_number_at(amount, "memory_requests"));
+		for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
+			const char *words = delivery_series_words(type);
+			char key[64];
+
+			snprintf(key, sizeof key, "%s_requests", profile_type_table[type].series);
+			if (words && json_number_at(amount, key) > 0)
+				printf(", %.0f of %s", json_number_at(amount, key), words);
+		}
 		separator = "; ";
 	}
 	puts(*separator ? "" : "nothing");
