@@ -1,4 +1,4 @@
-// Picks the frames' colors: warm for the program, a cool hue for each library, and grey for markers.
+// Picks the frames' colors: warm for the program, a cool hue for each library, grey for markers.
 // A comparison uses red and blue for change.
 "use strict";
 
