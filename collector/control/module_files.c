@@ -154,7 +154,7 @@ void module_files_close(void)
 bool module_files_is_temporary_library(const char *path)
 {
 	/* Relaxed: these guard no other data, and a lost update only sends a library twice. */
-	static _Atomic uint64_t marks[REMEMBERED_LIBRARIES];
+	static _Atomic uint64_t fingerprints[REMEMBERED_LIBRARIES];
 	uint64_t now_seconds = kernel_clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
 	struct stat file = {0};
 
@@ -162,9 +162,10 @@ bool module_files_is_temporary_library(const char *path)
 	    (file.st_nlink && (uint64_t)file.st_ctim.tv_sec + NEW_LIBRARY_SECONDS < now_seconds))
 		return false;
 
-	uint64_t mark = file.st_ino ^ file.st_dev << 48 ^ (uint64_t)file.st_ctim.tv_nsec << 24;
-	return atomic_exchange_explicit(&marks[file.st_ino % REMEMBERED_LIBRARIES], mark,
-					memory_order_relaxed) != mark;
+	uint64_t fingerprint =
+		file.st_ino ^ file.st_dev << 48 ^ (uint64_t)file.st_ctim.tv_nsec << 24;
+	return atomic_exchange_explicit(&fingerprints[file.st_ino % REMEMBERED_LIBRARIES],
+					fingerprint, memory_order_relaxed) != fingerprint;
 }
 
 void module_files_send_library(int socket_fd, const uint8_t id[SEGMENT_ID_BYTES], const char *path)

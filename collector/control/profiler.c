@@ -525,7 +525,7 @@ static void init_once(void)
 	libc_check_mlockall();
 	process_claim();
 	if (kernel_tid() == kernel_pid())
-		self_register(); /* so that we hear of it if this thread ends before the others */
+		self_register(); /* so that we are notified if it ends before the others */
 	is_turned_on = true;
 }
 

@@ -22,7 +22,8 @@ void profiler_end(void);
 /* Writes to the ring what the collector is holding back. */
 void profiler_flush(void);
 
-/* Ends profiling for good, so that the collector makes no further system call in this process. */
+/* Ends profiling permanently, so that the collector makes no further system call in this
+ * process. */
 void profiler_retire(void);
 
 /* These give -ESRCH when there is no ring. */

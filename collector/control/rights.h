@@ -27,7 +27,7 @@ void rights_repeat_call(long number, long a, long b, long c);
 /* Makes a call for the host that changes what new threads inherit, and restarts the helper thread
  * so that it inherits the change. Returns the call's result. */
 long rights_call_and_inherit(long (*call)(void *argument), void *argument);
-/* Stops following for good. Call before a seccomp filter that forbids our calls. */
+/* Stops following permanently. Call before a seccomp filter that forbids our calls. */
 void rights_end(void);
 
 #endif

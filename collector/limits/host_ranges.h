@@ -1,4 +1,4 @@
-/* Tells the host's part of the address space from ours. Ordinary thread. */
+/* Separates the host's part of the address space from ours. Ordinary thread. */
 #ifndef COLLECTOR_LIMITS_HOST_RANGES_H
 #define COLLECTOR_LIMITS_HOST_RANGES_H
 

@@ -12,7 +12,7 @@
 
 #include "collector/base/kernel.h"
 
-/* Returns whether the signal is newly guarded. It stays so for good. */
+/* Returns whether the signal is newly guarded. Once guarded, it always stays so. */
 bool guarded_handlers_add(int number, const struct kernel_action *action);
 /* Adds the actions that were set without passing through our interposers. */
 void guarded_handlers_find(void);

@@ -21,7 +21,7 @@
  * are wrapped only if `is_interposed`: the host's later calls must come through
  * relay_sigaction(). */
 void relay_begin(bool is_interposed);
-/* Puts the host's own actions back, for good. */
+/* Restores the host's own actions permanently. */
 void relay_end(void);
 
 /* Safe anywhere. As sigaction(). */

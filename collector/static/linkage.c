@@ -82,7 +82,8 @@ static void resolve_all(void)
 		return;
 
 	int saved_errno = errno;
-	/* Our handler and the threads' destructors stay for good, so the module must too. */
+	/* Our handler and the threads' destructors are never removed, so the module must never be
+	 * unloaded. */
 	void *own = paths.own ? dlopen(paths.own, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) : NULL;
 	void *shared = paths.shared ? dlopen(paths.shared, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 	/* If our library hides the interposers, they are not in the lookup order, so RTLD_NEXT has
