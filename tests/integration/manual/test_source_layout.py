@@ -19,7 +19,7 @@ MAY_INCLUDE = {
     "exporter": {"exporter", "shm", "proto"},
     "tools": {"tools", "exporter", "shm", "proto"},
 }
-WITHOUT_CALL_CIRCLES = ["collector"]
+WITHOUT_CALL_CIRCLES = ["shm", "collector"]
 EXPORTER_LIBRARIES = ("nng/", "urcu", "curl/", "elfutils/", "jansson", "protobuf-c/")
 
 
