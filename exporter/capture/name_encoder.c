@@ -92,16 +92,16 @@ static void set_module(struct encoding *encoding, const struct batch_module *mod
 static uint32_t use_line(struct encoding *encoding, const struct symbol_line *line,
 			 const struct module *module, uint64_t *line_offset)
 {
-	struct frame_verdict verdict = {0};
+	struct frame_actions actions = {0};
 	struct symbol_line shown = *line;
 
 	/* An offset hides nothing, and a rule's mark would bar the real name for ever. */
 	if (encoding->rules && strcmp(line->function, RULES_DROPPED_NAME) != 0 &&
 	    !module_is_offset_name(module, line->function))
-		verdict = rules_judge_frame(encoding->rules, line->function, line->file,
+		actions = rules_match_frame(encoding->rules, line->function, line->file,
 					    module->path);
-	if (verdict.dropped || verdict.new_name) {
-		const char *name = verdict.dropped ? RULES_DROPPED_NAME : verdict.new_name;
+	if (actions.dropped || actions.new_name) {
+		const char *name = actions.dropped ? RULES_DROPPED_NAME : actions.new_name;
 
 		shown = (struct symbol_line){
 			.function = name, .system_name = RULES_APPLIED_MARK, .file = ""};
@@ -109,7 +109,7 @@ static uint32_t use_line(struct encoding *encoding, const struct symbol_line *li
 	*line_offset = (uint64_t)shown.line - shown.start_line;
 
 	uint32_t id = use_function(encoding, &shown);
-	free(verdict.new_name);
+	free(actions.new_name);
 	return id;
 }
 

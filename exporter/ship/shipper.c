@@ -272,8 +272,7 @@ static void *run(void *context)
 	http_client_cancel(shipper->http);
 	finish_flushes(shipper, UINT64_MAX);
 	backlog_free(shipper->backlog);
-	/* This thread must free it: closing a TLS connection writes to it, which may raise SIGPIPE.
-	 */
+	/* Closing a TLS connection may raise SIGPIPE, which this thread blocks. */
 	http_client_free(shipper->http);
 	return NULL;
 }

@@ -164,7 +164,7 @@ void known_file_note_opened(struct known_file *file, const struct lookup_request
 	if (request->version == file->version && request->depth == LOOKUP_EVERYTHING) {
 		file->missing = status->missing;
 		file->affinity.pid = opener.pid;
-		/* A process that already had it open takes no time, which says nothing. */
+		/* Keep the longest time: a process that already had the file open took none. */
 		file->affinity.open_ns = MAX(file->affinity.open_ns, opener.open_ns);
 	}
 	pthread_mutex_unlock(&file->table->lock);

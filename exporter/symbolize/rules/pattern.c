@@ -1,21 +1,22 @@
 /*
- * PCRE2 backtracks and takes the first match that it finds, where POSIX takes the longest. The
- * callouts that the translation holds make up the difference. The last one notes each match and
- * asks for another. The others refuse a way that has come to the same place in pattern and subject
- * as an earlier one, since it can find nothing new; so no pattern takes exponential time.
+ * PCRE2 backtracks and takes the first match that it finds, where POSIX takes the longest. To get
+ * POSIX's result, shm/settings/rule_expression.h puts callouts into the pattern that it translates.
+ * The callout at the end records each match, and makes PCRE2 backtrack to look for a longer one.
+ * The others fail a path that reaches the same place in both pattern and subject as an earlier
+ * path, since it can find nothing new. So no pattern takes exponential time.
  */
 #include "exporter/symbolize/rules/pattern.h"
 #include "exporter/base/memory.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
-#include <stdbool.h>
 #include <limits.h>
 #include <pcre2.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define CALLOUT_BYTES (sizeof "(?C)" - 1)
-#define CALLOUT_GO_ON 0
+#define CALLOUT_CONTINUE 0
 #define CALLOUT_BACKTRACK 1
 #define CALLOUT_STOP PCRE2_ERROR_NOMATCH
 
@@ -89,10 +90,10 @@ static int visit(struct search *search, const pcre2_callout_block *block)
 	if (search->visited[bit / CHAR_BIT] & mask)
 		return CALLOUT_BACKTRACK;
 	search->visited[bit / CHAR_BIT] |= mask;
-	return CALLOUT_GO_ON;
+	return CALLOUT_CONTINUE;
 }
 
-static void note_groups(struct search *search, const pcre2_callout_block *block)
+static void record_groups(struct search *search, const pcre2_callout_block *block)
 {
 	*search->groups = (struct pattern_groups){{{block->start_match, block->current_position}}};
 	for (size_t i = 1; i < block->capture_top; i++) {
@@ -100,7 +101,7 @@ static void note_groups(struct search *search, const pcre2_callout_block *block)
 		struct pattern_span copy = {block->offset_vector[2 * i],
 					    block->offset_vector[2 * i + 1]};
 
-		/* Of a repeated group's copies, the one that matched last counts. */
+		/* The translation may copy a repeated group. The copy that matched last counts. */
 		if (copy.start != PCRE2_UNSET && copy.end > span->end)
 			*span = copy;
 	}
@@ -116,7 +117,7 @@ static int on_callout(pcre2_callout_block *block, void *context)
 		return visit(search, block);
 	if (search->groups &&
 	    (!search->has_match || block->current_position > search->groups->spans[0].end))
-		note_groups(search, block);
+		record_groups(search, block);
 	search->has_match = true;
 	return search->groups && block->current_position < block->subject_length ? CALLOUT_BACKTRACK
 										 : CALLOUT_STOP;

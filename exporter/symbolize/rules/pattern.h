@@ -1,4 +1,4 @@
-/* A rule's pattern, matched as POSIX says, in bounded time and memory. */
+/* Matches a rule's pattern with POSIX's semantics, in bounded time and memory. */
 #ifndef EXPORTER_SYMBOLIZE_RULES_PATTERN_H
 #define EXPORTER_SYMBOLIZE_RULES_PATTERN_H
 

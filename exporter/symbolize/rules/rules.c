@@ -88,7 +88,7 @@ static bool matches(struct rule *rule, const char *subject, struct pattern_group
 	return result == PATTERN_MATCHES;
 }
 
-/* Replaces *name, which `subject` may be, unless the new name comes out empty. */
+/* Replaces *name by the rule's new name, unless that comes out empty. `subject` may be *name. */
 static void rename_to(struct rule *rule, const char *subject, char **name)
 {
 	struct pattern_groups groups;
@@ -117,7 +117,8 @@ static void rename_to(struct rule *rule, const char *subject, char **name)
 	*name = text.bytes;
 }
 
-/* So that a pattern for a path's last parts also finds a path that has no others. */
+/* A relative path is also tried with a leading slash, so that a pattern that starts at a slash
+ * finds it. That form is left in *rooted, for free(). */
 static bool matches_path(struct rule *rule, const char *path, char **rooted)
 {
 	if (!*path)
@@ -131,14 +132,14 @@ static bool matches_path(struct rule *rule, const char *path, char **rooted)
 	return matches(rule, *rooted, NULL);
 }
 
-struct frame_verdict rules_judge_frame(const struct rules *rules, const char *function,
+struct frame_actions rules_match_frame(const struct rules *rules, const char *function,
 				       const char *file, const char *module)
 {
-	struct frame_verdict verdict = {0};
+	struct frame_actions actions = {0};
 
-	for (size_t i = 0; i < rules->count && !verdict.dropped; i++) {
+	for (size_t i = 0; i < rules->count && !actions.dropped; i++) {
 		struct rule *rule = &rules->items[i];
-		const char *subject = verdict.new_name ? verdict.new_name : function;
+		const char *subject = actions.new_name ? actions.new_name : function;
 		char *rooted = NULL;
 		bool matched =
 			rule->syntax.subject == RULE_FUNCTION && matches(rule, subject, NULL);
@@ -148,19 +149,19 @@ struct frame_verdict rules_judge_frame(const struct rules *rules, const char *fu
 			matched = matches_path(rule, subject, &rooted);
 		}
 		if (matched) {
-			verdict.dropped = rule->syntax.action == RULE_DROP;
-			verdict.cuts_callees |= rule->syntax.action == RULE_CUT_CALLEES;
-			verdict.cuts_callers |= rule->syntax.action == RULE_CUT_CALLERS;
+			actions.dropped = rule->syntax.action == RULE_DROP;
+			actions.cuts_callees |= rule->syntax.action == RULE_CUT_CALLEES;
+			actions.cuts_callers |= rule->syntax.action == RULE_CUT_CALLERS;
 			if (rule->syntax.action == RULE_RENAME)
-				rename_to(rule, rooted ? rooted : subject, &verdict.new_name);
+				rename_to(rule, rooted ? rooted : subject, &actions.new_name);
 		}
 		free(rooted);
 	}
-	return verdict;
+	return actions;
 }
 
 /* False if the tag is dropped. *new_key is for free(), and NULL unless it is renamed. */
-static bool judge_key(const struct rules *rules, const char *key, char **new_key)
+static bool apply_to_key(const struct rules *rules, const char *key, char **new_key)
 {
 	*new_key = NULL;
 	for (size_t i = 0; i < rules->count && strcmp(key, LABEL_SERVICE_NAME) != 0; i++) {
@@ -190,7 +191,7 @@ static bool keep_label(const struct rules *rules, const char *key, const void *v
 		       size_t value_bytes, struct label_buffer *renamed)
 {
 	char *new_key;
-	bool kept = judge_key(rules, key, &new_key);
+	bool kept = apply_to_key(rules, key, &new_key);
 	bool is_renamed = new_key != NULL;
 
 	if (kept && is_renamed)
@@ -201,7 +202,7 @@ static bool keep_label(const struct rules *rules, const char *key, const void *v
 	return kept && !is_renamed;
 }
 
-/* Zeroes an id that does not stay, which reads as absent. */
+/* Sets the id to zero if a rule drops or renames it. Readers take a zero id for none.  */
 static void rewrite_id(const struct rules *rules, const char *key, uint8_t *id, size_t size,
 		       struct label_buffer *renamed)
 {

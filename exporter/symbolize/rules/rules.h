@@ -1,4 +1,4 @@
-/* The user's stack rules (docs/rules.md), and what they make of one frame or one set of tags. */
+/* Applies the user's stack rules (docs/rules.md) to one frame, or to one set of tags. */
 #ifndef EXPORTER_SYMBOLIZE_RULES_RULES_H
 #define EXPORTER_SYMBOLIZE_RULES_RULES_H
 
@@ -7,7 +7,8 @@
 
 struct rules;
 
-struct frame_verdict {
+/* What the rules that match a frame do to it. */
+struct frame_actions {
 	bool dropped;
 	bool cuts_callees; /* whatever it called is left out */
 	bool cuts_callers; /* whatever called it is left out */
@@ -17,16 +18,17 @@ struct frame_verdict {
 
 /* NULL when the settings hold no rules. Any thread may use the result. */
 struct rules *rules_new(const struct settings *settings);
-/* None, for where a rewriter is needed all the same. */
+/* An empty set, for a caller that needs a stack_rewriter even when the user has no rules. */
 struct rules *rules_new_empty(void);
 void rules_free(struct rules *rules);
 
 /* `file` and `module` are paths, or "". */
-struct frame_verdict rules_judge_frame(const struct rules *rules, const char *function,
+struct frame_actions rules_match_frame(const struct rules *rules, const char *function,
 				       const char *file, const char *module);
-/* Appends what becomes of `tags` (shm/ring/tag_bytes.h). Of two entries with one key the later
- * wins, so renamed ones come last. A span or a thread's name is judged under the keys of its
- * labels, and is left out, or becomes a text entry, if a rule matches. */
+/* Appends `tags` (shm/ring/tag_bytes.h) to `out`, as the rules change them. Of two entries with one
+ * key the later wins, so renamed ones come last. A span or a thread's name is matched by the keys
+ * of the labels that it would become. If a rule matches, it is dropped, or renamed and turned into
+ * a text entry. */
 void rules_rewrite_tags(const struct rules *rules, const uint8_t *tags, size_t size,
 			struct label_buffer *out);
 

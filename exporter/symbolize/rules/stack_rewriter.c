@@ -7,8 +7,8 @@
 
 #define NO_LOCATION UINT32_MAX
 
-/* The verdict on one function in one module. */
-struct function_fate {
+/* What the rules do to one function in one module. */
+struct function_rewrite {
 	uint32_t function; /* itself, or what it is renamed to */
 	bool renamed;
 	bool dropped;
@@ -16,22 +16,23 @@ struct function_fate {
 	bool cuts_callers;
 };
 
-struct location_fate {
+struct location_rewrite {
 	uint32_t location; /* what replaces it, or NO_LOCATION */
-	uint32_t as_root;  /* the same, where it is the first to cut its callers */
+	uint32_t as_root;  /* its replacement when it becomes the root, by cutting its callers */
 	bool known;
 	bool cuts_callees;
 	bool cuts_callers;
-	bool is_one_new_name;
+	bool is_single_renamed; /* it is one renamed function, so repeats in a row are merged */
 };
 
 struct stack_rewriter {
 	const struct rules *rules;
 	struct profile *profile;
-	struct interner judged; /* a function's id and a mapping's */
-	struct function_fate *functions;
+	/* Maps a function's id and a mapping's to an index in `functions`. */
+	struct interner function_keys;
+	struct function_rewrite *functions;
 	size_t function_capacity;
-	struct location_fate *locations; /* by location id */
+	struct location_rewrite *locations; /* by location id */
 	size_t location_capacity;
 };
 
@@ -50,13 +51,13 @@ void stack_rewriter_free(struct stack_rewriter *rewriter)
 {
 	if (!rewriter)
 		return;
-	interner_fini(&rewriter->judged);
+	interner_fini(&rewriter->function_keys);
 	free(rewriter->functions);
 	free(rewriter->locations);
 	free(rewriter);
 }
 
-/* No rule hides that time was lost or a stack cut short. */
+/* Rules never apply to markers, so they can't hide that time was lost or a stack was truncated. */
 static bool is_marker(const char *name)
 {
 	for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
@@ -65,54 +66,56 @@ static bool is_marker(const char *name)
 	return strcmp(name, RULES_DROPPED_NAME) == 0;
 }
 
-static struct function_fate judge(struct stack_rewriter *rewriter, uint32_t id, uint32_t mapping)
+static struct function_rewrite rewrite_function(struct stack_rewriter *rewriter, uint32_t id,
+						uint32_t mapping)
 {
 	struct profile *profile = rewriter->profile;
 	const struct profile_function *function = profile_function(profile, id);
 	const char *name = profile_string(profile, function->name);
 	uint32_t path = mapping == PROFILE_NO_MAPPING ? 0 : profile_mapping(profile, mapping)->path;
-	bool is_ruled =
+	bool was_rewritten =
 		strcmp(profile_string(profile, function->system_name), RULES_APPLIED_MARK) == 0;
 
-	if (is_ruled && strcmp(name, RULES_DROPPED_NAME) == 0)
-		return (struct function_fate){.function = id, .dropped = true};
-	if (is_marker(name) && !is_ruled)
-		return (struct function_fate){.function = id};
+	if (was_rewritten && strcmp(name, RULES_DROPPED_NAME) == 0)
+		return (struct function_rewrite){.function = id, .dropped = true};
+	if (is_marker(name) && !was_rewritten)
+		return (struct function_rewrite){.function = id};
 
-	struct frame_verdict verdict =
-		rules_judge_frame(rewriter->rules, name, profile_string(profile, function->file),
+	struct frame_actions actions =
+		rules_match_frame(rewriter->rules, name, profile_string(profile, function->file),
 				  profile_string(profile, path));
-	struct function_fate fate = {id, verdict.new_name || is_ruled, verdict.dropped,
-				     verdict.cuts_callees, verdict.cuts_callers};
-	if (fate.renamed) {
-		uint32_t text = verdict.new_name ? profile_add_string(profile, verdict.new_name)
+	struct function_rewrite rewrite = {id, actions.new_name || was_rewritten, actions.dropped,
+					   actions.cuts_callees, actions.cuts_callers};
+	if (rewrite.renamed) {
+		uint32_t text = actions.new_name ? profile_add_string(profile, actions.new_name)
 						 : function->name;
 
-		fate.function = profile_add_function(
+		rewrite.function = profile_add_function(
 			profile, &(struct profile_function){.name = text, .system_name = text});
 	}
-	free(verdict.new_name);
-	return fate;
+	free(actions.new_name);
+	return rewrite;
 }
 
-static struct function_fate function_fate(struct stack_rewriter *rewriter,
-					  const struct profile_location *location, uint32_t line)
+static struct function_rewrite cached_function(struct stack_rewriter *rewriter,
+					       const struct profile_location *location,
+					       uint32_t line)
 {
 	uint32_t key[] = {location->lines[line].function, location->mapping};
-	uint32_t count = rewriter->judged.count;
-	uint32_t id = interner_add(&rewriter->judged, key, sizeof key);
+	uint32_t count = rewriter->function_keys.count;
+	uint32_t id = interner_add(&rewriter->function_keys, key, sizeof key);
 
 	rewriter->functions = memory_reserve(rewriter->functions, &rewriter->function_capacity,
 					     (size_t)id + 1, sizeof *rewriter->functions);
 	if (id == count)
-		rewriter->functions[id] = judge(rewriter, key[0], key[1]);
+		rewriter->functions[id] = rewrite_function(rewriter, key[0], key[1]);
 	return rewriter->functions[id];
 }
 
-/* A location of what the rules leave of lines `first` to before `end`. */
+/* Adds a location with what the rules leave of lines [first, end), or returns NO_LOCATION. */
 static uint32_t rewrite_lines(struct stack_rewriter *rewriter,
 			      const struct profile_location *location, uint32_t first, uint32_t end,
-			      bool *is_one_new_name)
+			      bool *is_single_renamed)
 {
 	struct profile_line *lines = memory_zeroed(end - first, sizeof *lines);
 	bool has_old_name = false;
@@ -120,52 +123,54 @@ static uint32_t rewrite_lines(struct stack_rewriter *rewriter,
 	uint32_t id = NO_LOCATION;
 
 	for (uint32_t i = first; i < end; i++) {
-		struct function_fate fate = function_fate(rewriter, location, i);
+		struct function_rewrite rewrite = cached_function(rewriter, location, i);
 
-		if (fate.dropped ||
-		    (fate.renamed && count && lines[count - 1].function == fate.function))
+		if (rewrite.dropped ||
+		    (rewrite.renamed && count && lines[count - 1].function == rewrite.function))
 			continue;
-		lines[count++] = (struct profile_line){fate.function,
-						       fate.renamed ? 0 : location->lines[i].line};
-		has_old_name |= !fate.renamed;
+		lines[count++] = (struct profile_line){
+			rewrite.function, rewrite.renamed ? 0 : location->lines[i].line};
+		has_old_name |= !rewrite.renamed;
 	}
-	/* Without an old name, the module and address would only give away what was there. */
+	/* If every line was renamed, the module and address are left out: they would reveal the old
+	 * names. */
 	if (count)
 		id = profile_add_location(rewriter->profile,
 					  has_old_name ? location->mapping : PROFILE_NO_MAPPING,
 					  has_old_name ? location->address : 0, lines, count);
-	*is_one_new_name = count == 1 && !has_old_name;
+	*is_single_renamed = count == 1 && !has_old_name;
 	free(lines);
 	return id;
 }
 
-static struct location_fate judge_location(struct stack_rewriter *rewriter, uint32_t id)
+static struct location_rewrite rewrite_location(struct stack_rewriter *rewriter, uint32_t id)
 {
 	const struct profile_location *location = profile_location(rewriter->profile, id);
-	struct location_fate fate = {.known = true};
+	struct location_rewrite rewrite = {.known = true};
 	uint32_t first = location->line_count;
 	uint32_t root_end = location->line_count;
 
-	while (first > 0 && !fate.cuts_callees) {
-		struct function_fate line = function_fate(rewriter, location, --first);
+	while (first > 0 && !rewrite.cuts_callees) {
+		struct function_rewrite line = cached_function(rewriter, location, --first);
 
-		if (line.cuts_callers && !fate.cuts_callers)
+		if (line.cuts_callers && !rewrite.cuts_callers)
 			root_end = first + 1;
-		fate.cuts_callers |= line.cuts_callers;
-		fate.cuts_callees = line.cuts_callees;
+		rewrite.cuts_callers |= line.cuts_callers;
+		rewrite.cuts_callees = line.cuts_callees;
 	}
-	fate.as_root = rewrite_lines(rewriter, location, first, root_end, &fate.is_one_new_name);
-	fate.location = rewrite_lines(rewriter, location, first, location->line_count,
-				      &fate.is_one_new_name);
-	return fate;
+	rewrite.as_root =
+		rewrite_lines(rewriter, location, first, root_end, &rewrite.is_single_renamed);
+	rewrite.location = rewrite_lines(rewriter, location, first, location->line_count,
+					 &rewrite.is_single_renamed);
+	return rewrite;
 }
 
-static struct location_fate location_fate(struct stack_rewriter *rewriter, uint32_t id)
+static struct location_rewrite cached_location(struct stack_rewriter *rewriter, uint32_t id)
 {
 	rewriter->locations = memory_reserve(rewriter->locations, &rewriter->location_capacity,
 					     (size_t)id + 1, sizeof *rewriter->locations);
 	if (!rewriter->locations[id].known)
-		rewriter->locations[id] = judge_location(rewriter, id);
+		rewriter->locations[id] = rewrite_location(rewriter, id);
 	return rewriter->locations[id];
 }
 
@@ -175,18 +180,18 @@ size_t stack_rewriter_apply(struct stack_rewriter *rewriter, uint32_t *locations
 	bool has_new_root = false;
 
 	for (size_t i = count; i-- > 0;) {
-		struct location_fate fate = location_fate(rewriter, locations[i]);
+		struct location_rewrite rewrite = cached_location(rewriter, locations[i]);
 
-		if (fate.cuts_callers && !has_new_root) {
+		if (rewrite.cuts_callers && !has_new_root) {
 			has_new_root = true;
-			fate.location = fate.as_root;
+			rewrite.location = rewrite.as_root;
 			leaf = count;
 		}
-		bool repeats =
-			fate.is_one_new_name && leaf < count && locations[leaf] == fate.location;
-		if (fate.location != NO_LOCATION && !repeats)
-			locations[--leaf] = fate.location;
-		if (fate.cuts_callees)
+		bool repeats = rewrite.is_single_renamed && leaf < count &&
+			       locations[leaf] == rewrite.location;
+		if (rewrite.location != NO_LOCATION && !repeats)
+			locations[--leaf] = rewrite.location;
+		if (rewrite.cuts_callees)
 			break;
 	}
 	if (leaf == count) {

@@ -10,13 +10,13 @@
 
 /* Stands for a stack of which the rules left nothing. */
 #define RULES_DROPPED_NAME "[dropped]"
-/* In a capture, the system name of a function that a rule renamed, or dropped, while recording. The
- * rewriter finishes that work. */
+/* In a capture, this is the system name of a function that a rule renamed or dropped while
+ * recording. At replay, the rewriter merges or removes those frames. */
 #define RULES_APPLIED_MARK "[rule]"
 
 struct stack_rewriter;
 
-/* Both are borrowed. NULL when `rules` is. */
+/* Both are borrowed. Returns NULL when `rules` is NULL. */
 struct stack_rewriter *stack_rewriter_new(const struct rules *rules, struct profile *profile);
 void stack_rewriter_free(struct stack_rewriter *rewriter);
 

@@ -12,8 +12,8 @@
 
 struct search {
 	struct build_id id;
-	uint32_t crc;             /* decides when there is no build id */
-	struct debug_info *split; /* decides instead, when we look for its package */
+	uint32_t crc;             /* must match when there is no build id */
+	struct debug_info *split; /* set when we look for the .dwp file of this DWARF */
 	struct elf_file *best;
 	bool done;
 	bool only_public;
@@ -29,8 +29,9 @@ static bool matches(const struct search *search, const struct elf_file *file)
 	return image && crc32_z(0, (const Bytef *)image, size) == search->crc;
 }
 
-/* A package has no build id, but each unit's id is a hash of its contents. One will do: the program
- * may have parts that were left out of the package, such as a static library. */
+/* A package has no build id, but each unit's id is a hash of its contents. One matching unit is
+ * enough: the program may have parts that were left out of the package, such as a static library.
+ */
 static bool is_package_of(struct debug_info *info, struct elf_file *file)
 {
 	uint64_t unit_id;
@@ -38,12 +39,12 @@ static bool is_package_of(struct debug_info *info, struct elf_file *file)
 	if (!elf_file_section(file, ".debug_cu_index", NULL))
 		return false;
 	for (Dwarf_Off cursor = 0; debug_info_next_split_unit(info, &cursor, &unit_id);)
-		if (dwarf_package_holds(file, unit_id))
+		if (dwarf_package_has_unit(file, unit_id))
 			return true;
 	return false;
 }
 
-/* Whether every user may read the file, where it really lies. */
+/* Whether every user may read the file, once symbolic links are resolved. */
 static bool is_public(const char *path)
 {
 	char real[PATH_MAX];
@@ -92,7 +93,7 @@ __attribute__((format(printf, 2, 3))) static void try_path(struct search *search
 	elf_file_free(file);
 }
 
-/* Counts from 0 to debug_path->count, which is the system's folder. */
+/* `index` runs up to and including debug_path->count, which stands for the system's folder. */
 static const char *debug_folder(const struct setting_list *debug_path, size_t index)
 {
 	return index < debug_path->count ? debug_path->items[index] : SYSTEM_DEBUG_FOLDER;
@@ -115,7 +116,8 @@ static void try_downloads(struct search *search, const struct lookup_request *re
 		try_path(search, "%s", request->downloads[i]);
 }
 
-/* For a confined host, whose paths are not ours to open and whose build id is only a claim. */
+/* For a confined host, which may have fewer rights than we do. We must not open paths that it
+ * chose, and it could claim any build id, so only files that anyone may read are used. */
 static struct elf_file *find_public(const struct setting_list *debug_path, struct build_id id)
 {
 	struct search search = {.id = id, .only_public = true};
@@ -196,7 +198,8 @@ struct elf_file *debug_files_find_shared(const struct setting_list *debug_path,
 	return search.best;
 }
 
-/* Beside a file, and beside the program that a debug file such as "server.debug" is named after. */
+/* Tries PATH.dwp, and then the same without PATH's extension: "server.debug" leads to "server.dwp".
+ */
 static void try_package_beside(struct search *search, const char *path)
 {
 	const char *dot = path ? strrchr(basename(path), '.') : NULL;
@@ -235,7 +238,8 @@ struct elf_file *debug_files_find_package(const struct setting_list *debug_path,
 		return search.best;
 	try_package_beside(&search, request->path);
 
-	/* The loader knows a library by a link, such as libz.so.1. */
+	/* The module's path may be a symbolic link, such as libz.so.1, so try the real file's name
+	 * too. */
 	snprintf(link, sizeof link, "/proc/self/fd/%d", own ? own->fd : -1);
 	char *real = realpath(link, NULL);
 	try_package_beside(&search, real);

@@ -5,13 +5,13 @@
 #include "exporter/symbolize/worker/debug_info.h"
 #include "shm/settings/settings.h"
 
-/* The first matching file with DWARF, else the first with symbols, else NULL. `own` is the
+/* Returns the first matching file with DWARF, else the first with symbols, else NULL. `own` is the
  * module's own file, or NULL. */
 struct elf_file *debug_files_find(const struct setting_list *debug_path,
 				  const struct lookup_request *request, const struct elf_file *own);
 
-/* The file into which dwz moved what `file` shares with others. `id` gets its build id, or stays
- * as it is if `file` needs none. */
+/* Finds the file into which dwz moved the DWARF that `file` shares with other files. `id` gets its
+ * build id, or stays as it is if `file` needs none. */
 struct elf_file *debug_files_find_shared(const struct setting_list *debug_path,
 					 const struct lookup_request *request,
 					 const struct elf_file *file, struct build_id *id);

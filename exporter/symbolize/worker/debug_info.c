@@ -9,7 +9,7 @@ enum {
 	MAX_READ_BYTES = 32 << 20
 };
 
-struct read_unit {
+struct loaded_unit {
 	UT_hash_handle hh;
 	Dwarf_Off offset;
 	struct dwarf_unit unit;
@@ -24,7 +24,7 @@ struct debug_info {
 
 	Dwarf *dwarf;
 	Dwarf *shared;
-	struct read_unit *units;
+	struct loaded_unit *units;
 	size_t unit_bytes;
 	struct dwarf_scopes scopes;
 	struct dwarf_names names;
@@ -41,11 +41,11 @@ static void open_dwarf(struct debug_info *info)
 
 static void close_dwarf(struct debug_info *info)
 {
-	struct read_unit *unit = info->units;
+	struct loaded_unit *unit = info->units;
 
 	HASH_CLEAR(hh, info->units);
 	while (unit) {
-		struct read_unit *next = unit->hh.next;
+		struct loaded_unit *next = unit->hh.next;
 		dwarf_unit_fini(&unit->unit);
 		free(unit);
 		unit = next;
@@ -74,7 +74,8 @@ static uint64_t find_code_start(const struct elf_file *file)
 	return start;
 }
 
-/* .debug_aranges lists the units that gcc made. Those of clang have to be asked one by one. */
+/* .debug_aranges lists the units that gcc made. clang leaves it out, so the ranges of its units are
+ * read from each unit's root entry. */
 static void index_units(struct debug_info *info)
 {
 	struct range_index listed = {0};
@@ -191,7 +192,7 @@ void debug_info_sort(struct debug_info *info, uint64_t *addresses, size_t count)
 static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 {
 	Dwarf_Off offset = unit_offset(info, address);
-	struct read_unit *unit;
+	struct loaded_unit *unit;
 	Dwarf_Die root;
 
 	if (!offset)
@@ -200,7 +201,7 @@ static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 	if (unit)
 		return &unit->unit;
 
-	/* One huge unit is not a reason to start again: the next address may need it back. */
+	/* Don't reopen because of a single huge unit: the next address may need it again. */
 	if (info->unit_bytes + info->names.bytes > MAX_READ_BYTES && HASH_COUNT(info->units) > 1) {
 		close_dwarf(info);
 		open_dwarf(info);
@@ -215,7 +216,8 @@ static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 	return &unit->unit;
 }
 
-/* Or NULL. dwarf_decl_file() takes file 0 for none, but in DWARF 5 that is the unit's own. */
+/* The file that declares the function, or NULL. dwarf_decl_file() won't do: it takes file 0 for
+ * none, but in DWARF 5 that is the unit's own source file. */
 static const char *declared_file(struct dwarf_unit *unit, Dwarf_Die *function)
 {
 	Dwarf_Attribute attribute;
@@ -234,7 +236,8 @@ static const char *declared_file(struct dwarf_unit *unit, Dwarf_Die *function)
 	return dwarf_filesrc(files, number, NULL, NULL);
 }
 
-/* 0 for code from another file than the function starts in, such as one that it includes. */
+/* The line where the function starts. 0 if `file` is not the file that it starts in, as for code
+ * that it includes. */
 static uint32_t start_line_of(struct dwarf_unit *unit, Dwarf_Die *function, const char *file)
 {
 	const char *own_file = declared_file(unit, function);
@@ -260,7 +263,7 @@ size_t debug_info_find(struct debug_info *info, uint64_t address,
 	Dwarf_Attribute attribute;
 	struct frame frame = {
 		.folder = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute)),
-		.place = dwarf_unit_place(unit, address),
+		.position = dwarf_unit_position(unit, address),
 	};
 	Dwarf_Die *function = dwarf_unit_find_function(unit, address);
 	if (!function) {
@@ -277,12 +280,12 @@ size_t debug_info_find(struct debug_info *info, uint64_t address,
 		frame.name = outermost && symbol
 				     ? symbol
 				     : dwarf_names_find(&info->names, unit, &scope->die);
-		frame.start_line = start_line_of(unit, &scope->die, frame.place.file);
+		frame.start_line = start_line_of(unit, &scope->die, frame.position.file);
 		if (frame.name && (outermost || count < ANSWER_MAX_LINES - 1))
 			frames[count++] = frame;
 		if (outermost)
 			return frame.name ? count : 0;
-		frame.place = dwarf_unit_call_site(unit, &scope->die);
+		frame.position = dwarf_unit_call_site(unit, &scope->die);
 		at = scope->parent;
 	}
 }

@@ -1,4 +1,4 @@
-/* A module's DWARF. Only the compilation units that addresses fall in are read. */
+/* Looks addresses up in a module's DWARF. Only the compilation units that they fall in are read. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_DEBUG_INFO_H
 #define EXPORTER_SYMBOLIZE_WORKER_DEBUG_INFO_H
 
@@ -8,8 +8,8 @@ struct debug_info;
 
 struct frame {
 	const struct function_name *name;
-	const char *folder; /* what a relative place.file is relative to, or NULL */
-	struct source_place place;
+	const char *folder; /* what a relative position.file is relative to, or NULL */
+	struct source_position position;
 	uint32_t start_line;
 };
 
@@ -18,13 +18,15 @@ struct debug_info *debug_info_new(struct elf_file *file, struct elf_file *shared
 				  const struct symbol_table *symbols);
 void debug_info_free(struct debug_info *info);
 
-/* The id of one more unit whose DWARF was split off, counting from *cursor = 0. False at the end.
+/* Iterates over the ids of the units whose DWARF was split off. Start with *cursor = 0. False at
+ * the end.
  */
 bool debug_info_next_split_unit(struct debug_info *info, Dwarf_Off *cursor, uint64_t *unit_id);
-/* Before any look-up. Borrows the .dwp file. */
+/* Call before any look-up. Borrows the .dwp file. */
 void debug_info_use_package(struct debug_info *info, struct elf_file *package);
 
-/* Into the order that reads each unit and function once. A unit's code lies in several places. */
+/* Sorts addresses by unit, so that each unit and function is read once. Sorting by address would
+ * not do, because a unit's code lies in several places. */
 void debug_info_sort(struct debug_info *info, uint64_t *addresses, size_t count);
 
 /* Fills in up to ANSWER_MAX_LINES frames, innermost first and valid until the next call, and

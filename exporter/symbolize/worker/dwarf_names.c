@@ -70,7 +70,7 @@ static bool descend(Dwarf_Die *parent, Dwarf_Off offset)
 	return true;
 }
 
-/* gcc gives a closure's type no name, and marks its call operator as made up. */
+/* In gcc's DWARF, a lambda is an unnamed type that has a call operator. */
 static bool is_closure(Dwarf_Die *type)
 {
 	Dwarf_Die member;
@@ -95,8 +95,8 @@ static uint64_t declared_at(Dwarf_Die *die)
 	return (uint64_t)line << 32 | (uint32_t)column;
 }
 
-/* The number that its symbol would have is not recorded, so its line and column tell it apart. The
- * lambdas of one macro have those in common, and are counted. */
+/* DWARF does not record the number that a lambda's symbol would have, so we name it by line and
+ * column. Lambdas from one macro share those, and are numbered as well. */
 static void append_closure(struct text *text, Dwarf_Die *closure, Dwarf_Die *parent)
 {
 	uint64_t place = declared_at(closure);
@@ -173,7 +173,8 @@ static struct named_entry *find_entry(struct dwarf_names *names, const Dwarf_Die
 static const char *symbol_of_copy(const struct dwarf_names *names, struct dwarf_unit *unit,
 				  Dwarf_Die *declaration, const char *name)
 {
-	/* Every symbol of the function spells out its identifier; one folded into it does not. */
+	/* The linker may have merged the copy with another function of equal code, so accept the
+	 * symbol only if it contains this function's identifier. */
 	char identifier[64];
 	int length = strncmp(name, "operator", strlen("operator")) == 0
 			     ? 0

@@ -1,4 +1,4 @@
-/* Names functions from their debug entries, just as their symbols would. */
+/* Names functions from their DWARF entries, with the same names that their symbols would give. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_NAMES_H
 #define EXPORTER_SYMBOLIZE_WORKER_DWARF_NAMES_H
 

@@ -49,14 +49,14 @@ struct index_header {
 
 /* An ELF file of nothing but headers. Its sections are pointed at their contents once it is open.
  */
-struct hollow_file {
+struct header_only_elf {
 	Elf64_Ehdr header;
 	Elf64_Shdr sections[PART_COUNT + 2];
 	char names[PART_COUNT * 24];
 };
 
 struct packaged_unit {
-	struct hollow_file file;
+	struct header_only_elf file;
 	Elf *elf;
 	Dwarf *dwarf;
 	Dwarf_Addr base; /* the skeleton's, which range lists count from */
@@ -65,12 +65,12 @@ struct packaged_unit {
 
 static struct bytes section_bytes(struct elf_file *file, const char *name)
 {
-	Elf_Data *data = elf_file_unpacked(file, name);
+	Elf_Data *data = elf_file_decompressed(file, name);
 
 	return data && data->d_buf ? (struct bytes){data->d_buf, data->d_size} : (struct bytes){0};
 }
 
-/* Empty if it would reach outside. */
+/* Empty if it is out of bounds. */
 static struct bytes slice(struct bytes whole, uint64_t offset, uint64_t size)
 {
 	if (offset >= whole.size || size > whole.size - offset)
@@ -83,7 +83,7 @@ static struct bytes slice_from(struct bytes whole, uint64_t offset)
 	return slice(whole, offset, whole.size - offset);
 }
 
-/* 0 if it lies outside. */
+/* 0 if it is out of bounds. */
 static uint64_t number_at(struct bytes bytes, uint64_t offset, size_t size)
 {
 	struct bytes field = slice(bytes, offset, size);
@@ -116,7 +116,7 @@ static uint32_t find_row(struct bytes index, uint64_t unit_id, struct index_head
 	return 0;
 }
 
-bool dwarf_package_holds(struct elf_file *file, uint64_t unit_id)
+bool dwarf_package_has_unit(struct elf_file *file, uint64_t unit_id)
 {
 	struct index_header header;
 
@@ -160,12 +160,12 @@ static Dwarf_Word offset_of(Dwarf_Die *die, unsigned name, unsigned older_name)
 	return offset;
 }
 
-static Elf *open_hollow_file(struct hollow_file *file, const struct bytes parts[PART_COUNT])
+static Elf *open_header_only_elf(struct header_only_elf *file, const struct bytes parts[PART_COUNT])
 {
 	size_t count = 2, name_off = 1;
 
 	file->sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
-					 .sh_offset = offsetof(struct hollow_file, names),
+					 .sh_offset = offsetof(struct header_only_elf, names),
 					 .sh_size = sizeof file->names};
 	for (size_t part = 0; part < PART_COUNT; part++) {
 		if (!parts[part].size)
@@ -181,7 +181,7 @@ static Elf *open_hollow_file(struct hollow_file *file, const struct bytes parts[
 		.e_type = ET_REL,
 		.e_version = EV_CURRENT,
 		.e_ehsize = sizeof file->header,
-		.e_shoff = offsetof(struct hollow_file, sections),
+		.e_shoff = offsetof(struct header_only_elf, sections),
 		.e_shentsize = sizeof *file->sections,
 		.e_shnum = count,
 		.e_shstrndx = 1,
@@ -223,7 +223,8 @@ struct packaged_unit *packaged_unit_new(struct elf_file *package, struct elf_fil
 	if (dwarf_cu_info(skeleton->cu, &version, NULL, NULL, NULL, &unit_id, NULL, NULL) != 0 ||
 	    !find_parts(package, unit_id, parts))
 		return NULL;
-	/* These stay in the program. With no skeleton to ask, libdw reads them from their start. */
+	/* These sections stay in the program. libdw has no skeleton to give it this unit's offset
+	 * in them, so we pass them from that offset on. */
 	parts[PART_ADDR] = slice_from(section_bytes(program, ".debug_addr"),
 				      offset_of(skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base));
 	if (version < 5)
@@ -232,7 +233,7 @@ struct packaged_unit *packaged_unit_new(struct elf_file *package, struct elf_fil
 				   offset_of(skeleton, DW_AT_rnglists_base, DW_AT_GNU_ranges_base));
 
 	struct packaged_unit *unit = memory_zeroed(1, sizeof *unit);
-	unit->elf = open_hollow_file(&unit->file, parts);
+	unit->elf = open_header_only_elf(&unit->file, parts);
 	unit->dwarf = unit->elf ? dwarf_begin_elf(unit->elf, DWARF_C_READ, NULL) : NULL;
 	unit->range_lists = parts[PART_RNGLISTS];
 	if (dwarf_lowpc(skeleton, &unit->base) != 0)
@@ -276,13 +277,15 @@ ptrdiff_t packaged_unit_ranges(const struct packaged_unit *unit, Dwarf_Die *die,
 
 	if (!unit || at != 0 || !dwarf_attr(die, DW_AT_ranges, &ranges))
 		return dwarf_ranges(die, at, base, start, end);
-	/* libdw takes our base when it goes on in a list, so we go on from the list's start. */
+	/* libdw uses our base address only when it resumes a list, so we make it resume at the
+	 * list's start. */
 	if (unit->range_lists.size) {
 		at = (ptrdiff_t)find_range_list(unit, &ranges);
 		*base = unit->base;
 		return at > 1 ? dwarf_ranges(die, at, base, start, end) : -1;
 	}
-	/* A DWARF 4 list may start at 0, but then every range counts from the base. */
+	/* A DWARF 4 list may start at offset 0, where libdw can't resume. So let it read the first
+	 * range, and add the base address if the list has not set one. */
 	at = dwarf_ranges(die, 0, base, start, end);
 	if (at > 0 && *base == 0) {
 		*base = unit->base;

@@ -1,7 +1,7 @@
 /*
- * A .dwp file: the split DWARF of many units, with their sections joined and an index of the parts.
- * libdw reads these only from 0.191 on, so it is shown one unit at a time, as a .dwo file in
- * memory.
+ * Reads a .dwp file: the split DWARF of many units, with their sections joined and an index of the
+ * parts. libdw reads these only from version 0.191 on, so we give it one unit at a time, as a .dwo
+ * file in memory.
  */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_PACKAGE_H
 #define EXPORTER_SYMBOLIZE_WORKER_DWARF_PACKAGE_H
@@ -12,11 +12,12 @@
 
 struct packaged_unit;
 
-/* Whether `file` is a package that has the unit with this id. It unpacks the file's sections. */
-bool dwarf_package_holds(struct elf_file *file, uint64_t unit_id);
+/* Whether `file` is a package that has the unit with this id. It may decompress the file's index.
+ */
+bool dwarf_package_has_unit(struct elf_file *file, uint64_t unit_id);
 
-/* The other half of `skeleton`, which lies in `program`, or NULL if `package` doesn't hold it.
- * Borrows all three. `tree` gets its root entry. */
+/* Opens the split unit that belongs to `skeleton`, a unit of `program`. NULL if `package` doesn't
+ * have it. Borrows all three. `tree` gets its root entry. */
 struct packaged_unit *packaged_unit_new(struct elf_file *package, struct elf_file *program,
 					Dwarf_Die *skeleton, Dwarf_Die *tree);
 void packaged_unit_free(struct packaged_unit *unit);

@@ -71,7 +71,7 @@ static void add_functions(struct dwarf_unit *unit, Dwarf_Die *parent, unsigned n
 		if (tag == DW_TAG_subprogram)
 			add_function(unit, &die);
 		if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
-		    (unit->searched_everywhere && tag != DW_TAG_inlined_subroutine))
+		    (unit->is_fully_indexed && tag != DW_TAG_inlined_subroutine))
 			add_functions(unit, &die, nesting + 1);
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
@@ -122,11 +122,11 @@ size_t dwarf_unit_bytes(struct dwarf_unit *unit)
 	return bytes;
 }
 
-static void search_everywhere(struct dwarf_unit *unit)
+static void index_fully(struct dwarf_unit *unit)
 {
-	if (unit->searched_everywhere)
+	if (unit->is_fully_indexed)
 		return;
-	unit->searched_everywhere = true;
+	unit->is_fully_indexed = true;
 	index_functions(unit);
 }
 
@@ -134,9 +134,10 @@ Dwarf_Die *dwarf_unit_find_function(struct dwarf_unit *unit, uint64_t address)
 {
 	const struct range *range = range_index_find(&unit->function_ranges, address);
 
-	/* Most of a unit lies inside types and functions, and few functions do. */
+	/* Most of a unit's entries are nested in types and functions, but few functions are. So
+	 * those entries are searched only after a miss. */
 	if (!range) {
-		search_everywhere(unit);
+		index_fully(unit);
 		range = range_index_find(&unit->function_ranges, address);
 	}
 	return range ? &unit->functions[range->value] : NULL;
@@ -175,30 +176,30 @@ uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declarat
 	return copy ? copy->value : find_copy_nearby(unit, declaration);
 }
 
-struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address)
+struct source_position dwarf_unit_position(struct dwarf_unit *unit, uint64_t address)
 {
 	Dwarf_Line *row = dwarf_getsrc_die(&unit->root, address);
 	int line;
 
 	/* A dropped function's rows start at 0, and libdw mixes them with those of real code. */
 	if (!row || address <= unit->dropped_end || dwarf_lineno(row, &line) != 0)
-		return (struct source_place){0};
-	return (struct source_place){dwarf_linesrc(row, NULL, NULL), line > 0 ? line : 0};
+		return (struct source_position){0};
+	return (struct source_position){dwarf_linesrc(row, NULL, NULL), line > 0 ? line : 0};
 }
 
-struct source_place dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined)
+struct source_position dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined)
 {
-	struct source_place place = {0};
+	struct source_position position = {0};
 	Dwarf_Attribute attribute;
 	Dwarf_Files *files;
 	Dwarf_Word number;
 
 	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &number) == 0)
-		place.line = (uint32_t)number;
+		position.line = (uint32_t)number;
 	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &number) == 0 &&
 	    dwarf_getsrcfiles(&unit->root, &files, NULL) == 0)
-		place.file = dwarf_filesrc(files, number, NULL, NULL);
-	return place;
+		position.file = dwarf_filesrc(files, number, NULL, NULL);
+	return position;
 }
 
 static size_t add_scope(struct dwarf_scopes *scopes, Dwarf_Die *die, size_t parent)
@@ -238,7 +239,9 @@ size_t dwarf_scopes_find(struct dwarf_scopes *scopes, const struct dwarf_unit *u
 		scopes->ranges.count = 0;
 		add_inlined_calls(scopes, unit, function, add_scope(scopes, function, 0), 0);
 	}
-	/* Compilers don't always nest the ranges as they nest the calls, so the tree decides. */
+	/* Compilers don't always nest the ranges as they nest the calls, so the smallest range may
+	 * not be the innermost call. Children follow their parents, so take the last that matches.
+	 */
 	for (size_t i = scopes->ranges.count; i-- > 0;) {
 		const struct range *range = &scopes->ranges.ranges[i];
 		if (range->start <= address && address < range->end)

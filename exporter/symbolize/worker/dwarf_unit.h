@@ -1,4 +1,4 @@
-/* One compilation unit: which function, inlined calls and source line are at an address. */
+/* Finds the function, inlined calls and source line at an address, in one compilation unit. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
 #define EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
 
@@ -12,14 +12,14 @@ struct dwarf_unit {
 	Dwarf_Die root;                 /* has the line table */
 	Dwarf_Die tree;                 /* has the functions: the root, unless they are split off */
 	struct packaged_unit *packaged; /* what holds the tree, if a .dwp file does */
-	uint64_t code_start;  /* ranges below this are of functions that the linker dropped */
-	uint64_t dropped_end; /* how far those reach */
-	bool searched_everywhere;
+	uint64_t code_start;   /* ranges below this are of functions that the linker dropped */
+	uint64_t dropped_end;  /* the highest end of those ranges */
+	bool is_fully_indexed; /* functions inside types and other functions are indexed too */
 	Dwarf_Die *functions;
 	size_t function_count;
 	size_t function_capacity;
 	struct range_index function_ranges; /* values index `functions` */
-	struct range_index copies;          /* from where a declaration is in memory to its code */
+	struct range_index copies; /* maps a declaration's `addr` to the address of its code */
 };
 
 /* A function, or a call that was inlined into `parent`. */
@@ -36,7 +36,7 @@ struct dwarf_scopes {
 	struct range_index ranges; /* unsorted; values index `items` */
 };
 
-struct source_place {
+struct source_position {
 	const char *file; /* NULL when unknown */
 	uint32_t line;
 };
@@ -51,18 +51,19 @@ size_t dwarf_unit_bytes(struct dwarf_unit *unit);
 Dwarf_Die *dwarf_unit_find_function(struct dwarf_unit *unit, uint64_t address);
 /* The address of a copy of the function that was not inlined, or 0. */
 uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declaration);
-struct source_place dwarf_unit_place(struct dwarf_unit *unit, uint64_t address);
-struct source_place dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined);
+struct source_position dwarf_unit_position(struct dwarf_unit *unit, uint64_t address);
+struct source_position dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *inlined);
 
 /* The index of the innermost scope of `function` that holds the address. */
 size_t dwarf_scopes_find(struct dwarf_scopes *scopes, const struct dwarf_unit *unit,
 			 Dwarf_Die *function, uint64_t address);
 void dwarf_scopes_fini(struct dwarf_scopes *scopes);
 
-/* The entry that all copies of a function lead to, and that lies in its namespace or class. */
+/* Follows a function's links to its declaration: the entry that all its copies share, and that lies
+ * in its namespace or class. */
 Dwarf_Die dwarf_declaration(Dwarf_Die die);
 /* Adds the entry's address ranges from `lowest` on. Returns whether it has any. `packaged` is NULL
- * unless the entry lies in one. */
+ * unless the entry is from a .dwp file. */
 bool dwarf_index_ranges(struct range_index *index, const struct packaged_unit *packaged,
 			Dwarf_Die *die, uint64_t lowest, uint64_t value);
 

@@ -65,7 +65,8 @@ struct elf_file *elf_file_from_path(const char *path)
 {
 	struct stat status;
 
-	/* Paths come from the host's files: opening a pipe could block, and a device could act. */
+	/* Paths come from the host's files: opening a pipe could block, and opening a device could
+	 * have side effects. */
 	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
 		return NULL;
 
@@ -184,7 +185,8 @@ static int64_t read_int32(const uint8_t *bytes)
 }
 
 /* How many bytes the unwind entry at `entry` covers from `start`. Its addresses are relative or
- * absolute, in 4 bytes or, in the large code model, in 8. Knowing the start tells us which. */
+ * absolute, in 4 bytes or, in the large code model, in 8. We find out which by comparing the first
+ * address with `start`. */
 static uint64_t read_function_size(const struct elf_file *file, uint64_t entry, uint64_t start)
 {
 	enum {
@@ -267,36 +269,36 @@ bool elf_file_has_dwarf(const struct elf_file *file)
 	       elf_file_section(file, ".zdebug_info", NULL);
 }
 
-/* libelf learnt zstd only in 0.189. */
-static void unpack_zstd(struct elf_file *file, Elf_Scn *section, GElf_Shdr *header)
+/* libelf supports zstd only from version 0.189 on. */
+static void decompress_zstd(struct elf_file *file, Elf_Scn *section, GElf_Shdr *header)
 {
 	size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
-	GElf_Chdr packing;
+	GElf_Chdr compression;
 
-	if (!gelf_getchdr(section, &packing) || packing.ch_type != COMPRESSION_ZSTD)
+	if (!gelf_getchdr(section, &compression) || compression.ch_type != COMPRESSION_ZSTD)
 		return;
 	Elf_Data *data = elf_getdata(section, NULL);
-	void *plain = data ? malloc(packing.ch_size) : NULL;
-	if (!plain || ZSTD_decompress(plain, packing.ch_size, (char *)data->d_buf + skipped,
-				      data->d_size - skipped) != packing.ch_size) {
+	void *plain = data ? malloc(compression.ch_size) : NULL;
+	if (!plain || ZSTD_decompress(plain, compression.ch_size, (char *)data->d_buf + skipped,
+				      data->d_size - skipped) != compression.ch_size) {
 		free(plain);
 		return;
 	}
 	keep_block(file, plain);
 	data->d_buf = plain;
-	data->d_size = packing.ch_size;
+	data->d_size = compression.ch_size;
 	data->d_type = ELF_T_BYTE;
 	header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
 	gelf_update_shdr(section, header);
 }
 
-Elf_Data *elf_file_unpacked(struct elf_file *file, const char *name)
+Elf_Data *elf_file_decompressed(struct elf_file *file, const char *name)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_file_section(file, name, &header);
 
 	if (section && (header.sh_flags & SHF_COMPRESSED))
-		unpack_zstd(file, section, &header);
+		decompress_zstd(file, section, &header);
 	if (section && (header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0)
 		return NULL;
 	return elf_getdata(section, NULL);
@@ -304,7 +306,8 @@ Elf_Data *elf_file_unpacked(struct elf_file *file, const char *name)
 
 void elf_file_prepare_dwarf(struct elf_file *file)
 {
-	/* libdw would follow the link without checking the build id, and inflate the others. */
+	/* libdw would follow .gnu_debugaltlink without checking the build id, and would decompress
+	 * the others, which we don't need. */
 	static const char *const hidden[] = {
 		".gnu_debugaltlink", ".debug_loc",   ".debug_loclists", ".debug_macro",
 		".debug_macinfo",    ".debug_frame", ".debug_pubnames",
@@ -320,7 +323,7 @@ void elf_file_prepare_dwarf(struct elf_file *file)
 	}
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
 		if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_COMPRESSED))
-			unpack_zstd(file, section, &header);
+			decompress_zstd(file, section, &header);
 	}
 }
 
@@ -329,8 +332,8 @@ void elf_file_release_pages(const struct elf_file *file)
 	size_t size;
 	char *image = file && file->fd >= 0 ? elf_rawfile(file->elf, &size) : NULL;
 
-	/* Where mmap failed, libelf has read the file into the heap, and there this would wipe it.
-	 * Only a mapping starts on a page. */
+	/* Where mmap failed, libelf has read the file into the heap, where MADV_DONTNEED would zero
+	 * it. Only a mapping starts on a page boundary. */
 	if (image && (uintptr_t)image % getpagesize() == 0)
 		madvise(image, size, MADV_DONTNEED);
 }

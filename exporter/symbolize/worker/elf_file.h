@@ -1,4 +1,4 @@
-/* An open ELF file, and the parts of it that the rest of the worker asks for. */
+/* Opens an ELF file, and reads its sections, its code and its unwind table. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_ELF_FILE_H
 #define EXPORTER_SYMBOLIZE_WORKER_ELF_FILE_H
 
@@ -13,7 +13,7 @@ struct elf_file {
 	void **blocks; /* memory that `elf` points into */
 	size_t block_count;
 	struct build_id build_id;
-	bool is_confined; /* no path inside it may be opened */
+	bool is_confined; /* as in struct module: paths that the file names must not be opened */
 };
 
 /* Each returns NULL if that is not an ELF file. */
@@ -35,7 +35,7 @@ uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address);
 uint64_t elf_file_function_end(const struct elf_file *file, uint64_t address);
 bool elf_file_has_dwarf(const struct elf_file *file);
 /* A section's contents, whether or not it was compressed. NULL if it is missing. */
-Elf_Data *elf_file_unpacked(struct elf_file *file, const char *name);
+Elf_Data *elf_file_decompressed(struct elf_file *file, const char *name);
 /* Call once before libdw gets the file. Hides the sections that it must not or need not read. */
 void elf_file_prepare_dwarf(struct elf_file *file);
 /* Takes the file's pages out of our resident set. They return when touched. */

@@ -6,6 +6,34 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum image_file {
+	IMAGE_OWN,
+	IMAGE_DEBUG,
+	IMAGE_MINI_DEBUG,
+	IMAGE_SHARED_DEBUG, /* made by dwz */
+	IMAGE_PACKAGE,      /* a .dwp file */
+	IMAGE_FILE_COUNT,
+};
+
+struct image {
+	uint64_t version;
+	enum lookup_depth depth;
+	enum module_kind kind;
+	char *path; /* the module's */
+	struct lookup_status status;
+	struct elf_file *files[IMAGE_FILE_COUNT]; /* NULL where there is none */
+	struct symbol_table symbols;
+	struct debug_info *debug_info;
+	bool plt_indexed;
+	struct range_index plt;
+	/* The last symbol that was demangled, since neighbouring addresses often share it. */
+	const char *last_symbol;
+	bool last_in_plt;
+	struct function_name last_name;
+	char offset_text[MODULE_OFFSET_NAME_BYTES];
+	struct function_name offset_name; /* both of its strings are offset_text */
+};
+
 static struct elf_file *open_own_file(const struct lookup_request *request, int taken_fd)
 {
 	struct elf_file *file = elf_file_from_fd(taken_fd);
@@ -43,7 +71,8 @@ static void open_debug_info(struct image *image, const struct setting_list *debu
 	struct build_id shared_id = {0};
 
 	if (!elf_file_has_dwarf(file)) {
-		/* The vDSO's debug file comes with the kernel's, which is huge, or not at all. */
+		/* Don't download for the vDSO: its debug file comes only with the kernel's, which
+		 * is huge. */
 		if (request->kind != MODULE_KIND_VDSO)
 			image->status.missing = request->build_id;
 		return;
@@ -52,7 +81,7 @@ static void open_debug_info(struct image *image, const struct setting_list *debu
 	if (!files[IMAGE_SHARED_DEBUG])
 		image->status.missing = shared_id;
 	file->is_confined = request->is_confined;
-	/* libdw would go and look for it, by the path that the file names. */
+	/* libdw would look for the dwz file itself, at a path that the confined host chose. */
 	if (file->is_confined && !files[IMAGE_SHARED_DEBUG] && names_shared_debug_file(file))
 		return;
 	image->debug_info = debug_info_new(file, files[IMAGE_SHARED_DEBUG], &image->symbols);
@@ -83,7 +112,7 @@ struct image *image_new(const struct setting_list *debug_path, const struct look
 		files[IMAGE_MINI_DEBUG] = elf_file_from_mini_debug_info(own);
 	symbol_table_init(&image->symbols, files, IMAGE_FILE_COUNT);
 	if (own && request->kind == MODULE_KIND_VDSO)
-		stubs_name_jump_targets(&image->symbols, own);
+		symbol_table_name_jump_targets(&image->symbols, own, stubs_jump_target);
 	if (wants_dwarf)
 		open_debug_info(image, debug_path, request);
 	return image;
@@ -103,6 +132,22 @@ void image_free(struct image *image)
 	free(image);
 }
 
+bool image_matches(const struct image *image, const struct lookup_request *request)
+{
+	return image->version == request->version && image->depth == request->depth;
+}
+
+struct lookup_status image_status(const struct image *image)
+{
+	return image->status;
+}
+
+void image_sort_addresses(const struct image *image, uint64_t *addresses, size_t count)
+{
+	if (image->debug_info)
+		debug_info_sort(image->debug_info, addresses, count);
+}
+
 static const char *find_plt_stub(struct image *image, uint64_t address)
 {
 	if (!image->plt_indexed && image->files[IMAGE_OWN])
@@ -113,7 +158,8 @@ static const char *find_plt_stub(struct image *image, uint64_t address)
 	return stub ? (const char *)stub->value : NULL;
 }
 
-/* Its symbol, where it has one, often has no size, and never covers the byte before it. */
+/* The symbol table is not enough: a trampoline's symbol, if any, often has no size, and never
+ * covers the byte before it, which is the address that a stack holds. */
 static const char *find_signal_trampoline(const struct image *image, uint64_t address)
 {
 	uint64_t start = stubs_find_signal_trampoline(image->files[IMAGE_OWN], address);
@@ -170,7 +216,7 @@ size_t image_find(struct image *image, uint64_t address, struct frame *frames)
 	if (!count && symbol)
 		frames[count++] = (struct frame){
 			.name = symbol,
-			.place.file = symbol_table_find_source(&image->symbols, address)};
+			.position.file = symbol_table_find_source(&image->symbols, address)};
 	return count;
 }
 

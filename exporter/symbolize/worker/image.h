@@ -1,42 +1,23 @@
-/* All that the worker has open for one module. */
+/* Opens all the files that describe one module, and names addresses from them. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_IMAGE_H
 #define EXPORTER_SYMBOLIZE_WORKER_IMAGE_H
 
 #include "exporter/symbolize/worker/debug_info.h"
 #include "shm/settings/settings.h"
 
-enum image_file {
-	IMAGE_OWN,
-	IMAGE_DEBUG,
-	IMAGE_MINI_DEBUG,
-	IMAGE_SHARED_DEBUG,
-	IMAGE_PACKAGE,
-	IMAGE_FILE_COUNT,
-};
+struct image;
 
-struct image {
-	uint64_t version;
-	enum lookup_depth depth;
-	enum module_kind kind;
-	char *path; /* the module's */
-	struct lookup_status status;
-	struct elf_file *files[IMAGE_FILE_COUNT]; /* NULL where there is none */
-	struct symbol_table symbols;
-	struct debug_info *debug_info;
-	bool plt_indexed;
-	struct range_index plt;
-	const char *last_symbol;
-	bool last_in_plt;
-	struct function_name last_name;
-	char offset_text[MODULE_OFFSET_NAME_BYTES];
-	struct function_name offset_name; /* both of its strings are offset_text */
-};
-
-/* Never fails: an image of nothing names nothing. `taken_fd` is -1 when out of reach. */
+/* Never fails: if no file can be read, the image finds no names. `taken_fd` is the module's file,
+ * or -1 if the exporter could not open it. */
 struct image *image_new(const struct setting_list *debug_path, const struct lookup_request *request,
 			int taken_fd);
 void image_free(struct image *image);
-/* As debug_info_find. A function that nothing names gets the offset name of its start. */
+/* Whether it was opened for the same file and depth as this request. */
+bool image_matches(const struct image *image, const struct lookup_request *request);
+struct lookup_status image_status(const struct image *image);
+/* Sorts addresses into the order in which they are cheapest to look up. */
+void image_sort_addresses(const struct image *image, uint64_t *addresses, size_t count);
+/* As debug_info_find. A function without a name is named after its start, as `module+0xSTART`. */
 size_t image_find(struct image *image, uint64_t address, struct frame *frames);
 void image_release_pages(const struct image *image);
 

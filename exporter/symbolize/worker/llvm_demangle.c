@@ -16,14 +16,16 @@ enum escape {
 };
 
 /* meson.build gives these names to libc++abi's __cxa_demangle, and to its calls of the allocator.
- * It has no limits of its own, and a short symbol can stand for gigabytes. So it gets its memory
- * from here, and we jump out when it asks for too much. */
+ * It has no limits of its own, and a short symbol can expand to gigabytes. So it gets its memory
+ * from here, and we longjmp out when it asks for too much. */
 char *llvm_cxa_demangle(const char *symbol, char *text, size_t *capacity, int *status);
 void *llvm_demangle_malloc(size_t size);
 void *llvm_demangle_realloc(void *block, size_t size);
 void llvm_demangle_free(void *block);
 
-static struct {
+/* The state of the call in progress. It can't be passed on, because malloc has no parameter for it.
+ */
+static _Thread_local struct {
 	char *arena;
 	size_t used_bytes;
 	const char *text;
@@ -73,9 +75,10 @@ static bool demangle(const char *symbol, char *text, size_t capacity)
 }
 
 /*
- * The demangler prints all that it is given. A function's symbol is its name and then its types,
- * and the name by itself is the valid symbol of a variable. So we look for the shortest start of
- * the symbol that demangles. A name that is nested or has template arguments ends in E.
+ * The demangler has no option to leave out parameters. But a function's symbol is its name and then
+ * its types, and the name by itself is a valid symbol, that of a variable. So we look for the
+ * shortest prefix of the symbol that demangles. A name that is nested or has template arguments
+ * ends in E.
  */
 bool llvm_demangle_name(const char *symbol, char *text, size_t capacity)
 {
@@ -83,7 +86,7 @@ bool llvm_demangle_name(const char *symbol, char *text, size_t capacity)
 	bool found = false;
 
 	run.arena = memory_resize(NULL, ARENA_BYTES, 1);
-	memset(text, 0, capacity); /* a text that is cut gets no NUL */
+	memset(text, 0, capacity); /* the demangler adds no NUL to truncated text */
 	for (char *end = start; !found && (end = strchr(end, 'E'));) {
 		char next = *++end;
 

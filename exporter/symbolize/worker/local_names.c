@@ -78,8 +78,8 @@ static const char *past_brackets(const char *at, char closer)
 	return NULL;
 }
 
-/* LLVM writes nothing between a requires-clause and the "::" that follows it. A clause may have
- * that in it too, but after a bracket hardly ever for anything but "::value". */
+/* LLVM writes nothing between a requires-clause and the "::" that follows it. A clause may contain
+ * "::" too, but after a bracket that is nearly always "::value". Returns the end of the clause. */
 static const char *past_constraint(const char *at)
 {
 	int depth = 0;
@@ -107,9 +107,9 @@ static const char *past_constraint(const char *at)
 }
 
 /*
- * clang, and gcc from 13 on, number a function's lambdas for each list of parameters apart. So a
- * hash of the list takes its place. The two demanglers differ in spaces, and in numbering each
- * `auto`.
+ * clang, and gcc from 13 on, number a function's lambdas separately for each list of parameters.
+ * The number alone is then not unique, so a hash of the list is added. The hash skips spaces and
+ * the numbers after `auto`, in which the two demanglers differ.
  */
 static void put_lambda(struct rewriter *rewriter, unsigned long number, const char *signature,
 		       const char *end)
@@ -176,7 +176,7 @@ static bool take_gcc_lambda(struct rewriter *rewriter)
 	return true;
 }
 
-/* LLVM's "'lambda0'(int)" and "'unnamed0'", each the second of its kind. */
+/* LLVM's "'lambda0'(int)" and "'unnamed0'", where 0 means the second: the first has no number. */
 static bool take_llvm_lambda(struct rewriter *rewriter)
 {
 	const char *at = rewriter->at;

@@ -1,6 +1,7 @@
 /*
  * Shortens the C++ names of lambdas and of other things that are local to a function, to one form
- * whoever wrote them: "shop::pay(int) const::{lambda()#2}" becomes "shop::pay::{lambda#2}".
+ * for every compiler and demangler: "shop::pay(int) const::{lambda()#2}" becomes
+ * "shop::pay::{lambda#2}".
  */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_LOCAL_NAMES_H
 #define EXPORTER_SYMBOLIZE_WORKER_LOCAL_NAMES_H

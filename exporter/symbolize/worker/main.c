@@ -1,4 +1,5 @@
-/* The child processes: the worker that reads ELF and DWARF, and a download from debuginfod. */
+/* The entry point of both kinds of child: the worker process, which reads ELF and DWARF, and the
+ * process that downloads a file from debuginfod. */
 #include "exporter/base/memory.h"
 #include "exporter/symbolize/symbolizer.h"
 #include "exporter/symbolize/worker/image.h"
@@ -32,7 +33,7 @@ enum {
 	MMAP_THRESHOLD_BYTES = 128 << 10,
 };
 
-struct worker {
+struct server {
 	struct setting_list debug_path;
 	struct image *images[MAX_IMAGES]; /* most recently used first */
 	size_t image_count;
@@ -46,7 +47,7 @@ static void send_message(const void *message, size_t size)
 		_exit(EXIT_FAILURE);
 }
 
-/* False when it is time to leave. */
+/* False when the process should exit: it has been idle for too long, or the exporter has gone. */
 static bool receive_request(struct lookup_request *request, int idle_ms, int *module_fd)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *module_fd)];
@@ -76,27 +77,26 @@ static size_t heap_bytes(void)
 	return heap.uordblks + heap.hblkhd;
 }
 
-static void close_images(struct worker *worker, size_t keep)
+static void close_images(struct server *server, size_t keep)
 {
-	while (worker->image_count > keep && heap_bytes() > worker->request.max_heap_bytes)
-		image_free(worker->images[--worker->image_count]);
+	while (server->image_count > keep && heap_bytes() > server->request.max_heap_bytes)
+		image_free(server->images[--server->image_count]);
 }
 
-static struct image *use_image(struct worker *worker, int taken_fd)
+static struct image *use_image(struct server *server, int taken_fd)
 {
-	const struct lookup_request *request = &worker->request;
-	struct image **images = worker->images;
+	const struct lookup_request *request = &server->request;
+	struct image **images = server->images;
 	size_t at = 0;
 
-	while (at < worker->image_count &&
-	       (images[at]->version != request->version || images[at]->depth != request->depth))
+	while (at < server->image_count && !image_matches(images[at], request))
 		at++;
-	if (at == worker->image_count) {
-		if (worker->image_count == MAX_IMAGES)
-			image_free(images[--worker->image_count]);
-		close_images(worker, 0);
-		at = worker->image_count++;
-		images[at] = image_new(&worker->debug_path, request, taken_fd);
+	if (at == server->image_count) {
+		if (server->image_count == MAX_IMAGES)
+			image_free(images[--server->image_count]);
+		close_images(server, 0);
+		at = server->image_count++;
+		images[at] = image_new(&server->debug_path, request, taken_fd);
 	} else if (taken_fd >= 0) {
 		close(taken_fd);
 	}
@@ -110,9 +110,9 @@ static struct image *use_image(struct worker *worker, int taken_fd)
 /* Returns the size that the frame takes, even if that is more than `room`. */
 static size_t encode_frame(char *out, size_t room, const struct frame *frame)
 {
-	struct answer_line numbers = {frame->place.line, frame->start_line};
-	const char *file = frame->place.file ? frame->place.file : "";
-	/* A relative folder, as in Debian's packages, would lead nowhere. */
+	struct answer_line numbers = {frame->position.line, frame->start_line};
+	const char *file = frame->position.file ? frame->position.file : "";
+	/* A relative build folder, as in Debian's packages, is of no use to a reader. */
 	bool join = file[0] && file[0] != '/' && frame->folder && frame->folder[0] == '/';
 
 	if (room <= sizeof numbers)
@@ -142,35 +142,34 @@ static size_t encode_answer(char *answer, uint64_t address, const struct frame *
 	return size;
 }
 
-static void answer_request(struct worker *worker, int taken_fd)
+static void answer_request(struct server *server, int taken_fd)
 {
-	send_message("", 1);
-	struct image *image = use_image(worker, taken_fd);
-	send_message(&image->status, sizeof image->status);
+	send_message("", 1); /* the acknowledgement */
+	struct image *image = use_image(server, taken_fd);
+	struct lookup_status status = image_status(image);
+	send_message(&status, sizeof status);
 
-	if (image->debug_info)
-		debug_info_sort(image->debug_info, worker->request.addresses,
-				worker->request.address_count);
-	for (uint32_t i = 0; i < worker->request.address_count; i++) {
-		uint64_t address = worker->request.addresses[i];
+	image_sort_addresses(image, server->request.addresses, server->request.address_count);
+	for (uint32_t i = 0; i < server->request.address_count; i++) {
+		uint64_t address = server->request.addresses[i];
 		struct frame frames[ANSWER_MAX_LINES];
 		size_t count = image_find(image, address, frames);
 		size_t size = 0;
 
-		/* The innermost frames give way if the answer is too long. */
+		/* The innermost frames are dropped if the answer is too long. */
 		for (size_t dropped = 0; !size; dropped++)
-			size = encode_answer(worker->answer, address, frames + dropped,
+			size = encode_answer(server->answer, address, frames + dropped,
 					     count - dropped);
-		send_message(worker->answer, size);
+		send_message(server->answer, size);
 	}
 	image_release_pages(image);
-	close_images(worker, 1);
+	close_images(server, 1);
 	malloc_trim(0);
 }
 
 static _Noreturn void serve(char **debug_path, size_t count)
 {
-	struct worker *worker = memory_zeroed(1, sizeof *worker);
+	struct server *server = memory_zeroed(1, sizeof *server);
 	int idle_ms = -1, module_fd;
 
 #ifndef HAS_SHADOW_MEMORY
@@ -179,10 +178,10 @@ static _Noreturn void serve(char **debug_path, size_t count)
 	/* A fixed threshold, so that large blocks always go back to the system when freed. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
 	elf_version(EV_CURRENT);
-	worker->debug_path = (struct setting_list){debug_path, count};
-	while (receive_request(&worker->request, idle_ms, &module_fd)) {
-		answer_request(worker, module_fd);
-		idle_ms = (int)worker->request.idle_ms;
+	server->debug_path = (struct setting_list){debug_path, count};
+	while (receive_request(&server->request, idle_ms, &module_fd)) {
+		answer_request(server, module_fd);
+		idle_ms = (int)server->request.idle_ms;
 	}
 	_exit(EXIT_SUCCESS);
 }
@@ -192,7 +191,7 @@ static void send_text(const char *text)
 	send_message(text, strlen(text));
 }
 
-/* libdebuginfod is loaded only here: few need it, and it brings a second libcurl along. */
+/* libdebuginfod is loaded only here: few need it, and it loads a second libcurl. */
 static void download(const char *build_id)
 {
 	void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);

@@ -58,7 +58,8 @@ static size_t without_clone_suffix(const char *text, size_t length)
 		if (stem < end)
 			return stem;
 	}
-	/* A bare number tells static functions apart, except in Go's "main.init.0". */
+	/* A number alone is a suffix that compilers add to static functions. But in Go's
+	 * "main.init.0" it is part of the name. */
 	return name_is_mangled(text) || !memchr(text, '.', end) ? end : length;
 }
 
@@ -76,7 +77,7 @@ bool name_is_mangled(const char *symbol)
 	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
-/* A short mangled name can stand for gigabytes, so we jump out once we have enough. */
+/* A short mangled name can expand to gigabytes, so we longjmp out once we have enough. */
 static void append(const char *text, size_t size, void *context)
 {
 	struct demangled *out = context;

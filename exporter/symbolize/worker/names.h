@@ -7,7 +7,7 @@
 
 enum {
 	NAME_MAX_BYTES = 2048,                       /* longer names are cut */
-	UNSHORTENED_MAX_BYTES = 16 * NAME_MAX_BYTES, /* the same, while they have parameters */
+	UNSHORTENED_MAX_BYTES = 16 * NAME_MAX_BYTES, /* the limit before parameters are dropped */
 };
 
 /* Both strings are owned. */

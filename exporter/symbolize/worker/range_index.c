@@ -32,15 +32,15 @@ static int compare_ranges(const void *left, const void *right)
 
 void range_index_sort(struct range_index *index)
 {
-	uint64_t reach = 0;
+	uint64_t max_end = 0;
 
 	if (!index->count)
 		return;
 	qsort(index->ranges, index->count, sizeof *index->ranges, compare_ranges);
 	for (size_t i = 0; i < index->count; i++) {
-		if (index->ranges[i].end > reach)
-			reach = index->ranges[i].end;
-		index->ranges[i].reach = reach;
+		if (index->ranges[i].end > max_end)
+			max_end = index->ranges[i].end;
+		index->ranges[i].max_end = max_end;
 	}
 }
 
@@ -55,7 +55,7 @@ const struct range *range_index_find(const struct range_index *index, uint64_t a
 		else
 			high = middle;
 	}
-	while (low-- > 0 && index->ranges[low].reach > address) {
+	while (low-- > 0 && index->ranges[low].max_end > address) {
 		if (index->ranges[low].end > address)
 			return &index->ranges[low];
 	}

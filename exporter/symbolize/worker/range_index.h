@@ -9,7 +9,7 @@ struct range {
 	uint64_t start;
 	uint64_t end;
 	uint64_t value;
-	uint64_t reach; /* the highest end of this range and all before it */
+	uint64_t max_end; /* the highest end of this range and all before it */
 };
 
 /* All zeros is an empty index. */

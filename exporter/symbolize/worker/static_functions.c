@@ -16,8 +16,8 @@ struct static_symbol {
 	struct source_unit unit;
 };
 
-/* C++ marks what is local to a file. Other local symbols are copies of one template or inline
- * function. */
+/* A mangled name shows whether its function is static or in an anonymous namespace. Any other local
+ * C++ symbol is a copy of one template or inline function. */
 static bool is_mangled_as_static(const char *symbol)
 {
 	const char *at = symbol + strlen("_Z");
@@ -55,7 +55,8 @@ static bool is_clone(const struct static_symbol *symbol)
 	return symbol->name[symbol->stem_length] != '\0';
 }
 
-/* By stem; then those of no unit, and the units by name; and in a unit the clones last. */
+/* Sorts by stem. Within a stem, symbols without a unit come first, and then the units by name.
+ * Within a unit, clones come last. */
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct static_symbol *a = left, *b = right;
@@ -88,7 +89,8 @@ static size_t keep_static(struct static_symbol *symbols, size_t count)
 static void name_sources(struct static_symbol *symbols, size_t count, struct range_index *sources,
 			 struct interner *names)
 {
-	/* C++ functions of one name may differ in their symbols, so any may have a namesake. */
+	/* A C name that only one unit has needs no file. A C++ name always does: different symbols
+	 * may demangle to the same name, since parameters are dropped. */
 	if (symbols[0].unit.number == symbols[count - 1].unit.number &&
 	    !name_is_mangled(symbols[0].name))
 		return;

@@ -1,4 +1,5 @@
-/* Tells static functions of one name apart by the source files that a symbol table lists. */
+/* Distinguishes static functions of the same name, by the source files that a symbol table lists.
+ */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_STATIC_FUNCTIONS_H
 #define EXPORTER_SYMBOLIZE_WORKER_STATIC_FUNCTIONS_H
 
@@ -18,11 +19,12 @@ struct static_functions {
 	size_t capacity;
 };
 
-/* For each function of a module, static or not. Borrows the names. */
+/* Call for each function of a module, static or not. Borrows the names. */
 void static_functions_add(struct static_functions *list, uint64_t start, const char *symbol,
 			  struct source_unit unit);
-/* Frees the list. For the start of each function that needs a file, `sources` gets an id in
- * `names`. Units that share a name and a function are numbered, as in "util.c#2". */
+/* Frees the list. For each function that needs its file's name, adds that name to `names`, and maps
+ * the function's start to its id in `sources`. Files of the same name that define the same function
+ * are numbered, as in "util.c#2". */
 void static_functions_finish(struct static_functions *list, struct range_index *sources,
 			     struct interner *names);
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* A stretch of machine code, and where it is loaded. */
+/* A range of machine code, and where it is loaded. */
 struct code {
 	const uint8_t *bytes;
 	uint64_t address;
@@ -176,8 +176,7 @@ void stubs_index_plt(struct range_index *stubs, const struct elf_file *file,
 	range_index_fini(&slots);
 }
 
-/* Where the function jumps with its first instruction, or 0. */
-static uint64_t jump_target(const struct elf_file *file, const struct range *function)
+uint64_t stubs_jump_target(const struct elf_file *file, const struct range *function)
 {
 	uint64_t size = function->end - function->start;
 	struct code code = {elf_file_bytes_at(file, function->start, size), function->start, size};
@@ -188,29 +187,6 @@ static uint64_t jump_target(const struct elf_file *file, const struct range *fun
 	if (skip(&code, (const uint8_t[]){0xeb}, 1))
 		return code.size ? code.address + 1 + sign_extend(code.bytes[0], 8) : 0;
 	return skip(&code, (const uint8_t[]){0xe9}, 1) ? x86_target(&code) : 0;
-}
-
-void stubs_name_jump_targets(struct symbol_table *symbols, const struct elf_file *file)
-{
-	struct range_index *functions = &symbols->functions;
-	struct range_index targets = {0};
-
-	for (size_t i = 0; i < functions->count; i++) {
-		uint64_t target = jump_target(file, &functions->ranges[i]);
-		if (target && !range_index_find(functions, target))
-			range_index_add(&targets, target, elf_file_function_end(file, target),
-					functions->ranges[i].value);
-	}
-	range_index_sort(&targets);
-	for (size_t i = 0; i < targets.count; i++) {
-		const struct range *target = &targets.ranges[i];
-		bool shared = (i > 0 && target[-1].start == target->start) ||
-			      (i + 1 < targets.count && target[1].start == target->start);
-		if (!shared)
-			range_index_add(functions, target->start, target->end, target->value);
-	}
-	range_index_sort(functions);
-	range_index_fini(&targets);
 }
 
 uint64_t stubs_find_signal_trampoline(const struct elf_file *file, uint64_t address)

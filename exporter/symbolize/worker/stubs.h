@@ -1,4 +1,5 @@
-/* Names code that has no symbol, by reading it and the jumps that lead into it. */
+/* Decodes machine code to identify what has no symbol: PLT entries, jump targets and signal
+ * trampolines. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_STUBS_H
 #define EXPORTER_SYMBOLIZE_WORKER_STUBS_H
 
@@ -8,11 +9,12 @@
 void stubs_index_plt(struct range_index *stubs, const struct elf_file *file,
 		     const struct symbol_table *symbols);
 
-/* Where a function is only a jump to an unnamed one, gives that one its name too. */
-void stubs_name_jump_targets(struct symbol_table *symbols, const struct elf_file *file);
+/* A jump_decoder. */
+uint64_t stubs_jump_target(const struct elf_file *file, const struct range *function);
 
-/* The start of the signal trampoline that `address` lies in, or 0. A handler returns to its first
- * instruction, so the byte before that, where a stack has its caller, belongs to it too. */
+/* The start of the signal trampoline that `address` lies in, or 0. A signal handler returns to the
+ * trampoline's first instruction, and callers are looked up at the return address minus one, so the
+ * byte before the trampoline counts as part of it. */
 uint64_t stubs_find_signal_trampoline(const struct elf_file *file, uint64_t address);
 
 #endif

@@ -11,20 +11,20 @@
 #define VDSO_PREFIX "__vdso_"
 #define VERSION_HIDDEN 0x8000
 
-/* Of several names for one function, the first of these wins. */
-enum standing {
-	STANDING_VDSO, /* tells the kernel's clock_gettime from libc's */
-	STANDING_PUBLIC,
-	STANDING_OLD_VERSION,
-	STANDING_LOCAL,
-	STANDING_LABEL,
+/* Of several names for one function, the one with the lowest rank is used. */
+enum rank {
+	RANK_VDSO, /* distinguishes the kernel's clock_gettime from libc's */
+	RANK_PUBLIC,
+	RANK_OLD_VERSION,
+	RANK_LOCAL,
+	RANK_LABEL,
 };
 
 struct candidate {
 	uint64_t start;
 	uint64_t size;
 	const char *name;
-	enum standing standing;
+	enum rank rank;
 	struct source_unit unit;
 };
 
@@ -42,17 +42,17 @@ struct symbol_alias {
 	const char *public_name;
 };
 
-static enum standing standing_of(const GElf_Sym *symbol, const char *name, GElf_Versym version)
+static enum rank rank_of(const GElf_Sym *symbol, const char *name, GElf_Versym version)
 {
 	const char *at = strchr(name, '@');
 
 	if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE)
-		return STANDING_LABEL;
+		return RANK_LABEL;
 	if (GELF_ST_BIND(symbol->st_info) == STB_LOCAL)
-		return STANDING_LOCAL;
+		return RANK_LOCAL;
 	if ((version & VERSION_HIDDEN) || (at && at[1] != '@'))
-		return STANDING_OLD_VERSION;
-	return text_starts_with(name, VDSO_PREFIX) ? STANDING_VDSO : STANDING_PUBLIC;
+		return RANK_OLD_VERSION;
+	return text_starts_with(name, VDSO_PREFIX) ? RANK_VDSO : RANK_PUBLIC;
 }
 
 static void add_symbol(struct candidates *list, const struct elf_file *file, const GElf_Sym *symbol,
@@ -62,7 +62,8 @@ static void add_symbol(struct candidates *list, const struct elf_file *file, con
 	uint64_t size = symbol->st_size;
 	GElf_Shdr section;
 
-	/* Linkers put what they made local under no name, and gcc's LTO under "<artificial>". */
+	/* Symbols that the linker made local follow an STT_FILE entry with no name, and those from
+	 * gcc's LTO follow one called "<artificial>". Their source file is unknown. */
 	if (type == STT_FILE)
 		list->unit = name && !strchr("<", name[0])
 				     ? (struct source_unit){++list->unit_count, basename(name)}
@@ -87,7 +88,7 @@ static void add_symbol(struct candidates *list, const struct elf_file *file, con
 	bool is_static = GELF_ST_BIND(symbol->st_info) == STB_LOCAL &&
 			 GELF_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT;
 	list->items[list->count++] =
-		(struct candidate){symbol->st_value, size, name, standing_of(symbol, name, version),
+		(struct candidate){symbol->st_value, size, name, rank_of(symbol, name, version),
 				   is_static ? list->unit : (struct source_unit){0}};
 }
 
@@ -118,7 +119,8 @@ static int compare_numbers(uint64_t a, uint64_t b)
 	return (a > b) - (a < b);
 }
 
-/* By address, and there the best name first. The choice is the same with .dynsym alone. */
+/* Sorts by address, and at one address puts the best name first. The rules choose the same name for
+ * an exported function whether or not the file is stripped. */
 static int compare_candidates(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
@@ -127,14 +129,15 @@ static int compare_candidates(const void *left, const void *right)
 	if (!order)
 		order = compare_numbers(!a->size, !b->size);
 	if (!order)
-		order = compare_numbers(a->standing, b->standing);
+		order = compare_numbers(a->rank, b->rank);
 	if (!order)
 		order = compare_numbers(strspn(a->name, "_"), strspn(b->name, "_"));
 	if (!order)
 		order = compare_numbers(strcspn(a->name, "@"), strcspn(b->name, "@"));
 	if (!order)
 		order = strcmp(a->name, b->name);
-	/* Where two files list a function, the first that tells its source wins. */
+	/* Where two ELF files list a function, the first entry with a known source file wins.
+	 * Unknown is 0, which wraps round to sort last. */
 	return order ? order : compare_numbers(a->unit.number - 1U, b->unit.number - 1U);
 }
 
@@ -215,6 +218,30 @@ void symbol_table_fini(struct symbol_table *table)
 	interner_fini(&table->source_names);
 	free(table->aliases);
 	*table = (struct symbol_table){0};
+}
+
+void symbol_table_name_jump_targets(struct symbol_table *table, const struct elf_file *file,
+				    jump_decoder *jump_target)
+{
+	struct range_index *functions = &table->functions;
+	struct range_index targets = {0};
+
+	for (size_t i = 0; i < functions->count; i++) {
+		uint64_t target = jump_target(file, &functions->ranges[i]);
+		if (target && !range_index_find(functions, target))
+			range_index_add(&targets, target, elf_file_function_end(file, target),
+					functions->ranges[i].value);
+	}
+	range_index_sort(&targets);
+	for (size_t i = 0; i < targets.count; i++) {
+		const struct range *target = &targets.ranges[i];
+		bool shared = (i > 0 && target[-1].start == target->start) ||
+			      (i + 1 < targets.count && target[1].start == target->start);
+		if (!shared)
+			range_index_add(functions, target->start, target->end, target->value);
+	}
+	range_index_sort(functions);
+	range_index_fini(&targets);
 }
 
 const char *symbol_table_public_name(const struct symbol_table *table, const char *name)

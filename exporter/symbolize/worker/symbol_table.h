@@ -1,4 +1,4 @@
-/* The functions in a module's ELF symbol tables, merged, with one name for each. */
+/* Merges a module's ELF symbol tables, and chooses one name for each function. */
 #ifndef EXPORTER_SYMBOLIZE_WORKER_SYMBOL_TABLE_H
 #define EXPORTER_SYMBOLIZE_WORKER_SYMBOL_TABLE_H
 
@@ -16,14 +16,22 @@ struct symbol_table {
 	size_t alias_capacity;
 };
 
-/* `files` may hold NULLs. The first is the module's own, whose unwind entries bound the symbols
- * that have no size. */
+/* `files` may hold NULLs. The first is the module's own, whose unwind entries give the end of each
+ * symbol that has no size. */
 void symbol_table_init(struct symbol_table *table, struct elf_file *const *files, size_t count);
 void symbol_table_fini(struct symbol_table *table);
+
+/* Returns where the function jumps with its first instruction, or 0. */
+typedef uint64_t jump_decoder(const struct elf_file *file, const struct range *function);
+/* Where a function is only a jump to unnamed code, gives that code the function's name, unless
+ * another function jumps there too. */
+void symbol_table_name_jump_targets(struct symbol_table *table, const struct elf_file *file,
+				    jump_decoder *jump_target);
+
 /* NULL when no symbol covers the address. */
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
-/* The name of the source file of a static function that needs one to be told from others. Else
- * NULL. */
+/* The source file of a static function, if that is needed to distinguish it from others of the same
+ * name. Else NULL. */
 const char *symbol_table_find_source(const struct symbol_table *table, uint64_t address);
 /* The name that callers know, such as "free" for "__GI___libc_free". Else `name`. */
 const char *symbol_table_public_name(const struct symbol_table *table, const char *name);
