@@ -38,13 +38,13 @@ struct profile_type_info {
 	const char *kind;
 	enum segment_profile kind_bit;
 
+	bool weighs_bytes; /* and counts objects. Otherwise it weighs time, and counts samples */
 	/* A gauge is read from a table in the ring, and each reading replaces the one before. Any
 	 * other type is written to lanes of its own, and its samples add up over time. */
 	bool is_gauge;
 	/* Where the host counts the records that found no free lane. Not for a gauge. */
 	enum segment_counter dropped_count, dropped_weight;
 
-	bool weighs_bytes; /* and counts objects. Otherwise it weighs time, and counts samples */
 	struct measure weight, count;
 
 	const char *series;       /* Pyroscope's __name__ */

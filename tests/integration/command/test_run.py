@@ -212,6 +212,7 @@ def test_help_and_manual_name_every_setting(harness):
     flags = re.findall(
         r"^  (?:-\w, )?--(?:\[no-\])?([a-z-]+)", harness.ringprof("help", "run").stdout, re.M
     )
+    flags.remove("help")
     names = re.findall(r'\.name = "(.*?)"', table)
     variables = ["RINGPROF_" + name.upper().replace("-", "_") for name in names]
     fallbacks = re.findall(r'\.fallback = "(.*?)"', table)

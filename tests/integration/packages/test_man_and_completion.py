@@ -81,7 +81,7 @@ def test_the_librarys_page_declares_each_public_function(harness, share):
     declared = re.findall(r"(?m)^RINGPROF_API (.*?\()", header.read_text())
     assert len(declared) > 20
     assert [start for start in declared if start not in page] == []
-    assert "-EALREADY when started before" in page
+    assert "-EALREADY if already started" in page
 
 
 def type_into(harness, shell, setup):

@@ -8,9 +8,9 @@
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command/command.h"
-#include "tools/command/diff/change_table.h"
 #include "tools/command/diff/pprof_file.h"
 #include "tools/command/diff/pprof_import.h"
+#include "tools/lib/change_table.h"
 
 #include <errno.h>
 #include <fcntl.h>

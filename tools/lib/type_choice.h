@@ -1,6 +1,6 @@
 /* Pairs up the sample types of two inputs that can be compared, and chooses the pair to show. */
-#ifndef TOOLS_COMMAND_DIFF_TYPE_CHOICE_H
-#define TOOLS_COMMAND_DIFF_TYPE_CHOICE_H
+#ifndef TOOLS_LIB_TYPE_CHOICE_H
+#define TOOLS_LIB_TYPE_CHOICE_H
 
 #include "tools/command/diff/input.h"
 

@@ -1,4 +1,4 @@
-#include "tools/command/diff/change_table.h"
+#include "tools/lib/change_table.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
 #include "exporter/model/function_names.h"

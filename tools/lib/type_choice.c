@@ -1,6 +1,6 @@
-#include "tools/command/diff/type_choice.h"
+#include "tools/lib/type_choice.h"
 #include "exporter/base/memory.h"
-#include "tools/command/command.h"
+#include "tools/lib/print.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Prints the functions that grew and shrank most between two profiles. */
-#ifndef TOOLS_COMMAND_DIFF_CHANGE_TABLE_H
-#define TOOLS_COMMAND_DIFF_CHANGE_TABLE_H
+#ifndef TOOLS_LIB_CHANGE_TABLE_H
+#define TOOLS_LIB_CHANGE_TABLE_H
 
-#include "tools/command/diff/type_choice.h"
+#include "tools/lib/type_choice.h"
 
 #include <stdio.h>
 
