@@ -60,7 +60,6 @@ static int configure(char **argv, struct exporter_options *options, struct setti
 	for (char *const *cursor = environ;
 	     !options->owner && spelling_next_stray_variable(&cursor, error);)
 		log_message(LOG_WARNING, "%s", error->text);
-	source_set_common_tags(&settings->tags);
 	return 0;
 }
 

@@ -28,7 +28,8 @@ uint8_t *buffer_extend(struct buffer *buffer, size_t size)
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 {
-	memcpy(buffer_extend(buffer, size), bytes, size);
+	if (size)
+		memcpy(buffer_extend(buffer, size), bytes, size);
 }
 
 void buffer_gzip(struct buffer *buffer)

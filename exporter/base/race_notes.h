@@ -11,18 +11,18 @@
 #endif
 
 /* What this thread has done so far happens before a later race_note_acquire of the same key. */
-static inline void race_note_release(void *key)
+static inline void race_note_release(const void *key)
 {
 #ifdef __SANITIZE_THREAD__
-	__tsan_release(key);
+	__tsan_release((void *)key);
 #endif
 	(void)key;
 }
 
-static inline void race_note_acquire(void *key)
+static inline void race_note_acquire(const void *key)
 {
 #ifdef __SANITIZE_THREAD__
-	__tsan_acquire(key);
+	__tsan_acquire((void *)key);
 #endif
 	(void)key;
 }

@@ -1,68 +1,71 @@
 #include "exporter/base/worker.h"
 #include "shm/base/clock.h"
 
+#include <urcu/compiler.h>
+
 #define LONGEST_PAUSE_NS (10 * NS_PER_MS)
 
 static void *run_jobs(void *argument)
 {
-	struct work_thread *thread = argument;
+	struct worker_thread *worker = argument;
 
-	pthread_setname_np(pthread_self(), thread->name);
-	for (struct cds_wfcq_node *job; (job = queue_pop(&thread->jobs, -1)) != &thread->stop;) {
-		thread->work(thread->context, job);
-		thread->done++;
+	pthread_setname_np(pthread_self(), worker->name);
+	for (struct cds_wfcq_node *node; (node = queue_pop(&worker->jobs, -1)) != &worker->stop;) {
+		struct job *job = caa_container_of(node, struct job, node);
+
+		job->run(job);
+		worker->done++;
 	}
 	return NULL;
 }
 
-int work_thread_start(struct work_thread *thread, const char *name, work_function *work,
-		      void *context)
+int worker_thread_start(struct worker_thread *worker, const char *name)
 {
-	thread->name = name;
-	thread->work = work;
-	thread->context = context;
+	int result = queue_init(&worker->jobs);
 
-	int result = queue_init(&thread->jobs);
+	worker->name = name;
 	if (result == 0)
-		result = -pthread_create(&thread->thread, NULL, run_jobs, thread);
+		result = -pthread_create(&worker->thread, NULL, run_jobs, worker);
 	if (result < 0)
-		queue_fini(&thread->jobs);
-	thread->started = result == 0;
+		queue_fini(&worker->jobs);
+	worker->started = result == 0;
 	return result;
 }
 
-bool work_thread_stop(struct work_thread *thread, uint64_t deadline_ns)
+bool worker_thread_stop(struct worker_thread *worker, uint64_t deadline_ns)
 {
-	if (!thread->started)
+	if (!worker->started)
 		return true;
-	if (!work_thread_wait(thread, deadline_ns))
+	if (deadline_ns != UINT64_MAX && !worker_thread_wait(worker, deadline_ns))
 		return false;
-	queue_push(&thread->jobs, &thread->stop);
-	pthread_join(thread->thread, NULL);
-	queue_fini(&thread->jobs);
-	thread->started = false;
+	queue_push(&worker->jobs, &worker->stop);
+	pthread_join(worker->thread, NULL);
+	queue_fini(&worker->jobs);
+	worker->started = false;
 	return true;
 }
 
-void work_thread_submit(struct work_thread *thread, struct cds_wfcq_node *job)
+void worker_thread_submit(struct worker_thread *worker, struct job *job,
+			  void (*run)(struct job *job))
 {
-	thread->submitted++;
-	queue_push(&thread->jobs, job);
+	job->run = run;
+	worker->submitted++;
+	queue_push(&worker->jobs, &job->node);
 }
 
-uint64_t work_thread_backlog(const struct work_thread *thread)
+uint64_t worker_thread_backlog(const struct worker_thread *worker)
 {
-	uint64_t done = thread->done;
+	uint64_t done = worker->done; /* read first, so that the difference is never negative */
 
-	return thread->submitted - done;
+	return worker->submitted - done;
 }
 
-bool work_thread_wait(const struct work_thread *thread, uint64_t deadline_ns)
+bool worker_thread_wait(const struct worker_thread *worker, uint64_t deadline_ns)
 {
 	struct timespec pause = {.tv_nsec = NS_PER_MS / 10};
-	uint64_t goal = thread->submitted;
+	uint64_t goal = worker->submitted;
 
-	while (thread->done < goal) {
+	while (worker->done < goal) {
 		if (clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
 			return false;
 		nanosleep(&pause, NULL);

@@ -1,39 +1,41 @@
-/* A thread that does jobs in order, and can be waited for with a deadline. */
+/* A thread that does jobs in the order given, and can be waited for with a deadline. */
 #ifndef EXPORTER_BASE_WORKER_H
 #define EXPORTER_BASE_WORKER_H
 
 #include "exporter/base/queue.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Takes the job. */
-typedef void work_function(void *context, struct cds_wfcq_node *job);
+/* Put it first in the struct that holds the job's data. */
+struct job {
+	struct cds_wfcq_node node;
+	void (*run)(struct job *job); /* takes the job */
+};
 
-struct work_thread {
+/* All zeros is a worker that has not started. The functions below accept one, but for submit. */
+struct worker_thread {
 	struct queue jobs;
 	struct cds_wfcq_node stop;
 	const char *name;
-	work_function *work;
-	void *context;
 	pthread_t thread;
 	bool started;
 	_Atomic uint64_t submitted;
 	_Atomic uint64_t done;
 };
 
-/* On all zeros, which other threads may already wait for. */
-int work_thread_start(struct work_thread *thread, const char *name, work_function *work,
-		      void *context);
-/* Finishes the jobs that are waiting. False when that takes past the deadline: the thread then
- * runs on, and nothing that it uses may be freed. Accepts all zeros. */
-bool work_thread_stop(struct work_thread *thread, uint64_t deadline_ns);
+int worker_thread_start(struct worker_thread *worker, const char *name);
+/* Finishes the jobs that are waiting. Returns false when that takes past the deadline: the thread
+ * then runs on, and nothing that it uses may be freed. */
+bool worker_thread_stop(struct worker_thread *worker, uint64_t deadline_ns);
 
-/* Any thread; never waits. */
-void work_thread_submit(struct work_thread *thread, struct cds_wfcq_node *job);
-uint64_t work_thread_backlog(const struct work_thread *thread);
+/* Any thread may call these three. Submitting never waits. */
+void worker_thread_submit(struct worker_thread *worker, struct job *job,
+			  void (*run)(struct job *job));
+uint64_t worker_thread_backlog(const struct worker_thread *worker);
 /* Whether the jobs submitted so far were done by the deadline, on CLOCK_MONOTONIC. */
-bool work_thread_wait(const struct work_thread *thread, uint64_t deadline_ns);
+bool worker_thread_wait(const struct worker_thread *worker, uint64_t deadline_ns);
 
 #endif

@@ -32,7 +32,7 @@ void chunk_pack(struct chunk_header header, const struct buffer *plain, struct b
 		size = ZSTD_compress(payload, room, plain->bytes, plain->size, PACKING_LEVEL);
 	if (ZSTD_isError(size))
 		memory_exhausted();
-	/* What packs too well is padded, so that readers can refuse bombs by their ratio. */
+	/* Readers refuse a decompression bomb by its ratio, so we pad what compresses that well. */
 	if (size < least) {
 		memset(payload + size, 0, least - size);
 		size = least;
@@ -83,7 +83,7 @@ static int read_at(const struct chunk_reader *reader, uint64_t offset, void *byt
 	return (size_t)got == size ? 0 : -EBADMSG;
 }
 
-/* No check covers the version, so it is believed only if the next chunk has it too. */
+/* No checksum covers the version. So we believe it only if the next chunk has the same. */
 static bool is_newer_chunk(const struct chunk_reader *reader)
 {
 	const struct chunk_header *header = &reader->header;
@@ -115,7 +115,8 @@ static int read_chunk(struct chunk_reader *reader)
 	if (result < 0 ||
 	    XXH3_64bits(reader->packed.bytes, header->packed_bytes) == header->payload_check)
 		return result;
-	/* Real damage wastes each byte about once; headers nested in each other, many times. */
+	/* This count lets us give up on a crafted file. Real damage makes us read each byte about
+	 * once, but nested headers could make us read it many times. */
 	reader->wasted_bytes += header->packed_bytes;
 	return reader->wasted_bytes / 4 > reader->end + CHUNK_MAX_BYTES ? -EFBIG : -EBADMSG;
 }
@@ -146,7 +147,7 @@ static int search_for_header(struct chunk_reader *reader)
 		off_t data_off = lseek(reader->fd, (off_t)reader->offset, SEEK_DATA);
 
 		if (data_off < 0 && errno == ENXIO)
-			break; /* only a hole is left */
+			break; /* the rest is a hole in a sparse file */
 		if (data_off > 0)
 			reader->offset = MAX(reader->offset, (uint64_t)data_off);
 		if (reader->offset + sizeof reader->header > reader->end)

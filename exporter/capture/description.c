@@ -1,13 +1,12 @@
 #include "exporter/capture/description.h"
 #include "exporter/base/log.h"
-#include "exporter/model/host.h"
+#include "exporter/model/profile.h"
 #include "shm/ring/tag_bytes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-void describe_module(struct buffer *out, const struct module *module,
-		     const uint8_t process_id[SEGMENT_ID_BYTES])
+void describe_module(struct buffer *out, const struct module *module)
 {
 	const struct module_entry *entry = &module->entry;
 
@@ -18,7 +17,7 @@ void describe_module(struct buffer *out, const struct module *module,
 	put_number(out, entry->build_id_bytes ? 0 : entry->file_bytes);
 	put_number(out, entry->build_id_bytes ? 0 : entry->file_mtime_ns);
 	if (module_is_generated(module))
-		put_bytes(out, process_id, SEGMENT_ID_BYTES);
+		put_bytes(out, module->ring_id, SEGMENT_ID_BYTES);
 	else
 		put_bytes(out, entry->build_id, entry->build_id_bytes);
 	put_bytes(out, module->path, strlen(module->path));
@@ -47,7 +46,13 @@ struct module *module_from_description(const uint8_t *bytes, size_t size)
 	entry.build_id_bytes = (uint8_t)take_into(&in, entry.build_id, MODULE_BUILD_ID_BYTES);
 	entry.path_bytes = (uint16_t)take_into(&in, path, MODULE_PATH_BYTES);
 	path[entry.path_bytes] = '\0';
-	return in.bad ? NULL : module_new(kind, &entry, path);
+	if (in.bad)
+		return NULL;
+
+	struct module *module = module_new(kind, &entry, path);
+	if (module_is_generated(module))
+		memcpy(module->ring_id, entry.build_id, SEGMENT_ID_BYTES);
+	return module;
 }
 
 void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity,
@@ -83,13 +88,14 @@ static bool has_tag(const struct segment_identity *identity, const char *key)
 }
 
 /* A replay knows nothing of the sidecar, so its tags are stored as each process's own. */
-static void put_process_tags(struct buffer *out, const struct segment_identity *identity)
+static void put_process_tags(struct buffer *out, const struct host *host)
 {
-	const struct setting_pairs *common = source_common_tags();
+	const struct segment_identity *identity = host->identity;
+	const struct setting_pairs *defaults = host->default_tags;
 	struct label_buffer added = {0};
 
-	for (size_t i = 0; common && i < common->count; i++) {
-		const struct setting_pair *pair = &common->items[i];
+	for (size_t i = 0; defaults && i < defaults->count; i++) {
+		const struct setting_pair *pair = &defaults->items[i];
 		size_t size = added.size;
 
 		if (!has_tag(identity, pair->key))
@@ -110,12 +116,11 @@ static void put_process_tags(struct buffer *out, const struct segment_identity *
 	free(added.bytes);
 }
 
-void describe_process(struct buffer *out, const struct segment_identity *identity,
-		      uint64_t period_ns)
+void describe_process(struct buffer *out, const struct host *host, uint64_t period_ns)
 {
-	describe_process_but_tags(out, identity, period_ns);
-	put_process_tags(out, identity);
-	describe_process_end(out, identity);
+	describe_process_but_tags(out, host->identity, period_ns);
+	put_process_tags(out, host);
+	describe_process_end(out, host->identity);
 }
 
 bool process_from_description(const uint8_t *bytes, size_t size, struct segment_identity *identity,

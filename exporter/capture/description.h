@@ -3,19 +3,16 @@
 #define EXPORTER_CAPTURE_DESCRIPTION_H
 
 #include "exporter/capture/varint.h"
-#include "exporter/model/module.h"
+#include "exporter/model/host.h"
 
 #define DESCRIPTION_MAX_BYTES 8192
 
-/* `process_id` tells one process's generated code from another's. */
-void describe_module(struct buffer *out, const struct module *module,
-		     const uint8_t process_id[SEGMENT_ID_BYTES]);
+void describe_module(struct buffer *out, const struct module *module);
 /* A reference, without a descriptor and with a bias of 0. NULL when the bytes are malformed. */
 struct module *module_from_description(const uint8_t *bytes, size_t size);
 
-/* With the exporter's own tags, where the process has none of the same key. */
-void describe_process(struct buffer *out, const struct segment_identity *identity,
-		      uint64_t period_ns);
+/* The host's default tags are described as its own. */
+void describe_process(struct buffer *out, const struct host *host, uint64_t period_ns);
 /* The same in parts, between which the caller appends the tags with put_bytes. */
 void describe_process_but_tags(struct buffer *out, const struct segment_identity *identity,
 			       uint64_t period_ns);

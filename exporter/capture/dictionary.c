@@ -44,10 +44,10 @@ static bool is_full(const struct dictionary *dictionary)
 	       dictionary->samples > INT32_MAX;
 }
 
-static uint64_t fresh_id(void)
+/* Differs between any two dictionaries that could end up in one file. */
+static uint64_t fresh_id(const struct dictionary *dictionary)
 {
-	static _Atomic uint64_t made;
-	uint64_t seed[] = {clock_ns(CLOCK_REALTIME), (uint64_t)getpid(), made++};
+	uint64_t seed[] = {clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_THREAD_CPUTIME_ID), (uint64_t)getpid(), (uintptr_t)dictionary};
 
 	return XXH3_64bits(seed, sizeof seed);
 }
@@ -57,7 +57,7 @@ void dictionary_open_chunk(struct dictionary *dictionary)
 	if (is_full(dictionary))
 		dictionary_fini(dictionary);
 	if (dictionary->chunks++ == 0)
-		dictionary->id = fresh_id();
+		dictionary->id = fresh_id(dictionary);
 	dictionary->payload.size = 0;
 	for (size_t i = 0; i < TABLE_COUNT; i++)
 		put_number(&dictionary->payload, dictionary->tables[i].keys.count + 1);

@@ -1,8 +1,6 @@
-/*
- * The writer's side of definitions that chunks share. A definition is written into the first two
- * chunks that use it, so the loss of any one chunk harms no other; and then into its 8th, 64th and
- * so on, which heals wider damage. What only one chunk uses, which is most, is written once.
- */
+/* Writes the definitions that chunks share. Each goes into the first two chunks that use it, so
+ * that losing one chunk harms no other. It is repeated in its 8th, 64th and so on, to limit wider
+ * damage. Most are used by only one chunk, and so are written once. */
 #ifndef EXPORTER_CAPTURE_DICTIONARY_H
 #define EXPORTER_CAPTURE_DICTIONARY_H
 

@@ -1,39 +1,46 @@
 #include "exporter/capture/event_batch.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
+#include "exporter/capture/event_chunk.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 void event_batch_fini(struct event_batch *batch)
 {
-	for (uint32_t id = 0; id < batch->modules.count; id++)
-		module_release(
-			((const struct batch_module *)interner_key(&batch->modules, id, NULL))
-				->module);
-	interner_fini(&batch->modules);
+	module_map_fini(&batch->modules);
 	interner_fini(&batch->processes);
 	buffer_fini(&batch->data);
-	buffer_fini(&batch->readings);
+	buffer_fini(&batch->chunks);
 	free(batch->events);
 	*batch = (struct event_batch){0};
 }
 
 size_t event_batch_bytes(const struct event_batch *batch)
 {
-	return batch->count * sizeof *batch->events + batch->data.size + batch->readings.size +
+	return batch->count * sizeof *batch->events + batch->data.size + batch->chunks.size +
 	       batch->processes.memory_bytes;
 }
 
-static uint32_t add_process(struct event_batch *batch, const struct source *source,
-			    uint64_t period_ns)
+bool event_batch_is_empty(const struct event_batch *batch)
+{
+	return batch->count == 0 && batch->chunks.size == 0;
+}
+
+unsigned event_batch_kinds(void)
+{
+	return EVENTS_IN_SAMPLE_CHUNKS | event_chunk_kinds();
+}
+
+static uint32_t add_process(struct event_batch *batch, const struct host *host)
 {
 	struct buffer description = {0};
 
-	if (batch->last_source != source->serial || batch->last_period_ns != period_ns) {
-		describe_process(&description, source->identity, period_ns);
-		batch->last_source = source->serial;
-		batch->last_period_ns = period_ns;
+	if (batch->last_serial != host->serial + 1 || batch->last_period_ns != host->period_ns) {
+		describe_process(&description, host, host->period_ns);
+		batch->last_serial = host->serial + 1;
+		batch->last_period_ns = host->period_ns;
 		batch->last_process =
 			interner_add(&batch->processes, description.bytes, description.size);
 		buffer_fini(&description);
@@ -41,78 +48,59 @@ static uint32_t add_process(struct event_batch *batch, const struct source *sour
 	return batch->last_process;
 }
 
-/* Returns the batch's number for the module, or 0 when the batch has no room. */
-static uint32_t add_module(struct event_batch *batch, const struct source *source,
-			   struct module *module)
+static void add_stack(struct event_batch *batch, const struct event *event,
+		      struct batch_event *added)
 {
-	uint32_t count = batch->modules.count;
-	struct batch_module key = {.module = module};
+	const struct event_stack *stack = event_stack(event);
+	size_t frame_bytes = stack->depth * sizeof *stack->frames;
+	/* Never empty, and a multiple of 8 so that the next sample's frames are aligned. */
+	void *data = buffer_extend(&batch->data, frame_bytes + (event->tag_bytes | 7) + 1);
 
-	if (count == UINT16_MAX)
-		return 0;
-	if (module_is_generated(key.module))
-		memcpy(key.process_id, source->identity->id, SEGMENT_ID_BYTES);
-
-	uint32_t index = interner_add(&batch->modules, &key, sizeof key);
-	if (index == count)
-		module_retain(key.module);
-	return index + 1;
+	module_map_translate(&batch->modules, event->host, stack->frames, stack->depth, data);
+	if (event->tag_bytes)
+		memcpy((char *)data + frame_bytes, event->tags, event->tag_bytes);
+	added->tid = event->tid;
+	added->depth = stack->depth;
+	added->tag_bytes = (uint16_t)event->tag_bytes;
+	added->flags = stack->flags;
 }
 
-static void add_data(struct event_batch *batch, struct source *source,
-		     const struct reader_record *record)
+/* What a lane lost came before the sample that follows it, which dates it better than a poll. */
+static void date_loss(struct batch_event *loss, const struct batch_event *sample)
 {
-	size_t frame_bytes = record->header.frame_count * sizeof(uint64_t);
-	size_t tag_bytes = record->header.tag_bytes;
-	uint32_t number = UINT32_MAX;
-	uint32_t module = 0;
-	uint64_t bias = 0;
-
-	/* Never empty, and a multiple of 8 so that the next record's frames are aligned. */
-	uint8_t *data = buffer_extend(&batch->data, frame_bytes + (tag_bytes | 7) + 1);
-	for (size_t i = 0; i < record->header.frame_count; i++) {
-		uint64_t frame = record->frames[i];
-
-		if (frame_module(frame) != number) {
-			number = frame_module(frame);
-
-			const struct source_module *slot = source_find_module(source, number);
-			module = slot ? add_module(batch, source, slot->module) : 0;
-			bias = slot ? slot->bias : 0;
-		}
-		frame = module ? frame_make(module, frame_address(frame) - bias) : 0;
-		memcpy(data + i * sizeof frame, &frame, sizeof frame);
-	}
-	if (tag_bytes)
-		memcpy(data + frame_bytes, record->tags, tag_bytes);
-}
-
-/* What a lane lost came before the record that follows it. */
-static void date_loss(struct batch_event *loss, const struct batch_event *record)
-{
-	if (loss->tapped.kind != TAP_LOST || loss->process != record->process ||
-	    loss->tapped.lane != record->tapped.lane || loss->tapped.type == PROFILE_INUSE)
+	if (loss->kind != EVENT_LOST || loss->process != sample->process ||
+	    loss->lane != sample->lane || profile_type_table[loss->type].is_gauge)
 		return;
-	loss->tapped.time_ns = record->tapped.time_ns;
-	if (loss->tapped.since_ns > loss->tapped.time_ns)
-		loss->tapped.since_ns = loss->tapped.time_ns;
+	loss->time_ns = sample->time_ns;
+	loss->since_ns = MIN(loss->since_ns, loss->time_ns);
 }
 
-void event_batch_add(struct event_batch *batch, struct source *source,
-		     const struct tap_event *event, const struct reader_record *record)
+void event_batch_add(struct event_batch *batch, const struct event *event)
 {
-	struct batch_event added = {
-		.tapped = *event,
-		.data_off = batch->data.size,
-		.process = add_process(batch, source, event->period_ns),
-	};
+	if (!(EVENT_BIT(event->kind) & EVENTS_IN_SAMPLE_CHUNKS)) {
+		event_chunk_pack(event, &batch->chunks);
+		return;
+	}
+	if (event->kind == EVENT_HOST_ENDED && event->ended.how == ENDING_NONE)
+		return;
 
-	if (record) {
-		added.tid = record->header.tid;
-		added.frame_count = record->header.frame_count;
-		added.tag_bytes = record->header.tag_bytes;
-		added.flags = record->header.flags;
-		add_data(batch, source, record);
+	struct batch_event added = {
+		.since_ns = event->since_ns,
+		.time_ns = event->time_ns,
+		.before = event->before,
+		.size = event->size,
+		.weight = event->weight,
+		.data_off = batch->data.size,
+		.process = add_process(batch, event->host),
+		.lane = event->lane,
+		.kind = event->kind,
+		.type = event->type,
+	};
+	if (event->kind == EVENT_HOST_ENDED) {
+		added.ending = event->ended.how;
+		added.exit_status = event->ended.exit_status;
+	} else if (event->kind == EVENT_SAMPLE) {
+		add_stack(batch, event, &added);
 		if (batch->count)
 			date_loss(&batch->events[batch->count - 1], &added);
 	}
@@ -121,35 +109,33 @@ void event_batch_add(struct event_batch *batch, struct source *source,
 	batch->events[batch->count++] = added;
 }
 
-void event_batch_add_as_lost(struct event_batch *batch, struct source *source,
-			     const struct tap_event *event)
+/* Among the unnumbered events at the batch's end. */
+static struct batch_event *find_loss(struct event_batch *batch, const struct event *event)
 {
-	uint32_t process = add_process(batch, source, event->period_ns);
-	struct tap_event *sum = NULL;
+	uint32_t process = add_process(batch, event->host);
 
-	for (size_t i = batch->count; i-- > 0 && !sum;) {
-		const struct tap_event *other = &batch->events[i].tapped;
+	for (size_t i = batch->count; i-- > 0 && batch->events[i].lane == LANE_UNNUMBERED;) {
+		struct batch_event *other = &batch->events[i];
 
-		if (other->lane != TAP_LANE_UNNUMBERED)
-			break;
-		if (other->kind == TAP_LOST && other->type == event->type &&
-		    batch->events[i].process == process &&
-		    (event->type != PROFILE_INUSE || other->time_ns == event->time_ns))
-			sum = &batch->events[i].tapped;
+		if (other->kind == EVENT_LOST && other->type == event->type &&
+		    other->process == process &&
+		    (!event_is_gauge(event) || other->time_ns == event->time_ns))
+			return other;
 	}
-	if (!sum) {
-		struct tap_event first = {.kind = TAP_LOST,
-					  .type = event->type,
-					  .lane = TAP_LANE_UNNUMBERED,
-					  .since_ns = event->since_ns,
-					  .period_ns = event->period_ns};
+	event_batch_add(batch, &(struct event){.kind = EVENT_LOST,
+					       .type = event->type,
+					       .host = event->host,
+					       .lane = LANE_UNNUMBERED,
+					       .since_ns = event->since_ns});
+	return &batch->events[batch->count - 1];
+}
 
-		event_batch_add(batch, source, &first, NULL);
-		sum = &batch->events[batch->count - 1].tapped;
-	}
-	sum->size.records += event->kind == TAP_UNSAMPLED ? 0 : event->size.records;
-	sum->size.weight += event->booked_weight;
-	sum->booked_weight += event->booked_weight;
-	if (sum->time_ns < event->time_ns)
-		sum->time_ns = event->time_ns;
+void event_batch_add_as_lost(struct event_batch *batch, const struct event *event)
+{
+	struct batch_event *loss = find_loss(batch, event);
+
+	loss->size.records += event->kind == EVENT_UNSAMPLED ? 0 : event->size.records;
+	loss->size.weight += event->weight;
+	loss->weight += event->weight;
+	loss->time_ns = MAX(loss->time_ns, event->time_ns);
 }

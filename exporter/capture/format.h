@@ -7,7 +7,7 @@
 
 #define CAPTURE_MAGIC "RINGRCAP"
 #define CAPTURE_VERSION 1
-#define NS_PER_TICK 1000 /* the grain of times */
+#define NS_PER_TICK 1000 /* the resolution of stored times */
 
 /* A reader refuses what is past these. */
 #define CHUNK_MAX_BYTES ((uint32_t)4 << 20) /* packed or not */
@@ -69,7 +69,7 @@ enum operation {
 	OP_NAME,
 	OP_TYPE,
 	OP_COUNT,
-	OP_SNAPSHOT,
+	OP_READING_END,
 	OP_DEFINE_NEXT = 0x20,  /* + enum table */
 	OP_DEFINE_AGAIN = 0x40, /* + enum table, then the id */
 };

@@ -11,7 +11,7 @@ struct encoding {
 	struct dictionary *dictionary;
 	const struct rules *rules;
 	struct buffer *out;
-	struct name_request *wishes; /* of the module being named */
+	struct name_request *requests; /* of the module being named */
 	struct buffer scratch;
 	bool chunk_open;
 	bool module_set;
@@ -19,22 +19,20 @@ struct encoding {
 	uint32_t function;
 };
 
-void name_requests_fini(struct name_requests *wishes)
+void name_requests_fini(struct name_requests *requests)
 {
-	for (size_t i = 0; i < wishes->count; i++)
-		module_release(wishes->items[i].module.module);
-	free(wishes->items);
-	*wishes = (struct name_requests){0};
+	for (size_t i = 0; i < requests->count; i++)
+		module_release(requests->items[i].module);
+	free(requests->items);
+	*requests = (struct name_requests){0};
 }
 
-void name_requests_add(struct name_requests *wishes, const struct batch_module *module,
-		       uint64_t address)
+void name_requests_add(struct name_requests *requests, struct module *module, uint64_t address)
 {
-	wishes->items = memory_reserve(wishes->items, &wishes->capacity, wishes->count + 1,
-				       sizeof *wishes->items);
-	wishes->items[wishes->count++] =
-		(struct name_request){.module = *module, .address = address};
-	module_retain(module->module);
+	requests->items = memory_reserve(requests->items, &requests->capacity, requests->count + 1,
+					 sizeof *requests->items);
+	requests->items[requests->count++] =
+		(struct name_request){.module = module_retain(module), .address = address};
 }
 
 static size_t kept_bytes(const char *text)
@@ -74,12 +72,12 @@ static void close_chunk(struct encoding *encoding)
 	encoding->address = encoding->function = 0;
 }
 
-static void set_module(struct encoding *encoding, const struct batch_module *module)
+static void set_module(struct encoding *encoding, struct module *module)
 {
 	struct dictionary *dictionary = encoding->dictionary;
 
 	encoding->scratch.size = 0;
-	describe_module(&encoding->scratch, module->module, module->process_id);
+	describe_module(&encoding->scratch, module);
 
 	uint32_t id = dictionary_use_bytes(dictionary, TABLE_MODULE, encoding->scratch.bytes,
 					   encoding->scratch.size);
@@ -95,7 +93,8 @@ static uint32_t use_line(struct encoding *encoding, const struct symbol_line *li
 	struct frame_actions actions = {0};
 	struct symbol_line shown = *line;
 
-	/* An offset hides nothing, and a rule's mark would bar the real name for ever. */
+	/* Rules skip a name that is only an offset. It hides nothing, and marking it as changed by
+	 * a rule would keep a replay from ever finding the real name. */
 	if (encoding->rules && strcmp(line->function, RULES_DROPPED_NAME) != 0 &&
 	    !module_is_offset_name(module, line->function))
 		actions = rules_match_frame(encoding->rules, line->function, line->file,
@@ -118,7 +117,7 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 {
 	struct encoding *encoding = context;
 	struct buffer *payload = &encoding->dictionary->payload;
-	struct name_request *wish = &encoding->wishes[index];
+	struct name_request *request = &encoding->requests[index];
 	size_t count = line_count < NAME_MAX_LINES ? line_count : NAME_MAX_LINES;
 	uint32_t functions[NAME_MAX_LINES];
 	uint64_t line_offsets[NAME_MAX_LINES];
@@ -126,39 +125,39 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 	if (count == 0)
 		return;
 
-	bool is_offset = module_is_offset_name(wish->module.module, lines[0].function);
-	if (is_offset && wish->has_offset_name)
+	bool is_offset = module_is_offset_name(request->module, lines[0].function);
+	if (is_offset && request->has_offset_name)
 		return;
 	if (!encoding->chunk_open)
 		dictionary_open_chunk(encoding->dictionary);
 	encoding->chunk_open = true;
 	if (!encoding->module_set)
-		set_module(encoding, &wish->module);
+		set_module(encoding, request->module);
 
-	/* However many are left out, the function that holds the code stays. */
+	/* If some inlined functions are left out, the outermost one still stays. */
 	for (size_t i = 0; i < count; i++)
 		functions[i] = use_line(encoding, &lines[i + 1 == count ? line_count - 1 : i],
-					wish->module.module, &line_offsets[i]);
+					request->module, &line_offsets[i]);
 	put_number(payload, OP_NAME);
-	put_difference(payload, wish->address - encoding->address);
+	put_difference(payload, request->address - encoding->address);
 	put_number(payload, count);
 	for (size_t i = 0; i < count; i++) {
 		put_difference(payload, (uint64_t)functions[i] - encoding->function);
 		put_difference(payload, line_offsets[i]);
 		encoding->function = functions[i];
 	}
-	encoding->address = wish->address;
-	wish->granted = !is_offset;
-	wish->has_offset_name = is_offset;
+	encoding->address = request->address;
+	request->is_named = !is_offset;
+	request->has_offset_name = is_offset;
 	if (dictionary_chunk_is_full(encoding->dictionary))
 		close_chunk(encoding);
 }
 
-/* Programs before libraries, which may use up a deadline with their debug information. */
-static int compare_wishes(const void *left, const void *right)
+/* Programs come first, since reading a library's debug information may use up the deadline. */
+static int compare_requests(const void *left, const void *right)
 {
 	const struct name_request *a = left, *b = right;
-	const struct module *first = a->module.module, *second = b->module.module;
+	const struct module *first = a->module, *second = b->module;
 	int order = (second->entry.flags & MODULE_EXECUTABLE) -
 		    (first->entry.flags & MODULE_EXECUTABLE);
 
@@ -170,35 +169,35 @@ static int compare_wishes(const void *left, const void *right)
 }
 
 void name_encode(struct dictionary *dictionary, const struct rules *rules,
-		 struct symbolizer *symbolizer, struct name_requests *wishes, struct buffer *out)
+		 struct symbolizer *symbolizer, struct name_requests *requests, struct buffer *out)
 {
 	struct encoding encoding = {.dictionary = dictionary, .rules = rules, .out = out};
-	struct name_request *items = wishes->items;
+	struct name_request *items = requests->items;
 	size_t kept = 0;
 
-	if (wishes->count == 0)
+	if (requests->count == 0)
 		return;
 
-	uint64_t *addresses = memory_resize(NULL, wishes->count, sizeof *addresses);
-	qsort(items, wishes->count, sizeof *items, compare_wishes);
-	for (size_t first = 0, end = 0; first < wishes->count; first = end) {
-		struct module *module = items[first].module.module;
+	uint64_t *addresses = memory_resize(NULL, requests->count, sizeof *addresses);
+	qsort(items, requests->count, sizeof *items, compare_requests);
+	for (size_t first = 0, end = 0; first < requests->count; first = end) {
+		struct module *module = items[first].module;
 
-		for (; end < wishes->count && items[end].module.module == module; end++)
+		for (; end < requests->count && items[end].module == module; end++)
 			addresses[end - first] = items[end].address;
-		encoding.wishes = items + first;
+		encoding.requests = items + first;
 		encoding.module_set = false;
 		symbolizer_resolve(symbolizer, module, addresses, end - first, put_name, &encoding);
 	}
 	close_chunk(&encoding);
 
-	for (size_t i = 0; i < wishes->count; i++) {
-		if (items[i].granted)
-			module_release(items[i].module.module);
+	for (size_t i = 0; i < requests->count; i++) {
+		if (items[i].is_named)
+			module_release(items[i].module);
 		else
 			items[kept++] = items[i];
 	}
-	wishes->count = kept;
+	requests->count = kept;
 	buffer_fini(&encoding.scratch);
 	free(addresses);
 }

@@ -1,6 +1,7 @@
 #include "exporter/capture/sample_decoder.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/description.h"
+#include "exporter/capture/dictionary.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 
 #define UNDEFINED_FRAME 0
 #define DEFINED_BIT (UINT64_C(1) << 63)
+/* Room for the profile types of later releases, whose events are skipped. */
+#define MAX_TYPES 256
 
 /* All zeros until it is defined. */
 union definition {
@@ -20,42 +23,51 @@ union definition {
 };
 
 struct sample_decoder {
-	struct stored_names *book;
+	struct event_stack stack; /* first, so that load_stack finds the decoder */
+	struct stored_names *names;
 	uint64_t last_serial;
-	struct decoded_process lost_process;
-	struct decoded_thread *lost_thread;
+	struct decoder_counts counts;
+	/* These stand in for a process or a thread whose definition is lost. */
+	struct decoded_process unknown_process;
+	struct decoded_thread *unknown_thread;
 
-	/* The dictionary. One source serves all its processes, which share module numbers. */
+	/* The dictionary. All its processes share one numbering of modules. */
 	uint64_t dictionary;
 	union definition *tables[TABLE_COUNT];
 	size_t capacities[TABLE_COUNT];
 	size_t memory_bytes;
-	struct source source;
+	struct module_table modules;
 
-	/* The chunk. */
+	/* The chunk, and the state that its operations have set. */
 	struct cursor in;
 	struct definition_ids ids;
 	uint64_t start_ns;
 	uint64_t span_ns;
 	uint64_t ticks;
-	struct tap_totals totals;
+	struct lane_totals totals;
+	uint64_t record_weight;
 	uint64_t weight;
-	uint64_t booked_weight;
 	uint64_t extra_count;
+	uint8_t flags;
 	uint32_t last_frame;
 	uint32_t last_node;
-	struct decoded_event event;
-
+	struct decoded_event decoded;
 	uint64_t frames[SEGMENT_MAX_DEPTH];
 };
 
-struct sample_decoder *sample_decoder_new(struct stored_names *book)
+static void init_host(struct sample_decoder *decoder, struct decoded_process *process)
+{
+	process->host = (struct host){.identity = &process->identity, .modules = &decoder->modules};
+}
+
+struct sample_decoder *sample_decoder_new(struct stored_names *names)
 {
 	struct sample_decoder *decoder = memory_zeroed(1, sizeof *decoder);
 
-	decoder->book = book;
-	decoder->lost_thread = memory_zeroed(1, sizeof *decoder->lost_thread);
-	decoder->lost_thread->process = &decoder->lost_process;
+	decoder->names = names;
+	init_host(decoder, &decoder->unknown_process);
+	decoder->unknown_thread = memory_zeroed(1, sizeof *decoder->unknown_thread);
+	decoder->unknown_thread->process = &decoder->unknown_process;
 	return decoder;
 }
 
@@ -71,7 +83,7 @@ static void forget_dictionary(struct sample_decoder *decoder)
 		decoder->capacities[table] = 0;
 	}
 	decoder->memory_bytes = 0;
-	source_fini(&decoder->source);
+	module_table_fini(&decoder->modules);
 }
 
 void sample_decoder_free(struct sample_decoder *decoder)
@@ -79,8 +91,27 @@ void sample_decoder_free(struct sample_decoder *decoder)
 	if (!decoder)
 		return;
 	forget_dictionary(decoder);
-	free(decoder->lost_thread);
+	free(decoder->unknown_thread);
 	free(decoder);
+}
+
+struct decoder_counts sample_decoder_counts(const struct sample_decoder *decoder)
+{
+	return decoder->counts;
+}
+
+static void set_thread(struct sample_decoder *decoder, struct decoded_thread *thread)
+{
+	struct event *event = &decoder->decoded.event;
+
+	if (!thread)
+		thread = decoder->unknown_thread;
+	decoder->decoded.thread = thread;
+	event->host = &thread->process->host;
+	event->tid = thread->tid;
+	event->tags = thread->tags;
+	event->tag_bytes = (uint32_t)thread->tag_bytes;
+	event->thread_serial = thread->serial;
 }
 
 void sample_decoder_open(struct sample_decoder *decoder, const struct chunk_header *header,
@@ -92,10 +123,11 @@ void sample_decoder_open(struct sample_decoder *decoder, const struct chunk_head
 	decoder->in = payload;
 	decoder->start_ns = header->start_ns;
 	decoder->span_ns = header->span_ns;
-	decoder->ticks = decoder->weight = decoder->booked_weight = decoder->extra_count = 0;
-	decoder->last_frame = decoder->last_node = 0;
-	decoder->totals = (struct tap_totals){0};
-	decoder->event = (struct decoded_event){.thread = decoder->lost_thread};
+	decoder->ticks = decoder->record_weight = decoder->weight = decoder->extra_count = 0;
+	decoder->last_frame = decoder->last_node = decoder->flags = 0;
+	decoder->totals = (struct lane_totals){0};
+	decoder->decoded = (struct decoded_event){0};
+	set_thread(decoder, NULL);
 	definition_ids_take(&decoder->ids, &decoder->in);
 }
 
@@ -104,7 +136,7 @@ static union definition look_up(const struct sample_decoder *decoder, enum table
 	return id < decoder->capacities[table] ? decoder->tables[table][id] : (union definition){0};
 }
 
-/* Events point to processes and threads, so the first definition stays. */
+/* Events point to processes and threads, so a repeated definition leaves the first in place. */
 static void take_process(struct sample_decoder *decoder, union definition *definition)
 {
 	size_t size;
@@ -114,9 +146,10 @@ static void take_process(struct sample_decoder *decoder, union definition *defin
 		return;
 
 	struct decoded_process *process = memory_zeroed(1, sizeof *process);
-	process->serial = ++decoder->last_serial;
+	init_host(decoder, process);
+	process->host.serial = ++decoder->last_serial;
 	decoder->in.bad |= !process_from_description(description, size, &process->identity,
-						     &process->period_ns);
+						     &process->host.period_ns);
 	decoder->memory_bytes += sizeof *process;
 	definition->object = process;
 }
@@ -136,23 +169,24 @@ static void take_thread(struct sample_decoder *decoder, union definition *defini
 		thread->tag_bytes = size;
 		memcpy(thread->tags, tags, size);
 		decoder->memory_bytes += sizeof *thread + size;
-	} else if (thread->process != &decoder->lost_process) {
+	} else if (thread->process != &decoder->unknown_process) {
 		return;
 	}
-	thread->process = process ? process : &decoder->lost_process;
+	thread->process = process ? process : &decoder->unknown_process;
 	thread->serial = ++decoder->last_serial;
 	thread->mark = 0;
+	set_thread(decoder, decoder->decoded.thread); /* which may be this one */
 }
 
 static void take_module(struct sample_decoder *decoder, uint32_t id)
 {
 	size_t size;
 	const uint8_t *description = take_bytes(&decoder->in, DESCRIPTION_MAX_BYTES, &size);
-	struct module *module = stored_names_module(decoder->book, description, size);
+	struct module *module = stored_names_module(decoder->names, description, size);
 
 	decoder->in.bad |= !module;
-	if (module && !source_module(&decoder->source, id))
-		source_set_module(&decoder->source, id, module_retain(module), 0);
+	if (module && !module_table_get(&decoder->modules, id))
+		module_table_set(&decoder->modules, id, module_retain(module), 0);
 }
 
 static void take_definition(struct sample_decoder *decoder, unsigned operation)
@@ -191,77 +225,119 @@ static void take_definition(struct sample_decoder *decoder, unsigned operation)
 	}
 }
 
-static void take_weights(struct cursor *in, uint64_t *weight, uint64_t *booked_weight)
+/* Walks from the leaf's node to the root. A lost definition makes a frame [unknown], or the stack
+ * [incomplete]. */
+static void load_stack(struct event_stack *stack)
 {
-	*weight = take_number(in);
+	struct sample_decoder *decoder = (struct sample_decoder *)stack;
+	bool is_whole = decoder->decoded.event.host->serial != 0;
+	uint16_t depth = 0;
+
+	for (uint32_t id = stack->id; id;) {
+		union definition node = look_up(decoder, TABLE_NODE, id);
+		uint64_t frame = look_up(decoder, TABLE_FRAME, node.node.frame).frame;
+
+		if (node.node.frame == UNDEFINED_FRAME || depth == SEGMENT_MAX_DEPTH) {
+			stack->flags |= RECORD_INCOMPLETE;
+			is_whole = false;
+			break;
+		}
+		is_whole &= frame != 0;
+		frame &= ~DEFINED_BIT;
+		is_whole &= !frame_module(frame) ||
+			    module_table_get(&decoder->modules, frame_module(frame));
+		decoder->frames[depth++] = frame;
+		id = node.node.parent;
+	}
+	stack->frames = decoder->frames;
+	stack->depth = depth;
+	stack->is_damaged = !is_whole;
+	stack->load = NULL;
+	decoder->counts.damaged_stacks += !is_whole;
+}
+
+static void take_weights(struct cursor *in, uint64_t *record_weight, uint64_t *weight)
+{
+	*record_weight = take_number(in);
 
 	uint64_t repaid = take_number(in);
-	in->bad |= *weight > INT64_MAX || repaid > *weight;
-	*booked_weight = *weight - repaid;
+	in->bad |= *record_weight > INT64_MAX || repaid > *record_weight;
+	*weight = *record_weight - repaid;
+}
+
+static void begin_weightless(struct event *event, enum event_kind kind)
+{
+	event->kind = kind;
+	event->size = (struct lane_totals){0};
+	event->weight = 0;
+}
+
+static bool is_gauge(enum profile_type type)
+{
+	return type < PROFILE_TYPE_COUNT && profile_type_table[type].is_gauge;
 }
 
 /* Returns whether the operation was an event. Its time is still to be read. */
 static bool take_operation(struct sample_decoder *decoder, uint64_t *duration_ticks)
 {
-	struct decoded_event *event = &decoder->event;
-	struct tap_event *tapped = &event->tapped;
+	struct event *event = &decoder->decoded.event;
 	struct cursor *in = &decoder->in;
 	unsigned operation = *in->at++;
 
 	switch (operation) {
 	case OP_SAMPLE:
 	case OP_SAMPLE_OF_LAST_NODE:
-		event->node = operation == OP_SAMPLE ? take_below(in, DICTIONARY_MAX_IDS)
-						     : decoder->last_node;
-		tapped->kind = TAP_RECORD;
-		tapped->size = (struct tap_totals){decoder->extra_count + 1, decoder->weight};
-		tapped->booked_weight = decoder->booked_weight;
+		decoder->stack.id = operation == OP_SAMPLE ? take_below(in, DICTIONARY_MAX_IDS)
+							   : decoder->last_node;
+		decoder->stack.flags = decoder->flags;
+		decoder->stack.load = load_stack;
+		event->kind = EVENT_SAMPLE;
+		event->stack = &decoder->stack;
+		event->size =
+			(struct lane_totals){decoder->extra_count + 1, decoder->record_weight};
+		event->weight = decoder->weight;
 		return true;
 	case OP_LOST:
 	case OP_UNSAMPLED:
-		tapped->kind = operation == OP_LOST ? TAP_LOST : TAP_UNSAMPLED;
-		tapped->size.records = take_number(in);
-		in->bad |= tapped->size.records > INT64_MAX;
-		take_weights(in, &tapped->size.weight, &tapped->booked_weight);
+		event->kind = operation == OP_LOST ? EVENT_LOST : EVENT_UNSAMPLED;
+		event->size.records = take_number(in);
+		in->bad |= event->size.records > INT64_MAX;
+		take_weights(in, &event->size.weight, &event->weight);
 		*duration_ticks = take_number(in);
-		if (operation == OP_UNSAMPLED && tapped->type == PROFILE_INUSE &&
-		    !tapped->size.records && !tapped->size.weight)
-			tapped->kind = TAP_CAVEAT;
+		if (operation == OP_UNSAMPLED && is_gauge(event->type) && !event->size.records &&
+		    !event->size.weight)
+			event->kind = EVENT_READING_CAVEAT;
 		return true;
 	case OP_END:
-		tapped->kind = TAP_END;
-		tapped->size = (struct tap_totals){0};
-		tapped->booked_weight = 0;
-		tapped->ending = take_below(in, ENDING_COUNT);
-		tapped->exit_status = (uint32_t)take_number(in);
+		begin_weightless(event, EVENT_HOST_ENDED);
+		event->ended.how = take_below(in, ENDING_COUNT);
+		event->ended.exit_status = (uint32_t)take_number(in);
+		event->ended.ring = NULL;
 		return true;
-	case OP_SNAPSHOT:
-		tapped->kind = TAP_SNAPSHOT;
-		tapped->size = (struct tap_totals){0};
-		tapped->booked_weight = 0;
-		in->bad |= tapped->type != PROFILE_INUSE;
+	case OP_READING_END:
+		begin_weightless(event, EVENT_READING_END);
+		event->known_types = 0;
+		in->bad |= event->type < PROFILE_TYPE_COUNT && !is_gauge(event->type);
 		return true;
 	case OP_TYPE:
-		tapped->type = take_below(in, PROFILE_TYPE_COUNT);
+		event->type = take_below(in, MAX_TYPES);
 		return false;
 	case OP_COUNT:
 		decoder->extra_count = take_below(in, UINT64_C(1) << 32);
 		return false;
 	case OP_THREAD:
-		event->thread = look_up(decoder, TABLE_THREAD, take_number(in)).object;
-		if (!event->thread)
-			event->thread = decoder->lost_thread;
+		set_thread(decoder, look_up(decoder, TABLE_THREAD, take_number(in)).object);
 		return false;
 	case OP_LANE:
-		tapped->lane = take_below(in, TAP_LANE_END);
+		event->lane = take_below(in, LANE_UNNUMBERED + MAX_TYPES);
 		decoder->totals.records = take_number(in);
 		decoder->totals.weight = take_number(in);
 		return false;
 	case OP_WEIGHT:
-		take_weights(in, &decoder->weight, &decoder->booked_weight);
+		take_weights(in, &decoder->record_weight, &decoder->weight);
 		return false;
 	case OP_FLAGS:
-		event->flags = (uint8_t)take_below(in, UINT8_MAX + 1);
+		decoder->flags = (uint8_t)take_below(in, UINT8_MAX + 1);
 		return false;
 	default:
 		if (operation >= OP_DEFINE_NEXT)
@@ -274,11 +350,12 @@ static bool take_operation(struct sample_decoder *decoder, uint64_t *duration_ti
 
 const struct decoded_event *sample_decoder_next(struct sample_decoder *decoder, int *result)
 {
-	struct tap_event *tapped = &decoder->event.tapped;
+	struct event *event = &decoder->decoded.event;
 	struct cursor *in = &decoder->in;
-	uint64_t duration_ticks = 0;
 
 	while (in->at < in->end && !in->bad) {
+		uint64_t duration_ticks = 0;
+
 		if (decoder->memory_bytes > DICTIONARY_MAX_BYTES) {
 			*result = -EFBIG;
 			return NULL;
@@ -287,70 +364,20 @@ const struct decoded_event *sample_decoder_next(struct sample_decoder *decoder, 
 			continue;
 
 		decoder->ticks += take_difference(in);
-		tapped->time_ns = decoder->ticks * NS_PER_TICK;
-		tapped->since_ns = tapped->time_ns - duration_ticks * NS_PER_TICK;
-		tapped->period_ns = decoder->event.thread->process->period_ns;
-		tapped->before = decoder->totals;
-		decoder->totals.records += tapped->size.records;
-		decoder->totals.weight += tapped->size.weight;
-		in->bad |= tapped->time_ns - decoder->start_ns > decoder->span_ns ||
-			   duration_ticks > tapped->time_ns / NS_PER_TICK ||
-			   decoder->totals.records < tapped->before.records;
-		if (!in->bad)
-			return &decoder->event;
+		event->time_ns = decoder->ticks * NS_PER_TICK;
+		event->since_ns = event->time_ns - duration_ticks * NS_PER_TICK;
+		event->before = decoder->totals;
+		decoder->totals.records += event->size.records;
+		decoder->totals.weight += event->size.weight;
+		in->bad |= event->time_ns - decoder->start_ns > decoder->span_ns ||
+			   duration_ticks > event->time_ns / NS_PER_TICK ||
+			   decoder->totals.records < event->before.records;
+		if (in->bad)
+			break;
+		if (event->type < PROFILE_TYPE_COUNT)
+			return &decoder->decoded;
+		decoder->counts.unknown_events++;
 	}
 	*result = in->bad ? -EBADMSG : 0;
 	return NULL;
-}
-
-bool sample_decoder_record(struct sample_decoder *decoder, const struct decoded_event *event,
-			   struct reader_record *record)
-{
-	bool whole = event->thread->process->serial != 0;
-	uint8_t flags = event->flags;
-	uint16_t count = 0;
-
-	for (uint32_t id = event->node; id;) {
-		union definition node = look_up(decoder, TABLE_NODE, id);
-		uint64_t frame = look_up(decoder, TABLE_FRAME, node.node.frame).frame;
-
-		if (node.node.frame == UNDEFINED_FRAME || count == SEGMENT_MAX_DEPTH) {
-			flags |= RECORD_INCOMPLETE;
-			whole = false;
-			break;
-		}
-		whole &= frame != 0;
-		frame &= ~DEFINED_BIT;
-		whole &= !frame_module(frame) ||
-			 source_module(&decoder->source, frame_module(frame));
-		decoder->frames[count++] = frame;
-		id = node.node.parent;
-	}
-	*record = (struct reader_record){
-		.header = {.type = profile_type_record(event->tapped.type),
-			   .extra_count = (uint32_t)(event->tapped.size.records - 1),
-			   .flags = flags,
-			   .tid = event->thread->tid,
-			   .time_ns = event->tapped.time_ns,
-			   .weight = event->tapped.size.weight,
-			   .frame_count = count,
-			   .tag_bytes = (uint16_t)event->thread->tag_bytes},
-		.frames = decoder->frames,
-		.tags = event->thread->tags,
-	};
-	return whole;
-}
-
-struct source *sample_decoder_source(struct sample_decoder *decoder,
-				     const struct decoded_event *event)
-{
-	const struct decoded_process *process = event->thread->process;
-
-	decoder->source.period_ns = process->period_ns;
-	if (decoder->source.identity != &process->identity) {
-		decoder->source.identity = &process->identity;
-		decoder->source.serial = ~process->serial;
-		decoder->source.untagged_window_serial = 0;
-	}
-	return &decoder->source;
 }

@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What the reader of the open chunk will have in mind. */
+/* The state that a reader of the open chunk will have, so that only changes need be written. */
 struct encoding {
 	struct dictionary *dictionary;
 	struct buffer *out;
 	const struct event_batch *batch;
 	const struct rules *rules;
-	struct name_requests *wishes;
+	struct name_requests *requests;
 	uint32_t *module_ids; /* by the batch's number; 0 until used */
 	struct buffer scratch;
 
@@ -22,9 +22,9 @@ struct encoding {
 	enum profile_type type;
 	uint64_t extra_count;
 	uint32_t lane;
-	struct tap_totals totals;
+	struct lane_totals totals;
+	uint64_t record_weight;
 	uint64_t weight;
-	uint64_t booked_weight;
 	uint64_t ticks;
 	uint8_t flags;
 	uint32_t last_frame;
@@ -36,10 +36,10 @@ struct encoding {
 	uint32_t nodes[SEGMENT_MAX_DEPTH];
 };
 
-/* Within the range that readers take. */
+/* Rounded to a tick, and within the range that readers accept. */
 static uint64_t event_time_ns(const struct batch_event *event)
 {
-	uint64_t time_ns = event->tapped.time_ns & INT64_MAX;
+	uint64_t time_ns = event->time_ns & INT64_MAX;
 
 	return time_ns - time_ns % NS_PER_TICK;
 }
@@ -86,9 +86,9 @@ void sample_sort(struct event_batch *batch)
 	batch->capacity = batch->count;
 }
 
-static const struct batch_module *module_of(const struct encoding *encoding, uint64_t frame)
+static struct module *module_of(const struct encoding *encoding, uint64_t frame)
 {
-	return interner_key(&encoding->batch->modules, frame_module(frame) - 1, NULL);
+	return module_map_get(&encoding->batch->modules, frame_module(frame));
 }
 
 static uint32_t use_module(struct encoding *encoding, uint64_t frame)
@@ -96,10 +96,8 @@ static uint32_t use_module(struct encoding *encoding, uint64_t frame)
 	uint32_t *id = &encoding->module_ids[frame_module(frame)];
 
 	if (*id == 0 && frame_module(frame)) {
-		const struct batch_module *module = module_of(encoding, frame);
-
 		encoding->scratch.size = 0;
-		describe_module(&encoding->scratch, module->module, module->process_id);
+		describe_module(&encoding->scratch, module_of(encoding, frame));
 		*id = dictionary_use_bytes(encoding->dictionary, TABLE_MODULE,
 					   encoding->scratch.bytes, encoding->scratch.size);
 	}
@@ -117,8 +115,8 @@ static uint32_t use_frame(struct encoding *encoding, uint64_t frame, uint64_t ke
 		put_number(encoding->out, frame_address(key));
 		encoding->last_frame = id;
 	}
-	if (need == DEFINITION_NEW && frame_module(frame) && encoding->wishes)
-		name_requests_add(encoding->wishes, module_of(encoding, frame),
+	if (need == DEFINITION_NEW && frame_module(frame) && encoding->requests)
+		name_requests_add(encoding->requests, module_of(encoding, frame),
 				  frame_address(frame));
 	return id;
 }
@@ -145,11 +143,10 @@ static uint32_t use_stack(struct encoding *encoding, const struct batch_event *e
 	const uint8_t *data = encoding->batch->data.bytes + event->data_off;
 	uint32_t node = 0;
 
-	for (size_t depth = 0; depth < event->frame_count; depth++) {
+	for (size_t depth = 0; depth < event->depth; depth++) {
 		uint64_t frame;
 
-		memcpy(&frame, data + (event->frame_count - 1 - depth) * sizeof frame,
-		       sizeof frame);
+		memcpy(&frame, data + (event->depth - 1 - depth) * sizeof frame, sizeof frame);
 		if (depth >= encoding->depth || encoding->frames[depth] != frame) {
 			encoding->frames[depth] = frame;
 			encoding->nodes[depth] = use_node(encoding, node, frame);
@@ -164,8 +161,7 @@ static const uint8_t *tags_of(const struct encoding *encoding, const struct batc
 {
 	if (event->tag_bytes == 0)
 		return (const uint8_t *)"";
-	return encoding->batch->data.bytes + event->data_off +
-	       event->frame_count * sizeof(uint64_t);
+	return encoding->batch->data.bytes + event->data_off + event->depth * sizeof(uint64_t);
 }
 
 /* Appends the tags as the rules leave them, cut between entries to fit `max_bytes`. */
@@ -233,7 +229,7 @@ static void set_thread(struct encoding *encoding, const struct batch_event *even
 	encoding->last = event;
 }
 
-static void set_lane(struct encoding *encoding, const struct tap_event *event)
+static void set_lane(struct encoding *encoding, const struct batch_event *event)
 {
 	if (encoding->type != event->type) {
 		encoding->type = event->type;
@@ -254,19 +250,17 @@ static void set_lane(struct encoding *encoding, const struct tap_event *event)
 
 static void put_sample(struct encoding *encoding, const struct batch_event *event)
 {
-	const struct tap_event *tapped = &event->tapped;
 	uint32_t node = use_stack(encoding, event);
 
-	if (encoding->weight != tapped->size.weight ||
-	    encoding->booked_weight != tapped->booked_weight) {
-		encoding->weight = tapped->size.weight;
-		encoding->booked_weight = tapped->booked_weight;
+	if (encoding->record_weight != event->size.weight || encoding->weight != event->weight) {
+		encoding->record_weight = event->size.weight;
+		encoding->weight = event->weight;
 		put_number(encoding->out, OP_WEIGHT);
-		put_number(encoding->out, encoding->weight);
-		put_number(encoding->out, encoding->weight - encoding->booked_weight);
+		put_number(encoding->out, encoding->record_weight);
+		put_number(encoding->out, encoding->record_weight - encoding->weight);
 	}
-	if (encoding->extra_count != tapped->size.records - 1) {
-		encoding->extra_count = tapped->size.records - 1;
+	if (encoding->extra_count != event->size.records - 1) {
+		encoding->extra_count = event->size.records - 1;
 		put_number(encoding->out, OP_COUNT);
 		put_number(encoding->out, encoding->extra_count);
 	}
@@ -280,23 +274,23 @@ static void put_sample(struct encoding *encoding, const struct batch_event *even
 		put_number(encoding->out, node);
 }
 
-static void put_booking(struct buffer *out, const struct tap_event *event)
+static void put_stackless(struct buffer *out, const struct batch_event *event)
 {
-	if (event->kind == TAP_SNAPSHOT) {
-		put_number(out, OP_SNAPSHOT);
+	if (event->kind == EVENT_READING_END) {
+		put_number(out, OP_READING_END);
 		return;
 	}
-	if (event->kind == TAP_END) {
+	if (event->kind == EVENT_HOST_ENDED) {
 		put_number(out, OP_END);
 		put_number(out, event->ending);
 		put_number(out, event->exit_status);
 		return;
 	}
-	/* A caveat is [unsampled] of no size, which readers that don't know it pass over. */
-	put_number(out, event->kind == TAP_LOST ? OP_LOST : OP_UNSAMPLED);
+	/* A caveat is stored as [unsampled] of no size, which adds nothing in an older reader. */
+	put_number(out, event->kind == EVENT_LOST ? OP_LOST : OP_UNSAMPLED);
 	put_number(out, event->size.records);
 	put_number(out, event->size.weight);
-	put_number(out, event->size.weight - event->booked_weight);
+	put_number(out, event->size.weight - event->weight);
 	put_number(out, event->time_ns > event->since_ns
 				? (event->time_ns - event->since_ns) / NS_PER_TICK
 				: 0);
@@ -304,7 +298,7 @@ static void put_booking(struct buffer *out, const struct tap_event *event)
 
 size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *rules,
 			   const struct event_batch *batch, size_t first, struct buffer *out,
-			   struct name_requests *wishes)
+			   struct name_requests *requests)
 {
 	struct chunk_header header = {.kind = CHUNK_SAMPLES};
 	struct encoding encoding = {
@@ -312,8 +306,8 @@ size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *ru
 		.out = &dictionary->payload,
 		.rules = rules,
 		.batch = batch,
-		.wishes = wishes,
-		.module_ids = memory_zeroed(batch->modules.count + 1, sizeof(uint32_t)),
+		.requests = requests,
+		.module_ids = memory_zeroed(batch->modules.modules.count + 1, sizeof(uint32_t)),
 	};
 	uint64_t start_ns = event_time_ns(&batch->events[first]);
 	uint64_t end_ns = start_ns;
@@ -330,14 +324,14 @@ size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *ru
 		end_ns = time_ns > end_ns ? time_ns : end_ns;
 
 		set_thread(&encoding, event);
-		set_lane(&encoding, &event->tapped);
-		if (event->tapped.kind == TAP_RECORD)
+		set_lane(&encoding, event);
+		if (event->kind == EVENT_SAMPLE)
 			put_sample(&encoding, event);
 		else
-			put_booking(encoding.out, &event->tapped);
+			put_stackless(encoding.out, event);
 		put_difference(encoding.out, time_ns / NS_PER_TICK - encoding.ticks);
 		encoding.ticks = time_ns / NS_PER_TICK;
-		header.samples += event->tapped.kind == TAP_RECORD;
+		header.samples += event->kind == EVENT_SAMPLE;
 	} while (++next < batch->count && !dictionary_chunk_is_full(dictionary));
 
 	header.start_ns = start_ns;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Text is ids in `texts`. */
+/* Text fields are ids in `texts`. */
 struct stored_line {
 	uint32_t function;
 	uint32_t system_name;
@@ -21,7 +21,7 @@ struct stored_entry {
 	enum name_quality quality;
 };
 
-/* Of a module, a file or a function. */
+/* The definition of a module, a file or a function. */
 struct stored_definition {
 	bool known;
 	bool has_file;
@@ -29,78 +29,78 @@ struct stored_definition {
 	struct module *module;
 };
 
-static void forget_dictionary(struct stored_names *book)
+static void forget_dictionary(struct stored_names *names)
 {
 	for (size_t i = 0; i < TABLE_COUNT; i++) {
-		free(book->definitions[i]);
-		book->definitions[i] = NULL;
-		book->definition_capacity[i] = 0;
+		free(names->definitions[i]);
+		names->definitions[i] = NULL;
+		names->definition_capacity[i] = 0;
 	}
 }
 
-void stored_names_fini(struct stored_names *book)
+void stored_names_fini(struct stored_names *names)
 {
-	forget_dictionary(book);
-	for (uint32_t id = 0; id < book->descriptions.count; id++)
-		module_release(book->modules[id]);
-	free(book->modules);
-	free(book->entries);
-	interner_fini(&book->descriptions);
-	interner_fini(&book->texts);
-	interner_fini(&book->lines);
-	interner_fini(&book->addresses);
-	*book = (struct stored_names){0};
+	forget_dictionary(names);
+	for (uint32_t id = 0; id < names->descriptions.count; id++)
+		module_release(names->modules[id]);
+	free(names->modules);
+	free(names->entries);
+	interner_fini(&names->descriptions);
+	interner_fini(&names->texts);
+	interner_fini(&names->lines);
+	interner_fini(&names->addresses);
+	*names = (struct stored_names){0};
 }
 
-bool stored_names_is_full(const struct stored_names *book)
+bool stored_names_is_full(const struct stored_names *names)
 {
 	/* A module takes about as much again as its description. */
-	return 3 * book->descriptions.memory_bytes + book->texts.memory_bytes +
-		       book->lines.memory_bytes + book->addresses.memory_bytes >
+	return 3 * names->descriptions.memory_bytes + names->texts.memory_bytes +
+		       names->lines.memory_bytes + names->addresses.memory_bytes >
 	       STORED_NAMES_MAX_BYTES;
 }
 
-struct module *stored_names_module(struct stored_names *book, const uint8_t *description,
+struct module *stored_names_module(struct stored_names *names, const uint8_t *description,
 				   size_t size)
 {
-	uint32_t count = book->descriptions.count;
-	uint32_t id = interner_add(&book->descriptions, description, size);
+	uint32_t count = names->descriptions.count;
+	uint32_t id = interner_add(&names->descriptions, description, size);
 
 	if (id == count) {
-		book->modules = memory_reserve(book->modules, &book->module_capacity,
+		names->modules = memory_reserve(names->modules, &names->module_capacity,
 					       (size_t)count + 1, sizeof(struct module *));
-		book->modules[id] = module_from_description(description, size);
+		names->modules[id] = module_from_description(description, size);
 	}
-	return book->modules[id];
+	return names->modules[id];
 }
 
-static void offer(struct stored_names *book, const struct module *module, uint64_t address,
+static void offer(struct stored_names *names, const struct module *module, uint64_t address,
 		  const struct stored_line *lines, size_t count, bool has_file)
 {
 	enum name_quality quality = has_file && lines[0].line ? NAME_WITH_LINE : NAME_FUNCTION;
 	uint64_t key[] = {module->serial, address};
-	uint32_t id = interner_add(&book->addresses, key, sizeof key);
+	uint32_t id = interner_add(&names->addresses, key, sizeof key);
 
-	if (module_is_offset_name(module, interner_key(&book->texts, lines[0].function, NULL)))
+	if (module_is_offset_name(module, interner_key(&names->texts, lines[0].function, NULL)))
 		quality = NAME_OFFSET;
 	for (size_t i = 0; i < count; i++)
-		if (strcmp(interner_key(&book->texts, lines[i].system_name, NULL),
+		if (strcmp(interner_key(&names->texts, lines[i].system_name, NULL),
 			   RULES_APPLIED_MARK) == 0)
 			quality = NAME_BY_RULE;
-	book->has_ruled_names |= quality == NAME_BY_RULE;
-	book->entries = memory_reserve(book->entries, &book->entry_capacity, book->addresses.count,
-				       sizeof *book->entries);
-	if (book->entries[id].quality < quality)
-		book->entries[id] = (struct stored_entry){
-			interner_add(&book->lines, lines, count * sizeof *lines), quality};
+	names->has_ruled_names |= quality == NAME_BY_RULE;
+	names->entries = memory_reserve(names->entries, &names->entry_capacity, names->addresses.count,
+				       sizeof *names->entries);
+	if (names->entries[id].quality < quality)
+		names->entries[id] = (struct stored_entry){
+			interner_add(&names->lines, lines, count * sizeof *lines), quality};
 }
 
-static uint32_t add_text(struct stored_names *book, const char *text)
+static uint32_t add_text(struct stored_names *names, const char *text)
 {
-	return interner_add(&book->texts, text, strlen(text));
+	return interner_add(&names->texts, text, strlen(text));
 }
 
-void stored_names_offer(struct stored_names *book, const struct module *module, uint64_t address,
+void stored_names_offer(struct stored_names *names, const struct module *module, uint64_t address,
 			const struct symbol_line *lines, size_t line_count)
 {
 	size_t count = line_count < NAME_MAX_LINES ? line_count : NAME_MAX_LINES;
@@ -109,17 +109,17 @@ void stored_names_offer(struct stored_names *book, const struct module *module, 
 	for (size_t i = 0; i < count; i++) {
 		const struct symbol_line *line = &lines[i + 1 == count ? line_count - 1 : i];
 
-		kept[i].function = add_text(book, line->function);
-		kept[i].system_name = add_text(book, line->system_name);
-		kept[i].file = add_text(book, line->file);
+		kept[i].function = add_text(names, line->function);
+		kept[i].system_name = add_text(names, line->system_name);
+		kept[i].file = add_text(names, line->file);
 		kept[i].start_line = line->start_line;
 		kept[i].line = line->line;
 	}
 	if (count)
-		offer(book, module, address, kept, count, *lines[0].file);
+		offer(names, module, address, kept, count, *lines[0].file);
 }
 
-enum name_quality stored_names_find(const struct stored_names *book, const struct module *module,
+enum name_quality stored_names_find(const struct stored_names *names, const struct module *module,
 				    uint64_t address, struct symbol_line lines[NAME_MAX_LINES],
 				    size_t *line_count)
 {
@@ -128,54 +128,54 @@ enum name_quality stored_names_find(const struct stored_names *book, const struc
 	size_t size;
 
 	*line_count = 0;
-	if (!interner_find(&book->addresses, key, sizeof key, &id))
+	if (!interner_find(&names->addresses, key, sizeof key, &id))
 		return NAME_MISSING;
 
-	const struct stored_line *kept = interner_key(&book->lines, book->entries[id].lines, &size);
+	const struct stored_line *kept = interner_key(&names->lines, names->entries[id].lines, &size);
 	*line_count = size / sizeof *kept;
 	for (size_t i = 0; lines && i < *line_count; i++)
 		lines[i] = (struct symbol_line){
-			.function = interner_key(&book->texts, kept[i].function, NULL),
-			.system_name = interner_key(&book->texts, kept[i].system_name, NULL),
-			.file = interner_key(&book->texts, kept[i].file, NULL),
+			.function = interner_key(&names->texts, kept[i].function, NULL),
+			.system_name = interner_key(&names->texts, kept[i].system_name, NULL),
+			.file = interner_key(&names->texts, kept[i].file, NULL),
 			.line = kept[i].line,
 			.start_line = kept[i].start_line,
 		};
-	return book->entries[id].quality;
+	return names->entries[id].quality;
 }
 
 /* NULL when it was in a chunk that is lost. */
-static const struct stored_definition *look_up(const struct stored_names *book, enum table table,
+static const struct stored_definition *look_up(const struct stored_names *names, enum table table,
 					       uint64_t id)
 {
-	return id < book->definition_capacity[table] && book->definitions[table][id].known
-		       ? &book->definitions[table][id]
+	return id < names->definition_capacity[table] && names->definitions[table][id].known
+		       ? &names->definitions[table][id]
 		       : NULL;
 }
 
-static uint32_t take_text(struct stored_names *book, struct cursor *in, size_t *size)
+static uint32_t take_text(struct stored_names *names, struct cursor *in, size_t *size)
 {
 	const uint8_t *text = take_bytes(in, NAME_MAX_TEXT_BYTES, size);
 
-	return interner_add(&book->texts, text, *size);
+	return interner_add(&names->texts, text, *size);
 }
 
-static void take_function(struct stored_names *book, struct cursor *in,
+static void take_function(struct stored_names *names, struct cursor *in,
 			  struct stored_definition *out)
 {
-	const struct stored_definition *file = look_up(book, TABLE_FILE, take_number(in));
+	const struct stored_definition *file = look_up(names, TABLE_FILE, take_number(in));
 	size_t size;
 
 	out->has_file = file != NULL;
-	out->line.file = file ? file->line.file : add_text(book, "");
+	out->line.file = file ? file->line.file : add_text(names, "");
 	out->line.start_line = (uint32_t)take_number(in);
-	out->line.function = take_text(book, in, &size);
-	out->line.system_name = take_text(book, in, &size);
+	out->line.function = take_text(names, in, &size);
+	out->line.system_name = take_text(names, in, &size);
 	if (size == 0)
 		out->line.system_name = out->line.function;
 }
 
-static void take_definition(struct stored_names *book, struct definition_ids *ids,
+static void take_definition(struct stored_names *names, struct definition_ids *ids,
 			    struct cursor *in, unsigned operation)
 {
 	struct stored_definition definition = {.known = true};
@@ -186,21 +186,21 @@ static void take_definition(struct stored_names *book, struct definition_ids *id
 	if (table == TABLE_MODULE) {
 		const uint8_t *description = take_bytes(in, DESCRIPTION_MAX_BYTES, &size);
 
-		definition.module = stored_names_module(book, description, size);
+		definition.module = stored_names_module(names, description, size);
 		in->bad |= !definition.module;
 	} else if (table == TABLE_FILE) {
-		definition.line.file = take_text(book, in, &size);
+		definition.line.file = take_text(names, in, &size);
 	} else if (table == TABLE_FUNCTION) {
-		take_function(book, in, &definition);
+		take_function(names, in, &definition);
 	} else {
 		in->bad = true;
 	}
 	if (in->bad)
 		return;
-	book->definitions[table] =
-		memory_reserve(book->definitions[table], &book->definition_capacity[table],
+	names->definitions[table] =
+		memory_reserve(names->definitions[table], &names->definition_capacity[table],
 			       (size_t)id + 1, sizeof definition);
-	book->definitions[table][id] = definition;
+	names->definitions[table][id] = definition;
 }
 
 struct reading {
@@ -209,7 +209,7 @@ struct reading {
 	uint64_t function;
 };
 
-static void take_name(struct stored_names *book, struct cursor *in, struct reading *reading)
+static void take_name(struct stored_names *names, struct cursor *in, struct reading *reading)
 {
 	struct stored_line lines[NAME_MAX_LINES];
 	bool whole = reading->module != NULL;
@@ -222,7 +222,7 @@ static void take_name(struct stored_names *book, struct cursor *in, struct readi
 		reading->function += take_difference(in);
 
 		const struct stored_definition *function =
-			look_up(book, TABLE_FUNCTION, reading->function);
+			look_up(names, TABLE_FUNCTION, reading->function);
 		uint64_t line = take_difference(in);
 		whole &= function != NULL;
 		if (!function)
@@ -232,33 +232,33 @@ static void take_name(struct stored_names *book, struct cursor *in, struct readi
 		has_file |= i == 0 && function->has_file;
 	}
 	if (whole && count && !in->bad)
-		offer(book, reading->module, reading->address, lines, count, has_file);
+		offer(names, reading->module, reading->address, lines, count, has_file);
 }
 
-int stored_names_read(struct stored_names *book, const struct chunk_header *header,
+int stored_names_read(struct stored_names *names, const struct chunk_header *header,
 		      struct cursor *in)
 {
 	struct reading reading = {0};
 	struct definition_ids ids;
 
-	if (stored_names_is_full(book))
+	if (stored_names_is_full(names))
 		return -EFBIG;
-	if (book->dictionary != header->dictionary)
-		forget_dictionary(book);
-	book->dictionary = header->dictionary;
+	if (names->dictionary != header->dictionary)
+		forget_dictionary(names);
+	names->dictionary = header->dictionary;
 	definition_ids_take(&ids, in);
 	while (in->at < in->end && !in->bad) {
 		unsigned operation = *in->at++;
 
 		if (operation >= OP_DEFINE_NEXT) {
-			take_definition(book, &ids, in, operation);
+			take_definition(names, &ids, in, operation);
 		} else if (operation == OP_MODULE) {
 			const struct stored_definition *module =
-				look_up(book, TABLE_MODULE, take_number(in));
+				look_up(names, TABLE_MODULE, take_number(in));
 
 			reading.module = module ? module->module : NULL;
 		} else if (operation == OP_NAME) {
-			take_name(book, in, &reading);
+			take_name(names, in, &reading);
 		} else {
 			in->bad = true;
 		}

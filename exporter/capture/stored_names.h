@@ -1,4 +1,5 @@
-/* The modules that captures speak of, and the names that they hold for their addresses. */
+/* The modules that a replay's captures mention, and the names that they hold for their addresses.
+ */
 #ifndef EXPORTER_CAPTURE_STORED_NAMES_H
 #define EXPORTER_CAPTURE_STORED_NAMES_H
 
@@ -9,13 +10,13 @@
 
 enum name_quality {
 	NAME_MISSING,
-	NAME_OFFSET, /* only where the function starts */
+	NAME_OFFSET, /* gives only the function's start */
 	NAME_FUNCTION,
 	NAME_WITH_LINE,
-	NAME_BY_RULE, /* which no binary may undo */
+	NAME_BY_RULE, /* a stack rule set it, so no binary may replace it */
 };
 
-/* All zeros is an empty book. */
+/* All zeros is empty. */
 struct stored_names {
 	struct interner descriptions;
 	struct module **modules; /* by description */
@@ -33,21 +34,21 @@ struct stored_names {
 	size_t definition_capacity[TABLE_COUNT];
 };
 
-void stored_names_fini(struct stored_names *book);
-bool stored_names_is_full(const struct stored_names *book);
+void stored_names_fini(struct stored_names *names);
+bool stored_names_is_full(const struct stored_names *names);
 
 /* Borrowed, and the same for equal descriptions. NULL when the description is malformed. */
-struct module *stored_names_module(struct stored_names *book, const uint8_t *description,
+struct module *stored_names_module(struct stored_names *names, const uint8_t *description,
 				   size_t size);
-/* Takes in a chunk of names. -EBADMSG, or -EFBIG when the book is full. */
-int stored_names_read(struct stored_names *book, const struct chunk_header *header,
+/* Adds a chunk of names. Fails with -EBADMSG, or -EFBIG when it is full. */
+int stored_names_read(struct stored_names *names, const struct chunk_header *header,
 		      struct cursor *in);
 
-/* Keeps the name unless the book has one that is as good. */
-void stored_names_offer(struct stored_names *book, const struct module *module, uint64_t address,
+/* Keeps the name, unless there already is one that is as good. */
+void stored_names_offer(struct stored_names *names, const struct module *module, uint64_t address,
 			const struct symbol_line *lines, size_t line_count);
-/* `lines` may be NULL. Their text is valid as long as the book. */
-enum name_quality stored_names_find(const struct stored_names *book, const struct module *module,
+/* `lines` may be NULL. Their text is valid as long as `names`. */
+enum name_quality stored_names_find(const struct stored_names *names, const struct module *module,
 				    uint64_t address, struct symbol_line lines[NAME_MAX_LINES],
 				    size_t *line_count);
 

@@ -1,110 +1,70 @@
 #include "exporter/model/host.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
+#include "shm/ring/names_layout.h"
 #include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-struct source_modules {
-	struct source_module interpreted; /* FRAME_MODULE_NAMED */
-	struct source_module *native;     /* module_capacity of them, by number */
-};
-
-static const struct setting_pairs *common_tags;
-
-void source_set_common_tags(const struct setting_pairs *tags)
+void module_table_fini(struct module_table *table)
 {
-	common_tags = tags;
+	for (size_t number = 0; number < table->capacity; number++)
+		module_release(table->native[number].module);
+	module_release(table->interpreted.module);
+	free(table->native);
+	*table = (struct module_table){0};
 }
 
-const struct setting_pairs *source_common_tags(void)
+static const struct loaded_module *look_up(const struct module_table *table, uint32_t number)
 {
-	return common_tags;
-}
+	const struct loaded_module *loaded = NULL;
 
-void source_init(struct source *source, const struct segment_identity *identity,
-		 source_module_finder *find_module, void *context)
-{
-	static _Atomic uint64_t last_serial;
-
-	*source = (struct source){
-		.serial = atomic_fetch_add(&last_serial, 1) + 1,
-		.identity = identity,
-		.find_module = find_module,
-		.context = context,
-	};
-}
-
-void source_fini(struct source *source)
-{
-	if (source->modules) {
-		for (size_t number = 0; number < source->module_capacity; number++)
-			module_release(source->modules->native[number].module);
-		module_release(source->modules->interpreted.module);
-		free(source->modules->native);
-		free(source->modules);
-	}
-	*source = (struct source){0};
-}
-
-/* NULL when the number has no module. */
-static struct source_module *look_up(const struct source *source, uint32_t number)
-{
-	struct source_module *slot = NULL;
-
-	if (!source->modules)
-		return NULL;
 	if (number == FRAME_MODULE_NAMED)
-		slot = &source->modules->interpreted;
-	else if (number < source->module_capacity)
-		slot = &source->modules->native[number];
-	return slot && slot->module ? slot : NULL;
+		loaded = &table->interpreted;
+	else if (number < table->capacity)
+		loaded = &table->native[number];
+	return loaded && loaded->module ? loaded : NULL;
 }
 
-void source_set_module(struct source *source, uint32_t number, struct module *module, uint64_t bias)
+void module_table_set(struct module_table *table, uint32_t number, struct module *module,
+		      uint64_t bias)
 {
-	if (number >= SEGMENT_MAX_MODULES && number != FRAME_MODULE_NAMED) {
+	struct loaded_module *loaded = &table->interpreted;
+
+	if (number < SEGMENT_MAX_MODULES) {
+		table->native = memory_reserve(table->native, &table->capacity, (size_t)number + 1,
+					       sizeof *table->native);
+		loaded = &table->native[number];
+	} else if (number != FRAME_MODULE_NAMED) {
 		module_release(module);
 		return;
 	}
-	if (!source->modules)
-		source->modules = memory_zeroed(1, sizeof *source->modules);
-
-	struct source_modules *modules = source->modules;
-	struct source_module *slot = &modules->interpreted;
-	if (number != FRAME_MODULE_NAMED) {
-		modules->native = memory_reserve(modules->native, &source->module_capacity,
-						 (size_t)number + 1, sizeof *modules->native);
-		slot = &modules->native[number];
-	}
-	module_release(slot->module);
-	*slot = (struct source_module){.module = module, .bias = bias};
+	module_release(loaded->module);
+	*loaded = (struct loaded_module){module, bias};
 }
 
-void source_copy_module(struct source *source, const struct source *from, uint32_t number)
+void module_table_copy(struct module_table *table, const struct module_table *from)
 {
-	const struct source_module *slot = look_up(from, number);
-
-	if (slot)
-		source_set_module(source, number, module_retain(slot->module), slot->bias);
+	for (uint32_t number = 0; number < from->capacity; number++)
+		if (from->native[number].module)
+			module_table_set(table, number, module_retain(from->native[number].module),
+					 from->native[number].bias);
 }
 
-struct module *source_module(const struct source *source, uint32_t number)
+struct module *module_table_get(const struct module_table *table, uint32_t number)
 {
-	const struct source_module *slot = look_up(source, number);
+	const struct loaded_module *loaded = look_up(table, number);
 
-	return slot ? slot->module : NULL;
+	return loaded ? loaded->module : NULL;
 }
 
-struct source_module *source_find_module(struct source *source, uint32_t number)
+const struct loaded_module *module_table_find(struct module_table *table, uint32_t number)
 {
-	struct source_module *slot = look_up(source, number);
-
-	if (slot || !source->find_module || number > FRAME_MODULE_NAMED)
-		return slot;
-	source->find_module(source->context, number);
-	return look_up(source, number);
+	if (!look_up(table, number) && table->find && number <= FRAME_MODULE_NAMED)
+		table->find(table->context, number);
+	return look_up(table, number);
 }
 
 /* An id of all zeros is absent, which unsets the label. */
@@ -161,14 +121,14 @@ static void add_tags(struct label_buffer *labels, const uint8_t *tags, size_t si
 	}
 }
 
-void source_labels(const struct source *source, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
-		   struct label_buffer *labels)
+void host_labels(const struct host *host, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
+		 struct label_buffer *labels)
 {
-	const struct segment_identity *identity = source->identity;
+	const struct segment_identity *identity = host->identity;
+	const struct setting_pairs *defaults = host->default_tags;
 
-	for (size_t i = 0; common_tags && i < common_tags->count; i++)
-		label_buffer_add_text(labels, common_tags->items[i].key,
-				      common_tags->items[i].value);
+	for (size_t i = 0; defaults && i < defaults->count; i++)
+		label_buffer_add_text(labels, defaults->items[i].key, defaults->items[i].value);
 	label_buffer_add_text(labels, LABEL_SERVICE_NAME,
 			      identity->app[0] ? identity->app : "unknown");
 	add_tags(labels, identity->tags, identity->tag_bytes, identity->flags);

@@ -1,69 +1,63 @@
-/* One process as the aggregate stage knows it, whether its records come from a ring or a file. */
+/* A profiled process as events describe it, whether they come from a ring or from a file. */
 #ifndef EXPORTER_MODEL_HOST_H
 #define EXPORTER_MODEL_HOST_H
 
 #include "exporter/model/label_table.h"
 #include "exporter/model/module.h"
-#include "exporter/model/profile.h"
-#include "shm/ring/names_layout.h"
+#include "shm/ring/profile_type.h"
 #include "shm/settings/settings.h"
 
-struct source_module {
+struct loaded_module {
 	struct module *module; /* NULL until it is known */
-	uint64_t bias;         /* in this process */
-	/* Its place in the window that last met it. */
-	uint64_t window_serial;
-	uint32_t window_index;
+	uint64_t bias;
 };
 
-/* Asked for a module that a frame names and the source lacks. It may call source_set_module. */
-typedef void source_module_finder(void *context, uint32_t number);
+/* Asked for a module that a frame names and the table lacks. It may call module_table_set. */
+typedef void module_finder(void *context, uint32_t number);
 
-/* What has gone into windows. */
-struct source_tally {
-	struct profile_values sampled, unsampled, lost;
-};
-
-struct source {
-	uint64_t serial;                         /* never repeats within this process */
-	const struct segment_identity *identity; /* borrowed */
-	uint64_t period_ns;                      /* of its timers at present; 0 when unknown */
-	/* Opaque, because a frame's module number is not an index: it comes from the host, and may
-	 * be FRAME_MODULE_NAMED or any garbage. Use the functions below. */
-	struct source_modules *modules;
-	size_t module_capacity;            /* exceeds the number of every native module */
-	source_module_finder *find_module; /* may be NULL */
+/* The modules behind the numbers in a host's frames. Number 0 stands for the code outside any
+ * module. A number comes from the host, so it may be garbage: the functions below accept any. All
+ * zeros is an empty table. */
+struct module_table {
+	struct loaded_module *native; /* by number */
+	size_t capacity;              /* exceeds the number of every native module */
+	struct loaded_module interpreted;
+	module_finder *find; /* may be NULL */
 	void *context;
-	/* The label set of its samples without tags, in the window that last met one. */
-	uint64_t untagged_window_serial;
-	uint32_t untagged_label_set;
-	bool has_stopped; /* so a new start may take over what it has in use */
-	struct source_tally tallies[PROFILE_INUSE]; /* by type; kept by the windows' observer */
 };
 
-void source_init(struct source *source, const struct segment_identity *identity,
-		 source_module_finder *find_module, void *context);
-void source_fini(struct source *source);
-
-/* These accept any module number. Number 0 stands for the code outside any module. */
-
+void module_table_fini(struct module_table *table);
 /* Takes a reference, and drops it if no module can have that number. */
-void source_set_module(struct source *source, uint32_t number, struct module *module,
-		       uint64_t bias);
-/* Gives `source` the module and bias that `from` has under that number, if any. */
-void source_copy_module(struct source *source, const struct source *from, uint32_t number);
-/* NULL when not set. */
-struct module *source_module(const struct source *source, uint32_t number);
-/* Calls find_module if the module is not set, and returns NULL if it still isn't. The result is
+void module_table_set(struct module_table *table, uint32_t number, struct module *module,
+		      uint64_t bias);
+/* Gives `table` the same native modules as `from`. */
+void module_table_copy(struct module_table *table, const struct module_table *from);
+/* NULL when the number has no module. */
+struct module *module_table_get(const struct module_table *table, uint32_t number);
+/* Like module_table_get, but asks the finder first for a module that is missing. The result is
  * valid until the next module is set. */
-struct source_module *source_find_module(struct source *source, uint32_t number);
+const struct loaded_module *module_table_find(struct module_table *table, uint32_t number);
 
-/* Before any thread starts. Tags, borrowed, for every sample that has none of the same key. */
-void source_set_common_tags(const struct setting_pairs *tags);
-/* NULL when none were set. */
-const struct setting_pairs *source_common_tags(void);
-/* Appends the labels of a sample, for label_table_add. A `tid` of 0 is the whole process. */
-void source_labels(const struct source *source, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
-		   struct label_buffer *labels);
+/* What it points to is borrowed. */
+struct host {
+	/* Tells the hosts of one source apart. 0 when damage to a file has left the host unknown.
+	 */
+	uint64_t serial;
+	const struct segment_identity *identity;
+	uint64_t period_ns; /* of its timers at present; 0 when unknown */
+	struct module_table *modules;
+	/* A sidecar's own tags, for the samples that have none of the same key. May be NULL. */
+	const struct setting_pairs *default_tags;
+};
+
+static inline bool host_records(const struct host *host, enum profile_type type)
+{
+	return profile_types_recorded(host->identity->profiles) & TYPE_BIT(type);
+}
+
+/* Appends the labels of a sample with these tags, for label_table_add. A `tid` of 0 stands for the
+ * whole process. */
+void host_labels(const struct host *host, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
+		 struct label_buffer *labels);
 
 #endif

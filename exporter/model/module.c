@@ -23,6 +23,15 @@ struct module *module_new(enum module_kind kind, const struct module_entry *entr
 	return module;
 }
 
+struct module *module_new_generated(enum module_kind kind, const uint8_t ring_id[SEGMENT_ID_BYTES])
+{
+	struct module *module = module_new(kind, &(struct module_entry){0},
+					   kind == MODULE_KIND_JIT ? "[jit]" : "[interpreted]");
+
+	memcpy(module->ring_id, ring_id, SEGMENT_ID_BYTES);
+	return module;
+}
+
 struct module *module_retain(struct module *module)
 {
 	atomic_fetch_add(&module->references, 1);

@@ -39,7 +39,8 @@ struct module {
 	 * from `fd` and from debug files that anyone may read, and are kept apart from those of
 	 * other files. */
 	bool is_confined;
-	struct module_entry entry; /* as the first host to load it described it */
+	uint8_t ring_id[SEGMENT_ID_BYTES]; /* for generated code: whose it is */
+	struct module_entry entry;         /* as the first host to load it described it */
 	char *path; /* as that host saw it; any bytes. Only the rings' reader may open it */
 };
 
@@ -59,6 +60,8 @@ static inline bool module_is_same_build(const struct module *a, const struct mod
 /* With one reference, and no descriptor. */
 struct module *module_new(enum module_kind kind, const struct module_entry *entry,
 			  const char *path);
+/* The same for the JIT or interpreted code of one ring's process. */
+struct module *module_new_generated(enum module_kind kind, const uint8_t ring_id[SEGMENT_ID_BYTES]);
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);
 /* For a module whose own file is gone: duplicates `fd`, which is another copy of the same build,

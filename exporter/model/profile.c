@@ -1,8 +1,10 @@
 #include "exporter/model/profile.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
+#include "exporter/model/label_table.h"
 #include "exporter/model/timeline.h"
 #include "shm/base/clock.h"
+#include "shm/ring/tag_bytes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -124,71 +126,30 @@ uint32_t profile_add_label_set(struct profile *profile, struct profile_label *la
 	return interner_add(&profile->label_sets, labels, kept * sizeof *labels);
 }
 
-static uint32_t find_sample(struct profile *profile, struct profile_sample_key key)
+uint32_t profile_add_tags(struct profile *profile, const uint8_t *tags, size_t size)
 {
-	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
+	struct profile_label labels[LABELS_MAX_KEYS + 1];
+	struct tag_view tag;
+	size_t count = 0;
 
-	profile->types |= TYPE_BIT(key.type);
-	profile->values = memory_reserve(profile->values, &profile->values_capacity, (size_t)id + 1,
-					 sizeof *profile->values);
-	return id;
+	for (size_t offset = 0; tag_next(tags, size, &offset, &tag); count++) {
+		labels[count].key = profile_add_text(profile, tag.key, tag.header.key_bytes);
+		labels[count].value = profile_add_text(profile, tag.value, tag.header.value_bytes);
+	}
+	return profile_add_label_set(profile, labels, count);
 }
 
 uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uint32_t stack,
 			    uint32_t label_set, struct profile_values values)
 {
-	uint32_t id = find_sample(profile, (struct profile_sample_key){stack, label_set, type, 0});
+	struct profile_sample_key key = {stack, label_set, type};
+	uint32_t id = interner_add(&profile->samples, &key, sizeof key);
 
+	profile->types |= TYPE_BIT(type);
+	profile->values = memory_reserve(profile->values, &profile->values_capacity, (size_t)id + 1,
+					 sizeof *profile->values);
 	profile_values_add(&profile->values[id], values);
 	return id;
-}
-
-static void raise_sample(struct profile *profile, struct profile_sample_key key,
-			 struct profile_values values)
-{
-	uint32_t id = find_sample(profile, key);
-
-	if (profile->values[id].weight < values.weight)
-		profile->values[id] = values;
-}
-
-void profile_note_inherited(struct profile *profile, uint32_t stack, uint32_t label_set,
-			    struct profile_values values)
-{
-	raise_sample(profile,
-		     (struct profile_sample_key){stack, label_set, PROFILE_INUSE, HEIR_OF_FORK},
-		     values);
-}
-
-void profile_add_stopped(struct profile *profile, struct profile_sample_key key,
-			 struct profile_values values)
-{
-	uint32_t id = find_sample(profile, key);
-
-	profile_values_add(&profile->values[id], values);
-}
-
-static void settle_heirs(struct profile *profile, enum heir kind)
-{
-	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		struct profile_sample_key key = *profile_sample(profile, id);
-		struct profile_values values = profile->values[id];
-
-		if (!(key.heir & kind) || !(values.count || values.weight))
-			continue;
-		key.heir = 0;
-		profile->values[id] = (struct profile_values){0};
-		if (kind == HEIR_OF_FORK)
-			raise_sample(profile, key, values);
-		else
-			profile_add_sample(profile, key.type, key.stack, key.label_set, values);
-	}
-}
-
-void profile_settle_inherited(struct profile *profile)
-{
-	settle_heirs(profile, HEIR_OF_STOP);
-	settle_heirs(profile, HEIR_OF_FORK);
 }
 
 uint64_t profile_measure(const struct profile *profile, uint32_t sample,

@@ -50,19 +50,7 @@ struct profile_sample_key {
 	uint32_t stack;
 	uint32_t label_set;
 	uint32_t type; /* enum profile_type */
-	/* Not 0 for what is in use and may pass to another ring: a tag, with one of enum heir. */
-	uint32_t heir;
 };
-
-enum heir {
-	HEIR_OF_FORK = 1, /* in use since before a fork. In a window, the tag tells the process */
-	HEIR_OF_STOP = 2, /* in use when profiling stopped. The tag is the ring's lineage */
-};
-
-static inline uint32_t heir_make(enum heir kind, uint32_t tag)
-{
-	return (tag & ~(uint32_t)(HEIR_OF_FORK | HEIR_OF_STOP)) | kind;
-}
 
 /* How far apart samples were taken. 0 is unknown. */
 struct sampling {
@@ -119,19 +107,11 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, s
 /* Sorts `labels` in place. Of two with one key the later wins; empty keys and values are left out.
  */
 uint32_t profile_add_label_set(struct profile *profile, struct profile_label *labels, size_t count);
+/* The same for tags (shm/ring/tag_bytes.h), of which there are at most LABELS_MAX_KEYS + 1. */
+uint32_t profile_add_tags(struct profile *profile, const uint8_t *tags, size_t size);
 /* Returns the sample's id. */
 uint32_t profile_add_sample(struct profile *profile, enum profile_type type, uint32_t stack,
 			    uint32_t label_set, struct profile_values values);
-/* Forked processes share what they inherited, with their parent and each other, so it counts once.
- * This notes what one of them holds of it at a stack. */
-void profile_note_inherited(struct profile *profile, uint32_t stack, uint32_t label_set,
-			    struct profile_values values);
-/* What a process held when it stopped profiling counts until it starts again. */
-void profile_add_stopped(struct profile *profile, struct profile_sample_key key,
-			 struct profile_values values);
-/* Before encoding: adds what stopped processes held to what is in use, and raises that at each
- * stack to the most that a forked one holds there. */
-void profile_settle_inherited(struct profile *profile);
 /* A sample's value by this measure, which is 0 when it is of another type. */
 uint64_t profile_measure(const struct profile *profile, uint32_t sample,
 			 const struct measure *measure);
@@ -139,7 +119,7 @@ struct profile_values profile_total(const struct profile *profile, enum profile_
 /* The coarsest sampling of these samples. */
 struct sampling profile_sampling(const struct profile *profile, const uint32_t *samples,
 				 size_t count);
-/* Takes out of its types those that have no reading, so that they are not shown as 0. */
+/* Removes these from its types, as nothing is known of them and they must not be shown as 0. */
 void profile_set_unknown(struct profile *profile, unsigned types);
 /* The types to write files for, of which there is always one: CPU for a profile of no process. */
 unsigned profile_types(const struct profile *profile);

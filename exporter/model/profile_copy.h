@@ -4,7 +4,7 @@
 
 #include "exporter/model/profile.h"
 
-/* `is_wanted` is by sample id, or NULL for all. No wanted sample may be an inherited one. */
+/* `is_wanted` is by sample id, or NULL for all. */
 void profile_copy_samples(struct profile *target, const struct profile *source,
 			  const bool *is_wanted);
 

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Any brief program has this little, and nobody would act on it. */
+/* Smaller gaps get no hint: any brief program has them, and nobody would act on one. */
 #define LEAST_TIME_NS (100 * NS_PER_MS)
 #define LEAST_BYTES (UINT64_C(8) << 20)
-#define MAX_SAID 1024
+#define MAX_LOGGED 1024
 
 enum gap_kind {
 	GAP_NONE, /* for a service's total */
@@ -30,7 +30,7 @@ struct gap {
 	uint32_t place;
 };
 
-struct survey {
+struct gap_sums {
 	const struct profile *profile;
 	const struct measure *measure;
 	struct interner gaps;
@@ -38,13 +38,13 @@ struct survey {
 	size_t capacity;
 };
 
-static void add_weight(struct survey *survey, struct gap gap, uint64_t weight)
+static void add_weight(struct gap_sums *sums, struct gap gap, uint64_t weight)
 {
-	uint32_t id = interner_add(&survey->gaps, &gap, sizeof gap);
+	uint32_t id = interner_add(&sums->gaps, &gap, sizeof gap);
 
-	survey->weights =
-		memory_reserve(survey->weights, &survey->capacity, (size_t)id + 1, sizeof weight);
-	survey->weights[id] = profile_sum(survey->weights[id], weight);
+	sums->weights =
+		memory_reserve(sums->weights, &sums->capacity, (size_t)id + 1, sizeof weight);
+	sums->weights[id] = profile_sum(sums->weights[id], weight);
 }
 
 static uint32_t service_of(const struct profile *profile, uint32_t label_set)
@@ -104,12 +104,12 @@ static struct gap find_gap(const struct profile *profile, const struct profile_s
 	return (struct gap){0};
 }
 
-static void take_survey(struct survey *survey)
+static void sum_gaps(struct gap_sums *sums)
 {
-	const struct profile *profile = survey->profile;
+	const struct profile *profile = sums->profile;
 
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		uint64_t weight = profile_measure(profile, id, survey->measure);
+		uint64_t weight = profile_measure(profile, id, sums->measure);
 
 		if (!weight)
 			continue;
@@ -117,29 +117,29 @@ static void take_survey(struct survey *survey)
 		const struct profile_sample_key *key = profile_sample(profile, id);
 		struct gap gap = find_gap(profile, key);
 		gap.service = service_of(profile, key->label_set);
-		add_weight(survey, (struct gap){gap.service, GAP_NONE, 0}, weight);
+		add_weight(sums, (struct gap){gap.service, GAP_NONE, 0}, weight);
 		if (gap.kind != GAP_NONE)
-			add_weight(survey, (struct gap){gap.service, gap.kind, 0}, weight);
+			add_weight(sums, (struct gap){gap.service, gap.kind, 0}, weight);
 		if (gap.place)
-			add_weight(survey, gap, weight);
+			add_weight(sums, gap, weight);
 	}
 }
 
-static const char *heaviest_place(const struct survey *survey, const struct gap *sum)
+static const char *heaviest_place(const struct gap_sums *sums, const struct gap *sum)
 {
 	uint64_t most = 0;
 	uint32_t place = 0;
 
-	for (uint32_t id = 0; id < survey->gaps.count; id++) {
-		const struct gap *gap = interner_key(&survey->gaps, id, NULL);
+	for (uint32_t id = 0; id < sums->gaps.count; id++) {
+		const struct gap *gap = interner_key(&sums->gaps, id, NULL);
 
 		if (gap->service == sum->service && gap->kind == sum->kind && gap->place &&
-		    survey->weights[id] > most) {
-			most = survey->weights[id];
+		    sums->weights[id] > most) {
+			most = sums->weights[id];
 			place = gap->place;
 		}
 	}
-	return profile_string(survey->profile, place);
+	return profile_string(sums->profile, place);
 }
 
 static const char *explain_unknown(const struct profile *profile)
@@ -172,14 +172,14 @@ static const char *explain_unknown(const struct profile *profile)
 	       "/tmp/perf-PID.map";
 }
 
-static void explain_unsampled(const struct survey *survey, const char *routine, char *text,
+static void explain_unsampled(const struct gap_sums *sums, const char *routine, char *text,
 			      size_t capacity)
 {
-	if (survey->profile->has_thread_sanitizer)
+	if (sums->profile->has_thread_sanitizer)
 		snprintf(text, capacity,
 			 "ThreadSanitizer holds our signals back; profile a build without "
 			 "-fsanitize=thread");
-	else if (survey->measure->type == PROFILE_WALL)
+	else if (sums->measure->type == PROFILE_WALL)
 		snprintf(
 			text, capacity,
 			"threads began and ended between two looks, or the helper thread could not "
@@ -197,30 +197,27 @@ static void explain_unsampled(const struct survey *survey, const char *routine, 
 			 routine);
 }
 
-static void say(struct hints *hints, const struct survey *survey, const struct gap *gap,
-		double percent)
+static void log_hint(struct hints *hints, const struct gap_sums *sums, const struct gap *gap,
+		     double percent)
 {
-	static const char *const titles[PROFILE_TYPE_COUNT] = {[PROFILE_CPU] = "CPU time",
-							       [PROFILE_WALL] = "wall time",
-							       [PROFILE_ALLOC] = "allocations"};
 	static const char *const states[] = {[GAP_UNSAMPLED] = "is [unsampled]",
 					     [GAP_UNKNOWN] = "is [unknown]",
 					     [GAP_UNNAMED] = "has no names",
 					     [GAP_FROZEN_PYTHON] = "has no Python frames"};
-	const char *service = profile_string(survey->profile, gap->service);
-	const char *place = heaviest_place(survey, gap);
+	const char *service = profile_string(sums->profile, gap->service);
+	const char *place = heaviest_place(sums, gap);
 	char text[1024];
 
 	/* Once for each service and kind, whatever the figures of later windows. */
-	uint32_t said = hints->said.count;
+	uint32_t logged = hints->logged.count;
 	snprintf(text, sizeof text, "%u %s", gap->kind, service);
-	if (said == MAX_SAID || interner_add(&hints->said, text, strlen(text)) < said)
+	if (logged == MAX_LOGGED || interner_add(&hints->logged, text, strlen(text)) < logged)
 		return;
 
 	if (gap->kind == GAP_UNSAMPLED)
-		explain_unsampled(survey, place, text, sizeof text);
+		explain_unsampled(sums, place, text, sizeof text);
 	else if (gap->kind == GAP_UNKNOWN)
-		snprintf(text, sizeof text, "%s", explain_unknown(survey->profile));
+		snprintf(text, sizeof text, "%s", explain_unknown(sums->profile));
 	else if (gap->kind == GAP_FROZEN_PYTHON)
 		snprintf(text, sizeof text,
 			 "PyInstaller's Python ignores PYTHONPATH; `import ringprof` in the script "
@@ -231,39 +228,39 @@ static void say(struct hints *hints, const struct survey *survey, const struct g
 			 "DEBUGINFOD_URLS, or give --debug-path",
 			 place);
 	log_message(LOG_WARNING, "%.0f%% of the %s of %s %s: %s", percent,
-		    titles[survey->measure->type], service, states[gap->kind], text);
+		    profile_type_table[sums->measure->type].noun, service, states[gap->kind], text);
 }
 
-static void say_of_type(struct hints *hints, const struct profile *profile, enum profile_type type)
+static void log_for_type(struct hints *hints, const struct profile *profile, enum profile_type type)
 {
-	struct survey survey = {.profile = profile, .measure = measure_weight(type)};
-	uint64_t least = type == PROFILE_ALLOC ? LEAST_BYTES : LEAST_TIME_NS;
+	struct gap_sums sums = {.profile = profile, .measure = measure_weight(type)};
+	uint64_t least = profile_type_table[type].weighs_bytes ? LEAST_BYTES : LEAST_TIME_NS;
 
-	take_survey(&survey);
-	for (uint32_t id = 0; id < survey.gaps.count; id++) {
-		const struct gap *gap = interner_key(&survey.gaps, id, NULL);
-		uint64_t weight = survey.weights[id];
+	sum_gaps(&sums);
+	for (uint32_t id = 0; id < sums.gaps.count; id++) {
+		const struct gap *gap = interner_key(&sums.gaps, id, NULL);
+		uint64_t weight = sums.weights[id];
 		uint32_t total = 0;
 
-		interner_find(&survey.gaps, &(struct gap){gap->service, GAP_NONE, 0}, sizeof *gap,
+		interner_find(&sums.gaps, &(struct gap){gap->service, GAP_NONE, 0}, sizeof *gap,
 			      &total);
 		if (gap->kind != GAP_NONE && !gap->place && weight >= least &&
-		    weight > survey.weights[total] / 10)
-			say(hints, &survey, gap,
-			    100.0 * (double)weight / (double)survey.weights[total]);
+		    weight > sums.weights[total] / 10)
+			log_hint(hints, &sums, gap,
+				 100.0 * (double)weight / (double)sums.weights[total]);
 	}
-	interner_fini(&survey.gaps);
-	free(survey.weights);
+	interner_fini(&sums.gaps);
+	free(sums.weights);
 }
 
-void hints_say(struct hints *hints, const struct profile *profile)
+void hints_log(struct hints *hints, const struct profile *profile)
 {
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
-		if (type != PROFILE_INUSE && profile_types(profile) & TYPE_BIT(type))
-			say_of_type(hints, profile, type);
+		if (!profile_type_table[type].is_gauge && profile_types(profile) & TYPE_BIT(type))
+			log_for_type(hints, profile, type);
 }
 
 void hints_fini(struct hints *hints)
 {
-	interner_fini(&hints->said);
+	interner_fini(&hints->logged);
 }

@@ -1,3 +1,4 @@
 exporter_sources += files(
   'hints.c',
+  'publisher.c',
 )

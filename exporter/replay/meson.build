@@ -1,6 +1,7 @@
 exporter_sources += files(
-  'copies.c',
+  'contents.c',
   'names.c',
   'pusher.c',
   'replay.c',
+  'replay_windows.c',
 )

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 struct local_lookup {
-	struct stored_names *book;
+	struct stored_names *stored;
 	const struct module *module;
 	const uint64_t *addresses;
 };
@@ -66,11 +66,12 @@ enum binary_state replay_names_find_binary(const struct replay_names *names,
 	return state;
 }
 
-static void offer(void *context, size_t index, const struct symbol_line *lines, size_t line_count)
+static void store_name(void *context, size_t index, const struct symbol_line *lines,
+		       size_t line_count)
 {
 	struct local_lookup *lookup = context;
 
-	stored_names_offer(lookup->book, lookup->module, lookup->addresses[index], lines,
+	stored_names_offer(lookup->stored, lookup->module, lookup->addresses[index], lines,
 			   line_count);
 }
 
@@ -82,18 +83,19 @@ static void improve(struct replay_names *names, const struct module *module,
 	size_t line_count;
 
 	for (size_t i = 0; i < count; i++)
-		if (stored_names_find(names->book, module, addresses[i], NULL, &line_count) <
+		if (stored_names_find(names->stored, module, addresses[i], NULL, &line_count) <
 		    NAME_WITH_LINE)
 			wanted[wanted_count++] = addresses[i];
 	if (wanted_count) {
-		/* A twin, so that thousands of modules hold no descriptors. */
-		struct module *twin = module_new(module->kind, &module->entry, module->path);
+		/* Only this copy holds the file open, so that thousands of modules need no
+		 * descriptors. */
+		struct module *opened = module_new(module->kind, &module->entry, module->path);
 		enum binary_state state;
 
-		twin->fd = open_binary(names->settings, module, &state);
-		symbolizer_resolve(names->local, twin, wanted, wanted_count, offer,
-				   &(struct local_lookup){names->book, module, wanted});
-		module_release(twin);
+		opened->fd = open_binary(names->settings, module, &state);
+		symbolizer_resolve(names->local, opened, wanted, wanted_count, store_name,
+				   &(struct local_lookup){names->stored, module, wanted});
+		module_release(opened);
 	}
 	free(wanted);
 }
@@ -105,21 +107,21 @@ static void resolve(void *own_context, struct module *module, const uint64_t *ad
 	struct symbol_line lines[NAME_MAX_LINES];
 	size_t line_count;
 
-	/* A perf map here would be another process's. */
+	/* A perf map on this machine would be another process's. */
 	if (!module_is_generated(module))
 		improve(names, module, addresses, count);
 	for (size_t i = 0; i < count; i++) {
-		stored_names_find(names->book, module, addresses[i], lines, &line_count);
+		stored_names_find(names->stored, module, addresses[i], lines, &line_count);
 		callback(context, i, lines, line_count);
 	}
 }
 
 void replay_names_init(struct replay_names *names, const struct settings *settings,
-		       struct stored_names *book)
+		       struct stored_names *stored)
 {
 	*names = (struct replay_names){
 		.settings = settings,
-		.book = book,
+		.stored = stored,
 		.symbols = symbol_service_new(settings),
 		.symbolizer = symbolizer_new_custom(resolve, names),
 	};

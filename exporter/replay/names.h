@@ -6,15 +6,15 @@
 
 struct replay_names {
 	const struct settings *settings;
-	struct stored_names *book;
+	struct stored_names *stored;
 	struct symbol_service *symbols;
 	struct symbolizer *local;
-	struct symbolizer *symbolizer; /* answers in the order asked, for modules of the book */
+	struct symbolizer *symbolizer; /* answers in the order asked, for the captures' modules */
 };
 
 /* Both are borrowed, and `names` must stay in place. */
 void replay_names_init(struct replay_names *names, const struct settings *settings,
-		       struct stored_names *book);
+		       struct stored_names *stored);
 void replay_names_fini(struct replay_names *names);
 
 enum binary_state {

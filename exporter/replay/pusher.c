@@ -1,7 +1,6 @@
 #include "exporter/replay/pusher.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/output/formats/push.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
 
@@ -53,38 +52,39 @@ static void on_flushed(void *context, const char *failure)
 	sem_post(&pusher->flushed);
 }
 
-/* One at a time: the shipper would rather drop requests than let many wait. */
-static void send_request(void *context, struct request *request)
+static void warn_if_old(struct pusher *pusher, const struct request *request)
+{
+	if (pusher->warned_of_age ||
+	    request->time_ns + SERVER_MAX_AGE_NS >= clock_ns(CLOCK_REALTIME))
+		return;
+	log_message(LOG_WARNING,
+		    "some of these profiles are over an hour old, and Pyroscope refuses such "
+		    "profiles unless it is set up otherwise. --shift-to-now moves a "
+		    "recording's end to the present, and --last 55m keeps it short enough");
+	pusher->warned_of_age = true;
+}
+
+/* Requests go one at a time, because the shipper drops some when too many wait. */
+void pusher_send(void *context, struct request *request)
 {
 	struct pusher *pusher = context;
 	const struct settings *settings = pusher->settings;
+	uint64_t timeout_ns =
+		settings->stop_timeout_ns ? settings->stop_timeout_ns : settings->push_timeout_ns;
 
 	if (*pusher->failure.text) {
 		free(request);
 		return;
 	}
+	warn_if_old(pusher, request);
 	shipper_submit(pusher->shipper, request);
-	shipper_flush(pusher->shipper,
-		      clock_ns(CLOCK_MONOTONIC) + (settings->stop_timeout_ns
-							   ? settings->stop_timeout_ns
-							   : settings->push_timeout_ns),
-		      on_flushed, pusher);
+	shipper_flush(pusher->shipper, clock_ns(CLOCK_MONOTONIC) + timeout_ns, on_flushed, pusher);
 	while (sem_wait(&pusher->flushed) < 0)
 		;
 }
 
-int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t nonce,
-		struct error *error)
+int pusher_check(const struct pusher *pusher, struct error *error)
 {
-	if (!pusher->warned_of_age &&
-	    profile->start_ns + SERVER_MAX_AGE_NS < clock_ns(CLOCK_REALTIME)) {
-		log_message(
-			LOG_WARNING,
-			"some of these profiles are over an hour old, and Pyroscope refuses such "
-			"profiles unless it is set up otherwise. --shift-to-now moves a "
-			"recording's end to the present, and --last 55m keeps it short enough");
-		pusher->warned_of_age = true;
-	}
-	push_encode(profile, pusher->settings, nonce, send_request, pusher);
-	return *pusher->failure.text ? error_set(error, -EIO, "%s", pusher->failure.text) : 0;
+	return pusher && *pusher->failure.text ? error_set(error, -EIO, "%s", pusher->failure.text)
+					       : 0;
 }

@@ -1,8 +1,8 @@
-/* Sends a replay's profiles to the server, no faster than it takes them. */
+/* Sends a replay's requests to the server, no faster than it takes them. */
 #ifndef EXPORTER_REPLAY_PUSHER_H
 #define EXPORTER_REPLAY_PUSHER_H
 
-#include "exporter/model/profile.h"
+#include "exporter/model/request.h"
 #include "shm/settings/settings.h"
 
 struct pusher;
@@ -11,9 +11,10 @@ struct pusher;
 int pusher_new(const struct settings *settings, struct pusher **out, struct error *error);
 void pusher_free(struct pusher *pusher);
 
-/* Waits until it is delivered. With the same `nonce` each time, a server stores a replay once
- * however often it is sent. */
-int pusher_send(struct pusher *pusher, const struct profile *profile, uint64_t nonce,
-		struct error *error);
+/* A push_callback, whose context is the pusher. Waits until the request is delivered. After a
+ * failure it drops the rest. */
+void pusher_send(void *context, struct request *request);
+/* Returns the first failure, or 0. Accepts NULL. */
+int pusher_check(const struct pusher *pusher, struct error *error);
 
 #endif

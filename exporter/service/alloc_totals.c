@@ -2,50 +2,44 @@
 #include "exporter/base/hash_table.h"
 #include "exporter/base/log.h"
 #include "exporter/model/profile_copy.h"
-#include "exporter/service/tap.h"
 #include "shm/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* A table by the tap's application. */
+/* A hash table by application. */
 struct new_allocs {
 	UT_hash_handle hh;
-	struct tap tap;
+	char app[SEGMENT_APP_BYTES];
+	struct window *window;
 };
 
 struct app_totals {
 	UT_hash_handle hh;
 	char app[SEGMENT_APP_BYTES];
-	struct profile *profile;
-	struct label_table labels;
+	struct naming_target target;
 	/* Of the first samples, at the last check for idle stacks. */
 	uint64_t *checked_weights;
 	uint32_t checked_count;
 };
 
-void new_allocs_add(struct new_allocs **allocs, struct source *source,
-		    const struct window_entry *entry)
+void new_allocs_add(struct new_allocs **allocs, const struct event *event)
 {
-	struct window_entry untagged = *entry;
-	struct reader_record record;
+	const char *app = event->host->identity->app;
+	struct event untagged = *event;
 	struct new_allocs *item;
 
-	HASH_FIND_STR(*allocs, source->identity->app, item);
+	HASH_FIND_STR(*allocs, app, item);
 	if (!item) {
 		item = memory_zeroed(1, sizeof *item);
-		item->tap = (struct tap){.window = window_new(), .types = TYPE_BIT(PROFILE_ALLOC)};
-		snprintf(item->tap.app, sizeof item->tap.app, "%s", source->identity->app);
-		HASH_ADD_STR(*allocs, tap.app, item);
+		item->window = window_new();
+		snprintf(item->app, sizeof item->app, "%s", app);
+		HASH_ADD_STR(*allocs, app, item);
 	}
-	if (entry->record) {
-		record = *entry->record;
-		record.header.tid = 0;
-		record.header.tag_bytes = 0;
-		untagged.record = &record;
-	}
-	tap_add(&item->tap, source, &untagged);
+	untagged.tid = 0;
+	untagged.tag_bytes = 0;
+	window_add(item->window, &untagged);
 }
 
 void new_allocs_free(struct new_allocs *allocs)
@@ -55,16 +49,14 @@ void new_allocs_free(struct new_allocs *allocs)
 	HASH_CLEAR(hh, allocs);
 	for (struct new_allocs *item; (item = next);) {
 		next = item->hh.next;
-		tap_fini(&item->tap);
-		window_free(item->tap.window);
+		window_free(item->window);
 		free(item);
 	}
 }
 
 static void free_app(struct app_totals *app)
 {
-	profile_free(app->profile);
-	label_table_fini(&app->labels);
+	naming_target_fini(&app->target);
 	free(app->checked_weights);
 	free(app);
 }
@@ -87,17 +79,11 @@ static struct app_totals *find_app(struct alloc_totals *totals, const char *name
 	HASH_FIND_STR(totals->apps, name, app);
 	if (!app) {
 		app = memory_zeroed(1, sizeof *app);
-		app->profile = profile_new();
+		app->target.profile = profile_new();
 		snprintf(app->app, sizeof app->app, "%s", name);
 		HASH_ADD_STR(totals->apps, app, app);
 	}
 	return app;
-}
-
-/* What a naming_target's max_bytes is compared with. */
-static size_t stack_bytes(const struct profile *profile)
-{
-	return profile->stacks.memory_bytes + profile->samples.memory_bytes;
 }
 
 static size_t used_bytes(const struct alloc_totals *totals)
@@ -105,14 +91,16 @@ static size_t used_bytes(const struct alloc_totals *totals)
 	size_t bytes = 0;
 
 	for (const struct app_totals *app = totals->apps; app; app = app->hh.next)
-		bytes += sizeof *app + sizeof *app->profile + stack_bytes(app->profile) +
-			 app->profile->locations.memory_bytes + app->profile->strings.memory_bytes;
+		bytes += sizeof *app + sizeof *app->target.profile +
+			 naming_target_bytes(&app->target) +
+			 app->target.profile->locations.memory_bytes +
+			 app->target.profile->strings.memory_bytes;
 	return bytes;
 }
 
 static void copy_active_stacks(struct alloc_totals *totals, const struct app_totals *from)
 {
-	const struct profile *profile = from->profile;
+	const struct profile *profile = from->target.profile;
 	bool *is_active = memory_zeroed(profile->samples.count, sizeof *is_active);
 	bool has_any = false;
 
@@ -122,7 +110,8 @@ static void copy_active_stacks(struct alloc_totals *totals, const struct app_tot
 		has_any |= is_active[id];
 	}
 	if (has_any)
-		profile_copy_samples(find_app(totals, from->app)->profile, profile, is_active);
+		profile_copy_samples(find_app(totals, from->app)->target.profile, profile,
+				     is_active);
 	free(is_active);
 }
 
@@ -143,11 +132,11 @@ static void check_for_idle_stacks(struct alloc_totals *totals)
 		alloc_totals_fini(&old);
 	}
 	for (struct app_totals *app = totals->apps; app; app = app->hh.next) {
-		app->checked_count = app->profile->samples.count;
+		app->checked_count = app->target.profile->samples.count;
 		app->checked_weights = memory_resize(app->checked_weights, app->checked_count,
 						     sizeof *app->checked_weights);
 		for (uint32_t id = 0; id < app->checked_count; id++)
-			app->checked_weights[id] = app->profile->values[id].weight;
+			app->checked_weights[id] = app->target.profile->values[id].weight;
 	}
 }
 
@@ -159,16 +148,13 @@ void alloc_totals_add(struct alloc_totals *totals, const struct new_allocs *allo
 		totals->checked_ns = now_ns;
 	}
 	for (; allocs; allocs = allocs->hh.next) {
-		struct app_totals *app = find_app(totals, allocs->tap.app);
+		struct app_totals *app = find_app(totals, allocs->app);
 		size_t room = totals->max_bytes - MIN(used_bytes(totals), totals->max_bytes);
-		struct naming_target target = {
-			.profile = app->profile,
-			.labels = &app->labels,
-			.max_bytes = room ? stack_bytes(app->profile) + room : 1,
-			.rules = rules,
-		};
 
-		naming_add_window(symbolizer, allocs->tap.window, &target, 1);
+		app->target.rules = rules;
+		app->target.max_bytes = room ? naming_target_bytes(&app->target) + room : 1;
+		naming_add_window(symbolizer, allocs->window,
+				  (struct naming_target *[]){&app->target}, 1);
 	}
 }
 
@@ -177,7 +163,7 @@ void alloc_totals_copy(const struct alloc_totals *totals, const char *app, struc
 	for (const struct app_totals *each = totals->apps; each; each = each->hh.next) {
 		if (*app && strcmp(app, each->app) != 0)
 			continue;
-		profile_copy_samples(profile, each->profile, NULL);
+		profile_copy_samples(profile, each->target.profile, NULL);
 		profile->types |= TYPES_MEMORY;
 	}
 }

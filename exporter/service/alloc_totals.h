@@ -7,6 +7,7 @@
 #ifndef EXPORTER_SERVICE_ALLOC_TOTALS_H
 #define EXPORTER_SERVICE_ALLOC_TOTALS_H
 
+#include "exporter/model/event.h"
 #include "exporter/symbolize/naming.h"
 
 /* Past this size, new stacks are [overflow]. */
@@ -14,12 +15,11 @@
 /* While they are full, the stacks that have not allocated for this long make room. */
 #define ALLOC_TOTALS_IDLE_SECONDS 3600
 
-/* Allocations that have no names yet. NULL is empty. The drain thread fills it, and hands it on. */
+/* Allocations that have no names yet. NULL is empty. The drain thread fills it. */
 struct new_allocs;
 
-/* Takes an entry of type PROFILE_ALLOC. */
-void new_allocs_add(struct new_allocs **allocs, struct source *source,
-		    const struct window_entry *entry);
+/* Takes an event of type PROFILE_ALLOC. */
+void new_allocs_add(struct new_allocs **allocs, const struct event *event);
 void new_allocs_free(struct new_allocs *allocs);
 
 /* The output thread's. Set `max_bytes`, and zero the rest. */

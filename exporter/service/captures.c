@@ -1,4 +1,5 @@
 #include "exporter/service/captures.h"
+
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/worker.h"
@@ -11,329 +12,326 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <urcu/compiler.h>
 #include <xxhash.h>
 
 #define CUT_NS NS_PER_SECOND
 #define EARLY_CUT_NS (CUT_NS / 10 * 9) /* so as to share a wake-up with a poll */
-#define PATIENCE_NS NS_PER_SECOND
+#define DISK_TIMEOUT_NS NS_PER_SECOND
 #define FLUSH_GRACE_NS (2 * NS_PER_SECOND) /* names are given up at the deadline itself */
-#define SUCCESSOR_NS (2 * NS_PER_SECOND)
-#define MAX_COPY_JOBS 32 /* each holds on to its rings' space */
+#define MAX_COPY_JOBS 32                   /* each holds on to its rings' space */
 
-/* A post-mortem, or with `done` a snapshot. */
+/* A snapshot, or without a message the post-mortem of one ring. */
 struct copy_job {
-	struct cds_wfcq_node node;
-	struct ring_copy **copies;
-	size_t count;
-	int fd;
-	snapshot_callback *done;
-	void *context;
+	struct job job;
+	struct captures *captures;
+	struct ring_copies copies;
+	struct message *message;
 };
 
-/* Where we can't see the process, only a ring that follows tells an exec from a kill. */
+/* A host that seems to have been killed. We can't see its process, so it may only have called exec,
+ * in which case another ring will follow. */
 struct suspect {
 	struct ring_copy *copy;
 	uint64_t due_ns;
 };
 
-struct capture_stage {
+struct captures {
 	const struct settings *settings;
 	struct rules *rules;
-	struct host_tap tap;
+	struct sink sink;
 	struct recorder **recorders;
 	size_t recorder_count;
 	uint64_t cut_ns;
 
 	struct suspect suspects[MAX_COPY_JOBS];
 	size_t suspect_count;
-	struct work_thread copying; /* started with its first job */
+	struct worker_thread copying; /* started with its first job */
 	struct symbolizer *symbolizer;
 	_Atomic int post_mortem_error; /* since the last flush */
 };
 
-bool capture_is_output(const char *path)
+static void end_copy_job(struct copy_job *job, int result)
 {
-	return output_format_of(path) == OUTPUT_CAPTURE;
-}
-
-static void free_copies(struct ring_copy **copies, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		ring_copy_free(copies[i]);
-	free(copies);
-}
-
-static void do_copy_job(void *context, struct cds_wfcq_node *node)
-{
-	struct capture_stage *stage = context;
-	struct copy_job *job = caa_container_of(node, struct copy_job, node);
-	struct capture_writer writer = {.symbolizer = stage->symbolizer, .rules = stage->rules};
-
-	if (job->done) {
-		if (capture_writer_attach(&writer, job->fd) == 0)
-			ring_copies_write(job->copies, job->count, &writer);
-		job->done(job->context, capture_writer_finish(&writer));
-	} else {
-		int result = post_mortem_write(stage->settings, stage->rules, stage->symbolizer,
-					       job->copies[0]);
-
-		if (result < 0)
-			stage->post_mortem_error = result;
+	if (job->message) {
+		job->message->result = result;
+		message_answer(job->message);
 	}
-	free_copies(job->copies, job->count);
+	ring_copies_fini(&job->copies);
 	free(job);
 }
 
-static int submit_copies(struct capture_stage *stage, struct copy_job wanted)
+static void run_copy_job(struct job *base)
 {
-	int result = stage->copying.started ? 0
-					    : work_thread_start(&stage->copying, "ringprof-copy",
-								do_copy_job, stage);
+	struct copy_job *job = (struct copy_job *)base;
+	struct captures *captures = job->captures;
+	struct capture_writer writer = {.symbolizer = captures->symbolizer,
+					.rules = captures->rules};
+	int result;
 
-	if (result == 0 && work_thread_backlog(&stage->copying) >= MAX_COPY_JOBS)
-		result = -EBUSY;
-	if (result < 0) {
-		free_copies(wanted.copies, wanted.count);
-		return result;
+	if (job->message) {
+		if (capture_writer_attach(&writer, job->message->fd) == 0)
+			ring_copies_write(&job->copies, &writer);
+		result = capture_writer_finish(&writer);
+	} else {
+		result = post_mortem_write(captures->settings, &writer, job->copies.items[0]);
+		if (result < 0)
+			captures->post_mortem_error = result;
 	}
-
-	struct copy_job *job = memory_zeroed(1, sizeof *job);
-	*job = wanted;
-	work_thread_submit(&stage->copying, &job->node);
-	return 0;
+	end_copy_job(job, result);
 }
 
-static void submit_post_mortem(struct capture_stage *stage, struct ring_copy *copy)
+/* Takes the copies and the message, even when it fails. */
+static int submit_copies(struct captures *captures, struct ring_copies copies,
+			 struct message *message)
 {
-	struct ring_copy **copies = memory_zeroed(1, sizeof(struct ring_copy *));
-	uint32_t pid = copy->host->identity->pid;
+	struct copy_job *job = memory_zeroed(1, sizeof *job);
+	int result = captures->copying.started
+			     ? 0
+			     : worker_thread_start(&captures->copying, "ringprof-copy");
 
-	copies[0] = copy;
-	if (submit_copies(stage, (struct copy_job){.copies = copies, .count = 1}) < 0)
+	*job = (struct copy_job){.captures = captures, .copies = copies, .message = message};
+	if (result == 0 && worker_thread_backlog(&captures->copying) >= MAX_COPY_JOBS)
+		result = -EBUSY;
+	if (result < 0)
+		end_copy_job(job, result);
+	else
+		worker_thread_submit(&captures->copying, &job->job, run_copy_job);
+	return result;
+}
+
+static void submit_post_mortem(struct captures *captures, struct ring_copy *copy)
+{
+	uint32_t pid = copy->source->ring.identity->pid;
+	struct ring_copies copies = {0};
+
+	ring_copies_add(&copies, copy);
+	if (submit_copies(captures, copies, NULL) < 0)
 		log_message(LOG_WARNING, "post-mortem: skipping pid %u: too many are waiting", pid);
 }
 
-static void judge_suspects(struct capture_stage *stage, const struct segment_identity *successor,
-			   uint64_t now_ns)
+/* Clears the suspect that `successor`, which may be NULL, follows. Writes those that are due. */
+static void review_suspects(struct captures *captures, const struct segment_identity *successor,
+			    uint64_t now_ns)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < stage->suspect_count; i++) {
-		struct suspect suspect = stage->suspects[i];
+	for (size_t i = 0; i < captures->suspect_count; i++) {
+		struct suspect suspect = captures->suspects[i];
 
-		if (successor && exec_chain_follows(suspect.copy->host->identity, successor))
+		if (successor && exec_chain_follows(suspect.copy->source->ring.identity, successor))
 			ring_copy_free(suspect.copy);
 		else if (suspect.due_ns <= now_ns)
-			submit_post_mortem(stage, suspect.copy);
+			submit_post_mortem(captures, suspect.copy);
 		else
-			stage->suspects[kept++] = suspect;
+			captures->suspects[kept++] = suspect;
 	}
-	stage->suspect_count = kept;
+	captures->suspect_count = kept;
 }
 
-static void on_event(void *context, struct source *source, const struct tap_event *event,
-		     const struct reader_record *record)
+static void on_host_ended(struct captures *captures, const struct ring_source *source,
+			  enum host_ending ending)
 {
-	struct capture_stage *stage = context;
-
-	if (stage->suspect_count && source->identity->flags & SEGMENT_FROM_EXEC)
-		judge_suspects(stage, source->identity, 0);
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		recorder_add(stage->recorders[i], source, event, record);
-}
-
-static void on_memory(void *context, const struct segment_identity *identity,
-		      const struct memory_reading *reading)
-{
-	struct capture_stage *stage = context;
-
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		recorder_add_reading(stage->recorders[i], identity, reading);
-}
-
-static void on_ended(void *context, const struct host *host, int folder_fd, const char *name,
-		     enum host_ending ending)
-{
-	struct capture_stage *stage = context;
 	struct ring_copy *copy;
 
-	(void)folder_fd, (void)name;
-	if (!stage->settings->post_mortem || !post_mortem_is_due(host, ending))
+	if (!captures->settings->post_mortem || !post_mortem_is_due(source, ending))
 		return;
 
-	int result = ring_copy_of_host(host, RING_FROM_FILE, &copy);
+	int result = ring_copy_of(source, RING_FROM_FILE, &copy);
 	if (result < 0) {
-		log_message(LOG_WARNING, "post-mortem: skipping pid %u: %s", host->identity->pid,
-			    reader_error_text(result));
+		log_message(LOG_WARNING, "post-mortem: skipping pid %u: %s",
+			    source->ring.identity->pid, reader_error_text(result));
 		return;
 	}
 	copy->was_killed = ending == ENDING_KILLED;
-	if (copy->was_killed && !host->process.pid && stage->suspect_count < MAX_COPY_JOBS)
-		stage->suspects[stage->suspect_count++] =
-			(struct suspect){copy, clock_ns(CLOCK_MONOTONIC) + SUCCESSOR_NS};
+	if (copy->was_killed && !source->ring.process.pid &&
+	    captures->suspect_count < MAX_COPY_JOBS)
+		captures->suspects[captures->suspect_count++] =
+			(struct suspect){copy, clock_ns(CLOCK_MONOTONIC) + EXEC_GRACE_NS};
 	else
-		submit_post_mortem(stage, copy);
+		submit_post_mortem(captures, copy);
 }
 
-int capture_stage_new(const struct settings *settings, struct symbol_service *symbols,
-		      const char *folder, bool is_session, struct capture_stage **out)
+static void take(void *context, const struct event *event)
 {
-	struct capture_stage *stage = memory_zeroed(1, sizeof *stage);
+	struct captures *captures = context;
+
+	if (captures->suspect_count && event->host->identity->flags & SEGMENT_FROM_EXEC)
+		review_suspects(captures, event->host->identity, 0);
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		recorder_add(captures->recorders[i], event);
+	if (event->kind == EVENT_HOST_ENDED)
+		on_host_ended(captures, event->ended.ring, event->ended.how);
+}
+
+int captures_new(const struct settings *settings, struct symbol_service *symbols,
+		 const char *folder, bool is_session, struct captures **out)
+{
+	struct captures *captures = memory_zeroed(1, sizeof *captures);
 	int result = 0;
 
-	stage->settings = settings;
-	stage->rules = rules_new(settings);
-	stage->symbolizer = symbolizer_new(symbols);
-	stage->tap = (struct host_tap){
-		.event = on_event, .ended = on_ended, .context = stage, .memory = on_memory};
-	stage->recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *));
-	stage->cut_ns = clock_ns(CLOCK_MONOTONIC);
+	captures->settings = settings;
+	captures->rules = rules_new(settings);
+	captures->symbolizer = symbolizer_new(symbols);
+	captures->recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *));
+	captures->cut_ns = clock_ns(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < settings->outputs.count && result == 0; i++) {
 		struct recorder_config config = {
 			.settings = settings,
-			.rules = stage->rules,
+			.rules = captures->rules,
 			.symbols = symbols,
 			.path = settings->outputs.items[i],
 			.recording = XXH3_64bits(folder, strlen(folder)),
 			.reuse = is_session ? CAPTURE_CONTINUE_OWN : CAPTURE_CONTINUE_ANY,
 		};
 
-		if (!capture_is_output(config.path))
+		if (output_format_of(config.path) != OUTPUT_CAPTURE)
 			continue;
-		result = recorder_new(&config, &stage->recorders[stage->recorder_count]);
-		stage->recorder_count += result == 0;
+		result = recorder_new(&config, &captures->recorders[captures->recorder_count]);
+		captures->recorder_count += result == 0;
 	}
 	if (result < 0) {
 		log_message(LOG_ERROR, "can't start a capture's threads: %s", strerror(-result));
-		capture_stage_free(stage);
+		captures_free(captures);
 		return result;
 	}
-	stage->tap.wants_interim_snapshots = stage->recorder_count > 0;
-	*out = stage;
+	captures->sink = (struct sink){take, captures,
+				       .wants_interim_readings = captures->recorder_count > 0};
+	if (captures->recorder_count || settings->post_mortem)
+		captures->sink.kinds = event_batch_kinds();
+	*out = captures;
 	return 0;
 }
 
-void capture_stage_free(struct capture_stage *stage)
+void captures_free(struct captures *captures)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + DISK_TIMEOUT_NS;
 
-	if (!stage)
+	if (!captures)
 		return;
-	judge_suspects(stage, NULL, UINT64_MAX);
-	symbolizer_set_deadline(stage->symbolizer, 0);
+	review_suspects(captures, NULL, UINT64_MAX);
+	symbolizer_set_deadline(captures->symbolizer, 0);
 
-	bool stopped = work_thread_stop(&stage->copying, deadline_ns);
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		stopped &= recorder_free(stage->recorders[i], deadline_ns);
+	bool stopped = worker_thread_stop(&captures->copying, deadline_ns);
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		stopped &= recorder_free(captures->recorders[i], deadline_ns);
 	if (!stopped) {
 		/* Its thread still uses the settings, which our caller is about to free. */
 		log_message(LOG_ERROR, "giving up on a capture that takes no data");
 		_Exit(SESSION_EXIT_FATAL);
 	}
-	symbolizer_free(stage->symbolizer);
-	rules_free(stage->rules);
-	free(stage->recorders);
-	free(stage);
+	symbolizer_free(captures->symbolizer);
+	rules_free(captures->rules);
+	free(captures->recorders);
+	free(captures);
 }
 
-const struct host_tap *capture_stage_tap(struct capture_stage *stage)
+const struct sink *captures_sink(struct captures *captures)
 {
-	return stage->recorder_count || stage->settings->post_mortem ? &stage->tap : NULL;
+	return &captures->sink;
 }
 
-static void cut(struct capture_stage *stage, bool forced)
+static void cut(struct captures *captures, bool forced)
 {
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		recorder_cut(stage->recorders[i], forced);
-	stage->cut_ns = clock_ns(CLOCK_MONOTONIC);
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		recorder_cut(captures->recorders[i], forced);
+	captures->cut_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
-uint64_t capture_stage_poll(struct capture_stage *stage)
+uint64_t captures_poll(struct captures *captures)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = UINT64_MAX;
 
-	if (now_ns - stage->cut_ns >= EARLY_CUT_NS)
-		cut(stage, false);
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		if (recorder_has_uncut(stage->recorders[i]))
-			next_ns = stage->cut_ns + CUT_NS;
-	judge_suspects(stage, NULL, now_ns);
-	if (stage->suspect_count && stage->suspects[0].due_ns < next_ns)
-		next_ns = stage->suspects[0].due_ns;
+	if (now_ns - captures->cut_ns >= EARLY_CUT_NS)
+		cut(captures, false);
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		if (recorder_has_uncut(captures->recorders[i]))
+			next_ns = captures->cut_ns + CUT_NS;
+	review_suspects(captures, NULL, now_ns);
+	if (captures->suspect_count && captures->suspects[0].due_ns < next_ns)
+		next_ns = captures->suspects[0].due_ns;
 	return next_ns;
 }
 
-void capture_stage_cut(struct capture_stage *stage, bool final)
+void captures_cut(struct captures *captures, bool final)
 {
-	cut(stage, final);
+	cut(captures, final);
 	if (final)
-		judge_suspects(stage, NULL, UINT64_MAX);
+		review_suspects(captures, NULL, UINT64_MAX);
 }
 
-void capture_stage_check_files(struct capture_stage *stage)
+void captures_check_files(struct captures *captures)
 {
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		recorder_check_file(stage->recorders[i]);
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		recorder_check_file(captures->recorders[i]);
 }
 
-int capture_stage_snapshot(struct capture_stage *stage, struct ring_copy **copies, size_t count,
-			   int fd, snapshot_callback *done, void *context)
+static void copy_ring(void *copies, struct ring_source *source)
 {
-	return submit_copies(stage, (struct copy_job){.copies = copies,
-						      .count = count,
-						      .fd = fd,
-						      .done = done,
-						      .context = context});
+	struct ring_copy *copy;
+	int result = ring_copy_of(source, RING_FROM_HOST, &copy);
+
+	if (result < 0)
+		log_message(LOG_WARNING, "snapshot: leaving out pid %u: %s",
+			    source->ring.identity->pid, reader_error_text(result));
+	else
+		ring_copies_add(copies, copy);
 }
 
-void capture_stage_set_naming_deadline(struct capture_stage *stage, uint64_t deadline_ns)
+void captures_snapshot(struct captures *captures, const struct ring_folder *rings,
+		       struct message *message)
 {
-	symbolizer_set_deadline(stage->symbolizer, deadline_ns);
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		recorder_set_naming_deadline(stage->recorders[i], deadline_ns);
+	struct ring_copies copies = {0};
+
+	ring_folder_visit(rings, copy_ring, &copies);
+	submit_copies(captures, copies, message);
 }
 
-void capture_stage_sync(struct capture_stage *stage)
+void captures_set_naming_deadline(struct captures *captures, uint64_t deadline_ns)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-
-	for (size_t i = 0; i < stage->recorder_count; i++)
-		recorder_sync(stage->recorders[i], deadline_ns);
+	symbolizer_set_deadline(captures->symbolizer, deadline_ns);
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		recorder_set_naming_deadline(captures->recorders[i], deadline_ns);
 }
 
-static int flush_post_mortems(struct capture_stage *stage, uint64_t deadline_ns,
-			      struct error *error)
+void captures_sync(struct captures *captures)
 {
-	const char *folder = stage->settings->post_mortem;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + DISK_TIMEOUT_NS;
 
-	if (!work_thread_wait(&stage->copying, deadline_ns))
+	for (size_t i = 0; i < captures->recorder_count; i++)
+		recorder_sync(captures->recorders[i], deadline_ns);
+}
+
+static int flush_post_mortems(struct captures *captures, uint64_t deadline_ns, struct error *error)
+{
+	const char *folder = captures->settings->post_mortem;
+
+	if (!worker_thread_wait(&captures->copying, deadline_ns))
 		return error_set(error, -ETIMEDOUT, "can't write the post-mortems in %s in time",
 				 folder);
 
-	int result = atomic_exchange(&stage->post_mortem_error, 0);
+	int result = atomic_exchange(&captures->post_mortem_error, 0);
 	return result == 0 ? 0
 			   : error_set(error, result, "a post-mortem is missing from %s: %s",
 				       folder, strerror(-result));
 }
 
-int capture_stage_flush(struct capture_stage *stage, uint64_t deadline_ns, const char *wrote_suffix,
-			struct error *error)
+int captures_flush(struct captures *captures, uint64_t deadline_ns, const char *wrote_suffix,
+		   struct error *error)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = 0;
 
 	deadline_ns = (deadline_ns > now_ns ? deadline_ns : now_ns) + FLUSH_GRACE_NS;
-	for (size_t i = 0; i < stage->recorder_count; i++) {
-		int own = recorder_flush(stage->recorders[i], deadline_ns, error);
+	for (size_t i = 0; i < captures->recorder_count; i++) {
+		int own = recorder_flush(captures->recorders[i], deadline_ns, error);
 
 		if (wrote_suffix)
-			recorder_tell(stage->recorders[i], own, wrote_suffix);
+			recorder_report(captures->recorders[i], own, wrote_suffix);
 		result = own < 0 ? own : result;
 	}
 
-	int own = stage->settings->post_mortem ? flush_post_mortems(stage, deadline_ns, error) : 0;
+	int own = captures->settings->post_mortem ? flush_post_mortems(captures, deadline_ns, error)
+						  : 0;
 	return own < 0 ? own : result;
 }

@@ -1,193 +1,208 @@
 #include "exporter/service/drain.h"
+
 #include "exporter/base/log.h"
-#include "exporter/base/memory.h"
+#include "exporter/output/files/output.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
 
-/* While this many wait for names, the open window stays open: its size is bounded, theirs too. */
-#define MAX_WAITING_WINDOWS 2
+/* While this many wait for names, the open window stays open. That bounds our memory. */
+#define MAX_UNCOMMITTED 2
 #define EARLY_CLOSE_BYTES (WINDOW_MAX_BYTES / 4)
 #define MAX_DEAD_BYTES (UINT64_C(256) << 20)
 
 /* Dead rings may take half of the room that they and the free space make up. */
-static void measure_room(struct drain_stage *stage)
+static void measure_room(struct drain *drain)
 {
 	struct statvfs space;
 
-	stage->max_dead_bytes = MAX_DEAD_BYTES;
-	if (fstatvfs(stage->folder_fd, &space) < 0 || space.f_blocks == 0)
+	drain->max_dead_bytes = MAX_DEAD_BYTES;
+	if (fstatvfs(drain->folder_fd, &space) < 0 || space.f_blocks == 0)
 		return;
 
 	uint64_t room =
-		space.f_bavail * space.f_frsize + ring_folder_census(stage->rings)->dead_bytes;
-	if (room / 2 < MAX_DEAD_BYTES)
-		stage->max_dead_bytes = room / 2;
+		space.f_bavail * space.f_frsize + ring_folder_status(drain->rings)->dead_bytes;
+	drain->max_dead_bytes = MIN(room / 2, MAX_DEAD_BYTES);
 }
 
-static void open_window(struct drain_stage *stage, bool keeps_beat)
+static void open_window(struct drain *drain)
+{
+	drain->windows.window = window_new();
+	if (drain->keeps_timeline)
+		drain->windows.window->timeline = timeline_new();
+}
+
+static void begin_interval(struct drain *drain)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	const struct window_observer *observer = stage->window ? stage->window->observer : NULL;
 
-	stage->window = window_new();
-	stage->window->observer = observer;
-	if (stage->keeps_timeline)
-		stage->window->timeline = timeline_new();
-	/* What is in use is read on the beat, which then must not be put off again and again. */
-	if (keeps_beat)
-		return;
-	/* On the same beat as before, unless this window starts out of turn. */
-	if (stage->close_due_ns > now_ns || now_ns - stage->close_due_ns > stage->interval_ns / 2)
-		stage->close_due_ns = now_ns;
-	stage->close_due_ns += stage->interval_ns;
-	stage->beat_start_ns = 0;
+	/* Intervals follow each other without drift, unless this one starts early or very late. */
+	if (drain->close_due_ns > now_ns || now_ns - drain->close_due_ns > drain->interval_ns / 2)
+		drain->close_due_ns = now_ns;
+	drain->close_due_ns += drain->interval_ns;
+	drain->interval_start_ns = 0;
+}
+
+static void count_skipped(void *context, const struct event *event)
+{
+	uint64_t *weight = &((struct checkpoint_summary *)context)->weights[event->type];
+
+	if (!event_is_gauge(event) || (event->roles & READING_FINAL && !event_is_inherited(event)))
+		*weight = profile_sum(*weight, event->weight);
 }
 
 /* Without a checkpoint to trust, any sample in the rings may have been sent already. */
-static void skip_history(struct drain_stage *stage)
+static void skip_history(struct drain *drain)
 {
-	struct window *skipped = window_new();
+	struct sinks *sinks = ring_folder_sinks(drain->rings);
+	const struct sink counter = {count_skipped, &drain->summary, .kinds = EVENTS_WITH_WEIGHT};
 
-	ring_folder_complete(stage->rings, skipped, false);
-	ring_folder_remove_dead(stage->rings, skipped->serial);
-	memcpy(stage->summary.weights, skipped->weights, sizeof skipped->weights);
+	sinks_add(sinks, &counter);
+	ring_folder_catch_up(drain->rings, false);
+	sinks_fini(sinks);
+	ring_folder_remove_dead(drain->rings, ring_folder_status(drain->rings)->window_number);
+	ring_folder_begin_window(drain->rings);
 	log_message(LOG_WARNING,
 		    "the last exporter left no usable checkpoint; skipping the %.2f s of CPU time "
 		    "and all else that the rings account for so far, so as to send nothing twice",
-		    (double)skipped->weights[PROFILE_CPU] / NS_PER_SECOND);
-	window_free(skipped);
+		    (double)drain->summary.weights[PROFILE_CPU] / NS_PER_SECOND);
 }
 
-void drain_stage_init(struct drain_stage *stage, int folder_fd, const char *path, pid_t owner,
-		      uint64_t interval_ns)
+void drain_init(struct drain *drain, const struct settings *settings, int folder_fd,
+		const char *path, pid_t owner)
 {
 	struct checkpoint checkpoint;
 	int result = checkpoint_load(&checkpoint, folder_fd);
 
-	*stage = (struct drain_stage){
-		.folder_fd = folder_fd,
-		.interval_ns = interval_ns,
-		.rings = ring_folder_new(folder_fd, path, owner),
+	*drain = (struct drain){
+		.rings = ring_folder_new(folder_fd, path, owner, &settings->tags),
 		.summary = checkpoint.summary,
+		.folder_fd = folder_fd,
+		.interval_ns = settings->interval_ns,
+		.keeps_timeline = output_needs_timeline(settings),
 		.max_dead_bytes = MAX_DEAD_BYTES,
 	};
+	/* The spool counts a window's age from its start, so a long one could expire as it closes.
+	 */
+	if (settings->server)
+		drain->interval_ns = MIN(settings->interval_ns, settings->spool_max_age_ns / 2);
 	if (!owner)
-		ring_folder_become_sidecar(stage->rings);
-	ring_folder_restore(stage->rings, &checkpoint);
+		ring_folder_become_sidecar(drain->rings);
+	ring_folder_restore(drain->rings, &checkpoint);
 	checkpoint_fini(&checkpoint);
-	if (checkpoint_summary_has_weight(&stage->summary))
+	if (checkpoint_summary_has_weight(&drain->summary))
 		log_message(LOG_WARNING,
 			    "carrying on from the checkpoint of an exporter that died");
 	if (result < 0 && result != -ENOENT)
-		skip_history(stage);
-	window_clock_init(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
-			  stage->summary.window_end_ns);
-	open_window(stage, false);
+		skip_history(drain);
+	window_clock_init(&drain->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
+			  drain->summary.window_end_ns);
+	window_sink_init(&drain->windows);
+	sinks_add(ring_folder_sinks(drain->rings), &drain->windows.sink);
+	open_window(drain);
+	begin_interval(drain);
 }
 
-void drain_stage_keep_timeline(struct drain_stage *stage)
+void drain_fini(struct drain *drain)
 {
-	stage->keeps_timeline = true;
-	stage->window->timeline = timeline_new();
+	window_free(drain->windows.window);
+	unprofiled_free(drain->unprofiled);
+	ring_folder_free(drain->rings);
+	*drain = (struct drain){0};
 }
 
-void drain_stage_fini(struct drain_stage *stage)
+static struct window *read_running_heaps(struct drain *drain, const struct window *closed)
 {
-	window_free(stage->window);
-	unprofiled_free(stage->unprofiled);
-	ring_folder_free(stage->rings);
-	*stage = (struct drain_stage){0};
+	struct window *heaps = drain->windows.running_heaps = window_new();
+
+	heaps->start_ns = closed->start_ns;
+	heaps->end_ns = closed->end_ns;
+	ring_folder_read_heaps(drain->rings);
+	drain->windows.running_heaps = NULL;
+	return heaps;
 }
 
-static struct window *read_inuse(struct drain_stage *stage, const struct window *closed)
+struct closed_window drain_close(struct drain *drain, enum close_reason reason)
 {
-	struct window *inuse = window_new();
+	const struct ring_folder_status *status = ring_folder_status(drain->rings);
+	struct window *window = drain->windows.window;
+	struct closed_window closed = {.number = status->window_number, .window = window};
 
-	inuse->start_ns = closed->start_ns;
-	inuse->end_ns = closed->end_ns;
-	ring_folder_read_inuse(stage->rings, inuse);
-	return inuse;
-}
-
-struct output_job *drain_stage_close(struct drain_stage *stage, enum close_reason reason)
-{
-	struct output_job *job = memory_zeroed(1, sizeof *job);
-	struct window *window = job->window = stage->window;
-
-	if (stage->unprofiled && reason != CLOSE_EARLY)
-		unprofiled_book(stage->unprofiled, stage->rings, window);
-	ring_folder_complete(stage->rings, window, reason == CLOSE_FOR_GOOD);
-	window_clock_close(&stage->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
+	if (drain->unprofiled && reason != CLOSE_EARLY)
+		unprofiled_account(drain->unprofiled, drain->rings);
+	ring_folder_catch_up(drain->rings, reason == CLOSE_FOR_GOOD);
+	window_clock_close(&drain->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			   &window->start_ns, &window->end_ns);
-	stage->summary.window_end_ns = window->end_ns;
+	drain->summary.window_end_ns = window->end_ns;
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
-		stage->summary.weights[type] =
-			profile_sum(stage->summary.weights[type], window->weights[type]);
+		drain->summary.weights[type] =
+			profile_sum(drain->summary.weights[type], window->weights[type]);
 
-	/* A beat is kept only for a heap, which may be that of a host that has ended since. */
-	bool has_heap = window->types & TYPES_MEMORY || stage->beat_start_ns;
-	if (!stage->beat_start_ns)
-		stage->beat_start_ns = window->start_ns;
-	job->interval_start_ns = stage->beat_start_ns;
-	job->ends_interval = reason == CLOSE_RELEASE
-				     ? ring_folder_census(stage->rings)->live == 0
-				     : reason != CLOSE_EARLY && reason != CLOSE_FLUSH;
+	/* An interval outlasts a window only if it has a heap, perhaps of a host that has ended. */
+	bool has_heap = window->types & TYPES_MEMORY || drain->interval_start_ns;
+	if (!drain->interval_start_ns)
+		drain->interval_start_ns = window->start_ns;
+	closed.interval_start_ns = drain->interval_start_ns;
+	closed.ends_interval = reason == CLOSE_RELEASE
+				       ? status->running == 0
+				       : reason != CLOSE_EARLY && reason != CLOSE_FLUSH;
 	if (has_heap && reason != CLOSE_EARLY)
-		job->inuse = read_inuse(stage, window);
-	open_window(stage, has_heap && !job->ends_interval);
-	job->checkpoint.summary = stage->summary;
-	ring_folder_save(stage->rings, &job->checkpoint);
-	stage->windows_waiting++;
-	return job;
+		closed.running_heaps = read_running_heaps(drain, window);
+	closed.checkpoint.summary = drain->summary;
+	ring_folder_save(drain->rings, &closed.checkpoint);
+
+	ring_folder_begin_window(drain->rings);
+	open_window(drain);
+	/* A server gets the heap once an interval, so frequent flushes must not put that off. */
+	if (!has_heap || closed.ends_interval)
+		begin_interval(drain);
+	drain->uncommitted++;
+	return closed;
 }
 
-struct output_job *drain_stage_poll(struct drain_stage *stage, uint64_t *next_ns)
+bool drain_poll(struct drain *drain, struct closed_window *closed, uint64_t *next_ns)
 {
-	const struct ring_census *census = ring_folder_census(stage->rings);
-	struct output_job *job = NULL;
+	const struct ring_folder_status *status = ring_folder_status(drain->rings);
 
-	*next_ns = ring_folder_poll(stage->rings, stage->window);
-	if (stage->unprofiled) {
-		uint64_t look_ns = unprofiled_watch(stage->unprofiled, stage->rings);
+	*next_ns = ring_folder_poll(drain->rings);
+	if (drain->unprofiled) {
+		uint64_t watch_ns = unprofiled_watch(drain->unprofiled, drain->rings);
 
-		*next_ns = look_ns < *next_ns ? look_ns : *next_ns;
+		*next_ns = MIN(*next_ns, watch_ns);
 	}
-	if (census->dead_bytes)
-		measure_room(stage);
-	/* Naming has stalled. All that these rings held is in windows, and new hosts need the room.
-	 */
-	if (census->dead_bytes > stage->max_dead_bytes && stage->windows_waiting)
-		ring_folder_remove_dead(stage->rings, stage->window->serial);
-	if (stage->windows_waiting >= MAX_WAITING_WINDOWS)
-		return NULL;
+	if (status->dead_bytes)
+		measure_room(drain);
+	/* Naming has stalled. Windows have all that these rings held, and new hosts need room. */
+	if (status->dead_bytes > drain->max_dead_bytes && drain->uncommitted)
+		ring_folder_remove_dead(drain->rings, status->window_number);
+	if (drain->uncommitted >= MAX_UNCOMMITTED)
+		return false;
 
-	bool is_due = clock_ns(CLOCK_MONOTONIC) >= stage->close_due_ns;
-	if (is_due || stage->window->rings_are_filling ||
-	    window_bytes(stage->window) > EARLY_CLOSE_BYTES ||
-	    census->unclosed_bytes > stage->max_dead_bytes / 2) {
-		job = drain_stage_close(stage, is_due ? CLOSE_DUE : CLOSE_EARLY);
-		*next_ns = 0; /* closing may have met new rings */
+	bool is_due = clock_ns(CLOCK_MONOTONIC) >= drain->close_due_ns;
+	if (!is_due && !status->is_filling &&
+	    window_bytes(drain->windows.window) <= EARLY_CLOSE_BYTES &&
+	    status->unclosed_bytes <= drain->max_dead_bytes / 2) {
+		*next_ns = MIN(*next_ns, drain->close_due_ns);
+		return false;
 	}
-	if (*next_ns > stage->close_due_ns)
-		*next_ns = stage->close_due_ns;
-	return job;
+	*closed = drain_close(drain, is_due ? CLOSE_DUE : CLOSE_EARLY);
+	*next_ns = 0; /* closing may have found new rings */
+	return true;
 }
 
-void drain_stage_handed_on(struct drain_stage *stage, uint64_t window_serial)
+void drain_note_committed(struct drain *drain, uint64_t window_number)
 {
-	stage->windows_waiting--;
-	ring_folder_remove_dead(stage->rings, window_serial);
+	drain->uncommitted--;
+	ring_folder_remove_dead(drain->rings, window_number);
 }
 
-void drain_stage_sign_off(struct drain_stage *stage)
+void drain_save_last_checkpoint(struct drain *drain)
 {
-	struct checkpoint checkpoint = {.summary.window_end_ns = stage->summary.window_end_ns};
+	struct checkpoint checkpoint = {.summary.window_end_ns = drain->summary.window_end_ns};
 
-	ring_folder_save(stage->rings, &checkpoint);
-	checkpoint_save(&checkpoint, stage->folder_fd);
+	ring_folder_save(drain->rings, &checkpoint);
+	checkpoint_save(&checkpoint, drain->folder_fd);
 	checkpoint_fini(&checkpoint);
 }

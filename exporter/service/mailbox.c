@@ -1,193 +1,173 @@
 #include "exporter/service/mailbox.h"
+
 #include "exporter/base/memory.h"
-#include "exporter/base/race_notes.h"
-#include "exporter/service/pulls.h"
+#include "exporter/base/queue.h"
 #include "shm/base/clock.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
-#define VIEW_PATIENCE_NS NS_PER_SECOND
-#define VIEW_GAP_NS (20 * NS_PER_MS) /* however often views are asked for */
-/* A stage is stuck after this many intervals without progress, within these bounds. */
-#define STUCK_INTERVALS 6
-#define MIN_STUCK_NS (2 * NS_PER_SECOND)
-#define MAX_STUCK_NS (60 * NS_PER_SECOND)
+/* A request that takes this much longer than it should finds the exporter stuck. */
+#define OVERDUE_NS (60 * NS_PER_SECOND)
 
-static void add_to_tally(struct source_tally *tally, const struct window_entry *entry)
+struct mailbox {
+	struct queue queue;
+	int stop_fd;
+	_Atomic int request_count;
+};
+
+int mailbox_new(int stop_fd, struct mailbox **out)
 {
-	if (!entry->record && entry->marker == MARKER_LOST)
-		profile_values_add(&tally->lost, entry->values);
-	else if (!entry->record || record_is_unsampled(entry->record->header.flags))
-		profile_values_add(&tally->unsampled, entry->values);
-	else
-		profile_values_add(&tally->sampled, entry->values);
-}
-
-static void observe(void *context, struct source *source, const struct window_entry *entry)
-{
-	struct live *live = context;
-
-	if (entry->type == PROFILE_INUSE)
-		return;
-	add_to_tally(&live->tallies[entry->type], entry);
-	add_to_tally(&source->tallies[entry->type], entry);
-	if (entry->type == PROFILE_ALLOC && live->settings->listen)
-		new_allocs_add(&live->new_allocs, source, entry);
-	live_errands_observe(live, source, entry);
-}
-
-int live_new(const struct settings *settings, int stop_fd, struct live **out)
-{
-	struct live *live = memory_zeroed(1, sizeof *live);
-	int result = queue_init(&live->inbox);
+	struct mailbox *mailbox = memory_zeroed(1, sizeof *mailbox);
+	int result = queue_init(&mailbox->queue);
 
 	if (result < 0) {
-		free(live);
+		free(mailbox);
 		return result;
 	}
-	live->settings = settings;
-	live->stop_fd = stop_fd;
-	live->alloc_totals.max_bytes = ALLOC_TOTALS_MAX_BYTES;
-	live->view = live_view_new(NULL, live->tallies);
-	live->observer = (struct window_observer){observe, live};
-	live->drain_busy_since_ns = clock_ns(CLOCK_MONOTONIC);
-	CDS_INIT_LIST_HEAD(&live->flushes);
-	CDS_INIT_LIST_HEAD(&live->taps);
-	*out = live;
+	mailbox->stop_fd = stop_fd;
+	*out = mailbox;
 	return 0;
 }
 
-void live_free(struct live *live)
+void mailbox_free(struct mailbox *mailbox)
 {
-	if (!live)
+	if (!mailbox)
 		return;
-	live_errands_drop(live);
-	new_allocs_free(live->new_allocs);
-	alloc_totals_fini(&live->alloc_totals);
-	queue_fini(&live->inbox);
-	free(live->view);
-	free(live);
+	for (struct message *message; (message = mailbox_take(mailbox));)
+		message_release(message);
+	queue_fini(&mailbox->queue);
+	free(mailbox);
 }
 
-int live_wake_fd(const struct live *live)
+int mailbox_fd(const struct mailbox *mailbox)
 {
-	return live->inbox.wake_fd;
+	return mailbox->queue.wake_fd;
 }
 
-static void watch_output(struct live *live, const struct drain_stage *drain)
+void mailbox_wake(struct mailbox *mailbox)
 {
-	if (drain->windows_waiting == 0)
-		live->output_busy_since_ns = 0;
-	else if (live->windows_waiting == 0 || drain->windows_waiting < live->windows_waiting)
-		live->output_busy_since_ns = clock_ns(CLOCK_MONOTONIC);
-	live->windows_waiting = drain->windows_waiting;
+	eventfd_write(mailbox->queue.wake_fd, 1);
 }
 
-void live_wake(struct live *live, struct drain_stage *drain)
+struct message *mailbox_take(struct mailbox *mailbox)
 {
-	drain->window->observer = &live->observer;
-	live->drain_busy_since_ns = clock_ns(CLOCK_MONOTONIC);
-	watch_output(live, drain);
+	struct cds_wfcq_node *node = queue_pop(&mailbox->queue, 0);
+
+	return node ? caa_container_of(node, struct message, node) : NULL;
 }
 
-void live_rest(struct live *live, const struct drain_stage *drain)
+void message_release(struct message *message)
 {
-	watch_output(live, drain);
-	live->drain_busy_since_ns = 0;
-}
-
-/* liburcu calls free_view after the call_rcu, and after every read section that could see the view.
- * This is the key by which the sanitizer is told so. */
-static char grace_period;
-
-static void free_view(struct rcu_head *head)
-{
-	race_note_acquire(&grace_period);
-	free(caa_container_of(head, struct live_view, rcu));
-}
-
-static void publish(struct live *live, struct drain_stage *drain)
-{
-	struct live_view *old = live->view;
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-	ring_folder_read_all(drain->rings, drain->window);
-
-	struct live_view *view = live_view_new(drain->rings, live->tallies);
-	view->made_ns = now_ns;
-	/* Release: the view's contents before the pointer. Partner: acquire in live_read_begin().
-	 */
-	atomic_store_explicit(&live->view, view, memory_order_release);
-	race_note_release(&grace_period);
-	urcu_bp_call_rcu(&old->rcu, free_view);
-}
-
-bool live_work(struct live *live, struct drain_stage *drain, struct output_stage *output,
-	       uint64_t *next_ns)
-{
-	bool wants_flush = false;
-	bool has_read = live_errands_work(live, drain, output, next_ns, &wants_flush);
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	uint64_t view_due_ns = live->view->made_ns + VIEW_GAP_NS;
-	if (live->view_asked_ns > live->view->made_ns && view_due_ns <= now_ns) {
-		publish(live, drain);
-		has_read = true;
-	} else if (live->view_asked_ns > live->view->made_ns && view_due_ns < *next_ns) {
-		*next_ns = view_due_ns;
+	if (atomic_fetch_sub(&message->references, 1) > 1)
+		return;
+	if (message->answered_fd >= 0) {
+		close(message->answered_fd);
+		atomic_fetch_sub(&message->mailbox->request_count, 1);
 	}
-	if (has_read) /* which may have changed when rings are due */
-		*next_ns = 0;
-	return wants_flush;
+	if (message->fd >= 0)
+		close(message->fd);
+	profile_free(message->profile);
+	free(message);
 }
 
-static bool is_older(uint64_t since_ns, uint64_t age_ns)
+void message_answer(struct message *message)
 {
-	return since_ns && clock_ns(CLOCK_MONOTONIC) > since_ns + age_ns;
+	/* Release: the answer. Partner: acquire in ask(). */
+	atomic_store_explicit(&message->is_answered, true, memory_order_release);
+	eventfd_write(message->answered_fd, 1);
+	message_release(message);
 }
 
-const struct live_view *live_read_begin(struct live *live)
+static struct message *new_message(struct mailbox *mailbox, enum message_kind kind)
 {
-	uint64_t asked_ns = clock_ns(CLOCK_MONOTONIC);
-	uint64_t earlier_ns = live->view_asked_ns;
+	struct message *message = memory_zeroed(1, sizeof *message);
 
-	/* Starts the thread that frees old views, so that the drain thread need not. */
-	urcu_bp_get_default_call_rcu_data();
-	while (earlier_ns < asked_ns &&
-	       !atomic_compare_exchange_weak(&live->view_asked_ns, &earlier_ns, asked_ns))
+	*message = (struct message){
+		.kind = kind, .fd = -1, .mailbox = mailbox, .references = 1, .answered_fd = -1};
+	return message;
+}
+
+void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t window_number,
+		    const char *failure)
+{
+	struct message *message = new_message(mailbox, kind);
+
+	message->window_number = window_number;
+	if (failure)
+		message->result = error_set(&message->failure, -EIO, "%s", failure);
+	queue_push(&mailbox->queue, &message->node);
+}
+
+/* The caller keeps a reference of its own, since it may give up before the answer comes. */
+static int ask(struct message *message, int timeout_ms, struct error *error)
+{
+	struct mailbox *mailbox = message->mailbox;
+
+	if (atomic_fetch_add(&mailbox->request_count, 1) < MAILBOX_MAX_REQUESTS)
+		message->answered_fd = eventfd(0, EFD_CLOEXEC);
+	if (message->answered_fd < 0) {
+		atomic_fetch_sub(&mailbox->request_count, 1);
+		return error_set(error, -EBUSY, "the exporter has too many requests unanswered");
+	}
+
+	struct pollfd fds[] = {{.fd = message->answered_fd, .events = POLLIN},
+			       {.fd = mailbox->stop_fd, .events = POLLIN}};
+	message->references++;
+	queue_push(&mailbox->queue, &message->node);
+	while (poll(fds, 2, timeout_ms) < 0 && errno == EINTR)
 		;
-	eventfd_write(live->inbox.wake_fd, 1);
-	for (bool stopping = false;;) {
-		urcu_bp_read_lock();
-
-		const struct live_view *view =
-			atomic_load_explicit(&live->view, memory_order_acquire);
-		if (view->made_ns >= asked_ns || stopping || is_older(asked_ns, VIEW_PATIENCE_NS) ||
-		    is_older(live->drain_busy_since_ns, VIEW_PATIENCE_NS))
-			return view;
-		live_read_end();
-		stopping = poll(&(struct pollfd){.fd = live->stop_fd, .events = POLLIN}, 1, 2) > 0;
+	if (atomic_load_explicit(&message->is_answered, memory_order_acquire)) {
+		*error = message->failure;
+		return message->result;
 	}
+	if (fds[1].revents)
+		return error_set(error, -ESHUTDOWN, "the exporter has ended");
+	return error_set(error, -ETIMEDOUT, "the exporter is stuck; see `ringprof status`");
 }
 
-void live_read_end(void)
+static int overdue_ms(uint64_t usual_ns)
 {
-	race_note_release(&grace_period);
-	urcu_bp_read_unlock();
+	return (int)((usual_ns + OVERDUE_NS) / NS_PER_MS);
 }
 
-const char *live_trouble(struct live *live)
+int mailbox_flush(struct mailbox *mailbox, uint64_t timeout_ns, struct error *error)
 {
-	uint64_t stuck_ns = STUCK_INTERVALS * live->settings->interval_ns;
+	struct message *message = new_message(mailbox, MESSAGE_FLUSH);
+	int result = ask(message, overdue_ms(timeout_ns), error);
 
-	if (stuck_ns < MIN_STUCK_NS)
-		stuck_ns = MIN_STUCK_NS;
-	if (stuck_ns > MAX_STUCK_NS)
-		stuck_ns = MAX_STUCK_NS;
-	if (is_older(live->drain_busy_since_ns, stuck_ns))
-		return "stuck reading the rings";
-	if (is_older(live->output_busy_since_ns, stuck_ns))
-		return "stuck naming a window, or writing it to the spool or a file";
-	return NULL;
+	message_release(message);
+	return result;
+}
+
+int mailbox_pull(struct mailbox *mailbox, const struct pull_request *pull, struct profile **out,
+		 struct error *error)
+{
+	struct message *message = new_message(mailbox, MESSAGE_PULL);
+
+	message->pull = *pull;
+
+	int result = ask(message, overdue_ms(pull->duration_ns), error);
+	if (result == 0) {
+		*out = message->profile;
+		message->profile = NULL;
+	}
+	message_release(message);
+	return result;
+}
+
+int mailbox_snapshot(struct mailbox *mailbox, int fd)
+{
+	struct message *message = new_message(mailbox, MESSAGE_SNAPSHOT);
+	struct error unused;
+
+	message->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	int result = message->fd < 0 ? -errno : ask(message, -1, &unused);
+	message_release(message);
+	return result;
 }

@@ -1,52 +1,82 @@
 /*
- * Where other threads meet the drain thread, which never waits for them. It publishes views by RCU
- * and takes errands from a wait-free queue, and does neither unless asked.
+ * How other threads reach the drain thread, which never waits for them. Control threads send
+ * requests and wait for the answers. The output thread reports its progress.
  */
 #ifndef EXPORTER_SERVICE_MAILBOX_H
 #define EXPORTER_SERVICE_MAILBOX_H
 
-#include "exporter/service/drain.h"
-#include "exporter/service/status_view.h"
+#include "exporter/model/profile.h"
+#include "shm/base/error.h"
+#include "shm/ring/layout.h"
 
-#define LIVE_MAX_ERRANDS 16
+#include <stdatomic.h>
+#include <urcu/wfcqueue.h>
 
-struct live;
+#define MAILBOX_MAX_REQUESTS 16
 
-/* `stop_fd` is borrowed. Once it is readable, whoever waits here gives up with -ESHUTDOWN. */
-int live_new(const struct settings *settings, int stop_fd, struct live **out);
-/* When no other thread is left to use it. */
-void live_free(struct live *live);
+enum message_kind {
+	/* Requests. */
+	MESSAGE_FLUSH,
+	MESSAGE_PULL,
+	MESSAGE_SNAPSHOT,
+	/* Reports on a window. */
+	MESSAGE_COMMITTED, /* in the order of the windows */
+	MESSAGE_FLUSHED,   /* later, if it was closed for a flush */
+};
 
-/* For the drain thread. */
+/* Asks for the samples of the next `duration_ns`, and the live heap after that. Without a
+ * duration, the allocations are all that the hosts have made, ended ones too. */
+struct pull_request {
+	unsigned types; /* not empty */
+	uint64_t duration_ns;
+	char app[SEGMENT_APP_BYTES]; /* "" for all hosts */
+	bool labels_hosts;           /* with LABEL_HOST */
+};
 
-/* Call live_work when this is readable. */
-int live_wake_fd(const struct live *live);
-/* Both ends of each spell of work. */
-void live_wake(struct live *live, struct drain_stage *drain);
-void live_rest(struct live *live, const struct drain_stage *drain);
-/* Lowers `next_ns` to when it has more to do. Returns whether a new flush is wanted. */
-bool live_work(struct live *live, struct drain_stage *drain, struct output_stage *output,
-	       uint64_t *next_ns);
-void live_flushed(struct live *live, uint64_t window_serial, const char *failure);
+struct message {
+	enum message_kind kind;
+	struct pull_request pull;
+	int fd;                 /* for a snapshot: an empty file, which the message owns */
+	uint64_t window_number; /* for a report */
 
-/* For the others. */
+	/* The answer to a request, or how a flush went. */
+	int result;
+	struct error failure;
+	struct profile *profile;
 
-/* A view from after the call, or the latest if the drain thread takes over a second to make one.
- * It is valid until live_read_end, and the caller must not wait meanwhile. */
-const struct live_view *live_read_begin(struct live *live);
-void live_read_end(void);
-/* Says which stage is stuck, or returns NULL. */
-const char *live_trouble(struct live *live);
+	/* For mailbox.c. */
+	struct cds_wfcq_node node;
+	struct mailbox *mailbox;
+	_Atomic int references;
+	_Atomic bool is_answered;
+	int answered_fd;
+};
 
-/* These two fail with -EBUSY past LIVE_MAX_ERRANDS, and fill in `error`. */
-int live_flush(struct live *live, struct error *error);
-/* The samples of the next `duration_ns` and what is in use after it, named: those of `types`, which
- * is not empty. `app` is "" for all hosts. Without a duration, the allocations are all that the
- * hosts have made, ended ones too. */
-int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const char *app,
-		 bool labels_hosts, struct profile **out, struct error *error);
-/* -ENOENT when none of the hosts in such a profile records what is to be measured. */
-int live_check_recorded(const struct profile *profile, const struct measure *measure,
-			struct error *error);
+/* `stop_fd` is borrowed. Once it is readable, whoever waits for an answer gets -ESHUTDOWN. */
+int mailbox_new(int stop_fd, struct mailbox **out);
+/* When no other thread is left to use it. Accepts NULL. */
+void mailbox_free(struct mailbox *mailbox);
+
+/* For the drain thread. The descriptor is readable when mailbox_take may have a message. */
+int mailbox_fd(const struct mailbox *mailbox);
+/* NULL when there is none. Each message must be answered or released, on any thread. */
+struct message *mailbox_take(struct mailbox *mailbox);
+void message_answer(struct message *message);
+void message_release(struct message *message);
+
+/* For the other threads. */
+
+/* Wakes the drain thread without a message. */
+void mailbox_wake(struct mailbox *mailbox);
+/* `failure` is NULL for a success. Never waits. */
+void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t window_number,
+		    const char *failure);
+
+/* These three wait for their answer. They fail with -EBUSY past MAILBOX_MAX_REQUESTS. */
+int mailbox_flush(struct mailbox *mailbox, uint64_t timeout_ns, struct error *error);
+int mailbox_pull(struct mailbox *mailbox, const struct pull_request *pull, struct profile **out,
+		 struct error *error);
+/* Fills the empty file `fd` with all that the rings hold. */
+int mailbox_snapshot(struct mailbox *mailbox, int fd);
 
 #endif

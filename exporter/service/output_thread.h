@@ -1,75 +1,61 @@
-/* The thread that names closed windows, and hands them to the shipper and to the files. */
+/*
+ * The thread that takes a live run's closed windows. It has the publisher name them, commits them
+ * to the store, and passes their requests to the shipper. It reports each step to the mailbox.
+ */
 #ifndef EXPORTER_SERVICE_OUTPUT_THREAD_H
 #define EXPORTER_SERVICE_OUTPUT_THREAD_H
 
-#include "exporter/base/queue.h"
-#include "exporter/model/window.h"
+#include "exporter/base/worker.h"
 #include "exporter/service/captures.h"
+#include "exporter/service/drain.h"
+#include "exporter/service/mailbox.h"
+#include "exporter/ship/delivery.h"
 #include "exporter/ship/store.h"
-#include "shm/settings/settings.h"
+#include "exporter/symbolize/rules/rules.h"
+#include "exporter/symbolize/symbolizer.h"
 
-/* Past this size the profile of the whole run takes no new stacks. */
-#define RUN_PROFILE_MAX_BYTES ((size_t)256 << 20)
+struct output_thread;
 
-struct output_stage;
-struct rules;
-struct symbolizer;
-
+/* What it points to is borrowed. */
 struct output_config {
 	const struct settings *settings;
 	struct symbol_service *symbols;
-	struct delivery *delivery; /* may be NULL */
-	/* Gets a struct output_event at each step of each job. */
-	struct queue *events;
-	struct capture_stage *capture; /* may be NULL */
-	struct store *store;           /* NULL: nothing outlives this process */
-	bool summary;                  /* whether a job may ask for one */
+	struct delivery *delivery;
+	struct mailbox *mailbox;
+	struct captures *captures;
+	struct store *store;
+	bool may_print_summary;
 	bool gives_hints;
-	/* How far earlier exporters had got with this run. */
-	struct checkpoint_summary committed;
+	struct checkpoint_summary committed; /* how far earlier exporters had got with this run */
 };
 
-struct output_job {
-	struct cds_wfcq_node node;
-	struct window *window;
-	/* What the hosts that have not ended hold at its end; may be NULL. It goes to the server
-	 * only when the window ends an interval, and into files only until they are written again.
-	 */
-	struct window *inuse;
-	bool ends_interval;
-	uint64_t interval_start_ns;
-	struct checkpoint checkpoint; /* committed together with the window */
-	bool flush;                   /* also write the files, and wait for the server */
-	bool summary;                 /* also print the hottest functions, and list the files */
-	bool needs_files; /* write them even if they would be the same: they may be gone */
+/* After a window, also write the files and wait for the server. */
+struct flush_order {
+	bool prints_summary; /* the hottest functions, and the list of files */
+	bool needs_files;    /* write them even if they would be the same, as they may be gone */
 	bool is_last;
-	uint64_t deadline_ns; /* of that wait, on CLOCK_MONOTONIC */
-	/* In place of all that: other work that needs names. It makes no event. */
-	void (*side_task)(void *context, struct symbolizer *symbolizer, const struct rules *rules);
-	void *side_context;
+	uint64_t deadline_ns; /* CLOCK_MONOTONIC */
 };
 
-enum output_step {
-	OUTPUT_HANDED_ON, /* in the order of the jobs */
-	OUTPUT_FLUSHED,   /* later, for a flush */
+/* Other work that needs names. Put it first in the struct that holds the work's data. */
+struct naming_job {
+	struct job job;
+	struct symbolizer *symbolizer;
+	const struct rules *rules;
 };
 
-/* For free(). */
-struct output_event {
-	struct cds_wfcq_node node;
-	enum output_step step;
-	uint64_t window_serial;
-	struct error failure; /* empty when all was delivered */
-};
+/* Logs why it failed. */
+int output_thread_new(const struct output_config *config, struct output_thread **out);
+/* Finishes the jobs that are waiting, but does not wait for the server. Accepts NULL. */
+void output_thread_free(struct output_thread *thread);
 
-/* What `config` points to is borrowed. Logs why it failed. */
-int output_stage_new(const struct output_config *config, struct output_stage **out);
-/* Finishes the jobs that are waiting, but does not wait for the server. */
-void output_stage_free(struct output_stage *stage);
+/* These two never wait. The first takes what `closed` holds; `flush` may be NULL. */
+void output_thread_submit(struct output_thread *thread, const struct closed_window *closed,
+			  const struct flush_order *flush);
+void output_thread_submit_job(struct output_thread *thread, struct naming_job *job,
+			      void (*run)(struct job *job));
 
-/* Never waits. Takes the job, which is from malloc, and what it holds. */
-void output_stage_submit(struct output_stage *stage, struct output_job *job);
 /* From this CLOCK_MONOTONIC time on, addresses go without names rather than wait for them. */
-void output_stage_set_naming_deadline(struct output_stage *stage, uint64_t deadline_ns);
+void output_thread_set_naming_deadline(struct output_thread *thread, uint64_t deadline_ns);
 
 #endif

@@ -18,26 +18,26 @@
 static const char *const patterns[] = {NAME_PATTERN "failed" CAPTURE_SUFFIX,
 				       NAME_PATTERN "killed" CAPTURE_SUFFIX};
 
-struct tally {
+struct file_count {
 	uint32_t files;
 	uint64_t oldest_ns;
 	char oldest[NAME_MAX + 1];
 };
 
-bool post_mortem_is_due(const struct host *host, enum host_ending ending)
+bool post_mortem_is_due(const struct ring_source *source, enum host_ending ending)
 {
-	bool has_samples = host->dump.slot.time_ns != 0;
+	bool has_samples = source->heap.dumps.slot.time_ns != 0;
 
-	for (uint32_t lane = 0; lane < host->progress->totals.lanes; lane++)
-		has_samples |= host->progress->cursors[lane].records > 0;
-	return has_samples &&
-	       (ending == ENDING_KILLED || (ending == ENDING_EXITED && host->status.exit_status));
+	for (uint32_t lane = 0; lane < source->progress->totals.lanes; lane++)
+		has_samples |= source->progress->cursors[lane].records > 0;
+	return has_samples && (ending == ENDING_KILLED ||
+			       (ending == ENDING_EXITED && source->ring.status.exit_status));
 }
 
 /* The same for one ring, so that an exporter that is started again makes no second file. */
 static void make_name(const struct ring_copy *copy, char name[NAME_MAX + 1])
 {
-	const struct segment_identity *identity = copy->host->identity;
+	const struct segment_identity *identity = copy->source->ring.identity;
 	time_t start = (time_t)(identity->start_time_ns / NS_PER_SECOND);
 	const uint8_t *id = identity->id;
 	char stamp[32] = "";
@@ -54,7 +54,7 @@ static void make_name(const struct ring_copy *copy, char name[NAME_MAX + 1])
 		 identity->pid, id[0], id[1], id[2], id[3], copy->was_killed ? "killed" : "failed");
 }
 
-static void count_file(DIR *folder, const char *name, const char *newest, struct tally *tally)
+static void count_file(DIR *folder, const char *name, const char *newest, struct file_count *count)
 {
 	struct stat file;
 
@@ -63,35 +63,35 @@ static void count_file(DIR *folder, const char *name, const char *newest, struct
 
 	uint64_t time_ns =
 		(uint64_t)file.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file.st_mtim.tv_nsec;
-	tally->files++;
-	if (strcmp(name, newest) != 0 && (!*tally->oldest || time_ns < tally->oldest_ns)) {
-		tally->oldest_ns = time_ns;
-		snprintf(tally->oldest, sizeof tally->oldest, "%s", name);
+	count->files++;
+	if (strcmp(name, newest) != 0 && (!*count->oldest || time_ns < count->oldest_ns)) {
+		count->oldest_ns = time_ns;
+		snprintf(count->oldest, sizeof count->oldest, "%s", name);
 	}
 }
 
-/* From the kind that has more, so that a script full of failing commands pushes out no crash. */
+/* Removes the oldest of the kind that has more files, so that a script full of failing commands
+ * does not push out the capture of a crash. */
 static bool remove_one(DIR *folder, const char *newest, uint32_t kept)
 {
-	struct tally tallies[2] = {0};
+	struct file_count counts[2] = {0};
 
 	rewinddir(folder);
 	for (const struct dirent *entry; (entry = readdir(folder));)
 		for (size_t kind = 0; kind < 2; kind++)
 			if (fnmatch(patterns[kind], entry->d_name, 0) == 0)
-				count_file(folder, entry->d_name, newest, &tallies[kind]);
+				count_file(folder, entry->d_name, newest, &counts[kind]);
 
-	size_t kind = tallies[1].files > tallies[0].files;
-	if (!*tallies[kind].oldest)
+	size_t kind = counts[1].files > counts[0].files;
+	if (!*counts[kind].oldest)
 		kind = !kind;
-	return tallies[0].files + tallies[1].files > kept &&
-	       unlinkat(dirfd(folder), tallies[kind].oldest, 0) == 0;
+	return counts[0].files + counts[1].files > kept &&
+	       unlinkat(dirfd(folder), counts[kind].oldest, 0) == 0;
 }
 
-int post_mortem_write(const struct settings *settings, const struct rules *rules,
-		      struct symbolizer *symbolizer, struct ring_copy *copy)
+int post_mortem_write(const struct settings *settings, struct capture_writer *writer,
+		      struct ring_copy *copy)
 {
-	struct capture_writer writer = {.symbolizer = symbolizer, .rules = rules};
 	struct exec_chains chains = {0};
 	int damage = 0;
 	char name[NAME_MAX + 1];
@@ -100,11 +100,11 @@ int post_mortem_write(const struct settings *settings, const struct rules *rules
 	make_name(copy, name);
 	snprintf(path, sizeof path, "%s/%s", settings->post_mortem, name);
 	folder_make(settings->post_mortem);
-	if (capture_writer_create(&writer, path, 0600) == 0)
-		damage = ring_copy_write(copy, &chains, &writer);
+	if (capture_writer_create(writer, path, 0600) == 0)
+		damage = ring_copy_write(copy, &chains, writer);
 	exec_chains_fini(&chains);
 
-	int result = capture_writer_finish(&writer);
+	int result = capture_writer_finish(writer);
 	if (result < 0) {
 		log_message(LOG_ERROR, "post-mortem: can't write %s: %s", path, strerror(-result));
 		return result;
@@ -113,7 +113,7 @@ int post_mortem_write(const struct settings *settings, const struct rules *rules
 		log_message(LOG_WARNING, "post-mortem: %s lacks part of its ring: %s", path,
 			    reader_error_text(damage));
 	log_message(LOG_WARNING, "%s (pid %u) %s; its last samples are in %s",
-		    copy->host->identity->app, copy->host->identity->pid,
+		    copy->source->ring.identity->app, copy->source->ring.identity->pid,
 		    copy->was_killed ? "was killed" : "failed", path);
 
 	DIR *folder = opendir(settings->post_mortem);

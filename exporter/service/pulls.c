@@ -1,321 +1,233 @@
 #include "exporter/service/pulls.h"
+
 #include "exporter/base/memory.h"
-#include "exporter/service/tap.h"
+#include "exporter/service/alloc_totals.h"
+#include "exporter/source/rings/ring_source.h"
 #include "exporter/symbolize/naming.h"
 #include "shm/base/clock.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include <string.h>
+#include <sys/param.h>
+#include <urcu/list.h>
 
-#define ERRAND_PATIENCE_NS (60 * NS_PER_SECOND)
-
-/* Held by whoever asked, who may give up, and by the pipeline. */
-struct errand {
-	struct cds_wfcq_node node;
+struct pull {
+	struct naming_job naming;
 	struct cds_list_head link;
-	struct live *live;
-	_Atomic int references;
-	_Atomic bool is_done;
-	int done_fd; /* wakes whoever asked */
-
-	uint64_t window_serial; /* of the flush that answers it */
-	struct error failure;
-
-	uint64_t duration_ns;
+	struct pulls *pulls;
+	struct message *message;
+	struct window *window;
 	uint64_t due_ns;
-	struct tap tap; /* takes no types for a flush */
-	struct profile *profile;
 };
 
-static void release(struct errand *errand)
-{
-	if (atomic_fetch_sub(&errand->references, 1) > 1)
-		return;
-	tap_fini(&errand->tap);
-	window_free(errand->tap.window);
-	if (errand->profile)
-		profile_free(errand->profile);
-	close(errand->done_fd);
-	atomic_fetch_sub(&errand->live->errand_count, 1);
-	free(errand);
-}
-
-static void finish(struct errand *errand)
-{
-	/* Release: the profile and the failure. Partner: acquire in run_errand(). */
-	atomic_store_explicit(&errand->is_done, true, memory_order_release);
-	eventfd_write(errand->done_fd, 1);
-	release(errand);
-}
-
-void live_errands_drop(struct live *live)
-{
-	struct errand *errand, *next;
-
-	for (struct cds_wfcq_node *node; (node = queue_pop(&live->inbox, 0));)
-		release(caa_container_of(node, struct errand, node));
-	cds_list_splice(&live->flushes, &live->taps);
-	cds_list_for_each_entry_safe (errand, next, &live->taps, link)
-		release(errand);
-}
-
-void live_errands_observe(struct live *live, struct source *source,
-			  const struct window_entry *entry)
-{
-	struct errand *errand;
-
-	cds_list_for_each_entry (errand, &live->taps, link)
-		if (errand->duration_ns)
-			tap_add(&errand->tap, source, entry);
-}
-
-static void settle_host(void *window, struct host *host, int folder_fd, const char *name)
-{
-	(void)folder_fd, (void)name;
-	host_settle(host, window, false);
-}
-
-/* At both ends of a tap, so that it gets the CPU time of its own stretch and no other. */
-static void catch_up(struct drain_stage *drain)
-{
-	ring_folder_read_all(drain->rings, drain->window);
-	ring_folder_visit(drain->rings, settle_host, drain->window);
-}
-
-static void start_tap(struct live *live, struct drain_stage *drain, struct errand *errand)
-{
-	catch_up(drain);
-	errand->tap.window = window_new();
-	errand->tap.window->start_ns = clock_ns(CLOCK_REALTIME);
-	errand->due_ns = clock_ns(CLOCK_MONOTONIC) + errand->duration_ns;
-	cds_list_add_tail(&errand->link, &live->taps);
-}
+struct pulls {
+	struct sink sink;
+	const struct settings *settings;
+	struct drain *drain;
+	struct output_thread *output;
+	struct cds_list_head under_way;
+	struct new_allocs *new_allocs;
+	uint64_t new_allocs_window;       /* the one that was open when they were last submitted */
+	struct alloc_totals alloc_totals; /* the output thread's */
+};
 
 struct alloc_job {
+	struct naming_job naming;
 	struct alloc_totals *totals;
 	struct new_allocs *allocs;
 };
 
-/* On the output thread. */
-static void name_new_allocs(void *context, struct symbolizer *symbolizer, const struct rules *rules)
+static bool admits(const struct pull *pull, const struct host *host)
 {
-	struct alloc_job *job = context;
+	const char *app = pull->message->pull.app;
 
-	alloc_totals_add(job->totals, job->allocs, symbolizer, rules, clock_ns(CLOCK_MONOTONIC));
+	return !*app || strcmp(app, host->identity->app) == 0;
+}
+
+static void add_to_pull(void *context, const struct event *event)
+{
+	struct pull *pull = context;
+
+	if (pull->message->pull.types & TYPE_BIT(event->type) && admits(pull, event->host))
+		window_add(pull->window, event);
+}
+
+static void take(void *context, const struct event *event)
+{
+	struct pulls *pulls = context;
+	struct pull *pull;
+
+	if (event_is_gauge(event))
+		return;
+	if (event->type == PROFILE_ALLOC && pulls->settings->listen)
+		new_allocs_add(&pulls->new_allocs, event);
+	cds_list_for_each_entry (pull, &pulls->under_way, link)
+		if (pull->message->pull.duration_ns)
+			add_to_pull(pull, event);
+}
+
+struct pulls *pulls_new(const struct settings *settings, struct drain *drain,
+			struct output_thread *output)
+{
+	struct pulls *pulls = memory_zeroed(1, sizeof *pulls);
+
+	*pulls = (struct pulls){
+		.sink = {take, pulls, .kinds = EVENTS_WITH_WEIGHT},
+		.settings = settings,
+		.drain = drain,
+		.output = output,
+		.alloc_totals.max_bytes = ALLOC_TOTALS_MAX_BYTES,
+	};
+	CDS_INIT_LIST_HEAD(&pulls->under_way);
+	sinks_add(ring_folder_sinks(drain->rings), &pulls->sink);
+	return pulls;
+}
+
+static void free_pull(struct pull *pull)
+{
+	window_free(pull->window);
+	free(pull);
+}
+
+void pulls_free(struct pulls *pulls)
+{
+	struct pull *pull, *next;
+
+	if (!pulls)
+		return;
+	cds_list_for_each_entry_safe (pull, next, &pulls->under_way, link) {
+		message_release(pull->message);
+		free_pull(pull);
+	}
+	new_allocs_free(pulls->new_allocs);
+	alloc_totals_fini(&pulls->alloc_totals);
+	free(pulls);
+}
+
+static void reconcile(void *context, struct ring_source *source)
+{
+	(void)context;
+	ring_source_reconcile(source, false);
+}
+
+/* At both ends of a pull, so that it gets the CPU time of its own duration and no other. */
+static void catch_up(struct pulls *pulls)
+{
+	ring_folder_poll_all(pulls->drain->rings);
+	ring_folder_visit(pulls->drain->rings, reconcile, NULL);
+}
+
+void pulls_begin(struct pulls *pulls, struct message *message)
+{
+	struct pull *pull = memory_zeroed(1, sizeof *pull);
+
+	catch_up(pulls);
+	pull->pulls = pulls;
+	pull->message = message;
+	pull->window = window_new();
+	pull->window->labels_hosts = message->pull.labels_hosts;
+	pull->window->start_ns = clock_ns(CLOCK_REALTIME);
+	pull->due_ns = clock_ns(CLOCK_MONOTONIC) + message->pull.duration_ns;
+	cds_list_add_tail(&pull->link, &pulls->under_way);
+}
+
+/* On the output thread. */
+static void name_new_allocs(struct job *base)
+{
+	struct alloc_job *job = (struct alloc_job *)base;
+
+	alloc_totals_add(job->totals, job->allocs, job->naming.symbolizer, job->naming.rules,
+			 clock_ns(CLOCK_MONOTONIC));
 	new_allocs_free(job->allocs);
 	free(job);
 }
 
-static void hand_over_new_allocs(struct live *live, struct output_stage *output)
+static void submit_new_allocs(struct pulls *pulls)
 {
-	if (!live->new_allocs)
+	if (!pulls->new_allocs)
 		return;
 
-	struct alloc_job *context = memory_zeroed(1, sizeof *context);
-	struct output_job *job = memory_zeroed(1, sizeof *job);
-	*context = (struct alloc_job){&live->alloc_totals, live->new_allocs};
-	live->new_allocs = NULL;
-	job->side_task = name_new_allocs;
-	job->side_context = context;
-	output_stage_submit(output, job);
+	struct alloc_job *job = memory_zeroed(1, sizeof *job);
+	job->totals = &pulls->alloc_totals;
+	job->allocs = pulls->new_allocs;
+	pulls->new_allocs = NULL;
+	output_thread_submit_job(pulls->output, &job->naming, name_new_allocs);
 }
 
-static bool wants_alloc_totals(const struct errand *errand)
+static bool wants_alloc_totals(const struct pull_request *request)
 {
-	return errand->tap.types & TYPE_BIT(PROFILE_ALLOC) && !errand->duration_ns;
+	return request->types & TYPE_BIT(PROFILE_ALLOC) && !request->duration_ns;
 }
 
 /* On the output thread. */
-static void name_tap(void *context, struct symbolizer *symbolizer, const struct rules *rules)
+static void name_pull(struct job *job)
 {
-	struct errand *errand = context;
+	struct pull *pull = (struct pull *)job;
+	struct message *message = pull->message;
+	struct naming_target target = {.profile = profile_new(), .rules = pull->naming.rules};
 
-	errand->profile = profile_new();
-	errand->profile->period = NS_PER_SECOND / errand->live->settings->rate_hz;
-	naming_add_window(symbolizer, errand->tap.window,
-			  &(struct naming_target){.profile = errand->profile, .rules = rules}, 1);
-	profile_settle_inherited(errand->profile);
-	if (wants_alloc_totals(errand))
-		alloc_totals_copy(&errand->live->alloc_totals, errand->tap.app, errand->profile);
-	finish(errand);
+	target.profile->period = NS_PER_SECOND / pull->pulls->settings->rate_hz;
+	naming_add_window(pull->naming.symbolizer, pull->window,
+			  (struct naming_target *[]){&target}, 1);
+	live_heap_merge(&target.heap, target.profile);
+	if (wants_alloc_totals(&message->pull))
+		alloc_totals_copy(&pull->pulls->alloc_totals, message->pull.app, target.profile);
+	message->profile = target.profile;
+	target.profile = NULL;
+	naming_target_fini(&target);
+	message_answer(message);
+	free_pull(pull);
 }
 
-static void copy_to_tap(void *tap, struct source *source, const struct window_entry *entry)
+/* Adds the types that a host records, and its live heap. */
+static void add_host_state(void *context, struct ring_source *source)
 {
-	tap_add(tap, source, entry);
-}
+	struct pull *pull = context;
+	struct ring *ring = &source->ring;
+	unsigned types =
+		pull->message->pull.types & profile_types_recorded(ring->identity->profiles);
 
-/* What a host records, and what it has in use. */
-static void add_state(void *context, struct host *host, int folder_fd, const char *name)
-{
-	(void)folder_fd, (void)name;
-	struct errand *errand = context;
-	struct tap *tap = &errand->tap;
-	unsigned types = tap->types & profile_types_recorded(host->identity->profiles);
-
-	if (host->ended || !tap_admits(tap, &host->source))
+	if (ring->ended || !admits(pull, &ring->host))
 		return;
-	tap->window->types |= types;
+	pull->window->types |= types;
 	if (types & TYPES_MEMORY)
-		tap->window->heap_interval_bytes = host->identity->heap_interval_bytes;
-	if (types & TYPE_BIT(PROFILE_INUSE)) {
-		struct window *passage = window_new();
-
-		passage->observer = &(struct window_observer){copy_to_tap, tap};
-		host_peek_inuse(host, passage);
-		window_free(passage);
-	}
+		pull->window->heap_interval_bytes = ring->identity->heap_interval_bytes;
+	if (types & TYPE_BIT(PROFILE_INUSE))
+		ring_heap_peek(&source->heap, ring,
+			       &(struct sink){add_to_pull, pull, .kinds = EVENTS_WITH_WEIGHT});
 }
 
-static void end_tap(struct drain_stage *drain, struct output_stage *output, struct errand *errand)
+static void end_pull(struct pulls *pulls, struct pull *pull)
 {
-	struct output_job *job = memory_zeroed(1, sizeof *job);
-	struct window *window = errand->tap.window;
+	const struct pull_request *request = &pull->message->pull;
+	struct window *window = pull->window;
 
-	catch_up(drain);
-	if (wants_alloc_totals(errand))
-		hand_over_new_allocs(errand->live, output);
-	ring_folder_visit(drain->rings, add_state, errand);
-	cds_list_del(&errand->link);
-	tap_fini(&errand->tap);
+	catch_up(pulls);
+	if (wants_alloc_totals(request))
+		submit_new_allocs(pulls);
+	ring_folder_visit(pulls->drain->rings, add_host_state, pull);
+	cds_list_del(&pull->link);
 	window->end_ns =
-		window->start_ns + errand->duration_ns + clock_ns(CLOCK_MONOTONIC) - errand->due_ns;
-	window->period_ns = drain->window->period_ns;
-	job->side_task = name_tap;
-	job->side_context = errand;
-	output_stage_submit(output, job);
+		window->start_ns + request->duration_ns + clock_ns(CLOCK_MONOTONIC) - pull->due_ns;
+	window->period_ns = pulls->drain->windows.window->period_ns;
+	output_thread_submit_job(pulls->output, &pull->naming, name_pull);
 }
 
-bool live_errands_work(struct live *live, struct drain_stage *drain, struct output_stage *output,
-		       uint64_t *next_ns, bool *wants_flush)
+uint64_t pulls_poll(struct pulls *pulls)
 {
-	struct errand *errand, *next;
-	bool has_read = false;
-
-	/* Once a window even if nobody asks, to let go of the files of hosts that have ended. */
-	if (live->new_allocs_window != drain->window->serial)
-		hand_over_new_allocs(live, output);
-	live->new_allocs_window = drain->window->serial;
-	for (struct cds_wfcq_node *node; (node = queue_pop(&live->inbox, 0));) {
-		errand = caa_container_of(node, struct errand, node);
-		if (errand->tap.types) {
-			start_tap(live, drain, errand);
-			has_read = true;
-			continue;
-		}
-		errand->window_serial = drain->window->serial;
-		cds_list_add_tail(&errand->link, &live->flushes);
-		*wants_flush = true;
-	}
-
+	uint64_t window_number = ring_folder_status(pulls->drain->rings)->window_number;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	cds_list_for_each_entry_safe (errand, next, &live->taps, link) {
-		if (errand->due_ns <= now_ns) {
-			end_tap(drain, output, errand);
-			has_read = true;
-		} else if (errand->due_ns < *next_ns) {
-			*next_ns = errand->due_ns;
-		}
+	uint64_t next_ns = UINT64_MAX;
+	struct pull *pull, *next;
+
+	/* Once a window even if nobody asks, so that the files of ended hosts are closed. */
+	if (pulls->new_allocs_window != window_number)
+		submit_new_allocs(pulls);
+	pulls->new_allocs_window = window_number;
+	cds_list_for_each_entry_safe (pull, next, &pulls->under_way, link) {
+		next_ns = pull->due_ns <= now_ns ? 0 : MIN(next_ns, pull->due_ns);
+		if (pull->due_ns <= now_ns)
+			end_pull(pulls, pull);
 	}
-	return has_read;
-}
-
-void live_flushed(struct live *live, uint64_t window_serial, const char *failure)
-{
-	struct errand *errand, *next;
-
-	cds_list_for_each_entry_safe (errand, next, &live->flushes, link) {
-		if (errand->window_serial > window_serial)
-			continue;
-		cds_list_del(&errand->link);
-		if (failure)
-			error_set(&errand->failure, -EIO, "%s", failure);
-		finish(errand);
-	}
-}
-
-static struct errand *new_errand(struct live *live, struct error *error)
-{
-	int fd = -1;
-
-	if (atomic_fetch_add(&live->errand_count, 1) < LIVE_MAX_ERRANDS)
-		fd = eventfd(0, EFD_CLOEXEC);
-	if (fd < 0) {
-		atomic_fetch_sub(&live->errand_count, 1);
-		error_set(error, -EBUSY, "the exporter has too many requests unanswered");
-		return NULL;
-	}
-
-	struct errand *errand = memory_zeroed(1, sizeof *errand);
-	errand->live = live;
-	errand->references = 2;
-	errand->done_fd = fd;
-	return errand;
-}
-
-static int run_errand(struct errand *errand, uint64_t usual_ns, struct error *error)
-{
-	struct pollfd fds[] = {{.fd = errand->done_fd, .events = POLLIN},
-			       {.fd = errand->live->stop_fd, .events = POLLIN}};
-
-	queue_push(&errand->live->inbox, &errand->node);
-	while (poll(fds, 2, (int)((usual_ns + ERRAND_PATIENCE_NS) / NS_PER_MS)) < 0 &&
-	       errno == EINTR)
-		;
-	if (atomic_load_explicit(&errand->is_done, memory_order_acquire))
-		return errand->failure.text[0] ? error_set(error, -EIO, "%s", errand->failure.text)
-					       : 0;
-	if (fds[1].revents)
-		return error_set(error, -ESHUTDOWN, "the exporter has ended");
-	return error_set(error, -ETIMEDOUT, "the exporter is stuck; see `ringprof status`");
-}
-
-int live_flush(struct live *live, struct error *error)
-{
-	struct errand *errand = new_errand(live, error);
-
-	if (!errand)
-		return -EBUSY;
-
-	int result = run_errand(errand, live->settings->stop_timeout_ns, error);
-	release(errand);
-	return result;
-}
-
-int live_profile(struct live *live, unsigned types, uint64_t duration_ns, const char *app,
-		 bool labels_hosts, struct profile **out, struct error *error)
-{
-	struct errand *errand = new_errand(live, error);
-
-	if (!errand)
-		return -EBUSY;
-	errand->duration_ns = duration_ns;
-	errand->tap.types = types;
-	errand->tap.labels_hosts = labels_hosts;
-	snprintf(errand->tap.app, sizeof errand->tap.app, "%s", app);
-
-	int result = run_errand(errand, duration_ns, error);
-	if (result == 0) {
-		*out = errand->profile;
-		errand->profile = NULL;
-	}
-	release(errand);
-	return result;
-}
-
-int live_check_recorded(const struct profile *profile, const struct measure *measure,
-			struct error *error)
-{
-	const char *kind = profile_type_table[measure->type].kind;
-
-	if (profile->types & profile_types_of_same_kind(measure->type))
-		return 0;
-	return error_set(error, -ENOENT,
-			 "no such host records a %s profile; start it with --profile %s or "
-			 "RINGPROF_PROFILE=%s",
-			 kind, kind, kind);
+	return next_ns;
 }

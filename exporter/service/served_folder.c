@@ -11,14 +11,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* An exporter that was just killed may not have let go yet. */
-#define LOCK_PATIENCE_NS NS_PER_SECOND
+/* An exporter that was just killed may still hold the lock. */
+#define LOCK_TIMEOUT_NS NS_PER_SECOND
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 /* Two exporters would each send every sample. Returns the descriptor that holds the lock. */
 static int lock_folder(int folder_fd)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
 	int fd = openat(folder_fd, SERVED_FOLDER_LOCK_NAME,
 			O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 
@@ -73,14 +73,16 @@ static int make_like(const char *path, const struct stat *old)
 	if (fd < 0)
 		return -errno;
 
-	bool will_do = fstat(fd, &found) == 0 && found.st_uid == (is_new ? geteuid() : old->st_uid);
-	if (will_do && is_new)
-		will_do = (found.st_gid == old->st_gid || fchown(fd, (uid_t)-1, old->st_gid) == 0 ||
-			   !(old->st_mode & S_IRWXG)) &&
-			  fchmod(fd, old->st_mode & ALLPERMS) == 0;
-	else if (will_do && folder_is_private(old, old->st_uid))
-		will_do = folder_is_private(&found, old->st_uid);
-	if (will_do)
+	bool is_usable =
+		fstat(fd, &found) == 0 && found.st_uid == (is_new ? geteuid() : old->st_uid);
+	if (is_usable && is_new)
+		is_usable =
+			(found.st_gid == old->st_gid || fchown(fd, (uid_t)-1, old->st_gid) == 0 ||
+			 !(old->st_mode & S_IRWXG)) &&
+			fchmod(fd, old->st_mode & ALLPERMS) == 0;
+	else if (is_usable && folder_is_private(old, old->st_uid))
+		is_usable = folder_is_private(&found, old->st_uid);
+	if (is_usable)
 		return fd;
 	close(fd);
 	return -EPERM;

@@ -1,5 +1,5 @@
-/* The folder of rings as one exporter's: its lock, and making it again after someone has removed
- * it, as logind does at logout. */
+/* Locks the folder of rings for one exporter, and makes it again after someone has removed it, as
+ * logind does at logout. */
 #ifndef EXPORTER_SERVICE_SERVED_FOLDER_H
 #define EXPORTER_SERVICE_SERVED_FOLDER_H
 
@@ -20,7 +20,7 @@ struct served_folder {
 int served_folder_open(struct served_folder *folder, const char *path);
 /* Whether the path still leads to our folder, with our lock in it. */
 bool served_folder_is_intact(const struct served_folder *folder);
-/* Makes the folder as it was, or takes on the one that a host has made meanwhile. -EPERM if what is
+/* Makes the folder as it was, or adopts the one that a host has made meanwhile. -EPERM if what is
  * there now is another user's, or no longer private. */
 int served_folder_restore(struct served_folder *folder);
 /* Words for an error that a function here returned. */

@@ -1,35 +1,47 @@
 #include "exporter/service/service.h"
-#include "exporter/base/log.h"
-#include "exporter/output/files/output.h"
-#include "exporter/service/mailbox.h"
-#include "exporter/service/service_state.h"
-#include "exporter/service/snapshot_desk.h"
-#include "exporter/symbolize/symbolizer.h"
-#include "shm/base/clock.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include "exporter/base/log.h"
+#include "exporter/service/captures.h"
+#include "exporter/service/drain.h"
+#include "exporter/service/flushes.h"
+#include "exporter/service/folder_guard.h"
+#include "exporter/service/output_thread.h"
+#include "exporter/service/pulls.h"
+#include "exporter/ship/store.h"
+#include "exporter/source/modules/sidecar_socket.h"
+#include "exporter/source/proc/process.h"
+#include "shm/base/clock.h"
+#include "shm/session/session.h"
+
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <urcu/compiler.h>
 
-/* Between a fork or an exec and the new ring, a process tree may have no live ring. */
-#define GRACE_NS (2 * NS_PER_SECOND)
+/* Between a fork or an exec and the new ring, a process tree may have no ring for a while. */
+#define IDLE_SESSION_NS (2 * NS_PER_SECOND)
 #define OWNER_POLL_NS (500 * NS_PER_MS)
 
-static void on_folder_news(void *context, const char *name)
-{
-	struct service *service = context;
+struct service {
+	const struct service_config *config;
+	struct drain drain;
+	struct flushes flushes;
+	struct folder_guard guard;
+	struct captures *captures;
+	struct output_thread *output;
+	struct pulls *pulls;
 
-	if (!name)
-		service->look_at_folder = true;
-	ring_folder_notice(service->drain.rings, name);
-	if (!name || !strchr(name, '.')) /* rings, drafts and our own files need no look */
-		service->look_for_requests = true;
+	int owner_fd; /* a pidfd, or -1 */
+	bool owner_ended;
+	uint64_t idle_since_ns; /* with no running host; 0 while there is one */
+	uint64_t rings_seen;
+};
+
+static uint64_t earliest(uint64_t a, uint64_t b)
+{
+	return MIN(a, b);
 }
 
 static void on_owner_ended(struct service *service)
@@ -37,14 +49,15 @@ static void on_owner_ended(struct service *service)
 	service->owner_ended = true;
 	/* Whoever reads the owner's output must not be kept waiting for our last push. */
 	log_release_stderr();
-	if (!service->released)
-		want(service, REQUEST_RELEASE);
+	if (!service->flushes.released)
+		flushes_want(&service->flushes, REQUEST_RELEASE);
 }
 
-/* Returns when to look again. */
+/* Ends a session once its owner is released and no host is left. Returns when to call again. */
 static uint64_t watch_session(struct service *service)
 {
-	const struct ring_census *census = ring_folder_census(service->drain.rings);
+	const struct ring_folder_status *rings = ring_folder_status(service->drain.rings);
+	struct flushes *flushes = &service->flushes;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = UINT64_MAX;
 
@@ -54,35 +67,64 @@ static uint64_t watch_session(struct service *service)
 		next_ns = now_ns + OWNER_POLL_NS;
 	}
 	/* Without a folder, ringprof_stop has no way to ask. */
-	if (service->lost_folder && census->owner_stopped && !service->released)
-		want(service, REQUEST_RELEASE);
-	if (!service->released || census->live) {
-		service->quiet_since_ns = 0;
+	if (service->guard.is_lost && rings->owner_stopped && !flushes->released)
+		flushes_want(flushes, REQUEST_RELEASE);
+	if (!flushes->released || rings->running) {
+		service->idle_since_ns = 0;
 		return next_ns;
 	}
-	if (!service->quiet_since_ns || service->rings_seen != census->seen)
-		service->quiet_since_ns = now_ns;
-	service->rings_seen = census->seen;
-	if (now_ns - service->quiet_since_ns < GRACE_NS)
-		return service->quiet_since_ns + GRACE_NS;
-	if (service->flush_count == 0) {
+	if (!service->idle_since_ns || service->rings_seen != rings->seen)
+		service->idle_since_ns = now_ns;
+	service->rings_seen = rings->seen;
+	if (now_ns - service->idle_since_ns < IDLE_SESSION_NS)
+		return service->idle_since_ns + IDLE_SESSION_NS;
+	if (flushes->count == 0) {
 		log_message(LOG_INFO, "ending the session: no ring has been live for a while");
-		want(service, REQUEST_FINISH);
+		flushes_want(flushes, REQUEST_FINISH);
 	}
 	return next_ns;
 }
 
-static void wait_for_news(struct service *service, uint64_t until_ns)
+static void take_message(struct service *service, struct message *message)
 {
-	bool finishing = is_finishing(service);
-	struct pollfd fds[] = {
-		{.fd = service->config->stop_fd, .events = POLLIN},
-		{.fd = service->owner_ended ? -1 : service->owner_fd, .events = POLLIN},
-		{.fd = finishing ? -1 : service->watch.fd, .events = POLLIN},
-		{.fd = service->events.wake_fd, .events = POLLIN},
-		{.fd = host_calls_fd(ring_folder_calls(service->drain.rings)), .events = POLLIN},
-		{.fd = finishing ? -1 : live_wake_fd(service->config->live), .events = POLLIN},
-		{.fd = service->snapshot_fd, .events = POLLIN},
+	/* After the last window has closed, a request for more can't be met. */
+	bool is_too_late = flushes_are_finishing(&service->flushes);
+
+	if (message->kind == MESSAGE_FLUSH && !is_too_late) {
+		flushes_take_message(&service->flushes, message);
+	} else if (message->kind == MESSAGE_PULL && !is_too_late) {
+		pulls_begin(service->pulls, message);
+	} else if (message->kind == MESSAGE_SNAPSHOT) {
+		captures_snapshot(service->captures, service->drain.rings, message);
+	} else {
+		if (message->kind == MESSAGE_COMMITTED)
+			drain_note_committed(&service->drain, message->window_number);
+		if (message->kind == MESSAGE_FLUSHED)
+			flushes_end(&service->flushes, service->output, message);
+		message_release(message);
+	}
+}
+
+/* Sleeps until then, or until something happens, and takes note of what did. */
+static void wait_until(struct service *service, uint64_t until_ns)
+{
+	enum {
+		SIGNALS,
+		OWNER,
+		FOLDER,
+		MAILBOX,
+		HOSTS,
+		FD_COUNT
+	};
+	const struct service_config *config = service->config;
+	bool is_finishing = flushes_are_finishing(&service->flushes);
+	struct pollfd fds[FD_COUNT] = {
+		[SIGNALS] = {.fd = config->stop_fd, .events = POLLIN},
+		[OWNER] = {.fd = service->owner_ended ? -1 : service->owner_fd, .events = POLLIN},
+		[FOLDER] = {.fd = is_finishing ? -1 : service->guard.watch.fd, .events = POLLIN},
+		[MAILBOX] = {.fd = mailbox_fd(config->mailbox), .events = POLLIN},
+		[HOSTS] = {.fd = sidecar_socket_fd(ring_folder_socket(service->drain.rings)),
+			   .events = POLLIN},
 	};
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t wait_ns = until_ns > now_ns ? until_ns - now_ns : 0;
@@ -90,155 +132,136 @@ static void wait_for_news(struct service *service, uint64_t until_ns)
 				   (long)(wait_ns % NS_PER_SECOND)};
 	struct signalfd_siginfo signal;
 
-	live_rest(service->config->live, &service->drain);
-	ppoll(fds, sizeof fds / sizeof *fds, &timeout, NULL);
-	if (fds[0].revents && read(fds[0].fd, &signal, sizeof signal) > 0)
-		want(service, REQUEST_FINISH);
-	if (fds[1].revents)
+	status_feed_note_progress(config->status, false, service->drain.uncommitted);
+	ppoll(fds, FD_COUNT, &timeout, NULL);
+	status_feed_note_progress(config->status, true, service->drain.uncommitted);
+	if (fds[SIGNALS].revents && read(config->stop_fd, &signal, sizeof signal) > 0)
+		flushes_want(&service->flushes, REQUEST_FINISH);
+	if (fds[OWNER].revents)
 		on_owner_ended(service);
-	if (!finishing && (fds[2].revents || clock_ns(CLOCK_MONOTONIC) >= service->watch.due_ns))
-		folder_watch_read(&service->watch, on_folder_news, service);
-	if (!finishing && (service->look_at_folder || fds[0].revents))
-		service_check_folder(service);
-	if (fds[3].revents)
-		service_take_events(service);
-	live_wake(service->config->live, &service->drain);
-	if (finishing && fds[4].revents) /* the last window may be waiting for a file */
-		ring_folder_take_calls(service->drain.rings, NULL);
-	if (fds[sizeof fds / sizeof *fds - 1].revents)
-		snapshot_desk_serve(service->drain.rings, service->capture);
-}
-
-static uint64_t earliest(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
+	if (!is_finishing)
+		folder_guard_poll(&service->guard, fds[FOLDER].revents, fds[SIGNALS].revents);
+	for (struct message *message;
+	     fds[MAILBOX].revents && (message = mailbox_take(config->mailbox));)
+		take_message(service, message);
+	/* Again, or a window that closes next would hide that another has just been committed. */
+	status_feed_note_progress(config->status, true, service->drain.uncommitted);
+	if (is_finishing && fds[HOSTS].revents) /* the last window may be waiting for a file */
+		ring_folder_take_files(service->drain.rings);
 }
 
 /* Does what is due, and returns when more will be. */
 static uint64_t work(struct service *service)
 {
+	struct closed_window closed;
 	uint64_t next_ns;
-	struct output_job *job = drain_stage_poll(&service->drain, &next_ns);
 
-	if (job) {
-		capture_stage_cut(service->capture, false);
-		output_stage_submit(service->output, job);
+	if (drain_poll(&service->drain, &closed, &next_ns)) {
+		captures_cut(service->captures, false);
+		output_thread_submit(service->output, &closed, NULL);
 	}
-	next_ns = earliest(next_ns, capture_stage_poll(service->capture));
-	if (live_work(service->config->live, &service->drain, service->output, &next_ns))
-		want(service, REQUEST_FLUSH);
+	next_ns = earliest(next_ns, captures_poll(service->captures));
+	next_ns = earliest(next_ns, pulls_poll(service->pulls));
+	next_ns =
+		earliest(next_ns, status_feed_poll(service->config->status, service->drain.rings));
 	next_ns = earliest(next_ns, watch_session(service));
-	if (service->look_for_requests && service->flush_count < MAX_FLUSHES)
-		service_take_requests(service);
-	if (service->flush_count < MAX_FLUSHES &&
-	    host_calls_take_flushes(ring_folder_calls(service->drain.rings),
-				    service->drain.window->serial))
-		want(service, REQUEST_FLUSH);
-	if (service->wanted == REQUEST_FINISH ||
-	    (service->wanted && service->flush_count < MAX_FLUSHES)) {
-		service_begin_flush(service);
+	if (flushes_poll(&service->flushes, service->output, service->captures))
 		return 0;
-	}
-	return earliest(next_ns, service->watch.due_ns);
+	return earliest(next_ns, service->guard.watch.due_ns);
 }
 
 static void serve(struct service *service)
 {
-	live_wake(service->config->live, &service->drain);
-	while (!is_finishing(service))
-		wait_for_news(service, work(service));
-	while (service->flush_count) {
-		if (clock_ns(CLOCK_MONOTONIC) >= service->give_up_ns) {
+	const struct flushes *flushes = &service->flushes;
+
+	status_feed_note_progress(service->config->status, true, 0);
+	while (!flushes_are_finishing(flushes))
+		wait_until(service, work(service));
+	while (flushes->count) {
+		if (clock_ns(CLOCK_MONOTONIC) >= flushes->give_up_ns) {
 			log_message(LOG_ERROR, "giving up on an output file that takes no data");
 			_exit(SESSION_EXIT_FATAL);
 		}
-		wait_for_news(service, service->give_up_ns);
+		wait_until(service, flushes->give_up_ns);
 	}
 }
 
-/* A window's age counts from its start, so a longer one could be too old as soon as it closes. */
-static uint64_t window_length_ns(const struct settings *settings)
+/* Starts the threads, and connects the sinks to the rings. Logs why it failed. */
+static int start(struct service *service, struct symbol_service *symbols, struct store *store)
 {
-	return settings->server ? earliest(settings->interval_ns, settings->spool_max_age_ns / 2)
-				: settings->interval_ns;
-}
-
-int service_run(const struct service_config *config)
-{
-	struct service service = {.config = config, .owner_fd = -1, .look_for_requests = true};
-	int result = queue_init(&service.events);
-
-	if (result < 0) {
-		log_message(LOG_ERROR, "can't make an eventfd: %s", strerror(-result));
-		return SESSION_EXIT_FATAL;
-	}
-	struct store *store;
-	if (store_open(config->settings, config->folder->fd, config->folder->path,
-		       config->owner != 0, &store) < 0) {
-		queue_fini(&service.events);
-		return SESSION_EXIT_FATAL;
-	}
-	if (config->owner) {
-		service.owner_fd = (int)syscall(SYS_pidfd_open, config->owner, 0);
-		service.released = faccessat(config->folder->fd, RELEASED_NAME, F_OK, 0) == 0;
-	}
-	if (service.released)
-		log_release_stderr();
-	service.summary_due = config->summary && !service.released;
-	folder_watch_init(&service.watch, config->folder->path, SERVED_FOLDER_LOCK_NAME);
-	drain_stage_init(&service.drain, config->folder->fd, config->folder->path, config->owner,
-			 window_length_ns(config->settings));
-	if (config->command)
-		service.drain.unprofiled = unprofiled_new(
-			config->command_settings, config->folder->path, config->owner,
-			config->command, checkpoint_summary_has_weight(&service.drain.summary));
-	if (output_needs_timeline(config->settings))
-		drain_stage_keep_timeline(&service.drain);
-
-	struct symbol_service *symbols = symbol_service_new(config->settings);
-	result = capture_stage_new(config->settings, symbols, config->folder->path,
-				   config->owner != 0, &service.capture);
-
+	const struct service_config *config = service->config;
+	struct sinks *sinks = ring_folder_sinks(service->drain.rings);
+	int result = captures_new(config->settings, symbols, config->folder->path,
+				  config->owner != 0, &service->captures);
 	struct output_config output = {
 		.settings = config->settings,
 		.symbols = symbols,
 		.delivery = config->delivery,
-		.events = &service.events,
-		.capture = service.capture,
+		.mailbox = config->mailbox,
+		.captures = service->captures,
 		.store = store,
-		.summary = service.summary_due,
+		.may_print_summary = service->flushes.summary_is_due,
 		.gives_hints = !config->command || !config->command_settings->quiet,
-		.committed = service.drain.summary,
+		.committed = service->drain.summary,
 	};
+
 	if (result == 0)
-		result = output_stage_new(&output, &service.output);
+		result = output_thread_new(&output, &service->output);
+	if (result < 0)
+		return result;
+	sinks_add(sinks, status_feed_sink(config->status));
+	sinks_add(sinks, captures_sink(service->captures));
+	service->pulls = pulls_new(config->settings, &service->drain, service->output);
+	return 0;
+}
+
+static int exit_status(const struct service *service)
+{
+	bool has_failed = service->flushes.has_failed;
+
+	if (!service->config->owner)
+		return has_failed || service->guard.is_lost ? EXIT_FAILURE : EXIT_SUCCESS;
+	/* An owner learns of a failure from the answer to its request. Without a folder there was
+	 * none, so then the status has to tell it. */
+	return has_failed && service->guard.is_lost ? SESSION_EXIT_FATAL : EXIT_SUCCESS;
+}
+
+int service_run(const struct service_config *config)
+{
+	const struct served_folder *folder = config->folder;
+	struct service service = {.config = config, .owner_fd = -1};
+	struct store *store;
+
+	if (store_open(config->settings, folder->fd, folder->path, config->owner != 0, &store) < 0)
+		return SESSION_EXIT_FATAL;
+	if (config->owner)
+		service.owner_fd = (int)syscall(SYS_pidfd_open, config->owner, 0);
+	flushes_init(&service.flushes, config, &service.drain);
+	drain_init(&service.drain, config->settings, folder->fd, folder->path, config->owner);
+	folder_guard_init(&service.guard, config, service.drain.rings, &service.flushes);
+	if (config->command)
+		service.drain.unprofiled = unprofiled_new(
+			config->command_settings, folder->path, config->owner, config->command,
+			checkpoint_summary_has_weight(&service.drain.summary));
+
+	struct symbol_service *symbols = symbol_service_new(config->settings);
+	int result = start(&service, symbols, store);
 	if (result == 0) {
-		ring_folder_set_tap(service.drain.rings, capture_stage_tap(service.capture));
-		service.snapshot_fd = snapshot_desk_open();
 		serve(&service);
-		snapshot_desk_close();
-		output_stage_free(service.output);
+		output_thread_free(service.output);
 		if (config->owner)
-			session_remove(config->folder->path);
+			session_remove(folder->path);
 		else
-			drain_stage_sign_off(&service.drain);
+			drain_save_last_checkpoint(&service.drain);
 	}
-	capture_stage_free(service.capture);
+	pulls_free(service.pulls);
+	captures_free(service.captures);
 	symbol_service_free(symbols);
 	store_close(store, result == 0);
-
-	for (struct cds_wfcq_node *node; (node = queue_pop(&service.events, 0));)
-		free(caa_container_of(node, struct output_event, node));
-	drain_stage_fini(&service.drain);
-	folder_watch_fini(&service.watch);
-	queue_fini(&service.events);
+	flushes_fini(&service.flushes);
+	drain_fini(&service.drain);
+	folder_guard_fini(&service.guard);
 	if (service.owner_fd >= 0)
 		close(service.owner_fd);
-	/* Without a folder there was no answer, so only the status can tell an owner. */
-	if (result < 0 || (config->owner && service.failed && service.lost_folder))
-		return SESSION_EXIT_FATAL;
-	/* An owner learns of a failure from the answer, and would take any other status for a
-	 * crash. */
-	return (service.failed || service.lost_folder) && !config->owner ? EXIT_FAILURE
-									 : EXIT_SUCCESS;
+	return result < 0 ? SESSION_EXIT_FATAL : exit_status(&service);
 }

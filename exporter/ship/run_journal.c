@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -17,6 +18,14 @@
 #define DRAFT_NAME NAME ".new"
 #define OPEN_FLAGS (O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC)
 #define MIN_COMPACTED_BYTES (64 << 10)
+
+/* These seed a record's hash, and so tell its version. Keys are stored as raw structs, so changing
+ * one of those needs a new version. */
+#define VERSION_1 "0.1.0"
+#define VERSION_2 "run journal 2"
+
+#define EARLY_TYPES 4 /* that version 1 has weights for */
+#define MAX_TYPES 32
 
 enum table {
 	STRINGS,
@@ -28,10 +37,11 @@ enum table {
 	SAMPLES,
 	THREADS,
 	CELLS,
+	LIVE_HEAP,
 	TABLES,
 };
 
-/* Where one table lies. Only SAMPLES and CELLS have values. */
+/* Where one table lies. Only SAMPLES, CELLS and LIVE_HEAP have values. */
 struct table_view {
 	struct interner *keys;
 	struct profile_values **values;
@@ -40,9 +50,10 @@ struct table_view {
 
 /* Followed by each table's new keys, each after its uint32_t size, and then by struct change. */
 struct record {
-	uint64_t hash; /* of the rest. Its seed is the release, since keys are raw structs. */
+	uint64_t hash; /* of the rest */
 	uint64_t bytes;
-	struct checkpoint_summary summary;
+	uint64_t window_end_ns;
+	uint64_t early_weights[EARLY_TYPES];
 	uint64_t start_ns;
 	uint64_t duration_ns;
 	uint64_t period;
@@ -51,7 +62,16 @@ struct record {
 	uint64_t bucket_ns; /* 0 without a timeline. A change starts the cells over. */
 	uint64_t first_bucket_ns;
 	uint64_t last_bucket_ns;
-	uint64_t new_keys[TABLES];
+	uint64_t new_keys[TABLES]; /* in version 1, the header ends before that of LIVE_HEAP */
+	uint64_t later_weights[MAX_TYPES - EARLY_TYPES];
+};
+
+/* Version 1 kept the live heap among the samples, under this key. */
+struct sample_key_1 {
+	struct profile_sample_key sample;
+	uint32_t is_inherited : 1;
+	uint32_t has_stopped : 1;
+	uint32_t lineage : 30;
 };
 
 struct change {
@@ -71,6 +91,7 @@ struct run_journal {
 	int folder_fd;
 	int fd;
 	struct profile *run;
+	struct live_heap *heap;
 	struct timeline unwanted; /* stands in when the run has no timeline */
 	struct written written;
 	uint64_t bytes;
@@ -90,6 +111,7 @@ static struct table_view view_of(struct run_journal *journal, enum table table)
 {
 	struct profile *run = journal->run;
 	struct timeline *timeline = timeline_of(journal);
+	struct heap_sums *heap = &journal->heap->sums;
 	const struct table_view views[TABLES] = {
 		[STRINGS] = {.keys = &run->strings},
 		[MAPPINGS] = {.keys = &run->mappings},
@@ -100,15 +122,22 @@ static struct table_view view_of(struct run_journal *journal, enum table table)
 		[SAMPLES] = {&run->samples, &run->values, &run->values_capacity},
 		[THREADS] = {.keys = &timeline->threads},
 		[CELLS] = {&timeline->cells, &timeline->values, &timeline->values_capacity},
+		[LIVE_HEAP] = {&heap->keys, &heap->values, &heap->capacity},
 	};
 
 	return views[table];
 }
 
-static uint64_t hash_of(const uint8_t *record, size_t size)
+static uint64_t hash_of(const uint8_t *record, size_t size, const char *version)
 {
 	return XXH64(record + sizeof(uint64_t), size - sizeof(uint64_t),
-		     XXH64(RINGPROF_VERSION, sizeof RINGPROF_VERSION, 0));
+		     XXH64(version, strlen(version) + 1, 0));
+}
+
+static uint64_t *weight_in(struct record *record, enum profile_type type)
+{
+	return type < EARLY_TYPES ? &record->early_weights[type]
+				  : &record->later_weights[type - EARLY_TYPES];
 }
 
 static void note_written(struct run_journal *journal)
@@ -157,7 +186,7 @@ static void encode(struct run_journal *journal, struct written since,
 {
 	const struct timeline *timeline = timeline_of(journal);
 	struct record record = {
-		.summary = *summary,
+		.window_end_ns = summary->window_end_ns,
 		.start_ns = journal->run->start_ns,
 		.duration_ns = journal->run->duration_ns,
 		.period = journal->run->period,
@@ -168,6 +197,8 @@ static void encode(struct run_journal *journal, struct written since,
 		.last_bucket_ns = timeline->last_ns,
 	};
 
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		*weight_in(&record, type) = summary->weights[type];
 	if (since.bucket_ns != timeline->bucket_ns)
 		since.keys[CELLS] = 0;
 	buffer_extend(out, sizeof record);
@@ -181,17 +212,16 @@ static void encode(struct run_journal *journal, struct written since,
 		encode_changes(view_of(journal, table), table, &since, out);
 	record.bytes = out->size;
 	memcpy(out->bytes, &record, sizeof record);
-	record.hash = hash_of(out->bytes, out->size);
+	record.hash = hash_of(out->bytes, out->size, VERSION_2);
 	memcpy(out->bytes, &record, sizeof record);
 }
 
 /* The record has passed its checksum, and nobody else can write to its folder. */
-static void apply(struct run_journal *journal, const struct record *record)
+static void apply(struct run_journal *journal, const struct record *record, const uint8_t *at,
+		  const uint8_t *end)
 {
 	struct profile *run = journal->run;
 	struct timeline *timeline = timeline_of(journal);
-	const uint8_t *at = (const uint8_t *)(record + 1);
-	const uint8_t *end = (const uint8_t *)record + record->bytes;
 	struct change change;
 	uint32_t size;
 
@@ -217,7 +247,7 @@ static void apply(struct run_journal *journal, const struct record *record)
 	}
 	for (; at < end; at += sizeof change) {
 		memcpy(&change, at, sizeof change);
-		(change.table == CELLS ? timeline->values : run->values)[change.id] = change.values;
+		(*view_of(journal, change.table).values)[change.id] = change.values;
 	}
 	run->start_ns = record->start_ns;
 	run->duration_ns = record->duration_ns;
@@ -235,30 +265,68 @@ static bool is_within(const struct checkpoint_summary *summary,
 	return summary->window_end_ns <= committed->window_end_ns;
 }
 
-/* Returns how far the records reach. */
+/* Applies the records of one version, up to `committed`. Returns how far they reach. */
 static struct checkpoint_summary replay(struct run_journal *journal,
-					const struct checkpoint_summary *committed)
+					const struct checkpoint_summary *committed,
+					const char *version, size_t header_bytes)
 {
 	uint64_t file_bytes = (uint64_t)lseek(journal->fd, 0, SEEK_END);
 	struct checkpoint_summary reached = {0};
-	struct record header;
+	struct record header = {0};
 	bool intact = true;
 
-	while (intact && whole_read(journal->fd, &header, sizeof header, journal->bytes) == 0 &&
-	       header.bytes >= sizeof header && header.bytes <= file_bytes - journal->bytes &&
-	       is_within(&header.summary, committed)) {
-		struct record *record = memory_zeroed(1, header.bytes);
+	while (intact && whole_read(journal->fd, &header, header_bytes, journal->bytes) == 0 &&
+	       header.bytes >= header_bytes && header.bytes <= file_bytes - journal->bytes) {
+		struct checkpoint_summary summary = {.window_end_ns = header.window_end_ns};
+		uint8_t *bytes = memory_zeroed(1, header.bytes);
 
-		intact = whole_read(journal->fd, record, header.bytes, journal->bytes) == 0 &&
-			 hash_of((const uint8_t *)record, header.bytes) == header.hash;
+		for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+			summary.weights[type] = *weight_in(&header, type);
+		intact = is_within(&summary, committed) &&
+			 whole_read(journal->fd, bytes, header.bytes, journal->bytes) == 0 &&
+			 hash_of(bytes, header.bytes, version) == header.hash;
 		if (intact) {
-			apply(journal, record);
-			reached = header.summary;
+			apply(journal, &header, bytes + header_bytes, bytes + header.bytes);
+			reached = summary;
 			journal->bytes += header.bytes;
 		}
-		free(record);
+		free(bytes);
 	}
 	return reached;
+}
+
+/* Adds the samples of version 1 again under today's keys. */
+static void convert_samples(struct naming_target *run)
+{
+	struct profile *profile = run->profile;
+	struct profile old = *profile;
+	uint32_t *ids = memory_resize(NULL, old.samples.count, sizeof *ids);
+
+	profile->samples = (struct interner){0};
+	profile->values = NULL;
+	profile->values_capacity = 0;
+	for (uint32_t id = 0; id < old.samples.count; id++) {
+		const struct sample_key_1 *key = interner_key(&old.samples, id, NULL);
+		struct sample_key converted = {
+			.stack = key->sample.stack,
+			.label_set = key->sample.label_set,
+			.holder_id = (uint32_t)key->lineage << 2,
+			.type = key->sample.type,
+			.holder = key->has_stopped ? HOLDER_STOPPED : HOLDER_ENDED,
+			.is_inherited = key->is_inherited,
+		};
+
+		ids[id] = naming_target_add(run, converted, old.values[id]);
+	}
+	live_heap_end_window(&run->heap);
+	if (old.timeline) {
+		profile->timeline = timeline_new();
+		timeline_merge(profile->timeline, old.timeline, ids);
+	}
+	timeline_free(old.timeline);
+	interner_fini(&old.samples);
+	free(old.values);
+	free(ids);
 }
 
 static void warn(struct run_journal *journal, int error)
@@ -271,26 +339,78 @@ static void warn(struct run_journal *journal, int error)
 	journal->failing = true;
 }
 
-struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct profile *run,
+static int replace_file(struct run_journal *journal, const struct buffer *record)
+{
+	int fd = openat(journal->folder_fd, DRAFT_NAME, OPEN_FLAGS | O_TRUNC, 0600);
+
+	if (fd < 0)
+		return -errno;
+	fchmod(fd, 0600);
+
+	int result = whole_write(fd, record->bytes, record->size, 0);
+	if (result == 0 && renameat(journal->folder_fd, DRAFT_NAME, journal->folder_fd, NAME) < 0)
+		result = -errno;
+	if (result < 0) {
+		close(fd);
+		unlinkat(journal->folder_fd, DRAFT_NAME, 0);
+		return result;
+	}
+	close(journal->fd);
+	journal->fd = fd;
+	journal->bytes = record->size;
+	note_written(journal);
+	return 0;
+}
+
+/* Replaces the file with one record that holds the whole run. */
+static int rewrite(struct run_journal *journal, const struct checkpoint_summary *summary)
+{
+	struct buffer record = {0};
+
+	encode(journal, (struct written){0}, summary, &record);
+
+	int result = record.size > journal->max_bytes ? -EFBIG : replace_file(journal, &record);
+	buffer_fini(&record);
+	return result;
+}
+
+static int restore(struct run_journal *journal, struct naming_target *run,
+		   const struct checkpoint_summary *committed, struct checkpoint_summary *restored)
+{
+	if (checkpoint_summary_has_weight(committed)) {
+		*restored = replay(journal, committed, VERSION_1,
+				   offsetof(struct record, new_keys[LIVE_HEAP]));
+		if (journal->bytes) {
+			convert_samples(run);
+			return rewrite(journal, restored);
+		}
+		*restored = replay(journal, committed, VERSION_2, sizeof(struct record));
+	}
+	if (journal->bytes)
+		note_written(journal);
+	return ftruncate(journal->fd, (off_t)journal->bytes) < 0 ? -errno : 0;
+}
+
+struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct naming_target *run,
 				     const struct checkpoint_summary *committed,
 				     struct checkpoint_summary *restored)
 {
 	struct run_journal *journal = memory_zeroed(1, sizeof *journal);
 
-	*journal = (struct run_journal){.folder_fd = folder_fd, .run = run, .max_bytes = max_bytes};
+	*journal = (struct run_journal){.folder_fd = folder_fd,
+					.run = run->profile,
+					.heap = &run->heap,
+					.max_bytes = max_bytes};
 	*restored = (struct checkpoint_summary){0};
 	journal->fd = openat(folder_fd, NAME, OPEN_FLAGS, 0600);
-	if (journal->fd >= 0) {
+
+	int result = journal->fd < 0 ? -errno : restore(journal, run, committed, restored);
+	if (journal->fd >= 0)
 		fchmod(journal->fd, 0600); /* whatever the umask */
-		if (checkpoint_summary_has_weight(committed))
-			*restored = replay(journal, committed);
-	}
-	if (journal->fd < 0 || ftruncate(journal->fd, (off_t)journal->bytes) < 0) {
-		warn(journal, -errno);
+	if (result < 0) {
+		warn(journal, result);
 		journal->full = true;
 	}
-	if (journal->bytes)
-		note_written(journal);
 	return journal;
 }
 
@@ -339,29 +459,6 @@ void run_journal_append(struct run_journal *journal, const struct checkpoint_sum
 	buffer_fini(&record);
 }
 
-static int replace_file(struct run_journal *journal, const struct buffer *record)
-{
-	int fd = openat(journal->folder_fd, DRAFT_NAME, OPEN_FLAGS | O_TRUNC, 0600);
-
-	if (fd < 0)
-		return -errno;
-	fchmod(fd, 0600);
-
-	int result = whole_write(fd, record->bytes, record->size, 0);
-	if (result == 0 && renameat(journal->folder_fd, DRAFT_NAME, journal->folder_fd, NAME) < 0)
-		result = -errno;
-	if (result < 0) {
-		close(fd);
-		unlinkat(journal->folder_fd, DRAFT_NAME, 0);
-		return result;
-	}
-	close(journal->fd);
-	journal->fd = fd;
-	journal->bytes = record->size;
-	note_written(journal);
-	return 0;
-}
-
 void run_journal_note_removal(struct run_journal *journal)
 {
 	journal->must_compact = true;
@@ -370,17 +467,14 @@ void run_journal_note_removal(struct run_journal *journal)
 void run_journal_compact(struct run_journal *journal, const struct checkpoint_summary *summary)
 {
 	bool is_long = journal->bytes >= 2 * journal->compacted_bytes + MIN_COMPACTED_BYTES;
-	struct buffer record = {0};
 
 	if (journal->full || !(journal->must_compact || is_long))
 		return;
-	encode(journal, (struct written){0}, summary, &record);
-	journal->full = record.size > journal->max_bytes;
 
-	int result = journal->full ? -EFBIG : replace_file(journal, &record);
+	int result = rewrite(journal, summary);
+	journal->full = result == -EFBIG;
 	if (result < 0 && (journal->full || journal->must_compact))
 		warn(journal, result);
 	journal->must_compact = false;
 	journal->compacted_bytes = journal->bytes;
-	buffer_fini(&record);
 }

@@ -1,19 +1,19 @@
 /*
- * A copy on disk of the whole run's profile, from which a successor can finish the files. Its
- * tables only grow, but for a timeline's cells when it coarsens, so each record holds the new
- * entries, and the values that changed.
+ * A copy on disk of the whole run's profile, from which the next exporter can finish the files if
+ * this one is killed. A profile's tables only grow, so each record holds their new entries and the
+ * values that changed. The exception is a timeline's cells, which start over when it coarsens.
  */
 #ifndef EXPORTER_SHIP_RUN_JOURNAL_H
 #define EXPORTER_SHIP_RUN_JOURNAL_H
 
-#include "exporter/model/profile.h"
 #include "exporter/source/rings/checkpoint.h"
+#include "exporter/symbolize/naming.h"
 
 struct run_journal;
 
 /* Fills `run`, which must be new, with the records up to `committed`, and forgets later ones.
  * `restored` is how far they reach. `folder_fd` and `run` are borrowed. */
-struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct profile *run,
+struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct naming_target *run,
 				     const struct checkpoint_summary *committed,
 				     struct checkpoint_summary *restored);
 void run_journal_close(struct run_journal *journal);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -76,14 +77,16 @@ static uint64_t within_share(const struct store *store, uint64_t bytes, unsigned
 	return MIN(bytes, space.f_blocks * space.f_frsize / share);
 }
 
-/* The same from any mount namespace. It also names the checkpoint's layout. */
+/* Marks the checkpoints in the spool as this folder's, and as having our layout. It is the same
+ * from any mount namespace. */
 static uint64_t folder_id(const struct store *store)
 {
+	static const char magic[9] = CHECKPOINT_MAGIC_INITIALIZER;
 	struct stat status = {0};
 
 	fstat(store->folder_fd, &status);
 	return XXH64((uint64_t[]){status.st_dev, status.st_ino}, 2 * sizeof(uint64_t),
-		     XXH64(CHECKPOINT_MAGIC, sizeof CHECKPOINT_MAGIC, 0));
+		     XXH64(magic, sizeof magic, 0));
 }
 
 static int make_folders(const char *path)
@@ -180,8 +183,8 @@ static void finish_last_commit(struct store *store)
 
 	if (found->size < sizeof committed.summary)
 		return;
-	committed = (struct checkpoint){.rings = found->bytes + sizeof committed.summary,
-					.size = found->size - sizeof committed.summary};
+	committed = (struct checkpoint){.rings = {found->bytes + sizeof committed.summary,
+						  found->size - sizeof committed.summary}};
 	memcpy(&committed.summary, found->bytes, sizeof committed.summary);
 	checkpoint_load(&copy, store->folder_fd);
 	if (copy.summary.window_end_ns < committed.summary.window_end_ns)
@@ -228,7 +231,7 @@ struct spool *store_spool(const struct store *store)
 	return store->spool;
 }
 
-struct checkpoint_summary store_keep_run(struct store *store, struct profile *run,
+struct checkpoint_summary store_keep_run(struct store *store, struct naming_target *run,
 					 const struct checkpoint_summary *committed)
 {
 	struct checkpoint_summary restored = {0};
@@ -246,8 +249,7 @@ static void spool_batch(struct store *store, const struct checkpoint *checkpoint
 	struct buffer bytes = {0};
 
 	buffer_append(&bytes, &checkpoint->summary, sizeof checkpoint->summary);
-	if (checkpoint->size)
-		buffer_append(&bytes, checkpoint->rings, checkpoint->size);
+	buffer_append(&bytes, checkpoint->rings.bytes, checkpoint->rings.size);
 
 	spool_commit(store->spool, batch, &bytes);
 	buffer_fini(&bytes);

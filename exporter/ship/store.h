@@ -6,9 +6,9 @@
 #ifndef EXPORTER_SHIP_STORE_H
 #define EXPORTER_SHIP_STORE_H
 
-#include "exporter/model/profile.h"
 #include "exporter/ship/spool.h"
 #include "exporter/source/rings/checkpoint.h"
+#include "exporter/symbolize/naming.h"
 
 struct store;
 
@@ -21,9 +21,9 @@ void store_close(struct store *store, bool run_is_over);
 
 /* NULL without a server, or when no spool could be made. */
 struct spool *store_spool(const struct store *store);
-/* Fills the new profile `run` with what earlier exporters committed, and from now on keeps a copy
+/* Fills `run`, which is new, with what earlier exporters committed, and from now on keeps a copy
  * of it. Returns how far it could restore it. */
-struct checkpoint_summary store_keep_run(struct store *store, struct profile *run,
+struct checkpoint_summary store_keep_run(struct store *store, struct naming_target *run,
 					 const struct checkpoint_summary *committed);
 
 /* Commits a window, once it has been added to the run. `batch` may be NULL. If it can't be

@@ -1,5 +1,7 @@
 #include "exporter/sink/capture_writer.h"
 #include "exporter/base/memory.h"
+#include "exporter/capture/name_encoder.h"
+#include "exporter/capture/sample_encoder.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -9,6 +11,45 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+void capture_writer_flush(struct capture_writer *writer)
+{
+	struct event_batch *batch = &writer->batch;
+	struct name_requests requests = {0};
+	struct buffer chunks = {0};
+
+	if (event_batch_is_empty(batch))
+		return;
+	sample_sort(batch);
+	for (size_t next = 0; next < batch->count && !writer->error;)
+		next = sample_encode_chunk(&writer->samples, writer->rules, batch, next, &chunks,
+					   writer->symbolizer ? &requests : NULL);
+	name_encode(&writer->names, writer->rules, writer->symbolizer, &requests, &chunks);
+	if (batch->chunks.size)
+		buffer_append(&chunks, batch->chunks.bytes, batch->chunks.size);
+	if (!writer->error)
+		writer->error = capture_file_append(writer->file, &chunks);
+	name_requests_fini(&requests);
+	buffer_fini(&chunks);
+	event_batch_fini(batch);
+}
+
+static void take(void *context, const struct event *event)
+{
+	struct capture_writer *writer = context;
+
+	event_batch_add(&writer->batch, event);
+	if (writer->max_batch_bytes && event_batch_bytes(&writer->batch) > writer->max_batch_bytes)
+		capture_writer_flush(writer);
+}
+
+/* Takes `fd`, which is -1 after a failure that has set errno. */
+static int begin(struct capture_writer *writer, int fd)
+{
+	writer->error = fd < 0 ? -errno : capture_file_from_fd(fd, &writer->file);
+	writer->sink = (struct sink){take, writer, .kinds = event_batch_kinds()};
+	return writer->error;
+}
 
 int capture_writer_create(struct capture_writer *writer, const char *path, mode_t mode)
 {
@@ -20,42 +61,19 @@ int capture_writer_create(struct capture_writer *writer, const char *path, mode_
 		memory_exhausted();
 	writer->path = memory_copy_string(path);
 
-	int fd = open(writer->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	writer->error = fd < 0 ? -errno : capture_file_from_fd(fd, &writer->file);
-	return writer->error;
+	return begin(writer, open(writer->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 }
 
 int capture_writer_attach(struct capture_writer *writer, int fd)
 {
-	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-
-	writer->error = copy < 0 ? -errno : capture_file_from_fd(copy, &writer->file);
-	return writer->error;
-}
-
-void capture_writer_add(struct capture_writer *writer, struct event_batch *batch)
-{
-	struct name_requests wishes = {0};
-	struct buffer chunks = {0};
-
-	sample_sort(batch);
-	for (size_t next = 0; next < batch->count && !writer->error;)
-		next = sample_encode_chunk(&writer->samples, writer->rules, batch, next, &chunks,
-					   writer->symbolizer ? &wishes : NULL);
-	name_encode(&writer->names, writer->rules, writer->symbolizer, &wishes, &chunks);
-	if (batch->readings.size)
-		buffer_append(&chunks, batch->readings.bytes, batch->readings.size);
-	if (!writer->error)
-		writer->error = capture_file_append(writer->file, &chunks);
-	name_requests_fini(&wishes);
-	buffer_fini(&chunks);
-	event_batch_fini(batch);
+	return begin(writer, fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
 int capture_writer_finish(struct capture_writer *writer)
 {
-	int result = writer->error;
+	capture_writer_flush(writer);
 
+	int result = writer->error;
 	capture_file_release(writer->file);
 	if (writer->draft && result == 0 && rename(writer->draft, writer->path) < 0)
 		result = -errno;

@@ -1,13 +1,12 @@
 #include "exporter/sink/heap_coverage.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/source/files/reading_choice.h"
 #include "shm/base/clock.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* A reading this recent would be told as 0.0 s old. */
+/* A reading this recent would be printed as 0.0 s old. */
 #define FRESH_NS (50 * NS_PER_MS)
 
 struct covered_process {
@@ -19,27 +18,28 @@ struct covered_process {
 	bool has_allocations;
 };
 
-void inuse_coverage_fini(struct inuse_coverage *coverage)
+void heap_coverage_fini(struct heap_coverage *coverage)
 {
 	interner_fini(&coverage->processes);
 	free(coverage->items);
 }
 
-void inuse_coverage_note(struct inuse_coverage *coverage, const struct decoded_event *event)
+static void take(void *context, const struct event *event)
 {
-	const struct segment_identity *identity = &event->thread->process->identity;
-	const struct tap_event *tapped = &event->tapped;
+	struct heap_coverage *coverage = context;
+	const struct segment_identity *identity = event->host->identity;
 
-	if (!(profile_types_recorded(identity->profiles) & TYPE_BIT(PROFILE_INUSE)))
-		return;
 	/* Most events are samples of a process that was noted already. */
-	bool is_allocation = tapped->type == PROFILE_ALLOC;
-	if (tapped->kind == TAP_RECORD && coverage->last_serial == event->thread->process->serial &&
+	bool is_allocation = event->type == PROFILE_ALLOC;
+	if (event->kind == EVENT_SAMPLE && coverage->last_serial == event->host->serial &&
 	    (!is_allocation || coverage->last_has_allocations))
 		return;
-	coverage->last_serial = event->thread->process->serial;
+	coverage->last_serial = event->host->serial;
+	coverage->last_has_allocations = true;
+	if (!host_records(event->host, PROFILE_INUSE))
+		return;
 
-	/* As for snapshots, the rings of one process count as one. */
+	/* The rings of one lineage count as one process, as they do for its readings. */
 	uint32_t key[] = {segment_lineage(identity), identity->pid};
 	uint32_t id = interner_add(&coverage->processes, key, sizeof key);
 	coverage->items = memory_reserve(coverage->items, &coverage->capacity, (size_t)id + 1,
@@ -50,18 +50,24 @@ void inuse_coverage_note(struct inuse_coverage *coverage, const struct decoded_e
 	process->has_allocations |= is_allocation;
 	coverage->has_allocations |= is_allocation;
 	coverage->last_has_allocations = process->has_allocations;
-	if (tapped->kind == TAP_CAVEAT)
-		process->caveats |= tapped->before.records & ~(uint64_t)CAVEAT_UNDATED;
-	if (tapped->kind == TAP_CAVEAT && event->roles & SNAPSHOT_LAST) {
-		process->caveats |= tapped->before.records;
-		process->read_age_ns = tapped->time_ns - tapped->since_ns;
+	if (event->kind == EVENT_READING_CAVEAT)
+		process->caveats |= event->before.records & ~(uint64_t)CAVEAT_UNDATED;
+	if (event->kind == EVENT_READING_CAVEAT && event->roles & READING_FINAL) {
+		process->caveats |= event->before.records;
+		process->read_age_ns = event->time_ns - event->since_ns;
 	}
-	if (tapped->kind == TAP_END)
-		process->ended_ns = MAX(process->ended_ns, tapped->time_ns);
-	if (tapped->kind == TAP_SNAPSHOT && event->roles & SNAPSHOT_LAST) {
-		process->reading_ns = tapped->time_ns;
+	if (event->kind == EVENT_HOST_ENDED)
+		process->ended_ns = MAX(process->ended_ns, event->time_ns);
+	if (event->kind == EVENT_READING_END && event->roles & READING_FINAL) {
+		process->reading_ns = event->time_ns;
 		coverage->has_reading = true;
 	}
+}
+
+struct sink heap_coverage_sink(struct heap_coverage *coverage)
+{
+	return (struct sink){take, coverage,
+			     .kinds = EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
 }
 
 static uint64_t age_ns(const struct covered_process *process, uint64_t end_ns)
@@ -76,7 +82,7 @@ static bool lacks_allocations(const struct covered_process *process)
 	return process->caveats & CAVEAT_NO_ALLOCATIONS && !process->has_allocations;
 }
 
-unsigned inuse_coverage_unknown_types(const struct inuse_coverage *coverage)
+unsigned heap_coverage_unknown_types(const struct heap_coverage *coverage)
 {
 	unsigned types = coverage->has_reading ? 0 : TYPE_BIT(PROFILE_INUSE);
 
@@ -90,7 +96,7 @@ unsigned inuse_coverage_unknown_types(const struct inuse_coverage *coverage)
 	return types;
 }
 
-static void warn_of_caveats(const struct inuse_coverage *coverage, bool is_cut)
+static void warn_of_caveats(const struct heap_coverage *coverage, bool is_cut)
 {
 	const struct covered_process *undated = NULL, *lacking = NULL;
 
@@ -113,8 +119,8 @@ static void warn_of_caveats(const struct inuse_coverage *coverage, bool is_cut)
 			    lacking->pid);
 }
 
-void inuse_coverage_report(const struct inuse_coverage *coverage, uint64_t end_ns, bool is_cut,
-			   bool quiet)
+void heap_coverage_report(const struct heap_coverage *coverage, uint64_t end_ns, bool is_cut,
+			  bool quiet)
 {
 	uint32_t count = coverage->processes.count;
 	uint32_t unknown = 0, unknown_pid = 0, oldest_pid = 0;

@@ -1,5 +1,8 @@
 exporter_sources += files(
   'capture_writer.c',
   'heap_coverage.c',
+  'import_sink.c',
   'recorder.c',
+  'tallies.c',
+  'window_sink.c',
 )

@@ -2,7 +2,6 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/worker.h"
-#include "exporter/capture/event_chunk.h"
 #include "exporter/capture/sample_encoder.h"
 #include "shm/base/clock.h"
 
@@ -18,17 +17,19 @@
 #define MAX_WAITING_NAMES (1 << 20)
 
 struct write_job {
-	struct cds_wfcq_node node;
+	struct job job;
+	struct recorder *recorder;
 	struct event_batch batch;
 };
 
-/* Without a file, it asks for another try at the names that are missing. */
+/* A job without a file asks for another try at the names that are still missing. */
 struct name_job {
-	struct cds_wfcq_node node;
+	struct job job;
+	struct recorder *recorder;
 	struct cds_list_head link;
 	struct capture_file *file; /* retained */
 	uint64_t file_number;
-	struct name_requests wishes;
+	struct name_requests requests;
 	uint64_t made_ns;
 };
 
@@ -36,22 +37,23 @@ struct recorder {
 	struct recorder_config config;
 	_Atomic size_t backlog_bytes;
 	_Atomic size_t waiting_names;
-	_Atomic int error;                /* since the last flush */
-	_Atomic bool has_failed;          /* ever */
-	_Atomic bool has_samples;         /* in the present file */
-	const char *_Atomic earlier_fate; /* of the file that was there before; or NULL */
+	_Atomic int error;        /* since the last flush */
+	_Atomic bool has_failed;  /* ever */
+	_Atomic bool has_samples; /* in the present file */
+	const char *_Atomic
+		earlier_loss; /* what happened to the earlier file, such as "deleted"; or NULL */
 
-	/* The draining thread's. */
+	/* The drain thread's. */
 	struct event_batch batch;
-	bool shedding;
+	bool is_shedding;
 
-	struct work_thread writing;
+	struct worker_thread writing;
 	struct capture_file *file;
 	uint64_t file_number;
 	struct dictionary samples;
-	bool is_amid_snapshot; /* which has to end in the same file */
+	bool is_amid_reading; /* of the heap, which must end in the same file */
 
-	struct work_thread naming;
+	struct worker_thread naming;
 	struct symbolizer *symbolizer;
 	struct dictionary names;
 	uint64_t names_file_number;
@@ -68,7 +70,7 @@ static void fail(struct recorder *recorder, int error)
 
 static void free_name_job(struct name_job *job)
 {
-	name_requests_fini(&job->wishes);
+	name_requests_fini(&job->requests);
 	capture_file_release(job->file);
 	free(job);
 }
@@ -80,7 +82,7 @@ static void write_names(struct recorder *recorder, struct name_job *job)
 	if (recorder->names_file_number != job->file_number)
 		dictionary_fini(&recorder->names);
 	recorder->names_file_number = job->file_number;
-	name_encode(&recorder->names, recorder->config.rules, recorder->symbolizer, &job->wishes,
+	name_encode(&recorder->names, recorder->config.rules, recorder->symbolizer, &job->requests,
 		    &chunks);
 
 	int result = capture_file_append(job->file, &chunks);
@@ -93,12 +95,12 @@ static void write_names(struct recorder *recorder, struct name_job *job)
 
 static void keep_for_retry(struct recorder *recorder, struct name_job *job)
 {
-	if (job->wishes.count == 0 || clock_ns(CLOCK_MONOTONIC) - job->made_ns > RETRY_NS ||
-	    recorder->retried_names + job->wishes.count > MAX_RETRIED_NAMES) {
+	if (job->requests.count == 0 || clock_ns(CLOCK_MONOTONIC) - job->made_ns > RETRY_NS ||
+	    recorder->retried_names + job->requests.count > MAX_RETRIED_NAMES) {
 		free_name_job(job);
 		return;
 	}
-	recorder->retried_names += job->wishes.count;
+	recorder->retried_names += job->requests.count;
 	cds_list_add_tail(&job->link, &recorder->retries);
 }
 
@@ -116,12 +118,12 @@ static void retry_names(struct recorder *recorder)
 	}
 }
 
-static void do_name_job(void *context, struct cds_wfcq_node *node)
+static void do_name_job(struct job *queued)
 {
-	struct recorder *recorder = context;
-	struct name_job *job = caa_container_of(node, struct name_job, node);
+	struct name_job *job = (struct name_job *)queued;
+	struct recorder *recorder = job->recorder;
 
-	recorder->waiting_names -= job->wishes.count;
+	recorder->waiting_names -= job->requests.count;
 	if (job->file)
 		write_names(recorder, job);
 	else
@@ -129,24 +131,25 @@ static void do_name_job(void *context, struct cds_wfcq_node *node)
 	keep_for_retry(recorder, job);
 }
 
-static void ask_for_names(struct recorder *recorder, struct name_requests *wishes)
+static void ask_for_names(struct recorder *recorder, struct name_requests *requests)
 {
 	if (recorder->waiting_names > MAX_WAITING_NAMES) {
 		log_message(LOG_WARNING, "naming lags; %s will lack %zu names",
-			    recorder->config.path, wishes->count);
-		name_requests_fini(wishes);
+			    recorder->config.path, requests->count);
+		name_requests_fini(requests);
 	}
-	if (wishes->count == 0)
+	if (requests->count == 0)
 		return;
 
 	struct name_job *job = memory_zeroed(1, sizeof *job);
 	job->file = capture_file_retain(recorder->file);
 	job->file_number = recorder->file_number;
-	job->wishes = *wishes;
+	job->requests = *requests;
 	job->made_ns = clock_ns(CLOCK_MONOTONIC);
-	recorder->waiting_names += wishes->count;
-	*wishes = (struct name_requests){0};
-	work_thread_submit(&recorder->naming, &job->node);
+	recorder->waiting_names += requests->count;
+	*requests = (struct name_requests){0};
+	job->recorder = recorder;
+	worker_thread_submit(&recorder->naming, &job->job, do_name_job);
 }
 
 /* The user or logrotate may take the file away. What it held stays gone, since that may be the
@@ -154,17 +157,17 @@ static void ask_for_names(struct recorder *recorder, struct name_requests *wishe
 static void leave_lost_file(struct recorder *recorder)
 {
 	const char *path = recorder->config.path;
-	const char *fate = recorder->file ? capture_file_check(recorder->file, path) : NULL;
+	const char *loss = recorder->file ? capture_file_check(recorder->file, path) : NULL;
 
-	if (!fate)
+	if (!loss)
 		return;
 	log_message(LOG_WARNING,
 		    "%s was %s while it was being recorded; starting it anew, without the samples "
 		    "so far",
-		    path, fate);
+		    path, loss);
 	capture_file_release(recorder->file);
 	recorder->file = NULL;
-	recorder->earlier_fate = fate;
+	recorder->earlier_loss = loss;
 	recorder->has_samples = false;
 }
 
@@ -179,19 +182,19 @@ static int open_file(struct recorder *recorder)
 	recorder->file_number++;
 	/* What has taken our file's place is not ours to empty. */
 	return capture_file_open(config->path, config->recording,
-				 recorder->earlier_fate ? CAPTURE_CONTINUE_ANY : config->reuse,
+				 recorder->earlier_loss ? CAPTURE_CONTINUE_ANY : config->reuse,
 				 &recorder->file);
 }
 
-static int make_room(struct recorder *recorder, struct name_requests *wishes)
+static int make_room(struct recorder *recorder, struct name_requests *requests)
 {
 	const struct settings *settings = recorder->config.settings;
 	int result = open_file(recorder);
 
-	if (result < 0 || settings->capture_bytes == 0 || recorder->is_amid_snapshot ||
+	if (result < 0 || settings->capture_bytes == 0 || recorder->is_amid_reading ||
 	    capture_file_bytes(recorder->file) < settings->capture_bytes)
 		return result;
-	ask_for_names(recorder, wishes);
+	ask_for_names(recorder, requests);
 	result = capture_file_rotate(recorder->config.path, settings->capture_files);
 	if (result < 0)
 		return result;
@@ -200,11 +203,11 @@ static int make_room(struct recorder *recorder, struct name_requests *wishes)
 	return open_file(recorder);
 }
 
-static void do_write_job(void *context, struct cds_wfcq_node *node)
+static void do_write_job(struct job *queued)
 {
-	struct recorder *recorder = context;
-	struct write_job *job = caa_container_of(node, struct write_job, node);
-	struct name_requests wishes = {0};
+	struct write_job *job = (struct write_job *)queued;
+	struct recorder *recorder = job->recorder;
+	struct name_requests requests = {0};
 	struct buffer chunk = {0};
 
 	leave_lost_file(recorder);
@@ -212,32 +215,33 @@ static void do_write_job(void *context, struct cds_wfcq_node *node)
 	int result = open_file(recorder);
 	sample_sort(&job->batch);
 	for (size_t next = 0; result == 0 && next < job->batch.count;) {
-		result = make_room(recorder, &wishes);
+		result = make_room(recorder, &requests);
 		if (result < 0)
 			break;
 		chunk.size = 0;
 		next = sample_encode_chunk(&recorder->samples, recorder->config.rules, &job->batch,
-					   next, &chunk, &wishes);
+					   next, &chunk, &requests);
 		result = capture_file_append(recorder->file, &chunk);
 		if (result == 0)
 			recorder->has_samples = true;
 
-		const struct tap_event *last = &job->batch.events[next - 1].tapped;
-		/* A caveat that ends the batch may have no snapshot to wait for. */
-		recorder->is_amid_snapshot = last->type == PROFILE_INUSE &&
-					     last->kind != TAP_SNAPSHOT &&
-					     (last->kind != TAP_CAVEAT || next < job->batch.count);
+		const struct batch_event *last = &job->batch.events[next - 1];
+		/* A caveat that ends the batch may have no reading after it. */
+		recorder->is_amid_reading =
+			profile_type_table[last->type].is_gauge &&
+			last->kind != EVENT_READING_END &&
+			(last->kind != EVENT_READING_CAVEAT || next < job->batch.count);
 	}
-	if (result == 0 && job->batch.readings.size) {
-		result = job->batch.count ? 0 : make_room(recorder, &wishes);
+	if (result == 0 && job->batch.chunks.size) {
+		result = job->batch.count ? 0 : make_room(recorder, &requests);
 		if (result == 0)
-			result = capture_file_append(recorder->file, &job->batch.readings);
+			result = capture_file_append(recorder->file, &job->batch.chunks);
 	}
 	if (result < 0) {
 		fail(recorder, result);
 		dictionary_fini(&recorder->samples); /* some definitions never reached the file */
 	}
-	ask_for_names(recorder, &wishes);
+	ask_for_names(recorder, &requests);
 	recorder->backlog_bytes -= event_batch_bytes(&job->batch);
 	buffer_fini(&chunk);
 	event_batch_fini(&job->batch);
@@ -251,7 +255,8 @@ static void submit_batch(struct recorder *recorder)
 	job->batch = recorder->batch;
 	recorder->batch = (struct event_batch){0};
 	recorder->backlog_bytes += event_batch_bytes(&job->batch);
-	work_thread_submit(&recorder->writing, &job->node);
+	job->recorder = recorder;
+	worker_thread_submit(&recorder->writing, &job->job, do_write_job);
 }
 
 int recorder_new(const struct recorder_config *config, struct recorder **out)
@@ -262,10 +267,9 @@ int recorder_new(const struct recorder_config *config, struct recorder **out)
 	recorder->symbolizer = symbolizer_new(config->symbols);
 	CDS_INIT_LIST_HEAD(&recorder->retries);
 
-	int result = work_thread_start(&recorder->naming, "ringprof-names", do_name_job, recorder);
+	int result = worker_thread_start(&recorder->naming, "ringprof-names");
 	if (result == 0)
-		result = work_thread_start(&recorder->writing, "ringprof-rcap", do_write_job,
-					   recorder);
+		result = worker_thread_start(&recorder->writing, "ringprof-rcap");
 	if (result < 0) {
 		recorder_free(recorder, UINT64_MAX);
 		return result;
@@ -280,8 +284,8 @@ bool recorder_free(struct recorder *recorder, uint64_t deadline_ns)
 	struct name_job *job, *next;
 
 	symbolizer_set_deadline(recorder->symbolizer, 0);
-	if (!work_thread_stop(&recorder->writing, deadline_ns) ||
-	    !work_thread_stop(&recorder->naming, deadline_ns))
+	if (!worker_thread_stop(&recorder->writing, deadline_ns) ||
+	    !worker_thread_stop(&recorder->naming, deadline_ns))
 		return false;
 	cds_list_for_each_entry_safe (job, next, &recorder->retries, link)
 		free_name_job(job);
@@ -294,30 +298,24 @@ bool recorder_free(struct recorder *recorder, uint64_t deadline_ns)
 	return true;
 }
 
-void recorder_add(struct recorder *recorder, struct source *source, const struct tap_event *event,
-		  const struct reader_record *record)
+void recorder_add(struct recorder *recorder, const struct event *event)
 {
-	bool full = recorder->backlog_bytes > RECORDER_MAX_BACKLOG_BYTES;
+	struct event_batch *batch = &recorder->batch;
+	bool is_full = recorder->backlog_bytes > RECORDER_MAX_BACKLOG_BYTES;
 
-	if (full && !recorder->shedding)
+	if (is_full && !recorder->is_shedding)
 		log_message(LOG_WARNING, "the disk lags; %s will show samples as [lost]",
 			    recorder->config.path);
-	recorder->shedding = full;
-	if (!full || event->kind == TAP_SNAPSHOT || event->kind == TAP_CAVEAT)
-		event_batch_add(&recorder->batch, source, event, record);
-	else if (event_batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
-		recorder->error = -ENOBUFS; /* thousands of processes, and still no room */
-	else if (event->kind != TAP_END)
-		event_batch_add_as_lost(&recorder->batch, source, event);
-	if (event_batch_bytes(&recorder->batch) > EARLY_CUT_BYTES)
+	recorder->is_shedding = is_full;
+	/* Without its end, a reader would ignore a whole reading, its [lost] part included. */
+	if (!is_full || event->kind == EVENT_READING_END || event->kind == EVENT_READING_CAVEAT)
+		event_batch_add(batch, event);
+	else if (event_batch_bytes(batch) > EARLY_CUT_BYTES)
+		recorder->error = -ENOBUFS; /* even the [lost] totals take too much room */
+	else if (event_has_weight(event))
+		event_batch_add_as_lost(batch, event);
+	if (event_batch_bytes(batch) > EARLY_CUT_BYTES)
 		recorder_cut(recorder, false);
-}
-
-void recorder_add_reading(struct recorder *recorder, const struct segment_identity *identity,
-			  const struct memory_reading *reading)
-{
-	if (recorder->backlog_bytes <= RECORDER_MAX_BACKLOG_BYTES)
-		memory_chunk_pack(identity, reading, &recorder->batch.readings);
 }
 
 void recorder_cut(struct recorder *recorder, bool forced)
@@ -334,7 +332,7 @@ void recorder_check_file(struct recorder *recorder)
 
 bool recorder_has_uncut(const struct recorder *recorder)
 {
-	return recorder->batch.count || recorder->batch.readings.size;
+	return !event_batch_is_empty(&recorder->batch);
 }
 
 void recorder_set_naming_deadline(struct recorder *recorder, uint64_t deadline_ns)
@@ -346,24 +344,25 @@ static void ask_for_retry(struct recorder *recorder)
 {
 	struct name_job *job = memory_zeroed(1, sizeof *job);
 
-	work_thread_submit(&recorder->naming, &job->node);
+	job->recorder = recorder;
+	worker_thread_submit(&recorder->naming, &job->job, do_name_job);
 }
 
 void recorder_sync(struct recorder *recorder, uint64_t deadline_ns)
 {
-	if (work_thread_backlog(&recorder->naming) == 0)
+	if (worker_thread_backlog(&recorder->naming) == 0)
 		ask_for_retry(recorder);
-	work_thread_wait(&recorder->writing, deadline_ns);
+	worker_thread_wait(&recorder->writing, deadline_ns);
 }
 
 int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct error *error)
 {
 	const char *path = recorder->config.path;
 
-	if (!work_thread_wait(&recorder->writing, deadline_ns))
+	if (!worker_thread_wait(&recorder->writing, deadline_ns))
 		return error_set(error, -ETIMEDOUT, "can't write %s: it takes no data", path);
 	ask_for_retry(recorder);
-	if (!work_thread_wait(&recorder->naming, deadline_ns))
+	if (!worker_thread_wait(&recorder->naming, deadline_ns))
 		return error_set(error, -ETIMEDOUT, "can't write the names in %s in time", path);
 
 	int result = atomic_exchange(&recorder->error, 0);
@@ -374,18 +373,18 @@ int recorder_flush(struct recorder *recorder, uint64_t deadline_ns, struct error
 				       capture_file_error_text(result));
 }
 
-void recorder_tell(const struct recorder *recorder, int flush_result, const char *suffix)
+void recorder_report(const struct recorder *recorder, int flush_result, const char *suffix)
 {
 	const char *path = recorder->config.path;
-	const char *fate = recorder->earlier_fate;
+	const char *loss = recorder->earlier_loss;
 
 	if (flush_result < 0 && !recorder->has_samples)
 		return; /* the error says it all */
 	if (flush_result < 0 || recorder->has_failed)
 		log_result("%s is incomplete: some samples or names could not be written", path);
-	else if (fate)
+	else if (loss)
 		log_result("wrote %s%s, without the samples from before it was %s", path, suffix,
-			   fate);
+			   loss);
 	else
 		log_result("wrote %s%s", path, suffix);
 }

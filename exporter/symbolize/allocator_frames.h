@@ -1,5 +1,6 @@
-/* Rust compiles its allocator into the program, so the collector can't leave those frames out by
- * their module. They go here, by name, so that a heap stack ends in the code that asked. */
+/* Cuts the allocator's frames off heap stacks, so that they end in the code that asked for memory.
+ * Rust compiles its allocator into the program, so the collector can't do that by module; we go by
+ * name. */
 #ifndef EXPORTER_SYMBOLIZE_ALLOCATOR_FRAMES_H
 #define EXPORTER_SYMBOLIZE_ALLOCATOR_FRAMES_H
 

@@ -12,7 +12,7 @@
 
 struct naming {
 	const struct window *window;
-	const struct naming_target *targets;
+	struct naming_target *const *targets;
 	size_t target_count;
 	struct interner frames;                  /* the window's distinct frames */
 	uint32_t *locations[NAMING_MAX_TARGETS]; /* by frame id */
@@ -23,7 +23,7 @@ struct naming {
 	uint32_t mappings[NAMING_MAX_TARGETS];
 };
 
-/* In the ELF file's addresses, so that all processes and runs agree on it. */
+/* The mapping is in the ELF file's addresses, so that all processes and runs agree on it. */
 static uint32_t add_mapping(struct profile *profile, const struct module *module)
 {
 	const struct module_entry *entry = &module->entry;
@@ -52,7 +52,7 @@ static uint32_t add_location(struct profile *profile, uint32_t mapping, uint64_t
 	size_t count = line_count < MAX_INLINE_DEPTH ? line_count : MAX_INLINE_DEPTH;
 
 	for (size_t i = 0; i < count; i++) {
-		/* However many are left out, the function that holds the code stays. */
+		/* If some inlined functions are left out, the outermost one still stays. */
 		const struct symbol_line *line = &lines[i + 1 == count ? line_count - 1 : i];
 		struct profile_function function = {.start_line = line->start_line};
 
@@ -80,7 +80,7 @@ static void add_marker(struct naming *naming, uint64_t frame, enum marker marker
 {
 	for (size_t i = 0; i < naming->target_count; i++)
 		naming->locations[i][frame_id(naming, frame)] =
-			profile_add_marker(naming->targets[i].profile, marker_name(marker));
+			profile_add_marker(naming->targets[i]->profile, marker_name(marker));
 }
 
 static void add_named_frame(void *context, size_t index, const struct symbol_line *lines,
@@ -102,20 +102,20 @@ static void add_named_frame(void *context, size_t index, const struct symbol_lin
 	}
 	for (size_t i = 0; i < naming->target_count; i++)
 		naming->locations[i][frame_id(naming, frame)] =
-			add_location(naming->targets[i].profile, naming->mappings[i],
+			add_location(naming->targets[i]->profile, naming->mappings[i],
 				     frame_address(frame), lines, line_count);
 }
 
 static void name_module(struct naming *naming, struct symbolizer *symbolizer,
 			const uint64_t *frames, size_t count)
 {
-	struct module *module = window_module(naming->window, frame_module(frames[0]));
+	struct module *module = module_map_get(&naming->window->modules, frame_module(frames[0]));
 	uint64_t *addresses = memory_resize(NULL, count, sizeof *addresses);
 
 	for (size_t i = 0; i < count; i++)
 		addresses[i] = frame_address(frames[i]);
 	for (size_t i = 0; i < naming->target_count; i++)
-		naming->mappings[i] = add_mapping(naming->targets[i].profile, module);
+		naming->mappings[i] = add_mapping(naming->targets[i]->profile, module);
 	naming->module = module;
 	naming->module_frames = frames;
 	symbolizer_resolve(symbolizer, module, addresses, count, add_named_frame, naming);
@@ -139,7 +139,8 @@ static void name_frames(struct naming *naming, struct symbolizer *symbolizer)
 		frames[id] = *(const uint64_t *)interner_key(&naming->frames, id, NULL);
 	qsort(frames, count, sizeof *frames, compare_frames);
 
-	/* Programs before libraries, which may use up a deadline with their debug information. */
+	/* Programs come first, since reading a library's debug information may use up the deadline.
+	 */
 	for (int pass = 0; pass < 2; pass++) {
 		for (size_t first = 0, end = 0; first < count; first = end) {
 			uint32_t number = frame_module(frames[first]);
@@ -147,7 +148,8 @@ static void name_frames(struct naming *naming, struct symbolizer *symbolizer)
 			while (end < count && frame_module(frames[end]) == number)
 				end++;
 			if (number &&
-			    (pass == 0) == !!(window_module(naming->window, number)->entry.flags &
+			    (pass == 0) == !!(module_map_get(&naming->window->modules, number)
+						      ->entry.flags &
 					      MODULE_EXECUTABLE))
 				name_module(naming, symbolizer, frames + first, end - first);
 		}
@@ -157,12 +159,9 @@ static void name_frames(struct naming *naming, struct symbolizer *symbolizer)
 	free(frames);
 }
 
-static uint32_t add_label_set(const struct naming_target *target, const struct window *window,
+static uint32_t add_label_set(struct naming_target *target, const struct window *window,
 			      uint32_t window_id)
 {
-	struct profile_label labels[LABELS_MAX_KEYS + 1];
-	struct tag_view tag;
-	size_t count = 0;
 	size_t size;
 	const uint8_t *tags = label_table_get(&window->labels, window_id, &size);
 	struct label_buffer rewritten = {0};
@@ -172,32 +171,50 @@ static uint32_t add_label_set(const struct naming_target *target, const struct w
 		tags = rewritten.bytes;
 		size = rewritten.size;
 	}
-	if (target->labels)
-		tags = label_table_get(target->labels,
-				       label_table_add_by_service(target->labels, tags, size),
+	if (target->max_bytes)
+		tags = label_table_get(&target->labels,
+				       label_table_add_by_service(&target->labels, tags, size),
 				       &size);
-	for (size_t offset = 0; tag_next(tags, size, &offset, &tag); count++) {
-		labels[count].key =
-			profile_add_text(target->profile, tag.key, tag.header.key_bytes);
-		labels[count].value =
-			profile_add_text(target->profile, tag.value, tag.header.value_bytes);
-	}
+
+	uint32_t id = profile_add_tags(target->profile, tags, size);
 	free(rewritten.bytes);
-	return profile_add_label_set(target->profile, labels, count);
+	return id;
+}
+
+size_t naming_target_bytes(const struct naming_target *target)
+{
+	return target->profile->stacks.memory_bytes + target->profile->samples.memory_bytes +
+	       target->heap.sums.keys.memory_bytes;
+}
+
+uint32_t naming_target_add(struct naming_target *target, struct sample_key key,
+			   struct profile_values values)
+{
+	if (!profile_type_table[key.type].is_gauge)
+		return profile_add_sample(target->profile, key.type, key.stack, key.label_set,
+					  values);
+	live_heap_add(&target->heap, target->profile, key, values);
+	return NO_ID;
+}
+
+void naming_target_fini(struct naming_target *target)
+{
+	profile_free(target->profile);
+	label_table_fini(&target->labels);
+	live_heap_fini(&target->heap);
+	*target = (struct naming_target){0};
 }
 
 static bool is_full(const struct naming_target *target)
 {
-	return target->max_bytes &&
-	       target->profile->stacks.memory_bytes + target->profile->samples.memory_bytes >
-		       target->max_bytes;
+	return target->max_bytes && naming_target_bytes(target) > target->max_bytes;
 }
 
 static uint32_t add_stack(const struct naming *naming, size_t target_index,
 			  struct stack_rewriter *rewriter, uint32_t window_stack,
 			  struct profile_sample_key key)
 {
-	const struct naming_target *target = &naming->targets[target_index];
+	const struct naming_target *target = naming->targets[target_index];
 	struct profile *profile = target->profile;
 	uint32_t locations[SEGMENT_MAX_DEPTH + 2];
 	size_t size;
@@ -207,7 +224,7 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index,
 
 	for (size_t i = 0; i < count; i++)
 		locations[i] = naming->locations[target_index][frame_id(naming, frames[i])];
-	if (key.type == PROFILE_ALLOC || key.type == PROFILE_INUSE)
+	if (TYPE_BIT(key.type) & TYPES_MEMORY)
 		count = allocator_frames_cut(profile, locations, count);
 	if (rewriter)
 		count = stack_rewriter_apply(rewriter, locations, count);
@@ -222,66 +239,45 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index,
 	return profile_add_stack(profile, locations, 1);
 }
 
-/* What each heir holds at each stack, which may be made of several raw ones. */
-struct inheritances {
-	struct interner keys; /* struct profile_sample_key */
-	struct profile_values *values;
-	size_t capacity;
-};
-
-static void add_inheritance(struct inheritances *sums, struct profile *profile,
-			    struct profile_sample_key key, struct profile_values values)
-{
-	uint32_t id = interner_add(&sums->keys, &key, sizeof key);
-
-	sums->values = memory_reserve(sums->values, &sums->capacity, (size_t)id + 1, sizeof values);
-	profile_values_add(&sums->values[id], values);
-	profile_note_inherited(profile, key.stack, key.label_set, sums->values[id]);
-}
-
 static void add_samples(const struct naming *naming, size_t target_index)
 {
-	const struct naming_target *target = &naming->targets[target_index];
+	struct naming_target *target = naming->targets[target_index];
 	const struct window *window = naming->window;
 	uint32_t *label_sets = memory_resize(NULL, window->labels.sets.count, sizeof *label_sets);
 	uint32_t *samples = memory_resize(NULL, window->samples.count, sizeof *samples);
 	struct stack_rewriter *rewriter = stack_rewriter_new(target->rules, target->profile);
-	struct inheritances inheritances = {0};
 
+	for (uint32_t id = 0; id < window->restarted.count; id++)
+		live_heap_forget(&target->heap, HOLDER_STOPPED,
+				 *(const uint32_t *)interner_key(&window->restarted, id, NULL));
 	for (uint32_t id = 0; id < window->labels.sets.count; id++)
 		label_sets[id] = NO_ID;
 	for (uint32_t id = 0; id < window->samples.count; id++) {
-		const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
-		uint32_t *label_set = &label_sets[key->label_set];
+		struct sample_key key =
+			*(const struct sample_key *)interner_key(&window->samples, id, NULL);
+		uint32_t *label_set = &label_sets[key.label_set];
 
-		if (target->omitted_types & TYPE_BIT(key->type))
+		if (target->omitted_types & TYPE_BIT(key.type))
 			continue;
 		if (*label_set == NO_ID)
-			*label_set = add_label_set(target, window, key->label_set);
+			*label_set = add_label_set(target, window, key.label_set);
 		sampling_table_add(&target->profile->sampling, *label_set,
-				   sampling_table_get(&window->sampling, key->label_set));
+				   sampling_table_get(&window->sampling, key.label_set));
 
-		struct profile_sample_key named = {.label_set = *label_set, .type = key->type};
-		named.stack = add_stack(naming, target_index, rewriter, key->stack, named);
-		named.heir = key->heir;
-		if (named.heir & HEIR_OF_STOP)
-			profile_add_stopped(target->profile, named, window->values[id]);
-		else if (named.heir)
-			add_inheritance(&inheritances, target->profile, named, window->values[id]);
-		else
-			samples[id] = profile_add_sample(target->profile, named.type, named.stack,
-							 named.label_set, window->values[id]);
+		key.label_set = *label_set;
+		key.stack = add_stack(naming, target_index, rewriter, key.stack,
+				      (struct profile_sample_key){0, key.label_set, key.type});
+		samples[id] = naming_target_add(target, key, window->values[id]);
 	}
+	live_heap_end_window(&target->heap);
 	if (window->timeline && target->profile->timeline)
 		timeline_merge(target->profile->timeline, window->timeline, samples);
-	interner_fini(&inheritances.keys);
-	free(inheritances.values);
 	stack_rewriter_free(rewriter);
 	free(samples);
 	free(label_sets);
 }
 
-static void stretch_times(struct profile *profile, const struct window *window)
+static void widen_profile(struct profile *profile, const struct window *window)
 {
 	uint64_t end_ns = profile->start_ns + profile->duration_ns;
 
@@ -298,7 +294,7 @@ static void stretch_times(struct profile *profile, const struct window *window)
 }
 
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,
-		       const struct naming_target *targets, size_t target_count)
+		       struct naming_target *const *targets, size_t target_count)
 {
 	struct naming naming = {.window = window, .targets = targets, .target_count = target_count};
 
@@ -315,9 +311,8 @@ void naming_add_window(struct symbolizer *symbolizer, const struct window *windo
 		naming.locations[i] = memory_zeroed(naming.frames.count, sizeof(uint32_t));
 	name_frames(&naming, symbolizer);
 	for (size_t i = 0; i < target_count; i++) {
-		window_void_restarted(window, targets[i].profile);
 		add_samples(&naming, i);
-		stretch_times(targets[i].profile, window);
+		widen_profile(targets[i]->profile, window);
 		free(naming.locations[i]);
 	}
 	interner_fini(&naming.frames);

@@ -1,4 +1,4 @@
-/* Turns a window of raw stacks into named samples. */
+/* Turns the raw stacks of a window into the named samples of a profile. */
 #ifndef EXPORTER_SYMBOLIZE_NAMING_H
 #define EXPORTER_SYMBOLIZE_NAMING_H
 
@@ -8,20 +8,30 @@
 
 #define NAMING_MAX_TARGETS 3
 
-/* A profile to add windows to. */
+/* A profile that windows are added to. Set what you need of the first four, and zero the rest. */
 struct naming_target {
-	struct profile *profile;
+	struct profile *profile;   /* owned */
+	const struct rules *rules; /* may be NULL */
 	unsigned omitted_types;
-	/* Bounds for one that takes many windows. Past `max_bytes`, new stacks are [overflow]. */
-	struct label_table *labels; /* may be NULL */
-	size_t max_bytes;           /* may be 0 */
-	const struct rules *rules;  /* may be NULL */
+	/* For one that takes many windows: past this size, new stacks become [overflow]. It also
+	 * bounds the label sets, as in a window. */
+	size_t max_bytes;
+
+	struct label_table labels;
+	struct live_heap heap; /* to be merged into the profile before that is encoded */
 };
 
-/* Names each distinct address once, for all the targets, and stretches their times over the
- * window's. A profile that has a timeline gets the window's added to it. What was inherited is left
- * for the caller to settle. */
+void naming_target_fini(struct naming_target *target);
+/* Adds a sample to the profile or, for a gauge, to the live heap. The key's ids are the profile's.
+ * Returns the sample's id, which means nothing for a gauge. */
+uint32_t naming_target_add(struct naming_target *target, struct sample_key key,
+			   struct profile_values values);
+/* The size that `max_bytes` is compared with. */
+size_t naming_target_bytes(const struct naming_target *target);
+
+/* Names each distinct address once for all the targets, and widens their time ranges to include
+ * the window's. A profile that has a timeline gets the window's added to it. */
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,
-		       const struct naming_target *targets, size_t target_count);
+		       struct naming_target *const *targets, size_t target_count);
 
 #endif

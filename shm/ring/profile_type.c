@@ -15,6 +15,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 			.count = {"samples", "count", "Samples", PROFILE_CPU, true},
 			.series = "process_cpu",
 			.route = "/debug/pprof/profile",
+			.noun = "CPU time",
 			.phrase = "of CPU time",
 		},
 	[PROFILE_WALL] =
@@ -30,6 +31,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 			.series = "wall",
 			.series_words = "wall time",
 			.route = "/debug/pprof/wall",
+			.noun = "wall time",
 			.phrase = "of wall time",
 			.help = {.weight = "Threads' wall time", .lost = "Wall time"},
 		},
@@ -48,6 +50,7 @@ const struct profile_type_info profile_type_table[PROFILE_TYPE_COUNT] = {
 				  true},
 			.series = "memory",
 			.route = "/debug/pprof/allocs",
+			.noun = "allocations",
 			.phrase = "allocated",
 			.help = {"Allocations", "Allocated bytes", "Allocated bytes"},
 		},
@@ -92,4 +95,14 @@ unsigned profile_types_in_lanes(uint32_t profiles)
 unsigned profile_types_of_same_kind(enum profile_type type)
 {
 	return profile_types_recorded(profile_type_table[type].kind_bit);
+}
+
+unsigned profile_types_gauges(void)
+{
+	unsigned types = 0;
+
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (profile_type_table[type].is_gauge)
+			types |= TYPE_BIT(type);
+	return types;
 }

@@ -50,6 +50,7 @@ struct profile_type_info {
 	const char *series;       /* Pyroscope's __name__ */
 	const char *series_words; /* what messages call the series, if not by that name */
 	const char *route;        /* of its HTTP endpoint */
+	const char *noun;         /* what a hint calls its samples. Not for a gauge */
 	const char *phrase; /* follows its total in a run's summary, as in "1.50s of CPU time" */
 	/* What the help on /metrics calls its totals. CPU has metrics of its own, a gauge has none,
 	 * and `count` is only for a type that weighs bytes. */
@@ -76,6 +77,7 @@ static inline uint8_t profile_type_record(enum profile_type type)
 unsigned profile_types_recorded(uint32_t profiles);
 /* The same, without the gauges. */
 unsigned profile_types_in_lanes(uint32_t profiles);
+unsigned profile_types_gauges(void);
 /* The set of types that are of the same kind as this one, itself included. */
 unsigned profile_types_of_same_kind(enum profile_type type);
 

@@ -12,28 +12,28 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void read_samples(struct sample_decoder *decoder, const struct stored_names *book)
+static void read_samples(struct sample_decoder *decoder, const struct stored_names *names)
 {
 	struct symbol_line lines[NAME_MAX_LINES];
-	struct reader_record record;
 	size_t line_count;
 	int result;
 
-	for (const struct decoded_event *event; (event = sample_decoder_next(decoder, &result));) {
-		const struct source *source = sample_decoder_source(decoder, event);
+	for (const struct decoded_event *decoded;
+	     (decoded = sample_decoder_next(decoder, &result));) {
+		const struct event *event = &decoded->event;
+		const struct event_stack *stack =
+			event->kind == EVENT_SAMPLE ? event_stack(event) : &(struct event_stack){0};
 
-		sample_decoder_record(decoder, event, &record);
-		if (record.header.frame_count > SEGMENT_MAX_DEPTH ||
-		    event->tapped.booked_weight > event->tapped.size.weight ||
-		    event->tapped.since_ns > event->tapped.time_ns ||
-		    strlen(source->identity->app) >= SEGMENT_APP_BYTES)
+		if (stack->depth > SEGMENT_MAX_DEPTH || event->weight > event->size.weight ||
+		    event->since_ns > event->time_ns || event->type >= PROFILE_TYPE_COUNT ||
+		    strlen(event->host->identity->app) >= SEGMENT_APP_BYTES)
 			abort();
-		for (size_t i = 0; i < record.header.frame_count; i++) {
-			const struct module *module =
-				source_module(source, frame_module(record.frames[i]));
+		for (size_t i = 0; i < stack->depth; i++) {
+			const struct module *module = module_table_get(
+				event->host->modules, frame_module(stack->frames[i]));
 
 			if (module)
-				stored_names_find(book, module, frame_address(record.frames[i]),
+				stored_names_find(names, module, frame_address(stack->frames[i]),
 						  lines, &line_count);
 		}
 	}
@@ -42,8 +42,8 @@ static void read_samples(struct sample_decoder *decoder, const struct stored_nam
 static void read_file(const struct buffer *file)
 {
 	struct chunk_reader reader = {.fd = memfd_create("capture", 0), .end = file->size};
-	struct stored_names book = {0};
-	struct sample_decoder *decoder = sample_decoder_new(&book);
+	struct stored_names names = {0};
+	struct sample_decoder *decoder = sample_decoder_new(&names);
 	struct cursor payload;
 
 	if (write(reader.fd, file->bytes, file->size) != (ssize_t)file->size)
@@ -52,14 +52,14 @@ static void read_file(const struct buffer *file)
 		if (chunk_reader_unpack(&reader, &payload) < 0)
 			continue;
 		if (reader.header.kind == CHUNK_NAMES) {
-			stored_names_read(&book, &reader.header, &payload);
+			stored_names_read(&names, &reader.header, &payload);
 		} else {
 			sample_decoder_open(decoder, &reader.header, payload);
-			read_samples(decoder, &book);
+			read_samples(decoder, &names);
 		}
 	}
 	sample_decoder_free(decoder);
-	stored_names_fini(&book);
+	stored_names_fini(&names);
 	chunk_reader_fini(&reader);
 	close(reader.fd);
 }
@@ -69,8 +69,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct buffer file = {0};
 	struct buffer plain = {0};
 
-	memory_chunk_read(&(struct cursor){data, data + size, false}, &(struct segment_identity){0},
-			  &(struct memory_reading){0});
+	event_chunk_read(&(struct chunk_header){.kind = CHUNK_MEMORY},
+			 &(struct cursor){data, data + size, false}, 0, &(struct stored_event){0});
 	/* Each chunk is a byte of kind and dictionary, a byte of size, and its operations. */
 	for (size_t at = 0; at + 2 < size; at += 2 + data[at + 1]) {
 		size_t left = size - at - 2;

@@ -5,7 +5,7 @@
 #include "shm/ring/layout.h"
 #include "shm/session/session.h"
 #include "shm/settings/text.h"
-#include "tools/command/command.h"
+#include "tools/command/subcommands.h"
 #include "tools/lib/installation.h"
 #include "tools/lib/probe.h"
 #include "tools/lib/run/interpreters.h"

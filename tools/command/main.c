@@ -1,7 +1,7 @@
 /* The `ringprof` program: finds the subcommand and runs it. */
 #include "exporter/options/spelling.h"
 #include "exporter/symbolize/symbolizer.h"
-#include "tools/command/command.h"
+#include "tools/command/subcommands.h"
 
 #include <stdio.h>
 #include <string.h>

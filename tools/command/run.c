@@ -4,7 +4,7 @@
 #include "shm/ring/layout.h"
 #include "shm/session/session.h"
 #include "shm/settings/text.h"
-#include "tools/command/command.h"
+#include "tools/command/subcommands.h"
 #include "tools/lib/installation.h"
 #include "tools/lib/run/environment.h"
 #include "tools/lib/run/other_libc.h"

@@ -1,5 +1,5 @@
 /* The list of subcommands. It is apart from main.c because tools/manual links it too. */
-#include "tools/command/command.h"
+#include "tools/command/subcommands.h"
 
 const struct command *const subcommands[] = {
 	&run_subcommand,      &status_subcommand, &top_subcommand,    &flush_subcommand,

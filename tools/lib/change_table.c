@@ -2,7 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
 #include "exporter/model/function_names.h"
-#include "tools/command/diff/units.h"
+#include "exporter/source/pprof/units.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "tools/lib/remote.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/address.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/control/registry.h"
 #include "tools/lib/print.h"
 

@@ -2,7 +2,7 @@
 #ifndef TOOLS_LIB_TYPE_CHOICE_H
 #define TOOLS_LIB_TYPE_CHOICE_H
 
-#include "tools/command/diff/input.h"
+#include "exporter/model/diff_input.h"
 
 /* Before and after, in one unit. */
 struct type_pair {

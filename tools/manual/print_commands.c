@@ -1,7 +1,7 @@
 /* Prints every command and its listed flags as JSON, for generate.py. */
 #include "exporter/options/exporter_options.h"
 #include "exporter/options/help.h"
-#include "tools/command/command.h"
+#include "tools/command/subcommands.h"
 
 static json_t *describe_setting(const struct setting *row)
 {

@@ -1,7 +1,7 @@
 #include "exporter/service/control/client.h"
 #include "exporter/base/memory.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/address.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/control/server.h"
 #include "shm/base/clock.h"
 

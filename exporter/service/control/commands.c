@@ -1,7 +1,7 @@
 #include "exporter/service/control/commands.h"
 #include "exporter/base/memory.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/service/mailbox.h"
 
@@ -22,7 +22,7 @@ static int control_flush(const struct control_context *context, const json_t *re
 {
 	(void)request, (void)reply;
 	memory_ask_for_dumps(context);
-	return live_flush(context->live, error);
+	return mailbox_flush(context->mailbox, context->settings->stop_timeout_ns, error);
 }
 
 static const struct command {

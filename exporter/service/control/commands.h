@@ -5,14 +5,13 @@
 #ifndef EXPORTER_SERVICE_CONTROL_COMMANDS_H
 #define EXPORTER_SERVICE_CONTROL_COMMANDS_H
 
+#include "exporter/service/status_view.h"
 #include "shm/settings/settings.h"
 
 #include <jansson.h>
 
 /* At most this many commands that block may run at once. The next is refused. */
 #define CONTROL_MAX_SLOW_COMMANDS 4
-
-struct live;
 
 /* State that the control threads share and change. */
 struct control_counters {
@@ -27,7 +26,8 @@ struct control_context {
 	int folder_fd;
 	int stop_fd;         /* readable once the exporter is ending; every wait must then stop */
 	uint64_t started_ns; /* CLOCK_REALTIME */
-	struct live *live;
+	struct mailbox *mailbox;
+	struct status_feed *status;
 	struct delivery *delivery;
 	struct control_counters *counters;
 	char listen[64]; /* the HTTP server's address and port, or "" */

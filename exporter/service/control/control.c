@@ -32,9 +32,9 @@ int control_run_service(const struct service_config *config)
 	struct control_server *server = NULL;
 	struct endpoints *endpoints = NULL;
 	int status = SESSION_EXIT_FATAL;
-	int result = context.stop_fd < 0
-			     ? -errno
-			     : live_new(config->settings, context.stop_fd, &context.live);
+	int result = context.stop_fd < 0 ? -errno : mailbox_new(context.stop_fd, &context.mailbox);
+
+	context.status = status_feed_new(config->settings, context.mailbox, context.stop_fd);
 
 	if (result < 0)
 		log_message(LOG_ERROR, "can't make an eventfd: %s", strerror(-result));
@@ -42,7 +42,8 @@ int control_run_service(const struct service_config *config)
 		result = endpoints_new(&context, &endpoints);
 	if (result == 0) {
 		server = control_server_new(&context);
-		service.live = context.live;
+		service.mailbox = context.mailbox;
+		service.status = context.status;
 		service.delivery = context.delivery;
 		service.on_folder_restored = reopen_server;
 		service.context = server;
@@ -53,7 +54,8 @@ int control_run_service(const struct service_config *config)
 		eventfd_write(context.stop_fd, 1);
 	control_server_free(server);
 	endpoints_free(endpoints);
-	live_free(context.live);
+	status_feed_free(context.status);
+	mailbox_free(context.mailbox);
 	delivery_free(context.delivery);
 	if (context.stop_fd >= 0)
 		close(context.stop_fd);

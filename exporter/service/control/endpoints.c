@@ -2,6 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/formats/pprof.h"
+#include "exporter/service/control/handlers.h"
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/service/control/metrics.h"
 #include "exporter/service/control/profile_query.h"
@@ -104,7 +105,7 @@ static void serve_metrics(nng_aio *aio)
 
 static void serve_health(nng_aio *aio)
 {
-	const char *trouble = live_trouble(route_of(aio)->endpoints->context->live);
+	const char *trouble = status_feed_stuck(route_of(aio)->endpoints->context->status);
 	char text[128];
 
 	snprintf(text, sizeof text, "%s%s", trouble ? "unhealthy: " : "ok", trouble ? trouble : "");
@@ -121,13 +122,15 @@ static void *take_profile(void *argument)
 	struct buffer body = {0};
 	struct profile *profile;
 	const struct measure *measure = slot->query.measure;
-	int result =
-		live_profile(slot->context->live, profile_types_of_same_kind(measure->type),
-			     slot->query.duration_ns, slot->query.app, false, &profile, &error);
+	struct pull_request pull = {.types = profile_types_of_same_kind(measure->type),
+				    .duration_ns = slot->query.duration_ns};
 
+	snprintf(pull.app, sizeof pull.app, "%s", slot->query.app);
+
+	int result = mailbox_pull(slot->context->mailbox, &pull, &profile, &error);
 	if (result == 0) {
 		if (measure->type != PROFILE_CPU)
-			result = live_check_recorded(profile, measure, &error);
+			result = control_check_recorded(profile, measure, &error);
 		if (profile_query_is_instant(measure->type))
 			pprof_encode_for_deltas(profile, measure, &body);
 		else

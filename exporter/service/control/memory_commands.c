@@ -1,8 +1,8 @@
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_figures.h"
 #include "exporter/service/control/memory_report.h"
 #include "exporter/service/control/metrics.h"
@@ -19,18 +19,18 @@
 #define TOTAL_TIMEOUT_NS (4 * NS_PER_SECOND)
 
 struct host_list {
-	struct live_host *items;
+	struct host_view *items;
 	size_t count;
 };
 
-static uint64_t rss_of(const struct live_host *host)
+static uint64_t rss_of(const struct host_view *host)
 {
 	return host->memory.groups[MEMORY_PROCESS].values[PROCESS_RSS];
 }
 
 static int compare_hosts(const void *left, const void *right)
 {
-	const struct live_host *a = left, *b = right;
+	const struct host_view *a = left, *b = right;
 
 	if (rss_of(a) != rss_of(b))
 		return rss_of(a) > rss_of(b) ? -1 : 1;
@@ -40,7 +40,7 @@ static int compare_hosts(const void *left, const void *right)
 /* Largest first. The items are for free(). */
 static struct host_list list_hosts(const struct control_context *context, const json_t *request)
 {
-	const struct live_view *view = live_read_begin(context->live);
+	const struct status_view *view = status_view_get(context->status);
 	struct host_list list = {memory_zeroed(view->host_count + 1, sizeof *list.items), 0};
 
 	for (size_t i = 0; i < view->host_count; i++) {
@@ -50,7 +50,7 @@ static struct host_list list_hosts(const struct control_context *context, const 
 			list.items[list.count++] = view->hosts[i];
 		json_decref(host);
 	}
-	live_read_end();
+	status_view_put();
 	qsort(list.items, list.count, sizeof *list.items, compare_hosts);
 	return list;
 }
@@ -82,7 +82,7 @@ int control_memory(const struct control_context *context, const json_t *request,
 
 	(void)error;
 	refresh_figures(context, request, false);
-	host_memory_want();
+	status_feed_want_memory(context->status);
 
 	struct host_list list = list_hosts(context, request);
 	for (size_t i = 0; i < list.count && i < MEMORY_REPLY_MAX_HOSTS; i++)
@@ -118,7 +118,7 @@ static void print_figure(FILE *stream, const struct host_list *list,
 	char name[96];
 
 	snprintf(name, sizeof name, "%s%s", section->metric_prefix, named->name);
-	for (const struct live_host *host = list->items; host < list->items + list->count; host++) {
+	for (const struct host_view *host = list->items; host < list->items + list->count; host++) {
 		const struct memory_figures *figures = &host->memory.groups[section->group];
 
 		if (!figures_have(figures, named->figure))
@@ -136,7 +136,7 @@ static void print_allocators(FILE *stream, const struct host_list *list, bool is
 	const char *name = is_info ? "allocator_info" : "allocator_configured";
 	bool has_heading = false;
 
-	for (const struct live_host *host = list->items; host < list->items + list->count; host++) {
+	for (const struct host_view *host = list->items; host < list->items + list->count; host++) {
 		uint32_t kind = host->memory.groups[MEMORY_ALLOCATOR].kind;
 
 		if (!allocator_kind_name(kind))
@@ -155,7 +155,7 @@ static void print_allocators(FILE *stream, const struct host_list *list, bool is
 
 void memory_print_metrics(FILE *stream, const struct control_context *context)
 {
-	host_memory_want();
+	status_feed_want_memory(context->status);
 
 	struct host_list list = list_hosts(context, NULL);
 	size_t left_out =

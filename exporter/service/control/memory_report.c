@@ -1,6 +1,6 @@
 #include "exporter/service/control/memory_report.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/control/memory_figures.h"
 #include "shm/base/clock.h"
 

@@ -4,7 +4,6 @@ exporter_sources += files(
   'commands.c',
   'control.c',
   'endpoints.c',
-  'json_text.c',
   'memory_commands.c',
   'memory_figures.c',
   'memory_report.c',
@@ -12,8 +11,8 @@ exporter_sources += files(
   'profile_query.c',
   'registry.c',
   'server.c',
-  'snapshot.c',
   'set.c',
+  'snapshot.c',
   'status.c',
   'top.c',
 )

@@ -77,7 +77,7 @@ static uint32_t add_app(struct interner *apps, const char *app)
 	return id;
 }
 
-static void print_hosts(FILE *stream, const struct live_view *view)
+static void print_hosts(FILE *stream, const struct status_view *view)
 {
 	struct interner apps = {0};
 	unsigned counts[MAX_APPS + 1] = {0};
@@ -95,9 +95,9 @@ static void print_hosts(FILE *stream, const struct live_view *view)
 	interner_fini(&apps);
 }
 
-static void print_cpu_totals(FILE *stream, const struct live_view *view)
+static void print_cpu_totals(FILE *stream, const struct status_view *view)
 {
-	const struct source_tally *tally = &view->tallies[PROFILE_CPU];
+	const struct tally *tally = &view->tallies[PROFILE_CPU];
 	struct profile_values total = control_tally_total(PROFILE_CPU, tally);
 	struct profile_values overwritten = control_overwritten(view);
 	const char *name;
@@ -134,7 +134,7 @@ static void print_total(FILE *stream, const struct measure *measure, bool is_los
 		print_seconds(stream, name, help, value);
 }
 
-static void print_other_totals(FILE *stream, const struct live_view *view)
+static void print_other_totals(FILE *stream, const struct status_view *view)
 {
 	for (enum profile_type type = PROFILE_CPU + 1; type < PROFILE_TYPE_COUNT; type++) {
 		const struct profile_type_info *info = &profile_type_table[type];
@@ -142,7 +142,7 @@ static void print_other_totals(FILE *stream, const struct live_view *view)
 		if (info->is_gauge)
 			continue;
 
-		const struct source_tally *tally = &view->tallies[type];
+		const struct tally *tally = &view->tallies[type];
 		struct profile_values total = control_tally_total(type, tally);
 		if (info->weighs_bytes)
 			print_total(stream, &info->count, false, info->help.count, total.count);
@@ -211,18 +211,18 @@ void metrics_print(FILE *stream, const struct control_context *context)
 	metrics_print_heading(stream, "build_info", "The exporter's version.");
 	print_series(stream, "build_info", "version", RINGPROF_VERSION, 1);
 	print_count(stream, "healthy", "0 while the pipeline is stuck.",
-		    !live_trouble(context->live));
+		    !status_feed_stuck(context->status));
 
-	const struct live_view *view = live_read_begin(context->live);
+	const struct status_view *view = status_view_get(context->status);
 	print_hosts(stream, view);
 	print_seconds(stream, "start_time_seconds", "When the exporter started.",
 		      context->started_ns);
-	print_count(stream, "rings_seen_total", "Rings found.", view->census.seen);
+	print_count(stream, "rings_seen_total", "Rings found.", view->rings.seen);
 	print_count(stream, "rings_set_aside_total", "Rings that could not be read.",
-		    view->census.set_aside);
+		    view->rings.set_aside);
 	print_cpu_totals(stream, view);
 	print_other_totals(stream, view);
-	live_read_end();
+	status_view_put();
 
 	delivery_read(context->delivery, &counters);
 	print_delivery(stream, &counters);

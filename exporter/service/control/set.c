@@ -1,6 +1,6 @@
 /* The "set" command: pauses or resumes hosts, or changes their sampling rate. */
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/mailbox.h"
 #include "shm/base/clock.h"
 #include "shm/ring/ring_request.h"
@@ -31,7 +31,7 @@ bool control_host_is_chosen(const json_t *request, const json_t *host)
 static int choose_hosts(const struct control_context *context, const json_t *request,
 			json_t *chosen, struct error *error)
 {
-	const struct live_view *view = live_read_begin(context->live);
+	const struct status_view *view = status_view_get(context->status);
 	size_t host_count = view->host_count;
 
 	for (size_t i = 0; i < host_count; i++) {
@@ -41,7 +41,7 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 			json_array_append(chosen, host);
 		json_decref(host);
 	}
-	live_read_end();
+	status_view_put();
 
 	size_t count = json_array_size(chosen);
 	if (host_count == 0)

@@ -1,7 +1,6 @@
 /* The "snapshot" command: saves what the rings hold as a capture in the control folder. */
 #include "exporter/service/control/address.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/snapshot_desk.h"
 #include "shm/settings/output_format.h"
 
 #include <errno.h>
@@ -28,7 +27,7 @@ int control_snapshot(const struct control_context *context, const json_t *reques
 	unlinkat(folder_fd, name, 0);
 
 	int fd = openat(folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	int result = fd < 0 ? -errno : snapshot_desk_ask(fd);
+	int result = fd < 0 ? -errno : mailbox_snapshot(context->mailbox, fd);
 	if (fd >= 0)
 		close(fd);
 	if (result < 0)

@@ -1,7 +1,7 @@
 /* The "status" command: the hosts, the totals of each profile type, and delivery to the server. */
 #include "exporter/base/log.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/mailbox.h"
 #include "exporter/ship/delivery.h"
 #include "shm/base/clock.h"
@@ -31,7 +31,7 @@ static json_t *describe_values(struct profile_values values)
 			 seconds(values.weight));
 }
 
-struct profile_values control_tally_total(enum profile_type type, const struct source_tally *tally)
+struct profile_values control_tally_total(enum profile_type type, const struct tally *tally)
 {
 	struct profile_values total = tally->sampled;
 
@@ -43,7 +43,7 @@ struct profile_values control_tally_total(enum profile_type type, const struct s
 	return total;
 }
 
-struct profile_values control_overwritten(const struct live_view *view)
+struct profile_values control_overwritten(const struct status_view *view)
 {
 	struct profile_values lost = view->tallies[PROFILE_CPU].lost;
 
@@ -51,7 +51,7 @@ struct profile_values control_overwritten(const struct live_view *view)
 				       lost.weight - view->no_lane.weight};
 }
 
-static json_t *describe_tally(enum profile_type type, const struct source_tally *tally)
+static json_t *describe_tally(enum profile_type type, const struct tally *tally)
 {
 	struct profile_values total = control_tally_total(type, tally);
 
@@ -64,9 +64,9 @@ static json_t *describe_tally(enum profile_type type, const struct source_tally 
 }
 
 /* The CPU totals go straight into `object`. Each other type gets a member, unless it is a gauge. */
-static void add_tallies(json_t *object, const struct source_tally *tallies)
+static void add_tallies(json_t *object, const struct tally *tallies)
 {
-	const struct source_tally *cpu = &tallies[PROFILE_CPU];
+	const struct tally *cpu = &tallies[PROFILE_CPU];
 	struct profile_values total = control_tally_total(PROFILE_CPU, cpu);
 
 	json_object_set_new(object, "samples", json_from_count(total.count));
@@ -106,7 +106,7 @@ json_t *control_describe_host(const struct segment_identity *identity)
 			 json_from_count(identity->pid));
 }
 
-static json_t *describe_in_full(const struct live_host *host)
+static json_t *describe_in_full(const struct host_view *host)
 {
 	const struct reader_status *status = &host->status;
 	json_t *object = control_describe_host(&host->identity);
@@ -127,15 +127,15 @@ static json_t *describe_in_full(const struct live_host *host)
 	return object;
 }
 
-static void add_view(json_t *reply, const struct live_view *view)
+static void add_view(json_t *reply, const struct status_view *view)
 {
 	json_t *hosts = json_array();
 
 	for (size_t i = 0; i < view->host_count; i++)
 		json_array_append_new(hosts, describe_in_full(&view->hosts[i]));
 	json_object_set_new(reply, "hosts", hosts);
-	json_object_set_new(reply, "rings_seen", json_from_count(view->census.seen));
-	json_object_set_new(reply, "rings_set_aside", json_from_count(view->census.set_aside));
+	json_object_set_new(reply, "rings_seen", json_from_count(view->rings.seen));
+	json_object_set_new(reply, "rings_set_aside", json_from_count(view->rings.set_aside));
 	add_tallies(reply, view->tallies);
 	json_object_set_new(reply, "lost",
 			    json_pack("{soso}", "overwritten",
@@ -206,9 +206,9 @@ int control_status(const struct control_context *context, const json_t *request,
 	json_object_set_new(reply, "start_time_seconds", seconds(context->started_ns));
 	json_object_set_new(reply, "server", text_or_null(context->settings->server));
 	json_object_set_new(reply, "interval_seconds", seconds(context->settings->interval_ns));
-	json_object_set_new(reply, "stuck", text_or_null(live_trouble(context->live)));
-	add_view(reply, live_read_begin(context->live));
-	live_read_end();
+	json_object_set_new(reply, "stuck", text_or_null(status_feed_stuck(context->status)));
+	add_view(reply, status_view_get(context->status));
+	status_view_put();
 	delivery_read(context->delivery, &counters);
 	add_delivery(reply, &counters);
 	json_object_set_new(reply, "last_error", describe_last_error(&counters));

@@ -1,10 +1,10 @@
 /* The "top" command: the hottest functions of the next few seconds, overall, by host and by tag. */
 #include "exporter/base/memory.h"
 #include "exporter/model/ranking.h"
+#include "exporter/model/window.h"
+#include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/json_text.h"
 #include "exporter/service/mailbox.h"
-#include "exporter/service/tap.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -173,6 +173,19 @@ static json_t *rank_tags(struct grouping *grouping, uint32_t host_key, uint32_t 
 	return tags;
 }
 
+int control_check_recorded(const struct profile *profile, const struct measure *measure,
+			   struct error *error)
+{
+	const char *kind = profile_type_table[measure->type].kind;
+
+	if (profile->types & profile_types_of_same_kind(measure->type))
+		return 0;
+	return error_set(error, -ENOENT,
+			 "no such host records a %s profile; start it with --profile %s or "
+			 "RINGPROF_PROFILE=%s",
+			 kind, kind, kind);
+}
+
 int control_top(const struct control_context *context, const json_t *request, json_t *reply,
 		struct error *error)
 {
@@ -186,19 +199,23 @@ int control_top(const struct control_context *context, const json_t *request, js
 	if (seconds < TOP_MIN_SECONDS || seconds > TOP_MAX_SECONDS)
 		return error_set(error, -ERANGE, "seconds must be from %g to %d", TOP_MIN_SECONDS,
 				 TOP_MAX_SECONDS);
-	int result = live_profile(context->live, measure ? TYPE_BIT(measure->type) : TYPES_ALL,
-				  (uint64_t)(seconds * NS_PER_SECOND), json_text_at(request, "app"),
-				  true, &profile, error);
+
+	struct pull_request pull = {.types = measure ? TYPE_BIT(measure->type) : TYPES_ALL,
+				    .duration_ns = (uint64_t)(seconds * NS_PER_SECOND),
+				    .labels_hosts = true};
+	snprintf(pull.app, sizeof pull.app, "%s", json_text_at(request, "app"));
+
+	int result = mailbox_pull(context->mailbox, &pull, &profile, error);
 	if (result < 0)
 		return result;
-	if (measure && (result = live_check_recorded(profile, measure, error)) < 0) {
+	if (measure && (result = control_check_recorded(profile, measure, error)) < 0) {
 		profile_free(profile);
 		return result;
 	}
 	if (!measure)
 		measure = measure_first(profile->types);
 
-	uint32_t host_key = profile_add_string(profile, TAP_LABEL_HOST);
+	uint32_t host_key = profile_add_string(profile, LABEL_HOST);
 	uint32_t wanted_key = profile_add_string(profile, json_text_at(request, "tag"));
 	struct grouping grouping = {profile, measure,
 				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};

@@ -1,9 +1,10 @@
 #include "exporter/source/files/file_source.h"
 #include "exporter/base/log.h"
+#include "exporter/capture/event_batch.h"
 #include "exporter/capture/event_chunk.h"
-#include "exporter/source/files/filter.h"
+#include "exporter/capture/sample_decoder.h"
+#include "exporter/source/files/reading_choice.h"
 #include "exporter/source/files/seen.h"
-#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -17,22 +18,41 @@ enum thread_mark {
 	THREAD_REFUSED,
 };
 
-struct walk {
-	struct replay_inputs *inputs;
+/* One pass over all the files. */
+struct pass {
+	struct file_source *source;
 	const struct replay_filter *filter;
-	struct walk_span span;
-	const struct walk_visitor *visitor;
-	bool quiet;
+	const struct sinks *sinks;
+	bool is_quiet;
 	struct sample_decoder *decoder;
 	struct seen seen;
-	struct seen held;           /* the samples of all the files, found at the first loss */
-	struct snapshots snapshots; /* likewise, or at the first snapshot */
-	bool has_previewed;
-	struct seen seen_inuse; /* each snapshot as if it were a process */
+	struct seen seen_readings; /* each reading as if it were a process */
 	uint64_t done_bytes;
-	uint64_t partial_samples;
-	uint64_t noted_process; /* the serial of the last whose types were noted */
+	uint64_t noted_serial; /* of the last host whose types were noted */
+
+	/* From a preview of all the files, which is made at the first loss or heap reading. */
+	bool has_previewed;
+	struct seen stored; /* the samples that any of them holds */
+	struct reading_choice readings;
 };
+
+static void emit(const struct pass *pass, const struct event *event)
+{
+	uint64_t shift_ns = pass->source->shift_ns;
+
+	if (!shift_ns && event->host->serial) {
+		sinks_emit(pass->sinks, event);
+		return;
+	}
+
+	struct event changed = *event;
+	changed.since_ns += shift_ns;
+	changed.time_ns += shift_ns;
+	/* Unknown hosts all look alike, so their lanes' numbers mean nothing. */
+	if (!event->host->serial)
+		changed.lane = LANE_UNNUMBERED;
+	sinks_emit(pass->sinks, &changed);
+}
 
 static uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
 {
@@ -41,250 +61,236 @@ static uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
 	return (uint64_t)((wide)value * part / whole);
 }
 
-static void resize_booking(struct tap_event *event, struct tap_totals size)
+static void resize(struct event *event, struct lane_totals size)
 {
 	if (event->size.weight)
-		event->booked_weight =
-			share_of(event->booked_weight, size.weight, event->size.weight);
+		event->weight = share_of(event->weight, size.weight, event->size.weight);
 	event->size = size;
 }
 
-/* How much of a booking had come to pass at a moment within its stretch, at an even pace. */
-static struct tap_totals passed_at(const struct tap_event *event, uint64_t time_ns)
+/* How much of the event had happened by a moment between its two times, at an even pace. */
+static struct lane_totals size_until(const struct event *event, uint64_t time_ns)
 {
 	uint64_t part_ns = time_ns - event->since_ns;
 	uint64_t whole_ns = event->time_ns - event->since_ns;
 	uint64_t records = share_of(event->size.records, part_ns, whole_ns);
 
 	if (event->size.records == 0)
-		return (struct tap_totals){0, share_of(event->size.weight, part_ns, whole_ns)};
-	return (struct tap_totals){records,
-				   share_of(event->size.weight, records, event->size.records)};
+		return (struct lane_totals){0, share_of(event->size.weight, part_ns, whole_ns)};
+	return (struct lane_totals){records,
+				    share_of(event->size.weight, records, event->size.records)};
 }
 
-/* Leaves what is new of a booking and lies within the span. False when nothing does. A part keeps
- * its place in the lane, so that a capture of it still overlaps the whole. */
-static bool trim_booking(struct tap_event *event, struct tap_totals fresh, struct walk_span span)
+/* Cuts an event without a stack down to what is `fresh` and lies within the range. Returns false
+ * when nothing is left. A part keeps its place in the lane, so that a capture of the part is still
+ * seen to overlap a capture of the whole. */
+static bool trim(struct event *event, struct lane_totals fresh, struct time_range range)
 {
-	uint64_t from_ns = MAX(event->since_ns, span.from_ns);
-	uint64_t to_ns = MIN(event->time_ns, span.to_ns);
+	uint64_t from_ns = MAX(event->since_ns, range.from_ns);
+	uint64_t to_ns = MIN(event->time_ns, range.to_ns);
 
 	if (from_ns > to_ns)
 		return false;
 	if (fresh.records != event->size.records || fresh.weight != event->size.weight) {
-		resize_booking(event, fresh);
-		event->lane = TAP_LANE_UNNUMBERED;
+		resize(event, fresh);
+		event->lane = LANE_UNNUMBERED;
 	}
 	if (to_ns - from_ns < event->time_ns - event->since_ns) {
-		struct tap_totals from = passed_at(event, from_ns);
-		struct tap_totals to = passed_at(event, to_ns);
+		struct lane_totals from = size_until(event, from_ns);
+		struct lane_totals to = size_until(event, to_ns);
 
 		event->before.records += from.records;
 		event->before.weight += from.weight;
-		resize_booking(event, (struct tap_totals){to.records - from.records,
-							  to.weight - from.weight});
+		resize(event,
+		       (struct lane_totals){to.records - from.records, to.weight - from.weight});
 	}
 	event->since_ns = from_ns;
 	event->time_ns = to_ns;
-	return event->kind == TAP_END || event->size.records || event->size.weight;
+	return event->kind == EVENT_HOST_ENDED || event->size.records || event->size.weight;
 }
 
-static void set_marks(struct walk *walk, const struct decoded_event *event)
+static bool is_in_range(const struct pass *pass, uint64_t time_ns)
 {
-	struct decoded_thread *thread = event->thread;
-	struct decoded_process *process = thread->process;
-
-	if (!thread->mark)
-		thread->mark = filter_admits(walk->filter,
-					     sample_decoder_source(walk->decoder, event), thread)
-				       ? THREAD_ADMITTED
-				       : THREAD_REFUSED;
-	if (!process->mark && process->serial)
-		process->mark = seen_process(&walk->seen, process->identity.id);
+	return time_ns >= pass->source->range.from_ns && time_ns <= pass->source->range.to_ns;
 }
 
-static void hand_over(struct walk *walk, const struct decoded_event *event)
+/* The filter runs once for each thread, and its answer is kept in the thread's mark. */
+static bool is_admitted(const struct pass *pass, const struct decoded_event *decoded)
 {
-	if (!walk->visitor->event(walk->visitor->context, walk->decoder, event))
-		walk->partial_samples++;
+	if (!decoded->thread->mark)
+		decoded->thread->mark = filter_admits_thread(pass->filter, &decoded->event)
+						? THREAD_ADMITTED
+						: THREAD_REFUSED;
+	return decoded->thread->mark == THREAD_ADMITTED;
 }
 
-static void visit(struct walk *walk, const struct decoded_event *event)
+/* A process's mark is its number in `seen`. Returns the part of the event's size that is new. */
+static struct lane_totals see(struct seen *seen, const struct decoded_event *decoded)
 {
-	struct decoded_thread *thread = event->thread;
-	struct decoded_process *process = thread->process;
-	struct tap_totals fresh = event->tapped.size;
-	struct decoded_event trimmed;
+	struct decoded_process *process = decoded->thread->process;
 
-	set_marks(walk, event);
-	if (process->mark)
-		fresh = seen_add(&walk->seen, process->mark, &event->tapped);
-	if (thread->mark == THREAD_REFUSED)
+	if (!process->host.serial)
+		return decoded->event.size;
+	if (!process->mark)
+		process->mark = seen_process(seen, process->identity.id);
+	return seen_add(seen, process->mark, &decoded->event);
+}
+
+static void visit(struct pass *pass, const struct decoded_event *decoded)
+{
+	struct lane_totals fresh = see(&pass->seen, decoded);
+
+	if (!is_admitted(pass, decoded))
 		return;
+	if (decoded->event.kind != EVENT_SAMPLE) {
+		struct event trimmed = decoded->event;
 
-	if (event->tapped.kind != TAP_RECORD) {
-		trimmed = *event;
-		if (!trim_booking(&trimmed.tapped, fresh, walk->span))
-			return;
-		event = &trimmed;
-	} else if (fresh.records == 0 || event->tapped.time_ns < walk->span.from_ns ||
-		   event->tapped.time_ns > walk->span.to_ns) {
-		return;
+		if (trim(&trimmed, fresh, pass->source->range))
+			emit(pass, &trimmed);
+	} else if (fresh.records && is_in_range(pass, decoded->event.time_ns)) {
+		emit(pass, &decoded->event);
 	}
-	hand_over(walk, event);
 }
 
-/* Errors and damage are left to the walk itself, which meets them too. */
-static void preview_input(struct walk *walk, struct sample_decoder *decoder,
+/* Errors and damage are left to the main pass, which meets them too. */
+static void preview_input(struct pass *pass, struct sample_decoder *decoder,
 			  const struct replay_input *input)
 {
 	struct chunk_reader reader = replay_input_reader(input);
-	struct seen *held = &walk->held;
 	struct cursor payload;
 	int result;
 
-	while (seen_bytes(held) + walk->snapshots.keys.memory_bytes <= MAX_SEEN_BYTES &&
+	while (seen_bytes(&pass->stored) + pass->readings.keys.memory_bytes <= MAX_SEEN_BYTES &&
 	       chunk_reader_next(&reader) > 0) {
 		if (reader.header.kind != CHUNK_SAMPLES ||
 		    chunk_reader_unpack(&reader, &payload) < 0)
 			continue;
 		sample_decoder_open(decoder, &reader.header, payload);
-		for (const struct decoded_event *event;
-		     (event = sample_decoder_next(decoder, &result));) {
-			struct decoded_process *process = event->thread->process;
-
-			snapshots_note(&walk->snapshots, event);
-			if (event->tapped.kind != TAP_RECORD ||
-			    event->tapped.type == PROFILE_INUSE || !process->serial)
-				continue;
-			if (!process->mark)
-				process->mark = seen_process(held, process->identity.id);
-			seen_add(held, process->mark, &event->tapped);
+		for (const struct decoded_event *decoded;
+		     (decoded = sample_decoder_next(decoder, &result));) {
+			if (decoded->event.kind != EVENT_SAMPLE)
+				reading_choice_note(&pass->readings, &decoded->event);
+			else if (!event_is_gauge(&decoded->event))
+				see(&pass->stored, decoded);
 		}
 	}
 	chunk_reader_fini(&reader);
 }
 
-/* A pass of its own over all the files, which most recordings of CPU time never need. */
-static void preview(struct walk *walk)
+/* Most recordings of CPU time never need this extra pass. */
+static void preview(struct pass *pass)
 {
-	if (walk->has_previewed)
+	struct replay_inputs *inputs = pass->source->inputs;
+
+	if (pass->has_previewed)
 		return;
 
-	struct sample_decoder *decoder = sample_decoder_new(&walk->inputs->book);
-	walk->snapshots = (struct snapshots){.from_ns = walk->span.from_ns,
-					     .to_ns = walk->span.to_ns,
-					     .start_ns = walk->inputs->start_ns,
-					     .interval_ns = walk->visitor->interval_ns};
-	for (size_t i = 0; i < walk->inputs->count; i++)
-		preview_input(walk, decoder, &walk->inputs->items[i]);
+	struct sample_decoder *decoder = sample_decoder_new(&inputs->names);
+	pass->readings = (struct reading_choice){pass->source->range, inputs->start_ns,
+						 .interval_ns = pass->source->interval_ns};
+	for (size_t i = 0; i < inputs->count; i++)
+		preview_input(pass, decoder, &inputs->items[i]);
 	sample_decoder_free(decoder);
-	walk->has_previewed = true;
+	pass->has_previewed = true;
 }
 
-static bool is_new_inuse(struct walk *walk, const struct decoded_event *event)
+static bool is_new_in_reading(struct pass *pass, const struct event *event)
 {
 	uint64_t id[SEGMENT_ID_BYTES / sizeof(uint64_t)];
 
-	memcpy(id, event->thread->process->identity.id, sizeof id);
-	id[0] += event->tapped.time_ns;
+	memcpy(id, event->host->identity->id, sizeof id);
+	id[0] += event->time_ns;
 
-	struct tap_totals fresh =
-		seen_add(&walk->seen_inuse, seen_process(&walk->seen_inuse, (const uint8_t *)id),
-			 &event->tapped);
+	struct lane_totals fresh =
+		seen_add(&pass->seen_readings,
+			 seen_process(&pass->seen_readings, (const uint8_t *)id), event);
 	return fresh.records || fresh.weight;
 }
 
-static void visit_inuse(struct walk *walk, const struct decoded_event *event)
+static void visit_gauge(struct pass *pass, const struct decoded_event *decoded)
 {
-	struct decoded_event judged = *event;
-	uint64_t time_ns = event->tapped.time_ns;
+	struct event event = decoded->event;
 
-	preview(walk);
-	set_marks(walk, event);
-	judged.roles = (uint8_t)snapshots_roles(&walk->snapshots, event);
-	if (!judged.roles && (time_ns < walk->span.from_ns || time_ns > walk->span.to_ns))
+	preview(pass);
+	event.roles = reading_choice_roles(&pass->readings, &event);
+	if (!event.roles && !is_in_range(pass, event.time_ns))
 		return;
-	/* Whatever tags are wanted, a snapshot supersedes the one before. */
-	if (event->tapped.kind == TAP_SNAPSHOT || event->tapped.kind == TAP_CAVEAT
-		    ? filter_admits_process(walk->filter, &event->thread->process->identity)
-		    : event->thread->mark == THREAD_ADMITTED && is_new_inuse(walk, event))
-		hand_over(walk, &judged);
+	/* A reading replaces the one before even if none of its samples has the wanted tags. */
+	if (event.kind == EVENT_READING_END || event.kind == EVENT_READING_CAVEAT
+		    ? filter_admits_process(pass->filter, event.host->identity)
+		    : is_admitted(pass, decoded) && is_new_in_reading(pass, &event))
+		emit(pass, &event);
 }
 
-typedef void event_visit(struct walk *walk, const struct decoded_event *event);
-
-/* Passes on the parts of a booking that `known` lacks, each with its own numbers. */
-static void visit_gaps(struct walk *walk, struct seen *known, const struct decoded_event *event,
-		       event_visit *next)
+/* Calls `next` for each run of the event's records that `known` lacks. */
+static void visit_gaps(struct pass *pass, struct seen *known, const struct decoded_event *decoded,
+		       void (*next)(struct pass *pass, const struct decoded_event *decoded))
 {
-	uint32_t process = seen_process(known, event->thread->process->identity.id);
-	const struct tap_event *whole = &event->tapped;
-	struct tap_event rest = *whole;
-	struct decoded_event gap = *event;
+	const struct event *whole = &decoded->event;
+	uint32_t process = seen_process(known, whole->host->identity->id);
+	struct event rest = *whole;
+	struct decoded_event gap = *decoded;
 
-	while (seen_take_gap(known, process, &rest, &gap.tapped)) {
+	while (seen_take_gap(known, process, &rest, &gap.event)) {
 		if (whole->size.weight)
-			gap.tapped.booked_weight = share_of(
-				whole->booked_weight, gap.tapped.size.weight, whole->size.weight);
-		next(walk, &gap);
+			gap.event.weight =
+				share_of(whole->weight, gap.event.size.weight, whole->size.weight);
+		next(pass, &gap);
 	}
 }
 
-static void visit_unseen(struct walk *walk, const struct decoded_event *event)
+static void visit_unseen(struct pass *pass, const struct decoded_event *decoded)
 {
-	visit_gaps(walk, &walk->seen, event, visit);
+	visit_gaps(pass, &pass->seen, decoded, visit);
 }
 
-static void note_types(struct walk *walk, const struct decoded_process *process)
+static void note_types(struct pass *pass, const struct host *host)
 {
-	if (!walk->visitor->recorded_types || !process->serial ||
-	    process->serial == walk->noted_process)
+	if (!host->serial || host->serial == pass->noted_serial)
 		return;
-	walk->noted_process = process->serial;
-	if (filter_admits_process(walk->filter, &process->identity))
-		*walk->visitor->recorded_types |=
-			profile_types_recorded(process->identity.profiles);
+	pass->noted_serial = host->serial;
+	if (filter_admits_process(pass->filter, host->identity))
+		pass->source->recorded_types |= profile_types_recorded(host->identity->profiles);
 }
 
-static void split_and_visit(struct walk *walk, const struct decoded_event *event)
+static void take_decoded(struct pass *pass, const struct decoded_event *decoded)
 {
-	const struct tap_event *tapped = &event->tapped;
+	const struct event *event = &decoded->event;
 
-	note_types(walk, event->thread->process);
-	if (tapped->kind != TAP_END && walk->filter->omitted_types & TYPE_BIT(tapped->type))
+	note_types(pass, event->host);
+	if (event->kind != EVENT_HOST_ENDED && pass->filter->omitted_types & TYPE_BIT(event->type))
 		return;
-	if (tapped->type == PROFILE_INUSE) {
-		visit_inuse(walk, event);
-	} else if (tapped->kind == TAP_RECORD || tapped->lane == TAP_LANE_UNNUMBERED ||
-		   tapped->size.records == 0 || !event->thread->process->serial) {
-		visit(walk, event);
-	} else if (tapped->lane >= TAP_LANE_DROPPED) {
-		visit_unseen(walk, event);
+	if (event_is_gauge(event)) {
+		visit_gauge(pass, decoded);
+	} else if (event->kind == EVENT_SAMPLE || event->lane == LANE_UNNUMBERED ||
+		   event->size.records == 0 || !event->host->serial) {
+		visit(pass, decoded);
+	} else if (event->lane >= SEGMENT_MAX_LANES) {
+		visit_unseen(pass, decoded);
 	} else {
-		/* What a ring had overwritten when one file was made, another may hold. */
-		preview(walk);
-		visit_gaps(walk, &walk->held, event, visit_unseen);
+		/* Records that were overwritten when one file was made may be in another. */
+		preview(pass);
+		visit_gaps(pass, &pass->stored, decoded, visit_unseen);
 	}
 }
 
-static int walk_chunk(struct walk *walk, struct replay_input *input, struct chunk_reader *reader)
+static int read_samples(struct pass *pass, struct replay_input *input, struct chunk_reader *reader)
 {
 	struct cursor payload;
 	int result = chunk_reader_unpack(reader, &payload);
 
 	if (result == 0) {
-		sample_decoder_open(walk->decoder, &reader->header, payload);
-		for (const struct decoded_event *event;
-		     (event = sample_decoder_next(walk->decoder, &result));)
-			split_and_visit(walk, event);
+		sample_decoder_open(pass->decoder, &reader->header, payload);
+		for (const struct decoded_event *decoded;
+		     (decoded = sample_decoder_next(pass->decoder, &result));)
+			take_decoded(pass, decoded);
 	}
-	if (seen_bytes(&walk->seen) + seen_bytes(&walk->held) + seen_bytes(&walk->seen_inuse) +
-			    walk->snapshots.keys.memory_bytes >
-		    MAX_SEEN_BYTES ||
-	    stored_names_is_full(&walk->inputs->book))
+
+	size_t bytes = seen_bytes(&pass->seen) + seen_bytes(&pass->stored) +
+		       seen_bytes(&pass->seen_readings) + pass->readings.keys.memory_bytes;
+	if (bytes > MAX_SEEN_BYTES || stored_names_is_full(&pass->source->inputs->names))
 		return -EFBIG;
-	if (result == -EBADMSG && !walk->quiet) {
+	if (result == -EBADMSG && !pass->is_quiet) {
 		log_message(LOG_WARNING,
 			    "%s is damaged: a chunk is malformed, and up to %u samples are lost",
 			    input->path, reader->header.samples);
@@ -293,151 +299,112 @@ static int walk_chunk(struct walk *walk, struct replay_input *input, struct chun
 	return result == -EBADMSG ? 0 : result;
 }
 
-static void walk_memory(const struct walk *walk, struct chunk_reader *reader)
+static void read_event_chunk(const struct pass *pass, struct chunk_reader *reader)
 {
-	uint64_t time_ns = reader->header.start_ns;
-	struct segment_identity identity;
-	struct memory_reading reading;
+	struct stored_event stored;
 	struct cursor payload;
 
-	if (time_ns >= walk->span.from_ns && time_ns <= walk->span.to_ns &&
+	if (is_in_range(pass, reader->header.start_ns) &&
 	    chunk_reader_unpack(reader, &payload) == 0 &&
-	    memory_chunk_read(&payload, &identity, &reading) &&
-	    filter_admits_process(walk->filter, &identity))
-		walk->visitor->memory(walk->visitor->context, &identity, &reading);
+	    event_chunk_read(&reader->header, &payload, pass->source->shift_ns, &stored) &&
+	    filter_admits_process(pass->filter, &stored.identity))
+		sinks_emit(pass->sinks, &stored.event);
 }
 
-static int walk_input(struct walk *walk, struct replay_input *input, struct error *error)
+static int read_input(struct pass *pass, struct replay_input *input, struct error *error)
 {
-	const struct walk_visitor *visitor = walk->visitor;
+	const struct file_source *source = pass->source;
 	struct chunk_reader reader = replay_input_reader(input);
+	const struct chunk_header *header = &reader.header;
 	int refusal = 0;
 	int result;
 
 	while ((result = chunk_reader_next(&reader)) > 0) {
-		if (reader.header.kind == CHUNK_MEMORY && visitor->memory)
-			walk_memory(walk, &reader);
-		if (reader.header.kind != CHUNK_SAMPLES)
+		if (sinks_take(pass->sinks, event_chunk_holds(header->kind)))
+			read_event_chunk(pass, &reader);
+		if (header->kind != CHUNK_SAMPLES ||
+		    !sinks_take(pass->sinks, EVENTS_IN_SAMPLE_CHUNKS))
 			continue;
-		if (visitor->chunk)
-			refusal = visitor->chunk(visitor->context, &reader.header,
-						 walk->done_bytes + reader.offset);
-		if (refusal < 0 || (result = walk_chunk(walk, input, &reader)) < 0)
+		if (source->before_chunk)
+			refusal = source->before_chunk(source->context,
+						       header->start_ns + header->span_ns / 2 +
+							       source->shift_ns,
+						       pass->done_bytes + reader.offset);
+		if (refusal < 0 || (result = read_samples(pass, input, &reader)) < 0)
 			break;
 	}
 	chunk_reader_fini(&reader);
-	walk->done_bytes += input->bytes;
+	pass->done_bytes += input->bytes;
 	return result < 0 ? replay_input_fail(input, result, error) : refusal;
 }
 
-static int walk_all(struct walk *walk, struct error *error)
+static void warn_of_gaps(struct decoder_counts counts)
 {
-	int result = 0;
-
-	walk->decoder = sample_decoder_new(&walk->inputs->book);
-	for (size_t i = 0; i < walk->inputs->count && result == 0; i++)
-		result = walk_input(walk, &walk->inputs->items[i], error);
-	if (walk->partial_samples)
+	if (counts.damaged_stacks)
 		log_message(LOG_WARNING,
 			    "%" PRIu64 " samples refer to what damaged chunks held, so they are "
 			    "[incomplete], have [unknown] frames or lack their tags",
-			    walk->partial_samples);
-	sample_decoder_free(walk->decoder);
-	seen_fini(&walk->seen);
-	seen_fini(&walk->held);
-	seen_fini(&walk->seen_inuse);
-	snapshots_fini(&walk->snapshots);
+			    counts.damaged_stacks);
+	if (counts.unknown_events)
+		log_message(LOG_WARNING,
+			    "skipped %" PRIu64 " events of a profile type from a newer ringprof",
+			    counts.unknown_events);
+}
+
+static int run_pass(struct file_source *source, const struct sinks *sinks, bool is_quiet,
+		    struct error *error)
+{
+	static const struct replay_filter no_filter;
+	struct replay_inputs *inputs = source->inputs;
+	struct pass pass = {.source = source,
+			    .filter = source->filter ? source->filter : &no_filter,
+			    .sinks = sinks,
+			    .is_quiet = is_quiet,
+			    .decoder = sample_decoder_new(&inputs->names)};
+	int result = 0;
+
+	for (size_t i = 0; i < inputs->count && result == 0; i++)
+		result = read_input(&pass, &inputs->items[i], error);
+	if (!is_quiet)
+		warn_of_gaps(sample_decoder_counts(pass.decoder));
+	sample_decoder_free(pass.decoder);
+	seen_fini(&pass.seen);
+	seen_fini(&pass.stored);
+	seen_fini(&pass.seen_readings);
+	reading_choice_fini(&pass.readings);
 	return result;
 }
 
-int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
-		struct walk_span span, const struct walk_visitor *visitor, struct error *error)
+int file_source_emit(struct file_source *source, const struct sinks *sinks, struct error *error)
 {
-	struct walk walk = {.inputs = inputs, .filter = filter, .span = span, .visitor = visitor};
-
-	return walk_all(&walk, error);
+	return run_pass(source, sinks, false, error);
 }
 
-static bool stretch_span(void *context, struct sample_decoder *decoder,
-			 const struct decoded_event *event)
+static void widen_range(void *context, const struct event *event)
 {
-	struct walk_span *span = context;
+	struct time_range *range = context;
 
-	(void)decoder;
-	span->from_ns = MIN(span->from_ns, event->tapped.time_ns);
-	span->to_ns = MAX(span->to_ns, event->tapped.time_ns);
-	return true;
+	range->from_ns = MIN(range->from_ns, event->time_ns);
+	range->to_ns = MAX(range->to_ns, event->time_ns);
 }
 
-static uint64_t on_day_of(struct replay_time time, uint64_t reference_ns, int days_later)
+int file_source_find_range(struct file_source *source, struct error *error)
 {
-	time_t seconds = (time_t)(reference_ns / NS_PER_SECOND) + time.zone_seconds;
-	struct tm day;
-
-	if (!(time.has_zone ? gmtime_r(&seconds, &day) : localtime_r(&seconds, &day)))
-		return 0;
-	seconds = (time_t)(time.ns / NS_PER_SECOND);
-	day = (struct tm){.tm_year = day.tm_year,
-			  .tm_mon = day.tm_mon,
-			  .tm_mday = day.tm_mday + days_later,
-			  .tm_hour = (int)(seconds / 3600),
-			  .tm_sec = (int)(seconds % 3600),
-			  .tm_isdst = -1};
-	seconds = time.has_zone ? timegm(&day) - time.zone_seconds : mktime(&day);
-	return (uint64_t)MAX(seconds, 0) * NS_PER_SECOND + time.ns % NS_PER_SECOND;
-}
-
-/* The first such time within the span, or else the nearest to it. */
-static uint64_t find_time_of_day(struct replay_time time, struct walk_span span)
-{
-	int days_later = on_day_of(time, span.from_ns, 0) < span.from_ns;
-	uint64_t after_ns = on_day_of(time, span.from_ns, days_later);
-	uint64_t before_ns = on_day_of(time, span.from_ns, days_later - 1);
-
-	return after_ns <= span.to_ns || after_ns - span.to_ns < span.from_ns - before_ns
-		       ? after_ns
-		       : before_ns;
-}
-
-static uint64_t moment(struct replay_time time, struct walk_span whole, uint64_t unset_ns)
-{
-	switch (time.kind) {
-	case REPLAY_TIME_ABSOLUTE:
-		return time.ns;
-	case REPLAY_TIME_AFTER_START:
-		return MIN(whole.from_ns, INT64_MAX) + MIN(time.ns, INT64_MAX);
-	case REPLAY_TIME_BEFORE_END:
-		return whole.to_ns - MIN(time.ns, whole.to_ns);
-	case REPLAY_TIME_OF_DAY:
-		return find_time_of_day(time, whole);
-	default:
-		return unset_ns;
-	}
-}
-
-int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
-		   struct walk_span *span, struct error *error)
-{
-	struct walk_span whole = {inputs->start_ns, inputs->end_ns};
+	const struct replay_filter *filter = source->filter;
+	struct time_range recorded = {source->inputs->start_ns, source->inputs->end_ns};
 	int result = 0;
 
-	/* The last seconds of a process that died are not those of the file. */
+	/* With --pid or --app, "the last 5 s" are those of that process, which may have died long
+	 * before the file ends. */
 	if ((filter->apps.count || filter->pids.count) &&
 	    (filter->from.kind > REPLAY_TIME_ABSOLUTE || filter->to.kind > REPLAY_TIME_ABSOLUTE)) {
 		struct replay_filter processes = {.apps = filter->apps, .pids = filter->pids};
-		struct walk_visitor visitor = {.event = stretch_span, .context = &whole};
-		struct walk walk = {.inputs = inputs,
-				    .filter = &processes,
-				    .span = {0, UINT64_MAX},
-				    .visitor = &visitor,
-				    .quiet = true};
+		struct file_source whole = {source->inputs, &processes, .range = TIME_RANGE_ALL};
+		struct sink sink = {widen_range, &recorded, .kinds = EVENTS_IN_SAMPLE_CHUNKS};
 
-		whole = (struct walk_span){UINT64_MAX, 0};
-		result = walk_all(&walk, error);
+		recorded = (struct time_range){UINT64_MAX, 0};
+		result = run_pass(&whole, ONLY_SINK(&sink), true, error);
 	}
-	span->from_ns = moment(filter->from, whole, 0);
-	if (filter->to.kind == REPLAY_TIME_OF_DAY)
-		whole.from_ns = MAX(whole.from_ns, span->from_ns);
-	span->to_ns = moment(filter->to, whole, UINT64_MAX);
+	source->range = time_range_resolve(filter->from, filter->to, recorded);
 	return result;
 }

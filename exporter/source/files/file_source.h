@@ -1,42 +1,31 @@
-/* Goes through the events of a replay's files: each once, and only those that a filter admits. */
+/* The source of a replay's events. It emits each event of the files once, however they overlap, and
+ * only if a filter admits it. */
 #ifndef EXPORTER_SOURCE_FILES_FILE_SOURCE_H
 #define EXPORTER_SOURCE_FILES_FILE_SOURCE_H
 
-#include "exporter/capture/sample_decoder.h"
-#include "exporter/replay/replay.h"
+#include "exporter/source/files/filter.h"
 #include "exporter/source/files/inputs.h"
-#include "exporter/source/files/reading_choice.h"
-#include "shm/memory/reading.h"
 
-struct walk_visitor {
-	/* Before each chunk's events. -errno ends the walk, and must have filled in the error. May
-	 * be NULL. */
-	int (*chunk)(void *context, const struct chunk_header *header, uint64_t done_bytes);
-	/* A process's `mark` numbers it from 1, or is 0 when its definition is lost. Returns false
-	 * when the event lacked a definition. */
-	bool (*event)(void *context, struct sample_decoder *decoder,
-		      const struct decoded_event *event);
+struct file_source {
+	struct replay_inputs *inputs;
+	const struct replay_filter *filter; /* may be NULL */
+	struct time_range range;
+	uint64_t shift_ns;    /* added to every time that is emitted, modulo 2^64 */
+	uint64_t interval_ns; /* for READING_OF_INTERVAL; may be 0 */
+
+	/* Called before the events of each chunk of samples, with the time in its middle. It can
+	 * stop the replay by returning -errno, having filled in the error. May be NULL. */
+	int (*before_chunk)(void *context, uint64_t middle_ns, uint64_t done_bytes);
 	void *context;
-	uint64_t interval_ns; /* for the roles of snapshots; may be 0 */
-	/* Gets memory figures. May be NULL. */
-	void (*memory)(void *context, const struct segment_identity *identity,
-		       struct memory_reading *reading);
-	/* Gets the types of the filter's processes, whatever types, times and tags it admits. May
-	 * be NULL. */
-	unsigned *recorded_types;
+
+	/* A result: the types that the filter's processes recorded, whatever else it leaves out. */
+	unsigned recorded_types;
 };
 
-struct walk_span {
-	uint64_t from_ns;
-	uint64_t to_ns; /* both included */
-};
-
-/* The filter's times, for these files. */
-int walk_find_span(struct replay_inputs *inputs, const struct replay_filter *filter,
-		   struct walk_span *span, struct error *error);
-/* Of a booking that lies partly within `span`, the visitor gets that share. It gets the snapshots
- * within `span`, and the last one even if that came before. */
-int walk_events(struct replay_inputs *inputs, const struct replay_filter *filter,
-		struct walk_span span, const struct walk_visitor *visitor, struct error *error);
+/* Sets `range` from the filter's times. */
+int file_source_find_range(struct file_source *source, struct error *error);
+/* Of [lost] or [unsampled] weight that lies partly within the range, it emits that share. It emits
+ * the heap readings within the range, and the final ones even if they came before. */
+int file_source_emit(struct file_source *source, const struct sinks *sinks, struct error *error);
 
 #endif

@@ -29,19 +29,19 @@ bool filter_admits_process(const struct replay_filter *filter,
 	       lists(&filter->apps, 0, identity->app, strlen(identity->app));
 }
 
-static bool admits_thread(const struct replay_filter *filter, const struct decoded_thread *thread)
+static bool lists_thread(const struct replay_filter *filter, const struct event *event)
 {
 	const char *name = "";
 	size_t name_bytes = 0;
 	struct tag_view tag;
 
-	for (size_t offset = 0; tag_next(thread->tags, thread->tag_bytes, &offset, &tag);) {
+	for (size_t offset = 0; tag_next(event->tags, event->tag_bytes, &offset, &tag);) {
 		if (tag.header.kind == TAG_THREAD_NAME) {
 			name = (const char *)tag.value;
 			name_bytes = strnlen(name, tag.header.value_bytes);
 		}
 	}
-	return lists(&filter->threads, thread->tid, name, name_bytes);
+	return lists(&filter->threads, event->tid, name, name_bytes);
 }
 
 static bool has_listed_value(const struct setting_pairs *wanted, const char *key,
@@ -60,15 +60,14 @@ static bool has_listed_value(const struct setting_pairs *wanted, const char *key
 	return false;
 }
 
-bool filter_admits(const struct replay_filter *filter, const struct source *source,
-		   const struct decoded_thread *thread)
+bool filter_admits_thread(const struct replay_filter *filter, const struct event *event)
 {
 	struct label_buffer labels = {0};
 	bool admitted =
-		filter_admits_process(filter, source->identity) && admits_thread(filter, thread);
+		filter_admits_process(filter, event->host->identity) && lists_thread(filter, event);
 
 	if (admitted && filter->tags.count)
-		source_labels(source, thread->tid, thread->tags, thread->tag_bytes, &labels);
+		host_labels(event->host, event->tid, event->tags, event->tag_bytes, &labels);
 	for (size_t i = 0; admitted && i < filter->tags.count; i++)
 		admitted = has_listed_value(&filter->tags, filter->tags.items[i].key, &labels);
 	free(labels.bytes);

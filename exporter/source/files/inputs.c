@@ -1,7 +1,7 @@
 #include "exporter/source/files/inputs.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/replay/replay.h"
+#include "exporter/capture/event_chunk.h"
 #include "exporter/source/rings/ring_copy.h"
 
 #include <errno.h>
@@ -154,13 +154,13 @@ static void report_damage(const struct replay_input *input, const struct chunk_r
 }
 
 static int read_names(struct replay_input *input, struct chunk_reader *reader,
-		      struct stored_names *book)
+		      struct stored_names *names)
 {
 	struct cursor payload;
 	int result = chunk_reader_unpack(reader, &payload);
 
 	if (result == 0)
-		result = stored_names_read(book, &reader->header, &payload);
+		result = stored_names_read(names, &reader->header, &payload);
 	if (result != -EBADMSG)
 		return result;
 	log_message(LOG_WARNING, "%s is damaged: a chunk of names is malformed", input->path);
@@ -168,10 +168,11 @@ static int read_names(struct replay_input *input, struct chunk_reader *reader,
 	return 0;
 }
 
-static int survey(struct replay_input *input, struct stored_names *book, struct error *error)
+static int scan_input(struct replay_input *input, struct stored_names *names, struct error *error)
 {
 	struct chunk_reader reader = replay_input_reader(input);
 	struct chunk_header last = {0};
+	uint64_t unknown_chunks = 0;
 	int result;
 
 	input->start_ns = UINT64_MAX;
@@ -182,14 +183,20 @@ static int survey(struct replay_input *input, struct stored_names *book, struct 
 		if (result == 0)
 			break;
 		input->chunks++;
+		unknown_chunks +=
+			reader.header.kind > CHUNK_NAMES && !event_chunk_holds(reader.header.kind);
 		if (reader.header.kind == CHUNK_SAMPLES)
 			note_samples(input, &reader.header, &last);
 		if (reader.header.kind == CHUNK_NAMES &&
-		    (result = read_names(input, &reader, book)) < 0)
+		    (result = read_names(input, &reader, names)) < 0)
 			break;
 	}
 	input->damage.cut_short |= reader.skipped_bytes > 0;
 	chunk_reader_fini(&reader);
+	if (unknown_chunks)
+		log_message(LOG_WARNING,
+			    "%s has %" PRIu64 " chunks from a newer ringprof, which are skipped",
+			    input->path, unknown_chunks);
 	if (input->damage.samples)
 		log_message(LOG_WARNING, "%s lacks at least %" PRIu64 " samples that it once held",
 			    input->path, input->damage.samples);
@@ -207,7 +214,7 @@ static int compare_rings(const void *left, const void *right)
 	return (a->index > b->index) - (a->index < b->index);
 }
 
-/* Of the first of these rings, among the rest. */
+/* Whether the process of the first ring went on to make one of the others, after an exec. */
 static bool has_successor(const struct ring_file *rings, size_t count)
 {
 	for (size_t i = 1; i < count; i++)
@@ -243,7 +250,8 @@ static int write_ring(const char *path, bool has_successor, struct exec_chains *
 static int convert_rings(struct replay_input *input, struct ring_file *rings, size_t count,
 			 struct error *error)
 {
-	struct capture_writer writer = {.symbolizer = symbolizer_new_for_rings()};
+	struct symbolizer *symbolizer = symbolizer_new_for_rings();
+	struct capture_writer writer = {.symbolizer = symbolizer};
 	struct exec_chains chains = {0};
 
 	*input = (struct replay_input){.path = rings[0].path,
@@ -259,9 +267,9 @@ static int convert_rings(struct replay_input *input, struct ring_file *rings, si
 				    &writer, &input->damage);
 	}
 	exec_chains_fini(&chains);
-	symbolizer_free(writer.symbolizer);
 
 	int written = capture_writer_finish(&writer);
+	symbolizer_free(symbolizer);
 	if (result < 0 || written < 0)
 		return replay_input_fail(input, result < 0 ? result : written, error);
 	input->bytes = (uint64_t)lseek(input->fd, 0, SEEK_END);
@@ -281,7 +289,7 @@ static int compare_inputs(const void *left, const void *right)
 }
 
 /* Adds the file to `inputs`, or to `rings`. */
-static int sort_out(struct replay_inputs *inputs, const char *path, struct ring_file *rings,
+static int add_path(struct replay_inputs *inputs, const char *path, struct ring_file *rings,
 		    size_t *ring_count, struct error *error)
 {
 	struct replay_input *input = &inputs->items[inputs->count++];
@@ -316,7 +324,7 @@ int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t 
 	*inputs = (struct replay_inputs){.items = memory_zeroed(count, sizeof *inputs->items),
 					 .start_ns = UINT64_MAX};
 	for (size_t i = 0; i < count && result == 0; i++)
-		result = sort_out(inputs, paths[i], rings, &ring_count, error);
+		result = add_path(inputs, paths[i], rings, &ring_count, error);
 	if (result == 0 && ring_count)
 		result = convert_rings(&inputs->items[inputs->count++], rings, ring_count, error);
 	free(rings);
@@ -325,7 +333,7 @@ int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t 
 		struct replay_input *input = &inputs->items[i];
 
 		input->gaps = memory_zeroed(1, sizeof *input->gaps);
-		result = survey(input, &inputs->book, error);
+		result = scan_input(input, &inputs->names, error);
 		inputs->bytes += input->bytes;
 		inputs->start_ns = MIN(inputs->start_ns, input->start_ns);
 		inputs->end_ns = MAX(inputs->end_ns, input->end_ns);
@@ -346,6 +354,6 @@ void replay_inputs_fini(struct replay_inputs *inputs)
 		free(input->gaps);
 	}
 	free(inputs->items);
-	stored_names_fini(&inputs->book);
+	stored_names_fini(&inputs->names);
 	*inputs = (struct replay_inputs){0};
 }

@@ -4,6 +4,7 @@
 
 #include "exporter/capture/chunk.h"
 #include "exporter/capture/stored_names.h"
+#include "shm/base/error.h"
 
 struct replay_damage {
 	uint64_t bytes;   /* that are in no whole chunk */
@@ -11,7 +12,8 @@ struct replay_damage {
 	bool cut_short;
 };
 
-/* A capture; or all the rings, turned into one. */
+/* A capture, or all the rings recorded into one in memory. A replay reads its input several times
+ * and in the order of time, which a ring that its host still writes to would not allow. */
 struct replay_input {
 	const char *path; /* borrowed */
 	int fd;
@@ -31,8 +33,14 @@ struct replay_inputs {
 	uint64_t bytes;
 	uint64_t start_ns;
 	uint64_t end_ns;
-	struct stored_names book;
+	struct stored_names names;
 };
+
+/* Whether the file starts like a capture or a ring, of any version. */
+bool replay_recognizes(const char *path);
+/* Every file is read more than once, which a pipe does not allow. Takes `fd`, and returns that of a
+ * temporary copy. A stream that is no capture is cut a little past `other_max_bytes`. */
+int replay_copy_stream(int fd, size_t other_max_bytes);
 
 /* Logs damage. On failure `error` names the file and the cause. Either way, call fini. */
 int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t count,

@@ -6,33 +6,35 @@
 #include <sys/param.h>
 
 /* In place of an interval's number. */
-#define WHOLE_SPAN UINT64_MAX
-#define ENDING (UINT64_MAX - 1)
+#define WHOLE_RANGE UINT64_MAX
+#define HOST_END (UINT64_MAX - 1)
 
+/* For each key, the table holds the latest time. */
 struct key {
 	uint8_t process[SEGMENT_ID_BYTES];
-	uint64_t stretch;
+	uint64_t interval;
 };
 
-void snapshots_fini(struct snapshots *snapshots)
+void reading_choice_fini(struct reading_choice *choice)
 {
-	interner_fini(&snapshots->keys);
-	free(snapshots->times_ns);
+	interner_fini(&choice->keys);
+	free(choice->times_ns);
 }
 
-/* Snapshots are taken at about whole intervals from the start, so the borders lie between. */
-uint64_t snapshots_interval(uint64_t start_ns, uint64_t interval_ns, uint64_t time_ns)
+/* Readings are taken at about whole intervals from the start, so the borders lie halfway between.
+ */
+uint64_t reading_interval(uint64_t start_ns, uint64_t interval_ns, uint64_t time_ns)
 {
 	return (time_ns - MIN(start_ns, time_ns) + interval_ns / 2) / interval_ns;
 }
 
-static struct key key_of(const struct decoded_event *event, uint64_t stretch)
+static struct key key_of(const struct event *event, uint64_t interval)
 {
-	const struct segment_identity *identity = &event->thread->process->identity;
-	struct key key = {.stretch = stretch};
+	const struct segment_identity *identity = event->host->identity;
+	struct key key = {.interval = interval};
 
-	/* A snapshot supersedes those of the process's earlier rings too. */
-	if (stretch == ENDING)
+	/* An end belongs to one ring, while a reading replaces those of its whole lineage. */
+	if (interval == HOST_END)
 		memcpy(key.process, identity->id, SEGMENT_ID_BYTES);
 	else
 		memcpy(key.process, (uint32_t[]){segment_lineage(identity), identity->pid},
@@ -40,64 +42,60 @@ static struct key key_of(const struct decoded_event *event, uint64_t stretch)
 	return key;
 }
 
-static void raise_time(struct snapshots *snapshots, const struct decoded_event *event,
-		       uint64_t stretch)
+static void raise_time(struct reading_choice *choice, const struct event *event, uint64_t interval)
 {
-	struct key key = key_of(event, stretch);
-	uint32_t id = interner_add(&snapshots->keys, &key, sizeof key);
+	struct key key = key_of(event, interval);
+	uint32_t id = interner_add(&choice->keys, &key, sizeof key);
 
-	snapshots->times_ns = memory_reserve(snapshots->times_ns, &snapshots->capacity,
-					     (size_t)id + 1, sizeof *snapshots->times_ns);
-	snapshots->times_ns[id] = MAX(snapshots->times_ns[id], event->tapped.time_ns);
+	choice->times_ns = memory_reserve(choice->times_ns, &choice->capacity, (size_t)id + 1,
+					  sizeof *choice->times_ns);
+	choice->times_ns[id] = MAX(choice->times_ns[id], event->time_ns);
 }
 
 /* UINT64_MAX when there is none. */
-static uint64_t latest_ns(const struct snapshots *snapshots, const struct decoded_event *event,
-			  uint64_t stretch)
+static uint64_t latest_ns(const struct reading_choice *choice, const struct event *event,
+			  uint64_t interval)
 {
-	struct key key = key_of(event, stretch);
+	struct key key = key_of(event, interval);
 	uint32_t id;
 
-	return interner_find(&snapshots->keys, &key, sizeof key, &id) ? snapshots->times_ns[id]
-								      : UINT64_MAX;
+	return interner_find(&choice->keys, &key, sizeof key, &id) ? choice->times_ns[id]
+								   : UINT64_MAX;
 }
 
-static uint64_t interval_of(const struct snapshots *snapshots, const struct decoded_event *event)
+static uint64_t interval_of(const struct reading_choice *choice, const struct event *event)
 {
-	return snapshots_interval(snapshots->start_ns, snapshots->interval_ns,
-				  event->tapped.time_ns);
+	return reading_interval(choice->start_ns, choice->interval_ns, event->time_ns);
 }
 
-void snapshots_note(struct snapshots *snapshots, const struct decoded_event *event)
+void reading_choice_note(struct reading_choice *choice, const struct event *event)
 {
-	const struct tap_event *tapped = &event->tapped;
-
-	if (tapped->kind == TAP_END)
-		raise_time(snapshots, event, ENDING);
-	if (tapped->kind != TAP_SNAPSHOT || tapped->time_ns > snapshots->to_ns)
+	if (event->kind == EVENT_HOST_ENDED)
+		raise_time(choice, event, HOST_END);
+	if (event->kind != EVENT_READING_END || event->time_ns > choice->range.to_ns)
 		return;
-	raise_time(snapshots, event, WHOLE_SPAN);
-	if (snapshots->interval_ns && tapped->time_ns >= snapshots->from_ns &&
-	    tapped->lane != TAP_LANE_INTERIM)
-		raise_time(snapshots, event, interval_of(snapshots, event));
+	raise_time(choice, event, WHOLE_RANGE);
+	if (choice->interval_ns && event->time_ns >= choice->range.from_ns &&
+	    event->lane != LANE_INTERIM_READING)
+		raise_time(choice, event, interval_of(choice, event));
 }
 
-unsigned snapshots_roles(const struct snapshots *snapshots, const struct decoded_event *event)
+unsigned reading_choice_roles(const struct reading_choice *choice, const struct event *event)
 {
-	uint64_t time_ns = event->tapped.time_ns;
+	uint64_t time_ns = event->time_ns;
 	unsigned roles = 0;
 
-	if (latest_ns(snapshots, event, WHOLE_SPAN) == time_ns &&
-	    latest_ns(snapshots, event, ENDING) >= snapshots->from_ns)
-		roles |= SNAPSHOT_LAST;
-	if (!snapshots->interval_ns)
+	if (latest_ns(choice, event, WHOLE_RANGE) == time_ns &&
+	    latest_ns(choice, event, HOST_END) >= choice->range.from_ns)
+		roles |= READING_FINAL;
+	if (!choice->interval_ns)
 		return roles;
 
-	/* As in the live run, a server gets no interim snapshot, unless the span ends in an
-	 * interval that has no other. */
-	uint64_t regular_ns = latest_ns(snapshots, event, interval_of(snapshots, event));
+	/* As in the live run, a server gets no interim reading. The exception is a range that ends
+	 * in an interval that has no other. */
+	uint64_t regular_ns = latest_ns(choice, event, interval_of(choice, event));
 	if (regular_ns == time_ns ||
-	    (regular_ns == UINT64_MAX && roles && time_ns >= snapshots->from_ns))
-		roles |= SNAPSHOT_LAST_OF_INTERVAL;
+	    (regular_ns == UINT64_MAX && roles && time_ns >= choice->range.from_ns))
+		roles |= READING_OF_INTERVAL;
 	return roles;
 }

@@ -10,8 +10,8 @@
 #define MAX_RANGES 1024
 
 struct range {
-	struct tap_totals from;
-	struct tap_totals to;
+	struct lane_totals from;
+	struct lane_totals to;
 };
 
 /* Its ranges are in order, and never touch. */
@@ -59,10 +59,10 @@ static uint64_t less(uint64_t value, uint64_t part)
 	return value > part ? value - part : 0;
 }
 
-static void take_overlap(struct tap_totals *fresh, const struct range *a, const struct range *b)
+static void take_overlap(struct lane_totals *fresh, const struct range *a, const struct range *b)
 {
-	const struct tap_totals *from = a->from.records > b->from.records ? &a->from : &b->from;
-	const struct tap_totals *to = a->to.records < b->to.records ? &a->to : &b->to;
+	const struct lane_totals *from = a->from.records > b->from.records ? &a->from : &b->from;
+	const struct lane_totals *to = a->to.records < b->to.records ? &a->to : &b->to;
 
 	if (to->records <= from->records)
 		return;
@@ -87,14 +87,14 @@ static void splice(struct seen *seen, struct seen_lane *lane, size_t first, size
 	}
 }
 
-struct tap_totals seen_add(struct seen *seen, uint32_t process, const struct tap_event *event)
+struct lane_totals seen_add(struct seen *seen, uint32_t process, const struct event *event)
 {
-	struct tap_totals fresh = event->size;
+	struct lane_totals fresh = event->size;
 	struct range added = {
 		event->before,
 		{event->before.records + fresh.records, event->before.weight + fresh.weight}};
 
-	if (event->lane == TAP_LANE_UNNUMBERED || fresh.records == 0)
+	if (event->lane == LANE_UNNUMBERED || fresh.records == 0)
 		return fresh;
 
 	struct seen_lane *lane = find_lane(seen, process, event->lane);
@@ -118,17 +118,17 @@ struct tap_totals seen_add(struct seen *seen, uint32_t process, const struct tap
 			merged.to = range->to;
 	}
 	splice(seen, lane, first, end, merged);
-	return fresh.records ? fresh : (struct tap_totals){0};
+	return fresh.records ? fresh : (struct lane_totals){0};
 }
 
-/* Takes from the event's start all that comes before `point`. */
-static void advance(struct tap_event *event, struct tap_totals point)
+/* Cuts off the part of the event that comes before `point`. */
+static void advance(struct event *event, struct lane_totals point)
 {
 	uint64_t records = less(point.records, event->before.records);
 	uint64_t weight = MIN(less(point.weight, event->before.weight), event->size.weight);
 
 	if (records >= event->size.records) {
-		event->size = (struct tap_totals){0};
+		event->size = (struct lane_totals){0};
 		return;
 	}
 	event->before.records += records;
@@ -137,11 +137,11 @@ static void advance(struct tap_event *event, struct tap_totals point)
 	event->size.weight -= weight;
 }
 
-bool seen_take_gap(struct seen *seen, uint32_t process, struct tap_event *rest,
-		   struct tap_event *gap)
+bool seen_take_gap(struct seen *seen, uint32_t process, struct event *rest, struct event *gap)
 {
 	const struct seen_lane *lane = find_lane(seen, process, rest->lane);
-	/* So many gaps could make another list forget ranges, and then count them twice. */
+	/* A lane with this many gaps is treated as empty. Passing them all on could overflow the
+	 * caller's own list of ranges, which would then count records twice. */
 	size_t count = lane->count < MAX_RANGES / 4 ? lane->count : 0;
 	size_t next = 0;
 
@@ -152,7 +152,7 @@ bool seen_take_gap(struct seen *seen, uint32_t process, struct tap_event *rest,
 	if (next < count)
 		advance(rest, lane->ranges[next].from);
 	else
-		rest->size = (struct tap_totals){0};
+		rest->size = (struct lane_totals){0};
 	gap->size.records -= rest->size.records;
 	gap->size.weight -= rest->size.weight;
 	return gap->size.records > 0;

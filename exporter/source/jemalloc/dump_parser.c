@@ -81,7 +81,8 @@ static bool parse_between_stacks(struct dump_parser *parser, const char *at)
 		parser->state = DUMP_AT_END;
 		return true;
 	}
-	/* One thread's share, which "t*" includes, or an age that newer versions add. */
+	/* We skip a single thread's figures, which "t*" includes, and the ages that newer versions
+	 * add. */
 	return is_over(at) || (at[0] == 't' && at[1] >= '0' && at[1] <= '9') ||
 	       take_text(&at, "f:");
 }

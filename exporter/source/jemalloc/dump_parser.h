@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* A longer stack is cut. The line holds that many addresses. */
+/* A longer stack is cut. The buffer for a line has room for this many addresses. */
 #define DUMP_MAX_FRAMES SEGMENT_MAX_DEPTH
 #define DUMP_LINE_BYTES (DUMP_MAX_FRAMES * sizeof " 0x0123456789abcdef")
 /* An estimate past this is damage. Sums of a dump's worth of them stay far from overflow. */
@@ -53,7 +53,8 @@ struct dump_parser {
 	char line[DUMP_LINE_BYTES];
 };
 
-/* -EBADMSG, also for every later call. The stacks before the fault have been handed over. */
+/* Fails with -EBADMSG, and so does every later call. The callback has had the stacks before the
+ * fault. */
 int dump_parser_feed(struct dump_parser *parser, const char *bytes, size_t size);
 /* After the last bytes. -ENODATA when they end within a line or a stack, which is then dropped. */
 int dump_parser_finish(const struct dump_parser *parser);

@@ -83,7 +83,8 @@ int dump_stacks_read(struct dump_stacks *stacks, const struct dump_slot *slot, c
 	dump_parser_feed(&parser, (const char *)bytes + text_off, slot->bytes - text_off);
 	stacks->is_whole = dump_parser_finish(&parser) == 0 && !(slot->flags & DUMP_CUT_SHORT) &&
 			   !job.has_refused;
-	/* The head's figures are rounded apart from the stacks', so they only fill a known gap. */
+	/* The total in the dump's header is rounded separately, so it never quite equals the sum.
+	 * We use it only when stacks are known to be missing. */
 	stacks->total = stacks->sum;
 	if (!stacks->is_whole)
 		add_counts(

@@ -1,4 +1,4 @@
-/* A dump from a ring, as stacks of that ring's frames. */
+/* Reads a jemalloc dump from a ring, and turns its addresses into that ring's frames. */
 #ifndef EXPORTER_SOURCE_JEMALLOC_DUMP_STACKS_H
 #define EXPORTER_SOURCE_JEMALLOC_DUMP_STACKS_H
 
@@ -7,7 +7,8 @@
 #include "exporter/source/jemalloc/dump_parser.h"
 #include "shm/ring/memory_layout.h"
 
-/* The rest of a dump is not told apart. Real ones fill their slot sooner. */
+/* Further stacks count only towards the total. A real dump fills its slot before it has this many.
+ */
 #define DUMP_MAX_STACKS (1U << 17)
 
 struct dump_entry {

@@ -14,7 +14,8 @@
 /* Refreshing takes at most one part in this many of a core, for each host. */
 #define COST_RATIO 500
 #define MAX_PAUSE_NS (10 * NS_PER_SECOND)
-/* A library may give way to another of the same size. */
+/* We refresh at least this often, since swapping one library for another of the same size shows no
+ * change. */
 #define MAX_AGE_NS (30 * NS_PER_SECOND)
 #define MAX_DESCRIPTORS_SEARCHED 4096
 
@@ -23,7 +24,7 @@ struct held_file {
 	struct mapped_file_key key;
 	size_t references;
 	int fd;
-	bool was_sought; /* among its host's descriptors */
+	bool was_sought; /* we have searched its host's descriptors for it */
 	char *path;
 };
 
@@ -44,7 +45,7 @@ const char *held_file_path(const struct held_file *file)
 
 static int keep_if_mapped(int fd, const struct stat *file, const struct process_mapping *mapping)
 {
-	/* Not the device: overlayfs and btrfs report another one to stat. */
+	/* Only the inode is compared, since overlayfs and btrfs report another device to stat. */
 	if (fd >= 0 && file->st_ino == mapping->inode)
 		return fd;
 	if (fd >= 0)
@@ -80,8 +81,8 @@ static int open_mapping(const struct process *process, const struct process_mapp
 	return fd < 0 ? -1 : fd;
 }
 
-/* A host that loads from a memfd often keeps it open. Its links are read before any is followed,
- * since they may lead to a file system that hangs. */
+/* Searches the host's descriptors, since a host that loads from a memfd often keeps it open. We
+ * read each link before following it, as it may lead to a file system that hangs. */
 static int open_by_descriptor(const struct process *process, const struct process_mapping *mapping)
 {
 	char link[NAME_MAX + 32], target[PATH_MAX];
@@ -106,7 +107,7 @@ static int open_by_descriptor(const struct process *process, const struct proces
 	return fd;
 }
 
-/* The ways to a file without a name that need no root. */
+/* Tries the ways of opening a deleted file or a memfd that don't need root. */
 static int open_nameless(struct held_pool *pool, struct held_file *file,
 			 const struct process *process, const struct process_mapping *mapping)
 {
@@ -184,7 +185,8 @@ void held_files_refresh(struct held_files *held, const struct process *process)
 	uint64_t library_kib = process_library_kib(process);
 
 	process_list_code(process, hold_mapping, &(struct refresh){&fresh, process});
-	/* A process that has just died shows none, and its last samples still need the files. */
+	/* A process that has just died shows no mappings. Keep the old files then, for its last
+	 * samples. */
 	if (fresh.count) {
 		held_files_fini(held);
 		*held = fresh;
@@ -196,7 +198,7 @@ void held_files_refresh(struct held_files *held, const struct process *process)
 		held->pause_ns = MAX_PAUSE_NS;
 }
 
-bool held_files_keep_up(struct held_files *held, const struct process *process)
+bool held_files_poll(struct held_files *held, const struct process *process)
 {
 	uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - held->refreshed_ns;
 

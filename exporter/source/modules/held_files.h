@@ -1,5 +1,4 @@
-/*
- * Descriptors for the code that live hosts have mapped. A library's entry reaches the ring only
+/* Keeps open the code files that running hosts have mapped. A library's entry reaches the ring only
  * with its first sample. If the file was replaced by then, only root could still open the old one.
  */
 #ifndef EXPORTER_SOURCE_MODULES_HELD_FILES_H
@@ -12,7 +11,7 @@
 struct held_pool {
 	struct held_file *files;
 	struct offered_libraries *offered; /* borrowed; may be NULL */
-	bool keeps_files; /* in this folder, from one sidecar to the next: see kept_files.h */
+	bool keeps_files; /* leaves copies in `folder_fd` for the next sidecar: see kept_files.h */
 	int folder_fd;
 };
 
@@ -22,7 +21,7 @@ struct held_mapping {
 	struct held_file *file;
 };
 
-/* One host's. All zeros but for the pool is empty. */
+/* The files of one host. Set the pool, and zero the rest. */
 struct held_files {
 	struct held_pool *pool;
 	struct held_mapping *mappings;
@@ -30,17 +29,17 @@ struct held_files {
 	size_t capacity;
 	uint64_t library_kib;  /* at the last refresh */
 	uint64_t refreshed_ns; /* CLOCK_MONOTONIC */
-	uint64_t pause_ns;     /* after which another refresh is affordable */
+	uint64_t pause_ns;     /* until the next refresh, to bound their cost */
 };
 
-/* As the exporter ends, before its hosts are closed. */
+/* Call it as the exporter ends, before its rings are closed. */
 void held_pool_leave_copies(const struct held_pool *pool);
 
 void held_files_fini(struct held_files *held);
 void held_files_refresh(struct held_files *held, const struct process *process);
-/* Refreshes if the mappings seem to have changed, and the cost stays a trifle. Returns false when
- * it put that off. */
-bool held_files_keep_up(struct held_files *held, const struct process *process);
+/* Refreshes if the mappings seem to have changed. Returns false if it is too soon after the last
+ * refresh to check. */
+bool held_files_poll(struct held_files *held, const struct process *process);
 
 /* Borrowed; -1 when the file is out of reach. */
 int held_file_fd(const struct held_file *file);

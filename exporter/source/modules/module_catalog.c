@@ -29,7 +29,7 @@ struct catalog_entry {
 	UT_hash_handle hh;
 	struct module *module;
 	uid_t uid;
-	bool borrows; /* its own file was out of reach */
+	bool borrows; /* its own file was out of reach, so it uses another copy of the build */
 	char key[];
 };
 
@@ -110,7 +110,8 @@ static int open_module(const struct reader_module *wanted, const struct process 
 	return fd;
 }
 
-/* As a library in a memfd is loaded. The number says nothing, and differs from run to run. */
+/* Whether the path is like /proc/self/fd/N, as for a library in a memfd. N differs from run to run.
+ */
 static bool is_descriptor_link(const char *path)
 {
 	return text_starts_with(path, "/dev/fd/") ||
@@ -133,7 +134,7 @@ static struct module *new_file_module(const struct reader_module *wanted, int fd
 	return module;
 }
 
-/* A sidecar may yet be offered the file by the host's helper thread. */
+/* A sidecar does not warn here, since the host's helper thread may still pass it the file. */
 static void warn_if_lost(const struct module *module, const struct held_files *held)
 {
 	for (size_t i = 0; module->fd < 0 && i < held->count && !held->pool->keeps_files; i++) {
@@ -149,7 +150,7 @@ static void warn_if_lost(const struct module *module, const struct held_files *h
 	}
 }
 
-/* What the process has mapped at the module's place, if it goes by the module's name. */
+/* The process's mapping at the module's address, if it has the module's path. */
 static const struct held_mapping *find_mapping(const struct reader_module *wanted,
 					       const struct held_files *held)
 {
@@ -168,9 +169,9 @@ static const struct held_mapping *find_mapping(const struct reader_module *wante
 	return NULL;
 }
 
-/* The host takes the size and time from the path when it first meets the module. They may be
- * missing, or those of a replacement; only the mapping then tells the file. NULL if they will do.
- */
+/* Identifies a file without a build id by its mapping. The host takes size and time from the path
+ * when it first meets the module, so they may be missing, or belong to a replacement. Returns NULL
+ * if they are right. */
 static struct module *identify_by_mapping(const struct reader_module *wanted,
 					  const struct process *process, struct held_files *held)
 {
@@ -222,7 +223,7 @@ static struct catalog_entry *find_entry(const struct module_catalog *catalog,
 	return entry;
 }
 
-/* Between a new entry and the others of its build, each that has no file borrows the other's. */
+/* Among a new entry and the others of its build, those without a file get another's copy. */
 static void share_copies(const struct module_catalog *catalog, const struct catalog_entry *added)
 {
 	for (const struct catalog_entry *other = catalog->entries; other; other = other->hh.next) {
@@ -268,7 +269,7 @@ static struct catalog_entry *get_by_build_id(struct module_catalog *catalog,
 	struct catalog_entry *entry;
 	struct stat file;
 
-	/* Most hosts load what an earlier one did, which then need not be opened again. */
+	/* Most hosts load the same files as an earlier host, so we need not open them again. */
 	if (stat(wanted->path, &file) == 0 && (entry = find_copy(catalog, key, &file)))
 		return entry;
 
@@ -313,7 +314,7 @@ struct module *module_catalog_get(struct module_catalog *catalog,
 	return module_retain(entry->module);
 }
 
-void module_catalog_lend_to(struct module_catalog *catalog, struct module *stand_in, uid_t uid)
+void module_catalog_share_with(struct module_catalog *catalog, struct module *stand_in, uid_t uid)
 {
 	struct catalog_key key;
 
@@ -334,7 +335,7 @@ static void drop_entries(struct module_catalog *catalog, bool used_too)
 		unsigned key_bytes = entry->hh.keylen;
 
 		next = entry->hh.next;
-		/* No other thread can come by a reference once ours is the only one. */
+		/* Once ours is the only reference, no other thread can get one. */
 		if (used_too || entry->module->references == 1) {
 			module_release(entry->module);
 			free(entry);

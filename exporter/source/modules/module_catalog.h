@@ -12,13 +12,13 @@ struct module_catalog {
 };
 
 void module_catalog_fini(struct module_catalog *catalog);
-/* Returns a reference. The module has no descriptor when no file in reach is the right one, until
- * another host of its user has a copy of the same build. */
+/* Returns a reference. If we can't open the right file, the module has no descriptor until another
+ * host of the same user has a copy of that build. */
 struct module *module_catalog_get(struct module_catalog *catalog,
 				  const struct reader_module *wanted, const struct process *process,
 				  struct held_files *held);
-/* Does that for a module without a file that was made elsewhere. */
-void module_catalog_lend_to(struct module_catalog *catalog, struct module *stand_in, uid_t uid);
+/* For a module without a file that is from another catalog: gives it such a copy, now or later. */
+void module_catalog_share_with(struct module_catalog *catalog, struct module *stand_in, uid_t uid);
 /* Forgets the modules that nothing else refers to, which closes their files. */
 void module_catalog_sweep(struct module_catalog *catalog);
 

@@ -38,8 +38,8 @@ static bool describe(int fd, struct statx *file)
 {
 	int flags = fcntl(fd, F_GETFL);
 
-	/* Anyone can have an O_PATH descriptor of a file that they can't read. Files in /proc,
-	 * where a read may wait for ever, have no size. */
+	/* O_PATH is refused, as anyone can get that for a file they may not read. Files of size 0
+	 * are refused, which keeps out those in /proc, where a read may wait for ever. */
 	return flags >= 0 && !(flags & O_PATH) && (flags & O_ACCMODE) != O_WRONLY &&
 	       (flags & O_ACCMODE) != O_ACCMODE &&
 	       statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, file) == 0 &&
@@ -53,7 +53,7 @@ bool offer_is_readable_file(int fd)
 	return describe(fd, &file);
 }
 
-/* Between the new entry and the others of its build, each that has no file borrows the other's. */
+/* Among the new entry and the others of its build, those without a file get another's copy. */
 static void add_entry(struct offer_catalog *catalog, struct offer_entry *added)
 {
 	uint64_t uid = added->key.build.uid;
@@ -119,7 +119,7 @@ struct module *offer_catalog_get(struct offer_catalog *catalog, const struct rea
 	return module_retain(entry->module);
 }
 
-void offer_catalog_lend_to(struct offer_catalog *catalog, struct module *stand_in, uid_t uid)
+void offer_catalog_share_with(struct offer_catalog *catalog, struct module *stand_in, uid_t uid)
 {
 	struct file_key key = {.build = build_key_of(&stand_in->entry, uid),
 			       .stand_in_serial = stand_in->serial};

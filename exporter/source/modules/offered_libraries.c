@@ -20,7 +20,7 @@
 #define MAX_BYTES (UINT64_C(256) << 20)
 /* A host that has connected sends at once, unless it was stopped. */
 #define MAX_SILENT_CALLERS 16
-/* By then the catalogs have the file, if its host has kept it loaded. */
+/* By then the catalogs have opened the file, if its host has kept it loaded. */
 #define HOLD_NS (60 * NS_PER_SECOND)
 
 struct library {
@@ -35,7 +35,7 @@ struct library {
 	uint8_t build_id[MODULE_BUILD_ID_BYTES];
 };
 
-/* Both arrays are rings, in which a newcomer pushes the oldest out. */
+/* Both arrays are circular: a new item replaces the oldest. */
 struct offered_libraries {
 	int folder_fd;
 	int listen_fd;
@@ -49,7 +49,7 @@ struct offered_libraries {
 static void discard(int *fd)
 {
 	if (*fd >= 0)
-		host_calls_discard(*fd);
+		sidecar_socket_discard(*fd);
 	*fd = -1;
 }
 
@@ -151,7 +151,7 @@ static void add_library(struct offered_libraries *libraries, const struct host_m
 	make_room(libraries, library);
 }
 
-/* Ends the call, unless its message has yet to come. */
+/* Reads a caller's message and closes the connection, unless the message has yet to arrive. */
 static void serve(struct offered_libraries *libraries, int *caller)
 {
 	struct host_message message;
@@ -217,7 +217,7 @@ static bool is_still_needed(const struct offered_libraries *libraries,
 	       file.stx_nlink == 0 && faccessat(libraries->folder_fd, name, F_OK, 0) == 0;
 }
 
-void offered_libraries_keep_up(struct offered_libraries *libraries)
+void offered_libraries_poll(struct offered_libraries *libraries)
 {
 	if (!libraries)
 		return;
@@ -235,13 +235,13 @@ void offered_libraries_keep_up(struct offered_libraries *libraries)
 	}
 }
 
-/* A host offers before it loads, so whatever we are asked for has come by now. */
+/* A host offers a library before loading it, so any that we are asked for has arrived by now. */
 int offered_libraries_find_inode(struct offered_libraries *libraries, uid_t uid, uint64_t device,
 				 uint64_t inode)
 {
 	int fd = -1;
 
-	offered_libraries_keep_up(libraries);
+	offered_libraries_poll(libraries);
 	for (size_t i = 0; libraries && i < MAX_LIBRARIES; i++) {
 		const struct library *library = &libraries->items[i];
 
@@ -259,7 +259,7 @@ int offered_libraries_find_build(struct offered_libraries *libraries, uid_t uid,
 {
 	const struct library *largest = NULL;
 
-	offered_libraries_keep_up(libraries);
+	offered_libraries_poll(libraries);
 	for (size_t i = 0; libraries && entry->build_id_bytes && i < MAX_LIBRARIES; i++) {
 		const struct library *library = &libraries->items[i];
 

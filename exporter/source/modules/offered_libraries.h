@@ -1,7 +1,5 @@
-/*
- * The libraries that hosts hand over just before they load them: those that are new or have no
- * name, and so may be gone before we hear of them. Nothing here waits, whatever a peer does.
- */
+/* Keeps the libraries that hosts pass to us just before loading them. Those are new or nameless
+ * files, which may be gone before their first sample. Nothing here waits, whatever a peer does. */
 #ifndef EXPORTER_SOURCE_MODULES_OFFERED_LIBRARIES_H
 #define EXPORTER_SOURCE_MODULES_OFFERED_LIBRARIES_H
 
@@ -9,19 +7,19 @@
 
 #include <sys/types.h>
 
-/* The functions that look things up take NULL for one that has nothing. */
+/* The lookup functions accept NULL, and then find nothing. */
 struct offered_libraries;
 
 /* Listens in the folder of rings, which `folder_fd` must keep open. */
 struct offered_libraries *offered_libraries_new(const char *folder, int folder_fd);
-/* Again, in a folder that has been made anew. */
+/* Listens again, in a folder that has been made again. */
 void offered_libraries_listen(struct offered_libraries *libraries, const char *folder);
 void offered_libraries_free(struct offered_libraries *libraries);
-/* For a sidecar, which may hear of a library only at its first sample, however late: one that was
- * deleted is held for as long as its host has a ring. */
+/* For a sidecar, which may learn of a library only at its first sample, however late that is. A
+ * deleted library is then held for as long as its host has a ring. */
 void offered_libraries_hold_for_hosts(struct offered_libraries *libraries);
-/* Takes in what has come, and lets go of what has been held for long enough. */
-void offered_libraries_keep_up(struct offered_libraries *libraries);
+/* Receives what has arrived, and closes what has been held for long enough. */
+void offered_libraries_poll(struct offered_libraries *libraries);
 
 /* Each gives a borrowed descriptor of a file that this user offered, or -1. The build id is as its
  * sender claimed it. */

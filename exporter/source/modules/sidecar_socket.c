@@ -11,16 +11,17 @@
 #include <unistd.h>
 #include <urcu/list.h>
 
-/* Descriptors on their way count against their sender's limit, so few offers may be under way. */
+/* Descriptors on their way count against their sender's limit, so only a few transfers may be under
+ * way. */
 #define BACKLOG EXPORTER_MAX_CALLS
 #define MAX_ASKED EXPORTER_MAX_CALLS
-#define MAX_CALLS 1024
+#define MAX_CONNECTIONS 1024
 #define MAX_FLUSHES 1024
-#define MAX_MESSAGES SEGMENT_MAX_MODULES /* in one call */
+#define MAX_MESSAGES SEGMENT_MAX_MODULES /* on one connection */
 #define MAX_MESSAGES_AT_ONCE 1024
-#define PATIENCE_NS (5 * NS_PER_SECOND)
+#define TIMEOUT_NS (5 * NS_PER_SECOND)
 
-struct call {
+struct host_connection {
 	struct cds_list_head link;
 	int fd;
 	uid_t uid;
@@ -28,132 +29,134 @@ struct call {
 	uint8_t id[SEGMENT_ID_BYTES];
 	unsigned messages;
 	uint64_t deadline_ns;
-	uint64_t window_serial; /* of a flush; 0 until it is taken */
 };
 
-struct host_calls {
+struct sidecar_socket {
 	const char *folder;
 	int epoll_fd;
 	int listen_fd;
 	int spare_fd;                 /* given up to turn a caller away when there is none left */
 	struct cds_list_head open;    /* oldest first */
-	struct cds_list_head flushes; /* waiting for their answer */
+	struct cds_list_head flushes; /* not yet taken */
 	size_t open_count;
 	size_t asked_count;
-	size_t flush_count;
-	bool has_new_flushes;
-	int messages_left; /* in this host_calls_take */
+	size_t flush_count; /* not yet answered */
+	int messages_left;  /* in this sidecar_socket_serve */
 };
 
-struct host_calls *host_calls_new(const char *folder)
+struct sidecar_socket *sidecar_socket_new(const char *folder)
 {
-	struct host_calls *calls = memory_zeroed(1, sizeof *calls);
+	struct sidecar_socket *sidecar = memory_zeroed(1, sizeof *sidecar);
 
-	calls->folder = folder;
-	CDS_INIT_LIST_HEAD(&calls->open);
-	CDS_INIT_LIST_HEAD(&calls->flushes);
-	calls->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	calls->spare_fd = epoll_create1(EPOLL_CLOEXEC);
-	calls->listen_fd = -1;
-	host_calls_listen(calls);
-	return calls;
+	sidecar->folder = folder;
+	CDS_INIT_LIST_HEAD(&sidecar->open);
+	CDS_INIT_LIST_HEAD(&sidecar->flushes);
+	sidecar->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	sidecar->spare_fd = epoll_create1(EPOLL_CLOEXEC);
+	sidecar->listen_fd = -1;
+	sidecar_socket_listen(sidecar);
+	return sidecar;
 }
 
-void host_calls_listen(struct host_calls *calls)
+void sidecar_socket_listen(struct sidecar_socket *sidecar)
 {
 	struct epoll_event event = {.events = EPOLLIN};
 
-	if (!calls)
+	if (!sidecar)
 		return;
-	if (calls->listen_fd >= 0) {
-		epoll_ctl(calls->epoll_fd, EPOLL_CTL_DEL, calls->listen_fd, NULL);
-		close(calls->listen_fd);
+	if (sidecar->listen_fd >= 0) {
+		epoll_ctl(sidecar->epoll_fd, EPOLL_CTL_DEL, sidecar->listen_fd, NULL);
+		close(sidecar->listen_fd);
 	}
-	calls->listen_fd = host_socket_listen(calls->folder, EXPORTER_SOCKET_NAME, BACKLOG, true);
-	if (calls->listen_fd < 0 ||
-	    epoll_ctl(calls->epoll_fd, EPOLL_CTL_ADD, calls->listen_fd, &event) < 0)
+	sidecar->listen_fd =
+		host_socket_listen(sidecar->folder, EXPORTER_SOCKET_NAME, BACKLOG, true);
+	if (sidecar->listen_fd < 0 ||
+	    epoll_ctl(sidecar->epoll_fd, EPOLL_CTL_ADD, sidecar->listen_fd, &event) < 0)
 		log_message(LOG_WARNING,
 			    "can't listen on %s/" EXPORTER_SOCKET_NAME
 			    ": %s; hosts can't flush, and brief ones may go without names",
-			    calls->folder,
-			    strerror(calls->listen_fd < 0 ? -calls->listen_fd : errno));
+			    sidecar->folder,
+			    strerror(sidecar->listen_fd < 0 ? -sidecar->listen_fd : errno));
 }
 
-static void free_call(struct call *call)
+static void free_connection(struct host_connection *connection)
 {
-	cds_list_del(&call->link);
-	close(call->fd);
-	free(call);
+	cds_list_del(&connection->link);
+	close(connection->fd);
+	free(connection);
 }
 
-void host_calls_free(struct host_calls *calls)
+void sidecar_socket_free(struct sidecar_socket *sidecar)
 {
-	struct call *call, *next;
+	struct host_connection *connection, *next;
 
-	if (!calls)
+	if (!sidecar)
 		return;
-	cds_list_splice(&calls->flushes, &calls->open);
-	cds_list_for_each_entry_safe (call, next, &calls->open, link)
-		free_call(call);
-	if (calls->listen_fd >= 0)
-		close(calls->listen_fd);
-	if (calls->spare_fd >= 0)
-		close(calls->spare_fd);
-	if (calls->epoll_fd >= 0)
-		close(calls->epoll_fd);
-	free(calls);
+	cds_list_splice(&sidecar->flushes, &sidecar->open);
+	cds_list_for_each_entry_safe (connection, next, &sidecar->open, link)
+		free_connection(connection);
+	if (sidecar->listen_fd >= 0)
+		close(sidecar->listen_fd);
+	if (sidecar->spare_fd >= 0)
+		close(sidecar->spare_fd);
+	if (sidecar->epoll_fd >= 0)
+		close(sidecar->epoll_fd);
+	free(sidecar);
 }
 
-int host_calls_fd(const struct host_calls *calls)
+int sidecar_socket_fd(const struct sidecar_socket *sidecar)
 {
-	return calls ? calls->epoll_fd : -1;
+	return sidecar ? sidecar->epoll_fd : -1;
 }
 
-void host_calls_discard(int fd)
+void sidecar_socket_discard(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
 	close(fd);
 }
 
-static struct call *open_call(struct host_calls *calls, int fd)
+static struct host_connection *open_connection(struct sidecar_socket *sidecar, int fd)
 {
-	struct call *call = memory_zeroed(1, sizeof *call);
-	struct epoll_event event = {.events = EPOLLIN, .data.ptr = call};
+	struct host_connection *connection = memory_zeroed(1, sizeof *connection);
+	struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
 	struct ucred peer = {.uid = (uid_t)-1};
 
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-	call->fd = fd;
-	call->uid = peer.uid;
-	call->deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-	epoll_ctl(calls->epoll_fd, EPOLL_CTL_ADD, fd, &event);
-	cds_list_add_tail(&call->link, &calls->open);
-	calls->open_count++;
-	return call;
+	connection->fd = fd;
+	connection->uid = peer.uid;
+	connection->deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
+	epoll_ctl(sidecar->epoll_fd, EPOLL_CTL_ADD, fd, &event);
+	cds_list_add_tail(&connection->link, &sidecar->open);
+	sidecar->open_count++;
+	return connection;
 }
 
 /* Closing alone would not do, while a child that we are starting has a copy. */
-static void stop_watching(struct host_calls *calls, struct call *call)
+static void stop_watching(struct sidecar_socket *sidecar, struct host_connection *connection)
 {
-	epoll_ctl(calls->epoll_fd, EPOLL_CTL_DEL, call->fd, NULL);
-	calls->open_count--;
-	calls->asked_count -= call->was_asked;
+	epoll_ctl(sidecar->epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
+	sidecar->open_count--;
+	sidecar->asked_count -= connection->was_asked;
 }
 
-static void end_call(struct host_calls *calls, struct call *call, const struct offer_sink *sink)
+static void end_connection(struct sidecar_socket *sidecar, struct host_connection *connection,
+			   const struct file_receiver *receiver)
 {
-	stop_watching(calls, call);
-	sink->end(sink->context, call->id, call->was_asked);
-	free_call(call);
+	stop_watching(sidecar, connection);
+	if (connection->was_asked)
+		receiver->answered(receiver->context, connection->id);
+	free_connection(connection);
 }
 
-int host_calls_ask(struct host_calls *calls, const uint8_t id[SEGMENT_ID_BYTES], uint32_t first)
+int sidecar_socket_ask(struct sidecar_socket *sidecar, const uint8_t id[SEGMENT_ID_BYTES],
+		       uint32_t first)
 {
 	struct host_message request = host_message_make(HOST_WANT_FILES, (int32_t)first, id);
 	char name[HOST_SOCKET_NAME_BYTES];
 
 	host_socket_name(name, id);
-	int fd =
-		calls->asked_count < MAX_ASKED ? host_socket_connect(calls->folder, name) : -EAGAIN;
+	int fd = sidecar->asked_count < MAX_ASKED ? host_socket_connect(sidecar->folder, name)
+						  : -EAGAIN;
 	if (fd < 0)
 		return fd;
 	int result = host_socket_send(fd, &request, NULL);
@@ -162,16 +165,16 @@ int host_calls_ask(struct host_calls *calls, const uint8_t id[SEGMENT_ID_BYTES],
 		return result;
 	}
 
-	struct call *call = open_call(calls, fd);
-	call->was_asked = true;
-	memcpy(call->id, id, SEGMENT_ID_BYTES);
-	calls->asked_count++;
+	struct host_connection *connection = open_connection(sidecar, fd);
+	connection->was_asked = true;
+	memcpy(connection->id, id, SEGMENT_ID_BYTES);
+	sidecar->asked_count++;
 	return 0;
 }
 
-/* Hands on or closes every descriptor that came. Returns the size, or -errno. */
-static ssize_t receive(struct call *call, struct host_message *message,
-		       const struct offer_sink *sink)
+/* Passes on or closes every descriptor that came. Returns the size, or -errno. */
+static ssize_t receive(struct host_connection *connection, struct host_message *message,
+		       const struct file_receiver *receiver)
 {
 	int files[HOST_MESSAGE_MAX_FILES];
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)];
@@ -179,7 +182,7 @@ static ssize_t receive(struct call *call, struct host_message *message,
 				.msg_iovlen = 1,
 				.msg_control = control,
 				.msg_controllen = sizeof control};
-	ssize_t size = recvmsg(call->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	ssize_t size = recvmsg(connection->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	size_t count = 0;
 
 	if (size < 0)
@@ -191,118 +194,113 @@ static ssize_t receive(struct call *call, struct host_message *message,
 	}
 	if (size != sizeof *message || message->version != HOST_SOCKET_VERSION)
 		message->kind = 0;
-	if (message->kind && !call->was_asked)
-		memcpy(call->id, message->id, SEGMENT_ID_BYTES);
+	if (message->kind && !connection->was_asked)
+		memcpy(connection->id, message->id, SEGMENT_ID_BYTES);
 	for (size_t i = 0; i < count; i++) {
 		if (message->kind == HOST_FILES)
-			sink->file(sink->context, call->id, call->uid, message->modules[i],
-				   files[i]);
+			receiver->file(receiver->context, connection->id, connection->uid,
+				       message->modules[i], files[i]);
 		else
-			host_calls_discard(files[i]);
+			sidecar_socket_discard(files[i]);
 	}
 	return size;
 }
 
-static void serve_call(struct host_calls *calls, struct call *call, const struct offer_sink *sink)
+static void serve_connection(struct sidecar_socket *sidecar, struct host_connection *connection,
+			     const struct file_receiver *receiver)
 {
 	struct host_message message;
 	ssize_t size;
 
 	do {
-		if (calls->messages_left-- <= 0)
+		if (sidecar->messages_left-- <= 0)
 			return;
-		size = receive(call, &message, sink);
+		size = receive(connection, &message, receiver);
 		if (size == -EAGAIN)
 			return;
-	} while (size > 0 && message.kind == HOST_FILES && ++call->messages < MAX_MESSAGES);
+	} while (size > 0 && message.kind == HOST_FILES && ++connection->messages < MAX_MESSAGES);
 
-	if (size <= 0 || message.kind != HOST_FLUSH || call->was_asked ||
-	    calls->flush_count == MAX_FLUSHES) {
-		end_call(calls, call, sink);
+	if (size <= 0 || message.kind != HOST_FLUSH || connection->was_asked ||
+	    sidecar->flush_count == MAX_FLUSHES) {
+		end_connection(sidecar, connection, receiver);
 		return;
 	}
-	stop_watching(calls, call);
-	shutdown(call->fd, SHUT_RD);
-	cds_list_move(&call->link, &calls->flushes);
-	calls->flush_count++;
-	calls->has_new_flushes = true;
+	stop_watching(sidecar, connection);
+	shutdown(connection->fd, SHUT_RD);
+	cds_list_move(&connection->link, &sidecar->flushes);
+	sidecar->flush_count++;
 }
 
-static void accept_calls(struct host_calls *calls, const struct offer_sink *sink)
+static void accept_connections(struct sidecar_socket *sidecar, const struct file_receiver *receiver)
 {
 	for (int i = 0; i <= BACKLOG; i++) {
-		int fd = accept4(calls->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int fd = accept4(sidecar->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (fd >= 0) {
-			serve_call(calls, open_call(calls, fd), sink);
+			serve_connection(sidecar, open_connection(sidecar, fd), receiver);
 			continue;
 		}
-		if (errno == EMFILE && calls->spare_fd >= 0) { /* or we would be woken for ever */
-			close(calls->spare_fd);
-			fd = accept4(calls->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+		if (errno == EMFILE && sidecar->spare_fd >= 0) { /* or we would be woken for ever */
+			close(sidecar->spare_fd);
+			fd = accept4(sidecar->listen_fd, NULL, NULL, SOCK_CLOEXEC);
 			if (fd >= 0)
 				close(fd);
-			calls->spare_fd = epoll_create1(EPOLL_CLOEXEC);
+			sidecar->spare_fd = epoll_create1(EPOLL_CLOEXEC);
 		}
 		return;
 	}
 }
 
-void host_calls_take(struct host_calls *calls, const struct offer_sink *sink)
+void sidecar_socket_serve(struct sidecar_socket *sidecar, const struct file_receiver *receiver)
 {
 	struct epoll_event events[2 * (BACKLOG + MAX_ASKED)];
-	int count = epoll_wait(calls->epoll_fd, events, sizeof events / sizeof *events, 0);
+	int count = epoll_wait(sidecar->epoll_fd, events, sizeof events / sizeof *events, 0);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	struct call *call, *next;
+	struct host_connection *connection, *next;
 
-	calls->messages_left = MAX_MESSAGES_AT_ONCE;
+	sidecar->messages_left = MAX_MESSAGES_AT_ONCE;
 	for (int i = 0; i < count; i++) {
 		if (events[i].data.ptr)
-			serve_call(calls, events[i].data.ptr, sink);
+			serve_connection(sidecar, events[i].data.ptr, receiver);
 		else
-			accept_calls(calls, sink);
+			accept_connections(sidecar, receiver);
 	}
-	cds_list_for_each_entry_safe (call, next, &calls->open, link) {
-		if (call->deadline_ns > now_ns && calls->open_count <= MAX_CALLS)
+	cds_list_for_each_entry_safe (connection, next, &sidecar->open, link) {
+		if (connection->deadline_ns > now_ns && sidecar->open_count <= MAX_CONNECTIONS)
 			break;
-		end_call(calls, call, sink);
+		end_connection(sidecar, connection, receiver);
 	}
 }
 
-bool host_calls_take_flushes(struct host_calls *calls, uint64_t window_serial)
+struct host_connection *sidecar_socket_take_flush(struct sidecar_socket *sidecar)
 {
-	struct call *call;
+	if (!sidecar || cds_list_empty(&sidecar->flushes))
+		return NULL;
 
-	if (!calls || !calls->has_new_flushes)
-		return false;
-	cds_list_for_each_entry (call, &calls->flushes, link)
-		if (!call->window_serial)
-			call->window_serial = window_serial;
-	calls->has_new_flushes = false;
-	return true;
+	struct host_connection *connection =
+		cds_list_first_entry(&sidecar->flushes, struct host_connection, link);
+	cds_list_del_init(&connection->link);
+	return connection;
 }
 
-void host_calls_answer_flushes(struct host_calls *calls, uint64_t window_serial,
-			       const char *failure)
+void sidecar_socket_answer_flush(struct sidecar_socket *sidecar, struct host_connection *connection,
+				 bool has_failed)
 {
-	/* The cause may name the server or the exporter's files, which are not the hosts' business.
+	/* The real cause may name the server or the exporter's files, which hosts should not learn.
 	 */
-	static const char words[] = "the sidecar could not deliver everything; its log says why";
-	struct call *call, *next;
+	static const char cause[] = "the sidecar could not deliver everything; its log says why";
+	struct host_message answer =
+		host_message_make(HOST_ANSWER, has_failed ? -EIO : 0, connection->id);
+	struct iovec parts[] = {{&answer, sizeof answer},
+				{(void *)cause, has_failed ? strlen(cause) : 0}};
 
-	if (!calls)
-		return;
-	cds_list_for_each_entry_safe (call, next, &calls->flushes, link) {
-		struct host_message answer =
-			host_message_make(HOST_ANSWER, failure ? -EIO : 0, call->id);
-		struct iovec parts[] = {{&answer, sizeof answer},
-					{(void *)words, failure ? strlen(words) : 0}};
+	sendmsg(connection->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+		MSG_DONTWAIT | MSG_NOSIGNAL);
+	sidecar_socket_hang_up(sidecar, connection);
+}
 
-		if (!call->window_serial || call->window_serial > window_serial)
-			continue;
-		sendmsg(call->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
-			MSG_DONTWAIT | MSG_NOSIGNAL);
-		free_call(call);
-		calls->flush_count--;
-	}
+void sidecar_socket_hang_up(struct sidecar_socket *sidecar, struct host_connection *connection)
+{
+	free_connection(connection);
+	sidecar->flush_count--;
 }

@@ -1,42 +1,46 @@
-/* A sidecar's end of shm/session/host_socket.h: the files that hosts offer, and their requests to
- * flush. One thread. Nothing here waits, whatever a peer does or leaves undone. */
+/* A sidecar's end of shm/session/host_socket.h, over which hosts pass their files and ask for
+ * flushes. For one thread. Nothing here waits, whatever a peer does or leaves undone. */
 #ifndef EXPORTER_SOURCE_MODULES_SIDECAR_SOCKET_H
 #define EXPORTER_SOURCE_MODULES_SIDECAR_SOCKET_H
 
 #include "shm/session/host_socket.h"
-
 #include <sys/types.h>
 
-struct host_calls;
+struct sidecar_socket;
+struct host_connection;
 
-/* `uid` is the sender's, as the kernel tells it. Anyone may claim any `id`. */
-struct offer_sink {
+/* `uid` is the sender's, by the kernel's word. Anyone may claim any ring `id`. */
+struct file_receiver {
 	/* Takes `fd`, which may be of any kind. */
 	void (*file)(void *context, const uint8_t *id, uid_t uid, uint32_t number, int fd);
-	/* After each offer. `was_asked`: a host_calls_ask is over, answered or not. */
-	void (*end)(void *context, const uint8_t *id, bool was_asked);
+	/* A sidecar_socket_ask is over, whether the host answered or not. */
+	void (*answered)(void *context, const uint8_t *id);
 	void *context;
 };
 
 /* `folder` is borrowed. */
-struct host_calls *host_calls_new(const char *folder);
-/* Makes the socket anew, after the folder was. Accepts NULL. */
-void host_calls_listen(struct host_calls *calls);
-void host_calls_free(struct host_calls *calls);
-/* Readable when host_calls_take has work; -1 for NULL. */
-int host_calls_fd(const struct host_calls *calls);
-void host_calls_take(struct host_calls *calls, const struct offer_sink *sink);
+struct sidecar_socket *sidecar_socket_new(const char *folder);
+/* Listens again, in a folder that has been made again. Accepts NULL. */
+void sidecar_socket_listen(struct sidecar_socket *sidecar);
+void sidecar_socket_free(struct sidecar_socket *sidecar);
 
+/* Readable when sidecar_socket_serve has work; -1 for NULL. */
+int sidecar_socket_fd(const struct sidecar_socket *sidecar);
+void sidecar_socket_serve(struct sidecar_socket *sidecar, const struct file_receiver *receiver);
 /* Asks a host for its perf map, and its modules from `first` on. -EAGAIN: ask again shortly. */
-int host_calls_ask(struct host_calls *calls, const uint8_t id[SEGMENT_ID_BYTES], uint32_t first);
+int sidecar_socket_ask(struct sidecar_socket *sidecar, const uint8_t id[SEGMENT_ID_BYTES],
+		       uint32_t first);
 
-/* Whether hosts have newly asked to flush. They then wait for this window. Both accept NULL. */
-bool host_calls_take_flushes(struct host_calls *calls, uint64_t window_serial);
-/* `failure` is NULL when the windows up to this one were delivered. */
-void host_calls_answer_flushes(struct host_calls *calls, uint64_t window_serial,
-			       const char *failure);
+/* The next host that has asked for a flush, or NULL. Accepts NULL. */
+struct host_connection *sidecar_socket_take_flush(struct sidecar_socket *sidecar);
+/* Answers such a host, and closes the connection. */
+void sidecar_socket_answer_flush(struct sidecar_socket *sidecar, struct host_connection *connection,
+				 bool has_failed);
+
+/* Closes it without an answer. */
+void sidecar_socket_hang_up(struct sidecar_socket *sidecar, struct host_connection *connection);
 
 /* Closes a descriptor that came from a host, without lingering. */
-void host_calls_discard(int fd);
+void sidecar_socket_discard(int fd);
 
 #endif

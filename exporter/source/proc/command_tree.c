@@ -26,10 +26,11 @@ static void add_owners_child(void *context, pid_t pid)
 	if (pid == getpid())
 		return;
 	add_member(tree, pid);
-	/* The witness is older too, but only just, and it is idle. */
+	/* A child that is older than the command is not part of it. The margin of one tick lets in
+	 * `ringprof run`'s signal-witness, which is idle. */
 	if (tree->count > count && tree->members[count].usage.start_ticks + 1 < tree->start_ticks) {
 		tree->count = count;
-		tree->owner_has_strangers = true;
+		tree->owner_has_other_children = true;
 	}
 }
 
@@ -81,7 +82,7 @@ bool command_tree_read(struct command_tree *tree)
 		process_list_children_of(tree->members[i].pid, add_member, tree);
 	drop_duplicates(tree);
 
-	tree->cpu_ns = tree->has_descendants && !tree->owner_has_strangers
+	tree->cpu_ns = tree->has_descendants && !tree->owner_has_other_children
 			       ? owner.children_ns - tree->owners_other_ns
 			       : 0;
 	for (size_t i = 0; i < tree->count; i++)

@@ -23,7 +23,7 @@ struct command_tree {
 	bool was_read;
 	uint64_t start_ticks;     /* the command's */
 	uint64_t owners_other_ns; /* of the children that the owner reaped before we looked */
-	bool owner_has_strangers; /* children of the shell that exec'd it */
+	bool owner_has_other_children; /* it has children from the shell that exec'd it */
 };
 
 /* False when it can't be read: the owner has ended, or /proc is not that of our PID namespace. */

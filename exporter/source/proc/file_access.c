@@ -57,7 +57,7 @@ static bool mode_grants(const struct file_user *user, const struct stat *file, m
 	return file->st_mode & (file->st_gid == user->gid ? right << 3 : right);
 }
 
-/* Goes by where the open file really lies, whatever links led to it. */
+/* Checks the folders where the open file really lies, whatever links led to it. */
 static bool can_reach(const struct file_user *user, const char *root, int fd,
 		      const struct stat *file)
 {

@@ -1,4 +1,4 @@
-/* Opens files that a host names, without lending it our own rights. */
+/* Opens files that a host names, but only those that the host's own user may read. */
 #ifndef EXPORTER_SOURCE_PROC_FILE_ACCESS_H
 #define EXPORTER_SOURCE_PROC_FILE_ACCESS_H
 

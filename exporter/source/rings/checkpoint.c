@@ -1,5 +1,7 @@
 #include "exporter/source/rings/checkpoint.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/whole_io.h"
+#include "exporter/source/proc/file_access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,12 +15,32 @@
 #define DRAFT_NAME CHECKPOINT_NAME ".new"
 #define MAX_FILE_BYTES ((off_t)1 << 30)
 
-/* Followed for each ring by its name, a NUL, its struct host_totals and its cursors. */
+/* Followed by the summary, and then for each ring by its name, a NUL, its totals and its cursors.
+ * The totals are a struct ring_totals without the gauges' entries in `dropped`. */
 struct file_header {
 	char magic[8];
 	uint64_t hash;
-	struct checkpoint_summary summary;
 };
+
+#define TOTALS_HEAD_BYTES offsetof(struct ring_totals, dropped)
+#define TOTALS_TAIL_BYTES (sizeof(struct ring_totals) - offsetof(struct ring_totals, unsampled_ns))
+
+void ring_progress_claim(struct ring_progress *progress, const uint8_t id[SEGMENT_ID_BYTES])
+{
+	if (memcmp(progress->totals.id, id, SEGMENT_ID_BYTES) == 0)
+		return;
+	progress->totals = (struct ring_totals){0};
+	memcpy(progress->totals.id, id, SEGMENT_ID_BYTES);
+}
+
+void ring_progress_grow(struct ring_progress *progress, uint32_t lanes)
+{
+	if (lanes > progress->totals.lanes)
+		progress->cursors =
+			memory_resize(progress->cursors, lanes, sizeof *progress->cursors);
+	while (progress->totals.lanes < lanes)
+		progress->cursors[progress->totals.lanes++] = (struct lane_cursor){0};
+}
 
 bool checkpoint_summary_has_weight(const struct checkpoint_summary *summary)
 {
@@ -30,76 +52,94 @@ bool checkpoint_summary_has_weight(const struct checkpoint_summary *summary)
 
 void checkpoint_fini(struct checkpoint *checkpoint)
 {
-	free(checkpoint->rings);
+	buffer_fini(&checkpoint->rings);
 	*checkpoint = (struct checkpoint){0};
 }
 
-static void append(struct checkpoint *checkpoint, const void *bytes, size_t size)
-{
-	if (size == 0)
-		return;
-	checkpoint->rings = memory_reserve(checkpoint->rings, &checkpoint->capacity,
-					   checkpoint->size + size, 1);
-	memcpy(checkpoint->rings + checkpoint->size, bytes, size);
-	checkpoint->size += size;
-}
-
 void checkpoint_add(struct checkpoint *checkpoint, const char *name,
-		    const struct host_progress *progress)
+		    const struct ring_progress *progress)
 {
-	append(checkpoint, name, strlen(name) + 1);
-	append(checkpoint, &progress->totals, sizeof progress->totals);
-	append(checkpoint, progress->cursors, progress->totals.lanes * sizeof *progress->cursors);
+	const struct ring_totals *totals = &progress->totals;
+	struct buffer *out = &checkpoint->rings;
+
+	buffer_append(out, name, strlen(name) + 1);
+	buffer_append(out, totals, TOTALS_HEAD_BYTES);
+	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
+		if (!profile_type_table[type].is_gauge)
+			buffer_append(out, &totals->dropped[type], sizeof *totals->dropped);
+	buffer_append(out, (const char *)totals + offsetof(struct ring_totals, unsampled_ns),
+		      TOTALS_TAIL_BYTES);
+	if (totals->lanes)
+		buffer_append(out, progress->cursors, totals->lanes * sizeof *progress->cursors);
 }
 
-bool checkpoint_next(const struct checkpoint *checkpoint, size_t *offset, const char **name,
-		     struct host_progress *progress)
+static bool take(const struct buffer *in, size_t *offset, void *out, size_t size)
 {
-	if (*offset >= checkpoint->size)
+	if (*offset > in->size || size > in->size - *offset)
 		return false;
-	*name = (const char *)checkpoint->rings + *offset;
-
-	size_t totals_off = *offset + strnlen(*name, checkpoint->size - *offset) + 1;
-	size_t cursors_off = totals_off + sizeof progress->totals;
-	if (cursors_off > checkpoint->size)
-		return false;
-	memcpy(&progress->totals, checkpoint->rings + totals_off, sizeof progress->totals);
-
-	size_t cursor_bytes = progress->totals.lanes * sizeof *progress->cursors;
-	if (cursor_bytes > checkpoint->size - cursors_off)
-		return false;
-	progress->cursors = memory_zeroed(1, cursor_bytes);
-	memcpy(progress->cursors, checkpoint->rings + cursors_off, cursor_bytes);
-	*offset = cursors_off + cursor_bytes;
+	memcpy(out, in->bytes + *offset, size);
+	*offset += size;
 	return true;
 }
 
-static uint64_t hash_of(const struct checkpoint *checkpoint)
+static bool take_ring(const struct buffer *in, unsigned type_count, size_t *offset,
+		      const char **name, struct ring_progress *progress)
 {
-	return XXH3_64bits_withSeed(checkpoint->rings, checkpoint->size,
-				    XXH3_64bits(&checkpoint->summary, sizeof checkpoint->summary));
+	struct ring_totals *totals = &progress->totals;
+
+	if (*offset >= in->size)
+		return false;
+	*progress = (struct ring_progress){0};
+	*name = (const char *)in->bytes + *offset;
+	*offset += strnlen(*name, in->size - *offset) + 1;
+
+	bool is_whole = take(in, offset, totals, TOTALS_HEAD_BYTES);
+	for (enum profile_type type = 0; type < type_count; type++)
+		if (!profile_type_table[type].is_gauge)
+			is_whole &=
+				take(in, offset, &totals->dropped[type], sizeof *totals->dropped);
+	is_whole &= take(in, offset, (char *)totals + offsetof(struct ring_totals, unsampled_ns),
+			 TOTALS_TAIL_BYTES);
+
+	size_t cursor_bytes = totals->lanes * sizeof *progress->cursors;
+	if (!is_whole || cursor_bytes > in->size - *offset)
+		return false;
+	progress->cursors = memory_zeroed(1, cursor_bytes);
+	return take(in, offset, progress->cursors, cursor_bytes);
 }
 
-static int create(int folder_fd, const char *name)
+bool checkpoint_next(const struct checkpoint *checkpoint, size_t *offset, const char **name,
+		     struct ring_progress *progress)
 {
-	unlinkat(folder_fd, name, 0);
+	return take_ring(&checkpoint->rings, PROFILE_TYPE_COUNT, offset, name, progress);
+}
 
-	int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	return fd < 0 ? -errno : fd;
+static uint64_t hash_of(const void *summary, size_t summary_bytes, const void *rings,
+			size_t ring_bytes)
+{
+	return XXH3_64bits_withSeed(rings, ring_bytes, XXH3_64bits(summary, summary_bytes));
 }
 
 static int write_draft(const struct checkpoint *checkpoint, int folder_fd)
 {
-	struct file_header header = {CHECKPOINT_MAGIC, hash_of(checkpoint), checkpoint->summary};
-	struct iovec parts[] = {{&header, sizeof header}, {checkpoint->rings, checkpoint->size}};
-	int fd = create(folder_fd, DRAFT_NAME);
+	const struct buffer *rings = &checkpoint->rings;
+	struct checkpoint_summary summary = checkpoint->summary;
+	struct file_header header = {CHECKPOINT_MAGIC_INITIALIZER,
+				     hash_of(&summary, sizeof summary, rings->bytes, rings->size)};
+	struct iovec parts[] = {
+		{&header, sizeof header}, {&summary, sizeof summary}, {rings->bytes, rings->size}};
 
+	unlinkat(folder_fd, DRAFT_NAME, 0);
+	int fd = openat(folder_fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0)
-		return fd;
-	ssize_t written = writev(fd, parts, 2);
+		return -errno;
+
+	ssize_t written = writev(fd, parts, 3);
 	int result = written < 0 ? -errno : 0;
 	close(fd);
-	return result == 0 && (size_t)written < sizeof header + checkpoint->size ? -ENOSPC : result;
+	return result == 0 && (size_t)written < sizeof header + sizeof summary + rings->size
+		       ? -ENOSPC
+		       : result;
 }
 
 int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd)
@@ -110,6 +150,7 @@ int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd)
 		result = -errno;
 	if (result < 0) {
 		unlinkat(folder_fd, DRAFT_NAME, 0);
+
 		/* An empty file needs no space. */
 		int fd = openat(folder_fd, CHECKPOINT_NAME,
 				O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
@@ -120,9 +161,36 @@ int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd)
 	return result;
 }
 
+static int parse(const struct buffer *file, struct checkpoint *checkpoint)
+{
+	static const char magic[] = CHECKPOINT_MAGIC_INITIALIZER;
+	struct ring_progress progress;
+	struct file_header header;
+	const char *name;
+	size_t offset = 0;
+
+	if (!take(file, &offset, &header, sizeof header) ||
+	    memcmp(header.magic, magic, sizeof magic - 1) != 0)
+		return -EBADMSG;
+
+	unsigned types_lacking =
+		(unsigned)(magic[sizeof magic - 1] - header.magic[sizeof magic - 1]);
+	size_t summary_bytes = sizeof checkpoint->summary - types_lacking * sizeof(uint64_t);
+	if (types_lacking >= PROFILE_TYPE_COUNT ||
+	    !take(file, &offset, &checkpoint->summary, summary_bytes) ||
+	    header.hash != hash_of(&checkpoint->summary, summary_bytes, file->bytes + offset,
+				   file->size - offset))
+		return -EBADMSG;
+	while (take_ring(file, PROFILE_TYPE_COUNT - types_lacking, &offset, &name, &progress)) {
+		checkpoint_add(checkpoint, name, &progress);
+		free(progress.cursors);
+	}
+	return 0;
+}
+
 int checkpoint_load(struct checkpoint *checkpoint, int folder_fd)
 {
-	struct file_header header;
+	struct buffer bytes = {0};
 	struct stat file;
 	int fd = file_open_regular(folder_fd, CHECKPOINT_NAME, O_NOFOLLOW, &file);
 	int result = -EBADMSG;
@@ -130,20 +198,12 @@ int checkpoint_load(struct checkpoint *checkpoint, int folder_fd)
 	*checkpoint = (struct checkpoint){0};
 	if (fd < 0)
 		return fd;
-	if (file.st_size >= (off_t)sizeof header && file.st_size <= MAX_FILE_BYTES) {
-		checkpoint->size = checkpoint->capacity = (size_t)file.st_size - sizeof header;
-		checkpoint->rings = memory_zeroed(checkpoint->size, 1);
-
-		struct iovec parts[] = {{&header, sizeof header},
-					{checkpoint->rings, checkpoint->size}};
-		if (readv(fd, parts, 2) == file.st_size) {
-			checkpoint->summary = header.summary;
-			if (memcmp(header.magic, CHECKPOINT_MAGIC, sizeof header.magic) == 0 &&
-			    header.hash == hash_of(checkpoint))
-				result = 0;
-		}
-	}
+	if (file.st_size > 0 && file.st_size <= MAX_FILE_BYTES &&
+	    whole_read(fd, buffer_extend(&bytes, (size_t)file.st_size), (size_t)file.st_size, 0) ==
+		    0)
+		result = parse(&bytes, checkpoint);
 	close(fd);
+	buffer_fini(&bytes);
 	if (result < 0)
 		checkpoint_fini(checkpoint);
 	return result;

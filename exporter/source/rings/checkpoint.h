@@ -5,33 +5,64 @@
 #ifndef EXPORTER_SOURCE_RINGS_CHECKPOINT_H
 #define EXPORTER_SOURCE_RINGS_CHECKPOINT_H
 
-#include "exporter/source/rings/ring_source.h"
+#include "exporter/base/buffer.h"
+#include "exporter/model/event.h"
+#include "exporter/source/jemalloc/dump_parser.h"
+#include "exporter/source/rings/cpu_accounting.h"
+#include "shm/ring/reader.h"
 
 #define CHECKPOINT_NAME "checkpoint"
-#define CHECKPOINT_MAGIC "RPCHECK2" /* changes with the layout */
+/* The last character counts the profile types, from '2' for four, as the layout depends on that.
+ * A checkpoint with fewer types is converted as it is loaded. */
+#define CHECKPOINT_MAGIC_INITIALIZER                                                               \
+	{                                                                                          \
+		'R', 'P', 'C', 'H', 'E', 'C', 'K', '2' + PROFILE_TYPE_COUNT - 4                    \
+	}
+
+/* What has been emitted for a ring, outside its lanes. */
+struct ring_totals {
+	uint8_t id[SEGMENT_ID_BYTES];
+	struct cpu_account cpu;
+	struct lane_totals dropped[PROFILE_TYPE_COUNT]; /* by the ring's counters */
+	uint64_t unsampled_ns;                          /* without that from before the ring */
+	struct dump_amount dumped;                      /* allocations from jemalloc's dumps */
+	uint16_t has_start;                             /* the CPU time from before the ring */
+	uint16_t has_final_heap;
+	uint32_t lanes;
+};
+
+/* How much of a ring has been emitted. It outlives the ring's reader. All zeros is the beginning of
+ * any ring. Free `cursors`. */
+struct ring_progress {
+	struct ring_totals totals;
+	struct lane_cursor *cursors; /* totals.lanes of them */
+};
+
+/* Starts it over, unless it is this ring's already. */
+void ring_progress_claim(struct ring_progress *progress, const uint8_t id[SEGMENT_ID_BYTES]);
+/* Gives it cursors for at least this many lanes. */
+void ring_progress_grow(struct ring_progress *progress, uint32_t lanes);
 
 struct checkpoint_summary {
 	uint64_t window_end_ns;
-	/* Of the windows handed on since an exporter last ended in good order. */
+	/* Of the windows committed since an exporter last ended normally. */
 	uint64_t weights[PROFILE_TYPE_COUNT];
-};
-
-/* All zeros is empty. */
-struct checkpoint {
-	struct checkpoint_summary summary;
-	uint8_t *rings;
-	size_t size;
-	size_t capacity;
 };
 
 bool checkpoint_summary_has_weight(const struct checkpoint_summary *summary);
 
+/* All zeros is empty. */
+struct checkpoint {
+	struct checkpoint_summary summary;
+	struct buffer rings;
+};
+
 void checkpoint_fini(struct checkpoint *checkpoint);
 void checkpoint_add(struct checkpoint *checkpoint, const char *name,
-		    const struct host_progress *progress);
+		    const struct ring_progress *progress);
 /* Reads the ring at *offset, from 0, and steps past it. The caller frees progress->cursors. */
 bool checkpoint_next(const struct checkpoint *checkpoint, size_t *offset, const char **name,
-		     struct host_progress *progress);
+		     struct ring_progress *progress);
 
 /* On failure it leaves a damaged checkpoint rather than an old one. */
 int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd);

@@ -1,13 +1,16 @@
-/*
- * A process's CPU clock runs on through exec, while each program has a ring of its own. This
- * remembers how far ended rings accounted for the clock, so that the next one starts there.
- */
+/* A process's CPU clock runs on through exec, while each program has a ring of its own. This
+ * remembers how much of the clock ended rings have accounted for, so that the next ring starts
+ * there. */
 #ifndef EXPORTER_SOURCE_RINGS_EXEC_CHAIN_H
 #define EXPORTER_SOURCE_RINGS_EXEC_CHAIN_H
 
+#include "shm/base/clock.h"
 #include "shm/ring/layout.h"
 
 #include <stdbool.h>
+
+/* From another PID namespace an exec looks like SIGKILL. So we wait this long for the next ring. */
+#define EXEC_GRACE_NS (2 * NS_PER_SECOND)
 
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */
 struct exec_chains {

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #define POLLING_NS (100 * NS_PER_MS)
-/* Some file systems accept a watch, and then report nothing. */
+/* We look this often anyway, since some file systems accept a watch and then report nothing. */
 #define BACKSTOP_NS (2 * NS_PER_SECOND)
-/* Lets whoever removes the folder finish. */
+/* After the folder starts to be removed, we wait this long for that to finish. */
 #define REMOVAL_NS (100 * NS_PER_MS)
 
 void folder_watch_init(struct folder_watch *watch, const char *path, const char *sentinel)

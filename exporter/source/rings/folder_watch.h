@@ -1,4 +1,5 @@
-/* News of the files in a folder: from inotify, or where that is denied or used up, by the clock. */
+/* Reports changes to the files in a folder. It uses inotify, or where that is denied or used up, a
+ * timer. */
 #ifndef EXPORTER_SOURCE_RINGS_FOLDER_WATCH_H
 #define EXPORTER_SOURCE_RINGS_FOLDER_WATCH_H
 
@@ -6,13 +7,13 @@
 #include <stdint.h>
 
 struct folder_watch {
-	int fd;          /* readable when there is news; -1 without inotify */
-	uint64_t due_ns; /* CLOCK_MONOTONIC: when to read, news or not */
+	int fd;          /* readable after a change; -1 without inotify */
+	uint64_t due_ns; /* CLOCK_MONOTONIC: when to read, even if `fd` is not readable */
 	const char *sentinel;
 	bool was_moved; /* the folder itself */
 };
 
-/* `name` came, or was closed by its writer. NULL: anything may have changed. */
+/* The file `name` has appeared, or its writer has closed it. NULL: anything may have changed. */
 typedef void folder_watch_callback(void *context, const char *name);
 
 /* `sentinel`, which is borrowed, names a file that is deleted only when the folder is. */

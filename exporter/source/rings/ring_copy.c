@@ -1,36 +1,19 @@
 #include "exporter/source/rings/ring_copy.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/capture/event_chunk.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static void on_event(void *context, struct source *source, const struct tap_event *event,
-		     const struct reader_record *record)
-{
-	struct ring_copy *copy = context;
-
-	event_batch_add(&copy->batch, source, event, record);
-}
-
-static void on_memory(void *context, const struct segment_identity *identity,
-		      const struct memory_reading *reading)
-{
-	memory_chunk_pack(identity, reading, &((struct ring_copy *)context)->batch.readings);
-}
-
-static struct ring_copy *new_copy(void)
+static struct ring_copy *new_copy(const struct setting_pairs *default_tags)
 {
 	struct ring_copy *copy = memory_zeroed(1, sizeof *copy);
 
-	copy->tap = (struct host_tap){.event = on_event, .context = copy, .memory = on_memory};
-	copy->commons.is_copy = true;
-	copy->commons.tap = &copy->tap;
+	copy->shared.context = (struct ring_context){.default_tags = default_tags, .is_copy = true};
 	return copy;
 }
 
-/* `result` is that of opening its host. */
+/* `result` is that of opening its source. */
 static int finish_opening(struct ring_copy *copy, int result, enum ring_origin origin,
 			  struct ring_copy **out)
 {
@@ -39,8 +22,8 @@ static int finish_opening(struct ring_copy *copy, int result, enum ring_origin o
 		return result;
 	}
 	if (origin == RING_FROM_FILE) {
-		copy->host->process.pid = 0;
-		copy->host->tap_clock.stopped = true;
+		copy->source->ring.process.pid = 0;
+		copy->source->ring.is_from_file = true;
 	}
 	*out = copy;
 	return 0;
@@ -48,113 +31,106 @@ static int finish_opening(struct ring_copy *copy, int result, enum ring_origin o
 
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
 {
-	struct ring_copy *copy = new_copy();
-	int result = host_open(folder_fd, name, &copy->commons, &copy->progress, &copy->host);
+	struct ring_copy *copy = new_copy(NULL);
+	int result =
+		ring_source_open(folder_fd, name, &copy->shared, &copy->progress, &copy->source);
 
 	return finish_opening(copy, result, origin, out);
+}
+
+int ring_copy_of(const struct ring_source *original, enum ring_origin origin,
+		 struct ring_copy **out)
+{
+	struct ring_copy *copy = new_copy(original->ring.host.default_tags);
+	int result =
+		ring_source_open_again(original, &copy->shared, &copy->progress, &copy->source);
+
+	result = finish_opening(copy, result, origin, out);
+	if (result == 0)
+		ring_source_share(copy->source, original);
+	return result;
 }
 
 void ring_copy_free(struct ring_copy *copy)
 {
 	if (!copy)
 		return;
-	event_batch_fini(&copy->batch);
-	host_close(copy->host);
-	module_catalog_fini(&copy->commons.catalog);
+	ring_source_close(copy->source);
+	module_catalog_fini(&copy->shared.files.opened);
+	sinks_fini(&copy->shared.context.sinks);
 	free(copy->progress.cursors);
 	free(copy);
 }
 
-/* The copy may open no more than the exporter's own reader. */
-static void confine(struct ring_copy *copy, const struct host *host)
+static void emit_end(struct ring_copy *copy, struct exec_chains *chains)
 {
-	struct reader_module wanted;
+	struct ring_source *source = copy->source;
+	const struct ring *ring = &source->ring;
+	enum segment_state state = ring->status.state;
 
-	copy->host->offers.is_confined = true;
-	copy->host->process = host->process;
-	for (uint32_t number = 1; number < host->status.modules; number++) {
-		if (source_module(&copy->host->source, number) ||
-		    reader_module(copy->host->reader, number, &wanted) < 0)
-			continue;
-
-		struct module *module = module_new(MODULE_KIND_FILE, &wanted.entry, wanted.path);
-		module->is_confined = true;
-		source_set_module(&copy->host->source, number, module, wanted.entry.bias);
-	}
+	ring_source_account_for_start(source, exec_chains_take(chains, ring->identity));
+	ring_source_reconcile(source, ring_is_past(ring));
+	ring_source_read_final_heap(source, copy->has_successor &&
+						    ring_ending(ring, true) == ENDING_EXECUTED);
+	if (state != SEGMENT_EXITED)
+		exec_chains_remember(chains, ring->identity, ring_source_covered_ns(source));
+	/* The ring of a running host looks the same as that of a killed one. */
+	if (copy->was_killed || state == SEGMENT_EXITED || state == SEGMENT_STOPPED)
+		ring_source_emit_end(source, ring_ending(ring, false));
 }
 
-static void learn(struct ring_copy *copy, const struct host *host)
+int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
+		    struct capture_writer *writer)
 {
-	for (uint32_t number = 0; number < host->source.module_capacity; number++)
-		source_copy_module(&copy->host->source, &host->source, number);
-	if (host->offers.is_confined)
-		confine(copy, host);
-	copy->host->memory.reading = host->memory.reading;
-	/* A free writes no record, so the ring can't tell how long its host lived. */
-	copy->host->tap_clock.alive_ns = host->tap_clock.alive_ns;
-	copy->host->tap_clock.found_ended_ns = host->tap_clock.found_ended_ns;
-	ledger_raise_target(&copy->progress.totals.ledger, host->progress->totals.ledger.target_ns);
-}
+	sinks_add(&copy->shared.context.sinks, &writer->sink);
 
-int ring_copy_of_host(const struct host *host, enum ring_origin origin, struct ring_copy **out)
-{
-	struct ring_copy *copy = new_copy();
-	int result = host_open_again(host, &copy->commons, &copy->progress, &copy->host);
-
-	result = finish_opening(copy, result, origin, out);
+	int result = ring_source_poll(copy->source);
 	if (result == 0)
-		learn(copy, host);
+		emit_end(copy, chains);
+	capture_writer_flush(writer);
 	return result;
+}
+
+void ring_copies_add(struct ring_copies *copies, struct ring_copy *copy)
+{
+	copies->items = memory_reserve(copies->items, &copies->capacity, copies->count + 1,
+				       sizeof(struct ring_copy *));
+	copies->items[copies->count++] = copy;
 }
 
 static int compare_copies(const void *left, const void *right)
 {
-	const struct segment_identity *a = (*(struct ring_copy *const *)left)->host->identity;
-	const struct segment_identity *b = (*(struct ring_copy *const *)right)->host->identity;
+	const struct segment_identity *a =
+		(*(struct ring_copy *const *)left)->source->ring.identity;
+	const struct segment_identity *b =
+		(*(struct ring_copy *const *)right)->source->ring.identity;
 
 	if (a->start_time_ns != b->start_time_ns)
 		return a->start_time_ns < b->start_time_ns ? -1 : 1;
 	return memcmp(a->id, b->id, sizeof a->id);
 }
 
-int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
-		    struct capture_writer *writer)
-{
-	struct host *host = copy->host;
-	struct window *unused = window_new();
-	int result = host_poll(host, unused);
-
-	if (result == 0) {
-		enum segment_state state = host->status.state;
-
-		host_book_start(host, unused, exec_chains_take(chains, host->identity));
-		host_settle(host, unused, host->ended || host->tap_clock.stopped);
-		host_book_last_inuse(host, unused,
-				     copy->has_successor &&
-					     host_ending(host, true) == ENDING_EXECUTED);
-		if (state != SEGMENT_EXITED)
-			exec_chains_remember(chains, host->identity, host_covered_ns(host));
-		/* Nothing tells the copy of a live ring from that of a killed host. */
-		if (copy->was_killed || state == SEGMENT_EXITED || state == SEGMENT_STOPPED)
-			host_tap_end(host, -1, NULL, host_ending(host, false));
-	}
-	window_free(unused);
-	capture_writer_add(writer, &copy->batch);
-	return result;
-}
-
-void ring_copies_write(struct ring_copy **copies, size_t count, struct capture_writer *writer)
+void ring_copies_write(struct ring_copies *copies, struct capture_writer *writer)
 {
 	struct exec_chains chains = {0};
 
-	if (count)
-		qsort(copies, count, sizeof(struct ring_copy *), compare_copies);
-	for (size_t i = 0; i < count; i++) {
-		int result = ring_copy_write(copies[i], &chains, writer);
+	if (copies->count)
+		qsort(copies->items, copies->count, sizeof(struct ring_copy *), compare_copies);
+	for (size_t i = 0; i < copies->count; i++) {
+		int result = ring_copy_write(copies->items[i], &chains, writer);
 
 		if (result < 0)
 			log_message(LOG_WARNING, "leaving out part of the ring of pid %u: %s",
-				    copies[i]->host->identity->pid, reader_error_text(result));
+				    copies->items[i]->source->ring.identity->pid,
+				    reader_error_text(result));
 	}
 	exec_chains_fini(&chains);
+}
+
+void ring_copies_fini(struct ring_copies *copies)
+{
+	for (size_t i = 0; i < copies->count; i++)
+		ring_copy_free(copies->items[i]);
+	free(copies->items);
+	*copies = (struct ring_copies){0};
 }

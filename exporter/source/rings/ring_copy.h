@@ -1,4 +1,5 @@
-/* Reads all that a ring holds now, with the exporter's accounting, and leaves it as it is. */
+/* A source that emits all that a ring holds now, and leaves the ring as it is. Snapshots,
+ * post-mortems and the replay of a .ring file read rings in this way. */
 #ifndef EXPORTER_SOURCE_RINGS_RING_COPY_H
 #define EXPORTER_SOURCE_RINGS_RING_COPY_H
 
@@ -7,13 +8,11 @@
 #include "exporter/source/rings/ring_source.h"
 
 struct ring_copy {
-	struct host *host;
+	struct ring_source *source;
 	bool was_killed;
 	bool has_successor; /* its process is known to have called exec */
-	struct host_commons commons;
-	struct host_progress progress;
-	struct host_tap tap;
-	struct event_batch batch;
+	struct ring_shared shared;
+	struct ring_progress progress;
 };
 
 enum ring_origin {
@@ -24,16 +23,28 @@ enum ring_origin {
 /* Errors are those of shm/ring/reader.h. */
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin,
 		   struct ring_copy **out);
-/* For a ring that the exporter has open, even if its file has been removed. Shares the modules and
- * the CPU time that the exporter's own reader knows of. */
-int ring_copy_of_host(const struct host *host, enum ring_origin origin, struct ring_copy **out);
+/* For a ring that the exporter has open, even if its file has been removed. The copy gets the
+ * modules and the CPU time that the exporter's own reader knows of. */
+int ring_copy_of(const struct ring_source *original, enum ring_origin origin,
+		 struct ring_copy **out);
 void ring_copy_free(struct ring_copy *copy);
 
-/* Once, and the programs of one process in their order. After an error, what came before the
- * damage is written. */
+/* Emits its events to the writer. Call it once, and for the programs of one process in their order.
+ * After an error, what came before the damage is written. */
 int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
 		    struct capture_writer *writer);
-/* Sorts and writes them. Logs those that are damaged. */
-void ring_copies_write(struct ring_copy **copies, size_t count, struct capture_writer *writer);
+
+/* All zeros is an empty list. */
+struct ring_copies {
+	struct ring_copy **items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Takes the copy. */
+void ring_copies_add(struct ring_copies *copies, struct ring_copy *copy);
+/* Sorts and writes them, and logs those that are damaged. */
+void ring_copies_write(struct ring_copies *copies, struct capture_writer *writer);
+void ring_copies_fini(struct ring_copies *copies);
 
 #endif

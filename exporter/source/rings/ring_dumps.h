@@ -1,37 +1,49 @@
-/* Takes the dumps of jemalloc's own profiler from a host's ring, as its heap profile. */
+/* Takes the dumps of jemalloc's own profiler from a ring, to serve as the host's heap profile. */
 #ifndef EXPORTER_SOURCE_RINGS_RING_DUMPS_H
 #define EXPORTER_SOURCE_RINGS_RING_DUMPS_H
 
-#include "exporter/model/window.h"
 #include "exporter/source/jemalloc/dump_stacks.h"
+#include "exporter/source/rings/ring.h"
 #include "shm/ring/memory_reader.h"
 
-struct host;
-
-/* All zeros is before the first. */
-struct host_dump {
-	bool is_wanted;
-	bool is_profiling; /* as far as the host knows, its dumps work */
-	struct dump_slot slot;
-	/* What each stack has allocated is as much as was booked for it. */
-	struct dump_stacks stacks;
-};
-
-/* What the exporter has said of its hosts' jemalloc, so that it says each thing once. */
-struct dump_remarks {
-	unsigned made;
-	/* A shell that starts the real program has no jemalloc either, so this one waits. */
+/* Which warnings about jemalloc have been logged, so that each comes once for all hosts. */
+struct dump_warnings {
+	unsigned logged;
+	/* A shell that starts the real program has no jemalloc either, so that warning waits. */
 	uint64_t absent_since_ns;
 	char absent_from[SEGMENT_APP_BYTES + 32];
 };
 
-void host_dump_poll(struct host *host, struct window *window, const struct memory_copy *copy);
-/* Whether its last dump tells what it has allocated, too. */
-bool host_dump_gives_allocations(const struct host *host);
-/* For an ended host: says if what it had in use at its end is unknown. */
-void host_dump_remark_on_end(struct host *host);
-void host_dump_fini(struct host_dump *dump);
-/* When no more hosts will come. */
-void dump_remarks_finish(struct dump_remarks *remarks);
+/* Logs the warning that is waiting, when no more hosts will come. */
+void dump_warnings_finish(struct dump_warnings *warnings);
+
+/* Set `warnings`, and zero the rest. */
+struct ring_dumps {
+	struct dump_warnings *warnings;
+	bool is_wanted;    /* the host was asked to use jemalloc's profiler */
+	bool is_profiling; /* as far as the host knows, its dumps work */
+	/* The last dump. Each stack's allocations are the total that has been emitted for it. */
+	struct dump_slot slot;
+	struct dump_stacks stacks;
+};
+
+/* What one stack has allocated since the dump before. */
+struct dump_growth {
+	const uint64_t *frames; /* as in a record. With none, it is [lost] */
+	size_t depth;
+	bool is_truncated;
+	struct profile_values allocated;
+};
+
+void ring_dumps_fini(struct ring_dumps *dumps);
+/* Takes a new dump, if the ring has one. If that gives allocations, adds them to `emitted`, and
+ * returns a list of `count` for free(). Otherwise returns NULL. */
+struct dump_growth *ring_dumps_poll(struct ring_dumps *dumps, struct ring *ring,
+				    const struct memory_copy *copy, struct dump_amount *emitted,
+				    size_t *count);
+/* Whether the last dump gives the allocations, and not only the live heap. */
+bool ring_dumps_give_allocations(const struct ring_dumps *dumps, const struct ring *ring);
+/* For an ended host: warns if its final heap is unknown, or old. */
+void ring_dumps_check_end(struct ring_dumps *dumps, const struct ring *ring);
 
 #endif

@@ -1,266 +1,809 @@
 #include "exporter/source/rings/ring_folder.h"
+#include "exporter/base/hash_table.h"
 #include "exporter/base/log.h"
-#include "exporter/source/rings/ring_table.h"
+#include "exporter/source/rings/coverage.h"
+#include "exporter/source/rings/exec_chain.h"
 #include "shm/base/clock.h"
 #include "shm/base/folder_group.h"
 #include "shm/session/notice_link.h"
+#include "shm/session/process_limit_marker.h"
 #include "shm/session/refusal.h"
 #include "shm/settings/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
+#include <urcu/list.h>
 
-/* A crowd of open rings is gone through less often than every new host would cause. */
+#define PROCESS_BUCKETS 1024
+#define MAX_SET_ASIDE 4096 /* further bad files are deleted */
+#define STALE_DRAFT_SECONDS 60
+/* With many open rings we poll less often than each new host would make us. */
 #define CROWDED_RINGS 32
 #define POLL_PAUSE_PER_RING_NS 100000
 #define MAX_POLL_PAUSE_NS (100 * NS_PER_MS)
+/* A crowded folder is listed less often, so that listing takes a small share of our time. */
+#define CROWDED_ENTRIES 200
+#define SCAN_PAUSE_PER_ENTRY_NS 50000
+#define MAX_SCAN_PAUSE_NS NS_PER_SECOND
+#define OPENS_BETWEEN_POLLS 256
 
-struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner)
+enum entry_state {
+	ENTRY_UNOPENED,
+	ENTRY_OPEN,
+	ENTRY_DEAD,      /* all its events have been emitted */
+	ENTRY_SET_ASIDE, /* unreadable, and left in place for someone to look at */
+};
+
+/* One ring's file. */
+struct entry {
+	UT_hash_handle hh;
+	struct cds_list_head link;
+	struct cds_list_head open_link;    /* while open */
+	struct cds_list_head process_link; /* while open */
+	enum entry_state state;
+	struct ring_source *source; /* while open */
+	struct ring_progress progress;
+	uint64_t listed_scan;
+	/* The last scan before it was opened, or found to have ended. A scan can miss a file that
+	 * is made while it runs, so the rings before and after an exec are sure to show only in the
+	 * next.
+	 */
+	uint64_t changed_scan;
+	uint64_t due_ns;
+	uint64_t ended_ns;    /* when that was noticed, on CLOCK_MONOTONIC */
+	uint64_t last_window; /* once dead */
+	uint64_t disk_bytes;
+	/* Copied from its identity, since an earlier ring of its lineage may be finished after it.
+	 */
+	uint32_t heap_lineage;
+	uint64_t cpu_at_start_ns;
+	char name[];
+};
+
+struct ring_folder {
+	int fd;
+	const char *path;
+	pid_t owner;
+	struct ring_shared shared;
+	struct ring_folder_status status;
+	struct exec_chains chains;
+	struct coverage coverage;
+
+	struct entry *by_name;
+	struct cds_list_head entries;
+	struct cds_list_head open_entries;
+	struct cds_list_head by_process[PROCESS_BUCKETS];
+	size_t set_aside_count;
+
+	uint64_t scans;
+	bool wants_scan;
+	uint64_t next_scan_ns;
+	uint64_t next_poll_ns;
+	uint64_t retry_ns; /* when to scan for rings that could not be opened or finished; or 0 */
+	bool logged_unremovable;
+	bool logged_refusals[SESSION_REFUSAL_LIMIT]; /* by errno */
+};
+
+/* The table of entries. */
+
+static struct entry *find_entry(const struct ring_folder *folder, const char *name)
+{
+	struct entry *entry;
+
+	HASH_FIND_STR(folder->by_name, name, entry);
+	return entry;
+}
+
+static struct entry *find_or_add_entry(struct ring_folder *folder, const char *name)
+{
+	struct entry *entry = find_entry(folder, name);
+
+	if (entry)
+		return entry;
+	entry = memory_zeroed(1, sizeof *entry + strlen(name) + 1);
+	memcpy(entry->name, name, strlen(name) + 1);
+	HASH_ADD_KEYPTR(hh, folder->by_name, entry->name, strlen(name), entry);
+	cds_list_add_tail(&entry->link, &folder->entries);
+	return entry;
+}
+
+/* The list that holds the open rings of this ring's process, among others. */
+static struct cds_list_head *bucket_of(struct ring_folder *folder, const struct ring *ring)
+{
+	return &folder->by_process[(ring->identity->pid_namespace + ring->identity->pid) %
+				   PROCESS_BUCKETS];
+}
+
+static bool is_owners(const struct ring_folder *folder, const struct ring *ring)
+{
+	/* Not process.pid, which is 0 without /proc. */
+	return folder->owner && ring->identity->pid == (uint32_t)folder->owner;
+}
+
+static void close_entry(struct ring_folder *folder, struct entry *entry, enum entry_state state)
+{
+	if (entry->source) {
+		coverage_note_close(&folder->coverage, entry->source);
+		if (entry->source->ring.status.counters[COUNTER_FILTER_FORBIDS])
+			folder->status.has_explained_gap = true;
+		folder->status.running--;
+		cds_list_del(&entry->open_link);
+		cds_list_del(&entry->process_link);
+	}
+	folder->set_aside_count += (state == ENTRY_SET_ASIDE) - (entry->state == ENTRY_SET_ASIDE);
+	ring_source_close(entry->source);
+	entry->source = NULL;
+	entry->state = state;
+}
+
+static void forget_entry(struct ring_folder *folder, struct entry *entry)
+{
+	close_entry(folder, entry, ENTRY_UNOPENED);
+	if (folder->by_name)
+		HASH_DEL(folder->by_name, entry);
+	cds_list_del(&entry->link);
+	free(entry->progress.cursors);
+	free(entry);
+}
+
+static void set_aside(struct ring_folder *folder, struct entry *entry, int error)
+{
+	log_message(LOG_WARNING, "ignoring %s/%s: %s", folder->path, entry->name,
+		    reader_error_text(error));
+	if (entry->source)
+		ring_source_emit_end(entry->source, ENDING_NONE);
+	close_entry(folder, entry, ENTRY_SET_ASIDE);
+	folder->status.set_aside++;
+	if (folder->set_aside_count > MAX_SET_ASIDE)
+		unlinkat(folder->fd, entry->name, 0);
+}
+
+/* Opening and polling rings. */
+
+static void poll_entry(struct ring_folder *folder, struct entry *entry)
+{
+	struct ring_source *source = entry->source;
+
+	if (!source || source->ring.ended)
+		return;
+
+	int result = ring_source_poll(source);
+	folder->status.is_filling |= source->lanes.is_filling;
+	if (result < 0) {
+		set_aside(folder, entry, result);
+		return;
+	}
+	entry->due_ns = source->ring.polled_ns + source->lanes.poll_interval_ns;
+	if (source->ring.ended) {
+		entry->ended_ns = clock_ns(CLOCK_MONOTONIC);
+		entry->changed_scan = folder->scans;
+		folder->wants_scan = true;
+	}
+}
+
+/* Reading a ring a little early lets many share one wake-up. */
+static void poll_due_entries(struct ring_folder *folder)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct entry *entry, *next;
+
+	cds_list_for_each_entry_safe (entry, next, &folder->open_entries, open_link)
+		if (entry->due_ns <= now_ns + entry->source->lanes.poll_interval_ns / 2)
+			poll_entry(folder, entry);
+}
+
+static void open_entry(struct ring_folder *folder, struct entry *entry)
+{
+	int result = ring_source_open(folder->fd, entry->name, &folder->shared, &entry->progress,
+				      &entry->source);
+
+	if (result == -ENOENT)
+		return;
+	if (result == -EMFILE || result == -ENFILE || result == -ENOMEM) {
+		log_message(LOG_WARNING, "can't open %s/%s yet: %s", folder->path, entry->name,
+			    strerror(-result));
+		folder->retry_ns = clock_ns(CLOCK_MONOTONIC) + RING_MAX_POLL_NS;
+		return;
+	}
+	folder->status.seen++;
+	if (result < 0) {
+		set_aside(folder, entry, result);
+		return;
+	}
+
+	const struct ring *ring = &entry->source->ring;
+	log_message(LOG_DEBUG, "reading %s (pid %u) from %s", ring->identity->app,
+		    ring->identity->pid, entry->name);
+	if (is_owners(folder, ring))
+		folder->status.owner_stopped = false;
+	folder->status.running++;
+	folder->wants_scan = true;
+	cds_list_add_tail(&entry->open_link, &folder->open_entries);
+	cds_list_add(&entry->process_link, bucket_of(folder, ring));
+	entry->state = ENTRY_OPEN;
+	entry->changed_scan = folder->scans;
+	entry->heap_lineage = ring->identity->heap_lineage;
+	entry->cpu_at_start_ns = ring->identity->cpu_at_start_ns;
+	if (!entry->progress.totals.has_start)
+		ring_emit_state(ring, EVENT_HOST_BEGAN);
+	poll_entry(folder, entry);
+}
+
+/* The starts and ends of rings, which are accounted for in the order of each process's execs. */
+
+static bool has_successor(struct ring_folder *folder, const struct ring *ring)
+{
+	struct entry *other;
+
+	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link)
+		if (exec_chain_follows(ring->identity, other->source->ring.identity))
+			return true;
+	return false;
+}
+
+/* Of the open rings of earlier programs in this process, the one just before `ring`. */
+static struct entry *find_predecessor(struct ring_folder *folder, const struct ring *ring)
+{
+	struct entry *other, *latest = NULL;
+
+	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link) {
+		const struct ring *earlier = &other->source->ring;
+
+		if (exec_chain_follows(earlier->identity, ring->identity) &&
+		    earlier->status.state != SEGMENT_EXITED &&
+		    (!latest ||
+		     exec_chain_follows(latest->source->ring.identity, earlier->identity)))
+			latest = other;
+	}
+	return latest;
+}
+
+/* Whether an ended ring's live blocks were lost in an exec, or taken over by a later ring. */
+static bool heap_is_gone(struct ring_folder *folder, const struct ring *ring)
+{
+	struct entry *other;
+
+	if (ring->status.state != SEGMENT_STOPPED)
+		return ring_ending(ring, has_successor(folder, ring)) == ENDING_EXECUTED;
+	cds_list_for_each_entry (other, &folder->entries, link)
+		if (other->heap_lineage == segment_lineage(ring->identity) &&
+		    other->cpu_at_start_ns > ring->identity->cpu_at_start_ns)
+			return true;
+	return false;
+}
+
+static void finish_entry(struct ring_folder *folder, struct entry *entry)
+{
+	struct ring_source *source = entry->source;
+	const struct ring *ring = &source->ring;
+	bool is_followed = has_successor(folder, ring);
+	struct stat file;
+
+	if (ring->exit_cpu_ns && (ring->status.state == SEGMENT_EXITED || !is_followed))
+		ring_source_account_for_exit(source);
+	ring_source_reconcile(source, true);
+	if (host_records(&ring->host, PROFILE_INUSE))
+		ring_source_read_final_heap(source, heap_is_gone(folder, ring));
+	ring_source_emit_end(source, ring_ending(ring, is_followed));
+	if (ring->status.state != SEGMENT_EXITED)
+		exec_chains_remember(&folder->chains, ring->identity,
+				     ring_source_covered_ns(source));
+	if (is_owners(folder, ring))
+		folder->status.owner_stopped = ring->status.state == SEGMENT_STOPPED;
+
+	entry->last_window = folder->status.window_number;
+	/* Never 0, so that dead_bytes shows whether there is any dead ring. */
+	entry->disk_bytes = 512 * (fstat(ring->fd, &file) == 0 ? (uint64_t)file.st_blocks + 1 : 1);
+	folder->status.dead_bytes += entry->disk_bytes;
+	folder->status.unclosed_bytes += entry->disk_bytes;
+	close_entry(folder, entry, ENTRY_DEAD);
+}
+
+/* From another PID namespace we can't tell an exec from SIGKILL, and after a kill the heap would
+ * stay in the profile. So with `may_wait`, such a ring gets time for its successor to appear. */
+static void finish_when_due(struct ring_folder *folder, struct entry *entry, bool may_wait)
+{
+	const struct ring *ring = &entry->source->ring;
+	uint64_t due_ns = entry->ended_ns + EXEC_GRACE_NS;
+
+	if (!may_wait || !host_records(&ring->host, PROFILE_INUSE) || ring->process.pid ||
+	    ring_ending(ring, has_successor(folder, ring)) != ENDING_KILLED ||
+	    due_ns <= clock_ns(CLOCK_MONOTONIC))
+		finish_entry(folder, entry);
+	else if (!folder->retry_ns || due_ns < folder->retry_ns)
+		folder->retry_ns = due_ns;
+}
+
+/* Finishes the rings of the programs before it first, since it starts where they end. */
+static void account_for_start(struct ring_folder *folder, struct entry *entry)
+{
+	while (!entry->progress.totals.has_start) {
+		struct entry *first = entry;
+		struct entry *before = NULL;
+		uint64_t covered_ns = 0;
+
+		while (first->source->ring.identity->flags & SEGMENT_FROM_EXEC &&
+		       (before = find_predecessor(folder, &first->source->ring)) &&
+		       !before->progress.totals.has_start) {
+			first = before;
+			before = NULL;
+		}
+		if (before) {
+			poll_entry(folder, before);
+			/* If it has not ended, the kernel is still unmapping it. */
+			if (before->source && before->source->ring.ended)
+				finish_entry(folder, before);
+			else if (before->source && before->source->ring.identity->pid_namespace)
+				covered_ns = ring_source_covered_ns(before->source);
+		}
+
+		uint64_t remembered_ns =
+			exec_chains_take(&folder->chains, first->source->ring.identity);
+		if (!covered_ns)
+			covered_ns = remembered_ns;
+		coverage_note_start(&folder->coverage, first->source, covered_ns);
+		ring_source_account_for_start(first->source, covered_ns);
+	}
+}
+
+/* The files that a sidecar's hosts pass to it. */
+
+struct file_delivery {
+	struct ring_folder *folder;
+	bool may_open;
+};
+
+/* A host's files may arrive before we have noticed its ring. */
+static struct ring_source *find_sender(const struct file_delivery *delivery, const uint8_t *id)
+{
+	_Static_assert(sizeof SEGMENT_SUFFIX <= sizeof HOST_SOCKET_SUFFIX, "it takes its place");
+	struct ring_folder *folder = delivery->folder;
+	char name[HOST_SOCKET_NAME_BYTES];
+
+	host_socket_name(name, id);
+	memcpy(name + 2 * SEGMENT_ID_BYTES, SEGMENT_SUFFIX, sizeof SEGMENT_SUFFIX);
+
+	struct entry *entry = find_entry(folder, name);
+	if (delivery->may_open && (!entry || entry->state == ENTRY_UNOPENED) &&
+	    faccessat(folder->fd, name, F_OK, 0) == 0) {
+		entry = find_or_add_entry(folder, name);
+		open_entry(folder, entry);
+	}
+	return entry ? entry->source : NULL;
+}
+
+static void on_file(void *context, const uint8_t *id, uid_t uid, uint32_t number, int fd)
+{
+	struct ring_source *source = find_sender(context, id);
+
+	if (source)
+		ring_modules_take_file(&source->modules, uid, number, fd);
+	else
+		sidecar_socket_discard(fd);
+}
+
+static void on_answered(void *context, const uint8_t *id)
+{
+	struct ring_source *source = find_sender(context, id);
+
+	if (source)
+		ring_modules_end_answer(&source->modules);
+}
+
+static void take_files(struct ring_folder *folder, bool may_open)
+{
+	if (ring_folder_socket(folder))
+		sidecar_socket_serve(
+			ring_folder_socket(folder),
+			&(struct file_receiver){on_file, on_answered,
+						&(struct file_delivery){folder, may_open}});
+}
+
+/* Listing the folder. */
+
+/* A draft is left by a host that was killed while it made its ring. */
+static void remove_if_stale_draft(const struct ring_folder *folder, const char *name)
+{
+	struct stat file;
+	int fd = strlen(name) == 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_DRAFT_SUFFIX)
+			 ? file_open_regular(folder->fd, name, O_NOFOLLOW, &file)
+			 : -1;
+
+	if (fd < 0)
+		return;
+	if (file.st_mtime < time(NULL) - STALE_DRAFT_SECONDS && !reader_host_alive(fd))
+		unlinkat(folder->fd, name, 0);
+	close(fd);
+}
+
+static void log_refusal(struct ring_folder *folder, int error)
+{
+	if (folder->logged_refusals[-error])
+		return;
+	folder->logged_refusals[-error] = true;
+	folder->status.has_explained_gap = true;
+	/* Of the warnings about a full file system, this one matters most, so it is never held
+	 * back. The call keeps the others from repeating it. */
+	log_level_for_ring_folder(error);
+	log_message(LOG_WARNING,
+		    "some processes run unprofiled, as they can't make a ring in %s: %s",
+		    folder->path, session_refusal_text(error));
+}
+
+static void take_listed(struct ring_folder *folder, const char *name)
+{
+	char text[NOTICE_TEXT_BYTES + 1];
+
+	if (text_ends_with(name, SEGMENT_SUFFIX))
+		find_or_add_entry(folder, name)->listed_scan = folder->scans;
+	else if (text_ends_with(name, SEGMENT_DRAFT_SUFFIX))
+		remove_if_stale_draft(folder, name);
+	else if (session_refusal_in(name))
+		log_refusal(folder, session_refusal_in(name));
+	else if (!notice_link_is_named(name))
+		process_limit_marker_remove_if_old(folder->fd, name);
+	else if (notice_link_take(folder->fd, name, text) &&
+		 logged_notices_add(&folder->shared.notices, text))
+		log_message(LOG_WARNING, "%s", text);
+}
+
+static void scan(struct ring_folder *folder)
+{
+	int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	struct entry *entry, *next;
+	uint64_t listed_count = 0;
+	unsigned opens = 0;
+
+	folder->scans++;
+	folder->wants_scan = false;
+	folder->retry_ns = 0;
+	if (!listing) {
+		log_message(LOG_WARNING, "can't list %s: %s", folder->path, strerror(errno));
+		folder->retry_ns = clock_ns(CLOCK_MONOTONIC) + RING_MAX_POLL_NS;
+		if (fd >= 0)
+			close(fd);
+		return;
+	}
+	for (const struct dirent *listed; (listed = readdir(listing)); listed_count++)
+		take_listed(folder, listed->d_name);
+	closedir(listing);
+
+	uint64_t pause_ns =
+		listed_count < CROWDED_ENTRIES ? 0 : listed_count * SCAN_PAUSE_PER_ENTRY_NS;
+	folder->next_scan_ns = clock_ns(CLOCK_MONOTONIC) + MIN(pause_ns, MAX_SCAN_PAUSE_NS);
+	cds_list_for_each_entry_safe (entry, next, &folder->entries, link) {
+		bool is_listed = entry->listed_scan == folder->scans;
+
+		if (entry->state == ENTRY_UNOPENED && ++opens % OPENS_BETWEEN_POLLS == 0)
+			poll_due_entries(folder);
+		if (is_listed && entry->state == ENTRY_UNOPENED)
+			open_entry(folder, entry);
+		else if (!is_listed &&
+			 (entry->state == ENTRY_UNOPENED || entry->state == ENTRY_SET_ASIDE))
+			forget_entry(folder, entry);
+	}
+}
+
+static void scan_and_account(struct ring_folder *folder, bool may_wait)
+{
+	struct entry *entry;
+
+	/* Twice at most, or a stream of new rings would keep us here. */
+	for (int round = 0; round < 2 && folder->wants_scan; round++) {
+		scan(folder);
+		take_files(folder, true); /* a host passes its last files just before it ends */
+		cds_list_for_each_entry (entry, &folder->entries, link)
+			if (entry->source && entry->changed_scan < folder->scans)
+				account_for_start(folder, entry);
+		cds_list_for_each_entry (entry, &folder->entries, link)
+			if (entry->source && entry->changed_scan < folder->scans &&
+			    entry->source->ring.ended)
+				finish_when_due(folder, entry, may_wait);
+	}
+}
+
+/* The interface. */
+
+struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner,
+				    const struct setting_pairs *default_tags)
 {
 	struct ring_folder *folder = memory_zeroed(1, sizeof *folder);
 
 	folder->fd = folder_fd;
 	folder->path = path;
-	folder->commons.folder = path;
-	folder->commons.held_pool.offered = offered_libraries_new(path, folder_fd);
 	folder->owner = owner;
+	folder->shared.context =
+		(struct ring_context){.folder = path, .default_tags = default_tags};
+	folder->shared.files.held.offered = offered_libraries_new(path, folder_fd);
+	folder->status.window_number = 1;
 	folder->wants_scan = true;
-	CDS_INIT_LIST_HEAD(&folder->rings);
-	CDS_INIT_LIST_HEAD(&folder->open_rings);
+	CDS_INIT_LIST_HEAD(&folder->entries);
+	CDS_INIT_LIST_HEAD(&folder->open_entries);
 	for (size_t i = 0; i < PROCESS_BUCKETS; i++)
 		CDS_INIT_LIST_HEAD(&folder->by_process[i]);
 	return folder;
 }
 
-void ring_folder_was_restored(struct ring_folder *folder)
-{
-	host_calls_listen(ring_folder_calls(folder));
-	offered_libraries_listen(folder->commons.held_pool.offered, folder->path);
-	ring_folder_notice(folder, NULL);
-}
-
-void ring_folder_explain_gap(struct ring_folder *folder)
-{
-	folder->coverage.has_explained_gap = true;
-}
-
-void ring_folder_become_sidecar(struct ring_folder *folder)
-{
-	struct stat status;
-
-	folder->commons.sidecar.calls = host_calls_new(folder->path);
-	folder->commons.sidecar.folder_is_private =
-		fstat(folder->fd, &status) == 0 && folder_is_private(&status, geteuid());
-	folder->commons.held_pool.keeps_files = folder->commons.sidecar.folder_is_private;
-	folder->commons.held_pool.folder_fd = folder->fd;
-	offered_libraries_hold_for_hosts(folder->commons.held_pool.offered);
-}
-
-struct host_calls *ring_folder_calls(const struct ring_folder *folder)
-{
-	return folder->commons.sidecar.calls;
-}
-
 void ring_folder_free(struct ring_folder *folder)
 {
-	struct ring *ring, *next;
+	struct entry *entry, *next;
 
 	if (!folder)
 		return;
-	held_pool_leave_copies(&folder->commons.held_pool);
-	cds_list_for_each_entry_safe (ring, next, &folder->rings, link)
-		ring_forget(folder, ring);
-	if (ring_folder_calls(folder))
+
+	struct module_files *files = &folder->shared.files;
+	held_pool_leave_copies(&files->held);
+	cds_list_for_each_entry_safe (entry, next, &folder->entries, link)
+		forget_entry(folder, entry);
+	if (files->socket)
 		unlinkat(folder->fd, EXPORTER_SOCKET_NAME, 0);
-	host_calls_free(ring_folder_calls(folder));
-	offered_libraries_free(folder->commons.held_pool.offered);
-	offer_catalog_fini(&folder->commons.sidecar.catalog);
-	module_catalog_fini(&folder->commons.catalog);
-	dump_remarks_finish(&folder->commons.dump_remarks);
-	said_notices_fini(&folder->commons.said);
+	sidecar_socket_free(files->socket);
+	offered_libraries_free(files->held.offered);
+	offer_catalog_fini(&files->passed);
+	module_catalog_fini(&files->opened);
+	dump_warnings_finish(&folder->shared.dump_warnings);
+	logged_notices_fini(&folder->shared.notices);
+	sinks_fini(&folder->shared.context.sinks);
 	exec_chains_fini(&folder->chains);
 	free(folder);
 }
 
-const struct ring_census *ring_folder_census(const struct ring_folder *folder)
+void ring_folder_become_sidecar(struct ring_folder *folder)
 {
-	return &folder->census;
-}
+	struct module_files *files = &folder->shared.files;
+	struct stat status;
 
-void ring_folder_set_tap(struct ring_folder *folder, const struct host_tap *tap)
-{
-	folder->commons.tap = tap;
-}
-
-void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, void *context)
-{
-	struct ring *ring;
-
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		if (ring->host)
-			visitor(context, ring->host, folder->fd, ring->name);
+	files->socket = sidecar_socket_new(folder->path);
+	files->folder_is_private =
+		fstat(folder->fd, &status) == 0 && folder_is_private(&status, geteuid());
+	files->held.keeps_files = files->folder_is_private;
+	files->held.folder_fd = folder->fd;
+	offered_libraries_hold_for_hosts(files->held.offered);
 }
 
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint)
 {
-	struct host_progress progress;
+	struct ring_progress progress;
 	const char *name;
 
 	for (size_t offset = 0; checkpoint_next(checkpoint, &offset, &name, &progress);) {
-		struct ring *ring = ring_table_add(folder, name);
+		struct entry *entry = find_or_add_entry(folder, name);
 
-		free(ring->progress.cursors);
-		ring->progress = progress;
+		free(entry->progress.cursors);
+		entry->progress = progress;
 	}
 }
 
 void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint)
 {
-	struct ring *ring;
+	struct entry *entry;
 
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		checkpoint_add(checkpoint, ring->name, &ring->progress);
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		checkpoint_add(checkpoint, entry->name, &entry->progress);
 }
 
-static void finish_when_due(struct ring_folder *folder, struct ring *ring, struct window *window,
-			    bool may_wait)
+struct sinks *ring_folder_sinks(struct ring_folder *folder)
 {
-	uint64_t due_ns = may_wait ? ring_awaits_successor_ns(folder, ring) : 0;
-
-	if (due_ns <= clock_ns(CLOCK_MONOTONIC))
-		ring_finish(folder, ring, window);
-	else if (!folder->retry_ns || due_ns < folder->retry_ns)
-		folder->retry_ns = due_ns;
+	return &folder->shared.context.sinks;
 }
 
-static void scan_and_settle(struct ring_folder *folder, struct window *window, bool may_wait)
+void ring_folder_want_memory_figures(struct ring_folder *folder, bool is_wanted)
 {
-	struct ring *ring;
-
-	/* Twice at most, or a stream of new rings would keep us here. */
-	for (int round = 0; round < 2 && folder->wants_scan; round++) {
-		ring_scan(folder, window);
-		/* A host's last offer comes before its end. */
-		ring_folder_take_calls(folder, window);
-		cds_list_for_each_entry (ring, &folder->rings, link)
-			if (ring->host && ring->changed_scan < folder->scans)
-				ring_book_start(folder, ring, window);
-		cds_list_for_each_entry (ring, &folder->rings, link)
-			if (ring->host && ring->changed_scan < folder->scans && ring->host->ended)
-				finish_when_due(folder, ring, window, may_wait);
-	}
+	folder->shared.context.wants_memory_figures = is_wanted;
 }
 
-void ring_folder_notice(struct ring_folder *folder, const char *name)
+const struct ring_folder_status *ring_folder_status(const struct ring_folder *folder)
 {
-	struct ring *ring = name ? ring_table_find(folder, name) : NULL;
+	return &folder->status;
+}
 
-	if (!ring) {
+struct sidecar_socket *ring_folder_socket(const struct ring_folder *folder)
+{
+	return folder->shared.files.socket;
+}
+
+void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, void *context)
+{
+	struct entry *entry;
+
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source)
+			visitor(context, entry->source);
+}
+
+void ring_folder_note_change(struct ring_folder *folder, const char *name)
+{
+	struct entry *entry = name ? find_entry(folder, name) : NULL;
+
+	if (!entry) {
 		folder->wants_scan |= !name || text_ends_with(name, SEGMENT_SUFFIX) ||
 				      session_refusal_in(name) || notice_link_is_named(name);
-	} else if (ring->host) {
-		/* The kernel tells of the close just before it drops the lock. */
-		ring->host->poll_interval_ns = HOST_MIN_POLL_NS;
-		ring->due_ns = 0;
+	} else if (entry->source) {
+		/* The kernel reports the close just before it drops the lock, so poll again soon.
+		 */
+		entry->source->lanes.poll_interval_ns = RING_MIN_POLL_NS;
+		entry->due_ns = 0;
 	}
 }
 
-uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window)
+void ring_folder_note_remade(struct ring_folder *folder)
+{
+	sidecar_socket_listen(ring_folder_socket(folder));
+	offered_libraries_listen(folder->shared.files.held.offered, folder->path);
+	folder->wants_scan = true;
+}
+
+void ring_folder_note_explained_gap(struct ring_folder *folder)
+{
+	folder->status.has_explained_gap = true;
+}
+
+uint64_t ring_folder_poll(struct ring_folder *folder)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	struct ring *ring;
+	struct entry *entry;
 
-	ring_folder_take_calls(folder, window);
-	offered_libraries_keep_up(folder->commons.held_pool.offered);
+	take_files(folder, true);
+	offered_libraries_poll(folder->shared.files.held.offered);
 	if (now_ns < folder->next_poll_ns)
 		return folder->next_poll_ns;
 
-	uint64_t pause_ns = folder->census.live < CROWDED_RINGS
-				    ? 0
-				    : folder->census.live * POLL_PAUSE_PER_RING_NS;
-	folder->next_poll_ns =
-		now_ns + (pause_ns < MAX_POLL_PAUSE_NS ? pause_ns : MAX_POLL_PAUSE_NS);
-	ring_table_poll_due(folder, window);
+	size_t running = folder->status.running;
+	uint64_t pause_ns = running < CROWDED_RINGS ? 0 : running * POLL_PAUSE_PER_RING_NS;
+	folder->next_poll_ns = now_ns + MIN(pause_ns, MAX_POLL_PAUSE_NS);
+	poll_due_entries(folder);
 	if (folder->retry_ns && folder->retry_ns <= now_ns)
 		folder->wants_scan = true;
 	if (folder->next_scan_ns <= now_ns)
-		scan_and_settle(folder, window, true);
+		scan_and_account(folder, true);
 
 	uint64_t next_ns = folder->retry_ns ? folder->retry_ns : UINT64_MAX;
-	cds_list_for_each_entry (ring, &folder->open_rings, open_link)
-		if (!ring->host->ended && ring->due_ns < next_ns)
-			next_ns = ring->due_ns;
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link)
+		if (!entry->source->ring.ended)
+			next_ns = MIN(next_ns, entry->due_ns);
 	if (folder->wants_scan && folder->next_scan_ns < next_ns)
-		next_ns = folder->next_scan_ns > now_ns ? folder->next_scan_ns : now_ns;
+		next_ns = MAX(folder->next_scan_ns, now_ns);
 	return next_ns;
 }
 
-void ring_folder_read_all(struct ring_folder *folder, struct window *window)
+void ring_folder_poll_all(struct ring_folder *folder)
 {
-	struct ring *ring;
+	struct entry *entry;
 
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		ring_poll(folder, ring, window);
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		poll_entry(folder, entry);
 }
 
-const struct host_commons *ring_folder_commons(const struct ring_folder *folder)
+void ring_folder_take_files(struct ring_folder *folder)
 {
-	return &folder->commons;
+	take_files(folder, false);
 }
 
-void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full)
+void ring_folder_catch_up(struct ring_folder *folder, bool in_full)
 {
-	struct ring *ring;
+	struct entry *entry;
 
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		ring_poll(folder, ring, window);
+	ring_folder_poll_all(folder);
 	folder->wants_scan = true;
-	scan_and_settle(folder, window, false);
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		if (ring->host && in_full)
-			ring_book_start(folder, ring, window);
-	cds_list_for_each_entry (ring, &folder->rings, link)
-		if (ring->host)
-			host_settle(ring->host, window, in_full);
-	folder->census.unclosed_bytes = 0;
-	module_catalog_sweep(&folder->commons.catalog);
-	offer_catalog_sweep(&folder->commons.sidecar.catalog);
+	scan_and_account(folder, false);
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source && in_full)
+			account_for_start(folder, entry);
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source)
+			ring_source_reconcile(entry->source, in_full);
+	module_catalog_sweep(&folder->shared.files.opened);
+	offer_catalog_sweep(&folder->shared.files.passed);
 }
 
-/* By the ring's name: the id inside could be another host's. */
-static void remove_socket_of(const struct ring_folder *folder, const struct ring *ring)
+void ring_folder_read_heaps(struct ring_folder *folder)
+{
+	struct entry *entry;
+
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
+		struct ring *ring = &entry->source->ring;
+
+		if (host_records(&ring->host, PROFILE_INUSE) &&
+		    !entry->progress.totals.has_final_heap &&
+		    !(ring->ended && heap_is_gone(folder, ring)))
+			ring_heap_read(&entry->source->heap, ring, READING_OF_INTERVAL, false);
+	}
+}
+
+void ring_folder_begin_window(struct ring_folder *folder)
+{
+	struct entry *entry;
+
+	folder->status.window_number++;
+	folder->status.unclosed_bytes = 0;
+	folder->status.is_filling = false;
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link)
+		ring_lanes_begin_window(&entry->source->lanes);
+}
+
+/* The socket is found by the ring's file name, since the id inside could be another host's. */
+static void remove_socket_of(const struct ring_folder *folder, const struct entry *entry)
 {
 	char name[HOST_SOCKET_NAME_BYTES];
 
-	if (strlen(ring->name) != 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_SUFFIX))
+	if (strlen(entry->name) != 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_SUFFIX))
 		return;
-	memcpy(name, ring->name, 2 * SEGMENT_ID_BYTES);
+	memcpy(name, entry->name, 2 * SEGMENT_ID_BYTES);
 	memcpy(name + 2 * SEGMENT_ID_BYTES, HOST_SOCKET_SUFFIX, sizeof HOST_SOCKET_SUFFIX);
 	unlinkat(folder->fd, name, 0);
 }
 
-void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial)
+void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_number)
 {
-	struct ring *ring, *next;
+	struct ring_folder_status *status = &folder->status;
+	struct entry *entry, *next;
 
-	cds_list_for_each_entry_safe (ring, next, &folder->rings, link) {
-		if (ring->state != RING_DEAD || ring->last_window > window_serial)
+	cds_list_for_each_entry_safe (entry, next, &folder->entries, link) {
+		if (entry->state != ENTRY_DEAD || entry->last_window > window_number)
 			continue;
-		folder->census.dead_bytes -= ring->disk_bytes;
-		remove_socket_of(folder, ring);
-		if (unlinkat(folder->fd, ring->name, 0) == 0 || errno == ENOENT) {
-			ring_forget(folder, ring);
+		status->dead_bytes -= entry->disk_bytes;
+		remove_socket_of(folder, entry);
+		if (unlinkat(folder->fd, entry->name, 0) == 0 || errno == ENOENT) {
+			forget_entry(folder, entry);
 			continue;
 		}
-		if (!folder->reported_unremovable)
+		if (!folder->logged_unremovable)
 			log_message(LOG_WARNING,
 				    "can't remove %s/%s: %s. Dead rings will pile up; if the "
 				    "folder is sticky, make the exporter's user its owner",
-				    folder->path, ring->name, strerror(errno));
-		folder->reported_unremovable = true;
-		ring_close(folder, ring, RING_SET_ASIDE);
+				    folder->path, entry->name, strerror(errno));
+		folder->logged_unremovable = true;
+		close_entry(folder, entry, ENTRY_SET_ASIDE);
 	}
-	if (folder->census.unclosed_bytes > folder->census.dead_bytes)
-		folder->census.unclosed_bytes = folder->census.dead_bytes;
+	status->unclosed_bytes = MIN(status->unclosed_bytes, status->dead_bytes);
+}
+
+uint64_t ring_folder_covered_ns(const struct ring_folder *folder)
+{
+	uint64_t total_ns = folder->coverage.closed_ns;
+	struct entry *entry;
+
+	if (folder->coverage.has_chosen_gap || folder->retry_ns)
+		return UINT64_MAX;
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
+		uint64_t covered_ns = coverage_of_open_ring_ns(entry->source);
+
+		if (covered_ns == UINT64_MAX)
+			return UINT64_MAX;
+		total_ns += covered_ns;
+	}
+	return total_ns;
+}
+
+uint64_t ring_folder_uncovered_ns(const struct ring_folder *folder, pid_t pid, uint64_t cpu_ns)
+{
+	uint64_t namespace = process_pid_namespace(pid);
+	struct entry *entry;
+
+	if (folder->wants_scan)
+		return 0;
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
+		const struct ring *ring = &entry->source->ring;
+		uint64_t ring_namespace = ring->identity->pid_namespace;
+
+		if (ring->process.pid
+			    ? ring->process.pid == pid
+			    : !namespace || !ring_namespace || ring_namespace == namespace)
+			return 0;
+	}
+	return coverage_after_close_ns(&folder->coverage, pid, cpu_ns);
+}
+
+void ring_folder_exclude_time(struct ring_folder *folder, pid_t pid, uint64_t cpu_ns)
+{
+	exec_chains_remember(
+		&folder->chains,
+		&(struct segment_identity){.pid = (uint32_t)pid,
+					   .pid_namespace = process_own_pid_namespace()},
+		cpu_ns);
 }

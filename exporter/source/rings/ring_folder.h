@@ -1,60 +1,78 @@
-/* The read stage: every ring in one folder, from its first sight to its removal. One thread. */
+/* The source of a live run's events: every ring in one folder, from its first appearance to its
+ * removal. For one thread. */
 #ifndef EXPORTER_SOURCE_RINGS_RING_FOLDER_H
 #define EXPORTER_SOURCE_RINGS_RING_FOLDER_H
 
-#include "exporter/source/rings/checkpoint.h"
+#include "exporter/source/rings/ring_source.h"
 
 struct ring_folder;
 
-struct ring_census {
-	uint64_t seen;      /* ever */
-	uint64_t set_aside; /* ever */
-	size_t live;
+struct ring_folder_status {
+	uint64_t seen;      /* rings, ever */
+	uint64_t set_aside; /* as unreadable, ever */
+	size_t running;
 	uint64_t dead_bytes;     /* of the rings that are read to their end, and not yet removed */
 	uint64_t unclosed_bytes; /* the part of those that ended in the open window */
 	bool owner_stopped;      /* the newest ring of the session's owner ended by ringprof_stop */
+	/* The user has been told why some process has no ring, so no other cause is to be guessed.
+	 */
+	bool has_explained_gap;
+	uint64_t window_number; /* of the open window, from 1 */
+	bool is_filling;        /* see struct ring_lanes */
 };
 
-/* `folder_fd` and `path` are borrowed. `owner` may be 0. */
-struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner);
+/* `folder_fd`, `path` and `default_tags`, which may be NULL, are borrowed. `owner` may be 0. */
+struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner,
+				    const struct setting_pairs *default_tags);
 void ring_folder_free(struct ring_folder *folder);
-/* Someone has removed the folder, and it has been made again under the same descriptor. */
-void ring_folder_was_restored(struct ring_folder *folder);
-/* The user has been told why some processes get no ring, so no other cause is to be guessed. */
-void ring_folder_explain_gap(struct ring_folder *folder);
-const struct ring_census *ring_folder_census(const struct ring_folder *folder);
 
-/* Before the first poll: the folder is no session's, and its hosts may be anybody's. */
+/* Call these two before the first poll. A sidecar's hosts may be anybody's. */
 void ring_folder_become_sidecar(struct ring_folder *folder);
-/* Borrowed. NULL unless it is a sidecar's. */
-struct host_calls *ring_folder_calls(const struct ring_folder *folder);
-/* Takes what hosts have sent; polling does too. `window` is NULL once no more will be shipped. */
-void ring_folder_take_calls(struct ring_folder *folder, struct window *window);
+void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
 
-/* Before the first poll. `tap` is borrowed, and may be NULL. */
-void ring_folder_set_tap(struct ring_folder *folder, const struct host_tap *tap);
-typedef void ring_visitor(void *context, struct host *host, int folder_fd, const char *name);
+/* Where its events go. The caller may change the list between calls. */
+struct sinks *ring_folder_sinks(struct ring_folder *folder);
+/* Whether to gather them even if no sink takes them. */
+void ring_folder_want_memory_figures(struct ring_folder *folder, bool is_wanted);
+const struct ring_folder_status *ring_folder_status(const struct ring_folder *folder);
+/* Borrowed. NULL unless it is a sidecar's. */
+struct sidecar_socket *ring_folder_socket(const struct ring_folder *folder);
+
+typedef void ring_visitor(void *context, struct ring_source *source);
 /* Calls back for each open ring. */
 void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, void *context);
 
-/* Before the first poll: carries on from where an earlier exporter was. */
-void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
-void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint);
+/* A file has appeared, or its writer has closed it. NULL: anything may have changed. */
+void ring_folder_note_change(struct ring_folder *folder, const char *name);
+/* Someone has removed the folder, and it has been made again under the same descriptor. */
+void ring_folder_note_remade(struct ring_folder *folder);
+void ring_folder_note_explained_gap(struct ring_folder *folder);
 
-/* News of a file that came, or whose writer closed it. NULL: anything may have changed. */
-void ring_folder_notice(struct ring_folder *folder, const char *name);
-/* Takes on new rings and reads those that are due. Returns when to call again, on CLOCK_MONOTONIC;
- * UINT64_MAX when only news would give it work. */
-uint64_t ring_folder_poll(struct ring_folder *folder, struct window *window);
+/* Opens new rings and reads those that are due. Returns when to call again, on CLOCK_MONOTONIC;
+ * UINT64_MAX when only a change in the folder would give it work. */
+uint64_t ring_folder_poll(struct ring_folder *folder);
 /* Reads every open ring, whether or not it is due. */
-void ring_folder_read_all(struct ring_folder *folder, struct window *window);
-const struct host_commons *ring_folder_commons(const struct ring_folder *folder);
-/* Reads every ring to its present end, and books the CPU time that no record covers: `in_full`
+void ring_folder_poll_all(struct ring_folder *folder);
+/* Takes the files that hosts have passed, and reads no ring. For after the last window. */
+void ring_folder_take_files(struct ring_folder *folder);
+/* Reads every ring to its present end, and emits the CPU time that no record covers: `in_full`
  * when these hosts will not be read again. */
-void ring_folder_complete(struct ring_folder *folder, struct window *window, bool in_full);
-/* Adds what the open rings have in use now. That of a finished one is in the window of its end. */
-void ring_folder_read_inuse(struct ring_folder *folder, struct window *window);
+void ring_folder_catch_up(struct ring_folder *folder, bool in_full);
+/* Emits a heap reading for each open ring. A finished ring has emitted its final one. */
+void ring_folder_read_heaps(struct ring_folder *folder);
+
+void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint);
+void ring_folder_begin_window(struct ring_folder *folder);
 /* Removes the rings that ended in the windows up to this one. */
-void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_serial);
+void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_number);
+
+/* At least the CPU time that the rings stand for, if they have just been read. UINT64_MAX when that
+ * is unknown. */
+uint64_t ring_folder_covered_ns(const struct ring_folder *folder);
+/* The part of a process's CPU time, which is `cpu_ns` so far, that comes after its last ring. Also
+ * 0 when it may have a ring that we can't match with it. */
+uint64_t ring_folder_uncovered_ns(const struct ring_folder *folder, pid_t pid, uint64_t cpu_ns);
+/* If the process makes a ring later, after an exec, that ring must not account for this time. */
+void ring_folder_exclude_time(struct ring_folder *folder, pid_t pid, uint64_t cpu_ns);
 
 #endif

@@ -1,262 +1,222 @@
 #include "exporter/source/rings/ring_heap.h"
 #include "exporter/base/log.h"
-#include "exporter/base/memory.h"
-#include "exporter/source/rings/ring_source.h"
 #include "shm/base/clock.h"
 #include "shm/ring/live_reader.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 /* More than any address space holds is damage. */
 #define MAX_AMOUNT (UINT64_C(1) << 48)
-
-/* Interim snapshots come a quarter of the process's age apart, within these bounds. */
+/* Interim readings come a quarter of the process's age apart, within these bounds. */
 #define MIN_INTERIM_PAUSE_NS (200 * NS_PER_MS)
 #define MAX_INTERIM_PAUSE_NS (5 * NS_PER_SECOND)
 #define INTERIM_PAUSE_PER_COST 500
 
-struct reading {
-	struct host *host;
-	struct window *window; /* NULL when only captures are told */
-	bool is_tapped;
-	struct tap_event next; /* its type, lane, time and place */
+/* A run of events that share a type, a lane and a time. */
+struct series {
+	const struct ring *ring;
+	const struct sinks *sinks;
+	enum profile_type type;
+	uint32_t lane;
+	uint64_t time_ns;
+	unsigned roles;
+	struct lane_totals totals;
 };
 
-static void tell_tap(struct reading *reading, enum tap_kind kind, struct tap_totals size,
-		     const struct reader_record *record)
+void ring_heap_fini(struct ring_heap *heap)
 {
-	struct tap_event *next = &reading->next;
-
-	if (!reading->is_tapped)
-		return;
-	next->kind = kind;
-	next->size = size;
-	next->booked_weight = size.weight;
-	host_tap_send(reading->host, next, record);
-	next->before.records += size.records;
-	next->before.weight += size.weight;
+	ring_dumps_fini(&heap->dumps);
 }
 
-static int add_record(void *context, const struct reader_record *record)
+static void emit(struct series *series, struct event event)
 {
-	struct reading *reading = context;
-	const struct record_header *header = &record->header;
+	event.host = &series->ring->host;
+	event.type = series->type;
+	event.lane = series->lane;
+	event.since_ns = event.time_ns = series->time_ns;
+	event.roles = series->roles;
+	event.before = series->totals;
+	sinks_emit(series->sinks, &event);
+	series->totals.records += event.size.records;
+	series->totals.weight += event.size.weight;
+}
 
-	if (header->weight > MAX_AMOUNT ||
-	    profile_type_of_record(header->type) != reading->next.type)
+static int emit_record(struct series *series, const struct reader_record *record)
+{
+	struct event_stack stack;
+	struct event event = ring_sample_event(series->ring, record, &stack);
+
+	if (event.weight > MAX_AMOUNT || event.type != series->type)
 		return -EBADMSG;
-	if (reading->window)
-		window_add_record(reading->window, &reading->host->source, record, header->weight);
-	tell_tap(reading, TAP_RECORD,
-		 (struct tap_totals){(uint64_t)header->extra_count + 1, header->weight}, record);
+	emit(series, event);
 	return 0;
 }
 
-/* A site belongs to one thread, so a child adds to none of its parent's. */
-static int add_site(void *context, const struct reader_record *site)
+/* Each site of the live table belongs to one thread, so a child never adds to one of its parent's.
+ * A site that is older than the child's ring therefore holds only inherited blocks. */
+static int emit_site(void *context, const struct reader_record *site)
 {
-	const struct segment_identity *identity = ((struct reading *)context)->host->identity;
+	struct series *series = context;
+	const struct segment_identity *identity = series->ring->identity;
 	struct reader_record record = *site;
 
 	if (identity->flags & SEGMENT_FORKED && site->header.time_ns < identity->start_time_ns)
 		record.header.flags |= RECORD_INHERITED;
-	return add_record(context, &record);
+	return emit_record(series, &record);
 }
 
-static void add_lost(void *context, uint64_t objects, uint64_t bytes)
+static void emit_lost(void *series, uint64_t objects, uint64_t bytes)
 {
-	struct reading *reading = context;
-
-	if (objects > MAX_AMOUNT || bytes > MAX_AMOUNT || (objects == 0 && bytes == 0))
-		return;
-	if (reading->window)
-		window_add_marker(reading->window, &reading->host->source, reading->next.type,
-				  MARKER_LOST, (struct profile_values){objects, bytes});
-	tell_tap(reading, TAP_LOST, (struct tap_totals){objects, bytes}, NULL);
+	if (objects <= MAX_AMOUNT && bytes <= MAX_AMOUNT && (objects || bytes))
+		emit(series,
+		     (struct event){.kind = EVENT_LOST, .size = {objects, bytes}, .weight = bytes});
 }
 
-/* As several records, where one can't count so many objects. */
-static void add_stack(struct reading *reading, const uint64_t *frames, size_t depth,
-		      bool is_truncated, struct profile_values values)
+/* A stack from a dump. It becomes several records if one can't count so many objects. */
+static void emit_stack(struct series *series, const uint64_t *frames, size_t depth,
+		       bool is_truncated, struct profile_values values)
 {
 	struct reader_record record = {
-		.header = {.type = profile_type_record(reading->next.type),
+		.header = {.type = profile_type_record(series->type),
 			   .flags = is_truncated ? RECORD_TRUNCATED : 0,
-			   .time_ns = reading->next.time_ns,
 			   .frame_count = (uint16_t)depth},
 		.frames = frames,
 	};
 
 	if (depth == 0)
-		add_lost(reading, values.count, values.weight);
+		emit_lost(series, values.count, values.weight);
 	if (depth == 0 || values.count > MAX_AMOUNT || (values.count == 0 && values.weight == 0))
 		return;
 	values.count = MAX(values.count, 1);
 	for (uint64_t parts = (values.count - 1) / UINT32_MAX + 1; parts > 0; parts--) {
 		record.header.extra_count = (uint32_t)(values.count / parts - 1);
 		record.header.weight = values.weight / parts;
-		add_record(reading, &record);
+		emit_record(series, &record);
 		values.count -= values.count / parts;
 		values.weight -= record.header.weight;
 	}
 }
 
-static struct reading start_reading(struct host *host, struct window *window,
-				    enum profile_type type, enum tap_lane lane, uint64_t time_ns)
+void ring_heap_take_dump(struct ring_heap *heap, struct ring *ring, const struct memory_copy *copy,
+			 struct dump_amount *emitted)
 {
-	if (window) {
-		window->types |= TYPES_MEMORY;
-		window->heap_interval_bytes =
-			MAX(window->heap_interval_bytes, host->identity->heap_interval_bytes);
+	size_t count;
+	struct dump_growth *growth = ring_dumps_poll(&heap->dumps, ring, copy, emitted, &count);
+
+	if (growth) {
+		struct series series = {ring, &ring->context->sinks, PROFILE_ALLOC, LANE_UNNUMBERED,
+					.time_ns = ring_unique_now_ns(ring)};
+
+		for (const struct dump_growth *stack = growth; stack < growth + count; stack++)
+			emit_stack(&series, stack->frames, stack->depth, stack->is_truncated,
+				   stack->allocated);
+		free(growth);
 	}
-	return (struct reading){
-		.host = host,
-		.window = window,
-		.is_tapped = time_ns != 0,
-		.next = {.type = type, .lane = lane, .since_ns = time_ns, .time_ns = time_ns},
-	};
+	ring->times.dumped_ns = heap->dumps.slot.time_ns;
 }
 
-void host_book_growth(struct host *host, struct window *window, const struct heap_growth *stacks,
-		      size_t count)
+/* A ring has dumps or a live table, never both. */
+static void emit_live_blocks(struct series *series, const struct dump_stacks *dumped)
 {
-	struct reading allocations = start_reading(host, window, PROFILE_ALLOC, TAP_LANE_UNNUMBERED,
-						   host_tap_moment(host));
+	const struct ring *ring = series->ring;
+	struct dump_amount missing = dump_amount_less(dumped->total.live, dumped->sum.live);
 
-	for (const struct heap_growth *stack = stacks; stack < stacks + count; stack++)
-		add_stack(&allocations, stack->frames, stack->depth, stack->is_truncated,
-			  stack->allocated);
-}
-
-static void add_dumped(struct reading *reading, const struct dump_stacks *stacks)
-{
-	struct dump_amount missing = dump_amount_less(stacks->total.live, stacks->sum.live);
-
-	for (uint32_t id = 0; id < stacks->frames.count; id++) {
-		const struct dump_entry *entry = &stacks->entries[id];
+	for (uint32_t id = 0; id < dumped->frames.count; id++) {
 		size_t size;
-		const uint64_t *frames = interner_key(&stacks->frames, id, &size);
+		const uint64_t *frames = interner_key(&dumped->frames, id, &size);
 
-		add_stack(reading, frames, size / sizeof *frames, entry->is_truncated,
-			  dump_amount_values(entry->counts.live));
+		emit_stack(series, frames, size / sizeof *frames, dumped->entries[id].is_truncated,
+			   dump_amount_values(dumped->entries[id].counts.live));
 	}
-	add_lost(reading, missing.objects, missing.bytes);
-}
+	emit_lost(series, missing.objects, missing.bytes);
 
-static void add_all_live(struct reading *reading)
-{
-	struct host *host = reading->host;
-
-	/* A ring has dumps or a table, never both. */
-	add_dumped(reading, &host->dump.stacks);
-
-	int result =
-		reader_visit_live(host->reader, &(struct reader_sink){add_site, add_lost, reading});
+	int result = reader_visit_live(ring->reader,
+				       &(struct reader_sink){emit_site, emit_lost, series});
 	if (result < 0 && result != -ENOENT)
 		log_message(LOG_WARNING, "can't read all that %s (pid %u) has in use: %s",
-			    host->identity->app, host->identity->pid, reader_error_text(result));
+			    ring->identity->app, ring->identity->pid, reader_error_text(result));
 }
 
-static void tell_caveats(const struct reading *reading)
+static void emit_caveats(const struct series *series, const struct ring_dumps *dumps)
 {
-	struct host *host = reading->host;
-	const struct host_dump *dump = &host->dump;
-	struct tap_event event = {.kind = TAP_CAVEAT,
-				  .type = PROFILE_INUSE,
-				  .lane = TAP_LANE_UNNUMBERED,
-				  .since_ns = reading->next.time_ns,
-				  .time_ns = reading->next.time_ns};
+	const struct ring *ring = series->ring;
+	struct event event = {.kind = EVENT_READING_CAVEAT,
+			      .type = series->type,
+			      .host = &ring->host,
+			      .lane = LANE_UNNUMBERED,
+			      .roles = series->roles,
+			      .since_ns = series->time_ns,
+			      .time_ns = series->time_ns};
 
-	if (dump->is_wanted)
+	if (dumps->is_wanted)
 		event.before.records = CAVEAT_DUMPED;
-	else if ((host->ended || host->tap_clock.stopped) && !host_tap_seen_end_ns(host))
+	else if (ring_is_past(ring) && !ring_seen_end_ns(ring))
 		event.before.records = CAVEAT_UNDATED;
-	if (dump->slot.time_ns) {
-		event.since_ns = MIN(dump->slot.time_ns, event.time_ns);
-		if (!host_dump_gives_allocations(host))
+	if (dumps->slot.time_ns) {
+		event.since_ns = MIN(dumps->slot.time_ns, event.time_ns);
+		if (!ring_dumps_give_allocations(dumps, ring))
 			event.before.records |= CAVEAT_NO_ALLOCATIONS;
 	}
 	if (event.before.records)
-		host_tap_send(host, &event, NULL);
+		sinks_emit(series->sinks, &event);
 }
 
-/* Until jemalloc's first dump the heap is unknown, and a snapshot would call it empty. */
-static unsigned known_types(const struct host *host)
+void ring_heap_read(struct ring_heap *heap, struct ring *ring, unsigned roles, bool is_gone)
 {
-	if (host->dump.is_wanted && !host->dump.slot.time_ns)
-		return 0;
-	return host->dump.is_wanted && !host_dump_gives_allocations(host) ? TYPE_BIT(PROFILE_INUSE)
-									  : TYPES_MEMORY;
-}
+	const struct ring_dumps *dumps = &heap->dumps;
+	struct event end = {.kind = EVENT_READING_END};
 
-static void take_snapshot(struct host *host, struct window *window, bool is_empty)
-{
-	if (!host_records(host, PROFILE_INUSE))
+	if (!host_records(&ring->host, PROFILE_INUSE))
 		return;
 
-	struct reading reading =
-		start_reading(host, window, PROFILE_INUSE, TAP_LANE_INUSE, host_tap_moment(host));
-	if (!is_empty) {
-		tell_caveats(&reading);
-		if (window) {
-			window->known_types |= known_types(host);
-			window->unknown_types |= TYPES_MEMORY & ~known_types(host);
-		}
-		if (!known_types(host))
+	struct series series = {ring,
+				&ring->context->sinks,
+				PROFILE_INUSE,
+				lane_of_type(PROFILE_INUSE),
+				.time_ns = ring_unique_now_ns(ring),
+				.roles = roles};
+	if (!is_gone) {
+		emit_caveats(&series, dumps);
+		/* Until jemalloc's first dump the heap is unknown. A reading would call it empty.
+		 */
+		if (dumps->is_wanted && !dumps->slot.time_ns)
 			return;
-		add_all_live(&reading);
+		emit_live_blocks(&series, &dumps->stacks);
+		end.known_types = dumps->is_wanted && !ring_dumps_give_allocations(dumps, ring)
+					  ? TYPE_BIT(PROFILE_INUSE)
+					  : TYPES_MEMORY;
 	}
-	if (!window)
-		reading.next.lane = TAP_LANE_INTERIM;
-	tell_tap(&reading, TAP_SNAPSHOT, (struct tap_totals){0}, NULL);
+	if (!roles)
+		series.lane = LANE_INTERIM_READING;
+	emit(&series, end);
 }
 
-void host_heap_poll(struct host *host)
+void ring_heap_read_if_due(struct ring_heap *heap, struct ring *ring)
 {
-	const struct host_tap *tap = host->commons->tap;
-
-	if (!tap || !tap->wants_interim_snapshots || host->ended ||
-	    !host_records(host, PROFILE_INUSE) || clock_ns(CLOCK_MONOTONIC) < host->snapshot_due_ns)
+	if (!sinks_want_interim_readings(&ring->context->sinks) || ring->ended ||
+	    !host_records(&ring->host, PROFILE_INUSE) ||
+	    clock_ns(CLOCK_MONOTONIC) < heap->interim_due_ns)
 		return;
 
-	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
-	uint64_t age_ns = now_ns - MIN(now_ns, host->identity->start_time_ns);
-	if (age_ns < MIN_INTERIM_PAUSE_NS && now_ns >= host->identity->start_time_ns)
+	/* An age of 0 means that the host's clock is ahead of ours. */
+	uint64_t age_ns = ring_age_ns(ring);
+	if (age_ns && age_ns < MIN_INTERIM_PAUSE_NS)
 		return;
 
 	uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	take_snapshot(host, NULL, false);
+	ring_heap_read(heap, ring, 0, false);
 	cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
 
 	uint64_t pause_ns = MIN(MAX(age_ns / 4, MIN_INTERIM_PAUSE_NS), MAX_INTERIM_PAUSE_NS);
-	host->snapshot_due_ns =
+	heap->interim_due_ns =
 		clock_ns(CLOCK_MONOTONIC) + MAX(pause_ns, cost_ns * INTERIM_PAUSE_PER_COST);
 }
 
-void host_read_inuse(struct host *host, struct window *window)
+void ring_heap_peek(struct ring_heap *heap, struct ring *ring, const struct sink *sink)
 {
-	take_snapshot(host, window, false);
-}
-
-void host_peek_inuse(struct host *host, struct window *window)
-{
-	if (!host_records(host, PROFILE_INUSE))
-		return;
-
-	struct reading reading = start_reading(host, window, PROFILE_INUSE, TAP_LANE_INUSE, 0);
-	add_all_live(&reading);
-}
-
-void host_book_last_inuse(struct host *host, struct window *window, bool is_empty)
-{
-	host->source.has_stopped = host->status.state == SEGMENT_STOPPED;
-	if (!host->progress->totals.end_booked) {
-		take_snapshot(host, window, is_empty);
-		if (!is_empty)
-			host_dump_remark_on_end(host);
-	}
-	host->progress->totals.end_booked = true;
+	if (host_records(&ring->host, PROFILE_INUSE))
+		emit_live_blocks(&(struct series){ring, ONLY_SINK(sink), .type = PROFILE_INUSE},
+				 &heap->dumps.stacks);
 }

@@ -1,29 +1,26 @@
-/* What a host has live on its heap: by its ring's table, or by its allocator's own profiler. */
+/* Emits readings of a host's live heap, from its ring's table or from jemalloc's dumps. The
+ * functions here do nothing for a host that does not record its heap. */
 #ifndef EXPORTER_SOURCE_RINGS_RING_HEAP_H
 #define EXPORTER_SOURCE_RINGS_RING_HEAP_H
 
-#include "exporter/model/window.h"
-#include "exporter/source/rings/host_tap.h"
+#include "exporter/source/rings/ring_dumps.h"
 
-/* What one stack of an allocator's dump has allocated since the dump before. */
-struct heap_growth {
-	const uint64_t *frames; /* as in a record. With none, it is [lost] */
-	size_t depth;
-	bool is_truncated;
-	struct profile_values allocated;
+/* Set the dumps' `warnings`, and zero the rest. */
+struct ring_heap {
+	struct ring_dumps dumps;
+	uint64_t interim_due_ns; /* CLOCK_MONOTONIC */
 };
 
-/* Puts them into the open window, and into captures. */
-void host_book_growth(struct host *host, struct window *window, const struct heap_growth *stacks,
-		      size_t count);
-
-/* Adds what the host has live now, if it records that. Captures get it as a snapshot. */
-void host_read_inuse(struct host *host, struct window *window);
-/* The same without telling captures. */
-void host_peek_inuse(struct host *host, struct window *window);
-/* At each poll. Gives captures a snapshot now and then, so that a replay of any range finds one. */
-void host_heap_poll(struct host *host);
-/* For an ended host: adds what it held at its end, or with `is_empty` nothing. Once. */
-void host_book_last_inuse(struct host *host, struct window *window, bool is_empty);
+void ring_heap_fini(struct ring_heap *heap);
+/* Takes a new dump from jemalloc, and emits the allocations in it that `emitted` lacks. */
+void ring_heap_take_dump(struct ring_heap *heap, struct ring *ring, const struct memory_copy *copy,
+			 struct dump_amount *emitted);
+/* Emits a reading now and then if a sink wants that, so that a replay of any time range finds
+ * one. */
+void ring_heap_read_if_due(struct ring_heap *heap, struct ring *ring);
+/* `roles` are enum reading_role. With `is_gone` the reading is empty, as after an exec. */
+void ring_heap_read(struct ring_heap *heap, struct ring *ring, unsigned roles, bool is_gone);
+/* Gives the samples of a reading to this sink alone, without times. */
+void ring_heap_peek(struct ring_heap *heap, struct ring *ring, const struct sink *sink);
 
 #endif

@@ -1,32 +1,17 @@
 #include "exporter/source/rings/ring_memory.h"
-#include "exporter/source/rings/ring_source.h"
+#include "shm/base/clock.h"
 #include "shm/memory/kernel_figures.h"
 #include "shm/ring/live_reader.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
-#define LOOK_INTERVAL_NS (5 * NS_PER_SECOND)
+#define GATHER_INTERVAL_NS (5 * NS_PER_SECOND)
 #define REQUEST_PAUSE_PER_COST 50
-/* Longer than scrapes lie apart. */
-#define STAYS_WANTED_NS (300 * NS_PER_SECOND)
 
-static _Atomic uint64_t wanted_ns;
-
-void host_memory_want(void)
-{
-	wanted_ns = clock_ns(CLOCK_MONOTONIC);
-}
-
-static bool was_wanted_within(uint64_t span_ns)
-{
-	uint64_t then_ns = wanted_ns;
-
-	return then_ns && clock_ns(CLOCK_MONOTONIC) - then_ns < span_ns;
-}
-
-void host_memory_fini(struct host_memory *memory)
+void ring_memory_fini(struct ring_memory *memory)
 {
 	interner_fini(&memory->stacks);
 }
@@ -40,30 +25,30 @@ static void note_stack(struct interner *stacks, const struct reader_record *reco
 	interner_add(stacks, &hash, sizeof hash);
 }
 
-void host_memory_note_allocation(struct host_memory *memory, const struct reader_record *record)
+void ring_memory_note_allocation(struct ring_memory *memory, const struct reader_record *record)
 {
 	note_stack(&memory->stacks, record);
 }
 
-struct census {
-	struct host_memory *memory;
+struct live_count {
+	struct ring_memory *memory;
 	struct interner stacks;
-	struct profile_values live;
+	struct profile_values total;
 };
 
-static void count_lost(void *context, uint64_t objects, uint64_t bytes)
+static void count_blocks(void *context, uint64_t objects, uint64_t bytes)
 {
-	profile_values_add(&((struct census *)context)->live,
+	profile_values_add(&((struct live_count *)context)->total,
 			   (struct profile_values){objects, bytes});
 }
 
-static int count_record(void *context, const struct reader_record *record)
+static int count_site(void *context, const struct reader_record *record)
 {
-	struct census *census = context;
+	struct live_count *count = context;
 
-	count_lost(census, (uint64_t)record->header.extra_count + 1, record->header.weight);
-	note_stack(&census->stacks, record);
-	note_stack(&census->memory->stacks, record);
+	count_blocks(count, (uint64_t)record->header.extra_count + 1, record->header.weight);
+	note_stack(&count->stacks, record);
+	note_stack(&count->memory->stacks, record);
 	return 0;
 }
 
@@ -73,7 +58,7 @@ static void set_live(struct memory_figures *figures, struct profile_values live)
 	figures_set(figures, HEAP_FIGURE_INUSE_BYTES, live.weight);
 }
 
-/* After set_live. A child may have inherited more than it has allocated. */
+/* Call set_live first. A forked child may have inherited more than it has allocated. */
 static void set_allocated(struct memory_figures *figures, struct profile_values allocated)
 {
 	uint64_t live_objects = figures->values[HEAP_FIGURE_INUSE_OBJECTS];
@@ -87,113 +72,107 @@ static void set_allocated(struct memory_figures *figures, struct profile_values 
 	}
 }
 
-static struct profile_values sum_allocations(struct host *host)
+static struct profile_values sum_allocations(const struct ring_memory *memory)
 {
-	const uint64_t *counters = host->status.counters;
-	const struct lane_cursor *cursors = host->progress->cursors;
+	const uint64_t *counters = memory->ring->status.counters;
+	const struct lane_cursor *cursors = memory->progress->cursors;
 	struct profile_values sum = {counters[COUNTER_DROPPED_ALLOC_OBJECTS],
 				     counters[COUNTER_DROPPED_ALLOC_BYTES]};
 
-	for (uint32_t lane = 0; lane < host->progress->totals.lanes; lane++)
-		if (reader_lane_type(host->reader, lane) == RECORD_ALLOC)
+	for (uint32_t lane = 0; lane < memory->progress->totals.lanes; lane++)
+		if (reader_lane_type(memory->ring->reader, lane) == RECORD_ALLOC)
 			profile_values_add(&sum, (struct profile_values){cursors[lane].records,
 									 cursors[lane].weight});
 	return sum;
 }
 
 /* The live table of an ended host shows its very end, so it is no older than any other figure. */
-static uint64_t last_alive_ns(const struct host *host)
+static uint64_t last_alive_ns(const struct ring_memory *memory)
 {
-	uint64_t time_ns = MAX(host->tap_clock.newest_record_ns, host->identity->start_time_ns);
+	const struct ring *ring = memory->ring;
+	uint64_t time_ns = MAX(ring->times.newest_record_ns, ring->identity->start_time_ns);
 
-	time_ns = MAX(time_ns, MAX(host->tap_clock.alive_ns, host_tap_seen_end_ns(host)));
-	return MAX(time_ns, reading_time_ns(&host->memory.reading));
+	time_ns = MAX(time_ns, MAX(ring->times.alive_ns, ring_seen_end_ns(ring)));
+	return MAX(time_ns, reading_time_ns(&memory->reading));
 }
 
-static void count_sampled_heap(struct host *host, struct memory_figures *figures)
+static void count_sampled_heap(struct ring_memory *memory, struct memory_figures *figures)
 {
-	struct census census = {.memory = &host->memory};
+	const struct ring *ring = memory->ring;
+	struct live_count live = {.memory = memory};
 
-	if (reader_visit_live(host->reader,
-			      &(struct reader_sink){count_record, count_lost, &census}) == 0) {
-		figures->kind = host->identity->unwinder;
-		figures->time_ns = host->ended || host->tap_clock.stopped
-					   ? last_alive_ns(host)
-					   : clock_ns(CLOCK_REALTIME);
-		set_live(figures, census.live);
-		set_allocated(figures, sum_allocations(host));
-		if (census.stacks.count <= MEMORY_MAX_COUNTED_STACKS)
-			figures_set(figures, HEAP_FIGURE_LIVE_STACKS, census.stacks.count);
-		if (host->memory.stacks.count <= MEMORY_MAX_COUNTED_STACKS)
-			figures_set(figures, HEAP_FIGURE_TOTAL_STACKS, host->memory.stacks.count);
+	if (reader_visit_live(ring->reader,
+			      &(struct reader_sink){count_site, count_blocks, &live}) == 0) {
+		figures->kind = ring->identity->unwinder;
+		figures->time_ns =
+			ring_is_past(ring) ? last_alive_ns(memory) : clock_ns(CLOCK_REALTIME);
+		set_live(figures, live.total);
+		set_allocated(figures, sum_allocations(memory));
+		if (live.stacks.count <= MEMORY_MAX_COUNTED_STACKS)
+			figures_set(figures, HEAP_FIGURE_LIVE_STACKS, live.stacks.count);
+		if (memory->stacks.count <= MEMORY_MAX_COUNTED_STACKS)
+			figures_set(figures, HEAP_FIGURE_TOTAL_STACKS, memory->stacks.count);
 	}
-	interner_fini(&census.stacks);
+	interner_fini(&live.stacks);
 }
 
-static void count_dumped_heap(const struct host_dump *dump, struct memory_figures *figures)
+static void count_dumped_heap(const struct ring_dumps *dumps, struct memory_figures *figures)
 {
-	const struct dump_counts *total = &dump->stacks.total;
+	const struct dump_counts *total = &dumps->stacks.total;
 	uint32_t live_stacks = 0;
 
-	for (uint32_t id = 0; id < dump->stacks.frames.count; id++)
-		live_stacks += dump->stacks.entries[id].counts.live.objects > 0;
+	for (uint32_t id = 0; id < dumps->stacks.frames.count; id++)
+		live_stacks += dumps->stacks.entries[id].counts.live.objects > 0;
 	figures->kind = HEAP_CAPTURED_BY_JEMALLOC;
-	figures->time_ns = dump->slot.time_ns;
+	figures->time_ns = dumps->slot.time_ns;
 	set_live(figures, dump_amount_values(total->live));
 	figures_set(figures, HEAP_FIGURE_LIVE_STACKS, live_stacks);
-	if (!(dump->slot.flags & DUMP_ACCUMULATES))
+	if (!(dumps->slot.flags & DUMP_ACCUMULATES))
 		return;
 	set_allocated(figures, dump_amount_values(total->allocated));
-	figures_set(figures, HEAP_FIGURE_TOTAL_STACKS, dump->stacks.frames.count);
+	figures_set(figures, HEAP_FIGURE_TOTAL_STACKS, dumps->stacks.frames.count);
 }
 
-static void look_from_outside(struct host *host, struct memory_figures *groups)
+static void read_from_proc(const struct ring *ring, struct memory_figures *groups)
 {
 	struct memory_figures process = {.time_ns = clock_ns(CLOCK_REALTIME),
 					 .flags = MEMORY_FROM_OUTSIDE};
 	struct memory_figures cgroup = process;
 	char folder[32];
 
-	snprintf(folder, sizeof folder, "/proc/%d", (int)host->process.pid);
+	snprintf(folder, sizeof folder, "/proc/%d", (int)ring->process.pid);
 	process_figures_read(folder, &process);
 	cgroup_figures_read(folder, "/proc/self/mountinfo", &cgroup);
-	/* Otherwise the PID may be another's by now, or the process half gone. */
-	if (process.known && reader_host_alive(host->fd)) {
+	/* If the host has died, its PID may be another's by now, or the process half gone. */
+	if (process.known && reader_host_alive(ring->fd)) {
 		groups[MEMORY_PROCESS] = process;
 		groups[MEMORY_CGROUP] = cgroup;
 	}
 }
 
-static uint64_t age_ns(const struct host *host)
+/* Adds the figures that the host does not gather itself. Returns when the next time is due. */
+static uint64_t gather(struct ring_memory *memory)
 {
-	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
-
-	return now_ns - MIN(now_ns, host->identity->start_time_ns);
-}
-
-/* Adds what the host does not gather itself. */
-static void look(struct host *host)
-{
-	struct host_memory *memory = &host->memory;
+	const struct ring *ring = memory->ring;
 	struct memory_figures *groups = memory->reading.groups;
 	uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	if (memory->gatherer == GATHERER_NONE && host->process.pid && !host->ended)
-		look_from_outside(host, groups);
+	if (memory->gatherer == GATHERER_NONE && ring->process.pid && !ring->ended)
+		read_from_proc(ring, groups);
 	groups[MEMORY_HEAP] = (struct memory_figures){0};
-	if (host->dump.slot.time_ns)
-		count_dumped_heap(&host->dump, &groups[MEMORY_HEAP]);
-	else if (host_records(host, PROFILE_INUSE))
-		count_sampled_heap(host, &groups[MEMORY_HEAP]);
+	if (memory->dumps->slot.time_ns)
+		count_dumped_heap(memory->dumps, &groups[MEMORY_HEAP]);
+	else if (host_records(&ring->host, PROFILE_INUSE))
+		count_sampled_heap(memory, &groups[MEMORY_HEAP]);
 
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
-	memory->due_ns = now_ns + memory_pause_ns(LOOK_INTERVAL_NS, age_ns(host), cost_ns,
-						  MEMORY_PAUSE_PER_COST);
 	memory->earliest_ns = now_ns + cost_ns * REQUEST_PAUSE_PER_COST;
+	return now_ns + memory_pause_ns(GATHER_INTERVAL_NS, ring_age_ns(ring), cost_ns,
+					MEMORY_PAUSE_PER_COST);
 }
 
-static void take_ring_reading(struct host_memory *memory, const struct memory_copy *copy)
+static void take_published(struct ring_memory *memory, const struct memory_copy *copy)
 {
 	const struct reading_slot *slots = copy->section.readings;
 	const struct reading_slot *slot = MAX(slots[0].serial, slots[1].serial) == memory->serial
@@ -212,47 +191,45 @@ static void take_ring_reading(struct host_memory *memory, const struct memory_co
 								  : MEMORY_FROM_OUTSIDE};
 }
 
-void host_memory_poll(struct host *host, struct window *window)
+static bool is_due(const struct ring_memory *memory)
 {
-	const struct host_tap *tap = host->commons->tap;
-	struct host_memory *memory = &host->memory;
-	struct memory_copy copy;
+	const struct ring *ring = memory->ring;
 
-	memory_copy_read(host->fd, &copy);
-	host_dump_poll(host, window, &copy);
-	take_ring_reading(memory, &copy);
-	if (memory->gatherer == GATHERER_OFF || !(tap || was_wanted_within(STAYS_WANTED_NS)))
-		return;
-
-	/* A host that gathers sets the pace. */
-	bool is_due = memory->gatherer == GATHERER_HOST
-			      ? memory->serial != memory->tapped_serial
-			      : clock_ns(CLOCK_MONOTONIC) >= memory->due_ns &&
-					age_ns(host) >= MEMORY_FIRST_READING_NS;
-	if (!is_due && !host->commons->is_copy &&
-	    !(host->ended && host_records(host, PROFILE_INUSE)))
-		return;
-	look(host);
-	memory->tapped_serial = memory->serial;
-	if (tap && tap->memory && reading_time_ns(&memory->reading))
-		tap->memory(tap->context, host->identity, &memory->reading);
+	if (ring->context->is_copy || (ring->ended && host_records(&ring->host, PROFILE_INUSE)))
+		return true;
+	/* A host that gathers its own figures sets the pace. */
+	if (memory->gatherer == GATHERER_HOST)
+		return memory->serial != memory->emitted_serial;
+	return clock_ns(CLOCK_MONOTONIC) >= memory->due_ns &&
+	       ring_age_ns(ring) >= MEMORY_FIRST_READING_NS;
 }
 
-const struct memory_reading *host_memory_present(struct host *host, uint64_t deadline_ns)
+void ring_memory_poll(struct ring_memory *memory, const struct memory_copy *copy)
 {
-	struct host_memory *memory = &host->memory;
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	const struct sinks *sinks = &memory->ring->context->sinks;
+	bool is_wanted = memory->ring->context->wants_memory_figures ||
+			 sinks_take(sinks, EVENT_BIT(EVENT_MEMORY_FIGURES));
+
+	take_published(memory, copy);
+	if (memory->gatherer == GATHERER_OFF || !is_wanted || !is_due(memory))
+		return;
+	memory->due_ns = gather(memory);
+	memory->emitted_serial = memory->serial;
+
+	uint64_t time_ns = reading_time_ns(&memory->reading);
+	if (time_ns)
+		sinks_emit(sinks, &(struct event){.kind = EVENT_MEMORY_FIGURES,
+						  .host = &memory->ring->host,
+						  .time_ns = time_ns,
+						  .figures = &memory->reading});
+}
+
+void ring_memory_refresh(struct ring_memory *memory)
+{
 	struct memory_copy copy;
 
-	if (!was_wanted_within(2 * NS_PER_SECOND) || now_ns > deadline_ns)
-		return &memory->reading;
-	memory_copy_read(host->fd, &copy);
-	take_ring_reading(memory, &copy);
-	if (memory->gatherer != GATHERER_OFF && now_ns >= memory->earliest_ns) {
-		uint64_t due_ns = memory->due_ns;
-
-		look(host);
-		memory->due_ns = due_ns; /* captures keep their own pace */
-	}
-	return &memory->reading;
+	memory_copy_read(memory->ring->fd, &copy);
+	take_published(memory, &copy);
+	if (memory->gatherer != GATHERER_OFF && clock_ns(CLOCK_MONOTONIC) >= memory->earliest_ns)
+		gather(memory);
 }

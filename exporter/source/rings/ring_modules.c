@@ -1,32 +1,22 @@
 #include "exporter/source/rings/ring_modules.h"
 #include "exporter/base/log.h"
-#include "exporter/source/rings/ring_source.h"
 #include "shm/base/clock.h"
+#include "shm/ring/names_layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-#define NAMING_PATIENCE_NS (2 * NS_PER_SECOND)
-/* A host that has just started offers unasked. */
+/* How long naming waits for a placeholder's file. */
+#define NAMING_GRACE_NS (2 * NS_PER_SECOND)
+/* A host that has just started passes its files without being asked. */
 #define FIRST_ASK_NS (100 * NS_PER_MS)
 #define SHORTEST_PAUSE_NS (250 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
 
-void host_offers_init(struct host *host)
+static struct module *module_at(const struct ring_modules *modules, uint32_t number)
 {
-	const struct sidecar *sidecar = &host->commons->sidecar;
-	uint64_t namespace = host->identity->pid_namespace; /* 0 when unknown */
-	bool is_elsewhere = namespace && namespace != process_own_pid_namespace();
-
-	/* Whoever can write to a folder that is ours alone has our rights already. */
-	host->offers.is_confined =
-		sidecar->calls && (!sidecar->folder_is_private ||
-				   host->process.user.uid != geteuid() || is_elsewhere);
-	if (host->offers.is_confined)
-		host->process = (struct process){.user = host->process.user};
-	if (clock_ns(CLOCK_REALTIME) - host->identity->start_time_ns < FIRST_ASK_NS)
-		host->offers.next_ask_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_ASK_NS;
+	return module_table_get(&modules->ring->modules, number);
 }
 
 static bool lacks_file(const struct module *module)
@@ -34,169 +24,305 @@ static bool lacks_file(const struct module *module)
 	return module && module->kind != MODULE_KIND_VDSO && module->fd < 0;
 }
 
-static void fill(struct module *stand_in, int fd)
+static void fill(struct module *placeholder, int fd)
 {
-	if (lacks_file(stand_in))
-		stand_in->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (lacks_file(placeholder))
+		placeholder->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-/* Its helper thread can't offer a library that is gone, but it was handed over before that. */
-static void take_offered_library(struct host *host, struct module *stand_in)
+/* Returns a reference. `wanted` is NULL for the code outside any module. */
+static struct module *new_placeholder(struct ring_modules *modules,
+				      const struct reader_module *wanted)
 {
-	uid_t uid = host->process.user.uid;
-	int fd = offered_libraries_find_build(host->commons->held_pool.offered, uid,
-					      &stand_in->entry);
+	const struct ring *ring = modules->ring;
+
+	if (wanted && wanted->entry.flags & MODULE_VDSO)
+		return offer_catalog_get(&modules->files->passed, wanted, ring->process.user.uid,
+					 -1);
+
+	struct module *module = wanted ? module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path)
+				       : module_new_generated(MODULE_KIND_JIT, ring->identity->id);
+	module->is_confined = modules->is_confined;
+	module->awaited_until_ns = clock_ns(CLOCK_MONOTONIC) + NAMING_GRACE_NS;
+	modules->may_have_placeholders = true;
+	modules->next_ask_ns = 0;
+	return module;
+}
+
+static int load_module(struct ring_modules *modules, uint32_t number)
+{
+	struct ring *ring = modules->ring;
+	struct reader_module wanted;
+
+	if (module_at(modules, number))
+		return 0;
+
+	int result = reader_module(ring->reader, number, &wanted);
+	if (result < 0)
+		return result;
+
+	/* The PID of an ended host may be another program's by now. */
+	struct process process = ring->process;
+	if (ring->ended)
+		process.pid = 0;
+
+	struct module *module = modules->is_confined
+					? NULL
+					: module_catalog_get(&modules->files->opened, &wanted,
+							     &process, &modules->held);
+	if (modules->files->socket && (!module || lacks_file(module))) {
+		module_release(module);
+		module = new_placeholder(modules, &wanted);
+	}
+	module_table_set(&ring->modules, number, module, wanted.entry.bias);
+	return 0;
+}
+
+/* A frame names a module that was published after the poll began, or code that has no file. */
+static void find_module(void *context, uint32_t number)
+{
+	struct ring_modules *modules = context;
+	struct ring *ring = modules->ring;
+	struct module *module;
+
+	if (number == FRAME_MODULE_NAMED) {
+		module = module_new_generated(MODULE_KIND_INTERPRETED, ring->identity->id);
+		module->fd = fcntl(ring->fd, F_DUPFD_CLOEXEC, 0);
+	} else if (number == 0) {
+		module = modules->files->socket
+				 ? new_placeholder(modules, NULL)
+				 : module_new_generated(MODULE_KIND_JIT, ring->identity->id);
+		module_open_perf_map(module, &ring->process, ring->identity);
+	} else {
+		load_module(modules, number);
+		return;
+	}
+	module_table_set(&ring->modules, number, module, 0);
+}
+
+void ring_modules_init(struct ring_modules *modules, struct ring *ring, struct module_files *files)
+{
+	uint64_t namespace = ring->identity->pid_namespace; /* 0 when unknown */
+	bool is_elsewhere = namespace && namespace != process_own_pid_namespace();
+
+	*modules = (struct ring_modules){
+		.ring = ring, .files = files, .loaded_count = 1, .held.pool = &files->held};
+	ring->modules.find = find_module;
+	ring->modules.context = modules;
+	/* Whoever can write to a folder that is ours alone has our rights already. */
+	modules->is_confined =
+		files->socket &&
+		(!files->folder_is_private || ring->process.user.uid != geteuid() || is_elsewhere);
+	if (modules->is_confined)
+		ring->process = (struct process){.user = ring->process.user};
+	if (clock_ns(CLOCK_REALTIME) - ring->identity->start_time_ns < FIRST_ASK_NS)
+		modules->next_ask_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_ASK_NS;
+}
+
+void ring_modules_share(struct ring_modules *modules, const struct ring_modules *original)
+{
+	struct ring *ring = modules->ring;
+	struct reader_module wanted;
+
+	module_table_copy(&ring->modules, &original->ring->modules);
+	if (!original->is_confined)
+		return;
+	modules->is_confined = true;
+	ring->process = original->ring->process;
+	for (uint32_t number = 1; number < original->ring->status.modules; number++) {
+		if (module_at(modules, number) || reader_module(ring->reader, number, &wanted) < 0)
+			continue;
+
+		struct module *module = module_new(MODULE_KIND_FILE, &wanted.entry, wanted.path);
+		module->is_confined = true;
+		module_table_set(&ring->modules, number, module, wanted.entry.bias);
+	}
+}
+
+/* The host can't pass a library that has been deleted, but it may have done so when loading it. */
+static void fill_from_loading(const struct ring_modules *modules, struct module *placeholder)
+{
+	uid_t uid = modules->ring->process.user.uid;
+	int fd = offered_libraries_find_build(modules->files->held.offered, uid,
+					      &placeholder->entry);
 
 	if (fd >= 0 && uid != OVERFLOW_UID)
-		fill(stand_in, fd);
+		fill(placeholder, fd);
 }
 
 /* The last resort is the same build from the same user, such as a forked worker's master. */
-static void stop_waiting(struct host *host)
+static void stop_waiting(struct ring_modules *modules)
 {
+	uid_t uid = modules->ring->process.user.uid;
+
 	for (uint32_t number = 0;
-	     host->offers.has_stand_ins && number < host->source.module_capacity; number++) {
-		struct module *module = source_module(&host->source, number);
+	     modules->may_have_placeholders && number < modules->ring->modules.capacity; number++) {
+		struct module *module = module_at(modules, number);
 
 		if (!lacks_file(module))
 			continue;
-		if (host->offers.is_confined)
-			take_offered_library(host, module);
-		if (lacks_file(module) && module->entry.build_id_bytes && host->offers.is_confined)
-			offer_catalog_lend_to(&host->commons->sidecar.catalog, module,
-					      host->process.user.uid);
+		if (modules->is_confined)
+			fill_from_loading(modules, module);
+		if (lacks_file(module) && module->entry.build_id_bytes && modules->is_confined)
+			offer_catalog_share_with(&modules->files->passed, module, uid);
 		else if (lacks_file(module) && module->entry.build_id_bytes)
-			module_catalog_lend_to(&host->commons->catalog, module,
-					       host->process.user.uid);
+			module_catalog_share_with(&modules->files->opened, module, uid);
 		module->awaited_until_ns = 0;
 	}
 }
 
-void host_offers_fini(struct host *host)
+void ring_modules_fini(struct ring_modules *modules)
 {
-	stop_waiting(host);
+	stop_waiting(modules);
+	held_files_fini(&modules->held);
 }
 
-struct module *host_offers_stand_in(struct host *host, const struct reader_module *wanted)
+int ring_modules_load_new(struct ring_modules *modules)
 {
-	if (wanted && wanted->entry.flags & MODULE_VDSO)
-		return offer_catalog_get(&host->commons->sidecar.catalog, wanted,
-					 host->process.user.uid, -1);
+	/* A confined host keeps its own files open. */
+	for (uint32_t number = modules->loaded_count;
+	     !modules->is_confined && number < modules->ring->status.modules; number++) {
+		int result = load_module(modules, number);
 
-	struct module *module =
-		wanted ? module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path)
-		       : module_new(MODULE_KIND_JIT, &(struct module_entry){0}, "[jit]");
-	module->is_confined = host->offers.is_confined;
-	module->awaited_until_ns = clock_ns(CLOCK_MONOTONIC) + NAMING_PATIENCE_NS;
-	host->offers.has_stand_ins = true;
-	host->offers.next_ask_ns = 0;
-	return module;
+		if (result < 0 && result != -ENOENT)
+			return result;
+		if (result == 0 && number == modules->loaded_count)
+			modules->loaded_count++;
+	}
+	return 0;
+}
+
+void ring_modules_hold_mapped(struct ring_modules *modules, uint64_t cpu_ns, bool is_new_ring)
+{
+	const struct ring *ring = modules->ring;
+
+	/* Loading a library takes CPU time, so an idle host has no new ones. A host that is over
+	 * within its first few polls is not worth the cost. */
+	if (!ring->ended && ring->process.pid && cpu_ns != modules->held_at_cpu_ns &&
+	    (modules->held.refreshed_ns || !is_new_ring) &&
+	    held_files_poll(&modules->held, &ring->process))
+		modules->held_at_cpu_ns = cpu_ns;
+}
+
+void ring_modules_find_perf_map(struct ring_modules *modules)
+{
+	if (module_at(modules, 0))
+		module_open_perf_map(module_at(modules, 0), &modules->ring->process,
+				     modules->ring->identity);
 }
 
 /* The first module to ask for; past the last for the perf map alone; 0 when nothing is missing. */
-static uint32_t first_missing(struct host *host)
+static uint32_t first_missing(struct ring_modules *modules)
 {
-	if (!host->offers.has_offered && host->offers.is_confined)
+	if (!modules->has_passed_files && modules->is_confined)
 		return 1;
-	if (!host->offers.has_stand_ins)
+	if (!modules->may_have_placeholders)
 		return 0;
-	for (uint32_t number = 1; number < host->source.module_capacity; number++)
-		if (lacks_file(source_module(&host->source, number)))
+	for (uint32_t number = 1; number < modules->ring->modules.capacity; number++)
+		if (lacks_file(module_at(modules, number)))
 			return number;
-	host->offers.has_stand_ins = lacks_file(source_module(&host->source, 0));
-	return host->offers.has_stand_ins ? SEGMENT_MAX_MODULES : 0;
+	modules->may_have_placeholders = lacks_file(module_at(modules, 0));
+	return modules->may_have_placeholders ? SEGMENT_MAX_MODULES : 0;
 }
 
-void host_offers_keep_up(struct host *host)
+void ring_modules_ask(struct ring_modules *modules)
 {
-	struct host_offers *offers = &host->offers;
-	struct host_calls *calls = host->commons->sidecar.calls;
+	const struct ring *ring = modules->ring;
 
-	if (!calls || host->ended || offers->is_asked || host->polled_ns < offers->next_ask_ns)
+	if (!modules->files->socket || ring->ended || modules->is_asked ||
+	    ring->polled_ns < modules->next_ask_ns)
 		return;
-	uint32_t first = first_missing(host);
+
+	uint32_t first = first_missing(modules);
 	if (!first)
 		return;
 
-	int result = host_calls_ask(calls, host->identity->id, first);
+	int result = sidecar_socket_ask(modules->files->socket, ring->identity->id, first);
 	if (result == -EAGAIN)
 		return;
-	offers->is_asked = result == 0;
+	modules->is_asked = result == 0;
 	if (result < 0) {
 		log_message(LOG_DEBUG, "can't ask %s (pid %u) for its files: %s",
-			    host->identity->app, host->identity->pid,
+			    ring->identity->app, ring->identity->pid,
 			    host_socket_error_text(result));
-		stop_waiting(host);
+		stop_waiting(modules);
 	}
-	offers->ask_pause_ns = offers->ask_pause_ns ? 2 * offers->ask_pause_ns : SHORTEST_PAUSE_NS;
-	if (offers->ask_pause_ns > LONGEST_PAUSE_NS)
-		offers->ask_pause_ns = LONGEST_PAUSE_NS;
-	offers->next_ask_ns = host->polled_ns + offers->ask_pause_ns;
+	modules->ask_pause_ns =
+		modules->ask_pause_ns ? 2 * modules->ask_pause_ns : SHORTEST_PAUSE_NS;
+	if (modules->ask_pause_ns > LONGEST_PAUSE_NS)
+		modules->ask_pause_ns = LONGEST_PAUSE_NS;
+	modules->next_ask_ns = ring->polled_ns + modules->ask_pause_ns;
 }
 
-static bool take_perf_map(struct host *host, int fd)
+static bool take_perf_map(struct ring_modules *modules, int fd)
 {
-	struct statx file;
+	const struct segment_identity *identity = modules->ring->identity;
 	/* A map from before this program began was left by another with the same PID. */
-	uint64_t oldest_seconds = host->identity->flags & SEGMENT_FROM_EXEC
-					  ? host->identity->start_time_ns / NS_PER_SECOND
-					  : 0;
+	uint64_t oldest_seconds =
+		identity->flags & SEGMENT_FROM_EXEC ? identity->start_time_ns / NS_PER_SECOND : 0;
+	struct statx file;
 
 	if (!offer_is_readable_file(fd) ||
 	    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MTIME, &file) < 0 ||
 	    (uint64_t)file.stx_mtime.tv_sec + 1 < oldest_seconds)
 		return false;
-	if (!source_module(&host->source, 0))
-		source_set_module(&host->source, 0, host_offers_stand_in(host, NULL), 0);
-	fill(source_module(&host->source, 0), fd);
+	if (!module_at(modules, 0))
+		module_table_set(&modules->ring->modules, 0, new_placeholder(modules, NULL), 0);
+	fill(module_at(modules, 0), fd);
 	return true;
 }
 
-static bool take_module(struct host *host, uint32_t number, int fd)
+static bool take_module(struct ring_modules *modules, uint32_t number, int fd)
 {
-	struct module *earlier = source_module(&host->source, number);
+	struct ring *ring = modules->ring;
+	struct module *earlier = module_at(modules, number);
 	struct reader_module wanted;
 
-	if (earlier ? !lacks_file(earlier) : !host->offers.is_confined)
+	if (earlier ? !lacks_file(earlier) : !modules->is_confined)
 		return true;
-	if (reader_module(host->reader, number, &wanted) < 0)
+	if (reader_module(ring->reader, number, &wanted) < 0)
 		return false;
+	/* A trusted host's placeholder stays, since a confined module may not use all debug files.
+	 */
+	if (!modules->is_confined) {
+		bool is_usable = offer_is_readable_file(fd);
 
-	if (!host->offers.is_confined) { /* it keeps its right to debug files */
-		bool is_fit = offer_is_readable_file(fd);
-
-		if (is_fit)
+		if (is_usable)
 			fill(earlier, fd);
-		return is_fit;
+		return is_usable;
 	}
-	struct module *module = offer_catalog_get(&host->commons->sidecar.catalog, &wanted,
-						  host->process.user.uid, fd);
+
+	struct module *module =
+		offer_catalog_get(&modules->files->passed, &wanted, ring->process.user.uid, fd);
 	if (!module)
 		return false;
-	fill(earlier, fd); /* for the windows that have it */
-	source_set_module(&host->source, number, module, wanted.entry.bias);
+	fill(earlier, fd); /* for the windows that have the placeholder */
+	module_table_set(&ring->modules, number, module, wanted.entry.bias);
 	return true;
 }
 
-void host_offers_take_file(struct host *host, uid_t uid, uint32_t number, int fd)
+void ring_modules_take_file(struct ring_modules *modules, uid_t uid, uint32_t number, int fd)
 {
-	/* Not worth a warning: a host that has changed its user is asked again, and then heard. */
-	if (uid != host->process.user.uid)
+	const struct ring *ring = modules->ring;
+
+	/* Not worth a warning: a host that has changed its user is asked again, and then matches.
+	 */
+	if (uid != ring->process.user.uid)
 		log_message(LOG_DEBUG, "ignoring a file for %s (pid %u) from another user, %u",
-			    host->identity->app, host->identity->pid, (unsigned)uid);
-	else if (number ? take_module(host, number, fd) : take_perf_map(host, fd))
-		host->offers.has_offered |= number != 0;
+			    ring->identity->app, ring->identity->pid, (unsigned)uid);
+	else if (number ? take_module(modules, number, fd) : take_perf_map(modules, fd))
+		modules->has_passed_files |= number != 0;
 	else
 		log_message(LOG_INFO, "can't use a file that %s (pid %u) offered",
-			    host->identity->app, host->identity->pid);
-	host_calls_discard(fd);
+			    ring->identity->app, ring->identity->pid);
+	sidecar_socket_discard(fd);
 }
 
-void host_offers_take_answer(struct host *host)
+void ring_modules_end_answer(struct ring_modules *modules)
 {
-	host->offers.is_asked = false;
-	/* A stand-in that was made meanwhile has yet to be asked for. */
-	if (host->offers.next_ask_ns)
-		stop_waiting(host);
-	host_offers_keep_up(host);
+	modules->is_asked = false;
+	/* Unless a placeholder was made since we asked, which the host has yet to hear of. */
+	if (modules->next_ask_ns)
+		stop_waiting(modules);
+	ring_modules_ask(modules);
 }

@@ -1,6 +1,5 @@
 #include "exporter/source/rings/ring_notices.h"
 #include "exporter/base/log.h"
-#include "exporter/source/rings/ring_source.h"
 #include "shm/base/clock.h"
 #include "shm/ring/notices.h"
 
@@ -11,23 +10,23 @@
 #define MAX_REMEMBERED_TEXTS 1024
 #define REQUEST_SLACK_NS (100 * NS_PER_MS)
 
-void said_notices_fini(struct said_notices *said)
+void logged_notices_fini(struct logged_notices *logged)
 {
-	interner_fini(&said->texts);
+	interner_fini(&logged->texts);
 }
 
-bool said_notices_add(struct said_notices *said, const char *text)
+bool logged_notices_add(struct logged_notices *logged, const char *text)
 {
-	if (said->texts.count == MAX_REMEMBERED_TEXTS) {
-		interner_fini(&said->texts);
-		said->texts = (struct interner){0};
+	if (logged->texts.count == MAX_REMEMBERED_TEXTS) {
+		interner_fini(&logged->texts);
 	}
 
-	uint32_t count = said->texts.count;
-	return interner_add(&said->texts, text, strlen(text)) == count;
+	uint32_t count = logged->texts.count;
+	return interner_add(&logged->texts, text, strlen(text)) == count;
 }
 
-static void warn_of_counters(struct host *host)
+static void warn_of_counters(struct ring_notices *notices, const struct ring *ring,
+			     bool lacks_task_files)
 {
 	static const char *const warnings[SEGMENT_COUNTER_SLOTS] = {
 		[COUNTER_THREADS_UNARMED] = "has threads that got no timer or memory for sampling; "
@@ -52,51 +51,62 @@ static void warn_of_counters(struct host *host)
 	};
 
 	for (unsigned counter = 0; counter < SEGMENT_COUNTER_SLOTS; counter++) {
-		if (counter == COUNTER_WALL_UNREADABLE && !host->task_files.falls_short)
+		if (counter == COUNTER_WALL_UNREADABLE && !lacks_task_files)
 			continue;
-		if (!warnings[counter] || !host->status.counters[counter] ||
-		    host->commons->said.counters & 1U << counter)
+		if (!warnings[counter] || !ring->status.counters[counter] ||
+		    notices->logged->counters & 1U << counter)
 			continue;
-		host->commons->said.counters |= 1U << counter;
+		notices->logged->counters |= 1U << counter;
 		if (counter == COUNTER_LANES_REFUSED)
-			log_level_for_ring_folder(-ENOSPC); /* so that others don't say it again */
-		log_message(LOG_WARNING, "%s (pid %u) %s", host->identity->app, host->identity->pid,
+			log_level_for_ring_folder(
+				-ENOSPC); /* keeps other warnings from repeating this */
+		log_message(LOG_WARNING, "%s (pid %u) %s", ring->identity->app, ring->identity->pid,
 			    warnings[counter]);
 	}
 }
 
-/* Only a sample serves a request, and a thread that blocks our signal may never take one. */
-static void watch_request(struct host *host)
+/* A host without the helper thread serves a request when it next takes a sample. If its busy
+ * threads block our signal, that may never happen. */
+static void watch_request(struct ring_notices *notices, const struct ring *ring)
 {
-	struct ring_request request = host->status.waiting_request;
-	uint64_t cpu_ns = request.state || request.rate_hz ? process_cpu_ns(&host->process) : 0;
-	bool was_ignoring = host->ignores_request;
+	struct ring_request request = ring->status.waiting_request;
+	uint64_t cpu_ns = request.state || request.rate_hz ? process_cpu_ns(&ring->process) : 0;
+	bool was_ignoring = notices->ignores_request;
 
-	if (!cpu_ns || !host->asked_at_cpu_ns)
-		host->asked_at_cpu_ns = cpu_ns;
-	host->ignores_request =
-		cpu_ns > host->asked_at_cpu_ns + REQUEST_SLACK_NS +
-				 (host->status.threads + 1UL) * host->status.period_ns;
-	if (host->ignores_request && !was_ignoring)
+	if (!cpu_ns || !notices->asked_at_cpu_ns)
+		notices->asked_at_cpu_ns = cpu_ns;
+	notices->ignores_request =
+		cpu_ns > notices->asked_at_cpu_ns + REQUEST_SLACK_NS +
+				 (ring->status.threads + 1UL) * ring->status.period_ns;
+	if (notices->ignores_request && !was_ignoring)
 		log_message(LOG_WARNING,
 			    "%s (pid %u) has yet to hear of `ringprof set`, as its busy threads "
 			    "take no "
 			    "samples; start such a program with --helper-thread on",
-			    host->identity->app, host->identity->pid);
+			    ring->identity->app, ring->identity->pid);
 }
 
-void host_notices_say(struct host *host)
+void ring_notices_log(struct ring_notices *notices, const struct ring *ring, bool lacks_task_files)
 {
 	char text[NOTICE_TEXT_BYTES + 1];
 
-	if (host->commons->is_copy) /* the exporter has said it already */
+	if (ring->context->is_copy) /* the exporter has logged them already */
 		return;
-	for (; host->notices_read < host->status.notices &&
-	       notices_read(host->fd, host->notices_read, text);
-	     host->notices_read++)
-		if (said_notices_add(&host->commons->said, text))
-			log_message(LOG_WARNING, "%s (pid %u): %s", host->identity->app,
-				    host->identity->pid, text);
-	warn_of_counters(host);
-	watch_request(host);
+	for (; notices->read_count < ring->status.notices &&
+	       notices_read(ring->fd, notices->read_count, text);
+	     notices->read_count++)
+		if (logged_notices_add(notices->logged, text))
+			log_message(LOG_WARNING, "%s (pid %u): %s", ring->identity->app,
+				    ring->identity->pid, text);
+	warn_of_counters(notices, ring, lacks_task_files);
+	watch_request(notices, ring);
+}
+
+void ring_notices_log_unknown_type(struct ring_notices *notices, const struct ring *ring)
+{
+	if (!notices->logged->unknown_type)
+		log_message(LOG_WARNING,
+			    "%s (pid %u) has records from a newer ringprof, which are skipped",
+			    ring->identity->app, ring->identity->pid);
+	notices->logged->unknown_type = true;
 }

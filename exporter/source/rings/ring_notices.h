@@ -1,23 +1,33 @@
-/* Tells the user what hosts have to say, each thing once however many hosts say it. */
+/* Logs what hosts have to report, each thing once however many hosts report it. */
 #ifndef EXPORTER_SOURCE_RINGS_RING_NOTICES_H
 #define EXPORTER_SOURCE_RINGS_RING_NOTICES_H
 
 #include "exporter/base/interner.h"
+#include "exporter/source/rings/ring.h"
 
-struct host;
-
-/* All zeros is ready for use. */
-struct said_notices {
+/* What has been logged for all the hosts of a folder. All zeros is ready for use. */
+struct logged_notices {
 	unsigned counters; /* a bit for each enum segment_counter */
+	bool unknown_type;
 	struct interner texts;
 };
 
-void said_notices_fini(struct said_notices *said);
-/* Returns whether the text is new, and so for the caller to say. */
-bool said_notices_add(struct said_notices *said, const char *text);
+void logged_notices_fini(struct logged_notices *logged);
+/* Returns whether the text is new, in which case the caller logs it. */
+bool logged_notices_add(struct logged_notices *logged, const char *text);
 
-/* After each poll: the ring's new notices, and a warning for each counter that has left 0, and for
- * a request that goes unserved. */
-void host_notices_say(struct host *host);
+/* Set `logged`, and zero the rest. */
+struct ring_notices {
+	struct logged_notices *logged;
+	uint32_t read_count;
+	uint64_t asked_at_cpu_ns; /* the host's CPU clock when a request was first seen waiting, or
+				     0 */
+	bool ignores_request;     /* of `ringprof set` */
+};
+
+/* After each poll. Logs the ring's new notices, and warns of each counter that is no longer 0 and
+ * of a request that the host has not served. `lacks_task_files`: see task_files.h. */
+void ring_notices_log(struct ring_notices *notices, const struct ring *ring, bool lacks_task_files);
+void ring_notices_log_unknown_type(struct ring_notices *notices, const struct ring *ring);
 
 #endif

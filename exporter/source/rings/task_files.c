@@ -1,5 +1,4 @@
 #include "exporter/source/rings/task_files.h"
-#include "exporter/source/rings/ring_source.h"
 #include "shm/base/clock.h"
 #include "shm/session/host_socket.h"
 
@@ -10,7 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Loans take at most this part of our time, also for a host whose threads come and go. */
+/* Passing files takes at most one part in this many of our time, even for a host whose threads come
+ * and go. */
 #define PAUSE_PER_COST 200
 
 struct batch {
@@ -53,43 +53,42 @@ static int send_files(int socket_fd, DIR *tasks, const uint8_t *id)
 	return result < 0 ? result : count == 0 ? -ENOENT : last;
 }
 
-static int lend(const struct host *host)
+static int pass_all(const struct ring *ring)
 {
 	char name[HOST_SOCKET_NAME_BYTES];
 	char path[32];
 
-	if (!host->process.pid || geteuid() != 0 || !host->commons->folder)
+	if (!ring->process.pid || geteuid() != 0 || !ring->context->folder)
 		return -EPERM;
-	host_socket_name(name, host->identity->id);
-	int socket_fd = host_socket_connect(host->commons->folder, name);
+	host_socket_name(name, ring->identity->id);
+	int socket_fd = host_socket_connect(ring->context->folder, name);
 	if (socket_fd < 0)
 		return socket_fd;
 
-	snprintf(path, sizeof path, "/proc/%d/task", (int)host->process.pid);
+	snprintf(path, sizeof path, "/proc/%d/task", (int)ring->process.pid);
 	DIR *tasks = opendir(path);
-	int result = tasks ? send_files(socket_fd, tasks, host->identity->id) : -errno;
+	int result = tasks ? send_files(socket_fd, tasks, ring->identity->id) : -errno;
 	if (tasks)
 		closedir(tasks);
 	close(socket_fd);
 	return result;
 }
 
-void host_task_files_keep_up(struct host *host)
+void task_files_pass(struct task_files *files, const struct ring *ring)
 {
-	struct host_task_files *state = &host->task_files;
-	uint64_t looks = host->status.counters[COUNTER_WALL_UNREADABLE];
+	uint64_t unreadable_count = ring->status.counters[COUNTER_WALL_UNREADABLE];
 
-	if (looks == state->unreadable_looks || host->polled_ns < state->next_loan_ns)
+	if (unreadable_count == files->unreadable_count || ring->polled_ns < files->next_pass_ns)
 		return;
 
 	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	int result = host->ended ? -ESRCH : lend(host);
-	state->next_loan_ns =
-		host->polled_ns + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * PAUSE_PER_COST;
+	int result = ring->ended ? -ESRCH : pass_all(ring);
+	files->next_pass_ns =
+		ring->polled_ns + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * PAUSE_PER_COST;
 	if (result == -EAGAIN)
 		return;
-	/* A host that is ending has missed little, if an earlier loan has reached it. */
-	state->falls_short = result == -EMFILE || (result < 0 && !state->was_lent);
-	state->was_lent |= result == 0;
-	state->unreadable_looks = looks;
+	/* If it has had files before, a failure now only means that the host is ending. */
+	files->falls_short = result == -EMFILE || (result < 0 && !files->were_passed);
+	files->were_passed |= result == 0;
+	files->unreadable_count = unreadable_count;
 }

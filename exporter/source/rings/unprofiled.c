@@ -3,7 +3,6 @@
 #include "exporter/base/memory.h"
 #include "exporter/source/proc/command_tree.h"
 #include "exporter/source/rings/coverage.h"
-#include "exporter/source/rings/ring_table.h"
 #include "shm/base/clock.h"
 #include "shm/ring/writer.h"
 
@@ -17,21 +16,21 @@
 /* /proc counts the time of ended children in ticks of 10 ms, and a program that starts has used a
  * little before its ring appears. */
 #define LEAST_NS (20 * NS_PER_MS)
-/* With no program to blame, it may be the kernel's work as processes end. */
+/* With no program to blame, less than this may be the kernel's work as processes end. */
 #define LEAST_UNEXPLAINED_NS (100 * NS_PER_MS)
 /* What the loader and other libraries' constructors may use before the collector starts. */
 #define LONGEST_LOADING_NS (2 * NS_PER_SECOND)
-/* Looks grow rarer as the command goes on, and take a thousandth of a core at most. */
+/* Scans grow rarer as the command goes on, and take a thousandth of a core at most. */
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (5 * NS_PER_SECOND)
 #define AGE_PER_PAUSE 4
 #define PAUSE_PER_COST 1000
 
-/* A process that we have seen at work without a ring. */
-struct sighting {
+/* A process that we have seen use CPU time without a ring. */
+struct observation {
 	pid_t pid;
 	uint64_t start_ticks;
-	uint64_t lack_ns;
+	uint64_t uncovered_ns;
 };
 
 struct unprofiled {
@@ -39,17 +38,17 @@ struct unprofiled {
 	const char *folder;
 	struct command_tree tree;
 	uint64_t begun_ns;
-	uint64_t next_look_ns;
+	uint64_t next_scan_ns;
 
 	bool needs_baseline;
-	uint64_t baseline_ns; /* what was missing before we came */
-	uint64_t booked_ns;
+	uint64_t baseline_ns; /* what was missing before this exporter began */
+	uint64_t accounted_ns;
 	uint64_t loading_ns; /* of the processes that are yet to make their rings */
-	/* The tree's total misses the children that nobody waits for, though their rings count. So
-	 * what we have seen is a second lower bound. */
-	uint64_t sighted_ns;
-	struct sighting *sightings; /* in the order of the tree's members */
-	size_t sighting_count;
+	/* The tree's total misses the children that nobody waits for, while their rings do count as
+	 * covered. So the sum of what we have observed serves as a second lower bound. */
+	uint64_t observed_ns;
+	struct observation *observations; /* in the order of the tree's members */
+	size_t observation_count;
 	struct tree_member suspect; /* its pid is 0 while there is none */
 	uint64_t suspect_ns;
 	bool has_warned;
@@ -68,7 +67,7 @@ struct unprofiled *unprofiled_new(const struct settings *settings, const char *f
 			 .command = command,
 			 .has_descendants = settings->subprocesses},
 		.begun_ns = now_ns,
-		.next_look_ns = now_ns + SHORTEST_PAUSE_NS,
+		.next_scan_ns = now_ns + SHORTEST_PAUSE_NS,
 		.needs_baseline = is_resumed,
 	};
 	command_tree_read(&unprofiled->tree); /* before the owner reaps any orphan */
@@ -80,85 +79,89 @@ void unprofiled_free(struct unprofiled *unprofiled)
 	if (!unprofiled)
 		return;
 	command_tree_fini(&unprofiled->tree);
-	free(unprofiled->sightings);
+	free(unprofiled->observations);
 	free(unprofiled);
 }
 
-static int compare_sightings(const void *left, const void *right)
+static int compare_observations(const void *left, const void *right)
 {
-	return ((const struct sighting *)left)->pid - ((const struct sighting *)right)->pid;
+	return ((const struct observation *)left)->pid - ((const struct observation *)right)->pid;
 }
 
-static struct sighting add_sighting(struct unprofiled *unprofiled, const struct tree_member *member,
-				    uint64_t lack_ns)
+static struct observation add_observation(struct unprofiled *unprofiled,
+					  const struct tree_member *member, uint64_t uncovered_ns)
 {
-	struct sighting sighting = {member->pid, member->usage.start_ticks, 0};
-	const struct sighting *last =
-		unprofiled->sighting_count
-			? bsearch(&sighting, unprofiled->sightings, unprofiled->sighting_count,
-				  sizeof sighting, compare_sightings)
-			: NULL;
+	struct observation observation = {member->pid, member->usage.start_ticks, 0};
+	const struct observation *last = unprofiled->observation_count
+						 ? bsearch(&observation, unprofiled->observations,
+							   unprofiled->observation_count,
+							   sizeof observation, compare_observations)
+						 : NULL;
 
-	if (last && last->start_ticks == sighting.start_ticks)
-		sighting.lack_ns = last->lack_ns;
-	if (lack_ns > sighting.lack_ns && !member->usage.is_zombie) {
-		unprofiled->sighted_ns += lack_ns - sighting.lack_ns;
-		sighting.lack_ns = lack_ns;
+	if (last && last->start_ticks == observation.start_ticks)
+		observation.uncovered_ns = last->uncovered_ns;
+	if (uncovered_ns > observation.uncovered_ns && !member->usage.is_zombie) {
+		unprofiled->observed_ns += uncovered_ns - observation.uncovered_ns;
+		observation.uncovered_ns = uncovered_ns;
 	}
-	return sighting;
+	return observation;
 }
 
-/* What the process has used that no ring stands for, or is going to. */
-static uint64_t lack_of(struct unprofiled *unprofiled, struct ring_folder *rings,
-			const struct tree_member *member)
+/* The process's CPU time that no ring covers, and that none is about to. */
+static uint64_t uncovered_ns_of(struct unprofiled *unprofiled, struct ring_folder *rings,
+				const struct tree_member *member)
 {
-	uint64_t lack_ns = ring_coverage_lack_ns(rings, member->pid, member->usage.own_ns);
+	uint64_t uncovered_ns = ring_folder_uncovered_ns(rings, member->pid, member->usage.own_ns);
 
-	if (!lack_ns || lack_ns >= LONGEST_LOADING_NS || !process_has_collector(member->pid))
-		return lack_ns;
-	unprofiled->loading_ns += lack_ns;
+	if (!uncovered_ns || uncovered_ns >= LONGEST_LOADING_NS ||
+	    !process_has_collector(member->pid))
+		return uncovered_ns;
+	unprofiled->loading_ns += uncovered_ns;
 	return 0;
 }
 
 static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *rings)
 {
-	struct sighting *sightings = memory_zeroed(unprofiled->tree.count, sizeof *sightings);
+	struct observation *observations =
+		memory_zeroed(unprofiled->tree.count, sizeof *observations);
 
 	unprofiled->loading_ns = 0;
 	for (size_t i = 0; i < unprofiled->tree.count; i++) {
 		const struct tree_member *member = &unprofiled->tree.members[i];
 		const struct process_usage *usage = &member->usage;
-		uint64_t lack_ns = usage->own_ns + usage->children_ns < LEAST_NS
-					   ? 0
-					   : lack_of(unprofiled, rings, member);
+		uint64_t uncovered_ns = usage->own_ns + usage->children_ns < LEAST_NS
+						? 0
+						: uncovered_ns_of(unprofiled, rings, member);
 
-		sightings[i] = add_sighting(unprofiled, member, lack_ns < LEAST_NS ? 0 : lack_ns);
-		if (lack_ns >= LEAST_NS)
-			ring_coverage_leave_out(rings, member->pid, usage->own_ns);
-		/* The children of a program without the collector seldom have it. One that we have
-		 * seen at work is the better answer. */
-		if (lack_ns && !usage->is_zombie)
-			lack_ns += usage->children_ns / 4;
-		if (lack_ns >= LEAST_NS && lack_ns > unprofiled->suspect_ns) {
+		observations[i] = add_observation(unprofiled, member,
+						  uncovered_ns < LEAST_NS ? 0 : uncovered_ns);
+		if (uncovered_ns >= LEAST_NS)
+			ring_folder_exclude_time(rings, member->pid, usage->own_ns);
+		/* The children of a program without the collector seldom have it either, so their
+		 * time counts against it. But only in part, since a process that we have observed
+		 * ourselves is the better suspect. */
+		if (uncovered_ns && !usage->is_zombie)
+			uncovered_ns += usage->children_ns / 4;
+		if (uncovered_ns >= LEAST_NS && uncovered_ns > unprofiled->suspect_ns) {
 			unprofiled->suspect = *member;
-			unprofiled->suspect_ns = lack_ns;
+			unprofiled->suspect_ns = uncovered_ns;
 		}
 	}
-	free(unprofiled->sightings);
-	unprofiled->sightings = sightings;
-	unprofiled->sighting_count = unprofiled->tree.count;
+	free(unprofiled->observations);
+	unprofiled->observations = observations;
+	unprofiled->observation_count = unprofiled->tree.count;
 }
 
 uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rings)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	if (now_ns >= unprofiled->next_look_ns) {
+	if (now_ns >= unprofiled->next_scan_ns) {
 		uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		uint64_t pause_ns = (now_ns - unprofiled->begun_ns) / AGE_PER_PAUSE;
 
 		if (!command_tree_read(&unprofiled->tree)) {
-			unprofiled->next_look_ns = UINT64_MAX;
+			unprofiled->next_scan_ns = UINT64_MAX;
 			return UINT64_MAX;
 		}
 		find_suspect(unprofiled, rings);
@@ -168,13 +171,13 @@ uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rin
 		/* The first second is exempt, or the brief programs in it would go unnamed. */
 		if (now_ns - unprofiled->begun_ns > NS_PER_SECOND)
 			pause_ns = MAX(pause_ns, cost_ns * PAUSE_PER_COST);
-		unprofiled->next_look_ns = now_ns + pause_ns;
+		unprofiled->next_scan_ns = now_ns + pause_ns;
 	}
 	/* Rings are polled this often anyway, and an idle exporter stays idle. */
-	return unprofiled->next_look_ns - now_ns > HOST_MAX_POLL_NS
-		       ? MIN(unprofiled->next_look_ns, UINT64_MAX - HOST_MAX_POLL_NS) +
-				 HOST_MAX_POLL_NS
-		       : unprofiled->next_look_ns;
+	return unprofiled->next_scan_ns - now_ns > RING_MAX_POLL_NS
+		       ? MIN(unprofiled->next_scan_ns, UINT64_MAX - RING_MAX_POLL_NS) +
+				 RING_MAX_POLL_NS
+		       : unprofiled->next_scan_ns;
 }
 
 static void describe(const struct unprofiled *unprofiled, struct segment_identity *identity)
@@ -184,7 +187,7 @@ static void describe(const struct unprofiled *unprofiled, struct segment_identit
 
 	*identity = (struct segment_identity){
 		.start_time_ns = clock_ns(CLOCK_REALTIME),
-		/* With no namespace it is no process that we could ask for its clock. */
+		/* It gets no PID namespace, so that nobody reads that process's clock for it. */
 		.pid = (uint32_t)(unprofiled->suspect.pid ? unprofiled->suspect.pid
 							  : unprofiled->tree.command),
 		.unwinder = settings->unwinder,
@@ -256,37 +259,36 @@ static void warn(struct unprofiled *unprofiled, uint64_t missing_ns, uint64_t wh
 		measure_format(cpu, (double)whole_ns).text, culprit);
 }
 
-void unprofiled_book(struct unprofiled *unprofiled, struct ring_folder *rings,
-		     struct window *window)
+void unprofiled_account(struct unprofiled *unprofiled, struct ring_folder *rings)
 {
-	/* In this order, so that the rings are known to stand for all that was read of their time.
-	 */
+	/* The tree is read before the rings, so that they cover all of their own time that it
+	 * shows. */
 	if (!command_tree_read(&unprofiled->tree))
 		return;
-	ring_folder_complete(rings, window, false);
+	ring_folder_catch_up(rings, false);
 	find_suspect(unprofiled, rings);
 
-	uint64_t covered_ns = ring_coverage_total_ns(rings);
+	uint64_t covered_ns = ring_folder_covered_ns(rings);
 	if (covered_ns == UINT64_MAX)
 		return;
-	/* Our own rings count as covering what they book. */
+	/* Our own rings count as covering the time that they hold. */
 	covered_ns += unprofiled->loading_ns;
 	uint64_t rest_ns = unprofiled->tree.cpu_ns - MIN(unprofiled->tree.cpu_ns, covered_ns);
 	if (unprofiled->needs_baseline) {
 		unprofiled->baseline_ns = rest_ns;
-		unprofiled->sighted_ns = 0;
+		unprofiled->observed_ns = 0;
 	}
 	unprofiled->needs_baseline = false;
 	rest_ns -= MIN(rest_ns, unprofiled->baseline_ns);
-	if (unprofiled->sighted_ns > unprofiled->booked_ns + rest_ns)
-		rest_ns = unprofiled->sighted_ns - unprofiled->booked_ns;
+	if (unprofiled->observed_ns > unprofiled->accounted_ns + rest_ns)
+		rest_ns = unprofiled->observed_ns - unprofiled->accounted_ns;
 	if (rest_ns < LEAST_NS)
 		return;
 	if (!(unprofiled->settings->profiles & SEGMENT_PROFILE_CPU) ||
 	    write_ring(unprofiled, rest_ns) < 0)
 		unprofiled->baseline_ns += rest_ns;
-	unprofiled->booked_ns += rest_ns;
-	if (!rings->coverage.has_explained_gap)
-		warn(unprofiled, unprofiled->booked_ns,
+	unprofiled->accounted_ns += rest_ns;
+	if (!ring_folder_status(rings)->has_explained_gap)
+		warn(unprofiled, unprofiled->accounted_ns,
 		     MAX(unprofiled->tree.cpu_ns, covered_ns + rest_ns));
 }

@@ -294,7 +294,11 @@ def test_a_killed_hosts_ring_shows_what_held_its_memory(harness, sidecar):
     host = sidecar_host(sidecar)
     host.do("keep 1000 4096")
     (ring,) = sidecar.rings()
-    report = report_when(harness, at_least("pprof.inuse_space_bytes", 1000 * 4096), ring)
+    # A dump is dated when it ends, so only the second one from now has surely begun after the call.
+    now_ms = int(time.time() * 1000)
+    first = report_when(harness, at_least("pprof.captured_at_unix_ms", now_ms + 1), ring)
+    later_ms = first["pprof"]["captured_at_unix_ms"] + 1
+    report = report_when(harness, at_least("pprof.captured_at_unix_ms", later_ms), ring)
     assert report["capture_mode"] == "jemalloc"
     host.process.send_signal(signal.SIGKILL)
     host.process.wait()

@@ -53,9 +53,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in pages if f"docs/{page.name}" not in links(readme)] == []
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES[1:] if page.name != "architecture.md"], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda p: p.name)
 def test_a_page_opens_with_a_question_and_a_command(page):
     title, opening, rest = page.read_text().split("\n\n", 2)
     assert title.startswith("# ")

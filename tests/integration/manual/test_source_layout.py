@@ -19,7 +19,13 @@ MAY_INCLUDE = {
     "exporter": {"exporter", "shm", "proto"},
     "tools": {"tools", "exporter", "shm", "proto"},
 }
-WITHOUT_CALL_CIRCLES = ["shm", "collector"]
+# What a process can have only one of. Any other state belongs to a struct that is passed around.
+PROCESS_WIDE = {
+    "exporter/base/log.c",
+    "exporter/model/module.c",  # the counter for serials
+    "exporter/service/control/server.c",  # setting up nng
+    "exporter/ship/libcurl.c",  # the functions that dlopen found
+}
 EXPORTER_LIBRARIES = ("nng/", "urcu", "curl/", "elfutils/", "jansson", "protobuf-c/")
 
 
@@ -104,7 +110,7 @@ def find_call_circle(objects):
     return []
 
 
-@pytest.mark.parametrize("top", WITHOUT_CALL_CIRCLES)
+@pytest.mark.parametrize("top", MAY_INCLUDE)
 def test_no_files_call_each_other_in_a_circle(top):
     circle = find_call_circle(objects_of(top))
     assert not circle, "\n".join(circle)
@@ -126,6 +132,15 @@ def test_a_call_circle_is_found(tmp_path, flags):
     ]
 
 
+def test_the_exporter_has_no_global_variables():
+    def has_variable(built):
+        listing = subprocess.run(["objdump", "-t", built], capture_output=True, text=True, check=True)
+        # Names that start with _ or . are the compiler's and the sanitizers'.
+        return re.search(r" O \.t?(bss|data(?!\.rel\.ro))\S*\s+\S+ +(\.hidden )?[a-z]", listing.stdout)
+
+    assert {source for source, built in objects_of("exporter") if has_variable(built)} == PROCESS_WIDE
+
+
 @pytest.mark.parametrize("top", ["shm", "collector"])
 def test_the_exporters_libraries_stay_out_of_the_host(top):
     assert [
@@ -137,5 +152,6 @@ def test_the_exporters_libraries_stay_out_of_the_host(top):
 def test_the_architecture_page_names_every_folder(top):
     page = (SOURCE / "docs/architecture.md").read_text()
     folders = {path.parent.name for path in (SOURCE / top).glob("*/*.[ch]")}
+    folders |= {path.parent.name for path in (SOURCE / top).glob("source/*/*.[ch]")}
     assert folders
     assert [name for name in sorted(folders) if f"`{name}/`" not in page] == []

@@ -11,14 +11,29 @@
 
 struct fixture fixture;
 
+static void add_to_window(void *context, const struct event *event)
+{
+	(void)context;
+	window_add(fixture.window, event);
+}
+
+static const struct sink fixture_sink = {add_to_window,
+					 .kinds = EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
+
+static void open_folder(void)
+{
+	fixture.window = window_new();
+	fixture.rings = ring_folder_new(fixture.fd, fixture.path, 0, NULL);
+	sinks_add(ring_folder_sinks(fixture.rings), &fixture_sink);
+}
+
 void fixture_init(void)
 {
 	log_set_level(LOG_OFF);
 	snprintf(fixture.path, sizeof fixture.path, "/tmp/ringprof-test-XXXXXX");
 	cr_assert_not_null(mkdtemp(fixture.path));
 	fixture.fd = open(fixture.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	fixture.rings = ring_folder_new(fixture.fd, fixture.path, 0);
-	fixture.window = window_new();
+	open_folder();
 }
 
 void fixture_fini(void)
@@ -47,7 +62,7 @@ void fixture_write_file(const char *name, const void *bytes, size_t size)
 
 void fixture_complete(void)
 {
-	ring_folder_complete(fixture.rings, fixture.window, false);
+	ring_folder_catch_up(fixture.rings, false);
 }
 
 void fixture_restart(void)
@@ -60,8 +75,7 @@ void fixture_restart(void)
 	ring_folder_free(fixture.rings);
 	window_free(fixture.window);
 
-	fixture.window = window_new();
-	fixture.rings = ring_folder_new(fixture.fd, fixture.path, 0);
+	open_folder();
 	cr_assert_eq(checkpoint_load(&checkpoint, fixture.fd), 0);
 	ring_folder_restore(fixture.rings, &checkpoint);
 	checkpoint_fini(&checkpoint);
@@ -129,7 +143,7 @@ uint64_t marker_weight(const struct window *window, enum marker marker)
 	uint64_t weight = 0;
 
 	for (uint32_t id = 0; id < window->samples.count; id++) {
-		const struct profile_sample_key *key = interner_key(&window->samples, id, NULL);
+		const struct sample_key *key = interner_key(&window->samples, id, NULL);
 
 		if (*(const uint64_t *)interner_key(&window->stacks, key->stack, NULL) == marker)
 			weight += window->values[id].weight;

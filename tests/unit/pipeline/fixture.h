@@ -1,7 +1,8 @@
-/* A folder of real rings, the read stage on it, and ways to look into its window. */
+/* A folder of real rings, whose events go to a window, and ways to look into that. */
 #ifndef TESTS_UNIT_PIPELINE_FIXTURE_H
 #define TESTS_UNIT_PIPELINE_FIXTURE_H
 
+#include "exporter/model/window.h"
 #include "exporter/source/rings/ring_folder.h"
 #include "shm/base/clock.h"
 #include "shm/ring/writer.h"

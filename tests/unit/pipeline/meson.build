@@ -15,6 +15,7 @@ test(
       'test_types.c',
       'test_window.c',
     ),
+    c_args: '-DFIXTURES="' + meson.current_source_dir() + '"',
     dependencies: [exporter_dep, criterion_dep],
     link_args: '-Wl,--build-id=0x0123456789abcdef',
   ),

@@ -56,9 +56,9 @@ Test(accounting, any_mix_of_sampled_and_blocked_threads_adds_up)
 
 	for (int trial = 0; trial < 200; trial++) {
 		uint64_t uncovered[4] = {0};
-		struct ledger ledger = {0};
+		struct cpu_account account = {0};
 		uint64_t used = 0;
-		uint64_t booked = 0;
+		uint64_t accounted = 0;
 
 		for (int step = 0; step < 500; step++) {
 			random = random * 6364136223846793005U + 1442695040888963407U;
@@ -69,15 +69,16 @@ Test(accounting, any_mix_of_sampled_and_blocked_threads_adds_up)
 			used += spent;
 			uncovered[thread] += spent;
 			if (!blocks_signals && uncovered[thread] >= PERIOD_NS) {
-				booked += ledger_book_record(&ledger, uncovered[thread], PERIOD_NS);
+				accounted += cpu_account_add_record(&account, uncovered[thread],
+								    PERIOD_NS);
 				uncovered[thread] = 0;
 			}
-			ledger_raise_target(&ledger, used);
+			cpu_account_raise_used(&account, used);
 			if (step % 7 == 0)
-				booked += ledger_book_unsampled(&ledger, 4 * SLACK_NS);
-			cr_assert_leq(booked, used);
+				accounted += cpu_account_add_unsampled(&account, 4 * SLACK_NS);
+			cr_assert_leq(accounted, used);
 		}
-		cr_assert_eq(booked + ledger_book_unsampled(&ledger, 0), used);
+		cr_assert_eq(accounted + cpu_account_add_unsampled(&account, 0), used);
 	}
 }
 
@@ -121,7 +122,9 @@ Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
 			run_link(100 + closes, link);
 			if (closes & 1U << link) {
 				fixture_complete();
-				ring_folder_remove_dead(fixture.rings, fixture.window->serial);
+				ring_folder_remove_dead(
+					fixture.rings,
+					ring_folder_status(fixture.rings)->window_number);
 			}
 		}
 		fixture_complete();

@@ -13,16 +13,13 @@ static void allocate(uint16_t depth, uint64_t now_ns)
 {
 	static const uint64_t frames[SEGMENT_MAX_DEPTH];
 	struct segment_identity identity = {.app = "shop"};
-	struct reader_record record = {.header = {.type = RECORD_ALLOC, .frame_count = depth},
-				       .frames = frames};
+	struct host host = {1, &identity, .modules = &(struct module_table){0}};
 	struct new_allocs *allocs = NULL;
-	struct source source;
 
-	source_init(&source, &identity, NULL, NULL);
-	new_allocs_add(&allocs, &source,
-		       &(struct window_entry){
-			       .record = &record, .type = PROFILE_ALLOC, .values = {1, 100}});
-	source_fini(&source);
+	new_allocs_add(
+		&allocs,
+		&(struct event){EVENT_SAMPLE, PROFILE_ALLOC, &host, .size = {1, 100}, .weight = 100,
+				.stack = &(struct event_stack){.depth = depth, .frames = frames}});
 	alloc_totals_add(&totals, allocs, NULL, NULL, now_ns);
 	new_allocs_free(allocs);
 }

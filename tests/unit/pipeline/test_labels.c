@@ -117,13 +117,10 @@ static const char *labels_of(const struct segment_identity *identity,
 			     const struct label_buffer *tags)
 {
 	struct label_buffer labels = {0};
-	struct source source;
 
-	source_init(&source, identity, NULL, NULL);
-	source_labels(&source, 43, tags->bytes, tags->size, &labels);
+	host_labels(&(struct host){.identity = identity}, 43, tags->bytes, tags->size, &labels);
 	uint32_t id = label_table_add(&table, 0, labels.bytes, labels.size);
 	free(labels.bytes);
-	source_fini(&source);
 	return labels_text(&table, id);
 }
 

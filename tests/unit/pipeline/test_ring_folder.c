@@ -1,3 +1,4 @@
+#include "exporter/source/rings/ring_source.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <errno.h>
@@ -8,26 +9,26 @@
 
 TestSuite(ring_folder, .init = fixture_init, .fini = fixture_fini, .timeout = 120);
 
-Test(ring_folder, a_dead_ring_stays_until_its_last_window_is_handed_on)
+Test(ring_folder, a_dead_ring_stays_until_its_last_window_is_committed)
 {
 	struct segment_identity identity = identity_of("app", 7);
 	struct segment_writer writer = ring_create(&identity);
-	const struct ring_census *census = ring_folder_census(fixture.rings);
+	const struct ring_folder_status *status = ring_folder_status(fixture.rings);
 
 	fixture_complete();
-	ring_folder_remove_dead(fixture.rings, fixture.window->serial);
-	cr_assert_eq(census->live, 1);
+	ring_folder_remove_dead(fixture.rings, status->window_number);
+	cr_assert_eq(status->running, 1);
 
 	ring_add(&writer, MS, 0);
 	writer_close(&writer);
 	fixture_complete();
-	ring_folder_remove_dead(fixture.rings, fixture.window->serial - 1);
+	ring_folder_remove_dead(fixture.rings, status->window_number - 1);
 	cr_assert_eq(access(ring_path(&identity), F_OK), 0);
-	cr_assert(census->live == 0 && census->dead_bytes > 0);
+	cr_assert(status->running == 0 && status->dead_bytes > 0);
 
-	ring_folder_remove_dead(fixture.rings, fixture.window->serial);
+	ring_folder_remove_dead(fixture.rings, status->window_number);
 	cr_assert_eq(access(ring_path(&identity), F_OK), -1);
-	cr_assert_eq(census->dead_bytes, 0);
+	cr_assert_eq(status->dead_bytes, 0);
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS);
 }
 
@@ -55,7 +56,7 @@ Test(ring_folder, a_restart_reads_nothing_twice)
 
 Test(ring_folder, every_damaged_checkpoint_is_refused)
 {
-	struct host_progress progress = {.totals.lanes = 1,
+	struct ring_progress progress = {.totals.lanes = 1,
 					 .cursors = &(struct lane_cursor){8, 1, 1}};
 	struct checkpoint checkpoint = {.summary = {1, {2}}};
 	uint8_t bytes[512];
@@ -135,7 +136,7 @@ Test(ring_folder, a_ring_that_goes_bad_affects_no_other)
 		fixture_complete();
 		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (damage + 1) * (MS + 1),
 			     "damage %d", damage);
-		cr_assert_eq(ring_folder_census(fixture.rings)->live, 1, "damage %d", damage);
+		cr_assert_eq(ring_folder_status(fixture.rings)->running, 1, "damage %d", damage);
 		writer_close(&bad);
 	}
 	fixture_restart();
@@ -169,26 +170,27 @@ Test(ring_folder, a_ring_met_without_descriptors_is_read_later)
 Test(ring_folder, polls_come_sooner_for_a_ring_that_fills_fast)
 {
 	struct segment_identity identity = identity_of("app", 7);
-	struct host_progress progress = {0};
-	struct host_commons commons = {0};
-	struct host *host;
+	struct ring_progress progress = {0};
+	struct ring_shared shared = {0};
+	struct ring_source *source;
 
 	identity.max_depth = 1;
 	struct segment_writer writer = ring_create(&identity);
-	cr_assert_eq(host_open(AT_FDCWD, ring_path(&identity), &commons, &progress, &host), 0);
+	cr_assert_eq(ring_source_open(AT_FDCWD, ring_path(&identity), &shared, &progress, &source),
+		     0);
 	for (int i = 0; i < 20; i++) {
-		host->polled_ns -= host->poll_interval_ns;
-		cr_assert_eq(host_poll(host, fixture.window), 0);
+		source->ring.polled_ns -= source->lanes.poll_interval_ns;
+		cr_assert_eq(ring_source_poll(source), 0);
 	}
-	cr_assert_eq(host->poll_interval_ns, HOST_MAX_POLL_NS);
+	cr_assert_eq(source->lanes.poll_interval_ns, RING_MAX_POLL_NS);
 
-	uint64_t last_ns = host->polled_ns -= 100 * MS;
+	uint64_t last_ns = source->ring.polled_ns -= 100 * MS;
 	for (size_t i = 0; i < RECORD_MAX_BYTES / sizeof(struct record_header); i++)
 		ring_add(&writer, 1, 0); /* over half of the lane */
-	cr_assert_eq(host_poll(host, fixture.window), 0);
-	cr_assert_lt(host->poll_interval_ns, (host->polled_ns - last_ns) / 2);
+	cr_assert_eq(ring_source_poll(source), 0);
+	cr_assert_lt(source->lanes.poll_interval_ns, (source->ring.polled_ns - last_ns) / 2);
 
-	host_close(host);
+	ring_source_close(source);
 	free(progress.cursors);
 	writer_close(&writer);
 }

@@ -1,4 +1,5 @@
 #include "exporter/base/log.h"
+#include "exporter/base/memory.h"
 #include "exporter/model/timeline.h"
 #include "exporter/output/formats/pprof.h"
 #include "exporter/ship/run_journal.h"
@@ -6,11 +7,14 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ROOMY_BYTES (1 << 24)
 
 struct exporter {
+	struct naming_target *target;
 	struct profile *run;
 	struct run_journal *journal;
 	struct checkpoint_summary summary;
@@ -21,12 +25,15 @@ TestSuite(run_journal, .init = fixture_init, .fini = fixture_fini, .timeout = 12
 
 static struct exporter start(struct checkpoint_summary committed, uint64_t max_bytes)
 {
-	struct exporter exporter = {.run = profile_new(), .summary = committed};
+	struct exporter exporter = {.target = memory_zeroed(1, sizeof *exporter.target),
+				    .run = profile_new(),
+				    .summary = committed};
 	struct checkpoint_summary restored;
 
+	exporter.target->profile = exporter.run;
 	exporter.run->timeline = timeline_new();
 	exporter.journal =
-		run_journal_open(fixture.fd, max_bytes, exporter.run, &committed, &restored);
+		run_journal_open(fixture.fd, max_bytes, exporter.target, &committed, &restored);
 	exporter.missing_ns = committed.weights[PROFILE_CPU] - restored.weights[PROFILE_CPU];
 	return exporter;
 }
@@ -34,7 +41,8 @@ static struct exporter start(struct checkpoint_summary committed, uint64_t max_b
 static void stop(struct exporter *exporter)
 {
 	run_journal_close(exporter->journal);
-	profile_free(exporter->run);
+	naming_target_fini(exporter->target);
+	free(exporter->target);
 }
 
 static void add_sample(struct profile *run, uint32_t window, uint32_t functions)
@@ -137,4 +145,49 @@ Test(run_journal, what_a_full_or_cut_journal_lacks_is_reported_exactly)
 	}
 	close(fd);
 	stop(&exporter);
+}
+
+/* The bytes in use at the one stack that the fixtures have. */
+static uint64_t bytes_in_use(struct exporter *exporter)
+{
+	live_heap_merge(&exporter->target->heap, exporter->run);
+	return profile_total(exporter->run, PROFILE_INUSE).weight;
+}
+
+/* Each fixture has two records. At one stack they hold 100 bytes of a process that ended, 20 of a
+ * stopped one whose lineage is 0x1234, and 110 that a forked one inherited. They also hold 3 ms of
+ * CPU time, in two cells of a timeline. */
+Test(run_journal, every_released_version_opens_whole_and_can_be_continued)
+{
+	static const char *const paths[] = {FIXTURES "/run-v1.journal", FIXTURES "/run-v2.journal"};
+
+	for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+		struct checkpoint_summary committed = {2, {3 * MS, 0, 0, 120}};
+		uint8_t bytes[4096];
+		int fd = open(paths[i], O_RDONLY | O_CLOEXEC);
+		ssize_t size = read(fd, bytes, sizeof bytes);
+
+		close(fd);
+		cr_assert_gt(size, 0);
+		fixture_write_file("run.journal", bytes, (size_t)size);
+		for (uint64_t round = 0; round < 3; round++) {
+			struct exporter exporter = start(committed, ROOMY_BYTES);
+
+			cr_assert_eq(exporter.missing_ns, 0);
+			cr_assert_eq(profile_total(exporter.run, PROFILE_CPU).weight,
+				     (3 + round) * MS);
+			cr_assert_eq(exporter.run->timeline->cells.count, 2 + round);
+			cr_assert_eq(
+				profile_sample(exporter.run,
+					       timeline_cell(exporter.run->timeline, 0)->sample)
+					->type,
+				PROFILE_CPU);
+			cr_assert_eq(bytes_in_use(&exporter), round < 2 ? 120 : 110);
+			if (round == 1)
+				live_heap_forget(&exporter.target->heap, HOLDER_STOPPED, 0x1234);
+			add_window(&exporter, 1, true);
+			committed = exporter.summary;
+			stop(&exporter);
+		}
+	}
 }

@@ -58,7 +58,7 @@ static void publish_dump(struct segment_writer *writer, unsigned first, unsigned
 	fixture_complete();
 }
 
-Test(types, a_stack_that_comes_and_goes_in_cut_dumps_is_booked_once)
+Test(types, a_stack_that_comes_and_goes_in_cut_dumps_is_counted_once)
 {
 	struct segment_identity identity = identity_of("app", 1);
 

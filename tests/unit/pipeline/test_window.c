@@ -1,7 +1,7 @@
-/* From records to named samples, with no ring. */
-#include "exporter/service/tap.h"
+/* From events to named samples, with no ring. */
 #include "exporter/service/window_clock.h"
 #include "exporter/symbolize/naming.h"
+#include "shm/ring/names_layout.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <stdio.h>
@@ -12,8 +12,10 @@ static struct segment_identity identity;
 static struct settings settings;
 static struct symbol_service *symbols;
 static struct symbolizer *symbolizer;
-static struct source sources[2];
+static struct module_table modules[2];
+static struct host hosts[2];
 static struct window *window;
+static struct naming_target target;
 static struct profile *profile;
 
 /* Two processes with one library, whose file is out of reach, at different places. */
@@ -28,20 +30,20 @@ static void set_up(void)
 	symbolizer = symbolizer_new(symbols);
 	symbolizer_set_deadline(symbolizer, 0); /* this program can't be its worker */
 	for (size_t i = 0; i < 2; i++) {
-		source_init(&sources[i], &identity, NULL, NULL);
-		source_set_module(&sources[i], 1 + i, module_retain(module), 0x10000 << i);
+		hosts[i] = (struct host){1 + i, &identity, .modules = &modules[i]};
+		module_table_set(&modules[i], 1 + i, module_retain(module), 0x10000 << i);
 	}
 	module_release(module);
 	window = window_new();
-	profile = profile_new();
+	profile = target.profile = profile_new();
 }
 
 static void tear_down(void)
 {
-	profile_free(profile);
+	naming_target_fini(&target);
 	window_free(window);
-	source_fini(&sources[0]);
-	source_fini(&sources[1]);
+	module_table_fini(&modules[0]);
+	module_table_fini(&modules[1]);
 	symbolizer_free(symbolizer);
 	symbol_service_free(symbols);
 	settings_fini(&settings);
@@ -49,12 +51,12 @@ static void tear_down(void)
 
 TestSuite(window, .init = set_up, .fini = tear_down, .timeout = 120);
 
-static void add(struct source *source, const uint64_t *frames, uint16_t count, uint8_t flags)
+static void add(const struct host *host, const uint64_t *frames, uint16_t count, uint8_t flags)
 {
-	struct reader_record record = {
-		{.type = RECORD_CPU, .flags = flags, .frame_count = count}, frames, NULL};
+	struct event_stack stack = {.flags = flags, .depth = count, .frames = frames};
 
-	window_add_record(window, source, &record, 10);
+	window_add(window, &(struct event){EVENT_SAMPLE, PROFILE_CPU, host, .size = {1, 10},
+					   .weight = 10, .stack = &stack});
 }
 
 /* "leaf root count weight" */
@@ -79,14 +81,14 @@ static const char *sample_text(uint32_t id)
 
 static void name_window(size_t max_bytes)
 {
-	naming_add_window(symbolizer, window,
-			  &(struct naming_target){.profile = profile, .max_bytes = max_bytes}, 1);
+	target.max_bytes = max_bytes;
+	naming_add_window(symbolizer, window, (struct naming_target *[]){&target}, 1);
 }
 
 Test(window, processes_merge_wherever_they_loaded_a_library)
 {
-	add(&sources[0], (uint64_t[]){frame_make(1, 0x10abc)}, 1, 0);
-	add(&sources[1], (uint64_t[]){frame_make(2, 0x20abc)}, 1, RECORD_GUESSED);
+	add(&hosts[0], (uint64_t[]){frame_make(1, 0x10abc)}, 1, 0);
+	add(&hosts[1], (uint64_t[]){frame_make(2, 0x20abc)}, 1, RECORD_GUESSED);
 	name_window(0);
 	cr_assert_eq(profile->samples.count, 1);
 	cr_assert_str_eq(sample_text(0), "libx.so+0xabc 2 20");
@@ -96,14 +98,13 @@ Test(window, flags_and_strange_frames_become_markers)
 {
 	uint64_t frames[] = {frame_make(1, 0x10001), frame_make(3, 5), frame_make(0xffff, 5)};
 
-	add(sources, frames, 1, RECORD_TRUNCATED);
-	add(sources, frames, 1, RECORD_INCOMPLETE);
-	add(sources, frames, 1, RECORD_UNSAMPLED);
-	add(sources, frames, 3, 0);
-	add(sources, frames, 0, 0);
-	source_set_module(sources, 0, module_new(MODULE_KIND_JIT, &(struct module_entry){0}, ""),
-			  0);
-	add(sources, (uint64_t[]){0x1234}, 1, 0);
+	add(hosts, frames, 1, RECORD_TRUNCATED);
+	add(hosts, frames, 1, RECORD_INCOMPLETE);
+	add(hosts, frames, 1, RECORD_UNSAMPLED);
+	add(hosts, frames, 3, 0);
+	add(hosts, frames, 0, 0);
+	module_table_set(modules, 0, module_new(MODULE_KIND_JIT, &(struct module_entry){0}, ""), 0);
+	add(hosts, (uint64_t[]){0x1234}, 1, 0);
 	name_window(0);
 	cr_assert_str_eq(sample_text(0), "libx.so+0x1 [truncated] 1 10");
 	cr_assert_str_eq(sample_text(1), "libx.so+0x1 [incomplete] 1 10");
@@ -112,33 +113,26 @@ Test(window, flags_and_strange_frames_become_markers)
 	cr_assert_str_eq(sample_text(4), "[unknown] 2 20");
 }
 
-static void copy_to_tap(void *tap, struct source *source, const struct window_entry *entry)
+Test(window, every_module_number_gives_the_same_frames_in_every_window)
 {
-	tap_add(tap, source, entry);
-}
-
-Test(window, a_tap_gets_the_same_frames_for_every_module_number)
-{
-	struct tap tap = {.window = window_new(), .types = TYPES_ALL};
-	struct window_observer observer = {copy_to_tap, &tap};
+	struct window *first = window;
 	const uint32_t numbers[] = {0, SEGMENT_MAX_MODULES - 1, FRAME_MODULE_NAMED, UINT16_MAX};
 
 	for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-		source_set_module(sources, numbers[i],
-				  module_new(MODULE_KIND_JIT, &(struct module_entry){0}, ""),
-				  0x100 * (i + 1));
-	window->observer = &observer;
-	for (uint32_t number = 0; number <= UINT16_MAX; number++)
-		add(sources, (uint64_t[]){frame_make(number, 0x10abc)}, 1, 0);
-
-	/* The library, the three numbers that a module can have, and [unknown]. */
-	cr_assert_eq(window->stacks.count, 5);
-	cr_assert_eq(tap.window->stacks.count, 5);
+		module_table_set(modules, numbers[i],
+				 module_new(MODULE_KIND_JIT, &(struct module_entry){0}, ""),
+				 0x100 * (i + 1));
+	for (int round = 0; round < 2; round++) {
+		window = round ? window_new() : first;
+		for (uint32_t number = 0; number <= UINT16_MAX; number++)
+			add(hosts, (uint64_t[]){frame_make(number, 0x10abc)}, 1, 0);
+		/* The library, the three numbers that a module can have, and [unknown]. */
+		cr_assert_eq(window->stacks.count, 5);
+	}
 	for (uint32_t id = 0; id < window->stacks.count; id++)
-		cr_assert_arr_eq(interner_key(&tap.window->stacks, id, NULL),
+		cr_assert_arr_eq(interner_key(&first->stacks, id, NULL),
 				 interner_key(&window->stacks, id, NULL), sizeof(uint64_t));
-	tap_fini(&tap);
-	window_free(tap.window);
+	window_free(first);
 }
 
 Test(window, endless_stacks_overflow_and_keep_the_total)
@@ -148,7 +142,7 @@ Test(window, endless_stacks_overflow_and_keep_the_total)
 
 	for (uint64_t i = 0; i < count; i++) {
 		frames[0] = frame_make(1, 0x10000 + i);
-		add(sources, frames, SEGMENT_MAX_DEPTH, RECORD_UNSAMPLED | RECORD_TRUNCATED);
+		add(hosts, frames, SEGMENT_MAX_DEPTH, RECORD_UNSAMPLED | RECORD_TRUNCATED);
 	}
 	cr_assert_eq(window->weights[PROFILE_CPU], 10 * count);
 	cr_assert_lt(window_bytes(window), WINDOW_MAX_BYTES + (1 << 20));
@@ -156,15 +150,15 @@ Test(window, endless_stacks_overflow_and_keep_the_total)
 	uint64_t overflow = marker_weight(window, MARKER_OVERFLOW);
 	cr_assert_gt(overflow, 0);
 	frames[0] = frame_make(1, 0x10000);
-	add(sources, frames, SEGMENT_MAX_DEPTH, RECORD_UNSAMPLED | RECORD_TRUNCATED);
+	add(hosts, frames, SEGMENT_MAX_DEPTH, RECORD_UNSAMPLED | RECORD_TRUNCATED);
 	cr_assert_eq(marker_weight(window, MARKER_OVERFLOW), overflow,
 		     "a known stack still counts");
 }
 
 Test(window, a_full_profile_takes_only_the_stacks_that_it_has)
 {
-	add(sources, (uint64_t[]){frame_make(1, 0x10001)}, 1, 0);
-	add(sources, (uint64_t[]){frame_make(1, 0x10002)}, 1, 0);
+	add(hosts, (uint64_t[]){frame_make(1, 0x10001)}, 1, 0);
+	add(hosts, (uint64_t[]){frame_make(1, 0x10002)}, 1, 0);
 	name_window(1);
 	name_window(1);
 	cr_assert_eq(profile->samples.count, 2);

@@ -3,6 +3,7 @@
  * 1 ms and has 32 frames in a module that exists nowhere, named f0 to f999. They start at Unix time
  * 1,700,000,000. Thread 1 with side=a and thread 2 with side=b take turns, ten samples each.
  */
+#include "exporter/model/label_table.h"
 #include "exporter/sink/capture_writer.h"
 #include "shm/base/clock.h"
 
@@ -38,9 +39,9 @@ int main(int argc, char **argv)
 	struct module_entry entry = {
 		.end = 16 * FUNCTIONS, .build_id_bytes = 4, .build_id = "made"};
 	struct label_buffer tags[2] = {0};
-	struct event_batch batch = {0};
 	struct settings settings;
-	struct source source;
+	struct module_table modules = {0};
+	struct host host = {1, &identity, NS_PER_MS, .modules = &modules};
 	uint64_t frames[DEPTH];
 
 	if (argc != 5)
@@ -53,38 +54,35 @@ int main(int argc, char **argv)
 	struct capture_writer writer = {.symbolizer = symbolizer_new_custom(make_names, NULL)};
 	struct symbolizer *symbolizer = writer.symbolizer;
 	capture_writer_create(&writer, argv[1], 0666);
-	source_init(&source, &identity, NULL, NULL);
-	source_set_module(&source, 1, module_new(MODULE_KIND_FILE, &entry, "/nowhere/made"), 0);
+	module_table_set(&modules, 1, module_new(MODULE_KIND_FILE, &entry, "/nowhere/made"), 0);
 	label_buffer_add_text(&tags[0], "side", "a");
 	label_buffer_add_text(&tags[1], "side", "b");
 
 	for (uint64_t i = 0; i < samples; i++) {
 		uint32_t side = i / 10 % 2;
-		struct tap_event event = {
-			.kind = TAP_RECORD,
+		struct event event = {
+			.kind = EVENT_SAMPLE,
+			.host = &host,
 			.before = {i, i * NS_PER_MS},
 			.size = {1, NS_PER_MS},
-			.booked_weight = NS_PER_MS,
+			.weight = NS_PER_MS,
 			.time_ns = 1700000000 * NS_PER_SECOND + i * NS_PER_SECOND / rate,
-			.period_ns = NS_PER_MS,
+			.tid = side + 1,
+			.tag_bytes = (uint32_t)tags[side].size,
+			.tags = tags[side].bytes,
+			.stack = &(struct event_stack){.depth = DEPTH, .frames = frames},
 		};
-		struct reader_record record = {{.type = RECORD_CPU,
-						.tid = side + 1,
-						.frame_count = DEPTH,
-						.tag_bytes = tags[side].size},
-					       frames,
-					       tags[side].bytes};
 
 		/* Hash the index, so that stacks come in no order, as a real program's do. */
 		make_stack((i * UINT64_C(0x9e3779b97f4a7c15) >> 32) % stacks, frames);
-		event_batch_add(&batch, &source, &event, &record);
-		if (batch.count == BATCH_SAMPLES)
-			capture_writer_add(&writer, &batch);
+		sinks_emit(ONLY_SINK(&writer.sink), &event);
+		if (writer.batch.count == BATCH_SAMPLES)
+			capture_writer_flush(&writer);
 	}
-	capture_writer_add(&writer, &batch);
+	capture_writer_flush(&writer);
 	free(tags[0].bytes);
 	free(tags[1].bytes);
-	source_fini(&source);
+	module_table_fini(&modules);
 	symbolizer_free(symbolizer);
 	settings_fini(&settings);
 	return capture_writer_finish(&writer) < 0;

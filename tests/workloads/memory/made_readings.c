@@ -3,9 +3,9 @@
  * on its heap. Its other figures are AGE_MS older, or newer if that is negative: 100 MiB allocated,
  * 104 MiB resident, and 106 MiB used of a limit of 256 MiB.
  */
-#include "exporter/capture/event_chunk.h"
 #include "exporter/sink/capture_writer.h"
 #include "shm/base/clock.h"
+#include "shm/memory/reading.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,8 +19,7 @@ int main(int argc, char **argv)
 	struct memory_reading reading = {0};
 	struct memory_figures *groups = reading.groups;
 	struct capture_writer writer = {0};
-	struct event_batch batch = {0};
-	struct source source;
+	struct host host = {1, &identity, .modules = &(struct module_table){0}};
 
 	if (argc != 4)
 		return 2;
@@ -32,17 +31,14 @@ int main(int argc, char **argv)
 	figures_set(&groups[MEMORY_PROCESS], PROCESS_RSS, 104 * MIB);
 	figures_set(&groups[MEMORY_CGROUP], CGROUP_USAGE, 106 * MIB);
 	figures_set(&groups[MEMORY_CGROUP], CGROUP_LIMIT, 256 * MIB);
-	memory_chunk_pack(&identity, &reading, &batch.readings);
 
-	struct tap_event end = {.kind = TAP_END,
-				.lane = TAP_LANE_UNNUMBERED,
-				.time_ns = END_NS,
-				.ending = strcmp(argv[3], "killed") == 0 ? ENDING_KILLED
-									 : ENDING_EXITED};
-	source_init(&source, &identity, NULL, NULL);
-	event_batch_add(&batch, &source, &end, NULL);
-	source_fini(&source);
+	struct event figures = {EVENT_MEMORY_FIGURES, .host = &host,
+				.time_ns = reading_time_ns(&reading), .figures = &reading};
+	struct event end = {
+		EVENT_HOST_ENDED, .host = &host, .time_ns = END_NS, .lane = LANE_UNNUMBERED,
+		.ended.how = strcmp(argv[3], "killed") == 0 ? ENDING_KILLED : ENDING_EXITED};
 	capture_writer_create(&writer, argv[1], 0666);
-	capture_writer_add(&writer, &batch);
+	sinks_emit(ONLY_SINK(&writer.sink), &figures);
+	sinks_emit(ONLY_SINK(&writer.sink), &end);
 	return capture_writer_finish(&writer) < 0;
 }

@@ -1,5 +1,5 @@
 #include "tools/lib/run/supervisor.h"
-#include "exporter/service/captures.h"
+#include "shm/settings/output_format.h"
 
 #include "shm/base/clock.h"
 #include "shm/session/request.h"
@@ -218,7 +218,7 @@ static int await_exporter_exit(struct supervisor *supervisor, struct error *erro
 static bool exporter_logged_failure(const struct settings *settings)
 {
 	for (size_t i = 0; i < settings->outputs.count; i++)
-		if (capture_is_output(settings->outputs.items[i]))
+		if (output_format_of(settings->outputs.items[i]) == OUTPUT_CAPTURE)
 			return false; /* a capture's failure is not always logged */
 	return settings->server && !settings->log_file && settings->log_level >= LOG_WARNING;
 }

@@ -1,0 +1,20 @@
+/* The sample types of a pprof file, and how its samples' values become theirs. */
+#ifndef EXPORTER_SOURCE_PPROF_PPROF_TYPES_H
+#define EXPORTER_SOURCE_PPROF_PPROF_TYPES_H
+
+#include "exporter/model/diff_input.h"
+#include "proto/pprof.pb-c.h"
+
+#define PPROF_MAX_TYPES 256
+
+/* Where a sample has the value of one type. */
+struct value_source {
+	size_t index;
+	double factor;
+};
+
+/* Fills in the types of `input`, and returns their sources, for free(). The file has from 1 to
+ * PPROF_MAX_TYPES types, and every string that its header refers to. */
+struct value_source *pprof_types_read(const Pprof__Profile *file, struct diff_input *input);
+
+#endif
