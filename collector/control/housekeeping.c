@@ -32,7 +32,7 @@ static struct {
 } unchanged;
 
 /* After the first thread ends, /proc still lists it as a zombie, but its `exe` link is gone. */
-static bool first_thread_has_ended(void)
+static bool proc_shows_first_thread_ended(void)
 {
 	char letter;
 
@@ -52,11 +52,12 @@ static void report_displacement(void)
 		writer_count(&recording.writer, COUNTER_HANDLER_DISPLACED, 1);
 }
 
+/* Runs under the lock. Returns the number of threads, or 0 when not sampling. */
 static int scan_threads(void *unused)
 {
 	(void)unused;
-	/* Refresh the CPU time in the ring. A sidecar can't read our CPU clock, and there may be no
-	 * samples to refresh it. */
+	/* Setting the same state again refreshes the CPU time in the ring. A sidecar can't read our
+	 * CPU clock, and there may be no samples to refresh it. */
 	if (recording_is_open() && recording_state() == SEGMENT_RUNNING)
 		recording_set_state(SEGMENT_RUNNING);
 	report_displacement();
@@ -78,12 +79,13 @@ static int scan_threads(void *unused)
 
 static uint64_t run_housekeeping(void)
 {
-	bool threads_register = startup_modules_interposed() || atomic_load(&stack_interpreter);
-	uint64_t least_ns = threads_register ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
+	bool threads_register_themselves =
+		startup_modules_interposed() || atomic_load(&stack_interpreter);
+	uint64_t least_ns = threads_register_themselves ? RELAXED_PAUSE_NS : SHORTEST_PAUSE_NS;
 
 	/* A process whose first thread has ended lives until its last thread ends. The helper
 	 * thread must not keep it alive. */
-	if (first_thread_has_ended() && !self_awaits_last_thread()) {
+	if (proc_shows_first_thread_ended() && !self_awaits_last_thread()) {
 		helper_retire(NULL);
 		return 0;
 	}
@@ -97,6 +99,7 @@ static uint64_t run_housekeeping(void)
 	int threads = lock_run(scan_threads, NULL);
 	unchanged.scans = threads == unchanged.threads ? unchanged.scans + 1 : 0;
 	unchanged.threads = threads;
+	/* Whole seconds, so that the wake-up is shared with the other jobs. */
 	if (unchanged.scans > SCANS_UNTIL_STABLE && atomic_load(&stack_interpreter) &&
 	    !link_has_sidecar())
 		return helper_job_until_next_second() +

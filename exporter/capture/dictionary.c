@@ -47,7 +47,8 @@ static bool is_full(const struct dictionary *dictionary)
 /* Differs between any two dictionaries that could end up in one file. */
 static uint64_t fresh_id(const struct dictionary *dictionary)
 {
-	uint64_t seed[] = {clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_THREAD_CPUTIME_ID), (uint64_t)getpid(), (uintptr_t)dictionary};
+	uint64_t seed[] = {clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_THREAD_CPUTIME_ID),
+			   (uint64_t)getpid(), (uintptr_t)dictionary};
 
 	return XXH3_64bits(seed, sizeof seed);
 }

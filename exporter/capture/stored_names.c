@@ -68,7 +68,7 @@ struct module *stored_names_module(struct stored_names *names, const uint8_t *de
 
 	if (id == count) {
 		names->modules = memory_reserve(names->modules, &names->module_capacity,
-					       (size_t)count + 1, sizeof(struct module *));
+						(size_t)count + 1, sizeof(struct module *));
 		names->modules[id] = module_from_description(description, size);
 	}
 	return names->modules[id];
@@ -88,8 +88,8 @@ static void offer(struct stored_names *names, const struct module *module, uint6
 			   RULES_APPLIED_MARK) == 0)
 			quality = NAME_BY_RULE;
 	names->has_ruled_names |= quality == NAME_BY_RULE;
-	names->entries = memory_reserve(names->entries, &names->entry_capacity, names->addresses.count,
-				       sizeof *names->entries);
+	names->entries = memory_reserve(names->entries, &names->entry_capacity,
+					names->addresses.count, sizeof *names->entries);
 	if (names->entries[id].quality < quality)
 		names->entries[id] = (struct stored_entry){
 			interner_add(&names->lines, lines, count * sizeof *lines), quality};
@@ -131,7 +131,8 @@ enum name_quality stored_names_find(const struct stored_names *names, const stru
 	if (!interner_find(&names->addresses, key, sizeof key, &id))
 		return NAME_MISSING;
 
-	const struct stored_line *kept = interner_key(&names->lines, names->entries[id].lines, &size);
+	const struct stored_line *kept =
+		interner_key(&names->lines, names->entries[id].lines, &size);
 	*line_count = size / sizeof *kept;
 	for (size_t i = 0; lines && i < *line_count; i++)
 		lines[i] = (struct symbol_line){

@@ -54,11 +54,11 @@ enum form {
 enum counting {
 	COUNTING_UNKNOWN,
 	COUNTED_HERE,
-	COUNTED_FURTHER_ON,
+	COUNTED_BY_INNER_HOOK,
 };
 
 struct operation {
-	void *_Atomic next;
+	void *_Atomic next;             /* the real operator */
 	_Atomic enum counting counting; /* set only after `next` is */
 	enum form form;
 	const char *name;
@@ -128,7 +128,7 @@ static void *plain_new(size_t size, size_t alignment, enum form form)
 EACH_NEW(PLAIN_NEW)
 
 #define LIST_PLAIN(symbol, form) [form] = plain##symbol,
-static new_function *const plain_operators[] = {EACH_NEW(LIST_PLAIN)};
+static new_function *const fallback_operators[] = {EACH_NEW(LIST_PLAIN)};
 
 /* Looks up all operators at once, since a later call may come from a thread that must not wait for
  * the loader's lock. Returns the `wanted` one, or `last_resort` if the process has none. */
@@ -174,12 +174,15 @@ static OUT_OF_LINE void *new_of_unknown_kind(size_t size, uintptr_t second, uint
 	new_function *next = next_of(operation);
 
 	if (!next)
-		next = find_operators(operation, plain_operators[operation->form], caller);
+		next = find_operators(operation, fallback_operators[operation->form], caller);
 	if (heap_is_off() || ringprof_private_heap_thread.muted)
 		return next(size, second, third);
 
+	/* Note our caller, so that the sampler can cut new's frames off the stack. Aligned forms
+	 * share the slots of the unaligned. */
 	ringprof_private_heap_thread.new_callers[operation->form % HEAP_NEW_FORMS] =
 		(uintptr_t)caller;
+	/* This forces the next malloc onto the slow path, which sets hooks_last_block. */
 	heap_drop_countdown();
 	hooks_last_block = (struct hooks_block){0};
 	void *block = next(size, second, third);
@@ -187,10 +190,11 @@ static OUT_OF_LINE void *new_of_unknown_kind(size_t size, uintptr_t second, uint
 	if (!block || heap_is_off())
 		return block;
 
-	/* If a hook saw an allocation that contains this block, the real operator calls malloc. */
+	/* If a hook saw an allocation that contains this block, the real operator calls malloc. The
+	 * start is stored negated, to hide it from leak checkers. */
 	bool was_counted =
 		(uintptr_t)block + hooks_last_block.negated_start <= hooks_last_block.size;
-	atomic_store(&operation->counting, was_counted ? COUNTED_FURTHER_ON : COUNTED_HERE);
+	atomic_store(&operation->counting, was_counted ? COUNTED_BY_INNER_HOOK : COUNTED_HERE);
 	return was_counted ? block : hooks_count(block, size, caller);
 }
 
@@ -209,7 +213,7 @@ run_new(size_t size, uintptr_t second, uintptr_t third, struct operation *operat
 	enum counting counting = atomic_load_explicit(&operation->counting, memory_order_acquire);
 	new_function *next = next_of(operation);
 
-	if (counting == COUNTED_FURTHER_ON)
+	if (counting == COUNTED_BY_INNER_HOOK)
 		ringprof_private_heap_thread.new_callers[form % HEAP_NEW_FORMS] = (uintptr_t)CALLER;
 	else if (counting == COUNTING_UNKNOWN)
 		return new_of_unknown_kind(size, second, third, operation, CALLER);

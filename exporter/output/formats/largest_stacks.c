@@ -10,14 +10,15 @@
 #define INDENT_COLUMNS 18
 #define LINE_COLUMNS 96
 
-/* The C library's inner functions, such as __pthread_cond_wait_common; not Python's __init__. */
-static bool is_libc_internal(const char *name)
+/* Names such as __pthread_cond_wait_common; not Python's __init__. */
+static bool looks_internal(const char *name)
 {
 	return strncmp(name, "__", 2) == 0 && strcmp(name + strlen(name) - 2, "__") != 0;
 }
 
-/* Lists a stack's functions, leaf first, and returns the count. A count of MAX_NAMES + 1 means that
- * the stack goes on, and the last entry is then a placeholder. */
+/* Lists a stack's functions, leaf first, without the internal ones but for the leaf. Returns the
+ * count. A count of MAX_NAMES + 1 means that the stack goes on, and the last entry is then a
+ * placeholder. */
 static size_t list_functions(const struct profile *profile, const struct function_names *names,
 			     uint32_t stack_id, uint32_t functions[MAX_NAMES + 1])
 {
@@ -31,7 +32,7 @@ static size_t list_functions(const struct profile *profile, const struct functio
 		for (uint32_t i = 0; i < location->line_count && count <= MAX_NAMES; i++) {
 			uint32_t id = function_names_id(names, 0, stack[frame], i);
 
-			if (count == 0 || !is_libc_internal(names->functions[id].identity.name))
+			if (count == 0 || !looks_internal(names->functions[id].identity.name))
 				functions[count++] = id;
 		}
 	}
@@ -61,9 +62,9 @@ static void print_names(FILE *stream, const struct function_names *names, const 
 	fputc('\n', stream);
 }
 
-/* Sums the stacks that would print the same. Returns the weights, by id in `paths`. */
+/* Sums the stacks that would print the same. Returns the weights, by id in `shown_stacks`. */
 static uint64_t *sum_paths(const struct profile *profile, const struct function_names *names,
-			   const struct measure *measure, struct interner *paths)
+			   const struct measure *measure, struct interner *shown_stacks)
 {
 	uint64_t *weights = memory_zeroed(profile->stacks.count + 1, sizeof *weights);
 
@@ -75,7 +76,7 @@ static uint64_t *sum_paths(const struct profile *profile, const struct function_
 			continue;
 		size_t count = list_functions(profile, names, profile_sample(profile, id)->stack,
 					      functions);
-		uint32_t path = interner_add(paths, functions, count * sizeof *functions);
+		uint32_t path = interner_add(shown_stacks, functions, count * sizeof *functions);
 		weights[path] = profile_sum(weights[path], weight);
 	}
 	return weights;
@@ -85,14 +86,14 @@ void largest_stacks_print(FILE *stream, const struct profile *profile,
 			  const struct function_names *names, const struct measure *measure)
 {
 	double whole = (double)profile_total(profile, measure->type).weight;
-	struct interner paths = {0};
-	uint64_t *weights = sum_paths(profile, names, measure, &paths);
+	struct interner shown_stacks = {0};
+	uint64_t *weights = sum_paths(profile, names, measure, &shown_stacks);
 
 	for (int row = 0; row < MAX_STACKS; row++) {
 		uint32_t largest = 0;
 		size_t bytes;
 
-		for (uint32_t path = 1; path < paths.count; path++)
+		for (uint32_t path = 1; path < shown_stacks.count; path++)
 			if (weights[path] > weights[largest])
 				largest = path;
 		if (!weights[largest])
@@ -101,10 +102,10 @@ void largest_stacks_print(FILE *stream, const struct profile *profile,
 			fputs("  The largest stacks, leaf first:\n", stream);
 		fprintf(stream, "%6.1f%% %8s  ", 100.0 * (double)weights[largest] / whole,
 			measure_format(measure, (double)weights[largest]).text);
-		const uint32_t *functions = interner_key(&paths, largest, &bytes);
+		const uint32_t *functions = interner_key(&shown_stacks, largest, &bytes);
 		print_names(stream, names, functions, bytes / sizeof *functions);
 		weights[largest] = 0;
 	}
-	interner_fini(&paths);
+	interner_fini(&shown_stacks);
 	free(weights);
 }

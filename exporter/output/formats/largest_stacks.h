@@ -1,5 +1,4 @@
-/* Prints the few largest stacks of one type. Allocations and waits end in the same few leaf
- * functions whoever the caller is, so for those types a table of functions shows little. */
+/* Prints the stacks with the most weight, below the summary's table of functions. */
 #ifndef EXPORTER_OUTPUT_FORMATS_LARGEST_STACKS_H
 #define EXPORTER_OUTPUT_FORMATS_LARGEST_STACKS_H
 

@@ -21,8 +21,8 @@ struct command_tree {
 
 	size_t capacity;
 	bool was_read;
-	uint64_t start_ticks;     /* the command's */
-	uint64_t owners_other_ns; /* of the children that the owner reaped before we looked */
+	uint64_t start_ticks;          /* the command's */
+	uint64_t owners_other_ns;      /* of the children that the owner reaped before we looked */
 	bool owner_has_other_children; /* it has children from the shell that exec'd it */
 };
 

@@ -18,7 +18,8 @@ struct function_rewrite {
 
 struct location_rewrite {
 	uint32_t location; /* what replaces it, or NO_LOCATION */
-	uint32_t as_root;  /* its replacement when it becomes the root, by cutting its callers */
+	uint32_t as_root; /* the same without its outer functions, if a rule cuts the callers of one
+			   */
 	bool known;
 	bool cuts_callees;
 	bool cuts_callers;
@@ -73,19 +74,20 @@ static struct function_rewrite rewrite_function(struct stack_rewriter *rewriter,
 	const struct profile_function *function = profile_function(profile, id);
 	const char *name = profile_string(profile, function->name);
 	uint32_t path = mapping == PROFILE_NO_MAPPING ? 0 : profile_mapping(profile, mapping)->path;
-	bool was_rewritten =
+	bool was_ruled_in_capture =
 		strcmp(profile_string(profile, function->system_name), RULES_APPLIED_MARK) == 0;
 
-	if (was_rewritten && strcmp(name, RULES_DROPPED_NAME) == 0)
+	if (was_ruled_in_capture && strcmp(name, RULES_DROPPED_NAME) == 0)
 		return (struct function_rewrite){.function = id, .dropped = true};
-	if (is_marker(name) && !was_rewritten)
+	if (is_marker(name) && !was_ruled_in_capture)
 		return (struct function_rewrite){.function = id};
 
 	struct frame_actions actions =
 		rules_match_frame(rewriter->rules, name, profile_string(profile, function->file),
 				  profile_string(profile, path));
-	struct function_rewrite rewrite = {id, actions.new_name || was_rewritten, actions.dropped,
-					   actions.cuts_callees, actions.cuts_callers};
+	struct function_rewrite rewrite = {id, actions.new_name || was_ruled_in_capture,
+					   actions.dropped, actions.cuts_callees,
+					   actions.cuts_callers};
 	if (rewrite.renamed) {
 		uint32_t text = actions.new_name ? profile_add_string(profile, actions.new_name)
 						 : function->name;
@@ -112,7 +114,8 @@ static struct function_rewrite cached_function(struct stack_rewriter *rewriter,
 	return rewriter->functions[id];
 }
 
-/* Adds a location with what the rules leave of lines [first, end), or returns NO_LOCATION. */
+/* Adds a location with what the rules leave of its lines [first, end), or returns NO_LOCATION. A
+ * location has a line for each inlined function, the innermost first. */
 static uint32_t rewrite_lines(struct stack_rewriter *rewriter,
 			      const struct profile_location *location, uint32_t first, uint32_t end,
 			      bool *is_single_renamed)
@@ -150,6 +153,8 @@ static struct location_rewrite rewrite_location(struct stack_rewriter *rewriter,
 	uint32_t first = location->line_count;
 	uint32_t root_end = location->line_count;
 
+	/* Walk from the outermost inlined function inward. The first match of each kind of cut
+	 * wins. */
 	while (first > 0 && !rewrite.cuts_callees) {
 		struct function_rewrite line = cached_function(rewriter, location, --first);
 

@@ -10,7 +10,7 @@
 
 /* Stands for a stack of which the rules left nothing. */
 #define RULES_DROPPED_NAME "[dropped]"
-/* In a capture, this is the system name of a function that a rule renamed or dropped while
+/* A capture stores this in `system_name`, to mark a function that a rule renamed or dropped while
  * recording. At replay, the rewriter merges or removes those frames. */
 #define RULES_APPLIED_MARK "[rule]"
 

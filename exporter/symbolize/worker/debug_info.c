@@ -19,7 +19,7 @@ struct debug_info {
 	struct elf_file *file;
 	struct elf_file *shared_file;
 	struct elf_file *package;
-	uint64_t code_start;
+	uint64_t code_start;            /* ranges below this are of code that the linker dropped */
 	struct range_index unit_ranges; /* values are offsets of the units' root entries */
 
 	Dwarf *dwarf;
@@ -244,7 +244,7 @@ static uint32_t start_line_of(struct dwarf_unit *unit, Dwarf_Die *function, cons
 	Dwarf_Attribute attribute;
 	Dwarf_Word line;
 
-	/* One unit may spell a file's folder in two ways. */
+	/* Compare base names only, since one unit may spell a file's folder in two ways. */
 	if (file && own_file && strcmp(basename(file), basename(own_file)) != 0)
 		return 0;
 	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &line) !=
@@ -254,14 +254,14 @@ static uint32_t start_line_of(struct dwarf_unit *unit, Dwarf_Die *function, cons
 }
 
 size_t debug_info_find(struct debug_info *info, uint64_t address,
-		       const struct function_name *symbol, struct frame *frames)
+		       const struct function_name *symbol, struct source_frame *frames)
 {
 	struct dwarf_unit *unit = find_unit(info, address);
 	if (!unit)
 		return 0;
 
 	Dwarf_Attribute attribute;
-	struct frame frame = {
+	struct source_frame frame = {
 		.folder = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute)),
 		.position = dwarf_unit_position(unit, address),
 	};

@@ -204,7 +204,7 @@ static const struct function_name *find_offset_name(struct image *image, uint64_
 	return &image->offset_name;
 }
 
-size_t image_find(struct image *image, uint64_t address, struct frame *frames)
+size_t image_find(struct image *image, uint64_t address, struct source_frame *frames)
 {
 	const struct function_name *symbol = find_symbol(image, address);
 	size_t count = 0;
@@ -214,7 +214,7 @@ size_t image_find(struct image *image, uint64_t address, struct frame *frames)
 	if (!count && !symbol)
 		symbol = find_offset_name(image, address);
 	if (!count && symbol)
-		frames[count++] = (struct frame){
+		frames[count++] = (struct source_frame){
 			.name = symbol,
 			.position.file = symbol_table_find_source(&image->symbols, address)};
 	return count;

@@ -18,7 +18,7 @@ struct lookup_status image_status(const struct image *image);
 /* Sorts addresses into the order in which they are cheapest to look up. */
 void image_sort_addresses(const struct image *image, uint64_t *addresses, size_t count);
 /* As debug_info_find. A function without a name is named after its start, as `module+0xSTART`. */
-size_t image_find(struct image *image, uint64_t address, struct frame *frames);
+size_t image_find(struct image *image, uint64_t address, struct source_frame *frames);
 void image_release_pages(const struct image *image);
 
 #endif

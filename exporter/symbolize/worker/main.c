@@ -108,7 +108,7 @@ static struct image *use_image(struct server *server, int taken_fd)
 }
 
 /* Returns the size that the frame takes, even if that is more than `room`. */
-static size_t encode_frame(char *out, size_t room, const struct frame *frame)
+static size_t encode_frame(char *out, size_t room, const struct source_frame *frame)
 {
 	struct answer_line numbers = {frame->position.line, frame->start_line};
 	const char *file = frame->position.file ? frame->position.file : "";
@@ -125,7 +125,7 @@ static size_t encode_frame(char *out, size_t room, const struct frame *frame)
 }
 
 /* 0 when the frames don't fit. */
-static size_t encode_answer(char *answer, uint64_t address, const struct frame *frames,
+static size_t encode_answer(char *answer, uint64_t address, const struct source_frame *frames,
 			    uint32_t count)
 {
 	size_t size = sizeof address + sizeof count;
@@ -152,7 +152,7 @@ static void answer_request(struct server *server, int taken_fd)
 	image_sort_addresses(image, server->request.addresses, server->request.address_count);
 	for (uint32_t i = 0; i < server->request.address_count; i++) {
 		uint64_t address = server->request.addresses[i];
-		struct frame frames[ANSWER_MAX_LINES];
+		struct source_frame frames[ANSWER_MAX_LINES];
 		size_t count = image_find(image, address, frames);
 		size_t size = 0;
 

@@ -17,8 +17,8 @@ static void add_to_window(void *context, const struct event *event)
 	window_add(fixture.window, event);
 }
 
-static const struct sink fixture_sink = {add_to_window,
-					 .kinds = EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
+const struct sink fixture_sink = {add_to_window,
+				  .kinds = EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
 
 static void open_folder(void)
 {

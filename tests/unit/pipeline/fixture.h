@@ -21,6 +21,8 @@ struct fixture {
 };
 
 extern struct fixture fixture;
+/* Adds events to fixture.window. */
+extern const struct sink fixture_sink;
 
 void fixture_init(void);
 void fixture_fini(void);

@@ -10,6 +10,7 @@ test(
       'test_host_call.c',
       'test_labels.c',
       'test_log.c',
+      'test_other_releases.c',
       'test_ring_folder.c',
       'test_run_journal.c',
       'test_types.c',
