@@ -303,16 +303,19 @@ void recorder_add(struct recorder *recorder, const struct event *event)
 	struct event_batch *batch = &recorder->batch;
 	bool is_full = recorder->backlog_bytes > RECORDER_MAX_BACKLOG_BYTES;
 
+	/* Nothing of these would count as lost, so they are no cause for a warning or an error. */
+	if (is_full && !event_has_weight(event) && !event_is_gauge(event))
+		return;
 	if (is_full && !recorder->is_shedding)
 		log_message(LOG_WARNING, "the disk lags; %s will show samples as [lost]",
 			    recorder->config.path);
 	recorder->is_shedding = is_full;
 	/* Without its end, a reader would ignore a whole reading, its [lost] part included. */
-	if (!is_full || event->kind == EVENT_READING_END || event->kind == EVENT_READING_CAVEAT)
+	if (!is_full || !event_has_weight(event))
 		event_batch_add(batch, event);
 	else if (event_batch_bytes(batch) > EARLY_CUT_BYTES)
 		recorder->error = -ENOBUFS; /* even the [lost] totals take too much room */
-	else if (event_has_weight(event))
+	else
 		event_batch_add_as_lost(batch, event);
 	if (event_batch_bytes(batch) > EARLY_CUT_BYTES)
 		recorder_cut(recorder, false);

@@ -39,20 +39,24 @@ struct collection {
 	bool is_too_large;
 };
 
-static void add_reading(struct collection *collection, uint32_t process, const struct event *event)
+static void add_reading(void *context, const struct event *event)
 {
+	struct collection *collection = context;
 	const struct segment_identity *identity = event->host->identity;
 	uint64_t time_ns = reading_time_ns(event->figures);
-	uint64_t key[] = {process, collection->history ? time_ns : 0};
 	json_t *host = control_describe_host(identity);
 	bool is_chosen = control_host_is_chosen(collection->request, host);
 
 	json_decref(host);
-	if (!is_chosen)
+	if (!is_chosen || collection->is_too_large)
 		return;
 
+	uint32_t process = interner_add(&collection->processes, identity->id, SEGMENT_ID_BYTES);
+	uint64_t key[] = {process, collection->history ? time_ns : 0};
 	uint32_t id = interner_add(&collection->keys, key, sizeof key);
 	collection->is_too_large = id == RECORDED_MAX_REPORTS;
+	collection->ends = memory_reserve(collection->ends, &collection->end_capacity,
+					  (size_t)process + 1, sizeof *collection->ends);
 	collection->ends[process].last_reading_ns =
 		MAX(collection->ends[process].last_reading_ns, time_ns);
 	collection->entries = memory_reserve(collection->entries, &collection->capacity,
@@ -62,24 +66,16 @@ static void add_reading(struct collection *collection, uint32_t process, const s
 			(struct entry){time_ns, *identity, *event->figures, process};
 }
 
-static void take(void *context, const struct event *event)
+/* A process's last figures may be from long before its end, which only its other events show. */
+static void note_event(void *context, const struct event *event)
 {
 	struct collection *collection = context;
+	uint32_t process;
 
-	if (collection->is_too_large)
+	if (!interner_find(&collection->processes, event->host->identity->id, SEGMENT_ID_BYTES,
+			   &process))
 		return;
 
-	uint32_t process =
-		interner_add(&collection->processes, event->host->identity->id, SEGMENT_ID_BYTES);
-	collection->ends = memory_reserve(collection->ends, &collection->end_capacity,
-					  (size_t)process + 1, sizeof *collection->ends);
-	if (event->kind == EVENT_MEMORY_FIGURES) {
-		add_reading(collection, process, event);
-		return;
-	}
-
-	/* A process's last figures may be from long before its end, which only its other events
-	 * show. */
 	struct process_end *end = &collection->ends[process];
 	end->last_event_ns = MAX(end->last_event_ns, event->time_ns);
 	if (event->kind == EVENT_HOST_ENDED)
@@ -113,9 +109,10 @@ int recorded_memory_read(char *const *paths, const json_t *request, bool history
 			 struct error *error)
 {
 	struct collection collection = {.request = request, .history = history};
-	struct sink sink = {take, &collection,
-			    .kinds = EVENTS_IN_SAMPLE_CHUNKS | EVENT_BIT(EVENT_MEMORY_FIGURES)};
+	struct sink readings = {add_reading, &collection, .kinds = EVENT_BIT(EVENT_MEMORY_FIGURES)};
+	struct sink events = {note_event, &collection, .kinds = EVENTS_IN_SAMPLE_CHUNKS};
 	struct replay_inputs inputs;
+	struct file_source source = {&inputs, .range = TIME_RANGE_ALL};
 	size_t count = 0;
 
 	while (paths[count])
@@ -123,13 +120,14 @@ int recorded_memory_read(char *const *paths, const json_t *request, bool history
 
 	int result = replay_inputs_open(&inputs, paths, count, error);
 	if (result == 0)
-		result = file_source_emit(&(struct file_source){&inputs, .range = TIME_RANGE_ALL},
-					  ONLY_SINK(&sink), error);
+		result = file_source_emit(&source, ONLY_SINK(&readings), error);
 	if (result == 0 && collection.is_too_large)
 		result = error_set(
 			error, -E2BIG,
 			"there are over %d readings; choose fewer files, or one process with --pid",
 			RECORDED_MAX_REPORTS);
+	if (result == 0 && collection.entries)
+		result = file_source_emit(&source, ONLY_SINK(&events), error);
 	if (result == 0 && collection.entries) {
 		qsort(collection.entries, collection.keys.count, sizeof(struct entry),
 		      compare_entries);

@@ -99,7 +99,7 @@ static struct request *make_request(const struct settings *settings, const struc
 {
 	struct buffer body = {0};
 
-	if (settings->protocol == PROTOCOL_OTLP)
+	if (!pprof || settings->protocol == PROTOCOL_OTLP)
 		otlp_encode(profile, parts, count, otlp_is_standard(settings), &body);
 	else
 		encode_series(profile, parts, pprof, &body);
