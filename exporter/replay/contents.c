@@ -43,6 +43,7 @@ struct contents {
 	size_t process_capacity;
 	json_t *tags;
 	uint64_t last_thread;
+	uint32_t last_process;   /* of that thread */
 	uint64_t *stack_threads; /* by stack id: 1 + the serial of the last thread that had it */
 	struct interner module_serials;
 	struct module_facts *modules;
@@ -114,7 +115,12 @@ static void note_process(struct contents *contents, const struct event *event)
 	static const char *const endings[ENDING_COUNT] = {"", "exited", "stopped", "exec",
 							  "killed"};
 	const struct segment_identity *identity = event->host->identity;
-	uint32_t id = interner_add(&contents->ring_ids, identity->id, SEGMENT_ID_BYTES);
+
+	if (contents->last_thread != event->thread_serial || !contents->ring_ids.count)
+		contents->last_process =
+			interner_add(&contents->ring_ids, identity->id, SEGMENT_ID_BYTES);
+
+	uint32_t id = contents->last_process;
 
 	contents->processes = memory_reserve(contents->processes, &contents->process_capacity,
 					     (size_t)id + 1, sizeof *contents->processes);
