@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from harness import EXPORTER, SOURCE
+from harness import ASAN_RUNTIME, EXPORTER, SOURCE
 
 # With a sidecar's folder, `run` starts no exporter and only passes the host's settings on.
 RUN = "run --sidecar rings"
@@ -237,6 +237,9 @@ def test_each_command_line_means_what_it_did_when_released(harness, env):
         shutil.copy(SOURCE / "tests/formats/version-1-types.rcap", harness.folder / name)
     wrong = []
     for status, line, part in cases():
+        # The malloc hooks would call a sanitized collector before its sanitizer is ready.
+        if ASAN_RUNTIME and re.match("RINGPROF_PROFILE=.*heap", part):
+            continue
         result = call(harness, shlex.split(line), env=env)
         printed = result.stdout + result.stderr
         if result.returncode != int(status) or part not in printed or "secret" in result.stderr:

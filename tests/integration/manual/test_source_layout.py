@@ -133,12 +133,14 @@ def test_a_call_circle_is_found(tmp_path, flags):
 
 
 def test_the_exporter_has_no_global_variables():
-    def has_variable(built):
-        listing = subprocess.run(["objdump", "-t", built], capture_output=True, text=True, check=True)
-        # Names that start with _ or . are the compiler's and the sanitizers'.
-        return re.search(r" O \.t?(bss|data(?!\.rel\.ro))\S*\s+\S+ +(\.hidden )?[a-z]", listing.stdout)
-
-    assert {source for source, built in objects_of("exporter") if has_variable(built)} == PROCESS_WIDE
+    # Names that start with _ or . are the compiler's and the sanitizers'.
+    variable = re.compile(r" O \.t?(bss|data(?!\.rel\.ro))\S*\s+\S+ +(\.hidden )?[a-z]")
+    found = {
+        source
+        for source, built in objects_of("exporter")
+        if variable.search(subprocess.check_output(["objdump", "-t", built], text=True))
+    }
+    assert found == PROCESS_WIDE
 
 
 @pytest.mark.parametrize("top", ["shm", "collector"])
