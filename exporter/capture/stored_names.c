@@ -204,26 +204,26 @@ static void take_definition(struct stored_names *names, struct definition_ids *i
 	names->definitions[table][id] = definition;
 }
 
-struct reading {
+struct name_cursor {
 	const struct module *module;
 	uint64_t address;
 	uint64_t function;
 };
 
-static void take_name(struct stored_names *names, struct cursor *in, struct reading *reading)
+static void take_name(struct stored_names *names, struct cursor *in, struct name_cursor *position)
 {
 	struct stored_line lines[NAME_MAX_LINES];
-	bool whole = reading->module != NULL;
+	bool whole = position->module != NULL;
 	bool has_file = false;
 
-	reading->address += take_difference(in);
+	position->address += take_difference(in);
 
 	size_t count = take_below(in, NAME_MAX_LINES + 1);
 	for (size_t i = 0; i < count; i++) {
-		reading->function += take_difference(in);
+		position->function += take_difference(in);
 
 		const struct stored_definition *function =
-			look_up(names, TABLE_FUNCTION, reading->function);
+			look_up(names, TABLE_FUNCTION, position->function);
 		uint64_t line = take_difference(in);
 		whole &= function != NULL;
 		if (!function)
@@ -233,13 +233,13 @@ static void take_name(struct stored_names *names, struct cursor *in, struct read
 		has_file |= i == 0 && function->has_file;
 	}
 	if (whole && count && !in->bad)
-		offer(names, reading->module, reading->address, lines, count, has_file);
+		offer(names, position->module, position->address, lines, count, has_file);
 }
 
 int stored_names_read(struct stored_names *names, const struct chunk_header *header,
 		      struct cursor *in)
 {
-	struct reading reading = {0};
+	struct name_cursor position = {0};
 	struct definition_ids ids;
 
 	if (stored_names_is_full(names))
@@ -257,9 +257,9 @@ int stored_names_read(struct stored_names *names, const struct chunk_header *hea
 			const struct stored_definition *module =
 				look_up(names, TABLE_MODULE, take_number(in));
 
-			reading.module = module ? module->module : NULL;
+			position.module = module ? module->module : NULL;
 		} else if (operation == OP_NAME) {
-			take_name(names, in, &reading);
+			take_name(names, in, &position);
 		} else {
 			in->bad = true;
 		}

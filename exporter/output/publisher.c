@@ -60,8 +60,6 @@ struct naming_target *publisher_run(struct publisher *publisher)
 {
 	struct profile *run = publisher->run.profile;
 
-	if (!run)
-		return NULL;
 	/* Finalizing has taken these out, but a later window may know them. */
 	run->types |= run->unknown_types;
 	return &publisher->run;
@@ -138,9 +136,8 @@ static unsigned find_unknown_types(const struct publisher *publisher, const stru
 	return types ? types & ~live_heap_types(&publisher->run.heap) : 0;
 }
 
-const struct profile *publisher_finalize_run(struct publisher *publisher,
-					     const struct window *running_heaps,
-					     unsigned unknown_types)
+void publisher_finalize_run(struct publisher *publisher, const struct window *running_heaps,
+			    unsigned unknown_types)
 {
 	struct naming_target *run = publisher_run(publisher);
 
@@ -150,7 +147,6 @@ const struct profile *publisher_finalize_run(struct publisher *publisher,
 	live_heap_merge(&run->heap, run->profile);
 	profile_set_unknown(run->profile,
 			    unknown_types | find_unknown_types(publisher, running_heaps));
-	return run->profile;
 }
 
 const struct profile *publisher_profile(const struct publisher *publisher)

@@ -40,14 +40,13 @@ void publisher_add_window(struct publisher *publisher, const struct window *wind
 void publisher_send_heap(struct publisher *publisher, const struct window *readings,
 			 uint64_t time_ns, uint64_t nonce);
 
-/* The whole run so far, with its live heap not yet merged. NULL unless it keeps the run. */
+/* The whole run so far, with its live heap not yet merged. Only if it keeps the run. */
 struct naming_target *publisher_run(struct publisher *publisher);
 /* Makes the run's profile ready to show, until the next window is added. `running_heaps`, which may
  * be NULL, has the readings of the hosts that still run. The caller may know of further
  * `unknown_types`, which are then left out rather than shown as 0. */
-const struct profile *publisher_finalize_run(struct publisher *publisher,
-					     const struct window *running_heaps,
-					     unsigned unknown_types);
+void publisher_finalize_run(struct publisher *publisher, const struct window *running_heaps,
+			    unsigned unknown_types);
 /* Frees the publisher, all but the run's profile, which it returns. */
 struct profile *publisher_take_run(struct publisher *publisher);
 /* These three use the run's profile as it was last finalized. */

@@ -54,7 +54,6 @@ struct contents {
 static void add_event(struct totals *totals, const struct event *event)
 {
 	totals->has_reading |= event->kind == EVENT_READING_END;
-	totals->types |= profile_types_recorded(event->host->identity->profiles);
 	if (!event_has_weight(event) || (event_is_gauge(event) && !(event->roles & READING_FINAL)))
 		return;
 
@@ -115,8 +114,10 @@ static void note_process(struct contents *contents, const struct event *event)
 	static const char *const endings[ENDING_COUNT] = {"", "exited", "stopped", "exec",
 							  "killed"};
 	const struct segment_identity *identity = event->host->identity;
+	bool is_new_thread =
+		contents->last_thread != event->thread_serial || !contents->ring_ids.count;
 
-	if (contents->last_thread != event->thread_serial || !contents->ring_ids.count)
+	if (is_new_thread)
 		contents->last_process =
 			interner_add(&contents->ring_ids, identity->id, SEGMENT_ID_BYTES);
 
@@ -134,6 +135,10 @@ static void note_process(struct contents *contents, const struct event *event)
 		set_count(facts->json, "start_ns", identity->start_time_ns);
 		set_count(facts->json, "period_ns", event->host->period_ns);
 		json_object_set_new(facts->json, "ending", json_null());
+	}
+	if (is_new_thread) {
+		facts->totals.types |= profile_types_recorded(identity->profiles);
+		contents->totals.types |= facts->totals.types;
 	}
 	add_event(&facts->totals, event);
 	if (event->kind != EVENT_HOST_ENDED)

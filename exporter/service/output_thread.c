@@ -117,9 +117,10 @@ static void show_run(struct output_thread *thread, const struct window_job *job,
 		     struct flush_report *report)
 {
 	const struct window *heaps = job->closed.running_heaps;
-	const struct profile *run = publisher_finalize_run(thread->publisher, heaps, 0);
+	const struct profile *run = publisher_profile(thread->publisher);
 	bool shows_running_heaps = heaps && heaps->samples.count;
 
+	publisher_finalize_run(thread->publisher, heaps, 0);
 	if (job->flush.prints_summary)
 		print_summary(run);
 	if (thread->config.gives_hints)

@@ -377,14 +377,15 @@ static int rewrite(struct run_journal *journal, const struct checkpoint_summary 
 static int restore(struct run_journal *journal, struct naming_target *run,
 		   const struct checkpoint_summary *committed, struct checkpoint_summary *restored)
 {
-	if (checkpoint_summary_has_weight(committed)) {
+	if (checkpoint_summary_has_weight(committed))
+		*restored = replay(journal, committed, VERSION_2, sizeof(struct record));
+	if (checkpoint_summary_has_weight(committed) && !journal->bytes) {
 		*restored = replay(journal, committed, VERSION_1,
 				   offsetof(struct record, new_keys[LIVE_HEAP]));
 		if (journal->bytes) {
 			convert_samples(run);
 			return rewrite(journal, restored);
 		}
-		*restored = replay(journal, committed, VERSION_2, sizeof(struct record));
 	}
 	if (journal->bytes)
 		note_written(journal);

@@ -25,8 +25,7 @@ void capture_writer_flush(struct capture_writer *writer)
 		next = sample_encode_chunk(&writer->samples, writer->rules, batch, next, &chunks,
 					   writer->symbolizer ? &requests : NULL);
 	name_encode(&writer->names, writer->rules, writer->symbolizer, &requests, &chunks);
-	if (batch->chunks.size)
-		buffer_append(&chunks, batch->chunks.bytes, batch->chunks.size);
+	buffer_append(&chunks, batch->chunks.bytes, batch->chunks.size);
 	if (!writer->error)
 		writer->error = capture_file_append(writer->file, &chunks);
 	name_requests_fini(&requests);

@@ -29,14 +29,17 @@ static void add(struct tally *tally, const struct event *event)
 static void take(void *context, const struct event *event)
 {
 	struct tallies *tallies = context;
-	struct host_tallies *host = find_host(tallies, event->host);
 
+	if (event_is_gauge(event))
+		return;
+
+	struct host_tallies *host = find_host(tallies, event->host);
 	if (event->kind == EVENT_HOST_ENDED && host) {
 		HASH_DEL(tallies->hosts, host);
 		free(host);
 		return;
 	}
-	if (!event_has_weight(event) || event_is_gauge(event))
+	if (!event_has_weight(event))
 		return;
 	if (!host) {
 		host = memory_zeroed(1, sizeof *host);

@@ -69,8 +69,7 @@ void checkpoint_add(struct checkpoint *checkpoint, const char *name,
 			buffer_append(out, &totals->dropped[type], sizeof *totals->dropped);
 	buffer_append(out, (const char *)totals + offsetof(struct ring_totals, unsampled_ns),
 		      TOTALS_TAIL_BYTES);
-	if (totals->lanes)
-		buffer_append(out, progress->cursors, totals->lanes * sizeof *progress->cursors);
+	buffer_append(out, progress->cursors, totals->lanes * sizeof *progress->cursors);
 }
 
 static bool take(const struct buffer *in, size_t *offset, void *out, size_t size)

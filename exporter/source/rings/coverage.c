@@ -51,8 +51,7 @@ uint64_t coverage_of_open_ring_ns(const struct ring_source *source)
 		return UINT64_MAX;
 	/* Without the process's clock, allow for records that are still on their way. */
 	if (!clock_ns)
-		clock_ns = reach_ns(source) + (ring->status.threads + 1UL) *
-						      cpu_thread_slack_ns(ring->status.period_ns);
+		clock_ns = reach_ns(source) + ring_cpu_slack_ns(ring);
 	return since_start(ring, MAX(clock_ns, reach_ns(source))) +
 	       (source->progress->totals.has_start ? 0 : ring->identity->cpu_at_start_ns);
 }

@@ -1,4 +1,5 @@
 #include "exporter/source/rings/ring.h"
+#include "exporter/source/rings/cpu_accounting.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -38,6 +39,11 @@ void ring_close(struct ring *ring)
 uint64_t ring_cpu_since_base(const struct ring *ring, uint64_t cpu_ns)
 {
 	return cpu_ns - MIN(cpu_ns, ring->status.cpu_base_ns);
+}
+
+uint64_t ring_cpu_slack_ns(const struct ring *ring)
+{
+	return (ring->status.threads + 1UL) * cpu_thread_slack_ns(ring->status.period_ns);
 }
 
 int ring_read_status(struct ring *ring, uint64_t *used_ns)

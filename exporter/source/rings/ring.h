@@ -67,6 +67,10 @@ void ring_note_drained(struct ring *ring);
 
 /* The part of a reading of the process's CPU clock that belongs in the profile. */
 uint64_t ring_cpu_since_base(const struct ring *ring, uint64_t cpu_ns);
+/* The CPU time that its threads, and one that is just starting, may have used without records yet.
+ */
+uint64_t ring_cpu_slack_ns(const struct ring *ring);
+
 /* For an ended ring. `has_successor`: a later ring of its process has been seen. */
 enum host_ending ring_ending(const struct ring *ring, bool has_successor);
 /* Whether its host is in the past: it has ended, or we read a file. */

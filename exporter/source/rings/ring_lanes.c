@@ -9,7 +9,7 @@
 
 #define MAX_RESIDENT_BYTES (UINT64_C(256) << 10)
 
-struct drain {
+struct lane_pass {
 	struct ring_lanes *lanes;
 	struct ring *ring;
 	struct ring_progress *progress;
@@ -39,124 +39,124 @@ void ring_lanes_begin_window(struct ring_lanes *lanes)
 	lanes->is_filling = false;
 }
 
-static bool is_plausible(struct drain *drain, uint64_t weight)
+static bool is_plausible(struct lane_pass *pass, uint64_t weight)
 {
-	if (weight > RING_MAX_STEP - drain->weight)
-		drain->damaged = true;
-	if (!drain->damaged)
-		drain->weight += weight;
-	return !drain->damaged;
+	if (weight > RING_MAX_STEP - pass->weight)
+		pass->damaged = true;
+	if (!pass->damaged)
+		pass->weight += weight;
+	return !pass->damaged;
 }
 
 /* Returns the part of the weight that profiles do not hold yet. */
-static uint64_t account_for(const struct drain *drain, uint64_t weight)
+static uint64_t account_for(const struct lane_pass *pass, uint64_t weight)
 {
-	if (drain->type != PROFILE_CPU)
+	if (pass->type != PROFILE_CPU)
 		return weight;
-	return cpu_account_add_record(&drain->progress->totals.cpu, weight,
-				      drain->ring->status.period_ns);
+	return cpu_account_add_record(&pass->progress->totals.cpu, weight,
+				      pass->ring->status.period_ns);
 }
 
 static int emit_record(void *context, const struct reader_record *record)
 {
-	struct drain *drain = context;
-	struct ring *ring = drain->ring;
+	struct lane_pass *pass = context;
+	struct ring *ring = pass->ring;
 	struct event_stack stack;
 	struct event event = ring_sample_event(ring, record, &stack);
 
-	drain->lanes->has_unknown_type |= event.type == PROFILE_TYPE_COUNT;
-	if (event.type != drain->type)
+	pass->lanes->has_unknown_type |= event.type == PROFILE_TYPE_COUNT;
+	if (event.type != pass->type)
 		return 0;
-	if (!is_plausible(drain, event.weight))
+	if (!is_plausible(pass, event.weight))
 		return -EBADMSG;
 
-	event.lane = drain->lane;
+	event.lane = pass->lane;
 	event.before =
 		(struct lane_totals){record->header.records_before, record->header.weight_before};
-	event.weight = account_for(drain, event.weight);
+	event.weight = account_for(pass, event.weight);
 	event.since_ns = event.time_ns = record_clock_check(
-		&drain->lanes->clock, ring->identity->start_time_ns, record->header.time_ns);
+		&pass->lanes->clock, ring->identity->start_time_ns, record->header.time_ns);
 	ring->times.newest_record_ns = MAX(ring->times.newest_record_ns, event.time_ns);
 	if (event.type == PROFILE_ALLOC)
-		ring_memory_note_allocation(drain->memory, record);
+		ring_memory_note_allocation(pass->memory, record);
 	sinks_emit(&ring->context->sinks, &event);
 	return 0;
 }
 
-static void emit_lost(struct drain *drain, struct lane_totals before, struct lane_totals size)
+static void emit_lost(struct lane_pass *pass, struct lane_totals before, struct lane_totals size)
 {
 	if (size.records > RING_MAX_STEP)
-		drain->damaged = true;
-	if (is_plausible(drain, size.weight))
-		ring_emit_gap(drain->ring,
+		pass->damaged = true;
+	if (is_plausible(pass, size.weight))
+		ring_emit_gap(pass->ring,
 			      (struct event){.kind = EVENT_LOST,
-					     .type = drain->type,
-					     .lane = drain->lane,
+					     .type = pass->type,
+					     .lane = pass->lane,
 					     .before = before,
 					     .size = size,
-					     .weight = account_for(drain, size.weight)},
-			      drain->ring->times.polled_record_ns);
+					     .weight = account_for(pass, size.weight)},
+			      pass->ring->times.polled_record_ns);
 }
 
 static void emit_overwritten(void *context, uint64_t records, uint64_t weight)
 {
-	struct drain *drain = context;
-	const struct lane_cursor *cursor = &drain->progress->cursors[drain->lane];
+	struct lane_pass *pass = context;
+	const struct lane_cursor *cursor = &pass->progress->cursors[pass->lane];
 
-	emit_lost(drain, (struct lane_totals){cursor->records, cursor->weight},
+	emit_lost(pass, (struct lane_totals){cursor->records, cursor->weight},
 		  (struct lane_totals){records, weight});
 }
 
 /* The records for which the host found no free lane. */
-static void emit_dropped(struct drain *drain, enum profile_type type)
+static void emit_dropped(struct lane_pass *pass, enum profile_type type)
 {
-	const uint64_t *counters = drain->ring->status.counters;
-	struct lane_totals *emitted = &drain->progress->totals.dropped[type];
+	const uint64_t *counters = pass->ring->status.counters;
+	struct lane_totals *emitted = &pass->progress->totals.dropped[type];
 	struct lane_totals now = {counters[profile_type_table[type].dropped_count],
 				  counters[profile_type_table[type].dropped_weight]};
 
-	drain->type = type;
-	drain->lane = lane_of_type(type);
+	pass->type = type;
+	pass->lane = lane_of_type(type);
 	emit_lost(
-		drain, *emitted,
+		pass, *emitted,
 		(struct lane_totals){now.records - emitted->records, now.weight - emitted->weight});
 	*emitted = now;
 }
 
 /* The window should end before it holds half a lane, even if the next poll finds twice as much. */
-static void note_lane_use(struct drain *drain, uint64_t bytes)
+static void note_lane_use(struct lane_pass *pass, uint64_t bytes)
 {
-	struct ring_lanes *lanes = drain->lanes;
-	uint32_t lane_bytes = reader_geometry(drain->ring->reader)->lane_bytes;
+	struct ring_lanes *lanes = pass->lanes;
+	uint32_t lane_bytes = reader_geometry(pass->ring->reader)->lane_bytes;
 
 	lanes->window_bytes = memory_reserve(lanes->window_bytes, &lanes->window_capacity,
-					     (size_t)drain->lane + 1, sizeof(uint64_t));
-	lanes->window_bytes[drain->lane] += bytes;
-	if (lanes->window_bytes[drain->lane] + 2 * bytes >= lane_bytes / 2 && !drain->ring->ended)
+					     (size_t)pass->lane + 1, sizeof(uint64_t));
+	lanes->window_bytes[pass->lane] += bytes;
+	if (lanes->window_bytes[pass->lane] + 2 * bytes >= lane_bytes / 2 && !pass->ring->ended)
 		lanes->is_filling = true;
 	lanes->resident_bytes += bytes;
-	drain->most_bytes = MAX(drain->most_bytes, bytes);
+	pass->most_bytes = MAX(pass->most_bytes, bytes);
 }
 
-static int drain_lane(struct drain *drain, uint32_t lane)
+static int drain_lane(struct lane_pass *pass, uint32_t lane)
 {
-	struct lane_cursor *cursor = &drain->progress->cursors[lane];
+	struct lane_cursor *cursor = &pass->progress->cursors[lane];
 	uint64_t from = cursor->position;
-	int record_type = reader_lane_type(drain->ring->reader, lane);
+	int record_type = reader_lane_type(pass->ring->reader, lane);
 
 	if (record_type < 0)
 		return record_type;
-	drain->lane = lane;
-	drain->type = profile_type_of_record((uint32_t)record_type);
-	drain->lanes->has_unknown_type |= drain->type == PROFILE_TYPE_COUNT;
-	if (drain->type == PROFILE_TYPE_COUNT || profile_type_table[drain->type].is_gauge)
+	pass->lane = lane;
+	pass->type = profile_type_of_record((uint32_t)record_type);
+	pass->lanes->has_unknown_type |= pass->type == PROFILE_TYPE_COUNT;
+	if (pass->type == PROFILE_TYPE_COUNT || profile_type_table[pass->type].is_gauge)
 		return 0;
-	drain->lane_counts[drain->type]++;
+	pass->lane_counts[pass->type]++;
 
-	int result = reader_drain(drain->ring->reader, lane, cursor,
-				  &(struct reader_sink){emit_record, emit_overwritten, drain});
+	int result = reader_drain(pass->ring->reader, lane, cursor,
+				  &(struct reader_sink){emit_record, emit_overwritten, pass});
 	if (result == 0)
-		note_lane_use(drain, cursor->position - from);
+		note_lane_use(pass, cursor->position - from);
 	return result;
 }
 
@@ -170,47 +170,48 @@ static double record_gap_ns(const struct ring *ring, enum profile_type type)
 /* The interval doubles after each poll. But the next must come before a quarter of a lane fills at
  * the rate just seen, and before half a pool would if one thread began to write the deepest stacks.
  */
-static void plan_next_poll(const struct drain *drain)
+static void plan_next_poll(const struct lane_pass *pass)
 {
-	struct ring *ring = drain->ring;
+	struct ring *ring = pass->ring;
 	double lane_bytes = reader_geometry(ring->reader)->lane_bytes;
 	double deepest_bytes = sizeof(struct record_header) + 8.0 * ring->identity->max_depth;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	double interval_ns = (double)MIN(2 * drain->lanes->poll_interval_ns, RING_MAX_POLL_NS);
+	double interval_ns = (double)MIN(2 * pass->lanes->poll_interval_ns, RING_MAX_POLL_NS);
 
 	interval_ns = MIN(interval_ns, (double)(now_ns - ring->polled_ns) * lane_bytes / 4 /
-					       (double)(drain->most_bytes + 1));
+					       (double)(pass->most_bytes + 1));
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++) {
-		double limit_ns = drain->lane_counts[type] * lane_bytes / 2 / deepest_bytes *
+		double limit_ns = pass->lane_counts[type] * lane_bytes / 2 / deepest_bytes *
 				  record_gap_ns(ring, type);
 
 		if (limit_ns > 0)
 			interval_ns = MIN(interval_ns, limit_ns);
 	}
-	drain->lanes->poll_interval_ns = MAX((uint64_t)interval_ns, RING_MIN_POLL_NS);
+	pass->lanes->poll_interval_ns = MAX((uint64_t)interval_ns, RING_MIN_POLL_NS);
 	ring->polled_ns = now_ns;
 }
 
 int ring_lanes_drain(struct ring_lanes *lanes, struct ring *ring, struct ring_progress *progress,
 		     struct ring_memory *memory)
 {
-	struct drain drain = {.lanes = lanes, .ring = ring, .progress = progress, .memory = memory};
+	struct lane_pass pass = {
+		.lanes = lanes, .ring = ring, .progress = progress, .memory = memory};
 
 	ring_progress_grow(progress, ring->status.lanes);
 	for (uint32_t lane = 0; lane < ring->status.lanes; lane++) {
-		int result = drain_lane(&drain, lane);
+		int result = drain_lane(&pass, lane);
 
 		if (result < 0)
 			return result;
 	}
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
 		if (!profile_type_table[type].is_gauge)
-			emit_dropped(&drain, type);
+			emit_dropped(&pass, type);
 	ring_note_drained(ring);
-	plan_next_poll(&drain);
+	plan_next_poll(&pass);
 	if (lanes->resident_bytes > MAX_RESIDENT_BYTES) {
 		reader_release_pages(ring->reader);
 		lanes->resident_bytes = 0;
 	}
-	return drain.damaged ? -EBADMSG : 0;
+	return pass.damaged ? -EBADMSG : 0;
 }

@@ -166,14 +166,12 @@ void ring_source_account_for_exit(struct ring_source *source)
 	struct cpu_account *account = &source->progress->totals.cpu;
 	const struct ring *ring = &source->ring;
 	uint64_t cpu_ns = ring_cpu_since_base(ring, ring->exit_cpu_ns);
-	uint64_t slack_ns =
-		(ring->status.threads + 1UL) * cpu_thread_slack_ns(ring->status.period_ns);
 	struct process_usage usage;
 
 	/* If the process exited normally but its ring doesn't say so, it had called exec on a
 	 * program without a ring. The time since then is not this ring's. */
 	if (ring->status.state != SEGMENT_EXITED &&
-	    cpu_ns > MAX(account->used_ns, account->accounted_ns) + slack_ns &&
+	    cpu_ns > MAX(account->used_ns, account->accounted_ns) + ring_cpu_slack_ns(ring) &&
 	    process_read_usage(ring->process.pid, &usage) && !usage.was_killed)
 		return;
 	cpu_account_raise_used(account, cpu_ns);
