@@ -1,5 +1,6 @@
 /* The ringprof-exporter program: loads its settings, prepares the process and starts the service.
  */
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/model/host.h"
 #include "exporter/options/exporter_options.h"
@@ -13,12 +14,10 @@
 #include "shm/settings/tls_variables.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -67,22 +66,10 @@ static int configure(char **argv, struct exporter_options *options, struct setti
  * SIGINT, or -errno. */
 static int prepare_process(void)
 {
-	struct rlimit descriptors;
 	sigset_t stopping;
-	int fd;
 
-	/* Fill closed standard streams, or a file opened later could get our messages. */
-	do
-		fd = open("/dev/null", O_RDWR);
-	while (fd >= 0 && fd <= STDERR_FILENO);
-	if (fd >= 0)
-		close(fd);
-
-	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-		descriptors.rlim_cur = descriptors.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &descriptors);
-	}
-
+	file_fill_closed_streams(0);
+	file_raise_limit();
 	sigemptyset(&stopping);
 	sigaddset(&stopping, SIGTERM);
 	sigaddset(&stopping, SIGINT);
@@ -94,7 +81,8 @@ static int prepare_process(void)
 	sigprocmask(SIG_SETMASK, &stopping, NULL);
 	signal(SIGTERM, SIG_DFL);
 	signal(SIGINT, SIG_DFL);
-	fd = signalfd(-1, &stopping, SFD_NONBLOCK | SFD_CLOEXEC);
+
+	int fd = signalfd(-1, &stopping, SFD_NONBLOCK | SFD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }
 
@@ -135,8 +123,7 @@ int main(int argc, char **argv)
 	const char *sidecar = getenv("RINGPROF_SIDECAR");
 	struct exporter_options options = {.folder = sidecar ? sidecar : ""};
 	struct error error = {""};
-	struct settings settings, command_settings;
-	int status = SESSION_EXIT_FATAL;
+	AUTO(settings) settings = {0}, command_settings = {0};
 
 	symbolizer_worker_entry(argc, argv);
 	int stop_fd = prepare_process();
@@ -144,20 +131,18 @@ int main(int argc, char **argv)
 	settings_init(&settings);
 	settings_init(&command_settings);
 	int result = configure(argv, &options, &settings, &command_settings, &error);
+	if (result == 0 && stop_fd < 0 && !options.version)
+		result =
+			error_set(&error, stop_fd, "can't make a signalfd: %s", strerror(-stop_fd));
 	if (result < 0) {
 		log_message(LOG_ERROR, "%s", error.text);
-	} else if (result == OPTIONS_HELP) {
-		help_print("", &exporter_command);
-		status = EXIT_SUCCESS;
-	} else if (options.version) {
-		puts(SESSION_EXPORTER_NAME " " RINGPROF_VERSION);
-		status = EXIT_SUCCESS;
-	} else if (stop_fd < 0) {
-		log_message(LOG_ERROR, "can't make a signalfd: %s", strerror(-stop_fd));
-	} else {
-		status = serve_folder(&options, &settings, &command_settings, stop_fd);
+		return SESSION_EXIT_FATAL;
 	}
-	settings_fini(&command_settings);
-	settings_fini(&settings);
-	return status;
+	if (result == OPTIONS_HELP)
+		help_print("", &exporter_command);
+	else if (options.version)
+		puts(SESSION_EXPORTER_NAME " " RINGPROF_VERSION);
+	else
+		return serve_folder(&options, &settings, &command_settings, stop_fd);
+	return EXIT_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
+#include "collector/wall/task_files.h"
 
 #define STATE_KEY "thread_state"
 #define RECORD_TAG_BYTES (STACK_MAX_TAG_BYTES + 32)
@@ -147,6 +148,47 @@ struct observation *wall_account_observe(struct wall_account *account,
 	account->used_bytes += (uint32_t)size;
 	fill_observation(found, trace, tags, tag_bytes);
 	return found;
+}
+
+void wall_account_set_current(struct wall_account *account, struct observation *current)
+{
+	account->current = current;
+}
+
+void wall_account_read_name(struct wall_account *account)
+{
+	task_read_name(account->thread->tid, account->name);
+}
+
+uint64_t wall_account_advance(struct wall_account *account, uint64_t elapsed_ns, uint64_t cpu_ns)
+{
+	int64_t off_cpu_ns = (int64_t)(elapsed_ns - (cpu_ns - account->cpu_ns));
+
+	account->cpu_ns = cpu_ns;
+	account->off_cpu_ns += off_cpu_ns;
+	return off_cpu_ns > 0 ? (uint64_t)off_cpu_ns : 0;
+}
+
+void wall_account_add_blocked(struct wall_account *account, struct observation *stack,
+			      uint64_t observed_ns)
+{
+	*(stack ? &stack->observed_ns : &account->unlocated_ns) += observed_ns;
+}
+
+void wall_account_add_runnable(struct wall_account *account, uint64_t waited_ns,
+			       struct observation *woken_in, uint64_t woken_ns)
+{
+	struct observation *before = account->current;
+
+	account->off_cpu_ns -= (int64_t)waited_ns;
+	atomic_fetch_add_explicit(&account->preempted_ns, waited_ns - woken_ns,
+				  memory_order_relaxed);
+	if (woken_in)
+		woken_in->runnable_ns += woken_ns;
+	/* Earlier polls took that wait for blocked time, since the CPU clock had not moved. */
+	if (before)
+		before->observed_ns -=
+			woken_ns < before->observed_ns / 2 ? woken_ns : before->observed_ns / 2;
 }
 
 static bool try_lock_last_tick(struct wall_account *account)

@@ -23,6 +23,8 @@ struct observation {
 	uint64_t frames[];
 };
 
+/* Other files may read `thread`, `cpu_ns`, `off_cpu_ns`, `current` and `name`. They change nothing
+ * here, or in an observation, but through the functions below. */
 struct wall_account {
 	/* Shared with the thread's signal handler. Relaxed order is enough: each amount is taken
 	 * exactly once, and no other data depends on it. */
@@ -54,6 +56,19 @@ void wall_account_init(struct wall_account *account, struct thread *thread);
 struct observation *wall_account_observe(struct wall_account *account,
 					 const struct stack_trace *trace, const uint8_t *tags,
 					 size_t tag_bytes);
+
+void wall_account_set_current(struct wall_account *account, struct observation *current);
+void wall_account_read_name(struct wall_account *account);
+
+/* Moves on to a poll that came `elapsed_ns` after the last. Returns the time off the CPU. */
+uint64_t wall_account_advance(struct wall_account *account, uint64_t elapsed_ns, uint64_t cpu_ns);
+/* Adds to a stack's share of the blocked time, or with NULL to the share that has no stack. */
+void wall_account_add_blocked(struct wall_account *account, struct observation *stack,
+			      uint64_t observed_ns);
+/* Moves `waited_ns` from blocked time to runnable time. Of that, `woken_ns` goes to the stack where
+ * the thread woke, and the rest to the next tick's. `woken_in` may be NULL if `woken_ns` is 0. */
+void wall_account_add_runnable(struct wall_account *account, uint64_t waited_ns,
+			       struct observation *woken_in, uint64_t woken_ns);
 
 /* Writes the accumulated time to the ring. Unless `is_final`, up to `slack_ns` that no sample
  * covers is held back, in case a later sample does. */

@@ -139,21 +139,18 @@ static enum finding find(struct wall_account *account, uint64_t *clock_ns)
  * poll. */
 static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_t clock_ns)
 {
-	struct wall_account *account = &watched->account;
-	int64_t off_cpu_ns = (int64_t)(now_ns - watched->polled_ns - (clock_ns - account->cpu_ns));
+	uint64_t elapsed_ns = now_ns - watched->polled_ns;
 
-	if (clock_ns != account->cpu_ns)
+	if (clock_ns != watched->account.cpu_ns)
 		watched->last_ran_ns = now_ns;
 	watched->polled_ns = now_ns;
-	account->cpu_ns = clock_ns;
-	account->off_cpu_ns += off_cpu_ns;
-	return off_cpu_ns > 0 ? (uint64_t)off_cpu_ns : 0;
+	return wall_account_advance(&watched->account, elapsed_ns, clock_ns);
 }
 
-/* Subtracts from off_cpu_ns the time that the thread spent waiting for a CPU, and returns it. */
+/* Returns the part of off_cpu_ns that the thread spent waiting for a CPU, for charge_runnable. */
 static struct task_queueing take_runnable(struct watched_thread *watched)
 {
-	struct wall_account *account = &watched->account;
+	const struct wall_account *account = &watched->account;
 	struct task_queueing taken = {0};
 	struct task_queueing total;
 	bool knew = watched->knows_queued;
@@ -172,7 +169,6 @@ static struct task_queueing take_runnable(struct watched_thread *watched)
 		taken.waited_ns = account->off_cpu_ns > 0 ? (uint64_t)account->off_cpu_ns : 0;
 	watched->queued.waited_ns += taken.waited_ns;
 	watched->queued.timeslices = total.timeslices;
-	account->off_cpu_ns -= (int64_t)taken.waited_ns;
 	return taken;
 }
 
@@ -191,14 +187,7 @@ static void charge_runnable(struct watched_thread *watched, struct task_queueing
 	 * followed a wake-up. The others were preemptions. */
 	if (runnable.timeslices > 1 && ran_ns / runnable.timeslices > LONG_RUN_NS / 2)
 		woken_ns /= runnable.timeslices;
-	atomic_fetch_add_explicit(&account->preempted_ns, runnable.waited_ns - woken_ns,
-				  memory_order_relaxed);
-	if (woken_in)
-		woken_in->runnable_ns += woken_ns;
-	/* Earlier polls took that wait for blocked time, since the CPU clock had not moved. */
-	if (before)
-		before->observed_ns -=
-			woken_ns < before->observed_ns / 2 ? woken_ns : before->observed_ns / 2;
+	wall_account_add_runnable(account, runnable.waited_ns, woken_in, woken_ns);
 }
 
 static struct observation *keep_captured(struct wall_account *account)
@@ -217,7 +206,8 @@ static void poll_in_full(struct watched_thread *watched, const struct poll_timin
 
 	watched->generation = generation(watched->account.thread);
 	if (recording.wants_thread_name)
-		task_read_name(account->thread->tid, account->name);
+		wall_account_read_name(account);
+
 	enum finding finding = find(account, &clock_ns);
 	if (finding == FOUND_BLOCKED && captured.is_provisional)
 		watched->generation--;
@@ -232,19 +222,19 @@ static void poll_in_full(struct watched_thread *watched, const struct poll_timin
 		off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
 
 	if (timing->is_dormant && before) { /* it woke at some point in a long gap */
-		before->observed_ns += observed_ns / 2;
+		wall_account_add_blocked(account, before, observed_ns / 2);
 		observed_ns -= observed_ns / 2;
 	}
 	bool was_stalled = !timing->is_dormant && observed_ns > STALL_NS + poll_slack_ns(timing);
 	if (after && (after == before || !was_stalled))
-		after->observed_ns += observed_ns;
+		wall_account_add_blocked(account, after, observed_ns);
 	else if (was_stalled || (finding == FOUND_BUSY && !watched->knows_queued))
-		account->unlocated_ns += unexplained_ns;
+		wall_account_add_blocked(account, NULL, unexplained_ns);
 	else if (finding == FOUND_NOTHING)
-		account->unlocated_ns += observed_ns;
+		wall_account_add_blocked(account, NULL, observed_ns);
 
 	charge_runnable(watched, runnable, before, after);
-	account->current = after;
+	wall_account_set_current(account, after);
 	if (after)
 		watched->cpu_when_blocked_ns = clock_ns;
 }
@@ -252,7 +242,10 @@ static void poll_in_full(struct watched_thread *watched, const struct poll_timin
 /* The thread has not run since the last poll, so it is still blocked at the same stack. */
 static void extend_current(struct watched_thread *watched, uint64_t now_ns)
 {
-	watched->account.current->observed_ns += advance(watched, now_ns, watched->account.cpu_ns);
+	struct wall_account *account = &watched->account;
+
+	wall_account_add_blocked(account, account->current,
+				 advance(watched, now_ns, account->cpu_ns));
 }
 
 bool poll_thread(struct watched_thread *watched, const struct poll_timing *timing)
@@ -287,6 +280,6 @@ void poll_thread_clocks(struct watched_thread *watched, uint64_t now_ns)
 			      now_ns - watched->polled_ns < NS_PER_SECOND + STALL_NS;
 	uint64_t off_cpu_ns = advance(watched, now_ns, clock_ns);
 	if (has_just_woken)
-		account->current->observed_ns += off_cpu_ns;
-	account->current = NULL;
+		wall_account_add_blocked(account, account->current, off_cpu_ns);
+	wall_account_set_current(account, NULL);
 }

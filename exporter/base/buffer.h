@@ -2,6 +2,8 @@
 #ifndef EXPORTER_BASE_BUFFER_H
 #define EXPORTER_BASE_BUFFER_H
 
+#include "exporter/base/cleanup.h"
+
 #include <stddef.h>
 #include <stdint.h>
 

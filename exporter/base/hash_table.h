@@ -14,4 +14,13 @@
 #undef HASH_BKT_CAPACITY_THRESH
 #define HASH_BKT_CAPACITY_THRESH 6U
 
+/* Empties the table, and then passes each of its items to `destroy`. */
+#define HASH_DESTROY(head, destroy)                                                                \
+	do {                                                                                       \
+		__typeof__(head) next_ = (head);                                                   \
+		HASH_CLEAR(hh, head);                                                              \
+		for (__typeof__(head) item_; (item_ = next_); destroy(item_))                      \
+			next_ = item_->hh.next;                                                    \
+	} while (0)
+
 #endif

@@ -48,9 +48,29 @@ uint32_t interner_add(struct interner *interner, const void *key, size_t size)
 	return entry->id;
 }
 
+uint32_t interner_add_text(struct interner *interner, const char *text)
+{
+	return interner_add(interner, text, strlen(text));
+}
+
+bool interner_add_new(struct interner *interner, const void *key, size_t size)
+{
+	uint32_t count = interner->count;
+
+	return interner_add(interner, key, size) == count;
+}
+
 const void *interner_key(const struct interner *interner, uint32_t id, size_t *size)
 {
 	if (size)
 		*size = interner->by_id[id]->hh.keylen;
 	return interner->by_id[id]->key;
+}
+
+void *map_slot(const struct interner *keys, const void *key, size_t size, void *items,
+	       size_t item_bytes)
+{
+	uint32_t id;
+
+	return interner_find(keys, key, size, &id) ? (char *)items + id * item_bytes : NULL;
 }

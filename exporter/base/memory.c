@@ -1,6 +1,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/base/log.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,9 +29,26 @@ void *memory_resize(void *block, size_t count, size_t size)
 	return checked(reallocarray(block, count ? count : 1, size ? size : 1));
 }
 
+void *memory_copy(const void *block, size_t size)
+{
+	return memcpy(memory_resize(NULL, 1, size), block, size);
+}
+
 char *memory_copy_string(const char *text)
 {
 	return checked(strdup(text));
+}
+
+char *memory_format(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		memory_exhausted();
+	va_end(arguments);
+	return text;
 }
 
 void *memory_reserve(void *block, size_t *capacity, size_t count, size_t size)

@@ -1,11 +1,11 @@
 exporter_sources += files(
   'buffer.c',
+  'file.c',
   'interner.c',
   'log.c',
   'memory.c',
   'queue.c',
   'text.c',
-  'whole_io.c',
   'worker.c',
 )
 exporter_deps += [dependency('liburcu-cds'), cc.find_library('urcu-common'), dependency('libxxhash')]

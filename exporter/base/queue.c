@@ -1,11 +1,11 @@
 #include "exporter/base/queue.h"
+#include "exporter/base/file.h"
 #include "exporter/base/race_notes.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 int queue_init(struct queue *queue)
 {
@@ -16,9 +16,7 @@ int queue_init(struct queue *queue)
 
 void queue_fini(struct queue *queue)
 {
-	if (queue->wake_fd >= 0)
-		close(queue->wake_fd);
-	queue->wake_fd = -1;
+	file_close(&queue->wake_fd);
 }
 
 void queue_push(struct queue *queue, struct cds_wfcq_node *node)

@@ -1,5 +1,6 @@
 #include "exporter/base/text.h"
 #include "exporter/base/memory.h"
+#include "shm/settings/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -85,4 +86,20 @@ char *text_shortened(const char *text, size_t columns)
 		memcpy(copy + text_prefix_bytes(copy, columns - strlen(ellipsis)), ellipsis,
 		       sizeof ellipsis);
 	return copy;
+}
+
+struct hex_text text_hex(const uint8_t *bytes, size_t size)
+{
+	struct hex_text hex = {""};
+
+	for (size_t i = 0; i < 2 * size && i < sizeof hex.text - 1; i++)
+		hex.text[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] & 15 : bytes[i / 2] >> 4];
+	return hex;
+}
+
+void text_read_hex(const char *text, uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = (uint8_t)(text_hex_value(text[2 * i]) * 16 +
+				     text_hex_value(text[2 * i + 1]));
 }

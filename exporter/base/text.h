@@ -1,4 +1,4 @@
-/* Decodes, repairs and escapes text from hosts and servers, which may hold any bytes. */
+/* Turns bytes into text. What comes from hosts and servers may hold any bytes. */
 #ifndef EXPORTER_BASE_TEXT_H
 #define EXPORTER_BASE_TEXT_H
 
@@ -20,5 +20,14 @@ size_t text_prefix_bytes(const char *text, size_t max_bytes);
 char *text_printable(const char *text);
 /* The same, cut to end in "..." if it is wider than `columns`, which is at least 3. */
 char *text_shortened(const char *text, size_t columns);
+
+struct hex_text {
+	char text[65];
+};
+
+/* Two lower-case digits for each byte, of at most 32. */
+struct hex_text text_hex(const uint8_t *bytes, size_t size);
+/* The reverse, for text that is known to start with 2 * `size` such digits in either case. */
+void text_read_hex(const char *text, uint8_t *bytes, size_t size);
 
 #endif

@@ -1,4 +1,5 @@
 #include "exporter/capture/capture_file.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/chunk.h"
 #include "shm/settings/output_format.h"
@@ -156,7 +157,7 @@ const char *capture_file_check(struct capture_file *file, const char *path)
 		return NULL;
 	pthread_mutex_lock(&file->lock);
 	if (stat(path, &named) < 0 ? errno == ENOENT || errno == ENOTDIR
-				   : held.st_dev != named.st_dev || held.st_ino != named.st_ino)
+				   : !file_is_same(&held, &named))
 		fate = held.st_nlink ? "moved" : "deleted";
 	else if (notice_truncation(file))
 		fate = "truncated";
@@ -168,26 +169,15 @@ const char *capture_file_check(struct capture_file *file, const char *path)
 
 int capture_file_append(struct capture_file *file, const struct buffer *chunks)
 {
-	int result = 0;
-
-	pthread_mutex_lock(&file->lock);
-	if (notice_truncation(file)) {
-		pthread_mutex_unlock(&file->lock);
+	AUTO_LOCK(&file->lock);
+	if (notice_truncation(file))
 		return 0;
-	}
-	for (size_t done = 0; done < chunks->size && result == 0;) {
-		ssize_t written = write(file->fd, chunks->bytes + done, chunks->size - done);
 
-		if (written >= 0)
-			done += (size_t)written;
-		else if (errno != EINTR)
-			result = -errno;
-	}
+	int result = whole_append(file->fd, chunks);
 	if (file->is_regular && result == 0)
 		file->bytes += chunks->size;
 	else if (file->is_regular && ftruncate(file->fd, (off_t)file->bytes) < 0)
 		result = -errno;
-	pthread_mutex_unlock(&file->lock);
 	return result;
 }
 

@@ -1,4 +1,5 @@
 #include "exporter/capture/chunk.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 
 #include <errno.h>
@@ -12,6 +13,11 @@
 #define MIN_SEARCH_BYTES ((size_t)4 << 10)
 #define MAX_SEARCH_BYTES ((size_t)256 << 10)
 #define MAGIC_BYTES (sizeof CAPTURE_MAGIC - 1)
+
+struct chunk_gap {
+	uint64_t from_off;
+	uint64_t to_off;
+};
 
 static uint32_t header_check(const struct chunk_header *header)
 {
@@ -74,13 +80,7 @@ void chunk_reader_fini(struct chunk_reader *reader)
 /* -EBADMSG when the file ends first. */
 static int read_at(const struct chunk_reader *reader, uint64_t offset, void *bytes, size_t size)
 {
-	if (offset + size > reader->end)
-		return -EBADMSG;
-
-	ssize_t got = size ? pread(reader->fd, bytes, size, (off_t)offset) : 0;
-	if (got < 0)
-		return -errno;
-	return (size_t)got == size ? 0 : -EBADMSG;
+	return offset + size > reader->end ? -EBADMSG : whole_read(reader->fd, bytes, size, offset);
 }
 
 /* No checksum covers the version. So we believe it only if the next chunk has the same. */
@@ -188,9 +188,7 @@ static int skip_damage(struct chunk_reader *reader)
 	int result = search_for_header(reader);
 	if (result == 0 && gaps && reader->next_gap == gaps->count &&
 	    reader->offset - from_off > MAX_SEARCH_BYTES) {
-		gaps->items = memory_reserve(gaps->items, &gaps->capacity, gaps->count + 1,
-					     sizeof *gaps->items);
-		gaps->items[gaps->count++] = (struct chunk_gap){from_off, reader->offset};
+		*array_append(gaps) = (struct chunk_gap){from_off, reader->offset};
 		reader->next_gap++;
 	}
 	return result;

@@ -2,6 +2,7 @@
 #ifndef EXPORTER_CAPTURE_CHUNK_H
 #define EXPORTER_CAPTURE_CHUNK_H
 
+#include "exporter/base/memory.h"
 #include "exporter/capture/format.h"
 #include "exporter/capture/varint.h"
 
@@ -14,12 +15,7 @@ int chunk_check_header(const struct chunk_header *header);
 /* The long stretches of one file that hold no chunk, so that only the first pass searches them. All
  * zeros is empty; free `items`. */
 struct chunk_gaps {
-	struct chunk_gap {
-		uint64_t from_off;
-		uint64_t to_off;
-	} * items; /* in order */
-	size_t count;
-	size_t capacity;
+	ARRAY(struct chunk_gap); /* in order */
 };
 
 /* Set `fd`, `end` and perhaps `gaps`, and the rest to zeros. */

@@ -3,7 +3,6 @@
 #include "exporter/model/profile.h"
 #include "shm/ring/tag_bytes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 void describe_module(struct buffer *out, const struct module *module)
@@ -81,8 +80,7 @@ static bool has_tag(const struct segment_identity *identity, const char *key)
 	struct tag_view tag;
 
 	for (size_t offset = 0; tag_next(identity->tags, identity->tag_bytes, &offset, &tag);)
-		if (tag.header.kind == TAG_TEXT && tag.header.key_bytes == strlen(key) &&
-		    memcmp(tag.key, key, tag.header.key_bytes) == 0)
+		if (tag.header.kind == TAG_TEXT && label_has_key(&tag, key))
 			return true;
 	return strcmp(key, LABEL_SERVICE_NAME) == 0;
 }
@@ -92,14 +90,14 @@ static void put_process_tags(struct buffer *out, const struct host *host)
 {
 	const struct segment_identity *identity = host->identity;
 	const struct setting_pairs *defaults = host->default_tags;
-	struct label_buffer added = {0};
+	AUTO(buffer) added = {0};
 
 	for (size_t i = 0; defaults && i < defaults->count; i++) {
 		const struct setting_pair *pair = &defaults->items[i];
 		size_t size = added.size;
 
 		if (!has_tag(identity, pair->key))
-			label_buffer_add_text(&added, pair->key, pair->value);
+			label_append_text(&added, pair->key, pair->value);
 		if (added.size + identity->tag_bytes <= SEGMENT_TAG_BYTES)
 			continue;
 		added.size = size;
@@ -109,11 +107,8 @@ static void put_process_tags(struct buffer *out, const struct host *host)
 			 identity->app, pair->key, SEGMENT_TAG_BYTES);
 	}
 	put_number(out, added.size + identity->tag_bytes);
-	if (added.size)
-		buffer_append(out, added.bytes, added.size);
-	if (identity->tag_bytes)
-		buffer_append(out, identity->tags, identity->tag_bytes);
-	free(added.bytes);
+	buffer_append(out, added.bytes, added.size);
+	buffer_append(out, identity->tags, identity->tag_bytes);
 }
 
 void describe_process(struct buffer *out, const struct host *host, uint64_t period_ns)

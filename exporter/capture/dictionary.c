@@ -1,11 +1,7 @@
 #include "exporter/capture/dictionary.h"
 #include "exporter/base/memory.h"
-#include "shm/base/clock.h"
+#include "exporter/base/random.h"
 #include "shm/ring/layout.h"
-
-#include <stdlib.h>
-#include <unistd.h>
-#include <xxhash.h>
 
 /* Each leaves room, below what readers refuse, for the largest event or name. */
 #define FULL_MEMORY_BYTES ((size_t)16 << 20)
@@ -20,10 +16,8 @@ struct dictionary_use {
 
 void dictionary_fini(struct dictionary *dictionary)
 {
-	for (size_t i = 0; i < TABLE_COUNT; i++) {
-		interner_fini(&dictionary->tables[i].keys);
-		free(dictionary->tables[i].uses);
-	}
+	for (size_t i = 0; i < TABLE_COUNT; i++)
+		map_fini(&dictionary->tables[i]);
 	buffer_fini(&dictionary->payload);
 	*dictionary = (struct dictionary){0};
 }
@@ -44,21 +38,12 @@ static bool is_full(const struct dictionary *dictionary)
 	       dictionary->samples > INT32_MAX;
 }
 
-/* Differs between any two dictionaries that could end up in one file. */
-static uint64_t fresh_id(const struct dictionary *dictionary)
-{
-	uint64_t seed[] = {clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_THREAD_CPUTIME_ID),
-			   (uint64_t)getpid(), (uintptr_t)dictionary};
-
-	return XXH3_64bits(seed, sizeof seed);
-}
-
 void dictionary_open_chunk(struct dictionary *dictionary)
 {
 	if (is_full(dictionary))
 		dictionary_fini(dictionary);
 	if (dictionary->chunks++ == 0)
-		dictionary->id = fresh_id(dictionary);
+		dictionary->id = random_number();
 	dictionary->payload.size = 0;
 	for (size_t i = 0; i < TABLE_COUNT; i++)
 		put_number(&dictionary->payload, dictionary->tables[i].keys.count + 1);
@@ -86,13 +71,9 @@ static bool is_power_of_eight(uint32_t number)
 uint32_t dictionary_use(struct dictionary *dictionary, enum table table, const void *key,
 			size_t size, enum definition_need *need)
 {
-	struct dictionary_table *items = &dictionary->tables[table];
-	uint32_t index = interner_add(&items->keys, key, size);
+	uint32_t index = interner_add(&dictionary->tables[table].keys, key, size);
+	struct dictionary_use *use = array_at(&dictionary->tables[table], index);
 
-	items->uses = memory_reserve(items->uses, &items->capacity, items->keys.count,
-				     sizeof *items->uses);
-
-	struct dictionary_use *use = &items->uses[index];
 	*need = DEFINITION_KNOWN;
 	if (use->last_chunk != dictionary->chunks) {
 		use->last_chunk = dictionary->chunks;
@@ -111,6 +92,19 @@ void dictionary_define(struct dictionary *dictionary, enum table table, uint32_t
 		   (need == DEFINITION_NEW ? OP_DEFINE_NEXT : OP_DEFINE_AGAIN) + table);
 	if (need != DEFINITION_NEW)
 		put_number(&dictionary->payload, id);
+}
+
+uint32_t dictionary_use_fields(struct dictionary *dictionary, enum table table,
+			       const struct buffer *fields)
+{
+	enum definition_need need;
+	uint32_t id = dictionary_use(dictionary, table, fields->bytes, fields->size, &need);
+
+	if (need) {
+		dictionary_define(dictionary, table, id, need);
+		buffer_append(&dictionary->payload, fields->bytes, fields->size);
+	}
+	return id;
 }
 
 uint32_t dictionary_use_bytes(struct dictionary *dictionary, enum table table, const void *bytes,

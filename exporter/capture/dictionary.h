@@ -7,18 +7,12 @@
 #include "exporter/base/interner.h"
 #include "exporter/capture/chunk.h"
 
-struct dictionary_table {
-	struct interner keys;
-	struct dictionary_use *uses;
-	size_t capacity;
-};
-
 /* All zeros is an empty dictionary. */
 struct dictionary {
 	uint64_t id;
 	uint32_t chunks;
 	uint32_t samples;
-	struct dictionary_table tables[TABLE_COUNT];
+	MAP(struct dictionary_use) tables[TABLE_COUNT];
 	struct buffer payload; /* of the open chunk */
 };
 
@@ -44,7 +38,11 @@ uint32_t dictionary_use(struct dictionary *dictionary, enum table table, const v
 			size_t size, enum definition_need *need);
 void dictionary_define(struct dictionary *dictionary, enum table table, uint32_t id,
 		       enum definition_need need);
-/* All of that, for a definition that is just its bytes. */
+
+/* All of that, for a definition whose fields are its key. */
+uint32_t dictionary_use_fields(struct dictionary *dictionary, enum table table,
+			       const struct buffer *fields);
+/* And for one that is a single string of bytes. */
 uint32_t dictionary_use_bytes(struct dictionary *dictionary, enum table table, const void *bytes,
 			      size_t size);
 

@@ -13,13 +13,13 @@ void event_batch_fini(struct event_batch *batch)
 	interner_fini(&batch->processes);
 	buffer_fini(&batch->data);
 	buffer_fini(&batch->chunks);
-	free(batch->events);
+	free(batch->items);
 	*batch = (struct event_batch){0};
 }
 
 size_t event_batch_bytes(const struct event_batch *batch)
 {
-	return batch->count * sizeof *batch->events + batch->data.size + batch->chunks.size +
+	return batch->count * sizeof *batch->items + batch->data.size + batch->chunks.size +
 	       batch->processes.memory_bytes;
 }
 
@@ -102,11 +102,9 @@ void event_batch_add(struct event_batch *batch, const struct event *event)
 	} else if (event->kind == EVENT_SAMPLE) {
 		add_stack(batch, event, &added);
 		if (batch->count)
-			date_loss(&batch->events[batch->count - 1], &added);
+			date_loss(&batch->items[batch->count - 1], &added);
 	}
-	batch->events = memory_reserve(batch->events, &batch->capacity, batch->count + 1,
-				       sizeof *batch->events);
-	batch->events[batch->count++] = added;
+	*array_append(batch) = added;
 }
 
 /* Among the unnumbered events at the batch's end. */
@@ -114,8 +112,8 @@ static struct batch_event *find_loss(struct event_batch *batch, const struct eve
 {
 	uint32_t process = add_process(batch, event->host);
 
-	for (size_t i = batch->count; i-- > 0 && batch->events[i].lane == LANE_UNNUMBERED;) {
-		struct batch_event *other = &batch->events[i];
+	for (size_t i = batch->count; i-- > 0 && batch->items[i].lane == LANE_UNNUMBERED;) {
+		struct batch_event *other = &batch->items[i];
 
 		if (other->kind == EVENT_LOST && other->type == event->type &&
 		    other->process == process &&
@@ -127,7 +125,7 @@ static struct batch_event *find_loss(struct event_batch *batch, const struct eve
 					       .host = event->host,
 					       .lane = LANE_UNNUMBERED,
 					       .since_ns = event->since_ns});
-	return &batch->events[batch->count - 1];
+	return &batch->items[batch->count - 1];
 }
 
 void event_batch_add_as_lost(struct event_batch *batch, const struct event *event)

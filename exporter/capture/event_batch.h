@@ -35,9 +35,7 @@ struct batch_event {
 
 /* All zeros is an empty batch. */
 struct event_batch {
-	struct batch_event *events;
-	size_t count;
-	size_t capacity;
+	ARRAY(struct batch_event);
 	struct buffer data;        /* with frames as `modules` translates them */
 	struct buffer chunks;      /* of the events that are a chunk of their own */
 	struct interner processes; /* their descriptions */

@@ -1,4 +1,5 @@
 #include "exporter/capture/event_chunk.h"
+#include "exporter/base/cleanup.h"
 #include "exporter/capture/chunk.h"
 #include "exporter/capture/description.h"
 
@@ -77,8 +78,8 @@ unsigned event_chunk_holds(uint32_t chunk_kind)
 
 static void pack(const struct codec *codec, const struct event *event, struct buffer *out)
 {
-	struct buffer process = {0};
-	struct buffer plain = {0};
+	AUTO(buffer) process = {0};
+	AUTO(buffer) plain = {0};
 
 	describe_process(&process, event->host, 0);
 	put_bytes(&plain, process.bytes, process.size);
@@ -86,8 +87,6 @@ static void pack(const struct codec *codec, const struct event *event, struct bu
 	chunk_pack((struct chunk_header){.kind = codec->chunk_kind,
 					 .start_ns = MIN(event->time_ns, INT64_MAX)},
 		   &plain, out);
-	buffer_fini(&process);
-	buffer_fini(&plain);
 }
 
 void event_chunk_pack(const struct event *event, struct buffer *out)

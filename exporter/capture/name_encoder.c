@@ -29,9 +29,7 @@ void name_requests_fini(struct name_requests *requests)
 
 void name_requests_add(struct name_requests *requests, struct module *module, uint64_t address)
 {
-	requests->items = memory_reserve(requests->items, &requests->capacity, requests->count + 1,
-					 sizeof *requests->items);
-	requests->items[requests->count++] =
+	*array_append(requests) =
 		(struct name_request){.module = module_retain(module), .address = address};
 }
 
@@ -44,7 +42,6 @@ static uint32_t use_function(struct encoding *encoding, const struct symbol_line
 {
 	struct buffer *key = &encoding->scratch;
 	bool has_one_name = strcmp(line->function, line->system_name) == 0;
-	enum definition_need need;
 
 	key->size = 0;
 	put_number(key, *line->file ? dictionary_use_bytes(encoding->dictionary, TABLE_FILE,
@@ -53,14 +50,7 @@ static uint32_t use_function(struct encoding *encoding, const struct symbol_line
 	put_number(key, line->start_line);
 	put_bytes(key, line->function, kept_bytes(line->function));
 	put_bytes(key, line->system_name, has_one_name ? 0 : kept_bytes(line->system_name));
-
-	uint32_t id =
-		dictionary_use(encoding->dictionary, TABLE_FUNCTION, key->bytes, key->size, &need);
-	if (need) {
-		dictionary_define(encoding->dictionary, TABLE_FUNCTION, id, need);
-		buffer_append(&encoding->dictionary->payload, key->bytes, key->size);
-	}
-	return id;
+	return dictionary_use_fields(encoding->dictionary, TABLE_FUNCTION, key);
 }
 
 static void close_chunk(struct encoding *encoding)
@@ -163,6 +153,8 @@ static int compare_requests(const void *left, const void *right)
 
 	if (order)
 		return order;
+	if (first->made_ns != second->made_ns)
+		return first->made_ns < second->made_ns ? -1 : 1;
 	if (first != second)
 		return first->serial < second->serial ? -1 : 1;
 	return (a->address > b->address) - (a->address < b->address);
@@ -178,7 +170,7 @@ void name_encode(struct dictionary *dictionary, const struct rules *rules,
 	if (requests->count == 0)
 		return;
 
-	uint64_t *addresses = memory_resize(NULL, requests->count, sizeof *addresses);
+	AUTO_FREE uint64_t *addresses = memory_resize(NULL, requests->count, sizeof *addresses);
 	qsort(items, requests->count, sizeof *items, compare_requests);
 	for (size_t first = 0, end = 0; first < requests->count; first = end) {
 		struct module *module = items[first].module;
@@ -199,5 +191,4 @@ void name_encode(struct dictionary *dictionary, const struct rules *rules,
 	}
 	requests->count = kept;
 	buffer_fini(&encoding.scratch);
-	free(addresses);
 }

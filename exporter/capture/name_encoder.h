@@ -16,9 +16,7 @@ struct name_request {
 
 /* Addresses to be named. All zeros is empty. */
 struct name_requests {
-	struct name_request *items;
-	size_t count;
-	size_t capacity;
+	ARRAY(struct name_request);
 };
 
 void name_requests_fini(struct name_requests *requests);

@@ -33,8 +33,7 @@ struct sample_decoder {
 
 	/* The dictionary. All its processes share one numbering of modules. */
 	uint64_t dictionary;
-	union definition *tables[TABLE_COUNT];
-	size_t capacities[TABLE_COUNT];
+	ARRAY(union definition) tables[TABLE_COUNT];
 	size_t memory_bytes;
 	struct module_table modules;
 
@@ -76,12 +75,11 @@ static void forget_dictionary(struct sample_decoder *decoder)
 	for (enum table table = 0; table < TABLE_COUNT; table++) {
 		bool has_objects = table == TABLE_PROCESS || table == TABLE_THREAD;
 
-		for (size_t id = 0; has_objects && id < decoder->capacities[table]; id++)
-			free(decoder->tables[table][id].object);
-		free(decoder->tables[table]);
-		decoder->tables[table] = NULL;
-		decoder->capacities[table] = 0;
+		for (size_t id = 0; has_objects && id < decoder->tables[table].capacity; id++)
+			free(decoder->tables[table].items[id].object);
+		free(decoder->tables[table].items);
 	}
+	memset(decoder->tables, 0, sizeof decoder->tables);
 	decoder->memory_bytes = 0;
 	module_table_fini(&decoder->modules);
 }
@@ -133,7 +131,8 @@ void sample_decoder_open(struct sample_decoder *decoder, const struct chunk_head
 
 static union definition look_up(const struct sample_decoder *decoder, enum table table, uint64_t id)
 {
-	return id < decoder->capacities[table] ? decoder->tables[table][id] : (union definition){0};
+	return id < decoder->tables[table].capacity ? decoder->tables[table].items[id]
+						    : (union definition){0};
 }
 
 /* Events point to processes and threads, so a repeated definition leaves the first in place. */
@@ -197,10 +196,8 @@ static void take_definition(struct sample_decoder *decoder, unsigned operation)
 
 	if (in->bad)
 		return;
-	decoder->tables[table] = memory_reserve(decoder->tables[table], &decoder->capacities[table],
-						(size_t)id + 1, sizeof(union definition));
 
-	union definition *definition = &decoder->tables[table][id];
+	union definition *definition = array_at(&decoder->tables[table], id);
 	if (table == TABLE_NODE) {
 		uint32_t distance = take_below(in, (uint64_t)id + 1);
 		uint32_t frame = take_below(in, DICTIONARY_MAX_IDS);

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* The state that a reader of the open chunk will have, so that only changes need be written. */
 struct encoding {
@@ -49,8 +50,7 @@ static uint64_t earliest_ns(const struct batch_event *events, size_t count)
 	uint64_t time_ns = INT64_MAX;
 
 	for (size_t i = 0; i < count; i++)
-		if (time_ns > event_time_ns(&events[i]))
-			time_ns = event_time_ns(&events[i]);
+		time_ns = MIN(time_ns, event_time_ns(&events[i]));
 	return time_ns;
 }
 
@@ -72,17 +72,17 @@ void sample_sort(struct event_batch *batch)
 {
 	struct place *places = memory_resize(NULL, batch->count, sizeof *places);
 	struct batch_event *sorted = memory_resize(NULL, batch->count, sizeof *sorted);
-	uint64_t start_ns = earliest_ns(batch->events, batch->count);
+	uint64_t start_ns = earliest_ns(batch->items, batch->count);
 
 	for (size_t i = 0; i < batch->count; i++)
 		places[i] = (struct place){
-			(event_time_ns(&batch->events[i]) - start_ns) / NS_PER_SECOND, i};
+			(event_time_ns(&batch->items[i]) - start_ns) / NS_PER_SECOND, i};
 	qsort(places, batch->count, sizeof *places, compare_places);
 	for (size_t i = 0; i < batch->count; i++)
-		sorted[i] = batch->events[places[i].index];
+		sorted[i] = batch->items[places[i].index];
 	free(places);
-	free(batch->events);
-	batch->events = sorted;
+	free(batch->items);
+	batch->items = sorted;
 	batch->capacity = batch->count;
 }
 
@@ -168,7 +168,7 @@ static const uint8_t *tags_of(const struct encoding *encoding, const struct batc
 static void put_tags(const struct encoding *encoding, const uint8_t *tags, size_t size,
 		     size_t max_bytes, struct buffer *out)
 {
-	struct label_buffer rewritten = {0};
+	AUTO(buffer) rewritten = {0};
 	struct tag_view tag;
 
 	if (encoding->rules) {
@@ -180,7 +180,6 @@ static void put_tags(const struct encoding *encoding, const uint8_t *tags, size_
 			size = end;
 	}
 	put_bytes(out, tags, size);
-	free(rewritten.bytes);
 }
 
 static uint32_t use_process(struct encoding *encoding, uint32_t index)
@@ -204,7 +203,6 @@ static void set_thread(struct encoding *encoding, const struct batch_event *even
 {
 	const struct batch_event *last = encoding->last;
 	struct buffer *key = &encoding->scratch;
-	enum definition_need need;
 
 	if (last && last->process == event->process && last->tid == event->tid &&
 	    last->tag_bytes == event->tag_bytes &&
@@ -218,12 +216,7 @@ static void set_thread(struct encoding *encoding, const struct batch_event *even
 	put_number(key, event->tid);
 	put_tags(encoding, tags_of(encoding, event), event->tag_bytes, THREAD_MAX_TAG_BYTES, key);
 
-	uint32_t id =
-		dictionary_use(encoding->dictionary, TABLE_THREAD, key->bytes, key->size, &need);
-	if (need) {
-		dictionary_define(encoding->dictionary, TABLE_THREAD, id, need);
-		buffer_append(encoding->out, key->bytes, key->size);
-	}
+	uint32_t id = dictionary_use_fields(encoding->dictionary, TABLE_THREAD, key);
 	put_number(encoding->out, OP_THREAD);
 	put_number(encoding->out, id);
 	encoding->last = event;
@@ -309,13 +302,13 @@ size_t sample_encode_chunk(struct dictionary *dictionary, const struct rules *ru
 		.requests = requests,
 		.module_ids = memory_zeroed(batch->modules.modules.count + 1, sizeof(uint32_t)),
 	};
-	uint64_t start_ns = event_time_ns(&batch->events[first]);
+	uint64_t start_ns = event_time_ns(&batch->items[first]);
 	uint64_t end_ns = start_ns;
 	size_t next = first;
 
 	dictionary_open_chunk(dictionary);
 	do {
-		const struct batch_event *event = &batch->events[next];
+		const struct batch_event *event = &batch->items[next];
 		uint64_t time_ns = event_time_ns(event);
 
 		if (time_ns >= start_ns + NS_PER_SECOND || time_ns + NS_PER_SECOND <= end_ns)

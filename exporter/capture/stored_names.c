@@ -31,47 +31,38 @@ struct stored_definition {
 
 static void forget_dictionary(struct stored_names *names)
 {
-	for (size_t i = 0; i < TABLE_COUNT; i++) {
-		free(names->definitions[i]);
-		names->definitions[i] = NULL;
-		names->definition_capacity[i] = 0;
-	}
+	for (size_t i = 0; i < TABLE_COUNT; i++)
+		free(names->definitions[i].items);
+	memset(names->definitions, 0, sizeof names->definitions);
 }
 
 void stored_names_fini(struct stored_names *names)
 {
 	forget_dictionary(names);
-	for (uint32_t id = 0; id < names->descriptions.count; id++)
-		module_release(names->modules[id]);
-	free(names->modules);
-	free(names->entries);
-	interner_fini(&names->descriptions);
+	for (uint32_t id = 0; id < names->modules.keys.count; id++)
+		module_release(names->modules.items[id]);
+	map_fini(&names->modules);
+	map_fini(&names->entries);
 	interner_fini(&names->texts);
 	interner_fini(&names->lines);
-	interner_fini(&names->addresses);
-	*names = (struct stored_names){0};
 }
 
 bool stored_names_is_full(const struct stored_names *names)
 {
 	/* A module takes about as much again as its description. */
-	return 3 * names->descriptions.memory_bytes + names->texts.memory_bytes +
-		       names->lines.memory_bytes + names->addresses.memory_bytes >
+	return 3 * names->modules.keys.memory_bytes + names->texts.memory_bytes +
+		       names->lines.memory_bytes + names->entries.keys.memory_bytes >
 	       STORED_NAMES_MAX_BYTES;
 }
 
 struct module *stored_names_module(struct stored_names *names, const uint8_t *description,
 				   size_t size)
 {
-	uint32_t count = names->descriptions.count;
-	uint32_t id = interner_add(&names->descriptions, description, size);
+	struct module **module = map_at(&names->modules, description, size);
 
-	if (id == count) {
-		names->modules = memory_reserve(names->modules, &names->module_capacity,
-						(size_t)count + 1, sizeof(struct module *));
-		names->modules[id] = module_from_description(description, size);
-	}
-	return names->modules[id];
+	if (!*module)
+		*module = module_from_description(description, size);
+	return *module;
 }
 
 static void offer(struct stored_names *names, const struct module *module, uint64_t address,
@@ -79,7 +70,7 @@ static void offer(struct stored_names *names, const struct module *module, uint6
 {
 	enum name_quality quality = has_file && lines[0].line ? NAME_WITH_LINE : NAME_FUNCTION;
 	uint64_t key[] = {module->serial, address};
-	uint32_t id = interner_add(&names->addresses, key, sizeof key);
+	struct stored_entry *entry = map_at(&names->entries, key, sizeof key);
 
 	if (module_is_offset_name(module, interner_key(&names->texts, lines[0].function, NULL)))
 		quality = NAME_OFFSET;
@@ -88,16 +79,9 @@ static void offer(struct stored_names *names, const struct module *module, uint6
 			   RULES_APPLIED_MARK) == 0)
 			quality = NAME_BY_RULE;
 	names->has_ruled_names |= quality == NAME_BY_RULE;
-	names->entries = memory_reserve(names->entries, &names->entry_capacity,
-					names->addresses.count, sizeof *names->entries);
-	if (names->entries[id].quality < quality)
-		names->entries[id] = (struct stored_entry){
+	if (entry->quality < quality)
+		*entry = (struct stored_entry){
 			interner_add(&names->lines, lines, count * sizeof *lines), quality};
-}
-
-static uint32_t add_text(struct stored_names *names, const char *text)
-{
-	return interner_add(&names->texts, text, strlen(text));
 }
 
 void stored_names_offer(struct stored_names *names, const struct module *module, uint64_t address,
@@ -109,9 +93,9 @@ void stored_names_offer(struct stored_names *names, const struct module *module,
 	for (size_t i = 0; i < count; i++) {
 		const struct symbol_line *line = &lines[i + 1 == count ? line_count - 1 : i];
 
-		kept[i].function = add_text(names, line->function);
-		kept[i].system_name = add_text(names, line->system_name);
-		kept[i].file = add_text(names, line->file);
+		kept[i].function = interner_add_text(&names->texts, line->function);
+		kept[i].system_name = interner_add_text(&names->texts, line->system_name);
+		kept[i].file = interner_add_text(&names->texts, line->file);
 		kept[i].start_line = line->start_line;
 		kept[i].line = line->line;
 	}
@@ -124,15 +108,14 @@ enum name_quality stored_names_find(const struct stored_names *names, const stru
 				    size_t *line_count)
 {
 	uint64_t key[] = {module->serial, address};
-	uint32_t id;
+	const struct stored_entry *entry = map_find(&names->entries, key, sizeof key);
 	size_t size;
 
 	*line_count = 0;
-	if (!interner_find(&names->addresses, key, sizeof key, &id))
+	if (!entry)
 		return NAME_MISSING;
 
-	const struct stored_line *kept =
-		interner_key(&names->lines, names->entries[id].lines, &size);
+	const struct stored_line *kept = interner_key(&names->lines, entry->lines, &size);
 	*line_count = size / sizeof *kept;
 	for (size_t i = 0; lines && i < *line_count; i++)
 		lines[i] = (struct symbol_line){
@@ -142,16 +125,16 @@ enum name_quality stored_names_find(const struct stored_names *names, const stru
 			.line = kept[i].line,
 			.start_line = kept[i].start_line,
 		};
-	return names->entries[id].quality;
+	return entry->quality;
 }
 
 /* NULL when it was in a chunk that is lost. */
 static const struct stored_definition *look_up(const struct stored_names *names, enum table table,
 					       uint64_t id)
 {
-	return id < names->definition_capacity[table] && names->definitions[table][id].known
-		       ? &names->definitions[table][id]
-		       : NULL;
+	const struct stored_definition *items = names->definitions[table].items;
+
+	return id < names->definitions[table].capacity && items[id].known ? &items[id] : NULL;
 }
 
 static uint32_t take_text(struct stored_names *names, struct cursor *in, size_t *size)
@@ -168,7 +151,7 @@ static void take_function(struct stored_names *names, struct cursor *in,
 	size_t size;
 
 	out->has_file = file != NULL;
-	out->line.file = file ? file->line.file : add_text(names, "");
+	out->line.file = file ? file->line.file : interner_add_text(&names->texts, "");
 	out->line.start_line = (uint32_t)take_number(in);
 	out->line.function = take_text(names, in, &size);
 	out->line.system_name = take_text(names, in, &size);
@@ -196,12 +179,8 @@ static void take_definition(struct stored_names *names, struct definition_ids *i
 	} else {
 		in->bad = true;
 	}
-	if (in->bad)
-		return;
-	names->definitions[table] =
-		memory_reserve(names->definitions[table], &names->definition_capacity[table],
-			       (size_t)id + 1, sizeof definition);
-	names->definitions[table][id] = definition;
+	if (!in->bad)
+		*array_at(&names->definitions[table], id) = definition;
 }
 
 struct name_cursor {

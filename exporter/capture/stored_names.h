@@ -18,20 +18,15 @@ enum name_quality {
 
 /* All zeros is empty. */
 struct stored_names {
-	struct interner descriptions;
-	struct module **modules; /* by description */
-	size_t module_capacity;
+	MAP(struct module *) modules; /* by description; NULL for a malformed one */
 	struct interner texts;
-	struct interner lines;        /* arrays of struct stored_line */
-	struct interner addresses;    /* a module's serial, and the address */
-	struct stored_entry *entries; /* by address */
-	size_t entry_capacity;
+	struct interner lines;            /* arrays of struct stored_line */
+	MAP(struct stored_entry) entries; /* by a module's serial, and the address */
 	bool has_ruled_names;
 
 	/* The dictionary that the last chunk of names belonged to. */
 	uint64_t dictionary;
-	struct stored_definition *definitions[TABLE_COUNT];
-	size_t definition_capacity[TABLE_COUNT];
+	ARRAY(struct stored_definition) definitions[TABLE_COUNT];
 };
 
 void stored_names_fini(struct stored_names *names);

@@ -26,8 +26,7 @@ static inline void put_difference(struct buffer *out, uint64_t difference)
 static inline void put_bytes(struct buffer *out, const void *bytes, size_t size)
 {
 	put_number(out, size);
-	if (size)
-		buffer_append(out, bytes, size);
+	buffer_append(out, bytes, size);
 }
 
 /* Reading past the end gives zeros and sets `bad`, so callers check once, before they act. */

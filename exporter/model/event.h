@@ -29,7 +29,10 @@ enum event_kind {
 #define EVENT_BIT(kind) (1U << (kind))
 #define EVENTS_WITH_WEIGHT                                                                         \
 	(EVENT_BIT(EVENT_SAMPLE) | EVENT_BIT(EVENT_LOST) | EVENT_BIT(EVENT_UNSAMPLED))
-#define EVENTS_ALL (~0U)
+
+/* Not a kind, but a sink may ask for it like one: heap readings between those of the intervals. */
+#define EVENTS_INTERIM_READINGS (1U << 31)
+#define EVENTS_ALL (~EVENTS_INTERIM_READINGS)
 
 /* A lane's running totals. Every reader of a ring gets the same, so they tell a record that was
  * read twice from two records that are alike. */
@@ -124,11 +127,15 @@ struct event {
 		struct {
 			enum host_ending how;
 			uint32_t exit_status;
-			const struct ring_source *ring; /* still open. NULL in a replay */
+			/* Only in a live run. The ring is still open, and may be copied. */
+			const struct ring_source *ring;
+			bool has_samples;
+			/* We can't see its process, so what looks like a kill may be an exec. */
+			bool is_out_of_sight;
 		} ended;
 		struct {
-			const uint32_t
-				*locations; /* in the profile that the source fills; leaf first */
+			/* In the profile that the source fills; leaf first. */
+			const uint32_t *locations;
 			size_t depth;
 			const double *values; /* one for each of the file's sample types */
 		} imported;
@@ -180,24 +187,36 @@ struct sink {
 	void (*take)(void *context, const struct event *event);
 	void *context;
 	unsigned kinds; /* that it takes. A source may save itself the work of making others */
-	bool wants_interim_readings;
 };
 
 /* All zeros is an empty list. It borrows its sinks. */
 struct sinks {
-	const struct sink **items;
-	size_t count;
-	size_t capacity;
+	ARRAY(const struct sink *);
 };
 
-void sinks_add(struct sinks *sinks, const struct sink *sink);
-void sinks_fini(struct sinks *sinks);
-/* Whether any of them takes one of these kinds. */
-bool sinks_take(const struct sinks *sinks, unsigned kinds);
-bool sinks_want_interim_readings(const struct sinks *sinks);
+static inline void sinks_add(struct sinks *sinks, const struct sink *sink)
+{
+	*array_append(sinks) = sink;
+}
+
+static inline void sinks_fini(struct sinks *sinks)
+{
+	free(sinks->items);
+	*sinks = (struct sinks){0};
+}
+
+/* The set of kinds that any of them takes. */
+static inline unsigned sinks_kinds(const struct sinks *sinks)
+{
+	unsigned kinds = 0;
+
+	for (size_t i = 0; i < sinks->count; i++)
+		kinds |= sinks->items[i]->kinds;
+	return kinds;
+}
 
 /* A list of one sink, which lasts until the end of the enclosing block. */
-#define ONLY_SINK(only) (&(const struct sinks){(const struct sink *[]){only}, 1, 1})
+#define ONLY_SINK(only) (&(const struct sinks){{(const struct sink *[]){only}, 1, 1}})
 
 static inline void sinks_emit(const struct sinks *sinks, const struct event *event)
 {

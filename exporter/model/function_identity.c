@@ -8,9 +8,7 @@
 /* Disjoint sets of ids (union-find). The smallest id represents its set. */
 struct sets {
 	uint32_t *parents;
-	struct interner keys;
-	uint32_t *first_by_key; /* by key: the first id that had it */
-	size_t key_capacity;
+	MAP(uint32_t) first_by_key; /* 1 + the first id that had each key */
 };
 
 enum key_kind {
@@ -49,9 +47,7 @@ struct code_frame {
 };
 
 struct code_frames {
-	struct code_frame *items;
-	size_t count;
-	size_t capacity;
+	ARRAY(struct code_frame);
 };
 
 struct grouping {
@@ -81,8 +77,7 @@ static struct sets sets_new(uint32_t count)
 static void sets_fini(struct sets *sets)
 {
 	free(sets->parents);
-	free(sets->first_by_key);
-	interner_fini(&sets->keys);
+	map_fini(&sets->first_by_key);
 }
 
 static uint32_t sets_find(struct sets *sets, uint32_t id)
@@ -102,14 +97,11 @@ static void sets_join(struct sets *sets, uint32_t left, uint32_t right)
 /* Returns the first id that was passed with this key, which may be `id` itself. */
 static uint32_t sets_first_with_key(struct sets *sets, uint32_t id, struct key key)
 {
-	uint32_t known = sets->keys.count;
-	uint32_t slot = interner_add(&sets->keys, &key, sizeof key);
+	uint32_t *first = map_at(&sets->first_by_key, &key, sizeof key);
 
-	sets->first_by_key = memory_reserve(sets->first_by_key, &sets->key_capacity,
-					    (size_t)slot + 1, sizeof *sets->first_by_key);
-	if (slot == known)
-		sets->first_by_key[slot] = id;
-	return sets->first_by_key[slot];
+	if (!*first)
+		*first = 1 + id;
+	return *first - 1;
 }
 
 static void sets_join_by_key(struct sets *sets, uint32_t id, struct key key)
@@ -120,11 +112,9 @@ static void sets_join_by_key(struct sets *sets, uint32_t id, struct key key)
 static uint32_t add_path(struct grouping *grouping, uint32_t string)
 {
 	if (!grouping->path_ids[string]) {
-		char *path = path_normalized(profile_string(grouping->profile, string));
+		AUTO_FREE char *path = path_normalized(profile_string(grouping->profile, string));
 
-		grouping->path_ids[string] =
-			1 + interner_add(&grouping->out->paths, path, strlen(path));
-		free(path);
+		grouping->path_ids[string] = 1 + interner_add_text(&grouping->out->paths, path);
 	}
 	return grouping->path_ids[string] - 1;
 }
@@ -143,7 +133,7 @@ static const struct variant *variant_of(const struct grouping *grouping, uint32_
 static void group_modules(struct grouping *grouping)
 {
 	const struct profile *profile = grouping->profile;
-	struct sets sets = sets_new(profile->mappings.count);
+	AUTO(sets) sets = sets_new(profile->mappings.count);
 
 	for (uint32_t id = 0; id < profile->mappings.count; id++) {
 		const struct profile_mapping *mapping = profile_mapping(profile, id);
@@ -157,7 +147,6 @@ static void group_modules(struct grouping *grouping)
 	for (uint32_t id = 0; id < profile->mappings.count; id++)
 		if (profile_mapping(profile, id)->path)
 			grouping->modules[id] = 1 + sets_find(&sets, id);
-	sets_fini(&sets);
 }
 
 static void add_frame(struct grouping *grouping, const struct profile_location *location,
@@ -191,9 +180,7 @@ static void add_frame(struct grouping *grouping, const struct profile_location *
 	struct code_frames *list = variant.is_in_own_file && !variant.is_by_symbol
 					   ? &grouping->own
 					   : &grouping->unplaced;
-	list->items =
-		memory_reserve(list->items, &list->capacity, list->count + 1, sizeof *list->items);
-	list->items[list->count++] =
+	*array_append(list) =
 		(struct code_frame){variant.name, variant.module, location->address, frame};
 }
 
@@ -202,12 +189,11 @@ static void add_frame(struct grouping *grouping, const struct profile_location *
 static void add_frames(struct grouping *grouping)
 {
 	const struct profile *profile = grouping->profile;
-	bool *is_sampled = memory_zeroed(profile->locations.count, sizeof *is_sampled);
+	AUTO_FREE bool *is_sampled = memory_zeroed(profile->locations.count, sizeof *is_sampled);
 
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
 		size_t depth;
-		const uint32_t *stack =
-			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
+		const uint32_t *stack = profile_sample_stack(profile, id, &depth);
 
 		while (depth-- > 0)
 			is_sampled[stack[depth]] = true;
@@ -219,7 +205,6 @@ static void add_frames(struct grouping *grouping)
 		for (uint32_t i = 0; is_sampled[id] && i < location->line_count; i++)
 			add_frame(grouping, location, location->lines[i]);
 	}
-	free(is_sampled);
 }
 
 static int compare_code(const void *left_frame, const void *right_frame)
@@ -322,8 +307,7 @@ static void join_path_alias(struct grouping *grouping, uint32_t id)
 	const char *path = path_of(grouping, variant->file);
 	const char *file_name = path_tail(path, 1);
 	struct key key = {KEY_FILE_NAME_AT_LINE, variant->name,
-			  interner_add(&grouping->out->paths, file_name, strlen(file_name)),
-			  variant->start_line};
+			  interner_add_text(&grouping->out->paths, file_name), variant->start_line};
 	uint32_t first = sets_first_with_key(&grouping->sets, id, key);
 	const char *first_path = path_of(grouping, variant_of(grouping, first)->file);
 
@@ -365,7 +349,8 @@ static void note_set(struct sole_set *sole, uint32_t set)
  */
 static void join_fileless(struct grouping *grouping, bool with_module)
 {
-	struct sole_set *by_name = memory_zeroed(grouping->profile->strings.count, sizeof *by_name);
+	AUTO_FREE struct sole_set *by_name =
+		memory_zeroed(grouping->profile->strings.count, sizeof *by_name);
 
 	for (uint32_t id = 0; id < grouping->variants.count; id++) {
 		const struct variant *variant = variant_of(grouping, id);
@@ -384,7 +369,6 @@ static void join_fileless(struct grouping *grouping, bool with_module)
 		    (variant->module != 0) == with_module && sole->has_any && !sole->has_several)
 			sets_join(&grouping->sets, id, sole->set);
 	}
-	free(by_name);
 }
 
 static void describe(struct grouping *grouping, const struct variant *variant,
@@ -410,7 +394,7 @@ static void describe(struct grouping *grouping, const struct variant *variant,
 static void list_functions(struct grouping *grouping)
 {
 	struct function_identities *out = grouping->out;
-	uint32_t *ids = memory_zeroed(grouping->variants.count, sizeof *ids);
+	AUTO_FREE uint32_t *ids = memory_zeroed(grouping->variants.count, sizeof *ids);
 
 	out->functions = memory_zeroed(grouping->variants.count, sizeof *out->functions);
 	for (uint32_t id = 0; id < grouping->variants.count; id++) {
@@ -429,7 +413,6 @@ static void list_functions(struct grouping *grouping)
 	}
 	for (size_t frame = 0; frame < grouping->frame_count; frame++)
 		out->ids[frame] = ids[out->ids[frame]];
-	free(ids);
 }
 
 static void group_variants(struct grouping *grouping)
@@ -456,6 +439,7 @@ void function_identities_init(struct function_identities *identities, const stru
 	};
 
 	*identities = (struct function_identities){
+		.profile = profile,
 		.first_frames = memory_zeroed(profile->locations.count, sizeof(size_t))};
 	add_path(&grouping, 0);
 	/* Many other tools write no start lines at all. */

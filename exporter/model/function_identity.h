@@ -20,6 +20,7 @@ struct distinct_function {
 
 /* It covers only the frames that occur in samples, and borrows from the profile. */
 struct function_identities {
+	const struct profile *profile;
 	struct distinct_function *functions;
 	uint32_t count;
 	size_t *first_frames; /* by location: where its lines start in `ids` */

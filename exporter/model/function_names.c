@@ -4,22 +4,12 @@
 #include "exporter/model/function_pairs.h"
 #include "exporter/model/path_text.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define PARENTHESES_COLUMNS (sizeof " ()" - 1)
 #define ELLIPSIS_COLUMNS (sizeof "..." - 1)
-
-static char *with_place(const char *name, const char *place)
-{
-	char *text;
-
-	if (asprintf(&text, "%s (%s)", name, place) < 0)
-		memory_exhausted();
-	return text;
-}
 
 static const char *tail_of(const struct named_function *function, bool of_module, unsigned parts)
 {
@@ -30,14 +20,14 @@ static const char *tail_of(const struct named_function *function, bool of_module
 static void assign_unique_tails(struct named_function *const *functions, size_t count,
 				bool of_module, unsigned parts)
 {
-	struct interner tails = {0};
-	uint32_t *tail_ids = memory_zeroed(count, sizeof *tail_ids);
-	uint32_t *tail_counts = memory_zeroed(count, sizeof *tail_counts);
+	AUTO(interner) tails = {0};
+	AUTO_FREE uint32_t *tail_ids = memory_zeroed(count, sizeof *tail_ids);
+	AUTO_FREE uint32_t *tail_counts = memory_zeroed(count, sizeof *tail_counts);
 
 	for (size_t i = 0; i < count; i++) {
 		const char *tail = tail_of(functions[i], of_module, parts);
 
-		tail_ids[i] = interner_add(&tails, tail, strlen(tail));
+		tail_ids[i] = interner_add_text(&tails, tail);
 		tail_counts[tail_ids[i]]++;
 	}
 	for (size_t i = 0; i < count; i++) {
@@ -46,9 +36,6 @@ static void assign_unique_tails(struct named_function *const *functions, size_t 
 		if (!functions[i]->place && *tail && tail_counts[tail_ids[i]] == 1)
 			functions[i]->place = tail;
 	}
-	interner_fini(&tails);
-	free(tail_counts);
-	free(tail_ids);
 }
 
 static void assign_places(struct named_function **functions, size_t count)
@@ -74,7 +61,7 @@ static int compare_names(const void *left, const void *right)
 
 static void write_texts(struct function_names *names)
 {
-	struct named_function **sorted =
+	AUTO_FREE struct named_function **sorted =
 		(struct named_function **)memory_zeroed(names->count, sizeof(void *));
 
 	for (uint32_t id = 0; id < names->count; id++)
@@ -89,11 +76,10 @@ static void write_texts(struct function_names *names)
 	for (uint32_t id = 0; id < names->count; id++) {
 		struct named_function *function = &names->functions[id];
 
-		function->text = function->place
-					 ? with_place(function->identity.name, function->place)
-					 : function->identity.name;
+		function->text = function->place ? memory_format("%s (%s)", function->identity.name,
+								 function->place)
+						 : function->identity.name;
 	}
-	free((void *)sorted);
 }
 
 static void add_first_side(struct function_names *names)
@@ -154,6 +140,19 @@ uint32_t function_names_id(const struct function_names *names, size_t side, uint
 	return side ? names->second_ids[id] : id;
 }
 
+void function_names_of_sample(const struct function_names *names, size_t side, uint32_t sample,
+			      struct function_ids *ids)
+{
+	const struct profile *profile = names->sides[side].profile;
+	size_t depth;
+	const uint32_t *stack = profile_sample_stack(profile, sample, &depth);
+
+	ids->count = 0;
+	for (size_t frame = 0; frame < depth; frame++)
+		for (uint32_t i = 0; i < profile_location(profile, stack[frame])->line_count; i++)
+			*array_append(ids) = function_names_id(names, side, stack[frame], i);
+}
+
 char *function_name_shortened(const char *name, const char *place, size_t columns)
 {
 	if (!place || columns < PARENTHESES_COLUMNS + 3 * ELLIPSIS_COLUMNS)
@@ -161,12 +160,8 @@ char *function_name_shortened(const char *name, const char *place, size_t column
 
 	/* The name keeps a third of the room, if it needs that much. */
 	size_t room = columns - PARENTHESES_COLUMNS;
-	char *short_place =
+	AUTO_FREE char *short_place =
 		text_shortened(place, room - MIN(MAX(strlen(name), ELLIPSIS_COLUMNS), room / 3));
-	char *short_name = text_shortened(name, room - strlen(short_place));
-	char *text = with_place(short_name, short_place);
-
-	free(short_name);
-	free(short_place);
-	return text;
+	AUTO_FREE char *short_name = text_shortened(name, room - strlen(short_place));
+	return memory_format("%s (%s)", short_name, short_place);
 }

@@ -34,6 +34,13 @@ void function_names_fini(struct function_names *names);
 uint32_t function_names_id(const struct function_names *names, size_t side, uint32_t location,
 			   uint32_t line);
 
+struct function_ids {
+	ARRAY(uint32_t);
+};
+
+/* Replaces `ids` with those of a sample's functions, leaf first and inlined ones included. */
+void function_names_of_sample(const struct function_names *names, size_t side, uint32_t sample,
+			      struct function_ids *ids);
 /* Like text_shortened() of the name with its place, which may be NULL. The name is cut first. */
 char *function_name_shortened(const char *name, const char *place, size_t columns);
 

@@ -53,24 +53,19 @@ static void add_path(struct side *side, const char *path)
 {
 	const char *name = path_tail(path, 1);
 
-	if (contains(&side->paths, path))
-		return;
-	interner_add(&side->paths, path, strlen(path));
-	interner_add(contains(&side->file_names, name) ? &side->shared_file_names
-						       : &side->file_names,
-		     name, strlen(name));
+	if (interner_add_new(&side->paths, path, strlen(path)) &&
+	    !interner_add_new(&side->file_names, name, strlen(name)))
+		interner_add_text(&side->shared_file_names, name);
 }
 
 static uint32_t add_two_texts(struct interner *table, const char *first, size_t first_bytes,
 			      const char *second, size_t second_bytes)
 {
-	char *key = memory_zeroed(first_bytes + 1 + second_bytes, 1);
+	AUTO_FREE char *key = memory_zeroed(first_bytes + 1 + second_bytes, 1);
 
 	memcpy(key, first, first_bytes);
 	memcpy(key + first_bytes + 1, second, second_bytes);
-	uint32_t id = interner_add(table, key, first_bytes + 1 + second_bytes);
-	free(key);
-	return id;
+	return interner_add(table, key, first_bytes + 1 + second_bytes);
 }
 
 static const char *path_at(const struct distinct_function *function, enum path_kind kind)
@@ -166,10 +161,10 @@ static void propose(struct pairing *pairing, const uint32_t ids[2], enum path_ki
 
 static void pair_by_tail(struct pairing *pairing, enum path_kind kind, unsigned parts)
 {
-	struct interner keys = {0};
-	struct bucket *buckets = memory_zeroed((size_t)pairing->sides[0].identities->count +
-						       pairing->sides[1].identities->count,
-					       sizeof *buckets);
+	AUTO(interner) keys = {0};
+	AUTO_FREE struct bucket *buckets = memory_zeroed(
+		(size_t)pairing->sides[0].identities->count + pairing->sides[1].identities->count,
+		sizeof *buckets);
 
 	for (int i = 0; i < 2; i++) {
 		const struct side *side = &pairing->sides[i];
@@ -190,8 +185,6 @@ static void pair_by_tail(struct pairing *pairing, enum path_kind kind, unsigned 
 	for (uint32_t id = 0; id < keys.count; id++)
 		if (buckets[id].counts[0] == 1 && buckets[id].counts[1] == 1)
 			propose(pairing, buckets[id].ids, kind);
-	interner_fini(&keys);
-	free(buckets);
 }
 
 static void side_init(struct side *side, const struct function_identities *identities)

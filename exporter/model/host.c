@@ -1,5 +1,6 @@
 #include "exporter/model/host.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/model/profile.h"
 #include "shm/ring/names_layout.h"
 #include "shm/ring/tag_bytes.h"
@@ -11,9 +12,9 @@
 void module_table_fini(struct module_table *table)
 {
 	for (size_t number = 0; number < table->capacity; number++)
-		module_release(table->native[number].module);
+		module_release(table->items[number].module);
 	module_release(table->interpreted.module);
-	free(table->native);
+	free(table->items);
 	*table = (struct module_table){0};
 }
 
@@ -24,7 +25,7 @@ static const struct loaded_module *look_up(const struct module_table *table, uin
 	if (number == FRAME_MODULE_NAMED)
 		loaded = &table->interpreted;
 	else if (number < table->capacity)
-		loaded = &table->native[number];
+		loaded = &table->items[number];
 	return loaded && loaded->module ? loaded : NULL;
 }
 
@@ -34,9 +35,7 @@ void module_table_set(struct module_table *table, uint32_t number, struct module
 	struct loaded_module *loaded = &table->interpreted;
 
 	if (number < SEGMENT_MAX_MODULES) {
-		table->native = memory_reserve(table->native, &table->capacity, (size_t)number + 1,
-					       sizeof *table->native);
-		loaded = &table->native[number];
+		loaded = array_at(table, number);
 	} else if (number != FRAME_MODULE_NAMED) {
 		module_release(module);
 		return;
@@ -48,9 +47,9 @@ void module_table_set(struct module_table *table, uint32_t number, struct module
 void module_table_copy(struct module_table *table, const struct module_table *from)
 {
 	for (uint32_t number = 0; number < from->capacity; number++)
-		if (from->native[number].module)
-			module_table_set(table, number, module_retain(from->native[number].module),
-					 from->native[number].bias);
+		if (from->items[number].module)
+			module_table_set(table, number, module_retain(from->items[number].module),
+					 from->items[number].bias);
 }
 
 struct module *module_table_get(const struct module_table *table, uint32_t number)
@@ -68,45 +67,31 @@ const struct loaded_module *module_table_find(struct module_table *table, uint32
 }
 
 /* An id of all zeros is absent, which unsets the label. */
-static void add_id(struct label_buffer *labels, const char *key, const uint8_t *id, size_t size)
+static void add_id(struct buffer *labels, const char *key, const uint8_t *id, size_t size)
 {
-	static const char digits[] = "0123456789abcdef";
-	char hex[2 * TAG_TRACE_ID_BYTES];
-	uint8_t any_bits = 0;
+	struct hex_text hex = text_hex(id, size);
 
-	for (size_t i = 0; i < size; i++) {
-		hex[2 * i] = digits[id[i] >> 4];
-		hex[2 * i + 1] = digits[id[i] & 15];
-		any_bits |= id[i];
-	}
-	label_buffer_add(labels, key, (uint8_t)strlen(key), hex, any_bits ? 2 * size : 0);
+	label_append_text(labels, key, hex.text[strspn(hex.text, "0")] ? hex.text : "");
 }
 
-static void add_number(struct label_buffer *labels, const char *key, uint32_t number)
+static void add_number(struct buffer *labels, const char *key, uint32_t number)
 {
 	char text[16];
 
 	snprintf(text, sizeof text, "%u", number);
-	label_buffer_add_text(labels, key, text);
+	label_append_text(labels, key, text);
 }
 
-static bool unsets_service(const struct tag_view *tag)
-{
-	return tag->header.value_bytes == 0 &&
-	       tag->header.key_bytes == strlen(LABEL_SERVICE_NAME) &&
-	       memcmp(tag->key, LABEL_SERVICE_NAME, tag->header.key_bytes) == 0;
-}
-
-static void add_tags(struct label_buffer *labels, const uint8_t *tags, size_t size, uint32_t flags)
+static void add_tags(struct buffer *labels, const uint8_t *tags, size_t size, uint32_t flags)
 {
 	struct tag_view tag;
 
 	for (size_t offset = 0; tag_next(tags, size, &offset, &tag);) {
 		uint16_t value_bytes = tag.header.value_bytes;
+		bool unsets_service = !value_bytes && label_has_key(&tag, LABEL_SERVICE_NAME);
 
-		if (tag.header.kind == TAG_TEXT && !unsets_service(&tag)) {
-			label_buffer_add(labels, tag.key, tag.header.key_bytes, tag.value,
-					 value_bytes);
+		if (tag.header.kind == TAG_TEXT && !unsets_service) {
+			label_append(labels, tag.key, tag.header.key_bytes, tag.value, value_bytes);
 		} else if (tag.header.kind == TAG_SPAN && value_bytes >= TAG_SPAN_ID_BYTES) {
 			add_id(labels, LABEL_SPAN_ID, tag.value, TAG_SPAN_ID_BYTES);
 			add_id(labels, LABEL_TRACE_ID, tag.value + TAG_SPAN_ID_BYTES,
@@ -115,22 +100,21 @@ static void add_tags(struct label_buffer *labels, const uint8_t *tags, size_t si
 				       : 0);
 		} else if (tag.header.kind == TAG_THREAD_NAME &&
 			   flags & SEGMENT_LABEL_THREAD_NAME) {
-			label_buffer_add(labels, "thread_name", strlen("thread_name"), tag.value,
-					 (uint16_t)strnlen((const char *)tag.value, value_bytes));
+			label_append(labels, "thread_name", strlen("thread_name"), tag.value,
+				     (uint16_t)strnlen((const char *)tag.value, value_bytes));
 		}
 	}
 }
 
 void host_labels(const struct host *host, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
-		 struct label_buffer *labels)
+		 struct buffer *labels)
 {
 	const struct segment_identity *identity = host->identity;
 	const struct setting_pairs *defaults = host->default_tags;
 
 	for (size_t i = 0; defaults && i < defaults->count; i++)
-		label_buffer_add_text(labels, defaults->items[i].key, defaults->items[i].value);
-	label_buffer_add_text(labels, LABEL_SERVICE_NAME,
-			      identity->app[0] ? identity->app : "unknown");
+		label_append_text(labels, defaults->items[i].key, defaults->items[i].value);
+	label_append_text(labels, LABEL_SERVICE_NAME, identity->app[0] ? identity->app : "unknown");
 	add_tags(labels, identity->tags, identity->tag_bytes, identity->flags);
 	add_tags(labels, tags, tag_bytes, identity->flags);
 	if (identity->flags & SEGMENT_LABEL_PID)

@@ -4,7 +4,9 @@
 
 #include "exporter/model/label_table.h"
 #include "exporter/model/module.h"
+#include "shm/memory/reading.h"
 #include "shm/ring/profile_type.h"
+#include "shm/ring/reader.h"
 #include "shm/settings/settings.h"
 
 struct loaded_module {
@@ -19,8 +21,7 @@ typedef void module_finder(void *context, uint32_t number);
  * module. A number comes from the host, so it may be garbage: the functions below accept any. All
  * zeros is an empty table. */
 struct module_table {
-	struct loaded_module *native; /* by number */
-	size_t capacity;              /* exceeds the number of every native module */
+	ARRAY(struct loaded_module); /* the native ones, by number */
 	struct loaded_module interpreted;
 	module_finder *find; /* may be NULL */
 	void *context;
@@ -58,6 +59,15 @@ static inline bool host_records(const struct host *host, enum profile_type type)
 /* Appends the labels of a sample with these tags, for label_table_add. A `tid` of 0 stands for the
  * whole process. */
 void host_labels(const struct host *host, uint32_t tid, const uint8_t *tags, size_t tag_bytes,
-		 struct label_buffer *labels);
+		 struct buffer *labels);
+
+/* What `ringprof status` and /metrics tell of a running host. */
+struct host_state {
+	uint64_t serial; /* as in its events */
+	struct segment_identity identity;
+	struct reader_status status;
+	struct memory_reading memory;
+	bool has_dumps; /* its heap profile is jemalloc's */
+};
 
 #endif

@@ -1,9 +1,7 @@
 #include "exporter/model/label_table.h"
-#include "exporter/base/memory.h"
 #include "exporter/model/profile.h"
 #include "shm/ring/tag_bytes.h"
 
-#include <stdlib.h>
 #include <xxhash.h>
 
 #define BUDGET_BYTES ((size_t)8 << 20)
@@ -15,22 +13,18 @@ struct label_list {
 	struct tag_view items[LABELS_MAX_KEYS + 1]; /* one spare, for LABEL_FOLDED */
 };
 
-void label_buffer_add(struct label_buffer *buffer, const void *key, uint8_t key_bytes,
-		      const void *value, uint16_t value_bytes)
+void label_append(struct buffer *buffer, const void *key, uint8_t key_bytes, const void *value,
+		  uint16_t value_bytes)
 {
 	struct tag_header header = {TAG_TEXT, key_bytes, value_bytes};
-	size_t offset = buffer->size;
+	uint8_t *entry = buffer_extend(buffer, sizeof header + key_bytes + value_bytes);
 
-	buffer->size += sizeof header + key_bytes + value_bytes;
-	buffer->bytes = memory_reserve(buffer->bytes, &buffer->capacity, buffer->size, 1);
-	memcpy(buffer->bytes + offset, &header, sizeof header);
-	memcpy(buffer->bytes + offset + sizeof header, key, key_bytes);
-	memcpy(buffer->bytes + offset + sizeof header + key_bytes, value, value_bytes);
+	memcpy(mempcpy(mempcpy(entry, &header, sizeof header), key, key_bytes), value, value_bytes);
 }
 
-void label_buffer_add_text(struct label_buffer *buffer, const char *key, const char *value)
+void label_append_text(struct buffer *buffer, const char *key, const char *value)
 {
-	label_buffer_add(buffer, key, (uint8_t)strlen(key), value, (uint16_t)strlen(value));
+	label_append(buffer, key, (uint8_t)strlen(key), value, (uint16_t)strlen(value));
 }
 
 static struct tag_view text_label(const char *key, const char *value)
@@ -40,7 +34,7 @@ static struct tag_view text_label(const char *key, const char *value)
 				 (const uint8_t *)value};
 }
 
-static bool has_key(const struct tag_view *label, const char *key)
+bool label_has_key(const struct tag_view *label, const char *key)
 {
 	return label->header.key_bytes == strlen(key) &&
 	       memcmp(label->key, key, label->header.key_bytes) == 0;
@@ -82,12 +76,6 @@ static void list_parse(struct label_list *list, const uint8_t *tags, size_t size
 			list_put(list, label, LABELS_MAX_KEYS);
 }
 
-static void buffer_add_view(struct label_buffer *buffer, const struct tag_view *label)
-{
-	label_buffer_add(buffer, label->key, label->header.key_bytes, label->value,
-			 label->header.value_bytes);
-}
-
 static bool has_room(const struct label_table *table, const struct label_budget *budget,
 		     uint32_t max_sets)
 {
@@ -103,22 +91,19 @@ static bool has_room(const struct label_table *table, const struct label_budget 
 static bool admit(struct label_table *table, const struct label_list *list,
 		  struct label_budget *budget, uint32_t max_sets, uint32_t *id)
 {
-	struct label_buffer set = {0};
+	AUTO(buffer) set = {0};
 
-	for (size_t i = 0; i < list->count; i++)
-		buffer_add_view(&set, &list->items[i]);
-
-	bool admitted = interner_find(&table->sets, set.bytes, set.size, id);
-	if (!admitted && (!budget || has_room(table, budget, max_sets))) {
-		*id = interner_add(&table->sets, set.bytes, set.size);
-		admitted = true;
-		if (budget) {
-			budget->sets++;
-			budget->bytes += set.size;
-		}
-	}
-	free(set.bytes);
-	return admitted;
+	for (const struct tag_view *label = list->items; label < list->items + list->count; label++)
+		label_append(&set, label->key, label->header.key_bytes, label->value,
+			     label->header.value_bytes);
+	if (interner_find(&table->sets, set.bytes, set.size, id))
+		return true;
+	if (budget && !has_room(table, budget, max_sets))
+		return false;
+	*id = interner_add(&table->sets, set.bytes, set.size);
+	if (budget)
+		*budget = (struct label_budget){budget->sets + 1, budget->bytes + set.size};
+	return true;
 }
 
 /* A label that list_parse found is one run of bytes. */
@@ -157,7 +142,7 @@ static uint32_t add_plain(struct label_table *table, struct label_owner *owner,
 		size_t size;
 		const uint8_t *entry = entry_of(label, &size);
 
-		if (has_key(label, LABEL_SERVICE_NAME)) {
+		if (label_has_key(label, LABEL_SERVICE_NAME)) {
 			service = *label;
 		} else if (!interner_find(&table->known_labels, entry, size, &id)) {
 			label->value = (const uint8_t *)LABEL_OTHER_VALUE;
@@ -178,17 +163,13 @@ static uint32_t add_plain(struct label_table *table, struct label_owner *owner,
 	return id;
 }
 
+/* The owners past the limit share one entry. */
 static struct label_owner *find_owner(struct label_table *table, uint64_t key)
 {
-	uint32_t id = 0;
+	bool has_own =
+		table->owners.keys.count < MAX_OWNERS || map_find(&table->owners, &key, sizeof key);
 
-	if (table->owner_keys.count < MAX_OWNERS)
-		id = interner_add(&table->owner_keys, &key, sizeof key);
-	else if (!interner_find(&table->owner_keys, &key, sizeof key, &id))
-		id = MAX_OWNERS; /* the rest share one */
-	table->owners = memory_reserve(table->owners, &table->owner_capacity, (size_t)id + 1,
-				       sizeof *table->owners);
-	return &table->owners[id];
+	return map_at(&table->owners, &key, has_own ? sizeof key : 0);
 }
 
 uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *tags, size_t size)
@@ -197,7 +178,7 @@ uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *ta
 	uint64_t owner = 0;
 
 	for (size_t offset = 0; tag_next(tags, size, &offset, &label);)
-		if (has_key(&label, LABEL_SERVICE_NAME))
+		if (label_has_key(&label, LABEL_SERVICE_NAME))
 			owner = XXH3_64bits(label.value, label.header.value_bytes);
 	return label_table_add(table, owner, tags, size);
 }
@@ -213,8 +194,8 @@ uint32_t label_table_add(struct label_table *table, uint64_t owner_key, const ui
 
 	list_parse(&list, tags, size);
 	for (size_t i = 0; i < list.count; i++) {
-		if (span_count < 2 && (has_key(&list.items[i], LABEL_SPAN_ID) ||
-				       has_key(&list.items[i], LABEL_TRACE_ID)))
+		if (span_count < 2 && (label_has_key(&list.items[i], LABEL_SPAN_ID) ||
+				       label_has_key(&list.items[i], LABEL_TRACE_ID)))
 			span[span_count++] = list.items[i];
 		else
 			list.items[kept++] = list.items[i];
@@ -247,7 +228,5 @@ void label_table_fini(struct label_table *table)
 {
 	interner_fini(&table->sets);
 	interner_fini(&table->known_labels);
-	interner_fini(&table->owner_keys);
-	free(table->owners);
-	*table = (struct label_table){0};
+	map_fini(&table->owners);
 }

@@ -14,7 +14,9 @@
 #ifndef EXPORTER_MODEL_LABEL_TABLE_H
 #define EXPORTER_MODEL_LABEL_TABLE_H
 
+#include "exporter/base/buffer.h"
 #include "exporter/base/interner.h"
+#include "shm/ring/tag_bytes.h"
 
 #define LABEL_SPAN_ID "span_id"
 #define LABEL_TRACE_ID "trace_id"
@@ -41,9 +43,7 @@ struct label_owner {
 struct label_table {
 	struct interner sets;
 	struct interner known_labels; /* the single entries of the sets that were not folded */
-	struct interner owner_keys;
-	struct label_owner *owners; /* by key id */
-	size_t owner_capacity;
+	MAP(struct label_owner) owners;
 };
 
 void label_table_fini(struct label_table *table);
@@ -54,15 +54,10 @@ uint32_t label_table_add(struct label_table *table, uint64_t owner_key, const ui
 uint32_t label_table_add_by_service(struct label_table *table, const uint8_t *tags, size_t size);
 const uint8_t *label_table_get(const struct label_table *table, uint32_t id, size_t *size);
 
-/* Entries under construction. All zeros is empty; free `bytes`. */
-struct label_buffer {
-	uint8_t *bytes;
-	size_t size;
-	size_t capacity;
-};
-
-void label_buffer_add(struct label_buffer *buffer, const void *key, uint8_t key_bytes,
-		      const void *value, uint16_t value_bytes);
-void label_buffer_add_text(struct label_buffer *buffer, const char *key, const char *value);
+bool label_has_key(const struct tag_view *label, const char *key);
+/* These append one entry to a set that is being built. */
+void label_append(struct buffer *buffer, const void *key, uint8_t key_bytes, const void *value,
+		  uint16_t value_bytes);
+void label_append_text(struct buffer *buffer, const char *key, const char *value);
 
 #endif

@@ -1,23 +1,4 @@
 #include "exporter/model/live_heap.h"
-#include "exporter/base/memory.h"
-
-#include <stdlib.h>
-
-static void sums_fini(struct heap_sums *sums)
-{
-	interner_fini(&sums->keys);
-	free(sums->values);
-	*sums = (struct heap_sums){0};
-}
-
-static struct profile_values *sum_at(struct heap_sums *sums, struct sample_key key)
-{
-	uint32_t id = interner_add(&sums->keys, &key, sizeof key);
-
-	sums->values =
-		memory_reserve(sums->values, &sums->capacity, (size_t)id + 1, sizeof *sums->values);
-	return &sums->values[id];
-}
 
 static const struct sample_key *key_at(const struct live_heap *heap, uint32_t id)
 {
@@ -32,8 +13,8 @@ static void raise_to(struct profile_values *values, struct profile_values least)
 
 void live_heap_fini(struct live_heap *heap)
 {
-	sums_fini(&heap->sums);
-	sums_fini(&heap->inherited);
+	map_fini(&heap->sums);
+	map_fini(&heap->inherited);
 }
 
 void live_heap_add(struct live_heap *heap, struct profile *profile, struct sample_key key,
@@ -45,34 +26,34 @@ void live_heap_add(struct live_heap *heap, struct profile *profile, struct sampl
 		 */
 		profile_add_sample(profile, key.type, key.stack, key.label_set,
 				   (struct profile_values){0});
-		profile_values_add(sum_at(&heap->sums, key), values);
+		profile_values_add(map_at(&heap->sums, &key, sizeof key), values);
 		return;
 	}
 
 	/* Forked processes hold the same blocks, so only the most that any of them holds counts. */
-	struct profile_values *of_process = sum_at(&heap->inherited, key);
+	struct profile_values *of_process = map_at(&heap->inherited, &key, sizeof key);
 	profile_values_add(of_process, values);
 	key.holder_id = 0;
-	raise_to(sum_at(&heap->sums, key), *of_process);
+	raise_to(map_at(&heap->sums, &key, sizeof key), *of_process);
 }
 
 void live_heap_end_window(struct live_heap *heap)
 {
-	sums_fini(&heap->inherited);
+	map_fini(&heap->inherited);
 }
 
 void live_heap_forget(struct live_heap *heap, enum heap_holder holder, uint32_t lineage)
 {
 	for (uint32_t id = 0; id < heap->sums.keys.count; id++)
 		if (key_at(heap, id)->holder == holder && key_at(heap, id)->holder_id == lineage)
-			heap->sums.values[id] = (struct profile_values){0};
+			heap->sums.items[id] = (struct profile_values){0};
 }
 
 static void merge_part(const struct live_heap *heap, struct profile *profile, bool is_inherited)
 {
 	for (uint32_t id = 0; id < heap->sums.keys.count; id++) {
 		const struct sample_key *key = key_at(heap, id);
-		struct profile_values values = heap->sums.values[id];
+		struct profile_values values = heap->sums.items[id];
 
 		if (key->is_inherited != is_inherited || !(values.count || values.weight))
 			continue;

@@ -30,9 +30,7 @@ struct sample_key {
 };
 
 struct heap_sums {
-	struct interner keys;          /* struct sample_key */
-	struct profile_values *values; /* by key id */
-	size_t capacity;
+	MAP(struct profile_values); /* by struct sample_key */
 };
 
 /* All zeros is empty. */

@@ -1,6 +1,5 @@
 exporter_sources += files(
   'diff_input.c',
-  'event.c',
   'function_identity.c',
   'function_names.c',
   'function_pairs.c',

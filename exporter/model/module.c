@@ -1,5 +1,7 @@
 #include "exporter/model/module.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/random.h"
+#include "shm/ring/build_id.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,16 +13,9 @@
 
 struct module *module_new(enum module_kind kind, const struct module_entry *entry, const char *path)
 {
-	static _Atomic uint64_t last_serial;
-	struct module *module = memory_zeroed(1, sizeof *module);
-
-	atomic_init(&module->references, 1);
-	atomic_init(&module->fd, -1);
-	module->kind = kind;
-	module->serial = atomic_fetch_add(&last_serial, 1) + 1;
-	module->entry = *entry;
-	module->path = memory_copy_string(path);
-	return module;
+	return MEMORY_NEW(module, .references = 1, .kind = kind, .serial = random_number(),
+			  .made_ns = clock_ns(CLOCK_MONOTONIC), .fd = -1, .entry = *entry,
+			  .path = memory_copy_string(path));
 }
 
 struct module *module_new_generated(enum module_kind kind, const uint8_t ring_id[SEGMENT_ID_BYTES])
@@ -57,6 +52,21 @@ void module_use_file_copy(struct module *module, int fd)
 	else if (fstat(module->fd, &held) == 0 && fstat(fd, &copy) == 0 &&
 		 copy.st_size > held.st_size)
 		dup3(fd, module->fd, O_CLOEXEC); /* other threads may be using the number */
+}
+
+bool module_entry_matches_file(const struct module_entry *entry, int fd)
+{
+	uint8_t id[MODULE_BUILD_ID_BYTES];
+	struct stat file;
+
+	if (fd < 0)
+		return false;
+	if (entry->build_id_bytes)
+		return build_id_read(fd, id) == entry->build_id_bytes &&
+		       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
+	return entry->file_bytes && fstat(fd, &file) == 0 &&
+	       (uint64_t)file.st_size == entry->file_bytes &&
+	       timespec_ns(file.st_mtim) == entry->file_mtime_ns;
 }
 
 void module_format_offset_name(const char *path, uint64_t address,

@@ -26,7 +26,8 @@ enum module_kind {
 struct module {
 	_Atomic uint32_t references;
 	enum module_kind kind;
-	uint64_t serial; /* never repeats within this process */
+	uint64_t serial;  /* random, so it tells this module from all others, freed ones too */
+	uint64_t made_ns; /* CLOCK_MONOTONIC */
 	/* The file that the host mapped, checked against the build id, or else the size and time.
 	 * It is -1 while we can't open that file. The number is set at most once, though
 	 * module_use_file_copy() may dup3() another copy onto it. Use pread or mmap, because
@@ -69,6 +70,8 @@ void module_release(struct module *module);
  * way it wins whatever the order of the calls. */
 void module_use_file_copy(struct module *module, int fd);
 
+/* Whether the open file is the one described: by its build id, or without one by size and time. */
+bool module_entry_matches_file(const struct module_entry *entry, int fd);
 /* Formats the name for code that has no symbol, such as "libz.so.1+0x3a40". */
 void module_format_offset_name(const char *path, uint64_t address,
 			       char name[MODULE_OFFSET_NAME_BYTES]);

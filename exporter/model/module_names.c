@@ -2,7 +2,6 @@
 #include "exporter/base/memory.h"
 #include "exporter/model/path_text.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,28 +36,25 @@ static uint32_t add_function(struct profile *profile, const struct profile_locat
 	struct profile_function function = *profile_function(profile, id);
 	const char *name = profile_string(profile, function.name);
 	bool is_compiled = location->mapping != PROFILE_NO_MAPPING;
-	char *path = path_normalized(profile_string(
+	AUTO_FREE char *path = path_normalized(profile_string(
 		profile,
 		is_compiled ? profile_mapping(profile, location->mapping)->path : function.file));
 	const char *module = path_tail(path, is_compiled ? 1 : SOURCE_PATH_PARTS);
 	/* A function that a rule renamed gets no module. Its location normally has no mapping, but
 	 * keeps one if it also holds a function that was not renamed. */
 	bool is_renamed = location->line_count > 1 && !function.file && !function.start_line;
-	char *text;
 
 	if (*module && !is_renamed && !is_offset_in(name, module)) {
-		if (asprintf(&text, "%s (%s)", name, module) < 0)
-			memory_exhausted();
+		AUTO_FREE char *text = memory_format("%s (%s)", name, module);
+
 		function.name = profile_add_string(profile, text);
-		free(text);
 	}
-	free(path);
 	return profile_add_function(profile, &function);
 }
 
 static void add_location(struct profile *profile, const struct profile_location *location)
 {
-	struct profile_line *lines = memory_zeroed(location->line_count, sizeof *lines);
+	AUTO_FREE struct profile_line *lines = memory_zeroed(location->line_count, sizeof *lines);
 
 	for (uint32_t i = 0; i < location->line_count; i++)
 		lines[i] = (struct profile_line){
@@ -66,14 +62,12 @@ static void add_location(struct profile *profile, const struct profile_location 
 			location->lines[i].line};
 	profile_add_location(profile, location->mapping, location->address, lines,
 			     location->line_count);
-	free(lines);
 }
 
 const struct profile *module_names_new(const struct profile *source)
 {
-	struct profile *named = memory_zeroed(1, sizeof *named);
+	struct profile *named = memory_copy(source, sizeof *source);
 
-	*named = *source;
 	named->strings = copy_table(&source->strings);
 	named->functions = copy_table(&source->functions);
 	/* Renaming makes no two locations equal, so each keeps its id, and the stacks stay valid.

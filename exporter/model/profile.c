@@ -38,7 +38,7 @@ void profile_free(struct profile *profile)
 	interner_fini(&profile->label_sets);
 	interner_fini(&profile->samples);
 	timeline_free(profile->timeline);
-	free(profile->sampling.by_label_set);
+	free(profile->sampling.items);
 	free(profile->values);
 	free(profile);
 }
@@ -48,10 +48,8 @@ uint32_t profile_add_text(struct profile *profile, const void *bytes, size_t siz
 	if (text_is_valid(bytes, size))
 		return interner_add(&profile->strings, bytes, size);
 
-	char *repaired = text_repaired(bytes, size);
-	uint32_t id = interner_add(&profile->strings, repaired, strlen(repaired));
-	free(repaired);
-	return id;
+	AUTO_FREE char *repaired = text_repaired(bytes, size);
+	return interner_add_text(&profile->strings, repaired);
 }
 
 uint32_t profile_add_string(struct profile *profile, const char *text)
@@ -73,15 +71,13 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 			      const struct profile_line *lines, size_t line_count)
 {
 	size_t size = sizeof(struct profile_location) + line_count * sizeof *lines;
-	struct profile_location *location = memory_zeroed(1, size);
+	AUTO_FREE struct profile_location *location = memory_zeroed(1, size);
 
 	location->address = address;
 	location->mapping = mapping;
 	location->line_count = (uint32_t)line_count;
 	memcpy(location->lines, lines, line_count * sizeof *lines);
-	uint32_t id = interner_add(&profile->locations, location, size);
-	free(location);
-	return id;
+	return interner_add(&profile->locations, location, size);
 }
 
 uint32_t profile_add_marker(struct profile *profile, const char *name)
@@ -179,15 +175,12 @@ static void coarsen(struct sampling *sampling, struct sampling other)
 
 void sampling_table_add(struct sampling_table *table, uint32_t label_set, struct sampling sampling)
 {
-	if (label_set >= table->capacity)
-		table->by_label_set = memory_reserve(table->by_label_set, &table->capacity,
-						     (size_t)label_set + 1, sizeof sampling);
-	coarsen(&table->by_label_set[label_set], sampling);
+	coarsen(array_at(table, label_set), sampling);
 }
 
 struct sampling sampling_table_get(const struct sampling_table *table, uint32_t label_set)
 {
-	return label_set < table->capacity ? table->by_label_set[label_set] : (struct sampling){0};
+	return label_set < table->capacity ? table->items[label_set] : (struct sampling){0};
 }
 
 struct sampling profile_sampling(const struct profile *profile, const uint32_t *samples,
@@ -262,4 +255,26 @@ const struct profile_label *profile_label_set(const struct profile *profile, uin
 const struct profile_sample_key *profile_sample(const struct profile *profile, uint32_t id)
 {
 	return interner_key(&profile->samples, id, NULL);
+}
+
+const uint32_t *profile_sample_stack(const struct profile *profile, uint32_t sample, size_t *depth)
+{
+	return profile_stack(profile, profile_sample(profile, sample)->stack, depth);
+}
+
+const struct profile_label *profile_sample_labels(const struct profile *profile, uint32_t sample,
+						  size_t *count)
+{
+	return profile_label_set(profile, profile_sample(profile, sample)->label_set, count);
+}
+
+uint32_t profile_label_value(const struct profile *profile, uint32_t sample, const char *key)
+{
+	size_t count;
+	const struct profile_label *labels = profile_sample_labels(profile, sample, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(profile_string(profile, labels[i].key), key) == 0)
+			return labels[i].value;
+	return 0;
 }

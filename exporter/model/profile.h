@@ -60,8 +60,7 @@ struct sampling {
 
 /* The sampling of each label set, since each process has its own. All zeros is empty. */
 struct sampling_table {
-	struct sampling *by_label_set;
-	size_t capacity;
+	ARRAY(struct sampling); /* by label set */
 };
 
 /* Of processes that differ and share a label set, the coarser sampling is kept. */
@@ -132,5 +131,11 @@ const uint32_t *profile_stack(const struct profile *profile, uint32_t id, size_t
 const struct profile_label *profile_label_set(const struct profile *profile, uint32_t id,
 					      size_t *count);
 const struct profile_sample_key *profile_sample(const struct profile *profile, uint32_t id);
+
+const uint32_t *profile_sample_stack(const struct profile *profile, uint32_t sample, size_t *depth);
+const struct profile_label *profile_sample_labels(const struct profile *profile, uint32_t sample,
+						  size_t *count);
+/* The string id of the sample's value for this key, or 0 if it has none. */
+uint32_t profile_label_value(const struct profile *profile, uint32_t sample, const char *key);
 
 #endif

@@ -40,14 +40,13 @@ uint32_t profile_copy_location(const struct location_copier *copier, uint32_t id
 	if (!copier->ids[id]) {
 		const struct profile_location *location = profile_location(copier->source, id);
 		uint32_t count = MIN(location->line_count, copier->max_lines);
-		struct profile_line *lines = memory_zeroed(count, sizeof *lines);
+		AUTO_FREE struct profile_line *lines = memory_zeroed(count, sizeof *lines);
 
 		for (uint32_t i = 0; i < count; i++)
 			lines[i] = copy_line(copier, location_kept_line(location, i, count));
 		copier->ids[id] = 1 + profile_add_location(copier->target,
 							   copy_mapping(copier, location->mapping),
 							   location->address, lines, count);
-		free(lines);
 	}
 	return copier->ids[id] - 1;
 }
@@ -56,12 +55,11 @@ static uint32_t copy_stack(const struct location_copier *copier, uint32_t id)
 {
 	size_t depth;
 	const uint32_t *stack = profile_stack(copier->source, id, &depth);
-	uint32_t *copy = memory_zeroed(depth, sizeof *copy);
+	AUTO_FREE uint32_t *copy = memory_zeroed(depth, sizeof *copy);
 
 	for (size_t i = 0; i < depth; i++)
 		copy[i] = profile_copy_location(copier, stack[i]);
 	id = profile_add_stack(copier->target, copy, depth);
-	free(copy);
 	return id;
 }
 
@@ -69,7 +67,7 @@ static uint32_t copy_label_set(const struct location_copier *copier, uint32_t id
 {
 	size_t count;
 	const struct profile_label *labels = profile_label_set(copier->source, id, &count);
-	struct profile_label *copy = memory_zeroed(count, sizeof *copy);
+	AUTO_FREE struct profile_label *copy = memory_zeroed(count, sizeof *copy);
 
 	for (size_t i = 0; i < count; i++) {
 		copy[i].key = copy_string(copier, labels[i].key);
@@ -79,7 +77,6 @@ static uint32_t copy_label_set(const struct location_copier *copier, uint32_t id
 	uint32_t copy_id = profile_add_label_set(copier->target, copy, count);
 	sampling_table_add(&copier->target->sampling, copy_id,
 			   sampling_table_get(&copier->source->sampling, id));
-	free(copy);
 	return copy_id;
 }
 
@@ -89,7 +86,8 @@ void profile_copy_samples(struct profile *target, const struct profile *source,
 	struct location_copier copier = {target, source, SIZE_MAX, UINT32_MAX,
 					 memory_zeroed(source->locations.count, sizeof(uint32_t))};
 	/* By id in the source: the id in the target + 1, or 0 until it is copied. */
-	uint32_t *label_sets = memory_zeroed(source->label_sets.count, sizeof *label_sets);
+	AUTO_FREE uint32_t *label_sets =
+		memory_zeroed(source->label_sets.count, sizeof *label_sets);
 
 	for (uint32_t id = 0; id < source->samples.count; id++) {
 		const struct profile_sample_key *sample = profile_sample(source, id);
@@ -103,5 +101,4 @@ void profile_copy_samples(struct profile *target, const struct profile *source,
 				   *label_set - 1, source->values[id]);
 	}
 	free(copier.ids);
-	free(label_sets);
 }

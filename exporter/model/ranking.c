@@ -4,11 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-void ranking_init(struct ranking *ranking, const struct profile *profile,
-		  const struct function_names *names, const struct measure *measure)
+void ranking_init(struct ranking *ranking, const struct function_names *names,
+		  const struct measure *measure)
 {
 	*ranking = (struct ranking){
-		.profile = profile,
 		.names = names,
 		.measure = measure,
 		.rows = memory_zeroed(names->count, sizeof *ranking->rows),
@@ -18,6 +17,7 @@ void ranking_init(struct ranking *ranking, const struct profile *profile,
 
 void ranking_fini(struct ranking *ranking)
 {
+	free(ranking->stack.items);
 	free(ranking->rows);
 	free(ranking->row_of);
 }
@@ -34,25 +34,20 @@ static struct ranked_function *find_row(struct ranking *ranking, uint32_t id)
 
 void ranking_add_sample(struct ranking *ranking, uint32_t sample)
 {
-	const struct profile *profile = ranking->profile;
-	uint64_t weight = profile_measure(profile, sample, ranking->measure);
-	size_t depth;
-	const uint32_t *stack =
-		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
+	uint64_t weight =
+		profile_measure(ranking->names->sides[0].profile, sample, ranking->measure);
 
-	for (size_t frame = 0; weight && frame < depth; frame++) {
-		const struct profile_location *location = profile_location(profile, stack[frame]);
+	if (!weight)
+		return;
+	function_names_of_sample(ranking->names, 0, sample, &ranking->stack);
+	for (size_t i = 0; i < ranking->stack.count; i++) {
+		struct ranked_function *row = find_row(ranking, ranking->stack.items[i]);
 
-		for (uint32_t i = 0; i < location->line_count; i++) {
-			struct ranked_function *row = find_row(
-				ranking, function_names_id(ranking->names, 0, stack[frame], i));
-
-			if (frame == 0 && i == 0)
-				row->self_weight = profile_sum(row->self_weight, weight);
-			if (row->counted_sample != sample + 1)
-				row->total_weight = profile_sum(row->total_weight, weight);
-			row->counted_sample = sample + 1;
-		}
+		if (i == 0)
+			row->self_weight = profile_sum(row->self_weight, weight);
+		if (row->counted_sample != sample + 1)
+			row->total_weight = profile_sum(row->total_weight, weight);
+		row->counted_sample = sample + 1;
 	}
 }
 

@@ -13,16 +13,16 @@ struct ranked_function {
 };
 
 struct ranking {
-	const struct profile *profile;      /* borrowed */
-	const struct function_names *names; /* borrowed; the profile's */
-	const struct measure *measure;      /* which gives the weights */
+	const struct function_names *names; /* borrowed */
+	struct function_ids stack;
+	const struct measure *measure; /* which gives the weights */
 	struct ranked_function *rows;
 	size_t row_count;
 	uint32_t *row_of; /* by function: 1 + an index into `rows`, or 0 */
 };
 
-void ranking_init(struct ranking *ranking, const struct profile *profile,
-		  const struct function_names *names, const struct measure *measure);
+void ranking_init(struct ranking *ranking, const struct function_names *names,
+		  const struct measure *measure);
 void ranking_fini(struct ranking *ranking);
 void ranking_add_sample(struct ranking *ranking, uint32_t sample);
 /* Sorts `rows`, hottest first, and returns their number. The next sample starts a new ranking. */

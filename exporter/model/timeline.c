@@ -11,11 +11,7 @@
 
 struct timeline *timeline_new(void)
 {
-	struct timeline *timeline = memory_zeroed(1, sizeof *timeline);
-
-	timeline->bucket_ns = NS_PER_MS;
-	timeline->first_ns = UINT64_MAX;
-	return timeline;
+	return MEMORY_NEW(timeline, .bucket_ns = NS_PER_MS, .first_ns = UINT64_MAX);
 }
 
 void timeline_free(struct timeline *timeline)

@@ -1,5 +1,6 @@
 #include "exporter/model/window.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,12 +38,11 @@ void window_free(struct window *window)
 	interner_fini(&window->stacks);
 	label_table_fini(&window->labels);
 	interner_fini(&window->samples);
-	interner_fini(&window->raw_tags);
+	map_fini(&window->raw_tags);
 	interner_fini(&window->restarted);
 	timeline_free(window->timeline);
-	free(window->sampling.by_label_set);
+	free(window->sampling.items);
 	free(window->values);
-	free(window->raw_tag_label_sets);
 	free(window);
 }
 
@@ -65,21 +65,16 @@ bool window_changes_live_heap(const struct window *window)
 static uint32_t parse_labels(struct window *window, const struct event *event, uint32_t tid)
 {
 	const struct segment_identity *identity = event->host->identity;
-	const uint8_t *id = identity->id;
-	struct label_buffer labels = {0};
+	AUTO(buffer) labels = {0};
 	char value[32];
 
 	host_labels(event->host, tid, event->tags, event->tag_bytes, &labels);
 	if (window->labels_hosts) {
-		snprintf(value, sizeof value, "%u %02x%02x%02x%02x", identity->pid, id[0], id[1],
-			 id[2], id[3]);
-		label_buffer_add_text(&labels, LABEL_HOST, value);
+		snprintf(value, sizeof value, "%u %.8s", identity->pid,
+			 text_hex(identity->id, 4).text);
+		label_append_text(&labels, LABEL_HOST, value);
 	}
-
-	uint32_t set =
-		label_table_add(&window->labels, event->host->serial, labels.bytes, labels.size);
-	free(labels.bytes);
-	return set;
+	return label_table_add(&window->labels, event->host->serial, labels.bytes, labels.size);
 }
 
 static uint32_t find_label_set(struct window *window, const struct event *event, uint32_t tid)
@@ -94,19 +89,14 @@ static uint32_t find_label_set(struct window *window, const struct event *event,
 	key.tid = tid;
 	if (event->tag_bytes)
 		memcpy(key.tags, event->tags, event->tag_bytes);
-	if (window->raw_tags.memory_bytes > MAX_RAW_TAG_BYTES)
-		interner_fini(&window->raw_tags);
+	if (window->raw_tags.keys.memory_bytes > MAX_RAW_TAG_BYTES)
+		map_fini(&window->raw_tags);
 
-	uint32_t count = window->raw_tags.count;
-	uint32_t id = interner_add(&window->raw_tags, &key,
-				   offsetof(struct raw_tags, tags) + event->tag_bytes);
-	if (id == count) {
-		window->raw_tag_label_sets =
-			memory_reserve(window->raw_tag_label_sets, &window->raw_tag_capacity,
-				       (size_t)count + 1, sizeof(uint32_t));
-		window->raw_tag_label_sets[id] = parse_labels(window, event, tid);
-	}
-	return window->raw_tag_label_sets[id];
+	uint32_t *set =
+		map_at(&window->raw_tags, &key, offsetof(struct raw_tags, tags) + event->tag_bytes);
+	if (!*set)
+		*set = 1 + parse_labels(window, event, tid);
+	return *set - 1;
 }
 
 static uint32_t label_set_of(struct window *window, const struct event *event)

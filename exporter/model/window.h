@@ -62,11 +62,8 @@ struct window {
 	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */
 	/* The uint32_t lineages that began again. Their readings in earlier windows are void. */
 	struct interner restarted;
-
-	/* Tags as events carry them, each with its label set, to save parsing them again. */
-	struct interner raw_tags;
-	uint32_t *raw_tag_label_sets;
-	size_t raw_tag_capacity;
+	/* Tags as events carry them, each with 1 + its label set, to save parsing them again. */
+	MAP(uint32_t) raw_tags;
 	uint64_t untagged_serial; /* 1 + that of the last host that had a sample without tags */
 	uint32_t untagged_label_set;
 };

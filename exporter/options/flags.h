@@ -38,6 +38,15 @@ struct flag_advice {
 	const char *message;
 };
 
+struct command_line {
+	/* The caller of options_parse sets these two. Each may be NULL if the table has no rows for
+	 * it. */
+	void *values;
+	struct settings *settings;
+	char **operands; /* in argv; they end with NULL */
+	size_t operand_count;
+};
+
 struct command {
 	const char *name;
 	const char *summary;
@@ -52,9 +61,9 @@ struct command {
 	bool operand_ends_options; /* otherwise flags may follow operands */
 	/* What a shell offers as operands: "FILE", "COMMAND", a list of words, or NULL. */
 	const char *completes;
-
-	/* argv[0] is the command's name. Returns the exit status. */
-	int (*run)(char **argv);
+	void *values; /* the struct that its own options fill in, with their defaults; or NULL */
+	/* Returns the exit status. */
+	int (*run)(const struct command_line *line);
 };
 
 /* One long name that a command accepts. A setting may have several, such as --tag and --tags. */

@@ -107,13 +107,16 @@ static int refuse_flag(const struct parser *parser, const char *typed)
 	const char *word = typed + strspn(typed, "-");
 	int length = (int)strcspn(typed, "="); /* the value may be a secret */
 	char name[FLAG_NAME_BYTES];
+	bool takes_settings = false;
 
 	snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
 	for (const struct flag_advice *advice = parser->command->advice; advice && advice->flag;
 	     advice++)
 		if (text_matches(typed, (size_t)length, advice->flag))
 			return error_set(parser->error, -ENOENT, "%s", advice->message);
-	if (parser->line->settings && is_flag_of_a_setting(typed, name))
+	for (size_t i = 0; i < flags->count; i++)
+		takes_settings |= flags->items[i].setting != NULL;
+	if (takes_settings && is_flag_of_a_setting(typed, name))
 		return error_set(parser->error, -ENOENT,
 				 "%.*s is an option of `ringprof run`, not of this command", length,
 				 typed);

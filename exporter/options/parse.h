@@ -12,15 +12,6 @@
 
 #define OPTIONS_HELP 1
 
-struct command_line {
-	/* The caller sets these two. Each may be NULL if the table has no rows for it. */
-	void *values;
-	struct settings *settings;
-
-	char **operands; /* in argv; they end with NULL */
-	size_t operand_count;
-};
-
 /* Returns 0, OPTIONS_HELP as soon as it meets --help, or -errno. `argv` starts with the command's
  * name and ends with NULL; the operands are moved up behind the name. A value that may be secret is
  * overwritten in argv, where other users could read it. Not thread-safe, like getopt_long. */

@@ -1,12 +1,10 @@
 #include "exporter/output/hints.h"
 #include "exporter/base/log.h"
-#include "exporter/base/memory.h"
 #include "exporter/model/window.h"
 #include "shm/base/clock.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Smaller gaps get no hint: any brief program has them, and nobody would act on one. */
@@ -33,29 +31,14 @@ struct gap {
 struct gap_sums {
 	const struct profile *profile;
 	const struct measure *measure;
-	struct interner gaps;
-	uint64_t *weights; /* by their id */
-	size_t capacity;
+	MAP(uint64_t); /* weights, by struct gap */
 };
 
 static void add_weight(struct gap_sums *sums, struct gap gap, uint64_t weight)
 {
-	uint32_t id = interner_add(&sums->gaps, &gap, sizeof gap);
+	uint64_t *sum = map_at(sums, &gap, sizeof gap);
 
-	sums->weights =
-		memory_reserve(sums->weights, &sums->capacity, (size_t)id + 1, sizeof weight);
-	sums->weights[id] = profile_sum(sums->weights[id], weight);
-}
-
-static uint32_t service_of(const struct profile *profile, uint32_t label_set)
-{
-	size_t count;
-	const struct profile_label *labels = profile_label_set(profile, label_set, &count);
-
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(profile_string(profile, labels[i].key), LABEL_SERVICE_NAME) == 0)
-			return labels[i].value;
-	return 0;
+	*sum = profile_sum(*sum, weight);
 }
 
 static uint32_t name_at(const struct profile *profile, uint32_t location)
@@ -116,7 +99,7 @@ static void sum_gaps(struct gap_sums *sums)
 
 		const struct profile_sample_key *key = profile_sample(profile, id);
 		struct gap gap = find_gap(profile, key);
-		gap.service = service_of(profile, key->label_set);
+		gap.service = profile_label_value(profile, id, LABEL_SERVICE_NAME);
 		add_weight(sums, (struct gap){gap.service, GAP_NONE, 0}, weight);
 		if (gap.kind != GAP_NONE)
 			add_weight(sums, (struct gap){gap.service, gap.kind, 0}, weight);
@@ -130,12 +113,12 @@ static const char *heaviest_place(const struct gap_sums *sums, const struct gap 
 	uint64_t most = 0;
 	uint32_t place = 0;
 
-	for (uint32_t id = 0; id < sums->gaps.count; id++) {
-		const struct gap *gap = interner_key(&sums->gaps, id, NULL);
+	for (uint32_t id = 0; id < sums->keys.count; id++) {
+		const struct gap *gap = interner_key(&sums->keys, id, NULL);
 
 		if (gap->service == sum->service && gap->kind == sum->kind && gap->place &&
-		    sums->weights[id] > most) {
-			most = sums->weights[id];
+		    sums->items[id] > most) {
+			most = sums->items[id];
 			place = gap->place;
 		}
 	}
@@ -211,7 +194,7 @@ static void log_hint(struct hints *hints, const struct gap_sums *sums, const str
 	/* Once for each service and kind, whatever the figures of later windows. */
 	uint32_t logged = hints->logged.count;
 	snprintf(text, sizeof text, "%u %s", gap->kind, service);
-	if (logged == MAX_LOGGED || interner_add(&hints->logged, text, strlen(text)) < logged)
+	if (logged == MAX_LOGGED || interner_add_text(&hints->logged, text) < logged)
 		return;
 
 	if (gap->kind == GAP_UNSAMPLED)
@@ -237,20 +220,16 @@ static void log_for_type(struct hints *hints, const struct profile *profile, enu
 	uint64_t least = profile_type_table[type].weighs_bytes ? LEAST_BYTES : LEAST_TIME_NS;
 
 	sum_gaps(&sums);
-	for (uint32_t id = 0; id < sums.gaps.count; id++) {
-		const struct gap *gap = interner_key(&sums.gaps, id, NULL);
-		uint64_t weight = sums.weights[id];
-		uint32_t total = 0;
+	for (uint32_t id = 0; id < sums.keys.count; id++) {
+		const struct gap *gap = interner_key(&sums.keys, id, NULL);
+		uint64_t weight = sums.items[id];
+		const uint64_t *total =
+			map_find(&sums, (&(struct gap){gap->service, GAP_NONE, 0}), sizeof *gap);
 
-		interner_find(&sums.gaps, &(struct gap){gap->service, GAP_NONE, 0}, sizeof *gap,
-			      &total);
-		if (gap->kind != GAP_NONE && !gap->place && weight >= least &&
-		    weight > sums.weights[total] / 10)
-			log_hint(hints, &sums, gap,
-				 100.0 * (double)weight / (double)sums.weights[total]);
+		if (gap->kind != GAP_NONE && !gap->place && weight >= least && weight > *total / 10)
+			log_hint(hints, &sums, gap, 100.0 * (double)weight / (double)*total);
 	}
-	interner_fini(&sums.gaps);
-	free(sums.weights);
+	map_fini(&sums);
 }
 
 void hints_log(struct hints *hints, const struct profile *profile)

@@ -168,8 +168,7 @@ int publisher_write_files(const struct publisher *publisher, output_report *repo
 		if (output_format_of(paths->items[i]) == OUTPUT_CAPTURE)
 			continue;
 
-		int own =
-			output_write_each(paths->items[i], publisher->run.profile, report, context);
+		int own = output_write(paths->items[i], publisher->run.profile, report, context);
 		result = own < 0 ? own : result;
 	}
 	return result;

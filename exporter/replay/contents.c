@@ -1,5 +1,6 @@
 #include "exporter/replay/contents.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/capture/dictionary.h"
 #include "exporter/capture/event_batch.h"
 #include "exporter/model/label_table.h"
@@ -30,24 +31,18 @@ struct process_facts {
 
 struct module_facts {
 	struct module *module;
-	uint64_t *addresses;
-	size_t count;
-	size_t capacity;
+	ARRAY(uint64_t); /* its distinct addresses */
 };
 
 struct contents {
 	struct totals totals;
 	json_t *process_list;
-	struct interner ring_ids;
-	struct process_facts *processes; /* by the id in `ring_ids` */
-	size_t process_capacity;
+	MAP(struct process_facts) processes; /* by ring id */
 	json_t *tags;
 	uint64_t last_thread;
-	uint32_t last_process;   /* of that thread */
+	struct process_facts *last_process; /* of that thread */
 	uint64_t *stack_threads; /* by stack id: 1 + the serial of the last thread that had it */
-	struct interner module_serials;
-	struct module_facts *modules;
-	size_t module_capacity;
+	MAP(struct module_facts) modules; /* by serial */
 	struct interner frames;
 };
 
@@ -66,11 +61,6 @@ static void add_event(struct totals *totals, const struct event *event)
 	if (event->type == PROFILE_CPU && event_is_unsampled(event))
 		totals->unsampled_ns = profile_sum(totals->unsampled_ns, values.weight);
 	profile_values_add(&totals->all[event->type], values);
-}
-
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-	json_object_set_new(object, key, json_from_count(count));
 }
 
 /* Sets each figure to null. The keys stay, for the scripts that look them up. */
@@ -94,18 +84,18 @@ static void set_totals(json_t *object, const struct totals *totals)
 			section = json_object();
 			json_object_set_new(object, info->name, section);
 		}
-		set_count(section, info->weighs_bytes ? "objects" : "samples",
-			  totals->all[type].count);
-		set_count(section, info->weighs_bytes ? "bytes" : time_key,
-			  totals->all[type].weight);
-		set_count(section, info->weighs_bytes ? "lost_objects" : "lost_samples",
-			  totals->lost[type].count);
-		set_count(section, info->weighs_bytes ? "lost_bytes" : "lost_ns",
-			  totals->lost[type].weight);
+		json_set_count(section, info->weighs_bytes ? "objects" : "samples",
+			       totals->all[type].count);
+		json_set_count(section, info->weighs_bytes ? "bytes" : time_key,
+			       totals->all[type].weight);
+		json_set_count(section, info->weighs_bytes ? "lost_objects" : "lost_samples",
+			       totals->lost[type].count);
+		json_set_count(section, info->weighs_bytes ? "lost_bytes" : "lost_ns",
+			       totals->lost[type].weight);
 		if (info->is_gauge && !totals->has_reading)
 			set_unknown(section);
 	}
-	set_count(object, "unsampled_ns", totals->unsampled_ns);
+	json_set_count(object, "unsampled_ns", totals->unsampled_ns);
 	json_object_set_new(object, "profiles", json_from_kinds(totals->types));
 }
 
@@ -115,26 +105,19 @@ static void note_process(struct contents *contents, const struct event *event)
 							  "killed"};
 	const struct segment_identity *identity = event->host->identity;
 	bool is_new_thread =
-		contents->last_thread != event->thread_serial || !contents->ring_ids.count;
+		contents->last_thread != event->thread_serial || !contents->last_process;
 
 	if (is_new_thread)
 		contents->last_process =
-			interner_add(&contents->ring_ids, identity->id, SEGMENT_ID_BYTES);
+			map_at(&contents->processes, identity->id, SEGMENT_ID_BYTES);
 
-	uint32_t id = contents->last_process;
-
-	contents->processes = memory_reserve(contents->processes, &contents->process_capacity,
-					     (size_t)id + 1, sizeof *contents->processes);
-
-	struct process_facts *facts = &contents->processes[id];
+	struct process_facts *facts = contents->last_process;
 	if (!facts->json) {
-		facts->json = json_object();
+		facts->json = json_pack("{sI so so so sn}", "pid", (json_int_t)identity->pid, "app",
+					json_from_text(identity->app), "start_ns",
+					json_from_count(identity->start_time_ns), "period_ns",
+					json_from_count(event->host->period_ns), "ending");
 		json_array_append_new(contents->process_list, facts->json);
-		set_count(facts->json, "pid", identity->pid);
-		json_object_set_new(facts->json, "app", json_from_text(identity->app));
-		set_count(facts->json, "start_ns", identity->start_time_ns);
-		set_count(facts->json, "period_ns", event->host->period_ns);
-		json_object_set_new(facts->json, "ending", json_null());
 	}
 	if (is_new_thread) {
 		facts->totals.types |= profile_types_recorded(identity->profiles);
@@ -145,7 +128,7 @@ static void note_process(struct contents *contents, const struct event *event)
 		return;
 	json_object_set_new(facts->json, "ending", json_string(endings[event->ended.how]));
 	if (event->ended.how == ENDING_EXITED)
-		set_count(facts->json, "exit_status", event->ended.exit_status);
+		json_set_count(facts->json, "exit_status", event->ended.exit_status);
 }
 
 static void note_tag(json_t *tags, const char *key, json_t *value)
@@ -169,39 +152,29 @@ static void note_tag(json_t *tags, const char *key, json_t *value)
 
 static void note_tags(struct contents *contents, const struct event *event)
 {
-	struct label_buffer labels = {0};
+	AUTO(buffer) labels = {0};
 	struct tag_view tag;
 
 	host_labels(event->host, event->tid, event->tags, event->tag_bytes, &labels);
 	for (size_t offset = 0; tag_next(labels.bytes, labels.size, &offset, &tag);) {
-		json_t *key = json_from_bytes(tag.key, tag.header.key_bytes);
-		json_t *value = json_from_bytes(tag.value, tag.header.value_bytes);
+		json_auto_t *key = json_from_bytes(tag.key, tag.header.key_bytes);
+		json_auto_t *value = json_from_bytes(tag.value, tag.header.value_bytes);
 
 		if (tag.header.key_bytes && tag.header.value_bytes)
 			note_tag(contents->tags, json_string_value(key), value);
-		json_decref(key);
-		json_decref(value);
 	}
-	free(labels.bytes);
 }
 
 static void note_frame(struct contents *contents, struct module *module, uint64_t address)
 {
 	uint64_t key[] = {module->serial, address};
-	uint32_t known = contents->frames.count;
 
-	if (interner_add(&contents->frames, key, sizeof key) != known)
+	if (!interner_add_new(&contents->frames, key, sizeof key))
 		return;
 
-	uint32_t id = interner_add(&contents->module_serials, key, sizeof *key);
-	contents->modules = memory_reserve(contents->modules, &contents->module_capacity,
-					   (size_t)id + 1, sizeof *contents->modules);
-
-	struct module_facts *facts = &contents->modules[id];
+	struct module_facts *facts = map_at(&contents->modules, key, sizeof *key);
 	facts->module = module;
-	facts->addresses = memory_reserve(facts->addresses, &facts->capacity, facts->count + 1,
-					  sizeof address);
-	facts->addresses[facts->count++] = address;
+	*array_append(facts) = address;
 }
 
 static void take(void *context, const struct event *event)
@@ -245,25 +218,25 @@ static json_t *module_json(struct replay_names *names, const struct module_facts
 {
 	static const char *const states[] = {"absent", "different", "found", "none"};
 	struct module *module = facts->module;
-	char build_id[2 * MODULE_BUILD_ID_BYTES + 1] = "";
+	struct hex_text build_id =
+		text_hex(module->entry.build_id,
+			 module_is_generated(module) ? 0 : module->entry.build_id_bytes);
 	uint64_t embedded = 0;
 	struct name_count total = {.module = module};
 	size_t line_count;
 
-	for (size_t i = 0; !module_is_generated(module) && i < module->entry.build_id_bytes; i++)
-		snprintf(build_id + 2 * i, 3, "%02x", module->entry.build_id[i]);
 	for (size_t i = 0; i < facts->count; i++)
-		embedded += stored_names_find(names->stored, module, facts->addresses[i], NULL,
+		embedded += stored_names_find(names->stored, module, facts->items[i], NULL,
 					      &line_count) >= NAME_FUNCTION;
-	symbolizer_resolve(names->symbolizer, module, facts->addresses, facts->count, count_name,
+	symbolizer_resolve(names->symbolizer, module, facts->items, facts->count, count_name,
 			   &total);
 
 	json_t *json =
-		json_pack("{sossss}", "path", json_from_text(module->path), "build_id", build_id,
-			  "binary", states[replay_names_find_binary(names, module)]);
-	set_count(json, "addresses", facts->count);
-	set_count(json, "named_in_file", embedded);
-	set_count(json, "named", total.named);
+		json_pack("{sossss}", "path", json_from_text(module->path), "build_id",
+			  build_id.text, "binary", states[replay_names_find_binary(names, module)]);
+	json_set_count(json, "addresses", facts->count);
+	json_set_count(json, "named_in_file", embedded);
+	json_set_count(json, "named", total.named);
 	return json;
 }
 
@@ -276,20 +249,21 @@ static json_t *contents_json(const struct settings *settings, struct replay_inpu
 	json_t *json = json_pack("{soss}", "path", json_from_text(input->path), "kind",
 				 input->is_ring ? "ring" : "capture");
 
-	set_count(json, "version", input->version);
-	set_count(json, "start_ns", input->end_ns ? input->start_ns : 0);
-	set_count(json, "end_ns", input->end_ns);
+	json_set_count(json, "version", input->version);
+	json_set_count(json, "start_ns", input->end_ns ? input->start_ns : 0);
+	json_set_count(json, "end_ns", input->end_ns);
 	set_totals(json, &contents->totals);
-	set_count(json, "damaged_bytes", input->damage.bytes);
-	set_count(json, "damaged_samples", input->damage.samples);
+	json_set_count(json, "damaged_bytes", input->damage.bytes);
+	json_set_count(json, "damaged_samples", input->damage.samples);
 	json_object_set_new(json, "cut_short", json_boolean(input->damage.cut_short));
-	for (uint32_t id = 0; id < contents->ring_ids.count; id++)
-		set_totals(contents->processes[id].json, &contents->processes[id].totals);
+	for (uint32_t id = 0; id < contents->processes.keys.count; id++)
+		set_totals(contents->processes.items[id].json,
+			   &contents->processes.items[id].totals);
 	json_object_set(json, "processes", contents->process_list);
 
 	replay_names_init(&names, settings, &inputs->names);
-	for (uint32_t id = 0; id < contents->module_serials.count; id++)
-		json_array_append_new(modules, module_json(&names, &contents->modules[id]));
+	for (uint32_t id = 0; id < contents->modules.keys.count; id++)
+		json_array_append_new(modules, module_json(&names, &contents->modules.items[id]));
 	replay_names_fini(&names);
 	json_object_set_new(json, "modules", modules);
 	json_object_set(json, "tags", contents->tags);
@@ -312,15 +286,12 @@ int contents_read(const struct settings *settings, char *path, json_t **out, str
 					  ONLY_SINK(&sink), error);
 	if (result == 0)
 		*out = contents_json(settings, &inputs, &contents);
-
-	for (size_t id = 0; id < contents.module_capacity; id++)
-		free(contents.modules[id].addresses);
-	free(contents.modules);
-	free(contents.processes);
+	for (uint32_t id = 0; id < contents.modules.keys.count; id++)
+		free(contents.modules.items[id].items);
+	map_fini(&contents.modules);
+	map_fini(&contents.processes);
 	free(contents.stack_threads);
-	interner_fini(&contents.module_serials);
 	interner_fini(&contents.frames);
-	interner_fini(&contents.ring_ids);
 	json_decref(contents.process_list);
 	json_decref(contents.tags);
 	replay_inputs_fini(&inputs);

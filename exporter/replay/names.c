@@ -1,13 +1,11 @@
 #include "exporter/replay/names.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/source/proc/file_access.h"
-#include "shm/base/clock.h"
-#include "shm/ring/build_id.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,18 +14,6 @@ struct local_lookup {
 	const struct module *module;
 	const uint64_t *addresses;
 };
-
-static bool is_same_build(int fd, const struct stat *file, const struct module_entry *entry)
-{
-	uint8_t id[MODULE_BUILD_ID_BYTES];
-
-	if (entry->build_id_bytes)
-		return build_id_read(fd, id) == entry->build_id_bytes &&
-		       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
-	return entry->file_bytes && (uint64_t)file->st_size == entry->file_bytes &&
-	       (uint64_t)file->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file->st_mtim.tv_nsec ==
-		       entry->file_mtime_ns;
-}
 
 /* Where it was, or by its name in a folder of the debug path. -1 when it is in none. */
 static int open_binary(const struct settings *settings, const struct module *module,
@@ -45,7 +31,7 @@ static int open_binary(const struct settings *settings, const struct module *mod
 		int fd = file_open_regular(AT_FDCWD, i ? path : module->path, 0, &file);
 		if (fd < 0)
 			continue;
-		if (is_same_build(fd, &file, &module->entry)) {
+		if (module_entry_matches_file(&module->entry, fd)) {
 			*state = BINARY_FOUND;
 			return fd;
 		}
@@ -59,10 +45,8 @@ enum binary_state replay_names_find_binary(const struct replay_names *names,
 					   const struct module *module)
 {
 	enum binary_state state;
-	int fd = open_binary(names->settings, module, &state);
 
-	if (fd >= 0)
-		close(fd);
+	file_close(&(int){open_binary(names->settings, module, &state)});
 	return state;
 }
 
@@ -78,7 +62,7 @@ static void store_name(void *context, size_t index, const struct symbol_line *li
 static void improve(struct replay_names *names, const struct module *module,
 		    const uint64_t *addresses, size_t count)
 {
-	uint64_t *wanted = memory_resize(NULL, count, sizeof *wanted);
+	AUTO_FREE uint64_t *wanted = memory_resize(NULL, count, sizeof *wanted);
 	size_t wanted_count = 0;
 	size_t line_count;
 
@@ -97,7 +81,6 @@ static void improve(struct replay_names *names, const struct module *module,
 				   &(struct local_lookup){names->stored, module, wanted});
 		module_release(opened);
 	}
-	free(wanted);
 }
 
 static void resolve(void *own_context, struct module *module, const uint64_t *addresses,
@@ -134,5 +117,4 @@ void replay_names_fini(struct replay_names *names)
 	symbolizer_free(names->symbolizer);
 	symbolizer_free(names->local);
 	symbol_service_free(names->symbols);
-	*names = (struct replay_names){0};
 }

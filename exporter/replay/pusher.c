@@ -22,7 +22,7 @@ struct pusher {
 int pusher_new(const struct settings *settings, struct pusher **out, struct error *error)
 {
 	struct pusher *pusher = memory_zeroed(1, sizeof *pusher);
-	int result = shipper_new(settings, &pusher->shipper);
+	int result = shipper_new(settings, NULL, NULL, &pusher->shipper);
 
 	if (result < 0) {
 		free(pusher);

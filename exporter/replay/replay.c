@@ -89,7 +89,7 @@ static int finish_captures(struct replay *replay, int result)
 
 	for (size_t i = 0; i < replay->capture_count; i++) {
 		struct capture_writer *writer = &replay->captures[i];
-		char *path = memory_copy_string(writer->path);
+		AUTO_FREE char *path = memory_copy_string(writer->path);
 
 		if (result < 0)
 			writer->error = result;
@@ -104,7 +104,6 @@ static int finish_captures(struct replay *replay, int result)
 			failure = error_set(error, own, "can't write %.300s: %s", path,
 					    strerror(-own));
 		}
-		free(path);
 	}
 	free(replay->captures);
 	return failure;

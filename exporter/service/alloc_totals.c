@@ -1,88 +1,53 @@
 #include "exporter/service/alloc_totals.h"
-#include "exporter/base/hash_table.h"
 #include "exporter/base/log.h"
 #include "exporter/model/profile_copy.h"
 #include "shm/base/clock.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* A hash table by application. */
-struct new_allocs {
-	UT_hash_handle hh;
-	char app[SEGMENT_APP_BYTES];
-	struct window *window;
-};
-
 struct app_totals {
-	UT_hash_handle hh;
-	char app[SEGMENT_APP_BYTES];
 	struct naming_target target;
 	/* Of the first samples, at the last check for idle stacks. */
 	uint64_t *checked_weights;
 	uint32_t checked_count;
 };
 
-void new_allocs_add(struct new_allocs **allocs, const struct event *event)
+void new_allocs_add(struct new_allocs *allocs, const struct event *event)
 {
 	const char *app = event->host->identity->app;
+	struct window **window = map_at(allocs, app, strlen(app));
 	struct event untagged = *event;
-	struct new_allocs *item;
 
-	HASH_FIND_STR(*allocs, app, item);
-	if (!item) {
-		item = memory_zeroed(1, sizeof *item);
-		item->window = window_new();
-		snprintf(item->app, sizeof item->app, "%s", app);
-		HASH_ADD_STR(*allocs, app, item);
-	}
+	if (!*window)
+		*window = window_new();
 	untagged.tid = 0;
 	untagged.tag_bytes = 0;
-	window_add(item->window, &untagged);
+	window_add(*window, &untagged);
 }
 
-void new_allocs_free(struct new_allocs *allocs)
+void new_allocs_fini(struct new_allocs *allocs)
 {
-	struct new_allocs *next = allocs;
-
-	HASH_CLEAR(hh, allocs);
-	for (struct new_allocs *item; (item = next);) {
-		next = item->hh.next;
-		window_free(item->window);
-		free(item);
-	}
-}
-
-static void free_app(struct app_totals *app)
-{
-	naming_target_fini(&app->target);
-	free(app->checked_weights);
-	free(app);
+	for (uint32_t id = 0; id < allocs->keys.count; id++)
+		window_free(allocs->items[id]);
+	map_fini(allocs);
 }
 
 void alloc_totals_fini(struct alloc_totals *totals)
 {
-	struct app_totals *next = totals->apps;
-
-	HASH_CLEAR(hh, totals->apps);
-	for (struct app_totals *app; (app = next);) {
-		next = app->hh.next;
-		free_app(app);
+	for (uint32_t id = 0; id < totals->keys.count; id++) {
+		naming_target_fini(&totals->items[id].target);
+		free(totals->items[id].checked_weights);
 	}
+	map_fini(totals);
 }
 
 static struct app_totals *find_app(struct alloc_totals *totals, const char *name)
 {
-	struct app_totals *app;
+	struct app_totals *app = map_at(totals, name, strlen(name));
 
-	HASH_FIND_STR(totals->apps, name, app);
-	if (!app) {
-		app = memory_zeroed(1, sizeof *app);
+	if (!app->target.profile)
 		app->target.profile = profile_new();
-		snprintf(app->app, sizeof app->app, "%s", name);
-		HASH_ADD_STR(totals->apps, app, app);
-	}
 	return app;
 }
 
@@ -90,18 +55,21 @@ static size_t used_bytes(const struct alloc_totals *totals)
 {
 	size_t bytes = 0;
 
-	for (const struct app_totals *app = totals->apps; app; app = app->hh.next)
-		bytes += sizeof *app + sizeof *app->target.profile +
-			 naming_target_bytes(&app->target) +
-			 app->target.profile->locations.memory_bytes +
-			 app->target.profile->strings.memory_bytes;
+	for (uint32_t id = 0; id < totals->keys.count; id++) {
+		const struct naming_target *target = &totals->items[id].target;
+
+		bytes += sizeof *totals->items + sizeof *target->profile +
+			 naming_target_bytes(target) + target->profile->locations.memory_bytes +
+			 target->profile->strings.memory_bytes;
+	}
 	return bytes;
 }
 
-static void copy_active_stacks(struct alloc_totals *totals, const struct app_totals *from)
+static void copy_active_stacks(struct alloc_totals *totals, const char *name,
+			       const struct app_totals *from)
 {
 	const struct profile *profile = from->target.profile;
-	bool *is_active = memory_zeroed(profile->samples.count, sizeof *is_active);
+	AUTO_FREE bool *is_active = memory_zeroed(profile->samples.count, sizeof *is_active);
 	bool has_any = false;
 
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
@@ -110,9 +78,7 @@ static void copy_active_stacks(struct alloc_totals *totals, const struct app_tot
 		has_any |= is_active[id];
 	}
 	if (has_any)
-		profile_copy_samples(find_app(totals, from->app)->target.profile, profile,
-				     is_active);
-	free(is_active);
+		profile_copy_samples(find_app(totals, name)->target.profile, profile, is_active);
 }
 
 /* Otherwise the stacks of old builds and ended processes would keep new ones out for good. */
@@ -126,12 +92,15 @@ static void check_for_idle_stacks(struct alloc_totals *totals)
 			"the totals for /debug/pprof/allocs are full; forgetting the stacks that "
 			"have not allocated for %d s",
 			ALLOC_TOTALS_IDLE_SECONDS);
-		totals->apps = NULL;
-		for (const struct app_totals *app = old.apps; app; app = app->hh.next)
-			copy_active_stacks(totals, app);
+		*totals = (struct alloc_totals){.max_bytes = old.max_bytes};
+		for (uint32_t id = 0; id < old.keys.count; id++)
+			copy_active_stacks(totals, interner_key(&old.keys, id, NULL),
+					   &old.items[id]);
 		alloc_totals_fini(&old);
 	}
-	for (struct app_totals *app = totals->apps; app; app = app->hh.next) {
+	for (uint32_t i = 0; i < totals->keys.count; i++) {
+		struct app_totals *app = &totals->items[i];
+
 		app->checked_count = app->target.profile->samples.count;
 		app->checked_weights = memory_resize(app->checked_weights, app->checked_count,
 						     sizeof *app->checked_weights);
@@ -147,23 +116,23 @@ void alloc_totals_add(struct alloc_totals *totals, const struct new_allocs *allo
 		check_for_idle_stacks(totals);
 		totals->checked_ns = now_ns;
 	}
-	for (; allocs; allocs = allocs->hh.next) {
-		struct app_totals *app = find_app(totals, allocs->app);
+	for (uint32_t id = 0; id < allocs->keys.count; id++) {
+		struct app_totals *app = find_app(totals, interner_key(&allocs->keys, id, NULL));
 		size_t room = totals->max_bytes - MIN(used_bytes(totals), totals->max_bytes);
 
 		app->target.rules = rules;
 		app->target.max_bytes = room ? naming_target_bytes(&app->target) + room : 1;
-		naming_add_window(symbolizer, allocs->window,
+		naming_add_window(symbolizer, allocs->items[id],
 				  (struct naming_target *[]){&app->target}, 1);
 	}
 }
 
 void alloc_totals_copy(const struct alloc_totals *totals, const char *app, struct profile *profile)
 {
-	for (const struct app_totals *each = totals->apps; each; each = each->hh.next) {
-		if (*app && strcmp(app, each->app) != 0)
+	for (uint32_t id = 0; id < totals->keys.count; id++) {
+		if (*app && strcmp(app, interner_key(&totals->keys, id, NULL)) != 0)
 			continue;
-		profile_copy_samples(profile, each->target.profile, NULL);
+		profile_copy_samples(profile, totals->items[id].target.profile, NULL);
 		profile->types |= TYPES_MEMORY;
 	}
 }

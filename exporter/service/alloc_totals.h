@@ -15,18 +15,20 @@
 /* While they are full, the stacks that have not allocated for this long make room. */
 #define ALLOC_TOTALS_IDLE_SECONDS 3600
 
-/* Allocations that have no names yet. NULL is empty. The drain thread fills it. */
-struct new_allocs;
+/* Allocations that have no names yet. All zeros is empty. The drain thread fills it. */
+struct new_allocs {
+	MAP(struct window *); /* by application */
+};
 
 /* Takes an event of type PROFILE_ALLOC. */
-void new_allocs_add(struct new_allocs **allocs, const struct event *event);
-void new_allocs_free(struct new_allocs *allocs);
+void new_allocs_add(struct new_allocs *allocs, const struct event *event);
+void new_allocs_fini(struct new_allocs *allocs);
 
 /* The output thread's. Set `max_bytes`, and zero the rest. */
 struct alloc_totals {
 	size_t max_bytes;
-	struct app_totals *apps;
-	uint64_t checked_ns; /* for idle stacks */
+	MAP(struct app_totals); /* by application */
+	uint64_t checked_ns;    /* for idle stacks */
 };
 
 void alloc_totals_fini(struct alloc_totals *totals);

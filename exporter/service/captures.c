@@ -26,6 +26,7 @@ struct copy_job {
 	struct captures *captures;
 	struct ring_copies copies;
 	struct message *message;
+	bool was_killed; /* for a post-mortem */
 };
 
 /* A host that seems to have been killed. We can't see its process, so it may only have called exec,
@@ -73,23 +74,22 @@ static void run_copy_job(struct job *base)
 			ring_copies_write(&job->copies, &writer);
 		result = capture_writer_finish(&writer);
 	} else {
-		result = post_mortem_write(captures->settings, &writer, job->copies.items[0]);
+		result = post_mortem_write(captures->settings, &writer, job->copies.items[0],
+					   job->was_killed);
 		if (result < 0)
 			captures->post_mortem_error = result;
 	}
 	end_copy_job(job, result);
 }
 
-/* Takes the copies and the message, even when it fails. */
-static int submit_copies(struct captures *captures, struct ring_copies copies,
-			 struct message *message)
+/* Takes the job, even when it fails. */
+static int submit_copies(struct captures *captures, struct copy_job *job)
 {
-	struct copy_job *job = memory_zeroed(1, sizeof *job);
 	int result = captures->copying.started
 			     ? 0
 			     : worker_thread_start(&captures->copying, "ringprof-copy");
 
-	*job = (struct copy_job){.captures = captures, .copies = copies, .message = message};
+	job->captures = captures;
 	if (result == 0 && worker_thread_backlog(&captures->copying) >= MAX_COPY_JOBS)
 		result = -EBUSY;
 	if (result < 0)
@@ -99,13 +99,13 @@ static int submit_copies(struct captures *captures, struct ring_copies copies,
 	return result;
 }
 
-static void submit_post_mortem(struct captures *captures, struct ring_copy *copy)
+static void submit_post_mortem(struct captures *captures, struct ring_copy *copy, bool was_killed)
 {
-	uint32_t pid = copy->source->ring.identity->pid;
-	struct ring_copies copies = {0};
+	struct copy_job *job = MEMORY_NEW(copy_job, .was_killed = was_killed);
+	uint32_t pid = ring_copy_identity(copy)->pid;
 
-	ring_copies_add(&copies, copy);
-	if (submit_copies(captures, copies, NULL) < 0)
+	*array_append(&job->copies) = copy;
+	if (submit_copies(captures, job) < 0)
 		log_message(LOG_WARNING, "post-mortem: skipping pid %u: too many are waiting", pid);
 }
 
@@ -118,37 +118,35 @@ static void review_suspects(struct captures *captures, const struct segment_iden
 	for (size_t i = 0; i < captures->suspect_count; i++) {
 		struct suspect suspect = captures->suspects[i];
 
-		if (successor && exec_chain_follows(suspect.copy->source->ring.identity, successor))
+		if (successor && exec_chain_follows(ring_copy_identity(suspect.copy), successor))
 			ring_copy_free(suspect.copy);
 		else if (suspect.due_ns <= now_ns)
-			submit_post_mortem(captures, suspect.copy);
+			submit_post_mortem(captures, suspect.copy, true);
 		else
 			captures->suspects[kept++] = suspect;
 	}
 	captures->suspect_count = kept;
 }
 
-static void on_host_ended(struct captures *captures, const struct ring_source *source,
-			  enum host_ending ending)
+static void on_host_ended(struct captures *captures, const struct event *end)
 {
+	bool was_killed = end->ended.how == ENDING_KILLED;
 	struct ring_copy *copy;
 
-	if (!captures->settings->post_mortem || !post_mortem_is_due(source, ending))
+	if (!captures->settings->post_mortem || !end->ended.has_samples ||
+	    !(was_killed || end->ended.exit_status))
 		return;
 
-	int result = ring_copy_of(source, RING_FROM_FILE, &copy);
-	if (result < 0) {
+	int result = ring_copy_of_ended(end, &copy);
+	if (result < 0)
 		log_message(LOG_WARNING, "post-mortem: skipping pid %u: %s",
-			    source->ring.identity->pid, reader_error_text(result));
-		return;
-	}
-	copy->was_killed = ending == ENDING_KILLED;
-	if (copy->was_killed && !source->ring.process.pid &&
-	    captures->suspect_count < MAX_COPY_JOBS)
+			    end->host->identity->pid, reader_error_text(result));
+	else if (was_killed && end->ended.is_out_of_sight &&
+		 captures->suspect_count < MAX_COPY_JOBS)
 		captures->suspects[captures->suspect_count++] =
 			(struct suspect){copy, clock_ns(CLOCK_MONOTONIC) + EXEC_GRACE_NS};
 	else
-		submit_post_mortem(captures, copy);
+		submit_post_mortem(captures, copy, was_killed);
 }
 
 static void take(void *context, const struct event *event)
@@ -160,20 +158,19 @@ static void take(void *context, const struct event *event)
 	for (size_t i = 0; i < captures->recorder_count; i++)
 		recorder_add(captures->recorders[i], event);
 	if (event->kind == EVENT_HOST_ENDED)
-		on_host_ended(captures, event->ended.ring, event->ended.how);
+		on_host_ended(captures, event);
 }
 
 int captures_new(const struct settings *settings, struct symbol_service *symbols,
 		 const char *folder, bool is_session, struct captures **out)
 {
-	struct captures *captures = memory_zeroed(1, sizeof *captures);
+	struct captures *captures = MEMORY_NEW(
+		captures, .settings = settings, .rules = rules_new(settings),
+		.symbolizer = symbolizer_new(symbols),
+		.recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *)),
+		.cut_ns = clock_ns(CLOCK_MONOTONIC));
 	int result = 0;
 
-	captures->settings = settings;
-	captures->rules = rules_new(settings);
-	captures->symbolizer = symbolizer_new(symbols);
-	captures->recorders = memory_zeroed(settings->outputs.count, sizeof(struct recorder *));
-	captures->cut_ns = clock_ns(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < settings->outputs.count && result == 0; i++) {
 		struct recorder_config config = {
 			.settings = settings,
@@ -195,9 +192,9 @@ int captures_new(const struct settings *settings, struct symbol_service *symbols
 		return result;
 	}
 	captures->sink = (struct sink){take, captures,
-				       .wants_interim_readings = captures->recorder_count > 0};
+				       captures->recorder_count ? EVENTS_INTERIM_READINGS : 0};
 	if (captures->recorder_count || settings->post_mortem)
-		captures->sink.kinds = event_batch_kinds();
+		captures->sink.kinds |= event_batch_kinds();
 	*out = captures;
 	return 0;
 }
@@ -263,28 +260,16 @@ void captures_cut(struct captures *captures, bool final)
 void captures_check_files(struct captures *captures)
 {
 	for (size_t i = 0; i < captures->recorder_count; i++)
-		recorder_check_file(captures->recorders[i]);
-}
-
-static void copy_ring(void *copies, struct ring_source *source)
-{
-	struct ring_copy *copy;
-	int result = ring_copy_of(source, RING_FROM_HOST, &copy);
-
-	if (result < 0)
-		log_message(LOG_WARNING, "snapshot: leaving out pid %u: %s",
-			    source->ring.identity->pid, reader_error_text(result));
-	else
-		ring_copies_add(copies, copy);
+		recorder_submit(captures->recorders[i]);
 }
 
 void captures_snapshot(struct captures *captures, const struct ring_folder *rings,
 		       struct message *message)
 {
-	struct ring_copies copies = {0};
+	struct copy_job *job = MEMORY_NEW(copy_job, .message = message);
 
-	ring_folder_visit(rings, copy_ring, &copies);
-	submit_copies(captures, copies, message);
+	ring_copies_add_folder(&job->copies, rings);
+	submit_copies(captures, job);
 }
 
 void captures_set_naming_deadline(struct captures *captures, uint64_t deadline_ns)

@@ -2,12 +2,10 @@
 #ifndef EXPORTER_SERVICE_DRAIN_H
 #define EXPORTER_SERVICE_DRAIN_H
 
-#include "exporter/service/window_clock.h"
-#include "exporter/sink/window_sink.h"
+#include "exporter/model/window.h"
+#include "exporter/service/service.h"
 #include "exporter/source/rings/checkpoint.h"
 #include "exporter/source/rings/ring_folder.h"
-#include "exporter/source/rings/unprofiled.h"
-#include "shm/settings/settings.h"
 
 enum close_reason {
 	CLOSE_DUE,
@@ -31,28 +29,22 @@ struct closed_window {
 	struct checkpoint checkpoint; /* committed together with the window */
 };
 
-/* Other files may read it, and set `unprofiled`. It must stay in place. */
-struct drain {
-	struct ring_folder *rings;
-	struct unprofiled *unprofiled; /* owned; NULL unless `ringprof run` has a command */
-	struct window_sink windows;
-	struct checkpoint_summary summary;
-	unsigned uncommitted;       /* windows that are closed, and wait for the output thread */
-	uint64_t interval_start_ns; /* 0 until a window has closed within this interval */
+struct drain;
 
-	int folder_fd;
-	uint64_t interval_ns;
-	bool keeps_timeline;
-	struct window_clock clock;
-	uint64_t close_due_ns;
-	uint64_t max_dead_bytes;
+struct drain_status {
+	struct ring_folder *rings;
+	/* How far the closed windows reach, those of earlier exporters included. */
+	struct checkpoint_summary summary;
+	unsigned uncommitted; /* windows that are closed, and wait for the output thread */
 };
 
-/* Carries on from the folder's checkpoint. `summary` is then how far earlier exporters had got. All
- * is borrowed. */
-void drain_init(struct drain *drain, const struct settings *settings, int folder_fd,
-		const char *path, pid_t owner);
-void drain_fini(struct drain *drain);
+/* Carries on from the folder's checkpoint. `config` is borrowed. */
+struct drain *drain_new(const struct service_config *config);
+void drain_free(struct drain *drain);
+const struct drain_status *drain_status(const struct drain *drain);
+const struct window *drain_open_window(const struct drain *drain);
+/* Whether closing a window now would give the outputs nothing new. */
+bool drain_is_idle(const struct drain *drain);
 
 /* Reads what is due. Returns whether it has closed a window, which the caller then owns. `next_ns`
  * is when to call again, on CLOCK_MONOTONIC. */

@@ -5,13 +5,13 @@
 #include "exporter/source/modules/sidecar_socket.h"
 #include "shm/base/clock.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_FLUSHES 4 /* each holds a window; further requests share the next */
 #define MAX_FILE_WAITERS 64
 #define MIN_NAMING_NS NS_PER_SECOND
 /* Past the last deadline, for writing files. Only an output that blocks takes this long. */
@@ -28,28 +28,45 @@ struct waiter {
 	struct session_pending file;
 };
 
+struct flushes {
+	struct flush_status status;
+	struct flush {
+		uint64_t window_number;
+		uint64_t naming_deadline_ns;
+		bool releases;
+	} under_way[MAX_FLUSHES + 1]; /* oldest first; one spare, to finish with */
+	const struct service_config *config;
+	struct drain *drain;
+	struct ring_folder *rings;
+	struct cds_list_head waiters;
+	size_t file_waiter_count;
+	bool folder_has_changed;
+};
+
 static const struct ring_folder_status *ring_status(const struct flushes *flushes)
 {
-	return ring_folder_status(flushes->drain->rings);
+	return ring_folder_status(flushes->rings);
 }
 
-void flushes_init(struct flushes *flushes, const struct service_config *config, struct drain *drain)
+bool flushes_were_released(const struct service_config *config)
 {
-	bool released = config->owner && faccessat(config->folder->fd, RELEASED_NAME, F_OK, 0) == 0;
-
-	*flushes = (struct flushes){
-		.released = released,
-		.summary_is_due = config->summary && !released,
-		.config = config,
-		.drain = drain,
-		.folder_has_changed = true,
-	};
-	CDS_INIT_LIST_HEAD(&flushes->waiters);
-	if (released)
-		log_release_stderr();
+	return config->owner && faccessat(config->folder->fd, RELEASED_NAME, F_OK, 0) == 0;
 }
 
-void flushes_fini(struct flushes *flushes)
+struct flushes *flushes_new(const struct service_config *config, struct drain *drain)
+{
+	bool released = flushes_were_released(config);
+	struct flushes *flushes = MEMORY_NEW(
+		flushes,
+		.status = {.released = released, .summary_is_due = config->summary && !released},
+		.config = config, .drain = drain, .rings = drain_status(drain)->rings,
+		.folder_has_changed = true);
+
+	CDS_INIT_LIST_HEAD(&flushes->waiters);
+	return flushes;
+}
+
+void flushes_free(struct flushes *flushes)
 {
 	struct waiter *waiter, *next;
 
@@ -57,15 +74,21 @@ void flushes_fini(struct flushes *flushes)
 		if (waiter->message)
 			message_release(waiter->message);
 		if (waiter->connection)
-			sidecar_socket_hang_up(ring_folder_socket(flushes->drain->rings),
+			sidecar_socket_hang_up(ring_folder_socket(flushes->rings),
 					       waiter->connection);
 		free(waiter);
 	}
+	free(flushes);
+}
+
+const struct flush_status *flushes_status(const struct flushes *flushes)
+{
+	return &flushes->status;
 }
 
 void flushes_want(struct flushes *flushes, enum session_request_kind kind)
 {
-	flushes->wanted = MAX(flushes->wanted, kind);
+	flushes->status.wanted = MAX(flushes->status.wanted, kind);
 }
 
 static struct waiter *add_waiter(struct flushes *flushes, enum session_request_kind kind)
@@ -116,14 +139,15 @@ static void take_files(struct flushes *flushes)
 
 static void update_naming_deadline(const struct flushes *flushes, struct output_thread *output)
 {
-	output_thread_set_naming_deadline(
-		output, flushes->count ? flushes->under_way[0].naming_deadline_ns : UINT64_MAX);
+	output_thread_set_naming_deadline(output, flushes->status.count
+							  ? flushes->under_way[0].naming_deadline_ns
+							  : UINT64_MAX);
 }
 
 static void begin(struct flushes *flushes, struct output_thread *output, struct captures *captures)
 {
 	const struct service_config *config = flushes->config;
-	enum session_request_kind kind = flushes->wanted;
+	enum session_request_kind kind = flushes->status.wanted;
 	uint64_t timeout_ns = config->settings->stop_timeout_ns;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	/* Leave time for the server: a profile without some names is better than none. */
@@ -134,24 +158,24 @@ static void begin(struct flushes *flushes, struct output_thread *output, struct 
 	struct closed_window closed =
 		drain_close(flushes->drain, kind == REQUEST_FINISH ? last : other);
 	struct flush_order order = {
-		.prints_summary = kind != REQUEST_FLUSH && flushes->summary_is_due,
-		.needs_files = kind == REQUEST_FLUSH || flushes->summary_is_due,
+		.prints_summary = kind != REQUEST_FLUSH && flushes->status.summary_is_due,
+		.needs_files = kind == REQUEST_FLUSH || flushes->status.summary_is_due,
 		.is_last = kind == REQUEST_FINISH,
 		.deadline_ns = now_ns + timeout_ns,
 	};
 
 	if (kind != REQUEST_FLUSH) {
-		if (config->owner && !flushes->released && ring_status(flushes)->seen == 0 &&
-		    !checkpoint_summary_has_weight(&flushes->drain->summary))
+		if (config->owner && !flushes->status.released && ring_status(flushes)->seen == 0 &&
+		    !checkpoint_summary_has_weight(&drain_status(flushes->drain)->summary))
 			log_message(LOG_WARNING,
 				    "no process was profiled, so the profile is empty");
-		flushes->summary_is_due = false;
-		flushes->released = true;
+		flushes->status.summary_is_due = false;
+		flushes->status.released = true;
 	}
 	if (kind == REQUEST_FINISH)
-		flushes->give_up_ns = order.deadline_ns + STUCK_NS;
-	flushes->wanted = 0;
-	flushes->under_way[flushes->count++] =
+		flushes->status.give_up_ns = order.deadline_ns + STUCK_NS;
+	flushes->status.wanted = 0;
+	flushes->under_way[flushes->status.count++] =
 		(struct flush){closed.number, now_ns + naming_ns, kind == REQUEST_RELEASE};
 	captures_cut(captures, kind != REQUEST_FLUSH);
 	if (order.needs_files)
@@ -162,14 +186,14 @@ static void begin(struct flushes *flushes, struct output_thread *output, struct 
 
 bool flushes_poll(struct flushes *flushes, struct output_thread *output, struct captures *captures)
 {
-	struct sidecar_socket *socket = ring_folder_socket(flushes->drain->rings);
-	bool has_room = flushes->count < MAX_FLUSHES;
+	struct sidecar_socket *socket = ring_folder_socket(flushes->rings);
+	bool has_room = flushes->status.count < MAX_FLUSHES;
 
 	if (has_room && flushes->folder_has_changed)
 		take_files(flushes);
 	for (struct host_connection *host; has_room && (host = sidecar_socket_take_flush(socket));)
 		add_waiter(flushes, REQUEST_FLUSH)->connection = host;
-	if (flushes->wanted != REQUEST_FINISH && !(flushes->wanted && has_room))
+	if (flushes->status.wanted != REQUEST_FINISH && !(flushes->status.wanted && has_room))
 		return false;
 	begin(flushes, output, captures);
 	return true;
@@ -180,7 +204,7 @@ static void answer_waiters(struct flushes *flushes, const struct message *report
 	const char *failure = report->result < 0 ? report->failure.text : NULL;
 	/* Removing a session's folder answers its files. An owner should hear of success only then,
 	 * when nothing is left behind. */
-	bool leaves_files = !failure && flushes_are_finishing(flushes) && !flushes->count &&
+	bool leaves_files = !failure && flushes_are_finishing(flushes) && !flushes->status.count &&
 			    flushes->config->owner;
 	struct waiter *waiter, *next;
 
@@ -192,7 +216,7 @@ static void answer_waiters(struct flushes *flushes, const struct message *report
 			waiter->message->failure = report->failure;
 			message_answer(waiter->message);
 		} else if (waiter->connection) {
-			sidecar_socket_answer_flush(ring_folder_socket(flushes->drain->rings),
+			sidecar_socket_answer_flush(ring_folder_socket(flushes->rings),
 						    waiter->connection, failure != NULL);
 		} else {
 			if (!leaves_files)
@@ -208,8 +232,6 @@ static void answer_waiters(struct flushes *flushes, const struct message *report
 
 static void end_release(struct flushes *flushes)
 {
-	const struct drain *drain = flushes->drain;
-
 	log_release_stderr();
 	mknodat(flushes->config->folder->fd, RELEASED_NAME, S_IFREG | 0600, 0);
 	if (flushes_are_finishing(flushes) || !ring_status(flushes)->owner_stopped ||
@@ -217,10 +239,10 @@ static void end_release(struct flushes *flushes)
 		return;
 	/* The owner was the only host. With nothing new to send, we finish without another flush,
 	 * so that a server that is down gets no second wait. */
-	if (drain->windows.window->samples.count || drain->uncommitted || drain->interval_start_ns)
+	if (!drain_is_idle(flushes->drain))
 		flushes_want(flushes, REQUEST_FINISH);
 	else
-		flushes->give_up_ns = clock_ns(CLOCK_MONOTONIC) + STUCK_NS;
+		flushes->status.give_up_ns = clock_ns(CLOCK_MONOTONIC) + STUCK_NS;
 }
 
 void flushes_end(struct flushes *flushes, struct output_thread *output,
@@ -228,17 +250,17 @@ void flushes_end(struct flushes *flushes, struct output_thread *output,
 {
 	size_t index = 0;
 
-	while (index < flushes->count &&
+	while (index < flushes->status.count &&
 	       flushes->under_way[index].window_number != report->window_number)
 		index++;
-	if (index == flushes->count)
+	if (index == flushes->status.count)
 		return;
 
 	struct flush *flush = &flushes->under_way[index];
 	if (flush->releases)
 		end_release(flushes);
-	memmove(flush, flush + 1, (--flushes->count - index) * sizeof *flush);
+	memmove(flush, flush + 1, (--flushes->status.count - index) * sizeof *flush);
 	update_naming_deadline(flushes, output);
-	flushes->has_failed = report->result < 0;
+	flushes->status.has_failed = report->result < 0;
 	answer_waiters(flushes, report);
 }

@@ -14,36 +14,24 @@
 
 #include <urcu/list.h>
 
-#define MAX_FLUSHES 4 /* each holds a window; further requests share the next */
+struct flushes;
 
-struct flush {
-	uint64_t window_number;
-	uint64_t naming_deadline_ns;
-	bool releases;
-};
-
-/* Other files may read it. It must stay in place. */
-struct flushes {
+struct flush_status {
 	enum session_request_kind wanted; /* the most that is asked for, and not yet begun; or 0 */
 	bool released;                    /* the session's owner no longer waits for us */
 	bool summary_is_due;
 	bool has_failed;     /* the latest */
 	uint64_t give_up_ns; /* CLOCK_MONOTONIC; 0 until the last flush has begun */
-	size_t count;
-	struct flush under_way[MAX_FLUSHES + 1]; /* oldest first; one spare, to finish with */
-
-	const struct service_config *config;
-	struct drain *drain;
-	struct cds_list_head waiters;
-	size_t file_waiter_count;
-	bool folder_has_changed;
+	size_t count;        /* under way */
 };
 
+/* Whether the session's owner stopped waiting while an earlier exporter ran. */
+bool flushes_were_released(const struct service_config *config);
 /* `config` and `drain` are borrowed. */
-void flushes_init(struct flushes *flushes, const struct service_config *config,
-		  struct drain *drain);
+struct flushes *flushes_new(const struct service_config *config, struct drain *drain);
 /* Before the drain's. Whoever still waits gets no answer. */
-void flushes_fini(struct flushes *flushes);
+void flushes_free(struct flushes *flushes);
+const struct flush_status *flushes_status(const struct flushes *flushes);
 
 void flushes_want(struct flushes *flushes, enum session_request_kind kind);
 /* Takes a MESSAGE_FLUSH. */
@@ -59,7 +47,7 @@ void flushes_end(struct flushes *flushes, struct output_thread *output,
 
 static inline bool flushes_are_finishing(const struct flushes *flushes)
 {
-	return flushes->give_up_ns != 0;
+	return flushes_status(flushes)->give_up_ns != 0;
 }
 
 #endif

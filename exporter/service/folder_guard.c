@@ -6,16 +6,33 @@
 #include <errno.h>
 #include <string.h>
 
-void folder_guard_init(struct folder_guard *guard, const struct service_config *config,
-		       struct ring_folder *rings, struct flushes *flushes)
+struct folder_guard {
+	const struct service_config *config;
+	struct ring_folder *rings;
+	struct flushes *flushes;
+	struct folder_watch watch;
+	bool may_be_gone;
+	bool is_lost; /* it is gone, and was not made again */
+};
+
+struct folder_guard *folder_guard_new(const struct service_config *config,
+				      struct ring_folder *rings, struct flushes *flushes)
 {
-	*guard = (struct folder_guard){.config = config, .rings = rings, .flushes = flushes};
+	struct folder_guard *guard = MEMORY_NEW(folder_guard, config, rings, .flushes = flushes);
+
 	folder_watch_init(&guard->watch, config->folder->path, SERVED_FOLDER_LOCK_NAME);
+	return guard;
 }
 
-void folder_guard_fini(struct folder_guard *guard)
+void folder_guard_free(struct folder_guard *guard)
 {
 	folder_watch_fini(&guard->watch);
+	free(guard);
+}
+
+const struct folder_watch *folder_guard_watch(const struct folder_guard *guard)
+{
+	return &guard->watch;
 }
 
 static int restore(struct folder_guard *guard)
@@ -29,8 +46,9 @@ static int restore(struct folder_guard *guard)
 		    "%s was removed, and has been made again. Running processes are still "
 		    "profiled, but not those that started while it was gone",
 		    config->folder->path);
-	folder_guard_fini(guard);
-	folder_guard_init(guard, config, guard->rings, guard->flushes);
+	folder_watch_fini(&guard->watch);
+	folder_watch_init(&guard->watch, config->folder->path, SERVED_FOLDER_LOCK_NAME);
+	guard->is_lost = false;
 	flushes_note_folder_change(guard->flushes);
 	ring_folder_note_remade(guard->rings);
 	config->on_folder_restored(config->context);
@@ -40,10 +58,10 @@ static int restore(struct folder_guard *guard)
 static void recover_session(struct folder_guard *guard, size_t running)
 {
 	const char *path = guard->config->folder->path;
-	bool is_ending = guard->flushes->wanted == REQUEST_FINISH;
+	bool is_ending = flushes_status(guard->flushes)->wanted == REQUEST_FINISH;
 
 	/* The run is over, and the user may be tidying up. */
-	if (guard->flushes->released && running == 0)
+	if (flushes_status(guard->flushes)->released && running == 0)
 		return;
 
 	int result = is_ending ? -ECANCELED : restore(guard);
@@ -68,7 +86,7 @@ static void recover_sidecar(struct folder_guard *guard, size_t running)
 {
 	const char *path = guard->config->folder->path;
 
-	if (guard->is_lost || guard->flushes->wanted == REQUEST_FINISH)
+	if (guard->is_lost || flushes_status(guard->flushes)->wanted == REQUEST_FINISH)
 		return;
 
 	int result = running && !guard->watch.was_moved ? restore(guard) : -ECANCELED;
@@ -99,15 +117,15 @@ static void on_change(void *context, const char *name)
 		flushes_note_folder_change(guard->flushes);
 }
 
-void folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping)
+bool folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping)
 {
 	if (is_readable || clock_ns(CLOCK_MONOTONIC) >= guard->watch.due_ns)
 		folder_watch_read(&guard->watch, on_change, guard);
 	if (!guard->may_be_gone && !is_stopping)
-		return;
+		return guard->is_lost;
 	guard->may_be_gone = false;
 	if (served_folder_is_intact(guard->config->folder))
-		return;
+		return guard->is_lost;
 
 	size_t running = ring_folder_status(guard->rings)->running;
 	ring_folder_note_explained_gap(guard->rings);
@@ -115,4 +133,5 @@ void folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_sto
 		recover_session(guard, running);
 	else
 		recover_sidecar(guard, running);
+	return guard->is_lost;
 }

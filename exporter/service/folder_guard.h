@@ -10,24 +10,17 @@
 #include "exporter/source/rings/folder_watch.h"
 #include "exporter/source/rings/ring_folder.h"
 
-/* Other files may read `watch` and `is_lost`. */
-struct folder_guard {
-	struct folder_watch watch;
-	bool is_lost; /* it is gone, and was not made again */
-
-	const struct service_config *config;
-	struct ring_folder *rings;
-	struct flushes *flushes;
-	bool may_be_gone;
-};
+struct folder_guard;
 
 /* All is borrowed. Call it before the rings' first poll, so that no change is missed. */
-void folder_guard_init(struct folder_guard *guard, const struct service_config *config,
-		       struct ring_folder *rings, struct flushes *flushes);
-void folder_guard_fini(struct folder_guard *guard);
+struct folder_guard *folder_guard_new(const struct service_config *config,
+				      struct ring_folder *rings, struct flushes *flushes);
+
+void folder_guard_free(struct folder_guard *guard);
+const struct folder_watch *folder_guard_watch(const struct folder_guard *guard);
 
 /* After each sleep. `is_readable` is about the watch's descriptor. With `is_stopping`, it checks
- * the folder even if the watch has reported nothing. */
-void folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping);
+ * the folder even if the watch has reported nothing. Returns whether it is gone for good. */
+bool folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping);
 
 #endif

@@ -85,11 +85,8 @@ void message_answer(struct message *message)
 
 static struct message *new_message(struct mailbox *mailbox, enum message_kind kind)
 {
-	struct message *message = memory_zeroed(1, sizeof *message);
-
-	*message = (struct message){
-		.kind = kind, .fd = -1, .mailbox = mailbox, .references = 1, .answered_fd = -1};
-	return message;
+	return MEMORY_NEW(message, .kind = kind, .fd = -1, .mailbox = mailbox, .references = 1,
+			  .answered_fd = -1);
 }
 
 void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t window_number,

@@ -2,18 +2,15 @@
 
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/output/formats/hot_table.h"
+#include "exporter/base/random.h"
+#include "exporter/output/formats/summary.h"
 #include "exporter/output/publisher.h"
 #include "exporter/ship/batch.h"
 #include "exporter/ship/shipper.h"
-#include "shm/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
-#include <xxhash.h>
 
 #define SUMMARY_ROWS 10
 
@@ -46,16 +43,6 @@ struct flush_report {
 	const char *suffix;   /* follows "wrote FILE"; NULL when files are not listed */
 };
 
-static uint64_t random_nonce(void)
-{
-	uint64_t seed[2] = {clock_ns(CLOCK_REALTIME), (uint64_t)getpid()};
-	uint64_t nonce;
-
-	if (getrandom(&nonce, sizeof nonce, GRND_NONBLOCK) == sizeof nonce)
-		return nonce;
-	return XXH3_64bits(seed, sizeof seed);
-}
-
 static void add_to_batch(void *context, struct request *request)
 {
 	struct output_thread *thread = context;
@@ -72,10 +59,10 @@ static void commit(struct output_thread *thread, const struct window_job *job)
 	/* A run that is about to be shown gets its hints as a whole, after its summary. */
 	bool gives_hints = thread->config.gives_hints && !(job->is_flush && thread->keeps_run);
 
-	publisher_add_window(thread->publisher, closed->window, random_nonce(), gives_hints);
+	publisher_add_window(thread->publisher, closed->window, random_number(), gives_hints);
 	if (closed->ends_interval && closed->running_heaps)
 		publisher_send_heap(thread->publisher, closed->running_heaps,
-				    closed->interval_start_ns, random_nonce());
+				    closed->interval_start_ns, random_number());
 	if (has_samples)
 		thread->files_are_current = false;
 	captures_sync(thread->config.captures);
@@ -101,16 +88,15 @@ static void report_file(void *context, const char *path, const char *description
 
 static void print_summary(const struct profile *run)
 {
-	char *text = NULL;
+	AUTO_FREE char *text = NULL;
 	size_t size = 0;
 	FILE *stream = open_memstream(&text, &size);
 
 	if (!stream)
 		memory_exhausted();
-	hot_table_print(stream, run, SUMMARY_ROWS);
+	summary_print(stream, run, SUMMARY_ROWS);
 	if (fclose(stream) == 0)
 		log_print(text, size);
-	free(text);
 }
 
 static void show_run(struct output_thread *thread, const struct window_job *job,
@@ -138,19 +124,17 @@ static void show_run(struct output_thread *thread, const struct window_job *job,
 /* May run on the shipper's thread. */
 static void end_flush(void *context, const char *failure)
 {
-	struct flush_report *report = context;
+	AUTO_FREE struct flush_report *report = context;
 
 	mailbox_report(report->mailbox, MESSAGE_FLUSHED, report->window_number,
 		       report->failure.text[0] ? report->failure.text : failure);
-	free(report);
 }
 
 static void flush(struct output_thread *thread, const struct window_job *job)
 {
-	struct flush_report *report = memory_zeroed(1, sizeof *report);
+	struct flush_report *report = MEMORY_NEW(flush_report, thread->config.mailbox,
+						 .window_number = job->closed.number);
 
-	report->mailbox = thread->config.mailbox;
-	report->window_number = job->closed.number;
 	if (job->flush.prints_summary)
 		report->suffix = job->flush.is_last ? "" : " so far";
 	if (thread->keeps_run)
@@ -232,8 +216,8 @@ int output_thread_new(const struct output_config *config, struct output_thread *
 	if (thread->keeps_run)
 		resume_run(config, publisher_run(thread->publisher));
 	if (settings->server)
-		result = shipper_new_spooled(settings, store_spool(config->store), config->delivery,
-					     &thread->shipper);
+		result = shipper_new(settings, store_spool(config->store), config->delivery,
+				     &thread->shipper);
 	if (result == 0 && (result = worker_thread_start(&thread->worker, "ringprof-output")) < 0)
 		log_message(LOG_ERROR, "can't start the output thread: %s", strerror(-result));
 	if (result < 0)
@@ -248,8 +232,7 @@ void output_thread_free(struct output_thread *thread)
 	if (!thread)
 		return;
 	worker_thread_stop(&thread->worker, UINT64_MAX);
-	if (thread->shipper)
-		shipper_free(thread->shipper);
+	shipper_free(thread->shipper);
 	publisher_free(thread->publisher);
 	symbolizer_free(thread->symbolizer);
 	rules_free(thread->rules);
@@ -259,9 +242,9 @@ void output_thread_free(struct output_thread *thread)
 void output_thread_submit(struct output_thread *thread, const struct closed_window *closed,
 			  const struct flush_order *flush)
 {
-	struct window_job *job = memory_zeroed(1, sizeof *job);
+	struct window_job *job = MEMORY_NEW(window_job, .thread = thread, .closed = *closed,
+					    .is_flush = flush != NULL);
 
-	*job = (struct window_job){.thread = thread, .closed = *closed, .is_flush = flush != NULL};
 	if (flush)
 		job->flush = *flush;
 	worker_thread_submit(&thread->worker, &job->job, run_window_job);

@@ -1,12 +1,13 @@
 #include "exporter/service/post_mortem.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
+#include "exporter/base/text.h"
 #include "shm/base/clock.h"
 #include "shm/base/folder_group.h"
 #include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
@@ -24,22 +25,11 @@ struct file_count {
 	char oldest[NAME_MAX + 1];
 };
 
-bool post_mortem_is_due(const struct ring_source *source, enum host_ending ending)
-{
-	bool has_samples = source->heap.dumps.slot.time_ns != 0;
-
-	for (uint32_t lane = 0; lane < source->progress->totals.lanes; lane++)
-		has_samples |= source->progress->cursors[lane].records > 0;
-	return has_samples && (ending == ENDING_KILLED ||
-			       (ending == ENDING_EXITED && source->ring.status.exit_status));
-}
-
 /* The same for one ring, so that an exporter that is started again makes no second file. */
-static void make_name(const struct ring_copy *copy, char name[NAME_MAX + 1])
+static void make_name(const struct segment_identity *identity, bool was_killed,
+		      char name[NAME_MAX + 1])
 {
-	const struct segment_identity *identity = copy->source->ring.identity;
 	time_t start = (time_t)(identity->start_time_ns / NS_PER_SECOND);
-	const uint8_t *id = identity->id;
 	char stamp[32] = "";
 	char app[65];
 	struct tm utc;
@@ -50,8 +40,8 @@ static void make_name(const struct ring_copy *copy, char name[NAME_MAX + 1])
 			*c = '_';
 	if (gmtime_r(&start, &utc))
 		strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", &utc);
-	snprintf(name, NAME_MAX + 1, "%s-%s-%u-%02x%02x%02x%02x.%s" CAPTURE_SUFFIX, app, stamp,
-		 identity->pid, id[0], id[1], id[2], id[3], copy->was_killed ? "killed" : "failed");
+	snprintf(name, NAME_MAX + 1, "%s-%s-%u-%.8s.%s" CAPTURE_SUFFIX, app, stamp, identity->pid,
+		 text_hex(identity->id, 4).text, was_killed ? "killed" : "failed");
 }
 
 static void count_file(DIR *folder, const char *name, const char *newest, struct file_count *count)
@@ -61,8 +51,7 @@ static void count_file(DIR *folder, const char *name, const char *newest, struct
 	if (fstatat(dirfd(folder), name, &file, 0) < 0 || !S_ISREG(file.st_mode))
 		return;
 
-	uint64_t time_ns =
-		(uint64_t)file.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file.st_mtim.tv_nsec;
+	uint64_t time_ns = timespec_ns(file.st_mtim);
 	count->files++;
 	if (strcmp(name, newest) != 0 && (!*count->oldest || time_ns < count->oldest_ns)) {
 		count->oldest_ns = time_ns;
@@ -90,18 +79,20 @@ static bool remove_one(DIR *folder, const char *newest, uint32_t kept)
 }
 
 int post_mortem_write(const struct settings *settings, struct capture_writer *writer,
-		      struct ring_copy *copy)
+
+		      struct ring_copy *copy, bool was_killed)
 {
+	const struct segment_identity *identity = ring_copy_identity(copy);
 	struct exec_chains chains = {0};
 	int damage = 0;
 	char name[NAME_MAX + 1];
 	char path[PATH_MAX + sizeof name];
 
-	make_name(copy, name);
+	make_name(identity, was_killed, name);
 	snprintf(path, sizeof path, "%s/%s", settings->post_mortem, name);
 	folder_make(settings->post_mortem);
 	if (capture_writer_create(writer, path, 0600) == 0)
-		damage = ring_copy_write(copy, &chains, writer);
+		damage = ring_copy_write(copy, false, &chains, writer);
 	exec_chains_fini(&chains);
 
 	int result = capture_writer_finish(writer);
@@ -112,14 +103,11 @@ int post_mortem_write(const struct settings *settings, struct capture_writer *wr
 	if (damage < 0)
 		log_message(LOG_WARNING, "post-mortem: %s lacks part of its ring: %s", path,
 			    reader_error_text(damage));
-	log_message(LOG_WARNING, "%s (pid %u) %s; its last samples are in %s",
-		    copy->source->ring.identity->app, copy->source->ring.identity->pid,
-		    copy->was_killed ? "was killed" : "failed", path);
+	log_message(LOG_WARNING, "%s (pid %u) %s; its last samples are in %s", identity->app,
+		    identity->pid, was_killed ? "was killed" : "failed", path);
 
-	DIR *folder = opendir(settings->post_mortem);
+	AUTO_CLOSEDIR DIR *folder = opendir(settings->post_mortem);
 	while (folder && remove_one(folder, name, settings->post_mortem_files))
 		;
-	if (folder)
-		closedir(folder);
 	return 0;
 }

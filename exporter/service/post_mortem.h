@@ -1,4 +1,5 @@
-/* A folder with a bounded number of captures of hosts that ended abnormally. */
+/* A folder with a bounded number of captures of hosts that were killed, or exited with a failure.
+ */
 #ifndef EXPORTER_SERVICE_POST_MORTEM_H
 #define EXPORTER_SERVICE_POST_MORTEM_H
 
@@ -6,10 +7,9 @@
 #include "exporter/source/rings/ring_copy.h"
 #include "shm/settings/settings.h"
 
-/* Whether it was killed or exited with a failure, and has any samples to show. */
-bool post_mortem_is_due(const struct ring_source *source, enum host_ending ending);
 /* `writer` has no file yet, and is finished afterwards. Logs what it did. */
 int post_mortem_write(const struct settings *settings, struct capture_writer *writer,
-		      struct ring_copy *copy);
+
+		      struct ring_copy *copy, bool was_killed);
 
 #endif

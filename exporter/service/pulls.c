@@ -2,7 +2,6 @@
 
 #include "exporter/base/memory.h"
 #include "exporter/service/alloc_totals.h"
-#include "exporter/source/rings/ring_source.h"
 #include "exporter/symbolize/naming.h"
 #include "shm/base/clock.h"
 
@@ -24,9 +23,10 @@ struct pulls {
 	struct sink sink;
 	const struct settings *settings;
 	struct drain *drain;
+	struct ring_folder *rings;
 	struct output_thread *output;
 	struct cds_list_head under_way;
-	struct new_allocs *new_allocs;
+	struct new_allocs new_allocs;
 	uint64_t new_allocs_window;       /* the one that was open when they were last submitted */
 	struct alloc_totals alloc_totals; /* the output thread's */
 };
@@ -34,7 +34,7 @@ struct pulls {
 struct alloc_job {
 	struct naming_job naming;
 	struct alloc_totals *totals;
-	struct new_allocs *allocs;
+	struct new_allocs allocs;
 };
 
 static bool admits(const struct pull *pull, const struct host *host)
@@ -69,17 +69,13 @@ static void take(void *context, const struct event *event)
 struct pulls *pulls_new(const struct settings *settings, struct drain *drain,
 			struct output_thread *output)
 {
-	struct pulls *pulls = memory_zeroed(1, sizeof *pulls);
+	struct pulls *pulls = MEMORY_NEW(pulls, .settings = settings, .drain = drain,
+					 .rings = drain_status(drain)->rings, .output = output,
+					 .alloc_totals.max_bytes = ALLOC_TOTALS_MAX_BYTES);
 
-	*pulls = (struct pulls){
-		.sink = {take, pulls, .kinds = EVENTS_WITH_WEIGHT},
-		.settings = settings,
-		.drain = drain,
-		.output = output,
-		.alloc_totals.max_bytes = ALLOC_TOTALS_MAX_BYTES,
-	};
+	pulls->sink = (struct sink){take, pulls, EVENTS_WITH_WEIGHT};
 	CDS_INIT_LIST_HEAD(&pulls->under_way);
-	sinks_add(ring_folder_sinks(drain->rings), &pulls->sink);
+	sinks_add(ring_folder_sinks(pulls->rings), &pulls->sink);
 	return pulls;
 }
 
@@ -99,32 +95,18 @@ void pulls_free(struct pulls *pulls)
 		message_release(pull->message);
 		free_pull(pull);
 	}
-	new_allocs_free(pulls->new_allocs);
+	new_allocs_fini(&pulls->new_allocs);
 	alloc_totals_fini(&pulls->alloc_totals);
 	free(pulls);
 }
 
-static void reconcile(void *context, struct ring_source *source)
-{
-	(void)context;
-	ring_source_reconcile(source, false);
-}
-
-/* At both ends of a pull, so that it gets the CPU time of its own duration and no other. */
-static void catch_up(struct pulls *pulls)
-{
-	ring_folder_poll_all(pulls->drain->rings);
-	ring_folder_visit(pulls->drain->rings, reconcile, NULL);
-}
-
 void pulls_begin(struct pulls *pulls, struct message *message)
 {
-	struct pull *pull = memory_zeroed(1, sizeof *pull);
+	struct pull *pull =
+		MEMORY_NEW(pull, .pulls = pulls, .message = message, .window = window_new());
 
-	catch_up(pulls);
-	pull->pulls = pulls;
-	pull->message = message;
-	pull->window = window_new();
+	/* At both ends of a pull, so that it gets the CPU time of its own duration and no other. */
+	ring_folder_reconcile(pulls->rings);
 	pull->window->labels_hosts = message->pull.labels_hosts;
 	pull->window->start_ns = clock_ns(CLOCK_REALTIME);
 	pull->due_ns = clock_ns(CLOCK_MONOTONIC) + message->pull.duration_ns;
@@ -136,21 +118,20 @@ static void name_new_allocs(struct job *base)
 {
 	struct alloc_job *job = (struct alloc_job *)base;
 
-	alloc_totals_add(job->totals, job->allocs, job->naming.symbolizer, job->naming.rules,
+	alloc_totals_add(job->totals, &job->allocs, job->naming.symbolizer, job->naming.rules,
 			 clock_ns(CLOCK_MONOTONIC));
-	new_allocs_free(job->allocs);
+	new_allocs_fini(&job->allocs);
 	free(job);
 }
 
 static void submit_new_allocs(struct pulls *pulls)
 {
-	if (!pulls->new_allocs)
+	if (!pulls->new_allocs.keys.count)
 		return;
 
-	struct alloc_job *job = memory_zeroed(1, sizeof *job);
-	job->totals = &pulls->alloc_totals;
-	job->allocs = pulls->new_allocs;
-	pulls->new_allocs = NULL;
+	struct alloc_job *job =
+		MEMORY_NEW(alloc_job, .totals = &pulls->alloc_totals, .allocs = pulls->new_allocs);
+	pulls->new_allocs = (struct new_allocs){0};
 	output_thread_submit_job(pulls->output, &job->naming, name_new_allocs);
 }
 
@@ -164,9 +145,9 @@ static void name_pull(struct job *job)
 {
 	struct pull *pull = (struct pull *)job;
 	struct message *message = pull->message;
-	struct naming_target target = {.profile = profile_new(), .rules = pull->naming.rules};
+	struct naming_target target = {profile_new_at_rate(pull->pulls->settings->rate_hz),
+				       .rules = pull->naming.rules};
 
-	target.profile->period = NS_PER_SECOND / pull->pulls->settings->rate_hz;
 	naming_add_window(pull->naming.symbolizer, pull->window,
 			  (struct naming_target *[]){&target}, 1);
 	live_heap_merge(&target.heap, target.profile);
@@ -179,22 +160,19 @@ static void name_pull(struct job *job)
 	free_pull(pull);
 }
 
-/* Adds the types that a host records, and its live heap. */
-static void add_host_state(void *context, struct ring_source *source)
+/* Adds the types that a host records. Returns whether the pull needs its live heap. */
+static bool add_types(void *context, const struct host *host)
 {
 	struct pull *pull = context;
-	struct ring *ring = &source->ring;
-	unsigned types =
-		pull->message->pull.types & profile_types_recorded(ring->identity->profiles);
+	unsigned types = admits(pull, host)
+				 ? pull->message->pull.types &
+					   profile_types_recorded(host->identity->profiles)
+				 : 0;
 
-	if (ring->ended || !admits(pull, &ring->host))
-		return;
 	pull->window->types |= types;
 	if (types & TYPES_MEMORY)
-		pull->window->heap_interval_bytes = ring->identity->heap_interval_bytes;
-	if (types & TYPE_BIT(PROFILE_INUSE))
-		ring_heap_peek(&source->heap, ring,
-			       &(struct sink){add_to_pull, pull, .kinds = EVENTS_WITH_WEIGHT});
+		pull->window->heap_interval_bytes = host->identity->heap_interval_bytes;
+	return types & TYPE_BIT(PROFILE_INUSE);
 }
 
 static void end_pull(struct pulls *pulls, struct pull *pull)
@@ -202,20 +180,21 @@ static void end_pull(struct pulls *pulls, struct pull *pull)
 	const struct pull_request *request = &pull->message->pull;
 	struct window *window = pull->window;
 
-	catch_up(pulls);
+	ring_folder_reconcile(pulls->rings);
 	if (wants_alloc_totals(request))
 		submit_new_allocs(pulls);
-	ring_folder_visit(pulls->drain->rings, add_host_state, pull);
+	ring_folder_peek_heaps(pulls->rings, &(struct sink){add_to_pull, pull, EVENTS_WITH_WEIGHT},
+			       add_types);
 	cds_list_del(&pull->link);
 	window->end_ns =
 		window->start_ns + request->duration_ns + clock_ns(CLOCK_MONOTONIC) - pull->due_ns;
-	window->period_ns = pulls->drain->windows.window->period_ns;
+	window->period_ns = drain_open_window(pulls->drain)->period_ns;
 	output_thread_submit_job(pulls->output, &pull->naming, name_pull);
 }
 
 uint64_t pulls_poll(struct pulls *pulls)
 {
-	uint64_t window_number = ring_folder_status(pulls->drain->rings)->window_number;
+	uint64_t window_number = ring_folder_status(pulls->rings)->window_number;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_ns = UINT64_MAX;
 	struct pull *pull, *next;

@@ -1,5 +1,5 @@
 #include "exporter/service/served_folder.h"
-#include "shm/base/clock.h"
+#include "exporter/base/file.h"
 #include "shm/base/folder_group.h"
 #include "shm/session/session.h"
 
@@ -11,36 +11,13 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* An exporter that was just killed may still hold the lock. */
-#define LOCK_TIMEOUT_NS NS_PER_SECOND
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-
-/* Two exporters would each send every sample. Returns the descriptor that holds the lock. */
-static int lock_folder(int folder_fd)
-{
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
-	int fd = openat(folder_fd, SERVED_FOLDER_LOCK_NAME,
-			O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		return -errno;
-	fchmod(fd, 0600); /* whatever the umask */
-	while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
-		int error = errno;
-
-		if (error != EWOULDBLOCK || clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
-			close(fd);
-			return -error;
-		}
-		nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
-	}
-	return fd;
-}
 
 int served_folder_open(struct served_folder *folder, const char *path)
 {
 	*folder = (struct served_folder){.path = path, .fd = session_hold(path)};
-	folder->lock_fd = folder->fd < 0 ? folder->fd : lock_folder(folder->fd);
+	folder->lock_fd = folder->fd < 0 ? folder->fd
+					 : file_lock(folder->fd, SERVED_FOLDER_LOCK_NAME, O_RDONLY);
 	if (folder->lock_fd < 0)
 		return folder->lock_fd;
 	fstatat(folder->fd, "..", &folder->parent_status, 0);
@@ -55,8 +32,7 @@ bool served_folder_is_intact(const struct served_folder *folder)
 	snprintf(path, sizeof path, "%s/" SERVED_FOLDER_LOCK_NAME, folder->path);
 	if (stat(path, &named) < 0)
 		return errno != ENOENT && errno != ENOTDIR;
-	return fstat(folder->lock_fd, &held) < 0 ||
-	       (held.st_dev == named.st_dev && held.st_ino == named.st_ino);
+	return fstat(folder->lock_fd, &held) < 0 || file_is_same(&held, &named);
 }
 
 /* Returns a descriptor of the folder. Its name was free for anyone to take, so one that is already
@@ -104,21 +80,20 @@ static int restore_parent(const struct served_folder *folder)
 int served_folder_restore(struct served_folder *folder)
 {
 	int result = restore_parent(folder);
-	int fd = result < 0 ? result : make_like(folder->path, &folder->status);
+	AUTO_CLOSE int fd = result < 0 ? result : make_like(folder->path, &folder->status);
 
 	if (fd < 0)
 		return fd;
 	/* As session_hold does, so that no other run's sweep takes it for a dead session. */
 	flock(fd, LOCK_SH);
 
-	int lock_fd = lock_folder(fd);
-	if (lock_fd >= 0) {
-		dup3(fd, folder->fd, O_CLOEXEC);
-		close(folder->lock_fd);
-		folder->lock_fd = lock_fd;
-	}
-	close(fd);
-	return lock_fd < 0 ? lock_fd : 0;
+	int lock_fd = file_lock(fd, SERVED_FOLDER_LOCK_NAME, O_RDONLY);
+	if (lock_fd < 0)
+		return lock_fd;
+	dup3(fd, folder->fd, O_CLOEXEC);
+	close(folder->lock_fd);
+	folder->lock_fd = lock_fd;
+	return 0;
 }
 
 const char *served_folder_error_text(int error)

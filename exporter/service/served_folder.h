@@ -1,5 +1,5 @@
-/* Locks the folder of rings for one exporter, and makes it again after someone has removed it, as
- * logind does at logout. */
+/* Locks the folder of rings for one exporter, since two would each send every sample. Makes it
+ * again after someone has removed it, as logind does at logout. */
 #ifndef EXPORTER_SERVICE_SERVED_FOLDER_H
 #define EXPORTER_SERVICE_SERVED_FOLDER_H
 

@@ -2,7 +2,6 @@
 
 #include "exporter/base/memory.h"
 #include "exporter/base/race_notes.h"
-#include "exporter/source/rings/ring_source.h"
 #include "shm/base/clock.h"
 
 #include <poll.h>
@@ -39,11 +38,6 @@ struct status_feed {
 	/* The drain thread's own. */
 	struct tallies tallies;
 	unsigned uncommitted;
-};
-
-struct view_builder {
-	const struct status_feed *feed;
-	struct status_view *view;
 };
 
 /* liburcu calls free_view after every read section that could see the view. The thread sanitizer
@@ -104,50 +98,22 @@ void status_feed_note_progress(struct status_feed *feed, bool is_awake, unsigned
 	feed->uncommitted = uncommitted;
 }
 
-/* An idle host has yet to act on `ringprof set`, but will before it takes another sample. */
-static struct reader_status status_as_requested(struct reader_status status)
-{
-	struct ring_request request = status.waiting_request;
-
-	if (request.rate_hz)
-		status.period_ns = NS_PER_SECOND / request.rate_hz;
-	if (request.state && status.state <= SEGMENT_PAUSED)
-		status.state = request.state == SEGMENT_PAUSED ? SEGMENT_PAUSED : SEGMENT_RUNNING;
-	return status;
-}
-
-static void add_host(void *context, struct ring_source *source)
-{
-	const struct view_builder *builder = context;
-	struct status_view *view = builder->view;
-	const struct ring *ring = &source->ring;
-
-	if (ring->ended)
-		return;
-	if (memory_was_asked_within(builder->feed, MEMORY_REFRESHED_NS) &&
-	    !is_older(view->made_ns, MEMORY_BUDGET_NS))
-		ring_memory_refresh(&source->memory);
-
-	struct host_view *added = &view->hosts[view->host_count++];
-	added->identity = *ring->identity;
-	added->status =
-		source->notices.ignores_request ? ring->status : status_as_requested(ring->status);
-	added->memory = source->memory.reading;
-	added->has_dumps = source->heap.dumps.is_wanted;
-	tallies_of_host(&builder->feed->tallies, &ring->host, added->tallies);
-}
-
 static struct status_view *new_view(const struct status_feed *feed, const struct ring_folder *rings)
 {
 	const struct ring_folder_status *status = ring_folder_status(rings);
 	struct status_view *view =
-		memory_zeroed(1, sizeof *view + status->running * sizeof(struct host_view));
+		memory_zeroed(1, sizeof *view + status->running * (sizeof *view->hosts +
+								   sizeof *view->host_tallies));
+	bool refreshes = memory_was_asked_within(feed, MEMORY_REFRESHED_NS);
 
-	view->made_ns = clock_ns(CLOCK_MONOTONIC);
 	memcpy(view->tallies, feed->tallies.all, sizeof view->tallies);
 	view->no_lane = feed->tallies.no_lane;
 	view->rings = *status;
-	ring_folder_visit(rings, add_host, &(struct view_builder){feed, view});
+	view->host_count = ring_folder_describe(
+		rings, refreshes ? clock_ns(CLOCK_MONOTONIC) + MEMORY_BUDGET_NS : 0, view->hosts);
+	view->host_tallies = (void *)(view->hosts + view->host_count);
+	for (size_t i = 0; i < view->host_count; i++)
+		tallies_of_host(&feed->tallies, view->hosts[i].serial, view->host_tallies[i]);
 	return view;
 }
 

@@ -8,19 +8,9 @@
 #include "exporter/service/mailbox.h"
 #include "exporter/sink/tallies.h"
 #include "exporter/source/rings/ring_folder.h"
-#include "shm/memory/reading.h"
-#include "shm/ring/reader.h"
 #include "shm/settings/settings.h"
 
 #include <urcu/urcu-bp.h>
-
-struct host_view {
-	struct segment_identity identity;
-	struct reader_status status;
-	struct tally tallies[PROFILE_TYPE_COUNT];
-	struct memory_reading memory;
-	bool has_dumps; /* its heap profile is jemalloc's */
-};
 
 /* It never changes once it is published. */
 struct status_view {
@@ -30,7 +20,8 @@ struct status_view {
 	struct profile_values no_lane;
 	struct ring_folder_status rings;
 	size_t host_count;
-	struct host_view hosts[];
+	struct tally (*host_tallies)[PROFILE_TYPE_COUNT]; /* in the order of `hosts` */
+	struct host_state hosts[];
 };
 
 struct status_feed;

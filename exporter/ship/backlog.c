@@ -201,9 +201,9 @@ static void adopt(struct backlog *backlog, struct cds_list_head *from, struct cd
 struct backlog *backlog_new(const struct settings *settings, struct spool *spool,
 			    struct delivery *delivery)
 {
-	struct backlog *backlog = memory_zeroed(1, sizeof *backlog);
+	struct backlog *backlog =
+		MEMORY_NEW(backlog, .settings = settings, .spool = spool, .delivery = delivery);
 
-	*backlog = (struct backlog){.settings = settings, .spool = spool, .delivery = delivery};
 	CDS_INIT_LIST_HEAD(&backlog->waiting);
 	CDS_INIT_LIST_HEAD(&backlog->foreign);
 	if (!spool)

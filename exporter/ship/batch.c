@@ -22,9 +22,7 @@ void batch_add(void *context, struct request *request)
 {
 	struct batch *batch = context;
 
-	batch->items = memory_reserve(batch->items, &batch->capacity, batch->count + 1,
-				      sizeof *batch->items);
-	batch->items[batch->count++] = (struct batch_item){
+	*array_append(batch) = (struct batch_item){
 		.time_ns = request->time_ns,
 		.weight = request->weight,
 		.type = request->type,

@@ -3,6 +3,7 @@
 #ifndef EXPORTER_SHIP_BATCH_H
 #define EXPORTER_SHIP_BATCH_H
 
+#include "exporter/base/memory.h"
 #include "exporter/model/request.h"
 
 #include <stdbool.h>
@@ -34,9 +35,7 @@ struct batch {
 	bool damaged;
 	int spool_error;      /* -errno if it is in memory because its file could not be written */
 	size_t first_waiting; /* all items before it are done */
-	size_t count;
-	size_t capacity;
-	struct batch_item *items;
+	ARRAY(struct batch_item);
 };
 
 struct batch *batch_new(void);

@@ -1,8 +1,8 @@
 #include "exporter/ship/certificates.h"
+#include "exporter/base/file.h"
 #include "exporter/base/interner.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/base/whole_io.h"
 #include "exporter/ship/libcurl.h"
 
 #include <dirent.h>
@@ -37,14 +37,14 @@ struct bundle {
 	struct interner certificates;
 };
 
-static const char *default_ca_file(CURL *easy)
+static const char *default_ca_file(const struct libcurl *libcurl, CURL *easy)
 {
 	char *file = NULL;
 
 #if CURL_AT_LEAST_VERSION(7, 84, 0)
-	libcurl.easy_getinfo(easy, CURLINFO_CAINFO, &file);
+	libcurl->easy_getinfo(easy, CURLINFO_CAINFO, &file);
 #else
-	(void)easy;
+	(void)libcurl, (void)easy;
 	file = (char *)system_files[0];
 #endif
 	return file;
@@ -52,9 +52,10 @@ static const char *default_ca_file(CURL *easy)
 
 /* libcurl's default path is that of the distribution that built it, but a libcurl that is bundled
  * in a package may run on another. NULL when the default file exists, or no other is found. */
-static const char *find_fallback_ca_file(CURL *easy, char buffer[PATH_MAX])
+static const char *find_fallback_ca_file(const struct libcurl *libcurl, CURL *easy,
+					 char buffer[PATH_MAX])
 {
-	const char *own = default_ca_file(easy);
+	const char *own = default_ca_file(libcurl, easy);
 	char folder[PATH_MAX];
 
 	if (!own || access(own, F_OK) == 0)
@@ -72,62 +73,49 @@ static const char *find_fallback_ca_file(CURL *easy, char buffer[PATH_MAX])
 	return access(buffer, F_OK) == 0 ? buffer : NULL;
 }
 
-/* For free(). NULL for what is not a readable, regular file of a sane size. */
+/* For free(). Empty for what is not a readable, regular file of a sane size. */
 static char *read_file(int folder_fd, const char *name)
 {
-	struct stat file;
-	char *text = NULL;
-	int fd = openat(folder_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct buffer text = {0};
 
-	if (fd < 0)
-		return NULL;
-	if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size <= MAX_FILE_BYTES)
-		text = memory_zeroed((size_t)file.st_size + 1, 1);
-	if (text && whole_read(fd, text, (size_t)file.st_size, 0) < 0)
-		*text = '\0';
-	close(fd);
-	return text;
+	if (file_read(folder_fd, name, 0, MAX_FILE_BYTES, &text) < 0)
+		text.size = 0;
+	buffer_append(&text, "", 1);
+	return (char *)text.bytes;
 }
 
 /* Only certificates are copied: a key or a stray file beside them would spoil the whole bundle. */
 static void add_file(struct bundle *bundle, int folder_fd, const char *name)
 {
-	char *text = read_file(folder_fd, name);
+	AUTO_FREE char *text = read_file(folder_fd, name);
 	const char *begin = text;
 
-	while (begin && (begin = strstr(begin, PEM_BEGIN))) {
+	while ((begin = strstr(begin, PEM_BEGIN))) {
 		const char *body = begin + strlen(PEM_BEGIN);
 		const char *end = body + strcspn(body, "-");
-		uint32_t count = bundle->certificates.count;
 		size_t size = (size_t)(end - begin);
 
 		if (strncmp(end, PEM_END, strlen(PEM_END)) == 0 &&
-		    interner_add(&bundle->certificates, begin, size) == count)
+		    interner_add_new(&bundle->certificates, begin, size))
 			dprintf(bundle->fd, "%.*s" PEM_END "\n", (int)size, begin);
 		begin = end;
 	}
-	free(text);
 }
 
 static void add_folders(struct bundle *bundle, const char *list)
 {
-	char *copy = memory_copy_string(list);
+	AUTO_FREE char *copy = memory_copy_string(list);
 	char *rest = copy;
 
 	for (const char *path; (path = strsep(&rest, ":"));) {
-		DIR *folder = *path ? opendir(path) : NULL;
+		AUTO_CLOSEDIR DIR *folder = *path ? opendir(path) : NULL;
 
-		if (!folder) {
-			if (*path)
-				log_message(LOG_WARNING, "ignoring %s in SSL_CERT_DIR: %s", path,
-					    strerror(errno));
-			continue;
-		}
-		for (const struct dirent *entry; (entry = readdir(folder));)
+		if (!folder && *path)
+			log_message(LOG_WARNING, "ignoring %s in SSL_CERT_DIR: %s", path,
+				    strerror(errno));
+		for (const struct dirent *entry; folder && (entry = readdir(folder));)
 			add_file(bundle, dirfd(folder), entry->d_name);
-		closedir(folder);
 	}
-	free(copy);
 }
 
 /* The SDKs read every file in SSL_CERT_DIR, where libcurl would want them named by their hashes.
@@ -143,10 +131,8 @@ static int make_bundle(const char *file, const char *folders)
 	if (file)
 		add_file(&bundle, AT_FDCWD, file);
 	add_folders(&bundle, folders);
-	if (bundle.certificates.count == 0) {
-		close(bundle.fd);
-		bundle.fd = -1;
-	}
+	if (bundle.certificates.count == 0)
+		file_close(&bundle.fd);
 	interner_fini(&bundle.certificates);
 	return bundle.fd;
 }
@@ -164,37 +150,36 @@ static const char *file_from_variable(void)
 		return NULL;
 	}
 
-	char *text = read_file(AT_FDCWD, file);
-	bool has_certificate = text && (strstr(text, PEM_END) || strstr(text, PEM_TRUSTED_END));
-
-	free(text);
-	if (!has_certificate)
-		log_message(LOG_WARNING,
-			    "ignoring SSL_CERT_FILE: %s is not a file of PEM certificates", file);
-	return has_certificate ? file : NULL;
+	AUTO_FREE char *text = read_file(AT_FDCWD, file);
+	if (strstr(text, PEM_END) || strstr(text, PEM_TRUSTED_END))
+		return file;
+	log_message(LOG_WARNING, "ignoring SSL_CERT_FILE: %s is not a file of PEM certificates",
+		    file);
+	return NULL;
 }
 
-static bool trust(CURL *easy, const char *file)
+static bool trust(const struct libcurl *libcurl, CURL *easy, const char *file)
 {
-	return !file || !(libcurl.easy_setopt(easy, CURLOPT_CAINFO, file) ||
-			  libcurl.easy_setopt(easy, CURLOPT_PROXY_CAINFO, file));
+	return !file || !(libcurl->easy_setopt(easy, CURLOPT_CAINFO, file) ||
+			  libcurl->easy_setopt(easy, CURLOPT_PROXY_CAINFO, file));
 }
 
-bool certificates_configure(CURL *easy, const char *ca_file, int *bundle_fd)
+bool certificates_configure(const struct libcurl *libcurl, CURL *easy, const char *ca_file,
+			    int *bundle_fd)
 {
 	const char *folders = getenv("SSL_CERT_DIR");
 	char path[PATH_MAX];
 
 	if (ca_file)
-		return trust(easy, ca_file);
+		return trust(libcurl, easy, ca_file);
 
 	const char *file = file_from_variable();
 	if (!file)
-		file = find_fallback_ca_file(easy, path);
+		file = find_fallback_ca_file(libcurl, easy, path);
 	if (folders && *folders)
-		*bundle_fd = make_bundle(file ? file : default_ca_file(easy), folders);
+		*bundle_fd = make_bundle(file ? file : default_ca_file(libcurl, easy), folders);
 	if (*bundle_fd < 0)
-		return trust(easy, file);
+		return trust(libcurl, easy, file);
 	snprintf(path, sizeof path, "/proc/self/fd/%d", *bundle_fd);
-	return trust(easy, path);
+	return trust(libcurl, easy, path);
 }

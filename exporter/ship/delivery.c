@@ -1,17 +1,10 @@
 #include "exporter/ship/delivery.h"
-#include "exporter/base/memory.h"
+#include "exporter/base/cleanup.h"
 #include "shm/base/clock.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-struct delivery {
-	pthread_mutex_t lock;
-	struct delivery_counters counters;
-};
 
 const char *drop_cause_name(enum drop_cause cause)
 {
@@ -94,32 +87,14 @@ struct delivery_text delivery_describe(struct delivery_amount amount)
 	return out;
 }
 
-struct delivery *delivery_new(void)
-{
-	struct delivery *delivery = memory_zeroed(1, sizeof *delivery);
-
-	pthread_mutex_init(&delivery->lock, NULL);
-	return delivery;
-}
-
-void delivery_free(struct delivery *delivery)
-{
-	if (!delivery)
-		return;
-	pthread_mutex_destroy(&delivery->lock);
-	free(delivery);
-}
-
 void delivery_publish(struct delivery *delivery, const struct delivery_counters *counters)
 {
-	pthread_mutex_lock(&delivery->lock);
+	AUTO_LOCK(&delivery->lock);
 	delivery->counters = *counters;
-	pthread_mutex_unlock(&delivery->lock);
 }
 
 void delivery_read(struct delivery *delivery, struct delivery_counters *out)
 {
-	pthread_mutex_lock(&delivery->lock);
+	AUTO_LOCK(&delivery->lock);
 	*out = delivery->counters;
-	pthread_mutex_unlock(&delivery->lock);
 }

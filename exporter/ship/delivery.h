@@ -4,6 +4,8 @@
 
 #include "shm/ring/profile_type.h"
 
+#include <pthread.h>
+
 #define DELIVERY_ERROR_BYTES 448
 
 /* Stored in spools: never renumber. */
@@ -58,11 +60,12 @@ struct delivery_text {
 /* What the requests hold, such as "1.50s of CPU time, 2 of memory". */
 struct delivery_text delivery_describe(struct delivery_amount amount);
 
-/* The latest counters, which the shipper publishes for other threads. All zeros until it does. */
-struct delivery;
+/* The latest counters, which the shipper publishes for other threads. Initialize `lock` alone. */
+struct delivery {
+	pthread_mutex_t lock;
+	struct delivery_counters counters;
+};
 
-struct delivery *delivery_new(void);
-void delivery_free(struct delivery *delivery);
 /* Any thread. Both copy all the counters at once, so a reader sees totals that add up. */
 void delivery_publish(struct delivery *delivery, const struct delivery_counters *counters);
 void delivery_read(struct delivery *delivery, struct delivery_counters *out);

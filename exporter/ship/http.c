@@ -29,6 +29,7 @@ static const char dialect_warning[] =
 
 struct http_client {
 	const struct settings *settings;
+	struct libcurl curl;
 	int bundle_fd; /* of certificates, or -1 */
 	CURLM *multi;
 	CURL *easy;
@@ -61,7 +62,7 @@ static bool has_header(const struct http_client *client, const char *name)
 
 static void add_header_line(struct http_client *client, const char *line)
 {
-	client->headers = libcurl.slist_append(client->headers, line);
+	client->headers = client->curl.slist_append(client->headers, line);
 	if (!client->headers)
 		memory_exhausted();
 }
@@ -70,15 +71,11 @@ static void add_header_line(struct http_client *client, const char *line)
 static void add_header(struct http_client *client, const char *name, const char *prefix,
 		       const char *value)
 {
-	char *line;
-
 	if (!value || has_header(client, name))
 		return;
 	/* "Name;" is how libcurl is told to send an empty header. */
-	if (asprintf(&line, "%s%s%s%s", name, *value ? ": " : ";", prefix, value) < 0)
-		memory_exhausted();
+	AUTO_FREE char *line = memory_format("%s%s%s%s", name, *value ? ": " : ";", prefix, value);
 	add_header_line(client, line);
-	free(line);
 }
 
 static void add_headers(struct http_client *client, const struct settings *settings,
@@ -128,28 +125,29 @@ static bool may_use_tls(const struct settings *settings)
 /* Redirects stay off, as is libcurl's default: one would take our headers to another host. */
 static bool configure(struct http_client *client, const struct settings *settings, const char *url)
 {
+	const struct libcurl *curl = &client->curl;
 	CURL *easy = client->easy;
 	long timeout_ms = (long)((settings->push_timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
 	const char *proxy = settings->proxy ? settings->proxy : uppercase_proxy(settings);
-	bool failed = libcurl.easy_setopt(easy, CURLOPT_URL, url) ||
-		      libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
-		      libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "ringprof/" RINGPROF_VERSION) ||
-		      libcurl.easy_setopt(easy, CURLOPT_USERNAME, settings->auth_user) ||
-		      libcurl.easy_setopt(easy, CURLOPT_PASSWORD, settings->auth_password) ||
-		      libcurl.easy_setopt(easy, CURLOPT_PROXY, proxy) ||
-		      libcurl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms) ||
-		      libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
-		      libcurl.easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
-		      libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, client->curl_error) ||
-		      libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, store_response) ||
-		      libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, client);
+	bool failed = curl->easy_setopt(easy, CURLOPT_URL, url) ||
+		      curl->easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
+		      curl->easy_setopt(easy, CURLOPT_USERAGENT, "ringprof/" RINGPROF_VERSION) ||
+		      curl->easy_setopt(easy, CURLOPT_USERNAME, settings->auth_user) ||
+		      curl->easy_setopt(easy, CURLOPT_PASSWORD, settings->auth_password) ||
+		      curl->easy_setopt(easy, CURLOPT_PROXY, proxy) ||
+		      curl->easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms) ||
+		      curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+		      curl->easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||
+		      curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, client->curl_error) ||
+		      curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, store_response) ||
+		      curl->easy_setopt(easy, CURLOPT_WRITEDATA, client);
 
 	if (may_use_tls(settings))
 		failed = failed ||
-			 !certificates_configure(easy, settings->ca_file, &client->bundle_fd);
+			 !certificates_configure(curl, easy, settings->ca_file, &client->bundle_fd);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
 	/* Otherwise libcurl waits for a stuck DNS look-up when an attempt is cancelled. */
-	libcurl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+	curl->easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
 	return !failed;
 }
@@ -157,26 +155,22 @@ static bool configure(struct http_client *client, const struct settings *setting
 int http_client_new(const struct settings *settings, const char *path, const char *content_type,
 		    struct http_client **out)
 {
-	char *url;
+	struct libcurl curl;
+	int loaded = settings->server ? libcurl_load(&curl) : -EDESTADDRREQ;
 
-	if (!settings->server)
-		return -EDESTADDRREQ;
-	int loaded = libcurl_load();
 	if (loaded < 0)
 		return loaded;
-	if (asprintf(&url, "%s/%s", settings->server, path + (*path == '/')) < 0)
-		memory_exhausted();
 
+	AUTO_FREE char *url = memory_format("%s/%s", settings->server, path + (*path == '/'));
 	struct http_client *client = memory_zeroed(1, sizeof *client);
 	client->settings = settings;
+	client->curl = curl;
 	client->bundle_fd = -1;
-	secrets_init(&client->secrets, settings);
+	secrets_init(&client->secrets, settings, &curl);
 	add_headers(client, settings, content_type);
-	client->multi = libcurl.multi_init();
-	client->easy = libcurl.easy_init();
-	bool ready = client->multi && client->easy && configure(client, settings, url);
-	free(url);
-	if (!ready) {
+	client->multi = client->curl.multi_init();
+	client->easy = client->curl.easy_init();
+	if (!client->multi || !client->easy || !configure(client, settings, url)) {
 		http_client_free(client);
 		return -ENOTSUP;
 	}
@@ -189,9 +183,9 @@ void http_client_free(struct http_client *client)
 	if (!client)
 		return;
 	http_client_cancel(client);
-	libcurl.easy_cleanup(client->easy);
-	libcurl.multi_cleanup(client->multi);
-	libcurl.slist_free_all(client->headers);
+	client->curl.easy_cleanup(client->easy);
+	client->curl.multi_cleanup(client->multi);
+	client->curl.slist_free_all(client->headers);
 	secrets_fini(&client->secrets);
 	if (client->bundle_fd >= 0)
 		close(client->bundle_fd);
@@ -202,15 +196,15 @@ void http_client_start(struct http_client *client, const void *body, size_t size
 {
 	client->response_bytes = 0;
 	client->curl_error[0] = '\0';
-	libcurl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-	libcurl.easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
-	if (libcurl.multi_add_handle(client->multi, client->easy) != CURLM_OK)
+	client->curl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+	client->curl.easy_setopt(client->easy, CURLOPT_POSTFIELDS, body);
+	if (client->curl.multi_add_handle(client->multi, client->easy) != CURLM_OK)
 		memory_exhausted();
 }
 
 void http_client_cancel(struct http_client *client)
 {
-	libcurl.multi_remove_handle(client->multi, client->easy);
+	client->curl.multi_remove_handle(client->multi, client->easy);
 }
 
 /* `detail` comes from the server or from libcurl. Secrets are masked before it is shortened, so
@@ -218,13 +212,13 @@ void http_client_cancel(struct http_client *client)
 static void set_cause(const struct http_client *client, const char *summary, const char *detail,
 		      struct http_result *result)
 {
-	char *hidden = memory_copy_string(detail);
+	AUTO_FREE char *hidden = memory_copy_string(detail);
 
 	secrets_hide(&client->secrets, hidden);
 	for (size_t end = strlen(hidden); end > 0 && strchr(" \t\r\n", hidden[end - 1]); end--)
 		hidden[end - 1] = '\0';
 
-	char *text = text_printable(hidden);
+	AUTO_FREE char *text = text_printable(hidden);
 	size_t length = strlen(text);
 	if (length <= 2 * DETAIL_END_BYTES)
 		snprintf(result->cause, sizeof result->cause, "%s%s%s", summary, length ? ": " : "",
@@ -233,8 +227,6 @@ static void set_cause(const struct http_client *client, const char *summary, con
 		snprintf(result->cause, sizeof result->cause, "%s: %.*s ... %s", summary,
 			 (int)text_prefix_bytes(text, DETAIL_END_BYTES), text,
 			 text + text_prefix_bytes(text, length - DETAIL_END_BYTES));
-	free(text);
-	free(hidden);
 }
 
 static const char *advice_for(const struct settings *settings, long status)
@@ -262,13 +254,13 @@ static const char *proxy_hint(const struct http_client *client)
 static void explain_refusal(struct http_client *client, bool is_web_page,
 			    const struct otlp_response *otlp, struct http_result *result)
 {
-	json_t *json = json_loadb(client->response, client->response_bytes, 0, NULL);
+	json_auto_t *json = json_loadb(client->response, client->response_bytes, 0, NULL);
 	const char *detail = json_string_value(json_object_get(json, "message"));
 	char *redirect = NULL;
 	char summary[160];
 
 	client->response[client->response_bytes] = '\0';
-	libcurl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
+	client->curl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &redirect);
 	if (redirect) {
 		/* A query may carry a session's token. */
 		snprintf(client->response, sizeof client->response, "%.*s",
@@ -284,7 +276,6 @@ static void explain_refusal(struct http_client *client, bool is_web_page,
 				   : advice_for(client->settings, result->status),
 		 proxy_hint(client));
 	set_cause(client, summary, detail, result);
-	json_decref(json);
 }
 
 static void explain_no_response(const struct http_client *client, CURLcode code,
@@ -301,7 +292,8 @@ static void explain_no_response(const struct http_client *client, CURLcode code,
 			  "4318)";
 	snprintf(summary, sizeof summary, "%s%s", problem, proxy_hint(client));
 	set_cause(client, summary,
-		  client->curl_error[0] ? client->curl_error : libcurl.easy_strerror(code), result);
+		  client->curl_error[0] ? client->curl_error : client->curl.easy_strerror(code),
+		  result);
 }
 
 static void interpret_response(struct http_client *client, bool is_web_page,
@@ -334,16 +326,16 @@ static void read_result(struct http_client *client, CURLcode code, struct http_r
 
 	*result = (struct http_result){0};
 	/* If a status arrived, it decides the result, even if the rest of the response was lost. */
-	libcurl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
-	libcurl.easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
+	client->curl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &result->status);
+	client->curl.easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
 	result->was_sent = request_bytes > 0;
 	if (result->status < 200) {
 		result->status = 0;
 		explain_no_response(client, code, result);
 		return;
 	}
-	libcurl.easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
-	libcurl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &pause_seconds);
+	client->curl.easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
+	client->curl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &pause_seconds);
 	if (pause_seconds > 0)
 		result->retry_after_ns =
 			(uint64_t)MIN(pause_seconds, MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
@@ -360,10 +352,10 @@ bool http_client_advance(struct http_client *client, int wake_fd, int timeout_ms
 	struct curl_waitfd wake = {.fd = wake_fd, .events = CURL_WAIT_POLLIN};
 	int count;
 
-	libcurl.multi_poll(client->multi, &wake, wake_fd >= 0, timeout_ms, NULL);
-	libcurl.multi_perform(client->multi, &count);
+	client->curl.multi_poll(client->multi, &wake, wake_fd >= 0, timeout_ms, NULL);
+	client->curl.multi_perform(client->multi, &count);
 
-	const CURLMsg *message = libcurl.multi_info_read(client->multi, &count);
+	const CURLMsg *message = client->curl.multi_info_read(client->multi, &count);
 	if (!message)
 		return false;
 	read_result(client, message->data.result, result);

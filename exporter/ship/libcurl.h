@@ -30,13 +30,12 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
 #define LIBCURL_MEMBER(name) __typeof__(curl_##name) *name;
 
-/* Usable once libcurl_load() has returned 0. */
-extern struct libcurl {
+struct libcurl {
 	LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
-} libcurl;
+};
 
-/* Any thread. Logs why it fails, once. The library is never unloaded, because the thread of an
- * abandoned DNS look-up may outlive its client. */
-int libcurl_load(void);
+/* For one thread at a time. Logs why it fails. The library is never unloaded, because the thread of
+ * an abandoned DNS look-up may outlive its client. */
+int libcurl_load(struct libcurl *libcurl);
 
 #endif

@@ -6,7 +6,6 @@ exporter_sources += files(
   'http.c',
   'libcurl.c',
   'otlp_response.c',
-  'retry.c',
   'run_journal.c',
   'schedule.c',
   'secrets.c',

@@ -1,13 +1,12 @@
 #include "exporter/ship/run_journal.h"
 #include "exporter/base/buffer.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/base/whole_io.h"
 #include "exporter/model/timeline.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -122,7 +121,7 @@ static struct table_view view_of(struct run_journal *journal, enum table table)
 		[SAMPLES] = {&run->samples, &run->values, &run->values_capacity},
 		[THREADS] = {.keys = &timeline->threads},
 		[CELLS] = {&timeline->cells, &timeline->values, &timeline->values_capacity},
-		[LIVE_HEAP] = {&heap->keys, &heap->values, &heap->capacity},
+		[LIVE_HEAP] = {&heap->keys, &heap->items, &heap->capacity},
 	};
 
 	return views[table];
@@ -300,7 +299,7 @@ static void convert_samples(struct naming_target *run)
 {
 	struct profile *profile = run->profile;
 	struct profile old = *profile;
-	uint32_t *ids = memory_resize(NULL, old.samples.count, sizeof *ids);
+	AUTO_FREE uint32_t *ids = memory_resize(NULL, old.samples.count, sizeof *ids);
 
 	profile->samples = (struct interner){0};
 	profile->values = NULL;
@@ -326,7 +325,6 @@ static void convert_samples(struct naming_target *run)
 	timeline_free(old.timeline);
 	interner_fini(&old.samples);
 	free(old.values);
-	free(ids);
 }
 
 static void warn(struct run_journal *journal, int error)
@@ -347,12 +345,10 @@ static int replace_file(struct run_journal *journal, const struct buffer *record
 		return -errno;
 	fchmod(fd, 0600);
 
-	int result = whole_write(fd, record->bytes, record->size, 0);
-	if (result == 0 && renameat(journal->folder_fd, DRAFT_NAME, journal->folder_fd, NAME) < 0)
-		result = -errno;
+	int result = file_commit_draft(journal->folder_fd, DRAFT_NAME, NAME,
+				       whole_write(fd, record->bytes, record->size, 0));
 	if (result < 0) {
 		close(fd);
-		unlinkat(journal->folder_fd, DRAFT_NAME, 0);
 		return result;
 	}
 	close(journal->fd);
@@ -365,13 +361,10 @@ static int replace_file(struct run_journal *journal, const struct buffer *record
 /* Replaces the file with one record that holds the whole run. */
 static int rewrite(struct run_journal *journal, const struct checkpoint_summary *summary)
 {
-	struct buffer record = {0};
+	AUTO(buffer) record = {0};
 
 	encode(journal, (struct written){0}, summary, &record);
-
-	int result = record.size > journal->max_bytes ? -EFBIG : replace_file(journal, &record);
-	buffer_fini(&record);
-	return result;
+	return record.size > journal->max_bytes ? -EFBIG : replace_file(journal, &record);
 }
 
 static int restore(struct run_journal *journal, struct naming_target *run,
@@ -396,12 +389,10 @@ struct run_journal *run_journal_open(int folder_fd, uint64_t max_bytes, struct n
 				     const struct checkpoint_summary *committed,
 				     struct checkpoint_summary *restored)
 {
-	struct run_journal *journal = memory_zeroed(1, sizeof *journal);
+	struct run_journal *journal =
+		MEMORY_NEW(run_journal, .folder_fd = folder_fd, .run = run->profile,
+			   .heap = &run->heap, .max_bytes = max_bytes);
 
-	*journal = (struct run_journal){.folder_fd = folder_fd,
-					.run = run->profile,
-					.heap = &run->heap,
-					.max_bytes = max_bytes};
 	*restored = (struct checkpoint_summary){0};
 	journal->fd = openat(folder_fd, NAME, OPEN_FLAGS, 0600);
 
@@ -419,8 +410,7 @@ void run_journal_close(struct run_journal *journal)
 {
 	if (!journal)
 		return;
-	if (journal->fd >= 0)
-		close(journal->fd);
+	file_close(&journal->fd);
 	for (enum table table = 0; table < TABLES; table++)
 		free(journal->written.values[table]);
 	interner_fini(&journal->unwanted.threads);
@@ -437,16 +427,14 @@ void run_journal_remove(int folder_fd)
 
 void run_journal_append(struct run_journal *journal, const struct checkpoint_summary *summary)
 {
-	struct buffer record = {0};
+	AUTO(buffer) record = {0};
 
 	if (journal->full)
 		return;
 	encode(journal, journal->written, summary, &record);
 	journal->must_compact = journal->bytes + record.size > journal->max_bytes;
-	if (journal->must_compact) {
-		buffer_fini(&record);
+	if (journal->must_compact)
 		return;
-	}
 
 	int result = whole_write(journal->fd, record.bytes, record.size, journal->bytes);
 	if (result == 0) {
@@ -457,7 +445,6 @@ void run_journal_append(struct run_journal *journal, const struct checkpoint_sum
 		warn(journal, result);
 		journal->full = ftruncate(journal->fd, (off_t)journal->bytes) < 0;
 	}
-	buffer_fini(&record);
 }
 
 void run_journal_note_removal(struct run_journal *journal)

@@ -2,7 +2,6 @@
 #include "exporter/base/memory.h"
 #include "exporter/ship/libcurl.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +12,7 @@
 static void add_secret(struct secrets *secrets, const char *text)
 {
 	if (text && strlen(text) >= MIN_SECRET_BYTES)
-		interner_add(&secrets->texts, text, strlen(text));
+		interner_add_text(&secrets->texts, text);
 }
 
 /* Without padding, which holds no secret. */
@@ -35,47 +34,39 @@ static char *base64(const char *text)
 /* The password, and the form that basic authentication sends it in. */
 static void add_login(struct secrets *secrets, const char *user, const char *password)
 {
-	char *login;
-
 	if (!user && !password)
 		return;
-	if (asprintf(&login, "%s:%s", user ? user : "", password ? password : "") < 0)
-		memory_exhausted();
 
-	char *encoded = base64(login);
+	AUTO_FREE char *login = memory_format("%s:%s", user ? user : "", password ? password : "");
+	AUTO_FREE char *encoded = base64(login);
 	add_secret(secrets, password && *password ? password : user);
 	add_secret(secrets, encoded);
-	free(encoded);
-	free(login);
 }
 
-static void add_proxy(struct secrets *secrets, const char *proxy)
+static void add_proxy(struct secrets *secrets, const char *proxy, const struct libcurl *libcurl)
 {
-	/* Without libcurl nothing is pushed, so there is no response to mask. */
-	if (libcurl_load() < 0)
-		return;
-
-	CURLU *url = libcurl.url();
+	CURLU *url = libcurl->url();
 	char *user = NULL;
 	char *password = NULL;
 
 	if (!url)
 		memory_exhausted();
-	if (libcurl.url_set(url, CURLUPART_URL, proxy,
-			    CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK) {
-		libcurl.url_get(url, CURLUPART_USER, &user, CURLU_URLDECODE);
-		libcurl.url_get(url, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
+	if (libcurl->url_set(url, CURLUPART_URL, proxy,
+			     CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK) {
+		libcurl->url_get(url, CURLUPART_USER, &user, CURLU_URLDECODE);
+		libcurl->url_get(url, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
 		add_login(secrets, user, password);
 	}
 	/* libcurl quotes in full a proxy that it can't use. */
 	if (strchr(proxy, '@'))
 		add_secret(secrets, proxy);
-	libcurl.free(user);
-	libcurl.free(password);
-	libcurl.url_cleanup(url);
+	libcurl->free(user);
+	libcurl->free(password);
+	libcurl->url_cleanup(url);
 }
 
-void secrets_init(struct secrets *secrets, const struct settings *settings)
+void secrets_init(struct secrets *secrets, const struct settings *settings,
+		  const struct libcurl *libcurl)
 {
 	const char *proxies[] = {
 		settings->proxy,       getenv("http_proxy"), getenv("https_proxy"),
@@ -96,7 +87,7 @@ void secrets_init(struct secrets *secrets, const struct settings *settings)
 	}
 	for (size_t i = 0; i < sizeof proxies / sizeof *proxies; i++)
 		if (proxies[i])
-			add_proxy(secrets, proxies[i]);
+			add_proxy(secrets, proxies[i], libcurl);
 }
 
 void secrets_fini(struct secrets *secrets)
@@ -107,7 +98,7 @@ void secrets_fini(struct secrets *secrets)
 void secrets_hide(const struct secrets *secrets, char *text)
 {
 	size_t size = strlen(text);
-	bool *hidden = memory_zeroed(size, sizeof *hidden);
+	AUTO_FREE bool *hidden = memory_zeroed(size, sizeof *hidden);
 	char *end = text;
 
 	/* All are marked before any is replaced, because one secret may overlap another. */
@@ -125,5 +116,4 @@ void secrets_hide(const struct secrets *secrets, char *text)
 			end = mempcpy(end, MASK, strlen(MASK));
 	}
 	*end = '\0';
-	free(hidden);
 }

@@ -2,6 +2,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/queue.h"
+#include "exporter/base/random.h"
 #include "exporter/output/formats/push.h"
 #include "exporter/ship/backlog.h"
 #include "exporter/ship/schedule.h"
@@ -15,7 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/random.h>
 #include <urcu/list.h>
 
 #define LONGEST_WAIT_MS 60000
@@ -158,15 +158,6 @@ static void note_delivery(struct shipper *shipper, const struct http_result *res
 	backlog_note_delivered(shipper->backlog);
 }
 
-static uint32_t jitter(void)
-{
-	uint32_t random;
-
-	if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
-		return (uint32_t)clock_ns(CLOCK_REALTIME);
-	return random;
-}
-
 static void log_failure(struct shipper *shipper, const struct http_result *result, bool again)
 {
 	if (result->status != shipper->logged_status || (!again && !shipper->logged_drop))
@@ -184,7 +175,7 @@ static void note_failure(struct shipper *shipper, const struct http_result *resu
 	struct batch_item *item = backlog_in_flight(backlog);
 	bool had_deferred = backlog_deferred_count(backlog) > 0;
 	bool again = schedule_note_failure(&shipper->schedule, backlog, item, result,
-					   clock_ns(CLOCK_MONOTONIC), jitter());
+					   clock_ns(CLOCK_MONOTONIC), (uint32_t)random_number());
 
 	if (!again || !item->is_deferred)
 		log_failure(shipper, result, again);
@@ -297,21 +288,13 @@ static int new_client(const struct settings *settings, struct http_client **out)
 			       out);
 }
 
-int shipper_new(const struct settings *settings, struct shipper **out)
+int shipper_new(const struct settings *settings, struct spool *spool, struct delivery *delivery,
+		struct shipper **out)
 {
-	return shipper_new_spooled(settings, NULL, NULL, out);
-}
-
-int shipper_new_spooled(const struct settings *settings, struct spool *spool,
-			struct delivery *delivery, struct shipper **out)
-{
-	struct shipper *shipper = memory_zeroed(1, sizeof *shipper);
+	struct shipper *shipper = MEMORY_NEW(shipper, .settings = settings, .spool = spool,
+					     .delivery = delivery, .logged_status = -1);
 	int error = queue_init(&shipper->inbox);
 
-	shipper->settings = settings;
-	shipper->logged_status = -1;
-	shipper->spool = spool;
-	shipper->delivery = delivery;
 	CDS_INIT_LIST_HEAD(&shipper->flushes);
 	if (!error)
 		error = new_client(settings, &shipper->http);
@@ -330,9 +313,8 @@ int shipper_new_spooled(const struct settings *settings, struct spool *spool,
 
 static void post(struct shipper *shipper, struct job job)
 {
-	struct job *copy = memory_zeroed(1, sizeof *copy);
+	struct job *copy = memory_copy(&job, sizeof job);
 
-	*copy = job;
 	queue_push(&shipper->inbox, &copy->node);
 }
 
@@ -384,12 +366,11 @@ static void *run_probe(void *context)
 	if (probe->error)
 		return NULL;
 
-	struct request *request = push_encode_empty(probe->settings);
+	AUTO_FREE struct request *request = push_encode_empty(probe->settings);
 	http_client_start(http, request->body, request->body_bytes);
 	while (!http_client_advance(http, -1, LONGEST_WAIT_MS, &probe->result))
 		continue;
 	http_client_free(http);
-	free(request);
 	return NULL;
 }
 
@@ -403,11 +384,9 @@ int shipper_probe(const struct settings *settings, struct error *error)
 		pthread_join(thread, NULL);
 		failure = probe.error;
 	}
-	if (failure) {
-		snprintf(error->text, sizeof error->text, "can't set up pushing to the server: %s",
-			 strerror(-failure));
-		return failure;
-	}
+	if (failure)
+		return error_set(error, failure, "can't set up pushing to the server: %s",
+				 strerror(-failure));
 	snprintf(error->text, sizeof error->text, "%s", probe.result.cause);
 	if (probe.result.accepted)
 		return 0;

@@ -8,12 +8,10 @@
 
 struct shipper;
 
-/* `settings` is borrowed until shipper_free. Logs why it failed. */
-int shipper_new(const struct settings *settings, struct shipper **out);
-/* The same, starting with what the spool holds, and publishing its counters to `delivery`. Both are
- * borrowed, and may be NULL. */
-int shipper_new_spooled(const struct settings *settings, struct spool *spool,
-			struct delivery *delivery, struct shipper **out);
+/* Starts with what the spool holds, and publishes its counters to `delivery`; each may be NULL. All
+ * is borrowed until shipper_free. Logs why it failed. */
+int shipper_new(const struct settings *settings, struct spool *spool, struct delivery *delivery,
+		struct shipper **out);
 /* Returns promptly, even in mid-request. Unsent requests stay in the spool if that outlives the
  * exporter, and are otherwise dropped. Either is logged. */
 void shipper_free(struct shipper *shipper);

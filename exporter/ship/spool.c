@@ -1,7 +1,7 @@
 #include "exporter/ship/spool.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "shm/base/clock.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,8 +19,6 @@
 #define SUFFIX ".window"
 #define NUMBER_DIGITS 16
 #define MAX_DAMAGED_FILES 8
-/* An exporter that was just killed may not have released the lock yet. */
-#define LOCK_TIMEOUT_NS NS_PER_SECOND
 #define OPEN_FLAGS (O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
 struct file_name {
@@ -71,22 +69,6 @@ static void set_aside(const struct spool *spool, uint64_t number)
 	unlinkat(spool->fd, name.text, 0);
 }
 
-static int take_lock(struct spool *spool)
-{
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
-
-	spool->lock_fd = openat(spool->fd, LOCK_NAME, O_RDWR | O_CREAT | OPEN_FLAGS, 0600);
-	if (spool->lock_fd < 0)
-		return -errno;
-	fchmod(spool->lock_fd, 0600); /* whatever the umask */
-	while (flock(spool->lock_fd, LOCK_EX | LOCK_NB) < 0) {
-		if (errno != EWOULDBLOCK || clock_ns(CLOCK_MONOTONIC) > deadline_ns)
-			return -errno;
-		nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
-	}
-	return 0;
-}
-
 static void find_checkpoint(struct spool *spool, int fd, const struct spool_header *header,
 			    const struct batch *batch)
 {
@@ -128,8 +110,7 @@ static void scan_file(struct spool *spool, uint64_t number, struct scan_summary 
 		batch->expires = true;
 		find_checkpoint(spool, fd, &header, batch);
 	}
-	if (fd >= 0)
-		close(fd);
+	file_close(&fd);
 	if (!batch) {
 		report_unreadable(spool, number, result);
 	} else if (batch->first_waiting == batch->count) {
@@ -186,17 +167,16 @@ static int scan_files(struct spool *spool)
 int spool_open(int fd, const char *path, const struct settings *settings, uint64_t folder_id,
 	       struct spool **out)
 {
-	struct spool *spool = memory_zeroed(1, sizeof *spool);
+	struct spool *spool =
+		MEMORY_NEW(spool, .fd = fd, .path = memory_copy_string(path),
+			   .max_bytes = settings->spool_max_bytes, .folder_id = folder_id);
 
-	spool->fd = fd;
-	spool->path = memory_copy_string(path);
-	spool->max_bytes = settings->spool_max_bytes;
-	spool->folder_id = folder_id;
 	spool_destination_init(&spool->destination, settings);
 	CDS_INIT_LIST_HEAD(&spool->found);
 	CDS_INIT_LIST_HEAD(&spool->foreign);
+	spool->lock_fd = file_lock(fd, LOCK_NAME, O_RDWR);
 
-	int result = take_lock(spool);
+	int result = MIN(spool->lock_fd, 0);
 	if (result == 0) {
 		unlinkat(fd, DRAFT_NAME, 0);
 		result = scan_files(spool);
@@ -218,8 +198,7 @@ void spool_close(struct spool *spool)
 	cds_list_for_each_entry_safe (batch, next, &spool->found, link)
 		batch_free(batch);
 	buffer_fini(&spool->found_checkpoint);
-	if (spool->lock_fd >= 0)
-		close(spool->lock_fd);
+	file_close(&spool->lock_fd);
 	close(spool->fd);
 	free(spool->path);
 	free(spool);
@@ -239,13 +218,9 @@ int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *
 			result = -errno;
 		close(fd);
 	}
-	if (result == 0 && renameat(spool->fd, DRAFT_NAME, spool->fd, name_of(number).text) < 0)
-		result = -errno;
-	if (result < 0) {
-		unlinkat(spool->fd, DRAFT_NAME, 0);
-		batch->spool_error = result;
-		return result;
-	}
+	batch->spool_error = file_commit_draft(spool->fd, DRAFT_NAME, name_of(number).text, result);
+	if (batch->spool_error)
+		return batch->spool_error;
 	fsync(spool->fd);
 	batch->file_number = spool->last_number = number;
 	for (size_t i = 0; i < batch->count; i++) {
@@ -257,37 +232,26 @@ int spool_commit(struct spool *spool, struct batch *batch, const struct buffer *
 
 void spool_cut_checkpoint(const struct spool *spool, uint64_t file_number, uint64_t offset)
 {
-	int fd = open_file(spool, file_number, O_WRONLY);
+	AUTO_CLOSE int fd = open_file(spool, file_number, O_WRONLY);
 
-	if (fd < 0)
-		return;
-	if (ftruncate(fd, (off_t)offset) < 0)
+	if (fd >= 0 && ftruncate(fd, (off_t)offset) < 0)
 		log_message(LOG_DEBUG, "can't shorten a file in %s: %s", spool->path,
 			    strerror(errno));
-	close(fd);
 }
 
 int spool_load(const struct spool *spool, struct batch *batch, size_t index)
 {
-	int fd = open_file(spool, batch->file_number, O_RDONLY);
+	AUTO_CLOSE int fd = open_file(spool, batch->file_number, O_RDONLY);
 
-	if (fd < 0)
-		return fd;
-
-	int result = spool_file_read_body(fd, batch, index);
-	close(fd);
-	return result;
+	return fd < 0 ? fd : spool_file_read_body(fd, batch, index);
 }
 
 void spool_mark_done(const struct spool *spool, const struct batch *batch, size_t index)
 {
-	int fd = open_file(spool, batch->file_number, O_WRONLY);
+	AUTO_CLOSE int fd = open_file(spool, batch->file_number, O_WRONLY);
 
-	/* A failure costs a resend at worst. */
-	if (fd < 0)
-		return;
-	spool_file_mark_done(fd, batch, index);
-	close(fd);
+	if (fd >= 0) /* a failure costs a resend at worst */
+		spool_file_mark_done(fd, batch, index);
 }
 
 void spool_remove(const struct spool *spool, const struct batch *batch)

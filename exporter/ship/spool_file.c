@@ -1,6 +1,6 @@
 #include "exporter/ship/spool_file.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
-#include "exporter/base/whole_io.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -39,8 +39,8 @@ void spool_destination_init(struct spool_destination *destination, const struct 
 {
 	const char *protocol = settings->protocol == PROTOCOL_OTLP ? "otlp" : "pyroscope";
 	const char *tenant = settings->tenant;
-	struct buffer identity = {0};
-	struct buffer credentials = {0};
+	AUTO(buffer) identity = {0};
+	AUTO(buffer) credentials = {0};
 
 	append_text(&credentials, settings->auth_token);
 	for (size_t i = 0; i < settings->headers.count; i++) {
@@ -67,8 +67,6 @@ void spool_destination_init(struct spool_destination *destination, const struct 
 	snprintf(destination->text, sizeof destination->text, "%.160s (%s%s%.64s)",
 		 settings->server, protocol, settings->tenant ? ", tenant " : "",
 		 settings->tenant ? settings->tenant : "");
-	buffer_fini(&identity);
-	buffer_fini(&credentials);
 }
 
 static uint64_t marks_off(size_t count)
@@ -99,7 +97,7 @@ int spool_file_write(int fd, const struct spool_destination *destination, uint64
 	if (batch->count > MAX_REQUESTS || checkpoint->size > MAX_CHECKPOINT_BYTES)
 		return -EFBIG;
 
-	struct spool_header *header = memory_zeroed(1, front_bytes);
+	AUTO_FREE struct spool_header *header = memory_zeroed(1, front_bytes);
 	*header = (struct spool_header){
 		.magic = MAGIC,
 		.version = VERSION,
@@ -126,7 +124,6 @@ int spool_file_write(int fd, const struct spool_destination *destination, uint64
 		result = whole_write(fd, checkpoint->bytes, checkpoint->size, offset);
 	if (result == 0)
 		result = whole_write(fd, header, front_bytes, 0);
-	free(header);
 	return result;
 }
 

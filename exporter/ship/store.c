@@ -1,4 +1,5 @@
 #include "exporter/ship/store.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/ship/run_journal.h"
@@ -33,30 +34,13 @@ struct store {
 	bool checkpoint_failing;
 };
 
-/* Others may write beside the rings, so a folder that is already there must prove to be ours. */
-static int open_private_folder(int folder_fd)
-{
-	struct stat status;
-
-	if (mkdirat(folder_fd, OWN_FOLDER, 0700) < 0 && errno != EEXIST)
-		return -errno;
-
-	int fd = openat(folder_fd, OWN_FOLDER, FOLDER_FLAGS | O_NOFOLLOW);
-	if (fd < 0)
-		return -errno;
-	if (fstat(fd, &status) == 0 && status.st_uid == geteuid() && fchmod(fd, 0700) == 0)
-		return fd;
-	close(fd);
-	return -EPERM;
-}
-
 static int own_folder(struct store *store)
 {
 	if (store->own_tried)
 		return store->own_fd;
 	store->own_tried = true;
 
-	int fd = open_private_folder(store->folder_fd);
+	int fd = file_open_private_folder(store->folder_fd, OWN_FOLDER);
 	if (fd < 0)
 		log_message(
 			LOG_WARNING,
@@ -91,14 +75,13 @@ static uint64_t folder_id(const struct store *store)
 
 static int make_folders(const char *path)
 {
-	char *partial = memory_copy_string(path);
+	AUTO_FREE char *partial = memory_copy_string(path);
 
 	for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
 		*slash = '\0';
 		mkdir(partial, 0700);
 		*slash = '/';
 	}
-	free(partial);
 	return mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : 0;
 }
 
@@ -196,9 +179,9 @@ static void finish_last_commit(struct store *store)
 int store_open(const struct settings *settings, int folder_fd, const char *folder, bool is_session,
 	       struct store **out)
 {
-	struct store *store = memory_zeroed(1, sizeof *store);
+	struct store *store =
+		MEMORY_NEW(store, .settings = settings, .folder_fd = folder_fd, .own_fd = -1);
 
-	*store = (struct store){.settings = settings, .folder_fd = folder_fd, .own_fd = -1};
 	snprintf(store->own_path, sizeof store->own_path, "%s/" OWN_FOLDER, folder);
 
 	int result = settings->server ? open_spool(store, is_session) : 0;
@@ -218,11 +201,9 @@ void store_close(struct store *store, bool run_is_over)
 		return;
 	run_journal_close(store->journal);
 	spool_close(store->spool);
-	if (store->own_fd >= 0) {
-		if (run_is_over)
-			run_journal_remove(store->own_fd);
-		close(store->own_fd);
-	}
+	if (store->own_fd >= 0 && run_is_over)
+		run_journal_remove(store->own_fd);
+	file_close(&store->own_fd);
 	free(store);
 }
 
@@ -243,18 +224,6 @@ struct checkpoint_summary store_keep_run(struct store *store, struct naming_targ
 	return restored;
 }
 
-static void spool_batch(struct store *store, const struct checkpoint *checkpoint,
-			struct batch *batch)
-{
-	struct buffer bytes = {0};
-
-	buffer_append(&bytes, &checkpoint->summary, sizeof checkpoint->summary);
-	buffer_append(&bytes, checkpoint->rings.bytes, checkpoint->rings.size);
-
-	spool_commit(store->spool, batch, &bytes);
-	buffer_fini(&bytes);
-}
-
 /* After the folder of rings was removed and made again. The shipper's thread is using the spool's
  * descriptor, so that keeps its number. */
 static void restore_own_folder(struct store *store)
@@ -264,7 +233,7 @@ static void restore_own_folder(struct store *store)
 	if (store->own_fd < 0 || fstat(store->own_fd, &status) < 0 || status.st_nlink > 0)
 		return;
 
-	int fd = open_private_folder(store->folder_fd);
+	int fd = file_open_private_folder(store->folder_fd, OWN_FOLDER);
 	if (fd < 0)
 		return;
 	dup3(fd, store->own_fd, O_CLOEXEC);
@@ -281,10 +250,13 @@ void store_commit(struct store *store, const struct checkpoint *checkpoint, bool
 	if (store->journal && has_samples)
 		run_journal_append(store->journal, &checkpoint->summary);
 	restore_own_folder(store);
-	if (batch) {
+	if (batch)
 		batch->expires = true;
-		if (store->spool)
-			spool_batch(store, checkpoint, batch);
+	if (batch && store->spool) {
+		AUTO(buffer) bytes = {0};
+
+		checkpoint_encode(checkpoint, &bytes);
+		spool_commit(store->spool, batch, &bytes);
 	}
 	/* The window's file goes when it is delivered, so the cursors need a lasting copy first. */
 	save_checkpoint(store, checkpoint);

@@ -1,16 +1,12 @@
 #include "exporter/sink/capture_writer.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/name_encoder.h"
 #include "exporter/capture/sample_encoder.h"
-#include "shm/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 void capture_writer_flush(struct capture_writer *writer)
 {
@@ -52,12 +48,7 @@ static int begin(struct capture_writer *writer, int fd)
 
 int capture_writer_create(struct capture_writer *writer, const char *path, mode_t mode)
 {
-	const char *slash = strrchr(path, '/');
-
-	if (asprintf(&writer->draft, "%.*s.ringprof-%d-%" PRIx64,
-		     slash ? (int)(slash + 1 - path) : 0, path, gettid(),
-		     clock_ns(CLOCK_REALTIME)) < 0)
-		memory_exhausted();
+	writer->draft = file_draft_path(path);
 	writer->path = memory_copy_string(path);
 
 	return begin(writer, open(writer->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
@@ -65,7 +56,7 @@ int capture_writer_create(struct capture_writer *writer, const char *path, mode_
 
 int capture_writer_attach(struct capture_writer *writer, int fd)
 {
-	return begin(writer, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	return begin(writer, file_duplicate(fd));
 }
 
 int capture_writer_finish(struct capture_writer *writer)
@@ -74,10 +65,8 @@ int capture_writer_finish(struct capture_writer *writer)
 
 	int result = writer->error;
 	capture_file_release(writer->file);
-	if (writer->draft && result == 0 && rename(writer->draft, writer->path) < 0)
-		result = -errno;
-	if (writer->draft && result < 0)
-		unlink(writer->draft);
+	if (writer->draft)
+		result = file_commit_draft(AT_FDCWD, writer->draft, writer->path, result);
 	free(writer->draft);
 	free(writer->path);
 	dictionary_fini(&writer->samples);

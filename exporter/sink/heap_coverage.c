@@ -1,9 +1,7 @@
 #include "exporter/sink/heap_coverage.h"
 #include "exporter/base/log.h"
-#include "exporter/base/memory.h"
 #include "shm/base/clock.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 /* A reading this recent would be printed as 0.0 s old. */
@@ -20,8 +18,7 @@ struct covered_process {
 
 void heap_coverage_fini(struct heap_coverage *coverage)
 {
-	interner_fini(&coverage->processes);
-	free(coverage->items);
+	map_fini(coverage);
 }
 
 static void take(void *context, const struct event *event)
@@ -41,11 +38,7 @@ static void take(void *context, const struct event *event)
 
 	/* The rings of one lineage count as one process, as they do for its readings. */
 	uint32_t key[] = {segment_lineage(identity), identity->pid};
-	uint32_t id = interner_add(&coverage->processes, key, sizeof key);
-	coverage->items = memory_reserve(coverage->items, &coverage->capacity, (size_t)id + 1,
-					 sizeof *coverage->items);
-
-	struct covered_process *process = &coverage->items[id];
+	struct covered_process *process = map_at(coverage, key, sizeof key);
 	process->pid = identity->pid;
 	process->has_allocations |= is_allocation;
 	coverage->has_allocations |= is_allocation;
@@ -86,7 +79,7 @@ unsigned heap_coverage_unknown_types(const struct heap_coverage *coverage)
 {
 	unsigned types = coverage->has_reading ? 0 : TYPE_BIT(PROFILE_INUSE);
 
-	for (uint32_t id = 0; !coverage->has_allocations && id < coverage->processes.count; id++) {
+	for (uint32_t id = 0; !coverage->has_allocations && id < coverage->keys.count; id++) {
 		const struct covered_process *process = &coverage->items[id];
 
 		if (lacks_allocations(process) ||
@@ -100,7 +93,7 @@ static void warn_of_caveats(const struct heap_coverage *coverage, bool is_cut)
 {
 	const struct covered_process *undated = NULL, *lacking = NULL;
 
-	for (uint32_t id = 0; id < coverage->processes.count; id++) {
+	for (uint32_t id = 0; id < coverage->keys.count; id++) {
 		if (coverage->items[id].caveats & CAVEAT_UNDATED)
 			undated = &coverage->items[id];
 		if (lacks_allocations(&coverage->items[id]))
@@ -122,7 +115,7 @@ static void warn_of_caveats(const struct heap_coverage *coverage, bool is_cut)
 void heap_coverage_report(const struct heap_coverage *coverage, uint64_t end_ns, bool is_cut,
 			  bool quiet)
 {
-	uint32_t count = coverage->processes.count;
+	uint32_t count = coverage->keys.count;
 	uint32_t unknown = 0, unknown_pid = 0, oldest_pid = 0;
 	uint64_t oldest_ns = 0;
 

@@ -8,9 +8,7 @@
 
 /* All zeros is its initial state. */
 struct heap_coverage {
-	struct interner processes;
-	struct covered_process *items; /* by their id */
-	size_t capacity;
+	MAP(struct covered_process); /* by lineage and PID */
 	uint64_t last_serial;
 	bool last_has_allocations;
 	bool has_reading;     /* of any process */

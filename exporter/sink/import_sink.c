@@ -3,25 +3,21 @@
 #include "exporter/base/memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static uint32_t add_stack(const struct import_sink *import, const struct event *event)
 {
 	size_t depth = event->imported.depth;
-	uint32_t *locations = memory_resize(NULL, depth, sizeof *locations);
+	AUTO_FREE uint32_t *locations =
+		memory_copy(event->imported.locations, depth * sizeof *locations);
 
-	memcpy(locations, event->imported.locations, depth * sizeof *locations);
 	if (import->rewriter)
 		depth = stack_rewriter_apply(import->rewriter, locations, depth);
-
-	uint32_t id = profile_add_stack(import->input->profile, locations, depth);
-	free(locations);
-	return id;
+	return profile_add_stack(import->input->profile, locations, depth);
 }
 
 static uint32_t add_labels(const struct import_sink *import, const struct event *event)
 {
-	struct label_buffer ruled = {0};
+	struct buffer ruled = {0};
 
 	if (!import->rules)
 		return profile_add_tags(import->input->profile, event->tags, event->tag_bytes);

@@ -4,5 +4,4 @@ exporter_sources += files(
   'import_sink.c',
   'recorder.c',
   'tallies.c',
-  'window_sink.c',
 )

@@ -77,7 +77,7 @@ static void free_name_job(struct name_job *job)
 
 static void write_names(struct recorder *recorder, struct name_job *job)
 {
-	struct buffer chunks = {0};
+	AUTO(buffer) chunks = {0};
 
 	if (recorder->names_file_number != job->file_number)
 		dictionary_fini(&recorder->names);
@@ -90,7 +90,6 @@ static void write_names(struct recorder *recorder, struct name_job *job)
 		fail(recorder, result);
 		dictionary_fini(&recorder->names);
 	}
-	buffer_fini(&chunks);
 }
 
 static void keep_for_retry(struct recorder *recorder, struct name_job *job)
@@ -141,14 +140,12 @@ static void ask_for_names(struct recorder *recorder, struct name_requests *reque
 	if (requests->count == 0)
 		return;
 
-	struct name_job *job = memory_zeroed(1, sizeof *job);
-	job->file = capture_file_retain(recorder->file);
-	job->file_number = recorder->file_number;
-	job->requests = *requests;
-	job->made_ns = clock_ns(CLOCK_MONOTONIC);
+	struct name_job *job = MEMORY_NEW(
+		name_job, .recorder = recorder, .file = capture_file_retain(recorder->file),
+		.file_number = recorder->file_number, .requests = *requests,
+		.made_ns = clock_ns(CLOCK_MONOTONIC));
 	recorder->waiting_names += requests->count;
 	*requests = (struct name_requests){0};
-	job->recorder = recorder;
 	worker_thread_submit(&recorder->naming, &job->job, do_name_job);
 }
 
@@ -208,7 +205,7 @@ static void do_write_job(struct job *queued)
 	struct write_job *job = (struct write_job *)queued;
 	struct recorder *recorder = job->recorder;
 	struct name_requests requests = {0};
-	struct buffer chunk = {0};
+	AUTO(buffer) chunk = {0};
 
 	leave_lost_file(recorder);
 
@@ -225,7 +222,7 @@ static void do_write_job(struct job *queued)
 		if (result == 0)
 			recorder->has_samples = true;
 
-		const struct batch_event *last = &job->batch.events[next - 1];
+		const struct batch_event *last = &job->batch.items[next - 1];
 		/* A caveat that ends the batch may have no reading after it. */
 		recorder->is_amid_reading =
 			profile_type_table[last->type].is_gauge &&
@@ -243,19 +240,17 @@ static void do_write_job(struct job *queued)
 	}
 	ask_for_names(recorder, &requests);
 	recorder->backlog_bytes -= event_batch_bytes(&job->batch);
-	buffer_fini(&chunk);
 	event_batch_fini(&job->batch);
 	free(job);
 }
 
-static void submit_batch(struct recorder *recorder)
+void recorder_submit(struct recorder *recorder)
 {
-	struct write_job *job = memory_zeroed(1, sizeof *job);
+	struct write_job *job =
+		MEMORY_NEW(write_job, .recorder = recorder, .batch = recorder->batch);
 
-	job->batch = recorder->batch;
 	recorder->batch = (struct event_batch){0};
 	recorder->backlog_bytes += event_batch_bytes(&job->batch);
-	job->recorder = recorder;
 	worker_thread_submit(&recorder->writing, &job->job, do_write_job);
 }
 
@@ -274,7 +269,7 @@ int recorder_new(const struct recorder_config *config, struct recorder **out)
 		recorder_free(recorder, UINT64_MAX);
 		return result;
 	}
-	submit_batch(recorder); /* empty, to make the file */
+	recorder_submit(recorder); /* empty, to make the file */
 	*out = recorder;
 	return 0;
 }
@@ -325,12 +320,7 @@ void recorder_cut(struct recorder *recorder, bool forced)
 {
 	if (recorder_has_uncut(recorder) &&
 	    (forced || recorder->backlog_bytes <= RECORDER_MAX_BACKLOG_BYTES))
-		submit_batch(recorder);
-}
-
-void recorder_check_file(struct recorder *recorder)
-{
-	submit_batch(recorder);
+		recorder_submit(recorder);
 }
 
 bool recorder_has_uncut(const struct recorder *recorder)
@@ -345,10 +335,8 @@ void recorder_set_naming_deadline(struct recorder *recorder, uint64_t deadline_n
 
 static void ask_for_retry(struct recorder *recorder)
 {
-	struct name_job *job = memory_zeroed(1, sizeof *job);
-
-	job->recorder = recorder;
-	worker_thread_submit(&recorder->naming, &job->job, do_name_job);
+	worker_thread_submit(&recorder->naming, &MEMORY_NEW(name_job, .recorder = recorder)->job,
+			     do_name_job);
 }
 
 void recorder_sync(struct recorder *recorder, uint64_t deadline_ns)

@@ -38,7 +38,7 @@ void recorder_add(struct recorder *recorder, const struct event *event);
 /* Passes the events so far to the writing thread. While the disk lags, only a `forced` cut does. */
 void recorder_cut(struct recorder *recorder, bool forced);
 /* Like a forced cut, but even with nothing to write, so that a file that is gone is made again. */
-void recorder_check_file(struct recorder *recorder);
+void recorder_submit(struct recorder *recorder);
 bool recorder_has_uncut(const struct recorder *recorder);
 
 /* For any other thread. Deadlines are on CLOCK_MONOTONIC. */

@@ -1,19 +1,17 @@
 #include "exporter/sink/tallies.h"
 #include "exporter/base/hash_table.h"
 
-#include <string.h>
-
 struct host_tallies {
 	UT_hash_handle hh;
 	uint64_t serial;
 	struct tally by_type[PROFILE_TYPE_COUNT];
 };
 
-static struct host_tallies *find_host(const struct tallies *tallies, const struct host *host)
+static struct host_tallies *find_host(const struct tallies *tallies, uint64_t serial)
 {
 	struct host_tallies *found;
 
-	HASH_FIND(hh, tallies->hosts, &host->serial, sizeof host->serial, found);
+	HASH_FIND(hh, tallies->hosts, &serial, sizeof serial, found);
 	return found;
 }
 
@@ -33,7 +31,7 @@ static void take(void *context, const struct event *event)
 	if (event_is_gauge(event))
 		return;
 
-	struct host_tallies *host = find_host(tallies, event->host);
+	struct host_tallies *host = find_host(tallies, event->host->serial);
 	if (event->kind == EVENT_HOST_ENDED && host) {
 		HASH_DEL(tallies->hosts, host);
 		free(host);
@@ -42,8 +40,7 @@ static void take(void *context, const struct event *event)
 	if (!event_has_weight(event))
 		return;
 	if (!host) {
-		host = memory_zeroed(1, sizeof *host);
-		host->serial = event->host->serial;
+		host = MEMORY_NEW(host_tallies, .serial = event->host->serial);
 		HASH_ADD(hh, tallies->hosts, serial, sizeof host->serial, host);
 	}
 	add(&host->by_type[event->type], event);
@@ -60,19 +57,13 @@ void tallies_init(struct tallies *tallies)
 
 void tallies_fini(struct tallies *tallies)
 {
-	struct host_tallies *next = tallies->hosts;
-
-	HASH_CLEAR(hh, tallies->hosts);
-	for (struct host_tallies *host; (host = next);) {
-		next = host->hh.next;
-		free(host);
-	}
+	HASH_DESTROY(tallies->hosts, free);
 }
 
-void tallies_of_host(const struct tallies *tallies, const struct host *host,
+void tallies_of_host(const struct tallies *tallies, uint64_t serial,
 		     struct tally out[PROFILE_TYPE_COUNT])
 {
-	const struct host_tallies *found = find_host(tallies, host);
+	const struct host_tallies *found = find_host(tallies, serial);
 
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
 		out[type] = found ? found->by_type[type] : (struct tally){0};

@@ -18,7 +18,7 @@ struct tallies {
 /* It must then stay in place. */
 void tallies_init(struct tallies *tallies);
 void tallies_fini(struct tallies *tallies);
-void tallies_of_host(const struct tallies *tallies, const struct host *host,
+void tallies_of_host(const struct tallies *tallies, uint64_t serial,
 		     struct tally out[PROFILE_TYPE_COUNT]);
 
 #endif

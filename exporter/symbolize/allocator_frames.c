@@ -1,7 +1,5 @@
 #include "exporter/symbolize/allocator_frames.h"
-#include "exporter/base/memory.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static bool is_allocator(const char *name)
@@ -35,20 +33,6 @@ static size_t lines_to_cut(const struct profile *profile, const struct profile_l
 	return count;
 }
 
-static uint32_t without_lines(struct profile *profile, const struct profile_location *location,
-			      size_t cut)
-{
-	/* Adding a location may move the others. */
-	size_t count = location->line_count - cut;
-	struct profile_line *lines = memory_resize(NULL, count, sizeof *lines);
-
-	memcpy(lines, location->lines + cut, count * sizeof *lines);
-	uint32_t id =
-		profile_add_location(profile, location->mapping, location->address, lines, count);
-	free(lines);
-	return id;
-}
-
 size_t allocator_frames_cut(struct profile *profile, uint32_t *locations, size_t count)
 {
 	for (size_t end = count; end > 0; end--) {
@@ -59,7 +43,9 @@ size_t allocator_frames_cut(struct profile *profile, uint32_t *locations, size_t
 		if (cut == 0)
 			continue;
 		if (cut < location->line_count)
-			locations[--end] = without_lines(profile, location, cut);
+			locations[--end] = profile_add_location(
+				profile, location->mapping, location->address,
+				location->lines + cut, location->line_count - cut);
 		if (end == count)
 			break;
 		memmove(locations, locations + end, (count - end) * sizeof *locations);

@@ -1,4 +1,5 @@
 #include "exporter/symbolize/answer_cache.h"
+#include "exporter/base/cleanup.h"
 #include "exporter/base/hash_table.h"
 
 #include <pthread.h>
@@ -103,7 +104,8 @@ static struct cached_answer *find_answer(const struct answer_cache *cache, struc
 const struct symbol_line *answer_cache_acquire(struct answer_cache *cache, uint64_t scope,
 					       uint64_t address, size_t *line_count)
 {
-	pthread_mutex_lock(&cache->lock);
+	AUTO_LOCK(&cache->lock);
+
 	struct cached_answer *answer = find_answer(cache, (struct answer_key){scope, address});
 	if (answer) {
 		cds_list_del(&answer->by_use);
@@ -111,15 +113,13 @@ const struct symbol_line *answer_cache_acquire(struct answer_cache *cache, uint6
 		answer->users++;
 		*line_count = answer->line_count;
 	}
-	pthread_mutex_unlock(&cache->lock);
 	return answer ? answer->lines : NULL;
 }
 
 void answer_cache_release(struct answer_cache *cache, const struct symbol_line *lines)
 {
-	pthread_mutex_lock(&cache->lock);
+	AUTO_LOCK(&cache->lock);
 	caa_container_of(lines, struct cached_answer, lines[0])->users--;
-	pthread_mutex_unlock(&cache->lock);
 }
 
 static void insert_answer(struct answer_cache *cache, struct answer_key key,
@@ -145,17 +145,16 @@ void answer_cache_add(struct answer_cache *cache, uint64_t scope, uint64_t addre
 {
 	struct answer_key key = {scope, address};
 
-	pthread_mutex_lock(&cache->lock);
+	AUTO_LOCK(&cache->lock);
 	if (!find_answer(cache, key))
 		insert_answer(cache, key, lines, line_count);
-	pthread_mutex_unlock(&cache->lock);
 }
 
 void answer_cache_trim(struct answer_cache *cache, size_t max_bytes)
 {
 	struct cached_answer *answer, *next;
 
-	pthread_mutex_lock(&cache->lock);
+	AUTO_LOCK(&cache->lock);
 	cds_list_for_each_entry_safe (answer, next, &cache->by_use, by_use) {
 		if (cache->bytes <= max_bytes || !cache->answers)
 			break;
@@ -171,13 +170,10 @@ void answer_cache_trim(struct answer_cache *cache, size_t max_bytes)
 		HASH_DEL(cache->answers, answer);
 		free(answer);
 	}
-	pthread_mutex_unlock(&cache->lock);
 }
 
 size_t answer_cache_bytes(struct answer_cache *cache)
 {
-	pthread_mutex_lock(&cache->lock);
-	size_t bytes = cache->bytes;
-	pthread_mutex_unlock(&cache->lock);
-	return bytes;
+	AUTO_LOCK(&cache->lock);
+	return cache->bytes;
 }

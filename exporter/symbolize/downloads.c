@@ -1,6 +1,7 @@
 #include "exporter/symbolize/downloads.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/symbolize/child.h"
 #include "shm/base/clock.h"
 
@@ -76,10 +77,9 @@ static void finish(struct downloads *downloads, struct download *download)
 
 static void start(struct downloads *downloads, struct download *download)
 {
-	char text[BUILD_ID_TEXT_BYTES];
-	char *arguments[] = {text};
+	struct hex_text id = text_hex(download->id.bytes, download->id.size);
+	char *arguments[] = {id.text};
 
-	build_id_format(&download->id, text);
 	download->state = DOWNLOAD_RUNNING;
 	download->since_ns = clock_ns(CLOCK_MONOTONIC);
 	if (child_start(&download->child, CHILD_ROLE_DOWNLOAD, arguments, 1) < 0)
@@ -88,19 +88,21 @@ static void start(struct downloads *downloads, struct download *download)
 
 static void collect(struct downloads *downloads, struct download *download)
 {
-	char reply[PATH_MAX], id[BUILD_ID_TEXT_BYTES];
+	char reply[PATH_MAX];
 	ssize_t size = child_try_receive(&download->child, reply, sizeof reply - 1);
 
 	if (size == -EAGAIN && clock_ns(CLOCK_MONOTONIC) - download->since_ns < TIME_LIMIT_NS)
 		return;
 	reply[size > 0 ? size : 0] = '\0';
-	build_id_format(&download->id, id);
+
+	struct hex_text id = text_hex(download->id.bytes, download->id.size);
 	if (reply[0] == '/')
 		download->path = memory_copy_string(reply);
 	else if (reply[0])
-		log_message(LOG_WARNING, "debuginfod look-up of build id %s failed: %s", id, reply);
+		log_message(LOG_WARNING, "debuginfod look-up of build id %s failed: %s", id.text,
+			    reply);
 	else
-		log_message(LOG_DEBUG, "debuginfod has no debug file for build id %s", id);
+		log_message(LOG_DEBUG, "debuginfod has no debug file for build id %s", id.text);
 	finish(downloads, download);
 }
 
@@ -127,9 +129,8 @@ static void advance(struct downloads *downloads)
 
 void downloads_advance(struct downloads *downloads)
 {
-	pthread_mutex_lock(&downloads->lock);
+	AUTO_LOCK(&downloads->lock);
 	advance(downloads);
-	pthread_mutex_unlock(&downloads->lock);
 }
 
 /* The slot that holds `id`, else a free one, else NULL. Forgets what ended long ago. */
@@ -185,8 +186,8 @@ char *downloads_fetch(struct downloads *downloads, struct download_waiter *waite
 {
 	if (!downloads->enabled || !id->size)
 		return NULL;
+	AUTO_LOCK(&downloads->lock);
 
-	pthread_mutex_lock(&downloads->lock);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct download *download = find_slot(downloads, id, now_ns);
 	char *path = NULL;
@@ -208,6 +209,5 @@ char *downloads_fetch(struct downloads *downloads, struct download_waiter *waite
 		if (download->serial == serial && download->path)
 			path = memory_copy_string(download->path);
 	}
-	pthread_mutex_unlock(&downloads->lock);
 	return path;
 }

@@ -1,4 +1,5 @@
 #include "exporter/symbolize/known_files.h"
+#include "exporter/base/cleanup.h"
 #include "exporter/base/hash_table.h"
 #include "shm/base/clock.h"
 
@@ -33,8 +34,7 @@ struct known_file {
 	struct build_id missing;
 	char *downloads[MODULE_MAX_DOWNLOADS];
 	size_t download_count;
-	uint64_t *failures; /* a client's id for each time that its depth was reduced */
-	size_t failure_count;
+	ARRAY(uint64_t) failures; /* a client's id for each time that its depth was reduced */
 };
 
 struct known_files {
@@ -66,7 +66,7 @@ static void evict(struct known_files *files, size_t keep)
 		cds_list_del(&file->by_use);
 		for (size_t i = 0; i < file->download_count; i++)
 			free(file->downloads[i]);
-		free(file->failures);
+		free(file->failures.items);
 		free(file);
 	}
 }
@@ -112,7 +112,7 @@ struct known_file *known_files_acquire(struct known_files *files, const struct m
 
 	if (!make_key(module, fd, &key))
 		return NULL;
-	pthread_mutex_lock(&files->lock);
+	AUTO_LOCK(&files->lock);
 	HASH_FIND(hh, files->by_key, &key, sizeof key, file);
 	if (file) {
 		cds_list_del(&file->by_use);
@@ -126,7 +126,6 @@ struct known_file *known_files_acquire(struct known_files *files, const struct m
 	}
 	cds_list_add_tail(&file->by_use, &files->by_use);
 	file->users++;
-	pthread_mutex_unlock(&files->lock);
 	return file;
 }
 
@@ -134,40 +133,38 @@ void known_file_release(struct known_file *file)
 {
 	struct known_files *files = file->table;
 
-	pthread_mutex_lock(&files->lock);
+	AUTO_LOCK(&files->lock);
 	file->users--;
-	pthread_mutex_unlock(&files->lock);
 }
 
 struct worker_affinity known_file_describe(struct known_file *file, uint64_t client,
 					   struct lookup_request *request)
 {
-	pthread_mutex_lock(&file->table->lock);
+	AUTO_LOCK(&file->table->lock);
+
 	struct worker_affinity affinity = file->affinity;
 	request->version = file->version;
 	request->is_confined = file->key.is_confined;
 	request->build_id = file->key.build_id;
 	request->depth = LOOKUP_EVERYTHING;
-	for (size_t i = 0; i < file->failure_count; i++)
-		request->depth += file->failures[i] == client;
+	for (size_t i = 0; i < file->failures.count; i++)
+		request->depth += file->failures.items[i] == client;
 	for (size_t i = 0; i < MODULE_MAX_DOWNLOADS; i++)
 		snprintf(request->downloads[i], sizeof request->downloads[i], "%s",
 			 i < file->download_count ? file->downloads[i] : "");
-	pthread_mutex_unlock(&file->table->lock);
 	return affinity;
 }
 
 void known_file_note_opened(struct known_file *file, const struct lookup_request *request,
 			    const struct lookup_status *status, struct worker_affinity opener)
 {
-	pthread_mutex_lock(&file->table->lock);
+	AUTO_LOCK(&file->table->lock);
 	if (request->version == file->version && request->depth == LOOKUP_EVERYTHING) {
 		file->missing = status->missing;
 		file->affinity.pid = opener.pid;
 		/* Keep the longest time: a process that already had the file open took none. */
 		file->affinity.open_ns = MAX(file->affinity.open_ns, opener.open_ns);
 	}
-	pthread_mutex_unlock(&file->table->lock);
 }
 
 uint64_t known_file_fetch_missing(struct known_file *file, struct downloads *downloads,
@@ -200,9 +197,6 @@ uint64_t known_file_fetch_missing(struct known_file *file, struct downloads *dow
 
 void known_file_reduce_depth(struct known_file *file, uint64_t client)
 {
-	pthread_mutex_lock(&file->table->lock);
-	file->failures =
-		memory_resize(file->failures, file->failure_count + 1, sizeof *file->failures);
-	file->failures[file->failure_count++] = client;
-	pthread_mutex_unlock(&file->table->lock);
+	AUTO_LOCK(&file->table->lock);
+	*array_append(&file->failures) = client;
 }

@@ -1,10 +1,10 @@
 #include "exporter/symbolize/naming.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/symbolize/allocator_frames.h"
 #include "exporter/symbolize/rules/stack_rewriter.h"
 #include "shm/ring/tag_bytes.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_INLINE_DEPTH 256
@@ -27,12 +27,9 @@ struct naming {
 static uint32_t add_mapping(struct profile *profile, const struct module *module)
 {
 	const struct module_entry *entry = &module->entry;
-	char build_id[2 * MODULE_BUILD_ID_BYTES + 1] = "";
 
 	if (module_is_generated(module))
 		return PROFILE_NO_MAPPING;
-	for (size_t i = 0; i < entry->build_id_bytes; i++)
-		snprintf(build_id + 2 * i, 3, "%02x", entry->build_id[i]);
 
 	struct profile_mapping mapping = {
 		.start = frame_address(entry->start - entry->bias),
@@ -41,7 +38,8 @@ static uint32_t add_mapping(struct profile *profile, const struct module *module
 		.is_executable = (entry->flags & MODULE_EXECUTABLE) != 0,
 	};
 	mapping.path = profile_add_string(profile, module->path);
-	mapping.build_id = profile_add_string(profile, build_id);
+	mapping.build_id =
+		profile_add_string(profile, text_hex(entry->build_id, entry->build_id_bytes).text);
 	return profile_add_mapping(profile, &mapping);
 }
 
@@ -110,7 +108,7 @@ static void name_module(struct naming *naming, struct symbolizer *symbolizer,
 			const uint64_t *frames, size_t count)
 {
 	struct module *module = module_map_get(&naming->window->modules, frame_module(frames[0]));
-	uint64_t *addresses = memory_resize(NULL, count, sizeof *addresses);
+	AUTO_FREE uint64_t *addresses = memory_resize(NULL, count, sizeof *addresses);
 
 	for (size_t i = 0; i < count; i++)
 		addresses[i] = frame_address(frames[i]);
@@ -119,7 +117,6 @@ static void name_module(struct naming *naming, struct symbolizer *symbolizer,
 	naming->module = module;
 	naming->module_frames = frames;
 	symbolizer_resolve(symbolizer, module, addresses, count, add_named_frame, naming);
-	free(addresses);
 }
 
 static int compare_frames(const void *a, const void *b)
@@ -133,7 +130,7 @@ static int compare_frames(const void *a, const void *b)
 static void name_frames(struct naming *naming, struct symbolizer *symbolizer)
 {
 	size_t count = naming->frames.count;
-	uint64_t *frames = memory_resize(NULL, count, sizeof *frames);
+	AUTO_FREE uint64_t *frames = memory_resize(NULL, count, sizeof *frames);
 
 	for (uint32_t id = 0; id < count; id++)
 		frames[id] = *(const uint64_t *)interner_key(&naming->frames, id, NULL);
@@ -156,7 +153,6 @@ static void name_frames(struct naming *naming, struct symbolizer *symbolizer)
 	}
 	for (size_t i = 0; i < count && frame_module(frames[i]) == 0; i++)
 		add_marker(naming, frames[i], (enum marker)frames[i]);
-	free(frames);
 }
 
 static uint32_t add_label_set(struct naming_target *target, const struct window *window,
@@ -164,7 +160,7 @@ static uint32_t add_label_set(struct naming_target *target, const struct window 
 {
 	size_t size;
 	const uint8_t *tags = label_table_get(&window->labels, window_id, &size);
-	struct label_buffer rewritten = {0};
+	AUTO(buffer) rewritten = {0};
 
 	if (target->rules) {
 		rules_rewrite_tags(target->rules, tags, size, &rewritten);
@@ -175,10 +171,7 @@ static uint32_t add_label_set(struct naming_target *target, const struct window 
 		tags = label_table_get(&target->labels,
 				       label_table_add_by_service(&target->labels, tags, size),
 				       &size);
-
-	uint32_t id = profile_add_tags(target->profile, tags, size);
-	free(rewritten.bytes);
-	return id;
+	return profile_add_tags(target->profile, tags, size);
 }
 
 size_t naming_target_bytes(const struct naming_target *target)
@@ -243,8 +236,9 @@ static void add_samples(const struct naming *naming, size_t target_index)
 {
 	struct naming_target *target = naming->targets[target_index];
 	const struct window *window = naming->window;
-	uint32_t *label_sets = memory_resize(NULL, window->labels.sets.count, sizeof *label_sets);
-	uint32_t *samples = memory_resize(NULL, window->samples.count, sizeof *samples);
+	AUTO_FREE uint32_t *label_sets =
+		memory_resize(NULL, window->labels.sets.count, sizeof *label_sets);
+	AUTO_FREE uint32_t *samples = memory_resize(NULL, window->samples.count, sizeof *samples);
 	struct stack_rewriter *rewriter = stack_rewriter_new(target->rules, target->profile);
 
 	for (uint32_t id = 0; id < window->restarted.count; id++)
@@ -273,8 +267,6 @@ static void add_samples(const struct naming *naming, size_t target_index)
 	if (window->timeline && target->profile->timeline)
 		timeline_merge(target->profile->timeline, window->timeline, samples);
 	stack_rewriter_free(rewriter);
-	free(samples);
-	free(label_sets);
 }
 
 static void widen_profile(struct profile *profile, const struct window *window)

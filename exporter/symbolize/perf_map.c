@@ -162,11 +162,10 @@ static void add_line(struct perf_maps *maps, struct perf_map *map, const char *t
 
 	/* New code in any part of a range means that all the old code there is gone. */
 	struct code_range range = {start, start + size - 1};
-	pthread_mutex_lock(&maps->lock);
+	AUTO_LOCK(&maps->lock);
 	remove_overlapping(maps, map, range);
 	if (length)
 		add_entry(maps, map, range, text, length);
-	pthread_mutex_unlock(&maps->lock);
 }
 
 /* Returns how many bytes it used: a partial last line is left for the next time. */
@@ -201,7 +200,7 @@ static void read_new_lines(struct perf_maps *maps, struct perf_map *map, int fd)
 		map->read_off = map->skipping_line ? status.st_size - MAX_UNREAD_BYTES : 0;
 	}
 
-	char *buffer = memory_resize(NULL, READ_BYTES, 1);
+	AUTO_FREE char *buffer = memory_resize(NULL, READ_BYTES, 1);
 	while (map->read_off < status.st_size) {
 		ssize_t size = pread(fd, buffer, READ_BYTES, map->read_off);
 		size_t used = size > 0 ? add_lines(maps, map, buffer, size) : 0;
@@ -209,7 +208,6 @@ static void read_new_lines(struct perf_maps *maps, struct perf_map *map, int fd)
 			break;
 		map->read_off += (off_t)used;
 	}
-	free(buffer);
 }
 
 static struct perf_map *find_or_add_map(struct perf_maps *maps, uint64_t module_serial)
@@ -262,24 +260,22 @@ void perf_maps_free(struct perf_maps *maps)
 
 size_t perf_maps_bytes(struct perf_maps *maps)
 {
-	pthread_mutex_lock(&maps->lock);
-	size_t bytes = maps->bytes;
-	pthread_mutex_unlock(&maps->lock);
-	return bytes;
+	AUTO_LOCK(&maps->lock);
+	return maps->bytes;
 }
 
 /* The name is copied, because another thread may drop the entry as soon as we unlock. */
 static bool copy_name(struct perf_maps *maps, const struct perf_map *map, uint64_t address,
 		      char name[MAX_NAME_BYTES + 1])
 {
-	pthread_mutex_lock(&maps->lock);
+	AUTO_LOCK(&maps->lock);
+
 	struct perf_entry *entry = find_entry(map, (struct code_range){address, address});
 	if (entry) {
 		cds_list_del(&entry->by_use);
 		cds_list_add_tail(&entry->by_use, &maps->entries);
 		memcpy(name, entry->name, strlen(entry->name) + 1);
 	}
-	pthread_mutex_unlock(&maps->lock);
 	return entry != NULL;
 }
 

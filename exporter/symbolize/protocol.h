@@ -26,7 +26,6 @@ enum {
 	MODULE_MAX_DOWNLOADS = 2, /* its debug file, and that file's dwz file */
 	ANSWER_MAX_BYTES = 96 * 1024,
 	ANSWER_MAX_LINES = 128,
-	BUILD_ID_TEXT_BYTES = 2 * MODULE_BUILD_ID_BYTES + 1,
 };
 
 /* How much of a module is read. After each crash or hang, the next value is used. */
@@ -67,16 +66,5 @@ struct answer_line {
 	uint32_t line;
 	uint32_t start_line;
 };
-
-static inline void build_id_format(const struct build_id *id, char text[BUILD_ID_TEXT_BYTES])
-{
-	static const char digits[] = "0123456789abcdef";
-
-	for (size_t i = 0; i < id->size; i++) {
-		*text++ = digits[id->bytes[i] >> 4];
-		*text++ = digits[id->bytes[i] & 15];
-	}
-	*text = '\0';
-}
 
 #endif

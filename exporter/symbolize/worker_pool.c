@@ -109,34 +109,32 @@ struct worker_process *worker_pool_acquire(struct worker_pool *pool,
 					   struct worker_affinity preferred,
 					   const _Atomic uint64_t *deadline_ns)
 {
-	pthread_mutex_lock(&pool->lock);
+	AUTO_LOCK(&pool->lock);
+
 	struct slot *slot = preferred.pid ? pool->slots : NULL;
 	while (slot && worker_process_pid(slot->process) != preferred.pid)
 		slot = slot->next;
 	if (!slot || !(is_free(slot) || wait_for_slot(pool, slot, preferred.open_ns, deadline_ns)))
 		slot = find_free_slot(pool);
 	set_busy(slot, true);
-	pthread_mutex_unlock(&pool->lock);
 	return slot->process;
 }
 
 void worker_pool_release(struct worker_pool *pool, struct worker_process *process)
 {
-	pthread_mutex_lock(&pool->lock);
+	AUTO_LOCK(&pool->lock);
 	for (struct slot *slot = pool->slots; slot; slot = slot->next)
 		if (slot->process == process)
 			set_busy(slot, false);
-	pthread_mutex_unlock(&pool->lock);
 }
 
 size_t worker_pool_active_count(struct worker_pool *pool)
 {
 	size_t count = 0;
 
-	pthread_mutex_lock(&pool->lock);
+	AUTO_LOCK(&pool->lock);
 	for (const struct slot *slot = pool->slots; slot; slot = slot->next)
 		count += slot->is_busy || worker_process_pid(slot->process);
-	pthread_mutex_unlock(&pool->lock);
 	return count;
 }
 

@@ -26,18 +26,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check(const struct dump_stacks *stacks)
 {
-	struct dump_amount live = {0};
+	struct profile_values live = {0};
 
-	for (uint32_t id = 0; id < stacks->frames.count; id++) {
+	for (uint32_t id = 0; id < stacks->keys.count; id++) {
 		size_t size;
 
-		interner_key(&stacks->frames, id, &size);
+		interner_key(&stacks->keys, id, &size);
 		if (size > 4 * sizeof(uint64_t))
 			abort();
-		dump_amount_add(&live, stacks->entries[id].counts.live);
+		profile_values_add(&live, stacks->items[id].counts.live);
 	}
-	if (live.bytes != stacks->sum.live.bytes || live.bytes > stacks->total.live.bytes ||
-	    stacks->total.live.bytes > DUMP_MAX_ESTIMATE)
+	if (live.weight != stacks->sum.live.weight || live.weight > stacks->total.live.weight ||
+	    stacks->total.live.weight > DUMP_MAX_ESTIMATE)
 		abort();
 }
 
@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			 &(struct dump_slot){.bytes = (uint32_t)(end - bytes), .ranges = 2}, bytes,
 			 4);
 	check(&stacks);
-	dump_stacks_fini(&stacks);
+	map_fini(&stacks);
 	free(bytes);
 	return 0;
 }

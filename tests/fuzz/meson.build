@@ -11,6 +11,10 @@ fuzz_targets = {
       '../../exporter/base/log.c',
       '../../exporter/base/memory.c',
       '../../exporter/base/buffer.c',
+      '../../exporter/base/file.c',
+      '../../exporter/base/text.c',
+      '../../shm/ring/build_id.c',
+      '../../shm/settings/text.c',
       '../../exporter/model/module.c',
       '../../exporter/model/measure.c',
       '../../shm/ring/profile_type.c',
@@ -22,6 +26,8 @@ fuzz_targets = {
       '../../exporter/base/interner.c',
       '../../exporter/base/log.c',
       '../../exporter/base/memory.c',
+      '../../exporter/model/measure.c',
+      '../../shm/ring/profile_type.c',
       '../../exporter/source/jemalloc/dump_parser.c',
       '../../exporter/source/jemalloc/dump_stacks.c',
     ),
@@ -56,7 +62,7 @@ foreach name, sources : fuzz_targets
         clang, '-g', '-O1', '-D_GNU_SOURCE', '-I', meson.project_source_root(),
         '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all',
         '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
-        '-Wl,--as-needed', '-lxxhash', '-lz', '-lzstd',
+        '-Wl,--as-needed', '-lxxhash', '-lz', '-lzstd', '-lunistring',
       ],
     )
     test(

@@ -101,7 +101,7 @@ int main(int argc, char **argv)
 	else
 		make_small();
 	for (int i = 2; i < argc; i++)
-		status |= output_write(argv[i], profile) < 0;
+		status |= output_write(argv[i], profile, NULL, NULL) < 0;
 	profile_free(profile);
 	return status;
 }

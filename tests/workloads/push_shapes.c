@@ -140,7 +140,7 @@ static bool push(const struct settings *settings)
 	struct shipper *shipper;
 	bool failed = false;
 
-	if (shipper_new(settings, &shipper) < 0)
+	if (shipper_new(settings, NULL, NULL, &shipper) < 0)
 		return false;
 	push_encode(profile, settings, profile->start_ns, submit, shipper);
 	sem_init(&flushed, 0, 0);
@@ -177,7 +177,7 @@ int main(int argc, char **argv)
 	else
 		make_labels();
 
-	bool succeeded = output_write(argv[3], profile) == 0 && push(&settings);
+	bool succeeded = output_write(argv[3], profile, NULL, NULL) == 0 && push(&settings);
 	profile_free(profile);
 	settings_fini(&settings);
 	return !succeeded;

@@ -1,4 +1,5 @@
 /* `ringprof diff`: loads two profiles, and shows how they differ. */
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/files/output.h"
 #include "exporter/output/files/replace.h"
@@ -9,7 +10,6 @@
 #include "exporter/source/pprof/pprof_file.h"
 #include "exporter/source/pprof/pprof_source.h"
 #include "shm/settings/output_format.h"
-#include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/command/subcommands.h"
 #include "tools/lib/change_table.h"
@@ -19,7 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define DEFAULT_ROWS 15
 #define FIELD(member) offsetof(struct diff_request, member)
@@ -29,20 +28,6 @@ struct diff_request {
 	const char *type; /* or NULL */
 	struct change_options options;
 };
-
-static int complete_settings(struct settings *settings, struct error *error)
-{
-	for (size_t i = 0; i < settings->outputs.count; i++)
-		if (output_format_of(settings->outputs.items[i]) != OUTPUT_PAGE)
-			return error_set(error, -EINVAL, "diff writes only .html files, not %.300s",
-					 settings->outputs.items[i]);
-
-	/* RINGPROF_OUTPUT names the files of a run, which are not ours to replace. */
-	unsetenv("RINGPROF_OUTPUT");
-	/* diff sends nothing, so a wrong server in the environment must not make it fail. */
-	settings_mark_given(settings, SETTING_FIELD(server));
-	return settings_load_environment(settings, SCOPE_EXPORTER, error);
-}
 
 /* Returns false, after a message, if the file can't be read. */
 static bool load_file(const struct settings *settings, char *path, const char *name,
@@ -55,10 +40,8 @@ static bool load_file(const struct settings *settings, char *path, const char *n
 			.settings = settings, .paths = &path, .path_count = 1, .keeps_run = true};
 		struct publisher *publisher;
 
-		if (replay_run(&plan, &publisher, &error) < 0) {
-			print_message("%s", error.text);
-			return false;
-		}
+		if (replay_run(&plan, &publisher, &error) < 0)
+			return print_failure(false, "%s", error.text);
 		diff_input_init(input, publisher_take_run(publisher));
 		return true;
 	}
@@ -86,16 +69,11 @@ static bool load(const struct settings *settings, char *path, struct diff_input 
 		return load_file(settings, path, path, input);
 
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	int copy = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
-	if (copy < 0) {
-		print_message("can't read %s: %s", path, strerror(-copy));
-		return false;
-	}
+	AUTO_CLOSE int copy = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
+	if (copy < 0)
+		return print_failure(false, "can't read %s: %s", path, strerror(-copy));
 	snprintf(copy_path, sizeof copy_path, "/proc/self/fd/%d", copy);
-
-	bool loaded = load_file(settings, copy_path, path, input);
-	close(copy);
-	return loaded;
+	return load_file(settings, copy_path, path, input);
 }
 
 static void encode_page(const struct diff_request *request, const struct diff_input inputs[2],
@@ -103,7 +81,7 @@ static void encode_page(const struct diff_request *request, const struct diff_in
 {
 	char *const *paths = request->paths;
 	bool names_differ = strcmp(basename(paths[0]), basename(paths[1])) != 0;
-	struct page_column *columns = memory_zeroed(choice->count, sizeof *columns);
+	AUTO_FREE struct page_column *columns = memory_zeroed(choice->count, sizeof *columns);
 	struct page_difference difference = {
 		.columns = columns,
 		.column_count = choice->count,
@@ -121,7 +99,6 @@ static void encode_page(const struct diff_request *request, const struct diff_in
 			types[0]->title, types[0]->unit, {types[0]->values, types[1]->values}};
 	}
 	page_encode_difference(&difference, page);
-	free(columns);
 }
 
 static int report(const struct diff_request *request, const struct setting_list *outputs,
@@ -141,48 +118,39 @@ static int report(const struct diff_request *request, const struct setting_list 
 		}
 	}
 	buffer_fini(&page);
-	change_table_print(stdout, inputs, choice->pairs[choice->chosen], request->options);
+	change_table_print(inputs, choice->pairs[choice->chosen], request->options);
 	if (fflush(stdout) == 0)
 		return status;
-	print_message("can't write the table: %s", strerror(errno));
-	return EXIT_FAILURE;
+	return print_failure(EXIT_FAILURE, "can't write the table: %s", strerror(errno));
 }
 
-static int compare(const struct diff_request *request, const struct settings *settings)
+static int diff_main(const struct command_line *line)
 {
+	struct diff_request *request = line->values;
+	const struct setting_list *outputs = &line->settings->outputs;
 	struct diff_input inputs[2] = {0};
 	struct type_choice choice = {0};
 	int status = EXIT_FAILURE;
+	struct error error;
 
-	if (load(settings, request->paths[0], &inputs[0]) &&
-	    load(settings, request->paths[1], &inputs[1]))
+	if (line->operand_count != 2)
+		return print_failure(EXIT_USAGE,
+				     "diff needs two files: ringprof diff BEFORE AFTER");
+	for (size_t i = 0; i < outputs->count; i++)
+		if (output_format_of(outputs->items[i]) != OUTPUT_PAGE)
+			return print_failure(EXIT_USAGE, "diff writes only .html files, not %.300s",
+					     outputs->items[i]);
+	if (command_load_offline_settings(line->settings, &error) < 0)
+		return print_failure(EXIT_USAGE, "%s", error.text);
+	request->paths = line->operands;
+	if (load(line->settings, request->paths[0], &inputs[0]) &&
+	    load(line->settings, request->paths[1], &inputs[1]))
 		status = type_choice_make(&choice, inputs, request->paths, request->type);
 	if (status == EXIT_SUCCESS)
-		status = report(request, &settings->outputs, inputs, &choice);
+		status = report(request, outputs, inputs, &choice);
 	free(choice.pairs);
 	diff_input_fini(&inputs[0]);
 	diff_input_fini(&inputs[1]);
-	return status;
-}
-
-static int diff_main(char **argv)
-{
-	struct diff_request request = {.options.max_rows = DEFAULT_ROWS};
-	struct settings settings;
-	struct command_line line = {.values = &request, .settings = &settings};
-	struct error error = {"diff needs two files: ringprof diff BEFORE AFTER"};
-
-	settings_init(&settings);
-	int status = command_parse(&diff_subcommand, argv, &line);
-	request.paths = line.operands;
-	if (status == COMMAND_CONTINUE &&
-	    (line.operand_count != 2 || complete_settings(&settings, &error) < 0)) {
-		print_message("%s", error.text);
-		status = EXIT_USAGE;
-	}
-	if (status == COMMAND_CONTINUE)
-		status = compare(&request, &settings);
-	settings_fini(&settings);
 	return status;
 }
 
@@ -235,5 +203,7 @@ const struct command diff_subcommand = {
 	.options = options,
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
+
+	.values = &(struct diff_request){.options.max_rows = DEFAULT_ROWS},
 	.run = diff_main,
 };

@@ -250,11 +250,18 @@ static int check_server(const struct settings *settings)
 	return report(CHECK_OK, "server", "%s answers, and accepts our requests", settings->server);
 }
 
-static int examine(struct settings *settings)
+static int doctor_main(const struct command_line *line)
 {
+	struct settings *settings = line->settings;
 	struct error error;
 	char library[PATH_MAX];
 	int failures = 0;
+
+	if (line->operand_count)
+		return print_failure(
+			EXIT_USAGE,
+			"doctor takes only options; to check a server, give --server URL");
+
 	bool valid = settings_load_environment(settings, SCOPE_ALL, &error) == 0;
 
 	if (!valid)
@@ -274,23 +281,6 @@ static int examine(struct settings *settings)
 	if (valid)
 		failures += check_server(settings);
 	return failures > 0;
-}
-
-static int doctor_main(char **argv)
-{
-	struct settings settings;
-	struct command_line line = {.settings = &settings};
-
-	settings_init(&settings);
-	int status = command_parse(&doctor_subcommand, argv, &line);
-	if (status == COMMAND_CONTINUE && line.operand_count) {
-		print_message("doctor takes only options; to check a server, give --server URL");
-		status = EXIT_USAGE;
-	}
-	if (status == COMMAND_CONTINUE)
-		status = examine(&settings);
-	settings_fini(&settings);
-	return status;
 }
 
 const struct command doctor_subcommand = {

@@ -7,21 +7,13 @@
 /* The exporter sets the real deadline, from its stop-timeout of at most an hour. */
 #define TIMEOUT_MS (2 * 3600 * 1000)
 
-static int flush_main(char **argv)
+static int flush_main(const struct command_line *line)
 {
-	struct remote_target target = {0};
-	int status =
-		command_parse(&flush_subcommand, argv, &(struct command_line){.values = &target});
+	const struct remote_target *target = line->values;
+	json_auto_t *reply =
+		remote_call(target->folder, json_pack("{ss}", "command", "flush"), TIMEOUT_MS);
 
-	if (status != COMMAND_CONTINUE)
-		return status;
-
-	json_t *reply =
-		remote_call(target.folder, json_pack("{ss}", "command", "flush"), TIMEOUT_MS);
-	if (!reply)
-		return EXIT_FAILURE;
-	json_decref(reply);
-	return EXIT_SUCCESS;
+	return reply ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command flush_subcommand = {
@@ -31,5 +23,7 @@ const struct command flush_subcommand = {
 	.description = "Has a running exporter send what it holds and write its files, and waits.\n"
 		       "Fails unless all was delivered.\n",
 	.options = exporter_folder_options,
+
+	.values = &(struct remote_target){},
 	.run = flush_main,
 };

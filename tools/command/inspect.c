@@ -5,7 +5,6 @@
 #include "tools/lib/replay_options.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 static double seconds_at(const json_t *object, const char *key)
@@ -135,20 +134,25 @@ static void print_tags(json_t *tags)
 	}
 }
 
-static int inspect_files(const struct replay_options *options)
+static int inspect_main(const struct command_line *line)
 {
+	const struct replay_options *options = line->values;
 	int status = EXIT_SUCCESS;
 
-	for (size_t i = 0; i < options->words.count; i++) {
+	if (!replay_options_complete(line))
+		return EXIT_USAGE;
+	if (line->operand_count == 0)
+		return print_failure(
+			EXIT_USAGE,
+			"inspect needs a capture or a ring: ringprof inspect FILE... [--json]");
+	for (size_t i = 0; i < line->operand_count; i++) {
 		struct error error;
-		json_t *file;
+		json_auto_t *file = NULL;
 
-		if (contents_read(&options->settings, options->words.items[i], &file, &error) < 0) {
+		if (contents_read(line->settings, line->operands[i], &file, &error) < 0) {
 			print_message("%s", error.text);
 			status = EXIT_FAILURE;
-			continue;
-		}
-		if (options->json) {
+		} else if (options->json) {
 			print_json(file);
 		} else {
 			fputs(i ? "\n" : "", stdout);
@@ -157,25 +161,8 @@ static int inspect_files(const struct replay_options *options)
 			print_modules(json_object_get(file, "modules"));
 			print_tags(json_object_get(file, "tags"));
 		}
-		json_decref(file);
 	}
 	return print_finish() ? EXIT_FAILURE : status;
-}
-
-static int inspect_main(char **argv)
-{
-	struct replay_options options;
-	int status = replay_options_read(&options, &inspect_subcommand, argv);
-
-	if (status == COMMAND_CONTINUE && options.words.count == 0) {
-		print_message(
-			"inspect needs a capture or a ring: ringprof inspect FILE... [--json]");
-		status = EXIT_USAGE;
-	}
-	if (status == COMMAND_CONTINUE)
-		status = inspect_files(&options);
-	replay_options_fini(&options);
-	return status;
 }
 
 static const struct command_option own_options[] = {
@@ -197,5 +184,7 @@ const struct command inspect_subcommand = {
 	.options = own_options,
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
+
+	.values = &(struct replay_options){},
 	.run = inspect_main,
 };

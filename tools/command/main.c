@@ -1,4 +1,6 @@
 /* The `ringprof` program: finds the subcommand and runs it. */
+#include "exporter/base/cleanup.h"
+#include "exporter/options/help.h"
 #include "exporter/options/spelling.h"
 #include "exporter/symbolize/symbolizer.h"
 #include "tools/command/subcommands.h"
@@ -20,25 +22,41 @@ static void print_usage(FILE *stream)
 	      stream);
 }
 
+static int parse_and_run(const struct command *command, char **argv)
+{
+	AUTO(settings) settings = {0};
+	struct command_line line = {.values = command->values, .settings = &settings};
+	struct error error;
+
+	settings_init(&settings);
+
+	int result = options_parse(command, argv, &line, &error);
+	if (result < 0)
+		return print_failure(EXIT_USAGE, "%s", error.text);
+	if (result != OPTIONS_HELP)
+		return command->run(&line);
+	help_print("ringprof ", command);
+	return EXIT_SUCCESS;
+}
+
 static int dispatch(char **argv)
 {
 	const char *name = argv[0];
 
 	for (size_t i = 0; subcommands[i]; i++)
 		if (strcmp(name, subcommands[i]->name) == 0)
-			return subcommands[i]->run(argv);
+			return parse_and_run(subcommands[i], argv);
 	for (size_t i = 0; subcommands[i]; i++) {
-		if (spelling_is_near(name, subcommands[i]->name)) {
-			print_message("unknown subcommand \"%s\"; did you mean %s?", name,
-				      subcommands[i]->name);
-			return EXIT_USAGE;
-		}
+		if (spelling_is_near(name, subcommands[i]->name))
+			return print_failure(EXIT_USAGE,
+					     "unknown subcommand \"%s\"; did you mean %s?", name,
+					     subcommands[i]->name);
 	}
-	print_message(
+	return print_failure(
+		EXIT_USAGE,
 		"unknown subcommand \"%s\"; to profile a program, use: ringprof run -- PROGRAM. "
 		"`ringprof --help` lists the rest",
 		name);
-	return EXIT_USAGE;
 }
 
 int main(int argc, char **argv)

@@ -14,19 +14,14 @@ struct memory_options {
 	bool history, as_json;
 };
 
-static json_t *read_files(char **paths, json_t *request, bool history)
+static json_t *read_files(char **paths, const json_t *request, bool history)
 {
-	json_t *reply = json_pack("{s[]}", "hosts");
+	json_auto_t *hosts = json_array();
 	struct error error;
 
-	if (recorded_memory_read(paths, request, history, json_object_get(reply, "hosts"), &error) <
-	    0) {
-		print_message("%s", error.text);
-		json_decref(reply);
-		reply = NULL;
-	}
-	json_decref(request);
-	return reply;
+	if (recorded_memory_read(paths, request, history, hosts, &error) < 0)
+		return print_failure(NULL, "%s", error.text);
+	return json_pack("{sO}", "hosts", hosts);
 }
 
 static void print_reply(const json_t *reply, bool history)
@@ -44,40 +39,34 @@ static void print_reply(const json_t *reply, bool history)
 		       json_number_at(reply, "hosts_left_out"));
 }
 
-static int memory_main(char **argv)
+static int memory_main(const struct command_line *line)
 {
-	struct memory_options given = {0};
-	const struct remote_target *target = &given.target;
-	struct command_line line = {.values = &given};
-	int status = command_parse(&memory_subcommand, argv, &line);
-	bool has_files = line.operand_count > 0;
+	const struct memory_options *given = line->values;
+	const struct remote_target *target = &given->target;
+	bool has_files = line->operand_count > 0;
 
-	if (status != COMMAND_CONTINUE)
-		return status;
-	if (has_files ? target->folder != NULL : given.history) {
-		print_message(has_files
-				      ? "give either files or --dir, not both"
-				      : "--history needs a capture; record one with -o FILE.rcap");
-		return EXIT_USAGE;
-	}
+	if (has_files ? target->folder != NULL : given->history)
+		return print_failure(
+			EXIT_USAGE,
+			has_files ? "give either files or --dir, not both"
+				  : "--history needs a capture; record one with -o FILE.rcap");
 
-	json_t *request = json_pack("{ss}", "command", "memory");
-	if (!remote_add_choice(request, target)) {
-		json_decref(request);
+	json_auto_t *request = json_pack("{ss}", "command", "memory");
+	if (!remote_add_choice(request, target))
 		return EXIT_USAGE;
-	}
 
 	bool has_choice = target->app || target->pid || target->id;
-	json_t *reply = has_files ? read_files(line.operands, request, given.history)
-				  : remote_call(target->folder, request, TIMEOUT_MS);
+	json_auto_t *reply =
+		has_files ? read_files(line->operands, request, given->history)
+			  : remote_call(target->folder, json_incref(request), TIMEOUT_MS);
 	if (!reply)
 		return EXIT_FAILURE;
 
 	bool is_empty = json_array_size(json_object_get(reply, "hosts")) == 0;
-	if (given.as_json)
+	if (given->as_json)
 		print_json(reply);
 	else if (!is_empty)
-		print_reply(reply, given.history);
+		print_reply(reply, given->history);
 	if (is_empty)
 		print_message(
 			has_choice ? "no process with memory figures matches"
@@ -86,7 +75,6 @@ static int memory_main(char **argv)
 				  "--memory-telemetry on; a capture also without, from a process's "
 				  "first half second on"
 				: "the exporter has no hosts");
-	json_decref(reply);
 	return print_finish() || is_empty ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -113,5 +101,7 @@ const struct command memory_subcommand = {
 	.options = options,
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
+
+	.values = &(struct memory_options){},
 	.run = memory_main,
 };

@@ -1,4 +1,5 @@
 /* `ringprof replay`: turns captures and rings into any output. */
+#include "exporter/base/file.h"
 #include "shm/settings/output_format.h"
 #include "tools/command/subcommands.h"
 #include "tools/lib/replay_delivery.h"
@@ -9,42 +10,25 @@ static bool is_same_file(const char *one, const char *other)
 {
 	struct stat a, b;
 
-	return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
+	return stat(one, &a) == 0 && stat(other, &b) == 0 && file_is_same(&a, &b);
 }
 
-static int check_files(const struct replay_options *options)
+static int replay_main(const struct command_line *line)
 {
-	const struct setting_list *outputs = &options->settings.outputs;
+	const struct setting_list *outputs = &line->settings->outputs;
 
-	if (options->words.count == 0) {
-		print_message(
-			"replay needs a capture or a ring: ringprof replay FILE... [-o FILE]");
+	if (!replay_options_complete(line))
 		return EXIT_USAGE;
-	}
-	for (size_t i = 0; i < outputs->count; i++) {
-		for (size_t j = 0; j < options->words.count; j++) {
-			if (is_same_file(outputs->items[i], options->words.items[j])) {
-				print_message("%s is both an input and an output",
-					      options->words.items[j]);
-				return EXIT_USAGE;
-			}
-		}
-	}
-	return COMMAND_CONTINUE;
-}
-
-static int replay_main(char **argv)
-{
-	struct replay_options options;
-	int status = replay_options_read(&options, &replay_subcommand, argv);
-
-	if (status == COMMAND_CONTINUE)
-		status = check_files(&options);
-	if (status == COMMAND_CONTINUE)
-		status = replay_deliver(&options, options.words.items, options.words.count);
-	replay_options_fini(&options);
-	return status;
+	if (line->operand_count == 0)
+		return print_failure(
+			EXIT_USAGE,
+			"replay needs a capture or a ring: ringprof replay FILE... [-o FILE]");
+	for (size_t i = 0; i < outputs->count; i++)
+		for (char **input = line->operands; *input; input++)
+			if (is_same_file(outputs->items[i], *input))
+				return print_failure(EXIT_USAGE,
+						     "%s is both an input and an output", *input);
+	return replay_deliver(line, line->operands, line->operand_count);
 }
 
 static const struct command_option own_options[] = {
@@ -74,5 +58,7 @@ const struct command replay_subcommand = {
 	.epilogue = "Stack rules and the server's credentials are as in `ringprof run --help`.\n",
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
+
+	.values = &(struct replay_options){},
 	.run = replay_main,
 };

@@ -1,4 +1,5 @@
 /* `ringprof run`: turns the command line into a plan, which the supervisor carries out. */
+#include "exporter/base/file.h"
 #include "exporter/options/spelling.h"
 #include "shm/base/folder_group.h"
 #include "shm/ring/layout.h"
@@ -18,7 +19,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Returns only when the program can't be run. */
@@ -42,26 +42,18 @@ static int name_after_command(struct settings *settings, const char *command)
 
 static int add_default_output(struct settings *settings, struct error *error)
 {
-	time_t now = time(NULL);
-	char stamp[32] = "";
 	char app[64];
-	char name[160];
-	struct tm local;
 
 	snprintf(app, sizeof app, "%s", settings->app ? settings->app : "");
 	for (char *c = app; *c; c++)
 		if (!text_is_letter(*c) && !text_is_digit(*c) && !strchr("-_.", *c))
 			*c = '_';
-	if (localtime_r(&now, &local))
-		strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
-	/* The name has the PID, since several runs may start in one second. */
-	snprintf(name, sizeof name, "ringprof-%s-%s-%d.html", app, stamp, (int)getpid());
 	if (access(".", W_OK) < 0)
 		return error_set(error, -errno,
 				 "can't write a profile in the current folder: %s; give -o FILE or "
 				 "--server URL",
 				 strerror(errno));
-	return settings_set(settings, "output", name, error);
+	return command_add_dated_output(settings, app, ".html", error);
 }
 
 static void warn_of_misspelt_variables(const struct settings *settings)
@@ -114,8 +106,7 @@ static int run_in_session(struct run_plan *plan, const char *library)
 
 	if (result < 0)
 		session_remove(plan->folder);
-	if (hold >= 0)
-		close(hold);
+	file_close(&hold);
 	free(plan->command_environment);
 	free(plan->exporter_environment);
 	return status;
@@ -136,10 +127,8 @@ static int run_for_sidecar(struct run_plan *plan, const char *library)
 		return run_unprofiled(plan);
 	}
 	if (environment_for_command(plan->settings, "", library, &plan->command_environment,
-				    &error) < 0) {
-		print_message("%s", error.text);
-		return EXIT_USAGE;
-	}
+				    &error) < 0)
+		return print_failure(EXIT_USAGE, "%s", error.text);
 	execvpe(plan->program, plan->argv, plan->command_environment);
 	result = -errno;
 	free(plan->command_environment);
@@ -155,10 +144,8 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 	if (complete_settings(settings, plan->argv[0], &error) < 0 ||
 	    (!settings->sidecar &&
 	     installation_find_exporter(settings, plan->exporter, &error) < 0) ||
-	    installation_find_library(library, &error) < 0) {
-		print_message("%s", error.text);
-		return EXIT_USAGE;
-	}
+	    installation_find_library(library, &error) < 0)
+		return print_failure(EXIT_USAGE, "%s", error.text);
 
 	/* From here on, if the command can't be profiled, it is run without profiling. */
 	enum program_fit fit = program_examine(plan->program, &error);
@@ -173,7 +160,7 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 		print_message("%s. Only the programs that it starts will be profiled", error.text);
 	if (settings->sidecar && fit != PROGRAM_OUT_OF_REACH)
 		return run_for_sidecar(plan, fit == PROGRAM_OTHER_LIBC ? other : library);
-	process_fill_closed_streams();
+	file_fill_closed_streams(O_CLOEXEC); /* so the command still finds them closed */
 	if (fit == PROGRAM_OUT_OF_REACH ||
 	    session_create(settings->runtime_dir, plan->folder, &error) < 0) {
 		print_message("%s. Running it without profiling", error.text);
@@ -182,14 +169,17 @@ static int run_profiled(struct run_plan *plan, struct settings *settings)
 	return run_in_session(plan, library);
 }
 
-static int run_command(struct settings *settings, char **argv)
+static int run_main(const struct command_line *line)
 {
+	struct settings *settings = line->settings;
+	char **argv = line->operands;
 	struct run_plan plan = {.settings = settings, .argv = argv};
 
-	if (!argv[0]) {
-		print_message("run needs a command: ringprof run [OPTION]... -- COMMAND [ARG]...");
-		return EXIT_USAGE;
-	}
+	if (!argv[0])
+		return print_failure(
+			EXIT_USAGE,
+			"run needs a command: ringprof run [OPTION]... -- COMMAND [ARG]...");
+
 	int result = program_find(argv[0], plan.program);
 	if (result < 0)
 		return program_report_failure(argv[0], NULL, result);
@@ -202,19 +192,6 @@ static int run_command(struct settings *settings, char **argv)
 		return run_unprofiled(&plan);
 	}
 	return run_profiled(&plan, settings);
-}
-
-static int run_main(char **argv)
-{
-	struct settings settings;
-	struct command_line line = {.settings = &settings};
-
-	settings_init(&settings);
-	int status = command_parse(&run_subcommand, argv, &line);
-	if (status == COMMAND_CONTINUE)
-		status = run_command(&settings, line.operands);
-	settings_fini(&settings);
-	return status;
 }
 
 const struct command run_subcommand = {

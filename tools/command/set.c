@@ -1,4 +1,5 @@
 /* `ringprof set`: pauses or resumes running hosts, or changes their rate. */
+#include "exporter/base/cleanup.h"
 #include "exporter/base/text.h"
 #include "exporter/output/formats/json_text.h"
 #include "tools/command/subcommands.h"
@@ -28,8 +29,8 @@ static bool read_words(char **words, struct set_options *given)
 		} else if (strcmp(*words, "rate") == 0 && words[1]) {
 			given->rate = *++words;
 		} else {
-			print_message("can't set \"%s\"; give pause, resume or rate HZ", *words);
-			return false;
+			return print_failure(
+				false, "can't set \"%s\"; give pause, resume or rate HZ", *words);
 		}
 	}
 	if (given->pause && given->resume)
@@ -41,39 +42,26 @@ static bool read_words(char **words, struct set_options *given)
 	return false;
 }
 
-static bool add_rate(json_t *request, const char *text)
+/* Returns false, after a message, for a wrong rate or PID. */
+static bool fill_request(json_t *request, const struct set_options *given,
+			 struct settings *settings)
 {
 	struct error error;
-	struct settings settings;
-
-	settings_init(&settings);
-	bool valid = settings_set(&settings, "rate", text, &error) == 0;
-	if (valid)
-		json_object_set_new(request, "rate_hz", json_integer(settings.rate_hz));
-	else
-		print_message("%s", error.text);
-	settings_fini(&settings);
-	return valid;
-}
-
-static json_t *make_request(const struct set_options *given)
-{
-	json_t *request = json_pack("{sssb}", "command", "set", "all", given->all);
 
 	if (given->pause || given->resume)
 		json_object_set_new(request, "state",
 				    json_string(given->pause ? "paused" : "running"));
-	if ((!given->rate || add_rate(request, given->rate)) &&
-	    remote_add_choice(request, &given->target))
-		return request;
-	json_decref(request);
-	return NULL;
+	if (given->rate && settings_set(settings, "rate", given->rate, &error) < 0)
+		return print_failure(false, "%s", error.text);
+	if (given->rate)
+		json_set_count(request, "rate_hz", settings->rate_hz);
+	return remote_add_choice(request, &given->target);
 }
 
 static bool report(const json_t *host, const struct set_options *given, double rate_hz)
 {
 	const char *failure = json_text_at(host, "failure");
-	char *app = text_printable(json_text_at(host, "app"));
+	AUTO_FREE char *app = text_printable(json_text_at(host, "app"));
 
 	if (*failure) {
 		print_message("%s (pid %.0f): %s", app, json_number_at(host, "pid"), failure);
@@ -86,31 +74,23 @@ static bool report(const json_t *host, const struct set_options *given, double r
 			printf(" at %.0f Hz", rate_hz);
 		putchar('\n');
 	}
-	free(app);
 	return !*failure;
 }
 
-static int set_main(char **argv)
+static int set_main(const struct command_line *line)
 {
-	struct set_options given = {0};
-	struct command_line line = {.values = &given};
-	int exit_status = command_parse(&set_subcommand, argv, &line);
+	struct set_options *given = line->values;
+	json_auto_t *request = json_pack("{sssb}", "command", "set", "all", given->all);
 
-	if (exit_status != COMMAND_CONTINUE)
-		return exit_status;
-
-	json_t *request = read_words(line.operands, &given) ? make_request(&given) : NULL;
-	if (!request)
+	if (!read_words(line->operands, given) || !fill_request(request, given, line->settings))
 		return EXIT_USAGE;
 
-	double rate_hz = json_number_at(request, "rate_hz");
-	json_t *reply = remote_call(given.target.folder, request, TIMEOUT_MS);
+	json_auto_t *reply = remote_call(given->target.folder, json_incref(request), TIMEOUT_MS);
 	const json_t *hosts = json_object_get(reply, "hosts");
 	bool all_done = reply != NULL;
 
 	for (size_t i = 0; i < json_array_size(hosts); i++)
-		all_done &= report(json_array_get(hosts, i), &given, rate_hz);
-	json_decref(reply);
+		all_done &= report(json_array_get(hosts, i), given, line->settings->rate_hz);
 	return all_done ? print_finish() : EXIT_FAILURE;
 }
 
@@ -135,5 +115,7 @@ const struct command set_subcommand = {
 	.options = options,
 	.max_operands = 3,
 	.completes = "pause resume rate",
+
+	.values = &(struct set_options){},
 	.run = set_main,
 };

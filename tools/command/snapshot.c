@@ -9,34 +9,15 @@
 #include "tools/lib/replay_options.h"
 #include "tools/lib/ring_folders.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
-static int add_default_output(struct settings *settings)
+static int take_snapshots(const struct command_line *line, const struct interner *folders)
 {
+	const struct replay_options *options = line->values;
+	struct settings *settings = line->settings;
 	struct error error;
-	time_t now = time(NULL);
-	char stamp[32] = "";
-	char name[96];
-	struct tm local;
-
-	if (settings->server || settings->outputs.count)
-		return 0;
-	if (localtime_r(&now, &local))
-		strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
-	snprintf(name, sizeof name, "ringprof-snapshot-%s-%d" CAPTURE_SUFFIX, stamp, (int)getpid());
-
-	int result = settings_set(settings, "output", name, &error);
-	if (result < 0)
-		print_message("%s", error.text);
-	return result;
-}
-
-static int take_snapshots(struct replay_options *options, const struct interner *folders)
-{
 	char **paths = memory_zeroed(folders->count, sizeof *paths);
 	int status = EXIT_FAILURE;
 	bool failed = false;
@@ -44,49 +25,48 @@ static int take_snapshots(struct replay_options *options, const struct interner 
 
 	for (uint32_t id = 0; id < folders->count; id++) {
 		const char *folder = interner_key(folders, id, NULL);
-		int fd = ring_folders_capture(&options->settings, folder);
+		int fd = ring_folders_capture(settings, folder);
 
 		failed |= fd < 0;
 		if (fd < 0)
 			print_message("can't read the rings in %s: %s", folder, strerror(-fd));
 		else if (lseek(fd, 0, SEEK_END) <= (off_t)sizeof(struct chunk_header))
 			close(fd);
-		else if (asprintf(&paths[count++], "/dev/fd/%d", fd) < 0)
-			memory_exhausted();
+		else
+			paths[count++] = memory_format("/dev/fd/%d", fd);
 	}
 	if (count == 0 && !failed)
 		print_message("found no samples: no program is being profiled%s",
 			      options->folders.count ? " there"
 						     : "; for a sidecar's folder, give --dir");
-	if (count && add_default_output(&options->settings) == 0)
-		status = replay_deliver(options, paths, count);
+	if (count && !settings->server && !settings->outputs.count &&
+	    command_add_dated_output(settings, "snapshot", CAPTURE_SUFFIX, &error) < 0)
+		print_message("%s", error.text);
+	else if (count)
+		status = replay_deliver(line, paths, count);
 	while (count)
 		free(paths[--count]);
 	free(paths);
 	return failed ? EXIT_FAILURE : status;
 }
 
-static int snapshot_main(char **argv)
+static int snapshot_main(const struct command_line *line)
 {
-	struct replay_options options;
-	struct interner folders = {0};
-	int status = replay_options_read(&options, &snapshot_subcommand, argv);
+	const struct replay_options *options = line->values;
+	AUTO(interner) folders = {0};
 
-	if (status == COMMAND_CONTINUE && options.words.count) {
-		print_message(
+	if (!replay_options_complete(line))
+		return EXIT_USAGE;
+	if (line->operand_count)
+		return print_failure(
+			EXIT_USAGE,
 			"snapshot takes only options, such as --dir FOLDER and -o FILE, not \"%s\"",
-			options.words.items[0]);
-		status = EXIT_USAGE;
-	}
-	for (size_t i = 0; status == COMMAND_CONTINUE && i < options.folders.count; i++)
-		interner_add(&folders, options.folders.items[i], strlen(options.folders.items[i]));
-	if (status == COMMAND_CONTINUE && folders.count == 0)
+			line->operands[0]);
+	for (size_t i = 0; i < options->folders.count; i++)
+		interner_add_text(&folders, options->folders.items[i]);
+	if (folders.count == 0)
 		ring_folders_find(&folders);
-	if (status == COMMAND_CONTINUE)
-		status = take_snapshots(&options, &folders);
-	interner_fini(&folders);
-	replay_options_fini(&options);
-	return status;
+	return take_snapshots(line, &folders);
 }
 
 static const struct command_option own_options[] = {
@@ -114,5 +94,7 @@ const struct command snapshot_subcommand = {
 		"Without --output, writes a capture in the current folder.\n",
 	.options = own_options,
 	.max_operands = SIZE_MAX, /* snapshot_main refuses them, with advice */
+
+	.values = &(struct replay_options){},
 	.run = snapshot_main,
 };

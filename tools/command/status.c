@@ -4,7 +4,7 @@
 #include "shm/base/clock.h"
 #include "shm/ring/profile_type.h"
 #include "tools/command/subcommands.h"
-#include "tools/lib/columns.h"
+#include "tools/lib/print.h"
 #include "tools/lib/remote.h"
 
 #include <stdlib.h>
@@ -171,24 +171,18 @@ static void print_status(const json_t *status)
 		print_host(json_array_get(hosts, i));
 }
 
-static int status_main(char **argv)
+static int status_main(const struct command_line *line)
 {
-	struct status_options given = {0};
-	int exit_status =
-		command_parse(&status_subcommand, argv, &(struct command_line){.values = &given});
+	const struct status_options *given = line->values;
+	json_auto_t *status = remote_call(given->target.folder,
+					  json_pack("{ss}", "command", "status"), TIMEOUT_MS);
 
-	if (exit_status != COMMAND_CONTINUE)
-		return exit_status;
-
-	json_t *status = remote_call(given.target.folder, json_pack("{ss}", "command", "status"),
-				     TIMEOUT_MS);
 	if (!status)
 		return EXIT_FAILURE;
-	if (given.as_json)
+	if (given->as_json)
 		print_json(status);
 	else
 		print_status(status);
-	json_decref(status);
 	return print_finish();
 }
 
@@ -206,5 +200,7 @@ const struct command status_subcommand = {
 	.usage = "[--dir FOLDER] [--json]",
 	.description = "Shows a running exporter's hosts, losses, spool and last error.\n",
 	.options = options,
+
+	.values = &(struct status_options){},
 	.run = status_main,
 };

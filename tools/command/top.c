@@ -52,7 +52,7 @@ static void draw(const struct top *top, bool on_screen)
 {
 	struct top_layout layout = {top->by_host, json_string_value(top->tag), PLAIN_ROWS,
 				    PLAIN_COLUMNS, on_screen};
-	char *text = NULL;
+	AUTO_FREE char *text = NULL;
 	size_t size = 0;
 	FILE *stream = open_memstream(&text, &size); /* one write, so that nothing flickers */
 
@@ -64,7 +64,6 @@ static void draw(const struct top *top, bool on_screen)
 	if (fclose(stream) == 0)
 		fwrite(text, 1, size, stdout);
 	fflush(stdout);
-	free(text);
 }
 
 static void choose_view(struct top *top, bool by_host, const char *tag)
@@ -144,9 +143,8 @@ static bool read_seconds(const char *text, double *seconds)
 	if ((!*end || strcmp(end, "s") == 0) && *seconds >= TOP_MIN_SECONDS &&
 	    *seconds <= TOP_MAX_SECONDS)
 		return true;
-	print_message("--seconds needs a number from %g to %d, not \"%s\"", TOP_MIN_SECONDS,
-		      TOP_MAX_SECONDS, text);
-	return false;
+	return print_failure(false, "--seconds needs a number from %g to %d, not \"%s\"",
+			     TOP_MIN_SECONDS, TOP_MAX_SECONDS, text);
 }
 
 static void read_view(struct top *top, const char *by)
@@ -161,33 +159,30 @@ static void read_view(struct top *top, const char *by)
 		choose_view(top, false, by);
 }
 
-static int top_main(char **argv)
+static int top_main(const struct command_line *line)
 {
-	struct top_options given = {.target.app = "", .type = ""};
-	int result = command_parse(&top_subcommand, argv, &(struct command_line){.values = &given});
-	struct top top = {.app = given.target.app, .type = given.type, .seconds = DEFAULT_SECONDS};
+	const struct top_options *given = line->values;
+	struct top top = {
+		.app = given->target.app, .type = given->type, .seconds = DEFAULT_SECONDS};
 	struct error error;
+	int result;
 
-	if (result != COMMAND_CONTINUE)
-		return result;
-	if (given.seconds && !read_seconds(given.seconds, &top.seconds))
+	if (given->seconds && !read_seconds(given->seconds, &top.seconds))
 		return EXIT_USAGE;
 	if (*top.type && !measure_named(top.type)) {
 		struct choice_list types = {0};
 
 		command_list_measures(&types);
-		print_message("--type needs %s, not \"%s\"",
-			      choices_fill_in(CHOICES(" or "), &types).text, top.type);
-		return EXIT_USAGE;
+		return print_failure(EXIT_USAGE, "--type needs %s, not \"%s\"",
+				     choices_fill_in(CHOICES(" or "), &types).text, top.type);
 	}
 	setlocale(LC_CTYPE, "");
-	top.client = remote_connect(given.target.folder);
+	top.client = remote_connect(given->target.folder);
 	if (!top.client)
 		return EXIT_FAILURE;
-	if (given.by)
-		read_view(&top, given.by);
-
-	if (!given.once && !given.as_json && terminal_is_usable()) {
+	if (given->by)
+		read_view(&top, given->by);
+	if (!given->once && !given->as_json && terminal_is_usable()) {
 		setvbuf(stdout, NULL, _IONBF, 0);
 		terminal_enter_full_screen();
 		result = watch(&top, &error);
@@ -195,7 +190,7 @@ static int top_main(char **argv)
 	} else {
 		result = control_client_call(top.client, make_request(&top), timeout_ms(&top),
 					     &top.reply, &error);
-		if (result == 0 && given.as_json)
+		if (result == 0 && given->as_json)
 			print_json(top.reply);
 		else if (result == 0)
 			draw(&top, false);
@@ -242,5 +237,7 @@ const struct command top_subcommand = {
 		"Shows the hottest functions of a running exporter's hosts, live. When not on a\n"
 		"terminal, it prints one table and ends.\n",
 	.options = options,
+
+	.values = &(struct top_options){.target.app = "", .type = ""},
 	.run = top_main,
 };

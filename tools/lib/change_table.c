@@ -2,7 +2,8 @@
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
 #include "exporter/model/function_names.h"
-#include "exporter/source/pprof/units.h"
+#include "exporter/source/pprof/pprof_types.h"
+#include "tools/lib/print.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,34 +31,24 @@ struct figure {
 	char text[40];
 };
 
-static void add_sample(struct table *table, const struct profile *profile, enum side side,
-		       uint32_t sample, double value)
-{
-	size_t depth;
-	const uint32_t *stack =
-		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
-
-	for (size_t frame = 0; frame < depth; frame++) {
-		for (uint32_t i = 0; i < profile_location(profile, stack[frame])->line_count; i++) {
-			struct row *row = &table->rows[function_names_id(&table->names, side,
-									 stack[frame], i)];
-
-			if (row->counted_sample != sample + 1)
-				row->amount[side] += value;
-			row->counted_sample = sample + 1;
-			if (!table->options.by_total)
-				return;
-		}
-	}
-}
-
 static void add_side(struct table *table, const struct profile *profile, enum side side)
 {
 	const struct sample_type *type = table->types.sides[side];
+	struct function_ids stack = {0};
 
-	for (uint32_t id = 0; id < profile->samples.count; id++)
-		if (type->values[id] != 0)
-			add_sample(table, profile, side, id, type->values[id]);
+	for (uint32_t id = 0; id < profile->samples.count; id++) {
+		if (type->values[id] == 0)
+			continue;
+		function_names_of_sample(&table->names, side, id, &stack);
+		for (size_t i = 0; i < stack.count && (i == 0 || table->options.by_total); i++) {
+			struct row *row = &table->rows[stack.items[i]];
+
+			if (row->counted_sample != id + 1)
+				row->amount[side] += type->values[id];
+			row->counted_sample = id + 1;
+		}
+	}
+	free(stack.items);
 	for (uint32_t id = 0; id < table->names.count; id++) {
 		struct row *row = &table->rows[id];
 
@@ -109,16 +100,16 @@ static struct figure format_growth(double before, double after)
 }
 
 /* `direction` is 1 for what grew, and -1 for what shrank. */
-static void print_section(FILE *stream, const struct table *table, int direction)
+static void print_section(const struct table *table, int direction)
 {
 	const char *unit = table->types.sides[BEFORE]->unit;
 	bool is_percent = table->options.normalized;
 	size_t max_rows = table->options.max_rows;
 	size_t count = 0;
 
-	fprintf(stream, "\n%s, by %s %s:\n", direction > 0 ? "Grew" : "Shrank",
-		table->options.by_total ? "total" : "self",
-		is_percent ? "share" : unit_quantity(unit));
+	printf("\n%s, by %s %s:\n", direction > 0 ? "Grew" : "Shrank",
+	       table->options.by_total ? "total" : "self",
+	       is_percent ? "share" : unit_quantity(unit));
 	for (; count < table->names.count; count++) {
 		const struct row *row =
 			&table->rows[direction > 0 ? count : table->names.count - 1 - count];
@@ -126,55 +117,45 @@ static void print_section(FILE *stream, const struct table *table, int direction
 		if (change(row) * direction <= 0)
 			break;
 		if (count == 0)
-			fprintf(stream, "%10s %10s %10s %9s  function\n", "change", "before",
-				"after", "relative");
+			printf("%10s %10s %10s %9s  function\n", "change", "before", "after",
+			       "relative");
 		if (count >= max_rows)
 			continue;
-		char *name = text_printable(row->name);
-		fprintf(stream, "%10s %10s %10s %9s  %s\n",
-			format_amount(unit, change(row), is_percent, "+").text,
-			format_amount(unit, row->amount[BEFORE], is_percent, "").text,
-			format_amount(unit, row->amount[AFTER], is_percent, "").text,
-			format_growth(row->amount[BEFORE], row->amount[AFTER]).text, name);
-		free(name);
+
+		AUTO_FREE char *name = text_printable(row->name);
+		printf("%10s %10s %10s %9s  %s\n",
+		       format_amount(unit, change(row), is_percent, "+").text,
+		       format_amount(unit, row->amount[BEFORE], is_percent, "").text,
+		       format_amount(unit, row->amount[AFTER], is_percent, "").text,
+		       format_growth(row->amount[BEFORE], row->amount[AFTER]).text, name);
 	}
 	if (count == 0)
-		fputs("  nothing\n", stream);
+		puts("  nothing");
 	if (count > max_rows)
-		fprintf(stream, "  and %zu more; --top shows them\n", count - max_rows);
+		printf("  and %zu more; --top shows them\n", count - max_rows);
 }
 
-static void print_text(FILE *stream, const char *before, const char *text, const char *after)
-{
-	char *printable = text_printable(text);
-
-	fprintf(stream, "%s%s%s", before, printable, after);
-	free(printable);
-}
-
-static void print_totals(FILE *stream, struct type_pair types)
+static void print_totals(struct type_pair types)
 {
 	const struct sample_type *before = types.sides[BEFORE];
 	const struct sample_type *after = types.sides[AFTER];
 
-	print_text(stream, "", before->title, "");
+	print_text("", before->title, "");
 	if (strcmp(before->title, after->title) != 0)
-		print_text(stream, " against ", after->title, "");
+		print_text(" against ", after->title, "");
 	if (strcmp(unit_quantity(before->unit), "amount") == 0)
-		print_text(stream, ", in ", before->unit, "");
-	fprintf(stream, ": %s before, %s after (%s)\n",
-		unit_format(before->unit, before->total).text,
-		unit_format(after->unit, after->total).text,
-		format_growth(before->total, after->total).text);
+		print_text(", in ", before->unit, "");
+	printf(": %s before, %s after (%s)\n", unit_format(before->unit, before->total).text,
+	       unit_format(after->unit, after->total).text,
+	       format_growth(before->total, after->total).text);
 	if (before->total < before->magnitude || after->total < after->magnitude)
-		fprintf(stream,
-			"Some values are negative. Without signs, as pprof adds them: %s before, "
-			"%s after\n",
-			unit_format(before->unit, before->magnitude).text,
-			unit_format(after->unit, after->magnitude).text);
+		printf("Some values are negative. Without signs, as pprof adds them: %s before, "
+		       "%s after\n",
+		       unit_format(before->unit, before->magnitude).text,
+		       unit_format(after->unit, after->magnitude).text);
 }
 
-void change_table_print(FILE *stream, const struct diff_input inputs[2], struct type_pair types,
+void change_table_print(const struct diff_input inputs[2], struct type_pair types,
 			struct change_options options)
 {
 	struct table table = {.options = options, .types = types};
@@ -184,10 +165,9 @@ void change_table_print(FILE *stream, const struct diff_input inputs[2], struct 
 	add_side(&table, inputs[BEFORE].profile, BEFORE);
 	add_side(&table, inputs[AFTER].profile, AFTER);
 	qsort(table.rows, table.names.count, sizeof *table.rows, most_grown_first);
-
-	print_totals(stream, types);
-	print_section(stream, &table, 1);
-	print_section(stream, &table, -1);
+	print_totals(types);
+	print_section(&table, 1);
+	print_section(&table, -1);
 	function_names_fini(&table.names);
 	free(table.rows);
 }

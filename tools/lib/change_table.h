@@ -4,15 +4,13 @@
 
 #include "tools/lib/type_choice.h"
 
-#include <stdio.h>
-
 struct change_options {
 	size_t max_rows; /* in each direction */
 	bool normalized; /* compare shares of each profile's total, not amounts */
 	bool by_total;   /* count a function with its callees, not only itself */
 };
 
-void change_table_print(FILE *stream, const struct diff_input inputs[2], struct type_pair types,
+void change_table_print(const struct diff_input inputs[2], struct type_pair types,
 			struct change_options options);
 
 #endif

@@ -1,25 +1,10 @@
 #include "tools/lib/command.h"
-
+#include "exporter/base/memory.h"
 #include "exporter/model/measure.h"
-#include "exporter/options/help.h"
 #include "tools/lib/remote.h"
 
 #include <stdlib.h>
-
-int command_parse(const struct command *command, char **argv, struct command_line *line)
-{
-	struct error error;
-	int result = options_parse(command, argv, line, &error);
-
-	if (result < 0) {
-		print_message("%s", error.text);
-		return EXIT_USAGE;
-	}
-	if (result != OPTIONS_HELP)
-		return COMMAND_CONTINUE;
-	help_print("ringprof ", command);
-	return EXIT_SUCCESS;
-}
+#include <unistd.h>
 
 const struct command_option all_settings_options[] = {{.scopes = SCOPE_ALL}, {0}};
 
@@ -76,3 +61,27 @@ const struct command_option host_choice_options[] = {
 	 .field_off = offsetof(struct remote_target, id)},
 	{0},
 };
+
+int command_load_offline_settings(struct settings *settings, struct error *error)
+{
+	unsetenv("RINGPROF_OUTPUT");
+	/* Once the server counts as given, no RINGPROF_, PYROSCOPE_ or OTEL_ variable can set it.
+	 */
+	settings_mark_given(settings, SETTING_FIELD(server));
+	return settings_load_environment(settings, SCOPE_EXPORTER, error);
+}
+
+int command_add_dated_output(struct settings *settings, const char *title, const char *ending,
+			     struct error *error)
+{
+	char stamp[32] = "";
+	struct tm local;
+
+	if (localtime_r(&(time_t){time(NULL)}, &local))
+		strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
+
+	/* The name has the PID, since several commands may start in one second. */
+	AUTO_FREE char *name =
+		memory_format("ringprof-%s-%s-%d%s", title, stamp, (int)getpid(), ending);
+	return settings_set(settings, "output", name, error);
+}

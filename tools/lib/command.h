@@ -1,16 +1,10 @@
-/* What the subcommands of `ringprof` share: parsing, and parts of their tables of options. */
+/* What the subcommands of `ringprof` share: parts of their tables of options, and their settings.
+ */
 #ifndef TOOLS_LIB_COMMAND_H
 #define TOOLS_LIB_COMMAND_H
 
 #include "exporter/options/parse.h"
 #include "tools/lib/print.h"
-
-/* Returned in place of an exit status, when the command should go on. */
-#define COMMAND_CONTINUE (-1)
-
-/* Parses the command line. Returns COMMAND_CONTINUE, or an exit status once it has printed the help
- * or an error. */
-int command_parse(const struct command *command, char **argv, struct command_line *line);
 
 /* For `run` and `doctor`, which take the flag of every setting. */
 extern const struct command_option all_settings_options[];
@@ -24,5 +18,12 @@ void command_list_measures(struct choice_list *choices);
  * struct remote_target, or start with one. */
 extern const struct command_option exporter_folder_options[];
 extern const struct command_option host_choice_options[];
+
+/* For a command that reads files. Variables that are meant for live runs must not make it send a
+ * recording to a server, overwrite a file, or fail. */
+int command_load_offline_settings(struct settings *settings, struct error *error);
+/* Makes a name such as ringprof-TITLE-20260301-140500-PID.ENDING the only output. */
+int command_add_dated_output(struct settings *settings, const char *title, const char *ending,
+			     struct error *error);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <time.h>
 
 #define MIB (1024.0 * 1024)
@@ -306,13 +305,11 @@ static void print_reading(const json_t *report, json_t *shown_figures, json_t *s
 
 void breakdown_print_history(const json_t *reports)
 {
-	json_t *shown_figures = json_object();
-	json_t *shown_heaps = json_object();
+	json_auto_t *shown_figures = json_object();
+	json_auto_t *shown_heaps = json_object();
 
 	puts("TIME (sizes in MiB)       PID      LIVE ALLOCATED      HELD       RSS    CGROUP     "
 	     "LIMIT  APP");
 	for (size_t i = 0; i < json_array_size(reports); i++)
 		print_reading(json_array_get(reports, i), shown_figures, shown_heaps);
-	json_decref(shown_figures);
-	json_decref(shown_heaps);
 }

@@ -1,5 +1,4 @@
 #include "tools/lib/recorded_memory.h"
-#include "exporter/base/memory.h"
 #include "exporter/capture/chunk.h"
 #include "exporter/capture/event_batch.h"
 #include "exporter/capture/event_chunk.h"
@@ -30,12 +29,9 @@ struct process_end {
 struct collection {
 	const json_t *request;
 	bool history;
-	struct interner keys; /* a host, and for a history a time: two files may hold one reading */
-	struct entry *entries;
-	size_t capacity;
-	struct interner processes; /* ring ids */
-	struct process_end *ends;
-	size_t end_capacity;
+	/* By a host, and for a history a time: two files may hold one reading. */
+	MAP(struct entry) entries;
+	MAP(struct process_end) ends; /* by ring id */
 	bool is_too_large;
 };
 
@@ -44,39 +40,29 @@ static void add_reading(void *context, const struct event *event)
 	struct collection *collection = context;
 	const struct segment_identity *identity = event->host->identity;
 	uint64_t time_ns = reading_time_ns(event->figures);
-	json_t *host = control_describe_host(identity);
-	bool is_chosen = control_host_is_chosen(collection->request, host);
 
-	json_decref(host);
-	if (!is_chosen || collection->is_too_large)
+	if (collection->is_too_large || !control_host_is_chosen(collection->request, identity))
 		return;
 
-	uint32_t process = interner_add(&collection->processes, identity->id, SEGMENT_ID_BYTES);
+	struct process_end *end = map_at(&collection->ends, identity->id, SEGMENT_ID_BYTES);
+	uint32_t process = end - collection->ends.items;
 	uint64_t key[] = {process, collection->history ? time_ns : 0};
-	uint32_t id = interner_add(&collection->keys, key, sizeof key);
-	collection->is_too_large = id == RECORDED_MAX_REPORTS;
-	collection->ends = memory_reserve(collection->ends, &collection->end_capacity,
-					  (size_t)process + 1, sizeof *collection->ends);
-	collection->ends[process].last_reading_ns =
-		MAX(collection->ends[process].last_reading_ns, time_ns);
-	collection->entries = memory_reserve(collection->entries, &collection->capacity,
-					     (size_t)id + 1, sizeof(struct entry));
-	if (collection->entries[id].time_ns <= time_ns)
-		collection->entries[id] =
-			(struct entry){time_ns, *identity, *event->figures, process};
+	struct entry *entry = map_at(&collection->entries, key, sizeof key);
+	collection->is_too_large = collection->entries.keys.count > RECORDED_MAX_REPORTS;
+	end->last_reading_ns = MAX(end->last_reading_ns, time_ns);
+	if (entry->time_ns <= time_ns)
+		*entry = (struct entry){time_ns, *identity, *event->figures, process};
 }
 
 /* A process's last figures may be from long before its end, which only its other events show. */
 static void note_event(void *context, const struct event *event)
 {
 	struct collection *collection = context;
-	uint32_t process;
+	struct process_end *end =
+		map_find(&collection->ends, event->host->identity->id, SEGMENT_ID_BYTES);
 
-	if (!interner_find(&collection->processes, event->host->identity->id, SEGMENT_ID_BYTES,
-			   &process))
+	if (!end)
 		return;
-
-	struct process_end *end = &collection->ends[process];
 	end->last_event_ns = MAX(end->last_event_ns, event->time_ns);
 	if (event->kind == EVENT_HOST_ENDED)
 		end->ending = event->ended.how;
@@ -84,13 +70,13 @@ static void note_event(void *context, const struct event *event)
 
 static json_t *report_of(const struct collection *collection, const struct entry *entry)
 {
-	const struct process_end *end = &collection->ends[entry->process];
+	const struct process_end *end = &collection->ends.items[entry->process];
 	json_t *report = memory_report(&entry->identity, &entry->reading);
 
 	if (entry->time_ns < end->last_reading_ns)
 		return report;
-	json_object_set_new(report, "last_seen_unix_ms",
-			    json_from_count(MAX(end->last_event_ns, entry->time_ns) / NS_PER_MS));
+	json_set_count(report, "last_seen_unix_ms",
+		       MAX(end->last_event_ns, entry->time_ns) / NS_PER_MS);
 	if (end->ending == ENDING_KILLED)
 		json_object_set_new(report, "killed", json_true());
 	return report;
@@ -126,19 +112,17 @@ int recorded_memory_read(char *const *paths, const json_t *request, bool history
 			error, -E2BIG,
 			"there are over %d readings; choose fewer files, or one process with --pid",
 			RECORDED_MAX_REPORTS);
-	if (result == 0 && collection.entries)
+	if (result == 0 && collection.entries.items)
 		result = file_source_emit(&source, ONLY_SINK(&events), error);
-	if (result == 0 && collection.entries) {
-		qsort(collection.entries, collection.keys.count, sizeof(struct entry),
+	if (result == 0 && collection.entries.items) {
+		qsort(collection.entries.items, collection.entries.keys.count, sizeof(struct entry),
 		      compare_entries);
-		for (size_t i = 0; i < collection.keys.count; i++)
+		for (size_t i = 0; i < collection.entries.keys.count; i++)
 			json_array_append_new(reports,
-					      report_of(&collection, &collection.entries[i]));
+					      report_of(&collection, &collection.entries.items[i]));
 	}
 	replay_inputs_fini(&inputs);
-	interner_fini(&collection.keys);
-	interner_fini(&collection.processes);
-	free(collection.ends);
-	free(collection.entries);
+	map_fini(&collection.entries);
+	map_fini(&collection.ends);
 	return result;
 }

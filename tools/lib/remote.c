@@ -1,4 +1,5 @@
 #include "tools/lib/remote.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
 #include "exporter/output/formats/json_text.h"
@@ -8,8 +9,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #define MAX_LISTED 20
 #define MAX_DESCRIBED 5
@@ -26,10 +25,9 @@ bool remote_add_choice(json_t *request, const struct remote_target *choice)
 
 	char *end;
 	long pid = strtol(choice->pid, &end, 10);
-	if (*end || pid < 1 || pid > INT32_MAX) {
-		print_message("--pid needs a positive number, not \"%s\"", choice->pid);
-		return false;
-	}
+	if (*end || pid < 1 || pid > INT32_MAX)
+		return print_failure(false, "--pid needs a positive number, not \"%s\"",
+				     choice->pid);
 	json_object_set_new(request, "pid", json_integer(pid));
 	return true;
 }
@@ -39,24 +37,21 @@ bool remote_add_choice(json_t *request, const struct remote_target *choice)
 static void describe(const char *folder, bool ask)
 {
 	struct control_client *client = NULL;
-	json_t *status = NULL;
-	char *path = text_printable(folder);
+	json_auto_t *status = NULL;
+	AUTO_FREE char *path = text_printable(folder);
 
 	if (ask && control_client_new(folder, &client, NULL) == 0)
 		control_client_call(client, json_pack("{ss}", "command", "status"),
 				    DESCRIBE_TIMEOUT_MS, &status, NULL);
 
 	const json_t *hosts = json_object_get(status, "hosts");
-	char *app = text_printable(json_text_at(json_array_get(hosts, 0), "app"));
+	AUTO_FREE char *app = text_printable(json_text_at(json_array_get(hosts, 0), "app"));
 	fprintf(stderr, "  --dir %s", path);
 	if (json_array_size(hosts))
 		fprintf(stderr, "  # %s (pid %.0f)%s", app,
 			json_number_at(json_array_get(hosts, 0), "pid"),
 			json_array_size(hosts) > 1 ? " and others" : "");
 	fputc('\n', stderr);
-	free(app);
-	free(path);
-	json_decref(status);
 	control_client_free(client);
 }
 
@@ -64,38 +59,32 @@ static void describe(const char *folder, bool ask)
 static char *find_only_exporter(void)
 {
 	const char *sidecar = getenv("RINGPROF_SIDECAR");
-	int fd = sidecar && *sidecar ? control_folder_open(sidecar) : -ESRCH;
-	struct interner folders = {0};
-	char *found = NULL;
+	AUTO_CLOSE int fd = sidecar && *sidecar ? control_folder_open(sidecar) : -ESRCH;
+	AUTO(interner) folders = {0};
 
-	if (fd >= 0) {
-		close(fd);
+	if (fd >= 0)
 		return memory_copy_string(sidecar);
-	}
 	registry_find(&folders);
-	if (folders.count == 1) {
-		found = memory_copy_string(interner_key(&folders, 0, NULL));
-	} else if (folders.count == 0) {
-		print_message("found no exporter of this user; start one with `ringprof run` or "
+	if (folders.count == 1)
+		return memory_copy_string(interner_key(&folders, 0, NULL));
+	if (folders.count == 0)
+		return print_failure(
+			NULL, "found no exporter of this user; start one with `ringprof run` or "
 			      "ringprof-exporter, or name its folder with --dir FOLDER");
-	} else {
-		print_message("%u exporters are running; choose one:", folders.count);
-		for (uint32_t i = 0; i < folders.count && i < MAX_LISTED; i++)
-			describe(interner_key(&folders, i, NULL), folders.count <= MAX_DESCRIBED);
-	}
-	interner_fini(&folders);
-	return found;
+	print_message("%u exporters are running; choose one:", folders.count);
+	for (uint32_t i = 0; i < folders.count && i < MAX_LISTED; i++)
+		describe(interner_key(&folders, i, NULL), folders.count <= MAX_DESCRIBED);
+	return NULL;
 }
 
 struct control_client *remote_connect(const char *folder)
 {
-	char *found = folder ? NULL : find_only_exporter();
+	AUTO_FREE char *found = folder ? NULL : find_only_exporter();
 	struct control_client *client = NULL;
 	struct error error;
 
 	if ((folder || found) && control_client_new(folder ? folder : found, &client, &error) < 0)
 		print_message("%s", error.text);
-	free(found);
 	return client;
 }
 

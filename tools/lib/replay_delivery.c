@@ -1,9 +1,9 @@
 #include "tools/lib/replay_delivery.h"
-
-#include "exporter/output/formats/hot_table.h"
+#include "exporter/output/formats/summary.h"
 #include "exporter/replay/replay.h"
 #include "shm/base/clock.h"
 #include "tools/lib/print.h"
+#include "tools/lib/replay_options.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -40,9 +40,10 @@ static void report_file(void *quiet, const char *path, const char *description, 
 		print_message("wrote %s", description);
 }
 
-int replay_deliver(const struct replay_options *options, char *const *paths, size_t count)
+int replay_deliver(const struct command_line *line, char *const *paths, size_t count)
 {
-	const struct settings *settings = &options->settings;
+	const struct replay_options *options = line->values;
+	const struct settings *settings = line->settings;
 	bool wants_table = !settings->server && settings->outputs.count == 0;
 	bool quiet = settings->quiet;
 	struct progress progress = {.due_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_PROGRESS_NS};
@@ -66,7 +67,7 @@ int replay_deliver(const struct replay_options *options, char *const *paths, siz
 	if (has_failed)
 		print_message("%s", error.text);
 	if (publisher && wants_table)
-		hot_table_print(stdout, publisher_profile(publisher), TABLE_ROWS);
+		summary_print(stdout, publisher_profile(publisher), TABLE_ROWS);
 	if (publisher && !quiet) {
 		fflush(stdout); /* hints come after the table */
 		publisher_give_hints(publisher);

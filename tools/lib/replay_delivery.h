@@ -2,10 +2,10 @@
 #ifndef TOOLS_LIB_REPLAY_DELIVERY_H
 #define TOOLS_LIB_REPLAY_DELIVERY_H
 
-#include "tools/lib/replay_options.h"
+#include "exporter/options/flags.h"
 
 /* Replays into the outputs and the server, or else prints the hottest functions. Returns the exit
  * status. */
-int replay_deliver(const struct replay_options *options, char *const *paths, size_t count);
+int replay_deliver(const struct command_line *line, char *const *paths, size_t count);
 
 #endif

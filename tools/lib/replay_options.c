@@ -1,13 +1,12 @@
 #include "tools/lib/replay_options.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "shm/settings/table.h"
 #include "tools/lib/time_text.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define FIELD(member) offsetof(struct replay_options, member)
 
@@ -114,65 +113,23 @@ const struct command_option replay_delivery_options[] = {
 	{.setting = "log-level"},       {0},
 };
 
-/* Variables that are meant for live runs must not send a recording to a server, or overwrite a
- * file.
- */
-static int load_environment(struct settings *settings)
+bool replay_options_complete(const struct command_line *line)
 {
+	struct replay_filter *filter = &((struct replay_options *)line->values)->filter;
 	struct error error;
 
-	unsetenv("RINGPROF_OUTPUT");
-	/* Once the server counts as given, no RINGPROF_, PYROSCOPE_ or OTEL_ variable can set it.
-	 */
-	settings_mark_given(settings, SETTING_FIELD(server));
-
-	int result = settings_load_environment(settings, SCOPE_EXPORTER, &error);
-	if (result < 0)
-		print_message("%s", error.text);
-	log_set_level(settings->log_level);
-	return result;
-}
-
-int replay_options_read(struct replay_options *options, const struct command *command, char **argv)
-{
-	struct replay_filter *filter = &options->filter;
-	struct command_line line = {.values = options, .settings = &options->settings};
-	struct rlimit descriptors;
-
-	*options = (struct replay_options){0};
-	settings_init(&options->settings);
-
-	int status = command_parse(command, argv, &line);
-	if (status != COMMAND_CONTINUE)
-		return status;
-	options->words = (struct setting_list){line.operands, line.operand_count};
-	if (settings_is_given(&options->settings, SETTING_FIELD(profiles)))
+	if (settings_is_given(line->settings, SETTING_FIELD(profiles)))
 		filter->omitted_types =
-			TYPES_ALL & ~profile_types_recorded(options->settings.profiles);
+			TYPES_ALL & ~profile_types_recorded(line->settings->profiles);
 	/* Times of day may be in any order: from 23:00 to 01:00 passes midnight. */
 	if (filter->from.kind == filter->to.kind && filter->from.kind != REPLAY_TIME_OF_DAY &&
 	    (filter->from.kind == REPLAY_TIME_BEFORE_END ? filter->from.ns < filter->to.ns
-							 : filter->from.ns > filter->to.ns)) {
-		print_message("the time range ends before it starts");
-		return EXIT_USAGE;
-	}
+							 : filter->from.ns > filter->to.ns))
+		return print_failure(false, "the time range ends before it starts");
 	/* Every input stays open, since an exporter that rotates its captures may rename it. */
-	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-		descriptors.rlim_cur = descriptors.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &descriptors);
-	}
-	return load_environment(&options->settings) < 0 ? EXIT_USAGE : COMMAND_CONTINUE;
-}
-
-void replay_options_fini(struct replay_options *options)
-{
-	for (size_t i = 0; i < options->filter.tags.count; i++)
-		free(options->filter.tags.items[i].key);
-	free(options->filter.tags.items);
-	free(options->filter.apps.items);
-	free(options->filter.pids.items);
-	free(options->filter.threads.items);
-
-	free(options->folders.items);
-	settings_fini(&options->settings);
+	file_raise_limit();
+	if (command_load_offline_settings(line->settings, &error) < 0)
+		return print_failure(false, "%s", error.text);
+	log_set_level(line->settings->log_level);
+	return true;
 }

@@ -6,10 +6,8 @@
 #include "tools/lib/command.h"
 
 struct replay_options {
-	struct settings settings;
+	/* Their lists point into argv, and last as long as the program. */
 	struct replay_filter filter;
-	/* These two lists, like the filter's, point into argv. */
-	struct setting_list words; /* the operands */
 	struct setting_list folders;
 	bool shift_to_now;
 	bool json;
@@ -23,9 +21,8 @@ extern const struct command_option replay_delivery_options[];
 /* For an option that may be repeated: appends its value to a struct setting_list. */
 int replay_options_append(void *field, const char *name, char *value, struct error *error);
 
-/* Parses the command line and loads the environment. Returns as command_parse does. Call
- * replay_options_fini whatever it returns. */
-int replay_options_read(struct replay_options *options, const struct command *command, char **argv);
-void replay_options_fini(struct replay_options *options);
+/* Checks the options and loads the environment. Returns false, after a message, if they are wrong.
+ */
+bool replay_options_complete(const struct command_line *line);
 
 #endif

@@ -1,12 +1,11 @@
 #include "tools/lib/ring_folders.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/address.h"
 #include "exporter/service/control/client.h"
 #include "exporter/service/control/registry.h"
 #include "exporter/source/rings/ring_copy.h"
-#include "shm/session/session.h"
-#include "shm/session/sweep.h"
 #include "shm/settings/output_format.h"
 #include "shm/settings/text.h"
 #include "tools/lib/print.h"
@@ -14,60 +13,24 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #define ANSWER_MS 30000
 
-static void add_folder(struct interner *folders, const char *path)
-{
-	char resolved[PATH_MAX];
-
-	if (path && realpath(path, resolved))
-		interner_add(folders, resolved, strlen(resolved));
-}
-
-/* Adds the session folders in `parent` that have a running host, with or without an exporter. */
-static void add_sessions(struct interner *folders, const char *parent)
-{
-	DIR *listing = parent ? opendir(parent) : NULL;
-	char path[PATH_MAX + NAME_MAX + 2];
-
-	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		snprintf(path, sizeof path, "%s/%s", parent, entry->d_name);
-		if (strncmp(entry->d_name, SESSION_FOLDER_PREFIX, strlen(SESSION_FOLDER_PREFIX)) ==
-			    0 &&
-		    session_has_running_ring(path))
-			add_folder(folders, path);
-	}
-	if (listing)
-		closedir(listing);
-}
-
 void ring_folders_find(struct interner *folders)
 {
-	const char *places[] = {"/dev/shm", getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
-	const char *chosen = getenv("RINGPROF_RUNTIME_DIR");
-	char parent[PATH_MAX];
+	const char *sidecar = getenv("RINGPROF_SIDECAR");
+	char resolved[PATH_MAX];
 
-	add_folder(folders, getenv("RINGPROF_SIDECAR"));
-	if (folders->count)
+	if (sidecar && realpath(sidecar, resolved)) {
+		interner_add_text(folders, resolved);
 		return;
-	registry_find(folders);
-	add_sessions(folders, chosen);
-	for (size_t i = 0; !(chosen && *chosen) && i < sizeof places / sizeof *places; i++) {
-		struct stat folder;
-
-		if (!places[i])
-			continue;
-		snprintf(parent, sizeof parent, "%s/ringprof-%u", places[i], (unsigned)geteuid());
-		if (lstat(parent, &folder) == 0 && folder.st_uid == geteuid())
-			add_sessions(folders, parent);
 	}
+	registry_find(folders);
+	registry_find_sessions(folders);
 }
 
 /* Asks the folder's exporter for a capture, and returns its descriptor. The exporter is tried first
@@ -76,8 +39,8 @@ static int ask_exporter(const char *folder)
 {
 	struct control_client *client = NULL;
 	struct error error;
-	json_t *reply = NULL;
-	int control_fd = control_folder_open(folder);
+	json_auto_t *reply = NULL;
+	AUTO_CLOSE int control_fd = control_folder_open(folder);
 
 	if (control_fd < 0)
 		return control_fd;
@@ -95,10 +58,7 @@ static int ask_exporter(const char *folder)
 	} else {
 		print_message("%s; reading the rings without the exporter", error.text);
 	}
-	json_decref(reply);
-	if (client)
-		control_client_free(client);
-	close(control_fd);
+	control_client_free(client);
 	return result;
 }
 
@@ -119,7 +79,7 @@ static int read_rings(const struct settings *settings, const char *folder)
 			print_message("leaving out %s/%s: %s", folder, entry->d_name,
 				      reader_error_text(result));
 		if (result == 0)
-			ring_copies_add(&copies, copy);
+			*array_append(&copies) = copy;
 	}
 	closedir(listing);
 

@@ -3,7 +3,7 @@
 #include "exporter/model/function_names.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "tools/lib/columns.h"
+#include "tools/lib/print.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -123,11 +123,10 @@ static void print_functions(struct page *page, const json_t *group, int max_rows
 		const json_t *function = json_array_get(functions, i);
 		double self = json_number_at(function, keys.self);
 		struct amount_text amount = measure_format(page->measure, self * keys.unit);
-		char *name = fit_name(function, page->layout->columns - FIGURE_COLUMNS);
+		AUTO_FREE char *name = fit_name(function, page->layout->columns - FIGURE_COLUMNS);
 
 		print_line(page, PLAIN, "%6.1f%% %6.1f%% %9s  %s", percent(self, whole),
 			   percent(json_number_at(function, keys.total), whole), amount.text, name);
-		free(name);
 	}
 }
 

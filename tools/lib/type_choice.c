@@ -102,29 +102,28 @@ static int choose_by_names(struct type_choice *choice, const struct diff_input i
 	struct type_pair pair = {
 		{find_type(&inputs[0], names[0]), find_type(&inputs[1], names[1])}};
 
-	if (!pair.sides[0] && !pair.sides[1] && !measure_named(names[0])) {
-		print_message(
+	if (!pair.sides[0] && !pair.sides[1] && !measure_named(names[0]))
+		return print_failure(
+			EXIT_USAGE,
 			"--type needs one of the files' sample types. %s holds %s, and %s holds %s",
 			paths[0], list_types(&inputs[0]).text, paths[1],
 			list_types(&inputs[1]).text);
-		return EXIT_USAGE;
-	}
 	for (size_t side = 0; side < 2; side++) {
 		if (pair.sides[side])
 			continue;
-		print_message("can't compare %.80s: %s has none; it holds %s. --type chooses "
-			      "another, and "
-			      "--type BEFORE,AFTER one of each file",
-			      names[side], paths[side], list_types(&inputs[side]).text);
-		return EXIT_FAILURE;
+		return print_failure(
+			EXIT_FAILURE,
+			"can't compare %.80s: %s has none; it holds %s. --type chooses "
+			"another, and "
+			"--type BEFORE,AFTER one of each file",
+			names[side], paths[side], list_types(&inputs[side]).text);
 	}
-	if (strcmp(pair.sides[0]->unit, pair.sides[1]->unit) != 0) {
-		print_message(
+	if (strcmp(pair.sides[0]->unit, pair.sides[1]->unit) != 0)
+		return print_failure(
+			EXIT_FAILURE,
 			"can't compare %.80s: its unit is %.80s in %s and %.80s in %s, and neither "
 			"converts to the other",
 			names[0], pair.sides[0]->unit, paths[0], pair.sides[1]->unit, paths[1]);
-		return EXIT_FAILURE;
-	}
 	choice->chosen = choice->count++;
 	choice->pairs[choice->chosen] = pair;
 	return EXIT_SUCCESS;
@@ -140,13 +139,11 @@ int type_choice_make(struct type_choice *choice, const struct diff_input inputs[
 	if (wanted ? choose_called(choice, wanted, NULL) : choose_default(choice, inputs))
 		return EXIT_SUCCESS;
 
-	char *first = memory_copy_string(wanted ? wanted : inputs[0].main_type->name);
+	AUTO_FREE char *first = memory_copy_string(wanted ? wanted : inputs[0].main_type->name);
 	char *comma = wanted ? strchr(first, ',') : NULL;
 	if (comma)
 		*comma++ = '\0';
 
 	const char *names[] = {first, comma ? comma + strspn(comma, " ") : first};
-	int status = choose_by_names(choice, inputs, paths, names);
-	free(first);
-	return status;
+	return choose_by_names(choice, inputs, paths, names);
 }

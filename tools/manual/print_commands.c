@@ -47,12 +47,11 @@ static json_t *describe_command(const struct command *command)
 
 int main(void)
 {
-	json_t *commands = json_array();
+	json_auto_t *commands = json_array();
 
 	for (size_t i = 0; subcommands[i]; i++)
 		json_array_append_new(commands, describe_command(subcommands[i]));
 	json_array_append_new(commands, describe_command(&exporter_command));
 	print_json(commands);
-	json_decref(commands);
 	return print_finish();
 }

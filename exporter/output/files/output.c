@@ -1,4 +1,5 @@
 #include "exporter/output/files/output.h"
+#include "exporter/base/cleanup.h"
 #include "exporter/output/files/replace.h"
 #include "exporter/output/formats/folded.h"
 #include "exporter/output/formats/pprof.h"
@@ -86,7 +87,7 @@ static size_t list_files(const struct format *format, const char *path, unsigned
 static int write_file(const struct format *format, const struct output_file *file,
 		      const struct profile *profile)
 {
-	struct buffer content = {0};
+	AUTO(buffer) content = {0};
 
 	if (format->encode_all)
 		format->encode_all(profile, &content);
@@ -94,14 +95,11 @@ static int write_file(const struct format *format, const struct output_file *fil
 		format->encode_one(profile, file->measure, &content);
 	if (format->gzipped)
 		buffer_gzip(&content);
-
-	int error = replace_file(file->path, &content);
-	buffer_fini(&content);
-	return error;
+	return replace_file(file->path, &content);
 }
 
-int output_write_each(const char *path, const struct profile *profile, output_report *report,
-		      void *context)
+int output_write(const char *path, const struct profile *profile, output_report *report,
+		 void *context)
 {
 	const struct format *format = find_format(path);
 	struct output_file files[MEASURE_MAX_COUNT];
@@ -122,9 +120,4 @@ int output_write_each(const char *path, const struct profile *profile, output_re
 		error = error ? error : own;
 	}
 	return error;
-}
-
-int output_write(const char *path, const struct profile *profile)
-{
-	return output_write_each(path, profile, NULL, NULL);
 }

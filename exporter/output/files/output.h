@@ -11,11 +11,9 @@ typedef void output_report(void *context, const char *path, const char *descript
 
 /* Writes the profile to `path`, whose ending picks the format. If one file of that format can't
  * hold all the profile's types, the rest go to more files, such as NAME.heap.pb.gz. The same
- * profile always gives the same bytes. */
-int output_write(const char *path, const struct profile *profile);
-/* The same, and reports how each file went. */
-int output_write_each(const char *path, const struct profile *profile, output_report *report,
-		      void *context);
+ * profile always gives the same bytes. `report` may be NULL. */
+int output_write(const char *path, const struct profile *profile, output_report *report,
+		 void *context);
 /* Whether one of the outputs shows threads and times, so that windows and the profile need a
  * timeline. */
 bool output_needs_timeline(const struct settings *settings);

@@ -1,13 +1,10 @@
 #include "exporter/output/files/replace.h"
-#include "exporter/base/memory.h"
-#include "shm/base/clock.h"
+#include "exporter/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,19 +14,9 @@
 /* Closes `fd`. */
 static int write_and_close(int fd, const struct buffer *content)
 {
-	int error = 0;
+	int error = whole_append(fd, content);
 
-	for (size_t done = 0; done < content->size && !error;) {
-		ssize_t written = write(fd, content->bytes + done, content->size - done);
-
-		if (written >= 0)
-			done += (size_t)written;
-		else if (errno != EINTR)
-			error = -errno;
-	}
-	if (close(fd) < 0 && !error)
-		error = -errno;
-	return error;
+	return close(fd) < 0 && !error ? -errno : error;
 }
 
 static int write_in_place(const char *path, const struct buffer *content)
@@ -43,13 +30,6 @@ static int write_in_place(const char *path, const struct buffer *content)
 	return write_and_close(fd, content);
 }
 
-static int folder_length(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? (int)(slash - path + 1) : 0;
-}
-
 /* Unlike realpath, this also follows a link to a file that doesn't exist yet. */
 static int follow_links(const char *path, char target[PATH_MAX])
 {
@@ -61,7 +41,8 @@ static int follow_links(const char *path, char target[PATH_MAX])
 
 		if (length <= 0)
 			return 0;
-		int kept = link[0] == '/' ? 0 : folder_length(target);
+
+		int kept = link[0] == '/' ? 0 : (int)(basename(target) - target);
 		if (kept + length >= PATH_MAX)
 			return -ENAMETOOLONG;
 		*(char *)mempcpy(target + kept, link, (size_t)length) = '\0';
@@ -73,29 +54,18 @@ static int follow_links(const char *path, char target[PATH_MAX])
 static int write_by_rename(const char *path, const struct stat *old, const struct buffer *content)
 {
 	char target[PATH_MAX];
-	char *temporary;
 	int error = follow_links(path, target);
 
 	if (error)
 		return error;
-	if (asprintf(&temporary, "%.*s.ringprof-%d-%" PRIx64, folder_length(target), target,
-		     gettid(), clock_ns(CLOCK_REALTIME)) < 0)
-		memory_exhausted();
 
-	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
-	if (fd < 0) {
-		error = -errno;
-	} else {
-		if (old)
-			fchmod(fd, old->st_mode & ACCESSPERMS);
-		error = write_and_close(fd, content);
-		if (!error && rename(temporary, target) < 0)
-			error = -errno;
-		if (error)
-			unlink(temporary);
-	}
-	free(temporary);
-	return error;
+	AUTO_FREE char *draft = file_draft_path(target);
+	int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
+	if (fd < 0)
+		return -errno;
+	if (old)
+		fchmod(fd, old->st_mode & ACCESSPERMS);
+	return file_commit_draft(AT_FDCWD, draft, target, write_and_close(fd, content));
 }
 
 int replace_file(const char *path, const struct buffer *content)

@@ -1,29 +1,14 @@
 #include "exporter/output/formats/activity.h"
 #include "exporter/base/memory.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* Returns the id of the label's value, or 0 if the sample has no such label. */
-static uint32_t label_value(const struct profile *profile, uint32_t sample, const char *key)
-{
-	size_t count;
-	const struct profile_label *labels =
-		profile_label_set(profile, profile_sample(profile, sample)->label_set, &count);
-
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(profile_string(profile, labels[i].key), key) == 0)
-			return labels[i].value;
-	return 0;
-}
-
 static const char *program_name(const struct profile *profile, uint32_t sample)
 {
 	size_t depth;
-	const uint32_t *stack =
-		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
+	const uint32_t *stack = profile_sample_stack(profile, sample, &depth);
 
 	while (depth-- > 0) {
 		uint32_t id = profile_location(profile, stack[depth])->mapping;
@@ -37,33 +22,26 @@ static const char *program_name(const struct profile *profile, uint32_t sample)
 
 static char *describe_thread(struct timeline_thread thread, const char *name)
 {
-	char *text;
-	int length;
-
 	if (thread.pid == 0 && thread.tid == 0)
 		return memory_copy_string("[other threads]");
 	if (thread.tid == thread.pid || thread.tid == 0)
-		length = asprintf(&text, "%s %u", name ? name : "process", thread.pid);
-	else
-		length =
-			asprintf(&text, "%s %u/%u", name ? name : "thread", thread.pid, thread.tid);
-	if (length < 0)
-		memory_exhausted();
-	return text;
+		return memory_format("%s %u", name ? name : "process", thread.pid);
+	return memory_format("%s %u/%u", name ? name : "thread", thread.pid, thread.tid);
 }
 
 /* Names each thread after its last sample, since a new thread or process starts under its parent's
  * name. */
 static void name_threads(struct activity *activity, const struct profile *profile)
 {
-	const char **names = memory_zeroed(activity->thread_count, sizeof *names);
+	AUTO_FREE const char **names = memory_zeroed(activity->thread_count, sizeof *names);
 
 	for (size_t i = activity->part_count; i-- > 0;) {
 		const struct activity_part *part = &activity->parts[i];
 
 		if (part->thread == 0 || names[part->thread])
 			continue;
-		uint32_t own = label_value(profile, part->sample, "thread_name");
+
+		uint32_t own = profile_label_value(profile, part->sample, "thread_name");
 		names[part->thread] =
 			own ? profile_string(profile, own) : program_name(profile, part->sample);
 	}
@@ -72,7 +50,6 @@ static void name_threads(struct activity *activity, const struct profile *profil
 	for (uint32_t id = 1; id < activity->thread_count; id++)
 		activity->thread_names[id] =
 			describe_thread(timeline_thread(profile->timeline, id - 1), names[id]);
-	free(names);
 }
 
 static int earliest_first(const void *left_part, const void *right_part)
@@ -134,16 +111,15 @@ void activity_fini(struct activity *activity)
 
 const char *activity_title(const struct profile *profile)
 {
-	uint64_t *weights = memory_zeroed(profile->strings.count, sizeof *weights);
+	AUTO_FREE uint64_t *weights = memory_zeroed(profile->strings.count, sizeof *weights);
 	uint32_t heaviest = 0;
 
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
-		uint32_t service = label_value(profile, id, LABEL_SERVICE_NAME);
+		uint32_t service = profile_label_value(profile, id, LABEL_SERVICE_NAME);
 
 		weights[service] = profile_sum(weights[service], profile->values[id].weight);
 		if (heaviest == 0 || weights[service] > weights[heaviest])
 			heaviest = service;
 	}
-	free(weights);
 	return heaviest ? profile_string(profile, heaviest) : "profile";
 }

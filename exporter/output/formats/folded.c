@@ -22,28 +22,6 @@ static char *frame_name(const char *function_name)
 	return name;
 }
 
-static void join_stack(const struct profile *profile, uint32_t id,
-		       const struct function_names *names, char *const *frame_names,
-		       struct buffer *text)
-{
-	size_t depth;
-	const uint32_t *stack = profile_stack(profile, id, &depth);
-
-	text->size = 0;
-	while (depth-- > 0) {
-		const struct profile_location *location = profile_location(profile, stack[depth]);
-
-		for (uint32_t i = location->line_count; i-- > 0;) {
-			const char *name =
-				frame_names[function_names_id(names, 0, stack[depth], i)];
-
-			if (text->size)
-				buffer_append(text, ";", 1);
-			buffer_append(text, name, strlen(name));
-		}
-	}
-}
-
 static int compare_rows(const void *left, const void *right)
 {
 	return strcmp(((const struct row *)left)->stack, ((const struct row *)right)->stack);
@@ -66,6 +44,7 @@ void folded_encode(const struct profile *profile, const struct measure *measure,
 	struct row *rows = memory_zeroed(profile->stacks.count, sizeof *rows);
 	struct interner texts = {0};
 	struct buffer text = {0};
+	struct function_ids stack = {0};
 	struct function_names names;
 
 	function_names_init(&names, profile);
@@ -77,7 +56,13 @@ void folded_encode(const struct profile *profile, const struct measure *measure,
 
 		if (!weight)
 			continue;
-		join_stack(profile, profile_sample(profile, id)->stack, &names, frame_names, &text);
+		function_names_of_sample(&names, 0, id, &stack);
+		text.size = 0;
+		for (size_t i = stack.count; i-- > 0;) {
+			buffer_append(&text, ";", text.size > 0);
+			buffer_append(&text, frame_names[stack.items[i]],
+				      strlen(frame_names[stack.items[i]]));
+		}
 
 		uint32_t row = interner_add(&texts, text.bytes, text.size);
 		rows[row].stack = interner_key(&texts, row, NULL);
@@ -91,5 +76,6 @@ void folded_encode(const struct profile *profile, const struct measure *measure,
 	for (uint32_t id = 0; id < names.count; id++)
 		free(frame_names[id]);
 	free(frame_names);
+	free(stack.items);
 	function_names_fini(&names);
 }

@@ -1,17 +1,15 @@
 #include "exporter/output/formats/json_text.h"
+#include "exporter/base/cleanup.h"
 #include "exporter/base/text.h"
 #include "exporter/model/measure.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 json_t *json_from_bytes(const void *bytes, size_t size)
 {
-	char *repaired = text_repaired(bytes, size);
-	json_t *string = json_string(repaired);
+	AUTO_FREE char *repaired = text_repaired(bytes, size);
 
-	free(repaired);
-	return string;
+	return json_string(repaired);
 }
 
 json_t *json_from_text(const char *text)
@@ -22,6 +20,11 @@ json_t *json_from_text(const char *text)
 json_t *json_from_count(uint64_t count)
 {
 	return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
+}
+
+void json_set_count(json_t *object, const char *key, uint64_t count)
+{
+	json_object_set_new(object, key, json_from_count(count));
 }
 
 const char *json_text_at(const json_t *object, const char *key)

@@ -11,6 +11,7 @@ json_t *json_from_text(const char *text);
 /* The --profile words for a set of profile types, as a list such as ["cpu", "heap"]. */
 json_t *json_from_kinds(unsigned types);
 json_t *json_from_count(uint64_t count);
+void json_set_count(json_t *object, const char *key, uint64_t count);
 
 /* These return "" and 0 for a member that is absent, or of another type. */
 const char *json_text_at(const json_t *object, const char *key);

@@ -1,11 +1,8 @@
 exporter_sources += files(
   'activity.c',
   'folded.c',
-  'hot_table.c',
   'json.c',
   'json_text.c',
-  'largest_stacks.c',
-  'message_arena.c',
   'otlp.c',
   'otlp_conventions.c',
   'part.c',
@@ -14,5 +11,6 @@ exporter_sources += files(
   'push_labels.c',
   'push_trim.c',
   'speedscope.c',
+  'summary.c',
 )
 exporter_deps += [proto_dep, dependency('zlib')]

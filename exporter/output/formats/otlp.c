@@ -1,11 +1,10 @@
 #include "exporter/output/formats/otlp.h"
 #include "exporter/base/memory.h"
+#include "exporter/base/text.h"
 #include "exporter/model/label_table.h"
-#include "exporter/output/formats/message_arena.h"
 #include "exporter/output/formats/otlp_conventions.h"
 #include "proto/otlp.pb-c.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -30,35 +29,23 @@ struct converter {
 	const struct profile *profile;
 	bool is_standard;
 	struct part_tables used;
-	int32_t *mapping_indices; /* by number in `used`; 0 for a mapping that is left out */
-	struct obstack arena;
-	struct interner strings;
+	int32_t *mapping_indices;   /* by number in `used`; 0 for a mapping that is left out */
 	struct interner attributes; /* struct attribute */
 	struct interner links;      /* struct link */
 	struct interner stacks;     /* int32_t location indices */
 	Otlp__Dictionary dictionary;
 };
 
-static int32_t text_index(struct converter *converter, const char *text)
-{
-	return (int32_t)interner_add(&converter->strings, text, strlen(text));
-}
-
-static int32_t string_index(struct converter *converter, uint32_t id)
-{
-	return text_index(converter, profile_string(converter->profile, id));
-}
-
 static int32_t attribute_index(struct converter *converter, const char *key, const char *value)
 {
-	struct attribute attribute = {text_index(converter, key), value};
+	struct attribute attribute = {part_text(&converter->used, key), value};
 
 	return (int32_t)interner_add(&converter->attributes, &attribute, sizeof attribute) + 1;
 }
 
 static int32_t *lone_attribute(struct converter *converter, const char *key, const char *value)
 {
-	int32_t *index = arena_allocate(&converter->arena, sizeof *index);
+	int32_t *index = part_allocate(&converter->used, sizeof *index);
 
 	*index = attribute_index(converter, key, value);
 	return index;
@@ -66,7 +53,7 @@ static int32_t *lone_attribute(struct converter *converter, const char *key, con
 
 static Otlp__Value *new_value(struct converter *converter, const char *key, const char *text)
 {
-	Otlp__Value *value = arena_message(&converter->arena, &otlp__value__descriptor);
+	Otlp__Value *value = part_message(&converter->used, &otlp__value__descriptor);
 
 	if (converter->is_standard && otlp_read_number(key, text, &value->number)) {
 		value->kind_case = OTLP__VALUE__KIND_NUMBER;
@@ -80,11 +67,10 @@ static Otlp__Value *new_value(struct converter *converter, const char *key, cons
 static Otlp__ValueType *new_value_type(struct converter *converter, const char *type,
 				       const char *unit)
 {
-	Otlp__ValueType *value_type =
-		arena_message(&converter->arena, &otlp__value_type__descriptor);
+	Otlp__ValueType *value_type = part_message(&converter->used, &otlp__value_type__descriptor);
 
-	value_type->type_index = text_index(converter, type);
-	value_type->unit_index = text_index(converter, unit);
+	value_type->type_index = part_text(&converter->used, type);
+	value_type->unit_index = part_text(&converter->used, unit);
 	return value_type;
 }
 
@@ -92,7 +78,7 @@ static int32_t stack_index(struct converter *converter, uint32_t id)
 {
 	size_t depth;
 	const uint32_t *stack = profile_stack(converter->profile, id, &depth);
-	int32_t *indices = arena_allocate(&converter->arena, depth * sizeof *indices);
+	int32_t *indices = part_allocate(&converter->used, depth * sizeof *indices);
 
 	for (size_t i = 0; i < depth; i++)
 		indices[i] = (int32_t)part_table_number(&converter->used.locations, stack[i]);
@@ -110,9 +96,9 @@ static void convert_sample(struct converter *converter, const struct profile_par
 
 	out->stack_index = stack_index(converter, sample->stack);
 	out->n_values = 1;
-	out->values = arena_allocate(&converter->arena, sizeof *out->values);
+	out->values = part_allocate(&converter->used, sizeof *out->values);
 	*out->values = (int64_t)measure_value(part->default_measure, profile->values[id]);
-	out->attribute_indices = arena_allocate(&converter->arena, count * sizeof(int32_t));
+	out->attribute_indices = part_allocate(&converter->used, count * sizeof(int32_t));
 	for (size_t i = 0; i < count; i++) {
 		const char *key = profile_string(profile, labels[i].key);
 
@@ -163,7 +149,7 @@ static void convert_profile(struct converter *converter, const struct profile_pa
 	out->time_ns = part->time_ns;
 	out->duration_ns = converter->profile->duration_ns;
 	out->n_samples = part->sample_count;
-	out->samples = arena_messages(&converter->arena, &otlp__sample__descriptor, out->n_samples);
+	out->samples = part_messages(&converter->used, &otlp__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < out->n_samples; i++)
 		convert_sample(converter, part, part->samples[i], out->samples[i]);
 }
@@ -173,12 +159,12 @@ static void convert_mappings(struct converter *converter)
 	const struct profile *profile = converter->profile;
 	Otlp__Dictionary *tables = &converter->dictionary;
 
-	part_tables_add_mappings(&converter->used, profile);
+	part_tables_add_mappings(&converter->used);
 
 	size_t count = (size_t)converter->used.mappings.count + 1;
-	converter->mapping_indices = arena_allocate(&converter->arena, count * sizeof(int32_t));
+	converter->mapping_indices = part_allocate(&converter->used, count * sizeof(int32_t));
 	memset(converter->mapping_indices, 0, count * sizeof(int32_t));
-	tables->mappings = arena_messages(&converter->arena, &otlp__mapping__descriptor, count);
+	tables->mappings = part_messages(&converter->used, &otlp__mapping__descriptor, count);
 	tables->n_mappings = 1;
 	for (uint32_t number = 1; number < count; number++) {
 		const struct profile_mapping *in =
@@ -192,7 +178,7 @@ static void convert_mappings(struct converter *converter)
 		converter->mapping_indices[number] = (int32_t)tables->n_mappings++;
 		out->start = in->start;
 		out->end = in->end;
-		out->path_index = string_index(converter, in->path);
+		out->path_index = part_string(&converter->used, in->path);
 		if (!in->build_id)
 			continue;
 		out->n_attribute_indices = 1;
@@ -222,7 +208,7 @@ static void convert_locations(struct converter *converter)
 
 	tables->n_locations = (size_t)used->locations.count + 1;
 	tables->locations =
-		arena_messages(&converter->arena, &otlp__location__descriptor, tables->n_locations);
+		part_messages(&converter->used, &otlp__location__descriptor, tables->n_locations);
 	for (uint32_t number = 1; number < tables->n_locations; number++) {
 		const struct profile_location *in = profile_location(
 			converter->profile, part_table_id(&used->locations, number));
@@ -235,8 +221,7 @@ static void convert_locations(struct converter *converter)
 		if (converter->is_standard)
 			add_frame_type(converter, in, out);
 		out->n_lines = in->line_count;
-		out->lines =
-			arena_messages(&converter->arena, &otlp__line__descriptor, out->n_lines);
+		out->lines = part_messages(&converter->used, &otlp__line__descriptor, out->n_lines);
 		for (size_t at = 0; at < out->n_lines; at++) {
 			out->lines[at]->function_index = (int32_t)part_table_number(
 				&used->functions, in->lines[at].function);
@@ -251,15 +236,15 @@ static void convert_functions(struct converter *converter)
 
 	tables->n_functions = (size_t)converter->used.functions.count + 1;
 	tables->functions =
-		arena_messages(&converter->arena, &otlp__function__descriptor, tables->n_functions);
+		part_messages(&converter->used, &otlp__function__descriptor, tables->n_functions);
 	for (uint32_t number = 1; number < tables->n_functions; number++) {
 		const struct profile_function *in = profile_function(
 			converter->profile, part_table_id(&converter->used.functions, number));
 		Otlp__Function *out = tables->functions[number];
 
-		out->name_index = string_index(converter, in->name);
-		out->system_name_index = string_index(converter, in->system_name);
-		out->file_index = string_index(converter, in->file);
+		out->name_index = part_string(&converter->used, in->name);
+		out->system_name_index = part_string(&converter->used, in->system_name);
+		out->file_index = part_string(&converter->used, in->file);
 		out->start_line = in->start_line;
 	}
 }
@@ -269,9 +254,8 @@ static ProtobufCBinaryData decode_hex(struct converter *converter, uint32_t stri
 	const char *hex = profile_string(converter->profile, string);
 	ProtobufCBinaryData id = {.len = strlen(hex) / 2};
 
-	id.data = arena_allocate(&converter->arena, id.len);
-	for (size_t i = 0; i < id.len; i++)
-		id.data[i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
+	id.data = part_allocate(&converter->used, id.len);
+	text_read_hex(hex, id.data, id.len);
 	return id;
 }
 
@@ -280,7 +264,7 @@ static void write_interned(struct converter *converter)
 	Otlp__Dictionary *tables = &converter->dictionary;
 
 	tables->n_links = converter->links.count + 1;
-	tables->links = arena_messages(&converter->arena, &otlp__link__descriptor, tables->n_links);
+	tables->links = part_messages(&converter->used, &otlp__link__descriptor, tables->n_links);
 	for (uint32_t i = 0; i < converter->links.count; i++) {
 		const struct link *ids = interner_key(&converter->links, i, NULL);
 
@@ -288,18 +272,19 @@ static void write_interned(struct converter *converter)
 		tables->links[i + 1]->trace_id = decode_hex(converter, ids->trace);
 	}
 	tables->n_attributes = converter->attributes.count + 1;
-	tables->attributes = arena_messages(&converter->arena, &otlp__attribute__descriptor,
-					    tables->n_attributes);
+	tables->attributes =
+		part_messages(&converter->used, &otlp__attribute__descriptor, tables->n_attributes);
 	for (uint32_t i = 0; i < converter->attributes.count; i++) {
 		const struct attribute *in = interner_key(&converter->attributes, i, NULL);
-		const char *key = interner_key(&converter->strings, (uint32_t)in->key_index, NULL);
+		const char *key =
+			interner_key(&converter->used.strings, (uint32_t)in->key_index, NULL);
 
 		tables->attributes[i + 1]->key_index = (int32_t)in->key_index;
 		tables->attributes[i + 1]->value = new_value(converter, key, in->value);
 	}
 	tables->n_stacks = converter->stacks.count + 1;
 	tables->stacks =
-		arena_messages(&converter->arena, &otlp__stack__descriptor, tables->n_stacks);
+		part_messages(&converter->used, &otlp__stack__descriptor, tables->n_stacks);
 	for (uint32_t i = 0; i < converter->stacks.count; i++) {
 		Otlp__Stack *stack = tables->stacks[i + 1];
 		size_t size;
@@ -307,20 +292,17 @@ static void write_interned(struct converter *converter)
 		stack->location_indices = (int32_t *)interner_key(&converter->stacks, i, &size);
 		stack->n_location_indices = size / sizeof(int32_t);
 	}
-	tables->n_strings = converter->strings.count;
-	tables->strings = arena_allocate(&converter->arena, tables->n_strings * sizeof(char *));
-	for (uint32_t i = 0; i < tables->n_strings; i++)
-		tables->strings[i] = (char *)interner_key(&converter->strings, i, NULL);
+	tables->strings = part_all_strings(&converter->used, &tables->n_strings);
 }
 
 static Otlp__Resource *new_resource(struct converter *converter, const struct profile_part *part)
 {
 	const struct profile *profile = converter->profile;
-	Otlp__Resource *resource = arena_message(&converter->arena, &otlp__resource__descriptor);
+	Otlp__Resource *resource = part_message(&converter->used, &otlp__resource__descriptor);
 
 	resource->n_attributes = part->omitted_label_count;
-	resource->attributes = arena_messages(&converter->arena, &otlp__key_value__descriptor,
-					      resource->n_attributes);
+	resource->attributes = part_messages(&converter->used, &otlp__key_value__descriptor,
+					     resource->n_attributes);
 	for (size_t i = 0; i < resource->n_attributes; i++) {
 		const char *key = profile_string(profile, part->omitted_labels[i].key);
 
@@ -337,14 +319,14 @@ static void convert_part(struct converter *converter, const struct profile_part 
 {
 	out->resource = new_resource(converter, part);
 	out->n_scopes = 1;
-	out->scopes = arena_messages(&converter->arena, &otlp__scope_profiles__descriptor, 1);
+	out->scopes = part_messages(&converter->used, &otlp__scope_profiles__descriptor, 1);
 
 	Otlp__ScopeProfiles *scoped = out->scopes[0];
-	scoped->scope = arena_message(&converter->arena, &otlp__scope__descriptor);
+	scoped->scope = part_message(&converter->used, &otlp__scope__descriptor);
 	scoped->scope->name = "ringprof";
 	scoped->scope->version = RINGPROF_VERSION;
 	scoped->n_profiles = 1;
-	scoped->profiles = arena_messages(&converter->arena, &otlp__profile__descriptor, 1);
+	scoped->profiles = part_messages(&converter->used, &otlp__profile__descriptor, 1);
 	convert_profile(converter, part, scoped->profiles[0]);
 }
 
@@ -356,11 +338,10 @@ void otlp_encode(const struct profile *profile, const struct profile_part *parts
 				      .dictionary = OTLP__DICTIONARY__INIT};
 	Otlp__Request request = OTLP__REQUEST__INIT;
 
-	arena_init(&converter.arena);
-	text_index(&converter, "");
+	part_tables_init(&converter.used, profile);
 	request.n_resources = part_count;
 	request.resources =
-		arena_messages(&converter.arena, &otlp__resource_profiles__descriptor, part_count);
+		part_messages(&converter.used, &otlp__resource_profiles__descriptor, part_count);
 	/* Each step fills the tables that the later ones write out. */
 	for (size_t i = 0; i < part_count; i++)
 		convert_part(&converter, &parts[i], request.resources[i]);
@@ -371,10 +352,7 @@ void otlp_encode(const struct profile *profile, const struct profile_part *parts
 
 	request.dictionary = &converter.dictionary;
 	otlp__request__pack(&request, buffer_extend(out, otlp__request__get_packed_size(&request)));
-
-	arena_fini(&converter.arena);
 	part_tables_fini(&converter.used);
-	interner_fini(&converter.strings);
 	interner_fini(&converter.attributes);
 	interner_fini(&converter.links);
 	interner_fini(&converter.stacks);
@@ -393,14 +371,14 @@ static size_t varint_bytes(uint64_t number)
  */
 size_t otlp_growth_bytes(const struct profile *profile, const struct profile_part *part)
 {
-	size_t *counted_in = memory_zeroed((size_t)profile->mappings.count + 1, sizeof *counted_in);
+	AUTO_FREE size_t *counted_in =
+		memory_zeroed((size_t)profile->mappings.count + 1, sizeof *counted_in);
 	size_t frame_count = 0;
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < part->sample_count; i++) {
 		size_t depth;
-		const uint32_t *stack = profile_stack(
-			profile, profile_sample(profile, part->samples[i])->stack, &depth);
+		const uint32_t *stack = profile_sample_stack(profile, part->samples[i], &depth);
 
 		frame_count += depth;
 		for (size_t at = 0; at < depth; at++) {
@@ -415,6 +393,5 @@ size_t otlp_growth_bytes(const struct profile *profile, const struct profile_par
 				bytes += 2 * varint_bytes(profile_mapping(profile, id)->end);
 		}
 	}
-	free(counted_in);
 	return bytes + MAPPING_ID_BYTES * MIN(frame_count, profile->locations.count);
 }

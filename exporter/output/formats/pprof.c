@@ -1,9 +1,7 @@
 #include "exporter/output/formats/pprof.h"
 #include "exporter/base/memory.h"
-#include "exporter/output/formats/message_arena.h"
 #include "proto/pprof.pb-c.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -15,27 +13,15 @@ struct encoder {
 	const struct profile *profile;
 	const struct profile_part *part;
 	const struct measure *columns[MEASURE_MAX_COUNT];
-	struct obstack arena;
-	struct interner strings; /* its ids are the indices in the output */
 	struct part_tables tables;
 	Pprof__Profile message;
 };
 
-static int64_t text_index(struct encoder *encoder, const char *text)
-{
-	return interner_add(&encoder->strings, text, strlen(text));
-}
-
-static int64_t string_index(struct encoder *encoder, uint32_t string)
-{
-	return text_index(encoder, profile_string(encoder->profile, string));
-}
-
 static void name_value(struct encoder *encoder, Pprof__ValueType *out, const char *name,
 		       const char *unit)
 {
-	out->type_index = text_index(encoder, name);
-	out->unit_index = text_index(encoder, unit);
+	out->type_index = part_text(&encoder->tables, name);
+	out->unit_index = part_text(&encoder->tables, unit);
 }
 
 static void encode_header(struct encoder *encoder)
@@ -50,14 +36,13 @@ static void encode_header(struct encoder *encoder)
 		if (part->types & TYPE_BIT(type))
 			encoder->columns[count++] = measure_weight(type);
 	}
-	text_index(encoder, "");
 	out->n_sample_types = count;
 	out->sample_types =
-		arena_messages(&encoder->arena, &pprof__value_type__descriptor, count + 1);
+		part_messages(&encoder->tables, &pprof__value_type__descriptor, count + 1);
 	for (size_t i = 0; i < count; i++)
 		name_value(encoder, out->sample_types[i], encoder->columns[i]->name,
 			   encoder->columns[i]->unit);
-	out->default_sample_type_index = text_index(encoder, part->default_measure->name);
+	out->default_sample_type_index = part_text(&encoder->tables, part->default_measure->name);
 
 	struct part_period period = part_period(encoder->profile, part);
 	out->period_type = out->sample_types[count];
@@ -88,12 +73,11 @@ static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *o
 		profile_label_set(profile, sample->label_set, &label_count);
 
 	out->location_ids =
-		arena_allocate(&encoder->arena, out->n_location_ids * sizeof *out->location_ids);
+		part_allocate(&encoder->tables, out->n_location_ids * sizeof *out->location_ids);
 	for (size_t i = 0; i < out->n_location_ids; i++)
 		out->location_ids[i] = part_table_number(&encoder->tables.locations, stack[i]);
-
-	out->values = arena_allocate(&encoder->arena,
-				     encoder->message.n_sample_types * sizeof *out->values);
+	out->values = part_allocate(&encoder->tables,
+				    encoder->message.n_sample_types * sizeof *out->values);
 	for (; out->n_values < encoder->message.n_sample_types; out->n_values++) {
 		const struct measure *column = encoder->columns[out->n_values];
 		uint32_t other = id;
@@ -103,14 +87,13 @@ static void encode_sample(struct encoder *encoder, uint32_t id, Pprof__Sample *o
 				? (int64_t)measure_value(column, profile->values[other])
 				: 0;
 	}
-
-	out->labels = arena_messages(&encoder->arena, &pprof__label__descriptor, label_count);
+	out->labels = part_messages(&encoder->tables, &pprof__label__descriptor, label_count);
 	for (size_t i = 0; i < label_count; i++) {
 		if (part_omits_label(encoder->part, labels[i].key))
 			continue;
 		Pprof__Label *label = out->labels[out->n_labels++];
-		label->key_index = string_index(encoder, labels[i].key);
-		label->value_index = string_index(encoder, labels[i].value);
+		label->key_index = part_string(&encoder->tables, labels[i].key);
+		label->value_index = part_string(&encoder->tables, labels[i].value);
 	}
 }
 
@@ -119,7 +102,7 @@ static void encode_samples(struct encoder *encoder)
 	Pprof__Profile *out = &encoder->message;
 
 	out->n_samples = encoder->part->sample_count;
-	out->samples = arena_messages(&encoder->arena, &pprof__sample__descriptor, out->n_samples);
+	out->samples = part_messages(&encoder->tables, &pprof__sample__descriptor, out->n_samples);
 	for (size_t i = 0; i < out->n_samples; i++)
 		encode_sample(encoder, encoder->part->samples[i], out->samples[i]);
 }
@@ -166,10 +149,10 @@ static void encode_mappings(struct encoder *encoder)
 {
 	Pprof__Profile *message = &encoder->message;
 
-	part_tables_add_mappings(&encoder->tables, encoder->profile);
+	part_tables_add_mappings(&encoder->tables);
 	message->n_mappings = encoder->tables.mappings.count;
 	message->mappings =
-		arena_messages(&encoder->arena, &pprof__mapping__descriptor, message->n_mappings);
+		part_messages(&encoder->tables, &pprof__mapping__descriptor, message->n_mappings);
 	for (uint32_t i = 0; i < message->n_mappings; i++) {
 		const struct profile_mapping *mapping = profile_mapping(
 			encoder->profile, part_table_id(&encoder->tables.mappings, i + 1));
@@ -179,8 +162,8 @@ static void encode_mappings(struct encoder *encoder)
 		out->id = i + 1;
 		out->start = base_of(encoder, mapping) + mapping->start;
 		out->end = base_of(encoder, mapping) + mapping->end;
-		out->path_index = string_index(encoder, mapping->path);
-		out->build_id_index = string_index(encoder, mapping->build_id);
+		out->path_index = part_string(&encoder->tables, mapping->path);
+		out->build_id_index = part_string(&encoder->tables, mapping->build_id);
 	}
 }
 
@@ -205,7 +188,7 @@ static void encode_locations(struct encoder *encoder)
 
 	message->n_locations = encoder->tables.locations.count;
 	message->locations =
-		arena_messages(&encoder->arena, &pprof__location__descriptor, message->n_locations);
+		part_messages(&encoder->tables, &pprof__location__descriptor, message->n_locations);
 	for (uint32_t i = 0; i < message->n_locations; i++) {
 		const struct profile_location *location = profile_location(
 			encoder->profile, part_table_id(&encoder->tables.locations, i + 1));
@@ -221,7 +204,7 @@ static void encode_locations(struct encoder *encoder)
 		}
 		out->n_lines = location->line_count;
 		out->lines =
-			arena_messages(&encoder->arena, &pprof__line__descriptor, out->n_lines);
+			part_messages(&encoder->tables, &pprof__line__descriptor, out->n_lines);
 		for (size_t at = 0; at < out->n_lines; at++) {
 			out->lines[at]->function_id = part_table_number(
 				&encoder->tables.functions, location->lines[at].function);
@@ -236,28 +219,18 @@ static void encode_functions(struct encoder *encoder)
 
 	message->n_functions = encoder->tables.functions.count;
 	message->functions =
-		arena_messages(&encoder->arena, &pprof__function__descriptor, message->n_functions);
+		part_messages(&encoder->tables, &pprof__function__descriptor, message->n_functions);
 	for (uint32_t i = 0; i < message->n_functions; i++) {
 		const struct profile_function *function = profile_function(
 			encoder->profile, part_table_id(&encoder->tables.functions, i + 1));
 		Pprof__Function *out = message->functions[i];
 
 		out->id = i + 1;
-		out->name_index = string_index(encoder, function->name);
-		out->system_name_index = string_index(encoder, function->system_name);
-		out->file_index = string_index(encoder, function->file);
+		out->name_index = part_string(&encoder->tables, function->name);
+		out->system_name_index = part_string(&encoder->tables, function->system_name);
+		out->file_index = part_string(&encoder->tables, function->file);
 		out->start_line = function->start_line;
 	}
-}
-
-static void encode_strings(struct encoder *encoder)
-{
-	Pprof__Profile *out = &encoder->message;
-
-	out->n_strings = encoder->strings.count;
-	out->strings = arena_allocate(&encoder->arena, out->n_strings * sizeof *out->strings);
-	for (uint32_t i = 0; i < out->n_strings; i++)
-		out->strings[i] = (char *)interner_key(&encoder->strings, i, NULL);
 }
 
 size_t pprof_encode_part(const struct profile *profile, const struct profile_part *part,
@@ -266,20 +239,18 @@ size_t pprof_encode_part(const struct profile *profile, const struct profile_par
 	struct encoder encoder = {
 		.profile = profile, .part = part, .message = PPROF__PROFILE__INIT};
 
-	arena_init(&encoder.arena);
+	part_tables_init(&encoder.tables, profile);
 	/* Each step fills the tables that the later ones write out. */
 	encode_header(&encoder);
 	encode_samples(&encoder);
 	encode_mappings(&encoder);
 	encode_locations(&encoder);
 	encode_functions(&encoder);
-	encode_strings(&encoder);
+	encoder.message.strings = part_all_strings(&encoder.tables, &encoder.message.n_strings);
+
 	size_t size = pprof__profile__get_packed_size(&encoder.message);
 	if (out)
 		pprof__profile__pack(&encoder.message, buffer_extend(out, size));
-
-	arena_fini(&encoder.arena);
-	interner_fini(&encoder.strings);
 	part_tables_fini(&encoder.tables);
 	return size;
 }
@@ -300,7 +271,7 @@ static bool has_own_row(const struct profile *profile, unsigned types, uint32_t 
 static void encode_whole(const struct profile *profile, const struct measure *measure,
 			 bool with_unique_addresses, struct buffer *out)
 {
-	uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
+	AUTO_FREE uint32_t *samples = memory_zeroed(profile->samples.count, sizeof *samples);
 	unsigned kind = profile_types_of_same_kind(measure->type);
 	struct profile_part whole = {
 		.types = kind & (profile->types | ~profile->unknown_types),
@@ -316,7 +287,6 @@ static void encode_whole(const struct profile *profile, const struct measure *me
 		    has_own_row(profile, kind, id))
 			samples[whole.sample_count++] = id;
 	pprof_encode_part(profile, &whole, out);
-	free(samples);
 }
 
 void pprof_encode(const struct profile *profile, const struct measure *measure, struct buffer *out)

@@ -97,7 +97,7 @@ static struct request *make_request(const struct settings *settings, const struc
 				    const struct profile_part *parts, size_t count,
 				    const struct buffer *pprof)
 {
-	struct buffer body = {0};
+	AUTO(buffer) body = {0};
 
 	if (!pprof || settings->protocol == PROTOCOL_OTLP)
 		otlp_encode(profile, parts, count, otlp_is_standard(settings), &body);
@@ -114,14 +114,7 @@ static struct request *make_request(const struct settings *settings, const struc
 						      profile->values[parts[at].samples[i]].weight);
 	request->body_bytes = body.size;
 	memcpy(request->body, body.bytes, body.size);
-	buffer_fini(&body);
 	return request;
-}
-
-static const struct profile_label *sample_labels(const struct profile *profile, uint32_t sample,
-						 size_t *count)
-{
-	return profile_label_set(profile, profile_sample(profile, sample)->label_set, count);
 }
 
 static bool all_have_label(const struct profile *profile, const struct profile_part *part,
@@ -130,7 +123,7 @@ static bool all_have_label(const struct profile *profile, const struct profile_p
 	for (size_t i = 0; i < part->sample_count; i++) {
 		size_t count;
 		const struct profile_label *labels =
-			sample_labels(profile, part->samples[i], &count);
+			profile_sample_labels(profile, part->samples[i], &count);
 
 		while (count > 0 && labels[count - 1].key != wanted.key)
 			count--;
@@ -152,7 +145,8 @@ static size_t find_common_labels(const struct splitter *splitter, const struct p
 	const struct profile *profile = splitter->profile;
 	size_t common_count = 0;
 	size_t count;
-	const struct profile_label *labels = sample_labels(profile, part->samples[0], &count);
+	const struct profile_label *labels =
+		profile_sample_labels(profile, part->samples[0], &count);
 
 	for (size_t i = 0; i < count; i++)
 		if (!stays_on_sample(splitter->settings, profile_string(profile, labels[i].key)) &&
@@ -279,7 +273,7 @@ static void send_group(struct splitter *splitter, const uint32_t *samples, size_
 static uint32_t *number_resources(const struct profile *profile, const struct settings *settings)
 {
 	uint32_t *numbers = memory_zeroed(profile->label_sets.count, sizeof *numbers);
-	struct interner resources = {0};
+	AUTO(interner) resources = {0};
 
 	for (uint32_t id = 0; id < profile->label_sets.count; id++) {
 		struct profile_label own[PUSH_MAX_LABELS];
@@ -296,7 +290,6 @@ static uint32_t *number_resources(const struct profile *profile, const struct se
 		}
 		numbers[id] = interner_add(&resources, own, own_count * sizeof *own);
 	}
-	interner_fini(&resources);
 	return numbers;
 }
 
@@ -325,7 +318,7 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 	const struct profile *named = settings->module_in_names ? module_names_new(profile) : NULL;
 	struct profile *trimmed = push_trim(named ? named : profile, settings);
 	uint32_t count = trimmed->samples.count;
-	uint32_t *samples = memory_zeroed(count, sizeof *samples);
+	AUTO_FREE uint32_t *samples = memory_zeroed(count, sizeof *samples);
 	struct splitter splitter = {
 		.settings = settings,
 		.profile = trimmed,
@@ -351,7 +344,6 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 
 	free(splitter.bundle);
 	free(splitter.resource_by_label_set);
-	free(samples);
 	profile_free(trimmed);
 	module_names_free(named);
 }
@@ -359,7 +351,7 @@ void push_encode(const struct profile *profile, const struct settings *settings,
 struct request *push_encode_empty(const struct settings *settings)
 {
 	struct profile *profile = profile_new();
-	struct buffer pprof = {0};
+	AUTO(buffer) pprof = {0};
 	struct profile_label service = {
 		.key = profile_add_string(profile, LABEL_SERVICE_NAME),
 		.value = profile_add_string(profile, "ringprof"),
@@ -375,7 +367,6 @@ struct request *push_encode_empty(const struct settings *settings)
 	pprof_encode_part(profile, &part, &pprof);
 
 	struct request *request = make_request(settings, profile, &part, 1, &pprof);
-	buffer_fini(&pprof);
 	profile_free(profile);
 	return request;
 }

@@ -26,8 +26,7 @@ static void write_stack(struct writer *writer, uint32_t sample)
 {
 	const struct profile *profile = writer->profile;
 	size_t depth;
-	const uint32_t *stack =
-		profile_stack(profile, profile_sample(profile, sample)->stack, &depth);
+	const uint32_t *stack = profile_sample_stack(profile, sample, &depth);
 
 	json_separate(writer->out);
 	json_raw(writer->out, "[");

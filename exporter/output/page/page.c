@@ -5,7 +5,6 @@
 #include "exporter/output/formats/json.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 /* The fixed parts of the page, made by embed.py. They surround the gauges' names and the data. */
@@ -54,14 +53,9 @@ struct side {
 	uint32_t *sample_label_sets;
 };
 
-static uint32_t add_text(struct writer *writer, const char *text)
-{
-	return interner_add(&writer->strings, text, strlen(text));
-}
-
 static uint32_t add_string(struct writer *writer, const struct profile *profile, uint32_t id)
 {
-	return add_text(writer, profile_string(profile, id));
+	return interner_add_text(&writer->strings, profile_string(profile, id));
 }
 
 static void add_frames(struct writer *writer, const struct side *side, uint32_t id,
@@ -82,8 +76,8 @@ static void add_frames(struct writer *writer, const struct side *side, uint32_t 
 			&writer->names
 				 .functions[function_names_id(&writer->names, side->index, id, i)];
 
-		frame.name = add_text(writer, named->text);
-		frame.place = named->place ? add_text(writer, named->place) : 0;
+		frame.name = interner_add_text(&writer->strings, named->text);
+		frame.place = named->place ? interner_add_text(&writer->strings, named->place) : 0;
 		frame.file = add_string(writer, profile, function->file);
 		frame.module = add_string(writer, profile, mapping->path);
 		frame.flags = (i + 1 < location->line_count ? FRAME_INLINED : 0) |
@@ -217,7 +211,7 @@ static int compare_stacks(const void *left_stack, const void *right_stack)
 static uint32_t *write_stacks(const struct writer *writer)
 {
 	uint32_t count = writer->stacks.count;
-	struct stack *stacks = memory_zeroed(count, sizeof *stacks);
+	AUTO_FREE struct stack *stacks = memory_zeroed(count, sizeof *stacks);
 	uint32_t *positions = memory_zeroed(count, sizeof *positions);
 	struct buffer *out = writer->out;
 	uint64_t total_depth = 0;
@@ -245,7 +239,6 @@ static uint32_t *write_stacks(const struct writer *writer)
 			pack(out, stack->frames[i]);
 	}
 	json_raw(out, "\"");
-	free(stacks);
 	return positions;
 }
 
@@ -396,7 +389,8 @@ static void write_page(const struct page_side *given, size_t count,
 	json_raw(out, "]");
 	write_lists(out, "frames", &writer.frames);
 	write_lists(out, "labelSets", &writer.label_sets);
-	uint32_t *stack_positions = write_stacks(&writer);
+
+	AUTO_FREE uint32_t *stack_positions = write_stacks(&writer);
 	json_raw(out, ",\"sides\":[");
 	for (size_t i = 0; i < count; i++) {
 		write_side(&writer, &sides[i], given[i].title, stack_positions);
@@ -404,8 +398,6 @@ static void write_page(const struct page_side *given, size_t count,
 	}
 	json_raw(out, "]}");
 	json_raw(out, page_tail);
-
-	free(stack_positions);
 	buffer_fini(&writer.scratch);
 	interner_fini(&writer.label_sets);
 	interner_fini(&writer.stacks);

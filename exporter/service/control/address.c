@@ -1,4 +1,5 @@
 #include "exporter/service/control/address.h"
+#include "exporter/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,27 +7,17 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 int control_folder_claim(int folder_fd)
 {
-	struct stat status;
+	int fd = file_open_private_folder(folder_fd, CONTROL_FOLDER_NAME);
 
-	if (mkdirat(folder_fd, CONTROL_FOLDER_NAME, 0700) < 0 && errno != EEXIST)
-		return -errno;
-	int fd = openat(folder_fd, CONTROL_FOLDER_NAME, FOLDER_FLAGS);
-	if (fd < 0)
-		return -errno;
 	/* flock() blocks only briefly, while a client tests the lock in control_folder_open(). */
-	if (fstat(fd, &status) < 0 || status.st_uid != geteuid() || fchmod(fd, 0700) < 0 ||
-	    flock(fd, LOCK_EX) < 0) {
-		close(fd);
-		return -EPERM;
-	}
-	return fd;
+	if (fd < 0 || flock(fd, LOCK_EX) == 0)
+		return fd;
+	close(fd);
+	return -EPERM;
 }
 
 int control_folder_open(const char *folder)
@@ -35,7 +26,8 @@ int control_folder_open(const char *folder)
 
 	if (snprintf(path, sizeof path, "%s/" CONTROL_FOLDER_NAME, folder) >= PATH_MAX)
 		return -ENAMETOOLONG;
-	int fd = open(path, FOLDER_FLAGS);
+
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0)
 		return errno == ENOENT || errno == ENOTDIR ? -ESRCH : -errno;
 	if (flock(fd, LOCK_SH | LOCK_NB) < 0)

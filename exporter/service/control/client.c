@@ -1,4 +1,5 @@
 #include "exporter/service/control/client.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/address.h"
@@ -62,19 +63,16 @@ static void on_pipe(nng_pipe pipe, nng_pipe_ev event, void *argument)
 static int wake_exporter(const struct control_client *client)
 {
 	struct control_address address;
-	int result = 0;
 
 	if (control_address_of(client->folder, client->control_fd, CONTROL_WAKE_NAME, &address) < 0)
 		return NNG_EADDRINVAL;
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0)
+
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || connect(fd, (struct sockaddr *)&address.socket, sizeof address.socket) < 0)
 		return NNG_ESYSERR + errno;
-	if (connect(fd, (struct sockaddr *)&address.socket, sizeof address.socket) < 0)
-		result = NNG_ESYSERR + errno;
-	else if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CONNECT_TIMEOUT_MS) == 0)
-		result = NNG_ETIMEDOUT;
-	close(fd);
-	return result;
+	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CONNECT_TIMEOUT_MS)
+		       ? 0
+		       : NNG_ETIMEDOUT;
 }
 
 static int dial(struct control_client *client)
@@ -116,9 +114,8 @@ int control_client_new(const char *folder, struct control_client **out, struct e
 				 strerror(-fd),
 				 fd == -EACCES ? "; only the user that runs it can" : "");
 
-	struct control_client *client = memory_zeroed(1, sizeof *client);
-	client->folder = memory_copy_string(folder);
-	client->control_fd = fd;
+	struct control_client *client =
+		MEMORY_NEW(control_client, .folder = memory_copy_string(folder), .control_fd = fd);
 	client->received_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	int result = client->received_fd < 0 ? NNG_ESYSERR + errno : dial(client);
@@ -138,8 +135,7 @@ void control_client_free(struct control_client *client)
 	nng_close(client->socket);
 	nng_aio_free(client->sending);
 	nng_aio_free(client->receiving);
-	if (client->received_fd >= 0)
-		close(client->received_fd);
+	file_close(&client->received_fd);
 	close(client->control_fd);
 	free(client->folder);
 	free(client);
@@ -170,10 +166,8 @@ int control_client_send(struct control_client *client, json_t *request, int time
 static int check_for_timeout(const struct control_client *client, struct error *error)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	int fd = control_folder_open(client->folder);
+	AUTO_CLOSE int fd = control_folder_open(client->folder);
 
-	if (fd >= 0)
-		close(fd);
 	if (fd < 0 || client->hung_up)
 		return error_set(error, -ESRCH, "the exporter has ended");
 	if (now_ns > client->due_ns ||
@@ -196,19 +190,14 @@ int control_client_receive(struct control_client *client, int wait_ms, json_t **
 		return error_set(error, -ESRCH, "the exporter has ended");
 
 	nng_msg *message = nng_aio_get_msg(client->receiving);
-	json_t *parsed = json_loadb(nng_msg_body(message), nng_msg_len(message), 0, NULL);
-	int result = 0;
-
+	json_auto_t *parsed = json_loadb(nng_msg_body(message), nng_msg_len(message), 0, NULL);
 	nng_msg_free(message);
 	if (!json_is_object(parsed))
-		result = error_set(error, -EPROTO, "the exporter's reply is not a JSON object");
-	else if (json_object_get(parsed, "error"))
-		result = error_set(error, -EIO, "%s", json_text_at(parsed, "error"));
-	if (result < 0)
-		json_decref(parsed);
-	else
-		*reply = parsed;
-	return result;
+		return error_set(error, -EPROTO, "the exporter's reply is not a JSON object");
+	if (json_object_get(parsed, "error"))
+		return error_set(error, -EIO, "%s", json_text_at(parsed, "error"));
+	*reply = json_incref(parsed);
+	return 0;
 }
 
 int control_client_call(struct control_client *client, json_t *request, int timeout_ms,

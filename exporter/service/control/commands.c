@@ -1,13 +1,47 @@
 #include "exporter/service/control/commands.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/formats/json_text.h"
+#include "exporter/service/control/address.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/control/memory_commands.h"
 #include "exporter/service/mailbox.h"
+#include "shm/settings/output_format.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+/* File names are reused round-robin, so clients that die leave at most this many files behind. */
+#define SNAPSHOT_NAMES (2 * CONTROL_MAX_SLOW_COMMANDS)
+
+/* Saves what the rings hold as a capture in the control folder. The client removes the file. */
+static int control_snapshot(const struct control_context *context, const json_t *request,
+			    json_t *reply, struct error *error)
+{
+	AUTO_CLOSE int folder_fd = openat(context->folder_fd, CONTROL_FOLDER_NAME,
+					  O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	char name[32];
+
+	(void)request;
+	if (folder_fd < 0)
+		return error_set(error, -errno, "can't take a snapshot: %s", strerror(errno));
+	snprintf(name, sizeof name, "snapshot-%u" CAPTURE_SUFFIX,
+		 context->counters->snapshots++ % SNAPSHOT_NAMES);
+	unlinkat(folder_fd, name, 0);
+
+	AUTO_CLOSE int fd = openat(folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int result = fd < 0 ? -errno : mailbox_snapshot(context->mailbox, fd);
+	if (result < 0) {
+		unlinkat(folder_fd, name, 0);
+		return error_set(error, result, "can't take a snapshot: %s", strerror(-result));
+	}
+	json_object_set_new(reply, "file", json_string(name));
+	return 0;
+}
 
 static int control_version(const struct control_context *context, const json_t *request,
 			   json_t *reply, struct error *error)
@@ -67,8 +101,8 @@ static int run(const struct control_context *context, const json_t *request, jso
 char *control_dispatch(const struct control_context *context, const char *request, size_t size)
 {
 	struct error error = {""};
-	json_t *parsed = json_loadb(request, size, 0, NULL);
-	json_t *reply = json_object();
+	json_auto_t *parsed = json_loadb(request, size, 0, NULL);
+	json_auto_t *reply = json_object();
 
 	if (run(context, parsed, reply, &error) < 0)
 		json_object_set_new(reply, "error", json_from_text(error.text));
@@ -76,7 +110,5 @@ char *control_dispatch(const struct control_context *context, const char *reques
 	char *text = json_dumps(reply, JSON_COMPACT);
 	if (!text)
 		memory_exhausted();
-	json_decref(parsed);
-	json_decref(reply);
 	return text;
 }

@@ -6,6 +6,7 @@
 #define EXPORTER_SERVICE_CONTROL_COMMANDS_H
 
 #include "exporter/service/status_view.h"
+#include "exporter/ship/delivery.h"
 #include "shm/settings/settings.h"
 
 #include <jansson.h>

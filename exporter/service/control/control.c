@@ -26,7 +26,7 @@ int control_run_service(const struct service_config *config)
 		.started_ns = clock_ns(CLOCK_REALTIME),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.counters = &(struct control_counters){0},
-		.delivery = delivery_new(),
+		.delivery = &(struct delivery){.lock = PTHREAD_MUTEX_INITIALIZER},
 	};
 	struct service_config service = *config;
 	struct control_server *server = NULL;
@@ -56,7 +56,7 @@ int control_run_service(const struct service_config *config)
 	endpoints_free(endpoints);
 	status_feed_free(context.status);
 	mailbox_free(context.mailbox);
-	delivery_free(context.delivery);
+
 	if (context.stop_fd >= 0)
 		close(context.stop_fd);
 	return status;

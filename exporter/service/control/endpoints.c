@@ -88,7 +88,7 @@ static const struct route *route_of(nng_aio *aio)
 static void serve_metrics(nng_aio *aio)
 {
 	const struct control_context *context = route_of(aio)->endpoints->context;
-	char *text = NULL;
+	AUTO_FREE char *text = NULL;
 	size_t size = 0;
 	FILE *stream = open_memstream(&text, &size);
 
@@ -100,7 +100,6 @@ static void serve_metrics(nng_aio *aio)
 		memory_exhausted();
 	respond(aio, new_response(NNG_HTTP_STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",
 				  text, size));
-	free(text);
 }
 
 static void serve_health(nng_aio *aio)
@@ -119,7 +118,7 @@ static void *take_profile(void *argument)
 	struct profile_slot *slot = argument;
 	nng_aio *aio = slot->aio;
 	struct error error;
-	struct buffer body = {0};
+	AUTO(buffer) body = {0};
 	struct profile *profile;
 	const struct measure *measure = slot->query.measure;
 	struct pull_request pull = {.types = profile_types_of_same_kind(measure->type),
@@ -148,7 +147,6 @@ static void *take_profile(void *argument)
 			       result == -ENOENT ? NNG_HTTP_STATUS_NOT_FOUND
 						 : NNG_HTTP_STATUS_SERVICE_UNAVAILABLE,
 			       error.text);
-	buffer_fini(&body);
 	return NULL;
 }
 

@@ -10,8 +10,6 @@
 #define TOP_MAX_SECONDS 60
 
 control_handler control_status, control_top, control_set;
-/* The reply's "file" is in the control folder. The client removes it. */
-control_handler control_snapshot;
 
 /* What a type's profiles hold in all, [lost] and [unsampled] included. For a type that weighs
  * time, the count is only of the samples that were read. */
@@ -21,9 +19,10 @@ struct profile_values control_overwritten(const struct status_view *view);
 
 /* Returns a new object with the members "id", "app" and "pid". */
 json_t *control_describe_host(const struct segment_identity *identity);
-/* Whether `host`, from control_describe_host(), matches the request's "app", "pid" and "id", each
- * of which is optional. A prefix of the id is enough. */
-bool control_host_is_chosen(const json_t *request, const json_t *host);
+
+/* Whether the host matches the request's "app", "pid" and "id", each of which is optional. A prefix
+ * of the id is enough. */
+bool control_host_is_chosen(const json_t *request, const struct segment_identity *identity);
 
 /* -ENOENT when none of the hosts in a pulled profile records what is to be measured. */
 int control_check_recorded(const struct profile *profile, const struct measure *measure,

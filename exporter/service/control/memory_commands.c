@@ -3,7 +3,6 @@
 #include "exporter/base/text.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
-#include "exporter/service/control/memory_figures.h"
 #include "exporter/service/control/memory_report.h"
 #include "exporter/service/control/metrics.h"
 #include "exporter/service/mailbox.h"
@@ -19,18 +18,18 @@
 #define TOTAL_TIMEOUT_NS (4 * NS_PER_SECOND)
 
 struct host_list {
-	struct host_view *items;
+	struct host_state *items;
 	size_t count;
 };
 
-static uint64_t rss_of(const struct host_view *host)
+static uint64_t rss_of(const struct host_state *host)
 {
 	return host->memory.groups[MEMORY_PROCESS].values[PROCESS_RSS];
 }
 
 static int compare_hosts(const void *left, const void *right)
 {
-	const struct host_view *a = left, *b = right;
+	const struct host_state *a = left, *b = right;
 
 	if (rss_of(a) != rss_of(b))
 		return rss_of(a) > rss_of(b) ? -1 : 1;
@@ -44,11 +43,8 @@ static struct host_list list_hosts(const struct control_context *context, const 
 	struct host_list list = {memory_zeroed(view->host_count + 1, sizeof *list.items), 0};
 
 	for (size_t i = 0; i < view->host_count; i++) {
-		json_t *host = control_describe_host(&view->hosts[i].identity);
-
-		if (control_host_is_chosen(request, host))
+		if (control_host_is_chosen(request, &view->hosts[i].identity))
 			list.items[list.count++] = view->hosts[i];
-		json_decref(host);
 	}
 	status_view_put();
 	qsort(list.items, list.count, sizeof *list.items, compare_hosts);
@@ -90,8 +86,7 @@ int control_memory(const struct control_context *context, const json_t *request,
 			hosts, memory_report(&list.items[i].identity, &list.items[i].memory));
 	json_object_set_new(reply, "hosts", hosts);
 	if (list.count > MEMORY_REPLY_MAX_HOSTS)
-		json_object_set_new(reply, "hosts_left_out",
-				    json_from_count(list.count - MEMORY_REPLY_MAX_HOSTS));
+		json_set_count(reply, "hosts_left_out", list.count - MEMORY_REPLY_MAX_HOSTS);
 	free(list.items);
 	return 0;
 }
@@ -100,15 +95,12 @@ int control_memory(const struct control_context *context, const json_t *request,
  * in different containers can have the same PID. */
 static void begin_series(FILE *stream, const char *name, const struct segment_identity *identity)
 {
-	char *app = text_printable(identity->app);
+	AUTO_FREE char *app = text_printable(identity->app);
 
 	fprintf(stream, "ringprof_%s{", name);
 	metrics_print_label(stream, "app", app);
-	fprintf(stream, ",pid=\"%u\",id=\"", identity->pid);
-	for (size_t i = 0; i < SEGMENT_ID_BYTES; i++)
-		fprintf(stream, "%02x", identity->id[i]);
-	fputc('"', stream);
-	free(app);
+	fprintf(stream, ",pid=\"%u\",id=\"%s\"", identity->pid,
+		text_hex(identity->id, SEGMENT_ID_BYTES).text);
 }
 
 static void print_figure(FILE *stream, const struct host_list *list,
@@ -118,7 +110,8 @@ static void print_figure(FILE *stream, const struct host_list *list,
 	char name[96];
 
 	snprintf(name, sizeof name, "%s%s", section->metric_prefix, named->name);
-	for (const struct host_view *host = list->items; host < list->items + list->count; host++) {
+	for (const struct host_state *host = list->items; host < list->items + list->count;
+	     host++) {
 		const struct memory_figures *figures = &host->memory.groups[section->group];
 
 		if (!figures_have(figures, named->figure))
@@ -136,7 +129,8 @@ static void print_allocators(FILE *stream, const struct host_list *list, bool is
 	const char *name = is_info ? "allocator_info" : "allocator_configured";
 	bool has_heading = false;
 
-	for (const struct host_view *host = list->items; host < list->items + list->count; host++) {
+	for (const struct host_state *host = list->items; host < list->items + list->count;
+	     host++) {
 		uint32_t kind = host->memory.groups[MEMORY_ALLOCATOR].kind;
 
 		if (!allocator_kind_name(kind))

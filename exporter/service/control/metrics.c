@@ -7,7 +7,6 @@
 #include "shm/base/clock.h"
 #include "shm/settings/text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Further applications count under app="[other]". */
@@ -63,23 +62,21 @@ static void print_seconds(FILE *stream, const char *name, const char *help, uint
  * no two series get the same label. */
 static uint32_t add_app(struct interner *apps, const char *app)
 {
-	char *repaired = text_repaired(app, strlen(app));
-	char *name = text_printable(repaired);
+	AUTO_FREE char *repaired = text_repaired(app, strlen(app));
+	AUTO_FREE char *name = text_printable(repaired);
 	uint32_t id;
 
 	if (!interner_find(apps, name, strlen(name), &id)) {
 		const char *key = apps->count < MAX_APPS ? name : LABEL_OTHER_VALUE;
 
-		id = interner_add(apps, key, strlen(key));
+		id = interner_add_text(apps, key);
 	}
-	free(name);
-	free(repaired);
 	return id;
 }
 
 static void print_hosts(FILE *stream, const struct status_view *view)
 {
-	struct interner apps = {0};
+	AUTO(interner) apps = {0};
 	unsigned counts[MAX_APPS + 1] = {0};
 	size_t paused = 0;
 
@@ -92,7 +89,6 @@ static void print_hosts(FILE *stream, const struct status_view *view)
 	metrics_print_heading(stream, "app_hosts", "Processes being profiled, by application.");
 	for (uint32_t id = 0; id < apps.count; id++)
 		print_series(stream, "app_hosts", "app", interner_key(&apps, id, NULL), counts[id]);
-	interner_fini(&apps);
 }
 
 static void print_cpu_totals(FILE *stream, const struct status_view *view)

@@ -1,4 +1,5 @@
 #include "exporter/service/control/registry.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/service/control/address.h"
 #include "shm/session/session.h"
@@ -7,7 +8,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,29 +50,23 @@ static void check_entry(const char *runtime, const char *name, struct interner *
 	    lstat(path, &status) < 0 || status.st_uid != geteuid())
 		return;
 
-	int fd = control_folder_open(path);
+	AUTO_CLOSE int fd = control_folder_open(path);
 	if (fd == -ESRCH && S_ISLNK(status.st_mode) && text_starts_with(name, LINK_PREFIX))
 		unlink(path);
-	if (fd < 0)
-		return;
-	if (folders && fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+	if (fd >= 0 && folders && fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
 	    realpath(path, folder))
-		interner_add(folders, folder, strlen(folder));
-	close(fd);
+		interner_add_text(folders, folder);
 }
 
 /* Removes stale links. Also collects the running exporters' folders, unless `folders` is NULL. */
 static void search(const char *runtime, struct interner *folders)
 {
-	DIR *listing = opendir(runtime);
+	AUTO_CLOSEDIR DIR *listing = opendir(runtime);
 
-	if (!listing)
-		return;
-	for (const struct dirent *entry; (entry = readdir(listing));)
+	for (const struct dirent *entry; listing && (entry = readdir(listing));)
 		if (text_starts_with(entry->d_name, LINK_PREFIX) ||
 		    (folders && text_starts_with(entry->d_name, SESSION_FOLDER_PREFIX)))
 			check_entry(runtime, entry->d_name, folders);
-	closedir(listing);
 }
 
 static bool is_session_in(const char *runtime, const char *folder)
@@ -109,4 +103,22 @@ void registry_find(struct interner *folders)
 	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++)
 		if (find_runtime_folder(index, false, runtime))
 			search(runtime, folders);
+}
+
+void registry_find_sessions(struct interner *folders)
+{
+	char runtime[PATH_MAX], folder[PATH_MAX];
+
+	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++) {
+		AUTO_CLOSEDIR DIR *listing =
+			find_runtime_folder(index, false, runtime) ? opendir(runtime) : NULL;
+
+		for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+			AUTO_FREE char *path = memory_format("%s/%s", runtime, entry->d_name);
+
+			if (text_starts_with(entry->d_name, SESSION_FOLDER_PREFIX) &&
+			    session_has_running_ring(path) && realpath(path, folder))
+				interner_add_text(folders, folder);
+		}
+	}
 }

@@ -12,5 +12,7 @@
 char *registry_add(const char *folder);
 /* Adds the folder of each running exporter, and removes the links of ended ones. */
 void registry_find(struct interner *folders);
+/* Adds the folder of each session that has a running host, with or without an exporter. */
+void registry_find_sessions(struct interner *folders);
 
 #endif

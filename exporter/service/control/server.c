@@ -1,4 +1,5 @@
 #include "exporter/service/control/server.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/service/control/address.h"
@@ -11,7 +12,6 @@
 #include <nng/protocol/reqrep0/req.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -40,7 +40,7 @@ struct control_server {
 	size_t worker_count;
 };
 
-static void start_nng_threads(void)
+void control_prepare_nng(void)
 {
 	pthread_attr_t usual, small;
 	nng_socket socket;
@@ -57,13 +57,6 @@ static void start_nng_threads(void)
 	pthread_setattr_default_np(&usual);
 	pthread_attr_destroy(&small);
 	pthread_attr_destroy(&usual);
-}
-
-void control_prepare_nng(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, start_nng_threads);
 }
 
 static void answer(const struct control_server *server, nng_ctx context, nng_aio *aio)
@@ -112,7 +105,8 @@ static int start_workers(struct control_server *server)
 {
 	pthread_attr_t attributes;
 
-	control_prepare_nng();
+	if (!server->context->settings->listen) /* or the endpoints have done so */
+		control_prepare_nng();
 	int result = nng_rep0_open(&server->socket);
 	if (result != 0)
 		return result;
@@ -200,25 +194,17 @@ static void unregister(struct control_server *server)
 
 /* Makes only the wake-up socket. When a client next connects to it, make_ready() finds the control
  * socket dead, and makes a new one. */
-static void reopen(struct control_server *server)
+static int claim_folder(struct control_server *server)
 {
-	eventfd_t count;
-
-	eventfd_read(server->reopen_fd, &count);
 	unregister(server);
-	if (server->wake_fd >= 0)
-		close(server->wake_fd);
-	if (server->control_fd >= 0)
-		close(server->control_fd);
-	server->wake_fd = -1;
+	file_close(&server->wake_fd);
+	file_close(&server->control_fd);
 	server->control_fd = control_folder_claim(server->context->folder_fd);
 
 	int result = server->control_fd < 0 ? server->control_fd : open_wake_socket(server);
-	if (result < 0)
-		log_message(LOG_WARNING, "can't make the control socket again: %s",
-			    strerror(-result));
-	else
+	if (result == 0)
 		server->link = registry_add(server->context->folder);
+	return result;
 }
 
 static void *serve_wake_socket(void *argument)
@@ -231,16 +217,19 @@ static void *serve_wake_socket(void *argument)
 	pthread_setname_np(pthread_self(), "ringprof-ctl");
 	while (poll(fds, 3, -1) < 0 || !fds[0].revents) {
 		if (fds[2].revents) {
-			reopen(server);
+			eventfd_read(server->reopen_fd, &(eventfd_t){0});
+
+			int claimed = claim_folder(server);
+			if (claimed < 0)
+				log_message(LOG_WARNING, "can't make the control socket again: %s",
+					    strerror(-claimed));
 			fds[1].fd = server->wake_fd;
 			continue;
 		}
 
 		int fd = accept4(server->wake_fd, NULL, NULL, SOCK_CLOEXEC);
 		int result = fd < 0 ? NNG_ESYSERR + errno : make_ready(server);
-
-		if (fd >= 0)
-			close(fd);
+		file_close(&fd);
 		if (result == 0)
 			continue;
 		log_message(LOG_WARNING, "can't answer on the control socket: %s",
@@ -256,18 +245,13 @@ static void *serve_wake_socket(void *argument)
 
 struct control_server *control_server_new(const struct control_context *context)
 {
-	struct control_server *server = memory_zeroed(1, sizeof *server);
+	struct control_server *server =
+		MEMORY_NEW(control_server, .context = context, .control_fd = -1, .wake_fd = -1,
+			   .reopen_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	int result = claim_folder(server);
 
-	server->context = context;
-	server->wake_fd = -1;
-	server->reopen_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	server->control_fd = control_folder_claim(context->folder_fd);
-
-	int result = server->control_fd < 0 ? server->control_fd : open_wake_socket(server);
-	if (result == 0) {
-		server->link = registry_add(context->folder);
+	if (result == 0)
 		result = -pthread_create(&server->thread, NULL, serve_wake_socket, server);
-	}
 	if (result < 0) {
 		log_message(LOG_WARNING,
 			    "can't make a socket in %s/" CONTROL_FOLDER_NAME
@@ -293,10 +277,8 @@ void control_server_free(struct control_server *server)
 	if (server->thread_started)
 		pthread_join(server->thread, NULL);
 	unregister(server);
-	if (server->reopen_fd >= 0)
-		close(server->reopen_fd);
-	if (server->wake_fd >= 0)
-		close(server->wake_fd);
+	file_close(&server->reopen_fd);
+	file_close(&server->wake_fd);
 	if (server->control_fd >= 0) {
 		unlinkat(server->control_fd, CONTROL_SOCKET_NAME, 0);
 		unlinkat(server->control_fd, CONTROL_WAKE_NAME, 0);

@@ -15,7 +15,7 @@ struct control_server *control_server_new(const struct control_context *context)
 /* Call this only once `context->stop_fd` is readable. */
 void control_server_free(struct control_server *server);
 
-/* To be called before any other use of nng. */
+/* Call it before any other use of nng. Meanwhile, new threads get a small stack by default. */
 void control_prepare_nng(void);
 /* Makes the sockets again, after the folder was removed and restored. Never blocks. Accepts NULL.
  */

@@ -1,11 +1,11 @@
 /* The "set" command: pauses or resumes hosts, or changes their sampling rate. */
+#include "exporter/base/text.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/mailbox.h"
 #include "shm/base/clock.h"
 #include "shm/ring/ring_request.h"
 #include "shm/session/host_socket.h"
-#include "shm/settings/text.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -17,8 +17,9 @@
 #define TOTAL_TIMEOUT_NS (20 * NS_PER_SECOND)
 #define SHORT_TIMEOUT_NS (100 * NS_PER_MS)
 
-bool control_host_is_chosen(const json_t *request, const json_t *host)
+bool control_host_is_chosen(const json_t *request, const struct segment_identity *identity)
 {
+	json_auto_t *host = control_describe_host(identity);
 	const char *id = json_text_at(request, "id");
 	const json_t *app = json_object_get(request, "app");
 	const json_t *pid = json_object_get(request, "pid");
@@ -34,13 +35,10 @@ static int choose_hosts(const struct control_context *context, const json_t *req
 	const struct status_view *view = status_view_get(context->status);
 	size_t host_count = view->host_count;
 
-	for (size_t i = 0; i < host_count; i++) {
-		json_t *host = control_describe_host(&view->hosts[i].identity);
-
-		if (control_host_is_chosen(request, host))
-			json_array_append(chosen, host);
-		json_decref(host);
-	}
+	for (size_t i = 0; i < host_count; i++)
+		if (control_host_is_chosen(request, &view->hosts[i].identity))
+			json_array_append_new(chosen,
+					      control_describe_host(&view->hosts[i].identity));
 	status_view_put();
 
 	size_t count = json_array_size(chosen);
@@ -80,15 +78,13 @@ static int send_by_socket(const struct control_context *context, const uint8_t *
 static int send_to_host(const struct control_context *context, const json_t *host,
 			const char *state, int32_t rate_hz, uint64_t timeout_ns)
 {
-	const char *hex = json_text_at(host, "id");
 	struct ring_request request = {.rate_hz = (uint16_t)rate_hz,
 				       .state = !*state                        ? 0
 						: strcmp(state, "paused") == 0 ? SEGMENT_PAUSED
 									       : SEGMENT_RUNNING};
 	uint8_t id[SEGMENT_ID_BYTES];
 
-	for (size_t i = 0; i < sizeof id; i++)
-		id[i] = (uint8_t)(text_hex_value(hex[2 * i]) * 16 + text_hex_value(hex[2 * i + 1]));
+	text_read_hex(json_text_at(host, "id"), id, sizeof id);
 	if (poll(&(struct pollfd){.fd = context->stop_fd, .events = POLLIN}, 1, 0) > 0)
 		return -ECANCELED;
 
@@ -117,7 +113,7 @@ int control_set(const struct control_context *context, const json_t *request, js
 		return error_set(error, -EINVAL,
 				 "set needs a \"rate_hz\", or a \"state\" of paused or running");
 
-	json_t *hosts = json_array();
+	json_auto_t *hosts = json_array();
 	int result = choose_hosts(context, request, hosts, error);
 	for (size_t i = 0; result == 0 && i < json_array_size(hosts); i++) {
 		json_t *host = json_array_get(hosts, i);
@@ -131,6 +127,5 @@ int control_set(const struct control_context *context, const json_t *request, js
 	}
 	if (result == 0)
 		json_object_set(reply, "hosts", hosts);
-	json_decref(hosts);
 	return result;
 }

@@ -1,5 +1,6 @@
 /* The "status" command: the hosts, the totals of each profile type, and delivery to the server. */
 #include "exporter/base/log.h"
+#include "exporter/base/text.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/service/control/handlers.h"
 #include "exporter/service/mailbox.h"
@@ -69,7 +70,7 @@ static void add_tallies(json_t *object, const struct tally *tallies)
 	const struct tally *cpu = &tallies[PROFILE_CPU];
 	struct profile_values total = control_tally_total(PROFILE_CPU, cpu);
 
-	json_object_set_new(object, "samples", json_from_count(total.count));
+	json_set_count(object, "samples", total.count);
 	json_object_set_new(object, "cpu_seconds", seconds(total.weight));
 	json_object_set_new(object, "unsampled_seconds", seconds(cpu->unsampled.weight));
 	json_object_set_new(object, "lost_seconds", seconds(cpu->lost.weight));
@@ -88,25 +89,20 @@ static json_t *describe_tags(const struct segment_identity *identity)
 		if (tag.header.kind != TAG_TEXT || !tag.header.value_bytes)
 			continue;
 
-		json_t *key = json_from_bytes(tag.key, tag.header.key_bytes);
+		json_auto_t *key = json_from_bytes(tag.key, tag.header.key_bytes);
 		json_object_set_new(tags, json_string_value(key),
 				    json_from_bytes(tag.value, tag.header.value_bytes));
-		json_decref(key);
 	}
 	return tags;
 }
 
 json_t *control_describe_host(const struct segment_identity *identity)
 {
-	char id[2 * SEGMENT_ID_BYTES + 1];
-
-	for (size_t i = 0; i < SEGMENT_ID_BYTES; i++)
-		snprintf(id + 2 * i, 3, "%02x", identity->id[i]);
-	return json_pack("{sssoso}", "id", id, "app", json_from_text(identity->app), "pid",
-			 json_from_count(identity->pid));
+	return json_pack("{sssoso}", "id", text_hex(identity->id, SEGMENT_ID_BYTES).text, "app",
+			 json_from_text(identity->app), "pid", json_from_count(identity->pid));
 }
 
-static json_t *describe_in_full(const struct host_view *host)
+static json_t *describe_in_full(const struct host_state *host, const struct tally *tallies)
 {
 	const struct reader_status *status = &host->status;
 	json_t *object = control_describe_host(&host->identity);
@@ -117,13 +113,12 @@ static json_t *describe_in_full(const struct host_view *host)
 					: status->state == SEGMENT_RUNNING ? "running"
 									   : "exiting"));
 	json_object_set_new(object, "start_time_seconds", seconds(host->identity.start_time_ns));
-	json_object_set_new(
-		object, "rate_hz",
-		json_from_count((NS_PER_SECOND + status->period_ns / 2) / status->period_ns));
-	json_object_set_new(object, "threads", json_from_count(status->threads));
+	json_set_count(object, "rate_hz",
+		       (NS_PER_SECOND + status->period_ns / 2) / status->period_ns);
+	json_set_count(object, "threads", status->threads);
 	json_object_set_new(object, "profiles",
 			    json_from_kinds(profile_types_recorded(host->identity.profiles)));
-	add_tallies(object, host->tallies);
+	add_tallies(object, tallies);
 	return object;
 }
 
@@ -132,10 +127,11 @@ static void add_view(json_t *reply, const struct status_view *view)
 	json_t *hosts = json_array();
 
 	for (size_t i = 0; i < view->host_count; i++)
-		json_array_append_new(hosts, describe_in_full(&view->hosts[i]));
+		json_array_append_new(hosts,
+				      describe_in_full(&view->hosts[i], view->host_tallies[i]));
 	json_object_set_new(reply, "hosts", hosts);
-	json_object_set_new(reply, "rings_seen", json_from_count(view->rings.seen));
-	json_object_set_new(reply, "rings_set_aside", json_from_count(view->rings.set_aside));
+	json_set_count(reply, "rings_seen", view->rings.seen);
+	json_set_count(reply, "rings_set_aside", view->rings.set_aside);
 	add_tallies(reply, view->tallies);
 	json_object_set_new(reply, "lost",
 			    json_pack("{soso}", "overwritten",
@@ -154,7 +150,7 @@ static json_t *describe_amount(const struct delivery_amount *amount)
 
 		snprintf(key, sizeof key, "%s_requests", profile_type_table[type].series);
 		if (delivery_series_words(type))
-			json_object_set_new(object, key, json_from_count(amount->by_series[type]));
+			json_set_count(object, key, amount->by_series[type]);
 	}
 	return object;
 }
@@ -167,14 +163,13 @@ static void add_delivery(json_t *reply, const struct delivery_counters *counters
 	for (enum drop_cause cause = 0; cause < DROP_CAUSE_COUNT; cause++)
 		json_object_set_new(dropped, drop_cause_name(cause),
 				    describe_amount(&counters->dropped[cause]));
-	json_object_set_new(spool, "disk_bytes", json_from_count(counters->spool_bytes));
-	json_object_set_new(spool, "max_bytes", json_from_count(counters->spool_max_bytes));
-	json_object_set_new(spool, "write_failures",
-			    json_from_count(counters->spool_write_failures));
+	json_set_count(spool, "disk_bytes", counters->spool_bytes);
+	json_set_count(spool, "max_bytes", counters->spool_max_bytes);
+	json_set_count(spool, "write_failures", counters->spool_write_failures);
 	json_object_set_new(reply, "delivered", describe_amount(&counters->delivered));
 	json_object_set_new(reply, "last_delivery_time_seconds",
 			    time_or_null(counters->last_delivery_ns));
-	json_object_set_new(reply, "failed_attempts", json_from_count(counters->failed_attempts));
+	json_set_count(reply, "failed_attempts", counters->failed_attempts);
 	json_object_set_new(reply, "dropped", dropped);
 	json_object_set_new(reply, "spool", spool);
 }

@@ -16,7 +16,6 @@
 #define MAX_GROUPS 50 /* for each tag */
 #define MAX_ROWS 200
 #define MAX_NAME_BYTES 512
-#define NO_KEY UINT32_MAX
 
 /* The samples that have one value for a label. */
 struct group {
@@ -29,7 +28,6 @@ struct group {
 struct grouping {
 	const struct profile *profile;
 	const struct measure *measure;
-	uint32_t service_key;
 	uint32_t *next_sample; /* by sample id */
 	struct function_names names;
 	struct ranking functions;
@@ -48,35 +46,20 @@ struct top_keys control_top_keys(const struct measure *measure)
 	return keys;
 }
 
-static uint32_t label_value(const struct profile *profile, uint32_t sample, uint32_t key)
-{
-	size_t count;
-	const struct profile_label *labels =
-		profile_label_set(profile, profile_sample(profile, sample)->label_set, &count);
-
-	for (size_t i = 0; i < count; i++)
-		if (labels[i].key == key)
-			return labels[i].value;
-	return 0;
-}
-
-static int larger_first(uint64_t left, uint64_t right)
-{
-	return (left < right) - (left > right);
-}
-
 static int compare_groups(const void *left, const void *right)
 {
-	return larger_first(((const struct group *)left)->amount,
-			    ((const struct group *)right)->amount);
+	const struct group *a = left, *b = right;
+
+	return (a->amount < b->amount) - (a->amount > b->amount);
 }
 
 static json_t *describe_function(const struct ranked_function *row, struct top_keys keys)
 {
 	const struct named_function *function = row->function;
-	char *cut = function->place ? function_name_shortened(function->identity.name,
-							      function->place, MAX_NAME_BYTES)
-				    : NULL;
+	AUTO_FREE char *cut = function->place
+				      ? function_name_shortened(function->identity.name,
+								function->place, MAX_NAME_BYTES)
+				      : NULL;
 	const char *name = cut ? cut : function->text;
 	json_t *json =
 		json_pack("{sosfsf}", "name", json_from_bytes(name, strnlen(name, MAX_NAME_BYTES)),
@@ -88,7 +71,6 @@ static json_t *describe_function(const struct ranked_function *row, struct top_k
 		json_object_set_new(
 			json, "place",
 			json_from_bytes(function->place, strnlen(function->place, MAX_NAME_BYTES)));
-	free(cut);
 	return json;
 }
 
@@ -109,22 +91,23 @@ static json_t *describe_group(struct grouping *grouping, const struct group *gro
 
 /* Groups the samples by their value for the label `key`, and describes the busiest groups. Samples
  * without that label are in the group "". */
-static json_t *rank_by(struct grouping *grouping, uint32_t key, bool with_apps)
+static json_t *rank_by(struct grouping *grouping, const char *key, bool with_apps)
 {
 	const struct profile *profile = grouping->profile;
-	struct group *groups = memory_zeroed(profile->label_sets.count + 1, sizeof *groups);
-	struct interner values = {0};
+	AUTO_FREE struct group *groups =
+		memory_zeroed(profile->label_sets.count + 1, sizeof *groups);
+	AUTO(interner) values = {0};
 	json_t *list = json_array();
 
 	for (uint32_t id = 0; id < profile->samples.count; id++) {
 		if (profile_sample(profile, id)->type != grouping->measure->type)
 			continue;
 
-		uint32_t value = label_value(profile, id, key);
+		uint32_t value = profile_label_value(profile, id, key);
 		struct group *group = &groups[interner_add(&values, &value, sizeof value)];
 
 		group->value = value;
-		group->app = label_value(profile, id, grouping->service_key);
+		group->app = profile_label_value(profile, id, LABEL_SERVICE_NAME);
 		group->amount =
 			profile_sum(group->amount, profile_measure(profile, id, grouping->measure));
 		grouping->next_sample[id] = group->first_sample;
@@ -142,34 +125,31 @@ static json_t *rank_by(struct grouping *grouping, uint32_t key, bool with_apps)
 					    json_string(profile_string(profile, groups[i].app)));
 		json_array_append_new(list, group);
 	}
-	interner_fini(&values);
-	free(groups);
 	return json_pack("{soso}", "group_count", json_from_count(count), "groups", list);
 }
 
-static json_t *rank_tags(struct grouping *grouping, uint32_t host_key, uint32_t wanted_key)
+/* `wanted_key`, unless it is 0, is ranked however many others there are. */
+static json_t *rank_tags(struct grouping *grouping, uint32_t wanted_key)
 {
 	const struct profile *profile = grouping->profile;
-	struct interner keys = {0};
+	AUTO(interner) keys = {0};
 	json_t *tags = json_object();
 
 	if (wanted_key)
-		interner_add(&keys, &wanted_key, sizeof wanted_key);
+		interner_add_text(&keys, profile_string(profile, wanted_key));
 	for (uint32_t set = 0; set < profile->label_sets.count; set++) {
 		size_t count;
 		const struct profile_label *labels = profile_label_set(profile, set, &count);
 
 		for (size_t i = 0; i < count && keys.count < MAX_TAGS; i++)
-			if (labels[i].key != host_key)
-				interner_add(&keys, &labels[i].key, sizeof labels[i].key);
+			if (strcmp(profile_string(profile, labels[i].key), LABEL_HOST) != 0)
+				interner_add_text(&keys, profile_string(profile, labels[i].key));
 	}
 	for (uint32_t i = 0; i < keys.count; i++) {
-		uint32_t key = *(const uint32_t *)interner_key(&keys, i, NULL);
+		const char *key = interner_key(&keys, i, NULL);
 
-		json_object_set_new(tags, profile_string(profile, key),
-				    rank_by(grouping, key, false));
+		json_object_set_new(tags, key, rank_by(grouping, key, false));
 	}
-	interner_fini(&keys);
 	return tags;
 }
 
@@ -215,20 +195,18 @@ int control_top(const struct control_context *context, const json_t *request, js
 	if (!measure)
 		measure = measure_first(profile->types);
 
-	uint32_t host_key = profile_add_string(profile, LABEL_HOST);
 	uint32_t wanted_key = profile_add_string(profile, json_text_at(request, "tag"));
-	struct grouping grouping = {profile, measure,
-				    .service_key = profile_add_string(profile, LABEL_SERVICE_NAME)};
-
-	grouping.next_sample = memory_zeroed(profile->samples.count + 1, sizeof(uint32_t));
+	struct grouping grouping = {
+		profile, measure,
+		.next_sample = memory_zeroed(profile->samples.count, sizeof(uint32_t))};
 	function_names_init(&grouping.names, profile);
-	ranking_init(&grouping.functions, profile, &grouping.names, measure);
+	ranking_init(&grouping.functions, &grouping.names, measure);
 	json_object_set_new(reply, "type", json_string(measure->name));
 	json_object_set_new(reply, "seconds",
 			    json_real((double)profile->duration_ns / NS_PER_SECOND));
-	json_object_set_new(reply, "all", rank_by(&grouping, NO_KEY, false));
-	json_object_set_new(reply, "hosts", rank_by(&grouping, host_key, true));
-	json_object_set_new(reply, "tags", rank_tags(&grouping, host_key, wanted_key));
+	json_object_set_new(reply, "all", rank_by(&grouping, "", false));
+	json_object_set_new(reply, "hosts", rank_by(&grouping, LABEL_HOST, true));
+	json_object_set_new(reply, "tags", rank_tags(&grouping, wanted_key));
 	free(grouping.next_sample);
 	ranking_fini(&grouping.functions);
 	function_names_fini(&grouping.names);

@@ -320,10 +320,10 @@ static int read_input(struct pass *pass, struct replay_input *input, struct erro
 	int result;
 
 	while ((result = chunk_reader_next(&reader)) > 0) {
-		if (sinks_take(pass->sinks, event_chunk_holds(header->kind)))
+		if (sinks_kinds(pass->sinks) & event_chunk_holds(header->kind))
 			read_event_chunk(pass, &reader);
 		if (header->kind != CHUNK_SAMPLES ||
-		    !sinks_take(pass->sinks, EVENTS_IN_SAMPLE_CHUNKS))
+		    !(sinks_kinds(pass->sinks) & EVENTS_IN_SAMPLE_CHUNKS))
 			continue;
 		if (source->before_chunk)
 			refusal = source->before_chunk(source->context,
@@ -371,7 +371,7 @@ static int run_pass(struct file_source *source, const struct sinks *sinks, bool 
 	seen_fini(&pass.seen);
 	seen_fini(&pass.stored);
 	seen_fini(&pass.seen_readings);
-	reading_choice_fini(&pass.readings);
+	map_fini(&pass.readings);
 	return result;
 }
 

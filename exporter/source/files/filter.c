@@ -1,8 +1,68 @@
 #include "exporter/source/files/filter.h"
+#include "exporter/base/cleanup.h"
+#include "shm/base/clock.h"
 #include "shm/ring/tag_bytes.h"
 
 #include <stdio.h>
-#include <stdlib.h>
+#include <sys/param.h>
+#include <time.h>
+
+static uint64_t on_day_of(struct replay_time time, uint64_t reference_ns, int days_later)
+{
+	time_t seconds = (time_t)(reference_ns / NS_PER_SECOND) + time.zone_seconds;
+	struct tm day;
+
+	if (!(time.has_zone ? gmtime_r(&seconds, &day) : localtime_r(&seconds, &day)))
+		return 0;
+	seconds = (time_t)(time.ns / NS_PER_SECOND);
+	day = (struct tm){.tm_year = day.tm_year,
+			  .tm_mon = day.tm_mon,
+			  .tm_mday = day.tm_mday + days_later,
+			  .tm_hour = (int)(seconds / 3600),
+			  .tm_sec = (int)(seconds % 3600),
+			  .tm_isdst = -1};
+	seconds = time.has_zone ? timegm(&day) - time.zone_seconds : mktime(&day);
+	return (uint64_t)MAX(seconds, 0) * NS_PER_SECOND + time.ns % NS_PER_SECOND;
+}
+
+/* The first such time within the range, or else the nearest to it. */
+static uint64_t find_time_of_day(struct replay_time time, struct time_range range)
+{
+	int days_later = on_day_of(time, range.from_ns, 0) < range.from_ns;
+	uint64_t after_ns = on_day_of(time, range.from_ns, days_later);
+	uint64_t before_ns = on_day_of(time, range.from_ns, days_later - 1);
+
+	return after_ns <= range.to_ns || after_ns - range.to_ns < range.from_ns - before_ns
+		       ? after_ns
+		       : before_ns;
+}
+
+static uint64_t moment(struct replay_time time, struct time_range recorded, uint64_t unset_ns)
+{
+	switch (time.kind) {
+	case REPLAY_TIME_ABSOLUTE:
+		return time.ns;
+	case REPLAY_TIME_AFTER_START:
+		return MIN(recorded.from_ns, INT64_MAX) + MIN(time.ns, INT64_MAX);
+	case REPLAY_TIME_BEFORE_END:
+		return recorded.to_ns - MIN(time.ns, recorded.to_ns);
+	case REPLAY_TIME_OF_DAY:
+		return find_time_of_day(time, recorded);
+	default:
+		return unset_ns;
+	}
+}
+
+struct time_range time_range_resolve(struct replay_time from, struct replay_time to,
+				     struct time_range recorded)
+{
+	uint64_t from_ns = moment(from, recorded, 0);
+
+	/* A time of day that ends the range is the first such time after its start. */
+	if (to.kind == REPLAY_TIME_OF_DAY)
+		recorded.from_ns = MAX(recorded.from_ns, from_ns);
+	return (struct time_range){from_ns, moment(to, recorded, UINT64_MAX)};
+}
 
 static bool equals(const char *text, const void *bytes, size_t size)
 {
@@ -45,7 +105,7 @@ static bool lists_thread(const struct replay_filter *filter, const struct event 
 }
 
 static bool has_listed_value(const struct setting_pairs *wanted, const char *key,
-			     const struct label_buffer *labels)
+			     const struct buffer *labels)
 {
 	struct tag_view found = {.value = (const uint8_t *)""};
 	struct tag_view tag;
@@ -62,7 +122,7 @@ static bool has_listed_value(const struct setting_pairs *wanted, const char *key
 
 bool filter_admits_thread(const struct replay_filter *filter, const struct event *event)
 {
-	struct label_buffer labels = {0};
+	AUTO(buffer) labels = {0};
 	bool admitted =
 		filter_admits_process(filter, event->host->identity) && lists_thread(filter, event);
 
@@ -70,6 +130,5 @@ bool filter_admits_thread(const struct replay_filter *filter, const struct event
 		host_labels(event->host, event->tid, event->tags, event->tag_bytes, &labels);
 	for (size_t i = 0; admitted && i < filter->tags.count; i++)
 		admitted = has_listed_value(&filter->tags, filter->tags.items[i].key, &labels);
-	free(labels.bytes);
 	return admitted;
 }

@@ -1,4 +1,5 @@
 #include "exporter/source/files/inputs.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/capture/event_chunk.h"
@@ -30,16 +31,11 @@ bool replay_recognizes(const char *path)
 {
 	char magic[MAGIC_BYTES];
 	struct stat file;
-	int fd = file_open_regular(AT_FDCWD, path, 0, &file);
+	AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, &file);
 
-	if (fd < 0)
-		return false;
-
-	bool known = read(fd, magic, sizeof magic) == sizeof magic &&
-		     (memcmp(magic, CAPTURE_MAGIC, sizeof magic) == 0 ||
-		      memcmp(magic, SEGMENT_MAGIC, sizeof magic) == 0);
-	close(fd);
-	return known;
+	return fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
+	       (memcmp(magic, CAPTURE_MAGIC, sizeof magic) == 0 ||
+		memcmp(magic, SEGMENT_MAGIC, sizeof magic) == 0);
 }
 
 struct chunk_reader replay_input_reader(const struct replay_input *input)
@@ -59,7 +55,7 @@ int replay_input_fail(const struct replay_input *input, int code, struct error *
 int replay_copy_stream(int fd, size_t other_max_bytes)
 {
 	FILE *temporary = tmpfile();
-	int copy = temporary ? fcntl(fileno(temporary), F_DUPFD_CLOEXEC, 0) : -1;
+	int copy = temporary ? file_duplicate(fileno(temporary)) : -1;
 	int result = copy < 0 ? -errno : 0;
 	char block[1 << 16];
 	size_t total = 0;
@@ -87,7 +83,7 @@ static int open_input(struct replay_input *input)
 	struct stat file;
 
 	input->fd = strcmp(input->path, "-") == 0
-			    ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+			    ? file_duplicate(STDIN_FILENO)
 			    : open(input->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	if (input->fd < 0 || fstat(input->fd, &file) < 0)
 		return -errno;
@@ -236,8 +232,7 @@ static int write_ring(const char *path, bool has_successor, struct exec_chains *
 	int result = ring_copy_open(AT_FDCWD, resolved, RING_FROM_FILE, &copy);
 	if (result < 0)
 		return result;
-	copy->has_successor = has_successor;
-	result = ring_copy_write(copy, chains, writer);
+	result = ring_copy_write(copy, has_successor, chains, writer);
 	if (result < 0) {
 		log_message(LOG_WARNING, "%s: %s; the samples past that place are lost", path,
 			    reader_error_text(result));
@@ -347,8 +342,7 @@ void replay_inputs_fini(struct replay_inputs *inputs)
 	for (size_t i = 0; i < inputs->count; i++) {
 		struct replay_input *input = &inputs->items[i];
 
-		if (input->fd >= 0)
-			close(input->fd);
+		file_close(&input->fd);
 		if (input->gaps)
 			free(input->gaps->items);
 		free(input->gaps);

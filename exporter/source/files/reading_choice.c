@@ -1,7 +1,5 @@
 #include "exporter/source/files/reading_choice.h"
-#include "exporter/base/memory.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -9,17 +7,10 @@
 #define WHOLE_RANGE UINT64_MAX
 #define HOST_END (UINT64_MAX - 1)
 
-/* For each key, the table holds the latest time. */
 struct key {
 	uint8_t process[SEGMENT_ID_BYTES];
 	uint64_t interval;
 };
-
-void reading_choice_fini(struct reading_choice *choice)
-{
-	interner_fini(&choice->keys);
-	free(choice->times_ns);
-}
 
 /* Readings are taken at about whole intervals from the start, so the borders lie halfway between.
  */
@@ -45,11 +36,9 @@ static struct key key_of(const struct event *event, uint64_t interval)
 static void raise_time(struct reading_choice *choice, const struct event *event, uint64_t interval)
 {
 	struct key key = key_of(event, interval);
-	uint32_t id = interner_add(&choice->keys, &key, sizeof key);
+	uint64_t *time_ns = map_at(choice, &key, sizeof key);
 
-	choice->times_ns = memory_reserve(choice->times_ns, &choice->capacity, (size_t)id + 1,
-					  sizeof *choice->times_ns);
-	choice->times_ns[id] = MAX(choice->times_ns[id], event->time_ns);
+	*time_ns = MAX(*time_ns, event->time_ns);
 }
 
 /* UINT64_MAX when there is none. */
@@ -57,10 +46,9 @@ static uint64_t latest_ns(const struct reading_choice *choice, const struct even
 			  uint64_t interval)
 {
 	struct key key = key_of(event, interval);
-	uint32_t id;
+	const uint64_t *time_ns = map_find(choice, &key, sizeof key);
 
-	return interner_find(&choice->keys, &key, sizeof key, &id) ? choice->times_ns[id]
-								   : UINT64_MAX;
+	return time_ns ? *time_ns : UINT64_MAX;
 }
 
 static uint64_t interval_of(const struct reading_choice *choice, const struct event *event)

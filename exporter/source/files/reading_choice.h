@@ -8,20 +8,16 @@
 
 #include "exporter/base/interner.h"
 #include "exporter/model/event.h"
-#include "exporter/source/files/time_range.h"
+#include "exporter/source/files/filter.h"
 
-/* Set the first three fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. map_fini() frees it. */
 struct reading_choice {
 	struct time_range range;
 	uint64_t start_ns;    /* of the recording */
 	uint64_t interval_ns; /* 0 without a server */
-
-	struct interner keys;
-	uint64_t *times_ns; /* by key id */
-	size_t capacity;
+	MAP(uint64_t);        /* the latest time for each process and interval */
 };
 
-void reading_choice_fini(struct reading_choice *choice);
 /* Show it every event of the recording first. */
 void reading_choice_note(struct reading_choice *choice, const struct event *event);
 /* The enum reading_role bits of the reading that the event is part of. A process that had ended

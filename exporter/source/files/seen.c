@@ -23,17 +23,16 @@ struct seen_lane {
 
 void seen_fini(struct seen *seen)
 {
-	for (size_t i = 0; i < seen->lane_keys.count; i++)
-		free(seen->lanes[i].ranges);
-	free(seen->lanes);
+	for (size_t i = 0; i < seen->lanes.keys.count; i++)
+		free(seen->lanes.items[i].ranges);
+	map_fini(&seen->lanes);
 	interner_fini(&seen->processes);
-	interner_fini(&seen->lane_keys);
 	*seen = (struct seen){0};
 }
 
 size_t seen_bytes(const struct seen *seen)
 {
-	return seen->processes.memory_bytes + seen->lane_keys.memory_bytes + seen->range_bytes;
+	return seen->processes.memory_bytes + seen->lanes.keys.memory_bytes + seen->range_bytes;
 }
 
 uint32_t seen_process(struct seen *seen, const uint8_t id[SEGMENT_ID_BYTES])
@@ -45,13 +44,10 @@ static struct seen_lane *find_lane(struct seen *seen, uint32_t process, uint32_t
 {
 	uint64_t key = (uint64_t)process << 32 | lane;
 
-	if (key != seen->last_key) {
-		seen->last_key = key;
-		seen->last_lane = interner_add(&seen->lane_keys, &key, sizeof key);
-		seen->lanes = memory_reserve(seen->lanes, &seen->lane_capacity,
-					     seen->lane_keys.count, sizeof *seen->lanes);
-	}
-	return &seen->lanes[seen->last_lane];
+	if (key != seen->last_key)
+		seen->last_lane = map_at(&seen->lanes, &key, sizeof key);
+	seen->last_key = key;
+	return seen->last_lane;
 }
 
 static uint64_t less(uint64_t value, uint64_t part)

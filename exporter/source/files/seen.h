@@ -10,12 +10,10 @@
 /* All zeros has seen nothing. */
 struct seen {
 	struct interner processes;
-	struct interner lane_keys;
-	struct seen_lane *lanes;
-	size_t lane_capacity;
+	MAP(struct seen_lane) lanes;
 	size_t range_bytes;
 	uint64_t last_key;
-	uint32_t last_lane;
+	struct seen_lane *last_lane;
 };
 
 void seen_fini(struct seen *seen);

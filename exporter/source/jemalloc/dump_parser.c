@@ -33,21 +33,21 @@ static bool is_over(const char *at)
 
 /* An object of this mean size was sampled with a chance of 1 - exp(-size / interval). jemalloc's
  * own prof_unbias only prepares its figures for this very formula, so it applies either way. */
-static bool take_amount(const char **at, uint64_t interval_bytes, struct dump_amount *amount)
+static bool take_amount(const char **at, uint64_t interval_bytes, struct profile_values *amount)
 {
 	uint64_t objects, bytes;
 
 	if (!take_number(at, 10, &objects) || !take_text(at, ":") || !take_number(at, 10, &bytes))
 		return false;
-	*amount = (struct dump_amount){0};
+	*amount = (struct profile_values){0};
 	if (objects == 0 || bytes == 0)
 		return true;
 
 	double scale = -1 / expm1(-((double)bytes / (double)objects) / (double)interval_bytes);
 	if (scale * (double)(bytes > objects ? bytes : objects) > (double)DUMP_MAX_ESTIMATE)
 		return false;
-	amount->objects = (uint64_t)llround((double)objects * scale);
-	amount->bytes = (uint64_t)llround((double)bytes * scale);
+	amount->count = (uint64_t)llround((double)objects * scale);
+	amount->weight = (uint64_t)llround((double)bytes * scale);
 	return true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef EXPORTER_SOURCE_JEMALLOC_DUMP_PARSER_H
 #define EXPORTER_SOURCE_JEMALLOC_DUMP_PARSER_H
 
+#include "exporter/model/measure.h"
 #include "shm/ring/layout.h"
 
 #include <stdbool.h>
@@ -12,15 +13,10 @@
 /* An estimate past this is damage. Sums of a dump's worth of them stay far from overflow. */
 #define DUMP_MAX_ESTIMATE (UINT64_C(1) << 56)
 
-struct dump_amount {
-	uint64_t objects;
-	uint64_t bytes;
-};
-
 /* Estimates of what the program did, not the sampled figures. */
 struct dump_counts {
-	struct dump_amount live;
-	struct dump_amount allocated; /* zeros without prof_accum */
+	struct profile_values live;
+	struct profile_values allocated; /* zeros without prof_accum */
 };
 
 /* Valid during the callback. */

@@ -1,5 +1,4 @@
 #include "exporter/source/jemalloc/dump_stacks.h"
-#include "exporter/base/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -23,16 +22,16 @@ static int compare_to_range(const void *key, const void *item)
 	return address < range->start ? -1 : address >= range->end;
 }
 
-static bool fits(struct dump_amount sum, struct dump_amount part)
+static bool fits(struct profile_values sum, struct profile_values part)
 {
-	return sum.objects + part.objects <= DUMP_MAX_ESTIMATE &&
-	       sum.bytes + part.bytes <= DUMP_MAX_ESTIMATE;
+	return sum.count + part.count <= DUMP_MAX_ESTIMATE &&
+	       sum.weight + part.weight <= DUMP_MAX_ESTIMATE;
 }
 
 static void add_counts(struct dump_counts *sum, const struct dump_counts *part)
 {
-	dump_amount_add(&sum->live, part->live);
-	dump_amount_add(&sum->allocated, part->allocated);
+	profile_values_add(&sum->live, part->live);
+	profile_values_add(&sum->allocated, part->allocated);
 }
 
 static void take_stack(void *context, const struct dump_stack *stack)
@@ -43,8 +42,7 @@ static void take_stack(void *context, const struct dump_stack *stack)
 	uint64_t frames[DUMP_MAX_FRAMES];
 	size_t depth = 0;
 
-	if (stacks->frames.count == DUMP_MAX_STACKS ||
-	    !fits(stacks->sum.live, stack->counts.live) ||
+	if (stacks->keys.count == DUMP_MAX_STACKS || !fits(stacks->sum.live, stack->counts.live) ||
 	    !fits(stacks->sum.allocated, stack->counts.allocated)) {
 		job->has_refused = true;
 		return;
@@ -64,11 +62,9 @@ static void take_stack(void *context, const struct dump_stack *stack)
 		frames[depth++] = range ? address + range->frame_shift : frame_make(0, address);
 	}
 
-	uint32_t id = interner_add(&stacks->frames, frames, depth * sizeof *frames);
-	stacks->entries = memory_reserve(stacks->entries, &stacks->capacity, (size_t)id + 1,
-					 sizeof *stacks->entries);
-	stacks->entries[id].is_truncated |= is_truncated;
-	add_counts(&stacks->entries[id].counts, &stack->counts);
+	struct dump_entry *entry = map_at(stacks, frames, depth * sizeof *frames);
+	entry->is_truncated |= is_truncated;
+	add_counts(&entry->counts, &stack->counts);
 	add_counts(&stacks->sum, &stack->counts);
 }
 
@@ -93,11 +89,4 @@ int dump_stacks_read(struct dump_stacks *stacks, const struct dump_slot *slot, c
 				dump_amount_less(parser.total.live, stacks->sum.live),
 				dump_amount_less(parser.total.allocated, stacks->sum.allocated)});
 	return parser.line_number >= 2U + (parser.state == DUMP_FAILED) ? 0 : -EBADMSG;
-}
-
-void dump_stacks_fini(struct dump_stacks *stacks)
-{
-	interner_fini(&stacks->frames);
-	free(stacks->entries);
-	*stacks = (struct dump_stacks){0};
 }

@@ -16,11 +16,9 @@ struct dump_entry {
 	bool is_truncated;
 };
 
-/* All zeros is empty. */
+/* All zeros is empty, and map_fini() frees it. */
 struct dump_stacks {
-	struct interner frames;     /* uint64_t frames, leaf first */
-	struct dump_entry *entries; /* by the id of their frames */
-	size_t capacity;
+	MAP(struct dump_entry);   /* by uint64_t frames, leaf first */
 	struct dump_counts sum;   /* of the entries */
 	struct dump_counts total; /* more than that, when stacks are missing */
 	bool is_whole;
@@ -29,24 +27,13 @@ struct dump_stacks {
 /* `stacks` must be empty. -EBADMSG when not even the dump's head can be read. */
 int dump_stacks_read(struct dump_stacks *stacks, const struct dump_slot *slot, const void *bytes,
 		     uint32_t max_depth);
-void dump_stacks_fini(struct dump_stacks *stacks);
-
-static inline void dump_amount_add(struct dump_amount *sum, struct dump_amount part)
-{
-	sum->objects += part.objects;
-	sum->bytes += part.bytes;
-}
-
-static inline struct profile_values dump_amount_values(struct dump_amount amount)
-{
-	return (struct profile_values){amount.objects, amount.bytes};
-}
 
 /* Never below zero. */
-static inline struct dump_amount dump_amount_less(struct dump_amount whole, struct dump_amount part)
+static inline struct profile_values dump_amount_less(struct profile_values whole,
+						     struct profile_values part)
 {
-	return (struct dump_amount){whole.objects > part.objects ? whole.objects - part.objects : 0,
-				    whole.bytes > part.bytes ? whole.bytes - part.bytes : 0};
+	return (struct profile_values){whole.count > part.count ? whole.count - part.count : 0,
+				       whole.weight > part.weight ? whole.weight - part.weight : 0};
 }
 
 #endif

@@ -1,14 +1,15 @@
 #include "exporter/source/modules/held_files.h"
+#include "exporter/base/file.h"
 #include "exporter/base/hash_table.h"
 #include "exporter/source/modules/kept_files.h"
 #include "shm/base/clock.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Refreshing takes at most one part in this many of a core, for each host. */
@@ -48,8 +49,7 @@ static int keep_if_mapped(int fd, const struct stat *file, const struct process_
 	/* Only the inode is compared, since overlayfs and btrfs report another device to stat. */
 	if (fd >= 0 && file->st_ino == mapping->inode)
 		return fd;
-	if (fd >= 0)
-		close(fd);
+	file_close(&fd);
 	return -1;
 }
 
@@ -91,19 +91,17 @@ static int open_by_descriptor(const struct process *process, const struct proces
 	int fd = -1;
 
 	snprintf(link, sizeof link, "/proc/%d/fd", (int)process->pid);
-	DIR *folder = opendir(link);
-	if (!folder)
-		return -1;
 
+	AUTO_CLOSEDIR DIR *folder = opendir(link);
 	const struct dirent *entry;
-	for (int i = 0; fd < 0 && i < MAX_DESCRIPTORS_SEARCHED && (entry = readdir(folder)); i++) {
+	for (int i = 0;
+	     folder && fd < 0 && i < MAX_DESCRIPTORS_SEARCHED && (entry = readdir(folder)); i++) {
 		snprintf(link, sizeof link, "/proc/%d/fd/%s", (int)process->pid, entry->d_name);
 		if (readlink(link, target, sizeof target) >= (ssize_t)path_bytes &&
 		    memcmp(target, mapping->path, path_bytes) == 0)
 			fd = keep_if_mapped(file_open_mapped_as(&process->user, link, &file), &file,
 					    mapping);
 	}
-	closedir(folder);
 	return fd;
 }
 
@@ -115,7 +113,7 @@ static int open_nameless(struct held_pool *pool, struct held_file *file,
 					      mapping->inode);
 
 	if (fd >= 0)
-		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		return file_duplicate(fd);
 	if (!file->was_sought)
 		fd = open_by_descriptor(process, mapping);
 	file->was_sought = true;
@@ -136,8 +134,7 @@ static void hold_mapping(void *context, const struct process_mapping *mapping)
 		return;
 	HASH_FIND(hh, held->pool->files, &wanted.key, sizeof wanted.key, file);
 	if (!file) {
-		file = memory_zeroed(1, sizeof *file);
-		*file = wanted;
+		file = memory_copy(&wanted, sizeof wanted);
 		file->path = memory_copy_string(mapping->path);
 		HASH_ADD(hh, held->pool->files, key, sizeof file->key, file);
 	}
@@ -146,10 +143,7 @@ static void hold_mapping(void *context, const struct process_mapping *mapping)
 	if (file->fd < 0 && mapping->deleted)
 		file->fd = open_nameless(held->pool, file, refresh->process, mapping);
 	file->references++;
-	held->mappings = memory_reserve(held->mappings, &held->capacity, held->count + 1,
-					sizeof *held->mappings);
-	held->mappings[held->count++] =
-		(struct held_mapping){mapping->start, mapping->deleted, file};
+	*array_append(held) = (struct held_mapping){mapping->start, mapping->deleted, file};
 }
 
 void held_pool_leave_copies(const struct held_pool *pool)
@@ -164,17 +158,16 @@ void held_pool_leave_copies(const struct held_pool *pool)
 void held_files_fini(struct held_files *held)
 {
 	for (size_t i = 0; i < held->count; i++) {
-		struct held_file *file = held->mappings[i].file;
+		struct held_file *file = held->items[i].file;
 
 		if (--file->references || !held->pool->files)
 			continue;
 		HASH_DEL(held->pool->files, file);
-		if (file->fd >= 0)
-			close(file->fd);
+		file_close(&file->fd);
 		free(file->path);
 		free(file);
 	}
-	free(held->mappings);
+	free(held->items);
 	*held = (struct held_files){.pool = held->pool};
 }
 
@@ -194,8 +187,7 @@ void held_files_refresh(struct held_files *held, const struct process *process)
 	held->library_kib = library_kib;
 	held->refreshed_ns = clock_ns(CLOCK_MONOTONIC);
 	held->pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns) * COST_RATIO;
-	if (held->pause_ns > MAX_PAUSE_NS)
-		held->pause_ns = MAX_PAUSE_NS;
+	held->pause_ns = MIN(held->pause_ns, MAX_PAUSE_NS);
 }
 
 bool held_files_poll(struct held_files *held, const struct process *process)

@@ -4,6 +4,7 @@
 #ifndef EXPORTER_SOURCE_MODULES_HELD_FILES_H
 #define EXPORTER_SOURCE_MODULES_HELD_FILES_H
 
+#include "exporter/base/memory.h"
 #include "exporter/source/modules/offered_libraries.h"
 #include "exporter/source/proc/process.h"
 
@@ -24,9 +25,7 @@ struct held_mapping {
 /* The files of one host. Set the pool, and zero the rest. */
 struct held_files {
 	struct held_pool *pool;
-	struct held_mapping *mappings;
-	size_t count;
-	size_t capacity;
+	ARRAY(struct held_mapping);
 	uint64_t library_kib;  /* at the last refresh */
 	uint64_t refreshed_ns; /* CLOCK_MONOTONIC */
 	uint64_t pause_ns;     /* until the next refresh, to bound their cost */

@@ -1,4 +1,5 @@
 #include "exporter/source/modules/kept_files.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "shm/ring/build_id.h"
 
@@ -50,14 +51,14 @@ static int copy_into(int folder_fd, const char *name, int fd, off_t size)
 	    (uint64_t)size > space.f_bavail * space.f_frsize / FREE_SPACE_DIVISOR)
 		return -ENOSPC;
 
-	int copy = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	AUTO_CLOSE int copy =
+		openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (copy < 0)
 		return -errno;
-	bool is_whole = sendfile(copy, fd, &(off_t){0}, (size_t)size) == size;
-	close(copy);
-	if (!is_whole)
-		unlinkat(folder_fd, name, 0);
-	return is_whole ? 0 : -EIO;
+	if (sendfile(copy, fd, &(off_t){0}, (size_t)size) == size)
+		return 0;
+	unlinkat(folder_fd, name, 0);
+	return -EIO;
 }
 
 void kept_files_add(int folder_fd, const struct mapped_file_key *key, int fd, const char *path)

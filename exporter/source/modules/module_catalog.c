@@ -1,14 +1,15 @@
 #include "exporter/source/modules/module_catalog.h"
+#include "exporter/base/file.h"
 #include "exporter/base/hash_table.h"
 #include "exporter/base/log.h"
+#include "exporter/source/modules/sidecar_socket.h"
 #include "shm/base/clock.h"
-#include "shm/ring/build_id.h"
 #include "shm/settings/text.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Hashed up to the end of the path. Each copy of a build is a module of its own, since one may be
@@ -18,10 +19,12 @@ struct catalog_key {
 	/* With a build id, these are of the file that was opened, and 0 when none was. */
 	uint64_t file_bytes;
 	uint64_t file_mtime_ns;
-	uint64_t stand_in_serial;
+	uint64_t device, inode; /* of a file that was passed */
+	uint64_t placeholder_serial;
 	uint8_t build_id[MODULE_BUILD_ID_BYTES];
 	uint8_t build_id_bytes;
 	uint8_t is_vdso;
+	uint8_t is_confined;
 	char path[MODULE_PATH_BYTES + 1];
 };
 
@@ -33,38 +36,12 @@ struct catalog_entry {
 	char key[];
 };
 
-static uint64_t mtime_ns(const struct stat *file)
-{
-	return (uint64_t)file->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file->st_mtim.tv_nsec;
-}
-
-static bool file_matches(int fd, const struct module_entry *entry)
-{
-	uint8_t id[MODULE_BUILD_ID_BYTES];
-	struct stat file;
-
-	if (fd < 0)
-		return false;
-	if (entry->build_id_bytes)
-		return build_id_read(fd, id) == entry->build_id_bytes &&
-		       memcmp(id, entry->build_id, entry->build_id_bytes) == 0;
-	return entry->file_bytes && fstat(fd, &file) == 0 &&
-	       (uint64_t)file.st_size == entry->file_bytes &&
-	       mtime_ns(&file) == entry->file_mtime_ns;
-}
-
 static int keep_if_matching(int fd, const struct module_entry *entry)
 {
-	if (file_matches(fd, entry))
+	if (module_entry_matches_file(entry, fd))
 		return fd;
-	if (fd >= 0)
-		close(fd);
+	file_close(&fd);
 	return -1;
-}
-
-static int copy_descriptor(int fd)
-{
-	return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 static bool lies_within(const struct held_mapping *mapping, const struct module_entry *entry)
@@ -75,12 +52,12 @@ static bool lies_within(const struct held_mapping *mapping, const struct module_
 static int search_held(const struct held_files *held, const struct module_entry *entry)
 {
 	for (size_t i = 0; i < held->count; i++) {
-		int fd = held_file_fd(held->mappings[i].file);
+		int fd = held_file_fd(held->items[i].file);
 
 		/* Files that one package installed share their time, and maybe their size. */
-		if ((entry->build_id_bytes || lies_within(&held->mappings[i], entry)) &&
-		    file_matches(fd, entry))
-			return copy_descriptor(fd);
+		if ((entry->build_id_bytes || lies_within(&held->items[i], entry)) &&
+		    module_entry_matches_file(entry, fd))
+			return file_duplicate(fd);
 	}
 	return -1;
 }
@@ -104,7 +81,7 @@ static int open_module(const struct reader_module *wanted, const struct process 
 	}
 	/* The process has ended, or has unloaded the library. */
 	if (fd < 0 && held->pool)
-		fd = keep_if_matching(copy_descriptor(offered_libraries_find_build(
+		fd = keep_if_matching(file_duplicate(offered_libraries_find_build(
 					      held->pool->offered, user->uid, entry)),
 				      entry);
 	return fd;
@@ -138,7 +115,7 @@ static struct module *new_file_module(const struct reader_module *wanted, int fd
 static void warn_if_lost(const struct module *module, const struct held_files *held)
 {
 	for (size_t i = 0; module->fd < 0 && i < held->count && !held->pool->keeps_files; i++) {
-		if (held->mappings[i].deleted && lies_within(&held->mappings[i], &module->entry)) {
+		if (held->items[i].deleted && lies_within(&held->items[i], &module->entry)) {
 			log_message(LOG_WARNING,
 				    "%s was deleted or replaced before we could open it%s",
 				    module->path,
@@ -156,8 +133,8 @@ static const struct held_mapping *find_mapping(const struct reader_module *wante
 {
 	char resolved[PATH_MAX];
 
-	for (const struct held_mapping *mapping = held->mappings;
-	     mapping && mapping < held->mappings + held->count; mapping++) {
+	for (const struct held_mapping *mapping = held->items;
+	     mapping && mapping < held->items + held->count; mapping++) {
 		const char *path = held_file_path(mapping->file);
 
 		if (lies_within(mapping, &wanted->entry) &&
@@ -181,15 +158,15 @@ static struct module *identify_by_mapping(const struct reader_module *wanted,
 	const struct held_mapping *mapping = find_mapping(wanted, held);
 	int fd = mapping ? held_file_fd(mapping->file) : -1;
 	if (wanted->entry.file_bytes && !(is_descriptor_link(wanted->path) && mapping) &&
-	    (!mapping || !mapping->deleted || file_matches(fd, &wanted->entry)))
+	    (!mapping || !mapping->deleted || module_entry_matches_file(&wanted->entry, fd)))
 		return NULL;
 
-	struct module *module = new_file_module(wanted, copy_descriptor(fd));
+	struct module *module = new_file_module(wanted, file_duplicate(fd));
 	struct stat file = {0};
 	if (fd >= 0)
 		fstat(fd, &file);
 	module->entry.file_bytes = (uint64_t)file.st_size;
-	module->entry.file_mtime_ns = mtime_ns(&file);
+	module->entry.file_mtime_ns = timespec_ns(file.st_mtim);
 	warn_if_lost(module, held);
 	return module;
 }
@@ -228,6 +205,8 @@ static void share_copies(const struct module_catalog *catalog, const struct cata
 {
 	for (const struct catalog_entry *other = catalog->entries; other; other = other->hh.next) {
 		if (other->borrows == added->borrows || other->uid != added->uid ||
+		    other->module->is_confined != added->module->is_confined ||
+		    (added->module->is_confined && added->uid == OVERFLOW_UID) ||
 		    !module_is_same_build(other->module, added->module))
 			continue;
 		if (added->borrows)
@@ -249,6 +228,7 @@ static struct catalog_entry *add_entry(struct module_catalog *catalog,
 	entry->borrows = module->fd < 0;
 	memcpy(entry->key, key, key_bytes);
 	share_copies(catalog, entry);
+	catalog->confined_count += module->is_confined;
 	HASH_ADD_KEYPTR(hh, catalog->entries, entry->key, key_bytes, entry);
 	return entry;
 }
@@ -257,7 +237,7 @@ static struct catalog_entry *find_copy(const struct module_catalog *catalog,
 				       struct catalog_key *key, const struct stat *file)
 {
 	key->file_bytes = (uint64_t)file->st_size;
-	key->file_mtime_ns = mtime_ns(file);
+	key->file_mtime_ns = timespec_ns(file->st_mtim);
 	return find_entry(catalog, key);
 }
 
@@ -278,8 +258,7 @@ static struct catalog_entry *get_by_build_id(struct module_catalog *catalog,
 		file = (struct stat){0};
 	entry = find_copy(catalog, key, &file);
 	if (entry) {
-		if (fd >= 0)
-			close(fd);
+		file_close(&fd);
 		return entry;
 	}
 
@@ -314,14 +293,55 @@ struct module *module_catalog_get(struct module_catalog *catalog,
 	return module_retain(entry->module);
 }
 
-void module_catalog_share_with(struct module_catalog *catalog, struct module *stand_in, uid_t uid)
+/* The other half of our descriptors is for rings, which matter more than names. */
+static bool has_room(const struct module_catalog *catalog)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || catalog->confined_count < limit.rlim_cur / 2)
+		return true;
+	log_message(LOG_WARNING, "hosts offer more files than we may keep open, so some functions "
+				 "go unnamed; raise `ulimit -n`");
+	return false;
+}
+
+struct module *module_catalog_get_passed(struct module_catalog *catalog,
+					 const struct reader_module *wanted, uid_t uid, int fd)
+{
+	struct passed_file file = {0};
+	struct catalog_key key;
+
+	if (fd >= 0 && !passed_file_check(fd, &file))
+		return NULL;
+	make_key(&key, &wanted->entry, wanted->path, uid);
+	key.is_confined = true;
+	key.device = file.device;
+	key.inode = file.inode;
+	key.file_bytes = file.size;
+	key.file_mtime_ns = file.mtime_ns;
+
+	const struct catalog_entry *entry = find_entry(catalog, &key);
+	if (entry)
+		return module_retain(entry->module);
+	if (fd >= 0 && (!has_room(catalog) || (fd = file_duplicate(fd)) < 0))
+		return NULL;
+
+	struct module *module = module_new(fd < 0 ? MODULE_KIND_VDSO : MODULE_KIND_FILE,
+					   &wanted->entry, wanted->path);
+	module->is_confined = true;
+	module->fd = fd;
+	return module_retain(add_entry(catalog, &key, module)->module);
+}
+
+void module_catalog_share_with(struct module_catalog *catalog, struct module *placeholder,
+			       uid_t uid)
 {
 	struct catalog_key key;
 
-	make_key(&key, &stand_in->entry, "", uid);
-	key.stand_in_serial = stand_in->serial;
+	make_key(&key, &placeholder->entry, "", uid);
+	key.placeholder_serial = placeholder->serial;
 	if (!find_entry(catalog, &key))
-		add_entry(catalog, &key, module_retain(stand_in));
+		add_entry(catalog, &key, module_retain(placeholder));
 }
 
 /* Empties the table, and adds again what is to stay. */
@@ -337,6 +357,7 @@ static void drop_entries(struct module_catalog *catalog, bool used_too)
 		next = entry->hh.next;
 		/* Once ours is the only reference, no other thread can get one. */
 		if (used_too || entry->module->references == 1) {
+			catalog->confined_count -= entry->module->is_confined;
 			module_release(entry->module);
 			free(entry);
 		} else {
@@ -353,25 +374,4 @@ void module_catalog_sweep(struct module_catalog *catalog)
 void module_catalog_fini(struct module_catalog *catalog)
 {
 	drop_entries(catalog, true);
-}
-
-void module_open_perf_map(struct module *module, const struct process *process,
-			  const struct segment_identity *identity)
-{
-	const char *roots[] = {process->root, ""};
-	/* A map from before this program began was left by another with the same PID. */
-	uint64_t oldest_ns = identity->flags & SEGMENT_FROM_EXEC ? identity->start_time_ns : 0;
-	struct stat file;
-	char path[64];
-
-	snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)process->pid);
-	for (size_t i = 0; i < 2 && process->pid && module->fd < 0; i++) {
-		int fd = file_open_as(&process->user, roots[i], path, O_NOFOLLOW, &file);
-
-		if (fd >= 0 && file.st_uid == process->user.uid &&
-		    mtime_ns(&file) + NS_PER_SECOND >= oldest_ns)
-			module->fd = fd;
-		else if (fd >= 0)
-			close(fd);
-	}
 }

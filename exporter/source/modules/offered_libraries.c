@@ -1,7 +1,7 @@
 #include "exporter/source/modules/offered_libraries.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/source/modules/offer_catalog.h"
+#include "exporter/base/text.h"
 #include "exporter/source/modules/sidecar_socket.h"
 #include "shm/base/clock.h"
 
@@ -26,9 +26,7 @@
 struct library {
 	int fd; /* -1 in a free slot */
 	uid_t uid;
-	uint64_t device; /* as struct process_mapping has it */
-	uint64_t inode;
-	uint64_t size;
+	struct passed_file file;
 	uint64_t received_ns;
 	uint8_t ring_id[SEGMENT_ID_BYTES];
 	uint8_t build_id_bytes;
@@ -49,7 +47,7 @@ struct offered_libraries {
 static void discard(int *fd)
 {
 	if (*fd >= 0)
-		sidecar_socket_discard(*fd);
+		passed_file_discard(*fd);
 	*fd = -1;
 }
 
@@ -112,7 +110,7 @@ static void make_room(struct offered_libraries *libraries, const struct library 
 		struct library *library =
 			&libraries->items[(libraries->items_added - age) % MAX_LIBRARIES];
 
-		bytes += library->fd >= 0 ? library->size : 0;
+		bytes += library->fd >= 0 ? library->file.size : 0;
 		if (bytes > MAX_BYTES && library != newest)
 			discard(&library->fd);
 	}
@@ -122,28 +120,24 @@ static void make_room(struct offered_libraries *libraries, const struct library 
 static void add_library(struct offered_libraries *libraries, const struct host_message *message,
 			uid_t uid, int fd)
 {
-	struct statx file;
+	struct passed_file file;
 
-	if (!offer_is_readable_file(fd) ||
-	    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &file) < 0) {
+	if (!passed_file_check(fd, &file)) {
 		discard(&fd);
 		return;
 	}
 
-	uint64_t device = (uint64_t)file.stx_dev_major << 32 | file.stx_dev_minor;
 	struct library *library = libraries->items;
 	while (library < libraries->items + MAX_LIBRARIES &&
-	       (library->fd < 0 || library->uid != uid || library->device != device ||
-		library->inode != file.stx_ino))
+	       (library->fd < 0 || library->uid != uid || library->file.device != file.device ||
+		library->file.inode != file.inode))
 		library++;
 	if (library == libraries->items + MAX_LIBRARIES)
 		library = &libraries->items[libraries->items_added++ % MAX_LIBRARIES];
 	discard(&library->fd);
 	*library = (struct library){.fd = fd,
 				    .uid = uid,
-				    .device = device,
-				    .inode = file.stx_ino,
-				    .size = file.stx_size,
+				    .file = file,
 				    .received_ns = clock_ns(CLOCK_MONOTONIC),
 				    .build_id_bytes = message->library.build_id_bytes};
 	memcpy(library->build_id, message->library.build_id, sizeof library->build_id);
@@ -156,25 +150,11 @@ static void serve(struct offered_libraries *libraries, int *caller)
 {
 	struct host_message message;
 	int fd = -1;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)];
-	/* Without the padding, which would have room for a second descriptor. */
-	struct msghdr packet = {.msg_iov = &(struct iovec){&message, sizeof message},
-				.msg_iovlen = 1,
-				.msg_control = control,
-				.msg_controllen = CMSG_LEN(sizeof fd)};
-	struct ucred peer = {.uid = (uid_t)-1};
-	ssize_t size = recvmsg(*caller, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
-	if (size < 0 && errno == EAGAIN)
+	if (passed_file_receive(*caller, &message, &fd, &(size_t){1}) == -EAGAIN)
 		return;
-
-	const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&packet);
-	if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof fd))
-		memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-	getsockopt(*caller, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-	if (size == sizeof message && message.version == HOST_SOCKET_VERSION &&
-	    message.kind == HOST_LIBRARY)
-		add_library(libraries, &message, peer.uid, fd);
+	if (message.kind == HOST_LIBRARY)
+		add_library(libraries, &message, passed_file_sender(*caller), fd);
 	else
 		discard(&fd);
 	discard(caller);
@@ -192,25 +172,23 @@ static void take_calls(struct offered_libraries *libraries)
 		if (caller < 0)
 			break;
 		serve(libraries, &caller);
-		if (caller >= 0) {
-			int *slot =
-				&libraries
-					 ->callers[libraries->callers_added++ % MAX_SILENT_CALLERS];
 
-			discard(slot);
-			*slot = caller;
-		}
+		if (caller < 0)
+			continue;
+
+		int *slot = &libraries->callers[libraries->callers_added++ % MAX_SILENT_CALLERS];
+		discard(slot);
+		*slot = caller;
 	}
 }
 
 static bool is_still_needed(const struct offered_libraries *libraries,
 			    const struct library *library)
 {
-	char name[HOST_SOCKET_NAME_BYTES];
+	AUTO_FREE char *name = memory_format("%s" SEGMENT_SUFFIX,
+					     text_hex(library->ring_id, SEGMENT_ID_BYTES).text);
 	struct statx file;
 
-	host_socket_name(name, library->ring_id);
-	memcpy(name + 2 * SEGMENT_ID_BYTES, SEGMENT_SUFFIX, sizeof SEGMENT_SUFFIX);
 	return libraries->holds_for_hosts &&
 	       statx(library->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &file) ==
 		       0 &&
@@ -245,9 +223,9 @@ int offered_libraries_find_inode(struct offered_libraries *libraries, uid_t uid,
 	for (size_t i = 0; libraries && i < MAX_LIBRARIES; i++) {
 		const struct library *library = &libraries->items[i];
 
-		if (library->fd < 0 || library->uid != uid || library->inode != inode)
+		if (library->fd < 0 || library->uid != uid || library->file.inode != inode)
 			continue;
-		if (library->device == device)
+		if (library->file.device == device)
 			return library->fd;
 		fd = library->fd; /* overlayfs and btrfs report another device to stat */
 	}
@@ -266,7 +244,7 @@ int offered_libraries_find_build(struct offered_libraries *libraries, uid_t uid,
 		if (library->fd >= 0 && library->uid == uid &&
 		    library->build_id_bytes == entry->build_id_bytes &&
 		    memcmp(library->build_id, entry->build_id, entry->build_id_bytes) == 0 &&
-		    (!largest || library->size > largest->size))
+		    (!largest || library->file.size > largest->file.size))
 			largest = library;
 	}
 	return largest ? largest->fd : -1;

@@ -1,9 +1,11 @@
 #include "exporter/source/modules/sidecar_socket.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -95,12 +97,9 @@ void sidecar_socket_free(struct sidecar_socket *sidecar)
 	cds_list_splice(&sidecar->flushes, &sidecar->open);
 	cds_list_for_each_entry_safe (connection, next, &sidecar->open, link)
 		free_connection(connection);
-	if (sidecar->listen_fd >= 0)
-		close(sidecar->listen_fd);
-	if (sidecar->spare_fd >= 0)
-		close(sidecar->spare_fd);
-	if (sidecar->epoll_fd >= 0)
-		close(sidecar->epoll_fd);
+	file_close(&sidecar->listen_fd);
+	file_close(&sidecar->spare_fd);
+	file_close(&sidecar->epoll_fd);
 	free(sidecar);
 }
 
@@ -109,7 +108,54 @@ int sidecar_socket_fd(const struct sidecar_socket *sidecar)
 	return sidecar ? sidecar->epoll_fd : -1;
 }
 
-void sidecar_socket_discard(int fd)
+uid_t passed_file_sender(int socket_fd)
+{
+	struct ucred peer = {.uid = (uid_t)-1};
+
+	getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+	return peer.uid;
+}
+
+ssize_t passed_file_receive(int socket_fd, struct host_message *message, int *files, size_t *count)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(HOST_MESSAGE_MAX_FILES * sizeof *files)];
+	/* Without the padding, which could have room for one more descriptor. */
+	struct msghdr packet = {.msg_iov = &(struct iovec){message, sizeof *message},
+				.msg_iovlen = 1,
+				.msg_control = control,
+				.msg_controllen = CMSG_LEN(*count * sizeof *files)};
+	ssize_t size = recvmsg(socket_fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&packet);
+
+	*count = 0;
+	if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+		*count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof *files;
+		memcpy(files, CMSG_DATA(rights), *count * sizeof *files);
+	}
+	if (size != sizeof *message || message->version != HOST_SOCKET_VERSION)
+		message->kind = 0;
+	return size < 0 ? -errno : size;
+}
+
+bool passed_file_check(int fd, struct passed_file *file)
+{
+	int flags = fcntl(fd, F_GETFL);
+	struct statx status;
+
+	/* O_PATH is refused, as anyone can get that for a file they may not read. Files of size 0
+	 * are refused, which keeps out those in /proc, where a read may wait for ever. */
+	if (flags < 0 || flags & O_PATH || (flags & O_ACCMODE) == O_WRONLY ||
+	    (flags & O_ACCMODE) == O_ACCMODE ||
+	    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) < 0)
+		return false;
+	*file = (struct passed_file){(uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+				     status.stx_ino, status.stx_size,
+				     (uint64_t)status.stx_mtime.tv_sec * NS_PER_SECOND +
+					     status.stx_mtime.tv_nsec};
+	return S_ISREG(status.stx_mode) && status.stx_size > 0;
+}
+
+void passed_file_discard(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
 	close(fd);
@@ -117,14 +163,11 @@ void sidecar_socket_discard(int fd)
 
 static struct host_connection *open_connection(struct sidecar_socket *sidecar, int fd)
 {
-	struct host_connection *connection = memory_zeroed(1, sizeof *connection);
+	struct host_connection *connection =
+		MEMORY_NEW(host_connection, .fd = fd, .uid = passed_file_sender(fd),
+			   .deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS);
 	struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
-	struct ucred peer = {.uid = (uid_t)-1};
 
-	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-	connection->fd = fd;
-	connection->uid = peer.uid;
-	connection->deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
 	epoll_ctl(sidecar->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 	cds_list_add_tail(&connection->link, &sidecar->open);
 	sidecar->open_count++;
@@ -177,23 +220,9 @@ static ssize_t receive(struct host_connection *connection, struct host_message *
 		       const struct file_receiver *receiver)
 {
 	int files[HOST_MESSAGE_MAX_FILES];
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)];
-	struct msghdr packet = {.msg_iov = &(struct iovec){message, sizeof *message},
-				.msg_iovlen = 1,
-				.msg_control = control,
-				.msg_controllen = sizeof control};
-	ssize_t size = recvmsg(connection->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	size_t count = 0;
+	size_t count = HOST_MESSAGE_MAX_FILES;
+	ssize_t size = passed_file_receive(connection->fd, message, files, &count);
 
-	if (size < 0)
-		return -errno;
-	struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);
-	if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-		count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof *files;
-		memcpy(files, CMSG_DATA(rights), count * sizeof *files);
-	}
-	if (size != sizeof *message || message->version != HOST_SOCKET_VERSION)
-		message->kind = 0;
 	if (message->kind && !connection->was_asked)
 		memcpy(connection->id, message->id, SEGMENT_ID_BYTES);
 	for (size_t i = 0; i < count; i++) {
@@ -201,7 +230,7 @@ static ssize_t receive(struct host_connection *connection, struct host_message *
 			receiver->file(receiver->context, connection->id, connection->uid,
 				       message->modules[i], files[i]);
 		else
-			sidecar_socket_discard(files[i]);
+			passed_file_discard(files[i]);
 	}
 	return size;
 }
@@ -243,8 +272,7 @@ static void accept_connections(struct sidecar_socket *sidecar, const struct file
 		if (errno == EMFILE && sidecar->spare_fd >= 0) { /* or we would be woken for ever */
 			close(sidecar->spare_fd);
 			fd = accept4(sidecar->listen_fd, NULL, NULL, SOCK_CLOEXEC);
-			if (fd >= 0)
-				close(fd);
+			file_close(&fd);
 			sidecar->spare_fd = epoll_create1(EPOLL_CLOEXEC);
 		}
 		return;

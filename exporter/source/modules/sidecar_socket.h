@@ -40,7 +40,21 @@ void sidecar_socket_answer_flush(struct sidecar_socket *sidecar, struct host_con
 /* Closes it without an answer. */
 void sidecar_socket_hang_up(struct sidecar_socket *sidecar, struct host_connection *connection);
 
+/* These serve any socket that hosts pass files over. */
+struct passed_file {
+	uint64_t device; /* as struct process_mapping has it */
+	uint64_t inode, size, mtime_ns;
+};
+
+/* The user at the other end, by the kernel's word. */
+uid_t passed_file_sender(int socket_fd);
+/* Receives one message, whose kind is 0 if it is malformed, and up to *count descriptors, which it
+ * then counts. Returns the size, or -errno. */
+ssize_t passed_file_receive(int socket_fd, struct host_message *message, int *files, size_t *count);
+/* Whether `fd` is a regular file that is open for reading. It asks no file system to do any work.
+ */
+bool passed_file_check(int fd, struct passed_file *file);
 /* Closes a descriptor that came from a host, without lingering. */
-void sidecar_socket_discard(int fd);
+void passed_file_discard(int fd);
 
 #endif

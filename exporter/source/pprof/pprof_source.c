@@ -16,9 +16,7 @@
 
 /* Maps the file's ids, which need not be dense, to the profile's. */
 struct id_map {
-	struct interner theirs;
-	uint32_t *ours;
-	size_t capacity;
+	MAP(uint32_t);
 };
 
 struct import {
@@ -48,38 +46,18 @@ static const char *string(struct import *import, int64_t index)
 
 static void map_put(struct import *import, struct id_map *map, uint64_t theirs, uint32_t ours)
 {
-	uint32_t count = map->theirs.count;
-	uint32_t slot = interner_add(&map->theirs, &theirs, sizeof theirs);
-
-	if (slot != count)
+	if (map_find(map, &theirs, sizeof theirs))
 		import->fault = "it is damaged: it uses one id twice";
-	map->ours = memory_reserve(map->ours, &map->capacity, (size_t)slot + 1, sizeof *map->ours);
-	map->ours[slot] = ours;
-}
-
-static bool map_find(const struct id_map *map, uint64_t theirs, uint32_t *ours)
-{
-	uint32_t slot;
-
-	if (!map->ours || !interner_find(&map->theirs, &theirs, sizeof theirs, &slot))
-		return false;
-	*ours = map->ours[slot];
-	return true;
+	*map_at(map, &theirs, sizeof theirs) = ours;
 }
 
 static uint32_t map_get(struct import *import, const struct id_map *map, uint64_t theirs)
 {
-	uint32_t ours = 0;
+	const uint32_t *ours = map_find(map, &theirs, sizeof theirs);
 
-	if (!map_find(map, theirs, &ours))
+	if (!ours)
 		import->fault = "it is cut short or damaged: it refers to an id that it lacks";
-	return ours;
-}
-
-static void map_fini(struct id_map *map)
-{
-	interner_fini(&map->theirs);
-	free(map->ours);
+	return ours ? *ours : 0;
 }
 
 static void check_value_type(struct import *import, const Pprof__ValueType *type)
@@ -124,13 +102,13 @@ static struct profile_line unnamed_line(struct import *import, uint32_t mapping,
 
 static void add_location(struct import *import, const Pprof__Location *location)
 {
-	struct profile_line *lines = memory_zeroed(location->n_lines + 1, sizeof *lines);
-	uint32_t mapping = PROFILE_NO_MAPPING;
+	AUTO_FREE struct profile_line *lines = memory_zeroed(location->n_lines + 1, sizeof *lines);
+	/* Some tools number a mapping that they never write, and pprof takes that for none. */
+	const uint32_t *known =
+		map_find(&import->mappings, &location->mapping_id, sizeof location->mapping_id);
+	uint32_t mapping = known && location->mapping_id ? *known : PROFILE_NO_MAPPING;
 	size_t count = 0;
 
-	/* Some tools number a mapping that they never write, and pprof takes that for none. */
-	if (location->mapping_id)
-		map_find(&import->mappings, location->mapping_id, &mapping);
 	for (size_t i = 0; i < location->n_lines; i++) {
 		const Pprof__Line *line = location->lines[i];
 
@@ -145,7 +123,6 @@ static void add_location(struct import *import, const Pprof__Location *location)
 		map_put(import, &import->locations, location->id,
 			profile_add_location(import->profile, mapping, location->address, lines,
 					     count));
-	free(lines);
 }
 
 static void add_definitions(struct import *import)
@@ -199,16 +176,16 @@ static size_t read_stack(struct import *import, const Pprof__Sample *sample, uin
 	return count;
 }
 
-static struct label_buffer read_labels(struct import *import, const Pprof__Sample *sample)
+static struct buffer read_labels(struct import *import, const Pprof__Sample *sample)
 {
-	struct label_buffer tags = {0};
+	struct buffer tags = {0};
 
 	for (size_t i = 0; i < sample->n_labels && i < LABELS_MAX_KEYS; i++) {
 		const char *key = string(import, sample->labels[i]->key_index);
 		const char *value = string(import, sample->labels[i]->value_index);
 
-		label_buffer_add(&tags, key, (uint8_t)text_prefix_bytes(key, TAG_MAX_KEY_BYTES),
-				 value, (uint16_t)text_prefix_bytes(value, TAG_MAX_VALUE_BYTES));
+		label_append(&tags, key, (uint8_t)text_prefix_bytes(key, TAG_MAX_KEY_BYTES), value,
+			     (uint16_t)text_prefix_bytes(value, TAG_MAX_VALUE_BYTES));
 	}
 	return tags;
 }
@@ -225,16 +202,15 @@ static void emit_sample(struct import *import, const Pprof__Sample *sample)
 		values[i] = (double)sample->values[import->sources[i].index] *
 			    import->sources[i].factor;
 
-	uint32_t *locations = memory_zeroed(sample->n_location_ids + 1, sizeof *locations);
+	AUTO_FREE uint32_t *locations =
+		memory_zeroed(sample->n_location_ids + 1, sizeof *locations);
 	size_t depth = read_stack(import, sample, locations);
-	struct label_buffer tags = read_labels(import, sample);
+	AUTO(buffer) tags = read_labels(import, sample);
 	if (!import->fault)
 		sinks_emit(import->sinks, &(struct event){.kind = EVENT_IMPORTED_SAMPLE,
 							  .tag_bytes = (uint32_t)tags.size,
 							  .tags = tags.bytes,
 							  .imported = {locations, depth, values}});
-	free(tags.bytes);
-	free(locations);
 }
 
 int pprof_source_emit(const char *path, struct diff_input *input, const struct sinks *sinks,

@@ -11,11 +11,8 @@ static void add_member(void *context, pid_t pid)
 	struct command_tree *tree = context;
 	struct tree_member member = {.pid = pid};
 
-	if (tree->count == MAX_MEMBERS || !process_read_usage(pid, &member.usage))
-		return;
-	tree->members =
-		memory_reserve(tree->members, &tree->capacity, tree->count + 1, sizeof member);
-	tree->members[tree->count++] = member;
+	if (tree->count < MAX_MEMBERS && process_read_usage(pid, &member.usage))
+		*array_append(tree) = member;
 }
 
 static void add_owners_child(void *context, pid_t pid)
@@ -28,7 +25,7 @@ static void add_owners_child(void *context, pid_t pid)
 	add_member(tree, pid);
 	/* A child that is older than the command is not part of it. The margin of one tick lets in
 	 * `ringprof run`'s signal-witness, which is idle. */
-	if (tree->count > count && tree->members[count].usage.start_ticks + 1 < tree->start_ticks) {
+	if (tree->count > count && tree->items[count].usage.start_ticks + 1 < tree->start_ticks) {
 		tree->count = count;
 		tree->owner_has_other_children = true;
 	}
@@ -45,10 +42,10 @@ static void drop_duplicates(struct command_tree *tree)
 	size_t kept = 0;
 
 	if (tree->count)
-		qsort(tree->members, tree->count, sizeof *tree->members, compare_pids);
+		qsort(tree->items, tree->count, sizeof *tree->items, compare_pids);
 	for (size_t i = 0; i < tree->count; i++)
-		if (kept == 0 || tree->members[kept - 1].pid != tree->members[i].pid)
-			tree->members[kept++] = tree->members[i];
+		if (kept == 0 || tree->items[kept - 1].pid != tree->items[i].pid)
+			tree->items[kept++] = tree->items[i];
 	tree->count = kept;
 }
 
@@ -79,19 +76,14 @@ bool command_tree_read(struct command_tree *tree)
 	if (tree->count == 0) /* also where the kernel lists no children */
 		add_member(tree, tree->command);
 	for (size_t i = 0; tree->has_descendants && i < tree->count; i++)
-		process_list_children_of(tree->members[i].pid, add_member, tree);
+		process_list_children_of(tree->items[i].pid, add_member, tree);
 	drop_duplicates(tree);
 
 	tree->cpu_ns = tree->has_descendants && !tree->owner_has_other_children
 			       ? owner.children_ns - tree->owners_other_ns
 			       : 0;
 	for (size_t i = 0; i < tree->count; i++)
-		tree->cpu_ns += tree->members[i].usage.own_ns +
-				(tree->has_descendants ? tree->members[i].usage.children_ns : 0);
+		tree->cpu_ns += tree->items[i].usage.own_ns +
+				(tree->has_descendants ? tree->items[i].usage.children_ns : 0);
 	return true;
-}
-
-void command_tree_fini(struct command_tree *tree)
-{
-	free(tree->members);
 }

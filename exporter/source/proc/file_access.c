@@ -1,4 +1,5 @@
 #include "exporter/source/proc/file_access.h"
+#include "exporter/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,46 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define READ_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
-
 bool file_user_is_trusted(const struct file_user *user)
 {
 	return user->uid == 0 || user->uid == geteuid();
-}
-
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-static int reopen(int path_fd, int folder_fd, const char *path, int flags, const struct stat *file)
-{
-	struct stat opened;
-	char link[64];
-
-	snprintf(link, sizeof link, "/proc/self/fd/%d", path_fd);
-	int fd = open(link, READ_FLAGS);
-	if (fd < 0 && errno == ENOENT) /* no /proc */
-		fd = openat(folder_fd, path, READ_FLAGS | flags);
-	if (fd < 0)
-		return -errno;
-	if (fstat(fd, &opened) == 0 && same_file(&opened, file))
-		return fd;
-	close(fd);
-	return -ESTALE;
-}
-
-int file_open_regular(int folder_fd, const char *path, int flags, struct stat *file)
-{
-	int path_fd = openat(folder_fd, path, O_PATH | O_CLOEXEC | flags);
-	int result = -EILSEQ;
-
-	if (path_fd < 0)
-		return -errno;
-	if (fstat(path_fd, file) == 0 && S_ISREG(file->st_mode))
-		result = reopen(path_fd, folder_fd, path, flags, file);
-	close(path_fd);
-	return result;
 }
 
 /* `right` is S_IROTH or S_IXOTH. Of the user's groups we know only the ring's. */
@@ -80,7 +44,7 @@ static bool can_reach(const struct file_user *user, const char *root, int fd,
 			return false;
 		*slash = '/';
 	}
-	return lstat(path, &step) == 0 && same_file(&step, file);
+	return lstat(path, &step) == 0 && file_is_same(&step, file);
 }
 
 int file_open_as(const struct file_user *user, const char *root, const char *path, int flags,

@@ -15,12 +15,8 @@ struct file_user {
 /* Whether the user may be shown whatever we can read: it is ourselves, or root. */
 bool file_user_is_trusted(const struct file_user *user);
 
-/* Opens a regular file and nothing else, so it never blocks on a FIFO or wakes a device. Returns
- * the descriptor or -errno; -EILSEQ for another kind of file. `flags` may be O_NOFOLLOW. */
-int file_open_regular(int folder_fd, const char *path, int flags, struct stat *file);
-
-/* The same for an absolute path under `root`, which is "" or /proc/PID/root. -EACCES unless the
- * modes of the file, and of the folders above it, let `user` read it. */
+/* Like file_open_regular, for an absolute path under `root`, which is "" or /proc/PID/root. -EACCES
+ * unless the modes of the file, and of the folders above it, let `user` read it. */
 int file_open_as(const struct file_user *user, const char *root, const char *path, int flags,
 		 struct stat *file);
 /* The same for a link in /proc to a file that the user's own process has mapped. */

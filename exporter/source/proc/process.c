@@ -1,4 +1,5 @@
 #include "exporter/source/proc/process.h"
+#include "exporter/base/file.h"
 #include "shm/base/clock.h"
 
 #include <dirent.h>
@@ -14,6 +15,7 @@
 /* Fields of /proc/PID/stat, as proc(5) counts them. */
 enum {
 	STAT_STATE = 3,
+	STAT_PARENT = 4,
 	STAT_FLAGS = 9,
 	STAT_CHILDREN_USER_TICKS = 16,
 	STAT_CHILDREN_SYSTEM_TICKS = 17,
@@ -73,11 +75,9 @@ static bool read_text(pid_t pid, const char *name, char *text, size_t capacity)
 	char path[64];
 
 	snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
-	ssize_t size = read(fd, text, capacity - 1);
-	close(fd);
+
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? 0 : read(fd, text, capacity - 1);
 	text[size > 0 ? size : 0] = '\0';
 	return size > 0;
 }
@@ -113,6 +113,21 @@ bool process_is_exiting(pid_t pid, uint64_t time_ns)
 	return boot_ns + stat_number(text, STAT_START_TICKS) * tick_ns() <= time_ns + NS_PER_SECOND;
 }
 
+/* A process whose first thread has ended looks like a zombie too. */
+static bool is_dead(const char *stat_text)
+{
+	return *stat_field(stat_text, STAT_STATE) == 'Z' &&
+	       stat_number(stat_text, STAT_THREADS) <= 1;
+}
+
+bool process_is_running_child(pid_t pid, pid_t parent)
+{
+	char text[1024];
+
+	return read_text(pid, "stat", text, sizeof text) &&
+	       stat_number(text, STAT_PARENT) == (uint64_t)parent && !is_dead(text);
+}
+
 bool process_has_ended(pid_t pid)
 {
 	char text[1024];
@@ -120,7 +135,7 @@ bool process_has_ended(pid_t pid)
 	if (kill(pid, 0) < 0 && errno == ESRCH)
 		return true;
 	return process_own_pid_namespace() && read_text(pid, "stat", text, sizeof text) &&
-	       *stat_field(text, STAT_STATE) == 'Z' && stat_number(text, STAT_THREADS) <= 1;
+	       is_dead(text);
 }
 
 bool process_read_usage(pid_t pid, struct process_usage *usage)
@@ -147,15 +162,14 @@ void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t c
 			      void *context)
 {
 	size_t capacity = 0;
-	char *word = NULL;
+	AUTO_FREE char *word = NULL;
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof path, "/proc/%d/task", (int)pid);
-	DIR *threads = opendir(path);
-	if (!threads)
-		return;
+
+	AUTO_CLOSEDIR DIR *threads = opendir(path);
 	/* Each thread lists those that it has started. */
-	for (struct dirent *entry; (entry = readdir(threads));) {
+	for (struct dirent *entry; threads && (entry = readdir(threads));) {
 		snprintf(path, sizeof path, "/proc/%d/task/%s/children", (int)pid, entry->d_name);
 		FILE *children = entry->d_name[0] == '.' ? NULL : fopen(path, "re");
 
@@ -164,8 +178,6 @@ void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t c
 		if (children)
 			fclose(children);
 	}
-	free(word);
-	closedir(threads);
 }
 
 uint64_t process_library_kib(const struct process *process)

@@ -46,6 +46,9 @@ uint64_t process_cpu_ns(const struct process *process);
 bool process_is_exiting(pid_t pid, uint64_t time_ns);
 /* Whether `pid` is gone, or a zombie without threads. */
 bool process_has_ended(pid_t pid);
+
+/* Whether `pid` is a child of `parent` that has not ended. Both are as /proc numbers them. */
+bool process_is_running_child(pid_t pid, pid_t parent);
 /* False when it is gone, or hidden from us. */
 bool process_read_usage(pid_t pid, struct process_usage *usage);
 void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t child),

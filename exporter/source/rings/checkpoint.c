@@ -1,14 +1,12 @@
 #include "exporter/source/rings/checkpoint.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
-#include "exporter/base/whole_io.h"
 #include "exporter/source/proc/file_access.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -119,44 +117,32 @@ static uint64_t hash_of(const void *summary, size_t summary_bytes, const void *r
 	return XXH3_64bits_withSeed(rings, ring_bytes, XXH3_64bits(summary, summary_bytes));
 }
 
-static int write_draft(const struct checkpoint *checkpoint, int folder_fd)
+void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
 {
-	const struct buffer *rings = &checkpoint->rings;
-	struct checkpoint_summary summary = checkpoint->summary;
-	struct file_header header = {CHECKPOINT_MAGIC_INITIALIZER,
-				     hash_of(&summary, sizeof summary, rings->bytes, rings->size)};
-	struct iovec parts[] = {
-		{&header, sizeof header}, {&summary, sizeof summary}, {rings->bytes, rings->size}};
-
-	unlinkat(folder_fd, DRAFT_NAME, 0);
-	int fd = openat(folder_fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return -errno;
-
-	ssize_t written = writev(fd, parts, 3);
-	int result = written < 0 ? -errno : 0;
-	close(fd);
-	return result == 0 && (size_t)written < sizeof header + sizeof summary + rings->size
-		       ? -ENOSPC
-		       : result;
+	buffer_append(out, &checkpoint->summary, sizeof checkpoint->summary);
+	buffer_append(out, checkpoint->rings.bytes, checkpoint->rings.size);
 }
 
 int checkpoint_save(const struct checkpoint *checkpoint, int folder_fd)
 {
-	int result = write_draft(checkpoint, folder_fd);
+	const struct buffer *rings = &checkpoint->rings;
+	struct file_header header = {CHECKPOINT_MAGIC_INITIALIZER,
+				     hash_of(&checkpoint->summary, sizeof checkpoint->summary,
+					     rings->bytes, rings->size)};
+	AUTO(buffer) bytes = {0};
 
-	if (result == 0 && renameat(folder_fd, DRAFT_NAME, folder_fd, CHECKPOINT_NAME) < 0)
-		result = -errno;
-	if (result < 0) {
-		unlinkat(folder_fd, DRAFT_NAME, 0);
-
-		/* An empty file needs no space. */
-		int fd = openat(folder_fd, CHECKPOINT_NAME,
-				O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
-				0600);
-		if (fd >= 0)
-			close(fd);
-	}
+	buffer_append(&bytes, &header, sizeof header);
+	checkpoint_encode(checkpoint, &bytes);
+	unlinkat(folder_fd, DRAFT_NAME, 0);
+	int fd = openat(folder_fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int result = fd < 0 ? -errno : whole_append(fd, &bytes);
+	file_close(&fd);
+	result = file_commit_draft(folder_fd, DRAFT_NAME, CHECKPOINT_NAME, result);
+	if (result < 0) /* an empty file needs no space */
+		fd = openat(folder_fd, CHECKPOINT_NAME,
+			    O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+			    0600);
+	file_close(&fd);
 	return result;
 }
 
@@ -189,20 +175,12 @@ static int parse(const struct buffer *file, struct checkpoint *checkpoint)
 
 int checkpoint_load(struct checkpoint *checkpoint, int folder_fd)
 {
-	struct buffer bytes = {0};
-	struct stat file;
-	int fd = file_open_regular(folder_fd, CHECKPOINT_NAME, O_NOFOLLOW, &file);
-	int result = -EBADMSG;
+	AUTO(buffer) bytes = {0};
+	int result = file_read(folder_fd, CHECKPOINT_NAME, O_NOFOLLOW, MAX_FILE_BYTES, &bytes);
 
 	*checkpoint = (struct checkpoint){0};
-	if (fd < 0)
-		return fd;
-	if (file.st_size > 0 && file.st_size <= MAX_FILE_BYTES &&
-	    whole_read(fd, buffer_extend(&bytes, (size_t)file.st_size), (size_t)file.st_size, 0) ==
-		    0)
+	if (result == 0)
 		result = parse(&bytes, checkpoint);
-	close(fd);
-	buffer_fini(&bytes);
 	if (result < 0)
 		checkpoint_fini(checkpoint);
 	return result;

@@ -25,7 +25,7 @@ struct ring_totals {
 	struct cpu_account cpu;
 	struct lane_totals dropped[PROFILE_TYPE_COUNT]; /* by the ring's counters */
 	uint64_t unsampled_ns;                          /* without that from before the ring */
-	struct dump_amount dumped;                      /* allocations from jemalloc's dumps */
+	struct profile_values dumped;                   /* allocations from jemalloc's dumps */
 	uint16_t has_start;                             /* the CPU time from before the ring */
 	uint16_t has_final_heap;
 	uint32_t lanes;
@@ -58,6 +58,8 @@ struct checkpoint {
 };
 
 void checkpoint_fini(struct checkpoint *checkpoint);
+/* Appends the summary and then the rings, as its file and a spool's have them. */
+void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out);
 void checkpoint_add(struct checkpoint *checkpoint, const char *name,
 		    const struct ring_progress *progress);
 /* Reads the ring at *offset, from 0, and steps past it. The caller frees progress->cursors. */

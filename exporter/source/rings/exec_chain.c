@@ -1,4 +1,5 @@
 #include "exporter/source/rings/exec_chain.h"
+#include "exporter/base/cleanup.h"
 #include "exporter/base/hash_table.h"
 #include "shm/base/clock.h"
 
@@ -15,15 +16,7 @@ struct chain_link {
 
 void exec_chains_fini(struct exec_chains *chains)
 {
-	struct chain_link *next = chains->links;
-
-	HASH_CLEAR(hh, chains->links);
-	while (next) {
-		struct chain_link *link = next;
-
-		next = link->hh.next;
-		free(link);
-	}
+	HASH_DESTROY(chains->links, free);
 }
 
 bool exec_chain_follows(const struct segment_identity *earlier,
@@ -68,12 +61,11 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
 {
-	struct chain_link *link = take_link(chains, identity);
+	AUTO_FREE struct chain_link *link = take_link(chains, identity);
 	uint64_t covered_ns = 0;
 
 	if (link && link->cpu_at_start_ns < identity->cpu_at_start_ns &&
 	    clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS)
 		covered_ns = link->covered_ns;
-	free(link);
 	return covered_ns;
 }

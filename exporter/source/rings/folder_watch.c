@@ -1,4 +1,5 @@
 #include "exporter/source/rings/folder_watch.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "shm/base/clock.h"
 
@@ -28,9 +29,7 @@ void folder_watch_init(struct folder_watch *watch, const char *path, const char 
 
 void folder_watch_fini(struct folder_watch *watch)
 {
-	if (watch->fd >= 0)
-		close(watch->fd);
-	watch->fd = -1;
+	file_close(&watch->fd);
 }
 
 void folder_watch_read(struct folder_watch *watch, folder_watch_callback *callback, void *context)

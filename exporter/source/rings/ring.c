@@ -10,11 +10,14 @@
 #define MAX_RING_BYTES ((off_t)576 << 20)
 #define UNIQUE_GAP_NS 1000
 
-int ring_open(struct ring *ring, int fd, const struct stat *file, struct ring_context *context)
+int ring_open(struct ring *ring, int fd, struct ring_context *context)
 {
-	*ring = (struct ring){.context = context, .fd = fd};
+	struct stat file;
+	int result = fstat(fd, &file) < 0 ? -errno : 0;
 
-	int result = file->st_size > MAX_RING_BYTES ? -EFBIG : reader_open(fd, &ring->reader);
+	*ring = (struct ring){.context = context, .fd = fd};
+	if (result == 0)
+		result = file.st_size > MAX_RING_BYTES ? -EFBIG : reader_open(fd, &ring->reader);
 	if (result < 0) {
 		close(fd);
 		return result;
@@ -24,8 +27,7 @@ int ring_open(struct ring *ring, int fd, const struct stat *file, struct ring_co
 				   .identity = ring->identity,
 				   .modules = &ring->modules,
 				   .default_tags = context->default_tags};
-	process_init(&ring->process, ring->identity,
-		     (struct file_user){file->st_uid, file->st_gid});
+	process_init(&ring->process, ring->identity, (struct file_user){file.st_uid, file.st_gid});
 	return 0;
 }
 

@@ -56,7 +56,7 @@ struct ring {
 };
 
 /* Takes `fd`. Errors are those of shm/ring/reader.h. `ring` must then stay in place. */
-int ring_open(struct ring *ring, int fd, const struct stat *file, struct ring_context *context);
+int ring_open(struct ring *ring, int fd, struct ring_context *context);
 void ring_close(struct ring *ring);
 
 /* Reads the host's state. `used_ns` becomes the CPU time that its profile must add up to, by the

@@ -1,22 +1,30 @@
 #include "exporter/source/rings/ring_copy.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
+#include "exporter/source/rings/ring_source.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
-static struct ring_copy *new_copy(const struct setting_pairs *default_tags)
-{
-	struct ring_copy *copy = memory_zeroed(1, sizeof *copy);
+struct ring_copy {
+	struct ring_source *source;
+	bool was_killed;
+	struct ring_shared shared;
+	struct ring_progress progress;
+};
 
-	copy->shared.context = (struct ring_context){.default_tags = default_tags, .is_copy = true};
-	return copy;
-}
-
-/* `result` is that of opening its source. */
-static int finish_opening(struct ring_copy *copy, int result, enum ring_origin origin,
-			  struct ring_copy **out)
+/* Takes `fd`, which may be -errno. `original` may be NULL. */
+static int open_copy(int fd, const struct ring_source *original, enum ring_origin origin,
+		     struct ring_copy **out)
 {
+	struct ring_copy *copy = MEMORY_NEW(ring_copy, .shared.context.is_copy = true);
+
+	copy->shared.context.default_tags = original ? original->ring.host.default_tags : NULL;
+
+	int result = ring_source_open(fd, &copy->shared, &copy->progress, &copy->source);
 	if (result < 0) {
 		ring_copy_free(copy);
 		return result;
@@ -25,30 +33,38 @@ static int finish_opening(struct ring_copy *copy, int result, enum ring_origin o
 		copy->source->ring.process.pid = 0;
 		copy->source->ring.is_from_file = true;
 	}
+	if (original)
+		ring_source_share(copy->source, original);
 	*out = copy;
 	return 0;
 }
 
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, struct ring_copy **out)
 {
-	struct ring_copy *copy = new_copy(NULL);
-	int result =
-		ring_source_open(folder_fd, name, &copy->shared, &copy->progress, &copy->source);
-
-	return finish_opening(copy, result, origin, out);
+	return open_copy(file_open_regular(folder_fd, name, O_NOFOLLOW, &(struct stat){0}), NULL,
+			 origin, out);
 }
 
-int ring_copy_of(const struct ring_source *original, enum ring_origin origin,
-		 struct ring_copy **out)
+static int copy_source(const struct ring_source *original, enum ring_origin origin,
+		       struct ring_copy **out)
 {
-	struct ring_copy *copy = new_copy(original->ring.host.default_tags);
-	int result =
-		ring_source_open_again(original, &copy->shared, &copy->progress, &copy->source);
+	int fd = file_duplicate(original->ring.fd);
 
-	result = finish_opening(copy, result, origin, out);
+	return open_copy(fd < 0 ? -errno : fd, original, origin, out);
+}
+
+int ring_copy_of_ended(const struct event *end, struct ring_copy **out)
+{
+	int result = copy_source(end->ended.ring, RING_FROM_FILE, out);
+
 	if (result == 0)
-		ring_source_share(copy->source, original);
+		(*out)->was_killed = end->ended.how == ENDING_KILLED;
 	return result;
+}
+
+const struct segment_identity *ring_copy_identity(const struct ring_copy *copy)
+{
+	return copy->source->ring.identity;
 }
 
 void ring_copy_free(struct ring_copy *copy)
@@ -56,13 +72,13 @@ void ring_copy_free(struct ring_copy *copy)
 	if (!copy)
 		return;
 	ring_source_close(copy->source);
-	module_catalog_fini(&copy->shared.files.opened);
+	module_catalog_fini(&copy->shared.files.catalog);
 	sinks_fini(&copy->shared.context.sinks);
 	free(copy->progress.cursors);
 	free(copy);
 }
 
-static void emit_end(struct ring_copy *copy, struct exec_chains *chains)
+static void emit_end(struct ring_copy *copy, bool has_successor, struct exec_chains *chains)
 {
 	struct ring_source *source = copy->source;
 	const struct ring *ring = &source->ring;
@@ -70,8 +86,8 @@ static void emit_end(struct ring_copy *copy, struct exec_chains *chains)
 
 	ring_source_account_for_start(source, exec_chains_take(chains, ring->identity));
 	ring_source_reconcile(source, ring_is_past(ring));
-	ring_source_read_final_heap(source, copy->has_successor &&
-						    ring_ending(ring, true) == ENDING_EXECUTED);
+	ring_source_read_final_heap(source,
+				    has_successor && ring_ending(ring, true) == ENDING_EXECUTED);
 	if (state != SEGMENT_EXITED)
 		exec_chains_remember(chains, ring->identity, ring_source_covered_ns(source));
 	/* The ring of a running host looks the same as that of a killed one. */
@@ -79,31 +95,40 @@ static void emit_end(struct ring_copy *copy, struct exec_chains *chains)
 		ring_source_emit_end(source, ring_ending(ring, false));
 }
 
-int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
+int ring_copy_write(struct ring_copy *copy, bool has_successor, struct exec_chains *chains,
 		    struct capture_writer *writer)
 {
 	sinks_add(&copy->shared.context.sinks, &writer->sink);
 
 	int result = ring_source_poll(copy->source);
 	if (result == 0)
-		emit_end(copy, chains);
+		emit_end(copy, has_successor, chains);
 	capture_writer_flush(writer);
 	return result;
 }
 
-void ring_copies_add(struct ring_copies *copies, struct ring_copy *copy)
+static void add_source(void *context, struct ring_source *source)
 {
-	copies->items = memory_reserve(copies->items, &copies->capacity, copies->count + 1,
-				       sizeof(struct ring_copy *));
-	copies->items[copies->count++] = copy;
+	struct ring_copies *copies = context;
+	struct ring_copy *copy;
+	int result = copy_source(source, RING_FROM_HOST, &copy);
+
+	if (result < 0)
+		log_message(LOG_WARNING, "snapshot: leaving out pid %u: %s",
+			    source->ring.identity->pid, reader_error_text(result));
+	else
+		*array_append(copies) = copy;
+}
+
+void ring_copies_add_folder(struct ring_copies *copies, const struct ring_folder *folder)
+{
+	ring_folder_visit(folder, add_source, copies);
 }
 
 static int compare_copies(const void *left, const void *right)
 {
-	const struct segment_identity *a =
-		(*(struct ring_copy *const *)left)->source->ring.identity;
-	const struct segment_identity *b =
-		(*(struct ring_copy *const *)right)->source->ring.identity;
+	const struct segment_identity *a = ring_copy_identity(*(struct ring_copy *const *)left);
+	const struct segment_identity *b = ring_copy_identity(*(struct ring_copy *const *)right);
 
 	if (a->start_time_ns != b->start_time_ns)
 		return a->start_time_ns < b->start_time_ns ? -1 : 1;
@@ -117,7 +142,7 @@ void ring_copies_write(struct ring_copies *copies, struct capture_writer *writer
 	if (copies->count)
 		qsort(copies->items, copies->count, sizeof(struct ring_copy *), compare_copies);
 	for (size_t i = 0; i < copies->count; i++) {
-		int result = ring_copy_write(copies->items[i], &chains, writer);
+		int result = ring_copy_write(copies->items[i], false, &chains, writer);
 
 		if (result < 0)
 			log_message(LOG_WARNING, "leaving out part of the ring of pid %u: %s",
@@ -132,5 +157,4 @@ void ring_copies_fini(struct ring_copies *copies)
 	for (size_t i = 0; i < copies->count; i++)
 		ring_copy_free(copies->items[i]);
 	free(copies->items);
-	*copies = (struct ring_copies){0};
 }

@@ -5,15 +5,9 @@
 
 #include "exporter/sink/capture_writer.h"
 #include "exporter/source/rings/exec_chain.h"
-#include "exporter/source/rings/ring_source.h"
+#include "exporter/source/rings/ring_folder.h"
 
-struct ring_copy {
-	struct ring_source *source;
-	bool was_killed;
-	bool has_successor; /* its process is known to have called exec */
-	struct ring_shared shared;
-	struct ring_progress progress;
-};
+struct ring_copy;
 
 enum ring_origin {
 	RING_FROM_FILE, /* its PID means nothing here and now, so every reading gives the same */
@@ -23,26 +17,24 @@ enum ring_origin {
 /* Errors are those of shm/ring/reader.h. */
 int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin,
 		   struct ring_copy **out);
-/* For a ring that the exporter has open, even if its file has been removed. The copy gets the
- * modules and the CPU time that the exporter's own reader knows of. */
-int ring_copy_of(const struct ring_source *original, enum ring_origin origin,
-		 struct ring_copy **out);
+/* For the ring of a live run's EVENT_HOST_ENDED, even if its file has been removed. The copy gets
+ * the modules and the CPU time that the exporter's own reader knows of. */
+int ring_copy_of_ended(const struct event *end, struct ring_copy **out);
 void ring_copy_free(struct ring_copy *copy);
-
+const struct segment_identity *ring_copy_identity(const struct ring_copy *copy);
 /* Emits its events to the writer. Call it once, and for the programs of one process in their order.
- * After an error, what came before the damage is written. */
-int ring_copy_write(struct ring_copy *copy, struct exec_chains *chains,
+ * `has_successor`: its process is known to have called exec. After an error, what came before the
+ * damage is written. */
+int ring_copy_write(struct ring_copy *copy, bool has_successor, struct exec_chains *chains,
 		    struct capture_writer *writer);
 
-/* All zeros is an empty list. */
+/* All zeros is an empty list. It owns its copies. */
 struct ring_copies {
-	struct ring_copy **items;
-	size_t count;
-	size_t capacity;
+	ARRAY(struct ring_copy *);
 };
 
-/* Takes the copy. */
-void ring_copies_add(struct ring_copies *copies, struct ring_copy *copy);
+/* Adds a copy of each open ring, and logs those that it can't. */
+void ring_copies_add_folder(struct ring_copies *copies, const struct ring_folder *folder);
 /* Sorts and writes them, and logs those that are damaged. */
 void ring_copies_write(struct ring_copies *copies, struct capture_writer *writer);
 void ring_copies_fini(struct ring_copies *copies);

@@ -66,59 +66,59 @@ static void check_state(struct ring_dumps *dumps, const struct ring *ring, uint3
 
 /* Rounding can lower a stack's estimate a little, so `allocated` is left at the highest so far.
  * With `has_gaps`, a stack that the dump before lacks may have been emitted all the same. */
-static struct dump_amount take_growth(const struct dump_stacks *before, bool has_gaps,
-				      const void *frames, size_t size,
-				      struct dump_amount *allocated)
+static struct profile_values take_growth(const struct dump_stacks *before, bool has_gaps,
+					 const void *frames, size_t size,
+					 struct profile_values *allocated)
 {
-	struct dump_amount emitted = has_gaps ? *allocated : (struct dump_amount){0};
-	uint32_t id;
+	struct profile_values emitted = has_gaps ? *allocated : (struct profile_values){0};
+	const struct dump_entry *earlier = map_find(before, frames, size);
 
-	if (interner_find(&before->frames, frames, size, &id))
-		emitted = before->entries[id].counts.allocated;
+	if (earlier)
+		emitted = earlier->counts.allocated;
 
-	struct dump_amount growth = dump_amount_less(*allocated, emitted);
+	struct profile_values growth = dump_amount_less(*allocated, emitted);
 	*allocated = emitted;
-	dump_amount_add(allocated, growth);
+	profile_values_add(allocated, growth);
 	return growth;
 }
 
 /* The list has an item for each stack, and one more for what they leave out. */
 static struct dump_growth *list_growth(struct dump_stacks *before, struct dump_stacks *stacks,
-				       struct dump_amount *emitted)
+				       struct profile_values *emitted)
 {
-	uint32_t count = stacks->frames.count;
+	uint32_t count = stacks->keys.count;
 	struct dump_growth *list = memory_zeroed(count + 1, sizeof *list);
 
 	/* The host has called prof.reset. */
-	if (stacks->total.allocated.bytes < before->total.allocated.bytes / 8 * 7) {
-		dump_stacks_fini(before);
-		*emitted = (struct dump_amount){0};
+	if (stacks->total.allocated.weight < before->total.allocated.weight / 8 * 7) {
+		map_fini(before);
+		*emitted = (struct profile_values){0};
 	}
 
 	/* The last dump was cut short, or only an earlier exporter saw it. */
-	bool has_gaps = emitted->bytes && !before->is_whole;
+	bool has_gaps = emitted->weight && !before->is_whole;
 	for (uint32_t id = 0; id < count; id++) {
-		struct dump_entry *entry = &stacks->entries[id];
+		struct dump_entry *entry = &stacks->items[id];
 		size_t size;
-		const uint64_t *frames = interner_key(&stacks->frames, id, &size);
-		struct dump_amount growth =
+		const uint64_t *frames = interner_key(&stacks->keys, id, &size);
+		struct profile_values growth =
 			take_growth(before, has_gaps, frames, size, &entry->counts.allocated);
 
 		list[id] = (struct dump_growth){frames, size / sizeof *frames, entry->is_truncated,
-						dump_amount_values(growth)};
-		dump_amount_add(emitted, growth);
+						growth};
+		profile_values_add(emitted, growth);
 	}
 	if (has_gaps || !stacks->is_whole) {
-		struct dump_amount lost = dump_amount_less(stacks->total.allocated, *emitted);
+		struct profile_values lost = dump_amount_less(stacks->total.allocated, *emitted);
 
-		list[count].allocated = dump_amount_values(lost);
-		dump_amount_add(emitted, lost);
+		list[count].allocated = lost;
+		profile_values_add(emitted, lost);
 	}
 	return list;
 }
 
 struct dump_growth *ring_dumps_poll(struct ring_dumps *dumps, struct ring *ring,
-				    const struct memory_copy *copy, struct dump_amount *emitted,
+				    const struct memory_copy *copy, struct profile_values *emitted,
 				    size_t *count)
 {
 	struct dump_growth *growth = NULL;
@@ -141,7 +141,7 @@ struct dump_growth *ring_dumps_poll(struct ring_dumps *dumps, struct ring *ring,
 		warn_once(dumps, ring, WARNING_UNREADABLE, LOG_ERROR,
 			  "has a jemalloc whose dumps are not in the heap_v2 format");
 		dumps->slot.serial = slot.serial;
-		dump_stacks_fini(&stacks);
+		map_fini(&stacks);
 		return NULL;
 	}
 	if (!stacks.is_whole)
@@ -155,8 +155,8 @@ struct dump_growth *ring_dumps_poll(struct ring_dumps *dumps, struct ring *ring,
 	dumps->slot = slot;
 	if (ring_dumps_give_allocations(dumps, ring))
 		growth = list_growth(&dumps->stacks, &stacks, emitted);
-	*count = stacks.frames.count + 1;
-	dump_stacks_fini(&dumps->stacks);
+	*count = stacks.keys.count + 1;
+	map_fini(&dumps->stacks);
 	dumps->stacks = stacks;
 	return growth;
 }
@@ -185,9 +185,4 @@ void ring_dumps_check_end(struct ring_dumps *dumps, const struct ring *ring)
 			 (double)(end_ns - dumps->slot.time_ns) / NS_PER_SECOND);
 		warn_once(dumps, ring, WARNING_OLD_DUMP, LOG_WARNING, text);
 	}
-}
-
-void ring_dumps_fini(struct ring_dumps *dumps)
-{
-	dump_stacks_fini(&dumps->stacks);
 }

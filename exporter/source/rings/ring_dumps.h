@@ -17,7 +17,7 @@ struct dump_warnings {
 /* Logs the warning that is waiting, when no more hosts will come. */
 void dump_warnings_finish(struct dump_warnings *warnings);
 
-/* Set `warnings`, and zero the rest. */
+/* Set `warnings`, and zero the rest. Free `stacks`. */
 struct ring_dumps {
 	struct dump_warnings *warnings;
 	bool is_wanted;    /* the host was asked to use jemalloc's profiler */
@@ -35,11 +35,10 @@ struct dump_growth {
 	struct profile_values allocated;
 };
 
-void ring_dumps_fini(struct ring_dumps *dumps);
 /* Takes a new dump, if the ring has one. If that gives allocations, adds them to `emitted`, and
  * returns a list of `count` for free(). Otherwise returns NULL. */
 struct dump_growth *ring_dumps_poll(struct ring_dumps *dumps, struct ring *ring,
-				    const struct memory_copy *copy, struct dump_amount *emitted,
+				    const struct memory_copy *copy, struct profile_values *emitted,
 				    size_t *count);
 /* Whether the last dump gives the allocations, and not only the live heap. */
 bool ring_dumps_give_allocations(const struct ring_dumps *dumps, const struct ring *ring);

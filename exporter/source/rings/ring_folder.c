@@ -1,6 +1,8 @@
 #include "exporter/source/rings/ring_folder.h"
+#include "exporter/base/file.h"
 #include "exporter/base/hash_table.h"
 #include "exporter/base/log.h"
+#include "exporter/base/text.h"
 #include "exporter/source/rings/coverage.h"
 #include "exporter/source/rings/exec_chain.h"
 #include "shm/base/clock.h"
@@ -198,8 +200,8 @@ static void poll_due_entries(struct ring_folder *folder)
 
 static void open_entry(struct ring_folder *folder, struct entry *entry)
 {
-	int result = ring_source_open(folder->fd, entry->name, &folder->shared, &entry->progress,
-				      &entry->source);
+	int fd = file_open_regular(folder->fd, entry->name, O_NOFOLLOW, &(struct stat){0});
+	int result = ring_source_open(fd, &folder->shared, &entry->progress, &entry->source);
 
 	if (result == -ENOENT)
 		return;
@@ -360,13 +362,9 @@ struct file_delivery {
 /* A host's files may arrive before we have noticed its ring. */
 static struct ring_source *find_sender(const struct file_delivery *delivery, const uint8_t *id)
 {
-	_Static_assert(sizeof SEGMENT_SUFFIX <= sizeof HOST_SOCKET_SUFFIX, "it takes its place");
 	struct ring_folder *folder = delivery->folder;
-	char name[HOST_SOCKET_NAME_BYTES];
-
-	host_socket_name(name, id);
-	memcpy(name + 2 * SEGMENT_ID_BYTES, SEGMENT_SUFFIX, sizeof SEGMENT_SUFFIX);
-
+	AUTO_FREE char *name =
+		memory_format("%s" SEGMENT_SUFFIX, text_hex(id, SEGMENT_ID_BYTES).text);
 	struct entry *entry = find_entry(folder, name);
 	if (delivery->may_open && (!entry || entry->state == ENTRY_UNOPENED) &&
 	    faccessat(folder->fd, name, F_OK, 0) == 0) {
@@ -383,7 +381,7 @@ static void on_file(void *context, const uint8_t *id, uid_t uid, uint32_t number
 	if (source)
 		ring_modules_take_file(&source->modules, uid, number, fd);
 	else
-		sidecar_socket_discard(fd);
+		passed_file_discard(fd);
 }
 
 static void on_answered(void *context, const uint8_t *id)
@@ -409,15 +407,12 @@ static void take_files(struct ring_folder *folder, bool may_open)
 static void remove_if_stale_draft(const struct ring_folder *folder, const char *name)
 {
 	struct stat file;
-	int fd = strlen(name) == 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_DRAFT_SUFFIX)
-			 ? file_open_regular(folder->fd, name, O_NOFOLLOW, &file)
-			 : -1;
+	AUTO_CLOSE int fd = strlen(name) == 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_DRAFT_SUFFIX)
+				    ? file_open_regular(folder->fd, name, O_NOFOLLOW, &file)
+				    : -1;
 
-	if (fd < 0)
-		return;
-	if (file.st_mtime < time(NULL) - STALE_DRAFT_SECONDS && !reader_host_alive(fd))
+	if (fd >= 0 && file.st_mtime < time(NULL) - STALE_DRAFT_SECONDS && !reader_host_alive(fd))
 		unlinkat(folder->fd, name, 0);
-	close(fd);
 }
 
 static void log_refusal(struct ring_folder *folder, int error)
@@ -465,8 +460,7 @@ static void scan(struct ring_folder *folder)
 	if (!listing) {
 		log_message(LOG_WARNING, "can't list %s: %s", folder->path, strerror(errno));
 		folder->retry_ns = clock_ns(CLOCK_MONOTONIC) + RING_MAX_POLL_NS;
-		if (fd >= 0)
-			close(fd);
+		file_close(&fd);
 		return;
 	}
 	for (const struct dirent *listed; (listed = readdir(listing)); listed_count++)
@@ -544,8 +538,7 @@ void ring_folder_free(struct ring_folder *folder)
 		unlinkat(folder->fd, EXPORTER_SOCKET_NAME, 0);
 	sidecar_socket_free(files->socket);
 	offered_libraries_free(files->held.offered);
-	offer_catalog_fini(&files->passed);
-	module_catalog_fini(&files->opened);
+	module_catalog_fini(&files->catalog);
 	dump_warnings_finish(&folder->shared.dump_warnings);
 	logged_notices_fini(&folder->shared.notices);
 	sinks_fini(&folder->shared.context.sinks);
@@ -614,6 +607,20 @@ void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, 
 	cds_list_for_each_entry (entry, &folder->entries, link)
 		if (entry->source)
 			visitor(context, entry->source);
+}
+
+size_t ring_folder_describe(const struct ring_folder *folder, uint64_t refresh_until_ns,
+			    struct host_state *hosts)
+{
+	struct entry *entry;
+	size_t count = 0;
+
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source && !entry->source->ring.ended)
+			ring_source_describe(entry->source,
+					     clock_ns(CLOCK_MONOTONIC) < refresh_until_ns,
+					     &hosts[count++]);
+	return count;
 }
 
 void ring_folder_note_change(struct ring_folder *folder, const char *name)
@@ -697,8 +704,7 @@ void ring_folder_catch_up(struct ring_folder *folder, bool in_full)
 	cds_list_for_each_entry (entry, &folder->entries, link)
 		if (entry->source)
 			ring_source_reconcile(entry->source, in_full);
-	module_catalog_sweep(&folder->shared.files.opened);
-	offer_catalog_sweep(&folder->shared.files.passed);
+	module_catalog_sweep(&folder->shared.files.catalog);
 }
 
 void ring_folder_read_heaps(struct ring_folder *folder)
@@ -713,6 +719,27 @@ void ring_folder_read_heaps(struct ring_folder *folder)
 		    !(ring->ended && heap_is_gone(folder, ring)))
 			ring_heap_read(&entry->source->heap, ring, READING_OF_INTERVAL, false);
 	}
+}
+
+void ring_folder_reconcile(struct ring_folder *folder)
+{
+	struct entry *entry;
+
+	ring_folder_poll_all(folder);
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source)
+			ring_source_reconcile(entry->source, false);
+}
+
+void ring_folder_peek_heaps(struct ring_folder *folder, const struct sink *sink,
+			    bool (*wants)(void *sink_context, const struct host *host))
+{
+	struct entry *entry;
+
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source && !entry->source->ring.ended &&
+		    wants(sink->context, &entry->source->ring.host))
+			ring_heap_peek(&entry->source->heap, &entry->source->ring, sink);
 }
 
 void ring_folder_begin_window(struct ring_folder *folder)

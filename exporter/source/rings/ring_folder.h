@@ -3,7 +3,7 @@
 #ifndef EXPORTER_SOURCE_RINGS_RING_FOLDER_H
 #define EXPORTER_SOURCE_RINGS_RING_FOLDER_H
 
-#include "exporter/source/rings/ring_source.h"
+#include "exporter/source/rings/checkpoint.h"
 
 struct ring_folder;
 
@@ -38,6 +38,14 @@ const struct ring_folder_status *ring_folder_status(const struct ring_folder *fo
 /* Borrowed. NULL unless it is a sidecar's. */
 struct sidecar_socket *ring_folder_socket(const struct ring_folder *folder);
 
+/* Fills in one for each running host, and returns their count, which is at most the status's
+ * `running`. Until that time on CLOCK_MONOTONIC, it first brings their memory figures up to date.
+ */
+size_t ring_folder_describe(const struct ring_folder *folder, uint64_t refresh_until_ns,
+			    struct host_state *hosts);
+
+/* Only the files in this folder look inside. */
+struct ring_source;
 typedef void ring_visitor(void *context, struct ring_source *source);
 /* Calls back for each open ring. */
 void ring_folder_visit(const struct ring_folder *folder, ring_visitor *visitor, void *context);
@@ -61,6 +69,11 @@ void ring_folder_catch_up(struct ring_folder *folder, bool in_full);
 /* Emits a heap reading for each open ring. A finished ring has emitted its final one. */
 void ring_folder_read_heaps(struct ring_folder *folder);
 
+/* Reads every open ring, and emits the CPU time that no record covers so far. */
+void ring_folder_reconcile(struct ring_folder *folder);
+/* Shows `sink` the samples of each running host's live heap, without times, if `wants` says so. */
+void ring_folder_peek_heaps(struct ring_folder *folder, const struct sink *sink,
+			    bool (*wants)(void *sink_context, const struct host *host));
 void ring_folder_save(const struct ring_folder *folder, struct checkpoint *checkpoint);
 void ring_folder_begin_window(struct ring_folder *folder);
 /* Removes the rings that ended in the windows up to this one. */

@@ -27,7 +27,7 @@ struct series {
 
 void ring_heap_fini(struct ring_heap *heap)
 {
-	ring_dumps_fini(&heap->dumps);
+	map_fini(&heap->dumps.stacks);
 }
 
 static void emit(struct series *series, struct event event)
@@ -100,7 +100,7 @@ static void emit_stack(struct series *series, const uint64_t *frames, size_t dep
 }
 
 void ring_heap_take_dump(struct ring_heap *heap, struct ring *ring, const struct memory_copy *copy,
-			 struct dump_amount *emitted)
+			 struct profile_values *emitted)
 {
 	size_t count;
 	struct dump_growth *growth = ring_dumps_poll(&heap->dumps, ring, copy, emitted, &count);
@@ -121,16 +121,16 @@ void ring_heap_take_dump(struct ring_heap *heap, struct ring *ring, const struct
 static void emit_live_blocks(struct series *series, const struct dump_stacks *dumped)
 {
 	const struct ring *ring = series->ring;
-	struct dump_amount missing = dump_amount_less(dumped->total.live, dumped->sum.live);
+	struct profile_values missing = dump_amount_less(dumped->total.live, dumped->sum.live);
 
-	for (uint32_t id = 0; id < dumped->frames.count; id++) {
+	for (uint32_t id = 0; id < dumped->keys.count; id++) {
 		size_t size;
-		const uint64_t *frames = interner_key(&dumped->frames, id, &size);
+		const uint64_t *frames = interner_key(&dumped->keys, id, &size);
 
-		emit_stack(series, frames, size / sizeof *frames, dumped->entries[id].is_truncated,
-			   dump_amount_values(dumped->entries[id].counts.live));
+		emit_stack(series, frames, size / sizeof *frames, dumped->items[id].is_truncated,
+			   dumped->items[id].counts.live);
 	}
-	emit_lost(series, missing.objects, missing.bytes);
+	emit_lost(series, missing.count, missing.weight);
 
 	int result = reader_visit_live(ring->reader,
 				       &(struct reader_sink){emit_site, emit_lost, series});
@@ -195,7 +195,7 @@ void ring_heap_read(struct ring_heap *heap, struct ring *ring, unsigned roles, b
 
 void ring_heap_read_if_due(struct ring_heap *heap, struct ring *ring)
 {
-	if (!sinks_want_interim_readings(&ring->context->sinks) || ring->ended ||
+	if (!(sinks_kinds(&ring->context->sinks) & EVENTS_INTERIM_READINGS) || ring->ended ||
 	    !host_records(&ring->host, PROFILE_INUSE) ||
 	    clock_ns(CLOCK_MONOTONIC) < heap->interim_due_ns)
 		return;

@@ -14,7 +14,7 @@ struct ring_heap {
 void ring_heap_fini(struct ring_heap *heap);
 /* Takes a new dump from jemalloc, and emits the allocations in it that `emitted` lacks. */
 void ring_heap_take_dump(struct ring_heap *heap, struct ring *ring, const struct memory_copy *copy,
-			 struct dump_amount *emitted);
+			 struct profile_values *emitted);
 /* Emits a reading now and then if a sink wants that, so that a replay of any time range finds
  * one. */
 void ring_heap_read_if_due(struct ring_heap *heap, struct ring *ring);

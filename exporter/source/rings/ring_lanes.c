@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #define MAX_RESIDENT_BYTES (UINT64_C(256) << 10)
@@ -22,20 +21,15 @@ struct lane_pass {
 	uint32_t lane_counts[PROFILE_TYPE_COUNT];
 };
 
-void ring_lanes_init(struct ring_lanes *lanes)
-{
-	*lanes = (struct ring_lanes){.poll_interval_ns = RING_MIN_POLL_NS};
-}
-
 void ring_lanes_fini(struct ring_lanes *lanes)
 {
-	free(lanes->window_bytes);
+	free(lanes->window_bytes.items);
 }
 
 void ring_lanes_begin_window(struct ring_lanes *lanes)
 {
-	for (size_t lane = 0; lane < lanes->window_capacity; lane++)
-		lanes->window_bytes[lane] = 0;
+	for (size_t lane = 0; lane < lanes->window_bytes.capacity; lane++)
+		lanes->window_bytes.items[lane] = 0;
 	lanes->is_filling = false;
 }
 
@@ -128,11 +122,10 @@ static void note_lane_use(struct lane_pass *pass, uint64_t bytes)
 {
 	struct ring_lanes *lanes = pass->lanes;
 	uint32_t lane_bytes = reader_geometry(pass->ring->reader)->lane_bytes;
+	uint64_t *window_bytes = array_at(&lanes->window_bytes, pass->lane);
 
-	lanes->window_bytes = memory_reserve(lanes->window_bytes, &lanes->window_capacity,
-					     (size_t)pass->lane + 1, sizeof(uint64_t));
-	lanes->window_bytes[pass->lane] += bytes;
-	if (lanes->window_bytes[pass->lane] + 2 * bytes >= lane_bytes / 2 && !pass->ring->ended)
+	*window_bytes += bytes;
+	if (*window_bytes + 2 * bytes >= lane_bytes / 2 && !pass->ring->ended)
 		lanes->is_filling = true;
 	lanes->resident_bytes += bytes;
 	pass->most_bytes = MAX(pass->most_bytes, bytes);

@@ -6,6 +6,7 @@
 #include "exporter/source/rings/ring.h"
 #include "exporter/source/rings/ring_memory.h"
 
+/* Set `poll_interval_ns`, and zero the rest. */
 struct ring_lanes {
 	uint64_t poll_interval_ns; /* within which the next poll should come */
 	/* The open window holds so much of a lane that the host will soon overwrite it. Until it
@@ -14,12 +15,10 @@ struct ring_lanes {
 	bool has_unknown_type; /* a lane, or a record, of a later release was skipped */
 
 	struct record_clock clock;
-	uint64_t *window_bytes; /* how much of each lane is in the open window */
-	size_t window_capacity;
-	uint64_t resident_bytes; /* read from the lanes, and still in our resident set */
+	ARRAY(uint64_t) window_bytes; /* how much of each lane is in the open window */
+	uint64_t resident_bytes;      /* read from the lanes, and still in our resident set */
 };
 
-void ring_lanes_init(struct ring_lanes *lanes);
 void ring_lanes_fini(struct ring_lanes *lanes);
 /* Emits what is new, and advances `progress`. `memory` is shown each allocation. */
 int ring_lanes_drain(struct ring_lanes *lanes, struct ring *ring, struct ring_progress *progress,

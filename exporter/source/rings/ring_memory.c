@@ -121,16 +121,16 @@ static void count_dumped_heap(const struct ring_dumps *dumps, struct memory_figu
 	const struct dump_counts *total = &dumps->stacks.total;
 	uint32_t live_stacks = 0;
 
-	for (uint32_t id = 0; id < dumps->stacks.frames.count; id++)
-		live_stacks += dumps->stacks.entries[id].counts.live.objects > 0;
+	for (uint32_t id = 0; id < dumps->stacks.keys.count; id++)
+		live_stacks += dumps->stacks.items[id].counts.live.count > 0;
 	figures->kind = HEAP_CAPTURED_BY_JEMALLOC;
 	figures->time_ns = dumps->slot.time_ns;
-	set_live(figures, dump_amount_values(total->live));
+	set_live(figures, total->live);
 	figures_set(figures, HEAP_FIGURE_LIVE_STACKS, live_stacks);
 	if (!(dumps->slot.flags & DUMP_ACCUMULATES))
 		return;
-	set_allocated(figures, dump_amount_values(total->allocated));
-	figures_set(figures, HEAP_FIGURE_TOTAL_STACKS, dumps->stacks.frames.count);
+	set_allocated(figures, total->allocated);
+	figures_set(figures, HEAP_FIGURE_TOTAL_STACKS, dumps->stacks.keys.count);
 }
 
 static void read_from_proc(const struct ring *ring, struct memory_figures *groups)
@@ -208,7 +208,7 @@ void ring_memory_poll(struct ring_memory *memory, const struct memory_copy *copy
 {
 	const struct sinks *sinks = &memory->ring->context->sinks;
 	bool is_wanted = memory->ring->context->wants_memory_figures ||
-			 sinks_take(sinks, EVENT_BIT(EVENT_MEMORY_FIGURES));
+			 sinks_kinds(sinks) & EVENT_BIT(EVENT_MEMORY_FIGURES);
 
 	take_published(memory, copy);
 	if (memory->gatherer == GATHERER_OFF || !is_wanted || !is_due(memory))

@@ -1,10 +1,12 @@
 #include "exporter/source/rings/ring_modules.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "shm/base/clock.h"
 #include "shm/ring/names_layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* How long naming waits for a placeholder's file. */
@@ -27,7 +29,7 @@ static bool lacks_file(const struct module *module)
 static void fill(struct module *placeholder, int fd)
 {
 	if (lacks_file(placeholder))
-		placeholder->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		placeholder->fd = file_duplicate(fd);
 }
 
 /* Returns a reference. `wanted` is NULL for the code outside any module. */
@@ -37,8 +39,8 @@ static struct module *new_placeholder(struct ring_modules *modules,
 	const struct ring *ring = modules->ring;
 
 	if (wanted && wanted->entry.flags & MODULE_VDSO)
-		return offer_catalog_get(&modules->files->passed, wanted, ring->process.user.uid,
-					 -1);
+		return module_catalog_get_passed(&modules->files->catalog, wanted,
+						 ring->process.user.uid, -1);
 
 	struct module *module = wanted ? module_new(MODULE_KIND_FILE, &wanted->entry, wanted->path)
 				       : module_new_generated(MODULE_KIND_JIT, ring->identity->id);
@@ -47,6 +49,29 @@ static struct module *new_placeholder(struct ring_modules *modules,
 	modules->may_have_placeholders = true;
 	modules->next_ask_ns = 0;
 	return module;
+}
+
+/* A perf map from before this program began was left by another with the same PID. */
+static uint64_t oldest_perf_map_ns(const struct segment_identity *identity)
+{
+	return identity->flags & SEGMENT_FROM_EXEC ? identity->start_time_ns : 0;
+}
+
+static void open_perf_map(const struct ring *ring, struct module *module)
+{
+	const struct process *process = &ring->process;
+	const char *roots[] = {process->root, ""};
+	struct stat file;
+	char path[64];
+
+	snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)process->pid);
+	for (size_t i = 0; i < 2 && process->pid && module->fd < 0; i++) {
+		AUTO_CLOSE int fd = file_open_as(&process->user, roots[i], path, O_NOFOLLOW, &file);
+
+		if (fd >= 0 && file.st_uid == process->user.uid &&
+		    timespec_ns(file.st_mtim) + NS_PER_SECOND >= oldest_perf_map_ns(ring->identity))
+			fill(module, fd);
+	}
 }
 
 static int load_module(struct ring_modules *modules, uint32_t number)
@@ -68,7 +93,7 @@ static int load_module(struct ring_modules *modules, uint32_t number)
 
 	struct module *module = modules->is_confined
 					? NULL
-					: module_catalog_get(&modules->files->opened, &wanted,
+					: module_catalog_get(&modules->files->catalog, &wanted,
 							     &process, &modules->held);
 	if (modules->files->socket && (!module || lacks_file(module))) {
 		module_release(module);
@@ -87,12 +112,12 @@ static void find_module(void *context, uint32_t number)
 
 	if (number == FRAME_MODULE_NAMED) {
 		module = module_new_generated(MODULE_KIND_INTERPRETED, ring->identity->id);
-		module->fd = fcntl(ring->fd, F_DUPFD_CLOEXEC, 0);
+		module->fd = file_duplicate(ring->fd);
 	} else if (number == 0) {
 		module = modules->files->socket
 				 ? new_placeholder(modules, NULL)
 				 : module_new_generated(MODULE_KIND_JIT, ring->identity->id);
-		module_open_perf_map(module, &ring->process, ring->identity);
+		open_perf_map(ring, module);
 	} else {
 		load_module(modules, number);
 		return;
@@ -163,10 +188,8 @@ static void stop_waiting(struct ring_modules *modules)
 			continue;
 		if (modules->is_confined)
 			fill_from_loading(modules, module);
-		if (lacks_file(module) && module->entry.build_id_bytes && modules->is_confined)
-			offer_catalog_share_with(&modules->files->passed, module, uid);
-		else if (lacks_file(module) && module->entry.build_id_bytes)
-			module_catalog_share_with(&modules->files->opened, module, uid);
+		if (lacks_file(module) && module->entry.build_id_bytes)
+			module_catalog_share_with(&modules->files->catalog, module, uid);
 		module->awaited_until_ns = 0;
 	}
 }
@@ -207,8 +230,7 @@ void ring_modules_hold_mapped(struct ring_modules *modules, uint64_t cpu_ns, boo
 void ring_modules_find_perf_map(struct ring_modules *modules)
 {
 	if (module_at(modules, 0))
-		module_open_perf_map(module_at(modules, 0), &modules->ring->process,
-				     modules->ring->identity);
+		open_perf_map(modules->ring, module_at(modules, 0));
 }
 
 /* The first module to ask for; past the last for the perf map alone; 0 when nothing is missing. */
@@ -248,23 +270,16 @@ void ring_modules_ask(struct ring_modules *modules)
 		stop_waiting(modules);
 	}
 	modules->ask_pause_ns =
-		modules->ask_pause_ns ? 2 * modules->ask_pause_ns : SHORTEST_PAUSE_NS;
-	if (modules->ask_pause_ns > LONGEST_PAUSE_NS)
-		modules->ask_pause_ns = LONGEST_PAUSE_NS;
+		MIN(MAX(2 * modules->ask_pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
 	modules->next_ask_ns = ring->polled_ns + modules->ask_pause_ns;
 }
 
 static bool take_perf_map(struct ring_modules *modules, int fd)
 {
-	const struct segment_identity *identity = modules->ring->identity;
-	/* A map from before this program began was left by another with the same PID. */
-	uint64_t oldest_seconds =
-		identity->flags & SEGMENT_FROM_EXEC ? identity->start_time_ns / NS_PER_SECOND : 0;
-	struct statx file;
+	uint64_t oldest_seconds = oldest_perf_map_ns(modules->ring->identity) / NS_PER_SECOND;
+	struct passed_file file;
 
-	if (!offer_is_readable_file(fd) ||
-	    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MTIME, &file) < 0 ||
-	    (uint64_t)file.stx_mtime.tv_sec + 1 < oldest_seconds)
+	if (!passed_file_check(fd, &file) || file.mtime_ns / NS_PER_SECOND + 1 < oldest_seconds)
 		return false;
 	if (!module_at(modules, 0))
 		module_table_set(&modules->ring->modules, 0, new_placeholder(modules, NULL), 0);
@@ -285,15 +300,15 @@ static bool take_module(struct ring_modules *modules, uint32_t number, int fd)
 	/* A trusted host's placeholder stays, since a confined module may not use all debug files.
 	 */
 	if (!modules->is_confined) {
-		bool is_usable = offer_is_readable_file(fd);
+		bool is_usable = passed_file_check(fd, &(struct passed_file){0});
 
 		if (is_usable)
 			fill(earlier, fd);
 		return is_usable;
 	}
 
-	struct module *module =
-		offer_catalog_get(&modules->files->passed, &wanted, ring->process.user.uid, fd);
+	struct module *module = module_catalog_get_passed(&modules->files->catalog, &wanted,
+							  ring->process.user.uid, fd);
 	if (!module)
 		return false;
 	fill(earlier, fd); /* for the windows that have the placeholder */
@@ -315,7 +330,7 @@ void ring_modules_take_file(struct ring_modules *modules, uid_t uid, uint32_t nu
 	else
 		log_message(LOG_INFO, "can't use a file that %s (pid %u) offered",
 			    ring->identity->app, ring->identity->pid);
-	sidecar_socket_discard(fd);
+	passed_file_discard(fd);
 }
 
 void ring_modules_end_answer(struct ring_modules *modules)

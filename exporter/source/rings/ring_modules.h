@@ -8,17 +8,15 @@
 
 #include "exporter/source/modules/held_files.h"
 #include "exporter/source/modules/module_catalog.h"
-#include "exporter/source/modules/offer_catalog.h"
 #include "exporter/source/modules/sidecar_socket.h"
 #include "exporter/source/rings/ring.h"
 
 /* The files that all the rings of a folder share. All zeros will do outside a folder. */
 struct module_files {
-	struct module_catalog opened; /* by us */
+	struct module_catalog catalog;
 	struct held_pool held;
 	/* The rest is a sidecar's. */
 	struct sidecar_socket *socket; /* NULL in a session */
-	struct offer_catalog passed;   /* by hosts */
 	bool folder_is_private;
 };
 

@@ -17,12 +17,9 @@ void logged_notices_fini(struct logged_notices *logged)
 
 bool logged_notices_add(struct logged_notices *logged, const char *text)
 {
-	if (logged->texts.count == MAX_REMEMBERED_TEXTS) {
+	if (logged->texts.count == MAX_REMEMBERED_TEXTS)
 		interner_fini(&logged->texts);
-	}
-
-	uint32_t count = logged->texts.count;
-	return interner_add(&logged->texts, text, strlen(text)) == count;
+	return interner_add_new(&logged->texts, text, strlen(text));
 }
 
 static void warn_of_counters(struct ring_notices *notices, const struct ring *ring,

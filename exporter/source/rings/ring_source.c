@@ -1,19 +1,17 @@
 #include "exporter/source/rings/ring_source.h"
 #include "exporter/base/memory.h"
+#include "shm/base/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
-/* Takes `fd`. */
-static int open_file(int fd, const struct stat *file, struct ring_shared *shared,
-		     struct ring_progress *progress, struct ring_source **out)
+int ring_source_open(int fd, struct ring_shared *shared, struct ring_progress *progress,
+		     struct ring_source **out)
 {
 	struct ring_source *source = memory_zeroed(1, sizeof *source);
 	struct ring *ring = &source->ring;
-	int result = ring_open(ring, fd, file, &shared->context);
+	int result = fd < 0 ? fd : ring_open(ring, fd, &shared->context);
 
 	if (result < 0) {
 		free(source);
@@ -22,31 +20,12 @@ static int open_file(int fd, const struct stat *file, struct ring_shared *shared
 	ring_progress_claim(progress, ring->identity->id);
 	source->progress = progress;
 	ring_modules_init(&source->modules, ring, &shared->files);
-	ring_lanes_init(&source->lanes);
+	source->lanes.poll_interval_ns = RING_MIN_POLL_NS;
 	source->heap.dumps.warnings = &shared->dump_warnings;
 	source->memory = (struct ring_memory){ring, progress, .dumps = &source->heap.dumps};
 	source->notices.logged = &shared->notices;
 	*out = source;
 	return 0;
-}
-
-int ring_source_open(int folder_fd, const char *name, struct ring_shared *shared,
-		     struct ring_progress *progress, struct ring_source **out)
-{
-	struct stat file;
-	int fd = file_open_regular(folder_fd, name, O_NOFOLLOW, &file);
-
-	return fd < 0 ? fd : open_file(fd, &file, shared, progress, out);
-}
-
-int ring_source_open_again(const struct ring_source *original, struct ring_shared *shared,
-			   struct ring_progress *progress, struct ring_source **out)
-{
-	struct stat file;
-	int fd = original->ring.fd;
-
-	fd = fstat(fd, &file) < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	return fd < 0 ? -errno : open_file(fd, &file, shared, progress, out);
 }
 
 void ring_source_share(struct ring_source *source, const struct ring_source *original)
@@ -198,15 +177,35 @@ void ring_source_read_final_heap(struct ring_source *source, bool is_gone)
 void ring_source_emit_end(struct ring_source *source, enum host_ending ending)
 {
 	const struct ring *ring = &source->ring;
-	uint64_t now_ns = ring_now_ns(ring);
+	struct event end = {.kind = EVENT_HOST_ENDED, .host = &ring->host, .lane = LANE_UNNUMBERED};
 
-	sinks_emit(&ring->context->sinks,
-		   &(struct event){.kind = EVENT_HOST_ENDED,
-				   .host = &ring->host,
-				   .since_ns = now_ns,
-				   .time_ns = now_ns,
-				   .lane = LANE_UNNUMBERED,
-				   .ended = {ending,
-					     ending == ENDING_EXITED ? ring->status.exit_status : 0,
-					     source}});
+	end.since_ns = end.time_ns = ring_now_ns(ring);
+	end.ended.how = ending;
+	end.ended.exit_status = ending == ENDING_EXITED ? ring->status.exit_status : 0;
+	end.ended.ring = source;
+	end.ended.is_out_of_sight = !ring->process.pid;
+	end.ended.has_samples = source->heap.dumps.slot.time_ns != 0;
+	for (uint32_t lane = 0; lane < source->progress->totals.lanes; lane++)
+		end.ended.has_samples |= source->progress->cursors[lane].records > 0;
+	sinks_emit(&ring->context->sinks, &end);
+}
+
+void ring_source_describe(struct ring_source *source, bool refreshes, struct host_state *state)
+{
+	const struct ring *ring = &source->ring;
+	struct ring_request request = ring->status.waiting_request;
+
+	if (refreshes)
+		ring_memory_refresh(&source->memory);
+	*state = (struct host_state){ring->host.serial, *ring->identity, ring->status,
+				     source->memory.reading, source->heap.dumps.is_wanted};
+	if (source->notices.ignores_request)
+		return;
+	/* An idle host has yet to act on `ringprof set`, but will before it takes another sample.
+	 */
+	if (request.rate_hz)
+		state->status.period_ns = NS_PER_SECOND / request.rate_hz;
+	if (request.state && ring->status.state <= SEGMENT_PAUSED)
+		state->status.state =
+			request.state == SEGMENT_PAUSED ? SEGMENT_PAUSED : SEGMENT_RUNNING;
 }

@@ -28,13 +28,11 @@ struct ring_source {
 	struct task_files task_files;
 };
 
-/* Errors are those of shm/ring/reader.h. `shared` and `progress` are borrowed. */
-int ring_source_open(int folder_fd, const char *name, struct ring_shared *shared,
-		     struct ring_progress *progress, struct ring_source **out);
-/* A second reader of the same ring, which works even if the file has been removed. */
-int ring_source_open_again(const struct ring_source *original, struct ring_shared *shared,
-			   struct ring_progress *progress, struct ring_source **out);
-/* Gives such a reader what the original has learned from outside the ring. */
+/* Takes `fd`, or passes it on if it is -errno. Other errors are those of shm/ring/reader.h.
+ * `shared` and `progress` are borrowed. */
+int ring_source_open(int fd, struct ring_shared *shared, struct ring_progress *progress,
+		     struct ring_source **out);
+/* Gives a second reader of the same ring what the original has learned from outside the ring. */
 void ring_source_share(struct ring_source *source, const struct ring_source *original);
 void ring_source_close(struct ring_source *source);
 
@@ -55,5 +53,8 @@ uint64_t ring_source_covered_ns(const struct ring_source *source);
 /* Emits the host's last heap reading, which is empty if `is_gone`. Only the first call counts. */
 void ring_source_read_final_heap(struct ring_source *source, bool is_gone);
 void ring_source_emit_end(struct ring_source *source, enum host_ending ending);
+
+/* With `refreshes`, it first brings the memory figures up to date. */
+void ring_source_describe(struct ring_source *source, bool refreshes, struct host_state *state);
 
 #endif

@@ -1,4 +1,5 @@
 #include "exporter/source/rings/task_files.h"
+#include "exporter/base/file.h"
 #include "shm/base/clock.h"
 #include "shm/session/host_socket.h"
 
@@ -61,17 +62,15 @@ static int pass_all(const struct ring *ring)
 	if (!ring->process.pid || geteuid() != 0 || !ring->context->folder)
 		return -EPERM;
 	host_socket_name(name, ring->identity->id);
-	int socket_fd = host_socket_connect(ring->context->folder, name);
+
+	AUTO_CLOSE int socket_fd = host_socket_connect(ring->context->folder, name);
 	if (socket_fd < 0)
 		return socket_fd;
 
 	snprintf(path, sizeof path, "/proc/%d/task", (int)ring->process.pid);
-	DIR *tasks = opendir(path);
-	int result = tasks ? send_files(socket_fd, tasks, ring->identity->id) : -errno;
-	if (tasks)
-		closedir(tasks);
-	close(socket_fd);
-	return result;
+
+	AUTO_CLOSEDIR DIR *tasks = opendir(path);
+	return tasks ? send_files(socket_fd, tasks, ring->identity->id) : -errno;
 }
 
 void task_files_pass(struct task_files *files, const struct ring *ring)

@@ -57,19 +57,13 @@ struct unprofiled {
 struct unprofiled *unprofiled_new(const struct settings *settings, const char *folder, pid_t owner,
 				  pid_t command, bool is_resumed)
 {
-	struct unprofiled *unprofiled = memory_zeroed(1, sizeof *unprofiled);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct unprofiled *unprofiled =
+		MEMORY_NEW(unprofiled, .settings = settings, .folder = folder,
+			   .tree = {owner, command, .has_descendants = settings->subprocesses},
+			   .begun_ns = now_ns, .next_scan_ns = now_ns + SHORTEST_PAUSE_NS,
+			   .needs_baseline = is_resumed);
 
-	*unprofiled = (struct unprofiled){
-		.settings = settings,
-		.folder = folder,
-		.tree = {.owner = owner,
-			 .command = command,
-			 .has_descendants = settings->subprocesses},
-		.begun_ns = now_ns,
-		.next_scan_ns = now_ns + SHORTEST_PAUSE_NS,
-		.needs_baseline = is_resumed,
-	};
 	command_tree_read(&unprofiled->tree); /* before the owner reaps any orphan */
 	return unprofiled;
 }
@@ -78,7 +72,7 @@ void unprofiled_free(struct unprofiled *unprofiled)
 {
 	if (!unprofiled)
 		return;
-	command_tree_fini(&unprofiled->tree);
+	free(unprofiled->tree.items);
 	free(unprofiled->observations);
 	free(unprofiled);
 }
@@ -127,7 +121,7 @@ static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *ring
 
 	unprofiled->loading_ns = 0;
 	for (size_t i = 0; i < unprofiled->tree.count; i++) {
-		const struct tree_member *member = &unprofiled->tree.members[i];
+		const struct tree_member *member = &unprofiled->tree.items[i];
 		const struct process_usage *usage = &member->usage;
 		uint64_t uncovered_ns = usage->own_ns + usage->children_ns < LEAST_NS
 						? 0
@@ -183,7 +177,7 @@ uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rin
 static void describe(const struct unprofiled *unprofiled, struct segment_identity *identity)
 {
 	const struct settings *settings = unprofiled->settings;
-	struct label_buffer tags = {0};
+	AUTO(buffer) tags = {0};
 
 	*identity = (struct segment_identity){
 		.start_time_ns = clock_ns(CLOCK_REALTIME),
@@ -196,12 +190,11 @@ static void describe(const struct unprofiled *unprofiled, struct segment_identit
 	};
 	snprintf(identity->app, sizeof identity->app, "%s", settings->app ? settings->app : "");
 	for (size_t i = 0; i < settings->tags.count; i++)
-		label_buffer_add_text(&tags, settings->tags.items[i].key,
-				      settings->tags.items[i].value);
+		label_append_text(&tags, settings->tags.items[i].key,
+				  settings->tags.items[i].value);
 	identity->tag_bytes = (uint32_t)MIN(tags.size, sizeof identity->tags);
 	if (tags.bytes)
 		memcpy(identity->tags, tags.bytes, identity->tag_bytes);
-	free(tags.bytes);
 }
 
 static int write_ring(const struct unprofiled *unprofiled, uint64_t weight_ns)

@@ -73,8 +73,8 @@ static bool matches(struct rule *rule, const char *subject, struct pattern_group
 	/* Relaxed: the flag protects nothing, and only keeps the warning from repeating. */
 	if (result == PATTERN_UNDECIDED &&
 	    !atomic_exchange_explicit(&rule->has_warned, true, memory_order_relaxed)) {
-		char *shown_rule = text_shortened(rule->text, SHOWN_BYTES);
-		char *shown_subject = text_shortened(subject, SHOWN_BYTES);
+		AUTO_FREE char *shown_rule = text_shortened(rule->text, SHOWN_BYTES);
+		AUTO_FREE char *shown_subject = text_shortened(subject, SHOWN_BYTES);
 
 		log_message(LOG_WARNING,
 			    "the rule \"%s\" was not applied to \"%s\", and may miss other names: "
@@ -82,8 +82,6 @@ static bool matches(struct rule *rule, const char *subject, struct pattern_group
 			    "repetitions in its pattern",
 			    shown_rule, shown_subject, PATTERN_MAX_STEPS / 1000000,
 			    PATTERN_MAX_MIB);
-		free(shown_rule);
-		free(shown_subject);
 	}
 	return result == PATTERN_MATCHES;
 }
@@ -127,8 +125,7 @@ static bool matches_path(struct rule *rule, const char *path, char **rooted)
 		return true;
 	if (*path == '/')
 		return false;
-	if (asprintf(rooted, "/%s", path) < 0)
-		memory_exhausted();
+	*rooted = memory_format("/%s", path);
 	return matches(rule, *rooted, NULL);
 }
 
@@ -140,7 +137,7 @@ struct frame_actions rules_match_frame(const struct rules *rules, const char *fu
 	for (size_t i = 0; i < rules->count && !actions.dropped; i++) {
 		struct rule *rule = &rules->items[i];
 		const char *subject = actions.new_name ? actions.new_name : function;
-		char *rooted = NULL;
+		AUTO_FREE char *rooted = NULL;
 		bool matched =
 			rule->syntax.subject == RULE_FUNCTION && matches(rule, subject, NULL);
 
@@ -155,7 +152,6 @@ struct frame_actions rules_match_frame(const struct rules *rules, const char *fu
 			if (rule->syntax.action == RULE_RENAME)
 				rename_to(rule, rooted ? rooted : subject, &actions.new_name);
 		}
-		free(rooted);
 	}
 	return actions;
 }
@@ -177,45 +173,35 @@ static bool apply_to_key(const struct rules *rules, const char *key, char **new_
 	return true;
 }
 
-static void append_bytes(struct label_buffer *out, const void *bytes, size_t size)
-{
-	if (size == 0)
-		return;
-	out->bytes = memory_reserve(out->bytes, &out->capacity, out->size + size, 1);
-	memcpy(out->bytes + out->size, bytes, size);
-	out->size += size;
-}
-
 /* Whether the label stays as it is. If it is renamed, it goes to `renamed`. */
 static bool keep_label(const struct rules *rules, const char *key, const void *value,
-		       size_t value_bytes, struct label_buffer *renamed)
+		       size_t value_bytes, struct buffer *renamed)
 {
 	char *new_key;
 	bool kept = apply_to_key(rules, key, &new_key);
 	bool is_renamed = new_key != NULL;
 
 	if (kept && is_renamed)
-		label_buffer_add(renamed, new_key,
-				 (uint8_t)text_prefix_bytes(new_key, TAG_MAX_KEY_BYTES), value,
-				 (uint16_t)value_bytes);
+		label_append(renamed, new_key,
+			     (uint8_t)text_prefix_bytes(new_key, TAG_MAX_KEY_BYTES), value,
+			     (uint16_t)value_bytes);
 	free(new_key);
 	return kept && !is_renamed;
 }
 
 /* Sets the id to zero if a rule drops or renames it. Readers take a zero id for none.  */
 static void rewrite_id(const struct rules *rules, const char *key, uint8_t *id, size_t size,
-		       struct label_buffer *renamed)
+		       struct buffer *renamed)
 {
-	char hex[2 * TAG_TRACE_ID_BYTES + 1] = "";
+	struct hex_text hex = text_hex(id, size);
 
-	for (size_t i = 0; i < size; i++)
-		snprintf(hex + 2 * i, 3, "%02x", id[i]);
-	if (!keep_label(rules, key, hex, strspn(hex, "0") == 2 * size ? 0 : 2 * size, renamed))
+	if (!keep_label(rules, key, hex.text, strspn(hex.text, "0") == 2 * size ? 0 : 2 * size,
+			renamed))
 		memset(id, 0, size);
 }
 
-static void rewrite_span(const struct rules *rules, const struct tag_view *tag,
-			 struct label_buffer *out, struct label_buffer *renamed)
+static void rewrite_span(const struct rules *rules, const struct tag_view *tag, struct buffer *out,
+			 struct buffer *renamed)
 {
 	uint8_t ids[TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES] = {0};
 	struct tag_header header = {TAG_SPAN, 0, sizeof ids};
@@ -226,14 +212,14 @@ static void rewrite_span(const struct rules *rules, const struct tag_view *tag,
 	       tag->header.value_bytes < sizeof ids ? TAG_SPAN_ID_BYTES : sizeof ids);
 	rewrite_id(rules, LABEL_SPAN_ID, ids, TAG_SPAN_ID_BYTES, renamed);
 	rewrite_id(rules, LABEL_TRACE_ID, ids + TAG_SPAN_ID_BYTES, TAG_TRACE_ID_BYTES, renamed);
-	append_bytes(out, &header, sizeof header);
-	append_bytes(out, ids, sizeof ids);
+	buffer_append(out, &header, sizeof header);
+	buffer_append(out, ids, sizeof ids);
 }
 
 void rules_rewrite_tags(const struct rules *rules, const uint8_t *tags, size_t size,
-			struct label_buffer *out)
+			struct buffer *out)
 {
-	struct label_buffer renamed = {0};
+	AUTO(buffer) renamed = {0};
 	struct tag_view tag;
 
 	for (size_t start = 0, end = 0; tag_next(tags, size, &end, &tag); start = end) {
@@ -245,8 +231,7 @@ void rules_rewrite_tags(const struct rules *rules, const uint8_t *tags, size_t s
 			rewrite_span(rules, &tag, out, &renamed);
 		else if ((tag.header.kind != TAG_TEXT && tag.header.kind != TAG_THREAD_NAME) ||
 			 keep_label(rules, key, tag.value, tag.header.value_bytes, &renamed))
-			append_bytes(out, tags + start, end - start);
+			buffer_append(out, tags + start, end - start);
 	}
-	append_bytes(out, renamed.bytes, renamed.size);
-	free(renamed.bytes);
+	buffer_append(out, renamed.bytes, renamed.size);
 }

@@ -30,6 +30,6 @@ struct frame_actions rules_match_frame(const struct rules *rules, const char *fu
  * of the labels that it would become. If a rule matches, it is dropped, or renamed and turned into
  * a text entry. */
 void rules_rewrite_tags(const struct rules *rules, const uint8_t *tags, size_t size,
-			struct label_buffer *out);
+			struct buffer *out);
 
 #endif

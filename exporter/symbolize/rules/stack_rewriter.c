@@ -29,32 +29,21 @@ struct location_rewrite {
 struct stack_rewriter {
 	const struct rules *rules;
 	struct profile *profile;
-	/* Maps a function's id and a mapping's to an index in `functions`. */
-	struct interner function_keys;
-	struct function_rewrite *functions;
-	size_t function_capacity;
-	struct location_rewrite *locations; /* by location id */
-	size_t location_capacity;
+	MAP(struct function_rewrite) functions;   /* by a function's id and a mapping's */
+	ARRAY(struct location_rewrite) locations; /* by location id */
 };
 
 struct stack_rewriter *stack_rewriter_new(const struct rules *rules, struct profile *profile)
 {
-	if (!rules)
-		return NULL;
-
-	struct stack_rewriter *rewriter = memory_zeroed(1, sizeof *rewriter);
-	rewriter->rules = rules;
-	rewriter->profile = profile;
-	return rewriter;
+	return rules ? MEMORY_NEW(stack_rewriter, .rules = rules, .profile = profile) : NULL;
 }
 
 void stack_rewriter_free(struct stack_rewriter *rewriter)
 {
 	if (!rewriter)
 		return;
-	interner_fini(&rewriter->function_keys);
-	free(rewriter->functions);
-	free(rewriter->locations);
+	map_fini(&rewriter->functions);
+	free(rewriter->locations.items);
 	free(rewriter);
 }
 
@@ -104,14 +93,12 @@ static struct function_rewrite cached_function(struct stack_rewriter *rewriter,
 					       uint32_t line)
 {
 	uint32_t key[] = {location->lines[line].function, location->mapping};
-	uint32_t count = rewriter->function_keys.count;
-	uint32_t id = interner_add(&rewriter->function_keys, key, sizeof key);
+	uint32_t count = rewriter->functions.keys.count;
+	struct function_rewrite *rewrite = map_at(&rewriter->functions, key, sizeof key);
 
-	rewriter->functions = memory_reserve(rewriter->functions, &rewriter->function_capacity,
-					     (size_t)id + 1, sizeof *rewriter->functions);
-	if (id == count)
-		rewriter->functions[id] = rewrite_function(rewriter, key[0], key[1]);
-	return rewriter->functions[id];
+	if (rewriter->functions.keys.count > count)
+		*rewrite = rewrite_function(rewriter, key[0], key[1]);
+	return *rewrite;
 }
 
 /* Adds a location with what the rules leave of its lines [first, end), or returns NO_LOCATION. A
@@ -120,7 +107,7 @@ static uint32_t rewrite_lines(struct stack_rewriter *rewriter,
 			      const struct profile_location *location, uint32_t first, uint32_t end,
 			      bool *is_single_renamed)
 {
-	struct profile_line *lines = memory_zeroed(end - first, sizeof *lines);
+	AUTO_FREE struct profile_line *lines = memory_zeroed(end - first, sizeof *lines);
 	bool has_old_name = false;
 	size_t count = 0;
 	uint32_t id = NO_LOCATION;
@@ -142,7 +129,6 @@ static uint32_t rewrite_lines(struct stack_rewriter *rewriter,
 					  has_old_name ? location->mapping : PROFILE_NO_MAPPING,
 					  has_old_name ? location->address : 0, lines, count);
 	*is_single_renamed = count == 1 && !has_old_name;
-	free(lines);
 	return id;
 }
 
@@ -172,11 +158,11 @@ static struct location_rewrite rewrite_location(struct stack_rewriter *rewriter,
 
 static struct location_rewrite cached_location(struct stack_rewriter *rewriter, uint32_t id)
 {
-	rewriter->locations = memory_reserve(rewriter->locations, &rewriter->location_capacity,
-					     (size_t)id + 1, sizeof *rewriter->locations);
-	if (!rewriter->locations[id].known)
-		rewriter->locations[id] = rewrite_location(rewriter, id);
-	return rewriter->locations[id];
+	struct location_rewrite *rewrite = array_at(&rewriter->locations, id);
+
+	if (!rewrite->known)
+		*rewrite = rewrite_location(rewriter, id);
+	return *rewrite;
 }
 
 size_t stack_rewriter_apply(struct stack_rewriter *rewriter, uint32_t *locations, size_t count)

@@ -1,4 +1,6 @@
 #include "exporter/symbolize/worker/debug_files.h"
+#include "exporter/base/cleanup.h"
+#include "exporter/base/text.h"
 
 #include <elfutils/libdwelf.h>
 #include <stdarg.h>
@@ -101,11 +103,11 @@ static const char *debug_folder(const struct setting_list *debug_path, size_t in
 
 static void try_build_id(struct search *search, const char *folder)
 {
-	char id[BUILD_ID_TEXT_BYTES];
+	struct hex_text hex = text_hex(search->id.bytes, search->id.size);
+	const char *id = hex.text;
 
 	if (!search->id.size)
 		return;
-	build_id_format(&search->id, id);
 	try_path(search, "%s/.build-id/%.2s/%s.debug", folder, id, id + 2);
 	try_path(search, "%s/%s/debuginfo", folder, id); /* a copy of a debuginfod cache */
 }
@@ -216,13 +218,13 @@ struct elf_file *debug_files_find_package(const struct setting_list *debug_path,
 					  struct debug_info *info)
 {
 	struct search search = {.split = info, .only_public = request->is_confined};
-	char id[BUILD_ID_TEXT_BYTES] = "";
+	struct hex_text hex = text_hex(file->build_id.bytes, file->build_id.size);
+	const char *id = hex.text;
 	char link[64];
 
 	/* Every split unit takes its addresses from this section. */
 	if (!elf_file_section(file, ".debug_addr", NULL))
 		return NULL;
-	build_id_format(&file->build_id, id);
 	try_package_beside(&search, file->path);
 	for (size_t i = 0; i <= debug_path->count; i++) {
 		const char *folder = debug_folder(debug_path, i);
@@ -241,10 +243,10 @@ struct elf_file *debug_files_find_package(const struct setting_list *debug_path,
 	/* The module's path may be a symbolic link, such as libz.so.1, so try the real file's name
 	 * too. */
 	snprintf(link, sizeof link, "/proc/self/fd/%d", own ? own->fd : -1);
-	char *real = realpath(link, NULL);
+
+	AUTO_FREE char *real = realpath(link, NULL);
 	try_package_beside(&search, real);
 	for (size_t i = 0; real && i <= debug_path->count; i++)
 		try_path(&search, "%s/%s.dwp", debug_folder(debug_path, i), basename(real));
-	free(real);
 	return search.best;
 }

@@ -1,5 +1,4 @@
 #include "exporter/symbolize/worker/debug_info.h"
-#include "exporter/base/hash_table.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -7,12 +6,6 @@
 /* libdw frees nothing until it is closed, so it is closed and opened again after this much. */
 enum {
 	MAX_READ_BYTES = 32 << 20
-};
-
-struct loaded_unit {
-	UT_hash_handle hh;
-	Dwarf_Off offset;
-	struct dwarf_unit unit;
 };
 
 struct debug_info {
@@ -24,7 +17,7 @@ struct debug_info {
 
 	Dwarf *dwarf;
 	Dwarf *shared;
-	struct loaded_unit *units;
+	MAP(struct dwarf_unit) units; /* those that are loaded, by offset */
 	size_t unit_bytes;
 	struct dwarf_scopes scopes;
 	struct dwarf_names names;
@@ -41,15 +34,9 @@ static void open_dwarf(struct debug_info *info)
 
 static void close_dwarf(struct debug_info *info)
 {
-	struct loaded_unit *unit = info->units;
-
-	HASH_CLEAR(hh, info->units);
-	while (unit) {
-		struct loaded_unit *next = unit->hh.next;
-		dwarf_unit_fini(&unit->unit);
-		free(unit);
-		unit = next;
-	}
+	for (uint32_t id = 0; id < info->units.keys.count; id++)
+		dwarf_unit_fini(&info->units.items[id]);
+	map_fini(&info->units);
 	info->unit_bytes = 0;
 	dwarf_scopes_fini(&info->scopes);
 	dwarf_names_clear(&info->names);
@@ -117,12 +104,10 @@ static void index_units(struct debug_info *info)
 struct debug_info *debug_info_new(struct elf_file *file, struct elf_file *shared,
 				  const struct symbol_table *symbols)
 {
-	struct debug_info *info = memory_zeroed(1, sizeof *info);
+	struct debug_info *info =
+		MEMORY_NEW(debug_info, file, shared, .code_start = find_code_start(file),
+			   .names.symbols = symbols);
 
-	info->file = file;
-	info->shared_file = shared;
-	info->code_start = find_code_start(file);
-	info->names.symbols = symbols;
 	elf_file_prepare_dwarf(file);
 	if (shared)
 		elf_file_prepare_dwarf(shared);
@@ -192,28 +177,23 @@ void debug_info_sort(struct debug_info *info, uint64_t *addresses, size_t count)
 static struct dwarf_unit *find_unit(struct debug_info *info, uint64_t address)
 {
 	Dwarf_Off offset = unit_offset(info, address);
-	struct loaded_unit *unit;
+	struct dwarf_unit *unit = map_find(&info->units, &offset, sizeof offset);
 	Dwarf_Die root;
 
-	if (!offset)
-		return NULL;
-	HASH_FIND(hh, info->units, &offset, sizeof offset, unit);
-	if (unit)
-		return &unit->unit;
+	if (unit || !offset)
+		return unit;
 
 	/* Don't reopen because of a single huge unit: the next address may need it again. */
-	if (info->unit_bytes + info->names.bytes > MAX_READ_BYTES && HASH_COUNT(info->units) > 1) {
+	if (info->unit_bytes + info->names.bytes > MAX_READ_BYTES && info->units.keys.count > 1) {
 		close_dwarf(info);
 		open_dwarf(info);
 	}
 	if (!dwarf_offdie(info->dwarf, offset, &root))
 		return NULL;
-	unit = memory_zeroed(1, sizeof *unit);
-	unit->offset = offset;
-	dwarf_unit_init(&unit->unit, &root, info->code_start, info->file, info->package);
-	info->unit_bytes += dwarf_unit_bytes(&unit->unit);
-	HASH_ADD(hh, info->units, offset, sizeof unit->offset, unit);
-	return &unit->unit;
+	unit = map_at(&info->units, &offset, sizeof offset);
+	dwarf_unit_init(unit, &root, info->code_start, info->file, info->package);
+	info->unit_bytes += dwarf_unit_bytes(unit);
+	return unit;
 }
 
 /* The file that declares the function, or NULL. dwarf_decl_file() won't do: it takes file 0 for

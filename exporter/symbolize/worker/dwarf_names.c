@@ -161,14 +161,6 @@ static void append_qualified(struct text *text, Dwarf_Die *declaration, unsigned
 	append(text, name ? name : "");
 }
 
-static struct named_entry *find_entry(struct dwarf_names *names, const Dwarf_Die *declaration)
-{
-	struct named_entry *entry;
-
-	HASH_FIND_PTR(names->known, &declaration->addr, entry);
-	return entry;
-}
-
 /* The symbol of a copy of the function that was not inlined, if the unit has one. */
 static const char *symbol_of_copy(const struct dwarf_names *names, struct dwarf_unit *unit,
 				  Dwarf_Die *declaration, const char *name)
@@ -213,11 +205,12 @@ const struct function_name *dwarf_names_find(struct dwarf_names *names, struct d
 					     Dwarf_Die *function)
 {
 	Dwarf_Die declaration = dwarf_declaration(*function);
-	struct named_entry *entry = find_entry(names, &declaration);
+	struct named_entry *entry;
+
+	HASH_FIND_PTR(names->known, &declaration.addr, entry);
 
 	if (!entry) {
-		entry = memory_zeroed(1, sizeof *entry);
-		entry->declaration = declaration.addr;
+		entry = MEMORY_NEW(named_entry, .declaration = declaration.addr);
 		make_name(names, unit, function, &declaration, &entry->name);
 		HASH_ADD_PTR(names->known, declaration, entry);
 		names->bytes += sizeof *entry;

@@ -48,15 +48,13 @@ static void add_function(struct dwarf_unit *unit, Dwarf_Die *die)
 	if (!dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
 		return;
 	if (!dwarf_index_ranges(&unit->function_ranges, unit->packaged, die, unit->code_start,
-				unit->function_count)) {
+				unit->functions.count)) {
 		if (dwarf_lowpc(die, &start) == 0 && start < unit->code_start &&
 		    dwarf_highpc(die, &end) == 0 && end > unit->dropped_end)
 			unit->dropped_end = end;
 		return;
 	}
-	unit->functions = memory_reserve(unit->functions, &unit->function_capacity,
-					 unit->function_count + 1, sizeof *unit->functions);
-	unit->functions[unit->function_count++] = *die;
+	*array_append(&unit->functions) = *die;
 }
 
 static void add_functions(struct dwarf_unit *unit, Dwarf_Die *parent, unsigned nesting)
@@ -78,7 +76,7 @@ static void add_functions(struct dwarf_unit *unit, Dwarf_Die *parent, unsigned n
 
 static void index_functions(struct dwarf_unit *unit)
 {
-	unit->function_count = 0;
+	unit->functions.count = 0;
 	unit->function_ranges.count = 0;
 	add_functions(unit, &unit->tree, 0);
 	range_index_sort(&unit->function_ranges);
@@ -103,7 +101,7 @@ void dwarf_unit_init(struct dwarf_unit *unit, Dwarf_Die *root, uint64_t code_sta
 void dwarf_unit_fini(struct dwarf_unit *unit)
 {
 	packaged_unit_free(unit->packaged);
-	free(unit->functions);
+	free(unit->functions.items);
 	range_index_fini(&unit->function_ranges);
 	range_index_fini(&unit->copies);
 }
@@ -140,7 +138,7 @@ Dwarf_Die *dwarf_unit_find_function(struct dwarf_unit *unit, uint64_t address)
 		index_fully(unit);
 		range = range_index_find(&unit->function_ranges, address);
 	}
-	return range ? &unit->functions[range->value] : NULL;
+	return range ? &unit->functions.items[range->value] : NULL;
 }
 
 /* gcc puts the copy of a local class's method into that class, after the method. */
@@ -164,9 +162,11 @@ uint64_t dwarf_unit_find_copy(struct dwarf_unit *unit, const Dwarf_Die *declarat
 {
 	if (!unit->copies.count) {
 		for (size_t i = 0; i < unit->function_ranges.count; i++) {
-			const struct range *code = &unit->function_ranges.ranges[i];
+			const struct range *code = &unit->function_ranges.items[i];
 			uintptr_t key =
-				(uintptr_t)dwarf_declaration(unit->functions[code->value]).addr;
+				(uintptr_t)dwarf_declaration(unit->functions.items[code->value])
+					.addr;
+
 			range_index_add(&unit->copies, key, key + 1, code->start);
 		}
 		range_index_sort(&unit->copies);
@@ -204,10 +204,8 @@ struct source_position dwarf_unit_call_site(struct dwarf_unit *unit, Dwarf_Die *
 
 static size_t add_scope(struct dwarf_scopes *scopes, Dwarf_Die *die, size_t parent)
 {
-	scopes->items = memory_reserve(scopes->items, &scopes->capacity, scopes->count + 1,
-				       sizeof *scopes->items);
-	scopes->items[scopes->count] = (struct dwarf_scope){*die, parent};
-	return scopes->count++;
+	*array_append(scopes) = (struct dwarf_scope){*die, parent};
+	return scopes->count - 1;
 }
 
 static void add_inlined_calls(struct dwarf_scopes *scopes, const struct dwarf_unit *unit,
@@ -243,7 +241,8 @@ size_t dwarf_scopes_find(struct dwarf_scopes *scopes, const struct dwarf_unit *u
 	 * not be the innermost call. Children follow their parents, so take the last that matches.
 	 */
 	for (size_t i = scopes->ranges.count; i-- > 0;) {
-		const struct range *range = &scopes->ranges.ranges[i];
+		const struct range *range = &scopes->ranges.items[i];
+
 		if (range->start <= address && address < range->end)
 			return range->value;
 	}

@@ -2,6 +2,7 @@
 #ifndef EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
 #define EXPORTER_SYMBOLIZE_WORKER_DWARF_UNIT_H
 
+#include "exporter/base/memory.h"
 #include "exporter/symbolize/worker/dwarf_package.h"
 #include "exporter/symbolize/worker/range_index.h"
 
@@ -15,9 +16,7 @@ struct dwarf_unit {
 	uint64_t code_start;   /* ranges below this are of functions that the linker dropped */
 	uint64_t dropped_end;  /* the highest end of those ranges */
 	bool is_fully_indexed; /* functions inside types and other functions are indexed too */
-	Dwarf_Die *functions;
-	size_t function_count;
-	size_t function_capacity;
+	ARRAY(Dwarf_Die) functions;
 	struct range_index function_ranges; /* values index `functions` */
 	struct range_index copies; /* maps a declaration's `addr` to the address of its code */
 };
@@ -30,9 +29,7 @@ struct dwarf_scope {
 
 /* The scopes of the function that was last asked about. All zeros is empty. */
 struct dwarf_scopes {
-	struct dwarf_scope *items; /* the function first, and parents before their children */
-	size_t count;
-	size_t capacity;
+	ARRAY(struct dwarf_scope); /* the function first, and parents before their children */
 	struct range_index ranges; /* unsorted; values index `items` */
 };
 

@@ -29,21 +29,13 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
 	return memcmp(a, b, sizeof *a) == 0;
 }
 
-static void keep_block(struct elf_file *file, void *block)
-{
-	file->blocks = memory_resize(file->blocks, file->block_count + 1, sizeof *file->blocks);
-	file->blocks[file->block_count++] = block;
-}
-
 static struct elf_file *wrap(Elf *elf, int taken_fd, void *taken_image)
 {
-	struct elf_file *file = memory_zeroed(1, sizeof *file);
+	struct elf_file *file = MEMORY_NEW(elf_file, elf, .fd = taken_fd);
 	const void *id;
 
-	file->elf = elf;
-	file->fd = taken_fd;
 	if (taken_image)
-		keep_block(file, taken_image);
+		*array_append(&file->blocks) = taken_image;
 	if (elf_kind(elf) != ELF_K_ELF) {
 		elf_file_free(file);
 		return NULL;
@@ -86,7 +78,7 @@ struct elf_file *elf_file_from_own_vdso(void)
 
 	/* The kernel maps the whole file, which ends with the section headers. */
 	size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-	char *image = memcpy(memory_resize(NULL, size, 1), header, size);
+	char *image = memory_copy(header, size);
 	return wrap(elf_memory(image, size), -1, image);
 }
 
@@ -120,9 +112,9 @@ void elf_file_free(struct elf_file *file)
 	elf_end(file->elf);
 	if (file->fd >= 0)
 		close(file->fd);
-	for (size_t i = 0; i < file->block_count; i++)
-		free(file->blocks[i]);
-	free(file->blocks);
+	for (size_t i = 0; i < file->blocks.count; i++)
+		free(file->blocks.items[i]);
+	free(file->blocks.items);
 	free(file->path);
 	free(file);
 }
@@ -284,7 +276,7 @@ static void decompress_zstd(struct elf_file *file, Elf_Scn *section, GElf_Shdr *
 		free(plain);
 		return;
 	}
-	keep_block(file, plain);
+	*array_append(&file->blocks) = plain;
 	data->d_buf = plain;
 	data->d_size = compression.ch_size;
 	data->d_type = ELF_T_BYTE;

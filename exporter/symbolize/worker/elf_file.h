@@ -2,16 +2,16 @@
 #ifndef EXPORTER_SYMBOLIZE_WORKER_ELF_FILE_H
 #define EXPORTER_SYMBOLIZE_WORKER_ELF_FILE_H
 
+#include "exporter/base/memory.h"
 #include "exporter/symbolize/protocol.h"
 
 #include <gelf.h>
 
 struct elf_file {
 	Elf *elf;
-	int fd;        /* -1 for an image in memory */
-	char *path;    /* NULL unless opened by path */
-	void **blocks; /* memory that `elf` points into */
-	size_t block_count;
+	int fd;               /* -1 for an image in memory */
+	char *path;           /* NULL unless opened by path */
+	ARRAY(void *) blocks; /* memory that `elf` points into */
 	struct build_id build_id;
 	bool is_confined; /* as in struct module: paths that the file names must not be opened */
 };

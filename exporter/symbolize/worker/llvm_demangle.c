@@ -82,7 +82,7 @@ static bool demangle(const char *symbol, char *text, size_t capacity)
  */
 bool llvm_demangle_name(const char *symbol, char *text, size_t capacity)
 {
-	char *start = memory_copy_string(symbol);
+	AUTO_FREE char *start = memory_copy_string(symbol);
 	bool found = false;
 
 	run.arena = memory_resize(NULL, ARENA_BYTES, 1);
@@ -98,6 +98,5 @@ bool llvm_demangle_name(const char *symbol, char *text, size_t capacity)
 		*end = next;
 	}
 	free(run.arena);
-	free(start);
 	return found;
 }

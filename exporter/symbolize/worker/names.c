@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty.h declares it again */
 #include <libiberty/demangle.h>
@@ -122,18 +123,13 @@ static bool demangle(const char *symbol, char name[NAME_MAX_BYTES + 1])
 
 static char *join(const char *text, size_t length, const char *suffix)
 {
-	char *joined;
-
-	if (asprintf(&joined, "%.*s%s", (int)(length < NAME_MAX_BYTES ? length : NAME_MAX_BYTES),
-		     text, suffix) < 0)
-		memory_exhausted();
-	return joined;
+	return memory_format("%.*s%s", (int)MIN(length, NAME_MAX_BYTES), text, suffix);
 }
 
 void function_name_init(struct function_name *name, const char *symbol, const char *suffix)
 {
 	size_t length = name_stem_length(symbol);
-	char *stem = memory_copy_string(symbol);
+	AUTO_FREE char *stem = memory_copy_string(symbol);
 	char demangled[NAME_MAX_BYTES + 1];
 
 	stem[length] = '\0';
@@ -142,7 +138,6 @@ void function_name_init(struct function_name *name, const char *symbol, const ch
 		name->display = join(demangled, strlen(demangled), suffix);
 	else
 		name->display = memory_copy_string(name->system);
-	free(stem);
 }
 
 void function_name_fini(struct function_name *name)

@@ -5,7 +5,7 @@
 
 void range_index_fini(struct range_index *index)
 {
-	free(index->ranges);
+	free(index->items);
 	*index = (struct range_index){0};
 }
 
@@ -13,9 +13,7 @@ void range_index_add(struct range_index *index, uint64_t start, uint64_t end, ui
 {
 	if (start >= end)
 		return;
-	index->ranges = memory_reserve(index->ranges, &index->capacity, index->count + 1,
-				       sizeof *index->ranges);
-	index->ranges[index->count++] = (struct range){.start = start, .end = end, .value = value};
+	*array_append(index) = (struct range){.start = start, .end = end, .value = value};
 }
 
 /* The search runs backwards, so the preferred range comes last. */
@@ -36,11 +34,11 @@ void range_index_sort(struct range_index *index)
 
 	if (!index->count)
 		return;
-	qsort(index->ranges, index->count, sizeof *index->ranges, compare_ranges);
+	qsort(index->items, index->count, sizeof *index->items, compare_ranges);
 	for (size_t i = 0; i < index->count; i++) {
-		if (index->ranges[i].end > max_end)
-			max_end = index->ranges[i].end;
-		index->ranges[i].max_end = max_end;
+		if (index->items[i].end > max_end)
+			max_end = index->items[i].end;
+		index->items[i].max_end = max_end;
 	}
 }
 
@@ -50,14 +48,15 @@ const struct range *range_index_find(const struct range_index *index, uint64_t a
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		if (index->ranges[middle].start <= address)
+
+		if (index->items[middle].start <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	while (low-- > 0 && index->ranges[low].max_end > address) {
-		if (index->ranges[low].end > address)
-			return &index->ranges[low];
+	while (low-- > 0 && index->items[low].max_end > address) {
+		if (index->items[low].end > address)
+			return &index->items[low];
 	}
 	return NULL;
 }

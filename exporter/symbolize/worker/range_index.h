@@ -2,6 +2,8 @@
 #ifndef EXPORTER_SYMBOLIZE_WORKER_RANGE_INDEX_H
 #define EXPORTER_SYMBOLIZE_WORKER_RANGE_INDEX_H
 
+#include "exporter/base/memory.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,9 +16,7 @@ struct range {
 
 /* All zeros is an empty index. */
 struct range_index {
-	struct range *ranges;
-	size_t count;
-	size_t capacity;
+	ARRAY(struct range);
 };
 
 void range_index_fini(struct range_index *index);

@@ -107,7 +107,7 @@ static void name_sources(struct static_symbol *symbols, size_t count, struct ran
 		snprintf(name, sizeof name, ordinal > 1 ? "%.*s#%" PRIu32 : "%.*s", NAME_MAX,
 			 unit->name, ordinal);
 		range_index_add(sources, symbols[i].start, symbols[i].start + 1,
-				interner_add(names, name, strlen(name)));
+				interner_add_text(names, name));
 	}
 }
 

@@ -227,14 +227,15 @@ void symbol_table_name_jump_targets(struct symbol_table *table, const struct elf
 	struct range_index targets = {0};
 
 	for (size_t i = 0; i < functions->count; i++) {
-		uint64_t target = jump_target(file, &functions->ranges[i]);
+		uint64_t target = jump_target(file, &functions->items[i]);
+
 		if (target && !range_index_find(functions, target))
 			range_index_add(&targets, target, elf_file_function_end(file, target),
-					functions->ranges[i].value);
+					functions->items[i].value);
 	}
 	range_index_sort(&targets);
 	for (size_t i = 0; i < targets.count; i++) {
-		const struct range *target = &targets.ranges[i];
+		const struct range *target = &targets.items[i];
 		bool shared = (i > 0 && target[-1].start == target->start) ||
 			      (i + 1 < targets.count && target[1].start == target->start);
 		if (!shared)

@@ -61,6 +61,18 @@ def test_a_release_outlives_the_exporter_that_answered_it(folder):
     assert_session_ends(folder)
 
 
+@pytest.mark.parametrize("answered", ["flush", "release"])
+def test_the_next_exporter_writes_to_the_owners_pipe_only_until_a_release(folder, answered):
+    folder.host().do("write 5")
+    first = folder.serve("--owner", os.getpid())
+    assert folder.ask(answered) == ""
+    first.kill()
+    first.wait()
+    second = folder.serve("--owner", os.getpid())
+    assert folder.ask("finish") == ""
+    assert ("carrying on" in second.stderr.read()) == (answered == "flush")
+
+
 @pytest.mark.parametrize("stopped", [True, False])
 def test_the_grace_period_is_skipped_only_if_the_owner_stopped_profiling(folder, tmp_path, stopped):
     owner = folder.host()

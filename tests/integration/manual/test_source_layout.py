@@ -20,12 +20,7 @@ MAY_INCLUDE = {
     "tools": {"tools", "exporter", "shm", "proto"},
 }
 # What a process can have only one of. Any other state belongs to a struct that is passed around.
-PROCESS_WIDE = {
-    "exporter/base/log.c",
-    "exporter/model/module.c",  # the counter for serials
-    "exporter/service/control/server.c",  # setting up nng
-    "exporter/ship/libcurl.c",  # the functions that dlopen found
-}
+PROCESS_WIDE = {"exporter/base/log.c"}
 EXPORTER_LIBRARIES = ("nng/", "urcu", "curl/", "elfutils/", "jansson", "protobuf-c/")
 
 
@@ -62,6 +57,14 @@ def test_no_folders_include_each_other_in_a_circle(top):
         order.prepare()
     except graphlib.CycleError as error:
         pytest.fail("each is included by the next: " + ", ".join(error.args[1]))
+
+
+@pytest.mark.parametrize("top", ["exporter", "tools"])
+def test_only_the_rings_folder_sees_what_is_kept_for_a_ring(top):
+    folder = PurePosixPath("exporter/source/rings")
+    private = {folder / "ring.h", folder / "ring_source.h"}
+    assert all((SOURCE / header).exists() for header in private)
+    assert [pair for pair in includes(top) if pair[1] in private and pair[0].parent != folder] == []
 
 
 def objects_of(top):

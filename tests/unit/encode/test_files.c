@@ -1,8 +1,8 @@
 /* Folded stacks, the table of hot functions, and atomic replacement of output files. */
 #include "exporter/output/files/output.h"
 #include "exporter/output/formats/folded.h"
-#include "exporter/output/formats/hot_table.h"
 #include "exporter/output/formats/pprof.h"
+#include "exporter/output/formats/summary.h"
 #include "shm/base/clock.h"
 #include "tests/unit/encode/builder.h"
 
@@ -69,7 +69,7 @@ static const char *content_of(const char *path)
 
 static const char *folded(void)
 {
-	cr_assert_eq(output_write("out.folded", profile), 0);
+	cr_assert_eq(output_write("out.folded", profile, NULL, NULL), 0);
 	return content_of("out.folded");
 }
 
@@ -77,7 +77,7 @@ static const char *table(size_t max_rows)
 {
 	FILE *stream = fmemopen(text, sizeof text, "w");
 
-	hot_table_print(stream, profile, max_rows);
+	summary_print(stream, profile, max_rows);
 	fclose(stream);
 	return text;
 }
@@ -108,7 +108,7 @@ Test(files, an_empty_profile_can_be_written_in_every_format)
 {
 	cr_assert_str_eq(folded(), "");
 	cr_assert_str_eq(table(10), "0.0ms of CPU time, 0 samples\n");
-	cr_assert_eq(output_write("out.pb.gz", profile), 0);
+	cr_assert_eq(output_write("out.pb.gz", profile, NULL, NULL), 0);
 }
 
 Test(files, the_table_ranks_by_self_time_and_counts_recursion_once)
@@ -141,7 +141,7 @@ Test(files, pprof_files_are_gzipped_and_repeat_byte_for_byte)
 
 	add_weight(make_stack(WORDS("main")), labels, 1);
 	pprof_encode(profile, measure_weight(PROFILE_CPU), &expected);
-	cr_assert_eq(output_write("out.pb.gz", profile), 0);
+	cr_assert_eq(output_write("out.pb.gz", profile, NULL, NULL), 0);
 
 	struct buffer plain = gunzip((uint8_t *)text, read_all(open("out.pb.gz", O_RDONLY)));
 	cr_assert_eq(plain.size, expected.size);
@@ -176,26 +176,28 @@ Test(files, a_failed_write_keeps_the_old_file_and_no_temporary_one)
 	signal(SIGXFSZ, SIG_IGN);
 	getrlimit(RLIMIT_FSIZE, &earlier);
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){3, earlier.rlim_max});
-	int result = output_write("out.folded", profile);
+
+	int result = output_write("out.folded", profile, NULL, NULL);
 	setrlimit(RLIMIT_FSIZE, &earlier);
 	cr_assert_eq(result, -EFBIG);
 	cr_assert_str_eq(content_of("out.folded"), "main 1\n");
 	cr_assert_eq(count_files(false), 1);
-	cr_assert_eq(output_write("missing/out.folded", profile), -ENOENT);
-	cr_assert_eq(output_write("out.txt", profile), -EINVAL);
+	cr_assert_eq(output_write("missing/out.folded", profile, NULL, NULL), -ENOENT);
+	cr_assert_eq(output_write("out.txt", profile, NULL, NULL), -EINVAL);
 }
 
 Test(files, links_and_fifos_are_written_through)
 {
 	add_weight(make_stack(WORDS("main")), labels, 1);
 	cr_assert_eq(symlink("not-there-yet", "link.folded"), 0);
-	cr_assert_eq(output_write("./link.folded", profile), 0);
+	cr_assert_eq(output_write("./link.folded", profile, NULL, NULL), 0);
 	cr_assert_str_eq(content_of("not-there-yet"), "main 1\n");
 
 	cr_assert_eq(mkfifo("fifo.folded", 0600), 0);
-	cr_assert_eq(output_write("fifo.folded", profile), -ENXIO);
+	cr_assert_eq(output_write("fifo.folded", profile, NULL, NULL), -ENXIO);
+
 	int fifo = open("fifo.folded", O_RDONLY | O_NONBLOCK);
-	cr_assert_eq(output_write("fifo.folded", profile), 0);
+	cr_assert_eq(output_write("fifo.folded", profile, NULL, NULL), 0);
 	read_all(fifo);
 	cr_assert_str_eq(text, "main 1\n");
 }

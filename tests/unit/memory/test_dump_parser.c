@@ -39,11 +39,11 @@ Test(dump_parser, each_stack_is_unbiased_by_its_own_mean_size_however_the_text_i
 		cr_assert_eq(taken_count, 3);
 		cr_assert(taken[0].count == 2 && taken[0].addresses[1] == 0x2021);
 		/* 1 / (1 - e^-1) is 1.58198, and 1 / (1 - e^(-100 / 1024)) is 10.7481. */
-		cr_assert(taken[0].counts.live.objects == 3 && taken[0].counts.live.bytes == 3240);
-		cr_assert_eq(taken[0].counts.allocated.bytes, 6480);
-		cr_assert(taken[1].counts.live.objects == 11 && taken[1].counts.live.bytes == 1075);
-		cr_assert(!taken[2].counts.live.bytes &&
-			  taken[2].counts.allocated.bytes == 1000000);
+		cr_assert(taken[0].counts.live.count == 3 && taken[0].counts.live.weight == 3240);
+		cr_assert_eq(taken[0].counts.allocated.weight, 6480);
+		cr_assert(taken[1].counts.live.count == 11 && taken[1].counts.live.weight == 1075);
+		cr_assert(!taken[2].counts.live.weight &&
+			  taken[2].counts.allocated.weight == 1000000);
 	}
 }
 
@@ -51,7 +51,7 @@ Test(dump_parser, a_dump_cut_within_a_number_gives_no_smaller_number)
 {
 	for (size_t size = 0; size < strlen(dump); size++) {
 		cr_assert_neq(parse(dump, size, 64), -EBADMSG);
-		cr_assert(taken_count == 0 || taken[0].counts.allocated.bytes == 6480);
+		cr_assert(taken_count == 0 || taken[0].counts.allocated.weight == 6480);
 	}
 	cr_assert_eq(parse(dump, strlen(HEAD "@ 0x1010 0x2021\n"), 64), -ENODATA);
 }
@@ -107,9 +107,9 @@ Test(dump_stacks, frames_get_their_modules_and_lose_the_profilers_own)
 	uint32_t id;
 
 	cr_assert_eq(dump_stacks_read(&stacks, &slot, &bytes, 128), 0);
-	cr_assert_eq(stacks.frames.count, 1);
-	cr_assert(interner_find(&stacks.frames, expected, sizeof expected, &id));
-	cr_assert(!stacks.is_whole && stacks.sum.live.bytes == 300);
-	cr_assert_eq(stacks.total.live.bytes, 900);
-	dump_stacks_fini(&stacks);
+	cr_assert_eq(stacks.keys.count, 1);
+	cr_assert(interner_find(&stacks.keys, expected, sizeof expected, &id));
+	cr_assert(!stacks.is_whole && stacks.sum.live.weight == 300);
+	cr_assert_eq(stacks.total.live.weight, 900);
+	map_fini(&stacks);
 }

@@ -1,4 +1,5 @@
 /* A profile adds up to the CPU time of its process. */
+#include "exporter/source/proc/process.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <signal.h>

@@ -13,15 +13,15 @@ static void allocate(uint16_t depth, uint64_t now_ns)
 {
 	static const uint64_t frames[SEGMENT_MAX_DEPTH];
 	struct segment_identity identity = {.app = "shop"};
-	struct host host = {1, &identity, .modules = &(struct module_table){0}};
-	struct new_allocs *allocs = NULL;
+	struct host host = {1, &identity, .modules = &(struct module_table){}};
+	struct new_allocs allocs = {0};
 
 	new_allocs_add(
 		&allocs,
 		&(struct event){EVENT_SAMPLE, PROFILE_ALLOC, &host, .size = {1, 100}, .weight = 100,
 				.stack = &(struct event_stack){.depth = depth, .frames = frames}});
-	alloc_totals_add(&totals, allocs, NULL, NULL, now_ns);
-	new_allocs_free(allocs);
+	alloc_totals_add(&totals, &allocs, NULL, NULL, now_ns);
+	new_allocs_fini(&allocs);
 }
 
 /* No test allocates at depth 1, so that is [overflow]. */

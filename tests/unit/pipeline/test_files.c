@@ -1,4 +1,7 @@
 /* Finding the file behind a module, and no other. */
+#include "exporter/base/file.h"
+#include "exporter/source/modules/module_catalog.h"
+#include "exporter/source/rings/ring_modules.h"
 #include "shm/ring/build_id.h"
 #include "tests/unit/pipeline/fixture.h"
 
@@ -168,22 +171,25 @@ Test(files, a_perf_map_must_be_the_hosts_own)
 	struct segment_identity identity = identity_of("app", 1);
 	/* No process has such a PID, so no real map is touched. */
 	struct process process = {.pid = (1 << 30) + getpid(), .user.uid = geteuid() + 1};
+	struct ring ring = {.identity = &identity, .process = process};
+	struct ring_modules modules = {.ring = &ring};
 	char path[64];
 
+	module_table_set(&ring.modules, 0, module, 0);
 	snprintf(path, sizeof path, "/tmp/perf-%d.map", process.pid);
 	close(open(path, O_WRONLY | O_CREAT, 0644));
-	module_open_perf_map(module, &process, &identity);
+	ring_modules_find_perf_map(&modules);
 	cr_expect_eq(module->fd, -1, "another user's");
 
-	process.user.uid = geteuid();
+	ring.process.user.uid = geteuid();
 	identity.flags = SEGMENT_FROM_EXEC;
 	identity.start_time_ns += 3600 * NS_PER_SECOND;
-	module_open_perf_map(module, &process, &identity);
+	ring_modules_find_perf_map(&modules);
 	cr_expect_eq(module->fd, -1, "an earlier process's");
 
 	identity.start_time_ns -= 3600 * NS_PER_SECOND;
-	module_open_perf_map(module, &process, &identity);
+	ring_modules_find_perf_map(&modules);
 	cr_expect_geq(module->fd, 0);
 	unlink(path);
-	module_release(module);
+	module_table_fini(&ring.modules);
 }

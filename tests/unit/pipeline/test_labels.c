@@ -16,10 +16,11 @@ TestSuite(labels, .fini = free_table, .timeout = 120);
 /* `pairs` is keys and values in turn, then NULL. */
 static const char *add(const char *const *pairs)
 {
-	struct label_buffer labels = {0};
+	struct buffer labels = {0};
 
 	for (; *pairs; pairs += 2)
-		label_buffer_add_text(&labels, pairs[0], pairs[1]);
+		label_append_text(&labels, pairs[0], pairs[1]);
+
 	uint32_t id = label_table_add(&table, 0, labels.bytes, labels.size);
 	free(labels.bytes);
 	return labels_text(&table, id);
@@ -29,9 +30,10 @@ static const char *add(const char *const *pairs)
 
 static const char *add_request(uint64_t owner, const char *request)
 {
-	struct label_buffer labels = {0};
+	struct buffer labels = {0};
 
-	label_buffer_add_text(&labels, "request", request);
+	label_append_text(&labels, "request", request);
+
 	uint32_t id = label_table_add(&table, owner, labels.bytes, labels.size);
 	free(labels.bytes);
 	return labels_text(&table, id);
@@ -104,19 +106,17 @@ Test(labels, spans_never_evict_tags)
 	cr_assert_str_eq(ADD("service_name", "app", "job", "b"), "job=b,service_name=app");
 }
 
-static void add_special(struct label_buffer *tags, enum tag_kind kind, const void *value,
-			uint16_t size)
+static void add_special(struct buffer *tags, enum tag_kind kind, const void *value, uint16_t size)
 {
 	size_t offset = tags->size;
 
-	label_buffer_add(tags, "", 0, value, size);
+	label_append(tags, "", 0, value, size);
 	tags->bytes[offset + offsetof(struct tag_header, kind)] = kind;
 }
 
-static const char *labels_of(const struct segment_identity *identity,
-			     const struct label_buffer *tags)
+static const char *labels_of(const struct segment_identity *identity, const struct buffer *tags)
 {
-	struct label_buffer labels = {0};
+	struct buffer labels = {0};
 
 	host_labels(&(struct host){.identity = identity}, 43, tags->bytes, tags->size, &labels);
 	uint32_t id = label_table_add(&table, 0, labels.bytes, labels.size);
@@ -127,18 +127,18 @@ static const char *labels_of(const struct segment_identity *identity,
 Test(labels, a_sample_has_its_processes_tags_under_its_own)
 {
 	struct segment_identity identity = identity_of("app", 42);
-	struct label_buffer tags = {0};
+	struct buffer tags = {0};
 
-	label_buffer_add_text(&tags, "kept", "1");
-	label_buffer_add_text(&tags, "changed", "1");
-	label_buffer_add_text(&tags, "gone", "1");
+	label_append_text(&tags, "kept", "1");
+	label_append_text(&tags, "changed", "1");
+	label_append_text(&tags, "gone", "1");
 	memcpy(identity.tags, tags.bytes, tags.size);
 	identity.tag_bytes = (uint32_t)tags.size;
 
 	tags.size = 0;
-	label_buffer_add_text(&tags, "changed", "2");
-	label_buffer_add_text(&tags, "gone", "");
-	label_buffer_add_text(&tags, "service_name", "");
+	label_append_text(&tags, "changed", "2");
+	label_append_text(&tags, "gone", "");
+	label_append_text(&tags, "service_name", "");
 	add_special(&tags, TAG_THREAD_NAME, "main\0junk", 9);
 	add_special(&tags, 200, "future", 6);
 	cr_assert_str_eq(labels_of(&identity, &tags), "changed=2,kept=1,service_name=app");
@@ -153,7 +153,7 @@ Test(labels, span_and_trace_ids_are_hex_and_absent_when_zero)
 {
 	struct segment_identity identity = identity_of("app", 42);
 	uint8_t ids[TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES] = {0xab, [7] = 1, [8] = 2, [23] = 0xf0};
-	struct label_buffer tags = {0};
+	struct buffer tags = {0};
 
 	add_special(&tags, TAG_SPAN, ids, sizeof ids);
 	cr_assert_str_eq(labels_of(&identity, &tags), "service_name=app,span_id=ab00000000000001,"

@@ -69,7 +69,7 @@ Test(other_releases, a_lane_of_a_later_type_is_skipped_with_one_warning)
 static void write_later_capture(const char *path)
 {
 	struct segment_identity identity = identity_of("app", 7);
-	struct host host = {1, &identity, PERIOD_NS, .modules = &(struct module_table){0}};
+	struct host host = {1, &identity, PERIOD_NS, .modules = &(struct module_table){}};
 	struct capture_writer writer = {0};
 	struct buffer payload = {0};
 
@@ -90,7 +90,7 @@ static void write_later_capture(const char *path)
 
 		sinks_emit(ONLY_SINK(&writer.sink), &event);
 	}
-	writer.batch.events[1].type = LATER_TYPE;
+	writer.batch.items[1].type = LATER_TYPE;
 	cr_assert_eq(capture_writer_finish(&writer), 0);
 }
 

@@ -176,8 +176,8 @@ Test(ring_folder, polls_come_sooner_for_a_ring_that_fills_fast)
 
 	identity.max_depth = 1;
 	struct segment_writer writer = ring_create(&identity);
-	cr_assert_eq(ring_source_open(AT_FDCWD, ring_path(&identity), &shared, &progress, &source),
-		     0);
+	int fd = open(ring_path(&identity), O_RDWR);
+	cr_assert_eq(ring_source_open(fd, &shared, &progress, &source), 0);
 	for (int i = 0; i < 20; i++) {
 		source->ring.polled_ns -= source->lanes.poll_interval_ns;
 		cr_assert_eq(ring_source_poll(source), 0);

@@ -1,3 +1,4 @@
+#include "shm/ring/memory_layout.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <stdio.h>

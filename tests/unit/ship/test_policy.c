@@ -1,5 +1,5 @@
 /* Which failures are retried and when, and the redaction of secrets from messages. */
-#include "exporter/ship/retry.h"
+#include "exporter/ship/schedule.h"
 #include "exporter/ship/secrets.h"
 #include "shm/base/clock.h"
 
@@ -61,8 +61,10 @@ Test(secrets, every_form_of_every_credential_is_redacted)
 	char text[] = "ann hunter2-overlaps, Basic YW5uOmh1bnRlcjI=, header-key, p@ss, "
 		      "'http://bob:p%40ss@127.0.0.1:1'";
 	struct secrets secrets;
+	struct libcurl curl;
 
-	secrets_init(&secrets, &settings);
+	cr_assert_eq(libcurl_load(&curl), 0);
+	secrets_init(&secrets, &settings, &curl);
 	secrets_hide(&secrets, text);
 	cr_assert_str_eq(text, "ann ***, Basic ***=, ***, ***, '***'");
 	secrets_fini(&secrets);

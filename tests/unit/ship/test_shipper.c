@@ -53,7 +53,7 @@ TestSuite(shipper, .init = set_up, .fini = tear_down);
 
 static void start(void)
 {
-	cr_assert_eq(shipper_new(&settings, &shipper), 0);
+	cr_assert_eq(shipper_new(&settings, NULL, NULL, &shipper), 0);
 }
 
 static void submit_padded(const char *text, size_t size)

@@ -1,6 +1,6 @@
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
-#include "exporter/base/whole_io.h"
 #include "exporter/ship/schedule.h"
 #include "shm/session/session.h"
 
@@ -111,7 +111,7 @@ static void commit_known_and_later_types(void)
 
 Test(spool, requests_of_a_type_from_a_later_release_are_sent_and_counted)
 {
-	struct delivery *delivery = delivery_new();
+	struct delivery *delivery = &(struct delivery){.lock = PTHREAD_MUTEX_INITIALIZER};
 	struct delivery_counters counters;
 	struct log_problem problem;
 
@@ -137,7 +137,6 @@ Test(spool, requests_of_a_type_from_a_later_release_are_sent_and_counted)
 	cr_assert_eq(counters.dropped[DROP_DAMAGED].requests, 0);
 	log_last_problem(&problem);
 	cr_assert_eq(problem.time_ns, 0, "%s", problem.text);
-	delivery_free(delivery);
 }
 
 Test(spool, unsent_requests_of_a_type_from_a_later_release_are_reported)

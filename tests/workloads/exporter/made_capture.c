@@ -38,7 +38,7 @@ int main(int argc, char **argv)
 	struct segment_identity identity = {.id = {1}, .pid = 42, .app = "made"};
 	struct module_entry entry = {
 		.end = 16 * FUNCTIONS, .build_id_bytes = 4, .build_id = "made"};
-	struct label_buffer tags[2] = {0};
+	struct buffer tags[2] = {0};
 	struct settings settings;
 	struct module_table modules = {0};
 	struct host host = {1, &identity, NS_PER_MS, .modules = &modules};
@@ -55,8 +55,8 @@ int main(int argc, char **argv)
 	struct symbolizer *symbolizer = writer.symbolizer;
 	capture_writer_create(&writer, argv[1], 0666);
 	module_table_set(&modules, 1, module_new(MODULE_KIND_FILE, &entry, "/nowhere/made"), 0);
-	label_buffer_add_text(&tags[0], "side", "a");
-	label_buffer_add_text(&tags[1], "side", "b");
+	label_append_text(&tags[0], "side", "a");
+	label_append_text(&tags[1], "side", "b");
 
 	for (uint64_t i = 0; i < samples; i++) {
 		uint32_t side = i / 10 % 2;

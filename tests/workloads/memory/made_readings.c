@@ -19,7 +19,7 @@ int main(int argc, char **argv)
 	struct memory_reading reading = {0};
 	struct memory_figures *groups = reading.groups;
 	struct capture_writer writer = {0};
-	struct host host = {1, &identity, .modules = &(struct module_table){0}};
+	struct host host = {1, &identity, .modules = &(struct module_table){}};
 
 	if (argc != 4)
 		return 2;

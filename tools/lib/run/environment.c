@@ -1,14 +1,15 @@
 #include "tools/lib/run/environment.h"
-
+#include "exporter/base/memory.h"
 #include "shm/ring/layout.h"
+#include "shm/ring/memory_layout.h"
 #include "shm/session/session.h"
 #include "shm/session/user_stderr.h"
 #include "shm/settings/table.h"
 #include "shm/settings/text.h"
 #include "tools/lib/installation.h"
 #include "tools/lib/run/interpreters.h"
-#include "tools/lib/run/jemalloc_options.h"
 #include "tools/lib/run/other_libc.h"
+#include "tools/lib/run/process.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -72,25 +73,6 @@ int environment_for_exporter(const struct settings *settings, char ***out)
 	return settings_make_environment(settings, SCOPE_ALL, environ, out);
 }
 
-enum list_end {
-	AT_FRONT,
-	AT_BACK,
-};
-
-static int add_to_list(const char *variable, const char *item, enum list_end end)
-{
-	const char *given = getenv(variable);
-	const char *old = given ? given : "";
-	char *joined;
-
-	if (asprintf(&joined, "%s%s%s", end == AT_FRONT ? item : old, *old ? ":" : "",
-		     end == AT_FRONT ? old : item) < 0)
-		return -ENOMEM;
-	int result = setenv(variable, joined, 1) < 0 ? -errno : 0;
-	free(joined);
-	return result;
-}
-
 static int add_preload(const char *folder, const char *library, const char *name, enum list_end end,
 		       struct error *error)
 {
@@ -109,10 +91,10 @@ static int add_preload(const char *folder, const char *library, const char *name
 				"can't make links for LD_PRELOAD in %.200s: %s; runtime-dir must "
 				"have no blanks, colons or dollar signs",
 				folder, strerror(-result));
-		return add_to_list("LD_PRELOAD", link, end);
+		return variable_add("LD_PRELOAD", link, ":", end);
 	}
 	if (!strpbrk(library, special))
-		return add_to_list("LD_PRELOAD", library, end);
+		return variable_add("LD_PRELOAD", library, ":", end);
 	/* LD_PRELOAD has no quoting, so name the library through a symbolic link. */
 	snprintf(link, sizeof link, "%s/%s", folder, name);
 	/* `folder` is empty for a sidecar: other users may write to its folder, so we load no code
@@ -122,7 +104,7 @@ static int add_preload(const char *folder, const char *library, const char *name
 				 "LD_PRELOAD can't name %.200s; move it, or runtime-dir, to a path "
 				 "without blanks, colons or dollar signs",
 				 library);
-	return add_to_list("LD_PRELOAD", link, end);
+	return variable_add("LD_PRELOAD", link, ":", end);
 }
 
 /* The hooks go first in LD_PRELOAD, ahead of any allocator that the user preloads. */
@@ -132,6 +114,35 @@ static int add_heap_hooks(const char *folder, const char *library, struct error 
 	int result = installation_find_heap_hooks(library, path, error);
 
 	return result < 0 ? result : add_preload(folder, path, HEAP_LIBRARY_NAME, AT_FRONT, error);
+}
+
+/* The environment is the only way to turn on jemalloc's profiler. Ours go last, and so win. */
+static int add_jemalloc_options(const struct settings *settings)
+{
+	/* A jemalloc that is built with a symbol prefix reads a prefixed variable. Rust's crates
+	 * use _RJEM_, and the usual prefix is JE_. */
+	static const char *const variables[] = {"MALLOC_CONF", "_RJEM_MALLOC_CONF",
+						"JE_MALLOC_CONF"};
+	char options[64] = "prof:true";
+
+	if (!settings_use_jemalloc(settings))
+		return 0;
+	if (settings_is_given(settings, SETTING_FIELD(heap_interval_bytes)))
+		snprintf(options, sizeof options, "prof:true,lg_prof_sample:%u",
+			 jemalloc_exponent_for(settings->heap_interval_bytes));
+	for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+		const char *own = getenv(variables[i]);
+		int length = own ? (int)strlen(own) : 0;
+
+		while (length && strchr(", \t\r\n", own[length - 1]))
+			length--;
+
+		AUTO_FREE char *joined = memory_format("%.*s%s%s", length, own ? own : "",
+						       length ? "," : "", options);
+		if (setenv(variables[i], joined, 1) < 0)
+			return -errno;
+	}
+	return 0;
 }
 
 int environment_for_command(const struct settings *settings, const char *folder,
@@ -146,11 +157,11 @@ int environment_for_command(const struct settings *settings, const char *folder,
 	    settings->heap_backend == HEAP_BACKEND_SAMPLER)
 		result = add_heap_hooks(folder, library, error);
 	if (result == 0)
-		result = jemalloc_options_set(settings);
+		result = add_jemalloc_options(settings);
 	if (result == 0)
 		result = interpreters_hook(library, folder);
 	if (result == 0 && !(asan_options && strstr(asan_options, ASAN_OPTION)))
-		result = add_to_list("ASAN_OPTIONS", ASAN_OPTION, AT_BACK);
+		result = variable_add("ASAN_OPTIONS", ASAN_OPTION, ":", AT_BACK);
 	if (result < 0)
 		return result;
 	if (!settings->sidecar && setenv(SESSION_VARIABLE, folder, 1) < 0)

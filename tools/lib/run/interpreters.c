@@ -1,8 +1,8 @@
 #include "tools/lib/run/interpreters.h"
 
 #include "tools/lib/print.h"
+#include "tools/lib/run/process.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,23 +56,12 @@ bool interpreters_find_binding(const char *language, const char *library, char f
 	return true;
 }
 
-static int put_first(const char *variable, const char *item, const char *separator)
-{
-	const char *old = getenv(variable);
-	char *joined;
-
-	if (asprintf(&joined, "%s%s%s", item, old && *old ? separator : "", old ? old : "") < 0)
-		return -ENOMEM;
-	int result = setenv(variable, joined, 1) < 0 ? -errno : 0;
-	free(joined);
-	return result;
-}
-
 static int add_item(const struct list *list, const char *item)
 {
-	int result = put_first(list->variable, item, list->separator);
+	int result = variable_add(list->variable, item, list->separator, AT_FRONT);
 
-	return result < 0 ? result : put_first(list->copy_variable, item, list->separator);
+	return result < 0 ? result
+			  : variable_add(list->copy_variable, item, list->separator, AT_FRONT);
 }
 
 /* A search path has no quoting, so a folder with a colon is named through a symbolic link. The link

@@ -1,13 +1,10 @@
-/* Manages this process's own descriptors, and lists its children. */
+/* Manages this process's own descriptors and variables, and lists its children. */
 #ifndef TOOLS_LIB_RUN_PROCESS_H
 #define TOOLS_LIB_RUN_PROCESS_H
 
 #include <stddef.h>
 #include <sys/types.h>
 
-/* Opens /dev/null on each closed standard stream, so that none of our files gets its number. These
- * are close-on-exec, so the command still finds the streams closed. */
-void process_fill_closed_streams(void);
 /* Closes every inherited descriptor but standard error, so that the other end of a pipe sees
  * it close when the command closes it. */
 void process_release_descriptors(void);
@@ -20,5 +17,13 @@ struct child_list {
 };
 
 int process_list_children(struct child_list *children);
+
+enum list_end {
+	AT_FRONT,
+	AT_BACK,
+};
+
+/* Adds an item to a variable that holds a list, such as PYTHONPATH. */
+int variable_add(const char *variable, const char *item, const char *separator, enum list_end end);
 
 #endif
