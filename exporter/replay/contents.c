@@ -14,12 +14,13 @@
 
 #define MAX_TAG_KEYS 1000
 #define MAX_TAG_VALUES 20
+#define RECENT_FRAMES 4096
 
 struct totals {
 	unsigned types;
 	bool has_reading; /* without one, the live heap is unknown */
-	struct profile_values
-		all[PROFILE_TYPE_COUNT]; /* a count of timer samples leaves out the lost */
+	/* A count of timer samples leaves out the lost. */
+	struct profile_values all[PROFILE_TYPE_COUNT];
 	struct profile_values lost[PROFILE_TYPE_COUNT];
 	uint64_t unsampled_ns;
 };
@@ -44,6 +45,7 @@ struct contents {
 	uint64_t *stack_threads; /* by stack id: 1 + the serial of the last thread that had it */
 	MAP(struct module_facts) modules; /* by serial */
 	struct interner frames;
+	uint64_t recent_frames[RECENT_FRAMES][2]; /* a cache of `frames`, since most repeat */
 };
 
 static void add_event(struct totals *totals, const struct event *event)
@@ -168,7 +170,11 @@ static void note_tags(struct contents *contents, const struct event *event)
 static void note_frame(struct contents *contents, struct module *module, uint64_t address)
 {
 	uint64_t key[] = {module->serial, address};
+	uint64_t *recent = contents->recent_frames[(address ^ address >> 12) % RECENT_FRAMES];
 
+	if (memcmp(recent, key, sizeof key) == 0)
+		return;
+	memcpy(recent, key, sizeof key);
 	if (!interner_add_new(&contents->frames, key, sizeof key))
 		return;
 

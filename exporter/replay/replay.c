@@ -11,6 +11,7 @@
 #include "shm/base/clock.h"
 #include "shm/settings/output_format.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -256,6 +257,7 @@ int replay_run(const struct replay_plan *plan, struct publisher **out, struct er
 	replay_names_fini(&replay.names);
 	replay_inputs_fini(&replay.inputs);
 	rules_free(replay.rules);
+	malloc_trim(0); /* or the outputs are encoded on top of what the windows took */
 	if (result < 0)
 		return result;
 	return unwritten < 0 ? unwritten : unsent;
