@@ -68,6 +68,8 @@ static uint32_t parse_labels(struct window *window, const struct event *event, u
 	AUTO(buffer) labels = {0};
 	char value[32];
 
+	if (window->labels_hosts) /* a set that is full takes no new key, so this one goes first */
+		label_append_text(&labels, LABEL_HOST, "?");
 	host_labels(event->host, tid, event->tags, event->tag_bytes, &labels);
 	if (window->labels_hosts) {
 		snprintf(value, sizeof value, "%u %.8s", identity->pid,

@@ -11,6 +11,7 @@ test(
       'test_labels.c',
       'test_log.c',
       'test_other_releases.c',
+      'test_recorder.c',
       'test_ring_folder.c',
       'test_run_journal.c',
       'test_types.c',

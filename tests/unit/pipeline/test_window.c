@@ -190,3 +190,23 @@ Test(window, times_never_overlap_and_follow_a_clock_that_jumps)
 	cr_assert_lt(real_ns - last_end_ns, MS);
 	cr_assert_eq(last_end_ns - start_ns, 10 * NS_PER_SECOND);
 }
+
+Test(window, the_hosts_label_is_kept_however_many_tags_there_are_and_no_tag_replaces_it)
+{
+	AUTO(buffer) tags = {0};
+	char key[8];
+
+	for (int i = 0; i < LABELS_MAX_KEYS; i++) {
+		snprintf(key, sizeof key, "k%d", i);
+		label_append_text(&tags, key, "v");
+	}
+	label_append_text(&tags, LABEL_HOST, "forged");
+	memcpy(identity.id, "\x01\x23\x45\x67", 4);
+	window->labels_hosts = true;
+	window_add(window, &(struct event){EVENT_SAMPLE, PROFILE_CPU, hosts, .size = {1, 10},
+					   .weight = 10, .tag_bytes = tags.size, .tags = tags.bytes,
+					   .stack = &(struct event_stack){0}});
+	naming_add_window(symbolizer, window, (struct naming_target *[]){&target}, 1);
+	cr_assert_str_eq(profile_string(profile, profile_label_value(profile, 0, LABEL_HOST)),
+			 "1 01234567");
+}
