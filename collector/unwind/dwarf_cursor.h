@@ -24,7 +24,7 @@ enum pointer_encoding {
 	POINTER_S64 = 0x0c,
 	POINTER_FORMAT_MASK = 0x0f,
 	POINTER_FROM_HERE = 0x10,
-	POINTER_FROM_TABLE = 0x30,
+	POINTER_FROM_HEADER = 0x30,
 };
 
 static inline bool cursor_has_more(const struct dwarf_cursor *cursor)

@@ -12,11 +12,12 @@ bool eh_frame_read_header(struct memory_view *view, uintptr_t header, struct eh_
 	uint8_t count_encoding = (uint8_t)cursor_unsigned(&cursor, 1);
 	uint64_t table_encoding = cursor_unsigned(&cursor, 1);
 
+	/* Skip the pointer to .eh_frame. */
 	cursor_pointer(&cursor, section_encoding & POINTER_FORMAT_MASK);
 	table->count = cursor_pointer(&cursor, count_encoding);
 	table->start = cursor.at;
 	return !cursor.failed && version == 1 && table->count <= UINT32_MAX &&
-	       table_encoding == (POINTER_FROM_TABLE | POINTER_S32);
+	       table_encoding == (POINTER_FROM_HEADER | POINTER_S32);
 }
 
 /* The address of the last FDE that starts at or before `address`, or 0. */

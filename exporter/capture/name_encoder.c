@@ -15,8 +15,8 @@ struct encoding {
 	struct buffer scratch;
 	bool chunk_open;
 	bool module_set;
-	uint64_t address;
-	uint32_t function;
+	uint64_t previous_address; /* these two are written as differences */
+	uint32_t previous_function;
 };
 
 void name_requests_fini(struct name_requests *requests)
@@ -38,6 +38,7 @@ static size_t kept_bytes(const char *text)
 	return text_prefix_bytes(text, NAME_MAX_TEXT_BYTES);
 }
 
+/* Returns the function's id in the dictionary, adding it if it is new. */
 static uint32_t use_function(struct encoding *encoding, const struct symbol_line *line)
 {
 	struct buffer *key = &encoding->scratch;
@@ -59,7 +60,7 @@ static void close_chunk(struct encoding *encoding)
 		dictionary_close_chunk(encoding->dictionary,
 				       (struct chunk_header){.kind = CHUNK_NAMES}, encoding->out);
 	encoding->chunk_open = encoding->module_set = false;
-	encoding->address = encoding->function = 0;
+	encoding->previous_address = encoding->previous_function = 0;
 }
 
 static void set_module(struct encoding *encoding, struct module *module)
@@ -129,14 +130,14 @@ static void put_name(void *context, size_t index, const struct symbol_line *line
 		functions[i] = use_line(encoding, &lines[i + 1 == count ? line_count - 1 : i],
 					request->module, &line_offsets[i]);
 	put_number(payload, OP_NAME);
-	put_difference(payload, request->address - encoding->address);
+	put_difference(payload, request->address - encoding->previous_address);
 	put_number(payload, count);
 	for (size_t i = 0; i < count; i++) {
-		put_difference(payload, (uint64_t)functions[i] - encoding->function);
+		put_difference(payload, (uint64_t)functions[i] - encoding->previous_function);
 		put_difference(payload, line_offsets[i]);
-		encoding->function = functions[i];
+		encoding->previous_function = functions[i];
 	}
-	encoding->address = request->address;
+	encoding->previous_address = request->address;
 	request->is_named = !is_offset;
 	request->has_offset_name = is_offset;
 	if (dictionary_chunk_is_full(encoding->dictionary))

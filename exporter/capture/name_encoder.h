@@ -11,7 +11,7 @@ struct name_request {
 	struct module *module; /* retained */
 	uint64_t address;
 	bool is_named;
-	bool has_offset_name; /* which was written, though a real name may yet come */
+	bool has_offset_name; /* module+offset was written; a retry may find the real name */
 };
 
 /* Addresses to be named. All zeros is empty. */
@@ -22,8 +22,8 @@ struct name_requests {
 void name_requests_fini(struct name_requests *requests);
 void name_requests_add(struct name_requests *requests, struct module *module, uint64_t address);
 
-/* Appends chunks to `out`, and leaves in `requests` those that have no name. Can take seconds. A
- * name that `rules`, which may be NULL, drop or rename is never written. */
+/* Appends chunks to `out`, and leaves in `requests` those that have no name. Can take seconds. If
+ * a rule drops or renames a function, only the replacement is written. `rules` may be NULL. */
 void name_encode(struct dictionary *dictionary, const struct rules *rules,
 		 struct symbolizer *symbolizer, struct name_requests *requests, struct buffer *out);
 

@@ -54,7 +54,7 @@ static bool copy_state(struct python_thread *thread, uintptr_t address)
 }
 
 /* Whether the state's thread has taken it over. A new thread's state is made by its parent, and may
- * have the parent's id at first. */
+ * have the parent's `thread_id` at first. */
 static bool is_bound(const PyThreadState *state)
 {
 	return state->thread_id != 0 && state->gilstate_counter > 0;
@@ -86,7 +86,7 @@ static bool find_other(const struct interpreter_sample *sample, struct python_th
 		return false;
 
 	uint64_t newest_id = thread->copy.id;
-	bool saw_all = true;
+	bool all_bound = true;
 	if (was_seen && !last->address && last->id == newest_id)
 		return false;
 	for (int i = 0; i < MAX_LISTED_STATES; i++) {
@@ -95,8 +95,9 @@ static bool find_other(const struct interpreter_sample *sample, struct python_th
 						       thread->copy.id};
 			return true;
 		}
-		saw_all &= is_bound(&thread->copy);
-		if (!thread->copy.next && saw_all)
+		all_bound &= is_bound(&thread->copy);
+		/* An unbound state may yet become this thread's, so cache no miss past one. */
+		if (!thread->copy.next && all_bound)
 			*last = (struct cached_search){sample->tid, 0, newest_id};
 		if (!copy_state(thread, (uintptr_t)thread->copy.next))
 			break;

@@ -16,8 +16,8 @@ struct python_thread {
 	PyThreadState copy;
 };
 
-/* With the GIL, while nothing is sampled. Remembers such a thread, up to MAX_EARLIER_THREADS of
- * them. NULL forgets them all. */
+/* With the GIL, while nothing is sampled. Remembers a thread that was running before profiling
+ * began, up to MAX_EARLIER_THREADS of them. NULL forgets them all. */
 void threads_note_earlier(const struct earlier_thread *thread);
 /* With the GIL. Whether `ident` belongs to a real thread, and not to one of gevent's greenlets. */
 bool threads_is_real(unsigned long ident);

@@ -30,6 +30,7 @@ int control_folder_open(const char *folder)
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0)
 		return errno == ENOENT || errno == ENOTDIR ? -ESRCH : -errno;
+	/* A running exporter holds the lock, so if we can take it, there is none. */
 	if (flock(fd, LOCK_SH | LOCK_NB) < 0)
 		return fd;
 	close(fd);

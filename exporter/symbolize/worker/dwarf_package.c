@@ -282,6 +282,7 @@ ptrdiff_t packaged_unit_ranges(const struct packaged_unit *unit, Dwarf_Die *die,
 	if (unit->range_lists.size) {
 		at = (ptrdiff_t)find_range_list(unit, &ranges);
 		*base = unit->base;
+		/* To libdw, 0 means "start" and 1 "finished", so neither is an offset. */
 		return at > 1 ? dwarf_ranges(die, at, base, start, end) : -1;
 	}
 	/* A DWARF 4 list may start at offset 0, where libdw can't resume. So let it read the first

@@ -17,11 +17,11 @@ struct packaged_unit;
 bool dwarf_package_has_unit(struct elf_file *file, uint64_t unit_id);
 
 /* Opens the split unit that belongs to `skeleton`, a unit of `program`. NULL if `package` doesn't
- * have it. Borrows all three. `tree` gets its root entry. */
+ * have it. Borrows these three, and stores the split unit's root DIE in *tree. */
 struct packaged_unit *packaged_unit_new(struct elf_file *package, struct elf_file *program,
 					Dwarf_Die *skeleton, Dwarf_Die *tree);
 void packaged_unit_free(struct packaged_unit *unit);
-/* As dwarf_ranges, which by itself lacks the skeleton's base address. `unit` may be NULL. */
+/* dwarf_ranges(), but with the skeleton's base address. `unit` is NULL outside a package. */
 ptrdiff_t packaged_unit_ranges(const struct packaged_unit *unit, Dwarf_Die *die, ptrdiff_t at,
 			       Dwarf_Addr *base, Dwarf_Addr *start, Dwarf_Addr *end);
 
