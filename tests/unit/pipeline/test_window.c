@@ -194,7 +194,7 @@ Test(window, times_never_overlap_and_follow_a_clock_that_jumps)
 Test(window, the_hosts_label_is_kept_however_many_tags_there_are_and_no_tag_replaces_it)
 {
 	AUTO(buffer) tags = {0};
-	char key[8];
+	char key[16];
 
 	for (int i = 0; i < LABELS_MAX_KEYS; i++) {
 		snprintf(key, sizeof key, "k%d", i);
