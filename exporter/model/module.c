@@ -1,4 +1,5 @@
 #include "exporter/model/module.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/random.h"
 #include "shm/ring/build_id.h"
@@ -48,7 +49,7 @@ void module_use_file_copy(struct module *module, int fd)
 	struct stat held, copy;
 
 	if (module->fd < 0)
-		module->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		module->fd = file_duplicate(fd);
 	else if (fstat(module->fd, &held) == 0 && fstat(fd, &copy) == 0 &&
 		 copy.st_size > held.st_size)
 		dup3(fd, module->fd, O_CLOEXEC); /* other threads may be using the number */

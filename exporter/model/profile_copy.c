@@ -59,8 +59,7 @@ static uint32_t copy_stack(const struct location_copier *copier, uint32_t id)
 
 	for (size_t i = 0; i < depth; i++)
 		copy[i] = profile_copy_location(copier, stack[i]);
-	id = profile_add_stack(copier->target, copy, depth);
-	return id;
+	return profile_add_stack(copier->target, copy, depth);
 }
 
 static uint32_t copy_label_set(const struct location_copier *copier, uint32_t id)

@@ -26,7 +26,6 @@ struct copy_job {
 	struct captures *captures;
 	struct ring_copies copies;
 	struct message *message;
-	bool was_killed; /* for a post-mortem */
 };
 
 /* A host that seems to have been killed. We can't see its process, so it may only have called exec,
@@ -74,8 +73,7 @@ static void run_copy_job(struct job *base)
 			ring_copies_write(&job->copies, &writer);
 		result = capture_writer_finish(&writer);
 	} else {
-		result = post_mortem_write(captures->settings, &writer, job->copies.items[0],
-					   job->was_killed);
+		result = post_mortem_write(captures->settings, &writer, job->copies.items[0]);
 		if (result < 0)
 			captures->post_mortem_error = result;
 	}
@@ -99,9 +97,9 @@ static int submit_copies(struct captures *captures, struct copy_job *job)
 	return result;
 }
 
-static void submit_post_mortem(struct captures *captures, struct ring_copy *copy, bool was_killed)
+static void submit_post_mortem(struct captures *captures, struct ring_copy *copy)
 {
-	struct copy_job *job = MEMORY_NEW(copy_job, .was_killed = was_killed);
+	struct copy_job *job = memory_zeroed(1, sizeof *job);
 	uint32_t pid = ring_copy_identity(copy)->pid;
 
 	*array_append(&job->copies) = copy;
@@ -121,7 +119,7 @@ static void review_suspects(struct captures *captures, const struct segment_iden
 		if (successor && exec_chain_follows(ring_copy_identity(suspect.copy), successor))
 			ring_copy_free(suspect.copy);
 		else if (suspect.due_ns <= now_ns)
-			submit_post_mortem(captures, suspect.copy, true);
+			submit_post_mortem(captures, suspect.copy);
 		else
 			captures->suspects[kept++] = suspect;
 	}
@@ -146,7 +144,7 @@ static void on_host_ended(struct captures *captures, const struct event *end)
 		captures->suspects[captures->suspect_count++] =
 			(struct suspect){copy, clock_ns(CLOCK_MONOTONIC) + EXEC_GRACE_NS};
 	else
-		submit_post_mortem(captures, copy, was_killed);
+		submit_post_mortem(captures, copy);
 }
 
 static void take(void *context, const struct event *event)

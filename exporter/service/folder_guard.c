@@ -35,6 +35,11 @@ const struct folder_watch *folder_guard_watch(const struct folder_guard *guard)
 	return &guard->watch;
 }
 
+bool folder_guard_is_lost(const struct folder_guard *guard)
+{
+	return guard->is_lost;
+}
+
 static int restore(struct folder_guard *guard)
 {
 	const struct service_config *config = guard->config;
@@ -117,15 +122,15 @@ static void on_change(void *context, const char *name)
 		flushes_note_folder_change(guard->flushes);
 }
 
-bool folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping)
+void folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping)
 {
 	if (is_readable || clock_ns(CLOCK_MONOTONIC) >= guard->watch.due_ns)
 		folder_watch_read(&guard->watch, on_change, guard);
 	if (!guard->may_be_gone && !is_stopping)
-		return guard->is_lost;
+		return;
 	guard->may_be_gone = false;
 	if (served_folder_is_intact(guard->config->folder))
-		return guard->is_lost;
+		return;
 
 	size_t running = ring_folder_status(guard->rings)->running;
 	ring_folder_note_explained_gap(guard->rings);
@@ -133,5 +138,4 @@ bool folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_sto
 		recover_session(guard, running);
 	else
 		recover_sidecar(guard, running);
-	return guard->is_lost;
 }

@@ -18,9 +18,11 @@ struct folder_guard *folder_guard_new(const struct service_config *config,
 
 void folder_guard_free(struct folder_guard *guard);
 const struct folder_watch *folder_guard_watch(const struct folder_guard *guard);
+/* Whether the folder is gone, and was not made again. */
+bool folder_guard_is_lost(const struct folder_guard *guard);
 
 /* After each sleep. `is_readable` is about the watch's descriptor. With `is_stopping`, it checks
- * the folder even if the watch has reported nothing. Returns whether it is gone for good. */
-bool folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping);
+ * the folder even if the watch has reported nothing. */
+void folder_guard_poll(struct folder_guard *guard, bool is_readable, bool is_stopping);
 
 #endif

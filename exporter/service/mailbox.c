@@ -1,11 +1,10 @@
 #include "exporter/service/mailbox.h"
-
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/queue.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -69,8 +68,7 @@ void message_release(struct message *message)
 		close(message->answered_fd);
 		atomic_fetch_sub(&message->mailbox->request_count, 1);
 	}
-	if (message->fd >= 0)
-		close(message->fd);
+	file_close(&message->fd);
 	profile_free(message->profile);
 	free(message);
 }
@@ -162,7 +160,7 @@ int mailbox_snapshot(struct mailbox *mailbox, int fd)
 	struct message *message = new_message(mailbox, MESSAGE_SNAPSHOT);
 	struct error unused;
 
-	message->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	message->fd = file_duplicate(fd);
 
 	int result = message->fd < 0 ? -errno : ask(message, -1, &unused);
 	message_release(message);

@@ -79,10 +79,10 @@ static bool remove_one(DIR *folder, const char *newest, uint32_t kept)
 }
 
 int post_mortem_write(const struct settings *settings, struct capture_writer *writer,
-
-		      struct ring_copy *copy, bool was_killed)
+		      struct ring_copy *copy)
 {
 	const struct segment_identity *identity = ring_copy_identity(copy);
+	bool was_killed = ring_copy_was_killed(copy);
 	struct exec_chains chains = {0};
 	int damage = 0;
 	char name[NAME_MAX + 1];

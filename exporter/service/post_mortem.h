@@ -9,7 +9,6 @@
 
 /* `writer` has no file yet, and is finished afterwards. Logs what it did. */
 int post_mortem_write(const struct settings *settings, struct capture_writer *writer,
-
-		      struct ring_copy *copy, bool was_killed);
+		      struct ring_copy *copy);
 
 #endif

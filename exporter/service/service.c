@@ -31,7 +31,6 @@ struct service {
 	struct flushes *flushes;
 	const struct flush_status *flushing;
 	struct folder_guard *guard;
-	bool folder_is_lost;
 	struct captures *captures;
 	struct output_thread *output;
 	struct pulls *pulls;
@@ -70,7 +69,7 @@ static uint64_t watch_session(struct service *service)
 		next_ns = now_ns + OWNER_POLL_NS;
 	}
 	/* Without a folder, ringprof_stop has no way to ask. */
-	if (service->folder_is_lost && rings->owner_stopped && !flushes->released)
+	if (folder_guard_is_lost(service->guard) && rings->owner_stopped && !flushes->released)
 		flushes_want(service->flushes, REQUEST_RELEASE);
 	if (!flushes->released || rings->running) {
 		service->idle_since_ns = 0;
@@ -143,8 +142,7 @@ static void wait_until(struct service *service, uint64_t until_ns)
 	if (fds[OWNER].revents)
 		on_owner_ended(service);
 	if (!is_finishing)
-		service->folder_is_lost = folder_guard_poll(service->guard, fds[FOLDER].revents,
-							    fds[SIGNALS].revents);
+		folder_guard_poll(service->guard, fds[FOLDER].revents, fds[SIGNALS].revents);
 	for (struct message *message;
 	     fds[MAILBOX].revents && (message = mailbox_take(config->mailbox));)
 		take_message(service, message);
@@ -221,12 +219,13 @@ static int start(struct service *service, struct symbol_service *symbols, struct
 static int exit_status(const struct service *service)
 {
 	bool has_failed = service->flushing->has_failed;
+	bool is_lost = folder_guard_is_lost(service->guard);
 
 	if (!service->config->owner)
-		return has_failed || service->folder_is_lost ? EXIT_FAILURE : EXIT_SUCCESS;
+		return has_failed || is_lost ? EXIT_FAILURE : EXIT_SUCCESS;
 	/* An owner learns of a failure from the answer to its request. Without a folder there was
 	 * none, so then the status has to tell it. */
-	return has_failed && service->folder_is_lost ? SESSION_EXIT_FATAL : EXIT_SUCCESS;
+	return has_failed && is_lost ? SESSION_EXIT_FATAL : EXIT_SUCCESS;
 }
 
 int service_run(const struct service_config *config)

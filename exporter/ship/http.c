@@ -1,4 +1,5 @@
 #include "exporter/ship/http.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
 #include "exporter/output/formats/otlp_conventions.h"
@@ -187,8 +188,7 @@ void http_client_free(struct http_client *client)
 	client->curl.multi_cleanup(client->multi);
 	client->curl.slist_free_all(client->headers);
 	secrets_fini(&client->secrets);
-	if (client->bundle_fd >= 0)
-		close(client->bundle_fd);
+	file_close(&client->bundle_fd);
 	free(client);
 }
 

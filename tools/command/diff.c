@@ -203,7 +203,6 @@ const struct command diff_subcommand = {
 	.options = options,
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
-
 	.values = &(struct diff_request){.options.max_rows = DEFAULT_ROWS},
 	.run = diff_main,
 };

@@ -23,7 +23,6 @@ const struct command flush_subcommand = {
 	.description = "Has a running exporter send what it holds and write its files, and waits.\n"
 		       "Fails unless all was delivered.\n",
 	.options = exporter_folder_options,
-
 	.values = &(struct remote_target){},
 	.run = flush_main,
 };

@@ -184,7 +184,6 @@ const struct command inspect_subcommand = {
 	.options = own_options,
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
-
 	.values = &(struct replay_options){},
 	.run = inspect_main,
 };

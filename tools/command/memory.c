@@ -101,7 +101,6 @@ const struct command memory_subcommand = {
 	.options = options,
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
-
 	.values = &(struct memory_options){},
 	.run = memory_main,
 };

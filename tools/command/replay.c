@@ -58,7 +58,6 @@ const struct command replay_subcommand = {
 	.epilogue = "Stack rules and the server's credentials are as in `ringprof run --help`.\n",
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
-
 	.values = &(struct replay_options){},
 	.run = replay_main,
 };

@@ -115,7 +115,6 @@ const struct command set_subcommand = {
 	.options = options,
 	.max_operands = 3,
 	.completes = "pause resume rate",
-
 	.values = &(struct set_options){},
 	.run = set_main,
 };

@@ -200,7 +200,6 @@ const struct command status_subcommand = {
 	.usage = "[--dir FOLDER] [--json]",
 	.description = "Shows a running exporter's hosts, losses, spool and last error.\n",
 	.options = options,
-
 	.values = &(struct status_options){},
 	.run = status_main,
 };

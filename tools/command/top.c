@@ -237,7 +237,6 @@ const struct command top_subcommand = {
 		"Shows the hottest functions of a running exporter's hosts, live. When not on a\n"
 		"terminal, it prints one table and ends.\n",
 	.options = options,
-
 	.values = &(struct top_options){.target.app = "", .type = ""},
 	.run = top_main,
 };

@@ -1,4 +1,5 @@
 #include "exporter/service/control/control.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/service/control/endpoints.h"
 #include "exporter/service/control/server.h"
@@ -10,7 +11,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 static void reopen_server(void *server)
 {
@@ -57,7 +57,6 @@ int control_run_service(const struct service_config *config)
 	status_feed_free(context.status);
 	mailbox_free(context.mailbox);
 
-	if (context.stop_fd >= 0)
-		close(context.stop_fd);
+	file_close(&context.stop_fd);
 	return status;
 }

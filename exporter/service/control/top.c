@@ -107,7 +107,8 @@ static json_t *rank_by(struct grouping *grouping, const char *key, bool with_app
 		struct group *group = &groups[interner_add(&values, &value, sizeof value)];
 
 		group->value = value;
-		group->app = profile_label_value(profile, id, LABEL_SERVICE_NAME);
+		if (with_apps)
+			group->app = profile_label_value(profile, id, LABEL_SERVICE_NAME);
 		group->amount =
 			profile_sum(group->amount, profile_measure(profile, id, grouping->measure));
 		grouping->next_sample[id] = group->first_sample;

@@ -62,6 +62,11 @@ int ring_copy_of_ended(const struct event *end, struct ring_copy **out)
 	return result;
 }
 
+bool ring_copy_was_killed(const struct ring_copy *copy)
+{
+	return copy->was_killed;
+}
+
 const struct segment_identity *ring_copy_identity(const struct ring_copy *copy)
 {
 	return copy->source->ring.identity;

@@ -21,6 +21,8 @@ int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin,
  * the modules and the CPU time that the exporter's own reader knows of. */
 int ring_copy_of_ended(const struct event *end, struct ring_copy **out);
 void ring_copy_free(struct ring_copy *copy);
+/* Only a copy from ring_copy_of_ended knows that. */
+bool ring_copy_was_killed(const struct ring_copy *copy);
 const struct segment_identity *ring_copy_identity(const struct ring_copy *copy);
 /* Emits its events to the writer. Call it once, and for the programs of one process in their order.
  * `has_successor`: its process is known to have called exec. After an error, what came before the

@@ -691,6 +691,15 @@ void ring_folder_take_files(struct ring_folder *folder)
 	take_files(folder, false);
 }
 
+static void reconcile_all(struct ring_folder *folder, bool in_full)
+{
+	struct entry *entry;
+
+	cds_list_for_each_entry (entry, &folder->entries, link)
+		if (entry->source)
+			ring_source_reconcile(entry->source, in_full);
+}
+
 void ring_folder_catch_up(struct ring_folder *folder, bool in_full)
 {
 	struct entry *entry;
@@ -701,9 +710,7 @@ void ring_folder_catch_up(struct ring_folder *folder, bool in_full)
 	cds_list_for_each_entry (entry, &folder->entries, link)
 		if (entry->source && in_full)
 			account_for_start(folder, entry);
-	cds_list_for_each_entry (entry, &folder->entries, link)
-		if (entry->source)
-			ring_source_reconcile(entry->source, in_full);
+	reconcile_all(folder, in_full);
 	module_catalog_sweep(&folder->shared.files.catalog);
 }
 
@@ -723,12 +730,8 @@ void ring_folder_read_heaps(struct ring_folder *folder)
 
 void ring_folder_reconcile(struct ring_folder *folder)
 {
-	struct entry *entry;
-
 	ring_folder_poll_all(folder);
-	cds_list_for_each_entry (entry, &folder->entries, link)
-		if (entry->source)
-			ring_source_reconcile(entry->source, false);
+	reconcile_all(folder, false);
 }
 
 void ring_folder_peek_heaps(struct ring_folder *folder, const struct sink *sink,

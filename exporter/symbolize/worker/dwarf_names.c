@@ -220,16 +220,14 @@ const struct function_name *dwarf_names_find(struct dwarf_names *names, struct d
 	return entry->name.display ? &entry->name : NULL;
 }
 
+static void free_entry(struct named_entry *entry)
+{
+	function_name_fini(&entry->name);
+	free(entry);
+}
+
 void dwarf_names_clear(struct dwarf_names *names)
 {
-	struct named_entry *entry = names->known;
-
-	HASH_CLEAR(hh, names->known);
-	while (entry) {
-		struct named_entry *next = entry->hh.next;
-		function_name_fini(&entry->name);
-		free(entry);
-		entry = next;
-	}
+	HASH_DESTROY(names->known, free_entry);
 	names->bytes = 0;
 }

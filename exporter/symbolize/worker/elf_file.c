@@ -1,4 +1,5 @@
 #include "exporter/symbolize/worker/elf_file.h"
+#include "exporter/base/file.h"
 #include "exporter/base/memory.h"
 
 #include <dwarf.h>
@@ -110,8 +111,7 @@ void elf_file_free(struct elf_file *file)
 	if (!file)
 		return;
 	elf_end(file->elf);
-	if (file->fd >= 0)
-		close(file->fd);
+	file_close(&file->fd);
 	for (size_t i = 0; i < file->blocks.count; i++)
 		free(file->blocks.items[i]);
 	free(file->blocks.items);
