@@ -91,4 +91,4 @@ def test_a_truncated_ring_loses_its_profile_but_the_host_survives(harness, types
     result = harness.ringprof("run", *flags, *host("observant", "truncates_rings", rings, size))
     assert "fault" not in result.stdout and ".ring" in result.stderr
     # The child that it forks afterwards has a ring of its own.
-    assert Folded(harness.folder / "out.folded").inclusive_ns("work") >= 20 * MS
+    assert Folded(harness.folder / "out.folded").inclusive_ns("work") >= 120 * MS

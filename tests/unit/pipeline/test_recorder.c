@@ -98,7 +98,7 @@ static void replay_into_window(const uint8_t *bytes, size_t size)
 	replay_inputs_fini(&inputs);
 }
 
-Test(recorder, a_stalled_disk_turns_samples_into_lost_time_and_drops_figures_quietly)
+Test(recorder, a_stalled_disk_turns_samples_into_lost_time_and_never_warns_of_figures)
 {
 	AUTO_FREE char *path = strdup(fixture_path("slow.rcap"));
 	struct stalled_disk disk = stall(path);

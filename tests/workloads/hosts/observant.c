@@ -295,7 +295,7 @@ static void truncates_rings(char **arguments)
 	work(300);
 	pid_t child = fork();
 	if (child == 0)
-		_exit(work(50) == 0);
+		_exit(work(300) == 0);
 	CHECK(wait_for(child) == 0);
 	is_over = true;
 	join_thread(blocker);
