@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -18,6 +19,21 @@ struct mailbox {
 	int stop_fd;
 	_Atomic int request_count;
 };
+
+struct envelope {
+	struct message message;
+	struct cds_wfcq_node node;
+	struct mailbox *mailbox;
+	_Atomic int references;
+	_Atomic bool is_answered;
+	bool is_counted; /* in `request_count` */
+	int answered_fd;
+};
+
+static struct envelope *envelope_of(struct message *message)
+{
+	return caa_container_of(message, struct envelope, message);
+}
 
 int mailbox_new(int stop_fd, struct mailbox **out)
 {
@@ -57,34 +73,38 @@ struct message *mailbox_take(struct mailbox *mailbox)
 {
 	struct cds_wfcq_node *node = queue_pop(&mailbox->queue, 0);
 
-	return node ? caa_container_of(node, struct message, node) : NULL;
+	return node ? &caa_container_of(node, struct envelope, node)->message : NULL;
 }
 
 void message_release(struct message *message)
 {
-	if (atomic_fetch_sub(&message->references, 1) > 1)
+	struct envelope *envelope = envelope_of(message);
+
+	if (atomic_fetch_sub(&envelope->references, 1) > 1)
 		return;
-	if (message->answered_fd >= 0) {
-		close(message->answered_fd);
-		atomic_fetch_sub(&message->mailbox->request_count, 1);
-	}
+	if (envelope->is_counted)
+		atomic_fetch_sub(&envelope->mailbox->request_count, 1);
+	file_close(&envelope->answered_fd);
 	file_close(&message->fd);
 	profile_free(message->profile);
-	free(message);
+	free(envelope);
 }
 
 void message_answer(struct message *message)
 {
 	/* Release: the answer. Partner: acquire in ask(). */
-	atomic_store_explicit(&message->is_answered, true, memory_order_release);
-	eventfd_write(message->answered_fd, 1);
+	atomic_store_explicit(&envelope_of(message)->is_answered, true, memory_order_release);
+	eventfd_write(envelope_of(message)->answered_fd, 1);
 	message_release(message);
 }
 
 static struct message *new_message(struct mailbox *mailbox, enum message_kind kind)
 {
-	return MEMORY_NEW(message, .kind = kind, .fd = -1, .mailbox = mailbox, .references = 1,
-			  .answered_fd = -1);
+	struct envelope *envelope =
+		MEMORY_NEW(envelope, .message = {.kind = kind, .fd = -1}, .mailbox = mailbox,
+			   .references = 1, .answered_fd = -1);
+
+	return &envelope->message;
 }
 
 void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t window_number,
@@ -95,28 +115,29 @@ void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t wi
 	message->window_number = window_number;
 	if (failure)
 		message->result = error_set(&message->failure, -EIO, "%s", failure);
-	queue_push(&mailbox->queue, &message->node);
+	queue_push(&mailbox->queue, &envelope_of(message)->node);
 }
 
 /* The caller keeps a reference of its own, since it may give up before the answer comes. */
 static int ask(struct message *message, int timeout_ms, struct error *error)
 {
-	struct mailbox *mailbox = message->mailbox;
+	struct envelope *envelope = envelope_of(message);
+	struct mailbox *mailbox = envelope->mailbox;
 
-	if (atomic_fetch_add(&mailbox->request_count, 1) < MAILBOX_MAX_REQUESTS)
-		message->answered_fd = eventfd(0, EFD_CLOEXEC);
-	if (message->answered_fd < 0) {
-		atomic_fetch_sub(&mailbox->request_count, 1);
+	envelope->is_counted = message->kind != MESSAGE_SNAPSHOT;
+	if (!envelope->is_counted ||
+	    atomic_fetch_add(&mailbox->request_count, 1) < MAILBOX_MAX_REQUESTS)
+		envelope->answered_fd = eventfd(0, EFD_CLOEXEC);
+	if (envelope->answered_fd < 0)
 		return error_set(error, -EBUSY, "the exporter has too many requests unanswered");
-	}
 
-	struct pollfd fds[] = {{.fd = message->answered_fd, .events = POLLIN},
+	struct pollfd fds[] = {{.fd = envelope->answered_fd, .events = POLLIN},
 			       {.fd = mailbox->stop_fd, .events = POLLIN}};
-	message->references++;
-	queue_push(&mailbox->queue, &message->node);
+	envelope->references++;
+	queue_push(&mailbox->queue, &envelope->node);
 	while (poll(fds, 2, timeout_ms) < 0 && errno == EINTR)
 		;
-	if (atomic_load_explicit(&message->is_answered, memory_order_acquire)) {
+	if (atomic_load_explicit(&envelope->is_answered, memory_order_acquire)) {
 		*error = message->failure;
 		return message->result;
 	}

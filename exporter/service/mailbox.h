@@ -9,9 +9,6 @@
 #include "shm/base/error.h"
 #include "shm/ring/layout.h"
 
-#include <stdatomic.h>
-#include <urcu/wfcqueue.h>
-
 #define MAILBOX_MAX_REQUESTS 16
 
 enum message_kind {
@@ -43,14 +40,9 @@ struct message {
 	int result;
 	struct error failure;
 	struct profile *profile;
-
-	/* For mailbox.c. */
-	struct cds_wfcq_node node;
-	struct mailbox *mailbox;
-	_Atomic int references;
-	_Atomic bool is_answered;
-	int answered_fd;
 };
+
+struct mailbox;
 
 /* `stop_fd` is borrowed. Once it is readable, whoever waits for an answer gets -ESHUTDOWN. */
 int mailbox_new(int stop_fd, struct mailbox **out);
@@ -72,7 +64,8 @@ void mailbox_wake(struct mailbox *mailbox);
 void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t window_number,
 		    const char *failure);
 
-/* These three wait for their answer. They fail with -EBUSY past MAILBOX_MAX_REQUESTS. */
+/* These three wait for their answer. Flushes and pulls fail with -EBUSY past MAILBOX_MAX_REQUESTS.
+ * Snapshots don't count, so that one can be taken however busy the exporter is. */
 int mailbox_flush(struct mailbox *mailbox, uint64_t timeout_ns, struct error *error);
 int mailbox_pull(struct mailbox *mailbox, const struct pull_request *pull, struct profile **out,
 		 struct error *error);

@@ -18,7 +18,14 @@
 #define RUNTIME_FOLDER_COUNT 4
 
 /* Finds the index'th of the folders in which session_create() makes sessions, in its order. */
-static bool find_runtime_folder(int index, bool create, char runtime[PATH_MAX])
+enum folder_use {
+	USE_TO_LINK,   /* makes the folder if need be */
+	USE_TO_FOLLOW, /* its links */
+	USE_TO_READ, /* its sessions' rings, even if its mode has been opened up since they began */
+};
+
+/* Finds the index'th of the folders in which session_create() makes sessions, in its order. */
+static bool find_runtime_folder(int index, enum folder_use use, char runtime[PATH_MAX])
 {
 	const char *usual[RUNTIME_FOLDER_COUNT] = {"/dev/shm", getenv("XDG_RUNTIME_DIR"),
 						   getenv("TMPDIR"), "/tmp"};
@@ -27,17 +34,18 @@ static bool find_runtime_folder(int index, bool create, char runtime[PATH_MAX])
 	struct stat status;
 
 	if (chosen && *chosen) {
-		if (create)
+		if (use == USE_TO_LINK)
 			mkdir(chosen, geteuid() == 0 ? 0711 : 0700);
 		return index == 0 && realpath(chosen, runtime);
 	}
-	if (!usual[index] || usual[index][0] != '/' ||
+	if (!usual[index] || (usual[index][0] != '/' && use != USE_TO_READ) ||
 	    snprintf(path, sizeof path, "%s/ringprof-%u", usual[index], geteuid()) >= PATH_MAX)
 		return false;
-	if (create && mkdir(path, 0700) == 0)
+	if (use == USE_TO_LINK && mkdir(path, 0700) == 0)
 		chmod(path, geteuid() == 0 ? 0711 : 0700);
-	return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-	       !(status.st_mode & 022) && realpath(path, runtime);
+	return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
+	       (use == USE_TO_READ || (S_ISDIR(status.st_mode) && !(status.st_mode & 022))) &&
+	       realpath(path, runtime);
 }
 
 static void check_entry(const char *runtime, const char *name, struct interner *folders)
@@ -83,7 +91,7 @@ char *registry_add(const char *folder)
 	char link[PATH_MAX];
 
 	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++) {
-		if (!find_runtime_folder(index, true, runtime))
+		if (!find_runtime_folder(index, USE_TO_LINK, runtime))
 			continue;
 		if (is_session_in(runtime, folder))
 			return NULL;
@@ -101,7 +109,7 @@ void registry_find(struct interner *folders)
 	char runtime[PATH_MAX];
 
 	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++)
-		if (find_runtime_folder(index, false, runtime))
+		if (find_runtime_folder(index, USE_TO_FOLLOW, runtime))
 			search(runtime, folders);
 }
 
@@ -111,7 +119,7 @@ void registry_find_sessions(struct interner *folders)
 
 	for (int index = 0; index < RUNTIME_FOLDER_COUNT; index++) {
 		AUTO_CLOSEDIR DIR *listing =
-			find_runtime_folder(index, false, runtime) ? opendir(runtime) : NULL;
+			find_runtime_folder(index, USE_TO_READ, runtime) ? opendir(runtime) : NULL;
 
 		for (const struct dirent *entry; listing && (entry = readdir(listing));) {
 			AUTO_FREE char *path = memory_format("%s/%s", runtime, entry->d_name);

@@ -84,18 +84,31 @@ static uint64_t record_until_warned(struct recorder *recorder)
 	return count;
 }
 
-static void replay_into_window(const uint8_t *bytes, size_t size)
+static void count_event(void *count, const struct event *event)
 {
+	(void)event;
+	++*(uint64_t *)count;
+}
+
+/* Returns how many sets of memory figures it holds. */
+static uint64_t replay_into_window(const uint8_t *bytes, size_t size)
+{
+	uint64_t figure_count = 0;
+	struct sink counter = {count_event, &figure_count, EVENT_BIT(EVENT_MEMORY_FIGURES)};
+	AUTO(sinks) sinks = {0};
 	AUTO_FREE char *path = strdup(fixture_path("copy.rcap"));
 	struct replay_inputs inputs;
 	struct error error;
 
 	fixture_write_file("copy.rcap", bytes, size);
 	cr_assert_eq(replay_inputs_open(&inputs, &path, 1, &error), 0, "%s", error.text);
+	sinks_add(&sinks, &fixture_sink);
+	sinks_add(&sinks, &counter);
 	cr_assert_eq(file_source_emit(&(struct file_source){&inputs, .range = TIME_RANGE_ALL},
-				      ONLY_SINK(&fixture_sink), &error),
+				      &sinks, &error),
 		     0);
 	replay_inputs_fini(&inputs);
+	return figure_count;
 }
 
 Test(recorder, a_stalled_disk_turns_samples_into_lost_time_and_never_warns_of_figures)
@@ -125,9 +138,10 @@ Test(recorder, a_stalled_disk_turns_samples_into_lost_time_and_never_warns_of_fi
 	pthread_join(reader, NULL);
 	close(disk.read_fd);
 
-	replay_into_window(disk.bytes.bytes + disk.filler_bytes,
-			   disk.bytes.size - disk.filler_bytes);
+	uint64_t figure_count = replay_into_window(disk.bytes.bytes + disk.filler_bytes,
+						   disk.bytes.size - disk.filler_bytes);
 	buffer_fini(&disk.bytes);
+	cr_assert_eq(figure_count, count - 1);
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], count * MS);
 	cr_assert_eq(marker_weight(fixture.window, MARKER_LOST), MS);
 }
