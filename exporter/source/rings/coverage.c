@@ -4,8 +4,8 @@
 
 static uint64_t reach_ns(const struct ring_source *source)
 {
-	return MAX(ring_source_covered_ns(source),
-		   source->ring.status.cpu_base_ns + source->progress->totals.cpu.used_ns);
+	return MAX(ring_source_covered_ns(source), ring_source_ring(source)->status.cpu_base_ns +
+							   ring_source_totals(source)->cpu.used_ns);
 }
 
 static uint64_t since_start(const struct ring *ring, uint64_t clock_ns)
@@ -16,20 +16,20 @@ static uint64_t since_start(const struct ring *ring, uint64_t clock_ns)
 void coverage_note_start(struct coverage *coverage, const struct ring_source *source,
 			 uint64_t from_ns)
 {
-	uint64_t start_ns = source->ring.identity->cpu_at_start_ns;
+	uint64_t start_ns = ring_source_ring(source)->identity->cpu_at_start_ns;
 
 	/* A host that calls ringprof_start has chosen to leave out the time before that. */
-	if (!(source->ring.identity->flags & SEGMENT_FROM_EXEC))
+	if (!(ring_source_ring(source)->identity->flags & SEGMENT_FROM_EXEC))
 		from_ns = 0;
 	coverage->closed_ns += start_ns - MIN(start_ns, from_ns);
 }
 
 void coverage_note_close(struct coverage *coverage, const struct ring_source *source)
 {
-	const struct reader_status *status = &source->ring.status;
-	pid_t pid = source->ring.process.pid;
+	const struct reader_status *status = &ring_source_ring(source)->status;
+	pid_t pid = ring_source_ring(source)->process.pid;
 
-	coverage->closed_ns += since_start(&source->ring, reach_ns(source));
+	coverage->closed_ns += since_start(ring_source_ring(source), reach_ns(source));
 	coverage->has_chosen_gap |=
 		status->state == SEGMENT_PAUSED ||
 		(status->state == SEGMENT_STOPPED && !status->counters[COUNTER_FILTER_FORBIDS]);
@@ -43,7 +43,7 @@ void coverage_note_close(struct coverage *coverage, const struct ring_source *so
 
 uint64_t coverage_of_open_ring_ns(const struct ring_source *source)
 {
-	const struct ring *ring = &source->ring;
+	const struct ring *ring = ring_source_ring(source);
 	uint64_t clock_ns = process_cpu_ns(&ring->process);
 
 	if (!clock_ns && (ring->status.state == SEGMENT_PAUSED ||
@@ -53,7 +53,7 @@ uint64_t coverage_of_open_ring_ns(const struct ring_source *source)
 	if (!clock_ns)
 		clock_ns = reach_ns(source) + ring_cpu_slack_ns(ring);
 	return since_start(ring, MAX(clock_ns, reach_ns(source))) +
-	       (source->progress->totals.has_start ? 0 : ring->identity->cpu_at_start_ns);
+	       (ring_source_totals(source)->has_start ? 0 : ring->identity->cpu_at_start_ns);
 }
 
 uint64_t coverage_after_close_ns(const struct coverage *coverage, pid_t pid, uint64_t cpu_ns)

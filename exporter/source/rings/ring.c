@@ -10,7 +10,7 @@
 #define MAX_RING_BYTES ((off_t)576 << 20)
 #define UNIQUE_GAP_NS 1000
 
-int ring_open(struct ring *ring, int fd, struct ring_context *context)
+int ring_open(struct ring *ring, int fd, struct ring_context *context, struct module_table *modules)
 {
 	struct stat file;
 	int result = fstat(fd, &file) < 0 ? -errno : 0;
@@ -25,15 +25,28 @@ int ring_open(struct ring *ring, int fd, struct ring_context *context)
 	ring->identity = reader_identity(ring->reader);
 	ring->host = (struct host){.serial = ++context->last_serial,
 				   .identity = ring->identity,
-				   .modules = &ring->modules,
+				   .modules = modules,
 				   .default_tags = context->default_tags};
 	process_init(&ring->process, ring->identity, (struct file_user){file.st_uid, file.st_gid});
+	if (context->is_from_file)
+		ring->process.pid = 0;
 	return 0;
+}
+
+void ring_confine(struct ring *ring)
+{
+	ring->process = (struct process){.user = ring->process.user};
+}
+
+void ring_share(struct ring *ring, const struct ring *original)
+{
+	/* A free writes no record, so the ring itself can't tell how long its host lived. */
+	ring->times.alive_ns = original->times.alive_ns;
+	ring->times.found_ended_ns = original->times.found_ended_ns;
 }
 
 void ring_close(struct ring *ring)
 {
-	module_table_fini(&ring->modules);
 	reader_close(ring->reader);
 	close(ring->fd);
 }
@@ -77,12 +90,23 @@ int ring_read_status(struct ring *ring, uint64_t *used_ns)
 	return 0;
 }
 
+void ring_note_record(struct ring *ring, uint64_t time_ns)
+{
+	ring->times.newest_record_ns = MAX(ring->times.newest_record_ns, time_ns);
+}
+
+void ring_note_dump(struct ring *ring, uint64_t time_ns)
+{
+	ring->times.dumped_ns = time_ns;
+}
+
 void ring_note_drained(struct ring *ring)
 {
 	struct ring_times *times = &ring->times;
 
+	ring->polled_ns = clock_ns(CLOCK_MONOTONIC);
 	times->polled_record_ns = times->newest_record_ns;
-	if (ring->ended && !ring->is_from_file) {
+	if (ring->ended && !ring->context->is_from_file) {
 		uint64_t now_ns = clock_ns(CLOCK_REALTIME);
 
 		if (!times->found_ended_ns)
@@ -119,7 +143,7 @@ enum host_ending ring_ending(const struct ring *ring, bool has_successor)
 
 bool ring_is_past(const struct ring *ring)
 {
-	return ring->ended || ring->is_from_file;
+	return ring->ended || ring->context->is_from_file;
 }
 
 uint64_t ring_now_ns(const struct ring *ring)
@@ -162,7 +186,8 @@ void ring_emit_state(const struct ring *ring, enum event_kind kind)
 	sinks_emit(&ring->context->sinks, &(struct event){.kind = kind, .host = &ring->host});
 }
 
-uint64_t ring_emit_gap(const struct ring *ring, struct event event, uint64_t since_ns)
+/* Returns the event's time, or 0 when it is empty. */
+static uint64_t emit_gap(const struct ring *ring, struct event event, uint64_t since_ns)
 {
 	uint64_t start_ns = ring->identity->start_time_ns;
 
@@ -175,6 +200,21 @@ uint64_t ring_emit_gap(const struct ring *ring, struct event event, uint64_t sin
 		event.since_ns = event.time_ns;
 	sinks_emit(&ring->context->sinks, &event);
 	return event.time_ns;
+}
+
+void ring_emit_lost(const struct ring *ring, struct event event)
+{
+	event.kind = EVENT_LOST;
+	emit_gap(ring, event, ring->times.polled_record_ns);
+}
+
+void ring_emit_unsampled(struct ring *ring, struct event event)
+{
+	event.kind = EVENT_UNSAMPLED;
+
+	uint64_t time_ns = emit_gap(ring, event, ring->times.reconciled_ns);
+	if (time_ns && event.lane != LANE_BEFORE_RING)
+		ring->times.reconciled_ns = time_ns;
 }
 
 struct event ring_sample_event(const struct ring *ring, const struct reader_record *record,

@@ -1,6 +1,7 @@
 /*
  * An open ring and its process, as of the last poll. The files beside this one each read one part
- * of it (lanes, heap, memory figures, modules, notices), and emit their events through it.
+ * of it (lanes, heap, memory figures, modules, notices), and emit their events through it. They
+ * read its fields, and only ring.c writes them.
  */
 #ifndef EXPORTER_SOURCE_RINGS_RING_H
 #define EXPORTER_SOURCE_RINGS_RING_H
@@ -22,7 +23,8 @@ struct ring_context {
 	struct sinks sinks;
 	const struct setting_pairs *default_tags; /* see struct host */
 	bool wants_memory_figures;                /* even if no sink takes them */
-	bool is_copy; /* each ring is read once, beside the exporter that serves it */
+	bool is_copy;      /* each ring is read once, beside the exporter that serves it */
+	bool is_from_file; /* so neither a PID nor the present time says anything about a host */
 	uint64_t last_serial;
 };
 
@@ -43,10 +45,7 @@ struct ring {
 	struct segment_reader *reader;
 	const struct segment_identity *identity;
 	struct process process;
-	bool is_from_file; /* so neither its PID nor the present time says anything about its host
-			    */
 	struct host host;
-	struct module_table modules;
 
 	struct reader_status status;
 	bool ended;           /* and all its records have been read */
@@ -55,13 +54,21 @@ struct ring {
 	struct ring_times times;
 };
 
-/* Takes `fd`. Errors are those of shm/ring/reader.h. `ring` must then stay in place. */
-int ring_open(struct ring *ring, int fd, struct ring_context *context);
+/* Takes `fd`, and borrows `modules`. Errors are those of shm/ring/reader.h. */
+int ring_open(struct ring *ring, int fd, struct ring_context *context,
+	      struct module_table *modules);
+/* For a host that we don't trust: its process is not to be inspected. */
+void ring_confine(struct ring *ring);
+/* For a second reader of the same ring: gives it what `original` knows of the host's life. */
+void ring_share(struct ring *ring, const struct ring *original);
 void ring_close(struct ring *ring);
 
 /* Reads the host's state. `used_ns` becomes the CPU time that its profile must add up to, by the
  * process's own clock, or 0 when that can't be read. */
 int ring_read_status(struct ring *ring, uint64_t *used_ns);
+/* The times of a record and of jemalloc's last dump, which show that the host was alive then. */
+void ring_note_record(struct ring *ring, uint64_t time_ns);
+void ring_note_dump(struct ring *ring, uint64_t time_ns);
 /* To be called after its lanes have been drained. */
 void ring_note_drained(struct ring *ring);
 
@@ -87,9 +94,10 @@ uint64_t ring_unique_now_ns(struct ring *ring);
 
 /* Emits an event that needs only a kind. */
 void ring_emit_state(const struct ring *ring, enum event_kind kind);
-/* Emits [lost] or [unsampled] weight that has built up since `since_ns`, unless there is none.
- * `event` needs no host and no times. Returns its time, or 0. */
-uint64_t ring_emit_gap(const struct ring *ring, struct event event, uint64_t since_ns);
+/* These emit the weight that has built up since the last poll, and since the last call, unless
+ * there is none. `event` needs no kind, host or times. */
+void ring_emit_lost(const struct ring *ring, struct event event);
+void ring_emit_unsampled(struct ring *ring, struct event event);
 /* An EVENT_SAMPLE for the record, whose stack is kept in `stack`. It has no lane yet. */
 struct event ring_sample_event(const struct ring *ring, const struct reader_record *record,
 			       struct event_stack *stack);

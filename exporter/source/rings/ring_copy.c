@@ -20,18 +20,18 @@ struct ring_copy {
 static int open_copy(int fd, const struct ring_source *original, enum ring_origin origin,
 		     struct ring_copy **out)
 {
-	struct ring_copy *copy = MEMORY_NEW(ring_copy, .shared.context.is_copy = true);
-
-	copy->shared.context.default_tags = original ? original->ring.host.default_tags : NULL;
+	struct ring_copy *copy = MEMORY_NEW(
+		ring_copy,
+		.shared.context = {.is_copy = true,
+				   .is_from_file = origin == RING_FROM_FILE,
+				   .default_tags =
+					   original ? ring_source_ring(original)->host.default_tags
+						    : NULL});
 
 	int result = ring_source_open(fd, &copy->shared, &copy->progress, &copy->source);
 	if (result < 0) {
 		ring_copy_free(copy);
 		return result;
-	}
-	if (origin == RING_FROM_FILE) {
-		copy->source->ring.process.pid = 0;
-		copy->source->ring.is_from_file = true;
 	}
 	if (original)
 		ring_source_share(copy->source, original);
@@ -48,7 +48,7 @@ int ring_copy_open(int folder_fd, const char *name, enum ring_origin origin, str
 static int copy_source(const struct ring_source *original, enum ring_origin origin,
 		       struct ring_copy **out)
 {
-	int fd = file_duplicate(original->ring.fd);
+	int fd = file_duplicate(ring_source_ring(original)->fd);
 
 	return open_copy(fd < 0 ? -errno : fd, original, origin, out);
 }
@@ -69,7 +69,7 @@ bool ring_copy_was_killed(const struct ring_copy *copy)
 
 const struct segment_identity *ring_copy_identity(const struct ring_copy *copy)
 {
-	return copy->source->ring.identity;
+	return ring_source_ring(copy->source)->identity;
 }
 
 void ring_copy_free(struct ring_copy *copy)
@@ -77,8 +77,7 @@ void ring_copy_free(struct ring_copy *copy)
 	if (!copy)
 		return;
 	ring_source_close(copy->source);
-	module_catalog_fini(&copy->shared.files.catalog);
-	sinks_fini(&copy->shared.context.sinks);
+	ring_shared_fini(&copy->shared);
 	free(copy->progress.cursors);
 	free(copy);
 }
@@ -86,7 +85,7 @@ void ring_copy_free(struct ring_copy *copy)
 static void emit_end(struct ring_copy *copy, bool has_successor, struct exec_chains *chains)
 {
 	struct ring_source *source = copy->source;
-	const struct ring *ring = &source->ring;
+	const struct ring *ring = ring_source_ring(source);
 	enum segment_state state = ring->status.state;
 
 	ring_source_account_for_start(source, exec_chains_take(chains, ring->identity));
@@ -120,7 +119,7 @@ static void add_source(void *context, struct ring_source *source)
 
 	if (result < 0)
 		log_message(LOG_WARNING, "snapshot: leaving out pid %u: %s",
-			    source->ring.identity->pid, reader_error_text(result));
+			    ring_source_ring(source)->identity->pid, reader_error_text(result));
 	else
 		*array_append(copies) = copy;
 }
@@ -151,7 +150,7 @@ void ring_copies_write(struct ring_copies *copies, struct capture_writer *writer
 
 		if (result < 0)
 			log_message(LOG_WARNING, "leaving out part of the ring of pid %u: %s",
-				    copies->items[i]->source->ring.identity->pid,
+				    ring_copy_identity(copies->items[i])->pid,
 				    reader_error_text(result));
 	}
 	exec_chains_fini(&chains);

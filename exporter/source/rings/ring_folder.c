@@ -5,6 +5,7 @@
 #include "exporter/base/text.h"
 #include "exporter/source/rings/coverage.h"
 #include "exporter/source/rings/exec_chain.h"
+#include "exporter/source/rings/folder_markers.h"
 #include "shm/base/clock.h"
 #include "shm/base/folder_group.h"
 #include "shm/session/notice_link.h"
@@ -22,7 +23,6 @@
 
 #define PROCESS_BUCKETS 1024
 #define MAX_SET_ASIDE 4096 /* further bad files are deleted */
-#define STALE_DRAFT_SECONDS 60
 /* With many open rings we poll less often than each new host would make us. */
 #define CROWDED_RINGS 32
 #define POLL_PAUSE_PER_RING_NS 100000
@@ -74,6 +74,7 @@ struct ring_folder {
 	struct ring_folder_status status;
 	struct exec_chains chains;
 	struct coverage coverage;
+	struct folder_markers markers;
 
 	struct entry *by_name;
 	struct cds_list_head entries;
@@ -87,7 +88,6 @@ struct ring_folder {
 	uint64_t next_poll_ns;
 	uint64_t retry_ns; /* when to scan for rings that could not be opened or finished; or 0 */
 	bool logged_unremovable;
-	bool logged_refusals[SESSION_REFUSAL_LIMIT]; /* by errno */
 };
 
 /* The table of entries. */
@@ -98,6 +98,11 @@ static struct entry *find_entry(const struct ring_folder *folder, const char *na
 
 	HASH_FIND_STR(folder->by_name, name, entry);
 	return entry;
+}
+
+static const struct ring *ring_of(const struct entry *entry)
+{
+	return ring_source_ring(entry->source);
 }
 
 static struct entry *find_or_add_entry(struct ring_folder *folder, const char *name)
@@ -130,7 +135,7 @@ static void close_entry(struct ring_folder *folder, struct entry *entry, enum en
 {
 	if (entry->source) {
 		coverage_note_close(&folder->coverage, entry->source);
-		if (entry->source->ring.status.counters[COUNTER_FILTER_FORBIDS])
+		if (ring_of(entry)->status.counters[COUNTER_FILTER_FORBIDS])
 			folder->status.has_explained_gap = true;
 		folder->status.running--;
 		cds_list_del(&entry->open_link);
@@ -170,17 +175,17 @@ static void poll_entry(struct ring_folder *folder, struct entry *entry)
 {
 	struct ring_source *source = entry->source;
 
-	if (!source || source->ring.ended)
+	if (!source || ring_of(entry)->ended)
 		return;
 
 	int result = ring_source_poll(source);
-	folder->status.is_filling |= source->lanes.is_filling;
+	folder->status.is_filling |= ring_source_is_filling(source);
 	if (result < 0) {
 		set_aside(folder, entry, result);
 		return;
 	}
-	entry->due_ns = source->ring.polled_ns + source->lanes.poll_interval_ns;
-	if (source->ring.ended) {
+	entry->due_ns = ring_of(entry)->polled_ns + ring_source_poll_interval_ns(source);
+	if (ring_of(entry)->ended) {
 		entry->ended_ns = clock_ns(CLOCK_MONOTONIC);
 		entry->changed_scan = folder->scans;
 		folder->wants_scan = true;
@@ -194,7 +199,7 @@ static void poll_due_entries(struct ring_folder *folder)
 	struct entry *entry, *next;
 
 	cds_list_for_each_entry_safe (entry, next, &folder->open_entries, open_link)
-		if (entry->due_ns <= now_ns + entry->source->lanes.poll_interval_ns / 2)
+		if (entry->due_ns <= now_ns + ring_source_poll_interval_ns(entry->source) / 2)
 			poll_entry(folder, entry);
 }
 
@@ -217,7 +222,7 @@ static void open_entry(struct ring_folder *folder, struct entry *entry)
 		return;
 	}
 
-	const struct ring *ring = &entry->source->ring;
+	const struct ring *ring = ring_of(entry);
 	log_message(LOG_DEBUG, "reading %s (pid %u) from %s", ring->identity->app,
 		    ring->identity->pid, entry->name);
 	if (is_owners(folder, ring))
@@ -242,7 +247,7 @@ static bool has_successor(struct ring_folder *folder, const struct ring *ring)
 	struct entry *other;
 
 	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link)
-		if (exec_chain_follows(ring->identity, other->source->ring.identity))
+		if (exec_chain_follows(ring->identity, ring_of(other)->identity))
 			return true;
 	return false;
 }
@@ -253,12 +258,11 @@ static struct entry *find_predecessor(struct ring_folder *folder, const struct r
 	struct entry *other, *latest = NULL;
 
 	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link) {
-		const struct ring *earlier = &other->source->ring;
+		const struct ring *earlier = ring_of(other);
 
 		if (exec_chain_follows(earlier->identity, ring->identity) &&
 		    earlier->status.state != SEGMENT_EXITED &&
-		    (!latest ||
-		     exec_chain_follows(latest->source->ring.identity, earlier->identity)))
+		    (!latest || exec_chain_follows(ring_of(latest)->identity, earlier->identity)))
 			latest = other;
 	}
 	return latest;
@@ -281,7 +285,7 @@ static bool heap_is_gone(struct ring_folder *folder, const struct ring *ring)
 static void finish_entry(struct ring_folder *folder, struct entry *entry)
 {
 	struct ring_source *source = entry->source;
-	const struct ring *ring = &source->ring;
+	const struct ring *ring = ring_of(entry);
 	bool is_followed = has_successor(folder, ring);
 	struct stat file;
 
@@ -309,7 +313,7 @@ static void finish_entry(struct ring_folder *folder, struct entry *entry)
  * stay in the profile. So with `may_wait`, such a ring gets time for its successor to appear. */
 static void finish_when_due(struct ring_folder *folder, struct entry *entry, bool may_wait)
 {
-	const struct ring *ring = &entry->source->ring;
+	const struct ring *ring = ring_of(entry);
 	uint64_t due_ns = entry->ended_ns + EXEC_GRACE_NS;
 
 	if (!may_wait || !host_records(&ring->host, PROFILE_INUSE) || ring->process.pid ||
@@ -328,8 +332,8 @@ static void account_for_start(struct ring_folder *folder, struct entry *entry)
 		struct entry *before = NULL;
 		uint64_t covered_ns = 0;
 
-		while (first->source->ring.identity->flags & SEGMENT_FROM_EXEC &&
-		       (before = find_predecessor(folder, &first->source->ring)) &&
+		while (ring_of(first)->identity->flags & SEGMENT_FROM_EXEC &&
+		       (before = find_predecessor(folder, ring_of(first))) &&
 		       !before->progress.totals.has_start) {
 			first = before;
 			before = NULL;
@@ -337,14 +341,14 @@ static void account_for_start(struct ring_folder *folder, struct entry *entry)
 		if (before) {
 			poll_entry(folder, before);
 			/* If it has not ended, the kernel is still unmapping it. */
-			if (before->source && before->source->ring.ended)
+			if (before->source && ring_of(before)->ended)
 				finish_entry(folder, before);
-			else if (before->source && before->source->ring.identity->pid_namespace)
+			else if (before->source && ring_of(before)->identity->pid_namespace)
 				covered_ns = ring_source_covered_ns(before->source);
 		}
 
 		uint64_t remembered_ns =
-			exec_chains_take(&folder->chains, first->source->ring.identity);
+			exec_chains_take(&folder->chains, ring_of(first)->identity);
 		if (!covered_ns)
 			covered_ns = remembered_ns;
 		coverage_note_start(&folder->coverage, first->source, covered_ns);
@@ -379,7 +383,7 @@ static void on_file(void *context, const uint8_t *id, uid_t uid, uint32_t number
 	struct ring_source *source = find_sender(context, id);
 
 	if (source)
-		ring_modules_take_file(&source->modules, uid, number, fd);
+		ring_modules_take_file(ring_source_modules(source), uid, number, fd);
 	else
 		passed_file_discard(fd);
 }
@@ -389,7 +393,7 @@ static void on_answered(void *context, const uint8_t *id)
 	struct ring_source *source = find_sender(context, id);
 
 	if (source)
-		ring_modules_end_answer(&source->modules);
+		ring_modules_end_answer(ring_source_modules(source));
 }
 
 static void take_files(struct ring_folder *folder, bool may_open)
@@ -403,47 +407,12 @@ static void take_files(struct ring_folder *folder, bool may_open)
 
 /* Listing the folder. */
 
-/* A draft is left by a host that was killed while it made its ring. */
-static void remove_if_stale_draft(const struct ring_folder *folder, const char *name)
-{
-	struct stat file;
-	AUTO_CLOSE int fd = strlen(name) == 2 * SEGMENT_ID_BYTES + strlen(SEGMENT_DRAFT_SUFFIX)
-				    ? file_open_regular(folder->fd, name, O_NOFOLLOW, &file)
-				    : -1;
-
-	if (fd >= 0 && file.st_mtime < time(NULL) - STALE_DRAFT_SECONDS && !reader_host_alive(fd))
-		unlinkat(folder->fd, name, 0);
-}
-
-static void log_refusal(struct ring_folder *folder, int error)
-{
-	if (folder->logged_refusals[-error])
-		return;
-	folder->logged_refusals[-error] = true;
-	folder->status.has_explained_gap = true;
-	/* Of the warnings about a full file system, this one matters most, so it is never held
-	 * back. The call keeps the others from repeating it. */
-	log_level_for_ring_folder(error);
-	log_message(LOG_WARNING,
-		    "some processes run unprofiled, as they can't make a ring in %s: %s",
-		    folder->path, session_refusal_text(error));
-}
-
 static void take_listed(struct ring_folder *folder, const char *name)
 {
-	char text[NOTICE_TEXT_BYTES + 1];
-
 	if (text_ends_with(name, SEGMENT_SUFFIX))
 		find_or_add_entry(folder, name)->listed_scan = folder->scans;
-	else if (text_ends_with(name, SEGMENT_DRAFT_SUFFIX))
-		remove_if_stale_draft(folder, name);
-	else if (session_refusal_in(name))
-		log_refusal(folder, session_refusal_in(name));
-	else if (!notice_link_is_named(name))
-		process_limit_marker_remove_if_old(folder->fd, name);
-	else if (notice_link_take(folder->fd, name, text) &&
-		 logged_notices_add(&folder->shared.notices, text))
-		log_message(LOG_WARNING, "%s", text);
+	else if (folder_markers_take(&folder->markers, name))
+		folder->status.has_explained_gap = true;
 }
 
 static void scan(struct ring_folder *folder)
@@ -496,7 +465,7 @@ static void scan_and_account(struct ring_folder *folder, bool may_wait)
 				account_for_start(folder, entry);
 		cds_list_for_each_entry (entry, &folder->entries, link)
 			if (entry->source && entry->changed_scan < folder->scans &&
-			    entry->source->ring.ended)
+			    ring_of(entry)->ended)
 				finish_when_due(folder, entry, may_wait);
 	}
 }
@@ -513,7 +482,9 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 	folder->owner = owner;
 	folder->shared.context =
 		(struct ring_context){.folder = path, .default_tags = default_tags};
-	folder->shared.files.held.offered = offered_libraries_new(path, folder_fd);
+	module_files_init(&folder->shared.files, folder_fd, path);
+	folder->markers =
+		(struct folder_markers){folder_fd, path, .notices = &folder->shared.notices};
 	folder->status.window_number = 1;
 	folder->wants_scan = true;
 	CDS_INIT_LIST_HEAD(&folder->entries);
@@ -529,34 +500,18 @@ void ring_folder_free(struct ring_folder *folder)
 
 	if (!folder)
 		return;
-
-	struct module_files *files = &folder->shared.files;
-	held_pool_leave_copies(&files->held);
+	held_pool_leave_copies(&folder->shared.files.held);
 	cds_list_for_each_entry_safe (entry, next, &folder->entries, link)
 		forget_entry(folder, entry);
-	if (files->socket)
-		unlinkat(folder->fd, EXPORTER_SOCKET_NAME, 0);
-	sidecar_socket_free(files->socket);
-	offered_libraries_free(files->held.offered);
-	module_catalog_fini(&files->catalog);
 	dump_warnings_finish(&folder->shared.dump_warnings);
-	logged_notices_fini(&folder->shared.notices);
-	sinks_fini(&folder->shared.context.sinks);
+	ring_shared_fini(&folder->shared);
 	exec_chains_fini(&folder->chains);
 	free(folder);
 }
 
 void ring_folder_become_sidecar(struct ring_folder *folder)
 {
-	struct module_files *files = &folder->shared.files;
-	struct stat status;
-
-	files->socket = sidecar_socket_new(folder->path);
-	files->folder_is_private =
-		fstat(folder->fd, &status) == 0 && folder_is_private(&status, geteuid());
-	files->held.keeps_files = files->folder_is_private;
-	files->held.folder_fd = folder->fd;
-	offered_libraries_hold_for_hosts(files->held.offered);
+	module_files_become_sidecar(&folder->shared.files, folder->path);
 }
 
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint)
@@ -616,7 +571,7 @@ size_t ring_folder_describe(const struct ring_folder *folder, uint64_t refresh_u
 	size_t count = 0;
 
 	cds_list_for_each_entry (entry, &folder->entries, link)
-		if (entry->source && !entry->source->ring.ended)
+		if (entry->source && !ring_of(entry)->ended)
 			ring_source_describe(entry->source,
 					     clock_ns(CLOCK_MONOTONIC) < refresh_until_ns,
 					     &hosts[count++]);
@@ -629,19 +584,18 @@ void ring_folder_note_change(struct ring_folder *folder, const char *name)
 
 	if (!entry) {
 		folder->wants_scan |= !name || text_ends_with(name, SEGMENT_SUFFIX) ||
-				      session_refusal_in(name) || notice_link_is_named(name);
+				      folder_marker_is_news(name);
 	} else if (entry->source) {
 		/* The kernel reports the close just before it drops the lock, so poll again soon.
 		 */
-		entry->source->lanes.poll_interval_ns = RING_MIN_POLL_NS;
+		ring_source_hurry(entry->source);
 		entry->due_ns = 0;
 	}
 }
 
 void ring_folder_note_remade(struct ring_folder *folder)
 {
-	sidecar_socket_listen(ring_folder_socket(folder));
-	offered_libraries_listen(folder->shared.files.held.offered, folder->path);
+	module_files_listen_again(&folder->shared.files, folder->path);
 	folder->wants_scan = true;
 }
 
@@ -671,7 +625,7 @@ uint64_t ring_folder_poll(struct ring_folder *folder)
 
 	uint64_t next_ns = folder->retry_ns ? folder->retry_ns : UINT64_MAX;
 	cds_list_for_each_entry (entry, &folder->open_entries, open_link)
-		if (!entry->source->ring.ended)
+		if (!ring_of(entry)->ended)
 			next_ns = MIN(next_ns, entry->due_ns);
 	if (folder->wants_scan && folder->next_scan_ns < next_ns)
 		next_ns = MAX(folder->next_scan_ns, now_ns);
@@ -719,12 +673,11 @@ void ring_folder_read_heaps(struct ring_folder *folder)
 	struct entry *entry;
 
 	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
-		struct ring *ring = &entry->source->ring;
+		const struct ring *ring = ring_of(entry);
 
 		if (host_records(&ring->host, PROFILE_INUSE) &&
-		    !entry->progress.totals.has_final_heap &&
 		    !(ring->ended && heap_is_gone(folder, ring)))
-			ring_heap_read(&entry->source->heap, ring, READING_OF_INTERVAL, false);
+			ring_source_read_heap(entry->source);
 	}
 }
 
@@ -740,9 +693,9 @@ void ring_folder_peek_heaps(struct ring_folder *folder, const struct sink *sink,
 	struct entry *entry;
 
 	cds_list_for_each_entry (entry, &folder->entries, link)
-		if (entry->source && !entry->source->ring.ended &&
-		    wants(sink->context, &entry->source->ring.host))
-			ring_heap_peek(&entry->source->heap, &entry->source->ring, sink);
+		if (entry->source && !ring_of(entry)->ended &&
+		    wants(sink->context, &ring_of(entry)->host))
+			ring_source_peek_heap(entry->source, sink);
 }
 
 void ring_folder_begin_window(struct ring_folder *folder)
@@ -753,7 +706,7 @@ void ring_folder_begin_window(struct ring_folder *folder)
 	folder->status.unclosed_bytes = 0;
 	folder->status.is_filling = false;
 	cds_list_for_each_entry (entry, &folder->open_entries, open_link)
-		ring_lanes_begin_window(&entry->source->lanes);
+		ring_source_begin_window(entry->source);
 }
 
 /* The socket is found by the ring's file name, since the id inside could be another host's. */
@@ -818,7 +771,7 @@ uint64_t ring_folder_uncovered_ns(const struct ring_folder *folder, pid_t pid, u
 	if (folder->wants_scan)
 		return 0;
 	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
-		const struct ring *ring = &entry->source->ring;
+		const struct ring *ring = ring_of(entry);
 		uint64_t ring_namespace = ring->identity->pid_namespace;
 
 		if (ring->process.pid

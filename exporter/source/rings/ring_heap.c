@@ -114,7 +114,7 @@ void ring_heap_take_dump(struct ring_heap *heap, struct ring *ring, const struct
 				   stack->allocated);
 		free(growth);
 	}
-	ring->times.dumped_ns = heap->dumps.slot.time_ns;
+	ring_note_dump(ring, heap->dumps.slot.time_ns);
 }
 
 /* A ring has dumps or a live table, never both. */

@@ -70,7 +70,7 @@ static int emit_record(void *context, const struct reader_record *record)
 	event.weight = account_for(pass, event.weight);
 	event.since_ns = event.time_ns = record_clock_check(
 		&pass->lanes->clock, ring->identity->start_time_ns, record->header.time_ns);
-	ring->times.newest_record_ns = MAX(ring->times.newest_record_ns, event.time_ns);
+	ring_note_record(ring, event.time_ns);
 	if (event.type == PROFILE_ALLOC)
 		ring_memory_note_allocation(pass->memory, record);
 	sinks_emit(&ring->context->sinks, &event);
@@ -82,14 +82,12 @@ static void emit_lost(struct lane_pass *pass, struct lane_totals before, struct 
 	if (size.records > RING_MAX_STEP)
 		pass->damaged = true;
 	if (is_plausible(pass, size.weight))
-		ring_emit_gap(pass->ring,
-			      (struct event){.kind = EVENT_LOST,
-					     .type = pass->type,
-					     .lane = pass->lane,
-					     .before = before,
-					     .size = size,
-					     .weight = account_for(pass, size.weight)},
-			      pass->ring->times.polled_record_ns);
+		ring_emit_lost(pass->ring,
+			       (struct event){.type = pass->type,
+					      .lane = pass->lane,
+					      .before = before,
+					      .size = size,
+					      .weight = account_for(pass, size.weight)});
 }
 
 static void emit_overwritten(void *context, uint64_t records, uint64_t weight)
@@ -165,7 +163,7 @@ static double record_gap_ns(const struct ring *ring, enum profile_type type)
  */
 static void plan_next_poll(const struct lane_pass *pass)
 {
-	struct ring *ring = pass->ring;
+	const struct ring *ring = pass->ring;
 	double lane_bytes = reader_geometry(ring->reader)->lane_bytes;
 	double deepest_bytes = sizeof(struct record_header) + 8.0 * ring->identity->max_depth;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -181,7 +179,6 @@ static void plan_next_poll(const struct lane_pass *pass)
 			interval_ns = MIN(interval_ns, limit_ns);
 	}
 	pass->lanes->poll_interval_ns = MAX((uint64_t)interval_ns, RING_MIN_POLL_NS);
-	ring->polled_ns = now_ns;
 }
 
 int ring_lanes_drain(struct ring_lanes *lanes, struct ring *ring, struct ring_progress *progress,
@@ -200,8 +197,8 @@ int ring_lanes_drain(struct ring_lanes *lanes, struct ring *ring, struct ring_pr
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
 		if (!profile_type_table[type].is_gauge)
 			emit_dropped(&pass, type);
-	ring_note_drained(ring);
 	plan_next_poll(&pass);
+	ring_note_drained(ring);
 	if (lanes->resident_bytes > MAX_RESIDENT_BYTES) {
 		reader_release_pages(ring->reader);
 		lanes->resident_bytes = 0;

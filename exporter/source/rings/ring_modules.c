@@ -18,7 +18,7 @@
 
 static struct module *module_at(const struct ring_modules *modules, uint32_t number)
 {
-	return module_table_get(&modules->ring->modules, number);
+	return module_table_get(&modules->table, number);
 }
 
 static bool lacks_file(const struct module *module)
@@ -76,7 +76,7 @@ static void open_perf_map(const struct ring *ring, struct module *module)
 
 static int load_module(struct ring_modules *modules, uint32_t number)
 {
-	struct ring *ring = modules->ring;
+	const struct ring *ring = modules->ring;
 	struct reader_module wanted;
 
 	if (module_at(modules, number))
@@ -99,7 +99,7 @@ static int load_module(struct ring_modules *modules, uint32_t number)
 		module_release(module);
 		module = new_placeholder(modules, &wanted);
 	}
-	module_table_set(&ring->modules, number, module, wanted.entry.bias);
+	module_table_set(&modules->table, number, module, wanted.entry.bias);
 	return 0;
 }
 
@@ -107,7 +107,7 @@ static int load_module(struct ring_modules *modules, uint32_t number)
 static void find_module(void *context, uint32_t number)
 {
 	struct ring_modules *modules = context;
-	struct ring *ring = modules->ring;
+	const struct ring *ring = modules->ring;
 	struct module *module;
 
 	if (number == FRAME_MODULE_NAMED) {
@@ -122,7 +122,7 @@ static void find_module(void *context, uint32_t number)
 		load_module(modules, number);
 		return;
 	}
-	module_table_set(&ring->modules, number, module, 0);
+	module_table_set(&modules->table, number, module, 0);
 }
 
 void ring_modules_init(struct ring_modules *modules, struct ring *ring, struct module_files *files)
@@ -132,35 +132,34 @@ void ring_modules_init(struct ring_modules *modules, struct ring *ring, struct m
 
 	*modules = (struct ring_modules){
 		.ring = ring, .files = files, .loaded_count = 1, .held.pool = &files->held};
-	ring->modules.find = find_module;
-	ring->modules.context = modules;
+	modules->table.find = find_module;
+	modules->table.context = modules;
 	/* Whoever can write to a folder that is ours alone has our rights already. */
 	modules->is_confined =
 		files->socket &&
 		(!files->folder_is_private || ring->process.user.uid != geteuid() || is_elsewhere);
 	if (modules->is_confined)
-		ring->process = (struct process){.user = ring->process.user};
+		ring_confine(ring);
 	if (clock_ns(CLOCK_REALTIME) - ring->identity->start_time_ns < FIRST_ASK_NS)
 		modules->next_ask_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_ASK_NS;
 }
 
 void ring_modules_share(struct ring_modules *modules, const struct ring_modules *original)
 {
-	struct ring *ring = modules->ring;
+	const struct ring *ring = modules->ring;
 	struct reader_module wanted;
 
-	module_table_copy(&ring->modules, &original->ring->modules);
+	module_table_copy(&modules->table, &original->table);
 	if (!original->is_confined)
 		return;
 	modules->is_confined = true;
-	ring->process = original->ring->process;
 	for (uint32_t number = 1; number < original->ring->status.modules; number++) {
 		if (module_at(modules, number) || reader_module(ring->reader, number, &wanted) < 0)
 			continue;
 
 		struct module *module = module_new(MODULE_KIND_FILE, &wanted.entry, wanted.path);
 		module->is_confined = true;
-		module_table_set(&ring->modules, number, module, wanted.entry.bias);
+		module_table_set(&modules->table, number, module, wanted.entry.bias);
 	}
 }
 
@@ -181,7 +180,7 @@ static void stop_waiting(struct ring_modules *modules)
 	uid_t uid = modules->ring->process.user.uid;
 
 	for (uint32_t number = 0;
-	     modules->may_have_placeholders && number < modules->ring->modules.capacity; number++) {
+	     modules->may_have_placeholders && number < modules->table.capacity; number++) {
 		struct module *module = module_at(modules, number);
 
 		if (!lacks_file(module))
@@ -198,6 +197,7 @@ void ring_modules_fini(struct ring_modules *modules)
 {
 	stop_waiting(modules);
 	held_files_fini(&modules->held);
+	module_table_fini(&modules->table);
 }
 
 int ring_modules_load_new(struct ring_modules *modules)
@@ -240,7 +240,7 @@ static uint32_t first_missing(struct ring_modules *modules)
 		return 1;
 	if (!modules->may_have_placeholders)
 		return 0;
-	for (uint32_t number = 1; number < modules->ring->modules.capacity; number++)
+	for (uint32_t number = 1; number < modules->table.capacity; number++)
 		if (lacks_file(module_at(modules, number)))
 			return number;
 	modules->may_have_placeholders = lacks_file(module_at(modules, 0));
@@ -282,14 +282,14 @@ static bool take_perf_map(struct ring_modules *modules, int fd)
 	if (!passed_file_check(fd, &file) || file.mtime_ns / NS_PER_SECOND + 1 < oldest_seconds)
 		return false;
 	if (!module_at(modules, 0))
-		module_table_set(&modules->ring->modules, 0, new_placeholder(modules, NULL), 0);
+		module_table_set(&modules->table, 0, new_placeholder(modules, NULL), 0);
 	fill(module_at(modules, 0), fd);
 	return true;
 }
 
 static bool take_module(struct ring_modules *modules, uint32_t number, int fd)
 {
-	struct ring *ring = modules->ring;
+	const struct ring *ring = modules->ring;
 	struct module *earlier = module_at(modules, number);
 	struct reader_module wanted;
 
@@ -312,7 +312,7 @@ static bool take_module(struct ring_modules *modules, uint32_t number, int fd)
 	if (!module)
 		return false;
 	fill(earlier, fd); /* for the windows that have the placeholder */
-	module_table_set(&ring->modules, number, module, wanted.entry.bias);
+	module_table_set(&modules->table, number, module, wanted.entry.bias);
 	return true;
 }
 

@@ -6,25 +6,15 @@
 #ifndef EXPORTER_SOURCE_RINGS_RING_MODULES_H
 #define EXPORTER_SOURCE_RINGS_RING_MODULES_H
 
-#include "exporter/source/modules/held_files.h"
-#include "exporter/source/modules/module_catalog.h"
-#include "exporter/source/modules/sidecar_socket.h"
+#include "exporter/source/modules/module_files.h"
 #include "exporter/source/rings/ring.h"
 
-/* The files that all the rings of a folder share. All zeros will do outside a folder. */
-struct module_files {
-	struct module_catalog catalog;
-	struct held_pool held;
-	/* The rest is a sidecar's. */
-	struct sidecar_socket *socket; /* NULL in a session */
-	bool folder_is_private;
-};
-
 struct ring_modules {
-	struct ring *ring;
+	const struct ring *ring;
 	struct module_files *files;
+	struct module_table table;
 	bool is_confined; /* we may not inspect its process, nor open the files that it names */
-	uint32_t loaded_count; /* all numbers below this are in the ring's module table */
+	uint32_t loaded_count; /* all numbers below this are in `table` */
 	struct held_files held;
 	uint64_t held_at_cpu_ns; /* the host's CPU time when `held` was last up to date */
 

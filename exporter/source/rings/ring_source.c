@@ -1,17 +1,38 @@
 #include "exporter/source/rings/ring_source.h"
 #include "exporter/base/memory.h"
+#include "exporter/source/rings/ring_heap.h"
+#include "exporter/source/rings/ring_lanes.h"
+#include "exporter/source/rings/task_files.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
+struct ring_source {
+	struct ring ring;
+	struct ring_progress *progress;
+	struct ring_modules modules;
+	struct ring_lanes lanes;
+	struct ring_heap heap;
+	struct ring_memory memory;
+	struct ring_notices notices;
+	struct task_files task_files;
+};
+
+void ring_shared_fini(struct ring_shared *shared)
+{
+	module_files_fini(&shared->files);
+	logged_notices_fini(&shared->notices);
+	sinks_fini(&shared->context.sinks);
+}
+
 int ring_source_open(int fd, struct ring_shared *shared, struct ring_progress *progress,
 		     struct ring_source **out)
 {
 	struct ring_source *source = memory_zeroed(1, sizeof *source);
 	struct ring *ring = &source->ring;
-	int result = fd < 0 ? fd : ring_open(ring, fd, &shared->context);
+	int result = fd < 0 ? fd : ring_open(ring, fd, &shared->context, &source->modules.table);
 
 	if (result < 0) {
 		free(source);
@@ -30,11 +51,11 @@ int ring_source_open(int fd, struct ring_shared *shared, struct ring_progress *p
 
 void ring_source_share(struct ring_source *source, const struct ring_source *original)
 {
+	ring_share(&source->ring, &original->ring);
+	if (original->modules.is_confined)
+		ring_confine(&source->ring);
 	ring_modules_share(&source->modules, &original->modules);
 	source->memory.reading = original->memory.reading;
-	/* A free writes no record, so the ring itself can't tell how long its host lived. */
-	source->ring.times.alive_ns = original->ring.times.alive_ns;
-	source->ring.times.found_ended_ns = original->ring.times.found_ended_ns;
 	cpu_account_raise_used(&source->progress->totals.cpu,
 			       original->progress->totals.cpu.used_ns);
 }
@@ -49,6 +70,21 @@ void ring_source_close(struct ring_source *source)
 	ring_memory_fini(&source->memory);
 	ring_close(&source->ring);
 	free(source);
+}
+
+const struct ring *ring_source_ring(const struct ring_source *source)
+{
+	return &source->ring;
+}
+
+const struct ring_totals *ring_source_totals(const struct ring_source *source)
+{
+	return &source->progress->totals;
+}
+
+struct ring_modules *ring_source_modules(struct ring_source *source)
+{
+	return &source->modules;
 }
 
 /* This comes before the lanes are drained, so that no record for that CPU time can be missed. */
@@ -98,20 +134,37 @@ int ring_source_poll(struct ring_source *source)
 	return 0;
 }
 
+uint64_t ring_source_poll_interval_ns(const struct ring_source *source)
+{
+	return source->lanes.poll_interval_ns;
+}
+
+void ring_source_hurry(struct ring_source *source)
+{
+	source->lanes.poll_interval_ns = RING_MIN_POLL_NS;
+}
+
+bool ring_source_is_filling(const struct ring_source *source)
+{
+	return source->lanes.is_filling;
+}
+
+void ring_source_begin_window(struct ring_source *source)
+{
+	ring_lanes_begin_window(&source->lanes);
+}
+
 void ring_source_account_for_start(struct ring_source *source, uint64_t covered_ns)
 {
-	const struct ring *ring = &source->ring;
+	struct ring *ring = &source->ring;
 	uint64_t start_ns = ring->identity->cpu_at_start_ns;
 
 	if (host_records(&ring->host, PROFILE_CPU) && !source->progress->totals.has_start &&
 	    ring->identity->flags & SEGMENT_FROM_EXEC && start_ns > covered_ns &&
 	    start_ns - covered_ns < RING_MAX_STEP)
-		ring_emit_gap(ring,
-			      (struct event){.kind = EVENT_UNSAMPLED,
-					     .lane = LANE_BEFORE_RING,
-					     .size = {1, start_ns - covered_ns},
-					     .weight = start_ns - covered_ns},
-			      ring->times.reconciled_ns);
+		ring_emit_unsampled(ring, (struct event){.lane = LANE_BEFORE_RING,
+							 .size = {1, start_ns - covered_ns},
+							 .weight = start_ns - covered_ns});
 	source->progress->totals.has_start = true;
 }
 
@@ -127,15 +180,11 @@ void ring_source_reconcile(struct ring_source *source, bool in_full)
 				  ? cpu_account_add_unsampled(&totals->cpu, slack_ns)
 				  : 0;
 
-	if (weight)
-		ring->times.reconciled_ns = ring_emit_gap(
-			ring,
-			(struct event){.kind = EVENT_UNSAMPLED,
-				       .lane = LANE_UNSAMPLED,
-				       .before = {totals->unsampled_ns, totals->unsampled_ns},
-				       .size = {weight, weight},
-				       .weight = weight},
-			ring->times.reconciled_ns);
+	ring_emit_unsampled(ring,
+			    (struct event){.lane = LANE_UNSAMPLED,
+					   .before = {totals->unsampled_ns, totals->unsampled_ns},
+					   .size = {weight, weight},
+					   .weight = weight});
 	totals->unsampled_ns += weight;
 	ring_modules_find_perf_map(&source->modules);
 }
@@ -159,6 +208,17 @@ void ring_source_account_for_exit(struct ring_source *source)
 uint64_t ring_source_covered_ns(const struct ring_source *source)
 {
 	return source->ring.status.cpu_base_ns + source->progress->totals.cpu.accounted_ns;
+}
+
+void ring_source_read_heap(struct ring_source *source)
+{
+	if (!source->progress->totals.has_final_heap)
+		ring_heap_read(&source->heap, &source->ring, READING_OF_INTERVAL, false);
+}
+
+void ring_source_peek_heap(struct ring_source *source, const struct sink *sink)
+{
+	ring_heap_peek(&source->heap, &source->ring, sink);
 }
 
 void ring_source_read_final_heap(struct ring_source *source, bool is_gone)

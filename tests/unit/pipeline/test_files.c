@@ -175,7 +175,7 @@ Test(files, a_perf_map_must_be_the_hosts_own)
 	struct ring_modules modules = {.ring = &ring};
 	char path[64];
 
-	module_table_set(&ring.modules, 0, module, 0);
+	module_table_set(&modules.table, 0, module, 0);
 	snprintf(path, sizeof path, "/tmp/perf-%d.map", process.pid);
 	close(open(path, O_WRONLY | O_CREAT, 0644));
 	ring_modules_find_perf_map(&modules);
@@ -191,5 +191,5 @@ Test(files, a_perf_map_must_be_the_hosts_own)
 	ring_modules_find_perf_map(&modules);
 	cr_expect_geq(module->fd, 0);
 	unlink(path);
-	module_table_fini(&ring.modules);
+	module_table_fini(&modules.table);
 }

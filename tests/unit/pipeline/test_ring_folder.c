@@ -178,17 +178,18 @@ Test(ring_folder, polls_come_sooner_for_a_ring_that_fills_fast)
 	struct segment_writer writer = ring_create(&identity);
 	int fd = open(ring_path(&identity), O_RDWR);
 	cr_assert_eq(ring_source_open(fd, &shared, &progress, &source), 0);
+	struct ring *ring = (struct ring *)ring_source_ring(source); /* to move its clock */
 	for (int i = 0; i < 20; i++) {
-		source->ring.polled_ns -= source->lanes.poll_interval_ns;
+		ring->polled_ns -= ring_source_poll_interval_ns(source);
 		cr_assert_eq(ring_source_poll(source), 0);
 	}
-	cr_assert_eq(source->lanes.poll_interval_ns, RING_MAX_POLL_NS);
+	cr_assert_eq(ring_source_poll_interval_ns(source), RING_MAX_POLL_NS);
 
-	uint64_t last_ns = source->ring.polled_ns -= 100 * MS;
+	uint64_t last_ns = ring->polled_ns -= 100 * MS;
 	for (size_t i = 0; i < RECORD_MAX_BYTES / sizeof(struct record_header); i++)
 		ring_add(&writer, 1, 0); /* over half of the lane */
 	cr_assert_eq(ring_source_poll(source), 0);
-	cr_assert_lt(source->lanes.poll_interval_ns, (source->ring.polled_ns - last_ns) / 2);
+	cr_assert_lt(ring_source_poll_interval_ns(source), (ring->polled_ns - last_ns) / 2);
 
 	ring_source_close(source);
 	free(progress.cursors);
