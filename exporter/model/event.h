@@ -30,9 +30,13 @@ enum event_kind {
 #define EVENTS_WITH_WEIGHT                                                                         \
 	(EVENT_BIT(EVENT_SAMPLE) | EVENT_BIT(EVENT_LOST) | EVENT_BIT(EVENT_UNSAMPLED))
 
+/* All that a profile is made from: the weight, the bounds of readings, and the hosts' lives. */
+#define EVENTS_OF_PROFILES                                                                         \
+	(EVENTS_WITH_WEIGHT | EVENT_BIT(EVENT_READING_END) | EVENT_BIT(EVENT_READING_CAVEAT) |     \
+	 EVENT_BIT(EVENT_HOST_BEGAN) | EVENT_BIT(EVENT_HOST_POLLED) | EVENT_BIT(EVENT_HOST_ENDED))
+
 /* Not a kind, but a sink may ask for it like one: heap readings between those of the intervals. */
 #define EVENTS_INTERIM_READINGS (1U << 31)
-#define EVENTS_ALL (~EVENTS_INTERIM_READINGS)
 
 /* A lane's running totals. Every reader of a ring gets the same, so they tell a record that was
  * read twice from two records that are alike. */

@@ -130,8 +130,7 @@ struct drain *drain_new(const struct service_config *config)
 		skip_history(drain);
 	window_clock_init(&drain->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			  drain->status.summary.window_end_ns);
-	/* Asking for memory figures would make the source gather them for nothing. */
-	drain->sink = (struct sink){take, drain, EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
+	drain->sink = (struct sink){take, drain, EVENTS_OF_PROFILES};
 	sinks_add(ring_folder_sinks(drain->status.rings), &drain->sink);
 	open_window(drain);
 	begin_interval(drain);

@@ -65,7 +65,7 @@ void mailbox_report(struct mailbox *mailbox, enum message_kind kind, uint64_t wi
 		    const char *failure);
 
 /* These three wait for their answer. Flushes and pulls fail with -EBUSY past MAILBOX_MAX_REQUESTS.
- * Snapshots don't count, so that one can be taken however busy the exporter is. */
+ * Snapshots don't count, since CONTROL_MAX_SLOW_COMMANDS already limits them. */
 int mailbox_flush(struct mailbox *mailbox, uint64_t timeout_ns, struct error *error);
 int mailbox_pull(struct mailbox *mailbox, const struct pull_request *pull, struct profile **out,
 		 struct error *error);

@@ -59,8 +59,7 @@ static void take(void *context, const struct event *event)
 
 struct sink heap_coverage_sink(struct heap_coverage *coverage)
 {
-	return (struct sink){take, coverage,
-			     .kinds = EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
+	return (struct sink){take, coverage, EVENTS_OF_PROFILES};
 }
 
 static uint64_t age_ns(const struct covered_process *process, uint64_t end_ns)

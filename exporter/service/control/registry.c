@@ -17,11 +17,12 @@
 #define LINK_PREFIX "exporter-"
 #define RUNTIME_FOLDER_COUNT 4
 
-/* Finds the index'th of the folders in which session_create() makes sessions, in its order. */
+/* To add or follow an exporter's link, the folder must be a real one that only we can write to. To
+ * read rings it need only be ours, since it may have been moved or opened up while they ran. */
 enum folder_use {
-	USE_TO_LINK,   /* makes the folder if need be */
-	USE_TO_FOLLOW, /* its links */
-	USE_TO_READ, /* its sessions' rings, even if its mode has been opened up since they began */
+	USE_TO_LINK, /* also makes the folder if need be */
+	USE_TO_FOLLOW,
+	USE_TO_READ,
 };
 
 /* Finds the index'th of the folders in which session_create() makes sessions, in its order. */

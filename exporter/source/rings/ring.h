@@ -94,9 +94,11 @@ uint64_t ring_unique_now_ns(struct ring *ring);
 
 /* Emits an event that needs only a kind. */
 void ring_emit_state(const struct ring *ring, enum event_kind kind);
-/* These emit the weight that has built up since the last poll, and since the last call, unless
- * there is none. `event` needs no kind, host or times. */
+/* Emits [lost] weight, spread over the time since the last poll's newest record. An empty `event`
+ * is left out. It needs no kind, host or times. */
 void ring_emit_lost(const struct ring *ring, struct event event);
+/* The same for [unsampled] weight, over the time since the last such event. That of
+ * LANE_BEFORE_RING stands apart, at the ring's start. */
 void ring_emit_unsampled(struct ring *ring, struct event event);
 /* An EVENT_SAMPLE for the record, whose stack is kept in `stack`. It has no lane yet. */
 struct event ring_sample_event(const struct ring *ring, const struct reader_record *record,

@@ -7,10 +7,6 @@
 #include "exporter/source/rings/exec_chain.h"
 #include "exporter/source/rings/folder_markers.h"
 #include "shm/base/clock.h"
-#include "shm/base/folder_group.h"
-#include "shm/session/notice_link.h"
-#include "shm/session/process_limit_marker.h"
-#include "shm/session/refusal.h"
 #include "shm/settings/text.h"
 
 #include <dirent.h>

@@ -18,7 +18,7 @@ struct ring_folder_status {
 	 */
 	bool has_explained_gap;
 	uint64_t window_number; /* of the open window, from 1 */
-	bool is_filling;        /* see struct ring_lanes */
+	bool is_filling;        /* see ring_source_is_filling() */
 };
 
 /* `folder_fd`, `path` and `default_tags`, which may be NULL, are borrowed. `owner` may be 0. */

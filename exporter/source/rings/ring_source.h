@@ -16,9 +16,10 @@ struct ring_shared {
 	struct dump_warnings dump_warnings;
 };
 
-struct ring_source;
-
+/* After its rings have been closed. It logs nothing: see dump_warnings_finish(). */
 void ring_shared_fini(struct ring_shared *shared);
+
+struct ring_source;
 
 /* Takes `fd`, or passes it on if it is -errno. Other errors are those of shm/ring/reader.h.
  * `shared` and `progress` are borrowed. */
@@ -38,8 +39,9 @@ int ring_source_poll(struct ring_source *source);
 uint64_t ring_source_poll_interval_ns(const struct ring_source *source);
 /* Makes that interval the shortest. It then grows again. */
 void ring_source_hurry(struct ring_source *source);
-/* See struct ring_lanes. */
+/* Whether the open window holds so much of a lane that the host will soon overwrite it. */
 bool ring_source_is_filling(const struct ring_source *source);
+/* Starts that count again. */
 void ring_source_begin_window(struct ring_source *source);
 
 /* Emits the CPU time from before the ring was made, as [unsampled]. An earlier ring of the process

@@ -18,7 +18,7 @@ static void add_to_window(void *context, const struct event *event)
 }
 
 const struct sink fixture_sink = {add_to_window,
-				  .kinds = EVENTS_ALL & ~EVENT_BIT(EVENT_MEMORY_FIGURES)};
+				  .kinds = EVENTS_OF_PROFILES};
 
 static void open_folder(void)
 {

@@ -11,9 +11,9 @@
 
 struct caller {
 	struct mailbox *mailbox;
-	enum message_kind kind;
 	pthread_t thread;
 	struct message *message;
+	enum message_kind kind;
 	int result;
 };
 

@@ -24,7 +24,7 @@ static bool is_found(const char *session)
 	return interner_add_text(&folders, resolved) < count;
 }
 
-Test(registry, a_session_is_found_while_it_runs_whatever_becomes_of_the_folder_above_it)
+Test(registry, a_session_is_found_while_it_runs_and_the_folder_above_it_is_ours)
 {
 	struct segment_identity identity = identity_of("app", 7);
 	struct segment_writer writer = ring_create(&identity);
@@ -40,6 +40,11 @@ Test(registry, a_session_is_found_while_it_runs_whatever_becomes_of_the_folder_a
 	cr_expect(is_found(session));
 	cr_assert_eq(chmod(runtime, 0775), 0);
 	cr_expect(is_found(session), "opened to the group");
+	if (geteuid() == 0) {
+		cr_assert_eq(chown(runtime, 1, -1), 0);
+		cr_expect_not(is_found(session), "in another user's folder");
+		cr_assert_eq(chown(runtime, 0, -1), 0);
+	}
 	cr_assert(rename(runtime, "moved") == 0 && symlink("moved", runtime) == 0);
 	cr_expect(is_found(session), "behind a link");
 	setenv("TMPDIR", ".", 1);

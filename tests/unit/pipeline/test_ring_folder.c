@@ -195,3 +195,61 @@ Test(ring_folder, polls_come_sooner_for_a_ring_that_fills_fast)
 	free(progress.cursors);
 	writer_close(&writer);
 }
+
+static void keep_source(void *kept, struct ring_source *source)
+{
+	*(struct ring_source **)kept = source;
+}
+
+Test(ring_folder, a_second_reader_does_not_inspect_a_process_that_the_first_may_not)
+{
+	struct segment_identity identity = identity_of("app", (uint32_t)getpid());
+	struct ring_progress progress = {0};
+	struct ring_shared shared = {0};
+	struct ring_source *first = NULL, *second;
+
+	identity.pid_namespace = process_own_pid_namespace();
+	struct segment_writer writer = ring_create(&identity);
+	cr_assert_eq(chmod(fixture.path, 01777), 0);
+	ring_folder_become_sidecar(fixture.rings);
+	fixture_complete();
+	ring_folder_visit(fixture.rings, keep_source, (void *)&first);
+	cr_assert_not_null(first);
+	cr_assert_eq(ring_source_ring(first)->process.pid, 0);
+
+	int fd = open(ring_path(&identity), O_RDWR);
+	cr_assert_eq(ring_source_open(fd, &shared, &progress, &second), 0);
+	cr_assert_eq(ring_source_ring(second)->process.pid, getpid());
+	ring_source_share(second, first);
+	cr_assert_eq(ring_source_ring(second)->process.pid, 0);
+
+	ring_source_close(second);
+	writer_close(&writer);
+}
+
+static void keep_event(void *kept, const struct event *event)
+{
+	*(struct event *)kept = *event;
+}
+
+Test(ring_folder, unsampled_time_goes_on_from_the_last_that_came_after_the_rings_start)
+{
+	struct segment_identity identity = {.start_time_ns = NS_PER_SECOND};
+	struct event last = {0};
+	struct sink sink = {keep_event, &last, EVENT_BIT(EVENT_UNSAMPLED)};
+	struct ring_context context = {0};
+	struct ring ring = {.context = &context, .identity = &identity};
+
+	sinks_add(&context.sinks, &sink);
+	ring_emit_unsampled(&ring, (struct event){.lane = LANE_UNSAMPLED, .size = {1, 1}});
+	cr_assert_eq(last.since_ns, NS_PER_SECOND);
+
+	uint64_t first_ns = last.time_ns;
+	ring_emit_unsampled(&ring, (struct event){.lane = LANE_BEFORE_RING, .size = {1, 1}});
+	cr_assert(last.since_ns == NS_PER_SECOND && last.time_ns == NS_PER_SECOND);
+	ring_emit_unsampled(&ring, (struct event){.lane = LANE_UNSAMPLED});
+	cr_assert_eq(last.lane, LANE_BEFORE_RING, "an empty event is left out");
+	ring_emit_unsampled(&ring, (struct event){.lane = LANE_UNSAMPLED, .size = {1, 1}});
+	cr_assert_eq(last.since_ns, first_ns);
+	sinks_fini(&context.sinks);
+}
