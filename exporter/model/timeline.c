@@ -108,10 +108,16 @@ static uint32_t add_thread(struct timeline *timeline, struct timeline_thread thr
 
 static void add_event(struct timeline *timeline, const struct timeline_event *event)
 {
+	struct timeline_thread thread = event->thread;
+
+	if (!thread.pid || thread.pid != timeline->last_thread.pid ||
+	    thread.tid != timeline->last_thread.tid) {
+		timeline->last_thread = thread;
+		timeline->last_thread_id = add_thread(timeline, thread);
+	}
 	make_room(timeline, event->time_ns);
 	add_cell(timeline,
-		 (struct timeline_key){event->time_ns, event->sample,
-				       add_thread(timeline, event->thread)},
+		 (struct timeline_key){event->time_ns, event->sample, timeline->last_thread_id},
 		 event->values);
 }
 

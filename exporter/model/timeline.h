@@ -48,6 +48,9 @@ struct timeline {
 	size_t values_capacity;
 	struct timeline_event outliers[TIMELINE_MAX_OUTLIERS];
 	uint32_t outlier_count;
+	/* A thread's samples come in runs, so this saves most look-ups. A pid of 0 is no thread. */
+	struct timeline_thread last_thread;
+	uint32_t last_thread_id;
 };
 
 struct timeline *timeline_new(void);
