@@ -17,8 +17,7 @@ static void add_to_window(void *context, const struct event *event)
 	window_add(fixture.window, event);
 }
 
-const struct sink fixture_sink = {add_to_window,
-				  .kinds = EVENTS_OF_PROFILES};
+const struct sink fixture_sink = {add_to_window, .kinds = EVENTS_OF_PROFILES};
 
 static void open_folder(void)
 {

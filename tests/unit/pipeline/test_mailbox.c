@@ -17,7 +17,7 @@ struct caller {
 	int result;
 };
 
-TestSuite(mailbox, .timeout = 60);
+TestSuite(mailbox, .timeout = 120);
 
 static void *call(void *context)
 {

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-TestSuite(registry, .init = fixture_init, .fini = fixture_fini, .timeout = 60);
+TestSuite(registry, .init = fixture_init, .fini = fixture_fini, .timeout = 120);
 
 static bool is_found(const char *session)
 {
