@@ -59,6 +59,7 @@ collector_sources = files(
   'sampling/guarded_handlers.c',
   'sampling/handler.c',
   'sampling/handler_stack.c',
+  'sampling/interrupted_call.c',
   'sampling/limit_notices.c',
   'sampling/notifications.c',
   'sampling/recording.c',

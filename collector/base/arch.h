@@ -9,6 +9,11 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 
+struct call_registers {
+	long number;
+	long arguments[4];
+};
+
 /* Registers are identified by their DWARF numbers. */
 #if defined(__x86_64__)
 
@@ -47,6 +52,29 @@ static inline uint64_t arch_strip_return_address(uint64_t address)
 static inline bool arch_was_in_system_call(const ucontext_t *context)
 {
 	return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
+}
+
+#define SYSTEM_CALL_INSTRUCTION 0x050f
+#define SYSTEM_CALL_INSTRUCTION_BYTES 2
+
+/* Whether the kernel may have set the context back to repeat a system call. If so, `call` is that
+ * call. It is only a quick test: registers left over from an earlier call can look the same. */
+static inline bool arch_may_repeat_call(const ucontext_t *context, struct call_registers *call)
+{
+	const greg_t *value = context->uc_mcontext.gregs;
+
+	if (value[REG_RCX] != value[REG_RIP] + SYSTEM_CALL_INSTRUCTION_BYTES)
+		return false;
+	*call = (struct call_registers){
+		value[REG_RAX], {value[REG_RDI], value[REG_RSI], value[REG_RDX], value[REG_R10]}};
+	return true;
+}
+
+/* Makes a context that is about to make a system call go on after it, with this result. */
+static inline void arch_skip_call(ucontext_t *context, long result)
+{
+	context->uc_mcontext.gregs[REG_RIP] += SYSTEM_CALL_INSTRUCTION_BYTES;
+	context->uc_mcontext.gregs[REG_RAX] = result;
 }
 
 static inline uint64_t arch_fifth_argument(const ucontext_t *context)
@@ -95,11 +123,27 @@ static inline uint64_t arch_strip_return_address(uint64_t address)
 	return link;
 }
 
+#define SYSTEM_CALL_INSTRUCTION 0xd4000001 /* svc 0 */
+#define SYSTEM_CALL_INSTRUCTION_BYTES 4
+
 static inline bool arch_was_in_system_call(const ucontext_t *context)
 {
-	const uint32_t svc_0 = 0xd4000001;
+	return ((const uint32_t *)context->uc_mcontext.pc)[-1] == SYSTEM_CALL_INSTRUCTION;
+}
 
-	return ((const uint32_t *)context->uc_mcontext.pc)[-1] == svc_0;
+/* No register shows that a call was made, so only its number can rule one out. */
+static inline bool arch_may_repeat_call(const ucontext_t *context, struct call_registers *call)
+{
+	const long *value = (const long *)context->uc_mcontext.regs;
+
+	*call = (struct call_registers){value[8], {value[0], value[1], value[2], value[3]}};
+	return (unsigned long)call->number < 1024;
+}
+
+static inline void arch_skip_call(ucontext_t *context, long result)
+{
+	context->uc_mcontext.pc += SYSTEM_CALL_INSTRUCTION_BYTES;
+	context->uc_mcontext.regs[0] = (uint64_t)result;
 }
 
 static inline uint64_t arch_fifth_argument(const ucontext_t *context)

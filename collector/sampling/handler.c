@@ -3,6 +3,7 @@
 #include "collector/base/libc.h"
 #include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/handler_stack.h"
+#include "collector/sampling/interrupted_call.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/sample.h"
@@ -131,7 +132,11 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 {
 	struct tick *tick = argument;
 	struct thread *thread = tick->thread;
+	struct call_registers call;
 
+	/* First, since another thread may take the host's signal while we have it blocked. */
+	if (arch_may_repeat_call(tick->context, &call))
+		interrupted_call_restore(tick->context, &call);
 	/* A thread that existed before the start has no signal stack yet, since only the thread
 	 * itself can install one. The kernel installs the stack in the context when the handler
 	 * returns. */

@@ -19,6 +19,8 @@ int main(int argc, char **argv)
 		strcmp(argv[2], "timer_create") == 0 ? SYS_timer_create : SYS_process_vm_readv;
 	if (strcmp(argv[2], "close_range") == 0)
 		call = SYS_close_range;
+	if (strcmp(argv[2], "rt_sigpending") == 0)
+		call = SYS_rt_sigpending;
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),

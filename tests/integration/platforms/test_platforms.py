@@ -119,6 +119,11 @@ def test_an_exec_chain_adds_up(harness, native):
     assert_adds_up(native.profile(harness, "family", "exec_chain", 3, 100))
 
 
+@pytest.mark.parametrize("scenario", ["empty_pipe", "lonely_fifo"])
+def test_a_tick_never_undoes_the_hosts_own_interruption_of_a_call(harness, native, scenario):
+    assert reported(native.profile(harness, "interrupts", scenario).stdout)["repeated"] == 0
+
+
 def test_sampling_goes_on_whatever_actions_the_host_sets(harness, native):
     folded = native.profile(harness, "signals", "reset_every_action").folded
     assert folded.inclusive_ns("work") == about_ms(300)

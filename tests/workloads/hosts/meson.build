@@ -6,6 +6,7 @@ host_link_args = ['-Wl,-z,now']
 foreach name : [
   'family',
   'gaps',
+  'interrupts',
   'late_loader',
   'masks',
   'observant',

@@ -9,6 +9,7 @@ libc_deps = [threads_dep, cc.find_library('dl', required: false), cc.find_librar
 
 foreach source : [
   '../hosts/family.c',
+  '../hosts/interrupts.c',
   '../hosts/late_loader.c',
   '../hosts/masks.c',
   '../hosts/plugins.c',

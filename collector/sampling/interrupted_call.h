@@ -1,0 +1,22 @@
+/*
+ * Keeps a tick from undoing the interruption of a system call by one of the host's signals.
+ *
+ * When a signal wakes a blocked call, the first handler to run decides whether the call is repeated
+ * or fails with EINTR. A tick that falls due just then comes first, and ours asks for a repeat. The
+ * call would then wait on, as if alarm() had never fired.
+ */
+#ifndef COLLECTOR_SAMPLING_INTERRUPTED_CALL_H
+#define COLLECTOR_SAMPLING_INTERRUPTED_CALL_H
+
+#include "collector/base/arch.h"
+
+/* Ordinary thread. Finds out whether a seccomp filter lets us make the calls that this needs. */
+void interrupted_call_prepare(void);
+/* Safe anywhere. The host may be about to install a filter. Can't be undone. */
+void interrupted_call_expect_filter(void);
+
+/* In a tick's handler, with the result of arch_may_repeat_call(). Makes the call fail with EINTR if
+ * it would block, and a signal is pending whose handler does not ask for a repeat. */
+void interrupted_call_restore(ucontext_t *context, const struct call_registers *call);
+
+#endif

@@ -1,0 +1,119 @@
+/* Which calls a tick ends with EINTR, shown on made-up contexts and real pending signals. */
+#include "collector/sampling/interrupted_call.h"
+
+#include <criterion/criterion.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const uint32_t code[] = {SYSTEM_CALL_INSTRUCTION, 0};
+static int ends[2];
+static ucontext_t interrupted;
+
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+static void set_action(void (*handler)(int), int flags)
+{
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
+}
+
+static void stand_at(const void *instruction)
+{
+	uint64_t *slots = (uint64_t *)((char *)&interrupted + CONTEXT_REGISTERS_OFF);
+
+	slots[CONTEXT_PC_SLOT] = (uintptr_t)instruction;
+}
+
+static void set_up(void)
+{
+	sigset_t held;
+
+	sigemptyset(&held);
+	sigaddset(&held, SIGUSR1);
+	pthread_sigmask(SIG_BLOCK, &held, NULL);
+	set_action(do_nothing, 0);
+	stand_at(code);
+	cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+}
+
+TestSuite(interrupted_call, .init = set_up);
+
+static bool is_ended(struct call_registers call)
+{
+	ucontext_t context = interrupted;
+	ucontext_t failed = interrupted;
+
+	arch_skip_call(&failed, -EINTR);
+	interrupted_call_restore(&context, &call);
+	if (arch_context_program_counter(&context) == arch_context_program_counter(&interrupted))
+		return false;
+	cr_assert_arr_eq(&context, &failed, sizeof context);
+	return true;
+}
+
+#define IS_ENDED(number, ...) is_ended((struct call_registers){number, {__VA_ARGS__}})
+
+Test(interrupted_call, only_a_deliverable_signal_whose_handler_asks_for_no_repeat_ends_a_call)
+{
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "with nothing pending");
+	raise(SIGUSR1);
+	cr_expect(IS_ENDED(SYS_read, ends[0]));
+	sigaddset(&interrupted.uc_sigmask, SIGUSR1);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "blocked by the host");
+	sigemptyset(&interrupted.uc_sigmask);
+	set_action(do_nothing, SA_RESTART);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "with SA_RESTART");
+	set_action(SIG_DFL, 0);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "without a handler");
+}
+
+Test(interrupted_call, a_call_on_a_descriptor_is_ended_only_if_it_would_block)
+{
+	int file = memfd_create("file", 0);
+
+	raise(SIGUSR1);
+	cr_expect_not(IS_ENDED(SYS_read, file) || IS_ENDED(SYS_write, file));
+	cr_expect_not(IS_ENDED(SYS_read, -1));
+	cr_expect_not(IS_ENDED(SYS_write, ends[0]));
+	cr_expect(IS_ENDED(SYS_recvfrom, ends[0]) && IS_ENDED(SYS_recvmsg, ends[0]));
+	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 0, MSG_DONTWAIT));
+	cr_expect_not(IS_ENDED(SYS_recvmsg, ends[0], 0, MSG_DONTWAIT));
+	while (send(ends[1], code, sizeof code, MSG_DONTWAIT) > 0)
+		;
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]));
+	cr_expect(IS_ENDED(SYS_write, ends[1]) && IS_ENDED(SYS_sendmsg, ends[1]));
+	cr_expect_not(IS_ENDED(SYS_sendto, ends[1], 0, 0, MSG_DONTWAIT));
+	cr_assert_eq(fcntl(ends[1], F_SETFL, O_NONBLOCK), 0);
+	cr_expect_not(IS_ENDED(SYS_write, ends[1]) || IS_ENDED(SYS_read, ends[1]));
+}
+
+Test(interrupted_call, forms_of_a_call_that_never_fail_with_eintr_are_left_alone)
+{
+	raise(SIGUSR1);
+	cr_expect(IS_ENDED(SYS_wait4, -1) && IS_ENDED(SYS_waitid, P_ALL));
+	cr_expect_not(IS_ENDED(SYS_wait4, -1, 0, WNOHANG) ||
+		      IS_ENDED(SYS_waitid, 0, 0, 0, WNOHANG));
+	cr_expect(IS_ENDED(SYS_flock, 0, LOCK_EX) && IS_ENDED(SYS_fcntl, 0, F_SETLKW));
+	cr_expect_not(IS_ENDED(SYS_flock, 0, LOCK_UN) || IS_ENDED(SYS_fcntl, 0, F_SETLK));
+	cr_expect(IS_ENDED(SYS_futex, 0, FUTEX_WAIT_PRIVATE));
+	cr_expect_not(IS_ENDED(SYS_futex, 0, FUTEX_WAKE) || IS_ENDED(SYS_futex, 0, FUTEX_LOCK_PI));
+	cr_expect_not(IS_ENDED(SYS_openat, AT_FDCWD, (long)"/proc/self/exe", O_RDONLY));
+	cr_expect_not(IS_ENDED(SYS_clone, 0) || IS_ENDED(SYS_execve, 0));
+}
+
+Test(interrupted_call, registers_that_only_look_like_a_call_are_left_alone)
+{
+	raise(SIGUSR1);
+	stand_at(code + 1);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]));
+	stand_at(NULL);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0]));
+}

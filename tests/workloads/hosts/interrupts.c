@@ -1,0 +1,168 @@
+/* Hosts that block in a call again and again, until a fast timer's signal interrupts it. */
+#include "collector/base/arch.h"
+#include "tests/workloads/hosts/scenario.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <semaphore.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+
+#define SIGNAL_PERIOD_US 37 /* no divisor of the kernel's tick, or the two would never meet */
+#define RUN_CPU_NS (400 * NS_PER_MS)
+
+static volatile long sleeps_before_call;
+static volatile sig_atomic_t repeated_calls;
+static int ends[2];
+static sem_t never_posted;
+static char byte;
+
+static long count_sleeps(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
+/* The thread has slept in the call, and yet stands before it again. */
+static void on_alarm(int number, siginfo_t *info, void *context)
+{
+	struct call_registers call;
+
+	(void)number, (void)info;
+	if (arch_may_repeat_call(context, &call) &&
+	    memcmp((void *)arch_context_program_counter(context),
+		   &(uint32_t){SYSTEM_CALL_INSTRUCTION}, SYSTEM_CALL_INSTRUCTION_BYTES) == 0 &&
+	    count_sleeps() > sleeps_before_call)
+		repeated_calls++;
+}
+
+static NAMED void interrupt_often(long (*block)(void))
+{
+	struct sigaction action = {.sa_sigaction = on_alarm, .sa_flags = SA_SIGINFO};
+	struct timeval period = {0, SIGNAL_PERIOD_US};
+	uint64_t calls = 0;
+
+	sleeps_before_call = LONG_MAX;
+	CHECK(sigaction(SIGALRM, &action, NULL) == 0);
+	CHECK(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL) == 0);
+	for (; calls % 256 || clock_ns(CLOCK_THREAD_CPUTIME_ID) < RUN_CPU_NS; calls++) {
+		sleeps_before_call = count_sleeps();
+		CHECK(block() < 0 && errno == EINTR);
+		sleeps_before_call = LONG_MAX;
+	}
+	CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
+	report("calls", calls);
+	report("repeated", (uint64_t)repeated_calls);
+}
+
+static long read_end(void)
+{
+	return read(ends[0], &byte, 1);
+}
+
+static long send_to_end(void)
+{
+	return send(ends[1], &byte, 1, 0);
+}
+
+static long lock_end(void)
+{
+	return flock(ends[1], LOCK_EX);
+}
+
+static long open_fifo(void)
+{
+	return open("fifo", O_RDONLY);
+}
+
+static long wait_for_child(void)
+{
+	return wait(NULL);
+}
+
+static long wait_for_post(void)
+{
+	return sem_wait(&never_posted);
+}
+
+/* With any argument, it blocks SIGPROF. */
+static void empty_pipe(char **arguments)
+{
+	sigset_t profiling;
+
+	sigemptyset(&profiling);
+	sigaddset(&profiling, SIGPROF);
+	CHECK(!arguments[0] || sigprocmask(SIG_BLOCK, &profiling, NULL) == 0);
+	CHECK(pipe(ends) == 0);
+	interrupt_often(read_end);
+}
+
+static void sandboxed(char **arguments)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigpending, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		    &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
+	empty_pipe(arguments);
+}
+
+static void full_socket(char **arguments)
+{
+	(void)arguments;
+	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+	while (send(ends[1], &byte, 1, MSG_DONTWAIT) == 1)
+		;
+	interrupt_often(send_to_end);
+}
+
+static void held_lock(char **arguments)
+{
+	(void)arguments;
+	for (int i = 0; i < 2; i++)
+		ends[i] = open("lock", O_RDWR | O_CREAT, 0600);
+	CHECK(flock(ends[0], LOCK_EX) == 0);
+	interrupt_often(lock_end);
+}
+
+static void lonely_fifo(char **arguments)
+{
+	(void)arguments;
+	CHECK(mkfifo("fifo", 0600) == 0);
+	interrupt_often(open_fifo);
+}
+
+static void running_child(char **arguments)
+{
+	(void)arguments;
+	CHECK(pipe(ends) == 0);
+
+	pid_t child = fork();
+	if (child == 0)
+		_exit(close(ends[1]) || read_end());
+	interrupt_often(wait_for_child);
+	close(ends[1]);
+	CHECK(wait_for(child) == 0);
+}
+
+static void semaphore(char **arguments)
+{
+	(void)arguments;
+	CHECK(sem_init(&never_posted, 0, 0) == 0);
+	interrupt_often(wait_for_post);
+}
+
+SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(full_socket), SCENARIO(held_lock),
+	      SCENARIO(lonely_fifo), SCENARIO(running_child), SCENARIO(semaphore))
