@@ -86,10 +86,11 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	if (result < 0)
 		return result;
 	/* Only if we interpose prctl. Otherwise we would miss PR_SET_TSC, which makes reading that
-	 * clock fault. */
-	if (startup_modules_interposed())
+	 * clock fault, and any new seccomp filter. */
+	if (startup_modules_interposed()) {
 		kernel_find_fast_clock();
-	interrupted_call_prepare();
+		interrupted_call_prepare();
+	}
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(&plan, settings, folder, from_exec);
 	recording.wants_native_frames = settings->native_frames;

@@ -7,110 +7,100 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <stdatomic.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
 
-/* What must be checked before we know that a call would block. Only calls that signals are
- * documented to interrupt are listed. The kernel repeats some others, such as fork, whatever the
- * handler asks for. */
-enum wait_kind {
-	WAIT_NEVER,
-	WAIT_TO_READ, /* from the descriptor in its first argument */
-	WAIT_TO_WRITE,
-	WAIT_FOR_FIFO,
-	WAIT_FOR_OTHERS, /* a child or a lock's holder, so its caller always expects it to block */
-};
-
 static _Atomic bool passed_filter; /* the one that was in place at the start */
 static _Atomic bool expects_filter;
 
-static enum wait_kind unless(bool never_waits, enum wait_kind kind)
+/* Terminals are left out, since a raw one may return at once with nothing to read. */
+static bool input_would_block(const struct call_registers *call)
 {
-	return never_waits ? WAIT_NEVER : kind;
-}
-
-static enum wait_kind wait_kind_of(const struct call_registers *call)
-{
-	const long *argument = call->arguments;
-	int second = (int)argument[1];
-
-	switch (call->number) {
-	case SYS_read:
-	case SYS_readv:
-	case SYS_accept:
-	case SYS_accept4:
-	case SYS_mq_timedreceive:
-		return WAIT_TO_READ;
-	case SYS_recvmsg:
-		return unless(argument[2] & NEVER_WAITS, WAIT_TO_READ);
-	case SYS_recvfrom:
-	case SYS_recvmmsg:
-		return unless(argument[3] & NEVER_WAITS, WAIT_TO_READ);
-	case SYS_write:
-	case SYS_writev:
-	case SYS_connect:
-	case SYS_sendfile:
-	case SYS_mq_timedsend:
-		return WAIT_TO_WRITE;
-	case SYS_sendmsg:
-		return unless(argument[2] & NEVER_WAITS, WAIT_TO_WRITE);
-	case SYS_sendto:
-	case SYS_sendmmsg:
-		return unless(argument[3] & NEVER_WAITS, WAIT_TO_WRITE);
-	case SYS_openat:
-		return unless(argument[2] & (O_NONBLOCK | O_RDWR | O_PATH), WAIT_FOR_FIFO);
-#ifdef SYS_open
-	case SYS_open:
-		return unless(second & (O_NONBLOCK | O_RDWR | O_PATH), WAIT_FOR_FIFO);
-#endif
-	case SYS_wait4:
-		return unless(argument[2] & WNOHANG, WAIT_FOR_OTHERS);
-	case SYS_waitid:
-		return unless(argument[3] & WNOHANG, WAIT_FOR_OTHERS);
-	case SYS_flock:
-		return unless(second & (LOCK_NB | LOCK_UN), WAIT_FOR_OTHERS);
-	case SYS_fcntl:
-		return unless(second != F_SETLKW && second != F_OFD_SETLKW, WAIT_FOR_OTHERS);
-	case SYS_futex:
-		second &= FUTEX_CMD_MASK;
-		return unless(second != FUTEX_WAIT && second != FUTEX_WAIT_BITSET, WAIT_FOR_OTHERS);
-	default:
-		return WAIT_NEVER;
-	}
-}
-
-static bool descriptor_would_block(int fd, short events)
-{
+	int fd = (int)call->arguments[0];
 	long flags = raw_syscall(SYS_fcntl, fd, F_GETFL);
-	struct pollfd wanted = {.fd = fd, .events = events};
-
-	return flags >= 0 && !(flags & O_NONBLOCK) &&
-	       raw_syscall(SYS_ppoll, &wanted, 1, &(struct timespec){0}) == 0;
-}
-
-static bool opens_fifo(const struct call_registers *call)
-{
-	bool has_folder = call->number == SYS_openat;
+	struct pollfd wanted = {.fd = fd, .events = POLLIN};
 	struct stat file = {0};
 
-	return raw_syscall(SYS_newfstatat, has_folder ? call->arguments[0] : AT_FDCWD,
-			   call->arguments[has_folder], &file) == 0 &&
-	       S_ISFIFO(file.st_mode);
+	return flags >= 0 && !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_WRONLY &&
+	       raw_syscall(SYS_ppoll, &wanted, 1, &(struct timespec){0}) == 0 &&
+	       raw_syscall(SYS_newfstatat, fd, "", &file, AT_EMPTY_PATH) == 0 &&
+	       !S_ISCHR(file.st_mode);
+}
+
+static bool futex_would_block(const struct call_registers *call)
+{
+	uint32_t word;
+
+	return view_copy(&word, (uintptr_t)call->arguments[0], sizeof word) &&
+	       word == (uint32_t)call->arguments[2];
+}
+
+/* Whether there are such children, and none has anything to report. It collects nothing. */
+static bool children_are_running(long id_type, long id, long options)
+{
+	siginfo_t child = {0};
+
+	return raw_syscall(SYS_waitid, id_type, id, &child, options | WNOHANG | WNOWAIT) == 0 &&
+	       child.si_pid == 0;
+}
+
+static bool waitid_would_block(const struct call_registers *call)
+{
+	return children_are_running(call->arguments[0], call->arguments[1], call->arguments[3]);
+}
+
+static bool wait4_would_block(const struct call_registers *call)
+{
+	int pid = (int)call->arguments[0];
+	long options = call->arguments[2] | WEXITED;
+
+	if (pid == -1)
+		return children_are_running(P_ALL, 0, options);
+	return children_are_running(pid > 0 ? P_PID : P_PGID, pid > 0 ? pid : -(long)pid, options);
 }
 
 /* The tick may also have come just before a call that has not begun. EINTR is then right only if
  * the call would block, as it would be for a signal that came a moment later. A write to a disk
  * file, for one, never fails with it. */
-static bool would_block(const struct call_registers *call, enum wait_kind kind)
+typedef bool blocking_test(const struct call_registers *call);
+
+/* A tick that comes just before a call looks the same as one that made the kernel repeat it. EINTR
+ * is right in both cases only if the call would block now, so only calls for which we can prove
+ * that are listed. A write is not: it may fit although poll() reports no room. */
+static blocking_test *blocking_test_for(const struct call_registers *call)
 {
-	if (kind == WAIT_TO_READ || kind == WAIT_TO_WRITE)
-		return descriptor_would_block((int)call->arguments[0],
-					      kind == WAIT_TO_READ ? POLLIN : POLLOUT);
-	return kind == WAIT_FOR_OTHERS || opens_fifo(call);
+	const long *argument = call->arguments;
+	int futex_command = (int)argument[1] & FUTEX_CMD_MASK;
+
+	switch (call->number) {
+	case SYS_accept:
+	case SYS_accept4:
+	case SYS_mq_timedreceive:
+		return input_would_block;
+	case SYS_read:
+	case SYS_readv:
+		return argument[2] ? input_would_block : NULL;
+	case SYS_recvmsg:
+		return argument[2] & NEVER_WAITS ? NULL : input_would_block;
+	case SYS_recvfrom:
+	case SYS_recvmmsg:
+		return !argument[2] || argument[3] & NEVER_WAITS ? NULL : input_would_block;
+	case SYS_wait4:
+		return argument[2] & WNOHANG ? NULL : wait4_would_block;
+	case SYS_waitid:
+		return argument[3] & WNOHANG ? NULL : waitid_would_block;
+	case SYS_futex:
+		/* One with a timeout is never repeated after a handler. */
+		return (futex_command == FUTEX_WAIT || futex_command == FUTEX_WAIT_BITSET) &&
+				       !argument[3]
+			       ? futex_would_block
+			       : NULL;
+	default:
+		return NULL;
+	}
 }
 
 static uint64_t pending_signals(void)
@@ -149,6 +139,7 @@ static bool is_at_call(const ucontext_t *context)
 static bool survives_calls(void)
 {
 	pending_signals();
+	children_are_running(P_ALL, 0, WEXITED);
 	raw_syscall(SYS_fcntl, -1, F_GETFL);
 	raw_syscall(SYS_ppoll, &(struct pollfd){.fd = -1}, 1, &(struct timespec){0});
 	return true;
@@ -172,9 +163,9 @@ static bool may_make_calls(void)
 
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call)
 {
-	enum wait_kind kind = wait_kind_of(call);
+	blocking_test *would_block = blocking_test_for(call);
 
-	if (kind != WAIT_NEVER && !kernel_is_valgrind() && may_make_calls() &&
-	    has_interrupting_signal(context) && is_at_call(context) && would_block(call, kind))
+	if (would_block && !kernel_is_valgrind() && is_at_call(context) && may_make_calls() &&
+	    has_interrupting_signal(context) && would_block(call))
 		arch_skip_call(context, -EINTR);
 }

@@ -60,9 +60,8 @@ def test_a_pending_timer_signal_is_not_delivered_to_the_hosts_waits(harness, hel
     [
         "empty_pipe",
         "empty_pipe blocks_sigprof",
-        "full_socket",
-        "held_lock",
-        "lonely_fifo",
+        "quiet_socket",
+        "idle_listener",
         "running_child",
         "semaphore",
     ],

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -63,57 +64,94 @@ static bool is_ended(struct call_registers call)
 
 Test(interrupted_call, only_a_deliverable_signal_whose_handler_asks_for_no_repeat_ends_a_call)
 {
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "with nothing pending");
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "with nothing pending");
 	raise(SIGUSR1);
-	cr_expect(IS_ENDED(SYS_read, ends[0]));
+	cr_expect(IS_ENDED(SYS_read, ends[0], 0, 1));
 	sigaddset(&interrupted.uc_sigmask, SIGUSR1);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "blocked by the host");
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "blocked by the host");
 	sigemptyset(&interrupted.uc_sigmask);
 	set_action(do_nothing, SA_RESTART);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "with SA_RESTART");
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "with SA_RESTART");
 	set_action(SIG_DFL, 0);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]), "without a handler");
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "without a handler");
 }
 
-Test(interrupted_call, a_call_on_a_descriptor_is_ended_only_if_it_would_block)
+Test(interrupted_call, input_is_ended_only_if_it_would_block)
 {
-	int file = memfd_create("file", 0);
+	int pipe_ends[2];
 
 	raise(SIGUSR1);
-	cr_expect_not(IS_ENDED(SYS_read, file) || IS_ENDED(SYS_write, file));
-	cr_expect_not(IS_ENDED(SYS_read, -1));
-	cr_expect_not(IS_ENDED(SYS_write, ends[0]));
-	cr_expect(IS_ENDED(SYS_recvfrom, ends[0]) && IS_ENDED(SYS_recvmsg, ends[0]));
-	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 0, MSG_DONTWAIT));
+	cr_assert_eq(pipe(pipe_ends), 0);
+	cr_expect(IS_ENDED(SYS_read, pipe_ends[0], 0, 1) &&
+		  IS_ENDED(SYS_readv, pipe_ends[0], 0, 1));
+	cr_expect_not(IS_ENDED(SYS_read, pipe_ends[0], 0, 0), "of no bytes");
+	cr_expect_not(IS_ENDED(SYS_read, pipe_ends[1], 0, 1), "from the wrong end");
+	cr_expect_not(IS_ENDED(SYS_read, memfd_create("file", 0), 0, 1));
+	cr_expect_not(IS_ENDED(SYS_read, -1, 0, 1));
+	cr_assert_eq(fcntl(pipe_ends[0], F_SETFL, O_NONBLOCK), 0);
+	cr_expect_not(IS_ENDED(SYS_read, pipe_ends[0], 0, 1));
+
+	cr_expect(IS_ENDED(SYS_recvfrom, ends[0], 0, 1) && IS_ENDED(SYS_recvmsg, ends[0]));
+	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 1, MSG_DONTWAIT));
 	cr_expect_not(IS_ENDED(SYS_recvmsg, ends[0], 0, MSG_DONTWAIT));
+	cr_assert_eq(write(ends[1], code, 1), 1);
+	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 1));
+}
+
+Test(interrupted_call, a_wait_for_children_is_ended_only_while_they_run)
+{
+	siginfo_t ended;
+
+	raise(SIGUSR1);
+	cr_expect_not(IS_ENDED(SYS_wait4, -1) || IS_ENDED(SYS_waitid, P_ALL, 0, 0, WEXITED));
+
+	pid_t child = fork();
+	if (child == 0)
+		_exit(close(ends[1]) || read(ends[0], &ended, 1));
+	cr_expect(IS_ENDED(SYS_wait4, -1) && IS_ENDED(SYS_wait4, child));
+	cr_expect(IS_ENDED(SYS_wait4, -getpgrp()) &&
+		  IS_ENDED(SYS_waitid, P_PID, child, 0, WEXITED));
+	cr_expect_not(IS_ENDED(SYS_wait4, getppid()), "no child of ours");
+	cr_expect_not(IS_ENDED(SYS_wait4, -1, 0, WNOHANG));
+	cr_expect_not(IS_ENDED(SYS_waitid, P_ALL, 0, 0, WEXITED | WNOHANG));
+	close(ends[1]);
+	cr_assert_eq(waitid(P_PID, (id_t)child, &ended, WEXITED | WNOWAIT), 0);
+	cr_expect_not(IS_ENDED(SYS_wait4, -1));
+	cr_expect_eq(waitpid(child, NULL, WNOHANG), child, "it is still there for the host");
+}
+
+Test(interrupted_call, a_futex_wait_is_ended_only_while_its_word_is_unchanged)
+{
+	uint32_t word = 7;
+
+	raise(SIGUSR1);
+	cr_expect(IS_ENDED(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 7));
+	cr_expect_not(IS_ENDED(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 8));
+	cr_expect_not(IS_ENDED(SYS_futex, (long)&word, FUTEX_WAIT, 7, (long)&(struct timespec){0}));
+	cr_expect_not(IS_ENDED(SYS_futex, 0, FUTEX_WAIT, 0));
+	cr_expect_not(IS_ENDED(SYS_futex, (long)&word, FUTEX_WAKE, 7));
+	cr_expect_not(IS_ENDED(SYS_futex, (long)&word, FUTEX_LOCK_PI, 7));
+}
+
+Test(interrupted_call, calls_that_may_well_succeed_at_once_are_left_alone)
+{
+	raise(SIGUSR1);
 	while (send(ends[1], code, sizeof code, MSG_DONTWAIT) > 0)
 		;
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]));
-	cr_expect(IS_ENDED(SYS_write, ends[1]) && IS_ENDED(SYS_sendmsg, ends[1]));
-	cr_expect_not(IS_ENDED(SYS_sendto, ends[1], 0, 0, MSG_DONTWAIT));
-	cr_assert_eq(fcntl(ends[1], F_SETFL, O_NONBLOCK), 0);
-	cr_expect_not(IS_ENDED(SYS_write, ends[1]) || IS_ENDED(SYS_read, ends[1]));
-}
-
-Test(interrupted_call, forms_of_a_call_that_never_fail_with_eintr_are_left_alone)
-{
-	raise(SIGUSR1);
-	cr_expect(IS_ENDED(SYS_wait4, -1) && IS_ENDED(SYS_waitid, P_ALL));
-	cr_expect_not(IS_ENDED(SYS_wait4, -1, 0, WNOHANG) ||
-		      IS_ENDED(SYS_waitid, 0, 0, 0, WNOHANG));
-	cr_expect(IS_ENDED(SYS_flock, 0, LOCK_EX) && IS_ENDED(SYS_fcntl, 0, F_SETLKW));
-	cr_expect_not(IS_ENDED(SYS_flock, 0, LOCK_UN) || IS_ENDED(SYS_fcntl, 0, F_SETLK));
-	cr_expect(IS_ENDED(SYS_futex, 0, FUTEX_WAIT_PRIVATE));
-	cr_expect_not(IS_ENDED(SYS_futex, 0, FUTEX_WAKE) || IS_ENDED(SYS_futex, 0, FUTEX_LOCK_PI));
-	cr_expect_not(IS_ENDED(SYS_openat, AT_FDCWD, (long)"/proc/self/exe", O_RDONLY));
+	cr_expect_not(IS_ENDED(SYS_write, ends[1], 0, 1) || IS_ENDED(SYS_sendto, ends[1], 0, 1));
+	cr_expect_not(IS_ENDED(SYS_flock, 0, LOCK_EX) || IS_ENDED(SYS_fcntl, 0, F_SETLKW));
 	cr_expect_not(IS_ENDED(SYS_clone, 0) || IS_ENDED(SYS_execve, 0));
+
+	int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+	cr_assert_geq(terminal, 0);
+	cr_expect_not(IS_ENDED(SYS_read, terminal, 0, 1));
 }
 
 Test(interrupted_call, registers_that_only_look_like_a_call_are_left_alone)
 {
 	raise(SIGUSR1);
 	stand_at(code + 1);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]));
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1));
 	stand_at(NULL);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0]));
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1));
 }

@@ -2,15 +2,12 @@
 #include "collector/base/arch.h"
 #include "tests/workloads/hosts/scenario.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <semaphore.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/time.h>
 
 #define SIGNAL_PERIOD_US 37 /* no divisor of the kernel's tick, or the two would never meet */
@@ -67,19 +64,14 @@ static long read_end(void)
 	return read(ends[0], &byte, 1);
 }
 
-static long send_to_end(void)
+static long receive_from_end(void)
 {
-	return send(ends[1], &byte, 1, 0);
+	return recv(ends[0], &byte, 1, 0);
 }
 
-static long lock_end(void)
+static long accept_at_end(void)
 {
-	return flock(ends[1], LOCK_EX);
-}
-
-static long open_fifo(void)
-{
-	return open("fifo", O_RDONLY);
+	return accept(ends[0], NULL, NULL);
 }
 
 static long wait_for_child(void)
@@ -119,29 +111,21 @@ static void sandboxed(char **arguments)
 	empty_pipe(arguments);
 }
 
-static void full_socket(char **arguments)
+static void quiet_socket(char **arguments)
 {
 	(void)arguments;
 	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-	while (send(ends[1], &byte, 1, MSG_DONTWAIT) == 1)
-		;
-	interrupt_often(send_to_end);
+	interrupt_often(receive_from_end);
 }
 
-static void held_lock(char **arguments)
+static void idle_listener(char **arguments)
 {
-	(void)arguments;
-	for (int i = 0; i < 2; i++)
-		ends[i] = open("lock", O_RDWR | O_CREAT, 0600);
-	CHECK(flock(ends[0], LOCK_EX) == 0);
-	interrupt_often(lock_end);
-}
+	struct sockaddr any_name = {.sa_family = AF_UNIX};
 
-static void lonely_fifo(char **arguments)
-{
 	(void)arguments;
-	CHECK(mkfifo("fifo", 0600) == 0);
-	interrupt_often(open_fifo);
+	ends[0] = socket(AF_UNIX, SOCK_STREAM, 0);
+	CHECK(bind(ends[0], &any_name, sizeof any_name.sa_family) == 0 && listen(ends[0], 1) == 0);
+	interrupt_often(accept_at_end);
 }
 
 static void running_child(char **arguments)
@@ -164,5 +148,5 @@ static void semaphore(char **arguments)
 	interrupt_often(wait_for_post);
 }
 
-SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(full_socket), SCENARIO(held_lock),
-	      SCENARIO(lonely_fifo), SCENARIO(running_child), SCENARIO(semaphore))
+SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(quiet_socket),
+	      SCENARIO(idle_listener), SCENARIO(running_child), SCENARIO(semaphore))
