@@ -29,6 +29,15 @@ struct kernel_action {
 	uint64_t mask;
 };
 
+/* The action that the kernel holds, which may be ours and not the host's. */
+static inline struct kernel_action kernel_action_of(int number)
+{
+	struct kernel_action action = {0};
+
+	raw_syscall(SYS_rt_sigaction, number, 0, &action, sizeof action.mask);
+	return action;
+}
+
 /* The signals that the kernel knows, out of libc's larger set. */
 static inline uint64_t kernel_signals_in(const sigset_t *set)
 {

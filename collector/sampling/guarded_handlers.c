@@ -21,12 +21,11 @@ bool guarded_handlers_add(int number, const struct kernel_action *action)
 void guarded_handlers_find(void)
 {
 	for (int number = 1; number < NSIG; number++) {
-		struct kernel_action action = {0};
-
 		/* For SIGPROF the kernel holds our action, not the host's. */
 		if (number == TIMER_SIGNAL)
 			continue;
-		raw_syscall(SYS_rt_sigaction, number, 0, &action, sizeof action.mask);
+
+		struct kernel_action action = kernel_action_of(number);
 		guarded_handlers_add(number, &action);
 	}
 }

@@ -62,9 +62,6 @@ static bool wait4_would_block(const struct call_registers *call)
 	return children_are_running(pid > 0 ? P_PID : P_PGID, pid > 0 ? pid : -(long)pid, options);
 }
 
-/* The tick may also have come just before a call that has not begun. EINTR is then right only if
- * the call would block, as it would be for a signal that came a moment later. A write to a disk
- * file, for one, never fails with it. */
 typedef bool blocking_test(const struct call_registers *call);
 
 /* A tick that comes just before a call looks the same as one that made the kernel repeat it. EINTR
@@ -116,10 +113,8 @@ static bool has_interrupting_signal(const ucontext_t *context)
 	uint64_t deliverable = pending_signals() & ~kernel_signals_in(&context->uc_sigmask);
 
 	for (; deliverable; deliverable &= deliverable - 1) {
-		struct kernel_action action = {0};
+		struct kernel_action action = kernel_action_of(__builtin_ctzll(deliverable) + 1);
 
-		raw_syscall(SYS_rt_sigaction, __builtin_ctzll(deliverable) + 1, 0, &action,
-			    sizeof action.mask);
 		if ((uintptr_t)action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
 			return true;
 	}

@@ -178,12 +178,9 @@ static void renew(int number)
 /* The host has just set this signal's action, bypassing relay_sigaction(). */
 static void adopt_action(int number)
 {
-	struct kernel_action in_place = {0};
-
 	if ((number != SIGBUS && !atomic_load(&hosts[number].changed_flags)) || !process_is_ours())
 		return;
-	raw_syscall(SYS_rt_sigaction, number, 0, &in_place, sizeof in_place.mask);
-	if (in_place.handler != relay)
+	if (kernel_action_of(number).handler != relay)
 		atomic_store(&hosts[number].changed_flags, 0);
 	if (number == SIGBUS)
 		renew(number);

@@ -18,14 +18,6 @@ static struct {
 } displaced[2];
 static _Atomic bool was_taken;
 
-static struct kernel_action action_of(int number)
-{
-	struct kernel_action action = {0};
-
-	raw_syscall(SYS_rt_sigaction, number, 0, &action, sizeof action.mask);
-	return action;
-}
-
 static bool is_function(signal_handler *handler)
 {
 	return (void *)handler != (void *)SIG_DFL && (void *)handler != (void *)SIG_IGN;
@@ -39,7 +31,7 @@ static void remember(int number, const struct kernel_action *action)
 
 void reserved_signal_prepare(signal_handler *handler)
 {
-	ours = action_of(SIGPROF); /* to get libc's sa_restorer */
+	ours = kernel_action_of(SIGPROF); /* to get libc's sa_restorer */
 	ours.handler = handler;
 	ours.flags |= SA_SIGINFO | SA_ONSTACK | SA_RESTART;
 	ours.mask = ~SIGNAL_BIT(SIGBUS);
@@ -49,7 +41,7 @@ void reserved_signal_prepare(signal_handler *handler)
  * pthread_create. Until then we use 32, which glibc leaves alone until the first pthread_cancel. */
 static int choose(void)
 {
-	if (LIBC_IS_MUSL || is_function(action_of(SHARED_SIGNAL).handler))
+	if (LIBC_IS_MUSL || is_function(kernel_action_of(SHARED_SIGNAL).handler))
 		return SHARED_SIGNAL;
 	return FIRST_RESERVED;
 }
@@ -62,7 +54,7 @@ int reserved_signal_take(void)
 		return 0;
 
 	int number = choose();
-	struct kernel_action found = action_of(number);
+	struct kernel_action found = kernel_action_of(number);
 	if (found.handler == ours.handler)
 		return number;
 	/* glibc's handler for 32 unwinds the thread, which must not start from our signal stack. */
@@ -100,7 +92,7 @@ void reserved_signal_pass_on(int number, siginfo_t *info, void *context)
 bool reserved_signal_swap_action(int number, const struct kernel_action *action,
 				 struct kernel_action *earlier)
 {
-	if (action_of(number).handler != ours.handler)
+	if (kernel_action_of(number).handler != ours.handler)
 		return false;
 	if (earlier)
 		*earlier = displaced[number - FIRST_RESERVED].action;

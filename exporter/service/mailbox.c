@@ -26,13 +26,18 @@ struct envelope {
 	struct mailbox *mailbox;
 	_Atomic int references;
 	_Atomic bool is_answered;
-	bool is_counted; /* in `request_count` */
 	int answered_fd;
 };
 
 static struct envelope *envelope_of(struct message *message)
 {
 	return caa_container_of(message, struct envelope, message);
+}
+
+/* In `request_count`, from ask() until its release. */
+static bool is_counted(const struct message *message)
+{
+	return message->kind == MESSAGE_FLUSH || message->kind == MESSAGE_PULL;
 }
 
 int mailbox_new(int stop_fd, struct mailbox **out)
@@ -82,7 +87,7 @@ void message_release(struct message *message)
 
 	if (atomic_fetch_sub(&envelope->references, 1) > 1)
 		return;
-	if (envelope->is_counted)
+	if (is_counted(message))
 		atomic_fetch_sub(&envelope->mailbox->request_count, 1);
 	file_close(&envelope->answered_fd);
 	file_close(&message->fd);
@@ -124,8 +129,7 @@ static int ask(struct message *message, int timeout_ms, struct error *error)
 	struct envelope *envelope = envelope_of(message);
 	struct mailbox *mailbox = envelope->mailbox;
 
-	envelope->is_counted = message->kind != MESSAGE_SNAPSHOT;
-	if (!envelope->is_counted ||
+	if (!is_counted(message) ||
 	    atomic_fetch_add(&mailbox->request_count, 1) < MAILBOX_MAX_REQUESTS)
 		envelope->answered_fd = eventfd(0, EFD_CLOEXEC);
 	if (envelope->answered_fd < 0)

@@ -20,13 +20,12 @@ struct ring_copy {
 static int open_copy(int fd, const struct ring_source *original, enum ring_origin origin,
 		     struct ring_copy **out)
 {
-	struct ring_copy *copy = MEMORY_NEW(
-		ring_copy,
-		.shared.context = {.is_copy = true,
-				   .is_from_file = origin == RING_FROM_FILE,
-				   .default_tags =
-					   original ? ring_source_ring(original)->host.default_tags
-						    : NULL});
+	struct ring_context context = {.is_copy = true, .is_from_file = origin == RING_FROM_FILE};
+
+	if (original)
+		context.default_tags = ring_source_ring(original)->host.default_tags;
+
+	struct ring_copy *copy = MEMORY_NEW(ring_copy, .shared.context = context);
 
 	int result = ring_source_open(fd, &copy->shared, &copy->progress, &copy->source);
 	if (result < 0) {

@@ -1,12 +1,10 @@
 /* Hosts that block in a call again and again, until a fast timer's signal interrupts it. */
 #include "collector/base/arch.h"
+#include "tests/workloads/call_filter.h"
 #include "tests/workloads/hosts/scenario.h"
 
 #include <limits.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <semaphore.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 
@@ -98,16 +96,7 @@ static void empty_pipe(char **arguments)
 
 static void sandboxed(char **arguments)
 {
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigpending, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-		    &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
+	CHECK(filter_call(SYS_rt_sigpending, SECCOMP_RET_KILL_PROCESS, FILTER_THIS_THREAD));
 	empty_pipe(arguments);
 }
 

@@ -1,15 +1,13 @@
 /* Allocates memory as commands on standard input say. A command is a line with a word and either up
  * to two numbers or a text. The answer is "ok", or "error" and ringprof_last_error(). */
 #include "collector/ringprof.h"
+#include "tests/workloads/call_filter.h"
 #include "tests/workloads/heap/sites.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -110,16 +108,7 @@ static void storm(size_t forks)
 
 static void forbid(unsigned call)
 {
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-		      &(struct sock_fprog){sizeof rules / sizeof *rules, rules}) == 0);
+	CHECK(filter_call(call, SECCOMP_RET_KILL_PROCESS, FILTER_ALL_THREADS));
 }
 
 /* NOLINTBEGIN(readability-non-const-parameter): mallctl's signature */

@@ -1,9 +1,8 @@
 /* Hosts that wait in known ways, and report by their own clocks how long. */
 #include "collector/ringprof.h"
+#include "tests/workloads/call_filter.h"
 #include "tests/workloads/hosts/scenario.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -313,16 +312,7 @@ static void other_user(char **arguments)
 static void filtered(char **arguments)
 {
 	unsigned call = strcmp(arguments[0], "pread64") == 0 ? SYS_pread64 : SYS_process_vm_readv;
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-		      &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
+	CHECK(filter_call(call, SECCOMP_RET_KILL_PROCESS, FILTER_ALL_THREADS));
 	CHECK(ringprof_tag_set("way", "in_red") == 0);
 	timed("in_red", in_red, 400000);
 }
