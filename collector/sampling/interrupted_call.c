@@ -5,10 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
@@ -17,17 +18,46 @@ static _Atomic bool passed_filter; /* the one that was in place at the start */
 static _Atomic bool expects_filter;
 
 /* Terminals are left out, since a raw one may return at once with nothing to read. */
-static bool input_would_block(const struct call_registers *call)
+static bool has_no_input(int fd)
 {
-	int fd = (int)call->arguments[0];
 	long flags = raw_syscall(SYS_fcntl, fd, F_GETFL);
 	struct pollfd wanted = {.fd = fd, .events = POLLIN};
-	struct stat file = {0};
 
 	return flags >= 0 && !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_WRONLY &&
-	       raw_syscall(SYS_ppoll, &wanted, 1, &(struct timespec){0}) == 0 &&
-	       raw_syscall(SYS_newfstatat, fd, "", &file, AT_EMPTY_PATH) == 0 &&
-	       !S_ISCHR(file.st_mode);
+	       raw_syscall(SYS_ppoll, &wanted, 1, &(struct timespec){0}) == 0;
+}
+
+static long file_system_of(int fd)
+{
+	struct statfs file_system = {0};
+
+	raw_syscall(SYS_fstatfs, fd, &file_system);
+	return (long)file_system.f_type;
+}
+
+static bool receive_would_block(const struct call_registers *call)
+{
+	int fd = (int)call->arguments[0];
+
+	return has_no_input(fd) && file_system_of(fd) == SOCKFS_MAGIC;
+}
+
+/* Other files may return at once although poll() reports no input: a raw terminal, for one, or a
+ * named pipe that never had a writer. */
+static bool read_would_block(const struct call_registers *call)
+{
+	int fd = (int)call->arguments[0];
+	long file_system = has_no_input(fd) ? file_system_of(fd) : 0;
+
+	return file_system == SOCKFS_MAGIC || file_system == PIPEFS_MAGIC;
+}
+
+static bool readv_would_block(const struct call_registers *call)
+{
+	struct iovec first;
+
+	return view_copy(&first, (uintptr_t)call->arguments[1], sizeof first) && first.iov_len &&
+	       read_would_block(call);
 }
 
 static bool futex_would_block(const struct call_registers *call)
@@ -65,7 +95,7 @@ static bool wait4_would_block(const struct call_registers *call)
 typedef bool blocking_test(const struct call_registers *call);
 
 /* A tick that comes just before a call looks the same as one that made the kernel repeat it. EINTR
- * is right in both cases only if the call would block now, so only calls for which we can prove
+ * is right in both cases only if the call would block now, so only calls for which we can check
  * that are listed. A write is not: it may fit although poll() reports no room. */
 static blocking_test *blocking_test_for(const struct call_registers *call)
 {
@@ -75,16 +105,16 @@ static blocking_test *blocking_test_for(const struct call_registers *call)
 	switch (call->number) {
 	case SYS_accept:
 	case SYS_accept4:
-	case SYS_mq_timedreceive:
-		return input_would_block;
+		return receive_would_block;
 	case SYS_read:
+		return argument[2] ? read_would_block : NULL;
 	case SYS_readv:
-		return argument[2] ? input_would_block : NULL;
+		return argument[2] ? readv_would_block : NULL;
 	case SYS_recvmsg:
-		return argument[2] & NEVER_WAITS ? NULL : input_would_block;
+		return argument[2] & NEVER_WAITS ? NULL : receive_would_block;
 	case SYS_recvfrom:
 	case SYS_recvmmsg:
-		return !argument[2] || argument[3] & NEVER_WAITS ? NULL : input_would_block;
+		return !argument[2] || argument[3] & NEVER_WAITS ? NULL : receive_would_block;
 	case SYS_wait4:
 		return argument[2] & WNOHANG ? NULL : wait4_would_block;
 	case SYS_waitid:

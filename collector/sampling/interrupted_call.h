@@ -18,7 +18,8 @@ void interrupted_call_prepare(void);
 void interrupted_call_expect_filter(void);
 
 /* In a tick's handler, with the result of arch_may_repeat_call(). Makes the call fail with EINTR if
- * a signal is pending whose handler does not ask for a repeat, and the call is sure to block. */
+ * a signal is pending whose handler does not ask for a repeat, and the call would block, as far as
+ * we can tell. */
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call);
 
 #endif

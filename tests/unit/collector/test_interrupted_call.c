@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,12 +79,15 @@ Test(interrupted_call, only_a_deliverable_signal_whose_handler_asks_for_no_repea
 
 Test(interrupted_call, input_is_ended_only_if_it_would_block)
 {
+	struct iovec one_byte = {.iov_len = 1}, no_bytes = {0};
 	int pipe_ends[2];
 
 	raise(SIGUSR1);
 	cr_assert_eq(pipe(pipe_ends), 0);
 	cr_expect(IS_ENDED(SYS_read, pipe_ends[0], 0, 1) &&
-		  IS_ENDED(SYS_readv, pipe_ends[0], 0, 1));
+		  IS_ENDED(SYS_readv, pipe_ends[0], (long)&one_byte, 1));
+	cr_expect_not(IS_ENDED(SYS_readv, pipe_ends[0], (long)&no_bytes, 1));
+	cr_expect_not(IS_ENDED(SYS_accept, pipe_ends[0]));
 	cr_expect_not(IS_ENDED(SYS_read, pipe_ends[0], 0, 0), "of no bytes");
 	cr_expect_not(IS_ENDED(SYS_read, pipe_ends[1], 0, 1), "from the wrong end");
 	cr_expect_not(IS_ENDED(SYS_read, memfd_create("file", 0), 0, 1));
@@ -141,6 +145,14 @@ Test(interrupted_call, calls_that_may_well_succeed_at_once_are_left_alone)
 	cr_expect_not(IS_ENDED(SYS_write, ends[1], 0, 1) || IS_ENDED(SYS_sendto, ends[1], 0, 1));
 	cr_expect_not(IS_ENDED(SYS_flock, 0, LOCK_EX) || IS_ENDED(SYS_fcntl, 0, F_SETLKW));
 	cr_expect_not(IS_ENDED(SYS_clone, 0) || IS_ENDED(SYS_execve, 0));
+
+	char folder[] = "/tmp/ringprof-test-XXXXXX";
+	cr_assert(mkdtemp(folder) && chdir(folder) == 0 && mkfifo("fifo", 0600) == 0);
+
+	int without_writer = open("fifo", O_RDONLY | O_NONBLOCK);
+	cr_assert(unlink("fifo") == 0 && rmdir(folder) == 0 &&
+		  fcntl(without_writer, F_SETFL, 0) == 0);
+	cr_expect_not(IS_ENDED(SYS_read, without_writer, 0, 1));
 
 	int terminal = posix_openpt(O_RDWR | O_NOCTTY);
 	cr_assert_geq(terminal, 0);
