@@ -7,17 +7,12 @@
 #include <linux/futex.h>
 #include <linux/magic.h>
 #include <poll.h>
-#include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
 
-static _Atomic bool passed_filter; /* the one that was in place at the start */
-static _Atomic bool expects_filter;
-
-/* Terminals are left out, since a raw one may return at once with nothing to read. */
 static bool has_no_input(int fd)
 {
 	long flags = raw_syscall(SYS_fcntl, fd, F_GETFL);
@@ -27,19 +22,29 @@ static bool has_no_input(int fd)
 	       raw_syscall(SYS_ppoll, &wanted, 1, &(struct timespec){0}) == 0;
 }
 
-static long file_system_of(int fd)
+static bool is_unnamed_pipe(int fd)
 {
 	struct statfs file_system = {0};
 
 	raw_syscall(SYS_fstatfs, fd, &file_system);
-	return (long)file_system.f_type;
+	return file_system.f_type == PIPEFS_MAGIC;
+}
+
+/* With a higher SO_RCVLOWAT, poll() reports no input where a short read would succeed. */
+static bool socket_reports_each_byte(int fd)
+{
+	int least = 0;
+	socklen_t size = sizeof least;
+
+	raw_syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_RCVLOWAT, &least, &size);
+	return least == 1;
 }
 
 static bool receive_would_block(const struct call_registers *call)
 {
 	int fd = (int)call->arguments[0];
 
-	return has_no_input(fd) && file_system_of(fd) == SOCKFS_MAGIC;
+	return has_no_input(fd) && socket_reports_each_byte(fd);
 }
 
 /* Other files may return at once although poll() reports no input: a raw terminal, for one, or a
@@ -47,9 +52,8 @@ static bool receive_would_block(const struct call_registers *call)
 static bool read_would_block(const struct call_registers *call)
 {
 	int fd = (int)call->arguments[0];
-	long file_system = has_no_input(fd) ? file_system_of(fd) : 0;
 
-	return file_system == SOCKFS_MAGIC || file_system == PIPEFS_MAGIC;
+	return has_no_input(fd) && (socket_reports_each_byte(fd) || is_unnamed_pipe(fd));
 }
 
 static bool readv_would_block(const struct call_registers *call)
@@ -160,37 +164,25 @@ static bool is_at_call(const ucontext_t *context)
 	       instruction == SYSTEM_CALL_INSTRUCTION;
 }
 
-/* Being refused does no harm: the call is then repeated. */
-static bool survives_calls(void)
+/* Linux gives a signal for the whole process to the main thread if it can. We can't tell such a
+ * signal from a thread's own, so on any other thread we might fail a call that it would spare. */
+static bool is_main_thread(void)
 {
-	pending_signals();
-	children_are_running(P_ALL, 0, WEXITED);
-	raw_syscall(SYS_fcntl, -1, F_GETFL);
-	raw_syscall(SYS_ppoll, &(struct pollfd){.fd = -1}, 1, &(struct timespec){0});
-	return true;
+	return kernel_tid() == kernel_pid();
 }
 
-void interrupted_call_prepare(void)
+/* Any seccomp filter may kill for the calls that the checks make, so ask the kernel each time: the
+ * host can add one without our seeing it. */
+static bool may_check(void)
 {
-	if (!atomic_load(&expects_filter) && kernel_may_kill())
-		atomic_store(&passed_filter, kernel_try_in_child(survives_calls));
-}
-
-void interrupted_call_expect_filter(void)
-{
-	atomic_store(&expects_filter, true);
-}
-
-static bool may_make_calls(void)
-{
-	return (atomic_load(&passed_filter) && !atomic_load(&expects_filter)) || !kernel_may_kill();
+	return !kernel_is_valgrind() && !kernel_may_kill() && is_main_thread();
 }
 
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call)
 {
 	blocking_test *would_block = blocking_test_for(call);
 
-	if (would_block && !kernel_is_valgrind() && is_at_call(context) && may_make_calls() &&
-	    has_interrupting_signal(context) && would_block(call))
+	if (would_block && may_check() && is_at_call(context) && has_interrupting_signal(context) &&
+	    would_block(call))
 		arch_skip_call(context, -EINTR);
 }

@@ -10,16 +10,9 @@
 
 #include "collector/base/arch.h"
 
-/* Ordinary thread. Finds out whether the seccomp filter, if any, lets us make the calls that this
- * needs. Call it only if we would see the host add another. Without it, nothing is done under a
- * filter. */
-void interrupted_call_prepare(void);
-/* Safe anywhere. The host may be about to install a filter. Can't be undone. */
-void interrupted_call_expect_filter(void);
-
 /* In a tick's handler, with the result of arch_may_repeat_call(). Makes the call fail with EINTR if
  * a signal is pending whose handler does not ask for a repeat, and the call would block, as far as
- * we can tell. */
+ * we can tell. Does nothing off the main thread, or under a seccomp filter. */
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call);
 
 #endif

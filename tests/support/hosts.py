@@ -1,5 +1,7 @@
 """The programs in tests/workloads/hosts, and what they report."""
 
+from pathlib import Path
+
 import pprof
 import pytest
 from harness import ASAN_RUNTIME, workload
@@ -7,6 +9,10 @@ from harness import ASAN_RUNTIME, workload
 MS = 1_000_000
 needs_start_routines = pytest.mark.skipif(
     bool(ASAN_RUNTIME), reason="the sanitizer starts every thread in a routine of its own"
+)
+needs_no_filter = pytest.mark.skipif(
+    "Seccomp:\t2" in Path("/proc/self/status").read_text(),
+    reason="no call is checked under a seccomp filter",
 )
 
 

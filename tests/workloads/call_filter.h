@@ -2,6 +2,8 @@
 #ifndef TESTS_WORKLOADS_CALL_FILTER_H
 #define TESTS_WORKLOADS_CALL_FILTER_H
 
+#include "shm/base/raw_syscall.h"
+
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdbool.h>
@@ -11,8 +13,9 @@
 #include <unistd.h>
 
 enum filter_reach {
-	FILTER_THIS_THREAD, /* by prctl() */
-	FILTER_ALL_THREADS, /* by seccomp() */
+	FILTER_THIS_THREAD,  /* by prctl() */
+	FILTER_ALL_THREADS,  /* by seccomp() */
+	FILTER_WITHOUT_LIBC, /* this thread, where no interposer sees it */
 };
 
 static inline bool filter_call(unsigned call, unsigned action, enum filter_reach reach)
@@ -25,6 +28,9 @@ static inline bool filter_call(unsigned call, unsigned action, enum filter_reach
 	};
 	struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
 
+	if (reach == FILTER_WITHOUT_LIBC)
+		return raw_syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
+		       raw_syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
 		return false;
 	if (reach == FILTER_THIS_THREAD)

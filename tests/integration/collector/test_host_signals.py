@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from harness import workload
-from hosts import MS, about_ms, assert_adds_up, host, reported, stacks_through
+from hosts import MS, about_ms, assert_adds_up, host, needs_no_filter, reported, stacks_through
 
 FAST = ["--rate", 1000]
 
@@ -55,6 +55,7 @@ def test_a_pending_timer_signal_is_not_delivered_to_the_hosts_waits(harness, hel
     assert result.folded.share("[unsampled]") > 0.85
 
 
+@needs_no_filter
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -72,22 +73,22 @@ def test_a_tick_never_undoes_the_hosts_own_interruption_of_a_call(harness, scena
     assert stacks_through(result.folded, "interrupt_often")
 
 
-def test_an_interruption_is_kept_under_a_filter_that_allows_our_checks(harness):
-    sandbox = [workload("deny_call"), "kill", "process_vm_readv"]
-    result = harness.profile([*sandbox, *host("interrupts", "empty_pipe")], FAST)
-    assert reported(result.stdout)["repeated"] == 0
-
-
-@pytest.mark.parametrize("installed", ["before_exec", "by_the_host", "on_top_of_another"])
-def test_a_filter_that_forbids_checking_for_an_interruption_kills_nobody(harness, installed):
-    command = {
-        "before_exec": [workload("deny_call"), "kill", "rt_sigpending"]
-        + host("interrupts", "empty_pipe"),
-        "by_the_host": host("interrupts", "sandboxed"),
-        "on_top_of_another": [workload("deny_call"), "refuse", "close_range"]
-        + host("interrupts", "sandboxed"),
-    }[installed]
-    assert stacks_through(harness.profile(command, FAST).folded, "interrupt_often")
+@pytest.mark.parametrize(
+    ("inherited", "scenario"),
+    [
+        ("kill rt_sigpending", "empty_pipe"),
+        (None, "sandboxed libc"),
+        (None, "sandboxed raw"),
+        ("refuse close_range", "sandboxed libc"),
+        ("refuse close_range", "sandboxed raw"),
+    ],
+)
+def test_a_filter_that_forbids_checking_for_an_interruption_kills_nobody(
+    harness, inherited, scenario
+):
+    sandbox = [workload("deny_call"), *inherited.split()] if inherited else []
+    result = harness.profile([*sandbox, *host("interrupts", *scenario.split())], FAST)
+    assert stacks_through(result.folded, "interrupt_often")
 
 
 def test_no_blocking_call_is_interrupted(harness):

@@ -19,6 +19,7 @@ from hosts import (
     contains_in_order,
     host,
     is_complete,
+    needs_no_filter,
     reported,
     stacks_through,
 )
@@ -119,6 +120,7 @@ def test_an_exec_chain_adds_up(harness, native):
     assert_adds_up(native.profile(harness, "family", "exec_chain", 3, 100))
 
 
+@needs_no_filter
 @pytest.mark.parametrize("scenario", ["empty_pipe", "running_child"])
 def test_a_tick_never_undoes_the_hosts_own_interruption_of_a_call(harness, native, scenario):
     assert reported(native.profile(harness, "interrupts", scenario).stdout)["repeated"] == 0

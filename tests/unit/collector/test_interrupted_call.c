@@ -1,10 +1,13 @@
 /* Which calls a tick ends with EINTR, shown on made-up contexts and real pending signals. */
+#include "collector/base/kernel.h"
 #include "collector/sampling/interrupted_call.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <netinet/in.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -38,6 +41,8 @@ static void set_up(void)
 {
 	sigset_t held;
 
+	if (kernel_may_kill())
+		cr_skip_test("no call is checked under a seccomp filter");
 	sigemptyset(&held);
 	sigaddset(&held, SIGUSR1);
 	pthread_sigmask(SIG_BLOCK, &held, NULL);
@@ -100,6 +105,44 @@ Test(interrupted_call, input_is_ended_only_if_it_would_block)
 	cr_expect_not(IS_ENDED(SYS_recvmsg, ends[0], 0, MSG_DONTWAIT));
 	cr_assert_eq(write(ends[1], code, 1), 1);
 	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 1));
+}
+
+Test(interrupted_call, a_socket_that_holds_less_than_its_low_water_mark_is_left_alone)
+{
+	struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	socklen_t size = sizeof address;
+	int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
+	char byte;
+
+	cr_assert(bind(listener, &address, size) == 0 && listen(listener, 1) == 0 &&
+		  getsockname(listener, &address, &size) == 0 &&
+		  connect(client, &address, size) == 0);
+	raise(SIGUSR1);
+	cr_expect(IS_ENDED(SYS_read, client, 0, 1));
+
+	cr_assert_eq(write(accept(listener, NULL, NULL), code, 1), 1);
+	cr_assert_eq(recv(client, &byte, 1, MSG_PEEK), 1);
+	cr_assert_eq(setsockopt(client, SOL_SOCKET, SO_RCVLOWAT, &(int){100}, sizeof(int)), 0);
+	cr_expect_not(IS_ENDED(SYS_read, client, 0, 1) || IS_ENDED(SYS_recvfrom, client, 0, 1));
+	cr_expect_eq(read(client, &byte, 1), 1);
+}
+
+static void *try_read(void *was_ended)
+{
+	*(bool *)was_ended = IS_ENDED(SYS_read, ends[0], 0, 1);
+	return NULL;
+}
+
+Test(interrupted_call, a_signal_for_the_process_ends_only_the_main_threads_call)
+{
+	pthread_t worker;
+	bool was_ended = true;
+
+	kill(getpid(), SIGUSR1);
+	cr_assert(pthread_create(&worker, NULL, try_read, &was_ended) == 0 &&
+		  pthread_join(worker, NULL) == 0);
+	cr_expect_not(was_ended);
+	cr_expect(IS_ENDED(SYS_read, ends[0], 0, 1));
 }
 
 Test(interrupted_call, a_wait_for_children_is_ended_only_while_they_run)

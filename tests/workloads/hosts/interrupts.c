@@ -94,10 +94,13 @@ static void empty_pipe(char **arguments)
 	interrupt_often(read_end);
 }
 
+/* sandboxed libc|raw */
 static void sandboxed(char **arguments)
 {
-	CHECK(filter_call(SYS_rt_sigpending, SECCOMP_RET_KILL_PROCESS, FILTER_THIS_THREAD));
-	empty_pipe(arguments);
+	CHECK(filter_call(SYS_rt_sigpending, SECCOMP_RET_KILL_PROCESS,
+			  strcmp(arguments[0], "raw") == 0 ? FILTER_WITHOUT_LIBC
+							   : FILTER_THIS_THREAD));
+	empty_pipe(arguments + 1);
 }
 
 static void quiet_socket(char **arguments)
