@@ -13,6 +13,7 @@
 #include "collector/control/rights.h"
 #include "collector/control/samplers.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/interrupted_call.h"
 #include "collector/sampling/limit_notices.h"
 #include "collector/sampling/own_time.h"
 #include "collector/sampling/recording.h"
@@ -84,10 +85,12 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 
 	if (result < 0)
 		return result;
-	/* Only if we interpose prctl. Otherwise we would miss PR_SET_TSC, which makes reading that
-	 * clock fault. */
+	/* Unless we interpose prctl, we miss any new seccomp filter, and PR_SET_TSC, which makes
+	 * reading the fast clock fault. */
 	if (startup_modules_interposed())
 		kernel_find_fast_clock();
+	else
+		interrupted_call_expect_filter();
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(&plan, settings, folder, from_exec);
 	recording.wants_native_frames = settings->native_frames;

@@ -17,6 +17,7 @@
 #include "collector/interpose/signal_actions.h"
 #include "collector/interpose/signal_masks.h"
 #include "collector/limits/filter.h"
+#include "collector/sampling/interrupted_call.h"
 #include "collector/unwind/memory_view.h"
 
 #include <errno.h>
@@ -63,6 +64,7 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 		return make_call(call);
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
+	interrupted_call_expect_filter();
 	limits_before_filter(filter);
 	link_before_filter(filter);
 	samplers_before_filter(filter);
@@ -88,6 +90,7 @@ static long make_prctl(struct system_call *call)
 	/* The host may next install a filter by a raw system call, which we would not see. */
 	if (option == PR_SET_NO_NEW_PRIVS) {
 		helper_expect_filter();
+		interrupted_call_expect_filter();
 		view_avoid_process_vm_readv();
 	}
 	return make_call(call);

@@ -134,7 +134,6 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 	struct thread *thread = tick->thread;
 	struct call_registers call;
 
-	/* First, since another thread may take the host's signal while we have it blocked. */
 	if (arch_may_repeat_call(tick->context, &call))
 		interrupted_call_restore(tick->context, &call);
 	/* A thread that existed before the start has no signal stack yet, since only the thread

@@ -1,5 +1,6 @@
 #include "collector/sampling/interrupted_call.h"
 #include "collector/base/kernel.h"
+#include "collector/sampling/own_time.h"
 #include "collector/unwind/memory_view.h"
 
 #include <errno.h>
@@ -7,11 +8,16 @@
 #include <linux/futex.h>
 #include <linux/magic.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
+#define LINKS_WITH_ONE_THREAD 3 /* of /proc/self/task */
+
+static _Atomic bool expects_filter;
 
 static bool has_no_input(int fd)
 {
@@ -164,25 +170,38 @@ static bool is_at_call(const ucontext_t *context)
 	       instruction == SYSTEM_CALL_INSTRUCTION;
 }
 
-/* Linux gives a signal for the whole process to the main thread if it can. We can't tell such a
- * signal from a thread's own, so on any other thread we might fail a call that it would spare. */
-static bool is_main_thread(void)
+bool interrupted_call_should_fail(const ucontext_t *context, const struct call_registers *call)
 {
-	return kernel_tid() == kernel_pid();
+	blocking_test *would_block = blocking_test_for(call);
+
+	return would_block && has_interrupting_signal(context) && would_block(call);
 }
 
-/* Any seccomp filter may kill for the calls that the checks make, so ask the kernel each time: the
- * host can add one without our seeing it. */
-static bool may_check(void)
+void interrupted_call_expect_filter(void)
 {
-	return !kernel_is_valgrind() && !kernel_may_kill() && is_main_thread();
+	atomic_store(&expects_filter, true);
+}
+
+/* A seccomp filter may kill for any call that the checks make. We ask the kernel about the filters
+ * that we can't see, since those must allow prctl(). */
+static bool may_make_calls(void)
+{
+	return !atomic_load(&expects_filter) && !kernel_is_valgrind() && !kernel_may_kill();
+}
+
+/* Another thread could take the signal, and the call would fail although no handler had run. The
+ * helper thread blocks the host's signals, so it doesn't count. */
+static bool host_has_one_thread(void)
+{
+	struct stat tasks = {0};
+
+	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
+	return tasks.st_nlink == LINKS_WITH_ONE_THREAD + (own_time_has_thread() ? 1U : 0U);
 }
 
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call)
 {
-	blocking_test *would_block = blocking_test_for(call);
-
-	if (would_block && may_check() && is_at_call(context) && has_interrupting_signal(context) &&
-	    would_block(call))
+	if (blocking_test_for(call) && is_at_call(context) && may_make_calls() &&
+	    host_has_one_thread() && interrupted_call_should_fail(context, call))
 		arch_skip_call(context, -EINTR);
 }

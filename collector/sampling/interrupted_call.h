@@ -3,16 +3,19 @@
  *
  * When a signal wakes a blocked call, the first handler to run decides whether the call is repeated
  * or fails with EINTR. A tick that falls due just then comes first, and ours asks for a repeat. The
- * call would then wait on, as if alarm() had never fired.
+ * call would then keep waiting, as if alarm() had never fired.
  */
 #ifndef COLLECTOR_SAMPLING_INTERRUPTED_CALL_H
 #define COLLECTOR_SAMPLING_INTERRUPTED_CALL_H
 
 #include "collector/base/arch.h"
 
+/* Whether the call would block, and a signal is pending whose handler does not ask for a repeat. */
+bool interrupted_call_should_fail(const ucontext_t *context, const struct call_registers *call);
 /* In a tick's handler, with the result of arch_may_repeat_call(). Makes the call fail with EINTR if
- * a signal is pending whose handler does not ask for a repeat, and the call would block, as far as
- * we can tell. Does nothing off the main thread, or under a seccomp filter. */
+ * it should. Does nothing in a host with several threads, or under a seccomp filter. */
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call);
+/* Safe anywhere. The host may install a seccomp filter, so no call is restored from now on. */
+void interrupted_call_expect_filter(void);
 
 #endif

@@ -38,13 +38,18 @@ def test_a_library_loaded_by_a_relative_path_is_named(harness):
     assert {"alpha_work", "omega_work"} <= folded.functions
 
 
-def load_late(harness, scenario, *arguments):
+def load_late(harness, scenario, *arguments, program="late_loader"):
     output = harness.folder / "late.folded"
     variables = {**preload(), "RINGPROF_OUTPUT": output}
-    result = harness.run(host("late_loader", scenario, LIBRARY, *arguments), env=variables)
+    result = harness.run(host(program, scenario, LIBRARY, *arguments), env=variables)
     wait_until(lambda: not harness.pids(), "the exporter to end")
     result.folded = Folded(output)
     return result
+
+
+def test_a_filter_that_a_late_collector_cannot_see_kills_nobody_at_an_interruption(harness):
+    result = load_late(harness, "secretive_late", program="interrupts")
+    assert "interrupt_often" in result.folded.functions
 
 
 def test_the_collector_may_be_loaded_late_and_closed(harness):

@@ -73,12 +73,20 @@ def test_a_tick_never_undoes_the_hosts_own_interruption_of_a_call(harness, scena
     assert stacks_through(result.folded, "interrupt_often")
 
 
+@needs_no_filter
+def test_the_helper_thread_does_not_keep_an_interruption_from_being_restored(harness):
+    result = harness.profile(host("interrupts", "empty_pipe"), [*FAST, "--profile", "cpu,wall"])
+    assert reported(result.stdout)["repeated"] == 0
+
+
 @pytest.mark.parametrize(
     ("inherited", "scenario"),
     [
         ("kill rt_sigpending", "empty_pipe"),
         (None, "sandboxed libc"),
         (None, "sandboxed raw"),
+        (None, "secretive libc"),
+        (None, "secretive raw"),
         ("refuse close_range", "sandboxed libc"),
         ("refuse close_range", "sandboxed raw"),
     ],

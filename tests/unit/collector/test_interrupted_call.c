@@ -1,6 +1,7 @@
 /* Which calls a tick ends with EINTR, shown on made-up contexts and real pending signals. */
 #include "collector/base/kernel.h"
 #include "collector/sampling/interrupted_call.h"
+#include "collector/sampling/own_time.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -19,6 +21,12 @@
 static const uint32_t code[] = {SYSTEM_CALL_INSTRUCTION, 0};
 static int ends[2];
 static ucontext_t interrupted;
+
+/* The rest of the collector is not linked in, so there is no helper thread. */
+bool own_time_has_thread(void)
+{
+	return false;
+}
 
 static void do_nothing(int number)
 {
@@ -41,8 +49,6 @@ static void set_up(void)
 {
 	sigset_t held;
 
-	if (kernel_may_kill())
-		cr_skip_test("no call is checked under a seccomp filter");
 	sigemptyset(&held);
 	sigaddset(&held, SIGUSR1);
 	pthread_sigmask(SIG_BLOCK, &held, NULL);
@@ -53,20 +59,8 @@ static void set_up(void)
 
 TestSuite(interrupted_call, .init = set_up);
 
-static bool is_ended(struct call_registers call)
-{
-	ucontext_t context = interrupted;
-	ucontext_t failed = interrupted;
-
-	arch_skip_call(&failed, -EINTR);
-	interrupted_call_restore(&context, &call);
-	if (arch_context_program_counter(&context) == arch_context_program_counter(&interrupted))
-		return false;
-	cr_assert_arr_eq(&context, &failed, sizeof context);
-	return true;
-}
-
-#define IS_ENDED(number, ...) is_ended((struct call_registers){number, {__VA_ARGS__}})
+#define IS_ENDED(number, ...)                                                                      \
+	interrupted_call_should_fail(&interrupted, &(struct call_registers){number, {__VA_ARGS__}})
 
 Test(interrupted_call, only_a_deliverable_signal_whose_handler_asks_for_no_repeat_ends_a_call)
 {
@@ -80,6 +74,9 @@ Test(interrupted_call, only_a_deliverable_signal_whose_handler_asks_for_no_repea
 	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "with SA_RESTART");
 	set_action(SIG_DFL, 0);
 	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "without a handler");
+	set_action(SIG_IGN, 0);
+	raise(SIGUSR1);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "ignored");
 }
 
 Test(interrupted_call, input_is_ended_only_if_it_would_block)
@@ -101,13 +98,18 @@ Test(interrupted_call, input_is_ended_only_if_it_would_block)
 	cr_expect_not(IS_ENDED(SYS_read, pipe_ends[0], 0, 1));
 
 	cr_expect(IS_ENDED(SYS_recvfrom, ends[0], 0, 1) && IS_ENDED(SYS_recvmsg, ends[0]));
-	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 1, MSG_DONTWAIT));
-	cr_expect_not(IS_ENDED(SYS_recvmsg, ends[0], 0, MSG_DONTWAIT));
+	cr_expect(IS_ENDED(SYS_recvmmsg, ends[0], 0, 1));
+	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 0) ||
+		      IS_ENDED(SYS_recvmmsg, ends[0], 0, 0));
+	for (const int *flag = (int[]){MSG_DONTWAIT, MSG_ERRQUEUE, MSG_OOB, 0}; *flag; flag++) {
+		cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 1, *flag));
+		cr_expect_not(IS_ENDED(SYS_recvmsg, ends[0], 0, *flag));
+	}
 	cr_assert_eq(write(ends[1], code, 1), 1);
 	cr_expect_not(IS_ENDED(SYS_recvfrom, ends[0], 0, 1));
 }
 
-Test(interrupted_call, a_socket_that_holds_less_than_its_low_water_mark_is_left_alone)
+Test(interrupted_call, a_tcp_socket_is_left_alone_while_it_holds_anything)
 {
 	struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
 	socklen_t size = sizeof address;
@@ -120,29 +122,13 @@ Test(interrupted_call, a_socket_that_holds_less_than_its_low_water_mark_is_left_
 	raise(SIGUSR1);
 	cr_expect(IS_ENDED(SYS_read, client, 0, 1));
 
+	cr_expect_not(IS_ENDED(SYS_accept4, listener), "with a connection waiting");
 	cr_assert_eq(write(accept(listener, NULL, NULL), code, 1), 1);
+	cr_expect(IS_ENDED(SYS_accept, listener) && IS_ENDED(SYS_accept4, listener));
 	cr_assert_eq(recv(client, &byte, 1, MSG_PEEK), 1);
 	cr_assert_eq(setsockopt(client, SOL_SOCKET, SO_RCVLOWAT, &(int){100}, sizeof(int)), 0);
 	cr_expect_not(IS_ENDED(SYS_read, client, 0, 1) || IS_ENDED(SYS_recvfrom, client, 0, 1));
 	cr_expect_eq(read(client, &byte, 1), 1);
-}
-
-static void *try_read(void *was_ended)
-{
-	*(bool *)was_ended = IS_ENDED(SYS_read, ends[0], 0, 1);
-	return NULL;
-}
-
-Test(interrupted_call, a_signal_for_the_process_ends_only_the_main_threads_call)
-{
-	pthread_t worker;
-	bool was_ended = true;
-
-	kill(getpid(), SIGUSR1);
-	cr_assert(pthread_create(&worker, NULL, try_read, &was_ended) == 0 &&
-		  pthread_join(worker, NULL) == 0);
-	cr_expect_not(was_ended);
-	cr_expect(IS_ENDED(SYS_read, ends[0], 0, 1));
 }
 
 Test(interrupted_call, a_wait_for_children_is_ended_only_while_they_run)
@@ -202,11 +188,63 @@ Test(interrupted_call, calls_that_may_well_succeed_at_once_are_left_alone)
 	cr_expect_not(IS_ENDED(SYS_read, terminal, 0, 1));
 }
 
-Test(interrupted_call, registers_that_only_look_like_a_call_are_left_alone)
+#define SAME_REGISTERS(a, b) (memcmp((char *)&(a), (char *)&(b), sizeof(ucontext_t)) == 0)
+
+static void *wait_for_good(void *unused)
 {
-	raise(SIGUSR1);
+	pause();
+	return unused;
+}
+
+/* Returns whether a read is restored in a new process, which has none of Criterion's threads. */
+static bool is_restored(void (*prepare)(void))
+{
+	int status = -1;
+	pid_t child = fork();
+
+	if (child == 0) {
+		prepare();
+
+		ucontext_t context = interrupted;
+		ucontext_t failed = interrupted;
+		arch_skip_call(&failed, -EINTR);
+		kill(getpid(), SIGUSR1);
+		interrupted_call_restore(&context,
+					 &(struct call_registers){SYS_read, {ends[0], 0, 1}});
+		_exit(SAME_REGISTERS(context, failed)        ? 1
+		      : SAME_REGISTERS(context, interrupted) ? 0
+							     : 2);
+	}
+	cr_assert_eq(waitpid(child, &status, 0), child);
+	cr_assert(WIFEXITED(status) && WEXITSTATUS(status) < 2);
+	return WEXITSTATUS(status);
+}
+
+static void change_nothing(void)
+{
+}
+
+static void start_thread(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, wait_for_good, NULL);
+}
+
+static void stand_after_call(void)
+{
 	stand_at(code + 1);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1));
+}
+
+static void stand_nowhere(void)
+{
 	stand_at(NULL);
-	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1));
+}
+
+Test(interrupted_call, only_a_hosts_one_thread_at_a_real_call_gets_its_error_back)
+{
+	cr_expect_eq(is_restored(change_nothing), !kernel_may_kill());
+	cr_expect_not(is_restored(start_thread));
+	cr_expect_not(is_restored(interrupted_call_expect_filter));
+	cr_expect_not(is_restored(stand_after_call) || is_restored(stand_nowhere));
 }

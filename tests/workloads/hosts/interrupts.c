@@ -3,6 +3,7 @@
 #include "tests/workloads/call_filter.h"
 #include "tests/workloads/hosts/scenario.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <semaphore.h>
 #include <sys/socket.h>
@@ -103,6 +104,38 @@ static void sandboxed(char **arguments)
 	empty_pipe(arguments + 1);
 }
 
+/* secretive libc|raw: its filter allows prctl(), but not to ask whether there is a filter. */
+static void secretive(char **arguments)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PR_GET_SECCOMP, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = {COUNT_OF(rules), rules};
+
+	/* In each case, only one of the two calls goes through libc. */
+	if (strcmp(arguments[0], "raw") == 0)
+		CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+		      raw_syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+	else
+		CHECK(raw_syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
+		      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+	empty_pipe(arguments + 1);
+}
+
+/* secretive_late LIBRARY: loads the collector by dlopen, so that it interposes nothing. */
+static void secretive_late(char **arguments)
+{
+	int (*start)(const void *config) = dlsym(dlopen(arguments[0], RTLD_NOW), "ringprof_start");
+
+	CHECK(start && start(NULL) == 0);
+	secretive((char *[]){"libc", NULL});
+}
+
 static void quiet_socket(char **arguments)
 {
 	(void)arguments;
@@ -140,5 +173,6 @@ static void semaphore(char **arguments)
 	interrupt_often(wait_for_post);
 }
 
-SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(quiet_socket),
-	      SCENARIO(idle_listener), SCENARIO(running_child), SCENARIO(semaphore))
+SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(secretive),
+	      SCENARIO(secretive_late), SCENARIO(quiet_socket), SCENARIO(idle_listener),
+	      SCENARIO(running_child), SCENARIO(semaphore))
