@@ -1,6 +1,8 @@
 #include "collector/sampling/interrupted_call.h"
 #include "collector/base/kernel.h"
 #include "collector/sampling/own_time.h"
+#include "collector/sampling/reserved_signal.h"
+#include "collector/sampling/timer.h"
 #include "collector/unwind/memory_view.h"
 
 #include <errno.h>
@@ -15,7 +17,7 @@
 #include <sys/wait.h>
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
-#define LINKS_WITH_ONE_THREAD 3 /* of /proc/self/task */
+#define LINKS_WITH_ONE_THREAD 3 /* /proc/self/task has two, and one for each thread */
 
 static _Atomic bool expects_filter;
 
@@ -36,30 +38,39 @@ static bool is_unnamed_pipe(int fd)
 	return file_system.f_type == PIPEFS_MAGIC;
 }
 
-/* With a higher SO_RCVLOWAT, poll() reports no input where a short read would succeed. */
-static bool socket_reports_each_byte(int fd)
+static int socket_option(int fd, int name)
 {
-	int least = 0;
-	socklen_t size = sizeof least;
+	int value = 0;
+	socklen_t size = sizeof value;
 
-	raw_syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_RCVLOWAT, &least, &size);
-	return least == 1;
+	raw_syscall(SYS_getsockopt, fd, SOL_SOCKET, name, &value, &size);
+	return value;
+}
+
+/* In other families, or with a higher SO_RCVLOWAT, a read may succeed although poll() reports no
+ * input. */
+static bool is_plain_socket(int fd)
+{
+	int family = socket_option(fd, SO_DOMAIN);
+
+	return (family == AF_UNIX || family == AF_INET || family == AF_INET6) &&
+	       socket_option(fd, SO_RCVLOWAT) == 1;
 }
 
 static bool receive_would_block(const struct call_registers *call)
 {
 	int fd = (int)call->arguments[0];
 
-	return has_no_input(fd) && socket_reports_each_byte(fd);
+	return is_plain_socket(fd) && has_no_input(fd);
 }
 
 /* Other files may return at once although poll() reports no input: a raw terminal, for one, or a
- * named pipe that never had a writer. */
+ * named pipe that never had a writer. Polling some, such as /proc/self/mounts, uses up an event. */
 static bool read_would_block(const struct call_registers *call)
 {
 	int fd = (int)call->arguments[0];
 
-	return has_no_input(fd) && (socket_reports_each_byte(fd) || is_unnamed_pipe(fd));
+	return (is_plain_socket(fd) || is_unnamed_pipe(fd)) && has_no_input(fd);
 }
 
 static bool readv_would_block(const struct call_registers *call)
@@ -87,9 +98,13 @@ static bool children_are_running(long id_type, long id, long options)
 	       child.si_pid == 0;
 }
 
+/* A pidfd is left out, since it may be non-blocking. */
 static bool waitid_would_block(const struct call_registers *call)
 {
-	return children_are_running(call->arguments[0], call->arguments[1], call->arguments[3]);
+	int id_type = (int)call->arguments[0];
+
+	return (id_type == P_ALL || id_type == P_PID || id_type == P_PGID) &&
+	       children_are_running(call->arguments[0], call->arguments[1], call->arguments[3]);
 }
 
 static bool wait4_would_block(const struct call_registers *call)
@@ -148,17 +163,24 @@ static uint64_t pending_signals(void)
 	return pending;
 }
 
+/* If any handler has SA_RESTART, the call may be rightly waiting for its repeat, and the pending
+ * signal may be one that this handler has caused. */
 static bool has_interrupting_signal(const ucontext_t *context)
 {
 	uint64_t deliverable = pending_signals() & ~kernel_signals_in(&context->uc_sigmask);
+	uint64_t handled = 0;
 
-	for (; deliverable; deliverable &= deliverable - 1) {
-		struct kernel_action action = kernel_action_of(__builtin_ctzll(deliverable) + 1);
+	for (int number = 1; deliverable && number < NSIG; number++) {
+		struct kernel_action action = kernel_action_of(number);
 
-		if ((uintptr_t)action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
-			return true;
+		if (SIGNAL_BIT(number) & (SIGNAL_BIT(TIMER_SIGNAL) | RESERVED_SIGNALS) ||
+		    (uintptr_t)action.handler <= (uintptr_t)SIG_IGN)
+			continue;
+		if (action.flags & SA_RESTART)
+			return false;
+		handled |= SIGNAL_BIT(number);
 	}
-	return false;
+	return deliverable & handled;
 }
 
 static bool is_at_call(const ucontext_t *context)
@@ -183,7 +205,7 @@ void interrupted_call_expect_filter(void)
 }
 
 /* A seccomp filter may kill for any call that the checks make. We ask the kernel about the filters
- * that we can't see, since those must allow prctl(). */
+ * that we can't see, which docs/guarantees.md requires to allow prctl(). */
 static bool may_make_calls(void)
 {
 	return !atomic_load(&expects_filter) && !kernel_is_valgrind() && !kernel_may_kill();

@@ -10,7 +10,7 @@
 
 #include "collector/base/arch.h"
 
-/* Whether the call would block, and a signal is pending whose handler does not ask for a repeat. */
+/* Whether the call would block, a handled signal is pending, and no handler has SA_RESTART. */
 bool interrupted_call_should_fail(const ucontext_t *context, const struct call_registers *call);
 /* In a tick's handler, with the result of arch_may_repeat_call(). Makes the call fail with EINTR if
  * it should. Does nothing in a host with several threads, or under a seccomp filter. */

@@ -79,6 +79,12 @@ def test_the_helper_thread_does_not_keep_an_interruption_from_being_restored(har
     assert reported(result.stdout)["repeated"] == 0
 
 
+@pytest.mark.parametrize("first", [signal.SIGALRM, signal.SIGPROF], ids=["SIGALRM", "SIGPROF"])
+def test_a_call_that_the_host_wants_repeated_sees_no_interruption(harness, first):
+    result = harness.profile(host("interrupts", "chained", first.value), FAST)
+    assert reported(result.stdout)["failed"] == 0
+
+
 @pytest.mark.parametrize(
     ("inherited", "scenario"),
     [

@@ -70,6 +70,10 @@ Test(interrupted_call, only_a_deliverable_signal_whose_handler_asks_for_no_repea
 	sigaddset(&interrupted.uc_sigmask, SIGUSR1);
 	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "blocked by the host");
 	sigemptyset(&interrupted.uc_sigmask);
+	signal(SIGUSR2, do_nothing);
+	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "with SA_RESTART for another signal");
+	signal(SIGUSR2, SIG_IGN);
+	cr_expect(IS_ENDED(SYS_read, ends[0], 0, 1));
 	set_action(do_nothing, SA_RESTART);
 	cr_expect_not(IS_ENDED(SYS_read, ends[0], 0, 1), "with SA_RESTART");
 	set_action(SIG_DFL, 0);
@@ -145,6 +149,8 @@ Test(interrupted_call, a_wait_for_children_is_ended_only_while_they_run)
 	cr_expect(IS_ENDED(SYS_wait4, -getpgrp()) &&
 		  IS_ENDED(SYS_waitid, P_PID, child, 0, WEXITED));
 	cr_expect_not(IS_ENDED(SYS_wait4, getppid()), "no child of ours");
+	cr_expect_not(IS_ENDED(SYS_waitid, P_PIDFD, raw_syscall(SYS_pidfd_open, child, O_NONBLOCK),
+			       0, WEXITED));
 	cr_expect_not(IS_ENDED(SYS_wait4, -1, 0, WNOHANG));
 	cr_expect_not(IS_ENDED(SYS_waitid, P_ALL, 0, 0, WEXITED | WNOHANG));
 	close(ends[1]);
@@ -182,6 +188,8 @@ Test(interrupted_call, calls_that_may_well_succeed_at_once_are_left_alone)
 	cr_assert(unlink("fifo") == 0 && rmdir(folder) == 0 &&
 		  fcntl(without_writer, F_SETFL, 0) == 0);
 	cr_expect_not(IS_ENDED(SYS_read, without_writer, 0, 1));
+
+	cr_expect_not(IS_ENDED(SYS_read, socket(AF_NETLINK, SOCK_RAW, 0), 0, 1));
 
 	int terminal = posix_openpt(O_RDWR | O_NOCTTY);
 	cr_assert_geq(terminal, 0);

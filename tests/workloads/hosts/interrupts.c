@@ -173,6 +173,39 @@ static void semaphore(char **arguments)
 	interrupt_often(wait_for_post);
 }
 
+static timer_t chain_timer;
+
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+static void cause_second_signal(int number)
+{
+	(void)number;
+	kill(getpid(), SIGUSR1); /* for the process, so that a tick is delivered before it */
+	if (clock_ns(CLOCK_THREAD_CPUTIME_ID) >= RUN_CPU_NS)
+		CHECK(timer_settime(chain_timer, 0, &(struct itimerspec){0}, NULL) == 0 &&
+		      write(ends[1], "", 1) == 1);
+}
+
+/* chained SIGNAL: that signal wakes the read, and asks for a repeat. Its handler causes another,
+ * which doesn't ask for one, but comes too late to interrupt the call. */
+static void chained(char **arguments)
+{
+	int first = (int)strtol(arguments[0], NULL, 10);
+	struct sigaction action = {.sa_handler = cause_second_signal, .sa_flags = SA_RESTART};
+	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = first};
+	struct timespec period = {0, SIGNAL_PERIOD_US * 1000L};
+
+	sigfillset(&action.sa_mask);
+	CHECK(pipe(ends) == 0 && sigaction(first, &action, NULL) == 0);
+	CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = do_nothing}, NULL) == 0);
+	CHECK(timer_create(CLOCK_MONOTONIC, &event, &chain_timer) == 0);
+	CHECK(timer_settime(chain_timer, 0, &(struct itimerspec){period, period}, NULL) == 0);
+	report("failed", read_end() != 1);
+}
+
 SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(secretive),
 	      SCENARIO(secretive_late), SCENARIO(quiet_socket), SCENARIO(idle_listener),
-	      SCENARIO(running_child), SCENARIO(semaphore))
+	      SCENARIO(running_child), SCENARIO(semaphore), SCENARIO(chained))
