@@ -60,12 +60,14 @@ static __attribute__((noinline)) void lose_a_block(void)
 	lost = NULL;
 }
 
-/* A copy of the lost pointer, left on the stack, would make the block look reachable. */
+/* A copy of the lost pointer, left on the stack, would make the block look reachable. This calls
+ * nothing, since lazy binding would save the pointer's register below what is wiped. */
 static __attribute__((noinline)) void wipe_stack(void)
 {
-	char below[65536];
+	volatile char below[65536];
 
-	explicit_bzero(below, sizeof below);
+	for (size_t i = 0; i < sizeof below; i++)
+		below[i] = 0;
 }
 
 int main(int argc, char **argv)
