@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -116,6 +117,15 @@ void kernel_random(void *bytes, size_t size)
 		state = state * UINT64_C(6364136223846793005) + 1;
 		((uint8_t *)bytes)[i] = (uint8_t)(state >> 56);
 	}
+}
+
+uint32_t kernel_count_threads(void)
+{
+	struct stat tasks = {0};
+
+	/* A folder in /proc has a link from each entry, its parent and itself. */
+	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
+	return tasks.st_nlink > 2 ? (uint32_t)tasks.st_nlink - 2 : 0;
 }
 
 long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int folder_fd))

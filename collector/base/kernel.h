@@ -29,6 +29,12 @@ struct kernel_action {
 	uint64_t mask;
 };
 
+/* Whether an action's handler is a function, and neither SIG_DFL nor SIG_IGN. */
+static inline bool kernel_is_function(void (*handler)(int, siginfo_t *, void *))
+{
+	return (uintptr_t)handler > (uintptr_t)SIG_IGN;
+}
+
 /* The action that the kernel holds, which may be ours and not the host's. */
 static inline struct kernel_action kernel_action_of(int number)
 {
@@ -127,6 +133,8 @@ void kernel_random(void *bytes, size_t size);
 /* Calls visit() for each entry of a folder in /proc whose name is a number, and passes the
  * descriptor that the folder is open as. Returns how many there were, or -errno. */
 long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int folder_fd));
+/* Safe anywhere. The threads of this process, the helper thread included. 0 without /proc. */
+uint32_t kernel_count_threads(void);
 
 /* Whether the calling thread is under a seccomp filter, which might kill it for a system call. */
 bool kernel_may_kill(void);

@@ -105,8 +105,7 @@ static int wrap_under_lock(void *argument)
 	struct kernel_action action = {0};
 
 	swap_libcs_action(NULL, &action);
-	if ((uintptr_t)action.handler <= (uintptr_t)SIG_IGN ||
-	    (action.handler == on_setxid_signal) == wraps)
+	if (!kernel_is_function(action.handler) || (action.handler == on_setxid_signal) == wraps)
 		return 0;
 	if (wraps)
 		libcs_handler = action.handler;

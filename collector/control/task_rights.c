@@ -7,13 +7,10 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define OWN_FOLDER "/proc/thread-self"
 #define PATH_BYTES 64
 #define LINE_BYTES 512
-/* A folder in /proc has a link from each entry, its parent and itself. */
-#define LINKS_WITH_TWO_THREADS 4
 
 static bool starts_with(const char *line, const char *key)
 {
@@ -67,10 +64,7 @@ bool task_rights_is_root(void)
 
 bool task_rights_host_has_one_thread(void)
 {
-	struct stat folder = {0};
-
-	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &folder, 0);
-	return folder.st_nlink == LINKS_WITH_TWO_THREADS;
+	return kernel_count_threads() == 2; /* with the helper thread */
 }
 
 static uint32_t other_tid;

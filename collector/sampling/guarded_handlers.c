@@ -12,7 +12,7 @@ bool guarded_handlers_add(int number, const struct kernel_action *action)
 	bool is_guarded = number == TIMER_SIGNAL ||
 			  (action->flags & SA_ONSTACK && action->mask & SIGNAL_BIT(TIMER_SIGNAL));
 
-	if (!is_guarded || (uintptr_t)action->handler <= (uintptr_t)SIG_IGN ||
+	if (!is_guarded || !kernel_is_function(action->handler) ||
 	    SIGNAL_BIT(number) & (RESERVED_SIGNALS | SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP)))
 		return false;
 	return !(atomic_fetch_or(&guarded_signals, SIGNAL_BIT(number)) & SIGNAL_BIT(number));

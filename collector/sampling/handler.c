@@ -135,7 +135,7 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 	struct call_registers call;
 
 	/* The kernel can't tell us whether the host's own SIGPROF handler has SA_RESTART. */
-	if (arch_may_repeat_call(tick->context, &call) && !has_handler(host_action()))
+	if (arch_may_repeat_call(tick->context, &call) && !handler_host_uses_signal())
 		interrupted_call_restore(tick->context, &call);
 	/* A thread that existed before the start has no signal stack yet, since only the thread
 	 * itself can install one. The kernel installs the stack in the context when the handler

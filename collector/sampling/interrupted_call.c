@@ -12,12 +12,10 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
-#define LINKS_WITH_ONE_THREAD 3 /* /proc/self/task has two, and one for each thread */
 
 static _Atomic bool expects_filter;
 
@@ -174,7 +172,7 @@ static bool has_interrupting_signal(const ucontext_t *context)
 		struct kernel_action action = kernel_action_of(number);
 
 		if (SIGNAL_BIT(number) & (SIGNAL_BIT(TIMER_SIGNAL) | RESERVED_SIGNALS) ||
-		    (uintptr_t)action.handler <= (uintptr_t)SIG_IGN)
+		    !kernel_is_function(action.handler))
 			continue;
 		if (action.flags & SA_RESTART)
 			return false;
@@ -215,10 +213,9 @@ static bool may_make_calls(void)
  * helper thread blocks the host's signals, so it doesn't count. */
 static bool host_has_one_thread(void)
 {
-	struct stat tasks = {0};
+	uint32_t threads = kernel_count_threads();
 
-	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
-	return tasks.st_nlink == LINKS_WITH_ONE_THREAD + (own_time_has_thread() ? 1U : 0U);
+	return threads == (own_time_has_thread() ? 2 : 1);
 }
 
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call)

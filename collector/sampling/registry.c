@@ -8,9 +8,6 @@
 #include "collector/sampling/timer.h"
 #include "collector/tags/assigned_tags.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #define BUCKET_COUNT 512
 /* Moving a timer to another signal costs microseconds. After this many moves, a thread stays with
  * SIGPROF. */
@@ -288,12 +285,11 @@ size_t registry_discover(void)
 static int find_missing_time(void *unused)
 {
 	(void)unused;
-	struct stat tasks = {0};
+	uint32_t threads = kernel_count_threads();
 
 	/* Listing the threads uses one of the host's descriptors for a moment, so compare the count
 	 * first. */
-	raw_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0);
-	if (sampling && tasks.st_nlink > 2 && tasks.st_nlink - 2 != thread_count)
+	if (sampling && threads && threads != thread_count)
 		discover(adopt_if_libcs);
 	else
 		unstall_threads();

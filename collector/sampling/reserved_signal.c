@@ -18,11 +18,6 @@ static struct {
 } displaced[2];
 static _Atomic bool was_taken;
 
-static bool is_function(signal_handler *handler)
-{
-	return (void *)handler != (void *)SIG_DFL && (void *)handler != (void *)SIG_IGN;
-}
-
 static void remember(int number, const struct kernel_action *action)
 {
 	displaced[number - FIRST_RESERVED].action = *action;
@@ -41,7 +36,7 @@ void reserved_signal_prepare(signal_handler *handler)
  * pthread_create. Until then we use 32, which glibc leaves alone until the first pthread_cancel. */
 static int choose(void)
 {
-	if (LIBC_IS_MUSL || is_function(kernel_action_of(SHARED_SIGNAL).handler))
+	if (LIBC_IS_MUSL || kernel_is_function(kernel_action_of(SHARED_SIGNAL).handler))
 		return SHARED_SIGNAL;
 	return FIRST_RESERVED;
 }
@@ -58,7 +53,7 @@ int reserved_signal_take(void)
 	if (found.handler == ours.handler)
 		return number;
 	/* glibc's handler for 32 unwinds the thread, which must not start from our signal stack. */
-	if (number != SHARED_SIGNAL && is_function(found.handler))
+	if (number != SHARED_SIGNAL && kernel_is_function(found.handler))
 		return 0;
 	/* Save libc's action before the swap, for a signal that arrives at once. Save it again
 	 * after, in case libc changed it in between. */
@@ -79,7 +74,7 @@ void reserved_signal_pass_on(int number, siginfo_t *info, void *context)
 {
 	signal_handler *handler = atomic_load(&displaced[number - FIRST_RESERVED].handler);
 
-	if (is_function(handler)) {
+	if (kernel_is_function(handler)) {
 		handler(number, info, context);
 	} else if ((void *)handler == (void *)SIG_DFL) {
 		/* The signal is blocked here, and ends the process when our handler returns. */

@@ -56,7 +56,7 @@ def build(source, command="gcc"):
     if compiler == "rustc":
         flags = ["-O", "-g", f"-Clink-arg={mark_object()}", "-Clink-arg=-lc", *flags]
     else:
-        flags = [*c_flags(), "-Wl,--build-id", mark_object(), *flags]
+        flags = [*c_flags(), f"-I{SOURCE}", "-Wl,--build-id", mark_object(), *flags]
     tool(compiler, SOURCES / source, *flags, "-o", folder / "program", cwd=folder)
     return folder / "program"
 

@@ -9,18 +9,16 @@
  * across an exec. `harmless` is an inherited filter that allows socket(), as a container's does.
  * `large` is the same, in a process that would be slow to fork.
  */
+#include "tests/workloads/call_filter.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -34,26 +32,14 @@ static int count_descriptors(void)
 	return count;
 }
 
-static bool kill_for(unsigned call)
-{
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-
-	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-	       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
-}
-
 int main(int argc, char **argv)
 {
 	bool is_large = argc > 3 && strcmp(argv[3], "large") == 0;
 	bool is_harmless = is_large || (argc > 3 && strcmp(argv[3], "harmless") == 0);
+	unsigned fatal_call = is_harmless ? SYS_reboot : SYS_socket;
 
-	if (argc < 3 || (argc > 3 && !kill_for(is_harmless ? SYS_reboot : SYS_socket)))
+	if (argc < 3 ||
+	    (argc > 3 && !filter_call(fatal_call, SECCOMP_RET_KILL_PROCESS, FILTER_THIS_THREAD)))
 		return 2;
 	if (is_large)
 		setenv("IS_LARGE", "1", 1);
