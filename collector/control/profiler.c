@@ -90,7 +90,7 @@ int profiler_open(const struct settings *settings, const char *folder, bool from
 	if (startup_modules_interposed())
 		kernel_find_fast_clock();
 	else
-		interrupted_call_expect_filter();
+		interrupted_call_give_up();
 	ticks_restart_forks = kernel_major_version() < 5;
 	plan_recording(&plan, settings, folder, from_exec);
 	recording.wants_native_frames = settings->native_frames;

@@ -9,6 +9,7 @@
 #include "collector/interpose/signal_stacks.h"
 #include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/handler.h"
+#include "collector/sampling/interrupted_call.h"
 #include "collector/sampling/relay.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/timer.h"
@@ -111,6 +112,8 @@ static bool swap_reserved(int number, const struct kernel_action *action,
 
 static void note_action(int number, const struct kernel_action *action)
 {
+	if (kernel_is_function(action->handler) && action->flags & SA_RESTART)
+		interrupted_call_give_up();
 	if (guarded_handlers_add(number, action))
 		self_renew_reserved_signal();
 }
@@ -165,6 +168,8 @@ INTERPOSER int sigaction(int number, const struct sigaction *action, struct siga
 
 INTERPOSER sighandler_t signal(int number, sighandler_t handler)
 {
+	if (handler != SIG_DFL && handler != SIG_IGN)
+		interrupted_call_give_up(); /* since it sets SA_RESTART */
 	return is_ours_to_keep(number)
 		       ? swap_host_handler(handler, interrupts_calls ? 0 : SA_RESTART)
 		       : set_handler_by(libc()->signal, number, handler);

@@ -64,7 +64,7 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 		return make_call(call);
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
-	interrupted_call_expect_filter();
+	interrupted_call_give_up();
 	limits_before_filter(filter);
 	link_before_filter(filter);
 	samplers_before_filter(filter);
@@ -90,7 +90,7 @@ static long make_prctl(struct system_call *call)
 	/* The host may next install a filter by a raw system call, which we would not see. */
 	if (option == PR_SET_NO_NEW_PRIVS) {
 		helper_expect_filter();
-		interrupted_call_expect_filter();
+		interrupted_call_give_up();
 		view_avoid_process_vm_readv();
 	}
 	return make_call(call);

@@ -134,8 +134,7 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 	struct thread *thread = tick->thread;
 	struct call_registers call;
 
-	/* The kernel can't tell us whether the host's own SIGPROF handler has SA_RESTART. */
-	if (arch_may_repeat_call(tick->context, &call) && !handler_host_uses_signal())
+	if (arch_may_repeat_call(tick->context, &call))
 		interrupted_call_restore(tick->context, &call);
 	/* A thread that existed before the start has no signal stack yet, since only the thread
 	 * itself can install one. The kernel installs the stack in the context when the handler
@@ -222,6 +221,8 @@ int handler_swap_host_action(const struct sigaction *action, struct sigaction *e
 	}
 	if (!action)
 		return 0;
+	if (has_handler(action))
+		interrupted_call_give_up();
 	if (guarded_handlers_add(TIMER_SIGNAL,
 				 &(struct kernel_action){.handler = action->sa_sigaction}))
 		registry_renew_signals();

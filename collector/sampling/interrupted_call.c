@@ -17,7 +17,7 @@
 
 #define NEVER_WAITS (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB)
 
-static _Atomic bool expects_filter;
+static _Atomic bool has_given_up;
 
 static bool has_no_input(int fd)
 {
@@ -197,16 +197,16 @@ bool interrupted_call_should_fail(const ucontext_t *context, const struct call_r
 	return would_block && has_interrupting_signal(context) && would_block(call);
 }
 
-void interrupted_call_expect_filter(void)
+void interrupted_call_give_up(void)
 {
-	atomic_store(&expects_filter, true);
+	atomic_store(&has_given_up, true);
 }
 
 /* A seccomp filter may kill for any call that the checks make. We ask the kernel about the filters
  * that we can't see, which docs/guarantees.md requires to allow prctl(). */
 static bool may_make_calls(void)
 {
-	return !atomic_load(&expects_filter) && !kernel_is_valgrind() && !kernel_may_kill();
+	return !kernel_is_valgrind() && !kernel_may_kill();
 }
 
 /* Another thread could take the signal, and the call would fail although no handler had run. The
@@ -220,7 +220,8 @@ static bool host_has_one_thread(void)
 
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call)
 {
-	if (blocking_test_for(call) && is_at_call(context) && may_make_calls() &&
-	    host_has_one_thread() && interrupted_call_should_fail(context, call))
+	if (!atomic_load(&has_given_up) && blocking_test_for(call) && is_at_call(context) &&
+	    may_make_calls() && host_has_one_thread() &&
+	    interrupted_call_should_fail(context, call))
 		arch_skip_call(context, -EINTR);
 }

@@ -15,7 +15,8 @@ bool interrupted_call_should_fail(const ucontext_t *context, const struct call_r
 /* In a tick's handler, with the result of arch_may_repeat_call(). Makes the call fail with EINTR if
  * it should. Does nothing in a host with several threads, or under a seccomp filter. */
 void interrupted_call_restore(ucontext_t *context, const struct call_registers *call);
-/* Safe anywhere. The host may install a seccomp filter, so no call is restored from now on. */
-void interrupted_call_expect_filter(void);
+/* Safe anywhere. No call is restored from now on. For a host that may install a seccomp filter, or
+ * that sets a handler which may ask for a repeat and then remove itself. */
+void interrupted_call_give_up(void);
 
 #endif

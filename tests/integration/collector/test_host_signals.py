@@ -80,8 +80,11 @@ def test_the_helper_thread_does_not_keep_an_interruption_from_being_restored(har
 
 
 @pytest.mark.parametrize("first", [signal.SIGALRM, signal.SIGPROF], ids=["SIGALRM", "SIGPROF"])
-def test_a_call_that_the_host_wants_repeated_sees_no_interruption(harness, first):
-    result = harness.profile(host("interrupts", "chained", first.value), FAST)
+@pytest.mark.parametrize(
+    "scenario", ["chained {}", "chained_once {} sigaction", "chained_once {} signal"]
+)
+def test_a_call_that_the_host_wants_repeated_sees_no_interruption(harness, first, scenario):
+    result = harness.profile(host("interrupts", *scenario.format(first.value).split()), FAST)
     assert reported(result.stdout)["failed"] == 0
 
 

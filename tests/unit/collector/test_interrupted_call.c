@@ -253,6 +253,6 @@ Test(interrupted_call, only_a_hosts_one_thread_at_a_real_call_gets_its_error_bac
 {
 	cr_expect_eq(is_restored(change_nothing), !kernel_may_kill());
 	cr_expect_not(is_restored(start_thread));
-	cr_expect_not(is_restored(interrupted_call_expect_filter));
+	cr_expect_not(is_restored(interrupted_call_give_up));
 	cr_expect_not(is_restored(stand_after_call) || is_restored(stand_nowhere));
 }

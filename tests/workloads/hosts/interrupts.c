@@ -206,6 +206,44 @@ static void chained(char **arguments)
 	report("failed", read_end() != 1);
 }
 
+static void end_wait(int number)
+{
+	(void)number;
+	CHECK(write(ends[1], "", 1) == 1);
+}
+
+static void cause_second_signal_once(int number)
+{
+	/* Through libc, ticks would move to a reserved signal, and not wait for our return. */
+	raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, 0, sizeof(uint64_t));
+	sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+	spin_us(200); /* for a tick to fall due */
+	kill(getpid(), SIGUSR1);
+}
+
+/* chained_once SIGNAL sigaction|signal: the same, but the first handler removes itself. */
+static void chained_once(char **arguments)
+{
+	int first = (int)strtol(arguments[0], NULL, 10);
+	struct sigaction action = {.sa_handler = cause_second_signal_once, .sa_flags = SA_RESTART};
+	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = first};
+	struct itimerspec soon = {.it_value = {0, SIGNAL_PERIOD_US * 1000L}};
+	bool has_failed = false;
+
+	CHECK(pipe(ends) == 0 && timer_create(CLOCK_MONOTONIC, &event, &chain_timer) == 0);
+	CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = end_wait}, NULL) == 0);
+	while (!has_failed && clock_ns(CLOCK_THREAD_CPUTIME_ID) < RUN_CPU_NS) {
+		if (strcmp(arguments[1], "signal") == 0)
+			signal(first, cause_second_signal_once);
+		else
+			sigaction(first, &action, NULL);
+		CHECK(timer_settime(chain_timer, 0, &soon, NULL) == 0);
+		has_failed = read_end() != 1;
+	}
+	report("failed", has_failed);
+}
+
 SCENARIO_MAIN(SCENARIO(empty_pipe), SCENARIO(sandboxed), SCENARIO(secretive),
 	      SCENARIO(secretive_late), SCENARIO(quiet_socket), SCENARIO(idle_listener),
-	      SCENARIO(running_child), SCENARIO(semaphore), SCENARIO(chained))
+	      SCENARIO(running_child), SCENARIO(semaphore), SCENARIO(chained),
+	      SCENARIO(chained_once))
