@@ -37,13 +37,49 @@ uint64_t process_own_pid_namespace(void)
 	return file.st_ino;
 }
 
-uint64_t process_pid_namespace(pid_t pid)
+struct process_id process_id_of(const struct segment_identity *identity)
 {
+	return (struct process_id){identity->pid_namespace, identity->pid};
+}
+
+bool process_read_id(pid_t pid, struct process_id *id)
+{
+	static const char key[] = "NSpid:\t";
+	AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
 	struct stat file;
 	char path[32];
 
 	snprintf(path, sizeof path, "/proc/%d/ns/pid", (int)pid);
-	return stat(path, &file) < 0 ? 0 : file.st_ino;
+	*id = (struct process_id){stat(path, &file) < 0 ? 0 : file.st_ino, (uint32_t)pid};
+	snprintf(path, sizeof path, "/proc/%d/status", (int)pid);
+
+	FILE *status = fopen(path, "re");
+	if (!status)
+		return false;
+	/* The line has a PID for each namespace, from that of /proc down to the process's own.
+	 * Anyone may read it, while the link above is closed to us for a set-user-ID program. */
+	while (getline(&line, &capacity, status) > 0) {
+		if (strncmp(line, key, strlen(key)) != 0)
+			continue;
+
+		const char *last = strrchr(line, '\t') + 1;
+		id->pid = (uint32_t)strtoul(last, NULL, 10);
+		if (!id->pid_namespace && last == line + strlen(key))
+			id->pid_namespace = process_own_pid_namespace();
+		break;
+	}
+
+	/* A process that is reaped as we read gives an error, or the PID 0. */
+	bool is_there = !ferror(status) && id->pid;
+	fclose(status);
+	return is_there;
+}
+
+bool process_id_may_equal(struct process_id a, struct process_id b)
+{
+	return a.pid == b.pid &&
+	       (a.pid_namespace == b.pid_namespace || !a.pid_namespace || !b.pid_namespace);
 }
 
 void process_init(struct process *process, const struct segment_identity *identity,
@@ -156,6 +192,11 @@ bool process_read_usage(pid_t pid, struct process_usage *usage)
 	};
 	snprintf(usage->name, sizeof usage->name, "%.*s", (int)(strrchr(text, ')') - name), name);
 	return true;
+}
+
+uint64_t process_start_ns(const struct process_usage *usage)
+{
+	return usage->start_ticks * tick_ns();
 }
 
 void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t child),

@@ -13,6 +13,12 @@ struct process {
 	char root[32]; /* /proc/PID/root */
 };
 
+/* A process as it sees itself, which is how its rings name it. */
+struct process_id {
+	uint64_t pid_namespace; /* its inode, or 0 when unknown */
+	uint32_t pid;
+};
+
 struct process_mapping {
 	uint64_t start;
 	uint64_t end;
@@ -35,8 +41,11 @@ typedef void process_mapping_callback(void *context, const struct process_mappin
 
 /* The inode of our own, or 0 when /proc does not show it. */
 uint64_t process_own_pid_namespace(void);
-/* 0 when we may not know. */
-uint64_t process_pid_namespace(pid_t pid);
+struct process_id process_id_of(const struct segment_identity *identity);
+/* `pid` is as /proc numbers it. False when it is gone, or hidden from us. */
+bool process_read_id(pid_t pid, struct process_id *id);
+/* An unknown namespace, as that of a host without /proc, may be any. */
+bool process_id_may_equal(struct process_id a, struct process_id b);
 
 void process_init(struct process *process, const struct segment_identity *identity,
 		  struct file_user user);
@@ -51,6 +60,8 @@ bool process_has_ended(pid_t pid);
 bool process_is_running_child(pid_t pid, pid_t parent);
 /* False when it is gone, or hidden from us. */
 bool process_read_usage(pid_t pid, struct process_usage *usage);
+/* On CLOCK_BOOTTIME, rounded down to the kernel's ticks. */
+uint64_t process_start_ns(const struct process_usage *usage);
 void process_list_children_of(pid_t pid, void (*callback)(void *context, pid_t child),
 			      void *context);
 /* Whether the loader has mapped libringprof.so there. False also when we may not know. */

@@ -26,19 +26,19 @@ void coverage_note_start(struct coverage *coverage, const struct ring_source *so
 
 void coverage_note_close(struct coverage *coverage, const struct ring_source *source)
 {
-	const struct reader_status *status = &ring_source_ring(source)->status;
-	pid_t pid = ring_source_ring(source)->process.pid;
+	const struct ring *ring = ring_source_ring(source);
+	const struct reader_status *status = &ring->status;
 
-	coverage->closed_ns += since_start(ring_source_ring(source), reach_ns(source));
+	coverage->closed_ns += since_start(ring, reach_ns(source));
 	coverage->has_chosen_gap |=
 		status->state == SEGMENT_PAUSED ||
 		(status->state == SEGMENT_STOPPED && !status->counters[COUNTER_FILTER_FORBIDS]);
-	if (!pid)
-		return;
-	coverage->ends[pid % COVERAGE_RECENT_ENDS].pid = pid;
-	/* After an exit, only the kernel's work of ending the process is left. */
-	coverage->ends[pid % COVERAGE_RECENT_ENDS].reach_ns =
-		status->state == SEGMENT_EXITED ? UINT64_MAX : reach_ns(source);
+	coverage->ends[coverage->end_count++ % COVERAGE_RECENT_ENDS] = (struct ring_end){
+		.process = process_id_of(ring->identity),
+		.opened_ns = ring->opened_ns,
+		/* After an exit, only the kernel's work of ending the process is left. */
+		.reach_ns = status->state == SEGMENT_EXITED ? UINT64_MAX : reach_ns(source),
+	};
 }
 
 uint64_t coverage_of_open_ring_ns(const struct ring_source *source)
@@ -56,9 +56,18 @@ uint64_t coverage_of_open_ring_ns(const struct ring_source *source)
 	       (ring_source_totals(source)->has_start ? 0 : ring->identity->cpu_at_start_ns);
 }
 
-uint64_t coverage_after_close_ns(const struct coverage *coverage, pid_t pid, uint64_t cpu_ns)
+uint64_t coverage_closed_reach_ns(const struct coverage *coverage, struct process_id process,
+				  uint64_t start_ns)
 {
-	if (coverage->ends[pid % COVERAGE_RECENT_ENDS].pid != pid)
-		return cpu_ns;
-	return cpu_ns - MIN(cpu_ns, coverage->ends[pid % COVERAGE_RECENT_ENDS].reach_ns);
+	uint64_t furthest_ns = 0;
+
+	for (size_t i = 0; i < MIN(coverage->end_count, COVERAGE_RECENT_ENDS); i++) {
+		const struct ring_end *end = &coverage->ends[i];
+
+		/* A ring from before the process started is another's. Containers that run in turn
+		 * get the same PIDs, and the same inode for their namespace. */
+		if (process_id_may_equal(end->process, process) && end->opened_ns >= start_ns)
+			furthest_ns = MAX(furthest_ns, end->reach_ns);
+	}
+	return furthest_ns;
 }

@@ -5,7 +5,14 @@
 
 #include "exporter/source/rings/ring_source.h"
 
-#define COVERAGE_RECENT_ENDS 1024
+#define COVERAGE_RECENT_ENDS 4096
+
+/* How far along its process's CPU clock a closed ring came. */
+struct ring_end {
+	struct process_id process;
+	uint64_t opened_ns;
+	uint64_t reach_ns;
+};
 
 /* All zeros is ready for use. */
 struct coverage {
@@ -14,12 +21,8 @@ struct coverage {
 	 * since.
 	 */
 	bool has_chosen_gap;
-	/* How far along its process's CPU clock a closed ring came. Indexed by PID, so a later
-	 * process may take an entry over. */
-	struct {
-		pid_t pid;
-		uint64_t reach_ns;
-	} ends[COVERAGE_RECENT_ENDS];
+	uint64_t end_count;
+	struct ring_end ends[COVERAGE_RECENT_ENDS]; /* each replaces the oldest */
 };
 
 /* The ring accounts for its process's CPU clock from `from_ns` on. */
@@ -29,8 +32,8 @@ void coverage_note_close(struct coverage *coverage, const struct ring_source *so
 
 /* At least what an open ring stands for, if it has just been read. UINT64_MAX when unknown. */
 uint64_t coverage_of_open_ring_ns(const struct ring_source *source);
-/* The part of a process's CPU time, which is `cpu_ns` so far, that comes after its last closed
- * ring. */
-uint64_t coverage_after_close_ns(const struct coverage *coverage, pid_t pid, uint64_t cpu_ns);
+/* As ring_folder_reach_ns, for the closed rings. */
+uint64_t coverage_closed_reach_ns(const struct coverage *coverage, struct process_id process,
+				  uint64_t start_ns);
 
 #endif

@@ -1,7 +1,9 @@
 #include "exporter/source/rings/exec_chain.h"
-#include "exporter/base/cleanup.h"
 #include "exporter/base/hash_table.h"
+#include "exporter/source/proc/process.h"
 #include "shm/base/clock.h"
+
+#include <sys/param.h>
 
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)
@@ -19,12 +21,19 @@ void exec_chains_fini(struct exec_chains *chains)
 	HASH_DESTROY(chains->links, free);
 }
 
+bool exec_chain_may_follow(const struct segment_identity *earlier,
+			   const struct segment_identity *later)
+{
+	/* The CPU clock orders them: unlike the time of day, it never steps back. */
+	return process_id_may_equal(process_id_of(earlier), process_id_of(later)) &&
+	       earlier->cpu_at_start_ns < later->cpu_at_start_ns;
+}
+
 bool exec_chain_follows(const struct segment_identity *earlier,
 			const struct segment_identity *later)
 {
-	/* The CPU clock orders them: unlike the time of day, it never steps back. */
-	return earlier->pid == later->pid && earlier->pid_namespace == later->pid_namespace &&
-	       earlier->cpu_at_start_ns < later->cpu_at_start_ns;
+	return earlier->pid_namespace == later->pid_namespace &&
+	       exec_chain_may_follow(earlier, later);
 }
 
 static struct chain_link *take_link(struct exec_chains *chains,
@@ -61,11 +70,21 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
 {
-	AUTO_FREE struct chain_link *link = take_link(chains, identity);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct chain_link *link, *next;
 	uint64_t covered_ns = 0;
 
-	if (link && link->cpu_at_start_ns < identity->cpu_at_start_ns &&
-	    clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS)
-		covered_ns = link->covered_ns;
+	/* A process can have two links: one with its namespace, and one from a ring without it. */
+	HASH_ITER (hh, chains->links, link, next) {
+		struct process_id process = {link->key[0], (uint32_t)link->key[1]};
+
+		if (!process_id_may_equal(process, process_id_of(identity)))
+			continue;
+		if (link->cpu_at_start_ns < identity->cpu_at_start_ns &&
+		    now_ns - link->remembered_ns < MAX_AGE_NS)
+			covered_ns = MAX(covered_ns, link->covered_ns);
+		HASH_DEL(chains->links, link);
+		free(link);
+	}
 	return covered_ns;
 }

@@ -15,7 +15,7 @@ int ring_open(struct ring *ring, int fd, struct ring_context *context, struct mo
 	struct stat file;
 	int result = fstat(fd, &file) < 0 ? -errno : 0;
 
-	*ring = (struct ring){.context = context, .fd = fd};
+	*ring = (struct ring){.context = context, .fd = fd, .opened_ns = clock_ns(CLOCK_BOOTTIME)};
 	if (result == 0)
 		result = file.st_size > MAX_RING_BYTES ? -EFBIG : reader_open(fd, &ring->reader);
 	if (result < 0) {

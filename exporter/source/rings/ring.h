@@ -50,6 +50,7 @@ struct ring {
 	struct reader_status status;
 	bool ended;           /* and all its records have been read */
 	uint64_t exit_cpu_ns; /* the CPU clock of its zombie, or 0 */
+	uint64_t opened_ns;   /* CLOCK_BOOTTIME, the clock of a process's start */
 	uint64_t polled_ns;   /* CLOCK_MONOTONIC */
 	struct ring_times times;
 };

@@ -117,8 +117,7 @@ static struct entry *find_or_add_entry(struct ring_folder *folder, const char *n
 /* The list that holds the open rings of this ring's process, among others. */
 static struct cds_list_head *bucket_of(struct ring_folder *folder, const struct ring *ring)
 {
-	return &folder->by_process[(ring->identity->pid_namespace + ring->identity->pid) %
-				   PROCESS_BUCKETS];
+	return &folder->by_process[ring->identity->pid % PROCESS_BUCKETS];
 }
 
 static bool is_owners(const struct ring_folder *folder, const struct ring *ring)
@@ -256,9 +255,10 @@ static struct entry *find_predecessor(struct ring_folder *folder, const struct r
 	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link) {
 		const struct ring *earlier = ring_of(other);
 
-		if (exec_chain_follows(earlier->identity, ring->identity) &&
+		if (exec_chain_may_follow(earlier->identity, ring->identity) &&
 		    earlier->status.state != SEGMENT_EXITED &&
-		    (!latest || exec_chain_follows(ring_of(latest)->identity, earlier->identity)))
+		    (!latest ||
+		     exec_chain_may_follow(ring_of(latest)->identity, earlier->identity)))
 			latest = other;
 	}
 	return latest;
@@ -759,30 +759,24 @@ uint64_t ring_folder_covered_ns(const struct ring_folder *folder)
 	return total_ns;
 }
 
-uint64_t ring_folder_uncovered_ns(const struct ring_folder *folder, pid_t pid, uint64_t cpu_ns)
+uint64_t ring_folder_reach_ns(const struct ring_folder *folder, struct process_id process,
+			      uint64_t start_ns)
 {
-	uint64_t namespace = process_pid_namespace(pid);
 	struct entry *entry;
 
 	if (folder->wants_scan)
-		return 0;
-	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
-		const struct ring *ring = ring_of(entry);
-		uint64_t ring_namespace = ring->identity->pid_namespace;
-
-		if (ring->process.pid
-			    ? ring->process.pid == pid
-			    : !namespace || !ring_namespace || ring_namespace == namespace)
-			return 0;
-	}
-	return coverage_after_close_ns(&folder->coverage, pid, cpu_ns);
+		return UINT64_MAX;
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link)
+		if (process_id_may_equal(process_id_of(ring_of(entry)->identity), process))
+			return UINT64_MAX;
+	return coverage_closed_reach_ns(&folder->coverage, process, start_ns);
 }
 
-void ring_folder_exclude_time(struct ring_folder *folder, pid_t pid, uint64_t cpu_ns)
+void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,
+			      uint64_t cpu_ns)
 {
-	exec_chains_remember(
-		&folder->chains,
-		&(struct segment_identity){.pid = (uint32_t)pid,
-					   .pid_namespace = process_own_pid_namespace()},
-		cpu_ns);
+	exec_chains_remember(&folder->chains,
+			     &(struct segment_identity){.pid = process.pid,
+							.pid_namespace = process.pid_namespace},
+			     cpu_ns);
 }

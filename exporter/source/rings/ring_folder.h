@@ -3,6 +3,7 @@
 #ifndef EXPORTER_SOURCE_RINGS_RING_FOLDER_H
 #define EXPORTER_SOURCE_RINGS_RING_FOLDER_H
 
+#include "exporter/source/proc/process.h"
 #include "exporter/source/rings/checkpoint.h"
 
 struct ring_folder;
@@ -82,10 +83,13 @@ void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_number)
 /* At least the CPU time that the rings stand for, if they have just been read. UINT64_MAX when that
  * is unknown. */
 uint64_t ring_folder_covered_ns(const struct ring_folder *folder);
-/* The part of a process's CPU time, which is `cpu_ns` so far, that comes after its last ring. Also
- * 0 when it may have a ring that we can't match with it. */
-uint64_t ring_folder_uncovered_ns(const struct ring_folder *folder, pid_t pid, uint64_t cpu_ns);
+/* How far along its CPU clock the rings of a process have come; `start_ns` is its start, on
+ * CLOCK_BOOTTIME. UINT64_MAX if it may have an open ring, or has exited with one. Only the last few
+ * thousand closed rings are remembered. */
+uint64_t ring_folder_reach_ns(const struct ring_folder *folder, struct process_id process,
+			      uint64_t start_ns);
 /* If the process makes a ring later, after an exec, that ring must not account for this time. */
-void ring_folder_exclude_time(struct ring_folder *folder, pid_t pid, uint64_t cpu_ns);
+void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,
+			      uint64_t cpu_ns);
 
 #endif

@@ -26,10 +26,14 @@
 #define AGE_PER_PAUSE 4
 #define PAUSE_PER_COST 1000
 
-/* A process that we have seen use CPU time without a ring. */
+/* The inode of no PID namespace. Our own rings have it, so that they pass for no process's. */
+#define NO_PID_NAMESPACE 1
+
+/* What the scans have found of one process. */
 struct observation {
 	pid_t pid;
 	uint64_t start_ticks;
+	uint64_t reach_ns; /* of its closed rings, which it may outlive by thousands of others */
 	uint64_t uncovered_ns;
 };
 
@@ -82,36 +86,50 @@ static int compare_observations(const void *left, const void *right)
 	return ((const struct observation *)left)->pid - ((const struct observation *)right)->pid;
 }
 
-static struct observation add_observation(struct unprofiled *unprofiled,
-					  const struct tree_member *member, uint64_t uncovered_ns)
+/* What the last scan knew of this process, which is nothing if it is new. */
+static struct observation last_observation(const struct unprofiled *unprofiled,
+					   const struct tree_member *member)
 {
-	struct observation observation = {member->pid, member->usage.start_ticks, 0};
-	const struct observation *last = unprofiled->observation_count
-						 ? bsearch(&observation, unprofiled->observations,
-							   unprofiled->observation_count,
-							   sizeof observation, compare_observations)
-						 : NULL;
+	struct observation fresh = {.pid = member->pid, .start_ticks = member->usage.start_ticks};
+	const struct observation *last =
+		unprofiled->observation_count
+			? bsearch(&fresh, unprofiled->observations, unprofiled->observation_count,
+				  sizeof fresh, compare_observations)
+			: NULL;
 
-	if (last && last->start_ticks == observation.start_ticks)
-		observation.uncovered_ns = last->uncovered_ns;
-	if (uncovered_ns > observation.uncovered_ns && !member->usage.is_zombie) {
-		unprofiled->observed_ns += uncovered_ns - observation.uncovered_ns;
-		observation.uncovered_ns = uncovered_ns;
-	}
-	return observation;
+	return last && last->start_ticks == fresh.start_ticks ? *last : fresh;
 }
 
-/* The process's CPU time that no ring covers, and that none is about to. */
-static uint64_t uncovered_ns_of(struct unprofiled *unprofiled, struct ring_folder *rings,
-				const struct tree_member *member)
+/* Updates `observation`. Returns the process's CPU time that no ring covers, and that none is about
+ * to. */
+static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings,
+			const struct tree_member *member, struct observation *observation)
 {
-	uint64_t uncovered_ns = ring_folder_uncovered_ns(rings, member->pid, member->usage.own_ns);
+	const struct process_usage *usage = &member->usage;
+	struct process_id id;
 
-	if (!uncovered_ns || uncovered_ns >= LONGEST_LOADING_NS ||
-	    !process_has_collector(member->pid))
+	if (usage->own_ns + usage->children_ns < LEAST_NS || !process_read_id(member->pid, &id))
+		return 0;
+
+	uint64_t reach_ns = ring_folder_reach_ns(rings, id, process_start_ns(usage));
+	if (reach_ns == UINT64_MAX)
+		return 0;
+	observation->reach_ns = MAX(observation->reach_ns, reach_ns);
+
+	uint64_t uncovered_ns = usage->own_ns - MIN(usage->own_ns, observation->reach_ns);
+	if (uncovered_ns && uncovered_ns < LONGEST_LOADING_NS &&
+	    process_has_collector(member->pid)) {
+		unprofiled->loading_ns += uncovered_ns;
+		return 0;
+	}
+	if (uncovered_ns < LEAST_NS)
 		return uncovered_ns;
-	unprofiled->loading_ns += uncovered_ns;
-	return 0;
+	ring_folder_exclude_time(rings, id, usage->own_ns);
+	if (uncovered_ns > observation->uncovered_ns && !usage->is_zombie) {
+		unprofiled->observed_ns += uncovered_ns - observation->uncovered_ns;
+		observation->uncovered_ns = uncovered_ns;
+	}
+	return uncovered_ns;
 }
 
 static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *rings)
@@ -123,14 +141,10 @@ static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *ring
 	for (size_t i = 0; i < unprofiled->tree.count; i++) {
 		const struct tree_member *member = &unprofiled->tree.items[i];
 		const struct process_usage *usage = &member->usage;
-		uint64_t uncovered_ns = usage->own_ns + usage->children_ns < LEAST_NS
-						? 0
-						: uncovered_ns_of(unprofiled, rings, member);
 
-		observations[i] = add_observation(unprofiled, member,
-						  uncovered_ns < LEAST_NS ? 0 : uncovered_ns);
-		if (uncovered_ns >= LEAST_NS)
-			ring_folder_exclude_time(rings, member->pid, usage->own_ns);
+		observations[i] = last_observation(unprofiled, member);
+
+		uint64_t uncovered_ns = observe(unprofiled, rings, member, &observations[i]);
 		/* The children of a program without the collector seldom have it either, so their
 		 * time counts against it. But only in part, since a process that we have observed
 		 * ourselves is the better suspect. */
@@ -181,9 +195,9 @@ static void describe(const struct unprofiled *unprofiled, struct segment_identit
 
 	*identity = (struct segment_identity){
 		.start_time_ns = clock_ns(CLOCK_REALTIME),
-		/* It gets no PID namespace, so that nobody reads that process's clock for it. */
 		.pid = (uint32_t)(unprofiled->suspect.pid ? unprofiled->suspect.pid
 							  : unprofiled->tree.command),
+		.pid_namespace = NO_PID_NAMESPACE,
 		.unwinder = settings->unwinder,
 		.max_depth = settings->max_depth,
 		.profiles = SEGMENT_PROFILE_CPU,

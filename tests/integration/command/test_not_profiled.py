@@ -8,7 +8,7 @@ import signal
 import processes
 import pytest
 from folded import Folded
-from harness import RINGPROF, needs_root, unshare
+from harness import ASAN_RUNTIME, RINGPROF, needs_root, slow, unshare
 from heap_profiles import needs_hooks
 from hosts import MS, about_ms, host
 
@@ -153,6 +153,76 @@ def test_children_under_no_subprocesses_are_not_reported_as_missed(harness):
 def test_a_pid_namespace_is_not_reported_as_missed(harness):
     result = harness.profile([*unshare("--pid", "--fork"), *WORK], ["--interval", "50ms"])
     assert result.folded.total_ns == about_ms(400) and not warnings(result)
+
+
+def test_a_process_that_is_slow_to_exit_from_a_pid_namespace_counts_once(harness):
+    command = [*unshare("--pid"), *host("unprofiled", "ends_slowly", 400)]
+    result = harness.profile(command, ["--interval", "50ms"])
+    assert_counted_once(result, profiled_ms=400, missed_ms=0)
+
+
+def entering(place):
+    """The start of a command line whose rings name their process differently than `run` does."""
+    if place == "no-proc":
+        if ASAN_RUNTIME:
+            pytest.skip("the sanitizer needs its own /proc")
+        return [*unshare("--mount"), *shell('mount -t tmpfs none /proc && exec "$@"'), "-"]
+    # The shell stays, so the namespace has an open ring throughout.
+    parent = [*shell('"$@"; true'), "-"] if place == "beside-a-shell" else []
+    return [*unshare("--pid", "--fork"), *parent]
+
+
+def assert_counted_once(result, profiled_ms, missed_ms):
+    folded = result.folded
+    assert folded.inclusive_ns("work") == about_ms(profiled_ms)
+    # The wrappers add a little. A program that counts twice adds 400 ms.
+    assert -45 < folded.total_ns / MS - profiled_ms - missed_ms < 150, folded
+    assert len(warnings(result)) == bool(missed_ms)
+    assert not missed_ms or "probably that of static-worker" in result.stderr
+
+
+@pytest.mark.parametrize("place", ["pid-namespace", "beside-a-shell", "no-proc"])
+@pytest.mark.parametrize(
+    ("command", "missed_ms"),
+    [
+        ([*WORK, *STATIC_WORK], 400),
+        ([*STATIC_WORK, *WORK], 400),
+        ([*WORK, "/usr/bin/env", "-i", "/bin/sleep", "0.3"], 0),
+    ],
+    ids=["then-static", "static-first", "then-idle"],
+)
+def test_an_exec_to_or_from_a_program_without_a_ring_counts_once(harness, place, command, missed_ms):
+    result = harness.profile([*entering(place), *command], ["--interval", "50ms"])
+    assert_counted_once(result, 400, missed_ms)
+
+
+def test_an_exec_to_where_there_is_no_proc_counts_once(harness):
+    # The program is found by `env`, since `works` searches no path.
+    result = harness.profile([*WORK, "/usr/bin/env", *entering("no-proc"), *WORK])
+    assert_counted_once(result, profiled_ms=800, missed_ms=0)
+
+
+def test_a_namespace_does_not_inherit_the_rings_of_the_one_before_it(harness):
+    """The kernel gives the second one the same inode, once it has freed the first."""
+    enter = entering("pid-namespace")
+    script = f"{line(*enter, *WORK)}; sleep 0.2; {line(*enter, *STATIC_WORK)}"
+    assert_counted_once(harness.profile(shell(script), ["--interval", "50ms"]), 400, 400)
+
+
+@slow
+def test_a_process_counts_once_after_thousands_of_other_rings_have_ended(harness):
+    """It execs a program without a ring, which outlives what the exporter remembers of rings."""
+    waits = host("unprofiled", "works", 3000, *host("static-worker", "works_until", "end", 0))
+    script = f"""
+        {line(*waits)} &
+        until grep -q static /proc/$!/comm; do sleep 0.05; done
+        for i in $(seq 4500); do /bin/true; done
+        sleep 0.2; touch end; wait
+    """
+    folded = harness.profile(shell(script), ["--interval", "50ms"]).folded
+    assert folded.inclusive_ns("work") == about_ms(3000)
+    # The kernel's work of ending so many processes is missed, which is about half a second.
+    assert folded.self_ns(MISSED) < 2900 * MS
 
 
 def test_children_of_the_shell_that_execs_ringprof_are_not_reported_as_missed(harness):

@@ -3,6 +3,7 @@
 #include "tests/unit/pipeline/fixture.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -102,10 +103,11 @@ Test(accounting, overwritten_and_dropped_records_are_lost_once)
 }
 
 /* Program number `link` of a chain starts at 100 ms times that, and has samples for 30 ms. */
-static void run_link(uint32_t pid, uint64_t link)
+static void run_link_in(uint64_t pid_namespace, uint32_t pid, uint64_t link)
 {
 	struct segment_identity identity = identity_of("app", pid);
 
+	identity.pid_namespace = pid_namespace;
 	identity.flags = link ? SEGMENT_FROM_EXEC : 0; /* the first is a forked child */
 	identity.cpu_at_start_ns = link * 100 * MS;
 	struct segment_writer writer = ring_create(&identity);
@@ -115,12 +117,18 @@ static void run_link(uint32_t pid, uint64_t link)
 	writer_close(&writer);
 }
 
-Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
+static void run_link(uint32_t pid, uint64_t link)
+{
+	run_link_in(0, pid, link);
+}
+
+/* The bits of `without_proc` say which programs don't know their PID namespace. */
+static void check_exec_chains(uint32_t without_proc)
 {
 	/* Ids are random, and so is the order of the listing. The bits say where windows close. */
 	for (uint32_t closes = 0; closes < 32; closes++) {
 		for (uint64_t link = 0; link <= 4; link++) {
-			run_link(100 + closes, link);
+			run_link_in(without_proc & 1U << link ? 0 : 77, 100 + closes, link);
 			if (closes & 1U << link) {
 				fixture_complete();
 				ring_folder_remove_dead(
@@ -131,6 +139,30 @@ Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
 		fixture_complete();
 		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (closes + 1) * 430 * MS);
 	}
+}
+
+Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
+{
+	check_exec_chains(0);
+}
+
+Test(accounting, an_exec_chain_counts_once_without_proc)
+{
+	check_exec_chains(0x1f);
+}
+
+Test(accounting, an_exec_chain_counts_once_as_proc_goes_and_comes)
+{
+	check_exec_chains(0x16);
+}
+
+Test(accounting, the_same_pid_in_another_namespace_inherits_nothing)
+{
+	run_link_in(77, 1, 1); /* killed */
+	fixture_complete();
+	run_link_in(78, 1, 3);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 330) * MS);
 }
 
 Test(accounting, a_pid_used_again_inherits_nothing)
@@ -226,4 +258,43 @@ Test(accounting, a_live_clock_is_read_only_in_our_own_pid_namespace)
 		writer.header->status.state = SEGMENT_STOPPED;
 		writer_close(&writer);
 	}
+}
+
+/* Exits with 0 if it finds the id of a child that it may not inspect, and none once that is gone.
+ */
+static void identify_guarded_child(void)
+{
+	struct process_id id;
+	char path[32];
+
+	if ((geteuid() == 0 && setuid(65534) < 0) || prctl(PR_SET_DUMPABLE, 0) < 0)
+		_exit(1);
+
+	pid_t child = fork();
+	while (child == 0)
+		pause();
+	if (child < 0)
+		_exit(2);
+	snprintf(path, sizeof path, "/proc/%d/ns/pid", (int)child);
+
+	bool is_found = access(path, F_OK) < 0 && process_read_id(child, &id) &&
+			id.pid == (uint32_t)child &&
+			id.pid_namespace == process_own_pid_namespace();
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	_exit(is_found && !process_read_id(child, &id) ? 0 : 3);
+}
+
+Test(accounting, a_process_that_we_may_not_inspect_is_still_known_to_share_our_namespace)
+{
+	int status;
+
+	if (!process_own_pid_namespace())
+		cr_skip_test("needs /proc");
+
+	pid_t child = fork();
+	if (child == 0)
+		identify_guarded_child();
+	cr_assert_eq(waitpid(child, &status, 0), child);
+	cr_assert_eq(status, 0, "status %#x", status);
 }

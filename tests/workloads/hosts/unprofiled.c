@@ -37,7 +37,29 @@ static void leaves_out(char **arguments)
 	CHECK(CALL(ringprof_resume)() == 0);
 }
 
-SCENARIO_MAIN(SCENARIO(works), SCENARIO(works_until), SCENARIO(leaves_out))
+/* ends_slowly MILLISECONDS, under `unshare --pid`: a child works that long as the namespace's first
+ * process. The kernel then holds it in its exit, without memory but not yet a zombie, until we reap
+ * the namespace's other process. */
+static void ends_slowly(char **arguments)
+{
+	pid_t first = fork();
+
+	CHECK(first >= 0);
+	if (first == 0) {
+		work(strtoull(arguments[0], NULL, 10));
+		exit(0);
+	}
+
+	pid_t other = fork();
+	CHECK(other >= 0);
+	while (other == 0)
+		pause();
+	CHECK(waitid(P_PID, (id_t)other, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0);
+	usleep(300000);
+	CHECK(waitpid(other, NULL, 0) == other && waitpid(first, NULL, 0) == first);
+}
+
+SCENARIO_MAIN(SCENARIO(works), SCENARIO(works_until), SCENARIO(leaves_out), SCENARIO(ends_slowly))
 #else
 SCENARIO_MAIN(SCENARIO(works), SCENARIO(works_until))
 #endif
