@@ -4,17 +4,25 @@
 #ifndef EXPORTER_SOURCE_RINGS_EXEC_CHAIN_H
 #define EXPORTER_SOURCE_RINGS_EXEC_CHAIN_H
 
+#include "exporter/base/memory.h"
+#include "exporter/source/proc/process.h"
 #include "shm/base/clock.h"
-#include "shm/ring/layout.h"
 
 #include <stdbool.h>
 
 /* From another PID namespace an exec looks like SIGKILL. So we wait this long for the next ring. */
 #define EXEC_GRACE_NS (2 * NS_PER_SECOND)
 
+struct chain_link {
+	struct process_id process;
+	uint64_t cpu_at_start_ns;
+	uint64_t covered_ns;
+	uint64_t remembered_ns;
+};
+
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */
 struct exec_chains {
-	struct chain_link *links;
+	ARRAY(struct chain_link); /* the oldest first */
 };
 
 void exec_chains_fini(struct exec_chains *chains);

@@ -191,7 +191,9 @@ def assert_counted_once(result, profiled_ms, missed_ms):
     ],
     ids=["then-static", "static-first", "then-idle"],
 )
-def test_an_exec_to_or_from_a_program_without_a_ring_counts_once(harness, place, command, missed_ms):
+def test_an_exec_to_or_from_a_program_without_a_ring_counts_once(
+    harness, place, command, missed_ms
+):
     result = harness.profile([*entering(place), *command], ["--interval", "50ms"])
     assert_counted_once(result, 400, missed_ms)
 
@@ -200,13 +202,6 @@ def test_an_exec_to_where_there_is_no_proc_counts_once(harness):
     # The program is found by `env`, since `works` searches no path.
     result = harness.profile([*WORK, "/usr/bin/env", *entering("no-proc"), *WORK])
     assert_counted_once(result, profiled_ms=800, missed_ms=0)
-
-
-def test_a_namespace_does_not_inherit_the_rings_of_the_one_before_it(harness):
-    """The kernel gives the second one the same inode, once it has freed the first."""
-    enter = entering("pid-namespace")
-    script = f"{line(*enter, *WORK)}; sleep 0.2; {line(*enter, *STATIC_WORK)}"
-    assert_counted_once(harness.profile(shell(script), ["--interval", "50ms"]), 400, 400)
 
 
 @slow

@@ -165,6 +165,21 @@ Test(accounting, the_same_pid_in_another_namespace_inherits_nothing)
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 330) * MS);
 }
 
+/* Containers that run in turn get the same PIDs, and the same inode for their namespace. */
+Test(accounting, a_closed_ring_reaches_only_into_a_process_that_started_before_it)
+{
+	uint64_t before_ns = clock_ns(CLOCK_BOOTTIME);
+
+	run_link_in(77, 1, 1);
+	fixture_complete();
+
+	uint64_t after_ns = clock_ns(CLOCK_BOOTTIME);
+	struct process_id same = {77, 1}, elsewhere = {78, 1};
+	cr_assert_eq(ring_folder_reach_ns(fixture.rings, same, before_ns), 130 * MS);
+	cr_assert_eq(ring_folder_reach_ns(fixture.rings, same, after_ns), 0);
+	cr_assert_eq(ring_folder_reach_ns(fixture.rings, elsewhere, before_ns), 0);
+}
+
 Test(accounting, a_pid_used_again_inherits_nothing)
 {
 	run_link(9, 4);
@@ -271,8 +286,8 @@ static void identify_guarded_child(void)
 		_exit(1);
 
 	pid_t child = fork();
-	while (child == 0)
-		pause();
+	if (child == 0)
+		_exit(pause());
 	if (child < 0)
 		_exit(2);
 	snprintf(path, sizeof path, "/proc/%d/ns/pid", (int)child);

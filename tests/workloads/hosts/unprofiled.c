@@ -52,8 +52,9 @@ static void ends_slowly(char **arguments)
 
 	pid_t other = fork();
 	CHECK(other >= 0);
-	while (other == 0)
-		pause();
+	if (other == 0)
+		for (;;)
+			pause();
 	CHECK(waitid(P_PID, (id_t)other, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0);
 	usleep(300000);
 	CHECK(waitpid(other, NULL, 0) == other && waitpid(first, NULL, 0) == first);
