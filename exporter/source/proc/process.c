@@ -76,6 +76,11 @@ bool process_read_id(pid_t pid, struct process_id *id)
 	return is_there;
 }
 
+bool process_id_equals(struct process_id a, struct process_id b)
+{
+	return a.pid == b.pid && a.pid_namespace && a.pid_namespace == b.pid_namespace;
+}
+
 bool process_id_may_equal(struct process_id a, struct process_id b)
 {
 	return a.pid == b.pid &&

@@ -44,7 +44,8 @@ uint64_t process_own_pid_namespace(void);
 struct process_id process_id_of(const struct segment_identity *identity);
 /* `pid` is as /proc numbers it. False when it is gone, or hidden from us. */
 bool process_read_id(pid_t pid, struct process_id *id);
-/* An unknown namespace, as that of a host without /proc, may be any. */
+/* An unknown namespace, as that of a host without /proc, equals none and may equal any. */
+bool process_id_equals(struct process_id a, struct process_id b);
 bool process_id_may_equal(struct process_id a, struct process_id b);
 
 void process_init(struct process *process, const struct segment_identity *identity,

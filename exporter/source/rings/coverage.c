@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-static uint64_t reach_ns(const struct ring_source *source)
+uint64_t coverage_reach_ns(const struct ring_source *source)
 {
 	return MAX(ring_source_covered_ns(source), ring_source_ring(source)->status.cpu_base_ns +
 							   ring_source_totals(source)->cpu.used_ns);
@@ -29,7 +29,7 @@ void coverage_note_close(struct coverage *coverage, const struct ring_source *so
 	const struct ring *ring = ring_source_ring(source);
 	const struct reader_status *status = &ring->status;
 
-	coverage->closed_ns += since_start(ring, reach_ns(source));
+	coverage->closed_ns += since_start(ring, coverage_reach_ns(source));
 	coverage->has_chosen_gap |=
 		status->state == SEGMENT_PAUSED ||
 		(status->state == SEGMENT_STOPPED && !status->counters[COUNTER_FILTER_FORBIDS]);
@@ -37,7 +37,8 @@ void coverage_note_close(struct coverage *coverage, const struct ring_source *so
 		.process = process_id_of(ring->identity),
 		.opened_ns = ring->opened_ns,
 		/* After an exit, only the kernel's work of ending the process is left. */
-		.reach_ns = status->state == SEGMENT_EXITED ? UINT64_MAX : reach_ns(source),
+		.reach_ns =
+			status->state == SEGMENT_EXITED ? UINT64_MAX : coverage_reach_ns(source),
 	};
 }
 
@@ -51,8 +52,8 @@ uint64_t coverage_of_open_ring_ns(const struct ring_source *source)
 		return UINT64_MAX;
 	/* Without the process's clock, allow for records that are still on their way. */
 	if (!clock_ns)
-		clock_ns = reach_ns(source) + ring_cpu_slack_ns(ring);
-	return since_start(ring, MAX(clock_ns, reach_ns(source))) +
+		clock_ns = coverage_reach_ns(source) + ring_cpu_slack_ns(ring);
+	return since_start(ring, MAX(clock_ns, coverage_reach_ns(source))) +
 	       (ring_source_totals(source)->has_start ? 0 : ring->identity->cpu_at_start_ns);
 }
 

@@ -25,6 +25,8 @@ struct coverage {
 	struct ring_end ends[COVERAGE_RECENT_ENDS]; /* each replaces the oldest */
 };
 
+/* How far along its process's CPU clock the ring has come, with what it has yet to report. */
+uint64_t coverage_reach_ns(const struct ring_source *source);
 /* The ring accounts for its process's CPU clock from `from_ns` on. */
 void coverage_note_start(struct coverage *coverage, const struct ring_source *source,
 			 uint64_t from_ns);
@@ -32,7 +34,8 @@ void coverage_note_close(struct coverage *coverage, const struct ring_source *so
 
 /* At least what an open ring stands for, if it has just been read. UINT64_MAX when unknown. */
 uint64_t coverage_of_open_ring_ns(const struct ring_source *source);
-/* As ring_folder_reach_ns, for the closed rings. */
+/* The furthest that the recent ends of a process came, which started at `start_ns` on
+ * CLOCK_BOOTTIME. */
 uint64_t coverage_closed_reach_ns(const struct coverage *coverage, struct process_id process,
 				  uint64_t start_ns);
 

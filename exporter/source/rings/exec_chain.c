@@ -4,6 +4,8 @@
 
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)
+/* A ring looks alive until the kernel has unmapped it, so it may reach a little past its exec. */
+#define OVERLAP_NS (20 * NS_PER_MS)
 
 void exec_chains_fini(struct exec_chains *chains)
 {
@@ -26,6 +28,15 @@ bool exec_chain_follows(const struct segment_identity *earlier,
 	       exec_chain_may_follow(earlier, later);
 }
 
+uint64_t exec_chain_guess_ns(const struct chain_link *link, const struct segment_identity *later)
+{
+	bool fits = process_id_may_equal(link->process, process_id_of(later)) &&
+		    link->cpu_at_start_ns < later->cpu_at_start_ns &&
+		    link->covered_ns < later->cpu_at_start_ns + OVERLAP_NS;
+
+	return fits ? link->covered_ns : 0;
+}
+
 static void drop_link(struct exec_chains *chains, size_t index)
 {
 	memmove(&chains->items[index], &chains->items[index + 1],
@@ -36,8 +47,7 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 			  uint64_t covered_ns)
 {
 	for (size_t i = chains->count; i-- > 0;)
-		if (chains->items[i].process.pid == identity->pid &&
-		    chains->items[i].process.pid_namespace == identity->pid_namespace)
+		if (process_id_equals(chains->items[i].process, process_id_of(identity)))
 			drop_link(chains, i);
 	if (chains->count == MAX_LINKS)
 		drop_link(chains, 0);
@@ -51,17 +61,20 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
 {
-	struct process_id process = process_id_of(identity);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t covered_ns = 0;
 
-	/* A process can have two links: one with its namespace, and one from a ring without it. */
 	for (size_t i = chains->count; i-- > 0;) {
 		const struct chain_link *link = &chains->items[i];
 
-		if (!process_id_may_equal(link->process, process))
+		if (now_ns - link->remembered_ns >= MAX_AGE_NS)
+			break;
+		/* A link that may be another process's stays, for that process. */
+		if (!process_id_equals(link->process, process_id_of(identity))) {
+			covered_ns = MAX(covered_ns, exec_chain_guess_ns(link, identity));
 			continue;
-		if (link->cpu_at_start_ns < identity->cpu_at_start_ns &&
-		    clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS)
+		}
+		if (link->cpu_at_start_ns < identity->cpu_at_start_ns)
 			covered_ns = MAX(covered_ns, link->covered_ns);
 		drop_link(chains, i);
 	}

@@ -29,11 +29,14 @@ void exec_chains_fini(struct exec_chains *chains);
 /* Whether `later` can be the same process as `earlier`, after one exec or several. */
 bool exec_chain_follows(const struct segment_identity *earlier,
 			const struct segment_identity *later);
-/* The same, also where only one of them knows its PID namespace, as on entering a chroot without
- * /proc. That can match two containers' processes, so nothing but the time at a start rests on it.
- */
+/* The same, also where one of them names no PID namespace. */
 bool exec_chain_may_follow(const struct segment_identity *earlier,
 			   const struct segment_identity *later);
+/* Where a ring names no PID namespace, for want of /proc, a link with its PID may also be another
+ * container's. This gives the link's reading if `later` can have gone on from it, and otherwise 0.
+ * Callers take the highest, so a wrong guess can hide some of the time before `later` began, but
+ * never counts any twice. */
+uint64_t exec_chain_guess_ns(const struct chain_link *link, const struct segment_identity *later);
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
 /* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. */

@@ -255,10 +255,9 @@ static struct entry *find_predecessor(struct ring_folder *folder, const struct r
 	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link) {
 		const struct ring *earlier = ring_of(other);
 
-		if (exec_chain_may_follow(earlier->identity, ring->identity) &&
+		if (exec_chain_follows(earlier->identity, ring->identity) &&
 		    earlier->status.state != SEGMENT_EXITED &&
-		    (!latest ||
-		     exec_chain_may_follow(ring_of(latest)->identity, earlier->identity)))
+		    (!latest || exec_chain_follows(ring_of(latest)->identity, earlier->identity)))
 			latest = other;
 	}
 	return latest;
@@ -320,33 +319,76 @@ static void finish_when_due(struct ring_folder *folder, struct entry *entry, boo
 		folder->retry_ns = due_ns;
 }
 
-/* Finishes the rings of the programs before it first, since it starts where they end. */
+/* An open ring that may be of an earlier program in this process, and has no start yet. */
+static struct entry *find_earlier_without_start(struct ring_folder *folder, const struct ring *ring)
+{
+	struct entry *other;
+
+	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link)
+		if (!other->progress.totals.has_start &&
+		    ring_of(other)->status.state != SEGMENT_EXITED &&
+		    exec_chain_may_follow(ring_of(other)->identity, ring->identity))
+			return other;
+	return NULL;
+}
+
+/* How far the open rings have come that may be of earlier programs in this process. It finds those
+ * that find_predecessor misses or mistakes, for want of a PID namespace. */
+static uint64_t guess_covered_ns(struct ring_folder *folder, const struct ring *ring)
+{
+	struct entry *other, *next;
+	uint64_t covered_ns = 0;
+
+	cds_list_for_each_entry_safe (other, next, bucket_of(folder, ring), process_link) {
+		const struct ring *earlier = ring_of(other);
+
+		if ((earlier->identity->pid_namespace && ring->identity->pid_namespace) ||
+		    !exec_chain_may_follow(earlier->identity, ring->identity))
+			continue;
+		poll_entry(folder, other);
+		if (!other->source || !earlier->ended || earlier->status.state == SEGMENT_EXITED)
+			continue;
+
+		struct chain_link link = {.process = process_id_of(earlier->identity),
+					  .covered_ns = coverage_reach_ns(other->source)};
+		covered_ns = MAX(covered_ns, exec_chain_guess_ns(&link, ring->identity));
+	}
+	return covered_ns;
+}
+
+/* How far along the process's CPU clock its earlier programs are accounted for. Finishes the ring
+ * of the last one, if it can. */
+static uint64_t take_covered_ns(struct ring_folder *folder, const struct ring *ring)
+{
+	bool is_from_exec = ring->identity->flags & SEGMENT_FROM_EXEC;
+	struct entry *before = is_from_exec ? find_predecessor(folder, ring) : NULL;
+	uint64_t covered_ns = 0;
+
+	if (before) {
+		poll_entry(folder, before);
+		/* If it has not ended, the kernel is still unmapping it. */
+		if (before->source && ring_of(before)->ended)
+			finish_entry(folder, before);
+		else if (before->source && ring_of(before)->identity->pid_namespace)
+			covered_ns = ring_source_covered_ns(before->source);
+	}
+
+	uint64_t remembered_ns = exec_chains_take(&folder->chains, ring->identity);
+	uint64_t guessed_ns = is_from_exec ? guess_covered_ns(folder, ring) : 0;
+	return MAX(covered_ns ? covered_ns : remembered_ns, guessed_ns);
+}
+
+/* Accounts for the rings of the programs before it first, since it starts where they end. */
 static void account_for_start(struct ring_folder *folder, struct entry *entry)
 {
 	while (!entry->progress.totals.has_start) {
-		struct entry *first = entry;
-		struct entry *before = NULL;
-		uint64_t covered_ns = 0;
+		struct entry *first = entry, *earlier;
 
 		while (ring_of(first)->identity->flags & SEGMENT_FROM_EXEC &&
-		       (before = find_predecessor(folder, ring_of(first))) &&
-		       !before->progress.totals.has_start) {
-			first = before;
-			before = NULL;
-		}
-		if (before) {
-			poll_entry(folder, before);
-			/* If it has not ended, the kernel is still unmapping it. */
-			if (before->source && ring_of(before)->ended)
-				finish_entry(folder, before);
-			else if (before->source && ring_of(before)->identity->pid_namespace)
-				covered_ns = ring_source_covered_ns(before->source);
-		}
+		       (earlier = find_earlier_without_start(folder, ring_of(first))))
+			first = earlier;
 
-		uint64_t remembered_ns =
-			exec_chains_take(&folder->chains, ring_of(first)->identity);
-		if (!covered_ns)
-			covered_ns = remembered_ns;
+		uint64_t covered_ns = take_covered_ns(folder, ring_of(first));
 		coverage_note_start(&folder->coverage, first->source, covered_ns);
 		ring_source_account_for_start(first->source, covered_ns);
 	}
@@ -759,17 +801,21 @@ uint64_t ring_folder_covered_ns(const struct ring_folder *folder)
 	return total_ns;
 }
 
-uint64_t ring_folder_reach_ns(const struct ring_folder *folder, struct process_id process,
-			      uint64_t start_ns)
+struct process_rings ring_folder_rings_of(const struct ring_folder *folder,
+					  struct process_id process, uint64_t start_ns)
 {
+	struct process_rings rings = {.may_have_open_ring = folder->wants_scan};
 	struct entry *entry;
 
-	if (folder->wants_scan)
-		return UINT64_MAX;
-	cds_list_for_each_entry (entry, &folder->open_entries, open_link)
-		if (process_id_may_equal(process_id_of(ring_of(entry)->identity), process))
-			return UINT64_MAX;
-	return coverage_closed_reach_ns(&folder->coverage, process, start_ns);
+	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
+		struct process_id id = process_id_of(ring_of(entry)->identity);
+
+		if (process_id_equals(id, process))
+			return (struct process_rings){.has_open_ring = true};
+		rings.may_have_open_ring |= process_id_may_equal(id, process);
+	}
+	rings.reach_ns = coverage_closed_reach_ns(&folder->coverage, process, start_ns);
+	return rings;
 }
 
 void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,

@@ -8,6 +8,15 @@
 
 struct ring_folder;
 
+/* What a folder knows of one process. */
+struct process_rings {
+	bool has_open_ring;
+	bool may_have_open_ring; /* one that names no PID namespace, or that is yet to be found */
+	/* How far along its CPU clock its closed rings came, of the last COVERAGE_RECENT_ENDS.
+	 * UINT64_MAX if it exited with one. */
+	uint64_t reach_ns;
+};
+
 struct ring_folder_status {
 	uint64_t seen;      /* rings, ever */
 	uint64_t set_aside; /* as unreadable, ever */
@@ -83,11 +92,9 @@ void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_number)
 /* At least the CPU time that the rings stand for, if they have just been read. UINT64_MAX when that
  * is unknown. */
 uint64_t ring_folder_covered_ns(const struct ring_folder *folder);
-/* How far along its CPU clock the rings of a process have come; `start_ns` is its start, on
- * CLOCK_BOOTTIME. UINT64_MAX if it may have an open ring, or has exited with one. Only the last few
- * thousand closed rings are remembered. */
-uint64_t ring_folder_reach_ns(const struct ring_folder *folder, struct process_id process,
-			      uint64_t start_ns);
+/* `start_ns` is when the process started, on CLOCK_BOOTTIME. */
+struct process_rings ring_folder_rings_of(const struct ring_folder *folder,
+					  struct process_id process, uint64_t start_ns);
 /* If the process makes a ring later, after an exec, that ring must not account for this time. */
 void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,
 			      uint64_t cpu_ns);

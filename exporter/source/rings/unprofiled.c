@@ -33,7 +33,7 @@
 struct observation {
 	pid_t pid;
 	uint64_t start_ticks;
-	uint64_t reach_ns; /* of its closed rings, which it may outlive by thousands of others */
+	uint64_t reach_ns; /* of its closed rings; the folder soon forgets them */
 	uint64_t uncovered_ns;
 };
 
@@ -43,6 +43,7 @@ struct unprofiled {
 	struct command_tree tree;
 	uint64_t begun_ns;
 	uint64_t next_scan_ns;
+	uint64_t rings_at_scan; /* how many the folder had seen by the last scan */
 
 	bool needs_baseline;
 	uint64_t baseline_ns; /* what was missing before this exporter began */
@@ -111,21 +112,23 @@ static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings
 	if (usage->own_ns + usage->children_ns < LEAST_NS || !process_read_id(member->pid, &id))
 		return 0;
 
-	uint64_t reach_ns = ring_folder_reach_ns(rings, id, process_start_ns(usage));
-	if (reach_ns == UINT64_MAX)
+	struct process_rings found = ring_folder_rings_of(rings, id, process_start_ns(usage));
+	if (found.has_open_ring)
 		return 0;
-	observation->reach_ns = MAX(observation->reach_ns, reach_ns);
+	observation->reach_ns = MAX(observation->reach_ns, found.reach_ns);
 
-	uint64_t uncovered_ns = usage->own_ns - MIN(usage->own_ns, observation->reach_ns);
-	if (uncovered_ns && uncovered_ns < LONGEST_LOADING_NS &&
-	    process_has_collector(member->pid)) {
+	uint64_t uncovered_ns = found.may_have_open_ring
+					? 0
+					: usage->own_ns - MIN(usage->own_ns, observation->reach_ns);
+	if (uncovered_ns < LONGEST_LOADING_NS && process_has_collector(member->pid)) {
 		unprofiled->loading_ns += uncovered_ns;
 		return 0;
 	}
-	if (uncovered_ns < LEAST_NS)
+	if (usage->is_zombie)
 		return uncovered_ns;
+	/* Even if another's ring passes for its own, the tree's total has this time. */
 	ring_folder_exclude_time(rings, id, usage->own_ns);
-	if (uncovered_ns > observation->uncovered_ns && !usage->is_zombie) {
+	if (uncovered_ns >= LEAST_NS && uncovered_ns > observation->uncovered_ns) {
 		unprofiled->observed_ns += uncovered_ns - observation->uncovered_ns;
 		observation->uncovered_ns = uncovered_ns;
 	}
@@ -163,11 +166,15 @@ static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *ring
 uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rings)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t ring_count = ring_folder_status(rings)->seen;
 
-	if (now_ns >= unprofiled->next_scan_ns) {
+	/* Scan before the folder forgets a closed ring whose process runs on. */
+	if (now_ns >= unprofiled->next_scan_ns ||
+	    ring_count - unprofiled->rings_at_scan >= COVERAGE_RECENT_ENDS / 2) {
 		uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		uint64_t pause_ns = (now_ns - unprofiled->begun_ns) / AGE_PER_PAUSE;
 
+		unprofiled->rings_at_scan = ring_count;
 		if (!command_tree_read(&unprofiled->tree)) {
 			unprofiled->next_scan_ns = UINT64_MAX;
 			return UINT64_MAX;

@@ -158,7 +158,8 @@ def test_a_pid_namespace_is_not_reported_as_missed(harness):
 def test_a_process_that_is_slow_to_exit_from_a_pid_namespace_counts_once(harness):
     command = [*unshare("--pid"), *host("unprofiled", "ends_slowly", 400)]
     result = harness.profile(command, ["--interval", "50ms"])
-    assert_counted_once(result, profiled_ms=400, missed_ms=0)
+    assert_counted_once(result.folded, profiled_ms=400, missed_ms=0)
+    assert not warnings(result)
 
 
 def entering(place):
@@ -172,13 +173,10 @@ def entering(place):
     return [*unshare("--pid", "--fork"), *parent]
 
 
-def assert_counted_once(result, profiled_ms, missed_ms):
-    folded = result.folded
+def assert_counted_once(folded, profiled_ms, missed_ms):
     assert folded.inclusive_ns("work") == about_ms(profiled_ms)
-    # The wrappers add a little. A program that counts twice adds 400 ms.
+    # The wrappers add a little. A program that counts twice adds up to 400 ms.
     assert -45 < folded.total_ns / MS - profiled_ms - missed_ms < 150, folded
-    assert len(warnings(result)) == bool(missed_ms)
-    assert not missed_ms or "probably that of static-worker" in result.stderr
 
 
 @pytest.mark.parametrize("place", ["pid-namespace", "beside-a-shell", "no-proc"])
@@ -195,26 +193,59 @@ def test_an_exec_to_or_from_a_program_without_a_ring_counts_once(
     harness, place, command, missed_ms
 ):
     result = harness.profile([*entering(place), *command], ["--interval", "50ms"])
-    assert_counted_once(result, 400, missed_ms)
+    assert_counted_once(result.folded, 400, missed_ms)
+    assert len(warnings(result)) == bool(missed_ms)
+    assert not missed_ms or "probably that of static-worker" in result.stderr
 
 
 def test_an_exec_to_where_there_is_no_proc_counts_once(harness):
     # The program is found by `env`, since `works` searches no path.
     result = harness.profile([*WORK, "/usr/bin/env", *entering("no-proc"), *WORK])
-    assert_counted_once(result, profiled_ms=800, missed_ms=0)
+    assert_counted_once(result.folded, profiled_ms=800, missed_ms=0)
+
+
+# Each command, with the milliseconds that it works with a ring and without.
+CONTAINED = {
+    "idle": (["sleep", "0.9"], 0, 0),
+    "brief": (["true"], 0, 0),
+    "two-programs": ([*WORK, *WORK], 800, 0),
+    "static-first": ([*STATIC_WORK, *WORK], 400, 400),
+}
+
+
+@pytest.mark.parametrize("without_proc", ["first", "second", "both"])
+@pytest.mark.parametrize("second", CONTAINED)
+@pytest.mark.parametrize("first", ["two-programs", "static-first"])
+def test_an_exec_counts_once_beside_a_container_with_the_same_pid(
+    harness, first, second, without_proc
+):
+    def container(which, name):
+        hiding = entering("no-proc") if without_proc in (which, "both") else []
+        return line(*hiding, *entering("pid-namespace"), *CONTAINED[name][0])
+
+    script = f"{container('first', first)} & sleep 0.05; {container('second', second)}; wait"
+    folded = harness.profile(shell(script), ["--interval", "50ms"]).folded
+    _, profiled_ms, missed_ms = zip(CONTAINED[first], CONTAINED[second], strict=True)
+    assert_counted_once(folded, sum(profiled_ms), sum(missed_ms))
 
 
 @slow
-def test_a_process_counts_once_after_thousands_of_other_rings_have_ended(harness):
+@pytest.mark.parametrize("scans", ["often", "seldom"])
+def test_a_process_counts_once_after_thousands_of_other_rings_have_ended(harness, scans):
     """It execs a program without a ring, which outlives what the exporter remembers of rings."""
     waits = host("unprofiled", "works", 3000, *host("static-worker", "works_until", "end", 0))
+    # A large tree is scanned seldom, unless a window ends.
+    idle_count, interval = (0, "50ms") if scans == "often" else (400, "60s")
     script = f"""
+        for i in $(seq {idle_count}); do env -i sleep 300 & idle="$idle $!"; done
         {line(*waits)} &
-        until grep -q static /proc/$!/comm; do sleep 0.05; done
-        for i in $(seq 4500); do /bin/true; done
-        sleep 0.2; touch end; wait
+        until [ "$(cat /proc/$!/comm)" = static-worker ]; do sleep 0.05; done
+        for i in $(seq 4500); do (:); done
+        "$0" flush; kill $! $idle; wait
     """
-    folded = harness.profile(shell(script), ["--interval", "50ms"]).folded
+    folded = harness.profile(
+        [*shell(script), RINGPROF], ["--interval", interval], timeout=200
+    ).folded
     assert folded.inclusive_ns("work") == about_ms(3000)
     # The kernel's work of ending so many processes is missed, which is about half a second.
     assert folded.self_ns(MISSED) < 2900 * MS

@@ -122,13 +122,15 @@ static void run_link(uint32_t pid, uint64_t link)
 	run_link_in(0, pid, link);
 }
 
-/* The bits of `without_proc` say which programs don't know their PID namespace. */
-static void check_exec_chains(uint32_t without_proc)
+Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
 {
-	/* Ids are random, and so is the order of the listing. The bits say where windows close. */
-	for (uint32_t closes = 0; closes < 32; closes++) {
+	/* Ids are random, and so is the order of the listing. The bits say where windows close, and
+	 * which programs have no /proc to tell them their PID namespace. */
+	for (uint32_t round = 0; round < 32 * 32; round++) {
+		uint32_t closes = round % 32, without_proc = round / 32;
+
 		for (uint64_t link = 0; link <= 4; link++) {
-			run_link_in(without_proc & 1U << link ? 0 : 77, 100 + closes, link);
+			run_link_in(without_proc & 1U << link ? 0 : 77, 100 + round, link);
 			if (closes & 1U << link) {
 				fixture_complete();
 				ring_folder_remove_dead(
@@ -137,23 +139,9 @@ static void check_exec_chains(uint32_t without_proc)
 			}
 		}
 		fixture_complete();
-		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (closes + 1) * 430 * MS);
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (round + 1) * 430 * MS,
+			     "in round %u", round);
 	}
-}
-
-Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
-{
-	check_exec_chains(0);
-}
-
-Test(accounting, an_exec_chain_counts_once_without_proc)
-{
-	check_exec_chains(0x1f);
-}
-
-Test(accounting, an_exec_chain_counts_once_as_proc_goes_and_comes)
-{
-	check_exec_chains(0x16);
 }
 
 Test(accounting, the_same_pid_in_another_namespace_inherits_nothing)
@@ -163,6 +151,21 @@ Test(accounting, the_same_pid_in_another_namespace_inherits_nothing)
 	run_link_in(78, 1, 3);
 	fixture_complete();
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 330) * MS);
+}
+
+Test(accounting, a_neighbour_with_the_same_pid_spoils_no_exec_chain)
+{
+	/* Each bit says whether one of the three rings lacks its namespace. */
+	for (uint32_t unknown = 0; unknown < 8; unknown++) {
+		run_link_in(unknown & 1 ? 0 : 77, 100 + unknown, 2);
+		fixture_complete();
+		run_link_in(unknown & 2 ? 0 : 78, 100 + unknown, 1);
+		fixture_complete();
+		run_link_in(unknown & 4 ? 0 : 77, 100 + unknown, 3);
+		fixture_complete();
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (unknown + 1) * (330 + 130) * MS,
+			     "in round %u", unknown);
+	}
 }
 
 /* Containers that run in turn get the same PIDs, and the same inode for their namespace. */
@@ -175,9 +178,9 @@ Test(accounting, a_closed_ring_reaches_only_into_a_process_that_started_before_i
 
 	uint64_t after_ns = clock_ns(CLOCK_BOOTTIME);
 	struct process_id same = {77, 1}, elsewhere = {78, 1};
-	cr_assert_eq(ring_folder_reach_ns(fixture.rings, same, before_ns), 130 * MS);
-	cr_assert_eq(ring_folder_reach_ns(fixture.rings, same, after_ns), 0);
-	cr_assert_eq(ring_folder_reach_ns(fixture.rings, elsewhere, before_ns), 0);
+	cr_assert_eq(ring_folder_rings_of(fixture.rings, same, before_ns).reach_ns, 130 * MS);
+	cr_assert_eq(ring_folder_rings_of(fixture.rings, same, after_ns).reach_ns, 0);
+	cr_assert_eq(ring_folder_rings_of(fixture.rings, elsewhere, before_ns).reach_ns, 0);
 }
 
 Test(accounting, a_pid_used_again_inherits_nothing)
