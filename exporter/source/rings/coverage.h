@@ -34,8 +34,7 @@ void coverage_note_close(struct coverage *coverage, const struct ring_source *so
 
 /* At least what an open ring stands for, if it has just been read. UINT64_MAX when unknown. */
 uint64_t coverage_of_open_ring_ns(const struct ring_source *source);
-/* The furthest that the recent ends of a process came, which started at `start_ns` on
- * CLOCK_BOOTTIME. */
+/* The highest reach among a process's recent ends. `start_ns` is its start, on CLOCK_BOOTTIME. */
 uint64_t coverage_closed_reach_ns(const struct coverage *coverage, struct process_id process,
 				  uint64_t start_ns);
 

@@ -1,7 +1,5 @@
 #include "exporter/source/rings/exec_chain.h"
 
-#include <sys/param.h>
-
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)
 /* A ring looks alive until the kernel has unmapped it, so it may reach a little past its exec. */
@@ -28,55 +26,66 @@ bool exec_chain_follows(const struct segment_identity *earlier,
 	       exec_chain_may_follow(earlier, later);
 }
 
-uint64_t exec_chain_guess_ns(const struct chain_link *link, const struct segment_identity *later)
+bool exec_chain_fits(uint64_t covered_ns, const struct segment_identity *later)
 {
-	bool fits = process_id_may_equal(link->process, process_id_of(later)) &&
-		    link->cpu_at_start_ns < later->cpu_at_start_ns &&
-		    link->covered_ns < later->cpu_at_start_ns + OVERLAP_NS;
-
-	return fits ? link->covered_ns : 0;
+	return covered_ns < later->cpu_at_start_ns + OVERLAP_NS;
 }
 
-static void drop_link(struct exec_chains *chains, size_t index)
+/* NULL if no link is surely that of this process. */
+static struct chain_link *find_link(struct exec_chains *chains, struct process_id process)
 {
-	memmove(&chains->items[index], &chains->items[index + 1],
-		(--chains->count - index) * sizeof *chains->items);
+	for (size_t i = 0; i < chains->count; i++)
+		if (process_id_equals(chains->items[i].process, process))
+			return &chains->items[i];
+	return NULL;
+}
+
+static void drop_link(struct exec_chains *chains, struct chain_link *link)
+{
+	if (link)
+		memmove(link, link + 1,
+			(size_t)(chains->items + --chains->count - link) * sizeof *link);
 }
 
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns)
 {
-	for (size_t i = chains->count; i-- > 0;)
-		if (process_id_equals(chains->items[i].process, process_id_of(identity)))
-			drop_link(chains, i);
+	drop_link(chains, find_link(chains, process_id_of(identity)));
 	if (chains->count == MAX_LINKS)
-		drop_link(chains, 0);
+		drop_link(chains, chains->items);
 	*array_append(chains) = (struct chain_link){
 		.process = process_id_of(identity),
+		.start_time_ns = identity->start_time_ns,
 		.cpu_at_start_ns = identity->cpu_at_start_ns,
 		.covered_ns = covered_ns,
 		.remembered_ns = clock_ns(CLOCK_MONOTONIC),
 	};
 }
 
+static bool leads_to(const struct chain_link *link, const struct segment_identity *identity)
+{
+	return process_id_may_equal(link->process, process_id_of(identity)) &&
+	       link->cpu_at_start_ns < identity->cpu_at_start_ns &&
+	       clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS;
+}
+
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	uint64_t covered_ns = 0;
+	struct chain_link *sure = find_link(chains, process_id_of(identity)), *guess = NULL;
+	uint64_t covered_ns = sure && leads_to(sure, identity) ? sure->covered_ns : 0;
+	/* A link from before the sure one is superseded by it, or is another process's. */
+	uint64_t earliest_ns = sure ? sure->start_time_ns : 0;
 
-	for (size_t i = chains->count; i-- > 0;) {
-		const struct chain_link *link = &chains->items[i];
+	drop_link(chains, sure);
+	for (size_t i = 0; i < chains->count; i++) {
+		struct chain_link *link = &chains->items[i];
 
-		if (now_ns - link->remembered_ns >= MAX_AGE_NS)
-			break;
-		/* A link that may be another process's stays, for that process. */
-		if (!process_id_equals(link->process, process_id_of(identity))) {
-			covered_ns = MAX(covered_ns, exec_chain_guess_ns(link, identity));
-			continue;
+		if (link->covered_ns > covered_ns && link->start_time_ns >= earliest_ns &&
+		    leads_to(link, identity) && exec_chain_fits(link->covered_ns, identity)) {
+			guess = link;
+			covered_ns = link->covered_ns;
 		}
-		if (link->cpu_at_start_ns < identity->cpu_at_start_ns)
-			covered_ns = MAX(covered_ns, link->covered_ns);
-		drop_link(chains, i);
 	}
+	drop_link(chains, guess);
 	return covered_ns;
 }

@@ -15,6 +15,7 @@
 
 struct chain_link {
 	struct process_id process;
+	uint64_t start_time_ns;
 	uint64_t cpu_at_start_ns;
 	uint64_t covered_ns;
 	uint64_t remembered_ns;
@@ -32,14 +33,13 @@ bool exec_chain_follows(const struct segment_identity *earlier,
 /* The same, also where one of them names no PID namespace. */
 bool exec_chain_may_follow(const struct segment_identity *earlier,
 			   const struct segment_identity *later);
-/* Where a ring names no PID namespace, for want of /proc, a link with its PID may also be another
- * container's. This gives the link's reading if `later` can have gone on from it, and otherwise 0.
- * Callers take the highest, so a wrong guess can hide some of the time before `later` began, but
- * never counts any twice. */
-uint64_t exec_chain_guess_ns(const struct chain_link *link, const struct segment_identity *later);
+/* Whether `later` can have gone on from this reading of the CPU clock. */
+bool exec_chain_fits(uint64_t covered_ns, const struct segment_identity *later);
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
-/* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. */
+/* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. Where
+ * a PID namespace is unknown, a link with the same PID may be another container's. Then the highest
+ * that fits is taken, once, so a wrong guess leaves out no more than that link's time. */
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity);
 
 #endif

@@ -348,10 +348,8 @@ static uint64_t guess_covered_ns(struct ring_folder *folder, const struct ring *
 		poll_entry(folder, other);
 		if (!other->source || !earlier->ended || earlier->status.state == SEGMENT_EXITED)
 			continue;
-
-		struct chain_link link = {.process = process_id_of(earlier->identity),
-					  .covered_ns = coverage_reach_ns(other->source)};
-		covered_ns = MAX(covered_ns, exec_chain_guess_ns(&link, ring->identity));
+		if (exec_chain_fits(coverage_reach_ns(other->source), ring->identity))
+			covered_ns = MAX(covered_ns, coverage_reach_ns(other->source));
 	}
 	return covered_ns;
 }
@@ -822,7 +820,8 @@ void ring_folder_exclude_time(struct ring_folder *folder, struct process_id proc
 			      uint64_t cpu_ns)
 {
 	exec_chains_remember(&folder->chains,
-			     &(struct segment_identity){.pid = process.pid,
+			     &(struct segment_identity){.start_time_ns = clock_ns(CLOCK_REALTIME),
+							.pid = process.pid,
 							.pid_namespace = process.pid_namespace},
 			     cpu_ns);
 }

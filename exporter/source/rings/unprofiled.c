@@ -20,7 +20,7 @@
 #define LEAST_UNEXPLAINED_NS (100 * NS_PER_MS)
 /* What the loader and other libraries' constructors may use before the collector starts. */
 #define LONGEST_LOADING_NS (2 * NS_PER_SECOND)
-/* Scans grow rarer as the command goes on, and take a thousandth of a core at most. */
+/* Timed scans grow rarer as the command goes on, and take a thousandth of a core at most. */
 #define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (5 * NS_PER_SECOND)
 #define AGE_PER_PAUSE 4
@@ -104,7 +104,8 @@ static struct observation last_observation(const struct unprofiled *unprofiled,
 /* Updates `observation`. Returns the process's CPU time that no ring covers, and that none is about
  * to. */
 static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings,
-			const struct tree_member *member, struct observation *observation)
+			const struct tree_member *member, bool counts_total,
+			struct observation *observation)
 {
 	const struct process_usage *usage = &member->usage;
 	struct process_id id;
@@ -126,8 +127,9 @@ static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings
 	}
 	if (usage->is_zombie)
 		return uncovered_ns;
-	/* Even if another's ring passes for its own, the tree's total has this time. */
-	ring_folder_exclude_time(rings, id, usage->own_ns);
+	/* The tree's total has this time even if another's ring passes for this process's. */
+	if (uncovered_ns >= LEAST_NS || counts_total)
+		ring_folder_exclude_time(rings, id, usage->own_ns);
 	if (uncovered_ns >= LEAST_NS && uncovered_ns > observation->uncovered_ns) {
 		unprofiled->observed_ns += uncovered_ns - observation->uncovered_ns;
 		observation->uncovered_ns = uncovered_ns;
@@ -135,7 +137,9 @@ static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings
 	return uncovered_ns;
 }
 
-static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *rings)
+/* `counts_total`: what the tree has used beyond its rings is about to be written. */
+static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *rings,
+			 bool counts_total)
 {
 	struct observation *observations =
 		memory_zeroed(unprofiled->tree.count, sizeof *observations);
@@ -147,7 +151,8 @@ static void find_suspect(struct unprofiled *unprofiled, struct ring_folder *ring
 
 		observations[i] = last_observation(unprofiled, member);
 
-		uint64_t uncovered_ns = observe(unprofiled, rings, member, &observations[i]);
+		uint64_t uncovered_ns =
+			observe(unprofiled, rings, member, counts_total, &observations[i]);
 		/* The children of a program without the collector seldom have it either, so their
 		 * time counts against it. But only in part, since a process that we have observed
 		 * ourselves is the better suspect. */
@@ -179,7 +184,7 @@ uint64_t unprofiled_watch(struct unprofiled *unprofiled, struct ring_folder *rin
 			unprofiled->next_scan_ns = UINT64_MAX;
 			return UINT64_MAX;
 		}
-		find_suspect(unprofiled, rings);
+		find_suspect(unprofiled, rings, false);
 		pause_ns = MIN(MAX(pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
 
 		uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
@@ -280,7 +285,7 @@ void unprofiled_account(struct unprofiled *unprofiled, struct ring_folder *rings
 	if (!command_tree_read(&unprofiled->tree))
 		return;
 	ring_folder_catch_up(rings, false);
-	find_suspect(unprofiled, rings);
+	find_suspect(unprofiled, rings, true);
 
 	uint64_t covered_ns = ring_folder_covered_ns(rings);
 	if (covered_ns == UINT64_MAX)

@@ -229,6 +229,14 @@ def test_an_exec_counts_once_beside_a_container_with_the_same_pid(
     assert_counted_once(folded, sum(profiled_ms), sum(missed_ms))
 
 
+def test_a_neighbour_without_proc_hides_no_time_of_a_child_that_nobody_waits_for(harness):
+    enter = entering("pid-namespace")
+    ignores = ["perl", "-e", '$SIG{CHLD} = "IGNORE"; fork or exec @ARGV; wait', "--"]
+    idle = line(*entering("no-proc"), *enter, *CONTAINED["idle"][0])
+    script = f"{idle} & sleep 0.05; {line(*ignores, *enter, *STATIC_WORK, *WORK)}; wait"
+    assert_counted_once(harness.profile(shell(script)).folded, 400, 400)
+
+
 @slow
 @pytest.mark.parametrize("scans", ["often", "seldom"])
 def test_a_process_counts_once_after_thousands_of_other_rings_have_ended(harness, scans):

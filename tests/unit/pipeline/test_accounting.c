@@ -168,6 +168,29 @@ Test(accounting, a_neighbour_with_the_same_pid_spoils_no_exec_chain)
 	}
 }
 
+Test(accounting, a_link_without_a_namespace_is_not_taken_by_a_process_that_began_after_it)
+{
+	run_link_in(0, 1, 1); /* killed */
+	fixture_complete();
+	run_link_in(77, 1, 0);
+	fixture_complete();
+	run_link_in(77, 1, 4);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 430) * MS);
+}
+
+Test(accounting, a_link_without_a_namespace_is_taken_once_at_most)
+{
+	run_link_in(0, 1, 1);
+	fixture_complete();
+	for (uint64_t container = 0; container < 3; container++) {
+		run_link_in(77 + container, 1, 4);
+		fixture_complete();
+	}
+	/* The first may have gone on from it. The others can't have. */
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS * 3 * 430);
+}
+
 /* Containers that run in turn get the same PIDs, and the same inode for their namespace. */
 Test(accounting, a_closed_ring_reaches_only_into_a_process_that_started_before_it)
 {
