@@ -27,6 +27,7 @@ BWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--bind", "/dev/shm", 
 
 FORKS = """
 import os, time
+kept = bytes(2_000_000)  # so that the heap profile is sure to have a sample here
 while time.process_time() < 0.2:
     pass
 for status in range(3):
