@@ -80,12 +80,14 @@ uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_ident
 	for (size_t i = 0; i < chains->count; i++) {
 		struct chain_link *link = &chains->items[i];
 
-		if (link->covered_ns > covered_ns && link->start_time_ns >= earliest_ns &&
-		    leads_to(link, identity) && exec_chain_fits(link->covered_ns, identity)) {
+		if (!link->was_guessed && link->covered_ns > covered_ns &&
+		    link->start_time_ns >= earliest_ns && leads_to(link, identity) &&
+		    exec_chain_fits(link->covered_ns, identity)) {
 			guess = link;
 			covered_ns = link->covered_ns;
 		}
 	}
-	drop_link(chains, guess);
+	if (guess)
+		guess->was_guessed = true;
 	return covered_ns;
 }

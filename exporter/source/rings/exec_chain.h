@@ -19,6 +19,7 @@ struct chain_link {
 	uint64_t cpu_at_start_ns;
 	uint64_t covered_ns;
 	uint64_t remembered_ns;
+	bool was_guessed; /* it now serves only a ring that is surely its process's */
 };
 
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */

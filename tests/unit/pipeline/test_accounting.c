@@ -191,6 +191,19 @@ Test(accounting, a_link_without_a_namespace_is_taken_once_at_most)
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS * 3 * 430);
 }
 
+Test(accounting, a_link_that_a_neighbour_has_guessed_still_serves_its_own_process)
+{
+	run_link_in(77, 1, 1);
+	fixture_complete();
+	run_link_in(0, 1, 4);
+	fixture_complete();
+
+	uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
+	run_link_in(77, 1, 4);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, (430 - 130) * MS);
+}
+
 /* Containers that run in turn get the same PIDs, and the same inode for their namespace. */
 Test(accounting, a_closed_ring_reaches_only_into_a_process_that_started_before_it)
 {
