@@ -55,6 +55,13 @@ def unshare(*flags):
     pytest.skip(f"this machine does not allow unshare {' '.join(flags)}")
 
 
+def without_proc():
+    """The start of a command line that hides /proc. Skips the test where it can't."""
+    if ASAN_RUNTIME:
+        pytest.skip("the sanitizer needs its own /proc")
+    return [*unshare("--mount"), "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh"]
+
+
 class Harness:
     """Commands run in `folder`. `env=` adds to the clean environment; None removes a variable."""
 

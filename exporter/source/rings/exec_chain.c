@@ -1,9 +1,13 @@
 #include "exporter/source/rings/exec_chain.h"
+#include "exporter/base/log.h"
+#include "exporter/model/measure.h"
 
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)
 /* A ring looks alive until the kernel has unmapped it, so it may reach a little past its exec. */
 #define OVERLAP_NS (20 * NS_PER_MS)
+/* A shell or a wrapper uses less than this before its exec, which is worth no warning. */
+#define LEAST_WARNED_NS (100 * NS_PER_MS)
 
 void exec_chains_fini(struct exec_chains *chains)
 {
@@ -26,16 +30,26 @@ bool exec_chain_follows(const struct segment_identity *earlier,
 	       exec_chain_may_follow(earlier, later);
 }
 
-bool exec_chain_fits(uint64_t covered_ns, const struct segment_identity *later)
+bool exec_chains_match(const struct exec_chains *chains, struct process_id a, struct process_id b)
 {
-	return covered_ns < later->cpu_at_start_ns + OVERLAP_NS;
+	return a.pid == b.pid && a.pid_namespace == b.pid_namespace &&
+	       (a.pid_namespace || !chains->may_guess);
 }
 
-/* NULL if no link is surely that of this process. */
-static struct chain_link *find_link(struct exec_chains *chains, struct process_id process)
+static bool is_of_ring(const struct chain_link *link, const struct segment_identity *identity)
+{
+	return link->process.pid == identity->pid &&
+	       link->start_time_ns == identity->start_time_ns &&
+	       link->cpu_at_start_ns == identity->cpu_at_start_ns;
+}
+
+/* The link of this ring, or one that matches its process; NULL without either. */
+static struct chain_link *find_link(struct exec_chains *chains,
+				    const struct segment_identity *identity)
 {
 	for (size_t i = 0; i < chains->count; i++)
-		if (process_id_equals(chains->items[i].process, process))
+		if (exec_chains_match(chains, chains->items[i].process, process_id_of(identity)) ||
+		    is_of_ring(&chains->items[i], identity))
 			return &chains->items[i];
 	return NULL;
 }
@@ -50,7 +64,10 @@ static void drop_link(struct exec_chains *chains, struct chain_link *link)
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns)
 {
-	drop_link(chains, find_link(chains, process_id_of(identity)));
+	struct chain_link *old = find_link(chains, identity);
+	bool was_guessed = old && old->was_guessed && is_of_ring(old, identity);
+
+	drop_link(chains, old);
 	if (chains->count == MAX_LINKS)
 		drop_link(chains, chains->items);
 	*array_append(chains) = (struct chain_link){
@@ -59,6 +76,7 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 		.cpu_at_start_ns = identity->cpu_at_start_ns,
 		.covered_ns = covered_ns,
 		.remembered_ns = clock_ns(CLOCK_MONOTONIC),
+		.was_guessed = was_guessed,
 	};
 }
 
@@ -69,25 +87,57 @@ static bool leads_to(const struct chain_link *link, const struct segment_identit
 	       clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS;
 }
 
-uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
+/* The highest link that the ring can have gone on from, of those that began at `earliest_ns` or
+ * later; NULL without one. */
+static struct chain_link *find_guess(struct exec_chains *chains,
+				     const struct segment_identity *identity, uint64_t earliest_ns)
 {
-	struct chain_link *sure = find_link(chains, process_id_of(identity)), *guess = NULL;
-	uint64_t covered_ns = sure && leads_to(sure, identity) ? sure->covered_ns : 0;
-	/* A link from before the sure one is superseded by it, or is another process's. */
-	uint64_t earliest_ns = sure ? sure->start_time_ns : 0;
+	struct chain_link *guess = NULL;
 
-	drop_link(chains, sure);
 	for (size_t i = 0; i < chains->count; i++) {
 		struct chain_link *link = &chains->items[i];
 
-		if (!link->was_guessed && link->covered_ns > covered_ns &&
-		    link->start_time_ns >= earliest_ns && leads_to(link, identity) &&
-		    exec_chain_fits(link->covered_ns, identity)) {
+		if (!link->was_guessed && link->start_time_ns >= earliest_ns &&
+		    leads_to(link, identity) &&
+		    link->covered_ns < identity->cpu_at_start_ns + OVERLAP_NS &&
+		    (!guess || link->covered_ns > guess->covered_ns))
 			guess = link;
-			covered_ns = link->covered_ns;
-		}
 	}
-	if (guess)
-		guess->was_guessed = true;
-	return covered_ns;
+	return guess;
+}
+
+static void warn_of_double_count(struct exec_chains *chains,
+				 const struct segment_identity *identity, uint64_t doubtful_ns)
+{
+	if (chains->has_warned || doubtful_ns < LEAST_WARNED_NS ||
+	    !(identity->flags & SEGMENT_FROM_EXEC) ||
+	    !(profile_types_recorded(identity->profiles) & TYPE_BIT(PROFILE_CPU)))
+		return;
+	chains->has_warned = true;
+	log_message(LOG_WARNING,
+		    "can't tell whether %s (pid %u) was started by an exec in an earlier host with "
+		    "that PID, since one of them has no /proc. If it was, %s of CPU time counts "
+		    "again as [unsampled]. Mount /proc where the hosts run",
+		    identity->app, identity->pid,
+		    measure_format(measure_weight(PROFILE_CPU), (double)doubtful_ns).text);
+}
+
+uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
+{
+	struct chain_link *match = find_link(chains, identity);
+	uint64_t covered_ns = match && leads_to(match, identity) ? match->covered_ns : 0;
+	/* A link from before the matching one is superseded by it, or is another process's. */
+	uint64_t earliest_ns = match ? match->start_time_ns : 0;
+
+	drop_link(chains, match);
+
+	struct chain_link *guess = find_guess(chains, identity, earliest_ns);
+	if (!guess || guess->covered_ns <= covered_ns)
+		return covered_ns;
+	if (!chains->may_guess) {
+		warn_of_double_count(chains, identity, guess->covered_ns - covered_ns);
+		return covered_ns;
+	}
+	guess->was_guessed = true;
+	return guess->covered_ns;
 }

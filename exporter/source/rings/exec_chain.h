@@ -25,6 +25,11 @@ struct chain_link {
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */
 struct exec_chains {
 	ARRAY(struct chain_link); /* the oldest first */
+	/* A host without /proc names no PID namespace, so a link with its PID may be its own or
+	 * another container's. Set this to guess, if the time that a wrong guess leaves out is made
+	 * up elsewhere. Otherwise all such hosts count as one namespace. */
+	bool may_guess;
+	bool has_warned;
 };
 
 void exec_chains_fini(struct exec_chains *chains);
@@ -34,13 +39,14 @@ bool exec_chain_follows(const struct segment_identity *earlier,
 /* The same, also where one of them names no PID namespace. */
 bool exec_chain_may_follow(const struct segment_identity *earlier,
 			   const struct segment_identity *later);
-/* Whether `later` can have gone on from this reading of the CPU clock. */
-bool exec_chain_fits(uint64_t covered_ns, const struct segment_identity *later);
+/* Whether the two count as one process without a guess. */
+bool exec_chains_match(const struct exec_chains *chains, struct process_id a, struct process_id b);
+/* A ring may be remembered again, once more of it is known. */
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
-/* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. Where
- * a PID namespace is unknown, a link with the same PID may be another container's. Then the highest
- * that fits is taken, once, so a wrong guess leaves out no more than that link's time. */
+/* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. A
+ * guess takes the highest link that fits, and each link once, so a wrong one leaves out no more
+ * than that link's time. Where it may not guess, it warns once that much time may count twice. */
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity);
 
 #endif

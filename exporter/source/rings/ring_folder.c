@@ -332,26 +332,30 @@ static struct entry *find_earlier_without_start(struct ring_folder *folder, cons
 	return NULL;
 }
 
-/* How far the open rings have come that may be of earlier programs in this process. It finds those
- * that find_predecessor misses or mistakes, for want of a PID namespace. */
-static uint64_t guess_covered_ns(struct ring_folder *folder, const struct ring *ring)
+static bool is_same_process(const struct ring_folder *folder, const struct ring *a,
+			    const struct ring *b)
+{
+	return exec_chains_match(&folder->chains, process_id_of(a->identity),
+				 process_id_of(b->identity));
+}
+
+/* Remembers the ended rings that only a guess can link with `ring`. They are not finished yet,
+ * since they may be another container's, whose own successor is still to be found. */
+static void remember_possible_predecessors(struct ring_folder *folder, const struct ring *ring)
 {
 	struct entry *other, *next;
-	uint64_t covered_ns = 0;
 
 	cds_list_for_each_entry_safe (other, next, bucket_of(folder, ring), process_link) {
 		const struct ring *earlier = ring_of(other);
 
-		if ((earlier->identity->pid_namespace && ring->identity->pid_namespace) ||
+		if (is_same_process(folder, earlier, ring) ||
 		    !exec_chain_may_follow(earlier->identity, ring->identity))
 			continue;
 		poll_entry(folder, other);
-		if (!other->source || !earlier->ended || earlier->status.state == SEGMENT_EXITED)
-			continue;
-		if (exec_chain_fits(coverage_reach_ns(other->source), ring->identity))
-			covered_ns = MAX(covered_ns, coverage_reach_ns(other->source));
+		if (other->source && earlier->ended && earlier->status.state != SEGMENT_EXITED)
+			exec_chains_remember(&folder->chains, earlier->identity,
+					     coverage_reach_ns(other->source));
 	}
-	return covered_ns;
 }
 
 /* How far along the process's CPU clock its earlier programs are accounted for. Finishes the ring
@@ -367,13 +371,14 @@ static uint64_t take_covered_ns(struct ring_folder *folder, const struct ring *r
 		/* If it has not ended, the kernel is still unmapping it. */
 		if (before->source && ring_of(before)->ended)
 			finish_entry(folder, before);
-		else if (before->source && ring_of(before)->identity->pid_namespace)
+		else if (before->source && is_same_process(folder, ring_of(before), ring))
 			covered_ns = ring_source_covered_ns(before->source);
 	}
+	if (is_from_exec)
+		remember_possible_predecessors(folder, ring);
 
 	uint64_t remembered_ns = exec_chains_take(&folder->chains, ring->identity);
-	uint64_t guessed_ns = is_from_exec ? guess_covered_ns(folder, ring) : 0;
-	return MAX(covered_ns ? covered_ns : remembered_ns, guessed_ns);
+	return covered_ns ? covered_ns : remembered_ns;
 }
 
 /* Accounts for the rings of the programs before it first, since it starts where they end. */
@@ -548,6 +553,11 @@ void ring_folder_free(struct ring_folder *folder)
 void ring_folder_become_sidecar(struct ring_folder *folder)
 {
 	module_files_become_sidecar(&folder->shared.files, folder->path);
+}
+
+void ring_folder_guess_execs(struct ring_folder *folder)
+{
+	folder->chains.may_guess = true;
 }
 
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint)

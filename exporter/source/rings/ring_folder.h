@@ -36,8 +36,10 @@ struct ring_folder *ring_folder_new(int folder_fd, const char *path, pid_t owner
 				    const struct setting_pairs *default_tags);
 void ring_folder_free(struct ring_folder *folder);
 
-/* Call these two before the first poll. A sidecar's hosts may be anybody's. */
+/* Call these three before the first poll. A sidecar's hosts may be anybody's. */
 void ring_folder_become_sidecar(struct ring_folder *folder);
+/* For a caller that makes up what the rings leave out: see `may_guess` in exec_chain.h. */
+void ring_folder_guess_execs(struct ring_folder *folder);
 void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *checkpoint);
 
 /* Where its events go. The caller may change the list between calls. */

@@ -8,7 +8,7 @@ import signal
 import processes
 import pytest
 from folded import Folded
-from harness import ASAN_RUNTIME, RINGPROF, needs_root, slow, unshare
+from harness import RINGPROF, needs_root, slow, unshare, without_proc
 from heap_profiles import needs_hooks
 from hosts import MS, about_ms, host
 
@@ -165,9 +165,7 @@ def test_a_process_that_is_slow_to_exit_from_a_pid_namespace_counts_once(harness
 def entering(place):
     """The start of a command line whose rings name their process differently than `run` does."""
     if place == "no-proc":
-        if ASAN_RUNTIME:
-            pytest.skip("the sanitizer needs its own /proc")
-        return [*unshare("--mount"), *shell('mount -t tmpfs none /proc && exec "$@"'), "-"]
+        return without_proc()
     # The shell stays, so the namespace has an open ring throughout.
     parent = [*shell('"$@"; true'), "-"] if place == "beside-a-shell" else []
     return [*unshare("--pid", "--fork"), *parent]
@@ -200,7 +198,7 @@ def test_an_exec_to_or_from_a_program_without_a_ring_counts_once(
 
 def test_an_exec_to_where_there_is_no_proc_counts_once(harness):
     # The program is found by `env`, since `works` searches no path.
-    result = harness.profile([*WORK, "/usr/bin/env", *entering("no-proc"), *WORK])
+    result = harness.profile([*WORK, "/usr/bin/env", *without_proc(), *WORK])
     assert_counted_once(result.folded, profiled_ms=800, missed_ms=0)
 
 
@@ -213,14 +211,14 @@ CONTAINED = {
 }
 
 
-@pytest.mark.parametrize("without_proc", ["first", "second", "both"])
+@pytest.mark.parametrize("hidden_in", ["first", "second", "both"])
 @pytest.mark.parametrize("second", CONTAINED)
 @pytest.mark.parametrize("first", ["two-programs", "static-first"])
 def test_an_exec_counts_once_beside_a_container_with_the_same_pid(
-    harness, first, second, without_proc
+    harness, first, second, hidden_in
 ):
     def container(which, name):
-        hiding = entering("no-proc") if without_proc in (which, "both") else []
+        hiding = without_proc() if hidden_in in (which, "both") else []
         return line(*hiding, *entering("pid-namespace"), *CONTAINED[name][0])
 
     script = f"{container('first', first)} & sleep 0.05; {container('second', second)}; wait"
@@ -232,7 +230,7 @@ def test_an_exec_counts_once_beside_a_container_with_the_same_pid(
 def test_a_neighbour_without_proc_hides_no_time_of_a_child_that_nobody_waits_for(harness):
     enter = entering("pid-namespace")
     ignores = ["perl", "-e", '$SIG{CHLD} = "IGNORE"; fork or exec @ARGV; wait', "--"]
-    idle = line(*entering("no-proc"), *enter, *CONTAINED["idle"][0])
+    idle = line(*without_proc(), *enter, *CONTAINED["idle"][0])
     script = f"{idle} & sleep 0.05; {line(*ignores, *enter, *STATIC_WORK, *WORK)}; wait"
     assert_counted_once(harness.profile(shell(script)).folded, 400, 400)
 

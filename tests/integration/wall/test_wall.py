@@ -11,7 +11,7 @@ import pprof
 import processes
 import pytest
 from folded import Folded
-from harness import ASAN_RUNTIME, BUILD, RINGPROF, needs_root, unshare, workload
+from harness import ASAN_RUNTIME, BUILD, RINGPROF, needs_root, unshare, without_proc, workload
 from hosts import MS, needs_start_routines, profile_with_labels, reported
 from sidecars import EXPORTER_USER, as_user, sidecar_fixture  # noqa: F401 (a fixture)
 
@@ -244,9 +244,7 @@ def test_a_filter_that_forbids_our_calls_keeps_the_host_and_its_total(harness, c
 @pytest.mark.skipif(bool(ASAN_RUNTIME), reason="the sanitizer needs its own /proc")
 @pytest.mark.parametrize("proc", ["missing", "of another namespace"])
 def test_without_our_own_proc_the_time_still_adds_up(harness, proc):
-    script = 'mount -t tmpfs none /proc && exec "$@"'
-    hiding = [*unshare("--mount"), "sh", "-c", script, "sh"]
-    prefix = hiding if proc == "missing" else unshare("--pid", "--fork")
+    prefix = without_proc() if proc == "missing" else unshare("--pid", "--fork")
     profile, truth = wall(harness, [*prefix, *waits("filtered", "process_vm_readv")])
     assert wall_ns(profile, "[unsampled]", way="in_red") == about(truth["in_red"])
 

@@ -122,15 +122,16 @@ static void run_link(uint32_t pid, uint64_t link)
 	run_link_in(0, pid, link);
 }
 
-Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
+/* Runs a chain of five programs 32 times, each with a PID of its own from `pid` on. The bits of
+ * `without_proc` say which programs have no /proc to tell them their PID namespace. */
+static void check_chains(uint32_t pid, uint32_t without_proc)
 {
-	/* Ids are random, and so is the order of the listing. The bits say where windows close, and
-	 * which programs have no /proc to tell them their PID namespace. */
-	for (uint32_t round = 0; round < 32 * 32; round++) {
-		uint32_t closes = round % 32, without_proc = round / 32;
+	/* Ids are random, and so is the order of the listing. The bits say where windows close. */
+	for (uint32_t closes = 0; closes < 32; closes++) {
+		uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
 
 		for (uint64_t link = 0; link <= 4; link++) {
-			run_link_in(without_proc & 1U << link ? 0 : 77, 100 + round, link);
+			run_link_in(without_proc & 1U << link ? 0 : 77, pid + closes, link);
 			if (closes & 1U << link) {
 				fixture_complete();
 				ring_folder_remove_dead(
@@ -139,22 +140,43 @@ Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
 			}
 		}
 		fixture_complete();
-		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (round + 1) * 430 * MS,
-			     "in round %u", round);
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, 430 * MS,
+			     "with the bits %#x and %#x", without_proc, closes);
 	}
+}
+
+Test(accounting, an_exec_chain_counts_once_however_its_rings_are_found)
+{
+	check_chains(100, 0);
+	check_chains(200, 31);
+}
+
+Test(accounting, a_guess_follows_an_exec_chain_to_where_there_is_no_proc_and_back)
+{
+	ring_folder_guess_execs(fixture.rings);
+	for (uint32_t without_proc = 0; without_proc < 32; without_proc++)
+		check_chains(100 + 32 * without_proc, without_proc);
 }
 
 Test(accounting, the_same_pid_in_another_namespace_inherits_nothing)
 {
-	run_link_in(77, 1, 1); /* killed */
-	fixture_complete();
-	run_link_in(78, 1, 3);
-	fixture_complete();
-	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 330) * MS);
+	static const uint64_t namespaces[][2] = {{77, 78}, {77, 0}, {0, 78}};
+
+	/* The first ring is either closed or still open when the second is found. */
+	for (uint32_t round = 0; round < 6; round++) {
+		run_link_in(namespaces[round / 2][0], 100 + round, 1); /* killed */
+		if (round % 2)
+			fixture_complete();
+		run_link_in(namespaces[round / 2][1], 100 + round, 3);
+		fixture_complete();
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], (round + 1) * (130 + 330) * MS,
+			     "in round %u", round);
+	}
 }
 
 Test(accounting, a_neighbour_with_the_same_pid_spoils_no_exec_chain)
 {
+	ring_folder_guess_execs(fixture.rings);
 	/* Each bit says whether one of the three rings lacks its namespace. */
 	for (uint32_t unknown = 0; unknown < 8; unknown++) {
 		run_link_in(unknown & 1 ? 0 : 77, 100 + unknown, 2);
@@ -170,6 +192,7 @@ Test(accounting, a_neighbour_with_the_same_pid_spoils_no_exec_chain)
 
 Test(accounting, a_link_without_a_namespace_is_not_taken_by_a_process_that_began_after_it)
 {
+	ring_folder_guess_execs(fixture.rings);
 	run_link_in(0, 1, 1); /* killed */
 	fixture_complete();
 	run_link_in(77, 1, 0);
@@ -181,18 +204,25 @@ Test(accounting, a_link_without_a_namespace_is_not_taken_by_a_process_that_began
 
 Test(accounting, a_link_without_a_namespace_is_taken_once_at_most)
 {
-	run_link_in(0, 1, 1);
-	fixture_complete();
-	for (uint64_t container = 0; container < 3; container++) {
-		run_link_in(77 + container, 1, 4);
+	ring_folder_guess_execs(fixture.rings);
+	/* The bits say which of the containers are found before the next one starts. */
+	for (uint32_t closes = 0; closes < 8; closes++) {
+		run_link_in(0, 100 + closes, 1);
+		for (uint64_t container = 0; container < 3; container++) {
+			if (closes & 1U << container)
+				fixture_complete();
+			run_link_in(77 + container, 100 + closes, 4);
+		}
 		fixture_complete();
+		/* One may have gone on from it. The others can't have. */
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS * (closes + 1) * 3 * 430,
+			     "in round %u", closes);
 	}
-	/* The first may have gone on from it. The others can't have. */
-	cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS * 3 * 430);
 }
 
 Test(accounting, a_link_that_a_neighbour_has_guessed_still_serves_its_own_process)
 {
+	ring_folder_guess_execs(fixture.rings);
 	run_link_in(77, 1, 1);
 	fixture_complete();
 	run_link_in(0, 1, 4);

@@ -1,0 +1,71 @@
+"""A sidecar counts a process's time once across exec, or says that it can't tell."""
+
+import re
+import subprocess
+
+import pytest
+from harness import unshare, without_proc
+from hosts import MS, host
+from sidecars import sidecar_fixture  # noqa: F401 (a fixture)
+
+WORK = host("unprofiled", "works", 400)
+DOUBT = r"can't tell whether (\S+) \(pid \d+\) .* If it was, (\d+)\.\dms of CPU time counts again"
+
+
+def assert_total(profile, app, milliseconds):
+    total_ns = sum(s.cpu for s in profile.samples if s.labels["service_name"] == app)
+    # The wrappers add a little. A wrong link adds or takes 400 ms.
+    assert -45 < total_ns / MS - milliseconds < 150
+
+
+@pytest.mark.parametrize("hidden_in", ["neither", "first", "second"])
+def test_a_container_takes_no_time_from_another_with_the_same_pid(sidecar, hidden_in):
+    def container(app, *command):
+        hiding = without_proc() if app == hidden_in else []
+        return sidecar.command(command, [*hiding, *unshare("--pid", "--fork")], app=app)
+
+    # The first keeps its namespace, but its ring ends at an exec. The second's ring begins further
+    # along its own CPU clock.
+    waits = ["/usr/bin/env", "-i", "/bin/sh", "-c", "echo; read line"]
+    first = container("first", *WORK, *waits)
+    second = container("second", *host("static-worker", "works", 600), *WORK)
+    sidecar.serve()
+    waiting = sidecar.harness.start(first, stdin=subprocess.PIPE)
+    assert waiting.stdout.readline() == "\n"
+    sidecar.harness.run(second)
+    waiting.communicate("\n")
+    profile = sidecar.finish()
+    assert_total(profile, "first", 400)
+    assert_total(profile, "second", 1000)
+
+
+def test_an_exec_counts_once_where_no_program_has_proc(sidecar):
+    prefix = without_proc()
+    sidecar.serve()
+    sidecar.harness.run(sidecar.command([*WORK, *WORK], prefix, app="jailed"))
+    assert_total(sidecar.finish(), "jailed", 800)
+    assert not re.search(DOUBT, sidecar.messages)
+
+
+@pytest.mark.parametrize("reader", ["sidecar", "replay"])
+def test_an_exec_to_where_there_is_no_proc_gets_one_warning_with_the_time(sidecar, reader):
+    command = sidecar.command([*WORK, "/usr/bin/env", *without_proc(), *WORK], app="jailed")
+    if reader == "sidecar":
+        sidecar.serve()
+    for _ in range(2):
+        sidecar.harness.run(command)
+    if reader == "sidecar":
+        sidecar.finish()
+        messages = sidecar.messages
+    else:
+        messages = sidecar.harness.ringprof("replay", *sidecar.rings(), "-o", "p.folded").stderr
+    ((app, milliseconds),) = re.findall(DOUBT, messages)
+    assert app == "jailed" and 400 - 45 < int(milliseconds) < 400 + 150
+
+
+def test_a_wrapper_that_only_hides_proc_gets_no_warning(sidecar):
+    command = sidecar.command([*without_proc(), *WORK], app="jailed")
+    sidecar.serve()
+    sidecar.harness.run(command)
+    assert_total(sidecar.finish(), "jailed", 400)
+    assert not re.search(DOUBT, sidecar.messages)
