@@ -122,7 +122,8 @@ struct drain *drain_new(const struct service_config *config)
 		drain->interval_ns = MIN(settings->interval_ns, settings->spool_max_age_ns / 2);
 	if (!config->owner)
 		ring_folder_become_sidecar(drain->status.rings);
-	if (config->command)
+	/* The command's CPU time is read from /proc. */
+	if (config->command && process_own_pid_namespace())
 		ring_folder_guess_execs(drain->status.rings);
 	ring_folder_restore(drain->status.rings, &checkpoint);
 	if (checkpoint_summary_has_weight(&drain->status.summary))

@@ -2,6 +2,8 @@
 #include "exporter/base/log.h"
 #include "exporter/model/measure.h"
 
+#include <sys/param.h>
+
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)
 /* A ring looks alive until the kernel has unmapped it, so it may reach a little past its exec. */
@@ -36,20 +38,11 @@ bool exec_chains_match(const struct exec_chains *chains, struct process_id a, st
 	       (a.pid_namespace || !chains->may_guess);
 }
 
-static bool is_of_ring(const struct chain_link *link, const struct segment_identity *identity)
+/* The newest that matches; NULL without one. */
+static struct chain_link *find_link(struct exec_chains *chains, struct process_id process)
 {
-	return link->process.pid == identity->pid &&
-	       link->start_time_ns == identity->start_time_ns &&
-	       link->cpu_at_start_ns == identity->cpu_at_start_ns;
-}
-
-/* The link of this ring, or one that matches its process; NULL without either. */
-static struct chain_link *find_link(struct exec_chains *chains,
-				    const struct segment_identity *identity)
-{
-	for (size_t i = 0; i < chains->count; i++)
-		if (exec_chains_match(chains, chains->items[i].process, process_id_of(identity)) ||
-		    is_of_ring(&chains->items[i], identity))
+	for (size_t i = chains->count; i-- > 0;)
+		if (exec_chains_match(chains, chains->items[i].process, process))
 			return &chains->items[i];
 	return NULL;
 }
@@ -64,10 +57,7 @@ static void drop_link(struct exec_chains *chains, struct chain_link *link)
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns)
 {
-	struct chain_link *old = find_link(chains, identity);
-	bool was_guessed = old && old->was_guessed && is_of_ring(old, identity);
-
-	drop_link(chains, old);
+	drop_link(chains, find_link(chains, process_id_of(identity)));
 	if (chains->count == MAX_LINKS)
 		drop_link(chains, chains->items);
 	*array_append(chains) = (struct chain_link){
@@ -76,7 +66,6 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 		.cpu_at_start_ns = identity->cpu_at_start_ns,
 		.covered_ns = covered_ns,
 		.remembered_ns = clock_ns(CLOCK_MONOTONIC),
-		.was_guessed = was_guessed,
 	};
 }
 
@@ -87,23 +76,21 @@ static bool leads_to(const struct chain_link *link, const struct segment_identit
 	       clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS;
 }
 
-/* The highest link that the ring can have gone on from, of those that began at `earliest_ns` or
- * later; NULL without one. */
-static struct chain_link *find_guess(struct exec_chains *chains,
-				     const struct segment_identity *identity, uint64_t earliest_ns)
+/* How far the links reach that the ring can have gone on from, of those that began at
+ * `earliest_ns` or later. */
+static uint64_t guess_covered_ns(const struct exec_chains *chains,
+				 const struct segment_identity *identity, uint64_t earliest_ns)
 {
-	struct chain_link *guess = NULL;
+	uint64_t covered_ns = 0;
 
 	for (size_t i = 0; i < chains->count; i++) {
-		struct chain_link *link = &chains->items[i];
+		const struct chain_link *link = &chains->items[i];
 
-		if (!link->was_guessed && link->start_time_ns >= earliest_ns &&
-		    leads_to(link, identity) &&
-		    link->covered_ns < identity->cpu_at_start_ns + OVERLAP_NS &&
-		    (!guess || link->covered_ns > guess->covered_ns))
-			guess = link;
+		if (link->start_time_ns >= earliest_ns && leads_to(link, identity) &&
+		    link->covered_ns < identity->cpu_at_start_ns + OVERLAP_NS)
+			covered_ns = MAX(covered_ns, link->covered_ns);
 	}
-	return guess;
+	return covered_ns;
 }
 
 static void warn_of_double_count(struct exec_chains *chains,
@@ -115,29 +102,25 @@ static void warn_of_double_count(struct exec_chains *chains,
 		return;
 	chains->has_warned = true;
 	log_message(LOG_WARNING,
-		    "can't tell whether %s (pid %u) was started by an exec in an earlier host with "
-		    "that PID, since one of them has no /proc. If it was, %s of CPU time counts "
-		    "again as [unsampled]. Mount /proc where the hosts run",
+		    "can't tell whether an earlier program with the same PID became %s (pid %u) by "
+		    "exec, since one of them has no /proc. If it did, %s of CPU time counts again "
+		    "as [unsampled]. Mount /proc where they run",
 		    identity->app, identity->pid,
 		    measure_format(measure_weight(PROFILE_CPU), (double)doubtful_ns).text);
 }
 
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity)
 {
-	struct chain_link *match = find_link(chains, identity);
+	struct chain_link *match = find_link(chains, process_id_of(identity));
 	uint64_t covered_ns = match && leads_to(match, identity) ? match->covered_ns : 0;
 	/* A link from before the matching one is superseded by it, or is another process's. */
 	uint64_t earliest_ns = match ? match->start_time_ns : 0;
 
 	drop_link(chains, match);
 
-	struct chain_link *guess = find_guess(chains, identity, earliest_ns);
-	if (!guess || guess->covered_ns <= covered_ns)
-		return covered_ns;
-	if (!chains->may_guess) {
-		warn_of_double_count(chains, identity, guess->covered_ns - covered_ns);
-		return covered_ns;
-	}
-	guess->was_guessed = true;
-	return guess->covered_ns;
+	uint64_t guessed_ns = MAX(covered_ns, guess_covered_ns(chains, identity, earliest_ns));
+	if (chains->may_guess)
+		return guessed_ns;
+	warn_of_double_count(chains, identity, guessed_ns - covered_ns);
+	return covered_ns;
 }

@@ -19,7 +19,6 @@ struct chain_link {
 	uint64_t cpu_at_start_ns;
 	uint64_t covered_ns;
 	uint64_t remembered_ns;
-	bool was_guessed; /* it now serves only a ring that is surely its process's */
 };
 
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */
@@ -39,14 +38,13 @@ bool exec_chain_follows(const struct segment_identity *earlier,
 /* The same, also where one of them names no PID namespace. */
 bool exec_chain_may_follow(const struct segment_identity *earlier,
 			   const struct segment_identity *later);
-/* Whether the two count as one process without a guess. */
+/* Whether a link of one serves the other without a guess. */
 bool exec_chains_match(const struct exec_chains *chains, struct process_id a, struct process_id b);
-/* A ring may be remembered again, once more of it is known. */
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
 /* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. A
- * guess takes the highest link that fits, and each link once, so a wrong one leaves out no more
- * than that link's time. Where it may not guess, it warns once that much time may count twice. */
+ * guess takes the highest link that fits and leaves it for others, so it errs only by leaving time
+ * out. Without `may_guess`, the first ring that may count 100 ms or more again gets a warning. */
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity);
 
 #endif

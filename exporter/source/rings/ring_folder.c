@@ -55,6 +55,7 @@ struct entry {
 	uint64_t ended_ns;    /* when that was noticed, on CLOCK_MONOTONIC */
 	uint64_t last_window; /* once dead */
 	uint64_t disk_bytes;
+	bool is_remembered; /* in the exec chains, before it is finished */
 	/* Copied from its identity, since an earlier ring of its lineage may be finished after it.
 	 */
 	uint32_t heap_lineage;
@@ -130,6 +131,9 @@ static void close_entry(struct ring_folder *folder, struct entry *entry, enum en
 {
 	if (entry->source) {
 		coverage_note_close(&folder->coverage, entry->source);
+		/* From then on, nothing makes up what a guess leaves out. */
+		if (folder->coverage.has_chosen_gap)
+			folder->chains.may_guess = false;
 		if (ring_of(entry)->status.counters[COUNTER_FILTER_FORBIDS])
 			folder->status.has_explained_gap = true;
 		folder->status.running--;
@@ -332,13 +336,6 @@ static struct entry *find_earlier_without_start(struct ring_folder *folder, cons
 	return NULL;
 }
 
-static bool is_same_process(const struct ring_folder *folder, const struct ring *a,
-			    const struct ring *b)
-{
-	return exec_chains_match(&folder->chains, process_id_of(a->identity),
-				 process_id_of(b->identity));
-}
-
 /* Remembers the ended rings that only a guess can link with `ring`. They are not finished yet,
  * since they may be another container's, whose own successor is still to be found. */
 static void remember_possible_predecessors(struct ring_folder *folder, const struct ring *ring)
@@ -348,13 +345,17 @@ static void remember_possible_predecessors(struct ring_folder *folder, const str
 	cds_list_for_each_entry_safe (other, next, bucket_of(folder, ring), process_link) {
 		const struct ring *earlier = ring_of(other);
 
-		if (is_same_process(folder, earlier, ring) ||
-		    !exec_chain_may_follow(earlier->identity, ring->identity))
+		if (other->is_remembered ||
+		    !exec_chain_may_follow(earlier->identity, ring->identity) ||
+		    exec_chains_match(&folder->chains, process_id_of(earlier->identity),
+				      process_id_of(ring->identity)))
 			continue;
 		poll_entry(folder, other);
-		if (other->source && earlier->ended && earlier->status.state != SEGMENT_EXITED)
-			exec_chains_remember(&folder->chains, earlier->identity,
-					     coverage_reach_ns(other->source));
+		if (!other->source || !earlier->ended || earlier->status.state == SEGMENT_EXITED)
+			continue;
+		exec_chains_remember(&folder->chains, earlier->identity,
+				     coverage_reach_ns(other->source));
+		other->is_remembered = true;
 	}
 }
 
@@ -368,10 +369,11 @@ static uint64_t take_covered_ns(struct ring_folder *folder, const struct ring *r
 
 	if (before) {
 		poll_entry(folder, before);
-		/* If it has not ended, the kernel is still unmapping it. */
+		/* If it has not ended, the kernel is still unmapping it. But one that names no PID
+		 * namespace is more likely another container's. */
 		if (before->source && ring_of(before)->ended)
 			finish_entry(folder, before);
-		else if (before->source && is_same_process(folder, ring_of(before), ring))
+		else if (before->source && ring_of(before)->identity->pid_namespace)
 			covered_ns = ring_source_covered_ns(before->source);
 	}
 	if (is_from_exec)
@@ -829,6 +831,9 @@ struct process_rings ring_folder_rings_of(const struct ring_folder *folder,
 void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,
 			      uint64_t cpu_ns)
 {
+	/* No more time becomes [not profiled] then, so it would be in no profile. */
+	if (folder->coverage.has_chosen_gap)
+		return;
 	exec_chains_remember(&folder->chains,
 			     &(struct segment_identity){.start_time_ns = clock_ns(CLOCK_REALTIME),
 							.pid = process.pid,

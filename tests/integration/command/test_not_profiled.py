@@ -235,6 +235,33 @@ def test_a_neighbour_without_proc_hides_no_time_of_a_child_that_nobody_waits_for
     assert_counted_once(harness.profile(shell(script)).folded, 400, 400)
 
 
+@pytest.mark.parametrize("place", ["here", "pid-namespace", "no-proc"])
+def test_an_exec_from_a_static_wrapper_keeps_its_time_after_a_host_has_ended_paused(harness, place):
+    """No time becomes [not profiled] from then on, so the wrapper's must be in the next ring."""
+    enter = [] if place == "here" else entering(place)
+    paused = host("unprofiled", "leaves_out", "killed")
+    script = f"{line(*paused)}; {line(*enter, *STATIC_WORK, *WORK)}"
+    assert_counted_once(harness.profile(shell(script), ["--interval", "50ms"]).folded, 500, 400)
+
+
+@pytest.mark.parametrize("cause", ["paused", "run-without-proc"])
+def test_an_exec_is_not_guessed_where_nothing_would_make_up_the_time(harness, cause):
+    """The second container has the first's PID, and its ring begins further along the clock."""
+    enter = entering("pid-namespace")
+    first = line(*without_proc(), *enter, *WORK, "/usr/bin/env", "-i", "/bin/true")
+    script = f"{first}; {line(*enter, *host('static-worker', 'works', 600), *WORK)}"
+    run = [RINGPROF, "run", "-o", "p.folded", "--"]
+    if cause == "paused":
+        harness.run(
+            [*run, *shell(f"{line(*host('unprofiled', 'leaves_out', 'killed'))}; {script}")]
+        )
+    else:
+        harness.run([*without_proc(), *run, *shell(script)])
+    # Only the total, since an exporter without /proc names no functions.
+    total_ms = Folded(harness.folder / "p.folded").total_ns / MS
+    assert -45 < total_ms - (1500 if cause == "paused" else 1400) < 150
+
+
 @slow
 @pytest.mark.parametrize("scans", ["often", "seldom"])
 def test_a_process_counts_once_after_thousands_of_other_rings_have_ended(harness, scans):

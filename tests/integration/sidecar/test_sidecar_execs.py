@@ -9,7 +9,8 @@ from hosts import MS, host
 from sidecars import sidecar_fixture  # noqa: F401 (a fixture)
 
 WORK = host("unprofiled", "works", 400)
-DOUBT = r"can't tell whether (\S+) \(pid \d+\) .* If it was, (\d+)\.\dms of CPU time counts again"
+STATIC_FIRST = [*host("static-worker", "works", 600), *WORK]
+DOUBT = r"can't tell whether .* became (\S+) \(pid \d+\) .* If it did, (\d+)\.\dms of CPU time"
 
 
 def assert_total(profile, app, milliseconds):
@@ -18,25 +19,39 @@ def assert_total(profile, app, milliseconds):
     assert -45 < total_ns / MS - milliseconds < 150
 
 
-@pytest.mark.parametrize("hidden_in", ["neither", "first", "second"])
-def test_a_container_takes_no_time_from_another_with_the_same_pid(sidecar, hidden_in):
-    def container(app, *command):
-        hiding = without_proc() if app == hidden_in else []
+def run_beside(sidecar, hidden_in, first, second):
+    """Runs two containers whose programs are PID 1. The first waits until the second has ended."""
+
+    def container(app, command):
+        hiding = without_proc() if hidden_in in (app, "both") else []
         return sidecar.command(command, [*hiding, *unshare("--pid", "--fork")], app=app)
 
-    # The first keeps its namespace, but its ring ends at an exec. The second's ring begins further
-    # along its own CPU clock.
-    waits = ["/usr/bin/env", "-i", "/bin/sh", "-c", "echo; read line"]
-    first = container("first", *WORK, *waits)
-    second = container("second", *host("static-worker", "works", 600), *WORK)
+    first = container("first", [*first, "/bin/sh", "-c", "echo; read line"])
+    second = container("second", second)
     sidecar.serve()
     waiting = sidecar.harness.start(first, stdin=subprocess.PIPE)
     assert waiting.stdout.readline() == "\n"
     sidecar.harness.run(second)
     waiting.communicate("\n")
-    profile = sidecar.finish()
+    return sidecar.finish()
+
+
+@pytest.mark.parametrize("hidden_in", ["neither", "first", "second"])
+def test_a_container_takes_no_time_from_another_whose_ring_has_ended(sidecar, hidden_in):
+    profile = run_beside(sidecar, hidden_in, [*WORK, "/usr/bin/env", "-i"], STATIC_FIRST)
     assert_total(profile, "first", 400)
     assert_total(profile, "second", 1000)
+
+
+@pytest.mark.parametrize("hidden_in", ["neither", "first", "second", "both"])
+@pytest.mark.parametrize("second", ["two-programs", "static-first"])
+def test_a_container_takes_no_time_from_another_whose_ring_is_open(sidecar, hidden_in, second):
+    command, milliseconds = (
+        ([*WORK, *WORK], 800) if second == "two-programs" else (STATIC_FIRST, 1000)
+    )
+    profile = run_beside(sidecar, hidden_in, WORK, command)
+    assert_total(profile, "first", 400)
+    assert_total(profile, "second", milliseconds)
 
 
 def test_an_exec_counts_once_where_no_program_has_proc(sidecar):

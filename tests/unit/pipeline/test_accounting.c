@@ -202,36 +202,54 @@ Test(accounting, a_link_without_a_namespace_is_not_taken_by_a_process_that_began
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 430) * MS);
 }
 
-Test(accounting, a_link_without_a_namespace_is_taken_once_at_most)
+Test(accounting, a_link_that_a_neighbour_has_guessed_still_serves_its_own_process)
 {
+	static const uint64_t own_and_neighbour[][2] = {{77, 0}, {0, 78}};
+
 	ring_folder_guess_execs(fixture.rings);
-	/* The bits say which of the containers are found before the next one starts. */
-	for (uint32_t closes = 0; closes < 8; closes++) {
-		run_link_in(0, 100 + closes, 1);
-		for (uint64_t container = 0; container < 3; container++) {
-			if (closes & 1U << container)
-				fixture_complete();
-			run_link_in(77 + container, 100 + closes, 4);
-		}
+	for (uint32_t round = 0; round < 2; round++) {
+		run_link_in(own_and_neighbour[round][0], 100 + round, 1);
 		fixture_complete();
-		/* One may have gone on from it. The others can't have. */
-		cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS * (closes + 1) * 3 * 430,
-			     "in round %u", closes);
+		run_link_in(own_and_neighbour[round][1], 100 + round, 5);
+		fixture_complete();
+
+		uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
+		run_link_in(own_and_neighbour[round][0], 100 + round, 4);
+		fixture_complete();
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, (430 - 130) * MS);
 	}
 }
 
-Test(accounting, a_link_that_a_neighbour_has_guessed_still_serves_its_own_process)
+Test(accounting, no_link_is_guessed_that_reaches_past_the_start_of_the_ring)
 {
+	struct segment_identity identity = identity_of("app", 1);
+	struct segment_writer writer = ring_create(&identity);
+
 	ring_folder_guess_execs(fixture.rings);
+	ring_add(&writer, 200 * MS, 0);
+	writer_close(&writer);
+	fixture_complete();
 	run_link_in(77, 1, 1);
 	fixture_complete();
-	run_link_in(0, 1, 4);
-	fixture_complete();
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (200 + 130) * MS);
+}
 
-	uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
-	run_link_in(77, 1, 4);
-	fixture_complete();
-	cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, (430 - 130) * MS);
+Test(accounting, a_running_ring_is_a_predecessor_only_in_a_known_namespace)
+{
+	for (uint32_t is_known = 0; is_known < 2; is_known++) {
+		struct segment_identity identity = identity_of("app", 100 + is_known);
+		uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
+
+		identity.pid_namespace = is_known ? 77 : 0;
+		struct segment_writer writer = ring_create(&identity);
+
+		ring_add(&writer, 30 * MS, 0);
+		run_link_in(identity.pid_namespace, identity.pid, 1);
+		fixture_complete();
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns,
+			     (is_known ? 130 : 30 + 130) * MS);
+		writer_close(&writer);
+	}
 }
 
 /* Containers that run in turn get the same PIDs, and the same inode for their namespace. */
