@@ -2,8 +2,6 @@
 #include "exporter/base/log.h"
 #include "exporter/model/measure.h"
 
-#include <sys/param.h>
-
 #define MAX_LINKS 4096
 #define MAX_AGE_NS (600 * NS_PER_SECOND)
 /* A ring looks alive until the kernel has unmapped it, so it may reach a little past its exec. */
@@ -38,10 +36,10 @@ bool exec_chains_match(const struct exec_chains *chains, struct process_id a, st
 	       (a.pid_namespace || !chains->may_guess);
 }
 
-/* The newest that matches; NULL without one. */
+/* NULL if no link matches. */
 static struct chain_link *find_link(struct exec_chains *chains, struct process_id process)
 {
-	for (size_t i = chains->count; i-- > 0;)
+	for (size_t i = 0; i < chains->count; i++)
 		if (exec_chains_match(chains, chains->items[i].process, process))
 			return &chains->items[i];
 	return NULL;
@@ -76,28 +74,29 @@ static bool leads_to(const struct chain_link *link, const struct segment_identit
 	       clock_ns(CLOCK_MONOTONIC) - link->remembered_ns < MAX_AGE_NS;
 }
 
-/* How far the links reach that the ring can have gone on from, of those that began at
- * `earliest_ns` or later. */
-static uint64_t guess_covered_ns(const struct exec_chains *chains,
-				 const struct segment_identity *identity, uint64_t earliest_ns)
+/* The highest link that the ring can have gone on from, of those that began at `earliest_ns` or
+ * later; NULL without one. */
+static struct chain_link *find_guess(struct exec_chains *chains,
+				     const struct segment_identity *identity, uint64_t earliest_ns)
 {
-	uint64_t covered_ns = 0;
+	struct chain_link *guess = NULL;
 
 	for (size_t i = 0; i < chains->count; i++) {
-		const struct chain_link *link = &chains->items[i];
+		struct chain_link *link = &chains->items[i];
 
-		if (link->start_time_ns >= earliest_ns && leads_to(link, identity) &&
-		    link->covered_ns < identity->cpu_at_start_ns + OVERLAP_NS)
-			covered_ns = MAX(covered_ns, link->covered_ns);
+		if (!link->was_guessed && link->start_time_ns >= earliest_ns &&
+		    leads_to(link, identity) &&
+		    link->covered_ns < identity->cpu_at_start_ns + OVERLAP_NS &&
+		    (!guess || link->covered_ns > guess->covered_ns))
+			guess = link;
 	}
-	return covered_ns;
+	return guess;
 }
 
 static void warn_of_double_count(struct exec_chains *chains,
 				 const struct segment_identity *identity, uint64_t doubtful_ns)
 {
 	if (chains->has_warned || doubtful_ns < LEAST_WARNED_NS ||
-	    !(identity->flags & SEGMENT_FROM_EXEC) ||
 	    !(profile_types_recorded(identity->profiles) & TYPE_BIT(PROFILE_CPU)))
 		return;
 	chains->has_warned = true;
@@ -118,9 +117,16 @@ uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_ident
 
 	drop_link(chains, match);
 
-	uint64_t guessed_ns = MAX(covered_ns, guess_covered_ns(chains, identity, earliest_ns));
-	if (chains->may_guess)
-		return guessed_ns;
-	warn_of_double_count(chains, identity, guessed_ns - covered_ns);
-	return covered_ns;
+	struct chain_link *guess = find_guess(chains, identity, earliest_ns);
+	if (!guess || guess->covered_ns <= covered_ns || !(identity->flags & SEGMENT_FROM_EXEC))
+		return covered_ns;
+	if (!chains->may_guess) {
+		warn_of_double_count(chains, identity, guess->covered_ns - covered_ns);
+		return covered_ns;
+	}
+	/* Used up, or it would take the start of every later container with this PID. But if the
+	 * ring's own link reaches nearly as far, this may well be a neighbour's, which still needs
+	 * it. */
+	guess->was_guessed = !covered_ns || guess->covered_ns > covered_ns + 2 * OVERLAP_NS;
+	return guess->covered_ns;
 }

@@ -19,6 +19,7 @@ struct chain_link {
 	uint64_t cpu_at_start_ns;
 	uint64_t covered_ns;
 	uint64_t remembered_ns;
+	bool was_guessed; /* no other ring guesses it, but one that matches it still takes it */
 };
 
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */
@@ -43,8 +44,8 @@ bool exec_chains_match(const struct exec_chains *chains, struct process_id a, st
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
 /* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. A
- * guess takes the highest link that fits and leaves it for others, so it errs only by leaving time
- * out. Without `may_guess`, the first ring that may count 100 ms or more again gets a warning. */
+ * guess takes the highest link that fits. Without `may_guess`, a warning is logged the first time
+ * that a guess would have left out 100 ms or more. */
 uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_identity *identity);
 
 #endif

@@ -131,9 +131,6 @@ static void close_entry(struct ring_folder *folder, struct entry *entry, enum en
 {
 	if (entry->source) {
 		coverage_note_close(&folder->coverage, entry->source);
-		/* From then on, nothing makes up what a guess leaves out. */
-		if (folder->coverage.has_chosen_gap)
-			folder->chains.may_guess = false;
 		if (ring_of(entry)->status.counters[COUNTER_FILTER_FORBIDS])
 			folder->status.has_explained_gap = true;
 		folder->status.running--;
@@ -294,7 +291,9 @@ static void finish_entry(struct ring_folder *folder, struct entry *entry)
 	if (host_records(&ring->host, PROFILE_INUSE))
 		ring_source_read_final_heap(source, heap_is_gone(folder, ring));
 	ring_source_emit_end(source, ring_ending(ring, is_followed));
-	if (ring->status.state != SEGMENT_EXITED)
+	/* A second link of this ring could be guessed a second time. */
+	if (ring->status.state != SEGMENT_EXITED &&
+	    !(entry->is_remembered && folder->chains.may_guess))
 		exec_chains_remember(&folder->chains, ring->identity,
 				     ring_source_covered_ns(source));
 	if (is_owners(folder, ring))
@@ -369,8 +368,8 @@ static uint64_t take_covered_ns(struct ring_folder *folder, const struct ring *r
 
 	if (before) {
 		poll_entry(folder, before);
-		/* If it has not ended, the kernel is still unmapping it. But one that names no PID
-		 * namespace is more likely another container's. */
+		/* If it has not ended, the kernel is still unmapping it. Without a PID namespace,
+		 * though, a ring that has not ended is more likely another container's. */
 		if (before->source && ring_of(before)->ended)
 			finish_entry(folder, before);
 		else if (before->source && ring_of(before)->identity->pid_namespace)
@@ -794,12 +793,17 @@ void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_number)
 	status->unclosed_bytes = MIN(status->unclosed_bytes, status->dead_bytes);
 }
 
+bool ring_folder_has_chosen_gap(const struct ring_folder *folder)
+{
+	return folder->coverage.has_chosen_gap;
+}
+
 uint64_t ring_folder_covered_ns(const struct ring_folder *folder)
 {
 	uint64_t total_ns = folder->coverage.closed_ns;
 	struct entry *entry;
 
-	if (folder->coverage.has_chosen_gap || folder->retry_ns)
+	if (folder->retry_ns)
 		return UINT64_MAX;
 	cds_list_for_each_entry (entry, &folder->open_entries, open_link) {
 		uint64_t covered_ns = coverage_of_open_ring_ns(entry->source);
@@ -831,9 +835,6 @@ struct process_rings ring_folder_rings_of(const struct ring_folder *folder,
 void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,
 			      uint64_t cpu_ns)
 {
-	/* No more time becomes [not profiled] then, so it would be in no profile. */
-	if (folder->coverage.has_chosen_gap)
-		return;
 	exec_chains_remember(&folder->chains,
 			     &(struct segment_identity){.start_time_ns = clock_ns(CLOCK_REALTIME),
 							.pid = process.pid,

@@ -91,6 +91,8 @@ void ring_folder_begin_window(struct ring_folder *folder);
 /* Removes the rings that ended in the windows up to this one. */
 void ring_folder_remove_dead(struct ring_folder *folder, uint64_t window_number);
 
+/* Whether a ring has ended paused or stopped. We can't tell how much time its host used since. */
+bool ring_folder_has_chosen_gap(const struct ring_folder *folder);
 /* At least the CPU time that the rings stand for, if they have just been read. UINT64_MAX when that
  * is unknown. */
 uint64_t ring_folder_covered_ns(const struct ring_folder *folder);

@@ -110,7 +110,8 @@ static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings
 	const struct process_usage *usage = &member->usage;
 	struct process_id id;
 
-	if (usage->own_ns + usage->children_ns < LEAST_NS || !process_read_id(member->pid, &id))
+	if (ring_folder_has_chosen_gap(rings) || usage->own_ns + usage->children_ns < LEAST_NS ||
+	    !process_read_id(member->pid, &id))
 		return 0;
 
 	struct process_rings found = ring_folder_rings_of(rings, id, process_start_ns(usage));
@@ -287,12 +288,16 @@ void unprofiled_account(struct unprofiled *unprofiled, struct ring_folder *rings
 	ring_folder_catch_up(rings, false);
 	find_suspect(unprofiled, rings, true);
 
-	uint64_t covered_ns = ring_folder_covered_ns(rings);
+	/* Once a host has chosen to leave time out, the tree's total tells nothing. What we
+	 * observed before that is still to be written, since later rings leave it out. */
+	bool has_gap = ring_folder_has_chosen_gap(rings);
+	uint64_t covered_ns = has_gap ? 0 : ring_folder_covered_ns(rings);
 	if (covered_ns == UINT64_MAX)
 		return;
 	/* Our own rings count as covering the time that they hold. */
 	covered_ns += unprofiled->loading_ns;
-	uint64_t rest_ns = unprofiled->tree.cpu_ns - MIN(unprofiled->tree.cpu_ns, covered_ns);
+	uint64_t rest_ns =
+		has_gap ? 0 : unprofiled->tree.cpu_ns - MIN(unprofiled->tree.cpu_ns, covered_ns);
 	if (unprofiled->needs_baseline) {
 		unprofiled->baseline_ns = rest_ns;
 		unprofiled->observed_ns = 0;

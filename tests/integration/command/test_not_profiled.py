@@ -236,30 +236,35 @@ def test_a_neighbour_without_proc_hides_no_time_of_a_child_that_nobody_waits_for
 
 
 @pytest.mark.parametrize("place", ["here", "pid-namespace", "no-proc"])
-def test_an_exec_from_a_static_wrapper_keeps_its_time_after_a_host_has_ended_paused(harness, place):
-    """No time becomes [not profiled] from then on, so the wrapper's must be in the next ring."""
+@pytest.mark.parametrize("when", ["before", "during", "after"])
+def test_an_exec_from_a_static_wrapper_counts_once_when_a_host_ends_paused(harness, place, when):
+    """The tree's total is of no use then, so the wrapper's time is observed or in the next ring."""
     enter = [] if place == "here" else entering(place)
-    paused = host("unprofiled", "leaves_out", "killed")
-    script = f"{line(*paused)}; {line(*enter, *STATIC_WORK, *WORK)}"
-    assert_counted_once(harness.profile(shell(script), ["--interval", "50ms"]).folded, 500, 400)
+    paused = line(*host("unprofiled", "leaves_out", "killed"))
+    wrapped = line(*enter, *host("static-worker", "works", 800), *WORK)
+    script = {
+        "before": f"{paused}; {wrapped}",
+        "during": f"{wrapped} & {paused}; wait",
+        "after": f"{wrapped}; {paused}; true",
+    }[when]
+    assert_counted_once(harness.profile(shell(script)).folded, 500, 800)
 
 
-@pytest.mark.parametrize("cause", ["paused", "run-without-proc"])
-def test_an_exec_is_not_guessed_where_nothing_would_make_up_the_time(harness, cause):
+def test_an_exec_is_not_guessed_by_a_run_that_has_no_proc_to_make_up_the_time(harness):
     """The second container has the first's PID, and its ring begins further along the clock."""
     enter = entering("pid-namespace")
-    first = line(*without_proc(), *enter, *WORK, "/usr/bin/env", "-i", "/bin/true")
+    first = line(*enter, *WORK, "/usr/bin/env", "-i", "/bin/true")
     script = f"{first}; {line(*enter, *host('static-worker', 'works', 600), *WORK)}"
-    run = [RINGPROF, "run", "-o", "p.folded", "--"]
-    if cause == "paused":
-        harness.run(
-            [*run, *shell(f"{line(*host('unprofiled', 'leaves_out', 'killed'))}; {script}")]
-        )
-    else:
-        harness.run([*without_proc(), *run, *shell(script)])
+    harness.run([*without_proc(), RINGPROF, "run", "-o", "p.folded", "--", *shell(script)])
     # Only the total, since an exporter without /proc names no functions.
-    total_ms = Folded(harness.folder / "p.folded").total_ns / MS
-    assert -45 < total_ms - (1500 if cause == "paused" else 1400) < 150
+    assert -45 < Folded(harness.folder / "p.folded").total_ns / MS - 1400 < 150
+
+
+def test_an_exec_in_each_of_many_containers_without_proc_is_not_reported_as_missed(harness):
+    job = line(*entering("pid-namespace"), *host("unprofiled", "works", 10), "/bin/true")
+    result = harness.profile([*without_proc(), *shell(f"for i in $(seq 100); do {job}; done")])
+    assert result.folded.total_ns > 950 * MS
+    assert result.folded.self_ns(MISSED) < result.folded.total_ns / 6 and not warnings(result)
 
 
 @slow

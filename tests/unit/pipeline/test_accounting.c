@@ -202,33 +202,77 @@ Test(accounting, a_link_without_a_namespace_is_not_taken_by_a_process_that_began
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (130 + 430) * MS);
 }
 
+Test(accounting, a_link_without_a_namespace_is_taken_once_at_most)
+{
+	ring_folder_guess_execs(fixture.rings);
+	/* The bits say which of the containers are found before the next one starts. */
+	for (uint32_t closes = 0; closes < 8; closes++) {
+		run_link_in(0, 100 + closes, 1);
+		for (uint64_t container = 0; container < 3; container++) {
+			if (closes & 1U << container)
+				fixture_complete();
+			run_link_in(77 + container, 100 + closes, 4);
+		}
+		fixture_complete();
+		/* One may have gone on from it. The others can't have. */
+		cr_assert_eq(fixture.window->weights[PROFILE_CPU], MS * (closes + 1) * 3 * 430,
+			     "in round %u", closes);
+	}
+}
+
 Test(accounting, a_link_that_a_neighbour_has_guessed_still_serves_its_own_process)
 {
-	static const uint64_t own_and_neighbour[][2] = {{77, 0}, {0, 78}};
-
 	ring_folder_guess_execs(fixture.rings);
-	for (uint32_t round = 0; round < 2; round++) {
-		run_link_in(own_and_neighbour[round][0], 100 + round, 1);
-		fixture_complete();
-		run_link_in(own_and_neighbour[round][1], 100 + round, 5);
-		fixture_complete();
+	run_link_in(77, 1, 1);
+	fixture_complete();
+	run_link_in(0, 1, 4);
+	fixture_complete();
 
-		uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
-		run_link_in(own_and_neighbour[round][0], 100 + round, 4);
-		fixture_complete();
-		cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, (430 - 130) * MS);
-	}
+	uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
+	run_link_in(77, 1, 4);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, (430 - 130) * MS);
+}
+
+/* The first ring of PID 1, which ends after that much time. */
+static void run_first_link_in(uint64_t pid_namespace, uint64_t used_ns)
+{
+	struct segment_identity identity = identity_of("app", 1);
+
+	identity.pid_namespace = pid_namespace;
+	struct segment_writer writer = ring_create(&identity);
+
+	ring_add(&writer, used_ns, 0);
+	writer_close(&writer);
+	fixture_complete();
+}
+
+Test(accounting, a_neighbour_whose_own_link_is_nearly_as_high_leaves_the_guessed_one)
+{
+	ring_folder_guess_execs(fixture.rings);
+	run_first_link_in(77, 295 * MS);
+	run_first_link_in(0, 310 * MS);
+	run_link_in(77, 1, 3);
+	fixture_complete();
+
+	/* Its clock is behind the neighbour's, so only its own link fits. */
+	struct segment_identity identity = identity_of("app", 1);
+	uint64_t before_ns = fixture.window->weights[PROFILE_CPU];
+
+	identity.flags = SEGMENT_FROM_EXEC;
+	identity.cpu_at_start_ns = 299 * MS;
+	struct segment_writer writer = ring_create(&identity);
+
+	ring_add(&writer, 30 * MS, 0);
+	writer_close(&writer);
+	fixture_complete();
+	cr_assert_eq(fixture.window->weights[PROFILE_CPU] - before_ns, 30 * MS);
 }
 
 Test(accounting, no_link_is_guessed_that_reaches_past_the_start_of_the_ring)
 {
-	struct segment_identity identity = identity_of("app", 1);
-	struct segment_writer writer = ring_create(&identity);
-
 	ring_folder_guess_execs(fixture.rings);
-	ring_add(&writer, 200 * MS, 0);
-	writer_close(&writer);
-	fixture_complete();
+	run_first_link_in(0, 200 * MS);
 	run_link_in(77, 1, 1);
 	fixture_complete();
 	cr_assert_eq(fixture.window->weights[PROFILE_CPU], (200 + 130) * MS);
