@@ -84,7 +84,7 @@ static struct chain_link *find_guess(struct exec_chains *chains,
 	for (size_t i = 0; i < chains->count; i++) {
 		struct chain_link *link = &chains->items[i];
 
-		if (!link->was_guessed && link->start_time_ns >= earliest_ns &&
+		if (!link->is_used_up && link->start_time_ns >= earliest_ns &&
 		    leads_to(link, identity) &&
 		    link->covered_ns < identity->cpu_at_start_ns + OVERLAP_NS &&
 		    (!guess || link->covered_ns > guess->covered_ns))
@@ -124,9 +124,9 @@ uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_ident
 		warn_of_double_count(chains, identity, guess->covered_ns - covered_ns);
 		return covered_ns;
 	}
-	/* Used up, or it would take the start of every later container with this PID. But if the
-	 * ring's own link reaches nearly as far, this may well be a neighbour's, which still needs
-	 * it. */
-	guess->was_guessed = !covered_ns || guess->covered_ns > covered_ns + 2 * OVERLAP_NS;
+	/* A link that stayed would take the start of every later container with this PID. But one
+	 * that is barely above the ring's own fits only by the overlap, and may well be a
+	 * neighbour's that is still needed. The own link may itself be short by about as much. */
+	guess->is_used_up = !covered_ns || guess->covered_ns > covered_ns + 2 * OVERLAP_NS;
 	return guess->covered_ns;
 }

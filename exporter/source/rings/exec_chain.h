@@ -19,7 +19,7 @@ struct chain_link {
 	uint64_t cpu_at_start_ns;
 	uint64_t covered_ns;
 	uint64_t remembered_ns;
-	bool was_guessed; /* no other ring guesses it, but one that matches it still takes it */
+	bool is_used_up; /* no other ring guesses it, but one that matches it still takes it */
 };
 
 /* All zeros is empty. It keeps the newest few thousand, for ten minutes. */

@@ -291,7 +291,8 @@ static void finish_entry(struct ring_folder *folder, struct entry *entry)
 	if (host_records(&ring->host, PROFILE_INUSE))
 		ring_source_read_final_heap(source, heap_is_gone(folder, ring));
 	ring_source_emit_end(source, ring_ending(ring, is_followed));
-	/* A second link of this ring could be guessed a second time. */
+	/* If remember_possible_predecessors has made its link, a second one could be guessed too.
+	 */
 	if (ring->status.state != SEGMENT_EXITED &&
 	    !(entry->is_remembered && folder->chains.may_guess))
 		exec_chains_remember(&folder->chains, ring->identity,

@@ -289,7 +289,7 @@ void unprofiled_account(struct unprofiled *unprofiled, struct ring_folder *rings
 	find_suspect(unprofiled, rings, true);
 
 	/* Once a host has chosen to leave time out, the tree's total tells nothing. What we
-	 * observed before that is still to be written, since later rings leave it out. */
+	 * observed before that is still a lower bound. */
 	bool has_gap = ring_folder_has_chosen_gap(rings);
 	uint64_t covered_ns = has_gap ? 0 : ring_folder_covered_ns(rings);
 	if (covered_ns == UINT64_MAX)
