@@ -46,6 +46,11 @@ def about_ms(milliseconds):
     return pytest.approx(milliseconds * MS, abs=max(45, 0.15 * milliseconds) * MS)
 
 
+def is_total_of(total_ns, milliseconds):
+    """Whether a chain of programs counts once. Its wrappers add a little to their work."""
+    return -45 < total_ns / MS - milliseconds < 150
+
+
 def stacks_through(folded, function):
     stacks = [stack for stack in folded.stacks if function in stack]
     assert stacks, f"{function} is not in the profile:\n{folded}"

@@ -116,9 +116,11 @@ uint64_t exec_chains_take(struct exec_chains *chains, const struct segment_ident
 	uint64_t earliest_ns = match ? match->start_time_ns : 0;
 
 	drop_link(chains, match);
+	if (!(identity->flags & SEGMENT_FROM_EXEC))
+		return covered_ns;
 
 	struct chain_link *guess = find_guess(chains, identity, earliest_ns);
-	if (!guess || guess->covered_ns <= covered_ns || !(identity->flags & SEGMENT_FROM_EXEC))
+	if (!guess || guess->covered_ns <= covered_ns)
 		return covered_ns;
 	if (!chains->may_guess) {
 		warn_of_double_count(chains, identity, guess->covered_ns - covered_ns);

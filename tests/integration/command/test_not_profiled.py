@@ -10,7 +10,7 @@ import pytest
 from folded import Folded
 from harness import RINGPROF, needs_root, slow, unshare, without_proc
 from heap_profiles import needs_hooks
-from hosts import MS, about_ms, host
+from hosts import MS, about_ms, host, is_total_of
 
 MISSED = "[not profiled]"
 WORK = host("unprofiled", "works", 400)
@@ -173,8 +173,7 @@ def entering(place):
 
 def assert_counted_once(folded, profiled_ms, missed_ms):
     assert folded.inclusive_ns("work") == about_ms(profiled_ms)
-    # The wrappers add a little. A program that counts twice adds up to 400 ms.
-    assert -45 < folded.total_ns / MS - profiled_ms - missed_ms < 150, folded
+    assert is_total_of(folded.total_ns, profiled_ms + missed_ms), folded
 
 
 @pytest.mark.parametrize("place", ["pid-namespace", "beside-a-shell", "no-proc"])
@@ -257,7 +256,7 @@ def test_an_exec_is_not_guessed_by_a_run_that_has_no_proc_to_make_up_the_time(ha
     script = f"{first}; {line(*enter, *host('static-worker', 'works', 600), *WORK)}"
     harness.run([*without_proc(), RINGPROF, "run", "-o", "p.folded", "--", *shell(script)])
     # Only the total, since an exporter without /proc names no functions.
-    assert -45 < Folded(harness.folder / "p.folded").total_ns / MS - 1400 < 150
+    assert is_total_of(Folded(harness.folder / "p.folded").total_ns, 1400)
 
 
 def test_an_exec_in_each_of_many_containers_without_proc_is_not_reported_as_missed(harness):

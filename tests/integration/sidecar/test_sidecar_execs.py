@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from harness import unshare, without_proc
-from hosts import MS, host
+from hosts import MS, host, is_total_of
 from sidecars import sidecar_fixture  # noqa: F401 (a fixture)
 
 WORK = host("unprofiled", "works", 400)
@@ -15,8 +15,7 @@ DOUBT = r"can't tell whether .* became (\S+) \(pid \d+\) .* If it did, (\d+)\.\d
 
 def assert_total(profile, app, milliseconds):
     total_ns = sum(s.cpu for s in profile.samples if s.labels["service_name"] == app)
-    # The wrappers add a little. A wrong link adds or takes 400 ms.
-    assert -45 < total_ns / MS - milliseconds < 150
+    assert is_total_of(total_ns, milliseconds)
 
 
 def run_beside(sidecar, hidden_in, first, second):
@@ -75,7 +74,7 @@ def test_an_exec_to_where_there_is_no_proc_gets_one_warning_with_the_time(sideca
     else:
         messages = sidecar.harness.ringprof("replay", *sidecar.rings(), "-o", "p.folded").stderr
     ((app, milliseconds),) = re.findall(DOUBT, messages)
-    assert app == "jailed" and 400 - 45 < int(milliseconds) < 400 + 150
+    assert app == "jailed" and is_total_of(int(milliseconds) * MS, 400)
 
 
 def test_a_wrapper_that_only_hides_proc_gets_no_warning(sidecar):
