@@ -34,7 +34,8 @@ def test_later_requests_overtake_a_stuck_one_and_nothing_is_lost_or_sent_twice(
         assert "1 profile (0.01s of CPU time) did not reach" in folder.finish(status=1)
 
         receiver.otherwise = ACCEPT
-        sent = len(receiver.requests)
-        folder.serve(*flags)
+        # The exporter before it stopped at once, so its last attempt may still be arriving.
+        folder.serve(*flags, "--header", "X-Exporter: last")
         folder.finish()
-    assert (stored(), len(receiver.requests)) == (["later", "same window", "stuck"], sent + 1)
+    sent = [request for request in receiver.requests if request.headers["X-Exporter"] == "last"]
+    assert (stored(), len(sent)) == (["later", "same window", "stuck"], 1)
