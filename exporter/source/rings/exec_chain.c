@@ -67,6 +67,19 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 	};
 }
 
+void exec_chains_renew(struct exec_chains *chains, struct process_id process)
+{
+	struct chain_link *link = find_link(chains, process);
+
+	if (!link)
+		return;
+
+	struct chain_link renewed = *link;
+	renewed.remembered_ns = clock_ns(CLOCK_MONOTONIC);
+	drop_link(chains, link);
+	*array_append(chains) = renewed;
+}
+
 static bool leads_to(const struct chain_link *link, const struct segment_identity *identity)
 {
 	return process_id_may_equal(link->process, process_id_of(identity)) &&

@@ -43,6 +43,8 @@ bool exec_chain_may_follow(const struct segment_identity *earlier,
 bool exec_chains_match(const struct exec_chains *chains, struct process_id a, struct process_id b);
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
+/* Makes the process's link the newest, if it has one, and leaves its reading of the clock alone. */
+void exec_chains_renew(struct exec_chains *chains, struct process_id process);
 /* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. A
  * guess takes the highest link that fits. Without `may_guess`, a warning is logged the first time
  * that a guess would have left out 100 ms or more. */

@@ -842,3 +842,8 @@ void ring_folder_exclude_time(struct ring_folder *folder, struct process_id proc
 							.pid_namespace = process.pid_namespace},
 			     cpu_ns);
 }
+
+void ring_folder_renew_exclusion(struct ring_folder *folder, struct process_id process)
+{
+	exec_chains_renew(&folder->chains, process);
+}

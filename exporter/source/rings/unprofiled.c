@@ -110,9 +110,14 @@ static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings
 	const struct process_usage *usage = &member->usage;
 	struct process_id id;
 
-	if (ring_folder_has_chosen_gap(rings) || usage->own_ns + usage->children_ns < LEAST_NS ||
-	    !process_read_id(member->pid, &id))
+	if (usage->own_ns + usage->children_ns < LEAST_NS || !process_read_id(member->pid, &id))
 		return 0;
+	/* No further time can be told from a pause. But what we have written must not count again,
+	 * however late the process execs a profiled program. */
+	if (ring_folder_has_chosen_gap(rings)) {
+		ring_folder_renew_exclusion(rings, id);
+		return 0;
+	}
 
 	struct process_rings found = ring_folder_rings_of(rings, id, process_start_ns(usage));
 	if (found.has_open_ring)

@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 
+import pprof
 import processes
 import pytest
 from folded import Folded
@@ -286,6 +287,31 @@ def test_a_process_counts_once_after_thousands_of_other_rings_have_ended(harness
     assert folded.inclusive_ns("work") == about_ms(3000)
     # The kernel's work of ending so many processes is missed, which is about half a second.
     assert folded.self_ns(MISSED) < 2900 * MS
+
+
+@slow
+@pytest.mark.parametrize("pause", ["none", "ends-paused"])
+def test_a_wrapper_counts_once_when_it_execs_after_thousands_of_other_execs(harness, pause):
+    """Its time is written as missed long before, and more execs follow than the exporter keeps."""
+    wrapper = host("static-worker", "works_until", "go", 1000, *WORK)
+    paused = host("unprofiled", "leaves_out", "killed") if pause == "ends-paused" else ["true"]
+    script = f"""
+        {line(*wrapper)} & echo $! >pid
+        until [ -e written ]; do sleep 0.05; done
+        {line(*paused)}
+        for i in $(seq 4500); do /usr/bin/env -i /bin/true; done
+        touch go; wait
+    """
+    flags = ["-q", "--interval", "100ms", "--labels", "pid", "-o", "p.folded", "-o", "p.pb.gz"]
+    run = harness.start_ringprof("run", *flags, "--", *shell(script))
+    processes.wait_until(lambda: has_missed_time(harness, 970), "all of it to be accounted for")
+    (harness.folder / "written").touch()
+    run.communicate(timeout=200)
+    pid = (harness.folder / "pid").read_text().strip()
+    samples = pprof.read(harness.folder / "p.pb.gz").samples
+    own = [sample for sample in samples if sample.labels.get("pid") == pid]
+    # Its polling adds to the 400 ms of work, but far less than the 1000 ms before the exec.
+    assert 340 < sum(sample.cpu for sample in own) / MS < 1000
 
 
 def test_children_of_the_shell_that_execs_ringprof_are_not_reported_as_missed(harness):

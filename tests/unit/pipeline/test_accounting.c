@@ -1,5 +1,6 @@
 /* A profile adds up to the CPU time of its process. */
 #include "exporter/source/proc/process.h"
+#include "exporter/source/rings/exec_chain.h"
 #include "tests/unit/pipeline/fixture.h"
 
 #include <signal.h>
@@ -443,4 +444,32 @@ Test(accounting, a_process_that_we_may_not_inspect_is_still_known_to_share_our_n
 		identify_guarded_child();
 	cr_assert_eq(waitpid(child, &status, 0), child);
 	cr_assert_eq(status, 0, "status %#x", status);
+}
+
+Test(accounting, only_a_renewed_link_outlasts_age_and_newer_links)
+{
+	struct exec_chains chains = {0};
+	struct segment_identity renewed = identity_of("app", 7), other = identity_of("app", 8);
+
+	renewed.cpu_at_start_ns = other.cpu_at_start_ns = 0;
+	exec_chains_remember(&chains, &renewed, 800 * MS);
+	exec_chains_remember(&chains, &other, 800 * MS);
+	for (uint32_t pid = 100; pid < 10000; pid++) {
+		struct segment_identity brief = identity_of("app", pid);
+
+		exec_chains_remember(&chains, &brief, MS);
+		if (pid % 2000 == 0)
+			exec_chains_renew(&chains, process_id_of(&renewed));
+	}
+	for (size_t i = 0; i < chains.count; i++)
+		chains.items[i].remembered_ns -= 3600 * NS_PER_SECOND;
+	exec_chains_renew(&chains, process_id_of(&renewed));
+
+	renewed.cpu_at_start_ns = other.cpu_at_start_ns = 900 * MS;
+	cr_assert_eq(exec_chains_take(&chains, &other), 0);
+	cr_assert_eq(exec_chains_take(&chains, &renewed), 800 * MS);
+	/* A link that a ring has taken does not come back. */
+	exec_chains_renew(&chains, process_id_of(&renewed));
+	cr_assert_eq(exec_chains_take(&chains, &renewed), 0);
+	exec_chains_fini(&chains);
 }

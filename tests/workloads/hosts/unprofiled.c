@@ -15,12 +15,15 @@ static void works(char **arguments)
 		CHECK(execv(arguments[1], arguments + 1) == 0);
 }
 
-/* works_until FILE MILLISECONDS: works that long, then waits for the file to exist. */
+/* works_until FILE MILLISECONDS [COMMAND...]: works that long, waits for the file to exist, then
+ * execs the command. */
 static void works_until(char **arguments)
 {
 	work(strtoull(arguments[1], NULL, 10));
 	while (access(arguments[0], F_OK) < 0)
 		usleep(10000);
+	if (arguments[2])
+		CHECK(execv(arguments[2], arguments + 2) == 0);
 }
 
 #ifndef IS_STATIC
