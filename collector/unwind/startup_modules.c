@@ -37,7 +37,8 @@ struct listed_module {
 static struct listed_module listed[MAX_STARTUP_MODULES];
 static size_t listed_count;
 
-/* Sorted by address. */
+/* `modules` is one of these two arrays, sorted by address. The small one is enough for most
+ * programs, and lies with the rest of the handler's data, so a sample touches fewer pages. */
 static struct mapped_module many_modules[MAX_STARTUP_MODULES + EXTRA_PIECES];
 HOT_DATA static struct mapped_module few_modules[26];
 HOT_DATA static struct mapped_module *modules = few_modules;
@@ -150,8 +151,8 @@ static const char *program_path(void)
 static void keep_module(const struct module_image *image, uint32_t number, bool is_collector)
 {
 	size_t place = module_count++;
-	/* With an older loader, the kernel leaves a hole between its code and its data, and mmap
-	 * may put other code there. So count only the loader's code. */
+	/* The kernel may leave a hole between the code and the data of an older ld.so, and mmap may
+	 * put another module there. So the range of ld.so ends where its code does. */
 	uintptr_t end = image->start == getauxval(AT_BASE) ? image->code_end : image->end;
 
 	for (; place > 0 && modules[place - 1].start > image->start; place--)

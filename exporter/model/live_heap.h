@@ -17,8 +17,8 @@ enum heap_holder {
 	HOLDER_STOPPED, /* a new ring of the same lineage, if the process starts profiling again */
 };
 
-/* What a window sums by, and with a profile's ids, what the live heap does. Outside gauges the
- * holder's fields are 0. */
+/* The key under which samples are summed. In a window, `stack` and `label_set` are the window's
+ * ids; in the live heap, they are the profile's. The holder's fields are 0 except in a gauge. */
 struct sample_key {
 	uint32_t stack;
 	uint32_t label_set;

@@ -19,9 +19,10 @@
 #define OWN_FOLDER "spool"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define JOURNAL_MAX_BYTES (UINT64_C(64) << 20)
-/* Of the rings' file system, so that new hosts still find room. */
-#define SPOOL_SHARE 4
-#define JOURNAL_SHARE 8
+/* They take at most a quarter and an eighth of the rings' file system, so that new hosts still find
+ * room. */
+#define SPOOL_SHARE_DIVISOR 4
+#define JOURNAL_SHARE_DIVISOR 8
 
 struct store {
 	const struct settings *settings;
@@ -52,13 +53,13 @@ static int own_folder(struct store *store)
 	return store->own_fd;
 }
 
-static uint64_t within_share(const struct store *store, uint64_t bytes, unsigned share)
+static uint64_t within_share(const struct store *store, uint64_t bytes, unsigned divisor)
 {
 	struct statvfs space;
 
 	if (fstatvfs(store->folder_fd, &space) < 0 || space.f_blocks == 0)
 		return bytes;
-	return MIN(bytes, space.f_blocks * space.f_frsize / share);
+	return MIN(bytes, space.f_blocks * space.f_frsize / divisor);
 }
 
 /* Marks the checkpoints in the spool as this folder's, and as having our layout. It is the same
@@ -121,7 +122,7 @@ static void open_own_spool(struct store *store, bool is_session)
 		return;
 	}
 	store->spool->outlives_exporter = !is_session;
-	store->spool->max_bytes = within_share(store, store->spool->max_bytes, SPOOL_SHARE);
+	store->spool->max_bytes = within_share(store, store->spool->max_bytes, SPOOL_SHARE_DIVISOR);
 }
 
 static int open_spool(struct store *store, bool is_session)
@@ -158,6 +159,8 @@ static void save_checkpoint(struct store *store, const struct checkpoint *checkp
 	store->checkpoint_failing = result < 0;
 }
 
+/* An exporter that was killed in the middle of a commit has left its checkpoint only at the end of
+ * the window's file. This copies it beside the rings, unless a newer one is there. */
 static void finish_last_commit(struct store *store)
 {
 	struct spool *spool = store->spool;
@@ -219,7 +222,8 @@ struct checkpoint_summary store_keep_run(struct store *store, struct naming_targ
 
 	if (own_folder(store) >= 0)
 		store->journal = run_journal_open(
-			store->own_fd, within_share(store, JOURNAL_MAX_BYTES, JOURNAL_SHARE), run,
+			store->own_fd,
+			within_share(store, JOURNAL_MAX_BYTES, JOURNAL_SHARE_DIVISOR), run,
 			committed, &restored);
 	return restored;
 }
@@ -258,7 +262,8 @@ void store_commit(struct store *store, const struct checkpoint *checkpoint, bool
 		checkpoint_encode(checkpoint, &bytes);
 		spool_commit(store->spool, batch, &bytes);
 	}
-	/* The window's file goes when it is delivered, so the cursors need a lasting copy first. */
+	/* The window's file is deleted once it is delivered, so the checkpoint in it needs a
+	 * lasting copy first. */
 	save_checkpoint(store, checkpoint);
 	if (batch && batch->file_number)
 		spool_cut_checkpoint(store->spool, batch->file_number, batch->file_bytes);
