@@ -63,15 +63,17 @@ void exec_chains_remember(struct exec_chains *chains, const struct segment_ident
 		.start_time_ns = identity->start_time_ns,
 		.cpu_at_start_ns = identity->cpu_at_start_ns,
 		.covered_ns = covered_ns,
+		.made_ns = clock_ns(CLOCK_BOOTTIME),
 		.remembered_ns = clock_ns(CLOCK_MONOTONIC),
 	};
 }
 
-void exec_chains_renew(struct exec_chains *chains, struct process_id process)
+void exec_chains_renew(struct exec_chains *chains, struct process_id process, uint64_t start_ns)
 {
 	struct chain_link *link = find_link(chains, process);
 
-	if (!link)
+	/* A link from before the process started is that of an earlier one with the same PID. */
+	if (!link || link->made_ns < start_ns)
 		return;
 
 	struct chain_link renewed = *link;

@@ -18,7 +18,8 @@ struct chain_link {
 	uint64_t start_time_ns;
 	uint64_t cpu_at_start_ns;
 	uint64_t covered_ns;
-	uint64_t remembered_ns;
+	uint64_t made_ns;       /* on CLOCK_BOOTTIME */
+	uint64_t remembered_ns; /* when it was made or last renewed, on CLOCK_MONOTONIC */
 	bool is_used_up; /* no other ring guesses it, but one that matches it still takes it */
 };
 
@@ -43,8 +44,9 @@ bool exec_chain_may_follow(const struct segment_identity *earlier,
 bool exec_chains_match(const struct exec_chains *chains, struct process_id a, struct process_id b);
 void exec_chains_remember(struct exec_chains *chains, const struct segment_identity *identity,
 			  uint64_t covered_ns);
-/* Makes the process's link the newest, if it has one, and leaves its reading of the clock alone. */
-void exec_chains_renew(struct exec_chains *chains, struct process_id process);
+/* Makes the process's link the newest, if it has one, and leaves its reading of the clock alone.
+ * `start_ns` is when the process started, on CLOCK_BOOTTIME. */
+void exec_chains_renew(struct exec_chains *chains, struct process_id process, uint64_t start_ns);
 /* The reading of the clock up to which the ring's predecessor is in profiles; 0 without one. A
  * guess takes the highest link that fits. Without `may_guess`, a warning is logged the first time
  * that a guess would have left out 100 ms or more. */

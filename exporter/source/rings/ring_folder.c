@@ -843,7 +843,8 @@ void ring_folder_exclude_time(struct ring_folder *folder, struct process_id proc
 			     cpu_ns);
 }
 
-void ring_folder_renew_exclusion(struct ring_folder *folder, struct process_id process)
+void ring_folder_renew_exclusion(struct ring_folder *folder, struct process_id process,
+				 uint64_t start_ns)
 {
-	exec_chains_renew(&folder->chains, process);
+	exec_chains_renew(&folder->chains, process, start_ns);
 }

@@ -103,6 +103,7 @@ struct process_rings ring_folder_rings_of(const struct ring_folder *folder,
 void ring_folder_exclude_time(struct ring_folder *folder, struct process_id process,
 			      uint64_t cpu_ns);
 /* The folder soon forgets what was excluded. This keeps it for a process that still runs. */
-void ring_folder_renew_exclusion(struct ring_folder *folder, struct process_id process);
+void ring_folder_renew_exclusion(struct ring_folder *folder, struct process_id process,
+				 uint64_t start_ns);
 
 #endif

@@ -115,7 +115,7 @@ static uint64_t observe(struct unprofiled *unprofiled, struct ring_folder *rings
 	/* No further time can be told from a pause. But what we have written must not count again,
 	 * however late the process execs a profiled program. */
 	if (ring_folder_has_chosen_gap(rings)) {
-		ring_folder_renew_exclusion(rings, id);
+		ring_folder_renew_exclusion(rings, id, process_start_ns(usage));
 		return 0;
 	}
 

@@ -446,30 +446,57 @@ Test(accounting, a_process_that_we_may_not_inspect_is_still_known_to_share_our_n
 	cr_assert_eq(status, 0, "status %#x", status);
 }
 
-Test(accounting, only_a_renewed_link_outlasts_age_and_newer_links)
+static void remember_link(struct exec_chains *chains, uint32_t pid)
+{
+	exec_chains_remember(chains, &(struct segment_identity){.pid = pid, .pid_namespace = 5},
+			     800 * MS);
+}
+
+static void renew_link(struct exec_chains *chains, uint32_t pid, uint64_t start_ns)
+{
+	exec_chains_renew(chains, (struct process_id){.pid = pid, .pid_namespace = 5}, start_ns);
+}
+
+static uint64_t take_link(struct exec_chains *chains, uint32_t pid)
+{
+	struct segment_identity next = {
+		.pid = pid, .pid_namespace = 5, .cpu_at_start_ns = 900 * MS};
+
+	return exec_chains_take(chains, &next);
+}
+
+Test(accounting, only_a_renewed_link_outlasts_thousands_of_newer_ones)
 {
 	struct exec_chains chains = {0};
-	struct segment_identity renewed = identity_of("app", 7), other = identity_of("app", 8);
 
-	renewed.cpu_at_start_ns = other.cpu_at_start_ns = 0;
-	exec_chains_remember(&chains, &renewed, 800 * MS);
-	exec_chains_remember(&chains, &other, 800 * MS);
+	remember_link(&chains, 7);
+	remember_link(&chains, 8);
 	for (uint32_t pid = 100; pid < 10000; pid++) {
-		struct segment_identity brief = identity_of("app", pid);
-
-		exec_chains_remember(&chains, &brief, MS);
+		remember_link(&chains, pid);
 		if (pid % 2000 == 0)
-			exec_chains_renew(&chains, process_id_of(&renewed));
+			renew_link(&chains, 7, 0);
 	}
+	cr_assert_eq(take_link(&chains, 7), 800 * MS);
+	cr_assert_eq(take_link(&chains, 8), 0);
+	/* A link that a ring has taken does not come back. */
+	renew_link(&chains, 7, 0);
+	cr_assert_eq(take_link(&chains, 7), 0);
+	exec_chains_fini(&chains);
+}
+
+Test(accounting, an_old_link_expires_unless_its_own_process_renews_it)
+{
+	struct exec_chains chains = {0};
+	uint64_t start_ns = clock_ns(CLOCK_BOOTTIME);
+
+	for (uint32_t pid = 7; pid <= 9; pid++)
+		remember_link(&chains, pid);
 	for (size_t i = 0; i < chains.count; i++)
 		chains.items[i].remembered_ns -= 3600 * NS_PER_SECOND;
-	exec_chains_renew(&chains, process_id_of(&renewed));
-
-	renewed.cpu_at_start_ns = other.cpu_at_start_ns = 900 * MS;
-	cr_assert_eq(exec_chains_take(&chains, &other), 0);
-	cr_assert_eq(exec_chains_take(&chains, &renewed), 800 * MS);
-	/* A link that a ring has taken does not come back. */
-	exec_chains_renew(&chains, process_id_of(&renewed));
-	cr_assert_eq(exec_chains_take(&chains, &renewed), 0);
+	renew_link(&chains, 7, start_ns);
+	renew_link(&chains, 8, clock_ns(CLOCK_BOOTTIME) + MS); /* a later process with its PID */
+	cr_assert_eq(take_link(&chains, 7), 800 * MS);
+	cr_assert_eq(take_link(&chains, 8), 0);
+	cr_assert_eq(take_link(&chains, 9), 0);
 	exec_chains_fini(&chains);
 }
