@@ -19,8 +19,8 @@
 #define OWN_FOLDER "spool"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define JOURNAL_MAX_BYTES (UINT64_C(64) << 20)
-/* They take at most a quarter and an eighth of the rings' file system, so that new hosts still find
- * room. */
+/* A spool beside the rings is limited to a quarter of their file system, and the journal to an
+ * eighth, so that new hosts still find room. */
 #define SPOOL_SHARE_DIVISOR 4
 #define JOURNAL_SHARE_DIVISOR 8
 
@@ -159,8 +159,8 @@ static void save_checkpoint(struct store *store, const struct checkpoint *checkp
 	store->checkpoint_failing = result < 0;
 }
 
-/* An exporter that was killed in the middle of a commit has left its checkpoint only at the end of
- * the window's file. This copies it beside the rings, unless a newer one is there. */
+/* An exporter that was killed in the middle of a commit may have left its checkpoint only at the
+ * end of the window's file. This copies it beside the rings, unless one as new is there. */
 static void finish_last_commit(struct store *store)
 {
 	struct spool *spool = store->spool;
