@@ -8,6 +8,26 @@ require_relative 'work'
 
 Warning[:experimental] = false
 
+# A thread that keeps giving up the GVL and taking it back.
+module Compressor
+  DATA = Random.bytes(20_000)
+
+  def self.start
+    @stopping = false
+    @thread = Thread.new { Zlib::Deflate.deflate(DATA) && sleep(0.005) until @stopping }
+  end
+
+  # Runs the block without the thread on these versions of Ruby, and with it on the others.
+  def self.stopped_on(*versions)
+    return yield unless RUBY_VERSION.start_with?(*versions)
+
+    @stopping = true
+    @thread.join
+    yield
+    start
+  end
+end
+
 def raise_at_depth(depth) = depth.zero? ? raise(IOError) : raise_at_depth(depth - 1)
 
 def exceptions
@@ -50,7 +70,9 @@ rescue SystemStackError
 end
 
 def compact = GC.respond_to?(:compact) ? GC.compact : GC.start
-def fork_child = Process.wait(fork { exit!(true) })
+
+# Even unprofiled, on Ruby 3.4 a forked child hangs if another thread held its interrupt_lock.
+def fork_child = Compressor.stopped_on('3.4.') { Process.wait(fork { exit!(true) }) }
 
 def ractors
   made = Array.new(2) { Ractor.new { Ringprof.tag_wrapper(step: 'ractor') { 200.times { (1..200).sum(&:abs) } } } }
@@ -63,14 +85,19 @@ def round(turn)
 end
 
 seconds = Float(ARGV.fetch(0))
-data = Random.bytes(20_000)
 Thread.report_on_exception = false # zlib raises when the exit cuts it short
-Thread.new { loop { Zlib::Deflate.deflate(data) && sleep(0.005) } }
+Thread.new { sleep } # never stopped, so that a fork can catch a thread in the signal handler
+Compressor.start
 turns = (0..).each
 3.times { round(turns.next) }
 for_ms(seconds * 800) { round(turns.next) }
 # Ractors come last, since Ruby takes locks everywhere once the first one exists.
-ractors
-for_ms(seconds * 100) { ractors && procs && eval_churn }
-Thread.new { loop { procs } }
+# Even unprofiled, 3.3 and 3.4 deadlock if a thread wakes while one Ractor ends and another collects.
+Compressor.stopped_on('3.3.', '3.4.') do
+  ractors
+  for_ms(seconds * 100) { ractors && procs && eval_churn }
+end
+# The storm keeps interrupting the timer thread of Ruby 3.3 and later, so a busy thread must pass.
+Thread.new { loop { procs && Thread.pass } }
+sleep 0.01
 puts 'done'
