@@ -83,6 +83,7 @@ class Harness:
         self._started = []
         self._watchdogs = []
         self._overdue = []
+        self._stuck = []
 
     def environment(self, env=None):
         merged = {**self.env, **(env or {})}
@@ -164,7 +165,8 @@ class Harness:
         reports = [path.read_text(errors="replace") for path in self._report_dir.iterdir()]
         reports = [report for report in reports if not SWAPCONTEXT_NOTICE.fullmatch(report)]
         assert not reports, "\n".join(reports)
-        assert not self._overdue, f"killed by the watchdog: {self._overdue}"
+        stuck = "\n".join(self._stuck)
+        assert not self._overdue, f"killed by the watchdog: {self._overdue}\n{stuck}"
 
     def _ours(self):
         spared = set(self._preexisting)
@@ -181,4 +183,8 @@ class Harness:
         # The process itself may have exited while a descendant still holds its pipes open.
         if process.returncode is None:
             self._overdue.append(process.args)
-            self._kill_all()
+            # A rare hang may not come again, so the failure says who was stuck.
+            try:
+                self._stuck += map(processes.describe, self.pids())
+            finally:
+                self._kill_all()

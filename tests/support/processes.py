@@ -59,6 +59,16 @@ def environment(pid):
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
+def describe(pid):
+    """The process, and for each thread its name, its state and where it sleeps in the kernel."""
+    lines = [f"process {pid}, child of {parent(pid)}: {' '.join(command_line(pid))[:200]!a}"]
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for tid in os.listdir(f"/proc/{pid}/task"):
+            name, wait = (os.fsdecode(_read(tid, file)).strip() for file in ("comm", "wchan"))
+            lines.append(f"  thread {tid} {name!a} {state(tid)} {wait}")
+    return "\n".join(lines)
+
+
 def descendants(root):
     children = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
