@@ -30,7 +30,7 @@ def test_nothing_hangs_crashes_or_is_misnamed(harness, ruby, jit):
     if jit == "yjit" and not ruby.has_yjit:
         pytest.skip(f"{ruby.path} was built without YJIT")
     flags = ["--yjit", "--yjit-call-threshold=2"] if jit == "yjit" else []
-    command = ruby.command(*flags, PROGRAMS / "stress.rb", SECONDS, load=["storm"])
+    command = ruby.command(*flags, PROGRAMS / "stress.rb", SECONDS, load=["storm", "without_gvl"])
     kinds = "cpu" if jit == "yjit" else "cpu,heap,wall"
     result = profile_with_labels(
         harness, command, ["-q", "--profile", kinds], timeout=240 + 50 * SECONDS
@@ -40,6 +40,7 @@ def test_nothing_hangs_crashes_or_is_misnamed(harness, ruby, jit):
     functions = result.profile.function_names()
     steps = ["exceptions", "fibers", "eval_churn", "procs", "threads", "compact"]
     assert {"(gc)", *(f"Object#{step}" for step in steps)} <= functions
+    assert "work_without_gvl" in functions
     assert any(sample.labels.get("step") == "ractor" for sample in result.profile.samples)
 
     made = [re.findall(r"made_\d+", str(sample.stack)) for sample in result.profile.samples]

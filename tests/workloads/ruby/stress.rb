@@ -1,20 +1,17 @@
 # frozen_string_literal: true
 
-# stress.rb SECONDS: does everything that has crashed a Ruby profiler. Run it with storm.c loaded.
-# It exits with threads still running, and without a shutdown.
+# stress.rb SECONDS: does everything that has crashed a Ruby profiler. Run it with storm.c and
+# without_gvl.c loaded. It exits with threads still running, and without a shutdown.
 require 'ringprof'
-require 'zlib'
 require_relative 'work'
 
 Warning[:experimental] = false
 
 # A thread that keeps giving up the GVL and taking it back.
-module Compressor
-  DATA = Random.bytes(20_000)
-
+module NativeWorker
   def self.start
     @stopping = false
-    @thread = Thread.new { Zlib::Deflate.deflate(DATA) && sleep(0.005) until @stopping }
+    @thread = Thread.new { work_without_gvl && sleep(0.005) until @stopping }
   end
 
   # Runs the block without the thread on these versions of Ruby, and with it on the others.
@@ -72,7 +69,7 @@ end
 def compact = GC.respond_to?(:compact) ? GC.compact : GC.start
 
 # Even unprofiled, on Ruby 3.4 a forked child hangs if another thread held its interrupt_lock.
-def fork_child = Compressor.stopped_on('3.4.') { Process.wait(fork { exit!(true) }) }
+def fork_child = NativeWorker.stopped_on('3.4.') { Process.wait(fork { exit!(true) }) }
 
 def ractors
   made = Array.new(2) { Ractor.new { Ringprof.tag_wrapper(step: 'ractor') { 200.times { (1..200).sum(&:abs) } } } }
@@ -85,15 +82,14 @@ def round(turn)
 end
 
 seconds = Float(ARGV.fetch(0))
-Thread.report_on_exception = false # zlib raises when the exit cuts it short
 Thread.new { sleep } # never stopped, so that a fork can catch a thread in the signal handler
-Compressor.start
+NativeWorker.start
 turns = (0..).each
 3.times { round(turns.next) }
 for_ms(seconds * 800) { round(turns.next) }
 # Ractors come last, since Ruby takes locks everywhere once the first one exists.
 # Even unprofiled, 3.3 and 3.4 deadlock if a thread wakes while one Ractor ends and another collects.
-Compressor.stopped_on('3.3.', '3.4.') do
+NativeWorker.stopped_on('3.3.', '3.4.') do
   ractors
   for_ms(seconds * 100) { ractors && procs && eval_churn }
 end
