@@ -157,6 +157,8 @@ class Harness:
         for watchdog in self._watchdogs:
             watchdog.cancel()
         processes.wait_until(self._kill_all, "the test's processes to end")
+        for watchdog in self._watchdogs:
+            watchdog.join()  # or one that has just fired could kill the next test's processes
         for process in self._started:
             process.wait()
             for pipe in filter(None, (process.stdout, process.stderr)):
