@@ -40,7 +40,7 @@ def test_nothing_hangs_crashes_or_is_misnamed(harness, ruby, jit):
     functions = result.profile.function_names()
     steps = ["exceptions", "fibers", "eval_churn", "procs", "threads", "compact"]
     assert {"(gc)", *(f"Object#{step}" for step in steps)} <= functions
-    assert "work_without_gvl" in functions
+    assert "allocate_and_spin" in functions
     assert any(sample.labels.get("step") == "ractor" for sample in result.profile.samples)
 
     made = [re.findall(r"made_\d+", str(sample.stack)) for sample in result.profile.samples]

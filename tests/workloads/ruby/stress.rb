@@ -93,7 +93,7 @@ NativeWorker.stopped_on('3.3.', '3.4.') do
   ractors
   for_ms(seconds * 100) { ractors && procs && eval_churn }
 end
-# The storm keeps interrupting the timer thread of Ruby 3.3 and later, so a busy thread must pass.
+# From Ruby 3.3, the storm's signals stop the time slices, so this thread gives up the GVL itself.
 Thread.new { loop { procs && Thread.pass } }
-sleep 0.01
+sleep 0.01 # lets it start
 puts 'done'

@@ -11,7 +11,7 @@ void rb_define_global_function(const char *name, uintptr_t (*method)(uintptr_t),
 void *rb_thread_call_without_gvl(void *(*function)(void *), void *argument, void (*unblock)(void *),
 				 void *unblock_argument);
 
-static void *work(void *unused)
+static void *allocate_and_spin(void *unused)
 {
 	uint64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + NS_PER_MS / 2;
 	void *volatile block = malloc(256 << 10);
@@ -25,7 +25,7 @@ static void *work(void *unused)
 
 static uintptr_t work_without_gvl(uintptr_t self)
 {
-	rb_thread_call_without_gvl(work, NULL, NULL, NULL);
+	rb_thread_call_without_gvl(allocate_and_spin, NULL, NULL, NULL);
 	return self;
 }
 
