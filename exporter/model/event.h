@@ -23,6 +23,9 @@ enum event_kind {
 	EVENT_HOST_POLLED,
 	EVENT_HOST_ENDED,
 	EVENT_IMPORTED_SAMPLE, /* from another tool's file. It has no host, and no time */
+	/* A span or a request, from `since_ns` to `time_ns`. Its ids and its route are among its
+	 * tags, and `tid` is the thread on which it ended. */
+	EVENT_SPAN,
 };
 
 /* A set of kinds has one bit for each. */
