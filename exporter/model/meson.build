@@ -1,4 +1,5 @@
 exporter_sources += files(
+  'code_origin.c',
   'diff_input.c',
   'function_identity.c',
   'function_names.c',
@@ -14,6 +15,9 @@ exporter_sources += files(
   'profile.c',
   'profile_copy.c',
   'ranking.c',
+  'thread_times.c',
   'timeline.c',
+  'wait_site.c',
+  'wall_breakdown.c',
   'window.c',
 )

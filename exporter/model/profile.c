@@ -37,6 +37,7 @@ void profile_free(struct profile *profile)
 	interner_fini(&profile->stacks);
 	interner_fini(&profile->label_sets);
 	interner_fini(&profile->samples);
+	thread_times_fini(&profile->thread_times);
 	timeline_free(profile->timeline);
 	free(profile->sampling.items);
 	free(profile->values);

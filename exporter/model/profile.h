@@ -7,6 +7,7 @@
 
 #include "exporter/base/interner.h"
 #include "exporter/model/measure.h"
+#include "exporter/model/thread_times.h"
 
 #define PROFILE_NO_MAPPING UINT32_MAX
 /* Every label set has this one. */
@@ -86,6 +87,7 @@ struct profile {
 	struct interner samples;       /* struct profile_sample_key */
 	struct profile_values *values; /* by sample id */
 	size_t values_capacity;
+	struct thread_times thread_times;
 	struct timeline *timeline; /* owned; NULL unless an output needs threads and times */
 };
 

@@ -40,6 +40,7 @@ void window_free(struct window *window)
 	interner_fini(&window->samples);
 	map_fini(&window->raw_tags);
 	interner_fini(&window->restarted);
+	thread_times_fini(&window->thread_times);
 	timeline_free(window->timeline);
 	free(window->sampling.items);
 	free(window->values);
@@ -207,6 +208,11 @@ void window_add_to_sample(struct window *window, uint32_t sample, const struct e
 	if (!event_is_inherited(event))
 		window->weights[event->type] =
 			profile_sum(window->weights[event->type], values.weight);
+	if (event->type == PROFILE_WALL && event->tid)
+		thread_times_add(
+			&window->thread_times,
+			(struct thread_time_key){sample, event->host->identity->pid, event->tid},
+			values.weight);
 	/* Weight that belongs to no thread, such as [lost], has no place on the timeline. */
 	if (window->timeline && has_stack && event->tid && !is_gauge)
 		timeline_add(window->timeline, sample,

@@ -11,6 +11,7 @@
 #include "exporter/model/event.h"
 #include "exporter/model/live_heap.h"
 #include "exporter/model/module_map.h"
+#include "exporter/model/thread_times.h"
 #include "exporter/model/timeline.h"
 
 /* Past this size a window takes no new stacks. Their weight goes to MARKER_OVERFLOW. */
@@ -58,6 +59,7 @@ struct window {
 	struct interner samples;       /* struct sample_key */
 	struct profile_values *values; /* by sample id */
 	size_t values_capacity;
+	struct thread_times thread_times;
 	unsigned sample_types;                /* of which it has samples */
 	uint64_t weights[PROFILE_TYPE_COUNT]; /* of all its samples but the inherited */
 	/* The uint32_t lineages that began again. Their readings in earlier windows are void. */

@@ -264,6 +264,8 @@ static void add_samples(const struct naming *naming, size_t target_index)
 		samples[id] = naming_target_add(target, key, window->values[id]);
 	}
 	live_heap_end_window(&target->heap);
+	if (!(target->omitted_types & TYPE_BIT(PROFILE_WALL)))
+		thread_times_merge(&target->profile->thread_times, &window->thread_times, samples);
 	if (window->timeline && target->profile->timeline)
 		timeline_merge(target->profile->timeline, window->timeline, samples);
 	stack_rewriter_free(rewriter);

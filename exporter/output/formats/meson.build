@@ -12,5 +12,7 @@ exporter_sources += files(
   'push_trim.c',
   'speedscope.c',
   'summary.c',
+  'summary_rows.c',
+  'summary_wall.c',
 )
 exporter_deps += [proto_dep, dependency('zlib')]

@@ -22,3 +22,8 @@ foreach build, flags : wall_builds
 endforeach
 
 executable('interruptions', 'interruptions.c', kwargs: plain_workload)
+
+# Not optimized, so that each function keeps its frame.
+foreach name, source : {'c': 'pools.c', 'cpp': 'pools.cc'}
+  executable('pools-' + name, source, dependencies: threads_dep, override_options: ['optimization=0', 'debug=true'])
+endforeach

@@ -1,0 +1,120 @@
+"""The summary of wall time: its states, the functions that it leads with, and idle pools."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import pythons
+import rubies
+from harness import BUILD, SOURCE, Harness, workload
+
+SCRIPTS = SOURCE / "tests/workloads/wall"
+POOL_THREADS = 24
+ROW = re.compile(r" *([\d.]+)% +\S+  ([ \d]{7})  (.{10})  (.+?)(?:, in (.+))?")
+
+pytestmark = pytest.mark.skipif(
+    not Path("/proc/self/syscall").exists(), reason="this kernel does not say where a thread waits"
+)
+
+
+class Row(NamedTuple):
+    percent: float
+    threads: int
+    waits_for: str
+    function: str
+
+
+def states(summary: str) -> dict[str, float]:
+    """The percentage of each state, by the text before any colon."""
+    lines = re.search(r"of wall time.*\n((?: +[\d.]+%.*\n)+)", summary)
+    assert lines, summary
+    return {
+        state: float(share) for share, state in re.findall(r"([\d.]+)% +\S+  ([^:\n]+)", lines[1])
+    }
+
+
+def tables(summary: str) -> dict[str, list[Row]]:
+    """In the order printed, by the first word of the heading."""
+    found = {}
+    for heading, lines in re.findall(r"^  (\w+).*:\n.* function\n((?: +\d.*\n)+)", summary, re.M):
+        matches = [ROW.fullmatch(line) for line in lines.splitlines()]
+        assert all(matches), lines
+        found[heading] = [
+            Row(float(m[1]), int(m[2].strip() or 0), m[3].strip(), m[4]) for m in matches if m
+        ]
+    return found
+
+
+def command_of(language: str) -> list[str | Path]:
+    if language == "python":
+        return [pythons.interpreter(), "-B", SCRIPTS / "pools.py"]
+    if language == "ruby":
+        return [next(iter(rubies.built().values())).path, "--disable-gems", SCRIPTS / "pools.rb"]
+    if language == "rust":
+        cargo = [SOURCE / "tools/dev/cargo", BUILD, "build", "--quiet", "--bin", "pools"]
+        subprocess.run(cargo, cwd=SOURCE / "tests/workloads/rust", check=True)
+        return [BUILD / "cargo/debug/pools"]
+    return [workload(f"wall/pools-{language}")]
+
+
+@pytest.mark.parametrize(
+    ("language", "prefix", "pool"),
+    [
+        ("c", "", "take_job"),
+        ("cpp", "shop::", "shop::take_job"),
+        ("rust", "pools::", "pools::take_job"),
+        pytest.param("python", "", "_worker", marks=pythons.unsanitized),
+        pytest.param("ruby", "Object#", "Object#take_job", marks=pythons.unsanitized),
+    ],
+)
+def test_it_leads_with_the_function_that_waited(
+    harness: Harness, language: str, prefix: str, pool: str
+) -> None:
+    flags = ["--profile", "wall", "-o", "run.rcap"]
+    live = harness.ringprof("run", *flags, "--", *command_of(language)).stderr
+    replayed = harness.ringprof("replay", "run.rcap").stdout
+
+    for summary in (live, replayed):
+        found = tables(summary)
+        waits = {(row.function, row.waits_for) for row in found["Blocked"]}
+        assert {(prefix + "take_lock", "lock"), (prefix + "take_nap", "sleep")} <= waits, summary
+        assert pool not in {row.function for row in found["Blocked"]}, summary
+        assert found["Idle"][0].function == pool, summary
+        assert found["Idle"][0].threads >= POOL_THREADS, summary
+        assert list(found)[-1] == "Idle"
+        assert "__futex" not in summary
+        assert sum(states(summary).values()) == pytest.approx(100, abs=0.3)
+        assert states(summary)["blocked, but idle"] > states(summary)["blocked"]
+
+
+@pytest.mark.skipif(
+    not Path("/proc/self/schedstat").exists(),
+    reason="this kernel does not count the waits for a CPU",
+)
+def test_waiting_for_a_cpu_is_not_blocked_time(harness: Harness) -> None:
+    command = [*command_of("c"), "crowded"]
+    summary = harness.ringprof("run", "--profile", "wall", "-o", "a.rcap", "--", *command).stderr
+    found = tables(summary)
+
+    assert states(summary)["runnable"] > 2 * states(summary)["running"], summary
+    assert next(iter(found)) == "Ready"
+    assert (found["Ready"][0].function, found["Ready"][0].waits_for) == ("compute", "a CPU")
+    assert found["Running"][0].function == "compute"
+
+
+def test_a_pool_inside_a_span_is_not_idle(harness: Harness) -> None:
+    flags = ["--profile", "wall", "--tag", "span_id=00000000000000aa", "-o", "a.rcap"]
+    summary = harness.ringprof("run", *flags, "--", *command_of("c")).stderr
+
+    assert tables(summary)["Blocked"][0].function == "take_job"
+    assert "Idle" not in tables(summary)
+
+
+def test_a_released_capture(harness: Harness) -> None:
+    capture = SOURCE / "tests/formats/version-1-types.rcap"
+    summary = harness.ringprof("replay", capture, "--profile", "wall").stdout
+
+    assert states(summary) == {"running": 0.7, "runnable": 3.0, "blocked": 96.3}
+    assert tables(summary)["Blocked"] == [Row(96.3, 1, "sleep", "nap")]
