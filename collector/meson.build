@@ -75,9 +75,12 @@ collector_sources = files(
   'sampling/timer_quota.c',
   'tags/assigned_tags.c',
   'tags/process_tags.c',
-  'wall/accounting.c',
+  'wall/backoff.c',
+  'wall/busy_time.c',
+  'wall/intervals.c',
   'wall/task_files.c',
   'wall/thread_poll.c',
+  'wall/waiting_time.c',
   'wall/wall.c',
 )
 # The parts that tests and benchmarks also link by themselves.

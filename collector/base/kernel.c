@@ -173,6 +173,18 @@ bool kernel_may_kill(void)
 	return !is_valgrind && raw_syscall(SYS_prctl, PR_GET_SECCOMP) != 0;
 }
 
+uint32_t kernel_count_cores(void)
+{
+	uint64_t mask[32] = {0};
+	uint32_t count = 0;
+
+	if (kernel_may_kill() || raw_syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) < 0)
+		return 0;
+	for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
+		count += (uint32_t)__builtin_popcountll(mask[i]);
+	return count;
+}
+
 static bool try_in_child(bool (*attempt)(void), const long *calls, size_t count)
 {
 	/* No exit signal, so neither SIGCHLD nor a plain wait reports this child. */

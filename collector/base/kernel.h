@@ -135,6 +135,8 @@ void kernel_random(void *bytes, size_t size);
 long kernel_list_numbers(const char *folder, void (*visit)(uint32_t number, int folder_fd));
 /* Safe anywhere. The threads of this process, the helper thread included. 0 without /proc. */
 uint32_t kernel_count_threads(void);
+/* The CPUs that the calling thread may run on. 0 when unknown, as under a seccomp filter. */
+uint32_t kernel_count_cores(void);
 
 /* Whether the calling thread is under a seccomp filter, which might kill it for a system call. */
 bool kernel_may_kill(void);

@@ -11,6 +11,7 @@
 #include "collector/sampling/self.h"
 #include "collector/sampling/stack.h"
 #include "collector/unwind/modules.h"
+#include "collector/wall/wall.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -74,7 +75,8 @@ static int scan_threads(void *unused)
 		return 0;
 	}
 	own_time_refresh();
-	return (int)registry_discover();
+	/* Only a thread that runs can start another. */
+	return (int)(wall_is_still() ? registry_count() : registry_discover());
 }
 
 static uint64_t run_housekeeping(void)
@@ -100,6 +102,8 @@ static uint64_t run_housekeeping(void)
 	unchanged.scans = threads == unchanged.threads ? unchanged.scans + 1 : 0;
 	unchanged.threads = threads;
 	/* Whole seconds, so that the wake-up is shared with the other jobs. */
+	if (wall_is_idle() && threads_register_themselves)
+		return helper_job_until_next_second();
 	if (unchanged.scans > SCANS_UNTIL_STABLE && atomic_load(&stack_interpreter) &&
 	    !link_has_sidecar())
 		return helper_job_until_next_second() +

@@ -45,6 +45,22 @@ static void wait_for_memory_job(void)
 	memory_watch_flush(wake_memory_job);
 }
 
+static uint64_t run_wall_job(void);
+static const struct helper_job wall_job = {
+	.begin = wall_polling_begin, .run = run_wall_job, .end = wall_polling_end};
+
+static void wake_wall_job(void)
+{
+	helper_run_job_now(&wall_job);
+}
+
+static uint64_t run_wall_job(void)
+{
+	uint64_t pause_ns = wall_poll_threads(wake_wall_job);
+
+	return pause_ns == WALL_LONGEST_PAUSE_NS ? helper_job_until_next_second() : pause_ns;
+}
+
 static const struct sampler samplers[] = {
 	/* CPU time. It needs only the timers, which profiler.c arms and disarms as the ring's state
 	 * changes. */
@@ -83,9 +99,7 @@ static const struct sampler samplers[] = {
 		.needs_timers = true,
 		.needs_helper = true,
 		.observer = &wall_observer,
-		.job = &(const struct helper_job){.begin = wall_polling_begin,
-						  .run = wall_poll_threads,
-						  .end = wall_polling_end},
+		.job = &wall_job,
 		.take_task_file = task_files_accept,
 		.before_filter = task_files_before_filter,
 		.steps[STEP_FLUSH] = wall_flush,

@@ -45,6 +45,7 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 	kernel_random(identity.id, sizeof identity.id);
 	identity.start_time_ns = kernel_wall_time_ns();
 	identity.cpu_at_start_ns = cpu_at_start_ns;
+	identity.flags |= SEGMENT_INTERVALS | kernel_count_cores() << SEGMENT_CORES_SHIFT;
 	identity.pid = kernel_pid();
 	identity.pid_namespace = pid_namespace();
 	if (identity.profiles & SEGMENT_PROFILE_HEAP && identity.pid == heap_lineage_pid &&

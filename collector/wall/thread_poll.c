@@ -15,6 +15,8 @@
 #define NOTICEABLE_NS 100000
 /* A thread that waits for a CPU after running this long was preempted, rather than just woken. */
 #define LONG_RUN_NS NS_PER_MS
+/* Wake-ups that are closer together than this are work, however short they are. */
+#define MIN_HEARTBEAT_GAP_NS (400 * NS_PER_MS)
 
 /* The result of capture(). It is static because the lock's stack is small, and an interpreter's
  * frame reader needs that room. */
@@ -69,9 +71,9 @@ static bool may_read_stack(const struct thread *thread, uint64_t sp)
 
 /* Copies a blocked thread's stack and tags into `captured`. The result is valid only if the
  * thread's CPU clock stands still throughout. */
-static bool capture(struct wall_account *account, struct task_position position)
+static bool capture(const struct wall_thread *owner, struct task_position position)
 {
-	const struct thread *thread = account->thread;
+	const struct thread *thread = owner->thread;
 	struct registers registers = {.pc = position.pc,
 				      .known = REGISTER_BIT(REGISTER_SP),
 				      .interrupted = true,
@@ -94,7 +96,7 @@ static bool capture(struct wall_account *account, struct task_position position)
 	if (captured.trace.count == 0)
 		captured.trace = sample_unsampled_trace(thread);
 	captured.tag_bytes =
-		stack_join_named_tags(thread->tid, account->name, request.tags, captured.tags);
+		stack_join_named_tags(thread->tid, owner->name, request.tags, captured.tags);
 	return captured.tag_bytes >= 0;
 }
 
@@ -106,9 +108,9 @@ enum finding {
 
 /* Finds out whether the thread is blocked, and where. `*clock_ns` is its CPU clock, just read by
  * the caller; it is updated if the clock moves. */
-static enum finding find(struct wall_account *account, uint64_t *clock_ns)
+static enum finding find(const struct watched_thread *watched, uint64_t *clock_ns)
 {
-	const struct thread *thread = account->thread;
+	const struct thread *thread = watched->owner.thread;
 
 	for (int attempt = 0; attempt < CAPTURE_ATTEMPTS; attempt++) {
 		struct task_position position;
@@ -118,10 +120,10 @@ static enum finding find(struct wall_account *account, uint64_t *clock_ns)
 			return FOUND_BUSY;
 		/* Without /proc, the only sign that it is blocked is a CPU clock that has not moved
 		 * since the last poll. */
-		if (state == TASK_UNREADABLE && *clock_ns != account->cpu_ns)
+		if (state == TASK_UNREADABLE && *clock_ns != watched->cpu_ns)
 			break;
 
-		bool is_whole = capture(account, position);
+		bool is_whole = capture(&watched->owner, position);
 		uint64_t after_ns = cpu_clock_of(thread);
 		if (is_whole && after_ns == *clock_ns) {
 			if (state != TASK_BLOCKED)
@@ -135,151 +137,173 @@ static enum finding find(struct wall_account *account, uint64_t *clock_ns)
 	return FOUND_NOTHING;
 }
 
+bool poll_begin(struct watched_thread *watched, struct thread *thread, uint64_t now_ns)
+{
+	uint64_t clock_ns = cpu_clock_of(thread);
+
+	memset(watched, 0, offsetof(struct watched_thread, busy));
+	watched->owner.thread = thread;
+	watched->owner.lane_rotation = thread->tid;
+	watched->cpu_ns = thread->accounted_ns;
+	watched->cpu_when_blocked_ns = clock_ns;
+	watched->polled_ns = now_ns - (clock_ns ? clock_ns - thread->accounted_ns : 0);
+	watched->last_ran_ns = watched->ran_after_ns = now_ns;
+	cursor_init(&watched->owner.cursor, watched->polled_ns);
+	busy_time_init(&watched->busy, thread->accounted_ns);
+	waiting_time_init(&watched->waiting);
+	return clock_ns != 0;
+}
+
 /* Moves the account forward to these clock values. Returns the time off the CPU since the last
  * poll. */
 static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_t clock_ns)
 {
-	uint64_t elapsed_ns = now_ns - watched->polled_ns;
+	int64_t off_cpu_ns = (int64_t)(now_ns - watched->polled_ns - (clock_ns - watched->cpu_ns));
 
-	if (clock_ns != watched->account.cpu_ns)
+	if (clock_ns != watched->cpu_ns) {
+		watched->ran_after_ns = watched->polled_ns;
 		watched->last_ran_ns = now_ns;
+	}
 	watched->polled_ns = now_ns;
-	return wall_account_advance(&watched->account, elapsed_ns, clock_ns);
+	watched->cpu_ns = clock_ns;
+	waiting_time_add(&watched->waiting, off_cpu_ns);
+	return off_cpu_ns > 0 ? (uint64_t)off_cpu_ns : 0;
 }
 
-/* Returns the part of off_cpu_ns that the thread spent waiting for a CPU, for charge_runnable. */
+/* Returns the part of its time off the CPU that the thread spent waiting for one, and that is yet
+ * to be recorded. */
 static struct task_queueing take_runnable(struct watched_thread *watched)
 {
-	const struct wall_account *account = &watched->account;
 	struct task_queueing taken = {0};
 	struct task_queueing total;
+	uint64_t recorded_ns = 0;
 	bool knew = watched->knows_queued;
 
-	if (knew && account->off_cpu_ns < NOTICEABLE_NS)
+	if (knew && watched->waiting.unassigned_ns < NOTICEABLE_NS)
 		return taken;
-	watched->knows_queued = task_read_queueing(account->thread->tid, &total);
+	watched->knows_queued = task_read_queueing(watched->owner.thread->tid, &total);
 	if (!watched->knows_queued)
 		return taken;
 	if (!knew || total.waited_ns < watched->queued.waited_ns)
 		watched->queued = total;
 
-	taken.waited_ns = total.waited_ns - watched->queued.waited_ns;
+	/* Later polls take what this one can't. */
+	taken.waited_ns = waiting_time_take_runnable(&watched->waiting, &watched->owner,
+						     total.waited_ns - watched->queued.waited_ns,
+						     &recorded_ns);
 	taken.timeslices = total.timeslices - watched->queued.timeslices;
-	if ((int64_t)taken.waited_ns > account->off_cpu_ns) /* later polls subtract the rest */
-		taken.waited_ns = account->off_cpu_ns > 0 ? (uint64_t)account->off_cpu_ns : 0;
-	watched->queued.waited_ns += taken.waited_ns;
+	watched->queued.waited_ns += taken.waited_ns + recorded_ns;
 	watched->queued.timeslices = total.timeslices;
 	return taken;
 }
 
-/* Charges runnable time to the stack where the thread woke, or else leaves it for the next tick as
- * preempted time. `before` and `after` are where the previous poll and this one found the thread
- * blocked, or NULL. */
-static void charge_runnable(struct watched_thread *watched, struct task_queueing runnable,
-			    struct observation *before, struct observation *after)
+/* Returns the part of the runnable time that followed a wake-up, and so belongs to a wait. The rest
+ * is left for the next tick, as preempted time. */
+static uint64_t split_runnable(struct watched_thread *watched, struct task_queueing runnable,
+			       bool is_blocked)
 {
-	struct wall_account *account = &watched->account;
-	uint64_t ran_ns = account->cpu_ns - watched->cpu_when_blocked_ns;
-	struct observation *woken_in = before ? before : ran_ns > LONG_RUN_NS ? NULL : after;
-	uint64_t woken_ns = woken_in ? runnable.waited_ns : 0;
+	uint64_t ran_ns = watched->cpu_ns - watched->cpu_when_blocked_ns;
+	bool has_woken = watched->waiting.current || (is_blocked && ran_ns <= LONG_RUN_NS);
+	uint64_t woken_ns = has_woken ? runnable.waited_ns : 0;
 
 	/* If it waited for a CPU several times, with long runs in between, only the first wait
 	 * followed a wake-up. The others were preemptions. */
 	if (runnable.timeslices > 1 && ran_ns / runnable.timeslices > LONG_RUN_NS / 2)
 		woken_ns /= runnable.timeslices;
-	wall_account_add_runnable(account, runnable.waited_ns, woken_in, woken_ns);
+	busy_time_add_preempted(&watched->busy, runnable.waited_ns - woken_ns);
+	return woken_ns;
 }
 
-static struct observation *keep_captured(struct wall_account *account)
+static enum thread_activity poll_in_full(struct watched_thread *watched,
+					 const struct poll_timing *timing, uint64_t clock_ns)
 {
-	return wall_account_observe(account, &captured.trace, captured.tags,
-				    (size_t)captured.tag_bytes);
-}
+	struct wall_thread *owner = &watched->owner;
+	struct poll_result poll = {.now_ns = timing->now_ns,
+				   .elapsed_ns = timing->now_ns - watched->polled_ns};
+	uint64_t quiet_ns = timing->now_ns - watched->last_ran_ns;
+	uint64_t earlier_cpu_ns = watched->cpu_ns;
 
-static void poll_in_full(struct watched_thread *watched, const struct poll_timing *timing,
-			 uint64_t clock_ns)
-{
-	struct wall_account *account = &watched->account;
-	struct observation *before = account->current;
-	struct observation *after = NULL;
-	uint64_t observed_ns = timing->now_ns - watched->polled_ns;
-
-	watched->generation = generation(watched->account.thread);
+	watched->generation = generation(owner->thread);
 	if (recording.wants_thread_name)
-		wall_account_read_name(account);
+		task_read_name(owner->thread->tid, owner->name);
 
-	enum finding finding = find(account, &clock_ns);
-	if (finding == FOUND_BLOCKED && captured.is_provisional)
-		watched->generation--;
-	if (finding == FOUND_BLOCKED && !(after = keep_captured(account))) {
-		wall_account_flush(account, poll_slack_ns(timing), false);
-		before = NULL;
-		after = keep_captured(account);
+	enum finding finding = find(watched, &clock_ns);
+	struct observation_view found = {captured.trace, captured.tags, captured.tag_bytes};
+	if (finding == FOUND_BLOCKED) {
+		poll.found = &found;
+		watched->generation -= captured.is_provisional;
 	}
+	if (timing->roused_ns > watched->polled_ns)
+		poll.asleep_ns = timing->roused_ns - watched->polled_ns;
+	poll.was_stalled = !timing->is_dormant && poll.elapsed_ns > STALL_NS + 2 * timing->pause_ns;
+
+	bool is_back = poll.found && watched->waiting.current &&
+		       observation_equals(watched->waiting.current, poll.found);
 	uint64_t off_cpu_ns = advance(watched, timing->now_ns, clock_ns);
 	struct task_queueing runnable = take_runnable(watched);
-	uint64_t unexplained_ns =
-		off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
 
-	if (timing->is_dormant && before) { /* it woke at some point in a long gap */
-		wall_account_add_blocked(account, before, observed_ns / 2);
-		observed_ns -= observed_ns / 2;
-	}
-	bool was_stalled = !timing->is_dormant && observed_ns > STALL_NS + poll_slack_ns(timing);
-	if (after && (after == before || !was_stalled))
-		wall_account_add_blocked(account, after, observed_ns);
-	else if (was_stalled || (finding == FOUND_BUSY && !watched->knows_queued))
-		wall_account_add_blocked(account, NULL, unexplained_ns);
-	else if (finding == FOUND_NOTHING)
-		wall_account_add_blocked(account, NULL, observed_ns);
-
-	charge_runnable(watched, runnable, before, after);
-	wall_account_set_current(account, after);
-	if (after)
+	poll.blocked_ns = off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
+	poll.woken_ns = split_runnable(watched, runnable, poll.found);
+	if (finding == FOUND_BUSY && watched->knows_queued)
+		poll.maybe_runnable_ns = timing->now_ns - watched->ran_after_ns;
+	waiting_time_change(&watched->waiting, owner, &poll);
+	if (poll.found)
 		watched->cpu_when_blocked_ns = clock_ns;
+
+	if (is_back && clock_ns == earlier_cpu_ns)
+		return ACTIVITY_NONE;
+	return is_back && clock_ns - earlier_cpu_ns < LONG_RUN_NS &&
+			       quiet_ns > MIN_HEARTBEAT_GAP_NS &&
+			       runnable.timeslices <= 1 + quiet_ns / MIN_HEARTBEAT_GAP_NS
+		       ? ACTIVITY_HEARTBEAT
+		       : ACTIVITY_WORK;
 }
 
-/* The thread has not run since the last poll, so it is still blocked at the same stack. */
-static void extend_current(struct watched_thread *watched, uint64_t now_ns)
+enum thread_activity poll_thread(struct watched_thread *watched, const struct poll_timing *timing)
 {
-	struct wall_account *account = &watched->account;
+	const struct thread *thread = watched->owner.thread;
+	uint64_t clock_ns = cpu_clock_of(thread);
 
-	wall_account_add_blocked(account, account->current,
-				 advance(watched, now_ns, account->cpu_ns));
+	if (clock_ns == 0 || clock_ns < watched->cpu_ns)
+		return ACTIVITY_GONE;
+	if (clock_ns != watched->cpu_ns || !watched->waiting.current ||
+	    watched->generation != generation(thread))
+		return poll_in_full(watched, timing, clock_ns);
+	/* It has not run since the last poll, so it is still blocked at the same stack. */
+	advance(watched, timing->now_ns, clock_ns);
+	waiting_time_extend(&watched->waiting, &watched->owner, timing->now_ns);
+	return ACTIVITY_NONE;
 }
 
-bool poll_thread(struct watched_thread *watched, const struct poll_timing *timing)
+void poll_refresh(struct watched_thread *watched)
 {
-	const struct wall_account *account = &watched->account;
-	uint64_t clock_ns = cpu_clock_of(account->thread);
-
-	if (clock_ns == 0 || clock_ns < account->cpu_ns)
-		return false;
-	if (clock_ns == account->cpu_ns && account->current &&
-	    watched->generation == generation(account->thread))
-		extend_current(watched, timing->now_ns);
-	else
-		poll_in_full(watched, timing, clock_ns);
-	return true;
+	busy_time_flush(&watched->busy, &watched->owner, watched->cpu_ns, false);
+	waiting_time_refresh(&watched->waiting, &watched->owner);
 }
 
-void poll_thread_clocks(struct watched_thread *watched, uint64_t now_ns)
+void poll_flush(struct watched_thread *watched, uint64_t now_ns, bool goes_on)
 {
-	struct wall_account *account = &watched->account;
-	uint64_t clock_ns = cpu_clock_of(account->thread);
+	struct waiting_time *waiting = &watched->waiting;
+	uint64_t clock_ns = cpu_clock_of(watched->owner.thread);
+	bool is_gone = clock_ns == 0 || clock_ns < watched->cpu_ns;
 
-	if (clock_ns == 0 || clock_ns < account->cpu_ns)
-		return;
-	if (clock_ns == account->cpu_ns && account->current) {
-		extend_current(watched, now_ns);
+	if (!is_gone && clock_ns == watched->cpu_ns && waiting->current) {
+		/* Its running time came before this wait, and must not seem to end it. */
+		busy_time_flush(&watched->busy, &watched->owner, clock_ns, true);
+		advance(watched, now_ns, clock_ns);
+		waiting_time_flush(waiting, &watched->owner, now_ns, goes_on);
 		return;
 	}
-	/* If it has hardly run since it was seen blocked, it most likely has only just woken
-	 * there. */
-	bool has_just_woken = account->current && clock_ns - account->cpu_ns < LONG_RUN_NS &&
-			      now_ns - watched->polled_ns < NS_PER_SECOND + STALL_NS;
-	uint64_t off_cpu_ns = advance(watched, now_ns, clock_ns);
-	if (has_just_woken)
-		wall_account_add_blocked(account, account->current, off_cpu_ns);
-	wall_account_set_current(account, NULL);
+	if (!is_gone) {
+		struct poll_result poll = {.now_ns = now_ns,
+					   .elapsed_ns = now_ns - watched->polled_ns};
+
+		/* Polls are at most about a second apart, unless there are none any more. */
+		poll.was_stalled = poll.elapsed_ns > NS_PER_SECOND + STALL_NS;
+		/* It most likely has only just woken from the wait in which it was last seen. */
+		poll.asleep_ns = poll.blocked_ns = advance(watched, now_ns, clock_ns);
+		waiting_time_change(waiting, &watched->owner, &poll);
+	}
+	waiting_time_flush(waiting, &watched->owner, now_ns, false);
+	busy_time_flush(&watched->busy, &watched->owner, watched->cpu_ns, true);
 }

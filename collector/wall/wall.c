@@ -3,14 +3,14 @@
 #include "collector/base/lock.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
-#include "collector/wall/task_files.h"
-#include "collector/wall/thread_poll.h"
+#include "collector/wall/backoff.h"
 
-#define FLUSH_INTERVAL_NS (800 * NS_PER_MS)
+/* An open wait is written again this often, so that the lanes always hold it. */
+#define REFRESH_INTERVAL_NS (800 * NS_PER_MS)
 /* A thread that has not run for this long is dormant. Dormant threads are polled round-robin, a few
  * in each round. */
 #define DORMANT_AFTER_NS (250 * NS_PER_MS)
-#define DORMANT_PER_ROUND 16
+#define DORMANT_PER_ROUND 64
 #define MAX_DORMANT_GAP_NS (500 * NS_PER_MS)
 /* Threads need the lock to start and to end, so we hold it for this many polls at most. */
 #define POLLS_PER_LOCK 16
@@ -31,7 +31,9 @@ struct watch_queue {
 /* Under the lock. */
 static struct watch_queue awake;
 static struct watch_queue dormant;
-static uint64_t pause_ns;
+static uint64_t pause_ns;   /* that polling can afford */
+static uint64_t put_off_ns; /* the last pause, if it was a back-off */
+static bool is_polling;
 
 static struct watched_thread *watched_of(struct thread *thread)
 {
@@ -62,37 +64,27 @@ static void join_queue(struct watched_thread *watched, struct watch_queue *queue
 	watched->queue = queue;
 }
 
-static struct poll_timing timing_now(void)
+static uint64_t usual_pause_ns(void)
 {
-	return (struct poll_timing){
-		.now_ns = kernel_clock_ns(CLOCK_MONOTONIC),
-		.pause_ns = pause_ns > recording.interval_ns ? pause_ns : recording.interval_ns,
-	};
+	return pause_ns > recording.interval_ns ? pause_ns : recording.interval_ns;
 }
 
 static void begin_watching(struct thread *thread)
 {
 	struct watched_thread *watched = watched_of(thread);
-	uint64_t clock_ns = kernel_clock_ns(kernel_thread_clock(thread->tid));
+
+	intervals_follow_clock();
+
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
-
-	memset(watched, 0, offsetof(struct watched_thread, account));
-	wall_account_init(&watched->account, thread);
-	if (clock_ns == 0 || (self_first_thread_has_ended() && thread->tid == kernel_pid()))
+	if (!poll_begin(watched, thread, now_ns) ||
+	    (self_first_thread_has_ended() && thread->tid == kernel_pid()))
 		return;
-	watched->polled_ns = now_ns - (clock_ns - thread->accounted_ns);
-	watched->last_ran_ns = now_ns;
-	watched->cpu_when_blocked_ns = clock_ns;
-	/* Stagger the flushes, so that threads that start together don't all write at once. */
-	watched->flush_at_ns =
-		now_ns + FLUSH_INTERVAL_NS - thread->tid * 7919ULL % 64 * (FLUSH_INTERVAL_NS / 128);
+	/* Staggered, so that threads that start together don't all write at once. */
+	watched->refresh_at_ns = now_ns + REFRESH_INTERVAL_NS -
+				 thread->tid * 7919ULL % 64 * (REFRESH_INTERVAL_NS / 128);
 	join_queue(watched, &awake);
-}
-
-static void flush_fully(struct watched_thread *watched, const struct poll_timing *timing)
-{
-	poll_thread_clocks(watched, timing->now_ns);
-	wall_account_flush(&watched->account, poll_slack_ns(timing), true);
+	backoff_rouse();
+	backoff_note(ACTIVITY_WORK, now_ns);
 }
 
 static void end_watching(struct thread *thread)
@@ -101,15 +93,18 @@ static void end_watching(struct thread *thread)
 
 	if (!watched->queue)
 		return;
-	struct poll_timing timing = timing_now();
-	flush_fully(watched, &timing);
+	poll_flush(watched, kernel_clock_ns(CLOCK_MONOTONIC), false);
 	leave_queue(watched);
+	backoff_rouse();
 }
 
 static void on_tick(struct thread *thread, const struct stack_trace *trace,
 		    const struct tag_set *tags)
 {
-	wall_account_charge_tick(&watched_of(thread)->account, trace, tags);
+	struct watched_thread *watched = watched_of(thread);
+
+	busy_time_charge_tick(&watched->busy, &watched->owner, trace, tags);
+	backoff_rouse();
 }
 
 const struct timer_observer wall_observer = {begin_watching, end_watching, on_tick};
@@ -118,36 +113,40 @@ static void flush_queue(const struct watch_queue *queue)
 {
 	struct watched_thread *watched = queue->first;
 
-	for (uint32_t i = 0; i < queue->count; i++, watched = watched->next) {
-		struct poll_timing timing = timing_now();
-
-		flush_fully(watched, &timing);
-	}
+	for (uint32_t i = 0; i < queue->count; i++, watched = watched->next)
+		poll_flush(watched, kernel_clock_ns(CLOCK_MONOTONIC), is_polling);
 }
 
 void wall_flush(void)
 {
 	flush_queue(&awake);
 	flush_queue(&dormant);
+	if (awake.count + dormant.count)
+		intervals_confirm_waits(kernel_clock_ns(CLOCK_MONOTONIC));
 }
 
 void wall_after_fork(void)
 {
 	awake = dormant = (struct watch_queue){0};
+	is_polling = false;
+	backoff_reset(0);
 	task_files_close();
 }
 
 static void poll_and_requeue(struct watched_thread *watched, const struct poll_timing *timing)
 {
-	if (!poll_thread(watched, timing)) {
-		end_watching(watched->account.thread);
+	enum thread_activity activity = poll_thread(watched, timing);
+
+	backoff_note(activity, timing->now_ns);
+	if (activity == ACTIVITY_GONE) {
+		end_watching(watched->owner.thread);
 		return;
 	}
-	if (timing->now_ns >= watched->flush_at_ns) {
-		wall_account_flush(&watched->account, poll_slack_ns(timing), false);
-		watched->flush_at_ns = timing->now_ns + FLUSH_INTERVAL_NS;
+	if (timing->now_ns >= watched->refresh_at_ns) {
+		poll_refresh(watched);
+		watched->refresh_at_ns = timing->now_ns + REFRESH_INTERVAL_NS;
 	}
-	bool is_dormant = watched->account.current &&
+	bool is_dormant = watched->waiting.current &&
 			  timing->now_ns - watched->last_ran_ns > DORMANT_AFTER_NS;
 	leave_queue(watched);
 	join_queue(watched, is_dormant ? &dormant : &awake);
@@ -156,7 +155,9 @@ static void poll_and_requeue(struct watched_thread *watched, const struct poll_t
 struct round {
 	bool has_begun;
 	uint64_t cost_ns; /* of the last round */
+	void (*wake)(void);
 	uint64_t pause_ns;
+	uint64_t put_off_ns;
 	uint32_t awake_left;
 	uint32_t dormant_left;
 };
@@ -167,7 +168,8 @@ static void begin_round(struct round *round)
 
 	/* A moving average, so that one slow round, as with cold caches, does not cause a long
 	 * pause. */
-	pause_ns = (3 * pause_ns + affordable_ns) / 4;
+	if (!put_off_ns) /* or the round has polled every thread, with cold caches */
+		pause_ns = (3 * pause_ns + affordable_ns) / 4;
 	if (pause_ns > LONGEST_PAUSE_NS)
 		pause_ns = LONGEST_PAUSE_NS;
 	round->has_begun = true;
@@ -175,12 +177,14 @@ static void begin_round(struct round *round)
 	if (awake.count + dormant.count == 0)
 		return;
 
-	round->pause_ns = timing_now().pause_ns;
+	intervals_follow_clock();
+	round->pause_ns = usual_pause_ns();
 	if (round->pause_ns > LONGEST_PAUSE_NS)
 		round->pause_ns = LONGEST_PAUSE_NS;
 	uint64_t polls = 1 + dormant.count * round->pause_ns / MAX_DORMANT_GAP_NS;
 	polls = polls > DORMANT_PER_ROUND ? polls : DORMANT_PER_ROUND;
-	round->dormant_left = polls < dormant.count ? (uint32_t)polls : dormant.count;
+	round->dormant_left =
+		polls < dormant.count && !put_off_ns ? (uint32_t)polls : dormant.count;
 	round->awake_left = awake.count;
 
 	uint32_t lanes = atomic_load(&writer_pool(&recording.writer, RECORD_WALL)->count);
@@ -198,7 +202,9 @@ static int continue_round(void *argument)
 	if (!round->has_begun)
 		begin_round(round);
 
-	struct poll_timing timing = timing_now();
+	struct poll_timing timing = {kernel_clock_ns(CLOCK_MONOTONIC),
+				     put_off_ns ? put_off_ns : usual_pause_ns(),
+				     backoff_roused_ns(), false};
 	for (int i = 0; i < POLLS_PER_LOCK && round->awake_left + round->dormant_left > 0; i++) {
 		timing.is_dormant = round->awake_left == 0;
 		struct watch_queue *queue = timing.is_dormant ? &dormant : &awake;
@@ -208,7 +214,15 @@ static int continue_round(void *argument)
 		if (queue->first && queue->first->polled_ns < timing.now_ns)
 			poll_and_requeue(queue->first, &timing);
 	}
-	return round->awake_left + round->dormant_left > 0;
+	if (round->awake_left + round->dormant_left > 0)
+		return true;
+	if (awake.count + dormant.count)
+		intervals_confirm_waits(timing.now_ns);
+	put_off_ns = backoff_pause_ns(timing.now_ns, round->pause_ns, round->wake);
+	if (put_off_ns > WALL_LONGEST_PAUSE_NS)
+		put_off_ns = WALL_LONGEST_PAUSE_NS;
+	round->put_off_ns = put_off_ns;
+	return false;
 }
 
 /* A random time from 0.5 to 1.5 times the mean, so that polls don't fall in step with periodic work
@@ -221,24 +235,54 @@ static uint64_t jittered(uint64_t mean_ns)
 	return mean_ns / 2 + (state >> 32) % mean_ns;
 }
 
-uint64_t wall_poll_threads(void)
+uint64_t wall_poll_threads(void (*wake)(void))
 {
 	static uint64_t cost_ns;
-	struct round round = {.cost_ns = cost_ns};
+	struct round round = {.cost_ns = cost_ns, .wake = wake};
 	uint64_t start_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	while (lock_run(continue_round, &round))
 		lock_yield();
+	if (round.put_off_ns)
+		return round.put_off_ns;
 	cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	return jittered(round.pause_ns);
+}
+
+bool wall_is_idle(void)
+{
+	return backoff_is_on();
+}
+
+bool wall_is_still(void)
+{
+	return backoff_is_still(kernel_clock_ns(CLOCK_MONOTONIC));
+}
+
+void wall_note_work(void)
+{
+	backoff_rouse();
+}
+
+static int set_polling(void *is_on)
+{
+	is_polling = is_on;
+	put_off_ns = 0;
+	backoff_reset(kernel_clock_ns(CLOCK_MONOTONIC));
+	/* Nobody will notice when the open waits end. */
+	if (!is_polling)
+		wall_flush();
+	return 0;
 }
 
 void wall_polling_begin(unsigned filter_count)
 {
 	task_files_begin(filter_count);
+	lock_run(set_polling, &is_polling);
 }
 
 void wall_polling_end(void)
 {
+	lock_run(set_polling, NULL);
 	task_files_close();
 }

@@ -8,13 +8,25 @@
 #define COLLECTOR_WALL_WALL_H
 
 #include "collector/sampling/observer.h"
+#include "shm/base/clock.h"
 
 extern const struct timer_observer wall_observer;
 
-/* Helper thread only. wall_poll_threads() does one round, and returns the time until the next. */
+/* The time between two rounds of polls, in a process that has long been idle. */
+#define WALL_LONGEST_PAUSE_NS NS_PER_SECOND
+
+/* Helper thread only. wall_poll_threads() does one round, and returns the time until the next.
+ * `wake` makes the next come at once, and must be safe anywhere. */
 void wall_polling_begin(unsigned filter_count);
-uint64_t wall_poll_threads(void);
+uint64_t wall_poll_threads(void (*wake)(void));
 void wall_polling_end(void);
+
+/* Safe anywhere. Whether polls have backed off, since no thread has done anything for seconds. */
+bool wall_is_idle(void);
+/* Under the lock. Whether, what is more, no thread has run at all. */
+bool wall_is_still(void);
+/* Safe anywhere. Ends that back-off: the calling thread begins a piece of work. */
+void wall_note_work(void);
 
 /* Under the collector's lock. Writes all the time that has passed so far to the ring. */
 void wall_flush(void);

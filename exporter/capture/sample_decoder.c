@@ -371,6 +371,8 @@ const struct decoded_event *sample_decoder_next(struct sample_decoder *decoder, 
 			   decoder->totals.records < event->before.records;
 		if (in->bad)
 			break;
+		if (event->kind == EVENT_SAMPLE)
+			event_date_sample(event);
 		if (event->type < PROFILE_TYPE_COUNT)
 			return &decoder->decoded;
 		decoder->counts.unknown_events++;

@@ -174,12 +174,14 @@ static inline bool event_is_inherited(const struct event *event)
 	       event->stack->flags & RECORD_INHERITED;
 }
 
-/* What it adds to a profile. Time that no timer sample covers counts as no sample. */
+/* What it adds to a profile. Time that no timer sample covers counts as no sample, nor does a wall
+ * record that adds no time. */
 static inline struct profile_values event_values(const struct event *event)
 {
 	bool counts = event->kind == EVENT_SAMPLE ? !(event->stack->flags & RECORD_UNSAMPLED)
 						  : event->kind == EVENT_LOST;
 
+	counts &= event->weight || event->type != PROFILE_WALL;
 	return (struct profile_values){counts ? event->size.records : 0, event->weight};
 }
 
@@ -188,6 +190,34 @@ static inline bool event_is_unsampled(const struct event *event)
 {
 	return event->kind == EVENT_UNSAMPLED ||
 	       (event->kind == EVENT_SAMPLE && record_is_unsampled(event->stack->flags));
+}
+
+/* Sets a sample's `since_ns` from its time and weight. Wall time is an interval. A CPU sample has a
+ * moment, unless it is [unsampled], or came so late that it stands for a long system call. */
+static inline void event_date_sample(struct event *event)
+{
+	event->since_ns = event->time_ns;
+	if (!(event->host->identity->flags & SEGMENT_INTERVALS) || !event->tid ||
+	    event->weight > event->time_ns)
+		return;
+	if (event->type == PROFILE_WALL ||
+	    (event->type == PROFILE_CPU &&
+	     (event->stack->flags & RECORD_UNSAMPLED ||
+	      event->weight > cpu_thread_slack_ns(event->host->period_ns))))
+		event->since_ns -= event->weight;
+}
+
+/* Cuts a sample that has a length down to a part of it. The part has no number in its lane, since
+ * the other parts would pass for its duplicates. */
+static inline void event_cut_sample(struct event *event, uint64_t since_ns, uint64_t time_ns)
+{
+	if (since_ns == event->since_ns && time_ns == event->time_ns)
+		return;
+	event->since_ns = since_ns;
+	event->time_ns = time_ns;
+	event->size.weight = event->weight = time_ns - since_ns;
+	event->lane = LANE_UNNUMBERED;
+	event->before = (struct lane_totals){0};
 }
 
 struct sink {

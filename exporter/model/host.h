@@ -4,6 +4,7 @@
 
 #include "exporter/model/label_table.h"
 #include "exporter/model/module.h"
+#include "shm/base/clock.h"
 #include "shm/memory/reading.h"
 #include "shm/ring/profile_type.h"
 #include "shm/ring/reader.h"
@@ -69,5 +70,12 @@ struct host_state {
 	struct memory_reading memory;
 	bool has_dumps; /* its heap profile is jemalloc's */
 };
+
+/* The CPU time that one sampled thread may have used without a record for it yet. Timers fire only
+ * on the kernel's ticks, which may be 10 ms apart. */
+static inline uint64_t cpu_thread_slack_ns(uint64_t period_ns)
+{
+	return 2 * period_ns + 20 * NS_PER_MS;
+}
 
 #endif

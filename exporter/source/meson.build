@@ -1,4 +1,5 @@
 exporter_sources += files(
+  'files/covered_time.c',
   'files/file_source.c',
   'files/filter.c',
   'files/inputs.c',
@@ -24,6 +25,7 @@ exporter_sources += files(
   'rings/exec_chain.c',
   'rings/folder_markers.c',
   'rings/folder_watch.c',
+  'rings/open_waits.c',
   'rings/record_clock.c',
   'rings/ring.c',
   'rings/ring_copy.c',

@@ -48,7 +48,12 @@ enum segment_flag {
 	SEGMENT_FROM_EXEC = 1 << 3,
 	SEGMENT_FORKED = 1 << 4,           /* live blocks from before its start are inherited */
 	SEGMENT_THREAD_SANITIZER = 1 << 5, /* the host uses TSan, which delays ticks */
+	/* Its records of time end at their timestamp, and are as long as their weight. */
+	SEGMENT_INTERVALS = 1 << 8,
 };
+
+/* The flags' upper half is the number of CPUs that the process could use at its start, or 0. */
+#define SEGMENT_CORES_SHIFT 16
 
 enum segment_counter {
 	COUNTER_DROPPED_RECORDS, /* no lane was free */
@@ -145,7 +150,8 @@ struct segment_status {
 	_Atomic uint32_t takes_requests;
 	_Atomic uint32_t request;
 	_Atomic uint32_t served_request;
-	uint32_t reserved[2];
+	/* When the open waits were last seen to go on, on CLOCK_REALTIME; or 0. */
+	_Atomic uint64_t waits_confirmed_ns;
 	_Atomic uint64_t counters[SEGMENT_COUNTER_SLOTS];
 };
 
@@ -195,6 +201,9 @@ enum record_flag {
 	/* With RECORD_UNSAMPLED: the time of processes without a ring. No frames, and tid 0. */
 	RECORD_NOT_PROFILED = 1 << 5,
 	RECORD_INHERITED = 1 << 7, /* live since before a fork. Readers set it. */
+	/* The same bit in a wall record: the wait is *open*. It goes on after the record's time,
+	 * until the thread has a later record. */
+	RECORD_STILL_WAITING = 1 << 7,
 };
 
 /* Whether it shows as [unsampled]. */

@@ -184,6 +184,7 @@ static int copy_status(const struct segment_reader *reader, void *argument)
 	status->period_ns = atomic_load(&shared->period_ns);
 	status->cpu_base_ns = atomic_load(&shared->cpu_base_ns);
 	status->cpu_seen_ns = atomic_load(&shared->cpu_seen_ns);
+	status->waits_confirmed_ns = atomic_load(&shared->waits_confirmed_ns);
 	for (size_t i = 0; i < SEGMENT_COUNTER_SLOTS; i++)
 		status->counters[i] = atomic_load(&shared->counters[i]);
 

@@ -30,6 +30,7 @@ struct reader_status {
 	uint64_t period_ns;                  /* never 0 */
 	uint64_t cpu_base_ns;
 	uint64_t cpu_seen_ns;
+	uint64_t waits_confirmed_ns;
 	uint64_t counters[SEGMENT_COUNTER_SLOTS];
 };
 

@@ -3,6 +3,7 @@
 #include "exporter/capture/event_batch.h"
 #include "exporter/capture/event_chunk.h"
 #include "exporter/capture/sample_decoder.h"
+#include "exporter/source/files/covered_time.h"
 #include "exporter/source/files/reading_choice.h"
 #include "exporter/source/files/seen.h"
 
@@ -27,6 +28,7 @@ struct pass {
 	struct sample_decoder *decoder;
 	struct seen seen;
 	struct seen seen_readings; /* each reading as if it were a process */
+	struct covered_time covered;
 	uint64_t done_bytes;
 	uint64_t noted_serial; /* of the last host whose types were noted */
 
@@ -136,19 +138,37 @@ static struct lane_totals see(struct seen *seen, const struct decoded_event *dec
 	return seen_add(seen, process->mark, &decoded->event);
 }
 
+/* Emits what lies within the range, of this part of a sample that has a length. */
+static void emit_part(void *context, const struct event *event, struct time_range part)
+{
+	const struct pass *pass = context;
+	uint64_t from_ns = MAX(part.from_ns, pass->source->range.from_ns);
+	uint64_t to_ns = MIN(part.to_ns, pass->source->range.to_ns);
+	struct event cut = *event;
+
+	if (from_ns >= to_ns)
+		return;
+	event_cut_sample(&cut, from_ns, to_ns);
+	emit(pass, &cut);
+}
+
 static void visit(struct pass *pass, const struct decoded_event *decoded)
 {
+	const struct event *event = &decoded->event;
 	struct lane_totals fresh = see(&pass->seen, decoded);
 
 	if (!is_admitted(pass, decoded))
 		return;
-	if (decoded->event.kind != EVENT_SAMPLE) {
-		struct event trimmed = decoded->event;
+	if (event->kind != EVENT_SAMPLE) {
+		struct event trimmed = *event;
 
 		if (trim(&trimmed, fresh, pass->source->range))
 			emit(pass, &trimmed);
-	} else if (fresh.records && is_in_range(pass, decoded->event.time_ns)) {
-		emit(pass, &decoded->event);
+	} else if (fresh.records && event->since_ns < event->time_ns) {
+		covered_time_add(&pass->covered, decoded->thread->process->mark, event, emit_part,
+				 pass);
+	} else if (fresh.records && is_in_range(pass, event->time_ns)) {
+		emit(pass, event);
 	}
 }
 
@@ -287,7 +307,8 @@ static int read_samples(struct pass *pass, struct replay_input *input, struct ch
 	}
 
 	size_t bytes = seen_bytes(&pass->seen) + seen_bytes(&pass->stored) +
-		       seen_bytes(&pass->seen_readings) + pass->readings.keys.memory_bytes;
+		       seen_bytes(&pass->seen_readings) + pass->readings.keys.memory_bytes +
+		       covered_time_bytes(&pass->covered);
 	if (bytes > MAX_SEEN_BYTES || stored_names_is_full(&pass->source->inputs->names))
 		return -EFBIG;
 	if (result == -EBADMSG && !pass->is_quiet) {
@@ -370,6 +391,7 @@ static int run_pass(struct file_source *source, const struct sinks *sinks, bool 
 	sample_decoder_free(pass.decoder);
 	seen_fini(&pass.seen);
 	seen_fini(&pass.stored);
+	covered_time_fini(&pass.covered);
 	seen_fini(&pass.seen_readings);
 	map_fini(&pass.readings);
 	return result;

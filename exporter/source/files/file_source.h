@@ -24,8 +24,9 @@ struct file_source {
 
 /* Sets `range` from the filter's times. */
 int file_source_find_range(struct file_source *source, struct error *error);
-/* Of [lost] or [unsampled] weight that lies partly within the range, it emits that share. It emits
- * the heap readings within the range, and the final ones even if they came before. */
+/* Of a wait, or of [lost] or [unsampled] weight, that lies partly within the range, it emits that
+ * share. It emits the heap readings within the range, and the final ones even if they came before.
+ */
 int file_source_emit(struct file_source *source, const struct sinks *sinks, struct error *error);
 
 #endif

@@ -14,20 +14,32 @@
 #define MAX_FILE_BYTES ((off_t)1 << 30)
 
 /* Followed by the summary, and then for each ring by its name, a NUL, its totals and its cursors.
- * The totals are a struct ring_totals without the gauges' entries in `dropped`. */
+ * The totals are a struct ring_totals without the gauges' entries in `dropped`. A ring's
+ * advances follow it as if they were the cursors of another, whose name can be no file's. So a
+ * reader that knows no advances skips them. */
 struct file_header {
 	char magic[8];
 	uint64_t hash;
 };
 
+#define ADVANCES_NAME "/advances"
+_Static_assert(sizeof(struct wait_advance) == sizeof(struct lane_cursor), "stored in their place");
+
 #define TOTALS_HEAD_BYTES offsetof(struct ring_totals, dropped)
 #define TOTALS_TAIL_BYTES (sizeof(struct ring_totals) - offsetof(struct ring_totals, unsampled_ns))
+
+void ring_progress_fini(struct ring_progress *progress)
+{
+	free(progress->cursors);
+	free(progress->advances.items);
+}
 
 void ring_progress_claim(struct ring_progress *progress, const uint8_t id[SEGMENT_ID_BYTES])
 {
 	if (memcmp(progress->totals.id, id, SEGMENT_ID_BYTES) == 0)
 		return;
 	progress->totals = (struct ring_totals){0};
+	progress->advances.count = 0;
 	memcpy(progress->totals.id, id, SEGMENT_ID_BYTES);
 }
 
@@ -54,12 +66,9 @@ void checkpoint_fini(struct checkpoint *checkpoint)
 	*checkpoint = (struct checkpoint){0};
 }
 
-void checkpoint_add(struct checkpoint *checkpoint, const char *name,
-		    const struct ring_progress *progress)
+static void put_ring(struct buffer *out, const char *name, const struct ring_totals *totals,
+		     const void *cursors)
 {
-	const struct ring_totals *totals = &progress->totals;
-	struct buffer *out = &checkpoint->rings;
-
 	buffer_append(out, name, strlen(name) + 1);
 	buffer_append(out, totals, TOTALS_HEAD_BYTES);
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
@@ -67,7 +76,17 @@ void checkpoint_add(struct checkpoint *checkpoint, const char *name,
 			buffer_append(out, &totals->dropped[type], sizeof *totals->dropped);
 	buffer_append(out, (const char *)totals + offsetof(struct ring_totals, unsampled_ns),
 		      TOTALS_TAIL_BYTES);
-	buffer_append(out, progress->cursors, totals->lanes * sizeof *progress->cursors);
+	buffer_append(out, cursors, totals->lanes * sizeof(struct lane_cursor));
+}
+
+void checkpoint_add(struct checkpoint *checkpoint, const char *name,
+		    const struct ring_progress *progress)
+{
+	put_ring(&checkpoint->rings, name, &progress->totals, progress->cursors);
+	if (progress->advances.count)
+		put_ring(&checkpoint->rings, ADVANCES_NAME,
+			 &(struct ring_totals){.lanes = (uint32_t)progress->advances.count},
+			 progress->advances.items);
 }
 
 static bool take(const struct buffer *in, size_t *offset, void *out, size_t size)
@@ -108,7 +127,18 @@ static bool take_ring(const struct buffer *in, unsigned type_count, size_t *offs
 bool checkpoint_next(const struct checkpoint *checkpoint, size_t *offset, const char **name,
 		     struct ring_progress *progress)
 {
-	return take_ring(&checkpoint->rings, PROFILE_TYPE_COUNT, offset, name, progress);
+	const struct buffer *in = &checkpoint->rings;
+	struct ring_progress stored;
+
+	if (!take_ring(in, PROFILE_TYPE_COUNT, offset, name, progress))
+		return false;
+	if (in->size - *offset > sizeof ADVANCES_NAME &&
+	    memcmp(in->bytes + *offset, ADVANCES_NAME, sizeof ADVANCES_NAME) == 0 &&
+	    take_ring(in, PROFILE_TYPE_COUNT, offset, &(const char *){NULL}, &stored)) {
+		progress->advances.items = (void *)stored.cursors;
+		progress->advances.count = progress->advances.capacity = stored.totals.lanes;
+	}
+	return true;
 }
 
 static uint64_t hash_of(const void *summary, size_t summary_bytes, const void *rings,

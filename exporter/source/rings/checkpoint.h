@@ -31,13 +31,22 @@ struct ring_totals {
 	uint32_t lanes;
 };
 
+/* Time of one thread's open wait that was emitted ahead of its records: see open_waits.h. */
+struct wait_advance {
+	uint64_t tid;
+	uint64_t end_ns;
+	uint64_t owed_ns;
+};
+
 /* How much of a ring has been emitted. It outlives the ring's reader. All zeros is the beginning of
- * any ring. Free `cursors`. */
+ * any ring. */
 struct ring_progress {
 	struct ring_totals totals;
 	struct lane_cursor *cursors; /* totals.lanes of them */
+	ARRAY(struct wait_advance) advances;
 };
 
+void ring_progress_fini(struct ring_progress *progress);
 /* Starts it over, unless it is this ring's already. */
 void ring_progress_claim(struct ring_progress *progress, const uint8_t id[SEGMENT_ID_BYTES]);
 /* Gives it cursors for at least this many lanes. */
@@ -62,7 +71,7 @@ void checkpoint_fini(struct checkpoint *checkpoint);
 void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out);
 void checkpoint_add(struct checkpoint *checkpoint, const char *name,
 		    const struct ring_progress *progress);
-/* Reads the ring at *offset, from 0, and steps past it. The caller frees progress->cursors. */
+/* Reads the ring at *offset, from 0, and steps past it. The caller finishes `progress`. */
 bool checkpoint_next(const struct checkpoint *checkpoint, size_t *offset, const char **name,
 		     struct ring_progress *progress);
 

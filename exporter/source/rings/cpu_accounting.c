@@ -1,11 +1,4 @@
 #include "exporter/source/rings/cpu_accounting.h"
-#include "shm/base/clock.h"
-
-uint64_t cpu_thread_slack_ns(uint64_t period_ns)
-{
-	/* CPU timers fire only on the kernel's ticks, which may be 10 ms apart. */
-	return 2 * period_ns + 20 * NS_PER_MS;
-}
 
 void cpu_account_raise_used(struct cpu_account *account, uint64_t cpu_ns)
 {

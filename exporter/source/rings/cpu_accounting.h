@@ -7,7 +7,7 @@
 #ifndef EXPORTER_SOURCE_RINGS_CPU_ACCOUNTING_H
 #define EXPORTER_SOURCE_RINGS_CPU_ACCOUNTING_H
 
-#include <stdint.h>
+#include "exporter/model/host.h"
 
 /* Plain data, fit for a checkpoint. All zeros is a new account. */
 struct cpu_account {
@@ -15,9 +15,6 @@ struct cpu_account {
 	uint64_t accounted_ns; /* what profiles hold for it, the advance included */
 	uint64_t advance_ns;
 };
-
-/* What one sampled thread may have used without a record for it yet. */
-uint64_t cpu_thread_slack_ns(uint64_t period_ns);
 
 void cpu_account_raise_used(struct cpu_account *account, uint64_t cpu_ns);
 /* Returns the part of a record's weight that the profile does not hold already. */

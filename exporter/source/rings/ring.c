@@ -42,6 +42,7 @@ void ring_share(struct ring *ring, const struct ring *original)
 {
 	/* A free writes no record, so the ring itself can't tell how long its host lived. */
 	ring->times.alive_ns = original->times.alive_ns;
+	ring->times.found_alive_ns = original->times.found_alive_ns;
 	ring->times.found_ended_ns = original->times.found_ended_ns;
 }
 
@@ -106,6 +107,8 @@ void ring_note_drained(struct ring *ring)
 
 	ring->polled_ns = clock_ns(CLOCK_MONOTONIC);
 	times->polled_record_ns = times->newest_record_ns;
+	if (!ring->ended)
+		times->found_alive_ns = clock_ns(CLOCK_REALTIME);
 	if (ring->ended && !ring->context->is_from_file) {
 		uint64_t now_ns = clock_ns(CLOCK_REALTIME);
 
@@ -172,6 +175,17 @@ uint64_t ring_seen_end_ns(const struct ring *ring)
 	uint64_t found_ns = ring->times.found_ended_ns;
 
 	return found_ns < ring_now_ns(ring) + 2 * RING_MAX_POLL_NS ? found_ns : 0;
+}
+
+uint64_t ring_last_alive_ns(const struct ring *ring)
+{
+	const struct ring_times *times = &ring->times;
+
+	if (!ring->ended)
+		return clock_ns(CLOCK_REALTIME);
+	return times->found_ended_ns - times->found_alive_ns < 2 * RING_MAX_POLL_NS
+		       ? times->found_ended_ns
+		       : times->found_alive_ns;
 }
 
 uint64_t ring_age_ns(const struct ring *ring)

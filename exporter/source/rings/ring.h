@@ -35,6 +35,7 @@ struct ring_times {
 	uint64_t reconciled_ns;    /* the last time that [unsampled] was emitted */
 	uint64_t dumped_ns;        /* of jemalloc's last dump, or 0 */
 	uint64_t alive_ns;         /* when a host that records its heap was last known to run */
+	uint64_t found_alive_ns;   /* the last poll that found it running, or 0 */
 	uint64_t found_ended_ns;   /* the first poll that found it ended, or 0 */
 	bool saw_exit;
 };
@@ -85,6 +86,8 @@ enum host_ending ring_ending(const struct ring *ring, bool has_successor);
 bool ring_is_past(const struct ring *ring);
 /* When the host ended, if we noticed soon afterwards. Otherwise 0. */
 uint64_t ring_seen_end_ns(const struct ring *ring);
+/* Now while the host runs. Afterwards, when we saw it end, or else last saw it run; or 0. */
+uint64_t ring_last_alive_ns(const struct ring *ring);
 uint64_t ring_age_ns(const struct ring *ring);
 
 /* The timestamp for an event that has none: now, or for a past host its last sign of life. */

@@ -77,7 +77,7 @@ void ring_copy_free(struct ring_copy *copy)
 		return;
 	ring_source_close(copy->source);
 	ring_shared_fini(&copy->shared);
-	free(copy->progress.cursors);
+	ring_progress_fini(&copy->progress);
 	free(copy);
 }
 
@@ -88,6 +88,7 @@ static void emit_end(struct ring_copy *copy, bool has_successor, struct exec_cha
 	enum segment_state state = ring->status.state;
 
 	ring_source_account_for_start(source, exec_chains_take(chains, ring->identity));
+	ring_source_advance_waits(source, UINT64_MAX);
 	ring_source_reconcile(source, ring_is_past(ring));
 	ring_source_read_final_heap(source,
 				    has_successor && ring_ending(ring, true) == ENDING_EXECUTED);

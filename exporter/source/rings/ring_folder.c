@@ -149,7 +149,7 @@ static void forget_entry(struct ring_folder *folder, struct entry *entry)
 	if (folder->by_name)
 		HASH_DEL(folder->by_name, entry);
 	cds_list_del(&entry->link);
-	free(entry->progress.cursors);
+	ring_progress_fini(&entry->progress);
 	free(entry);
 }
 
@@ -238,14 +238,22 @@ static void open_entry(struct ring_folder *folder, struct entry *entry)
 
 /* The starts and ends of rings, which are accounted for in the order of each process's execs. */
 
-static bool has_successor(struct ring_folder *folder, const struct ring *ring)
+/* When the next ring of its process began, or UINT64_MAX if none has. */
+static uint64_t successor_start_ns(struct ring_folder *folder, const struct ring *ring)
 {
+	uint64_t start_ns = UINT64_MAX;
 	struct entry *other;
 
 	cds_list_for_each_entry (other, bucket_of(folder, ring), process_link)
 		if (exec_chain_follows(ring->identity, ring_of(other)->identity))
-			return true;
-	return false;
+			start_ns =
+				MIN(start_ns, ring_of(other)->identity->start_time_ns & INT64_MAX);
+	return start_ns;
+}
+
+static bool has_successor(struct ring_folder *folder, const struct ring *ring)
+{
+	return successor_start_ns(folder, ring) != UINT64_MAX;
 }
 
 /* Of the open rings of earlier programs in this process, the one just before `ring`. */
@@ -287,6 +295,7 @@ static void finish_entry(struct ring_folder *folder, struct entry *entry)
 
 	if (ring->exit_cpu_ns && (ring->status.state == SEGMENT_EXITED || !is_followed))
 		ring_source_account_for_exit(source);
+	ring_source_advance_waits(source, successor_start_ns(folder, ring));
 	ring_source_reconcile(source, true);
 	if (host_records(&ring->host, PROFILE_INUSE))
 		ring_source_read_final_heap(source, heap_is_gone(folder, ring));
@@ -570,7 +579,7 @@ void ring_folder_restore(struct ring_folder *folder, const struct checkpoint *ch
 	for (size_t offset = 0; checkpoint_next(checkpoint, &offset, &name, &progress);) {
 		struct entry *entry = find_or_add_entry(folder, name);
 
-		free(entry->progress.cursors);
+		ring_progress_fini(&entry->progress);
 		entry->progress = progress;
 	}
 }
@@ -698,8 +707,11 @@ static void reconcile_all(struct ring_folder *folder, bool in_full)
 	struct entry *entry;
 
 	cds_list_for_each_entry (entry, &folder->entries, link)
-		if (entry->source)
+		if (entry->source) {
+			ring_source_advance_waits(entry->source,
+						  successor_start_ns(folder, ring_of(entry)));
 			ring_source_reconcile(entry->source, in_full);
+		}
 }
 
 void ring_folder_catch_up(struct ring_folder *folder, bool in_full)

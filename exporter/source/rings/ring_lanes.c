@@ -24,6 +24,7 @@ struct lane_pass {
 void ring_lanes_fini(struct ring_lanes *lanes)
 {
 	free(lanes->window_bytes.items);
+	open_waits_fini(&lanes->waits);
 }
 
 void ring_lanes_begin_window(struct ring_lanes *lanes)
@@ -68,8 +69,11 @@ static int emit_record(void *context, const struct reader_record *record)
 	event.before =
 		(struct lane_totals){record->header.records_before, record->header.weight_before};
 	event.weight = account_for(pass, event.weight);
-	event.since_ns = event.time_ns = record_clock_check(
-		&pass->lanes->clock, ring->identity->start_time_ns, record->header.time_ns);
+	event.time_ns = record_clock_check(&pass->lanes->clock, ring->identity->start_time_ns,
+					   record->header.time_ns);
+	if (event.type == PROFILE_WALL && ring->identity->flags & SEGMENT_INTERVALS)
+		open_waits_take_record(&pass->lanes->waits, &event);
+	event_date_sample(&event);
 	ring_note_record(ring, event.time_ns);
 	if (event.type == PROFILE_ALLOC)
 		ring_memory_note_allocation(pass->memory, record);
@@ -197,6 +201,7 @@ int ring_lanes_drain(struct ring_lanes *lanes, struct ring *ring, struct ring_pr
 	for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
 		if (!profile_type_table[type].is_gauge)
 			emit_dropped(&pass, type);
+	open_waits_save(&lanes->waits, progress);
 	plan_next_poll(&pass);
 	ring_note_drained(ring);
 	if (lanes->resident_bytes > MAX_RESIDENT_BYTES) {

@@ -2,8 +2,7 @@
 #ifndef EXPORTER_SOURCE_RINGS_RING_LANES_H
 #define EXPORTER_SOURCE_RINGS_RING_LANES_H
 
-#include "exporter/source/rings/checkpoint.h"
-#include "exporter/source/rings/ring.h"
+#include "exporter/source/rings/open_waits.h"
 #include "exporter/source/rings/ring_memory.h"
 
 /* Set `poll_interval_ns`, and zero the rest. */
@@ -15,6 +14,7 @@ struct ring_lanes {
 	bool has_unknown_type; /* a lane, or a record, of a later release was skipped */
 
 	struct record_clock clock;
+	struct open_waits waits;
 	ARRAY(uint64_t) window_bytes; /* how much of each lane is in the open window */
 	uint64_t resident_bytes;      /* read from the lanes, and still in our resident set */
 };

@@ -42,6 +42,7 @@ int ring_source_open(int fd, struct ring_shared *shared, struct ring_progress *p
 	source->progress = progress;
 	ring_modules_init(&source->modules, ring, &shared->files);
 	source->lanes.poll_interval_ns = RING_MIN_POLL_NS;
+	open_waits_restore(&source->lanes.waits, progress);
 	source->heap.dumps.warnings = &shared->dump_warnings;
 	source->memory = (struct ring_memory){ring, progress, .dumps = &source->heap.dumps};
 	source->notices.logged = &shared->notices;
@@ -187,6 +188,12 @@ void ring_source_reconcile(struct ring_source *source, bool in_full)
 					   .weight = weight});
 	totals->unsampled_ns += weight;
 	ring_modules_find_perf_map(&source->modules);
+}
+
+void ring_source_advance_waits(struct ring_source *source, uint64_t not_after_ns)
+{
+	open_waits_advance(&source->lanes.waits, &source->ring, not_after_ns);
+	open_waits_save(&source->lanes.waits, source->progress);
 }
 
 void ring_source_account_for_exit(struct ring_source *source)

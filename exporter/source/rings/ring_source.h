@@ -50,6 +50,9 @@ void ring_source_account_for_start(struct ring_source *source, uint64_t covered_
 /* Emits the CPU time that no record covers, as [unsampled]. Unless `in_full`, it leaves out as much
  * as records may still be on their way for. */
 void ring_source_reconcile(struct ring_source *source, bool in_full);
+/* Emits the waits that its threads are still in, up to now or to the host's end. That end came by
+ * `not_after_ns`. */
+void ring_source_advance_waits(struct ring_source *source, uint64_t not_after_ns);
 /* For the last ring of a process that has ended: adds the CPU time that it used in dying. */
 void ring_source_account_for_exit(struct ring_source *source);
 /* The reading of the process's CPU clock up to which events have been emitted. */

@@ -1,0 +1,73 @@
+#include "collector/wall/backoff.h"
+#include "collector/base/kernel.h"
+
+/* Longer than the waits that make a request slow, so that these keep their sharp edges. */
+#define STILL_NS (2500 * NS_PER_MS)
+/* The same for a process whose threads wake now and then, only to wait again. */
+#define HEARTBEATS_NS (10 * NS_PER_SECOND)
+
+static uint64_t last_ran_ns;
+static uint64_t last_worked_ns;
+
+/* Set only during a back-off. */
+static _Atomic(void (*)(void)) wake_helper;
+static _Atomic uint64_t roused_ns;
+
+static uint64_t latest(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+void backoff_reset(uint64_t now_ns)
+{
+	last_ran_ns = last_worked_ns = now_ns;
+	atomic_store(&wake_helper, NULL);
+}
+
+void backoff_note(enum thread_activity activity, uint64_t now_ns)
+{
+	if (activity != ACTIVITY_NONE)
+		last_ran_ns = now_ns;
+	if (activity == ACTIVITY_WORK)
+		last_worked_ns = now_ns;
+}
+
+uint64_t backoff_pause_ns(uint64_t now_ns, uint64_t usual_ns, void (*wake)(void))
+{
+	uint64_t begins_ns = latest(last_ran_ns, roused_ns) + STILL_NS;
+	uint64_t despite_heartbeats_ns = latest(last_worked_ns, roused_ns) + HEARTBEATS_NS;
+
+	if (despite_heartbeats_ns < begins_ns)
+		begins_ns = despite_heartbeats_ns;
+	atomic_store(&wake_helper, now_ns > begins_ns ? wake : NULL);
+	/* Each pause is as long as all those before it. */
+	return now_ns > begins_ns ? usual_ns + now_ns - begins_ns : 0;
+}
+
+bool backoff_is_still(uint64_t now_ns)
+{
+	return backoff_is_on() && now_ns - last_ran_ns > STILL_NS;
+}
+
+void backoff_rouse(void)
+{
+	/* Relaxed: missing the start of a back-off costs only its first, short pause. */
+	if (!atomic_load_explicit(&wake_helper, memory_order_relaxed))
+		return;
+
+	void (*wake)(void) = atomic_exchange(&wake_helper, NULL);
+	if (!wake)
+		return;
+	atomic_store(&roused_ns, kernel_clock_ns(CLOCK_MONOTONIC));
+	wake();
+}
+
+uint64_t backoff_roused_ns(void)
+{
+	return atomic_load(&roused_ns);
+}
+
+bool backoff_is_on(void)
+{
+	return atomic_load(&wake_helper) != NULL;
+}
