@@ -48,6 +48,8 @@ struct interpreter_sample {
 	uint32_t count;
 	uint8_t flags;       /* enum record_flag; initially the native stack's */
 	bool is_provisional; /* sample a blocked thread again, even if it has not run */
+	/* A CPU sample's time was the kernel's. `write` needs RECORD_KERNEL in its `flags`. */
+	bool is_in_kernel;
 	/* Initially the thread's tags. The binding may point it at a task's or a fiber's, which
 	 * must not change until the collector returns. `scratch_tags` is room for a copy. */
 	const struct ringprof_saved_tags *tags;

@@ -12,6 +12,7 @@ shm_reader_sources = files('ring/live_reader.c', 'ring/names_reader.c', 'ring/re
 shm_session_sources = files(
   'base/error.c',
   'base/folder_group.c',
+  'base/task_clock.c',
   'memory/cgroup_figures.c',
   'memory/process_figures.c',
   'ring/build_id.c',

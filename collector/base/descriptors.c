@@ -1,7 +1,9 @@
 #include "collector/base/descriptors.h"
 #include "collector/base/kernel.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 
 #define CLOSE_AFTER_UNSHARING 2
@@ -25,6 +27,41 @@ static unsigned kept_count;
 bool descriptors_leave_host(void)
 {
 	return raw_syscall(SYS_close_range, 0, ~0U, CLOSE_AFTER_UNSHARING) == 0;
+}
+
+struct apart_call {
+	int (*function)(void *argument);
+	void *argument;
+	int result;
+};
+
+static __attribute__((noinline)) void call_and_exit(struct apart_call *call)
+{
+	call->result = descriptors_leave_host() ? call->function(call->argument) : -ENOSYS;
+	raw_syscall(SYS_exit, 0);
+}
+
+/* As after vfork, the new thread runs on our stack while we wait, and never returns into this
+ * frame. The barrier keeps the call from becoming a jump, which would reuse the frame. */
+static __attribute__((noinline)) long run_on_new_thread(struct apart_call *call)
+{
+	long tid = raw_syscall(SYS_clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND |
+						  CLONE_THREAD | CLONE_SYSVSEM | CLONE_VFORK);
+
+	if (tid == 0)
+		call_and_exit(call);
+	__asm__ volatile("" : : : "memory");
+	return tid;
+}
+
+int descriptors_run_apart(int (*function)(void *argument), void *argument)
+{
+	struct apart_call call = {function, argument, -ECANCELED};
+	uint64_t mask = kernel_change_mask(SIG_SETMASK, ALL_SIGNALS);
+	long tid = run_on_new_thread(&call);
+
+	kernel_change_mask(SIG_SETMASK, mask);
+	return tid < 0 ? (int)tid : call.result;
 }
 
 void descriptors_set_private(bool is_private)

@@ -24,6 +24,10 @@ struct kept_descriptor {
 
 /* Gives the calling thread an empty private table. Can be passed to kernel_allows(). */
 bool descriptors_leave_host(void);
+/* Safe anywhere. Calls function(argument) on a thread of its own that has an
+ * empty private table, and waits for it. The function may only make raw system calls. Returns its
+ * result, or -errno. */
+int descriptors_run_apart(int (*function)(void *argument), void *argument);
 void descriptors_set_private(bool is_private);
 bool descriptors_are_private(void);
 /* In a forked child. Afterwards descriptor_drop() closes only what the child has really

@@ -96,6 +96,12 @@ const struct libc_functions *libc(void)
 	FIND(fork);
 	FIND_CURRENT(posix_spawn, POSIX_SPAWN_VERSION);
 	FIND_CURRENT(posix_spawnp, POSIX_SPAWN_VERSION);
+	FIND(execve);
+	FIND(execvpe);
+	FIND(execv);
+	FIND(execvp);
+	FIND(fexecve);
+	FIND(execveat);
 	FIND(sigqueue);
 	FIND(pthread_sigqueue);
 	FIND_CURRENT(timer_create, TIMER_CREATE_VERSION);

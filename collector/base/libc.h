@@ -77,6 +77,10 @@ struct libc_functions {
 	__typeof__(fork) *fork;
 	__typeof__(posix_spawn) *posix_spawn;
 	__typeof__(posix_spawn) *posix_spawnp;
+	__typeof__(execve) *execve, *execvpe;
+	__typeof__(execv) *execv, *execvp;
+	__typeof__(fexecve) *fexecve;
+	int (*execveat)(int, const char *, char *const[], char *const[], int);
 	__typeof__(sigqueue) *sigqueue;
 	int (*pthread_sigqueue)(pthread_t, int, union sigval);
 	__typeof__(timer_create) *timer_create; /* before glibc 2.34, only if librt was loaded */

@@ -22,7 +22,8 @@ void plan_recording(struct recording_plan *plan, const struct settings *settings
 	plan->lane_capacity = lanes < least_lanes ? least_lanes : (uint32_t)lanes;
 	snprintf(plan->folder, sizeof plan->folder, "%s", folder);
 	*identity = (struct segment_identity){
-		.flags = settings->labels | (from_exec ? SEGMENT_FROM_EXEC : 0) |
+		.flags = settings->labels | SEGMENT_CPU_MODES |
+			 (from_exec ? SEGMENT_FROM_EXEC : 0) |
 			 (thread_sanitizer_is_here() ? SEGMENT_THREAD_SANITIZER : 0),
 		.unwinder = settings->unwinder,
 		.max_depth = settings->max_depth,

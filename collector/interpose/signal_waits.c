@@ -37,24 +37,6 @@ static const sigset_t *keep_ours_blocked(const sigset_t *mask, sigset_t *copy)
 	return copy;
 }
 
-/* The only way to tell whose signal is pending is to dequeue it. One of the host's is then put
- * back. Our ticks are pending for the thread, and so come before any signal that is pending for the
- * process. */
-static bool host_has_signal_pending(void)
-{
-	const uint64_t ours = SIGNAL_BIT(TIMER_SIGNAL);
-	siginfo_t info = {0};
-
-	while (raw_syscall(SYS_rt_sigtimedwait, &ours, &info, &(struct timespec){0}, sizeof ours) >
-	       0) {
-		if (!timer_thread_of(&info)) {
-			kernel_send_again(TIMER_SIGNAL, &info);
-			return true;
-		}
-	}
-	return false;
-}
-
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
 
 INTERPOSER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
@@ -65,7 +47,7 @@ INTERPOSER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct t
 	/* Our tick can only have been pending already, so no time has passed. */
 	do
 		number = libc()->sigtimedwait(set, &received, timeout);
-	while (number > 0 && timer_thread_of(&received));
+	while (number > 0 && timer_sent(&received));
 	if (number > 0 && info)
 		*info = received;
 	return number;
@@ -94,7 +76,7 @@ INTERPOSER int sigpending(sigset_t *set)
 	int result = libc()->sigpending(set);
 
 	if (result == 0 && sigismember(set, TIMER_SIGNAL) && handler_was_installed() &&
-	    process_is_ours() && !host_has_signal_pending())
+	    process_is_ours() && !timer_discard_pending(TIMER_SIGNAL))
 		sigdelset(set, TIMER_SIGNAL);
 	if (result == 0 && reserved_signal_was_taken())
 		kernel_put_signals(set, kernel_signals_in(set) & ~RESERVED_SIGNALS);

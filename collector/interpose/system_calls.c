@@ -7,6 +7,7 @@
  */
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
+#include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/base/seccomp_filter.h"
 #include "collector/control/helper.h"
@@ -18,6 +19,9 @@
 #include "collector/interpose/signal_masks.h"
 #include "collector/limits/filter.h"
 #include "collector/sampling/interrupted_call.h"
+#include "collector/sampling/perf_event.h"
+#include "collector/sampling/registry.h"
+#include "collector/sampling/self.h"
 #include "collector/unwind/memory_view.h"
 
 #include <errno.h>
@@ -56,6 +60,14 @@ static long make_call(void *argument)
 				      words[4], words[5]));
 }
 
+/* Taking the lock also waits for a thread that is opening an event. */
+static int prepare_perf_events(void *filter)
+{
+	perf_event_before_filter(filter);
+	registry_drop_unsafe_events();
+	return 0;
+}
+
 static long install_filter(struct system_call *call, const struct sock_fprog *filter,
 			   bool is_for_all_threads)
 {
@@ -65,6 +77,8 @@ static long install_filter(struct system_call *call, const struct sock_fprog *fi
 	if (!seccomp_filter_allows(filter, SYS_process_vm_readv))
 		view_avoid_process_vm_readv();
 	interrupted_call_give_up();
+	if (process_is_ours())
+		lock_run(prepare_perf_events, (void *)filter);
 	limits_before_filter(filter);
 	link_before_filter(filter);
 	samplers_before_filter(filter);
@@ -90,6 +104,8 @@ static long make_prctl(struct system_call *call)
 	/* The host may next install a filter by a raw system call, which we would not see. */
 	if (option == PR_SET_NO_NEW_PRIVS) {
 		helper_expect_filter();
+		if (process_is_ours())
+			lock_run(prepare_perf_events, NULL);
 		interrupted_call_give_up();
 		view_avoid_process_vm_readv();
 	}
@@ -147,6 +163,12 @@ static long change_signal_mask(struct system_call *call)
 					(uint64_t *)call->words[2], (size_t)call->words[3]));
 }
 
+static long execute(struct system_call *call)
+{
+	self_before_exec();
+	return make_call(call);
+}
+
 typedef long call_maker(struct system_call *call);
 
 /* NULL for a call that is no concern of ours. */
@@ -161,6 +183,9 @@ static inline call_maker *maker_of(long number)
 		return swap_signal_action;
 	case SYS_rt_sigprocmask:
 		return change_signal_mask;
+	case SYS_execve:
+	case SYS_execveat:
+		return execute;
 	case SYS_capset:
 		return change_capabilities;
 	case SYS_setuid:

@@ -8,6 +8,7 @@
 #include "collector/base/versioned.h"
 #include "collector/control/helper.h"
 #include "collector/sampling/notifications.h"
+#include "collector/sampling/perf_event.h"
 #include "collector/sampling/registry.h"
 
 #include <dlfcn.h>
@@ -16,6 +17,26 @@
 #include <time.h>
 
 #define LONGEST_WAIT_NS NS_PER_SECOND
+/* A perf event gets a real-time signal only under a limit of several times this. */
+#define CALLS_OF_A_FLOOD 1024
+
+static int avoid_queue(void *unused)
+{
+	(void)unused;
+	perf_event_avoid_reserved_signals();
+	registry_drop_unsafe_events();
+	return 0;
+}
+
+/* A perf event whose real-time signal meets a full queue sends SIGIO instead, which kills. That
+ * could happen before one of these calls has failed, so those events end long before. */
+static void count_call(void)
+{
+	static _Atomic uint64_t calls;
+
+	if (atomic_fetch_add(&calls, 1) == CALLS_OF_A_FLOOD && process_is_ours())
+		lock_run(avoid_queue, NULL);
+}
 
 static int give_up_timer(void *unused)
 {
@@ -52,6 +73,7 @@ INTERPOSER int sigqueue(pid_t pid, int number, const union sigval value)
 	uint64_t end_ns = 0;
 	int result;
 
+	count_call();
 	while ((result = libc()->sigqueue(pid, number, value)) < 0 && make_room(errno, &end_ns))
 		errno = saved_errno;
 	return result;
@@ -63,6 +85,7 @@ INTERPOSER int pthread_sigqueue(pthread_t thread, int number, const union sigval
 	uint64_t end_ns = 0;
 	int error;
 
+	count_call();
 	do
 		error = libc()->pthread_sigqueue(thread, number, value);
 	while (make_room(error, &end_ns));
@@ -94,6 +117,7 @@ int VERSIONED(timer_create)(clockid_t clock, struct sigevent *event, timer_t *ti
 
 	if (!next_timer_create)
 		find_timer_create();
+	count_call();
 	event = notifications_redirect(event, &redirected);
 	while ((result = next_timer_create(clock, event, timer)) < 0 && make_room(errno, &end_ns))
 		errno = saved_errno;

@@ -4,6 +4,8 @@
 #include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/handler_stack.h"
 #include "collector/sampling/interrupted_call.h"
+#include "collector/sampling/perf_event.h"
+#include "collector/sampling/perf_sample.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/sample.h"
@@ -22,6 +24,8 @@ struct tick {
 	struct thread *thread;
 	const siginfo_t *info;
 	ucontext_t *context;
+	bool is_from_event;
+	bool needs_event;
 	bool has_request;
 	bool misses_time;
 	bool endangers_handler;
@@ -128,6 +132,27 @@ static __attribute__((noinline)) void pass_to_host(siginfo_t *info, ucontext_t *
 		call_host(&call);
 }
 
+/* For a thread that has a perf event, or has had one, or is to get one. */
+static __attribute__((noinline)) void sample_at_high_rate(struct tick *tick)
+{
+	struct thread *thread = tick->thread;
+	struct thread_perf *perf = &thread->perf;
+
+	if (tick->is_from_event) {
+		if (perf->page)
+			perf_sample_on_event(thread, tick->context);
+	} else if (perf->page) {
+		perf_sample_on_timer(thread, tick->context);
+	} else {
+		sample_on_timer(thread, tick->context, (uint32_t)tick->info->si_overrun);
+	}
+	tick->needs_event = perf->is_due || tick->info->si_code == POLL_HUP;
+	/* With SIGPROF unblocked, the last signal of a closed event has arrived by now. */
+	if ((!perf->page || perf->budget) &&
+	    !(kernel_signals_in(&tick->context->uc_sigmask) & SIGNAL_BIT(TIMER_SIGNAL)))
+		perf->may_get_sigprof = false;
+}
+
 HOT_CODE HOT_FIRST static void take_tick(void *argument)
 {
 	struct tick *tick = argument;
@@ -148,20 +173,39 @@ HOT_CODE HOT_FIRST static void take_tick(void *argument)
 		kernel_block_signals(); /* which unblocks SIGBUS */
 
 	tick->has_request = recording_has_request();
-	if (!tick->has_request && !recording.discards_ticks)
-		sample_take(thread, tick->context, (uint32_t)tick->info->si_overrun);
+	if (!tick->has_request && !recording.discards_ticks) {
+		if (recording.needs_perf_events)
+			sample_at_high_rate(tick);
+		else if (!tick->is_from_event)
+			sample_on_timer(thread, tick->context, (uint32_t)tick->info->si_overrun);
+	}
 	tick->misses_time = recording_take_missing_time();
 	tick->endangers_handler =
 		tick->info->si_signo != TIMER_SIGNAL &&
 		timer_endangers_handler(thread, kernel_signals_in(&tick->context->uc_sigmask));
 }
 
+/* False for a late signal from a timer that has been deleted. A late one from a perf event does no
+ * harm, since the thread's clock gives its weight. */
+static inline bool is_current(const struct tick *tick)
+{
+	return tick->is_from_event ? atomic_load(&tick->thread->timer_serial) != 0
+				   : timer_is_current(tick->thread, tick->info);
+}
+
 /* Uses very little of the stack that it is called on, which may be the host's, and nearly full. */
 HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 {
-	struct tick tick = {timer_thread_of(info), info, context, false, false, false};
-	struct thread *thread = tick.thread;
+	struct tick tick = {.thread = timer_thread_of(info), .info = info, .context = context};
 
+	if (!tick.thread && perf_event_sent(info)) {
+		tick.is_from_event = true;
+		tick.thread = perf_event_own_thread();
+		if (!tick.thread)
+			return;
+	}
+
+	struct thread *thread = tick.thread;
 	if (!thread) {
 		if (number == TIMER_SIGNAL)
 			pass_to_host(info, context);
@@ -171,7 +215,7 @@ HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 	}
 	/* Sequentially consistent. Partner: timer_disarm(). Ticks can nest only where libunwind has
 	 * unblocked the reserved signals. */
-	if (atomic_fetch_add(&thread->handlers_inside, 1) == 0 && timer_is_current(thread, info)) {
+	if (atomic_fetch_add(&thread->handlers_inside, 1) == 0 && is_current(&tick)) {
 		char *stack = thread_signal_stack(thread);
 		uintptr_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack;
 
@@ -186,6 +230,8 @@ HOT_CODE static void on_signal(int number, siginfo_t *info, void *context)
 	 * after the decrement. */
 	if (tick.has_request)
 		recording.serve_request();
+	if (tick.needs_event)
+		registry_renew_own_event();
 	if (tick.misses_time)
 		registry_find_missing_time();
 	/* The thread has unblocked signals without calling our interposers, as Go's threads do. */
@@ -223,6 +269,8 @@ int handler_swap_host_action(const struct sigaction *action, struct sigaction *e
 		return 0;
 	if (has_handler(action))
 		interrupted_call_give_up();
+	perf_event_note_host_handler(has_handler(action));
+	registry_drop_unsafe_events();
 	if (guarded_handlers_add(TIMER_SIGNAL,
 				 &(struct kernel_action){.handler = action->sa_sigaction}))
 		registry_renew_signals();

@@ -13,6 +13,10 @@
 /* Timers run 1.6% slower than the nominal rate, and samples weigh that much more, so that work
  * with a round period drifts past them instead of keeping in step. */
 #define DRIFT_PER_MILLION 16180
+/* No kernel ticks faster, so a timer gains nothing by a shorter period. */
+#define SHORTEST_TICK_NS NS_PER_MS
+/* At a high rate, the lanes must hold what comes while the exporter waits for a CPU. */
+#define RATE_PER_SPARE_LANE_HZ 400
 /* A thread uses the ring for microseconds, unless it is starved or stopped by a debugger. */
 #define USER_WAIT_NS NS_PER_SECOND
 #define USER_POLL_NS 20000
@@ -168,9 +172,16 @@ void recording_set_state(enum segment_state state)
 	atomic_store(&status->state, state);
 }
 
+uint64_t recording_drifted_ns(uint64_t period_ns)
+{
+	return period_ns + period_ns * DRIFT_PER_MILLION / 1000000;
+}
+
 void recording_set_period(uint64_t period_ns)
 {
-	recording.interval_ns = period_ns + period_ns * DRIFT_PER_MILLION / 1000000;
+	recording.period_ns = period_ns;
+	recording.interval_ns =
+		recording_drifted_ns(period_ns > SHORTEST_TICK_NS ? period_ns : SHORTEST_TICK_NS);
 	atomic_store(&recording.writer.header->status.period_ns, period_ns);
 }
 
@@ -196,6 +207,24 @@ static void check_for_missing_time(void)
 		atomic_store_explicit(&recording.misses_time, true, memory_order_relaxed);
 }
 
+/* Spare lanes wait until the first has begun to fill, so that a brief process takes none. */
+static __attribute__((noinline)) void add_spare_lane(enum record_type type)
+{
+	struct segment_writer *writer = &recording.writer;
+	const struct lane_pool *pool = writer_pool(writer, type);
+	/* Relaxed: these only pace the work. */
+	uint32_t lanes = atomic_load_explicit(&pool->count, memory_order_relaxed);
+	uint64_t busy = atomic_load_explicit(&recording.wanted_lanes, memory_order_relaxed) -
+			(WRITER_FIRST_LANES - 1);
+
+	if (lanes == 0 || lanes >= writer->pool_capacity ||
+	    lanes >= busy * NS_PER_SECOND / RATE_PER_SPARE_LANE_HZ / recording.period_ns)
+		return;
+	if (atomic_load_explicit(&writer->heads[writer->pooled_lanes[pool->first]].position,
+				 memory_order_relaxed) > writer->lane_bytes / 4)
+		writer_grow(writer, type, lanes + 1);
+}
+
 /* Samples also grow the ring and read the process's clock, since there may be no helper thread to
  * do that. */
 static void do_upkeep(uint64_t now_ns)
@@ -208,6 +237,10 @@ static void do_upkeep(uint64_t now_ns)
 
 	if (lanes < atomic_load_explicit(&recording.wanted_lanes, memory_order_relaxed))
 		writer_grow(&recording.writer, RECORD_CPU, lanes + 1);
+	if (recording.needs_perf_events) {
+		add_spare_lane(RECORD_CPU);
+		add_spare_lane(RECORD_WALL);
+	}
 	if (now_ns - last_ns > NS_PER_SECOND) {
 		atomic_store_explicit(&recording.last_clock_check_ns, now_ns, memory_order_relaxed);
 		note_cpu_time(&recording.writer.header->status);

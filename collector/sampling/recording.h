@@ -19,12 +19,14 @@ struct recording_plan {
 
 struct recording {
 	uint8_t id[SEGMENT_ID_BYTES];
-	uint64_t interval_ns; /* the timers' real period */
+	uint64_t period_ns;   /* one second over the rate */
+	uint64_t interval_ns; /* the timers' real period, which is at least a millisecond */
 	enum unwinder_kind unwinder;
 	uint32_t max_depth;
 	uint32_t profiles;                     /* enum segment_profile */
 	const struct timer_observer *observer; /* may be NULL */
 	bool needs_timers;                     /* a sampler that is on uses the ticks */
+	bool needs_perf_events;                /* the rate is above the kernel's tick */
 	bool wants_thread_name;
 	bool needs_helper; /* for memory figures or dumps, even after the first thread has ended */
 	bool wants_native_frames;
@@ -94,6 +96,8 @@ static inline bool recording_take_missing_time(void)
 enum segment_state recording_state(void);
 /* Safe in a handler. Brings the header's CPU time up to date first. */
 void recording_set_state(enum segment_state state);
+/* A little longer than the nominal period, as timers and perf events really run. */
+uint64_t recording_drifted_ns(uint64_t period_ns);
 void recording_set_period(uint64_t period_ns);
 void recording_set_thread_count(uint32_t threads);
 

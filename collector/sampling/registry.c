@@ -4,6 +4,7 @@
 #include "collector/base/lock.h"
 #include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/own_time.h"
+#include "collector/sampling/perf_event.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/timer.h"
 #include "collector/tags/assigned_tags.h"
@@ -123,6 +124,7 @@ bool registry_is_sampling(void)
 void registry_start_sampling(void)
 {
 	sampling = true;
+	recording.needs_perf_events = perf_event_plan(recording.period_ns);
 	recording_set_thread_count(thread_count);
 	own_time_resume();
 	for (size_t i = 0; i < BUCKET_COUNT; i++)
@@ -244,6 +246,29 @@ void registry_renew_signals(void)
 	}
 }
 
+void registry_drop_unsafe_events(void)
+{
+	for (size_t i = 0; sampling && perf_event_was_used() && i < BUCKET_COUNT; i++)
+		for (struct thread *thread = buckets[i]; thread; thread = thread->next)
+			if (perf_event_must_close(thread))
+				timer_drop_event(thread);
+}
+
+static int renew_own_event(void *unused)
+{
+	(void)unused;
+	struct thread *thread = registry_find(kernel_tid());
+
+	if (thread)
+		timer_renew_event(thread);
+	return 0;
+}
+
+void registry_renew_own_event(void)
+{
+	lock_run(renew_own_event, NULL);
+}
+
 static void unstall(struct thread *thread)
 {
 	/* For an instant after it starts, a thread of libc's looks like one made by a raw clone. */
@@ -317,6 +342,7 @@ void registry_reset(struct thread *survivor)
 		return;
 	survivor->tid = kernel_tid();
 	survivor->is_accounting = false;
+	survivor->perf = (struct thread_perf){0};
 	atomic_store(&survivor->timer_serial, 0);
 	atomic_store(&survivor->handlers_inside, 0);
 	insert(survivor);

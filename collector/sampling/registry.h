@@ -28,6 +28,10 @@ bool registry_give_up_timer(void);
 size_t registry_discover(void);
 /* Moves each timer to the signal that suits it now. */
 void registry_renew_signals(void);
+/* Closes the perf events that have become unsafe. */
+void registry_drop_unsafe_events(void);
+/* Not under the lock, and safe in a handler. See timer_renew_event(). */
+void registry_renew_own_event(void);
 /* Not under the lock, and safe in a handler. Call when there is CPU time that no sample covers.
  * Searches for threads of libc's that we don't know, or that have blocked SIGPROF without calling
  * our interposers. */

@@ -81,10 +81,10 @@ static inline uint8_t flags_of_tick(const ucontext_t *context, uint64_t late_ns)
 	return late_ns > LONGEST_TICK_NS && arch_was_changing_mask(context) ? RECORD_UNSAMPLED : 0;
 }
 
-HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint32_t overruns)
+HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context,
+			  struct sample_weight weight)
 {
-	uint64_t late_ns = overruns * recording.interval_ns;
-	uint64_t weight_ns = thread->next_weight_ns + late_ns;
+	uint64_t weight_ns = weight.total_ns;
 	const struct tag_set *tags = thread_tags_current(&thread->tags);
 	struct registers registers;
 	struct stack_trace trace = {.frames = thread->recent_frames,
@@ -96,9 +96,9 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 
 	unwind_prefetch(thread->recent_frames, thread->recent_frame_count);
 	writer_prefetch(&recording.writer, RECORD_CPU, thread->lane_rotation);
-	thread->next_weight_ns = recording.interval_ns;
 	registers_from_context(&registers, context);
-	uint8_t flags = flags_of_tick(context, late_ns);
+	uint8_t flags =
+		flags_of_tick(context, weight.late_ns) | (weight.is_kernel ? RECORD_KERNEL : 0);
 
 	if (atomic_load_explicit(&stack_interpreter, memory_order_relaxed)) {
 		/* Without a CPU profile, a sample that an interpreter deferred would be lost. */
@@ -111,6 +111,7 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 							.bounds = thread->stack,
 							.context = context,
 							.is_own_thread = true,
+							.is_in_kernel = weight.is_kernel,
 							.tags = tags},
 				 thread, &trace, flags);
 		return;
@@ -119,6 +120,17 @@ HOT_CODE void sample_take(struct thread *thread, const ucontext_t *context, uint
 	thread->recent_frame_count = trace.frames == thread->recent_frames ? trace.count : 0;
 	trace.flags |= flags;
 	write_sample(thread, &trace, weight_ns, tags);
+}
+
+HOT_CODE void sample_on_timer(struct thread *thread, const ucontext_t *context, uint32_t overruns)
+{
+	uint64_t late_ns = overruns * recording.interval_ns;
+	uint64_t weight_ns = thread->next_weight_ns + late_ns;
+	bool is_kernel = recording.profiles & SEGMENT_PROFILE_CPU &&
+			 cpu_mode_sample_is_kernel(&thread->mode, context, weight_ns);
+
+	thread->next_weight_ns = recording.interval_ns;
+	sample_take(thread, context, (struct sample_weight){weight_ns, late_ns, is_kernel});
 }
 
 void sample_learn_thread_root(const struct registers *caller, struct stack_bounds stack)
@@ -141,6 +153,19 @@ struct stack_trace sample_unsampled_trace(const struct thread *thread)
 	if (thread->start_frame)
 		trace.count = 1 + (thread->is_first ? 0 : root_frame_count);
 	return trace;
+}
+
+void sample_record_without_stack(struct thread *thread, uint64_t weight_ns, uint8_t flags)
+{
+	static const struct tag_set no_tags;
+	/* A copy, since the lock's holder may be using the first of root_frames. */
+	uint64_t frames[1 + MAX_ROOT_FRAMES] = {thread->start_frame};
+	struct stack_trace trace = {.frames = frames, .flags = RECORD_UNSAMPLED | flags};
+
+	memcpy(frames + 1, root_frames + 1, sizeof frames - sizeof *frames);
+	if (thread->start_frame)
+		trace.count = 1 + (thread->is_first ? 0 : root_frame_count);
+	write_sample(thread, &trace, weight_ns, &no_tags);
 }
 
 void sample_record_remainder(struct thread *thread, uint64_t clock_ns)

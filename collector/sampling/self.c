@@ -4,6 +4,7 @@
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/sampling/guarded_handlers.h"
+#include "collector/sampling/perf_event.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/registry.h"
 #include "collector/sampling/sample.h"
@@ -201,6 +202,31 @@ void self_renew_reserved_signal(void)
 {
 	if (reserved_signal_was_taken() && process_is_ours())
 		lock_run(renew_signals, NULL);
+}
+
+static int discard_ticks(void *blocked)
+{
+	struct thread *thread = registry_find(kernel_tid());
+
+	/* If the exec fails, the thread gets another at its next tick. */
+	if (thread)
+		timer_drop_event(thread);
+	for (int number = 1; number < NSIG && perf_event_may_discard(); number++)
+		if (*(uint64_t *)blocked & SIGNAL_BIT(number))
+			timer_discard_pending(number);
+	return 0;
+}
+
+void self_before_exec(void)
+{
+	if (!perf_event_was_used() || !process_is_ours())
+		return;
+
+	/* A signal that is not blocked arrives before the thread enters the kernel. */
+	uint64_t blocked =
+		kernel_change_mask(SIG_BLOCK, 0) & (SIGNAL_BIT(TIMER_SIGNAL) | RESERVED_SIGNALS);
+	if (blocked)
+		lock_run(discard_ticks, &blocked);
 }
 
 static int set_refusals(void *refusals)

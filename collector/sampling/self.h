@@ -43,6 +43,10 @@ void self_note_signal_stack(bool is_small);
  * of the host's is newly guarded. */
 void self_renew_reserved_signal(void);
 
+/* Safe in a handler of the host's, and after vfork. Makes sure that no signal of a perf event is
+ * pending when the calling thread execs. */
+void self_before_exec(void);
+
 /* Threads that have been created, and have yet to register. */
 extern _Atomic uint32_t self_threads_starting;
 

@@ -75,6 +75,7 @@ static bool take_with(const struct interpreter *interpreter, struct stack_reques
 		.weight = request->weight,
 		.context = request->context,
 		.is_own_thread = request->is_own_thread,
+		.is_in_kernel = request->is_in_kernel,
 		.tid = thread->tid,
 		.pthread = thread->pthread,
 		.stack_low = thread->stack.low,

@@ -18,6 +18,7 @@ struct stack_request {
 	struct stack_bounds bounds; /* what may be read directly; zeros for another thread's */
 	const ucontext_t *context;  /* NULL outside a handler */
 	bool is_own_thread;
+	bool is_in_kernel; /* for a CPU sample */
 	/* On entry, the thread's tags. On return, the tags for the sample, which may be in
 	 * `scratch_tags`. */
 	const struct tag_set *tags;

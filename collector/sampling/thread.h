@@ -8,6 +8,7 @@
 #ifndef COLLECTOR_SAMPLING_THREAD_H
 #define COLLECTOR_SAMPLING_THREAD_H
 
+#include "collector/sampling/cpu_mode.h"
 #include "collector/tags/thread_tags.h"
 #include "collector/unwind/unwind.h"
 
@@ -29,6 +30,22 @@ enum thread_refusal {
 	REFUSAL_SIGNALFD = 1 << 1,
 };
 
+/* For rates above the kernel's tick. It belongs to the handler, as accounted_ns does. */
+struct thread_perf {
+	void *page;  /* the mapping that keeps its perf event alive; NULL when it has none */
+	bool is_due; /* it is to get an event at its timer's next tick */
+	bool may_get_sigprof; /* from its event, or from one that has just been closed */
+	uint16_t slot;        /* 1 + its place among the threads with events, or 0 */
+	uint32_t budget;      /* the signals after which the event stops; 0 for no limit */
+	/* CPU time past accounted_ns that awaits a sample. */
+	uint64_t held_user_ns;
+	uint64_t held_kernel_ns;
+	/* On its CPU clock. */
+	uint64_t last_signal_ns;
+	uint64_t rests_until_ns;
+	uint64_t skipped_ticks;
+};
+
 struct thread {
 	/* A signal counts as a tick only if it carries this number, which is 0 while there is no
 	 * timer. The thread that clears it waits until handlers_inside is 0, and then owns the
@@ -40,6 +57,8 @@ struct thread {
 	uint32_t recent_frame_count;
 	uint64_t next_weight_ns; /* the length of the timer's current period */
 	uint64_t accounted_ns;   /* the value of its CPU clock that its records add up to */
+	struct cpu_mode_state mode;
+	struct thread_perf perf;
 	struct stack_bounds stack;
 	uintptr_t pthread;      /* 0 when unknown */
 	void *interpreter_word; /* for a binding's own use */

@@ -2,9 +2,12 @@
 #include "collector/base/kernel.h"
 #include "collector/sampling/guarded_handlers.h"
 #include "collector/sampling/limit_notices.h"
+#include "collector/sampling/perf_event.h"
+#include "collector/sampling/perf_sample.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/sample.h"
 #include "collector/sampling/timer_quota.h"
+#include "collector/unwind/modules.h"
 #include "shm/base/hot_path.h"
 
 /* A timer's value holds a signature, its thread's page-aligned address, and a serial number. The
@@ -39,6 +42,29 @@ HOT_CODE struct thread *timer_thread_of(const siginfo_t *info)
 	return info->si_code == SI_TIMER && value >> POINTER_BITS == 0
 		       ? (struct thread *)(value & ~SERIAL_MASK)
 		       : NULL;
+}
+
+bool timer_sent(const siginfo_t *info)
+{
+	return timer_thread_of(info) || perf_event_sent(info);
+}
+
+/* The only way to tell whose signal is pending is to dequeue it. One of the host's is then put
+ * back. Our ticks are pending for the thread, and so come before any signal that is pending for the
+ * process. */
+bool timer_discard_pending(int number)
+{
+	const uint64_t ours = SIGNAL_BIT(number);
+	siginfo_t info = {0};
+
+	while (raw_syscall(SYS_rt_sigtimedwait, &ours, &info, &(struct timespec){0}, sizeof ours) >
+	       0) {
+		if (!timer_sent(&info)) {
+			kernel_send_again(number, &info);
+			return true;
+		}
+	}
+	return false;
 }
 
 HOT_CODE bool timer_is_current(const struct thread *thread, const siginfo_t *info)
@@ -79,12 +105,33 @@ static bool create_timer(struct thread *thread, const struct sigevent *event)
 	return result == 0;
 }
 
+static bool wait_for_handlers(const struct thread *thread)
+{
+	/* Sequentially consistent, as in the handler: either the handler sees no timer, or we see
+	 * that it is running. */
+	for (uint64_t waited_ns = 0; atomic_load(&thread->handlers_inside);
+	     waited_ns += HANDLER_POLL_NS) {
+		if (waited_ns > HANDLER_WAIT_NS)
+			return false;
+		kernel_sleep_ns(HANDLER_POLL_NS);
+	}
+	return true;
+}
+
 static void delete_timer(struct thread *thread)
 {
 	if (!atomic_exchange(&thread->timer_serial, 0))
 		return;
 	raw_syscall(SYS_timer_delete, thread->timer_id);
 	timers_held--;
+	if (!thread->perf.page)
+		return;
+
+	/* A handler that saw the event vanish would weigh its sample as if there had been none. */
+	bool is_idle = wait_for_handlers(thread);
+	perf_event_close(thread);
+	if (is_idle)
+		perf_sample_end(thread);
 }
 
 void timer_give_up(struct thread *thread)
@@ -107,11 +154,15 @@ void timer_forget_all(void)
 {
 	timers_held = 0;
 	some_went_without = false;
+	perf_event_forget_all();
 }
 
 static int signal_for(const struct thread *thread)
 {
-	bool may_take = thread->may_block_ticks && !thread->has_small_signal_stack &&
+	/* Without our interposers, a perf event's SIGPROF could stay pending across exec. */
+	bool wants_reserved = thread->may_block_ticks ||
+			      (recording.needs_perf_events && !startup_modules_interposed());
+	bool may_take = wants_reserved && !thread->has_small_signal_stack &&
 			!guarded_handlers_can_run(atomic_load(&thread->known_mask));
 	int reserved = may_take ? reserved_signal_take() : 0;
 
@@ -140,12 +191,33 @@ static void start_timer(struct thread *thread, int flags, uint64_t first_ns)
 			.it_value = kernel_timespec(first_ns),
 		};
 
+		thread->perf.is_due = recording.needs_perf_events && !recording.discards_ticks;
 		atomic_store(&thread->timer_serial, serial);
 		if (raw_syscall(SYS_timer_settime, thread->timer_id, flags, &times, 0) == 0)
 			return;
 	}
 	if (kernel_clock_ns(kernel_thread_clock(thread->tid)))
 		writer_count(&recording.writer, COUNTER_THREADS_UNARMED, 1);
+}
+
+/* Returns whether the thread has one now. */
+static bool open_event(struct thread *thread)
+{
+	thread->perf.is_due = false;
+	if (!perf_event_open_for(thread))
+		return false;
+	thread->next_weight_ns = recording.interval_ns;
+	perf_sample_begin(thread);
+	return true;
+}
+
+/* Any other thread gets its event at its first tick, so brief and idle threads never pay for one.
+ */
+static void open_event_if_cheap(struct thread *thread)
+{
+	if (thread->perf.is_due && atomic_load(&thread->timer_serial) &&
+	    perf_event_is_cheap_for(thread))
+		open_event(thread);
 }
 
 void timer_arm(struct thread *thread, uint64_t from_ns)
@@ -160,20 +232,9 @@ void timer_arm(struct thread *thread, uint64_t from_ns)
 
 	if (recording.observer)
 		recording.observer->begin(thread);
+	cpu_mode_begin(&thread->mode, from_ns ? thread->tid : 0);
 	start_timer(thread, 0, thread->next_weight_ns);
-}
-
-static bool wait_for_handlers(const struct thread *thread)
-{
-	/* Sequentially consistent, as in the handler: either the handler sees no timer, or we see
-	 * that it is running. */
-	for (uint64_t waited_ns = 0; atomic_load(&thread->handlers_inside);
-	     waited_ns += HANDLER_POLL_NS) {
-		if (waited_ns > HANDLER_WAIT_NS)
-			return false;
-		kernel_sleep_ns(HANDLER_POLL_NS);
-	}
-	return true;
+	open_event_if_cheap(thread);
 }
 
 static bool is_far_behind(const struct thread *thread, uint64_t clock_ns)
@@ -197,10 +258,8 @@ bool timer_is_stalled(const struct thread *thread)
 	       is_far_behind(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
 }
 
-void timer_renew_signal(struct thread *thread)
+static void restart_timer(struct thread *thread)
 {
-	if (!thread->is_accounting || signal_for(thread) == thread->timer_signal)
-		return;
 	delete_timer(thread);
 	if (!wait_for_handlers(thread))
 		return;
@@ -214,9 +273,44 @@ void timer_renew_signal(struct thread *thread)
 		timer_arm(thread, kernel_clock_ns(kernel_thread_clock(thread->tid)));
 }
 
+void timer_renew_signal(struct thread *thread)
+{
+	bool had_sigprof_event = thread->perf.page && thread->timer_signal == TIMER_SIGNAL;
+
+	if (!thread->is_accounting || signal_for(thread) == thread->timer_signal)
+		return;
+	restart_timer(thread);
+	/* The event may have fired since the thread blocked SIGPROF. */
+	if (had_sigprof_event && thread->tid == kernel_tid() && perf_event_may_discard())
+		timer_discard_pending(TIMER_SIGNAL);
+	open_event_if_cheap(thread);
+}
+
+void timer_renew_event(struct thread *thread)
+{
+	bool had_event = thread->perf.page;
+
+	if (!atomic_load(&thread->timer_serial) || !(had_event || thread->perf.is_due))
+		return;
+	perf_event_close(thread);
+	if (open_event(thread) || !had_event)
+		return;
+	/* The timer's periods must again begin where the thread's records end. */
+	perf_sample_end(thread);
+	restart_timer(thread);
+	thread->perf.is_due = false;
+}
+
+void timer_drop_event(struct thread *thread)
+{
+	if (thread->perf.page)
+		restart_timer(thread);
+}
+
 bool timer_disarm(struct thread *thread)
 {
 	delete_timer(thread);
+	perf_event_release(thread);
 
 	bool is_idle = wait_for_handlers(thread);
 	if (thread->is_accounting && recording.observer)

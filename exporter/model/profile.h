@@ -68,6 +68,12 @@ struct sampling_table {
 void sampling_table_add(struct sampling_table *table, uint32_t label_set, struct sampling sampling);
 struct sampling sampling_table_get(const struct sampling_table *table, uint32_t label_set);
 
+/* The CPU time whose mode is known. */
+struct cpu_split {
+	uint64_t user_ns;
+	uint64_t kernel_ns;
+};
+
 struct profile {
 	unsigned types;         /* that were recorded, with samples or without */
 	unsigned unknown_types; /* see profile_set_unknown() */
@@ -77,6 +83,7 @@ struct profile {
 	uint64_t period;   /* these two hold where `sampling` has nothing to say */
 	uint64_t heap_interval_bytes;
 	struct sampling_table sampling;
+	struct cpu_split cpu_split;
 	bool has_thread_sanitizer;     /* in one of its processes */
 	struct interner strings;       /* valid UTF-8, without NULs */
 	struct interner mappings;      /* struct profile_mapping */

@@ -1,6 +1,7 @@
 #include "exporter/model/window.h"
 #include "exporter/base/memory.h"
 #include "exporter/base/text.h"
+#include "exporter/model/cpu_mode.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,6 +73,7 @@ static uint32_t parse_labels(struct window *window, const struct event *event, u
 	if (window->labels_hosts) /* a set that is full takes no new key, so this one goes first */
 		label_append_text(&labels, LABEL_HOST, "?");
 	host_labels(event->host, tid, event->tags, event->tag_bytes, &labels);
+	event_append_cpu_mode(event, &labels);
 	if (window->labels_hosts) {
 		snprintf(value, sizeof value, "%u %.8s", identity->pid,
 			 text_hex(identity->id, 4).text);
@@ -85,11 +87,13 @@ static uint32_t find_label_set(struct window *window, const struct event *event,
 	struct raw_tags {
 		uint64_t host;
 		uint32_t tid;
+		uint8_t cpu_mode;
 		uint8_t tags[RECORD_MAX_BYTES];
 	} key;
 
 	key.host = event->host->serial;
 	key.tid = tid;
+	key.cpu_mode = (uint8_t)event_labelled_cpu_mode(event);
 	if (event->tag_bytes)
 		memcpy(key.tags, event->tags, event->tag_bytes);
 	if (window->raw_tags.keys.memory_bytes > MAX_RAW_TAG_BYTES)
@@ -106,7 +110,7 @@ static uint32_t label_set_of(struct window *window, const struct event *event)
 {
 	uint32_t tid = event->host->identity->flags & SEGMENT_LABEL_THREAD_ID ? event->tid : 0;
 
-	if (tid || event->tag_bytes)
+	if (tid || event->tag_bytes || event_labelled_cpu_mode(event))
 		return find_label_set(window, event, tid);
 	if (window->untagged_serial != event->host->serial + 1) {
 		window->untagged_serial = event->host->serial + 1;
@@ -198,6 +202,14 @@ static uint32_t find_sample(struct window *window, const struct event *event)
 	return id;
 }
 
+static void add_to_split(struct cpu_split *split, enum cpu_mode mode, uint64_t weight_ns)
+{
+	if (mode == CPU_MODE_USER)
+		split->user_ns = profile_sum(split->user_ns, weight_ns);
+	else if (mode == CPU_MODE_KERNEL)
+		split->kernel_ns = profile_sum(split->kernel_ns, weight_ns);
+}
+
 void window_add_to_sample(struct window *window, uint32_t sample, const struct event *event)
 {
 	struct profile_values values = event_values(event);
@@ -205,6 +217,7 @@ void window_add_to_sample(struct window *window, uint32_t sample, const struct e
 	bool is_gauge = event_is_gauge(event);
 
 	profile_values_add(&window->values[sample], values);
+	add_to_split(&window->cpu_split, event_cpu_mode(event), values.weight);
 	if (!event_is_inherited(event))
 		window->weights[event->type] =
 			profile_sum(window->weights[event->type], values.weight);

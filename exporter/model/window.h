@@ -52,6 +52,7 @@ struct window {
 	uint64_t period_ns;
 	uint64_t heap_interval_bytes;
 	bool has_thread_sanitizer; /* in one of its hosts */
+	struct cpu_split cpu_split;
 
 	struct module_map modules;
 	struct interner stacks; /* uint64_t frames, leaf first */

@@ -24,7 +24,7 @@
 #define VERSION_2 "run journal 2"
 
 #define EARLY_TYPES 4 /* that version 1 has weights for */
-#define MAX_TYPES 32
+#define MAX_TYPES 30
 
 enum table {
 	STRINGS,
@@ -63,6 +63,7 @@ struct record {
 	uint64_t last_bucket_ns;
 	uint64_t new_keys[TABLES]; /* in version 1, the header ends before that of LIVE_HEAP */
 	uint64_t later_weights[MAX_TYPES - EARLY_TYPES];
+	struct cpu_split cpu_split; /* zeros from a release that had weights for 32 types here */
 };
 
 /* Version 1 kept the live heap among the samples, under this key. */
@@ -191,6 +192,7 @@ static void encode(struct run_journal *journal, struct written since,
 		.period = journal->run->period,
 		.heap_interval_bytes = journal->run->heap_interval_bytes,
 		.types = journal->run->types,
+		.cpu_split = journal->run->cpu_split,
 		.bucket_ns = timeline->bucket_ns,
 		.first_bucket_ns = timeline->first_ns,
 		.last_bucket_ns = timeline->last_ns,
@@ -253,6 +255,7 @@ static void apply(struct run_journal *journal, const struct record *record, cons
 	run->period = record->period;
 	run->heap_interval_bytes = record->heap_interval_bytes;
 	run->types = (unsigned)record->types;
+	run->cpu_split = record->cpu_split;
 }
 
 static bool is_within(const struct checkpoint_summary *summary,

@@ -285,6 +285,9 @@ static void widen_profile(struct profile *profile, const struct window *window)
 		profile->heap_interval_bytes = window->heap_interval_bytes;
 	profile->types |= window->types;
 	profile->has_thread_sanitizer |= window->has_thread_sanitizer;
+	profile->cpu_split = (struct cpu_split){
+		profile_sum(profile->cpu_split.user_ns, window->cpu_split.user_ns),
+		profile_sum(profile->cpu_split.kernel_ns, window->cpu_split.kernel_ns)};
 }
 
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,

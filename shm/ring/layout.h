@@ -48,6 +48,8 @@ enum segment_flag {
 	SEGMENT_FROM_EXEC = 1 << 3,
 	SEGMENT_FORKED = 1 << 4,           /* live blocks from before its start are inherited */
 	SEGMENT_THREAD_SANITIZER = 1 << 5, /* the host uses TSan, which delays ticks */
+	SEGMENT_LABEL_CPU_MODE = 1 << 6,
+	SEGMENT_CPU_MODES = 1 << 7, /* a CPU sample without RECORD_KERNEL is of user code */
 	/* Its records of time end at their timestamp, and are as long as their weight. */
 	SEGMENT_INTERVALS = 1 << 8,
 };
@@ -200,6 +202,7 @@ enum record_flag {
 	RECORD_OWN = 1 << 4,
 	/* With RECORD_UNSAMPLED: the time of processes without a ring. No frames, and tid 0. */
 	RECORD_NOT_PROFILED = 1 << 5,
+	RECORD_KERNEL = 1 << 6,    /* CPU time in a system call or a page fault */
 	RECORD_INHERITED = 1 << 7, /* live since before a fork. Readers set it. */
 	/* The same bit in a wall record: the wait is *open*. It goes on after the record's time,
 	 * until the thread has a later record. */

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define OLD_MAX_RATE_HZ 1000
+
 /* Only a ring of our own user is written to, and so never a file that another has linked there. */
 static int write_request(int fd, const uint8_t *id, struct ring_request request)
 {
@@ -22,6 +24,9 @@ static int write_request(int fd, const uint8_t *id, struct ring_request request)
 		return -ENOTCONN;
 	if (header.status.state >= SEGMENT_STOPPED || !reader_host_alive(fd))
 		return -ESRCH;
+	/* A release that tells no modes would take such a request, and ignore it. */
+	if (request.rate_hz > OLD_MAX_RATE_HZ && !(header.identity.flags & SEGMENT_CPU_MODES))
+		return -ERANGE;
 
 	union ring_request_word last = {.word = header.status.request};
 	union ring_request_word served = {.word = header.status.served_request};

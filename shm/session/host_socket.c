@@ -258,7 +258,8 @@ const char *host_socket_error_text(int error)
 	case -ECANCELED:
 		return "the exporter ended before the host answered";
 	case -ERANGE:
-		return "the rate must be from 1 to 1000";
+		return "the rate must be from 1 to 10000, or to 1000 for a program with an older "
+		       "ringprof";
 	case -EPROTO:
 	case -EPROTONOSUPPORT:
 		return "the host runs a release of ringprof that does not know this request";

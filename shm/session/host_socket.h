@@ -27,7 +27,7 @@
 #define HOST_MESSAGE_MAX_FILES 32
 #define HOST_MESSAGE_MAX_TASKS 16
 #define HOST_MAX_TASK_FILES 512 /* that a host keeps */
-#define HOST_MAX_RATE_HZ 1000
+#define HOST_MAX_RATE_HZ 10000
 
 /* Never renumber. */
 enum host_message_kind {

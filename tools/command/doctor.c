@@ -2,6 +2,7 @@
 #include "exporter/options/spelling.h"
 #include "exporter/ship/shipper.h"
 #include "shm/base/clock.h"
+#include "shm/base/task_clock.h"
 #include "shm/ring/layout.h"
 #include "shm/session/session.h"
 #include "shm/settings/text.h"
@@ -94,23 +95,41 @@ static int check_runtime_folder(const struct settings *settings)
 	return describe_runtime_folder(folder);
 }
 
-static int check_timers(const struct settings *settings)
+static unsigned kernel_tick_hz(void)
+{
+	uint64_t tick_ns = task_clock_kernel_tick_ns();
+
+	return (unsigned)((NS_PER_SECOND + tick_ns / 2) / tick_ns);
+}
+
+static int check_timers(void)
 {
 	struct error error;
-	struct timespec tick;
 
 	if (probe_in_child(probe_cpu_timer, NULL, &error) < 0)
 		return report(CHECK_FAIL, "CPU timers",
 			      "%s; sampling needs timer_create and timer_settime", error.text);
-	if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) < 0 || tick.tv_nsec <= 0)
-		return report(CHECK_OK, "CPU timers", "they work");
-	unsigned tick_hz = (unsigned)((NS_PER_SECOND + tick.tv_nsec / 2) / tick.tv_nsec);
-	if (settings->rate_hz > tick_hz)
-		return report(CHECK_NOTE, "CPU timers",
-			      "the kernel ticks at %u Hz, so a rate of %u Hz gives heavier "
-			      "samples, not more",
-			      tick_hz, settings->rate_hz);
-	return report(CHECK_OK, "CPU timers", "they work; the kernel ticks at %u Hz", tick_hz);
+	return report(CHECK_OK, "CPU timers", "they work; the kernel ticks at %u Hz",
+		      kernel_tick_hz());
+}
+
+/* Like the collector, this leaves perf events alone unless the rate needs them. */
+static void check_perf_events(const struct settings *settings)
+{
+	static const char topic[] = "perf events";
+	unsigned tick_hz = kernel_tick_hz();
+	struct error error;
+	char rate[16];
+
+	snprintf(rate, sizeof rate, "%u", settings->rate_hz);
+	if (settings->rate_hz <= tick_hz)
+		report(CHECK_OK, topic, "not needed up to %u Hz; to check them, give --rate 4000",
+		       tick_hz);
+	else if (probe_in_child(probe_perf_event, rate, &error) < 0)
+		report(CHECK_NOTE, topic, "a rate of %s Hz gives heavier samples, not more: %s",
+		       rate, error.text);
+	else
+		report(CHECK_OK, topic, "they work at %s Hz", rate);
 }
 
 /* Reads /proc, because a filter may forbid prctl. Returns -1 if the mode is unknown. */
@@ -274,7 +293,8 @@ static int doctor_main(const struct command_line *line)
 		report(CHECK_NOTE, "variables", "%s", error.text);
 	failures += check_parts(settings);
 	failures += check_runtime_folder(settings);
-	failures += check_timers(settings);
+	failures += check_timers();
+	check_perf_events(settings);
 	check_seccomp();
 	if (installation_find_library(library, &error) == 0)
 		failures += check_features(settings, library);

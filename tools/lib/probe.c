@@ -1,12 +1,14 @@
 #include "tools/lib/probe.h"
 
 #include "shm/base/clock.h"
+#include "shm/base/task_clock.h"
 #include "shm/ring/writer.h"
 #include "shm/session/refusal.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -22,6 +24,18 @@ static int fail_call(struct error *cause, const char *call)
 	int code = errno;
 
 	return error_set(cause, -code, "%s: %s", call, strerror(code));
+}
+
+/* Uses CPU time until SIGUSR1, which is blocked, is pending. */
+static bool await_signal(void)
+{
+	sigset_t signals;
+
+	for (uint64_t used_ns = 1; used_ns > 0 && used_ns < TIMER_TIMEOUT_NS;
+	     used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID))
+		if (sigpending(&signals) == 0 && sigismember(&signals, SIGUSR1))
+			return true;
+	return false;
 }
 
 int probe_cpu_timer(const char *argument, struct error *cause)
@@ -40,11 +54,26 @@ int probe_cpu_timer(const char *argument, struct error *cause)
 		return fail_call(cause, "timer_create");
 	if (timer_settime(timer, 0, &soon, NULL) < 0)
 		return fail_call(cause, "timer_settime");
-	for (uint64_t used_ns = 1; used_ns > 0 && used_ns < TIMER_TIMEOUT_NS;
-	     used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID))
-		if (sigpending(&signals) == 0 && sigismember(&signals, SIGUSR1))
-			return 0;
+	if (await_signal())
+		return 0;
 	return error_set(cause, -ETIMEDOUT, "a timer on the thread's CPU clock never fired");
+}
+
+int probe_perf_event(const char *argument, struct error *cause)
+{
+	struct task_clock_plan plan = {(uint32_t)gettid(), (uint32_t)strtoul(argument, NULL, 10),
+				       SIGUSR1, 0};
+	sigset_t signals;
+	void *page;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+
+	int result = task_clock_start(&plan, &page);
+	if (result < 0)
+		return error_set(cause, -EIO, "%s", task_clock_error_text(result));
+	return await_signal() ? 0 : error_set(cause, -ETIMEDOUT, "a perf event never fired");
 }
 
 int probe_memory_read(const char *argument, struct error *cause)

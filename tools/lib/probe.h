@@ -9,6 +9,8 @@ typedef int probe_function(const char *argument, struct error *cause);
 
 /* A thread's CPU timer delivers a signal. */
 probe_function probe_cpu_timer;
+/* A perf event delivers a signal. The argument is its rate. */
+probe_function probe_perf_event;
 /* process_vm_readv reads our own memory. */
 probe_function probe_memory_read;
 /* A ring can be made, locked and mapped in the folder that is the argument. */

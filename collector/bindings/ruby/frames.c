@@ -20,6 +20,7 @@ struct deferred {
 	uint32_t tid;
 	uint32_t capacity;
 	bool is_in_gc;
+	bool is_in_kernel;
 };
 
 static struct deferred deferred[DEFERRED_SLOTS];
@@ -52,6 +53,7 @@ static void write_deferred(const struct deferred *slot)
 		walk_at_safe_point(&walk);
 	}
 	walk_finish(&walk);
+	sample.flags |= slot->is_in_kernel ? RECORD_KERNEL : 0;
 	collector->write(&sample);
 }
 
@@ -79,8 +81,10 @@ static bool defer(const struct walk *walk)
 			slot->tid = sample->tid;
 			slot->capacity = sample->capacity;
 			slot->is_in_gc = walk->is_in_gc;
+			slot->is_in_kernel = sample->is_in_kernel;
 			found = slot;
 		} else if (slot->fiber == walk->fiber && slot->is_in_gc == walk->is_in_gc &&
+			   slot->is_in_kernel == sample->is_in_kernel &&
 			   slot_claim(&slot->state, SLOT_READY)) {
 			found = slot;
 		}

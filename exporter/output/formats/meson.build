@@ -12,6 +12,7 @@ exporter_sources += files(
   'push_trim.c',
   'speedscope.c',
   'summary.c',
+  'summary_cpu.c',
   'summary_rows.c',
   'summary_wall.c',
 )

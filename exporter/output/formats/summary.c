@@ -1,6 +1,7 @@
 #include "exporter/output/formats/summary.h"
 #include "exporter/base/memory.h"
 #include "exporter/model/ranking.h"
+#include "exporter/output/formats/summary_cpu.h"
 #include "exporter/output/formats/summary_rows.h"
 #include "exporter/output/formats/summary_wall.h"
 
@@ -68,7 +69,9 @@ static void print_type(FILE *stream, const struct profile *profile,
 		return;
 	}
 	print_functions(stream, profile, names, measure, max_rows);
-	if (measure->type != PROFILE_CPU)
+	if (measure->type == PROFILE_CPU)
+		summary_cpu_print(stream, profile);
+	else
 		print_largest_stacks(stream, profile, names, measure);
 }
 

@@ -52,6 +52,8 @@ def test_the_archive_exports_the_same_symbols_as_the_shared_library(harness):
     # dlopen is left out too: it depends on its caller's address, which the archive's forwarding
     # function can't promise to preserve.
     shared = names(harness, LIBRARY, "-D") - versioned - {"dlopen"}
+    # Nor can it pass on any number of arguments.
+    shared -= {"execl", "execlp", "execle"}
     left_out = ("RINGPROF_", "GLIBC_", "ringprof_private_heap_")
     shared = {name for name in shared if not name.startswith(left_out)}
     assert names(harness, ARCHIVE, "-g") - refusal == shared

@@ -110,7 +110,7 @@ def test_secrets_reach_the_exporter_and_nothing_else(harness):
 @pytest.mark.parametrize(
     ("flags", "env", "words"),
     [
-        (["--rate", "5000"], {}, ["--rate", "5000", "1 to 1000"]),
+        (["--rate", "10001"], {}, ["--rate", "10001", "1 to 10000"]),
         ([], {"RINGPROF_INTERVAL": "soon"}, ["RINGPROF_INTERVAL", "10s"]),
         ([], {"PYROSCOPE_SERVER_ADDRESS": "ftp://x"}, ["PYROSCOPE_SERVER_ADDRESS", "http"]),
         (["--profile", "gpu"], {}, ["--profile", "cpu"]),

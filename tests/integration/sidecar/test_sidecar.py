@@ -166,7 +166,7 @@ def test_silent_and_garbled_clients_hang_nothing(sidecar):
             if garbage:
                 silent[-1].send(garbage)
     assert call(ring, sidecars.SET_RATE, 0) < 0
-    assert call(ring, sidecars.SET_RATE, 1001) < 0
+    assert call(ring, sidecars.SET_RATE, 10001) < 0
     assert call(ring, sidecars.PAUSE, version=2) < 0
     assert call(ring, 99) < 0
     host.do("burn")

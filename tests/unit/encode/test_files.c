@@ -119,7 +119,40 @@ Test(files, the_table_ranks_by_self_time_and_counts_recursion_once)
 	cr_assert_str_eq(table(2), "4.00s of CPU time, 3 samples\n"
 				   "  self%     self   total%    total  function\n"
 				   "  75.0%    3.00s    97.5%    3.90s  fib\n"
-				   "  22.5%  900.0ms    22.5%  900.0ms  add\n");
+				   "  22.5%  900.0ms    22.5%  900.0ms  add\n"
+				   "  Too few samples to trust: try --rate 250\n");
+}
+
+static const char *last_line(void)
+{
+	const char *all = table(1);
+
+	return (const char *)memrchr(all, '\n', strlen(all) - 1) + 1;
+}
+
+Test(files, the_split_is_of_all_cpu_time_and_absent_when_unknown)
+{
+	profile_add_sample(profile, PROFILE_CPU, make_stack(WORDS("main")), labels,
+			   (struct profile_values){100, NS_PER_SECOND});
+	cr_expect_null(strstr(table(1), "kernel"));
+	profile->cpu_split = (struct cpu_split){590 * NS_PER_MS, 410 * NS_PER_MS};
+	cr_expect_str_eq(last_line(), "  59% in user code, 41% in the kernel\n");
+	profile->cpu_split = (struct cpu_split){250 * NS_PER_MS, 0};
+	cr_expect_str_eq(last_line(), "  25% in user code, 0% in the kernel, 75% unknown\n");
+}
+
+Test(files, the_rate_to_try_follows_from_the_cpu_time)
+{
+	uint32_t stack = make_stack(WORDS("main"));
+
+	profile->period = 10 * NS_PER_MS;
+	add_weight(stack, labels, 2 * NS_PER_MS);
+	cr_expect_str_eq(last_line(),
+			 "  Too few samples to trust: try --rate 10000, and a longer run\n");
+	add_weight(stack, labels, 198 * NS_PER_MS);
+	cr_expect_str_eq(last_line(), "  Too few samples to trust: try --rate 4000\n");
+	profile->period = NS_PER_SECOND / 4000;
+	cr_expect_str_eq(last_line(), "  Too few samples to trust: profile a longer run\n");
 }
 
 Test(files, the_table_fits_100_columns_and_holds_no_control_characters)
@@ -130,9 +163,9 @@ Test(files, the_table_fits_100_columns_and_holds_no_control_characters)
 	free(name);
 
 	const char *row = strchr(strchr(table(10), '\n') + 1, '\n') + 1;
-	cr_assert_leq(strlen(row), 100);
+	cr_assert_lt(strcspn(row, "\n"), 100);
 	cr_assert_not_null(strstr(row, "  \\x1b[2J\\x0a0xxx"));
-	cr_assert_str_eq(strchr(row, '\n') - 4, "x...\n");
+	cr_assert_arr_eq(strchr(row, '\n') - 4, "x...\n", 5);
 }
 
 Test(files, pprof_files_are_gzipped_and_repeat_byte_for_byte)

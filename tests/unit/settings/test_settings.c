@@ -90,7 +90,7 @@ Test(settings, a_wrong_value_names_the_setting_and_what_it_accepts)
 {
 	static const char *const cases[][2] = {
 		{"rate", "0"},
-		{"rate", "1001"},
+		{"rate", "10001"},
 		{"rate", "-5"},
 		{"rate", "fast"},
 		{"rate", "1.5"},

@@ -6,9 +6,11 @@ host_link_args = ['-Wl,-z,now']
 foreach name : [
   'family',
   'gaps',
+  'high_rate',
   'interrupts',
   'late_loader',
   'masks',
+  'modes',
   'observant',
   'own_malloc',
   'rights',

@@ -2,8 +2,8 @@
 
 use super::{BackendConfig, BackendImpl, BackendSpec};
 
-/// A higher rate would give no more samples: timers fire on the kernel's tick.
-const MAX_RATE_HZ: u32 = 1000;
+/// The collector's highest rate. The official SDK accepts any, so a higher one is not an error.
+const MAX_RATE_HZ: u32 = 10_000;
 
 /// How often time is sampled.
 #[derive(Clone, Copy, Debug)]

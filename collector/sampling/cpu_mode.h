@@ -1,0 +1,35 @@
+/*
+ * Tells whether the kernel's tick that raised a timer's signal fell in user code or in the kernel.
+ * The signal itself always arrives in user code, on the way back. Safe in a handler.
+ *
+ * The registers show how the thread came back: from a system call, from a page fault, or from the
+ * tick's own interrupt. Where they leave doubt, the kernel's count of the thread's user and system
+ * ticks decides, which is also what getrusage reports.
+ */
+#ifndef COLLECTOR_SAMPLING_CPU_MODE_H
+#define COLLECTOR_SAMPLING_CPU_MODE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+struct cpu_mode_state {
+	uint64_t unread_ns; /* the weight of the samples since the kernel's counts were read */
+	/* Kernel time by those counts, less that of the samples that were marked as the kernel's.
+	 */
+	int64_t owed_ns;
+	uint64_t user_ns; /* the counts at that reading */
+	uint64_t total_ns;
+};
+
+/* A `tid` of 0 stands for a thread whose time counts from its birth. */
+void cpu_mode_begin(struct cpu_mode_state *state, uint32_t tid);
+/* On the thread itself, for a sample of this weight. */
+bool cpu_mode_sample_is_kernel(struct cpu_mode_state *state, const ucontext_t *context,
+			       uint64_t weight_ns);
+/* Instead of that, for a thread whose timer fires on each of the kernel's ticks.
+ * `may_be_own_signal` says that the tick may have fallen in the delivery of our last signal. */
+bool cpu_mode_tick_is_kernel(struct cpu_mode_state *state, const ucontext_t *context,
+			     bool may_be_own_signal);
+
+#endif
