@@ -252,9 +252,13 @@ static enum thread_activity poll_in_full(struct watched_thread *watched,
 
 	if (is_back && clock_ns == earlier_cpu_ns)
 		return ACTIVITY_NONE;
+	/* Several wake-ups between two polls are a heartbeat only if the poll before found some
+	 * too. After a silence, they are a request that has waited for something. */
+	uint64_t most_wakeups =
+		quiet_ns == poll.elapsed_ns ? 1 + quiet_ns / MIN_HEARTBEAT_GAP_NS : 1;
 	return is_back && clock_ns - earlier_cpu_ns < LONG_RUN_NS &&
 			       quiet_ns > MIN_HEARTBEAT_GAP_NS &&
-			       runnable.timeslices <= 1 + quiet_ns / MIN_HEARTBEAT_GAP_NS
+			       runnable.timeslices <= most_wakeups
 		       ? ACTIVITY_HEARTBEAT
 		       : ACTIVITY_WORK;
 }

@@ -80,13 +80,14 @@ static void coarsen(struct timeline *timeline, uint64_t bucket_ns)
 	free(old.values);
 }
 
-static void make_room(struct timeline *timeline, uint64_t time_ns)
+static void make_room(struct timeline *timeline, uint64_t since_ns, uint64_t time_ns,
+		      uint64_t max_buckets)
 {
-	uint64_t first_ns = MIN(timeline->first_ns, time_ns);
+	uint64_t first_ns = MIN(timeline->first_ns, since_ns);
 	uint64_t last_ns = MAX(timeline->last_ns, time_ns);
 	uint64_t bucket_ns = timeline->bucket_ns;
 
-	while (last_ns / bucket_ns - first_ns / bucket_ns >= TIMELINE_MAX_BUCKETS)
+	while (last_ns / bucket_ns - first_ns / bucket_ns >= max_buckets)
 		bucket_ns *= 2;
 	if (bucket_ns != timeline->bucket_ns)
 		coarsen(timeline, bucket_ns);
@@ -115,7 +116,7 @@ static void add_event(struct timeline *timeline, const struct timeline_event *ev
 		timeline->last_thread = thread;
 		timeline->last_thread_id = add_thread(timeline, thread);
 	}
-	make_room(timeline, event->time_ns);
+	make_room(timeline, event->time_ns, event->time_ns, TIMELINE_MAX_BUCKETS);
 	add_cell(timeline,
 		 (struct timeline_key){event->time_ns, event->sample, timeline->last_thread_id},
 		 event->values);
@@ -184,9 +185,55 @@ void timeline_add(struct timeline *timeline, uint32_t sample, struct timeline_th
 	add_event(timeline, &event);
 }
 
+void timeline_add_stretch(struct timeline *timeline, uint32_t sample, struct timeline_thread thread,
+			  uint64_t since_ns, uint64_t time_ns, struct profile_values values)
+{
+	__extension__ typedef unsigned __int128 wide;
+	uint64_t first_ns = timeline->cells.count ? timeline->first_ns : time_ns;
+	uint64_t last_ns = timeline->cells.count ? timeline->last_ns : time_ns;
+
+	if (since_ns >= time_ns || is_far(first_ns, last_ns, since_ns) ||
+	    is_far(first_ns, last_ns, time_ns)) {
+		timeline_add(timeline, sample, thread, time_ns, values);
+		return;
+	}
+
+	uint32_t id = add_thread(timeline, thread);
+	timeline->outlier_count = 0;
+	make_room(timeline, since_ns, time_ns - 1,
+		  MIN(TIMELINE_MAX_STRETCH_BUCKETS,
+		      TIMELINE_MAX_STRETCH_CELLS / timeline->threads.count));
+	while (since_ns < time_ns) {
+		uint64_t length_ns = MIN(timeline->bucket_ns - since_ns % timeline->bucket_ns,
+					 time_ns - since_ns);
+		struct profile_values part = {
+			since_ns + length_ns == time_ns ? values.count : 0,
+			(uint64_t)((wide)values.weight * length_ns / (time_ns - since_ns))};
+
+		add_cell(timeline, (struct timeline_key){since_ns, sample, id}, part);
+		values.weight -= part.weight;
+		since_ns += length_ns;
+	}
+}
+
+void timeline_cover(struct timeline *timeline, uint64_t start_ns, uint64_t end_ns)
+{
+	if (timeline->cells.count == 0)
+		return;
+	if (timeline->lacks_history || is_far(timeline->first_ns, timeline->last_ns, start_ns))
+		start_ns = timeline->first_ns;
+	if (is_far(timeline->first_ns, timeline->last_ns, end_ns))
+		end_ns = timeline->last_ns;
+	make_room(timeline, start_ns, end_ns, TIMELINE_MAX_BUCKETS);
+	timeline->first_ns = MIN(timeline->first_ns, start_ns - start_ns % timeline->bucket_ns);
+	timeline->last_ns = MAX(timeline->last_ns, end_ns - end_ns % timeline->bucket_ns);
+}
+
 void timeline_merge(struct timeline *timeline, const struct timeline *other,
 		    const uint32_t *samples)
 {
+	timeline->cores = MAX(timeline->cores, other->cores);
+	timeline->lacks_history |= other->lacks_history;
 	if (other->bucket_ns > timeline->bucket_ns)
 		coarsen(timeline, other->bucket_ns);
 	for (uint32_t id = 0; id < other->cells.count; id++) {

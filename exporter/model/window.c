@@ -210,11 +210,27 @@ static void add_to_split(struct cpu_split *split, enum cpu_mode mode, uint64_t w
 		split->kernel_ns = profile_sum(split->kernel_ns, weight_ns);
 }
 
+static void add_to_timeline(struct timeline *timeline, uint32_t sample, const struct event *event,
+			    struct profile_values values)
+{
+	const struct segment_identity *identity = event->host->identity;
+	bool has_time = event->kind == EVENT_SAMPLE ? event->tid != 0
+						    : event->lane == LANE_UNSAMPLED &&
+							      identity->flags & SEGMENT_INTERVALS;
+
+	timeline->cores = MAX(timeline->cores, identity->flags >> SEGMENT_CORES_SHIFT);
+	if (event->kind == EVENT_LOST && event->lane < SEGMENT_MAX_LANES && !event->before.records)
+		timeline->lacks_history = true;
+	/* The rest, such as [lost] weight, may be from any time in the run. */
+	if (has_time)
+		timeline_add_stretch(
+			timeline, sample, (struct timeline_thread){identity->pid, event->tid},
+			MAX(event->since_ns, identity->start_time_ns), event->time_ns, values);
+}
+
 void window_add_to_sample(struct window *window, uint32_t sample, const struct event *event)
 {
 	struct profile_values values = event_values(event);
-	bool has_stack = event->kind == EVENT_SAMPLE;
-	bool is_gauge = event_is_gauge(event);
 
 	profile_values_add(&window->values[sample], values);
 	add_to_split(&window->cpu_split, event_cpu_mode(event), values.weight);
@@ -226,11 +242,8 @@ void window_add_to_sample(struct window *window, uint32_t sample, const struct e
 			&window->thread_times,
 			(struct thread_time_key){sample, event->host->identity->pid, event->tid},
 			values.weight);
-	/* Weight that belongs to no thread, such as [lost], has no place on the timeline. */
-	if (window->timeline && has_stack && event->tid && !is_gauge)
-		timeline_add(window->timeline, sample,
-			     (struct timeline_thread){event->host->identity->pid, event->tid},
-			     event->time_ns, values);
+	if (window->timeline && !event_is_gauge(event))
+		add_to_timeline(window->timeline, sample, event, values);
 }
 
 /* The new ring takes over the live blocks that the process held when it last stopped. */

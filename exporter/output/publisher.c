@@ -145,6 +145,9 @@ void publisher_finalize_run(struct publisher *publisher, const struct window *ru
 	if (running_heaps && running_heaps->samples.count)
 		naming_add_window(publisher->config.symbolizer, running_heaps, &run, 1);
 	live_heap_merge(&run->heap, run->profile);
+	if (run->profile->timeline && run->profile->duration_ns)
+		timeline_cover(run->profile->timeline, run->profile->start_ns,
+			       run->profile->start_ns + run->profile->duration_ns - 1);
 	profile_set_unknown(run->profile,
 			    unknown_types | find_unknown_types(publisher, running_heaps));
 }

@@ -27,6 +27,7 @@ static void open_window(struct replay_windows *windows)
 	windows->window->start_ns = UINT64_MAX;
 	windows->window_number++;
 	windows->nonce = 0;
+	windows->has_intervals = false;
 	if (windows->has_timeline)
 		windows->window->timeline = timeline_new();
 }
@@ -44,6 +45,17 @@ static uint64_t nonce_of(const struct window *window, uint64_t seed)
 	return XXH3_64bits_withSeed(window->weights, count * sizeof *window->weights, seed);
 }
 
+static void publish_previous(struct replay_windows *windows)
+{
+	struct window *window = windows->previous;
+
+	if (window)
+		publisher_add_window(windows->publisher, window,
+				     nonce_of(window, windows->previous_nonce), false);
+	window_free(window);
+	windows->previous = NULL;
+}
+
 static void close_window(struct replay_windows *windows)
 {
 	struct window *window = windows->window;
@@ -52,8 +64,11 @@ static void close_window(struct replay_windows *windows)
 		return;
 	window->start_ns -= window->start_ns % NS_PER_MS;
 	window->end_ns += NS_PER_MS - window->end_ns % NS_PER_MS;
-	publisher_add_window(windows->publisher, window, nonce_of(window, windows->nonce), false);
-	window_free(window);
+	publish_previous(windows);
+	windows->previous = window;
+	windows->previous_nonce = windows->nonce;
+	if (!windows->has_intervals || !windows->interval_ns)
+		publish_previous(windows);
 	open_window(windows);
 }
 
@@ -98,6 +113,7 @@ static void add_to_window(struct replay_windows *windows, const struct event *ev
 {
 	const struct segment_identity *identity = event->host->identity;
 	uint64_t time_ns = MAX(event->time_ns, windows->from_ns);
+	bool is_interval = event->kind == EVENT_SAMPLE && event->since_ns < event->time_ns;
 
 	if (event->kind == EVENT_SAMPLE)
 		add_sample(windows, event);
@@ -107,7 +123,8 @@ static void add_to_window(struct replay_windows *windows, const struct event *ev
 	struct window *window = windows->window;
 	if (window->start_ns == UINT64_MAX)
 		memcpy(&windows->nonce, identity->id, sizeof windows->nonce);
-	window->start_ns = MIN(window->start_ns, time_ns);
+	window->start_ns = MIN(window->start_ns, is_interval ? event->since_ns : time_ns);
+	windows->has_intervals |= is_interval;
 	window->end_ns = MAX(window->end_ns, time_ns);
 	window->period_ns = MAX(window->period_ns, event->host->period_ns);
 	if (TYPE_BIT(event->type) & TYPES_MEMORY)
@@ -130,8 +147,31 @@ static void add_to_readings(struct replay_windows *windows, const struct event *
 	window_add(windows->readings, event);
 }
 
+/* Gives the previous window its part of an interval, and returns whether it had one. */
+static bool share_with_previous(struct replay_windows *windows, const struct event *event)
+{
+	struct window *previous = windows->previous;
+
+	if (!previous || event->kind != EVENT_SAMPLE || event->since_ns == event->time_ns ||
+	    event->since_ns >= previous->end_ns || event->time_ns <= previous->start_ns)
+		return false;
+
+	struct event early = *event, late = *event;
+	if (event->time_ns > previous->end_ns) {
+		event_cut_sample(&early, event->since_ns, previous->end_ns);
+		event_cut_sample(&late, previous->end_ns, event->time_ns);
+		early.size.records = 0;
+	}
+	window_add(previous, &early);
+	if (event->time_ns > previous->end_ns)
+		add_to_window(windows, &late);
+	return true;
+}
+
 static void take(void *context, const struct event *event)
 {
+	if (share_with_previous(context, event))
+		return;
 	if (!event_is_gauge(event) || event->roles & READING_FINAL)
 		add_to_window(context, event);
 	if (event->roles & READING_OF_INTERVAL)
@@ -148,24 +188,32 @@ struct sink replay_windows_open(struct replay_windows *windows)
 
 void replay_windows_advance(struct replay_windows *windows, uint64_t time_ns)
 {
-	const struct window *window = windows->window;
+	struct window *window = windows->window;
 	uint64_t interval_ns = windows->interval_ns;
 
 	/* Time goes back at the next file, and at the next process in a snapshot. */
-	if (interval_ns && !window_is_empty(window) &&
-	    (time_ns >= window->start_ns + interval_ns || time_ns + interval_ns <= window->end_ns))
+	if (!interval_ns || window->start_ns == UINT64_MAX ||
+	    (time_ns < window->start_ns + interval_ns && time_ns + interval_ns > window->end_ns))
+		return;
+	if (!window_is_empty(window)) {
 		close_window(windows);
+	} else { /* it has met only the start of a host, long before */
+		window->start_ns = UINT64_MAX;
+		window->end_ns = 0;
+	}
 }
 
 void replay_windows_close(struct replay_windows *windows)
 {
 	close_window(windows);
+	publish_previous(windows);
 	close_readings(windows);
 }
 
 void replay_windows_fini(struct replay_windows *windows)
 {
 	window_free(windows->window);
+	window_free(windows->previous);
 	window_free(windows->readings);
 	free(windows->known_stacks);
 }

@@ -16,6 +16,11 @@ struct replay_windows {
 	struct window *window;
 	uint32_t window_number;
 	uint64_t nonce;
+	bool has_intervals;
+	/* The window before, or NULL. A wait's record comes up to a second after its start, so
+	 * that window stays open for the part that lies within it. */
+	struct window *previous;
+	uint64_t previous_nonce;
 	struct known_stack *known_stacks;
 	struct window *readings; /* those of one interval, or NULL */
 	uint64_t readings_interval;

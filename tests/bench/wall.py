@@ -12,7 +12,10 @@ from pathlib import Path
 from figures import BUILD, RINGPROF, cpu_seconds, figure, heading, measure, not_measured, program
 
 WORKLOADS = BUILD / "tests/workloads/wall"
-WARM_SECONDS, SPAN_SECONDS, SPANS = 2.5, 2, 4
+MOMENTS = WORKLOADS / "moments"
+# Polls take about 4 s to back off fully.
+WARM_SECONDS, SPAN_SECONDS, SPANS = 5, 2, 4
+MS = 1_000_000
 
 
 def family(pid):
@@ -23,10 +26,11 @@ def family(pid):
                 yield from family(int(child))
 
 
-def idle_cost(run, threads):
-    command = [*run, WORKLOADS / "waits-O2", "idle", threads - 1, 600_000, "exit"]
-    process = subprocess.Popen(list(map(str, command)), start_new_session=True)
-    shares = {"host": [], "exporter": []}
+def idle_shares(run, command):
+    """The percentages of a core that the hosts take, and that the exporter takes."""
+    argv = list(map(str, [*run, *command]))
+    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, start_new_session=True)
+    hosts, exporter = [], []
     try:
         time.sleep(WARM_SECONDS)
         names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in family(process.pid)}
@@ -35,14 +39,62 @@ def idle_cost(run, threads):
             time.sleep(SPAN_SECONDS)
             for pid in names:
                 used[pid] += cpu_seconds(pid)
-            host = sum(used[pid] for pid, name in names.items() if name.startswith("waits"))
-            shares["host"].append(100 * host / SPAN_SECONDS)
-            shares["exporter"].append(100 * (sum(used.values()) - host) / SPAN_SECONDS)
+            ours = sum(used[pid] for pid, name in names.items() if name.startswith("ringprof"))
+            hosts.append(100 * (sum(used.values()) - ours) / SPAN_SECONDS)
+            exporter.append(100 * ours / SPAN_SECONDS)
     finally:
-        os.kill(process.pid, signal.SIGTERM)
+        os.killpg(process.pid, signal.SIGTERM)
         process.wait()
-    figure(f"{threads} idle: in the host", shares["host"], "%", 2.5)
-    figure(f"{threads} idle: in the exporter", shares["exporter"], "%")
+    return hosts, exporter
+
+
+def idle_threads(run, threads):
+    hosts, exporter = idle_shares(run, [MOMENTS, f"idlers:{threads - 1}", "wait_a:600000"])
+    figure(f"{threads} idle: in the host", hosts, "%", 2.5)
+    figure(f"{threads} idle: in the exporter", exporter, "%")
+
+
+def idle_threads_beside_work(run, threads):
+    """One thread that wakes often keeps the polls from backing off."""
+    command = [MOMENTS, f"idlers:{threads}", "heartbeat:100", "wait_a:600000"]
+    hosts, _ = idle_shares(run, command)
+    figure(f"{threads} idle, 1 waking: in the host", hosts, "%", 2.5)
+
+
+def idle_processes(run):
+    script = 'for i in $(seq 50); do "$0" wait_a:600000 & done; wait'
+    hosts, exporter = idle_shares(run, ["sh", "-c", script, MOMENTS])
+    figure("50 idle processes: in the hosts", hosts, "%")
+    figure(
+        "50 idle processes: with the exporter",
+        list(map(sum, zip(hosts, exporter, strict=True))),
+        "%",
+        1,
+    )
+
+
+def recorded_ns(capture, function, flag, time_ns):
+    folded = capture.with_suffix(".folded")
+    when = f"@{time_ns // 10**9}.{time_ns % 10**9:09}"
+    subprocess.run([RINGPROF, "replay", "-q", capture, flag, when, "-o", folded], check=True)
+    lines = folded.read_text().splitlines()
+    return sum(int(line.rpartition(" ")[2]) for line in lines if f";{function};" in line)
+
+
+def edges(folder):
+    heading("How far the recorded edges of waits of 50 ms to 2 s lie from the true ones")
+    capture, errors = Path(folder, "edges.rcap"), []
+    for turn in range(10):
+        steps = [f"spin:{20 + turn}", "wait_a:50", "wait_b:2000", "wait_c:120", f"spin:{5 + turn}"]
+        command = [RINGPROF, "run", "-q", "--profile", "wall", "-o", capture, "--", MOMENTS]
+        printed = subprocess.check_output([*command, *steps, "wait_d:300", "spin:20"], text=True)
+        for name, start, end in map(str.split, printed.splitlines()):
+            middle, half = (int(start) + int(end)) // 2, (int(end) - int(start)) // 2
+            if name != "spin":
+                sides = (recorded_ns(capture, name, flag, middle) for flag in ("--to", "--from"))
+                errors += [abs(side - half) / MS for side in sides]
+    figure("typical", errors, "ms")
+    figure(f"worst of {len(errors)}", [max(errors)], "ms", 20)
 
 
 def busy_cost(run):
@@ -70,8 +122,12 @@ def main():
         run = [RINGPROF, "run", "--quiet", "--profile", "wall", "-o", f"{folder}/out.pb.gz", "--"]
         heading("Share of one core that a wall-clock profile takes at 100 Hz")
         for threads in (1, 100, 2000):
-            idle_cost(run, threads)
+            idle_threads(run, threads)
+        for threads in (100, 2000):
+            idle_threads_beside_work(run, threads)
+        idle_processes(run)
         busy_cost(run)
+        edges(folder)
         interruptions(run, folder)
 
 

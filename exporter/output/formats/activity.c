@@ -24,7 +24,9 @@ static char *describe_thread(struct timeline_thread thread, const char *name)
 {
 	if (thread.pid == 0 && thread.tid == 0)
 		return memory_copy_string("[other threads]");
-	if (thread.tid == thread.pid || thread.tid == 0)
+	if (thread.tid == 0)
+		return memory_format("[no thread] %u", thread.pid);
+	if (thread.tid == thread.pid)
 		return memory_format("%s %u", name ? name : "process", thread.pid);
 	return memory_format("%s %u/%u", name ? name : "thread", thread.pid, thread.tid);
 }

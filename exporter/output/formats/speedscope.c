@@ -57,9 +57,46 @@ static bool belongs(const struct writer *writer, const struct activity_part *par
 	       (thread == ALL_THREADS || part->thread == thread);
 }
 
+struct entry {
+	uint32_t sample;
+	uint64_t weight;
+};
+
+struct entries {
+	ARRAY(struct entry);
+};
+
+/* A wait has a part in every bucket that it crosses, and each entry repeats its whole stack. So
+ * those of one thread are joined again. All threads together have no order of waits to keep. */
+static struct entries list_entries(const struct writer *writer, uint32_t thread)
+{
+	const struct activity *activity = &writer->activity;
+	bool is_wall = writer->measure->type == PROFILE_WALL;
+	bool keeps_order = thread != ALL_THREADS || activity->thread_count <= 2;
+	AUTO_FREE size_t *last_entry =
+		memory_zeroed(writer->profile->samples.count, sizeof(size_t));
+	struct entries entries = {0};
+
+	for (size_t i = 0; i < activity->part_count; i++) {
+		const struct activity_part *part = &activity->parts[i];
+		size_t *last = &last_entry[part->sample]; /* counted from 1 */
+
+		if (!belongs(writer, part, thread))
+			continue;
+		if (!is_wall || !*last || (keeps_order && *last != entries.count)) {
+			*array_append(&entries) = (struct entry){part->sample, 0};
+			*last = entries.count;
+		}
+
+		uint64_t *weight = &entries.items[*last - 1].weight;
+		*weight = profile_sum(*weight, measure_value(writer->measure, part->values));
+	}
+	return entries;
+}
+
 static void write_profile(struct writer *writer, uint32_t thread, const char *name)
 {
-	const struct activity_part *parts = writer->activity.parts;
+	struct entries entries = list_entries(writer, thread);
 	struct buffer *out = writer->out;
 	uint64_t total = 0;
 
@@ -69,20 +106,18 @@ static void write_profile(struct writer *writer, uint32_t thread, const char *na
 	json_raw(out, ",\"name\":");
 	json_quoted(out, name);
 	json_raw(out, ",\"samples\":[");
-	for (size_t i = 0; i < writer->activity.part_count; i++)
-		if (belongs(writer, &parts[i], thread))
-			write_stack(writer, parts[i].sample);
+	for (size_t i = 0; i < entries.count; i++)
+		write_stack(writer, entries.items[i].sample);
 	json_raw(out, "],\"weights\":[");
-	for (size_t i = 0; i < writer->activity.part_count; i++) {
-		if (!belongs(writer, &parts[i], thread))
-			continue;
+	for (size_t i = 0; i < entries.count; i++) {
 		json_separate(out);
-		json_number(out, measure_value(writer->measure, parts[i].values));
-		total = profile_sum(total, measure_value(writer->measure, parts[i].values));
+		json_number(out, entries.items[i].weight);
+		total = profile_sum(total, entries.items[i].weight);
 	}
 	json_raw(out, "],\"startValue\":0,\"endValue\":");
 	json_number(out, total);
 	json_raw(out, "}");
+	free(entries.items);
 }
 
 static bool has_samples(const struct writer *writer, uint32_t thread)

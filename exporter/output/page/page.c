@@ -305,7 +305,15 @@ static void write_side(const struct writer *writer, const struct side *side, con
 	write_field(out, "bucketNs", timeline ? timeline->bucket_ns : 0);
 	write_field(out, "firstBucketNs",
 		    timeline && timeline->cells.count ? timeline->first_ns : 0);
-	json_raw(out, ",\"threads\":[");
+	write_field(out, "cores", timeline ? timeline->cores : 0);
+	json_raw(out, ",\"sharedThreads\":[");
+	for (uint32_t id = 1; id < activity.thread_count; id++) {
+		if (timeline_thread(timeline, id - 1).tid == 0) {
+			json_separate(out);
+			json_number(out, id);
+		}
+	}
+	json_raw(out, "],\"threads\":[");
 	for (uint32_t id = 0; id < activity.thread_count; id++) {
 		json_separate(out);
 		json_quoted(out, activity.thread_names[id]);

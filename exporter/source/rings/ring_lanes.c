@@ -99,6 +99,7 @@ static void emit_overwritten(void *context, uint64_t records, uint64_t weight)
 	struct lane_pass *pass = context;
 	const struct lane_cursor *cursor = &pass->progress->cursors[pass->lane];
 
+	pass->lanes->has_missed = true;
 	emit_lost(pass, (struct lane_totals){cursor->records, cursor->weight},
 		  (struct lane_totals){records, weight});
 }

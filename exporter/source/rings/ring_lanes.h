@@ -11,6 +11,7 @@ struct ring_lanes {
 	/* The open window holds so much of a lane that the host will soon overwrite it. Until it
 	 * does, an exporter that takes over after a crash can read those samples again. */
 	bool is_filling;
+	bool has_missed;       /* records were overwritten before we read them */
 	bool has_unknown_type; /* a lane, or a record, of a later release was skipped */
 
 	struct record_clock clock;

@@ -155,17 +155,33 @@ void ring_source_begin_window(struct ring_source *source)
 	ring_lanes_begin_window(&source->lanes);
 }
 
+/* An event of no weight, so that a capture begins when the run did and not at its first sample. */
+static void mark_start(struct ring_source *source)
+{
+	struct ring *ring = &source->ring;
+	unsigned types = profile_types_in_lanes(ring->identity->profiles);
+
+	if ((ring->identity->flags & (SEGMENT_INTERVALS | SEGMENT_FORKED)) == SEGMENT_INTERVALS &&
+	    types && !source->lanes.has_missed)
+		ring_emit_unsampled(ring, (struct event){.type = __builtin_ctz(types),
+							 .lane = LANE_BEFORE_RING,
+							 .size = {1, 0}});
+}
+
 void ring_source_account_for_start(struct ring_source *source, uint64_t covered_ns)
 {
 	struct ring *ring = &source->ring;
 	uint64_t start_ns = ring->identity->cpu_at_start_ns;
 
-	if (host_records(&ring->host, PROFILE_CPU) && !source->progress->totals.has_start &&
-	    ring->identity->flags & SEGMENT_FROM_EXEC && start_ns > covered_ns &&
-	    start_ns - covered_ns < RING_MAX_STEP)
+	if (source->progress->totals.has_start)
+		return;
+	if (host_records(&ring->host, PROFILE_CPU) && ring->identity->flags & SEGMENT_FROM_EXEC &&
+	    start_ns > covered_ns && start_ns - covered_ns < RING_MAX_STEP)
 		ring_emit_unsampled(ring, (struct event){.lane = LANE_BEFORE_RING,
 							 .size = {1, start_ns - covered_ns},
 							 .weight = start_ns - covered_ns});
+	else
+		mark_start(source);
 	source->progress->totals.has_start = true;
 }
 

@@ -1,11 +1,13 @@
 """The flame graph page in a real browser, and speedscope files. The profile is made_profile.c's."""
 
 import json
+import os
 
 import browser
 import pytest
 from foreign_pprof import write_pprof
 from harness import ASAN_RUNTIME, SOURCE, workload
+from moments import MOMENTS, Stretch, steps_in
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
@@ -181,6 +183,34 @@ def test_a_real_run_has_threads_and_times(page, harness):
     assert page.driver.execute_script("return app.selected.total") == result.folded.total_ns
     assert page["#timeline"].is_displayed()
     assert page.driver.execute_script("return app.data.after.info.threads")[1].startswith("burn ")
+
+
+def timeline_of(harness, driver, kind, *steps):
+    """The page's peak in cores or threads, its axis in nanoseconds, and the run's steps."""
+    result = harness.ringprof("run", "--profile", kind, "-o", "run.html", "--", MOMENTS, *steps)
+    Page(driver, harness.folder / "run.html")
+    bars, bar_ns, start_ns = driver.execute_script(
+        "const { bars, barNs, info } = app.timeline; return [[...bars], barNs, info.firstBucketNs]"
+    )
+    assert sum(bars) > 0.8 * driver.execute_script("return app.selected.total")
+    return max(bars) / bar_ns, Stretch(start_ns, start_ns + len(bars) * bar_ns), result.stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "steps", "most"),
+    [
+        ("wall", ["servers:4", "wait_c:900", "reload:300", "wait_d:300"], 5),
+        ("cpu", ["wait_a:300", "spin:100", "long_call:512", "unsampled:200", "wait_b:300"], 1),
+        ("cpu", ["crowd:120"], min(8, len(os.sched_getaffinity(0)))),
+    ],
+)
+def test_the_timeline_spans_the_run_and_shows_no_more_than_there_was(
+    harness, driver, kind, steps, most
+):
+    peak, axis, printed = timeline_of(harness, driver, kind, *steps)
+    assert 0 < peak < most + 0.05
+    for step in steps_in(printed).values():
+        assert axis.start_ns - 50_000_000 < step.start_ns < step.end_ns < axis.end_ns + 1_000_000
 
 
 def test_speedscope_has_every_thread_in_the_order_of_time(harness):

@@ -27,3 +27,11 @@ executable('interruptions', 'interruptions.c', kwargs: plain_workload)
 foreach name, source : {'c': 'pools.c', 'cpp': 'pools.cc'}
   executable('pools-' + name, source, dependencies: threads_dep, override_options: ['optimization=0', 'debug=true'])
 endforeach
+
+executable(
+  'moments',
+  'moments.c',
+  include_directories: root_include,
+  dependencies: [collector_dep, threads_dep],
+  override_options: ['optimization=2', 'debug=true'],
+)

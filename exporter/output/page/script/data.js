@@ -10,6 +10,8 @@
  * @property {number} bucketCount
  * @property {number} bucketNs
  * @property {number} firstBucketNs
+ * @property {number} cores The most that one process could use, or 0.
+ * @property {number[]} sharedThreads The numbers of those that stand for several threads.
  * @property {string[]} threads
  * @property {string} parts
  */

@@ -77,18 +77,22 @@ class Selected {
   }
 
   /**
-   * The weight of each time bucket. It ignores the chosen time range.
-   * @param {Uint8Array | null} onlyStacks
+   * The weight of each bar of the timeline, by thread. It ignores the chosen time range.
+   * @param {Uint8Array | null} onlyStacks @param {number} bucketsPerBar
    */
-  weighBuckets(onlyStacks) {
+  weighBars(onlyStacks, bucketsPerBar) {
     const side = this.data.after;
-    const weights = new Float64Array(side.info.bucketCount + 1);
+    const barCount = Math.ceil(side.info.bucketCount / bucketsPerBar);
+    const byThread = side.info.threads.map(() => new Float64Array(barCount));
+    let untimed = 0;
     for (let part = 0; part < side.count; part++) {
-      if (this.allows(side, part) && (!onlyStacks || onlyStacks[side.stack[part]])) {
-        weights[side.bucket[part]] += side.values[this.filter.type][part];
-      }
+      if (!this.allows(side, part) || (onlyStacks && !onlyStacks[side.stack[part]])) continue;
+      const weight = side.values[this.filter.type][part];
+      const bar = Math.floor((side.bucket[part] - 1) / bucketsPerBar);
+      if (bar < 0) untimed += weight;
+      else byThread[side.thread[part]][bar] += weight;
     }
-    return weights;
+    return { byThread, untimed };
   }
 
   /**

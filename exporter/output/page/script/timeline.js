@@ -10,6 +10,27 @@ const FEWEST_BARS = 24;
 const BAR_PERIODS = 8;
 const TICK_SECONDS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
   60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400];
+const LONGEST_TICK_NS = 1e7;
+
+/**
+ * A sample stands for the time before it. So what a bar holds past `limit` was spent in the bars
+ * before, and is moved there. What is left over at the start goes to the first bars with room.
+ * @param {Float64Array} given @param {number} limit
+ */
+function level(given, limit) {
+  const bars = given.slice();
+  let [moving, mostMoved] = [0, 0];
+  /** @param {number} bar */
+  const fill = (bar) => {
+    const weight = bars[bar] + moving;
+    bars[bar] = Math.min(weight, limit);
+    moving = weight - bars[bar];
+    mostMoved = Math.max(mostMoved, moving);
+  };
+  for (let bar = bars.length - 1; bar >= 0; bar--) fill(bar);
+  for (let bar = 0; moving && bar < bars.length; bar++) fill(bar);
+  return { bars, mostMoved };
+}
 
 class Timeline {
   /** @param {WrittenSide} info @param {(range: BucketRange | null) => void} onRange */
@@ -40,23 +61,32 @@ class Timeline {
 
   /** @param {Selected} selected @param {Search | null} search */
   show(selected, search) {
-    const buckets = selected.weighBuckets(null);
     this.unit = selected.unit;
     this.busyNoun = selected.data.types[selected.filter.type].of === "cpu" ? "cores" : "threads";
-    this.untimed = buckets[0];
-    this.bars = this.groupBuckets(buckets);
-    this.matchedBars = this.groupBuckets(search ? selected.weighBuckets(search.stacks) : []);
+    const { byThread, untimed } = selected.weighBars(null, this.bucketsPerBar);
+    this.untimed = untimed;
+    this.bars = this.sumThreads(byThread);
+    this.matchedBars = this.sumThreads(
+      search ? selected.weighBars(search.stacks, this.bucketsPerBar).byThread : []);
     if (!selected.filter.range) this.chosen = null;
     this.draw();
   }
 
-  /** @param {ArrayLike<number>} buckets */
-  groupBuckets(buckets) {
+  /** @param {Float64Array[]} byThread */
+  sumThreads(byThread) {
+    const { cores, periodNs, sharedThreads } = this.info;
+    const isTime = this.unit === "nanoseconds";
     const bars = new Float64Array(this.barCount);
-    for (let i = 1; i < buckets.length; i++) {
-      bars[Math.floor((i - 1) / this.bucketsPerBar)] += buckets[i];
-    }
-    return bars;
+    byThread.forEach((own, thread) => {
+      const levelled = isTime && !sharedThreads.includes(thread) ?
+        level(own, this.barNs).bars : own;
+      levelled.forEach((weight, bar) => (bars[bar] += weight));
+    });
+    if (!isTime || this.busyNoun !== "cores" || !cores) return bars;
+    // If more must move than the threads' samples can be late by, there were more cores than we
+    // know of: the hosts ran on several machines, or widened their affinity.
+    const { bars: levelled, mostMoved } = level(bars, cores * this.barNs);
+    return mostMoved <= byThread.length * (2 * periodNs + LONGEST_TICK_NS) ? levelled : bars;
   }
 
   /** @returns {BucketRange | null} */
