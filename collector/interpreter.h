@@ -7,11 +7,12 @@
 
 #include "collector/ringprof.h"
 #include "shm/ring/names_layout.h"
+#include "shm/ring/span_layout.h"
 
 #include <stdbool.h>
 #include <ucontext.h>
 
-#define INTERPRETER_ABI 2
+#define INTERPRETER_ABI 3
 /* Later versions only added services at the end, so a binding this old still works. */
 #define INTERPRETER_OLDEST_ABI 1
 /* How much stack add_frames may use. */
@@ -137,6 +138,13 @@ struct interpreter_services {
 	void (*name_thread)(uint32_t tid, const char *name);
 	/* For ordinary threads. The tags given at the start, by options and variables together. */
 	void (*copy_start_tags)(struct ringprof_saved_tags *tags);
+
+	/* For ordinary threads. As in collector/spans/span.h. The binding puts the ref among the
+	 * tags of the task or fiber. */
+	struct span_ref (*span_begin)(const uint8_t *ids, const uint8_t *tags, size_t tag_bytes);
+	void (*span_end)(struct span_ref ref, const uint8_t *ids, const uint8_t *tags,
+			 size_t tag_bytes);
+	void (*span_rename)(const uint8_t *tags, size_t tag_bytes);
 };
 
 /* Attaches the binding permanently, also for forked children. Returns NULL, and
@@ -148,5 +156,10 @@ ringprof_private_attach(const struct interpreter *interpreter);
 /* For ordinary threads. Sends a notice, which the exporter logs once. With no ring, the text goes
  * to standard error, if that is still the user's. */
 RINGPROF_API void ringprof_private_notice(const char *text);
+
+/* For the Rust crate, which knows when a copy of tags is shared and when a future is done with its
+ * own. See collector/spans/thread_spans.h. */
+RINGPROF_API void ringprof_private_borrow_spans(struct ringprof_saved_tags *copy);
+RINGPROF_API void ringprof_private_end_spans(void);
 
 #endif

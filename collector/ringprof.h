@@ -132,9 +132,19 @@ RINGPROF_API int ringprof_process_tag_unset(const char *key);
 RINGPROF_API int ringprof_thread_tag_add(pthread_t thread, const char *key, const char *value);
 RINGPROF_API int ringprof_thread_tag_remove(pthread_t thread, const char *key, const char *value);
 
-/* Links the calling thread's samples to a trace. The ids are in OpenTelemetry's byte order.
- * `trace_id` may be NULL; a NULL `span_id` ends the link. */
+/* Begins a span on the calling thread: it is timed, and samples are linked to its trace. The ids
+ * are in OpenTelemetry's byte order, and `trace_id` may be NULL. A NULL `span_id` ends the thread's
+ * spans.
+ *
+ * The span that was in force ends too, unless it is of the same trace and is set again later: then
+ * the new one was nested in it. A span is recorded if it took 10 ms or held a sample, which makes a
+ * few system calls. Its route is its tag "route". */
 RINGPROF_API int ringprof_span_set(const uint8_t span_id[8], const uint8_t trace_id[16]);
+
+/* These time a request that has no ids from a tracer, in the same way. They nest, and add no label
+ * to samples. */
+RINGPROF_API int ringprof_request_begin(void);
+RINGPROF_API int ringprof_request_end(void);
 
 struct ringprof_tag_scope {
 	uint64_t opaque[82];
@@ -146,14 +156,15 @@ RINGPROF_API int ringprof_tag_push(struct ringprof_tag_scope *scope, const char 
 				   const char *value);
 RINGPROF_API int ringprof_tag_pop(struct ringprof_tag_scope *scope);
 
-/* A thread's tags and span, for coroutines to carry from thread to thread. Plain data: copy it
+/* A thread's tags and spans, for coroutines to carry from thread to thread. Plain data: copy it
  * freely. All zeros is the empty set. */
 struct ringprof_saved_tags {
 	uint64_t opaque[257];
 };
 
 RINGPROF_API int ringprof_tags_save(struct ringprof_saved_tags *saved);
-/* Replaces the calling thread's tags and span in one step. NULL clears them. */
+/* Replaces the calling thread's tags and spans in one step. NULL clears them. A span that began
+ * since the last save ends; any other stays open, until a thread that has restored it ends it. */
 RINGPROF_API int ringprof_tags_restore(const struct ringprof_saved_tags *saved);
 
 #define RINGPROF_JOIN_(a, b) a##b

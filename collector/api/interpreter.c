@@ -10,6 +10,7 @@
 #include "collector/sampling/registry.h"
 #include "collector/sampling/self.h"
 #include "collector/sampling/stack.h"
+#include "collector/spans/span.h"
 #include "collector/tags/assigned_tags.h"
 #include "collector/unwind/module_table.h"
 #include "collector/unwind/rule.h"
@@ -58,6 +59,8 @@ static void write_deferred(const struct interpreter_sample *sample)
 		.frames = sample->frames,
 		.tags = tags,
 	};
+	span_slots_add_sample(recording_span_slots(), tags, tag_bytes > 0 ? (size_t)tag_bytes : 0,
+			      sample->weight);
 	if (tag_bytes < 0)
 		writer_count_drop(&recording.writer, &record);
 	else
@@ -215,6 +218,35 @@ static void copy_start_tags(struct ringprof_saved_tags *tags)
 	recording_leave();
 }
 
+/* The span gets the thread's own tags too, as its samples do. */
+static struct span_ref begin_span(const uint8_t *ids, const uint8_t *tags, size_t tag_bytes)
+{
+	struct thread *thread = self_register();
+	struct tag_set joined;
+
+	if (!thread)
+		return (struct span_ref){0};
+
+	const struct tag_set *own = thread_tags_current(&thread->tags);
+	if (own->size == 0 || own->size + tag_bytes > sizeof joined.bytes)
+		return span_begin(thread, ids, tags, tag_bytes);
+	memcpy(joined.bytes, own->bytes, own->size);
+	memcpy(joined.bytes + own->size, tags, tag_bytes);
+	return span_begin(thread, ids, joined.bytes, own->size + tag_bytes);
+}
+
+static void end_span(struct span_ref ref, const uint8_t *ids, const uint8_t *tags, size_t tag_bytes)
+{
+	if (self_register())
+		span_end(self_thread, ref, ids, tags, tag_bytes);
+}
+
+static void rename_span(const uint8_t *tags, size_t tag_bytes)
+{
+	if (recording.span_slot_count && self_register())
+		span_rename_innermost(self_thread, tags, tag_bytes);
+}
+
 static int find_binding(void *unused)
 {
 	(void)unused;
@@ -241,6 +273,9 @@ const struct interpreter_services *ringprof_private_attach(const struct interpre
 		.wants_thread_names = wants_thread_names,
 		.name_thread = name_thread,
 		.copy_start_tags = copy_start_tags,
+		.span_begin = begin_span,
+		.span_end = end_span,
+		.span_rename = rename_span,
 	};
 	const struct interpreter *earlier = NULL;
 

@@ -1,8 +1,11 @@
-/* The public calls for tags. */
+/* The public calls for tags and spans. */
 #include "collector/base/lock.h"
 #include "collector/base/process.h"
 #include "collector/control/launch.h"
+#include "collector/interpreter.h"
+#include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
+#include "collector/spans/thread_spans.h"
 #include "collector/tags/process_tags.h"
 
 /* A key's state before a push, stored as the change that restores it. */
@@ -45,6 +48,19 @@ static inline __attribute__((always_inline)) int apply(struct thread_tags *tags,
 	return result;
 }
 
+/* A span may begin before its route is known. */
+static inline __attribute__((always_inline)) int apply_new(struct thread_tags *tags,
+							   const struct tag_change *change)
+{
+	int result = apply(tags, change);
+
+	if (__builtin_expect(recording.span_slot_count != 0, 0) && result == 0 && change->value &&
+	    span_name_rank(change->key, change->header.key_bytes))
+		span_rename_innermost(self_thread, thread_tags_current(tags)->bytes,
+				      thread_tags_current(tags)->size);
+	return result;
+}
+
 /* For the rarer calls, which don't need an inlined copy. */
 static __attribute__((noinline)) int apply_out_of_line(struct thread_tags *tags,
 						       const struct tag_change *change)
@@ -67,7 +83,7 @@ static inline __attribute__((always_inline)) int change_own(const char *key, con
 	if (!tags)
 		return result;
 	result = needs_value && !value ? no_value() : tag_change_from_text(&change, key, value);
-	return result ? result : apply(tags, &change);
+	return result ? result : apply_new(tags, &change);
 }
 
 int ringprof_tag_set(const char *key, const char *value)
@@ -82,17 +98,44 @@ int ringprof_tag_unset(const char *key)
 
 int ringprof_span_set(const uint8_t span_id[8], const uint8_t trace_id[16])
 {
-	uint8_t ids[TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES] = {0};
-	struct tag_change change = {
-		.header = {TAG_SPAN, 0, sizeof ids}, .key = "", .value = span_id ? ids : NULL};
+	uint8_t ids[SPAN_IDS_BYTES] = {0};
 	int result = 0;
-	struct thread_tags *tags = own_tags(&result);
 
-	if (span_id)
-		memcpy(ids, span_id, TAG_SPAN_ID_BYTES);
+	if (!own_tags(&result))
+		return result;
+	if (!span_id)
+		return thread_spans_clear(self_thread);
+	memcpy(ids, span_id, TAG_SPAN_ID_BYTES);
 	if (trace_id)
 		memcpy(ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES);
-	return tags ? apply_out_of_line(tags, &change) : result;
+	return thread_spans_set(self_thread, ids);
+}
+
+int ringprof_request_begin(void)
+{
+	int result = 0;
+
+	return own_tags(&result) ? thread_spans_begin_request(self_thread) : result;
+}
+
+int ringprof_request_end(void)
+{
+	int result = 0;
+
+	if (own_tags(&result))
+		thread_spans_end_request(self_thread);
+	return result;
+}
+
+void ringprof_private_borrow_spans(struct ringprof_saved_tags *copy)
+{
+	thread_spans_borrow((struct tag_set *)copy);
+}
+
+void ringprof_private_end_spans(void)
+{
+	if (self_thread)
+		thread_spans_end_all(self_thread);
 }
 
 int ringprof_tag_push(struct ringprof_tag_scope *public_scope, const char *key, const char *value)
@@ -116,7 +159,7 @@ int ringprof_tag_push(struct ringprof_tag_scope *public_scope, const char *key, 
 	if (scope->was_set)
 		tag_copy(scope->value, outer.value, outer.header.value_bytes);
 	tag_copy(scope->key, change.key, change.header.key_bytes);
-	result = apply(tags, &change);
+	result = apply_new(tags, &change);
 	if (result == 0)
 		scope->header = scope->was_set ? outer.header : change.header;
 	return result;
@@ -154,6 +197,7 @@ int ringprof_tags_save(struct ringprof_saved_tags *saved)
 		const struct tag_set *set = thread_tags_current(tags);
 
 		memcpy(saved, set, sizeof set->size + set->size);
+		thread_spans_note_saved(self_thread);
 	}
 	return result;
 }
@@ -168,6 +212,9 @@ int ringprof_tags_restore(const struct ringprof_saved_tags *saved)
 		return result;
 	if (size > RINGPROF_TAGS_MAX_BYTES)
 		return last_error_set_fixed(-EINVAL, "these tags were neither saved nor zeroed");
+
+	if (self_thread->spans.unsaved_since_ns)
+		thread_spans_end_unsaved(self_thread);
 
 	struct tag_set *draft = thread_tags_draft(tags);
 	draft->size = size;

@@ -72,14 +72,24 @@ void kernel_avoid_fast_clock(void)
 	fast_clock = NULL;
 }
 
-HOT_CODE uint64_t kernel_wall_time_ns(void)
+static inline __attribute__((always_inline)) uint64_t read_fast(clockid_t id)
 {
 	clock_function *clock = atomic_load_explicit(&fast_clock, memory_order_relaxed);
 	struct timespec now;
 
-	if (clock && clock(CLOCK_REALTIME, &now) == 0)
+	if (clock && clock(id, &now) == 0)
 		return timespec_ns(now);
-	return kernel_clock_ns(CLOCK_REALTIME);
+	return kernel_clock_ns(id);
+}
+
+HOT_CODE uint64_t kernel_wall_time_ns(void)
+{
+	return read_fast(CLOCK_REALTIME);
+}
+
+uint64_t kernel_coarse_time_ns(void)
+{
+	return read_fast(CLOCK_REALTIME_COARSE);
 }
 
 /* Reads the digits at *text, and steps past them. */

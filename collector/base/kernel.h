@@ -118,6 +118,8 @@ void kernel_find_fast_clock(void);
 /* Undoes that permanently. The host is about to make reading the time stamp counter fault. */
 void kernel_avoid_fast_clock(void);
 uint64_t kernel_wall_time_ns(void);
+/* The same as of the kernel's last tick, which is cheaper to read. */
+uint64_t kernel_coarse_time_ns(void);
 
 static inline struct timespec kernel_timespec(uint64_t time_ns)
 {

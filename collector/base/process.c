@@ -7,6 +7,7 @@
  * which also catches a child that has the same PID in a new namespace. */
 static uint32_t unwiped_pid;
 static uint32_t *owner_pid = &unwiped_pid;
+static bool is_wiped_on_fork;
 static bool is_disowned;
 
 void process_disown(void)
@@ -28,7 +29,8 @@ void process_claim(void)
 		long page = raw_syscall(SYS_mmap, 0, sizeof *owner_pid, PROT_READ | PROT_WRITE,
 					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		if (!raw_failed(page)) {
-			raw_syscall(SYS_madvise, page, sizeof *owner_pid, MADV_WIPEONFORK);
+			is_wiped_on_fork = raw_syscall(SYS_madvise, page, sizeof *owner_pid,
+						       MADV_WIPEONFORK) == 0;
 			owner_pid = (uint32_t *)page;
 		}
 	}
@@ -38,4 +40,9 @@ void process_claim(void)
 bool process_is_ours(void)
 {
 	return *owner_pid != 0 && *owner_pid == kernel_pid();
+}
+
+bool process_has_our_mappings(void)
+{
+	return is_wiped_on_fork ? *owner_pid != 0 : process_is_ours();
 }

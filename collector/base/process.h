@@ -11,6 +11,8 @@
 /* At load, unless RINGPROF_ENABLED turns us off, and in each forked child. */
 void process_claim(void);
 bool process_is_ours(void);
+/* The same, but also true in a vfork child, and with no system call from Linux 4.14 on. */
+bool process_has_our_mappings(void);
 /* From now on process_is_ours() is false here and in every child, and makes no system call. */
 void process_disown(void);
 bool process_is_disowned(void);

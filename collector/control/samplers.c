@@ -3,6 +3,7 @@
 #include "collector/control/heap.h"
 #include "collector/control/helper.h"
 #include "collector/memory/watch.h"
+#include "collector/spans/table.h"
 #include "collector/wall/task_files.h"
 #include "collector/wall/wall.h"
 
@@ -92,6 +93,11 @@ static const struct sampler samplers[] = {
 		.steps[STEP_WAIT_FOR_HELPER] = wait_for_memory_job,
 		.steps[STEP_AFTER_HELPER] = memory_watch_end,
 		.steps[STEP_FORK_END] = memory_watch_after_fork,
+	},
+	/* Spans. */
+	{
+		.steps[STEP_BEGIN] = span_table_open,
+		.steps[STEP_END] = span_table_close,
 	},
 	/* Wall time. */
 	{

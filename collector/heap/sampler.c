@@ -163,6 +163,15 @@ static struct writer_record record_of(const struct live_sample *sample)
 	};
 }
 
+/* The live table has a slot for each set of tags, and would otherwise need one for each request. */
+static void leave_out_spans(struct live_site *site)
+{
+	uint8_t *tags = (uint8_t *)((uint64_t *)(site + 1) + site->frame_count);
+
+	site->tag_bytes = (uint16_t)span_refs_remove(tags, site->tag_bytes);
+	memset(tags + site->tag_bytes, 0, 7);
+}
+
 static void write_sample(struct live_sample *sample, bool has_tags)
 {
 	const struct live_site *site = sample->site;
@@ -182,6 +191,7 @@ static void write_sample(struct live_sample *sample, bool has_tags)
 	else
 		writer_count_drop(&recording.writer, &record);
 	grow_lanes(&record, sample->interval);
+	leave_out_spans((struct live_site *)site);
 	live_add(sample);
 	live_unlock();
 }

@@ -73,7 +73,7 @@ bool work_stack_run(void (*function)(void *argument), void *argument)
 {
 	uint64_t mask = kernel_block_signals();
 	void *own_top = own_work_stack_top();
-	struct work_stack *shared = own_top ? NULL : take();
+	struct work_stack *shared = own_top || !region ? NULL : take();
 
 	if (own_top || shared)
 		arch_call_on_stack(argument, function, own_top ? own_top : shared);

@@ -1,11 +1,11 @@
-/* Provides the stacks that heap samples are taken on. We can't use the allocating thread's own: it
- * may be nearly full, or the thread may be unknown to us, or exiting. */
+/* Provides the stacks that heap samples are taken on, and spans written. We can't use the thread's
+ * own: it may be nearly full, or the thread may be unknown to us, or exiting. */
 #ifndef COLLECTOR_HEAP_WORK_STACK_H
 #define COLLECTOR_HEAP_WORK_STACK_H
 
 #include <stdbool.h>
 
-/* Before the first sample. Errors are those of own_region_new(). */
+/* Without it, only registered threads get a stack. Errors are those of own_region_new(). */
 int work_stack_prepare(void);
 /* Calls function(argument) on such a stack, with every signal blocked. Returns false when there is
  * no memory for one. */

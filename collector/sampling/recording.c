@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 /* Timers run 1.6% slower than the nominal rate, and samples weigh that much more, so that work
@@ -40,6 +41,7 @@ static uint64_t pid_namespace(void)
 int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, uint32_t lanes)
 {
 	struct segment_identity identity = plan->identity;
+	uint32_t lane_capacity = MIN(plan->lane_capacity + WRITER_SPAN_LANES, SEGMENT_MAX_LANES);
 
 	/* Skip the check at exec, when there are few mappings, and in a forked child, which maps no
 	 * more than its parent's ring did. */
@@ -61,10 +63,11 @@ int recording_open(const struct recording_plan *plan, uint64_t cpu_at_start_ns, 
 							      .identity = &identity,
 							      .period_ns = plan->period_ns,
 							      .lane_bytes = WRITER_LANE_BYTES,
-							      .lane_capacity = plan->lane_capacity,
+							      .lane_capacity = lane_capacity,
 							      .lanes = lanes,
 							      .live_bytes = plan->live_bytes,
 							      .has_dumps = plan->has_dumps,
+							      .has_spans = true,
 							      .modules_bytes = module_table_bytes(),
 						      });
 	if (result < 0)
@@ -144,6 +147,8 @@ void recording_forget(void)
 {
 	module_table_publish_to(NULL);
 	atomic_store(&recording.is_open, false);
+	atomic_store(&recording.span_slots, NULL);
+	atomic_store(&recording.span_slot_count, 0);
 }
 
 static void note_cpu_time(struct segment_status *status)
@@ -265,6 +270,8 @@ HOT_CODE void recording_write(struct thread *thread, const struct stack_trace *t
 	};
 
 	thread->accounted_ns += weight_ns;
+	if (tag_bytes)
+		span_slots_add_sample(recording_span_slots(), tags, tag_bytes, weight_ns);
 	if (recording.profiles & SEGMENT_PROFILE_CPU)
 		writer_append(&recording.writer, &record, &thread->lane_rotation);
 	do_upkeep(record.time_ns);

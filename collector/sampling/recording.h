@@ -4,6 +4,7 @@
 #define COLLECTOR_SAMPLING_RECORDING_H
 
 #include "collector/sampling/observer.h"
+#include "collector/tags/span_refs.h"
 #include "shm/ring/names_writer.h"
 
 #include <limits.h>
@@ -40,6 +41,9 @@ struct recording {
 	_Atomic bool misses_time; /* see recording_take_missing_time */
 	_Atomic uint64_t last_clock_check_ns;
 	_Atomic uint32_t users; /* between recording_enter and recording_leave */
+	/* The table of open spans; NULL and 0 until the first span. See collector/spans/table.h. */
+	struct span_slot *_Atomic span_slots;
+	_Atomic uint32_t span_slot_count;
 	struct names_writer names;
 	struct segment_writer writer; /* last, since only its beginning is hot */
 };
@@ -63,6 +67,17 @@ static inline bool recording_is_open(void)
  * recording_leave() must not be called. */
 bool recording_enter(void);
 void recording_leave(void);
+
+/* Safe anywhere. Empty while there is no table. */
+static inline struct span_slots recording_span_slots(void)
+{
+	struct span_slot *slots = atomic_load(&recording.span_slots);
+	uint32_t count = atomic_load(&recording.span_slot_count);
+
+	/* The count could be that of the next ring's table. */
+	return (struct span_slots){
+		slots, slots && slots == atomic_load(&recording.span_slots) ? count : 0};
+}
 
 /* Safe anywhere. Writes a notice to the ring, which the exporter logs once. False when this process
  * has no ring. */

@@ -116,6 +116,15 @@ uint32_t registry_count(void)
 	return thread_count;
 }
 
+bool registry_has(bool (*test)(const struct thread *thread))
+{
+	for (size_t i = 0; i < BUCKET_COUNT; i++)
+		for (const struct thread *thread = buckets[i]; thread; thread = thread->next)
+			if (test(thread))
+				return true;
+	return false;
+}
+
 bool registry_is_sampling(void)
 {
 	return sampling;

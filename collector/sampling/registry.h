@@ -13,6 +13,8 @@ struct thread *registry_find_pthread(uintptr_t pthread);
 /* Records the thread's remaining time, and frees it. */
 void registry_remove(struct thread *thread);
 uint32_t registry_count(void);
+/* Whether any thread passes the test. */
+bool registry_has(bool (*test)(const struct thread *thread));
 
 bool registry_is_sampling(void);
 /* With the recording open. Each thread's time counts from now. */

@@ -65,6 +65,8 @@ static void on_thread_end(void *unused)
 
 	if (!thread || !process_is_ours())
 		return;
+	if (thread->spans.before_thread_end)
+		thread->spans.before_thread_end(thread);
 	self_thread = NULL;
 	if (lock_run(leave, thread))
 		process_may_end();

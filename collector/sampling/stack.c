@@ -172,6 +172,7 @@ int stack_join_named_tags(uint32_t tid, const char name[STACK_THREAD_NAME_BYTES]
 	if (own) {
 		memcpy(out + size, own->bytes, own->size);
 		size += own->size;
+		span_slots_add_sample(recording_span_slots(), own->bytes, own->size, 0);
 	}
 	return (int)size;
 }

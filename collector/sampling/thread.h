@@ -46,6 +46,16 @@ struct thread_perf {
 	uint64_t skipped_ticks;
 };
 
+struct thread;
+
+/* For collector/spans. Only the thread itself writes it. */
+struct thread_spans {
+	uint64_t unsaved_since_ns; /* the start of its first span since its tags were saved, or 0 */
+	void (*before_thread_end)(struct thread *thread); /* NULL until its first span */
+	uint16_t slot_hint;                               /* the slot that its last span had */
+	_Atomic bool is_in_table;
+};
+
 struct thread {
 	/* A signal counts as a tick only if it carries this number, which is 0 while there is no
 	 * timer. The thread that clears it waits until handlers_inside is 0, and then owns the
@@ -66,6 +76,7 @@ struct thread {
 	/* The signals that it blocks, as far as our interposers have seen. Written by the thread
 	 * itself. */
 	_Atomic uint64_t known_mask;
+	struct thread_spans spans;
 
 	/* Under the lock. */
 	int timer_id;

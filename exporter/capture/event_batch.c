@@ -13,6 +13,7 @@ void event_batch_fini(struct event_batch *batch)
 	interner_fini(&batch->processes);
 	buffer_fini(&batch->data);
 	buffer_fini(&batch->chunks);
+	span_batch_fini(&batch->spans);
 	free(batch->items);
 	*batch = (struct event_batch){0};
 }
@@ -20,17 +21,17 @@ void event_batch_fini(struct event_batch *batch)
 size_t event_batch_bytes(const struct event_batch *batch)
 {
 	return batch->count * sizeof *batch->items + batch->data.size + batch->chunks.size +
-	       batch->processes.memory_bytes;
+	       batch->processes.memory_bytes + span_batch_bytes(&batch->spans);
 }
 
 bool event_batch_is_empty(const struct event_batch *batch)
 {
-	return batch->count == 0 && batch->chunks.size == 0;
+	return batch->count == 0 && batch->chunks.size == 0 && batch->spans.count == 0;
 }
 
 unsigned event_batch_kinds(void)
 {
-	return EVENTS_IN_SAMPLE_CHUNKS | event_chunk_kinds();
+	return EVENTS_IN_SAMPLE_CHUNKS | EVENTS_OF_SPANS | event_chunk_kinds();
 }
 
 static uint32_t add_process(struct event_batch *batch, const struct host *host)
@@ -77,6 +78,10 @@ static void date_loss(struct batch_event *loss, const struct batch_event *sample
 
 void event_batch_add(struct event_batch *batch, const struct event *event)
 {
+	if (EVENT_BIT(event->kind) & EVENTS_OF_SPANS) {
+		span_batch_add(&batch->spans, event, add_process(batch, event->host));
+		return;
+	}
 	if (!(EVENT_BIT(event->kind) & EVENTS_IN_SAMPLE_CHUNKS)) {
 		event_chunk_pack(event, &batch->chunks);
 		return;
@@ -136,4 +141,11 @@ void event_batch_add_as_lost(struct event_batch *batch, const struct event *even
 	loss->size.weight += event->weight;
 	loss->weight += event->weight;
 	loss->time_ns = MAX(loss->time_ns, event->time_ns);
+}
+
+void event_batch_pack_others(const struct event_batch *batch, const struct rules *rules,
+			     struct buffer *out)
+{
+	buffer_append(out, batch->chunks.bytes, batch->chunks.size);
+	span_encode(&batch->spans, &batch->processes, rules, out);
 }

@@ -4,11 +4,12 @@
 #define EXPORTER_CAPTURE_EVENT_BATCH_H
 
 #include "exporter/base/buffer.h"
+#include "exporter/capture/span_encoder.h"
 #include "exporter/model/event.h"
 #include "exporter/model/module_map.h"
 
-/* The kinds of event that chunks of samples hold. Any other kind is a chunk of its own, if it is
- * stored at all: see event_chunk.h. */
+/* The kinds of event that chunks of samples hold. Spans have chunks too. Any other kind is a chunk
+ * of its own, if it is stored at all: see event_chunk.h. */
 #define EVENTS_IN_SAMPLE_CHUNKS                                                                    \
 	(EVENTS_WITH_WEIGHT | EVENT_BIT(EVENT_READING_END) | EVENT_BIT(EVENT_READING_CAVEAT) |     \
 	 EVENT_BIT(EVENT_HOST_ENDED))
@@ -40,6 +41,7 @@ struct event_batch {
 	struct buffer chunks;      /* of the events that are a chunk of their own */
 	struct interner processes; /* their descriptions */
 	struct module_map modules;
+	struct span_batch spans;
 
 	uint64_t last_serial; /* 1 + that of the last event's host */
 	uint64_t last_period_ns;
@@ -55,5 +57,8 @@ unsigned event_batch_kinds(void);
 void event_batch_add(struct event_batch *batch, const struct event *event);
 /* Adds only the event's count and weight, to one EVENT_LOST for each process and type. */
 void event_batch_add_as_lost(struct event_batch *batch, const struct event *event);
+/* Appends the chunks of all the events that chunks of samples don't hold. `rules` may be NULL. */
+void event_batch_pack_others(const struct event_batch *batch, const struct rules *rules,
+			     struct buffer *out);
 
 #endif

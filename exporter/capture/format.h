@@ -24,6 +24,7 @@ enum chunk_kind {
 	CHUNK_SAMPLES,
 	CHUNK_NAMES,
 	CHUNK_MEMORY,
+	CHUNK_SPANS,
 };
 
 struct chunk_header {
@@ -72,6 +73,13 @@ enum operation {
 	OP_READING_END,
 	OP_DEFINE_NEXT = 0x20,  /* + enum table */
 	OP_DEFINE_AGAIN = 0x40, /* + enum table, then the id */
+};
+
+/* Those of a chunk of spans. */
+enum span_operation {
+	SPAN_OP_PROCESS = 1,
+	SPAN_OP_SPAN,
+	SPAN_OP_LOST,
 };
 
 #endif

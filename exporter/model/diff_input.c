@@ -34,6 +34,17 @@ void diff_input_init(struct diff_input *input, struct profile *profile)
 		add_measure(input, measures.items[i]);
 }
 
+void diff_input_scale(struct diff_input *input, double factor)
+{
+	for (struct sample_type *type = input->types; type < input->types + input->type_count;
+	     type++) {
+		for (size_t sample = 0; sample < type->value_capacity; sample++)
+			type->values[sample] *= factor;
+		type->total *= factor;
+		type->magnitude *= factor;
+	}
+}
+
 void diff_input_fini(struct diff_input *input)
 {
 	for (size_t i = 0; i < input->type_count; i++)

@@ -31,6 +31,8 @@ struct diff_input {
 /* For one of our recordings. Takes the profile. */
 void diff_input_init(struct diff_input *input, struct profile *profile);
 void diff_input_fini(struct diff_input *input);
+/* Multiplies every value. */
+void diff_input_scale(struct diff_input *input, double factor);
 
 /* Call it for every sample, with 0 too, so that `values` covers them all. */
 void sample_type_add(struct sample_type *type, uint32_t sample, double value);

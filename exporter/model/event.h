@@ -8,6 +8,7 @@
 
 #include "exporter/model/host.h"
 #include "exporter/model/measure.h"
+#include "shm/ring/span_layout.h"
 
 enum event_kind {
 	/* These three carry weight. */
@@ -23,15 +24,20 @@ enum event_kind {
 	EVENT_HOST_POLLED,
 	EVENT_HOST_ENDED,
 	EVENT_IMPORTED_SAMPLE, /* from another tool's file. It has no host, and no time */
-	/* A span or a request, from `since_ns` to `time_ns`. Its ids and its route are among its
-	 * tags, and `tid` is the thread on which it ended. */
+	/* A span or a request, from `since_ns` to `time_ns`. span.h finds its ids and its route
+	 * among its tags. `tid` is the thread on which it ended, or if it is open, began. It stands
+	 * for `size.records` spans, which is more than one in a flood. A ring emits a span that is
+	 * open again and again, but a replay only once. */
 	EVENT_SPAN,
+	EVENT_SPANS_LOST, /* `size.records` of them were overwritten */
 };
 
 /* A set of kinds has one bit for each. */
 #define EVENT_BIT(kind) (1U << (kind))
 #define EVENTS_WITH_WEIGHT                                                                         \
 	(EVENT_BIT(EVENT_SAMPLE) | EVENT_BIT(EVENT_LOST) | EVENT_BIT(EVENT_UNSAMPLED))
+
+#define EVENTS_OF_SPANS (EVENT_BIT(EVENT_SPAN) | EVENT_BIT(EVENT_SPANS_LOST))
 
 /* All that a profile is made from: the weight, the bounds of readings, and the hosts' lives. */
 #define EVENTS_OF_PROFILES                                                                         \
@@ -146,6 +152,14 @@ struct event {
 			size_t depth;
 			const double *values; /* one for each of the file's sample types */
 		} imported;
+		struct {
+			struct span_ref ref; /* with its flags, such as SPAN_OPEN */
+			/* Only a replay sets these. It lies within another recorded span; and that
+			 * one has the same route, so it is a part of a request. */
+			bool is_nested;
+			bool is_part;
+			uint64_t cpu_ns; /* the weight of its CPU samples */
+		} span;
 	};
 };
 

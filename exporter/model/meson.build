@@ -16,6 +16,7 @@ exporter_sources += files(
   'profile_copy.c',
   'ranking.c',
   'thread_times.c',
+  'span.c',
   'timeline.c',
   'wait_site.c',
   'wall_breakdown.c',

@@ -7,6 +7,7 @@
 #include "exporter/model/module_names.h"
 #include "exporter/output/formats/json_text.h"
 #include "exporter/replay/names.h"
+#include "exporter/sink/span_list.h"
 #include "exporter/source/files/file_source.h"
 #include "shm/ring/tag_bytes.h"
 
@@ -284,14 +285,22 @@ int contents_read(const struct settings *settings, char *path, json_t **out, str
 		.stack_threads = memory_zeroed(DICTIONARY_MAX_IDS, sizeof(uint64_t)),
 	};
 	struct sink sink = {take, &contents, .kinds = EVENTS_IN_SAMPLE_CHUNKS};
+	struct span_list spans = {0};
+	struct sink span_sink = span_list_sink(&spans);
+	AUTO(sinks) sinks = {0};
 	struct replay_inputs inputs;
 	int result = replay_inputs_open(&inputs, &path, 1, error);
 
+	sinks_add(&sinks, &sink);
+	sinks_add(&sinks, &span_sink);
 	if (result == 0)
 		result = file_source_emit(&(struct file_source){&inputs, .range = TIME_RANGE_ALL},
-					  ONLY_SINK(&sink), error);
+					  &sinks, error);
 	if (result == 0)
 		*out = contents_json(settings, &inputs, &contents);
+	if (result == 0 && inputs.has_spans)
+		json_object_set_new(*out, "spans", span_list_json(&spans));
+	span_list_fini(&spans);
 	for (uint32_t id = 0; id < contents.modules.keys.count; id++)
 		free(contents.modules.items[id].items);
 	map_fini(&contents.modules);

@@ -33,6 +33,7 @@ struct replay {
 	struct capture_writer *captures;
 	size_t capture_count;
 
+	bool has_matched_span;
 	bool has_matched;       /* some event with weight has passed the filter */
 	unsigned matched_types; /* that the hosts of any such events record */
 	uint64_t last_serial;
@@ -48,6 +49,18 @@ static void note_match(void *context, const struct event *event)
 		replay->last_serial = host->serial;
 		replay->matched_types |= profile_types_recorded(host->identity->profiles);
 	}
+}
+
+static void note_span(void *context, const struct event *event)
+{
+	(void)event;
+	((struct replay *)context)->has_matched_span = true;
+}
+
+static bool wants_samples(const struct replay *replay)
+{
+	return !replay->plan->span_sink || replay->plan->keeps_run || replay->pusher ||
+	       replay->capture_count;
 }
 
 static int before_chunk(void *context, uint64_t middle_ns, uint64_t done_bytes)
@@ -115,12 +128,18 @@ static int emit_events(struct replay *replay)
 	const struct replay_plan *plan = replay->plan;
 	struct file_source *source = &replay->source;
 	struct sink matches = {note_match, replay, .kinds = EVENTS_IN_SAMPLE_CHUNKS};
+	struct sink span_matches = {note_span, replay, .kinds = EVENT_BIT(EVENT_SPAN)};
 	struct sink coverage = heap_coverage_sink(&replay->coverage);
 	struct sinks sinks = {0};
 	struct sink windows;
 
-	sinks_add(&sinks, &matches);
-	if (!(plan->filter.omitted_types & TYPE_BIT(PROFILE_INUSE)))
+	if (plan->span_sink)
+		sinks_add(&sinks, plan->span_sink);
+	if (plan->span_sink || filter_chooses_spans(&plan->filter))
+		sinks_add(&sinks, &span_matches);
+	if (wants_samples(replay))
+		sinks_add(&sinks, &matches);
+	if (wants_samples(replay) && !(plan->filter.omitted_types & TYPE_BIT(PROFILE_INUSE)))
 		sinks_add(&sinks, &coverage);
 	if (plan->keeps_run || replay->pusher) {
 		replay->windows = (struct replay_windows){
@@ -166,6 +185,35 @@ static void finalize_run(struct replay *replay)
 				       unrecorded_types(replay));
 }
 
+/* Returns true if what it has said explains why there are no samples. */
+static bool warn_of_spans(const struct replay *replay)
+{
+	const struct replay_filter *filter = &replay->plan->filter;
+	bool chooses_spans = filter_chooses_spans(filter);
+
+	if (chooses_spans && wants_samples(replay) && replay->source.has_thinned_spans &&
+	    !filter->span_ids.count)
+		log_message(LOG_WARNING,
+			    "spans came in floods, and this has only the samples of those "
+			    "that were recorded, which were chosen at random");
+	if (!(replay->plan->span_sink || chooses_spans) || replay->has_matched)
+		return false;
+	if (replay->has_matched_span && wants_samples(replay))
+		log_message(LOG_WARNING, "no samples fell in those spans%s",
+			    replay->source.recorded_types & TYPE_BIT(PROFILE_WALL)
+				    ? ", or the ring had overwritten them"
+				    : "; to see where they waited, record with --profile cpu,wall");
+	else if (!replay->has_matched_span)
+		log_message(
+			LOG_WARNING, "%s",
+			replay->inputs.has_spans
+				? "no spans match the filter; `ringprof replay --spans` lists the "
+				  "slowest"
+				: "the files hold no spans; they come from a middleware, a span "
+				  "processor or ringprof_span_set()");
+	return true;
+}
+
 static void warn_of_absence(const struct replay *replay)
 {
 	const struct replay_filter *filter = &replay->plan->filter;
@@ -178,7 +226,7 @@ static void warn_of_absence(const struct replay *replay)
 				    "no %s profile was recorded; that takes --profile %s as the "
 				    "program starts",
 				    profile_type_table[type].kind, profile_type_table[type].kind);
-	if (replay->has_matched ||
+	if (warn_of_spans(replay) || replay->has_matched ||
 	    (unrecorded && !(replay->source.recorded_types & ~filter->omitted_types)))
 		return;
 	if (!replay->inputs.end_ns)

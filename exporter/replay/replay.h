@@ -15,8 +15,9 @@ struct replay_plan {
 	size_t path_count;
 	struct replay_filter filter;
 	bool shift_to_now;
-	bool delivers;  /* to the settings' server and .rcap outputs */
-	bool keeps_run; /* as one profile */
+	bool delivers;                /* to the settings' server and .rcap outputs */
+	bool keeps_run;               /* as one profile */
+	const struct sink *span_sink; /* takes the spans that pass the filter; may be NULL */
 	void (*progress)(void *context, uint64_t done_bytes, uint64_t all_bytes); /* may be NULL */
 	void *context;
 };

@@ -21,7 +21,7 @@ void capture_writer_flush(struct capture_writer *writer)
 		next = sample_encode_chunk(&writer->samples, writer->rules, batch, next, &chunks,
 					   writer->symbolizer ? &requests : NULL);
 	name_encode(&writer->names, writer->rules, writer->symbolizer, &requests, &chunks);
-	buffer_append(&chunks, batch->chunks.bytes, batch->chunks.size);
+	event_batch_pack_others(batch, writer->rules, &chunks);
 	if (!writer->error)
 		writer->error = capture_file_append(writer->file, &chunks);
 	name_requests_fini(&requests);

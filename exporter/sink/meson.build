@@ -3,5 +3,6 @@ exporter_sources += files(
   'heap_coverage.c',
   'import_sink.c',
   'recorder.c',
+  'span_list.c',
   'tallies.c',
 )

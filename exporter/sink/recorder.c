@@ -229,10 +229,12 @@ static void do_write_job(struct job *queued)
 			last->kind != EVENT_READING_END &&
 			(last->kind != EVENT_READING_CAVEAT || next < job->batch.count);
 	}
-	if (result == 0 && job->batch.chunks.size) {
+	chunk.size = 0;
+	event_batch_pack_others(&job->batch, recorder->config.rules, &chunk);
+	if (result == 0 && chunk.size) {
 		result = job->batch.count ? 0 : make_room(recorder, &requests);
 		if (result == 0)
-			result = capture_file_append(recorder->file, &job->batch.chunks);
+			result = capture_file_append(recorder->file, &chunk);
 	}
 	if (result < 0) {
 		fail(recorder, result);

@@ -5,6 +5,8 @@ exporter_sources += files(
   'files/inputs.c',
   'files/reading_choice.c',
   'files/seen.c',
+  'files/span_index.c',
+  'files/span_source.c',
   'jemalloc/dump_parser.c',
   'jemalloc/dump_stacks.c',
   'modules/held_files.c',
@@ -37,6 +39,7 @@ exporter_sources += files(
   'rings/ring_modules.c',
   'rings/ring_notices.c',
   'rings/ring_source.c',
+  'rings/ring_spans.c',
   'rings/task_files.c',
   'rings/unprofiled.c',
 )

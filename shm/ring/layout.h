@@ -71,6 +71,7 @@ enum segment_counter {
 	COUNTER_DROPPED_WALL_NS,
 	COUNTER_NAMES_REFUSED,   /* functions of an interpreter that met a full file system */
 	COUNTER_WALL_UNREADABLE, /* polls where /proc hid a blocked thread's position */
+	COUNTER_DROPPED_SPANS,
 	COUNTER_END,
 	SEGMENT_COUNTER_SLOTS = 16,
 };
@@ -102,7 +103,7 @@ struct segment_extras {
 	uint64_t live_off;    /* struct live_table, of live_layout.h */
 	uint64_t memory_off;  /* struct memory_section, of memory_layout.h */
 	uint64_t notices_off; /* struct notice_slot[NOTICE_SLOTS] */
-	uint64_t reserved;
+	uint64_t spans_off;   /* struct span_table, of span_layout.h */
 };
 
 /* Whose samples these are. Fixed before the file gets its name. */
@@ -190,7 +191,15 @@ enum record_type {
 	RECORD_ALLOC,   /* weighs the bytes, and counts the objects, that it stands for */
 	RECORD_INUSE,   /* the same, for what is still live. Never in a lane. */
 	RECORD_TYPE_END,
+	/* These are no samples: see span_layout.h. They differ only in their lanes. */
+	RECORD_SHORT_SPAN = 64,
+	RECORD_LONG_SPAN,
 };
+
+static inline bool record_is_span(uint32_t type)
+{
+	return type == RECORD_SHORT_SPAN || type == RECORD_LONG_SPAN;
+}
 
 enum record_flag {
 	RECORD_TRUNCATED = 1 << 0,  /* cut at the depth limit */

@@ -21,6 +21,7 @@ enum tag_kind {
 	TAG_TEXT,
 	TAG_SPAN,        /* no key; the span id, then the trace id. All zeros means absent. */
 	TAG_THREAD_NAME, /* no key */
+	TAG_SPAN_REF,    /* no value; the key is a struct span_ref, of span_layout.h */
 };
 
 struct tag_header {

@@ -110,6 +110,8 @@ void writer_count_drop(struct segment_writer *writer, const struct writer_record
 	enum profile_type type = profile_type_of_record(record->type);
 	uint64_t count = 1 + (uint64_t)record->extra_count;
 
+	if (record_is_span(record->type)) /* its writer tries again, and counts it if that fails */
+		return;
 	/* A record that belongs in no lane has no counters of its own, but its loss must show. */
 	if (type == PROFILE_TYPE_COUNT || profile_type_table[type].is_gauge) {
 		writer_count(writer, COUNTER_DROPPED_RECORDS, count);

@@ -14,6 +14,9 @@
 #define WRITER_MODULES_BYTES (1024U * 1024)
 /* Enough for 30 s of one busy thread at 100 Hz and 32 frames. */
 #define WRITER_FIRST_LANES 4U
+/* Half for each of the two types of span. */
+#define WRITER_SPAN_LANES 8U
+#define WRITER_FIRST_SPAN_LANES 2U /* of each type */
 
 struct writer_config {
 	const char *folder;
@@ -25,6 +28,9 @@ struct writer_config {
 	uint32_t modules_bytes; /* of module entries, to reserve at once */
 	uint32_t live_bytes;    /* the most that the live table may take; 0 for none */
 	bool has_dumps;         /* room for jemalloc's */
+	/* Room for open spans, and WRITER_SPAN_LANES of `lane_capacity`. Neither takes memory until
+	 * it is used. */
+	bool has_spans;
 };
 
 /* The lanes of one type of record. */
@@ -38,8 +44,8 @@ struct lane_pool {
 enum writer_piece {
 	PIECE_HEADER, /* and all up to the end of the module entries */
 	PIECE_LANES,
-	PIECE_TAILS, /* and the first table of names */
-	PIECE_SECOND_NAMES,
+	PIECE_TAILS,        /* and the first table of names */
+	PIECE_SECOND_NAMES, /* and the table of spans */
 	PIECE_LIVE,
 	PIECE_MEMORY, /* and the first dump */
 	PIECE_SECOND_DUMP,
@@ -58,6 +64,7 @@ struct segment_writer {
 	_Atomic uint32_t growing;
 	/* By enum profile_type. The last stays empty, and stands for any unknown type. */
 	struct lane_pool pools[PROFILE_TYPE_COUNT + 1];
+	struct lane_pool span_pools[2]; /* empty until writer_grow() */
 	struct module_directory *directory;
 	uint8_t *modules;
 	uint32_t modules_reserved_bytes;
@@ -68,7 +75,8 @@ struct segment_writer {
 	struct memory_section *memory;
 	uint8_t *dumps[2]; /* NULL when there is no room for dumps */
 	struct notice_slot *notices;
-	uint32_t pool_capacity; /* each pool's share of the lanes */
+	struct span_table *spans; /* NULL when there is none; nothing of it is reserved */
+	uint32_t pool_capacity;   /* each pool's share of the lanes */
 	uint16_t pooled_lanes[SEGMENT_MAX_LANES];
 	struct own_region *pieces[PIECE_COUNT]; /* NULL for a section that the file lacks */
 };
@@ -89,6 +97,8 @@ struct writer_record {
 /* Empty for a gauge, and for a type that this ring does not record. */
 static inline struct lane_pool *writer_pool(struct segment_writer *writer, enum record_type type)
 {
+	if (record_is_span(type))
+		return &writer->span_pools[type - RECORD_SHORT_SPAN];
 	return &writer->pools[profile_type_of_record(type)];
 }
 
@@ -105,7 +115,7 @@ bool writer_piece_at(const struct segment_writer *writer, uintptr_t address, voi
 
 /* `rotation` is the caller's own, and spreads its records over the lanes. -EBUSY when the type
  * has no free lane, and -EMSGSIZE past RECORD_MAX_BYTES or SEGMENT_MAX_DEPTH: the record is then
- * counted as dropped. */
+ * counted as dropped, unless it is a span. */
 int writer_append(struct segment_writer *writer, const struct writer_record *record,
 		  uint32_t *rotation);
 

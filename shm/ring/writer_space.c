@@ -6,6 +6,7 @@
 #include "shm/ring/live_layout.h"
 #include "shm/ring/memory_layout.h"
 #include "shm/ring/names_layout.h"
+#include "shm/ring/span_layout.h"
 #include "shm/ring/writer.h"
 
 #include <errno.h>
@@ -30,6 +31,11 @@ static uint32_t first_lanes(const struct writer_config *config)
 {
 	return config->lanes *
 	       (uint32_t)__builtin_popcount(profile_types_in_lanes(config->identity->profiles));
+}
+
+static uint32_t span_lanes(const struct writer_config *config)
+{
+	return config->has_spans ? WRITER_SPAN_LANES : 0;
 }
 
 static uint64_t tails_end(const struct segment_geometry *plan)
@@ -64,6 +70,8 @@ static struct segment_geometry plan_geometry(const struct writer_config *config,
 	plan.tails_off = plan.lanes_off + (uint64_t)plan.lane_capacity * plan.lane_bytes;
 	plan.file_bytes = tails_end(&plan);
 	extras->names_off = plan_extra(&plan, 2 * sizeof(struct name_table));
+	if (config->has_spans)
+		extras->spans_off = plan_extra(&plan, sizeof(struct span_table));
 	if (config->live_bytes)
 		extras->live_off = plan_extra(&plan, config->live_bytes);
 	extras->memory_off = plan_extra(
@@ -216,6 +224,9 @@ static int map_pieces(struct segment_writer *writer, int fd, const struct segmen
 		      uint8_t *starts[PIECE_COUNT])
 {
 	uint64_t second_names_off = extras->names_off + sizeof(struct name_table);
+	uint64_t second_names_end = config->has_spans
+					    ? extras->spans_off + sizeof(struct span_table)
+					    : second_names_off + sizeof(struct name_table);
 	uint64_t dump_bytes = config->has_dumps ? DUMP_SLOT_BYTES : 0;
 	const struct extent extents[PIECE_COUNT] = {
 		[PIECE_HEADER] = {0, plan->lanes_off, plan->modules_off + config->modules_bytes},
@@ -223,7 +234,7 @@ static int map_pieces(struct segment_writer *writer, int fd, const struct segmen
 				 (uint64_t)first_lanes(config) * plan->lane_bytes},
 		[PIECE_TAILS] = {plan->tails_off, second_names_off - plan->tails_off,
 				 tails_end(plan) - plan->tails_off},
-		[PIECE_SECOND_NAMES] = {second_names_off, sizeof(struct name_table), 0},
+		[PIECE_SECOND_NAMES] = {second_names_off, second_names_end - second_names_off, 0},
 		[PIECE_LIVE] = {extras->live_off, config->live_bytes, sizeof(struct live_table)},
 		[PIECE_MEMORY] = {extras->memory_off, MEMORY_SECTION_BYTES + dump_bytes,
 				  MEMORY_SECTION_BYTES},
@@ -259,7 +270,8 @@ static void add_lane(struct segment_writer *writer, enum record_type type)
 	uint32_t lane = atomic_load_explicit(&writer->lanes_ready, memory_order_relaxed);
 	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
 
-	if (count == 0) /* the first lanes are dealt round-robin, so `lane` numbers the pool */
+	/* The first lanes of samples are dealt round-robin, so `lane` numbers the pool. */
+	if (count == 0 && !record_is_span(type))
 		pool->first = lane * writer->pool_capacity;
 	writer->heads[lane].type = type;
 	writer->pooled_lanes[pool->first + count] = (uint16_t)lane;
@@ -274,6 +286,7 @@ static void attach(struct segment_writer *writer, uint8_t *const starts[PIECE_CO
 		   const struct writer_config *config)
 {
 	unsigned types = profile_types_in_lanes(config->identity->profiles);
+	uint32_t sample_lanes = plan->lane_capacity - span_lanes(config);
 	uint8_t *base = starts[PIECE_HEADER];
 
 	writer->header = (struct segment_header *)base;
@@ -295,8 +308,14 @@ static void attach(struct segment_writer *writer, uint8_t *const starts[PIECE_CO
 	writer->dumps[0] = config->has_dumps ? starts[PIECE_MEMORY] + MEMORY_SECTION_BYTES : NULL;
 	writer->dumps[1] = starts[PIECE_SECOND_DUMP];
 	writer->notices = (struct notice_slot *)(base + extras->notices_off);
-	writer->pool_capacity =
-		types ? plan->lane_capacity / (uint32_t)__builtin_popcount(types) : 0;
+	writer->pool_capacity = types ? sample_lanes / (uint32_t)__builtin_popcount(types) : 0;
+	if (config->has_spans) {
+		writer->spans = (struct span_table *)(starts[PIECE_SECOND_NAMES] +
+						      (extras->spans_off - extras->names_off -
+						       sizeof(struct name_table)));
+		writer->span_pools[0].first = sample_lanes;
+		writer->span_pools[1].first = sample_lanes + WRITER_SPAN_LANES / 2;
+	}
 
 	for (uint32_t i = 0; i < config->lanes; i++)
 		for (enum profile_type type = 0; type < PROFILE_TYPE_COUNT; type++)
@@ -316,7 +335,8 @@ static int give_final_name(const char *draft_path, const struct writer_config *c
 
 int writer_create(struct segment_writer *writer, const struct writer_config *config)
 {
-	if (config->lanes == 0 || first_lanes(config) > config->lane_capacity ||
+	if (config->lanes == 0 ||
+	    first_lanes(config) + span_lanes(config) > config->lane_capacity ||
 	    config->lane_capacity > SEGMENT_MAX_LANES ||
 	    config->lane_bytes < 2 * RECORD_MAX_BYTES ||
 	    (config->lane_bytes & (config->lane_bytes - 1)) ||
@@ -385,12 +405,14 @@ int writer_grow(struct segment_writer *writer, enum record_type type, uint32_t l
 {
 	const struct lane_pool *pool = writer_pool(writer, type);
 	uint32_t count = atomic_load_explicit(&pool->count, memory_order_relaxed);
+	/* A pool of samples without a lane is of a type that this ring does not record. */
+	uint32_t capacity = count ? writer->pool_capacity : 0;
 
-	if (lanes > writer->pool_capacity)
-		lanes = writer->pool_capacity;
-	/* A pool without a lane is of a type that this ring does not record. */
-	if (count == 0 || lanes <= count ||
-	    atomic_exchange_explicit(&writer->growing, 1, memory_order_acquire))
+	if (record_is_span(type))
+		capacity = writer->spans ? WRITER_SPAN_LANES / 2 : 0;
+	if (lanes > capacity)
+		lanes = capacity;
+	if (lanes <= count || atomic_exchange_explicit(&writer->growing, 1, memory_order_acquire))
 		return 0;
 
 	while (atomic_load_explicit(&pool->count, memory_order_relaxed) < lanes) {

@@ -4,6 +4,7 @@
  */
 #include "exporter/capture/event_chunk.h"
 #include "exporter/capture/sample_decoder.h"
+#include "exporter/capture/span_decoder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +65,14 @@ static void read_file(const struct buffer *file)
 	close(reader.fd);
 }
 
+static void check_span(void *unused, const struct event *event)
+{
+	(void)unused;
+	if (event->since_ns > event->time_ns || event->size.records == 0 ||
+	    strlen(event->host->identity->app) >= SEGMENT_APP_BYTES)
+		abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct buffer file = {0};
@@ -71,6 +80,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	event_chunk_read(&(struct chunk_header){.kind = CHUNK_MEMORY},
 			 &(struct cursor){data, data + size, false}, 0, &(struct stored_event){0});
+	span_decode(&(struct chunk_header){.start_ns = UINT32_MAX},
+		    (struct cursor){data, data + size, false}, check_span, NULL);
 	/* Each chunk is a byte of kind and dictionary, a byte of size, and its operations. */
 	for (size_t at = 0; at + 2 < size; at += 2 + data[at + 1]) {
 		size_t left = size - at - 2;

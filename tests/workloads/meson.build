@@ -41,3 +41,4 @@ subdir('ruby')
 
 # For both sides together.
 subdir('combinations')
+subdir('spans')

@@ -13,6 +13,8 @@
 #include "shm/settings/text.h"
 #include "tools/command/subcommands.h"
 #include "tools/lib/change_table.h"
+#include "tools/lib/replay_options.h"
+#include "tools/lib/slowest_requests.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,27 +26,63 @@
 #define FIELD(member) offsetof(struct diff_request, member)
 
 struct diff_request {
-	char **paths;     /* two */
+	struct replay_side_options filters;
+	struct slowest_share share;
 	const char *type; /* or NULL */
 	struct change_options options;
+	char *names[2]; /* of the two sides, for messages and the page */
 };
 
-/* Returns false, after a message, if the file can't be read. */
-static bool load_file(const struct settings *settings, char *path, const char *name,
-		      struct diff_input *input)
+/* A file that can be read more than once. */
+struct input_file {
+	const char *name;
+	char *path;
+	int copy_fd; /* of a pipe's bytes, or -1 */
+	char copy_path[32];
+};
+
+/* These return false after a message. */
+static bool open_input(struct input_file *input, char *path)
+{
+	struct stat file;
+
+	input->name = input->path = path;
+	if (stat(path, &file) < 0 || !S_ISFIFO(file.st_mode))
+		return true;
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	input->copy_fd = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
+	if (input->copy_fd < 0)
+		return print_failure(false, "can't read %s: %s", path, strerror(-input->copy_fd));
+	snprintf(input->copy_path, sizeof input->copy_path, "/proc/self/fd/%d", input->copy_fd);
+	input->path = input->copy_path;
+	return true;
+}
+
+static bool load_recording(const struct settings *settings, const struct input_file *file,
+			   const struct replay_filter *filter, struct diff_input *input)
+{
+	struct replay_plan plan = {.settings = settings,
+				   .paths = &file->path,
+				   .path_count = 1,
+				   .filter = *filter,
+				   .keeps_run = true};
+	struct publisher *publisher;
+	struct error error;
+
+	if (replay_run(&plan, &publisher, &error) < 0)
+		return print_failure(false, "%s", error.text);
+	diff_input_init(input, publisher_take_run(publisher));
+	return true;
+}
+
+static bool load(const struct settings *settings, const struct input_file *file,
+		 const struct replay_filter *filter, struct diff_input *input)
 {
 	struct error error;
 
-	if (replay_recognizes(path)) {
-		struct replay_plan plan = {
-			.settings = settings, .paths = &path, .path_count = 1, .keeps_run = true};
-		struct publisher *publisher;
-
-		if (replay_run(&plan, &publisher, &error) < 0)
-			return print_failure(false, "%s", error.text);
-		diff_input_init(input, publisher_take_run(publisher));
-		return true;
-	}
+	if (replay_recognizes(file->path))
+		return load_recording(settings, file, filter, input);
 
 	struct rules *rules = rules_new(settings);
 	struct import_sink import;
@@ -52,34 +90,54 @@ static bool load_file(const struct settings *settings, char *path, const char *n
 	*input = (struct diff_input){.profile = profile_new()};
 	import_sink_init(&import, input, rules);
 
-	int result = pprof_source_emit(path, input, ONLY_SINK(&import.sink), &error);
-	if (result < 0)
-		print_message("can't read %s: %s", name, error.text);
+	int result = pprof_source_emit(file->path, input, ONLY_SINK(&import.sink), &error);
 	import_sink_fini(&import);
 	rules_free(rules);
-	return result == 0;
+	if (result < 0)
+		return print_failure(false, "can't read %s: %s", file->name, error.text);
+	if (replay_options_has_filter(filter) || filter->omitted_types)
+		return print_failure(
+			false,
+			"filters are for captures and rings, and %s is a pprof file; to "
+			"filter one side, put --before- or --after- in front",
+			file->name);
+	return true;
 }
 
-static bool load(const struct settings *settings, char *path, struct diff_input *input)
+/* The slowest requests are few and the usual ones many, so each side is an average. */
+static bool load_requests(struct diff_request *request, const struct settings *settings,
+			  const struct input_file *file, struct diff_input inputs[2])
 {
-	struct stat file;
-	char copy_path[32];
+	struct replay_plan plan = {.settings = settings,
+				   .paths = &file->path,
+				   .path_count = 1,
+				   .filter = request->filters.both.filter};
+	struct request_groups groups;
+	bool is_loaded = request_groups_find(&groups, &plan, request->share) &&
+			 load_recording(settings, file, &groups.usual.filter, &inputs[0]) &&
+			 load_recording(settings, file, &groups.slowest.filter, &inputs[1]);
 
-	if (stat(path, &file) < 0 || !S_ISFIFO(file.st_mode))
-		return load_file(settings, path, path, input);
+	if (is_loaded) {
+		bool has_wall = profile_types(inputs[1].profile) & TYPE_BIT(PROFILE_WALL);
 
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	AUTO_CLOSE int copy = fd < 0 ? -errno : replay_copy_stream(fd, (size_t)PPROF_MAX_MIB << 20);
-	if (copy < 0)
-		return print_failure(false, "can't read %s: %s", path, strerror(-copy));
-	snprintf(copy_path, sizeof copy_path, "/proc/self/fd/%d", copy);
-	return load_file(settings, copy_path, path, input);
+		diff_input_scale(&inputs[0], 1 / groups.usual.count);
+		diff_input_scale(&inputs[1], 1 / groups.slowest.count);
+		if (!request->type && has_wall)
+			request->type = measure_weight(PROFILE_WALL)->name;
+		if (!has_wall && groups.slowest.waiting_ns > groups.slowest.duration_ns / 2)
+			print_message(
+				"the slowest requests mostly waited; to see where, record with "
+				"--profile cpu,wall");
+		request_groups_print(&groups);
+	}
+	request_groups_fini(&groups);
+	return is_loaded;
 }
 
 static void encode_page(const struct diff_request *request, const struct diff_input inputs[2],
 			const struct type_choice *choice, struct buffer *page)
 {
-	char *const *paths = request->paths;
+	char *const *paths = request->names;
 	bool names_differ = strcmp(basename(paths[0]), basename(paths[1])) != 0;
 	AUTO_FREE struct page_column *columns = memory_zeroed(choice->count, sizeof *columns);
 	struct page_difference difference = {
@@ -124,30 +182,85 @@ static int report(const struct diff_request *request, const struct setting_list 
 	return print_failure(EXIT_FAILURE, "can't write the table: %s", strerror(errno));
 }
 
+static bool has_side_filters(const struct diff_request *request)
+{
+	return replay_options_has_filter(&request->filters.sides[0]) ||
+	       replay_options_has_filter(&request->filters.sides[1]);
+}
+
+static bool has_share(const struct diff_request *request)
+{
+	return request->share.count || request->share.percent > 0;
+}
+
+static bool check_usage(const struct command_line *line, bool compares_requests)
+{
+	const struct diff_request *request = line->values;
+	const struct replay_filter *filter = &request->filters.both.filter;
+	const struct setting_list *outputs = &line->settings->outputs;
+
+	if (line->operand_count == 0 || line->operand_count > 2 ||
+	    (compares_requests && !has_share(request) && !filter->routes.count &&
+	     !filter->slower_ns))
+		return print_failure(
+			false, "diff needs two files: ringprof diff BEFORE AFTER%s",
+			line->operand_count == 1
+				? ". With one, --route or --slowest compares its requests"
+				: "");
+	if (has_share(request) && !compares_requests)
+		return print_failure(false,
+				     "--slowest compares the requests of one file, and takes "
+				     "no filter for one side");
+	if (has_share(request) && filter->slower_ns)
+		return print_failure(false,
+				     "--slowest and --slower-than both say which requests are "
+				     "the slowest; give one");
+	for (size_t i = 0; i < outputs->count; i++)
+		if (output_format_of(outputs->items[i]) != OUTPUT_PAGE)
+			return print_failure(false, "diff writes only .html files, not %.300s",
+					     outputs->items[i]);
+	return true;
+}
+
+static bool load_sides(const struct command_line *line, bool compares_requests,
+		       struct diff_input inputs[2])
+{
+	struct diff_request *request = line->values;
+	const struct replay_filter *filters = request->filters.sides;
+	struct input_file files[2] = {{.copy_fd = -1}, {.copy_fd = -1}};
+	size_t last = line->operand_count - 1;
+	bool is_loaded = open_input(&files[0], line->operands[0]);
+
+	request->names[0] = last ? line->operands[0] : compares_requests ? "usual" : "before";
+	request->names[1] = last ? line->operands[1] : compares_requests ? "slowest" : "after";
+	if (compares_requests)
+		is_loaded = is_loaded && load_requests(request, line->settings, &files[0], inputs);
+	else
+		is_loaded = is_loaded && load(line->settings, &files[0], &filters[0], &inputs[0]) &&
+			    (!last || open_input(&files[1], line->operands[1])) &&
+			    load(line->settings, &files[last], &filters[1], &inputs[1]);
+	file_close(&files[0].copy_fd);
+	file_close(&files[1].copy_fd);
+	return is_loaded;
+}
+
 static int diff_main(const struct command_line *line)
 {
 	struct diff_request *request = line->values;
-	const struct setting_list *outputs = &line->settings->outputs;
+	bool compares_requests = line->operand_count == 1 && !has_side_filters(request);
 	struct diff_input inputs[2] = {0};
 	struct type_choice choice = {0};
 	int status = EXIT_FAILURE;
-	struct error error;
 
-	if (line->operand_count != 2)
-		return print_failure(EXIT_USAGE,
-				     "diff needs two files: ringprof diff BEFORE AFTER");
-	for (size_t i = 0; i < outputs->count; i++)
-		if (output_format_of(outputs->items[i]) != OUTPUT_PAGE)
-			return print_failure(EXIT_USAGE, "diff writes only .html files, not %.300s",
-					     outputs->items[i]);
-	if (command_load_offline_settings(line->settings, &error) < 0)
-		return print_failure(EXIT_USAGE, "%s", error.text);
-	request->paths = line->operands;
-	if (load(line->settings, request->paths[0], &inputs[0]) &&
-	    load(line->settings, request->paths[1], &inputs[1]))
-		status = type_choice_make(&choice, inputs, request->paths, request->type);
+	if (!check_usage(line, compares_requests) || !replay_options_complete(line) ||
+	    !replay_options_complete_sides(&request->filters))
+		return EXIT_USAGE;
+
+	char *paths[] = {line->operands[0], line->operands[line->operand_count - 1]};
+	if (load_sides(line, compares_requests, inputs))
+		status = type_choice_make(&choice, inputs, paths, request->type);
 	if (status == EXIT_SUCCESS)
-		status = report(request, outputs, inputs, &choice);
+		status = report(request, &line->settings->outputs, inputs, &choice);
 	free(choice.pairs);
 	diff_input_fini(&inputs[0]);
 	diff_input_fini(&inputs[1]);
@@ -187,6 +300,14 @@ static const struct command_option options[] = {
 	 .field_off = FIELD(options.max_rows),
 	 .parse = parse_rows,
 	 .needs = "a whole number"},
+	{.name = "slowest",
+	 .argument = "N|N%",
+	 .help = "With one file: how many requests count as the slowest (default: 1%)",
+	 .field_off = FIELD(share),
+	 .parse = slowest_share_parse,
+	 .needs = "a number of requests, such as 10, or a share, such as 1%"},
+	{.shared = replay_filter_options},
+	{.shared = replay_side_filter_options},
 	{.setting = "rules", .help = "A stack rule for both sides; may be repeated"},
 	{.setting = "rules-file", .help = "A file of such rules, one a line"},
 	{.setting = "debug-path", .help = "Where to look for debug files, for captures and rings"},
@@ -196,11 +317,18 @@ static const struct command_option options[] = {
 const struct command diff_subcommand = {
 	.name = "diff",
 	.summary = "Show what grew and shrank between two captures or pprof files",
-	.usage = "[OPTION]... BEFORE AFTER",
+	.usage = "[OPTION]... BEFORE [AFTER]",
 	.description =
 		"Shows which functions grew and shrank. Each file is a capture (.rcap), a ring,\n"
-		"or a pprof profile from any tool.\n",
+		"or a pprof profile from any tool. With one capture, it compares the slowest\n"
+		"requests of a route with its usual ones, or else two filters.\n"
+		"\n"
+		"  ringprof diff old.rcap new.rcap\n"
+		"  ringprof diff run.rcap --route /checkout\n"
+		"  ringprof diff run.rcap --before-to 14:05 --after-from 14:05\n",
 	.options = options,
+	.epilogue = "A filter applies to both sides. With --before- or --after- in front, as in\n"
+		    "--after-tag or --before-slower-than, it applies to that side only.\n",
 	.max_operands = SIZE_MAX,
 	.completes = "FILE",
 	.values = &(struct diff_request){.options.max_rows = DEFAULT_ROWS},

@@ -61,6 +61,13 @@ static void print_summary(const json_t *file)
 		print_type(&profile_type_table[type],
 			   json_object_get(file, profile_type_table[type].name));
 
+	const json_t *spans = json_object_get(file, "spans");
+	if (spans)
+		printf("Spans:      %.0f recorded, %.0f of them still open; %.0f thinned out, %.0f "
+		       "lost\n",
+		       json_number_at(spans, "recorded"), json_number_at(spans, "open"),
+		       json_number_at(spans, "thinned"), json_number_at(spans, "lost"));
+
 	bool cut_short = json_is_true(json_object_get(file, "cut_short"));
 	if (cut_short || json_number_at(file, "damaged_bytes") ||
 	    json_number_at(file, "damaged_samples"))

@@ -17,7 +17,7 @@ static int replay_main(const struct command_line *line)
 {
 	const struct setting_list *outputs = &line->settings->outputs;
 
-	if (!replay_options_complete(line))
+	if (!replay_options_complete(line) || !replay_options_check_span_list(line->values))
 		return EXIT_USAGE;
 	if (line->operand_count == 0)
 		return print_failure(
@@ -37,6 +37,7 @@ static const struct command_option own_options[] = {
 	{.name = "shift-to-now",
 	 .help = "Move its times, so that it ends now",
 	 .field_off = offsetof(struct replay_options, shift_to_now)},
+	{.shared = replay_span_list_options},
 	{.shared = replay_filter_options},
 	{.setting = "debug-path", .help = "Where to look for binaries and debug files"},
 	{.setting = "quiet", .help = "Print only problems"},
@@ -53,6 +54,7 @@ const struct command replay_subcommand = {
 		"--server, prints the hottest functions.\n"
 		"\n"
 		"  ringprof replay crash.rcap --last 5s -o crash.html\n"
+		"  ringprof replay run.rcap --spans --slower-than 500ms\n"
 		"  ringprof replay day*.rcap --server localhost:4040 --shift-to-now\n",
 	.options = own_options,
 	.epilogue = "Stack rules and the server's credentials are as in `ringprof run --help`.\n",

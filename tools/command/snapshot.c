@@ -39,7 +39,7 @@ static int take_snapshots(const struct command_line *line, const struct interner
 		print_message("found no samples: no program is being profiled%s",
 			      options->folders.count ? " there"
 						     : "; for a sidecar's folder, give --dir");
-	if (count && !settings->server && !settings->outputs.count &&
+	if (count && !settings->server && !settings->outputs.count && !options->lists_spans &&
 	    command_add_dated_output(settings, "snapshot", CAPTURE_SUFFIX, &error) < 0)
 		print_message("%s", error.text);
 	else if (count)
@@ -55,7 +55,7 @@ static int snapshot_main(const struct command_line *line)
 	const struct replay_options *options = line->values;
 	AUTO(interner) folders = {0};
 
-	if (!replay_options_complete(line))
+	if (!replay_options_complete(line) || !replay_options_check_span_list(line->values))
 		return EXIT_USAGE;
 	if (line->operand_count)
 		return print_failure(
@@ -76,6 +76,7 @@ static const struct command_option own_options[] = {
 	 .field_off = offsetof(struct replay_options, folders),
 	 .parse = replay_options_append},
 	{.setting = "output", .help = ".rcap, or any output of `ringprof replay`"},
+	{.shared = replay_span_list_options},
 	{.shared = replay_filter_options},
 	{.setting = "server"},
 	{.name = "shift-to-now", .field_off = offsetof(struct replay_options, shift_to_now)},
@@ -91,7 +92,7 @@ const struct command snapshot_subcommand = {
 	.usage = "[--dir FOLDER]... [-o FILE]... [OPTION]...",
 	.description =
 		"Saves the samples that the rings of running programs hold now, with their names.\n"
-		"Without --output, writes a capture in the current folder.\n",
+		"Without --output or --spans, writes a capture in the current folder.\n",
 	.options = own_options,
 	.max_operands = SIZE_MAX, /* snapshot_main refuses them, with advice */
 

@@ -1,9 +1,11 @@
 #include "tools/lib/replay_delivery.h"
 #include "exporter/output/formats/summary.h"
 #include "exporter/replay/replay.h"
+#include "exporter/sink/span_list.h"
 #include "shm/base/clock.h"
 #include "tools/lib/print.h"
 #include "tools/lib/replay_options.h"
+#include "tools/lib/span_table.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -40,13 +42,26 @@ static void report_file(void *quiet, const char *path, const char *description, 
 		print_message("wrote %s", description);
 }
 
+static void print_spans(struct span_list *spans, bool as_json)
+{
+	json_auto_t *list = span_list_json(spans);
+
+	if (as_json)
+		print_json(list);
+	else
+		span_table_print(list);
+}
+
 int replay_deliver(const struct command_line *line, char *const *paths, size_t count)
 {
 	const struct replay_options *options = line->values;
 	const struct settings *settings = line->settings;
-	bool wants_table = !settings->server && settings->outputs.count == 0;
+	bool wants_table =
+		!settings->server && settings->outputs.count == 0 && !options->lists_spans;
 	bool quiet = settings->quiet;
 	struct progress progress = {.due_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_PROGRESS_NS};
+	struct span_list spans = {.max_rows = options->span_rows ? options->span_rows : TABLE_ROWS};
+	struct sink span_sink = span_list_sink(&spans);
 	struct replay_plan plan = {
 		.settings = settings,
 		.paths = paths,
@@ -55,6 +70,7 @@ int replay_deliver(const struct command_line *line, char *const *paths, size_t c
 		.shift_to_now = options->shift_to_now,
 		.delivers = true,
 		.keeps_run = wants_table || publisher_has_files(settings),
+		.span_sink = options->lists_spans ? &span_sink : NULL,
 		.progress = isatty(STDERR_FILENO) && !quiet ? show_progress : NULL,
 		.context = &progress,
 	};
@@ -66,6 +82,9 @@ int replay_deliver(const struct command_line *line, char *const *paths, size_t c
 		fputs("               \r", stderr);
 	if (has_failed)
 		print_message("%s", error.text);
+	if (options->lists_spans && (!has_failed || spans.recorded))
+		print_spans(&spans, options->json);
+	span_list_fini(&spans);
 	if (publisher && wants_table)
 		summary_print(stdout, publisher_profile(publisher), TABLE_ROWS);
 	if (publisher && !quiet) {

@@ -2,6 +2,8 @@
 #include "collector/bindings/python/tags.h"
 #include "collector/bindings/python/context.h"
 
+#define MAX_NESTED_SPANS 4
+
 /* tag_set.h stores its error messages here. The collector's variable of this name is not exported,
  * so we define our own. */
 _Thread_local const char *last_error_text;
@@ -10,13 +12,15 @@ _Thread_local const char *last_error_text;
 struct draft {
 	struct tag_set sets[2];
 	bool current;
+	bool has_new_name; /* a tag that names spans has been set */
 };
 
 struct tag_block {
 	PyObject_HEAD PyObject *tags; /* a mapping */
 	PyObject *outer;              /* the tags outside and inside; set while entered */
 	PyObject *inner;
-	PyObject *context; /* a weak reference */
+	PyObject *context;    /* a weak reference */
+	struct span_ref span; /* that the block is part of; its start is 0 for none */
 };
 
 static void load_set(struct tag_set *set, PyObject *bytes)
@@ -31,6 +35,7 @@ static PyObject *draft_begin(struct draft *draft)
 	PyObject *tags = context_get_tags();
 
 	draft->current = 0;
+	draft->has_new_name = false;
 	if (tags)
 		load_set(&draft->sets[0], tags);
 	return tags;
@@ -53,7 +58,42 @@ static PyObject *draft_commit(const struct draft *draft)
 
 	if (tags && context_set_tags(tags) < 0)
 		Py_CLEAR(tags);
+	if (draft->has_new_name && collector)
+		collector->span_rename(set->bytes, set->size);
 	return tags;
+}
+
+static void draft_remove_span(struct draft *draft, struct span_ref ref)
+{
+	draft_apply(draft, &(struct tag_change){.header = SPAN_REF_TAG_HEADER, .key = &ref});
+}
+
+/* Returns how many spans the draft has, of those without these flags. */
+static size_t draft_find_spans(const struct draft *draft, unsigned flags, struct span_ref *oldest)
+{
+	const struct tag_set *set = &draft->sets[draft->current];
+	struct span_ref ref;
+	struct tag_view tag;
+	size_t count = 0;
+
+	for (size_t offset = 0; tag_next(set->bytes, set->size, &offset, &tag);)
+		if (span_ref_from_tag(&tag, &ref) && !(ref.flags & flags) && count++ == 0)
+			*oldest = ref;
+	return count;
+}
+
+/* A server may hand each request the context of the one before, so the oldest has to make way. */
+static void draft_add_span(struct draft *draft, struct span_ref ref)
+{
+	struct span_ref oldest;
+
+	if (!ref.start_ns)
+		return;
+	if (draft_find_spans(draft, 0, &oldest) >= MAX_NESTED_SPANS)
+		draft_remove_span(draft, oldest);
+	draft_apply(draft,
+		    &(struct tag_change){.header = SPAN_REF_TAG_HEADER, .key = &ref, .value = ""});
+	draft->has_new_name = false; /* it got its tags when it began */
 }
 
 /* Returns str(object) as UTF-8. The text belongs to *owner, which the caller must release. */
@@ -85,6 +125,8 @@ static int draft_put(struct draft *draft, PyObject *key, PyObject *value)
 		result = PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
 					  "ringprof: the tag '%.128s' is left out: %s", key_text,
 					  last_error_text);
+	else if (value && span_name_rank(key_text, change.header.key_bytes))
+		draft->has_new_name = true;
 	Py_XDECREF(owners[0]);
 	Py_XDECREF(owners[1]);
 	return result;
@@ -177,8 +219,10 @@ static PyObject *block_enter(PyObject *self, PyObject *Py_UNUSED(none))
 		return PyErr_Format(PyExc_RuntimeError,
 				    "this tag block is in use: call tag_wrapper() for each `with`");
 	block->outer = draft_begin(&draft);
-	if (block->outer && draft_put_all(&draft, block->tags) >= 0)
+	if (block->outer && draft_put_all(&draft, block->tags) >= 0) {
+		draft_add_span(&draft, block->span);
 		block->inner = draft_commit(&draft);
+	}
 	if (block->inner) {
 		Py_XSETREF(block->context, refer_to_context());
 		Py_RETURN_NONE;
@@ -304,13 +348,14 @@ static PyTypeObject block_type = {
 	.tp_methods = block_methods,
 };
 
-static PyObject *block_new(PyObject *tags)
+static PyObject *block_new(PyObject *tags, struct span_ref span)
 {
 	struct tag_block *block = PyObject_New(struct tag_block, &block_type);
 
 	if (block) {
 		block->tags = Py_NewRef(tags);
 		block->outer = block->inner = block->context = NULL;
+		block->span = span;
 	}
 	return (PyObject *)block;
 }
@@ -323,33 +368,107 @@ static PyObject *tag_wrapper(PyObject *Py_UNUSED(module), PyObject *const *args,
 	    !(PyDict_Check(args[0]) || PyObject_HasAttrString(args[0], "keys")))
 		return PyErr_Format(PyExc_TypeError,
 				    "tag_wrapper() takes one mapping, such as {'route': '/cart'}");
-	return block_new(args[0]);
+	return block_new(args[0], (struct span_ref){0});
+}
+
+/* These two are converters for PyArg_ParseTuple. Empty bytes stand for none. */
+static int read_ref(PyObject *bytes, void *ref)
+{
+	*(struct span_ref *)ref = (struct span_ref){0};
+	if (PyBytes_Check(bytes) && PyBytes_GET_SIZE(bytes) == sizeof(struct span_ref))
+		memcpy(ref, PyBytes_AS_STRING(bytes), sizeof(struct span_ref));
+	return 1;
+}
+
+static int read_ids(PyObject *bytes, void *ids)
+{
+	Py_ssize_t size = PyBytes_Size(bytes);
+
+	if (size > 0 && size != SPAN_IDS_BYTES)
+		PyErr_Format(PyExc_ValueError, "a span's id and its trace's take 24 bytes");
+	*(const char **)ids = size == SPAN_IDS_BYTES ? PyBytes_AS_STRING(bytes) : NULL;
+	return size == 0 || size == SPAN_IDS_BYTES;
+}
+
+static PyObject *begin_span(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	const uint8_t *ids;
+	PyObject *tags;
+	struct draft draft;
+
+	if (!PyArg_ParseTuple(args, "O&O:begin_span", read_ids, &ids, &tags))
+		return NULL;
+	if (!collector || !collector->profiles())
+		return PyBytes_FromString("");
+
+	PyObject *before = draft_begin(&draft);
+	Py_XDECREF(before);
+	if (!before || draft_put_all(&draft, tags) < 0)
+		return NULL;
+
+	const struct tag_set *set = &draft.sets[draft.current];
+	struct span_ref ref = collector->span_begin(ids, set->bytes, set->size);
+	return PyBytes_FromStringAndSize((const char *)&ref, sizeof ref);
+}
+
+/* The context's tags are left out: a span may end in a task that works for another. */
+static PyObject *end_span(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct span_ref ref;
+	const uint8_t *ids;
+	PyObject *tags;
+	struct draft draft;
+
+	if (!PyArg_ParseTuple(args, "O&O&O:end_span", read_ref, &ref, read_ids, &ids, &tags))
+		return NULL;
+	if (!collector || !ref.start_ns)
+		Py_RETURN_NONE;
+	draft.current = 0;
+	draft.sets[0].size = 0;
+
+	int result = draft_put_all(&draft, tags);
+	collector->span_end(ref, ids, draft.sets[draft.current].bytes,
+			    draft.sets[draft.current].size);
+	return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *span_block(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct span_ref ref;
+	PyObject *tags;
+
+	return PyArg_ParseTuple(args, "O&O:span_block", read_ref, &ref, &tags)
+		       ? block_new(tags, ref)
+		       : NULL;
 }
 
 static PyObject *set_span(PyObject *Py_UNUSED(module), PyObject *args)
 {
-	PyObject *ids;
+	const uint8_t *ids;
 	PyObject *key;
 	PyObject *name;
+	struct span_ref ref = {0};
+	struct span_ref earlier;
 	struct draft draft;
 
-	if (!PyArg_ParseTuple(args, "SUO:set_span", &ids, &key, &name))
+	if (!PyArg_ParseTuple(args, "O&UO|O&:set_span", read_ids, &ids, &key, &name, read_ref,
+			      &ref))
 		return NULL;
-
-	Py_ssize_t size = PyBytes_GET_SIZE(ids);
-	if (size != 0 && size != TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES)
-		return PyErr_Format(PyExc_ValueError, "a span's id and its trace's take 24 bytes");
 
 	PyObject *before = draft_begin(&draft);
 	if (!before)
 		return NULL;
 	Py_DECREF(before);
-	draft_apply(&draft, &(struct tag_change){.header = {TAG_SPAN, 0, (uint16_t)size},
+	draft_apply(&draft, &(struct tag_change){.header = {TAG_SPAN, 0, SPAN_IDS_BYTES},
 						 .key = "",
-						 .value = size ? PyBytes_AS_STRING(ids) : NULL});
+						 .value = ids});
+	if (draft_find_spans(&draft, SPAN_REQUEST, &earlier))
+		draft_remove_span(&draft, earlier);
+	if (draft_put(&draft, key, ids ? name : NULL) < 0)
+		return NULL;
+	draft_add_span(&draft, ref);
 
-	PyObject *after =
-		draft_put(&draft, key, size ? name : NULL) >= 0 ? draft_commit(&draft) : NULL;
+	PyObject *after = draft_commit(&draft);
 	Py_XDECREF(after);
 	return after ? Py_NewRef(Py_None) : NULL;
 }
@@ -364,6 +483,9 @@ static PyMethodDef tag_functions[] = {
 	 METH_VARARGS | METH_KEYWORDS,
 	 "remove_thread_tag(key, value=None)\n--\n\nTakes a tag off, whatever its value."},
 	{"set_span", set_span, METH_VARARGS, NULL},
+	{"begin_span", begin_span, METH_VARARGS, NULL},
+	{"end_span", end_span, METH_VARARGS, NULL},
+	{"span_block", span_block, METH_VARARGS, NULL},
 	{0},
 };
 

@@ -138,6 +138,7 @@ struct builder {
 	struct tag_set sets[2];
 	size_t current;
 	const char *refusal;
+	bool has_new_name; /* a tag that names spans has been set */
 };
 
 /* Writes the object's text to `out` as NUL-terminated UTF-8. Text longer than `limit` is cut to
@@ -178,24 +179,67 @@ static int add_pair(VALUE key, VALUE value, VALUE argument)
 			      &change);
 	}
 	builder->current = !builder->current;
+	builder->has_new_name |= span_name_rank(key_text, change.header.key_bytes) > 0;
 	return ST_CONTINUE;
+}
+
+static void tags_builder_init(struct builder *builder)
+{
+	builder->sets[0].size = 0;
+	builder->current = 0;
+	builder->refusal = NULL;
+	builder->has_new_name = false;
+}
+
+/* The bytes of a String of this size, or NULL for anything else. */
+static const void *sized_bytes(VALUE string, size_t size)
+{
+	return RB_TYPE_P(string, T_STRING) && (size_t)RSTRING_LEN(string) == size
+		       ? RSTRING_PTR(string)
+		       : NULL;
+}
+
+static void add_span(struct builder *builder, const void *ref)
+{
+	struct tag_change change = {.header = SPAN_REF_TAG_HEADER, .key = ref, .value = ref};
+
+	if (tag_set_apply(&builder->sets[!builder->current], &builder->sets[builder->current],
+			  &change) == 0)
+		builder->current = !builder->current;
+}
+
+/* Lets the fiber's innermost span take its name from a block that is about to run. */
+static void offer_name(struct builder *builder, const struct vm_fiber *fiber)
+{
+	struct tag_set *joined = &builder->sets[!builder->current];
+	const struct tag_set *own = &builder->sets[builder->current];
+
+	if (!join(joined, NULL, fiber, true, true))
+		joined->size = 0;
+	if (joined->size + own->size > sizeof joined->bytes)
+		return;
+	memcpy(joined->bytes + joined->size, own->bytes, own->size);
+	collector->span_rename(joined->bytes, joined->size + own->size);
 }
 
 /* Not inlined, so that its 4 KiB of stack are released before the block runs. `frame` is NULL for a
  * span. Returns NULL when out of memory. */
-static __attribute__((noinline)) struct scope *
-scope_new(VALUE self, VALUE tags, const struct vm_fiber *fiber, const struct vm_frame *frame)
+static __attribute__((noinline)) struct scope *scope_new(VALUE self, VALUE tags, VALUE ref,
+							 const struct vm_fiber *fiber,
+							 const struct vm_frame *frame)
 {
 	struct builder builder;
 
-	builder.sets[0].size = 0;
-	builder.current = 0;
-	builder.refusal = NULL;
+	tags_builder_init(&builder);
 	if (frame)
 		join(&builder.sets[0], NULL, fiber, false, true);
 	rb_hash_foreach(tags, add_pair, (VALUE)&builder);
 	if (builder.refusal)
 		rb_funcall(self, rb_intern("refused"), 1, rb_str_new_cstr(builder.refusal));
+	if (sized_bytes(ref, sizeof(struct span_ref)))
+		add_span(&builder, RSTRING_PTR(ref));
+	else if (builder.has_new_name && frame && collector)
+		offer_name(&builder, fiber);
 
 	const struct tag_set *set = &builder.sets[builder.current];
 	struct scope *scope = malloc(sizeof *scope + set->size);
@@ -222,16 +266,19 @@ static VALUE leave_scope(VALUE self)
 	return Qnil;
 }
 
-static VALUE tags_apply(VALUE self, VALUE tags)
+/* Takes the tags, and perhaps the ref of a span that the block is part of. */
+static VALUE tags_apply(int count, VALUE *arguments, VALUE self)
 {
 	const struct vm_fiber *fiber = vm_own_fiber();
+	VALUE ref = rb_check_arity(count, 1, 2) == 2 ? arguments[1] : Qnil;
+	VALUE tags = arguments[0];
 
 	Check_Type(tags, T_HASH);
 	rb_need_block();
 	if (RTYPEDDATA_DATA(self))
 		rb_raise(rb_eRuntimeError, "these tags are in use");
 
-	struct scope *scope = fiber ? scope_new(self, tags, fiber, fiber->top) : NULL;
+	struct scope *scope = fiber ? scope_new(self, tags, ref, fiber, fiber->top) : NULL;
 	RTYPEDDATA_DATA(self) = scope;
 	if (scope)
 		link_scope(scope);
@@ -267,18 +314,60 @@ static VALUE tags_current(VALUE unused)
 /* Tags the current fiber until `detach`, which any thread may call. This overrides the fiber's
  * earlier spans. The caller must keep the Fiber alive meanwhile, or another could get its
  * address. */
-static VALUE span_attach(VALUE self, VALUE tags)
+static VALUE span_attach(int count, VALUE *arguments, VALUE self)
 {
 	const struct vm_fiber *fiber = vm_own_fiber();
+	VALUE ref = rb_check_arity(count, 1, 2) == 2 ? arguments[1] : Qnil;
+	VALUE tags = arguments[0];
 
 	Check_Type(tags, T_HASH);
 	leave_scope(self);
 
-	struct scope *scope = fiber ? scope_new(self, tags, fiber, NULL) : NULL;
+	struct scope *scope = fiber ? scope_new(self, tags, ref, fiber, NULL) : NULL;
 	RTYPEDDATA_DATA(self) = scope;
 	if (scope)
 		link_scope(scope);
 	return self;
+}
+
+/* Returns the new span's ref, or nil while nothing is being profiled. */
+static VALUE tags_begin_span(VALUE unused, VALUE tags, VALUE ids)
+{
+	const struct vm_fiber *fiber = vm_own_fiber();
+	struct builder builder;
+
+	(void)unused;
+	Check_Type(tags, T_HASH);
+	if (!fiber || !collector || !collector->profiles())
+		return Qnil;
+	tags_builder_init(&builder);
+	join(&builder.sets[0], NULL, fiber, true, true);
+	join(&builder.sets[0], &builder.sets[0], fiber, false, true);
+	rb_hash_foreach(tags, add_pair, (VALUE)&builder);
+
+	const struct tag_set *set = &builder.sets[builder.current];
+	struct span_ref ref =
+		collector->span_begin(sized_bytes(ids, SPAN_IDS_BYTES), set->bytes, set->size);
+	return ref.start_ns ? rb_str_new((const char *)&ref, sizeof ref) : Qnil;
+}
+
+/* The fiber's tags are left out: a span may end in a fiber that works for another. */
+static VALUE tags_end_span(VALUE unused, VALUE tags, VALUE ids, VALUE ref_bytes)
+{
+	struct builder builder;
+	struct span_ref ref;
+
+	(void)unused;
+	Check_Type(tags, T_HASH);
+	if (!collector || !sized_bytes(ref_bytes, sizeof ref))
+		return Qnil;
+	memcpy(&ref, RSTRING_PTR(ref_bytes), sizeof ref);
+	tags_builder_init(&builder);
+	rb_hash_foreach(tags, add_pair, (VALUE)&builder);
+
+	const struct tag_set *set = &builder.sets[builder.current];
+	collector->span_end(ref, sized_bytes(ids, SPAN_IDS_BYTES), set->bytes, set->size);
+	return Qnil;
 }
 
 static VALUE tags_allocate(VALUE class)
@@ -291,10 +380,12 @@ void fiber_tags_define(VALUE module)
 	VALUE class = rb_define_class_under(module, "Tags", rb_cObject);
 
 	rb_define_alloc_func(class, tags_allocate);
-	rb_define_method(class, "apply", tags_apply, 1);
+	rb_define_method(class, "apply", tags_apply, -1);
 	rb_define_singleton_method(class, "current", tags_current, 0);
+	rb_define_singleton_method(class, "begin_span", tags_begin_span, 2);
+	rb_define_singleton_method(class, "end_span", tags_end_span, 3);
 
 	VALUE span_class = rb_define_class_under(module, "SpanTags", class);
-	rb_define_method(span_class, "attach", span_attach, 1);
+	rb_define_method(span_class, "attach", span_attach, -1);
 	rb_define_method(span_class, "detach", leave_scope, 0);
 }

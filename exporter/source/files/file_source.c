@@ -6,6 +6,7 @@
 #include "exporter/source/files/covered_time.h"
 #include "exporter/source/files/reading_choice.h"
 #include "exporter/source/files/seen.h"
+#include "exporter/source/files/span_source.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -17,6 +18,7 @@
 enum thread_mark {
 	THREAD_ADMITTED = 1,
 	THREAD_REFUSED,
+	THREAD_DEPENDS_ON_SPAN, /* and so on the time of each sample */
 };
 
 /* One pass over all the files. */
@@ -29,6 +31,7 @@ struct pass {
 	struct seen seen;
 	struct seen seen_readings; /* each reading as if it were a process */
 	struct covered_time covered;
+	struct span_index spans;
 	uint64_t done_bytes;
 	uint64_t noted_serial; /* of the last host whose types were noted */
 
@@ -116,13 +119,22 @@ static bool is_in_range(const struct pass *pass, uint64_t time_ns)
 	return time_ns >= pass->source->range.from_ns && time_ns <= pass->source->range.to_ns;
 }
 
+static enum thread_mark mark_of(const struct replay_filter *filter, const struct event *event)
+{
+	if (!filter_admits_thread(filter, event))
+		return THREAD_REFUSED;
+	return !filter_chooses_spans(filter) || filter_admits_by_span_label(filter, event)
+		       ? THREAD_ADMITTED
+		       : THREAD_DEPENDS_ON_SPAN;
+}
+
 /* The filter runs once for each thread, and its answer is kept in the thread's mark. */
 static bool is_admitted(const struct pass *pass, const struct decoded_event *decoded)
 {
 	if (!decoded->thread->mark)
-		decoded->thread->mark = filter_admits_thread(pass->filter, &decoded->event)
-						? THREAD_ADMITTED
-						: THREAD_REFUSED;
+		decoded->thread->mark = mark_of(pass->filter, &decoded->event);
+	if (decoded->thread->mark == THREAD_DEPENDS_ON_SPAN)
+		return span_index_selects_sample(&pass->spans, &decoded->event);
 	return decoded->thread->mark == THREAD_ADMITTED;
 }
 
@@ -372,6 +384,22 @@ static void warn_of_gaps(struct decoder_counts counts)
 			    counts.unknown_events);
 }
 
+static int index_spans(struct pass *pass, struct error *error)
+{
+	const struct replay_inputs *inputs = pass->source->inputs;
+
+	if (!(sinks_kinds(pass->sinks) & EVENTS_OF_SPANS) && !filter_chooses_spans(pass->filter))
+		return 0;
+	if (span_index_build(&pass->spans, inputs, pass->filter) < 0)
+		return error_set(error, -EFBIG,
+				 "the files hold too many spans for one replay; give fewer files");
+	if (pass->spans.malformed_chunks && !pass->is_quiet)
+		log_message(LOG_WARNING,
+			    "%zu chunks of spans are malformed, and their spans are lost",
+			    pass->spans.malformed_chunks);
+	return 0;
+}
+
 static int run_pass(struct file_source *source, const struct sinks *sinks, bool is_quiet,
 		    struct error *error)
 {
@@ -382,10 +410,17 @@ static int run_pass(struct file_source *source, const struct sinks *sinks, bool 
 			    .sinks = sinks,
 			    .is_quiet = is_quiet,
 			    .decoder = sample_decoder_new(&inputs->names)};
-	int result = 0;
+	int result = index_spans(&pass, error);
 
 	for (size_t i = 0; i < inputs->count && result == 0; i++)
-		result = read_input(&pass, &inputs->items[i], error);
+		if (sinks_kinds(sinks) & ~EVENTS_OF_SPANS)
+			result = read_input(&pass, &inputs->items[i], error);
+	if (result == 0 && sinks_kinds(sinks) & EVENTS_OF_SPANS)
+		span_source_emit(&(struct span_source){inputs, &pass.spans, pass.filter,
+						       source->range, source->shift_ns},
+				 sinks);
+	source->has_thinned_spans = pass.spans.has_thinned_selected;
+	span_index_fini(&pass.spans);
 	if (!is_quiet)
 		warn_of_gaps(sample_decoder_counts(pass.decoder));
 	sample_decoder_free(pass.decoder);

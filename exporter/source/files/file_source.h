@@ -20,13 +20,15 @@ struct file_source {
 
 	/* A result: the types that the filter's processes recorded, whatever else it leaves out. */
 	unsigned recorded_types;
+	/* A result: some spans that the filter would choose have no record, because of a flood. */
+	bool has_thinned_spans;
 };
 
 /* Sets `range` from the filter's times. */
 int file_source_find_range(struct file_source *source, struct error *error);
 /* Of a wait, or of [lost] or [unsampled] weight, that lies partly within the range, it emits that
  * share. It emits the heap readings within the range, and the final ones even if they came before.
- */
+ * Spans come after all else. */
 int file_source_emit(struct file_source *source, const struct sinks *sinks, struct error *error);
 
 #endif

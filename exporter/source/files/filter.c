@@ -132,3 +132,40 @@ bool filter_admits_thread(const struct replay_filter *filter, const struct event
 		admitted = has_listed_value(&filter->tags, filter->tags.items[i].key, &labels);
 	return admitted;
 }
+
+bool filter_lists_span_id(const struct replay_filter *filter, const char *id)
+{
+	id += strspn(id, "0");
+	return filter->span_ids.count && lists(&filter->span_ids, 0, id, strlen(id));
+}
+
+bool filter_admits_span(const struct replay_filter *filter, const char *route, uint64_t duration_ns,
+			bool is_open)
+{
+	bool has_route = filter->routes.count == 0;
+
+	for (size_t i = 0; i < filter->routes.count; i++)
+		has_route |= strcmp(filter->routes.items[i], route) == 0;
+	return has_route && duration_ns >= filter->slower_ns &&
+	       (!filter->faster_ns || (!is_open && duration_ns < filter->faster_ns));
+}
+
+bool filter_admits_by_span_label(const struct replay_filter *filter, const struct event *event)
+{
+	AUTO(buffer) labels = {0};
+	struct tag_view tag;
+
+	if (filter->routes.count || filter->slower_ns || filter->faster_ns)
+		return false;
+	host_labels(event->host, event->tid, event->tags, event->tag_bytes, &labels);
+	for (size_t offset = 0; tag_next(labels.bytes, labels.size, &offset, &tag);) {
+		char id[2 * TAG_TRACE_ID_BYTES + 1] = "";
+
+		if (tag.header.value_bytes < sizeof id &&
+		    (label_has_key(&tag, LABEL_SPAN_ID) || label_has_key(&tag, LABEL_TRACE_ID)))
+			memcpy(id, tag.value, tag.header.value_bytes);
+		if (filter_lists_span_id(filter, id))
+			return true;
+	}
+	return false;
+}

@@ -42,7 +42,29 @@ struct replay_filter {
 	struct setting_list apps;
 	struct setting_list pids;
 	struct setting_list threads; /* thread ids or names */
+
+	/* With any of these, a sample must also have fallen in a span that meets them all. */
+	struct setting_list
+		span_ids; /* or those of traces; in lower-case hex without leading zeros */
+	struct setting_list routes;
+	uint64_t slower_ns; /* it took this long or longer */
+	uint64_t faster_ns; /* it took less */
 };
+
+static inline bool filter_chooses_spans(const struct replay_filter *filter)
+{
+	return filter->span_ids.count || filter->routes.count || filter->slower_ns ||
+	       filter->faster_ns;
+}
+
+/* `id` is in lower-case hex, and may be empty. */
+bool filter_lists_span_id(const struct replay_filter *filter, const char *id);
+/* Checks all the conditions on spans but the ids. */
+bool filter_admits_span(const struct replay_filter *filter, const char *route, uint64_t duration_ns,
+			bool is_open);
+/* Whether ids are the only condition on spans, and the sample has one of them as a label. That
+ * needs no record of its span, which older files lack. */
+bool filter_admits_by_span_label(const struct replay_filter *filter, const struct event *event);
 
 bool filter_admits_process(const struct replay_filter *filter,
 			   const struct segment_identity *identity);

@@ -179,8 +179,10 @@ static int scan_input(struct replay_input *input, struct stored_names *names, st
 		if (result == 0)
 			break;
 		input->chunks++;
-		unknown_chunks +=
-			reader.header.kind > CHUNK_NAMES && !event_chunk_holds(reader.header.kind);
+		input->has_spans |= reader.header.kind == CHUNK_SPANS;
+		unknown_chunks += reader.header.kind > CHUNK_NAMES &&
+				  reader.header.kind != CHUNK_SPANS &&
+				  !event_chunk_holds(reader.header.kind);
 		if (reader.header.kind == CHUNK_SAMPLES)
 			note_samples(input, &reader.header, &last);
 		if (reader.header.kind == CHUNK_NAMES &&
@@ -330,6 +332,7 @@ int replay_inputs_open(struct replay_inputs *inputs, char *const *paths, size_t 
 		input->gaps = memory_zeroed(1, sizeof *input->gaps);
 		result = scan_input(input, &inputs->names, error);
 		inputs->bytes += input->bytes;
+		inputs->has_spans |= input->has_spans;
 		inputs->start_ns = MIN(inputs->start_ns, input->start_ns);
 		inputs->end_ns = MAX(inputs->end_ns, input->end_ns);
 	}

@@ -20,6 +20,7 @@ struct replay_input {
 	uint64_t bytes;
 	uint32_t version;
 	bool is_ring;
+	bool has_spans;
 	uint64_t chunks;
 	uint64_t start_ns; /* UINT64_MAX and 0 without events */
 	uint64_t end_ns;
@@ -33,6 +34,7 @@ struct replay_inputs {
 	uint64_t bytes;
 	uint64_t start_ns;
 	uint64_t end_ns;
+	bool has_spans;
 	struct stored_names names;
 };
 

@@ -1,5 +1,6 @@
 #include "exporter/source/rings/ring_lanes.h"
 #include "exporter/base/memory.h"
+#include "exporter/source/rings/ring_spans.h"
 #include "shm/base/clock.h"
 
 #include <errno.h>
@@ -134,6 +135,18 @@ static void note_lane_use(struct lane_pass *pass, uint64_t bytes)
 	pass->most_bytes = MAX(pass->most_bytes, bytes);
 }
 
+/* Windows hold no spans, so these lanes have no say in when one closes. */
+static int drain_spans(struct lane_pass *pass, uint32_t lane)
+{
+	struct lane_cursor *cursor = &pass->progress->cursors[lane];
+	uint64_t from = cursor->position;
+	int result = ring_spans_drain(pass->ring, lane, cursor);
+
+	pass->lanes->resident_bytes += cursor->position - from;
+	pass->most_bytes = MAX(pass->most_bytes, cursor->position - from);
+	return result;
+}
+
 static int drain_lane(struct lane_pass *pass, uint32_t lane)
 {
 	struct lane_cursor *cursor = &pass->progress->cursors[lane];
@@ -142,6 +155,8 @@ static int drain_lane(struct lane_pass *pass, uint32_t lane)
 
 	if (record_type < 0)
 		return record_type;
+	if (record_is_span((uint32_t)record_type))
+		return drain_spans(pass, lane);
 	pass->lane = lane;
 	pass->type = profile_type_of_record((uint32_t)record_type);
 	pass->lanes->has_unknown_type |= pass->type == PROFILE_TYPE_COUNT;

@@ -32,6 +32,9 @@ static void warn_of_counters(struct ring_notices *notices, const struct ring *ri
 					    "frames in the rest show as [unknown]",
 		[COUNTER_LANES_REFUSED] = "could not grow its ring, because the file system is "
 					  "full; samples may show as [lost]",
+		[COUNTER_DROPPED_SPANS] =
+			"found no room in its ring for some spans, which captures "
+			"will lack",
 		[COUNTER_NAMES_REFUSED] =
 			"found no room in its ring for the name of an interpreted "
 			"function, which shows as [unknown]",

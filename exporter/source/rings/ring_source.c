@@ -2,6 +2,7 @@
 #include "exporter/base/memory.h"
 #include "exporter/source/rings/ring_heap.h"
 #include "exporter/source/rings/ring_lanes.h"
+#include "exporter/source/rings/ring_spans.h"
 #include "exporter/source/rings/task_files.h"
 #include "shm/base/clock.h"
 
@@ -14,6 +15,7 @@ struct ring_source {
 	struct ring_progress *progress;
 	struct ring_modules modules;
 	struct ring_lanes lanes;
+	struct ring_spans spans;
 	struct ring_heap heap;
 	struct ring_memory memory;
 	struct ring_notices notices;
@@ -67,6 +69,7 @@ void ring_source_close(struct ring_source *source)
 		return;
 	ring_modules_fini(&source->modules);
 	ring_lanes_fini(&source->lanes);
+	ring_spans_fini(&source->spans);
 	ring_heap_fini(&source->heap);
 	ring_memory_fini(&source->memory);
 	ring_close(&source->ring);
@@ -116,9 +119,12 @@ int ring_source_poll(struct ring_source *source)
 	if (result == 0)
 		result = ring_modules_load_new(&source->modules);
 	if (result == 0)
+		result = ring_spans_read_open(&source->spans, ring);
+	if (result == 0)
 		result = ring_lanes_drain(&source->lanes, ring, source->progress, &source->memory);
 	if (result < 0)
 		return result;
+	ring_spans_emit_open(&source->spans, ring);
 	ring_emit_state(ring, EVENT_HOST_POLLED);
 
 	task_files_pass(&source->task_files, ring);
@@ -267,7 +273,8 @@ void ring_source_emit_end(struct ring_source *source, enum host_ending ending)
 	end.ended.exit_status = ending == ENDING_EXITED ? ring->status.exit_status : 0;
 	end.ended.ring = source;
 	end.ended.is_out_of_sight = !ring->process.pid;
-	end.ended.has_samples = source->heap.dumps.slot.time_ns != 0;
+	end.ended.has_samples =
+		source->heap.dumps.slot.time_ns != 0 || source->spans.open_count > 0;
 	for (uint32_t lane = 0; lane < source->progress->totals.lanes; lane++)
 		end.ended.has_samples |= source->progress->cursors[lane].records > 0;
 	sinks_emit(&ring->context->sinks, &end);

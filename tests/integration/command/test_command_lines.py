@@ -154,7 +154,7 @@ CASES = f"""
 2 | replay a --shift | unknown option --shift;
 2 | replay a --sever x | did you mean --server?
 2 | replay a --dir x | unknown option --dir;
-2 | replay a --json | unknown option --json;
+2 | replay a --json | --json goes with --spans
 1 | snapshot --dir none --dir=. --last 1s --shift-to-now -q -ox.rcap | can't read the rings in none
 0 | snapshot x --help | Usage: ringprof snapshot
 2 | snapshot --dir none x | snapshot takes only options
@@ -211,7 +211,7 @@ TAKES = {
     "replay": REPLAY,
     "snapshot": REPLAY,
     "inspect": {"quiet"} | NAMING,
-    "diff": {"output", "debug-path"} | RULES,
+    "diff": {"output", "debug-path", "app", "tag", "profile"} | RULES,
     "exporter": {"output", "tag"} | RULES | SERVER | NAMING | RUNNING,
     "status": set(),
     "flush": set(),

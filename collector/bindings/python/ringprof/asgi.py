@@ -1,10 +1,11 @@
-"""Tags the samples of an ASGI application with the request's route and method."""
+"""Times the requests of an ASGI application, and tags their samples with the route and method."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from ringprof import _routes
 from ringprof._native import tag_wrapper
+from ringprof._requests import Request
 
 __all__ = ["RouteMiddleware"]
 
@@ -29,8 +30,14 @@ class RouteMiddleware:
     async def __call__(self, scope: Scope, receive: Any, send: Any) -> None:
         is_request = scope["type"] in ("http", "websocket")
         tags = _routes.tags_for(self._route(scope), scope.get("method")) if is_request else {}
-        with tag_wrapper(tags):
-            await self.app(scope, receive, send)
+        # A WebSocket lasts as long as its client likes, so it is not timed.
+        request = Request(tags) if scope["type"] == "http" else None
+        try:
+            with request.tagged() if request else tag_wrapper(tags):
+                await self.app(scope, receive, send)
+        finally:
+            if request:
+                request.end()
 
     def _ask_framework(self, scope: Scope) -> str | None:
         if _routes.is_django(self._framework):

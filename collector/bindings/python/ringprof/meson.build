@@ -4,6 +4,7 @@ foreach file : [
   '_command.py',
   '_decorator.py',
   '_native.pyi',
+  '_requests.py',
   '_routes.py',
   '_sdk.py',
   '_session.py',

@@ -1,10 +1,10 @@
-"""Tags the samples of a WSGI application with the request's route and method."""
+"""Times the requests of a WSGI application, and tags their samples with the route and method."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ringprof import _routes
-from ringprof._native import tag_wrapper
+from ringprof._requests import Request
 
 __all__ = ["RouteMiddleware"]
 
@@ -28,12 +28,18 @@ class RouteMiddleware:
 
     def __call__(self, environ: Environ, start_response: Any) -> Iterable[bytes]:
         tags = _routes.tags_for(self._route(environ), environ.get("REQUEST_METHOD"))
-        with tag_wrapper(tags):
-            body = self.app(environ, start_response)
+        request = Request(tags)
+        try:
+            with request.tagged():
+                body = self.app(environ, start_response)
+        except BaseException:
+            request.end()
+            raise
         # Servers have fast paths for these types, which a wrapper would hide from them.
         if isinstance(body, list | tuple) or type(body) is environ.get("wsgi.file_wrapper"):
+            request.end()
             return body
-        return _TaggedBody(body, tags)
+        return _TaggedBody(body, request)
 
     def _ask_framework(self, environ: Environ) -> str | None:
         if hasattr(self._framework, "url_map"):
@@ -45,23 +51,29 @@ class RouteMiddleware:
 
 
 class _TaggedBody:
-    """Keeps the tags on a streamed response, which does its work while the server reads it."""
+    """Keeps the request going for a streamed response, which works while the server reads it."""
 
-    def __init__(self, body: Iterable[bytes], tags: Mapping[str, object]) -> None:
+    def __init__(self, body: Iterable[bytes], request: Request) -> None:
         self._body = body
-        self._tags = tags
+        self._request = request
         self._parts: Iterator[bytes] | None = None
 
     def __iter__(self) -> Iterator[bytes]:
         return self
 
     def __next__(self) -> bytes:
-        with tag_wrapper(self._tags):
+        with self._request.tagged():
             if self._parts is None:
                 self._parts = iter(self._body)
             return next(self._parts)
 
     def close(self) -> None:
-        if hasattr(self._body, "close"):
-            with tag_wrapper(self._tags):
-                self._body.close()
+        try:
+            if hasattr(self._body, "close"):
+                with self._request.tagged():
+                    self._body.close()
+        finally:
+            self._request.end()
+
+    def __del__(self) -> None:
+        self._request.end()  # another middleware may not pass close() on

@@ -9,6 +9,7 @@ end
 require_relative 'ringprof/config'
 require_relative 'ringprof/middleware'
 require_relative 'ringprof/rails'
+require_relative 'ringprof/span'
 require_relative 'ringprof/subprocesses'
 
 # A continuous profiler, with the interface of the `pyroscope` gem. No failure to profile raises: it

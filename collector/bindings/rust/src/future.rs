@@ -15,6 +15,11 @@ pub trait FutureExt: Future + Sized {
         Tagged::new(self, None).with_tag(key, value)
     }
 
+    /// Times the future as a request, from its first poll, and tags its samples with `route`.
+    fn with_request(self, route: impl Into<String>) -> Tagged<Self> {
+        Tagged::new(self, None).with_request(route)
+    }
+
     /// Starts from the tags that are in force here and now: for a task that is about to be spawned.
     fn with_current_tags(self) -> Tagged<Self> {
         Tagged::new(self, Some(Box::new(SavedTags::current())))
@@ -30,6 +35,7 @@ pub struct Tagged<F> {
     future: ManuallyDrop<F>,
     tags: Option<Box<SavedTags>>,
     to_add: Vec<Tag>,
+    begins_request: bool,
 }
 
 impl<F> Tagged<F> {
@@ -38,6 +44,7 @@ impl<F> Tagged<F> {
             future: ManuallyDrop::new(future),
             tags,
             to_add: Vec::new(),
+            begins_request: false,
         }
     }
 
@@ -45,6 +52,12 @@ impl<F> Tagged<F> {
     pub fn with_tag(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.to_add.push(Tag::new(key.into(), value.into()));
         self
+    }
+
+    /// Also times the future as a request, as [`FutureExt::with_request`] does.
+    pub fn with_request(mut self, route: impl Into<String>) -> Self {
+        self.begins_request = true;
+        self.with_tag(tags::ROUTE_KEY, route)
     }
 }
 
@@ -57,6 +70,7 @@ impl<F: Future> Future for Tagged<F> {
             future,
             tags,
             to_add,
+            begins_request,
         } = unsafe { self.get_unchecked_mut() };
         // SAFETY: as above.
         let future = unsafe { Pin::new_unchecked(&mut **future) };
@@ -66,7 +80,14 @@ impl<F: Future> Future for Tagged<F> {
                 for tag in mem::take(to_add) {
                     tags::set(&tag.key, &tag.value);
                 }
-                future.poll(context)
+                if mem::take(begins_request) {
+                    tags::begin_request();
+                }
+                let poll = future.poll(context);
+                if poll.is_ready() {
+                    tags::end_own_spans();
+                }
+                poll
             })
     }
 }
@@ -79,7 +100,7 @@ impl<F> Drop for Tagged<F> {
         let mut drop_future = || unsafe { ManuallyDrop::drop(&mut self.future) };
 
         match &mut self.tags {
-            Some(tags) => tags.scope_and_keep(drop_future),
+            Some(tags) => tags.last_scope(drop_future),
             None => drop_future(),
         }
     }

@@ -5,6 +5,7 @@
 //!
 //! - [`pyroscope::PyroscopeAgentBuilder`] starts profiling, with one of the [`backend`]s.
 //! - [`scoped_tag`] tags a block, and [`FutureExt`] a future.
+//! - [`scoped_request`], [`FutureExt::with_request`] and [`set_span`] time requests and spans.
 //! - [`ProfiledAllocator`] gives heap profiles and [`allocation_counters`].
 
 pub mod backend;
@@ -24,6 +25,7 @@ pub use crate::error::{PyroscopeError, Result};
 pub use crate::future::{FutureExt, Tagged};
 pub use crate::pyroscope::PyroscopeAgent;
 pub use crate::tags::{
-    remove_process_tag, scoped_tag, set_process_tag, set_span, try_scoped_tag, SavedTags, TagGuard,
+    remove_process_tag, scoped_request, scoped_tag, set_process_tag, set_span, try_scoped_tag,
+    RequestGuard, SavedTags, TagGuard,
 };
 pub use crate::thread_id::ThreadId;

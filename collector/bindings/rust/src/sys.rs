@@ -48,6 +48,10 @@ extern "C" {
     pub fn ringprof_tags_save(saved: *mut SavedTags) -> c_int;
     pub fn ringprof_tags_restore(saved: *const SavedTags) -> c_int;
     pub fn ringprof_span_set(span_id: *const u8, trace_id: *const u8) -> c_int;
+    pub fn ringprof_request_begin() -> c_int;
+    pub fn ringprof_request_end() -> c_int;
+    pub fn ringprof_private_borrow_spans(saved: *mut SavedTags);
+    pub fn ringprof_private_end_spans();
 
     pub fn ringprof_heap_alloc(block: *const c_void, size: usize);
     pub fn ringprof_heap_free(block: *const c_void);

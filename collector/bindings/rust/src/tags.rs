@@ -63,6 +63,40 @@ pub fn try_scoped_tag(key: &str, value: &str) -> Result<TagGuard> {
     sys::check(status).map(|()| guard)
 }
 
+/// Ends a request of [`scoped_request`] when it is dropped. As with a [`TagGuard`], only a
+/// [`Tagged`](crate::Tagged) future may hold one across `.await`.
+#[must_use = "the request ends when the guard is dropped; bind it, as in `let _request = ...`"]
+pub struct RequestGuard {
+    _route: TagGuard,
+}
+
+impl Drop for RequestGuard {
+    fn drop(&mut self) {
+        // SAFETY: it takes no arguments, and does nothing if no request has begun.
+        unsafe { sys::ringprof_request_end() };
+    }
+}
+
+/// Times a request until the guard is dropped, and tags its samples with `route`.
+pub fn scoped_request(route: &str) -> RequestGuard {
+    let route = scoped_tag(ROUTE_KEY, route);
+    begin_request();
+    RequestGuard { _route: route }
+}
+
+pub(crate) const ROUTE_KEY: &str = "route";
+
+pub(crate) fn begin_request() {
+    // SAFETY: it takes no arguments.
+    unsafe { sys::ringprof_request_begin() };
+}
+
+/// Ends the spans that began under the tags in force, which are about to go for good.
+pub(crate) fn end_own_spans() {
+    // SAFETY: it takes no arguments.
+    unsafe { sys::ringprof_private_end_spans() };
+}
+
 pub(crate) fn set(key: &str, value: &str) {
     // SAFETY: both strings end in NUL.
     let status = sys::with_pair(key, value, |key, value| unsafe {
@@ -99,7 +133,8 @@ pub fn remove_process_tag(key: &str) -> Result<()> {
 }
 
 /// Links the calling thread's samples to a trace, by its span id and trace id in OpenTelemetry's
-/// byte order. `None` ends the link. In a [`Tagged`](crate::Tagged) future it follows the future.
+/// byte order, and times the span. `None` ends it. In a [`Tagged`](crate::Tagged) future it follows
+/// the future, and ends with it at the latest.
 pub fn set_span(ids: Option<([u8; 8], [u8; 16])>) -> Result<()> {
     let (span, trace) = match &ids {
         Some((span, trace)) => (span.as_ptr(), trace.as_ptr()),
@@ -115,20 +150,37 @@ pub fn set_span(ids: Option<([u8; 8], [u8; 16])>) -> Result<()> {
 pub struct SavedTags(sys::SavedTags);
 
 impl SavedTags {
-    /// Those of the calling thread.
+    /// Those of the calling thread. Work under the copy counts for its spans, but can't end them.
     #[inline]
     pub fn current() -> Self {
         let mut saved = Self(MaybeUninit::uninit());
         saved.save();
+        // SAFETY: save() has made it a valid set.
+        unsafe { sys::ringprof_private_borrow_spans(&mut saved.0) };
         saved
     }
 
     /// Runs `work` with these in place of the calling thread's own.
     pub fn scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.clone().scope_and_keep(work)
+        self.clone().last_scope(work)
     }
 
-    /// The same, but keeps the changes that `work` makes to these tags.
+    /// The same, for tags that are not used again. The spans that began under them end.
+    pub(crate) fn last_scope<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        struct EndSpans;
+        impl Drop for EndSpans {
+            fn drop(&mut self) {
+                end_own_spans();
+            }
+        }
+
+        self.scope_and_keep(|| {
+            let _end = EndSpans;
+            work()
+        })
+    }
+
+    /// Like `scope`, but keeps the changes that `work` makes to these tags.
     #[inline]
     pub(crate) fn scope_and_keep<T>(&mut self, work: impl FnOnce() -> T) -> T {
         struct Leave<'a> {

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module Ringprof
-  # Rack middleware that tags each request with its method and route, or with what the block returns:
+  # Rack middleware that times each request, and tags it with its method and route, or with what the
+  # block returns:
   #
   #   use Ringprof::Middleware
   #   use(Ringprof::Middleware) { |env| { tenant: env['HTTP_X_TENANT'] } }
@@ -21,24 +22,31 @@ module Ringprof
 
     def call(env)
       tags = @tags_for ? @tags_for.call(env) : default_tags(env)
-      status, headers, body = Ringprof.tag_wrapper(tags) { @app.call(env) }
+      env[Span::RACK_KEY] = true unless env.frozen?
+      span = Span.new(tags)
+      status, headers, body = span.tagged { @app.call(env) }
       remember(tags['route'], status) unless @tags_for
-      [status, headers, lazy?(body) ? Body.new(body, tags) : body]
+      lazy_body = Body.new(body, span) if lazy?(body)
+      [status, headers, lazy_body || body]
+    ensure
+      span&.finish unless lazy_body
     end
 
     # A body that does its work while the server reads it.
     class Body
-      def initialize(body, tags)
+      def initialize(body, span)
         @body = body
-        @tags = tags
+        @span = span
       end
 
       def each(&block)
-        block ? Ringprof.tag_wrapper(@tags) { @body.each(&block) } : enum_for(:each)
+        block ? @span.tagged { @body.each(&block) } : enum_for(:each)
       end
 
       def close
-        Ringprof.tag_wrapper(@tags) { @body.close } if @body.respond_to?(:close)
+        @span.tagged { @body.close } if @body.respond_to?(:close)
+      ensure
+        @span.finish
       end
     end
     private_constant :Body

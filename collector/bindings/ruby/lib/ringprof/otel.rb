@@ -6,7 +6,7 @@ require_relative '../ringprof'
 module Ringprof
   # Links samples to OpenTelemetry traces, with the interface of the `pyroscope-otel` gem.
   module Otel
-    # Gives samples the ids and the name of the outermost span that this process has started. They
+    # Times the outermost spans that this process starts, and gives samples their ids and names. Those
     # go to the fiber that started the span, wherever it is finished.
     class SpanProcessor
       # Grafana offers a span's profile when the span has this attribute.
@@ -43,8 +43,10 @@ module Ringprof
       end
 
       def on_finish(span)
-        tags, _fiber = @lock.synchronize { @open_spans.delete(span) }
+        tags, timed, _fiber = @lock.synchronize { @open_spans.delete(span) }
         tags&.detach
+        # Instrumentations often learn the route only after the span has started.
+        timed&.finish(span.respond_to?(:attributes) && span.attributes&.slice('http.route'))
       end
 
       def force_flush(**)
@@ -52,7 +54,7 @@ module Ringprof
       end
 
       def shutdown(**)
-        @lock.synchronize { @open_spans.shift.last.first.detach until @open_spans.empty? }
+        @lock.synchronize { abandon_oldest until @open_spans.empty? }
         SUCCESS
       end
 
@@ -73,9 +75,16 @@ module Ringprof
         return Ringprof.complain('this `ringprof run` is too old to link spans', once: true) unless defined?(SpanTags)
 
         @lock.synchronize do
-          @open_spans.shift.last.first.detach if @open_spans.size >= MAX_OPEN_SPANS
-          @open_spans[span] = [SpanTags.allocate.attach(tags), Fiber.current]
+          abandon_oldest if @open_spans.size >= MAX_OPEN_SPANS
+          timed = Span.new(tags, span.context.span_id.b + span.context.trace_id.b)
+          @open_spans[span] = [timed.attach, timed, Fiber.current]
         end
+      end
+
+      def abandon_oldest
+        tags, timed, _fiber = @open_spans.shift.last
+        tags.detach
+        timed.finish
       end
 
       def profile_url(span_id)

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Ringprof
-  # Tags each controller action as action=controller/name.
+  # Times each controller action, and tags it as action=controller/name.
   module Rails
     # Wraps process_action, so that callbacks and rendering count too, and so that controllers
     # which are loaded already are included.
@@ -9,7 +9,13 @@ module Ringprof
       private
 
       def process_action(*)
-        Ringprof.tag_wrapper('action' => "#{controller_name}/#{action_name}") { super }
+        tags = { 'action' => "#{controller_name}/#{action_name}" }
+        return Ringprof.tag_wrapper(tags) { super } if request&.has_header?(Span::RACK_KEY)
+
+        span = Span.new(tags)
+        span.tagged { super }
+      ensure
+        span&.finish
       end
       ruby2_keywords :process_action
     end

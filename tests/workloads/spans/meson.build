@@ -1,0 +1,7 @@
+executable(
+  'timed',
+  'timed.c',
+  include_directories: root_include,
+  dependencies: [collector_dep, threads_dep],
+  override_options: ['optimization=2', 'debug=true'],
+)
