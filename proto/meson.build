@@ -4,7 +4,7 @@ protobuf_c_dep = dependency('libprotobuf-c')
 
 proto_sources = []
 proto_headers = []
-foreach name : ['otlp', 'pprof', 'push']
+foreach name : ['otlp', 'perfetto', 'pprof', 'push']
   generated = custom_target(
     name + '.pb-c',
     input: name + '.proto',

@@ -3,6 +3,7 @@
 #include "exporter/base/text.h"
 #include "exporter/model/label_table.h"
 #include "exporter/model/timeline.h"
+#include "exporter/model/trace.h"
 #include "shm/base/clock.h"
 #include "shm/ring/tag_bytes.h"
 
@@ -39,6 +40,7 @@ void profile_free(struct profile *profile)
 	interner_fini(&profile->samples);
 	thread_times_fini(&profile->thread_times);
 	timeline_free(profile->timeline);
+	trace_free(profile->trace);
 	free(profile->sampling.items);
 	free(profile->values);
 	free(profile);

@@ -96,6 +96,7 @@ struct profile {
 	size_t values_capacity;
 	struct thread_times thread_times;
 	struct timeline *timeline; /* owned; NULL unless an output needs threads and times */
+	struct trace *trace;       /* owned; NULL unless an output needs single events */
 };
 
 struct profile *profile_new(void);

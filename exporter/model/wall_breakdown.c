@@ -125,12 +125,12 @@ static void count_parked_threads(struct sorting *sorting)
 	}
 }
 
-static bool is_idle(const struct sorting *sorting, struct thread_key key)
+static bool is_idle(struct sorting *sorting, struct thread_key key)
 {
 	if (!key.wait)
 		return false;
 
-	const struct wait *wait = &sorting->waits.items[key.wait - 1];
+	const struct wait *wait = array_at(&sorting->waits, key.wait - 1);
 	/* Once a pool is known by its parked threads, its busier ones wait for work there too. */
 	return (wait->is_thread_loop && key.tid != key.pid) ||
 	       (wait->least_threads && wait->parked_threads >= wait->least_threads);

@@ -43,6 +43,7 @@ void window_free(struct window *window)
 	interner_fini(&window->restarted);
 	thread_times_fini(&window->thread_times);
 	timeline_free(window->timeline);
+	trace_free(window->trace);
 	free(window->sampling.items);
 	free(window->values);
 	free(window);
@@ -244,6 +245,8 @@ void window_add_to_sample(struct window *window, uint32_t sample, const struct e
 			values.weight);
 	if (window->timeline && !event_is_gauge(event))
 		add_to_timeline(window->timeline, sample, event, values);
+	if (window->trace)
+		trace_add_sample(window->trace, sample, event);
 }
 
 /* The new ring takes over the live blocks that the process held when it last stopped. */
@@ -298,6 +301,8 @@ uint32_t window_add(struct window *window, const struct event *event)
 {
 	if (!event_has_weight(event)) {
 		note_state(window, event);
+		if (window->trace)
+			trace_add_event(window->trace, event);
 		return WINDOW_NO_SAMPLE;
 	}
 	if (!event->weight && !event_values(event).count)

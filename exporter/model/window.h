@@ -13,6 +13,7 @@
 #include "exporter/model/module_map.h"
 #include "exporter/model/thread_times.h"
 #include "exporter/model/timeline.h"
+#include "exporter/model/trace.h"
 
 /* Past this size a window takes no new stacks. Their weight goes to MARKER_OVERFLOW. */
 #define WINDOW_MAX_BYTES ((size_t)64 << 20)
@@ -38,9 +39,10 @@ const char *marker_name(enum marker marker);
 struct window {
 	uint64_t start_ns; /* CLOCK_REALTIME; set by whoever closes the window */
 	uint64_t end_ns;
-	/* Whoever opens the window may set these two. The timeline is owned. It has bounds of its
-	 * own, so that it never changes what the other outputs get. */
+	/* Whoever opens the window may set these three. The timeline and the trace are owned. They
+	 * have bounds of their own, so that they never change what the other outputs get. */
 	struct timeline *timeline;
+	struct trace *trace;
 	bool labels_hosts; /* every sample gets LABEL_HOST */
 
 	unsigned types; /* that its hosts record */

@@ -1,9 +1,11 @@
 #include "exporter/output/publisher.h"
+#include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/output/hints.h"
 #include "shm/settings/output_format.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct publisher {
 	struct publisher_config config;
@@ -33,6 +35,8 @@ struct publisher *publisher_new(const struct publisher_config *config)
 		publisher->run = new_target(publisher, 0, RUN_PROFILE_MAX_BYTES);
 		if (output_needs_timeline(config->settings))
 			publisher->run.profile->timeline = timeline_new();
+		if (output_needs_trace(config->settings))
+			publisher->run.profile->trace = trace_new();
 	}
 	return publisher;
 }
@@ -162,11 +166,25 @@ void publisher_give_hints(struct publisher *publisher)
 	hints_log(&publisher->hints, publisher->run.profile);
 }
 
+static void warn_of_cut_trace(const struct profile *run)
+{
+	if (!run->trace || !run->trace->cut_ns)
+		return;
+
+	uint64_t lacked_ns = run->trace->cut_ns - MIN(run->start_ns, run->trace->cut_ns);
+	log_once(LOG_WARNING,
+		 "the trace lacks the first %s of the run, as it keeps only the latest events (at "
+		 "most %d). For an earlier part, replay an .rcap file with --from and --to",
+		 measure_format(measure_weight(PROFILE_WALL), (double)lacked_ns).text,
+		 TRACE_MAX_ENTRIES);
+}
+
 int publisher_write_files(const struct publisher *publisher, output_report *report, void *context)
 {
 	const struct setting_list *paths = &publisher->config.settings->outputs;
 	int result = 0;
 
+	warn_of_cut_trace(publisher->run.profile);
 	for (size_t i = 0; i < paths->count; i++) {
 		if (output_format_of(paths->items[i]) == OUTPUT_CAPTURE)
 			continue;

@@ -149,6 +149,7 @@ static int emit_events(struct replay *replay)
 				   source->shift_ns,
 			.interval_ns = source->interval_ns,
 			.has_timeline = plan->keeps_run && output_needs_timeline(plan->settings),
+			.has_trace = plan->keeps_run && output_needs_trace(plan->settings),
 		};
 		windows = replay_windows_open(&replay->windows);
 		sinks_add(&sinks, &windows);

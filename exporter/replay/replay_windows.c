@@ -30,6 +30,8 @@ static void open_window(struct replay_windows *windows)
 	windows->has_intervals = false;
 	if (windows->has_timeline)
 		windows->window->timeline = timeline_new();
+	if (windows->has_trace)
+		windows->window->trace = trace_new();
 }
 
 /* The same in every replay of a recording, so that a server stores it once however often it is
@@ -170,6 +172,11 @@ static bool share_with_previous(struct replay_windows *windows, const struct eve
 
 static void take(void *context, const struct event *event)
 {
+	/* These must not move the window's times, which the other outputs get. */
+	if (EVENT_BIT(event->kind) & EVENTS_OF_TRACES) {
+		window_add(((struct replay_windows *)context)->window, event);
+		return;
+	}
 	if (share_with_previous(context, event))
 		return;
 	if (!event_is_gauge(event) || event->roles & READING_FINAL)
@@ -183,7 +190,9 @@ struct sink replay_windows_open(struct replay_windows *windows)
 	windows->known_stacks =
 		memory_zeroed((size_t)1 << KNOWN_STACK_BITS, sizeof(struct known_stack));
 	open_window(windows);
-	return (struct sink){take, windows, .kinds = EVENTS_WITH_WEIGHT};
+	return (struct sink){take, windows,
+			     .kinds = (windows->has_trace ? EVENTS_OF_TRACES : 0) |
+				      EVENTS_WITH_WEIGHT};
 }
 
 void replay_windows_advance(struct replay_windows *windows, uint64_t time_ns)
@@ -208,6 +217,10 @@ void replay_windows_close(struct replay_windows *windows)
 	close_window(windows);
 	publish_previous(windows);
 	close_readings(windows);
+	/* A window without samples is not closed, but may have spans and memory figures. */
+	if (windows->has_trace)
+		naming_target_add_trace(publisher_run(windows->publisher), windows->window->trace,
+					NULL);
 }
 
 void replay_windows_fini(struct replay_windows *windows)

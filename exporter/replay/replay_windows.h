@@ -12,6 +12,7 @@ struct replay_windows {
 	uint64_t from_ns;     /* a final heap reading from before this is dated to it */
 	uint64_t interval_ns; /* 0 without a server: windows then close only when they are full */
 	bool has_timeline;
+	bool has_trace;
 
 	struct window *window;
 	uint32_t window_number;

@@ -27,6 +27,7 @@ struct drain {
 	int folder_fd;
 	uint64_t interval_ns;
 	bool keeps_timeline;
+	bool keeps_trace;
 	struct window_clock clock;
 	uint64_t close_due_ns;
 	uint64_t max_dead_bytes;
@@ -61,6 +62,8 @@ static void open_window(struct drain *drain)
 	drain->window = window_new();
 	if (drain->keeps_timeline)
 		drain->window->timeline = timeline_new();
+	if (drain->keeps_trace)
+		drain->window->trace = trace_new();
 }
 
 static void begin_interval(struct drain *drain)
@@ -107,14 +110,14 @@ struct drain *drain_new(const struct service_config *config)
 	const struct served_folder *folder = config->folder;
 	AUTO(checkpoint) checkpoint = {0};
 	int result = checkpoint_load(&checkpoint, folder->fd);
-	struct drain *drain =
-		MEMORY_NEW(drain,
-			   .status = {ring_folder_new(folder->fd, folder->path, config->owner,
-						      &settings->tags),
-				      checkpoint.summary, 0},
-			   .folder_fd = folder->fd, .interval_ns = settings->interval_ns,
-			   .keeps_timeline = output_needs_timeline(settings),
-			   .max_dead_bytes = MAX_DEAD_BYTES);
+	struct drain *drain = MEMORY_NEW(
+		drain,
+		.status = {ring_folder_new(folder->fd, folder->path, config->owner,
+					   &settings->tags),
+			   checkpoint.summary, 0},
+		.folder_fd = folder->fd, .interval_ns = settings->interval_ns,
+		.keeps_timeline = output_needs_timeline(settings),
+		.keeps_trace = output_needs_trace(settings), .max_dead_bytes = MAX_DEAD_BYTES);
 
 	/* The spool counts a window's age from its start, so a long one could expire as it closes.
 	 */
@@ -134,6 +137,8 @@ struct drain *drain_new(const struct service_config *config)
 	window_clock_init(&drain->clock, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 			  drain->status.summary.window_end_ns);
 	drain->sink = (struct sink){take, drain, EVENTS_OF_PROFILES};
+	if (drain->keeps_trace)
+		drain->sink.kinds |= EVENTS_OF_TRACES;
 	sinks_add(ring_folder_sinks(drain->status.rings), &drain->sink);
 	open_window(drain);
 	begin_interval(drain);

@@ -63,7 +63,7 @@ static void commit(struct output_thread *thread, const struct window_job *job)
 	if (closed->ends_interval && closed->running_heaps)
 		publisher_send_heap(thread->publisher, closed->running_heaps,
 				    closed->interval_start_ns, random_number());
-	if (has_samples)
+	if (has_samples || (closed->window->trace && trace_has_spans(closed->window->trace)))
 		thread->files_are_current = false;
 	captures_sync(thread->config.captures);
 	store_commit(thread->config.store, &closed->checkpoint, has_samples, thread->batch);

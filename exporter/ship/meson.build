@@ -13,6 +13,7 @@ exporter_sources += files(
   'spool.c',
   'spool_file.c',
   'store.c',
+  'trace_journal.c',
 )
 exporter_deps += [
   dependency('libcurl', version: '>= 7.68').partial_dependency(compile_args: true),

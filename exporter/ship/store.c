@@ -3,6 +3,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/memory.h"
 #include "exporter/ship/run_journal.h"
+#include "exporter/ship/trace_journal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +20,7 @@
 #define OWN_FOLDER "spool"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define JOURNAL_MAX_BYTES (UINT64_C(64) << 20)
-/* A spool beside the rings is limited to a quarter of their file system, and the journal to an
+/* A spool beside the rings is limited to a quarter of their file system, and each journal to an
  * eighth, so that new hosts still find room. */
 #define SPOOL_SHARE_DIVISOR 4
 #define JOURNAL_SHARE_DIVISOR 8
@@ -32,6 +33,7 @@ struct store {
 	bool own_tried;
 	struct spool *spool;
 	struct run_journal *journal;
+	struct trace_journal *trace_journal;
 	bool checkpoint_failing;
 };
 
@@ -203,9 +205,12 @@ void store_close(struct store *store, bool run_is_over)
 	if (!store)
 		return;
 	run_journal_close(store->journal);
+	trace_journal_close(store->trace_journal);
 	spool_close(store->spool);
-	if (store->own_fd >= 0 && run_is_over)
+	if (store->own_fd >= 0 && run_is_over) {
 		run_journal_remove(store->own_fd);
+		trace_journal_remove(store->own_fd);
+	}
 	file_close(&store->own_fd);
 	free(store);
 }
@@ -220,11 +225,17 @@ struct checkpoint_summary store_keep_run(struct store *store, struct naming_targ
 {
 	struct checkpoint_summary restored = {0};
 
-	if (own_folder(store) >= 0)
-		store->journal = run_journal_open(
-			store->own_fd,
-			within_share(store, JOURNAL_MAX_BYTES, JOURNAL_SHARE_DIVISOR), run,
-			committed, &restored);
+	if (own_folder(store) < 0)
+		return restored;
+
+	uint64_t max_bytes = within_share(store, JOURNAL_MAX_BYTES, JOURNAL_SHARE_DIVISOR);
+	store->journal = run_journal_open(store->own_fd, max_bytes, run, committed, &restored);
+	if (run->profile->trace)
+		store->trace_journal = trace_journal_open(
+			store->own_fd, max_bytes, run->profile,
+			checkpoint_summary_has_weight(committed) ? committed->window_end_ns : 0);
+	else
+		trace_journal_remove(store->own_fd);
 	return restored;
 }
 
@@ -253,6 +264,8 @@ void store_commit(struct store *store, const struct checkpoint *checkpoint, bool
 {
 	if (store->journal && has_samples)
 		run_journal_append(store->journal, &checkpoint->summary);
+	if (store->trace_journal)
+		trace_journal_append(store->trace_journal, checkpoint->summary.window_end_ns);
 	restore_own_folder(store);
 	if (batch)
 		batch->expires = true;
@@ -269,4 +282,6 @@ void store_commit(struct store *store, const struct checkpoint *checkpoint, bool
 		spool_cut_checkpoint(store->spool, batch->file_number, batch->file_bytes);
 	if (store->journal)
 		run_journal_compact(store->journal, &checkpoint->summary);
+	if (store->trace_journal)
+		trace_journal_compact(store->trace_journal, checkpoint->summary.window_end_ns);
 }

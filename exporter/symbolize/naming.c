@@ -232,6 +232,21 @@ static uint32_t add_stack(const struct naming *naming, size_t target_index,
 	return profile_add_stack(profile, locations, 1);
 }
 
+static void rewrite_labels(const void *rules, const uint8_t *labels, size_t size,
+			   struct buffer *out)
+{
+	rules_rewrite_tags(rules, labels, size, out);
+}
+
+void naming_target_add_trace(struct naming_target *target, const struct trace *trace,
+			     const uint32_t *samples)
+{
+	if (trace && target->profile->trace)
+		trace_merge(target->profile->trace, trace, 0,
+			    (struct trace_changes){samples, target->rules ? rewrite_labels : NULL,
+						   target->rules});
+}
+
 static void add_samples(const struct naming *naming, size_t target_index)
 {
 	struct naming_target *target = naming->targets[target_index];
@@ -268,6 +283,7 @@ static void add_samples(const struct naming *naming, size_t target_index)
 		thread_times_merge(&target->profile->thread_times, &window->thread_times, samples);
 	if (window->timeline && target->profile->timeline)
 		timeline_merge(target->profile->timeline, window->timeline, samples);
+	naming_target_add_trace(target, window->trace, samples);
 	stack_rewriter_free(rewriter);
 }
 

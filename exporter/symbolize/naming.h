@@ -26,11 +26,15 @@ void naming_target_fini(struct naming_target *target);
  * Returns the sample's id, which means nothing for a gauge. */
 uint32_t naming_target_add(struct naming_target *target, struct sample_key key,
 			   struct profile_values values);
+/* Adds a window's trace to the profile's, if both have one. `samples` gives the profile's id for
+ * each of the window's samples. */
+void naming_target_add_trace(struct naming_target *target, const struct trace *trace,
+			     const uint32_t *samples);
 /* The size that `max_bytes` is compared with. */
 size_t naming_target_bytes(const struct naming_target *target);
 
 /* Names each distinct address once for all the targets, and widens their time ranges to include
- * the window's. A profile that has a timeline gets the window's added to it. */
+ * the window's. A profile that has a timeline or a trace gets the window's added to it. */
 void naming_add_window(struct symbolizer *symbolizer, const struct window *window,
 		       struct naming_target *const *targets, size_t target_count);
 

@@ -2,9 +2,10 @@
 #include "shm/settings/text.h"
 
 static const char *const endings[] = {
-	[OUTPUT_PAGE] = ".html",           [OUTPUT_SPEEDSCOPE] = ".speedscope.json",
-	[OUTPUT_PPROF] = ".pb.gz",         [OUTPUT_FOLDED] = ".folded",
-	[OUTPUT_CAPTURE] = CAPTURE_SUFFIX, [OUTPUT_UNKNOWN] = "",
+	[OUTPUT_PAGE] = ".html",     [OUTPUT_SPEEDSCOPE] = ".speedscope.json",
+	[OUTPUT_PPROF] = ".pb.gz",   [OUTPUT_FOLDED] = ".folded",
+	[OUTPUT_TRACE] = ".pftrace", [OUTPUT_CAPTURE] = CAPTURE_SUFFIX,
+	[OUTPUT_UNKNOWN] = "",
 };
 
 enum output_format output_format_of(const char *path)

@@ -3,13 +3,15 @@
 #define SHM_SETTINGS_OUTPUT_FORMAT_H
 
 #define CAPTURE_SUFFIX ".rcap"
-#define OUTPUT_ENDINGS_IN_WORDS ".html, .speedscope.json, .pb.gz, .folded or " CAPTURE_SUFFIX
+#define OUTPUT_ENDINGS_IN_WORDS                                                                    \
+	".html, .speedscope.json, .pftrace, .pb.gz, .folded or " CAPTURE_SUFFIX
 
 enum output_format {
 	OUTPUT_PAGE,
 	OUTPUT_SPEEDSCOPE,
 	OUTPUT_PPROF,
 	OUTPUT_FOLDED,
+	OUTPUT_TRACE,
 	OUTPUT_CAPTURE,
 	OUTPUT_UNKNOWN,
 };

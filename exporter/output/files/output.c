@@ -2,6 +2,7 @@
 #include "exporter/base/cleanup.h"
 #include "exporter/output/files/replace.h"
 #include "exporter/output/formats/folded.h"
+#include "exporter/output/formats/perfetto.h"
 #include "exporter/output/formats/pprof.h"
 #include "exporter/output/formats/speedscope.h"
 #include "exporter/output/page/page.h"
@@ -33,6 +34,7 @@ static const struct format formats[] = {
 	[OUTPUT_FOLDED] = {.encode_one = folded_encode},
 	[OUTPUT_PAGE] = {page_encode, .needs_timeline = true},
 	[OUTPUT_SPEEDSCOPE] = {speedscope_encode, .needs_timeline = true},
+	[OUTPUT_TRACE] = {perfetto_encode},
 };
 
 /* NULL for a capture too, which is not made from a profile. */
@@ -51,6 +53,14 @@ bool output_needs_timeline(const struct settings *settings)
 		if (format && format->needs_timeline)
 			return true;
 	}
+	return false;
+}
+
+bool output_needs_trace(const struct settings *settings)
+{
+	for (size_t i = 0; i < settings->outputs.count; i++)
+		if (output_format_of(settings->outputs.items[i]) == OUTPUT_TRACE)
+			return true;
 	return false;
 }
 

@@ -17,5 +17,7 @@ int output_write(const char *path, const struct profile *profile, output_report 
 /* Whether one of the outputs shows threads and times, so that windows and the profile need a
  * timeline. */
 bool output_needs_timeline(const struct settings *settings);
+/* Whether one of them shows single events, so that windows and the profile need a trace. */
+bool output_needs_trace(const struct settings *settings);
 
 #endif

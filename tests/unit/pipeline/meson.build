@@ -16,6 +16,7 @@ test(
       'test_registry.c',
       'test_ring_folder.c',
       'test_run_journal.c',
+      'test_trace.c',
       'test_types.c',
       'test_window.c',
     ),

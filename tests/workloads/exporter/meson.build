@@ -1,5 +1,13 @@
 executable('scripted-host', 'scripted_host.c', shm_writer_sources, kwargs: plain_workload)
 executable('made-capture', 'made_capture.c', dependencies: exporter_dep)
+executable('made-trace', 'made_trace.c', dependencies: exporter_dep)
+executable(
+  'staller',
+  'staller.c',
+  include_directories: root_include,
+  dependencies: [collector_dep, threads_dep],
+  override_options: ['optimization=0', 'debug=true'],
+)
 executable(
   'hoarder',
   'hoarder.c',

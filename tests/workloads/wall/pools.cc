@@ -11,7 +11,7 @@ constexpr std::chrono::milliseconds wait_time{300};
 
 std::mutex queue_lock;
 // Never destroyed, since that would wait for its waiters.
-std::condition_variable &has_job = *new std::condition_variable;
+std::condition_variable *has_job;
 std::mutex lock;
 } // namespace
 
@@ -21,7 +21,7 @@ static void take_job()
 {
 	std::unique_lock<std::mutex> held(queue_lock);
 
-	has_job.wait(held, [] { return false; });
+	has_job->wait(held, [] { return false; });
 }
 
 static void take_lock()
@@ -39,6 +39,7 @@ int main()
 {
 	std::promise<void> is_held;
 
+	has_job = new std::condition_variable;
 	for (int i = 0; i < pool_threads; i++)
 		std::thread([] { shop::take_job(); }).detach();
 	std::thread([&is_held] {
