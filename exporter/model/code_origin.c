@@ -24,7 +24,7 @@ static const struct {
 } rows[] = {
 	{ORIGIN_SYSTEM, FIELD_MODULE_NAME,
 	 "libc.so* libc-2.* libc.musl* libpthread[.-]* librt[.-]* ld-linux* ld-musl* ld-2.* "
-	 "linux-vdso* ?vdso? libringprof*"},
+	 "linux-vdso* ?vdso? libringprof* lib[at]san.so*"},
 	/* What a program has of libc even when that is a shared library, and more when it isn't. */
 	{ORIGIN_SYSTEM, FIELD_COMPILED_NAME, "_start __[a-z]* _IO_* pthread_* start_thread clone3"},
 	{ORIGIN_RUNTIME, FIELD_MODULE_NAME,

@@ -1,6 +1,7 @@
 #include "exporter/model/wall_breakdown.h"
 #include "exporter/model/label_table.h"
 #include "exporter/model/thread_state.h"
+#include "shm/ring/span_layout.h"
 
 /* A thread that spends this much of its time in one wait is parked there. */
 #define PARKED_PERCENT 90
@@ -57,6 +58,21 @@ static struct wait describe_wait(const struct wait_site *site)
 	};
 }
 
+/* A middleware's request has a route, but no span id. */
+static bool is_in_request(const struct profile *profile, uint32_t sample)
+{
+	size_t count;
+	const struct profile_label *labels = profile_sample_labels(profile, sample, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		const char *key = profile_string(profile, labels[i].key);
+
+		if (strcmp(key, LABEL_SPAN_ID) == 0 || span_name_rank(key, strlen(key)))
+			return true;
+	}
+	return false;
+}
+
 static void read_sample(struct sorting *sorting, struct wait_sites *sites, uint32_t sample)
 {
 	static const enum wall_part parts[THREAD_STATE_COUNT] = {WALL_RUNNING, WALL_RUNNABLE,
@@ -74,8 +90,7 @@ static void read_sample(struct sorting *sorting, struct wait_sites *sites, uint3
 		return;
 	facts->row.call = stack->items[site.call];
 	facts->row.kind = site.kind;
-	if (!site.is_whole || site.is_in_task ||
-	    profile_label_value(profile, sample, LABEL_SPAN_ID))
+	if (!site.is_whole || site.is_in_task || is_in_request(profile, sample))
 		return;
 
 	/* The frames inside the call differ between a timed and an untimed wait. */

@@ -104,8 +104,9 @@ def test_waiting_for_a_cpu_is_not_blocked_time(harness: Harness) -> None:
     assert found["Running"][0].function == "compute"
 
 
-def test_a_pool_inside_a_span_is_not_idle(harness: Harness) -> None:
-    flags = ["--profile", "wall", "--tag", "span_id=00000000000000aa", "-o", "a.rcap"]
+@pytest.mark.parametrize("tag", ["span_id=00000000000000aa", "route=/cart"])
+def test_a_pool_inside_a_request_is_not_idle(harness: Harness, tag: str) -> None:
+    flags = ["--profile", "wall", "--tag", tag, "-o", "a.rcap"]
     summary = harness.ringprof("run", *flags, "--", *command_of("c")).stderr
 
     assert tables(summary)["Blocked"][0].function == "take_job"
