@@ -11,7 +11,7 @@
 #include "collector/sampling/self.h"
 #include "collector/sampling/stack.h"
 #include "collector/unwind/modules.h"
-#include "collector/wall/wall.h"
+#include "collector/wall/backoff.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -76,7 +76,7 @@ static int scan_threads(void *unused)
 	}
 	own_time_refresh();
 	/* Only a thread that runs can start another. */
-	return (int)(wall_is_still() ? registry_count() : registry_discover());
+	return (int)(backoff_still_since_ns() ? registry_count() : registry_discover());
 }
 
 static uint64_t run_housekeeping(void)
@@ -102,7 +102,7 @@ static uint64_t run_housekeeping(void)
 	unchanged.scans = threads == unchanged.threads ? unchanged.scans + 1 : 0;
 	unchanged.threads = threads;
 	/* Whole seconds, so that the wake-up is shared with the other jobs. */
-	if (wall_is_idle() && threads_register_themselves)
+	if (backoff_is_on() && threads_register_themselves)
 		return helper_job_until_next_second();
 	if (unchanged.scans > SCANS_UNTIL_STABLE && atomic_load(&stack_interpreter) &&
 	    !link_has_sidecar())

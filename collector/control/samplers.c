@@ -4,7 +4,7 @@
 #include "collector/control/helper.h"
 #include "collector/memory/watch.h"
 #include "collector/spans/table.h"
-#include "collector/wall/task_files.h"
+#include "collector/wall/backoff.h"
 #include "collector/wall/wall.h"
 
 /* Any field may be left out. samplers.h says when each function is called. */
@@ -26,7 +26,13 @@ struct sampler {
 	void (*steps[STEP_COUNT])(void);
 };
 
-static const struct helper_job memory_job = {memory_watch_helper_begin, memory_watch_helper_run,
+static uint64_t run_memory_job(void)
+{
+	return memory_watch_helper_rests(backoff_still_since_ns()) ? helper_job_until_next_second()
+								   : memory_watch_helper_run();
+}
+
+static const struct helper_job memory_job = {memory_watch_helper_begin, run_memory_job,
 					     memory_watch_helper_end, memory_watch_helper_abandon};
 
 static int run_memory_job_now(void *unused)

@@ -30,6 +30,8 @@
  * holds. */
 #define HELPER_TIMEOUT_NS (2 * NS_PER_SECOND)
 #define WORK_POLL_NS NS_PER_MS
+/* Even while no thread runs, the kernel may swap pages out, and the cgroup's figures change. */
+#define LONGEST_REST_NS (60 * NS_PER_SECOND)
 #define NOTHING_DUE_NS (3600 * NS_PER_SECOND)
 /* Not /proc/self, whose files are empty once the main thread has ended. */
 #define OWN_FOLDER "/proc/thread-self"
@@ -56,6 +58,7 @@ static struct watch {
 	struct memory_section *section;
 	uint64_t began_ns;
 	uint64_t due_ns[TASK_COUNT];
+	uint64_t done_ns[TASK_COUNT]; /* when each last began */
 	uint64_t next_request_ns;
 	bool is_requested;
 	bool has_parents_samples;
@@ -323,6 +326,7 @@ static uint64_t run_tasks(uint64_t due_by_ns)
 			continue;
 
 		uint64_t before_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		watch.done_ns[task] = kernel_clock_ns(CLOCK_MONOTONIC);
 		atomic_store(&is_task_running, true);
 		(task == TASK_DUMP ? dump : gather)();
 		atomic_store(&is_task_running, false);
@@ -337,6 +341,20 @@ static uint64_t run_tasks(uint64_t due_by_ns)
 		total_ns += cost_ns;
 	}
 	return total_ns;
+}
+
+bool memory_watch_helper_rests(uint64_t still_since_ns)
+{
+	if (!still_since_ns || atomic_load(&requests) != atomic_load(&answers))
+		return false;
+
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	for (enum task task = 0; task < TASK_COUNT; task++)
+		if (watch.due_ns[task] != UINT64_MAX &&
+		    (watch.done_ns[task] < still_since_ns ||
+		     now_ns - watch.done_ns[task] > LONGEST_REST_NS))
+			return false;
+	return true;
 }
 
 uint64_t memory_watch_helper_run(void)

@@ -36,6 +36,9 @@ void memory_watch_helper_end(void);
 void memory_watch_helper_abandon(void);
 /* Helper thread. Runs the tasks that are due, and returns the time until the next one is. */
 uint64_t memory_watch_helper_run(void);
+/* Helper thread. Whether that can be put off, since the figures are of a process in which no thread
+ * has run since `still_since_ns`, on CLOCK_MONOTONIC. Pass 0 if one may have. */
+bool memory_watch_helper_rests(uint64_t still_since_ns);
 /* Helper thread, on a request from outside. Runs the tasks now, unless a request has only just done
  * so. */
 void memory_watch_refresh(void);

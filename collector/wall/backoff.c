@@ -6,7 +6,7 @@
 /* The same for a process whose threads wake now and then, only to wait again. */
 #define HEARTBEATS_NS (10 * NS_PER_SECOND)
 
-static uint64_t last_ran_ns;
+static _Atomic uint64_t last_ran_ns;
 static uint64_t last_worked_ns;
 
 /* Set only during a back-off. */
@@ -20,7 +20,8 @@ static uint64_t latest(uint64_t a, uint64_t b)
 
 void backoff_reset(uint64_t now_ns)
 {
-	last_ran_ns = last_worked_ns = now_ns;
+	last_ran_ns = now_ns;
+	last_worked_ns = now_ns;
 	atomic_store(&wake_helper, NULL);
 }
 
@@ -44,9 +45,12 @@ uint64_t backoff_pause_ns(uint64_t now_ns, uint64_t usual_ns, void (*wake)(void)
 	return now_ns > begins_ns ? usual_ns + now_ns - begins_ns : 0;
 }
 
-bool backoff_is_still(uint64_t now_ns)
+uint64_t backoff_still_since_ns(void)
 {
-	return backoff_is_on() && now_ns - last_ran_ns > STILL_NS;
+	uint64_t since_ns = last_ran_ns;
+
+	return backoff_is_on() && kernel_clock_ns(CLOCK_MONOTONIC) > since_ns + STILL_NS ? since_ns
+											 : 0;
 }
 
 void backoff_rouse(void)

@@ -7,19 +7,20 @@
 
 #include "collector/wall/thread_poll.h"
 
-/* Under the lock, these four. */
+/* Under the lock, these three. */
 void backoff_reset(uint64_t now_ns);
 void backoff_note(enum thread_activity activity, uint64_t now_ns);
 /* After a round of polls. Returns the time until the next, or 0 if it is not to be put off. `wake`
  * makes that round come at once, and must be safe anywhere. */
 uint64_t backoff_pause_ns(uint64_t now_ns, uint64_t usual_ns, void (*wake)(void));
-/* Whether it is on, and no thread has even had a heartbeat for seconds. */
-bool backoff_is_still(uint64_t now_ns);
 
-/* Safe anywhere. The calling thread is at work, so polls must resume. */
+/* The rest is safe anywhere. The calling thread is at work, so polls must resume. */
 void backoff_rouse(void);
 /* When that last ended a back-off, on CLOCK_MONOTONIC, or 0. */
 uint64_t backoff_roused_ns(void);
 bool backoff_is_on(void);
+/* When a thread last ran, if it is on and there has not even been a heartbeat for seconds. Else 0.
+ */
+uint64_t backoff_still_since_ns(void);
 
 #endif

@@ -218,6 +218,8 @@ static int continue_round(void *argument)
 		return true;
 	if (awake.count + dormant.count)
 		intervals_confirm_waits(timing.now_ns);
+	else /* profiling is paused, so any thread may have run */
+		backoff_note(ACTIVITY_HEARTBEAT, timing.now_ns);
 	put_off_ns = backoff_pause_ns(timing.now_ns, round->pause_ns, round->wake);
 	if (put_off_ns > WALL_LONGEST_PAUSE_NS)
 		put_off_ns = WALL_LONGEST_PAUSE_NS;
@@ -247,21 +249,6 @@ uint64_t wall_poll_threads(void (*wake)(void))
 		return round.put_off_ns;
 	cost_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	return jittered(round.pause_ns);
-}
-
-bool wall_is_idle(void)
-{
-	return backoff_is_on();
-}
-
-bool wall_is_still(void)
-{
-	return backoff_is_still(kernel_clock_ns(CLOCK_MONOTONIC));
-}
-
-void wall_note_work(void)
-{
-	backoff_rouse();
 }
 
 static int set_polling(void *is_on)

@@ -21,13 +21,6 @@ void wall_polling_begin(unsigned filter_count);
 uint64_t wall_poll_threads(void (*wake)(void));
 void wall_polling_end(void);
 
-/* Safe anywhere. Whether polls have backed off, since no thread has done anything for seconds. */
-bool wall_is_idle(void);
-/* Under the lock. Whether, what is more, no thread has run at all. */
-bool wall_is_still(void);
-/* Safe anywhere. Ends that back-off: the calling thread begins a piece of work. */
-void wall_note_work(void);
-
 /* Under the collector's lock. Writes all the time that has passed so far to the ring. */
 void wall_flush(void);
 /* In a forked child, before any timer is armed. */
