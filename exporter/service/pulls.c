@@ -48,8 +48,18 @@ static void add_to_pull(void *context, const struct event *event)
 {
 	struct pull *pull = context;
 
-	if (pull->message->pull.types & TYPE_BIT(event->type) && admits(pull, event->host))
-		window_add(pull->window, event);
+	if (!(pull->message->pull.types & TYPE_BIT(event->type)) || !admits(pull, event->host))
+		return;
+
+	/* Wall time is recorded a few periods late. What a pull gains by that at its start, it
+	 * loses at its end. Anything older, as from a host that was stopped, is not its part. */
+	uint64_t from_ns = pull->window->start_ns - cpu_thread_slack_ns(event->host->period_ns);
+	struct event part = *event;
+
+	if (event->type == PROFILE_WALL && event->kind == EVENT_SAMPLE &&
+	    event->since_ns < MIN(from_ns, event->time_ns))
+		event_cut_sample(&part, MIN(from_ns, event->time_ns), event->time_ns);
+	window_add(pull->window, &part);
 }
 
 static void take(void *context, const struct event *event)

@@ -14,8 +14,7 @@ class ProfileType:
     # Its dotted path in a host's entry of `status --json` and of `memory --json`, if any.
     in_status: str | None = None
     in_memory: str | None = None
-    # How long to sample it. A host reports its blocked time only about once a second.
-    seconds: float = 0.1
+    seconds: float = 0.1  # how long to sample it
 
 
 TYPES = [
@@ -36,7 +35,7 @@ TYPES = [
         "wall?seconds={seconds}",
         "ringprof_profiled_wall_seconds_total",
         in_status="wall.seconds",
-        seconds=1.1,
+        seconds=0.3,
     ),
     ProfileType(
         "alloc_space",

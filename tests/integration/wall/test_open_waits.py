@@ -159,6 +159,21 @@ def test_a_stopped_host_gets_all_its_time_once(harness, folder):
     assert idle == pytest.approx(IDLERS * stopped.length_ns, abs=IDLERS * 3 * PERIOD_NS)
 
 
+def test_top_leaves_out_the_earlier_time_that_reaches_the_ring_late(harness, folder):
+    folder.serve("-o", "live.folded")
+    host = start(harness, folder)
+    print("spin:600000", file=host.process.stdin, flush=True)
+    time.sleep(0.2)
+    os.kill(host.pid, signal.SIGSTOP)
+    time.sleep(1)
+    top = harness.start_ringprof("top", "--dir", folder.path, "--json", "--seconds", 1)
+    time.sleep(0.4)
+    os.kill(host.pid, signal.SIGCONT)
+    reply = json.loads(top.communicate()[0])
+    [group] = reply["all"]["groups"]
+    assert group["wall_seconds"] == pytest.approx(reply["seconds"], abs=0.3)
+
+
 def test_a_replay_pushes_each_window_with_its_own_part(harness, receiver):
     record(harness, [MOMENTS, f"idlers:{IDLERS}", "wait_a:3500"])
     harness.ringprof("replay", "run.rcap", "--server", receiver.url, "--interval", "1s")
