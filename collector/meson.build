@@ -79,6 +79,7 @@ collector_sources = files(
   'sampling/timer_quota.c',
   'spans/keep.c',
   'spans/span.c',
+  'spans/start_clock.c',
   'spans/table.c',
   'spans/thread_spans.c',
   'tags/assigned_tags.c',

@@ -3,7 +3,6 @@
 #include "collector/base/process.h"
 #include "collector/control/launch.h"
 #include "collector/interpreter.h"
-#include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
 #include "collector/spans/thread_spans.h"
 #include "collector/tags/process_tags.h"
@@ -54,7 +53,7 @@ static inline __attribute__((always_inline)) int apply_new(struct thread_tags *t
 {
 	int result = apply(tags, change);
 
-	if (__builtin_expect(recording.span_slot_count != 0, 0) && result == 0 && change->value &&
+	if (__builtin_expect(self_thread->spans.has_some, 0) && result == 0 && change->value &&
 	    span_name_rank(change->key, change->header.key_bytes))
 		span_rename_innermost(self_thread, thread_tags_current(tags)->bytes,
 				      thread_tags_current(tags)->size);
@@ -98,17 +97,16 @@ int ringprof_tag_unset(const char *key)
 
 int ringprof_span_set(const uint8_t span_id[8], const uint8_t trace_id[16])
 {
-	uint8_t ids[SPAN_IDS_BYTES] = {0};
-	int result = 0;
+	static const uint8_t no_trace[TAG_TRACE_ID_BYTES];
 
-	if (!own_tags(&result))
-		return result;
-	if (!span_id)
-		return thread_spans_clear(self_thread);
-	memcpy(ids, span_id, TAG_SPAN_ID_BYTES);
-	if (trace_id)
-		memcpy(ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES);
-	return thread_spans_set(self_thread, ids);
+	if (!self_thread) {
+		int result;
+
+		if (!first_use(&result))
+			return result;
+	}
+	return span_id ? thread_spans_set(self_thread, span_id, trace_id ? trace_id : no_trace)
+		       : thread_spans_clear(self_thread);
 }
 
 int ringprof_request_begin(void)
@@ -221,6 +219,7 @@ int ringprof_tags_restore(const struct ringprof_saved_tags *saved)
 	if (saved)
 		tag_copy(draft->bytes, (const uint8_t *)&saved->opaque[1], size);
 	thread_tags_commit(tags);
+	thread_spans_note_restored(self_thread);
 	return 0;
 }
 

@@ -16,9 +16,7 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-typedef int clock_function(clockid_t clock, struct timespec *now);
-
-HOT_DATA static clock_function *_Atomic fast_clock;
+HOT_DATA kernel_clock_function *_Atomic kernel_fast_clock;
 static _Atomic bool avoids_fast_clock;
 static _Atomic bool bus_errors_are_caught;
 static bool is_valgrind;
@@ -58,38 +56,23 @@ void kernel_find_fast_clock(void)
 	int counter = PR_TSC_ENABLE;
 
 	raw_syscall(SYS_prctl, PR_GET_TSC, &counter);
-	if (fast_clock || avoids_fast_clock || counter != PR_TSC_ENABLE)
+	if (kernel_fast_clock || avoids_fast_clock || counter != PR_TSC_ENABLE)
 		return;
 
 	void *libc = dlopen(LIBC_NAME, RTLD_LAZY | RTLD_NOLOAD);
 	if (libc)
-		fast_clock = (clock_function *)dlsym(libc, "clock_gettime");
+		kernel_fast_clock = (kernel_clock_function *)dlsym(libc, "clock_gettime");
 }
 
 void kernel_avoid_fast_clock(void)
 {
 	avoids_fast_clock = true;
-	fast_clock = NULL;
-}
-
-static inline __attribute__((always_inline)) uint64_t read_fast(clockid_t id)
-{
-	clock_function *clock = atomic_load_explicit(&fast_clock, memory_order_relaxed);
-	struct timespec now;
-
-	if (clock && clock(id, &now) == 0)
-		return timespec_ns(now);
-	return kernel_clock_ns(id);
+	kernel_fast_clock = NULL;
 }
 
 HOT_CODE uint64_t kernel_wall_time_ns(void)
 {
-	return read_fast(CLOCK_REALTIME);
-}
-
-uint64_t kernel_coarse_time_ns(void)
-{
-	return read_fast(CLOCK_REALTIME_COARSE);
+	return kernel_read_fast_ns(CLOCK_REALTIME);
 }
 
 /* Reads the digits at *text, and steps past them. */

@@ -6,6 +6,7 @@
 #include "shm/base/raw_syscall.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stddef.h>
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
@@ -118,8 +119,32 @@ void kernel_find_fast_clock(void);
 /* Undoes that permanently. The host is about to make reading the time stamp counter fault. */
 void kernel_avoid_fast_clock(void);
 uint64_t kernel_wall_time_ns(void);
-/* The same as of the kernel's last tick, which is cheaper to read. */
-uint64_t kernel_coarse_time_ns(void);
+
+typedef int kernel_clock_function(clockid_t clock, struct timespec *now);
+/* libc's clock_gettime, or NULL. Only for the functions below. */
+extern kernel_clock_function *_Atomic kernel_fast_clock;
+
+static inline bool kernel_has_fast_clock(void)
+{
+	return atomic_load_explicit(&kernel_fast_clock, memory_order_relaxed) != NULL;
+}
+
+static inline __attribute__((always_inline)) uint64_t kernel_read_fast_ns(clockid_t id)
+{
+	kernel_clock_function *clock =
+		atomic_load_explicit(&kernel_fast_clock, memory_order_relaxed);
+	struct timespec now;
+
+	if (__builtin_expect(clock && clock(id, &now) == 0, 1))
+		return timespec_ns(now);
+	return kernel_clock_ns(id);
+}
+
+/* The wall time as of the kernel's last tick, which is cheaper to read. */
+static inline uint64_t kernel_coarse_time_ns(void)
+{
+	return kernel_read_fast_ns(CLOCK_REALTIME_COARSE);
+}
 
 static inline struct timespec kernel_timespec(uint64_t time_ns)
 {

@@ -7,8 +7,9 @@
  * which also catches a child that has the same PID in a new namespace. */
 static uint32_t unwiped_pid;
 static uint32_t *owner_pid = &unwiped_pid;
-static bool is_wiped_on_fork;
 static bool is_disowned;
+
+const uint32_t *process_wiped_pid;
 
 void process_disown(void)
 {
@@ -29,8 +30,8 @@ void process_claim(void)
 		long page = raw_syscall(SYS_mmap, 0, sizeof *owner_pid, PROT_READ | PROT_WRITE,
 					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		if (!raw_failed(page)) {
-			is_wiped_on_fork = raw_syscall(SYS_madvise, page, sizeof *owner_pid,
-						       MADV_WIPEONFORK) == 0;
+			if (raw_syscall(SYS_madvise, page, sizeof *owner_pid, MADV_WIPEONFORK) == 0)
+				process_wiped_pid = (const uint32_t *)page;
 			owner_pid = (uint32_t *)page;
 		}
 	}
@@ -40,9 +41,4 @@ void process_claim(void)
 bool process_is_ours(void)
 {
 	return *owner_pid != 0 && *owner_pid == kernel_pid();
-}
-
-bool process_has_our_mappings(void)
-{
-	return is_wiped_on_fork ? *owner_pid != 0 : process_is_ours();
 }

@@ -11,6 +11,7 @@
 #include "collector/sampling/cpu_mode.h"
 #include "collector/tags/thread_tags.h"
 #include "collector/unwind/unwind.h"
+#include "shm/ring/span_layout.h"
 
 /* The work stack, and 16 KiB for the kernel's frame, which takes 12 KiB with AMX. */
 #define THREAD_SIGNAL_STACK_BYTES (80U * 1024)
@@ -48,12 +49,26 @@ struct thread_perf {
 
 struct thread;
 
+/* See collector/spans/start_clock.h. */
+struct start_clock {
+	uint64_t base_ns; /* the clock and the counter, as last read together */
+	uint64_t base_ticks;
+	uint64_t pace;         /* nanoseconds in 2^32 ticks */
+	uint64_t usable_ticks; /* from the base; 0 unless the pace is steady */
+	uint64_t last_ns;
+};
+
 /* For collector/spans. Only the thread itself writes it. */
 struct thread_spans {
+	struct start_clock clock;
 	uint64_t unsaved_since_ns; /* the start of its first span since its tags were saved, or 0 */
 	void (*before_thread_end)(struct thread *thread); /* NULL until its first span */
 	uint16_t slot_hint;                               /* the slot that its last span had */
 	_Atomic bool is_in_table;
+	bool has_some; /* its tags may have entries about spans */
+	/* If they are known to have just one span, the size of its entries and its ref. Else 0. */
+	uint8_t only_bytes;
+	_Alignas(8) struct span_ref only;
 };
 
 struct thread {

@@ -1,15 +1,12 @@
 #include "collector/spans/span.h"
-#include "collector/spans/keep.h"
-#include "collector/spans/table.h"
 
 #include <sys/param.h>
 
 /* A name that is set this soon after a span began is meant for it, and not for the next one. */
 #define JUST_BEGUN_NS NS_PER_MS
 
-/* For tags that don't all fit in a slot. Those that say which span it is come first. */
-static __attribute__((noinline)) size_t copy_some_tags(uint8_t *out, const uint8_t *tags,
-						       size_t size)
+/* Those that say which span it is come first. */
+size_t span_copy_some_tags(uint8_t *out, const uint8_t *tags, size_t size)
 {
 	struct tag_view tag;
 	size_t used = 0;
@@ -27,16 +24,6 @@ static __attribute__((noinline)) size_t copy_some_tags(uint8_t *out, const uint8
 	return used;
 }
 
-static inline __attribute__((always_inline)) void set_tags(struct span_slot *slot,
-							   const uint8_t *tags, size_t size)
-{
-	if (size <= SPAN_SLOT_TAG_BYTES)
-		tag_copy(slot->tags, tags, size);
-	else
-		size = copy_some_tags(slot->tags, tags, size);
-	slot->tag_bytes = (uint16_t)size;
-}
-
 /* The ring is shared memory, so its sizes are checked like any input. */
 static size_t tag_bytes_of(const struct span_slot *slot)
 {
@@ -45,42 +32,7 @@ static size_t tag_bytes_of(const struct span_slot *slot)
 	return size <= SPAN_SLOT_TAG_BYTES ? size : 0;
 }
 
-struct span_ref span_begin(struct thread *thread, const uint8_t ids[SPAN_IDS_BYTES],
-			   const uint8_t *tags, size_t tag_bytes)
-{
-	if (!recording_is_open())
-		return (struct span_ref){0};
-
-	uint64_t now_ns = kernel_wall_time_ns();
-	uint8_t flags = ids ? 0 : SPAN_REQUEST;
-	struct span_table_access access = span_table_enter(thread);
-	uint32_t number = thread->spans.slot_hint;
-
-	if (number == 0 || number >= access.slots.count ||
-	    !span_table_take_slot(&access.slots.items[number], 0))
-		number = span_table_search(&access, now_ns);
-	if (number) {
-		struct span_slot *slot = &access.slots.items[number];
-
-		atomic_store_explicit(&slot->cpu_ns, 0, memory_order_relaxed);
-		atomic_store_explicit(&slot->has_sample, false, memory_order_relaxed);
-		slot->left_ns = 0;
-		slot->tid = thread->tid;
-		slot->flags = flags;
-		if (ids)
-			memcpy(slot->ids, ids, SPAN_IDS_BYTES);
-		set_tags(slot, tags, tag_bytes);
-		/* Release: the other fields. Partners: span_slots_find(), and the ring's readers.
-		 * Dying before this store leaves a slot that they skip. */
-		atomic_store_explicit(&slot->start_ns, now_ns, memory_order_release);
-	}
-	span_table_leave(&access);
-	return (struct span_ref){now_ns, (uint16_t)number, number ? 0 : (uint8_t)thread->tid,
-				 flags};
-}
-
-static __attribute__((noinline)) void keep_if_worthy(struct ended_span span,
-						     const struct span_slot *slot)
+void span_keep_if_worthy(struct ended_span span, const struct span_slot *slot)
 {
 	span.end_ns = slot && slot->left_ns ? slot->left_ns : kernel_wall_time_ns();
 	if (span.end_ns < span.ref.start_ns ||
@@ -98,29 +50,6 @@ static __attribute__((noinline)) void keep_if_worthy(struct ended_span span,
 	if (span.ref.flags & SPAN_REQUEST)
 		span.ids = NULL;
 	span_keep(&span);
-}
-
-void span_end(struct thread *thread, struct span_ref ref, const uint8_t ids[SPAN_IDS_BYTES],
-	      const uint8_t *tags, size_t tag_bytes)
-{
-	if (!ref.start_ns || !recording_is_open())
-		return;
-
-	struct span_table_access access = span_table_enter(thread);
-	struct span_slot *slot = span_slots_find(access.slots, ref);
-
-	/* The coarse clock costs a quarter of the exact one, and lags it by a tick at most. */
-	if ((slot && atomic_load_explicit(&slot->has_sample, memory_order_relaxed)) ||
-	    kernel_coarse_time_ns() > ref.start_ns)
-		keep_if_worthy(
-			(struct ended_span){
-				.ref = ref, .ids = ids, .tags = tags, .tag_bytes = tag_bytes},
-			slot);
-	/* Release: the record before the slot is freed, so that a reader finds the span in one or
-	 * the other. Partners: span_table_take_slot(), and the ring's readers. */
-	if (slot)
-		atomic_store_explicit(&slot->start_ns, 0, memory_order_release);
-	span_table_leave(&access);
 }
 
 static unsigned best_name_rank(const uint8_t *tags, size_t size)
@@ -159,7 +88,7 @@ void span_rename_innermost(struct thread *thread, const uint8_t *tags, size_t ta
 	if (slot && !(innermost.flags & SPAN_BORROWED) &&
 	    (best_name_rank(tags, tag_bytes) > best_name_rank(slot->tags, tag_bytes_of(slot)) ||
 	     has_just_begun(slot, innermost)))
-		set_tags(slot, tags, tag_bytes);
+		span_set_tags(slot, tags, tag_bytes);
 	span_table_leave(&access);
 }
 

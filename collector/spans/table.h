@@ -26,12 +26,13 @@ span_table_enter(struct thread *thread)
 	 * arrive. */
 	atomic_store_explicit(&thread->spans.is_in_table, true, memory_order_relaxed);
 	atomic_signal_fence(memory_order_seq_cst);
-	if (!process_has_our_mappings())
+	if (__builtin_expect(!process_has_our_mappings(), 0))
 		return access;
 	access.slots = recording_span_slots();
+
+	uint64_t mask = atomic_load_explicit(&thread->known_mask, memory_order_relaxed);
 	/* If the ring's file has been truncated, the fault must be able to reach our handler. */
-	if (atomic_load_explicit(&thread->known_mask, memory_order_relaxed) & SIGNAL_BIT(SIGBUS) &&
-	    access.slots.count)
+	if (__builtin_expect(mask & SIGNAL_BIT(SIGBUS), 0) && access.slots.count)
 		access.mask = kernel_block_signals() | SIGNAL_BIT(SIGKILL);
 	return access;
 }
@@ -39,7 +40,7 @@ span_table_enter(struct thread *thread)
 static inline __attribute__((always_inline)) void
 span_table_leave(const struct span_table_access *access)
 {
-	if (access->mask)
+	if (__builtin_expect(access->mask != 0, 0))
 		kernel_change_mask(SIG_SETMASK, access->mask);
 	/* Release: our use of the table before it is unmapped. Partner: span_table_close(). */
 	atomic_store_explicit(&access->thread->spans.is_in_table, false, memory_order_release);
@@ -55,7 +56,7 @@ static inline bool span_table_take_slot(struct span_slot *slot, uint64_t expecte
 
 /* Marks some slot as busy and returns its number, or 0 if none is to be had. It makes or enlarges
  * the table if need be, and then updates `access`. */
-uint32_t span_table_search(struct span_table_access *access, uint64_t now_ns);
+__attribute__((cold)) uint32_t span_table_search(struct span_table_access *access, uint64_t now_ns);
 
 /* Under the lock, for each new ring. The table is made when a span first needs it. */
 void span_table_open(void);

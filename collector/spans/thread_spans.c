@@ -29,7 +29,10 @@ static void chain_load(struct chain *chain, struct thread *thread)
 	const struct tag_set *tags = thread_tags_current(&thread->tags);
 	struct tag_view tag;
 
-	*chain = (struct chain){.thread = thread, .tags = tags};
+	chain->thread = thread;
+	chain->tags = tags;
+	chain->ids = NULL;
+	chain->other_bytes = chain->count = 0;
 	for (size_t start = 0, end = 0; tag_next(tags->bytes, tags->size, &end, &tag); start = end)
 		if (!is_about_spans(&tag))
 			chain->other_bytes += end - start;
@@ -39,9 +42,10 @@ static void chain_load(struct chain *chain, struct thread *thread)
 			chain->count += span_ref_from_tag(&tag, &chain->refs[chain->count]);
 }
 
-static void put(struct tag_set *set, const void *bytes, size_t size)
+static inline __attribute__((always_inline)) void put(struct tag_set *set, const void *bytes,
+						      size_t size)
 {
-	memcpy(set->bytes + set->size, bytes, size);
+	tag_copy(set->bytes + set->size, bytes, size);
 	set->size += size;
 }
 
@@ -63,6 +67,8 @@ static void chain_commit(const struct chain *chain)
 		put(draft, chain->ids, SPAN_IDS_BYTES);
 	}
 	thread_tags_commit(&chain->thread->tags);
+	chain->thread->spans.has_some = chain->count || chain->ids;
+	chain->thread->spans.only_bytes = 0;
 }
 
 static bool chain_fits(const struct chain *chain, size_t count, bool has_ids)
@@ -144,17 +150,20 @@ static bool chain_return_to(struct chain *chain, const uint8_t *ids)
 	return false;
 }
 
+static inline bool is_same_trace(const uint8_t *ids, const uint8_t *others)
+{
+	return memcmp(ids + TAG_SPAN_ID_BYTES, others + TAG_SPAN_ID_BYTES, TAG_TRACE_ID_BYTES) == 0;
+}
+
 static void chain_move_to(struct chain *chain, const uint8_t *ids)
 {
-	bool is_same_trace = chain->ids && memcmp(chain->ids + TAG_SPAN_ID_BYTES,
-						  ids + TAG_SPAN_ID_BYTES, TAG_TRACE_ID_BYTES) == 0;
 	int last = innermost_without(chain, SPAN_REQUEST);
 
 	if (last >= 0 && chain->ids && memcmp(chain->ids, ids, TAG_SPAN_ID_BYTES) == 0)
 		return;
 	if (chain_return_to(chain, ids))
 		return;
-	if (!is_same_trace)
+	if (!chain->ids || !is_same_trace(chain->ids, ids))
 		chain_remove_from(chain, 0, SPAN_REQUEST);
 	else if (last >= 0 && !(chain->refs[last].flags & SPAN_BORROWED) &&
 		 !span_set_left(chain->thread, chain->refs[last], true))
@@ -186,70 +195,7 @@ static __attribute__((noinline)) int set_in_general(struct thread *thread, const
 	return 0;
 }
 
-/* What a thread with one span has at the end of its tags. */
-struct only_span {
-	struct span_ref_tag ref_tag;
-	struct ids_tag ids_tag;
-} __attribute__((packed, may_alias));
-
-/* One store adds or removes entries at the end, so the thread's handler never sees half of that. */
-static inline void resize(struct tag_set *tags, size_t size)
-{
-	atomic_signal_fence(memory_order_seq_cst);
-	*(volatile uint64_t *)&tags->size = size;
-	atomic_signal_fence(memory_order_seq_cst);
-}
-
-/* The size of the tags up to the first that is about spans. */
-static inline size_t bytes_before_spans(const struct tag_set *tags)
-{
-	size_t size = 0;
-	struct tag_view tag;
-
-	for (size_t end = 0;
-	     tag_next(tags->bytes, tags->size, &end, &tag) && !is_about_spans(&tag);)
-		size = end;
-	return size;
-}
-
-/* The usual case, a thread's only span, needs no copy of the tags. */
-int thread_spans_set(struct thread *thread, const uint8_t ids[SPAN_IDS_BYTES])
-{
-	struct tag_set *tags = (struct tag_set *)thread_tags_current(&thread->tags);
-	size_t size = tags->size;
-	struct only_span *only = (struct only_span *)(tags->bytes + size);
-
-	if (bytes_before_spans(tags) != size || size + sizeof *only > sizeof tags->bytes ||
-	    !is_an_id(ids))
-		return set_in_general(thread, ids);
-
-	struct span_ref ref = span_begin(thread, ids, tags->bytes, size);
-	if (!ref.start_ns)
-		return set_in_general(thread, ids);
-	only->ref_tag = (struct span_ref_tag){SPAN_REF_TAG_HEADER, ref};
-	only->ids_tag.header = IDS_TAG_HEADER;
-	memcpy(only->ids_tag.ids, ids, SPAN_IDS_BYTES);
-	resize(tags, size + sizeof *only);
-	note_begun(thread, ref);
-	return 0;
-}
-
-int thread_spans_clear(struct thread *thread)
-{
-	struct tag_set *tags = (struct tag_set *)thread_tags_current(&thread->tags);
-	size_t size = bytes_before_spans(tags);
-	const struct only_span *only = (const struct only_span *)(tags->bytes + size);
-
-	if (size + sizeof *only != tags->size || only->ref_tag.header.kind != TAG_SPAN_REF ||
-	    only->ref_tag.ref.flags || only->ids_tag.header.kind != TAG_SPAN)
-		return set_in_general(thread, NULL);
-	resize(tags, size);
-	thread->spans.unsaved_since_ns = 0;
-	span_end(thread, only->ref_tag.ref, only->ids_tag.ids, tags->bytes, size);
-	return 0;
-}
-
-int thread_spans_begin_request(struct thread *thread)
+static __attribute__((noinline)) int begin_request_in_general(struct thread *thread)
 {
 	struct chain chain;
 
@@ -261,10 +207,130 @@ int thread_spans_begin_request(struct thread *thread)
 	return 0;
 }
 
+/*
+ * The usual case is a thread with one span at a time, whose entries are the last of its tags. They
+ * are then added and removed in place, with no copy of the other tags and no search.
+ */
+struct only_span {
+	struct span_ref_tag ref_tag;
+	struct ids_tag ids_tag; /* not for a request */
+} __attribute__((packed, may_alias));
+
+#define REQUEST_BYTES sizeof(struct span_ref_tag)
+
+static inline struct tag_set *tags_in_place(struct thread *thread)
+{
+	return (struct tag_set *)thread_tags_current(&thread->tags);
+}
+
+/* It takes one store, so the thread's handler never sees half of the change. */
+static inline void resize(struct tag_set *tags, size_t size)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	*(volatile uint64_t *)&tags->size = size;
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* These two return false, having done nothing, if this is not the usual case. */
+static inline __attribute__((always_inline)) bool
+begin_only(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id)
+{
+	struct tag_set *tags = tags_in_place(thread);
+	size_t size = tags->size;
+	struct only_span *only = (struct only_span *)(tags->bytes + size);
+	uint8_t *ids = span_id ? only->ids_tag.ids : NULL;
+
+	if (thread->spans.has_some || size + sizeof *only > sizeof tags->bytes)
+		return false;
+
+	/* All this lies past the end of the tags until the resize. */
+	only->ref_tag.header = SPAN_REF_TAG_HEADER;
+	if (ids) {
+		only->ids_tag.header = IDS_TAG_HEADER;
+		span_copy_words(ids, span_id, TAG_SPAN_ID_BYTES);
+		span_copy_words(ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES);
+	}
+
+	struct span_ref ref = span_begin(thread, ids, tags->bytes, size);
+	if (!ref.start_ns)
+		return false;
+	only->ref_tag.ref = ref;
+	resize(tags, size + (ids ? sizeof *only : REQUEST_BYTES));
+	note_begun(thread, ref);
+	thread->spans.has_some = true;
+	thread->spans.only = ref;
+	thread->spans.only_bytes = ids ? sizeof *only : REQUEST_BYTES;
+	return true;
+}
+
+static inline const struct only_span *find_only(struct thread *thread, size_t entry_bytes)
+{
+	if (thread->spans.only_bytes != entry_bytes)
+		return NULL;
+
+	const struct tag_set *tags = tags_in_place(thread);
+	const struct only_span *only = (const void *)(tags->bytes + tags->size - entry_bytes);
+	/* A tag that has been set since comes after it. */
+	return only->ref_tag.ref.start_ns == thread->spans.only.start_ns ? only : NULL;
+}
+
+static inline __attribute__((always_inline)) bool end_only(struct thread *thread,
+							   size_t entry_bytes)
+{
+	const struct only_span *only = find_only(thread, entry_bytes);
+	struct tag_set *tags = tags_in_place(thread);
+	size_t size = tags->size - entry_bytes;
+
+	if (!only)
+		return false;
+	resize(tags, size);
+	thread->spans.has_some = false;
+	thread->spans.only_bytes = 0;
+	thread->spans.unsaved_since_ns = 0;
+	span_end(thread, thread->spans.only,
+		 entry_bytes == REQUEST_BYTES ? NULL : only->ids_tag.ids, tags->bytes, size);
+	return true;
+}
+
+int thread_spans_clear(struct thread *thread)
+{
+	return end_only(thread, sizeof(struct only_span)) ? 0 : set_in_general(thread, NULL);
+}
+
+static __attribute__((noinline)) int
+set_ids_in_general(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id)
+{
+	uint8_t ids[SPAN_IDS_BYTES];
+
+	memcpy(ids, span_id, TAG_SPAN_ID_BYTES);
+	memcpy(ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES);
+	return set_in_general(thread, ids);
+}
+
+int thread_spans_set(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id)
+{
+	const struct only_span *last = find_only(thread, sizeof *last);
+
+	if (last &&
+	    memcmp(last->ids_tag.ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES) != 0 &&
+	    memcmp(last->ids_tag.ids, span_id, TAG_SPAN_ID_BYTES) != 0)
+		thread_spans_clear(thread);
+	return is_an_id(span_id) && begin_only(thread, span_id, trace_id)
+		       ? 0
+		       : set_ids_in_general(thread, span_id, trace_id);
+}
+
+int thread_spans_begin_request(struct thread *thread)
+{
+	return begin_only(thread, NULL, NULL) ? 0 : begin_request_in_general(thread);
+}
+
 void thread_spans_end_request(struct thread *thread)
 {
 	struct chain chain;
 
+	if (end_only(thread, REQUEST_BYTES))
+		return;
 	chain_load(&chain, thread);
 	for (size_t i = chain.count; i-- > 0;)
 		if (chain.refs[i].flags == SPAN_REQUEST) {

@@ -14,7 +14,7 @@
 #include "collector/spans/span.h"
 
 /* These two are ringprof_span_set(). */
-int thread_spans_set(struct thread *thread, const uint8_t ids[SPAN_IDS_BYTES]);
+int thread_spans_set(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id);
 int thread_spans_clear(struct thread *thread);
 int thread_spans_begin_request(struct thread *thread);
 /* Ends the innermost request that is not borrowed. */
@@ -26,6 +26,13 @@ void thread_spans_end_all(struct thread *thread);
 static inline void thread_spans_note_saved(struct thread *thread)
 {
 	thread->spans.unsaved_since_ns = 0;
+}
+
+/* Other tags have taken their place. */
+static inline void thread_spans_note_restored(struct thread *thread)
+{
+	thread->spans.has_some = thread_tags_current(&thread->tags)->size > 0;
+	thread->spans.only_bytes = 0;
 }
 
 /* The tags are about to go. Ends the spans that no copy has, since nobody could end them later. */

@@ -1,4 +1,4 @@
-/* Nanoseconds to set a tag, and to enter and leave a scoped one. */
+/* Nanoseconds to set a tag, to enter and leave a scoped one, and to begin and end a span. */
 #include "tests/workloads/hosts/scenario.h"
 
 #include <ringprof.h>
@@ -32,4 +32,50 @@ static void tags(char **arguments)
 	report_each("scope", start_ns);
 }
 
-SCENARIO_MAIN(SCENARIO(tags))
+static void set_span(uint64_t id)
+{
+	uint64_t trace_id[] = {1, id / 2};
+
+	ringprof_span_set((const uint8_t *)&id, (const uint8_t *)trace_id);
+}
+
+/* With a route and two other tags in force. All but the few that hold a sample are not kept. */
+static void spans(char **arguments)
+{
+	(void)arguments;
+	CHECK(!ringprof_tag_set("tenant", "acme") && !ringprof_tag_set("method", "GET") &&
+	      !ringprof_tag_set("route", routes[1]));
+	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (uint64_t id = 1; id <= TAG_ROUNDS; id++) {
+		set_span(id);
+		ringprof_span_set(NULL, NULL);
+	}
+	report_each("span", start_ns);
+
+	start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (int i = 0; i < TAG_ROUNDS; i++) {
+		ringprof_request_begin();
+		ringprof_request_end();
+	}
+	report_each("request", start_ns);
+
+	start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (uint64_t id = 1; id <= TAG_ROUNDS; id++)
+		set_span(2 * id);
+	report_each("successor", start_ns);
+
+	set_span(2);
+	start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (int i = 0; i < TAG_ROUNDS; i++) {
+		set_span(3);
+		set_span(2);
+	}
+	report_each("nested", start_ns);
+
+	start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (int i = 0; i < TAG_ROUNDS; i++)
+		clock_ns(CLOCK_REALTIME);
+	report_each("clock", start_ns);
+}
+
+SCENARIO_MAIN(SCENARIO(tags), SCENARIO(spans))
