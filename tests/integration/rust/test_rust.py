@@ -11,6 +11,7 @@ import pprof
 import processes
 import pytest
 import sdk_labels
+import spans
 from harness import ASAN_RUNTIME, BUILD, EXPORTER, RINGPROF, SOURCE
 from hosts import MS, about_ms, reported
 from real_pyroscope import SERVER, flame_graph, needs_server
@@ -73,6 +74,18 @@ def test_a_tokio_programs_split_is_right_by_function_and_by_tag(harness):
         assert total(under(samples, route)) / total(samples) == pytest.approx(share, abs=0.03)
         assert total(tagged) / total(samples) == pytest.approx(share, abs=0.03)
         assert labels(under(samples, route), "route") == {(route,)}
+
+
+def test_requests_and_spans_follow_their_futures(harness):
+    harness.run([SCENARIOS, "requests"], env={"RINGPROF_OUTPUT": "run.rcap"})
+    processes.wait_until(lambda: not harness.pids(), "the exporter to end")
+    found = spans.by_route(harness, "run.rcap")
+    cpu_ms = {"/works": 100, "/waits": 0, "/traced": 160, "/scoped": 100, "/cancelled": 0}
+
+    assert set(found) == set(cpu_ms) and found["/traced"]["id"] == "ab" * 8
+    for route, span in found.items():
+        assert span["cpu_ns"] == about_ms(cpu_ms[route]) and not span["open"], route
+    assert found["/cancelled"]["duration_ns"] > found["/scoped"]["duration_ns"] > 100 * MS
 
 
 def test_no_sample_is_under_a_wrong_tag_as_tasks_switch_spawn_and_are_cancelled(harness):

@@ -2,6 +2,7 @@
 
 mod agents;
 mod heap;
+mod requests;
 mod stress;
 mod tasks;
 
@@ -94,6 +95,7 @@ fn main() -> Result<()> {
         "thread_tags" => agents::thread_tags(),
         "wall" => agents::wall(),
         "heap" => heap::exact(),
+        "requests" => requests::run(),
         "stress" => stress::run(),
         other => panic!("no scenario is named {other:?}"),
     }
