@@ -62,10 +62,10 @@ static inline enum evidence evidence_of(const ucontext_t *context)
 static bool touches_memory(uint32_t instruction)
 {
 	const uint32_t zeroes_block = 0xd50b7420; /* dc zva */
+	bool is_load_or_store = (instruction & 0x0a000000) == 0x08000000;
+	bool is_sve_load_or_store = (instruction & 0x9e000000) == 0x84000000;
 
-	return (instruction & 0x0a000000) == 0x08000000 ||
-	       (instruction & 0x9e000000) == 0x84000000 || /* these two are SVE's */
-	       (instruction & 0x1e000000) == 0x04000000 || (instruction & ~31U) == zeroes_block;
+	return is_load_or_store || is_sve_load_or_store || (instruction & ~31U) == zeroes_block;
 }
 
 /* No register shows a fault here. The code is copied, since it may be execute-only. */

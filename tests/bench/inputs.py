@@ -1,9 +1,11 @@
-"""Real programs with debug information, from Debian's archive, kept between runs."""
+"""Real programs with debug information, and a peer that Debian lacks, kept between runs."""
 
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ringprof/bench"
@@ -82,3 +84,16 @@ def _unpack_ceph(made, work):
 def large_program():
     """The path of ceph-mds, never run. Its debug file is in plain/ and compressed/ beside it."""
     return _cached("ceph", _unpack_ceph) / "ceph-mds"
+
+
+def _unpack_async_profiler(made, work):
+    artifact = "-Dartifact=tools.profiler:async-profiler:4.1"
+    _run("mvn", "-q", "-B", "dependency:copy", artifact, f"-DoutputDirectory={work}", folder=work)
+    folder = "linux-x64" if platform.machine() == "x86_64" else "linux-arm64"
+    with zipfile.ZipFile(next(work.glob("*.jar"))) as jar:
+        (made / "libasyncProfiler.so").write_bytes(jar.read(f"{folder}/libasyncProfiler.so"))
+
+
+def async_profiler():
+    """The path of its library, which Maven fetches."""
+    return _cached("async-profiler", _unpack_async_profiler) / "libasyncProfiler.so"

@@ -39,6 +39,23 @@ static void memory(char **arguments)
 	report("ring_kib", resident_kib[true]);
 }
 
+static void spin_a_while(void)
+{
+	spin_rounds(1000000000);
+}
+
+/* The CPU time and the wall time that a fixed loop takes. */
+static void fixed_work(char **arguments)
+{
+	uint64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+
+	(void)arguments;
+	CALL_AT_DEPTH_32(spin_a_while);
+	report("elapsed_ns", clock_ns(CLOCK_MONOTONIC) - start_ns);
+	report("thread_ns", clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
+}
+
 static void *empty_thread(void *unused)
 {
 	return unused;
@@ -84,4 +101,4 @@ static void starts(char **arguments)
 	time_each("fork_and_exec", fork_and_exec);
 }
 
-SCENARIO_MAIN(SCENARIO(memory), SCENARIO(starts))
+SCENARIO_MAIN(SCENARIO(memory), SCENARIO(fixed_work), SCENARIO(starts))

@@ -22,6 +22,7 @@ class Mode:
     name: str
     types: str = ""  # for --profile; empty runs the program unprofiled
     sidecar_folder: int = 0  # the mode bits of the sidecar's folder; 0 for no sidecar
+    rate_hz: int = 100
 
 
 UNPROFILED = Mode("bare")
@@ -30,6 +31,7 @@ MODES = {
     for mode in [
         Mode("cpu", "cpu"),
         Mode("all", "cpu,heap,wall"),
+        Mode("4khz", "cpu", rate_hz=4000),
         Mode("sidecar", "cpu", sidecar_folder=0o700),
         Mode("shared", "cpu", sidecar_folder=0o2770),
     ]
@@ -125,6 +127,7 @@ class Trial:
             return []
         command = [self.build / RINGPROF.relative_to(BUILD), "run", "--quiet"]
         command += ["--profile", self.mode.types, "--labels", "pid"]
+        command += ["--rate", self.mode.rate_hz]
         outputs = ["-o", self._results / "out.pb.gz", "--log-file", self._results / "log"]
         if self.mode.sidecar_folder:
             return [*command, "--sidecar", self._start_sidecar(outputs), "--"]

@@ -19,6 +19,8 @@ int main(int argc, char **argv)
 		call = SYS_close_range;
 	if (strcmp(argv[2], "rt_sigpending") == 0)
 		call = SYS_rt_sigpending;
+	if (strcmp(argv[2], "perf_event_open") == 0)
+		call = SYS_perf_event_open;
 	if (filter_call(call, action, FILTER_THIS_THREAD))
 		execvp(argv[3], argv + 3);
 	perror("deny_call");

@@ -133,6 +133,8 @@ static bool is_admitted(const struct pass *pass, const struct decoded_event *dec
 {
 	if (!decoded->thread->mark)
 		decoded->thread->mark = mark_of(pass->filter, &decoded->event);
+	if (pass->filter->tags.count && !filter_admits_cpu_mode(pass->filter, &decoded->event))
+		return false;
 	if (decoded->thread->mark == THREAD_DEPENDS_ON_SPAN)
 		return span_index_selects_sample(&pass->spans, &decoded->event);
 	return decoded->thread->mark == THREAD_ADMITTED;

@@ -1,5 +1,6 @@
 #include "exporter/source/files/filter.h"
 #include "exporter/base/cleanup.h"
+#include "exporter/model/cpu_mode.h"
 #include "shm/base/clock.h"
 #include "shm/ring/tag_bytes.h"
 
@@ -120,6 +121,12 @@ static bool has_listed_value(const struct setting_pairs *wanted, const char *key
 	return false;
 }
 
+static bool is_mode_label(const char *key, const struct event *event)
+{
+	return event->host->identity->flags & SEGMENT_LABEL_CPU_MODE &&
+	       strcmp(key, LABEL_CPU_MODE) == 0;
+}
+
 bool filter_admits_thread(const struct replay_filter *filter, const struct event *event)
 {
 	AUTO(buffer) labels = {0};
@@ -129,8 +136,22 @@ bool filter_admits_thread(const struct replay_filter *filter, const struct event
 	if (admitted && filter->tags.count)
 		host_labels(event->host, event->tid, event->tags, event->tag_bytes, &labels);
 	for (size_t i = 0; admitted && i < filter->tags.count; i++)
-		admitted = has_listed_value(&filter->tags, filter->tags.items[i].key, &labels);
+		admitted = is_mode_label(filter->tags.items[i].key, event) ||
+			   has_listed_value(&filter->tags, filter->tags.items[i].key, &labels);
 	return admitted;
+}
+
+bool filter_admits_cpu_mode(const struct replay_filter *filter, const struct event *event)
+{
+	for (size_t i = 0; i < filter->tags.count; i++) {
+		if (!is_mode_label(filter->tags.items[i].key, event))
+			continue;
+
+		AUTO(buffer) labels = {0};
+		event_append_cpu_mode(event, &labels);
+		return has_listed_value(&filter->tags, LABEL_CPU_MODE, &labels);
+	}
+	return true;
 }
 
 bool filter_lists_span_id(const struct replay_filter *filter, const char *id)

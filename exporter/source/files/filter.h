@@ -70,5 +70,7 @@ bool filter_admits_process(const struct replay_filter *filter,
 			   const struct segment_identity *identity);
 /* Checks the event's process, thread and tags, but not its type or time. */
 bool filter_admits_thread(const struct replay_filter *filter, const struct event *event);
+/* The label cpu_mode, which that leaves out, since it differs between a thread's samples. */
+bool filter_admits_cpu_mode(const struct replay_filter *filter, const struct event *event);
 
 #endif

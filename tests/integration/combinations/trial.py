@@ -71,7 +71,7 @@ class Trial:
             "TSAN_OPTIONS": "atexit_sleep_ms=0",
         }
 
-    def start(self, way, settings):
+    def start(self, way, settings, host_settings):
         host = {"app": self.app, "profile": ",".join(KINDS), "memory-telemetry": "on"}
         exporter = {
             "output": [str(self.output(suffix)) for suffix in (*READERS, ".rcap")],
@@ -82,7 +82,7 @@ class Trial:
             # Past this, functions would be left without their names.
             "stop-timeout": "50s",
         }
-        way(self, host, exporter | settings)
+        way(self, host | host_settings, exporter | settings)
         assert self._host.stdout.readline() == "ready\n", self.messages()
 
         def ask():
@@ -188,7 +188,7 @@ class Trial:
 
 
 @contextlib.contextmanager
-def running(pair, tmp_path_factory, settings=None):
+def running(pair, tmp_path_factory, settings=None, host_settings=None):
     """Starts a trial. It makes its own harness, because that fixture lasts for only one test."""
     language, way = PAIRS[pair]
     programs = Programs(tmp_path_factory.getbasetemp() / "programs")
@@ -200,5 +200,5 @@ def running(pair, tmp_path_factory, settings=None):
         harness = Harness(folder, Path(runtime_dir), tmp_path_factory.mktemp("sanitizer"))
         with contextlib.closing(harness):
             trial = Trial(language, programs, harness, receiver)
-            trial.start(way, settings or {})
+            trial.start(way, settings or {}, host_settings or {})
             yield trial

@@ -166,6 +166,18 @@ def otlp(trial):
     assert {request.path for request in trial.receiver.requests} == {OTLP_PATH}
 
 
+def high_rate(trial):
+    """Where perf events are refused, this tests the timers that take their place."""
+    push(trial)
+    assert trial.host_status()["rate_hz"] == 4000
+
+    def modes():
+        busy = [s for s in trial.receiver.samples if trial.function(TYPES[0]) in s.stack]
+        return {sample.labels.get("cpu_mode") for sample in busy}
+
+    trial.wait_until(modes, "samples with the label cpu_mode", lambda found: "user" in found)
+
+
 def file_output(suffix):
     return lambda trial: expect_names(
         trial, functools.partial(READERS[suffix], trial.output(suffix))

@@ -1,7 +1,9 @@
 /* What a host might notice of perf events. */
+#include "tests/workloads/call_filter.h"
 #include "tests/workloads/hosts/scenario.h"
 
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -256,6 +258,69 @@ static void fills_the_queue(char **arguments)
 	work(20);
 }
 
+/* filters_later seen|unseen: a thread that starts afterwards would die of opening an event. */
+static void filters_later(char **arguments)
+{
+	work(20);
+	CHECK(filter_call(SYS_perf_event_open, SECCOMP_RET_KILL_PROCESS,
+			  strcmp(arguments[0], "seen") == 0 ? FILTER_THIS_THREAD
+							    : FILTER_WITHOUT_LIBC));
+	threads((char *[]){"2", "50"});
+}
+
+/* Uses up the user's allowance of locked pages for perf events, as many threads would. */
+static void has_no_locked_memory(char **arguments)
+{
+	struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
+					.size = sizeof event,
+					.config = PERF_COUNT_SW_DUMMY,
+					.exclude_kernel = 1,
+					.exclude_hv = 1};
+	size_t page_bytes = (size_t)getpagesize();
+
+	(void)arguments;
+	CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, 0}) == 0);
+	for (void *page = NULL; page != MAP_FAILED;) {
+		int fd = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
+
+		CHECK(fd >= 0);
+		page = mmap(NULL, page_bytes, PROT_READ, MAP_SHARED, fd, 0);
+		close(fd);
+	}
+	threads((char *[]){"4", "50"});
+}
+
+/* Returns the CPU time that fixed work takes at this depth. */
+static NAMED uint64_t descend(unsigned long depth)
+{
+	uint64_t spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	if (depth) {
+		spent_ns = descend(depth - 1);
+		KEEP_FRAME();
+		return spent_ns;
+	}
+	spin_rounds(200000000);
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - spent_ns;
+}
+
+static void recurses(char **arguments)
+{
+	report("shallow_ns", descend(0));
+	report("deep_ns", descend(strtoul(arguments[0], NULL, 10)));
+}
+
+/* Reports its events after each line of input. */
+static void spins_on_request(char **arguments)
+{
+	(void)arguments;
+	while (getchar() == '\n') {
+		work(50);
+		report("events", count_events());
+	}
+}
+
 SCENARIO_MAIN(SCENARIO(spins), SCENARIO(timed_calls), SCENARIO(threads), SCENARIO(unblocks),
 	      SCENARIO(execs), SCENARIO(forks), SCENARIO(handles_sigprof), SCENARIO(blocks_unseen),
-	      SCENARIO(fills_the_queue))
+	      SCENARIO(fills_the_queue), SCENARIO(filters_later), SCENARIO(has_no_locked_memory),
+	      SCENARIO(recurses), SCENARIO(spins_on_request))
