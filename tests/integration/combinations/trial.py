@@ -74,7 +74,7 @@ class Trial:
     def start(self, way, settings, host_settings):
         host = {"app": self.app, "profile": ",".join(KINDS), "memory-telemetry": "on"}
         exporter = {
-            "output": [str(self.output(suffix)) for suffix in (*READERS, ".rcap")],
+            "output": [str(self.output(suffix)) for suffix in (*READERS, ".pftrace", ".rcap")],
             "post-mortem": self.post_mortems,
             "server": self.receiver.url,
             "interval": "250ms",

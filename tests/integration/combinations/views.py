@@ -8,6 +8,7 @@ import functools
 import json
 import shutil
 
+import pftrace
 import pprof
 from memory_reports import figure
 from profile_types import TYPES
@@ -184,6 +185,16 @@ def file_output(suffix):
     )
 
 
+def perfetto_trace(trial):
+    """It has stacks for time, and only counters for memory."""
+    trace = pftrace.Trace(trial.output(".pftrace"))
+    cpu, wall = (trial.function(each) for each in TYPES if each.kind != "heap")
+    assert any(cpu in sample.stack for sample in trace.samples)
+    assert any(wait.name.startswith(wall) for wait in trace.slices_under(wall, "blocked"))
+    for counter in ("Live heap", "Resident set (RSS)"):
+        assert any(value for track in trace.named(counter) for _, value in track.values), counter
+
+
 def capture(trial):
     expect_names(trial, replayed(trial, trial.output(".rcap")))
     assert trial.app in trial.ringprof("inspect", trial.output(".rcap"))
@@ -214,6 +225,7 @@ WHILE_RUNNING = {
 # These read what is left once that host has been killed and the exporter has ended.
 AFTERWARDS = {
     **{suffix[1:]: file_output(suffix) for suffix in READERS},
+    "pftrace": perfetto_trace,
     "rcap": capture,
     "post-mortem": post_mortem,
 }

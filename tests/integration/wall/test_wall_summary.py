@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 import pythons
 import rubies
-from harness import BUILD, SOURCE, Harness, workload
+from harness import ASAN_RUNTIME, BUILD, SOURCE, Harness, workload
 
 SCRIPTS = SOURCE / "tests/workloads/wall"
 POOL_THREADS = 24
@@ -16,6 +16,9 @@ ROW = re.compile(r" *([\d.]+)% +\S+  ([ \d]{7})  (.{10})  (.+?)(?:, in (.+))?")
 
 pytestmark = pytest.mark.skipif(
     not Path("/proc/self/syscall").exists(), reason="this kernel does not say where a thread waits"
+)
+without_sanitizer = pytest.mark.skipif(
+    bool(ASAN_RUNTIME), reason="the crate can't link a sanitized library"
 )
 
 
@@ -64,7 +67,7 @@ def command_of(language: str) -> list[str | Path]:
     [
         ("c", "", "take_job"),
         ("cpp", "shop::", "shop::take_job"),
-        ("rust", "pools::", "pools::take_job"),
+        pytest.param("rust", "pools::", "pools::take_job", marks=without_sanitizer),
         pytest.param("python", "", "_worker", marks=pythons.unsanitized),
         pytest.param("ruby", "Object#", "Object#take_job", marks=pythons.unsanitized),
     ],
