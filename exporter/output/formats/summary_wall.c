@@ -1,4 +1,5 @@
 #include "exporter/output/formats/summary_wall.h"
+#include "exporter/model/code_origin.h"
 #include "exporter/model/wall_breakdown.h"
 #include "exporter/output/formats/summary_rows.h"
 
@@ -101,23 +102,30 @@ static void print_table(const struct tables *tables, enum wall_part part, size_t
 	}
 }
 
+/* Of the frames inside the call only the leaf is shown, and only if its name says something. Nor
+ * are the frames shown that start the program or the thread. */
+static void add_blocked_stack(struct tables *tables, uint32_t sample, struct summary_stacks *stacks)
+{
+	struct wait_site site = wait_sites_find(&tables->sites, sample);
+	struct function_ids *stack = &tables->sites.stack;
+	size_t first = site.call;
+	size_t end = site.program_depth && site.is_whole ? site.outermost + 1 : stack->count;
+
+	if (first > 0 && !code_matches(wait_sites_function(&tables->sites, 0)->text, "__* *+0x*"))
+		stack->items[--first] = stack->items[0];
+	summary_stacks_add(stacks, stack->items + first, end - first,
+			   tables->breakdown.blocked_ns[sample]);
+}
+
 static void print_blocked(struct tables *tables, size_t max_rows)
 {
 	const struct function_names *names = tables->sites.names;
-	const struct function_ids *stack = &tables->sites.stack;
 	AUTO(summary_stacks) stacks = {.names = names};
 
 	print_table(tables, WALL_BLOCKED, max_rows);
-	for (uint32_t sample = 0; sample < names->sides[0].profile->samples.count; sample++) {
-		if (!tables->breakdown.blocked_ns[sample])
-			continue;
-
-		struct wait_site site = wait_sites_find(&tables->sites, sample);
-		size_t end =
-			site.program_depth && site.is_whole ? site.outermost + 1 : stack->count;
-		summary_stacks_add(&stacks, stack->items + site.call, end - site.call,
-				   tables->breakdown.blocked_ns[sample]);
-	}
+	for (uint32_t sample = 0; sample < names->sides[0].profile->samples.count; sample++)
+		if (tables->breakdown.blocked_ns[sample])
+			add_blocked_stack(tables, sample, &stacks);
 	summary_stacks_print(tables->stream, &stacks, tables->measure, tables->active_ns);
 }
 
