@@ -78,4 +78,21 @@ static void spans(char **arguments)
 	report_each("clock", start_ns);
 }
 
-SCENARIO_MAIN(SCENARIO(tags), SCENARIO(spans))
+/* Few enough that none is thinned out. */
+static void kept_spans(char **arguments)
+{
+	static struct ringprof_saved_tags tasks[1000];
+
+	(void)arguments;
+	for (size_t i = 0; i < COUNT_OF(tasks); i++)
+		CHECK(!ringprof_tags_restore(NULL) && !ringprof_tag_set("route", routes[1]) &&
+		      !ringprof_request_begin() && !ringprof_tags_save(&tasks[i]));
+	usleep(20000);
+
+	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (size_t i = 0; i < COUNT_OF(tasks); i++)
+		CHECK(!ringprof_tags_restore(&tasks[i]) && !ringprof_request_end());
+	report("kept", (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / COUNT_OF(tasks));
+}
+
+SCENARIO_MAIN(SCENARIO(tags), SCENARIO(spans), SCENARIO(kept_spans))

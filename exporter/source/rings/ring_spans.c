@@ -39,7 +39,7 @@ static bool is_possible_start(const struct ring *ring, uint64_t start_ns)
 /* Returns 1 if the slot holds a span. Two copies that agree were not torn by a writer. */
 static int read_slot(const struct ring *ring, uint64_t offset, struct span_slot *slot)
 {
-	struct span_slot again;
+	struct span_slot again = {0};
 	uint64_t start_ns;
 	int result = reader_copy(ring->reader, offset, &start_ns, sizeof start_ns);
 

@@ -51,6 +51,7 @@ class Programs:
 
 class Trial:
     app = "corner-shop"
+    times_requests = False  # only a host that starts the profiler itself does
 
     def __init__(self, language, programs, harness, receiver):
         self.language = language

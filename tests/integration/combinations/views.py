@@ -206,6 +206,28 @@ def post_mortem(trial):
     expect_names(trial, replayed(trial, path))
 
 
+def check_spans(trial, *command):
+    """Returns whether the command listed any."""
+    listed = json.loads(trial.ringprof(*command, "--spans", "--json"))["slowest"]
+    assert {span["route"] for span in listed} <= ({"/till"} if trial.times_requests else set())
+    return bool(listed)
+
+
+def spans_in_snapshot(trial):
+    trial.wait_until(lambda: check_spans(trial, "snapshot"), "spans", trial.times_requests.__eq__)
+
+
+def spans(trial):
+    for path in (trial.output(".rcap"), *trial.post_mortems.iterdir()):
+        assert check_spans(trial, "replay", path) == trial.times_requests
+    path = trial.folder / "slow.folded"
+    trial.ringprof("replay", "-q", "-o", path, "--slower-than=20ms", trial.output(".rcap"))
+    found = if_written(functools.partial(in_folded, path))
+    for each in TYPES:
+        is_in_span = trial.times_requests and each.name != "inuse_space"
+        assert (trial.function(each) in found(each)) == is_in_span, each.name
+
+
 # These run concurrently against the running host, the slowest first.
 WHILE_RUNNING = {
     "top": top,
@@ -220,6 +242,7 @@ WHILE_RUNNING = {
     "flush": flush,
     "snapshot": snapshot,
     "ring": copy_of_ring,
+    "spans": spans_in_snapshot,
 }
 
 # These read what is left once that host has been killed and the exporter has ended.
@@ -228,6 +251,7 @@ AFTERWARDS = {
     "pftrace": perfetto_trace,
     "rcap": capture,
     "post-mortem": post_mortem,
+    "spans": spans,
 }
 
 # These need other settings, so each gets its own exporter and host. That host exits normally.

@@ -20,6 +20,7 @@ def start_under_run(trial, settings):
 
 def start_embedded(trial, settings):
     command = trial.language.command(True)
+    trial.times_requests = True
     trial.start_host([*command, *assignments(settings)], trial.language.embedded_env)
 
 

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(
 
 # All that is on PATH beside ringprof, so that an unmarked example installs nothing.
 TOOLS = "as cat cc curl ld ldd make objcopy pkg-config sh sleep strip"
-STAND_INS = "job program server shop"
+STAND_INS = "api job program server shop"
 ROUTINE = re.compile(r"ringprof: (wrote |.* gives only inuse_space)")
 
 # Whoever types the next command has waited for the one in the background to come up.

@@ -63,6 +63,7 @@ PROGRAMS = [
     scenario("observant", "asks_what_is_pending"),
     scenario("observant", "has_deep_handlers"),
     scenario("observant", "forbids_time_stamps", shows="child 0", process_count=2),
+    scenario("observant", "makes_spans", shows="blocked 2\npending 2"),
     scenario("observant", "bus_error", "sent", shows="status", status=-signal.SIGBUS),
     scenario("observant", "bus_error", "real", shows="status", status=-signal.SIGBUS),
     scenario("observant", "bus_error", "handled", shows="fault 1", status=-signal.SIGBUS),

@@ -139,7 +139,9 @@ def test_spans_move_between_threads_with_their_tags(harness):
     assert found[1]["cpu_ns"] == about_ms(100) and found[1]["duration_ns"] > 200 * MS
     assert found[1]["tid"] == found[3]["tid"] != found[2]["tid"]
     assert found[2]["cpu_ns"] < 45 * MS and found[2]["duration_ns"] > 260 * MS
-    assert "between_spans" not in captures.replay(harness, "run.rcap", "--span=" + "01" * 8).functions
+    assert (
+        "between_spans" not in captures.replay(harness, "run.rcap", "--span=" + "01" * 8).functions
+    )
 
 
 def test_a_span_across_a_fork_is_the_parents(harness):
@@ -189,7 +191,9 @@ def test_the_span_of_a_killed_host_lasts_until_the_kill(harness):
 def test_a_growing_capture_has_a_span_that_hangs(harness):
     run, _ = start_hanging(harness, "-o", "run.rcap")
     processes.wait_until(
-        lambda: any(chunk.kind == SPANS_CHUNK for chunk in captures.chunks(harness.folder / "run.rcap")),
+        lambda: any(
+            chunk.kind == SPANS_CHUNK for chunk in captures.chunks(harness.folder / "run.rcap")
+        ),
         "a chunk of spans",
     )
     processes.wait_until(lambda: 2 in by_id(harness, "run.rcap"), "the open span")
@@ -279,7 +283,7 @@ def test_diff_compares_the_slowest_requests_with_the_usual_and_takes_filters(har
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        ("replay a --span /cart", "16 or 32 hex digits, not \"/cart\"; for a route, use --route"),
+        ("replay a --span /cart", '16 or 32 hex digits, not "/cart"; for a route, use --route'),
         ("replay a --span " + "1" * 33, "16 or 32 hex digits"),
         ("replay a --span 0x", "16 or 32 hex digits"),
         ("replay a --span 0000", "all zeros"),

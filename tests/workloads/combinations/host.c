@@ -43,9 +43,11 @@ int main(int argc, char **argv)
 	puts("ready");
 	fflush(stdout);
 	while (access("stop", F_OK) < 0) {
+		begin_request();
 		churn_memory();
 		burn_cpu();
 		take_nap();
+		end_request();
 	}
 	return EXIT_SUCCESS;
 }

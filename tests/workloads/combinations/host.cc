@@ -63,9 +63,11 @@ int main(int, char **argv)
 	till.keep_memory();
 	std::cout << "ready" << std::endl;
 	while (access("stop", F_OK) < 0) {
+		begin_request();
 		till.churn_memory();
 		till.burn_cpu();
 		till.take_nap();
+		end_request();
 	}
 	return EXIT_SUCCESS;
 }

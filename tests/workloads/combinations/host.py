@@ -23,19 +23,27 @@ class Till:
         time.sleep(0.02)
 
 
+def serve(environ, start_response):
+    till.churn_memory()
+    till.burn_cpu()
+    till.take_nap()
+    return []
+
+
+app = serve
 if sys.argv[1:]:
     import ringprof
+    from ringprof.wsgi import RouteMiddleware
 
     settings = {}
     for word in sys.argv[1:]:
         name, _, value = word.partition("=")
         settings.setdefault(name, []).append(value)
     assert ringprof.configure(settings=settings)
+    app = RouteMiddleware(serve, route=lambda environ: "/till")
 
 till = Till()
 till.keep_memory()
 print("ready", flush=True)
 while not os.path.exists("stop"):
-    till.churn_memory()
-    till.burn_cpu()
-    till.take_nap()
+    app({}, None)

@@ -33,8 +33,11 @@ till = Till.new
 till.keep_memory
 puts 'ready'
 $stdout.flush
-until File.exist?('stop')
+app = lambda do |_env|
   till.churn_memory
   till.burn_cpu
   till.take_nap
+  [200, {}, []]
 end
+app = Ringprof::Middleware.new(app) unless ARGV.empty?
+app.call('PATH_INFO' => '/till') until File.exist?('stop')

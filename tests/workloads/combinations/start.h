@@ -1,4 +1,5 @@
-/* Starts the profiler in the embedded build of a host, with its arguments as the settings. */
+/* Starts the profiler in the embedded build of a host, with its arguments as the settings. Only
+ * that build times requests. */
 #ifndef TESTS_WORKLOADS_COMBINATIONS_START_H
 #define TESTS_WORKLOADS_COMBINATIONS_START_H
 
@@ -21,10 +22,29 @@ static inline bool start_profiler(char **argv)
 	fprintf(stderr, "not profiling: %s\n", ringprof_last_error());
 	return false;
 }
+
+static inline void begin_request(void)
+{
+	ringprof_tag_set("route", "/till");
+	ringprof_request_begin();
+}
+
+static inline void end_request(void)
+{
+	ringprof_request_end();
+}
 #else
 static inline bool start_profiler(char **argv)
 {
 	return !argv[1];
+}
+
+static inline void begin_request(void)
+{
+}
+
+static inline void end_request(void)
+{
 }
 #endif
 

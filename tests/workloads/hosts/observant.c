@@ -259,6 +259,38 @@ static void forbids_time_stamps(char **arguments)
 	report("child", wait_for(child));
 }
 
+/* Quick spans and a slow one. The calls are there only when it is profiled. */
+static void make_spans(void)
+{
+	int (*set)(const void *, const void *) = dlsym(RTLD_DEFAULT, "ringprof_span_set");
+
+	errno = EDOM;
+	for (uint64_t id = 1; id <= 200000; id++) {
+		CHECK(!set || set(&id, NULL) == 0);
+		if (id == 1)
+			usleep(20000);
+		CHECK(!set || set(NULL, NULL) == 0);
+	}
+	report("errno", errno);
+}
+
+static void makes_spans(char **arguments)
+{
+	sigset_t all, mask, pending;
+
+	(void)arguments;
+	make_spans();
+	/* only x86 has PR_SET_TSC */
+	CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0 || errno == EINVAL);
+	make_spans();
+	sigfillset(&all);
+	CHECK(!sigprocmask(SIG_BLOCK, &all, NULL) && !raise(SIGBUS) && !raise(SIGUSR1));
+	make_spans();
+	CHECK(!sigprocmask(SIG_BLOCK, NULL, &mask) && !sigpending(&pending));
+	report("blocked", sigismember(&mask, SIGBUS) + sigismember(&mask, SIGUSR1));
+	report("pending", sigismember(&pending, SIGBUS) + sigismember(&pending, SIGUSR1));
+}
+
 static _Atomic bool is_over;
 
 static void *allocate(void *unused)
@@ -380,4 +412,4 @@ SCENARIO_MAIN(SCENARIO(catches_overflow), SCENARIO(notice_after_truncation), SCE
 	      SCENARIO(spawns_text), SCENARIO(resets_by_syscall), SCENARIO(passes_descriptors),
 	      SCENARIO(reads_actions_back), SCENARIO(asks_what_is_pending),
 	      SCENARIO(has_deep_handlers), SCENARIO(bus_error), SCENARIO(forbids_time_stamps),
-	      SCENARIO(truncates_rings), SCENARIO(takes_descriptor_2))
+	      SCENARIO(truncates_rings), SCENARIO(takes_descriptor_2), SCENARIO(makes_spans))

@@ -19,4 +19,5 @@ class Request:
 
     def end(self) -> None:
         ref, self._ref = self._ref, b""
-        _native.end_span(ref, b"", self._tags)
+        if ref:
+            _native.end_span(ref, b"", self._tags)

@@ -2,7 +2,7 @@
 
 use ringprof::backend::{heap_backend, pprof_backend, wall_backend};
 use ringprof::pyroscope::PyroscopeAgentBuilder;
-use ringprof::{ProfiledAllocator, Result};
+use ringprof::{scoped_request, ProfiledAllocator, Result};
 use std::alloc::System;
 use std::hint::black_box;
 use std::path::Path;
@@ -52,6 +52,7 @@ fn main() -> Result<()> {
     let _kept = keep_memory();
     println!("ready");
     while !Path::new("stop").exists() {
+        let _request = (!settings.is_empty()).then(|| scoped_request("/till"));
         churn_memory();
         burn_cpu();
         take_nap();

@@ -1,4 +1,4 @@
-"""Spans and requests in Python and Ruby, and in a real server. Rust's are in its own folder."""
+"""The times of Python's requests and spans, also in a real server."""
 
 import signal
 import socket
@@ -6,64 +6,20 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import captures
-import pprof
-import processes
 import pytest
 import pythons
-import rubies
 import spans
-from hosts import MS, about_ms
-from rubies import first_ruby  # noqa: F401 (fixtures)
+from hosts import MS
 
 pytestmark = pythons.unsanitized
 
 
-def check_requests(harness):
-    """For the two timed_requests programs, which do the same."""
-    found = spans.by_route(harness, "run.rcap")
-    assert set(found) == {"/works", "/waits", "/fails", "/streams", "/late", "/never-ends"}
-    assert [route for route, span in found.items() if span["open"]] == ["/never-ends"]
-    for route, cpu_ms in {"/works": 120, "/waits": 0, "/streams": 100, "/late": 100}.items():
-        assert found[route]["cpu_ns"] == about_ms(cpu_ms), route
-        assert found[route]["duration_ns"] > 75 * MS, route
-    assert spans.end_ns(found["/fails"]) < found["/late"]["start_ns"]
-
-    def works(route):
-        functions = captures.replay(harness, "run.rcap", "--span", found[route]["id"]).functions
-        return any(name.endswith("working") for name in functions)
-
-    assert works("/works") and not works("/waits")
-    harness.ringprof("replay", "run.rcap", "--route", "/works", "-o", "works.pb.gz")
-    keys = {key for s in pprof.read(harness.folder / "works.pb.gz").samples for key in s.labels}
-    assert "route" in keys and not keys & {"span_id", "trace_id"}
-    return found
-
-
 @pytest.mark.parametrize("version", [pythons.VERSIONS[0], pythons.VERSIONS[-1]])
-def test_python(harness, version):
+def test_middlewares_and_the_span_processor_time_their_work(harness, version):
     command = [pythons.interpreter(version), pythons.WORKLOADS / "timed_requests.py"]
     harness.ringprof("run", "-o", "run.rcap", "--", *command, env=pythons.environment())
-    late = check_requests(harness)["/late"]
+    late = spans.check_requests(harness)["/late"]
     assert (int(late["id"], 16), int(late["trace_id"], 16)) == (1, 0x11)
-
-
-def test_ruby(harness, any_ruby):
-    command = any_ruby.command("-w", rubies.PROGRAMS / "timed_requests.rb")
-    env = {**pythons.environment(), "RINGPROF_OUTPUT": "run.rcap"}
-    result = harness.run(command, env=env)
-    processes.wait_until(lambda: not harness.pids(), "the exporter to end")
-    assert result.stderr == ""
-    assert int(check_requests(harness)["/late"]["id"], 16) == int(result.stdout.split()[1], 16)
-
-
-def test_rails(harness, any_ruby):
-    rubies.require_gems(any_ruby, "railties", "actionpack")
-    command = any_ruby.command(rubies.PROGRAMS / "rails_app.rb", "early", gems=True)
-    harness.run(command, env={**pythons.environment(), "RINGPROF_OUTPUT": "run.rcap"})
-    processes.wait_until(lambda: not harness.pids(), "the exporter to end")
-    found = spans.by_route(harness, "run.rcap")
-    assert set(found) == {"orders/index", "items/show"}
-    assert found["orders/index"]["cpu_ns"] > 75 * MS
 
 
 def serve_with_a_stall(harness):
