@@ -102,6 +102,8 @@ const struct libc_functions *libc(void)
 	FIND(execvp);
 	FIND(fexecve);
 	FIND(execveat);
+	FIND(setrlimit);
+	FIND(prlimit);
 	FIND(sigqueue);
 	FIND(pthread_sigqueue);
 	FIND_CURRENT(timer_create, TIMER_CREATE_VERSION);

@@ -81,6 +81,8 @@ struct libc_functions {
 	__typeof__(execv) *execv, *execvp;
 	__typeof__(fexecve) *fexecve;
 	int (*execveat)(int, const char *, char *const[], char *const[], int);
+	int (*setrlimit)(int, const void *);
+	int (*prlimit)(pid_t, int, const void *, void *);
 	__typeof__(sigqueue) *sigqueue;
 	int (*pthread_sigqueue)(pthread_t, int, union sigval);
 	__typeof__(timer_create) *timer_create; /* before glibc 2.34, only if librt was loaded */

@@ -14,6 +14,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #define LONGEST_WAIT_NS NS_PER_SECOND
@@ -37,6 +38,48 @@ static void count_call(void)
 	if (atomic_fetch_add(&calls, 1) == CALLS_OF_A_FLOOD && process_is_ours())
 		lock_run(avoid_queue, NULL);
 }
+
+/* The same holds when the host lowers the limit. */
+static void note_new_limit(int resource)
+{
+	if (resource == RLIMIT_SIGPENDING && perf_event_was_used() && process_is_ours())
+		lock_run(avoid_queue, NULL);
+}
+
+/* Declared by symbol name, since libc's headers rename these. Each 64 variant is the same
+ * function. */
+INTERPOSER int interposed_setrlimit(int resource, const void *limit) __asm__("setrlimit");
+INTERPOSER int interposed_prlimit(pid_t pid, int resource, const void *limit,
+				  void *earlier) __asm__("prlimit");
+
+int interposed_setrlimit(int resource, const void *limit)
+{
+	note_new_limit(resource);
+	return libc()->setrlimit(resource, limit);
+}
+
+int interposed_prlimit(pid_t pid, int resource, const void *limit, void *earlier)
+{
+	if (limit)
+		note_new_limit(resource);
+	return libc()->prlimit(pid, resource, limit, earlier);
+}
+
+#if !LIBC_IS_MUSL
+INTERPOSER int interposed_setrlimit64(int resource, const void *limit) __asm__("setrlimit64");
+INTERPOSER int interposed_prlimit64(pid_t pid, int resource, const void *limit,
+				    void *earlier) __asm__("prlimit64");
+
+int interposed_setrlimit64(int resource, const void *limit)
+{
+	return interposed_setrlimit(resource, limit);
+}
+
+int interposed_prlimit64(pid_t pid, int resource, const void *limit, void *earlier)
+{
+	return interposed_prlimit(pid, resource, limit, earlier);
+}
+#endif
 
 static int give_up_timer(void *unused)
 {

@@ -29,5 +29,6 @@ def _are_allowed() -> bool:
     )
 
 
+LOCK_NO_MEMORY = _sysctl("perf_event_paranoid") == -1
 ARE_ALLOWED = _are_allowed()
 needs_perf_events = pytest.mark.skipif(not ARE_ALLOWED, reason="perf events are refused here")

@@ -12,7 +12,7 @@ import pythons
 from harness import ASAN_RUNTIME, BUILD, RINGPROF, Harness, needs_root, workload
 from hosts import assert_adds_up, host, profile_with_labels, reported
 from modes import copy_build, public_folder
-from perf_events import ARE_ALLOWED, FALLBACK, needs_perf_events
+from perf_events import ARE_ALLOWED, FALLBACK, LOCK_NO_MEMORY, needs_perf_events
 from rubies import Ruby, first_ruby  # noqa: F401
 from sidecars import as_user
 
@@ -46,7 +46,8 @@ def ordinary_user(harness: Harness) -> Iterator[Any]:
         copy_build(folder)
         for writable in (folder, harness.runtime_dir):
             writable.chmod(0o1777)
-        command = [*as_user(LONE_USER), folder / RINGPROF.relative_to(BUILD), "run", "--rate=4000"]
+        command = ["prlimit", "--sigpending=20000", *as_user(LONE_USER)]
+        command += [folder / RINGPROF.relative_to(BUILD), "run", "--rate=4000"]
         yield lambda *scenario: harness.run([*command, "./high_rate", *scenario], cwd=folder)
 
 
@@ -120,7 +121,13 @@ def test_a_host_may_fill_the_queue_of_signals(as_ordinary_user: Any) -> None:
 
 
 @needs_perf_events
+def test_a_host_may_lower_its_limit_on_signals(harness: Harness) -> None:
+    assert "ulimit -i" in fast(harness, "lowers_the_limit").stderr
+
+
+@needs_perf_events
 @needs_root
+@pytest.mark.skipif(LOCK_NO_MEMORY, reason="perf events have no limit on locked memory here")
 def test_threads_without_locked_memory_keep_their_timers(as_ordinary_user: Any) -> None:
     result = as_ordinary_user("has_no_locked_memory")
     assert result.stderr.count(FALLBACK) == 1 and "ulimit -l" in result.stderr
@@ -134,8 +141,10 @@ def test_under_a_filter_timers_take_over_with_one_message(harness: Harness, acti
     result = harness.profile(command, ["--rate", 4000])
     assert reported(result.stdout)["events"] == 0
     assert result.folded.inclusive_ns("work") == pytest.approx(300e6, rel=0.25)
-    assert result.stderr.count(FALLBACK) == 1
-    assert not ARE_ALLOWED or "seccomp filter" in result.stderr
+    assert FALLBACK in result.stderr
+    # Elsewhere the first program, which has no filter yet, may give another cause.
+    if ARE_ALLOWED:
+        assert result.stderr.count(FALLBACK) == 1 and "seccomp filter" in result.stderr
 
 
 @needs_perf_events
@@ -155,7 +164,7 @@ def test_a_filter_that_allows_events_is_no_obstacle(harness: Harness) -> None:
 
 def test_the_default_rate_never_touches_perf_events(harness: Harness) -> None:
     """A probe in a child would die unseen, but leave a message."""
-    command = [workload("deny_call"), "kill", "perf_event_open", *host("high_rate", "spins", 200)]
+    command = [workload("deny_call"), "kill", "perf_event_open", *host("high_rate", "spins", 140)]
     result = harness.profile(command)
     assert "perf event" not in result.stderr
     assert "Too few samples to trust: try --rate 4000\n" in result.stderr

@@ -243,15 +243,29 @@ static void blocks_unseen(char **arguments)
 	work(100);
 }
 
-static void fills_the_queue(char **arguments)
+static void block_sigprof_and_a_real_time_signal(void)
 {
 	sigset_t set;
 
-	(void)arguments;
 	sigemptyset(&set);
 	sigaddset(&set, SIGPROF);
 	sigaddset(&set, SIGRTMIN);
 	pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
+static void lowers_the_limit(char **arguments)
+{
+	(void)arguments;
+	block_sigprof_and_a_real_time_signal();
+	work(20);
+	CHECK(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, 0}) == 0);
+	work(20);
+}
+
+static void fills_the_queue(char **arguments)
+{
+	(void)arguments;
+	block_sigprof_and_a_real_time_signal();
 	work(20);
 	while (sigqueue(getpid(), SIGRTMIN, (union sigval){0}) == 0)
 		;
@@ -322,5 +336,5 @@ static void spins_on_request(char **arguments)
 
 SCENARIO_MAIN(SCENARIO(spins), SCENARIO(timed_calls), SCENARIO(threads), SCENARIO(unblocks),
 	      SCENARIO(execs), SCENARIO(forks), SCENARIO(handles_sigprof), SCENARIO(blocks_unseen),
-	      SCENARIO(fills_the_queue), SCENARIO(filters_later), SCENARIO(has_no_locked_memory),
-	      SCENARIO(recurses), SCENARIO(spins_on_request))
+	      SCENARIO(fills_the_queue), SCENARIO(lowers_the_limit), SCENARIO(filters_later),
+	      SCENARIO(has_no_locked_memory), SCENARIO(recurses), SCENARIO(spins_on_request))
