@@ -11,6 +11,7 @@
 #include "collector/spans/keep.h"
 #include "collector/spans/start_clock.h"
 #include "collector/spans/table.h"
+#include "collector/wall/backoff.h"
 
 /* The rare parts of the inline functions below. */
 __attribute__((cold)) size_t span_copy_some_tags(uint8_t *out, const uint8_t *tags, size_t size);
@@ -49,6 +50,7 @@ span_begin(struct thread *thread, const uint8_t *ids, const uint8_t *tags, size_
 {
 	if (!recording_is_open())
 		return (struct span_ref){0};
+	backoff_rouse();
 
 	uint8_t flags = ids ? 0 : SPAN_REQUEST;
 	struct span_table_access access = span_table_enter(thread);

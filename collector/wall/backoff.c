@@ -9,8 +9,7 @@
 static _Atomic uint64_t last_ran_ns;
 static uint64_t last_worked_ns;
 
-/* Set only during a back-off. */
-static _Atomic(void (*)(void)) wake_helper;
+_Atomic(void (*)(void)) backoff_wake;
 static _Atomic uint64_t roused_ns;
 
 static uint64_t latest(uint64_t a, uint64_t b)
@@ -22,7 +21,7 @@ void backoff_reset(uint64_t now_ns)
 {
 	last_ran_ns = now_ns;
 	last_worked_ns = now_ns;
-	atomic_store(&wake_helper, NULL);
+	atomic_store(&backoff_wake, NULL);
 }
 
 void backoff_note(enum thread_activity activity, uint64_t now_ns)
@@ -40,7 +39,7 @@ uint64_t backoff_pause_ns(uint64_t now_ns, uint64_t usual_ns, void (*wake)(void)
 
 	if (despite_heartbeats_ns < begins_ns)
 		begins_ns = despite_heartbeats_ns;
-	atomic_store(&wake_helper, now_ns > begins_ns ? wake : NULL);
+	atomic_store(&backoff_wake, now_ns > begins_ns ? wake : NULL);
 	/* Each pause is as long as all those before it. */
 	return now_ns > begins_ns ? usual_ns + now_ns - begins_ns : 0;
 }
@@ -53,13 +52,10 @@ uint64_t backoff_still_since_ns(void)
 											 : 0;
 }
 
-void backoff_rouse(void)
+void backoff_end(void)
 {
-	/* Relaxed: missing the start of a back-off costs only its first, short pause. */
-	if (!atomic_load_explicit(&wake_helper, memory_order_relaxed))
-		return;
+	void (*wake)(void) = atomic_exchange(&backoff_wake, NULL);
 
-	void (*wake)(void) = atomic_exchange(&wake_helper, NULL);
 	if (!wake)
 		return;
 	atomic_store(&roused_ns, kernel_clock_ns(CLOCK_MONOTONIC));
@@ -73,5 +69,5 @@ uint64_t backoff_roused_ns(void)
 
 bool backoff_is_on(void)
 {
-	return atomic_load(&wake_helper) != NULL;
+	return atomic_load(&backoff_wake) != NULL;
 }

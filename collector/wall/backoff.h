@@ -14,8 +14,18 @@ void backoff_note(enum thread_activity activity, uint64_t now_ns);
  * makes that round come at once, and must be safe anywhere. */
 uint64_t backoff_pause_ns(uint64_t now_ns, uint64_t usual_ns, void (*wake)(void));
 
-/* The rest is safe anywhere. The calling thread is at work, so polls must resume. */
-void backoff_rouse(void);
+/* The rest is safe anywhere. These two are only for backoff_rouse(), which a span must afford. */
+extern _Atomic(void (*)(void)) backoff_wake; /* set only during a back-off */
+void backoff_end(void);
+
+/* The calling thread is at work, so polls must resume. */
+static inline void backoff_rouse(void)
+{
+	/* Relaxed: missing the start of a back-off costs only its first, short pause. */
+	if (__builtin_expect(atomic_load_explicit(&backoff_wake, memory_order_relaxed) != NULL, 0))
+		backoff_end();
+}
+
 /* When that last ended a back-off, on CLOCK_MONOTONIC, or 0. */
 uint64_t backoff_roused_ns(void);
 bool backoff_is_on(void);

@@ -192,7 +192,7 @@ def test_work_ends_the_back_off_so_that_the_next_wait_keeps_its_edges(harness):
             *["run", "--profile", "wall", "-o", f"{sign}.rcap", "--", MOMENTS],
             *["wait_a:4800", f"{sign}:{amount}", "wait_b:200", "wait_c:200"],
         )
-        for sign, amount in (("spin", 60), ("idlers", 1))
+        for sign, amount in (("spin", 60), ("span", 7), ("idlers", 1))
     }
     for sign, run in runs.items():
         steps, file = steps_in(run.communicate()[0]), f"{sign}.rcap"
