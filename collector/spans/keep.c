@@ -93,8 +93,8 @@ static void write_record(void *argument)
 
 	size += shared_bytes > 0 ? (size_t)shared_bytes : 0;
 	size = append(bytes, size, span->tags, span->tag_bytes);
-	if (span->slot_tag_bytes != span->tag_bytes ||
-	    memcmp(span->slot_tags, span->tags, span->tag_bytes) != 0)
+	if (span->slot_tags && (span->slot_tag_bytes != span->tag_bytes ||
+				memcmp(span->slot_tags, span->tags, span->tag_bytes) != 0))
 		size = append(bytes, size, span->slot_tags, span->slot_tag_bytes);
 	if (span->ids) {
 		size = append(bytes, size, &(struct tag_header){TAG_SPAN, 0, SPAN_IDS_BYTES},

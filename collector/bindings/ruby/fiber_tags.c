@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #define BUCKET_BITS 11
+#define MAX_ENCLOSING_SPANS 7
 
 /* tag_set.h stores its error messages here. The collector's variable of this name is not exported,
  * so we define our own. */
@@ -208,6 +209,21 @@ static void add_span(struct builder *builder, const void *ref)
 		builder->current = !builder->current;
 }
 
+/* A span's labels take the place of the fiber's earlier spans', but its samples count for those
+ * too. The outermost are the ones that users look for. */
+static void add_enclosing_spans(struct builder *builder, const struct vm_fiber *fiber)
+{
+	struct tag_set enclosing;
+	struct tag_view tag;
+	size_t count = 0;
+
+	if (!join(&enclosing, NULL, fiber, true, true))
+		return;
+	for (size_t offset = 0; tag_next(enclosing.bytes, enclosing.size, &offset, &tag);)
+		if (tag.header.kind == TAG_SPAN_REF && count++ < MAX_ENCLOSING_SPANS)
+			add_span(builder, tag.key);
+}
+
 /* Lets the fiber's innermost span take its name from a block that is about to run. */
 static void offer_name(struct builder *builder, const struct vm_fiber *fiber)
 {
@@ -222,7 +238,7 @@ static void offer_name(struct builder *builder, const struct vm_fiber *fiber)
 	collector->span_rename(joined->bytes, joined->size + own->size);
 }
 
-/* Not inlined, so that its 4 KiB of stack are released before the block runs. `frame` is NULL for a
+/* Not inlined, so that its 6 KiB of stack are released before the block runs. `frame` is NULL for a
  * span. Returns NULL when out of memory. */
 static __attribute__((noinline)) struct scope *scope_new(VALUE self, VALUE tags, VALUE ref,
 							 const struct vm_fiber *fiber,
@@ -236,6 +252,8 @@ static __attribute__((noinline)) struct scope *scope_new(VALUE self, VALUE tags,
 	rb_hash_foreach(tags, add_pair, (VALUE)&builder);
 	if (builder.refusal)
 		rb_funcall(self, rb_intern("refused"), 1, rb_str_new_cstr(builder.refusal));
+	if (!frame)
+		add_enclosing_spans(&builder, fiber);
 	if (sized_bytes(ref, sizeof(struct span_ref)))
 		add_span(&builder, RSTRING_PTR(ref));
 	else if (builder.has_new_name && frame && collector)
@@ -370,6 +388,21 @@ static VALUE tags_end_span(VALUE unused, VALUE tags, VALUE ids, VALUE ref_bytes)
 	return Qnil;
 }
 
+static VALUE tags_in_request(VALUE unused)
+{
+	const struct vm_fiber *fiber = vm_own_fiber();
+	struct tag_set set;
+	struct tag_view tag;
+
+	(void)unused;
+	if (!fiber || !join(&set, NULL, fiber, false, true))
+		return Qfalse;
+	for (size_t offset = 0; tag_next(set.bytes, set.size, &offset, &tag);)
+		if (tag.header.kind == TAG_SPAN_REF)
+			return Qtrue;
+	return Qfalse;
+}
+
 static VALUE tags_allocate(VALUE class)
 {
 	return TypedData_Wrap_Struct(class, &tags_type, NULL);
@@ -384,6 +417,7 @@ void fiber_tags_define(VALUE module)
 	rb_define_singleton_method(class, "current", tags_current, 0);
 	rb_define_singleton_method(class, "begin_span", tags_begin_span, 2);
 	rb_define_singleton_method(class, "end_span", tags_end_span, 3);
+	rb_define_singleton_method(class, "in_request?", tags_in_request, 0);
 
 	VALUE span_class = rb_define_class_under(module, "SpanTags", class);
 	rb_define_method(span_class, "attach", span_attach, -1);

@@ -33,4 +33,8 @@ App.routes.draw do
   get 'items/:id' => 'items#show'
 end
 Pyroscope.configure unless ARGV[0] == 'early'
-%w[/orders /items/7].each { |path| puts App.call(Rack::MockRequest.env_for(path)).first }
+{ '/orders' => App, '/items/7' => Ringprof::Middleware.new(App) }.each do |path, app|
+  status, _, body = app.call(Rack::MockRequest.env_for(path))
+  body.close
+  puts status
+end

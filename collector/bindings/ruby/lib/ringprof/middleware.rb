@@ -22,7 +22,6 @@ module Ringprof
 
     def call(env)
       tags = @tags_for ? @tags_for.call(env) : default_tags(env)
-      env[Span::RACK_KEY] = true unless env.frozen?
       span = Span.new(tags)
       status, headers, body = span.tagged { @app.call(env) }
       remember(tags['route'], status) unless @tags_for

@@ -10,7 +10,7 @@ module Ringprof
 
       def process_action(*)
         tags = { 'action' => "#{controller_name}/#{action_name}" }
-        return Ringprof.tag_wrapper(tags) { super } if request&.has_header?(Span::RACK_KEY)
+        return Ringprof.tag_wrapper(tags) { super } if Span.in_request?
 
         span = Span.new(tags)
         span.tagged { super }

@@ -5,8 +5,11 @@ module Ringprof
   class Span
     # Under `ringprof run` the extension is the command's, which may be older than this gem.
     SUPPORTED = Tags.respond_to?(:begin_span)
-    # In Rack's environment once the middleware is timing the request.
-    RACK_KEY = 'ringprof.timed'
+
+    # Whether the current fiber is in a block of `tagged`.
+    def self.in_request?
+      SUPPORTED && Tags.in_request?
+    end
 
     # `ids` are a span's and its trace's, as 24 bytes; nil for a request.
     def initialize(tags, ids = nil)
