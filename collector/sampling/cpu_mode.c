@@ -111,6 +111,7 @@ void cpu_mode_begin(struct cpu_mode_state *state, uint32_t tid)
 	*state = (struct cpu_mode_state){0};
 	if (tid)
 		read_counts(state, tid);
+	state->streak_start_ns = state->user_ns;
 }
 
 static __attribute__((noinline)) bool ask_kernel(struct cpu_mode_state *state,
@@ -151,13 +152,23 @@ HOT_CODE bool cpu_mode_sample_is_kernel(struct cpu_mode_state *state, const ucon
 	return ask_kernel(state, evidence, weight_ns);
 }
 
-bool cpu_mode_tick_is_kernel(struct cpu_mode_state *state, const ucontext_t *context,
-			     bool may_be_own_signal)
+struct cpu_mode_tick cpu_mode_of_tick(struct cpu_mode_state *state, const ucontext_t *context,
+				      bool may_be_own_signal)
 {
 	struct counted_time counted = read_counts(state, 0);
+	enum evidence needed =
+		may_be_own_signal || !counted.total_ns ? EVIDENCE_STRONG : EVIDENCE_WEAK;
+	bool is_kernel = (counted.kernel_ns || !counted.total_ns) && evidence_of(context) >= needed;
 
-	if (counted.total_ns && !counted.kernel_ns)
-		return false;
-	return evidence_of(context) >=
-	       (may_be_own_signal || !counted.total_ns ? EVIDENCE_STRONG : EVIDENCE_WEAK);
+	if (is_kernel)
+		state->streak_start_ns = state->user_ns;
+	return (struct cpu_mode_tick){
+		is_kernel,
+		counted.total_ns > counted.kernel_ns ? counted.total_ns - counted.kernel_ns : 0,
+	};
+}
+
+uint64_t cpu_mode_user_streak_ns(const struct cpu_mode_state *state)
+{
+	return kernel_clock_ns((clockid_t)(~0U << 3 | USER_CLOCK)) - state->streak_start_ns;
 }

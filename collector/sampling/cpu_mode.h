@@ -20,6 +20,7 @@ struct cpu_mode_state {
 	int64_t owed_ns;
 	uint64_t user_ns; /* the counts at that reading */
 	uint64_t total_ns;
+	uint64_t streak_start_ns; /* user_ns at the last tick in the kernel */
 };
 
 /* A `tid` of 0 stands for a thread whose time counts from its birth. */
@@ -27,9 +28,18 @@ void cpu_mode_begin(struct cpu_mode_state *state, uint32_t tid);
 /* On the thread itself, for a sample of this weight. */
 bool cpu_mode_sample_is_kernel(struct cpu_mode_state *state, const ucontext_t *context,
 			       uint64_t weight_ns);
+
+struct cpu_mode_tick {
+	bool is_kernel;
+	uint64_t user_ns; /* that the kernel has counted since the last call */
+};
+
 /* Instead of that, for a thread whose timer fires on each of the kernel's ticks.
  * `may_be_own_signal` says that the tick may have fallen in the delivery of our last signal. */
-bool cpu_mode_tick_is_kernel(struct cpu_mode_state *state, const ucontext_t *context,
-			     bool may_be_own_signal);
+struct cpu_mode_tick cpu_mode_of_tick(struct cpu_mode_state *state, const ucontext_t *context,
+				      bool may_be_own_signal);
+/* On the thread itself. The user time that the kernel has counted since a tick last found the
+ * thread in the kernel. */
+uint64_t cpu_mode_user_streak_ns(const struct cpu_mode_state *state);
 
 #endif

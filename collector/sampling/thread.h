@@ -41,9 +41,13 @@ struct thread_perf {
 	/* CPU time past accounted_ns that awaits a sample. */
 	uint64_t held_user_ns;
 	uint64_t held_kernel_ns;
-	/* On its CPU clock. */
+	uint64_t debt_ns; /* by how much its records have run ahead of its CPU clock */
+	/* By the wall clock. */
 	uint64_t last_signal_ns;
-	uint64_t rests_until_ns;
+	uint64_t last_reading_ns; /* of its CPU clock */
+	uint64_t last_cost_ns;    /* of a sample */
+	uint64_t rest_began_ns;
+	uint64_t rest_ns; /* for which no sample is taken */
 	uint64_t skipped_ticks;
 };
 

@@ -1,6 +1,7 @@
 """Each CPU sample tells user code from the kernel, with timers and with perf events."""
 
 import gzip
+import os
 import re
 from typing import Any
 
@@ -45,6 +46,18 @@ def test_the_kernels_share_is_that_of_getrusage(harness: Harness, rate: int, wor
     assert kernel_percent(result.stderr) == pytest.approx(expected, abs=5)
     labelled = 100 * cpu_ns(result.profile, mode="kernel") / cpu_ns(result.profile)
     assert kernel_percent(result.stderr) == pytest.approx(labelled, abs=0.51)
+
+
+@needs_perf_events
+def test_so_it_is_on_a_shared_core(harness: Harness) -> None:
+    """There our handler must not make the thread lose its core just before each tick."""
+    pinned = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
+    harness.start([*pinned, "sh", "-c", "while :; do :; done"])
+    command = [*pinned, *host("modes", "in_turn", 600, "faults")]
+    result = harness.profile(command, ["--rate", 4000])
+    usage = reported(result.stdout)
+    expected = 100 * usage["kernel_ns"] / usage["cpu_ns"]
+    assert kernel_percent(result.stderr) == pytest.approx(expected, abs=12)
 
 
 @each_clock
