@@ -1,4 +1,5 @@
 #include "collector/spans/table.h"
+#include "collector/base/lock.h"
 #include "collector/sampling/registry.h"
 
 #define FIRST_SLOTS 16
@@ -9,42 +10,34 @@
 #define CLOSE_WAIT_NS NS_PER_SECOND
 #define CLOSE_POLL_NS NS_PER_MS
 
-/* Held while the table grows. It stays set while the table can't grow, as without a ring. */
-static _Atomic bool is_growing = true;
+/* False without a ring, and when the table is at its limit or has met a full file system. */
+static _Atomic bool can_grow;
 
-/* Returns false if the table is no larger than before. */
-static bool grow(void)
+/* Under the lock, so that spans that begin together all wait for their slots. */
+static int grow_from(void *seen_count)
 {
 	struct segment_writer *writer = &recording.writer;
-
-	if (atomic_load(&is_growing) || !recording_enter())
-		return false;
-	if (atomic_exchange(&is_growing, true)) {
-		recording_leave();
-		return false;
-	}
-
-	uint64_t mask = kernel_block_signals();
 	uint32_t count = atomic_load(&recording.span_slot_count);
+
+	if (!atomic_load(&can_grow) || !recording_is_open() || count != *(uint32_t *)seen_count)
+		return 0;
+
 	uint32_t wanted = count ? 2 * count : FIRST_SLOTS;
 	size_t size = (wanted - count) * sizeof(struct span_slot);
 	struct span_slot *slots = writer->spans ? writer->spans->slots : NULL;
-	bool has_grown = slots && writer_reserve(writer, (uint8_t *)&slots[count], size) == 0;
+	bool has_room = slots && writer_reserve(writer, (uint8_t *)&slots[count], size) == 0;
 
-	if (has_grown) {
-		memset(&slots[count], 0, size);
-		atomic_store(&slots[0].start_ns, wanted);
-		atomic_store(&recording.span_slots, slots);
-		atomic_store(&recording.span_slot_count, wanted);
-		atomic_store(&is_growing, wanted == SPAN_TABLE_SLOTS);
-		/* Now, since only one thread can add lanes, and the first spans may end together.
-		 */
-		writer_grow(writer, RECORD_LONG_SPAN, WRITER_FIRST_SPAN_LANES);
-		writer_grow(writer, RECORD_SHORT_SPAN, WRITER_FIRST_SPAN_LANES);
-	}
-	kernel_change_mask(SIG_SETMASK, mask);
-	recording_leave();
-	return has_grown;
+	atomic_store(&can_grow, has_room && wanted < SPAN_TABLE_SLOTS);
+	if (!has_room)
+		return 0;
+	/* Now, since only one thread can add lanes, and the first spans may end together. */
+	writer_grow(writer, RECORD_LONG_SPAN, WRITER_FIRST_SPAN_LANES);
+	writer_grow(writer, RECORD_SHORT_SPAN, WRITER_FIRST_SPAN_LANES);
+	memset(&slots[count], 0, size);
+	atomic_store(&slots[0].start_ns, wanted);
+	atomic_store(&recording.span_slots, slots);
+	atomic_store(&recording.span_slot_count, wanted);
+	return 0;
 }
 
 static uint32_t probe(const struct span_table_access *access, uint32_t first, uint64_t now_ns)
@@ -73,13 +66,14 @@ uint32_t span_table_search(struct span_table_access *access, uint64_t now_ns)
 	/* Slots fill up in runs, so a jump finds the free ones that the next few are not. */
 	for (uint32_t jump = 1; !number && jump <= 4; jump++)
 		number = probe(access, (uint32_t)(now_ns * jump * 2654435761U >> 16), now_ns);
-	if (!number) {
-		uint32_t first_new = access->slots.count;
-
+	/* Other threads may take all the new slots first. */
+	for (uint32_t seen = UINT32_MAX; !number && seen != access->slots.count;) {
+		seen = access->slots.count;
 		span_table_leave(access);
-		grow();
+		if (atomic_load(&can_grow) && process_is_ours())
+			lock_run(grow_from, &seen);
 		*access = span_table_enter(thread);
-		number = probe(access, first_new, now_ns);
+		number = probe(access, seen, now_ns);
 	}
 	thread->spans.slot_hint = (uint16_t)number;
 	return number;
@@ -94,11 +88,7 @@ void span_table_close(void)
 {
 	bool is_idle = false;
 
-	/* Wait out a thread that is making the table, and let no other begin to. */
-	for (uint64_t waited_ns = 0; atomic_exchange(&is_growing, true) &&
-				     atomic_load(&recording.users) && waited_ns < CLOSE_WAIT_NS;
-	     waited_ns += CLOSE_POLL_NS)
-		kernel_sleep_ns(CLOSE_POLL_NS);
+	atomic_store(&can_grow, false);
 	if (!atomic_load(&recording.span_slots))
 		return;
 	atomic_store(&recording.span_slots, NULL);
@@ -115,5 +105,5 @@ void span_table_close(void)
 
 void span_table_open(void)
 {
-	atomic_store(&is_growing, false);
+	atomic_store(&can_grow, true);
 }
