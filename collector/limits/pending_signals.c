@@ -52,14 +52,28 @@ INTERPOSER int interposed_setrlimit(int resource, const void *limit) __asm__("se
 INTERPOSER int interposed_prlimit(pid_t pid, int resource, const void *limit,
 				  void *earlier) __asm__("prlimit");
 
+/* A sanitizer calls these as it starts, before it can serve the allocations of a symbol lookup. */
+static int change_limit_early(pid_t pid, int resource, const void *limit, void *earlier)
+{
+	long result = raw_syscall(SYS_prlimit64, pid, resource, limit, earlier);
+
+	if (result < 0)
+		errno = (int)-result;
+	return result < 0 ? -1 : 0;
+}
+
 int interposed_setrlimit(int resource, const void *limit)
 {
+	if (!libc_if_found())
+		return change_limit_early(0, resource, limit, NULL);
 	note_new_limit(resource);
 	return libc()->setrlimit(resource, limit);
 }
 
 int interposed_prlimit(pid_t pid, int resource, const void *limit, void *earlier)
 {
+	if (!libc_if_found())
+		return change_limit_early(pid, resource, limit, earlier);
 	if (limit)
 		note_new_limit(resource);
 	return libc()->prlimit(pid, resource, limit, earlier);

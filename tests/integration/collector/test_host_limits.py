@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -249,8 +250,13 @@ def test_no_timer_signal_stays_pending_on_a_helper_thread_that_has_used_cpu(refi
         user, system = helper_file(refilling, "stat").split()[13:15]
         return (int(user) + int(system)) * 1000 * MS // os.sysconf("SC_CLK_TCK")
 
-    assert call(refilling.ring, SET_RATE, 1000) == 0
-    wait_until(lambda: helper_ns() > 50 * MS, "the helper thread to use many intervals")
+    def has_worked():
+        # A change of rate also keeps the polls of this idle host from backing off.
+        assert call(refilling.ring, SET_RATE, 1000) == 0
+        time.sleep(0.1)
+        return helper_ns() > 50 * MS
+
+    wait_until(has_worked, "the helper thread to use many intervals")
     assert refilling.refill() == 64
 
 

@@ -36,7 +36,7 @@ def test_it_starts_near_a_mebibyte_and_grows_with_threads_to_its_cap(
 
 def test_what_a_stopped_exporter_misses_shows_as_lost(harness):
     """At a thousand frames a sample, the ring wraps in half a second."""
-    flags = ["--rate", 1000, "--depth", 1000, "--quiet", "-o", "lapped.folded"]
+    flags = ["--rate", 250, "--depth", 1000, "--quiet", "-o", "lapped.folded"]
     run = harness.start_ringprof(
         "run", *flags, "--", *host("stacks", "deep_on_cue", 990), stdin=subprocess.PIPE
     )
