@@ -75,8 +75,14 @@ static int scan_threads(void *unused)
 		return 0;
 	}
 	own_time_refresh();
+
 	/* Only a thread that runs can start another. */
-	return (int)(backoff_still_since_ns() ? registry_count() : registry_discover());
+	static uint64_t discovered_ns;
+	uint64_t still_since_ns = backoff_still_since_ns();
+	if (still_since_ns && discovered_ns > still_since_ns)
+		return (int)registry_count();
+	discovered_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+	return (int)registry_discover();
 }
 
 static uint64_t run_housekeeping(void)
@@ -102,10 +108,9 @@ static uint64_t run_housekeeping(void)
 	unchanged.scans = threads == unchanged.threads ? unchanged.scans + 1 : 0;
 	unchanged.threads = threads;
 	/* Whole seconds, so that the wake-up is shared with the other jobs. */
-	if (backoff_is_on() && threads_register_themselves)
-		return helper_job_until_next_second();
-	if (unchanged.scans > SCANS_UNTIL_STABLE && atomic_load(&stack_interpreter) &&
-	    !link_has_sidecar())
+	if ((backoff_is_on() && threads_register_themselves) ||
+	    (unchanged.scans > SCANS_UNTIL_STABLE && atomic_load(&stack_interpreter) &&
+	     !link_has_sidecar()))
 		return helper_job_until_next_second() +
 		       threads * PAUSE_PER_THREAD_NS / NS_PER_SECOND * NS_PER_SECOND;
 	return least_ns + threads * PAUSE_PER_THREAD_NS;

@@ -9,7 +9,7 @@
 /* How late a tick can be: timers fire on the kernel's own tick, and on a loaded machine several of
  * those late. */
 #define MAX_TICK_DELAY_NS (200 * NS_PER_MS)
-/* An older tick's stack is too stale to be charged with runnable time. */
+/* An older tick's stack is too stale to be charged with more time. */
 #define RECENT_TICK_NS (2 * NS_PER_SECOND)
 /* How much preempted time may wait for a tick that does not come. */
 #define MAX_UNCHARGED_NS (40 * NS_PER_MS)
@@ -104,13 +104,14 @@ void busy_time_charge_tick(struct busy_time *busy, struct wall_thread *owner,
 static struct wall_interval next_interval(struct wall_thread *owner, const char *state,
 					  uint64_t length_ns)
 {
-	return (struct wall_interval){state, cursor_take_busy(&owner->cursor, length_ns), length_ns,
+	return (struct wall_interval){state, cursor_take(&owner->cursor, length_ns), length_ns,
 				      false};
 }
 
-static void flush_preempted(struct busy_time *busy, struct wall_thread *owner)
+static void write_at_last_tick(struct busy_time *busy, struct wall_thread *owner, const char *state,
+			       uint64_t length_ns)
 {
-	struct wall_interval interval = next_interval(owner, "runnable", take_preempted(busy));
+	struct wall_interval interval = next_interval(owner, state, length_ns);
 
 	if (interval.length_ns && try_lock_last_tick(busy)) {
 		if (kernel_wall_time_ns() - busy->last_tick_ns < RECENT_TICK_NS) {
@@ -123,6 +124,22 @@ static void flush_preempted(struct busy_time *busy, struct wall_thread *owner)
 		unlock_last_tick(busy);
 	}
 	wall_write_unsampled(owner, interval);
+}
+
+void busy_time_limit(struct busy_time *busy, struct wall_thread *owner, uint64_t cpu_ns,
+		     uint64_t most_ns)
+{
+	uint64_t charged_ns = atomic_load_explicit(&busy->charged_ns, memory_order_relaxed);
+	uint64_t running_ns = cpu_ns > charged_ns ? cpu_ns - charged_ns : 0;
+	uint64_t preempted_ns = atomic_load_explicit(&busy->preempted_ns, memory_order_relaxed);
+
+	/* The margin keeps a thread that waits often from writing a record each time. */
+	if (running_ns + preempted_ns <= most_ns + MIN_PREEMPTED_NS)
+		return;
+	write_at_last_tick(busy, owner, "runnable", take_preempted(busy));
+	if (running_ns > most_ns)
+		write_at_last_tick(busy, owner, "running",
+				   take_running(busy, cpu_ns - most_ns / 4 * 3));
 }
 
 void busy_time_flush(struct busy_time *busy, struct wall_thread *owner, uint64_t cpu_ns,
@@ -138,5 +155,5 @@ void busy_time_flush(struct busy_time *busy, struct wall_thread *owner, uint64_t
 		wall_write_unsampled(owner,
 				     next_interval(owner, "running", take_running(busy, cpu_ns)));
 	if (is_final || (!has_ticked && preempted_ns > MAX_UNCHARGED_NS))
-		flush_preempted(busy, owner);
+		write_at_last_tick(busy, owner, "runnable", take_preempted(busy));
 }

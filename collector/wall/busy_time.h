@@ -28,12 +28,16 @@ struct busy_time {
 	/* A try-lock that guards last_tick_ns and last_tick. Nobody ever waits for it. */
 	_Atomic bool is_last_tick_locked;
 	uint64_t last_tick_ns; /* when the last tick came, or 0 */
-	/* The last tick's stack and tags. It gets the runnable time if no further tick comes. */
+	/* The last tick's stack and tags. It gets the time that can't wait for the next. */
 	_Alignas(struct observation) uint8_t last_tick[4096];
 };
 
 void busy_time_init(struct busy_time *busy, uint64_t cpu_ns);
 void busy_time_add_preempted(struct busy_time *busy, uint64_t length_ns);
+/* For a thread that has begun to wait, with this CPU clock. Its waits are placed early by the time
+ * that it has no record for, so if that is well over `most_ns`, some is recorded without a tick. */
+void busy_time_limit(struct busy_time *busy, struct wall_thread *owner, uint64_t cpu_ns,
+		     uint64_t most_ns);
 /* Records what no tick has, up to `cpu_ns` on the thread's CPU clock. Unless `is_final`, it leaves
  * as much as a tick may still come for. */
 void busy_time_flush(struct busy_time *busy, struct wall_thread *owner, uint64_t cpu_ns,

@@ -52,44 +52,23 @@ void cursor_init(struct wall_cursor *cursor, uint64_t start_ns)
 {
 	atomic_init(&cursor->position_ns, start_ns);
 	atomic_init(&cursor->skipped_ns, 0);
-	atomic_init(&cursor->borrowed_ns, 0);
 }
 
-uint64_t cursor_take_waiting(struct wall_cursor *cursor, uint64_t length_ns)
+uint64_t cursor_take(struct wall_cursor *cursor, uint64_t length_ns)
 {
 	return add(&cursor->position_ns, length_ns);
-}
-
-/* Returns the part of the length that the cursor has not been moved for yet. */
-static uint64_t repay(struct wall_cursor *cursor, uint64_t length_ns)
-{
-	uint64_t borrowed_ns = load(&cursor->borrowed_ns);
-	uint64_t repaid_ns;
-
-	do
-		repaid_ns = borrowed_ns < length_ns ? borrowed_ns : length_ns;
-	while (repaid_ns && !atomic_compare_exchange_weak_explicit(
-				    &cursor->borrowed_ns, &borrowed_ns, borrowed_ns - repaid_ns,
-				    memory_order_relaxed, memory_order_relaxed));
-	return length_ns - repaid_ns;
-}
-
-uint64_t cursor_take_busy(struct wall_cursor *cursor, uint64_t length_ns)
-{
-	return add(&cursor->position_ns, repay(cursor, length_ns));
 }
 
 uint64_t cursor_take_tick(struct wall_cursor *cursor, uint64_t length_ns)
 {
 	uint64_t now_ns = kernel_wall_time_ns() - load(&clock_offset_ns);
-	uint64_t step_ns = repay(cursor, length_ns);
-	uint64_t end_ns = load(&cursor->position_ns) + step_ns;
+	uint64_t end_ns = load(&cursor->position_ns) + length_ns;
 
 	if (!load(&cursor->skipped_ns) &&
 	    (int64_t)(now_ns - end_ns) <
 		    (int64_t)(USUAL_LAG_IN_TOLERANCES * intervals_tolerance_ns()))
-		return add(&cursor->position_ns, step_ns);
-	add(&cursor->skipped_ns, step_ns);
+		return add(&cursor->position_ns, length_ns);
+	add(&cursor->skipped_ns, length_ns);
 	return now_ns;
 }
 
@@ -98,17 +77,6 @@ void cursor_pass_ticks(struct wall_cursor *cursor)
 	if (load(&cursor->skipped_ns))
 		add(&cursor->position_ns,
 		    atomic_exchange_explicit(&cursor->skipped_ns, 0, memory_order_relaxed));
-}
-
-void cursor_catch_up(struct wall_cursor *cursor, uint64_t time_ns)
-{
-	int64_t excess_ns =
-		(int64_t)(time_ns - load(&cursor->position_ns) - intervals_tolerance_ns());
-
-	if (excess_ns <= 0)
-		return;
-	add(&cursor->position_ns, (uint64_t)excess_ns);
-	add(&cursor->borrowed_ns, (uint64_t)excess_ns);
 }
 
 void interval_write(uint32_t tid, const struct observation_view *where,

@@ -18,8 +18,6 @@ struct wall_cursor {
 	_Atomic uint64_t position_ns;
 	/* The length of the ticks that were placed ahead of it, and which it has yet to pass. */
 	_Atomic uint64_t skipped_ns;
-	/* How far it was moved for running time that has no record yet. */
-	_Atomic uint64_t borrowed_ns;
 };
 
 struct wall_interval {
@@ -37,18 +35,13 @@ void intervals_follow_clock(void);
 void intervals_confirm_waits(uint64_t now_ns);
 
 void cursor_init(struct wall_cursor *cursor, uint64_t start_ns);
-/* These three take the next stretch, and return its end. */
-uint64_t cursor_take_waiting(struct wall_cursor *cursor, uint64_t length_ns);
-/* For time that is running or runnable. */
-uint64_t cursor_take_busy(struct wall_cursor *cursor, uint64_t length_ns);
-/* For such time that ends now. If the helper thread has yet to record what came before it, the
+/* These two take the next stretch, and return its end. */
+uint64_t cursor_take(struct wall_cursor *cursor, uint64_t length_ns);
+/* For time that ends now. If the helper thread has yet to record what came before it, the
  * stretch is placed by the clock, which leaves room for that. */
 uint64_t cursor_take_tick(struct wall_cursor *cursor, uint64_t length_ns);
 /* Under the lock, after a poll has recorded what came before such ticks. */
 void cursor_pass_ticks(struct wall_cursor *cursor);
-/* Under the lock. Moves it to within the tolerance of `time_ns`, at which a wait began. A tick can
- * be late by any amount, and its record will then overlap the wait by as much. */
-void cursor_catch_up(struct wall_cursor *cursor, uint64_t time_ns);
 
 /* `rotation` is as for writer_append(). */
 void interval_write(uint32_t tid, const struct observation_view *where,

@@ -18,6 +18,11 @@
 /* Wake-ups that are closer together than this are work, however short they are. */
 #define MIN_HEARTBEAT_GAP_NS (400 * NS_PER_MS)
 
+/* A wait for a CPU of this length shows that CPUs are scarce. */
+#define CONTENDED_NS (5 * NS_PER_MS)
+
+static uint64_t last_contention_ns;
+
 /* The result of capture(). It is static because the lock's stack is small, and an interpreter's
  * frame reader needs that room. */
 static struct {
@@ -172,7 +177,7 @@ static uint64_t advance(struct watched_thread *watched, uint64_t now_ns, uint64_
 
 /* Returns the part of its time off the CPU that the thread spent waiting for one, and that is yet
  * to be recorded. */
-static struct task_queueing take_runnable(struct watched_thread *watched)
+static struct task_queueing take_runnable(struct watched_thread *watched, uint64_t pause_ns)
 {
 	struct task_queueing taken = {0};
 	struct task_queueing total;
@@ -187,13 +192,19 @@ static struct task_queueing take_runnable(struct watched_thread *watched)
 	if (!knew || total.waited_ns < watched->queued.waited_ns)
 		watched->queued = total;
 
-	/* Later polls take what this one can't. */
-	taken.waited_ns = waiting_time_take_runnable(&watched->waiting, &watched->owner,
-						     total.waited_ns - watched->queued.waited_ns,
+	uint64_t wanted_ns = total.waited_ns - watched->queued.waited_ns;
+	taken.waited_ns = waiting_time_take_runnable(&watched->waiting, &watched->owner, wanted_ns,
 						     &recorded_ns);
 	taken.timeslices = total.timeslices - watched->queued.timeslices;
-	watched->queued.waited_ns += taken.waited_ns + recorded_ns;
-	watched->queued.timeslices = total.timeslices;
+	if (wanted_ns >= CONTENDED_NS)
+		last_contention_ns = watched->polled_ns;
+
+	/* Later polls take what this one can't, but only as much as a poll can be off by. More has
+	 * been written as blocked, and would make a later, true wait read as runnable. */
+	uint64_t left_ns = wanted_ns - taken.waited_ns - recorded_ns;
+	uint64_t most_ns = pause_ns + intervals_tolerance_ns();
+	watched->queued = total;
+	watched->queued.waited_ns -= left_ns < most_ns ? left_ns : most_ns;
 	return taken;
 }
 
@@ -214,14 +225,32 @@ static uint64_t split_runnable(struct watched_thread *watched, struct task_queue
 	return woken_ns;
 }
 
+uint64_t poll_last_contention_ns(void)
+{
+	return last_contention_ns;
+}
+
+/* `watched` is as it was before the poll. */
+static bool could_be_heartbeat(const struct watched_thread *watched, uint64_t now_ns,
+			       uint64_t clock_ns, uint64_t *most_wakeups)
+{
+	uint64_t quiet_ns = now_ns - watched->ran_after_ns;
+
+	/* Several wake-ups between two polls are a heartbeat only if others came shortly before.
+	 * After a silence, they are a request that has waited for something. */
+	*most_wakeups = watched->polled_ns - watched->last_ran_ns < NS_PER_SECOND
+				? 1 + quiet_ns / MIN_HEARTBEAT_GAP_NS
+				: 1;
+	return clock_ns - watched->cpu_ns < LONG_RUN_NS && quiet_ns > MIN_HEARTBEAT_GAP_NS;
+}
+
 static enum thread_activity poll_in_full(struct watched_thread *watched,
 					 const struct poll_timing *timing, uint64_t clock_ns)
 {
 	struct wall_thread *owner = &watched->owner;
 	struct poll_result poll = {.now_ns = timing->now_ns,
 				   .elapsed_ns = timing->now_ns - watched->polled_ns};
-	uint64_t quiet_ns = timing->now_ns - watched->last_ran_ns;
-	uint64_t earlier_cpu_ns = watched->cpu_ns;
+	uint64_t most_wakeups;
 
 	watched->generation = generation(owner->thread);
 	if (recording.wants_thread_name)
@@ -231,36 +260,43 @@ static enum thread_activity poll_in_full(struct watched_thread *watched,
 	struct observation_view found = {captured.trace, captured.tags, captured.tag_bytes};
 	if (finding == FOUND_BLOCKED) {
 		poll.found = &found;
+		poll.is_back = watched->waiting.current &&
+			       observation_equals(watched->waiting.current, &found);
 		watched->generation -= captured.is_provisional;
 	}
 	if (timing->roused_ns > watched->polled_ns)
 		poll.asleep_ns = timing->roused_ns - watched->polled_ns;
-	poll.was_stalled = !timing->is_dormant && poll.elapsed_ns > STALL_NS + 2 * timing->pause_ns;
+	poll.was_stalled = !timing->is_dormant && !poll.is_back &&
+			   poll.elapsed_ns > STALL_NS + 2 * timing->pause_ns;
 
-	bool is_back = poll.found && watched->waiting.current &&
-		       observation_equals(watched->waiting.current, poll.found);
+	bool has_run = clock_ns != watched->cpu_ns;
+	bool is_brief = could_be_heartbeat(watched, timing->now_ns, clock_ns, &most_wakeups);
 	uint64_t off_cpu_ns = advance(watched, timing->now_ns, clock_ns);
-	struct task_queueing runnable = take_runnable(watched);
+	struct task_queueing runnable = take_runnable(watched, timing->pause_ns);
 
 	poll.blocked_ns = off_cpu_ns > runnable.waited_ns ? off_cpu_ns - runnable.waited_ns : 0;
 	poll.woken_ns = split_runnable(watched, runnable, poll.found);
 	if (finding == FOUND_BUSY && watched->knows_queued)
 		poll.maybe_runnable_ns = timing->now_ns - watched->ran_after_ns;
 	waiting_time_change(&watched->waiting, owner, &poll);
-	if (poll.found)
+	if (poll.found) {
 		watched->cpu_when_blocked_ns = clock_ns;
+		busy_time_limit(&watched->busy, owner, clock_ns, 2 * intervals_tolerance_ns());
+	}
 
-	if (is_back && clock_ns == earlier_cpu_ns)
+	if (poll.is_back && !has_run)
 		return ACTIVITY_NONE;
-	/* Several wake-ups between two polls are a heartbeat only if the poll before found some
-	 * too. After a silence, they are a request that has waited for something. */
-	uint64_t most_wakeups =
-		quiet_ns == poll.elapsed_ns ? 1 + quiet_ns / MIN_HEARTBEAT_GAP_NS : 1;
-	return is_back && clock_ns - earlier_cpu_ns < LONG_RUN_NS &&
-			       quiet_ns > MIN_HEARTBEAT_GAP_NS &&
-			       runnable.timeslices <= most_wakeups
-		       ? ACTIVITY_HEARTBEAT
-		       : ACTIVITY_WORK;
+	return poll.is_back && is_brief && runnable.timeslices <= most_wakeups ? ACTIVITY_HEARTBEAT
+									       : ACTIVITY_WORK;
+}
+
+/* A thread that has woken and waits for a CPU has the same clock as one that is still blocked. */
+static bool has_woken(const struct watched_thread *watched, const struct poll_timing *timing)
+{
+	return watched->waiting.has_woken ||
+	       (timing->checks_waking && watched->knows_queued &&
+		task_read_state(watched->owner.thread->tid, &(struct task_position){0}) ==
+			TASK_BUSY);
 }
 
 enum thread_activity poll_thread(struct watched_thread *watched, const struct poll_timing *timing)
@@ -271,11 +307,19 @@ enum thread_activity poll_thread(struct watched_thread *watched, const struct po
 	if (clock_ns == 0 || clock_ns < watched->cpu_ns)
 		return ACTIVITY_GONE;
 	if (clock_ns != watched->cpu_ns || !watched->waiting.current ||
-	    watched->generation != generation(thread))
+	    (watched->generation != generation(thread) && !watched->waiting.has_woken))
 		return poll_in_full(watched, timing, clock_ns);
-	/* It has not run since the last poll, so it is still blocked at the same stack. */
+
+	/* It has not run since the last poll, so it is still at the same stack. */
 	advance(watched, timing->now_ns, clock_ns);
-	waiting_time_extend(&watched->waiting, &watched->owner, timing->now_ns);
+	if (has_woken(watched, timing)) {
+		waiting_time_note_woken(&watched->waiting, &watched->owner);
+		return ACTIVITY_WORK;
+	}
+	if (!watched->waiting.is_long)
+		busy_time_limit(&watched->busy, &watched->owner, clock_ns,
+				intervals_tolerance_ns());
+	waiting_time_extend(&watched->waiting, &watched->owner);
 	return ACTIVITY_NONE;
 }
 

@@ -32,6 +32,7 @@ struct poll_timing {
 	uint64_t now_ns;
 	uint64_t pause_ns;  /* the planned time since the last round of polls */
 	uint64_t roused_ns; /* when a thread last ended a back-off, or 0 */
+	bool checks_waking; /* it is worth a read of /proc to see if the thread waits for a CPU */
 	bool is_dormant;    /* the thread has slept for long, and is polled less often */
 };
 
@@ -48,6 +49,8 @@ enum thread_activity {
 bool poll_begin(struct watched_thread *watched, struct thread *thread, uint64_t now_ns);
 /* Helper thread only. Accounts for the time since the last poll. */
 enum thread_activity poll_thread(struct watched_thread *watched, const struct poll_timing *timing);
+/* When a thread last turned out to have waited long for a CPU, or 0. */
+uint64_t poll_last_contention_ns(void);
 /* Writes what has been held back for about a second. */
 void poll_refresh(struct watched_thread *watched);
 /* Any thread. Writes all the time so far, by the clocks alone and without reading the stack. With

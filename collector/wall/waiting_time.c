@@ -56,7 +56,7 @@ static void hold(struct waiting_time *waiting, struct wall_thread *owner, uint64
 	if (length_ns == 0)
 		return;
 
-	uint64_t end_ns = cursor_take_waiting(&owner->cursor, length_ns);
+	uint64_t end_ns = cursor_take(&owner->cursor, length_ns);
 	/* Another record has come in between, which for a reader has closed the wait. */
 	if (end_ns - length_ns != waiting->held_end_ns) {
 		waiting->is_open = false;
@@ -75,8 +75,7 @@ static void charge(struct waiting_time *waiting, struct wall_thread *owner,
 		return;
 
 	struct wall_interval interval = {where ? "blocked" : "unknown",
-					 cursor_take_waiting(&owner->cursor, length_ns), length_ns,
-					 false};
+					 cursor_take(&owner->cursor, length_ns), length_ns, false};
 	waiting->unassigned_ns -= (int64_t)length_ns;
 	if (where)
 		write_at(owner, where, interval);
@@ -92,8 +91,7 @@ static struct observation *recent_brief(const struct waiting_time *waiting, uint
 static void write_woken(struct waiting_time *waiting, struct wall_thread *owner,
 			struct observation *where)
 {
-	struct wall_interval interval = {"runnable",
-					 cursor_take_busy(&owner->cursor, waiting->woken_ns),
+	struct wall_interval interval = {"runnable", cursor_take(&owner->cursor, waiting->woken_ns),
 					 waiting->woken_ns, false};
 
 	if (where && interval.length_ns)
@@ -126,23 +124,35 @@ uint64_t waiting_time_take_runnable(struct waiting_time *waiting, struct wall_th
 	return taken_ns;
 }
 
-void waiting_time_extend(struct waiting_time *waiting, struct wall_thread *owner, uint64_t now_ns)
+void waiting_time_extend(struct waiting_time *waiting, struct wall_thread *owner)
 {
 	cursor_pass_ticks(&owner->cursor);
-	if (!waiting->is_long) {
-		if (waiting->owed_ns >= MIN_OWED_NS)
-			charge(waiting, owner, waiting->last_brief,
-			       least(waiting->owed_ns, spare_ns(waiting, 0) / 2));
-		waiting->owed_ns = 0;
-		waiting->is_long = true;
-		cursor_catch_up(&owner->cursor, now_ns - spare_ns(waiting, 0));
+	if (!waiting->is_long && waiting->last_brief && waiting->owed_ns >= MIN_OWED_NS) {
+		uint64_t paid_ns = least(waiting->owed_ns, spare_ns(waiting, 0));
+
+		charge(waiting, owner, waiting->last_brief, paid_ns);
+		waiting->owed_ns -= paid_ns;
 	}
+	waiting->is_long = true;
 	hold(waiting, owner, spare_ns(waiting, 0));
 	if (!waiting->is_open)
 		write_held(waiting, owner, true);
 }
 
-/* The thread has run, and is back at the same stack. One record can cover many such waits. */
+/* How much of the held time was runnable is known only once the thread runs. So the wait is closed
+ * where its last record ended. */
+void waiting_time_note_woken(struct waiting_time *waiting, struct wall_thread *owner)
+{
+	if (waiting->is_open)
+		write_at(owner, waiting->current,
+			 (struct wall_interval){"blocked", waiting->held_end_ns - waiting->held_ns,
+						0, false});
+	waiting->is_open = false;
+	waiting->has_woken = true;
+}
+
+/* The thread has hardly run, and is back at the same stack. One record can cover many such waits.
+ */
 static void repeat_wait(struct waiting_time *waiting, struct wall_thread *owner)
 {
 	hold(waiting, owner, spare_ns(waiting, 0));
@@ -161,7 +171,7 @@ static void end_wait(struct waiting_time *waiting, struct wall_thread *owner,
 {
 	uint64_t tolerance_ns = intervals_tolerance_ns();
 	uint64_t length_ns = spare_ns(waiting, kept_ns);
-	uint64_t earned_ns = waiting->earned_ns + poll->elapsed_ns / 2;
+	uint64_t earned_ns = waiting->owed_ns + waiting->earned_ns + poll->elapsed_ns / 2;
 
 	if (poll->was_stalled)
 		length_ns = least(length_ns, tolerance_ns);
@@ -187,10 +197,8 @@ static void begin_wait(struct waiting_time *waiting, const struct observation_vi
 
 	waiting->current =
 		(struct observation *)(takes_small ? waiting->small_slot : waiting->large_slot);
-	if (waiting->last_brief == waiting->current) {
+	if (waiting->last_brief == waiting->current)
 		waiting->last_brief = NULL;
-		waiting->owed_ns = 0;
-	}
 	waiting->is_open = false;
 	observation_fill(waiting->current, found);
 }
@@ -216,7 +224,8 @@ void waiting_time_change(struct waiting_time *waiting, struct wall_thread *owner
 	uint64_t kept_ns = share_of_found(waiting, poll);
 
 	waiting->woken_ns += poll->woken_ns;
-	if (waiting->current && poll->found && observation_equals(waiting->current, poll->found)) {
+	waiting->has_woken = false;
+	if (poll->is_back && poll->blocked_ns >= poll->elapsed_ns / 10 * 9) {
 		repeat_wait(waiting, owner);
 		waiting->earned_ns = 0;
 	} else {
@@ -243,7 +252,8 @@ void waiting_time_change(struct waiting_time *waiting, struct wall_thread *owner
 
 void waiting_time_refresh(struct waiting_time *waiting, struct wall_thread *owner)
 {
-	write_held(waiting, owner, true);
+	if (!waiting->has_woken)
+		write_held(waiting, owner, true);
 }
 
 void waiting_time_flush(struct waiting_time *waiting, struct wall_thread *owner, uint64_t now_ns,
@@ -251,7 +261,12 @@ void waiting_time_flush(struct waiting_time *waiting, struct wall_thread *owner,
 {
 	struct observation *last = waiting->current;
 
-	if (last) {
+	if (waiting->has_woken) {
+		write_held(waiting, owner, false);
+		waiting->woken_ns += spare_ns(waiting, 0);
+		waiting->unassigned_ns -= (int64_t)spare_ns(waiting, 0);
+		stays_open = false;
+	} else if (last) {
 		hold(waiting, owner, spare_ns(waiting, 0));
 		write_held(waiting, owner, stays_open);
 	} else {

@@ -15,12 +15,13 @@
 
 #include "collector/wall/busy_time.h"
 
-/* Other files may read `current` and `unassigned_ns`. */
+/* Other files may read `unassigned_ns`, `current`, `is_long` and `has_woken`. */
 struct waiting_time {
 	int64_t unassigned_ns; /* time off the CPU that has no place among the records yet */
 
 	struct observation *current; /* where the last poll found it blocked, or NULL */
 	bool is_long;
+	bool has_woken;     /* the thread is still at that stack, but waits for a CPU */
 	bool is_open;       /* the last record of it says that it goes on */
 	uint64_t earned_ns; /* if it turns out to be brief */
 	uint64_t held_ns;   /* the part of it that has its place, but is not written yet */
@@ -28,7 +29,7 @@ struct waiting_time {
 
 	struct observation *last_brief; /* gets the blocked time that no other wait can, or NULL */
 	uint64_t last_brief_ns;         /* when it was seen */
-	uint64_t owed_ns;               /* what it earned, and there was no time for yet */
+	uint64_t owed_ns;               /* what brief waits earned, and there was no time for yet */
 
 	uint64_t woken_ns; /* runnable time after waking, too short for a record so far */
 
@@ -52,6 +53,7 @@ struct poll_result {
 	/* The helper thread was stopped or starved, and saw nothing meanwhile. */
 	bool was_stalled;
 	const struct observation_view *found; /* NULL unless it is blocked now */
+	bool is_back;                         /* which is where the poll before found it */
 };
 
 void waiting_time_init(struct waiting_time *waiting);
@@ -62,8 +64,10 @@ void waiting_time_add(struct waiting_time *waiting, int64_t off_cpu_ns);
  * record. If it records a part itself, it sets *recorded_ns. */
 uint64_t waiting_time_take_runnable(struct waiting_time *waiting, struct wall_thread *owner,
 				    uint64_t wanted_ns, uint64_t *recorded_ns);
-/* Then one of these two. The first is for a thread that has not run since it was found blocked. */
-void waiting_time_extend(struct waiting_time *waiting, struct wall_thread *owner, uint64_t now_ns);
+/* Then one of these three. The first two are for a thread that has not run since it was found
+ * blocked: it still is, or it has woken and waits for a CPU. */
+void waiting_time_extend(struct waiting_time *waiting, struct wall_thread *owner);
+void waiting_time_note_woken(struct waiting_time *waiting, struct wall_thread *owner);
 void waiting_time_change(struct waiting_time *waiting, struct wall_thread *owner,
 			 const struct poll_result *poll);
 

@@ -12,6 +12,10 @@
 #define DORMANT_AFTER_NS (250 * NS_PER_MS)
 #define DORMANT_PER_ROUND 64
 #define MAX_DORMANT_GAP_NS (500 * NS_PER_MS)
+/* Telling a blocked thread from one that has woken and waits for a CPU takes a read of /proc. That
+ * is done at each poll while CPUs are scarce, and otherwise before a wait is written again. */
+#define CONTENTION_LASTS_NS (2 * NS_PER_SECOND)
+#define MOST_CHECKED_THREADS 256
 /* Threads need the lock to start and to end, so we hold it for this many polls at most. */
 #define POLLS_PER_LOCK 16
 /* Rounds are spaced so that polling takes at most 2% of a core. */
@@ -133,8 +137,18 @@ void wall_after_fork(void)
 	task_files_close();
 }
 
-static void poll_and_requeue(struct watched_thread *watched, const struct poll_timing *timing)
+static bool checks_waking(const struct watched_thread *watched, const struct poll_timing *timing)
 {
+	if (timing->now_ns < poll_last_contention_ns() + CONTENTION_LASTS_NS && !timing->is_dormant)
+		return true;
+	return timing->now_ns >= watched->refresh_at_ns && !put_off_ns &&
+	       dormant.count <= MOST_CHECKED_THREADS;
+}
+
+static void poll_and_requeue(struct watched_thread *watched, struct poll_timing *timing)
+{
+	timing->checks_waking = checks_waking(watched, timing);
+
 	enum thread_activity activity = poll_thread(watched, timing);
 
 	backoff_note(activity, timing->now_ns);
@@ -146,7 +160,7 @@ static void poll_and_requeue(struct watched_thread *watched, const struct poll_t
 		poll_refresh(watched);
 		watched->refresh_at_ns = timing->now_ns + REFRESH_INTERVAL_NS;
 	}
-	bool is_dormant = watched->waiting.current &&
+	bool is_dormant = watched->waiting.current && !watched->waiting.has_woken &&
 			  timing->now_ns - watched->last_ran_ns > DORMANT_AFTER_NS;
 	leave_queue(watched);
 	join_queue(watched, is_dormant ? &dormant : &awake);
@@ -202,9 +216,9 @@ static int continue_round(void *argument)
 	if (!round->has_begun)
 		begin_round(round);
 
-	struct poll_timing timing = {kernel_clock_ns(CLOCK_MONOTONIC),
-				     put_off_ns ? put_off_ns : usual_pause_ns(),
-				     backoff_roused_ns(), false};
+	struct poll_timing timing = {.now_ns = kernel_clock_ns(CLOCK_MONOTONIC),
+				     .pause_ns = put_off_ns ? put_off_ns : usual_pause_ns(),
+				     .roused_ns = backoff_roused_ns()};
 	for (int i = 0; i < POLLS_PER_LOCK && round->awake_left + round->dormant_left > 0; i++) {
 		timing.is_dormant = round->awake_left == 0;
 		struct watch_queue *queue = timing.is_dormant ? &dormant : &awake;

@@ -112,6 +112,19 @@ void open_waits_take_record(struct open_waits *waits, struct event *event)
 	buffer_append(&thread->data, event->tags, event->tag_bytes);
 }
 
+uint64_t open_waits_take_loss(struct open_waits *waits, uint64_t weight_ns)
+{
+	for (struct waiting_thread *thread = waits->threads; thread && weight_ns;
+	     thread = thread->hh.next) {
+		uint64_t repaid_ns = MIN(thread->owed_ns, weight_ns);
+
+		thread->owed_ns -= repaid_ns;
+		weight_ns -= repaid_ns;
+		waits->has_changed = true;
+	}
+	return weight_ns;
+}
+
 static void emit_advance(struct waiting_thread *thread, struct ring *ring, uint64_t end_ns)
 {
 	uint64_t start_ns = MAX(thread->recorded_ns, thread->advanced_ns);
@@ -150,8 +163,10 @@ void open_waits_advance(struct open_waits *waits, struct ring *ring, uint64_t no
 
 	/* A host that ends in good order confirms its waits as it does so. */
 	if (ring->status.state < SEGMENT_STOPPED)
-		end_ns = MAX(end_ns, MIN(MIN(ring_last_alive_ns(ring), not_after_ns),
-					 confirmed_ns + STALE_NS));
+		end_ns = MAX(end_ns, MIN(ring_last_alive_ns(ring), not_after_ns));
+	/* A host that is stopped will write the rest itself when it runs again. */
+	if (!ring->ended)
+		end_ns = MIN(end_ns, confirmed_ns + STALE_NS);
 	waits->has_changed |= waits->threads != NULL;
 	HASH_ITER (hh, waits->threads, thread, next) {
 		if (thread->is_open && thread->recorded_ns + STALE_NS >= confirmed_ns) {

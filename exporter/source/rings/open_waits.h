@@ -25,6 +25,9 @@ void open_waits_save(struct open_waits *waits, struct ring_progress *progress);
 
 /* For each wall record, before it is emitted. Reduces its weight by what it repays. */
 void open_waits_take_record(struct open_waits *waits, struct event *event);
+/* For wall time that was lost, which may have been what was to repay an advance. Returns the part
+ * of it that is new. */
+uint64_t open_waits_take_loss(struct open_waits *waits, uint64_t weight_ns);
 /* Emits each open wait up to now, or up to the host's end, which is `not_after_ns` at the latest.
  */
 void open_waits_advance(struct open_waits *waits, struct ring *ring, uint64_t not_after_ns);

@@ -84,15 +84,18 @@ static int emit_record(void *context, const struct reader_record *record)
 
 static void emit_lost(struct lane_pass *pass, struct lane_totals before, struct lane_totals size)
 {
+	uint64_t weight = pass->type == PROFILE_WALL
+				  ? open_waits_take_loss(&pass->lanes->waits, size.weight)
+				  : size.weight;
+
 	if (size.records > RING_MAX_STEP)
 		pass->damaged = true;
 	if (is_plausible(pass, size.weight))
-		ring_emit_lost(pass->ring,
-			       (struct event){.type = pass->type,
-					      .lane = pass->lane,
-					      .before = before,
-					      .size = size,
-					      .weight = account_for(pass, size.weight)});
+		ring_emit_lost(pass->ring, (struct event){.type = pass->type,
+							  .lane = pass->lane,
+							  .before = before,
+							  .size = size,
+							  .weight = account_for(pass, weight)});
 }
 
 static void emit_overwritten(void *context, uint64_t records, uint64_t weight)

@@ -165,13 +165,10 @@ void ring_source_begin_window(struct ring_source *source)
 static void mark_start(struct ring_source *source)
 {
 	struct ring *ring = &source->ring;
-	unsigned types = profile_types_in_lanes(ring->identity->profiles);
 
 	if ((ring->identity->flags & (SEGMENT_INTERVALS | SEGMENT_FORKED)) == SEGMENT_INTERVALS &&
-	    types && !source->lanes.has_missed)
-		ring_emit_unsampled(ring, (struct event){.type = __builtin_ctz(types),
-							 .lane = LANE_BEFORE_RING,
-							 .size = {1, 0}});
+	    !source->lanes.has_missed)
+		ring_emit_unsampled(ring, (struct event){.lane = LANE_BEFORE_RING, .size = {1, 0}});
 }
 
 void ring_source_account_for_start(struct ring_source *source, uint64_t covered_ns)

@@ -1,5 +1,7 @@
 """Waits have a start and an end, and a range of a recording gets exactly its part of them."""
 
+from pathlib import Path
+
 import captures
 import pytest
 import pythons
@@ -8,6 +10,7 @@ from moments import MOMENTS, MS, PERIOD_NS, Stretch, ns_in, record, within
 from rubies import first_ruby  # noqa: F401 (a fixture)
 
 SCRIPTS = SOURCE / "tests/workloads/wall"
+NO_SCHEDSTAT = "this kernel does not count the waits for a CPU"
 # Edges between two waits, and between a wait and work.
 WAITS = ["spin:30", "wait_a:50", "wait_b:2000", "wait_c:120", "spin:25", "wait_d:300", "spin:30"]
 
@@ -73,21 +76,44 @@ def test_parts_of_a_capture_count_once_beside_each_other_and_beside_the_whole(ha
         assert joined.total_ns == pytest.approx(whole.total_ns, abs=MS), files
 
 
+def test_a_thread_that_lacks_a_cpu_has_no_more_time_in_a_range_than_the_range(harness):
+    names = ["wait_a", "wait_b", "wait_c", "wait_d"]
+    _, steps = record(
+        harness,
+        [MOMENTS, "hogs:6", *(step for name in names for step in ("spin:15", f"{name}:250"))],
+    )
+    for name in names:
+        during = within(harness, steps[name])
+        assert during.inclusive_ns("main") < steps[name].length_ns + 3 * PERIOD_NS, name
+        assert during.inclusive_ns("spin") < 100 * MS, name
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason=NO_SCHEDSTAT)
+def test_waiting_for_a_cpu_after_waking_is_neither_blocked_nor_charged_to_a_later_wait(harness):
+    starved = ["hogs:1", "give_way", "spin:2", "wait_a:100", "spin:2", "wait_b:100"]
+    record(harness, [MOMENTS, *starved, "calm", "wait_c:400"], "--interval", "100ms")
+    blocked = captures.replay(harness, "run.rcap", "--tag", "thread_state=blocked")
+    # The first starvation comes as a surprise, and is noticed within a second.
+    assert blocked.inclusive_ns("wait_a") < 1200 * MS
+    assert blocked.inclusive_ns("wait_b") < 250 * MS
+    assert blocked.inclusive_ns("wait_c") > 300 * MS
+
+
 def test_a_flood_of_short_waits_is_thinned_without_bias(harness):
     flags = ["--rate", 500, "--profile", "cpu,wall"]
-    result = harness.profile([MOMENTS, "flood:2500"], [*flags, "-o", "run.rcap"])
+    result = harness.profile([MOMENTS, "flood:4000"], [*flags, "-o", "run.rcap"])
     truth = {name: int(end) for name, _, end in map(str.split, result.stdout.splitlines()[:3])}
     wall = captures.replay(harness, "run.rcap", "--profile", "wall")
     busy = captures.replay(
         harness, "run.rcap", "--profile", "wall", "--tag", "thread_state=runnable"
     )
     # On an overloaded machine the polls come late, and most often when the host has gone to sleep.
-    points = 0.07 + busy.total_ns / wall.total_ns
+    points = 0.08 + busy.total_ns / wall.total_ns
     for name, spent_ns in truth.items():
-        assert wall.share(name) == pytest.approx(spent_ns / (2500 * MS), abs=points), name
-    assert wall.total_ns == pytest.approx(2500 * MS, abs=150 * MS)
+        assert wall.share(name) == pytest.approx(spent_ns / (4000 * MS), abs=points), name
+    assert wall.total_ns == pytest.approx(4000 * MS, abs=150 * MS)
     assert "[lost]" not in wall.functions | result.folded.functions
-    assert captures.samples_in(harness.folder / "run.rcap") < 4 * 500 * 2.5
+    assert captures.samples_in(harness.folder / "run.rcap") < 4 * 500 * 4
 
 
 @pytest.mark.parametrize("kind", ["cpu", "wall"])

@@ -159,6 +159,44 @@ def test_a_stopped_host_gets_all_its_time_once(harness, folder):
     assert idle == pytest.approx(IDLERS * stopped.length_ns, abs=IDLERS * 3 * PERIOD_NS)
 
 
+def test_a_wait_lasts_until_the_death_of_a_host_that_had_long_been_stopped(harness, folder):
+    folder.serve("-o", "live.rcap")
+    host = start(harness, folder, f"idlers:{IDLERS}")
+    wait_for_idlers(harness, folder)
+    start_ns = time.time_ns()
+    os.kill(host.pid, signal.SIGSTOP)
+    time.sleep(4.7)
+    stopped = Stretch(start_ns, time.time_ns())
+    assert folder.ask() == ""
+    host.process.kill()
+    host.process.wait()
+    folder.finish()
+    idle = within(harness, stopped, "live.rcap").inclusive_ns("stay_idle")
+    assert idle == pytest.approx(IDLERS * stopped.length_ns, abs=MS)
+
+
+def test_time_that_is_lost_after_an_advance_counts_once(harness, folder):
+    harness.env["RINGPROF_RING_MAX"] = "1MiB"
+    folder.serve("-o", "live.folded")
+    start_ns = time.time_ns()
+    host = start(harness, folder, "idlers:300")
+    lived_ns = 301 * -time.time_ns()
+    most_ns = 301 * -start_ns
+    time.sleep(0.3)
+    assert folder.ask() == ""
+    folder.exporter.send_signal(signal.SIGSTOP)
+    lived_ns += 301 * time.time_ns()
+    for _ in range(40):  # each writes a record for every thread
+        host.do("pause_and_resume")
+    host.end()
+    most_ns += 301 * time.time_ns()
+    folder.exporter.send_signal(signal.SIGCONT)
+    folder.finish()
+    live = Folded(harness.folder / "live.folded")
+    assert live.share("[lost]") > 0
+    assert lived_ns < live.total_ns < most_ns
+
+
 def test_top_leaves_out_the_earlier_time_that_reaches_the_ring_late(harness, folder):
     folder.serve("-o", "live.folded")
     host = start(harness, folder)
@@ -184,6 +222,17 @@ def test_a_replay_pushes_each_window_with_its_own_part(harness, receiver):
         assert later.time_nanos == pytest.approx(end_ns, abs=MS)
     for window in windows[1:-1]:
         assert idle_ns(window.samples) == pytest.approx(IDLERS * window.duration_nanos, abs=MS)
+
+
+def test_slow_heartbeats_back_off_and_a_new_thread_among_thousands_is_found(harness, folder):
+    beating = [start(harness, folder, f"heartbeat:{gap}") for gap in (450, 700, 1300)]
+    folder.serve("-o", "live.rcap")
+    harness.env["RINGPROF_APP"] = "crowded"
+    start(harness, folder, "idlers:4000", "wait_a:300", "stranger")
+    for host in beating:
+        processes.wait_until(lambda host=host: has_backed_off(host), "the polls to back off")
+    folder.finish()
+    assert captures.replay(harness, "live.rcap", "--app", "crowded").inclusive_ns("beat") > 0
 
 
 def test_work_ends_the_back_off_so_that_the_next_wait_keeps_its_edges(harness):

@@ -5,7 +5,11 @@
 #include "collector/ringprof.h"
 #include "tests/workloads/hosts/scenario.h"
 
+#include <dlfcn.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -42,8 +46,11 @@ static NAMED void *stay_idle(void *unused)
 
 static void idlers(uint64_t count)
 {
+	pthread_attr_t small;
+
+	CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 1 << 18) == 0);
 	while (count-- > 0)
-		start_thread(stay_idle, NULL);
+		CHECK(pthread_create(&(pthread_t){0}, &small, stay_idle, NULL) == 0);
 }
 
 static void *spin_for(void *milliseconds)
@@ -60,6 +67,56 @@ static void crowd(uint64_t milliseconds)
 		threads[i] = start_thread(spin_for, (void *)milliseconds);
 	for (size_t i = 0; i < COUNT_OF(threads); i++)
 		join_thread(threads[i]);
+}
+
+static void *beat(void *milliseconds)
+{
+	for (;;)
+		wait_e((uintptr_t)milliseconds);
+	return NULL;
+}
+
+static _Atomic bool is_calm;
+
+static void *hog(void *unused)
+{
+	while (!is_calm)
+		spin_rounds(1000);
+	return unused;
+}
+
+/* Keeps this thread to one CPU, for which it must compete with that many others. */
+static void hogs(uint64_t count)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+	while (count-- > 0)
+		start_thread(hog, NULL);
+}
+
+static void calm(uint64_t unused)
+{
+	(void)unused;
+	is_calm = true;
+}
+
+/* From now on, this thread runs last. */
+static void give_way(uint64_t unused)
+{
+	(void)unused;
+	CHECK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+}
+
+/* Starts an idle thread in a way that the collector does not see. */
+static void stranger(uint64_t unused)
+{
+	__typeof__(pthread_create) *create = dlsym(dlopen("libc.so.6", RTLD_NOW), "pthread_create");
+
+	(void)unused;
+	CHECK(create(&(pthread_t){0}, NULL, beat, (void *)600000) == 0);
 }
 
 static NAMED void *serve(void *unused)
@@ -128,13 +185,6 @@ static void flood(uint64_t milliseconds)
 	printf("brief_a 0 %lu\nbrief_b 0 %lu\nwait_c 0 %lu\n", a_ns, b_ns, long_ns);
 }
 
-static void *beat(void *milliseconds)
-{
-	for (;;)
-		wait_e((uintptr_t)milliseconds);
-	return NULL;
-}
-
 static void heartbeat(uint64_t milliseconds)
 {
 	start_thread(beat, (void *)milliseconds);
@@ -145,10 +195,10 @@ static void span(uint64_t id)
 	CHECK(ringprof_span_set(id ? (const uint8_t *)&id : NULL, NULL) == 0);
 }
 
-static void flush(uint64_t unused)
+static void pause_and_resume(uint64_t unused)
 {
 	(void)unused;
-	CHECK(ringprof_flush() == 0);
+	CHECK(ringprof_pause() == 0 && ringprof_resume() == 0);
 }
 
 static void exec(uint64_t unused)
@@ -172,10 +222,12 @@ static void take_step(const char *text)
 	static const struct {
 		const char *name;
 		void (*take)(uint64_t amount);
-	} steps[] = {STEP(wait_a),    STEP(wait_b),    STEP(wait_c), STEP(wait_d),    STEP(wait_e),
-		     STEP(spin),      STEP(idlers),    STEP(crowd),  STEP(servers),   STEP(reload),
-		     STEP(long_call), STEP(unsampled), STEP(flood),  STEP(heartbeat), STEP(span),
-		     STEP(flush),     STEP(exec),      STEP(die)};
+	} steps[] = {STEP(wait_a),   STEP(wait_b),    STEP(wait_c),    STEP(wait_d),
+		     STEP(wait_e),   STEP(spin),      STEP(idlers),    STEP(crowd),
+		     STEP(servers),  STEP(reload),    STEP(long_call), STEP(unsampled),
+		     STEP(flood),    STEP(heartbeat), STEP(span),      STEP(pause_and_resume),
+		     STEP(exec),     STEP(die),       STEP(hogs),      STEP(calm),
+		     STEP(give_way), STEP(stranger)};
 	size_t length = strcspn(text, ":\n");
 
 	for (size_t i = 0; i < COUNT_OF(steps); i++)
