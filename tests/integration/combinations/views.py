@@ -10,6 +10,7 @@ import shutil
 
 import pftrace
 import pprof
+from folded import Folded
 from memory_reports import figure
 from profile_types import TYPES
 from prometheus_client.parser import text_string_to_metric_families
@@ -200,6 +201,21 @@ def capture(trial):
     assert trial.app in trial.ringprof("inspect", trial.output(".rcap"))
 
 
+def time_ranges(trial):
+    """Two ranges that meet share out the wall time, and the last moments hold their part."""
+    wall = next(each for each in TYPES if each.kind == "wall")
+
+    def within(*flags):
+        path = trial.folder / "range.folded"
+        trial.ringprof("replay", "-q", "--profile=wall", "-o", path, *flags, trial.output(".rcap"))
+        return Folded(path)
+
+    whole, before, after = within(), within("--to=250ms"), within("--from=250ms")
+    assert before.total_ns + after.total_ns == whole.total_ns
+    assert after.inclusive_ns(trial.function(wall)) > 0
+    assert 0 < within("--last=300ms").total_ns < whole.total_ns / 2
+
+
 def post_mortem(trial):
     (path,) = trial.post_mortems.iterdir()
     assert path.name.endswith(".killed.rcap")
@@ -250,6 +266,7 @@ AFTERWARDS = {
     **{suffix[1:]: file_output(suffix) for suffix in READERS},
     "pftrace": perfetto_trace,
     "rcap": capture,
+    "range": time_ranges,
     "post-mortem": post_mortem,
     "spans": spans,
 }
