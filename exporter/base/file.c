@@ -159,6 +159,27 @@ int file_commit_draft(int folder_fd, const char *draft, const char *name, int re
 	return result;
 }
 
+int file_replace_open(int folder_fd, const char *draft, const char *name,
+		      const struct buffer *content, int *fd)
+{
+	int new_fd =
+		openat(folder_fd, draft, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	if (new_fd < 0)
+		return -errno;
+	fchmod(new_fd, 0600);
+
+	int result = file_commit_draft(folder_fd, draft, name,
+				       whole_write(new_fd, content->bytes, content->size, 0));
+	if (result < 0) {
+		close(new_fd);
+		return result;
+	}
+	file_close(fd);
+	*fd = new_fd;
+	return 0;
+}
+
 void file_fill_closed_streams(int flags)
 {
 	int fd;

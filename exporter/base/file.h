@@ -43,6 +43,10 @@ char *file_draft_path(const char *path);
 /* `result` is that of writing the draft. If it is 0, renames the draft; if either fails, removes
  * it. */
 int file_commit_draft(int folder_fd, const char *draft, const char *name, int result);
+/* Replaces `name`, by way of `draft`, with a file of this user's alone that holds `content`. On
+ * success, `*fd` is closed and becomes the new file, open to read and write. */
+int file_replace_open(int folder_fd, const char *draft, const char *name,
+		      const struct buffer *content, int *fd);
 
 /* Opens /dev/null on each closed standard stream, so that none of our files gets its number.
  * `flags` may be O_CLOEXEC. */

@@ -342,20 +342,10 @@ static void warn(struct run_journal *journal, int error)
 
 static int replace_file(struct run_journal *journal, const struct buffer *record)
 {
-	int fd = openat(journal->folder_fd, DRAFT_NAME, OPEN_FLAGS | O_TRUNC, 0600);
+	int result = file_replace_open(journal->folder_fd, DRAFT_NAME, NAME, record, &journal->fd);
 
-	if (fd < 0)
-		return -errno;
-	fchmod(fd, 0600);
-
-	int result = file_commit_draft(journal->folder_fd, DRAFT_NAME, NAME,
-				       whole_write(fd, record->bytes, record->size, 0));
-	if (result < 0) {
-		close(fd);
+	if (result < 0)
 		return result;
-	}
-	close(journal->fd);
-	journal->fd = fd;
 	journal->bytes = record->size;
 	note_written(journal);
 	return 0;

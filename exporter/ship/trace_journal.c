@@ -206,20 +206,10 @@ void trace_journal_append(struct trace_journal *journal, uint64_t window_end_ns)
 
 static int replace_file(struct trace_journal *journal, const struct buffer *record)
 {
-	int fd = openat(journal->folder_fd, DRAFT_NAME, OPEN_FLAGS | O_TRUNC, 0600);
+	int result = file_replace_open(journal->folder_fd, DRAFT_NAME, NAME, record, &journal->fd);
 
-	if (fd < 0)
-		return -errno;
-	fchmod(fd, 0600);
-
-	int result = file_commit_draft(journal->folder_fd, DRAFT_NAME, NAME,
-				       whole_write(fd, record->bytes, record->size, 0));
-	if (result < 0) {
-		close(fd);
+	if (result < 0)
 		return result;
-	}
-	file_close(&journal->fd);
-	journal->fd = fd;
 	journal->bytes = record->size;
 	return 0;
 }
