@@ -38,10 +38,18 @@ def grown(table: str) -> list[str]:
     return [row.split(maxsplit=4)[4] for row in rows if row.split()[0] != "and"]
 
 
-def check_requests(harness: Harness) -> dict[str, dict]:
+def check_requests(harness: Harness, *more_routes: str) -> dict[str, dict]:
     """Checks run.rcap of timed_requests.py or timed_requests.rb, which do the same."""
     found = by_route(harness, "run.rcap")
-    assert set(found) == {"/works", "/waits", "/fails", "/streams", "/late", "/never-ends"}
+    assert set(found) == {
+        "/works",
+        "/waits",
+        "/fails",
+        "/streams",
+        "/late",
+        "/never-ends",
+        *more_routes,
+    }
     assert [route for route, span in found.items() if span["open"]] == ["/never-ends"]
     for route, cpu_ms in {"/works": 120, "/waits": 0, "/streams": 100, "/late": 100}.items():
         assert found[route]["cpu_ns"] == about_ms(cpu_ms), route

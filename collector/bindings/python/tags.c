@@ -2,6 +2,8 @@
 #include "collector/bindings/python/tags.h"
 #include "collector/bindings/python/context.h"
 
+#include <sys/param.h>
+
 #define MAX_NESTED_SPANS 4
 
 /* tag_set.h stores its error messages here. The collector's variable of this name is not exported,
@@ -447,12 +449,12 @@ static PyObject *set_span(PyObject *Py_UNUSED(module), PyObject *args)
 	const uint8_t *ids;
 	PyObject *key;
 	PyObject *name;
-	struct span_ref ref = {0};
-	struct span_ref earlier;
+	PyObject *refs = NULL;
+	struct span_ref ref;
 	struct draft draft;
 
-	if (!PyArg_ParseTuple(args, "O&UO|O&:set_span", read_ids, &ids, &key, &name, read_ref,
-			      &ref))
+	if (!PyArg_ParseTuple(args, "O&UO|O!:set_span", read_ids, &ids, &key, &name, &PyList_Type,
+			      &refs))
 		return NULL;
 
 	PyObject *before = draft_begin(&draft);
@@ -462,11 +464,19 @@ static PyObject *set_span(PyObject *Py_UNUSED(module), PyObject *args)
 	draft_apply(&draft, &(struct tag_change){.header = {TAG_SPAN, 0, SPAN_IDS_BYTES},
 						 .key = "",
 						 .value = ids});
-	if (draft_find_spans(&draft, SPAN_REQUEST, &earlier))
-		draft_remove_span(&draft, earlier);
+	while (draft_find_spans(&draft, SPAN_REQUEST, &ref))
+		draft_remove_span(&draft, ref);
 	if (draft_put(&draft, key, ids ? name : NULL) < 0)
 		return NULL;
-	draft_add_span(&draft, ref);
+
+	/* The innermost ones that fit. A request's span does not make way for them. */
+	Py_ssize_t count = refs ? PyList_GET_SIZE(refs) : 0;
+	Py_ssize_t room = MAX(1, MAX_NESTED_SPANS - (Py_ssize_t)draft_find_spans(&draft, 0, &ref));
+
+	for (Py_ssize_t i = MAX(0, count - room); i < count; i++) {
+		read_ref(PyList_GET_ITEM(refs, i), &ref);
+		draft_add_span(&draft, ref);
+	}
 
 	PyObject *after = draft_commit(&draft);
 	Py_XDECREF(after);

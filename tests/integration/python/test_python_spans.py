@@ -18,7 +18,9 @@ pytestmark = pythons.unsanitized
 def test_middlewares_and_the_span_processor_time_their_work(harness, version):
     command = [pythons.interpreter(version), pythons.WORKLOADS / "timed_requests.py"]
     harness.ringprof("run", "-o", "run.rcap", "--", *command, env=pythons.environment())
-    late = spans.check_requests(harness)["/late"]
+    found = spans.check_requests(harness, "message")
+    late, inner = found["/late"], found["message"]
+    assert inner["nested"] and late["cpu_ns"] >= inner["cpu_ns"] > 50 * MS
     assert (int(late["id"], 16), int(late["trace_id"], 16)) == (1, 0x11)
 
 

@@ -75,7 +75,11 @@ def trace() -> None:
     processor = RingprofSpanProcessor()
     first = Span("GET", SimpleNamespace(span_id=1, trace_id=0x11))
     processor.on_start(first)
+    inner = Span("message", SimpleNamespace(span_id=3, trace_id=0x33))
+    processor.on_start(inner)
     spin(100)
+    inner.end_time = 1
+    processor.on_end(inner)
     first.attributes["http.route"] = "/late"
     first.end_time = 1
     ender = threading.Thread(target=processor.on_end, args=[first])

@@ -53,7 +53,7 @@ def _follow_newest(*spans: Span) -> None:
     spans = tuple(span for span in spans if span.end_time is None)[-_MAX_OPEN_SPANS:]
     _open_spans.set(spans)
     ids, name = (_ids_of(spans[-1]), spans[-1].name) if spans else (b"", "")
-    _native.set_span(ids, "span_name", name, _refs.get(ids, b""))
+    _native.set_span(ids, "span_name", name, [_refs.get(_ids_of(span), b"") for span in spans])
 
 
 def _names_of(span: ReadableSpan) -> dict[str, object]:
