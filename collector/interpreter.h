@@ -158,7 +158,8 @@ ringprof_private_attach(const struct interpreter *interpreter);
 RINGPROF_API void ringprof_private_notice(const char *text);
 
 /* For the Rust crate, which knows when a copy of tags is shared and when a future is done with its
- * own. See collector/spans/thread_spans.h. */
+ * own. The first is ringprof_tags_save() for a copy that can end no span. See
+ * collector/spans/thread_spans.h. */
 RINGPROF_API void ringprof_private_borrow_spans(struct ringprof_saved_tags *copy);
 RINGPROF_API void ringprof_private_end_spans(void);
 

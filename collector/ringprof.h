@@ -118,7 +118,7 @@ RINGPROF_API int ringprof_jemalloc_register(ringprof_mallctl *mallctl);
 #define RINGPROF_TAGS_MAX_BYTES 2048
 
 /* The calling thread's tags. After a thread's first call these take no lock and make no system
- * call. */
+ * call, except two to name a span in a thread that blocks SIGBUS. */
 RINGPROF_API int ringprof_tag_set(const char *key, const char *value);
 RINGPROF_API int ringprof_tag_unset(const char *key);
 

@@ -229,10 +229,10 @@ static struct span_ref begin_span(const uint8_t *ids, const uint8_t *tags, size_
 
 	const struct tag_set *own = thread_tags_current(&thread->tags);
 	if (own->size == 0 || own->size + tag_bytes > sizeof joined.bytes)
-		return span_begin(thread, ids, tags, tag_bytes);
+		return span_begin(thread, ids, tags, tag_bytes, SPAN_ALL_NAMES);
 	memcpy(joined.bytes, own->bytes, own->size);
 	memcpy(joined.bytes + own->size, tags, tag_bytes);
-	return span_begin(thread, ids, joined.bytes, own->size + tag_bytes);
+	return span_begin(thread, ids, joined.bytes, own->size + tag_bytes, SPAN_ALL_NAMES);
 }
 
 static void end_span(struct span_ref ref, const uint8_t *ids, const uint8_t *tags, size_t tag_bytes)
@@ -244,7 +244,7 @@ static void end_span(struct span_ref ref, const uint8_t *ids, const uint8_t *tag
 static void rename_span(const uint8_t *tags, size_t tag_bytes)
 {
 	if (recording.span_slot_count && self_register())
-		span_rename_innermost(self_thread, tags, tag_bytes);
+		span_rename_innermost(self_thread, tags, tag_bytes, 0);
 }
 
 static int find_binding(void *unused)

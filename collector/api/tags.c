@@ -52,11 +52,10 @@ static inline __attribute__((always_inline)) int apply_new(struct thread_tags *t
 							   const struct tag_change *change)
 {
 	int result = apply(tags, change);
+	unsigned rank = span_name_rank(change->key, change->header.key_bytes);
 
-	if (__builtin_expect(self_thread->spans.has_some, 0) && result == 0 && change->value &&
-	    span_name_rank(change->key, change->header.key_bytes))
-		span_rename_innermost(self_thread, thread_tags_current(tags)->bytes,
-				      thread_tags_current(tags)->size);
+	if (rank && result == 0 && change->value)
+		thread_spans_note_name(self_thread, rank);
 	return result;
 }
 
@@ -125,11 +124,6 @@ int ringprof_request_end(void)
 	return result;
 }
 
-void ringprof_private_borrow_spans(struct ringprof_saved_tags *copy)
-{
-	thread_spans_borrow((struct tag_set *)copy);
-}
-
 void ringprof_private_end_spans(void)
 {
 	if (self_thread)
@@ -185,19 +179,34 @@ int ringprof_tag_pop(struct ringprof_tag_scope *public_scope)
 	return result;
 }
 
-int ringprof_tags_save(struct ringprof_saved_tags *saved)
+static inline bool copy_own(struct ringprof_saved_tags *copy, int *result)
 {
-	int result = 0;
-	struct thread_tags *tags = own_tags(&result);
+	struct thread_tags *tags = own_tags(result);
 
-	saved->opaque[0] = 0;
+	copy->opaque[0] = 0;
 	if (tags) {
 		const struct tag_set *set = thread_tags_current(tags);
 
-		memcpy(saved, set, sizeof set->size + set->size);
-		thread_spans_note_saved(self_thread);
+		memcpy(copy, set, sizeof set->size + set->size);
 	}
+	return tags != NULL;
+}
+
+int ringprof_tags_save(struct ringprof_saved_tags *saved)
+{
+	int result = 0;
+
+	if (copy_own(saved, &result))
+		thread_spans_note_saved(self_thread);
 	return result;
+}
+
+void ringprof_private_borrow_spans(struct ringprof_saved_tags *copy)
+{
+	int result;
+
+	if (copy_own(copy, &result))
+		thread_spans_borrow((struct tag_set *)copy);
 }
 
 int ringprof_tags_restore(const struct ringprof_saved_tags *saved)

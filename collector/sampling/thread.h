@@ -72,6 +72,7 @@ struct thread_spans {
 	bool has_some; /* its tags may have entries about spans */
 	/* If they are known to have just one span, the size of its entries and its ref. Else 0. */
 	uint8_t only_bytes;
+	uint8_t next_names; /* the names that are waiting for its next span; see span.h */
 	_Alignas(8) struct span_ref only;
 };
 

@@ -54,6 +54,11 @@ static uint64_t scramble(uint64_t bits)
  * the second's count doubles. They depend only on earlier spans, so the counts have no bias. */
 static uint32_t thin(const struct ended_span *span)
 {
+	/* An exporter may have recorded this one as open, and only its record says that it ended.
+	 * The table's size bounds how many there can be. */
+	if (span->ref.slot && span->end_ns - span->ref.start_ns >= SPAN_SHOWN_OPEN_NS)
+		return 1;
+
 	uint32_t earlier = count_in_class(span);
 	uint32_t odds = 1;
 

@@ -44,6 +44,8 @@ void span_keep_if_worthy(struct ended_span span, const struct span_slot *slot)
 		span.ids = slot->ids;
 		span.slot_tags = slot->tags;
 		span.slot_tag_bytes = tag_bytes_of(slot);
+		if (slot->left_ns) /* the tags in force are those of a later span */
+			span.tag_bytes = 0;
 	} else {
 		span.ref.flags |= SPAN_CPU_UNKNOWN;
 	}
@@ -63,14 +65,15 @@ static unsigned best_name_rank(const uint8_t *tags, size_t size)
 	return best;
 }
 
-/* A program that sets each span's route after its ids begins it with the last one's route. */
-static bool has_just_begun(const struct span_slot *slot, struct span_ref ref)
+static bool may_take_name(const struct span_slot *slot, struct span_ref ref, unsigned name_bit)
 {
-	return !ref.flags && !slot->has_sample &&
-	       kernel_wall_time_ns() - ref.start_ns < JUST_BEGUN_NS;
+	return name_bit && !(slot->flags & name_bit) &&
+	       (slot->flags & SPAN_BEGAN_ALONE ||
+		kernel_wall_time_ns() - ref.start_ns < JUST_BEGUN_NS);
 }
 
-void span_rename_innermost(struct thread *thread, const uint8_t *tags, size_t tag_bytes)
+bool span_rename_innermost(struct thread *thread, const uint8_t *tags, size_t tag_bytes,
+			   unsigned name_bit)
 {
 	struct span_ref innermost = {0};
 	struct span_ref ref;
@@ -79,17 +82,21 @@ void span_rename_innermost(struct thread *thread, const uint8_t *tags, size_t ta
 	for (size_t offset = 0; tag_next(tags, tag_bytes, &offset, &tag);)
 		if (span_ref_from_tag(&tag, &ref) && ref.start_ns >= innermost.start_ns)
 			innermost = ref;
-	if (!innermost.slot)
-		return;
+	if (!innermost.slot || innermost.flags & SPAN_BORROWED)
+		return false;
 
 	struct span_table_access access = span_table_enter(thread);
 	struct span_slot *slot = span_slots_find(access.slots, innermost);
+	bool takes_it = slot && (best_name_rank(tags, tag_bytes) >
+					 best_name_rank(slot->tags, tag_bytes_of(slot)) ||
+				 may_take_name(slot, innermost, name_bit));
 
-	if (slot && !(innermost.flags & SPAN_BORROWED) &&
-	    (best_name_rank(tags, tag_bytes) > best_name_rank(slot->tags, tag_bytes_of(slot)) ||
-	     has_just_begun(slot, innermost)))
+	if (takes_it) {
 		span_set_tags(slot, tags, tag_bytes);
+		slot->flags |= name_bit;
+	}
 	span_table_leave(&access);
+	return takes_it;
 }
 
 bool span_set_left(struct thread *thread, struct span_ref ref, bool is_left)

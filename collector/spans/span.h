@@ -3,7 +3,8 @@
  * makes no difference here whether that is a thread, a coroutine or a fiber.
  *
  * Ordinary threads only, and `thread` is the caller. `tags` are as in tag_bytes.h, and take at most
- * RINGPROF_TAGS_MAX_BYTES. Nothing here waits, allocates or changes errno.
+ * RINGPROF_TAGS_MAX_BYTES. Nothing here allocates or changes errno, and only enlarging the table
+ * can wait.
  */
 #ifndef COLLECTOR_SPANS_SPAN_H
 #define COLLECTOR_SPANS_SPAN_H
@@ -12,6 +13,16 @@
 #include "collector/spans/start_clock.h"
 #include "collector/spans/table.h"
 #include "collector/wall/backoff.h"
+
+/*
+ * Programs set a span's name before it begins or after, and the tag then lingers for the next span.
+ * So a slot's flags say which names were set for this very span. It may take any other that is set
+ * within it. If it began in another span, that name could as well be meant for the next one, and so
+ * must come at once.
+ */
+#define SPAN_NAME_BIT(rank) (1U << (2 + (rank)))
+#define SPAN_ALL_NAMES (SPAN_NAME_BIT(SPAN_BEST_NAME_RANK + 1) - SPAN_NAME_BIT(1))
+#define SPAN_BEGAN_ALONE SPAN_NAME_BIT(SPAN_BEST_NAME_RANK + 1)
 
 /* The rare parts of the inline functions below. */
 __attribute__((cold)) size_t span_copy_some_tags(uint8_t *out, const uint8_t *tags, size_t size);
@@ -43,10 +54,11 @@ static inline __attribute__((always_inline)) void span_set_tags(struct span_slot
 	slot->tag_bytes = (uint16_t)size;
 }
 
-/* `ids` are as in TAG_SPAN, or NULL for a request. The result's start is 0 when this process has no
- * ring. */
+/* `ids` are as in TAG_SPAN, or NULL for a request. `naming` has the flags above. The result's start
+ * is 0 when this process has no ring. */
 static inline __attribute__((always_inline)) struct span_ref
-span_begin(struct thread *thread, const uint8_t *ids, const uint8_t *tags, size_t tag_bytes)
+span_begin(struct thread *thread, const uint8_t *ids, const uint8_t *tags, size_t tag_bytes,
+	   unsigned naming)
 {
 	if (!recording_is_open())
 		return (struct span_ref){0};
@@ -71,7 +83,7 @@ span_begin(struct thread *thread, const uint8_t *ids, const uint8_t *tags, size_
 		atomic_store_explicit(&slot->has_sample, false, memory_order_relaxed);
 		slot->left_ns = 0;
 		slot->tid = thread->tid;
-		slot->flags = flags;
+		slot->flags = (uint8_t)(flags | naming);
 		if (ids)
 			span_copy_words(slot->ids, ids, SPAN_IDS_BYTES);
 		span_set_tags(slot, tags, tag_bytes);
@@ -121,8 +133,9 @@ static inline __attribute__((always_inline)) void span_end(struct thread *thread
 }
 
 /* To be called when a tag that names spans has been set. The innermost span of `tags` takes them as
- * its own, if they name it better or it has only just begun. */
-void span_rename_innermost(struct thread *thread, const uint8_t *tags, size_t tag_bytes);
+ * its own, if they name it better or it may take the name with this bit. Returns whether it did. */
+bool span_rename_innermost(struct thread *thread, const uint8_t *tags, size_t tag_bytes,
+			   unsigned name_bit);
 
 /* While a span is left, its time stands still: if it is ended then, it ended when it was left.
  * These return false for a span without a slot. */

@@ -116,10 +116,11 @@ static void note_begun(struct thread *thread, struct span_ref ref)
 	if (!thread->spans.unsaved_since_ns)
 		thread->spans.unsaved_since_ns = ref.start_ns;
 	thread->spans.before_thread_end = thread_spans_end_unsaved;
+	thread->spans.next_names = 0;
 }
 
 /* Where the tags have no room for its ref, a span still labels samples, but is not timed. */
-static void chain_begin(struct chain *chain, const uint8_t *ids)
+static void chain_begin(struct chain *chain, const uint8_t *ids, unsigned alone)
 {
 	/* The outermost span is the one that users look for, so the second makes way. */
 	if (chain->count == MAX_DEPTH)
@@ -127,7 +128,8 @@ static void chain_begin(struct chain *chain, const uint8_t *ids)
 	if (!chain_fits(chain, chain->count + 1, ids || chain->ids))
 		return;
 
-	struct span_ref ref = span_begin(chain->thread, ids, chain->tags->bytes, chain->tags->size);
+	struct span_ref ref = span_begin(chain->thread, ids, chain->tags->bytes, chain->tags->size,
+					 chain->thread->spans.next_names | alone);
 	if (!ref.start_ns)
 		return;
 	chain->refs[chain->count++] = ref;
@@ -161,14 +163,16 @@ static void chain_move_to(struct chain *chain, const uint8_t *ids)
 
 	if (last >= 0 && chain->ids && memcmp(chain->ids, ids, TAG_SPAN_ID_BYTES) == 0)
 		return;
-	if (chain_return_to(chain, ids))
+	if (chain_return_to(chain, ids)) {
+		chain->thread->spans.next_names = 0;
 		return;
+	}
 	if (!chain->ids || !is_same_trace(chain->ids, ids))
 		chain_remove_from(chain, 0, SPAN_REQUEST);
 	else if (last >= 0 && !(chain->refs[last].flags & SPAN_BORROWED) &&
 		 !span_set_left(chain->thread, chain->refs[last], true))
 		chain_remove(chain, (size_t)last);
-	chain_begin(chain, ids);
+	chain_begin(chain, ids, last < 0 ? SPAN_BEGAN_ALONE : 0);
 }
 
 static bool is_an_id(const uint8_t *ids)
@@ -202,7 +206,7 @@ static __attribute__((noinline)) int begin_request_in_general(struct thread *thr
 	chain_load(&chain, thread);
 	if (!chain_fits(&chain, chain.count + 1, chain.ids))
 		return last_error_set_fixed(-ENOSPC, "a set of tags holds 2048 bytes at most");
-	chain_begin(&chain, NULL);
+	chain_begin(&chain, NULL, SPAN_BEGAN_ALONE);
 	chain_commit(&chain);
 	return 0;
 }
@@ -233,7 +237,7 @@ static inline void resize(struct tag_set *tags, size_t size)
 
 /* These two return false, having done nothing, if this is not the usual case. */
 static inline __attribute__((always_inline)) bool
-begin_only(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id)
+begin_only(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id, unsigned alone)
 {
 	struct tag_set *tags = tags_in_place(thread);
 	size_t size = tags->size;
@@ -251,7 +255,8 @@ begin_only(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_i
 		span_copy_words(ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES);
 	}
 
-	struct span_ref ref = span_begin(thread, ids, tags->bytes, size);
+	struct span_ref ref =
+		span_begin(thread, ids, tags->bytes, size, thread->spans.next_names | alone);
 	if (!ref.start_ns)
 		return false;
 	only->ref_tag.ref = ref;
@@ -294,6 +299,7 @@ static inline __attribute__((always_inline)) bool end_only(struct thread *thread
 
 int thread_spans_clear(struct thread *thread)
 {
+	thread->spans.next_names = 0;
 	return end_only(thread, sizeof(struct only_span)) ? 0 : set_in_general(thread, NULL);
 }
 
@@ -310,25 +316,28 @@ set_ids_in_general(struct thread *thread, const uint8_t *span_id, const uint8_t 
 int thread_spans_set(struct thread *thread, const uint8_t *span_id, const uint8_t *trace_id)
 {
 	const struct only_span *last = find_only(thread, sizeof *last);
+	unsigned alone = last ? 0 : SPAN_BEGAN_ALONE;
 
 	if (last &&
 	    memcmp(last->ids_tag.ids + TAG_SPAN_ID_BYTES, trace_id, TAG_TRACE_ID_BYTES) != 0 &&
 	    memcmp(last->ids_tag.ids, span_id, TAG_SPAN_ID_BYTES) != 0)
-		thread_spans_clear(thread);
-	return is_an_id(span_id) && begin_only(thread, span_id, trace_id)
+		end_only(thread, sizeof *last);
+	return is_an_id(span_id) && begin_only(thread, span_id, trace_id, alone)
 		       ? 0
 		       : set_ids_in_general(thread, span_id, trace_id);
 }
 
 int thread_spans_begin_request(struct thread *thread)
 {
-	return begin_only(thread, NULL, NULL) ? 0 : begin_request_in_general(thread);
+	return begin_only(thread, NULL, NULL, SPAN_BEGAN_ALONE) ? 0
+								: begin_request_in_general(thread);
 }
 
 void thread_spans_end_request(struct thread *thread)
 {
 	struct chain chain;
 
+	thread->spans.next_names = 0;
 	if (end_only(thread, REQUEST_BYTES))
 		return;
 	chain_load(&chain, thread);

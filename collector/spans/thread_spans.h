@@ -22,6 +22,16 @@ void thread_spans_end_request(struct thread *thread);
 /* Ends all the spans that are not borrowed. */
 void thread_spans_end_all(struct thread *thread);
 
+/* A tag has been set whose key names spans, with this rank. */
+static inline void thread_spans_note_name(struct thread *thread, unsigned rank)
+{
+	const struct tag_set *tags = thread_tags_current(&thread->tags);
+
+	if (!thread->spans.has_some ||
+	    !span_rename_innermost(thread, tags->bytes, tags->size, SPAN_NAME_BIT(rank)))
+		thread->spans.next_names |= SPAN_NAME_BIT(rank);
+}
+
 /* The tags have been copied, so their spans may go on elsewhere. */
 static inline void thread_spans_note_saved(struct thread *thread)
 {
@@ -33,6 +43,7 @@ static inline void thread_spans_note_restored(struct thread *thread)
 {
 	thread->spans.has_some = thread_tags_current(&thread->tags)->size > 0;
 	thread->spans.only_bytes = 0;
+	thread->spans.next_names = 0;
 }
 
 /* The tags are about to go. Ends the spans that no copy has, since nobody could end them later. */

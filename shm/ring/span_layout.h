@@ -11,6 +11,8 @@
 /* A span of this length is kept even if no sample fell in it. No kernel's tick is longer, which
  * lets the host tell by its coarse clock that a span was shorter. */
 #define SPAN_SLOW_NS UINT64_C(10000000)
+/* From this age, a growing capture may get a span while it is still open. */
+#define SPAN_SHOWN_OPEN_NS UINT64_C(1000000000)
 #define SPAN_TABLE_SLOTS 4096
 #define SPAN_SLOT_TAG_BYTES 448
 #define SPAN_IDS_BYTES (TAG_SPAN_ID_BYTES + TAG_TRACE_ID_BYTES)
@@ -79,7 +81,7 @@ struct span_slot {
 	uint64_t left_cpu_ns;
 	uint32_t tid; /* on which it began */
 	_Atomic uint8_t has_sample;
-	uint8_t flags; /* enum span_flag */
+	uint8_t flags; /* SPAN_REQUEST. The other bits are the host's own */
 	uint16_t tag_bytes;
 	uint8_t ids[SPAN_IDS_BYTES]; /* as in TAG_SPAN */
 	uint8_t tags[SPAN_SLOT_TAG_BYTES];

@@ -119,7 +119,7 @@ static uint64_t last_seen_ns(const struct ring_spans *spans, const struct ring *
 /* 0 below a second, and one more each time that the age doubles. */
 static unsigned age_class(uint64_t start_ns, uint64_t now_ns)
 {
-	uint64_t seconds = (MAX(now_ns, start_ns) - start_ns) / NS_PER_SECOND;
+	uint64_t seconds = (MAX(now_ns, start_ns) - start_ns) / SPAN_SHOWN_OPEN_NS;
 
 	return seconds ? 64 - (unsigned)__builtin_clzll(seconds) : 0;
 }

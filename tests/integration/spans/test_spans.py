@@ -131,6 +131,18 @@ def test_spans_nest_within_a_trace_and_otherwise_follow_each_other(harness):
     assert "compute" not in functions(2) and "between_spans" not in functions(3)
 
 
+def test_a_span_has_its_own_route_whether_that_is_set_before_or_after(harness):
+    # Being preempted in the moment between a span's start and its route can spoil a run.
+    for _ in range(3):
+        record(harness, "names")
+        listed = sorted(spans.listed(harness, "run.rcap"), key=lambda span: span["start_ns"])
+        if (routes := [span["route"] for span in listed]) == [f"/{n}" for n in range(1, 27)]:
+            break
+    assert routes == [f"/{n}" for n in range(1, 27)]
+    for number, span in enumerate(listed, 1):
+        assert str(number + 1) not in span["tags"], number
+
+
 def test_spans_move_between_threads_with_their_tags(harness):
     record(harness, "moved")
     found = by_id(harness, "run.rcap")
@@ -223,6 +235,23 @@ def test_a_flood_is_thinned_without_bias_and_overwrites_nothing_else(harness):
     assert captures.inspect(harness, ring)["lost_samples"] == 0
     assert "thinned at random" in harness.ringprof("replay", "--spans", ring).stdout
     assert "floods" in captures.replay(harness, ring, "--slower-than", "10ms").warnings
+
+
+def test_no_request_stays_open_after_a_stall_that_held_thousands(harness):
+    run = harness.start_ringprof("run", "-q", "-o", "run.rcap", "--", *timed("stalled"), stdin=-1)
+    processes.wait_until(
+        lambda: (
+            (harness.folder / "run.rcap").exists()
+            and any(
+                chunk.kind == SPANS_CHUNK for chunk in captures.chunks(harness.folder / "run.rcap")
+            )
+        ),
+        "a chunk of open spans",
+    )
+    run.communicate("\n")
+    listing = spans.listing(harness, "run.rcap")
+    assert listing["open"] == 0
+    assert sum(span["count"] for span in listing["slowest"]) == pytest.approx(3000, rel=0.02)
 
 
 def test_a_host_without_spans_has_no_room_taken_for_them(harness):

@@ -89,6 +89,46 @@ static void nested(char **arguments)
 	stall(30);
 }
 
+/* The span that is the nth to begin has the route /n, however it was given. */
+static void names(char **arguments)
+{
+	uint8_t number = 0;
+	char route[8];
+
+	(void)arguments;
+	for (int style = 0; style < 8; style++) {
+		bool comes_first = style & 1;
+		bool is_ended = style & 2;
+		bool has_one_trace = style & 4;
+
+		for (int i = 0; i < 3; i++) {
+			snprintf(route, sizeof route, "/%d", ++number);
+			if (comes_first)
+				CHECK(ringprof_tag_set("route", route) == 0);
+			if (is_ended && has_one_trace)
+				CHECK(ringprof_request_begin() == 0);
+			else
+				set_span(number, has_one_trace ? 0x11 : number);
+			if (is_ended)
+				stall(2);
+			if (!comes_first)
+				CHECK(ringprof_tag_set("route", route) == 0);
+			CHECK(ringprof_tag_set(route + 1, "set") == 0);
+			stall(11);
+			if (is_ended)
+				CHECK(!ringprof_request_end() && !ringprof_span_set(NULL, NULL));
+		}
+		end_span();
+	}
+	CHECK(ringprof_tag_set("route", "/25") == 0);
+	set_span(25, 0x11);
+	CHECK(ringprof_tag_set("route", "/26") == 0);
+	set_span(26, 0x11);
+	stall(11);
+	set_span(25, 0x11);
+	end_span();
+}
+
 static void *resume_task(void *saved)
 {
 	CHECK(ringprof_tags_restore(saved) == 0);
@@ -189,6 +229,21 @@ static void flood(char **arguments)
 	report("spans", (uint64_t)TASKS * ROUNDS);
 }
 
+/* More requests than are kept in a second, which all wait until a line comes on standard input. */
+static void stalled(char **arguments)
+{
+	static struct ringprof_saved_tags tasks[3000];
+
+	(void)arguments;
+	for (size_t task = 0; task < COUNT_OF(tasks); task++)
+		CHECK(!ringprof_request_begin() && !ringprof_tags_save(&tasks[task]) &&
+		      !ringprof_tags_restore(NULL));
+	stall(1000);
+	getchar();
+	for (size_t task = 0; task < COUNT_OF(tasks); task++)
+		CHECK(!ringprof_tags_restore(&tasks[task]) && !ringprof_request_end());
+}
+
 static _Atomic bool is_done;
 
 static void *make_spans(void *unused)
@@ -239,4 +294,5 @@ static void requests(char **arguments)
 }
 
 SCENARIO_MAIN(SCENARIO(kinds), SCENARIO(nested), SCENARIO(moved), SCENARIO(forks), SCENARIO(hangs),
-	      SCENARIO(flood), SCENARIO(restarts), SCENARIO(requests))
+	      SCENARIO(names), SCENARIO(stalled), SCENARIO(flood), SCENARIO(restarts),
+	      SCENARIO(requests))

@@ -154,8 +154,7 @@ impl SavedTags {
     #[inline]
     pub fn current() -> Self {
         let mut saved = Self(MaybeUninit::uninit());
-        saved.save();
-        // SAFETY: save() has made it a valid set.
+        // SAFETY: the call fills it with a valid set, and reads nothing of it.
         unsafe { sys::ringprof_private_borrow_spans(&mut saved.0) };
         saved
     }
