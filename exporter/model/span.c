@@ -64,16 +64,27 @@ bool span_get_times(const struct event *span, struct span_times *times)
 	       (host_records(span->host, PROFILE_CPU) || host_records(span->host, PROFILE_WALL));
 }
 
-struct span_key span_enclosing(const struct event *span)
+size_t span_get_earlier(const struct event *span, struct span_key keys[SPAN_MAX_EARLIER])
 {
 	struct span_key own = span_key_of(span->span.ref);
-	struct span_key innermost = {0};
 	struct span_ref ref;
 	struct tag_view tag;
+	size_t count = 0;
 
-	for (size_t offset = 0; tag_next(span->tags, span->tag_bytes, &offset, &tag);)
-		if (span_ref_from_tag(&tag, &ref) && span_key_compare(span_key_of(ref), own) < 0 &&
-		    span_key_compare(span_key_of(ref), innermost) > 0)
-			innermost = span_key_of(ref);
-	return innermost;
+	for (size_t offset = 0;
+	     count < SPAN_MAX_EARLIER && tag_next(span->tags, span->tag_bytes, &offset, &tag);) {
+		if (!span_ref_from_tag(&tag, &ref) || span_key_compare(span_key_of(ref), own) >= 0)
+			continue;
+
+		struct span_key key = span_key_of(ref);
+		size_t place = 0;
+
+		while (place < count && span_key_compare(keys[place], key) > 0)
+			place++;
+		if (place < count && span_key_compare(keys[place], key) == 0)
+			continue;
+		memmove(keys + place + 1, keys + place, (count++ - place) * sizeof *keys);
+		keys[place] = key;
+	}
+	return count;
 }

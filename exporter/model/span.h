@@ -47,7 +47,11 @@ struct span_times {
 /* Returns false when the span's CPU time is not known. */
 bool span_get_times(const struct event *span, struct span_times *times);
 
-/* The innermost of the spans that were in force when it began. Its start is 0 if there was none. */
-struct span_key span_enclosing(const struct event *span);
+/* A record has the tags of its start and of its end, each with up to 8 refs. */
+#define SPAN_MAX_EARLIER 16
+
+/* The earlier spans that its tags refer to, latest first: those around it, and siblings that its
+ * thread had left. Returns how many there are. */
+size_t span_get_earlier(const struct event *span, struct span_key keys[SPAN_MAX_EARLIER]);
 
 #endif

@@ -17,6 +17,7 @@ struct builder {
 void span_index_fini(struct span_index *index)
 {
 	free(index->items);
+	free(index->earlier.items);
 	interner_fini(&index->routes);
 	*index = (struct span_index){0};
 }
@@ -43,26 +44,35 @@ static void add(void *context, const struct event *event)
 {
 	struct builder *builder = context;
 	struct span_index *index = builder->index;
+	struct span_key earlier[SPAN_MAX_EARLIER];
 	struct span_names names;
 
 	builder->number++;
-	builder->is_full |=
-		index->count * sizeof *index->items + index->routes.memory_bytes > MAX_INDEX_BYTES;
+	builder->is_full |= index->count * sizeof *index->items +
+				    index->earlier.count * sizeof *earlier +
+				    index->routes.memory_bytes >
+			    MAX_INDEX_BYTES;
 	if (event->kind != EVENT_SPAN || builder->is_full)
 		return;
+
+	size_t earlier_count = span_get_earlier(event, earlier);
+
 	span_get_names(event, &names);
 	*array_append(index) = (struct indexed_span){
 		.key = span_key_of(event->span.ref),
-		.enclosing = span_enclosing(event),
 		.since_ns = event->since_ns,
 		.time_ns = event->time_ns,
 		.number = builder->number,
 		.route = interner_add_text(&index->routes, names.route),
+		.first_earlier = (uint32_t)index->earlier.count,
+		.earlier_count = (uint8_t)earlier_count,
 		.is_open = event->span.ref.flags & SPAN_OPEN,
 		.is_thinned = event->size.records > 1,
 		.has_wanted_id = filter_lists_span_id(builder->filter, names.id) ||
 				 filter_lists_span_id(builder->filter, names.trace_id),
 	};
+	for (size_t i = 0; i < earlier_count; i++)
+		*array_append(&index->earlier) = earlier[i];
 }
 
 /* An open copy is dated a moment after it was read, by when the span may have ended. So a copy that
@@ -107,9 +117,14 @@ const struct indexed_span *span_index_find(const struct span_index *index, struc
 static const struct indexed_span *find_outer(const struct span_index *index,
 					     const struct indexed_span *span)
 {
-	const struct indexed_span *outer = span_index_find(index, span->enclosing);
+	for (size_t i = 0; i < span->earlier_count; i++) {
+		const struct indexed_span *outer =
+			span_index_find(index, index->earlier.items[span->first_earlier + i]);
 
-	return outer && (outer->is_open || outer->time_ns >= span->time_ns) ? outer : NULL;
+		if (outer && (outer->is_open || outer->time_ns >= span->time_ns))
+			return outer;
+	}
+	return NULL;
 }
 
 /* The spans that began earlier must have been decided. */

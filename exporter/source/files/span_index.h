@@ -12,12 +12,13 @@
 
 struct indexed_span {
 	struct span_key key;
-	struct span_key enclosing;
 	uint64_t since_ns;
 	uint64_t time_ns;
 	uint64_t
 		number; /* of the copy that counts, from 1, among the events of span_index_read() */
 	uint32_t route; /* its id in the index's `routes` */
+	uint32_t first_earlier; /* these two give its keys in the index's `earlier` */
+	uint8_t earlier_count;
 	bool is_open : 1;
 	bool is_thinned : 1; /* it stands for several */
 	bool is_nested : 1;  /* these two are as in its event */
@@ -30,6 +31,9 @@ struct indexed_span {
 struct span_index {
 	ARRAY(struct indexed_span); /* in the order of their keys */
 	struct interner routes;
+	struct {
+		ARRAY(struct span_key);
+	} earlier;
 	size_t malformed_chunks;
 	bool has_thinned_selected;
 };

@@ -1,0 +1,32 @@
+/* Known numbers of requests, all of the route /r. */
+#include "tests/workloads/hosts/scenario.h"
+
+#include <ringprof.h>
+
+SPINNER(compute)
+
+static void set_span(uint8_t span)
+{
+	uint8_t span_id[8] = {[7] = span};
+	uint8_t trace_id[16] = {0xaa};
+
+	CHECK(ringprof_span_set(span_id, trace_id) == 0);
+}
+
+/* One request, with 12 parts that follow each other. */
+static void siblings(char **arguments)
+{
+	(void)arguments;
+	RINGPROF_SCOPED_TAG("route", "/r");
+
+	set_span(1);
+	for (uint8_t child = 2; child < 14; child++) {
+		set_span(child);
+		compute(20);
+	}
+	set_span(1);
+	compute(20);
+	CHECK(ringprof_span_set(NULL, NULL) == 0);
+}
+
+SCENARIO_MAIN(SCENARIO(siblings))
