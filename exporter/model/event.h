@@ -158,7 +158,8 @@ struct event {
 			 * one has the same route, so it is a part of a request. */
 			bool is_nested;
 			bool is_part;
-			uint64_t cpu_ns; /* the weight of its CPU samples */
+			bool lacks_samples; /* set only if the filter has `averages_spans` */
+			uint64_t cpu_ns;    /* the weight of its CPU samples */
 		} span;
 	};
 };

@@ -4,6 +4,7 @@ exporter_sources += files(
   'files/filter.c',
   'files/inputs.c',
   'files/reading_choice.c',
+  'files/sample_gaps.c',
   'files/seen.c',
   'files/span_index.c',
   'files/span_source.c',

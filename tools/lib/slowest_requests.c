@@ -12,8 +12,9 @@ struct request_time {
 	uint64_t duration_ns;
 	uint64_t waiting_ns;
 	float count; /* how many requests its samples stand for */
-	uint32_t route : 31;
+	uint32_t route : 30;
 	bool is_open : 1;
+	bool lacks_samples : 1;
 };
 
 struct request_times {
@@ -65,9 +66,12 @@ static void take(void *context, const struct event *span)
 	span_get_names(span, &names);
 	span_get_times(span, &times);
 	*array_append(requests) =
-		(struct request_time){span_duration_ns(span), times.waiting_ns, count_of(span),
+		(struct request_time){span_duration_ns(span),
+				      times.waiting_ns,
+				      count_of(span),
 				      interner_add_text(&requests->routes, names.route),
-				      span->span.ref.flags & SPAN_OPEN};
+				      span->span.ref.flags & SPAN_OPEN,
+				      span->span.lacks_samples};
 }
 
 static int slowest_first(const void *left, const void *right)
@@ -79,9 +83,12 @@ static int slowest_first(const void *left, const void *right)
 
 static char *keep_slowest_route(struct request_times *requests)
 {
-	uint32_t route = requests->items[0].route;
-	size_t kept = 0;
+	size_t first = 0, kept = 0;
 
+	while (first + 1 < requests->count && requests->items[first].lacks_samples)
+		first++;
+
+	uint32_t route = requests->items[first].route;
 	for (size_t i = 0; i < requests->count; i++)
 		if (requests->items[i].route == route)
 			requests->items[kept++] = requests->items[i];
@@ -117,6 +124,33 @@ static struct amount_text format_time(double ns)
 	return measure_format(measure_weight(PROFILE_WALL), ns);
 }
 
+/* A request without its samples would lower the average. Returns false if none is left. */
+static bool keep_whole_requests(struct request_times *requests)
+{
+	struct request_group left_out = {0};
+	uint64_t longest_ns = 0;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < requests->count; i++) {
+		const struct request_time *request = &requests->items[i];
+
+		if (!request->lacks_samples) {
+			requests->items[kept++] = *request;
+			continue;
+		}
+		add_to_group(&left_out, request);
+		longest_ns = MAX(longest_ns, request->duration_ns);
+	}
+	if (kept < requests->count)
+		print_message("left out %s%.0f request%s of up to %s, whose samples were "
+			      "overwritten or are "
+			      "not in the file",
+			      left_out.is_estimated ? "about " : "", left_out.count,
+			      left_out.count == 1 ? "" : "s", format_time((double)longest_ns).text);
+	requests->count = kept;
+	return kept > 0;
+}
+
 static bool divide(struct request_groups *groups, struct request_times *requests,
 		   struct replay_filter filter, struct slowest_share share)
 {
@@ -125,8 +159,12 @@ static bool divide(struct request_groups *groups, struct request_times *requests
 		groups->route = keep_slowest_route(requests);
 		filter.routes = (struct setting_list){.items = &groups->route, .count = 1};
 	}
+	if (!keep_whole_requests(requests))
+		return print_failure(false, "no request has all its samples; record to a capture, "
+					    "or with a larger --ring-max");
 
 	uint64_t limit_ns = filter.slower_ns ? filter.slower_ns : find_limit_ns(requests, share);
+	filter.averages_spans = true;
 	groups->usual.filter = groups->slowest.filter = filter;
 	groups->usual.filter.slower_ns = 0;
 	groups->usual.filter.faster_ns = groups->slowest.filter.slower_ns = limit_ns;
@@ -160,6 +198,7 @@ bool request_groups_find(struct request_groups *groups, const struct replay_plan
 
 	*groups = (struct request_groups){0};
 	all.filter.slower_ns = 0;
+	all.filter.averages_spans = true;
 	all.span_sink = &sink;
 	if (replay_run(&all, &none, &error) < 0)
 		print_message("%s", error.text);

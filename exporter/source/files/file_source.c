@@ -15,6 +15,8 @@
 
 #define MAX_SEEN_BYTES ((size_t)1 << 30)
 
+static const struct sample_gaps no_gaps;
+
 enum thread_mark {
 	THREAD_ADMITTED = 1,
 	THREAD_REFUSED,
@@ -386,13 +388,13 @@ static void warn_of_gaps(struct decoder_counts counts)
 			    counts.unknown_events);
 }
 
-static int index_spans(struct pass *pass, struct error *error)
+static int index_spans(struct pass *pass, const struct sample_gaps *gaps, struct error *error)
 {
 	const struct replay_inputs *inputs = pass->source->inputs;
 
 	if (!(sinks_kinds(pass->sinks) & EVENTS_OF_SPANS) && !filter_chooses_spans(pass->filter))
 		return 0;
-	if (span_index_build(&pass->spans, inputs, pass->filter) < 0)
+	if (span_index_build(&pass->spans, inputs, pass->filter, gaps) < 0)
 		return error_set(error, -EFBIG,
 				 "the files hold too many spans for one replay; give fewer files");
 	if (pass->spans.malformed_chunks && !pass->is_quiet)
@@ -402,8 +404,8 @@ static int index_spans(struct pass *pass, struct error *error)
 	return 0;
 }
 
-static int run_pass(struct file_source *source, const struct sinks *sinks, bool is_quiet,
-		    struct error *error)
+static int run_pass(struct file_source *source, const struct sinks *sinks,
+		    const struct sample_gaps *gaps, bool is_quiet, struct error *error)
 {
 	static const struct replay_filter no_filter;
 	struct replay_inputs *inputs = source->inputs;
@@ -412,7 +414,7 @@ static int run_pass(struct file_source *source, const struct sinks *sinks, bool 
 			    .sinks = sinks,
 			    .is_quiet = is_quiet,
 			    .decoder = sample_decoder_new(&inputs->names)};
-	int result = index_spans(&pass, error);
+	int result = index_spans(&pass, gaps, error);
 
 	for (size_t i = 0; i < inputs->count && result == 0; i++)
 		if (sinks_kinds(sinks) & ~EVENTS_OF_SPANS)
@@ -434,9 +436,34 @@ static int run_pass(struct file_source *source, const struct sinks *sinks, bool 
 	return result;
 }
 
+/* Losses have no tags and belong to no span, so this pass filters only by process and type. */
+static int find_gaps(const struct file_source *source, struct sample_gaps *gaps,
+		     struct error *error)
+{
+	const struct replay_filter *filter = source->filter;
+	struct replay_filter processes = {.omitted_types =
+						  filter->omitted_types | profile_types_gauges(),
+					  .apps = filter->apps,
+					  .pids = filter->pids};
+	struct file_source whole = {source->inputs, &processes, .range = TIME_RANGE_ALL};
+	struct sink sink = sample_gaps_sink(gaps);
+	int result = run_pass(&whole, ONLY_SINK(&sink), &no_gaps, true, error);
+
+	sample_gaps_finish(gaps);
+	return result;
+}
+
 int file_source_emit(struct file_source *source, const struct sinks *sinks, struct error *error)
 {
-	return run_pass(source, sinks, false, error);
+	struct sample_gaps gaps = {0};
+	int result = 0;
+
+	if (source->filter && source->filter->averages_spans && source->inputs->has_spans)
+		result = find_gaps(source, &gaps, error);
+	if (result == 0)
+		result = run_pass(source, sinks, &gaps, false, error);
+	sample_gaps_fini(&gaps);
+	return result;
 }
 
 static void widen_range(void *context, const struct event *event)
@@ -462,7 +489,7 @@ int file_source_find_range(struct file_source *source, struct error *error)
 		struct sink sink = {widen_range, &recorded, .kinds = EVENTS_IN_SAMPLE_CHUNKS};
 
 		recorded = (struct time_range){UINT64_MAX, 0};
-		result = run_pass(&whole, ONLY_SINK(&sink), true, error);
+		result = run_pass(&whole, ONLY_SINK(&sink), &no_gaps, true, error);
 	}
 	source->range = time_range_resolve(filter->from, filter->to, recorded);
 	return result;

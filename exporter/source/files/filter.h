@@ -49,6 +49,9 @@ struct replay_filter {
 	struct setting_list routes;
 	uint64_t slower_ns; /* it took this long or longer */
 	uint64_t faster_ns; /* it took less */
+	/* The samples are to be divided by a number of requests. So those of a span that has lost
+	 * some are left out. */
+	bool averages_spans;
 };
 
 static inline bool filter_chooses_spans(const struct replay_filter *filter)

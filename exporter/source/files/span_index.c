@@ -10,6 +10,7 @@
 struct builder {
 	struct span_index *index;
 	const struct replay_filter *filter;
+	const struct sample_gaps *gaps;
 	uint64_t number;
 	bool is_full;
 };
@@ -68,6 +69,7 @@ static void add(void *context, const struct event *event)
 		.earlier_count = (uint8_t)earlier_count,
 		.is_open = event->span.ref.flags & SPAN_OPEN,
 		.is_thinned = event->size.records > 1,
+		.lacks_samples = sample_gaps_touch(builder->gaps, event),
 		.has_wanted_id = filter_lists_span_id(builder->filter, names.id) ||
 				 filter_lists_span_id(builder->filter, names.trace_id),
 	};
@@ -135,6 +137,7 @@ static void select_span(const struct span_index *index, const struct replay_filt
 
 	span->is_nested = outer != NULL;
 	span->is_part = outer && outer->route == span->route;
+	span->lacks_samples |= span->is_part && outer->lacks_samples;
 	span->has_wanted_id |= outer && outer->has_wanted_id;
 	span->is_selected =
 		(span->has_wanted_id || !filter->span_ids.count) &&
@@ -146,9 +149,9 @@ static void select_span(const struct span_index *index, const struct replay_filt
 }
 
 int span_index_build(struct span_index *index, const struct replay_inputs *inputs,
-		     const struct replay_filter *filter)
+		     const struct replay_filter *filter, const struct sample_gaps *gaps)
 {
-	struct builder builder = {index, filter, 0, false};
+	struct builder builder = {index, filter, gaps, 0, false};
 	size_t kept = 0;
 
 	index->malformed_chunks = span_index_read(inputs, add, &builder);
@@ -177,7 +180,7 @@ bool span_index_selects_sample(const struct span_index *index, const struct even
 							  ? span_index_find(index, span_key_of(ref))
 							  : NULL;
 
-		if (span && span->is_selected &&
+		if (span && span->is_selected && !span->lacks_samples &&
 		    (span->is_open || sample->since_ns <= span->time_ns))
 			return true;
 	}

@@ -9,6 +9,7 @@
 #include "exporter/model/span.h"
 #include "exporter/source/files/filter.h"
 #include "exporter/source/files/inputs.h"
+#include "exporter/source/files/sample_gaps.h"
 
 struct indexed_span {
 	struct span_key key;
@@ -21,8 +22,9 @@ struct indexed_span {
 	uint8_t earlier_count;
 	bool is_open : 1;
 	bool is_thinned : 1; /* it stands for several */
-	bool is_nested : 1;  /* these two are as in its event */
+	bool is_nested : 1;  /* these three are as in its event */
 	bool is_part : 1;
+	bool lacks_samples : 1;
 	bool has_wanted_id : 1; /* the filter names it, its trace, or a span around it */
 	bool is_selected : 1;
 };
@@ -41,10 +43,10 @@ struct span_index {
 void span_index_fini(struct span_index *index);
 /* Selects the spans that pass the filter's conditions on spans. -EFBIG when there are too many. */
 int span_index_build(struct span_index *index, const struct replay_inputs *inputs,
-		     const struct replay_filter *filter);
+		     const struct replay_filter *filter, const struct sample_gaps *gaps);
 const struct indexed_span *span_index_find(const struct span_index *index, struct span_key key);
 
-/* Whether the sample fell in a span that is selected. */
+/* Whether the sample fell in a span that is selected, and that lacks no samples. */
 bool span_index_selects_sample(const struct span_index *index, const struct event *sample);
 
 /* Calls `take` for each event about spans in the files, in the same order each time. Returns how

@@ -26,6 +26,7 @@ static bool admit_span(const struct span_pass *pass, struct event *event)
 		return false;
 	event->span.is_nested = span->is_nested;
 	event->span.is_part = span->is_part;
+	event->span.lacks_samples = span->lacks_samples;
 	return filter_admits_thread(pass->source->filter, event);
 }
 

@@ -29,4 +29,32 @@ static void siblings(char **arguments)
 	CHECK(ringprof_span_set(NULL, NULL) == 0);
 }
 
-SCENARIO_MAIN(SCENARIO(siblings))
+/* NOLINTNEXTLINE(misc-no-recursion): it makes a deep stack */
+static NAMED void descend(unsigned depth)
+{
+	if (depth)
+		descend(depth - 1);
+	else
+		compute(20);
+	KEEP_FRAME();
+}
+
+/* 100 requests with 20 ms of CPU time each, whose deep stacks and long tags soon fill a ring. */
+static void deep(char **arguments)
+{
+	(void)arguments;
+	RINGPROF_SCOPED_TAG("route", "/r");
+
+	char padding[200] = "";
+
+	memset(padding, 'x', sizeof padding - 1);
+	for (char key[] = "a"; *key < 'j'; ++*key)
+		CHECK(ringprof_tag_set(key, padding) == 0);
+	for (int i = 0; i < 100; i++) {
+		CHECK(ringprof_request_begin() == 0);
+		descend(120);
+		CHECK(ringprof_request_end() == 0);
+	}
+}
+
+SCENARIO_MAIN(SCENARIO(siblings), SCENARIO(deep))
