@@ -193,7 +193,7 @@ static bool warn_of_spans(const struct replay *replay)
 	bool chooses_spans = filter_chooses_spans(filter);
 
 	if (chooses_spans && wants_samples(replay) && replay->source.has_thinned_spans &&
-	    !filter->span_ids.count)
+	    !filter->span_ids.count && !filter->averages_spans)
 		log_message(LOG_WARNING,
 			    "spans came in floods, and this has only the samples of those "
 			    "that were recorded, which were chosen at random");

@@ -44,7 +44,7 @@ int slowest_share_parse(void *field, const char *name, char *value, struct error
 
 /* A request that is shorter than a period holds a sample only now and then, and that sample weighs
  * as much as all the requests between two samples. */
-static float count_of(const struct event *span)
+static float count_by_period(const struct event *span)
 {
 	uint64_t duration_ns = MAX(span_duration_ns(span), 1);
 
@@ -53,6 +53,12 @@ static float count_of(const struct event *span)
 	if (!span->span.cpu_ns && !host_records(span->host, PROFILE_WALL))
 		return host_records(span->host, PROFILE_CPU) ? 0 : 1; /* it held a heap sample */
 	return MAX(1, (float)span->host->period_ns / (float)duration_ns);
+}
+
+/* In a flood, each record stands for several. The replay weighs its samples to match. */
+static float count_of(const struct event *span)
+{
+	return (float)span->size.records * count_by_period(span);
 }
 
 static void take(void *context, const struct event *span)

@@ -16,7 +16,7 @@ int slowest_share_parse(void *field, const char *name, char *value, struct error
 struct request_group {
 	struct replay_filter filter; /* that chooses its samples */
 	/* The requests that those samples stand for. Of quick requests only the few that held a
-	 * sample are recorded, so this is then an estimate. */
+	 * sample are recorded, and of a flood only some, so this is then an estimate. */
 	double count;
 	bool is_estimated;
 	double duration_ns; /* these two are totals */

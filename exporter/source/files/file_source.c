@@ -36,6 +36,7 @@ struct pass {
 	struct span_index spans;
 	uint64_t done_bytes;
 	uint64_t noted_serial; /* of the last host whose types were noted */
+	uint32_t repeats;      /* how many times the event that was last admitted counts */
 
 	/* From a preview of all the files, which is made at the first loss or heap reading. */
 	bool has_previewed;
@@ -43,11 +44,17 @@ struct pass {
 	struct reading_choice readings;
 };
 
+static uint64_t repeat(uint64_t value, uint32_t times)
+{
+	return value > INT64_MAX / times ? INT64_MAX : value * times;
+}
+
 static void emit(const struct pass *pass, const struct event *event)
 {
 	uint64_t shift_ns = pass->source->shift_ns;
+	bool is_repeated = pass->repeats > 1 && event->kind == EVENT_SAMPLE;
 
-	if (!shift_ns && event->host->serial) {
+	if (!shift_ns && !is_repeated && event->host->serial) {
 		sinks_emit(pass->sinks, event);
 		return;
 	}
@@ -55,6 +62,11 @@ static void emit(const struct pass *pass, const struct event *event)
 	struct event changed = *event;
 	changed.since_ns += shift_ns;
 	changed.time_ns += shift_ns;
+	if (is_repeated) {
+		changed.size.records = repeat(event->size.records, pass->repeats);
+		changed.size.weight = repeat(event->size.weight, pass->repeats);
+		changed.weight = repeat(event->weight, pass->repeats);
+	}
 	/* Unknown hosts all look alike, so their lanes' numbers mean nothing. */
 	if (!event->host->serial)
 		changed.lane = LANE_UNNUMBERED;
@@ -131,15 +143,20 @@ static enum thread_mark mark_of(const struct replay_filter *filter, const struct
 }
 
 /* The filter runs once for each thread, and its answer is kept in the thread's mark. */
-static bool is_admitted(const struct pass *pass, const struct decoded_event *decoded)
+static bool is_admitted(struct pass *pass, const struct decoded_event *decoded)
 {
+	pass->repeats = 1;
 	if (!decoded->thread->mark)
 		decoded->thread->mark = mark_of(pass->filter, &decoded->event);
 	if (pass->filter->tags.count && !filter_admits_cpu_mode(pass->filter, &decoded->event))
 		return false;
-	if (decoded->thread->mark == THREAD_DEPENDS_ON_SPAN)
-		return span_index_selects_sample(&pass->spans, &decoded->event);
-	return decoded->thread->mark == THREAD_ADMITTED;
+	if (decoded->thread->mark != THREAD_DEPENDS_ON_SPAN)
+		return decoded->thread->mark == THREAD_ADMITTED;
+
+	const struct indexed_span *span = span_index_select_sample(&pass->spans, &decoded->event);
+	if (span && pass->filter->averages_spans)
+		pass->repeats = span->count;
+	return span != NULL;
 }
 
 /* A process's mark is its number in `seen`. Returns the part of the event's size that is new. */

@@ -50,7 +50,8 @@ struct replay_filter {
 	uint64_t slower_ns; /* it took this long or longer */
 	uint64_t faster_ns; /* it took less */
 	/* The samples are to be divided by a number of requests. So those of a span that has lost
-	 * some are left out. */
+	 * some are left out, and the others count once for each span that their record stands for.
+	 */
 	bool averages_spans;
 };
 

@@ -3,6 +3,7 @@
 #include "shm/base/clock.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #define MAX_INDEX_BYTES ((size_t)1 << 30)
 #define OPEN_SLACK_NS (2 * NS_PER_SECOND)
@@ -65,10 +66,10 @@ static void add(void *context, const struct event *event)
 		.time_ns = event->time_ns,
 		.number = builder->number,
 		.route = interner_add_text(&index->routes, names.route),
+		.count = (uint32_t)MIN(event->size.records, UINT32_MAX),
 		.first_earlier = (uint32_t)index->earlier.count,
 		.earlier_count = (uint8_t)earlier_count,
 		.is_open = event->span.ref.flags & SPAN_OPEN,
-		.is_thinned = event->size.records > 1,
 		.lacks_samples = sample_gaps_touch(builder->gaps, event),
 		.has_wanted_id = filter_lists_span_id(builder->filter, names.id) ||
 				 filter_lists_span_id(builder->filter, names.trace_id),
@@ -165,16 +166,18 @@ int span_index_build(struct span_index *index, const struct replay_inputs *input
 	index->count = kept;
 	for (struct indexed_span *span = index->items; kept > 0; kept--, span++) {
 		select_span(index, filter, span);
-		index->has_thinned_selected |= span->is_selected && span->is_thinned;
+		index->has_thinned_selected |= span->is_selected && span->count > 1;
 	}
 	return 0;
 }
 
-bool span_index_selects_sample(const struct span_index *index, const struct event *sample)
+const struct indexed_span *span_index_select_sample(const struct span_index *index,
+						    const struct event *sample)
 {
 	struct span_ref ref;
 	struct tag_view tag;
 
+	/* Tags list their refs from the outermost in. */
 	for (size_t offset = 0; tag_next(sample->tags, sample->tag_bytes, &offset, &tag);) {
 		const struct indexed_span *span = span_ref_from_tag(&tag, &ref)
 							  ? span_index_find(index, span_key_of(ref))
@@ -182,7 +185,7 @@ bool span_index_selects_sample(const struct span_index *index, const struct even
 
 		if (span && span->is_selected && !span->lacks_samples &&
 		    (span->is_open || sample->since_ns <= span->time_ns))
-			return true;
+			return span;
 	}
-	return false;
+	return NULL;
 }

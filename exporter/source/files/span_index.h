@@ -18,11 +18,11 @@ struct indexed_span {
 	uint64_t
 		number; /* of the copy that counts, from 1, among the events of span_index_read() */
 	uint32_t route; /* its id in the index's `routes` */
+	uint32_t count; /* how many spans it stands for */
 	uint32_t first_earlier; /* these two give its keys in the index's `earlier` */
 	uint8_t earlier_count;
 	bool is_open : 1;
-	bool is_thinned : 1; /* it stands for several */
-	bool is_nested : 1;  /* these three are as in its event */
+	bool is_nested : 1; /* these three are as in its event */
 	bool is_part : 1;
 	bool lacks_samples : 1;
 	bool has_wanted_id : 1; /* the filter names it, its trace, or a span around it */
@@ -46,8 +46,10 @@ int span_index_build(struct span_index *index, const struct replay_inputs *input
 		     const struct replay_filter *filter, const struct sample_gaps *gaps);
 const struct indexed_span *span_index_find(const struct span_index *index, struct span_key key);
 
-/* Whether the sample fell in a span that is selected, and that lacks no samples. */
-bool span_index_selects_sample(const struct span_index *index, const struct event *sample);
+/* The outermost span that the sample fell in, of those that are selected and lack no samples. NULL
+ * if there is none. */
+const struct indexed_span *span_index_select_sample(const struct span_index *index,
+						    const struct event *sample);
 
 /* Calls `take` for each event about spans in the files, in the same order each time. Returns how
  * many chunks were malformed. */

@@ -5,7 +5,7 @@ import re
 import pytest
 import spans
 from harness import workload
-from hosts import reported
+from hosts import MS, reported
 
 
 def record(harness, scenario, *flags):
@@ -59,3 +59,20 @@ def test_diff_counts_every_request_of_a_whole_capture(harness):
     result = harness.ringprof("diff", "run.rcap", "--route=/r", "--slowest=50")
 
     assert sum(counts(result.stdout)) == 100 and "left out" not in result.stderr
+
+
+def test_diff_weighs_thinned_requests_and_their_samples(harness):
+    times = record(harness, "flood", "--profile=cpu,wall")
+    made = 18_450
+    assert spans.listing(harness, "run.rcap")["recorded"] < 0.8 * made
+
+    table = harness.ringprof("diff", "run.rcap", "--slowest=1", "--total").stdout
+    assert "usual:  about" in table and counts(table) == [pytest.approx(made, rel=0.1), 1]
+    average_ms = (times["quick_ns"] + times["steady_ns"]) / made / MS
+    assert figure(r"usual: .* on average ([\d.]+)ms", table) == pytest.approx(average_ms, rel=0.1)
+    for kind in ("quick", "steady"):
+        before_ms = figure(rf"ms +([\d.]+)ms +0.0ms +gone +{kind}_wait", table)
+        assert before_ms == pytest.approx(times[f"{kind}_ns"] / made / MS, rel=0.3), table
+
+    table = harness.ringprof("diff", "run.rcap", "--slowest=10%").stdout
+    assert counts(table)[1] == pytest.approx(made / 10, rel=0.1)

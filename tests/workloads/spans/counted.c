@@ -57,4 +57,68 @@ static void deep(char **arguments)
 	}
 }
 
-SCENARIO_MAIN(SCENARIO(siblings), SCENARIO(deep))
+#define QUICK_THREADS 120
+#define STEADY_THREADS 30
+
+static _Atomic uint64_t quick_ns, steady_ns;
+
+static NAMED void quick_wait(void)
+{
+	CHECK(usleep(12000) == 0);
+	KEEP_FRAME();
+}
+
+static NAMED void steady_wait(void)
+{
+	CHECK(usleep(120000) == 0);
+	KEEP_FRAME();
+}
+
+static NAMED void slow_wait(void)
+{
+	CHECK(usleep(1500000) == 0);
+	KEEP_FRAME();
+}
+
+/* Returns the time that they took. */
+static uint64_t serve(int count, void (*handle)(void))
+{
+	RINGPROF_SCOPED_TAG("route", "/r");
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+
+	for (int i = 0; i < count; i++) {
+		CHECK(ringprof_request_begin() == 0);
+		handle();
+		CHECK(ringprof_request_end() == 0);
+	}
+	return clock_ns(CLOCK_MONOTONIC) - start_ns;
+}
+
+static void *serve_quick(void *unused)
+{
+	quick_ns += serve(150, quick_wait);
+	return unused;
+}
+
+static void *serve_steady(void *unused)
+{
+	steady_ns += serve(15, steady_wait);
+	return unused;
+}
+
+/* 18,000 quick requests, which are thinned, and 450 steady ones and a slow one, which are not. */
+static void flood(char **arguments)
+{
+	(void)arguments;
+	pthread_t threads[QUICK_THREADS + STEADY_THREADS];
+
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(i < QUICK_THREADS ? serve_quick : serve_steady, NULL);
+	serve(1, slow_wait);
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		join_thread(threads[i]);
+	report("quick_ns", quick_ns);
+	report("steady_ns", steady_ns);
+}
+
+SCENARIO_MAIN(SCENARIO(siblings), SCENARIO(deep), SCENARIO(flood))
