@@ -53,8 +53,12 @@ static void note_match(void *context, const struct event *event)
 
 static void note_span(void *context, const struct event *event)
 {
-	(void)event;
-	((struct replay *)context)->has_matched_span = true;
+	struct replay *replay = context;
+
+	replay->has_matched_span = true;
+	/* The average of spans without samples is 0, in each type that was recorded. */
+	if (replay->plan->filter.averages_spans)
+		replay->matched_types |= profile_types_recorded(event->host->identity->profiles);
 }
 
 static bool wants_samples(const struct replay *replay)
@@ -199,7 +203,8 @@ static bool warn_of_spans(const struct replay *replay)
 			    "that were recorded, which were chosen at random");
 	if (!(replay->plan->span_sink || chooses_spans) || replay->has_matched)
 		return false;
-	if (replay->has_matched_span && wants_samples(replay))
+	/* Whoever averages spans knows better why they have no samples. */
+	if (replay->has_matched_span && wants_samples(replay) && !filter->averages_spans)
 		log_message(LOG_WARNING, "no samples fell in those spans%s",
 			    replay->source.recorded_types & TYPE_BIT(PROFILE_WALL)
 				    ? ", or the ring had overwritten them"

@@ -104,6 +104,24 @@ static bool load(const struct settings *settings, const struct input_file *file,
 	return true;
 }
 
+/* Says why the table does not show where the slowest requests waited. `average` is for one. */
+static void explain_waiting(const struct request_group *slowest, const struct diff_input *average)
+{
+	if (slowest->waiting_ns <= slowest->duration_ns / 2)
+		return;
+	if (!slowest->records_wall) {
+		print_message("the slowest requests mostly waited; to see where, record with "
+			      "--profile cpu,wall");
+		return;
+	}
+	for (size_t i = 0; i < average->type_count; i++)
+		if (strcmp(average->types[i].name, measure_weight(PROFILE_WALL)->name) == 0 &&
+		    average->types[i].total * slowest->count < slowest->duration_ns / 2)
+			print_message(
+				"the slowest requests were mostly suspended, on no thread, so "
+				"that time has no stacks");
+}
+
 /* The slowest requests are few and the usual ones many, so each side is an average. */
 static bool load_requests(struct diff_request *request, const struct settings *settings,
 			  const struct input_file *file, struct diff_input inputs[2])
@@ -124,10 +142,7 @@ static bool load_requests(struct diff_request *request, const struct settings *s
 		diff_input_scale(&inputs[1], 1 / groups.slowest.count);
 		if (!request->type && has_wall)
 			request->type = measure_weight(PROFILE_WALL)->name;
-		if (!has_wall && groups.slowest.waiting_ns > groups.slowest.duration_ns / 2)
-			print_message(
-				"the slowest requests mostly waited; to see where, record with "
-				"--profile cpu,wall");
+		explain_waiting(&groups.slowest, &inputs[1]);
 		request_groups_print(&groups);
 	}
 	request_groups_fini(&groups);

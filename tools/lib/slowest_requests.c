@@ -12,9 +12,10 @@ struct request_time {
 	uint64_t duration_ns;
 	uint64_t waiting_ns;
 	float count; /* how many requests its samples stand for */
-	uint32_t route : 30;
+	uint32_t route : 29;
 	bool is_open : 1;
 	bool lacks_samples : 1;
+	bool records_wall : 1;
 };
 
 struct request_times {
@@ -77,7 +78,8 @@ static void take(void *context, const struct event *span)
 				      count_of(span),
 				      interner_add_text(&requests->routes, names.route),
 				      span->span.ref.flags & SPAN_OPEN,
-				      span->span.lacks_samples};
+				      span->span.lacks_samples,
+				      host_records(span->host, PROFILE_WALL)};
 }
 
 static int slowest_first(const void *left, const void *right)
@@ -121,6 +123,7 @@ static void add_to_group(struct request_group *group, const struct request_time 
 {
 	group->count += request->count;
 	group->is_estimated |= request->count != 1;
+	group->records_wall |= request->records_wall;
 	group->duration_ns += request->count * (double)request->duration_ns;
 	group->waiting_ns += request->count * (double)request->waiting_ns;
 }

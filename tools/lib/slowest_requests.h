@@ -19,6 +19,7 @@ struct request_group {
 	 * sample are recorded, and of a flood only some, so this is then an estimate. */
 	double count;
 	bool is_estimated;
+	bool records_wall;  /* the process of one of them does */
 	double duration_ns; /* these two are totals */
 	double waiting_ns;
 };

@@ -66,7 +66,9 @@ def test_diff_weighs_thinned_requests_and_their_samples(harness):
     made = 18_450
     assert spans.listing(harness, "run.rcap")["recorded"] < 0.8 * made
 
-    table = harness.ringprof("diff", "run.rcap", "--slowest=1", "--total").stdout
+    result = harness.ringprof("diff", "run.rcap", "--slowest=1", "--total")
+    table = result.stdout
+    assert result.stderr == ""
     assert "usual:  about" in table and counts(table) == [pytest.approx(made, rel=0.1), 1]
     average_ms = (times["quick_ns"] + times["steady_ns"]) / made / MS
     assert figure(r"usual: .* on average ([\d.]+)ms", table) == pytest.approx(average_ms, rel=0.1)
@@ -76,3 +78,16 @@ def test_diff_weighs_thinned_requests_and_their_samples(harness):
 
     table = harness.ringprof("diff", "run.rcap", "--slowest=10%").stdout
     assert counts(table)[1] == pytest.approx(made / 10, rel=0.1)
+
+
+@pytest.mark.parametrize("profile", ["cpu", "cpu,wall"])
+def test_diff_says_why_a_wait_has_no_stacks(harness, profile):
+    record(harness, "suspended", "--profile", profile)
+    result = harness.ringprof("diff", "run.rcap", "--route=/r")
+    has_wall = "wall" in profile
+
+    assert counts(result.stdout) == [5, 1]
+    assert ("CPU time:" in result.stdout) != has_wall
+    assert result.stderr.count("record with --profile cpu,wall") == (0 if has_wall else 1)
+    assert ("suspended, on no thread" in result.stderr) == has_wall
+    assert "overwritten" not in result.stderr

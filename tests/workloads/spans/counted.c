@@ -121,4 +121,25 @@ static void flood(char **arguments)
 	report("steady_ns", steady_ns);
 }
 
-SCENARIO_MAIN(SCENARIO(siblings), SCENARIO(deep), SCENARIO(flood))
+/* Requests that compute, and one that is suspended as an event loop would do it. */
+static void suspended(char **arguments)
+{
+	(void)arguments;
+	static struct ringprof_saved_tags idle, task;
+
+	ringprof_tags_save(&idle);
+	CHECK(ringprof_tag_set("route", "/r") == 0);
+	for (int i = 0; i < 5; i++) {
+		CHECK(ringprof_request_begin() == 0);
+		compute(20);
+		CHECK(ringprof_request_end() == 0);
+	}
+	CHECK(ringprof_request_begin() == 0);
+	ringprof_tags_save(&task);
+	ringprof_tags_restore(&idle);
+	slow_wait();
+	ringprof_tags_restore(&task);
+	CHECK(ringprof_request_end() == 0);
+}
+
+SCENARIO_MAIN(SCENARIO(siblings), SCENARIO(deep), SCENARIO(flood), SCENARIO(suspended))
