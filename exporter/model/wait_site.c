@@ -1,7 +1,11 @@
 #include "exporter/model/wait_site.h"
 #include "exporter/model/code_origin.h"
+#include "exporter/model/path_text.h"
 
 #include <string.h>
+
+#define PYTHON_FILES "*.py <string> <stdin> <frozen*"
+#define RUBY_FILES "*.rb *.ru -e <internal:*"
 
 /* The calls that wait in libc, C++, Rust, Python and Ruby. The first row that matches decides. */
 static const struct {
@@ -149,30 +153,80 @@ static uint32_t choose_runtime_function(struct wait_sites *sites)
 	return first < sites->stack.count ? first : 0;
 }
 
+/* The position of the innermost frame that an interpreter made, or the stack's size. */
+static uint32_t find_interpreted(struct wait_sites *sites, uint32_t start)
+{
+	while (start < sites->stack.count && *identity_at(sites, start)->module &&
+	       facts_at(sites, start).origin == ORIGIN_RUNTIME)
+		start++;
+	return start < sites->stack.count && !*identity_at(sites, start)->module
+		       ? start
+		       : sites->stack.count;
+}
+
+/* Ruby's C methods have no file, and a script may have no extension, so their callers count too. */
+static bool is_called_from(const struct wait_sites *sites, uint32_t position, const char *files)
+{
+	for (; position < sites->stack.count; position++)
+		if (code_matches(identity_at(sites, position)->file, files))
+			return true;
+	return false;
+}
+
+/* Ruby waits on a condition variable for its GVL, and in the methods that put a thread to sleep.
+ * It waits for a file descriptor in poll. With M:N threads, such a wait has no native thread, and
+ * so no stack. But Ruby 3.3 and later wait on a condition variable for a name lookup. */
+static enum wait_kind kind_of_ruby_condition(struct wait_sites *sites, uint32_t method)
+{
+	const char *name = identity_at(sites, method)->name;
+	struct frame_facts facts = facts_at(sites, method);
+
+	if (facts.origin != ORIGIN_RUNTIME)
+		return WAIT_GVL;
+	if (code_matches(name, "Addrinfo[.#]* *Socket.get* TCP*#initialize UDPSocket#connect"))
+		return WAIT_IO;
+	if (code_matches(name, "*#sleep *Monitor#* Ractor* Kernel#*require*"))
+		return WAIT_OTHER;
+	switch (facts.kind) {
+	case WAIT_OTHER:
+	case WAIT_POLL:
+	case WAIT_CONNECTION:
+	case WAIT_IO:
+	case WAIT_DISK:
+		return WAIT_GVL;
+	default:
+		return WAIT_OTHER;
+	}
+}
+
 /* An interpreter's own frames are left out of stacks, so its waits come straight from a line of the
- * script. Python waits on a condition variable only for its GIL, and its locks are semaphores. Ruby
- * has a method on the stack for every wait but that for its GVL. Without libc's debug file a
- * semaphore's wait has no name, since sem_wait jumps to a static function. */
+ * script, or from a module of its standard library. Python waits on a condition variable only for
+ * its GIL, and its locks are semaphores. Without libc's debug file a semaphore's wait has no name,
+ * since sem_wait jumps to a static function. */
 static enum wait_kind kind_in_interpreter(struct wait_sites *sites, uint32_t innermost)
 {
 	uint32_t caller = find_origin(sites, 0, ORIGIN_RUNTIME);
 
-	if (caller == 0 || caller == sites->stack.count || *identity_at(sites, caller)->module)
+	if (caller == 0 || caller == sites->stack.count)
 		return WAIT_OTHER;
 
-	const char *file = identity_at(sites, caller)->file;
+	const char *module = identity_at(sites, caller)->module;
 	const char *call = identity_at(sites, caller - 1)->name;
-	bool is_python = code_matches(file, "*.py <string> <stdin> <frozen*");
+	bool is_python = !*module && is_called_from(sites, caller, PYTHON_FILES);
 
-	if (code_matches(call, "pthread_cond_*wait") && is_python)
-		return WAIT_GIL;
-	if (code_matches(call, "pthread_cond_*wait"))
-		return code_matches(file, "*.rb *.ru -e <internal:numeric> <internal:array>")
-			       ? WAIT_GVL
+	if (code_matches(call, "pthread_cond_*wait")) {
+		uint32_t method = find_interpreted(sites, caller);
+
+		if (is_python || code_matches(module, "*/lib-dynload/*") ||
+		    code_matches(path_tail(module, 1), "libpython3* python3 python3.*"))
+			return WAIT_GIL;
+		return is_called_from(sites, method, RUBY_FILES)
+			       ? kind_of_ruby_condition(sites, method)
 			       : WAIT_OTHER;
-	if (is_python && caller == innermost && code_matches(call, "*sem_*wait* libc*+0x*"))
-		return WAIT_LOCK;
-	return WAIT_OTHER;
+	}
+	if (!is_python || caller != innermost)
+		return WAIT_OTHER;
+	return code_matches(call, "*sem_*wait* libc*+0x*") ? WAIT_LOCK : WAIT_OTHER;
 }
 
 /* `innermost` is the position just past the frames that make up the wait. */

@@ -9,6 +9,7 @@ import pytest
 import pythons
 import rubies
 from harness import ASAN_RUNTIME, BUILD, SOURCE, Harness, workload
+from rubies import each_ruby  # noqa: F401
 
 SCRIPTS = SOURCE / "tests/workloads/wall"
 POOL_THREADS = 24
@@ -114,6 +115,35 @@ def test_a_pool_inside_a_request_is_not_idle(harness: Harness, tag: str) -> None
 
     assert tables(summary)["Blocked"][0].function == "take_job"
     assert "Idle" not in tables(summary)
+
+
+def summary_of(harness: Harness, *command: str | Path) -> str:
+    summary: str = harness.ringprof(
+        "run", "--profile", "wall", "-o", "a.rcap", "--", *command
+    ).stderr
+    return summary
+
+
+def waits_of(summary: str, function: str) -> list[str]:
+    """What the function was blocked on while not idle, the longest first."""
+    return [row.waits_for for row in tables(summary).get("Blocked", []) if row.function == function]
+
+
+@pythons.unsanitized
+def test_the_gvl_under_a_c_method_is_not_io(harness: Harness, ruby: rubies.Ruby) -> None:
+    summary = summary_of(harness, ruby.path, "--disable-gems", SCRIPTS / "contended.rb")
+
+    assert waits_of(summary, "Object#read_zeros")[:1] == ["the GVL"], summary
+    assert "I/O" in waits_of(summary, "Object#await_reply"), summary
+    assert "condition" not in waits_of(summary, "Object#spin"), summary
+
+
+@pythons.unsanitized
+@pythons.each_version
+def test_the_gil_under_a_c_module_is_not_a_condition(harness: Harness, version: str) -> None:
+    summary = summary_of(harness, pythons.interpreter(version), "-B", SCRIPTS / "contended.py")
+
+    assert waits_of(summary, "pack")[:1] == ["the GIL"], summary
 
 
 def test_a_released_capture(harness: Harness) -> None:
