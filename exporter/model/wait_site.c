@@ -44,12 +44,23 @@ static const struct {
 				 "std::this_thread::sleep_* std::thread::*sleep Kernel[#.]sleep"},
 	[WAIT_EVENTS] = {"events", "epoll_*wait* io_*getevents"},
 	[WAIT_POLL] = {"poll", "poll ppoll select pselect IO.select"},
-	[WAIT_CONNECTION] = {"connection",
-			     "accept accept4 *Listener*::accept socket.accept *#accept"},
+	[WAIT_CONNECTION] =
+		{"connection",
+		 "accept accept4 sock_accept* *Listener*::accept socket.accept *#accept"},
 	[WAIT_IO] = {"I/O", "read readv pread* write writev pwrite* recv recvfrom recvm*sg send "
 			    "sendto sendm*sg sendfile* splice connect open open64 openat* "
+			    "close __close_nocancel __open*_nocancel __read_nocancel creat creat64 "
+			    "copy_file_range sock_recv* sock_send* sock_connect* _ssl__SSLSocket_* "
 			    "getaddrinfo SocketIO.* SSLSocket.* create_connection IO#* *Socket#*"},
-	[WAIT_DISK] = {"disk", "fsync fdatasync sync syncfs sync_file_range msync IO#f*sync"},
+	[WAIT_DISK] =
+		{"disk",
+		 "fsync fdatasync sync syncfs sync_file_range msync IO#f*sync stat stat64 [lf]stat "
+		 "[lf]stat64 fstatat* statx __*xstat* statfs* fstatfs* statvfs* fstatvfs* access "
+		 "faccessat* getdents* __getdents* readdir readdir64 opendir unlink unlinkat "
+		 "rename renameat* mkdir mkdirat rmdir link linkat symlink symlinkat readlink "
+		 "readlinkat realpath chmod fchmod fchmodat chown [lf]chown fchownat utimensat "
+		 "futimens truncate truncate64 ftruncate* fallocate* posix_fallocate* readahead "
+		 "getxattr [lf]getxattr setxattr [lf]setxattr"},
 };
 
 const char *wait_kind_name(enum wait_kind kind)
@@ -226,6 +237,10 @@ static enum wait_kind kind_in_interpreter(struct wait_sites *sites, uint32_t inn
 	}
 	if (!is_python || caller != innermost)
 		return WAIT_OTHER;
+	/* A socket with a timeout waits in poll, and an event loop does so in the selectors module.
+	 */
+	if (strcmp(call, "poll") == 0)
+		return WAIT_IO;
 	return code_matches(call, "*sem_*wait* libc*+0x*") ? WAIT_LOCK : WAIT_OTHER;
 }
 
@@ -260,6 +275,13 @@ static bool is_rust_entry(const struct wait_sites *sites, uint32_t position)
 	       code_matches(identity_at(sites, position - 1)->name, "std::rt::lang_start*");
 }
 
+/* A system call is made by libc or a runtime. Other code blocks only by touching memory. */
+static bool is_page_fault(struct wait_sites *sites)
+{
+	return facts_at(sites, 0).origin >= ORIGIN_PACKAGE ||
+	       code_matches(identity_at(sites, 0)->name, "mem* __mem* str* __str*");
+}
+
 struct wait_site wait_sites_find(struct wait_sites *sites, uint32_t sample)
 {
 	struct wait_site site = {.is_whole = true};
@@ -289,5 +311,6 @@ struct wait_site wait_sites_find(struct wait_sites *sites, uint32_t sample)
 		site.function = 0;
 	else
 		find_call(sites, innermost, &site);
+	site.is_page_fault = site.kind == WAIT_OTHER && is_page_fault(sites);
 	return site;
 }

@@ -41,6 +41,7 @@ struct wait_site {
 	uint32_t outermost; /* the last of those, or `function` */
 	bool is_whole;      /* no marker stands for a part of the stack */
 	bool is_in_task;    /* a pool of the runtime has given the thread a task */
+	bool is_page_fault; /* if the thread was blocked, it was not in a system call */
 };
 
 struct frame_facts {

@@ -7,6 +7,8 @@
 #define PARKED_PERCENT 90
 /* A loop that waits for work lies near the root of its stack. */
 #define MAX_LOOP_DEPTH 16
+/* A client waits for its server's reply in poll too, and an unknown call could be anything. */
+#define MAX_AMBIGUOUS_LOOP_DEPTH 1
 
 /* How many threads must be parked in one wait for that to be idleness; 0 for never. The more
  * ambiguous the wait, the more: in a short range of time, a stalled thread is parked too. */
@@ -49,9 +51,11 @@ static struct wait describe_wait(const struct wait_site *site)
 {
 	bool awaits_work = site->kind == WAIT_CONDITION || site->kind == WAIT_EMPTY_QUEUE;
 	uint32_t least_threads = least_idle_threads[site->kind];
+	bool is_ambiguous = site->kind == WAIT_POLL || site->kind == WAIT_OTHER;
+	uint32_t max_depth = is_ambiguous ? MAX_AMBIGUOUS_LOOP_DEPTH : MAX_LOOP_DEPTH;
 
 	return (struct wait){
-		.least_threads = site->program_depth <= MAX_LOOP_DEPTH ? least_threads : 0,
+		.least_threads = site->program_depth <= max_depth ? least_threads : 0,
 		.is_thread_loop = site->program_depth == 0
 					  ? least_threads > 0
 					  : site->program_depth == 1 && awaits_work,
@@ -90,7 +94,8 @@ static void read_sample(struct sorting *sorting, struct wait_sites *sites, uint3
 		return;
 	facts->row.call = stack->items[site.call];
 	facts->row.kind = site.kind;
-	if (!site.is_whole || site.is_in_task || is_in_request(profile, sample))
+	if (!site.is_whole || site.is_in_task || site.is_page_fault ||
+	    is_in_request(profile, sample))
 		return;
 
 	/* The frames inside the call differ between a timed and an untimed wait. */

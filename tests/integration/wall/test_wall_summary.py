@@ -146,6 +146,22 @@ def test_the_gil_under_a_c_module_is_not_a_condition(harness: Harness, version: 
     assert waits_of(summary, "pack")[:1] == ["the GIL"], summary
 
 
+@pythons.unsanitized
+@pythons.each_version
+def test_threads_that_await_a_reply_are_not_idle(harness: Harness, version: str) -> None:
+    summary = summary_of(harness, pythons.interpreter(version), "-B", SCRIPTS / "stalled.py")
+
+    assert waits_of(summary, "query_database")[:1] == ["I/O"], summary
+
+
+def test_only_a_start_function_is_idle_in_poll(harness: Harness) -> None:
+    summary = summary_of(harness, workload("wall/stalled"))
+
+    assert "poll" in waits_of(summary, "query_database"), summary
+    assert "I/O" in waits_of(summary, "hang_up"), summary
+    assert tables(summary)["Idle"][0].function == "await_work", summary
+
+
 def test_a_released_capture(harness: Harness) -> None:
     capture = SOURCE / "tests/formats/version-1-types.rcap"
     summary = harness.ringprof("replay", capture, "--profile", "wall").stdout
