@@ -12,6 +12,7 @@ enum field {
 	FIELD_MODULE,
 	FIELD_FILE,
 	FIELD_COMPILED_NAME,
+	FIELD_RUST_NAME,
 	FIELD_BARE_NAME, /* of a function that has neither a module nor a file */
 	FIELD_COUNT,
 };
@@ -31,8 +32,10 @@ static const struct {
 	 "libstdc++.so* libc++.so* libc++abi.so* libgcc_s.so* libgomp* libomp.so* libstd-*.so "
 	 "libjemalloc* libmimalloc* libtcmalloc* libpython3* python3 python3.* libruby* ruby "
 	 "ruby[0-9]*"},
-	{ORIGIN_RUNTIME, FIELD_COMPILED_NAME,
-	 "std::* core::* alloc::* execute_native_thread_routine tokio::* mio::* parking_lot* "
+	{ORIGIN_RUNTIME, FIELD_COMPILED_NAME, "std::* execute_native_thread_routine"},
+	/* A C++ program is free to give its own namespaces these names. */
+	{ORIGIN_RUNTIME, FIELD_RUST_NAME,
+	 "core::* alloc::* tokio::* mio::* parking_lot* "
 	 "crossbeam* rayon_core::* futures_executor::*"},
 	{ORIGIN_PACKAGE, FIELD_FILE,
 	 "*/site-packages/* */dist-packages/* */gems/* */vendor_ruby/* */registry/src/*"},
@@ -72,16 +75,25 @@ static bool is_marker(const char *name)
 	return false;
 }
 
-enum code_origin code_origin_of(const struct distinct_function *function)
+/* Rust's older mangling is C++'s, with a hash as the last part. */
+static bool is_rust(const struct distinct_function *function, const char *symbol)
+{
+	return code_matches(function->file, "*.rs") ||
+	       code_matches(symbol, "_R* _ZN*17h????????????????E*");
+}
+
+enum code_origin code_origin_of(const struct distinct_function *function, const char *symbol)
 {
 	const char *name = function->name;
 	bool is_compiled = *function->module;
+	/* Rust writes a method as <Type>::method, or <&Type as Trait>::method. */
+	const char *compiled_name = is_compiled ? name + strspn(name, "<&") : "";
 	const char *fields[FIELD_COUNT] = {
 		[FIELD_MODULE_NAME] = path_tail(function->module, 1),
 		[FIELD_MODULE] = function->module,
 		[FIELD_FILE] = function->file,
-		/* Rust writes a method as <Type>::method, or <&Type as Trait>::method. */
-		[FIELD_COMPILED_NAME] = is_compiled ? name + strspn(name, "<&") : "",
+		[FIELD_COMPILED_NAME] = compiled_name,
+		[FIELD_RUST_NAME] = is_rust(function, symbol) ? compiled_name : "",
 		[FIELD_BARE_NAME] = is_compiled || *function->file ? "" : name,
 	};
 

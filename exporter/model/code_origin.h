@@ -13,7 +13,8 @@ enum code_origin {
 	ORIGIN_PROGRAM,
 };
 
-enum code_origin code_origin_of(const struct distinct_function *function);
+/* `symbol` is the function's name before demangling. */
+enum code_origin code_origin_of(const struct distinct_function *function, const char *symbol);
 
 /* Whether `text` matches one of these fnmatch(3) patterns, which spaces separate. */
 bool code_matches(const char *text, const char *patterns);

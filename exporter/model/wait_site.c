@@ -95,13 +95,35 @@ static const struct distinct_function *identity_at(const struct wait_sites *site
 	return &wait_sites_function(sites, position)->identity;
 }
 
+/* The name before demangling, which a function's identity does not keep. */
+static const char *symbol_at(const struct wait_sites *sites, size_t position)
+{
+	const struct profile *profile = sites->names->sides[0].profile;
+	size_t depth;
+	const uint32_t *stack = profile_sample_stack(profile, sites->sample, &depth);
+
+	for (size_t i = 0; i < depth; i++) {
+		const struct profile_location *location = profile_location(profile, stack[i]);
+
+		if (position < location->line_count) {
+			uint32_t function = location->lines[position].function;
+
+			return profile_string(profile,
+					      profile_function(profile, function)->system_name);
+		}
+		position -= location->line_count;
+	}
+	return "";
+}
+
 static struct frame_facts facts_at(struct wait_sites *sites, size_t position)
 {
 	const struct distinct_function *function = identity_at(sites, position);
 	struct frame_facts *facts = array_at(&sites->facts, sites->stack.items[position]);
 
 	if (!facts->is_known)
-		*facts = (struct frame_facts){true, code_origin_of(function),
+		*facts = (struct frame_facts){true,
+					      code_origin_of(function, symbol_at(sites, position)),
 					      kind_of_call(function->name)};
 	return *facts;
 }
@@ -286,6 +308,7 @@ struct wait_site wait_sites_find(struct wait_sites *sites, uint32_t sample)
 {
 	struct wait_site site = {.is_whole = true};
 
+	sites->sample = sample;
 	function_names_of_sample(sites->names, 0, sample, &sites->stack);
 
 	uint32_t innermost = find_origin(sites, skip_static_libc(sites), ORIGIN_PACKAGE);

@@ -53,7 +53,8 @@ struct frame_facts {
 /* Set `names`, which is borrowed, and zero the rest. */
 struct wait_sites {
 	const struct function_names *names;
-	struct function_ids stack;       /* of the sample that was last looked up */
+	uint32_t sample;                 /* the one that was last looked up */
+	struct function_ids stack;       /* of that sample */
 	ARRAY(struct frame_facts) facts; /* by function */
 };
 

@@ -162,6 +162,22 @@ def test_only_a_start_function_is_idle_in_poll(harness: Harness) -> None:
     assert tables(summary)["Idle"][0].function == "await_work", summary
 
 
+def test_a_cpp_namespace_is_not_rusts_runtime(harness: Harness) -> None:
+    summary = summary_of(harness, workload("wall/namespaces"))
+
+    assert "poll" in waits_of(summary, "core::query_database"), summary
+
+
+@without_sanitizer
+def test_rusts_runtime_is_known_without_debug_information(harness: Harness) -> None:
+    program = harness.folder / "pools"
+    subprocess.run(["objcopy", "--strip-debug", *command_of("rust"), program], check=True)
+    summary = summary_of(harness, program)
+
+    assert "lock" in waits_of(summary, "pools::take_lock"), summary
+    assert tables(summary)["Idle"][0].function == "pools::take_job", summary
+
+
 def test_a_released_capture(harness: Harness) -> None:
     capture = SOURCE / "tests/formats/version-1-types.rcap"
     summary = harness.ringprof("replay", capture, "--profile", "wall").stdout

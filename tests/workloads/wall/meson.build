@@ -27,7 +27,9 @@ executable('interruptions', 'interruptions.c', kwargs: plain_workload)
 foreach name, source : {'c': 'pools.c', 'cpp': 'pools.cc'}
   executable('pools-' + name, source, dependencies: threads_dep, override_options: ['optimization=0', 'debug=true'])
 endforeach
-executable('stalled', 'stalled.c', dependencies: threads_dep, override_options: ['optimization=0', 'debug=true'])
+foreach name, source : {'stalled': 'stalled.c', 'namespaces': 'namespaces.cc'}
+  executable(name, source, dependencies: threads_dep, override_options: ['optimization=0', 'debug=true'])
+endforeach
 
 executable(
   'moments',
