@@ -15,9 +15,9 @@ DONE = Queue.new
 reader, writer = IO.pipe
 threads = [Thread.new { await_reply(reader) }]
 sleep 0.1
-threads += Array.new(4) { Thread.new { File.open("/dev/zero") { |file| read_zeros(file) } } }
+threads += Array.new(4) { Thread.new { File.open('/dev/zero') { |file| read_zeros(file) } } }
 threads << Thread.new { spin }
 sleep 0.6
 DONE.close
-writer.write("x")
+writer.write('x')
 threads.each(&:join)
