@@ -154,12 +154,13 @@ def test_threads_that_await_a_reply_are_not_idle(harness: Harness, version: str)
     assert waits_of(summary, "query_database")[:1] == ["I/O"], summary
 
 
-def test_only_a_start_function_is_idle_in_poll(harness: Harness) -> None:
+def test_stalled_threads_are_told_from_a_pool(harness: Harness) -> None:
     summary = summary_of(harness, workload("wall/stalled"))
 
     assert "poll" in waits_of(summary, "query_database"), summary
     assert "I/O" in waits_of(summary, "hang_up"), summary
-    assert tables(summary)["Idle"][0].function == "await_work", summary
+    assert "disk" in waits_of(summary, "empty_file"), summary
+    assert [row.function for row in tables(summary)["Idle"]] == ["await_work"], summary
 
 
 def test_a_cpp_namespace_is_not_rusts_runtime(harness: Harness) -> None:
