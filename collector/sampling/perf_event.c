@@ -23,6 +23,9 @@
 #define BUDGET_DIVISOR 64
 #define LEAST_BUDGET 64
 #define MOST_BUDGET 4096
+#define CONSEQUENCE                                                                                \
+	"threads without a perf event are sampled only on the kernel's tick, below the rate; "     \
+	"totals stay right. The cause: "
 
 enum filter_state {
 	FILTER_UNKNOWN,   /* before the first start */
@@ -61,7 +64,16 @@ bool perf_event_plan(uint64_t period_ns)
 	rate_hz = (uint32_t)(NS_PER_SECOND / recording_drifted_ns(period_ns));
 	real_period_ns = NS_PER_SECOND / rate_hz;
 	/* The margin is for a tick that is not a whole number of nanoseconds. */
-	return period_ns + 1 < perf_event_kernel_tick_ns();
+	if (period_ns + 1 >= perf_event_kernel_tick_ns())
+		return false;
+	/* Said here, and not by each thread: ThreadSanitizer would see a handler's calls to libc,
+	 * but not our lock, and report a race. */
+	if (kernel_is_valgrind() || thread_sanitizer_is_here()) {
+		recording_notice(CONSEQUENCE "valgrind and ThreadSanitizer hold signals back, so "
+					     "perf events are not used");
+		return false;
+	}
+	return true;
 }
 
 uint64_t perf_event_period_ns(void)
@@ -166,9 +178,6 @@ static const char *open_event(struct thread *thread)
 
 	if (lasting_error)
 		return task_clock_error_text(lasting_error);
-	if (kernel_is_valgrind() || thread_sanitizer_is_here())
-		return "valgrind and ThreadSanitizer hold signals back, so perf events are not "
-		       "used";
 	if (filter_may_kill())
 		return "a seccomp filter may kill the program for using perf events";
 	if (!is_reserved && host_has_handler)
@@ -198,14 +207,11 @@ static const char *open_event(struct thread *thread)
 
 bool perf_event_open_for(struct thread *thread)
 {
-	static const char consequence[] =
-		"threads without a perf event are sampled only on the "
-		"kernel's tick, below the rate; totals stay right. The cause: ";
 	char text[NOTICE_TEXT_BYTES];
 	const char *refusal = open_event(thread);
 
-	if (refusal && strlen(refusal) + sizeof consequence <= sizeof text) {
-		stpcpy(stpcpy(text, consequence), refusal);
+	if (refusal && strlen(refusal) + sizeof CONSEQUENCE <= sizeof text) {
+		stpcpy(stpcpy(text, CONSEQUENCE), refusal);
 		recording_notice(text);
 	}
 	return !refusal;
