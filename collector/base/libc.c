@@ -25,18 +25,22 @@ static void *find(const char *name)
 		       : NULL;
 }
 
-/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version. Using only dlvsym would skip an
- * interposer without versions, such as a sanitizer's. */
-static void *find_current(const char *name, const char *version)
+/* Before glibc 2.36, dlsym(RTLD_NEXT) finds the oldest version, and since then the newest. Using
+ * only dlvsym would skip an interposer without versions, such as a sanitizer's. */
+static void *find_version(const char *name, const char *version, const char *other_version)
 {
 	void *next = find(name);
 
 #if !LIBC_IS_MUSL
 #pragma weak dlvsym /* for musl's loader: see libc.h */
-	if (next && dlvsym && next == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
-		next = dlvsym(RTLD_NEXT, name, version);
+	if (next && dlvsym && next == dlvsym(RTLD_NEXT, name, other_version)) {
+		void *exact = dlvsym(RTLD_NEXT, name, version);
+
+		next = exact ? exact : next;
+	}
 #endif
 	(void)version;
+	(void)other_version;
 	return next;
 }
 
@@ -53,7 +57,8 @@ void *libc_find_own(const char *name)
 
 #define FIND(name) (functions.name = (__typeof__(functions.name))find(#name))
 #define FIND_CURRENT(name, version)                                                                \
-	(functions.name = (__typeof__(functions.name))find_current(#name, version))
+	(functions.name =                                                                          \
+		 (__typeof__(functions.name))find_version(#name, version, FIRST_GLIBC_VERSION))
 
 const struct libc_functions *libc_if_found(void)
 {
@@ -104,6 +109,12 @@ const struct libc_functions *libc(void)
 	FIND(execveat);
 	FIND(setrlimit);
 	FIND(prlimit);
+	FIND(raise);
+	FIND(kill);
+	FIND(tgkill);
+	FIND_CURRENT(pthread_kill, PTHREAD_KILL_VERSION);
+	functions.old_pthread_kill = (__typeof__(pthread_kill) *)find_version(
+		"pthread_kill", FIRST_GLIBC_VERSION, PTHREAD_KILL_VERSION);
 	FIND(sigqueue);
 	FIND(pthread_sigqueue);
 	FIND_CURRENT(timer_create, TIMER_CREATE_VERSION);

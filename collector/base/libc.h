@@ -83,6 +83,10 @@ struct libc_functions {
 	int (*execveat)(int, const char *, char *const[], char *const[], int);
 	int (*setrlimit)(int, const void *);
 	int (*prlimit)(pid_t, int, const void *, void *);
+	__typeof__(raise) *raise;
+	__typeof__(kill) *kill;
+	int (*tgkill)(pid_t, pid_t, int);
+	__typeof__(pthread_kill) *pthread_kill, *old_pthread_kill;
 	__typeof__(sigqueue) *sigqueue;
 	int (*pthread_sigqueue)(pthread_t, int, union sigval);
 	__typeof__(timer_create) *timer_create; /* before glibc 2.34, only if librt was loaded */

@@ -17,6 +17,8 @@
 #define SINCE_GLIBC(x86_version) "GLIBC_2.17"
 #endif
 #define TIMER_CREATE_VERSION SINCE_GLIBC("2.3.3")
+#define FIRST_GLIBC_VERSION SINCE_GLIBC("2.2.5")
+#define PTHREAD_KILL_VERSION "GLIBC_2.34"
 #define POSIX_SPAWN_VERSION SINCE_GLIBC("2.15")
 
 /* Define the interposer as VERSIONED(name). Then export it once for each version, with a `tag` that

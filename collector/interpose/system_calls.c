@@ -18,6 +18,7 @@
 #include "collector/interpose/signal_actions.h"
 #include "collector/interpose/signal_masks.h"
 #include "collector/limits/filter.h"
+#include "collector/limits/pending_signals.h"
 #include "collector/sampling/interrupted_call.h"
 #include "collector/sampling/perf_event.h"
 #include "collector/sampling/registry.h"
@@ -221,6 +222,10 @@ long interposed_syscall(long number, long a, long b, long c, long d, long e, lon
 {
 	if (maker_of(number))
 		return make_with(number, a, b, c, d, e);
+	if (number == SYS_kill || number == SYS_tkill || number == SYS_rt_sigqueueinfo)
+		pending_signals_before_sending((int)b);
+	else if (number == SYS_tgkill || number == SYS_rt_tgsigqueueinfo)
+		pending_signals_before_sending((int)c);
 
 	const struct libc_functions *next = libc_if_found();
 	if (next)

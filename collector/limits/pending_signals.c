@@ -1,6 +1,8 @@
 /* Interposes the calls that fail with EAGAIN at RLIMIT_SIGPENDING. Our timers count against that
  * limit, so we delete them one by one until the call succeeds, or fails as it would without us. As
- * a last step we wait for the helper thread to dequeue its wake signals. */
+ * a last step we wait for the helper thread to dequeue its wake signals. The other calls that queue
+ * a signal are only counted. */
+#include "collector/limits/pending_signals.h"
 #include "collector/base/kernel.h"
 #include "collector/base/libc.h"
 #include "collector/base/lock.h"
@@ -20,12 +22,17 @@
 #define LONGEST_WAIT_NS NS_PER_SECOND
 /* A perf event gets a real-time signal only under a limit of several times this. */
 #define CALLS_OF_A_FLOOD 1024
+/* The kernel's, which is below libc's SIGRTMIN. A lower signal is queued once at most. */
+#define FIRST_REAL_TIME_SIGNAL 32
+
+static _Atomic bool avoids_queue;
 
 static int avoid_queue(void *unused)
 {
 	(void)unused;
 	perf_event_avoid_reserved_signals();
 	registry_drop_unsafe_events();
+	atomic_store(&avoids_queue, true);
 	return 0;
 }
 
@@ -34,9 +41,20 @@ static int avoid_queue(void *unused)
 static void count_call(void)
 {
 	static _Atomic uint64_t calls;
+	int saved_errno = errno;
 
-	if (atomic_fetch_add(&calls, 1) == CALLS_OF_A_FLOOD && process_is_ours())
+	/* Every later call checks too. The first may have come before we started, or its thread may
+	 * still be waiting for the lock. */
+	if (!atomic_load(&avoids_queue) && atomic_fetch_add(&calls, 1) >= CALLS_OF_A_FLOOD &&
+	    process_is_ours())
 		lock_run(avoid_queue, NULL);
+	errno = saved_errno;
+}
+
+void pending_signals_before_sending(int number)
+{
+	if (number >= FIRST_REAL_TIME_SIGNAL)
+		count_call();
 }
 
 /* The same holds when the host lowers the limit. */
@@ -147,6 +165,49 @@ INTERPOSER int pthread_sigqueue(pthread_t thread, int number, const union sigval
 		error = libc()->pthread_sigqueue(thread, number, value);
 	while (make_room(error, &end_ns));
 	return error;
+}
+#endif
+
+/* These end in tail calls, so that the backtrace of a host that kills itself has no frame of ours.
+ */
+INTERPOSER int raise(int number)
+{
+	pending_signals_before_sending(number);
+	return libc()->raise(number);
+}
+
+INTERPOSER int kill(pid_t pid, int number)
+{
+	pending_signals_before_sending(number);
+	return libc()->kill(pid, number);
+}
+
+INTERPOSER __typeof__(pthread_kill) VERSIONED(pthread_kill);
+int VERSIONED(pthread_kill)(pthread_t thread, int number)
+{
+	pending_signals_before_sending(number);
+	return libc()->pthread_kill(thread, number);
+}
+EXPORT_VERSION(pthread_kill, current, PTHREAD_KILL_VERSION);
+
+#if !LIBC_IS_MUSL
+/* The older version fails with ESRCH for a thread that has ended. */
+INTERPOSER __typeof__(pthread_kill) versioned_old_pthread_kill;
+int versioned_old_pthread_kill(pthread_t thread, int number)
+{
+	pending_signals_before_sending(number);
+	return libc()->old_pthread_kill(thread, number);
+}
+__asm__(".symver versioned_old_pthread_kill, pthread_kill@" FIRST_GLIBC_VERSION);
+
+/* Declared by symbol name, since only glibc 2.30 and later have it. */
+INTERPOSER int interposed_tgkill(pid_t pid, pid_t tid, int number) __asm__("tgkill");
+int interposed_tgkill(pid_t pid, pid_t tid, int number)
+{
+	pending_signals_before_sending(number);
+	if (!libc()->tgkill)
+		return (int)libc()->syscall(SYS_tgkill, pid, tid, number, 0, 0, 0);
+	return libc()->tgkill(pid, tid, number);
 }
 #endif
 

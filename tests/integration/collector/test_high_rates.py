@@ -116,8 +116,15 @@ def test_signals_that_queue_up_are_bounded(harness: Harness) -> None:
 
 @needs_perf_events
 @needs_root
-def test_a_host_may_fill_the_queue_of_signals(as_ordinary_user: Any) -> None:
-    assert "ulimit -i" in as_ordinary_user("fills_the_queue").stderr
+@pytest.mark.parametrize("call", ["sigqueue", "raise", "kill", "pthread_kill", "tgkill", "syscall"])
+def test_a_host_may_fill_the_queue_of_signals(as_ordinary_user: Any, call: str) -> None:
+    assert "ulimit -i" in as_ordinary_user("fills_the_queue", call).stderr
+
+
+def test_each_version_of_pthread_kill_keeps_its_result(harness: Harness) -> None:
+    unprofiled = reported(harness.run(host("high_rate", "signals_an_ended_thread")).stdout)
+    profiled = reported(fast(harness, "signals_an_ended_thread").stdout)
+    assert (profiled["old"], profiled["current"]) == (unprofiled["old"], unprofiled["current"])
 
 
 @needs_perf_events

@@ -48,7 +48,7 @@ def names(harness, path, *flags):
 def test_the_archive_exports_the_same_symbols_as_the_shared_library(harness):
     refusal = {"_dl_non_dynamic_init", "__init_libc"}
     # An archive has no symbol versions, without which these can't be interposed.
-    versioned = {"timer_create", "posix_spawn", "posix_spawnp"}
+    versioned = {"timer_create", "posix_spawn", "posix_spawnp", "pthread_kill"}
     # dlopen is left out too: it depends on its caller's address, which the archive's forwarding
     # function can't promise to preserve.
     shared = names(harness, LIBRARY, "-D") - versioned - {"dlopen"}

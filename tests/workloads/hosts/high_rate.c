@@ -262,14 +262,65 @@ static void lowers_the_limit(char **arguments)
 	work(20);
 }
 
+static void queue_signal(const char *call)
+{
+	if (strcmp(call, "sigqueue") == 0)
+		sigqueue(getpid(), SIGRTMIN, (union sigval){0});
+	else if (strcmp(call, "raise") == 0)
+		raise(SIGRTMIN);
+	else if (strcmp(call, "kill") == 0)
+		kill(getpid(), SIGRTMIN);
+	else if (strcmp(call, "pthread_kill") == 0)
+		pthread_kill(pthread_self(), SIGRTMIN);
+#if __GLIBC__ == 2 && __GLIBC_MINOR__ >= 30
+	else if (strcmp(call, "tgkill") == 0)
+		tgkill(getpid(), getpid(), SIGRTMIN);
+#endif
+	else
+		syscall(SYS_tgkill, getpid(), getpid(), SIGRTMIN);
+}
+
+/* fills_the_queue CALL: by count, since kill does not fail at the limit. */
 static void fills_the_queue(char **arguments)
 {
-	(void)arguments;
+	struct rlimit limit;
+
+	CHECK(getrlimit(RLIMIT_SIGPENDING, &limit) == 0);
 	block_sigprof_and_a_real_time_signal();
 	work(20);
-	while (sigqueue(getpid(), SIGRTMIN, (union sigval){0}) == 0)
-		;
+	for (rlim_t i = 0; i < limit.rlim_cur; i++)
+		queue_signal(arguments[0]);
 	work(20);
+}
+
+#ifdef __GLIBC__
+int old_pthread_kill(pthread_t thread, int number);
+#ifdef __x86_64__
+__asm__(".symver old_pthread_kill, pthread_kill@GLIBC_2.2.5");
+#else
+__asm__(".symver old_pthread_kill, pthread_kill@GLIBC_2.17");
+#endif
+#else
+#define old_pthread_kill pthread_kill
+#endif
+
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+/* glibc's two versions of pthread_kill differ for a thread that has ended. */
+static void signals_an_ended_thread(char **arguments)
+{
+	pthread_t thread;
+
+	(void)arguments;
+	CHECK(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
+	for (int i = 0; i < 2000 && old_pthread_kill(thread, 0) == 0; i++)
+		usleep(1000);
+	report("old", (uint64_t)old_pthread_kill(thread, 0));
+	report("current", (uint64_t)pthread_kill(thread, 0));
+	pthread_join(thread, NULL);
 }
 
 /* filters_later seen|unseen: a thread that starts afterwards would die of opening an event. */
@@ -337,4 +388,5 @@ static void spins_on_request(char **arguments)
 SCENARIO_MAIN(SCENARIO(spins), SCENARIO(timed_calls), SCENARIO(threads), SCENARIO(unblocks),
 	      SCENARIO(execs), SCENARIO(forks), SCENARIO(handles_sigprof), SCENARIO(blocks_unseen),
 	      SCENARIO(fills_the_queue), SCENARIO(lowers_the_limit), SCENARIO(filters_later),
-	      SCENARIO(has_no_locked_memory), SCENARIO(recurses), SCENARIO(spins_on_request))
+	      SCENARIO(has_no_locked_memory), SCENARIO(recurses), SCENARIO(spins_on_request),
+	      SCENARIO(signals_an_ended_thread))
