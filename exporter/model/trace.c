@@ -206,8 +206,10 @@ static enum thread_state state_of(const struct event *event)
 
 static void add_stack(struct trace *trace, uint32_t sample, const struct event *event)
 {
-	struct trace_entry entry = {event->time_ns, .subject = sample, .kind = TRACE_STACK,
-				    .detail = event_cpu_mode(event)};
+	struct trace_entry entry = {
+		event->time_ns, MIN(event->weight, event->time_ns), .subject = sample,
+		.kind = TRACE_STACK,
+		.detail = trace_stack_detail(event_cpu_mode(event), event->host->period_ns)};
 
 	if (!(event->stack->flags & RECORD_UNSAMPLED))
 		add_entry(trace, event->host, event->tid, entry, NULL);

@@ -6,6 +6,7 @@
 #ifndef EXPORTER_MODEL_TRACE_H
 #define EXPORTER_MODEL_TRACE_H
 
+#include "exporter/model/cpu_mode.h"
 #include "exporter/model/event.h"
 
 #define TRACE_MAX_ENTRIES 1000000
@@ -24,7 +25,8 @@ enum trace_kind {
 	TRACE_SPAN,
 	/* Like an interval, from a released collector: `amount` lay somewhere before the time. */
 	TRACE_WALL_SUM,
-	TRACE_STACK,      /* `subject` is a sample, `detail` an enum cpu_mode */
+	/* `subject` is a sample, `amount` its weight, `detail` as trace_stack_detail() makes it. */
+	TRACE_STACK,
 	TRACE_LOST,       /* `subject` is a sample, `amount` the weight */
 	TRACE_COUNTER,    /* `subject` is for trace_counter_name(), `amount` in bytes */
 	TRACE_LOST_SPANS, /* `amount` of them */
@@ -32,6 +34,9 @@ enum trace_kind {
 
 /* In a span's `detail`. A long span is reported again as it grows, and once more at its end. */
 #define TRACE_SPAN_OPEN (UINT32_C(1) << 31)
+
+/* In a stack's `detail`, below the period. */
+#define TRACE_MODE_BITS 2
 
 struct trace_entry {
 	uint64_t time_ns; /* CLOCK_REALTIME; for what has a length, its end */
@@ -91,9 +96,26 @@ static inline bool trace_entry_has_sample(const struct trace_entry *entry)
 	       entry->kind != TRACE_LOST_SPANS;
 }
 
+/* A period that does not fit counts as unknown, which is 0. */
+static inline uint32_t trace_stack_detail(enum cpu_mode mode, uint64_t period_ns)
+{
+	return mode | (period_ns <= NS_PER_SECOND ? (uint32_t)period_ns << TRACE_MODE_BITS : 0);
+}
+
+static inline enum cpu_mode trace_stack_mode(const struct trace_entry *entry)
+{
+	return entry->detail & ((1U << TRACE_MODE_BITS) - 1);
+}
+
+static inline uint32_t trace_stack_period_ns(const struct trace_entry *entry)
+{
+	return entry->detail >> TRACE_MODE_BITS;
+}
+
 static inline uint64_t trace_entry_start_ns(const struct trace_entry *entry)
 {
-	bool has_length = entry->kind == TRACE_INTERVAL || entry->kind == TRACE_SPAN;
+	bool has_length = entry->kind == TRACE_INTERVAL || entry->kind == TRACE_SPAN ||
+			  entry->kind == TRACE_STACK;
 
 	return entry->time_ns - (has_length ? entry->amount : 0);
 }

@@ -10,6 +10,8 @@
 #include <sys/param.h>
 
 #define LABEL_THREAD_NAME "thread_name"
+/* Twice the entries, so that a full trace of ordinary samples is never thinned. */
+#define MAX_SAMPLES (2.0 * TRACE_MAX_ENTRIES)
 
 /* Functions are ids in the function_names. */
 struct sample_site {
@@ -30,6 +32,8 @@ struct encoder {
 	struct perfetto_ids *ids;                  /* by thread */
 	uint64_t *process_tracks;                  /* by process; 0 until it is written */
 	ARRAY(struct perfetto_argument) arguments; /* of the mark at hand */
+	double sample_ns;       /* the weight that each written sample stands for */
+	double carried_samples; /* what rounding has left over, from -0.5 to 0.5 */
 };
 
 /* Entries of one thread. Those of one kind lie together, in the order of their starts. */
@@ -198,20 +202,57 @@ static void write_lost_spans(struct encoder *encoder, uint64_t parent_id, struct
 	}
 }
 
+/* Perfetto's flame graphs count samples, so all must weigh the same: the shortest period, unless
+ * that would make too many. */
+static double weight_of_a_sample(const struct trace *trace)
+{
+	uint32_t period_ns = UINT32_MAX;
+	double total_ns = 0;
+
+	for (size_t i = 0; i < trace->entries.count; i++) {
+		const struct trace_entry *entry = &trace->entries.items[i];
+
+		if (entry->kind == TRACE_STACK && trace_stack_period_ns(entry)) {
+			period_ns = MIN(period_ns, trace_stack_period_ns(entry));
+			total_ns += (double)entry->amount;
+		}
+	}
+	return MAX((double)period_ns, total_ns / MAX_SAMPLES);
+}
+
+static uint64_t count_samples(struct encoder *encoder, const struct trace_entry *entry)
+{
+	if (!trace_stack_period_ns(entry))
+		return 1;
+	encoder->carried_samples += (double)entry->amount / encoder->sample_ns;
+
+	uint64_t count = (uint64_t)(encoder->carried_samples + 0.5);
+	encoder->carried_samples -= (double)count;
+	return count;
+}
+
+/* The samples of a heavy entry are spread over the time that it stands for, and end at its own. */
 static void write_stacks(struct encoder *encoder, struct entries stacks)
 {
 	for (const struct trace_entry *entry = stacks.first; entry < stacks.end; entry++) {
 		Perfetto__Sample sample = PERFETTO__SAMPLE__INIT;
+		uint64_t count = count_samples(encoder, entry);
 
+		if (!count)
+			continue;
 		PROTO_SET(sample, pid, encoder->ids[entry->thread].pid);
 		PROTO_SET(sample, tid, encoder->ids[entry->thread].tid);
 		PROTO_SET(sample, stack_id, perfetto_intern_stack(encoder->writer, entry->subject));
-		if (entry->detail != CPU_MODE_UNKNOWN)
+		if (trace_stack_mode(entry) != CPU_MODE_UNKNOWN)
 			PROTO_SET(sample, cpu_mode,
-				  entry->detail == CPU_MODE_KERNEL
+				  trace_stack_mode(entry) == CPU_MODE_KERNEL
 					  ? PERFETTO__SAMPLE__CPU_MODE__KERNEL
 					  : PERFETTO__SAMPLE__CPU_MODE__USER);
-		perfetto_write_sample(encoder->writer, entry->time_ns, &sample);
+
+		uint64_t step_ns = (entry->time_ns - start_of(encoder, entry)) / count;
+		while (count-- > 0)
+			perfetto_write_sample(encoder->writer, entry->time_ns - count * step_ns,
+					      &sample);
 	}
 }
 
@@ -498,6 +539,7 @@ void perfetto_encode(const struct profile *profile, struct buffer *out)
 		.sample_sites = memory_zeroed(profile->samples.count, sizeof(struct sample_site)),
 		.ids = perfetto_ids_choose(trace),
 		.process_tracks = memory_zeroed(trace->threads.keys.count, sizeof(uint64_t)),
+		.sample_ns = weight_of_a_sample(trace),
 	};
 	uint64_t start_ns = trace->entries.count ? UINT64_MAX : profile->start_ns;
 

@@ -1,5 +1,6 @@
 """Perfetto traces. Reading one also checks the importer's rules: see support/pftrace.py."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -75,7 +76,8 @@ def test_a_stall_lies_at_its_time(harness: Harness) -> None:
         (main,) = trace.named("main")
         burning = [sample for sample in main.samples if "burn" in sample.stack]
         assert {sample.time_ns > stall.start_ns for sample in burning} == {False, True}
-        assert not [s for s in burning if stall.start_ns < s.time_ns < stall.end_ns]
+        # The first sample after the stall may be spread back into it.
+        assert not [s for s in burning if stall.start_ns < s.time_ns < stall.end_ns - EDGE_NS]
         assert all(sample.stack.index("main") < sample.stack.index("burn") for sample in burning)
         assert all(sample.cpu_mode for sample in burning)
         assert trace.slices_under("burn", "running")
@@ -172,6 +174,22 @@ def test_disorder_overlaps_and_equal_pids(harness: Harness) -> None:
         ("shop", 1),
         ("\ufffd (pid 1)", 10_000_001),
     ]
+
+
+def test_a_heavy_sample_counts_as_many(harness: Harness) -> None:
+    harness.run([workload("exporter/made-trace"), "made.pftrace", 4030])
+    samples = Trace(harness.folder / "made.pftrace").samples
+    reading = sorted(s.time_ns % 10**9 // 1000 for s in samples if s.stack == ("read",))
+
+    assert (len(samples) - len(reading), len(reading)) == (100, 403)
+    assert reading[0] > 20_000 and reading[-1] == 60_300
+    assert all(95 < later - earlier < 105 for earlier, later in itertools.pairwise(reading))
+
+
+def test_heavy_samples_keep_a_trace_bounded(harness: Harness) -> None:
+    """At the period, these would be 100 million samples."""
+    harness.run([workload("exporter/made-trace"), "made.pftrace", 10**9])
+    assert (harness.folder / "made.pftrace").stat().st_size < 100e6
 
 
 def test_a_released_capture_gets_no_made_up_intervals(harness: Harness) -> None:

@@ -1,6 +1,7 @@
 /*
- * made-trace FILE: writes a trace of events that a real run gives only by chance. Times below are
- * microseconds after Unix time 1,700,000,000.
+ * made-trace FILE [KERNEL_US]: writes a trace of events that a real run gives only by chance. With
+ * KERNEL_US it also has CPU samples at 10 kHz, of which the kernel's weigh that much. Times below
+ * are microseconds after Unix time 1,700,000,000.
  */
 #include "exporter/model/thread_state.h"
 #include "exporter/model/trace.h"
@@ -45,6 +46,35 @@ static void add_wall(const struct host *host, uint64_t since_us, uint64_t time_u
 			 &event);
 }
 
+static void add_cpu(const struct host *host, uint64_t time_us, uint64_t weight_us,
+		    const char *function)
+{
+	const struct buffer tags = {0};
+	uint32_t location = profile_add_marker(profile, function);
+	struct event event = event_with_tag(host, time_us, time_us, &tags);
+
+	event.type = PROFILE_CPU;
+	event.weight = weight_us * 1000;
+	event.stack = &(struct event_stack){0};
+	trace_add_sample(profile->trace,
+			 profile_add_sample(profile, PROFILE_CPU,
+					    profile_add_stack(profile, &location, 1),
+					    profile_add_tags(profile, (const uint8_t *)"", 0),
+					    (struct profile_values){1, event.weight}),
+			 &event);
+}
+
+static void add_uneven_samples(struct host host, uint64_t kernel_us)
+{
+	uint64_t time_us = 10000;
+
+	host.period_ns = 100000;
+	for (int i = 0; i < 100; i++)
+		add_cpu(&host, time_us += 100, 100, "compute");
+	for (int i = 0; i < 10; i++)
+		add_cpu(&host, time_us += kernel_us, kernel_us, "read");
+}
+
 static void add_span(const struct host *host, uint64_t since_us, uint64_t time_us,
 		     const char *route, uint8_t flags)
 {
@@ -81,8 +111,10 @@ int main(int argc, char **argv)
 	add_span(&shop, 1000, 5000, "/first", 0);
 	add_span(&shop, 5000, 6000, "/third", SPAN_OPEN);
 	add_wall(&other, 1000, 2000, "blocked", "query");
+	if (argc > 2)
+		add_uneven_samples(shop, strtoull(argv[2], NULL, 10));
 
-	int result = argc == 2 ? output_write(argv[1], profile, NULL, NULL) : -1;
+	int result = argc >= 2 ? output_write(argv[1], profile, NULL, NULL) : -1;
 	profile_free(profile);
 	return result < 0;
 }
