@@ -1,5 +1,6 @@
 #include "exporter/output/formats/summary_cpu.h"
 #include "shm/base/clock.h"
+#include "shm/base/task_clock.h"
 
 #include <sys/param.h>
 
@@ -38,15 +39,29 @@ static uint32_t rate_for(uint64_t cpu_ns)
 	return round_rates_hz[i];
 }
 
-static void print_advice(FILE *stream, struct profile_values whole, uint64_t period_ns)
+/* Whether the rate needs perf events, and this time got under half of the samples that it asks for.
+ */
+static bool falls_short(uint64_t samples, uint64_t cpu_ns, uint64_t period_ns)
 {
+	return period_ns && period_ns < TASK_CLOCK_USUAL_TICK_NS &&
+	       samples < cpu_ns / period_ns / 2;
+}
+
+static void print_advice(FILE *stream, const struct profile *profile, struct profile_values whole)
+{
+	uint64_t period_ns = profile->period;
+	/* Kernel time gets few samples even with perf events. */
+	uint64_t user_ns = whole.weight - MIN(profile->cpu_split.kernel_ns, whole.weight);
 	uint32_t rate_hz = rate_for(whole.weight);
 	uint64_t wanted_period_ns = NS_PER_SECOND / rate_hz;
-	/* The rate may be high already, and the samples few because perf events were refused. */
 	bool is_higher = !period_ns || wanted_period_ns < period_ns;
 
 	fputs("  Too few samples to trust: ", stream);
-	if (!is_higher)
+	if (falls_short(whole.count, user_ns, period_ns))
+		fprintf(stream,
+			"allow perf events (see ringprof doctor --rate %u), or run longer\n",
+			(unsigned)((NS_PER_SECOND + period_ns / 2) / period_ns));
+	else if (!is_higher || falls_short(whole.count, whole.weight, period_ns))
 		fputs("profile a longer run\n", stream);
 	else if (whole.weight / wanted_period_ns < TRUSTED_SAMPLES)
 		fprintf(stream, "try --rate %u, and a longer run\n", rate_hz);
@@ -62,5 +77,5 @@ void summary_cpu_print(FILE *stream, const struct profile *profile)
 		return;
 	print_split(stream, profile->cpu_split, whole.weight);
 	if (whole.count < TRUSTED_SAMPLES)
-		print_advice(stream, whole, profile->period);
+		print_advice(stream, profile, whole);
 }

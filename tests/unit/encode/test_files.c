@@ -151,7 +151,15 @@ Test(files, the_rate_to_try_follows_from_the_cpu_time)
 			 "  Too few samples to trust: try --rate 10000, and a longer run\n");
 	add_weight(stack, labels, 198 * NS_PER_MS);
 	cr_expect_str_eq(last_line(), "  Too few samples to trust: try --rate 4000\n");
-	profile->period = NS_PER_SECOND / 4000;
+}
+
+Test(files, a_high_rate_that_was_not_reached_is_not_raised)
+{
+	add_weight(make_stack(WORDS("main")), labels, 20 * NS_PER_MS);
+	profile->period = NS_PER_SECOND / 1000;
+	cr_expect_str_eq(last_line(), "  Too few samples to trust: allow perf events (see ringprof "
+				      "doctor --rate 1000), or run longer\n");
+	profile->cpu_split = (struct cpu_split){NS_PER_MS, 19 * NS_PER_MS};
 	cr_expect_str_eq(last_line(), "  Too few samples to trust: profile a longer run\n");
 }
 
