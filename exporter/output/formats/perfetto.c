@@ -20,6 +20,13 @@ struct sample_site {
 	uint32_t function;
 	uint32_t call;
 	uint32_t start_function; /* 1 + the program's outermost one, or 0 */
+	const char *executable;  /* its path, if the stack has a frame in it */
+};
+
+struct process {
+	uint64_t track_id;      /* 0 until it is written */
+	const char *executable; /* the last that its stacks show, since it may call exec; or NULL */
+	uint64_t executable_ns;
 };
 
 struct encoder {
@@ -30,7 +37,7 @@ struct encoder {
 	struct sample_site *sample_sites; /* by sample */
 	struct perfetto_writer *writer;
 	struct perfetto_ids *ids;                  /* by thread */
-	uint64_t *process_tracks;                  /* by process; 0 until it is written */
+	struct process *processes;                 /* by the number in `ids` */
 	ARRAY(struct perfetto_argument) arguments; /* of the mark at hand */
 	double sample_ns;       /* the weight that each written sample stands for */
 	double carried_samples; /* what rounding has left over, from -0.5 to 0.5 */
@@ -42,6 +49,20 @@ struct entries {
 	const struct trace_entry *end;
 };
 
+static const char *executable_of(const struct profile *profile, uint32_t sample)
+{
+	size_t depth;
+	const uint32_t *stack = profile_sample_stack(profile, sample, &depth);
+
+	while (depth-- > 0) {
+		uint32_t id = profile_location(profile, stack[depth])->mapping;
+
+		if (id != PROFILE_NO_MAPPING && profile_mapping(profile, id)->is_executable)
+			return profile_string(profile, profile_mapping(profile, id)->path);
+	}
+	return NULL;
+}
+
 static const struct sample_site *site_of(struct encoder *encoder, uint32_t sample)
 {
 	struct sample_site *known = &encoder->sample_sites[sample];
@@ -51,8 +72,12 @@ static const struct sample_site *site_of(struct encoder *encoder, uint32_t sampl
 		const uint32_t *stack = encoder->sites.stack.items;
 
 		*known = (struct sample_site){
-			true, site.kind, stack[site.function], stack[site.call],
-			site.program_depth && site.is_whole ? 1 + stack[site.outermost] : 0};
+			true,
+			site.kind,
+			stack[site.function],
+			stack[site.call],
+			site.program_depth && site.is_whole ? 1 + stack[site.outermost] : 0,
+			executable_of(encoder->profile, sample)};
 	}
 	return known;
 }
@@ -353,23 +378,50 @@ static char *name_with_id(const char *name, const char *noun, uint32_t id, uint3
 	return memory_format("%s%s(%s %u)", valid, *valid ? " " : "", noun, id);
 }
 
+static void find_executables(struct encoder *encoder, struct entries entries)
+{
+	for (const struct trace_entry *entry = entries.first; entry < entries.end; entry++) {
+		struct process *process = &encoder->processes[encoder->ids[entry->thread].process];
+		const char *path = trace_entry_has_sample(entry)
+					   ? site_of(encoder, entry->subject)->executable
+					   : NULL;
+
+		if (path && entry->time_ns >= process->executable_ns) {
+			process->executable = path;
+			process->executable_ns = entry->time_ns;
+		}
+	}
+}
+
+/* A program's children share its app, so that alone would not tell them apart. For free(). */
+static char *name_of_process(const char *executable, const char *app)
+{
+	const char *slash = executable ? strrchr(executable, '/') : NULL;
+	const char *name = slash ? slash + 1 : executable;
+
+	if (!name || !*name || strcmp(name, app) == 0)
+		return memory_copy_string(app);
+	return *app ? memory_format("%s (app %s)", name, app) : memory_copy_string(name);
+}
+
 static uint64_t process_track(struct encoder *encoder, uint32_t thread_id)
 {
 	const struct trace_thread *thread = trace_thread(encoder->trace, thread_id);
 	struct perfetto_ids ids = encoder->ids[thread_id];
+	struct process *known = &encoder->processes[ids.process];
 
-	if (!encoder->process_tracks[ids.process]) {
-		AUTO_FREE char *name = name_with_id(thread->app, "pid", thread->pid, ids.pid);
+	if (!known->track_id) {
+		AUTO_FREE char *program = name_of_process(known->executable, thread->app);
+		AUTO_FREE char *name = name_with_id(program, "pid", thread->pid, ids.pid);
 		Perfetto__Track track = PERFETTO__TRACK__INIT;
 		Perfetto__Process process = PERFETTO__PROCESS__INIT;
 
 		PROTO_SET(process, pid, (int32_t)ids.pid);
 		process.name = name;
 		track.process = &process;
-		encoder->process_tracks[ids.process] =
-			perfetto_write_track(encoder->writer, 0, &track);
+		known->track_id = perfetto_write_track(encoder->writer, 0, &track);
 	}
-	return encoder->process_tracks[ids.process];
+	return known->track_id;
 }
 
 /* Its last label of that name. Without one, the function that all its stacks start in, or "". */
@@ -393,8 +445,13 @@ static const char *name_of_thread(struct encoder *encoder, struct entries entrie
 		has_one_start &= !start || !start_function || start == start_function;
 		start_function = start ? start : start_function;
 	}
-	if (!label && start_function && has_one_start)
-		return encoder->names.functions[start_function - 1].text;
+	if (!label && start_function && has_one_start) {
+		const struct named_function *start = &encoder->names.functions[start_function - 1];
+
+		/* An offset, such as git+0x1f100, says nothing about the thread. */
+		if (!strstr(start->identity.name, "+0x"))
+			return start->text;
+	}
 	return profile_string(encoder->profile, label);
 }
 
@@ -520,6 +577,7 @@ static void write_threads(struct encoder *encoder)
 	size_t count = choose_entries(encoder, sorted);
 
 	qsort(sorted, count, sizeof *sorted, compare_entries);
+	find_executables(encoder, (struct entries){sorted, sorted + count});
 	for (struct entries thread = {sorted, sorted}; thread.first < sorted + count;
 	     thread.first = thread.end) {
 		while (thread.end < sorted + count && thread.end->thread == thread.first->thread)
@@ -538,7 +596,7 @@ void perfetto_encode(const struct profile *profile, struct buffer *out)
 		.sites.names = &encoder.names,
 		.sample_sites = memory_zeroed(profile->samples.count, sizeof(struct sample_site)),
 		.ids = perfetto_ids_choose(trace),
-		.process_tracks = memory_zeroed(trace->threads.keys.count, sizeof(uint64_t)),
+		.processes = memory_zeroed(trace->threads.keys.count, sizeof(struct process)),
 		.sample_ns = weight_of_a_sample(trace),
 	};
 	uint64_t start_ns = trace->entries.count ? UINT64_MAX : profile->start_ns;
@@ -558,6 +616,6 @@ void perfetto_encode(const struct profile *profile, struct buffer *out)
 	function_names_fini(&encoder.names);
 	free(encoder.sample_sites);
 	free(encoder.ids);
-	free(encoder.process_tracks);
+	free(encoder.processes);
 	free(encoder.arguments.items);
 }

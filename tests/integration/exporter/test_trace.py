@@ -176,6 +176,16 @@ def test_disorder_overlaps_and_equal_pids(harness: Harness) -> None:
     ]
 
 
+def test_processes_are_named_after_their_executables(harness: Harness) -> None:
+    harness.run(["strip", "-o", "stripped", STALLER])
+    script = 'echo burn | "$0"; echo burn | ./stripped'
+    harness.ringprof("run", "-o", "run.pftrace", "--", "sh", "-c", script, STALLER)
+    trace = Trace(harness.folder / "run.pftrace")
+
+    assert {"staller (app sh)", "stripped (app sh)"} <= {each.name for each in trace.processes}
+    assert not [thread.name for thread in trace.threads if "+0x" in thread.name]
+
+
 def test_a_heavy_sample_counts_as_many(harness: Harness) -> None:
     harness.run([workload("exporter/made-trace"), "made.pftrace", 4030])
     samples = Trace(harness.folder / "made.pftrace").samples
