@@ -15,7 +15,7 @@ def spin(seconds)
 end
 
 ARGV.each do |step|
-  name, milliseconds = step.split(":")
+  name, milliseconds = step.split(':')
   start = now
   send(name, Integer(milliseconds) / 1000.0)
   puts "#{name} #{start} #{now}"
