@@ -1,5 +1,6 @@
 #include "collector/spans/keep.h"
 #include "collector/base/kernel.h"
+#include "collector/heap/estimate.h"
 #include "collector/heap/work_stack.h"
 #include "collector/sampling/recording.h"
 #include "collector/sampling/self.h"
@@ -42,14 +43,6 @@ static uint32_t count_in_class(const struct ended_span *span)
 	return 0;
 }
 
-/* SplitMix64's last step. */
-static uint64_t scramble(uint64_t bits)
-{
-	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-	return bits ^ bits >> 31;
-}
-
 /* Returns how many spans this one stands for, or 0 to leave it out. The odds halve each time that
  * the second's count doubles. They depend only on earlier spans, so the counts have no bias. */
 static uint32_t thin(const struct ended_span *span)
@@ -64,7 +57,7 @@ static uint32_t thin(const struct ended_span *span)
 
 	while (earlier / odds >= UNTHINNED_PER_SECOND)
 		odds *= 2;
-	return scramble(span->ref.start_ns + earlier) % odds == 0 ? odds : 0;
+	return estimate_random(&(uint64_t){span->ref.start_ns + earlier}) % odds == 0 ? odds : 0;
 }
 
 static size_t append(uint8_t *out, size_t size, const void *bytes, size_t added)

@@ -1,16 +1,13 @@
 #include "collector/wall/waiting_time.h"
 #include "collector/base/kernel.h"
 
+#include <sys/param.h>
+
 /* An older brief wait is too stale to be charged with time. */
 #define RECENT_WAIT_NS (2 * NS_PER_SECOND)
 /* Shorter times are saved up, so that they don't double the number of records. */
 #define MIN_WOKEN_NS (2 * NS_PER_MS)
 #define MIN_OWED_NS NS_PER_MS
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
 
 void waiting_time_init(struct waiting_time *waiting)
 {
@@ -104,10 +101,10 @@ static void write_woken(struct waiting_time *waiting, struct wall_thread *owner,
 uint64_t waiting_time_take_runnable(struct waiting_time *waiting, struct wall_thread *owner,
 				    uint64_t wanted_ns, uint64_t *recorded_ns)
 {
-	uint64_t taken_ns = least(wanted_ns, spare_ns(waiting, 0));
+	uint64_t taken_ns = MIN(wanted_ns, spare_ns(waiting, 0));
 	/* A thread that has woken and waits for a CPU looks the same to a poll as one that is still
 	 * blocked, so the end of the held time may be runnable too. */
-	uint64_t late_ns = least(wanted_ns - taken_ns, waiting->held_ns);
+	uint64_t late_ns = MIN(wanted_ns - taken_ns, waiting->held_ns);
 
 	waiting->unassigned_ns -= (int64_t)taken_ns;
 	if (late_ns < MIN_WOKEN_NS)
@@ -128,7 +125,7 @@ void waiting_time_extend(struct waiting_time *waiting, struct wall_thread *owner
 {
 	cursor_pass_ticks(&owner->cursor);
 	if (!waiting->is_long && waiting->last_brief && waiting->owed_ns >= MIN_OWED_NS) {
-		uint64_t paid_ns = least(waiting->owed_ns, spare_ns(waiting, 0));
+		uint64_t paid_ns = MIN(waiting->owed_ns, spare_ns(waiting, 0));
 
 		charge(waiting, owner, waiting->last_brief, paid_ns);
 		waiting->owed_ns -= paid_ns;
@@ -174,9 +171,9 @@ static void end_wait(struct waiting_time *waiting, struct wall_thread *owner,
 	uint64_t earned_ns = waiting->owed_ns + waiting->earned_ns + poll->elapsed_ns / 2;
 
 	if (poll->was_stalled)
-		length_ns = least(length_ns, tolerance_ns);
+		length_ns = MIN(length_ns, tolerance_ns);
 	else if (!waiting->is_long && !poll->asleep_ns && length_ns > earned_ns)
-		length_ns -= least(length_ns - earned_ns, tolerance_ns);
+		length_ns -= MIN(length_ns - earned_ns, tolerance_ns);
 	hold(waiting, owner, length_ns);
 	write_held(waiting, owner, false);
 	if (waiting->is_long || waiting->woken_ns >= MIN_WOKEN_NS)
@@ -184,7 +181,8 @@ static void end_wait(struct waiting_time *waiting, struct wall_thread *owner,
 	if (!waiting->is_long) {
 		waiting->last_brief = waiting->current;
 		waiting->last_brief_ns = poll->now_ns;
-		waiting->owed_ns = least(earned_ns - least(earned_ns, length_ns), tolerance_ns);
+		uint64_t unpaid_ns = earned_ns - MIN(earned_ns, length_ns);
+		waiting->owed_ns = MIN(unpaid_ns, tolerance_ns);
 	}
 	waiting->current = NULL;
 }
@@ -210,10 +208,10 @@ static uint64_t share_of_found(const struct waiting_time *waiting, const struct 
 	if (!poll->found)
 		return 0;
 	if (poll->was_stalled)
-		return least(poll->blocked_ns, intervals_tolerance_ns());
+		return MIN(poll->blocked_ns, intervals_tolerance_ns());
 	if (!waiting->current)
 		return poll->blocked_ns;
-	return poll->asleep_ns ? poll->blocked_ns - least(poll->blocked_ns, poll->asleep_ns)
+	return poll->asleep_ns ? poll->blocked_ns - MIN(poll->blocked_ns, poll->asleep_ns)
 			       : poll->blocked_ns / 2;
 }
 

@@ -11,6 +11,13 @@ uint64_t profile_sum(uint64_t left, uint64_t right)
 	return __builtin_add_overflow(left, right, &sum) || sum > INT64_MAX ? INT64_MAX : sum;
 }
 
+uint64_t profile_share(uint64_t value, uint64_t part, uint64_t whole)
+{
+	__extension__ typedef unsigned __int128 wide;
+
+	return (uint64_t)((wide)value * part / whole);
+}
+
 void profile_values_add(struct profile_values *sum, struct profile_values values)
 {
 	sum->count = profile_sum(sum->count, values.count);

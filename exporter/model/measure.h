@@ -15,6 +15,8 @@ struct profile_values {
 
 /* Adds two values. The sum saturates at INT64_MAX, the most that pprof holds. */
 uint64_t profile_sum(uint64_t left, uint64_t right);
+/* `value` times `part` over `whole`, with no overflow on the way. */
+uint64_t profile_share(uint64_t value, uint64_t part, uint64_t whole);
 void profile_values_add(struct profile_values *sum, struct profile_values values);
 
 const struct measure *measure_weight(enum profile_type type);

@@ -188,7 +188,6 @@ void timeline_add(struct timeline *timeline, uint32_t sample, struct timeline_th
 void timeline_add_stretch(struct timeline *timeline, uint32_t sample, struct timeline_thread thread,
 			  uint64_t since_ns, uint64_t time_ns, struct profile_values values)
 {
-	__extension__ typedef unsigned __int128 wide;
 	uint64_t first_ns = timeline->cells.count ? timeline->first_ns : time_ns;
 	uint64_t last_ns = timeline->cells.count ? timeline->last_ns : time_ns;
 
@@ -208,7 +207,7 @@ void timeline_add_stretch(struct timeline *timeline, uint32_t sample, struct tim
 					 time_ns - since_ns);
 		struct profile_values part = {
 			since_ns + length_ns == time_ns ? values.count : 0,
-			(uint64_t)((wide)values.weight * length_ns / (time_ns - since_ns))};
+			profile_share(values.weight, length_ns, time_ns - since_ns)};
 
 		add_cell(timeline, (struct timeline_key){since_ns, sample, id}, part);
 		values.weight -= part.weight;

@@ -193,9 +193,7 @@ static void add_to_row(struct sorting *sorting, uint32_t sample, bool idle, uint
 /* Threads are unknown for what an earlier exporter read. That time is split like the rest. */
 static uint64_t idle_part(const struct sample_facts *facts, uint64_t time_ns)
 {
-	__extension__ typedef unsigned __int128 wide;
-
-	return facts->idle_ns ? (uint64_t)((wide)time_ns * facts->idle_ns / facts->known_ns) : 0;
+	return facts->idle_ns ? profile_share(time_ns, facts->idle_ns, facts->known_ns) : 0;
 }
 
 static int longest_first(const void *left_row, const void *right_row)

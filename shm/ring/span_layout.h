@@ -1,6 +1,6 @@
 /*
  * Spans in a segment. A span that is open has a slot in the span table. One that has ended, and is
- * worth keeping, is a record in a lane of type RECORD_SPAN. Samples name their spans in their tags.
+ * worth keeping, is a record in a lane of spans. Samples name their spans in their tags.
  */
 #ifndef SHM_RING_SPAN_LAYOUT_H
 #define SHM_RING_SPAN_LAYOUT_H
@@ -93,7 +93,7 @@ struct span_table {
 	struct span_slot slots[SPAN_TABLE_SLOTS];
 };
 
-/* A RECORD_SPAN has no frames. Its time is the span's end and its weight the span's duration. Its
+/* A span's record has no frames. Its time is the span's end and its weight the span's duration. Its
  * bytes of tags start with this. */
 struct span_record {
 	uint64_t cpu_ns;

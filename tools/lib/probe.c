@@ -26,6 +26,15 @@ static int fail_call(struct error *cause, const char *call)
 	return error_set(cause, -code, "%s: %s", call, strerror(code));
 }
 
+static void block_signal(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 /* Uses CPU time until SIGUSR1, which is blocked, is pending. */
 static bool await_signal(void)
 {
@@ -42,14 +51,11 @@ int probe_cpu_timer(const char *argument, struct error *cause)
 {
 	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1};
 	struct itimerspec soon = {.it_value.tv_nsec = NS_PER_MS};
-	sigset_t signals;
 	timer_t timer;
 
 	(void)argument;
 	event._sigev_un._tid = gettid();
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+	block_signal();
 	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) < 0)
 		return fail_call(cause, "timer_create");
 	if (timer_settime(timer, 0, &soon, NULL) < 0)
@@ -63,12 +69,9 @@ int probe_perf_event(const char *argument, struct error *cause)
 {
 	struct task_clock_plan plan = {(uint32_t)gettid(), (uint32_t)strtoul(argument, NULL, 10),
 				       SIGUSR1, 0};
-	sigset_t signals;
 	void *page;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+	block_signal();
 
 	int result = task_clock_start(&plan, &page);
 	if (result < 0)

@@ -1,6 +1,7 @@
 #include "exporter/output/formats/perfetto.h"
 #include "exporter/base/text.h"
 #include "exporter/model/cpu_mode.h"
+#include "exporter/model/path_text.h"
 #include "exporter/model/thread_state.h"
 #include "exporter/model/wait_site.h"
 #include "exporter/output/formats/perfetto_ids.h"
@@ -396,10 +397,9 @@ static void find_executables(struct encoder *encoder, struct entries entries)
 /* A program's children share its app, so that alone would not tell them apart. For free(). */
 static char *name_of_process(const char *executable, const char *app)
 {
-	const char *slash = executable ? strrchr(executable, '/') : NULL;
-	const char *name = slash ? slash + 1 : executable;
+	const char *name = executable ? path_tail(executable, 1) : "";
 
-	if (!name || !*name || strcmp(name, app) == 0)
+	if (!*name || strcmp(name, app) == 0)
 		return memory_copy_string(app);
 	return *app ? memory_format("%s (app %s)", name, app) : memory_copy_string(name);
 }

@@ -73,17 +73,10 @@ static void emit(const struct pass *pass, const struct event *event)
 	sinks_emit(pass->sinks, &changed);
 }
 
-static uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
-{
-	__extension__ typedef unsigned __int128 wide;
-
-	return (uint64_t)((wide)value * part / whole);
-}
-
 static void resize(struct event *event, struct lane_totals size)
 {
 	if (event->size.weight)
-		event->weight = share_of(event->weight, size.weight, event->size.weight);
+		event->weight = profile_share(event->weight, size.weight, event->size.weight);
 	event->size = size;
 }
 
@@ -92,12 +85,13 @@ static struct lane_totals size_until(const struct event *event, uint64_t time_ns
 {
 	uint64_t part_ns = time_ns - event->since_ns;
 	uint64_t whole_ns = event->time_ns - event->since_ns;
-	uint64_t records = share_of(event->size.records, part_ns, whole_ns);
+	uint64_t records = profile_share(event->size.records, part_ns, whole_ns);
 
 	if (event->size.records == 0)
-		return (struct lane_totals){0, share_of(event->size.weight, part_ns, whole_ns)};
-	return (struct lane_totals){records,
-				    share_of(event->size.weight, records, event->size.records)};
+		return (struct lane_totals){0,
+					    profile_share(event->size.weight, part_ns, whole_ns)};
+	return (struct lane_totals){
+		records, profile_share(event->size.weight, records, event->size.records)};
 }
 
 /* Cuts an event without a stack down to what is `fresh` and lies within the range. Returns false
@@ -286,8 +280,8 @@ static void visit_gaps(struct pass *pass, struct seen *known, const struct decod
 
 	while (seen_take_gap(known, process, &rest, &gap.event)) {
 		if (whole->size.weight)
-			gap.event.weight =
-				share_of(whole->weight, gap.event.size.weight, whole->size.weight);
+			gap.event.weight = profile_share(whole->weight, gap.event.size.weight,
+							 whole->size.weight);
 		next(pass, &gap);
 	}
 }

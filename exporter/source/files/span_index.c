@@ -98,22 +98,17 @@ static int compare_copies(const void *left, const void *right)
 	return (a->number > b->number) - (a->number < b->number);
 }
 
+static int compare_with_key(const void *key, const void *span)
+{
+	return span_key_compare(*(const struct span_key *)key,
+				((const struct indexed_span *)span)->key);
+}
+
 const struct indexed_span *span_index_find(const struct span_index *index, struct span_key key)
 {
-	size_t low = 0, high = index->count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		int order = span_key_compare(index->items[middle].key, key);
-
-		if (order == 0)
-			return &index->items[middle];
-		if (order < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NULL;
+	if (index->count == 0)
+		return NULL;
+	return bsearch(&key, index->items, index->count, sizeof *index->items, compare_with_key);
 }
 
 /* A ref can outlive its span in the tags of what came next, so the times have to agree too. */

@@ -143,14 +143,19 @@ def test_the_ring_of_a_killed_host_has_its_waits_without_an_exporter(harness, fo
     assert within(harness, Stretch(dead_ns, 2 * dead_ns), *folder.rings()).total_ns == 0
 
 
+def stop_for(host, seconds):
+    """Leaves the host stopped."""
+    start_ns = time.time_ns()
+    os.kill(host.pid, signal.SIGSTOP)
+    time.sleep(seconds)
+    return Stretch(start_ns, time.time_ns())
+
+
 def test_a_stopped_host_gets_all_its_time_once(harness, folder):
     folder.serve("-o", "live.rcap", "--interval", "100ms")
     host = start(harness, folder, f"idlers:{IDLERS}")
     wait_for_idlers(harness, folder)
-    start_ns = time.time_ns()
-    os.kill(host.pid, signal.SIGSTOP)
-    time.sleep(0.6)
-    stopped = Stretch(start_ns, time.time_ns())
+    stopped = stop_for(host, 0.6)
     os.kill(host.pid, signal.SIGCONT)
     host.do("wait_a:200")
     host.end()
@@ -163,10 +168,7 @@ def test_a_wait_lasts_until_the_death_of_a_host_that_had_long_been_stopped(harne
     folder.serve("-o", "live.rcap")
     host = start(harness, folder, f"idlers:{IDLERS}")
     wait_for_idlers(harness, folder)
-    start_ns = time.time_ns()
-    os.kill(host.pid, signal.SIGSTOP)
-    time.sleep(4.7)
-    stopped = Stretch(start_ns, time.time_ns())
+    stopped = stop_for(host, 4.7)
     assert folder.ask() == ""
     host.process.kill()
     host.process.wait()
